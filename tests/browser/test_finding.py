@@ -5,7 +5,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from playwright.sync_api import expect
 
-from tests.support.waiting import eventually
+from pilothouse.testing import eventually
 from tests.support.widgets import widget
 
 

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.support.waiting import eventually
+from pilothouse.testing import eventually
 from tests.support.widgets import widget
 
 # Counts the page's own requests, and lets a test hide the tab, which headless Chromium never does.

@@ -6,9 +6,9 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from pilothouse.testing import eventually
 from tests.support.command import EXAMPLES, Server
 from tests.support.pages import object_url
-from tests.support.waiting import eventually
 from tests.support.widgets import widget
 
 LONG_NAME = "a-very-long-name-" + "x" * 200

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.support.waiting import eventually
+from pilothouse.testing import eventually
 from tests.support.widgets import configured_size, widget
 
 

@@ -22,8 +22,8 @@ from dashboard.tasks import store_snapshot
 from pilothouse import Kind, Manager
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.runtime import ManagerThread, Options
+from pilothouse.testing import eventually
 from tests.support import factories as make
-from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

@@ -15,8 +15,8 @@ from dashboard.bridge import shipper as shipping
 from dashboard.bridge.broker import Broker
 from dashboard.bridge.buffer import Buffer
 from dashboard.celery import QUEUE
+from pilothouse.testing import eventually
 from tests.support import factories as make
-from tests.support.waiting import eventually
 from webhooks_app.models import Admission
 
 pytestmark = pytest.mark.django_db(transaction=True)

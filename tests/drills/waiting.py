@@ -2,7 +2,7 @@
 
 import time
 
-from tests.support.waiting import eventually
+from pilothouse.testing import eventually
 
 
 def until(check):

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
+from pilothouse.testing import eventually
 from tests.support.command import EXAMPLES, Server, closed_port
-from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.waiting import eventually
+from pilothouse.testing import eventually
 from tests.support.widgets import configured_size, run_widget_operator, widget
 
 

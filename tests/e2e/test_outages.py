@@ -7,8 +7,8 @@ import pytest
 import requests
 
 from pilothouse.local.redis import RedisServer
+from pilothouse.testing import eventually
 from tests.support.command import Server, closed_port
-from tests.support.waiting import eventually
 from tests.support.widgets import configured_size, run_widget_operator, widget
 
 

@@ -1,6 +1,6 @@
 import signal
 
-from tests.support.waiting import eventually
+from pilothouse.testing import eventually
 from tests.support.widgets import configured_size, run_widget_operator, widget
 
 NAMES = ("first", "second")

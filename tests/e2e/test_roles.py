@@ -5,8 +5,8 @@ from contextlib import ExitStack
 import pytest
 
 from pilothouse.local.redis import RedisServer
+from pilothouse.testing import eventually
 from tests.support.command import Server
-from tests.support.waiting import eventually
 
 TOKEN = "a-token-that-every-replica-is-given"
 

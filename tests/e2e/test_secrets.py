@@ -2,8 +2,8 @@
 
 import base64
 
+from pilothouse.testing import eventually
 from tests.support.command import Server, closed_port
-from tests.support.waiting import eventually
 
 MARKER = "kumquat-7f3a9c-marker"
 SPELLINGS = (MARKER.encode(), base64.b64encode(MARKER.encode()))

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
+from pilothouse.testing import eventually
 from tests.support.command import EXAMPLES, Server, closed_port
-from tests.support.waiting import eventually
 
 EXAMPLE = EXAMPLES / "shared_kind"
 CONFIGURATIONS = ("get", "mutatingwebhookconfigurations,validatingwebhookconfigurations")

@@ -3,8 +3,8 @@ import signal
 
 import pytest
 
+from pilothouse.testing import eventually
 from tests.support.command import Server
-from tests.support.waiting import eventually
 from tests.support.widgets import run_widget_operator
 
 SERVICES = ("etcd", "kube-apiserver", "kube-controller", "redis-server", "worker")

@@ -10,7 +10,7 @@ import pytest
 from pilothouse.local.control_plane import ControlPlane
 from pilothouse.local.programs import program
 from pilothouse.startup import StartupError
-from tests.support.waiting import eventually
+from pilothouse.testing import eventually
 
 
 def kubectl(plane, *arguments):

@@ -9,8 +9,8 @@ import pytest
 
 from pilothouse.local.process import LogFile, Supervised
 from pilothouse.startup import StartupError
+from pilothouse.testing import eventually
 from tests.support.command import is_alive
-from tests.support.waiting import eventually
 
 PARENT = """
 import pathlib, sys

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from pilothouse.local.redis import RedisServer
-from tests.support.waiting import eventually
+from pilothouse.testing import eventually
 
 
 def round_trip(url):

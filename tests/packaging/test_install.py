@@ -7,8 +7,8 @@ from importlib.metadata import distributions
 
 import pytest
 
+from pilothouse.testing import eventually
 from tests.support.command import EXAMPLES, REPOSITORY, Server
-from tests.support.waiting import eventually
 from tests.support.widgets import configured_size, run_widget_operator, widget
 
 pytestmark = [pytest.mark.drill, pytest.mark.timeout(900)]

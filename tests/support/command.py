@@ -19,7 +19,7 @@ import requests
 
 from dashboard.celery import QUEUE
 from pilothouse.local.programs import cache_folder, program
-from tests.support.waiting import eventually
+from pilothouse.testing import eventually
 
 REPOSITORY = Path(__file__).parents[2]
 EXAMPLES = REPOSITORY / "examples"

@@ -1,3 +1,0 @@
-from pilothouse.testing import eventually
-
-__all__ = ["eventually"]
