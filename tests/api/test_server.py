@@ -1,9 +1,11 @@
-"""What only shows under uvicorn: streaming, and the limit on bodies."""
+"""What only shows under uvicorn: streaming, the limit on bodies, and collecting garbage."""
 
+import gc
 import http.client
 import json
 import socket
 import threading
+import weakref
 
 import pytest
 import uvicorn
@@ -11,6 +13,7 @@ import uvicorn
 from controllers_app import paging
 from controllers_app.api import export
 from dashboard.asgi import application
+from dashboard.connections import close_idle
 from tests.support import factories as make
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -28,6 +31,7 @@ def connection():
         client.close()
         server.should_exit = True
         thread.join()
+    close_idle()
 
 
 def test_an_export_starts_before_its_rows_have_all_been_read(connection, viewer, shop, monkeypatch):
@@ -55,3 +59,16 @@ def test_a_huge_body_is_refused_before_it_has_all_arrived(connection):
     response = connection.getresponse()
     assert response.status == 413
     assert "65536" in json.load(response)["detail"]
+
+
+def test_a_request_collects_the_cycles_that_were_left_before_it(connection, request):
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    cycle = threading.Event()
+    cycle.itself = cycle
+    left = weakref.ref(cycle)
+    del cycle
+    assert left()
+    connection.request("GET", "/healthz")
+    assert connection.getresponse().read() == b"ok\n"
+    assert not left()
