@@ -34,10 +34,12 @@ def after(rows: QuerySet[Row], cursor: str) -> QuerySet[Row]:
     if not (match := re.fullmatch(r"([0-9]{1,17})-([0-9]{1,18})", cursor)):
         raise CursorError
     moment, last_id = _EPOCH + int(match[1]) * _MICROSECOND, int(match[2])
-    if not column:
-        return rows.filter(pk__gt=last_id)
+    return rows.filter(older(column, moment, last_id) if column else Q(pk__gt=last_id))
+
+
+def older(column: str, moment: datetime, row_id: int) -> Q:
     # The first condition alone is what lets the database seek in the index.
-    return rows.filter(Q(**{f"{column}__lte": moment}), ~Q(**{column: moment}, pk__gte=last_id))
+    return Q(**{f"{column}__lte": moment}) & ~Q(**{column: moment}, pk__gte=row_id)
 
 
 def cursor_of(row: Model) -> str:

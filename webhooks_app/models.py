@@ -5,7 +5,13 @@ from typing import Self
 from django.db import models
 
 from controllers_app.models import Operator
-from controllers_app.models.history import NEWEST_FIRST, Record, Rollup, history_index
+from controllers_app.models.history import (
+    NEWEST_FIRST,
+    QuickJSONField,
+    Record,
+    Rollup,
+    history_index,
+)
 
 
 class WebhookQuerySet(models.QuerySet["Webhook"]):
@@ -50,8 +56,8 @@ class Admission(Record):
     code = models.IntegerField()
     message = models.TextField()
     paths_omitted = models.BigIntegerField()
-    paths = models.JSONField()
-    warnings = models.JSONField()
+    paths = QuickJSONField()
+    warnings = QuickJSONField()
 
     class Meta:
         ordering = NEWEST_FIRST

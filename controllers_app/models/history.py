@@ -1,8 +1,11 @@
 """A row per reconcile, and the roll-ups that charts and counts read instead of the rows."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import orjson
 from django.db import models
+from django.db.models.expressions import Col
 
 from controllers_app.models.registry import Controller
 
@@ -15,6 +18,19 @@ def history_index(name: str, *fields: str, also: Sequence[str] = ()) -> models.I
     A second filter on one of `also` is settled in the index, without reading each row.
     """
     return models.Index(fields=[*fields, "started_at", "id", *also], name=name)
+
+
+class QuickJSONField(models.JSONField[Any, Any]):
+    """A page of the API parses thousands of these. To migrations it is a plain JSONField."""
+
+    def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
+        if value is not None and isinstance(expression, Col):
+            return orjson.loads(value)
+        return super().from_db_value(value, expression, connection)
+
+    def deconstruct(self) -> Any:
+        name, _, args, options = super().deconstruct()
+        return name, "django.db.models.JSONField", args, options
 
 
 class Record(models.Model):
@@ -53,11 +69,11 @@ class Reconcile(Record):
     triggers_omitted = models.BigIntegerField()
     writes_omitted = models.BigIntegerField()
     logs_omitted = models.BigIntegerField()
-    triggers = models.JSONField()  # of Trigger
-    writes = models.JSONField()  # of Write
+    triggers = QuickJSONField()  # of Trigger
+    writes = QuickJSONField()  # of Write
     tasks_omitted = models.BigIntegerField()
-    tasks = models.JSONField()  # of Task; empty unless a playbook ran
-    logs = models.JSONField()  # of LogLine
+    tasks = QuickJSONField()  # of Task; empty unless a playbook ran
+    logs = QuickJSONField()  # of LogLine
     traceback = models.TextField()
 
     class Meta:

@@ -6,11 +6,11 @@ failing ends the fold, so "failed, recovered, failed" is never shown as one fail
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
@@ -79,21 +79,8 @@ class Folding:
         self, stretches: Iterable[QuerySet[Row]], size: int, fold: bool
     ) -> tuple[dict[str, list[int]], int | None]:
         """The ids in each fold, newest first, and the last of them if more records follow."""
-        # As text, JSON can be compared without being parsed.
-        texts = [Cast(column, TextField()) for column in self.content]
-        columns: list[str | Cast] = [
-            "pk",
-            self.owner,
-            "namespace",
-            "name",
-            "uid",
-            "outcome",
-            *texts,
-        ]
         most = MOST_FOLDED if fold else size
-        records = chain.from_iterable(
-            rows.prefetch_related(None).values_list(*columns)[: most + 1] for rows in stretches
-        )
+        records = chain.from_iterable(self._read(rows, 4 * size, most + 1) for rows in stretches)
         groups: dict[tuple[object, int], list[int]] = {}
         streaks: dict[tuple[object, ...], tuple[bool, int]] = {}
         last_id = None
@@ -109,6 +96,19 @@ class Folding:
             groups.setdefault(same, []).append(pk)
             last_id = pk
         return _keyed(groups), None
+
+    def _read(self, rows: QuerySet[Row], first: int, most: int) -> Iterator[tuple[Any, ...]]:
+        """The first few usually fill a page, so the rest are only fetched if they are reached."""
+        # As text, JSON can be compared without being parsed.
+        texts = [Cast(column, TextField()) for column in self.content]
+        columns: list[str | Cast] = ["pk", self.owner, "namespace", "name", "uid", "outcome"]
+        columns += texts
+        rows = rows.prefetch_related(None)
+        head = list(rows.values_list(*columns, "started_at")[: min(first, most)])
+        yield from (record[:-1] for record in head)
+        if len(head) == first:
+            rest = rows.filter(paging.older("started_at", head[-1][-1], head[-1][0]))
+            yield from rest.values_list(*columns)[: most - first]
 
 
 def _keyed(groups: dict[tuple[object, int], list[int]]) -> dict[str, list[int]]:
