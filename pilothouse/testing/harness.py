@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -15,7 +14,6 @@ from pilothouse.address import Address
 from pilothouse.client.blocking import run_with, standalone
 from pilothouse.client.connection import Connection
 from pilothouse.client.patches import timestamp
-from pilothouse.deployment.rbac import rbac
 from pilothouse.history.records import AdmissionRecord, ReconcileRecord, Record
 from pilothouse.history.snapshot import Conflict
 from pilothouse.kube.config import ClusterConfig
@@ -25,6 +23,7 @@ from pilothouse.kube.kind import Kind, Object
 from pilothouse.manager import Manager
 from pilothouse.runtime import ManagerStopped, ManagerThread, Options
 from pilothouse.runtime.documents import split_foundations, wait_until_served
+from pilothouse.testing.accounts import Accounts
 from pilothouse.testing.settling import unsettled
 from pilothouse.testing.waiting import eventually
 
@@ -60,6 +59,7 @@ class Cluster:
         # An administrator, for whom a missing namespace means the test's own.
         self.client = standalone(self._connection, _FIELD_MANAGER)
         self.client.create(_NAMESPACE.new(self.namespace))
+        self._accounts = Accounts(self.client, self.namespace)
 
     def apply(self, *paths: str | Path) -> list[Object]:
         """Apply manifest files or folders, CRDs first, and return the stored objects."""
@@ -83,14 +83,19 @@ class Cluster:
         """Start a manager, with its webhooks installed, until `stop` or the end of the test.
 
         It watches the test's namespace, or `namespaces`; an empty list watches all. With
-        `restricted`, it has only the permissions that `pilothouse manifests` would give it.
+        `restricted`, it has only the permissions that `pilothouse manifests` would give it,
+        with each of `namespaces` as a `--watch-namespace`.
         """
         manager = Manager(name, feature_gates=feature_gates)
         for setup in setups:
             setup(manager)
         self.conflicts += manager.registry.conflicts()
+        config = self._config
+        if restricted:
+            token = self._accounts.token(manager, namespaces or ())
+            config = replace(config, user={"token": token})
         options = Options(
-            cluster=self._service_account(manager) if restricted else self._config,
+            cluster=config,
             admin=self._config,
             namespaces=[self.namespace] if namespaces is None else namespaces,
             webhook_listen=Address("127.0.0.1", 0),
@@ -165,31 +170,6 @@ class Cluster:
             self.reconciles.append(record)
         else:
             self.admissions.append(record)
-
-    def _service_account(self, manager: Manager) -> ClusterConfig:
-        stored = [self.client.apply(obj) for obj in rbac(manager, self.namespace, ())]
-        path = f"/api/v1/namespaces/{self.namespace}/serviceaccounts/{manager.name}/token"
-        token = self.client.request("POST", path, {"spec": {}})["status"]["token"]
-        # The authorizer learns of roles through a watch.
-        for role in (obj for obj in stored if obj["kind"] in ("Role", "ClusterRole")):
-            eventually(partial(self._is_granted, manager.name, role))
-        return replace(self._config, user={"token": token})
-
-    def _is_granted(self, account: str, role: Object) -> bool:
-        rule = role["rules"][0]
-        resource, _, subresource = rule["resources"][0].partition("/")
-        question = {
-            "user": f"system:serviceaccount:{self.namespace}:{account}",
-            "resourceAttributes": {
-                "namespace": role["metadata"].get("namespace", ""),
-                "group": rule["apiGroups"][0],
-                "resource": resource,
-                "subresource": subresource,
-                "verb": rule["verbs"][0],
-            },
-        }
-        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-        return bool(self.client.request("POST", path, {"spec": question})["status"]["allowed"])
 
     def _remove_all(self, kind: Kind) -> None:
         for obj in self.client.list(kind):
