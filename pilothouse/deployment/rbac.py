@@ -14,7 +14,7 @@ _READ = ("get", "list", "watch")
 
 # Built-in kinds that have no namespace. A custom one says so with `Kind(..., namespaced=False)`.
 _CLUSTER_SCOPED = {
-    "": {"Namespace", "Node", "PersistentVolume"},
+    "": {"ComponentStatus", "Namespace", "Node", "PersistentVolume"},
     "admissionregistration.k8s.io": {
         "MutatingWebhookConfiguration",
         "ValidatingAdmissionPolicy",
@@ -23,14 +23,26 @@ _CLUSTER_SCOPED = {
     },
     "apiextensions.k8s.io": {"CustomResourceDefinition"},
     "apiregistration.k8s.io": {"APIService"},
-    "authentication.k8s.io": {"TokenReview"},
-    "authorization.k8s.io": {"SubjectAccessReview"},
+    "authentication.k8s.io": {"SelfSubjectReview", "TokenReview"},
+    "authorization.k8s.io": {
+        "SelfSubjectAccessReview",
+        "SelfSubjectRulesReview",
+        "SubjectAccessReview",
+    },
     "certificates.k8s.io": {"CertificateSigningRequest"},
-    "networking.k8s.io": {"IngressClass"},
+    "flowcontrol.apiserver.k8s.io": {"FlowSchema", "PriorityLevelConfiguration"},
+    "networking.k8s.io": {"IPAddress", "IngressClass", "ServiceCIDR"},
     "node.k8s.io": {"RuntimeClass"},
     _RBAC: {"ClusterRole", "ClusterRoleBinding"},
+    "resource.k8s.io": {"DeviceClass", "ResourceSlice"},
     "scheduling.k8s.io": {"PriorityClass"},
-    "storage.k8s.io": {"CSIDriver", "CSINode", "StorageClass", "VolumeAttachment"},
+    "storage.k8s.io": {
+        "CSIDriver",
+        "CSINode",
+        "StorageClass",
+        "VolumeAttachment",
+        "VolumeAttributesClass",
+    },
 }
 
 

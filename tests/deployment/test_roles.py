@@ -11,6 +11,8 @@ Region = Kind("example.com/v1", "Region", namespaced=False)
 Octopus = Kind("example.com/v1", "Octopus", plural="octopodes")
 ConfigMap, Node, Pod, Secret = (Kind("v1", k) for k in ("ConfigMap", "Node", "Pod", "Secret"))
 
+BUILT_IN = "kube-aggregator.kubernetes.io/automanaged=onstart"  # as opposed to made for a CRD
+
 
 def setup(manager):
     watches = [Watch(kind, lambda obj, cache: []) for kind in (Node, Octopus)]
@@ -117,3 +119,27 @@ def test_watch_namespaces_narrow_the_namespaced_kinds_alone(cluster, install):
     assert may("patch regions.example.com/status")
     assert may("create events", "default")  # those about a Region
     assert not may("create events", "kube-system")
+
+
+def test_every_built_in_kind_is_granted_by_its_real_plural_and_scope(cluster):
+    groups = cluster.client.request("GET", "/apis")["groups"]
+    versions = [group["preferredVersion"]["groupVersion"] for group in groups]
+    services = cluster.client.list(Kind("apiregistration.k8s.io/v1", "APIService"), labels=BUILT_IN)
+    built_in = {f"{each['spec'].get('group')}/{each['spec']['version']}" for each in services}
+    paths = {"v1": "/api/v1"} | {each: f"/apis/{each}" for each in versions if each in built_in}
+    served = {
+        Kind(version, resource["kind"]): resource
+        for version, path in paths.items()
+        for resource in cluster.client.request("GET", path)["resources"]
+        if "/" not in resource["name"]
+    }
+
+    manager = manager_of(lambda manager: [manager.allow(kind, "get") for kind in served])
+    granted = {
+        (rule["apiGroups"][0], rule["resources"][0], role["kind"] == "Role")
+        for role in render(manager, watch_namespaces=["a"])
+        for rule in role.get("rules", ())
+    }
+
+    assert Kind("apps/v1", "Deployment") in served
+    assert granted == {(k.group, each["name"], each["namespaced"]) for k, each in served.items()}
