@@ -45,7 +45,7 @@ class _Loader(yaml.CSafeLoader):
         return {k if isinstance(k, str) else str(k).lower(): v for k, v in mapping.items()}
 
     def construct_text(self, node: yaml.ScalarNode) -> object:
-        return node.value
+        return self.construct_scalar(node)
 
     def construct_number(self, node: yaml.ScalarNode) -> object:
         if re.search(r":|\.(inf|nan)", node.value, re.IGNORECASE):
@@ -72,6 +72,7 @@ for _name in ("timestamp", "value", "binary"):
     _Loader.add_constructor(_TAG + _name, _Loader.construct_text)
 for _name in ("int", "float"):
     _Loader.add_constructor(_TAG + _name, _Loader.construct_number)
+del _Loader.yaml_constructors[f"{_TAG}set"]  # JSON has none
 _LinedLoader.add_constructor(f"{_TAG}map", _LinedLoader.construct_lined_map)
 
 
@@ -115,7 +116,7 @@ def _documents(loader: _Loader) -> Iterator[tuple[int, Any]]:
         assert node is not None
         try:
             yield node.start_mark.line + 1, loader.construct_document(node)
-        except ValueError:
+        except (LookupError, TypeError, ValueError):  # PyYAML trusts an explicit tag
             raise yaml.MarkedYAMLError(
                 problem="a value in this document does not fit its tag",
                 problem_mark=node.start_mark,

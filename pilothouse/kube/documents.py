@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from pilothouse.kube import codec
 from pilothouse.kube.kind import Kind, Object
 from pilothouse.startup import StartupError
 from pilothouse.yaml_input import BadYaml, read_yaml
@@ -63,8 +64,13 @@ def _objects(value: object, source: str) -> Iterator[Document]:
         if not text or not isinstance(text, str):
             fault = "is missing" if text in (None, "") else "must be text; put it in quotes"
             raise StartupError(f"Cannot apply {source}: {field} {fault}")
+    if not isinstance(value["metadata"].get("namespace"), str | None):
+        raise StartupError(
+            f"Cannot apply {source}: metadata.namespace must be text; put it in quotes"
+        )
     try:
         Kind.of(value)
-    except ValueError as error:
+        codec.encode(value)
+    except (TypeError, ValueError) as error:
         raise StartupError(f"Cannot apply {source}: {error}") from None
     yield Document(value, source)

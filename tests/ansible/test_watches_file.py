@@ -209,3 +209,11 @@ def test_durations_are_gos(text, seconds):
 def test_other_durations_are_refused(text):
     with pytest.raises(ValueError, match="a duration"):
         parse_duration(text)
+
+
+@pytest.mark.parametrize(
+    "value", ["!!bool maybe", "!!int ''", "!!int [1]", "!!map [1]", "!!timestamp [1]", "!!set {a}"]
+)
+def test_a_value_that_its_tag_or_json_cannot_hold_is_refused(project, value):
+    with pytest.raises(StartupError, match=r"watches\.yaml, line \d: not valid YAML"):
+        project.load(entry(f"vars: {{a: {value}}}"))
