@@ -1,7 +1,7 @@
 """Label selectors, in the three forms that people write them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -53,12 +53,7 @@ class Selector:
             raise TypeError(f"A label selector is a string or a dict, not {labels!r}")
         if not labels.keys() <= {"matchLabels", "matchExpressions"}:
             labels = {"matchLabels": labels}
-        exact = [_checked(k, "In", [v]) for k, v in (labels.get("matchLabels") or {}).items()]
-        expressions = [
-            _checked(item.get("key"), item.get("operator"), item.get("values") or [])
-            for item in labels.get("matchExpressions") or []
-        ]
-        return cls(frozenset([*exact, *expressions]))
+        return cls(frozenset(_parse_object(labels)))
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(requirement.matches(labels) for requirement in self.requirements)
@@ -101,6 +96,22 @@ def _parse_term(term: str) -> Requirement:
         return _checked(match["key"], "DoesNotExist" if match["absent"] else "Exists", [])
     values = [match["value"]] if match["sign"] else match["values"].split(",")
     return _checked(match["key"], _OPERATORS[operator], [value.strip() for value in values])
+
+
+def _parse_object(selector: Mapping[str, Any]) -> Iterator[Requirement]:
+    exact = selector.get("matchLabels") or {}
+    if not isinstance(exact, Mapping):
+        raise ValueError("matchLabels must be a dict of labels")
+    for key, value in exact.items():
+        yield _checked(key, "In", [value])
+    expressions = selector.get("matchExpressions") or []
+    for item in expressions if isinstance(expressions, Iterable) else [expressions]:
+        if not isinstance(item, Mapping):
+            raise ValueError("matchExpressions must be a list of dicts: key, operator and values")
+        key, values = item.get("key"), item.get("values") or []
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise ValueError(f"The values for the label {key} must be a list")
+        yield _checked(key, item.get("operator"), list(values))
 
 
 def _checked(key: object, operator: object, values: list[Any]) -> Requirement:
