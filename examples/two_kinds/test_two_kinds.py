@@ -6,6 +6,8 @@ from pilothouse import Kind, NotFound
 from pilothouse.ansible import watches
 from pilothouse.testing import eventually
 
+from . import permissions
+
 HERE = Path(__file__).parent
 Ambrosia = Kind("analytics.acmecorp.com/v1alpha1", "Ambrosia")
 AcmeAgent = Kind("analytics.acmecorp.com/v1alpha1", "AcmeAgent")
@@ -18,7 +20,8 @@ def test_both_roles_keep_their_config_maps_until_they_fail_or_retire(cluster, mo
     client = cluster.client
     cluster.apply(HERE / "crd.yaml")
     ambrosia, agent = cluster.apply(HERE / "samples.yaml")
-    cluster.run(watches(HERE / "watches.yaml"))
+    setups = watches(HERE / "watches.yaml"), permissions.setup
+    cluster.run(*setups, restricted=True, namespaces=[cluster.namespace])
     cluster.settle(90)
 
     assert cluster.conflicts == []

@@ -61,6 +61,7 @@ def load_setup(path: Path, options: AnsibleOptions) -> Callable[[Manager], None]
                     period=period if period > 0 else None,
                     source=source,
                     repeats=firsts.get(kind),
+                    runs_ansible=True,
                 )
             )
             firsts.setdefault(kind, source)

@@ -1,5 +1,6 @@
 """Putting the manifests together as one YAML stream."""
 
+import logging
 import re
 from collections.abc import Sequence
 
@@ -12,6 +13,8 @@ from pilothouse.kube.kind import DNS_LABEL
 from pilothouse.manager import Manager
 from pilothouse.startup import StartupError
 
+log = logging.getLogger("pilothouse.deployment")
+
 _HEADER = """\
 # Before applying this, install the operator's CRDs{needs}, and create its settings:
 #
@@ -22,6 +25,13 @@ _HEADER = """\
 #     --from-literal=PILOTHOUSE_SECRET_KEY="$(openssl rand -hex 32)" \\
 #     --from-literal=PILOTHOUSE_ADMIN_TOKEN="$(openssl rand -hex 32)" \\
 #     --from-literal=PILOTHOUSE_PUBLIC_URL=https://...
+"""
+
+_ANSIBLE_NOTE = """\
+#
+# What Ansible roles read and create is not granted here, unless the operator asks for it: give
+# `pilothouse manifests` a second OPERATOR, a .py file whose `setup` calls `manager.allow`.
+# Or bind a role of your own to the service account {namespace}:{name}.
 """
 
 
@@ -68,6 +78,13 @@ def render_manifests(
         namespace=namespace,
         secret=workloads.settings_secret,
     )
+    if any(controller.runs_ansible for controller in manager.registry.controllers):
+        header += _ANSIBLE_NOTE.format(namespace=namespace, name=manager.name)
+        if not manager.registry.allowed:
+            log.warning(
+                "Warning: nothing is granted for the objects that the Ansible roles read and "
+                "create. The comment at the top of the output says how to grant them."
+            )
     return header + yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, explicit_start=True)
 
 

@@ -30,6 +30,7 @@ class ControllerRegistration:
     source: Source = field(compare=False)
     # For a watches file's entry that repeats a kind: the entry that had it first.
     repeats: Source | None = None
+    runs_ansible: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)

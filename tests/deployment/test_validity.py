@@ -8,9 +8,9 @@ import yaml
 from pilothouse import ApiError, Forbidden, Kind
 from pilothouse.kube.kind import likely_plural
 from pilothouse.loader import default_name, load_manager
+from tests.support.command import EXAMPLES
 from tests.support.manifests import manager_of, nothing, of_kind, render
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 OPERATORS = sorted([*EXAMPLES.glob("*/main.py"), *EXAMPLES.glob("*/watches.yaml")])
 
 Pod = Kind("v1", "Pod")

@@ -10,6 +10,7 @@ from pilothouse import Kind
 from pilothouse.deployment import render_manifests
 from pilothouse.loader import load_manager
 from pilothouse.startup import StartupError
+from tests.support.command import EXAMPLES
 from tests.support.manifests import container, manager_of, nothing, of_kind, render
 
 Pod = Kind("v1", "Pod")
@@ -129,6 +130,40 @@ def test_webhooks_spare_the_system_and_stay_within_the_watched_namespaces():
     spared = {"NotIn": ["kube-system", "shop-system"]}
     assert selected() == spared
     assert selected(watch_namespaces=["a", "b"]) == spared | {"In": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("selector", "message"),
+    [
+        ({"matchLabels": "tier=web"}, "matchLabels must be a dict"),
+        ({"matchExpressions": {"key": "tier", "operator": "Exists"}}, "must be a list of dicts"),
+        ({"matchExpressions": ["tier"]}, "must be a list of dicts"),
+        (
+            {"matchExpressions": [{"key": "tier", "operator": "In", "values": "web"}]},
+            "values for the label tier must be a list",
+        ),
+    ],
+)
+def test_a_selector_of_the_wrong_shape_is_refused(selector, message):
+    with pytest.raises(ValueError, match=message):
+        with_webhook(object_selector=selector)
+
+
+def test_an_ansible_operator_is_told_that_its_roles_need_grants(caplog):
+    def header(*operators):
+        caplog.clear()
+        operators = [str(EXAMPLES / each) for each in operators]
+        manager = load_manager(operators, name="shop")
+        text = render_manifests(manager, operators=operators, image="shop", namespace="home")
+        return text.partition("---")[0]
+
+    assert "service account home:shop" in header("two_kinds/watches.yaml")
+    assert "nothing is granted for the objects that the Ansible roles" in caplog.text
+
+    assert "Ansible" in header("two_kinds/watches.yaml", "two_kinds/permissions.py")
+    assert "nothing is granted" not in caplog.text
+
+    assert "Ansible" not in header("widget/main.py") + caplog.text
 
 
 def test_only_the_manager_gets_the_cluster_s_credentials():
