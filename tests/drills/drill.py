@@ -18,6 +18,7 @@ class Drill:
         self.client, self.web = installation.client, installation.web
         self.namespace = f"drill-{uuid.uuid4().hex[:8]}"
         self.traffic = Traffic(self.client, self.namespace)
+        self._held = set()
 
     def __enter__(self):
         self.installation.wait_until_idle()
@@ -56,7 +57,7 @@ class Drill:
         """New Widgets are admitted or refused, and those admitted are reconciled."""
         self.admission_goes_on()
         made = {widget["metadata"]["name"] for widget in self.client.list(Widget, self.namespace)}
-        until(lambda: not made & self.unconverged())
+        until(lambda: not (made - self._held) & self.unconverged())
 
     def storing_goes_on(self):
         """Every call made so far gets its record."""
@@ -83,6 +84,26 @@ class Drill:
         self.admission_goes_on()
         assert len(self.unconverged()) >= ROUNDS - 1
         assert self.calls("widget") == before
+
+    @contextmanager
+    def one_held(self):
+        """One Widget is paused with an edit waiting, and must not be run until the block ends."""
+
+        def runs():
+            return [call for call in self.calls("widget") if call.name == "held"]
+
+        held = self.client.create(Widget.new("held", self.namespace, spec={"size": 1}))
+        self.work_goes_on()
+        with self.pause(name="held") as state:
+            until(lambda: state() == "paused")
+            before = runs()
+            self.client.patch(held, {"spec": {"size": 2}})
+            self._held = {"held"}
+            yield state
+            self.work_goes_on()
+            assert state() == "paused"
+            assert runs() == before
+        self._held = set()
 
     def finish(self, *, may_lose=lambda ledger: False, may_disturb=False):
         """End the traffic and check the books. `may_lose` says if the losses are those allowed."""

@@ -18,7 +18,7 @@ def test_a_stopped_postgresql_loses_nothing(fleet, drill):
         return sum(each.stderr.count("Cannot write to the database") for each in fleet.workers)
 
     before = given_up()
-    with ExitStack() as outage:
+    with drill.one_held(), ExitStack() as outage:
         with suppress(psycopg.OperationalError), fleet.worker_held_in_mid_batch():
             outage.callback(fleet.postgres.start_server)
             fleet.postgres.stop_server()
@@ -29,7 +29,7 @@ def test_a_stopped_postgresql_loses_nothing(fleet, drill):
 
 
 def test_a_locked_postgresql_loses_nothing(fleet, drill):
-    with fleet.tables_locked("%", "ACCESS EXCLUSIVE"):
+    with drill.one_held(), fleet.tables_locked("%", "ACCESS EXCLUSIVE"):
         until(lambda: set(fleet.managers) <= set(fleet.blocked()))
         drill.work_goes_on()
     drill.finish()

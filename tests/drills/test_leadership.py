@@ -5,33 +5,22 @@ from itertools import groupby
 
 import pytest
 
-from tests.drills.tallied import Widget
 from tests.drills.waiting import until
 
 pytestmark = [pytest.mark.drill, pytest.mark.timeout(900)]
 
 
 def test_the_next_leader_honours_a_pause_and_only_unsent_records_die(fleet, drill):
-    held = drill.client.create(Widget.new("held", drill.namespace, spec={"size": 1}))
-    drill.work_goes_on()
     leader = fleet.leader()
     (standby,) = set(fleet.managers) - {leader}
 
-    def runs_of_held():
-        return [call for call in drill.calls("widget") if call.name == "held"]
-
-    with drill.pause(name="held") as state:
-        until(lambda: state() == "paused")
-        before = runs_of_held()
-        drill.client.patch(held, {"spec": {"size": 2}})
-        with fleet.killed(leader):
-            drill.admission_goes_on()  # while nobody leads
-            until(lambda: drill.calls("widget")[-1].pid == standby.process.pid)
-            backlog = drill.unconverged()
-            until(lambda: backlog & drill.unconverged() == {"held"})
-            drill.admission_goes_on()
-            assert state() == "paused"
-            assert runs_of_held() == before
+    with drill.one_held() as state, fleet.killed(leader):
+        drill.admission_goes_on()  # while nobody leads
+        until(lambda: drill.calls("widget")[-1].pid == standby.process.pid)
+        backlog = drill.unconverged()
+        until(lambda: backlog & drill.unconverged() == {"held"})
+        drill.admission_goes_on()
+        assert state() == "paused"
 
     def only_the_leaders_last(ledger):
         """Nothing that ended before a stored call of its handler began."""
@@ -61,10 +50,11 @@ def test_a_pause_is_unconfirmed_while_the_leader_is_cut_off_from_the_database(fl
 
 
 def test_every_object_converges_after_the_api_server_restarts(fleet, drill):
-    fleet.plane.stop_api_server()
-    try:
-        until(lambda: drill.traffic.surprises)
-        until(lambda: fleet.web.results("managers/")[0]["cluster"]["reachable"] is False)
-    finally:
-        fleet.plane.start_api_server()
+    with drill.one_held():
+        fleet.plane.stop_api_server()
+        try:
+            until(lambda: drill.traffic.surprises)
+            until(lambda: fleet.web.results("managers/")[0]["cluster"]["reachable"] is False)
+        finally:
+            fleet.plane.start_api_server()
     drill.finish(may_disturb=True)

@@ -26,6 +26,8 @@ def test_a_worker_that_hangs_in_mid_batch_does_not_hold_up_the_other(fleet, dril
     with ExitStack() as hanging:
         with fleet.worker_held_in_mid_batch() as worker:
             hanging.enter_context(frozen(worker.child("worker").pid))
+        with drill.pause() as state:
+            drill.pause_holds(state)
         drill.work_goes_on()
         drill.storing_goes_on()
     drill.finish()
