@@ -9,17 +9,15 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from types import FrameType, TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
 from pilothouse.client.blocking import BlockingClient
 from pilothouse.client.client import Client
 from pilothouse.history.logs import current_run
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(NamedTuple):
     value: object = None
     error: BaseException | None = None
 
@@ -91,7 +89,10 @@ class Call:
         # Not an executor's: those are joined at exit, so one hung handler would hold the process.
         run = contextvars.copy_context().run
         self._thread = threading.Thread(target=run, args=[work], name=handler.name, daemon=True)
-        self._thread.start()
+        try:
+            self._thread.start()
+        except RuntimeError as no_thread:
+            self.result.set_result(Result(error=no_thread))
 
     def interrupt(self) -> None:
         """Cancel a coroutine. Nothing can stop a thread."""

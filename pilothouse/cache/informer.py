@@ -7,7 +7,7 @@ from itertools import count
 
 from pilothouse.cache.change import Change
 from pilothouse.cache.reflector import Fault, Reflector, WatchTimings, note_fault, retry_delay
-from pilothouse.cache.store import Entry, Key
+from pilothouse.cache.store import Entry, Key, Store
 from pilothouse.history.snapshot import WatchStatus
 from pilothouse.kube.api import Api
 from pilothouse.kube.kind import Kind
@@ -83,6 +83,12 @@ class Informer:
 
     def reflector(self, namespace: str) -> Reflector | None:
         return self.reflectors.get("") or self.reflectors.get(namespace)
+
+    def reliable_store(self, namespace: str) -> Store | None:
+        reflector = self.reflector(namespace)
+        if reflector and reflector.state == "watching" and not reflector.store.behind:
+            return reflector.store
+        return None
 
     def get(self, key: Key) -> Entry | None:
         reflector = self.reflector(key[0])

@@ -174,10 +174,12 @@ class Reflector:
             self.store.remove(entry := Entry(obj))
             self._announce(entry, None)
         else:
-            self._announce(self.store.put(entry := Entry(obj)), entry)
+            self._announce(self.store.put(entry := Entry(obj)), entry, obj)
 
-    def _announce(self, old: Entry | None, new: Entry | None) -> None:
+    def _announce(self, old: Entry | None, new: Entry | None, parsed: Object | None = None) -> None:
         for change in changes_between(old, new):
+            if parsed and change.entry is new:
+                change.new = parsed
             self._on_change(change)
 
     def _set_watching(self) -> None:

@@ -35,15 +35,15 @@ class SharedCache:
 
     def lookup(self, kind: Kind, key: Key) -> tuple[bool, Entry | None]:
         """Whether the cache knows, and if so the object or None. A filtered miss is unknown."""
-        for selector, store in self._reliable(kind, key[0]):
-            entry = store.get(key)
-            if entry or not selector:
+        for informer in self.of_kind(kind):
+            store = informer.reliable_store(key[0])
+            if store and ((entry := store.get(key)) or not informer.selector):
                 return True, entry
         return False, None
 
     def covering(self, kind: Kind, namespace: str, selector: Selector) -> Store | None:
-        stores = (store for own, store in self._reliable(kind, namespace) if own.covers(selector))
-        return next(stores, None)
+        wide_enough = (each for each in self.of_kind(kind) if each.selector.covers(selector))
+        return next(filter(None, (each.reliable_store(namespace) for each in wide_enough)), None)
 
     def note_write(self, kind: Kind, obj: Object) -> None:
         entry = None
@@ -56,12 +56,6 @@ class SharedCache:
     def note_delete(self, kind: Kind, namespace: str, uid: str) -> None:
         for _, store in self._stores(kind, namespace):
             store.note_delete(uid)
-
-    def _reliable(self, kind: Kind, namespace: str) -> Iterator[tuple[Selector, Store]]:
-        for informer in self.of_kind(kind):
-            reflector = informer.reflector(namespace)
-            if reflector and reflector.state == "watching" and not reflector.store.behind:
-                yield informer.selector, reflector.store
 
     def _stores(self, kind: Kind, namespace: str) -> Iterator[tuple[Informer, Store]]:
         for informer in self._informers.get(group_kind(kind), ()):

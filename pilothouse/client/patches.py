@@ -81,7 +81,8 @@ async def _send(
 ) -> Object:
     def changed(stored: Object) -> list[Path]:
         # Others may have written since `before` was read.
-        return [path for path in changed_paths(before, stored) if _touches(body, path)]
+        old, new = ({key: obj[key] for key in body if key in obj} for obj in (before, stored))
+        return [path for path in changed_paths(old, new) if _touches(body, path)]
 
     verb, path = ("patch_status", f"{target.path}/status") if status else ("patch", target.path)
     return await session.write(

@@ -1,8 +1,7 @@
 """The steps that every client call is made of: find the object, read it, send one write."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pilothouse.cache.store import Key, version_number
 from pilothouse.client.connection import Caller, Connection, current_caller
@@ -23,8 +22,7 @@ MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(NamedTuple):
     resource: Resource
     namespace: str
     name: str
@@ -66,7 +64,7 @@ class Session:
             run.check()
 
     async def resolve(self, kind: Kind) -> Resource:
-        self.check()
+        self.caller.check()
         return await self.connection.api.discovery.resolve(require_kind(kind, "kind"))
 
     async def target(self, kind: Kind, name: str, namespace: str | None) -> Target:

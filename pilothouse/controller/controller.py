@@ -4,12 +4,12 @@ import asyncio
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 
 from pilothouse.cache.change import Change
 from pilothouse.cache.store import Key
-from pilothouse.client.connection import Connection
+from pilothouse.client.connection import Caller, Connection
 from pilothouse.controller.causes import Cause, cause_of
 from pilothouse.controller.outcomes import Verdict
 from pilothouse.controller.pauses import PauseScope
@@ -73,7 +73,6 @@ class Controller:
         self._own_changes: dict[tuple[str, str], None] = {}
         self._last_uids: dict[Key, str] = {}  # of deleted objects, until their run starts
         self._abandoned = 0
-        self._tasks: set[asyncio.Task[None]] = set()
         self._loop = asyncio.get_running_loop()
         self._woken = False
         self._alarm: asyncio.TimerHandle | None = None
@@ -96,8 +95,8 @@ class Controller:
             run.revoke(reason)
 
     async def drain(self, timeout: float | None) -> None:
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=timeout)
+        if self.runs:
+            await asyncio.wait([run.call.result for run in self.runs.values()], timeout=timeout)
 
     def set_pauses(self, pauses: Sequence[PauseScope]) -> None:
         now = time.time()
@@ -133,18 +132,23 @@ class Controller:
             self._woken = True
             self._loop.call_soon(self._dispatch)
 
-    def _changed(self, keys: Iterable[Key], kind: Kind, change: Change) -> None:
+    def _changed(self, keys: Collection[Key], kind: Kind, change: Change) -> None:
+        if not keys:
+            return
+        cause = cause_of(change, kind, self.field_manager)
+        self._attribute(cause)
         for key in keys:
-            cause = self._attributed(cause_of(change, kind, self.field_manager))
             if change.event == "deleted" and (kind, cause.source) == (self.registration.kind, key):
                 self._forget(key, change.entry.uid)
-            cause.echo = not cause.own_write and self.loops.is_echo(key, cause)
-            streak = self.streaks.get(key)
-            if not (
-                cause.own_write and streak and streak.outcome == "terminal" and key not in self.runs
-            ):
+            if not cause.own_write:
+                # A copy, as it may echo one key's writes and not another's, or prove to be ours.
+                self.queue.add(key, replace(cause, echo=self.loops.is_echo(key, cause)))
+            elif key in self.runs or not self._has_given_up(key):
                 self.queue.add(key, cause)
-                self.wake()
+        self.wake()
+
+    def _has_given_up(self, key: Key) -> bool:
+        return key in self.streaks and self.streaks[key].outcome == "terminal"
 
     def _forget(self, key: Key, uid: str) -> None:
         self.streaks.pop(key, None)
@@ -153,18 +157,18 @@ class Controller:
         if run := self.runs.get(key):
             run.replaced = True
 
-    def _attributed(self, cause: Cause) -> Cause:
+    def _attribute(self, cause: Cause) -> None:
         """Our journals know of deletions, and of playbooks' writes under other field managers."""
-        if self.made(cause.stamp):
+        if not cause.own_write and self.made(cause.stamp):
             cause.writer, cause.own_write = cause.writer or self.field_manager, True
-        return cause
 
     def _dispatch(self) -> None:
         self._woken = False
-        self.set_pauses(self._pauses)  # drops the expired
+        if self._pauses:
+            self.set_pauses(self._pauses)  # drops the expired
         # Never after the loop: a key made ready then would have neither a worker nor an alarm.
         self.queue.fire_timers()
-        if not self.waiting_for and self._is_leader():
+        if not self._hold and self.sources.is_synced and self._is_leader():
             if not self.sources.active:
                 self.sources.active = True
                 startup = Cause("startup")
@@ -191,35 +195,39 @@ class Controller:
             work,
             attempt=streak.attempts + 1 if streak else 1,
             uid=entry.uid if entry else last_uid,
-            field_manager=self.field_manager,
-            may_act=self._is_leader,
-            add_watch=self.sources.add,
+            caller=Caller(
+                self.field_manager,
+                may_act=self._is_leader,
+                add_watch=self.sources.add,
+                period=self.registration.period,
+            ),
+            on_verdict=self._judged,
+            on_end=self._ended,
         )
-        task = self._loop.create_task(self._supervise(run))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        run.start(self._handler, self._connection)
 
-    async def _supervise(self, run: Run) -> None:
-        key, timer, outcome = run.work.key, None, None
-        try:
-            verdict = await run.execute(self._handler, self._connection)
-            timer, outcome = self._timer(key, verdict), verdict.outcome
-            self._report(run, run.record(verdict, wall_time(timer)))
-            if not run.has_ended:
-                await self._wait_for_abandoned(run)
-        finally:
-            self._remember_changes(run)
-            del self.runs[key]
-            pace = self.loops.after_run(
-                run.work, bool(run.journal.changes), self.queue.pending(key)
-            )
-            self.queue.done(
-                key,
-                timer,
-                drop_own_writes=outcome == "terminal",
-                not_before=None if pace is None else run.began + pace,
-            )
+    def _judged(self, run: Run, verdict: Verdict) -> None:
+        if run.is_revoked:
+            self._abandoned += 1
             self.wake()
+        run.next_run = self._timer(run.work.key, verdict)
+        self._report(run, run.record(verdict, wall_time(run.next_run)))
+
+    def _ended(self, run: Run) -> None:
+        key = run.work.key
+        self._abandoned -= run.is_revoked
+        del self.runs[key]
+        pending = self.queue.pending(key)
+        if run.journal.changes:
+            self._remember_changes(run, pending)
+        pace = self.loops.after_run(run.work, bool(run.journal.changes), pending)
+        self.queue.done(
+            key,
+            run.next_run,
+            drop_own_writes=run.outcome == "terminal",
+            not_before=None if pace is None else run.began + pace,
+        )
+        self.wake()
 
     def _timer(self, key: Key, verdict: Verdict) -> Timer | None:
         if verdict.delay is None:
@@ -230,22 +238,13 @@ class Controller:
             return None
         return Timer(time.monotonic() + verdict.delay, verdict.trigger)
 
-    async def _wait_for_abandoned(self, run: Run) -> None:
-        self._abandoned += 1
-        self.wake()
-        try:
-            await run.ended()
-        finally:
-            self._abandoned -= 1
-
-    def _remember_changes(self, run: Run) -> None:
+    def _remember_changes(self, run: Run, pending: Work | None) -> None:
         self._own_changes.update(dict.fromkeys(run.journal.changes))
         if len(self._own_changes) > 2 * _REMEMBERED_CHANGES:
             self._own_changes = dict.fromkeys(list(self._own_changes)[-_REMEMBERED_CHANGES:])
         # A change's event can arrive before the answer to the write that made it.
-        if pending := self.queue.pending(run.work.key):
-            for cause in pending.causes:
-                self._attributed(cause)
+        for cause in pending.causes if pending else ():
+            self._attribute(cause)
 
     def _report(self, run: Run, record: ReconcileRecord) -> None:
         key, outcome = run.work.key, record["outcome"]

@@ -1,6 +1,6 @@
 """From how a reconciler ended to what happens next."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pilothouse.cache.store import Key
 from pilothouse.controller.reconcile import Requeue, RetryError, TerminalError
@@ -15,8 +15,7 @@ LONGEST_BACKOFF = 300
 LONGEST_STALE_BACKOFF = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(NamedTuple):
     outcome: Outcome
     error: BaseException | None = None
     delay: float | None = None  # until the next run; None waits for a change

@@ -3,106 +3,92 @@
 import asyncio
 import time
 from collections.abc import Callable
-from types import TracebackType
 
 from pilothouse.client.client import Client
-from pilothouse.client.connection import AddWatch, Caller, Connection, current_caller
+from pilothouse.client.connection import Caller, Connection, current_caller
 from pilothouse.controller.outcomes import Verdict, failure, judge
-from pilothouse.controller.queue import Work
+from pilothouse.controller.queue import Timer, Work
 from pilothouse.controller.reconcile import Request
 from pilothouse.handlers import Call, Handler, Result
 from pilothouse.history.journal import Journal, current_journal
-from pilothouse.history.records import MAX_TRACEBACK_CHARS, ReconcileRecord, clip
+from pilothouse.history.records import MAX_TRACEBACK_CHARS, Outcome, ReconcileRecord, clip
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.tracebacks import summary, user_traceback
 
 
 class Run:
+    """Driven by callbacks: a task to wait for the handler's own would double the cost of a run."""
+
     def __init__(
         self,
         registration: ControllerRegistration,
         work: Work,
         attempt: int,
         uid: str,
-        field_manager: str,
-        may_act: Callable[[], bool],
-        add_watch: AddWatch,
+        caller: Caller,
+        on_verdict: Callable[["Run", Verdict], None],
+        on_end: Callable[["Run"], None],
     ) -> None:
+        """The verdict comes at a timeout or a revocation too, while the handler may be going."""
         self.work = work
         self.attempt = attempt
         self.started_at = time.time()
+        self.began = time.monotonic()
         self.replaced = False  # its object went meanwhile, so a failure is not the next one's
-        self.journal = Journal(registration.name, *work.key)
+        self.is_revoked = False
+        self.outcome: Outcome | None = None
+        self.next_run: Timer | None = None
+        self.journal = caller.journal = Journal(registration.name, *work.key)
         self._registration = registration
         self._uid = uid
-        self.began = time.monotonic()
-        self._caller = Caller(
-            field_manager,
-            self.journal,
-            may_act=may_act,
-            add_watch=add_watch,
-            period=registration.period,
-        )
-        self._revoked: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        self._call: Call | None = None
+        self._caller = caller
+        self._on_verdict = on_verdict
+        self._on_end = on_end
+        self._deadline: asyncio.TimerHandle | None = None
 
-    async def execute(self, handler: Handler, connection: Connection) -> Verdict:
-        """Returns at the timeout or on revocation too, when the handler may still be going."""
-        registration, (namespace, name) = self._registration, self.work.key
+    def start(self, handler: Handler, connection: Connection) -> None:
+        namespace, name = self.work.key
         journal, caller = current_journal.set(self.journal), current_caller.set(self._caller)
-        try:
-            client = Client(connection, self._caller)
-            call = self._call = Call(handler, Request(name, namespace or None), client)
-        except RuntimeError as no_thread:
-            return failure("error", no_thread, self.attempt)
-        finally:
-            current_journal.reset(journal)
-            current_caller.reset(caller)
-
-        await asyncio.wait(
-            [call.result, self._revoked],
-            timeout=registration.timeout,
-            return_when=asyncio.FIRST_COMPLETED,
+        self.call = Call(
+            handler, Request(name, namespace or None), Client(connection, self._caller)
         )
-        if call.result.done():
-            return judge(
-                call.result.result(),
-                registration.kind,
-                self.work.key,
-                self.attempt,
-                self._caller.period,
-            )
-
-        timed_out = not self._revoked.done()
-        if timed_out:
-            self.revoke(f"it outlasted its timeout of {registration.timeout:g} s")
-        error = (TimeoutError if timed_out else ClientRevoked)(
-            f"The run was cut short: {self._caller.revoked}"
-        )
-        error.__traceback__ = call.position()
-        call.interrupt()
-        return failure("timeout" if timed_out else "error", error, self.attempt)
+        current_journal.reset(journal)
+        current_caller.reset(caller)
+        self.call.result.add_done_callback(self._ended)
+        if (timeout := self._registration.timeout) is not None:
+            self._deadline = self.call.result.get_loop().call_later(timeout, self._time_out)
 
     def revoke(self, reason: str) -> None:
+        self._cut_short(reason, "error", ClientRevoked)
+
+    def _time_out(self) -> None:
+        reason = f"it outlasted its timeout of {self._registration.timeout:g} s"
+        self._cut_short(reason, "timeout", TimeoutError)
+
+    def _cut_short(self, reason: str, outcome: Outcome, error_type: type[Exception]) -> None:
         self._caller.revoked = self._caller.revoked or reason
-        if not self._revoked.done():
-            self._revoked.set_result(Result())
+        if self.is_revoked or self.call.result.done():
+            return
+        self.is_revoked = True
+        error = error_type(f"The run was cut short: {self._caller.revoked}")
+        error.__traceback__ = self.call.position()
+        self.call.interrupt()
+        self._conclude(failure(outcome, error, self.attempt))
 
-    @property
-    def is_revoked(self) -> bool:
-        return self._revoked.done()
+    def _ended(self, result: asyncio.Future[Result]) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        try:
+            if not self.is_revoked:
+                kind, period = self._registration.kind, self._caller.period
+                self._conclude(judge(result.result(), kind, self.work.key, self.attempt, period))
+        finally:
+            self._on_end(self)
 
-    def position(self) -> TracebackType | None:
-        return self._call.position() if self._call else None
-
-    @property
-    def has_ended(self) -> bool:
-        return self._call is None or self._call.result.done()
-
-    async def ended(self) -> None:
-        if self._call:
-            await asyncio.wait([self._call.result])
+    def _conclude(self, verdict: Verdict) -> None:
+        self.outcome = verdict.outcome
+        self._on_verdict(self, verdict)
 
     def record(self, verdict: Verdict, next_at: float | None) -> ReconcileRecord:
         kind, work, journal, error = self._registration.kind, self.work, self.journal, verdict.error

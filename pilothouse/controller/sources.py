@@ -1,7 +1,7 @@
 """From changes in the cache to the keys that they concern."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 
 from pilothouse.cache.change import Change
@@ -29,10 +29,11 @@ class Sources:
         self,
         registration: ControllerRegistration,
         cache: SharedCache,
-        enqueue: Callable[[Iterable[Key], Kind, Change], None],
+        enqueue: Callable[[Collection[Key], Kind, Change], None],
         on_health: Callable[[], None],
     ) -> None:
         self.active = False
+        self.is_synced = False  # whether `problem` is empty, which each dispatch asks
         self.filtered = 0
         self.faults: dict[str, str] = {}  # by the name of the filter or mapper that last raised
         self._registration = registration
@@ -75,8 +76,12 @@ class Sources:
                 handle(change)
 
         informer = self._shared.informer(kind, selector, namespace)
-        informer.subscribers.append(Subscriber(self._registration.name, changed, self._on_health))
+        informer.subscribers.append(Subscriber(self._registration.name, changed, self._reassess))
         return informer
+
+    def _reassess(self) -> None:
+        self.is_synced = not self.problem
+        self._on_health()
 
     @property
     def problem(self) -> str:

@@ -42,7 +42,7 @@ class _Move:
 class _Watched:
     informer: Informer
     key: Key
-    version: int = 0
+    version: int
     moves: dict[Path, list[_Move]] = field(default_factory=dict)
 
 
@@ -60,13 +60,17 @@ class FieldFights:
             self._objects.pop(entry.uid, None)
         if change.event != "updated":
             return
-        watched = self._objects.pop(entry.uid, None) or _Watched(informer, entry.key)
-        self._objects[entry.uid] = watched
-        if len(self._objects) > _OBJECTS:
-            self._objects.popitem(last=False)
-        if watched.informer is not informer and version_number(entry.version) <= watched.version:
+        version = version_number(entry.version)
+        if (watched := self._objects.get(entry.uid)) is None:
+            # Most objects change once and then rest, so it takes a second change to be compared.
+            self._objects[entry.uid] = _Watched(informer, entry.key, version)
+            if len(self._objects) > _OBJECTS:
+                self._objects.popitem(last=False)
+            return
+        self._objects.move_to_end(entry.uid)
+        if watched.informer is not informer and version <= watched.version:
             return  # another informer of the kind has told us already
-        watched.version, now = version_number(entry.version), time.time()
+        watched.version, now = version, time.time()
         for path in change.paths[:MAX_PATHS]:
             before, after = digest(change.old, path), digest(change.new, path)
             moves = watched.moves[path] = watched.moves.pop(path, [])[1 - _MOVES :]

@@ -42,7 +42,7 @@ def slow_runs(controller: Controller, thresholds: Thresholds) -> Iterator[Findin
     groups: dict[Position | None, list[Key]] = {}
     for key, run in runs.items():
         if now - run.started_at >= limit or run.is_revoked:
-            groups.setdefault(position(traceback.walk_tb(run.position())), []).append(key)
+            groups.setdefault(position(traceback.walk_tb(run.call.position())), []).append(key)
 
     for stands, keys in groups.items():
         first = runs[keys[0]]

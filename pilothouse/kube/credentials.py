@@ -41,17 +41,23 @@ class CredentialSource:
 
     async def get(self, *, refused: Credentials | None = None) -> Credentials:
         """Good credentials. Callers that were all refused the same ones cause one renewal."""
+        return self._good(refused) or await self._renew(refused)
+
+    def _good(self, refused: Credentials | None) -> Credentials | None:
+        current = self._current
+        is_good = current and current is not refused and current.expires_at > time.time()
+        return current if is_good else None
+
+    async def _renew(self, refused: Credentials | None) -> Credentials:
         async with self._lock:
-            current = self._current
-            if current is None or current is refused or current.expires_at <= time.time():
-                try:
-                    current = self._current = await self._load()
-                except Exception as error:
-                    cause = str(error) or type(error).__name__
-                    raise ClusterUnreachable(
-                        f"No credentials for {self._config.server}: {cause}"
-                    ) from None
-            return current
+            try:
+                self._current = self._good(refused) or await self._load()
+            except Exception as error:
+                cause = str(error) or type(error).__name__
+                raise ClusterUnreachable(
+                    f"No credentials for {self._config.server}: {cause}"
+                ) from None
+            return self._current
 
     async def _load(self) -> Credentials:
         cluster, user = dict(self._config.cluster), dict(self._config.user)

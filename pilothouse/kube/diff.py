@@ -14,8 +14,8 @@ _ABSENT: Any = object()
 _PLAIN_KEY = re.compile(r"[\w-]+", re.ASCII)
 
 # These name the object or move with every write, so they explain nothing.
-_BOOKKEEPING = frozenset(
-    {
+_BOOKKEEPING = dict.fromkeys(
+    (
         "name",
         "namespace",
         "uid",
@@ -23,17 +23,18 @@ _BOOKKEEPING = frozenset(
         "resourceVersion",
         "generation",
         "managedFields",
-    }
+    )
 )
 
 
 def changed_paths(old: Object, new: Object) -> list[Path]:
     """The fields that were added, changed or removed."""
-    return [
-        leaf
-        for path, before, after in _differences(_content(old), _content(new), ())
-        for leaf in _leaves(before, after, path)
-    ]
+    paths: list[Path] = []
+    for path, before, after in _differences(_content(old), _content(new), ()):
+        _add_leaves(
+            after if before is _ABSENT else before if after is _ABSENT else None, path, paths
+        )
+    return paths
 
 
 def json_patch(old: Object, new: Object) -> list[Object]:
@@ -56,10 +57,8 @@ def format_path(path: Sequence[str | int]) -> str:
 
 
 def _content(obj: Object) -> Object:
-    content = {key: value for key, value in obj.items() if key not in ("apiVersion", "kind")}
-    metadata = obj.get("metadata") or {}
-    content["metadata"] = {k: v for k, v in metadata.items() if k not in _BOOKKEEPING}
-    return content
+    metadata = {**(obj.get("metadata") or {}), **_BOOKKEEPING}
+    return {**obj, "apiVersion": None, "kind": None, "metadata": metadata}
 
 
 def _differences(old: Any, new: Any, path: Path) -> Iterator[tuple[Path, Any, Any]]:
@@ -67,9 +66,8 @@ def _differences(old: Any, new: Any, path: Path) -> Iterator[tuple[Path, Any, An
         for key, value in new.items():
             if not _same(before := old.get(key, _ABSENT), value):
                 yield from _differences(before, value, (*path, key))
-        for key, value in old.items():
-            if key not in new:
-                yield (*path, key), value, _ABSENT
+        if not old.keys() <= new.keys():
+            yield from (((*path, key), old[key], _ABSENT) for key in old if key not in new)
     elif isinstance(old, list) and isinstance(new, list):
         for index, value in enumerate(new):
             if not _same(before := old[index] if index < len(old) else _ABSENT, value):
@@ -85,7 +83,7 @@ def _same(old: Any, new: Any) -> bool:
     """Equal as JSON, where `true` is not `1`. A false answer may only mean "look closer"."""
     if old != new:
         return False
-    if isinstance(old, dict | list):
+    if isinstance(old, (dict, list)):
         try:
             return orjson.dumps(old) == orjson.dumps(new)
         except TypeError:
@@ -93,11 +91,10 @@ def _same(old: Any, new: Any) -> bool:
     return isinstance(old, bool) == isinstance(new, bool)
 
 
-def _leaves(before: Any, after: Any, path: Path) -> Iterator[Path]:
+def _add_leaves(value: Any, path: Path, paths: list[Path]) -> None:
     """A map that came or went whole is told by its fields: `status.ready`, not `status`."""
-    value = after if before is _ABSENT else before if after is _ABSENT else None
     if isinstance(value, dict) and value and len(path) < 20:
         for key, child in value.items():
-            yield from _leaves(_ABSENT, child, (*path, key))
+            _add_leaves(child, (*path, key), paths)
     else:
-        yield path
+        paths.append(path)
