@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import Any
 
 from django.contrib import admin, messages
 from django.db.models import Prefetch, QuerySet
@@ -41,6 +42,14 @@ def _pause(
         except actions.ActionError as error:
             messages.error(request, str(error))
     messages.success(request, f"Pausing {counted(made, 'controller')}.")
+
+
+class ControllerFilter(admin.RelatedFieldListFilter):
+    """Names the operator too: two may each have a controller of one name."""
+
+    def field_choices(self, *args: Any, **options: Any) -> list[Any]:
+        rows = Controller.objects.select_related("operator").order_by("operator__name", "key")
+        return [(row.pk, f"{row.operator}/{row.key}") for row in rows]
 
 
 @admin.register(Controller)
@@ -84,7 +93,7 @@ class ControllerAdmin(ReadOnlyAdmin[Controller]):
 @admin.register(Pause)
 class PauseAdmin(ReadOnlyAdmin[Pause]):
     list_display = ["controller", "scope", "reason", "by", "created_at", "expires_at", "ended_at"]
-    list_filter = [("ended_at", admin.EmptyFieldListFilter)]
+    list_filter = [("ended_at", admin.EmptyFieldListFilter), ("controller", ControllerFilter)]
     actions = ["resume"]
 
     @admin.action(description="End selected pauses", permissions=["resume"])
@@ -97,8 +106,8 @@ class PauseAdmin(ReadOnlyAdmin[Pause]):
 
 @admin.register(Reconcile)
 class ReconcileAdmin(RecordAdmin[Reconcile]):
-    list_display = ["started_at", "controller", "namespace", "name", "outcome", "duration_ms"]
-    list_filter = ["outcome", "controller"]
+    list_display = ["started", "controller", "namespace", "name", "outcome", "took"]
+    list_filter = ["outcome", ("controller", ControllerFilter)]
 
     def hidden_fields(self, request: HttpRequest) -> Sequence[str]:
         return () if request.user.has_perm(permissions.READ_LOGS) else ("logs", "traceback")

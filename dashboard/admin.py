@@ -10,6 +10,7 @@ from dashboard.models import ApiToken
 
 admin.site.site_header = admin.site.site_title = "Pilothouse admin"
 admin.site.index_title = "Users and records"
+admin.site.enable_nav_sidebar = False  # the lists need the width
 
 
 @admin.register(ApiToken)

@@ -14,5 +14,5 @@ class WebhookAdmin(ReadOnlyAdmin[Webhook]):
 
 @admin.register(Admission)
 class AdmissionAdmin(RecordAdmin[Admission]):
-    list_display = ["started_at", "webhook", "operation", "namespace", "name", "user", "outcome"]
+    list_display = ["started", "webhook", "operation", "namespace", "name", "user", "outcome"]
     list_filter = ["outcome", "webhook"]

@@ -8,14 +8,15 @@ from django.core.paginator import Paginator
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 
+from controllers_app.models.history import Record
+from controllers_app.pages import formats
+
 Row = TypeVar("Row", bound=Model)
 
 MOST_LISTED = 10_000
 
 
 class ReadOnlyAdmin(admin.ModelAdmin[Row]):
-    show_full_result_count = False
-
     def hidden_fields(self, request: HttpRequest) -> Sequence[str]:
         """Those that this user may neither see nor filter by."""
         return ()
@@ -43,7 +44,16 @@ class RecordAdmin(ReadOnlyAdmin[Row]):
     """For history, which is too long to count, or to page through by offset."""
 
     list_per_page = 50
-    sortable_by = ["started_at"]
+    show_facets = admin.ShowFacets.NEVER
+    show_full_result_count = False
+    sortable_by = ["started"]
+
+    @admin.display(ordering="started_at")
+    def started(self, record: Record) -> str:
+        return formats.exact(record.started_at)
+
+    def took(self, record: Record) -> str:
+        return formats.milliseconds(record.duration_ms)
 
     def get_paginator(
         self, request: HttpRequest, queryset: QuerySet[Row], *args: Any, **options: Any
@@ -53,5 +63,5 @@ class RecordAdmin(ReadOnlyAdmin[Row]):
     def changelist_view(
         self, request: HttpRequest, extra_context: dict[str, Any] | None = None
     ) -> HttpResponse:
-        note = f"This lists the first {MOST_LISTED:,} matches. The History page has them all."
+        note = f"At most the first {MOST_LISTED:,} matches are listed. The History page has all."
         return super().changelist_view(request, {"subtitle": note, **(extra_context or {})})

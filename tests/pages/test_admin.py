@@ -6,7 +6,7 @@ from controllers_app.models import AuditEntry, Controller, Pause
 from controllers_app.pages import read_only
 from dashboard.accounts.tokens import create_token
 from tests.support import factories as make
-from tests.support.pages import Html, busy_operator
+from tests.support.pages import Html, busy_operator, text
 
 CONTROLLERS = "/admin/controllers_app/controller/"
 
@@ -86,3 +86,24 @@ def test_a_long_history_is_listed_in_part_and_says_so(viewer, shop, monkeypatch)
     second = viewer.get("/admin/controllers_app/reconcile/", {"p": 2})
     assert len(second.context["cl"].result_list) == 10
     assert b"the first 60 matches" in second.content
+
+
+def test_a_history_is_never_counted_for_its_filters(viewer, shop):
+    shop.store(make.reconcile(), make.admission())
+    for table in ("controllers_app/reconcile", "webhooks_app/admission"):
+        assert not viewer.get(f"/admin/{table}/", {"_facets": "True"}).context["cl"].add_facets
+
+
+def test_a_record_is_listed_to_the_second_with_a_rounded_duration(viewer, shop):
+    shop.store(make.reconcile(started_at=1_900_000_007, duration_ms=12.3456789))
+    listed = text(viewer, "/admin/controllers_app/reconcile/", "result_list")
+    assert "2030-03-17 17:46:47 UTC" in listed
+    assert listed.endswith("12.3 ms")
+
+
+def test_namesakes_of_two_operators_are_told_apart(operator):
+    ids = [make.Reporter(name).controller().pk for name in ("blog", "shop")]
+    asking = operator.post(CONTROLLERS, {"action": "pause", "index": 0, "_selected_action": ids})
+    filters = text(operator, "/admin/controllers_app/reconcile/", "changelist-filter")
+    for shown in (Html(asking).text, filters):
+        assert "blog/widget shop/widget" in shown
