@@ -102,3 +102,11 @@ def test_an_expired_session_sends_the_whole_window_to_sign_in(client):
     response = client.get("/controllers/1/pause/", headers=headers)
     assert response["HX-Redirect"] == "/login/?next=/controllers/%3Fperiod%3D1h"
     assert not response.content
+
+
+def test_a_user_in_no_group_can_sign_out_of_the_refusal(client, db):
+    client.force_login(make.user("stranger"))
+    refused = client.get("/")
+    assert refused.status_code == 403
+    assert Html(refused).all("form", action="/logout/")
+    assert "Go to the overview" not in Html(refused).text
