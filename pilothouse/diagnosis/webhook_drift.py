@@ -167,9 +167,9 @@ def _missed_rules(
         yield _drift(
             "warning",
             ["rules", served.path],
-            message=f"{served.path} handles {listed(missed)}, but the rules of {callers[0]} cover "
-            f"only: {rules}. No call is made, so no failure policy applies, and those objects "
-            f"{_unhandled(served)}.",
+            message=f"{served.path} handles {listed(missed)}, but is not called: those "
+            f"objects {_unhandled(served)}.\n"  # a list shows only the first line
+            f"The rules of {callers[0]} cover only: {rules}. No failure policy applies.",
             fix=f"Add them to the entry's rules. {_REGENERATE}.",
             since=time.time(),
             webhook=served.path,

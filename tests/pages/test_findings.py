@@ -127,3 +127,11 @@ def test_what_no_manager_confirms_is_grey(viewer, shop):
 def test_an_empty_list_is_no_all_clear_without_fresh_reports(viewer, shop, how):
     getattr(shop, how)()
     assert "Nothing newer is known" in text(viewer, "/findings/", "open")
+
+
+def test_a_row_has_the_first_line_of_a_message_and_the_page_all(viewer, shop):
+    shop.report(findings=[make.finding(message="In short.\nAt length.")])
+    for url in ("/", "/findings/"):
+        assert "In short." in text(viewer, url)
+        assert "At length." not in text(viewer, url)
+    assert "In short. At length." in text(viewer, f"/findings/{Finding.objects.get().pk}/")
