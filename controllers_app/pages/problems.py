@@ -54,7 +54,8 @@ def history_gaps() -> list[Problem]:
         Problem(
             "warning",
             f"{counted(manager.records_dropped, 'record')} dropped",
-            "The manager's buffer was full, so history and counts have a gap from "
+            "The manager's buffer filled, or it stopped with records unsent. "
+            "History and counts have a gap from "
             f"{exact(manager.first_dropped_at)} to {exact(manager.last_dropped_at)}.",
             operator=manager.operator.name,
         )
