@@ -19,6 +19,7 @@ from controllers_app.batches import encode
 from controllers_app.models import Controller, Feed, Finding, Manager, Operator
 from controllers_app.tasks import store_reconciles
 from dashboard.snapshots import save_snapshot
+from pilothouse.controller.status import idle_status
 from webhooks_app.tasks import store_admissions
 
 WIDGET = {"api_version": "example.com/v1", "kind": "Widget"}
@@ -102,7 +103,7 @@ def admission(**fields):
 
 
 def controller(name="widget", **fields):
-    return {
+    info = {
         **WIDGET,
         "key": name,
         "name": name,
@@ -114,17 +115,8 @@ def controller(name="widget", **fields):
         "period": None,
         "state": "running",
         "detail": "",
-        "queue_depth": 0,
-        "paused_count": 0,
-        "running": [],
-        "waiting": [],
-        "waiting_count": 0,
-        "failing": [],
-        "failing_count": 0,
-        "held_deletions": [],
-        "outcomes": {},
-        "filtered": 0,
-    } | fields
+    }
+    return idle_status(info) | fields
 
 
 def handler(name="widget.validate", **fields):

@@ -9,6 +9,7 @@ from django.core.management import CommandError
 from controllers_app import actions
 from controllers_app.fleet import Fleet, PauseStatus
 from controllers_app.models import Pause
+from controllers_app.pages.formats import object_key
 from dashboard.management import terminal
 
 UNCONFIRMED_EXIT = 3
@@ -48,7 +49,7 @@ class Command(terminal.TerminalCommand):
         status = _settled(pause, options["wait"])
         self.stdout.write(f"Pause {pause.pk} of {controller} ({pause.scope}): {status.state}")
         if status.state != "paused":
-            runs = ("/".join(filter(None, (r["namespace"], r["name"]))) for r in status.waiting_for)
+            runs = (object_key(run["namespace"], run["name"]) for run in status.waiting_for)
             detail = status.detail or "The pause ended before it was confirmed."
             raise CommandError(" ".join([detail, *runs]), returncode=UNCONFIRMED_EXIT)
 
