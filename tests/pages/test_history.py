@@ -33,6 +33,12 @@ def test_a_hot_loop_cannot_bury_a_rare_failure(viewer, shop):
     assert [count for *_, count in folds(viewer, fold="off")] == [1] * folding.PAGE_ROWS
 
 
+def test_records_of_one_instant_are_counted_once_across_two_reads(shop):
+    now = time.time()
+    shop.store(*(make.reconcile(started_at=now) for _ in range(9)))
+    assert [f.count for f in folding.RECONCILES.page(Reconcile.objects.all(), size=1).folds] == [9]
+
+
 def test_a_recovery_between_two_failures_keeps_them_apart(viewer, shop):
     failure = {"outcome": "error", "error": "boom"}
     store(shop, failure, failure, {}, failure)
