@@ -114,4 +114,6 @@ def clip(text: str, limit: int = MAX_MESSAGE_CHARS) -> str:
     if len(text) > limit:
         note = f"… [cut from {len(text)} characters]"
         text = text[: limit - len(note)] + note
+    if text.isascii() and "\0" not in text:
+        return text
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")

@@ -66,8 +66,10 @@ class Review:
             response["patchType"] = "JSONPatch"
             response["patch"] = base64.b64encode(orjson.dumps(decision.patch)).decode()
         review = {"apiVersion": self.api_version, "kind": "AdmissionReview", "response": response}
-        # The standard library's encoder, unlike orjson, can spell a lone surrogate in a message.
-        return json.dumps(review, default=str).encode()
+        try:
+            return orjson.dumps(review)
+        except TypeError:  # such as a lone surrogate in a message, which json can spell
+            return json.dumps(review, default=str).encode()
 
 
 def _too_deep() -> ApiError:

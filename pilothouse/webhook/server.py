@@ -95,16 +95,15 @@ class WebhookServer:
 
 
 async def _read(http: web.BaseRequest) -> bytes:
-    too_large = bad_request(f"request entity is too large; limit is {MAX_BYTES} bytes", 413)
-    if (http.content_length or 0) >= MAX_BYTES:
-        raise too_large
-    body = bytearray()
+    _limit(http.content_length or 0)
     try:
-        async with asyncio.timeout(_READ_TIMEOUT):
-            async for chunk in http.content.iter_any():
-                body += chunk
-                if len(body) >= MAX_BYTES:
-                    raise too_large
+        body = bytearray(http.content.read_nowait())  # all of it, as a rule
+        _limit(len(body))
+        if not http.content.at_eof():
+            async with asyncio.timeout(_READ_TIMEOUT):
+                async for chunk in http.content.iter_any():
+                    body += chunk
+                    _limit(len(body))
     except (OSError, web.RequestPayloadError):
         raise bad_request("request body did not arrive whole") from None
     if not body:
@@ -113,6 +112,11 @@ async def _read(http: web.BaseRequest) -> bytes:
         given = http.headers.get("Content-Type", "")[:100]
         raise bad_request(f"contentType={given}, expected application/json")
     return bytes(body)
+
+
+def _limit(size: int) -> None:
+    if size >= MAX_BYTES:
+        raise bad_request(f"request entity is too large; limit is {MAX_BYTES} bytes", 413)
 
 
 def _record(
