@@ -81,8 +81,14 @@ class Run:
             self._deadline.cancel()
         try:
             if not self.is_revoked:
+                # A handler that returns with a cancellation still pending leaves no result.
+                ending = (
+                    Result(error=asyncio.CancelledError())
+                    if result.cancelled()
+                    else result.result()
+                )
                 kind, period = self._registration.kind, self._caller.period
-                self._conclude(judge(result.result(), kind, self.work.key, self.attempt, period))
+                self._conclude(judge(ending, kind, self.work.key, self.attempt, period))
         finally:
             self._on_end(self)
 

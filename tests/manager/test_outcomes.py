@@ -192,6 +192,13 @@ def test_nothing_a_reconciler_does_ends_the_manager(run, step):
     assert [record["outcome"] for record in run(script(step), 2)] == ["error", "success"]
 
 
+def test_a_run_that_returns_with_a_cancellation_pending_is_recorded(run):
+    async def reconcile(request, client):
+        asyncio.current_task().cancel()
+
+    assert [record["attempt"] for record in run(reconcile, 2)] == [1, 2]
+
+
 def test_a_plain_reconciler_cannot_end_the_manager_either(run):
     (record,) = run(lambda request, client: sys.exit(3))
     assert record["error"] == "SystemExit: 3"
