@@ -127,18 +127,21 @@ class Rollups:
 
     def add(self, samples: Iterable[Sample]) -> None:
         """Count the samples in. The caller's transaction makes sure that happens once."""
+        alike: dict[tuple[int, int, str, int], list[float]] = defaultdict(list)
+        for owner_id, started_at, outcome, duration_ms in samples:
+            minute, bucket = int(started_at) // 60 * 60, bisect_left(BOUNDS_MS, duration_ms)
+            alike[owner_id, minute, outcome, bucket].append(duration_ms)
         sums = ("total_ms", *self.outcomes, *_BUCKETS)
         rows: dict[tuple[int, int, int], dict[str, float]] = defaultdict(
             lambda: dict.fromkeys(("max_ms", *sums), 0)
         )
-        for owner_id, started_at, outcome, duration_ms in samples:
-            bucket = _BUCKETS[bisect_left(BOUNDS_MS, duration_ms)]
+        for (owner_id, minute, outcome, bucket), durations in alike.items():
             for span in _SPANS:
-                row = rows[owner_id, span, span and int(started_at) // span * span]
-                row[outcome] += 1
-                row[bucket] += 1
-                row["total_ms"] += duration_ms
-                row["max_ms"] = max(row["max_ms"], duration_ms)
+                row = rows[owner_id, span, span and minute // span * span]
+                row[outcome] += len(durations)
+                row[_BUCKETS[bucket]] += len(durations)
+                row["total_ms"] += sum(durations)
+                row["max_ms"] = max(row["max_ms"], *durations)
         table = self.model._meta.db_table
         greatest = "MAX" if connection.vendor == "sqlite" else "GREATEST"
         insert_rows(

@@ -31,6 +31,9 @@ logger = logging.getLogger(__name__)
 BATCH_RECORDS = 500
 BATCH_BYTES = 2**19
 MAX_UNCONFIRMED = 16
+# A batch costs as much as a hundred records, so above this many a second they gather for a while.
+BUSY_RATE = 100
+LONGEST_GATHERING = 1
 SNAPSHOT_EVERY = 1
 UNCHANGED_SNAPSHOT_EVERY = 3  # storing them is most of what an idle installation does
 RESEND_AFTER = 5
@@ -74,6 +77,7 @@ class Shipper:
         self._registered = False
         self._snapshot_taken_at: float | None = None  # of the one that is unconfirmed
         self._snapshot_sent = self._snapshot_looked_at = self._looked_at_queue = -math.inf
+        self._gather_until = -math.inf
         self._last_said = b""
         self._got_through = -math.inf  # when the latest message known to be stored was sent
         self._broker_error = ""
@@ -112,6 +116,7 @@ class Shipper:
         while (pending := self.progress().pending) and self._clock() < give_up:
             if pending < fewest:
                 fewest, give_up = pending, min(deadline, self._clock() + _FLUSH_PATIENCE)
+            self._gather_until = -math.inf
             self.step()
             time.sleep(0.05)
         if pending:
@@ -173,7 +178,15 @@ class Shipper:
         for held in self._unconfirmed:
             if held.sent is None:
                 self._send(held)
-        while len(self._unconfirmed) < MAX_UNCONFIRMED and (new := self._next_batch()):
+        now, waiting = self._clock(), len(self._buffer)
+        if now < self._gather_until and waiting < BATCH_RECORDS:
+            return
+        self._gather_until = now + min(waiting / BUSY_RATE, LONGEST_GATHERING)
+        # What comes meanwhile waits, or each step would end with a batch of one or two.
+        while waiting > 0 and len(self._unconfirmed) < MAX_UNCONFIRMED:
+            if not (new := self._next_batch()):
+                return
+            waiting -= new.batch.size
             self._unconfirmed += (new,)
             self._send(new)
 

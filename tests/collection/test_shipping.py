@@ -69,6 +69,16 @@ def line(redis):
     line.redis.close()
 
 
+@pytest.mark.parametrize(("each_step", "batches"), [(10, 8), (100, 3), (500, 8)])
+def test_records_gather_for_a_second_at_most_and_only_while_many_come(line, each_step, batches):
+    for _ in range(8):
+        line.reconcile(each_step)
+        line.step(0.25)
+    line.step(0.25)
+    snapshots = 1
+    assert (len(line.buffer), line.queued() - snapshots) == (0, batches)
+
+
 def test_with_no_worker_redis_stays_small_and_afterwards_all_is_accounted_for(line, worker):
     line.buffer.append(make.admission())
     for _ in range(100):
