@@ -2,7 +2,6 @@
 
 import argparse
 import difflib
-import gc
 import sys
 from importlib.metadata import version
 
@@ -11,7 +10,11 @@ from django.db import DatabaseError
 
 from dashboard.hosting.data_folder import DataFolder
 from dashboard.hosting.database import one_line, sqlite_file
-from dashboard.hosting.environment import has_outside_database, set_up_django
+from dashboard.hosting.environment import (
+    collect_garbage_less_often,
+    has_outside_database,
+    set_up_django,
+)
 from pilothouse.startup import StartupError
 
 # These choose their own settings, or need none, so they are loaded before Django is set up.
@@ -46,8 +49,7 @@ New here? Try `pilothouse demo`. `pilothouse COMMAND --help` explains a command.
 
 
 def main() -> None:
-    # Imports and reconciles make few cycles, so collecting every 700 objects only costs time.
-    gc.set_threshold(20_000)
+    collect_garbage_less_often()
     try:
         _dispatch(sys.argv[1:])
     except StartupError as error:

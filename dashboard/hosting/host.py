@@ -5,6 +5,7 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
+from typing import TYPE_CHECKING
 
 from dashboard.hosting import banner
 from dashboard.hosting.database import OutsideDatabase, prepare_embedded
@@ -15,13 +16,15 @@ from dashboard.hosting.worker import supervised_worker
 from pilothouse.address import Address
 from pilothouse.client.blocking import connect
 from pilothouse.kube.config import ClusterConfig
-from pilothouse.local.control_plane import ControlPlane
 from pilothouse.local.files import write_private
 from pilothouse.local.programs import program
 from pilothouse.local.redis import RedisServer
 from pilothouse.runtime import ManagerStopped, ManagerThread
 from pilothouse.startup import StartupError
 from pilothouse.webhook.configurations import KINDS, configuration_name
+
+if TYPE_CHECKING:
+    from pilothouse.local.control_plane import ControlPlane
 
 logger = logging.getLogger(__name__)
 
@@ -109,7 +112,9 @@ class Host:
                     probes.enter_context(address.listen(option))
         return listener
 
-    def _launch_local_cluster(self) -> ControlPlane:
+    def _launch_local_cluster(self) -> "ControlPlane":
+        from pilothouse.local.control_plane import ControlPlane  # it loads cryptography
+
         folder = self._plan.folder
         plane = ControlPlane(folder.path / "cluster", durable=True)
         write_private(folder.kubeconfig, plane.kubeconfig.read_text())
@@ -136,7 +141,7 @@ class Host:
         web.start()
 
     def _start_operator(
-        self, operator: Operator, plane: ControlPlane | None, companion: Companion | None
+        self, operator: Operator, plane: "ControlPlane | None", companion: Companion | None
     ) -> None:
         from dashboard.bridge import Bridge
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 import django
 
 from dashboard.hosting.data_folder import DataFolder
+from dashboard.hosting.environment import collect_garbage_less_often
 from dashboard.hosting.logs import configure_logging
 from pilothouse.local.process import Supervised, python_module
 
@@ -33,7 +34,7 @@ def _shorten(record: logging.LogRecord) -> bool:
 
 
 def main(log_format: str) -> None:
-    gc.set_threshold(20_000)  # as in the command
+    collect_garbage_less_often()
     # Celery prints its farewell past the logging module, which would spoil a JSON log.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     django.setup()

@@ -9,7 +9,6 @@ from pilothouse.history.records import Sink
 from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.runtime.options import Options
 from pilothouse.startup import StartupError
-from pilothouse.webhook.certificates import Certificates
 from pilothouse.webhook.server import WebhookServer
 
 
@@ -17,6 +16,9 @@ class WebhookPort:
     def __init__(
         self, paths: Sequence[WebhookPath], options: Options, client: Client, sink: Sink
     ) -> None:
+        # Not at the top: cryptography takes 10 MiB, which an operator with no webhooks can spare.
+        from pilothouse.webhook.certificates import Certificates
+
         listen = options.webhook_listen
         self._host = "127.0.0.1" if listen.host in ("0.0.0.0", "::") else listen.host
         self._options = options
