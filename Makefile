@@ -8,7 +8,8 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	&& echo $$python && break; done)
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo test test-postgres drills wheel-test bench lint format constraints
+.PHONY: help install demo test test-postgres drills wheel-test bench bench-install lint format \
+	constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -31,14 +32,20 @@ drills: $(INSTALLED) ## Run the slow tests
 wheel-test: $(INSTALLED) ## Install the package afresh, from a wheel and from git, and try it
 	$(BIN)/pytest tests/packaging $(ARGS)
 
-bench: $(INSTALLED) $(VENV)/kopf/bin/kopf ## Take the figures of docs/performance.md
+bench: bench-install ## Take the figures of docs/performance.md
 	$(BIN)/python -m benchmarks.race
-	$(BIN)/python -m benchmarks.race --only pilothouse --objects 50000
+	$(BIN)/python -m benchmarks.race --only pilothouse --objects 50000 --rounds 1
 	$(BIN)/python -m benchmarks.churn
 	$(BIN)/python -m benchmarks.admission
 	$(BIN)/python -m benchmarks.ingest
+	$(BIN)/python -m benchmarks.ingest --records 1000000
 	$(BIN)/python -m benchmarks.pages --database sqlite
 	$(BIN)/python -m benchmarks.pages --database postgres
+
+bench-install: $(INSTALLED) ## Install this checkout and kopf, each by itself, for the benchmarks
+	$(BIN)/python -m venv $(VENV)/bench/pilothouse $(VENV)/bench/kopf
+	$(VENV)/bench/pilothouse/bin/pip install --quiet --constraint constraints.txt .
+	$(VENV)/bench/kopf/bin/pip install --quiet kopf==1.45.2
 
 lint: $(INSTALLED) ## Check style, types, import layers and migrations
 	$(BIN)/ruff check .
@@ -60,10 +67,6 @@ constraints: $(BIN)/pip ## Pin new dependencies; ARGS=--upgrade moves every pin
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "Pilothouse needs Python 3.11 or newer." >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
-
-$(VENV)/kopf/bin/kopf: | $(BIN)/pip
-	$(BIN)/python -m venv $(VENV)/kopf
-	$(VENV)/kopf/bin/pip install --quiet kopf==1.45.2
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing into $(VENV), which takes a minute or two the first time"

@@ -10,7 +10,7 @@ from contextlib import suppress
 import aiohttp
 import orjson
 
-from benchmarks import runners
+from benchmarks import rounds, runners
 from benchmarks.arena import Arena, arena, gadget, in_parallel
 from pilothouse.webhook.certificates import self_signed
 
@@ -46,7 +46,7 @@ async def ask(session: aiohttp.ClientSession) -> float:
     return time.monotonic() - began
 
 
-async def load(session: aiohttp.ClientSession) -> str:
+async def load(session: aiohttp.ClientSession, state: str) -> rounds.Figures:
     latencies: list[float] = []
     end = time.monotonic() + SECONDS
 
@@ -56,10 +56,14 @@ async def load(session: aiohttp.ClientSession) -> str:
 
     await in_parallel(range(CALLERS), caller)
     cuts = statistics.quantiles(latencies, n=100)
-    return f"{len(latencies) / SECONDS:,.0f} | {cuts[49] * 1000:.1f} ms | {cuts[98] * 1000:.1f} ms"
+    return {
+        f"{state} rate": len(latencies) / SECONDS,
+        f"{state} p50": cuts[49] * 1000,
+        f"{state} p99": cuts[98] * 1000,
+    }
 
 
-async def measure(name: str, field: Arena) -> None:
+async def measure(name: str, field: Arena) -> rounds.Figures:
     pair = self_signed(["127.0.0.1"])
     (field.folder / "tls.crt").write_bytes(pair.certificate)
     (field.folder / "tls.key").write_bytes(pair.key)
@@ -83,23 +87,34 @@ async def measure(name: str, field: Arena) -> None:
                         await ask(session)
                         break
                     await asyncio.sleep(0.1)
-            print(f"| {name}, 16 workers busy | {await load(session)} |", flush=True)
+            figures = await load(session, "busy")
             if len(field.converged) == BACKLOG:
                 raise SystemExit("The workers ran out of work, so that row does not count.")
             await field.until(lambda: len(field.converged) == BACKLOG)
             await asyncio.sleep(6)
-            print(f"| {name}, at rest | {await load(session)} |", flush=True)
+            figures |= await load(session, "at rest")
         if name != "kopf":
             stored = await runners.all_stored(field, "webhooks_app_admission")
-            print(f"\nAdmissions stored: {stored:,}, none dropped")
+            asked = round((figures["busy rate"] + figures["at rest rate"]) * SECONDS)
+            if stored < asked:
+                raise SystemExit(f"Only {stored} of {asked} admissions were stored.")
+    return figures
 
 
-async def main() -> None:
+async def in_an_arena(name: str) -> rounds.Figures:
+    async with arena(BACKLOG) as field:
+        return await measure(name, field)
+
+
+def main() -> None:
+    options = rounds.options(__doc__).parse_args()
+    results = rounds.medians(["Pilothouse", "kopf"], in_an_arena, options.rounds)
     print("| | a second | p50 | p99 |\n|---|--:|--:|--:|")
-    for name in ("kopf", "Pilothouse"):
-        async with arena(BACKLOG) as field:
-            await measure(name, field)
+    for state in ("at rest", "busy"):
+        for name, figures in results.items():
+            rate, p50, p99 = (figures[f"{state} {figure}"] for figure in ("rate", "p50", "p99"))
+            print(f"| {name}, {state} | {rate:,.0f} | {p50:.1f} ms | {p99:.1f} ms |")
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    main()

@@ -1,53 +1,77 @@
 """Each contender converges the same existing objects, on an API server of its own."""
 
-import argparse
 import asyncio
 import statistics
 import time
+from functools import partial
 
-from benchmarks import runners
-from benchmarks.arena import arena
+from benchmarks import rounds, runners
+from benchmarks.arena import Arena, arena
 from benchmarks.runners import MIB
 
 EDITS = 100
 
 NAMES = {
-    "floor": "a bare aiohttp loop (the floor)",
-    "pilothouse": "Pilothouse: web, manager, worker and Redis",
+    "floor": "A bare aiohttp loop (the floor)",
+    "pilothouse": "Pilothouse",
+    "pilothouse-filtered": "Pilothouse, `when=generation_changed`",
     "kopf": "kopf, `on.create` and `on.update`",
     "kopf-event": "kopf, `on.event`",
     "kopf-tuned": "kopf tuned, `on.create` and `on.update`",
     "kopf-tuned-event": "kopf tuned, `on.event`",
 }
+TARGETS = [
+    ("cpu", "kopf", 0.25),
+    ("cpu", "kopf-event", 0.5),
+    ("memory", "kopf", 0.6),
+    ("converge", "floor", 1.5),
+    ("edit", "floor", 1.25),
+]
+ROW = (
+    "| {name} | {converge:.1f} s | {cpu:.1f} s | {start_up:.1f} s | {memory:.0f} MiB "
+    "| {edit:.1f} ms | {records:,.0f} |"
+)
 
 
-async def race(contender: str, objects: int) -> str:
+def command(contender: str, field: Arena) -> list[object]:
+    if contender.startswith("pilothouse"):
+        setup = "setup_with_filter" if "filtered" in contender else "setup"
+        return runners.pilothouse(field, setup=setup)
+    return runners.floor() if contender == "floor" else runners.kopf(contender)
+
+
+async def race(contender: str, objects: int) -> rounds.Figures:
     async with arena(objects) as field:
-        if contender == "pilothouse":
-            command = runners.pilothouse(field)
-        else:
-            command = runners.floor() if contender == "floor" else runners.kopf(contender)
-        with runners.launched(field, command, {"STYLE": contender}) as tree:
+        with runners.launched(field, command(contender, field), {"STYLE": contender}) as tree:
+            await field.until(lambda: bool(field.converged))
+            figures = {"start_up": tree.cpu()}
             await field.until(lambda: len(field.converged) == objects)
-            converge = time.monotonic() - tree.launched_at
-            stored = f"{await runners.all_stored(field):,}" if contender == "pilothouse" else ""
-            cpu, peak = tree.cpu(), tree.peak
+            figures["converge"] = time.monotonic() - tree.launched_at
+            figures["records"] = await runners.all_stored(field) if "pilothouse" in contender else 0
+            figures |= {"cpu": tree.cpu(), "memory": tree.peak / MIB}
             await asyncio.sleep(6)  # kopf keeps each object's worker for 5 s
             latencies = [await field.edit_to_status(n % objects) for n in range(EDITS)]
-    latency = statistics.median(latencies) * 1000
-    figures = f"{converge:.1f} s | {cpu:.1f} s | {peak / MIB:.0f} MiB | {latency:.1f} ms"
-    return f"| {NAMES[contender]} | {objects:,} | {figures} | {stored} |"
+    return figures | {"edit": statistics.median(latencies) * 1000}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = rounds.options(__doc__)
     parser.add_argument("--objects", type=int, default=5000)
     parser.add_argument("--only", choices=NAMES, action="append")
     options = parser.parse_args()
-    print("| | objects | converge | CPU | peak memory | edit to status | records stored |")
+    measure = partial(race, objects=options.objects)
+    results = rounds.medians(options.only or NAMES, measure, options.rounds)
+
+    print("| | converge | CPU | of it, to start | peak memory | edit to status | records |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    for contender in options.only or NAMES:
-        print(asyncio.run(race(contender, options.objects)), flush=True)
+    for contender, figures in results.items():
+        print(ROW.format(name=NAMES[contender], **figures))
+    print()
+    for figure, rival, most in TARGETS:
+        if {"pilothouse", rival} <= results.keys():
+            ratio = results["pilothouse"][figure] / results[rival][figure]
+            verdict = "met" if ratio <= most else "missed"
+            print(f"{figure}, against {rival}: {ratio:.2f} (at most {most}: {verdict})")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -67,11 +68,21 @@ def launched(arena: Arena, command: Sequence[object], env: Mapping[str, str]) ->
         process.wait()
 
 
+def installed(name: str) -> Path:
+    """As a user has it: compiled, and with none of our development libraries to be charged for."""
+    program = Path(sys.prefix, "bench", name, "bin", name)
+    if not program.exists():
+        raise SystemExit(f"{program} is missing. `make bench-install` installs it.")
+    return program
+
+
 def pilothouse(arena: Arena, *options: object, setup: str = "setup") -> list[object]:
+    # A copy, because loading it from here would put this checkout on the import path.
+    operator = shutil.copy(CONTENDERS / "with_pilothouse.py", arena.folder)
     return [
-        Path(sys.executable).with_name("pilothouse"),
+        installed("pilothouse"),
         "run",
-        f"{CONTENDERS / 'with_pilothouse.py'}:{setup}",
+        f"{operator}:{setup}",
         "--listen=127.0.0.1:0",
         f"--data-dir={arena.folder / 'data'}",
         *options,
@@ -79,13 +90,9 @@ def pilothouse(arena: Arena, *options: object, setup: str = "setup") -> list[obj
 
 
 def kopf(style: str) -> list[object]:
-    """In an environment of its own, where it cannot load, and be charged for, our libraries."""
-    program = Path(os.environ.get("KOPF") or Path(sys.prefix) / "kopf/bin/kopf")
-    if not program.exists():
-        raise SystemExit(f"{program} is missing. `make bench` installs it, or set KOPF.")
     quiet = ["--quiet"] if "tuned" in style else []
     handlers = CONTENDERS / "with_kopf.py"
-    return [program, "run", "--standalone", "--all-namespaces", *quiet, handlers]
+    return [installed("kopf"), "run", "--standalone", "--all-namespaces", *quiet, handlers]
 
 
 def floor() -> list[object]:

@@ -1,6 +1,6 @@
-"""With no filter, so that each status write causes, and stores, a second reconcile."""
+"""Without the filter, each status write causes, and stores, a second reconcile."""
 
-from pilothouse import AdmissionRequest, Client, Denied, Kind, Manager, Request
+from pilothouse import AdmissionRequest, Client, Denied, Kind, Manager, Request, generation_changed
 
 Gadget = Kind("bench.example.com/v1", "Gadget")
 
@@ -22,6 +22,10 @@ async def validate(request: AdmissionRequest, client: Client) -> None:
 
 def setup(manager: Manager) -> None:
     manager.add_controller("gadget", reconcile, kind=Gadget, workers=16)
+
+
+def setup_with_filter(manager: Manager) -> None:
+    manager.add_controller("gadget", reconcile, kind=Gadget, workers=16, when=generation_changed)
 
 
 def setup_with_validator(manager: Manager) -> None:
