@@ -51,18 +51,19 @@ class Folding:
     unread: Sequence[str] = ()  # large columns that no row shows
 
     def page(
-        self, rows: QuerySet[Row], cursor: str = "", *, size: int = PAGE_ROWS, fold: bool = True
+        self, rows: QuerySet[Row], *, size: int = PAGE_ROWS, most: int = MOST_FOLDED
     ) -> Folded[Row]:
-        return self._page(rows.model, [paging.after(rows, cursor)], size, fold)
+        """The newest folds, from at most `most` records."""
+        return self._page(rows.model, [paging.after(rows, "")], size, most, fold=True)
 
     def search(self, scan: Scan[Row], *, size: int = PAGE_ROWS, fold: bool = True) -> Folded[Row]:
-        page = self._page(scan.rows.model, scan, size, fold)
+        page = self._page(scan.rows.model, scan, size, MOST_FOLDED if fold else size, fold)
         return Folded(page.folds, scan.stopped.cursor, scan.stopped.at) if scan.stopped else page
 
     def _page(
-        self, model: type[Row], stretches: Iterable[QuerySet[Row]], size: int, fold: bool
+        self, model: type[Row], stretches: Iterable[QuerySet[Row]], size: int, most: int, fold: bool
     ) -> Folded[Row]:
-        groups, last_id = self._group(stretches, size, fold)
+        groups, last_id = self._group(stretches, size, most, fold)
         ends = {pk for ids in groups.values() for pk in (ids[0], ids[-1])}
         whole = model._default_manager.select_related(f"{self.owner}__operator")
         found = whole.defer(*self.unread).in_bulk(ends)
@@ -76,10 +77,9 @@ class Folding:
         )
 
     def _group(
-        self, stretches: Iterable[QuerySet[Row]], size: int, fold: bool
+        self, stretches: Iterable[QuerySet[Row]], size: int, most: int, fold: bool
     ) -> tuple[dict[str, list[int]], int | None]:
         """The ids in each fold, newest first, and the last of them if more records follow."""
-        most = MOST_FOLDED if fold else size
         records = chain.from_iterable(self._read(rows, 4 * size, most + 1) for rows in stretches)
         groups: dict[tuple[object, int], list[int]] = {}
         streaks: dict[tuple[object, ...], tuple[bool, int]] = {}

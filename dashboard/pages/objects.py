@@ -14,7 +14,7 @@ from django.shortcuts import render
 from controllers_app.fleet import ControllerStatus, Fleet, PauseStatus
 from controllers_app.models import AuditEntry, Controller, Finding, Reconcile
 from controllers_app.models.findings import naming
-from controllers_app.pages.folding import PAGE_ROWS, RECONCILES
+from controllers_app.pages.folding import MOST_FOLDED, PAGE_ROWS, RECONCILES
 from controllers_app.pages.serving import view
 from pilothouse.history.snapshot import FailingKey, ObjectKey, RunningKey, WaitingKey
 from webhooks_app.models import Admission
@@ -62,8 +62,9 @@ def object_timeline(request: HttpRequest) -> HttpResponse:
     fleet = Fleet()
     controllers = [row for row in Controller.objects.listed().filter(of_kind) if not row.refused]
     standings = [_standing(fleet.controller(row), namespace, name) for row in controllers]
-    runs = RECONCILES.page(Reconcile.objects.filter(of_kind, this))
-    admissions = ADMISSIONS.page(Admission.objects.filter(of_kind, this))
+    half = MOST_FOLDED // 2  # two histories share this page
+    runs = RECONCILES.page(Reconcile.objects.filter(of_kind, this), most=half)
+    admissions = ADMISSIONS.page(Admission.objects.filter(of_kind, this), most=half)
     covering = this | Q(namespace__in=["", namespace], name="")
     actions = AuditEntry.objects.filter(covering, controller__in=controllers)[:PAGE_ROWS]
     events = [

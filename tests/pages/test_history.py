@@ -5,8 +5,9 @@ import pytest
 
 from controllers_app.models import Reconcile
 from controllers_app.pages import folding, wording
+from dashboard.pages import objects
 from tests.support import factories as make
-from tests.support.pages import HTMX, Html, text
+from tests.support.pages import HTMX, Html, object_url, text
 
 
 def store(shop, *changes):
@@ -173,3 +174,9 @@ def test_a_row_claims_only_writes_that_changed_something():
         make.write(verb="create", kind="Secret", status=403),
     ]
     assert wording.effect(Reconcile(**make.OBJECT, writes=writes)) == "wrote status"
+
+
+def test_an_objects_page_folds_half_as_many_of_each_history(viewer, shop, monkeypatch):
+    monkeypatch.setattr(objects, "MOST_FOLDED", 6)
+    shop.store(*(record() for record in (make.reconcile, make.admission) * 5))
+    assert [event.item.count for event in viewer.get(object_url()).context["events"]] == [3, 3]
