@@ -38,7 +38,7 @@ bench: bench-install ## Take the figures of docs/performance.md
 	$(BIN)/python -m benchmarks.churn
 	$(BIN)/python -m benchmarks.admission
 	$(BIN)/python -m benchmarks.ingest
-	$(BIN)/python -m benchmarks.ingest --records 1000000
+	$(BIN)/python -m benchmarks.ingest --records 1000000 --send 500000
 	$(BIN)/python -m benchmarks.pages --database sqlite
 	$(BIN)/python -m benchmarks.pages --database postgres
 

@@ -87,6 +87,9 @@ class Feeder:
                 raise TimeoutError("The worker has not stored what it was sent.")
             time.sleep(0.02)
 
+    def held(self) -> int:
+        return Reconcile.objects.count()
+
     def ever_stored(self) -> int:
         """By the roll-ups, since retention may be deleting rows meanwhile."""
         totals = [*RECONCILE_ROLLUPS.totals().values(), *ADMISSION_ROLLUPS.totals().values()]

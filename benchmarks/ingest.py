@@ -47,7 +47,9 @@ def main() -> None:
             "Resident memory afterwards": f"{running.worker.memory_info().rss / 2**20:.0f} MiB",
             "CPU to start": f"{start_up:.1f} s",
         }
-        if not chosen.records:  # or it may be pruning
+        if chosen.records:
+            figures["Reconciles held afterwards"] = f"{running.feeder.held():,}"
+        else:  # or it may be pruning
             figures["CPU when idle"] = f"{idle_share(running):.1%} of a core"
     print(f"| One worker, {chosen.database}, {chosen.records:,} reconciles stored before | |")
     print("|---|--:|")

@@ -33,7 +33,7 @@ SUCCESS_SHARE = 0.1
 
 
 class Pruner:
-    """Works through `prune` a little at each call, and starts over a minute after it ends."""
+    """Works through `prune` a little at each call, and starts over a minute after it began."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -43,16 +43,17 @@ class Pruner:
 
     def advance(self) -> None:
         started = self._clock()
-        if started < self._due:
-            return
-        self._chunks = self._chunks or prune()
-        # Under a flood the calls come further apart. A fixed turn would then fall behind for good.
-        turn = min(max((started - self._turn_ended) / 3, SHORTEST_TURN), LONGEST_TURN)
+        if self._chunks is None:
+            if started < self._due:
+                return
+            self._chunks, self._due = prune(), started + EVERY
+        # Deleting a row costs nearly as much as storing it, so a flood needs half of the time.
+        turn = min(max(started - self._turn_ended, SHORTEST_TURN), LONGEST_TURN)
         for _ in self._chunks:
             self._turn_ended = self._clock()
             if self._turn_ended - started >= turn:
                 return
-        self._chunks, self._due, self._turn_ended = None, self._clock() + EVERY, math.inf
+        self._chunks, self._turn_ended = None, math.inf
 
 
 def prune() -> Iterator[int]:

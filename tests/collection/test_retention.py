@@ -144,3 +144,6 @@ def test_the_pruner_takes_longer_turns_when_it_gets_fewer(monkeypatch):
     waited += 3
     pruner.advance()
     assert Reconcile.objects.count() == 20
+    waited += 0.5
+    pruner.advance()
+    assert Reconcile.objects.count() == 16  # as long as the storing in between
