@@ -8,13 +8,10 @@ from importlib.metadata import version
 from django.core import management
 from django.db import DatabaseError
 
+from dashboard import garbage
 from dashboard.hosting.data_folder import DataFolder
 from dashboard.hosting.database import one_line, sqlite_file
-from dashboard.hosting.environment import (
-    collect_garbage_less_often,
-    has_outside_database,
-    set_up_django,
-)
+from dashboard.hosting.environment import has_outside_database, set_up_django
 from pilothouse.startup import StartupError
 
 # These choose their own settings, or need none, so they are loaded before Django is set up.
@@ -49,7 +46,7 @@ New here? Try `pilothouse demo`. `pilothouse COMMAND --help` explains a command.
 
 
 def main() -> None:
-    collect_garbage_less_often()
+    garbage.collect_less_often()
     try:
         _dispatch(sys.argv[1:])
     except StartupError as error:

@@ -1,6 +1,5 @@
-"""Prepares a process: settles the variables that the settings read, then sets Django up."""
+"""Settles the variables that the settings read, then sets Django up."""
 
-import gc
 import os
 import secrets
 
@@ -9,11 +8,6 @@ from django.core.exceptions import ImproperlyConfigured
 
 from dashboard.hosting.data_folder import DataFolder
 from pilothouse.startup import StartupError
-
-
-def collect_garbage_less_often() -> None:
-    """Imports, reconciles and batches make few cycles, so every 700 objects only costs time."""
-    gc.set_threshold(20_000)
 
 
 def has_outside_database() -> bool:

@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import django
 
+from dashboard import garbage
 from dashboard.hosting.data_folder import DataFolder
-from dashboard.hosting.environment import collect_garbage_less_often
 from dashboard.hosting.logs import configure_logging
 from pilothouse.local.process import Supervised, python_module
 
@@ -34,7 +34,7 @@ def _shorten(record: logging.LogRecord) -> bool:
 
 
 def main(log_format: str) -> None:
-    collect_garbage_less_often()
+    garbage.collect_less_often()
     # Celery prints its farewell past the logging module, which would spoil a JSON log.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     django.setup()
