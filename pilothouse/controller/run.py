@@ -18,7 +18,7 @@ from pilothouse.tracebacks import summary, user_traceback
 
 
 class Run:
-    """Driven by callbacks: a task to wait for the handler's own would double the cost of a run."""
+    """Driven by callbacks, which cost far less than a second task to wait for the handler's."""
 
     def __init__(
         self,
