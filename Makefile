@@ -20,7 +20,7 @@ demo: $(INSTALLED) ## Run the examples on a local cluster, with the dashboard
 	@exec $(BIN)/pilothouse demo $(ARGS)
 
 test: $(INSTALLED) ## Run the tests, but for the slow ones
-	$(BIN)/pytest -m "not drill" $(ARGS)
+	$(BIN)/pytest -m "not drill and not postgres" $(ARGS)
 
 test-postgres: $(INSTALLED) ## Run the tests that use the database, on a private PostgreSQL
 	$(BIN)/python -m tests.support.postgres \

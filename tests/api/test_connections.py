@@ -9,10 +9,7 @@ from django.db import connection
 
 from dashboard import connections
 
-pytestmark = [
-    pytest.mark.django_db,
-    pytest.mark.skipif(connection.vendor != "postgresql", reason="see `make test-postgres`"),
-]
+pytestmark = [pytest.mark.django_db, pytest.mark.postgres]
 
 
 @pytest.fixture(autouse=True)
