@@ -64,7 +64,7 @@ class Session:
             run.check()
 
     async def resolve(self, kind: Kind) -> Resource:
-        self.caller.check()
+        self.check()
         return await self.connection.api.discovery.resolve(require_kind(kind, "kind"))
 
     async def target(self, kind: Kind, name: str, namespace: str | None) -> Target:

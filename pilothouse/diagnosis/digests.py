@@ -25,7 +25,7 @@ def digest(obj: Object, path: Path) -> int:
 def steady_digest(obj: Object, path: Path) -> int:
     """The same for values that differ only in the current time or a UUID."""
     text = _json_at(obj, path)
-    return hash(_VOLATILE.sub(_mask, text) if len("00:00:00") <= len(text) < 4096 else text)
+    return hash(_VOLATILE.sub(_mask, text) if len(text) < 4096 else text)
 
 
 def _json_at(obj: Object, path: Path) -> bytes:

@@ -31,9 +31,8 @@ def changed_paths(old: Object, new: Object) -> list[Path]:
     """The fields that were added, changed or removed."""
     paths: list[Path] = []
     for path, before, after in _differences(_content(old), _content(new), ()):
-        _add_leaves(
-            after if before is _ABSENT else before if after is _ABSENT else None, path, paths
-        )
+        came_or_went = after if before is _ABSENT else before if after is _ABSENT else None
+        _add_leaves(came_or_went, path, paths)
     return paths
 
 
@@ -57,6 +56,7 @@ def format_path(path: Sequence[str | int]) -> str:
 
 
 def _content(obj: Object) -> Object:
+    """With what explains nothing set to None, so that it never differs."""
     metadata = {**(obj.get("metadata") or {}), **_BOOKKEEPING}
     return {**obj, "apiVersion": None, "kind": None, "metadata": metadata}
 
@@ -66,8 +66,9 @@ def _differences(old: Any, new: Any, path: Path) -> Iterator[tuple[Path, Any, An
         for key, value in new.items():
             if not _same(before := old.get(key, _ABSENT), value):
                 yield from _differences(before, value, (*path, key))
-        if not old.keys() <= new.keys():
-            yield from (((*path, key), old[key], _ABSENT) for key in old if key not in new)
+        for key, value in old.items():
+            if key not in new:
+                yield (*path, key), value, _ABSENT
     elif isinstance(old, list) and isinstance(new, list):
         for index, value in enumerate(new):
             if not _same(before := old[index] if index < len(old) else _ABSENT, value):
