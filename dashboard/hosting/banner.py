@@ -43,7 +43,9 @@ def show(summary: Summary, log_format: str) -> None:
     bold, plain = ("\033[1m", "\033[0m") if _wants_style() else ("", "")
     lines = [f"  {label:11}{text}" for label, text in rows]
     title = f"{bold}Pilothouse is running.{plain} Ctrl-C stops it."
-    print("", title, "", *lines, "", sep="\n", flush=True)
+    # One write: under PYTHONUNBUFFERED a reader could see half of it, or a log line inside it.
+    sys.stdout.write("\n".join(["", title, "", *lines, "", ""]))
+    sys.stdout.flush()
 
 
 def say_stopping() -> None:
