@@ -141,8 +141,7 @@ class Manager:
         if not is_async(run):
             raise TypeError("A runnable must be an `async def`, so that it can be cancelled")
         runnable = RunnableRegistration(name, run, leader_only, Source.of_caller())
-        if runnable not in self.registry.runnables:
-            self.registry.runnables.append(runnable)
+        self.registry.runnables.append(runnable)
 
     def allow(self, kind: Kind, *verbs: str, namespace: str | None = None) -> None:
         """Ask `manifests` for a permission that the registrations do not imply.

@@ -8,6 +8,7 @@ from pilothouse.registry.registrations import (
     RunnableRegistration,
     WebhookRegistration,
 )
+from pilothouse.registry.runnables import plan_runnables
 from pilothouse.registry.webhooks import WebhookPath, plan_webhooks
 
 _SEVERITIES = ("error", "warning", "info")
@@ -27,12 +28,19 @@ class Registry:
     def planned_controllers(self) -> list[PlannedController]:
         return plan_controllers(self.controllers)[0]
 
+    def planned_runnables(self) -> list[RunnableRegistration]:
+        return plan_runnables(self.runnables)[0]
+
     def webhook_paths(self) -> list[WebhookPath]:
         return plan_webhooks(self.webhooks)[0]
 
     def conflicts(self) -> list[Conflict]:
         """The most severe first."""
-        found = plan_controllers(self.controllers)[1] + plan_webhooks(self.webhooks)[1]
+        found = [
+            *plan_controllers(self.controllers)[1],
+            *plan_webhooks(self.webhooks)[1],
+            *plan_runnables(self.runnables)[1],
+        ]
         return sorted(found, key=lambda conflict: _SEVERITIES.index(conflict["severity"]))
 
     def describe(self) -> RegistryInfo:

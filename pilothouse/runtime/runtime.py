@@ -80,7 +80,7 @@ class Runtime:
         }
         self._runnables = [
             Runnable(each, self.operator, connection, self.is_leader)
-            for each in manager.registry.runnables
+            for each in manager.registry.planned_runnables()
         ]
         self.webhook_port = None
         if self.webhook_paths:
