@@ -1,5 +1,6 @@
 """Runs the real `pilothouse` command, away from the user's own data, cluster and settings."""
 
+import atexit
 import base64
 import json
 import os
@@ -27,8 +28,16 @@ PILOTHOUSE = Path(sys.executable).with_name("pilothouse")
 
 
 def closed_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """A port that refuses connections until a server is told to listen on it.
+
+    It stays bound, so the kernel gives it to no other listener or outgoing connection. On Linux a
+    server with SO_REUSEADDR can still take it, again and again, because this socket never listens.
+    """
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    atexit.register(holder.close)
+    return holder.getsockname()[1]
 
 
 def is_alive(process):
