@@ -1,6 +1,19 @@
+import gc
 import os
 
 import pytest
+
+from dashboard import garbage
+
+
+def pytest_collection_finish():
+    """Collect garbage as `run` does.
+
+    A full collection of all that the tests import stops every thread for up to half a second,
+    which is longer than some of the timeouts that they set for their managers.
+    """
+    garbage.collect_less_often()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -70,7 +70,7 @@ def test_a_hot_loop_names_its_path_and_resolves(cluster, client, start, value):
     found = raised(running, "hot-loop", f"changes {CONDITION_TIME}, which starts the next")
     assert (found["paths"], found["writers"]) == ([CONDITION_TIME], ["operator/thing"])
     assert (found["controllers"], found["objects"]) == (["thing"], [(cluster.namespace, "a")])
-    assert findings(running) == findings(running, "hot-loop")
+    assert {each["code"] for each in findings(running)} == {"hot-loop"}
 
     writer.mended = True
     resolved(running, "hot-loop")

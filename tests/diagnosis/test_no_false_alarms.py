@@ -1,7 +1,6 @@
 """Healthy operators raise nothing, at any moment."""
 
 import time
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -12,8 +11,6 @@ from tests.support.findings import QUICK
 from tests.support.things import ConfigMap, Thing
 
 HOLD = "example.com/hold"
-# How long a run takes is up to the machine, so those thresholds are as shipped.
-STRICT = replace(QUICK, slow_at_least=10, slow_without_history=30, block_sample=0.2)
 
 
 @pytest.fixture
@@ -29,7 +26,7 @@ def healthy(cluster, start):
         def look(runtime):
             runtime._sinks.append(lambda record: seen.extend(runtime.diagnosis.findings()))
 
-        running = start(setup, thresholds=STRICT)
+        running = start(setup, thresholds=QUICK)
         running.thread.call(look)
         return running.wait_running()
 

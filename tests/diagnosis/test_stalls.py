@@ -15,6 +15,9 @@ from tests.support.findings import QUICK, findings, raised, resolved
 from tests.support.things import CRD, Account, ConfigMap, Thing, crd, do_nothing
 
 HOLD = "example.com/hold"
+IMPATIENT = replace(
+    QUICK, slow_at_least=0.2, slow_without_history=0.2, block_sample=0.05, block_quiet=1
+)
 
 
 def controller(reconcile, **options):
@@ -137,7 +140,7 @@ def test_a_slow_run_shows_the_line_where_it_stands(client, start, gate, plain):
     reconcile = wait_plainly if plain else wait_async
     client.create(Thing.new("a"))
     client.create(Thing.new("b"))
-    running = start(controller(reconcile), thresholds=QUICK)
+    running = start(controller(reconcile), thresholds=IMPATIENT)
 
     found = raised(
         running, "slow-reconcile", f"It stands at {line_of(reconcile, 'gate.wait')}.", count=2
@@ -148,7 +151,7 @@ def test_a_slow_run_shows_the_line_where_it_stands(client, start, gate, plain):
 
 
 def test_a_run_is_judged_by_what_is_usual_for_its_controller(client, start, gate):
-    running = start(controller(lambda request, client: gate.wait() and None), thresholds=QUICK)
+    running = start(controller(lambda request, client: gate.wait() and None), thresholds=IMPATIENT)
     usually = running.thread.call(lambda runtime: runtime.controllers["thing"].durations)
     usually.extend([600] * 5)
     client.create(Thing.new("a"))
@@ -167,7 +170,7 @@ def test_a_handler_that_blocks_the_loop_is_reported_while_it_does(cluster, clien
     async def reconcile(request, client):
         gate.wait()
 
-    running = start(controller(reconcile), thresholds=QUICK).wait_running()
+    running = start(controller(reconcile), thresholds=IMPATIENT).wait_running()
     watchdog = running.thread.call(lambda runtime: runtime.diagnosis.watchdog)
     client.create(Thing.new("a"))
     eventually(lambda: watchdog.blocked)

@@ -4,6 +4,7 @@ from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.testing import eventually
 
 # Counts are as shipped. With no time to outlast, a healthy case has a harder test than in life.
+# So are the limits for a slow run, because how long a run takes is up to the machine.
 QUICK = Thresholds(
     loop_repeats_for=0,
     loop_steps_for=0,
@@ -11,10 +12,6 @@ QUICK = Thresholds(
     fight_quiet=0.5,
     failing_for=0,
     deletion_held_for=0,
-    slow_at_least=0.2,
-    slow_without_history=0.2,
-    block_sample=0.05,
-    block_quiet=1,
     watch_failing_for=0,
     webhook_poll=0.05,
     service_poll=0,
