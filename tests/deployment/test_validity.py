@@ -8,6 +8,7 @@ import yaml
 from pilothouse import ApiError, Forbidden, Kind
 from pilothouse.kube.kind import likely_plural
 from pilothouse.loader import default_name, load_manager
+from pilothouse.testing import eventually
 from tests.support.command import EXAMPLES
 from tests.support.manifests import manager_of, nothing, of_kind, render
 
@@ -38,6 +39,14 @@ def submit(cluster):
         path += f"/{likely_plural(kind)}?dryRun=All&fieldValidation=Strict"
         return cluster.client.request("POST", path, obj)
 
+    def is_enforced():
+        spec = {"containers": [{"name": "a", "image": "a"}]}
+        try:
+            submit(Pod.new("unrestricted", cluster.namespace, spec=spec))
+        except Forbidden as refusal:
+            return "violates PodSecurity" in refusal.message
+
+    eventually(is_enforced)  # admission learns of the label through a watch
     return submit
 
 

@@ -42,4 +42,5 @@ def test_all_controllers_run_and_conflicts_point_at_each_registration(tmp_path, 
         assert server.stop() == 0
     assert "crowd" not in server.kubectl(*CONFIGURATIONS).stdout
     # With --log-format json, every line of output is JSON.
-    assert "Stopping" in [json.loads(line) for line in server.output.splitlines()][-1]["message"]
+    messages = [json.loads(line)["message"] for line in server.output.splitlines()]
+    assert any(message.startswith("Stopping once") for message in messages)

@@ -83,6 +83,8 @@ def test_children_and_grandchildren_die_with_a_killed_parent(tmp_path, frozen):
             child.suspend()
         elif frozen == "group":
             os.killpg(os.getpgid(child.pid), signal.SIGSTOP)
+            # The kernel wakes an orphaned group only if it has stopped by then.
+            eventually(lambda: all(each.status() == psutil.STATUS_STOPPED for each in family))
         parent.kill()
     eventually(lambda: not any(map(is_alive, family)))
 
