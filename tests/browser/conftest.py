@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,10 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.widgets import run_widget_operator
 
 expect.set_options(timeout=30_000)
+
+# htmx logs these when typing replaces a request for suggestions that is still under way.
+# A request that fails is also logged as a sendError, a responseError or a timeout.
+SUPERSEDED = ("htmx:afterRequest", "htmx:sendAbort")
 
 
 @pytest.fixture(scope="session")
@@ -41,13 +46,13 @@ def browser(chromium):
         yield it
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def server(chromium, tmp_path_factory):
     with run_widget_operator(tmp_path_factory.mktemp("browser")) as running:
         yield running
 
 
-@pytest.fixture(scope="module")
+@cache
 def admin_cookies(server):
     with server.browser() as session:
         return [{"name": c.name, "value": c.value, "url": server.url} for c in session.cookies]
@@ -64,7 +69,7 @@ def console():
 @pytest.fixture
 def anonymous(browser, server, console):
     def note(message):
-        if message.type in ("warning", "error"):
+        if message.type in ("warning", "error") and not message.text.startswith(SUPERSEDED):
             console.append(f"{page.url}: {message.text}")
 
     with browser.new_context(base_url=server.url) as context:
@@ -75,6 +80,6 @@ def anonymous(browser, server, console):
 
 
 @pytest.fixture
-def page(anonymous, admin_cookies):
-    anonymous.context.add_cookies(admin_cookies)
+def page(anonymous, server):
+    anonymous.context.add_cookies(admin_cookies(server))
     return anonymous

@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 from playwright.sync_api import expect
 
 from pilothouse.testing import eventually
+from tests.support.browser import follow
 from tests.support.widgets import widget
 
 
@@ -19,7 +20,7 @@ def test_a_search_is_built_from_suggestions_and_lives_in_the_url(page, server):
         eventually(lambda name=name: server.results("reconciles/", name=name))
     page.goto("/history/")
     page.keyboard.press("/")
-    page.keyboard.type("outc")
+    page.keyboard.insert_text("outc")  # at once, or the answer to "out" could pass for this one's
     expect(page.get_by_role("option")).to_have_text([re.compile("outcome:")])
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
@@ -36,8 +37,7 @@ def test_a_search_is_built_from_suggestions_and_lives_in_the_url(page, server):
         page.get_by_role("link", name="CSV").click()
     assert "needle" in download.value.path().read_text()
 
-    with page.expect_navigation():
-        page.get_by_label("Filters").get_by_role("link", name="success").click()
+    follow(page.get_by_label("Filters").get_by_role("link", name="success"))
     assert search_in(page) == "name:needle"
     page.go_back()
     expect(page.get_by_role("combobox")).to_have_value(re.compile("outcome:success"))
@@ -57,18 +57,18 @@ def test_links_lead_from_the_overview_to_one_run_and_on_to_its_object(page, serv
     server.apply(widget("drilled"))
     assert server.apply(widget("drilled", size=99), check=False).returncode != 0
     page.goto("/")
-    page.get_by_role("link", name="Controllers").click()
-    page.get_by_text("example.com/v1").click()  # anywhere in the row
+    follow(page.get_by_role("link", name="Controllers"))
+    follow(page.get_by_text("example.com/v1"))  # anywhere in the row
     expect(page.locator("#wiring")).to_contain_text("ConfigMap")
     expect(page.locator("#registration")).to_contain_text(re.compile(r"widget\.py:\d+"))
 
     first_run = page.locator("#recent li").filter(has_text="drilled").filter(has_text="wrote")
-    first_run.last.get_by_role("link", name="default/drilled").click()
+    follow(first_run.last.get_by_role("link", name="default/drilled"))
     expect(page.get_by_role("main")).to_contain_text(
         re.compile(r"apply\s+ConfigMap default/drilled")
     )
 
-    page.get_by_role("link", name="Object timeline").click()
+    follow(page.get_by_role("link", name="Object timeline"))
     expect(page.locator("#timeline")).to_contain_text("patched")
     expect(page.locator("#timeline")).to_contain_text("denied")
     page.get_by_role("button", name="Reconcile now").click()

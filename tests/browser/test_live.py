@@ -2,9 +2,11 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from pilothouse.testing import eventually
+from tests.support.browser import follow
 from tests.support.widgets import widget
 
 # Counts the page's own requests, and lets a test hide the tab, which headless Chromium never does.
@@ -68,7 +70,7 @@ def test_focus_selection_and_the_readers_place_survive_rows_arriving_above(page,
 
 def test_an_open_menu_and_a_half_filled_dialog_survive_an_update(page, server):
     page.goto("/controllers/")
-    page.get_by_role("link", name="widget").click()
+    follow(page.get_by_role("link", name="widget"))
     page.get_by_label("Account: admin").click()
     server.apply(widget("behind-menu"))
     expect(run_of(page, "behind-menu")).to_be_attached()
@@ -132,6 +134,7 @@ def test_an_unreachable_server_is_named_and_the_page_recovers(page, console):
     console.clear()  # of the failed requests
 
 
+@pytest.mark.drill
 def test_a_stopped_worker_reads_as_collection_behind(page, server):
     page.goto("/controllers/")
     state = page.locator("tbody .badge")

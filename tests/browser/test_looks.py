@@ -7,9 +7,12 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from pilothouse.testing import eventually
+from tests.support.browser import follow
 from tests.support.command import EXAMPLES, Server
 from tests.support.pages import object_url
 from tests.support.widgets import widget
+
+pytestmark = pytest.mark.drill
 
 LONG_NAME = "a-very-long-name-" + "x" * 200
 TROUBLE = """
@@ -77,7 +80,7 @@ def states(page, urls):
     for url in urls:
         page.goto(url)
         yield url
-    page.get_by_role("link", name="History").click()
+    follow(page.get_by_role("link", name="History"))
     page.get_by_role("combobox").click()
     expect(page.get_by_role("listbox")).to_be_visible()
     yield "suggestions"
@@ -110,24 +113,3 @@ def test_no_page_scrolls_sideways_on_a_phone(page, urls):
         state: page.evaluate("document.documentElement.scrollWidth") for state in states(page, urls)
     }
     assert {state: width for state, width in widths.items() if width > 390} == {}
-
-
-def test_the_theme_follows_the_system_until_one_is_chosen(page):
-    def is_dark():
-        colour = page.evaluate("getComputedStyle(document.documentElement).backgroundColor")
-        return int(colour.removeprefix("rgb(").split(",")[0]) < 128
-
-    page.emulate_media(color_scheme="dark")
-    page.goto("/")
-    assert is_dark()
-    page.get_by_label("Switch between light and dark").click()
-    page.reload()
-    assert not is_dark()
-
-
-def test_the_api_reference_works_under_the_content_security_policy(page):
-    page.goto("/api/v1/docs/")
-    page.locator('[data-path="/api/v1/controllers/"]').click()
-    page.get_by_role("button", name="Try it out").click()
-    page.get_by_role("button", name="Execute").click()
-    expect(page.locator(".live-responses-table")).to_contain_text('"widget"')

@@ -1,0 +1,27 @@
+"""The theme's script and the API reference's."""
+
+from playwright.sync_api import expect
+
+from pilothouse.testing import eventually
+
+
+def test_the_theme_follows_the_system_until_one_is_chosen(page):
+    def is_dark():
+        colour = page.evaluate("getComputedStyle(document.documentElement).backgroundColor")
+        return int(colour.removeprefix("rgb(").split(",")[0]) < 128
+
+    page.emulate_media(color_scheme="dark")
+    page.goto("/")
+    assert is_dark()
+    page.get_by_label("Switch between light and dark").click()
+    page.reload()
+    assert not is_dark()
+
+
+def test_the_api_reference_works_under_the_content_security_policy(page, server):
+    eventually(lambda: server.results("controllers/"))
+    page.goto("/api/v1/docs/")
+    page.locator('[data-path="/api/v1/controllers/"]').click()
+    page.get_by_role("button", name="Try it out").click()
+    page.get_by_role("button", name="Execute").click()
+    expect(page.locator(".live-responses-table")).to_contain_text('"widget"')
