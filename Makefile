@@ -9,7 +9,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 
 .DEFAULT_GOAL := help
 .PHONY: help install demo test test-postgres drills wheel-test bench bench-install lint format \
-	constraints
+	constraints bytecode
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -19,14 +19,14 @@ install: $(INSTALLED) ## Make the virtual environment
 demo: $(INSTALLED) ## Run the examples on a local cluster, with the dashboard
 	@exec $(BIN)/pilothouse demo $(ARGS)
 
-test: $(INSTALLED) ## Run the tests, but for the slow ones
+test: bytecode ## Run the tests, but for the slow ones
 	$(BIN)/pytest -m "not drill and not postgres" $(ARGS)
 
-test-postgres: $(INSTALLED) ## Run the tests that use the database, on a private PostgreSQL
+test-postgres: bytecode ## Run the tests that use the database, on a private PostgreSQL
 	$(BIN)/python -m tests.support.postgres \
 		$(BIN)/pytest -m "not sqlite" tests/collection tests/api tests/pages $(ARGS)
 
-drills: $(INSTALLED) ## Run the slow tests
+drills: bytecode ## Run the slow tests
 	$(BIN)/pytest -m drill --ignore=tests/packaging $(ARGS)
 
 wheel-test: $(INSTALLED) ## Install the package afresh, from a wheel and from git, and try it
@@ -63,6 +63,10 @@ constraints: $(BIN)/pip ## Pin new dependencies; ARGS=--upgrade moves every pin
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make constraints" -o constraints.txt $(ARGS)
+
+# Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the source again.
+bytecode: $(INSTALLED)
+	@$(BIN)/python -m compileall -q pilothouse dashboard controllers_app webhooks_app
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "Pilothouse needs Python 3.11 or newer." >&2; exit 1; }

@@ -101,6 +101,7 @@ def test_real_rows_match_the_schema(operations, every_kind_of_row, viewer, opera
             assert response.status_code in ((403,) if refused else (200, 201, 202, 204))
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize("mode", schemathesis.GenerationMode)
 def test_generated_requests_get_no_5xx_and_no_surprise(
     mode, operations, every_kind_of_row, operator

@@ -1,5 +1,7 @@
 import signal
 
+import pytest
+
 from pilothouse.testing import eventually
 from tests.support.widgets import configured_size, run_widget_operator, widget
 
@@ -22,6 +24,7 @@ def wait_until_held(server):
     eventually(held)
 
 
+@pytest.mark.drill
 def test_a_pause_holds_edits_through_a_restart_and_resume_runs_them(tmp_path):
     with run_widget_operator(tmp_path) as server:
         for name in NAMES:
