@@ -12,6 +12,8 @@ from django.conf import settings
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
+from dashboard.connections import limit_waits
+
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
 # The checks would import every view into a process that serves none.
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
@@ -60,6 +62,7 @@ def _limit_silence(connection: BaseDatabaseWrapper, **_: object) -> None:
 
     Left to itself, PostgreSQL would wait for hours.
     """
+    limit_waits(connection)
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(

@@ -1,4 +1,4 @@
-"""Hand connections to PostgreSQL on from one request to the next.
+"""Limit how long PostgreSQL is waited for, and hand connections on from one request to the next.
 
 Under ASGI each request has a thread of its own, so `CONN_MAX_AGE` keeps nothing. Django's pool
 would also govern the manager's threads, which count on closing a connection to end it.
@@ -7,17 +7,30 @@ would also govern the manager's threads, which count on closing a connection to 
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING, cast
 
 from django.core.handlers.asgi import ASGIRequest
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.http import HttpRequest, HttpResponseBase
 
+if TYPE_CHECKING:  # psycopg may not be installed
+    from dashboard.postgresql.base import DatabaseWrapper
+
 Handler = Callable[[HttpRequest], HttpResponseBase]
 
 MOST_IDLE = 4
+# The seconds that one statement may take.
+REQUEST_PATIENCE = 10
+BACKGROUND_PATIENCE = 30
 
 _idle: deque[BaseDatabaseWrapper] = deque()
+
+
+def limit_waits(connection: BaseDatabaseWrapper, seconds: float = BACKGROUND_PATIENCE) -> None:
+    """SQLite has a limit of its own, on waiting for its lock."""
+    if connection.vendor == "postgresql":
+        cast("DatabaseWrapper", connection).set_patience(seconds)
 
 
 def reuse(get_response: Handler) -> Handler:
@@ -32,7 +45,7 @@ def reuse(get_response: Handler) -> Handler:
         try:
             return get_response(request)
         finally:
-            # An export, which reads on after this, opens a connection of its own.
+            # An export, which reads on after this, opens a connection of its own, with no limit.
             del connections[DEFAULT_DB_ALIAS]
             _give_back(borrowed)
 
@@ -51,8 +64,9 @@ def _borrow() -> BaseDatabaseWrapper:
     except IndexError:
         made = connections.create_connection(DEFAULT_DB_ALIAS)
         made.inc_thread_sharing()
+        limit_waits(made, REQUEST_PATIENCE)
         return made
-    # The server may have restarted since. This has Django check before the first query.
+    # The server may have restarted or frozen since. This has Django check before the first query.
     kept.health_check_enabled, kept.health_check_done = True, False
     return kept
 

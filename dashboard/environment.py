@@ -37,6 +37,7 @@ def database(url: str, data_dir: Path) -> dj_database_url.DBConfig:
             "timeout": 20,
         }
     elif config.get("ENGINE") == POSTGRESQL:
+        config["ENGINE"] = "dashboard.postgresql"
         # Without these, a connection to a host that has vanished hangs for many minutes.
         defaults = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
     else:

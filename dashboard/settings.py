@@ -65,6 +65,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "dashboard.pages.middleware.htmx_sign_in",
+    "dashboard.pages.middleware.DatabaseOutage",
 ]
 
 ROOT_URLCONF = "dashboard.urls"

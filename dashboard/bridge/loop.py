@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 from django.db import InterfaceError, OperationalError, connection
 
+from dashboard.connections import limit_waits
+
 logger = logging.getLogger(__name__)
 
 INTERVAL = 0.25
@@ -29,6 +31,7 @@ class Loop:
         self._thread.join(self._timeout)
 
     def _run(self) -> None:
+        limit_waits(connection)
         self._attempt(self._step)
         while not self._stopping.wait(INTERVAL):
             self._attempt(self._step)

@@ -1,13 +1,19 @@
-"""What every response needs: a Content-Security-Policy, and sign-in that works under htmx."""
+"""What every page needs: a Content-Security-Policy, sign-in under htmx, and an outage's answer."""
 
+import logging
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponseBase
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
+
+logger = logging.getLogger(__name__)
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
 
@@ -48,3 +54,11 @@ def htmx_sign_in(get_response: Handler) -> Handler:
         return HttpResponseClientRedirect(redirect_to_login(shown).url)
 
     return middleware
+
+
+class DatabaseOutage(MiddlewareMixin):
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if not isinstance(error, OperationalError | InterfaceError):
+            return None
+        logger.warning("Cannot use the database: %s", " ".join(str(error).split()))
+        return HttpResponse(render_to_string("503.html"), status=503)

@@ -89,6 +89,7 @@ class Fleet(Installation):
         self.redis = self.enter_context(OutsideRedis(self.home))
         self._token, self._secret_key = secrets.token_hex(16), secrets.token_hex(32)
         self._webhook_ports = [closed_port(), closed_port()]
+        self.probe_ports = [closed_port(), closed_port()]
         self._database_links = [self.enter_context(Relay(self.postgres.port)) for _ in range(2)]
         self._route_admission()
 
@@ -184,6 +185,7 @@ class Fleet(Installation):
             number,
             *(*OPERATOR, "--name", "drills", "--leader-elect", "--cert-dir", self.home),
             *("--webhook-listen", f"127.0.0.1:{self._webhook_ports[number]}"),
+            *("--metrics-listen", f"127.0.0.1:{self.probe_ports[number]}"),
             kubeconfig=self.plane.kubeconfig,
             database_port=self._database_links[number].port,
         )
