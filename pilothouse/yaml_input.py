@@ -3,6 +3,7 @@
 Errors give a line and never quote the text, which may hold credentials.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -76,9 +77,12 @@ del _Loader.yaml_constructors[f"{_TAG}set"]  # JSON has none
 _LinedLoader.add_constructor(f"{_TAG}map", _LinedLoader.construct_lined_map)
 
 
-def read_yaml(path: Path) -> list[tuple[int, Any]]:
-    """Each document of a file that is not empty, with the line it starts on."""
-    return parse_yaml(read_bytes(path, MAX_BYTES), str(path))
+def read_yaml(path: Path, *, manifests: bool = False) -> list[tuple[int, Any]]:
+    """Each document of a file that is not empty, with the line it starts on.
+
+    With `manifests`, two objects in one document are refused.
+    """
+    return parse_yaml(read_bytes(path, MAX_BYTES), str(path), manifests=manifests)
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -91,12 +95,16 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return data
 
 
-def parse_yaml(data: bytes, source: str, *, lined: bool = False) -> list[tuple[int, Any]]:
+def parse_yaml(
+    data: bytes, source: str, *, lined: bool = False, manifests: bool = False
+) -> list[tuple[int, Any]]:
     """As `read_yaml`. With `lined`, every mapping is a `LinedMap`."""
     _check_size(data, source, MAX_BYTES)
+    if not lined and (value := _json_object(data)):
+        return [(data.partition(b"{")[0].count(b"\n") + 1, value)]
     try:
         _check_limits(data, source)
-        documents = _documents(_LinedLoader(data) if lined else _Loader(data))
+        documents = _documents(_LinedLoader(data) if lined else _Loader(data), source, manifests)
         return [(line, value) for line, value in documents if value is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
@@ -110,10 +118,41 @@ def _check_size(data: bytes, source: str, limit: int) -> None:
         raise BadYaml(source, None, f"larger than the limit of {limit // 2**20} MiB")
 
 
-def _documents(loader: _Loader) -> Iterator[tuple[int, Any]]:
+def _json_object(data: bytes) -> dict[str, Any] | None:
+    """PyYAML takes JSON's 1e-07 for text, and refuses an emoji written as two escapes.
+
+    What is not a JSON object, or may be beyond a limit, is left to it all the same.
+    """
+    if sum(map(data.count, (b",", b":", b"[", b"{"))) > MAX_VALUES:
+        return None
+    try:
+        value = json.loads(data, parse_constant=str)
+    except (RecursionError, ValueError):
+        return None
+    if not isinstance(value, dict):
+        return None
+    level: list[Any] = [value]
+    for _ in range(MAX_DEPTH):
+        members = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in members for item in items if isinstance(item, dict | list)]
+    return None if level else value
+
+
+def _check_one_object(node: yaml.MappingNode, source: str) -> None:
+    """YAML keeps the last of a repeated key, which would lose an object that lacks its `---`."""
+    keys = _key_lines(node)
+    kinds = [line for key, line in keys if key == "kind"]
+    if len(kinds) > 1 and sum(key == "metadata" for key, _ in keys) > 1:
+        cause = f"kind is already set at line {kinds[0]}. Put a line of --- between objects"
+        raise BadYaml(source, kinds[1], cause)
+
+
+def _documents(loader: _Loader, source: str, manifests: bool) -> Iterator[tuple[int, Any]]:
     while loader.check_node():
         node = loader.get_node()
         assert node is not None
+        if manifests and isinstance(node, yaml.MappingNode):
+            _check_one_object(node, source)
         try:
             yield node.start_mark.line + 1, loader.construct_document(node)
         except (LookupError, TypeError, ValueError):  # PyYAML trusts an explicit tag

@@ -88,6 +88,8 @@ class ClusterConfig:
         """The first file to set a value wins."""
         if not all(isinstance(content, Mapping) for content, _ in files):
             raise ValueError("it is not a map with clusters, contexts and users")
+        if not any(content for content, _ in files):
+            raise ValueError("it is empty")
         contexts = _entries(files, "context")
         current = (content.get("current-context") for content, _ in files)
         name = context or next(filter(None, current), None)

@@ -26,7 +26,7 @@ def read_documents(paths: Iterable[Path]) -> list[Document]:
             found = [
                 document
                 for file in _files(Path(path))
-                for line, value in read_yaml(file)
+                for line, value in read_yaml(file, manifests=True)
                 for document in _objects(value, f"{file}, line {line}")
             ]
         except BadYaml as error:
