@@ -29,8 +29,10 @@ def database(url: str, data_dir: Path) -> dj_database_url.DBConfig:
             "init_command": (
                 "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; "
                 # A batch touches hundreds of index pages, and the next one many of the same.
-                "PRAGMA cache_size=-8000; PRAGMA wal_autocheckpoint=8000; "
-                "PRAGMA journal_size_limit=67108864"
+                "PRAGMA cache_size=-8000; PRAGMA wal_autocheckpoint=32000; "
+                "PRAGMA journal_size_limit=167772160; "
+                # Debian's SQLite would write out every pruned page again, as zeros.
+                "PRAGMA secure_delete=FAST"
             ),
             # A transaction that reads before it writes cannot wait for the lock; this one can.
             "transaction_mode": "IMMEDIATE",

@@ -20,8 +20,16 @@ class Broker:
 
     def send(self, task: str, args: Sequence[object]) -> None:
         with self._connected() as connection:
-            # Celery would otherwise copy the start of the records into the worker's log lines.
-            app.send_task(task, args, connection=connection, ignore_result=True, argsrepr="(…)")
+            app.send_task(
+                task,
+                args,
+                connection=connection,
+                ignore_result=True,
+                # Celery would otherwise copy the start of the records into the worker's log lines.
+                argsrepr="(…)",
+                # A tenth of the bytes for Redis to hold, and for kombu to wrap and unwrap.
+                compression="zlib",
+            )
 
     def queue_is_empty(self) -> bool:
         with self._connected() as connection:

@@ -10,6 +10,7 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import zlib
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -240,7 +241,7 @@ class Server(Command):
         """The bodies of the messages that wait in its Redis."""
         with self._redis() as broker:
             messages = broker.lrange(QUEUE, 0, -1)
-        return [base64.b64decode(json.loads(message)["body"]) for message in messages]
+        return [zlib.decompress(base64.b64decode(json.loads(text)["body"])) for text in messages]
 
     def _redis(self):
         return redis.Redis(
