@@ -1,6 +1,5 @@
 """The leader dies, or loses the database or the API server."""
 
-import base64
 import re
 import time
 from collections import Counter
@@ -12,6 +11,7 @@ from statistics import quantiles
 import pytest
 
 from tests.drills.waiting import until
+from tests.support.command import unpacked
 
 pytestmark = [pytest.mark.drill, pytest.mark.timeout(900)]
 
@@ -30,7 +30,7 @@ def watching_sends(fleet):
     def watch(monitor):
         while (command := monitor.next_command()["command"]) != "ECHO enough":
             if body := re.match(r'LPUSH .*"body": ?"([\w+/=]+)"', command):
-                for call in re.findall(rb"[0-9a-f]{32}", base64.b64decode(body[1])):
+                for call in re.findall(rb"[0-9a-f]{32}", unpacked(body[1])):
                     sent.setdefault(call.decode(), time.monotonic())
 
     with fleet.redis.client.monitor() as monitor, ThreadPoolExecutor(1) as pool:

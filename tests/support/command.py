@@ -41,6 +41,11 @@ def closed_port():
     return holder.getsockname()[1]
 
 
+def unpacked(body):
+    """The body of a Celery message, as Redis holds it."""
+    return zlib.decompress(base64.b64decode(body))
+
+
 def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -241,7 +246,7 @@ class Server(Command):
         """The bodies of the messages that wait in its Redis."""
         with self._redis() as broker:
             messages = broker.lrange(QUEUE, 0, -1)
-        return [zlib.decompress(base64.b64decode(json.loads(text)["body"])) for text in messages]
+        return [unpacked(json.loads(message)["body"]) for message in messages]
 
     def _redis(self):
         return redis.Redis(
