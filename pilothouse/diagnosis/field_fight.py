@@ -43,6 +43,7 @@ class _Watched:
     informer: Informer
     key: Key
     version: int
+    told_by: Informer  # of that version
     moves: dict[Path, list[_Move]] = field(default_factory=dict)
 
 
@@ -63,14 +64,14 @@ class FieldFights:
         version = version_number(entry.version)
         if (watched := self._objects.get(entry.uid)) is None:
             # Most objects change once and then rest, so it takes a second change to be compared.
-            self._objects[entry.uid] = _Watched(informer, entry.key, version)
+            self._objects[entry.uid] = _Watched(informer, entry.key, version, informer)
             if len(self._objects) > _OBJECTS:
                 self._objects.popitem(last=False)
             return
         self._objects.move_to_end(entry.uid)
-        if watched.informer is not informer and version <= watched.version:
+        if watched.told_by is not informer and version <= watched.version:
             return  # another informer of the kind has told us already
-        watched.version, now = version, time.time()
+        watched.version, watched.told_by, now = version, informer, time.time()
         for path in change.paths[:MAX_PATHS]:
             before, after = digest(change.old, path), digest(change.new, path)
             moves = watched.moves[path] = watched.moves.pop(path, [])[1 - _MOVES :]

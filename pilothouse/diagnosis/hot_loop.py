@@ -119,7 +119,8 @@ class HotLoops:
                 chain.places.update(
                     dict.fromkeys(own, 0) if len(chain.places) < _REMEMBERED else ()
                 )
-            chain.hot |= (
+            # Echoes alone, queued before their chain was forgotten, leave no write to blame.
+            chain.hot |= any(chain.places.values()) and (
                 chain.repeats.reached(limits.loop_repeats, limits.loop_repeats_for)
                 or chain.steps.reached(limits.loop_steps, limits.loop_steps_for)
                 or chain.total.reached(limits.loop_runaway, limits.loop_steps_for)

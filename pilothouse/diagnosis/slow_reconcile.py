@@ -39,26 +39,29 @@ def slow_runs(controller: Controller, thresholds: Thresholds) -> Iterator[Findin
         floor = thresholds.slow_without_history if registration.timeout else _WITHOUT_TIMEOUT
         limit = max(limit, floor)
 
-    groups: dict[Position | None, list[Key]] = {}
+    # By line, as findings are told apart. The stack shown is the first run's.
+    groups: dict[str, tuple[Position | None, list[Key]]] = {}
     for key, run in runs.items():
         if now - run.started_at >= limit or run.is_revoked:
-            groups.setdefault(position(traceback.walk_tb(run.call.position())), []).append(key)
+            stands = position(traceback.walk_tb(run.call.position()))
+            _, keys = groups.setdefault(stands.where if stands else "", (stands, []))
+            keys.append(key)
 
-    for stands, keys in groups.items():
+    for where, (stands, keys) in groups.items():
         first = runs[keys[0]]
         tasks = first.journal.tasks
         parts = [
             f"{registration.name} has been reconciling {named(registration.kind, keys)} for "
             f"{span(now - first.started_at)}"
             + (f", where {span(usual)} is usual." if durations else "."),
-            f"It stands at {stands.where}." if stands else "",
+            f"It stands at {where}." if where else "",
             f"The last task to finish was {tasks[-1]['name']}." if tasks else "",
             "It has timed out, but holds the object until it ends." if first.is_revoked else "",
         ]
         yield finding(
             "slow-reconcile",
             "warning",
-            [registration.name, stands.where if stands else ""],
+            [registration.name, where],
             message=" ".join(filter(None, parts)),
             fix=_PLAYBOOK_FIX if tasks else _FIX,
             since=first.started_at,

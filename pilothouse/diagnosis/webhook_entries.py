@@ -46,6 +46,10 @@ class Entry:
         return self.spec.get("rules") or []
 
     @property
+    def _conditions(self) -> set[str]:
+        return {condition["expression"] for condition in self.spec.get("matchConditions") or ()}
+
+    @property
     def fails_closed(self) -> bool:
         return self.spec.get("failurePolicy") != "Ignore"
 
@@ -81,7 +85,10 @@ class Entry:
         return any(_overlap(rule, wanted) for rule in self.rules)
 
     def overlaps(self, other: "Entry") -> bool:
-        """Whether one request can match both."""
+        """Whether one request can match both. Differing conditions are taken to rule that out."""
+        mine, theirs = self._conditions, other._conditions
+        if not (mine <= theirs or theirs <= mine):
+            return False
         for name in ("namespaceSelector", "objectSelector"):
             if Selector.parse(self.spec.get(name)).excludes(Selector.parse(other.spec.get(name))):
                 return False

@@ -150,6 +150,23 @@ def test_a_slow_run_shows_the_line_where_it_stands(client, start, gate, plain):
     resolved(running, "slow-reconcile")
 
 
+def test_runs_that_reach_one_line_by_different_ways_are_one_finding(client, start, gate):
+    def wait():
+        gate.wait()
+
+    def reconcile(request, client):
+        if request.name == "a":
+            wait()
+        wait()
+
+    client.create(Thing.new("a"))
+    client.create(Thing.new("b"))
+    running = start(controller(reconcile), thresholds=IMPATIENT)
+
+    raised(running, "slow-reconcile", f"It stands at {line_of(wait, 'gate.wait')}.", count=2)
+    gate.set()
+
+
 def test_a_run_is_judged_by_what_is_usual_for_its_controller(client, start, gate):
     running = start(controller(lambda request, client: gate.wait() and None), thresholds=IMPATIENT)
     usually = running.thread.call(lambda runtime: runtime.controllers["thing"].durations)

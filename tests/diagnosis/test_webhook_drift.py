@@ -125,6 +125,9 @@ def test_other_peoples_webhooks_are_listed_and_flagged_with_no_operator_at_all(
     def service(name, path="/"):
         return {"name": name, "namespace": cluster.namespace, "path": path}
 
+    def only_if(expression):
+        return [{"name": "condition", "expression": expression}]
+
     for name in ("idle", "up"):
         client.create(Kind("v1", "Service").new(name, spec={"ports": [{"port": 443}]}))
     client.create(
@@ -145,6 +148,8 @@ def test_other_peoples_webhooks_are_listed_and_flagged_with_no_operator_at_all(
         entry("updates", service("up", "/split"), operations=["UPDATE"]),
         entry("blue", service("up"), objectSelector={"matchLabels": {"rev": "blue"}}),
         entry("green", service("up"), objectSelector={"matchLabels": {"rev": "green"}}),
+        entry("dry", service("up", "/cel"), matchConditions=only_if("request.dryRun")),
+        entry("wet", service("up", "/cel"), matchConditions=only_if("!request.dryRun")),
     ]
     client.create(Validating.new("theirs", webhooks=webhooks))
     running = start(lambda manager: None, thresholds=QUICK)
