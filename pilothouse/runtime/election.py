@@ -76,16 +76,18 @@ class Election:
         if self._lease is None:
             return
         try:
-            lease = await self._request("GET")
-            if lease["spec"].get("holderIdentity") == self._identity:
-                lease["spec"] |= {
-                    "holderIdentity": "",
-                    "leaseDurationSeconds": 1,
-                    "renewTime": _now(),
-                }
-                await self._request("PUT", lease)
+            try:
+                await self._vacate()
+            except StaleObject:  # our last renewal was cancelled, but landed after all
+                await self._vacate()
         except ApiError as error:
             log.warning("Could not release the Lease: %s", error)
+
+    async def _vacate(self) -> None:
+        lease = await self._request("GET")
+        if lease["spec"].get("holderIdentity") == self._identity:
+            lease["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": _now()}
+            await self._request("PUT", lease)
 
     async def _acquire_or_renew(self) -> bool:
         try:

@@ -12,6 +12,7 @@ import pytest
 from pilothouse import ClientRevoked, Requeue
 from pilothouse.runtime.election import LEASE, LeaseTimings
 from pilothouse.testing import eventually
+from tests.support.fault_proxy import status
 from tests.support.things import ConfigMap, Thing, do_nothing, trigger_types
 
 # Losing the Lease takes a moment; keeping it survives a stalled test machine.
@@ -76,6 +77,14 @@ def test_stopping_drains_before_it_releases(cluster, client, candidate, gate):
     gate.set()
     stopping.join()
     assert [(run["name"], run["outcome"]) for run in cluster.reconciles] == [("a", "success")]
+    assert client.get(LEASE, "operator")["spec"]["holderIdentity"] == ""
+
+
+def test_the_lease_is_released_though_it_changes_meanwhile(client, candidate, proxy):
+    never_renews = LeaseTimings(duration=300, renew_deadline=250, retry_period=200)
+    leader = candidate(timings=never_renews, via=proxy.config).wait_running()
+    proxy.answer("PUT .*/leases/", 409, status(409, "Conflict"), times=1)
+    leader.stop()
     assert client.get(LEASE, "operator")["spec"]["holderIdentity"] == ""
 
 
