@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import partial
 
 from pilothouse.client.patches import timestamp
 from pilothouse.client.session import MERGE_PATCH, Session
@@ -23,7 +24,7 @@ _TIMEOUT = 5
 async def post_event(
     session: Session, obj: Object, reason: str, message: str, warning: bool
 ) -> None:
-    session.check(write=True)
+    session.check_write()
     metadata = obj["metadata"]
     namespace = metadata.get("namespace") or "default"
     event: Object = {
@@ -50,17 +51,14 @@ async def post_event(
 
 async def _send(session: Session, obj: Object, event: Object) -> int:
     transport = session.connection.api.transport
+    request = partial(transport.request, timeout=_TIMEOUT, check=session.check_write)
     namespace, name = event["metadata"]["namespace"], event["metadata"]["name"]
     now = timestamp()
     if event["count"] > 1:
         repeat = {"count": event["count"], "lastTimestamp": now}
         try:
-            status, _ = await transport.request(
-                "PATCH",
-                _EVENTS.path(namespace, name),
-                repeat,
-                content_type=MERGE_PATCH,
-                timeout=_TIMEOUT,
+            status, _ = await request(
+                "PATCH", _EVENTS.path(namespace, name), repeat, content_type=MERGE_PATCH
             )
         except NotFound:
             pass  # it has expired, or was never stored
@@ -73,5 +71,5 @@ async def _send(session: Session, obj: Object, event: Object) -> int:
         "firstTimestamp": now,
         "lastTimestamp": now,
     }
-    status, _ = await transport.request("POST", _EVENTS.path(namespace), event, timeout=_TIMEOUT)
+    status, _ = await request("POST", _EVENTS.path(namespace), event)
     return status

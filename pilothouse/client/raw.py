@@ -22,7 +22,8 @@ async def request(session: Session, method: str, path: str, body: object) -> Any
     method = method.upper()
     transport = session.connection.api.transport
     is_read = method in ("GET", "HEAD")
-    session.check(write=not is_read and not _is_review(path))
+    check = session.check if is_read or _is_review(path) else session.check_write
+    check()
     if is_read:
         return (await transport.request(method, path))[1]
 
@@ -35,7 +36,7 @@ async def request(session: Session, method: str, path: str, body: object) -> Any
     status = 0
     try:
         status, answer = await transport.request(
-            method, path, body, params=params, content_type=content_type
+            method, path, body, params=params, content_type=content_type, check=check
         )
     except ApiError as error:
         status = answered_status(error)

@@ -56,11 +56,14 @@ class Session:
         self.connection = connection
         self.caller = caller
 
-    def check(self, *, write: bool = False) -> None:
+    def check(self) -> None:
         self.caller.check()
-        if write and self.caller.admission:
+
+    def check_write(self) -> None:
+        self.check()
+        if self.caller.admission:
             raise RuntimeError("A webhook's client cannot write; leave that to a controller")
-        if write and self.caller.standalone and (run := current_caller.get()):
+        if self.caller.standalone and (run := current_caller.get()):
             run.check()
 
     async def resolve(self, kind: Kind) -> Resource:
@@ -115,12 +118,18 @@ class Session:
         changed: Callable[[Object], list[Path]] | None = None,
     ) -> Object:
         """Send a write, and tell the cache and the journal. `changed` reads the stored object."""
-        self.check(write=True)
+        self.check_write()
         if method != "DELETE":
             params = {"fieldManager": self.caller.field_manager, **(params or {})}
         try:
             status, stored = await self._request(
-                target, method, path, body, params=params, content_type=content_type
+                target,
+                method,
+                path,
+                body,
+                params=params,
+                content_type=content_type,
+                check=self.check_write,
             )
         except ApiError as error:
             status = answered_status(error)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
@@ -43,8 +43,12 @@ class Transport:
         params: Mapping[str, str] | None = None,
         content_type: str = "application/json",
         timeout: float = REQUEST_TIMEOUT,
+        check: Callable[[], None] | None = None,
     ) -> tuple[int, Any]:
-        """The status and body of a success. A 429 is tried again when the server says to."""
+        """The status and body of a success. A 429 is tried again when the server says to.
+
+        `check` may refuse each try, which can come long after the call: credentials take time too.
+        """
         data = None if body is None else codec.encode(body)
         limits = aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_TIMEOUT)
         tries = 1
@@ -52,7 +56,7 @@ class Transport:
             try:
                 with self._network_errors(method):
                     async with await self._open(
-                        method, path, params, limits, data, content_type
+                        method, path, params, limits, data, content_type, check=check
                     ) as response:
                         return response.status, await _read(response)
             except ApiError as error:
@@ -121,9 +125,12 @@ class Transport:
         content_type: str = "application/json",
         *,
         stream: bool = False,
+        check: Callable[[], None] | None = None,
     ) -> aiohttp.ClientResponse:
         headers = [] if data is None else [("Content-Type", content_type)]
-        response = await self._send(method, path, params, limits, data, headers, stream=stream)
+        response = await self._send(
+            method, path, params, limits, data, headers, stream=stream, check=check
+        )
         if response.status < 300:
             return response
         async with response:
@@ -142,8 +149,11 @@ class Transport:
         headers: Headers,
         *,
         stream: bool = False,
+        check: Callable[[], None] | None = None,
     ) -> aiohttp.ClientResponse:
         async def send(credentials: Credentials) -> aiohttp.ClientResponse:
+            if check:
+                check()
             response = await self._session(stream).request(
                 method,
                 self._config.server + path,

@@ -128,6 +128,35 @@ def test_a_leader_that_cannot_renew_stops_before_another_starts(
     assert max(old_runs) < min(new_runs)
 
 
+def test_a_throttled_write_is_not_sent_again_once_another_leads(cluster, client, candidate, proxy):
+    child = ConfigMap.new("late", cluster.namespace)
+    path = f"/api/v1/namespaces/{cluster.namespace}/configmaps"
+    writes = {
+        "create": lambda own, thing: own.create(child),
+        "request": lambda own, thing: own.request("POST", path, child),
+        "event": lambda own, thing: own.event(thing, "Late", "too late"),
+    }
+    endings = {}
+
+    def reconcile(request, own):  # plain, so that it cannot be cancelled
+        try:
+            thing = own.get(Thing, request.name, request.namespace)
+            endings[request.name] = writes[request.name](own, thing)
+        except Exception as error:
+            endings[request.name] = type(error)
+
+    throttled = "POST .*/(configmaps|events)"
+    proxy.answer(throttled, 429, headers={"Retry-After": "3"})
+    candidate(reconcile, via=proxy.config).wait_running()
+    for name in writes:
+        client.create(Thing.new(name))
+    eventually(lambda: len(proxy.seen(throttled)) >= len(writes))
+    client.patch(LEASE.new("operator"), {"spec": {"holderIdentity": "another"}})
+
+    eventually(lambda: len(endings) == len(writes))
+    assert endings == dict.fromkeys(writes, ClientRevoked)
+
+
 def test_a_former_leader_leads_again_and_starts_from_the_whole_cache(
     cluster, client, candidate, proxy
 ):
