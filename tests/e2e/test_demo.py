@@ -5,6 +5,8 @@ import pytest
 from pilothouse.testing import eventually
 from tests.support.command import EXAMPLES, Server, closed_port
 
+pytestmark = pytest.mark.drill
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
@@ -19,7 +21,6 @@ def demo(tmp_path_factory):
         assert demo.stderr == ""
 
 
-@pytest.mark.drill
 def test_in_its_first_minute_only_the_broken_controllers_raise_findings(demo):
     """First in this file, so that the minute is the demo's first."""
 

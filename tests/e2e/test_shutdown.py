@@ -29,7 +29,7 @@ def setup(manager):
     ("number", "status"),
     [
         (signal.SIGINT, 0),
-        (signal.SIGTERM, 0),
+        pytest.param(signal.SIGTERM, 0, marks=pytest.mark.drill),
         (signal.SIGKILL, -signal.SIGKILL),
         pytest.param(signal.SIGHUP, 0, marks=pytest.mark.drill),
     ],

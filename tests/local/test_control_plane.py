@@ -44,6 +44,7 @@ def test_a_client_certificate_signs_in_as_its_user(control_plane, tmp_path):
     assert 'User "ada" cannot list' in kubectl(control_plane, *options, "get", "secrets").stderr
 
 
+@pytest.mark.drill
 def test_objects_address_and_credentials_survive_even_a_kill(tmp_path):
     folder = tmp_path / ("deep/" * 30)
     with ControlPlane(folder) as plane:
