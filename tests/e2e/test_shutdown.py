@@ -25,6 +25,14 @@ def setup(manager):
 """
 
 
+@pytest.fixture
+def hangups():
+    """Under nohup, a child would inherit that they are ignored."""
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
 @pytest.mark.parametrize(
     ("number", "status"),
     [
@@ -35,7 +43,7 @@ def setup(manager):
     ],
     ids=["ctrl-c", "sigterm", "kill-9", "closed-terminal"],
 )
-def test_nothing_is_left_running(tmp_path, number, status):
+def test_nothing_is_left_running(tmp_path, hangups, number, status):
     with run_widget_operator(tmp_path) as server:
         assert all(server.child(name) for name in SERVICES)
         assert server.stop(number) == status
