@@ -6,6 +6,7 @@ INSTALLED := $(VENV)/.installed
 PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
+DJANGO_TESTS := tests/core_app tests/controllers_app tests/webhooks_app tests/dashboard
 
 .DEFAULT_GOAL := help
 .PHONY: help install demo test test-postgres drills wheel-test bench bench-install lint format \
@@ -24,7 +25,7 @@ test: bytecode ## Run the tests, but for the slow ones
 
 test-postgres: bytecode ## Run the tests that use the database, on a private PostgreSQL
 	$(BIN)/python -m tests.support.postgres \
-		$(BIN)/pytest -m "not sqlite" tests/collection tests/api tests/pages $(ARGS)
+		$(BIN)/pytest -m "not sqlite" $(DJANGO_TESTS) $(ARGS)
 
 drills: bytecode ## Run the slow tests
 	$(BIN)/pytest -m drill --ignore=tests/packaging $(ARGS)
@@ -66,7 +67,7 @@ constraints: $(BIN)/pip ## Pin new dependencies; ARGS=--upgrade moves every pin
 
 # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the source again.
 bytecode: $(INSTALLED)
-	@$(BIN)/python -m compileall -q pilothouse dashboard controllers_app webhooks_app
+	@$(BIN)/python -m compileall -q pilothouse dashboard core_app controllers_app webhooks_app
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "Pilothouse needs Python 3.11 or newer." >&2; exit 1; }

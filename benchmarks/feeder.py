@@ -8,14 +8,14 @@ from django.conf import settings
 from django.db import connection, transaction
 
 from benchmarks.traffic import KINDS, Traffic, webhook_path
-from controllers_app.ingest import insert_reconciles
+from controllers_app.ingest.reconciles import insert_reconciles
 from controllers_app.models import Reconcile
 from controllers_app.rollups import RECONCILE_ROLLUPS
-from dashboard.bridge.broker import Broker
-from dashboard.bridge.buffer import Buffer
-from dashboard.bridge.shipper import Shipper
-from pilothouse.history.records import Record
-from pilothouse.history.snapshot import Snapshot
+from dashboard.collection.broker import Broker
+from dashboard.collection.buffer import Buffer
+from dashboard.collection.shipper import Shipper
+from pilothouse.reports.records import Record
+from pilothouse.reports.snapshot import Snapshot
 from tests.support import factories
 from webhooks_app.ingest import insert_admissions
 from webhooks_app.rollups import ADMISSION_ROLLUPS

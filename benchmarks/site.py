@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import psutil
 
-from dashboard.hosting.data_folder import DataFolder
 from dashboard.hosting.database import prepare_embedded
 from dashboard.hosting.environment import set_up_django
 from dashboard.hosting.worker import supervised_worker
+from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.redis import RedisServer
 
 if TYPE_CHECKING:  # it imports models, so Django has to be set up first

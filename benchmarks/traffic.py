@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from pilothouse.history.records import (
+from pilothouse.reports.records import (
     FAILURES,
     AdmissionRecord,
     Identity,

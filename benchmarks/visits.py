@@ -5,8 +5,8 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from benchmarks.feeder import Feeder
-from controllers_app import paging
 from controllers_app.models import Finding, Reconcile
+from core_app import paging
 
 
 class Visit(NamedTuple):

@@ -4,7 +4,6 @@ Callers check permissions. Each action writes its audit entry in its own transac
 repeating one changes nothing.
 """
 
-import re
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -13,22 +12,14 @@ from django.utils import timezone
 
 from controllers_app.models import AuditEntry, Controller, Operator, Pause, ReconcileRequest
 from controllers_app.models.actions import Scoped
+from core_app.validation import ActionError, check_expiry, clean_text
 from pilothouse.kube.kind import DNS_LABEL
 
 MAX_REASON_CHARS = 500
 MAX_NAME_CHARS = 253
 MAX_PAUSES = 1000  # in force on one operator
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # "For an hour", asked twice in a row, gives two expiries this close together.
 _SAME_EXPIRY = timedelta(minutes=1)
-
-
-class ActionError(ValueError):
-    """The action was refused, because of `field`. `str(error)` is for the user."""
-
-    def __init__(self, field: str, message: str) -> None:
-        super().__init__(message)
-        self.field = field
 
 
 @transaction.atomic
@@ -107,22 +98,6 @@ def expire_pauses() -> None:
             _lock(expired.controller)
             if overdue.filter(pk=expired.pk).update(ended_at=F("expires_at")):
                 _announce(AuditEntry.Action.EXPIRE, expired, expired.controller, AuditEntry.SYSTEM)
-
-
-def clean_text(field: str, text: str, limit: int, *, required: bool = False) -> str:
-    text = text.strip()
-    if required and not text:
-        raise ActionError(field, f"A {field} is required.")
-    if len(text) > limit:
-        raise ActionError(field, f"The {field} has {len(text)} characters; the limit is {limit}.")
-    if _UNSTORABLE.search(text):
-        raise ActionError(field, f"The {field} holds a NUL byte or invalid Unicode.")
-    return text
-
-
-def check_expiry(expires_at: datetime | None) -> None:
-    if expires_at and expires_at <= timezone.now():
-        raise ActionError("expires_at", "The expiry must be in the future.")
 
 
 def _clean_scope(controller: Controller, namespace: str, name: str) -> tuple[str, str]:

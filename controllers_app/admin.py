@@ -9,7 +9,7 @@ from django.db.models import Prefetch, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
-from controllers_app import actions, permissions
+from controllers_app import actions
 from controllers_app.models import (
     AuditEntry,
     Conflict,
@@ -19,9 +19,11 @@ from controllers_app.models import (
     Pause,
     Reconcile,
 )
-from controllers_app.pages.formats import counted
 from controllers_app.pages.forms import BulkPauseForm
-from controllers_app.pages.read_only import ReadOnlyAdmin, RecordAdmin
+from core_app import permissions
+from core_app.pages.formats import counted
+from core_app.pages.read_only import ReadOnlyAdmin, RecordAdmin
+from core_app.validation import ActionError
 
 
 def _resume(request: HttpRequest, pauses: Iterable[Pause]) -> None:
@@ -39,7 +41,7 @@ def _pause(
     for controller in controllers:
         try:
             made += actions.pause(controller, by=by, reason=reason, expires_at=expires_at)[1]
-        except actions.ActionError as error:
+        except ActionError as error:
             messages.error(request, str(error))
     messages.success(request, f"Pausing {counted(made, 'controller')}.")
 
@@ -76,7 +78,9 @@ class ControllerAdmin(ReadOnlyAdmin[Controller]):
             return None
         context = {"title": "Pause controllers", "form": form, "controllers": queryset}
         return TemplateResponse(
-            request, "admin/pause.html", self.admin_site.each_context(request) | context
+            request,
+            "controllers_app/admin_pause.html",
+            self.admin_site.each_context(request) | context,
         )
 
     @admin.action(description="Resume selected controllers", permissions=["resume"])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.contrib import admin
 from django.http import HttpRequest
 
-from controllers_app.pages.read_only import ReadOnlyAdmin
+from core_app.pages.read_only import ReadOnlyAdmin
 from dashboard.models import ApiToken
 
 admin.site.site_header = admin.site.site_title = "Pilothouse admin"

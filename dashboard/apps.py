@@ -5,7 +5,7 @@ from django.core.signals import request_started
 from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 
-from controllers_app.database import describe_indexes, read_in_index_order
+from core_app.database import describe_indexes, read_in_index_order
 from dashboard import garbage
 
 

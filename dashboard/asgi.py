@@ -6,7 +6,7 @@ import warnings
 from django.conf import settings
 from django.core.asgi import get_asgi_application
 
-from dashboard.body_limit import limit_bodies
+from dashboard.http.body_limit import limit_bodies
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
 

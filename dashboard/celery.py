@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
-from dashboard.connections import limit_waits
+from dashboard.database.connections import limit_waits
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
 # The checks would import every view into a process that serves none.
@@ -49,7 +49,7 @@ app.conf.update(
     # Otherwise Celery reconnects to the database for every task.
     CELERY_DB_REUSE_MAX=10_000,
 )
-app.autodiscover_tasks(["controllers_app", "webhooks_app", "dashboard"])
+app.autodiscover_tasks(["dashboard.collection"])
 
 
 @signals.worker_init.connect

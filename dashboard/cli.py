@@ -9,10 +9,10 @@ from django.core import management
 from django.db import DatabaseError
 
 from dashboard import garbage
-from dashboard.hosting.data_folder import DataFolder
 from dashboard.hosting.database import one_line, sqlite_file
 from dashboard.hosting.environment import has_outside_database, set_up_django
-from pilothouse.startup import StartupError
+from pilothouse.inputs.errors import StartupError
+from pilothouse.local.data_folder import DataFolder
 
 # These choose their own settings, or need none, so they are loaded before Django is set up.
 STANDALONE = {

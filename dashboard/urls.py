@@ -2,8 +2,8 @@
 
 from django.urls import include, path
 
-from dashboard.metrics import Metrics
-from dashboard.probes import healthz
+from dashboard.api.metrics import Metrics
+from dashboard.http.probes import healthz
 
 urlpatterns = [
     path("healthz", healthz, name="healthz"),

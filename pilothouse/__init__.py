@@ -6,8 +6,10 @@ This package and `pilothouse.testing` are the public interface. Their submodules
 from pilothouse.cache.reader import Cache
 from pilothouse.client.blocking import BlockingClient
 from pilothouse.client.client import Client
-from pilothouse.controller.reconcile import Request, Requeue, RetryError, TerminalError
-from pilothouse.controller.watch import (
+from pilothouse.handlers.admission import AdmissionRequest
+from pilothouse.handlers.reconcile import Request, Requeue, RetryError, TerminalError
+from pilothouse.handlers.refusals import Denied, FieldError, Invalid
+from pilothouse.handlers.watch import (
     Watch,
     annotations_changed,
     any_of,
@@ -30,9 +32,7 @@ from pilothouse.kube.errors import (
 )
 from pilothouse.kube.kind import Kind, Object, is_terminating
 from pilothouse.kube.ownership import set_controller_reference
-from pilothouse.manager import Manager
-from pilothouse.webhook.refusals import Denied, FieldError, Invalid
-from pilothouse.webhook.request import AdmissionRequest
+from pilothouse.registry.manager import Manager
 
 __all__ = [
     "AdmissionRequest",

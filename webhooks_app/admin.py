@@ -2,7 +2,7 @@
 
 from django.contrib import admin
 
-from controllers_app.pages.read_only import ReadOnlyAdmin, RecordAdmin
+from core_app.pages.read_only import ReadOnlyAdmin, RecordAdmin
 from webhooks_app.models import Admission, Webhook
 
 

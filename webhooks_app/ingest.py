@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from django.utils import timezone
 
-from controllers_app.batches import MAX_KEY_CHARS, json_column, record_columns
-from controllers_app.database import insert_rows
 from controllers_app.models import Operator
-from controllers_app.rollups import Sample
-from pilothouse.history.records import AdmissionRecord
-from pilothouse.history.snapshot import WebhookInfo
+from core_app.history.rollups import Sample
+from core_app.history.rows import MAX_KEY_CHARS, insert_rows, json_column, record_columns
+from pilothouse.reports.records import AdmissionRecord
+from pilothouse.reports.snapshot import WebhookInfo
 from webhooks_app.models import Admission, Webhook
 from webhooks_app.rollups import ADMISSION_ROLLUPS
 

@@ -5,13 +5,7 @@ from typing import Self
 from django.db import models
 
 from controllers_app.models import Operator
-from controllers_app.models.history import (
-    NEWEST_FIRST,
-    QuickJSONField,
-    Record,
-    Rollup,
-    history_index,
-)
+from core_app.history.tables import NEWEST_FIRST, Record, Rollup, history_index
 
 
 class WebhookQuerySet(models.QuerySet["Webhook"]):
@@ -56,8 +50,8 @@ class Admission(Record):
     code = models.IntegerField()
     message = models.TextField()
     paths_omitted = models.BigIntegerField()
-    paths = QuickJSONField()
-    warnings = QuickJSONField()
+    paths = models.JSONField()
+    warnings = models.JSONField()
 
     class Meta:
         ordering = NEWEST_FIRST

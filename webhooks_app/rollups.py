@@ -1,6 +1,6 @@
 """Counts and latency of admissions, by webhook path."""
 
-from controllers_app.rollups import Rollups
+from core_app.history.rollups import Rollups
 from webhooks_app.models import Admission, AdmissionRollup
 
 ADMISSION_ROLLUPS = Rollups(

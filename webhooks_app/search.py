@@ -2,8 +2,9 @@
 
 from django.db.models import Q
 
-from controllers_app.search import fields
-from controllers_app.search.language import Search
+from controllers_app.search import owners
+from core_app.search import fields
+from core_app.search.language import Search
 from webhooks_app.models import Admission, Webhook
 
 _ALLOWED = {"true": ["allowed", "patched"], "false": ["denied", "error"]}
@@ -30,7 +31,7 @@ ADMISSION_SEARCH = Search(
             lambda prefix: _ALLOWED,
             choices=["true", "false"],
         ),
-        fields.operator(Webhook, "webhook"),
+        owners.operator(Webhook, "webhook"),
         *fields.time_range("started_at"),
     ],
     holds=lambda word, logs: (

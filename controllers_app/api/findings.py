@@ -9,15 +9,16 @@ from django.utils.http import urlencode
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from controllers_app.api.fields import typed
-from controllers_app.api.listing import Resource
-from controllers_app.findings.runs import runs_query
 from controllers_app.models import Finding
 from controllers_app.models.findings import CODES, naming
-from controllers_app.permissions import READ_LOGS
-from controllers_app.search import fields
-from pilothouse.history.findings import FindingCode
-from pilothouse.history.snapshot import ObjectKey
+from controllers_app.search import owners
+from controllers_app.search.findings import runs_query
+from core_app.api.fields import typed
+from core_app.api.listing import Resource
+from core_app.permissions import READ_LOGS
+from core_app.search import fields
+from pilothouse.reports.findings import FindingCode
+from pilothouse.reports.snapshot import ObjectKey
 
 
 class FindingSerializer(serializers.ModelSerializer[Finding]):
@@ -74,7 +75,7 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
 
 
 def _match_controller(values: Sequence[str]) -> Q:
-    links = Finding.controllers.through.objects.filter(fields.CONTROLLER.match(values))
+    links = Finding.controllers.through.objects.filter(owners.CONTROLLER.match(values))
     return Q(pk__in=links.values("finding"))
 
 
@@ -96,10 +97,10 @@ class Findings(Resource[Finding]):
     queryset = Finding.objects.with_owners()
     serializer_class = FindingSerializer
     filters = (
-        fields.OWN_OPERATOR,
+        owners.OWN_OPERATOR,
         fields.choice("code", "The kind of finding", CODES),
         fields.choice("severity", "How much it matters", Finding.Severity.values),
-        fields.Field("controller", fields.CONTROLLER.help, _match_controller),
+        fields.Field("controller", owners.CONTROLLER.help, _match_controller),
         fields.any_case_of("webhook", "The webhook's path"),
         fields.any_case_of("kind", "The kind of its objects"),
         _NAMESPACE,

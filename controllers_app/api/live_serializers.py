@@ -4,15 +4,20 @@ from typing import Any
 
 from rest_framework import serializers
 
-from controllers_app import fleet
 from controllers_app.actions import MAX_NAME_CHARS, MAX_REASON_CHARS
-from controllers_app.api.fields import EpochField, typed
-from controllers_app.api.protocol import StrictSerializer
-from controllers_app.health import ManagerState
+from controllers_app.fleet.health import ManagerState
+from controllers_app.fleet.status import (
+    ControllerPauseState,
+    ControllerState,
+    ControllerStatus,
+    PauseState,
+)
 from controllers_app.models import Controller, Manager, Pause
-from pilothouse.history import snapshot as wire
-from pilothouse.history.findings import ClusterWebhooks
-from pilothouse.history.records import Outcome, TriggerType
+from core_app.api.fields import EpochField, typed
+from core_app.api.protocol import StrictSerializer
+from pilothouse.reports import snapshot as wire
+from pilothouse.reports.findings import ClusterWebhooks
+from pilothouse.reports.records import Outcome, TriggerType
 
 
 class _Key(serializers.Serializer[Any]):
@@ -109,10 +114,10 @@ class ControllerSerializer(serializers.Serializer[Controller]):
     workers = serializers.IntegerField(source="controller.workers")
     timeout = serializers.FloatField(source="controller.timeout", allow_null=True)
     period = serializers.FloatField(source="controller.period", allow_null=True)
-    state = typed(fleet.ControllerState)
+    state = typed(ControllerState)
     detail = serializers.CharField()
     stale = serializers.BooleanField(help_text="The manager is up, but its last report is old")
-    pause_state = typed(fleet.ControllerPauseState | None)
+    pause_state = typed(ControllerPauseState | None)
     queue_depth = serializers.IntegerField(source="report.queue_depth", default=0)
     running = RunningKeySerializer(many=True, source="report.running", default=list)
     waiting = WaitingKeySerializer(many=True, source="report.waiting", default=list)
@@ -122,7 +127,7 @@ class ControllerSerializer(serializers.Serializer[Controller]):
     failing_count = serializers.IntegerField(source="report.failing_count", default=0)
     counts = serializers.SerializerMethodField(help_text="Reconciles ever stored, by outcome")
 
-    def get_counts(self, status: fleet.ControllerStatus) -> dict[str, int]:
+    def get_counts(self, status: ControllerStatus) -> dict[str, int]:
         return dict(self.context["view"].totals[status.controller.pk].counts)
 
     def to_representation(self, instance: Controller) -> dict[str, Any]:
@@ -140,7 +145,7 @@ class PauseSerializer(serializers.Serializer[Pause]):
     by = serializers.CharField(source="pause.by")
     created_at = serializers.DateTimeField(source="pause.created_at")
     expires_at = serializers.DateTimeField(source="pause.expires_at", allow_null=True)
-    state = typed(fleet.PauseState)
+    state = typed(PauseState)
     detail = serializers.CharField()
     waiting_for = RunningKeySerializer(many=True)
     held_deletions = typed(list[wire.HeldDeletion])

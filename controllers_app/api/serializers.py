@@ -1,17 +1,15 @@
 """Conflicts, reconciles and audit entries, as they are stored."""
 
-from functools import cached_property
-from operator import attrgetter
 from typing import Any
 
 from rest_framework import serializers
 
-from controllers_app.api.fields import EpochField, iso_time, typed
-from controllers_app.api.listing import Row
 from controllers_app.models import AuditEntry, Conflict, Reconcile
-from controllers_app.times import from_epoch
-from pilothouse.history.records import Task, Trigger, Write
-from pilothouse.history.snapshot import Claimant
+from core_app.api.fields import EpochField, iso_time, typed
+from core_app.api.history import RecordSerializer
+from core_app.times import from_epoch
+from pilothouse.reports.records import Task, Trigger, Write
+from pilothouse.reports.snapshot import Claimant
 
 
 class ConflictSerializer(serializers.ModelSerializer[Conflict]):
@@ -28,25 +26,6 @@ class LogLineSerializer(serializers.Serializer[Any]):
     level = serializers.CharField()
     logger = serializers.CharField()
     message = serializers.CharField()
-
-
-class RecordSerializer(serializers.ModelSerializer[Row]):
-    """Copies what is stored as it is. DRF's work per field is most of the time of a long page."""
-
-    @cached_property
-    def _getters(self) -> "dict[str, attrgetter[Any]]":
-        return {name: attrgetter(str(field.source)) for name, field in self.fields.items()}
-
-    @cached_property
-    def _times(self) -> list[str]:
-        fields = self.fields.items()
-        return [name for name, field in fields if isinstance(field, serializers.DateTimeField)]
-
-    def to_representation(self, instance: Row) -> dict[str, Any]:
-        data = {name: get(instance) for name, get in self._getters.items()}
-        for name in self._times:
-            data[name] = data[name] and iso_time(data[name])
-        return data
 
 
 class ReconcileSerializer(RecordSerializer[Reconcile]):

@@ -9,40 +9,52 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from controllers_app import actions, permissions
+from controllers_app import actions
 from controllers_app.api import live_serializers as live
 from controllers_app.api import serializers
-from controllers_app.api.history import History
-from controllers_app.api.listing import Resource
+from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Conflict, Controller, Manager, Pause, Reconcile
-from controllers_app.rollups import RECONCILE_ROLLUPS, Stats
-from controllers_app.search import fields
+from controllers_app.rollups import RECONCILE_ROLLUPS
+from controllers_app.search import owners
 from controllers_app.search.reconciles import RECONCILE_SEARCH
+from core_app import permissions
+from core_app.api.history import History
+from core_app.api.listing import Resource, Row
+from core_app.history.rollups import Stats
+from core_app.search import fields
 
 _SCOPE = (
-    fields.CONTROLLER,
-    fields.operator(Controller, "controller"),
+    owners.CONTROLLER,
+    owners.operator(Controller, "controller"),
     fields.exact("namespace", "The namespace in its scope"),
     fields.exact("name", "The object in its scope"),
     fields.exact("by", "Who did it"),
 )
 
 
-class Managers(Resource[Manager]):
+class LiveResource(Resource[Row]):
+    # Its serializer adds what the managers say right now, read once for the request.
+
+    @cached_property
+    def fleet(self) -> Fleet:
+        return Fleet()
+
+
+class Managers(LiveResource[Manager]):
     """Each run of a manager process, newest first. Those that have ended stay for a while."""
 
     queryset = Manager.objects.select_related("operator", "feed")
     serializer_class = live.ManagerSerializer
-    filters = (fields.OWN_OPERATOR, fields.exact("identity", "The manager's identity"))
+    filters = (owners.OWN_OPERATOR, fields.exact("identity", "The manager's identity"))
 
 
-class Controllers(Resource[Controller]):
+class Controllers(LiveResource[Controller]):
     """Registered controllers, with what their manager last reported."""
 
     queryset = Controller.objects.select_related("operator")
     serializer_class = live.ControllerSerializer
     filters = (
-        fields.OWN_OPERATOR,
+        owners.OWN_OPERATOR,
         fields.any_case_of("name", "The controller's name"),
         fields.any_case_of("kind", "The kind that it reconciles"),
     )
@@ -68,7 +80,7 @@ class Controllers(Resource[Controller]):
         return Response({"created": created}, status=202)
 
 
-class Pauses(Resource[Pause]):
+class Pauses(LiveResource[Pause]):
     """The pauses in force, newest first. One that has ended can still be read by its id."""
 
     serializer_class = live.PauseSerializer
@@ -102,7 +114,7 @@ class Conflicts(Resource[Conflict]):
     queryset = Conflict.objects.select_related("operator")
     serializer_class = serializers.ConflictSerializer
     filters = (
-        fields.OWN_OPERATOR,
+        owners.OWN_OPERATOR,
         fields.exact("code", "The kind of conflict"),
         fields.choice("severity", "How much it matters", Conflict.Severity.values),
     )

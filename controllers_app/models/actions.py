@@ -8,7 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from controllers_app.models.registry import Controller
-from pilothouse.controller.pauses import PauseScope
+from pilothouse.reports.pauses import PauseScope
 
 
 class Scoped(models.Model):

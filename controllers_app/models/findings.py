@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from controllers_app.models.managers import Operator
 from controllers_app.models.registry import Controller
-from pilothouse.history.findings import FindingCode
-from pilothouse.history.snapshot import ObjectKey
+from pilothouse.reports.findings import FindingCode
+from pilothouse.reports.snapshot import ObjectKey
 
 CODES: tuple[FindingCode, ...] = get_args(FindingCode)
 STALE_AFTER = timedelta(seconds=20)

@@ -1,1 +1,1 @@
-"""HTML pages about controllers, and the parts that every page shares."""
+"""HTML pages about controllers."""

@@ -4,10 +4,10 @@ from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from controllers_app import paging
 from controllers_app.models import AuditEntry
-from controllers_app.pages.folding import PAGE_ROWS
-from controllers_app.pages.serving import view
+from core_app import paging
+from core_app.pages.folding import PAGE_ROWS
+from core_app.pages.serving import view
 
 _Action = AuditEntry.Action
 _TOPICS = {
@@ -26,4 +26,4 @@ def audit_log(request: HttpRequest) -> HttpResponse:
         rows = rows.filter(action__in=_TOPICS[topic])
     entries, cursor = paging.page(rows, request.GET.get("cursor", ""), PAGE_ROWS)
     context = {"entries": entries, "cursor": cursor, "topic": topic, "topics": list(_TOPICS)}
-    return render(request, "controllers/audit.html", context)
+    return render(request, "controllers_app/audit.html", context)

@@ -3,10 +3,10 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from controllers_app.fleet import Fleet
+from controllers_app.fleet.status import Fleet
 from controllers_app.models import Conflict
-from controllers_app.pages.problems import SEVERITIES
-from controllers_app.pages.serving import view
+from core_app.pages.problems import SEVERITIES
+from core_app.pages.serving import view
 
 
 @view("GET")
@@ -18,4 +18,4 @@ def conflict_list(request: HttpRequest) -> HttpResponse:
     fleet = Fleet()
     current = {status.manager.operator_id for status in fleet.managers if status.state == "live"}
     context = {"fleet": fleet, "conflicts": conflicts, "current": current}
-    return render(request, "controllers/conflicts.html", context)
+    return render(request, "controllers_app/conflicts.html", context)

@@ -9,22 +9,17 @@ from django.db.models import Min
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from controllers_app.fleet import ControllerStatus, Fleet
+from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Controller, Finding, Manager
-from controllers_app.pages import charts
-from controllers_app.pages.activity import (
-    SPARKLINE_POINTS,
-    activity,
-    chosen_period,
-    combined,
-    sparkline,
-)
-from controllers_app.pages.folding import RECONCILES
-from controllers_app.pages.serving import view
-from controllers_app.rollups import RECONCILE_ROLLUPS, Point, Stats
-from pilothouse.history.snapshot import WatchedKind, WatchStatus
+from controllers_app.pages.history import RECONCILES
+from controllers_app.rollups import RECONCILE_ROLLUPS
+from core_app.history.rollups import Point, Stats
+from core_app.pages import charts
+from core_app.pages.activity import SPARKLINE_POINTS, activity, chosen_period, combined, sparkline
+from core_app.pages.folding import RECENT_ROWS
+from core_app.pages.serving import view
+from pilothouse.reports.snapshot import WatchedKind, WatchStatus
 
-RECENT_ROWS = 12
 _WORST_FIRST = ("failing", "starting", "watching")
 
 
@@ -57,7 +52,7 @@ def controller_list(request: HttpRequest) -> HttpResponse:
         status = fleet.controller(controller)
         rows.append(ControllerRow(status, stats, sparkline(points), findings[controller.pk]))
     context = {"fleet": fleet, "period": period, "rows": rows}
-    return render(request, "controllers/list.html", context)
+    return render(request, "controllers_app/list.html", context)
 
 
 def _while_alive(points: list[Point], born: datetime | None, now: datetime) -> Stats:
@@ -93,7 +88,7 @@ def controller_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "page": RECONCILES.page(controller.reconciles.all(), size=RECENT_ROWS),
         "audit": controller.audit.all()[:RECENT_ROWS],
     }
-    return render(request, "controllers/detail.html", context)
+    return render(request, "controllers_app/detail.html", context)
 
 
 def _node(watched: WatchedKind, status: ControllerStatus) -> Node:

@@ -7,15 +7,16 @@ from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from controllers_app import paging
-from controllers_app.findings.runs import runs_query
-from controllers_app.fleet import Fleet
+from controllers_app.fleet.status import Fleet
 from controllers_app.models import Finding, Pause, Reconcile
-from controllers_app.pages.folding import PAGE_ROWS, RECONCILES, Folded
-from controllers_app.pages.serving import view
-from controllers_app.search.query import Query
+from controllers_app.pages.history import RECONCILES
+from controllers_app.search.findings import runs_query
 from controllers_app.search.reconciles import RECONCILE_SEARCH
-from controllers_app.search.scan import Scan
+from core_app import paging
+from core_app.pages.folding import PAGE_ROWS, Folded
+from core_app.pages.serving import view
+from core_app.search.query import Query
+from core_app.search.scan import Scan
 
 RUNS_SHOWN = 8
 OBJECTS_SHOWN = 100
@@ -70,7 +71,7 @@ def finding_list(request: HttpRequest) -> HttpResponse:
         "resolved": resolved,
         "cursor": cursor,
     }
-    return render(request, "findings/list.html", context)
+    return render(request, "controllers_app/findings/list.html", context)
 
 
 @view("GET")
@@ -86,7 +87,7 @@ def finding_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "runs_query": query,
         "page": _latest_runs(query) if query else None,
     }
-    return render(request, "findings/detail.html", context)
+    return render(request, "controllers_app/findings/detail.html", context)
 
 
 def _latest_runs(query: Query) -> Folded[Reconcile]:

@@ -1,20 +1,9 @@
 """What the pause dialog and the admin's bulk pause ask for. The actions do the checking."""
 
-from datetime import datetime
-
 from django import forms
-from django.utils import timezone
 
 from controllers_app.actions import MAX_REASON_CHARS
-from controllers_app.times import parse_duration
-
-
-class ExpiryField(forms.ChoiceField):
-    """A choice of durations, cleaned to the moment that one ends; None for the empty choice."""
-
-    def clean(self, value: object) -> datetime | None:
-        duration = super().clean(value)
-        return timezone.now() + parse_duration(duration) if duration else None
+from core_app.pages.forms import ExpiryField
 
 
 class BulkPauseForm(forms.Form):

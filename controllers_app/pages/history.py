@@ -6,22 +6,28 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from controllers_app import paging, permissions
 from controllers_app.models import Controller, Reconcile
-from controllers_app.pages import folding
-from controllers_app.pages.searching import FACET_WINDOW, HistoryPage
-from controllers_app.pages.serving import view
-from controllers_app.rollups import RECONCILE_ROLLUPS, Stats
+from controllers_app.pages.gaps import history_gaps
+from controllers_app.rollups import RECONCILE_ROLLUPS
 from controllers_app.search.reconciles import RECONCILE_SEARCH
+from core_app import paging, permissions
+from core_app.history.rollups import Stats
+from core_app.pages.folding import Folding
+from core_app.pages.searching import FACET_WINDOW, HistoryPage
+from core_app.pages.serving import view
+from pilothouse.reports.records import FAILURES
 
 NEIGHBOURS = 4  # runs shown on each side of one
 
-_PAGE = HistoryPage("history/reconciles.html", RECONCILE_SEARCH, folding.RECONCILES, "controller")
+RECONCILES = Folding("controller", ("error", "triggers", "writes"), FAILURES, ("logs", "traceback"))
+_PAGE = HistoryPage(
+    "controllers_app/history/reconciles.html", RECONCILE_SEARCH, RECONCILES, "controller"
+)
 
 
 @view("GET")
 def history(request: HttpRequest) -> HttpResponse:
-    return _PAGE.respond(request, _totals())
+    return _PAGE.respond(request, _totals(), history_gaps)
 
 
 def _totals() -> Iterator[tuple[str, Stats]]:
@@ -49,4 +55,4 @@ def reconcile_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "may_read_logs": request.user.has_perm(permissions.READ_LOGS),
         "logs": [((line["at"] - run.started_at.timestamp()) * 1000, line) for line in run.logs],
     }
-    return render(request, "history/reconcile.html", context)
+    return render(request, "controllers_app/history/reconcile.html", context)

@@ -4,12 +4,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
-from controllers_app import actions, permissions
-from controllers_app.fleet import Fleet
+from controllers_app import actions
+from controllers_app.fleet.status import Fleet
 from controllers_app.models import Controller, Pause
-from controllers_app.pages.formats import object_key
 from controllers_app.pages.forms import PauseForm
-from controllers_app.pages.serving import add_refusal, done, render_sheet, view
+from core_app import permissions
+from core_app.pages.formats import object_key
+from core_app.pages.serving import add_refusal, done, render_sheet, view
+from core_app.validation import ActionError
 
 
 @view("GET", "POST", needs=permissions.PAUSE)
@@ -21,13 +23,15 @@ def pause(request: HttpRequest, pk: int) -> HttpResponse:
         by = request.user.get_username()
         try:
             made, is_new = actions.pause(controller, by=by, **form.cleaned_data)
-        except actions.ActionError as error:
+        except ActionError as error:
             add_refusal(form, error)
         else:
             if is_new:
                 return _done(request, controller, f"Pausing {controller} for {made.scope}.")
             return _done(request, controller, f"{made.by} has already paused this.")
-    return render_sheet(request, "controllers/pause.html", {"controller": controller, "form": form})
+    return render_sheet(
+        request, "controllers_app/pause.html", {"controller": controller, "form": form}
+    )
 
 
 @view("POST", needs=permissions.RESUME)
@@ -48,7 +52,7 @@ def reconcile_now(request: HttpRequest, pk: int) -> HttpResponse:
     by = request.user.get_username()
     try:
         actions.reconcile_now(controller, by=by, namespace=namespace, name=name)
-    except actions.ActionError as error:
+    except ActionError as error:
         return _done(request, controller, f"Nothing was queued. {error}")
     message = f"Asked {controller} to reconcile {object_key(namespace, name or 'every object')}."
     if _is_paused(controller, namespace, name):

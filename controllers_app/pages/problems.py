@@ -2,30 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime, timedelta
-from typing import NamedTuple
 
-from django.db.models import Max, Sum
 from django.urls import reverse
-from django.utils import timezone
 
-from controllers_app.fleet import ControllerStatus, Fleet, ManagerStatus, PauseStatus
-from controllers_app.models import Conflict, Finding, Manager, SetAsideBatch
+from controllers_app.fleet.status import ControllerStatus, Fleet, ManagerStatus, PauseStatus
+from controllers_app.models import Conflict, Finding
 from controllers_app.pages.findings import title as finding_title
-from controllers_app.pages.formats import counted, exact, relative
+from core_app.pages.formats import counted, relative
+from core_app.pages.problems import Problem
 
-SEVERITIES = ("error", "warning", "info")
-GAPS_SHOWN_FOR = timedelta(days=1)
 _LAGGING = {"behind": ("warning", "Collection behind"), "blocked": ("error", "Manager blocked")}
-
-
-class Problem(NamedTuple):
-    severity: str  # one of SEVERITIES
-    title: str
-    detail: str
-    url: str = ""
-    operator: str = ""
-    since: datetime | None = None
 
 
 def staleness(fleet: Fleet) -> list[Problem]:
@@ -33,11 +19,11 @@ def staleness(fleet: Fleet) -> list[Problem]:
     problems = []
     for status in fleet.managers:
         manager = status.manager
-        operator, speaker = manager.operator.name, fleet.speaker(manager.operator_id)
-        if status.state == "silent" and not (speaker and speaker.leader):
+        operator, main = manager.operator.name, fleet.main_manager(manager.operator_id)
+        if status.state == "silent" and not (main and main.leader):
             detail = "It has died, or cannot reach the database."
             problem = Problem("error", "Manager silent", detail, since=manager.last_seen)
-        elif status is speaker and status.state in _LAGGING:
+        elif status is main and status.state in _LAGGING:
             problem = Problem(
                 *_LAGGING[status.state], status.detail, since=manager.feed.snapshot_at
             )
@@ -47,41 +33,18 @@ def staleness(fleet: Fleet) -> list[Problem]:
     return problems
 
 
-def history_gaps() -> list[Problem]:
-    """For the history pages, where a gap matters for longer than its finding is open."""
-    lately = timezone.now() - GAPS_SHOWN_FOR
-    gaps = [
-        Problem(
-            "warning",
-            f"{counted(manager.records_dropped, 'record')} dropped",
-            "The manager's buffer filled, or it stopped with records unsent. "
-            "History and counts have a gap from "
-            f"{exact(manager.first_dropped_at)} to {exact(manager.last_dropped_at)}.",
-            operator=manager.operator.name,
-        )
-        for manager in Manager.objects.filter(last_dropped_at__gt=lately).select_related("operator")
-    ]
-    aside = SetAsideBatch.objects.filter(at__gt=lately).aggregate(n=Sum("records"), at=Max("at"))
-    if aside["at"]:
-        detail = (
-            f"They could not be stored, last at {exact(aside['at'])}. The worker's log says why."
-        )
-        gaps.append(Problem("warning", f"{counted(aside['n'], 'record')} set aside", detail))
-    return gaps
-
-
 def of_managers(fleet: Fleet) -> Iterator[Problem]:
     if fleet.broker.state == "failing":
         yield Problem("error", "Broker unreachable", fleet.broker.detail)
     for status in fleet.managers:
-        manager, speaker = status.manager, fleet.speaker(status.manager.operator_id)
-        if status.state == "silent" and speaker and speaker.leader:
+        manager, main = status.manager, fleet.main_manager(status.manager.operator_id)
+        if status.state == "silent" and main and main.leader:
             detail = f"{manager.identity} has stopped reporting. Another manager is leading."
             since = manager.last_seen
             yield Problem(
                 "warning", "A replica is silent", detail, "", manager.operator.name, since
             )
-        elif status is speaker:
+        elif status is main:
             yield from _of_manager(status)
 
 
@@ -118,8 +81,8 @@ def of_controllers(statuses: Iterable[ControllerStatus]) -> Iterator[Problem]:
 
 
 def _is_cut_off(fleet: Fleet, operator_id: int) -> bool:
-    speaker = fleet.speaker(operator_id)
-    return bool(speaker and speaker.snapshot and speaker.snapshot["cluster"]["reachable"] is False)
+    main = fleet.main_manager(operator_id)
+    return bool(main and main.snapshot and main.snapshot["cluster"]["reachable"] is False)
 
 
 def of_findings(fleet: Fleet) -> Iterator[Problem]:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from controllers_app.models import AuditEntry, Reconcile
-from controllers_app.pages.formats import milliseconds, span
-from pilothouse.history.records import Trigger, Write
+from core_app.pages.formats import milliseconds, span
+from pilothouse.reports.records import Trigger, Write
 
 _SHORT = 40
 _CAUSES = {

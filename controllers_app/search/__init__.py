@@ -1,1 +1,1 @@
-"""The search language of the history page, which the API's filters are terms of too."""
+"""Searching reconciles, controllers and findings."""

@@ -6,8 +6,9 @@ import re
 from django.db.models import Q
 
 from controllers_app.models import Controller, Reconcile
-from controllers_app.search import fields
-from controllers_app.search.language import Search
+from controllers_app.search import owners
+from core_app.search import fields
+from core_app.search.language import Search
 
 
 def _holds(word: str, logs: bool) -> Q:
@@ -24,12 +25,12 @@ def _holds(word: str, logs: bool) -> Q:
 RECONCILE_SEARCH = Search(
     rows=lambda: Reconcile.objects.prefetch_related("controller__operator"),
     fields=[
-        fields.CONTROLLER,
+        owners.CONTROLLER,
         fields.choice("outcome", "How the run ended", Reconcile.Outcome.values),
         fields.indexed(Reconcile, "namespace", "The object's namespace"),
         fields.indexed(Reconcile, "name", "The object's whole name"),
         fields.kind(Reconcile),
-        fields.operator(Controller, "controller"),
+        owners.operator(Controller, "controller"),
         *fields.time_range("started_at"),
     ],
     holds=_holds,

@@ -11,9 +11,9 @@ from django.db import transaction
 
 from controllers_app.models import AuditEntry
 from dashboard.accounts.tokens import create_token, digest, new_secret, revoke_token
-from dashboard.environment import check_token
 from dashboard.models import ApiToken
-from pilothouse.startup import StartupError
+from dashboard.settings.environment import check_token
+from pilothouse.inputs.errors import StartupError
 
 ADMIN = "admin"
 TOKEN_FILE = "admin.token"

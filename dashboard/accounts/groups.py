@@ -4,7 +4,7 @@ from django.apps import apps
 from django.contrib.auth.management import create_permissions
 from django.contrib.auth.models import Group, Permission
 
-from controllers_app import permissions
+from core_app import permissions
 
 VIEWER = "viewer"
 OPERATOR = "operator"

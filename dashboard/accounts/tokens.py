@@ -10,9 +10,9 @@ from django.db import OperationalError, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from controllers_app.actions import ActionError, check_expiry, clean_text
-from controllers_app.database import impatient
 from controllers_app.models import AuditEntry
+from core_app.database import short_lock_wait
+from core_app.validation import ActionError, check_expiry, clean_text
 from dashboard.models import ApiToken
 
 MAX_NAME_CHARS = 100
@@ -71,7 +71,7 @@ def find_token(secret: str) -> ApiToken | None:
     now = timezone.now()
     if token and (not token.last_used_at or now - token.last_used_at > _LAST_USED_PRECISION):
         # A read must not wait, or fail, because someone else holds SQLite's write lock.
-        with suppress(OperationalError), impatient():
+        with suppress(OperationalError), short_lock_wait():
             ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
     return token
 

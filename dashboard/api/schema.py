@@ -8,10 +8,10 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 
-from controllers_app.api.export import CONTENT_TYPES
+from core_app.api.export import CONTENT_TYPES
 
 if TYPE_CHECKING:  # DRF imports this module while it defines the views
-    from controllers_app.api.listing import Resource
+    from core_app.api.listing import Resource
 
 _ERRORS = {
     400: "A parameter or field is unknown, or has a bad value",

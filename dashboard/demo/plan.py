@@ -4,12 +4,12 @@ import os
 from functools import partial
 from pathlib import Path
 
-from dashboard.hosting.data_folder import DataFolder
 from dashboard.hosting.plan import FREE_ADDRESS, Operator, Plan
-from pilothouse.address import Address
 from pilothouse.ansible.installed import missing
+from pilothouse.cli.loader import load_manager
+from pilothouse.inputs.address import Address
 from pilothouse.kube.documents import Document, read_documents
-from pilothouse.loader import load_manager
+from pilothouse.local.data_folder import DataFolder
 from pilothouse.runtime import Options
 
 # The wheel carries the examples inside this package; a checkout has them beside it.

@@ -12,9 +12,9 @@ from pathlib import Path
 from django.conf import settings
 from django.db import Error, connection
 
-from dashboard.hosting.conflict_report import summarize
-from dashboard.hosting.data_folder import DataFolder
-from pilothouse.history.snapshot import RegistryInfo
+from pilothouse.cli.conflict_report import summarize
+from pilothouse.local.data_folder import DataFolder
+from pilothouse.reports.snapshot import RegistryInfo
 
 logger = logging.getLogger("pilothouse")
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from pilothouse.address import Address
+from pilothouse.inputs.address import Address
 from pilothouse.kube.kind import DNS_LABEL
 
 

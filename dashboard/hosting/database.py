@@ -10,9 +10,9 @@ from pathlib import Path
 from django.core.management import call_command
 from django.db import Error, connection
 
-from dashboard.hosting.data_folder import DataFolder
+from pilothouse.inputs.errors import StartupError
+from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.files import locked
-from pilothouse.startup import StartupError
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ import secrets
 import django
 from django.core.exceptions import ImproperlyConfigured
 
-from dashboard.hosting.data_folder import DataFolder
-from pilothouse.startup import StartupError
+from pilothouse.inputs.errors import StartupError
+from pilothouse.local.data_folder import DataFolder
 
 
 def has_outside_database() -> bool:

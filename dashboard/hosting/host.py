@@ -11,16 +11,16 @@ from dashboard.hosting import banner
 from dashboard.hosting.database import OutsideDatabase, prepare_embedded
 from dashboard.hosting.environment import has_outside_database, has_outside_redis, set_up_django
 from dashboard.hosting.plan import Operator, Plan
-from dashboard.hosting.signals import Signals
 from dashboard.hosting.worker import supervised_worker
-from pilothouse.address import Address
+from pilothouse.cli.signals import Signals
 from pilothouse.client.blocking import connect
+from pilothouse.inputs.address import Address
+from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.local.files import write_private
 from pilothouse.local.programs import program
 from pilothouse.local.redis import RedisServer
 from pilothouse.runtime import ManagerStopped, ManagerThread
-from pilothouse.startup import StartupError
 from pilothouse.webhook.configurations import KINDS, configuration_name
 
 if TYPE_CHECKING:
@@ -143,7 +143,7 @@ class Host:
     def _start_operator(
         self, operator: Operator, plane: "ControlPlane | None", companion: Companion | None
     ) -> None:
-        from dashboard.bridge import Bridge
+        from dashboard.collection.bridge import Bridge
 
         cluster = operator.cluster or ClusterConfig.load(self._plan.folder.kubeconfig)
         if plane:

@@ -7,17 +7,17 @@ from functools import partial
 from pathlib import Path
 
 from dashboard.hosting import command
-from dashboard.hosting.conflict_report import count, describe_conflicts
-from dashboard.hosting.data_folder import DataFolder
 from dashboard.hosting.environment import has_outside_database, has_outside_redis
-from dashboard.hosting.operators import load_operators
 from pilothouse import Manager
-from pilothouse.address import Address
+from pilothouse.cli.conflict_report import count, describe_conflicts
+from pilothouse.cli.loader import is_watches_file
+from pilothouse.cli.operators import load_operators
+from pilothouse.inputs.address import Address
+from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import read_documents
-from pilothouse.loader import is_watches_file
+from pilothouse.local.data_folder import DataFolder
 from pilothouse.runtime import Options
-from pilothouse.startup import StartupError
 
 ROLES = ("web", "manager", "worker")
 WEBHOOK_ADDRESS = Address("127.0.0.1", 9443)

@@ -8,7 +8,7 @@ import time
 import uvicorn
 from django.conf import settings
 
-from pilothouse.startup import StartupError
+from pilothouse.inputs.errors import StartupError
 
 
 class WebServer:

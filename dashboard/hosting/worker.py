@@ -10,8 +10,8 @@ from contextlib import suppress
 import django
 
 from dashboard import garbage
-from dashboard.hosting.data_folder import DataFolder
-from dashboard.hosting.logs import configure_logging
+from pilothouse.cli.logs import configure_logging
+from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.process import Supervised, python_module
 
 

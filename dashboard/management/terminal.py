@@ -11,10 +11,10 @@ from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError
 from django.utils import timezone
 
-from controllers_app.actions import ActionError
 from controllers_app.models import Controller
-from controllers_app.search.fields import hint
-from controllers_app.times import parse_duration
+from core_app.search.fields import hint
+from core_app.times import parse_duration
+from core_app.validation import ActionError
 from dashboard.accounts.bootstrap import ADMIN
 from dashboard.accounts.groups import OPERATOR, VIEWER
 

@@ -1,1 +1,1 @@
-"""HTML pages that span the apps, sign-in, and the middleware that all pages rely on."""
+"""HTML pages that span the apps, and sign-in."""

@@ -11,12 +11,13 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from controllers_app.fleet import ControllerStatus, Fleet, PauseStatus
+from controllers_app.fleet.status import ControllerStatus, Fleet, PauseStatus
 from controllers_app.models import AuditEntry, Controller, Finding, Reconcile
 from controllers_app.models.findings import naming
-from controllers_app.pages.folding import MOST_FOLDED, PAGE_ROWS, RECONCILES
-from controllers_app.pages.serving import view
-from pilothouse.history.snapshot import FailingKey, ObjectKey, RunningKey, WaitingKey
+from controllers_app.pages.history import RECONCILES
+from core_app.pages.folding import MOST_FOLDED, PAGE_ROWS
+from core_app.pages.serving import view
+from pilothouse.reports.snapshot import FailingKey, ObjectKey, RunningKey, WaitingKey
 from webhooks_app.models import Admission
 from webhooks_app.pages.views import ADMISSIONS
 
@@ -81,7 +82,7 @@ def object_timeline(request: HttpRequest) -> HttpResponse:
         "standings": standings,
         "events": events[:PAGE_ROWS],
     }
-    return render(request, "overview/object.html", context)
+    return render(request, "dashboard/object.html", context)
 
 
 def _any_version(api_version: str) -> Q:

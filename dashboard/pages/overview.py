@@ -6,15 +6,15 @@ from typing import NamedTuple
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from controllers_app.fleet import ControllerStatus, Fleet, ManagerStatus
+from controllers_app.fleet.status import ControllerStatus, Fleet, ManagerStatus
 from controllers_app.models import Controller, Reconcile
 from controllers_app.pages import problems
-from controllers_app.pages.activity import activity, chosen_period, combined
-from controllers_app.pages.folding import RECONCILES
-from controllers_app.pages.formats import counted
-from controllers_app.pages.problems import Problem
-from controllers_app.pages.serving import view
+from controllers_app.pages.history import RECONCILES
 from controllers_app.rollups import RECONCILE_ROLLUPS
+from core_app.pages.activity import activity, chosen_period, combined
+from core_app.pages.formats import counted
+from core_app.pages.problems import SEVERITIES, Problem
+from core_app.pages.serving import view
 from webhooks_app.pages.cluster import Survey, flagged_entries, surveys
 from webhooks_app.pages.problems import crashing_handlers, unusable_certificates
 from webhooks_app.rollups import ADMISSION_ROLLUPS
@@ -43,7 +43,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         *problems.of_conflicts(),
         *problems.of_pauses(fleet.pauses),
     ]
-    found.sort(key=lambda problem: problems.SEVERITIES.index(problem.severity))
+    found.sort(key=lambda problem: SEVERITIES.index(problem.severity))
     reports = [status.report for status in statuses if status.report and not status.stale]
     inspecting = bool(clusters) and not any(map(_has_operator, fleet.managers))
     verdict = _verdict(fleet, _inspected(clusters) if inspecting else _working(statuses), found)
@@ -61,7 +61,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         "queued": sum(report["queue_depth"] for report in reports) if reports else None,
         "page": RECONCILES.page(Reconcile.objects.all(), size=LATEST_ROWS),
     }
-    return render(request, "overview/page.html", context)
+    return render(request, "dashboard/overview/page.html", context)
 
 
 def _has_operator(status: ManagerStatus) -> bool:

@@ -14,9 +14,9 @@ from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
-from controllers_app.pages.formats import counted
+from core_app.pages.formats import counted
+from dashboard.accounts import throttle
 from dashboard.accounts.login_links import LIFETIME, login_link_user, redeem_login_link
-from dashboard.pages import throttle
 
 
 class ThrottledForm(AuthenticationForm):
@@ -41,7 +41,7 @@ class ThrottledForm(AuthenticationForm):
 
 class SignIn(LoginView):
     form_class = ThrottledForm
-    template_name = "accounts/login.html"
+    template_name = "dashboard/accounts/login.html"
 
     def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
         response = super().form_invalid(form)
@@ -60,7 +60,9 @@ def login_link(request: HttpRequest, secret: str) -> HttpResponse:
         return redirect("overview")
     invited = login_link_user(secret)
     context = {"invited": invited, "lifetime": LIFETIME.total_seconds()}
-    return render(request, "accounts/login_link.html", context, status=200 if invited else 410)
+    return render(
+        request, "dashboard/accounts/login_link.html", context, status=200 if invited else 410
+    )
 
 
 def admin_login(request: HttpRequest) -> HttpResponse:

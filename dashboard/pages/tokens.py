@@ -6,9 +6,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 
-from controllers_app.actions import ActionError
-from controllers_app.pages.forms import ExpiryField
-from controllers_app.pages.serving import add_refusal, done, render_sheet, view
+from core_app.pages.forms import ExpiryField
+from core_app.pages.serving import add_refusal, done, render_sheet, view
+from core_app.validation import ActionError
 from dashboard.accounts import tokens
 from dashboard.models import ApiToken
 
@@ -29,7 +29,7 @@ class TokenForm(forms.Form):
 @view("GET")
 def token_list(request: HttpRequest) -> HttpResponse:
     own = tokens.usable_tokens().filter(user=request.user.pk)
-    return render(request, "accounts/tokens.html", {"tokens": own})
+    return render(request, "dashboard/accounts/tokens.html", {"tokens": own})
 
 
 @view("GET", "POST")
@@ -42,8 +42,8 @@ def create_token(request: HttpRequest) -> HttpResponse:
             add_refusal(form, error)
         else:
             context = {"token": token, "secret": secret, "site": request.build_absolute_uri("/")}
-            return render_sheet(request, "accounts/token_secret.html", context)
-    return render_sheet(request, "accounts/token_form.html", {"form": form})
+            return render_sheet(request, "dashboard/accounts/token_secret.html", context)
+    return render_sheet(request, "dashboard/accounts/token_form.html", {"form": form})
 
 
 @view("POST")

@@ -7,9 +7,10 @@ from django import template
 from django.db.models import Count
 from django.urls import reverse
 
-from controllers_app.fleet import Fleet
+from controllers_app.fleet.status import Fleet
 from controllers_app.models import Conflict, Controller, Finding, Operator
-from controllers_app.pages.problems import Problem, staleness
+from controllers_app.pages.problems import staleness
+from core_app.pages.problems import Problem
 from webhooks_app.models import Webhook
 
 register = template.Library()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pilothouse.ansible.options import AnsibleOptions
-from pilothouse.manager import Manager
+from pilothouse.registry.manager import Manager
 
 __all__ = ["AnsibleOptions", "watches"]
 

@@ -6,7 +6,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from pilothouse.controller.reconcile import Request
+from pilothouse.handlers.reconcile import Request
 
 
 @cache

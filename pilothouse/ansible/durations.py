@@ -2,7 +2,7 @@
 
 import re
 
-from pilothouse.durations import seconds
+from pilothouse.inputs.durations import seconds
 
 _UNITS = {
     "ns": 1e-9,

@@ -15,7 +15,7 @@ class Finalizer:
 
 
 @dataclass(frozen=True)
-class Entry:
+class WatchesEntry:
     line: int
     kind: Kind
     content: Playbook | Role

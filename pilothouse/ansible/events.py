@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pilothouse.ansible.job import Event, TaskEvent
-from pilothouse.history.records import clip
+from pilothouse.reports.text import clip
 
 _LONGEST_TEXT = 16_000
 _COUNTS = ("ok", "changed", "skipped", "failures", "dark")

@@ -5,8 +5,8 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from pilothouse.inputs.yaml_files import BadYaml, LinedMap, located
 from pilothouse.kube.kind import Object
-from pilothouse.yaml_input import BadYaml, LinedMap, located
 
 log = logging.getLogger("pilothouse.ansible")
 

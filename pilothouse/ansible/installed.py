@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pilothouse.ansible.locations import Locations
 from pilothouse.ansible.options import AnsibleOptions
-from pilothouse.startup import StartupError
-from pilothouse.yaml_input import BadYaml, read_yaml
+from pilothouse.inputs.errors import StartupError
+from pilothouse.inputs.yaml_files import BadYaml, read_yaml
 
 log = logging.getLogger("pilothouse.ansible")
 

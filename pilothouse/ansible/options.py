@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pilothouse.durations import seconds
+from pilothouse.inputs.durations import seconds
 
 VERBOSITIES = range(8)
 

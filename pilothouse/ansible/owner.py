@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from pilothouse.ansible.entry import Entry
+from pilothouse.ansible.entry import WatchesEntry
 from pilothouse.cache.change import Change
-from pilothouse.cache.store import Key
 from pilothouse.kube.discovery import Resource
-from pilothouse.kube.kind import Kind, Object, group_kind
+from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.kube.ownership import referenced_kind
 
 # An owner reference cannot leave its namespace, so these stand in for one.
@@ -17,7 +16,7 @@ PRIMARY_TYPE = "operator-sdk/primary-resource-type"
 class Owner:
     """The object that a run is for."""
 
-    def __init__(self, entry: Entry, obj: Object) -> None:
+    def __init__(self, entry: WatchesEntry, obj: Object) -> None:
         self.namespace: str = obj["metadata"].get("namespace", "")
         self._entry = entry
         self._name: str = obj["metadata"]["name"]

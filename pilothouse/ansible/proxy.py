@@ -16,12 +16,12 @@ import aiohttp
 from aiohttp import web
 
 from pilothouse.ansible import relay
-from pilothouse.ansible.calls import Call, identify
 from pilothouse.ansible.owner import Owner
 from pilothouse.ansible.writes import Writes, is_object_of
 from pilothouse.client import patches
 from pilothouse.client.session import JSON, Session
 from pilothouse.kube import codec
+from pilothouse.kube.calls import Call, identify
 from pilothouse.kube.errors import ApiError, ClientRevoked
 from pilothouse.kube.kind import Object
 from pilothouse.webhook.certificates import Certificates

@@ -11,7 +11,7 @@ from pathlib import Path
 from pilothouse.ansible import status
 from pilothouse.ansible.artifacts import artifacts_folder
 from pilothouse.ansible.durations import parse_duration
-from pilothouse.ansible.entry import Entry, Finalizer
+from pilothouse.ansible.entry import Finalizer, WatchesEntry
 from pilothouse.ansible.job import Job
 from pilothouse.ansible.locations import Locations, Playbook, Role
 from pilothouse.ansible.options import VERBOSITIES, whole_number
@@ -21,7 +21,7 @@ from pilothouse.ansible.proxy import Proxy
 from pilothouse.ansible.report import Report
 from pilothouse.ansible.variables import object_variables
 from pilothouse.client.client import Client
-from pilothouse.controller.reconcile import Request, Requeue
+from pilothouse.handlers.reconcile import Request, Requeue
 from pilothouse.kube.errors import ApiError, NoStatusSubresource, NotFound
 from pilothouse.kube.kind import Object, is_terminating
 
@@ -36,7 +36,7 @@ class PlaybookFailed(Exception):
 
 @dataclass(frozen=True)
 class AnsibleReconciler:
-    entry: Entry
+    entry: WatchesEntry
     locations: Locations
     verbosity: int
 

@@ -6,20 +6,20 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pilothouse.ansible.entry import Entry
+from pilothouse.ansible.entry import WatchesEntry
 from pilothouse.ansible.installed import check_installed
 from pilothouse.ansible.locations import Locations, Role
 from pilothouse.ansible.options import VERBOSITIES, AnsibleOptions, whole_number
 from pilothouse.ansible.reconciler import AnsibleReconciler
 from pilothouse.ansible.watches_file import read_watches
-from pilothouse.controller.watch import annotations_changed, any_of, generation_changed
-from pilothouse.history.records import clip
+from pilothouse.handlers.watch import annotations_changed, any_of, generation_changed
+from pilothouse.inputs.errors import StartupError
+from pilothouse.inputs.yaml_files import BadYaml
 from pilothouse.kube.kind import Kind
-from pilothouse.manager import Manager
+from pilothouse.registry.manager import Manager
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.registry.source import Source
-from pilothouse.startup import StartupError
-from pilothouse.yaml_input import BadYaml
+from pilothouse.reports.text import clip
 
 log = logging.getLogger("pilothouse.ansible")
 
@@ -69,7 +69,7 @@ def load_setup(path: Path, options: AnsibleOptions) -> Callable[[Manager], None]
     return setup
 
 
-def _source(path: Path, entry: Entry) -> Source:
+def _source(path: Path, entry: WatchesEntry) -> Source:
     """The entry in short: its own text runs over many lines, and its vars may be secret."""
     kind, content = entry.kind, entry.content
     runs = (

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pilothouse.ansible.job import Event, RecapEvent, TaskEvent
-from pilothouse.history.journal import Journal
-from pilothouse.history.records import MAX_TASKS, Task, clip
+from pilothouse.client.journal import Journal
 from pilothouse.kube.kind import Object
+from pilothouse.reports.records import MAX_TASKS, Task
+from pilothouse.reports.text import clip
 
 log = logging.getLogger("pilothouse.ansible")
 

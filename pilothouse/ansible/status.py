@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pilothouse.client import patches
 from pilothouse.client.session import Session
-from pilothouse.history.records import clip
 from pilothouse.kube.kind import Object
+from pilothouse.reports.text import clip
 
 _LONGEST_MESSAGE = 32_000  # a schema for the standard Condition allows 32,768
 

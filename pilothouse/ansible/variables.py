@@ -3,7 +3,7 @@
 import logging
 import re
 
-from pilothouse.ansible.entry import Entry
+from pilothouse.ansible.entry import WatchesEntry
 from pilothouse.ansible.snake_case import snake_case_keys
 from pilothouse.kube.kind import Object
 
@@ -13,7 +13,7 @@ log = logging.getLogger("pilothouse.ansible")
 _RESERVED = re.compile(r"_*ansible_", re.IGNORECASE)
 
 
-def object_variables(entry: Entry, obj: Object) -> Object:
+def object_variables(entry: WatchesEntry, obj: Object) -> Object:
     spec = obj["spec"] if isinstance(obj.get("spec"), dict) else {}
     variables = snake_case_keys(spec) if entry.snake_case_parameters else dict(spec)
     for name in list(filter(_RESERVED.match, variables)):

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pilothouse.ansible.durations import parse_duration
-from pilothouse.ansible.entry import Entry, Finalizer
+from pilothouse.ansible.entry import Finalizer, WatchesEntry
 from pilothouse.ansible.fields import Fields
 from pilothouse.ansible.locations import Locations, Playbook, Role
+from pilothouse.inputs.yaml_files import NOT_TEXT, BadYaml, LinedMap, parse_yaml, read_bytes
 from pilothouse.kube.kind import Kind
 from pilothouse.kube.selectors import Selector
-from pilothouse.yaml_input import NOT_TEXT, BadYaml, LinedMap, parse_yaml, read_bytes
 
 MAX_BYTES = 1024 * 1024
 MAX_ENTRIES = 1000
@@ -41,7 +41,7 @@ _NOTHING = Selector.parse("unset-variable,!unset-variable")
 _SHAPE = "a watches file is a list of entries, each starting like '- group: example.com'"
 
 
-def read_watches(path: Path, locations: Locations) -> list[Entry]:
+def read_watches(path: Path, locations: Locations) -> list[WatchesEntry]:
     """Raises `BadYaml`, and logs a warning for whatever it ignores."""
     mappings = list(_mappings(path))
     if not mappings:
@@ -91,13 +91,13 @@ def _substitute(match: re.Match[str]) -> str:
     return os.environ.get(name, f"${{{name}}}")
 
 
-def _entry(fields: Fields, locations: Locations) -> Entry:
+def _entry(fields: Fields, locations: Locations) -> WatchesEntry:
     kind = _kind(fields, "the entry")
     period = fields.parsed("reconcilePeriod", _period)
     if (content := _content(fields, locations)) is None:
         raise fields.error(f"the entry for {kind.kind} needs a role or a playbook")
     blacklist = fields.sections("blacklist", _KIND_KEYS)
-    return Entry(
+    return WatchesEntry(
         line=fields.line,
         kind=kind,
         content=content,

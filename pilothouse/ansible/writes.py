@@ -3,13 +3,12 @@
 import re
 from collections import OrderedDict
 
-from pilothouse.ansible.calls import Call
-from pilothouse.cache.store import Key
+from pilothouse.client.journal import identity
 from pilothouse.client.session import Session, Target
-from pilothouse.history.journal import identity
+from pilothouse.kube.calls import Call
 from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.errors import error_from
-from pilothouse.kube.kind import Kind, Object
+from pilothouse.kube.kind import Key, Kind, Object
 
 _REMEMBERED = 20
 

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Literal
 
-from pilothouse.cache.store import Entry
+from pilothouse.cache.store import CachedObject
 from pilothouse.kube import managed_fields
 from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.kind import Object
@@ -13,15 +13,15 @@ class Change:
     def __init__(
         self,
         event: Literal["created", "updated", "deleted"],
-        entry: Entry,
-        previous: Entry | None = None,
+        entry: CachedObject,
+        previous: CachedObject | None = None,
     ) -> None:
         self.event = event
         self.entry = entry  # for a deletion, the last state known
         self.previous = previous  # for an update
 
     @property
-    def entries(self) -> tuple[Entry, ...]:
+    def entries(self) -> tuple[CachedObject, ...]:
         return (self.previous, self.entry) if self.previous else (self.entry,)
 
     @cached_property
@@ -45,7 +45,7 @@ class Change:
         return self.entry.load()
 
 
-def changes_between(old: Entry | None, new: Entry | None) -> list[Change]:
+def changes_between(old: CachedObject | None, new: CachedObject | None) -> list[Change]:
     """A name that has passed to another object is a deletion and a creation, not an update."""
     if old and new and old.uid == new.uid:
         return [] if old.raw == new.raw else [Change("updated", new, old)]

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from itertools import count
 
 from pilothouse.cache.change import Change
-from pilothouse.cache.reflector import Fault, Reflector, WatchTimings, note_fault, retry_delay
-from pilothouse.cache.store import Entry, Key, Store
-from pilothouse.history.snapshot import WatchStatus
+from pilothouse.cache.reflector import Fault, Reflector, WatchTimings, note_fault
+from pilothouse.cache.store import CachedObject, Store
 from pilothouse.kube.api import Api
-from pilothouse.kube.kind import Kind
+from pilothouse.kube.kind import Key, Kind
+from pilothouse.kube.retries import retry_delay
 from pilothouse.kube.selectors import Selector
+from pilothouse.reports.snapshot import WatchStatus
 
 
 @dataclass(frozen=True)
@@ -90,11 +91,11 @@ class Informer:
             return reflector.store
         return None
 
-    def get(self, key: Key) -> Entry | None:
+    def get(self, key: Key) -> CachedObject | None:
         reflector = self.reflector(key[0])
         return reflector.store.get(key) if reflector else None
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[CachedObject]:
         for reflector in self.reflectors.values():
             yield from reflector.store.watched.values()
 

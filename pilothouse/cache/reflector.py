@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pilothouse.cache.change import Change, changes_between
-from pilothouse.cache.store import Entry, Store
-from pilothouse.durations import backoff
+from pilothouse.cache.store import CachedObject, Store
 from pilothouse.kube.api import Api
 from pilothouse.kube.errors import ApiError, ClusterUnreachable, error_from
 from pilothouse.kube.kind import Kind, Object
+from pilothouse.kube.retries import retry_delay
 from pilothouse.kube.selectors import Selector
-from pilothouse.tracebacks import summary
+from pilothouse.reports.text import summary
 
 log = logging.getLogger("pilothouse.cache")
 
@@ -27,17 +27,6 @@ class WatchTimings:
     silence: float = 70
     # A watch cannot tell when etcd was restored to an earlier version; a list can.
     relist_every: float = 3600
-
-
-def retry_delay(error: Exception, failures: int) -> float:
-    """Ask again soon for what a person can mend at any moment; spare a struggling server."""
-    struggling = (
-        isinstance(error, ApiError)
-        and type(error) is ApiError
-        and (error.code == 429 or error.code >= 500)
-    )
-    delay = backoff(failures, 0.1, 30 if struggling else 4) * random.uniform(1, 1.25)
-    return max(delay, getattr(error, "retry_after", None) or 0)
 
 
 @dataclass(frozen=True)
@@ -130,12 +119,12 @@ class Reflector:
         for entry in before.values():
             self._announce(entry, None)
 
-    async def _read_all(self, *, paged: bool) -> tuple[list[Entry], str]:
+    async def _read_all(self, *, paged: bool) -> tuple[list[CachedObject], str]:
         resource = await self._api.discovery.resolve(self._kind)
-        entries: list[Entry] = []
+        entries: list[CachedObject] = []
         pages = self._api.pages(resource, self.namespace, self._selector, paged=paged)
         async for items, version in pages:  # noqa: B007 - every page has the list's version
-            entries += map(Entry, items)
+            entries += map(CachedObject, items)
         return entries, version
 
     async def _watch(self) -> None:
@@ -171,12 +160,14 @@ class Reflector:
         if event["type"] == "BOOKMARK":
             self.store.advance(obj["metadata"]["resourceVersion"])
         elif event["type"] == "DELETED":
-            self.store.remove(entry := Entry(obj))
+            self.store.remove(entry := CachedObject(obj))
             self._announce(entry, None)
         else:
-            self._announce(self.store.put(entry := Entry(obj)), entry, obj)
+            self._announce(self.store.put(entry := CachedObject(obj)), entry, obj)
 
-    def _announce(self, old: Entry | None, new: Entry | None, parsed: Object | None = None) -> None:
+    def _announce(
+        self, old: CachedObject | None, new: CachedObject | None, parsed: Object | None = None
+    ) -> None:
         for change in changes_between(old, new):
             if parsed and change.entry is new:
                 change.new = parsed

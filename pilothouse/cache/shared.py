@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Iterator
 
 from pilothouse.cache.informer import Informer, Observer
-from pilothouse.cache.store import Entry, Key, Store
-from pilothouse.kube.kind import Kind, Object, group_kind
+from pilothouse.cache.store import CachedObject, Store
+from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.kube.selectors import Selector
 
 
@@ -33,7 +33,7 @@ class SharedCache:
     def of_kind(self, kind: Kind) -> list[Informer]:
         return self._by_kind.get(kind, [])
 
-    def lookup(self, kind: Kind, key: Key) -> tuple[bool, Entry | None]:
+    def lookup(self, kind: Kind, key: Key) -> tuple[bool, CachedObject | None]:
         """Whether the cache knows, and if so the object or None. A filtered miss is unknown."""
         for informer in self.of_kind(kind):
             store = informer.reliable_store(key[0])
@@ -49,7 +49,7 @@ class SharedCache:
         entry = None
         for informer, store in self._stores(kind, obj["metadata"].get("namespace", "")):
             if informer.kind == kind:
-                store.note_write(entry := entry or Entry(obj))
+                store.note_write(entry := entry or CachedObject(obj))
             else:
                 store.await_version(obj["metadata"].get("resourceVersion", ""))
 

@@ -2,15 +2,12 @@
 
 import time
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import orjson
 
 from pilothouse.kube import codec
-from pilothouse.kube.kind import Object, is_terminating
+from pilothouse.kube.kind import Key, Object, is_terminating
 from pilothouse.kube.selectors import Selector
-
-Key: TypeAlias = tuple[str, str]  # namespace ("" when cluster-scoped) and name
 
 # A deleted uid never returns, so it is remembered only for as long as a watch can lag.
 _REMEMBER_DELETES = 300
@@ -21,7 +18,7 @@ def version_number(resource_version: str | None) -> int:
     return int(resource_version) if resource_version and resource_version.isdecimal() else 0
 
 
-class Entry:
+class CachedObject:
     """An object kept as JSON: a fraction of a dict's size, and every reader gets its own copy."""
 
     __slots__ = ("key", "labels", "owners", "raw", "terminating", "uid", "version")
@@ -44,16 +41,16 @@ class Entry:
 class Store:
     def __init__(self, selector: Selector) -> None:
         self.version = ""  # how far the watch has come
-        self.watched: dict[Key, Entry] = {}
+        self.watched: dict[Key, CachedObject] = {}
         self._selector = selector
         self._by_owner: dict[str, set[Key]] = {}
-        self._written: dict[Key, Entry] = {}
+        self._written: dict[Key, CachedObject] = {}
         self._deleted: dict[str, float] = {}
         self._awaited = 0
 
     # What the watch delivers.
 
-    def put(self, entry: Entry) -> Entry | None:
+    def put(self, entry: CachedObject) -> CachedObject | None:
         old = self._drop(entry.key)
         self.watched[entry.key] = entry
         for uid in entry.owners:
@@ -61,7 +58,7 @@ class Store:
         self._seen(entry)
         return old
 
-    def remove(self, entry: Entry) -> Entry | None:
+    def remove(self, entry: CachedObject) -> CachedObject | None:
         self._seen(entry)
         self._deleted.pop(entry.uid, None)
         return self._drop(entry.key)
@@ -77,14 +74,16 @@ class Store:
         }
         self._deleted = {uid: at for uid, at in self._deleted.items() if at > horizon}
 
-    def pending_writes(self) -> list[Entry]:
+    def pending_writes(self) -> list[CachedObject]:
         return list(self._written.values())
 
     def forget_writes(self) -> None:
         self._written.clear()
         self._deleted.clear()
 
-    def replace(self, entries: list[Entry], version: str, earlier_writes: list[Entry]) -> None:
+    def replace(
+        self, entries: list[CachedObject], version: str, earlier_writes: list[CachedObject]
+    ) -> None:
         """Take a new list. It settles the writes made before it, even if versions went back."""
         for entry in earlier_writes:
             if self._written.get(entry.key) is entry:
@@ -97,13 +96,13 @@ class Store:
             self.put(entry)
         self.advance(version)
 
-    def _seen(self, entry: Entry) -> None:
+    def _seen(self, entry: CachedObject) -> None:
         self.version = entry.version
         written = self._written.get(entry.key)
         if written and version_number(written.version) <= version_number(entry.version):
             del self._written[entry.key]
 
-    def _drop(self, key: Key) -> Entry | None:
+    def _drop(self, key: Key) -> CachedObject | None:
         if old := self.watched.pop(key, None):
             for uid in set(old.owners):
                 self._by_owner[uid].discard(key)
@@ -113,7 +112,7 @@ class Store:
 
     # What we wrote.
 
-    def note_write(self, entry: Entry) -> None:
+    def note_write(self, entry: CachedObject) -> None:
         earlier = self._written.get(entry.key)
         if version_number(entry.version) > version_number(
             earlier.version if earlier else self.version
@@ -133,14 +132,16 @@ class Store:
 
     # Reading.
 
-    def get(self, key: Key) -> Entry | None:
+    def get(self, key: Key) -> CachedObject | None:
         written = self._written.get(key)
         if written and not self._selector.matches(written.labels or {}):
             return None
         entry = written or self.watched.get(key)
         return None if entry is None or entry.uid in self._deleted else entry
 
-    def select(self, namespace: str, selector: Selector, owner: str | None) -> Iterator[Entry]:
+    def select(
+        self, namespace: str, selector: Selector, owner: str | None
+    ) -> Iterator[CachedObject]:
         watched = self.watched.keys() if owner is None else self._by_owner.get(owner, set())
         keys = (k for k in watched | self._written.keys() if not namespace or k[0] == namespace)
         for key in sorted(keys):

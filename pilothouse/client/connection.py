@@ -8,12 +8,11 @@ from typing import TypeAlias
 
 from pilothouse.cache.change import Change
 from pilothouse.cache.shared import SharedCache
-from pilothouse.cache.store import Key
-from pilothouse.history.journal import Journal
+from pilothouse.client.journal import Journal
 from pilothouse.kube.api import Api
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.errors import ClientRevoked
-from pilothouse.kube.kind import Kind
+from pilothouse.kube.kind import Key, Kind
 
 AddWatch: TypeAlias = Callable[[Kind, Callable[[Change], Iterable[Key]]], None]
 

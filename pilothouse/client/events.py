@@ -4,13 +4,13 @@ import logging
 import time
 from functools import partial
 
+from pilothouse.client.journal import identity
 from pilothouse.client.patches import timestamp
 from pilothouse.client.session import MERGE_PATCH, Session
-from pilothouse.history.journal import identity
-from pilothouse.history.records import clip
 from pilothouse.kube.discovery import Resource
 from pilothouse.kube.errors import ApiError, NotFound, answered_status
 from pilothouse.kube.kind import Kind, Object, label
+from pilothouse.reports.text import clip
 
 log = logging.getLogger("pilothouse.events")
 

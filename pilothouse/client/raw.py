@@ -5,9 +5,9 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from pilothouse.client.session import JSON, MERGE_PATCH, Session
-from pilothouse.history.records import Identity
 from pilothouse.kube.errors import ApiError, answered_status
 from pilothouse.kube.kind import Kind
+from pilothouse.reports.records import Identity
 
 _RESOURCE_PATH = re.compile(
     r"/apis?/(?P<version>(?<=/api/)[^/]+|[^/]+/[^/]+)(?:/namespaces/(?P<namespace>[^/]+))?"

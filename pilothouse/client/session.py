@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from pilothouse.cache.store import Key, version_number
+from pilothouse.cache.store import version_number
 from pilothouse.client.connection import Caller, Connection, current_caller
-from pilothouse.history.journal import identity
+from pilothouse.client.journal import identity
 from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.discovery import Resource
 from pilothouse.kube.errors import (
@@ -15,7 +15,7 @@ from pilothouse.kube.errors import (
     UnknownKind,
     answered_status,
 )
-from pilothouse.kube.kind import Kind, Object, is_terminating, require_kind
+from pilothouse.kube.kind import Key, Kind, Object, is_terminating, require_kind
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from pilothouse.cache.change import Change
-from pilothouse.cache.store import Key
-from pilothouse.diagnosis.digests import steady_digest
-from pilothouse.history.journal import bounded_paths, identity
-from pilothouse.history.records import MAX_PATHS, Trigger, TriggerType, clip
-from pilothouse.kube.kind import Kind
+from pilothouse.client.journal import bounded_paths, identity
+from pilothouse.kube.digests import steady_digest
+from pilothouse.kube.kind import Key, Kind
+from pilothouse.reports.records import MAX_PATHS, Trigger, TriggerType
+from pilothouse.reports.text import clip
 
 
 @dataclass(slots=True)

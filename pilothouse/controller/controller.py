@@ -8,20 +8,19 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from pilothouse.cache.change import Change
-from pilothouse.cache.store import Key
 from pilothouse.client.connection import Caller, Connection
 from pilothouse.controller.causes import Cause, cause_of
 from pilothouse.controller.outcomes import Verdict
-from pilothouse.controller.pauses import PauseScope
 from pilothouse.controller.queue import Queue, Timer, Work
 from pilothouse.controller.run import Run
 from pilothouse.controller.sources import Sources
 from pilothouse.diagnosis.hot_loop import HotLoops
 from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.handlers import Handler
-from pilothouse.history.records import FAILURES, Outcome, ReconcileRecord, Sink
-from pilothouse.kube.kind import Kind
+from pilothouse.handlers.calls import Handler
+from pilothouse.kube.kind import Key, Kind
 from pilothouse.registry.registrations import ControllerRegistration
+from pilothouse.reports.pauses import PauseScope
+from pilothouse.reports.records import FAILURES, Outcome, ReconcileRecord, Sink
 
 log = logging.getLogger("pilothouse.controller")
 

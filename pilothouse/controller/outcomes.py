@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from pilothouse.cache.store import Key
-from pilothouse.controller.reconcile import Requeue, RetryError, TerminalError
-from pilothouse.durations import backoff, seconds
-from pilothouse.handlers import Result
-from pilothouse.history.records import Outcome, TriggerType
+from pilothouse.handlers.calls import Result
+from pilothouse.handlers.reconcile import Requeue, RetryError, TerminalError
+from pilothouse.inputs.durations import seconds
 from pilothouse.kube.errors import NotFound, OwnerTerminating, StaleObject
-from pilothouse.kube.kind import Kind, group_kind
+from pilothouse.kube.kind import Key, Kind, group_kind
+from pilothouse.kube.retries import backoff
+from pilothouse.reports.records import Outcome, TriggerType
 
 FIRST_BACKOFF = 0.005
 LONGEST_BACKOFF = 300

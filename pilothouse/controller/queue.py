@@ -9,9 +9,9 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pilothouse.cache.store import Key
 from pilothouse.controller.causes import Cause
-from pilothouse.history.records import MAX_TRIGGERS, TriggerType
+from pilothouse.kube.kind import Key
+from pilothouse.reports.records import MAX_TRIGGERS, TriggerType
 
 
 @dataclass(frozen=True, slots=True)

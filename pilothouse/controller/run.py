@@ -6,15 +6,16 @@ from collections.abc import Callable
 
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection, current_caller
+from pilothouse.client.journal import Journal, current_journal
 from pilothouse.controller.outcomes import Verdict, failure, judge
 from pilothouse.controller.queue import Timer, Work
-from pilothouse.controller.reconcile import Request
-from pilothouse.handlers import Call, Handler, Result
-from pilothouse.history.journal import Journal, current_journal
-from pilothouse.history.records import MAX_TRACEBACK_CHARS, Outcome, ReconcileRecord, clip
+from pilothouse.handlers.calls import Call, Handler, Result
+from pilothouse.handlers.reconcile import Request
+from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.registry.registrations import ControllerRegistration
-from pilothouse.tracebacks import summary, user_traceback
+from pilothouse.reports.records import MAX_TRACEBACK_CHARS, Outcome, ReconcileRecord
+from pilothouse.reports.text import clip, summary
 
 
 class Run:

@@ -8,16 +8,16 @@ from pilothouse.cache.change import Change
 from pilothouse.cache.informer import Informer, Subscriber
 from pilothouse.cache.reader import Cache
 from pilothouse.cache.shared import SharedCache
-from pilothouse.cache.store import Entry, Key
-from pilothouse.controller.reconcile import Request
-from pilothouse.controller.watch import Filter, Watch
-from pilothouse.handlers import handler_name
-from pilothouse.history.records import clip
-from pilothouse.kube.kind import Kind, group_kind
+from pilothouse.cache.store import CachedObject
+from pilothouse.handlers.reconcile import Request
+from pilothouse.handlers.signatures import handler_name
+from pilothouse.handlers.tracebacks import user_traceback
+from pilothouse.handlers.watch import Filter, Watch
+from pilothouse.kube.kind import Key, Kind, group_kind
 from pilothouse.kube.ownership import controller_reference, referenced_kind
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.registrations import ControllerRegistration
-from pilothouse.tracebacks import summary, user_traceback
+from pilothouse.reports.text import clip, summary
 
 log = logging.getLogger("pilothouse.controller")
 
@@ -116,7 +116,7 @@ class Sources:
             keys = (key for entry in change.entries for key in self._mapped(watch, entry))
             self._enqueue(dict.fromkeys(keys), watch.kind, change)
 
-    def _owner(self, entry: Entry) -> Key | None:
+    def _owner(self, entry: CachedObject) -> Key | None:
         reference = controller_reference(entry.load())
         if reference and referenced_kind(reference) == group_kind(self._registration.kind):
             return self.key(entry.key[0], reference["name"])
@@ -135,7 +135,7 @@ class Sources:
         self.filtered += not passes
         return bool(passes)
 
-    def _mapped(self, watch: Watch, entry: Entry) -> list[Key]:
+    def _mapped(self, watch: Watch, entry: CachedObject) -> list[Key]:
         try:
             requests = watch.to_requests(entry.load(), self._cache) or ()
             keys = [self._key_of(request) for request in requests]

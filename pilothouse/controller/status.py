@@ -3,10 +3,10 @@
 import heapq
 from itertools import chain, islice
 
-from pilothouse.cache.store import Key
 from pilothouse.controller.controller import Controller, wall_time
-from pilothouse.history.records import FAILURES, clip
-from pilothouse.history.snapshot import (
+from pilothouse.kube.kind import Key
+from pilothouse.reports.records import FAILURES
+from pilothouse.reports.snapshot import (
     MAX_KEYS,
     ControllerInfo,
     ControllerStatus,
@@ -16,6 +16,7 @@ from pilothouse.history.snapshot import (
     RunningKey,
     WaitingKey,
 )
+from pilothouse.reports.text import clip
 
 
 def idle_status(info: ControllerInfo) -> ControllerStatus:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from pilothouse.deployment.workloads import Workloads
+from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import Kind, Object
-from pilothouse.manager import Manager
-from pilothouse.startup import StartupError
+from pilothouse.registry.manager import Manager
 from pilothouse.webhook.configurations import configurations
 
 _ISSUER = Kind("cert-manager.io/v1", "Issuer")

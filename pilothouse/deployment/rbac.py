@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pilothouse.client.events import EVENT
 from pilothouse.kube.kind import Kind, Object, likely_plural
-from pilothouse.manager import Manager
+from pilothouse.registry.manager import Manager
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.webhook.configurations import KINDS
 

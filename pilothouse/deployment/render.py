@@ -9,9 +9,9 @@ import yaml
 from pilothouse.deployment.admission import admission
 from pilothouse.deployment.rbac import rbac
 from pilothouse.deployment.workloads import Workloads
+from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import DNS_LABEL
-from pilothouse.manager import Manager
-from pilothouse.startup import StartupError
+from pilothouse.registry.manager import Manager
 
 log = logging.getLogger("pilothouse.deployment")
 

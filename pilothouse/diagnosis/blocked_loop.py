@@ -10,19 +10,19 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from types import FrameType
 
-from pilothouse.diagnosis.finding import finding, span
 from pilothouse.diagnosis.positions import Position, position
 from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.handlers import HandlerTask
-from pilothouse.history.findings import Finding
+from pilothouse.diagnosis.wording import span
+from pilothouse.handlers.calls import HandlerTask
+from pilothouse.handlers.tracebacks import PACKAGE, is_ours
 from pilothouse.kube.kind import Kind
-from pilothouse.tracebacks import PACKAGE, is_ours
+from pilothouse.reports.findings import Finding, finding
 
 # A loop that is only busy, or starved of CPU, is not inside one call for this many samples.
 _SAMPLES = 3
 # These call users' functions on the loop. Elsewhere, a frame that is not ours is a library's.
 _CALLERS = {
-    PACKAGE + name for name in ("handlers.py", "controller/sources.py", "runtime/runnable.py")
+    PACKAGE + name for name in ("handlers/calls.py", "controller/sources.py", "runtime/runnable.py")
 }
 
 

@@ -6,17 +6,17 @@ from itertools import combinations
 
 from pilothouse.client.client import Client
 from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.diagnosis.webhook_entries import Entry, endpoint_of
-from pilothouse.history.findings import (
+from pilothouse.diagnosis.webhook_entries import WebhookEntry, endpoint_of
+from pilothouse.kube.errors import ApiError, Forbidden, NotFound
+from pilothouse.kube.kind import Kind
+from pilothouse.registry.repeats import group_by
+from pilothouse.reports.findings import (
     MAX_CLUSTER_WEBHOOKS,
     ClusterWebhook,
     ClusterWebhooks,
     WebhookFlag,
 )
-from pilothouse.history.records import clip
-from pilothouse.kube.errors import ApiError, Forbidden, NotFound
-from pilothouse.kube.kind import Kind
-from pilothouse.registry.repeats import group_by
+from pilothouse.reports.text import clip
 from pilothouse.webhook.configurations import KINDS
 from pilothouse.webhook.server import PROBE_PATH
 
@@ -34,9 +34,11 @@ class WebhookSurvey:
         self._thresholds = thresholds
         self._services: dict[tuple[str, str], tuple[float, WebhookFlag | None]] = {}
 
-    async def entries(self) -> list[Entry]:
+    async def entries(self) -> list[WebhookEntry]:
         found = [
-            Entry(webhook_type, owner["metadata"]["name"], spec, endpoint_of(spec["clientConfig"]))
+            WebhookEntry(
+                webhook_type, owner["metadata"]["name"], spec, endpoint_of(spec["clientConfig"])
+            )
             for webhook_type, kind in KINDS.items()
             for owner in await self._client.list(kind, live=True)
             for spec in owner.get("webhooks") or ()
@@ -44,7 +46,7 @@ class WebhookSurvey:
         return [entry for entry in found if entry.endpoint.path != PROBE_PATH]
 
     async def report(
-        self, entries: list[Entry], is_ours: Callable[[Entry], bool]
+        self, entries: list[WebhookEntry], is_ours: Callable[[WebhookEntry], bool]
     ) -> ClusterWebhooks:
         shown = entries[:MAX_CLUSTER_WEBHOOKS]
         flags: list[list[WebhookFlag]] = [[] for _ in shown]
@@ -98,14 +100,14 @@ def unlisted(error: ApiError) -> ClusterWebhooks:
     return {**UNKNOWN, "state": "failing", "detail": clip(str(error), 600)}
 
 
-def _called_twice(other: Entry) -> WebhookFlag:
+def _called_twice(other: WebhookEntry) -> WebhookFlag:
     message = (
         f"{other} calls the same endpoint for some of the same requests, which go there twice."
     )
     return {"code": "called-twice", "message": message}
 
 
-def _describe(entry: Entry, ours: bool, flags: list[WebhookFlag]) -> ClusterWebhook:
+def _describe(entry: WebhookEntry, ours: bool, flags: list[WebhookFlag]) -> ClusterWebhook:
     return {
         "type": entry.type,
         "configuration": entry.configuration,

@@ -19,10 +19,10 @@ from pilothouse.diagnosis.stuck_deletion import StuckDeletions
 from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.diagnosis.watch_failing import failing_watches
 from pilothouse.diagnosis.webhook_drift import WebhookDrift
-from pilothouse.history.findings import MAX_FINDINGS, MAX_OBJECTS_IN_ALL, Finding
 from pilothouse.kube.errors import ApiError, Forbidden, UnknownKind
 from pilothouse.kube.kind import Kind, likely_plural
 from pilothouse.registry.repeats import group_by
+from pilothouse.reports.findings import MAX_FINDINGS, MAX_OBJECTS_IN_ALL, Finding
 
 if TYPE_CHECKING:
     from pilothouse.runtime.runtime import Runtime

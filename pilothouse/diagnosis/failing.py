@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterator
 from functools import lru_cache
 
-from pilothouse.cache.store import Key
 from pilothouse.controller.controller import Controller, Streak, wall_time
-from pilothouse.diagnosis.finding import finding, named, span
 from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.history.findings import Finding
-from pilothouse.history.records import clip
+from pilothouse.diagnosis.wording import named, span
+from pilothouse.kube.kind import Key
+from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.text import clip
 
 # Losing a few races in a row is normal for a busy object.
 _STALE_ATTEMPTS = 10

@@ -8,15 +8,16 @@ from itertools import pairwise
 
 from pilothouse.cache.change import Change
 from pilothouse.cache.informer import Informer
-from pilothouse.cache.store import Key, version_number
-from pilothouse.diagnosis.digests import digest
-from pilothouse.diagnosis.finding import finding, listed, named
+from pilothouse.cache.store import version_number
+from pilothouse.client.journal import bounded_paths
 from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.history.findings import Finding
-from pilothouse.history.journal import bounded_paths
-from pilothouse.history.records import MAX_PATHS, clip
+from pilothouse.diagnosis.wording import listed, named
 from pilothouse.kube.diff import Path
-from pilothouse.kube.kind import Kind
+from pilothouse.kube.digests import digest
+from pilothouse.kube.kind import Key, Kind
+from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.records import MAX_PATHS
+from pilothouse.reports.text import clip
 
 UNKNOWN = "an unknown writer"
 

@@ -10,13 +10,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pilothouse.cache.store import Key
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work
-from pilothouse.diagnosis.finding import finding, listed, named
 from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.history.findings import Finding
-from pilothouse.kube.kind import Kind
+from pilothouse.diagnosis.wording import listed, named
+from pilothouse.kube.kind import Key, Kind
+from pilothouse.reports.findings import Finding, finding
 
 _IDLE = 5  # a chain whose next link has not come by then is over
 _REMEMBERED = 5000

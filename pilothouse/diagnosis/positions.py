@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
-from pilothouse.tracebacks import is_ours
+from pilothouse.handlers.tracebacks import is_ours
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 

@@ -5,12 +5,12 @@ import time
 import traceback
 from collections.abc import Iterator
 
-from pilothouse.cache.store import Key
 from pilothouse.controller.controller import Controller
-from pilothouse.diagnosis.finding import finding, named, span
 from pilothouse.diagnosis.positions import Position, position
 from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.history.findings import Finding
+from pilothouse.diagnosis.wording import named, span
+from pilothouse.kube.kind import Key
+from pilothouse.reports.findings import Finding, finding
 
 _ENOUGH_HISTORY = 3
 _WITHOUT_TIMEOUT = 1800  # a playbook's first run can honestly take many minutes

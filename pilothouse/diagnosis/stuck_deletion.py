@@ -7,15 +7,14 @@ from datetime import datetime
 
 from pilothouse.cache.change import Change
 from pilothouse.cache.informer import Informer
-from pilothouse.cache.store import Key
 from pilothouse.controller.controller import Controller
 from pilothouse.diagnosis.failing import error_shape
-from pilothouse.diagnosis.finding import finding, listed, named, span
 from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.history.findings import Finding
-from pilothouse.history.records import clip
+from pilothouse.diagnosis.wording import listed, named, span
 from pilothouse.kube import managed_fields
-from pilothouse.kube.kind import Kind, group_kind
+from pilothouse.kube.kind import Key, Kind, group_kind
+from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.text import clip
 
 
 @dataclass(frozen=True)

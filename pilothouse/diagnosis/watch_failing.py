@@ -8,11 +8,11 @@ import yaml
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.reflector import Fault
 from pilothouse.client.connection import Connection
-from pilothouse.diagnosis.finding import finding, listed
 from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.history.findings import Finding
+from pilothouse.diagnosis.wording import listed
 from pilothouse.kube.errors import ClusterUnreachable, Forbidden, UnknownKind
 from pilothouse.kube.kind import Kind, likely_plural
+from pilothouse.reports.findings import Finding, finding
 
 Failure = tuple[Informer, str, Fault]  # with the namespace
 

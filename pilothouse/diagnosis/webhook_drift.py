@@ -5,15 +5,15 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from pilothouse.diagnosis.finding import finding, listed, span
 from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.diagnosis.webhook_entries import Entry, endpoint_of
-from pilothouse.history.findings import Finding
+from pilothouse.diagnosis.webhook_entries import WebhookEntry, endpoint_of
+from pilothouse.diagnosis.wording import listed, span
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.kind import Kind
 from pilothouse.registry.webhooks import WebhookPath
-from pilothouse.runtime.webhooks import WebhookPort
+from pilothouse.reports.findings import Finding, finding
 from pilothouse.webhook.configurations import configuration_name
+from pilothouse.webhook.port import WebhookPort
 from pilothouse.webhook.routes import routes_of
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -39,12 +39,12 @@ class WebhookDrift:
         self._addresses = {route.address: served for served in paths for route in routes_of(served)}
         self._addresses |= {served.path: served for served in paths}
 
-    def ours(self, entries: list[Entry]) -> list[Entry]:
+    def ours(self, entries: list[WebhookEntry]) -> list[WebhookEntry]:
         """Those that point at this manager, and all that share a host and port with one."""
         servers = {entry.endpoint[:2] for entry in entries if self._points_here(entry)}
         return [entry for entry in entries if entry.endpoint[:2] in servers]
 
-    def _points_here(self, entry: Entry) -> bool:
+    def _points_here(self, entry: WebhookEntry) -> bool:
         endpoint, port, config = entry.endpoint, self._port, self._config
         is_named = entry.configuration == configuration_name(self._operator)
         if endpoint.service:
@@ -58,7 +58,7 @@ class WebhookDrift:
         same_host = endpoint.host == own.host or {endpoint.host, own.host} <= {*_LOOPBACK}
         return endpoint.port == own.port and (same_host or endpoint.path in self._addresses)
 
-    def compare(self, ours: list[Entry], plurals: Mapping[Kind, str]) -> Iterator[Finding]:
+    def compare(self, ours: list[WebhookEntry], plurals: Mapping[Kind, str]) -> Iterator[Finding]:
         for entry in ours:
             if entry.endpoint.path not in self._addresses:
                 yield self._not_served(entry)
@@ -74,7 +74,7 @@ class WebhookDrift:
             else:
                 yield _not_configured(served)
 
-    def _not_served(self, entry: Entry) -> Finding:
+    def _not_served(self, entry: WebhookEntry) -> Finding:
         paths = listed((served.path for served in self._paths if served.type == entry.type), 5)
         return _drift(
             "error",
@@ -85,10 +85,10 @@ class WebhookDrift:
             since=time.time(),
         )
 
-    def _wrong_bundles(self, ours: list[Entry]) -> Iterator[Finding]:
+    def _wrong_bundles(self, ours: list[WebhookEntry]) -> Iterator[Finding]:
         if self._port is None:
             return
-        groups: dict[tuple[str, str], list[Entry]] = {}
+        groups: dict[tuple[str, str], list[WebhookEntry]] = {}
         for entry in ours:
             bundle = base64.b64decode(entry.spec["clientConfig"].get("caBundle") or "")
             if problem := self._port.certificates.distrust(bundle, entry.endpoint.host):
@@ -149,7 +149,7 @@ def _not_configured(served: WebhookPath) -> Finding:
 
 
 def _missed_rules(
-    served: WebhookPath, callers: list[Entry], plurals: Mapping[Kind, str]
+    served: WebhookPath, callers: list[WebhookEntry], plurals: Mapping[Kind, str]
 ) -> Iterator[Finding]:
     missed = {
         f"{operation} {handler.kind}": None

@@ -5,9 +5,9 @@ from itertools import product
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from pilothouse.history.snapshot import WebhookType
 from pilothouse.kube.kind import Kind, Object
 from pilothouse.kube.selectors import Selector
+from pilothouse.reports.snapshot import WebhookType
 
 _FIELDS = ("apiGroups", "apiVersions", "operations")
 
@@ -35,7 +35,7 @@ def endpoint_of(client_config: Object) -> Endpoint:
 
 
 @dataclass(frozen=True)
-class Entry:
+class WebhookEntry:
     type: WebhookType
     configuration: str
     spec: Object
@@ -84,7 +84,7 @@ class Entry:
         }
         return any(_overlap(rule, wanted) for rule in self.rules)
 
-    def overlaps(self, other: "Entry") -> bool:
+    def overlaps(self, other: "WebhookEntry") -> bool:
         """Whether one request can match both. Differing conditions are taken to rule that out."""
         mine, theirs = self._conditions, other._conditions
         if not (mine <= theirs or theirs <= mine):

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from pilothouse.address import Address
+from pilothouse.inputs.address import Address
+from pilothouse.inputs.errors import StartupError
+from pilothouse.inputs.yaml_files import BadYaml, parse_yaml, read_yaml
 from pilothouse.kube.kind import Object
-from pilothouse.startup import StartupError
-from pilothouse.yaml_input import BadYaml, parse_yaml, read_yaml
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 

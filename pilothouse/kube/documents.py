@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from pilothouse.inputs.errors import StartupError
+from pilothouse.inputs.yaml_files import BadYaml, read_yaml
 from pilothouse.kube import codec
 from pilothouse.kube.kind import Kind, Object
-from pilothouse.startup import StartupError
-from pilothouse.yaml_input import BadYaml, read_yaml
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import aiohttp
 
-from pilothouse.history.snapshot import ClusterStatus
 from pilothouse.kube import codec
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.credentials import Credentials, CredentialSource
 from pilothouse.kube.errors import ApiError, ClusterUnreachable, error_from
 from pilothouse.kube.kind import Object
 from pilothouse.kube.proxy import proxy_for
+from pilothouse.reports.snapshot import ClusterStatus
 
 CONNECT_TIMEOUT = 10
 REQUEST_TIMEOUT = 65  # the API server gives up at 60, and says why

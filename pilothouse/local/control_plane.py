@@ -12,12 +12,12 @@ from pathlib import Path
 
 import yaml
 
+from pilothouse.inputs.errors import StartupError
 from pilothouse.local.authority import issue, new_authority
 from pilothouse.local.files import make_private_folder, read_or_create, write_private
 from pilothouse.local.process import Supervised
 from pilothouse.local.programs import program
 from pilothouse.local.service import Service
-from pilothouse.startup import StartupError
 from pilothouse.webhook.certificates import self_signed
 
 HOST = "127.0.0.1"

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from pilothouse.startup import StartupError
+from pilothouse.inputs.errors import StartupError
 
 logger = logging.getLogger(__name__)
 

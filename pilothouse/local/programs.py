@@ -9,9 +9,9 @@ from pathlib import Path
 
 import platformdirs
 
+from pilothouse.inputs.errors import StartupError
 from pilothouse.local.files import locked
 from pilothouse.local.process import Child, python_module
-from pilothouse.startup import StartupError
 
 
 @dataclass(frozen=True)

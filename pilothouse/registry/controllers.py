@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Literal
 
-from pilothouse.handlers import handler_name
-from pilothouse.history.snapshot import Conflict, ControllerInfo, WatchedKind
+from pilothouse.handlers.signatures import handler_name
 from pilothouse.kube.kind import Kind, group_kind
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.registry.repeats import group_by, group_equal
+from pilothouse.reports.snapshot import Conflict, ControllerInfo, WatchedKind
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pilothouse.client.client import Client
-from pilothouse.controller.reconcile import Reconciler
-from pilothouse.controller.watch import Filter, Watch
-from pilothouse.handlers import handler_name
-from pilothouse.history.snapshot import WebhookType
+from pilothouse.handlers.admission import Webhook
+from pilothouse.handlers.reconcile import Reconciler
+from pilothouse.handlers.signatures import handler_name
+from pilothouse.handlers.watch import Filter, Watch
 from pilothouse.kube.kind import Kind
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.source import Source
-from pilothouse.webhook.request import Webhook
+from pilothouse.reports.snapshot import WebhookType
 
 
 @dataclass(frozen=True)

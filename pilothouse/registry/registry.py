@@ -1,6 +1,5 @@
 """All of one manager's registrations."""
 
-from pilothouse.history.snapshot import Conflict, RegistryInfo
 from pilothouse.kube.kind import Kind
 from pilothouse.registry.controllers import PlannedController, plan_controllers
 from pilothouse.registry.registrations import (
@@ -10,6 +9,7 @@ from pilothouse.registry.registrations import (
 )
 from pilothouse.registry.runnables import plan_runnables
 from pilothouse.registry.webhooks import WebhookPath, plan_webhooks
+from pilothouse.reports.snapshot import Conflict, RegistryInfo
 
 _SEVERITIES = ("error", "warning", "info")
 

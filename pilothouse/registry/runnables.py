@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from pilothouse.handlers import handler_name
-from pilothouse.history.snapshot import Claimant, Conflict
+from pilothouse.handlers.signatures import handler_name
 from pilothouse.registry.registrations import RunnableRegistration
 from pilothouse.registry.repeats import group_by, group_equal
+from pilothouse.reports.snapshot import Claimant, Conflict
 
 
 def plan_runnables(

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Self
 
-from pilothouse.history.records import clip
-from pilothouse.history.snapshot import Claimant, SourceLine
-from pilothouse.tracebacks import is_ours
+from pilothouse.handlers.tracebacks import is_ours
+from pilothouse.reports.snapshot import Claimant, SourceLine
+from pilothouse.reports.text import clip
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from pilothouse.history.snapshot import Conflict, WebhookInfo, WebhookType
 from pilothouse.registry.registrations import WebhookRegistration, default_path
 from pilothouse.registry.repeats import group_by, group_equal
+from pilothouse.reports.snapshot import Conflict, WebhookInfo, WebhookType
 
 _NOUNS: dict[WebhookType, str] = {"mutating": "defaulter", "validating": "validator"}
 

@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 
 from pilothouse.client.client import Client
+from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.documents import Document
 from pilothouse.kube.errors import ApiError, ClusterUnreachable, UnknownKind
 from pilothouse.kube.kind import Kind, label
-from pilothouse.startup import StartupError
 
 _CRD = "CustomResourceDefinition"
 _ESTABLISH_TIMEOUT = 30

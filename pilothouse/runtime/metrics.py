@@ -9,7 +9,8 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from pilothouse.history.records import AdmissionRecord, Outcome, ReconcileRecord, Record
+from pilothouse.reports.metrics import RESULTS
+from pilothouse.reports.records import AdmissionRecord, ReconcileRecord, Record
 
 if TYPE_CHECKING:
     from pilothouse.runtime.runtime import Runtime
@@ -21,16 +22,6 @@ _RECONCILE_BUCKETS = (
 )
 # fmt: on
 _POWERS_OF_TEN = tuple(float(f"1e{power}") for power in range(-8, 4))
-
-RESULTS: dict[Outcome, str] = {
-    "success": "success",
-    "gone": "success",
-    "requeue": "requeue_after",
-    "stale": "requeue",
-    "terminal": "error",
-    "error": "error",
-    "timeout": "error",
-}
 
 
 class Metrics(Collector):

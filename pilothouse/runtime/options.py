@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pilothouse.address import Address
 from pilothouse.cache.reflector import WatchTimings
 from pilothouse.diagnosis.thresholds import Thresholds
+from pilothouse.inputs.address import Address
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import Document
 from pilothouse.runtime.election import LeaseTimings

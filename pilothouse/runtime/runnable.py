@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection
-from pilothouse.durations import backoff
-from pilothouse.history.records import clip
-from pilothouse.history.snapshot import RunnableStatus
+from pilothouse.handlers.tracebacks import user_traceback
+from pilothouse.kube.retries import backoff
 from pilothouse.registry.registrations import RunnableRegistration
-from pilothouse.tracebacks import summary, user_traceback
+from pilothouse.reports.snapshot import RunnableStatus
+from pilothouse.reports.text import clip, summary
 
 log = logging.getLogger("pilothouse.runnable")
 

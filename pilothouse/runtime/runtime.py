@@ -10,21 +10,21 @@ from typing import Any
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection
 from pilothouse.controller.controller import Controller
-from pilothouse.controller.pauses import PAUSES_TRUSTED_FOR, PauseScope
+from pilothouse.controller.logs import capture_logs
 from pilothouse.controller.status import idle_status, live_status, running_keys
 from pilothouse.diagnosis.diagnosis import Diagnosis
-from pilothouse.history.logs import capture_logs
-from pilothouse.history.records import Record, Sink
-from pilothouse.history.snapshot import RunningKey, Snapshot
 from pilothouse.kube.errors import ApiError
-from pilothouse.manager import Manager
+from pilothouse.registry.manager import Manager
+from pilothouse.reports.pauses import PAUSES_TRUSTED_FOR, PauseScope
+from pilothouse.reports.records import Record, Sink
+from pilothouse.reports.snapshot import RunningKey, Snapshot
 from pilothouse.runtime.election import Election
 from pilothouse.runtime.metrics import Metrics
 from pilothouse.runtime.options import Options
 from pilothouse.runtime.probes import ProbeServer
 from pilothouse.runtime.runnable import Runnable
 from pilothouse.runtime.setup import ClusterSetup
-from pilothouse.runtime.webhooks import WebhookPort
+from pilothouse.webhook.port import WebhookPort
 
 log = logging.getLogger("pilothouse")
 

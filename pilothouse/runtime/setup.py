@@ -4,16 +4,16 @@ import asyncio
 import logging
 from itertools import count
 
-from pilothouse.cache.reflector import retry_delay
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection
+from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.errors import ApiError, ClusterUnreachable
+from pilothouse.kube.retries import retry_delay
 from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.runtime.documents import apply_documents, split_foundations
 from pilothouse.runtime.options import Options
-from pilothouse.runtime.webhooks import WebhookPort
-from pilothouse.startup import StartupError
 from pilothouse.webhook.installer import Installer
+from pilothouse.webhook.port import WebhookPort
 
 log = logging.getLogger("pilothouse")
 

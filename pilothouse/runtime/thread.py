@@ -10,10 +10,10 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pilothouse.controller.pauses import PauseScope
-from pilothouse.history.records import Sink
-from pilothouse.history.snapshot import RunningKey, Snapshot
-from pilothouse.manager import Manager
+from pilothouse.registry.manager import Manager
+from pilothouse.reports.pauses import PauseScope
+from pilothouse.reports.records import Sink
+from pilothouse.reports.snapshot import RunningKey, Snapshot
 from pilothouse.runtime.options import Options
 
 if TYPE_CHECKING:

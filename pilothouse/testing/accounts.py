@@ -6,7 +6,7 @@ from functools import partial
 from pilothouse.client.blocking import BlockingClient
 from pilothouse.deployment.rbac import rbac
 from pilothouse.kube.kind import Kind, Object
-from pilothouse.manager import Manager
+from pilothouse.registry.manager import Manager
 from pilothouse.testing.waiting import eventually
 
 

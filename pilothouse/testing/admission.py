@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, cast
 
 from pilothouse.client.client import Client
-from pilothouse.handlers import Handler
+from pilothouse.handlers.admission import AdmissionRequest, Webhook
+from pilothouse.handlers.calls import Handler
 from pilothouse.kube.kind import Kind, Object
 from pilothouse.webhook.admission import Admitter
-from pilothouse.webhook.request import AdmissionRequest, Webhook
 from pilothouse.webhook.review import Decision
 
 

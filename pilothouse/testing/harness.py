@@ -10,17 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from pilothouse.address import Address
 from pilothouse.client.blocking import run_with, standalone
 from pilothouse.client.connection import Connection
 from pilothouse.client.patches import timestamp
-from pilothouse.history.records import AdmissionRecord, ReconcileRecord, Record
-from pilothouse.history.snapshot import Conflict
+from pilothouse.inputs.address import Address
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import read_documents
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Kind, Object
-from pilothouse.manager import Manager
+from pilothouse.registry.manager import Manager
+from pilothouse.reports.records import AdmissionRecord, ReconcileRecord, Record
+from pilothouse.reports.snapshot import Conflict
 from pilothouse.runtime import ManagerStopped, ManagerThread, Options
 from pilothouse.runtime.documents import split_foundations, wait_until_served
 from pilothouse.testing.accounts import Accounts

@@ -3,9 +3,8 @@
 import time
 from typing import TYPE_CHECKING
 
-from pilothouse.cache.store import Key
 from pilothouse.client.blocking import BlockingClient
-from pilothouse.kube.kind import Kind
+from pilothouse.kube.kind import Key, Kind
 from pilothouse.runtime import ManagerThread
 
 if TYPE_CHECKING:

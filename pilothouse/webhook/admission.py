@@ -9,13 +9,14 @@ from typing import Any
 import orjson
 
 from pilothouse.client.client import Client
-from pilothouse.handlers import Call, Handler, Result
+from pilothouse.handlers.admission import AdmissionRequest
+from pilothouse.handlers.calls import Call, Handler, Result
+from pilothouse.handlers.refusals import Invalid
+from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.kube.diff import json_patch
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Kind
-from pilothouse.tracebacks import summary, user_traceback
-from pilothouse.webhook.refusals import Invalid
-from pilothouse.webhook.request import AdmissionRequest
+from pilothouse.reports.text import summary
 from pilothouse.webhook.review import Decision
 
 log = logging.getLogger("pilothouse.webhook")

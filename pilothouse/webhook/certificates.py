@@ -15,8 +15,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from pilothouse.history.snapshot import CertificateStatus
-from pilothouse.startup import StartupError
+from pilothouse.inputs.errors import StartupError
+from pilothouse.reports.snapshot import CertificateStatus
 
 log = logging.getLogger("pilothouse.webhook")
 

@@ -4,10 +4,10 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from pilothouse.history.snapshot import WebhookType
 from pilothouse.kube.kind import Kind, Object, likely_plural
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.webhooks import WebhookPath
+from pilothouse.reports.snapshot import WebhookType
 from pilothouse.webhook.routes import Route, routes_of
 
 KINDS: dict[WebhookType, Kind] = {

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from pilothouse.client.client import Client
-from pilothouse.history.snapshot import WebhookType
 from pilothouse.kube.api import Api
 from pilothouse.kube.errors import ApiError, UnknownKind
 from pilothouse.kube.kind import Kind, Object
 from pilothouse.registry.webhooks import WebhookPath
+from pilothouse.reports.snapshot import WebhookType
 from pilothouse.webhook.configurations import KINDS, configuration_name, configurations
 from pilothouse.webhook.server import PROBE_ANSWER, PROBE_PATH
 

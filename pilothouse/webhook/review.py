@@ -7,9 +7,9 @@ from typing import Any
 
 import orjson
 
+from pilothouse.handlers.admission import OPERATIONS, AdmissionRequest
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Kind, Object
-from pilothouse.webhook.request import OPERATIONS, AdmissionRequest
 
 MAX_BYTES = 7 * 1024 * 1024  # an object and its old version at their largest, as controller-runtime
 MAX_DEPTH = 250

@@ -10,16 +10,17 @@ from collections.abc import Sequence
 from aiohttp import web
 
 from pilothouse.client.client import Client
-from pilothouse.handlers import Handler
-from pilothouse.history.journal import bounded_paths
-from pilothouse.history.records import AdmissionRecord, Sink, clip
+from pilothouse.client.journal import bounded_paths
+from pilothouse.handlers.admission import AdmissionRequest
+from pilothouse.handlers.calls import Handler
 from pilothouse.kube.diff import changed_paths
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Kind
 from pilothouse.registry.registrations import WebhookRegistration
 from pilothouse.registry.webhooks import WebhookPath
+from pilothouse.reports.records import AdmissionRecord, Sink
+from pilothouse.reports.text import clip
 from pilothouse.webhook.admission import Admitter
-from pilothouse.webhook.request import AdmissionRequest
 from pilothouse.webhook.review import MAX_BYTES, Decision, Review, bad_request
 from pilothouse.webhook.routes import routes_of
 

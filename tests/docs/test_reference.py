@@ -10,7 +10,7 @@ import pytest
 import pilothouse
 import pilothouse.testing
 from pilothouse import AdmissionRequest, BlockingClient, Client, FieldError, Manager
-from pilothouse.history.records import Outcome
+from pilothouse.reports.records import Outcome
 from pilothouse.testing import Admission, Cluster
 from tests.support.docs import HEADING, PAGES, ROOT, name_of, prose
 

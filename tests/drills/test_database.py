@@ -9,7 +9,7 @@ import psycopg
 import pytest
 import requests
 
-from pilothouse.history.records import MAX_MESSAGE_CHARS
+from pilothouse.reports.text import MAX_MESSAGE_CHARS
 from tests.drills.installations import frozen
 from tests.drills.tallied import AWKWARD_TEXTS
 from tests.drills.waiting import until

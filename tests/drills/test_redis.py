@@ -6,8 +6,8 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from dashboard.bridge.buffer import MAX_BYTES
 from dashboard.celery import QUEUE
+from dashboard.collection.buffer import MAX_BYTES
 from tests.drills.installations import frozen
 from tests.drills.tallied import BULKY_LINES
 from tests.drills.waiting import until

@@ -2,8 +2,8 @@ import pwd
 
 import pytest
 
-from dashboard.hosting.data_folder import DataFolder
-from pilothouse.startup import StartupError
+from pilothouse.inputs.errors import StartupError
+from pilothouse.local.data_folder import DataFolder
 
 
 def test_each_cluster_has_its_own_and_no_password_is_in_its_name():

@@ -33,11 +33,11 @@ def environment(request, tmp_path_factory):
     return folder / "venv"
 
 
-def test_only_the_four_packages_land_in_site_packages(environment):
+def test_only_the_five_packages_land_in_site_packages(environment):
     (site_packages,) = environment.glob("lib/*/site-packages")
     (installed,) = distributions(name="pilothouse", path=[str(site_packages)])
     top = {file.parts[0] for file in installed.files} - {".."}  # that one leads to the command
-    packages = {"pilothouse", "controllers_app", "webhooks_app", "dashboard"}
+    packages = {"pilothouse", "core_app", "controllers_app", "webhooks_app", "dashboard"}
     assert top == packages | {f"pilothouse-{installed.version}.dist-info"}
     assert (site_packages / "pilothouse/py.typed").exists()
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pilothouse import Kind
 
-CRD = Path(__file__).parents[1] / "ansible" / "crd.yaml"
+CRD = Path(__file__).parents[1] / "pilothouse/ansible/crd.yaml"
 Probe = Kind("ansible-tests.example.com/v1", "Probe")
 ConfigMap = Kind("v1", "ConfigMap")
 ANNOTATIONS = "ansible.sdk.operatorframework.io"

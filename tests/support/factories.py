@@ -14,13 +14,12 @@ from django.contrib.auth.models import Group, User
 from django.db.models import F
 from django.utils import timezone
 
-from controllers_app import presence
-from controllers_app.batches import encode
+from controllers_app.fleet import presence
 from controllers_app.models import Controller, Feed, Finding, Manager, Operator
-from controllers_app.tasks import store_reconciles
-from dashboard.snapshots import save_snapshot
+from dashboard.collection.batches import encode
+from dashboard.collection.snapshots import save_snapshot
+from dashboard.collection.tasks import store_admissions, store_reconciles
 from pilothouse.controller.status import idle_status
-from webhooks_app.tasks import store_admissions
 
 WIDGET = {"api_version": "example.com/v1", "kind": "Widget"}
 OBJECT = {**WIDGET, "namespace": "default", "name": "one"}

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import psycopg
 
+from pilothouse.inputs.errors import StartupError
 from pilothouse.local.process import Supervised
 from pilothouse.local.service import Service
-from pilothouse.startup import StartupError
 from tests.support.command import closed_port
 
 

@@ -4,8 +4,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from dashboard import environment
 from dashboard.settings import *  # noqa: F403
+from dashboard.settings import environment
 
 _folder = tempfile.TemporaryDirectory(prefix="pilothouse-tests-")
 DATA_DIR = Path(_folder.name)

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import replace
 
 from pilothouse import Kind, Manager
-from pilothouse.address import Address
+from pilothouse.inputs.address import Address
 from pilothouse.runtime import Options
 from pilothouse.testing import eventually
 

@@ -2,9 +2,9 @@
 
 from rest_framework import serializers
 
-from controllers_app.api.fields import typed
-from controllers_app.api.serializers import RecordSerializer
-from pilothouse.history.snapshot import HandlerInfo
+from core_app.api.fields import typed
+from core_app.api.history import RecordSerializer
+from pilothouse.reports.snapshot import HandlerInfo
 from webhooks_app.models import Admission, Webhook
 
 

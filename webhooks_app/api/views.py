@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from functools import cached_property
 
-from controllers_app.api.history import History
-from controllers_app.api.listing import Resource
-from controllers_app.rollups import Stats
-from controllers_app.search import fields
+from controllers_app.search import owners
+from core_app.api.history import History
+from core_app.api.listing import Resource
+from core_app.history.rollups import Stats
+from core_app.search import fields
 from webhooks_app.api.serializers import AdmissionSerializer, WebhookSerializer
 from webhooks_app.models import Admission, Webhook
 from webhooks_app.rollups import ADMISSION_ROLLUPS
@@ -19,7 +20,7 @@ class Webhooks(Resource[Webhook]):
     queryset = Webhook.objects.listed()
     serializer_class = WebhookSerializer
     filters = (
-        fields.OWN_OPERATOR,
+        owners.OWN_OPERATOR,
         fields.any_case_of("path", "The webhook's path"),
         fields.choice("type", "What its handlers may do", Webhook.Type.values),
     )

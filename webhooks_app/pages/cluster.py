@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from django.urls import reverse
 
-from controllers_app.fleet import Fleet
-from controllers_app.pages.formats import counted
-from controllers_app.pages.problems import Problem
-from pilothouse.history.findings import ClusterWebhook, ClusterWebhooks
+from controllers_app.fleet.status import Fleet
+from core_app.pages.formats import counted
+from core_app.pages.problems import Problem
+from pilothouse.reports.findings import ClusterWebhook, ClusterWebhooks
 
 _MOST_TELLING_FIRST = ("listed", "forbidden", "failing", "unknown")
 _FLAGS = {
@@ -70,7 +70,7 @@ def surveys(fleet: Fleet) -> list[Survey]:
             status.snapshot["cluster_webhooks"],
         )
         for status in fleet.managers
-        if status.snapshot and status is fleet.speaker(status.manager.operator_id)
+        if status.snapshot and status is fleet.main_manager(status.manager.operator_id)
     ]
     found.sort(key=lambda one: (_MOST_TELLING_FIRST.index(one.report["state"]), one.stale))
     by_cluster: dict[object, Survey] = {}

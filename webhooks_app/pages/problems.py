@@ -5,11 +5,11 @@ from datetime import timedelta
 
 from django.urls import reverse
 
-from controllers_app.fleet import Fleet
-from controllers_app.pages.formats import counted, span
-from controllers_app.pages.links import search_link
-from controllers_app.pages.problems import Problem
-from controllers_app.search.query import Query
+from controllers_app.fleet.status import Fleet
+from core_app.pages.formats import counted, span
+from core_app.pages.links import search_link
+from core_app.pages.problems import Problem
+from core_app.search.query import Query
 from webhooks_app.models import Webhook
 from webhooks_app.rollups import ADMISSION_ROLLUPS
 

@@ -6,21 +6,15 @@ from dataclasses import dataclass
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from controllers_app.fleet import Fleet, ManagerStatus
+from controllers_app.fleet.status import Fleet, ManagerStatus
 from controllers_app.models import Finding
-from controllers_app.pages.activity import (
-    SPARKLINE_POINTS,
-    activity,
-    chosen_period,
-    combined,
-    sparkline,
-)
-from controllers_app.pages.charts import Chart
-from controllers_app.pages.controllers import RECENT_ROWS
-from controllers_app.pages.folding import Folding
-from controllers_app.pages.searching import FACET_WINDOW, HistoryPage
-from controllers_app.pages.serving import view
-from controllers_app.rollups import Stats
+from controllers_app.pages.gaps import history_gaps
+from core_app.history.rollups import Stats
+from core_app.pages.activity import SPARKLINE_POINTS, activity, chosen_period, combined, sparkline
+from core_app.pages.charts import Chart
+from core_app.pages.folding import RECENT_ROWS, Folding
+from core_app.pages.searching import FACET_WINDOW, HistoryPage
+from core_app.pages.serving import view
 from webhooks_app.models import Admission, Webhook
 from webhooks_app.pages.cluster import surveys
 from webhooks_app.pages.problems import unusable_certificates
@@ -32,22 +26,22 @@ ADMISSIONS = Folding(
     content=("kind", "operation", "user", "dry_run", "message", "paths", "warnings"),
     failures=(Admission.Outcome.DENIED, Admission.Outcome.ERROR),
 )
-_PAGE = HistoryPage("history/admissions.html", ADMISSION_SEARCH, ADMISSIONS, "path")
+_PAGE = HistoryPage("webhooks_app/admissions.html", ADMISSION_SEARCH, ADMISSIONS, "path")
 
 
 @dataclass(frozen=True)
 class WebhookRow:
     webhook: Webhook
-    speaker: ManagerStatus | None
+    manager: ManagerStatus | None
     stats: Stats
     sparkline: Chart
     has_drifted: bool
 
     @property
     def state(self) -> str:
-        if self.speaker is None:
+        if self.manager is None:
             return "offline"
-        return "serving" if self.speaker.state == "live" else "unknown"
+        return "serving" if self.manager.state == "live" else "unknown"
 
 
 @view("GET")
@@ -59,7 +53,7 @@ def webhook_list(request: HttpRequest) -> HttpResponse:
     rows = [
         WebhookRow(
             row,
-            fleet.speaker(row.operator_id),
+            fleet.main_manager(row.operator_id),
             combined(series[row.pk]),
             sparkline(series[row.pk]),
             has_drifted=(row.operator_id, row.path) in drifted,
@@ -76,12 +70,12 @@ def webhook_list(request: HttpRequest) -> HttpResponse:
         "activity": activity(ADMISSION_ROLLUPS.series(period.length)),
         "page": ADMISSIONS.page(Admission.objects.all(), size=RECENT_ROWS),
     }
-    return render(request, "webhooks/list.html", context)
+    return render(request, "webhooks_app/list.html", context)
 
 
 @view("GET")
 def admission_history(request: HttpRequest) -> HttpResponse:
-    return _PAGE.respond(request, _totals())
+    return _PAGE.respond(request, _totals(), history_gaps)
 
 
 def _totals() -> Iterator[tuple[str, Stats]]:

@@ -5,9 +5,10 @@ import json
 import sys
 from contextlib import redirect_stdout
 
-from dashboard.hosting import command, operators
-from dashboard.hosting.conflict_report import describe_conflicts, summarize
-from pilothouse.startup import StartupError
+from dashboard.hosting import command
+from pilothouse.cli import operators
+from pilothouse.cli.conflict_report import describe_conflicts, summarize
+from pilothouse.inputs.errors import StartupError
 
 
 class Command(command.StandaloneCommand):

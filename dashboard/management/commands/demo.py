@@ -6,8 +6,9 @@ from pathlib import Path
 
 from dashboard.demo.plan import plan_demo
 from dashboard.demo.traffic import traffic
-from dashboard.hosting import command, logs
+from dashboard.hosting import command
 from dashboard.hosting.host import serve
+from pilothouse.cli import logs
 
 
 class Command(command.StandaloneCommand):

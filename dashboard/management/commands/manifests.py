@@ -4,7 +4,8 @@ import argparse
 import sys
 from contextlib import redirect_stdout
 
-from dashboard.hosting import command, operators
+from dashboard.hosting import command
+from pilothouse.cli import operators
 from pilothouse.deployment import render_manifests
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from django.core.management import CommandError
 
 from controllers_app import actions
-from controllers_app.fleet import Fleet, PauseStatus
+from controllers_app.fleet.status import Fleet, PauseStatus
 from controllers_app.models import Pause
-from controllers_app.pages.formats import object_key
+from core_app.pages.formats import object_key
 from dashboard.management import terminal
 
 UNCONFIRMED_EXIT = 3

@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
-from dashboard.hosting import command, logs, operators
+from dashboard.hosting import command
 from dashboard.hosting.host import serve
 from dashboard.hosting.plan import ROLES, WEBHOOK_ADDRESS, plan_run
+from pilothouse.cli import logs, operators
 
 
 class Command(command.StandaloneCommand):

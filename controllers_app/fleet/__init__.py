@@ -1,0 +1,1 @@
+"""Which managers are running, and what that means for controllers and pauses."""

@@ -1,0 +1,183 @@
+"""The present state of managers, controllers and pauses, worked out from two queries."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from django.utils import timezone
+
+from controllers_app.fleet import health
+from controllers_app.models import Controller, Manager, Pause
+from pilothouse.reports import snapshot as wire
+
+ControllerState: TypeAlias = Literal["waiting", "running", "offline", "refused"]
+PauseState: TypeAlias = Literal["pausing", "paused", "unconfirmed", "resumed", "expired"]
+ControllerPauseState: TypeAlias = Literal["pausing", "paused", "unconfirmed", "partial"]
+
+
+@dataclass(frozen=True)
+class ManagerStatus:
+    manager: Manager
+    state: health.ManagerState
+    detail: str
+    leader: bool  # right now: never true of a manager that is not alive
+    snapshot: wire.Snapshot | None  # the last one stored, however old
+
+
+@dataclass(frozen=True)
+class PauseStatus:
+    pause: Pause
+    state: PauseState
+    detail: str = ""
+    waiting_for: list[wire.RunningKey] = field(default_factory=list)
+    held_deletions: list[wire.HeldDeletion] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ControllerStatus:
+    controller: Controller
+    state: ControllerState
+    detail: str
+    stale: bool  # its manager is up, but `state` and `report` are old news
+    report: wire.ControllerStatus | None  # queue, runs and failing keys; None when offline
+    watches: list[wire.WatchStatus]
+    pauses: list[PauseStatus]
+
+    @property
+    def pause_state(self) -> ControllerPauseState | None:
+        """That of a pause on the whole controller, or `partial` if there are only narrower ones."""
+        whole = {s.state for s in self.pauses if not (s.pause.namespace or s.pause.name)}
+        if "paused" in whole:
+            return "paused"
+        if whole:
+            return "unconfirmed" if "unconfirmed" in whole else "pausing"
+        return "partial" if self.pauses else None
+
+
+class Fleet:
+    """Make one per request, and ask it about any number of rows."""
+
+    def __init__(self, now: datetime | None = None) -> None:
+        self.now = now or timezone.now()
+
+    @cached_property
+    def managers(self) -> list[ManagerStatus]:
+        """Those that have not exited, silent ones included, newest first."""
+        present = Manager.objects.filter(exit="").select_related("operator", "feed")
+        return [self.manager(manager) for manager in present]
+
+    @cached_property
+    def pauses(self) -> list[PauseStatus]:
+        """Those in force, newest first."""
+        active = Pause.objects.active(self.now).select_related("controller__operator")
+        return [self.pause(pause) for pause in active]
+
+    @property
+    def broker(self) -> health.Health:
+        return health.broker_health([status.manager for status in self._alive])
+
+    @property
+    def collectors(self) -> health.Health:
+        return health.collector_health([status.manager for status in self._alive], self.now)
+
+    def manager(self, manager: Manager) -> ManagerStatus:
+        state, detail = health.manager_state(manager, self.now)
+        leader = manager.leader and health.is_alive(manager, self.now)
+        return ManagerStatus(manager, state, detail, leader, manager.feed.snapshot)
+
+    def main_manager(self, operator_id: int) -> ManagerStatus | None:
+        """The manager whose report stands for an operator: its leader, or any that is alive."""
+        return next((s for s in self._alive if s.manager.operator_id == operator_id), None)
+
+    def controller(self, controller: Controller) -> ControllerStatus:
+        pauses = self._pauses_by_controller.get(controller.pk, [])
+        found = self._reports.get((controller.operator_id, controller.key))
+        if found is None:
+            state: ControllerState = "refused" if controller.refused else "offline"
+            detail = self._why_unreported(controller)
+            return ControllerStatus(controller, state, detail, False, None, [], pauses)
+        reporter, snapshot, report = found
+        return ControllerStatus(
+            controller,
+            state=report["state"],
+            detail=reporter.detail or report["detail"],
+            stale=reporter.state != "live",
+            report=report,
+            watches=[w for w in snapshot["watches"] if controller.key in w["controllers"]],
+            pauses=pauses,
+        )
+
+    def pause(self, pause: Pause) -> PauseStatus:
+        if pause.ended_by:
+            return PauseStatus(pause, "resumed")
+        if pause.expires_at and pause.expires_at <= self.now:
+            return PauseStatus(pause, "expired")
+        operator_id = pause.controller.operator_id
+        found = self._reports.get((operator_id, pause.controller.key))
+        deletions = found[2]["held_deletions"] if found else []
+        held = [key for key in deletions if pause.covers(key["namespace"], key["name"])]
+
+        # A manager that has acknowledged keeps to the pause whatever becomes of it afterwards.
+        owing = [
+            status
+            for status in self.managers
+            if status.manager.operator_id == operator_id
+            and (
+                status.manager.revision < pause.revision or str(pause.pk) in status.manager.draining
+            )
+            and (status.state != "silent" or self._may_lead(status.manager))
+        ]
+        runs = [run for status in owing for run in status.manager.draining.get(str(pause.pk), [])]
+        if silent := [status.manager.identity for status in owing if status.state == "silent"]:
+            detail = f"Silent, and may reconcile regardless: {', '.join(silent)}."
+            return PauseStatus(pause, "unconfirmed", detail, runs, held)
+        if runs:
+            return PauseStatus(pause, "pausing", "Waiting for runs under way to end.", runs, held)
+        if owing:
+            names = ", ".join(status.manager.identity for status in owing)
+            return PauseStatus(pause, "pausing", f"Waiting to hear from {names}.", runs, held)
+        return PauseStatus(pause, "paused", held_deletions=held)
+
+    def _may_lead(self, silent: Manager) -> bool:
+        """A leader whose Lease another has taken is gone: losing the database would not cost it
+        the Lease. A silent standby may only be cut off, and would lead without knowing the pause.
+        """
+        main = self.main_manager(silent.operator_id)
+        lease_is_held = main is not None and main.leader and main.manager.leader_elect
+        return not (silent.leader_elect and silent.leader and lease_is_held)
+
+    def _why_unreported(self, controller: Controller) -> str:
+        if controller.removed_at:
+            return "The operator no longer registers this controller."
+        if controller.refused:
+            return "Another controller registered this name first."
+        if main := self.main_manager(controller.operator_id):
+            return main.detail or "The manager has yet to report this controller."
+        ours = (s for s in self.managers if s.manager.operator_id == controller.operator_id)
+        return next((status.detail for status in ours), "No manager is running this operator.")
+
+    @cached_property
+    def _alive(self) -> list[ManagerStatus]:
+        """Leaders first."""
+        alive = (status for status in self.managers if status.state != "silent")
+        return sorted(alive, key=lambda status: not status.leader)
+
+    @cached_property
+    def _reports(
+        self,
+    ) -> dict[tuple[int, str], tuple[ManagerStatus, wire.Snapshot, wire.ControllerStatus]]:
+        return {
+            (status.manager.operator_id, report["key"]): (status, status.snapshot, report)
+            for status in reversed(self._alive)  # so that the leader's word is the last
+            if status.snapshot
+            for report in status.snapshot["controllers"]
+        }
+
+    @cached_property
+    def _pauses_by_controller(self) -> dict[int, list[PauseStatus]]:
+        grouped = defaultdict(list)
+        for status in self.pauses:
+            grouped[status.pause.controller_id].append(status)
+        return grouped

@@ -1,0 +1,1 @@
+"""Turning what managers report into rows."""

@@ -1,0 +1,113 @@
+"""Open, refresh and resolve findings, as snapshots name them or leave them out."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from controllers_app.ingest.gaps import history_gaps
+from controllers_app.models import Feed, Finding, Manager, Operator
+from core_app.times import from_epoch
+from pilothouse.reports import findings as wire
+from pilothouse.reports.snapshot import Snapshot
+
+# Messages tell ages and attempts, so they differ every second. That alone is not worth a write.
+REFRESH_EVERY = timedelta(seconds=5)
+# A new leader starts with no memory, and needs this long to find again what its forerunner found.
+REDISCOVERY = timedelta(seconds=40)
+REOPEN_WITHIN = timedelta(minutes=15)
+
+
+def is_diagnosing(snapshot: Snapshot) -> bool:
+    """Whether the manager is in a position to notice anything."""
+    states = {controller["state"] for controller in snapshot["controllers"]}
+    stands_still = "waiting" in states and "running" not in states
+    return snapshot["leader"] and snapshot["cluster"]["reachable"] is True and not stands_still
+
+
+def sync_findings(manager: Manager, snapshot: Snapshot) -> None:
+    """Any replica may open a finding, and only a leader resolves one. Call it in a transaction."""
+    at = min(from_epoch(snapshot["taken_at"]), timezone.now())
+    leader = manager.identity if snapshot["leader"] else ""
+    reports = {
+        each["key"]: each for each in (*snapshot["findings"], *history_gaps(manager.operator, at))
+    }
+    rows = manager.operator.findings.open()
+    if not reports and not rows.exists():
+        return
+    Operator.objects.select_for_update(no_key=True).get(pk=manager.operator_id)
+    unreported = {row.key: row for row in rows.prefetch_related("controllers")}
+    for key, report in reports.items():
+        if row := unreported.pop(key, None):
+            if _needs_writing(row, report, at, leader):
+                _write(row, report, at, leader)
+        elif row := _row_to_open(manager.operator, report, at):
+            _write(row, report, at, leader)
+    if leader:
+        if over := _those_over(manager, unreported.values(), at):
+            rows.filter(pk__in=over).update(resolved_at=at)
+    elif any(row.reported_by == manager.identity for row in unreported.values()):
+        rows.filter(reported_by=manager.identity).update(reported_by="")  # it has lost the Lease
+
+
+def _row_to_open(operator: Operator, report: wire.Finding, at: datetime) -> Finding | None:
+    """A cause that comes and goes stays one row. None if the report is older than its end."""
+    same = operator.findings.filter(key=report["key"], resolved_at__gt=at - REOPEN_WITHIN)
+    row = same.order_by("resolved_at").last()
+    if row is None or row.resolved_at is None:
+        first_seen = min(from_epoch(report["since"]), at)
+        return Finding(operator=operator, key=report["key"], first_seen=first_seen)
+    if at <= row.resolved_at:
+        return None
+    row.resolved_at, row.reopened = None, row.reopened + 1
+    return row
+
+
+def _needs_writing(row: Finding, report: wire.Finding, at: datetime, leader: str) -> bool:
+    age = at - row.last_seen
+    if not leader:  # a standby only keeps alive what the leader does not report
+        return age >= 2 * REFRESH_EVERY
+    changed = any(getattr(row, name) != value for name, value in _facts(report).items())
+    return changed or leader != row.reported_by or age >= REFRESH_EVERY
+
+
+def _facts(report: wire.Finding) -> dict[str, object]:
+    """What is written as soon as it changes."""
+    return {
+        "code": report["code"],
+        "severity": report["severity"],
+        "webhook": report["webhook"],
+        "api_version": report["api_version"],
+        "kind": report["kind"],
+        "count": report["count"],
+        "keys": [f"{namespace}/{name}" for namespace, name in report["objects"]],
+        "paths": report["paths"],
+        "writers": report["writers"],
+        "pauses": report["pauses"],
+    }
+
+
+def _write(row: Finding, report: wire.Finding, at: datetime, leader: str) -> None:
+    linked = {controller.key for controller in row.controllers.all()} if row.pk else set()
+    for name, value in _facts(report).items():
+        setattr(row, name, value)
+    row.message, row.fix, row.snippet = report["message"], report["fix"], report["snippet"]
+    row.last_seen, row.reported_by = at, leader
+    row.save()
+    if linked != set(report["controllers"]):
+        row.controllers.set(row.operator.controllers.filter(key__in=report["controllers"]))
+
+
+def _those_over(leader: Manager, unreported: Iterable[Finding], at: datetime) -> list[int]:
+    """A leader's own findings end when it stops reporting them. Others' must wait for its word."""
+    over: list[Finding] = []
+    inherited: list[Finding] = []
+    for row in unreported:
+        is_own = row.reported_by == leader.identity or row.code == "history-gap"
+        (over if is_own else inherited).append(row)
+    if inherited:
+        since = Feed.objects.values_list("diagnosing_since", flat=True).get(manager=leader)
+        over += [
+            row for row in inherited if since and at - max(since, row.last_seen) >= REDISCOVERY
+        ]
+    return [row.pk for row in over]

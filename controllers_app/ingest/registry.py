@@ -1,0 +1,55 @@
+"""Turn a manager's controllers and conflicts into rows."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from django.utils import timezone
+
+from controllers_app.models import Conflict, Controller, Operator
+from pilothouse.reports import snapshot as wire
+
+
+def registration(info: wire.ControllerInfo) -> dict[str, object]:
+    """The part of a controller's report that only a change of code or flags can alter."""
+    return {
+        "name": info["name"],
+        "api_version": info["api_version"],
+        "kind": info["kind"],
+        "source": info["source"],
+        "handler": info["handler"],
+        "watches": info["watches"],
+        "workers": info["workers"],
+        "timeout": info["timeout"],
+        "period": info["period"],
+    }
+
+
+def sync_controllers(operator: Operator, controllers: Sequence[wire.ControllerInfo]) -> None:
+    for info in controllers:
+        Controller.objects.update_or_create(
+            operator=operator, key=info["key"], defaults={**registration(info), "removed_at": None}
+        )
+    removed = operator.controllers.exclude(key__in=[info["key"] for info in controllers])
+    removed.filter(removed_at=None).update(removed_at=timezone.now())
+
+
+def sync_conflicts(operator: Operator, conflicts: Sequence[wire.Conflict]) -> None:
+    seen: Counter[tuple[str, str]] = Counter()
+    kept = []
+    for conflict in conflicts:
+        code, subject = conflict["code"], conflict["subject"]
+        seen[code, subject] += 1
+        row, _ = Conflict.objects.update_or_create(
+            operator=operator,
+            code=code,
+            subject=subject,
+            occurrence=seen[code, subject],
+            defaults={
+                "severity": conflict["severity"],
+                "claimants": conflict["claimants"],
+                "message": conflict["message"],
+                "fix": conflict["fix"],
+            },
+        )
+        kept.append(row.pk)
+    operator.conflicts.exclude(pk__in=kept).delete()

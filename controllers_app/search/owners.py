@@ -1,0 +1,33 @@
+"""The fields that name an operator or a controller."""
+
+from collections.abc import Sequence
+
+from django.db.models import Model, Q
+
+from controllers_app.models import Controller, Operator
+from core_app.search.fields import Field, any_case, any_case_of, owned
+
+
+def operator(owner: type[Model], column: str) -> Field:
+    return Field(
+        "operator",
+        "The operator's name",
+        lambda values: owned(owner, column, any_case("operator__name", values)),
+        lambda prefix: Operator.objects.values_list("name", flat=True),
+    )
+
+
+def _match_controller(values: Sequence[str]) -> Q:
+    ids = [int(value) for value in values if value.isdecimal() and len(value) < 19]
+    return owned(Controller, "controller", any_case("name", values) | Q(pk__in=ids))
+
+
+CONTROLLER = Field(
+    "controller",
+    "The controller's name, or its id",
+    _match_controller,
+    lambda prefix: Controller.objects.listed().values_list("name", flat=True),
+)
+
+
+OWN_OPERATOR = any_case_of("operator", "The operator's name", "operator__name")

@@ -1,0 +1,1 @@
+"""What both apps' pages and API share. It has no tables of its own."""

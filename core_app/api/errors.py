@@ -1,0 +1,36 @@
+"""What an error looks like."""
+
+from typing import Any
+
+from django.core.exceptions import RequestDataTooBig
+from django.db import InterfaceError, OperationalError
+from rest_framework import exceptions
+from rest_framework.response import Response
+from rest_framework.views import exception_handler
+
+from core_app.api.protocol import BodyTooLarge
+from core_app.validation import ActionError
+from pilothouse.reports.text import clip
+
+
+class Unavailable(exceptions.APIException):
+    status_code = 503
+    default_detail = "The database is not answering. Try again shortly."
+
+
+def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
+    """Every error has a `detail`. A 400 about particular fields also has `fields`."""
+    if isinstance(error, ActionError):
+        error = exceptions.ValidationError({error.field: [str(error)]})
+    elif isinstance(error, OperationalError | InterfaceError):
+        error = Unavailable()
+    elif isinstance(error, exceptions.UnsupportedMediaType):
+        error = exceptions.UnsupportedMediaType("", "Send Content-Type: application/json.")
+    elif isinstance(error, RequestDataTooBig):
+        error = BodyTooLarge()
+    response = exception_handler(error, context)
+    if response is not None and isinstance(error, exceptions.ValidationError):
+        fields = {clip(name, 100): list(map(clip, texts)) for name, texts in response.data.items()}
+        detail = " ".join(f"{name}: {' '.join(texts)}" for name, texts in fields.items())
+        response.data = {"detail": detail, "fields": fields}
+    return response

@@ -1,0 +1,61 @@
+"""Stream history as CSV or JSON, holding one chunk of rows at a time."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias, TypeVar
+
+import orjson
+from asgiref.sync import sync_to_async
+from django.db.models import Model, QuerySet
+
+from core_app import paging
+
+Row = TypeVar("Row", bound=Model)
+Chunk: TypeAlias = Sequence[Mapping[str, object]]
+
+CHUNK_ROWS = 500
+CONTENT_TYPES = {"csv": "text/csv; charset=utf-8", "json": "application/json"}
+
+# What a spreadsheet would run as a formula, or rewrite as a number, a date or a truth value.
+_NOT_TEXT = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]|[.\d][-\d\s.,:/%e+]*$|(true|false)$", re.I)  # noqa: RUF001
+
+
+def chunks(rows: QuerySet[Row], serialize: Callable[[list[Row]], Chunk]) -> Iterator[Chunk]:
+    """A query per chunk, so that a slow download holds no transaction open."""
+    cursor: str | None = ""
+    while cursor is not None:
+        found, cursor = paging.page(rows, cursor, CHUNK_ROWS)
+        if found:
+            yield serialize(found)
+
+
+def as_json(source: Iterable[Chunk]) -> Iterator[bytes]:
+    yield b"["
+    for index, chunk in enumerate(source):
+        yield (b",\n" if index else b"\n") + b",\n".join(map(orjson.dumps, chunk))
+    yield b"\n]\n"
+
+
+def as_csv(source: Iterable[Chunk], columns: Sequence[str]) -> Iterator[bytes]:
+    # Without the mark, Excel reads UTF-8 in the local code page.
+    yield codecs.BOM_UTF8 + ",".join(columns).encode() + b"\r\n"
+    for chunk in source:
+        text = io.StringIO()
+        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerows([_cell(row[column]) for column in columns] for row in chunk)
+        yield text.getvalue().encode()
+
+
+async def asynchronously(parts: Iterator[bytes]) -> AsyncIterator[bytes]:
+    """Under ASGI, Django reads a plain iterator to its end before it sends a byte."""
+    while part := await sync_to_async(lambda: next(parts, b""))():
+        yield part
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, list):
+        return orjson.dumps(value).decode()
+    return f"'{value}" if isinstance(value, str) and _NOT_TEXT.match(value) else value

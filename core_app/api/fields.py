@@ -1,0 +1,32 @@
+"""Serializer fields for values that are stored as the manager sent them."""
+
+from datetime import datetime
+from typing import Any
+
+from drf_spectacular.plumbing import resolve_type_hint
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from core_app.times import from_epoch
+
+
+def typed(hint: Any, **options: Any) -> serializers.ReadOnlyField:
+    """A field that the schema describes by a type hint, such as one of the wire format's."""
+
+    @extend_schema_field(resolve_type_hint(hint))  # type: ignore[no-untyped-call]
+    class Typed(serializers.ReadOnlyField):
+        pass
+
+    return Typed(**options)
+
+
+def iso_time(moment: datetime) -> str:
+    """A time in UTC as DRF writes it, without its search for the current time zone."""
+    return moment.isoformat().replace("+00:00", "Z")
+
+
+class EpochField(serializers.DateTimeField):
+    """Managers count seconds; the API has ISO 8601 throughout."""
+
+    def to_representation(self, value: Any) -> Any:
+        return iso_time(from_epoch(value))

@@ -1,0 +1,120 @@
+"""What the routes for reconciles and admissions share: `q`, and export."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, ClassVar
+
+import orjson
+from django.core.handlers.asgi import ASGIRequest
+from django.db.models import Q, QuerySet
+from django.http import StreamingHttpResponse
+from django.utils import timezone
+from rest_framework import serializers
+from rest_framework.renderers import JSONRenderer
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import Serializer
+
+from core_app.api import export
+from core_app.api.fields import iso_time
+from core_app.api.listing import CursorPagination, Resource, Row
+from core_app.permissions import READ_LOGS
+from core_app.search.fields import Field
+from core_app.search.language import Search
+from core_app.search.scan import Scan
+
+
+class QuickJSONRenderer(JSONRenderer):
+    """A page of records can be megabytes of JSON."""
+
+    def render(self, data: Any, *args: Any, **options: Any) -> bytes:
+        return b"" if data is None else orjson.dumps(data)
+
+
+class ScanPagination(CursorPagination):
+    """Says so when a search has run out of time, and lets `next` take it further."""
+
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
+        self._condition = view.condition()
+        return super().paginate_queryset(queryset, request, view)
+
+    def page(self, rows: Any, cursor: str, size: int) -> tuple[list[Any], str | None]:
+        self._scan = Scan(rows, self._condition, cursor)
+        return self._scan.page(size)
+
+    def get_paginated_response(self, data: Any) -> Response:
+        response = super().get_paginated_response(data)
+        if stopped := self._scan.stopped:
+            response.data["searched_back_to"] = iso_time(stopped.at)
+        return response
+
+    def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
+        page = super().get_paginated_response_schema(schema)
+        page["properties"]["searched_back_to"] = {
+            "type": "string",
+            "format": "date-time",
+            "description": "Only if time ran out before the page filled. `next` goes on from here",
+        }
+        return page
+
+
+class History(Resource[Row]):
+    search: ClassVar[Search[Any]]
+    serializer_class: type[Serializer[Row]]
+    pagination_class = ScanPagination
+    renderer_classes = [QuickJSONRenderer]
+
+    @cached_property
+    def may_read_logs(self) -> bool:
+        return self.request.user.has_perm(READ_LOGS)
+
+    def get_queryset(self) -> QuerySet[Row]:
+        return self.search.rows()
+
+    def filter_queryset(self, queryset: QuerySet[Row, Any]) -> QuerySet[Row, Any]:
+        # A list is filtered as it is paged.
+        return queryset if self.action == "list" else super().filter_queryset(queryset)
+
+    def accepted_filters(self) -> Sequence[Field]:
+        if self.action not in ("list", "export"):
+            return ()
+        described = 'A search, such as `namespace:prod outcome:error "timed out"`'
+        return [*self.search.fields, Field("q", described, self._match_search, single=True)]
+
+    def export(self, request: Request, extension: str) -> StreamingHttpResponse:
+        """Download every match, newest first."""
+        rows = self.filter_queryset(self.get_queryset())
+        chunks = export.chunks(rows, lambda found: list(self.get_serializer(found, many=True).data))
+        if extension == "csv":
+            parts = export.as_csv(chunks, list(self.serializer_class().fields))
+        else:
+            parts = export.as_json(chunks)
+        name = f"{rows.model._meta.verbose_name_plural}-{timezone.now():%Y%m%d-%H%M%S}.{extension}"
+        return StreamingHttpResponse(
+            export.asynchronously(parts) if isinstance(request._request, ASGIRequest) else parts,
+            content_type=export.CONTENT_TYPES[extension],
+            headers={"Content-Disposition": f'attachment; filename="{name}"'},
+        )
+
+    def _match_search(self, values: Sequence[str]) -> Q:
+        return self.search.condition(self.search.parse(values[0]), logs=self.may_read_logs)
+
+
+class RecordSerializer(serializers.ModelSerializer[Row]):
+    """Copies what is stored as it is. DRF's work per field is most of the time of a long page."""
+
+    @cached_property
+    def _getters(self) -> "dict[str, attrgetter[Any]]":
+        return {name: attrgetter(str(field.source)) for name, field in self.fields.items()}
+
+    @cached_property
+    def _times(self) -> list[str]:
+        fields = self.fields.items()
+        return [name for name, field in fields if isinstance(field, serializers.DateTimeField)]
+
+    def to_representation(self, instance: Row) -> dict[str, Any]:
+        data = {name: get(instance) for name, get in self._getters.items()}
+        for name in self._times:
+            data[name] = data[name] and iso_time(data[name])
+        return data

@@ -1,0 +1,1 @@
+"""What reconciles and admissions share: their columns, and their roll-ups."""

@@ -1,0 +1,197 @@
+"""Counts and latency by minute, by hour and for all time. No chart or total reads the rows."""
+
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from django.db import connection
+from django.db.models import F, Max, QuerySet, Sum
+from django.utils import timezone
+
+from core_app.history.rows import insert_rows
+from core_app.history.tables import Rollup
+from core_app.times import from_epoch
+
+BOUNDS_MS = (1, 2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000, 300_000)
+_BUCKETS = (*(f"ms_{bound}" for bound in BOUNDS_MS), "ms_more")
+_SPANS = Rollup.Span.values
+KEPT = {Rollup.Span.MINUTE: timedelta(days=3), Rollup.Span.HOUR: timedelta(days=400)}
+
+
+class Sample(NamedTuple):
+    owner_id: int
+    started_at: float
+    outcome: str
+    duration_ms: float
+
+
+@dataclass
+class Stats:
+    """What happened in some seconds. The 0 of `seconds` means all time."""
+
+    counts: dict[str, int]
+    failures: int = 0
+    seconds: float = 0
+    total_ms: float = 0
+    max_ms: float = 0
+    histogram: list[int] = field(default_factory=lambda: [0] * len(_BUCKETS))
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def per_minute(self) -> float:
+        return self.total * 60 / self.seconds if self.seconds else 0
+
+    @property
+    def error_share(self) -> float | None:
+        return self.failures / self.total if self.total else None
+
+    @property
+    def p50_ms(self) -> float | None:
+        return self.quantile(0.5)
+
+    @property
+    def p95_ms(self) -> float | None:
+        return self.quantile(0.95)
+
+    def quantile(self, share: float) -> float | None:
+        """An estimate, as if the durations in a bucket were evenly spread."""
+        rank = share * self.total
+        edges = (0, *BOUNDS_MS, math.inf)
+        for low, high, count in zip(edges, edges[1:], self.histogram, strict=False):
+            if count and rank <= count:
+                return low + (min(high, self.max_ms) - low) * rank / count
+            rank -= count
+        return None
+
+
+class Point(NamedTuple):
+    start: datetime
+    stats: Stats
+
+
+@dataclass(frozen=True)
+class Rollups:
+    """The roll-ups of one kind of record. Each read is one query."""
+
+    model: type[Rollup]
+    owner: str  # the column that says whose they are
+    outcomes: Sequence[str]
+    failures: Iterable[str]
+
+    def totals(
+        self, window: timedelta | None = None, *, now: datetime | None = None
+    ) -> Mapping[int, Stats]:
+        """By owner, over the window or for all time. An owner with nothing reads as zeros."""
+        rows, seconds = self.rows().filter(span=Rollup.Span.ALL_TIME), 0.0
+        if window:
+            end = (now or timezone.now()).timestamp()
+            span = Rollup.Span.HOUR if window > timedelta(hours=6) else Rollup.Span.MINUTE
+            start = int(end - window.total_seconds()) // span * span
+            rows, seconds = self.rows().filter(span=span, start__gte=start), end - start
+        found = {row[self.owner]: self._stats(row, seconds) for row in self._sum(rows, self.owner)}
+        return defaultdict(lambda: self._stats({}, seconds), found)
+
+    def series(
+        self,
+        window: timedelta,
+        *,
+        owners: Iterable[int] | None = None,
+        points: int = 60,
+        now: datetime | None = None,
+    ) -> list[Point]:
+        """At most `points` equal steps, oldest first, of the owners together (default: all)."""
+        rows, steps = self._stepped(window, points, now)
+        if owners is not None:
+            rows = rows.filter(**{f"{self.owner}__in": list(owners)})
+        return self._points({row["step"]: row for row in self._sum(rows, "step")}, steps)
+
+    def series_by_owner(
+        self, window: timedelta, *, points: int = 60, now: datetime | None = None
+    ) -> Mapping[int, list[Point]]:
+        """As `series`, for every owner at once: a list's sparklines."""
+        rows, steps = self._stepped(window, points, now)
+        grouped: dict[int, dict[int, Mapping[str, Any]]] = defaultdict(dict)
+        for row in self._sum(rows, self.owner, "step"):
+            grouped[row[self.owner]][row["step"]] = row
+        found = {owner: self._points(by_step, steps) for owner, by_step in grouped.items()}
+        return defaultdict(lambda: self._points({}, steps), found)
+
+    def add(self, samples: Iterable[Sample]) -> None:
+        """Count the samples in. The caller's transaction makes sure that happens once."""
+        alike: dict[tuple[int, int, str, int], list[float]] = defaultdict(list)
+        for owner_id, started_at, outcome, duration_ms in samples:
+            minute, bucket = int(started_at) // 60 * 60, bisect_left(BOUNDS_MS, duration_ms)
+            alike[owner_id, minute, outcome, bucket].append(duration_ms)
+        sums = ("total_ms", *self.outcomes, *_BUCKETS)
+        rows: dict[tuple[int, int, int], dict[str, float]] = defaultdict(
+            lambda: dict.fromkeys(("max_ms", *sums), 0)
+        )
+        for (owner_id, minute, outcome, bucket), durations in alike.items():
+            for span in _SPANS:
+                row = rows[owner_id, span, span and minute // span * span]
+                row[outcome] += len(durations)
+                row[_BUCKETS[bucket]] += len(durations)
+                row["total_ms"] += sum(durations)
+                row["max_ms"] = max(row["max_ms"], *durations)
+        table = self.model._meta.db_table
+        greatest = "MAX" if connection.vendor == "sqlite" else "GREATEST"
+        insert_rows(
+            self.model,
+            # In one order, so that two workers cannot deadlock.
+            [
+                {self.owner: owner_id, "span": span, "start": start, **row}
+                for (owner_id, span, start), row in sorted(rows.items())
+            ],
+            f"ON CONFLICT ({self.owner}, span, start) DO UPDATE SET "
+            f"max_ms = {greatest}({table}.max_ms, excluded.max_ms), "
+            + ", ".join(f'"{name}" = {table}."{name}" + excluded."{name}"' for name in sums),
+        )
+
+    def rows(self) -> QuerySet[Rollup]:
+        return self.model._default_manager.all()
+
+    def _stepped(
+        self, window: timedelta, points: int, now: datetime | None
+    ) -> tuple[QuerySet[Rollup], dict[int, float]]:
+        """The window's rows, each with its step's start, and the seconds so far of each step."""
+        end = (now or timezone.now()).timestamp()
+        shortest = window.total_seconds() / points
+        by_hour = shortest > 20 * 60 or window > KEPT[Rollup.Span.MINUTE]
+        span = int(Rollup.Span.HOUR if by_hour else Rollup.Span.MINUTE)
+        step = math.ceil(shortest / span) * span
+        last = int(end) // step * step
+        first = last - (math.ceil(window.total_seconds() / step) - 1) * step
+        rows = self.rows().filter(span=span, start__gte=first)
+        # A few seconds into a step, its rate would be mostly noise.
+        steps = {at: min(step, max(end - at, 60)) for at in range(first, last + 1, step)}
+        return rows.annotate(step=F("start") / step * step), steps
+
+    def _sum(self, rows: QuerySet[Rollup], *keys: str) -> Iterable[Mapping[str, Any]]:
+        sums = {f"all_{name}": Sum(name) for name in ("total_ms", *self.outcomes, *_BUCKETS)}
+        return list(rows.values(*keys).annotate(all_max_ms=Max("max_ms"), **sums).order_by())
+
+    def _points(
+        self, rows: Mapping[int, Mapping[str, Any]], steps: Mapping[int, float]
+    ) -> list[Point]:
+        return [
+            Point(from_epoch(at), self._stats(rows.get(at, {}), seconds))
+            for at, seconds in steps.items()
+        ]
+
+    def _stats(self, row: Mapping[str, Any], seconds: float) -> Stats:
+        counts = {outcome: row.get(f"all_{outcome}", 0) for outcome in self.outcomes}
+        return Stats(
+            counts,
+            failures=sum(counts[outcome] for outcome in self.failures),
+            seconds=seconds,
+            total_ms=row.get("all_total_ms", 0),
+            max_ms=row.get("all_max_ms", 0),
+            histogram=[row.get(f"all_{bucket}", 0) for bucket in _BUCKETS],
+        )

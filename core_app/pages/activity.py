@@ -1,0 +1,92 @@
+"""The period that a page covers, and roll-ups turned into its figures and charts."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import NamedTuple
+
+from django.core.exceptions import BadRequest
+from django.http import HttpRequest
+
+from core_app.history.rollups import Point, Stats
+from core_app.pages import charts
+from core_app.pages.charts import Chart, Series
+from core_app.pages.looks import look
+
+SPARKLINE_POINTS = 30
+
+
+class Period(NamedTuple):
+    key: str
+    label: str
+    length: timedelta
+
+
+PERIODS = (
+    Period("15m", "15 min", timedelta(minutes=15)),
+    Period("1h", "1 h", timedelta(hours=1)),
+    Period("6h", "6 h", timedelta(hours=6)),
+    Period("24h", "24 h", timedelta(hours=24)),
+    Period("7d", "7 d", timedelta(days=7)),
+    Period("30d", "30 d", timedelta(days=30)),
+)
+
+
+@dataclass(frozen=True)
+class Activity:
+    stats: Stats
+    rate: Chart
+    latency: Chart
+
+
+def chosen_period(request: HttpRequest) -> Period:
+    by_key = {period.key: period for period in PERIODS}
+    key = request.GET.get("period") or PERIODS[0].key
+    if key not in by_key:
+        raise BadRequest(f"{key!r} is not a period. Choose from: {', '.join(by_key)}.")
+    return by_key[key]
+
+
+def activity(points: Sequence[Point]) -> Activity:
+    starts = [point.start for point in points]
+    latencies = [
+        Series("p50", "info", [point.stats.p50_ms for point in points]),
+        Series("p95", "violet", [point.stats.p95_ms for point in points]),
+    ]
+    return Activity(
+        stats=combined(points),
+        rate=charts.bar_chart(_rates(points), starts),
+        latency=charts.latency_chart(latencies, starts),
+    )
+
+
+def sparkline(points: Sequence[Point]) -> Chart:
+    return charts.sparkline(_rates(points))
+
+
+def combined(points: Sequence[Point]) -> Stats:
+    """The points as one."""
+    parts = [point.stats for point in points]
+    counts: Counter[str] = Counter()
+    for part in parts:
+        counts.update(part.counts)
+    return Stats(
+        counts=dict(counts),
+        failures=sum(part.failures for part in parts),
+        seconds=sum(part.seconds for part in parts),
+        total_ms=sum(part.total_ms for part in parts),
+        max_ms=max(part.max_ms for part in parts),
+        histogram=[sum(bucket) for bucket in zip(*(part.histogram for part in parts), strict=True)],
+    )
+
+
+def _rates(points: Sequence[Point]) -> list[Series]:
+    return [
+        Series(
+            outcome,
+            look(outcome).tone,
+            [point.stats.counts[outcome] * 60 / point.stats.seconds for point in points],
+        )
+        for outcome in points[0].stats.counts
+    ]

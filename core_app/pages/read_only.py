@@ -1,0 +1,67 @@
+"""The base of every model's admin: rows are reports and records, which nobody edits."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from django.contrib import admin
+from django.core.paginator import Paginator
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponse
+
+from core_app.history.tables import Record
+from core_app.pages import formats
+
+Row = TypeVar("Row", bound=Model)
+
+MOST_LISTED = 10_000
+
+
+class ReadOnlyAdmin(admin.ModelAdmin[Row]):
+    def hidden_fields(self, request: HttpRequest) -> Sequence[str]:
+        """Those that this user may neither see nor filter by."""
+        return ()
+
+    def get_exclude(self, request: HttpRequest, obj: Row | None = None) -> list[str]:
+        return list(self.hidden_fields(request))
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        # A list filtered by `?logs__contains=` would give a log away, a guess at a time.
+        if request is None or lookup.partition("__")[0] in self.hidden_fields(request):
+            return False
+        return super().lookup_allowed(lookup, value, request)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Row | None = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Row | None = None) -> bool:
+        return False
+
+
+class RecordAdmin(ReadOnlyAdmin[Row]):
+    """For history, which is too long to count, or to page through by offset."""
+
+    list_per_page = 50
+    show_facets = admin.ShowFacets.NEVER
+    show_full_result_count = False
+    sortable_by = ["started"]
+
+    @admin.display(ordering="started_at")
+    def started(self, record: Record) -> str:
+        return formats.exact(record.started_at)
+
+    def took(self, record: Record) -> str:
+        return formats.milliseconds(record.duration_ms)
+
+    def get_paginator(
+        self, request: HttpRequest, queryset: QuerySet[Row], *args: Any, **options: Any
+    ) -> Paginator[Row]:
+        return super().get_paginator(request, queryset[:MOST_LISTED], *args, **options)
+
+    def changelist_view(
+        self, request: HttpRequest, extra_context: dict[str, Any] | None = None
+    ) -> HttpResponse:
+        note = f"At most the first {MOST_LISTED:,} matches are listed. The History page has all."
+        return super().changelist_view(request, {"subtitle": note, **(extra_context or {})})

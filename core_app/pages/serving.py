@@ -1,0 +1,72 @@
+"""Who may call a view, and how an action answers, with htmx or without."""
+
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeAlias
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.core.exceptions import BadRequest, PermissionDenied
+from django.forms import BaseForm
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
+from django.views.decorators.vary import vary_on_headers
+from django_htmx.http import trigger_client_event
+from django_htmx.middleware import HtmxDetails
+
+from core_app import permissions
+from core_app.paging import CursorError
+from core_app.validation import ActionError
+
+P = ParamSpec("P")
+View: TypeAlias = Callable[Concatenate[HttpRequest, P], HttpResponse]
+
+
+def lacking(permission: str) -> str:
+    group = "viewer" if permission == permissions.READ else "operator"
+    return f"This needs the permission {permission.partition('.')[2]}, which the {group} group has."
+
+
+def view(*methods: str, needs: str = permissions.READ) -> Callable[[View[P]], View[P]]:
+    """Admit signed-in users who have the permission. A bad request is shown with its message."""
+
+    def decorate(function: View[P]) -> View[P]:
+        @wraps(function)
+        def guarded(request: HttpRequest, /, *args: P.args, **kwargs: P.kwargs) -> HttpResponse:
+            for permission in (permissions.READ, needs):
+                if not request.user.has_perm(permission):
+                    raise PermissionDenied(lacking(permission))
+            try:
+                return function(request, *args, **kwargs)
+            except (BadRequest, CursorError) as error:
+                return render(request, "400.html", {"exception": error}, status=400)
+
+        allowed = [*methods, "HEAD"] if "GET" in methods else list(methods)
+        admitted = login_required(require_http_methods(allowed)(guarded))
+        # One URL gives a page or a fragment, and Back must never show the fragment.
+        return never_cache(vary_on_headers("HX-Request")(admitted))
+
+    return decorate
+
+
+def render_sheet(
+    request: HttpRequest, template: str, context: Mapping[str, object]
+) -> HttpResponse:
+    """Fill the dialog, or without htmx a page of its own."""
+    if HtmxDetails(request):
+        return render(request, template, context)
+    return render(request, "layout/sheet.html", {**context, "sheet": template, "still": True})
+
+
+def done(request: HttpRequest, message: str, next_url: str) -> HttpResponse:
+    """Report an action: in a toast over the page it came from, or else on the next page."""
+    if HtmxDetails(request):
+        return trigger_client_event(HttpResponse(status=204), "done", {"message": message})
+    messages.info(request, message)
+    return redirect(next_url)
+
+
+def add_refusal(form: BaseForm, error: ActionError) -> None:
+    form.add_error(error.field if error.field in form.fields else None, str(error))

@@ -1,0 +1,1 @@
+"""The search language of the history pages, which the API's filters are terms of too."""

@@ -1,0 +1,115 @@
+"""The kinds of field that a search or a list can be filtered by."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from django.db.models import Model, Q
+from django.utils import timezone
+
+from core_app.database import distinct_values
+from core_app.search.query import SearchError
+from core_app.times import parse_moment
+
+MAX_VALUES = 50
+MAX_SUGGESTIONS = 10
+_MAX_KINDS = 1000
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    help: str
+    match: Callable[[Sequence[str]], Q]  # any of the values; may raise SearchError
+    known: Callable[[str], Iterable[str]] = lambda prefix: ()  # values worth suggesting
+    choices: Sequence[str] = ()  # if not empty, the only values there are
+    single: bool = False
+
+    def clean(self, values: Sequence[str]) -> tuple[str, ...]:
+        if not values:
+            example = self.choices[0] if self.choices else "…"
+            raise SearchError(f"{self.name}: needs a value, as in {self.name}:{example}")
+        values = tuple(dict.fromkeys(map(self._choose, values) if self.choices else values))
+        if len(values) > (most := 1 if self.single else MAX_VALUES):
+            raise SearchError(f"{self.name} has {len(values)} values; the limit is {most}.")
+        return values
+
+    def _choose(self, value: str) -> str:
+        for choice in self.choices:
+            if choice.lower() == value.lower():
+                return choice
+        raise SearchError(f"{value!r} is not a known {self.name}. {hint(value, self.choices)}")
+
+
+def hint(wrong: str, options: Iterable[str]) -> str:
+    by_lower = {option.lower(): option for option in options}
+    close = get_close_matches(wrong.lower(), by_lower, n=1)
+    guess = f"Did you mean {by_lower[close[0]]}? " if close else ""
+    return f"{guess}Choose from: {', '.join(by_lower.values()) or 'nothing here'}."
+
+
+def spellings(values: Sequence[str]) -> list[str]:
+    """Kubernetes names are nearly always lower case, so `Prod` finds `prod` too."""
+    return sorted({*values, *map(str.lower, values)})
+
+
+def exact(name: str, description: str) -> Field:
+    return Field(name, description, lambda values: Q(**{f"{name}__in": spellings(values)}))
+
+
+def indexed(model: type[Model], name: str, description: str) -> Field:
+    """As `exact`, for a column of history, with suggestions read off its index."""
+
+    def known(prefix: str) -> list[str]:
+        return distinct_values(model, name, start=prefix.lower(), limit=MAX_SUGGESTIONS + 1)
+
+    return Field(name, description, exact(name, description).match, known)
+
+
+def kind(model: type[Model]) -> Field:
+    """An index cannot ignore case, so the spelling is looked up first."""
+
+    def known(prefix: str = "") -> list[str]:
+        return distinct_values(model, "kind", limit=_MAX_KINDS)
+
+    def match(values: Sequence[str]) -> Q:
+        wanted = {value.lower() for value in values}
+        return Q(kind__in=[stored for stored in known() if stored.lower() in wanted])
+
+    return Field("kind", "The object's kind", match, known)
+
+
+def choice(name: str, description: str, choices: Sequence[str]) -> Field:
+    def match(values: Sequence[str]) -> Q:
+        return Q(**{f"{name}__in": values})
+
+    return Field(name, description, match, lambda prefix: choices, choices)
+
+
+def time_range(column: str) -> tuple[Field, Field]:
+    def bound(name: str, lookup: str, description: str) -> Field:
+        def match(values: Sequence[str]) -> Q:
+            try:
+                return Q(**{f"{column}__{lookup}": parse_moment(values[0], timezone.now())})
+            except ValueError as error:
+                raise SearchError(str(error)) from None
+
+        description += ": an ISO 8601 time, or an age such as 15m"
+        return Field(name, description, match, lambda _: ("15m", "1h", "1d", "7d"), single=True)
+
+    return bound("since", "gte", "At or after"), bound("until", "lt", "Before")
+
+
+def owned(model: type[Model], column: str, condition: Q) -> Q:
+    """Rows whose owner meets the condition. Given plain ids, the database uses the index."""
+    ids = model._default_manager.filter(condition).values_list("pk", flat=True)
+    return Q(**{f"{column}__in": list(ids)})
+
+
+def any_case(column: str, values: Sequence[str]) -> Q:
+    return Q(*((f"{column}__iexact", value) for value in values), _connector=Q.OR)
+
+
+def any_case_of(name: str, description: str, column: str = "") -> Field:
+    """For small tables only: it cannot use an index."""
+    return Field(name, description, lambda values: any_case(column or name, values))

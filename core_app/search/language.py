@@ -1,0 +1,102 @@
+"""What a query means for one table: its fields, its rows, and what to suggest next."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+from django.db.models import Model, Q, QuerySet
+
+from core_app.search.fields import MAX_SUGGESTIONS, Field, hint
+from core_app.search.query import Query, SearchError, quote, tokenize
+
+Row = TypeVar("Row", bound=Model)
+
+MAX_WORDS = 10
+_SHORT_NAMES = {"ns": "namespace"}
+
+
+class Suggestion(NamedTuple):
+    label: str
+    help: str
+    query: str  # the whole search box, with this suggestion taken
+
+
+@dataclass(frozen=True)
+class Search(Generic[Row]):
+    rows: Callable[[], QuerySet[Row]]
+    fields: Sequence[Field]
+    holds: Callable[[str, bool], Q]  # rows that hold a word, given whether logs may be searched
+
+    def parse(self, text: str) -> Query:
+        terms: dict[str, tuple[str, ...]] = {}
+        words: list[str] = []
+        for token in tokenize(text):
+            if token.field:
+                field = self._field(token.field)
+                name = f"-{field.name}" if token.field.startswith("-") else field.name
+                terms[name] = field.clean(terms.get(name, ()) + field.clean(token.values))
+            else:
+                words += filter(str.strip, token.values)
+        if len(words) > MAX_WORDS:
+            raise SearchError(f"The limit is {MAX_WORDS} words. Put a phrase in double quotes.")
+        return Query(terms, tuple(words))
+
+    def filter(self, query: Query, *, logs: bool) -> QuerySet[Row]:
+        """The matches, newest first. Without `logs`, no match can reveal what a log holds."""
+        return self.rows().filter(self.condition(query, logs=logs))
+
+    def condition(self, query: Query, *, logs: bool) -> Q:
+        condition = Q(*(self.holds(word, logs) for word in query.words))
+        for name, values in query.terms.items():
+            field = self._field(name)
+            if not name.startswith("-"):
+                condition &= field.match(values)
+            elif field.choices:  # an index can find the other choices, but not "none of these"
+                condition &= field.match([other for other in field.choices if other not in values])
+            else:
+                condition &= ~field.match(values)
+        return condition
+
+    def suggest(self, text: str) -> list[Suggestion]:
+        """Ways to finish the last term of what has been typed. A mistake just gets none."""
+        try:
+            tokens = list(tokenize(text))
+            if not tokens or (text[-1].isspace() and tokens[-1].values):
+                return self._suggest_fields(text, "")
+            last = tokens[-1]
+            before = text[: last.start]
+            if not last.field:
+                return self._suggest_fields(before, last.values[0].lower())
+            typed = last.values if last.values and not text.endswith(",") else (*last.values, "")
+            return self._suggest_values(f"{before}{last.field}:", self._field(last.field), typed)
+        except SearchError:
+            return []
+
+    def _suggest_fields(self, before: str, prefix: str) -> list[Suggestion]:
+        return [
+            Suggestion(f"{field.name}:", field.help, f"{before}{field.name}:")
+            for field in self.fields
+            if field.name.startswith(prefix)
+        ]
+
+    def _suggest_values(self, before: str, field: Field, typed: Sequence[str]) -> list[Suggestion]:
+        *chosen, prefix = typed
+        values = [
+            value
+            for value in dict.fromkeys(field.known(prefix))
+            if value and value.lower().startswith(prefix.lower()) and value not in chosen
+        ]
+        return [
+            Suggestion(value, "", f"{before}{','.join(map(quote, [*chosen, value]))} ")
+            for value in values[:MAX_SUGGESTIONS]
+        ]
+
+    def _field(self, typed: str) -> Field:
+        name = typed.removeprefix("-")
+        by_name: Mapping[str, Field] = {field.name: field for field in self.fields}
+        if field := by_name.get(_SHORT_NAMES.get(name, name)):
+            return field
+        raise SearchError(
+            f"{name!r} is not a field. {hint(name, by_name)} "
+            "To look for text with a colon in it, put it in double quotes."
+        )

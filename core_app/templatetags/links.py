@@ -1,0 +1,64 @@
+"""Links to objects and searches, and buttons that need a permission."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import template
+from django.contrib.auth.models import User
+from django.urls import reverse
+from django.utils.html import format_html
+from django.utils.http import urlencode
+
+from core_app import permissions
+from core_app.history.tables import Record
+from core_app.pages import formats
+from core_app.pages.links import search_link
+from core_app.pages.serving import lacking
+from core_app.search.query import Query
+
+register = template.Library()
+
+Keyed = Record | Mapping[str, str]  # anything with a namespace and a name
+
+
+def _key(item: Keyed) -> tuple[str, str]:
+    if isinstance(item, Mapping):
+        return item["namespace"], item["name"]
+    return item.namespace, item.name
+
+
+@register.filter
+def key(item: Keyed) -> str:
+    return formats.object_key(*_key(item))
+
+
+@register.simple_tag
+def object_url(of_kind: Any, item: Keyed) -> str:
+    """`of_kind` is any row with an `api_version` and a `kind`."""
+    namespace, name = _key(item)
+    kind = {"api_version": of_kind.api_version, "kind": of_kind.kind}
+    return f"{reverse('object')}?{urlencode({**kind, 'namespace': namespace, 'name': name})}"
+
+
+@register.simple_tag
+def search_url(route: str, base: Query | str = "", **terms: object) -> str:
+    """A link to a history page that narrows `base` by the terms that are not empty."""
+    query = base if isinstance(base, Query) else Query()
+    for name, values in terms.items():
+        if values:
+            listed = str(values).split(",") if name == "outcome" else [str(values)]
+            query = query.with_term(name, *listed)
+    return search_link(route, str(query))
+
+
+@register.filter
+def lacks(user: User, permission: str) -> str:
+    """Why the user may not use a permission of permissions.py, or nothing if they may."""
+    needed = getattr(permissions, permission)
+    return "" if user.has_perm(needed) else lacking(needed)
+
+
+@register.simple_tag
+def disabled_unless(user: User, permission: str) -> str:
+    why = lacks(user, permission)
+    return format_html('disabled title="{}"', why) if why else ""

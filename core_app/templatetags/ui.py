@@ -1,0 +1,98 @@
+"""Icons, badges, times and numbers, written the same way on every page."""
+
+import re
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from django import template
+from django.utils import timezone
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
+
+from core_app.pages import formats
+from core_app.pages.activity import PERIODS, Period
+from core_app.pages.looks import look
+from core_app.times import from_epoch
+
+register = template.Library()
+register.filter("compact", formats.compact)
+register.filter("counted", formats.counted)
+register.filter("ms", formats.milliseconds)
+register.filter("percent", formats.percent)
+register.filter("span", formats.span)
+
+
+@register.simple_tag
+@lru_cache
+def icon(name: str) -> SafeString:
+    return format_html('<svg class="icon" aria-hidden="true"><use href="#i-{}"/></svg>', name)
+
+
+@register.simple_tag
+def state_icon(state: str) -> SafeString:
+    return icon(look(state).icon)
+
+
+@register.filter
+def tone(state: str) -> str:
+    return f"tone-{look(state).tone}"
+
+
+@register.simple_tag
+@lru_cache
+def badge(state: str, label: str = "") -> SafeString:
+    return format_html(
+        '<span class="badge {}">{}{}</span>', tone(state), state_icon(state), label or state
+    )
+
+
+@register.filter
+def when(moment: datetime | float | None) -> str:
+    """As "3 min ago" or "in 5 s", with the exact time on hover. A float is an epoch time."""
+    return _time(moment, relative=True)
+
+
+@register.filter
+def age(moment: datetime | float | None) -> str:
+    """As `when`, but "3 min"."""
+    return _time(moment, relative=False)
+
+
+def _time(moment: datetime | float | None, *, relative: bool) -> str:
+    if not moment:
+        return formats.NOTHING
+    at = moment.astimezone(UTC) if isinstance(moment, datetime) else from_epoch(moment)
+    seconds = (timezone.now() - at).total_seconds()
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>',
+        at.isoformat(timespec="milliseconds"),
+        formats.exact(at),
+        formats.relative(seconds) if relative else formats.span(seconds),
+    )
+
+
+@register.filter
+def filename(source: str) -> str:
+    """The end of a long path, which is the part that tells files apart."""
+    parts = source.split("/")
+    return source if len(parts) <= 3 else "/".join(["…", *parts[-2:]])
+
+
+@register.filter
+def with_code(text: str) -> SafeString:
+    """Set what is between backticks as code. The rest stays text."""
+    return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+
+
+@register.simple_tag
+def periods() -> tuple[Period, ...]:
+    return PERIODS
+
+
+@register.filter
+def duration(seconds: float) -> str:
+    """A configured length of time, which must not be rounded as `span` would."""
+    for unit, size in (("h", 3600), ("min", 60)):
+        if seconds % size == 0:
+            return f"{seconds / size:g} {unit}"
+    return f"{seconds:g} s"

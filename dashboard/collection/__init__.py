@@ -1,0 +1,1 @@
+"""All between a manager and the tables: delivery, ordering, retries and pruning."""

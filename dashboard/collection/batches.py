@@ -1,0 +1,113 @@
+"""Store a batch of records exactly once, however often and to however many workers it comes."""
+
+import logging
+import re
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import orjson
+from django.db import InterfaceError, InternalError, OperationalError, connection, transaction
+from django.utils import timezone
+
+from controllers_app.models import Feed, SetAsideBatch
+from pilothouse.reports.records import MAX_TRACEBACK_CHARS
+from pilothouse.reports.text import clip
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_KEPT_PAYLOAD_CHARS = 100_000
+_RETRY_DELAYS = (0.1, 0.5, 1, 2)
+# The last is how PostgreSQL reports a transaction that it timed out, or a read-only standby.
+_OUTAGES = (OperationalError, InterfaceError, InternalError)
+_ESCAPED_NUL = re.compile(rb"(?<!\\)((?:\\\\)*)\\u0000")
+
+
+class Batch(NamedTuple):
+    """The arguments of a task that stores records."""
+
+    identity: str  # the manager's
+    sequence: int
+    settled: int  # the manager knows that every batch up to this one is stored
+    size: int
+    payload: str  # a JSON array
+
+
+def encode(value: object) -> bytes:
+    """JSON that both databases accept: no NUL and no lone surrogate."""
+    try:
+        encoded = orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        encoded = orjson.dumps(cleaned(value))
+    return _ESCAPED_NUL.sub(rb"\1\\\\x00", encoded) if b"\\u0000" in encoded else encoded
+
+
+def cleaned(value: object) -> object:
+    """A copy with every text cut to length and made storable."""
+    if isinstance(value, str):
+        return clip(value, MAX_TRACEBACK_CHARS)
+    if isinstance(value, dict):
+        return {cleaned(key): cleaned(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [cleaned(item) for item in value]
+    return value
+
+
+def retry_outages(write: Callable[[], T]) -> T | None:
+    """Ride out a short outage. After a long one, the manager sends again what is not stored."""
+    for delay in (*_RETRY_DELAYS, None):
+        try:
+            return write()
+        except _OUTAGES as error:
+            connection.close()
+            if delay is None:
+                logger.warning("Cannot write to the database: %s", error)
+            else:
+                time.sleep(delay)
+    return None
+
+
+def store_batch(batch: Batch, insert: Callable[[int, list[Any]], None]) -> None:
+    """Call `insert(operator_id, records)`, in the transaction that marks the batch as stored."""
+    try:
+        _once(batch, lambda feed: insert(feed.manager.operator_id, orjson.loads(batch.payload)))
+    except _OUTAGES:
+        raise
+    except Exception as error:
+        # The fault is in the batch, so sending it again would only hold up the rest.
+        reason = clip(f"{type(error).__name__}: {error}")
+        _once(batch, lambda feed: _set_aside(feed, batch, reason))
+
+
+@transaction.atomic
+def _once(batch: Batch, write: Callable[[Feed], None]) -> None:
+    feeds = Feed.objects.select_for_update(of=["self"]).select_related("manager").defer("snapshot")
+    feed = feeds.filter(manager__identity=batch.identity).first()
+    if feed is None:
+        logger.warning(
+            "Ignoring a batch from %s, which this database does not know", batch.identity
+        )
+        return
+    if feed.has(batch.sequence):
+        return
+    write(feed)
+    through = max(feed.stored_through, batch.settled)
+    beyond = {*feed.stored_beyond, batch.sequence}
+    while through + 1 in beyond:
+        through += 1
+    feed.stored_through, feed.stored_beyond = through, sorted(n for n in beyond if n > through)
+    feed.save(update_fields=["stored_through", "stored_beyond", "records_set_aside"])
+
+
+def _set_aside(feed: Feed, batch: Batch, reason: str) -> None:
+    SetAsideBatch.objects.create(
+        manager=feed.manager,
+        sequence=batch.sequence,
+        at=timezone.now(),
+        records=batch.size,
+        error=reason,
+        payload=clip(batch.payload, _KEPT_PAYLOAD_CHARS),
+    )
+    feed.records_set_aside += batch.size
+    logger.error("Set aside %d records from %s: %s", batch.size, batch.identity, reason)

@@ -1,0 +1,151 @@
+"""Bring pauses and reconcile requests to the manager, and write its heartbeat, with no broker."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from controllers_app.actions import expire_pauses
+from controllers_app.fleet import presence
+from controllers_app.fleet.health import SILENT_AFTER
+from controllers_app.models import Manager, Pause, ReconcileRequest
+from core_app.times import from_epoch
+from dashboard.collection.shipper import Progress
+from pilothouse.reports.pauses import PauseScope
+from pilothouse.reports.snapshot import RunningKey
+from pilothouse.runtime import ManagerStopped, ManagerThread
+
+HEARTBEAT_EVERY = 1
+_RETIRE_EVERY = 60
+
+
+class _Standing(NamedTuple):
+    """What is written as soon as it changes, with no wait for the next heartbeat."""
+
+    revision: int
+    draining: dict[int, list[RunningKey]]
+    leader: bool
+
+
+class PauseSync:
+    def __init__(
+        self,
+        thread: ManagerThread,
+        progress: Callable[[], Progress],
+        *,
+        home: str,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._thread, self._progress, self._clock = thread, progress, clock
+        self._home = home
+        self._row = Manager.objects.filter(identity=thread.identity)
+        self._pauses: list[PauseScope] = []
+        self._applied: int | None = None  # the revision whose pauses the manager has been given
+        self._requests_read: int | None = None  # likewise, for reconcile requests
+        self._requests: list[ReconcileRequest] = []
+        self._standing = _Standing(0, {}, leader=False)
+        self._blocked = False
+        self._written: _Standing | None = None
+        self._written_at = -math.inf
+        self._retire_at = math.inf
+
+    def step(self) -> None:
+        # The revision is read first, so the pauses read after it are never older than it says.
+        revision = self._row.values_list("operator__revision", flat=True).first()
+        if revision is None:
+            revision = self._register()
+        due = self._clock() - self._written_at >= HEARTBEAT_EVERY
+        with suppress(ManagerStopped):
+            try:
+                self._apply_pauses(revision, due)
+                if self._thread.leader:
+                    self._pass_on_requests(revision)
+                if due:
+                    self._blocked = False
+            except TimeoutError:
+                self._blocked = True  # It has acknowledged nothing new, but it is alive.
+        self._standing = self._standing._replace(leader=self._thread.leader)
+        if due or self._standing != self._written:
+            self._write()
+        self._tidy()
+
+    def sign_off(self) -> None:
+        self._standing = self._standing._replace(draining={}, leader=False)
+        self._write(Manager.Exit.CLEAN)
+
+    def _register(self) -> int:
+        manager = presence.register(
+            self._thread.operator,
+            self._thread.identity,
+            home=self._home,
+            leader_elect=self._thread.options.leader_elect,
+        )
+        # One that is running already (the database was replaced under it) gets no credit.
+        self._standing = _Standing(manager.revision if self._applied is None else 0, {}, False)
+        self._applied = self._requests_read = None
+        return manager.revision
+
+    def _apply_pauses(self, revision: int, due: bool) -> None:
+        """Also at each heartbeat, so it knows they are current and we know that it answers."""
+        if revision != self._applied:
+            ours = Pause.objects.active().filter(controller__operator__name=self._thread.operator)
+            self._pauses = [pause.for_manager() for pause in ours.select_related("controller")]
+        elif not (due or self._standing.draining):
+            return
+        running = self._thread.set_pauses(self._pauses)
+        draining = {pause_id: runs for pause_id, runs in running.items() if runs}
+        self._standing = self._standing._replace(revision=revision, draining=draining)
+        self._applied = revision
+
+    def _pass_on_requests(self, revision: int) -> None:
+        """Delete them first: a request that arrives after its run began must not be a repeat.
+
+        One that dies with this process is no loss, as the next leader reconciles everything.
+        """
+        if revision != self._requests_read:
+            ours = ReconcileRequest.objects.filter(controller__operator__name=self._thread.operator)
+            if taken := list(ours.select_related("controller").order_by("id")):
+                ours.filter(pk__lte=taken[-1].pk).delete()
+            self._requests += taken
+            self._requests_read = revision
+        while self._requests:
+            request = self._requests[0]
+            self._thread.reconcile_now(request.controller.name, request.namespace, request.name)
+            del self._requests[0]
+
+    def _write(self, how_it_ended: str = "") -> None:
+        standing, progress = self._standing, self._progress()
+        self._row.update(
+            last_seen=timezone.now(),
+            exit=how_it_ended,
+            leader=standing.leader,
+            revision=standing.revision,
+            draining={str(pause_id): runs for pause_id, runs in standing.draining.items()},
+            blocked=self._blocked,
+            broker_error=progress.broker_error,
+            records_pending=progress.pending,
+            pending_since=_moment(progress.pending_since),
+            records_dropped=progress.dropped.records,
+            first_dropped_at=_moment(progress.dropped.first_at),
+            last_dropped_at=_moment(progress.dropped.last_at),
+        )
+        if self._clock() - self._written_at > SILENT_AFTER.total_seconds():
+            # After an outage of the database every peer looks long silent. Give them time.
+            self._retire_at = self._clock() + _RETIRE_EVERY
+        self._written, self._written_at = standing, self._clock()
+
+    def _tidy(self) -> None:
+        if any(pause.expires_at and pause.expires_at <= time.time() for pause in self._pauses):
+            expire_pauses()
+        if self._clock() >= self._retire_at:
+            if self._standing.leader:
+                presence.retire_silent_peers(self._row.get())
+            self._retire_at = self._clock() + _RETIRE_EVERY
+
+
+def _moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else from_epoch(seconds)

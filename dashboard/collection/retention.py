@@ -1,0 +1,133 @@
+"""Delete old history, a small chunk at a time so that nothing else has to wait for long."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+from typing import TypeVar
+
+from django.conf import settings
+from django.contrib.sessions.models import Session
+from django.db.models import Count, Model, QuerySet
+from django.utils import timezone
+
+from controllers_app.actions import expire_pauses
+from controllers_app.models import Finding, Manager, Reconcile, SetAsideBatch
+from controllers_app.rollups import RECONCILE_ROLLUPS
+from core_app import paging
+from core_app.database import id_span
+from core_app.history.rollups import KEPT, Rollups
+from core_app.history.tables import Rollup
+from dashboard.models import LoginLink, SignInFailure
+from webhooks_app.models import Admission
+from webhooks_app.rollups import ADMISSION_ROLLUPS
+
+Row = TypeVar("Row", bound=Model)
+
+CHUNK = 1000
+EVERY = 60
+SHORTEST_TURN, LONGEST_TURN = 0.2, 1  # seconds
+SET_ASIDE_KEPT = 100
+RESOLVED_FINDINGS_KEPT = 5000
+# However many failures there are, the newest successes keep this share of the cap.
+SUCCESS_SHARE = 0.1
+
+
+class Pruner:
+    """Works through `prune` a little at each call, and starts over a minute after it began."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._due = -math.inf
+        self._turn_ended = math.inf
+        self._chunks: Iterator[int] | None = None
+
+    def advance(self) -> None:
+        started = self._clock()
+        if self._chunks is None:
+            if started < self._due:
+                return
+            self._chunks, self._due = prune(), started + EVERY
+        # Deleting a row costs nearly as much as storing it, so a flood needs half of the time.
+        turn = min(max(started - self._turn_ended, SHORTEST_TURN), LONGEST_TURN)
+        for _ in self._chunks:
+            self._turn_ended = self._clock()
+            if self._turn_ended - started >= turn:
+                return
+        self._chunks, self._turn_ended = None, math.inf
+
+
+def prune() -> Iterator[int]:
+    """Delete a chunk for each item taken, which is the number of rows that went."""
+    now = timezone.now()
+    cutoff = now - settings.RETENTION
+    expire_pauses()
+    yield from _prune_history(Reconcile.objects.all(), RECONCILE_ROLLUPS)
+    yield from _prune_history(Admission.objects.all(), ADMISSION_ROLLUPS)
+    yield from _delete(Manager.objects.filter(last_seen__lt=min(cutoff, now - timedelta(days=1))))
+    yield from _delete(Finding.objects.filter(last_seen__lt=min(cutoff, now - timedelta(hours=1))))
+    yield from _keep_newest(Finding.objects.resolved(), RESOLVED_FINDINGS_KEPT)
+    yield from _keep_newest(SetAsideBatch.objects.all(), SET_ASIDE_KEPT)
+    yield from _delete(SetAsideBatch.objects.filter(at__lt=cutoff))
+    yield from _delete(LoginLink.objects.filter(expires_at__lt=now))
+    yield from _delete(SignInFailure.objects.filter(at__lt=now - timedelta(days=1)))
+    yield from _delete(Session.objects.filter(expire_date__lt=now))
+
+
+def _prune_history(rows: QuerySet[Row], rollups: Rollups) -> Iterator[int]:
+    now = timezone.now()
+    yield from _delete(rows.filter(started_at__lt=now - settings.RETENTION))
+    for span, kept in KEPT.items():
+        if span == Rollup.Span.HOUR:
+            kept = max(kept, 2 * settings.RETENTION)  # charts outlive the rows
+        old = rollups.rows().filter(span=span, start__lt=now.timestamp() - kept.total_seconds())
+        yield from _delete(old)
+    yield from _enforce_cap(rows, rollups)
+
+
+def _enforce_cap(rows: QuerySet[Row], rollups: Rollups) -> Iterator[int]:
+    """Successes go first. Then failures, from whoever has the most, so that a rare one stays."""
+    cap = settings.MAX_RECORDS
+    if id_span(rows.model) <= cap or (total := rows.count()) <= cap:
+        return
+    failures = rows.filter(outcome__in=rollups.failures).order_by()
+    counts = dict(failures.values_list(rollups.owner).annotate(Count("id")))
+    failed = sum(counts.values())
+    room = max(cap - failed, int(cap * SUCCESS_SHARE))
+    # By exclusion, SQLite reads them in order. Given the outcomes to keep, it would sort them all.
+    yield from _keep_newest(rows.exclude(outcome__in=rollups.failures), room)
+    share = _fair_share(counts.values(), cap - min(total - failed, room))
+    only_failures = rows.exclude(outcome__in=set(rollups.outcomes) - set(rollups.failures))
+    for owner, count in counts.items():
+        if count > share:
+            yield from _keep_newest(only_failures.filter(**{rollups.owner: owner}), share)
+
+
+def _fair_share(counts: Iterable[int], room: int) -> int:
+    """The most that each may keep for all to fit, when the small ones keep all they have."""
+    remaining = sorted(counts, reverse=True)
+    while remaining and remaining[-1] * len(remaining) <= room:
+        room -= remaining.pop()
+    return room // len(remaining) if remaining else settings.MAX_RECORDS
+
+
+def _keep_newest(rows: QuerySet[Row], count: int) -> Iterator[int]:
+    """Counted from the newest, so what another worker has deleted meanwhile changes nothing."""
+
+    def ids(among: QuerySet[Row]) -> QuerySet[Row, int]:
+        return among.values_list("pk", flat=True)
+
+    def cursor_after(passed: list[int]) -> str | None:
+        return next(map(paging.cursor_of, rows.filter(pk__in=passed[-1:])), None)
+
+    # Each chunk goes on from the last, so the rows that stay are passed only once.
+    cursor = cursor_after(list(ids(rows)[count - 1 : count])) if count else ""
+    while cursor is not None and (chunk := list(ids(paging.after(rows, cursor))[:CHUNK])):
+        cursor = cursor_after(chunk)
+        yield rows.model._default_manager.filter(pk__in=chunk).delete()[0]
+
+
+def _delete(rows: QuerySet[Row]) -> Iterator[int]:
+    # Looking first means that with nothing to delete, SQLite's write lock is never taken.
+    while chunk := list(rows.order_by().values_list("pk", flat=True)[:CHUNK]):
+        yield rows.model._default_manager.filter(pk__in=chunk).delete()[0]

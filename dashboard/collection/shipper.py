@@ -1,0 +1,208 @@
+"""Send records and snapshots as Celery tasks, and keep each until the database has it.
+
+Only a fixed number of batches, and one snapshot, are ever unconfirmed. So with the workers
+stopped Redis does not fill: records wait in the buffer, which knows what to drop.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from django.db import Error as DatabaseError
+from django.db import connection
+
+from controllers_app.models import Feed
+from core_app.times import from_epoch
+from dashboard.collection.batches import Batch, encode
+from dashboard.collection.broker import Broker, BrokerError
+from dashboard.collection.buffer import Buffer, Dropped
+from dashboard.collection.tasks import store_admissions, store_reconciles, store_snapshot
+from pilothouse.reports.snapshot import Snapshot
+from pilothouse.reports.text import clip
+from pilothouse.runtime import ManagerStopped
+
+logger = logging.getLogger(__name__)
+
+BATCH_RECORDS = 500
+BATCH_BYTES = 2**19
+MAX_UNCONFIRMED = 16
+# A batch costs as much as a hundred records, so above this many a second they gather for a while.
+BUSY_RATE = 100
+LONGEST_GATHERING = 1
+SNAPSHOT_EVERY = 1
+UNCHANGED_SNAPSHOT_EVERY = 3  # storing them is most of what an idle installation does
+RESEND_AFTER = 5
+LONGEST_FLUSH = 15
+_FLUSH_PATIENCE = 4  # seconds with nothing stored
+_TASKS = {"reconcile": store_reconciles, "admission": store_admissions}
+
+
+class Progress(NamedTuple):
+    """What the heartbeat tells the database about collection."""
+
+    pending: int
+    pending_since: float | None
+    dropped: Dropped
+    broker_error: str
+
+
+@dataclass
+class _Unconfirmed:
+    task: str
+    batch: Batch
+    since: float
+    first_sent: float
+    sent: float | None = None  # by the shipper's clock; None if it has to be sent
+
+
+class Shipper:
+    def __init__(
+        self,
+        identity: str,
+        snapshot: Callable[[], Snapshot],
+        buffer: Buffer,
+        broker: Broker,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._identity, self._snapshot = identity, snapshot
+        self._buffer, self._broker, self._clock = buffer, broker, clock
+        # Replaced, never changed in place: the heartbeat's thread reads it.
+        self._unconfirmed: tuple[_Unconfirmed, ...] = ()
+        self._sequence = 0
+        self._registered = False
+        self._snapshot_taken_at: float | None = None  # of the one that is unconfirmed
+        self._snapshot_sent = self._snapshot_looked_at = self._looked_at_queue = -math.inf
+        self._gather_until = -math.inf
+        self._last_said = b""
+        self._got_through = -math.inf  # when the latest message known to be stored was sent
+        self._broker_error = ""
+
+    def progress(self) -> Progress:
+        unconfirmed = self._unconfirmed
+        return Progress(
+            pending=len(self._buffer) + sum(held.batch.size for held in unconfirmed),
+            pending_since=unconfirmed[0].since if unconfirmed else self._buffer.oldest_at(),
+            dropped=self._buffer.dropped,
+            broker_error=self._broker_error,
+        )
+
+    def step(self) -> None:
+        snapshot_due = self._clock() - self._snapshot_looked_at >= SNAPSHOT_EVERY
+        if not (snapshot_due or self._unconfirmed or len(self._buffer)):
+            return
+        if self._unconfirmed or self._snapshot_taken_at or not self._registered:
+            self._confirm()
+        if not self._registered:
+            return  # Workers would not know whose records these are.
+        try:
+            self._notice_losses()
+            if snapshot_due and self._snapshot_taken_at is None:
+                self._send_snapshot()
+            self._send_batches()
+        except BrokerError as error:
+            if not self._broker_error:
+                logger.warning("Cannot reach Redis, so history is being held back: %s", error)
+            self._broker_error = clip(str(error))
+
+    def flush(self) -> None:
+        """Keep shipping while that gets anywhere. What was never sent counts as dropped."""
+        deadline = self._clock() + LONGEST_FLUSH
+        fewest, give_up = math.inf, deadline
+        while (pending := self.progress().pending) and self._clock() < give_up:
+            if pending < fewest:
+                fewest, give_up = pending, min(deadline, self._clock() + _FLUSH_PATIENCE)
+            self._gather_until = -math.inf
+            self.step()
+            time.sleep(0.05)
+        if pending:
+            logger.warning("Stopping with %d records not yet stored", pending)
+        self._buffer.drop_all()
+        self._broker.close()
+
+    def _confirm(self) -> None:
+        try:
+            feed = Feed.objects.defer("snapshot").filter(manager__identity=self._identity).first()
+        except DatabaseError:
+            connection.close()  # The pause sync reports the outage.
+            return
+        self._registered = feed is not None
+        if feed is None:
+            return
+        stored = (held for held in self._unconfirmed if feed.has(held.batch.sequence))
+        self._got_through = max([self._got_through, *(held.first_sent for held in stored)])
+        self._unconfirmed = tuple(u for u in self._unconfirmed if not feed.has(u.batch.sequence))
+        awaited = self._snapshot_taken_at
+        if awaited and feed.snapshot_at and feed.snapshot_at >= from_epoch(awaited):
+            self._got_through = max(self._got_through, self._snapshot_sent)
+            self._snapshot_taken_at = None
+
+    def _notice_losses(self) -> None:
+        """What is overdue is lost if the queue is empty, or if a later message has got through."""
+        now = self._clock()
+        sent = [held.sent for held in self._unconfirmed if held.sent is not None]
+        if self._snapshot_taken_at:
+            sent.append(self._snapshot_sent)
+        if now - min(sent, default=now) < RESEND_AFTER or now - self._looked_at_queue < 1:
+            return
+        self._looked_at_queue = now
+        lost_until = now - RESEND_AFTER
+        if not self._broker.queue_is_empty():
+            lost_until = min(lost_until, self._got_through)
+        self._reached_broker()
+        for held in self._unconfirmed:
+            if held.sent is not None and held.sent <= lost_until:
+                held.sent = None
+        if self._snapshot_sent <= lost_until:
+            self._snapshot_taken_at = None
+
+    def _send_snapshot(self) -> None:
+        try:
+            snapshot = self._snapshot()
+        except (TimeoutError, ManagerStopped):
+            return
+        says = encode({**snapshot, "taken_at": None})
+        overdue = self._clock() - self._snapshot_sent >= UNCHANGED_SNAPSHOT_EVERY
+        if overdue or says != self._last_said:
+            self._broker.send(store_snapshot.name, [encode(snapshot).decode()])
+            self._reached_broker()
+            self._snapshot_taken_at, self._snapshot_sent = snapshot["taken_at"], self._clock()
+            self._last_said = says
+        self._snapshot_looked_at = self._clock()
+
+    def _send_batches(self) -> None:
+        for held in self._unconfirmed:
+            if held.sent is None:
+                self._send(held)
+        now, waiting = self._clock(), len(self._buffer)
+        if now < self._gather_until and waiting < BATCH_RECORDS:
+            return
+        self._gather_until = now + min(waiting / BUSY_RATE, LONGEST_GATHERING)
+        # What comes meanwhile waits, or each step would end with a batch of one or two.
+        while waiting > 0 and len(self._unconfirmed) < MAX_UNCONFIRMED:
+            if not (new := self._next_batch()):
+                return
+            waiting -= new.batch.size
+            self._unconfirmed += (new,)
+            self._send(new)
+
+    def _next_batch(self) -> _Unconfirmed | None:
+        if not (taken := self._buffer.take(BATCH_RECORDS, BATCH_BYTES)):
+            return None
+        self._sequence += 1
+        first_open = self._unconfirmed[0].batch.sequence if self._unconfirmed else self._sequence
+        payload = (b"[" + b",".join(entry.json for entry in taken.entries) + b"]").decode()
+        batch = Batch(self._identity, self._sequence, first_open - 1, len(taken.entries), payload)
+        return _Unconfirmed(_TASKS[taken.type].name, batch, taken.entries[0].at, self._clock())
+
+    def _send(self, held: _Unconfirmed) -> None:
+        self._broker.send(held.task, list(held.batch))
+        self._reached_broker()
+        held.sent = self._clock()
+
+    def _reached_broker(self) -> None:
+        if self._broker_error:
+            logger.info("Redis can be reached again")
+        self._broker_error = ""

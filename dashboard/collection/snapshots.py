@@ -1,0 +1,70 @@
+"""Store a manager's snapshot: live state and findings each time, its registry on a change."""
+
+import hashlib
+from datetime import datetime, timedelta
+
+import orjson
+from django.db import transaction
+from django.db.models import Value
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from controllers_app.fleet.health import is_alive
+from controllers_app.ingest.findings import is_diagnosing, sync_findings
+from controllers_app.ingest.registry import registration, sync_conflicts, sync_controllers
+from controllers_app.models import Feed, Manager, Operator
+from core_app.times import from_epoch
+from pilothouse.reports.snapshot import Snapshot
+from webhooks_app.ingest import sync_webhooks
+
+_HORIZON = timedelta(minutes=1)
+
+
+@transaction.atomic
+def save_snapshot(snapshot: Snapshot) -> None:
+    """One that is older than what is stored changes nothing."""
+    manager = (
+        Manager.objects.select_related("operator").filter(identity=snapshot["identity"]).first()
+    )
+    taken_at = from_epoch(snapshot["taken_at"])
+    older = Feed.objects.filter(manager=manager).exclude(snapshot_at__range=_newer_than(taken_at))
+    since = Coalesce("diagnosing_since", Value(taken_at)) if is_diagnosing(snapshot) else None
+    # Findings get rows of their own. Every page reads this copy, so it stays small without them.
+    live = {**snapshot, "findings": []}
+    if manager and older.update(snapshot=live, snapshot_at=taken_at, diagnosing_since=since):
+        _save_registry(manager, snapshot, taken_at)
+        sync_findings(manager, snapshot)
+
+
+def _newer_than(moment: datetime) -> tuple[datetime, datetime]:
+    """What is dated beyond the horizon came from a clock that has since been put right."""
+    return moment, timezone.now() + _HORIZON
+
+
+def _save_registry(manager: Manager, snapshot: Snapshot, taken_at: datetime) -> None:
+    digest = _registry_digest(snapshot)
+    if digest == manager.operator.registry_digest or not _speaks_for_operator(manager, snapshot):
+        return
+    operator = Operator.objects.select_for_update(no_key=True).get(pk=manager.operator_id)
+    newer = _newer_than(taken_at)
+    if operator.registry_at and newer[0] < operator.registry_at <= newer[1]:
+        return
+    sync_controllers(operator, snapshot["controllers"])
+    sync_conflicts(operator, snapshot["conflicts"])
+    sync_webhooks(operator, snapshot["webhooks"])
+    operator.registry_digest, operator.registry_at = digest, taken_at
+    operator.save(update_fields=["registry_digest", "registry_at"])
+
+
+def _speaks_for_operator(manager: Manager, snapshot: Snapshot) -> bool:
+    """During an upgrade replicas differ. The leader's code counts, or else the newest one's."""
+    now = timezone.now()
+    peers = manager.operator.managers.filter(exit="").exclude(pk=manager.pk)
+    rank = (snapshot["leader"], manager.started_at)
+    return all((peer.leader, peer.started_at) <= rank for peer in peers if is_alive(peer, now))
+
+
+def _registry_digest(snapshot: Snapshot) -> str:
+    controllers = {info["key"]: registration(info) for info in snapshot["controllers"]}
+    registry = [controllers, snapshot["webhooks"], snapshot["conflicts"]]
+    return hashlib.sha256(orjson.dumps(registry)).hexdigest()

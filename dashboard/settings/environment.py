@@ -1,0 +1,110 @@
+"""Turn the PILOTHOUSE_* variables into settings, and say which one is wrong if one is."""
+
+import re
+from datetime import timedelta
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+import dj_database_url
+from django.core.exceptions import ImproperlyConfigured
+
+from core_app.times import parse_duration
+
+SQLITE = "django.db.backends.sqlite3"
+POSTGRESQL = "django.db.backends.postgresql"
+MIN_TOKEN_CHARS = 16
+
+
+def database(url: str, data_dir: Path) -> dj_database_url.DBConfig:
+    """The database at the URL, or SQLite in the data folder."""
+    config: dj_database_url.DBConfig = {"ENGINE": SQLITE, "NAME": str(data_dir / "db.sqlite3")}
+    if url:
+        try:
+            config = dj_database_url.parse(url)
+        except ValueError:
+            config = {}  # The parser's message may quote the password.
+    if config.get("ENGINE") == SQLITE:
+        config["NAME"] = str(Path(config["NAME"]).absolute())  # the worker has another folder
+        defaults: dict[str, object] = {
+            "init_command": (
+                "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; "
+                # A batch touches hundreds of index pages, and the next one many of the same.
+                "PRAGMA cache_size=-8000; PRAGMA wal_autocheckpoint=32000; "
+                "PRAGMA journal_size_limit=167772160; "
+                # Debian's SQLite would write out every pruned page again, as zeros.
+                "PRAGMA secure_delete=FAST"
+            ),
+            # A transaction that reads before it writes cannot wait for the lock; this one can.
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 20,
+        }
+    elif config.get("ENGINE") == POSTGRESQL:
+        config["ENGINE"] = "dashboard.database.postgresql"
+        # Without these, a connection to a host that has vanished hangs for many minutes.
+        defaults = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
+    else:
+        raise ImproperlyConfigured(
+            "PILOTHOUSE_DATABASE_URL must look like postgres://user:password@host/name "
+            "or sqlite:////path/to/file, with special characters percent-encoded."
+        )
+    config["OPTIONS"] = defaults | config.get("OPTIONS", {})
+    return config
+
+
+def public_url(text: str) -> str:
+    """The origin at which people reach the dashboard, or "" if none is given."""
+    if not text:
+        return ""
+    try:
+        url = urlsplit(text)
+        is_origin = (
+            url.scheme in {"http", "https"}
+            and url.hostname
+            and url.port != 0
+            and not (url.path.strip("/") or url.query or url.fragment or url.username)
+        )
+    except ValueError:
+        is_origin = False
+    if not is_origin:
+        raise ImproperlyConfigured(
+            "PILOTHOUSE_PUBLIC_URL must be a scheme and a host with no path, "
+            f"such as https://pilothouse.example.com, not {text!r}."
+        )
+    return f"{url.scheme}://{url.netloc.lower()}"
+
+
+def redis_url(text: str, data_dir: Path) -> str:
+    """Celery would take anything without a scheme that it knows for an AMQP host."""
+    if not text:
+        return f"redis+socket://{quote(str(data_dir / 'redis.sock'))}"
+    if text.startswith("unix://"):  # redis-py's spelling
+        text = text.replace("unix", "redis+socket", 1)
+    try:
+        url = urlsplit(text)
+        is_redis = url.scheme in {"redis", "rediss", "redis+socket"} and url.port != 0
+    except ValueError:
+        is_redis = False
+    if not is_redis:
+        raise ImproperlyConfigured(
+            "PILOTHOUSE_REDIS_URL must look like redis://:password@host:6379/0, rediss://... "
+            "or redis+socket:///path/to/socket, with special characters percent-encoded."
+        )
+    if url.scheme == "rediss" and "ssl_cert_reqs=" not in url.query:
+        # Left unsaid, Celery would not check the server's certificate.
+        return f"{text}{'&' if url.query else '?'}ssl_cert_reqs=required"
+    return text
+
+
+def check_token(source: str, secret: str) -> str:
+    if secret and not re.fullmatch(f"[!-~]{{{MIN_TOKEN_CHARS},}}", secret):
+        raise ImproperlyConfigured(
+            f"{source} must hold at least {MIN_TOKEN_CHARS} ASCII characters, and no spaces."
+        )
+    return secret
+
+
+def retention(text: str) -> timedelta:
+    try:
+        return parse_duration(text or "7d")
+    except ValueError as error:
+        raise ImproperlyConfigured(f"PILOTHOUSE_RETENTION: {error}") from None

@@ -1,0 +1,1 @@
+"""The commands that need no dashboard: `conflicts`, `manifests` and `run --no-dashboard`."""

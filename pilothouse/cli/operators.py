@@ -1,0 +1,96 @@
+"""The options that say which operators to load, and how."""
+
+import argparse
+import dataclasses
+
+from pilothouse import Manager
+from pilothouse.ansible import AnsibleOptions
+from pilothouse.ansible.durations import parse_duration
+from pilothouse.ansible.options import VERBOSITIES
+from pilothouse.cli.loader import default_name, load_manager, parse_feature_gates
+
+# Operator SDK's option for each field of AnsibleOptions.
+ANSIBLE_FLAGS = {
+    "reconcile_period": "--reconcile-period",
+    "max_concurrent_reconciles": "--max-concurrent-reconciles",
+    "roles_path": "--ansible-roles-path",
+    "collections_path": "--ansible-collections-path",
+    "verbosity": "--ansible-verbosity",
+}
+
+
+def add_operator_arguments(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    parser.add_argument(
+        "operators",
+        nargs="+" if required else "*",
+        metavar="OPERATOR",
+        help="a .py file, module[:function] (default function: setup) or a watches.yaml; "
+        "several share one manager",
+    )
+    parser.add_argument(
+        "--name",
+        help="the operator's name, on which pauses, history and the Lease hang "
+        "(default: from the first OPERATOR)",
+    )
+    parser.add_argument(
+        "--feature-gates", default="", metavar="A=true,B=false", help="turn feature gates on or off"
+    )
+
+
+def add_ansible_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("with a watches.yaml").add_argument
+    add(
+        "--reconcile-period",
+        type=_period,
+        metavar="DURATION",
+        help="for entries that set none; 0s is never (default: 10h)",
+    )
+    add(
+        "--max-concurrent-reconciles",
+        type=_positive,
+        metavar="N",
+        help="for each kind (default: one for each CPU)",
+    )
+    add("--ansible-roles-path", metavar="PATH", help="in place of ANSIBLE_ROLES_PATH")
+    add("--ansible-collections-path", metavar="PATH", help="in place of ANSIBLE_COLLECTIONS_PATH")
+    add("--ansible-verbosity", type=int, choices=VERBOSITIES, metavar="0-7", help="default: 2")
+
+
+def load_operators(options: argparse.Namespace) -> Manager:
+    return load_manager(
+        options.operators,
+        name=default_name(options.operators) if options.name is None else options.name,
+        feature_gates=parse_feature_gates(options.feature_gates),
+        ansible=_ansible_options(options),
+    )
+
+
+def ansible_arguments(options: argparse.Namespace) -> list[str]:
+    """Those that differ from the defaults, written so that `run` reads them back."""
+    defaults = dataclasses.asdict(AnsibleOptions())
+    return [
+        f"{ANSIBLE_FLAGS[field]}={value}{'s' if field == 'reconcile_period' else ''}"
+        for field, value in dataclasses.asdict(_ansible_options(options)).items()
+        if value != defaults[field]
+    ]
+
+
+def _ansible_options(options: argparse.Namespace) -> AnsibleOptions:
+    values = {
+        field: getattr(options, flag.removeprefix("--").replace("-", "_"))
+        for field, flag in ANSIBLE_FLAGS.items()
+    }
+    return AnsibleOptions(**{field: value for field, value in values.items() if value is not None})
+
+
+def _period(text: str) -> float:
+    try:
+        return max(0.0, parse_duration(text))  # to Operator SDK, a negative one is also never
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not usable: {error}") from None
+
+
+def _positive(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)

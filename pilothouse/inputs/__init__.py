@@ -1,0 +1,1 @@
+"""Reading and checking what users give us: addresses, durations and YAML files."""

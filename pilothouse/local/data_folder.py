@@ -1,0 +1,120 @@
+"""The folder that holds one installation's database, secrets and local cluster."""
+
+import hashlib
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+
+from pilothouse.inputs.errors import StartupError
+from pilothouse.local.files import locked, make_private_folder, read_or_create, write_private
+
+
+def _home() -> Path:
+    try:
+        return platformdirs.user_data_path("pilothouse")
+    except RuntimeError:
+        raise StartupError("This user has no home. Name a data folder with --data-dir.") from None
+
+
+class DataFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path = path.expanduser().absolute()
+        self.kubeconfig = path / "kubeconfig"
+        self._secret_key = path / "secret.key"
+        self._url = path / "url"
+        self._pid = path / "run.pid"
+
+    @classmethod
+    def chosen(cls, option: str | None) -> Self | None:
+        """The one that the user named, with --data-dir or in the environment."""
+        path = option or os.environ.get("PILOTHOUSE_DATA_DIR")
+        return cls(Path(path)) if path else None
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        return cls(_home() / name)
+
+    @classmethod
+    def for_server(cls, server: str) -> Self:
+        """One per cluster, so that a pause meant for staging never holds up production."""
+        # Two clusters can share a host and differ by path, hence the digest.
+        label = re.sub(r"[^A-Za-z0-9.]+", "-", server.partition("://")[2].rpartition("@")[2])
+        digest = hashlib.sha256(server.rstrip("/").encode()).hexdigest()[:8]
+        return cls.named(f"{label[:40].strip('-')}-{digest}")
+
+    @classmethod
+    def last_used(cls) -> Self:
+        path = _read(_home() / "last-used")
+        return cls(Path(path)) if path else cls.named("default")
+
+    @property
+    def secret_key(self) -> str | None:
+        return _read(self._secret_key)
+
+    @property
+    def url(self) -> str | None:
+        """Where the dashboard was last served from this folder."""
+        return _read(self._url)
+
+    def create(self) -> None:
+        try:
+            self._make_private()
+            with locked(self.path / "setup.lock"):
+                read_or_create(self._secret_key, lambda: secrets.token_urlsafe(50))
+        except OSError as error:
+            cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+            raise StartupError(
+                f"Cannot use {self.path} as the data folder: {str(cause).lower()}. "
+                "Choose another with --data-dir."
+            ) from None
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        def refuse() -> None:
+            pid = _read(self._pid)
+            raise StartupError(
+                f"Another Pilothouse{f' (process {pid})' if pid else ''} is using the data folder "
+                f"{self.path}. Stop it, or choose another folder with --data-dir."
+            )
+
+        with locked(self.path / "run.lock", when_busy=refuse):
+            write_private(self._pid, str(os.getpid()))
+            try:
+                yield
+            finally:
+                self._pid.unlink(missing_ok=True)
+
+    def remember(self, url: str | None) -> None:
+        """Let `pause`, `login-link` and the like find this folder and its dashboard."""
+        if url:
+            write_private(self._url, url)
+        with suppress(OSError, StartupError):  # a container's home is often read-only, or absent
+            make_private_folder(_home())
+            write_private(_home() / "last-used", str(self.path))
+
+    def _make_private(self) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.path.stat().st_mode & 0o077:
+            return
+        # `--data-dir /tmp` or `--data-dir .` must not lock others out of a folder they use.
+        names = {entry.name for entry in self.path.iterdir()} - {"lost+found"}
+        if names and self._secret_key.name not in names:
+            raise StartupError(
+                f"{self.path} holds other files and is open to other users, so it cannot be "
+                "the data folder. Name a new or empty folder with --data-dir."
+            )
+        with suppress(PermissionError):  # a Pod's volume belongs to root
+            self.path.chmod(0o700)
+
+
+def _read(path: Path) -> str | None:
+    try:
+        return path.read_text(encoding="utf-8").strip()
+    except OSError:
+        return None

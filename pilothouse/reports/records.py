@@ -1,0 +1,108 @@
+"""One record per reconcile and per admission, as plain JSON.
+
+Times are seconds since the epoch. A cluster-scoped object has the namespace "". Records hold
+field paths, never an object's values.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NotRequired, TypeAlias, TypedDict
+
+Outcome: TypeAlias = Literal["success", "requeue", "gone", "stale", "terminal", "error", "timeout"]
+TriggerType: TypeAlias = Literal[
+    "startup", "created", "updated", "deleted", "requeue", "retry", "period", "manual"
+]
+
+FAILURES: frozenset[Outcome] = frozenset({"terminal", "error", "timeout"})
+
+MAX_TRIGGERS = 20
+MAX_WRITES = 50
+MAX_LOGS = 100
+MAX_TASKS = 300
+MAX_PATHS = 20
+MAX_PATH_CHARS = 300
+MAX_TRACEBACK_CHARS = 16_000
+
+
+class Identity(TypedDict):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+
+
+class Trigger(Identity):
+    """A cause of a run. The identity is the source object's, which may be a child."""
+
+    type: TriggerType
+    paths: list[str]
+    paths_omitted: int
+    writer: str | None
+    own_write: bool
+
+
+class Write(Identity):
+    verb: str  # create, update, patch, patch_status, apply, delete, event
+    paths: list[str]  # empty when the write changed nothing, and for a delete
+    paths_omitted: int
+    status: int  # the HTTP status; 0 when no answer came
+
+
+class LogLine(TypedDict):
+    at: float
+    level: str
+    logger: str
+    message: str
+
+
+class Task(TypedDict):
+    """One task of a playbook."""
+
+    name: str
+    result: Literal["ok", "changed", "skipped", "ignored", "rescued", "failed", "unreachable"]
+    duration_ms: float
+    message: str  # why it failed
+
+
+class ReconcileRecord(Identity):
+    type: Literal["reconcile"]
+    controller: str
+    uid: str
+    started_at: float
+    queued_ms: float
+    duration_ms: float
+    attempt: int
+    outcome: Outcome
+    error: str
+    traceback: str
+    next_at: float | None
+    triggers: list[Trigger]
+    triggers_omitted: int
+    writes: list[Write]
+    writes_omitted: int
+    logs: list[LogLine]
+    logs_omitted: int
+    tasks: NotRequired[list[Task]]  # only when a playbook ran
+    tasks_omitted: NotRequired[int]
+
+
+class AdmissionRecord(Identity):
+    type: Literal["admission"]
+    path: str
+    operation: str
+    uid: str
+    user: str
+    dry_run: bool
+    started_at: float
+    duration_ms: float
+    allowed: bool
+    code: int
+    message: str
+    paths: list[str]
+    paths_omitted: int
+    warnings: list[str]
+
+
+Record: TypeAlias = ReconcileRecord | AdmissionRecord
+
+# Called on the manager's event loop, so it must return at once.
+Sink: TypeAlias = Callable[[Record], None]

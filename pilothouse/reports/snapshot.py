@@ -1,0 +1,176 @@
+"""A manager's registry and live state at one moment, as plain JSON.
+
+Times are seconds since the epoch. Lists of keys hold at most `MAX_KEYS`, beside a full count.
+"""
+
+from typing import Literal, TypeAlias, TypedDict
+
+from pilothouse.reports.findings import ClusterWebhooks, Finding
+from pilothouse.reports.records import Outcome, TriggerType
+
+MAX_KEYS = 50
+
+Severity: TypeAlias = Literal["info", "warning", "error"]
+WebhookType: TypeAlias = Literal["mutating", "validating"]
+
+
+class SourceLine(TypedDict):
+    file: str
+    line: int
+    code: str
+
+
+class Claimant(SourceLine):
+    """One `add_*` call."""
+
+    name: str
+    serving: bool
+    called_from: SourceLine | None
+
+
+class Conflict(TypedDict):
+    code: str
+    severity: Severity
+    subject: str
+    claimants: list[Claimant]
+    message: str
+    fix: str
+
+
+class WatchedKind(TypedDict):
+    relation: Literal["kind", "owns", "watches"]
+    api_version: str
+    kind: str
+    labels: str
+
+
+class ControllerInfo(TypedDict):
+    """What registration alone tells."""
+
+    key: str  # unique in the operator: the name, or "name#2" for a refused claimant of it
+    name: str
+    api_version: str
+    kind: str
+    source: str  # "file:line"
+    handler: str
+    watches: list[WatchedKind]
+    workers: int
+    timeout: float | None
+    period: float | None
+    state: Literal["waiting", "running", "offline", "refused"]
+    detail: str
+
+
+class ObjectKey(TypedDict):
+    namespace: str
+    name: str
+
+
+class RunningKey(ObjectKey):
+    started_at: float
+
+
+class WaitingKey(ObjectKey):
+    next_at: float | None  # None when it is due, and waits for a worker or a resume
+    reason: TriggerType
+    attempt: int
+    paused: bool
+
+
+class FailingKey(ObjectKey):
+    outcome: Outcome
+    error: str
+    failures: int
+    since: float
+    next_at: float | None
+
+
+class HeldDeletion(ObjectKey):
+    """A terminating object whose run a pause is holding back."""
+
+    finalizers: list[str]
+
+
+class ControllerStatus(ControllerInfo):
+    queue_depth: int  # keys that are due, paused ones included
+    paused_count: int
+    running: list[RunningKey]
+    waiting: list[WaitingKey]
+    waiting_count: int
+    failing: list[FailingKey]
+    failing_count: int
+    held_deletions: list[HeldDeletion]
+    outcomes: dict[Outcome, int]  # since this manager started
+    filtered: int  # updates that `when` turned away
+
+
+class HandlerInfo(TypedDict):
+    name: str
+    api_version: str
+    kind: str
+    operations: list[str]
+    failure_policy: str
+    source: str  # "file:line"
+
+
+class WebhookInfo(TypedDict):
+    path: str
+    type: WebhookType
+    handlers: list[HandlerInfo]  # in the order they run
+
+
+class RegistryInfo(TypedDict):
+    controllers: list[ControllerInfo]
+    webhooks: list[WebhookInfo]
+    conflicts: list[Conflict]
+
+
+class WatchStatus(TypedDict):
+    api_version: str
+    kind: str
+    namespace: str
+    labels: str
+    state: Literal["starting", "watching", "failing"]
+    detail: str
+    objects: int
+    last_heard_at: float | None
+    controllers: list[str]
+
+
+class RunnableStatus(TypedDict):
+    name: str
+    source: str
+    leader_only: bool
+    state: Literal["waiting", "running", "restarting", "finished", "stopped"]
+    detail: str
+    restarts: int
+
+
+class ClusterStatus(TypedDict):
+    server: str
+    reachable: bool | None  # None until the first answer or failure
+    detail: str
+
+
+class CertificateStatus(TypedDict):
+    not_after: float
+    error: str  # why the files on disk are not the pair being served, if they are not
+
+
+class Snapshot(TypedDict):
+    operator: str
+    identity: str  # "<hostname>_<uuid>", new at each start
+    started_at: float
+    taken_at: float
+    leader: bool  # always true without leader election
+    leader_elect: bool
+    cluster: ClusterStatus
+    certificate: CertificateStatus | None  # None without webhooks
+    controllers: list[ControllerStatus]
+    webhooks: list[WebhookInfo]
+    conflicts: list[Conflict]
+    watches: list[WatchStatus]
+    runnables: list[RunnableStatus]
+    gates: dict[str, bool]
+    findings: list[Finding]
+    cluster_webhooks: ClusterWebhooks

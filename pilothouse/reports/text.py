@@ -1,0 +1,22 @@
+"""Text as reports hold it: bounded, and fit for JSON and a database."""
+
+MAX_MESSAGE_CHARS = 2_000
+
+
+def clip(text: str, limit: int = MAX_MESSAGE_CHARS) -> str:
+    """Cut text to the limit, and spell out what JSON or a database would refuse."""
+    if len(text) > limit:
+        note = f"… [cut from {len(text)} characters]"
+        text = text[: limit - len(note)] + note
+    if text.isascii() and "\0" not in text:
+        return text
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def summary(error: BaseException) -> str:
+    """`KeyError: 'spec'`."""
+    try:
+        text = str(error)
+    except Exception:
+        text = "(its text cannot be made)"
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

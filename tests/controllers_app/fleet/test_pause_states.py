@@ -1,0 +1,110 @@
+"""When a pause may be called `paused`."""
+
+import pytest
+
+from controllers_app import actions
+from controllers_app.fleet import presence
+from controllers_app.fleet.status import Fleet
+from tests.support import factories as make
+
+pytestmark = pytest.mark.django_db
+
+RUN = {"namespace": "prod", "name": "one", "started_at": 1_700_000_000.0}
+
+
+def pause(reporter, **scope):
+    return actions.pause(reporter.controller(), by="ann", reason="migration", **scope)[0]
+
+
+def state(pause):
+    return Fleet().pause(pause).state
+
+
+def replicas():
+    return make.Reporter(leader_elect=True), make.Reporter(leader_elect=True, leader=False)
+
+
+def test_every_manager_of_the_operator_must_acknowledge():
+    leader, standby = replicas()
+    make.Reporter("another")
+    made = pause(leader)
+    leader.acknowledge()
+    assert state(made) == "pausing"
+    assert standby.identity in Fleet().pause(made).detail
+    standby.acknowledge()
+    assert state(made) == "paused"
+
+
+def test_it_names_the_runs_it_waits_for():
+    shop = make.Reporter()
+    made = pause(shop)
+    shop.acknowledge({made: [RUN]})
+    assert (state(made), Fleet().pause(made).waiting_for) == ("pausing", [RUN])
+    shop.go_silent()
+    assert state(made) == "unconfirmed"
+
+
+def test_a_silent_manager_leaves_only_newer_pauses_unconfirmed():
+    shop = make.Reporter()
+    known = pause(shop, namespace="known")
+    shop.acknowledge()
+    shop.go_silent()
+    assert (state(known), state(pause(shop))) == ("paused", "unconfirmed")
+
+
+def test_it_stays_paused_through_a_restart():
+    shop = make.Reporter()
+    shop.stop()
+    made = pause(shop)
+    assert state(made) == "paused"
+    make.Reporter()
+    assert state(made) == "paused"
+
+
+def test_a_restart_on_the_same_data_folder_proves_the_old_manager_dead():
+    killed = make.Reporter(home="host:/data")
+    killed.go_silent()
+    made = pause(killed)
+    make.Reporter(home="host:/elsewhere")
+    assert state(made) == "unconfirmed"
+    make.Reporter(home="host:/data")
+    assert state(made) == "paused"
+    assert killed.row.exit == "replaced"
+
+
+def test_a_silent_standby_counts_because_it_may_yet_lead():
+    leader, standby = replicas()
+    standby.go_silent()
+    made = pause(leader)
+    leader.acknowledge()
+    assert state(made) == "unconfirmed"
+
+
+def test_a_silent_leader_counts_unless_another_holds_the_lease():
+    leader, standby = replicas()
+    leader.go_silent()
+    made = pause(leader)
+    standby.acknowledge()
+    assert state(made) == "unconfirmed"
+    standby.report(leader=True)
+    assert state(made) == "paused"
+    standby.stop()
+    assert state(made) == "unconfirmed"
+
+
+def test_a_leader_gives_up_on_a_peer_only_after_a_long_silence():
+    old, new = make.Reporter(), make.Reporter()
+    made = pause(old)
+    new.acknowledge()
+    for minutes, expected in ((14, "unconfirmed"), (16, "paused")):
+        old.go_silent(minutes * 60)
+        presence.retire_silent_peers(new.row)
+        assert state(made) == expected
+
+
+def test_held_deletions_are_listed_with_the_pause_that_holds_them():
+    held = [{"namespace": name, "name": "one", "finalizers": ["a/b"]} for name in ("prod", "test")]
+    shop = make.Reporter(controllers=[make.controller(held_deletions=held)])
+    scopes = [{}, {"namespace": "prod"}, {"namespace": "prod", "name": "two"}]
+    listed = [Fleet().pause(pause(shop, **scope)).held_deletions for scope in scopes]
+    assert listed == [held, held[:1], []]

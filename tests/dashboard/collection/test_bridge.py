@@ -1,0 +1,248 @@
+"""The bridge around a real manager, on a real cluster."""
+
+import itertools
+import threading
+from contextlib import ExitStack
+from datetime import timedelta
+
+import pytest
+from django.db import OperationalError, connection
+from django.utils import timezone
+
+from controllers_app import actions
+from controllers_app.fleet.status import Fleet
+from controllers_app.models import AuditEntry, Controller, Reconcile, ReconcileRequest
+from controllers_app.models import Manager as ManagerRow
+from dashboard.collection.batches import encode
+from dashboard.collection.bridge import Bridge
+from dashboard.collection.buffer import Dropped
+from dashboard.collection.pause_sync import PauseSync
+from dashboard.collection.shipper import Progress
+from dashboard.collection.tasks import store_snapshot
+from pilothouse import Kind, Manager
+from pilothouse.kube.config import ClusterConfig
+from pilothouse.runtime import ManagerThread, Options
+from pilothouse.testing import eventually
+from tests.support import factories as make
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+ConfigMap = Kind("v1", "ConfigMap")
+
+
+class Shop:
+    """An operator whose reconciler notes each call, and waits while `go` is clear."""
+
+    def __init__(self, cluster, stack):
+        self.cluster, self.stack = cluster, stack
+        self.calls = []
+        self.go = threading.Event()
+        self.go.set()
+
+    def reconcile(self, request, client):
+        self.calls.append(request.name)
+        self.go.wait(60)
+
+    def start(self, sink=lambda record: None, **options):
+        manager = Manager("shop")
+        manager.add_controller("widget", self.reconcile, kind=ConfigMap, labels={"app": "shop"})
+        namespace = self.cluster.namespace
+        options = Options(
+            cluster=ClusterConfig.load(self.cluster.kubeconfig),
+            namespaces=[namespace],
+            lease_namespace=namespace,
+            await_pauses=True,
+            **options,
+        )
+        thread = ManagerThread(manager, options, sink)
+        thread.start()
+        self.stack.callback(thread.stop, grace=0)
+        self.stack.callback(self.go.set)
+        return thread
+
+    def create(self, name, **fields):
+        self.cluster.client.create(ConfigMap.new(name, labels={"app": "shop"}, **fields))
+
+
+@pytest.fixture
+def shop(cluster):
+    with ExitStack() as stack:
+        yield Shop(cluster, stack)
+
+
+@pytest.fixture
+def widget():
+    """The controller's row, as an earlier run left it."""
+    earlier = make.Reporter()
+    earlier.stop()
+    return earlier.controller()
+
+
+def pause(controller, **fields):
+    return actions.pause(controller, by="ann", reason="migration", **fields)[0]
+
+
+def state(pause):
+    return Fleet().pause(pause).state
+
+
+def report(thread):
+    return thread.snapshot()["controllers"][0]
+
+
+def sync_of(thread, **options):
+    """A pause sync that the test steps itself."""
+    return PauseSync(thread, lambda: Progress(0, None, Dropped(), ""), home="", **options)
+
+
+def test_a_run_reaches_the_database_and_stopping_ships_the_last_ones(shop, worker):
+    worker.start()
+    bridge = Bridge()
+    shop.stack.callback(bridge.stop)
+    bridge.start(thread := shop.start(bridge.sink))
+    shop.create("first")
+    eventually(Reconcile.objects.filter(name="first").exists)
+    eventually(lambda: Fleet().controller(Controller.objects.get()).state == "running")
+    assert (Fleet().broker.state, Fleet().collectors.state) == ("ok", "ok")
+
+    shop.create("last")
+    eventually(lambda: "last" in shop.calls)
+    thread.stop()
+    bridge.stop()
+    assert Reconcile.objects.count() == len(shop.calls)
+    assert ManagerRow.objects.values_list("exit", "records_pending").get() == ("clean", 0)
+
+
+def test_pause_resume_and_reconcile_now_work_with_redis_down(shop, widget, redis, monkeypatch):
+    monkeypatch.setattr("dashboard.collection.shipper.LONGEST_FLUSH", 0)
+    redis.process.stop(grace=0)
+    bridge = Bridge()
+    shop.stack.callback(bridge.stop)
+    bridge.start(thread := shop.start(bridge.sink))
+    eventually(lambda: Fleet().broker.state == "failing")
+
+    made = pause(widget)
+    eventually(lambda: state(made) == "paused")
+    shop.create("one")
+    eventually(lambda: report(thread)["paused_count"] == 1)
+    assert shop.calls == []
+
+    actions.resume(made, by="ann")
+    eventually(lambda: shop.calls == ["one"])
+    actions.reconcile_now(widget, by="ann", namespace=shop.cluster.namespace, name="one")
+    eventually(lambda: shop.calls == ["one", "one"])
+
+
+def test_a_pause_waits_for_the_run_under_way(shop, widget):
+    sync = sync_of(shop.start())
+    sync.step()
+    shop.go.clear()
+    shop.create("slow")
+    eventually(lambda: shop.calls)
+    made, elsewhere = pause(widget), pause(widget, namespace="other")
+    sync.step()
+    assert (state(made), state(elsewhere)) == ("pausing", "paused")
+    assert [run["name"] for run in Fleet().pause(made).waiting_for] == ["slow"]
+    shop.go.set()
+    eventually(lambda: sync.step() or state(made) == "paused")
+
+
+def test_a_blocked_manager_is_alive_but_confirms_nothing(shop, widget, monkeypatch):
+    monkeypatch.setattr("pilothouse.runtime.thread._CALL_TIMEOUT", 0.2)
+    thread = shop.start()
+    sync = sync_of(thread, clock=itertools.count().__next__)
+    sync.step()
+    shop.go.clear()
+    with pytest.raises(TimeoutError):
+        thread.call(lambda _: shop.go.wait(60))
+    made = pause(widget)
+    sync.step()
+    assert (Fleet().managers[0].state, state(made)) == ("blocked", "pausing")
+    shop.go.set()
+    eventually(
+        lambda: sync.step() or (Fleet().managers[0].state, state(made)) == ("live", "paused")
+    )
+
+
+def test_nothing_runs_before_the_pauses_are_read_and_the_manager_is_on_record_first(shop, widget):
+    shop.create("held")
+    shop.create("free")
+    pause(widget, namespace=shop.cluster.namespace, name="held")
+    thread = shop.start()
+    sync = sync_of(thread)
+
+    def refuse_pauses(execute, sql, *args):
+        if "controllers_app_pause" in sql:
+            raise OperationalError("connection lost")
+        return execute(sql, *args)
+
+    with connection.execute_wrapper(refuse_pauses), pytest.raises(OperationalError):
+        sync.step()
+    assert ManagerRow.objects.filter(identity=thread.identity).exists()
+    eventually(lambda: "pauses" in report(thread)["detail"])
+    assert (report(thread)["state"], shop.calls) == ("waiting", [])
+
+    sync.step()
+    eventually(lambda: shop.calls and report(thread)["paused_count"] == 1)
+    assert shop.calls == ["free"]
+
+
+def test_a_pause_expires_without_the_database_and_is_audited_later(shop, widget):
+    sync = sync_of(shop.start())
+    pause(widget, expires_at=timezone.now() + timedelta(seconds=1))
+    sync.step()
+    shop.create("one")
+    eventually(lambda: shop.calls)
+    eventually(lambda: sync.step() or AuditEntry.objects.filter(action="expire").exists())
+
+
+def test_a_held_deletion_is_listed_with_its_pause(shop, widget):
+    thread = shop.start()
+    made = pause(widget)
+    sync_of(thread).step()
+    shop.create("one")
+    obj = shop.cluster.client.get(ConfigMap, "one")
+    shop.cluster.client.add_finalizer(obj, "example.com/hold")
+    shop.cluster.client.delete(obj)
+    eventually(lambda: report(thread)["held_deletions"])
+    store_snapshot(encode(thread.snapshot()).decode())
+    (held,) = Fleet().pause(made).held_deletions
+    assert (held["name"], held["finalizers"]) == ("one", ["example.com/hold"])
+
+
+def test_a_standby_acknowledges_pauses_and_leaves_requests_to_the_leader(shop, widget):
+    leader = shop.start(leader_elect=True)
+    eventually(lambda: leader.leader)
+    syncs = [sync_of(shop.start(leader_elect=True)), sync_of(leader)]
+    for sync in syncs:
+        sync.step()
+    made = pause(widget, namespace="other")
+    actions.reconcile_now(widget, by="ann")
+    after_each = []
+    for sync in syncs:
+        sync.step()
+        after_each.append((state(made), ReconcileRequest.objects.count()))
+    assert after_each == [("pausing", 1), ("paused", 0)]
+
+
+def test_a_manager_given_up_for_dead_or_forgotten_comes_back(shop):
+    sync = sync_of(shop.start(), clock=itertools.count().__next__)
+    sync.step()
+    for forget in (lambda rows: rows.update(exit="replaced"), lambda rows: rows.delete()):
+        forget(ManagerRow.objects.all())
+        sync.step()
+        assert [status.state for status in Fleet().managers] == ["live"]
+
+
+def test_a_leader_retires_a_long_silent_peer_but_not_just_after_an_outage(shop):
+    peer = make.Reporter()
+    peer.go_silent(3600)
+    now = 0
+    sync = sync_of(shop.start(), clock=lambda: now)
+    now = 3600
+    sync.step()
+    assert peer.row.exit == ""
+    for _ in range(61):
+        now += 1
+        sync.step()
+    assert peer.row.exit == "replaced"

@@ -1,0 +1,149 @@
+"""Pruning."""
+
+import itertools
+import time
+from collections import Counter
+from datetime import timedelta
+
+import pytest
+
+from controllers_app.models import Manager, Reconcile, ReconcileRollup
+from controllers_app.rollups import RECONCILE_ROLLUPS
+from dashboard.collection import retention, tasks
+from dashboard.collection.batches import encode
+from tests.support import factories as make
+from webhooks_app.models import Admission
+
+pytestmark = pytest.mark.django_db
+
+DAY = 86_400
+
+
+def runs(count, age=0, **fields):
+    start = time.time() - age - count
+    return [make.reconcile(started_at=start + n, name=str(n), **fields) for n in range(count)]
+
+
+def left():
+    list(retention.prune())
+    return Counter(Reconcile.objects.values_list("controller__name", "outcome"))
+
+
+def test_old_rows_go_and_charts_outlive_them():
+    shop = make.Reporter()
+    shop.store(*runs(3, age=8 * DAY), *runs(2, age=6 * DAY))
+    shop.store(make.admission(started_at=time.time() - 8 * DAY), make.admission())
+    assert left().total() == 2
+    assert Admission.objects.count() == 1
+    assert sum(point.stats.total for point in RECONCILE_ROLLUPS.series(timedelta(days=9))) == 5
+    assert not ReconcileRollup.objects.filter(span=60).exists()
+
+
+def test_over_the_cap_the_oldest_successes_go_first(settings):
+    settings.MAX_RECORDS = 10
+    make.Reporter().store(*runs(2, age=DAY, outcome="error"), *runs(20))
+    assert left() == {("widget", "error"): 2, ("widget", "success"): 8}
+    assert Reconcile.objects.filter(outcome="success").last().name == "12"
+
+
+def test_a_noisy_failure_pushes_out_neither_a_rare_one_nor_the_latest_successes(settings):
+    settings.MAX_RECORDS = 20
+    make.Reporter().store(
+        *runs(3, age=DAY, outcome="error", controller="rare"),
+        *runs(50, outcome="error", controller="noisy"),
+        *runs(5),
+    )
+    assert left() == {("rare", "error"): 3, ("noisy", "error"): 15, ("widget", "success"): 2}
+
+
+def test_two_workers_pruning_at_once_stop_at_the_cap(settings, monkeypatch):
+    settings.MAX_RECORDS = 10
+    monkeypatch.setattr(retention, "CHUNK", 3)
+    make.Reporter().store(*runs(30))
+    list(itertools.zip_longest(retention.prune(), retention.prune()))
+    assert Reconcile.objects.count() == 10
+
+
+def test_the_pruner_works_in_short_turns_and_then_rests(monkeypatch):
+    monkeypatch.setattr(retention, "CHUNK", 2)
+    shop = make.Reporter()
+    shop.store(*runs(5, age=8 * DAY))
+    pruner = retention.Pruner(clock=itertools.count().__next__)  # each look at it takes a second
+    remaining = []
+    for _ in range(10):
+        pruner.advance()
+        remaining.append(Reconcile.objects.count())
+    assert remaining[:3] == [3, 1, 0]
+
+    shop.store(*runs(1, age=8 * DAY))
+    pruner.advance()
+    assert Reconcile.objects.count() == 1
+    for _ in range(retention.EVERY):
+        pruner.advance()
+    assert Reconcile.objects.count() == 0
+
+
+def test_a_long_gone_manager_is_forgotten_but_not_its_controllers():
+    gone, alive = make.Reporter("gone"), make.Reporter()
+    gone.go_silent(8 * DAY)
+    list(retention.prune())
+    assert Manager.objects.get() == alive.row
+    assert gone.controller().name == "widget"
+
+
+def test_a_worker_that_was_overtaken_by_another_deletes_nothing_more(settings, monkeypatch):
+    settings.MAX_RECORDS = 10
+    monkeypatch.setattr(retention, "CHUNK", 3)
+    shop = make.Reporter()
+    for name in ("a", "b"):
+        shop.store(*runs(20, outcome="error", controller=name))
+    slow = retention.prune()
+    next(slow)
+    fair = left()
+    list(slow)
+    assert left() == fair == {("a", "error"): 5, ("b", "error"): 5}
+
+
+def test_a_noisy_webhook_does_not_push_out_a_rare_refusal(settings):
+    settings.MAX_RECORDS = 10
+    rare = make.admission(path="/rare", allowed=False, code=403, started_at=time.time() - DAY)
+    make.Reporter().store(rare, *(make.admission(allowed=False, code=500) for _ in range(30)))
+    list(retention.prune())
+    assert Counter(Admission.objects.values_list("outcome", flat=True)) == {"denied": 1, "error": 9}
+
+
+def test_charts_outlive_the_rows_however_long_those_are_kept(settings):
+    settings.RETENTION = timedelta(days=500)
+    make.Reporter().store(*runs(1, age=600 * DAY))
+    assert not left()
+    assert sum(point.stats.total for point in RECONCILE_ROLLUPS.series(timedelta(days=700))) == 1
+
+
+def test_the_overview_still_charts_what_has_been_pruned(client):
+    make.Reporter().store(*runs(3, age=20 * DAY))
+    assert not left()
+    client.force_login(make.user("viewer"))
+    assert client.get("/", {"period": "30d"}).context["activity"].stats.total == 3
+
+
+def test_snapshots_drive_the_pruning(monkeypatch):
+    monkeypatch.setattr(tasks, "_pruner", retention.Pruner())
+    shop = make.Reporter()
+    shop.store(*runs(3, age=8 * DAY))
+    tasks.store_snapshot(encode(shop.snapshot).decode())
+    assert not Reconcile.objects.exists()
+
+
+def test_the_pruner_takes_longer_turns_when_it_gets_fewer(monkeypatch):
+    monkeypatch.setattr(retention, "CHUNK", 1)
+    make.Reporter().store(*runs(30, age=8 * DAY))
+    waited = 0
+    pruner = retention.Pruner(clock=lambda: waited - Reconcile.objects.count() / 8)
+    pruner.advance()
+    assert Reconcile.objects.count() == 28
+    waited += 3
+    pruner.advance()
+    assert Reconcile.objects.count() == 20
+    waited += 0.5
+    pruner.advance()
+    assert Reconcile.objects.count() == 16  # as long as the storing in between

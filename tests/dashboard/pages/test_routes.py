@@ -1,0 +1,158 @@
+"""Every route in the URLconf, asked by every kind of user."""
+
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import pytest
+from django.contrib import admin
+from django.contrib.contenttypes.models import ContentType
+from django.db import transaction
+from django.test import Client
+from django.urls import URLResolver, get_resolver, resolve
+
+from controllers_app.models import AuditEntry, Pause
+from dashboard.accounts.login_links import make_login_link
+from dashboard.accounts.tokens import create_token
+from dashboard.http.middleware import POLICY
+from tests.support import factories as make
+from tests.support.pages import busy_operator, page_urls
+
+SIGN_IN = "sent to sign in"
+ROLES = ("anonymous", "stranger", "viewer", "operator")  # a stranger is in no group
+
+
+class Visit(NamedTuple):
+    method: str
+    url: str
+    answers: tuple  # one for each of ROLES
+    data: dict | None = None
+
+
+@pytest.fixture
+def users(db):
+    return {role: make.user(role, is_staff=role != "stranger") for role in ROLES[1:]}
+
+
+@pytest.fixture
+def visits(users):
+    shop = busy_operator()
+    token, _ = create_token(users["viewer"], "ci", by="viewer")
+    controller, pause = shop.controller().pk, Pause.objects.first().pk
+    link = make_login_link("viewer", "")
+    everyone = (200,) * 4
+    read, act = (SIGN_IN, 403, 200, 200), (SIGN_IN, 403, 403, 302)
+    return [
+        Visit("GET", "/healthz", everyone),
+        Visit("GET", "/login/", everyone),
+        Visit("GET", link, everyone),
+        Visit("POST", "/logout/", (SIGN_IN,) * 4),
+        *(Visit("GET", url, read) for url in page_urls(shop)),
+        Visit("GET", f"/controllers/{controller}/pause/", (SIGN_IN, 403, 403, 200)),
+        Visit("POST", f"/controllers/{controller}/pause/", act, {"reason": "why"}),
+        Visit("POST", f"/controllers/{controller}/reconcile/", act),
+        Visit("POST", f"/pauses/{pause}/resume/", act),
+        Visit("POST", "/tokens/new/", read, {"name": "mine"}),
+        Visit("POST", f"/tokens/{token.pk}/revoke/", (SIGN_IN, 403, 302, 404)),
+        *api_visits(controller, pause),
+        *admin_visits(users["viewer"]),
+    ]
+
+
+def api_visits(controller, pause):
+    read = (401, 403, 200, 200)
+    yield Visit("GET", "/metrics", read)
+    for route in ("", "schema/", "reconciles/export.csv", "admissions/export.json"):
+        yield Visit("GET", f"/api/v1/{route}", read)
+    yield Visit("GET", "/api/v1/docs/", read)
+    yield Visit("GET", "/api/v1/nothing", (401, 403, 404, 404))
+    models = {model._meta.model_name: model for model in admin.site._registry}
+    listed = ("manager", "controller", "pause", "webhook", "conflict", "reconcile", "admission")
+    listed += ("finding",)
+    for name, model in [*((f"{name}s", models[name]) for name in listed), ("audit", AuditEntry)]:
+        yield Visit("GET", f"/api/v1/{name}/", read)
+        yield Visit("GET", f"/api/v1/{name}/{model.objects.first().pk}/", read)
+    body = {"controller": controller, "reason": "why", "namespace": "other"}
+    yield Visit("POST", "/api/v1/pauses/", (401, 403, 403, 201), body)
+    yield Visit("DELETE", f"/api/v1/pauses/{pause}/", (401, 403, 403, 204))
+    yield Visit("POST", f"/api/v1/controllers/{controller}/reconcile/", (401, 403, 403, 202))
+
+
+def admin_visits(user):
+    def staff(answer):
+        return SIGN_IN, 403, answer, answer
+
+    for route in ("", "password_change/", "password_change/done/", "jsi18n/", "controllers_app/"):
+        yield Visit("GET", f"/admin/{route}", staff(200))
+    yield Visit("GET", "/admin/login/", staff(302))
+    yield Visit("POST", "/admin/logout/", (SIGN_IN, 403, SIGN_IN, SIGN_IN))
+    yield Visit("GET", "/admin/autocomplete/", staff(403))
+    yield Visit("GET", "/admin/nothing", staff(404))
+    yield Visit("GET", f"/admin/r/{ContentType.objects.get_for_model(user).pk}/1/", staff(404))
+    yield Visit("GET", f"/admin/auth/user/{user.pk}/password/", staff(403))
+    for model in admin.site._registry:
+        base = f"/admin/{model._meta.app_label}/{model._meta.model_name}/"
+        row = f"{base}{model.objects.first().pk}/"
+        read = staff(403 if model._meta.app_label in ("auth", "dashboard") else 200)
+        yield from (Visit("GET", url, read) for url in (base, f"{row}change/", f"{row}history/"))
+        yield Visit("GET", row, staff(302))
+        for url in (f"{base}add/", f"{row}change/", f"{row}delete/"):
+            yield Visit("POST", url, staff(403))
+
+
+def ask(client, visit):
+    """The response, after any detour by the admin's own sign-in."""
+    if visit.url.startswith("/api/") and visit.method != "GET":
+        send = getattr(client, visit.method.lower())
+        return send(visit.url, visit.data or {}, content_type="application/json")
+    response = getattr(client, visit.method.lower())(visit.url, visit.data)
+    while response.get("Location", "").partition("?")[0] == "/admin/login/" or (
+        visit.url == "/admin/logout/" and response.get("Location") == "/admin/"
+    ):
+        response = client.get(response["Location"])
+    return response
+
+
+def routes(patterns, prefix=""):
+    for pattern in patterns:
+        route = prefix + str(pattern.pattern).removeprefix("^")
+        if isinstance(pattern, URLResolver):
+            yield from routes(pattern.url_patterns, route)
+        else:
+            yield route
+
+
+def test_the_walk_covers_every_route(visits):
+    walked = {resolve(urlsplit(visit.url).path).route for visit in visits}
+    assert walked == set(routes(get_resolver().url_patterns))
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_every_route_gives_each_role_only_what_it_may_have(visits, users, role):
+    expected, actual = {}, {}
+    client = Client()
+    for visit in visits:
+        with transaction.atomic():
+            client.cookies.clear()
+            if role in users:
+                client.force_login(users[role])
+            response = ask(client, visit)
+            b"".join(getattr(response, "streaming_content", ()))
+            transaction.set_rollback(True)
+        to_sign_in = response.get("Location", "").partition("?")[0] == "/login/"
+        actual[visit[:2]] = SIGN_IN if to_sign_in else response.status_code
+        expected[visit[:2]] = visit.answers[ROLES.index(role)]
+        assert response["Content-Security-Policy"] == POLICY
+    assert actual == expected
+
+
+def test_no_route_changes_anything_without_a_csrf_token(visits, users):
+    client = Client(enforce_csrf_checks=True)
+    client.force_login(users["operator"])
+    audited = AuditEntry.objects.count()
+    unsafe = [visit for visit in visits if visit.method != "GET"]
+    unsafe += [Visit("POST", visit.url, ()) for visit in visits if visit.url.startswith("/login/")]
+    for visit in unsafe:
+        response = ask(client, visit)
+        assert response.status_code == 403, visit.url
+        assert b"That form has expired" in response.content or b"CSRF" in response.content
+    assert AuditEntry.objects.count() == audited

@@ -1,0 +1,83 @@
+"""Rules of the queue that hold under any order of events."""
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from pilothouse.controller.causes import Cause
+from pilothouse.controller.queue import Queue, Timer
+from tests.support.seeded import SEEDED
+from tests.support.things import Thing
+
+KEYS = [("", name) for name in "abc"]
+
+
+class QueueModel(RuleBasedStateMachine):
+    """No key is lost, runs twice at once, or starts while paused."""
+
+    def __init__(self):
+        super().__init__()
+        self.now = 0
+        self.queue = Queue(lambda: self.now)
+        self.running, self.paused = set(), set()
+        self.owed = set()  # must run again, some time
+        self.urgent = set()  # must run again, with no wait
+
+    @rule(key=st.sampled_from(KEYS), own=st.booleans(), times=st.sampled_from([1, 1, 25]))
+    def add(self, key, own, times):
+        for _ in range(times):
+            self.queue.add(key, Cause("updated", Thing, key, own_write=own))
+        self.owed.add(key)
+        if not own:
+            self.urgent.add(key)
+
+    @rule()
+    def start(self):
+        if work := self.queue.pop():
+            assert work.causes
+            assert work.key in self.owed - self.running - self.paused
+            self.running.add(work.key)
+            self.owed.discard(work.key)
+            self.urgent.discard(work.key)
+
+    @precondition(lambda self: self.running)
+    @rule(
+        data=st.data(),
+        timer=st.sampled_from([None, "retry", "requeue"]),
+        delay=st.integers(0, 5),
+        slowed=st.booleans(),
+    )
+    def finish(self, data, timer, delay, slowed):
+        key = data.draw(st.sampled_from(sorted(self.running)))
+        self.running.remove(key)
+        not_before = self.now + 3 if slowed else None
+        self.queue.done(key, timer and Timer(self.now + delay, timer), not_before=not_before)
+        if timer:
+            self.owed.add(key)
+
+    @rule(keys=st.sets(st.sampled_from(KEYS)))
+    def pause(self, keys):
+        self.paused = keys
+        self.queue.set_paused(keys.__contains__)
+
+    @rule(seconds=st.integers(1, 4))
+    def wait(self, seconds):
+        self.now += seconds
+
+    @invariant()
+    def someone_elses_change_never_waits_on_a_timer(self):
+        assert self.urgent - self.running <= {*self.queue.ready, *self.queue.held}
+
+    def teardown(self):
+        self.pause(set())
+        while self.running:
+            self.queue.done(self.running.pop())
+        self.wait(100)
+        for _ in KEYS:
+            self.start()
+        assert self.owed == set()
+        assert (self.queue.pop(), self.queue.timers) == (None, {})
+
+
+TestQueue = QueueModel.TestCase
+TestQueue.settings = settings(SEEDED, max_examples=150, stateful_step_count=40)

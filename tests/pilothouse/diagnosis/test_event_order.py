@@ -1,0 +1,54 @@
+"""Orders of events that a real watch gives too rarely to wait for."""
+
+from dataclasses import replace
+
+from pilothouse.cache.change import Change
+from pilothouse.cache.informer import Informer
+from pilothouse.cache.store import CachedObject
+from pilothouse.controller.causes import Cause
+from pilothouse.controller.queue import Work
+from pilothouse.diagnosis.field_fight import FieldFights
+from pilothouse.diagnosis.hot_loop import HotLoops
+from pilothouse.kube.selectors import Selector
+from tests.support.findings import QUICK
+from tests.support.things import Thing
+
+KEY = ("default", "a")
+
+
+def test_echoes_that_outlive_their_chain_are_no_loop_until_an_own_write_joins_them():
+    loops = HotLoops("operator", "thing", Thing, QUICK)
+    echo = Cause("updated", Thing, KEY, ("status.seen",), writer="operator/sister", echo=True)
+    own = replace(echo, paths=("status.at",), writer="operator/thing", own_write=True, echo=False)
+
+    def paths_found(*causes):
+        for _ in range(2 * QUICK.loop_repeats):
+            loops.after_run(Work(KEY, list(causes)), changed=True, pending=None)
+        return [found["paths"] for found in loops.findings(lambda key: True)]
+
+    assert paths_found(echo) == []
+    assert paths_found(echo, own) == [["status.at"]]
+
+
+def test_a_change_counts_once_towards_a_fight_whichever_informer_hears_it_first():
+    fights = FieldFights("operator", QUICK, lambda stamp: None)
+    lagging, leading = (Informer(Thing, Selector(), "", fights.observe) for _ in range(2))
+
+    def entry(version):
+        claim = {"manager": f"writer-{version % 2}", "fieldsV1": {"f:spec": {"f:size": {}}}}
+        metadata = {"uid": "1", "resourceVersion": str(version), "managedFields": [claim]}
+        return CachedObject(
+            Thing.new("a", "default", metadata=metadata, spec={"size": version % 2})
+        )
+
+    def deliver(informer, version):
+        fights.observe(informer, Change("updated", entry(version), entry(version - 1)))
+
+    deliver(lagging, 2)
+    for informer in (leading, lagging):
+        for version in range(3, 3 + QUICK.fight_returns):  # one too few
+            deliver(informer, version)
+    assert list(fights.findings()) == []
+
+    deliver(lagging, 3 + QUICK.fight_returns)
+    assert [found["writers"] for found in fights.findings()] == [["writer-0", "writer-1"]]

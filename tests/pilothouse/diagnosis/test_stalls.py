@@ -1,0 +1,234 @@
+"""Objects that fail, deletions that hang, runs that stall, and watches that cannot be had."""
+
+import asyncio
+import inspect
+import time
+from dataclasses import replace
+
+import pytest
+import yaml
+
+from pilothouse import Kind, TerminalError, is_terminating
+from pilothouse.reports.pauses import PauseScope
+from pilothouse.testing import eventually
+from tests.support.findings import QUICK, findings, raised, resolved
+from tests.support.things import CRD, Account, ConfigMap, Thing, crd, do_nothing
+
+HOLD = "example.com/hold"
+IMPATIENT = replace(
+    QUICK, slow_at_least=0.2, slow_without_history=0.2, block_sample=0.05, block_quiet=1
+)
+
+
+def controller(reconcile, **options):
+    return lambda manager: manager.add_controller("thing", reconcile, kind=Thing, **options)
+
+
+def line_of(function, text):
+    lines, first = inspect.getsourcelines(function)
+    return f"{__file__}:{first + next(n for n, line in enumerate(lines) if text in line)}"
+
+
+def test_one_error_over_many_objects_is_one_finding(client, start):
+    broken = [True]
+
+    async def reconcile(request, client):
+        if broken:
+            raise ConnectionError(f"no database for {request.name} (try {time.time_ns()})")
+
+    for number in range(12):
+        client.create(Thing.new(f"db-{'abcdefghijkl'[number]}"))
+    running = start(controller(reconcile), thresholds=QUICK)
+
+    found = raised(running, "failing", "db-a and 11 more", count=12)
+    assert "The next attempt is" in found["message"]
+    assert "ConnectionError: no database for db-a" in found["message"]
+    broken.clear()
+    running.thread.reconcile_now("thing")
+    resolved(running, "failing")
+
+
+def test_a_terminal_error_is_a_finding_at_once_and_two_slips_are_none(cluster, client, start):
+    slips = [ValueError(), ValueError()]
+
+    async def reconcile(request, client):
+        thing = await client.get(Thing, request.name, request.namespace)
+        if request.name == "slips" and slips:
+            assert not running_findings()
+            raise slips.pop()
+        if thing.get("spec"):
+            raise TerminalError("no such size")
+
+    running = start(controller(reconcile), thresholds=QUICK)
+    running_findings = running.thread.call(lambda runtime: runtime.diagnosis.findings)
+    client.create(Thing.new("slips"))
+    cluster.settle()
+    assert [run["error"] for run in cluster.reconciles] == ["ValueError", "ValueError", ""]
+
+    thing = client.create(Thing.new("a", spec={"size": -1}))
+    raised(running, "failing", "has given up on Thing")
+    client.delete(thing)
+    resolved(running, "failing")
+
+
+class Finalizing:
+    broken = False
+
+    async def __call__(self, request, client):
+        thing = await client.get(Thing, request.name, request.namespace)
+        if not is_terminating(thing):
+            await client.add_finalizer(thing, HOLD)
+        elif self.broken:
+            raise OSError("the bucket is locked")
+        else:
+            await client.remove_finalizer(thing, HOLD)
+
+
+def test_a_stuck_deletion_names_each_finalizer_its_controller_and_the_error(cluster, client, start):
+    reconcile = Finalizing()
+    reconcile.broken = True
+    thing = client.create(Thing.new("a", metadata={"finalizers": ["example.com/theirs"]}))
+    running = start(controller(reconcile), thresholds=QUICK)
+    cluster.settle()
+    client.delete(thing)
+
+    found = raised(
+        running, "stuck-deletion", "The last error of thing: OSError: the bucket is locked"
+    )
+    assert (
+        f"example.com/theirs (added by test) and {HOLD} (added by operator/thing)"
+        in found["message"]
+    )
+    assert found["controllers"] == ["thing"]
+
+    reconcile.broken = False
+    client.remove_finalizer(thing, "example.com/theirs")
+    resolved(running, "stuck-deletion")
+
+
+def test_a_deletion_held_by_a_pause_names_it(cluster, client, start):
+    thing = client.create(Thing.new("a"))
+    running = start(controller(Finalizing()), thresholds=QUICK)
+    cluster.settle()
+    running.thread.set_pauses([PauseScope(7, "thing")])
+    client.delete(thing)
+
+    assert raised(running, "stuck-deletion", "A pause keeps")["pauses"] == [7]
+    running.thread.set_pauses([])
+    resolved(running, "stuck-deletion")
+
+
+def test_a_child_held_by_a_strangers_finalizer_is_found_after_a_restart(client, start):
+    child = client.create(ConfigMap.new("a", metadata={"finalizers": [HOLD]}))
+    client.delete(child)
+    running = start(
+        controller(do_nothing, owns=[ConfigMap]), thresholds=replace(QUICK, deletion_for=0)
+    )
+
+    found = raised(running, "stuck-deletion", f"{HOLD} (added by test)")
+    assert (found["kind"], found["controllers"]) == ("ConfigMap", [])
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_slow_run_shows_the_line_where_it_stands(client, start, gate, plain):
+    def wait_plainly(request, client):
+        gate.wait()
+
+    async def wait_async(request, client):
+        await asyncio.to_thread(gate.wait)
+
+    reconcile = wait_plainly if plain else wait_async
+    client.create(Thing.new("a"))
+    client.create(Thing.new("b"))
+    running = start(controller(reconcile), thresholds=IMPATIENT)
+
+    found = raised(
+        running, "slow-reconcile", f"It stands at {line_of(reconcile, 'gate.wait')}.", count=2
+    )
+    assert "gate.wait" in found["snippet"]
+    gate.set()
+    resolved(running, "slow-reconcile")
+
+
+def test_runs_that_reach_one_line_by_different_ways_are_one_finding(client, start, gate):
+    def wait():
+        gate.wait()
+
+    def reconcile(request, client):
+        if request.name == "a":
+            wait()
+        wait()
+
+    client.create(Thing.new("a"))
+    client.create(Thing.new("b"))
+    running = start(controller(reconcile), thresholds=IMPATIENT)
+
+    raised(running, "slow-reconcile", f"It stands at {line_of(wait, 'gate.wait')}.", count=2)
+    gate.set()
+
+
+def test_a_run_is_judged_by_what_is_usual_for_its_controller(client, start, gate):
+    running = start(controller(lambda request, client: gate.wait() and None), thresholds=IMPATIENT)
+    usually = running.thread.call(lambda runtime: runtime.controllers["thing"].durations)
+    usually.extend([600] * 5)
+    client.create(Thing.new("a"))
+    eventually(
+        lambda: any(
+            time.time() - run["started_at"] > 0.3 for run in running.controller()["running"]
+        )
+    )
+    assert not findings(running)
+
+    running.thread.call(lambda runtime: (usually.clear(), usually.extend([0.01] * 5)))
+    raised(running, "slow-reconcile", "where 10 ms is usual")
+
+
+def test_a_handler_that_blocks_the_loop_is_reported_while_it_does(cluster, client, start, gate):
+    async def reconcile(request, client):
+        gate.wait()
+
+    running = start(controller(reconcile), thresholds=IMPATIENT).wait_running()
+    watchdog = running.thread.call(lambda runtime: runtime.diagnosis.watchdog)
+    client.create(Thing.new("a"))
+    eventually(lambda: watchdog.blocked)
+
+    found = raised(
+        running, "slow-reconcile", f"blocks the event loop at {line_of(reconcile, 'gate.wait')}"
+    )
+    assert (found["controllers"], found["objects"]) == (["thing"], [(cluster.namespace, "a")])
+    gate.set()
+    resolved(running, "slow-reconcile")
+
+
+def test_a_refused_watch_gives_a_rule_that_mends_it(cluster, start):
+    account = Account(cluster)
+    running = start(controller(do_nothing), via=account.config, thresholds=QUICK)
+
+    found = raised(running, "watch-failing", 'cannot list resource "things"')
+    assert f"a Role in {cluster.namespace}" in found["fix"]
+    (rule,) = yaml.safe_load(found["snippet"])
+    account.grant_rule(rule)
+    resolved(running, "watch-failing")
+    running.wait_running()
+
+
+def test_a_missing_crd_is_named(cluster, client, start):
+    Late = Kind(f"{cluster.namespace}.example.com/v1", "Late")
+    running = start(lambda m: m.add_controller("late", do_nothing, kind=Late), thresholds=QUICK)
+
+    found = raised(running, "watch-failing", "does not serve Late")
+    assert (found["kind"], found["controllers"]) == ("Late", ["late"])
+    client.create(crd(Late))
+    resolved(running, "watch-failing")
+    client.delete(CRD.new(f"lates.{Late.group}"))
+
+
+def test_a_dead_connection_is_one_finding_for_all_kinds(start, proxy):
+    running = start(controller(do_nothing, owns=[ConfigMap]), via=proxy.config, thresholds=QUICK)
+    running.wait_running()
+    proxy.hang_up("GET")
+    proxy.cut_watches()
+
+    raised(running, "watch-failing", "ConfigMap (v1) and Thing (test.example.com/v1). Cannot reach")
+    proxy.mend()
+    resolved(running, "watch-failing")

@@ -1,0 +1,1 @@
+from tests.support.page_fixtures import *  # noqa: F403
