@@ -18,8 +18,8 @@ from aiohttp import web
 from pilothouse.ansible import relay
 from pilothouse.ansible.owner import Owner
 from pilothouse.ansible.writes import Writes, is_object_of
-from pilothouse.client import patches
-from pilothouse.client.session import JSON, Session
+from pilothouse.client.run_context import RunContext
+from pilothouse.client.session import JSON
 from pilothouse.kube import codec
 from pilothouse.kube.calls import Call, identify
 from pilothouse.kube.errors import ApiError, ClientRevoked
@@ -36,10 +36,10 @@ def _certificates() -> Certificates:
 
 
 class Proxy:
-    def __init__(self, session: Session, owner: Owner) -> None:
-        self.writes = Writes(session)
-        self._session = session
-        self._api = session.connection.api
+    def __init__(self, run: RunContext, owner: Owner) -> None:
+        self.writes = Writes(run)
+        self._run = run
+        self._api = run.api
         self._owner = owner
         self._secret = secrets.token_urlsafe(32)
         self._port = 0
@@ -80,7 +80,7 @@ class Proxy:
         if not secrets.compare_digest(given, f"Bearer {self._secret}".encode()):
             return relay.refusal(401, "This proxy serves one playbook run, by its kubeconfig")
         try:
-            self._session.check()
+            self._run.check()
             if "Upgrade" in request.headers:
                 return await relay.tunnel(self._api.transport, request)
             return await self._forward(request)
@@ -117,14 +117,14 @@ class Proxy:
         url = request.rel_url.raw_path_qs
         # A field manager that the role chose has a meaning to it, and an apply must choose one.
         if "fieldManager" not in request.query and not call.applies and call.method != "DELETE":
-            manager = quote(self._session.caller.field_manager, safe="")
+            manager = quote(self._run.field_manager, safe="")
             url += f"{'&' if request.query_string else '?'}fieldManager={manager}"
         headers = relay.headers_of(request)
         if "protobuf" in request.headers.get("Accept", ""):  # such clients read JSON as well
             headers = [(k, JSON if k.lower() == "accept" else v) for k, v in headers]
         before, status, answer = self.writes.before(call), 0, {}
         try:
-            self._session.check()  # reading the request may have taken a while
+            self._run.check()  # reading the request may have taken a while
             async with self._api.transport.forward(call.method, url, headers, body) as response:
                 status = response.status
                 answer = _as_object(raw := await response.read())
@@ -133,7 +133,7 @@ class Proxy:
         if call.creates and not _as_object(body) and is_object_of(call, answer):
             # It came as protobuf or YAML, so it could not be marked on its way in.
             marks = self._owner.marks(answer["metadata"], call.namespace)
-            answer = await patches.patch(self._session, answer, {"metadata": marks})
+            answer = await self._run.client.patch(answer, {"metadata": marks})
             raw = codec.encode(answer)
         self._learn(call, status, answer)
         return relay.whole(response, raw)
@@ -152,9 +152,8 @@ class Proxy:
         elif call and is_object_of(call, answer):
             self.writes.saw(call, answer)
             # Reads count too: after a restart, a run finds its dependents already there.
-            add_watch = self._session.caller.add_watch
-            if add_watch and (owners := self._owner.watch_for(call.resource, answer)):
-                add_watch(call.resource.kind, owners)
+            if owners := self._owner.watch_for(call.resource, answer):
+                self._run.watch(call.resource.kind, owners)
 
 
 def _as_object(raw: bytes) -> Object:

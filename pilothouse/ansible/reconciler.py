@@ -1,4 +1,4 @@
-"""One reconcile of an Ansible operator: finalizer, status and the playbook between."""
+"""One reconcile of an Ansible operator: the finalizer, the playbook and the status."""
 
 import asyncio
 import logging
@@ -21,6 +21,7 @@ from pilothouse.ansible.proxy import Proxy
 from pilothouse.ansible.report import Report
 from pilothouse.ansible.variables import object_variables
 from pilothouse.client.client import Client
+from pilothouse.client.run_context import RunContext
 from pilothouse.handlers.reconcile import Request, Requeue
 from pilothouse.kube.errors import ApiError, NoStatusSubresource, NotFound
 from pilothouse.kube.kind import Object, is_terminating
@@ -41,8 +42,9 @@ class AnsibleReconciler:
     verbosity: int
 
     async def __call__(self, request: Request, client: Client) -> Requeue | None:
-        entry, caller = self.entry, client._session.caller
-        artifacts = artifacts_folder(caller.field_manager, request)
+        entry, run = self.entry, RunContext.current()
+        assert run is not None
+        artifacts = artifacts_folder(run.field_manager, request)
         try:
             obj = await client.get(entry.kind, request.name, request.namespace)
         except NotFound:
@@ -52,42 +54,39 @@ class AnsibleReconciler:
         finalizing = is_terminating(obj)
         held = finalizer is not None and finalizer.name in metadata.get("finalizers", ())
         if (finalizing and not held) or not entry.selector.matches(metadata.get("labels") or {}):
-            caller.period = None
+            run.period = None
             return None
 
-        await self._read_period(client, obj)
+        await self._read_period(run, obj)
         if finalizer:
             obj = await client.add_finalizer(obj, finalizer.name)
-        obj = await self._mark(client, obj, status.started())
+        obj = await self._mark(run, obj, status.started())
         if is_terminating(obj) != finalizing:
             return None  # its deletion has just begun, and has queued the next run
         try:
-            report = await self._play(client, obj, finalizer if finalizing else None, artifacts)
+            report = await self._play(run, obj, finalizer if finalizing else None, artifacts)
         except OSError:
-            await self._mark_failure(
-                client, obj, status.could_not_run("Unable to run reconciliation")
-            )
+            await self._mark_failure(run, obj, status.could_not_run("Unable to run reconciliation"))
             raise
-        return await self._conclude(client, obj, report, artifacts)
+        return await self._conclude(run, obj, report, artifacts)
 
-    async def _read_period(self, client: Client, obj: Object) -> None:
+    async def _read_period(self, run: RunContext, obj: Object) -> None:
         if (text := _annotation(obj, "reconcile-period")) is None:
             return
         try:
             period = parse_duration(text)
         except ValueError as error:
             message = f"Unable to parse the annotation {ANNOTATIONS}/reconcile-period: {error}"
-            await self._mark_failure(client, obj, status.could_not_run(message))
+            await self._mark_failure(run, obj, status.could_not_run(message))
             raise ValueError(message) from None
-        client._session.caller.period = period if period > 0 else None
+        run.period = period if period > 0 else None
 
     async def _play(
-        self, client: Client, obj: Object, finalizer: Finalizer | None, artifacts: Path
+        self, run: RunContext, obj: Object, finalizer: Finalizer | None, artifacts: Path
     ) -> Report:
-        entry, session = self.entry, client._session
+        entry = self.entry
         content = finalizer.content if finalizer else entry.content
-        assert session.caller.journal is not None
-        async with Proxy(session, Owner(entry, obj)) as proxy:
+        async with Proxy(run, Owner(entry, obj)) as proxy:
             job: Job = {
                 "playbook": str(content.path) if isinstance(content, Playbook) else None,
                 "role": content.name if isinstance(content, Role) else None,
@@ -102,7 +101,7 @@ class AnsibleReconciler:
                 "verbosity": _number(obj, "verbosity", VERBOSITIES, self.verbosity),
                 "full_output": os.environ.get("ANSIBLE_DEBUG_LOGS", "").lower() in ("true", "1"),
             }
-            report = Report(session.caller.journal, proxy.writes.without_values)
+            report = Report(run.journal, proxy.writes.without_values)
             async with aclosing(play(job, content, self.locations)) as events:
                 async for event in events:
                     report.add(event)
@@ -111,49 +110,49 @@ class AnsibleReconciler:
         return report
 
     async def _conclude(
-        self, client: Client, obj: Object, report: Report, artifacts: Path
+        self, run: RunContext, obj: Object, report: Report, artifacts: Path
     ) -> Requeue | None:
         if report.requeue_after is not None:
-            return _requeue(client, report.requeue_after)
+            return _requeue(run, report.requeue_after)
         result = report.result
         if result is None or not report.succeeded:
             log.info("Ansible's whole output is in %s", artifacts)
             message = report.message
             changes = status.failed(message, result) if result else status.could_not_run(message)
-            await self._mark_failure(client, obj, changes)
+            await self._mark_failure(run, obj, changes)
             raise PlaybookFailed(report.error)
         if not is_terminating(obj):
-            await self._mark(client, obj, status.succeeded(result))
+            await self._mark(run, obj, status.succeeded(result))
             return None
         assert self.entry.finalizer is not None
-        obj = await client.remove_finalizer(obj, self.entry.finalizer.name)
+        obj = await run.client.remove_finalizer(obj, self.entry.finalizer.name)
         if set(obj["metadata"].get("finalizers", ())) - {self.entry.finalizer.name}:
             with suppress(NotFound):
-                await self._mark(client, obj, status.succeeded(result))
+                await self._mark(run, obj, status.succeeded(result))
         return None
 
-    async def _mark(self, client: Client, obj: Object, changes: list[Object]) -> Object:
+    async def _mark(self, run: RunContext, obj: Object, changes: list[Object]) -> Object:
         if not self.entry.manage_status:
             return obj
         try:
-            return await status.write_conditions(client._session, obj, changes)
+            return await status.write_conditions(run, obj, changes)
         except NoStatusSubresource as error:
             raise NoStatusSubresource(f"{error} Or set `manageStatus: false` for it.") from None
 
-    async def _mark_failure(self, client: Client, obj: Object, changes: list[Object]) -> None:
+    async def _mark_failure(self, run: RunContext, obj: Object, changes: list[Object]) -> None:
         """Trouble with the status must not hide the failure that it was to report."""
         try:
-            await self._mark(client, obj, changes)
+            await self._mark(run, obj, changes)
         except ApiError as error:
             log.warning("The failure could not be written to the status: %s", error)
 
 
-def _requeue(client: Client, text: str) -> Requeue | None:
+def _requeue(run: RunContext, text: str) -> Requeue | None:
     try:
         after = parse_duration(text)
     except ValueError as error:
         raise PlaybookFailed(f"Unable to parse the time of requeue_after: {error}") from None
-    client._session.caller.period = None
+    run.period = None
     return Requeue(after) if after > 0 else None
 
 

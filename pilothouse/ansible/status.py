@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pilothouse.client import patches
-from pilothouse.client.session import Session
+from pilothouse.client.run_context import RunContext
 from pilothouse.kube.kind import Object
 from pilothouse.reports.text import clip
 
@@ -47,7 +47,7 @@ def _lower(name: str) -> Object:
     return {"type": name, "status": "False"}
 
 
-async def write_conditions(session: Session, obj: Object, changes: Sequence[Object]) -> Object:
+async def write_conditions(run: RunContext, obj: Object, changes: Sequence[Object]) -> Object:
     """The role's own conditions and status fields stay as they are."""
 
     def make_patch(current: Object) -> Object | None:
@@ -57,7 +57,7 @@ async def write_conditions(session: Session, obj: Object, changes: Sequence[Obje
             _apply(conditions, change)
         return None if conditions == before else {"status": {"conditions": conditions}}
 
-    return await patches.edit(session, obj, make_patch, status=True)
+    return await run.edit_status(obj, make_patch)
 
 
 def _apply(conditions: list[Object], change: Object) -> None:

@@ -4,7 +4,7 @@ import re
 from collections import OrderedDict
 
 from pilothouse.client.journal import identity
-from pilothouse.client.session import Session, Target
+from pilothouse.client.run_context import RunContext
 from pilothouse.kube.calls import Call
 from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.errors import error_from
@@ -21,8 +21,8 @@ _REFUSAL = re.compile(
 
 
 class Writes:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, run: RunContext) -> None:
+        self._run = run
         # Modules read an object before they write it, which shows what the write changed.
         self._seen: OrderedDict[tuple[Kind, Key], Object] = OrderedDict()
         self._last_refusal = ""
@@ -36,16 +36,14 @@ class Writes:
 
     def before(self, call: Call) -> Object | None:
         """The object as last known, to be asked before the write is sent."""
-        target = Target(call.resource, *call.key)
         seen = self._seen.get((call.resource.kind, call.key))
-        return self._session.freshest(target, seen) if seen else self._session.cached(target)
+        return self._run.last_known(call.resource, call.key, seen)
 
     def record(
         self, call: Call, before: Object | None, sent: Object, status: int, answer: Object
     ) -> None:
         """`sent` and `answer` are empty if they were not JSON objects."""
-        journal, kind = self._session.caller.journal, call.resource.kind
-        assert journal is not None
+        journal, kind = self._run.journal, call.resource.kind
         stored = answer if status < 300 and is_object_of(call, answer) else None
         paths = _paths(call, before, sent, stored, created=status == 201)
         name = (stored or sent).get("metadata", {}).get("name") if call.creates else call.name
@@ -54,7 +52,7 @@ class Writes:
         deleting = call.method == "DELETE"
         if not stored and not (deleting and status < 300 and answer.get("kind") == "Status"):
             return
-        if gone := self._session.note(kind, call.namespace, answer, deleting):
+        if gone := self._run.note_write(kind, call.namespace, answer, deleting):
             journal.changes.add((gone, ""))
         # A write that changed nothing is answered with the version of someone else's.
         elif stored and (deleting or status == 201 or (before and paths)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from pilothouse.cache.change import Change
-from pilothouse.cache.reflector import Fault, Reflector, WatchTimings, note_fault
+from pilothouse.cache.reflector import Fault, Reflector, WatchState, WatchTimings, note_fault
 from pilothouse.cache.store import CachedObject, Store
 from pilothouse.kube.api import Api
 from pilothouse.kube.kind import Key, Kind
@@ -67,27 +67,24 @@ class Informer:
             subscriber.on_health()
 
     def faults(self) -> list[tuple[str, Fault]]:
-        """Each with its namespace."""
+        """The watches that are failing, each with its namespace."""
         if not self.reflectors:
             return [("", self._undiscovered)] if self._undiscovered else []
         return [(r.namespace, r.fault) for r in self.reflectors.values() if r.fault]
 
     @property
-    def problem(self) -> str:
-        """Why the cache cannot be relied on just now, or "" if it can."""
-        if self.reflectors and all(r.state == "watching" for r in self.reflectors.values()):
-            return ""
-        faults = self.faults()
-        return (
-            f"Cannot watch {self.kind}: {faults[0][1].detail}" if faults else f"Listing {self.kind}"
-        )
+    def state(self) -> WatchState:
+        """The cache can be relied on only while every namespace is being watched."""
+        if {reflector.state for reflector in self.reflectors.values()} == {WatchState.WATCHING}:
+            return WatchState.WATCHING
+        return WatchState.FAILING if self.faults() else WatchState.STARTING
 
     def reflector(self, namespace: str) -> Reflector | None:
         return self.reflectors.get("") or self.reflectors.get(namespace)
 
     def reliable_store(self, namespace: str) -> Store | None:
         reflector = self.reflector(namespace)
-        if reflector and reflector.state == "watching" and not reflector.store.behind:
+        if reflector and reflector.state is WatchState.WATCHING and not reflector.store.behind:
             return reflector.store
         return None
 
@@ -105,7 +102,7 @@ class Informer:
             "kind": self.kind.kind,
             "namespace": self.namespace,
             "labels": str(self.selector),
-            "state": "failing" if self._undiscovered else "starting",
+            "state": self.state.value,
             "detail": self._undiscovered.detail if self._undiscovered else "",
             "objects": 0,
             "last_heard_at": None,
@@ -115,7 +112,7 @@ class Informer:
             {
                 **undiscovered,
                 "namespace": reflector.namespace,
-                "state": reflector.state,
+                "state": reflector.state.value,
                 "detail": reflector.fault.detail if reflector.fault else "",
                 "objects": len(reflector.store.watched),
                 "last_heard_at": reflector.last_heard_at,

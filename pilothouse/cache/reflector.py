@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from enum import Enum
 
 from pilothouse.cache.change import Change, changes_between
 from pilothouse.cache.store import CachedObject, Store
@@ -18,6 +18,12 @@ from pilothouse.kube.selectors import Selector
 from pilothouse.reports.text import summary
 
 log = logging.getLogger("pilothouse.cache")
+
+
+class WatchState(Enum):
+    STARTING = "starting"
+    WATCHING = "watching"
+    FAILING = "failing"
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ class Reflector:
     ) -> None:
         self.namespace = namespace
         self.store = Store(selector)
-        self.state: Literal["starting", "watching", "failing"] = "starting"
+        self.state = WatchState.STARTING
         self.fault: Fault | None = None
         self.last_heard_at: float | None = None
         self._api = api
@@ -91,17 +97,17 @@ class Reflector:
         self._failures += 1
         code = error.code if isinstance(error, ApiError) else None
         # One cut or one expired version is routine, and the next try mends it at once.
-        routine = self._failures == 1 and self.state == "watching"
+        routine = self._failures == 1 and self.state is WatchState.WATCHING
         cut = routine and isinstance(error, ClusterUnreachable)
         if not cut and code not in (401, 403, 429):
             self._relist_at = 0
         if not cut and not (routine and code in (404, 410)):
-            self.state, self.fault = "failing", note_fault(self._kind, error, self.fault)
+            self.state, self.fault = WatchState.FAILING, note_fault(self._kind, error, self.fault)
             self._on_health()
             await asyncio.sleep(retry_delay(error, self._failures))
 
     async def _list(self) -> None:
-        if self.state != "watching":
+        if self.state is not WatchState.WATCHING:
             # Nobody reads the store until this list is in, and it may never be allowed.
             self.store.forget_writes()
         earlier_writes = self.store.pending_writes()
@@ -176,6 +182,6 @@ class Reflector:
     def _set_watching(self) -> None:
         if self.fault:
             log.info("Watching %s again", self._kind)
-        if self.state != "watching":
-            self.state, self.fault = "watching", None
+        if self.state is not WatchState.WATCHING:
+            self.state, self.fault = WatchState.WATCHING, None
             self._on_health()

@@ -4,7 +4,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from pilothouse.controller.logs import current_run
+from pilothouse.client.run_context import current_run
 
 FORMATS = ("text", "json")
 QUIET_LIBRARIES = ("celery", "kombu", "uvicorn")

@@ -1,20 +1,15 @@
 """What all clients of one cluster share, and what sets one caller's client apart."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeAlias
 
-from pilothouse.cache.change import Change
 from pilothouse.cache.shared import SharedCache
 from pilothouse.client.journal import Journal
 from pilothouse.kube.api import Api
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.errors import ClientRevoked
-from pilothouse.kube.kind import Key, Kind
-
-AddWatch: TypeAlias = Callable[[Kind, Callable[[Change], Iterable[Key]]], None]
 
 
 class Connection:
@@ -29,22 +24,25 @@ class Connection:
 class Caller:
     field_manager: str
     journal: Journal | None = None
-    # A webhook must see the present, and may be called for a dry run.
+    # Set for a webhook's client, which reads past the cache and cannot write.
     admission: bool = False
     # Set for a client outside any manager, which has a connection to itself.
     standalone: bool = False
-    # Asked at each call rather than told: a blocked event loop delays timers, but not the clock.
+    # Asked at each call, because a blocked event loop would deliver a notice too late.
     may_act: Callable[[], bool] = lambda: True
-    revoked: str = ""
-    add_watch: AddWatch | None = None  # of the controller whose run this is
-    period: float | None = None  # from this run's success to the next; the run may change it
+    revoked_because: str | None = None
+
+    def revoke(self, reason: str) -> None:
+        """Make every later call fail. The first reason given is the one that they report."""
+        self.revoked_because = self.revoked_because or reason
 
     def check(self) -> None:
-        if not self.revoked and not self.may_act():
-            self.revoked = "this manager is no longer the leader"
-        if self.revoked:
-            raise ClientRevoked(f"This client was revoked: {self.revoked}")
+        """Raise `ClientRevoked` if the caller may no longer act."""
+        if not self.may_act():
+            self.revoke("this manager is no longer the leader")
+        if self.revoked_because is not None:
+            raise ClientRevoked(f"This client was revoked: {self.revoked_because}")
 
 
-# Lets a revocation reach the clients of other clusters that a run uses.
+# The run under way. Through it, a revocation also reaches the run's clients for other clusters.
 current_caller: ContextVar[Caller | None] = ContextVar("caller", default=None)

@@ -1,7 +1,6 @@
 """What one run wrote and logged, gathered as it goes."""
 
 from collections.abc import Sequence
-from contextvars import ContextVar
 from functools import lru_cache
 
 from pilothouse.kube.diff import Path, format_path
@@ -38,9 +37,6 @@ class Journal:
         self.writes.append(
             {**target, "verb": verb, "paths": shown, "paths_omitted": omitted, "status": status}
         )
-
-
-current_journal: ContextVar[Journal | None] = ContextVar("journal", default=None)
 
 
 def identity(kind: Kind, namespace: str, name: str) -> Identity:

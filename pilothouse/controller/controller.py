@@ -3,24 +3,25 @@
 import asyncio
 import logging
 import time
-from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Protocol
 
 from pilothouse.cache.change import Change
-from pilothouse.client.connection import Caller, Connection
+from pilothouse.client.connection import Connection
+from pilothouse.client.journal import Journal
+from pilothouse.client.run_context import RunContext
+from pilothouse.controller.activity import Activity, Hold, Streak, wall_time
 from pilothouse.controller.causes import Cause, cause_of
 from pilothouse.controller.outcomes import Verdict
 from pilothouse.controller.queue import Queue, Timer, Work
 from pilothouse.controller.run import Run
 from pilothouse.controller.sources import Sources
-from pilothouse.diagnosis.hot_loop import HotLoops
-from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.handlers.calls import Handler
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.reports.pauses import PauseScope
-from pilothouse.reports.records import FAILURES, Outcome, ReconcileRecord, Sink
+from pilothouse.reports.records import FAILURES, ReconcileRecord, Sink
 
 log = logging.getLogger("pilothouse.controller")
 
@@ -30,18 +31,12 @@ MAX_ABANDONED = 100
 _REMEMBERED_CHANGES = 4096
 
 
-@dataclass(frozen=True, slots=True)
-class Streak:
-    """A key's unsuccessful runs since its last good one."""
+class Pacer(Protocol):
+    """Slows a key whose own writes keep triggering it."""
 
-    attempts: int
-    since: float
-    outcome: Outcome
-    error: str
-
-
-def wall_time(timer: Timer | None) -> float | None:
-    return time.time() + timer.at - time.monotonic() if timer else None
+    def is_echo(self, key: Key, cause: Cause) -> bool: ...
+    def after_run(self, work: Work, changed: bool, pending: Work | None) -> float | None: ...
+    def forget(self, key: Key) -> None: ...
 
 
 class Controller:
@@ -52,46 +47,36 @@ class Controller:
         connection: Connection,
         sink: Sink,
         is_leader: Callable[[], bool],
-        thresholds: Thresholds,
+        pacer: Pacer,
     ) -> None:
         self.registration = registration
+        self.field_manager = f"{operator}/{registration.name}"
         self.queue = Queue(time.monotonic)
         self.sources = Sources(registration, connection.cache, self._changed, self.wake)
-        self.runs: dict[Key, Run] = {}
-        self.streaks: dict[Key, Streak] = {}
-        self.outcomes: Counter[Outcome] = Counter()
-        self.durations: deque[float] = deque(maxlen=200)  # of the latest good runs
-        self.loops = HotLoops(operator, registration.name, registration.kind, thresholds)
-        self.field_manager = f"{operator}/{registration.name}"
+        self.activity = Activity(registration, self.field_manager, self.queue, self.sources)
+        self.runs, self.streaks = self.activity.runs, self.activity.streaks
+        self._pacer = pacer
         self._handler = Handler(registration.reconcile)
         self._connection = connection
         self._sink = sink
         self._is_leader = is_leader
-        self._hold = "Starting"
-        self._pauses: list[PauseScope] = []
-        self._own_changes: dict[tuple[str, str], None] = {}
         self._last_uids: dict[Key, str] = {}  # of deleted objects, until their run starts
         self._abandoned = 0
         self._loop = asyncio.get_running_loop()
         self._woken = False
         self._alarm: asyncio.TimerHandle | None = None
 
-    @property
-    def waiting_for(self) -> str:
-        """Why no run can start, or "" if they can."""
-        return self._hold or self.sources.problem
-
-    def hold(self, reason: str) -> None:
-        """Start no run, for this reason. With "", go on."""
-        self._hold = reason
+    def set_hold(self, hold: Hold | None) -> None:
+        """Start no run while there is a hold."""
+        self.activity.hold = hold
         self.wake()
 
-    def stand_down(self, reason: str) -> None:
+    def stand_down(self, hold: Hold) -> None:
         """Cut every run short. If the controller goes on later, it starts from the whole cache."""
-        self.hold(reason)
+        self.set_hold(hold)
         self.sources.active = False
         for run in self.runs.values():
-            run.revoke(reason)
+            run.revoke(str(hold))
 
     async def drain(self, timeout: float | None) -> None:
         if self.runs:
@@ -100,19 +85,10 @@ class Controller:
     def set_pauses(self, pauses: Sequence[PauseScope]) -> None:
         now = time.time()
         current = [p for p in pauses if p.expires_at is None or p.expires_at > now]
-        if current != self._pauses:
-            self._pauses = current
-            self.queue.set_paused(lambda key: bool(self.pauses_on(key)))
+        if current != self.activity.pauses:
+            self.activity.pauses = current
+            self.queue.set_paused(lambda key: bool(self.activity.pauses_on(key)))
             self.wake()
-
-    def pauses_on(self, key: Key) -> list[PauseScope]:
-        return [pause for pause in self._pauses if pause.covers(*key)]
-
-    def made(self, stamp: tuple[str, str]) -> bool:
-        """Whether one of our runs made the change that left this uid and resource version."""
-        return stamp in self._own_changes or any(
-            stamp in r.journal.changes for r in self.runs.values()
-        )
 
     def reconcile_now(self, namespace: str, name: str) -> None:
         if not self.sources.active:
@@ -141,7 +117,7 @@ class Controller:
                 self._forget(key, change.entry.uid)
             if not cause.own_write:
                 # A copy, as it may echo one key's writes and not another's, or prove to be ours.
-                self.queue.add(key, replace(cause, echo=self.loops.is_echo(key, cause)))
+                self.queue.add(key, replace(cause, echo=self._pacer.is_echo(key, cause)))
             elif key in self.runs or not self._has_given_up(key):
                 self.queue.add(key, cause)
         self.wake()
@@ -151,23 +127,23 @@ class Controller:
 
     def _forget(self, key: Key, uid: str) -> None:
         self.streaks.pop(key, None)
-        self.loops.forget(key)
+        self._pacer.forget(key)
         self._last_uids[key] = uid
         if run := self.runs.get(key):
             run.replaced = True
 
     def _attribute(self, cause: Cause) -> None:
         """Our journals know of deletions, and of playbooks' writes under other field managers."""
-        if not cause.own_write and self.made(cause.stamp):
+        if not cause.own_write and self.activity.made(cause.stamp):
             cause.writer, cause.own_write = cause.writer or self.field_manager, True
 
     def _dispatch(self) -> None:
         self._woken = False
-        if self._pauses:
-            self.set_pauses(self._pauses)  # drops the expired
+        if self.activity.pauses:
+            self.set_pauses(self.activity.pauses)  # drops the expired
         # Never after the loop: a key made ready then would have neither a worker nor an alarm.
         self.queue.fire_timers()
-        if not self._hold and self.sources.is_synced and self._is_leader():
+        if self.activity.hold is None and self.sources.is_synced and self._is_leader():
             if not self.sources.active:
                 self.sources.active = True
                 startup = Cause("startup")
@@ -181,7 +157,9 @@ class Controller:
     def _set_alarm(self) -> None:
         if self._alarm:
             self._alarm.cancel()
-        delays = [pause.expires_at - time.time() for pause in self._pauses if pause.expires_at]
+        delays = [
+            pause.expires_at - time.time() for pause in self.activity.pauses if pause.expires_at
+        ]
         if (at := self.queue.next_timer()) is not None:
             delays.append(at - time.monotonic())
         self._alarm = self._loop.call_later(max(min(delays), 0.001), self.wake) if delays else None
@@ -194,16 +172,18 @@ class Controller:
             work,
             attempt=streak.attempts + 1 if streak else 1,
             uid=entry.uid if entry else last_uid,
-            caller=Caller(
+            context=RunContext(
                 self.field_manager,
                 may_act=self._is_leader,
-                add_watch=self.sources.add,
+                connection=self._connection,
+                journal=Journal(self.registration.name, *work.key),
+                watch=self.sources.add,
                 period=self.registration.period,
             ),
             on_verdict=self._judged,
             on_end=self._ended,
         )
-        run.start(self._handler, self._connection)
+        run.start(self._handler)
 
     def _judged(self, run: Run, verdict: Verdict) -> None:
         if run.is_revoked:
@@ -219,7 +199,7 @@ class Controller:
         pending = self.queue.pending(key)
         if run.journal.changes:
             self._remember_changes(run, pending)
-        pace = self.loops.after_run(run.work, bool(run.journal.changes), pending)
+        pace = self._pacer.after_run(run.work, bool(run.journal.changes), pending)
         self.queue.done(
             key,
             run.next_run,
@@ -238,18 +218,19 @@ class Controller:
         return Timer(time.monotonic() + verdict.delay, verdict.trigger)
 
     def _remember_changes(self, run: Run, pending: Work | None) -> None:
-        self._own_changes.update(dict.fromkeys(run.journal.changes))
-        if len(self._own_changes) > 2 * _REMEMBERED_CHANGES:
-            self._own_changes = dict.fromkeys(list(self._own_changes)[-_REMEMBERED_CHANGES:])
+        changes = self.activity.own_changes
+        changes.update(dict.fromkeys(run.journal.changes))
+        if len(changes) > 2 * _REMEMBERED_CHANGES:
+            self.activity.own_changes = dict.fromkeys(list(changes)[-_REMEMBERED_CHANGES:])
         # A change's event can arrive before the answer to the write that made it.
         for cause in pending.causes if pending else ():
             self._attribute(cause)
 
     def _report(self, run: Run, record: ReconcileRecord) -> None:
         key, outcome = run.work.key, record["outcome"]
-        self.outcomes[outcome] += 1
+        self.activity.outcomes[outcome] += 1
         if outcome in ("success", "requeue"):
-            self.durations.append(record["duration_ms"] / 1000)
+            self.activity.durations.append(record["duration_ms"] / 1000)
         earlier = self.streaks.pop(key, None)
         is_over = outcome == "terminal" and self.sources.primary.get(key) is None
         if record["error"] and not run.replaced and not is_over:

@@ -2,15 +2,16 @@
 
 import logging
 
-from pilothouse.client.journal import current_journal
+from pilothouse.client.run_context import RunContext
 from pilothouse.reports.records import MAX_LOGS
 from pilothouse.reports.text import clip
 
 
 class _JournalHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if (journal := current_journal.get()) is None:
+        if (run := RunContext.current()) is None:
             return
+        journal = run.journal
         if len(journal.logs) >= MAX_LOGS:
             journal.logs_omitted += 1
             return
@@ -34,9 +35,3 @@ _handler = _JournalHandler()
 def capture_logs() -> None:
     """Safe to repeat: one handler serves every manager in the process."""
     logging.getLogger().addHandler(_handler)
-
-
-def current_run() -> dict[str, str] | None:
-    """The controller, namespace and name of the reconcile under way, for log formatters."""
-    journal = current_journal.get()
-    return journal.run if journal else None

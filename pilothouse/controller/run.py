@@ -4,9 +4,8 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from pilothouse.client.client import Client
-from pilothouse.client.connection import Caller, Connection, current_caller
-from pilothouse.client.journal import Journal, current_journal
+from pilothouse.client.connection import current_caller
+from pilothouse.client.run_context import RunContext
 from pilothouse.controller.outcomes import Verdict, failure, judge
 from pilothouse.controller.queue import Timer, Work
 from pilothouse.handlers.calls import Call, Handler, Result
@@ -27,37 +26,36 @@ class Run:
         work: Work,
         attempt: int,
         uid: str,
-        caller: Caller,
+        context: RunContext,
         on_verdict: Callable[["Run", Verdict], None],
         on_end: Callable[["Run"], None],
     ) -> None:
-        """The verdict comes at a timeout or a revocation too, while the handler may be going."""
+        """After a timeout or a revocation, `on_verdict` may come well before `on_end`."""
         self.work = work
         self.attempt = attempt
         self.started_at = time.time()
         self.began = time.monotonic()
-        self.replaced = False  # its object went meanwhile, so a failure is not the next one's
+        self.replaced = False  # its object was deleted, so a failure does not count for a new one
         self.is_revoked = False
         self.outcome: Outcome | None = None
         self.next_run: Timer | None = None
-        self.journal = caller.journal = Journal(registration.name, *work.key)
+        self.journal = context.journal
         self._registration = registration
         self._uid = uid
-        self._caller = caller
+        self._context = context
         self._on_verdict = on_verdict
         self._on_end = on_end
         self._deadline: asyncio.TimerHandle | None = None
 
-    def start(self, handler: Handler, connection: Connection) -> None:
-        namespace, name = self.work.key
-        journal, caller = current_journal.set(self.journal), current_caller.set(self._caller)
-        self.call = Call(
-            handler, Request(name, namespace or None), Client(connection, self._caller)
-        )
-        current_journal.reset(journal)
-        current_caller.reset(caller)
+    def start(self, handler: Handler) -> None:
+        context, (namespace, name) = self._context, self.work.key
+        timeout = self._registration.timeout
+        context.deadline = None if timeout is None else self.began + timeout
+        token = current_caller.set(context)
+        self.call = Call(handler, Request(name, namespace or None), context.client)
+        current_caller.reset(token)
         self.call.result.add_done_callback(self._ended)
-        if (timeout := self._registration.timeout) is not None:
+        if timeout is not None:
             self._deadline = self.call.result.get_loop().call_later(timeout, self._time_out)
 
     def revoke(self, reason: str) -> None:
@@ -68,11 +66,11 @@ class Run:
         self._cut_short(reason, "timeout", TimeoutError)
 
     def _cut_short(self, reason: str, outcome: Outcome, error_type: type[Exception]) -> None:
-        self._caller.revoked = self._caller.revoked or reason
+        self._context.revoke(reason)
         if self.is_revoked or self.call.result.done():
             return
         self.is_revoked = True
-        error = error_type(f"The run was cut short: {self._caller.revoked}")
+        error = error_type(f"The run was cut short: {self._context.revoked_because}")
         error.__traceback__ = self.call.position()
         self.call.interrupt()
         self._conclude(failure(outcome, error, self.attempt))
@@ -88,7 +86,7 @@ class Run:
                     if result.cancelled()
                     else result.result()
                 )
-                kind, period = self._registration.kind, self._caller.period
+                kind, period = self._registration.kind, self._context.period
                 self._conclude(judge(ending, kind, self.work.key, self.attempt, period))
         finally:
             self._on_end(self)

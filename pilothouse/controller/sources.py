@@ -7,6 +7,7 @@ from functools import partial
 from pilothouse.cache.change import Change
 from pilothouse.cache.informer import Informer, Subscriber
 from pilothouse.cache.reader import Cache
+from pilothouse.cache.reflector import WatchState
 from pilothouse.cache.shared import SharedCache
 from pilothouse.cache.store import CachedObject
 from pilothouse.handlers.reconcile import Request
@@ -33,7 +34,7 @@ class Sources:
         on_health: Callable[[], None],
     ) -> None:
         self.active = False
-        self.is_synced = False  # whether `problem` is empty, which each dispatch asks
+        self.is_synced = False  # kept up to date here, because each dispatch asks
         self.filtered = 0
         self.faults: dict[str, str] = {}  # by the name of the filter or mapper that last raised
         self._registration = registration
@@ -80,13 +81,16 @@ class Sources:
         return informer
 
     def _reassess(self) -> None:
-        self.is_synced = not self.problem
+        self.is_synced = self.awaited() is None
         self._on_health()
 
-    @property
-    def problem(self) -> str:
-        problems = [problem for informer in self._needed if (problem := informer.problem)]
-        return min(problems, default="")  # "Cannot watch" sorts before "Listing"
+    def awaited(self) -> Informer | None:
+        """The watch that the controller waits for: one that fails, or else one that is listing."""
+        for state in (WatchState.FAILING, WatchState.STARTING):
+            for informer in self._needed:
+                if informer.state is state:
+                    return informer
+        return None
 
     def everything(self) -> Iterator[Key]:
         """Every key that the objects now in the cache ask for."""

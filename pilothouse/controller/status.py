@@ -3,7 +3,7 @@
 import heapq
 from itertools import chain, islice
 
-from pilothouse.controller.controller import Controller, wall_time
+from pilothouse.controller.activity import Activity
 from pilothouse.kube.kind import Key
 from pilothouse.reports.records import FAILURES
 from pilothouse.reports.snapshot import (
@@ -36,37 +36,48 @@ def idle_status(info: ControllerInfo) -> ControllerStatus:
     }
 
 
-def live_status(info: ControllerInfo, controller: Controller) -> ControllerStatus:
-    queue, waiting_for = controller.queue, controller.waiting_for
+def live_status(info: ControllerInfo, activity: Activity) -> ControllerStatus:
+    queue, obstacle = activity.queue, waiting_for(activity)
     depth = len(queue.ready) + len(queue.held)
-    failing = [key for key, streak in controller.streaks.items() if streak.outcome in FAILURES]
+    failing = [key for key, streak in activity.streaks.items() if streak.outcome in FAILURES]
     return {
         **info,
-        "state": "waiting" if waiting_for else "running",
-        "detail": clip(waiting_for or "; ".join(controller.sources.faults.values())),
+        "state": "waiting" if obstacle else "running",
+        "detail": clip(obstacle or "; ".join(activity.sources.faults.values())),
         "queue_depth": depth,
         "paused_count": len(queue.held),
-        "running": running_keys(controller)[:MAX_KEYS],
-        "waiting": _waiting(controller),
+        "running": running_keys(activity)[:MAX_KEYS],
+        "waiting": _waiting(activity),
         "waiting_count": depth + len(queue.timers),
-        "failing": [_failing(controller, key) for key in sorted(failing)[:MAX_KEYS]],
+        "failing": [_failing(activity, key) for key in sorted(failing)[:MAX_KEYS]],
         "failing_count": len(failing),
-        "held_deletions": _held_deletions(controller),
-        "outcomes": dict(controller.outcomes),
-        "filtered": controller.sources.filtered,
+        "held_deletions": _held_deletions(activity),
+        "outcomes": dict(activity.outcomes),
+        "filtered": activity.sources.filtered,
     }
 
 
-def running_keys(controller: Controller) -> list[RunningKey]:
-    return [{**_named(key), "started_at": run.started_at} for key, run in controller.runs.items()]
+def running_keys(activity: Activity) -> list[RunningKey]:
+    return [{**_named(key), "started_at": run.started_at} for key, run in activity.runs.items()]
+
+
+def waiting_for(activity: Activity) -> str | None:
+    """Why no run can start, or None if one can."""
+    if activity.hold:
+        return str(activity.hold)
+    if (informer := activity.sources.awaited()) is None:
+        return None
+    if faults := informer.faults():
+        return f"Cannot watch {informer.kind}: {faults[0][1].detail}"
+    return f"Listing {informer.kind}"
 
 
 def _named(key: Key) -> ObjectKey:
     return {"namespace": key[0], "name": key[1]}
 
 
-def _waiting(controller: Controller) -> list[WaitingKey]:
-    queue = controller.queue
+def _waiting(activity: Activity) -> list[WaitingKey]:
+    queue = activity.queue
     due = islice(chain(queue.ready.values(), queue.held.values()), MAX_KEYS)
     reasons = {work.key: work.causes[0].type for work in due}
     for key, timer in heapq.nsmallest(
@@ -76,29 +87,29 @@ def _waiting(controller: Controller) -> list[WaitingKey]:
     return [
         {
             **_named(key),
-            "next_at": wall_time(controller.queue.timers.get(key)),
+            "next_at": activity.next_run_at(key),
             "reason": reason,
-            "attempt": streak.attempts + 1 if (streak := controller.streaks.get(key)) else 1,
+            "attempt": streak.attempts + 1 if (streak := activity.streaks.get(key)) else 1,
             "paused": key in queue.held,
         }
         for key, reason in reasons.items()
     ]
 
 
-def _failing(controller: Controller, key: Key) -> FailingKey:
-    streak = controller.streaks[key]
+def _failing(activity: Activity, key: Key) -> FailingKey:
+    streak = activity.streaks[key]
     return {
         **_named(key),
         "outcome": streak.outcome,
         "error": clip(streak.error, 500),
         "failures": streak.attempts,
         "since": streak.since,
-        "next_at": wall_time(controller.queue.timers.get(key)),
+        "next_at": activity.next_run_at(key),
     }
 
 
-def _held_deletions(controller: Controller) -> list[HeldDeletion]:
-    entries = (controller.sources.primary.get(key) for key in controller.queue.held)
+def _held_deletions(activity: Activity) -> list[HeldDeletion]:
+    entries = (activity.sources.primary.get(key) for key in activity.queue.held)
     return [
         {**_named(entry.key), "finalizers": entry.load()["metadata"].get("finalizers") or []}
         for entry in islice((entry for entry in entries if entry and entry.terminating), MAX_KEYS)

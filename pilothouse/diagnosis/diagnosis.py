@@ -2,18 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from pilothouse.cache.change import Change
 from pilothouse.cache.informer import Informer
 from pilothouse.client.client import Client
-from pilothouse.client.connection import Caller
+from pilothouse.client.connection import Caller, Connection
+from pilothouse.controller.activity import Activity
 from pilothouse.diagnosis.blocked_loop import LoopWatchdog
 from pilothouse.diagnosis.cluster_webhooks import UNKNOWN, WebhookSurvey, unlisted
 from pilothouse.diagnosis.failing import failing
 from pilothouse.diagnosis.field_fight import FieldFights
+from pilothouse.diagnosis.hot_loop import HotLoops
 from pilothouse.diagnosis.slow_reconcile import slow_runs
 from pilothouse.diagnosis.stuck_deletion import StuckDeletions
 from pilothouse.diagnosis.thresholds import Thresholds
@@ -22,10 +23,9 @@ from pilothouse.diagnosis.webhook_drift import WebhookDrift
 from pilothouse.kube.errors import ApiError, Forbidden, UnknownKind
 from pilothouse.kube.kind import Kind, likely_plural
 from pilothouse.registry.repeats import group_by
+from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.reports.findings import MAX_FINDINGS, MAX_OBJECTS_IN_ALL, Finding
-
-if TYPE_CHECKING:
-    from pilothouse.runtime.runtime import Runtime
+from pilothouse.webhook.port import WebhookPort
 
 log = logging.getLogger("pilothouse.diagnosis")
 
@@ -33,22 +33,28 @@ _FORBIDDEN_SLOWER = 6  # each refusal is a line in the cluster's audit log
 
 
 class Diagnosis:
-    def __init__(self, runtime: "Runtime", thresholds: Thresholds) -> None:
-        operator, controllers, connection = (
-            runtime.operator,
-            runtime.controllers,
-            runtime.connection,
-        )
+    def __init__(
+        self,
+        operator: str,
+        connection: Connection,
+        activities: Mapping[str, Activity],
+        loops: Mapping[str, HotLoops],
+        webhook_paths: Sequence[WebhookPath],
+        webhook_port: WebhookPort | None,
+        is_leader: Callable[[], bool],
+        thresholds: Thresholds,
+    ) -> None:
+        """`activities` and `loops` are keyed by the controller's name."""
         self.cluster_webhooks = UNKNOWN
-        kinds = {name: each.registration.kind for name, each in controllers.items()}
+        kinds = {name: each.registration.kind for name, each in activities.items()}
         self.watchdog = LoopWatchdog(kinds, thresholds)
-        self._runtime = runtime
-        self._thresholds = thresholds
+        self._connection, self._is_leader, self._thresholds = connection, is_leader, thresholds
+        self._activities, self._loops, self._webhook_paths = activities, loops, webhook_paths
         self._fights = FieldFights(operator, thresholds, self._own_writer)
-        self._deletions = StuckDeletions(operator, controllers, thresholds)
+        self._deletions = StuckDeletions(operator, activities, thresholds)
         self._survey = WebhookSurvey(Client(connection, Caller(operator)), thresholds)
         self._drift = WebhookDrift(
-            operator, connection.api.config, runtime.webhook_paths, runtime.webhook_port, thresholds
+            operator, connection.api.config, webhook_paths, webhook_port, thresholds
         )
         self._drifted: list[Finding] = []
         connection.cache.observer = self._observe
@@ -67,34 +73,34 @@ class Diagnosis:
         )
 
     def _all(self) -> Iterator[Finding]:
-        runtime, thresholds = self._runtime, self._thresholds
+        thresholds = self._thresholds
         yield from self.watchdog.findings()
-        yield from failing_watches(runtime.connection, thresholds)
+        yield from failing_watches(self._connection, thresholds)
         yield from self._drift.expiry()
-        if not runtime.is_leader():
+        if not self._is_leader():
             return
         yield from self._drifted
         yield from self._fights.findings()
         yield from self._deletions.findings()
-        for controller in runtime.controllers.values():
-            yield from controller.loops.findings(controller.queue.is_busy)
-            yield from failing(controller, thresholds)
-            yield from slow_runs(controller, thresholds)
+        for name, activity in self._activities.items():
+            yield from self._loops[name].findings(activity.queue.is_busy)
+            yield from failing(activity, thresholds)
+            yield from slow_runs(activity, thresholds)
 
     def _observe(self, informer: Informer, change: Change) -> None:
         self._deletions.observe(informer, change)
-        if self._runtime.is_leader():
+        if self._is_leader():
             self._fights.observe(informer, change)
 
     def _own_writer(self, stamp: tuple[str, str]) -> str | None:
-        controllers = self._runtime.controllers.values()
-        return next((each.field_manager for each in controllers if each.made(stamp)), None)
+        activities = self._activities.values()
+        return next((each.field_manager for each in activities if each.made(stamp)), None)
 
     async def survey_webhooks(self) -> None:
         while True:
             wait = self._thresholds.webhook_poll
             try:
-                if self._runtime.is_leader():
+                if self._is_leader():
                     await self._survey_once()
                 else:
                     self.cluster_webhooks, self._drifted, wait = UNKNOWN, [], min(wait, 1)
@@ -117,11 +123,9 @@ class Diagnosis:
         self.cluster_webhooks = await self._survey.report(entries, lambda entry: entry in ours)
 
     async def _plurals(self) -> dict[Kind, str]:
-        kinds = {
-            handler.kind for served in self._runtime.webhook_paths for handler in served.handlers
-        }
+        kinds = {handler.kind for served in self._webhook_paths for handler in served.handlers}
         plurals = {kind: likely_plural(kind) for kind in kinds}
         for kind in kinds:
             with suppress(UnknownKind):
-                plurals[kind] = (await self._runtime.connection.api.discovery.resolve(kind)).plural
+                plurals[kind] = (await self._connection.api.discovery.resolve(kind)).plural
         return plurals

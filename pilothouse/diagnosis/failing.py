@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from functools import lru_cache
 
-from pilothouse.controller.controller import Controller, Streak, wall_time
+from pilothouse.controller.activity import Activity, Streak
 from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.diagnosis.wording import named, span
 from pilothouse.kube.kind import Key
@@ -26,17 +26,17 @@ def error_shape(error: str, key: Key) -> str:
     return _PARTICULARS.sub("0", error)[:200]
 
 
-def failing(controller: Controller, thresholds: Thresholds) -> Iterator[Finding]:
+def failing(activity: Activity, thresholds: Thresholds) -> Iterator[Finding]:
     groups: dict[tuple[bool, str], list[Key]] = {}
-    for key, streak in controller.streaks.items():
+    for key, streak in activity.streaks.items():
         if _is_lasting(streak, thresholds):
             cause = streak.outcome == "terminal", error_shape(streak.error, key)
             groups.setdefault(cause, []).append(key)
 
-    name, kind = controller.registration.name, controller.registration.kind
+    name, kind = activity.registration.name, activity.registration.kind
     for (terminal, shape), keys in groups.items():
         keys.sort()
-        streak, objects = controller.streaks[keys[0]], named(kind, keys)
+        streak, objects = activity.streaks[keys[0]], named(kind, keys)
         error = clip(streak.error, 500)
         if terminal:
             message = f"{name} has given up on {objects}, and waits for a change: {error}"
@@ -45,7 +45,7 @@ def failing(controller: Controller, thresholds: Thresholds) -> Iterator[Finding]
             message = (
                 f"{name} has failed {streak.attempts} times in a row on {objects}, over "
                 f"{span(time.time() - streak.since)}: {error.rstrip('.')}. "
-                + _next_attempt(controller, keys[0])
+                + _next_attempt(activity, keys[0])
             )
             fix = (
                 "The latest run has the traceback. Once the cause is mended, Reconcile now skips "
@@ -57,7 +57,7 @@ def failing(controller: Controller, thresholds: Thresholds) -> Iterator[Finding]
             [name, terminal, shape],
             message=message,
             fix=fix,
-            since=min(controller.streaks[key].since for key in keys),
+            since=min(activity.streaks[key].since for key in keys),
             controllers=[name],
             kind=kind,
             objects=keys,
@@ -70,9 +70,9 @@ def _is_lasting(streak: Streak, thresholds: Thresholds) -> bool:
     return streak.outcome == "terminal" or (streak.attempts >= attempts and has_lasted)
 
 
-def _next_attempt(controller: Controller, key: Key) -> str:
-    if controller.pauses_on(key):
+def _next_attempt(activity: Activity, key: Key) -> str:
+    if activity.pauses_on(key):
         return "The next attempt waits for a pause to end."
-    if (at := wall_time(controller.queue.timers.get(key))) is None:
+    if (at := activity.next_run_at(key)) is None:
         return "The next attempt is due now."
     return f"The next attempt is at {time.strftime('%H:%M:%S UTC', time.gmtime(at))}."

@@ -5,7 +5,7 @@ import time
 import traceback
 from collections.abc import Iterator
 
-from pilothouse.controller.controller import Controller
+from pilothouse.controller.activity import Activity
 from pilothouse.diagnosis.positions import Position, position
 from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.diagnosis.wording import named, span
@@ -25,14 +25,14 @@ _PLAYBOOK_FIX = (
 )
 
 
-def slow_runs(controller: Controller, thresholds: Thresholds) -> Iterator[Finding]:
+def slow_runs(activity: Activity, thresholds: Thresholds) -> Iterator[Finding]:
     now = time.time()
     runs = {
-        k: r for k, r in controller.runs.items() if now - r.started_at >= thresholds.slow_at_least
+        k: r for k, r in activity.runs.items() if now - r.started_at >= thresholds.slow_at_least
     }
     if not runs:
         return
-    registration, durations = controller.registration, controller.durations
+    registration, durations = activity.registration, activity.durations
     usual = statistics.median(durations) if durations else 0
     limit = max(10 * usual, 2 * max(durations, default=0))
     if len(durations) < _ENOUGH_HISTORY:

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from pilothouse.cache.change import Change
 from pilothouse.cache.informer import Informer
-from pilothouse.controller.controller import Controller
+from pilothouse.controller.activity import Activity
 from pilothouse.diagnosis.failing import error_shape
 from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.diagnosis.wording import listed, named, span
@@ -34,7 +34,7 @@ class _Obstacles:
 
 class StuckDeletions:
     def __init__(
-        self, operator: str, controllers: Mapping[str, Controller], thresholds: Thresholds
+        self, operator: str, controllers: Mapping[str, Activity], thresholds: Thresholds
     ) -> None:
         self._operator = operator
         self._controllers = controllers
@@ -86,10 +86,10 @@ class StuckDeletions:
     def _obstacles(self, obj: _Terminating) -> _Obstacles:
         adders = {adder for _, adder in obj.finalizers}
         own = {
-            name: controller
-            for name, controller in self._controllers.items()
-            if group_kind(controller.registration.kind) == group_kind(obj.kind)
-            and controller.sources.primary.get(obj.key)
+            name: activity
+            for name, activity in self._controllers.items()
+            if group_kind(activity.registration.kind) == group_kind(obj.kind)
+            and activity.sources.primary.get(obj.key)
         }
         named_by_fields = [
             name for name in self._controllers if f"{self._operator}/{name}" in adders
@@ -99,9 +99,9 @@ class StuckDeletions:
         return _Obstacles(
             tuple(named_by_fields or own),
             tuple(
-                (name, error_shape(controller.streaks[obj.key].error, obj.key))
-                for name, controller in concerned.items()
-                if obj.key in controller.streaks
+                (name, error_shape(activity.streaks[obj.key].error, obj.key))
+                for name, activity in concerned.items()
+                if obj.key in activity.streaks
             ),
             tuple(pause.id for each in concerned.values() for pause in each.pauses_on(obj.key)),
         )

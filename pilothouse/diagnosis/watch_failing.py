@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from enum import StrEnum, auto
 
 import yaml
 
@@ -17,13 +18,21 @@ from pilothouse.reports.findings import Finding, finding
 Failure = tuple[Informer, str, Fault]  # with the namespace
 
 
+class _Cause(StrEnum):
+    CONNECTION = auto()
+    CREDENTIALS = auto()
+    PERMISSION = auto()
+    KIND = auto()
+    SERVER = auto()
+
+
 def failing_watches(connection: Connection, thresholds: Thresholds) -> Iterator[Finding]:
-    groups: dict[tuple[str, Kind | None], list[Failure]] = {}
+    groups: dict[tuple[_Cause, Kind | None], list[Failure]] = {}
     for informer in connection.cache:
         for namespace, fault in informer.faults():
             if time.time() - fault.since >= thresholds.watch_failing_for:
                 cause = _cause(fault)
-                kind = None if cause in ("connection", "credentials") else informer.kind
+                kind = None if cause in (_Cause.CONNECTION, _Cause.CREDENTIALS) else informer.kind
                 groups.setdefault((cause, kind), []).append((informer, namespace, fault))
 
     for (cause, kind), failures in groups.items():
@@ -43,20 +52,20 @@ def failing_watches(connection: Connection, thresholds: Thresholds) -> Iterator[
         )
 
 
-def _cause(fault: Fault) -> str:
+def _cause(fault: Fault) -> _Cause:
     if isinstance(fault.error, ClusterUnreachable):
-        return "connection"
+        return _Cause.CONNECTION
     if isinstance(fault.error, Forbidden):
-        return "permission"
+        return _Cause.PERMISSION
     if isinstance(fault.error, UnknownKind):
-        return "kind"
-    return "credentials" if getattr(fault.error, "code", None) == 401 else "server"
+        return _Cause.KIND
+    return _Cause.CREDENTIALS if getattr(fault.error, "code", None) == 401 else _Cause.SERVER
 
 
-def _remedy(cause: str, failures: list[Failure]) -> tuple[str, str]:
+def _remedy(cause: _Cause, failures: list[Failure]) -> tuple[str, str]:
     informer, _, fault = failures[0]
     kind = informer.kind
-    if cause == "permission" and isinstance(fault.error, Forbidden):
+    if cause is _Cause.PERMISSION and isinstance(fault.error, Forbidden):
         namespaces = sorted({namespace for _, namespace, _ in failures})
         role = f"a Role in {listed(namespaces)}" if all(namespaces) else "a ClusterRole"
         rule = {
@@ -67,8 +76,9 @@ def _remedy(cause: str, failures: list[Failure]) -> tuple[str, str]:
         snippet = yaml.safe_dump([rule], default_flow_style=None)
         return f"Add this rule to {role} that is bound to the operator's account.", snippet
     return {
-        "kind": f"Install the CustomResourceDefinition of {kind.kind}, with {kind.version} served, "
-        "or correct the Kind's spelling.",
-        "connection": "Check that the API server is up, and the network and kubeconfig on the way.",
-        "credentials": "Renew the operator's credentials.",
+        _Cause.KIND: f"Install the CustomResourceDefinition of {kind.kind}, with {kind.version} "
+        "served, or correct the Kind's spelling.",
+        _Cause.CONNECTION: "Check that the API server is up, and the network and kubeconfig "
+        "on the way.",
+        _Cause.CREDENTIALS: "Renew the operator's credentials.",
     }.get(cause, "Look at the API server, and at the kind's conversion webhook if it has one."), ""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from pilothouse.client.blocking import BlockingClient
 from pilothouse.client.client import Client
-from pilothouse.controller.logs import current_run
+from pilothouse.client.run_context import current_run
 from pilothouse.handlers.signatures import handler_name, is_async
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from enum import Enum
 
 from pilothouse.kube.api import Api
 from pilothouse.kube.discovery import Resource
@@ -26,6 +27,14 @@ class LeaseTimings:
     retry_period: float = 2
 
 
+class _State(Enum):
+    READING = "Reading the Lease {lease}"
+    LEADING = "Leading, with the Lease {lease}"
+    HELD_BY_ANOTHER = "Standing by: {about} holds the Lease"
+    LAPSED = "Standing by: the Lease could not be renewed in time"
+    FAILING = "Cannot use the Lease {lease}: {about}"
+
+
 class Election:
     """Campaigns for ever: a manager inside a web process cannot exit when it loses the Lease."""
 
@@ -38,8 +47,8 @@ class Election:
         timings: LeaseTimings,
         on_change: Callable[[], None],
     ) -> None:
-        self.detail = f"Reading the Lease {namespace}/{name}"
         self.takeovers = 0  # renewing a Lease that lapsed but is still ours is not one
+        self._state, self._about = _State.READING, ""  # `_about` is the holder, or the error
         self._api = api
         self._namespace = namespace
         self._name = name
@@ -54,6 +63,11 @@ class Election:
     def is_leader(self) -> bool:
         return time.monotonic() < self._leads_until
 
+    @property
+    def detail(self) -> str:
+        """Why this manager does not lead, as far as that is known yet."""
+        return "" if self._state is _State.LEADING else self._describe(self._state, self._about)
+
     async def run(self) -> None:
         while True:
             # Counted from before the request, so never later than others count the Lease from.
@@ -64,7 +78,7 @@ class Election:
             except (StaleObject, AlreadyExists):
                 pass  # another candidate was quicker
             except ApiError as error:
-                self._stand_by(f"Cannot use the Lease {self._namespace}/{self._name}: {error}")
+                self._stand_by(_State.FAILING, str(error))
             jitter = 1 if self.is_leader() else random.uniform(1, 2.2)
             await asyncio.sleep(self._timings.retry_period * jitter)
 
@@ -104,7 +118,7 @@ class Election:
         expires_at = self._seen_at + (spec.get("leaseDurationSeconds") or 0)
         if holder and not is_ours and time.monotonic() < expires_at:
             self._leads_until = 0
-            self._stand_by(f"Standing by: {holder} holds the Lease")
+            self._stand_by(_State.HELD_BY_ANOTHER, holder)
             return False
 
         now = _now()
@@ -132,23 +146,26 @@ class Election:
             self._expiry.cancel()
         if not self.is_leader():
             self._lapse()  # in case a blocked event loop kept the timer from firing
-            log.info("Leading, with the Lease %s/%s", self._namespace, self._name)
-        self._leads_until, self.detail = until, ""
+            log.info("%s", self._describe(_State.LEADING))
+        self._leads_until, self._state = until, _State.LEADING
         self._expiry = asyncio.get_running_loop().call_later(until - time.monotonic(), self._lapse)
         self._on_change()
 
     def _lapse(self) -> None:
         self._leads_until = 0
-        if not self.detail:
-            self._stand_by("Standing by: the Lease could not be renewed in time")
+        if self._state is _State.LEADING:
+            self._stand_by(_State.LAPSED)
 
-    def _stand_by(self, detail: str) -> None:
+    def _stand_by(self, state: _State, about: str = "") -> None:
         if self.is_leader():
-            log.warning("%s", detail)
-        elif detail != self.detail:
-            log.info("%s", detail)
-            self.detail = detail
+            log.warning("%s", self._describe(state, about))
+        elif (state, about) != (self._state, self._about):
+            log.info("%s", self._describe(state, about))
+            self._state, self._about = state, about
             self._on_change()
+
+    def _describe(self, state: _State, about: str = "") -> str:
+        return state.value.format(lease=f"{self._namespace}/{self._name}", about=about)
 
 
 def _now() -> str:

@@ -2,18 +2,20 @@
 
 import time
 from collections import Counter as Tally
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from pilothouse.controller.activity import Activity
+from pilothouse.diagnosis.diagnosis import Diagnosis
+from pilothouse.kube.transport import Transport
 from pilothouse.reports.metrics import RESULTS
 from pilothouse.reports.records import AdmissionRecord, ReconcileRecord, Record
-
-if TYPE_CHECKING:
-    from pilothouse.runtime.runtime import Runtime
+from pilothouse.reports.snapshot import RegistryInfo
+from pilothouse.runtime.election import Election
+from pilothouse.webhook.port import WebhookPort
 
 # fmt: off
 _RECONCILE_BUCKETS = (
@@ -25,10 +27,21 @@ _POWERS_OF_TEN = tuple(float(f"1e{power}") for power in range(-8, 4))
 
 
 class Metrics(Collector):
-    """Histograms are fed by records. The rest is read from the runtime at each scrape."""
+    """Histograms are fed by records. The rest is read from the manager's parts at each scrape."""
 
-    def __init__(self, runtime: "Runtime") -> None:
-        self._runtime = runtime
+    def __init__(
+        self,
+        operator: str,
+        registered: RegistryInfo,
+        activities: Mapping[str, Activity],
+        webhook_port: WebhookPort | None,
+        diagnosis: Diagnosis,
+        election: Election | None,
+        transport: Transport,
+    ) -> None:
+        self._operator, self._registered, self._activities = operator, registered, activities
+        self._webhook_port, self._diagnosis = webhook_port, diagnosis
+        self._election, self._transport = election, transport
         self.registry = registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
@@ -64,9 +77,9 @@ class Metrics(Collector):
             ["webhook", "code"],
             registry=registry,
         )
-        for served in runtime.webhook_paths:
+        for webhook in registered["webhooks"]:
             for code in ("200", "500"):
-                self._webhook_requests.labels(served.path, code)
+                self._webhook_requests.labels(webhook["path"], code)
 
     def observe(self, record: Record) -> None:
         if record["type"] == "reconcile":
@@ -97,10 +110,9 @@ class Metrics(Collector):
         yield from families.values()
 
     def _samples(self) -> Iterator[tuple[str, dict[str, str], float]]:
-        runtime = self._runtime
-        for name, controller in runtime.controllers.items():
+        for name, activity in self._activities.items():
             own, queue = {"controller": name}, {"name": name, "controller": name}
-            outcomes = controller.outcomes
+            outcomes = activity.outcomes
             totals = dict.fromkeys(RESULTS.values(), 0)
             for outcome, count in outcomes.items():
                 totals[RESULTS[outcome]] += count
@@ -112,24 +124,24 @@ class Metrics(Collector):
             yield (
                 "controller_runtime_max_concurrent_reconciles",
                 own,
-                controller.registration.workers,
+                activity.registration.workers,
             )
-            yield "controller_runtime_active_workers", own, len(controller.runs)
-            ages = [time.time() - run.started_at for run in controller.runs.values()]
-            depth = len(controller.queue.ready) + len(controller.queue.held)
+            yield "controller_runtime_active_workers", own, len(activity.runs)
+            ages = [time.time() - run.started_at for run in activity.runs.values()]
+            depth = len(activity.queue.ready) + len(activity.queue.held)
             yield "workqueue_depth", {**queue, "priority": ""}, depth
-            yield "workqueue_adds_total", queue, controller.queue.adds
-            yield "workqueue_retries_total", queue, controller.queue.delayed_adds
+            yield "workqueue_adds_total", queue, activity.queue.adds
+            yield "workqueue_retries_total", queue, activity.queue.delayed_adds
             yield "workqueue_unfinished_work_seconds", queue, sum(ages)
             yield "workqueue_longest_running_processor_seconds", queue, max(ages, default=0)
-        if port := runtime.webhook_port:
+        if port := self._webhook_port:
             for path, count in port.server.in_flight.items():
                 yield "controller_runtime_webhook_requests_in_flight", {"webhook": path}, count
             yield "certwatcher_read_certificate_total", {}, port.certificates.reads
             yield "certwatcher_read_certificate_errors_total", {}, port.certificates.read_errors
         findings = Tally(
             (each["code"], each["severity"], next(iter(each["controllers"]), ""))
-            for each in runtime.diagnosis.findings()
+            for each in self._diagnosis.findings()
         )
         for (code, severity, name), count in findings.items():
             yield (
@@ -137,9 +149,12 @@ class Metrics(Collector):
                 {"code": code, "severity": severity, "controller": name},
                 count,
             )
-        if runtime.election:
-            yield "leader_election_master_status", {"name": runtime.operator}, runtime.is_leader()
-        transport = runtime.connection.api.transport
+        conflicts = Tally((c["code"], c["severity"]) for c in self._registered["conflicts"])
+        for labels, count in conflicts.items():
+            yield "pilothouse_conflicts", {"code": labels[0], "severity": labels[1]}, count
+        if election := self._election:
+            yield "leader_election_master_status", {"name": self._operator}, election.is_leader()
+        transport = self._transport
         host = transport.status["server"].partition("://")[2]
         for (status, method), count in transport.requests.items():
             yield (
@@ -165,6 +180,7 @@ _HELP = {
     "certwatcher_read_certificate_total": "Reads of the webhook certificate",
     "certwatcher_read_certificate_errors_total": "Reads of the webhook certificate that failed",
     "leader_election_master_status": "1 while this manager leads",
+    "pilothouse_conflicts": "Registrations that clash",
     "pilothouse_findings": "Findings that are open",
     "rest_client_requests_total": "Requests to the API server",
 }

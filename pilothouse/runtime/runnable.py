@@ -50,7 +50,7 @@ class Runnable:
 
     def stand_down(self, reason: str) -> None:
         if self._caller and self._task:
-            self._caller.revoked = reason
+            self._caller.revoke(reason)
             self._task.cancel()
         self._caller = None
         self.status |= {"state": "waiting", "detail": reason}

@@ -9,10 +9,12 @@ from typing import Any
 
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection
+from pilothouse.controller.activity import Hold, HoldReason
 from pilothouse.controller.controller import Controller
 from pilothouse.controller.logs import capture_logs
 from pilothouse.controller.status import idle_status, live_status, running_keys
 from pilothouse.diagnosis.diagnosis import Diagnosis
+from pilothouse.diagnosis.hot_loop import HotLoops
 from pilothouse.kube.errors import ApiError
 from pilothouse.registry.manager import Manager
 from pilothouse.reports.pauses import PAUSES_TRUSTED_FOR, PauseScope
@@ -25,11 +27,11 @@ from pilothouse.runtime.probes import ProbeServer
 from pilothouse.runtime.runnable import Runnable
 from pilothouse.runtime.setup import ClusterSetup
 from pilothouse.webhook.port import WebhookPort
+from pilothouse.webhook.server import WebhookServer
 
 log = logging.getLogger("pilothouse")
 
 _PING_EVERY = 10
-_STOPPING = "The manager is stopping"
 
 
 class Runtime:
@@ -64,20 +66,24 @@ class Runtime:
                 self.operator,
                 identity,
                 options.lease_timings,
-                self._steer,
+                self._apply_hold,
             )
-        self.controllers = {
-            each.key: Controller(
-                each.registration,
-                self.operator,
-                connection,
-                self._emit,
-                self.is_leader,
-                options.thresholds,
-            )
+        planned = {
+            each.key: each.registration
             for each in manager.registry.planned_controllers()
             if not each.refusal
         }
+        loops = {
+            name: HotLoops(self.operator, name, each.kind, options.thresholds)
+            for name, each in planned.items()
+        }
+        self.controllers = {
+            name: Controller(
+                each, self.operator, connection, self._emit, self.is_leader, loops[name]
+            )
+            for name, each in planned.items()
+        }
+        self._activities = {name: each.activity for name, each in self.controllers.items()}
         self._runnables = [
             Runnable(each, self.operator, connection, self.is_leader)
             for each in manager.registry.planned_runnables()
@@ -85,8 +91,23 @@ class Runtime:
         self.webhook_port = None
         if self.webhook_paths:
             client = Client(connection, Caller(self.operator, admission=True))
-            self.webhook_port = WebhookPort(self.webhook_paths, options, client, self._emit)
-        self.diagnosis = Diagnosis(self, options.thresholds)
+            self.webhook_port = WebhookPort(
+                WebhookServer(self.webhook_paths, client, self._emit),
+                options.webhook_listen,
+                options.webhook_url,
+                options.cert_dir,
+                options.client_ca,
+            )
+        self.diagnosis = Diagnosis(
+            self.operator,
+            connection,
+            self._activities,
+            loops,
+            self.webhook_paths,
+            self.webhook_port,
+            self.is_leader,
+            options.thresholds,
+        )
 
     def is_leader(self) -> bool:
         return self.election is None or self.election.is_leader()
@@ -119,13 +140,13 @@ class Runtime:
         """Start no more runs, and give those under way this long. A later call may shorten it."""
         self._stop_by = min(self._stop_by, time.monotonic() + grace)
         self._stop_requested.set()
-        self._steer()
+        self._apply_hold()
 
     async def _operate(self, setup: ClusterSetup, on_ready: Callable[[], None]) -> None:
-        self._steer()
+        self._apply_hold()
         await setup.run()
         self._prepared = True
-        self._steer()
+        self._apply_hold()
         on_ready()
         api, options = self.connection.api, self._options
         namespaces = list(dict.fromkeys(options.namespaces))
@@ -137,32 +158,35 @@ class Runtime:
                 informer = await self.connection.cache.unstarted.get()
                 tasks.create_task(informer.run(api, namespaces, options.watch_timings))
 
-    def _steer(self) -> None:
-        """Bring runnables and controllers in line with the manager's state."""
-        self._doubt_pauses_on_takeover()
-        if self._stop_requested.is_set():
-            reason = _STOPPING
-        elif not self._prepared:
-            reason = self.connection.api.transport.status["detail"] or "Preparing the cluster"
-        elif self.election and not self.is_leader():
-            reason = self.election.detail or "Standing by"
-        else:
-            reason = "" if self._pauses_known else "Waiting to read the pauses from the database"
-
+    def _apply_hold(self) -> None:
+        """Start, hold or stop the runnables and controllers, to match the manager's state."""
+        self._reread_pauses_on_takeover()
+        hold = self._hold()
+        standby = None if self.is_leader() else hold or Hold(HoldReason.STANDBY)
         for runnable in self._runnables:
-            if runnable.leader_only and not self.is_leader():
-                runnable.stand_down(reason)
-            elif self._prepared and reason != _STOPPING:
+            if runnable.leader_only and standby:
+                runnable.stand_down(str(standby))
+            elif self._prepared and not self._stop_requested.is_set():
                 runnable.start()
         for controller in self.controllers.values():
-            if self.is_leader():
-                controller.hold(reason)
+            if standby:
+                controller.stand_down(standby)
             else:
-                controller.stand_down(reason)
+                controller.set_hold(hold)
 
-    def _doubt_pauses_on_takeover(self) -> None:
-        """The dashboard stops waiting for a silent manager that was replaced as leader, or has
-        long been silent. Such a one may have missed a pause that was confirmed without it.
+    def _hold(self) -> Hold | None:
+        if self._stop_requested.is_set():
+            return Hold(HoldReason.STOPPING)
+        if not self._prepared:
+            return Hold(HoldReason.PREPARING, self.connection.api.transport.status["detail"])
+        if self.election and not self.is_leader():
+            return Hold(HoldReason.STANDBY, self.election.detail)
+        return None if self._pauses_known else Hold(HoldReason.PAUSES_UNKNOWN)
+
+    def _reread_pauses_on_takeover(self) -> None:
+        """A manager that led before, or has not read the pauses for long, may have missed one.
+
+        The dashboard confirms a pause without waiting for such a manager.
         """
         if self.election and self.election.takeovers > self._takeovers:
             self._takeovers = self.election.takeovers
@@ -178,7 +202,7 @@ class Runtime:
         while busy() and time.monotonic() < self._stop_by:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
         for controller in self.controllers.values():
-            controller.stand_down(_STOPPING)
+            controller.stand_down(Hold(HoldReason.STOPPING))
         # Long enough for the runs just cut short to be recorded.
         await asyncio.gather(*(controller.drain(0.2) for controller in self.controllers.values()))
         await asyncio.gather(*(runnable.stop() for runnable in self._runnables))
@@ -190,15 +214,23 @@ class Runtime:
             with suppress(ApiError):
                 await transport.request("GET", "/version", timeout=_PING_EVERY)
             if not self._prepared:
-                self._steer()
+                self._apply_hold()
             await asyncio.sleep(_PING_EVERY if transport.status["reachable"] else 2)
 
     async def _serve_probes(self, stack: AsyncExitStack) -> None:
         if not self._options.metrics_listen:
             return
-        metrics = Metrics(self)
+        port, transport = self.webhook_port, self.connection.api.transport
+        metrics = Metrics(
+            self.operator,
+            self._described,
+            self._activities,
+            port,
+            self.diagnosis,
+            self.election,
+            transport,
+        )
         self._sinks.append(metrics.observe)
-        port = self.webhook_port
         # Not the caches: one missing CRD would then take the webhooks out of their Service.
         ready = {
             "webhooks": lambda: port is None or bool(port.url),
@@ -240,14 +272,14 @@ class Runtime:
             own = [pause for pause in pauses if pause.controller == name]
             controller.set_pauses(own)
             for pause in own:
-                running = running_keys(controller)
+                running = running_keys(controller.activity)
                 waits_for[pause.id] = [
                     k for k in running if pause.covers(k["namespace"], k["name"])
                 ]
         self._pauses_read_at = time.monotonic()
         if not self._pauses_known:
             self._pauses_known = True
-            self._steer()
+            self._apply_hold()
         return waits_for
 
     def snapshot(self) -> Snapshot:
@@ -263,7 +295,7 @@ class Runtime:
             "certificate": port.certificates.status() if port else None,
             "controllers": [
                 live_status(info, running)
-                if (running := self.controllers.get(info["key"]))
+                if (running := self._activities.get(info["key"]))
                 else idle_status(info)
                 for info in self._described["controllers"]
             ],

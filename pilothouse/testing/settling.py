@@ -4,6 +4,7 @@ import time
 from typing import TYPE_CHECKING
 
 from pilothouse.client.blocking import BlockingClient
+from pilothouse.controller.status import waiting_for
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.runtime import ManagerThread
 
@@ -29,7 +30,7 @@ def unsettled(thread: ManagerThread, client: BlockingClient) -> str:
 
 
 def _inspect(runtime: "Runtime") -> tuple[str, int, Watched]:
-    runs = sum(controller.outcomes.total() for controller in runtime.controllers.values())
+    runs = sum(each.activity.outcomes.total() for each in runtime.controllers.values())
     watched = {
         (informer.kind, reflector.namespace, str(informer.selector)): {
             key: entry.version for key, entry in reflector.store.watched.items()
@@ -43,8 +44,8 @@ def _inspect(runtime: "Runtime") -> tuple[str, int, Watched]:
 def _busy_with(runtime: "Runtime") -> str:
     for name, controller in runtime.controllers.items():
         queue, soon = controller.queue, time.monotonic() + _SOON
-        if controller.waiting_for or not controller.sources.active:
-            return f"the controller {name} is waiting: {controller.waiting_for}"
+        if (obstacle := waiting_for(controller.activity)) or not controller.sources.active:
+            return f"the controller {name} is waiting: {obstacle or 'it is starting'}"
         retrying = [key for key, t in queue.timers.items() if t.type == "retry" and t.at < soon]
         for key in (*controller.runs, *queue.ready, *retrying):
             return f"the controller {name} is still reconciling {'/'.join(filter(None, key))}"

@@ -16,6 +16,7 @@ import websocket
 from pilothouse import Kind, generation_changed
 from pilothouse.ansible.owner import Owner
 from pilothouse.ansible.proxy import Proxy
+from pilothouse.client.run_context import RunContext
 from pilothouse.kube.selectors import Selector
 from pilothouse.local.programs import program
 from pilothouse.testing import eventually
@@ -35,8 +36,8 @@ class HeldRun:
         self.probe = cluster.client.create(Probe.new("blue"))
         cluster.run(self._setup, namespaces=[cluster.namespace, "default"])
 
-        self.proxy, session = self._opened.get(timeout=30)
-        self.caller, self.cache = session.caller, session.connection.cache
+        self.proxy, self.context = self._opened.get(timeout=30)
+        self.cache = self.context.connection.cache
         config = self.proxy.kubeconfig
         server = config["clusters"][0]["cluster"]
         self.url = server["server"]
@@ -49,8 +50,8 @@ class HeldRun:
 
     async def _reconcile(self, request, client):
         if not self._ending.is_set():
-            async with Proxy(client._session, Owner(self._entry, self.probe)) as proxy:
-                self._opened.put((proxy, client._session))
+            async with Proxy(RunContext.current(), Owner(self._entry, self.probe)) as proxy:
+                self._opened.put((proxy, RunContext.current()))
                 await asyncio.to_thread(self._ending.wait)
 
     def request(self, method, path, body=None, headers=(), **options):
@@ -133,7 +134,7 @@ def test_an_api_server_that_does_not_answer_is_an_error_and_not_a_hang(hold, mon
 
 def test_a_revoked_run_can_do_nothing(hold):
     run = hold()
-    run.caller.may_act = lambda: False
+    run.context.may_act = lambda: False
 
     response = run.request("POST", run.config_maps, ConfigMap.new("late"))
     assert response.status_code == 403

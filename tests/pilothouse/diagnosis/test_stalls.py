@@ -169,7 +169,7 @@ def test_runs_that_reach_one_line_by_different_ways_are_one_finding(client, star
 
 def test_a_run_is_judged_by_what_is_usual_for_its_controller(client, start, gate):
     running = start(controller(lambda request, client: gate.wait() and None), thresholds=IMPATIENT)
-    usually = running.thread.call(lambda runtime: runtime.controllers["thing"].durations)
+    usually = running.thread.call(lambda runtime: runtime.controllers["thing"].activity.durations)
     usually.extend([600] * 5)
     client.create(Thing.new("a"))
     eventually(

@@ -1,0 +1,77 @@
+"""What a controller is doing. The controller writes it; status, metrics and diagnosis read it."""
+
+import time
+from collections import Counter, deque
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from pilothouse.controller.queue import Queue, Timer
+from pilothouse.controller.run import Run
+from pilothouse.controller.sources import Sources
+from pilothouse.kube.kind import Key
+from pilothouse.registry.registrations import ControllerRegistration
+from pilothouse.reports.pauses import PauseScope
+from pilothouse.reports.records import Outcome
+
+
+class HoldReason(Enum):
+    STARTING = "Starting"
+    PREPARING = "Preparing the cluster"
+    STANDBY = "Standing by"
+    PAUSES_UNKNOWN = "Waiting to read the pauses from the database"
+    STOPPING = "The manager is stopping"
+
+
+class Hold(NamedTuple):
+    """Why the manager lets no run start."""
+
+    reason: HoldReason
+    detail: str = ""  # a more exact message, if there is one
+
+    def __str__(self) -> str:
+        return self.detail or self.reason.value
+
+
+@dataclass(frozen=True, slots=True)
+class Streak:
+    """A key's unsuccessful runs since its last good one."""
+
+    attempts: int
+    since: float
+    outcome: Outcome
+    error: str
+
+
+@dataclass
+class Activity:
+    registration: ControllerRegistration
+    field_manager: str
+    queue: Queue
+    sources: Sources
+    hold: Hold | None = field(default=Hold(HoldReason.STARTING))
+    pauses: list[PauseScope] = field(default_factory=list)
+    runs: dict[Key, Run] = field(default_factory=dict)
+    streaks: dict[Key, Streak] = field(default_factory=dict)
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    # The seconds that the latest good runs took.
+    durations: deque[float] = field(default_factory=lambda: deque(maxlen=200))
+    # The uid and resource version of the latest changes that finished runs made, oldest first.
+    own_changes: dict[tuple[str, str], None] = field(default_factory=dict)
+
+    def pauses_on(self, key: Key) -> list[PauseScope]:
+        return [pause for pause in self.pauses if pause.covers(*key)]
+
+    def made(self, stamp: tuple[str, str]) -> bool:
+        """Whether one of its runs made the change that left this uid and resource version."""
+        return stamp in self.own_changes or any(
+            stamp in run.journal.changes for run in self.runs.values()
+        )
+
+    def next_run_at(self, key: Key) -> float | None:
+        return wall_time(self.queue.timers.get(key))
+
+
+def wall_time(timer: Timer | None) -> float | None:
+    """When a timer is due, in seconds since the epoch."""
+    return time.time() + timer.at - time.monotonic() if timer else None
