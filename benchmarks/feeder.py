@@ -10,7 +10,7 @@ from django.db import connection, transaction
 from benchmarks.traffic import KINDS, Traffic, webhook_path
 from controllers_app.ingest.reconciles import insert_reconciles
 from controllers_app.models import Reconcile
-from controllers_app.rollups import RECONCILE_ROLLUPS
+from controllers_app.models.history import RECONCILE_ROLLUPS
 from dashboard.collection.broker import Broker
 from dashboard.collection.buffer import Buffer
 from dashboard.collection.shipper import Shipper
@@ -18,7 +18,7 @@ from pilothouse.reports.records import Record
 from pilothouse.reports.snapshot import Snapshot
 from tests.support import factories
 from webhooks_app.ingest import insert_admissions
-from webhooks_app.rollups import ADMISSION_ROLLUPS
+from webhooks_app.models import ADMISSION_ROLLUPS
 
 DAYS = 6
 RECONCILES_PER_ADMISSION = 5
@@ -58,9 +58,10 @@ class Feeder:
             with transaction.atomic():
                 insert_reconciles(operator, [self.traffic.reconcile(at) for at in times])
                 insert_admissions(operator, [self.traffic.admission(at) for at in admitted])
-        if missing > 0 and connection.vendor == "postgresql":
+        if missing > 0:
+            # As autovacuum, or on SQLite the worker, would have over those days.
             with connection.cursor() as cursor:
-                cursor.execute("VACUUM ANALYZE")  # as autovacuum would have, over those days
+                cursor.execute("ANALYZE" if connection.vendor == "sqlite" else "VACUUM ANALYZE")
 
     def records(self, count: int) -> list[Record]:
         """New ones, of both kinds."""

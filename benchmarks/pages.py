@@ -20,8 +20,6 @@ from benchmarks.site import Site, cpu_seconds, options, site
 from pilothouse.local.process import Supervised
 from tests.support.command import closed_port
 
-TARGET_MS = 200
-
 
 def get(port: int, path: str, headers: Mapping[str, str]) -> tuple[float, bytes]:
     """The milliseconds to the last byte, and the body."""
@@ -123,8 +121,6 @@ def main() -> None:
     for label, ms in times.items():
         offered = f"{unfinished[label]} of {len(ms)}" if unfinished[label] else ""
         print(f"| {label} | {median(ms):.0f} | {p95[label]:.0f} | {cpu[label]:.0f} | {offered} |")
-    over = [label for label, ms in p95.items() if ms > TARGET_MS]
-    print(f"\nOver {TARGET_MS} ms at p95: {'; '.join(over) or 'none'}")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import psutil
 
-from dashboard.hosting.database import prepare_embedded
 from dashboard.hosting.environment import set_up_django
 from dashboard.hosting.worker import supervised_worker
 from pilothouse.local.data_folder import DataFolder
@@ -61,10 +60,11 @@ def site(database: str, records: int, keep: Path | None) -> Iterator[Site]:
             os.environ["PILOTHOUSE_DATABASE_URL"] = postgres.url
         redis = stack.enter_context(RedisServer(folder.path / "redis"))
         set_up_django(folder, redis_url=redis.url)
-        prepare_embedded(folder)
 
         from benchmarks.feeder import Feeder
+        from dashboard.hosting.database import prepare
 
+        prepare(folder)
         feeder = Feeder()
         feeder.fill(records)
         worker = supervised_worker(folder, "text")

@@ -21,9 +21,9 @@ from controllers_app.models import (
 )
 from controllers_app.pages.forms import BulkPauseForm
 from core_app import permissions
-from core_app.pages.formats import counted
 from core_app.pages.read_only import ReadOnlyAdmin, RecordAdmin
 from core_app.validation import ActionError
+from pilothouse.reports.text import counted
 
 
 def _resume(request: HttpRequest, pauses: Iterable[Pause]) -> None:

@@ -1,14 +1,10 @@
-"""The few places where the ORM is too slow or too patient."""
+"""The few things that the ORM has no way to ask of the database."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import connection, transaction
-from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db import connection
 from django.db.models import Max, Min, Model
-
-# Only the order matters. An outcome that is asked for is usually a rare one.
-_ROWS_PER_VALUE = {"started_at": 1, "name": 20, "outcome": 1000, "namespace": 3000, "kind": 20_000}
 
 
 def distinct_values(model: type[Model], column: str, *, start: str = "", limit: int) -> list[str]:
@@ -28,38 +24,6 @@ def distinct_values(model: type[Model], column: str, *, start: str = "", limit: 
             [start, limit],
         )
         return [value for (value,) in cursor.fetchall()]
-
-
-def describe_indexes(model: type[Model]) -> None:
-    """Tell SQLite which of a history's indexes narrow a query most. PostgreSQL finds that out.
-
-    So could ANALYZE, but it holds the write lock for seconds, and its answer would hardly differ.
-    """
-    if connection.vendor != "sqlite":
-        return
-    table = model._meta.db_table
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("ANALYZE sqlite_master")  # creates the table of statistics
-        cursor.execute("DELETE FROM sqlite_stat1 WHERE tbl = %s", [table])
-        for index in model._meta.indexes:
-            first, *others = index.fields
-            figures = [1_000_000, _ROWS_PER_VALUE.get(first, 10_000), *(1 for _ in others)]
-            cursor.execute(
-                "INSERT INTO sqlite_stat1 VALUES (%s, %s, %s)",
-                [table, index.name, " ".join(map(str, figures))],
-            )
-        cursor.execute("ANALYZE sqlite_master")  # reads it again
-
-
-def read_in_index_order(connection: BaseDatabaseWrapper, **_: object) -> None:
-    """Have a new connection to PostgreSQL stop at the end of a page.
-
-    It takes a name, a namespace and a kind to be independent, so it expects few records of an
-    object in a hot loop, and would fetch and sort them all.
-    """
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SET enable_bitmapscan = off")
 
 
 def id_span(model: type[Model]) -> int:

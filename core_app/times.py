@@ -5,20 +5,20 @@ from datetime import UTC, datetime, timedelta
 
 from django.utils.dateparse import parse_datetime
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhdw])"
+from pilothouse.inputs.durations import read_duration
+
 _LONGEST = timedelta(days=3650)
 
 
 def parse_duration(text: str) -> timedelta:
     """Read "90s", "1h30m" or "7d"."""
     compact = "".join(text.lower().split())
-    if not re.fullmatch(f"(?:{_PART})+", compact):
+    # To durationpy "5mm" is five months, but here it is more likely a slip for five minutes.
+    if re.search("mm|[-+]", compact) or (length := read_duration(compact)) is None:
         raise ValueError(f"{text!r} is not a duration. Write one like 30m, 12h or 7d.")
-    seconds = sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_PART, compact))
-    if not 0 < seconds <= _LONGEST.total_seconds():
+    if not timedelta(0) < length <= _LONGEST:
         raise ValueError(f"{text!r} must be more than zero and at most {_LONGEST.days}d.")
-    return timedelta(seconds=seconds)
+    return length
 
 
 def parse_moment(text: str, now: datetime) -> datetime:

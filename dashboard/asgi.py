@@ -8,7 +8,8 @@ from django.core.asgi import get_asgi_application
 
 from dashboard.http.body_limit import limit_bodies
 
-os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
+if not settings.configured:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
 
 # WhiteNoise hands over static files as plain iterators. They are small enough to read whole.
 warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")

@@ -1,26 +1,22 @@
-"""The `pilothouse` command: Django's management commands, pointed at a data folder."""
+"""The `pilothouse` command. It imports Django only for a command that needs it."""
 
 import argparse
-import difflib
+import gc
 import sys
-from importlib.metadata import version
+from importlib import import_module
+from typing import Any
 
-from django.core import management
-from django.db import DatabaseError
-
-from dashboard import garbage
-from dashboard.hosting.database import one_line, sqlite_file
-from dashboard.hosting.environment import has_outside_database, set_up_django
+from pilothouse.cli.parsing import parse, version_line
 from pilothouse.inputs.errors import StartupError
-from pilothouse.local.data_folder import DataFolder
 
-# These choose their own settings, or need none, so they are loaded before Django is set up.
+# These set Django up themselves, or need none.
 STANDALONE = {
     "run": "Run operators, with the dashboard and API",
     "demo": "Run the examples on a local cluster, with a little traffic",
     "conflicts": "Check operators for clashing registrations, with no cluster",
     "manifests": "Print the Kubernetes objects that deploy operators",
 }
+
 BESIDE_THE_DATABASE = {
     "pause": "Pause a controller, one namespace of it, or one object",
     "resume": "Lift a pause",
@@ -46,7 +42,7 @@ New here? Try `pilothouse demo`. `pilothouse COMMAND --help` explains a command.
 
 
 def main() -> None:
-    garbage.collect_less_often()
+    gc.set_threshold(20_000)  # Little here makes cycles, so the default of 700 only costs time.
     try:
         _dispatch(sys.argv[1:])
     except StartupError as error:
@@ -60,13 +56,30 @@ def _dispatch(words: list[str]) -> None:
         case [] | ["help"] | ["--help" | "-h", *_]:
             print(_help())
         case ["--version" | "version"]:
-            print(f"pilothouse {version('pilothouse')}")
+            print(version_line())
         case ["help", name] if not name.startswith("-"):
             _dispatch([name, "--help"])
-        case [name, *_] if name in STANDALONE:
-            management.load_command_class("dashboard", name).run_from_argv(["pilothouse", *words])
+        case [name, *rest] if name in STANDALONE:
+            perform_standalone(name, parse(name, load_standalone(name), rest))
         case [name, *rest]:
-            _run_on_data_folder(name, rest)
+            from dashboard.management.data_folder import run_on_data_folder
+
+            needs_database = name.replace("_", "-") in BESIDE_THE_DATABASE
+            run_on_data_folder(name, rest, needs_database=needs_database)
+
+
+def load_standalone(name: str) -> Any:
+    """The module that holds a command's `HELP` and `add_arguments`."""
+    return import_module("dashboard.demo.command" if name == "demo" else f"pilothouse.cli.{name}")
+
+
+def perform_standalone(name: str, options: argparse.Namespace) -> None:
+    if name != "run":
+        load_standalone(name).perform(options)
+    elif options.no_dashboard:
+        import_module("pilothouse.cli.no_dashboard").perform(options)
+    else:
+        import_module("dashboard.hosting.host").perform(options)
 
 
 def _help() -> str:
@@ -74,42 +87,3 @@ def _help() -> str:
         return "\n".join(f"  {name:12}{summary}" for name, summary in commands.items())
 
     return HELP.format(standalone=table(STANDALONE), beside_the_database=table(BESIDE_THE_DATABASE))
-
-
-def _run_on_data_folder(name: str, words: list[str]) -> None:
-    parser = argparse.ArgumentParser(f"pilothouse {name}", add_help=False, allow_abbrev=False)
-    parser.add_argument("--data-dir")
-    options, words = parser.parse_known_args(words)
-    chosen = DataFolder.chosen(options.data_dir)
-    folder = chosen or DataFolder.last_used()
-    set_up_django(folder)
-    command = _resolve(name)
-
-    only_help = command == "help" or "-h" in words or "--help" in words
-    if not only_help and not has_outside_database():
-        if command.replace("_", "-") in BESIDE_THE_DATABASE and not sqlite_file().exists():
-            raise StartupError(
-                f"There is no database in {folder.path}. Start `pilothouse run` first, "
-                "or name its data folder with --data-dir."
-            )
-        folder.create()
-        if not chosen and sys.stderr.isatty():
-            print(f"Using the data folder {folder.path}", file=sys.stderr)
-    if only_help and command != "help":
-        print("Besides these options, --data-dir FOLDER names the data folder.\n")
-    try:
-        management.execute_from_command_line(["pilothouse", command, *words])
-    except DatabaseError as error:
-        raise StartupError(f"Cannot use the database: {one_line(error)}") from None
-
-
-def _resolve(name: str) -> str:
-    """The management command that `name` means, with hyphens and underscores alike."""
-    commands = {command.replace("_", "-"): command for command in management.get_commands()}
-    commands["help"] = "help"
-    if command := commands.get(name.replace("_", "-")):
-        return command
-    close = difflib.get_close_matches(name, commands, n=1)
-    hint = f"Did you mean {close[0]}?" if close else "`pilothouse --help` lists them."
-    print(f"error: {name!r} is not a command. {hint}", file=sys.stderr)
-    sys.exit(2)

@@ -1,4 +1,4 @@
-"""Credentials other than passwords, stored as digests, and failed sign-ins."""
+"""Credentials other than passwords, stored as digests."""
 
 from django.contrib.auth.models import User
 from django.db import models
@@ -33,17 +33,3 @@ class LoginLink(models.Model):
 
     def __str__(self) -> str:
         return f"sign-in link {self.pk}"
-
-
-class SignInFailure(models.Model):
-    """A wrong password. In the database, so that every web replica counts the same ones."""
-
-    username = models.TextField()
-    address = models.TextField()
-    at = models.DateTimeField(default=timezone.now, db_index=True)
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"{self.username} from {self.address}"

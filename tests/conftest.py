@@ -3,7 +3,31 @@ import os
 
 import pytest
 
-from dashboard import garbage
+LEVELS = {"unit", "integration", "product"}
+PRODUCT_FOLDERS = {"browser", "drills", "e2e", "packaging", "upgrade"}
+PROCESS_FIXTURES = {"control_plane", "redis"}
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    """Give each test that names no level the one that its folder or its fixtures show."""
+    for item in items:
+        if LEVELS.isdisjoint(mark.name for mark in item.iter_markers()):
+            if item.path.parent.name in PRODUCT_FOLDERS:
+                item.add_marker("product")
+            elif PROCESS_FIXTURES.intersection(item.fixturenames):
+                item.add_marker("integration")
+            else:
+                item.add_marker("unit")
+
+
+@pytest.fixture(autouse=True)
+def _no_process_in_a_unit_test(request, monkeypatch):
+    def refuse(*arguments, **options):
+        pytest.fail("A unit test may start no process. Mark it `integration`.")
+
+    if request.node.get_closest_marker("unit"):
+        monkeypatch.setattr("subprocess.Popen._execute_child", refuse)
 
 
 def pytest_collection_finish():
@@ -12,7 +36,7 @@ def pytest_collection_finish():
     A full collection of all that the tests import stops every thread for up to half a second,
     which is longer than some of the timeouts that they set for their managers.
     """
-    garbage.collect_less_often()
+    gc.set_threshold(20_000)
     gc.freeze()
 
 

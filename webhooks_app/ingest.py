@@ -6,11 +6,10 @@ from django.utils import timezone
 
 from controllers_app.models import Operator
 from core_app.history.rollups import Sample
-from core_app.history.rows import MAX_KEY_CHARS, insert_rows, json_column, record_columns
+from core_app.history.rows import insert_records
 from pilothouse.reports.records import AdmissionRecord
 from pilothouse.reports.snapshot import WebhookInfo
-from webhooks_app.models import Admission, Webhook
-from webhooks_app.rollups import ADMISSION_ROLLUPS
+from webhooks_app.models import ADMISSION_ROLLUPS, Admission, Webhook
 
 
 def insert_admissions(operator_id: int, records: Sequence[AdmissionRecord]) -> None:
@@ -20,26 +19,8 @@ def insert_admissions(operator_id: int, records: Sequence[AdmissionRecord]) -> N
         ids[path] = Webhook.objects.get_or_create(
             operator_id=operator_id, path=path, defaults={"removed_at": timezone.now()}
         )[0].pk
-    insert_rows(
-        Admission,
-        [
-            {
-                **record_columns(record),
-                "webhook_id": ids[record["path"]],
-                "outcome": _outcome(record),
-                "operation": record["operation"][:MAX_KEY_CHARS],
-                "user": record["user"][:MAX_KEY_CHARS],
-                "dry_run": bool(record["dry_run"]),
-                "allowed": bool(record["allowed"]),
-                "code": int(record["code"]),
-                "message": record["message"],
-                "paths": json_column(record["paths"]),
-                "paths_omitted": int(record["paths_omitted"]),
-                "warnings": json_column(record["warnings"]),
-            }
-            for record in records
-        ],
-    )
+    rows = ({**r, "webhook_id": ids[r["path"]], "outcome": _outcome(r)} for r in records)
+    insert_records(Admission, rows)
     ADMISSION_ROLLUPS.add(
         Sample(ids[r["path"]], r["started_at"], _outcome(r), r["duration_ms"]) for r in records
     )

@@ -5,6 +5,7 @@ from typing import Self
 from django.db import models
 
 from controllers_app.models import Operator
+from core_app.history.rollups import Rollups
 from core_app.history.tables import NEWEST_FIRST, Record, Rollup, history_index
 
 
@@ -88,3 +89,8 @@ class AdmissionRollup(Rollup):
 
     def __str__(self) -> str:
         return f"webhook {self.webhook_id} from {self.start}"
+
+
+ADMISSION_ROLLUPS = Rollups(
+    AdmissionRollup, "webhook_id", Admission.Outcome.values, failures=("denied", "error")
+)

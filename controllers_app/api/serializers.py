@@ -5,9 +5,7 @@ from typing import Any
 from rest_framework import serializers
 
 from controllers_app.models import AuditEntry, Conflict, Reconcile
-from core_app.api.fields import EpochField, iso_time, typed
-from core_app.api.history import RecordSerializer
-from core_app.times import from_epoch
+from core_app.api.fields import EpochField, typed
 from pilothouse.reports.records import Task, Trigger, Write
 from pilothouse.reports.snapshot import Claimant
 
@@ -28,7 +26,7 @@ class LogLineSerializer(serializers.Serializer[Any]):
     message = serializers.CharField()
 
 
-class ReconcileSerializer(RecordSerializer[Reconcile]):
+class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
     operator = serializers.CharField(source="controller.operator.name")
     controller = serializers.CharField(source="controller.name")
     controller_id = serializers.IntegerField()
@@ -51,13 +49,8 @@ class ReconcileSerializer(RecordSerializer[Reconcile]):
 
     def to_representation(self, instance: Reconcile) -> dict[str, Any]:
         data = super().to_representation(instance)
-        if self.context["view"].may_read_logs:
-            data["logs"] = [
-                line | {"at": iso_time(from_epoch(line["at"]))} for line in data["logs"]
-            ]
-        else:
-            data.update(traceback=None, logs=None)
-        return data
+        may_read_logs = self.context["view"].may_read_logs
+        return data if may_read_logs else data | {"traceback": None, "logs": None}
 
 
 class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):

@@ -14,13 +14,14 @@ from controllers_app.api import live_serializers as live
 from controllers_app.api import serializers
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Conflict, Controller, Manager, Pause, Reconcile
-from controllers_app.rollups import RECONCILE_ROLLUPS
+from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.search import owners
 from controllers_app.search.reconciles import RECONCILE_SEARCH
 from core_app import permissions
 from core_app.api.history import History
-from core_app.api.listing import Resource, Row
+from core_app.api.listing import Resource
 from core_app.history.rollups import Stats
+from core_app.paging import Row
 from core_app.search import fields
 
 _SCOPE = (

@@ -16,6 +16,17 @@ REFRESH_EVERY = timedelta(seconds=5)
 # A new leader starts with no memory, and needs this long to find again what its forerunner found.
 REDISCOVERY = timedelta(seconds=40)
 REOPEN_WITHIN = timedelta(minutes=15)
+_FACTS = {
+    "code",
+    "severity",
+    "webhook",
+    "api_version",
+    "kind",
+    "count",
+    "paths",
+    "writers",
+    "pauses",
+}
 
 
 def is_diagnosing(snapshot: Snapshot) -> bool:
@@ -73,18 +84,8 @@ def _needs_writing(row: Finding, report: wire.Finding, at: datetime, leader: str
 
 def _facts(report: wire.Finding) -> dict[str, object]:
     """What is written as soon as it changes."""
-    return {
-        "code": report["code"],
-        "severity": report["severity"],
-        "webhook": report["webhook"],
-        "api_version": report["api_version"],
-        "kind": report["kind"],
-        "count": report["count"],
-        "keys": [f"{namespace}/{name}" for namespace, name in report["objects"]],
-        "paths": report["paths"],
-        "writers": report["writers"],
-        "pauses": report["pauses"],
-    }
+    keys = [f"{namespace}/{name}" for namespace, name in report["objects"]]
+    return {name: value for name, value in report.items() if name in _FACTS} | {"keys": keys}
 
 
 def _write(row: Finding, report: wire.Finding, at: datetime, leader: str) -> None:

@@ -8,20 +8,12 @@ from django.utils import timezone
 from controllers_app.models import Conflict, Controller, Operator
 from pilothouse.reports import snapshot as wire
 
+_REGISTERED = wire.ControllerInfo.__annotations__.keys() - {"key", "state", "detail"}
+
 
 def registration(info: wire.ControllerInfo) -> dict[str, object]:
     """The part of a controller's report that only a change of code or flags can alter."""
-    return {
-        "name": info["name"],
-        "api_version": info["api_version"],
-        "kind": info["kind"],
-        "source": info["source"],
-        "handler": info["handler"],
-        "watches": info["watches"],
-        "workers": info["workers"],
-        "timeout": info["timeout"],
-        "period": info["period"],
-    }
+    return {name: value for name, value in info.items() if name in _REGISTERED}
 
 
 def sync_controllers(operator: Operator, controllers: Sequence[wire.ControllerInfo]) -> None:
@@ -40,16 +32,11 @@ def sync_conflicts(operator: Operator, conflicts: Sequence[wire.Conflict]) -> No
         code, subject = conflict["code"], conflict["subject"]
         seen[code, subject] += 1
         row, _ = Conflict.objects.update_or_create(
+            dict(conflict),
             operator=operator,
             code=code,
             subject=subject,
             occurrence=seen[code, subject],
-            defaults={
-                "severity": conflict["severity"],
-                "claimants": conflict["claimants"],
-                "message": conflict["message"],
-                "fix": conflict["fix"],
-            },
         )
         kept.append(row.pk)
     operator.conflicts.exclude(pk__in=kept).delete()

@@ -3,7 +3,9 @@
 from django.db import models
 
 from controllers_app.models.registry import Controller
+from core_app.history.rollups import Rollups
 from core_app.history.tables import NEWEST_FIRST, Record, Rollup, history_index
+from pilothouse.reports.records import FAILURES
 
 
 class Reconcile(Record):
@@ -73,3 +75,6 @@ class ReconcileRollup(Rollup):
 
     def __str__(self) -> str:
         return f"controller {self.controller_id} from {self.start}"
+
+
+RECONCILE_ROLLUPS = Rollups(ReconcileRollup, "controller_id", Reconcile.Outcome.values, FAILURES)

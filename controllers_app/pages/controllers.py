@@ -11,8 +11,8 @@ from django.shortcuts import get_object_or_404, render
 
 from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Controller, Finding, Manager
+from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.pages.history import RECONCILES
-from controllers_app.rollups import RECONCILE_ROLLUPS
 from core_app.history.rollups import Point, Stats
 from core_app.pages import charts
 from core_app.pages.activity import SPARKLINE_POINTS, activity, chosen_period, combined, sparkline

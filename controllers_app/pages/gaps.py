@@ -6,8 +6,9 @@ from django.db.models import Max, Sum
 from django.utils import timezone
 
 from controllers_app.models import Manager, SetAsideBatch
-from core_app.pages.formats import counted, exact
+from core_app.pages.formats import exact
 from core_app.pages.problems import Problem
+from pilothouse.reports.text import counted
 
 GAPS_SHOWN_FOR = timedelta(days=1)
 

@@ -7,8 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from controllers_app.models import Controller, Reconcile
+from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.pages.gaps import history_gaps
-from controllers_app.rollups import RECONCILE_ROLLUPS
 from controllers_app.search.reconciles import RECONCILE_SEARCH
 from core_app import paging, permissions
 from core_app.history.rollups import Stats

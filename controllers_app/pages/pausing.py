@@ -9,9 +9,9 @@ from controllers_app.fleet.status import Fleet
 from controllers_app.models import Controller, Pause
 from controllers_app.pages.forms import PauseForm
 from core_app import permissions
-from core_app.pages.formats import object_key
 from core_app.pages.serving import add_refusal, done, render_sheet, view
 from core_app.validation import ActionError
+from pilothouse.reports.text import object_key
 
 
 @view("GET", "POST", needs=permissions.PAUSE)

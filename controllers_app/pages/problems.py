@@ -8,8 +8,9 @@ from django.urls import reverse
 from controllers_app.fleet.status import ControllerStatus, Fleet, ManagerStatus, PauseStatus
 from controllers_app.models import Conflict, Finding
 from controllers_app.pages.findings import title as finding_title
-from core_app.pages.formats import counted, relative
+from core_app.pages.formats import relative
 from core_app.pages.problems import Problem
+from pilothouse.reports.text import counted
 
 _LAGGING = {"behind": ("warning", "Collection behind"), "blocked": ("error", "Manager blocked")}
 

@@ -5,15 +5,15 @@ import csv
 import io
 import re
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 import orjson
 from asgiref.sync import sync_to_async
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 
 from core_app import paging
+from core_app.paging import Row
 
-Row = TypeVar("Row", bound=Model)
 Chunk: TypeAlias = Sequence[Mapping[str, object]]
 
 CHUNK_ROWS = 500

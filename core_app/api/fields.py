@@ -1,6 +1,5 @@
 """Serializer fields for values that are stored as the manager sent them."""
 
-from datetime import datetime
 from typing import Any
 
 from drf_spectacular.plumbing import resolve_type_hint
@@ -20,13 +19,8 @@ def typed(hint: Any, **options: Any) -> serializers.ReadOnlyField:
     return Typed(**options)
 
 
-def iso_time(moment: datetime) -> str:
-    """A time in UTC as DRF writes it, without its search for the current time zone."""
-    return moment.isoformat().replace("+00:00", "Z")
-
-
 class EpochField(serializers.DateTimeField):
     """Managers count seconds; the API has ISO 8601 throughout."""
 
     def to_representation(self, value: Any) -> Any:
-        return iso_time(from_epoch(value))
+        return super().to_representation(from_epoch(value))

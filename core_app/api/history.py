@@ -2,34 +2,24 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from operator import attrgetter
 from typing import Any, ClassVar
 
-import orjson
 from django.core.handlers.asgi import ASGIRequest
 from django.db.models import Q, QuerySet
 from django.http import StreamingHttpResponse
 from django.utils import timezone
 from rest_framework import serializers
-from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import Serializer
 
 from core_app.api import export
-from core_app.api.fields import iso_time
-from core_app.api.listing import CursorPagination, Resource, Row
+from core_app.api.listing import CursorPagination, Resource
+from core_app.paging import Row
 from core_app.permissions import READ_LOGS
 from core_app.search.fields import Field
 from core_app.search.language import Search
 from core_app.search.scan import Scan
-
-
-class QuickJSONRenderer(JSONRenderer):
-    """A page of records can be megabytes of JSON."""
-
-    def render(self, data: Any, *args: Any, **options: Any) -> bytes:
-        return b"" if data is None else orjson.dumps(data)
 
 
 class ScanPagination(CursorPagination):
@@ -46,7 +36,9 @@ class ScanPagination(CursorPagination):
     def get_paginated_response(self, data: Any) -> Response:
         response = super().get_paginated_response(data)
         if stopped := self._scan.stopped:
-            response.data["searched_back_to"] = iso_time(stopped.at)
+            response.data["searched_back_to"] = serializers.DateTimeField().to_representation(
+                stopped.at
+            )
         return response
 
     def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
@@ -63,7 +55,6 @@ class History(Resource[Row]):
     search: ClassVar[Search[Any]]
     serializer_class: type[Serializer[Row]]
     pagination_class = ScanPagination
-    renderer_classes = [QuickJSONRenderer]
 
     @cached_property
     def may_read_logs(self) -> bool:
@@ -99,22 +90,3 @@ class History(Resource[Row]):
 
     def _match_search(self, values: Sequence[str]) -> Q:
         return self.search.condition(self.search.parse(values[0]), logs=self.may_read_logs)
-
-
-class RecordSerializer(serializers.ModelSerializer[Row]):
-    """Copies what is stored as it is. DRF's work per field is most of the time of a long page."""
-
-    @cached_property
-    def _getters(self) -> "dict[str, attrgetter[Any]]":
-        return {name: attrgetter(str(field.source)) for name, field in self.fields.items()}
-
-    @cached_property
-    def _times(self) -> list[str]:
-        fields = self.fields.items()
-        return [name for name, field in fields if isinstance(field, serializers.DateTimeField)]
-
-    def to_representation(self, instance: Row) -> dict[str, Any]:
-        data = {name: get(instance) for name, get in self._getters.items()}
-        for name in self._times:
-            data[name] = data[name] and iso_time(data[name])
-        return data

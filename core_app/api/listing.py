@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
-from django.db.models import Model, Q, QuerySet
+from django.db.models import Q, QuerySet
 from rest_framework import mixins, viewsets
 from rest_framework.exceptions import ValidationError
 from rest_framework.pagination import BasePagination
@@ -14,10 +14,9 @@ from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from core_app import paging
+from core_app.paging import Row
 from core_app.search.fields import Field, hint
 from core_app.search.query import SearchError, check_text
-
-Row = TypeVar("Row", bound=Model)
 
 PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000

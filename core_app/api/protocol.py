@@ -1,14 +1,13 @@
 """What every route shares: who may call it, and what a body may be."""
 
-import codecs
 from collections.abc import Iterable, Mapping
 from typing import IO, TYPE_CHECKING, Any
 
-import orjson
 from django.conf import settings
 from rest_framework import exceptions, negotiation, parsers, permissions, serializers
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
+from rest_framework.utils import json
 
 from core_app.permissions import READ
 
@@ -45,8 +44,8 @@ class BoundedJSONParser(parsers.JSONParser):
         if len(body := stream.read(limit + 1)) > limit:
             raise BodyTooLarge
         try:
-            data = orjson.loads(body.removeprefix(codecs.BOM_UTF8))
-        except orjson.JSONDecodeError as error:
+            data = json.loads(body)
+        except (RecursionError, ValueError) as error:
             raise exceptions.ParseError(f"The body is not JSON: {error}") from None
         if not isinstance(data, dict):
             raise exceptions.ParseError("The body must be a JSON object.")

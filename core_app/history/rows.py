@@ -1,34 +1,33 @@
 """Inserting records quickly: their values go to the database driver as they are."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import orjson
 from django.db import connection
-from django.db.models import Model
+from django.db.models import DateTimeField, Field, JSONField, Model, TextField
 
 from core_app.times import from_epoch
 
 MAX_KEY_CHARS = 512  # PostgreSQL refuses to index a long value
 
 
-def record_columns(record: Any) -> dict[str, object]:
-    """The columns that every record has, ready for the database driver."""
-    keys = ("api_version", "kind", "namespace", "name", "uid")
-    return {
-        "started_at": time_column(float(record["started_at"])),
-        "duration_ms": float(record["duration_ms"]),
-        **{key: record[key][:MAX_KEY_CHARS] for key in keys},
-    }
+def insert_records(model: type[Model], records: Iterable[Mapping[str, Any]]) -> None:
+    """Fill each column from the record's field of the same name."""
+    fields = [field for field in model._meta.concrete_fields if not field.primary_key]
+    columns = [(field.attname, _converter(field)) for field in fields]
+    insert_rows(model, [{name: to(record[name]) for name, to in columns} for record in records])
 
 
-def time_column(seconds: float | None) -> str | None:
-    """As Django writes it to SQLite. PostgreSQL reads it in the connection's zone, which is UTC."""
-    return None if seconds is None else str(from_epoch(seconds)).removesuffix("+00:00")
-
-
-def json_column(items: Iterable[object]) -> str:
-    return orjson.dumps(list(items)).decode()
+def _converter(field: "Field[Any, Any]") -> Callable[[Any], object]:
+    if isinstance(field, JSONField):
+        return lambda value: orjson.dumps(value).decode()
+    if isinstance(field, DateTimeField):
+        # As Django writes it to SQLite. PostgreSQL reads it in the connection's zone, which is UTC.
+        return lambda at: None if at is None else str(from_epoch(at)).removesuffix("+00:00")
+    if isinstance(field, TextField) and field.name not in ("error", "traceback", "message"):
+        return lambda text: text[:MAX_KEY_CHARS]
+    return lambda value: value
 
 
 def insert_rows(model: type[Model], rows: Sequence[Mapping[str, Any]], suffix: str = "") -> None:

@@ -57,11 +57,3 @@ def relative(seconds_ago: float) -> str:
 
 def exact(moment: datetime | None) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" if moment else NOTHING
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def object_key(namespace: str, name: str) -> str:
-    return f"{namespace}/{name}" if namespace else name

@@ -1,17 +1,16 @@
 """The base of every model's admin: rows are reports and records, which nobody edits."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from django.contrib import admin
 from django.core.paginator import Paginator
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from core_app.history.tables import Record
 from core_app.pages import formats
-
-Row = TypeVar("Row", bound=Model)
+from core_app.paging import Row
 
 MOST_LISTED = 10_000
 

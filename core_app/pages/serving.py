@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Concatenate, ParamSpec, TypeAlias
+from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
@@ -10,6 +11,7 @@ from django.core.exceptions import BadRequest, PermissionDenied
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 from django.views.decorators.vary import vary_on_headers
@@ -70,3 +72,7 @@ def done(request: HttpRequest, message: str, next_url: str) -> HttpResponse:
 
 def add_refusal(form: BaseForm, error: ActionError) -> None:
     form.add_error(error.field if error.field in form.fields else None, str(error))
+
+
+def search_link(route: str, query: str) -> str:
+    return f"{reverse(route)}?{urlencode({'q': query})}"

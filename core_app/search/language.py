@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple
 
-from django.db.models import Model, Q, QuerySet
+from django.db.models import Q, QuerySet
 
+from core_app.paging import Row
 from core_app.search.fields import MAX_SUGGESTIONS, Field, hint
 from core_app.search.query import Query, SearchError, quote, tokenize
-
-Row = TypeVar("Row", bound=Model)
 
 MAX_WORDS = 10
 _SHORT_NAMES = {"ns": "namespace"}

@@ -11,10 +11,9 @@ from django.utils.http import urlencode
 
 from core_app import permissions
 from core_app.history.tables import Record
-from core_app.pages import formats
-from core_app.pages.links import search_link
-from core_app.pages.serving import lacking
+from core_app.pages.serving import lacking, search_link
 from core_app.search.query import Query
+from pilothouse.reports.text import object_key
 
 register = template.Library()
 
@@ -29,7 +28,7 @@ def _key(item: Keyed) -> tuple[str, str]:
 
 @register.filter
 def key(item: Keyed) -> str:
-    return formats.object_key(*_key(item))
+    return object_key(*_key(item))
 
 
 @register.simple_tag

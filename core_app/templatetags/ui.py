@@ -13,10 +13,11 @@ from core_app.pages import formats
 from core_app.pages.activity import PERIODS, Period
 from core_app.pages.looks import look
 from core_app.times import from_epoch
+from pilothouse.reports.text import counted
 
 register = template.Library()
 register.filter("compact", formats.compact)
-register.filter("counted", formats.counted)
+register.filter("counted", counted)
 register.filter("ms", formats.milliseconds)
 register.filter("percent", formats.percent)
 register.filter("span", formats.span)

@@ -1,11 +1,13 @@
-"""Limits on wrong passwords."""
+"""Limits on wrong passwords, counted by DRF's throttle in a cache that the database holds."""
 
+import hashlib
+import time
+import zlib
 from datetime import timedelta
 
-from django.db.models import Q
-from django.utils import timezone
-
-from dashboard.models import SignInFailure
+from django.core.cache import caches
+from django.db import connection, transaction
+from rest_framework.throttling import SimpleRateThrottle
 
 WINDOW = timedelta(minutes=15)
 # The tightest limit is on the pair, so that one stranger cannot lock a user out everywhere.
@@ -14,31 +16,58 @@ PER_USER = 25
 PER_ADDRESS = 50
 
 
+class Limit(SimpleRateThrottle):
+    def __init__(self, attempts: int, username: str | None, address: str | None) -> None:
+        self.num_requests, self.duration = attempts, int(WINDOW.total_seconds())
+        self.rate = f"{attempts} in {WINDOW}"
+        self.cache = caches["sign_in"]
+        self.key = hashlib.sha256(ascii([username, address]).encode()).hexdigest()
+
+    def get_cache_key(self, *_: object) -> str | None:
+        return self.key
+
+
+@transaction.atomic
 def begin_attempt(username: str, address: str) -> timedelta | None:
-    """Count an attempt as failed until `forgive` is called; or refuse it, with the time to wait.
+    """Count an attempt as failed until `forgive` is called; or refuse it, with the time to wait."""
+    _lock()
+    limits = _limits(username, address)
+    now = time.time()
+    for limit in limits:
+        limit.timer = lambda: now  # so that `forgive` finds this attempt in all three
+    reached = [limit for limit in limits if not limit.allow_request(None, None)]  # type: ignore[arg-type]
+    if not reached:
+        return None
+    transaction.set_rollback(True)  # A refused attempt counts against no limit.
+    return timedelta(seconds=max(limit.wait() or WINDOW.total_seconds() for limit in reached))
 
-    It is written before it is counted, so that attempts made at once cannot all slip under.
-    """
-    if wait := _wait(username, address):
-        return wait
-    attempt = SignInFailure.objects.create(username=username, address=address)
-    if wait := _wait(username, address, besides=attempt.pk):
-        attempt.delete()
-    return wait
 
-
+@transaction.atomic
 def forgive(username: str, address: str) -> None:
-    SignInFailure.objects.filter(username=username, address=address).delete()
+    """Take this user's failures at this address off all three counts."""
+    _lock()
+    cache = caches["sign_in"]
+    pair, *wider = _limits(username, address)
+    slips = cache.get(pair.key, [])
+    cache.delete(pair.key)
+    for limit in wider:
+        others = [at for at in cache.get(limit.key, []) if at not in slips]
+        cache.set(limit.key, others, limit.duration)
 
 
-def _wait(username: str, address: str, besides: int = 0) -> timedelta | None:
-    start = timezone.now() - WINDOW
-    recent = SignInFailure.objects.filter(at__gt=start).exclude(pk=besides).order_by("-at")
-    limits = (
-        (Q(username=username, address=address), PER_USER_AND_ADDRESS),
-        (Q(username=username), PER_USER),
-        (Q(address=address), PER_ADDRESS),
-    )
-    # The wait ends when the failure that reached a limit leaves the window.
-    reached = (row for whose, limit in limits for row in recent.filter(whose)[limit - 1 : limit])
-    return max((failure.at - start for failure in reached), default=None)
+def _limits(username: str, address: str) -> list[Limit]:
+    return [
+        Limit(PER_USER_AND_ADDRESS, username, address),
+        Limit(PER_USER, username, None),
+        Limit(PER_ADDRESS, None, address),
+    ]
+
+
+def _lock() -> None:
+    """DRF reads a count and then writes it, so attempts made at once would all get through.
+
+    On SQLite, the transaction holds the only write lock already.
+    """
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [zlib.crc32(b"pilothouse sign-in")])

@@ -4,45 +4,28 @@ The one addition is an `operator` label, as several operators can share a dashbo
 """
 
 from collections import Counter
-from collections.abc import Iterator
 from itertools import accumulate
 
 from django.http import HttpResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
     HistogramMetricFamily,
-    Metric,
 )
-from prometheus_client.registry import Collector
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Controller, Finding
-from controllers_app.rollups import RECONCILE_ROLLUPS
+from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app.history.rollups import BOUNDS_MS, Stats
-from pilothouse.reports.metrics import RESULTS
-from webhooks_app.models import Webhook
-from webhooks_app.rollups import ADMISSION_ROLLUPS
+from pilothouse.reports.metrics import Samples
+from webhooks_app.models import ADMISSION_ROLLUPS, Webhook
 
 _HELP = {
-    "controller_runtime_reconcile_total": "Reconciles, by result",
-    "controller_runtime_reconcile_errors_total": "Reconciles that failed",
-    "controller_runtime_terminal_reconcile_errors_total": "Reconciles that raised TerminalError",
-    "controller_runtime_reconcile_timeouts_total": "Reconciles that outlasted their timeout",
     "controller_runtime_reconcile_time_seconds": "How long reconciles took",
-    "controller_runtime_max_concurrent_reconciles": "Workers that a controller has",
-    "controller_runtime_active_workers": "Reconciles under way",
-    "workqueue_depth": "Keys that are due, paused ones included",
-    "workqueue_unfinished_work_seconds": "The ages of the reconciles under way, added up",
-    "workqueue_longest_running_processor_seconds": "The age of the oldest reconcile under way",
     "controller_runtime_webhook_requests_total": "Admission requests, by HTTP status",
     "controller_runtime_webhook_latency_seconds": "How long admission requests took",
-    "leader_election_master_status": "1 for a manager that leads",
     "pilothouse_admissions_total": "Admission requests, by outcome",
-    "pilothouse_findings": "Findings that are open",
     "pilothouse_pauses": "Pauses in force, by state",
     "pilothouse_manager_up": "1 for a manager whose heartbeat is recent",
     "pilothouse_manager_reporting": "1 for a manager whose reports are being stored in time",
@@ -52,19 +35,9 @@ _HELP = {
 }
 
 
-class _Samples(Collector):
-    def __init__(self) -> None:
-        self._families: dict[str, Metric] = {}
-
-    def collect(self) -> Iterator[Metric]:
-        return iter(self._families.values())
-
-    def add(self, name: str, value: float, /, **labels: str) -> None:
-        family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-        self._families.setdefault(name, family(name, _HELP[name])).add_sample(name, labels, value)
-
+class _Samples(Samples):
     def add_histogram(self, name: str, stats: Stats, /, **labels: str) -> None:
-        family = self._families.setdefault(name, HistogramMetricFamily(name, _HELP[name]))
+        family = self.families.setdefault(name, HistogramMetricFamily(name, _HELP[name]))
         bounds = [*(f"{bound / 1000:g}" for bound in BOUNDS_MS), "+Inf"]
         for bound, count in zip(bounds, accumulate(stats.histogram), strict=True):
             family.add_sample(f"{name}_bucket", labels | {"le": bound}, count)
@@ -76,7 +49,7 @@ class Metrics(APIView):
     schema = None
 
     def get(self, request: Request) -> HttpResponse:
-        samples, fleet = _Samples(), Fleet()
+        samples, fleet = _Samples(_HELP), Fleet()
         _add_controllers(samples, fleet)
         _add_webhooks(samples)
         _add_managers(samples, fleet)
@@ -91,16 +64,7 @@ def _add_controllers(samples: _Samples, fleet: Fleet) -> None:
             continue
         labels = {"operator": controller.operator.name, "controller": controller.name}
         stats, status = totals[controller.pk], fleet.controller(controller)
-        for result in dict.fromkeys(RESULTS.values()):
-            count = sum(stats.counts[name] for name, its in RESULTS.items() if its == result)
-            samples.add("controller_runtime_reconcile_total", count, result=result, **labels)
-        for name, count in {
-            "controller_runtime_reconcile_errors_total": stats.failures,
-            "controller_runtime_terminal_reconcile_errors_total": stats.counts["terminal"],
-            "controller_runtime_reconcile_timeouts_total": stats.counts["timeout"],
-            "controller_runtime_max_concurrent_reconciles": controller.workers,
-        }.items():
-            samples.add(name, count, **labels)
+        samples.add_outcomes(stats.counts, controller.workers, **labels)
         samples.add_histogram("controller_runtime_reconcile_time_seconds", stats, **labels)
         for state in ("pausing", "paused", "unconfirmed"):
             count = sum(pause.state == state for pause in status.pauses)
@@ -110,11 +74,9 @@ def _add_controllers(samples: _Samples, fleet: Fleet) -> None:
         if status.report and not status.stale:
             now = fleet.now.timestamp()
             ages = [max(0, now - run["started_at"]) for run in status.report["running"]]
-            samples.add("controller_runtime_active_workers", len(ages), **labels)
-            labels["name"] = controller.name
-            samples.add("workqueue_depth", status.report["queue_depth"], **labels)
-            samples.add("workqueue_unfinished_work_seconds", sum(ages), **labels)
-            samples.add("workqueue_longest_running_processor_seconds", max([0, *ages]), **labels)
+            samples.add_running(ages, **labels)
+            depth = status.report["queue_depth"]
+            samples.add("workqueue_depth", depth, name=controller.name, **labels)
 
 
 def _add_webhooks(samples: _Samples) -> None:

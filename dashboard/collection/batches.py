@@ -1,18 +1,17 @@
 """Store a batch of records exactly once, however often and to however many workers it comes."""
 
 import logging
-import re
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
-import orjson
 from django.db import InterfaceError, InternalError, OperationalError, connection, transaction
 from django.utils import timezone
 
 from controllers_app.models import Feed, SetAsideBatch
-from pilothouse.reports.records import MAX_TRACEBACK_CHARS
+from dashboard.database import schema
 from pilothouse.reports.text import clip
+from pilothouse.reports.wire import Batch, decode
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -21,37 +20,6 @@ _KEPT_PAYLOAD_CHARS = 100_000
 _RETRY_DELAYS = (0.1, 0.5, 1, 2)
 # The last is how PostgreSQL reports a transaction that it timed out, or a read-only standby.
 _OUTAGES = (OperationalError, InterfaceError, InternalError)
-_ESCAPED_NUL = re.compile(rb"(?<!\\)((?:\\\\)*)\\u0000")
-
-
-class Batch(NamedTuple):
-    """The arguments of a task that stores records."""
-
-    identity: str  # the manager's
-    sequence: int
-    settled: int  # the manager knows that every batch up to this one is stored
-    size: int
-    payload: str  # a JSON array
-
-
-def encode(value: object) -> bytes:
-    """JSON that both databases accept: no NUL and no lone surrogate."""
-    try:
-        encoded = orjson.dumps(value)
-    except orjson.JSONEncodeError:
-        encoded = orjson.dumps(cleaned(value))
-    return _ESCAPED_NUL.sub(rb"\1\\\\x00", encoded) if b"\\u0000" in encoded else encoded
-
-
-def cleaned(value: object) -> object:
-    """A copy with every text cut to length and made storable."""
-    if isinstance(value, str):
-        return clip(value, MAX_TRACEBACK_CHARS)
-    if isinstance(value, dict):
-        return {cleaned(key): cleaned(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [cleaned(item) for item in value]
-    return value
 
 
 def retry_outages(write: Callable[[], T]) -> T | None:
@@ -68,13 +36,15 @@ def retry_outages(write: Callable[[], T]) -> T | None:
     return None
 
 
-def store_batch(batch: Batch, insert: Callable[[int, list[Any]], None]) -> None:
+def store_batch(batch: Batch, shape: type[list[T]], insert: Callable[[int, list[T]], None]) -> None:
     """Call `insert(operator_id, records)`, in the transaction that marks the batch as stored."""
     try:
-        _once(batch, lambda feed: insert(feed.manager.operator_id, orjson.loads(batch.payload)))
+        _once(batch, lambda feed: insert(feed.manager.operator_id, decode(batch.payload, shape)))
     except _OUTAGES:
         raise
     except Exception as error:
+        if schema.compare() is not schema.Schema.CURRENT:
+            raise OperationalError("The database is being migrated") from error
         # The fault is in the batch, so sending it again would only hold up the rest.
         reason = clip(f"{type(error).__name__}: {error}")
         _once(batch, lambda feed: _set_aside(feed, batch, reason))

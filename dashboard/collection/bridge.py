@@ -1,6 +1,6 @@
 """Joins a manager to the database: records go out through Celery, and pauses come in directly.
 
-The bridge has two threads of its own, so the manager never waits for Redis or the database.
+The bridge has two threads of its own, so no reconcile or admission waits for their work.
 """
 
 import socket
@@ -12,19 +12,21 @@ from dashboard.collection.buffer import Buffer
 from dashboard.collection.loop import Loop
 from dashboard.collection.pause_sync import PauseSync
 from dashboard.collection.shipper import LONGEST_FLUSH, Shipper
-from pilothouse.reports.records import Sink
+from pilothouse.reports.records import Record
 from pilothouse.runtime import ManagerThread
-
-__all__ = ["Bridge"]
 
 _LAST_WRITE_TIMEOUT = 5
 
 
 class Bridge:
+    brings_pauses = True
+
     def __init__(self) -> None:
         self._buffer = Buffer()
         self._loops: list[Loop] = []
-        self.sink: Sink = self._buffer.append
+
+    def sink(self, record: Record) -> None:
+        self._buffer.append(record)
 
     def start(self, thread: ManagerThread) -> None:
         """Call it with the data folder locked, on a thread started with `await_pauses`."""

@@ -1,12 +1,26 @@
-"""The manager's connection to Redis. A call fails quickly, and the next one reconnects."""
+"""The manager's connection to Redis. A call fails quickly, and the next one reconnects.
+
+It writes Celery's messages with kombu, because a second Celery app in this process would share
+signals, tasks and CELERY_* variables with the operator's own.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
+from uuid import uuid4
 
-from kombu import Connection
+from kombu import Connection, Producer
 
-from dashboard.celery import QUEUE, TRANSPORT_OPTIONS, app
+from pilothouse.reports.wire import queue_name
+
+TRANSPORT_OPTIONS = {
+    "visibility_timeout": 10,
+    "unacked_restore_interval": 2,
+    "unacked_restore_throttle": 1,
+    "unacked_mutex_expire": 10,
+    "socket_timeout": 5,
+    "socket_connect_timeout": 2,
+}
 
 
 class BrokerError(Exception):
@@ -20,13 +34,12 @@ class Broker:
 
     def send(self, task: str, args: Sequence[object]) -> None:
         with self._connected() as connection:
-            app.send_task(
-                task,
-                args,
-                connection=connection,
-                ignore_result=True,
-                # Celery would otherwise copy the start of the records into the worker's log lines.
-                argsrepr="(…)",
+            Producer(connection).publish(
+                (args, {}, {}),
+                routing_key=queue_name(),
+                # Without `argsrepr`, Celery copies the records into the worker's log lines.
+                headers={"lang": "py", "task": task, "id": str(uuid4()), "argsrepr": "(…)"},
+                serializer="json",
                 # A tenth of the bytes for Redis to hold, and for kombu to wrap and unwrap.
                 compression="zlib",
             )
@@ -34,7 +47,7 @@ class Broker:
     def queue_is_empty(self) -> bool:
         with self._connected() as connection:
             channel: Any = connection.default_channel  # the stubs lack its methods
-            return not channel.queue_declare(QUEUE).message_count
+            return not channel.queue_declare(queue_name()).message_count
 
     def close(self) -> None:
         if self._connection:
@@ -47,7 +60,7 @@ class Broker:
         try:
             if self._connection is None:
                 options = TRANSPORT_OPTIONS | {"max_retries": 0}
-                self._connection = app.connection_for_write(self._url, transport_options=options)
+                self._connection = Connection(self._url, transport_options=options)
             yield self._connection
         except Exception as error:  # kombu, redis and the socket each raise their own
             self.close()

@@ -2,12 +2,12 @@
 
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from dashboard.collection.batches import cleaned, encode
 from pilothouse.reports.records import FAILURES, Record
+from pilothouse.reports.wire import cleaned, encode
 
 MAX_RECORDS = 50_000
 MAX_BYTES = 32 * 2**20
@@ -38,14 +38,8 @@ class Buffer:
         self.dropped = Dropped()
         self._max_records, self._max_bytes = max_records, max_bytes
         self._lock = threading.Lock()
-        self._successes: dict[str, deque[BufferedRecord]] = {
-            "reconcile": deque(),
-            "admission": deque(),
-        }
-        self._failures: dict[str, deque[BufferedRecord]] = {
-            "reconcile": deque(),
-            "admission": deque(),
-        }
+        self._successes: defaultdict[str, deque[BufferedRecord]] = defaultdict(deque)  # by type
+        self._failures: defaultdict[str, deque[BufferedRecord]] = defaultdict(deque)
         self._appended = self._records = self._bytes = 0
 
     def __len__(self) -> int:

@@ -31,7 +31,7 @@ class Loop:
         self._thread.join(self._timeout)
 
     def _run(self) -> None:
-        limit_waits(connection)
+        limit_waits()
         self._attempt(self._step)
         while not self._stopping.wait(INTERVAL):
             self._attempt(self._step)

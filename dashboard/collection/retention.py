@@ -4,28 +4,27 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
-from typing import TypeVar
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
-from django.db.models import Count, Model, QuerySet
+from django.db.models import Count, QuerySet
 from django.utils import timezone
 
 from controllers_app.actions import expire_pauses
 from controllers_app.models import Finding, Manager, Reconcile, SetAsideBatch
-from controllers_app.rollups import RECONCILE_ROLLUPS
+from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app import paging
 from core_app.database import id_span
 from core_app.history.rollups import KEPT, Rollups
 from core_app.history.tables import Rollup
-from dashboard.models import LoginLink, SignInFailure
-from webhooks_app.models import Admission
-from webhooks_app.rollups import ADMISSION_ROLLUPS
-
-Row = TypeVar("Row", bound=Model)
+from core_app.paging import Row
+from dashboard.collection.statistics import analyze
+from dashboard.models import LoginLink
+from webhooks_app.models import ADMISSION_ROLLUPS, Admission
 
 CHUNK = 1000
 EVERY = 60
+ANALYZE_EVERY = 86_400
 SHORTEST_TURN, LONGEST_TURN = 0.2, 1  # seconds
 SET_ASIDE_KEPT = 100
 RESOLVED_FINDINGS_KEPT = 5000
@@ -39,6 +38,7 @@ class Pruner:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._due = -math.inf
+        self._analysis_due = clock() + ANALYZE_EVERY
         self._turn_ended = math.inf
         self._chunks: Iterator[int] | None = None
 
@@ -47,7 +47,10 @@ class Pruner:
         if self._chunks is None:
             if started < self._due:
                 return
-            self._chunks, self._due = prune(), started + EVERY
+            # At the cap a table stops growing, but what it holds still changes.
+            if analyze_all := started >= self._analysis_due:
+                self._analysis_due = started + ANALYZE_EVERY
+            self._chunks, self._due = prune(analyze_all=analyze_all), started + EVERY
         # Deleting a row costs nearly as much as storing it, so a flood needs half of the time.
         turn = min(max(started - self._turn_ended, SHORTEST_TURN), LONGEST_TURN)
         for _ in self._chunks:
@@ -57,7 +60,7 @@ class Pruner:
         self._chunks, self._turn_ended = None, math.inf
 
 
-def prune() -> Iterator[int]:
+def prune(*, analyze_all: bool = False) -> Iterator[int]:
     """Delete a chunk for each item taken, which is the number of rows that went."""
     now = timezone.now()
     cutoff = now - settings.RETENTION
@@ -70,8 +73,9 @@ def prune() -> Iterator[int]:
     yield from _keep_newest(SetAsideBatch.objects.all(), SET_ASIDE_KEPT)
     yield from _delete(SetAsideBatch.objects.filter(at__lt=cutoff))
     yield from _delete(LoginLink.objects.filter(expires_at__lt=now))
-    yield from _delete(SignInFailure.objects.filter(at__lt=now - timedelta(days=1)))
     yield from _delete(Session.objects.filter(expire_date__lt=now))
+    for model in (Reconcile, Admission):
+        yield from analyze(model, always=analyze_all)
 
 
 def _prune_history(rows: QuerySet[Row], rollups: Rollups) -> Iterator[int]:

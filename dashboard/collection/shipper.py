@@ -16,12 +16,11 @@ from django.db import connection
 
 from controllers_app.models import Feed
 from core_app.times import from_epoch
-from dashboard.collection.batches import Batch, encode
 from dashboard.collection.broker import Broker, BrokerError
 from dashboard.collection.buffer import Buffer, Dropped
-from dashboard.collection.tasks import store_admissions, store_reconciles, store_snapshot
 from pilothouse.reports.snapshot import Snapshot
 from pilothouse.reports.text import clip
+from pilothouse.reports.wire import STORE_RECORDS, STORE_SNAPSHOT, Batch, encode
 from pilothouse.runtime import ManagerStopped
 
 logger = logging.getLogger(__name__)
@@ -36,8 +35,7 @@ SNAPSHOT_EVERY = 1
 UNCHANGED_SNAPSHOT_EVERY = 3  # storing them is most of what an idle installation does
 RESEND_AFTER = 5
 LONGEST_FLUSH = 15
-_FLUSH_PATIENCE = 4  # seconds with nothing stored
-_TASKS = {"reconcile": store_reconciles, "admission": store_admissions}
+_FLUSH_IDLE_LIMIT = 4  # seconds with nothing stored
 
 
 class Progress(NamedTuple):
@@ -113,7 +111,7 @@ class Shipper:
         fewest, give_up = math.inf, deadline
         while (pending := self.progress().pending) and self._clock() < give_up:
             if pending < fewest:
-                fewest, give_up = pending, min(deadline, self._clock() + _FLUSH_PATIENCE)
+                fewest, give_up = pending, min(deadline, self._clock() + _FLUSH_IDLE_LIMIT)
             self._gather_until = -math.inf
             self.step()
             time.sleep(0.05)
@@ -166,7 +164,7 @@ class Shipper:
         says = encode({**snapshot, "taken_at": None})
         overdue = self._clock() - self._snapshot_sent >= UNCHANGED_SNAPSHOT_EVERY
         if overdue or says != self._last_said:
-            self._broker.send(store_snapshot.name, [encode(snapshot).decode()])
+            self._broker.send(STORE_SNAPSHOT, [encode(snapshot).decode()])
             self._reached_broker()
             self._snapshot_taken_at, self._snapshot_sent = snapshot["taken_at"], self._clock()
             self._last_said = says
@@ -195,7 +193,7 @@ class Shipper:
         first_open = self._unconfirmed[0].batch.sequence if self._unconfirmed else self._sequence
         payload = (b"[" + b",".join(entry.json for entry in taken.entries) + b"]").decode()
         batch = Batch(self._identity, self._sequence, first_open - 1, len(taken.entries), payload)
-        return _Unconfirmed(_TASKS[taken.type].name, batch, taken.entries[0].at, self._clock())
+        return _Unconfirmed(STORE_RECORDS[taken.type], batch, taken.entries[0].at, self._clock())
 
     def _send(self, held: _Unconfirmed) -> None:
         self._broker.send(held.task, list(held.batch))

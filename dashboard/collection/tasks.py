@@ -1,31 +1,66 @@
-"""The Celery tasks that store what managers send. Their names are on the wire, so never change."""
+"""The Celery tasks that store what managers send."""
 
-import orjson
-from celery import shared_task
+import logging
+import time
+from collections.abc import Callable
+from itertools import count
+
+from celery.exceptions import WorkerShutdown
+from celery.worker.state import maybe_shutdown
 
 from controllers_app.ingest.reconciles import insert_reconciles
-from dashboard.collection.batches import Batch, retry_outages, store_batch
+from dashboard.celery import app
+from dashboard.collection.batches import retry_outages, store_batch
 from dashboard.collection.retention import Pruner
 from dashboard.collection.snapshots import save_snapshot
+from dashboard.database.schema import NewerSchema, Schema, compare
+from pilothouse.reports.records import AdmissionRecord, ReconcileRecord
+from pilothouse.reports.snapshot import Snapshot
+from pilothouse.reports.wire import STORE_RECORDS, STORE_SNAPSHOT, Batch, decode
 from webhooks_app.ingest import insert_admissions
+
+logger = logging.getLogger(__name__)
 
 _pruner = Pruner()
 
 
-@shared_task(name="pilothouse.store_reconciles")
+@app.task(name=STORE_RECORDS["reconcile"], shared=False)
 def store_reconciles(identity: str, sequence: int, settled: int, size: int, payload: str) -> None:
     batch = Batch(identity, sequence, settled, size, payload)
-    retry_outages(lambda: store_batch(batch, insert_reconciles))
+    _write(lambda: store_batch(batch, list[ReconcileRecord], insert_reconciles))
 
 
-@shared_task(name="pilothouse.store_admissions")
+@app.task(name=STORE_RECORDS["admission"], shared=False)
 def store_admissions(identity: str, sequence: int, settled: int, size: int, payload: str) -> None:
     batch = Batch(identity, sequence, settled, size, payload)
-    retry_outages(lambda: store_batch(batch, insert_admissions))
+    _write(lambda: store_batch(batch, list[AdmissionRecord], insert_admissions))
 
 
-@shared_task(name="pilothouse.store_snapshot")
+@app.task(name=STORE_SNAPSHOT, shared=False)
 def store_snapshot(payload: str) -> None:
-    retry_outages(lambda: save_snapshot(orjson.loads(payload)))
+    _write(lambda: save_snapshot(decode(payload, Snapshot)))
     # Snapshots keep coming while anything can be added, so they serve as the timer.
     retry_outages(_pruner.advance)
+
+
+def _write(write: Callable[[], None]) -> None:
+    def attempt() -> None:
+        _wait_for_migrations()
+        write()
+
+    retry_outages(attempt)
+
+
+def _wait_for_migrations() -> None:
+    """If the worker stops here, the message is not acknowledged, and goes back to its queue."""
+    for looks in count():
+        schema = compare()
+        if schema is Schema.CURRENT:
+            return
+        if schema is Schema.NEWER:
+            logger.error("%s", NewerSchema())
+            raise WorkerShutdown(1)
+        if looks == 0:
+            logger.warning("Waiting for the database to be migrated, by `run` or `migrate`")
+        maybe_shutdown()
+        time.sleep(0.5)

@@ -4,9 +4,10 @@ import os
 from functools import partial
 from pathlib import Path
 
-from dashboard.hosting.plan import FREE_ADDRESS, Operator, Plan
+from dashboard.hosting.plan import Plan
 from pilothouse.ansible.installed import missing
 from pilothouse.cli.loader import load_manager
+from pilothouse.cli.plan import FREE_ADDRESS, Operator
 from pilothouse.inputs.address import Address
 from pilothouse.kube.documents import Document, read_documents
 from pilothouse.local.data_folder import DataFolder

@@ -1,4 +1,4 @@
-"""What `run` and `demo` do: check the input, then start and stop every part in order.
+"""What `run` and `demo` add to a manager: the data folder, database, web server and worker.
 
-These modules are imported before Django is set up, so they import models only inside functions.
+`plan.py` and `host.py` import no Django at the top, so that operators are loaded before it.
 """

@@ -1,4 +1,4 @@
-"""Brings the database up to date, and makes sure that it has an admin."""
+"""Migrates the database, gives it an admin, and notices when a newer release migrates it."""
 
 import logging
 import threading
@@ -10,6 +10,9 @@ from pathlib import Path
 from django.core.management import call_command
 from django.db import Error, connection
 
+from dashboard.accounts.bootstrap import ensure_admin
+from dashboard.database import schema
+from dashboard.database.connections import limit_waits, one_line, sqlite_file
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.files import locked
@@ -18,26 +21,10 @@ logger = logging.getLogger(__name__)
 
 MIGRATION_LOCK = zlib.crc32(b"pilothouse migrate")
 RETRY_SECONDS = 2
+FIRST_TRY_SECONDS = 5
 
 
-def sqlite_file() -> Path:
-    return Path(connection.settings_dict["NAME"])
-
-
-def one_line(error: Exception) -> str:
-    return " ".join(str(error).split())
-
-
-def prepare_embedded(folder: DataFolder) -> None:
-    try:
-        _prepare(folder)
-    except Error as error:
-        raise StartupError(f"Cannot use the database {sqlite_file()}: {one_line(error)}") from None
-
-
-class OutsideDatabase:
-    """Prepared from a thread that keeps trying: webhooks must be served while it is down."""
-
+class Database:
     def __init__(self, folder: DataFolder) -> None:
         self.ready = False
         self._folder = folder
@@ -45,9 +32,17 @@ class OutsideDatabase:
         self._tried = threading.Event()
         self._stopping = threading.Event()
 
-    def start(self, patience: float = 5) -> None:
-        threading.Thread(target=self._keep_trying, name="migrate", daemon=True).start()
-        self._tried.wait(patience)
+    def start(self, *, outside: bool) -> None:
+        """An outside one is waited for only briefly: webhooks must be served while it is down."""
+        if not outside:
+            try:
+                prepare(self._folder)
+            except Error as error:
+                cause = f"{sqlite_file()}: {one_line(error)}"
+                raise StartupError(f"Cannot use the database {cause}") from None
+            self.ready = True
+        threading.Thread(target=self._run, name="schema", daemon=True).start()
+        self._tried.wait(FIRST_TRY_SECONDS)
         self.check()
 
     def check(self) -> None:
@@ -57,33 +52,42 @@ class OutsideDatabase:
     def stop(self) -> None:
         self._stopping.set()
 
-    def _keep_trying(self) -> None:
+    def _run(self) -> None:
+        try:
+            self._prepare_until_ready()
+            self._tried.set()
+            limit_waits()
+            while not self._stopping.wait(RETRY_SECONDS):
+                try:
+                    schema.refuse_newer()
+                except Error:
+                    connection.close()  # The parts that need the database report the outage.
+        except Exception as error:
+            self._failure = error
+        finally:
+            self._tried.set()
+            connection.close()
+
+    def _prepare_until_ready(self) -> None:
         reported = None
-        while not self._stopping.is_set():
+        while not self.ready and not self._stopping.is_set():
             try:
-                _prepare(self._folder)
+                prepare(self._folder)
+                self.ready = True
             except Error as error:
                 if one_line(error) != reported:
                     reported = one_line(error)
                     logger.warning("Cannot use the database; still trying: %s", reported)
-            except Exception as error:
-                self._failure = error
-                return
-            else:
-                self.ready = True
-                if reported:
-                    logger.info("The database is ready")
-                return
-            finally:
                 self._tried.set()
-            self._stopping.wait(RETRY_SECONDS)
+                self._stopping.wait(RETRY_SECONDS)
+        if self.ready and reported:
+            logger.info("The database is ready")
 
 
-def _prepare(folder: DataFolder) -> None:
-    from dashboard.accounts.bootstrap import ensure_admin
-
+def prepare(folder: DataFolder) -> None:
     try:
         with _migration_lock():
+            schema.refuse_newer()
             call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
             ensure_admin(folder.path)
     finally:

@@ -1,13 +1,19 @@
 """Settles the variables that the settings read, then sets Django up."""
 
+import logging
 import os
 import secrets
-
-import django
-from django.core.exceptions import ImproperlyConfigured
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
+
+logger = logging.getLogger("pilothouse")
+
+SETTINGS = "dashboard.settings"
+_VARIABLE = "DJANGO_SETTINGS_MODULE"
 
 
 def has_outside_database() -> bool:
@@ -18,16 +24,37 @@ def has_outside_redis() -> bool:
     return bool(os.environ.get("PILOTHOUSE_REDIS_URL"))
 
 
+@contextmanager
+def refusing_own_django() -> Iterator[None]:
+    """Operators are loaded inside. A process has room for one Django project, and ours is next."""
+    before = os.environ.get(_VARIABLE)
+    yield
+    module, conf = os.environ.get(_VARIABLE) or SETTINGS, sys.modules.get("django.conf")
+    if conf and conf.settings.configured:
+        module = conf.settings.SETTINGS_MODULE or "settings.configure()"
+    if module == SETTINGS:
+        return
+    if module != before or "django" in sys.modules:
+        raise StartupError(
+            f"The operator has Django settings of its own ({module}), and one process cannot hold "
+            "both those and the dashboard's. Run it with --no-dashboard."
+        )
+    logger.warning(
+        "%s is %s, but Django in this process has the dashboard's settings. If the operator's "
+        "handlers use Django, run it with --no-dashboard.",
+        _VARIABLE,
+        module,
+    )
+
+
 def set_up_django(
     folder: DataFolder, *, listen_url: str | None = None, redis_url: str | None = None
 ) -> None:
     """Creates nothing. The worker inherits the same settings through the environment."""
-    environ = os.environ
-    # A shell set up for another Django or Celery project must not redirect this one.
-    environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
-    for name in [name for name in environ if name.startswith(("CELERY_BROKER", "CELERY_RESULT"))]:
-        del environ[name]
+    import django
+    from django.core.exceptions import ImproperlyConfigured
 
+    environ = os.environ
     environ["PILOTHOUSE_DATA_DIR"] = str(folder.path)
     if not environ.get("PILOTHOUSE_SECRET_KEY"):
         # A folder with no key has never served, so nothing has been signed yet.
@@ -36,11 +63,18 @@ def set_up_django(
         environ["PILOTHOUSE_LISTEN_URL"] = listen_url
     if redis_url:
         environ["PILOTHOUSE_REDIS_URL"] = redis_url
+    # The variable is put back, or the operator's Celery app and child processes would follow it.
+    users_own = environ.get(_VARIABLE)
+    environ[_VARIABLE] = SETTINGS
     try:
         django.setup()
     except ImproperlyConfigured as error:
-        if "psycopg" in str(error):
+        if "psycopg" in f"{error} {error.__cause__}":
             raise StartupError(
-                "PostgreSQL needs its driver: pip install 'psycopg[binary]'"
+                "PostgreSQL needs its driver: pip install 'psycopg[binary,pool]'"
             ) from None
         raise StartupError(str(error)) from None
+    finally:
+        del environ[_VARIABLE]
+        if users_own is not None:
+            environ[_VARIABLE] = users_own

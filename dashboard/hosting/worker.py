@@ -7,9 +7,7 @@ import sys
 import warnings
 from contextlib import suppress
 
-import django
-
-from dashboard import garbage
+from dashboard.hosting.environment import SETTINGS
 from pilothouse.cli.logs import configure_logging
 from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.process import Supervised, python_module
@@ -17,6 +15,9 @@ from pilothouse.local.process import Supervised, python_module
 
 def supervised_worker(folder: DataFolder, log_format: str) -> Supervised:
     argv, env = python_module("dashboard.hosting.worker", log_format)
+    # These variables belong to the operator's own Celery app or Django project, if it has one.
+    env = {name: value for name, value in env.items() if not name.startswith("CELERY_")}
+    env["DJANGO_SETTINGS_MODULE"] = SETTINGS
     return Supervised("worker", argv, env=env, log=folder.path / "worker.log", echo=_echo)
 
 
@@ -34,18 +35,18 @@ def _shorten(record: logging.LogRecord) -> bool:
 
 
 def main(log_format: str) -> None:
-    garbage.collect_less_often()
     # Celery prints its farewell past the logging module, which would spoil a JSON log.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    django.setup()
     # Celery imports from the working folder, where a user's redis.py would replace the real one.
     os.chdir("/")
 
+    import django
     from celery import signals
     from celery.exceptions import SecurityWarning
 
     from dashboard.celery import app
 
+    django.setup()
     configure_logging(log_format)
     logging.getLogger().handlers[0].addFilter(_shorten)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # any receiver keeps Celery's away
@@ -61,6 +62,7 @@ def main(log_format: str) -> None:
         without_heartbeat=True,
     )
     # A batch is thousands of small objects with no cycles, which would each time set off a search.
+    gc.set_threshold(20_000)
     gc.freeze()
     worker.start()
     sys.exit(worker.exitcode)

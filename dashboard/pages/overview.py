@@ -8,16 +8,16 @@ from django.shortcuts import render
 
 from controllers_app.fleet.status import ControllerStatus, Fleet, ManagerStatus
 from controllers_app.models import Controller, Reconcile
+from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.pages import problems
 from controllers_app.pages.history import RECONCILES
-from controllers_app.rollups import RECONCILE_ROLLUPS
 from core_app.pages.activity import activity, chosen_period, combined
-from core_app.pages.formats import counted
 from core_app.pages.problems import SEVERITIES, Problem
 from core_app.pages.serving import view
+from pilothouse.reports.text import counted
+from webhooks_app.models import ADMISSION_ROLLUPS
 from webhooks_app.pages.cluster import Survey, flagged_entries, surveys
 from webhooks_app.pages.problems import crashing_handlers, unusable_certificates
-from webhooks_app.rollups import ADMISSION_ROLLUPS
 
 LATEST_ROWS = 8
 

@@ -14,9 +14,9 @@ from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
-from core_app.pages.formats import counted
 from dashboard.accounts import throttle
 from dashboard.accounts.login_links import LIFETIME, login_link_user, redeem_login_link
+from pilothouse.reports.text import counted
 
 
 class ThrottledForm(AuthenticationForm):

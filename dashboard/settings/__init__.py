@@ -57,7 +57,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "dashboard.http.middleware.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "dashboard.database.connections.reuse",
+    "dashboard.database.connections.use_pool",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -93,6 +93,17 @@ TEMPLATES = [
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True  # so there is no collectstatic step
+
+CACHES = {
+    "default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"},
+    # In the database, so that every web replica counts the same wrong passwords.
+    "sign_in": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "sign_in_attempts",
+        # More than a window's worth, or a flood of names could push a count out.
+        "OPTIONS": {"MAX_ENTRIES": 100_000},
+    },
+}
 
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "overview"

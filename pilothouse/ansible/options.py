@@ -1,8 +1,12 @@
 """What the command line sets for every entry of a watches file."""
 
+import logging
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pilothouse.inputs.durations import seconds
+
+log = logging.getLogger("pilothouse.ansible")
 
 VERBOSITIES = range(8)
 
@@ -24,10 +28,12 @@ class AnsibleOptions:
             raise ValueError("verbosity must be from 0 to 7")
 
 
-def whole_number(text: str, allowed: range) -> int | None:
-    """The number that a variable or an annotation sets, or None if it is not an allowed one."""
-    try:
-        number = int(text)
-    except ValueError:
+def whole_number(name: str, text: str | None, allowed: range) -> int | None:
+    """The number that a variable or an annotation sets. A bad one is ignored, with a warning."""
+    if text is None:
         return None
-    return number if number in allowed else None
+    with suppress(ValueError):
+        if int(text) in allowed:
+            return int(text)
+    log.warning("%s is ignored: it must be from %d to %d.", name, allowed[0], allowed[-1])
+    return None

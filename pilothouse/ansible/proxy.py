@@ -22,6 +22,7 @@ from pilothouse.client.run_context import RunContext
 from pilothouse.client.session import JSON
 from pilothouse.kube import codec
 from pilothouse.kube.calls import Call, identify
+from pilothouse.kube.config import kubeconfig_of
 from pilothouse.kube.errors import ApiError, ClientRevoked
 from pilothouse.kube.kind import Object
 from pilothouse.webhook.certificates import Certificates
@@ -65,15 +66,8 @@ class Proxy:
             "server": f"https://{_HOST}:{self._port}",
             "certificate-authority-data": base64.b64encode(_certificates().ca_bundle).decode(),
         }
-        context = {"cluster": "run", "user": "run", "namespace": self._owner.namespace or "default"}
-        return {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "run", "cluster": cluster}],
-            "users": [{"name": "run", "user": {"token": self._secret}}],
-            "contexts": [{"name": "run", "context": context}],
-            "current-context": "run",
-        }
+        namespace = self._owner.namespace or "default"
+        return kubeconfig_of("run", cluster, {"token": self._secret}, namespace=namespace)
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         given = request.headers.get("Authorization", "").encode(errors="replace")

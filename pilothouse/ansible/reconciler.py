@@ -10,7 +10,6 @@ from pathlib import Path
 
 from pilothouse.ansible import status
 from pilothouse.ansible.artifacts import artifacts_folder
-from pilothouse.ansible.durations import parse_duration
 from pilothouse.ansible.entry import Finalizer, WatchesEntry
 from pilothouse.ansible.job import Job
 from pilothouse.ansible.locations import Locations, Playbook, Role
@@ -23,6 +22,7 @@ from pilothouse.ansible.variables import object_variables
 from pilothouse.client.client import Client
 from pilothouse.client.run_context import RunContext
 from pilothouse.handlers.reconcile import Request, Requeue
+from pilothouse.inputs.durations import parse_duration
 from pilothouse.kube.errors import ApiError, NoStatusSubresource, NotFound
 from pilothouse.kube.kind import Object, is_terminating
 
@@ -162,10 +162,5 @@ def _annotation(obj: Object, name: str) -> str | None:
 
 
 def _number(obj: Object, annotation: str, allowed: range, default: int) -> int:
-    if (text := _annotation(obj, annotation)) is None:
-        return default
-    if (number := whole_number(text, allowed)) is None:
-        limits = allowed[0], allowed[-1]
-        log.warning("%s/%s is ignored: it must be from %d to %d.", ANNOTATIONS, annotation, *limits)
-        return default
-    return number
+    number = whole_number(f"{ANNOTATIONS}/{annotation}", _annotation(obj, annotation), allowed)
+    return default if number is None else number

@@ -1,8 +1,8 @@
 """From a watches file's entries to controllers."""
 
 import hashlib
-import logging
 import os
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -20,8 +20,6 @@ from pilothouse.registry.manager import Manager
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.registry.source import Source
 from pilothouse.reports.text import clip
-
-log = logging.getLogger("pilothouse.ansible")
 
 _LONGEST_NAME = 63
 _WORKERS = range(1, 10**9)
@@ -97,9 +95,7 @@ def _workers(kind: Kind, options: AnsibleOptions) -> int:
 
 
 def _cpu_count() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _variable(prefix: str, kind: Kind) -> str:
@@ -108,8 +104,4 @@ def _variable(prefix: str, kind: Kind) -> str:
 
 def _override(prefix: str, kind: Kind, allowed: range) -> int | None:
     name = _variable(prefix, kind)
-    if (text := os.environ.get(name)) is None:
-        return None
-    if (number := whole_number(text, allowed)) is None:
-        log.warning("%s is ignored: it must be from %d to %d.", name, allowed[0], allowed[-1])
-    return number
+    return whole_number(name, os.environ.get(name), allowed)

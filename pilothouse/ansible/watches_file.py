@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pilothouse.ansible.durations import parse_duration
 from pilothouse.ansible.entry import Finalizer, WatchesEntry
 from pilothouse.ansible.fields import Fields
 from pilothouse.ansible.locations import Locations, Playbook, Role
-from pilothouse.inputs.yaml_files import NOT_TEXT, BadYaml, LinedMap, parse_yaml, read_bytes
+from pilothouse.inputs.durations import parse_duration
+from pilothouse.inputs.yaml_files import BadYaml, LinedMap, parse_yaml, read_text
 from pilothouse.kube.kind import Kind
 from pilothouse.kube.selectors import Selector
 
@@ -72,12 +72,9 @@ def _mappings(path: Path) -> Iterator[LinedMap]:
 
 
 def _documents(path: Path) -> list[tuple[int, object]]:
-    data = read_bytes(path, MAX_BYTES)
+    text = _VARIABLE.sub(_substitute, read_text(path, MAX_BYTES))
     try:
-        text = _VARIABLE.sub(_substitute, data.decode(json.detect_encoding(data)))
-        return parse_yaml(text.encode(), str(path), lined=True)
-    except UnicodeError:
-        raise BadYaml(str(path), None, NOT_TEXT) from None
+        return parse_yaml(text, str(path), lined=True)
     except BadYaml as error:
         # Braces that were left in place are a syntax error inside { } and [ ].
         lines = text.splitlines()[error.line - 1 : error.line] if error.line else []

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pilothouse.reports.snapshot import Conflict, RegistryInfo, SourceLine
+from pilothouse.reports.text import counted
 
 
 def describe_conflicts(conflicts: Iterable[Conflict]) -> str:
@@ -11,16 +12,12 @@ def describe_conflicts(conflicts: Iterable[Conflict]) -> str:
 
 
 def summarize(registry: RegistryInfo) -> str:
-    counts = (
-        count(len(registry["controllers"]), "controller"),
-        count(len(registry["webhooks"]), "webhook"),
-        count(len(registry["conflicts"]), "conflict"),
-    )
-    return ", ".join(counts)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number or 'no'} {noun}{'' if number == 1 else 's'}"
+    sizes = {
+        "controller": len(registry["controllers"]),
+        "webhook": len(registry["webhooks"]),
+        "conflict": len(registry["conflicts"]),
+    }
+    return ", ".join(counted(size, noun) if size else f"no {noun}s" for noun, size in sizes.items())
 
 
 def _describe(conflict: Conflict) -> str:

@@ -5,9 +5,9 @@ import dataclasses
 
 from pilothouse import Manager
 from pilothouse.ansible import AnsibleOptions
-from pilothouse.ansible.durations import parse_duration
 from pilothouse.ansible.options import VERBOSITIES
 from pilothouse.cli.loader import default_name, load_manager, parse_feature_gates
+from pilothouse.inputs.durations import parse_duration
 
 # Operator SDK's option for each field of AnsibleOptions.
 ANSIBLE_FLAGS = {

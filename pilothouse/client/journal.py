@@ -43,8 +43,9 @@ def identity(kind: Kind, namespace: str, name: str) -> Identity:
     return {
         "api_version": kind.api_version,
         "kind": kind.kind,
-        "namespace": namespace,
-        "name": name,
+        # They may come from an object that a handler built wrongly.
+        "namespace": str(namespace),
+        "name": str(name),
     }
 
 

@@ -1,8 +1,11 @@
-"""Durations, which the API takes as seconds or as `timedelta`."""
+"""Durations: seconds or a `timedelta` in code, and text such as 1h30m in files and options."""
 
 import math
+import re
 from datetime import timedelta
 from typing import TypeAlias
+
+import durationpy
 
 Duration: TypeAlias = float | timedelta
 
@@ -19,3 +22,23 @@ def seconds(value: Duration, what: str, *, allow_zero: bool = False) -> float:
     if value > _LONGEST:
         raise ValueError(f"{what} must be at most ten years, not {value} seconds")
     return float(value)
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, which may be 0 or negative, as Go reads them. The error does not quote the text."""
+    text = text.strip()
+    if re.fullmatch(r"[0-9.]+", text) and text != "0":
+        raise ValueError("a duration needs a unit, as in 30s, 5m or 1h")
+    # Operator SDK would refuse days, weeks, months and years.
+    if re.search("[dwy]|mm", text) or (length := read_duration(text)) is None:
+        raise ValueError("a duration is like 30s, 5m or 1h30m, and its largest unit is h")
+    seconds(abs(length), "a duration", allow_zero=True)
+    return length.total_seconds()
+
+
+def read_duration(text: str) -> timedelta | None:
+    try:
+        length: timedelta = durationpy.from_str(text)
+    except durationpy.DurationError:
+        return None
+    return length

@@ -1,4 +1,4 @@
-"""YAML that users hand us, read as Kubernetes reads it and within stated limits.
+"""YAML and JSON that users hand us, read as Kubernetes reads it and within stated limits.
 
 Errors give a line and never quote the text, which may hold credentials.
 """
@@ -15,9 +15,18 @@ MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000  # with aliases expanded
 
-NOT_TEXT = "not text in UTF-8 or UTF-16; save it as UTF-8"
+_NOT_TEXT = "not text in UTF-8 or UTF-16; save it as UTF-8"
 
 _TAG = "tag:yaml.org,2002:"
+
+# What a JSON string may hold and libyaml refuses or folds: an emoji as two escapes, and some
+# control characters. Each passes through the parser as a noncharacter and its code in hex.
+_BEYOND_LIBYAML = re.compile(
+    r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u(?i:fdd0)"
+    r"|[\x7f-\x9f\u2028\u2029\ufdd0\ufffe\uffff]"
+)
+_HIDDEN = re.compile("\ufdd0([0-9a-f]+)\ufdd0")
+_JSON_EXPONENT = re.compile(r"-?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]+")
 
 
 class BadYaml(ValueError):
@@ -40,6 +49,18 @@ class LinedMap(dict[str, Any]):
 
 class _Loader(yaml.CSafeLoader):
     """Yields only what JSON can hold: dates, `=` and `12:30` stay text, as in kubectl."""
+
+    is_json = False  # whether the document at hand is all in braces
+
+    def construct_string(self, node: yaml.ScalarNode) -> object:
+        if self.is_json and not node.style and _JSON_EXPONENT.fullmatch(node.value):
+            return float(node.value)  # YAML 1.1 takes 1e-07 for text
+
+        def restore(match: re.Match[str]) -> str:
+            text = bytes.fromhex(match[1]).decode()
+            return str(json.loads(f'"{text}"')) if node.style == '"' else text
+
+        return _HIDDEN.sub(restore, str(self.construct_scalar(node)))
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping = super().construct_mapping(node, deep)
@@ -73,6 +94,7 @@ for _name in ("timestamp", "value", "binary"):
     _Loader.add_constructor(_TAG + _name, _Loader.construct_text)
 for _name in ("int", "float"):
     _Loader.add_constructor(_TAG + _name, _Loader.construct_number)
+_Loader.add_constructor(f"{_TAG}str", _Loader.construct_string)
 del _Loader.yaml_constructors[f"{_TAG}set"]  # JSON has none
 _LinedLoader.add_constructor(f"{_TAG}map", _LinedLoader.construct_lined_map)
 
@@ -82,60 +104,50 @@ def read_yaml(path: Path, *, manifests: bool = False) -> list[tuple[int, Any]]:
 
     With `manifests`, two objects in one document are refused.
     """
-    return parse_yaml(read_bytes(path, MAX_BYTES), str(path), manifests=manifests)
+    return parse_yaml(read_text(path), str(path), manifests=manifests)
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            return decode(file.read(limit + 1), str(path), limit)
     except OSError as error:
         raise BadYaml(str(path), None, (error.strerror or "cannot be read").lower()) from None
-    _check_size(data, str(path), limit)
-    return data
+
+
+class _Decoder(yaml.reader.Reader):
+    def check_printable(self, data: str) -> None:
+        """That is left to the parser."""
+
+
+def decode(data: bytes, source: str, limit: int = MAX_BYTES) -> str:
+    if len(data) > limit:
+        raise BadYaml(source, None, f"larger than the limit of {limit // 2**20} MiB")
+    try:
+        return str(_Decoder(data).buffer[:-1]).removeprefix("\ufeff")
+    except yaml.YAMLError:
+        raise BadYaml(source, None, _NOT_TEXT) from None
 
 
 def parse_yaml(
-    data: bytes, source: str, *, lined: bool = False, manifests: bool = False
+    text: str, source: str, *, lined: bool = False, manifests: bool = False
 ) -> list[tuple[int, Any]]:
     """As `read_yaml`. With `lined`, every mapping is a `LinedMap`."""
-    _check_size(data, source, MAX_BYTES)
-    if not lined and (value := _json_object(data)):
-        return [(data.partition(b"{")[0].count(b"\n") + 1, value)]
     try:
+        data = _BEYOND_LIBYAML.sub(_hide, text).encode()
         _check_limits(data, source)
         documents = _documents(_LinedLoader(data) if lined else _Loader(data), source, manifests)
         return [(line, value) for line, value in documents if value is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise BadYaml(source, line, _explain(error, data, line)) from None
-    except yaml.YAMLError:
-        raise BadYaml(source, None, NOT_TEXT) from None
+    except (yaml.YAMLError, UnicodeError):
+        raise BadYaml(source, None, _NOT_TEXT) from None
 
 
-def _check_size(data: bytes, source: str, limit: int) -> None:
-    if len(data) > limit:
-        raise BadYaml(source, None, f"larger than the limit of {limit // 2**20} MiB")
-
-
-def _json_object(data: bytes) -> dict[str, Any] | None:
-    """PyYAML takes JSON's 1e-07 for text, and refuses an emoji written as two escapes.
-
-    What is not a JSON object, or may be beyond a limit, is left to it all the same.
-    """
-    if sum(map(data.count, (b",", b":", b"[", b"{"))) > MAX_VALUES:
-        return None
-    try:
-        value = json.loads(data, parse_constant=str)
-    except (RecursionError, ValueError):
-        return None
-    if not isinstance(value, dict):
-        return None
-    level: list[Any] = [value]
-    for _ in range(MAX_DEPTH):
-        members = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [item for items in members for item in items if isinstance(item, dict | list)]
-    return None if level else value
+def _hide(match: re.Match[str]) -> str:
+    """An escaped backslash is matched only so that what follows it is not taken for an escape."""
+    return match[0] if match[0] == "\\\\" else f"\ufdd0{match[0].encode().hex()}\ufdd0"
 
 
 def _check_one_object(node: yaml.MappingNode, source: str) -> None:
@@ -151,6 +163,7 @@ def _documents(loader: _Loader, source: str, manifests: bool) -> Iterator[tuple[
     while loader.check_node():
         node = loader.get_node()
         assert node is not None
+        loader.is_json = isinstance(node, yaml.MappingNode) and bool(node.flow_style)
         if manifests and isinstance(node, yaml.MappingNode):
             _check_one_object(node, source)
         try:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pilothouse.inputs.address import Address
 from pilothouse.inputs.errors import StartupError
-from pilothouse.inputs.yaml_files import BadYaml, parse_yaml, read_yaml
+from pilothouse.inputs.yaml_files import BadYaml, decode, parse_yaml, read_yaml
 from pilothouse.kube.kind import Object
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -75,7 +75,10 @@ class ClusterConfig:
         """From a kubeconfig's content, which unless trusted may run nothing and read no file."""
         if isinstance(config, str):
             config = config.encode()
-        content = _only(parse_yaml(config, "kubeconfig")) if isinstance(config, bytes) else config
+        if isinstance(config, bytes):
+            content = _only(parse_yaml(decode(config, "kubeconfig"), "kubeconfig"))
+        else:
+            content = config
         try:
             return cls._select([(content, Path.cwd())], None, trusted=trusted)
         except ValueError as error:
@@ -100,6 +103,18 @@ class ClusterConfig:
         user = _named(_entries(files, "user"), "user", chosen["user"]) if chosen.get("user") else {}
         _check(cluster, user, trusted)
         return cls(cluster, user, str(chosen.get("namespace") or "default"))
+
+
+def kubeconfig_of(name: str, cluster: Object, user: Object, **context: str) -> Object:
+    """A kubeconfig with one context."""
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": name, "user": user}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name, **context}}],
+        "current-context": name,
+    }
 
 
 def _only(documents: list[tuple[int, Any]]) -> Any:

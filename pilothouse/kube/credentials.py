@@ -15,7 +15,7 @@ from kubernetes.aio.client.rest import RESTClientObject
 from kubernetes.aio.config.exec_provider import ExecProvider
 from kubernetes.aio.config.kube_config import ConfigNode, KubeConfigLoader
 
-from pilothouse.kube.config import ClusterConfig
+from pilothouse.kube.config import ClusterConfig, kubeconfig_of
 from pilothouse.kube.errors import ClusterUnreachable
 from pilothouse.kube.kind import Object
 
@@ -72,7 +72,7 @@ class CredentialSource:
             for section in (cluster, user):
                 pems |= _move_to_files(section, Path(folder))
             configuration = Configuration()
-            await KubeConfigLoader(_kubeconfig(cluster, user)).load_and_set(configuration)
+            await KubeConfigLoader(kubeconfig_of("only", cluster, user)).load_and_set(configuration)
             # Connections are pooled by TLS context, so an unchanged one is kept.
             if self._current and self._current.pems == pems:
                 tls = self._current.tls
@@ -123,12 +123,3 @@ def _move_to_files(section: Object, folder: Path) -> dict[str, bytes]:
         (folder / key).write_bytes(pems[key])
         section[key] = str(folder / key)
     return pems
-
-
-def _kubeconfig(cluster: Object, user: Object) -> Object:
-    return {
-        "current-context": "only",
-        "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-        "clusters": [{"name": "only", "cluster": cluster}],
-        "users": [{"name": "only", "user": user}],
-    }

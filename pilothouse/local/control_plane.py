@@ -13,12 +13,12 @@ from pathlib import Path
 import yaml
 
 from pilothouse.inputs.errors import StartupError
-from pilothouse.local.authority import issue, new_authority
+from pilothouse.kube.config import kubeconfig_of
 from pilothouse.local.files import make_private_folder, read_or_create, write_private
 from pilothouse.local.process import Supervised
 from pilothouse.local.programs import program
 from pilothouse.local.service import Service
-from pilothouse.webhook.certificates import self_signed
+from pilothouse.webhook.certificates import issue, new_authority, self_signed
 
 HOST = "127.0.0.1"
 # Below the range given to outgoing connections, so that none takes ours during a restart.
@@ -51,10 +51,12 @@ class ControlPlane(Service):
         self.url = f"https://{HOST}:{self._port}"
         self.token = read_or_create(folder / "token", lambda: secrets.token_hex(24))
         # Left to itself, the API server would make a certificate that expires within a year.
-        serving = read_or_create(folder / "serving.pem", _new_certificate_and_key)
+        serving = read_or_create(folder / "serving.pem", self_signed([HOST, "localhost"]).as_text)
         self._certificate = "".join(serving.partition(f"{ssl.PEM_FOOTER}\n")[:2])
-        read_or_create(folder / "service-accounts.pem", _new_certificate_and_key)
-        self._authority = read_or_create(folder / "clients.pem", new_authority)
+        read_or_create(folder / "service-accounts.pem", self_signed([HOST, "localhost"]).as_text)
+        self._authority = read_or_create(
+            folder / "clients.pem", new_authority("pilothouse-clients").as_text
+        )
         write_private(folder / "tokens.csv", f"{self.token},admin,admin,system:masters\n")
         write_private(self.kubeconfig, self._kubeconfig_text())
 
@@ -136,7 +138,7 @@ class ControlPlane(Service):
 
     def client_certificate(self, user: str) -> tuple[bytes, bytes]:
         """A certificate and key, as PEM, that sign in as `user`, who has no rights until bound."""
-        return issue(self._authority, user)
+        return issue(user, authority=self._authority.encode())[:2]
 
     def discover_kinds(self) -> None:
         """Have the garbage collector learn of new CRDs now. By itself it looks every 30 s."""
@@ -166,24 +168,9 @@ class ControlPlane(Service):
         return False
 
     def _kubeconfig_text(self) -> str:
-        name = "pilothouse-local"
         authority = base64.b64encode(self._certificate.encode()).decode()
         cluster = {"server": self.url, "certificate-authority-data": authority}
-        return yaml.safe_dump(
-            {
-                "apiVersion": "v1",
-                "kind": "Config",
-                "clusters": [{"name": name, "cluster": cluster}],
-                "users": [{"name": name, "user": {"token": self.token}}],
-                "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-                "current-context": name,
-            }
-        )
-
-
-def _new_certificate_and_key() -> str:
-    pair = self_signed([HOST, "localhost"])
-    return (pair.certificate + pair.key).decode()
+        return yaml.safe_dump(kubeconfig_of("pilothouse-local", cluster, {"token": self.token}))
 
 
 def _choose_port(record: Path) -> int:

@@ -140,7 +140,7 @@ class Manager:
         require_signature(run, "run", "client")
         if not is_async(run):
             raise TypeError("A runnable must be an `async def`, so that it can be cancelled")
-        runnable = RunnableRegistration(name, run, leader_only, Source.of_caller())
+        runnable = RunnableRegistration(name, run, bool(leader_only), Source.of_caller())
         self.registry.runnables.append(runnable)
 
     def allow(self, kind: Kind, *verbs: str, namespace: str | None = None) -> None:
@@ -158,7 +158,7 @@ class Manager:
     def feature_gate(self, name: str, default: bool = False) -> bool:
         """Declare a switch that `--feature-gates` can set, and return its value."""
         _require_name(name, "A feature gate's name")
-        value = self._gate_settings.get(name, default)
+        value = bool(self._gate_settings.get(name, default))
         if self.registry.gates.setdefault(name, value) != value:
             raise ValueError(f"The feature gate {name} is declared with two different defaults")
         return value

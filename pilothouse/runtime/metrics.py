@@ -3,15 +3,16 @@
 import time
 from collections import Counter as Tally
 from collections.abc import Iterator, Mapping
+from typing import cast
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from pilothouse.controller.activity import Activity
 from pilothouse.diagnosis.diagnosis import Diagnosis
 from pilothouse.kube.transport import Transport
-from pilothouse.reports.metrics import RESULTS
+from pilothouse.reports.metrics import Samples
 from pilothouse.reports.records import AdmissionRecord, ReconcileRecord, Record
 from pilothouse.reports.snapshot import RegistryInfo
 from pilothouse.runtime.election import Election
@@ -101,86 +102,45 @@ class Metrics(Collector):
             self._webhook_panics.inc()
 
     def collect(self) -> Iterator[Metric]:
-        families: dict[str, Metric] = {}
-        for name, labels, value in self._samples():
-            family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-            if name not in families:
-                families[name] = family(name, _HELP[name])
-            families[name].add_sample(name, labels, value)
-        yield from families.values()
-
-    def _samples(self) -> Iterator[tuple[str, dict[str, str], float]]:
+        samples = Samples(_HELP)
+        add = samples.add
         for name, activity in self._activities.items():
-            own, queue = {"controller": name}, {"name": name, "controller": name}
-            outcomes = activity.outcomes
-            totals = dict.fromkeys(RESULTS.values(), 0)
-            for outcome, count in outcomes.items():
-                totals[RESULTS[outcome]] += count
-            for result, count in totals.items():
-                yield "controller_runtime_reconcile_total", {**own, "result": result}, count
-            yield "controller_runtime_reconcile_errors_total", own, totals["error"]
-            yield "controller_runtime_terminal_reconcile_errors_total", own, outcomes["terminal"]
-            yield "controller_runtime_reconcile_timeouts_total", own, outcomes["timeout"]
-            yield (
-                "controller_runtime_max_concurrent_reconciles",
-                own,
-                activity.registration.workers,
-            )
-            yield "controller_runtime_active_workers", own, len(activity.runs)
+            queue, labels = activity.queue, {"name": name, "controller": name}
+            outcomes = cast("Mapping[str, int]", activity.outcomes)
+            samples.add_outcomes(outcomes, activity.registration.workers, controller=name)
             ages = [time.time() - run.started_at for run in activity.runs.values()]
-            depth = len(activity.queue.ready) + len(activity.queue.held)
-            yield "workqueue_depth", {**queue, "priority": ""}, depth
-            yield "workqueue_adds_total", queue, activity.queue.adds
-            yield "workqueue_retries_total", queue, activity.queue.delayed_adds
-            yield "workqueue_unfinished_work_seconds", queue, sum(ages)
-            yield "workqueue_longest_running_processor_seconds", queue, max(ages, default=0)
+            samples.add_running(ages, controller=name)
+            add("workqueue_depth", len(queue.ready) + len(queue.held), priority="", **labels)
+            add("workqueue_adds_total", queue.adds, **labels)
+            add("workqueue_retries_total", queue.delayed_adds, **labels)
         if port := self._webhook_port:
             for path, count in port.server.in_flight.items():
-                yield "controller_runtime_webhook_requests_in_flight", {"webhook": path}, count
-            yield "certwatcher_read_certificate_total", {}, port.certificates.reads
-            yield "certwatcher_read_certificate_errors_total", {}, port.certificates.read_errors
+                add("controller_runtime_webhook_requests_in_flight", count, webhook=path)
+            add("certwatcher_read_certificate_total", port.certificates.reads)
+            add("certwatcher_read_certificate_errors_total", port.certificates.read_errors)
         findings = Tally(
             (each["code"], each["severity"], next(iter(each["controllers"]), ""))
             for each in self._diagnosis.findings()
         )
         for (code, severity, name), count in findings.items():
-            yield (
-                "pilothouse_findings",
-                {"code": code, "severity": severity, "controller": name},
-                count,
-            )
+            add("pilothouse_findings", count, code=code, severity=severity, controller=name)
         conflicts = Tally((c["code"], c["severity"]) for c in self._registered["conflicts"])
-        for labels, count in conflicts.items():
-            yield "pilothouse_conflicts", {"code": labels[0], "severity": labels[1]}, count
-        if election := self._election:
-            yield "leader_election_master_status", {"name": self._operator}, election.is_leader()
-        transport = self._transport
-        host = transport.status["server"].partition("://")[2]
-        for (status, method), count in transport.requests.items():
-            yield (
-                "rest_client_requests_total",
-                {"code": status, "method": method, "host": host},
-                count,
-            )
+        for (clash, level), count in conflicts.items():
+            add("pilothouse_conflicts", count, code=clash, severity=level)
+        if self._election:
+            add("leader_election_master_status", self._election.is_leader(), name=self._operator)
+        host = self._transport.status["server"].partition("://")[2]
+        for (status, method), count in self._transport.requests.items():
+            add("rest_client_requests_total", count, code=status, method=method, host=host)
+        return samples.collect()
 
 
 _HELP = {
-    "controller_runtime_reconcile_total": "Reconciles by result",
-    "controller_runtime_reconcile_errors_total": "Reconciles that failed",
-    "controller_runtime_terminal_reconcile_errors_total": "Reconciles that raised TerminalError",
-    "controller_runtime_reconcile_timeouts_total": "Reconciles that outlasted their timeout",
-    "controller_runtime_max_concurrent_reconciles": "Workers",
-    "controller_runtime_active_workers": "Reconciles under way",
     "controller_runtime_webhook_requests_in_flight": "Admissions under way",
-    "workqueue_depth": "Keys that are due, paused ones included",
     "workqueue_adds_total": "Keys that became due",
     "workqueue_retries_total": "Keys put on a timer",
-    "workqueue_unfinished_work_seconds": "Summed age of the reconciles under way",
-    "workqueue_longest_running_processor_seconds": "Age of the oldest reconcile under way",
     "certwatcher_read_certificate_total": "Reads of the webhook certificate",
     "certwatcher_read_certificate_errors_total": "Reads of the webhook certificate that failed",
-    "leader_election_master_status": "1 while this manager leads",
     "pilothouse_conflicts": "Registrations that clash",
-    "pilothouse_findings": "Findings that are open",
     "rest_client_requests_total": "Requests to the API server",
 }

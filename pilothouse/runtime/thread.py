@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 import threading
 import time
 import uuid
@@ -46,6 +47,9 @@ class ManagerThread:
 
     def start(self) -> None:
         """Returns once the ports are bound. It never waits for the cluster."""
+        if celery := sys.modules.get("celery"):
+            # Celery keeps its current app by thread, and an operator's handlers run on ours.
+            celery.current_app.set_default()
         self._thread.start()
         self._listening.wait()
         if self.failure:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -21,12 +21,16 @@ from pilothouse.reports.snapshot import CertificateStatus
 log = logging.getLogger("pilothouse.webhook")
 
 POLL_EVERY = 2
+_TEN_YEARS = timedelta(days=3650)
 
 
 class Pems(NamedTuple):
     certificate: bytes
     key: bytes
     client_ca: bytes | None = None
+
+    def as_text(self) -> str:
+        return (self.certificate + self.key).decode()
 
 
 class Certificates:
@@ -137,16 +141,38 @@ class Certificates:
         return str(error)
 
 
-def self_signed(hosts: Iterable[str], lifetime: timedelta = timedelta(days=3650)) -> Pems:
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "pilothouse")])
+def self_signed(hosts: Iterable[str], lifetime: timedelta = _TEN_YEARS) -> Pems:
+    names = x509.SubjectAlternativeName(map(_alternative_name, hosts))
+    return issue("pilothouse", names, lifetime=lifetime)
+
+
+def new_authority(name: str) -> Pems:
+    return issue(name, x509.BasicConstraints(ca=True, path_length=None))
+
+
+def issue(
+    name: str,
+    extension: x509.ExtensionType | None = None,
+    *,
+    authority: bytes | None = None,
+    lifetime: timedelta = _TEN_YEARS,
+) -> Pems:
+    """A new key and its certificate. `authority` is the signer's pair, or None to self-sign."""
+    signer = key = ec.generate_private_key(ec.SECP256R1())
+    issuer = subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    if authority:
+        issuer = x509.load_pem_x509_certificate(authority).subject
+        signer = cast(
+            "ec.EllipticCurvePrivateKey", serialization.load_pem_private_key(authority, None)
+        )
+    extension = extension or x509.BasicConstraints(ca=False, path_length=None)
     now = datetime.now(UTC)
     certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
+        x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number())
         .not_valid_before(now - timedelta(days=1))
         .not_valid_after(now + lifetime)
-        .add_extension(x509.SubjectAlternativeName(map(_alternative_name, hosts)), critical=False)
-        .sign(key, hashes.SHA256())
+        .add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
+        .sign(signer, hashes.SHA256())
     )
     pem = serialization.Encoding.PEM
     return Pems(

@@ -97,7 +97,9 @@ def test_the_metrics_documented_are_those_served():
     name = (
         r"(?:controller_runtime|workqueue|certwatcher|leader_election|rest_client|pilothouse)_\w+"
     )
-    served = re.findall(f'"({name})"', (ROOT / "pilothouse/runtime/metrics.py").read_text())
+    served = re.findall(
+        f'"({name})"', "".join(path.read_text() for path in ROOT.glob("pilothouse/*/metrics.py"))
+    )
     assert set(re.findall(name, quoted(doc("manager.md")))) == set(served)
 
 

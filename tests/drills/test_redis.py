@@ -6,8 +6,8 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from dashboard.celery import QUEUE
 from dashboard.collection.buffer import MAX_BYTES
+from pilothouse.reports.wire import queue_name
 from tests.drills.installations import frozen
 from tests.drills.tallied import BULKY_LINES
 from tests.drills.waiting import until
@@ -28,7 +28,9 @@ def operates_without_redis(fleet, drill):
 
 def test_redis_killed_with_batches_in_it_and_brought_back_empty_loses_nothing(fleet, drill):
     def holds_records():
-        return any(b"store_reconciles" in task for task in fleet.redis.client.lrange(QUEUE, 0, -1))
+        return any(
+            b"store_reconciles" in task for task in fleet.redis.client.lrange(queue_name(), 0, -1)
+        )
 
     with ExitStack() as outage:
         with fleet.worker_held_in_mid_batch():

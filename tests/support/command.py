@@ -19,8 +19,8 @@ import psutil
 import redis
 import requests
 
-from dashboard.celery import QUEUE
 from pilothouse.local.programs import cache_folder, program
+from pilothouse.reports.wire import queue_name
 from pilothouse.testing import eventually
 
 REPOSITORY = Path(__file__).parents[2]
@@ -245,7 +245,7 @@ class Server(Command):
     def queued(self):
         """The bodies of the messages that wait in its Redis."""
         with self._redis() as broker:
-            messages = broker.lrange(QUEUE, 0, -1)
+            messages = broker.lrange(queue_name(), 0, -1)
         return [unpacked(json.loads(message)["body"]) for message in messages]
 
     def _redis(self):

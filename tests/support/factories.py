@@ -9,17 +9,17 @@ import time
 import uuid
 from datetime import timedelta
 
-import orjson
 from django.contrib.auth.models import Group, User
 from django.db.models import F
 from django.utils import timezone
 
 from controllers_app.fleet import presence
 from controllers_app.models import Controller, Feed, Finding, Manager, Operator
-from dashboard.collection.batches import encode
 from dashboard.collection.snapshots import save_snapshot
 from dashboard.collection.tasks import store_admissions, store_reconciles
 from pilothouse.controller.status import idle_status
+from pilothouse.reports.snapshot import Snapshot
+from pilothouse.reports.wire import decode, encode
 
 WIDGET = {"api_version": "example.com/v1", "kind": "Widget"}
 OBJECT = {**WIDGET, "namespace": "default", "name": "one"}
@@ -257,7 +257,7 @@ class Reporter:
         """A heartbeat and a new snapshot."""
         self.snapshot |= {"taken_at": time.time()} | changes
         self.heartbeat(leader=self.snapshot["leader"])
-        save_snapshot(orjson.loads(encode(self.snapshot)))
+        save_snapshot(decode(encode(self.snapshot), Snapshot))
 
     def heartbeat(self, **fields):
         Manager.objects.filter(pk=self.pk).update(**{"last_seen": timezone.now()} | fields)

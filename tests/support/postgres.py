@@ -126,6 +126,15 @@ def _unprivileged(folder):
     return ["setpriv", f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups"]
 
 
+def close_pool():
+    """Or its connections would keep the test database from being dropped."""
+    from django.db import connection
+
+    for pool in getattr(connection, "_connection_pools", {}).values():
+        pool.close()
+    getattr(connection, "_connection_pools", {}).clear()
+
+
 if __name__ == "__main__":
     try:
         with PostgresServer(fsync="off") as postgres:

@@ -3,7 +3,6 @@
 from rest_framework import serializers
 
 from core_app.api.fields import typed
-from core_app.api.history import RecordSerializer
 from pilothouse.reports.snapshot import HandlerInfo
 from webhooks_app.models import Admission, Webhook
 
@@ -22,7 +21,7 @@ class WebhookSerializer(serializers.ModelSerializer[Webhook]):
         return dict(self.context["view"].totals[webhook.pk].counts)
 
 
-class AdmissionSerializer(RecordSerializer[Admission]):
+class AdmissionSerializer(serializers.ModelSerializer[Admission]):
     operator = serializers.CharField(source="webhook.operator.name")
     path = serializers.CharField(source="webhook.path")
     paths = typed(list[str], help_text="The fields that were patched")

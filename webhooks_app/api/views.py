@@ -9,8 +9,7 @@ from core_app.api.listing import Resource
 from core_app.history.rollups import Stats
 from core_app.search import fields
 from webhooks_app.api.serializers import AdmissionSerializer, WebhookSerializer
-from webhooks_app.models import Admission, Webhook
-from webhooks_app.rollups import ADMISSION_ROLLUPS
+from webhooks_app.models import ADMISSION_ROLLUPS, Admission, Webhook
 from webhooks_app.search import ADMISSION_SEARCH
 
 

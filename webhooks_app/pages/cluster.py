@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from django.urls import reverse
 
 from controllers_app.fleet.status import Fleet
-from core_app.pages.formats import counted
 from core_app.pages.problems import Problem
 from pilothouse.reports.findings import ClusterWebhook, ClusterWebhooks
+from pilothouse.reports.text import counted
 
 _MOST_TELLING_FIRST = ("listed", "forbidden", "failing", "unknown")
 _FLAGS = {

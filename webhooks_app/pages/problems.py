@@ -6,12 +6,12 @@ from datetime import timedelta
 from django.urls import reverse
 
 from controllers_app.fleet.status import Fleet
-from core_app.pages.formats import counted, span
-from core_app.pages.links import search_link
+from core_app.pages.formats import span
 from core_app.pages.problems import Problem
+from core_app.pages.serving import search_link
 from core_app.search.query import Query
-from webhooks_app.models import Webhook
-from webhooks_app.rollups import ADMISSION_ROLLUPS
+from pilothouse.reports.text import counted
+from webhooks_app.models import ADMISSION_ROLLUPS, Webhook
 
 CRASHES_SHOWN_FOR = timedelta(minutes=5)
 

@@ -15,10 +15,9 @@ from core_app.pages.charts import Chart
 from core_app.pages.folding import RECENT_ROWS, Folding
 from core_app.pages.searching import FACET_WINDOW, HistoryPage
 from core_app.pages.serving import view
-from webhooks_app.models import Admission, Webhook
+from webhooks_app.models import ADMISSION_ROLLUPS, Admission, Webhook
 from webhooks_app.pages.cluster import surveys
 from webhooks_app.pages.problems import unusable_certificates
-from webhooks_app.rollups import ADMISSION_ROLLUPS
 from webhooks_app.search import ADMISSION_SEARCH
 
 ADMISSIONS = Folding(

@@ -1,4 +1,4 @@
-"""Give up on a server that has gone silent.
+"""Django's PostgreSQL backend, made to give up on a server that has gone silent.
 
 A frozen server, or a proxy that has lost its server, still acknowledges every packet. Keepalives
 and `tcp_user_timeout` then notice nothing, and libpq has no timeout on reading.
@@ -12,15 +12,20 @@ from typing import Any, TypeVar
 from django.db.backends.postgresql import base
 from psycopg import Connection, OperationalError
 from psycopg.abc import PQGen
+from psycopg_pool import ConnectionPool
 
 T = TypeVar("T")
 
 _GRACE = 2  # seconds, for a server that is alive to say that it has cancelled a statement
-_HEALTH_CHECK_PATIENCE = 2
+_IDLE_IN_TRANSACTION = 15  # seconds; a worker that hangs in mid-batch holds a lock that all need
 
 
 class _Silence(OperationalError):
     pass
+
+
+class _Stale(OperationalError):
+    """A connection failed at its first use."""
 
 
 class _Connection(Connection[Any]):
@@ -52,44 +57,61 @@ def _watched(exchange: PQGen[T], longest_silence: float) -> PQGen[T]:
 
 _DRIVER: Any = SimpleNamespace(**vars(base.DatabaseWrapper.Database))
 _DRIVER.connect = _Connection.connect
+POOL = {
+    "connection_class": _Connection,
+    "min_size": 0,
+    "max_size": 20,
+    "timeout": 5,
+    # By default the pool backs off for minutes, and would find a restarted server late.
+    "reconnect_timeout": 2,
+}
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    """It waits without end, as a migration must, until it is given a patience."""
+    """With no `time_limit` it waits without end, as a migration must."""
 
     Database = _DRIVER
-    _patience: float | None = None
+    time_limit: float | None = None
+    pooled = False
 
-    def set_patience(self, seconds: float) -> None:
-        """Have a statement fail after so long, on this connection and those that replace it."""
-        if seconds != self._patience:
-            self._patience = seconds
-            if self.connection:
-                self._apply_patience()
+    @property
+    def pool(self) -> ConnectionPool | None:
+        if not self.pooled:
+            return None
+        self.settings_dict["OPTIONS"]["pool"] = POOL
+        pool: ConnectionPool | None = super().pool
+        return pool
 
-    def init_connection_state(self) -> None:
-        self._apply_patience()
-        super().init_connection_state()
-
-    def is_usable(self) -> bool:
-        """A live server answers this check at once, so it gets less time than a statement."""
-        if not self.connection or self._patience is None:
-            return super().is_usable()
-        usual = self.connection.longest_silence
-        self.connection.longest_silence = _HEALTH_CHECK_PATIENCE
+    def get_new_connection(self, conn_params: dict[str, Any]) -> _Connection:
         try:
-            return super().is_usable()
-        finally:
-            self.connection.longest_silence = usual
+            return self._limited(super().get_new_connection(conn_params))
+        except _Stale:
+            if self.pool is None:
+                raise
+            # The server has restarted or frozen, so the pool's other connections are dead too.
+            self.pool.drain()
+            return self._limited(super().get_new_connection(conn_params))
 
-    def _apply_patience(self) -> None:
-        """The server is told too, or what we abandon would keep its connection and its locks."""
-        if self._patience is None:
-            return
-        self.connection.longest_silence = self._patience + _GRACE
-        milliseconds = round(self._patience * 1000)
-        with self.wrap_database_errors:
-            self.connection.execute(
-                f"SET statement_timeout = {milliseconds}; "
-                f"SET idle_in_transaction_session_timeout = {milliseconds}"
+    def _limited(self, connection: _Connection) -> _Connection:
+        """The server is told the limit too, or what we abandon would keep its locks.
+
+        It is told with SET, because PgBouncer refuses settings in libpq's `options`.
+        """
+        if self.time_limit is None:
+            return connection
+        connection.autocommit = True
+        connection.longest_silence = _GRACE if self.pooled else self.time_limit
+        try:
+            connection.execute(
+                f"SET statement_timeout = '{self.time_limit:g}s'; "
+                f"SET idle_in_transaction_session_timeout = '{_IDLE_IN_TRANSACTION}s'; "
+                "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 2; "
+                "SET tcp_keepalives_count = 3"
             )
+        except OperationalError as error:
+            connection.close()
+            if self.pool:
+                self.pool.putconn(connection)
+            raise _Stale(str(error)) from None
+        connection.longest_silence = self.time_limit + _GRACE
+        return connection

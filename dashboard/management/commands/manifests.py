@@ -1,48 +1,5 @@
-"""`pilothouse manifests`: the Kubernetes objects that deploy operators."""
-
-import argparse
-import sys
-from contextlib import redirect_stdout
-
-from dashboard.hosting import command
-from pilothouse.cli import operators
-from pilothouse.deployment import render_manifests
+from dashboard.management.standalone import StandaloneCommand
 
 
-class Command(command.StandaloneCommand):
-    help = "Print all that deploys operators, as YAML for `kubectl apply -f -`. Needs no cluster."
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        operators.add_operator_arguments(parser, required=True)
-        parser.add_argument(
-            "--image", required=True, help="a container image with Pilothouse and the operators"
-        )
-        parser.add_argument(
-            "--namespace",
-            type=command.namespace,
-            metavar="NAME",
-            help="where to deploy (default: the operator's name, with -system added)",
-        )
-        parser.add_argument(
-            "--watch-namespace",
-            action="append",
-            default=[],
-            type=command.namespace,
-            metavar="NAME",
-            help="watch, and grant access to, only this namespace (repeatable; default: all)",
-        )
-        operators.add_ansible_arguments(parser)
-
-    def perform(self, options: argparse.Namespace) -> None:
-        with redirect_stdout(sys.stderr):  # what an operator prints must not spoil the YAML
-            manager = operators.load_operators(options)
-        self.stdout.write(
-            render_manifests(
-                manager,
-                operators=options.operators,
-                image=options.image,
-                namespace=options.namespace or f"{manager.name[:56].rstrip('-')}-system",
-                watch_namespaces=options.watch_namespace,
-                run_options=operators.ansible_arguments(options),
-            )
-        )
+class Command(StandaloneCommand):
+    name = "manifests"

@@ -9,8 +9,8 @@ from django.core.management import CommandError
 from controllers_app import actions
 from controllers_app.fleet.status import Fleet, PauseStatus
 from controllers_app.models import Pause
-from core_app.pages.formats import object_key
 from dashboard.management import terminal
+from pilothouse.reports.text import object_key
 
 UNCONFIRMED_EXIT = 3
 

@@ -5,7 +5,6 @@ import time
 from datetime import datetime
 
 import pytest
-from django.db.models import Q
 
 from controllers_app.models import Reconcile
 from controllers_app.search.reconciles import RECONCILE_SEARCH as SEARCH
@@ -103,9 +102,3 @@ def test_the_page_offers_the_rest_and_does_not_poll_it(client, viewer, history):
     assert b"have not been searched" not in rest.content
     assert b'hx-trigger="refresh"' in first.content
     assert b'hx-trigger="refresh"' not in rest.content
-
-
-@pytest.mark.sqlite  # PostgreSQL keeps its own statistics
-def test_sqlite_finds_an_object_by_its_name_from_the_first_day(db):
-    one = Q(kind="Widget", controller=1, namespace="default", name="one")
-    assert "reconcile_name" in Reconcile.objects.filter(one).explain()

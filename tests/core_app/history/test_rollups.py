@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from controllers_app.rollups import RECONCILE_ROLLUPS as ROLLUPS
+from controllers_app.models.history import RECONCILE_ROLLUPS as ROLLUPS
 from tests.support import factories as make
 
 pytestmark = pytest.mark.django_db

@@ -1,11 +1,9 @@
-"""What only shows under uvicorn: streaming, the limit on bodies, and collecting garbage."""
+"""What only shows under uvicorn: streaming, and the limit on bodies."""
 
-import gc
 import http.client
 import json
 import socket
 import threading
-import weakref
 
 import pytest
 import uvicorn
@@ -13,8 +11,8 @@ import uvicorn
 from core_app import paging
 from core_app.api import export
 from dashboard.asgi import application
-from dashboard.database.connections import close_idle
 from tests.support import factories as make
+from tests.support.postgres import close_pool
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -31,7 +29,7 @@ def connection():
         client.close()
         server.should_exit = True
         thread.join()
-    close_idle()
+    close_pool()
 
 
 def test_an_export_starts_before_its_rows_have_all_been_read(connection, viewer, shop, monkeypatch):
@@ -59,16 +57,3 @@ def test_a_huge_body_is_refused_before_it_has_all_arrived(connection):
     response = connection.getresponse()
     assert response.status == 413
     assert "65536" in json.load(response)["detail"]
-
-
-def test_a_request_collects_the_cycles_that_were_left_before_it(connection, request):
-    request.addfinalizer(gc.enable)
-    gc.disable()
-    cycle = threading.Event()
-    cycle.itself = cycle
-    left = weakref.ref(cycle)
-    del cycle
-    assert left()
-    connection.request("GET", "/healthz")
-    assert connection.getresponse().read() == b"ok\n"
-    assert not left()

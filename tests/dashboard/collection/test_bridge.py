@@ -13,7 +13,6 @@ from controllers_app import actions
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Controller, Reconcile, ReconcileRequest
 from controllers_app.models import Manager as ManagerRow
-from dashboard.collection.batches import encode
 from dashboard.collection.bridge import Bridge
 from dashboard.collection.buffer import Dropped
 from dashboard.collection.pause_sync import PauseSync
@@ -21,6 +20,7 @@ from dashboard.collection.shipper import Progress
 from dashboard.collection.tasks import store_snapshot
 from pilothouse import Kind, Manager
 from pilothouse.kube.config import ClusterConfig
+from pilothouse.reports.wire import encode
 from pilothouse.runtime import ManagerThread, Options
 from pilothouse.testing import eventually
 from tests.support import factories as make

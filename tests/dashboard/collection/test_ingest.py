@@ -7,9 +7,9 @@ import pytest
 from django.db import InternalError, OperationalError, connection
 
 from controllers_app.models import Feed, Reconcile, SetAsideBatch
-from controllers_app.rollups import RECONCILE_ROLLUPS
-from dashboard.collection.batches import encode
+from controllers_app.models.history import RECONCILE_ROLLUPS
 from dashboard.collection.tasks import store_reconciles
+from pilothouse.reports.wire import encode
 from tests.support import factories as make
 from webhooks_app.models import Admission, Webhook
 

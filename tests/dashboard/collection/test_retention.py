@@ -8,9 +8,9 @@ from datetime import timedelta
 import pytest
 
 from controllers_app.models import Manager, Reconcile, ReconcileRollup
-from controllers_app.rollups import RECONCILE_ROLLUPS
+from controllers_app.models.history import RECONCILE_ROLLUPS
 from dashboard.collection import retention, tasks
-from dashboard.collection.batches import encode
+from pilothouse.reports.wire import encode
 from tests.support import factories as make
 from webhooks_app.models import Admission
 

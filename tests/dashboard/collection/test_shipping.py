@@ -10,11 +10,11 @@ from django.utils import timezone
 from redis import Redis
 
 from controllers_app.models import Feed, Reconcile
-from controllers_app.rollups import RECONCILE_ROLLUPS
-from dashboard.celery import QUEUE
+from controllers_app.models.history import RECONCILE_ROLLUPS
 from dashboard.collection import shipper as shipping
 from dashboard.collection.broker import Broker
 from dashboard.collection.buffer import Buffer
+from pilothouse.reports.wire import queue_name
 from pilothouse.testing import eventually
 from tests.support import factories as make
 from webhooks_app.models import Admission
@@ -51,7 +51,7 @@ class Line:
         return self.shipper.progress()
 
     def queued(self):
-        return self.redis.llen(QUEUE)
+        return self.redis.llen(queue_name())
 
     def assert_all_stored_once(self):
         eventually(lambda: not self.step().pending, timeout=60)
@@ -194,7 +194,7 @@ def test_a_frozen_redis_is_noticed_and_loses_nothing(line, redis, worker):
 
 def test_a_snapshot_that_says_nothing_new_is_sent_less_often(line):
     def sent_in_a_second():
-        line.redis.delete(QUEUE)
+        line.redis.delete(queue_name())
         Feed.objects.update(snapshot_at=timezone.now())  # as if a worker had stored the last
         line.step()
         return line.queued()

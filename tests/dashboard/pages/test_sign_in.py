@@ -1,9 +1,15 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from unittest.mock import Mock
+
 import pytest
-from django.db.models import F
+from django.core.cache import caches
+from django.db import connection
 
 from dashboard.accounts import throttle
 from dashboard.accounts.login_links import make_login_link
-from dashboard.models import SignInFailure
 from tests.support import factories as make
 from tests.support.pages import HTMX, Html
 
@@ -39,16 +45,21 @@ def test_a_wrong_password_and_an_unknown_user_get_the_same_answer(client):
     assert not is_signed_in(client)
 
 
-def test_after_five_failures_even_the_right_password_waits(client):
+def test_after_five_failures_even_the_right_password_waits(client, monkeypatch):
     assert [attempt(client, "wrong").status_code for _ in range(5)] == [200] * 5
     refused = attempt(client, PASSWORD)
     assert refused.status_code == 429
     assert 0 < int(refused["Retry-After"]) <= 900
     assert "Try again in 15 minutes" in Html(refused).text
     assert not is_signed_in(client)
-    assert SignInFailure.objects.count() == 5  # so trying again does not prolong the wait
 
-    SignInFailure.objects.update(at=F("at") - throttle.WINDOW)
+    def later(minutes):
+        monkeypatch.setattr(throttle, "time", Mock(time=lambda: time.time() + 60 * minutes))
+
+    later(10)
+    for _ in range(5):  # Trying again does not prolong the wait.
+        assert "Try again in 5 minutes" in Html(attempt(client, "wrong")).text
+    later(15)
     assert attempt(client, PASSWORD).status_code == 302
 
 
@@ -75,6 +86,35 @@ def test_signing_in_forgives_earlier_slips(client):
         for _ in range(4):
             attempt(client, "wrong")
         assert attempt(client, PASSWORD).status_code == 302
+
+
+def test_signing_in_as_oneself_forgives_no_guess_at_another_user(client):
+    for number in range(throttle.PER_ADDRESS - 1):
+        attempt(client, "wrong", f"user-{number}")
+    for _ in range(3):
+        assert attempt(client, PASSWORD).status_code == 302
+    assert [attempt(client, "wrong", "bob").status_code for _ in range(2)] == [200, 429]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_attempts_made_at_once_pass_drfs_throttle_alone_but_not_our_lock(monkeypatch):
+    together = threading.Barrier(8)
+
+    def let_through(is_allowed):
+        def one(_):
+            with closing(connection):
+                together.wait(30)
+                return is_allowed()
+
+        with ThreadPoolExecutor(8) as threads:
+            return sum(threads.map(one, range(8)))
+
+    assert let_through(lambda: throttle.begin_attempt("bob", "127.0.0.1") is None) == 5
+
+    # Between reading a count and writing it, DRF looks at the clock.
+    monkeypatch.setattr(throttle.Limit, "timer", lambda _: time.time() + 0 * together.wait(30))
+    assert let_through(lambda: throttle.Limit(5, "eve", None).allow_request(None, None)) == 8
+    caches["sign_in"].clear()  # It is no model's table, so it outlives the test.
 
 
 def test_the_admin_checks_no_password_of_its_own(client):

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from pilothouse import Kind
-from pilothouse.ansible.durations import parse_duration
 from pilothouse.cli.loader import load_manager
+from pilothouse.inputs.durations import parse_duration
 from pilothouse.inputs.errors import StartupError
 from tests.support.ansible import ConfigMap, Probe, entry
 

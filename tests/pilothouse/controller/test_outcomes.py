@@ -9,6 +9,7 @@ from datetime import timedelta
 import pytest
 
 from pilothouse import ClientRevoked, Requeue, RetryError, StaleObject, TerminalError
+from pilothouse.handlers.tracebacks import PACKAGE
 from pilothouse.testing import eventually
 from tests.support.things import ConfigMap, Thing, outcomes, trigger_types
 
@@ -265,4 +266,4 @@ def test_a_record_holds_the_runs_logs_and_the_users_frames(run, plain):
     assert record["error"].startswith("ValueError: nul \\x00 surrogate \\ud800 x")
     assert len(record["error"]) < 2100
     assert __file__ in record["traceback"]
-    assert "pilothouse/" not in record["traceback"]
+    assert PACKAGE not in record["traceback"]

@@ -5,9 +5,10 @@ import re
 import pytest
 
 from dashboard.hosting.plan import plan_run
-from dashboard.management.commands.run import Command
 from pilothouse import Kind
+from pilothouse.cli import run
 from pilothouse.cli.loader import load_manager
+from pilothouse.cli.parsing import parse
 from pilothouse.deployment import render_manifests
 from pilothouse.inputs.errors import StartupError
 from tests.support.command import EXAMPLES
@@ -43,6 +44,7 @@ def test_run_accepts_the_arguments_of_each_deployment(tmp_path, monkeypatch, con
         watch_namespaces=["a", "b", "a"],
         run_options=["--log-format=json"],
     )
+    monkeypatch.setattr("dashboard.hosting.environment.SETTINGS", "tests.support.settings")
     monkeypatch.setenv("KUBECONFIG", str(control_plane.kubeconfig))
     monkeypatch.setenv("PILOTHOUSE_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("PILOTHOUSE_DATABASE_URL", f"sqlite:///{tmp_path}/db")
@@ -57,7 +59,8 @@ def test_run_accepts_the_arguments_of_each_deployment(tmp_path, monkeypatch, con
         for mount in spec["volumeMounts"][1:]:
             words = [word.replace(mount["mountPath"], str(tmp_path)) for word in words]
         ports = {port["name"]: port["containerPort"] for port in spec.get("ports", [])}
-        return plan_run(Command().create_parser(*spec["command"]).parse_args(words)), ports
+        assert spec["command"] == ["pilothouse", "run"]
+        return plan_run(parse("run", run, words)), ports
 
     managing, ports = plan("manager")
     options = managing.operator.options(cluster=managing.operator.cluster)

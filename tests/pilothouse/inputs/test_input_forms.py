@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from pilothouse.inputs.errors import StartupError
-from pilothouse.inputs.yaml_files import MAX_DEPTH
+from pilothouse.inputs.yaml_files import MAX_DEPTH, parse_yaml
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import read_documents
 
@@ -23,12 +25,38 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("value", ["Done \N{ROCKET}", 1e-07, 1e21])
+@pytest.mark.parametrize("value", ["Done \N{ROCKET}", 1e-07, 1e21, "1e-07", r"\ud83d\ude80"])
 def test_json_is_read_as_json(read, value, encoding):
     widget = WIDGET | {"spec": {"value": value}}
     (document,) = read("\n" + json.dumps(widget), encoding)
     assert document.obj == widget
     assert document.source.endswith("line 2")
+
+
+JSON_VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text()
+    | st.text('\\u"d83e0 \x85\u2028\ufdd0\N{ROCKET}'),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(max_size=30), inner),
+    max_leaves=10,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(JSON_VALUES, st.booleans(), st.sampled_from([None, 2, "\t"]))
+def test_the_yaml_parser_reads_whatever_json_writes(value, ensure_ascii, indent):
+    text = json.dumps({"spec": value}, ensure_ascii=ensure_ascii, indent=indent)
+    assert parse_yaml(text, "input") == [(1, {"spec": value})]
+
+
+@pytest.mark.parametrize("form", ["'{}'", "|-\n    {}", "x{}"])
+def test_escapes_are_plain_text_outside_double_quotes(read, form):
+    text = json.dumps(["\N{ROCKET}", 1e-07])[1:-1]
+    (document,) = read(f"{SETTINGS}data:\n  a: {form.format(text)}\n  b: 1e3\n")
+    assert document.obj["data"] == {"a": "x" * form.startswith("x") + text, "b": "1e3"}
 
 
 def test_json_is_held_to_the_limit_on_depth(read):

@@ -1,0 +1,33 @@
+"""`pilothouse demo`: something real to look at, with nothing to set up."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from dashboard.demo.plan import plan_demo
+from dashboard.demo.traffic import traffic
+from dashboard.hosting.host import start
+from pilothouse.cli import arguments, logs
+from pilothouse.cli.host import Host
+
+HELP = (
+    "Run the examples on a local cluster, with a little traffic, until interrupted. "
+    "Your kubeconfig, database and Redis are left alone."
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_listen_argument(parser)
+    parser.add_argument(
+        "--data-dir",
+        type=Path,
+        metavar="FOLDER",
+        help="holds the cluster and the database (default: a folder of the demo's own)",
+    )
+
+
+def perform(options: argparse.Namespace) -> None:
+    # Some examples fail on purpose. That is in the history; here it would bury the link.
+    logs.configure_logging("text", shown=logging.ERROR)
+    listen = options.listen or arguments.DASHBOARD_ADDRESS
+    Host().serve(lambda host: start(host, plan_demo(listen, options.data_dir), traffic), "text")

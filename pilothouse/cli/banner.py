@@ -1,0 +1,37 @@
+"""What `run` says once it is serving, and when it stops."""
+
+import logging
+import os
+import shlex
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+logger = logging.getLogger("pilothouse")
+
+Row: TypeAlias = tuple[str, str]  # a label and its text
+
+
+def show(rows: list[Row], log_format: str) -> None:
+    if log_format == "json":
+        logger.info("Pilothouse is running. %s", "; ".join(f"{k}: {v}" for k, v in rows))
+        return
+    styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    bold, plain = ("\033[1m", "\033[0m") if styled else ("", "")
+    lines = [f"  {label:11}{text}" for label, text in rows]
+    title = f"{bold}Pilothouse is running.{plain} Ctrl-C stops it."
+    # One write: under PYTHONUNBUFFERED a reader could see half of it, or a log line inside it.
+    sys.stdout.write("\n".join(["", title, "", *lines, "", ""]))
+    sys.stdout.flush()
+
+
+def say_stopping() -> None:
+    if sys.stderr.isatty():
+        with suppress(OSError):
+            print(file=sys.stderr)  # past the terminal's ^C
+    logger.info("Stopping once the reconciles under way have finished; Ctrl-C again ends them")
+
+
+def quote(path: Path) -> str:
+    return shlex.quote(str(path))

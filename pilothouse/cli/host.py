@@ -1,0 +1,132 @@
+"""The process that `run` is: it starts parts, checks on them, and stops them in reverse."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Protocol
+
+from pilothouse.cli import banner
+from pilothouse.cli.conflict_report import summarize
+from pilothouse.cli.plan import Operator
+from pilothouse.cli.signals import Signals
+from pilothouse.client.blocking import connect
+from pilothouse.inputs.errors import StartupError
+from pilothouse.kube.config import ClusterConfig
+from pilothouse.local.data_folder import DataFolder
+from pilothouse.local.files import write_private
+from pilothouse.local.programs import program
+from pilothouse.reports.records import Record
+from pilothouse.runtime import ManagerStopped, ManagerThread
+from pilothouse.webhook.configurations import KINDS, configuration_name
+
+if TYPE_CHECKING:
+    from pilothouse.local.control_plane import ControlPlane
+
+logger = logging.getLogger(__name__)
+
+# The seconds for which the banner waits for a cluster that neither answers nor refuses.
+CLUSTER_WAIT = 10
+LOCAL_CLUSTER_WAIT = 120
+
+
+class Reporter(Protocol):
+    """Takes what a manager reports to a dashboard, or to the log."""
+
+    brings_pauses: bool
+
+    def sink(self, record: Record) -> None: ...
+    def start(self, thread: ManagerThread) -> None: ...
+    def stop(self) -> None: ...
+
+
+class Host:
+    def __init__(self) -> None:
+        self.stack = ExitStack()  # each part adds its own ending
+        self.checks: list[Callable[[], None]] = []  # each raises if its part has failed
+        self.rows: list[banner.Row] = []
+        self._signals = Signals()
+        self._plane: ControlPlane | None = None
+
+    def serve(self, start: Callable[["Host"], object], log_format: str) -> None:
+        """Have `start` start the parts, and run until a signal comes or a check fails."""
+        self._signals.install()
+        with self.stack:
+            try:
+                start(self)
+                banner.show(self.rows, log_format)
+                while True:
+                    for check in self.checks:
+                        check()
+                    time.sleep(0.5)
+            except KeyboardInterrupt:
+                banner.say_stopping()
+            finally:
+                self._signals.stopping = True
+
+    def launch_local_cluster(self, folder: DataFolder) -> ClusterConfig:
+        """Does not wait for it, so that other parts can start meanwhile."""
+        from pilothouse.local.control_plane import ControlPlane  # it loads cryptography
+
+        programs = program("kubectl").parent
+        self._plane = plane = ControlPlane(folder.path / "cluster", durable=True)
+        write_private(folder.kubeconfig, plane.kubeconfig.read_text())
+        self.stack.callback(plane.stop)
+        plane.launch()
+        self.rows.append(("kubectl", f"export KUBECONFIG={banner.quote(folder.kubeconfig)}"))
+        self.rows.append(("", f"export PATH={banner.quote(programs)}:$PATH"))
+        return ClusterConfig.load(folder.kubeconfig)
+
+    def start_manager(self, operator: Operator, cluster: ClusterConfig, reporter: Reporter) -> None:
+        if plane := self._plane:
+            plane.wait_ready()
+            _remove_dead_webhooks(cluster)
+        options = operator.options(cluster=cluster, await_pauses=reporter.brings_pauses)
+        thread = ManagerThread(operator.manager, options, reporter.sink)
+        # The reporter outlasts the manager, to ship the records of its last runs.
+        reporter_ending = self.stack.enter_context(ExitStack())
+        self.stack.callback(thread.stop)
+        self._signals.hurry = lambda: thread.stop(grace=0)
+        self.checks.append(lambda: _check_manager(thread))
+        thread.start()
+        reporter.start(thread)
+        reporter_ending.callback(reporter.stop)
+
+        problem = _await_cluster(thread, local=plane is not None)
+        if plane and options.documents:
+            plane.discover_kinds()
+        self.rows[:0] = [
+            ("Operator", f"{thread.operator}: {summarize(operator.manager.registry.describe())}"),
+            ("Cluster", f"{cluster.server} {problem or ''}".strip()),
+        ]
+
+
+def _remove_dead_webhooks(local_cluster: ClusterConfig) -> None:
+    """Those of an operator that was killed would refuse every write that they cover."""
+    with connect(local_cluster) as client:
+        for kind in KINDS.values():
+            for configuration in client.list(kind):
+                if configuration["metadata"]["name"].endswith(configuration_name("")):
+                    client.delete(configuration)
+
+
+def _check_manager(thread: ManagerThread) -> None:
+    if failure := thread.failure:
+        if isinstance(failure, StartupError):
+            raise failure
+        logger.error("The manager failed", exc_info=failure)
+        raise StartupError(f"The manager stopped by itself: {failure!r}")
+
+
+def _await_cluster(thread: ManagerThread, *, local: bool) -> str | None:
+    """Wait until the manager is ready, or say what keeps it."""
+    deadline = time.monotonic() + (LOCAL_CLUSTER_WAIT if local else CLUSTER_WAIT)
+    while not thread.wait_ready(0.2):
+        _check_manager(thread)
+        with suppress(TimeoutError, ManagerStopped):
+            cluster = thread.snapshot()["cluster"]
+            if cluster["reachable"] is False and not local:
+                return f"cannot be reached, still trying: {cluster['detail']}"
+        if time.monotonic() > deadline:
+            return "is not ready yet, still trying"
+    return None

@@ -1,0 +1,87 @@
+"""`run --no-dashboard`: the manager alone, with its conflicts and findings in the log."""
+
+import argparse
+import logging
+import time
+from contextlib import suppress
+
+from pilothouse.cli.conflict_report import describe_conflicts
+from pilothouse.cli.host import Host
+from pilothouse.cli.logs import configure_logging
+from pilothouse.cli.plan import plan_operator
+from pilothouse.inputs.errors import StartupError
+from pilothouse.local.data_folder import DataFolder
+from pilothouse.reports.findings import Finding
+from pilothouse.reports.records import Record
+from pilothouse.runtime import ManagerStopped, ManagerThread
+
+logger = logging.getLogger("pilothouse")
+
+FINDINGS_EVERY = 2  # seconds
+_LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
+
+
+def perform(options: argparse.Namespace) -> None:
+    configure_logging(options.log_format)
+    Host().serve(lambda host: _start(host, options), options.log_format)
+
+
+def _start(host: Host, options: argparse.Namespace) -> None:
+    if options.listen or options.role:
+        raise StartupError(
+            "--no-dashboard runs the manager alone, so it takes no --listen or --role. "
+            "For its probes and metrics, use --metrics-listen."
+        )
+    if options.data_dir and not options.local_cluster:
+        raise StartupError("With --no-dashboard, only --local-cluster has a use for --data-dir.")
+    if not options.operators:
+        raise StartupError("--no-dashboard needs an OPERATOR to run.")
+    operator = plan_operator(options)
+    operator.try_addresses()
+    if (cluster := operator.cluster) is None:
+        folder = DataFolder.chosen(options.data_dir) or DataFolder.named("local")
+        folder.create()
+        host.stack.enter_context(folder.exclusive())
+        cluster = host.launch_local_cluster(folder)
+    for conflict in operator.manager.registry.describe()["conflicts"]:
+        logger.log(_LEVELS[conflict["severity"]], "Conflict: %s", describe_conflicts([conflict]))
+    reporter = FindingsLog()
+    host.start_manager(operator, cluster, reporter)
+    host.checks.append(reporter.poll)
+    host.rows.append(("Dashboard", "none, so no history is kept and no pause applies"))
+
+
+class FindingsLog:
+    """Logs each finding when it begins, and when the manager stops reporting it."""
+
+    brings_pauses = False
+
+    def __init__(self) -> None:
+        self._thread: ManagerThread | None = None
+        self._open: dict[str, Finding] = {}
+        self._due = 0.0
+
+    def sink(self, record: Record) -> None:
+        """Records are not kept. The controller has logged those that failed."""
+
+    def start(self, thread: ManagerThread) -> None:
+        self._thread = thread
+
+    def stop(self) -> None:
+        self._thread = None
+
+    def poll(self) -> None:
+        if self._thread and time.monotonic() >= self._due:
+            with suppress(TimeoutError, ManagerStopped):
+                self.update(self._thread.snapshot()["findings"])
+            self._due = time.monotonic() + FINDINGS_EVERY
+
+    def update(self, findings: list[Finding]) -> None:
+        before, self._open = self._open, {each["key"]: each for each in findings}
+        for each in findings:
+            if before.pop(each["key"], None) is None:
+                parts = f"Finding {each['code']}: {each['message']}", f"Fix: {each['fix']}"
+                text = "\n".join([*parts, each["snippet"]]).rstrip()
+                logger.log(_LEVELS[each["severity"]], "%s", text)
+        for each in before.values():
+            logger.info("Finding %s is no longer reported: %s", each["code"], each["message"])

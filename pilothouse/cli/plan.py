@@ -1,0 +1,107 @@
+"""The manager that `run` is to start, checked before anything is started or downloaded."""
+
+import argparse
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from pilothouse.cli import arguments
+from pilothouse.cli.conflict_report import describe_conflicts
+from pilothouse.cli.loader import is_watches_file
+from pilothouse.cli.operators import load_operators
+from pilothouse.inputs.address import Address
+from pilothouse.inputs.errors import StartupError
+from pilothouse.kube.config import ClusterConfig
+from pilothouse.kube.documents import read_documents
+from pilothouse.registry.manager import Manager
+from pilothouse.reports.text import counted
+from pilothouse.runtime import Options
+
+WEBHOOK_ADDRESS = Address("127.0.0.1", 9443)
+FREE_ADDRESS = Address("127.0.0.1", 0)
+
+
+@dataclass(frozen=True)
+class Operator:
+    manager: Manager
+    cluster: ClusterConfig | None  # None for a local cluster, which has yet to start
+    options: partial[Options]  # lacks only `cluster`
+    addresses: dict[str, Address] = field(default_factory=dict)  # that it will bind, by option
+
+    def try_addresses(self) -> None:
+        """Report a port that is taken before anything slow is started."""
+        with ExitStack() as listeners:
+            for option, address in self.addresses.items():
+                listeners.enter_context(address.listen(option))
+
+
+def plan_operator(options: argparse.Namespace) -> Operator:
+    _check_manager_options(options)
+    manager = load_operators(options)
+    registry = manager.registry.describe()
+    errors = [conflict for conflict in registry["conflicts"] if conflict["severity"] == "error"]
+    if options.strict and errors:
+        raise StartupError(
+            f"--strict refuses to start with {counted(len(errors), 'error conflict')}.\n\n"
+            + describe_conflicts(errors)
+        )
+    documents = read_documents(options.apply)
+    local = options.local_cluster
+    cluster = None if local else ClusterConfig.load(options.kubeconfig, options.context)
+
+    webhook_listen = options.webhook_listen or (FREE_ADDRESS if local else WEBHOOK_ADDRESS)
+    addresses = {"--webhook-listen": webhook_listen} if registry["webhooks"] else {}
+    if options.metrics_listen:
+        addresses["--metrics-listen"] = options.metrics_listen
+    return Operator(
+        manager,
+        cluster,
+        partial(
+            Options,
+            namespaces=tuple(dict.fromkeys(options.namespace or _watch_namespace(options))),
+            documents=tuple(documents),
+            webhook_listen=webhook_listen,
+            cert_dir=options.cert_dir,
+            client_ca=options.client_ca,
+            install_webhooks=local or bool(options.webhook_url),
+            webhook_url=options.webhook_url,
+            metrics_listen=options.metrics_listen,
+            leader_elect=options.leader_elect,
+            lease_namespace=options.lease_namespace,
+        ),
+        addresses,
+    )
+
+
+def _watch_namespace(options: argparse.Namespace) -> list[str]:
+    """Where Operator SDK's own Deployments say which namespaces to watch."""
+    if not any(map(is_watches_file, options.operators)):
+        return []
+    names = os.environ.get("WATCH_NAMESPACE", "").replace(",", " ").split()
+    try:
+        return [arguments.namespace(name) for name in names]
+    except argparse.ArgumentTypeError as error:
+        raise StartupError(f"WATCH_NAMESPACE: {error}.") from None
+
+
+def _check_manager_options(options: argparse.Namespace) -> None:
+    if options.local_cluster and (options.kubeconfig or options.context):
+        raise StartupError(
+            "--local-cluster brings its own cluster: drop --kubeconfig and --context."
+        )
+    if options.lease_namespace and not options.leader_elect:
+        raise StartupError("--lease-namespace needs --leader-elect.")
+    files = [options.client_ca] if options.client_ca else []
+    if options.cert_dir:
+        files += [options.cert_dir / "tls.crt", options.cert_dir / "tls.key"]
+    for file in files:
+        _check_readable(file)
+
+
+def _check_readable(file: Path) -> None:
+    try:
+        file.open("rb").close()
+    except OSError as error:
+        raise StartupError(f"Cannot read {file}: {str(error.strerror).lower()}.") from None

@@ -1,0 +1,112 @@
+"""The options of `pilothouse run`, with a dashboard or without."""
+
+import argparse
+from pathlib import Path
+
+from pilothouse.cli import arguments, logs, operators
+from pilothouse.cli.plan import WEBHOOK_ADDRESS
+
+ROLES = ("web", "manager", "worker")
+HELP = "Run operators, with the dashboard and API, until interrupted."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [OPERATOR ...] [OPTIONS]"
+    operators.add_operator_arguments(parser, required=False)
+    parser.add_argument(
+        "--strict", action="store_true", help="refuse to start with an error conflict"
+    )
+    _add_cluster_arguments(parser)
+    _add_webhook_arguments(parser)
+    _add_process_arguments(parser)
+    operators.add_ansible_arguments(parser)
+
+
+def _add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("cluster").add_argument
+    add("--kubeconfig", metavar="FILE", help="default: as kubectl, then the Pod's credentials")
+    add("--context", metavar="NAME", help="the kubeconfig context to use")
+    add(
+        "--namespace",
+        action="append",
+        default=[],
+        type=arguments.namespace,
+        metavar="NAME",
+        help="watch only this namespace (repeatable; default: all)",
+    )
+    add(
+        "--local-cluster",
+        action="store_true",
+        help="start a private Kubernetes API server, its state kept in the data folder",
+    )
+    add(
+        "--apply",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="PATH",
+        help="apply this manifest, or folder of them, first (repeatable)",
+    )
+
+
+def _add_webhook_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("webhooks").add_argument
+    add(
+        "--webhook-listen",
+        type=arguments.address,
+        metavar="HOST:PORT",
+        help=f"default: {WEBHOOK_ADDRESS}, or a free port with --local-cluster",
+    )
+    add(
+        "--webhook-url",
+        type=arguments.https_url,
+        metavar="URL",
+        help="install webhook configurations that point there, and remove them on exit",
+    )
+    add(
+        "--cert-dir",
+        type=Path,
+        metavar="FOLDER",
+        help="holds tls.crt and tls.key (default: a self-signed pair)",
+    )
+    add("--client-ca", type=Path, metavar="FILE", help="admit only callers that this CA signed")
+
+
+def _add_process_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("process")
+    add = group.add_argument
+    add(
+        "--no-dashboard",
+        action="store_true",
+        help="run the manager alone: no database, Redis, worker, history or pauses",
+    )
+    arguments.add_listen_argument(group)
+    add(
+        "--metrics-listen",
+        type=arguments.address,
+        metavar="HOST:PORT",
+        help="serve the manager's /healthz, /readyz and /metrics, with no sign-in (default: off)",
+    )
+    add(
+        "--data-dir",
+        metavar="FOLDER",
+        help="holds the database and secrets (default: one per cluster)",
+    )
+    add(
+        "--role",
+        action="append",
+        choices=ROLES,
+        help="what this process does (repeatable; default: all)",
+    )
+    add(
+        "--leader-elect",
+        action="store_true",
+        help="reconcile only while holding a Lease; a dashboard needs a shared database",
+    )
+    add(
+        "--lease-namespace",
+        type=arguments.namespace,
+        metavar="NAME",
+        help="where the Lease lives (default: the context's or the Pod's namespace)",
+    )
+    add("--log-format", choices=logs.FORMATS, default="text", help="default: %(default)s")

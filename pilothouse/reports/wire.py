@@ -1,0 +1,69 @@
+"""How records and snapshots travel from a manager to a worker.
+
+Each version of the format has a queue of its own. A worker reads the queues of its own version
+and of all earlier ones, so a batch from a newer manager waits for a newer worker.
+
+Adding a `NotRequired` field needs no new version, as older workers ignore it. Any other change
+does, a new outcome or finding code included.
+"""
+
+import re
+from typing import NamedTuple, TypeVar
+
+import msgspec
+import orjson
+
+from pilothouse.reports.records import MAX_TRACEBACK_CHARS
+from pilothouse.reports.text import clip
+
+T = TypeVar("T")
+
+VERSION = 1
+
+# The names of the worker's tasks, for each type of record and for a snapshot.
+STORE_RECORDS = {
+    "reconcile": "pilothouse.store_reconciles",
+    "admission": "pilothouse.store_admissions",
+}
+STORE_SNAPSHOT = "pilothouse.store_snapshot"
+
+_ESCAPED_NUL = re.compile(rb"(?<!\\)((?:\\\\)*)\\u0000")
+
+
+class Batch(NamedTuple):
+    """The arguments of a task that stores records."""
+
+    identity: str  # the manager's
+    sequence: int
+    settled: int  # the manager knows that every batch up to this one is stored
+    size: int
+    payload: str  # a JSON array
+
+
+def queue_name(version: int = VERSION) -> str:
+    return "pilothouse" if version == 1 else f"pilothouse.v{version}"
+
+
+def decode(payload: str, shape: type[T]) -> T:
+    """Raises `ValueError`, naming the field, for what does not have that shape."""
+    return msgspec.json.decode(payload, type=shape, strict=False)
+
+
+def encode(value: object) -> bytes:
+    """JSON that both databases accept: no NUL and no lone surrogate."""
+    try:
+        encoded = orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        encoded = orjson.dumps(cleaned(value))
+    return _ESCAPED_NUL.sub(rb"\1\\\\x00", encoded) if b"\\u0000" in encoded else encoded
+
+
+def cleaned(value: object) -> object:
+    """A copy with every text cut to length and made storable."""
+    if isinstance(value, str):
+        return clip(value, MAX_TRACEBACK_CHARS)
+    if isinstance(value, dict):
+        return {cleaned(key): cleaned(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [cleaned(item) for item in value]
+    return value

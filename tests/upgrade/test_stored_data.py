@@ -1,0 +1,196 @@
+"""What a release stored opens whole, and code of two releases never shares a database."""
+
+import gzip
+import json
+import re
+import shutil
+import sqlite3
+import subprocess
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import psycopg
+import pytest
+import requests
+from redis import Redis
+
+from pilothouse.local.redis import RedisServer
+from pilothouse.reports.wire import VERSION, queue_name
+from pilothouse.testing import eventually
+from tests.support.command import PILOTHOUSE, Command, Server, run_to_end, unpacked
+from tests.support.postgres import PostgresServer, programs_folder
+from tests.upgrade.record import PASSWORD
+
+RELEASES = sorted(Path(__file__).parent.glob("releases/*"))
+DATABASES = ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)]
+WORKER = "-A dashboard.celery worker -P solo --without-gossip --without-mingle --without-heartbeat"
+NEWER = "A newer release of Pilothouse has migrated this database"
+
+
+class Installation:
+    """A release's data folder and database, with the batches that it left in Redis."""
+
+    def __init__(self, fixtures, home, stack):
+        self.home, self.data, self._stack = home, home / "data", stack
+        self.facts = json.loads((fixtures / "facts.json").read_text())
+        self.data.mkdir(mode=0o700)
+        for name in ("admin.token", "secret.key"):
+            shutil.copy(fixtures / name, self.data)
+        broker = stack.enter_context(RedisServer(home / "redis"))
+        self.redis = stack.enter_context(Redis(unix_socket_path=str(broker.socket)))
+        self.redis.rpush("pilothouse", *self.facts["messages"])
+        self.env = {
+            "PILOTHOUSE_DATA_DIR": self.data,
+            "PILOTHOUSE_REDIS_URL": broker.url,
+            "PILOTHOUSE_RETENTION": "3650d",
+        }
+        (packed,) = fixtures.glob("*.gz")
+        content = gzip.decompress(packed.read_bytes())
+        self.is_sqlite = fixtures.name == "sqlite"
+        if self.is_sqlite:
+            (self.data / "db.sqlite3").write_bytes(content)
+            connection = sqlite3.connect(self.data / "db.sqlite3", 30, isolation_level=None)
+        else:
+            url = stack.enter_context(PostgresServer(fsync="off")).url
+            self.env["PILOTHOUSE_DATABASE_URL"] = url
+            psql = [programs_folder() / "psql", "--set=ON_ERROR_STOP=1", url]
+            subprocess.run(psql, input=content, check=True, stdout=subprocess.DEVNULL)
+            connection = psycopg.connect(url, autocommit=True)
+        self.sql = stack.enter_context(closing(connection)).execute
+
+    def tables(self):
+        """Every row of every table, as a dict."""
+        names = self.sql(
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+            if self.is_sqlite
+            else "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+        )
+        tables = {}
+        for (name,) in names.fetchall():
+            rows = self.sql(f"SELECT * FROM {name}")
+            columns = [column[0] for column in rows.description]
+            tables[name] = [dict(zip(columns, row, strict=True)) for row in rows.fetchall()]
+        return tables
+
+    def queued_records(self, task):
+        messages = (json.loads(message) for message in self.facts["messages"])
+        arguments = (
+            json.loads(unpacked(message["body"]))[0]
+            for message in messages
+            if message["headers"]["task"] == task
+        )
+        return [record for *_, payload in arguments for record in json.loads(payload)]
+
+    def command(self, *arguments):
+        return run_to_end(self.home / "commands", *arguments, env=self.env)
+
+    def web(self):
+        return self._stack.enter_context(Server(self.home, "run", "--role=web", env=self.env))
+
+    def worker(self):
+        """As the docs start one."""
+        celery = PILOTHOUSE.with_name("celery")
+        worker = Command(self.home / "worker", *WORKER.split(), env=self.env, executable=celery)
+        return self._stack.enter_context(worker)
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def released(request, database, tmp_path):
+    with ExitStack() as stack:
+        yield Installation(request.param / database, tmp_path, stack)
+
+
+def is_within(old, new):
+    """Whether all that `old` holds is in `new`, which may have more fields."""
+    if isinstance(old, dict):
+        return all(key in new and is_within(value, new[key]) for key, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(is_within, old, new))
+    return old == new
+
+
+def missing(old_rows, new_rows):
+    return [old for old in old_rows if not any(is_within(old, new) for new in new_rows)]
+
+
+def sign_in(web, password):
+    with requests.Session() as visitor:
+        visitor.trust_env = False
+        page = visitor.get(f"{web.url}/login/").text
+        form = {"username": "ada", "password": password}
+        form["csrfmiddlewaretoken"] = re.search(r'token" value="(\w+)', page)[1]
+        return visitor.post(f"{web.url}/login/", form, allow_redirects=False).status_code
+
+
+@pytest.mark.parametrize("database", DATABASES)
+def test_every_row_survives_the_migrations(released):
+    released.sql("UPDATE dashboard_signinfailure SET at = CURRENT_TIMESTAMP")
+    before = released.tables()
+    assert released.command("migrate").status == 0
+    after = released.tables()
+
+    assert len(before.pop("dashboard_signinfailure")) == 5  # They live on as a count.
+    assert all(before[f"controllers_app_{name}"] for name in ("reconcile", "pause", "finding"))
+    assert {name: lost for name in before if (lost := missing(before[name], after[name]))} == {}
+    assert sign_in(released.web().serving(), PASSWORD) == 429
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_invented_statistics_are_replaced_with_measured_ones(released):
+    def row_counts():
+        query = "SELECT CAST(stat AS INTEGER) FROM sqlite_stat1 WHERE tbl = ?"
+        tables = ("controllers_app_reconcile", "webhooks_app_admission")
+        return [{count for (count,) in released.sql(query, [table])} for table in tables]
+
+    assert row_counts() == [{1_000_000}] * 2
+    assert released.command("migrate").status == 0
+    tables = released.tables()
+    real = [len(tables["controllers_app_reconcile"]), len(tables["webhooks_app_admission"])]
+    assert row_counts() == [{count} for count in real]
+
+
+@pytest.mark.parametrize("database", DATABASES)
+def test_a_worker_waits_for_the_migrations_and_then_stores_the_old_batches(released):
+    released.sql("DELETE FROM dashboard_signinfailure")
+    released.redis.rpush(queue_name(VERSION + 1), released.facts["messages"][0])
+    before = released.tables()
+    worker = released.worker()
+    eventually(lambda: "Waiting for the database to be migrated" in worker.output, timeout=60)
+    assert released.tables() == before
+
+    web = released.web().serving()
+    for path, rows in released.facts["api"].items():
+        if path != "pauses/":  # Their state depends on whether a manager is alive.
+            assert missing(rows, web.results(path)) == []
+    (pause,), (kept,) = released.facts["api"]["pauses/"], web.results("pauses/")
+    assert (kept["id"], kept["reason"], kept["namespace"]) == (pause["id"], "Grüße", "frozen")
+    viewer = released.facts["viewer_token"]
+    assert web.request("GET", "pauses/", token=viewer).status_code == 200
+    assert web.request("DELETE", f"pauses/{pause['id']}/", token=viewer).status_code == 403
+    assert sign_in(web, PASSWORD) == 302
+
+    eventually(lambda: not released.redis.exists("pilothouse", "unacked"))
+    for name in ("reconciles", "admissions"):
+        queued = [each["name"] for each in released.queued_records(f"pilothouse.store_{name}")]
+        stored = [row["name"] for row in web.results(f"{name}/") if row["name"].startswith("late")]
+        assert sorted(stored) == sorted(queued) != []
+    assert released.tables()["controllers_app_setasidebatch"] == []
+    assert released.redis.llen(queue_name(VERSION + 1)) == 1  # It waits for a newer worker.
+
+
+@pytest.mark.parametrize("database", DATABASES)
+def test_code_that_meets_a_newer_schema_says_so_and_stops(released):
+    web = released.web().serving()
+    released.sql(
+        "INSERT INTO django_migrations (app, name, applied) "
+        "VALUES ('controllers_app', '9999_from_the_future', CURRENT_TIMESTAMP)"
+    )
+    assert web.wait() == 1
+    before = released.tables()
+
+    worker = released.worker()
+    refused = [released.command(*words) for words in (["token"], ["migrate"])]
+    for each in (web, released.web(), worker, *refused):
+        assert (each.wait(), NEWER in each.stderr, "Traceback" in each.stderr) == (1, True, False)
+    assert released.tables() == before
+    assert released.redis.llen("pilothouse") == len(released.facts["messages"])
