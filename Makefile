@@ -6,11 +6,12 @@ INSTALLED := $(VENV)/.installed
 PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
-DJANGO_TESTS := tests/core_app tests/controllers_app tests/webhooks_app tests/dashboard
+DJANGO_TESTS := tests/core_app tests/controllers_app tests/webhooks_app tests/dashboard tests/upgrade
+PARALLEL := --numprocesses=2 --dist=loadfile
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo test test-postgres drills wheel-test bench bench-install lint format \
-	constraints bytecode
+.PHONY: help install demo test test-unit test-postgres drills wheel-test bench bench-install \
+	lint format constraints bytecode
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -21,11 +22,14 @@ demo: $(INSTALLED) ## Run the examples on a local cluster, with the dashboard
 	@exec $(BIN)/pilothouse demo $(ARGS)
 
 test: bytecode ## Run the tests, but for the slow ones
-	$(BIN)/pytest -m "not drill and not postgres" $(ARGS)
+	$(BIN)/pytest $(PARALLEL) -m "not drill and not postgres" $(ARGS)
+
+test-unit: bytecode ## Run the tests that start no process
+	$(BIN)/pytest $(PARALLEL) -m "unit and not drill" $(ARGS)
 
 test-postgres: bytecode ## Run the tests that use the database, on a private PostgreSQL
 	$(BIN)/python -m tests.support.postgres \
-		$(BIN)/pytest -m "not sqlite" $(DJANGO_TESTS) $(ARGS)
+		$(BIN)/pytest $(PARALLEL) -m "not sqlite" $(DJANGO_TESTS) $(ARGS)
 
 drills: bytecode ## Run the slow tests
 	$(BIN)/pytest -m drill --ignore=tests/packaging $(ARGS)

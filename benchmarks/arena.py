@@ -14,7 +14,7 @@ from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import Document
 from pilothouse.kube.selectors import Selector
 from pilothouse.local.control_plane import ControlPlane
-from pilothouse.runtime.documents import apply_documents
+from pilothouse.runtime.setup import apply_documents
 
 PATIENCE = 1800
 

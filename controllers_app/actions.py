@@ -32,7 +32,7 @@ def pause(
     name: str = "",
     expires_at: datetime | None = None,
 ) -> tuple[Pause, bool]:
-    """Return the pause and whether it is new. One that already does the job is kept as it is."""
+    """Return the pause and whether it is new. If an existing pause covers it, return that one."""
     namespace, name = _clean_scope(controller, namespace, name)
     reason = clean_text("reason", reason, MAX_REASON_CHARS, required=True)
     check_expiry(expires_at)
@@ -56,7 +56,7 @@ def pause(
             f"{operator} has {MAX_PAUSES} pauses. Pause a namespace or a controller instead.",
         )
     wanted.save()
-    _announce(AuditEntry.Action.PAUSE, wanted, controller, by, reason)
+    _publish(AuditEntry.Action.PAUSE, wanted, controller, by, reason)
     return wanted, True
 
 
@@ -68,7 +68,7 @@ def resume(pause: Pause, *, by: str, reason: str = "") -> bool:
     if not Pause.objects.active().filter(pk=pause.pk).update(ended_at=timezone.now(), ended_by=by):
         return False
     pause.refresh_from_db(fields=["ended_at", "ended_by"])
-    _announce(AuditEntry.Action.RESUME, pause, pause.controller, by, reason)
+    _publish(AuditEntry.Action.RESUME, pause, pause.controller, by, reason)
     return True
 
 
@@ -86,18 +86,18 @@ def reconcile_now(
         controller=controller, namespace=namespace, name=name
     )
     if created:
-        _announce(AuditEntry.Action.RECONCILE, request, controller, by, reason)
+        _publish(AuditEntry.Action.RECONCILE, request, controller, by, reason)
     return created
 
 
 def expire_pauses() -> None:
-    """Close the books on pauses that have run out. They stop counting without this, on time."""
+    """Mark expired pauses as ended, and audit that. They stop applying on time even without it."""
     overdue = Pause.objects.filter(ended_at=None, expires_at__lte=timezone.now())
     for expired in overdue.select_related("controller__operator"):
         with transaction.atomic():
             _lock(expired.controller)
             if overdue.filter(pk=expired.pk).update(ended_at=F("expires_at")):
-                _announce(AuditEntry.Action.EXPIRE, expired, expired.controller, AuditEntry.SYSTEM)
+                _publish(AuditEntry.Action.EXPIRE, expired, expired.controller, AuditEntry.SYSTEM)
 
 
 def _clean_scope(controller: Controller, namespace: str, name: str) -> tuple[str, str]:
@@ -124,7 +124,7 @@ def _clean_scope(controller: Controller, namespace: str, name: str) -> tuple[str
 
 
 def _repeats(wanted: Pause, existing: Pause) -> bool:
-    """A pause that would end sooner than the one asked for cannot stand in for it."""
+    """Whether the existing pause lasts as long as the wanted one."""
     if existing.expires_at is None:
         return True
     if wanted.expires_at is None:
@@ -134,14 +134,14 @@ def _repeats(wanted: Pause, existing: Pause) -> bool:
 
 
 def _lock(controller: Controller) -> Operator:
-    """Take turns on the operator, so that its revisions commit in order."""
+    """Lock the operator's row, so that its revisions commit in order."""
     return Operator.objects.select_for_update(no_key=True).get(pk=controller.operator_id)
 
 
-def _announce(
+def _publish(
     action: AuditEntry.Action, subject: Scoped, controller: Controller, by: str, reason: str = ""
 ) -> None:
-    """Tell the managers that something has changed, and the audit log what."""
+    """Raise the revision that the managers poll, and write the audit entry."""
     Operator.objects.filter(pk=controller.operator_id).update(revision=F("revision") + 1)
     AuditEntry.objects.create(
         action=action,

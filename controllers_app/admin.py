@@ -19,7 +19,7 @@ from controllers_app.models import (
     Pause,
     Reconcile,
 )
-from controllers_app.pages.forms import BulkPauseForm
+from controllers_app.pages.pausing import BulkPauseForm
 from core_app import permissions
 from core_app.pages.read_only import ReadOnlyAdmin, RecordAdmin
 from core_app.validation import ActionError
@@ -47,7 +47,7 @@ def _pause(
 
 
 class ControllerFilter(admin.RelatedFieldListFilter):
-    """Names the operator too: two may each have a controller of one name."""
+    """Shows each controller with its operator, since two operators may use the same name."""
 
     def field_choices(self, *args: Any, **options: Any) -> list[Any]:
         rows = Controller.objects.select_related("operator").order_by("operator__name", "key")

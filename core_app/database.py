@@ -27,7 +27,7 @@ def distinct_values(model: type[Model], column: str, *, start: str = "", limit: 
 
 
 def id_span(model: type[Model]) -> int:
-    """No fewer than the table's rows, for two index seeks rather than a count."""
+    """An upper bound on the table's row count, from its lowest and highest id."""
     lowest, highest = (model._default_manager.aggregate(id=end("id"))["id"] for end in (Min, Max))
     return highest - lowest + 1 if highest else 0
 

@@ -8,6 +8,6 @@ class DashboardConfig(AppConfig):
     name = "dashboard"
 
     def ready(self) -> None:
-        from dashboard.accounts.groups import ensure_groups
+        from dashboard.accounts.bootstrap import ensure_groups
 
         post_migrate.connect(ensure_groups, sender=self)

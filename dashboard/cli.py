@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from pilothouse.cli.parsing import parse, version_line
+from pilothouse.cli.arguments import parse, version_line
 from pilothouse.inputs.errors import StartupError
 
 # These set Django up themselves, or need none.

@@ -30,6 +30,3 @@ class LoginLink(models.Model):
 
     class Meta:
         default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"sign-in link {self.pk}"

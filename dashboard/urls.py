@@ -3,7 +3,7 @@
 from django.urls import include, path
 
 from dashboard.api.metrics import Metrics
-from dashboard.http.probes import healthz
+from dashboard.http.middleware import healthz
 
 urlpatterns = [
     path("healthz", healthz, name="healthz"),

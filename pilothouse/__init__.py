@@ -3,12 +3,11 @@
 This package and `pilothouse.testing` are the public interface. Their submodules are not.
 """
 
-from pilothouse.cache.reader import Cache
+from pilothouse.cache.shared import Cache
 from pilothouse.client.blocking import BlockingClient
 from pilothouse.client.client import Client
-from pilothouse.handlers.admission import AdmissionRequest
+from pilothouse.handlers.admission import AdmissionRequest, Denied, FieldError, Invalid
 from pilothouse.handlers.reconcile import Request, Requeue, RetryError, TerminalError
-from pilothouse.handlers.refusals import Denied, FieldError, Invalid
 from pilothouse.handlers.watch import (
     Watch,
     annotations_changed,

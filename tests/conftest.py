@@ -15,7 +15,7 @@ def pytest_collection_modifyitems(items):
         if LEVELS.isdisjoint(mark.name for mark in item.iter_markers()):
             if item.path.parent.name in PRODUCT_FOLDERS:
                 item.add_marker("product")
-            elif PROCESS_FIXTURES.intersection(item.fixturenames):
+            elif PROCESS_FIXTURES & {*item.fixturenames} or item.get_closest_marker("postgres"):
                 item.add_marker("integration")
             else:
                 item.add_marker("unit")

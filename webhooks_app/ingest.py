@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from controllers_app.models import Operator
 from core_app.history.rollups import Sample
-from core_app.history.rows import insert_records
+from core_app.history.tables import insert_records
 from pilothouse.reports.records import AdmissionRecord
 from pilothouse.reports.snapshot import WebhookInfo
 from webhooks_app.models import ADMISSION_ROLLUPS, Admission, Webhook

@@ -87,9 +87,6 @@ class AdmissionRollup(Rollup):
         ]
         indexes = [models.Index(fields=["span", "start"], name="admission_rollup_time")]
 
-    def __str__(self) -> str:
-        return f"webhook {self.webhook_id} from {self.start}"
-
 
 ADMISSION_ROLLUPS = Rollups(
     AdmissionRollup, "webhook_id", Admission.Outcome.values, failures=("denied", "error")

@@ -34,7 +34,7 @@ ADMISSION_SEARCH = Search(
         owners.operator(Webhook, "webhook"),
         *fields.time_range("started_at"),
     ],
-    holds=lambda word, logs: (
+    contains=lambda word, logs: (
         Q(name__icontains=word) | Q(namespace__icontains=word) | Q(message__icontains=word)
     ),
 )

@@ -10,9 +10,9 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from controllers_app.models import Finding
-from controllers_app.models.findings import CODES, naming
+from controllers_app.models.findings import CODES, about_objects
 from controllers_app.search import owners
-from controllers_app.search.findings import runs_query
+from controllers_app.search.reconciles import runs_query
 from core_app.api.fields import typed
 from core_app.api.listing import Resource
 from core_app.permissions import READ_LOGS
@@ -84,10 +84,14 @@ def _match_resolved(values: Sequence[str]) -> Q:
 
 
 _NAMESPACE = fields.Field(
-    "namespace", "That of any of its objects", lambda values: naming(fields.spellings(values))
+    "namespace",
+    "That of any of its objects",
+    lambda values: about_objects(fields.spellings(values)),
 )
 _NAME = fields.Field(
-    "name", "That of any of its objects", lambda values: naming(names=fields.spellings(values))
+    "name",
+    "That of any of its objects",
+    lambda values: about_objects(names=fields.spellings(values)),
 )
 
 
@@ -113,4 +117,4 @@ class Findings(Resource[Finding]):
         """A namespace and a name have to be those of one and the same object."""
         rows = super().filter_queryset(queryset)
         namespaces, names = (fields.spellings(self.values_of(f)) for f in (_NAMESPACE, _NAME))
-        return rows.filter(naming(namespaces, names)) if namespaces and names else rows
+        return rows.filter(about_objects(namespaces, names)) if namespaces and names else rows

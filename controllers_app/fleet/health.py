@@ -54,7 +54,7 @@ def broker_health(alive: Sequence[Manager]) -> Health:
 
 
 def collector_health(alive: Sequence[Manager], now: datetime) -> Health:
-    """A worker is judged by what it stores: a process that is up may still be stuck."""
+    """Judge the workers by what they have stored, since a running process may be stuck."""
     sending = [manager for manager in alive if not manager.broker_error and not manager.blocked]
     if not sending:
         return Health("unknown", "Nothing is being sent for the workers to store.")

@@ -1,4 +1,4 @@
-"""How a manager enters the database, and how one that died without a word leaves it."""
+"""Registering a manager in the database, and retiring one that never reported its exit."""
 
 from datetime import timedelta
 

@@ -47,7 +47,7 @@ class ControllerStatus:
 
     @property
     def pause_state(self) -> ControllerPauseState | None:
-        """That of a pause on the whole controller, or `partial` if there are only narrower ones."""
+        """The state of its whole-controller pause, or `partial` if it has only narrower ones."""
         whole = {s.state for s in self.pauses if not (s.pause.namespace or s.pause.name)}
         if "paused" in whole:
             return "paused"
@@ -64,13 +64,13 @@ class Fleet:
 
     @cached_property
     def managers(self) -> list[ManagerStatus]:
-        """Those that have not exited, silent ones included, newest first."""
+        """The managers that have not exited, silent ones included, newest first."""
         present = Manager.objects.filter(exit="").select_related("operator", "feed")
         return [self.manager(manager) for manager in present]
 
     @cached_property
     def pauses(self) -> list[PauseStatus]:
-        """Those in force, newest first."""
+        """The pauses in force, newest first."""
         active = Pause.objects.active(self.now).select_related("controller__operator")
         return [self.pause(pause) for pause in active]
 
@@ -120,7 +120,7 @@ class Fleet:
         held = [key for key in deletions if pause.covers(key["namespace"], key["name"])]
 
         # A manager that has acknowledged keeps to the pause whatever becomes of it afterwards.
-        owing = [
+        awaited = [
             status
             for status in self.managers
             if status.manager.operator_id == operator_id
@@ -129,20 +129,20 @@ class Fleet:
             )
             and (status.state != "silent" or self._may_lead(status.manager))
         ]
-        runs = [run for status in owing for run in status.manager.draining.get(str(pause.pk), [])]
-        if silent := [status.manager.identity for status in owing if status.state == "silent"]:
+        runs = [run for status in awaited for run in status.manager.draining.get(str(pause.pk), [])]
+        if silent := [status.manager.identity for status in awaited if status.state == "silent"]:
             detail = f"Silent, and may reconcile regardless: {', '.join(silent)}."
             return PauseStatus(pause, "unconfirmed", detail, runs, held)
         if runs:
             return PauseStatus(pause, "pausing", "Waiting for runs under way to end.", runs, held)
-        if owing:
-            names = ", ".join(status.manager.identity for status in owing)
+        if awaited:
+            names = ", ".join(status.manager.identity for status in awaited)
             return PauseStatus(pause, "pausing", f"Waiting to hear from {names}.", runs, held)
         return PauseStatus(pause, "paused", held_deletions=held)
 
     def _may_lead(self, silent: Manager) -> bool:
-        """A leader whose Lease another has taken is gone: losing the database would not cost it
-        the Lease. A silent standby may only be cut off, and would lead without knowing the pause.
+        """Whether a silent manager may yet reconcile. An old leader cannot, once another has
+        the Lease. A silent standby can: it may only be cut off from the database.
         """
         main = self.main_manager(silent.operator_id)
         lease_is_held = main is not None and main.leader and main.manager.leader_elect
@@ -160,7 +160,7 @@ class Fleet:
 
     @cached_property
     def _alive(self) -> list[ManagerStatus]:
-        """Leaders first."""
+        """The managers that are not silent, leaders first."""
         alive = (status for status in self.managers if status.state != "silent")
         return sorted(alive, key=lambda status: not status.leader)
 

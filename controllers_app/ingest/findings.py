@@ -1,14 +1,15 @@
 """Open, refresh and resolve findings, as snapshots name them or leave them out."""
 
-from collections.abc import Iterable
-from datetime import datetime, timedelta
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 
+from django.db.models import Max, Min, Sum
 from django.utils import timezone
 
-from controllers_app.ingest.gaps import history_gaps
-from controllers_app.models import Feed, Finding, Manager, Operator
+from controllers_app.models import Feed, Finding, Manager, Operator, SetAsideBatch
 from core_app.times import from_epoch
 from pilothouse.reports import findings as wire
+from pilothouse.reports.findings import finding
 from pilothouse.reports.snapshot import Snapshot
 
 # Messages tell ages and attempts, so they differ every second. That alone is not worth a write.
@@ -55,14 +56,14 @@ def sync_findings(manager: Manager, snapshot: Snapshot) -> None:
         elif row := _row_to_open(manager.operator, report, at):
             _write(row, report, at, leader)
     if leader:
-        if over := _those_over(manager, unreported.values(), at):
+        if over := _ids_to_resolve(manager, unreported.values(), at):
             rows.filter(pk__in=over).update(resolved_at=at)
     elif any(row.reported_by == manager.identity for row in unreported.values()):
         rows.filter(reported_by=manager.identity).update(reported_by="")  # it has lost the Lease
 
 
 def _row_to_open(operator: Operator, report: wire.Finding, at: datetime) -> Finding | None:
-    """A cause that comes and goes stays one row. None if the report is older than its end."""
+    """A new row, or a recently resolved one to reopen. None if it was resolved after `at`."""
     same = operator.findings.filter(key=report["key"], resolved_at__gt=at - REOPEN_WITHIN)
     row = same.order_by("resolved_at").last()
     if row is None or row.resolved_at is None:
@@ -83,7 +84,7 @@ def _needs_writing(row: Finding, report: wire.Finding, at: datetime, leader: str
 
 
 def _facts(report: wire.Finding) -> dict[str, object]:
-    """What is written as soon as it changes."""
+    """The columns whose change is written at once, without waiting for the next refresh."""
     keys = [f"{namespace}/{name}" for namespace, name in report["objects"]]
     return {name: value for name, value in report.items() if name in _FACTS} | {"keys": keys}
 
@@ -99,8 +100,8 @@ def _write(row: Finding, report: wire.Finding, at: datetime, leader: str) -> Non
         row.controllers.set(row.operator.controllers.filter(key__in=report["controllers"]))
 
 
-def _those_over(leader: Manager, unreported: Iterable[Finding], at: datetime) -> list[int]:
-    """A leader's own findings end when it stops reporting them. Others' must wait for its word."""
+def _ids_to_resolve(leader: Manager, unreported: Iterable[Finding], at: datetime) -> list[int]:
+    """The ids to resolve: the leader's own at once, and others' once it has had time to look."""
     over: list[Finding] = []
     inherited: list[Finding] = []
     for row in unreported:
@@ -112,3 +113,47 @@ def _those_over(leader: Manager, unreported: Iterable[Finding], at: datetime) ->
             row for row in inherited if since and at - max(since, row.last_seen) >= REDISCOVERY
         ]
     return [row.pk for row in over]
+
+
+OPEN_FOR = timedelta(hours=1)  # after the last loss
+
+
+def history_gaps(operator: Operator, now: datetime) -> Iterator[wire.Finding]:
+    """Findings for the records that any of the operator's managers has lost, stopped ones too."""
+    lately = now - OPEN_FOR
+    dropped = operator.managers.filter(last_dropped_at__gt=lately).aggregate(
+        records=Sum("records_dropped"), first=Min("first_dropped_at"), last=Max("last_dropped_at")
+    )
+    if dropped["records"]:
+        yield _gap(
+            "dropped",
+            "The manager's buffer filled, or it stopped before it could empty it. Check Redis, the "
+            "Celery workers and the database. If all were up, add workers.",
+            **dropped,
+        )
+
+    batches = SetAsideBatch.objects.filter(manager__operator=operator)
+    if managers := set(batches.filter(at__gt=lately).values_list("manager", flat=True)):
+        # Only the newest batches are kept, so the feeds have the count.
+        yield _gap(
+            "set aside",
+            "The Celery worker's log says why storing failed. Check that the managers and the "
+            "workers run the same version of Pilothouse.",
+            **Feed.objects.filter(manager__in=managers).aggregate(records=Sum("records_set_aside")),
+            **batches.filter(manager__in=managers).aggregate(first=Min("at"), last=Max("at")),
+        )
+
+
+def _gap(fate: str, fix: str, records: int, first: datetime, last: datetime) -> wire.Finding:
+    start, end = (f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" for at in (first, last))
+    when = f"at {start}" if start == end else f"from {start} to {end}"
+    lost = "1 record was" if records == 1 else f"{records:,} records were"
+    return finding(
+        "history-gap",
+        "warning",
+        [fate],
+        message=f"{lost} {fate} {when}, so history and counts have a gap. The operator's own "
+        "work was not affected.",
+        fix=fix,
+        since=first.timestamp(),
+    )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from controllers_app.models import Controller, Reconcile
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app.history.rollups import Sample
-from core_app.history.rows import insert_records
+from core_app.history.tables import insert_records
 from pilothouse.reports.records import ReconcileRecord
 
 

@@ -12,7 +12,7 @@ from pilothouse.reports.pauses import PauseScope
 
 
 class Scoped(models.Model):
-    """A name means one object, a namespace alone all that are in it, and neither, all."""
+    """Covers one object if it has a name, else one namespace if it has that, else everything."""
 
     namespace = models.TextField(default="")
     name = models.TextField(default="")
@@ -72,9 +72,6 @@ class ReconcileRequest(Scoped):
                 fields=["controller", "namespace", "name"], name="reconcile_request_key"
             )
         ]
-
-    def __str__(self) -> str:
-        return f"request to reconcile {self.scope}"
 
 
 class AuditEntry(Scoped):

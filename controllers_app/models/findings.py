@@ -1,4 +1,4 @@
-"""What is wrong with an operator, or was: a row for each spell of each cause."""
+"""Findings, open and resolved: one row for each period in which a cause lasted."""
 
 import json
 import re
@@ -19,7 +19,7 @@ CODES: tuple[FindingCode, ...] = get_args(FindingCode)
 STALE_AFTER = timedelta(seconds=20)
 
 
-def naming(namespaces: Sequence[str] = (), names: Sequence[str] = ()) -> Q:
+def about_objects(namespaces: Sequence[str] = (), names: Sequence[str] = ()) -> Q:
     """Findings about an object that is in one of the namespaces and has one of the names."""
     namespace = f'"{_any_of(namespaces)}' if namespaces else ""
     name = f'{_any_of(names)}"' if names else ""
@@ -43,7 +43,7 @@ class FindingQuerySet(models.QuerySet["Finding"]):
         return self.select_related("operator").prefetch_related("controllers")
 
     def worst_first(self) -> Self:
-        """For a list that names no objects: the open ones, errors first, and then the resolved."""
+        """Open findings first, errors before warnings, without loading their lists of objects."""
         resolved_last = F("resolved_at").desc(nulls_first=True)
         return self.with_owners().defer("keys").order_by(resolved_last, "severity", "-first_seen")
 
@@ -106,16 +106,16 @@ class Finding(models.Model):
 
     @property
     def controller(self) -> Controller | None:
-        """The first by name, of those it concerns."""
+        """The first of its controllers, by name."""
         return next(iter(self.controllers.all()), None)
 
     @property
     def object_keys(self) -> list[ObjectKey]:
-        """The message speaks of the first."""
+        """The objects that it concerns. Its message is about the first."""
         parts = (key.partition("/") for key in self.keys)
         return [{"namespace": namespace, "name": name} for namespace, _, name in parts]
 
     @property
     def snippet_is_stack(self) -> bool:
-        """A stack is kept from viewers, as tracebacks are."""
+        """Whether the snippet is a stack, which viewers may not see."""
         return self.code == "slow-reconcile" and bool(self.snippet)

@@ -73,8 +73,5 @@ class ReconcileRollup(Rollup):
         ]
         indexes = [models.Index(fields=["span", "start"], name="reconcile_rollup_time")]
 
-    def __str__(self) -> str:
-        return f"controller {self.controller_id} from {self.start}"
-
 
 RECONCILE_ROLLUPS = Rollups(ReconcileRollup, "controller_id", Reconcile.Outcome.values, FAILURES)

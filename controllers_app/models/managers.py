@@ -71,9 +71,6 @@ class Feed(models.Model):
     class Meta:
         default_permissions = ()
 
-    def __str__(self) -> str:
-        return f"feed of manager {self.pk}"
-
     def has(self, sequence: int) -> bool:
         return sequence <= self.stored_through or sequence in self.stored_beyond
 
@@ -92,6 +89,3 @@ class SetAsideBatch(models.Model):
         default_permissions = ()
         ordering = ["-at", "-id"]
         verbose_name_plural = "set-aside batches"
-
-    def __str__(self) -> str:
-        return f"batch {self.sequence} of manager {self.manager_id}"

@@ -5,7 +5,7 @@ from django.shortcuts import render
 
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Conflict
-from core_app.pages.problems import SEVERITIES
+from core_app.pages.looks import SEVERITIES
 from core_app.pages.serving import view
 
 

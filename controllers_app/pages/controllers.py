@@ -43,25 +43,29 @@ class Node(NamedTuple):
 def controller_list(request: HttpRequest) -> HttpResponse:
     fleet, period = Fleet(), chosen_period(request)
     series = RECONCILE_ROLLUPS.series_by_owner(period.length, points=SPARKLINE_POINTS)
-    born = dict(Manager.objects.values_list("operator").annotate(Min("started_at")).order_by())
+    first_start = dict(
+        Manager.objects.values_list("operator").annotate(Min("started_at")).order_by()
+    )
     findings = Counter(Finding.objects.open().values_list("controllers", flat=True))
     rows = []
     for controller in Controller.objects.listed().order_by("operator__name", "name", "id"):
         points = series[controller.pk]
-        stats = _while_alive(points, born.get(controller.operator_id), fleet.now)
+        stats = _stats_since_first_start(points, first_start.get(controller.operator_id), fleet.now)
         status = fleet.controller(controller)
         rows.append(ControllerRow(status, stats, sparkline(points), findings[controller.pk]))
     context = {"fleet": fleet, "period": period, "rows": rows}
     return render(request, "controllers_app/list.html", context)
 
 
-def _while_alive(points: list[Point], born: datetime | None, now: datetime) -> Stats:
-    """The time before an operator first ran would only water its rates down."""
+def _stats_since_first_start(
+    points: list[Point], first_start: datetime | None, now: datetime
+) -> Stats:
+    """The points combined, with rates over only the time since the operator first ran."""
     stats = combined(points)
     # Roll-ups outlast the rows of old managers, so they may know of an earlier life.
     ends = (start + timedelta(seconds=step.seconds) for start, step in points if step.total)
-    if born and born <= next(ends, now):
-        stats.seconds = min(stats.seconds, max((now - born).total_seconds(), 60))
+    if first_start and first_start <= next(ends, now):
+        stats.seconds = min(stats.seconds, max((now - first_start).total_seconds(), 60))
     return stats
 
 
@@ -92,7 +96,7 @@ def controller_detail(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _node(watched: WatchedKind, status: ControllerStatus) -> Node:
-    """A kind has a watch in each namespace that the manager covers, and is as well as the worst."""
+    """A kind has one watch for each namespace, and shows the state of the worst one."""
 
     def target(watch: WatchedKind | WatchStatus) -> tuple[str, str, str]:
         return watch["api_version"], watch["kind"], watch["labels"]

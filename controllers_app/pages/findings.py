@@ -10,8 +10,7 @@ from django.shortcuts import get_object_or_404, render
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Finding, Pause, Reconcile
 from controllers_app.pages.history import RECONCILES
-from controllers_app.search.findings import runs_query
-from controllers_app.search.reconciles import RECONCILE_SEARCH
+from controllers_app.search.reconciles import RECONCILE_SEARCH, runs_query
 from core_app import paging
 from core_app.pages.folding import PAGE_ROWS, Folded
 from core_app.pages.serving import view
@@ -40,7 +39,7 @@ CODES = {
 
 
 def title(finding: Finding) -> str:
-    """The code in words, and what tells this finding from others of it. Also true once resolved."""
+    """A title such as "Hot loop in widget", which still fits once the finding is resolved."""
     label = CODES[finding.code].label if finding.code in CODES else finding.code
     if finding.code == "field-fight" and finding.paths:
         return f"{label} over {finding.paths[0]}"

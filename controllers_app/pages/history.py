@@ -1,21 +1,25 @@
 """The history of reconciles, and one reconcile."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
-from django.db.models import Q
+from django.db.models import Max, Q, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
+from django.utils import timezone
 
-from controllers_app.models import Controller, Reconcile
+from controllers_app.models import Controller, Manager, Reconcile, SetAsideBatch
 from controllers_app.models.history import RECONCILE_ROLLUPS
-from controllers_app.pages.gaps import history_gaps
 from controllers_app.search.reconciles import RECONCILE_SEARCH
 from core_app import paging, permissions
 from core_app.history.rollups import Stats
 from core_app.pages.folding import Folding
+from core_app.pages.formats import exact
+from core_app.pages.looks import Problem
 from core_app.pages.searching import FACET_WINDOW, HistoryPage
 from core_app.pages.serving import view
 from pilothouse.reports.records import FAILURES
+from pilothouse.reports.text import counted
 
 NEIGHBOURS = 4  # runs shown on each side of one
 
@@ -56,3 +60,29 @@ def reconcile_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "logs": [((line["at"] - run.started_at.timestamp()) * 1000, line) for line in run.logs],
     }
     return render(request, "controllers_app/history/reconcile.html", context)
+
+
+GAPS_SHOWN_FOR = timedelta(days=1)
+
+
+def history_gaps() -> list[Problem]:
+    """Warnings about lost records, which history pages show for longer than the finding lasts."""
+    lately = timezone.now() - GAPS_SHOWN_FOR
+    gaps = [
+        Problem(
+            "warning",
+            f"{counted(manager.records_dropped, 'record')} dropped",
+            "The manager's buffer filled, or it stopped with records unsent. "
+            "History and counts have a gap from "
+            f"{exact(manager.first_dropped_at)} to {exact(manager.last_dropped_at)}.",
+            operator=manager.operator.name,
+        )
+        for manager in Manager.objects.filter(last_dropped_at__gt=lately).select_related("operator")
+    ]
+    aside = SetAsideBatch.objects.filter(at__gt=lately).aggregate(n=Sum("records"), at=Max("at"))
+    if aside["at"]:
+        detail = (
+            f"They could not be stored, last at {exact(aside['at'])}. The worker's log says why."
+        )
+        gaps.append(Problem("warning", f"{counted(aside['n'], 'record')} set aside", detail))
+    return gaps

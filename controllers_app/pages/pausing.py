@@ -1,17 +1,45 @@
-"""Pause, resume and reconcile now, from a page."""
+"""Pause, resume and reconcile now: the forms and their views."""
 
+from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
 from controllers_app import actions
+from controllers_app.actions import MAX_REASON_CHARS
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Controller, Pause
-from controllers_app.pages.forms import PauseForm
 from core_app import permissions
-from core_app.pages.serving import add_refusal, done, render_sheet, view
+from core_app.pages.serving import ExpiryField, add_refusal, done, render_sheet, view
 from core_app.validation import ActionError
 from pilothouse.reports.text import object_key
+
+
+class BulkPauseForm(forms.Form):
+    reason = forms.CharField(
+        max_length=MAX_REASON_CHARS,
+        widget=forms.TextInput({"autofocus": True, "placeholder": "For whoever finds it paused"}),
+        error_messages={"required": "A reason is required."},
+    )
+    expires_at = ExpiryField(
+        label="Resume by itself",
+        required=False,
+        choices=[
+            ("", "Never"),
+            ("15m", "In 15 minutes"),
+            ("1h", "In 1 hour"),
+            ("4h", "In 4 hours"),
+            ("1d", "In 1 day"),
+            ("7d", "In 7 days"),
+        ],
+    )
+
+
+class PauseForm(BulkPauseForm):
+    namespace = forms.CharField(
+        required=False, widget=forms.TextInput({"placeholder": "Every namespace"})
+    )
+    name = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "Every object"}))
 
 
 @view("GET", "POST", needs=permissions.PAUSE)

@@ -9,7 +9,7 @@ from controllers_app.fleet.status import ControllerStatus, Fleet, ManagerStatus,
 from controllers_app.models import Conflict, Finding
 from controllers_app.pages.findings import title as finding_title
 from core_app.pages.formats import relative
-from core_app.pages.problems import Problem
+from core_app.pages.looks import Problem
 from pilothouse.reports.text import counted
 
 _LAGGING = {"behind": ("warning", "Collection behind"), "blocked": ("error", "Manager blocked")}
@@ -63,7 +63,7 @@ def _of_manager(status: ManagerStatus) -> Iterator[Problem]:
 
 
 def of_controllers(statuses: Iterable[ControllerStatus]) -> Iterator[Problem]:
-    """Controllers that stand still for one reason make one problem."""
+    """One problem for each group of controllers that are not running for the same reason."""
     idle = defaultdict(list)
     for status in statuses:
         controller = status.controller
@@ -121,7 +121,7 @@ def of_pauses(pauses: Sequence[PauseStatus]) -> Iterator[Problem]:
 
 
 def of_conflicts() -> Iterator[Problem]:
-    """Harmless repeats are left to the Conflicts page."""
+    """The conflicts that are warnings or errors."""
     for conflict in Conflict.objects.exclude(severity="info").select_related("operator"):
         url = f"{reverse('conflicts')}#conflict-{conflict.pk}"
         title = f"Conflict over {conflict.subject}"

@@ -14,7 +14,7 @@ _CAUSES = {
     "period": "periodic",
     "manual": "asked for",
 }
-_DEEDS: dict[str, str] = {
+_AUDIT_VERBS: dict[str, str] = {
     AuditEntry.Action.PAUSE: "paused",
     AuditEntry.Action.RESUME: "resumed",
     AuditEntry.Action.EXPIRE: "ended the expired pause of",
@@ -25,12 +25,12 @@ _DEEDS: dict[str, str] = {
 }
 
 
-def deed(entry: AuditEntry) -> str:
-    return _DEEDS.get(entry.action, entry.action)
+def audit_verb(entry: AuditEntry) -> str:
+    return _AUDIT_VERBS.get(entry.action, entry.action)
 
 
 def cause(run: Reconcile) -> str:
-    """Why it ran. Someone else's edit says more than a timer or an echo of our own write."""
+    """Why it ran. Of several triggers, prefer another writer's change to our own or a timer."""
     triggers: list[Trigger] = run.triggers
     if not triggers:
         return ""
@@ -80,7 +80,7 @@ def _is_subject(other: Trigger | Write, run: Reconcile) -> bool:
 
 
 def _some(items: Sequence[str], omitted: int = 0) -> str:
-    """The first, or the first two if they are short."""
+    """The first item, or the first two if they are short, and a count of the rest."""
     shown = items[:2] if len("".join(items[:2])) <= _SHORT else items[:1]
     more = len(items) - len(shown) + omitted
     return ", ".join(shown) + (f" and {more} more" if more else "")

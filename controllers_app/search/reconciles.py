@@ -1,17 +1,19 @@
-"""Searching reconciles."""
+"""Searching reconciles, and the search that finds a finding's runs."""
 
 import json
 import re
+from datetime import UTC, datetime, timedelta
 
 from django.db.models import Q
 
-from controllers_app.models import Controller, Reconcile
+from controllers_app.models import Controller, Finding, Reconcile
 from controllers_app.search import owners
 from core_app.search import fields
 from core_app.search.language import Search
+from core_app.search.query import MAX_QUERY_CHARS, Query
 
 
-def _holds(word: str, logs: bool) -> Q:
+def _contains_word(word: str, logs: bool) -> Q:
     found = Q(name__icontains=word) | Q(namespace__icontains=word) | Q(error__icontains=word)
     if logs:
         as_stored = json.dumps(word, ensure_ascii=False)[1:-1]
@@ -33,5 +35,42 @@ RECONCILE_SEARCH = Search(
         owners.operator(Controller, "controller"),
         *fields.time_range("started_at"),
     ],
-    holds=_holds,
+    contains=_contains_word,
 )
+
+
+_SAMPLE = 10  # objects
+_FAILURES = ("error", "terminal", "timeout", "stale")
+# The runs of the other codes may have started any time before the finding did.
+_FROM_ITS_START = ("hot-loop", "field-fight", "stuck-deletion")
+_SHOWN_BY_RUNS = (*_FROM_ITS_START, "failing", "slow-reconcile")
+
+
+def runs_query(finding: Finding) -> Query | None:
+    """The search for a finding's runs, on its first few objects. None if no run shows it."""
+    controllers = finding.controllers.all()[:_SAMPLE]
+    if finding.code not in _SHOWN_BY_RUNS or not controllers:
+        return None
+    query = Query(
+        {"operator": (finding.operator.name,), "controller": tuple(c.name for c in controllers)}
+    )
+    if finding.code == "failing":
+        query = query.with_term("outcome", *_FAILURES)
+    if finding.code in _FROM_ITS_START:
+        query = query.with_term("since", _second(finding.first_seen - timedelta(seconds=1)))
+    if finding.resolved_at:
+        query = query.with_term("until", _second(finding.resolved_at + timedelta(seconds=1)))
+    # Runs are filed under the object reconciled, which a finding about a child does not name.
+    if any(controller.kind != finding.kind for controller in controllers):
+        return query
+    for size in range(_SAMPLE, 0, -1):
+        keys = finding.object_keys[:size]
+        narrowed = query.with_term("namespace", *dict.fromkeys(key["namespace"] for key in keys))
+        narrowed = narrowed.with_term("name", *dict.fromkeys(key["name"] for key in keys))
+        if len(str(narrowed)) <= MAX_QUERY_CHARS:
+            return narrowed
+    return query
+
+
+def _second(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

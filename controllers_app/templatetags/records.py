@@ -8,7 +8,7 @@ from controllers_app.pages import findings, wording
 
 register = template.Library()
 register.filter("cause", wording.cause)
-register.filter("deed", wording.deed)
+register.filter("audit_verb", wording.audit_verb)
 register.filter("delay", wording.delay)
 register.filter("effect", wording.effect)
 register.filter("finding_title", findings.title)

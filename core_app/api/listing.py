@@ -101,7 +101,7 @@ class Resource(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Generi
         return condition
 
     def values_of(self, field: Field) -> list[str]:
-        """A filter may be repeated or hold commas. Left empty, it does not filter."""
+        """A filter's values, whether it is repeated or has commas. Empty values are dropped."""
         given = self.request.query_params.getlist(field.name)
         check_text("".join(given))
         parts = given if field.single else ",".join(given).split(",")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # DRF imports this module while it defines that class
 
 
 class HasPermissions(permissions.BasePermission):
-    """Everything takes READ, and an action also what its view's `needs` says."""
+    """Every route needs READ. An action also needs the permission in its view's `needs`."""
 
     def has_permission(self, request: Request, view: "APIView") -> bool:
         extra = getattr(view, "needs", {}).get(getattr(view, "action", None))

@@ -12,8 +12,7 @@ from django.db import connection
 from django.db.models import F, Max, QuerySet, Sum
 from django.utils import timezone
 
-from core_app.history.rows import insert_rows
-from core_app.history.tables import Rollup
+from core_app.history.tables import Rollup, insert_rows
 from core_app.times import from_epoch
 
 BOUNDS_MS = (1, 2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000, 300_000)
@@ -31,7 +30,7 @@ class Sample(NamedTuple):
 
 @dataclass
 class Stats:
-    """What happened in some seconds. The 0 of `seconds` means all time."""
+    """Counts and latency over `seconds`, or over all time if that is 0."""
 
     counts: dict[str, int]
     failures: int = 0
@@ -99,15 +98,10 @@ class Rollups:
         return defaultdict(lambda: self._stats({}, seconds), found)
 
     def series(
-        self,
-        window: timedelta,
-        *,
-        owners: Iterable[int] | None = None,
-        points: int = 60,
-        now: datetime | None = None,
+        self, window: timedelta, *, owners: Iterable[int] | None = None, now: datetime | None = None
     ) -> list[Point]:
-        """At most `points` equal steps, oldest first, of the owners together (default: all)."""
-        rows, steps = self._stepped(window, points, now)
+        """At most 60 equal steps, oldest first, of the owners together (default: all)."""
+        rows, steps = self._stepped(window, 60, now)
         if owners is not None:
             rows = rows.filter(**{f"{self.owner}__in": list(owners)})
         return self._points({row["step"]: row for row in self._sum(rows, "step")}, steps)
@@ -160,7 +154,7 @@ class Rollups:
     def _stepped(
         self, window: timedelta, points: int, now: datetime | None
     ) -> tuple[QuerySet[Rollup], dict[int, float]]:
-        """The window's rows, each with its step's start, and the seconds so far of each step."""
+        """The window's rows, each with its step; and how many seconds of each step have passed."""
         end = (now or timezone.now()).timestamp()
         shortest = window.total_seconds() / points
         by_hour = shortest > 20 * 60 or window > KEPT[Rollup.Span.MINUTE]

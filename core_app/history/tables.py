@@ -1,8 +1,13 @@
-"""The abstract models of a table of records, and of its roll-ups."""
+"""The abstract models of a table of records and of its roll-ups, and fast inserts into them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
-from django.db import models
+import orjson
+from django.db import connection, models
+from django.db.models import DateTimeField, Field, JSONField, Model, TextField
+
+from core_app.times import from_epoch
 
 NEWEST_FIRST = ["-started_at", "-id"]
 
@@ -63,3 +68,50 @@ class Rollup(models.Model):
 
     class Meta:
         abstract = True
+
+
+MAX_KEY_CHARS = 512  # PostgreSQL refuses to index a long value
+
+
+def insert_records(model: type[Model], records: Iterable[Mapping[str, Any]]) -> None:
+    """Fill each column from the record's field of the same name."""
+    fields = [field for field in model._meta.concrete_fields if not field.primary_key]
+    columns = [(field.attname, _converter(field)) for field in fields]
+    insert_rows(model, [{name: to(record[name]) for name, to in columns} for record in records])
+
+
+def _converter(field: "Field[Any, Any]") -> Callable[[Any], object]:
+    if isinstance(field, JSONField):
+        return lambda value: orjson.dumps(value).decode()
+    if isinstance(field, DateTimeField):
+        # As Django writes it to SQLite. PostgreSQL reads it in the connection's zone, which is UTC.
+        return lambda at: None if at is None else str(from_epoch(at)).removesuffix("+00:00")
+    if isinstance(field, TextField) and field.name not in ("error", "traceback", "message"):
+        return lambda text: text[:MAX_KEY_CHARS]
+    return lambda value: value
+
+
+def insert_rows(model: type[Model], rows: Sequence[Mapping[str, Any]], suffix: str = "") -> None:
+    """Insert values that are ready for the driver, with none of `bulk_create`'s work per field.
+
+    Every row has the same columns, in the same order.
+    """
+    if not rows:
+        return
+    quote = connection.ops.quote_name
+    target = f"{quote(model._meta.db_table)} ({', '.join(map(quote, rows[0]))})"
+    values = [tuple(row.values()) for row in rows]
+    slots = f"({', '.join(['%s'] * len(rows[0]))})"
+    with connection.cursor() as cursor:
+        if connection.vendor == "sqlite":
+            cursor.executemany(f"INSERT INTO {target} VALUES {slots} {suffix}", values)
+        elif suffix:
+            # Not executemany: after its pipeline, PostgreSQL may not time out a worker that hangs.
+            cursor.execute(
+                f"INSERT INTO {target} VALUES {', '.join([slots] * len(rows))} {suffix}",
+                [value for row in values for value in row],
+            )
+        else:
+            with connection.wrap_database_errors, cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                for row in values:
+                    copy.write_row(row)

@@ -66,7 +66,7 @@ def sparkline(points: Sequence[Point]) -> Chart:
 
 
 def combined(points: Sequence[Point]) -> Stats:
-    """The points as one."""
+    """The sum of all the points."""
     parts = [point.stats for point in points]
     counts: Counter[str] = Counter()
     for part in parts:

@@ -79,7 +79,7 @@ class Folding:
     def _group(
         self, stretches: Iterable[QuerySet[Row]], size: int, most: int, fold: bool
     ) -> tuple[dict[str, list[int]], int | None]:
-        """The ids in each fold, newest first, and the last of them if more records follow."""
+        """The ids in each fold, newest first; and the last id read, if more records follow."""
         records = chain.from_iterable(self._read(rows, 4 * size, most + 1) for rows in stretches)
         groups: dict[tuple[object, int], list[int]] = {}
         streaks: dict[tuple[object, ...], tuple[bool, int]] = {}

@@ -1,5 +1,6 @@
-"""The colour and icon of each state, the same wherever it is shown."""
+"""The colour and icon of each state, and the one-line problems that pages list."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 
@@ -8,70 +9,45 @@ class Look(NamedTuple):
     icon: str  # a symbol of core_app/icons.html
 
 
-_GOOD = Look("ok", "check")
-_BAD = Look("error", "error")
-_DOUBTFUL = Look("warning", "warning")
-_PENDING = Look("neutral", "clock")
-_INERT = Look("neutral", "minus")
-
-_LOOKS = {
-    # Outcomes of a reconcile
-    "success": _GOOD,
-    "requeue": Look("info", "repeat"),
-    "gone": _INERT,
-    "stale": Look("violet", "repeat"),
-    "error": _BAD,
-    "timeout": Look("orange", "clock"),
-    "terminal": Look("plum", "ban"),
-    # Outcomes of an admission
-    "allowed": _GOOD,
-    "patched": Look("info", "pencil"),
-    "denied": Look("orange", "ban"),
-    # Results of a playbook's task
-    "changed": Look("info", "pencil"),
-    "ignored": _DOUBTFUL,
-    "rescued": _DOUBTFUL,
-    "failed": _BAD,
-    "unreachable": _BAD,
-    # Levels of a log line, where they are not severities too
-    "critical": _BAD,
-    # Severities
-    "ok": _GOOD,
-    "info": Look("info", "info"),
-    "warning": _DOUBTFUL,
-    # Controllers, watches and runnables
-    "running": _GOOD,
-    "watching": _GOOD,
-    "serving": _GOOD,
-    "waiting": _PENDING,
-    "starting": _PENDING,
-    "offline": Look("neutral", "offline"),
-    "refused": Look("error", "ban"),
-    "failing": _BAD,
-    "restarting": _DOUBTFUL,
-    "unknown": Look("neutral", "help"),
-    # Findings
-    "resolved": _GOOD,
-    # Pauses
-    "paused": Look("warning", "pause"),
-    "pausing": Look("warning", "clock"),
-    "unconfirmed": _DOUBTFUL,
-    # Managers, the broker and the collectors
-    "live": _GOOD,
-    "silent": _BAD,
-    "blocked": _BAD,
-    "behind": _DOUBTFUL,
-    # Audited actions
-    "pause": Look("warning", "pause"),
-    "resume": Look("ok", "play"),
-    "expire": _PENDING,
-    "reconcile": Look("info", "repeat"),
-    "create-token": Look("neutral", "key"),
-    "revoke-token": Look("neutral", "ban"),
-    "create-login-link": Look("neutral", "user"),
+# The states, outcomes, severities and audited actions that share each look.
+_STATES = {
+    Look("ok", "check"): "success allowed ok running watching serving resolved live",
+    Look("info", "repeat"): "requeue reconcile",
+    Look("neutral", "minus"): "gone",
+    Look("violet", "repeat"): "stale",
+    Look("error", "error"): "error failed unreachable critical failing silent blocked",
+    Look("orange", "clock"): "timeout",
+    Look("plum", "ban"): "terminal",
+    Look("info", "pencil"): "patched changed",
+    Look("orange", "ban"): "denied",
+    Look("warning", "warning"): "ignored rescued warning restarting unconfirmed behind",
+    Look("info", "info"): "info",
+    Look("neutral", "clock"): "waiting starting expire",
+    Look("neutral", "offline"): "offline",
+    Look("error", "ban"): "refused",
+    Look("neutral", "help"): "unknown",
+    Look("warning", "pause"): "paused pause",
+    Look("warning", "clock"): "pausing",
+    Look("ok", "play"): "resume",
+    Look("neutral", "key"): "create-token",
+    Look("neutral", "ban"): "revoke-token",
+    Look("neutral", "user"): "create-login-link",
 }
+_LOOKS = {state: each for each, states in _STATES.items() for state in states.split()}
 
 
 def look(state: str) -> Look:
-    """States may be added by newer managers, so one that is not known is merely grey."""
-    return _LOOKS.get(state, _INERT)
+    """A state that is not in the table is grey."""
+    return _LOOKS.get(state, _LOOKS["gone"])
+
+
+SEVERITIES = ("error", "warning", "info")
+
+
+class Problem(NamedTuple):
+    severity: str  # one of SEVERITIES
+    title: str
+    detail: str
+    url: str = ""
+    operator: str = ""
+    since: datetime | None = None

@@ -17,7 +17,7 @@ MOST_LISTED = 10_000
 
 class ReadOnlyAdmin(admin.ModelAdmin[Row]):
     def hidden_fields(self, request: HttpRequest) -> Sequence[str]:
-        """Those that this user may neither see nor filter by."""
+        """The fields that this user may neither see nor filter by."""
         return ()
 
     def get_exclude(self, request: HttpRequest, obj: Row | None = None) -> list[str]:

@@ -12,7 +12,7 @@ from django_htmx.middleware import HtmxDetails
 from core_app import permissions
 from core_app.history.rollups import Stats
 from core_app.pages.folding import Folding, Row
-from core_app.pages.problems import Problem
+from core_app.pages.looks import Problem
 from core_app.search.language import Search
 from core_app.search.query import Query, SearchError
 from core_app.search.scan import Scan
@@ -41,7 +41,7 @@ class HistoryPage(Generic[Row]):
         totals: Iterable[tuple[str, Stats]],
         gaps: Callable[[], list[Problem]],
     ) -> HttpResponse:
-        """`totals` is what each owner has done lately. A suggestion reads neither it nor `gaps`."""
+        """`totals` has each owner's recent counts. It and `gaps` are not read for a suggestion."""
         text = request.GET.get("q", "")
         htmx = HtmxDetails(request)
         if htmx.target == "suggestions":
@@ -80,7 +80,7 @@ class HistoryPage(Generic[Row]):
     def _facets(
         self, query: Query, totals: Iterable[tuple[str, Stats]]
     ) -> Mapping[str, list[Facet]]:
-        """Each list is counted within what is chosen in the other."""
+        """Counts by outcome within the chosen owners, and by owner within the chosen outcomes."""
         owners, outcomes = (query.terms.get(name, ()) for name in (self.owner_field, "outcome"))
         by_owner: dict[str, int] = {}
         by_outcome: dict[str, int] = {}

@@ -1,10 +1,12 @@
-"""Who may call a view, and how an action answers, with htmx or without."""
+"""What views share: who may call one, dialogs and their forms, and how an action answers."""
 
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from functools import wraps
 from typing import Concatenate, ParamSpec, TypeAlias
 from urllib.parse import urlencode
 
+from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.core.exceptions import BadRequest, PermissionDenied
@@ -12,6 +14,7 @@ from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
+from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 from django.views.decorators.vary import vary_on_headers
@@ -20,6 +23,7 @@ from django_htmx.middleware import HtmxDetails
 
 from core_app import permissions
 from core_app.paging import CursorError
+from core_app.times import parse_duration
 from core_app.validation import ActionError
 
 P = ParamSpec("P")
@@ -76,3 +80,11 @@ def add_refusal(form: BaseForm, error: ActionError) -> None:
 
 def search_link(route: str, query: str) -> str:
     return f"{reverse(route)}?{urlencode({'q': query})}"
+
+
+class ExpiryField(forms.ChoiceField):
+    """A choice of durations, cleaned to the moment that one ends; None for the empty choice."""
+
+    def clean(self, value: object) -> datetime | None:
+        duration = super().clean(value)
+        return timezone.now() + parse_duration(duration) if duration else None

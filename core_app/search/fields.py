@@ -67,7 +67,7 @@ def indexed(model: type[Model], name: str, description: str) -> Field:
 
 
 def kind(model: type[Model]) -> Field:
-    """An index cannot ignore case, so the spelling is looked up first."""
+    """A kind in any letter case. The stored spelling is looked up first, to use the index."""
 
     def known(prefix: str = "") -> list[str]:
         return distinct_values(model, "kind", limit=_MAX_KINDS)

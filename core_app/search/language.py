@@ -24,7 +24,7 @@ class Suggestion(NamedTuple):
 class Search(Generic[Row]):
     rows: Callable[[], QuerySet[Row]]
     fields: Sequence[Field]
-    holds: Callable[[str, bool], Q]  # rows that hold a word, given whether logs may be searched
+    contains: Callable[[str, bool], Q]  # rows that hold a word, given whether logs may be searched
 
     def parse(self, text: str) -> Query:
         terms: dict[str, tuple[str, ...]] = {}
@@ -40,12 +40,9 @@ class Search(Generic[Row]):
             raise SearchError(f"The limit is {MAX_WORDS} words. Put a phrase in double quotes.")
         return Query(terms, tuple(words))
 
-    def filter(self, query: Query, *, logs: bool) -> QuerySet[Row]:
-        """The matches, newest first. Without `logs`, no match can reveal what a log holds."""
-        return self.rows().filter(self.condition(query, logs=logs))
-
     def condition(self, query: Query, *, logs: bool) -> Q:
-        condition = Q(*(self.holds(word, logs) for word in query.words))
+        """Without `logs`, no match can reveal what a log holds."""
+        condition = Q(*(self.contains(word, logs) for word in query.words))
         for name, values in query.terms.items():
             field = self._field(name)
             if not name.startswith("-"):

@@ -94,7 +94,7 @@ class Scan(Generic[Row]):
         return found, self.stopped.cursor if self.stopped else None
 
     def _furthest(self, rest: QuerySet[Row], length: int) -> tuple[_Term | None, Position | None]:
-        """The term to go by, if any, and where its stretch ends, unless with the history."""
+        """The term whose index reaches furthest back, and where its stretch ends, if it does."""
         best, furthest = None, _nth(rest, length)
         for term in self._terms:
             if furthest is None:

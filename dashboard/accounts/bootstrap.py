@@ -1,15 +1,18 @@
-"""The first user, and a token for scripts."""
+"""What a new database is given: the `viewer` and `operator` groups, an admin, and its token."""
 
 import os
 from pathlib import Path
 
+from django.apps import apps
 from django.conf import settings
 from django.contrib.auth.hashers import make_password
-from django.contrib.auth.models import User
+from django.contrib.auth.management import create_permissions
+from django.contrib.auth.models import Group, Permission, User
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 
 from controllers_app.models import AuditEntry
+from core_app import permissions
 from dashboard.accounts.tokens import create_token, digest, new_secret, revoke_token
 from dashboard.models import ApiToken
 from dashboard.settings.environment import check_token
@@ -53,3 +56,31 @@ def _token_in(file: Path) -> str:
     with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as stream:
         stream.write(secret + "\n")
     return secret
+
+
+VIEWER = "viewer"
+OPERATOR = "operator"
+
+_APPS = ("controllers_app", "webhooks_app")
+_OPERATORS_ONLY = {
+    permissions.READ_LOGS,
+    permissions.PAUSE,
+    permissions.RESUME,
+    permissions.RECONCILE,
+}
+
+
+def ensure_groups(**_signal: object) -> None:
+    """Runs after every `migrate`. Permissions that an admin has added to a group stay."""
+    for label in _APPS:
+        # Django would only get to these apps after this one.
+        create_permissions(apps.get_app_config(label), verbosity=0)
+    viewer, _ = Group.objects.get_or_create(name=VIEWER)
+    operator, _ = Group.objects.get_or_create(name=OPERATOR)
+    ours = Permission.objects.filter(content_type__app_label__in=_APPS)
+    named = {
+        f"{p.content_type.app_label}.{p.codename}": p for p in ours.select_related("content_type")
+    }
+    reading = {name for name in named if ".view_" in name} - _OPERATORS_ONLY
+    viewer.permissions.add(*(named[name] for name in reading))
+    operator.permissions.add(*(named[name] for name in reading | _OPERATORS_ONLY))

@@ -1,4 +1,4 @@
-"""API tokens: made once, shown once, and stored as digests."""
+"""API tokens and one-time sign-in links: each is shown once, and stored as a digest."""
 
 import hashlib
 import secrets
@@ -8,12 +8,13 @@ from datetime import datetime, timedelta
 from django.contrib.auth.models import User
 from django.db import OperationalError, transaction
 from django.db.models import Q, QuerySet
+from django.urls import reverse
 from django.utils import timezone
 
 from controllers_app.models import AuditEntry
 from core_app.database import short_lock_wait
 from core_app.validation import ActionError, check_expiry, clean_text
-from dashboard.models import ApiToken
+from dashboard.models import ApiToken, LoginLink
 
 MAX_NAME_CHARS = 100
 MAX_TOKENS_PER_USER = 100
@@ -78,3 +79,35 @@ def find_token(secret: str) -> ApiToken | None:
 
 def _audit(action: AuditEntry.Action, token: ApiToken, by: str) -> None:
     AuditEntry.objects.create(action=action, by=by, target=f"token “{token.name}” of {token.user}")
+
+
+LIFETIME = timedelta(minutes=15)
+
+
+@transaction.atomic
+def make_login_link(username: str, base_url: str, *, by: str = AuditEntry.SYSTEM) -> str:
+    user = User.objects.get(username=username)
+    secret = secrets.token_urlsafe(32)
+    LoginLink.objects.create(user=user, digest=digest(secret), expires_at=timezone.now() + LIFETIME)
+    AuditEntry.objects.create(
+        action=AuditEntry.Action.CREATE_LOGIN_LINK, by=by, target=f"user {username}"
+    )
+    return base_url.rstrip("/") + reverse("login-link", args=[secret])
+
+
+def login_link_user(secret: str) -> User | None:
+    """The user that the link would sign in. This does not use the link up."""
+    link = _usable(secret).select_related("user").first()
+    return link.user if link else None
+
+
+def redeem_login_link(secret: str) -> User | None:
+    """Use the link up. Of two requests at once, only the one that deletes it gets the user."""
+    user = login_link_user(secret)
+    return user if user and _usable(secret).delete()[0] else None
+
+
+def _usable(secret: str) -> QuerySet[LoginLink]:
+    return LoginLink.objects.filter(
+        digest=digest(secret), expires_at__gt=timezone.now(), user__is_active=True
+    )

@@ -92,7 +92,7 @@ def _add_webhooks(samples: _Samples) -> None:
 
 
 def _add_findings(samples: _Samples, fleet: Fleet) -> None:
-    """One that concerns several controllers counts once, under the first."""
+    """A finding about several controllers is counted once, under the first."""
     counts = Counter(
         (each.operator.name, each.code, each.severity, str(each.controller or ""))
         for each in Finding.objects.open().with_owners().defer("keys")

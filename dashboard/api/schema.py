@@ -79,15 +79,10 @@ class AutoSchema(openapi.AutoSchema):
 
     def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
         operation = super().get_operation(*args, **kwargs)
-        if operation:
-            error = self.resolve_serializer(ErrorSerializer, "response").ref
-            for status, meaning in _ERRORS.items():
-                if (status != 404 or "{" in self.path) and (
-                    status not in (413, 415) or self.method == "POST"
-                ):
-                    content = {"application/json": {"schema": error}}
-                    operation["responses"][str(status)] = {
-                        "description": meaning,
-                        "content": content,
-                    }
+        error = self.resolve_serializer(ErrorSerializer, "response").ref
+        applies = {404: "{" in self.path, 413: self.method == "POST", 415: self.method == "POST"}
+        for status, meaning in _ERRORS.items():
+            if operation and applies.get(status, True):
+                content = {"application/json": {"schema": error}}
+                operation["responses"][str(status)] = {"description": meaning, "content": content}
         return operation

@@ -11,7 +11,7 @@ from rest_framework.views import APIView
 
 from controllers_app.api import views as controllers
 from controllers_app.api.findings import Findings
-from webhooks_app.api import views as webhooks
+from webhooks_app import api as webhooks
 
 app_name = "api"
 

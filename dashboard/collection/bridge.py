@@ -3,30 +3,29 @@
 The bridge has two threads of its own, so no reconcile or admission waits for their work.
 """
 
+import logging
 import socket
+import threading
+from collections.abc import Callable
 
 from django.conf import settings
+from django.db import InterfaceError, OperationalError, connection
 
 from dashboard.collection.broker import Broker
 from dashboard.collection.buffer import Buffer
-from dashboard.collection.loop import Loop
 from dashboard.collection.pause_sync import PauseSync
 from dashboard.collection.shipper import LONGEST_FLUSH, Shipper
-from pilothouse.reports.records import Record
+from dashboard.database.connections import limit_waits
 from pilothouse.runtime import ManagerThread
 
 _LAST_WRITE_TIMEOUT = 5
 
 
 class Bridge:
-    brings_pauses = True
-
     def __init__(self) -> None:
         self._buffer = Buffer()
         self._loops: list[Loop] = []
-
-    def sink(self, record: Record) -> None:
-        self._buffer.append(record)
+        self.sink = self._buffer.append
 
     def start(self, thread: ManagerThread) -> None:
         """Call it with the data folder locked, on a thread started with `await_pauses`."""
@@ -49,3 +48,52 @@ class Bridge:
         """Once the manager has stopped: ship what is left, then record a clean exit."""
         while self._loops:
             self._loops.pop(0).stop()
+
+
+logger = logging.getLogger(__name__)
+
+INTERVAL = 0.25
+
+
+class Loop:
+    """A thread that repeats one step, and goes on after any exception."""
+
+    def __init__(
+        self, name: str, step: Callable[[], None], finish: Callable[[], None], timeout: float
+    ) -> None:
+        self._name, self._step, self._finish, self._timeout = name, step, finish, timeout
+        self._stopping = threading.Event()
+        self._failing = False
+        # A daemon, so that a database that hangs cannot keep the process from exiting.
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join(self._timeout)
+
+    def _run(self) -> None:
+        limit_waits()
+        self._attempt(self._step)
+        while not self._stopping.wait(INTERVAL):
+            self._attempt(self._step)
+        self._attempt(self._finish)
+        connection.close()
+
+    def _attempt(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Exception as error:
+            connection.close()  # Django opens a fresh one on the next query.
+            if not self._failing:
+                outage = isinstance(error, OperationalError | InterfaceError)
+                logger.warning(
+                    "The %s keeps trying after: %s", self._name, error, exc_info=not outage
+                )
+            self._failing = True
+        else:
+            if self._failing:
+                logger.info("The %s is working again", self._name)
+            self._failing = False

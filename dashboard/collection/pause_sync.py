@@ -23,7 +23,7 @@ HEARTBEAT_EVERY = 1
 _RETIRE_EVERY = 60
 
 
-class _Standing(NamedTuple):
+class _Acknowledgement(NamedTuple):
     """What is written as soon as it changes, with no wait for the next heartbeat."""
 
     revision: int
@@ -47,9 +47,9 @@ class PauseSync:
         self._applied: int | None = None  # the revision whose pauses the manager has been given
         self._requests_read: int | None = None  # likewise, for reconcile requests
         self._requests: list[ReconcileRequest] = []
-        self._standing = _Standing(0, {}, leader=False)
+        self._acknowledged = _Acknowledgement(0, {}, leader=False)
         self._blocked = False
-        self._written: _Standing | None = None
+        self._written: _Acknowledgement | None = None
         self._written_at = -math.inf
         self._retire_at = math.inf
 
@@ -68,13 +68,13 @@ class PauseSync:
                     self._blocked = False
             except TimeoutError:
                 self._blocked = True  # It has acknowledged nothing new, but it is alive.
-        self._standing = self._standing._replace(leader=self._thread.leader)
-        if due or self._standing != self._written:
+        self._acknowledged = self._acknowledged._replace(leader=self._thread.leader)
+        if due or self._acknowledged != self._written:
             self._write()
         self._tidy()
 
     def sign_off(self) -> None:
-        self._standing = self._standing._replace(draining={}, leader=False)
+        self._acknowledged = self._acknowledged._replace(draining={}, leader=False)
         self._write(Manager.Exit.CLEAN)
 
     def _register(self) -> int:
@@ -85,20 +85,22 @@ class PauseSync:
             leader_elect=self._thread.options.leader_elect,
         )
         # One that is running already (the database was replaced under it) gets no credit.
-        self._standing = _Standing(manager.revision if self._applied is None else 0, {}, False)
+        self._acknowledged = _Acknowledgement(
+            manager.revision if self._applied is None else 0, {}, False
+        )
         self._applied = self._requests_read = None
         return manager.revision
 
     def _apply_pauses(self, revision: int, due: bool) -> None:
-        """Also at each heartbeat, so it knows they are current and we know that it answers."""
+        """Give the manager its pauses. Each heartbeat repeats this, to check that it answers."""
         if revision != self._applied:
             ours = Pause.objects.active().filter(controller__operator__name=self._thread.operator)
             self._pauses = [pause.for_manager() for pause in ours.select_related("controller")]
-        elif not (due or self._standing.draining):
+        elif not (due or self._acknowledged.draining):
             return
         running = self._thread.set_pauses(self._pauses)
         draining = {pause_id: runs for pause_id, runs in running.items() if runs}
-        self._standing = self._standing._replace(revision=revision, draining=draining)
+        self._acknowledged = self._acknowledged._replace(revision=revision, draining=draining)
         self._applied = revision
 
     def _pass_on_requests(self, revision: int) -> None:
@@ -118,13 +120,13 @@ class PauseSync:
             del self._requests[0]
 
     def _write(self, how_it_ended: str = "") -> None:
-        standing, progress = self._standing, self._progress()
+        acknowledged, progress = self._acknowledged, self._progress()
         self._row.update(
             last_seen=timezone.now(),
             exit=how_it_ended,
-            leader=standing.leader,
-            revision=standing.revision,
-            draining={str(pause_id): runs for pause_id, runs in standing.draining.items()},
+            leader=acknowledged.leader,
+            revision=acknowledged.revision,
+            draining={str(pause_id): runs for pause_id, runs in acknowledged.draining.items()},
             blocked=self._blocked,
             broker_error=progress.broker_error,
             records_pending=progress.pending,
@@ -136,13 +138,13 @@ class PauseSync:
         if self._clock() - self._written_at > SILENT_AFTER.total_seconds():
             # After an outage of the database every peer looks long silent. Give them time.
             self._retire_at = self._clock() + _RETIRE_EVERY
-        self._written, self._written_at = standing, self._clock()
+        self._written, self._written_at = acknowledged, self._clock()
 
     def _tidy(self) -> None:
         if any(pause.expires_at and pause.expires_at <= time.time() for pause in self._pauses):
             expire_pauses()
         if self._clock() >= self._retire_at:
-            if self._standing.leader:
+            if self._acknowledged.leader:
                 presence.retire_silent_peers(self._row.get())
             self._retire_at = self._clock() + _RETIRE_EVERY
 

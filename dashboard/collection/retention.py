@@ -1,4 +1,4 @@
-"""Delete old history, a small chunk at a time so that nothing else has to wait for long."""
+"""Prune history and refresh its statistics, in small steps so that nothing else waits for long."""
 
 import math
 import time
@@ -7,7 +7,8 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
-from django.db.models import Count, QuerySet
+from django.db import connection
+from django.db.models import Count, Model, QuerySet
 from django.utils import timezone
 
 from controllers_app.actions import expire_pauses
@@ -18,7 +19,6 @@ from core_app.database import id_span
 from core_app.history.rollups import KEPT, Rollups
 from core_app.history.tables import Rollup
 from core_app.paging import Row
-from dashboard.collection.statistics import analyze
 from dashboard.models import LoginLink
 from webhooks_app.models import ADMISSION_ROLLUPS, Admission
 
@@ -61,7 +61,7 @@ class Pruner:
 
 
 def prune(*, analyze_all: bool = False) -> Iterator[int]:
-    """Delete a chunk for each item taken, which is the number of rows that went."""
+    """Each step deletes one chunk of rows, and yields how many that was."""
     now = timezone.now()
     cutoff = now - settings.RETENTION
     expire_pauses()
@@ -108,7 +108,7 @@ def _enforce_cap(rows: QuerySet[Row], rollups: Rollups) -> Iterator[int]:
 
 
 def _fair_share(counts: Iterable[int], room: int) -> int:
-    """The most that each may keep for all to fit, when the small ones keep all they have."""
+    """The largest limit for each owner at which all their rows together fit in `room`."""
     remaining = sorted(counts, reverse=True)
     while remaining and remaining[-1] * len(remaining) <= room:
         room -= remaining.pop()
@@ -116,7 +116,7 @@ def _fair_share(counts: Iterable[int], room: int) -> int:
 
 
 def _keep_newest(rows: QuerySet[Row], count: int) -> Iterator[int]:
-    """Counted from the newest, so what another worker has deleted meanwhile changes nothing."""
+    """Delete all but the newest `count` rows. Two workers may do this at once."""
 
     def ids(among: QuerySet[Row]) -> QuerySet[Row, int]:
         return among.values_list("pk", flat=True)
@@ -135,3 +135,17 @@ def _delete(rows: QuerySet[Row]) -> Iterator[int]:
     # Looking first means that with nothing to delete, SQLite's write lock is never taken.
     while chunk := list(rows.order_by().values_list("pk", flat=True)[:CHUNK]):
         yield rows.model._default_manager.filter(pk__in=chunk).delete()[0]
+
+
+def analyze(model: type[Model], *, always: bool) -> Iterator[int]:
+    """Measure a table that has doubled, an index at a time, as each takes the write lock."""
+    if connection.vendor != "sqlite":
+        return
+    with connection.cursor() as cursor:
+        query = "SELECT max(CAST(stat AS INTEGER)) FROM sqlite_stat1 WHERE tbl = %s"
+        doubled = 2 * (cursor.execute(query, [model._meta.db_table]).fetchone()[0] or 0)
+    if always or (id_span(model) > doubled and model._default_manager.count() > doubled):
+        for index in model._meta.indexes:
+            with connection.cursor() as cursor:
+                cursor.execute(f"ANALYZE {connection.ops.quote_name(index.name)}")
+            yield 0

@@ -74,8 +74,8 @@ class Shipper:
         self._snapshot_taken_at: float | None = None  # of the one that is unconfirmed
         self._snapshot_sent = self._snapshot_looked_at = self._looked_at_queue = -math.inf
         self._gather_until = -math.inf
-        self._last_said = b""
-        self._got_through = -math.inf  # when the latest message known to be stored was sent
+        self._last_content = b""
+        self._last_stored_sent_at = -math.inf  # when the latest message known to be stored was sent
         self._broker_error = ""
 
     def progress(self) -> Progress:
@@ -106,7 +106,7 @@ class Shipper:
             self._broker_error = clip(str(error))
 
     def flush(self) -> None:
-        """Keep shipping while that gets anywhere. What was never sent counts as dropped."""
+        """Keep shipping for as long as records get stored. Those never sent count as dropped."""
         deadline = self._clock() + LONGEST_FLUSH
         fewest, give_up = math.inf, deadline
         while (pending := self.progress().pending) and self._clock() < give_up:
@@ -130,15 +130,17 @@ class Shipper:
         if feed is None:
             return
         stored = (held for held in self._unconfirmed if feed.has(held.batch.sequence))
-        self._got_through = max([self._got_through, *(held.first_sent for held in stored)])
+        self._last_stored_sent_at = max(
+            [self._last_stored_sent_at, *(held.first_sent for held in stored)]
+        )
         self._unconfirmed = tuple(u for u in self._unconfirmed if not feed.has(u.batch.sequence))
         awaited = self._snapshot_taken_at
         if awaited and feed.snapshot_at and feed.snapshot_at >= from_epoch(awaited):
-            self._got_through = max(self._got_through, self._snapshot_sent)
+            self._last_stored_sent_at = max(self._last_stored_sent_at, self._snapshot_sent)
             self._snapshot_taken_at = None
 
     def _notice_losses(self) -> None:
-        """What is overdue is lost if the queue is empty, or if a later message has got through."""
+        """Mark overdue messages for resending, if the queue is empty or a later one was stored."""
         now = self._clock()
         sent = [held.sent for held in self._unconfirmed if held.sent is not None]
         if self._snapshot_taken_at:
@@ -148,7 +150,7 @@ class Shipper:
         self._looked_at_queue = now
         lost_until = now - RESEND_AFTER
         if not self._broker.queue_is_empty():
-            lost_until = min(lost_until, self._got_through)
+            lost_until = min(lost_until, self._last_stored_sent_at)
         self._reached_broker()
         for held in self._unconfirmed:
             if held.sent is not None and held.sent <= lost_until:
@@ -161,13 +163,13 @@ class Shipper:
             snapshot = self._snapshot()
         except (TimeoutError, ManagerStopped):
             return
-        says = encode({**snapshot, "taken_at": None})
+        content = encode({**snapshot, "taken_at": None})
         overdue = self._clock() - self._snapshot_sent >= UNCHANGED_SNAPSHOT_EVERY
-        if overdue or says != self._last_said:
+        if overdue or content != self._last_content:
             self._broker.send(STORE_SNAPSHOT, [encode(snapshot).decode()])
             self._reached_broker()
             self._snapshot_taken_at, self._snapshot_sent = snapshot["taken_at"], self._clock()
-            self._last_said = says
+            self._last_content = content
         self._snapshot_looked_at = self._clock()
 
     def _send_batches(self) -> None:

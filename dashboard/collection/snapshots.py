@@ -22,7 +22,7 @@ _HORIZON = timedelta(minutes=1)
 
 @transaction.atomic
 def save_snapshot(snapshot: Snapshot) -> None:
-    """One that is older than what is stored changes nothing."""
+    """A snapshot that is older than the stored one is ignored."""
     manager = (
         Manager.objects.select_related("operator").filter(identity=snapshot["identity"]).first()
     )
@@ -37,13 +37,13 @@ def save_snapshot(snapshot: Snapshot) -> None:
 
 
 def _newer_than(moment: datetime) -> tuple[datetime, datetime]:
-    """What is dated beyond the horizon came from a clock that has since been put right."""
+    """The range of times that count as newer. One far in the future came from a wrong clock."""
     return moment, timezone.now() + _HORIZON
 
 
 def _save_registry(manager: Manager, snapshot: Snapshot, taken_at: datetime) -> None:
     digest = _registry_digest(snapshot)
-    if digest == manager.operator.registry_digest or not _speaks_for_operator(manager, snapshot):
+    if digest == manager.operator.registry_digest or not _represents_operator(manager, snapshot):
         return
     operator = Operator.objects.select_for_update(no_key=True).get(pk=manager.operator_id)
     newer = _newer_than(taken_at)
@@ -56,8 +56,8 @@ def _save_registry(manager: Manager, snapshot: Snapshot, taken_at: datetime) -> 
     operator.save(update_fields=["registry_digest", "registry_at"])
 
 
-def _speaks_for_operator(manager: Manager, snapshot: Snapshot) -> bool:
-    """During an upgrade replicas differ. The leader's code counts, or else the newest one's."""
+def _represents_operator(manager: Manager, snapshot: Snapshot) -> bool:
+    """Whether this replica's registry is the one to show: the leader's, or else the newest."""
     now = timezone.now()
     peers = manager.operator.managers.filter(exit="").exclude(pk=manager.pk)
     rank = (snapshot["leader"], manager.started_at)

@@ -1,1 +1,1 @@
-"""Connections and their limits, the schema's version, and the planner's statistics."""
+"""Connections and their limits, and the schema's version."""

@@ -3,11 +3,11 @@
 import logging
 import random
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import cycle
 
-from dashboard.demo.habits import HABITS, Habits
 from dashboard.demo.plan import read_samples
 from pilothouse import AlreadyExists, ApiError, BlockingClient, Kind, NotFound
 from pilothouse.client.blocking import connect
@@ -18,6 +18,41 @@ logger = logging.getLogger(__name__)
 
 WRITER = "demo-user"
 OPENING_STEPS = 12  # taken briskly, so that the first page seen is not empty
+
+
+Spec = Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Habits:
+    edit: Callable[[], Spec] | None = None  # a change to the spec
+    mistake: Spec | None = None  # one that a webhook refuses
+    child: Kind | None = None  # an owned kind, to delete and see it come back
+
+
+def _rollout() -> Spec:
+    return random.choice(
+        [
+            {"replicas": random.randint(1, 6)},
+            {"image": f"registry.example.com/app:1.{random.randint(1, 30)}"},
+        ]
+    )
+
+
+# By the name of the kind. Samples of other kinds are left as they are.
+HABITS = {
+    "Widget": Habits(
+        edit=lambda: {"size": random.randint(1, 10)},
+        mistake={"size": 50},
+        child=Kind("v1", "ConfigMap"),
+    ),
+    "MyKind": Habits(edit=_rollout, mistake={"port": 80}, child=Kind("v1", "Service")),
+    "RemoteEndpoint": Habits(edit=lambda: {"port": {"port": random.randint(8080, 8089)}}),
+    "KubeadmConfig": Habits(
+        edit=lambda: {"verbosity": random.randint(0, 9)},
+        mistake={"format": "ignition", "ignition": {}},
+    ),
+}
 
 
 @contextmanager
@@ -53,7 +88,15 @@ class User:
     def steps(self) -> Iterator[Callable[[], None]]:
         edit = self._edit
         return cycle(
-            [edit, self._make_mistake, edit, self._delete_child, edit, self._come_or_go, edit]
+            [
+                edit,
+                self._make_mistake,
+                edit,
+                self._delete_child,
+                edit,
+                self._create_or_delete_copy,
+                edit,
+            ]
         )
 
     def _pick(self, has: Callable[[Habits], object]) -> tuple[Object, Habits]:
@@ -79,7 +122,7 @@ class User:
         for child in self._client.list(habits.child, owner=obj)[:1]:
             self._client.delete(child)
 
-    def _come_or_go(self) -> None:
+    def _create_or_delete_copy(self) -> None:
         """Make a trial copy of a sample, or delete the one made earlier."""
         obj, _ = self._pick(lambda habits: habits.child)
         metadata = obj["metadata"]

@@ -3,8 +3,7 @@
 import logging
 import threading
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from django.core.management import call_command
@@ -94,15 +93,11 @@ def prepare(folder: DataFolder) -> None:
         connection.close()
 
 
-@contextmanager
-def _migration_lock() -> Iterator[None]:
-    """Replicas start together, and Django's migrations are not safe to run twice at once."""
-    with connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            # Released when the connection closes.
-            cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+def _migration_lock() -> AbstractContextManager[None]:
+    """Let one process migrate at a time, since replicas may start together."""
     if connection.vendor == "sqlite":
-        with locked(Path(f"{sqlite_file()}.lock")):
-            yield
-    else:
-        yield
+        connection.ensure_connection()  # names a missing folder, before the lock would
+        return locked(Path(f"{sqlite_file()}.lock"))
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+    return nullcontext()  # That lock is released when the connection closes.

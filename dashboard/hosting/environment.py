@@ -26,7 +26,7 @@ def has_outside_redis() -> bool:
 
 @contextmanager
 def refusing_own_django() -> Iterator[None]:
-    """Operators are loaded inside. A process has room for one Django project, and ours is next."""
+    """Raise if the operators loaded in this block bring Django settings of their own."""
     before = os.environ.get(_VARIABLE)
     yield
     module, conf = os.environ.get(_VARIABLE) or SETTINGS, sys.modules.get("django.conf")

@@ -52,8 +52,8 @@ def start(host: Host, plan: Plan, companion: Companion | None = None) -> None:
         worker.start()
 
     from dashboard.collection.bridge import Bridge
-    from dashboard.hosting.banner import dashboard_rows
     from dashboard.hosting.database import Database
+    from dashboard.hosting.web import WebServer, dashboard_rows
 
     database = Database(folder)
     stack.callback(database.stop)
@@ -61,14 +61,14 @@ def start(host: Host, plan: Plan, companion: Companion | None = None) -> None:
     database.start(outside=has_outside_database())
     folder.remember(url)
     if listener:
-        from dashboard.hosting.web import WebServer
-
         web = WebServer(listener)
         stack.callback(web.stop)
         host.checks.append(web.check)
         web.start()
     if operator and cluster:
-        host.start_manager(operator, cluster, Bridge())
+        bridge = Bridge()
+        stack.callback(bridge.stop)  # after the manager, to ship the records of its last runs
+        host.start_manager(operator, cluster, bridge.start, bridge.sink)
         if companion:
             stack.enter_context(companion(cluster))
 

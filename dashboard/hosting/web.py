@@ -1,19 +1,26 @@
-"""Serves the dashboard from a thread, leaving signals to the main one."""
+"""Serves the dashboard from a thread, and tells the banner how to reach it and sign in."""
 
 import gc
+import shutil
 import socket
+import sys
 import threading
 import time
+from pathlib import Path
 
-import uvicorn
 from django.conf import settings
+from django.db import Error, connection
+from django.urls import get_resolver
 
+from dashboard.accounts.tokens import make_login_link
+from pilothouse.cli.banner import Row, quote
 from pilothouse.inputs.errors import StartupError
+from pilothouse.local.data_folder import DataFolder
 
 
 class WebServer:
     def __init__(self, listener: socket.socket) -> None:
-        from django.urls import get_resolver
+        import uvicorn  # only a process with the web role loads the server and the views
 
         from dashboard.asgi import application
 
@@ -49,3 +56,19 @@ class WebServer:
         self._server.should_exit = True
         if self._thread.is_alive():
             self._thread.join(5)
+
+
+def dashboard_rows(listen_url: str, folder: DataFolder, *, with_link: bool) -> list[Row]:
+    url = settings.PUBLIC_URL or listen_url
+    program = "pilothouse" if shutil.which("pilothouse") else quote(Path(sys.argv[0]).absolute())
+    how = f"get a one-time link with: {program} login-link --data-dir {quote(folder.path)}"
+    return [("Dashboard", url), ("Sign in", (_login_link(url) if with_link else None) or how)]
+
+
+def _login_link(url: str) -> str | None:
+    try:
+        return make_login_link("admin", url)
+    except Error:
+        return None
+    finally:
+        connection.close()

@@ -27,7 +27,7 @@ def _echo(line: bytes) -> None:
 
 
 def _shorten(record: logging.LogRecord) -> bool:
-    """Celery reports a lost broker with pages of traceback, and then reconnects by itself."""
+    """Cut Celery's reports of a lost broker to one line, since it reconnects by itself."""
     if record.name.startswith(("celery.worker.consumer", "kombu")):
         record.exc_info = None
         record.msg, record.args = " ".join(record.getMessage().split()), None

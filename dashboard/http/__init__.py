@@ -1,1 +1,1 @@
-"""What every request passes through, and the health probe."""
+"""Middleware, the health probe, and the limit on a request's body."""

@@ -1,17 +1,23 @@
-"""What every page needs: a Content-Security-Policy, sign-in under htmx, and an outage's answer."""
+"""What every request passes through, and the health probe."""
 
 import logging
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from django.contrib.auth.views import redirect_to_login
+from django.db import Error as DatabaseError
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
+from django.views.decorators.cache import never_cache
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
+
+from controllers_app.models import Operator
 
 logger = logging.getLogger(__name__)
 
@@ -62,3 +68,26 @@ class DatabaseOutage(MiddlewareMixin):
             return None
         logger.warning("Cannot use the database: %s", " ".join(str(error).split()))
         return HttpResponse(render_to_string("503.html"), status=503)
+
+
+def accept_any_host(get_response: Handler) -> Handler:
+    """The kubelet and Prometheus call a Pod by its IP. Neither answer depends on the host."""
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        if request.path in {"/healthz", "/metrics"}:
+            request.META["HTTP_HOST"] = "localhost"
+        return get_response(request)
+
+    return middleware
+
+
+@csrf_exempt
+@require_safe
+@never_cache
+def healthz(request: HttpRequest) -> HttpResponse:
+    """Whether this process can serve pages, which takes the database and nothing else."""
+    try:
+        Operator.objects.exists()
+    except DatabaseError:
+        return HttpResponse("database unavailable\n", content_type="text/plain", status=503)
+    return HttpResponse("ok\n", content_type="text/plain")

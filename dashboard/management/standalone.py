@@ -5,19 +5,19 @@ import sys
 from contextlib import redirect_stdout
 from typing import Any
 
-from django.core.management import BaseCommand
+from django.core.management import BaseCommand, CommandParser
 
 from dashboard.cli import load_standalone, perform_standalone
 
 
-class StandaloneCommand(BaseCommand):
+class Command(BaseCommand):
     requires_system_checks = []
-    name: str
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        command = load_standalone(self.name)
-        parser.description = command.HELP
+    def create_parser(self, prog_name: str, subcommand: str, **options: Any) -> CommandParser:
+        self.name, command = subcommand, load_standalone(subcommand)
+        parser = super().create_parser(prog_name, subcommand, **options)
         command.add_arguments(parser)
+        return parser
 
     def handle(self, *args: str, **options: Any) -> None:
         with redirect_stdout(options.get("stdout") or sys.stdout):

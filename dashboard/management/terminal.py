@@ -15,12 +15,11 @@ from controllers_app.models import Controller
 from core_app.search.fields import hint
 from core_app.times import parse_duration
 from core_app.validation import ActionError
-from dashboard.accounts.bootstrap import ADMIN
-from dashboard.accounts.groups import OPERATOR, VIEWER
+from dashboard.accounts.bootstrap import ADMIN, OPERATOR, VIEWER
 
 
 class TerminalCommand(BaseCommand):
-    """Whoever can open the database needs no permission, but is named in the audit log."""
+    """These commands check no permission. The audit log names the system user who ran them."""
 
     requires_system_checks = []
     suppressed_base_arguments = {
@@ -43,7 +42,7 @@ class TerminalCommand(BaseCommand):
 
 
 def expiry(text: str) -> datetime:
-    """An argparse type: that long from now."""
+    """An argparse type that turns a duration into the time that long from now."""
     try:
         return timezone.now() + parse_duration(text)
     except ValueError as error:

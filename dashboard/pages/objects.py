@@ -13,7 +13,7 @@ from django.shortcuts import render
 
 from controllers_app.fleet.status import ControllerStatus, Fleet, PauseStatus
 from controllers_app.models import AuditEntry, Controller, Finding, Reconcile
-from controllers_app.models.findings import naming
+from controllers_app.models.findings import about_objects
 from controllers_app.pages.history import RECONCILES
 from core_app.pages.folding import MOST_FOLDED, PAGE_ROWS
 from core_app.pages.serving import view
@@ -74,7 +74,7 @@ def object_timeline(request: HttpRequest) -> HttpResponse:
         *(Event(entry.at, "audit", entry) for entry in actions),
     ]
     events.sort(key=lambda event: event.at, reverse=True)
-    findings = Finding.objects.filter(of_kind, naming([namespace], [name])).worst_first()
+    findings = Finding.objects.filter(of_kind, about_objects([namespace], [name])).worst_first()
     context = {
         "fleet": fleet,
         "subject": subject,
@@ -86,7 +86,7 @@ def object_timeline(request: HttpRequest) -> HttpResponse:
 
 
 def _any_version(api_version: str) -> Q:
-    """The versions of a group are views of the same objects."""
+    """Match every version of the API group, since they all show the same objects."""
     group, slash, _ = api_version.partition("/")
     return Q(api_version__startswith=f"{group}/") if slash else Q(api_version=api_version)
 

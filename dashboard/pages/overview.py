@@ -12,7 +12,7 @@ from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.pages import problems
 from controllers_app.pages.history import RECONCILES
 from core_app.pages.activity import activity, chosen_period, combined
-from core_app.pages.problems import SEVERITIES, Problem
+from core_app.pages.looks import SEVERITIES, Problem
 from core_app.pages.serving import view
 from pilothouse.reports.text import counted
 from webhooks_app.models import ADMISSION_ROLLUPS

@@ -15,7 +15,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from dashboard.accounts import throttle
-from dashboard.accounts.login_links import LIFETIME, login_link_user, redeem_login_link
+from dashboard.accounts.tokens import LIFETIME, login_link_user, redeem_login_link
 from pilothouse.reports.text import counted
 
 

@@ -6,8 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 
-from core_app.pages.forms import ExpiryField
-from core_app.pages.serving import add_refusal, done, render_sheet, view
+from core_app.pages.serving import ExpiryField, add_refusal, done, render_sheet, view
 from core_app.validation import ActionError
 from dashboard.accounts import tokens
 from dashboard.models import ApiToken

@@ -53,7 +53,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
-    "dashboard.http.probes.accept_any_host",
+    "dashboard.http.middleware.accept_any_host",
     "django.middleware.security.SecurityMiddleware",
     "dashboard.http.middleware.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",

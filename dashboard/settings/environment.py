@@ -74,7 +74,7 @@ def public_url(text: str) -> str:
 
 
 def redis_url(text: str, data_dir: Path) -> str:
-    """Celery would take anything without a scheme that it knows for an AMQP host."""
+    """Check the URL here, because Celery takes an unknown scheme for an AMQP host."""
     if not text:
         return f"redis+socket://{quote(str(data_dir / 'redis.sock'))}"
     if text.startswith("unix://"):  # redis-py's spelling

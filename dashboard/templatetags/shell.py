@@ -10,7 +10,7 @@ from django.urls import reverse
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Conflict, Controller, Finding, Operator
 from controllers_app.pages.problems import staleness
-from core_app.pages.problems import Problem
+from core_app.pages.looks import Problem
 from webhooks_app.models import Webhook
 
 register = template.Library()

@@ -1,9 +1,11 @@
-"""The little of ansible-runner's events that a run reports. Results can be large and secret."""
+"""What the manager and a playbook's process tell each other: a job, and then events.
+
+Each is a line of JSON. An event leaves out its task's result, which can be large and secret.
+"""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal, TypeAlias, TypedDict
 
-from pilothouse.ansible.job import Event, TaskEvent
 from pilothouse.reports.text import clip
 
 _LONGEST_TEXT = 16_000
@@ -11,6 +13,48 @@ _COUNTS = ("ok", "changed", "skipped", "failures", "dark")
 _TASK_ENDS = ("runner_on_ok", "runner_on_skipped", "runner_on_failed", "runner_on_unreachable")
 _DEBUG = ("debug", "ansible.builtin.debug", "ansible.legacy.debug")
 _REQUEUE = ("requeue_after", "operator_sdk.util.requeue_after")
+
+
+class Job(TypedDict):
+    playbook: str | None
+    role: str | None
+    object_variables: dict[str, Any]
+    mark_unsafe: bool  # of `object_variables`
+    own_variables: dict[str, Any]
+    kubeconfig: dict[str, Any]
+    artifacts: str  # the object's folder, which holds one for each run
+    max_artifacts: int
+    verbosity: int
+    full_output: bool
+
+
+class TaskEvent(TypedDict):
+    type: Literal["task"]
+    name: str
+    host: str
+    result: Literal["ok", "changed", "skipped", "ignored", "failed", "unreachable"]
+    duration_ms: float
+    message: str
+
+
+class TextEvent(TypedDict):
+    # `debug` is a debug task's message, and `requeue` the period of a requeue_after task.
+    type: Literal["debug", "warning", "error", "output", "requeue"]
+    text: str
+
+
+class RecapEvent(TypedDict):
+    type: Literal["recap"]
+    at: str
+    counts: dict[str, dict[str, int]]  # by ok, changed, skipped, failures and dark; then by host
+
+
+class ExitEvent(TypedDict):
+    type: Literal["exit"]
+    status: int | None  # None if a signal ended it
+
+
+Event: TypeAlias = TaskEvent | TextEvent | RecapEvent | ExitEvent
 
 
 def summarize(raw: dict[str, Any], full_output: bool) -> Iterator[Event]:
@@ -40,28 +84,21 @@ def _task(name: str, data: dict[str, Any], output: str) -> TaskEvent:
     result = data.get("res") or {}
     title = " : ".join(filter(None, (data.get("role"), data.get("task"))))
     host = data.get("host", "")
-    task: TaskEvent = {
+    ending: Any = name.removeprefix("runner_on_")
+    failed = ending in ("failed", "unreachable")
+    if failed and data.get("ignore_errors"):
+        ending = "ignored"
+    # With no_log, only the output tells of a change.
+    elif ending == "ok" and (result.get("changed") or output.startswith("changed")):
+        ending = "changed"
+    return {
         "type": "task",
         "name": clip(title if host == "localhost" else f"{title} [{host}]", 300),
         "host": host,
-        "result": "ok",
+        "result": ending,
         "duration_ms": round((data.get("duration") or 0) * 1000, 3),
-        "message": "",
+        "message": clip(_message(result), _LONGEST_TEXT) if failed else "",
     }
-    if name == "runner_on_skipped":
-        task["result"] = "skipped"
-    elif name == "runner_on_ok":
-        # With no_log, only the output still tells.
-        task["result"] = (
-            "changed" if result.get("changed") or output.startswith("changed") else "ok"
-        )
-    else:
-        failed = name == "runner_on_failed"
-        task["result"] = (
-            "ignored" if data.get("ignore_errors") else "failed" if failed else "unreachable"
-        )
-        task["message"] = clip(_message(result), _LONGEST_TEXT)
-    return task
 
 
 def _message(result: dict[str, Any]) -> str:

@@ -20,7 +20,7 @@ from typing import NoReturn
 
 import psutil
 
-from pilothouse.ansible.job import Job
+from pilothouse.ansible.events import Job
 from pilothouse.ansible.runner import run_job
 
 _PR_SET_CHILD_SUBREAPER = 36

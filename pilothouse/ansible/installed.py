@@ -16,7 +16,7 @@ _EXTRA = ("ansible-core", "ansible-runner", "psutil")
 
 
 def missing(watches_file: Path) -> list[str]:
-    """The extra, and the collections that the operator's requirements.yml names."""
+    """What is not installed, of the `ansible` extra and the collections in requirements.yml."""
     locations = Locations.around(watches_file, AnsibleOptions())
     extra = ["the ansible extra"] if _missing_packages() else []
     return extra + _missing_collections(_requirements(locations), locations)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from pilothouse.ansible.entry import WatchesEntry
-from pilothouse.cache.change import Change
+from pilothouse.ansible.watches_file import WatchesEntry
+from pilothouse.cache.store import Change
 from pilothouse.kube.discovery import Resource
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.kube.ownership import referenced_kind
@@ -33,13 +33,8 @@ class Owner:
         if any(reference.get("uid") == self._uid for reference in references):
             return {}
         # Not as its controller, which the role may want to be another object.
-        own = {
-            "apiVersion": kind.api_version,
-            "kind": kind.kind,
-            "name": self._name,
-            "uid": self._uid,
-        }
-        return {"ownerReferences": [*references, own]}
+        own = {"apiVersion": kind.api_version, "kind": kind.kind, "name": self._name}
+        return {"ownerReferences": [*references, own | {"uid": self._uid}]}
 
     def watch_for(self, resource: Resource, obj: Object) -> "Dependents | None":
         """The watch to start on the kind of an object that the run has met, if any."""

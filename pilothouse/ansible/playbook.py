@@ -9,7 +9,7 @@ import sysconfig
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 
-from pilothouse.ansible.job import Event, Job
+from pilothouse.ansible.events import Event, Job
 from pilothouse.ansible.locations import Locations, Playbook, Role
 from pilothouse.local.process import python_module
 

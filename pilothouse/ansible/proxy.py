@@ -104,7 +104,7 @@ class Proxy:
             if response.status < 400 and (endless or not reads_one):
                 return await relay.stream(request, response)
             raw = await response.read()
-        self._learn(call, response.status, _as_object(raw))
+        self._note_answer(call, response.status, _as_object(raw))
         return relay.whole(response, raw)
 
     async def _write(self, call: Call, request: web.Request, body: bytes) -> web.Response:
@@ -129,7 +129,7 @@ class Proxy:
             marks = self._owner.marks(answer["metadata"], call.namespace)
             answer = await self._run.client.patch(answer, {"metadata": marks})
             raw = codec.encode(answer)
-        self._learn(call, status, answer)
+        self._note_answer(call, status, answer)
         return relay.whole(response, raw)
 
     def _owned(self, call: Call, body: bytes) -> bytes:
@@ -140,7 +140,7 @@ class Proxy:
             return codec.encode(obj)
         return body
 
-    def _learn(self, call: Call | None, status: int, answer: Object) -> None:
+    def _note_answer(self, call: Call | None, status: int, answer: Object) -> None:
         if status >= 400:
             self.writes.refused(status, answer)
         elif call and is_object_of(call, answer):

@@ -1,17 +1,18 @@
 """One reconcile of an Ansible operator: the finalizer, the playbook and the status."""
 
 import asyncio
+import atexit
 import logging
 import os
 import shutil
+import tempfile
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from pilothouse.ansible import status
-from pilothouse.ansible.artifacts import artifacts_folder
-from pilothouse.ansible.entry import Finalizer, WatchesEntry
-from pilothouse.ansible.job import Job
+from pilothouse.ansible.events import Job
 from pilothouse.ansible.locations import Locations, Playbook, Role
 from pilothouse.ansible.options import VERBOSITIES, whole_number
 from pilothouse.ansible.owner import Owner
@@ -19,6 +20,7 @@ from pilothouse.ansible.playbook import play
 from pilothouse.ansible.proxy import Proxy
 from pilothouse.ansible.report import Report
 from pilothouse.ansible.variables import object_variables
+from pilothouse.ansible.watches_file import Finalizer, WatchesEntry
 from pilothouse.client.client import Client
 from pilothouse.client.run_context import RunContext
 from pilothouse.handlers.reconcile import Request, Requeue
@@ -140,7 +142,7 @@ class AnsibleReconciler:
             raise NoStatusSubresource(f"{error} Or set `manageStatus: false` for it.") from None
 
     async def _mark_failure(self, run: RunContext, obj: Object, changes: list[Object]) -> None:
-        """Trouble with the status must not hide the failure that it was to report."""
+        """Write a failure to the status. If that fails too, log it, so as not to hide the first."""
         try:
             await self._mark(run, obj, changes)
         except ApiError as error:
@@ -164,3 +166,16 @@ def _annotation(obj: Object, name: str) -> str | None:
 def _number(obj: Object, annotation: str, allowed: range, default: int) -> int:
     number = whole_number(f"{ANNOTATIONS}/{annotation}", _annotation(obj, annotation), allowed)
     return default if number is None else number
+
+
+@cache
+def _root() -> Path:
+    # Not at a fixed path, since artifacts hold objects whole and the folder above is shared.
+    root = Path(tempfile.mkdtemp(prefix="pilothouse-ansible-"))
+    atexit.register(shutil.rmtree, root, ignore_errors=True)
+    return root
+
+
+def artifacts_folder(field_manager: str, request: Request) -> Path:
+    _root().mkdir(mode=0o700, exist_ok=True)  # a cleaner of old temporary files may have been by
+    return _root() / field_manager / (request.namespace or "") / request.name

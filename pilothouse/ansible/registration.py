@@ -6,19 +6,17 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pilothouse.ansible.entry import WatchesEntry
 from pilothouse.ansible.installed import check_installed
 from pilothouse.ansible.locations import Locations, Role
 from pilothouse.ansible.options import VERBOSITIES, AnsibleOptions, whole_number
 from pilothouse.ansible.reconciler import AnsibleReconciler
-from pilothouse.ansible.watches_file import read_watches
+from pilothouse.ansible.watches_file import WatchesEntry, read_watches
 from pilothouse.handlers.watch import annotations_changed, any_of, generation_changed
 from pilothouse.inputs.errors import StartupError
 from pilothouse.inputs.yaml_files import BadYaml
 from pilothouse.kube.kind import Kind
 from pilothouse.registry.manager import Manager
-from pilothouse.registry.registrations import ControllerRegistration
-from pilothouse.registry.source import Source
+from pilothouse.registry.registrations import ControllerRegistration, Source
 from pilothouse.reports.text import clip
 
 _LONGEST_NAME = 63
@@ -68,7 +66,7 @@ def load_setup(path: Path, options: AnsibleOptions) -> Callable[[Manager], None]
 
 
 def _source(path: Path, entry: WatchesEntry) -> Source:
-    """The entry in short: its own text runs over many lines, and its vars may be secret."""
+    """The entry's line, with a one-line summary that leaves out its vars, which may be secret."""
     kind, content = entry.kind, entry.content
     runs = (
         f"role: {content.name}" if isinstance(content, Role) else f"playbook: {content.path.name}"

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pilothouse.ansible.job import Event, RecapEvent, TaskEvent
+from pilothouse.ansible.events import Event, RecapEvent, TaskEvent
 from pilothouse.client.journal import Journal
 from pilothouse.kube.kind import Object
 from pilothouse.reports.records import MAX_TASKS, Task
@@ -74,15 +74,15 @@ class Report:
     @property
     def message(self) -> str:
         """Why it failed, for the object's status."""
-        return "\n".join(failure.message for failure in self._failures) or self._breakdown()
+        return "\n".join(failure.message for failure in self._failures) or self._exit_message()
 
     @property
     def error(self) -> str:
         """Why it failed, for history."""
         lines = (f"{task['name']}: {task['message']}" for _, task, _ in self._failures)
-        return "\n".join(lines) or self._without_values(self._breakdown())
+        return "\n".join(lines) or self._without_values(self._exit_message())
 
-    def _breakdown(self) -> str:
+    def _exit_message(self) -> str:
         ending = "was killed" if self._status is None else f"exited with status {self._status}"
         return "\n".join([f"Ansible {ending}.", *self._errors])
 
@@ -105,7 +105,7 @@ class Report:
         tasks.append(task)
 
     def _add_recap(self, recap: RecapEvent) -> None:
-        """Only the recap tells how many failures stood. They are each host's last."""
+        """The recap counts each host's real failures. Any earlier ones were rescued or ignored."""
         self._recap = recap
         standing = {
             "failed": dict(recap["counts"]["failures"]),

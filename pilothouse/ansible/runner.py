@@ -12,8 +12,7 @@ from typing import Any
 import ansible_runner
 import yaml
 
-from pilothouse.ansible.events import summarize
-from pilothouse.ansible.job import Event, Job
+from pilothouse.ansible.events import Event, Job, summarize
 
 
 def run_job(job: Job, folder: Path) -> None:

@@ -1,10 +1,10 @@
-"""The extra variables that an object gives a run."""
+"""The extra variables that an object gives a run, with spec keys in snake case."""
 
 import logging
 import re
+from typing import Any
 
-from pilothouse.ansible.entry import WatchesEntry
-from pilothouse.ansible.snake_case import snake_case_keys
+from pilothouse.ansible.watches_file import WatchesEntry
 from pilothouse.kube.kind import Object
 
 log = logging.getLogger("pilothouse.ansible")
@@ -30,3 +30,33 @@ def object_variables(entry: WatchesEntry, obj: Object) -> Object:
         whole: {**obj, "spec": spec},
         f"{whole}_spec": spec,
     }
+
+
+_ACRONYMS = ("HTTP", "URL", "IP")
+_NUMBERED = re.compile(r"([A-Za-z])([0-9]+)([A-Za-z][0-9]+)")
+# A lone lower-case letter does not end a word: `xID` is one.
+_WORD_BREAK = re.compile(r"(?<=[^_][a-z])(?=[A-Z])|(?<=[^_])(?=[A-Z][a-z])")
+
+
+def snake_case(key: str) -> str:
+    """As the Operator SDK spells it, oddities included: `useHTTPS` becomes `use_http_s`."""
+    text = re.sub(r"[ -]", "_", _NUMBERED.sub(r"\1_\2_\3", key).strip(" "))
+    capitalized = re.match(r"[A-Z]", text)
+    if not text.isupper():
+        for acronym in _ACRONYMS:
+            text = re.sub(f"{acronym}s?", _set_apart, text, count=1)
+    text = _WORD_BREAK.sub("_", text).lower()
+    return f"_{text}" if capitalized and text.split("_")[0].upper() not in _ACRONYMS else text
+
+
+def _set_apart(acronym: re.Match[str]) -> str:
+    before, after = acronym.string[: acronym.start()][-1:], acronym.string[acronym.end() :][:1]
+    opening, closing = ("" if side in ("", "_") else "_" for side in (before, after))
+    return f"{opening}{acronym[0].upper()}{closing}"
+
+
+def snake_case_keys(value: Any) -> Any:
+    """At every depth, inside lists too."""
+    if isinstance(value, dict):
+        return {snake_case(key): snake_case_keys(child) for key, child in value.items()}
+    return [snake_case_keys(item) for item in value] if isinstance(value, list) else value

@@ -4,14 +4,14 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from pilothouse.ansible.entry import Finalizer, WatchesEntry
 from pilothouse.ansible.fields import Fields
 from pilothouse.ansible.locations import Locations, Playbook, Role
 from pilothouse.inputs.durations import parse_duration
 from pilothouse.inputs.yaml_files import BadYaml, LinedMap, parse_yaml, read_text
-from pilothouse.kube.kind import Kind
+from pilothouse.kube.kind import Kind, Object
 from pilothouse.kube.selectors import Selector
 
 MAX_BYTES = 1024 * 1024
@@ -19,26 +19,45 @@ MAX_ENTRIES = 1000
 DEFAULT_ARTIFACTS = 20
 
 _KIND_KEYS = ("group", "version", "kind")
-_ENTRY_KEYS = (
-    *_KIND_KEYS,
-    "playbook",
-    "role",
-    "vars",
-    "reconcilePeriod",
-    "manageStatus",
-    "watchDependentResources",
-    "watchClusterScopedResources",
-    "watchAnnotationsChanges",
-    "snakeCaseParameters",
-    "markUnsafe",
-    "maxRunnerArtifacts",
-    "blacklist",
-    "selector",
-    "finalizer",
-)
+_SWITCHES = {
+    "manageStatus": True,
+    "watchDependentResources": True,
+    "watchClusterScopedResources": False,
+    "watchAnnotationsChanges": False,
+    "snakeCaseParameters": True,
+    "markUnsafe": True,
+}
+_SETTINGS = ("vars", "reconcilePeriod", "maxRunnerArtifacts", "blacklist", "selector", "finalizer")
+_ENTRY_KEYS = (*_KIND_KEYS, "playbook", "role", *_SETTINGS, *_SWITCHES)
 _VARIABLE = re.compile(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.ASCII)
 _NOTHING = Selector.parse("unset-variable,!unset-variable")
 _SHAPE = "a watches file is a list of entries, each starting like '- group: example.com'"
+
+
+@dataclass(frozen=True)
+class Finalizer:
+    name: str
+    content: Playbook | Role
+    vars: Object
+
+
+@dataclass(frozen=True)
+class WatchesEntry:
+    line: int
+    kind: Kind
+    content: Playbook | Role
+    vars: Object
+    finalizer: Finalizer | None
+    selector: Selector
+    blacklist: frozenset[Kind]
+    reconcile_period: float  # 0 leaves it to the options; below 0 is never
+    max_runner_artifacts: int
+    manage_status: bool
+    watch_dependent_resources: bool
+    watch_cluster_scoped_resources: bool
+    watch_annotations_changes: bool
+    snake_case_parameters: bool
+    mark_unsafe: bool
 
 
 def read_watches(path: Path, locations: Locations) -> list[WatchesEntry]:
@@ -104,12 +123,10 @@ def _entry(fields: Fields, locations: Locations) -> WatchesEntry:
         blacklist=frozenset(_kind(item, "an item of blacklist") for item in blacklist),
         reconcile_period=period,
         max_runner_artifacts=fields.count("maxRunnerArtifacts") or DEFAULT_ARTIFACTS,
-        manage_status=fields.boolean("manageStatus", True),
-        watch_dependent_resources=fields.boolean("watchDependentResources", True),
-        watch_cluster_scoped_resources=fields.boolean("watchClusterScopedResources", False),
-        watch_annotations_changes=fields.boolean("watchAnnotationsChanges", False),
-        snake_case_parameters=fields.boolean("snakeCaseParameters", True),
-        mark_unsafe=fields.boolean("markUnsafe", True),
+        **{
+            re.sub("(?=[A-Z])", "_", key).lower(): fields.boolean(key, on)
+            for key, on in _SWITCHES.items()
+        },
     )
 
 

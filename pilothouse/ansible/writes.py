@@ -71,7 +71,7 @@ class Writes:
 
 
 def is_object_of(call: Call, answer: Object) -> bool:
-    """As opposed to a Status, a list, a Table or a Scale."""
+    """Whether the answer is an object of the call's kind, and not a Status, list or Scale."""
     kind = call.resource.kind
     same_kind = (answer.get("apiVersion"), answer.get("kind")) == (kind.api_version, kind.kind)
     return same_kind and {"uid", "resourceVersion"} <= answer.get("metadata", {}).keys()

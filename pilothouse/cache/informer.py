@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from pilothouse.cache.change import Change
 from pilothouse.cache.reflector import Fault, Reflector, WatchState, WatchTimings, note_fault
-from pilothouse.cache.store import CachedObject, Store
+from pilothouse.cache.store import CachedObject, Change, Store
 from pilothouse.kube.api import Api
+from pilothouse.kube.errors import retry_delay
 from pilothouse.kube.kind import Key, Kind
-from pilothouse.kube.retries import retry_delay
 from pilothouse.kube.selectors import Selector
 from pilothouse.reports.snapshot import WatchStatus
 

@@ -8,12 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 
-from pilothouse.cache.change import Change, changes_between
-from pilothouse.cache.store import CachedObject, Store
+from pilothouse.cache.store import CachedObject, Change, Store, changes_between
 from pilothouse.kube.api import Api
-from pilothouse.kube.errors import ApiError, ClusterUnreachable, error_from
+from pilothouse.kube.errors import ApiError, ClusterUnreachable, error_from, retry_delay
 from pilothouse.kube.kind import Kind, Object
-from pilothouse.kube.retries import retry_delay
 from pilothouse.kube.selectors import Selector
 from pilothouse.reports.text import summary
 
@@ -54,28 +52,21 @@ def note_fault(kind: Kind, error: Exception, earlier: Fault | None) -> Fault:
     return fault
 
 
+@dataclass(eq=False)
 class Reflector:
-    def __init__(
-        self,
-        api: Api,
-        kind: Kind,
-        namespace: str,
-        selector: Selector,
-        timings: WatchTimings,
-        on_change: Callable[[Change], None],
-        on_health: Callable[[], None],
-    ) -> None:
-        self.namespace = namespace
-        self.store = Store(selector)
+    api: Api
+    kind: Kind
+    namespace: str
+    selector: Selector
+    timings: WatchTimings
+    on_change: Callable[[Change], None]
+    on_health: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self.store = Store(self.selector)
         self.state = WatchState.STARTING
         self.fault: Fault | None = None
         self.last_heard_at: float | None = None
-        self._api = api
-        self._kind = kind
-        self._selector = selector
-        self._timings = timings
-        self._on_change = on_change
-        self._on_health = on_health
         self._relist_at = 0.0
         self._failures = 0
 
@@ -84,7 +75,7 @@ class Reflector:
         while True:
             try:
                 if getattr(error, "code", None) == 404:
-                    await self._api.discovery.resolve(self._kind, fresh=True)
+                    await self.api.discovery.resolve(self.kind, fresh=True)
                 if time.monotonic() >= self._relist_at:
                     await self._list()
                 await self._watch()
@@ -102,8 +93,8 @@ class Reflector:
         if not cut and code not in (401, 403, 429):
             self._relist_at = 0
         if not cut and not (routine and code in (404, 410)):
-            self.state, self.fault = WatchState.FAILING, note_fault(self._kind, error, self.fault)
-            self._on_health()
+            self.state, self.fault = WatchState.FAILING, note_fault(self.kind, error, self.fault)
+            self.on_health()
             await asyncio.sleep(retry_delay(error, self._failures))
 
     async def _list(self) -> None:
@@ -119,32 +110,32 @@ class Reflector:
             entries, version = await self._read_all(paged=False)  # paging outlasted its token
         before = self.store.watched
         self.store.replace(entries, version, earlier_writes)
-        self._relist_at = time.monotonic() + self._timings.relist_every * random.uniform(0.9, 1.1)
+        self._relist_at = time.monotonic() + self.timings.relist_every * random.uniform(0.9, 1.1)
         for entry in entries:
             self._announce(before.pop(entry.key, None), entry)
         for entry in before.values():
             self._announce(entry, None)
 
     async def _read_all(self, *, paged: bool) -> tuple[list[CachedObject], str]:
-        resource = await self._api.discovery.resolve(self._kind)
+        resource = await self.api.discovery.resolve(self.kind)
         entries: list[CachedObject] = []
-        pages = self._api.pages(resource, self.namespace, self._selector, paged=paged)
+        pages = self.api.pages(resource, self.namespace, self.selector, paged=paged)
         async for items, version in pages:  # noqa: B007 - every page has the list's version
             entries += map(CachedObject, items)
         return entries, version
 
     async def _watch(self) -> None:
-        resource = await self._api.discovery.resolve(self._kind)
-        silence = self._timings.silence
+        resource = await self.api.discovery.resolve(self.kind)
+        silence = self.timings.silence
         params = {
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self.store.version,
             "timeoutSeconds": str(max(1, int(silence * random.uniform(0.65, 0.85)))),
-            "labelSelector": str(self._selector),
+            "labelSelector": str(self.selector),
         }
         path = resource.path(self.namespace)
-        async with self._api.transport.watch(path, params, silence=silence) as events:
+        async with self.api.transport.watch(path, params, silence=silence) as events:
             opened, heard = time.monotonic(), False
             self.last_heard_at = time.time()
             self._set_watching()
@@ -156,7 +147,7 @@ class Reflector:
                 if worked := heard or time.monotonic() - opened > 0.9:
                     self._failures = 0
         if not worked:
-            raise ClusterUnreachable(f"The watch of {self._kind} closes as soon as it opens")
+            raise ClusterUnreachable(f"The watch of {self.kind} closes as soon as it opens")
 
     def _handle(self, event: Object) -> None:
         obj = event["object"]
@@ -177,11 +168,11 @@ class Reflector:
         for change in changes_between(old, new):
             if parsed and change.entry is new:
                 change.new = parsed
-            self._on_change(change)
+            self.on_change(change)
 
     def _set_watching(self) -> None:
         if self.fault:
-            log.info("Watching %s again", self._kind)
+            log.info("Watching %s again", self.kind)
         if self.state is not WatchState.WATCHING:
             self.state, self.fault = WatchState.WATCHING, None
-            self._on_health()
+            self.on_health()

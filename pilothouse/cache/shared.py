@@ -1,4 +1,4 @@
-"""All of a manager's informers: which can answer a read, and telling them of our writes."""
+"""All of a manager's informers, and the reads that they can answer."""
 
 import asyncio
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pilothouse.cache.informer import Informer, Observer
 from pilothouse.cache.store import CachedObject, Store
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
-from pilothouse.kube.selectors import Selector
+from pilothouse.kube.selectors import Labels, Selector
 
 
 class SharedCache:
@@ -34,7 +34,7 @@ class SharedCache:
         return self._by_kind.get(kind, [])
 
     def lookup(self, kind: Kind, key: Key) -> tuple[bool, CachedObject | None]:
-        """Whether the cache knows, and if so the object or None. A filtered miss is unknown."""
+        """Whether the cache can answer, and the object if it exists. A selector can hide one."""
         for informer in self.of_kind(kind):
             store = informer.reliable_store(key[0])
             if store and ((entry := store.get(key)) or not informer.selector):
@@ -61,3 +61,35 @@ class SharedCache:
         for informer in self._informers.get(group_kind(kind), ()):
             if reflector := informer.reflector(namespace):
                 yield informer, reflector.store
+
+
+class Cache:
+    """Reads of what the manager's controllers watch. They never wait, and never ask the server."""
+
+    def __init__(self, shared: SharedCache) -> None:
+        self._shared = shared
+
+    def _informers(self, kind: Kind) -> list[Informer]:
+        if informers := self._shared.of_kind(kind):
+            return informers
+        raise LookupError(f"No controller watches {kind}, so it is not in the cache")
+
+    def get(self, kind: Kind, name: str, namespace: str | None = None) -> Object | None:
+        for informer in self._informers(kind):
+            if entry := informer.get((namespace or "" if informer.namespaced else "", name)):
+                return entry.load()
+        return None
+
+    def list(
+        self, kind: Kind, namespace: str | None = None, *, labels: Labels | None = None
+    ) -> list[Object]:
+        selector = Selector.parse(labels)
+        found = {
+            entry.key: entry
+            for informer in self._informers(kind)
+            for reflector in informer.reflectors.values()
+            for entry in reflector.store.select(
+                namespace or "" if informer.namespaced else "", selector, None
+            )
+        }
+        return [found[key].load() for key in sorted(found)]

@@ -1,11 +1,15 @@
-"""One watch's objects, and on top of them our own writes that the watch has yet to deliver."""
+"""One watch's objects, their changes, and our own writes that the watch has yet to deliver."""
 
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 import orjson
 
-from pilothouse.kube import codec
+from pilothouse.kube import codec, managed_fields
+from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.kind import Key, Object, is_terminating
 from pilothouse.kube.selectors import Selector
 
@@ -84,7 +88,7 @@ class Store:
     def replace(
         self, entries: list[CachedObject], version: str, earlier_writes: list[CachedObject]
     ) -> None:
-        """Take a new list. It settles the writes made before it, even if versions went back."""
+        """Take a new list, and forget our earlier writes, which it has replaced."""
         for entry in earlier_writes:
             if self._written.get(entry.key) is entry:
                 del self._written[entry.key]
@@ -123,7 +127,7 @@ class Store:
         self._deleted[uid] = time.monotonic()
 
     def await_version(self, version: str) -> None:
-        """We wrote through another API version, so cannot tell how the object reads in this one."""
+        """After a write through another API version, be `behind` until the watch delivers it."""
         self._awaited = max(self._awaited, version_number(version))
 
     @property
@@ -150,3 +154,41 @@ class Store:
                 continue
             if selector.matches(entry.labels or {}):
                 yield entry
+
+
+@dataclass(eq=False)
+class Change:
+    event: Literal["created", "updated", "deleted"]
+    entry: CachedObject  # for a deletion, the last state known
+    previous: CachedObject | None = None  # for an update
+
+    @property
+    def entries(self) -> tuple[CachedObject, ...]:
+        return (self.previous, self.entry) if self.previous else (self.entry,)
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        return changed_paths(self.old, self.new) if self.previous else []
+
+    @cached_property
+    def writer(self) -> str | None:
+        if self.event == "updated":
+            return managed_fields.writer(self.old, self.new, self.paths)
+        return managed_fields.creator(self.new) if self.event == "created" else None
+
+    # Shared by all who look at this change, so never handed to a user's function.
+
+    @cached_property
+    def old(self) -> Object:
+        return self.previous.load() if self.previous else {}
+
+    @cached_property
+    def new(self) -> Object:
+        return self.entry.load()
+
+
+def changes_between(old: CachedObject | None, new: CachedObject | None) -> list[Change]:
+    """If the uid differs, the name was reused: that is a deletion and then a creation."""
+    if old and new and old.uid == new.uid:
+        return [] if old.raw == new.raw else [Change("updated", new, old)]
+    return [*([Change("deleted", old)] if old else []), *([Change("created", new)] if new else [])]

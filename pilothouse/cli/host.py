@@ -1,22 +1,25 @@
 """The process that `run` is: it starts parts, checks on them, and stops them in reverse."""
 
 import logging
+import os
+import signal
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Protocol
+from types import FrameType
+from typing import TYPE_CHECKING
 
 from pilothouse.cli import banner
-from pilothouse.cli.conflict_report import summarize
+from pilothouse.cli.conflicts import summarize
 from pilothouse.cli.plan import Operator
-from pilothouse.cli.signals import Signals
 from pilothouse.client.blocking import connect
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.files import write_private
 from pilothouse.local.programs import program
-from pilothouse.reports.records import Record
+from pilothouse.reports.records import Sink
 from pilothouse.runtime import ManagerStopped, ManagerThread
 from pilothouse.webhook.configurations import KINDS, configuration_name
 
@@ -30,14 +33,29 @@ CLUSTER_WAIT = 10
 LOCAL_CLUSTER_WAIT = 120
 
 
-class Reporter(Protocol):
-    """Takes what a manager reports to a dashboard, or to the log."""
+class Signals:
+    """The first signal raises KeyboardInterrupt, the second calls `hurry`, and the third exits."""
 
-    brings_pauses: bool
+    def __init__(self) -> None:
+        self.hurry: Callable[[], None] = lambda: None
+        self.stopping = False
+        self._hurried = False
 
-    def sink(self, record: Record) -> None: ...
-    def start(self, thread: ManagerThread) -> None: ...
-    def stop(self) -> None: ...
+    def install(self) -> None:
+        signal.signal(signal.SIGINT, self._handle)
+        signal.signal(signal.SIGTERM, self._handle)
+        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(signal.SIGHUP, self._handle)
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        if not self.stopping:
+            self.stopping = True
+            raise KeyboardInterrupt
+        if self._hurried:
+            os._exit(128 + number)  # the children's guards end them
+        self._hurried = True
+        # On a thread, because the code that this signal interrupted may hold the locks it needs.
+        threading.Thread(target=self.hurry, daemon=True).start()
 
 
 class Host:
@@ -77,20 +95,24 @@ class Host:
         self.rows.append(("", f"export PATH={banner.quote(programs)}:$PATH"))
         return ClusterConfig.load(folder.kubeconfig)
 
-    def start_manager(self, operator: Operator, cluster: ClusterConfig, reporter: Reporter) -> None:
+    def start_manager(
+        self,
+        operator: Operator,
+        cluster: ClusterConfig,
+        on_start: Callable[[ManagerThread], None],
+        sink: Sink | None = None,
+    ) -> None:
+        """A `sink` leads to a dashboard, and then controllers wait until its pauses are read."""
         if plane := self._plane:
             plane.wait_ready()
             _remove_dead_webhooks(cluster)
-        options = operator.options(cluster=cluster, await_pauses=reporter.brings_pauses)
-        thread = ManagerThread(operator.manager, options, reporter.sink)
-        # The reporter outlasts the manager, to ship the records of its last runs.
-        reporter_ending = self.stack.enter_context(ExitStack())
+        options = operator.options(cluster=cluster, await_pauses=sink is not None)
+        thread = ManagerThread(operator.manager, options, sink or (lambda record: None))
         self.stack.callback(thread.stop)
         self._signals.hurry = lambda: thread.stop(grace=0)
         self.checks.append(lambda: _check_manager(thread))
         thread.start()
-        reporter.start(thread)
-        reporter_ending.callback(reporter.stop)
+        on_start(thread)
 
         problem = _await_cluster(thread, local=plane is not None)
         if plane and options.documents:
@@ -102,7 +124,7 @@ class Host:
 
 
 def _remove_dead_webhooks(local_cluster: ClusterConfig) -> None:
-    """Those of an operator that was killed would refuse every write that they cover."""
+    """Delete configurations that a killed operator left, which would refuse every write."""
     with connect(local_cluster) as client:
         for kind in KINDS.values():
             for configuration in client.list(kind):

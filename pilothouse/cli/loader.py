@@ -168,7 +168,7 @@ def _origin(name: str) -> Path | None:
 
 
 def _search_last(folder: Path) -> None:
-    """Last, so that a user's queue.py or redis.py cannot stand in for the real one."""
+    """Add it to the end of the import path, so that a user's queue.py hides no real module."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
     importlib.invalidate_caches()

@@ -5,14 +5,13 @@ import logging
 import time
 from contextlib import suppress
 
-from pilothouse.cli.conflict_report import describe_conflicts
+from pilothouse.cli.conflicts import describe_conflicts
 from pilothouse.cli.host import Host
 from pilothouse.cli.logs import configure_logging
 from pilothouse.cli.plan import plan_operator
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
 from pilothouse.reports.findings import Finding
-from pilothouse.reports.records import Record
 from pilothouse.runtime import ManagerStopped, ManagerThread
 
 logger = logging.getLogger("pilothouse")
@@ -45,38 +44,25 @@ def _start(host: Host, options: argparse.Namespace) -> None:
         cluster = host.launch_local_cluster(folder)
     for conflict in operator.manager.registry.describe()["conflicts"]:
         logger.log(_LEVELS[conflict["severity"]], "Conflict: %s", describe_conflicts([conflict]))
-    reporter = FindingsLog()
-    host.start_manager(operator, cluster, reporter)
-    host.checks.append(reporter.poll)
+    host.start_manager(operator, cluster, lambda t: host.checks.append(FindingsLog(t).poll))
     host.rows.append(("Dashboard", "none, so no history is kept and no pause applies"))
 
 
 class FindingsLog:
     """Logs each finding when it begins, and when the manager stops reporting it."""
 
-    brings_pauses = False
-
-    def __init__(self) -> None:
-        self._thread: ManagerThread | None = None
+    def __init__(self, thread: ManagerThread) -> None:
+        self._thread = thread
         self._open: dict[str, Finding] = {}
         self._due = 0.0
 
-    def sink(self, record: Record) -> None:
-        """Records are not kept. The controller has logged those that failed."""
-
-    def start(self, thread: ManagerThread) -> None:
-        self._thread = thread
-
-    def stop(self) -> None:
-        self._thread = None
-
     def poll(self) -> None:
-        if self._thread and time.monotonic() >= self._due:
+        if time.monotonic() >= self._due:
             with suppress(TimeoutError, ManagerStopped):
-                self.update(self._thread.snapshot()["findings"])
+                self._log_changes(self._thread.snapshot()["findings"])
             self._due = time.monotonic() + FINDINGS_EVERY
 
-    def update(self, findings: list[Finding]) -> None:
+    def _log_changes(self, findings: list[Finding]) -> None:
         before, self._open = self._open, {each["key"]: each for each in findings}
         for each in findings:
             if before.pop(each["key"], None) is None:

@@ -66,7 +66,7 @@ def load_operators(options: argparse.Namespace) -> Manager:
 
 
 def ansible_arguments(options: argparse.Namespace) -> list[str]:
-    """Those that differ from the defaults, written so that `run` reads them back."""
+    """The Ansible options that differ from the defaults, as arguments for `run`."""
     defaults = dataclasses.asdict(AnsibleOptions())
     return [
         f"{ANSIBLE_FLAGS[field]}={value}{'s' if field == 'reconcile_period' else ''}"

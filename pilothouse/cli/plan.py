@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from pilothouse.cli import arguments
-from pilothouse.cli.conflict_report import describe_conflicts
+from pilothouse.cli.conflicts import describe_conflicts
 from pilothouse.cli.loader import is_watches_file
 from pilothouse.cli.operators import load_operators
 from pilothouse.inputs.address import Address

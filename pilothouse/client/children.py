@@ -12,7 +12,7 @@ from pilothouse.kube.ownership import controller_reference, refers_to, set_contr
 async def create(session: Session, obj: Object, owner: Object | None) -> Object:
     target = await session.target_of(obj)
     body = _body(obj, target, owner)
-    if owner and await _is_leaving(session, owner):
+    if owner and await _is_being_deleted(session, owner):
         raise OwnerTerminating(owner, str(target))
     return await session.write(
         "create", target, "POST", target.resource.path(target.namespace), body
@@ -65,7 +65,7 @@ def _body(obj: Object, target: Target, owner: Object | None) -> Object:
 async def _claim(
     session: Session, target: Target, body: Object, owner: Object, adopt: bool
 ) -> Object | None:
-    """The object that the apply will land on, once it is sure that `owner` may have it."""
+    """The existing object, if any, after checking that `owner` may control it."""
     try:
         existing = await session.read(target)
     except NotFound:
@@ -73,7 +73,7 @@ async def _claim(
     controller = controller_reference(existing) if existing else None
     is_own = controller is not None and refers_to(controller, owner)
 
-    if await _is_leaving(session, owner):
+    if await _is_being_deleted(session, owner):
         if not existing or not is_own:
             raise OwnerTerminating(owner, str(target))
         body["metadata"]["uid"] = existing["metadata"]["uid"]  # if collected meanwhile, stay gone
@@ -96,5 +96,5 @@ def _release(current: Object) -> Object:
     return {"metadata": {"ownerReferences": [r for r in references if not r.get("controller")]}}
 
 
-async def _is_leaving(session: Session, owner: Object) -> bool:
+async def _is_being_deleted(session: Session, owner: Object) -> bool:
     return is_terminating(session.freshest(await session.target_of(owner), owner))

@@ -1,4 +1,4 @@
-"""The client's public face."""
+"""`Client`: the methods that handlers call."""
 
 import builtins
 from collections.abc import Mapping

@@ -8,9 +8,8 @@ from typing import Any
 
 from pilothouse.client.session import MERGE_PATCH, Session, Target, replaced
 from pilothouse.kube.diff import Path, changed_paths
-from pilothouse.kube.errors import NoStatusSubresource, NotFound, StaleObject
+from pilothouse.kube.errors import NoStatusSubresource, NotFound, StaleObject, backoff
 from pilothouse.kube.kind import Object, is_terminating
-from pilothouse.kube.retries import backoff
 
 _TRIES = 12
 

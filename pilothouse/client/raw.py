@@ -5,14 +5,10 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from pilothouse.client.session import JSON, MERGE_PATCH, Session
+from pilothouse.kube.calls import RESOURCE_PATH
 from pilothouse.kube.errors import ApiError, answered_status
 from pilothouse.kube.kind import Kind
 from pilothouse.reports.records import Identity
-
-_RESOURCE_PATH = re.compile(
-    r"/apis?/(?P<version>(?<=/api/)[^/]+|[^/]+/[^/]+)(?:/namespaces/(?P<namespace>[^/]+))?"
-    r"/(?P<plural>[^/]+)(?:/(?P<name>[^/]+))?"
-)
 
 
 async def request(session: Session, method: str, path: str, body: object) -> Any:
@@ -50,15 +46,15 @@ async def request(session: Session, method: str, path: str, body: object) -> Any
 
 
 def _is_review(path: str) -> bool:
-    """A question sent by POST, which stores nothing."""
+    """Whether the path is an access or token review, which is a POST that stores nothing."""
     return bool(re.fullmatch(r"/apis/auth(entication|orization)\.k8s\.io/[\w/-]+reviews", path))
 
 
 def _identify(path: str) -> Identity:
     """The path's parts, with the resource's plural standing in for its kind."""
-    parts = match.groupdict("") if (match := _RESOURCE_PATH.match(urlsplit(path).path)) else {}
+    parts = match.groupdict("") if (match := RESOURCE_PATH.fullmatch(urlsplit(path).path)) else {}
     return {
-        "api_version": parts.get("version", ""),
+        "api_version": parts.get("core") or parts.get("grouped", ""),
         "kind": parts.get("plural", ""),
         "namespace": parts.get("namespace", ""),
         "name": parts.get("name", ""),

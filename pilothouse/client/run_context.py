@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
-from pilothouse.cache.change import Change
+from pilothouse.cache.store import Change
 from pilothouse.client import patches
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection, current_caller

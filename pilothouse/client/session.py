@@ -191,7 +191,7 @@ def _version(obj: Object) -> int:
 
 
 def _is_gone(obj: Object, deleting: bool) -> bool:
-    """The server answers with the object as it last was when a write ends its life."""
+    """Whether this write deleted the object, judged by the last state that the server returns."""
     if not is_terminating(obj):
         return deleting
     metadata = obj["metadata"]

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from pilothouse.cache.change import Change
+from pilothouse.cache.store import Change
 from pilothouse.client.journal import bounded_paths, identity
-from pilothouse.kube.digests import steady_digest
+from pilothouse.kube.diff import steady_digest
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.reports.records import MAX_PATHS, Trigger, TriggerType
 from pilothouse.reports.text import clip

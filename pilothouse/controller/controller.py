@@ -4,10 +4,10 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Protocol
 
-from pilothouse.cache.change import Change
+from pilothouse.cache.store import Change
 from pilothouse.client.connection import Connection
 from pilothouse.client.journal import Journal
 from pilothouse.client.run_context import RunContext
@@ -39,27 +39,23 @@ class Pacer(Protocol):
     def forget(self, key: Key) -> None: ...
 
 
+@dataclass(eq=False)
 class Controller:
-    def __init__(
-        self,
-        registration: ControllerRegistration,
-        operator: str,
-        connection: Connection,
-        sink: Sink,
-        is_leader: Callable[[], bool],
-        pacer: Pacer,
-    ) -> None:
-        self.registration = registration
-        self.field_manager = f"{operator}/{registration.name}"
+    registration: ControllerRegistration
+    operator: str
+    connection: Connection
+    sink: Sink
+    is_leader: Callable[[], bool]
+    pacer: Pacer
+
+    def __post_init__(self) -> None:
+        registration = self.registration
+        self.field_manager = f"{self.operator}/{registration.name}"
         self.queue = Queue(time.monotonic)
-        self.sources = Sources(registration, connection.cache, self._changed, self.wake)
+        self.sources = Sources(registration, self.connection.cache, self._changed, self.wake)
         self.activity = Activity(registration, self.field_manager, self.queue, self.sources)
         self.runs, self.streaks = self.activity.runs, self.activity.streaks
-        self._pacer = pacer
         self._handler = Handler(registration.reconcile)
-        self._connection = connection
-        self._sink = sink
-        self._is_leader = is_leader
         self._last_uids: dict[Key, str] = {}  # of deleted objects, until their run starts
         self._abandoned = 0
         self._loop = asyncio.get_running_loop()
@@ -117,7 +113,7 @@ class Controller:
                 self._forget(key, change.entry.uid)
             if not cause.own_write:
                 # A copy, as it may echo one key's writes and not another's, or prove to be ours.
-                self.queue.add(key, replace(cause, echo=self._pacer.is_echo(key, cause)))
+                self.queue.add(key, replace(cause, echo=self.pacer.is_echo(key, cause)))
             elif key in self.runs or not self._has_given_up(key):
                 self.queue.add(key, cause)
         self.wake()
@@ -127,13 +123,13 @@ class Controller:
 
     def _forget(self, key: Key, uid: str) -> None:
         self.streaks.pop(key, None)
-        self._pacer.forget(key)
+        self.pacer.forget(key)
         self._last_uids[key] = uid
         if run := self.runs.get(key):
             run.replaced = True
 
     def _attribute(self, cause: Cause) -> None:
-        """Our journals know of deletions, and of playbooks' writes under other field managers."""
+        """Mark a change as ours if a journal has it. A deletion, for one, names no writer."""
         if not cause.own_write and self.activity.made(cause.stamp):
             cause.writer, cause.own_write = cause.writer or self.field_manager, True
 
@@ -143,7 +139,7 @@ class Controller:
             self.set_pauses(self.activity.pauses)  # drops the expired
         # Never after the loop: a key made ready then would have neither a worker nor an alarm.
         self.queue.fire_timers()
-        if self.activity.hold is None and self.sources.is_synced and self._is_leader():
+        if self.activity.hold is None and self.sources.is_synced and self.is_leader():
             if not self.sources.active:
                 self.sources.active = True
                 startup = Cause("startup")
@@ -174,8 +170,8 @@ class Controller:
             uid=entry.uid if entry else last_uid,
             context=RunContext(
                 self.field_manager,
-                may_act=self._is_leader,
-                connection=self._connection,
+                may_act=self.is_leader,
+                connection=self.connection,
                 journal=Journal(self.registration.name, *work.key),
                 watch=self.sources.add,
                 period=self.registration.period,
@@ -199,7 +195,7 @@ class Controller:
         pending = self.queue.pending(key)
         if run.journal.changes:
             self._remember_changes(run, pending)
-        pace = self._pacer.after_run(run.work, bool(run.journal.changes), pending)
+        pace = self.pacer.after_run(run.work, bool(run.journal.changes), pending)
         self.queue.done(
             key,
             run.next_run,
@@ -245,4 +241,4 @@ class Controller:
                 run.attempt,
                 f"\n{record['traceback'].rstrip()}" if is_news else record["error"],
             )
-        self._sink(record)
+        self.sink(record)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 from pilothouse.handlers.calls import Result
 from pilothouse.handlers.reconcile import Requeue, RetryError, TerminalError
 from pilothouse.inputs.durations import seconds
-from pilothouse.kube.errors import NotFound, OwnerTerminating, StaleObject
+from pilothouse.kube.errors import NotFound, OwnerTerminating, StaleObject, backoff
 from pilothouse.kube.kind import Key, Kind, group_kind
-from pilothouse.kube.retries import backoff
 from pilothouse.reports.records import Outcome, TriggerType
 
 FIRST_BACKOFF = 0.005

@@ -22,7 +22,7 @@ class Timer:
 
 @dataclass(slots=True)
 class Work:
-    """All that asks for a key's next run."""
+    """A key that is due to run, with every cause that asked for the run."""
 
     key: Key
     causes: list[Cause] = field(default_factory=list)
@@ -84,7 +84,7 @@ class Queue:
         return work
 
     def pending(self, key: Key) -> Work | None:
-        """What has come for a running key since it started."""
+        """The causes that have arrived for a key since its run started."""
         return self._deferred.get(key)
 
     def is_busy(self, key: Key) -> bool:

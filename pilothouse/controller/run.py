@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from pilothouse.client.connection import current_caller
 from pilothouse.client.run_context import RunContext
@@ -17,39 +18,31 @@ from pilothouse.reports.records import MAX_TRACEBACK_CHARS, Outcome, ReconcileRe
 from pilothouse.reports.text import clip, summary
 
 
+@dataclass(eq=False)
 class Run:
     """Driven by callbacks, which cost far less than a second task to wait for the handler's."""
 
-    def __init__(
-        self,
-        registration: ControllerRegistration,
-        work: Work,
-        attempt: int,
-        uid: str,
-        context: RunContext,
-        on_verdict: Callable[["Run", Verdict], None],
-        on_end: Callable[["Run"], None],
-    ) -> None:
-        """After a timeout or a revocation, `on_verdict` may come well before `on_end`."""
-        self.work = work
-        self.attempt = attempt
+    registration: ControllerRegistration
+    work: Work
+    attempt: int
+    uid: str
+    context: RunContext
+    on_verdict: Callable[["Run", Verdict], None]  # at a timeout, this comes well before `on_end`
+    on_end: Callable[["Run"], None]
+
+    def __post_init__(self) -> None:
         self.started_at = time.time()
         self.began = time.monotonic()
         self.replaced = False  # its object was deleted, so a failure does not count for a new one
         self.is_revoked = False
         self.outcome: Outcome | None = None
         self.next_run: Timer | None = None
-        self.journal = context.journal
-        self._registration = registration
-        self._uid = uid
-        self._context = context
-        self._on_verdict = on_verdict
-        self._on_end = on_end
+        self.journal = self.context.journal
         self._deadline: asyncio.TimerHandle | None = None
 
     def start(self, handler: Handler) -> None:
-        context, (namespace, name) = self._context, self.work.key
-        timeout = self._registration.timeout
+        context, (namespace, name) = self.context, self.work.key
+        timeout = self.registration.timeout
         context.deadline = None if timeout is None else self.began + timeout
         token = current_caller.set(context)
         self.call = Call(handler, Request(name, namespace or None), context.client)
@@ -62,15 +55,15 @@ class Run:
         self._cut_short(reason, "error", ClientRevoked)
 
     def _time_out(self) -> None:
-        reason = f"it outlasted its timeout of {self._registration.timeout:g} s"
+        reason = f"it outlasted its timeout of {self.registration.timeout:g} s"
         self._cut_short(reason, "timeout", TimeoutError)
 
     def _cut_short(self, reason: str, outcome: Outcome, error_type: type[Exception]) -> None:
-        self._context.revoke(reason)
+        self.context.revoke(reason)
         if self.is_revoked or self.call.result.done():
             return
         self.is_revoked = True
-        error = error_type(f"The run was cut short: {self._context.revoked_because}")
+        error = error_type(f"The run was cut short: {self.context.revoked_because}")
         error.__traceback__ = self.call.position()
         self.call.interrupt()
         self._conclude(failure(outcome, error, self.attempt))
@@ -86,25 +79,25 @@ class Run:
                     if result.cancelled()
                     else result.result()
                 )
-                kind, period = self._registration.kind, self._context.period
+                kind, period = self.registration.kind, self.context.period
                 self._conclude(judge(ending, kind, self.work.key, self.attempt, period))
         finally:
-            self._on_end(self)
+            self.on_end(self)
 
     def _conclude(self, verdict: Verdict) -> None:
         self.outcome = verdict.outcome
-        self._on_verdict(self, verdict)
+        self.on_verdict(self, verdict)
 
     def record(self, verdict: Verdict, next_at: float | None) -> ReconcileRecord:
-        kind, work, journal, error = self._registration.kind, self.work, self.journal, verdict.error
+        kind, work, journal, error = self.registration.kind, self.work, self.journal, verdict.error
         record: ReconcileRecord = {
             "api_version": kind.api_version,
             "kind": kind.kind,
             "namespace": work.key[0],
             "name": work.key[1],
             "type": "reconcile",
-            "controller": self._registration.name,
-            "uid": self._uid,
+            "controller": self.registration.name,
+            "uid": self.uid,
             "started_at": self.started_at,
             "queued_ms": round((self.began - work.ready_at) * 1000, 3),
             "duration_ms": round((time.monotonic() - self.began) * 1000, 3),

@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 
-from pilothouse.cache.change import Change
 from pilothouse.cache.informer import Informer, Subscriber
-from pilothouse.cache.reader import Cache
 from pilothouse.cache.reflector import WatchState
-from pilothouse.cache.shared import SharedCache
-from pilothouse.cache.store import CachedObject
+from pilothouse.cache.shared import Cache, SharedCache
+from pilothouse.cache.store import CachedObject, Change
 from pilothouse.handlers.reconcile import Request
 from pilothouse.handlers.signatures import handler_name
 from pilothouse.handlers.tracebacks import user_traceback
@@ -23,28 +22,24 @@ from pilothouse.reports.text import clip, summary
 log = logging.getLogger("pilothouse.controller")
 
 
+@dataclass(eq=False)
 class Sources:
     """A controller's watches. They report nothing until `active` is set."""
 
-    def __init__(
-        self,
-        registration: ControllerRegistration,
-        cache: SharedCache,
-        enqueue: Callable[[Collection[Key], Kind, Change], None],
-        on_health: Callable[[], None],
-    ) -> None:
+    registration: ControllerRegistration
+    shared: SharedCache
+    enqueue: Callable[[Collection[Key], Kind, Change], None]
+    on_health: Callable[[], None]
+
+    def __post_init__(self) -> None:
         self.active = False
         self.is_synced = False  # kept up to date here, because each dispatch asks
         self.filtered = 0
         self.faults: dict[str, str] = {}  # by the name of the filter or mapper that last raised
-        self._registration = registration
-        self._shared = cache
-        self._cache = Cache(cache)
-        self._enqueue = enqueue
-        self._on_health = on_health
+        self._cache = Cache(self.shared)
         self._added: set[Kind] = set()
 
-        subscribe = self._subscribe
+        subscribe, registration = self._subscribe, self.registration
         self.primary = subscribe(registration.kind, registration.selector, self._primary_changed)
         children = [
             subscribe(kind, Selector(), partial(self._child_changed, kind))
@@ -57,7 +52,7 @@ class Sources:
         """Watch a kind that a run has met, once. The controller does not wait for this watch."""
 
         def changed(change: Change) -> None:
-            self._enqueue([key for key in keys_for(change) if self.primary.get(key)], kind, change)
+            self.enqueue([key for key in keys_for(change) if self.primary.get(key)], kind, change)
 
         if kind not in self._added:
             self._added.add(kind)
@@ -76,13 +71,13 @@ class Sources:
             if self.active:
                 handle(change)
 
-        informer = self._shared.informer(kind, selector, namespace)
-        informer.subscribers.append(Subscriber(self._registration.name, changed, self._reassess))
+        informer = self.shared.informer(kind, selector, namespace)
+        informer.subscribers.append(Subscriber(self.registration.name, changed, self._reassess))
         return informer
 
     def _reassess(self) -> None:
         self.is_synced = self.awaited() is None
-        self._on_health()
+        self.on_health()
 
     def awaited(self) -> Informer | None:
         """The watch that the controller waits for: one that fails, or else one that is listing."""
@@ -103,26 +98,26 @@ class Sources:
         return namespace if namespace and self.primary.namespaced else "", name
 
     def is_deselected(self, key: Key) -> bool:
-        """Outside `labels`. The client would still find it, by asking the server."""
-        return bool(self._registration.selector) and self.primary.get(key) is None
+        """Whether the object is outside the controller's `labels`."""
+        return bool(self.registration.selector) and self.primary.get(key) is None
 
     def _primary_changed(self, change: Change) -> None:
-        if self._passes(self._registration.when, change):
-            self._enqueue([change.entry.key], self._registration.kind, change)
+        if self._passes(self.registration.when, change):
+            self.enqueue([change.entry.key], self.registration.kind, change)
 
     def _child_changed(self, kind: Kind, change: Change) -> None:
         owners = {self._owner(entry) for entry in change.entries if entry.owners}
         # An owner that is not in the cache is gone, or not ours, or has its own event coming.
-        self._enqueue([key for key in owners if key and self.primary.get(key)], kind, change)
+        self.enqueue([key for key in owners if key and self.primary.get(key)], kind, change)
 
     def _other_changed(self, watch: Watch, change: Change) -> None:
         if self._passes(watch.when, change):
             keys = (key for entry in change.entries for key in self._mapped(watch, entry))
-            self._enqueue(dict.fromkeys(keys), watch.kind, change)
+            self.enqueue(dict.fromkeys(keys), watch.kind, change)
 
     def _owner(self, entry: CachedObject) -> Key | None:
         reference = controller_reference(entry.load())
-        if reference and referenced_kind(reference) == group_kind(self._registration.kind):
+        if reference and referenced_kind(reference) == group_kind(self.registration.kind):
             return self.key(entry.key[0], reference["name"])
         return None
 
@@ -159,12 +154,12 @@ class Sources:
         if self.primary.namespaced and not (
             request.namespace and isinstance(request.namespace, str)
         ):
-            raise ValueError(f"A Request for a {self._registration.kind.kind} needs a namespace")
+            raise ValueError(f"A Request for a {self.registration.kind.kind} needs a namespace")
         return self.key(request.namespace, request.name)
 
     def _note_fault(self, function: object, error: Exception) -> None:
         name = handler_name(function)
         fault = clip(f"{name} raised {summary(error)}", 500)
         if self.faults.get(name) != fault:
-            log.error("%s: %s\n%s", self._registration.name, fault, user_traceback(error))
+            log.error("%s: %s\n%s", self.registration.name, fault, user_traceback(error))
         self.faults[name] = fault

@@ -65,7 +65,7 @@ def _certificates(service: str, authority: str, namespace: str) -> list[Object]:
 
 
 def _narrow(configuration: Object, namespaces: Sequence[str]) -> None:
-    """Anywhere else a handler may read nothing, and would refuse every request."""
+    """Limit the webhooks to the watched namespaces, the only ones that handlers may read."""
     watched = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": list(namespaces)}
     for entry in configuration["webhooks"]:
         entry["namespaceSelector"].setdefault("matchExpressions", []).append(watched)

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from types import FrameType
 
-from pilothouse.diagnosis.positions import Position, position
 from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.diagnosis.wording import span
 from pilothouse.handlers.calls import HandlerTask
-from pilothouse.handlers.tracebacks import PACKAGE, is_ours
+from pilothouse.handlers.tracebacks import PACKAGE, Position, is_ours, position
 from pilothouse.kube.kind import Kind
 from pilothouse.reports.findings import Finding, finding
 

@@ -95,9 +95,8 @@ class WebhookSurvey:
 
 
 def unlisted(error: ApiError) -> ClusterWebhooks:
-    if isinstance(error, Forbidden):
-        return {**UNKNOWN, "state": "forbidden", "detail": clip(str(error), 600)}
-    return {**UNKNOWN, "state": "failing", "detail": clip(str(error), 600)}
+    refused, detail = isinstance(error, Forbidden), clip(str(error), 600)
+    return {**UNKNOWN, "state": "forbidden" if refused else "failing", "detail": detail}
 
 
 def _called_twice(other: WebhookEntry) -> WebhookFlag:

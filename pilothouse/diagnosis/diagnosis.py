@@ -3,10 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 
-from pilothouse.cache.change import Change
 from pilothouse.cache.informer import Informer
+from pilothouse.cache.store import Change
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection
 from pilothouse.controller.activity import Activity
@@ -20,12 +19,11 @@ from pilothouse.diagnosis.stuck_deletion import StuckDeletions
 from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.diagnosis.watch_failing import failing_watches
 from pilothouse.diagnosis.webhook_drift import WebhookDrift
-from pilothouse.kube.errors import ApiError, Forbidden, UnknownKind
-from pilothouse.kube.kind import Kind, likely_plural
+from pilothouse.kube.errors import ApiError, Forbidden
 from pilothouse.registry.repeats import group_by
 from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.reports.findings import MAX_FINDINGS, MAX_OBJECTS_IN_ALL, Finding
-from pilothouse.webhook.port import WebhookPort
+from pilothouse.webhook.server import WebhookPort
 
 log = logging.getLogger("pilothouse.diagnosis")
 
@@ -49,7 +47,8 @@ class Diagnosis:
         kinds = {name: each.registration.kind for name, each in activities.items()}
         self.watchdog = LoopWatchdog(kinds, thresholds)
         self._connection, self._is_leader, self._thresholds = connection, is_leader, thresholds
-        self._activities, self._loops, self._webhook_paths = activities, loops, webhook_paths
+        self._activities, self._loops = activities, loops
+        self._admitted_kinds = {each.kind for path in webhook_paths for each in path.handlers}
         self._fights = FieldFights(operator, thresholds, self._own_writer)
         self._deletions = StuckDeletions(operator, activities, thresholds)
         self._survey = WebhookSurvey(Client(connection, Caller(operator)), thresholds)
@@ -60,7 +59,7 @@ class Diagnosis:
         connection.cache.observer = self._observe
 
     def findings(self) -> list[Finding]:
-        """Errors first. Past the limit, every code keeps its widest findings."""
+        """Errors first. Past the limit, each code keeps the findings with the most objects."""
         by_code = group_by(sorted(self._all(), key=lambda f: -f["count"]), lambda f: f["code"])
         ranked = [(rank, each) for found in by_code.values() for rank, each in enumerate(found)]
         kept = [each for _, each in sorted(ranked, key=lambda pair: pair[0])[:MAX_FINDINGS]]
@@ -117,15 +116,8 @@ class Diagnosis:
         entries = await self._survey.entries()
         ours = self._drift.ours(entries)
         since = {each["key"]: each["since"] for each in self._drifted}
-        self._drifted = list(self._drift.compare(ours, await self._plurals()))
+        plurals = await self._connection.api.discovery.plurals(self._admitted_kinds)
+        self._drifted = list(self._drift.compare(ours, plurals))
         for each in self._drifted:
             each["since"] = since.get(each["key"], each["since"])
         self.cluster_webhooks = await self._survey.report(entries, lambda entry: entry in ours)
-
-    async def _plurals(self) -> dict[Kind, str]:
-        kinds = {handler.kind for served in self._webhook_paths for handler in served.handlers}
-        plurals = {kind: likely_plural(kind) for kind in kinds}
-        for kind in kinds:
-            with suppress(UnknownKind):
-                plurals[kind] = (await self._connection.api.discovery.resolve(kind)).plural
-        return plurals

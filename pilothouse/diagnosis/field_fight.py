@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from pilothouse.cache.change import Change
 from pilothouse.cache.informer import Informer
-from pilothouse.cache.store import version_number
+from pilothouse.cache.store import Change, version_number
 from pilothouse.client.journal import bounded_paths
 from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.diagnosis.wording import listed, named
-from pilothouse.kube.diff import Path
-from pilothouse.kube.digests import digest
+from pilothouse.kube.diff import Path, digest
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.records import MAX_PATHS
@@ -44,7 +42,7 @@ class _Watched:
     informer: Informer
     key: Key
     version: int
-    told_by: Informer  # of that version
+    reported_by: Informer  # of that version
     moves: dict[Path, list[_Move]] = field(default_factory=dict)
 
 
@@ -70,9 +68,9 @@ class FieldFights:
                 self._objects.popitem(last=False)
             return
         self._objects.move_to_end(entry.uid)
-        if watched.told_by is not informer and version <= watched.version:
+        if watched.reported_by is not informer and version <= watched.version:
             return  # another informer of the kind has told us already
-        watched.version, watched.told_by, now = version, informer, time.time()
+        watched.version, watched.reported_by, now = version, informer, time.time()
         for path in change.paths[:MAX_PATHS]:
             before, after = digest(change.old, path), digest(change.new, path)
             moves = watched.moves[path] = watched.moves.pop(path, [])[1 - _MOVES :]
@@ -90,7 +88,7 @@ class FieldFights:
             moves = watched.moves.get(path, []) if watched else []
             if not watched or not self._is_recent(moves):
                 del self._suspects[uid, path]
-            elif writers := self._fighters(uid, moves, since):
+            elif writers := self._fighting_writers(uid, moves, since):
                 groups.setdefault((watched.informer.kind, writers), []).append(
                     (watched, path, since)
                 )
@@ -130,7 +128,7 @@ class FieldFights:
             self._thresholds.fight_quiet, min(3 * pace, _LONGEST_GAP)
         )
 
-    def _fighters(self, uid: str, moves: list[_Move], since: float) -> tuple[str, ...]:
+    def _fighting_writers(self, uid: str, moves: list[_Move], since: float) -> tuple[str, ...]:
         if (
             len(moves) <= self._thresholds.fight_returns
             or moves[-1].at - since < self._thresholds.fight_for

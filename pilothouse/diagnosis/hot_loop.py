@@ -61,7 +61,7 @@ class _Chain:
         for count in (self.total, self.steps, self.repeats):
             count.runs += 1
 
-    def culprits(self) -> list[Place]:
+    def busiest_places(self) -> list[Place]:
         (_, most), *_ = ranked = self.places.most_common(20)
         return [place for place, count in ranked if count * 2 > most]
 
@@ -71,7 +71,7 @@ def _places(cause: Cause) -> list[Place]:
 
 
 class HotLoops:
-    """One controller's."""
+    """Finds the hot loops of one controller, and slows them."""
 
     def __init__(self, operator: str, controller: str, kind: Kind, thresholds: Thresholds) -> None:
         self._operator = operator
@@ -141,9 +141,11 @@ class HotLoops:
             if not is_busy(key) and time.monotonic() - chain.last_at > _IDLE:
                 self.forget(key)
             elif chain.hot:
-                culprits = chain.culprits()
-                changes = tuple(sorted({self._describe(key, place) for place in culprits}))
-                groups.setdefault((changes, any(not p.path for p in culprits)), []).append(key)
+                busiest_places = chain.busiest_places()
+                changes = tuple(sorted({self._describe(key, place) for place in busiest_places}))
+                groups.setdefault((changes, any(not p.path for p in busiest_places)), []).append(
+                    key
+                )
         for (changes, makes_objects), keys in groups.items():
             chain = self._chains[keys[0]]
             yield finding(
@@ -163,7 +165,7 @@ class HotLoops:
                 controllers=[self._controller],
                 kind=self._kind,
                 objects=keys,
-                paths=sorted({place.path for place in chain.culprits() if place.path}),
+                paths=sorted({place.path for place in chain.busiest_places() if place.path}),
                 writers=[f"{self._operator}/{self._controller}"],
             )
 

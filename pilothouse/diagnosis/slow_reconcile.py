@@ -6,9 +6,9 @@ import traceback
 from collections.abc import Iterator
 
 from pilothouse.controller.activity import Activity
-from pilothouse.diagnosis.positions import Position, position
 from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.diagnosis.wording import named, span
+from pilothouse.handlers.tracebacks import Position, position
 from pilothouse.kube.kind import Key
 from pilothouse.reports.findings import Finding, finding
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from pilothouse.cache.change import Change
 from pilothouse.cache.informer import Informer
+from pilothouse.cache.store import Change
 from pilothouse.controller.activity import Activity
 from pilothouse.diagnosis.failing import error_shape
 from pilothouse.diagnosis.thresholds import Thresholds

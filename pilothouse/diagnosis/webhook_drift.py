@@ -3,6 +3,7 @@
 import base64
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from pilothouse.diagnosis.thresholds import Thresholds
@@ -12,9 +13,8 @@ from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.kind import Kind
 from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.reports.findings import Finding, finding
-from pilothouse.webhook.configurations import configuration_name
-from pilothouse.webhook.port import WebhookPort
-from pilothouse.webhook.routes import routes_of
+from pilothouse.webhook.configurations import configuration_name, routes_of
+from pilothouse.webhook.server import WebhookPort
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _REGENERATE = "`pilothouse manifests` prints configurations that match the code"
@@ -22,31 +22,28 @@ _REGENERATE = "`pilothouse manifests` prints configurations that match the code"
 _drift = partial(finding, "webhook-drift")
 
 
+@dataclass(eq=False)
 class WebhookDrift:
-    def __init__(
-        self,
-        operator: str,
-        config: ClusterConfig,
-        paths: Sequence[WebhookPath],
-        port: WebhookPort | None,
-        thresholds: Thresholds,
-    ) -> None:
-        self._operator = operator
-        self._config = config
-        self._paths = paths
-        self._port = port
-        self._thresholds = thresholds
-        self._addresses = {route.address: served for served in paths for route in routes_of(served)}
-        self._addresses |= {served.path: served for served in paths}
+    operator: str
+    config: ClusterConfig
+    paths: Sequence[WebhookPath]
+    port: WebhookPort | None
+    thresholds: Thresholds
+
+    def __post_init__(self) -> None:
+        self._addresses = {
+            route.address: served for served in self.paths for route in routes_of(served)
+        }
+        self._addresses |= {served.path: served for served in self.paths}
 
     def ours(self, entries: list[WebhookEntry]) -> list[WebhookEntry]:
-        """Those that point at this manager, and all that share a host and port with one."""
+        """The entries that call this manager, and any others with the same host and port."""
         servers = {entry.endpoint[:2] for entry in entries if self._points_here(entry)}
         return [entry for entry in entries if entry.endpoint[:2] in servers]
 
     def _points_here(self, entry: WebhookEntry) -> bool:
-        endpoint, port, config = entry.endpoint, self._port, self._config
-        is_named = entry.configuration == configuration_name(self._operator)
+        endpoint, port, config = entry.endpoint, self.port, self.config
+        is_named = entry.configuration == configuration_name(self.operator)
         if endpoint.service:
             # Outside a cluster, a Service leads to some other copy of this operator.
             is_near = config.in_cluster and endpoint.service[0] == config.namespace
@@ -63,7 +60,7 @@ class WebhookDrift:
             if entry.endpoint.path not in self._addresses:
                 yield self._not_served(entry)
         yield from self._wrong_bundles(ours)
-        for served in self._paths:
+        for served in self.paths:
             callers = [
                 entry
                 for entry in ours
@@ -75,7 +72,7 @@ class WebhookDrift:
                 yield _not_configured(served)
 
     def _not_served(self, entry: WebhookEntry) -> Finding:
-        paths = listed((served.path for served in self._paths if served.type == entry.type), 5)
+        paths = listed((served.path for served in self.paths if served.type == entry.type), 5)
         return _drift(
             "error",
             ["not-served", entry],
@@ -86,12 +83,12 @@ class WebhookDrift:
         )
 
     def _wrong_bundles(self, ours: list[WebhookEntry]) -> Iterator[Finding]:
-        if self._port is None:
+        if self.port is None:
             return
         groups: dict[tuple[str, str], list[WebhookEntry]] = {}
         for entry in ours:
             bundle = base64.b64decode(entry.spec["clientConfig"].get("caBundle") or "")
-            if problem := self._port.certificates.distrust(bundle, entry.endpoint.host):
+            if problem := self.port.certificates.verify_error(bundle, entry.endpoint.host):
                 groups.setdefault((entry.configuration, problem), []).append(entry)
         for (configuration, problem), entries in groups.items():
             entry = next((each for each in entries if each.fails_closed), entries[0])
@@ -109,18 +106,18 @@ class WebhookDrift:
             )
 
     def expiry(self) -> Iterator[Finding]:
-        """Needs no permission, so it is apart from the comparison."""
-        if self._port is None:
+        """A finding if the certificate expires soon. Unlike `compare`, this needs no permission."""
+        if self.port is None:
             return
-        certificates = self._port.certificates
-        margin = self._thresholds.certificate_days * 86400
+        certificates = self.port.certificates
+        margin = self.thresholds.certificate_days * 86400
         if certificates.renewed_lifetime:
             # Something renews it, and such certificates may be meant to live for only a day.
             margin = min(margin, certificates.renewed_lifetime / 5)
         not_after = certificates.status()["not_after"]
         if (left := not_after - time.time()) > margin:
             return
-        policies = {h.routing.failure_policy for served in self._paths for h in served.handlers}
+        policies = {h.routing.failure_policy for served in self.paths for h in served.handlers}
         effect = "are refused" if "Fail" in policies else "go in unchecked"
         when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(not_after))
         expiry = f"expires in {span(left)}," if left > 0 else "expired"

@@ -1,12 +1,15 @@
-"""What a webhook's handler is given."""
+"""What a webhook's handler is given, and how it refuses a request."""
 
-from collections.abc import Awaitable, Callable
+import dataclasses
+import json
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from pilothouse.client.blocking import BlockingClient
 from pilothouse.client.client import Client
-from pilothouse.kube.kind import Object
+from pilothouse.kube.errors import ApiError
+from pilothouse.kube.kind import Kind, Object
 
 OPERATIONS = ("CREATE", "UPDATE", "DELETE", "CONNECT")
 
@@ -33,3 +36,101 @@ Webhook: TypeAlias = (
     Callable[[AdmissionRequest, Client], Awaitable[None]]
     | Callable[[AdmissionRequest, BlockingClient], None]
 )
+
+
+class Denied(ApiError):
+    """Refuse with this text, as a 403."""
+
+    code = 403
+    reason = "Forbidden"
+
+
+@dataclasses.dataclass(frozen=True)
+class FieldError:
+    """One fault in one field. Make it with a class method: `FieldError.required("spec.size")`."""
+
+    field: str
+    reason: str
+    message: str = dataclasses.field(repr=False)  # may quote the value
+
+    @classmethod
+    def _of(cls, path: str, reason: str, *parts: str) -> Self:
+        return cls(path, reason, ": ".join(filter(None, parts)))
+
+    @classmethod
+    def invalid(cls, field: str, value: object, detail: str = "") -> Self:
+        return cls._of(field, "FieldValueInvalid", "Invalid value", _quoted(value), detail)
+
+    @classmethod
+    def type_invalid(cls, field: str, value: object, detail: str = "") -> Self:
+        return cls._of(field, "FieldValueTypeInvalid", "Invalid value", _quoted(value), detail)
+
+    @classmethod
+    def required(cls, field: str, detail: str = "") -> Self:
+        return cls._of(field, "FieldValueRequired", "Required value", detail)
+
+    @classmethod
+    def forbidden(cls, field: str, detail: str = "") -> Self:
+        return cls._of(field, "FieldValueForbidden", "Forbidden", detail)
+
+    @classmethod
+    def duplicate(cls, field: str, value: object) -> Self:
+        return cls._of(field, "FieldValueDuplicate", "Duplicate value", _quoted(value))
+
+    @classmethod
+    def not_found(cls, field: str, value: object) -> Self:
+        return cls._of(field, "FieldValueNotFound", "Not found", _quoted(value))
+
+    @classmethod
+    def not_supported(cls, field: str, value: object, supported: Iterable[object] = ()) -> Self:
+        choices = ", ".join(_quoted(str(choice)) for choice in supported)
+        detail = choices and f"supported values: {choices}"
+        return cls._of(field, "FieldValueNotSupported", "Unsupported value", _quoted(value), detail)
+
+    @classmethod
+    def too_long(cls, field: str, limit: int) -> Self:
+        detail = f"may not be more than {_counted(limit, 'byte')}"
+        return cls._of(field, "FieldValueTooLong", "Too long", detail)
+
+    @classmethod
+    def too_many(cls, field: str, count: int, limit: int) -> Self:
+        detail = f"must have at most {_counted(limit, 'item')}"
+        return cls._of(field, "FieldValueTooMany", "Too many", str(count), detail)
+
+    @classmethod
+    def internal(cls, field: str, detail: str) -> Self:
+        return cls._of(field, "InternalError", "Internal error", detail)
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}"
+
+
+def _quoted(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True, default=str)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+class Invalid(ApiError):
+    """Refuse for these faults, as a 422."""
+
+    code = 422
+    reason = "Invalid"
+
+    def __init__(self, errors: Iterable[FieldError]) -> None:
+        self.errors = [errors] if isinstance(errors, FieldError) else list(errors)
+        if not self.errors or not all(isinstance(error, FieldError) for error in self.errors):
+            raise TypeError("Invalid takes a list of FieldError; for plain text, raise Denied")
+        lines = list(dict.fromkeys(map(str, self.errors)))
+        causes = [{"reason": e.reason, "message": e.message, "field": e.field} for e in self.errors]
+        message = lines[0] if len(lines) == 1 else f"[{', '.join(lines)}]"
+        super().__init__(message, details={"causes": causes})
+
+    def about(self, kind: Kind, name: str) -> ApiError:
+        """The same refusal, naming the object as the API server's own do."""
+        qualified = f"{kind.kind}.{kind.group}" if kind.group else kind.kind
+        details: Object = {"group": kind.group, "kind": kind.kind, "name": name, **self.details}
+        message = f'{qualified} "{name}" is invalid: {self.message}'
+        return ApiError(message, code=self.code, reason=self.reason, details=details)

@@ -22,7 +22,7 @@ def is_async(handler: Callable[..., object]) -> bool:
 
 
 def require_signature(handler: Any, what: str, *parameters: str) -> None:
-    """Refuse at registration what would otherwise fail on the first call."""
+    """Raise `TypeError` unless the handler can be called with these parameters."""
     expected = f"{what} must be a function of ({', '.join(parameters)})"
     if not callable(handler):
         raise TypeError(f"{expected}, not {handler!r}")

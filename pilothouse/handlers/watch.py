@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from pilothouse.cache.reader import Cache
+from pilothouse.cache.shared import Cache
 from pilothouse.handlers.reconcile import Request
 from pilothouse.handlers.signatures import is_async, require_signature
 from pilothouse.kube.kind import Kind, Object, require_kind, require_namespace

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pilothouse.kube.discovery import Discovery, Resource
 from pilothouse.kube.kind import Key
 
-_PATH = re.compile(
+RESOURCE_PATH = re.compile(
     r"(?:/api/(?P<core>[^/]+)|/apis/(?P<grouped>[^/]+/[^/]+))"
     # The subresources of a Namespace look like resources inside it.
     r"(?:/namespaces/(?P<namespace>[^/]+)(?!/(?:status|finalize)/?$))?"
@@ -50,7 +50,7 @@ async def identify(
     discovery: Discovery, method: str, path: str, content_type: str, dry_run: bool
 ) -> Call | None:
     """None for what is not about a resource that the cluster serves."""
-    if not (match := _PATH.fullmatch(path)):
+    if not (match := RESOURCE_PATH.fullmatch(path)):
         return None
     parts = match.groupdict("")
     if not (resource := await discovery.find(parts["core"] or parts["grouped"], parts["plural"])):

@@ -1,11 +1,14 @@
 """Which cluster to talk to, and as whom: kubeconfigs, read as kubectl does, or the pod's own."""
 
+import ipaddress
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
+from urllib.request import getproxies_environment, proxy_bypass
 
 from pilothouse.inputs.address import Address
 from pilothouse.inputs.errors import StartupError
@@ -88,7 +91,7 @@ class ClusterConfig:
     def _select(
         cls, files: list[tuple[Any, Path]], context: str | None, *, trusted: bool = True
     ) -> Self:
-        """The first file to set a value wins."""
+        """Pick a context from the merged files. The first file to set a value wins."""
         if not all(isinstance(content, Mapping) for content, _ in files):
             raise ValueError("it is not a map with clusters, contexts and users")
         if not any(content for content, _ in files):
@@ -129,11 +132,11 @@ def _entries(files: list[tuple[Any, Path]], section: str) -> dict[str, Object]:
             is_named = isinstance(entry, Mapping) and "name" in entry
             if not is_named or not isinstance(body := entry.get(section) or {}, Mapping):
                 raise ValueError(f"`{section}s` must list entries with a name and a {section}")
-            found.setdefault(str(entry["name"]), _anchored(body, folder))
+            found.setdefault(str(entry["name"]), _with_absolute_paths(body, folder))
     return found
 
 
-def _anchored(body: Mapping[str, Any], folder: Path) -> Object:
+def _with_absolute_paths(body: Mapping[str, Any], folder: Path) -> Object:
     """Relative paths are relative to the file that holds them. Empty values count as absent."""
     result = {key: value for key, value in body.items() if value not in (None, "")}
     for key in result.keys() & _FILE_KEYS:
@@ -174,3 +177,29 @@ def _check(cluster: Object, user: Object, trusted: bool) -> None:
     for key in _FILE_KEYS:
         if key in settings and f"{key}-data" not in settings and not Path(settings[key]).is_file():
             raise ValueError(f"its {key} {settings[key]} does not exist")
+
+
+def proxy_for(config: ClusterConfig) -> str | None:
+    if configured := config.cluster.get("proxy-url"):
+        return str(configured)
+    server = urlsplit(config.server)
+    proxies = getproxies_environment()
+    proxy = proxies.get(server.scheme)
+    if not proxy or proxy_bypass(server.netloc):
+        return None
+    if _is_direct(server.hostname or "", proxies.get("no", "")):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_direct(host: str, no_proxy: str) -> bool:
+    """Loopback and address ranges such as 10.96.0.0/12, which urllib does not know."""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    for entry in no_proxy.split(","):
+        with suppress(ValueError):
+            if address in ipaddress.ip_network(entry.strip(), strict=False):
+                return True
+    return address.is_loopback

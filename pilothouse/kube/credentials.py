@@ -40,7 +40,7 @@ class CredentialSource:
         self._lock = asyncio.Lock()
 
     async def get(self, *, refused: Credentials | None = None) -> Credentials:
-        """Good credentials. Callers that were all refused the same ones cause one renewal."""
+        """Unexpired credentials, other than `refused`. Concurrent callers share one renewal."""
         return self._good(refused) or await self._renew(refused)
 
     def _good(self, refused: Credentials | None) -> Credentials | None:
@@ -85,7 +85,7 @@ class CredentialSource:
 
 
 async def _run_plugin(plugin: Object) -> tuple[Object, float]:
-    """Run here, not by the loader, which hides a plugin's failure and goes on anonymously."""
+    """Run an exec plugin. The official loader would hide its failure and connect anonymously."""
     try:
         async with asyncio.timeout(_PLUGIN_TIMEOUT):
             status = await ExecProvider(ConfigNode("exec", dict(plugin))).run()

@@ -1,7 +1,9 @@
-"""What differs between two versions of an object, as field paths or as a JSON Patch."""
+"""Comparing versions of an object: as field paths, as a JSON Patch, or by digests of values."""
 
 import re
+import time
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 import orjson
@@ -56,7 +58,7 @@ def format_path(path: Sequence[str | int]) -> str:
 
 
 def _content(obj: Object) -> Object:
-    """With what explains nothing set to None, so that it never differs."""
+    """A copy with its identity and bookkeeping fields set to None, so that they never differ."""
     metadata = {**(obj.get("metadata") or {}), **_BOOKKEEPING}
     return {**obj, "apiVersion": None, "kind": None, "metadata": metadata}
 
@@ -93,9 +95,49 @@ def _same(old: Any, new: Any) -> bool:
 
 
 def _add_leaves(value: Any, path: Path, paths: list[Path]) -> None:
-    """A map that came or went whole is told by its fields: `status.ready`, not `status`."""
+    """For a map that was added or removed, add its fields' paths: `status.ready`, not `status`."""
     if isinstance(value, dict) and value and len(path) < 20:
         for key, child in value.items():
             _add_leaves(child, (*path, key), paths)
     else:
         paths.append(path)
+
+
+_VOLATILE = re.compile(
+    rb"(?P<date>\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
+    rb"|(?<![\d.])(?P<epoch>\d{10})(\d{3}){0,3}(\.\d+)?(?!\d)"
+    rb"|\d\d:\d\d:\d\d(\.\d+)?"
+    rb"|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
+)
+_DAY = 86400
+
+
+def digest(obj: Object, path: Path) -> int:
+    return hash(_json_at(obj, path))
+
+
+def steady_digest(obj: Object, path: Path) -> int:
+    """The same for values that differ only in the current time or a UUID."""
+    text = _json_at(obj, path)
+    return hash(_VOLATILE.sub(_mask, text) if len(text) < 4096 else text)
+
+
+def _json_at(obj: Object, path: Path) -> bytes:
+    value: object = obj
+    try:
+        for part in path:
+            value = value[part]  # type: ignore[index]
+    except (LookupError, TypeError):
+        return b""
+    return orjson.dumps(value)
+
+
+def _mask(match: re.Match[bytes]) -> bytes:
+    """Blank out a UUID or a time close to now. Other times are real data, and stay."""
+    now = time.time()
+    if match["epoch"]:
+        return b"" if abs(int(match["epoch"]) - now) < _DAY else match[0]
+    if match["date"]:
+        days = (datetime.fromtimestamp(now + d * _DAY, UTC).date().isoformat() for d in (0, -1, 1))
+        return b"" if match["date"].decode() in days else match[0]
+    return b""

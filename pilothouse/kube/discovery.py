@@ -2,12 +2,14 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from pilothouse.kube.errors import ApiError, UnknownKind
-from pilothouse.kube.kind import Kind
+from pilothouse.kube.kind import Kind, likely_plural
 
 if TYPE_CHECKING:
     from pilothouse.kube.transport import Transport
@@ -61,6 +63,14 @@ class Discovery:
                 f"The cluster does not serve {kind}. Is its CustomResourceDefinition installed?"
             )
         return self._resources[kind]
+
+    async def plurals(self, kinds: Iterable[Kind]) -> dict[Kind, str]:
+        """Each kind's resource name, guessed for a kind that the cluster does not serve."""
+        plurals = {kind: likely_plural(kind) for kind in kinds}
+        for kind in plurals:
+            with suppress(UnknownKind):
+                plurals[kind] = (await self.resolve(kind)).plural
+        return plurals
 
     async def find(self, api_version: str, plural: str) -> Resource | None:
         """The resource that a URL names, if the cluster serves it."""

@@ -1,5 +1,6 @@
-"""What the API server refuses with, and what the client refuses before asking it."""
+"""What the API server and the client refuse with, and how long to wait before trying again."""
 
+import random
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -130,3 +131,19 @@ def error_from(code: int, status: object) -> ApiError:
     elif any(c.get("reason") == "FieldManagerConflict" for c in details.get("causes") or ()):
         error = FieldConflict
     return error(status.get("message") or f"HTTP {code}", code=code, reason=reason, details=details)
+
+
+def backoff(failures: int, first: float, longest: float) -> float:
+    """The wait after this many failures in a row: `first`, doubling up to `longest`."""
+    return min(first * 2.0 ** min(failures - 1, 60), longest)
+
+
+def retry_delay(error: Exception, failures: int) -> float:
+    """Back off to 4 s, or to 30 s if the server is overloaded or failing."""
+    struggling = (
+        isinstance(error, ApiError)
+        and type(error) is ApiError
+        and (error.code == 429 or error.code >= 500)
+    )
+    delay = backoff(failures, 0.1, 30 if struggling else 4) * random.uniform(1, 1.25)
+    return max(delay, getattr(error, "retry_after", None) or 0)

@@ -18,7 +18,7 @@ def creator(obj: Object) -> str | None:
 
 def owner(obj: Object, path: Path) -> str | None:
     """The field manager of a field, if it has just one."""
-    claims = [(_reach(e.get("fieldsV1"), obj, path), e.get("manager")) for e in _entries(obj)]
+    claims = [(_owned_depth(e.get("fieldsV1"), obj, path), e.get("manager")) for e in _entries(obj)]
     deepest = max((reach for reach, _ in claims), default=0)
     owners = {manager for reach, manager in claims if reach and reach == deepest}
     return owners.pop() if len(owners) == 1 else None
@@ -43,8 +43,8 @@ def _stamp(entry: Object) -> tuple[Any, ...]:
     return tuple(entry.get(key) for key in ("manager", "operation", "subresource", "time"))
 
 
-def _reach(fields: Any, value: Any, path: Path) -> int:
-    """How many of the path's parts a manager's claim spells out, or 0 if it has none."""
+def _owned_depth(fields: Any, value: Any, path: Path) -> int:
+    """How many parts of the path this manager's `fieldsV1` lists, or 0 if it does not own it."""
     for depth, part in enumerate(path):
         if not fields:
             # Held whole, as an atomic list is; or else a map that it made, and holds nothing in.

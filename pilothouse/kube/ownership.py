@@ -41,7 +41,7 @@ def controller_reference(obj: Object) -> Object | None:
 
 
 def refers_to(reference: Object, owner: Object) -> bool:
-    """By group, kind and name, so that an owner made anew takes over its namesake's children."""
+    """Compare group, kind and name but not uid, so that a recreated owner keeps its children."""
     same_kind = referenced_kind(reference) == group_kind(Kind.of(owner))
     return same_kind and reference["name"] == owner["metadata"]["name"]
 

@@ -9,11 +9,10 @@ from typing import Any
 import aiohttp
 
 from pilothouse.kube import codec
-from pilothouse.kube.config import ClusterConfig
+from pilothouse.kube.config import ClusterConfig, proxy_for
 from pilothouse.kube.credentials import Credentials, CredentialSource
 from pilothouse.kube.errors import ApiError, ClusterUnreachable, error_from
 from pilothouse.kube.kind import Object
-from pilothouse.kube.proxy import proxy_for
 from pilothouse.reports.snapshot import ClusterStatus
 
 CONNECT_TIMEOUT = 10
@@ -51,13 +50,13 @@ class Transport:
         """
         data = None if body is None else codec.encode(body)
         limits = aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_TIMEOUT)
+        options: Object = {"params": params, "data": data, "timeout": limits}
+        options["headers"] = [] if data is None else [("Content-Type", content_type)]
         tries = 1
         while True:
             try:
                 with self._network_errors(method):
-                    async with await self._open(
-                        method, path, params, limits, data, content_type, check=check
-                    ) as response:
+                    async with await self._open(method, path, check=check, **options) as response:
                         return response.status, await _read(response)
             except ApiError as error:
                 # A refused eviction is a 429 too, but it names no time to come back.
@@ -73,7 +72,8 @@ class Transport:
         """A stream of events, which fails if nothing at all comes for `silence` seconds."""
         limits = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT, sock_read=silence)
         with self._network_errors("GET"):
-            async with await self._open("GET", path, params, limits, stream=True) as response:
+            opening = self._open("GET", path, params=params, timeout=limits, stream=True)
+            async with await opening as response:
                 yield _events(response)
 
     @asynccontextmanager
@@ -87,7 +87,7 @@ class Transport:
         silence = None if endless else REQUEST_TIMEOUT
         limits = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT, sock_read=silence)
         with self._network_errors(method):
-            response = await self._send(method, path, None, limits, data, headers)
+            response = await self._send(method, path, timeout=limits, data=data, headers=headers)
         async with response:
             yield response
 
@@ -115,22 +115,9 @@ class Transport:
         for session in self._sessions.values():
             await session.close()
 
-    async def _open(
-        self,
-        method: str,
-        path: str,
-        params: Mapping[str, str] | None,
-        limits: aiohttp.ClientTimeout,
-        data: bytes | None = None,
-        content_type: str = "application/json",
-        *,
-        stream: bool = False,
-        check: Callable[[], None] | None = None,
-    ) -> aiohttp.ClientResponse:
-        headers = [] if data is None else [("Content-Type", content_type)]
-        response = await self._send(
-            method, path, params, limits, data, headers, stream=stream, check=check
-        )
+    async def _open(self, method: str, path: str, **options: Any) -> aiohttp.ClientResponse:
+        """As `_send`, but a refusal is raised."""
+        response = await self._send(method, path, **options)
         if response.status < 300:
             return response
         async with response:
@@ -143,13 +130,11 @@ class Transport:
         self,
         method: str,
         path: str,
-        params: Mapping[str, str] | None,
-        limits: aiohttp.ClientTimeout,
-        data: bytes | None,
-        headers: Headers,
         *,
+        headers: Headers = (),
         stream: bool = False,
         check: Callable[[], None] | None = None,
+        **options: Any,
     ) -> aiohttp.ClientResponse:
         async def send(credentials: Credentials) -> aiohttp.ClientResponse:
             if check:
@@ -157,14 +142,12 @@ class Transport:
             response = await self._session(stream).request(
                 method,
                 self._config.server + path,
-                params=params,
-                data=data,
                 headers=_authorized(headers, credentials),
-                timeout=limits,
                 ssl=credentials.tls,
                 server_hostname=self._config.cluster.get("tls-server-name"),
                 proxy=self._proxy,
                 allow_redirects=False,
+                **options,
             )
             self.requests[str(response.status), method] += 1
             return response

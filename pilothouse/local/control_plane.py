@@ -15,9 +15,8 @@ import yaml
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.config import kubeconfig_of
 from pilothouse.local.files import make_private_folder, read_or_create, write_private
-from pilothouse.local.process import Supervised
+from pilothouse.local.process import Service, Supervised
 from pilothouse.local.programs import program
-from pilothouse.local.service import Service
 from pilothouse.webhook.certificates import issue, new_authority, self_signed
 
 HOST = "127.0.0.1"

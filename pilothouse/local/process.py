@@ -8,10 +8,12 @@ import subprocess
 import sys
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from pilothouse.inputs.errors import StartupError
 
@@ -54,6 +56,7 @@ class Child:
         *,
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
+        stderr: int | None = subprocess.STDOUT,
     ) -> None:
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", _GUARD], stdin=subprocess.PIPE, process_group=0
@@ -65,7 +68,7 @@ class Child:
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
+                stderr=stderr,
                 process_group=self._guard.pid,
             )
         except BaseException:
@@ -181,7 +184,7 @@ class Supervised:
         delay = FIRST_DELAY
         while True:
             started = time.monotonic()
-            ending = self._see_out()
+            ending = self._wait_for_exit()
             if self._stopping.is_set():
                 return
             self._exits += 1
@@ -199,7 +202,7 @@ class Supervised:
                     self._child = None
                     self.log.write(f"{error}\n".encode())
 
-    def _see_out(self) -> str:
+    def _wait_for_exit(self) -> str:
         """Copy the child's output until it ends, and say how it ended."""
         if (child := self._child) is None:
             return "could not be started"
@@ -216,3 +219,31 @@ class Supervised:
                 self.log.write(line)
                 if self._echo:
                     self._echo(line)
+
+
+class Service(ABC):
+    """Use it in a `with` block, or call the steps yourself to do other work while it starts."""
+
+    @abstractmethod
+    def launch(self) -> None:
+        """Start the programs without waiting for them."""
+
+    @abstractmethod
+    def wait_ready(self) -> None:
+        """Return once it answers, or raise StartupError."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """End whatever was started."""
+
+    def __enter__(self) -> Self:
+        try:
+            self.launch()
+            self.wait_ready()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()

@@ -25,7 +25,7 @@ class Bundle:
 
     @property
     def home(self) -> Path:
-        """Exists only once the download is whole."""
+        """The folder that it is installed in, which exists only once the download is complete."""
         return cache_folder() / "programs" / "_".join(self.specs).replace("==", "-")
 
 
@@ -106,37 +106,21 @@ def _install(bundle: Bundle) -> None:
 
 
 def _download(bundle: Bundle, scratch: Path) -> None:
-    # Imported here because most starts download nothing.
-    from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
-
     channel = os.environ.get("PILOTHOUSE_CONDA_CHANNEL") or "conda-forge"
-    console = Console(stderr=True)
-    columns = (BarColumn(), DownloadColumn(), TransferSpeedColumn())
     print(f"Downloading {bundle.title} (first use only)", file=sys.stderr)
     argv, env = python_module(
         "pilothouse.local.download", channel, scratch, bundle.home, *bundle.specs
     )
-    child = Child(argv, env=env)
-    cause = "the installer was killed"
+    child = Child(argv, env=env, stderr=None)
     try:
-        with (
-            child.output,
-            Progress(*columns, console=console, disable=not console.is_terminal) as bar,
-        ):
-            task = bar.add_task("", total=None)
-            for raw in child.output:
-                line = raw.decode(errors="replace").strip()
-                if sizes := re.fullmatch(r"progress (\d+) (\d+)", line):
-                    bar.update(task, completed=int(sizes[1]), total=int(sizes[2]))
-                elif line:
-                    cause = line.removeprefix("error ").rstrip(".")
+        with child.output:
+            cause = child.output.read().decode(errors="replace").strip().rstrip(".")
         status = child.process.wait()
     finally:
         child.kill()
     if status != 0:
         message = (
-            f"Cannot download {bundle.title} from {channel}: {cause}.\n"
+            f"Cannot download {bundle.title} from {channel}: {cause or 'it was stopped'}.\n"
             "Check the network, name a mirror in PILOTHOUSE_CONDA_CHANNEL, "
             f"or {bundle.alternative}."
         )

@@ -9,9 +9,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from pilothouse.local.files import make_private_folder
-from pilothouse.local.process import Supervised
+from pilothouse.local.process import Service, Supervised
 from pilothouse.local.programs import program
-from pilothouse.local.service import Service
 
 LONGEST_SOCKET_PATH = 100  # bytes; Linux takes 107 and macOS 103
 

@@ -8,7 +8,7 @@ from pilothouse.handlers.signatures import handler_name
 from pilothouse.kube.kind import Kind, group_kind
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.registrations import ControllerRegistration
-from pilothouse.registry.repeats import group_by, group_equal
+from pilothouse.registry.repeats import duplicate, group_by, group_equal
 from pilothouse.reports.snapshot import Conflict, ControllerInfo, WatchedKind
 
 
@@ -99,15 +99,11 @@ def _duplicate_watches(
 
 def _duplicate(repeats: list[ControllerRegistration]) -> Conflict:
     first = repeats[0]
-    return {
-        "code": "duplicate-controller",
-        "severity": "info",
-        "subject": first.name,
-        "claimants": [r.source.claimant(r.name, serving=r is first) for r in repeats],
-        "message": f"The controller {first.name} is registered {len(repeats)} times with the same "
-        "reconciler and options. It runs once.",
-        "fix": "Nothing is lost. To clear this, register it in one place.",
-    }
+    text = (
+        f"The controller {first.name} is registered {len(repeats)} times with the same "
+        "reconciler and options. It runs once."
+    )
+    return duplicate("duplicate-controller", first.name, first.name, repeats, text)
 
 
 def _name_clash(first: ControllerRegistration, rivals: list[ControllerRegistration]) -> Conflict:

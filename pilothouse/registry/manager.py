@@ -17,11 +17,11 @@ from pilothouse.registry.registrations import (
     ControllerRegistration,
     Routing,
     RunnableRegistration,
+    Source,
     WebhookRegistration,
     default_path,
 )
 from pilothouse.registry.registry import Registry
-from pilothouse.registry.source import Source
 from pilothouse.reports.snapshot import WebhookType
 
 OPERATOR_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?")

@@ -1,18 +1,55 @@
-"""One `add_*` call each. Two that compare equal are "the same", wherever they were made."""
+"""One `add_*` call each, with its place in the code. Equality ignores the place."""
 
+import inspect
+import linecache
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
-from typing import Any
+from types import FrameType
+from typing import Any, Self
 
 from pilothouse.client.client import Client
 from pilothouse.handlers.admission import Webhook
 from pilothouse.handlers.reconcile import Reconciler
 from pilothouse.handlers.signatures import handler_name
+from pilothouse.handlers.tracebacks import is_ours
 from pilothouse.handlers.watch import Filter, Watch
 from pilothouse.kube.kind import Kind
 from pilothouse.kube.selectors import Selector
-from pilothouse.registry.source import Source
-from pilothouse.reports.snapshot import WebhookType
+from pilothouse.reports.snapshot import Claimant, SourceLine, WebhookType
+from pilothouse.reports.text import clip
+
+
+@dataclass(frozen=True)
+class Source:
+    call: SourceLine
+    called_from: SourceLine | None = None
+
+    @classmethod
+    def of_caller(cls) -> Self:
+        frame = inspect.currentframe()
+        assert frame is not None
+        while frame.f_back and is_ours(frame.f_code.co_filename):
+            frame = frame.f_back
+        # A shared helper is the same line for every claimant; its caller tells them apart.
+        caller = frame.f_back
+        is_users = caller is not None and not is_ours(caller.f_code.co_filename)
+        return cls(_line(frame), _line(caller) if caller and is_users else None)
+
+    def claimant(self, name: str, *, serving: bool) -> Claimant:
+        return {**self.call, "name": name, "serving": serving, "called_from": self.called_from}
+
+    def __str__(self) -> str:
+        return f"{self.call['file']}:{self.call['line']}"
+
+
+def _line(frame: FrameType) -> SourceLine:
+    file, first = frame.f_code.co_filename, frame.f_lineno
+    # The whole call, since the first line of a long one says only "manager.add_controller(".
+    positions = inspect.getframeinfo(frame, context=0).positions
+    last = positions.end_lineno if positions and positions.end_lineno else first
+    code = " ".join(linecache.getline(file, n).strip() for n in range(first, last + 1))
+    code = code.replace("( ", "(").replace(", )", ")").replace(" )", ")")
+    return {"file": file, "line": first, "code": clip(code, 300)}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
-"""Grouping registrations, which can be compared but not hashed."""
+"""Grouping registrations, which can be compared but not hashed, and reporting exact repeats."""
 
-from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from pilothouse.reports.snapshot import Conflict
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -22,3 +24,14 @@ def group_equal(items: Iterable[T]) -> list[list[T]]:
         else:
             groups.append([item])
     return groups
+
+
+def duplicate(code: str, subject: str, name: str, repeats: Sequence[Any], text: str) -> Conflict:
+    return {
+        "code": code,
+        "severity": "info",
+        "subject": subject,
+        "claimants": [r.source.claimant(name, serving=r is repeats[0]) for r in repeats],
+        "message": text,
+        "fix": "Nothing is lost. To clear this, register it in one place.",
+    }

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from pilothouse.handlers.signatures import handler_name
 from pilothouse.registry.registrations import RunnableRegistration
-from pilothouse.registry.repeats import group_by, group_equal
-from pilothouse.reports.snapshot import Claimant, Conflict
+from pilothouse.registry.repeats import duplicate, group_by, group_equal
+from pilothouse.reports.snapshot import Conflict
 
 
 def plan_runnables(
     registrations: Sequence[RunnableRegistration],
 ) -> tuple[list[RunnableRegistration], list[Conflict]]:
-    """No pause or history hangs on a runnable's name, so namesakes can all run."""
+    """Runnables that share a name all run, since no pause or history depends on the name."""
     groups = group_equal(registrations)
     planned = [first for first, *_ in groups]
     conflicts = [_duplicate(repeats) for repeats in groups if len(repeats) > 1]
@@ -22,15 +22,11 @@ def plan_runnables(
 
 def _duplicate(repeats: list[RunnableRegistration]) -> Conflict:
     first = repeats[0]
-    return {
-        "code": "duplicate-runnable",
-        "severity": "info",
-        "subject": first.name,
-        "claimants": [_claimant(r, serving=r is first) for r in repeats],
-        "message": f"The runnable {first.name} is registered {len(repeats)} times with the same "
-        "function and options. It runs once.",
-        "fix": "Nothing is lost. To clear this, register it in one place.",
-    }
+    text = (
+        f"The runnable {first.name} is registered {len(repeats)} times with the same "
+        "function and options. It runs once."
+    )
+    return duplicate("duplicate-runnable", first.name, handler_name(first.run), repeats, text)
 
 
 def _shared_name(namesakes: list[RunnableRegistration]) -> Conflict:
@@ -43,13 +39,9 @@ def _shared_name(namesakes: list[RunnableRegistration]) -> Conflict:
         "code": "shared-runnable-name",
         "severity": "warning",
         "subject": first.name,
-        "claimants": [_claimant(r, serving=True) for r in namesakes],
+        "claimants": [r.source.claimant(handler_name(r.run), serving=True) for r in namesakes],
         "message": f"{len(namesakes)} runnables are named {first.name}, and differ in: "
         f"{', '.join(filter(differs.get, differs))}. All run. They write as one field manager, so "
         "if two apply the same object, each removes the other's fields.",
         "fix": "Give each runnable its own name. If only one should run, remove the others.",
     }
-
-
-def _claimant(registration: RunnableRegistration, *, serving: bool) -> Claimant:
-    return registration.source.claimant(handler_name(registration.run), serving=serving)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pilothouse.registry.registrations import WebhookRegistration, default_path
-from pilothouse.registry.repeats import group_by, group_equal
+from pilothouse.registry.repeats import duplicate, group_by, group_equal
 from pilothouse.reports.snapshot import Conflict, WebhookInfo, WebhookType
 
 _NOUNS: dict[WebhookType, str] = {"mutating": "defaulter", "validating": "validator"}
@@ -51,7 +51,7 @@ def plan_webhooks(
 def _separate_types(
     registrations: Sequence[WebhookRegistration],
 ) -> tuple[list[WebhookRegistration], list[Conflict]]:
-    """A path has the type of its first claimant. One of the other type moves."""
+    """A path keeps the type first registered there. Handlers of the other type get a new path."""
     owners = {r.path: r for r in reversed(registrations)}
     placed: list[WebhookRegistration] = []
     moved: dict[str, list[WebhookRegistration]] = {}
@@ -84,15 +84,11 @@ def _clash(first: WebhookRegistration, moved: list[WebhookRegistration]) -> Conf
 
 def _duplicate(repeats: list[WebhookRegistration]) -> Conflict:
     first = repeats[0]
-    return {
-        "code": "duplicate-webhook",
-        "severity": "info",
-        "subject": first.path,
-        "claimants": [r.source.claimant(r.name, serving=r is first) for r in repeats],
-        "message": f"The {_NOUNS[first.type]} {first.name} is registered {len(repeats)} times for "
-        f"{first.kind.kind} with the same options. It runs once for each request.",
-        "fix": "Nothing is lost. To clear this, register it in one place.",
-    }
+    text = (
+        f"The {_NOUNS[first.type]} {first.name} is registered {len(repeats)} times for "
+        f"{first.kind.kind} with the same options. It runs once for each request."
+    )
+    return duplicate("duplicate-webhook", first.path, first.name, repeats, text)
 
 
 def _shared(served: WebhookPath) -> Iterator[Conflict]:

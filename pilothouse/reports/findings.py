@@ -95,7 +95,7 @@ def finding(
     pauses: Iterable[int] = (),
     snippet: str = "",
 ) -> Finding:
-    """`cause` tells this finding from others of its code, and must hold still while it lasts."""
+    """`cause` identifies the finding within its code, and must not change while it is open."""
     key = hashlib.sha256(ascii([code, *map(str, cause)]).encode()).hexdigest()[:24]
     return {
         "key": key,

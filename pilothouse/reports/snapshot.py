@@ -45,7 +45,7 @@ class WatchedKind(TypedDict):
 
 
 class ControllerInfo(TypedDict):
-    """What registration alone tells."""
+    """What is known of a controller from its registration, before it runs."""
 
     key: str  # unique in the operator: the name, or "name#2" for a refused claimant of it
     name: str

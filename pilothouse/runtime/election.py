@@ -35,26 +35,20 @@ class _State(Enum):
     FAILING = "Cannot use the Lease {lease}: {about}"
 
 
+@dataclass(eq=False)
 class Election:
-    """Campaigns for ever: a manager inside a web process cannot exit when it loses the Lease."""
+    """After losing the Lease it competes again, since a manager in a web process cannot exit."""
 
-    def __init__(
-        self,
-        api: Api,
-        namespace: str,
-        name: str,
-        identity: str,
-        timings: LeaseTimings,
-        on_change: Callable[[], None],
-    ) -> None:
+    api: Api
+    namespace: str
+    name: str
+    identity: str
+    timings: LeaseTimings
+    on_change: Callable[[], None]
+
+    def __post_init__(self) -> None:
         self.takeovers = 0  # renewing a Lease that lapsed but is still ours is not one
         self._state, self._about = _State.READING, ""  # `_about` is the holder, or the error
-        self._api = api
-        self._namespace = namespace
-        self._name = name
-        self._identity = identity
-        self._timings = timings
-        self._on_change = on_change
         self._lease: Object | None = None
         self._seen_at = 0.0
         self._leads_until = 0.0
@@ -74,13 +68,13 @@ class Election:
             began = time.monotonic()
             try:
                 if await self._acquire_or_renew():
-                    self._lead(began + self._timings.renew_deadline)
+                    self._lead(began + self.timings.renew_deadline)
             except (StaleObject, AlreadyExists):
                 pass  # another candidate was quicker
             except ApiError as error:
                 self._stand_by(_State.FAILING, str(error))
             jitter = 1 if self.is_leader() else random.uniform(1, 2.2)
-            await asyncio.sleep(self._timings.retry_period * jitter)
+            await asyncio.sleep(self.timings.retry_period * jitter)
 
     async def release(self) -> None:
         """Let a standby take over at once. Call it only when no run can write any more."""
@@ -91,15 +85,15 @@ class Election:
             return
         try:
             try:
-                await self._vacate()
+                await self._clear_holder()
             except StaleObject:  # our last renewal was cancelled, but landed after all
-                await self._vacate()
+                await self._clear_holder()
         except ApiError as error:
             log.warning("Could not release the Lease: %s", error)
 
-    async def _vacate(self) -> None:
+    async def _clear_holder(self) -> None:
         lease = await self._request("GET")
-        if lease["spec"].get("holderIdentity") == self._identity:
+        if lease["spec"].get("holderIdentity") == self.identity:
             lease["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": _now()}
             await self._request("PUT", lease)
 
@@ -114,7 +108,7 @@ class Election:
         # A deleted Lease is judged as last seen, since its holder does not know yet.
         spec = (self._lease or {}).get("spec") or {}
         holder = spec.get("holderIdentity")
-        is_ours = holder == self._identity
+        is_ours = holder == self.identity
         expires_at = self._seen_at + (spec.get("leaseDurationSeconds") or 0)
         if holder and not is_ours and time.monotonic() < expires_at:
             self._leads_until = 0
@@ -122,10 +116,10 @@ class Election:
             return False
 
         now = _now()
-        body = lease or LEASE.new(self._name, self._namespace)
+        body = lease or LEASE.new(self.name, self.namespace)
         claim = {
-            "holderIdentity": self._identity,
-            "leaseDurationSeconds": self._timings.duration,
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": self.timings.duration,
             "acquireTime": spec.get("acquireTime") if is_ours else now,
             "renewTime": now,
             "leaseTransitions": spec.get("leaseTransitions", -1) + (not is_ours),
@@ -136,9 +130,9 @@ class Election:
         return True
 
     async def _request(self, method: str, body: Object | None = None) -> Object:
-        path = _LEASES.path(self._namespace, None if method == "POST" else self._name)
-        timeout = max(self._timings.renew_deadline / 2, 1)
-        _, lease = await self._api.transport.request(method, path, body, timeout=timeout)
+        path = _LEASES.path(self.namespace, None if method == "POST" else self.name)
+        timeout = max(self.timings.renew_deadline / 2, 1)
+        _, lease = await self.api.transport.request(method, path, body, timeout=timeout)
         return dict(lease)
 
     def _lead(self, until: float) -> None:
@@ -149,7 +143,7 @@ class Election:
             log.info("%s", self._describe(_State.LEADING))
         self._leads_until, self._state = until, _State.LEADING
         self._expiry = asyncio.get_running_loop().call_later(until - time.monotonic(), self._lapse)
-        self._on_change()
+        self.on_change()
 
     def _lapse(self) -> None:
         self._leads_until = 0
@@ -162,10 +156,10 @@ class Election:
         elif (state, about) != (self._state, self._about):
             log.info("%s", self._describe(state, about))
             self._state, self._about = state, about
-            self._on_change()
+            self.on_change()
 
     def _describe(self, state: _State, about: str = "") -> str:
-        return state.value.format(lease=f"{self._namespace}/{self._name}", about=about)
+        return state.value.format(lease=f"{self.namespace}/{self.name}", about=about)
 
 
 def _now() -> str:

@@ -3,6 +3,8 @@
 import time
 from collections import Counter as Tally
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -16,7 +18,7 @@ from pilothouse.reports.metrics import Samples
 from pilothouse.reports.records import AdmissionRecord, ReconcileRecord, Record
 from pilothouse.reports.snapshot import RegistryInfo
 from pilothouse.runtime.election import Election
-from pilothouse.webhook.port import WebhookPort
+from pilothouse.webhook.server import WebhookPort
 
 # fmt: off
 _RECONCILE_BUCKETS = (
@@ -27,22 +29,19 @@ _RECONCILE_BUCKETS = (
 _POWERS_OF_TEN = tuple(float(f"1e{power}") for power in range(-8, 4))
 
 
+@dataclass(eq=False)
 class Metrics(Collector):
     """Histograms are fed by records. The rest is read from the manager's parts at each scrape."""
 
-    def __init__(
-        self,
-        operator: str,
-        registered: RegistryInfo,
-        activities: Mapping[str, Activity],
-        webhook_port: WebhookPort | None,
-        diagnosis: Diagnosis,
-        election: Election | None,
-        transport: Transport,
-    ) -> None:
-        self._operator, self._registered, self._activities = operator, registered, activities
-        self._webhook_port, self._diagnosis = webhook_port, diagnosis
-        self._election, self._transport = election, transport
+    operator: str
+    registered: RegistryInfo
+    activities: Mapping[str, Activity]
+    webhook_port: WebhookPort | None
+    diagnosis: Diagnosis
+    election: Election | None
+    transport: Transport
+
+    def __post_init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
@@ -63,22 +62,13 @@ class Metrics(Collector):
         self._webhook_time = histogram(
             "controller_runtime_webhook_latency_seconds", "How long admissions take", "webhook"
         )
-        self._webhook_requests = Counter(
-            "controller_runtime_webhook_requests_total",
-            "Admission requests by HTTP status, which is 200 for a refusal too",
-            ["webhook", "code"],
-            registry=registry,
+        counter, labels = partial(Counter, registry=registry), ["webhook", "code"]
+        self._webhook_requests = counter(
+            "controller_runtime_webhook_requests_total", "Requests by HTTP status", labels
         )
-        self._webhook_panics = Counter(
-            "controller_runtime_webhook_panics_total", "Handlers that crashed", registry=registry
-        )
-        self._admissions = Counter(
-            "pilothouse_admissions_total",
-            "Admission requests by the code of the decision",
-            ["webhook", "code"],
-            registry=registry,
-        )
-        for webhook in registered["webhooks"]:
+        self._webhook_panics = counter("controller_runtime_webhook_panics_total", "Handler crashes")
+        self._admissions = counter("pilothouse_admissions_total", "Requests by decision", labels)
+        for webhook in self.registered["webhooks"]:
             for code in ("200", "500"):
                 self._webhook_requests.labels(webhook["path"], code)
 
@@ -104,7 +94,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         samples = Samples(_HELP)
         add = samples.add
-        for name, activity in self._activities.items():
+        for name, activity in self.activities.items():
             queue, labels = activity.queue, {"name": name, "controller": name}
             outcomes = cast("Mapping[str, int]", activity.outcomes)
             samples.add_outcomes(outcomes, activity.registration.workers, controller=name)
@@ -113,24 +103,24 @@ class Metrics(Collector):
             add("workqueue_depth", len(queue.ready) + len(queue.held), priority="", **labels)
             add("workqueue_adds_total", queue.adds, **labels)
             add("workqueue_retries_total", queue.delayed_adds, **labels)
-        if port := self._webhook_port:
+        if port := self.webhook_port:
             for path, count in port.server.in_flight.items():
                 add("controller_runtime_webhook_requests_in_flight", count, webhook=path)
             add("certwatcher_read_certificate_total", port.certificates.reads)
             add("certwatcher_read_certificate_errors_total", port.certificates.read_errors)
         findings = Tally(
             (each["code"], each["severity"], next(iter(each["controllers"]), ""))
-            for each in self._diagnosis.findings()
+            for each in self.diagnosis.findings()
         )
         for (code, severity, name), count in findings.items():
             add("pilothouse_findings", count, code=code, severity=severity, controller=name)
-        conflicts = Tally((c["code"], c["severity"]) for c in self._registered["conflicts"])
+        conflicts = Tally((c["code"], c["severity"]) for c in self.registered["conflicts"])
         for (clash, level), count in conflicts.items():
             add("pilothouse_conflicts", count, code=clash, severity=level)
-        if self._election:
-            add("leader_election_master_status", self._election.is_leader(), name=self._operator)
-        host = self._transport.status["server"].partition("://")[2]
-        for (status, method), count in self._transport.requests.items():
+        if self.election:
+            add("leader_election_master_status", self.election.is_leader(), name=self.operator)
+        host = self.transport.status["server"].partition("://")[2]
+        for (status, method), count in self.transport.requests.items():
             add("rest_client_requests_total", count, code=status, method=method, host=host)
         return samples.collect()
 

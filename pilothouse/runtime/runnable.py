@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection
 from pilothouse.handlers.tracebacks import user_traceback
-from pilothouse.kube.retries import backoff
+from pilothouse.kube.errors import backoff
 from pilothouse.registry.registrations import RunnableRegistration
 from pilothouse.reports.snapshot import RunnableStatus
 from pilothouse.reports.text import clip, summary
@@ -56,7 +56,7 @@ class Runnable:
         self.status |= {"state": "waiting", "detail": reason}
 
     async def stop(self) -> None:
-        """Its client works until it has cleaned up."""
+        """Cancel it. Its client keeps working for a few seconds, so that it can clean up."""
         if self._task:
             self._task.cancel()
             await asyncio.wait([self._task], timeout=_CLEAN_UP_TIME)

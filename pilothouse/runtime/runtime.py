@@ -26,8 +26,7 @@ from pilothouse.runtime.options import Options
 from pilothouse.runtime.probes import ProbeServer
 from pilothouse.runtime.runnable import Runnable
 from pilothouse.runtime.setup import ClusterSetup
-from pilothouse.webhook.port import WebhookPort
-from pilothouse.webhook.server import WebhookServer
+from pilothouse.webhook.server import WebhookPort, WebhookServer
 
 log = logging.getLogger("pilothouse")
 
@@ -266,7 +265,7 @@ class Runtime:
                 log.exception("A record was lost")
 
     def set_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
-        """Take these as all the pauses there are. Returns the runs that each still waits for."""
+        """Replace the pauses. Returns, by pause id, the covered runs that are still under way."""
         waits_for: dict[int, list[RunningKey]] = {pause.id: [] for pause in pauses}
         for name, controller in self.controllers.items():
             own = [pause for pause in pauses if pause.controller == name]

@@ -2,18 +2,20 @@
 
 import asyncio
 import logging
+import time
+from collections.abc import Sequence
 from itertools import count
 
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kube.errors import ApiError, ClusterUnreachable
-from pilothouse.kube.retries import retry_delay
+from pilothouse.kube.documents import Document
+from pilothouse.kube.errors import ApiError, ClusterUnreachable, UnknownKind, retry_delay
+from pilothouse.kube.kind import Kind, label
 from pilothouse.registry.webhooks import WebhookPath
-from pilothouse.runtime.documents import apply_documents, split_foundations
 from pilothouse.runtime.options import Options
 from pilothouse.webhook.installer import Installer
-from pilothouse.webhook.port import WebhookPort
+from pilothouse.webhook.server import WebhookPort
 
 log = logging.getLogger("pilothouse")
 
@@ -65,3 +67,55 @@ class ClusterSetup:
             )
         finally:
             await self._client.close()
+
+
+_CRD = "CustomResourceDefinition"
+_ESTABLISH_TIMEOUT = 30
+
+
+def split_foundations(documents: Sequence[Document]) -> tuple[list[Document], list[Document]]:
+    """CRDs and namespaces, which other objects need; and the rest."""
+    foundations = [each for each in documents if each.obj["kind"] in (_CRD, "Namespace")]
+    return foundations, [each for each in documents if each not in foundations]
+
+
+async def apply_documents(client: Client, documents: Sequence[Document]) -> None:
+    """Returns once the kinds that they define are served."""
+    for document in documents:
+        try:
+            await client.apply(document.obj)
+        except ClusterUnreachable:
+            raise
+        except (ApiError, ValueError) as error:
+            # The whole message, values and all: it goes to the person who wrote them.
+            cause = error.message if isinstance(error, ApiError) else error
+            raise StartupError(
+                f"Cannot apply {label(document.obj)} ({document.source}): {cause}"
+            ) from None
+    await wait_until_served(client, documents)
+
+
+async def wait_until_served(client: Client, documents: Sequence[Document]) -> None:
+    for document in documents:
+        if document.obj["kind"] == _CRD:
+            await _wait_for_crd(client, document)
+
+
+async def _wait_for_crd(client: Client, document: Document) -> None:
+    spec = document.obj["spec"]
+    deadline = time.monotonic() + _ESTABLISH_TIMEOUT
+    for version in (version["name"] for version in spec["versions"] if version["served"]):
+        kind = Kind(f"{spec['group']}/{version}", spec["names"]["kind"])
+        while True:
+            try:
+                await client.list(kind, labels="pilothouse-probe")
+                break
+            except ApiError as error:
+                if not isinstance(error, UnknownKind) and error.code not in (404, 429):
+                    break  # served, though perhaps not to us
+                if time.monotonic() > deadline:
+                    raise StartupError(
+                        f"The cluster took {label(document.obj)} ({document.source}) but does not "
+                        f"serve {kind}. `kubectl describe` on it says why."
+                    ) from None
+                await asyncio.sleep(0.02)

@@ -149,7 +149,7 @@ class ManagerThread:
 
 
 def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """uvloop calls it fatal when TLS has a last word for a socket that has just closed."""
+    """Report loop errors, except uvloop's harmless one about TLS writing to a closed socket."""
     error = context.get("exception")
     is_closed = isinstance(error, RuntimeError) and str(error).endswith("the handler is closed")
     if not (is_closed and "transport" in context):
@@ -157,7 +157,7 @@ def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
 
 
 async def _cancel_leftovers() -> None:
-    """Unlike `asyncio.run`, this does not wait for ever on a task that ignores cancellation."""
+    """Cancel the remaining tasks, and wait a second at most for any that ignore that."""
     if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
         for task in tasks:
             task.cancel()

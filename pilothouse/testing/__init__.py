@@ -6,6 +6,6 @@ pytest loads it by itself once Pilothouse is installed.
 from pilothouse.testing.admission import Admission, admit
 from pilothouse.testing.fixtures import cluster, control_plane
 from pilothouse.testing.harness import Cluster
-from pilothouse.testing.waiting import eventually
+from pilothouse.testing.settling import eventually
 
 __all__ = ["Admission", "Cluster", "admit", "cluster", "control_plane", "eventually"]

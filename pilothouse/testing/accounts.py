@@ -7,7 +7,7 @@ from pilothouse.client.blocking import BlockingClient
 from pilothouse.deployment.rbac import rbac
 from pilothouse.kube.kind import Kind, Object
 from pilothouse.registry.manager import Manager
-from pilothouse.testing.waiting import eventually
+from pilothouse.testing.settling import eventually
 
 
 class Accounts:
@@ -28,7 +28,7 @@ class Accounts:
         return str(self._admin.request("POST", path, {"spec": {}})["status"]["token"])
 
     def _home(self, manager: Manager, watch_namespaces: Sequence[str]) -> str:
-        """A later run with other roles gets another account, so that it inherits nothing."""
+        """The account's namespace. A run with other roles gets a new one, to inherit no rights."""
         roles = rbac(manager, self._namespace, watch_namespaces)
         earlier = self._granted.setdefault(manager.name, [])
         if roles not in earlier:

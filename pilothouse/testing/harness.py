@@ -22,10 +22,9 @@ from pilothouse.registry.manager import Manager
 from pilothouse.reports.records import AdmissionRecord, ReconcileRecord, Record
 from pilothouse.reports.snapshot import Conflict
 from pilothouse.runtime import ManagerStopped, ManagerThread, Options
-from pilothouse.runtime.documents import split_foundations, wait_until_served
+from pilothouse.runtime.setup import split_foundations, wait_until_served
 from pilothouse.testing.accounts import Accounts
-from pilothouse.testing.settling import unsettled
-from pilothouse.testing.waiting import eventually
+from pilothouse.testing.settling import eventually, unsettled
 
 if TYPE_CHECKING:
     from pilothouse.local.control_plane import ControlPlane

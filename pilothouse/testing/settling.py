@@ -1,10 +1,12 @@
-"""Telling when a manager has nothing left to do."""
+"""Waiting on a condition instead of sleeping, and telling when a manager has nothing left to do."""
 
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from pilothouse.client.blocking import BlockingClient
 from pilothouse.controller.status import waiting_for
+from pilothouse.kube.errors import NotFound
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.runtime import ManagerThread
 
@@ -15,6 +17,29 @@ if TYPE_CHECKING:
 _SOON = 0.5
 
 Watched = dict[tuple[Kind, str, str], dict[Key, str]]  # versions, by kind, namespace and labels
+
+
+T = TypeVar("T")
+
+
+def eventually(check: Callable[[], T | None], *, timeout: float = 30, what: str = "") -> T:
+    """Call `check` until it returns something true, and return that.
+
+    A failed `assert` or a `NotFound` counts as "not yet".
+    """
+    __tracebackhide__ = True
+    deadline = time.monotonic() + timeout
+    while True:
+        overdue = time.monotonic() > deadline
+        try:
+            if result := check():
+                return result
+        except (AssertionError, NotFound):
+            if overdue:
+                raise
+        if overdue:
+            raise AssertionError(f"Not true after {timeout:g} s: {what or check}")
+        time.sleep(0.02)
 
 
 def unsettled(thread: ManagerThread, client: BlockingClient) -> str:

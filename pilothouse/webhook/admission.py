@@ -9,9 +9,8 @@ from typing import Any
 import orjson
 
 from pilothouse.client.client import Client
-from pilothouse.handlers.admission import AdmissionRequest
+from pilothouse.handlers.admission import AdmissionRequest, Invalid
 from pilothouse.handlers.calls import Call, Handler, Result
-from pilothouse.handlers.refusals import Invalid
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.kube.diff import json_patch
 from pilothouse.kube.errors import ApiError
@@ -38,7 +37,7 @@ class Admitter:
         mutating: bool,
         timeout: float,
     ) -> Decision:
-        """Defaulters are chained. Validators each get the object as it came. A refusal ends it."""
+        """Run the handlers in order until one refuses. A defaulter sees the earlier ones' edits."""
         decision = Decision(warnings=request.warnings)
         current = request.object
         deadline = asyncio.get_running_loop().time() + timeout
@@ -79,7 +78,7 @@ class Admitter:
 
 
 def _copy(value: Any) -> Any:
-    """Through JSON, which also shows at once if a defaulter put in what JSON cannot hold."""
+    """A deep copy through JSON, which raises if a defaulter added what JSON cannot hold."""
     return orjson.loads(orjson.dumps(value))
 
 

@@ -69,7 +69,7 @@ class Certificates:
         alternatives = (e for e in extensions if isinstance(e, x509.SubjectAlternativeName))
         return any(host in names.get_values_for_type(x509.DNSName) for names in alternatives)
 
-    def distrust(self, ca_bundle: bytes, host: str) -> str:
+    def verify_error(self, ca_bundle: bytes, host: str) -> str:
         """Why a client with this bundle would refuse us as `host`, or "". A handshake in memory."""
         trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         trust.hostname_checks_common_name = False  # as Go, which also trusts any certificate

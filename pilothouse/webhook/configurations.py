@@ -3,17 +3,46 @@
 import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 
 from pilothouse.kube.kind import Kind, Object, likely_plural
 from pilothouse.kube.selectors import Selector
+from pilothouse.registry.registrations import Routing, WebhookRegistration
 from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.reports.snapshot import WebhookType
-from pilothouse.webhook.routes import Route, routes_of
 
 KINDS: dict[WebhookType, Kind] = {
     "mutating": Kind("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"),
     "validating": Kind("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
 }
+
+
+@dataclass(frozen=True)
+class Route:
+    """One entry of a webhook configuration."""
+
+    address: str
+    served: WebhookPath
+    routing: Routing
+    handlers: tuple[WebhookRegistration, ...]
+
+
+def routes_of(served: WebhookPath) -> list[Route]:
+    """One route, unless the path's handlers differ in selectors, timeout or failure policy.
+
+    Only the API server can apply those, and it does so per entry. So each stretch of handlers
+    that agree gets an address under the path, which no registered path can equal.
+    """
+    stretches = [
+        (key, tuple(group)) for key, group in groupby(served.handlers, lambda h: h.routing)
+    ]
+    if len(stretches) == 1:
+        return [Route(served.path, served, *stretches[0])]
+    return [
+        Route(f"{served.path.rstrip('/')}/part.{number}", served, *stretch)
+        for number, stretch in enumerate(stretches, start=1)
+    ]
 
 
 def configurations(

@@ -1,4 +1,4 @@
-"""The TLS server that the API server calls."""
+"""The TLS server that the API server calls, and the port that it listens on."""
 
 import asyncio
 import socket
@@ -6,6 +6,8 @@ import ssl
 import time
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from aiohttp import web
 
@@ -13,6 +15,8 @@ from pilothouse.client.client import Client
 from pilothouse.client.journal import bounded_paths
 from pilothouse.handlers.admission import AdmissionRequest
 from pilothouse.handlers.calls import Handler
+from pilothouse.inputs.address import Address
+from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.diff import changed_paths
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Kind
@@ -21,8 +25,8 @@ from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.reports.records import AdmissionRecord, Sink
 from pilothouse.reports.text import clip
 from pilothouse.webhook.admission import Admitter
+from pilothouse.webhook.configurations import routes_of
 from pilothouse.webhook.review import MAX_BYTES, Decision, Review, bad_request
-from pilothouse.webhook.routes import routes_of
 
 # Refuses whatever it is asked, so that a dry run shows whether the API server reaches us.
 PROBE_PATH = "/pilothouse.probe"
@@ -152,3 +156,41 @@ def _record(
         "paths_omitted": omitted,
         "warnings": [clip(warning, 500) for warning in decision.warnings[:_MAX_WARNINGS]],
     }
+
+
+class WebhookPort:
+    def __init__(
+        self,
+        server: WebhookServer,
+        listen: Address,
+        public_url: str | None,
+        cert_dir: Path | None,
+        client_ca: Path | None,
+    ) -> None:
+        # Not at the top: cryptography takes 10 MiB, which an operator with no webhooks can spare.
+        from pilothouse.webhook.certificates import Certificates
+
+        self._host = "127.0.0.1" if listen.host in ("0.0.0.0", "::") else listen.host
+        self._listen, self._public_url = listen, public_url
+        hosts = ["127.0.0.1", "localhost", self._host]
+        if public_url:
+            hosts.append(_host_of(public_url))
+        self.certificates = Certificates(cert_dir, client_ca, dict.fromkeys(hosts))
+        self.server = server
+        self.url = ""
+
+    async def start(self) -> None:
+        listener = self._listen.listen("--webhook-listen")
+        address = Address(self._host, listener.getsockname()[1])
+        self.url = self._public_url or f"https://{address}"
+        await self.server.start(listener, self.certificates.context)
+
+
+def _host_of(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme == "https" and parts.hostname and not parts.query and parts.port != 0:
+            return parts.hostname.encode("idna").decode()
+    except ValueError:
+        pass
+    raise StartupError(f"--webhook-url must be like https://host:9443, not {url!r}.")

@@ -15,6 +15,7 @@ from kombu import Connection
 from dashboard.settings import environment
 
 
+@pytest.mark.integration
 def test_the_deployment_check_is_clean_with_an_https_url(tmp_path):
     variables = {
         "DJANGO_SETTINGS_MODULE": "dashboard.settings",

@@ -90,7 +90,10 @@ def test_every_outcome_is_documented():
 
 def test_every_conflict_code_is_documented():
     source = "".join(path.read_text() for path in ROOT.glob("pilothouse/registry/*.py"))
-    assert unmentioned(re.findall(r'"code": "([\w-]+)"', source), doc("conflicts.md")) == []
+    assert (
+        unmentioned(re.findall(r'(?:"code": |duplicate\()"([\w-]+)"', source), doc("conflicts.md"))
+        == []
+    )
 
 
 def test_the_metrics_documented_are_those_served():

@@ -17,8 +17,7 @@ from pathlib import Path
 import psycopg
 
 from pilothouse.inputs.errors import StartupError
-from pilothouse.local.process import Supervised
-from pilothouse.local.service import Service
+from pilothouse.local.process import Service, Supervised
 from tests.support.command import closed_port
 
 

@@ -22,7 +22,8 @@ from tests.support.postgres import PostgresServer, programs_folder
 from tests.upgrade.record import PASSWORD
 
 RELEASES = sorted(Path(__file__).parent.glob("releases/*"))
-DATABASES = ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)]
+SQLITE = pytest.param("sqlite", marks=pytest.mark.sqlite)
+DATABASES = [SQLITE, pytest.param("postgres", marks=pytest.mark.postgres)]
 WORKER = "-A dashboard.celery worker -P solo --without-gossip --without-mingle --without-heartbeat"
 NEWER = "A newer release of Pilothouse has migrated this database"
 
@@ -135,7 +136,7 @@ def test_every_row_survives_the_migrations(released):
     assert sign_in(released.web().serving(), PASSWORD) == 429
 
 
-@pytest.mark.parametrize("database", ["sqlite"])
+@pytest.mark.parametrize("database", [SQLITE])
 def test_invented_statistics_are_replaced_with_measured_ones(released):
     def row_counts():
         query = "SELECT CAST(stat AS INTEGER) FROM sqlite_stat1 WHERE tbl = ?"

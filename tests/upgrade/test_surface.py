@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from pilothouse.cli import conflicts, manifests, run
-from pilothouse.cli.parsing import make_parser
+from pilothouse.cli.arguments import make_parser
 from tests.upgrade.surface import surface
 
 RELEASED = sorted(Path(__file__).parent.glob("releases/*/surface.txt"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.urls import reverse
 
 from controllers_app.fleet.status import Fleet
-from core_app.pages.problems import Problem
+from core_app.pages.looks import Problem
 from pilothouse.reports.findings import ClusterWebhook, ClusterWebhooks
 from pilothouse.reports.text import counted
 
@@ -82,7 +82,7 @@ def surveys(fleet: Fleet) -> list[Survey]:
 
 
 def flagged_entries(found: Iterable[Survey]) -> Iterator[Problem]:
-    """One problem for a configuration, though all its entries may share the fault."""
+    """One problem for each configuration and fault, however many of its entries have it."""
     for survey in found:
         messages: dict[tuple[str, str], list[str]] = {}
         for entry in survey.report["entries"]:

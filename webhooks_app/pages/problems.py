@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from controllers_app.fleet.status import Fleet
 from core_app.pages.formats import span
-from core_app.pages.problems import Problem
+from core_app.pages.looks import Problem
 from core_app.pages.serving import search_link
 from core_app.search.query import Query
 from pilothouse.reports.text import counted
@@ -17,7 +17,7 @@ CRASHES_SHOWN_FOR = timedelta(minutes=5)
 
 
 def crashing_handlers() -> Iterator[Problem]:
-    """A denial is a webhook doing its job. An error turns away what may have been fine."""
+    """Webhooks whose handlers crashed lately. Denials are not counted, as they are intended."""
     totals = ADMISSION_ROLLUPS.totals(CRASHES_SHOWN_FOR)
     for webhook in Webhook.objects.listed():
         if errors := totals[webhook.pk].counts["error"]:
@@ -33,7 +33,7 @@ def crashing_handlers() -> Iterator[Problem]:
 
 
 def unusable_certificates(fleet: Fleet) -> Iterator[Problem]:
-    """Every replica serves webhooks, so any of them can have the bad files. Expiry is a finding."""
+    """Certificate files that any replica cannot load. An expiring certificate is a finding."""
     found = (
         Problem(
             "warning",

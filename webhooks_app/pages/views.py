@@ -8,7 +8,7 @@ from django.shortcuts import render
 
 from controllers_app.fleet.status import Fleet, ManagerStatus
 from controllers_app.models import Finding
-from controllers_app.pages.gaps import history_gaps
+from controllers_app.pages.history import history_gaps
 from core_app.history.rollups import Stats
 from core_app.pages.activity import SPARKLINE_POINTS, activity, chosen_period, combined, sparkline
 from core_app.pages.charts import Chart

@@ -24,10 +24,6 @@ class _Silence(OperationalError):
     pass
 
 
-class _Stale(OperationalError):
-    """A connection failed at its first use."""
-
-
 class _Connection(Connection[Any]):
     longest_silence = math.inf
 
@@ -83,9 +79,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return pool
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> _Connection:
+        connection = super().get_new_connection(conn_params)
         try:
-            return self._limited(super().get_new_connection(conn_params))
-        except _Stale:
+            return self._limited(connection)
+        except OperationalError:
             if self.pool is None:
                 raise
             # The server has restarted or frozen, so the pool's other connections are dead too.
@@ -108,10 +105,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 2; "
                 "SET tcp_keepalives_count = 3"
             )
-        except OperationalError as error:
+        except OperationalError:
             connection.close()
             if self.pool:
                 self.pool.putconn(connection)
-            raise _Stale(str(error)) from None
+            raise
         connection.longest_silence = self.time_limit + _GRACE
         return connection

@@ -1,5 +1,1 @@
-from dashboard.management.standalone import StandaloneCommand
-
-
-class Command(StandaloneCommand):
-    name = "demo"
+from dashboard.management.standalone import Command as Command

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.conf import settings
 
-from dashboard.accounts.login_links import LIFETIME, make_login_link
+from dashboard.accounts.tokens import LIFETIME, make_login_link
 from dashboard.management import terminal
 
 

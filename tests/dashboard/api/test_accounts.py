@@ -5,8 +5,14 @@ from django.utils import timezone
 
 from controllers_app.models import AuditEntry
 from dashboard.accounts.bootstrap import ensure_admin
-from dashboard.accounts.login_links import login_link_user, make_login_link, redeem_login_link
-from dashboard.accounts.tokens import create_token, find_token, revoke_token
+from dashboard.accounts.tokens import (
+    create_token,
+    find_token,
+    login_link_user,
+    make_login_link,
+    redeem_login_link,
+    revoke_token,
+)
 from dashboard.models import ApiToken, LoginLink
 from pilothouse.inputs.errors import StartupError
 from tests.support.factories import user

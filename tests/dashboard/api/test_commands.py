@@ -7,8 +7,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from controllers_app.models import Pause
-from dashboard.accounts.login_links import redeem_login_link
-from dashboard.accounts.tokens import find_token
+from dashboard.accounts.tokens import find_token, redeem_login_link
 from tests.support import factories as make
 
 pytestmark = pytest.mark.django_db

@@ -11,8 +11,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
 
 from controllers_app.models import AuditEntry, Pause
-from dashboard.accounts.login_links import make_login_link
-from dashboard.accounts.tokens import create_token
+from dashboard.accounts.tokens import create_token, make_login_link
 from dashboard.http.middleware import POLICY
 from tests.support import factories as make
 from tests.support.pages import busy_operator, page_urls

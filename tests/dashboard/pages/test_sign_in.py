@@ -9,7 +9,7 @@ from django.core.cache import caches
 from django.db import connection
 
 from dashboard.accounts import throttle
-from dashboard.accounts.login_links import make_login_link
+from dashboard.accounts.tokens import make_login_link
 from tests.support import factories as make
 from tests.support.pages import HTMX, Html
 

@@ -119,6 +119,7 @@ def test_an_annotation_edit_starts_a_run_only_if_asked_for(project, watched):
     assert controller.when(old, annotated) == watched
 
 
+@pytest.mark.integration
 def test_other_operators_load_none_of_it():
     code = "import sys, pilothouse.cli.loader; print(*(m for m in sys.modules if 'ansible' in m))"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -1,7 +1,6 @@
 import pytest
 
-from pilothouse.ansible.snake_case import snake_case
-from pilothouse.ansible.variables import object_variables
+from pilothouse.ansible.variables import object_variables, snake_case
 from tests.support.ansible import Probe, entry
 
 WHOLE = "_ansible_tests_example_com_probe"

@@ -7,8 +7,8 @@ import pytest
 from dashboard.hosting.plan import plan_run
 from pilothouse import Kind
 from pilothouse.cli import run
+from pilothouse.cli.arguments import parse
 from pilothouse.cli.loader import load_manager
-from pilothouse.cli.parsing import parse
 from pilothouse.deployment import render_manifests
 from pilothouse.inputs.errors import StartupError
 from tests.support.command import EXAMPLES

@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from pilothouse.cache.change import Change
 from pilothouse.cache.informer import Informer
-from pilothouse.cache.store import CachedObject
+from pilothouse.cache.store import CachedObject, Change
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work
 from pilothouse.diagnosis.field_fight import FieldFights

@@ -16,8 +16,7 @@ import yaml
 from pilothouse import ApiError, BlockingClient, Client, ClusterUnreachable, Kind
 from pilothouse.client.blocking import connect
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kube.config import ClusterConfig
-from pilothouse.kube.proxy import proxy_for
+from pilothouse.kube.config import ClusterConfig, proxy_for
 from pilothouse.testing import eventually
 from tests.support.things import Account, ConfigMap, Secret, Thing, do_nothing, outcomes
 

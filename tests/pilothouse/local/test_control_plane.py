@@ -12,6 +12,8 @@ from pilothouse.local.control_plane import ControlPlane
 from pilothouse.local.programs import program
 from pilothouse.testing import eventually
 
+pytestmark = pytest.mark.integration
+
 
 def kubectl(plane, *arguments):
     options = [f"--kubeconfig={plane.kubeconfig}", f"--cache-dir={plane.folder}/kubectl"]

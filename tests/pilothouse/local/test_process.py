@@ -12,6 +12,8 @@ from pilothouse.local.process import LogFile, Supervised
 from pilothouse.testing import eventually
 from tests.support.command import is_alive
 
+pytestmark = pytest.mark.integration
+
 PARENT = """
 import pathlib, sys
 from pilothouse.local.process import Supervised

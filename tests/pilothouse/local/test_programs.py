@@ -9,6 +9,8 @@ from pilothouse.inputs.errors import StartupError
 from pilothouse.local.programs import CLUSTER, REDIS, program
 from tests.support.command import closed_port
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):

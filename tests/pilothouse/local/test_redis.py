@@ -8,6 +8,8 @@ import pytest
 from pilothouse.local.redis import RedisServer
 from pilothouse.testing import eventually
 
+pytestmark = pytest.mark.integration
+
 
 def round_trip(url):
     with kombu.Connection(url) as connection, connection.SimpleQueue("test") as queue:

@@ -1,10 +1,19 @@
-"""Webhook paths and admissions."""
+"""The routes for webhook paths and admissions. Their docstrings are the API's documentation."""
+
+from collections.abc import Mapping
+from functools import cached_property
 
 from rest_framework import serializers
 
+from controllers_app.search import owners
 from core_app.api.fields import typed
+from core_app.api.history import History
+from core_app.api.listing import Resource
+from core_app.history.rollups import Stats
+from core_app.search import fields
 from pilothouse.reports.snapshot import HandlerInfo
-from webhooks_app.models import Admission, Webhook
+from webhooks_app.models import ADMISSION_ROLLUPS, Admission, Webhook
+from webhooks_app.search import ADMISSION_SEARCH
 
 
 class WebhookSerializer(serializers.ModelSerializer[Webhook]):
@@ -35,3 +44,26 @@ class AdmissionSerializer(serializers.ModelSerializer[Admission]):
             *("user", "dry_run", "started_at", "duration_ms"),
             *("outcome", "allowed", "code", "message", "paths", "paths_omitted", "warnings"),
         ]
+
+
+class Webhooks(Resource[Webhook]):
+    """The paths that are served, each with its handlers."""
+
+    queryset = Webhook.objects.listed()
+    serializer_class = WebhookSerializer
+    filters = (
+        owners.OWN_OPERATOR,
+        fields.any_case_of("path", "The webhook's path"),
+        fields.choice("type", "What its handlers may do", Webhook.Type.values),
+    )
+
+    @cached_property
+    def totals(self) -> Mapping[int, Stats]:
+        return ADMISSION_ROLLUPS.totals()
+
+
+class Admissions(History[Admission]):
+    """One record per admission request, newest first."""
+
+    search = ADMISSION_SEARCH
+    serializer_class = AdmissionSerializer
