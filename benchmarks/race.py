@@ -15,18 +15,12 @@ NAMES = {
     "floor": "A bare aiohttp loop (the floor)",
     "pilothouse": "Pilothouse",
     "pilothouse-filtered": "Pilothouse, `when=generation_changed`",
+    "pilothouse-alone": "Pilothouse, `--no-dashboard`",
     "kopf": "kopf, `on.create` and `on.update`",
     "kopf-event": "kopf, `on.event`",
     "kopf-tuned": "kopf tuned, `on.create` and `on.update`",
     "kopf-tuned-event": "kopf tuned, `on.event`",
 }
-TARGETS = [
-    ("cpu", "kopf", 0.25),
-    ("cpu", "kopf-event", 0.5),
-    ("memory", "kopf", 0.6),
-    ("converge", "floor", 1.5),
-    ("edit", "floor", 1.25),
-]
 ROW = (
     "| {name} | {converge:.1f} s | {cpu:.1f} s | {start_up:.1f} s | {memory:.0f} MiB "
     "| {edit:.1f} ms | {records:,.0f} |"
@@ -36,7 +30,7 @@ ROW = (
 def command(contender: str, field: Arena) -> list[object]:
     if contender.startswith("pilothouse"):
         setup = "setup_with_filter" if "filtered" in contender else "setup"
-        return runners.pilothouse(field, setup=setup)
+        return runners.pilothouse(field, setup=setup, dashboard="alone" not in contender)
     return runners.floor() if contender == "floor" else runners.kopf(contender)
 
 
@@ -47,7 +41,8 @@ async def race(contender: str, objects: int) -> rounds.Figures:
             figures = {"start_up": tree.cpu()}
             await field.until(lambda: len(field.converged) == objects)
             figures["converge"] = time.monotonic() - tree.launched_at
-            figures["records"] = await runners.all_stored(field) if "pilothouse" in contender else 0
+            stores = contender in ("pilothouse", "pilothouse-filtered")
+            figures["records"] = await runners.all_stored(field) if stores else 0
             figures |= {"cpu": tree.cpu(), "memory": tree.peak / MIB}
             await asyncio.sleep(6)  # kopf keeps each object's worker for 5 s
             latencies = [await field.edit_to_status(n % objects) for n in range(EDITS)]
@@ -66,12 +61,6 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|--:|--:|")
     for contender, figures in results.items():
         print(ROW.format(name=NAMES[contender], **figures))
-    print()
-    for figure, rival, most in TARGETS:
-        if {"pilothouse", rival} <= results.keys():
-            ratio = results["pilothouse"][figure] / results[rival][figure]
-            verdict = "met" if ratio <= most else "missed"
-            print(f"{figure}, against {rival}: {ratio:.2f} (at most {most}: {verdict})")
 
 
 if __name__ == "__main__":

@@ -76,17 +76,14 @@ def installed(name: str) -> Path:
     return program
 
 
-def pilothouse(arena: Arena, *options: object, setup: str = "setup") -> list[object]:
+def pilothouse(
+    arena: Arena, *options: object, setup: str = "setup", dashboard: bool = True
+) -> list[object]:
     # A copy, because loading it from here would put this checkout on the import path.
     operator = shutil.copy(CONTENDERS / "with_pilothouse.py", arena.folder)
-    return [
-        installed("pilothouse"),
-        "run",
-        f"{operator}:{setup}",
-        "--listen=127.0.0.1:0",
-        f"--data-dir={arena.folder / 'data'}",
-        *options,
-    ]
+    served = ["--listen=127.0.0.1:0", f"--data-dir={arena.folder / 'data'}"]
+    where = served if dashboard else ["--no-dashboard"]
+    return [installed("pilothouse"), "run", f"{operator}:{setup}", *where, *options]
 
 
 def kopf(style: str) -> list[object]:

@@ -17,6 +17,7 @@ def measured():
 
 
 def test_a_table_is_measured_whenever_it_has_doubled_and_once_a_day():
+    connection.cursor().execute("ANALYZE")  # forgets the rows of earlier tests
     shop, now = make.Reporter(), [0]
     pruner = retention.Pruner(lambda: now[0])
 
