@@ -28,6 +28,7 @@ _FACTS = {
     "writers",
     "pauses",
 }
+OPEN_FOR = timedelta(hours=1)  # after the last loss
 
 
 def is_diagnosing(snapshot: Snapshot) -> bool:
@@ -113,9 +114,6 @@ def _ids_to_resolve(leader: Manager, unreported: Iterable[Finding], at: datetime
             row for row in inherited if since and at - max(since, row.last_seen) >= REDISCOVERY
         ]
     return [row.pk for row in over]
-
-
-OPEN_FOR = timedelta(hours=1)  # after the last loss
 
 
 def history_gaps(operator: Operator, now: datetime) -> Iterator[wire.Finding]:

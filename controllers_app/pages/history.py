@@ -27,6 +27,7 @@ RECONCILES = Folding("controller", ("error", "triggers", "writes"), FAILURES, ("
 _PAGE = HistoryPage(
     "controllers_app/history/reconciles.html", RECONCILE_SEARCH, RECONCILES, "controller"
 )
+GAPS_SHOWN_FOR = timedelta(days=1)
 
 
 @view("GET")
@@ -60,9 +61,6 @@ def reconcile_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "logs": [((line["at"] - run.started_at.timestamp()) * 1000, line) for line in run.logs],
     }
     return render(request, "controllers_app/history/reconcile.html", context)
-
-
-GAPS_SHOWN_FOR = timedelta(days=1)
 
 
 def history_gaps() -> list[Problem]:

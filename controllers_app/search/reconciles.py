@@ -12,6 +12,12 @@ from core_app.search import fields
 from core_app.search.language import Search
 from core_app.search.query import MAX_QUERY_CHARS, Query
 
+_SAMPLE = 10  # objects
+_FAILURES = ("error", "terminal", "timeout", "stale")
+# The runs of the other codes may have started any time before the finding did.
+_FROM_ITS_START = ("hot-loop", "field-fight", "stuck-deletion")
+_SHOWN_BY_RUNS = (*_FROM_ITS_START, "failing", "slow-reconcile")
+
 
 def _contains_word(word: str, logs: bool) -> Q:
     found = Q(name__icontains=word) | Q(namespace__icontains=word) | Q(error__icontains=word)
@@ -37,13 +43,6 @@ RECONCILE_SEARCH = Search(
     ],
     contains=_contains_word,
 )
-
-
-_SAMPLE = 10  # objects
-_FAILURES = ("error", "terminal", "timeout", "stale")
-# The runs of the other codes may have started any time before the finding did.
-_FROM_ITS_START = ("hot-loop", "field-fight", "stuck-deletion")
-_SHOWN_BY_RUNS = (*_FROM_ITS_START, "failing", "slow-reconcile")
 
 
 def runs_query(finding: Finding) -> Query | None:

@@ -10,6 +10,7 @@ from django.db.models import DateTimeField, Field, JSONField, Model, TextField
 from core_app.times import from_epoch
 
 NEWEST_FIRST = ["-started_at", "-id"]
+MAX_KEY_CHARS = 512  # PostgreSQL refuses to index a long value
 
 
 def history_index(name: str, *fields: str, also: Sequence[str] = ()) -> models.Index:
@@ -68,9 +69,6 @@ class Rollup(models.Model):
 
     class Meta:
         abstract = True
-
-
-MAX_KEY_CHARS = 512  # PostgreSQL refuses to index a long value
 
 
 def insert_records(model: type[Model], records: Iterable[Mapping[str, Any]]) -> None:

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import NamedTuple
 
+SEVERITIES = ("error", "warning", "info")
+
 
 class Look(NamedTuple):
     tone: str  # a `tone-` class of theme.css
@@ -39,9 +41,6 @@ _LOOKS = {state: each for each, states in _STATES.items() for state in states.sp
 def look(state: str) -> Look:
     """A state that is not in the table is grey."""
     return _LOOKS.get(state, _LOOKS["gone"])
-
-
-SEVERITIES = ("error", "warning", "info")
 
 
 class Problem(NamedTuple):

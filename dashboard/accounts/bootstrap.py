@@ -21,6 +21,15 @@ from pilothouse.inputs.errors import StartupError
 ADMIN = "admin"
 TOKEN_FILE = "admin.token"
 TOKEN_VARIABLE = "PILOTHOUSE_ADMIN_TOKEN"
+VIEWER = "viewer"
+OPERATOR = "operator"
+_APPS = ("controllers_app", "webhooks_app")
+_OPERATORS_ONLY = {
+    permissions.READ_LOGS,
+    permissions.PAUSE,
+    permissions.RESUME,
+    permissions.RECONCILE,
+}
 
 
 @transaction.atomic
@@ -56,18 +65,6 @@ def _token_in(file: Path) -> str:
     with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as stream:
         stream.write(secret + "\n")
     return secret
-
-
-VIEWER = "viewer"
-OPERATOR = "operator"
-
-_APPS = ("controllers_app", "webhooks_app")
-_OPERATORS_ONLY = {
-    permissions.READ_LOGS,
-    permissions.PAUSE,
-    permissions.RESUME,
-    permissions.RECONCILE,
-}
 
 
 def ensure_groups(**_signal: object) -> None:

@@ -20,6 +20,7 @@ MAX_NAME_CHARS = 100
 MAX_TOKENS_PER_USER = 100
 _MARK = "pht_"  # lets a secret scanner, or a person, tell what has leaked
 _LAST_USED_PRECISION = timedelta(minutes=1)
+LIFETIME = timedelta(minutes=15)
 
 
 def digest(secret: str) -> str:
@@ -79,9 +80,6 @@ def find_token(secret: str) -> ApiToken | None:
 
 def _audit(action: AuditEntry.Action, token: ApiToken, by: str) -> None:
     AuditEntry.objects.create(action=action, by=by, target=f"token “{token.name}” of {token.user}")
-
-
-LIFETIME = timedelta(minutes=15)
 
 
 @transaction.atomic

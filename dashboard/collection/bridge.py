@@ -19,6 +19,8 @@ from dashboard.database.connections import limit_waits
 from pilothouse.runtime import ManagerThread
 
 _LAST_WRITE_TIMEOUT = 5
+logger = logging.getLogger(__name__)
+INTERVAL = 0.25
 
 
 class Bridge:
@@ -48,11 +50,6 @@ class Bridge:
         """Once the manager has stopped: ship what is left, then record a clean exit."""
         while self._loops:
             self._loops.pop(0).stop()
-
-
-logger = logging.getLogger(__name__)
-
-INTERVAL = 0.25
 
 
 class Loop:

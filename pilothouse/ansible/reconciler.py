@@ -177,5 +177,6 @@ def _root() -> Path:
 
 
 def artifacts_folder(field_manager: str, request: Request) -> Path:
+    """Where ansible-runner keeps an object's artifacts, until the object or this process goes."""
     _root().mkdir(mode=0o700, exist_ok=True)  # a cleaner of old temporary files may have been by
     return _root() / field_manager / (request.namespace or "") / request.name

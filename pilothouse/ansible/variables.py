@@ -11,6 +11,10 @@ log = logging.getLogger("pilothouse.ansible")
 
 # Such as ansible_python_interpreter, with which an object's author could run any program.
 _RESERVED = re.compile(r"_*ansible_", re.IGNORECASE)
+_ACRONYMS = ("HTTP", "URL", "IP")
+_NUMBERED = re.compile(r"([A-Za-z])([0-9]+)([A-Za-z][0-9]+)")
+# A lone lower-case letter does not end a word: `xID` is one.
+_WORD_BREAK = re.compile(r"(?<=[^_][a-z])(?=[A-Z])|(?<=[^_])(?=[A-Z][a-z])")
 
 
 def object_variables(entry: WatchesEntry, obj: Object) -> Object:
@@ -30,12 +34,6 @@ def object_variables(entry: WatchesEntry, obj: Object) -> Object:
         whole: {**obj, "spec": spec},
         f"{whole}_spec": spec,
     }
-
-
-_ACRONYMS = ("HTTP", "URL", "IP")
-_NUMBERED = re.compile(r"([A-Za-z])([0-9]+)([A-Za-z][0-9]+)")
-# A lone lower-case letter does not end a word: `xID` is one.
-_WORD_BREAK = re.compile(r"(?<=[^_][a-z])(?=[A-Z])|(?<=[^_])(?=[A-Z][a-z])")
 
 
 def snake_case(key: str) -> str:

@@ -158,6 +158,8 @@ class Store:
 
 @dataclass(eq=False)
 class Change:
+    """One change to one object. Its paths and writer are worked out once, on first use."""
+
     event: Literal["created", "updated", "deleted"]
     entry: CachedObject  # for a deletion, the last state known
     previous: CachedObject | None = None  # for an update

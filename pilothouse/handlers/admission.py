@@ -47,7 +47,7 @@ class Denied(ApiError):
 
 @dataclasses.dataclass(frozen=True)
 class FieldError:
-    """One fault in one field. Make it with a class method: `FieldError.required("spec.size")`."""
+    """One fault in one field, worded as Kubernetes would: `FieldError.required("spec.size")`."""
 
     field: str
     reason: str

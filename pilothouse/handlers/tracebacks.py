@@ -8,12 +8,6 @@ from types import FrameType
 from typing import NamedTuple
 
 PACKAGE = f"{Path(__file__).parents[1]}/"
-
-
-def is_ours(filename: str) -> bool:
-    return filename.startswith((PACKAGE, "<frozen ")) or filename.endswith(_MACHINERY)
-
-
 _MACHINERY = (
     "/importlib/__init__.py",
     "/concurrent/futures/_base.py",
@@ -21,6 +15,11 @@ _MACHINERY = (
     "/contextlib.py",
     "/threading.py",
 )
+_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+
+
+def is_ours(filename: str) -> bool:
+    return filename.startswith((PACKAGE, "<frozen ")) or filename.endswith(_MACHINERY)
 
 
 def user_traceback(error: BaseException) -> str:
@@ -31,9 +30,6 @@ def user_traceback(error: BaseException) -> str:
         each.stack[:] = [frame for frame in each.stack if not is_ours(frame.filename)]
         unvisited += filter(None, [each.__cause__, each.__context__, *(each.exceptions or ())])
     return "".join(report.format())
-
-
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
 class Position(NamedTuple):

@@ -180,6 +180,7 @@ def _check(cluster: Object, user: Object, trusted: bool) -> None:
 
 
 def proxy_for(config: ClusterConfig) -> str | None:
+    """The proxy on the way to the API server, if there is one, by kubectl's rules."""
     if configured := config.cluster.get("proxy-url"):
         return str(configured)
     server = urlsplit(config.server)

@@ -27,6 +27,13 @@ _BOOKKEEPING = dict.fromkeys(
         "managedFields",
     )
 )
+_VOLATILE = re.compile(
+    rb"(?P<date>\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
+    rb"|(?<![\d.])(?P<epoch>\d{10})(\d{3}){0,3}(\.\d+)?(?!\d)"
+    rb"|\d\d:\d\d:\d\d(\.\d+)?"
+    rb"|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
+)
+_DAY = 86400
 
 
 def changed_paths(old: Object, new: Object) -> list[Path]:
@@ -103,16 +110,8 @@ def _add_leaves(value: Any, path: Path, paths: list[Path]) -> None:
         paths.append(path)
 
 
-_VOLATILE = re.compile(
-    rb"(?P<date>\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
-    rb"|(?<![\d.])(?P<epoch>\d{10})(\d{3}){0,3}(\.\d+)?(?!\d)"
-    rb"|\d\d:\d\d:\d\d(\.\d+)?"
-    rb"|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
-)
-_DAY = 86400
-
-
 def digest(obj: Object, path: Path) -> int:
+    """Lets values be compared without being kept."""
     return hash(_json_at(obj, path))
 
 

@@ -20,6 +20,8 @@ from pilothouse.webhook.server import WebhookPort
 log = logging.getLogger("pilothouse")
 
 _UNDO_TIMEOUT = 10
+_CRD = "CustomResourceDefinition"
+_ESTABLISH_TIMEOUT = 30
 
 
 class ClusterSetup:
@@ -67,10 +69,6 @@ class ClusterSetup:
             )
         finally:
             await self._client.close()
-
-
-_CRD = "CustomResourceDefinition"
-_ESTABLISH_TIMEOUT = 30
 
 
 def split_foundations(documents: Sequence[Document]) -> tuple[list[Document], list[Document]]:
