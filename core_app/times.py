@@ -13,8 +13,7 @@ _LONGEST = timedelta(days=3650)
 def parse_duration(text: str) -> timedelta:
     """Read "90s", "1h30m" or "7d"."""
     compact = "".join(text.lower().split())
-    # To durationpy "5mm" is five months, but here it is more likely a slip for five minutes.
-    if re.search("mm|[-+]", compact) or (length := read_duration(compact)) is None:
+    if (length := read_duration(compact, ("s", "m", "h", "d", "w"))) is None:
         raise ValueError(f"{text!r} is not a duration. Write one like 30m, 12h or 7d.")
     if not timedelta(0) < length <= _LONGEST:
         raise ValueError(f"{text!r} must be more than zero and at most {_LONGEST.days}d.")

@@ -17,7 +17,7 @@ STANDALONE = {
     "manifests": "Print the Kubernetes objects that deploy operators",
 }
 
-BESIDE_THE_DATABASE = {
+DATABASE_COMMANDS = {
     "pause": "Pause a controller, one namespace of it, or one object",
     "resume": "Lift a pause",
     "login-link": "Print a one-time link that signs in to the dashboard",
@@ -33,7 +33,7 @@ Operators:
 {standalone}
 
 On the data folder (--data-dir, PILOTHOUSE_DATA_DIR, or the one that `run` used last):
-{beside_the_database}
+{database_commands}
 
 Django's commands, such as migrate, createsuperuser and changepassword, work on it too:
 `pilothouse help --commands` lists them all.
@@ -64,7 +64,7 @@ def _dispatch(words: list[str]) -> None:
         case [name, *rest]:
             from dashboard.management.data_folder import run_on_data_folder
 
-            needs_database = name.replace("_", "-") in BESIDE_THE_DATABASE
+            needs_database = name.replace("_", "-") in DATABASE_COMMANDS
             run_on_data_folder(name, rest, needs_database=needs_database)
 
 
@@ -86,4 +86,4 @@ def _help() -> str:
     def table(commands: dict[str, str]) -> str:
         return "\n".join(f"  {name:12}{summary}" for name, summary in commands.items())
 
-    return HELP.format(standalone=table(STANDALONE), beside_the_database=table(BESIDE_THE_DATABASE))
+    return HELP.format(standalone=table(STANDALONE), database_commands=table(DATABASE_COMMANDS))

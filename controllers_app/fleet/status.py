@@ -57,7 +57,7 @@ class ControllerStatus:
 
 
 class Fleet:
-    """Make one per request, and ask it about any number of rows."""
+    """The live state of managers, controllers and pauses, cached for one request."""
 
     def __init__(self, now: datetime | None = None) -> None:
         self.now = now or timezone.now()

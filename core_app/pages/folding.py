@@ -43,7 +43,7 @@ class Folded(Generic[Row]):
 
 @dataclass(frozen=True)
 class Folding:
-    """How the records of one table fold."""
+    """The rules for collapsing one table's repeated records into single rows."""
 
     owner: str
     content: Sequence[str]  # the columns, besides the outcome, that must be equal

@@ -42,7 +42,7 @@ class _Term(NamedTuple):
 
 
 class Scan(Generic[Row]):
-    """Iterate once, for the matches of each stretch in turn, newest first.
+    """A search that reads history in stretches, newest first. Iterate over it only once.
 
     If the time runs out before the history does, `stopped` is the last record that was looked at.
     """

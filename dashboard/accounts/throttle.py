@@ -64,7 +64,7 @@ def _limits(username: str, address: str) -> list[Limit]:
 
 
 def _lock() -> None:
-    """DRF reads a count and then writes it, so attempts made at once would all get through.
+    """Count one attempt at a time. With DRF alone, attempts made at once all get through.
 
     On SQLite, the transaction holds the only write lock already.
     """

@@ -38,7 +38,10 @@ def store_admissions(identity: str, sequence: int, settled: int, size: int, payl
 
 @app.task(name=STORE_SNAPSHOT, shared=False)
 def store_snapshot(payload: str) -> None:
-    _write(lambda: save_snapshot(decode(payload, Snapshot)))
+    try:
+        _write(lambda: save_snapshot(decode(payload, Snapshot)))
+    except ValueError as error:
+        logger.error("Cannot read a manager's snapshot: %s", error)
     # Snapshots keep coming while anything can be added, so they serve as the timer.
     retry_outages(_pruner.advance)
 
@@ -52,7 +55,7 @@ def _write(write: Callable[[], None]) -> None:
 
 
 def _wait_for_migrations() -> None:
-    """If the worker stops here, the message is not acknowledged, and goes back to its queue."""
+    """Stops the worker if a newer release has migrated. Its message goes back to the queue."""
     for looks in count():
         schema = compare()
         if schema is Schema.CURRENT:

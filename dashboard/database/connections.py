@@ -20,7 +20,7 @@ BACKGROUND_LIMIT = 30
 
 
 def limit_waits(seconds: float | None = BACKGROUND_LIMIT, *, pooled: bool = False) -> None:
-    """SQLite has a limit of its own, on waiting for its lock."""
+    """Set this thread's statement timeout and use of the pool. This does nothing on SQLite."""
     wrapper: Any = connection
     if wrapper.vendor == "postgresql" and (wrapper.time_limit, wrapper.pooled) != (seconds, pooled):
         wrapper.close()

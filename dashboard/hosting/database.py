@@ -32,7 +32,7 @@ class Database:
         self._stopping = threading.Event()
 
     def start(self, *, outside: bool) -> None:
-        """An outside one is waited for only briefly: webhooks must be served while it is down."""
+        """Migrate, waiting only briefly for an outside database, since webhooks must be served."""
         if not outside:
             try:
                 prepare(self._folder)

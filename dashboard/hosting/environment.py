@@ -50,7 +50,7 @@ def refusing_own_django() -> Iterator[None]:
 def set_up_django(
     folder: DataFolder, *, listen_url: str | None = None, redis_url: str | None = None
 ) -> None:
-    """Creates nothing. The worker inherits the same settings through the environment."""
+    """Set the PILOTHOUSE_* variables, which the worker inherits, and call `django.setup`."""
     import django
     from django.core.exceptions import ImproperlyConfigured
 

@@ -37,16 +37,17 @@ def _shorten(record: logging.LogRecord) -> bool:
 def main(log_format: str) -> None:
     # Celery prints its farewell past the logging module, which would spoil a JSON log.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    import django
+
+    django.setup()  # first, since the settings may hold a relative path
     # Celery imports from the working folder, where a user's redis.py would replace the real one.
     os.chdir("/")
 
-    import django
     from celery import signals
     from celery.exceptions import SecurityWarning
 
     from dashboard.celery import app
 
-    django.setup()
     configure_logging(log_format)
     logging.getLogger().handlers[0].addFilter(_shorten)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # any receiver keeps Celery's away

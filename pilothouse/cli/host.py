@@ -83,7 +83,7 @@ class Host:
                 self._signals.stopping = True
 
     def launch_local_cluster(self, folder: DataFolder) -> ClusterConfig:
-        """Does not wait for it, so that other parts can start meanwhile."""
+        """Start the local cluster without waiting for it, and return its configuration."""
         from pilothouse.local.control_plane import ControlPlane  # it loads cryptography
 
         programs = program("kubectl").parent
@@ -102,7 +102,7 @@ class Host:
         on_start: Callable[[ManagerThread], None],
         sink: Sink | None = None,
     ) -> None:
-        """A `sink` leads to a dashboard, and then controllers wait until its pauses are read."""
+        """With a dashboard's `sink`, controllers wait until the pauses have been read."""
         if plane := self._plane:
             plane.wait_ready()
             _remove_dead_webhooks(cluster)

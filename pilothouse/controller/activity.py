@@ -1,12 +1,11 @@
 """What a controller is doing. The controller writes it; status, metrics and diagnosis read it."""
 
-import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
-from pilothouse.controller.queue import Queue, Timer
+from pilothouse.controller.queue import Queue, wall_time
 from pilothouse.controller.run import Run
 from pilothouse.controller.sources import Sources
 from pilothouse.kube.kind import Key
@@ -70,8 +69,3 @@ class Activity:
 
     def next_run_at(self, key: Key) -> float | None:
         return wall_time(self.queue.timers.get(key))
-
-
-def wall_time(timer: Timer | None) -> float | None:
-    """When a timer is due, in seconds since the epoch."""
-    return time.time() + timer.at - time.monotonic() if timer else None

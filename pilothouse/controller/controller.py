@@ -11,7 +11,7 @@ from pilothouse.cache.store import Change
 from pilothouse.client.connection import Connection
 from pilothouse.client.journal import Journal
 from pilothouse.client.run_context import RunContext
-from pilothouse.controller.activity import Activity, Hold, Streak, wall_time
+from pilothouse.controller.activity import Activity, Hold, Streak
 from pilothouse.controller.causes import Cause, cause_of
 from pilothouse.controller.outcomes import Verdict
 from pilothouse.controller.queue import Queue, Timer, Work
@@ -176,17 +176,12 @@ class Controller:
                 watch=self.sources.add,
                 period=self.registration.period,
             ),
-            on_verdict=self._judged,
+            sink=self.sink,
+            next_timer=self._timer,
+            on_outcome=self._count_outcome,
             on_end=self._ended,
         )
         run.start(self._handler)
-
-    def _judged(self, run: Run, verdict: Verdict) -> None:
-        if run.is_revoked:
-            self._abandoned += 1
-            self.wake()
-        run.next_run = self._timer(run.work.key, verdict)
-        self._report(run, run.record(verdict, wall_time(run.next_run)))
 
     def _ended(self, run: Run) -> None:
         key = run.work.key
@@ -222,7 +217,10 @@ class Controller:
         for cause in pending.causes if pending else ():
             self._attribute(cause)
 
-    def _report(self, run: Run, record: ReconcileRecord) -> None:
+    def _count_outcome(self, run: Run, record: ReconcileRecord) -> None:
+        if run.is_revoked:
+            self._abandoned += 1
+            self.wake()
         key, outcome = run.work.key, record["outcome"]
         self.activity.outcomes[outcome] += 1
         if outcome in ("success", "requeue"):
@@ -241,4 +239,3 @@ class Controller:
                 run.attempt,
                 f"\n{record['traceback'].rstrip()}" if is_news else record["error"],
             )
-        self.sink(record)

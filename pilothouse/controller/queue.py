@@ -5,6 +5,7 @@ into the key's next run, and keys become ready first in, first out.
 """
 
 import heapq
+import time
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,6 +19,11 @@ from pilothouse.reports.records import MAX_TRIGGERS, TriggerType
 class Timer:
     at: float
     type: TriggerType  # "updated" when it only delays changes that have come
+
+
+def wall_time(timer: Timer | None) -> float | None:
+    """When a timer is due, in seconds since the epoch."""
+    return time.time() + timer.at - time.monotonic() if timer else None
 
 
 @dataclass(slots=True)

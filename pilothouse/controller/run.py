@@ -8,26 +8,29 @@ from dataclasses import dataclass
 from pilothouse.client.connection import current_caller
 from pilothouse.client.run_context import RunContext
 from pilothouse.controller.outcomes import Verdict, failure, judge
-from pilothouse.controller.queue import Timer, Work
+from pilothouse.controller.queue import Timer, Work, wall_time
 from pilothouse.handlers.calls import Call, Handler, Result
 from pilothouse.handlers.reconcile import Request
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.kube.errors import ClientRevoked
+from pilothouse.kube.kind import Key
 from pilothouse.registry.registrations import ControllerRegistration
-from pilothouse.reports.records import MAX_TRACEBACK_CHARS, Outcome, ReconcileRecord
+from pilothouse.reports.records import MAX_TRACEBACK_CHARS, Outcome, ReconcileRecord, Sink
 from pilothouse.reports.text import clip, summary
 
 
 @dataclass(eq=False)
 class Run:
-    """Driven by callbacks, which cost far less than a second task to wait for the handler's."""
+    """One call of a reconciler, with its timeout, outcome and record."""
 
     registration: ControllerRegistration
     work: Work
     attempt: int
     uid: str
     context: RunContext
-    on_verdict: Callable[["Run", Verdict], None]  # at a timeout, this comes well before `on_end`
+    sink: Sink
+    next_timer: Callable[[Key, Verdict], Timer | None]
+    on_outcome: Callable[["Run", ReconcileRecord], None]  # at a timeout, well before `on_end`
     on_end: Callable[["Run"], None]
 
     def __post_init__(self) -> None:
@@ -86,9 +89,12 @@ class Run:
 
     def _conclude(self, verdict: Verdict) -> None:
         self.outcome = verdict.outcome
-        self.on_verdict(self, verdict)
+        self.next_run = self.next_timer(self.work.key, verdict)
+        record = self._record(verdict)
+        self.on_outcome(self, record)
+        self.sink(record)
 
-    def record(self, verdict: Verdict, next_at: float | None) -> ReconcileRecord:
+    def _record(self, verdict: Verdict) -> ReconcileRecord:
         kind, work, journal, error = self.registration.kind, self.work, self.journal, verdict.error
         record: ReconcileRecord = {
             "api_version": kind.api_version,
@@ -105,7 +111,7 @@ class Run:
             "outcome": verdict.outcome,
             "error": clip(summary(error)) if error else "",
             "traceback": clip(user_traceback(error), MAX_TRACEBACK_CHARS) if error else "",
-            "next_at": next_at,
+            "next_at": wall_time(self.next_run),
             "triggers": [cause.as_trigger(kind, work.key) for cause in work.causes],
             "triggers_omitted": work.omitted,
             "writes": list(journal.writes),

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Collection
+from contextlib import suppress
 from datetime import timedelta
 from typing import TypeAlias
 
@@ -9,6 +11,7 @@ import durationpy
 
 Duration: TypeAlias = float | timedelta
 
+_GO_UNITS = ("ns", "us", "\u00b5s", "\u03bcs", "ms", "s", "m", "h")
 _LONGEST = timedelta(days=3650).total_seconds()
 
 
@@ -29,16 +32,15 @@ def parse_duration(text: str) -> float:
     text = text.strip()
     if re.fullmatch(r"[0-9.]+", text) and text != "0":
         raise ValueError("a duration needs a unit, as in 30s, 5m or 1h")
-    # Operator SDK would refuse days, weeks, months and years.
-    if re.search("[dwy]|mm", text) or (length := read_duration(text)) is None:
+    if (length := read_duration(text, _GO_UNITS)) is None:
         raise ValueError("a duration is like 30s, 5m or 1h30m, and its largest unit is h")
     seconds(abs(length), "a duration", allow_zero=True)
     return length.total_seconds()
 
 
-def read_duration(text: str) -> timedelta | None:
-    try:
-        length: timedelta = durationpy.from_str(text)
-    except durationpy.DurationError:
-        return None
-    return length
+def read_duration(text: str, units: Collection[str]) -> timedelta | None:
+    """None unless it is written in these units. To durationpy, a slip like 5mm is five months."""
+    with suppress(durationpy.DurationError):
+        if all(unit in units for unit in re.findall(r"[^-+.0-9]+", text)):
+            return durationpy.from_str(text)
+    return None

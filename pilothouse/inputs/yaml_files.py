@@ -50,7 +50,7 @@ class LinedMap(dict[str, Any]):
 class _Loader(yaml.CSafeLoader):
     """Yields only what JSON can hold: dates, `=` and `12:30` stay text, as in kubectl."""
 
-    is_json = False  # whether the document at hand is all in braces
+    is_json = False  # whether the document at hand starts with {"
 
     def construct_string(self, node: yaml.ScalarNode) -> object:
         if self.is_json and not node.style and _JSON_EXPONENT.fullmatch(node.value):
@@ -133,6 +133,8 @@ def parse_yaml(
     text: str, source: str, *, lined: bool = False, manifests: bool = False
 ) -> list[tuple[int, Any]]:
     """As `read_yaml`. With `lined`, every mapping is a `LinedMap`."""
+    if text.lstrip().startswith("{"):  # libyaml refuses a tab outside the braces
+        text = "\n" * text.partition("{")[0].count("\n") + text.strip() + "\n"
     try:
         data = _BEYOND_LIBYAML.sub(_hide, text).encode()
         _check_limits(data, source)
@@ -163,7 +165,8 @@ def _documents(loader: _Loader, source: str, manifests: bool) -> Iterator[tuple[
     while loader.check_node():
         node = loader.get_node()
         assert node is not None
-        loader.is_json = isinstance(node, yaml.MappingNode) and bool(node.flow_style)
+        in_braces = isinstance(node, yaml.MappingNode) and node.flow_style and node.value
+        loader.is_json = bool(in_braces) and getattr(node.value[0][0], "style", "") == '"'
         if manifests and isinstance(node, yaml.MappingNode):
             _check_one_object(node, source)
         try:

@@ -34,7 +34,7 @@ _PING_EVERY = 10
 
 
 class Runtime:
-    """Made and used on one event loop."""
+    """A manager's controllers, webhooks, election and probes, all on one event loop."""
 
     def __init__(self, manager: Manager, options: Options, sink: Sink, identity: str) -> None:
         manager.registry.closed = True

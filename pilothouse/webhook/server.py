@@ -150,7 +150,7 @@ def _record(
         "started_at": started_at,
         "duration_ms": round(duration * 1000, 3),
         "allowed": refusal is None,
-        "code": refusal.code if refusal else 200,
+        "code": int(refusal.code) if refusal else 200,
         "message": clip(str(refusal)) if refusal else "",
         "paths": paths,
         "paths_omitted": omitted,

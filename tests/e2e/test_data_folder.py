@@ -4,6 +4,8 @@ import pytest
 
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
+from pilothouse.testing import eventually
+from tests.support.command import Server
 
 
 def test_each_cluster_has_its_own_and_no_password_is_in_its_name():
@@ -31,3 +33,11 @@ def test_a_containers_user_with_no_home_needs_only_to_name_one(tmp_path, monkeyp
     assert DataFolder(tmp_path).url == "http://127.0.0.1:8000"
     with pytest.raises(StartupError, match="--data-dir"):
         DataFolder.last_used()
+
+
+def test_the_worker_finds_a_database_that_is_named_by_a_relative_path(tmp_path, control_plane):
+    env = {"PILOTHOUSE_DATABASE_URL": "sqlite:///relative.db"}
+    server = Server(tmp_path, "run", "--name=idle", kubeconfig=control_plane.kubeconfig, env=env)
+    with server.serving():
+        eventually(lambda: [row for row in server.results("managers/") if row["reported_at"]])
+    assert (tmp_path / "relative.db").exists()

@@ -37,7 +37,7 @@ class _Connection(Connection[Any]):
 
 
 def _watched(exchange: PQGen[T], longest_silence: float) -> PQGen[T]:
-    """psycopg resumes an exchange ten times a second, whether or not its socket is ready."""
+    """Raise if the server stays silent too long. psycopg resumes this ten times a second."""
     try:
         wanted, heard_at = next(exchange), time.monotonic()
         while True:
@@ -90,9 +90,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
             return self._limited(super().get_new_connection(conn_params))
 
     def _limited(self, connection: _Connection) -> _Connection:
-        """The server is told the limit too, or what we abandon would keep its locks.
+        """Set the timeouts on both sides, so that a statement we abandon releases its locks.
 
-        It is told with SET, because PgBouncer refuses settings in libpq's `options`.
+        The server's are sent with SET, because PgBouncer refuses settings in libpq's `options`.
         """
         if self.time_limit is None:
             return connection

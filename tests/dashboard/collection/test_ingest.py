@@ -8,7 +8,7 @@ from django.db import InternalError, OperationalError, connection
 
 from controllers_app.models import Feed, Reconcile, SetAsideBatch
 from controllers_app.models.history import RECONCILE_ROLLUPS
-from dashboard.collection.tasks import store_reconciles
+from dashboard.collection.tasks import store_reconciles, store_snapshot
 from pilothouse.reports.wire import encode
 from tests.support import factories as make
 from webhooks_app.models import Admission, Webhook
@@ -127,3 +127,11 @@ def test_records_may_overtake_the_snapshot_that_describes_their_source():
     shop.report(controllers=[make.controller()], webhooks=[make.webhook()])
     assert Reconcile.objects.get().controller.source == "widget.py:20"
     assert Admission.objects.get().webhook == Webhook.objects.listed().get()
+
+
+def test_a_snapshot_of_the_wrong_shape_is_reported_and_changes_nothing(caplog):
+    shop = make.Reporter()
+    before = Feed.objects.get().snapshot
+    store_snapshot(encode(shop.snapshot | {"taken_at": 2e9, "watches": 7}).decode())
+    assert "Cannot read a manager's snapshot: Expected `array`" in caplog.text
+    assert Feed.objects.get().snapshot == before

@@ -28,7 +28,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("value", ["Done \N{ROCKET}", 1e-07, 1e21, "1e-07", r"\ud83d\ude80"])
 def test_json_is_read_as_json(read, value, encoding):
     widget = WIDGET | {"spec": {"value": value}}
-    (document,) = read("\n" + json.dumps(widget), encoding)
+    (document,) = read(f"\n\t{json.dumps(widget)}\n\t\n", encoding)
     assert document.obj == widget
     assert document.source.endswith("line 2")
 
@@ -57,6 +57,11 @@ def test_escapes_are_plain_text_outside_double_quotes(read, form):
     text = json.dumps(["\N{ROCKET}", 1e-07])[1:-1]
     (document,) = read(f"{SETTINGS}data:\n  a: {form.format(text)}\n  b: 1e3\n")
     assert document.obj["data"] == {"a": "x" * form.startswith("x") + text, "b": "1e3"}
+
+
+def test_yaml_in_braces_is_not_taken_for_json(read):
+    (document,) = read("{apiVersion: v1, kind: ConfigMap, metadata: {name: 123e4567}}")
+    assert document.obj["metadata"]["name"] == "123e4567"
 
 
 def test_json_is_held_to_the_limit_on_depth(read):
