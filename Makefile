@@ -32,7 +32,7 @@ test-postgres: bytecode ## Run the tests that use the database, on a private Pos
 		$(BIN)/pytest $(PARALLEL) -m "not sqlite" $(DJANGO_TESTS) $(ARGS)
 
 drills: bytecode ## Run the slow tests
-	$(BIN)/pytest -m drill --ignore=tests/packaging $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup -m drill --ignore=tests/packaging $(ARGS)
 
 wheel-test: $(INSTALLED) ## Install the package afresh, from a wheel and from git, and try it
 	$(BIN)/pytest tests/packaging $(ARGS)
