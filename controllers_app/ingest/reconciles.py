@@ -15,9 +15,8 @@ def insert_reconciles(operator_id: int, records: Sequence[ReconcileRecord]) -> N
         if (name := record["controller"]) not in ids:
             # The records have overtaken the first snapshot, which will fill in the rest.
             known = {"name": name, "api_version": record["api_version"], "kind": record["kind"]}
-            ids[name] = Controller.objects.get_or_create(known, operator_id=operator_id, key=name)[
-                0
-            ].pk
+            row, _ = Controller.objects.get_or_create(known, operator_id=operator_id, key=name)
+            ids[name] = row.pk
     no_tasks = {"tasks": [], "tasks_omitted": 0}
     rows = ({**no_tasks, **each, "controller_id": ids[each["controller"]]} for each in records)
     insert_records(Reconcile, rows)

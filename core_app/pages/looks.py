@@ -35,12 +35,13 @@ _STATES = {
     Look("neutral", "ban"): "revoke-token",
     Look("neutral", "user"): "create-login-link",
 }
+_UNLISTED = Look("neutral", "minus")
 _LOOKS = {state: each for each, states in _STATES.items() for state in states.split()}
 
 
 def look(state: str) -> Look:
     """A state that is not in the table is grey."""
-    return _LOOKS.get(state, _LOOKS["gone"])
+    return _LOOKS.get(state, _UNLISTED)
 
 
 class Problem(NamedTuple):

@@ -1,7 +1,6 @@
 """What every request passes through, and the health probe."""
 
 import logging
-from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from django.contrib.auth.views import redirect_to_login
@@ -18,10 +17,10 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from controllers_app.models import Operator
+from dashboard.database.connections import Handler, one_line
 
 logger = logging.getLogger(__name__)
 
-Handler = Callable[[HttpRequest], HttpResponseBase]
 
 POLICY = "; ".join(
     [
@@ -66,7 +65,7 @@ class DatabaseOutage(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if not isinstance(error, OperationalError | InterfaceError):
             return None
-        logger.warning("Cannot use the database: %s", " ".join(str(error).split()))
+        logger.warning("Cannot use the database: %s", one_line(error))
         return HttpResponse(render_to_string("503.html"), status=503)
 
 

@@ -5,6 +5,7 @@ import logging
 from datetime import UTC, datetime
 
 from pilothouse.client.run_context import current_run
+from pilothouse.reports.text import object_key
 
 FORMATS = ("text", "json")
 QUIET_LIBRARIES = ("celery", "kombu", "uvicorn")
@@ -14,7 +15,7 @@ class TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         source = record.name
         if run := current_run():
-            key = "/".join(filter(None, (run["namespace"], run["name"])))
+            key = object_key(run["namespace"], run["name"])
             source = f"{run['controller']} {key}"
         time = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
         return f"{time} {record.levelname:<7} {source}: {record.message}"

@@ -42,7 +42,7 @@ def _start(host: Host, options: argparse.Namespace) -> None:
         folder.create()
         host.stack.enter_context(folder.exclusive())
         cluster = host.launch_local_cluster(folder)
-    for conflict in operator.manager.registry.describe()["conflicts"]:
+    for conflict in operator.manager.registry.conflicts():
         logger.log(_LEVELS[conflict["severity"]], "Conflict: %s", describe_conflicts([conflict]))
     host.start_manager(operator, cluster, lambda t: host.checks.append(FindingsLog(t).poll))
     host.rows.append(("Dashboard", "none, so no history is kept and no pause applies"))

@@ -25,7 +25,7 @@ class RunContext(Caller):
     connection: Connection
     journal: Journal
     # Has the controller watch a kind, given a function from a change to the keys to reconcile.
-    watch: AddWatch = lambda kind, keys_for: None
+    watch: AddWatch
     # When the run will be cut short, by `time.monotonic`.
     deadline: float | None = None
     # The seconds from this run's success to the next run. The run may change it.

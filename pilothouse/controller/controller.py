@@ -22,6 +22,7 @@ from pilothouse.kube.kind import Key, Kind
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import FAILURES, ReconcileRecord, Sink
+from pilothouse.reports.text import object_key
 
 log = logging.getLogger("pilothouse.controller")
 
@@ -235,7 +236,7 @@ class Controller:
             log.warning(
                 "%s failed on %s (attempt %d): %s",
                 self.registration.name,
-                "/".join(filter(None, key)),
+                object_key(*key),
                 run.attempt,
                 f"\n{record['traceback'].rstrip()}" if is_news else record["error"],
             )

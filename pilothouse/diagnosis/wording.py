@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from pilothouse.kube.kind import Key, Kind
+from pilothouse.reports.text import object_key
 
 
 def named(kind: Kind, objects: Sequence[Key]) -> str:
     """`Widget prod/blue`, or `Widget prod/blue and 999 more`."""
-    first = f"{kind.kind} {'/'.join(filter(None, objects[0]))}"
+    first = f"{kind.kind} {object_key(*objects[0])}"
     return first if len(objects) == 1 else f"{first} and {len(objects) - 1:,} more"
 
 

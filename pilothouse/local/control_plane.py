@@ -50,11 +50,11 @@ class ControlPlane(Service):
         self.url = f"https://{HOST}:{self._port}"
         self.token = read_or_create(folder / "token", lambda: secrets.token_hex(24))
         # Left to itself, the API server would make a certificate that expires within a year.
-        serving = read_or_create(folder / "serving.pem", self_signed([HOST, "localhost"]).as_text)
+        serving = read_or_create(folder / "serving.pem", _new_certificate_and_key)
         self._certificate = "".join(serving.partition(f"{ssl.PEM_FOOTER}\n")[:2])
-        read_or_create(folder / "service-accounts.pem", self_signed([HOST, "localhost"]).as_text)
+        read_or_create(folder / "service-accounts.pem", _new_certificate_and_key)
         self._authority = read_or_create(
-            folder / "clients.pem", new_authority("pilothouse-clients").as_text
+            folder / "clients.pem", lambda: new_authority("pilothouse-clients").as_text()
         )
         write_private(folder / "tokens.csv", f"{self.token},admin,admin,system:masters\n")
         write_private(self.kubeconfig, self._kubeconfig_text())
@@ -170,6 +170,10 @@ class ControlPlane(Service):
         authority = base64.b64encode(self._certificate.encode()).decode()
         cluster = {"server": self.url, "certificate-authority-data": authority}
         return yaml.safe_dump(kubeconfig_of("pilothouse-local", cluster, {"token": self.token}))
+
+
+def _new_certificate_and_key() -> str:
+    return self_signed([HOST, "localhost"]).as_text()
 
 
 def _choose_port(record: Path) -> int:

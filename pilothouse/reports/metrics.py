@@ -39,10 +39,10 @@ class Samples(Collector):
         return iter(self.families.values())
 
     def add(self, name: str, value: float, /, **labels: str) -> None:
-        family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-        self.families.setdefault(name, family(name, self._help[name])).add_sample(
-            name, labels, value
-        )
+        if name not in self.families:
+            family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            self.families[name] = family(name, self._help[name])
+        self.families[name].add_sample(name, labels, value)
 
     def add_outcomes(self, counts: Mapping[str, int], workers: int, /, **labels: str) -> None:
         for result, outcomes in _OUTCOMES_BY_RESULT.items():

@@ -8,6 +8,7 @@ from pilothouse.client.blocking import BlockingClient
 from pilothouse.controller.status import waiting_for
 from pilothouse.kube.errors import NotFound
 from pilothouse.kube.kind import Key, Kind
+from pilothouse.reports.text import object_key
 from pilothouse.runtime import ManagerThread
 
 if TYPE_CHECKING:
@@ -73,5 +74,5 @@ def _busy_with(runtime: "Runtime") -> str:
             return f"the controller {name} is waiting: {obstacle or 'it is starting'}"
         retrying = [key for key, t in queue.timers.items() if t.type == "retry" and t.at < soon]
         for key in (*controller.runs, *queue.ready, *retrying):
-            return f"the controller {name} is still reconciling {'/'.join(filter(None, key))}"
+            return f"the controller {name} is still reconciling {object_key(*key)}"
     return ""
