@@ -8,11 +8,11 @@ RUN python -m venv /opt/pilothouse \
 
 FROM python:3.13-slim
 COPY --from=build /opt/pilothouse /opt/pilothouse
-# The user and the data folder are those of `pilothouse manifests`, whose pods can write only to /tmp.
+# The pods of `pilothouse manifests` need a numeric user that is not root, and can write only to /tmp.
 RUN useradd --uid 65532 --no-create-home --home-dir /tmp pilothouse
 ENV PATH=/opt/pilothouse/bin:$PATH PILOTHOUSE_DATA_DIR=/tmp/pilothouse
 USER 65532
 WORKDIR /operator
 EXPOSE 8000
 ENTRYPOINT ["pilothouse"]
-CMD ["run", "--role=web", "--listen=0.0.0.0:8000"]
+CMD ["run", "--role=web", "--listen=:8000"]

@@ -1,4 +1,7 @@
-"""Typed values from one mapping of a watches file. Every complaint names its line."""
+"""Typed values from one mapping of a watches file.
+
+A mistake is noted with its line, and reading goes on, so that one try finds them all.
+"""
 
 import difflib
 import logging
@@ -29,8 +32,12 @@ _ELSEWHERE = {
 class Fields:
     """Keys match in any letter case, and one with no value counts as absent."""
 
-    def __init__(self, file: str, mapping: LinedMap, known: Sequence[str]) -> None:
+    def __init__(
+        self, file: str, mapping: LinedMap, known: Sequence[str], mistakes: list[BadYaml]
+    ) -> None:
         self.file = file
+        self.mistakes = mistakes
+        self._faulty: set[str] = set()
         self.line = mapping.line
         self._values: dict[str, Any] = {}
         self._lines: dict[str, int] = {}
@@ -47,8 +54,11 @@ class Fields:
     def __contains__(self, key: str) -> bool:
         return self._values.get(key) not in (None, "")
 
-    def error(self, cause: str, key: str = "") -> BadYaml:
-        return BadYaml(self.file, self._lines.get(key, self.line), cause)
+    def complain(self, cause: str, key: str) -> None:
+        """Note a mistake, unless the key has one already: the second would follow from it."""
+        if key not in self._faulty:
+            self._faulty.add(key)
+            self.mistakes.append(BadYaml(self.file, self._lines.get(key, self.line), cause))
 
     def warn(self, text: str, key: str) -> None:
         log.warning(located(self.file, self._lines[key], text))
@@ -56,56 +66,61 @@ class Fields:
     def text(self, key: str) -> str:
         value = self._values.get(key)
         if isinstance(value, bool | list | dict):
-            raise self.error(f"{key} must be text", key)
+            self.complain(f"{key} must be text", key)
+            return ""
         return "" if value is None else str(value).strip()
 
     def required(self, key: str, whose: str) -> str:
         if not (text := self.text(key)):
-            raise self.error(f"{whose} needs a {key}", key)
+            self.complain(f"{whose} needs a {key}", key)
         return text
 
-    def parsed(self, key: str, parse: Callable[[str], T]) -> T:
-        text = self.text(key)
+    def parsed(self, key: str, parse: Callable[[str], T]) -> T | None:
         try:
-            return parse(text)
+            return parse(text) if (text := self.text(key)) else None
         except ValueError as error:
-            raise self.error(str(error), key) from None
+            self.complain(str(error), key)
+            return None
 
     def boolean(self, key: str, default: bool) -> bool:
         if key not in self:
             return default
         if (value := _BOOLEANS.get(str(self._values[key]).strip().lower())) is None:
-            raise self.error(f"{key} must be true or false", key)
-        return value
+            self.complain(f"{key} must be true or false", key)
+        return bool(value)
 
     def count(self, key: str) -> int:
         text = str(self._values[key]).strip() if key in self else "0"
-        if not text.isdecimal() or len(text) > 9:
-            raise self.error(f"{key} must be a whole number, 0 or more", key)
-        return int(text)
+        if text.isdecimal() and len(text) <= 9:
+            return int(text)
+        self.complain(f"{key} must be a whole number, 0 or more", key)
+        return 0
 
     def mapping(self, key: str) -> Object:
-        return dict(self._mapping(key)) if key in self else {}
+        return dict(self._mapping(key) or {})
 
     def sequence(self, key: str) -> list[Any]:
-        items = self._values[key] if key in self else []
-        if not isinstance(items, list):
-            raise self.error(f"{key} must be a list", key)
-        return items
+        if isinstance(items := self._values[key] if key in self else [], list):
+            return items
+        self.complain(f"{key} must be a list", key)
+        return []
 
     def section(self, key: str, known: Sequence[str]) -> "Fields | None":
-        return Fields(self.file, self._mapping(key), known) if key in self else None
+        mapping = self._mapping(key)
+        return None if mapping is None else Fields(self.file, mapping, known, self.mistakes)
 
     def sections(self, key: str, known: Sequence[str]) -> "list[Fields]":
         items = self.sequence(key)
-        if not all(isinstance(item, LinedMap) for item in items):
-            raise self.error(f"each item of {key} must be a mapping of {', '.join(known)}", key)
-        return [Fields(self.file, item, known) for item in items]
+        if len(mappings := [item for item in items if isinstance(item, LinedMap)]) < len(items):
+            self.complain(f"each item of {key} must be a mapping of {', '.join(known)}", key)
+        return [Fields(self.file, item, known, self.mistakes) for item in mappings]
 
-    def _mapping(self, key: str) -> LinedMap:
-        if not isinstance(value := self._values[key], LinedMap):
-            raise self.error(f"{key} must be a mapping, with its keys indented below it", key)
-        return value
+    def _mapping(self, key: str) -> LinedMap | None:
+        if isinstance(value := self._values.get(key), LinedMap):
+            return value
+        if key in self:
+            self.complain(f"{key} must be a mapping, with its keys indented below it", key)
+        return None
 
     def _check_repeats(self, mapping: LinedMap, spellings: dict[str, str]) -> None:
         """YAML keeps the last of a repeated key, which would lose an entry that lacks its dash."""
@@ -118,7 +133,10 @@ class Fields:
                 continue
             repeat = f"{key} is already set at line {first_lines[key]}"
             if key in ("group", "version", "kind"):
-                raise BadYaml(self.file, line, f"{repeat}. Start each entry with '- '")
+                self.mistakes.append(
+                    BadYaml(self.file, line, f"{repeat}. Start each entry with '- '")
+                )
+                return  # the other repeats follow from that
             log.warning(located(self.file, line, f"{repeat}. The later value is used."))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pilothouse.ansible.watches_file import WatchesEntry
-from pilothouse.cache.store import Change
+from pilothouse.cache.store import CachedObject, Change
 from pilothouse.kube.discovery import Resource
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.kube.ownership import referenced_kind
@@ -45,23 +45,24 @@ class Owner:
             and resource.watchable
             and resource.kind not in entry.blacklist
         )
-        return self._dependents if wanted and any(self._dependents.owners(obj)) else None
+        return self._dependents if wanted and any(self._dependents.owners_of(obj)) else None
 
 
 class Dependents:
-    """From a change to any object, to the objects of one kind that own it."""
+    """From any object to the objects of one kind that own it."""
 
     def __init__(self, kind: Kind, *, namespaced: bool) -> None:
         self._kind = kind
         self._namespaced = namespaced
 
-    def __call__(self, change: Change) -> set[Key]:
+    def matters(self, change: Change) -> bool:
         # A creation is a run's own work, and a status is another controller's.
-        if change.event != "deleted" and all(path[0] == "status" for path in change.paths):
-            return set()
-        return {key for entry in change.entries for key in self.owners(entry.load())}
+        return change.event == "deleted" or any(path[0] != "status" for path in change.paths)
 
-    def owners(self, obj: Object) -> Iterator[Key]:
+    def owners(self, entry: CachedObject) -> Iterator[Key]:
+        return self.owners_of(entry.load())
+
+    def owners_of(self, obj: Object) -> Iterator[Key]:
         metadata = obj["metadata"]
         namespace = metadata.get("namespace", "") if self._namespaced else ""
         for reference in metadata.get("ownerReferences") or ():

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pilothouse.ansible.fields import Fields
 from pilothouse.ansible.locations import Locations, Playbook, Role
@@ -16,6 +17,7 @@ from pilothouse.kube.selectors import Selector
 
 MAX_BYTES = 1024 * 1024
 MAX_ENTRIES = 1000
+MAX_MISTAKES = 50  # that an error lists
 DEFAULT_ARTIFACTS = 20
 
 _KIND_KEYS = ("group", "version", "kind")
@@ -61,16 +63,27 @@ class WatchesEntry:
 
 
 def read_watches(path: Path, locations: Locations) -> list[WatchesEntry]:
-    """Raises `BadYaml`, and logs a warning for whatever it ignores."""
-    mappings = list(_mappings(path))
-    if not mappings:
+    """Raises `BadYaml`, with a line for each mistake. Logs a warning for whatever it ignores."""
+    mistakes: list[BadYaml] = []
+    mappings = list(_mappings(path, mistakes))
+    if not mappings and not mistakes:
         raise BadYaml(str(path), None, f"there is nothing to watch; {_SHAPE}")
     if len(mappings) > MAX_ENTRIES:
         raise BadYaml(str(path), None, f"more than the limit of {MAX_ENTRIES:,} entries")
-    return [_entry(Fields(str(path), mapping, _ENTRY_KEYS), locations) for mapping in mappings]
+    entries = [
+        _entry(Fields(str(path), each, _ENTRY_KEYS, mistakes), locations) for each in mappings
+    ]
+    if mistakes:
+        first, *others = sorted(mistakes, key=lambda mistake: mistake.line or 0)
+        lines = [str(mistake) for mistake in (first, *others)]
+        if len(lines) > MAX_MISTAKES:
+            lines[MAX_MISTAKES:] = [f"and {len(lines) - MAX_MISTAKES:,} more"]
+        first.args = ("\n".join(lines),)
+        raise first
+    return [entry for entry in entries if entry]
 
 
-def _mappings(path: Path) -> Iterator[LinedMap]:
+def _mappings(path: Path, mistakes: list[BadYaml]) -> Iterator[LinedMap]:
     for line, document in _documents(path):
         if isinstance(document, dict) and "apiVersion" in document:
             raise BadYaml(str(path), line, "this is a manifest, for --apply, not a watches file")
@@ -80,14 +93,16 @@ def _mappings(path: Path) -> Iterator[LinedMap]:
             if item is None:
                 continue
             if not isinstance(item, LinedMap):
-                raise BadYaml(str(path), line, f"item {number} is not a mapping; {_SHAPE}")
-            if chart := next((key for key in item if key.lower() == "chart"), None):
-                raise BadYaml(
-                    str(path),
-                    item.lines.get(chart),
-                    "a chart is for a Helm operator. Pilothouse runs Ansible roles and playbooks",
+                mistakes.append(
+                    BadYaml(str(path), line, f"item {number} is not a mapping; {_SHAPE}")
                 )
-            yield item
+            elif chart := next((key for key in item if key.lower() == "chart"), None):
+                cause = (
+                    "a chart is for a Helm operator. Pilothouse runs Ansible roles and playbooks"
+                )
+                mistakes.append(BadYaml(str(path), item.lines.get(chart), cause))
+            else:
+                yield item
 
 
 def _documents(path: Path) -> list[tuple[int, object]]:
@@ -107,30 +122,27 @@ def _substitute(match: re.Match[str]) -> str:
     return os.environ.get(name, f"${{{name}}}")
 
 
-def _entry(fields: Fields, locations: Locations) -> WatchesEntry:
-    kind = _kind(fields, "the entry")
-    period = fields.parsed("reconcilePeriod", _period)
-    if (content := _content(fields, locations)) is None:
-        raise fields.error(f"the entry for {kind.kind} needs a role or a playbook")
+def _entry(fields: Fields, locations: Locations) -> WatchesEntry | None:
+    kind, content = _kind(fields, "the entry"), _content(fields, locations)
+    if "role" not in fields and "playbook" not in fields:
+        whose = f"the entry for {kind.kind}" if kind else "the entry"
+        fields.complain(f"{whose} needs a role or a playbook", "role")
     blacklist = fields.sections("blacklist", _KIND_KEYS)
-    return WatchesEntry(
-        line=fields.line,
-        kind=kind,
-        content=content,
-        vars=fields.mapping("vars"),
-        finalizer=_finalizer(fields, content, locations),
-        selector=_selector(fields),
-        blacklist=frozenset(_kind(item, "an item of blacklist") for item in blacklist),
-        reconcile_period=period,
-        max_runner_artifacts=fields.count("maxRunnerArtifacts") or DEFAULT_ARTIFACTS,
-        **{
-            re.sub("(?=[A-Z])", "_", key).lower(): fields.boolean(key, on)
-            for key, on in _SWITCHES.items()
-        },
-    )
+    settings: dict[str, Any] = {
+        "vars": fields.mapping("vars"),
+        "finalizer": _finalizer(fields, content, locations),
+        "selector": _selector(fields),
+        "blacklist": frozenset(_kind(item, "an item of blacklist") for item in blacklist),
+        "reconcile_period": fields.parsed("reconcilePeriod", _period) or 0,
+        "max_runner_artifacts": fields.count("maxRunnerArtifacts") or DEFAULT_ARTIFACTS,
+    }
+    for key, on in _SWITCHES.items():
+        settings[re.sub("(?=[A-Z])", "_", key).lower()] = fields.boolean(key, on)
+    return WatchesEntry(fields.line, kind, content, **settings) if kind and content else None
 
 
-def _kind(fields: Fields, whose: str) -> Kind:
+def _kind(fields: Fields, whose: str) -> Kind | None:
+    known = len(fields.mistakes)
     group = fields.text("group")
     version, kind = fields.required("version", whose), fields.required("kind", whose)
     # Each part is tried alone, to point at the right line.
@@ -146,38 +158,43 @@ def _kind(fields: Fields, whose: str) -> Kind:
             cause = (
                 "is not set" if _VARIABLE.fullmatch(text) else f"is not a {key}, such as {example}"
             )
-            raise fields.error(f"{text} {cause}", key) from None
+            fields.complain(f"{text} {cause}", key)
+    if len(fields.mistakes) > known:
+        return None
     return Kind(f"{group}/{version}" if group else version, kind)
 
 
 def _period(text: str) -> float:
     try:
-        return parse_duration(text or "0")
+        return parse_duration(text)
     except ValueError as error:
         raise ValueError(f"reconcilePeriod cannot be {text}: {error}") from None
 
 
 def _content(fields: Fields, locations: Locations) -> Playbook | Role | None:
     if not fields.text("playbook"):
-        return fields.parsed("role", locations.role) if fields.text("role") else None
+        return fields.parsed("role", locations.role)
     if "role" in fields:
         fields.warn("the role is ignored, because a playbook is given too.", "role")
     return fields.parsed("playbook", locations.playbook)
 
 
-def _finalizer(entry: Fields, main: Playbook | Role, locations: Locations) -> Finalizer | None:
+def _finalizer(
+    entry: Fields, main: Playbook | Role | None, locations: Locations
+) -> Finalizer | None:
     if (fields := entry.section("finalizer", ("name", "playbook", "role", "vars"))) is None:
         return None
     name = fields.required("name", "the finalizer")
     content, variables = _content(fields, locations), fields.mapping("vars")
-    if not content and not variables:
-        raise fields.error("the finalizer needs a role, a playbook or vars")
-    return Finalizer(name, content or main, variables)
+    if not variables and "role" not in fields and "playbook" not in fields:
+        fields.complain("the finalizer needs a role, a playbook or vars", "vars")
+    return Finalizer(name, runs, variables) if (runs := content or main) else None
 
 
 def _selector(entry: Fields) -> Selector:
     if (fields := entry.section("selector", ("matchLabels", "matchExpressions"))) is None:
         return Selector()
+    known = len(entry.mistakes)
     selector = {
         "matchLabels": {k: _label(v) for k, v in fields.mapping("matchLabels").items()},
         "matchExpressions": [
@@ -195,7 +212,9 @@ def _selector(entry: Fields) -> Selector:
     try:
         return Selector.parse(selector)
     except ValueError as error:
-        raise entry.error(str(error), "selector") from None
+        if len(entry.mistakes) == known:
+            entry.complain(str(error), "selector")
+        return _NOTHING
 
 
 def _label(value: object) -> object:

@@ -47,9 +47,11 @@ class Writes:
         stored = answer if status < 300 and is_object_of(call, answer) else None
         paths = _paths(call, before, sent, stored, created=status == 201)
         name = (stored or sent).get("metadata", {}).get("name") if call.creates else call.name
-        journal.add_write(call.verb, identity(kind, call.namespace, str(name or "")), paths, status)
-
         deleting = call.method == "DELETE"
+        changed = True if deleting or status == 201 else bool(paths) if before and stored else None
+        target = identity(kind, call.namespace, str(name or ""))
+        journal.add_write(call.verb, target, paths, status, changed)
+
         if not stored and not (deleting and status < 300 and answer.get("kind") == "Status"):
             return
         if gone := self._run.note_write(kind, call.namespace, answer, deleting):

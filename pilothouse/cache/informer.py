@@ -95,6 +95,9 @@ class Informer:
         for reflector in self.reflectors.values():
             yield from reflector.store.watched.values()
 
+    def count(self) -> int:
+        return sum(len(reflector.store.watched) for reflector in self.reflectors.values())
+
     def statuses(self) -> list[WatchStatus]:
         undiscovered: WatchStatus = {
             "api_version": self.kind.api_version,

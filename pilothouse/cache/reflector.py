@@ -13,6 +13,7 @@ from pilothouse.kube.api import Api
 from pilothouse.kube.errors import ApiError, ClusterUnreachable, error_from, retry_delay
 from pilothouse.kube.kind import Kind, Object
 from pilothouse.kube.selectors import Selector
+from pilothouse.reports.crashes import crash_log
 from pilothouse.reports.text import summary
 
 log = logging.getLogger("pilothouse.cache")
@@ -46,9 +47,11 @@ class Fault:
 
 
 def note_fault(kind: Kind, error: Exception, earlier: Fault | None) -> Fault:
-    fault = Fault(error.with_traceback(None), earlier.since if earlier else time.time())
+    fault = Fault(error, earlier.since if earlier else time.time())
     if earlier is None or earlier.detail != fault.detail:
-        log.warning("Cannot watch %s: %s", kind, fault.detail)
+        report = log.warning if isinstance(error, ApiError) else crash_log.exception
+        report("Cannot watch %s: %s", kind, fault.detail)
+    error.__traceback__ = None  # its frames hold whole lists of objects
     return fault
 
 
@@ -158,16 +161,20 @@ class Reflector:
             self.store.advance(obj["metadata"]["resourceVersion"])
         elif event["type"] == "DELETED":
             self.store.remove(entry := CachedObject(obj))
-            self._announce(entry, None)
+            self._announce(entry, None, obj)
         else:
             self._announce(self.store.put(entry := CachedObject(obj)), entry, obj)
 
     def _announce(
         self, old: CachedObject | None, new: CachedObject | None, parsed: Object | None = None
     ) -> None:
+        """`parsed` is the object of a watch's event. A list gives none."""
         for change in changes_between(old, new):
-            if parsed and change.entry is new:
+            if parsed and change.entry is (new or old):
                 change.new = parsed
+            # An old object also arrives as created when it loses a label that had kept it out.
+            may_be_old = change.event == "created" and self.selector.has_exclusions
+            change.is_one_write = parsed is not None and not may_be_old
             self.on_change(change)
 
     def _set_watching(self) -> None:

@@ -1,7 +1,7 @@
 """One watch's objects, their changes, and our own writes that the watch has yet to deliver."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -48,6 +48,7 @@ class Store:
         self.watched: dict[Key, CachedObject] = {}
         self._selector = selector
         self._by_owner: dict[str, set[Key]] = {}
+        self._by_namespace: dict[str, set[Key]] = {}
         self._written: dict[Key, CachedObject] = {}
         self._deleted: dict[str, float] = {}
         self._awaited = 0
@@ -57,8 +58,8 @@ class Store:
     def put(self, entry: CachedObject) -> CachedObject | None:
         old = self._drop(entry.key)
         self.watched[entry.key] = entry
-        for uid in entry.owners:
-            self._by_owner.setdefault(uid, set()).add(entry.key)
+        for index, name in self._places(entry):
+            index.setdefault(name, set()).add(entry.key)
         self._seen(entry)
         return old
 
@@ -95,7 +96,7 @@ class Store:
         if version_number(version) < version_number(self.version):
             self._awaited = 0
             self._deleted.clear()
-        self.watched, self._by_owner = {}, {}
+        self.watched, self._by_owner, self._by_namespace = {}, {}, {}
         for entry in entries:
             self.put(entry)
         self.advance(version)
@@ -108,11 +109,17 @@ class Store:
 
     def _drop(self, key: Key) -> CachedObject | None:
         if old := self.watched.pop(key, None):
-            for uid in set(old.owners):
-                self._by_owner[uid].discard(key)
-                if not self._by_owner[uid]:
-                    del self._by_owner[uid]
+            for index, name in self._places(old):
+                index[name].discard(key)
+                if not index[name]:
+                    del index[name]
         return old
+
+    def _places(self, entry: CachedObject) -> Iterator[tuple[dict[str, set[Key]], str]]:
+        """Each index that files the object, with the name that it is under."""
+        yield self._by_namespace, entry.key[0]
+        for uid in set(entry.owners):
+            yield self._by_owner, uid
 
     # What we wrote.
 
@@ -143,10 +150,19 @@ class Store:
         entry = written or self.watched.get(key)
         return None if entry is None or entry.uid in self._deleted else entry
 
+    def has_any_in(self, namespace: str) -> bool:
+        return namespace in self._by_namespace
+
     def select(
         self, namespace: str, selector: Selector, owner: str | None
     ) -> Iterator[CachedObject]:
-        watched = self.watched.keys() if owner is None else self._by_owner.get(owner, set())
+        watched: Set[Key]
+        if owner is not None:
+            watched = self._by_owner.get(owner, set())
+        elif namespace:
+            watched = self._by_namespace.get(namespace, set())
+        else:
+            watched = self.watched.keys()
         keys = (k for k in watched | self._written.keys() if not namespace or k[0] == namespace)
         for key in sorted(keys):
             entry = self.get(key)
@@ -163,10 +179,19 @@ class Change:
     event: Literal["created", "updated", "deleted"]
     entry: CachedObject  # for a deletion, the last state known
     previous: CachedObject | None = None  # for an update
+    # False for what a list has found, which may be the work of many writes.
+    is_one_write: bool = True
 
     @property
     def entries(self) -> tuple[CachedObject, ...]:
         return (self.previous, self.entry) if self.previous else (self.entry,)
+
+    @property
+    def stamp(self) -> tuple[str, str] | None:
+        """The uid and version that a journal would have noted, had a run made this change."""
+        if self.event == "deleted":
+            return self.entry.uid, ""
+        return (self.entry.uid, self.entry.version) if self.is_one_write else None
 
     @cached_property
     def paths(self) -> list[Path]:
@@ -174,9 +199,11 @@ class Change:
 
     @cached_property
     def writer(self) -> str | None:
-        if self.event == "updated":
-            return managed_fields.writer(self.old, self.new, self.paths)
-        return managed_fields.creator(self.new) if self.event == "created" else None
+        if not self.is_one_write or self.event == "deleted":
+            return None
+        if self.previous:
+            return managed_fields.writer(self.old, self.new)
+        return managed_fields.creator(self.new)
 
     # Shared by all who look at this change, so never handed to a user's function.
 

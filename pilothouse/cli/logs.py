@@ -45,5 +45,3 @@ def configure_logging(log_format: str, *, shown: int = logging.NOTSET) -> None:
     logging.captureWarnings(True)
     for name in QUIET_LIBRARIES:
         logging.getLogger(name).setLevel(logging.WARNING)
-    # Django warns of every 4xx, which a page polling on an expired session would repeat for ever.
-    logging.getLogger("django.request").setLevel(logging.ERROR)

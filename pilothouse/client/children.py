@@ -28,9 +28,9 @@ async def apply(
         await _claim(session, target, body, owner, adopt) if owner else session.cached(target)
     )
 
-    def changed(stored: Object) -> list[Path]:
+    def changed(stored: Object) -> list[Path] | None:
         if existing is None or existing["metadata"]["uid"] != stored["metadata"]["uid"]:
-            return changed_paths({}, body)
+            return None
         # Others may have written since `existing` was read.
         return [
             path

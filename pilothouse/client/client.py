@@ -1,10 +1,11 @@
 """`Client`: the methods that handlers call."""
 
 import builtins
+import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pilothouse.client import children, patches, raw
+from pilothouse.client import children, lists, patches, raw
 from pilothouse.client.connection import Caller, Connection
 from pilothouse.client.events import post_event
 from pilothouse.client.session import Session
@@ -67,25 +68,8 @@ class Client:
         owner: Object | None = None,
         live: bool = False,
     ) -> builtins.list[Object]:
-        """Objects by namespace and name. With no namespace: the owner's, or else all."""
-        session, selector = self._session, Selector.parse(labels)
-        resource = await session.resolve(kind)
-        uid = None
-        if owner is not None:
-            uid = owner["metadata"]["uid"]
-            namespace = namespace or owner["metadata"].get("namespace")
-        namespace = namespace if namespace and resource.namespaced else ""
-
-        store = session.connection.cache.covering(kind, namespace, selector)
-        if store and not live and not session.caller.admission:
-            return [entry.load() for entry in store.select(namespace, selector, uid)]
-        return [
-            obj
-            async for page, _ in session.connection.api.pages(resource, namespace, selector)
-            for obj in page
-            if uid is None
-            or any(ref["uid"] == uid for ref in obj["metadata"].get("ownerReferences") or ())
-        ]
+        """Objects by namespace and name. With no namespace: the owner's, or all it may read."""
+        return await lists.find(self._session, kind, namespace, Selector.parse(labels), owner, live)
 
     async def create(self, obj: Object, *, owner: Object | None = None) -> Object:
         """Raises `AlreadyExists`, or `OwnerTerminating` if the owner is being deleted."""
@@ -144,7 +128,8 @@ class Client:
             if error.missing is None:  # a webhook's refusal, say
                 raise
         except StaleObject as error:
-            if "UID in the precondition" not in error.message:
+            # A Namespace words it differently from other kinds.
+            if not re.search("UID in (the )?precondition", error.message):
                 raise
         else:
             return

@@ -1,7 +1,8 @@
 """What all clients of one cluster share, and what sets one caller's client apart."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -10,11 +11,15 @@ from pilothouse.client.journal import Journal
 from pilothouse.kube.api import Api
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.errors import ClientRevoked
+from pilothouse.kube.kind import Key, Kind
 
 
 class Connection:
-    def __init__(self, config: ClusterConfig) -> None:
+    def __init__(self, config: ClusterConfig, namespaces: Sequence[str] = ()) -> None:
         self.api = Api(config)
+        self.namespaces = list(dict.fromkeys(namespaces))  # those watched; none means all
+        # When listing each kind across the cluster was last forbidden, by `time.monotonic`.
+        self.forbidden_lists: dict[Kind, float] = {}
         self.cache = SharedCache()
         # The name and count of each Event posted lately, so that a repeat can add to it.
         self.events: OrderedDict[tuple[str, ...], tuple[str, int]] = OrderedDict()
@@ -35,6 +40,10 @@ class Caller:
     def revoke(self, reason: str) -> None:
         """Make every later call fail. The first reason given is the one that they report."""
         self.revoked_because = self.revoked_because or reason
+
+    def writing(self, target: Key) -> AbstractAsyncContextManager[None]:
+        """Entered for the length of each write. It may first wait for a pause to end."""
+        return nullcontext()
 
     def check(self) -> None:
         """Raise `ClientRevoked` if the caller may no longer act."""

@@ -40,13 +40,14 @@ async def post_event(
         recent.popitem(last=False)
 
     try:
-        status = await _send(session, obj, EVENT.new(name, namespace, count=count + 1, **event))
+        async with session.writing((metadata.get("namespace", ""), metadata["name"])):
+            status = await _send(session, obj, EVENT.new(name, namespace, count=count + 1, **event))
     except ApiError as error:
         # An Event is a courtesy, and never worth a failed run.
         status = answered_status(error)
         log.warning("Could not post the event %s for %s: %s", reason, label(obj), error)
     if journal := session.caller.journal:
-        journal.add_write("event", identity(EVENT, namespace, name), [], status)
+        journal.add_write("event", identity(EVENT, namespace, name), [], status, True)
 
 
 async def _send(session: Session, obj: Object, event: Object) -> int:

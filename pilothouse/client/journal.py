@@ -1,11 +1,13 @@
 """What one run wrote and logged, gathered as it goes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import Generic, TypeVar
 
 from pilothouse.kube.diff import Path, format_path
 from pilothouse.kube.kind import Kind
 from pilothouse.reports.records import (
+    MAX_LOGS,
     MAX_PATH_CHARS,
     MAX_PATHS,
     MAX_WRITES,
@@ -16,27 +18,65 @@ from pilothouse.reports.records import (
 )
 from pilothouse.reports.text import clip
 
+T = TypeVar("T")
+
+
+class Kept(Generic[T]):
+    """A bounded list. Once it is full, a new item replaces the latest one that matters less."""
+
+    def __init__(self, limit: int, weight: Callable[[T], int]) -> None:
+        self.items: list[T] = []
+        self.omitted = 0
+        self._limit, self._weight = limit, weight
+
+    def add(self, item: T) -> None:
+        items, weight = self.items, self._weight
+        if len(items) >= self._limit:
+            self.omitted += 1
+            least = min(reversed(range(len(items))), key=lambda index: weight(items[index]))
+            if weight(items[least]) >= weight(item):
+                return
+            del items[least]
+        items.append(item)
+
 
 class Journal:
     def __init__(self, controller: str, namespace: str, name: str) -> None:
         self.run = {"controller": controller, "namespace": namespace, "name": name}
-        self.writes: list[Write] = []
-        self.writes_omitted = 0
-        self.logs: list[LogLine] = []
-        self.logs_omitted = 0
+        self.writes = Kept(MAX_WRITES, _write_weight)
+        self.logs = Kept(MAX_LOGS, _log_weight)
         self.tasks: list[Task] = []
         self.tasks_omitted = 0
         # The uid and resource version of each change, with "" for the version of a deletion.
         self.changes: set[tuple[str, str]] = set()
 
-    def add_write(self, verb: str, target: Identity, paths: Sequence[Path], status: int) -> None:
-        if len(self.writes) == MAX_WRITES:
-            self.writes_omitted += 1
-            return
+    def add_write(
+        self, verb: str, target: Identity, paths: Sequence[Path], status: int, changed: bool | None
+    ) -> None:
+        """`changed` counts only for a success. A write that timed out may have been stored."""
+        if not 200 <= status < 300:
+            changed = False if 300 <= status < 500 else None
         shown, omitted = bounded_paths(paths)
-        self.writes.append(
-            {**target, "verb": verb, "paths": shown, "paths_omitted": omitted, "status": status}
+        self.writes.add(
+            {
+                **target,
+                "verb": verb,
+                "paths": shown,
+                "paths_omitted": omitted,
+                "status": status,
+                "changed": changed,
+            }
         )
+
+
+def _write_weight(write: Write) -> int:
+    if not 200 <= write["status"] < 300:
+        return 3
+    return {False: 0, None: 1, True: 2}[write["changed"]]
+
+
+def _log_weight(line: LogLine) -> int:
+    return {"CRITICAL": 2, "ERROR": 2, "WARNING": 1}.get(line["level"], 0)
 
 
 def identity(kind: Kind, namespace: str, name: str) -> Identity:

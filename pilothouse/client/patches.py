@@ -78,7 +78,9 @@ async def _require_status(session: Session, target: Target) -> None:
 async def _send(
     session: Session, target: Target, before: Object, body: Object, *, status: bool
 ) -> Object:
-    def changed(stored: Object) -> list[Path]:
+    def changed(stored: Object) -> list[Path] | None:
+        if not before["metadata"].get("resourceVersion"):
+            return None  # the object was never read, so there is nothing to compare with
         # Others may have written since `before` was read.
         old, new = ({key: obj[key] for key in body if key in obj} for obj in (before, stored))
         return [path for path in changed_paths(old, new) if _touches(body, path)]

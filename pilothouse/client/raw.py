@@ -1,6 +1,7 @@
 """Any other API call. A write still reaches the cache and the journal."""
 
 import re
+from contextlib import nullcontext
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -18,7 +19,8 @@ async def request(session: Session, method: str, path: str, body: object) -> Any
     method = method.upper()
     transport = session.connection.api.transport
     is_read = method in ("GET", "HEAD")
-    check = session.check if is_read or _is_review(path) else session.check_write
+    is_write = not is_read and not _is_review(path)
+    check = session.check_write if is_write else session.check
     check()
     if is_read:
         return (await transport.request(method, path))[1]
@@ -31,15 +33,20 @@ async def request(session: Session, method: str, path: str, body: object) -> Any
     target = _identify(path)
     status = 0
     try:
-        status, answer = await transport.request(
-            method, path, body, params=params, content_type=content_type, check=check
-        )
+        async with (
+            session.writing((target["namespace"], target["name"])) if is_write else nullcontext()
+        ):
+            status, answer = await transport.request(
+                method, path, body, params=params, content_type=content_type, check=check
+            )
     except ApiError as error:
         status = answered_status(error)
         raise
     finally:
         if journal := session.caller.journal:
-            journal.add_write(method.lower(), target, [], status)
+            changed = True if status == 201 or method == "DELETE" else None
+            stores = is_write and "dryRun" not in query
+            journal.add_write(method.lower(), target, [], status, stores and changed)
     if isinstance(answer, dict) and "dryRun" not in query:
         _note(session, target, answer, method == "DELETE")
     return answer

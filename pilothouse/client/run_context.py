@@ -4,10 +4,11 @@ A Python reconciler and a playbook both act through it.
 """
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Protocol, Self
 
-from pilothouse.cache.store import Change
+from pilothouse.cache.store import CachedObject, Change
 from pilothouse.client import patches
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection, current_caller
@@ -17,15 +18,23 @@ from pilothouse.kube.api import Api
 from pilothouse.kube.discovery import Resource
 from pilothouse.kube.kind import Key, Kind, Object
 
-AddWatch: TypeAlias = Callable[[Kind, Callable[[Change], Iterable[Key]]], None]
+
+class Children(Protocol):
+    """How objects of some kind belong to a controller's objects."""
+
+    def owners(self, entry: CachedObject) -> Iterable[Key]: ...
+
+    def matters(self, change: Change) -> bool:
+        """Whether the change is worth a run of the owners."""
 
 
 @dataclass(kw_only=True)
 class RunContext(Caller):
     connection: Connection
     journal: Journal
-    # Has the controller watch a kind, given a function from a change to the keys to reconcile.
-    watch: AddWatch
+    watch: Callable[[Kind, Children], None]  # has the controller watch a kind of children
+    gate: Callable[["RunContext", Key], AbstractAsyncContextManager[None]]  # every write passes it
+    has_ended: bool = False  # tasks and threads that the run started may still use its client
     # When the run will be cut short, by `time.monotonic`.
     deadline: float | None = None
     # The seconds from this run's success to the next run. The run may change it.
@@ -36,6 +45,9 @@ class RunContext(Caller):
         """The run that the calling code is part of, in its task or its thread."""
         caller = current_caller.get()
         return caller if isinstance(caller, cls) else None
+
+    def writing(self, target: Key) -> AbstractAsyncContextManager[None]:
+        return self.gate(self, target)
 
     @property
     def client(self) -> Client:

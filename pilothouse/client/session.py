@@ -1,6 +1,7 @@
 """The steps that every client call is made of: find the object, read it, send one write."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from pilothouse.cache.store import version_number
@@ -66,6 +67,15 @@ class Session:
         if self.caller.standalone and (run := current_caller.get()):
             run.check()
 
+    @asynccontextmanager
+    async def writing(self, target: Key) -> AsyncIterator[None]:
+        """Surrounds every write, so that both the client's run and the calling one can hold it."""
+        self.check_write()
+        run = current_caller.get()
+        other = run.writing(target) if run and run is not self.caller else nullcontext()
+        async with self.caller.writing(target), other:
+            yield
+
     async def resolve(self, kind: Kind) -> Resource:
         self.check()
         return await self.connection.api.discovery.resolve(require_kind(kind, "kind"))
@@ -115,38 +125,45 @@ class Session:
         *,
         content_type: str = JSON,
         params: Mapping[str, str] | None = None,
-        changed: Callable[[Object], list[Path]] | None = None,
+        changed: Callable[[Object], list[Path] | None] = lambda stored: None,
     ) -> Object:
-        """Send a write, and tell the cache and the journal. `changed` reads the stored object."""
-        self.check_write()
+        """Send a write, and tell the cache and the journal.
+
+        `changed` gives the paths that changed, from the stored object, or None if it cannot tell.
+        """
         if method != "DELETE":
             params = {"fieldManager": self.caller.field_manager, **(params or {})}
         try:
-            status, stored = await self._request(
-                target,
-                method,
-                path,
-                body,
-                params=params,
-                content_type=content_type,
-                check=self.check_write,
-            )
+            async with self.writing(target.key):
+                status, stored = await self._request(
+                    target,
+                    method,
+                    path,
+                    body,
+                    params=params,
+                    content_type=content_type,
+                    check=self.check_write,
+                )
         except ApiError as error:
             status = answered_status(error)
             attempted = [] if method == "DELETE" else changed_paths({}, body)
-            self._record(verb, target, target.name, attempted, status)
+            self._record(verb, target, target.name, attempted, status, None)
             raise
 
         gone = self.note(target.resource.kind, target.namespace, stored, method == "DELETE")
         if journal := self.caller.journal:
             metadata = stored.get("metadata") or {}
-            paths = []
-            if method != "DELETE":
-                paths = changed(stored) if changed else changed_paths({}, body)
-            self._record(verb, target, metadata.get("name") or target.name, paths, status)
+            paths = [] if method == "DELETE" else changed(stored)
+            is_change = None if paths is None else bool(paths)
+            if gone or status == 201 or method == "DELETE":
+                is_change = True
+            if paths is None:
+                paths = changed_paths({}, body)
+            name = metadata.get("name") or target.name
+            self._record(verb, target, name, paths, status, is_change)
             if gone:
                 journal.changes.add((gone, ""))
-            elif paths or method == "DELETE":
+            elif is_change:
                 journal.changes.add((metadata.get("uid", ""), metadata.get("resourceVersion", "")))
         return stored
 
@@ -163,10 +180,18 @@ class Session:
             self.connection.cache.note_delete(kind, namespace, gone)
         return str(gone)
 
-    def _record(self, verb: str, target: Target, name: str, paths: list[Path], status: int) -> None:
+    def _record(
+        self,
+        verb: str,
+        target: Target,
+        name: str,
+        paths: list[Path],
+        status: int,
+        changed: bool | None,
+    ) -> None:
         if journal := self.caller.journal:
             journal.add_write(
-                verb, identity(target.resource.kind, target.namespace, name), paths, status
+                verb, identity(target.resource.kind, target.namespace, name), paths, status, changed
             )
 
     async def _request(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
+from pilothouse.controller.gate import WriteGate
 from pilothouse.controller.queue import Queue, wall_time
 from pilothouse.controller.run import Run
 from pilothouse.controller.sources import Sources
@@ -57,6 +58,17 @@ class Activity:
     durations: deque[float] = field(default_factory=lambda: deque(maxlen=200))
     # The uid and resource version of the latest changes that finished runs made, oldest first.
     own_changes: dict[tuple[str, str], None] = field(default_factory=dict)
+
+    # The keys found at the start that have yet to finish a run.
+    unvisited: set[Key] = field(default_factory=set)
+    panics: int = 0
+
+    def __post_init__(self) -> None:
+        self.gate = WriteGate(self._may_be_paused)
+
+    def _may_be_paused(self, key: Key) -> bool:
+        is_unknown = self.hold is not None and self.hold.reason is HoldReason.PAUSES_UNKNOWN
+        return is_unknown or bool(self.pauses_on(key))
 
     def pauses_on(self, key: Key) -> list[PauseScope]:
         return [pause for pause in self.pauses if pause.covers(*key)]

@@ -21,7 +21,8 @@ class Cause:
     writer: str | None = None
     own_write: bool = False
     # The uid and resource version that the change left, as a journal notes its own changes.
-    stamp: tuple[str, str] = ("", "")
+    stamp: tuple[str, str] | None = None
+    ends_deletion: bool = False
     # For telling a hot loop: digests of what this operator may have written, and whether
     # another writer's change only answers ours.
     marks: tuple[int, ...] = ()
@@ -50,7 +51,8 @@ def cause_of(change: Change, kind: Kind, field_manager: str) -> Cause:
         omitted,
         writer and clip(writer, 200),
         own_write=writer == field_manager,
-        stamp=(entry.uid, "" if change.event == "deleted" else entry.version),
+        stamp=change.stamp,
+        ends_deletion=change.event == "deleted" and entry.terminating,
         marks=_marks(change) if may_be_ours else (),
     )
 

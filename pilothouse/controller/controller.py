@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from pilothouse.cache.store import Change
+from pilothouse.cache.store import CachedObject, Change
 from pilothouse.client.connection import Connection
 from pilothouse.client.journal import Journal
 from pilothouse.client.run_context import RunContext
@@ -17,11 +17,13 @@ from pilothouse.controller.outcomes import Verdict
 from pilothouse.controller.queue import Queue, Timer, Work
 from pilothouse.controller.run import Run
 from pilothouse.controller.sources import Sources
+from pilothouse.controller.status import waiting_for
 from pilothouse.handlers.calls import Handler
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import FAILURES, ReconcileRecord, Sink
+from pilothouse.reports.requests import Queued
 from pilothouse.reports.text import object_key
 
 log = logging.getLogger("pilothouse.controller")
@@ -30,6 +32,7 @@ log = logging.getLogger("pilothouse.controller")
 # many, it keeps it, or a dead dependency would collect a thread for every object.
 MAX_ABANDONED = 100
 _REMEMBERED_CHANGES = 4096
+_STARTUP = Cause("startup")
 
 
 class Pacer(Protocol):
@@ -53,7 +56,9 @@ class Controller:
         registration = self.registration
         self.field_manager = f"{self.operator}/{registration.name}"
         self.queue = Queue(time.monotonic)
-        self.sources = Sources(registration, self.connection.cache, self._changed, self.wake)
+        self.sources = Sources(
+            registration, self.connection.cache, self._changed, self._deleted, self.wake
+        )
         self.activity = Activity(registration, self.field_manager, self.queue, self.sources)
         self.runs, self.streaks = self.activity.runs, self.activity.streaks
         self._handler = Handler(registration.reconcile)
@@ -71,7 +76,7 @@ class Controller:
     def stand_down(self, hold: Hold) -> None:
         """Cut every run short. If the controller goes on later, it starts from the whole cache."""
         self.set_hold(hold)
-        self.sources.active = False
+        self.sources.deactivate()
         for run in self.runs.values():
             run.revoke(str(hold))
 
@@ -87,16 +92,33 @@ class Controller:
             self.queue.set_paused(lambda key: bool(self.activity.pauses_on(key)))
             self.wake()
 
-    def reconcile_now(self, namespace: str, name: str) -> None:
-        if not self.sources.active:
-            return  # everything runs when it starts
-        everything = (entry.key for entry in self.sources.primary.entries())
-        keys = [self.sources.key(namespace, name)] if name else everything
+    def reconcile_now(self, namespace: str, name: str) -> Queued:
+        sources, kind = self.sources, self.registration.kind.kind
+        if not sources.active:
+            return Queued(
+                None,
+                f"Every object runs once it starts. {waiting_for(self.activity) or ''}".strip(),
+            )
+        if namespace and sources.primary.reflector(namespace) is None:
+            return Queued(0, f"The manager does not watch the namespace {namespace}.")
+        if name:
+            keys = [key for key in [sources.key(namespace, name)] if not sources.is_deselected(key)]
+        else:
+            keys = [
+                each.key for each in sources.primary.entries() if namespace in ("", each.key[0])
+            ]
         for key in keys:
-            in_scope = bool(name) or namespace in ("", key[0])
-            if in_scope and not self.sources.is_deselected(key):
-                self.queue.add(key, Cause("manual"))
+            self.queue.add(key, Cause("manual"))
         self.wake()
+        if keys:
+            return Queued(len(keys))
+        which = (
+            object_key(namespace, name) if name else f"in {namespace or 'any watched namespace'}"
+        )
+        selected = (
+            f" that matches the selector {labels}" if (labels := self.registration.selector) else ""
+        )
+        return Queued(0, f"There is no {kind} {which}{selected}.")
 
     def wake(self) -> None:
         """Dispatch soon rather than now, so that changes that arrived together merge."""
@@ -110,8 +132,6 @@ class Controller:
         cause = cause_of(change, kind, self.field_manager)
         self._attribute(cause)
         for key in keys:
-            if change.event == "deleted" and (kind, cause.source) == (self.registration.kind, key):
-                self._forget(key, change.entry.uid)
             if not cause.own_write:
                 # A copy, as it may echo one key's writes and not another's, or prove to be ours.
                 self.queue.add(key, replace(cause, echo=self.pacer.is_echo(key, cause)))
@@ -122,17 +142,21 @@ class Controller:
     def _has_given_up(self, key: Key) -> bool:
         return key in self.streaks and self.streaks[key].outcome == "terminal"
 
-    def _forget(self, key: Key, uid: str) -> None:
+    def _deleted(self, entry: CachedObject) -> None:
+        key = entry.key
         self.streaks.pop(key, None)
         self.pacer.forget(key)
-        self._last_uids[key] = uid
+        if self.sources.active:
+            self._last_uids[key] = entry.uid
         if run := self.runs.get(key):
             run.replaced = True
 
     def _attribute(self, cause: Cause) -> None:
         """Mark a change as ours if a journal has it. A deletion, for one, names no writer."""
-        if not cause.own_write and self.activity.made(cause.stamp):
-            cause.writer, cause.own_write = cause.writer or self.field_manager, True
+        if not cause.own_write and cause.stamp and self.activity.made(cause.stamp):
+            cause.own_write = True
+            # Lifting the last finalizer ends a deletion that anyone may have asked for.
+            cause.writer = None if cause.ends_deletion else cause.writer or self.field_manager
 
     def _dispatch(self) -> None:
         self._woken = False
@@ -142,14 +166,16 @@ class Controller:
         self.queue.fire_timers()
         if self.activity.hold is None and self.sources.is_synced and self.is_leader():
             if not self.sources.active:
-                self.sources.active = True
-                startup = Cause("startup")
-                for key in self.sources.everything():
-                    self.queue.add(key, startup)
+                self.sources.activate(self._found_at_start)
             workers = self.registration.workers + min(self._abandoned, MAX_ABANDONED)
             while len(self.runs) < workers and (work := self.queue.pop()):
                 self._start(work)
         self._set_alarm()
+
+    def _found_at_start(self, key: Key) -> None:
+        self.activity.unvisited.add(key)
+        self.queue.add(key, _STARTUP)
+        self.wake()
 
     def _set_alarm(self) -> None:
         if self._alarm:
@@ -175,6 +201,7 @@ class Controller:
                 connection=self.connection,
                 journal=Journal(self.registration.name, *work.key),
                 watch=self.sources.add,
+                gate=self.activity.gate,
                 period=self.registration.period,
             ),
             sink=self.sink,
@@ -188,6 +215,7 @@ class Controller:
         key = run.work.key
         self._abandoned -= run.is_revoked
         del self.runs[key]
+        run.context.has_ended = True
         pending = self.queue.pending(key)
         if run.journal.changes:
             self._remember_changes(run, pending)
@@ -224,6 +252,8 @@ class Controller:
             self.wake()
         key, outcome = run.work.key, record["outcome"]
         self.activity.outcomes[outcome] += 1
+        self.activity.panics += record.get("panicked", False)
+        self.activity.unvisited.discard(key)
         if outcome in ("success", "requeue"):
             self.activity.durations.append(record["duration_ms"] / 1000)
         earlier = self.streaks.pop(key, None)

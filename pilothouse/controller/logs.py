@@ -3,28 +3,23 @@
 import logging
 
 from pilothouse.client.run_context import RunContext
-from pilothouse.reports.records import MAX_LOGS
-from pilothouse.reports.text import clip
+from pilothouse.reports.text import clip, clip_middle
 
 
 class _JournalHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (run := RunContext.current()) is None:
             return
-        journal = run.journal
-        if len(journal.logs) >= MAX_LOGS:
-            journal.logs_omitted += 1
-            return
         try:
             message = self.format(record)
         except Exception:
             message = f"{record.msg} (its arguments do not fit)"
-        journal.logs.append(
+        run.journal.logs.add(
             {
                 "at": record.created,
                 "level": record.levelname,
                 "logger": clip(record.name, 200),
-                "message": clip(message),
+                "message": clip_middle(message),
             }
         )
 

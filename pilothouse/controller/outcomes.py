@@ -5,7 +5,7 @@ from typing import NamedTuple
 from pilothouse.handlers.calls import Result
 from pilothouse.handlers.reconcile import Requeue, RetryError, TerminalError
 from pilothouse.inputs.durations import seconds
-from pilothouse.kube.errors import NotFound, OwnerTerminating, StaleObject, backoff
+from pilothouse.kube.errors import ApiError, NotFound, OwnerTerminating, StaleObject, backoff
 from pilothouse.kube.kind import Key, Kind, group_kind
 from pilothouse.reports.records import Outcome, TriggerType
 
@@ -19,6 +19,7 @@ class Verdict(NamedTuple):
     error: BaseException | None = None
     delay: float | None = None  # until the next run; None waits for a change
     trigger: TriggerType = "retry"
+    panicked: bool = False
 
 
 def judge(result: Result, kind: Kind, key: Key, attempt: int, period: float | None) -> Verdict:
@@ -41,7 +42,9 @@ def judge(result: Result, kind: Kind, key: Key, attempt: int, period: float | No
         return Verdict("terminal", error)
     if isinstance(cause, RetryError):
         return Verdict("error", error, cause.after)
-    return failure("error", error, attempt)
+    # As a Go reconciler returns errors, and panics only by accident.
+    is_expected = type(cause).__module__.startswith("pilothouse.") or isinstance(cause, ApiError)
+    return failure("error", error, attempt)._replace(panicked=not is_expected)
 
 
 def failure(outcome: Outcome, error: BaseException, attempt: int) -> Verdict:

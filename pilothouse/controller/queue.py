@@ -42,6 +42,10 @@ class Work:
         if len(self.causes) < MAX_TRIGGERS:
             self.causes.append(cause)
         else:
+            # Someone else's change says more than one more of our own.
+            if not cause.own_write and (own := [c for c in self.causes if c.own_write])[1:]:
+                self.causes.remove(own[-1])
+                self.causes.append(cause)
             self.omitted += 1
             self.omitted_foreign |= not (cause.own_write or cause.echo)
 

@@ -15,7 +15,7 @@ from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.kube.kind import Key
 from pilothouse.registry.registrations import ControllerRegistration
-from pilothouse.reports.records import MAX_TRACEBACK_CHARS, Outcome, ReconcileRecord, Sink
+from pilothouse.reports.records import Outcome, ReconcileRecord, Sink
 from pilothouse.reports.text import clip, summary
 
 
@@ -110,15 +110,17 @@ class Run:
             "attempt": self.attempt,
             "outcome": verdict.outcome,
             "error": clip(summary(error)) if error else "",
-            "traceback": clip(user_traceback(error), MAX_TRACEBACK_CHARS) if error else "",
+            "traceback": user_traceback(error) if error else "",
             "next_at": wall_time(self.next_run),
             "triggers": [cause.as_trigger(kind, work.key) for cause in work.causes],
             "triggers_omitted": work.omitted,
-            "writes": list(journal.writes),
-            "writes_omitted": journal.writes_omitted,
-            "logs": list(journal.logs),
-            "logs_omitted": journal.logs_omitted,
+            "writes": list(journal.writes.items),
+            "writes_omitted": journal.writes.omitted,
+            "logs": list(journal.logs.items),
+            "logs_omitted": journal.logs.omitted,
         }
+        if verdict.panicked:
+            record["panicked"] = True
         if journal.tasks:
             record["tasks"], record["tasks_omitted"] = list(journal.tasks), journal.tasks_omitted
         return record

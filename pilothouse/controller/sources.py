@@ -1,83 +1,99 @@
 """From changes in the cache to the keys that they concern."""
 
-import logging
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from pilothouse.cache.informer import Informer, Subscriber
 from pilothouse.cache.reflector import WatchState
 from pilothouse.cache.shared import Cache, SharedCache
 from pilothouse.cache.store import CachedObject, Change
+from pilothouse.client.run_context import Children
+from pilothouse.controller.backlog import Backlog
+from pilothouse.controller.children import Controlled, Family
+from pilothouse.handlers.crashes import Callback, Crashes, Role
 from pilothouse.handlers.reconcile import Request
 from pilothouse.handlers.signatures import handler_name
-from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.handlers.watch import Filter, Watch
-from pilothouse.kube.kind import Key, Kind, group_kind
-from pilothouse.kube.ownership import controller_reference, referenced_kind
+from pilothouse.kube.kind import Key, Kind
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.registrations import ControllerRegistration
-from pilothouse.reports.text import clip, summary
 
-log = logging.getLogger("pilothouse.controller")
+# Past this many changes that wait for one filter or mapper, running too much is the lesser harm.
+MAX_BACKLOG = 10_000
 
 
 @dataclass(eq=False)
 class Sources:
-    """A controller's watches. They report nothing until `active` is set."""
+    """A controller's watches. Until they are activated, they report only deletions."""
 
     registration: ControllerRegistration
     shared: SharedCache
     enqueue: Callable[[Collection[Key], Kind, Change], None]
+    on_deleted: Callable[[CachedObject], None]  # one of the controller's own objects
     on_health: Callable[[], None]
 
     def __post_init__(self) -> None:
         self.active = False
         self.is_synced = False  # kept up to date here, because each dispatch asks
         self.filtered = 0
-        self.faults: dict[str, str] = {}  # by the name of the filter or mapper that last raised
+        self.crashes = Crashes()
+        self._guard = partial(self.crashes.guard, Callback(Role.DETECTOR, "handling of events"))
+        self.backlog = Backlog(self._guard)
         self._cache = Cache(self.shared)
-        self._added: set[Kind] = set()
-
-        subscribe, registration = self._subscribe, self.registration
-        self.primary = subscribe(registration.kind, registration.selector, self._primary_changed)
-        children = [
-            subscribe(kind, Selector(), partial(self._child_changed, kind))
-            for kind in registration.owns
+        self._families: dict[Kind, Family] = {}
+        registration = self.registration
+        self.primary = self.shared.informer(registration.kind, registration.selector)
+        self._subscribe(self.primary, self._primary_changed)
+        for kind in registration.owns:
+            self.add(kind, Controlled(registration.kind))
+        self._watched = [
+            (
+                each,
+                self.shared.informer(each.kind, Selector.parse(each.labels), each.namespace or ""),
+            )
+            for each in registration.watches
         ]
-        self._watched = [(watch, self._subscribe_to(watch)) for watch in registration.watches]
-        self._needed = [self.primary, *children, *(informer for _, informer in self._watched)]
+        for watch, informer in self._watched:
+            self._subscribe(informer, partial(self._other_changed, watch))
+        self._needed = [informer for _, informer, _ in self.describe()]
 
-    def add(self, kind: Kind, keys_for: Callable[[Change], Iterable[Key]]) -> None:
-        """Watch a kind that a run has met, once. The controller does not wait for this watch."""
+    def add(self, kind: Kind, children: Children) -> None:
+        """Watch a kind of children, once. The controller does not wait for one that a run adds."""
+        if kind not in self._families:
+            family = self._families[kind] = Family(children, self.shared.informer(kind, Selector()))
+            self._subscribe(family.informer, partial(self._child_changed, family))
 
-        def changed(change: Change) -> None:
-            self.enqueue([key for key in keys_for(change) if self.primary.get(key)], kind, change)
+    def activate(self, found: Callable[[Key], None]) -> None:
+        """Start reporting. `found` gets each key that the objects now in the cache ask for."""
 
-        if kind not in self._added:
-            self._added.add(kind)
-            self._subscribe(kind, Selector(), changed)
+        def map_at_start(watch: Watch, informer: Informer, source: Key) -> None:
+            entry = informer.get(source)
+            for key in self._mapped(watch, entry, exists=True) if entry else ():
+                if not self.primary.get(key):  # which has been given already
+                    found(key)
 
-    def _subscribe_to(self, watch: Watch) -> Informer:
-        handle = partial(self._other_changed, watch)
-        return self._subscribe(
-            watch.kind, Selector.parse(watch.labels), handle, watch.namespace or ""
-        )
+        self.active = True
+        self.crashes.clear()
+        for entry in self.primary.entries():
+            found(entry.key)
+        for watch, informer in self._watched:
+            for entry in informer.entries():
+                self.backlog.add("start", partial(map_at_start, watch, informer, entry.key))
 
-    def _subscribe(
-        self, kind: Kind, selector: Selector, handle: Callable[[Change], None], namespace: str = ""
-    ) -> Informer:
-        def changed(change: Change) -> None:
-            if self.active:
-                handle(change)
+    def deactivate(self) -> None:
+        self.active = False
+        self.backlog.clear()
 
-        informer = self.shared.informer(kind, selector, namespace)
-        informer.subscribers.append(Subscriber(self.registration.name, changed, self._reassess))
-        return informer
-
-    def _reassess(self) -> None:
-        self.is_synced = self.awaited() is None
-        self.on_health()
+    def describe(self) -> Iterator[tuple[Literal["kind", "owns", "watches"], Informer, int]]:
+        """Each watch, with its number of objects; or for an owned kind, of children."""
+        yield "kind", self.primary, self.primary.count()
+        for family in self._families.values():
+            is_selected = self._is_cached if self.registration.selector else None
+            yield "owns", family.informer, family.count(is_selected)
+        for _, informer in self._watched:
+            yield "watches", informer, informer.count()
 
     def awaited(self) -> Informer | None:
         """The watch that the controller waits for: one that fails, or else one that is listing."""
@@ -87,13 +103,6 @@ class Sources:
                     return informer
         return None
 
-    def everything(self) -> Iterator[Key]:
-        """Every key that the objects now in the cache ask for."""
-        yield from (entry.key for entry in self.primary.entries())
-        for watch, informer in self._watched:
-            for entry in informer.entries():
-                yield from self._mapped(watch, entry)
-
     def key(self, namespace: str | None, name: str) -> Key:
         return namespace if namespace and self.primary.namespaced else "", name
 
@@ -101,47 +110,69 @@ class Sources:
         """Whether the object is outside the controller's `labels`."""
         return bool(self.registration.selector) and self.primary.get(key) is None
 
-    def _primary_changed(self, change: Change) -> None:
-        if self._passes(self.registration.when, change):
-            self.enqueue([change.entry.key], self.registration.kind, change)
+    def _is_cached(self, key: Key) -> bool:
+        return self.primary.get(self.key(*key)) is not None
 
-    def _child_changed(self, kind: Kind, change: Change) -> None:
-        owners = {self._owner(entry) for entry in change.entries if entry.owners}
-        # An owner that is not in the cache is gone, or not ours, or has its own event coming.
-        self.enqueue([key for key in owners if key and self.primary.get(key)], kind, change)
+    def _subscribe(self, informer: Informer, handle: Callable[[Change], None]) -> None:
+        def changed(change: Change) -> None:
+            with self._guard():
+                handle(change)
+
+        informer.subscribers.append(Subscriber(self.registration.name, changed, self._reassess))
+
+    def _reassess(self) -> None:
+        self.is_synced = self.awaited() is None
+        self.on_health()
+
+    def _primary_changed(self, change: Change) -> None:
+        kind, when = self.registration.kind, self.registration.when
+
+        def handle() -> None:
+            if self._passes(when, kind, change):
+                self.enqueue([change.entry.key], kind, change)
+
+        if change.event == "deleted":
+            self.on_deleted(change.entry)
+        if self.active and when and change.previous and self.backlog.length("kind") < MAX_BACKLOG:
+            self.backlog.add("kind", handle)
+        elif self.active:
+            self.enqueue([change.entry.key], kind, change)
+
+    def _child_changed(self, family: Family, change: Change) -> None:
+        owners = family.update(change)
+        if self.active and owners and family.children.matters(change):
+            # An owner that is not in the cache is gone, or not ours, or has its own event coming.
+            keys = {self.key(*owner) for owner in owners if self._is_cached(owner)}
+            self.enqueue(keys, family.informer.kind, change)
 
     def _other_changed(self, watch: Watch, change: Change) -> None:
-        if self._passes(watch.when, change):
-            keys = (key for entry in change.entries for key in self._mapped(watch, entry))
-            self.enqueue(dict.fromkeys(keys), watch.kind, change)
+        def handle() -> None:
+            if self._passes(watch.when, watch.kind, change):
+                exists = change.event != "deleted"
+                keys = (key for each in change.entries for key in self._mapped(watch, each, exists))
+                self.enqueue(dict.fromkeys(keys), watch.kind, change)
 
-    def _owner(self, entry: CachedObject) -> Key | None:
-        reference = controller_reference(entry.load())
-        if reference and referenced_kind(reference) == group_kind(self.registration.kind):
-            return self.key(entry.key[0], reference["name"])
-        return None
+        if self.active and self.backlog.length(id(watch)) < MAX_BACKLOG:
+            self.backlog.add(id(watch), handle)
+        elif self.active:
+            self.backlog.drop(id(watch))
+            self.enqueue([entry.key for entry in self.primary.entries()], watch.kind, change)
 
-    def _passes(self, when: Filter | None, change: Change) -> bool:
+    def _passes(self, when: Filter | None, kind: Kind, change: Change) -> bool:
         old, new = change.previous, change.entry
         if when is None or old is None or (new.terminating and not old.terminating):
             return True
-        try:
-            passes = when(old.load(), new.load())
-        except Exception as error:
-            self._note_fault(when, error)
-            return True  # a run too many is harmless
-        self.faults.pop(handler_name(when), None)
+        passes = True  # should it crash, a run too many is harmless
+        with self.crashes.guard(Callback(Role.FILTER, handler_name(when), kind), new.key):
+            passes = bool(when(old.load(), new.load()))
         self.filtered += not passes
-        return bool(passes)
+        return passes
 
-    def _mapped(self, watch: Watch, entry: CachedObject) -> list[Key]:
-        try:
+    def _mapped(self, watch: Watch, entry: CachedObject, exists: bool) -> list[Key]:
+        callback, keys = Callback(Role.MAPPER, handler_name(watch.to_requests), watch.kind), []
+        with self.crashes.guard(callback, entry.key, lasting=exists):
             requests = watch.to_requests(entry.load(), self._cache) or ()
             keys = [self._key_of(request) for request in requests]
-        except Exception as error:
-            self._note_fault(watch.to_requests, error)
-            return []
-        self.faults.pop(handler_name(watch.to_requests), None)
         return [key for key in keys if not self.is_deselected(key)]
 
     def _key_of(self, request: object) -> Key:
@@ -156,10 +187,3 @@ class Sources:
         ):
             raise ValueError(f"A Request for a {self.registration.kind.kind} needs a namespace")
         return self.key(request.namespace, request.name)
-
-    def _note_fault(self, function: object, error: Exception) -> None:
-        name = handler_name(function)
-        fault = clip(f"{name} raised {summary(error)}", 500)
-        if self.faults.get(name) != fault:
-            log.error("%s: %s\n%s", self.registration.name, fault, user_traceback(error))
-        self.faults[name] = fault

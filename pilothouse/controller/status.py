@@ -3,8 +3,10 @@
 import heapq
 from itertools import chain, islice
 
+from pilothouse.cache.reflector import WatchState
 from pilothouse.controller.activity import Activity
 from pilothouse.kube.kind import Key
+from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import FAILURES
 from pilothouse.reports.snapshot import (
     MAX_KEYS,
@@ -14,6 +16,7 @@ from pilothouse.reports.snapshot import (
     HeldDeletion,
     ObjectKey,
     RunningKey,
+    SourceStatus,
     WaitingKey,
 )
 from pilothouse.reports.text import clip
@@ -33,6 +36,9 @@ def idle_status(info: ControllerInfo) -> ControllerStatus:
         "held_deletions": [],
         "outcomes": {},
         "filtered": 0,
+        "sources": [],
+        "catching_up": False,
+        "empty_pauses": [],
     }
 
 
@@ -43,7 +49,7 @@ def live_status(info: ControllerInfo, activity: Activity) -> ControllerStatus:
     return {
         **info,
         "state": "waiting" if obstacle else "running",
-        "detail": clip(obstacle or "; ".join(activity.sources.faults.values())),
+        "detail": clip(obstacle or ""),
         "queue_depth": depth,
         "paused_count": len(queue.held),
         "running": running_keys(activity)[:MAX_KEYS],
@@ -54,11 +60,27 @@ def live_status(info: ControllerInfo, activity: Activity) -> ControllerStatus:
         "held_deletions": _held_deletions(activity),
         "outcomes": dict(activity.outcomes),
         "filtered": activity.sources.filtered,
+        "sources": _sources(activity),
+        "catching_up": not activity.sources.active
+        or activity.sources.backlog.length("start") > 0
+        or any(key not in queue.held for key in activity.unvisited),
+        "empty_pauses": [each.id for each in activity.pauses if _covers_nothing(activity, each)],
     }
 
 
 def running_keys(activity: Activity) -> list[RunningKey]:
     return [{**_named(key), "started_at": run.started_at} for key, run in activity.runs.items()]
+
+
+def still_running(activity: Activity, pause: PauseScope) -> list[RunningKey]:
+    """The runs that a pause waits for, and those whose leftover tasks are in mid-write."""
+    found = {key: run.started_at for key, run in activity.runs.items() if pause.covers(*key)}
+    for write in activity.gate.under_way():
+        if pause.covers(*write.run) or (
+            write.run not in activity.runs and pause.covers(*write.target)
+        ):
+            found.setdefault(write.run, write.started_at)
+    return [{**_named(key), "started_at": at} for key, at in found.items()]
 
 
 def waiting_for(activity: Activity) -> str | None:
@@ -70,6 +92,31 @@ def waiting_for(activity: Activity) -> str | None:
     if faults := informer.faults():
         return f"Cannot watch {informer.kind}: {faults[0][1].detail}"
     return f"Listing {informer.kind}"
+
+
+def _sources(activity: Activity) -> list[SourceStatus]:
+    return [
+        {
+            "relation": relation,
+            "api_version": informer.kind.api_version,
+            "kind": informer.kind.kind,
+            "labels": str(informer.selector),
+            "namespaces": [namespace for namespace in informer.reflectors if namespace],
+            "state": informer.state.value,
+            "objects": objects,
+        }
+        for relation, informer, objects in activity.sources.describe()
+    ]
+
+
+def _covers_nothing(activity: Activity, pause: PauseScope) -> bool:
+    primary, key = activity.sources.primary, (pause.namespace, pause.name)
+    if not any(key) or primary.state is not WatchState.WATCHING:
+        return False
+    if pause.name:
+        return primary.get(key) is None and not activity.queue.is_busy(key)
+    reflector = primary.reflector(pause.namespace)
+    return reflector is None or not reflector.store.has_any_in(pause.namespace)
 
 
 def _named(key: Key) -> ObjectKey:

@@ -25,6 +25,8 @@ _HEADER = """\
 #     --from-literal=PILOTHOUSE_SECRET_KEY="$(openssl rand -hex 32)" \\
 #     --from-literal=PILOTHOUSE_ADMIN_TOKEN="$(openssl rand -hex 32)" \\
 #     --from-literal=PILOTHOUSE_PUBLIC_URL=https://...
+#
+# Variables that the operator's own code reads go in the Secret {name}-env, if there are any.
 """
 
 _ANSIBLE_NOTE = """\
@@ -76,6 +78,7 @@ def render_manifests(
     header = _HEADER.format(
         needs=" and cert-manager" if has_webhooks else "",
         namespace=namespace,
+        name=manager.name,
         secret=workloads.settings_secret,
     )
     if any(controller.runs_ansible for controller in manager.registry.controllers):

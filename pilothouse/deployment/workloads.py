@@ -11,6 +11,20 @@ _BUDGET = Kind("policy/v1", "PodDisruptionBudget")
 
 _CERT_DIR = "/etc/pilothouse/webhook"
 _PORTS = {"web": 8000, "metrics": 8080, "webhook": 9443}
+_REQUIRED = _DATABASE, _REDIS = "PILOTHOUSE_DATABASE_URL", "PILOTHOUSE_REDIS_URL"
+# The keys of the settings Secret that each role reads. Only the web role can sign anyone in.
+_SETTINGS = {
+    "manager": (_DATABASE, _REDIS),
+    "worker": (_DATABASE, _REDIS, "PILOTHOUSE_RETENTION"),
+    "web": (
+        _DATABASE,
+        "PILOTHOUSE_RETENTION",
+        "PILOTHOUSE_SECRET_KEY",
+        "PILOTHOUSE_ADMIN_TOKEN",
+        "PILOTHOUSE_PUBLIC_URL",
+        "FORWARDED_ALLOW_IPS",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -29,15 +43,16 @@ class Workloads:
         return f"{self.name}-webhook"
 
     def manager(self, arguments: Sequence[str], *, webhooks: bool) -> list[Object]:
-        listen = [f"--metrics-listen=0.0.0.0:{_PORTS['metrics']}"]
+        listen = [f"--metrics-listen=:{_PORTS['metrics']}"]
         if webhooks:
-            listen += [f"--webhook-listen=0.0.0.0:{_PORTS['webhook']}", f"--cert-dir={_CERT_DIR}"]
+            listen += [f"--webhook-listen=:{_PORTS['webhook']}", f"--cert-dir={_CERT_DIR}"]
         deployment = self._deployment(
             "manager", [*arguments, "--leader-elect", *listen], replicas=2
         )
         pod = deployment["spec"]["template"]["spec"]
         container = pod["containers"][0]
         pod |= {"serviceAccountName": self.name, "automountServiceAccountToken": True}
+        container["envFrom"] = [{"secretRef": {"name": f"{self.name}-env", "optional": True}}]
         container |= _serving("metrics", _http("metrics", "/healthz"), _http("metrics", "/readyz"))
         selector = {"matchLabels": self._labels("manager")}
         objects = [
@@ -61,7 +76,7 @@ class Workloads:
         return objects
 
     def web(self) -> list[Object]:
-        deployment = self._deployment("web", [f"--listen=0.0.0.0:{_PORTS['web']}"], replicas=1)
+        deployment = self._deployment("web", [f"--listen=:{_PORTS['web']}"], replicas=1)
         container = deployment["spec"]["template"]["spec"]["containers"][0]
         # Its /healthz fails while the database is down, which a restart would not mend.
         container |= _serving("web", {"tcpSocket": {"port": "web"}}, _http("web", "/healthz"))
@@ -82,8 +97,11 @@ class Workloads:
             "args": [
                 a.replace("$", "$$") for a in (*arguments, f"--role={role}", f"--name={self.name}")
             ],
-            "env": [{"name": "PILOTHOUSE_DATA_DIR", "value": "/tmp/pilothouse"}],
-            "envFrom": [{"secretRef": {"name": self.settings_secret}}],
+            "env": [
+                {"name": "PILOTHOUSE_DATA_DIR", "value": "/tmp/pilothouse"},
+                {"name": "HOME", "value": "/tmp"},  # a user that OpenShift picks has none
+                *map(self._setting, _SETTINGS[role]),
+            ],
             "resources": {"requests": {"cpu": "50m", "memory": "192Mi"}},
             "securityContext": {
                 "allowPrivilegeEscalation": False,
@@ -98,7 +116,6 @@ class Workloads:
             "terminationGracePeriodSeconds": 60,  # runs get 30 s to finish, then records are sent
             "securityContext": {
                 "runAsNonRoot": True,
-                "runAsUser": 65532,
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
             "containers": [container],
@@ -111,6 +128,10 @@ class Workloads:
             "template": {"metadata": {"labels": labels}, "spec": pod},
         }
         return _DEPLOYMENT.new(f"{self.name}-{role}", self.namespace, labels=labels, spec=spec)
+
+    def _setting(self, name: str) -> Object:
+        key = {"name": self.settings_secret, "key": name, "optional": name not in _REQUIRED}
+        return {"name": name, "valueFrom": {"secretKeyRef": key}}
 
     def _service(self, name: str, role: str, port_name: str, port: int) -> Object:
         ports = [{"name": port_name, "port": port, "targetPort": port_name}]

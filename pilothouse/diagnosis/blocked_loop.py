@@ -10,24 +10,37 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from types import FrameType
 
+from pilothouse.controller.activity import Activity
 from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.diagnosis.wording import span
 from pilothouse.handlers.calls import HandlerTask
-from pilothouse.handlers.tracebacks import PACKAGE, Position, is_ours, position
-from pilothouse.kube.kind import Kind
+from pilothouse.handlers.tracebacks import PACKAGE, Position, is_library, is_ours, position
 from pilothouse.reports.findings import Finding, finding
 
 # A loop that is only busy, or starved of CPU, is not inside one call for this many samples.
 _SAMPLES = 3
-# These call users' functions on the loop. Elsewhere, a frame that is not ours is a library's.
+_AWAIT = "Await an async version of that call, or wrap it in `asyncio.to_thread`"
+# What blocks and how to mend it, by the file of ours that called it.
 _CALLERS = {
-    PACKAGE + name for name in ("handlers/calls.py", "controller/sources.py", "runtime/runnable.py")
+    f"{PACKAGE}handlers/calls.py": (
+        "A handler",
+        f"{_AWAIT}, or make the handler a plain `def`, which runs on a thread.",
+    ),
+    f"{PACKAGE}controller/sources.py": (
+        "A filter or mapper",
+        "Filters and mappers run on the event loop, so each call must be quick. Have it read only "
+        "its arguments and the cache, and move the slow part into the reconciler.",
+    ),
+    f"{PACKAGE}runtime/runnable.py": ("A runnable", f"{_AWAIT}."),
 }
+_TASK = "A task that the operator started", f"{_AWAIT}."
 
 
 @dataclass(frozen=True)
 class _Block:
     position: Position
+    what: str
+    fix: str
     run: Mapping[str, str] | None
     since: float
     last_at: float
@@ -37,9 +50,9 @@ class _Block:
 class LoopWatchdog:
     """A thread that looks at the loop's stack whenever the loop does not answer."""
 
-    def __init__(self, kinds: Mapping[str, Kind], thresholds: Thresholds) -> None:
+    def __init__(self, activities: Mapping[str, Activity], thresholds: Thresholds) -> None:
         self.blocked = False
-        self._kinds = kinds  # by controller
+        self._activities = activities
         self._thresholds = thresholds
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
@@ -73,7 +86,10 @@ class LoopWatchdog:
             samples = samples + 1 if outermost is call else 1
             call = outermost
             if samples >= _SAMPLES and (stands := position(frames)):
-                self._note(stands, samples * interval)
+                caller = (
+                    outermost.f_back.f_code.co_filename if outermost and outermost.f_back else ""
+                )
+                self._note(stands, *_CALLERS.get(caller, _TASK), samples * interval)
 
     def _users_frames(self) -> list[tuple[FrameType, int]]:
         """From the first frame that we called, if the loop is in a user's code at all."""
@@ -81,14 +97,20 @@ class LoopWatchdog:
         frames = reversed(list(traceback.walk_stack(top))) if top else iter(())
         inside = list(dropwhile(lambda each: is_ours(each[0].f_code.co_filename), frames))
         caller = inside[0][0].f_back if inside else None
-        return inside if caller and caller.f_code.co_filename in _CALLERS else []
+        if caller and caller.f_code.co_filename in _CALLERS:
+            return inside
+        # Elsewhere the loop is in a library that we use, unless the code is plainly the operator's.
+        files = (frame.f_code.co_filename for frame, _ in inside[:1])
+        return inside if not all(map(is_library, files)) else []
 
-    def _note(self, stands: Position, seconds: float) -> None:
+    def _note(self, stands: Position, what: str, fix: str, seconds: float) -> None:
         now, task = time.time(), asyncio.current_task(self._loop)
         recent = {where: block for where, block in self._blocks.items() if self._is_recent(block)}
         earlier = recent.get(stands.where)
         recent[stands.where] = _Block(
             stands,
+            what,
+            fix,
             task.run if isinstance(task, HandlerTask) else None,
             earlier.since if earlier else now - seconds,
             now,
@@ -104,16 +126,15 @@ class LoopWatchdog:
             if not self._is_recent(block):
                 continue
             run = block.run
-            kind = self._kinds.get(run["controller"]) if run else None
+            kind = self._activities[run["controller"]].registration.kind if run else None
             yield finding(
                 "slow-reconcile",
                 "error",
                 ["blocks", where],
-                message=f"{run['controller'] if run else 'A handler'} blocks the event loop at "
+                message=f"{run['controller'] if run else block.what} blocks the event loop at "
                 f"{where}, for {span(block.longest)} or more at a time. Meanwhile no other "
                 "controller runs, no webhook answers and the Lease is not renewed.",
-                fix="Await an async version of that call, or wrap it in `asyncio.to_thread`, or "
-                "make the handler a plain `def`, which runs on a thread.",
+                fix=block.fix,
                 since=block.since,
                 controllers=[run["controller"]] if run else [],
                 kind=kind,

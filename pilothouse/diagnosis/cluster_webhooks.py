@@ -18,6 +18,7 @@ from pilothouse.reports.findings import (
 )
 from pilothouse.reports.text import clip
 from pilothouse.webhook.configurations import KINDS
+from pilothouse.webhook.port import WebhookPort
 from pilothouse.webhook.server import PROBE_PATH
 
 _SERVICE = Kind("v1", "Service")
@@ -29,8 +30,8 @@ UNKNOWN: ClusterWebhooks = {"state": "unknown", "detail": "", "entries": [], "om
 class WebhookSurvey:
     """Polled, not watched: these change seldom, and many operators may not read them at all."""
 
-    def __init__(self, client: Client, thresholds: Thresholds) -> None:
-        self._client = client
+    def __init__(self, client: Client, port: WebhookPort | None, thresholds: Thresholds) -> None:
+        self._client, self._port = client, port
         self._thresholds = thresholds
         self._services: dict[tuple[str, str], tuple[float, WebhookFlag | None]] = {}
 
@@ -55,12 +56,10 @@ class WebhookSurvey:
                 if shown[one].overlaps(shown[other]):
                     flags[one].append(_called_twice(shown[other]))
                     flags[other].append(_called_twice(shown[one]))
-        await self._check_services(
-            {s for e in shown if e.fails_closed and (s := e.endpoint.service)}
-        )
+        await self._check_services({s for entry in shown if (s := entry.endpoint.service)})
         for entry, own in zip(shown, flags, strict=True):
             service = entry.endpoint.service
-            if service and entry.fails_closed and (flag := self._services[service][1]):
+            if flag := self._services[service][1] if service else self._check_url(entry):
                 effect = "" if flag["code"] == "unchecked" else f" {entry.consequence}"
                 own.append({"code": flag["code"], "message": clip(flag["message"] + effect, 600)})
         return {
@@ -69,6 +68,17 @@ class WebhookSurvey:
             "entries": [_describe(e, is_ours(e), own) for e, own in zip(shown, flags, strict=True)],
             "omitted": len(entries) - len(shown),
         }
+
+    def _check_url(self, entry: WebhookEntry) -> WebhookFlag | None:
+        """No URL is ever called from here. Only our own can show that it works."""
+        port = self._port
+        if (
+            port
+            and port.server.was_called
+            and entry.endpoint[:2] == endpoint_of({"url": port.url})[:2]
+        ):
+            return None
+        return {"code": "unchecked", "message": "Whether this URL answers is unknown."}
 
     async def _check_services(self, wanted: set[tuple[str, str]]) -> None:
         fresh = time.monotonic() - self._thresholds.service_poll
@@ -81,7 +91,8 @@ class WebhookSurvey:
         try:
             found = await self._client.get(_SERVICE, name, namespace, live=True)
             if found["spec"].get("type") == "ExternalName":
-                return None
+                message = f"{service} leads outside the cluster. Whether that answers is unknown."
+                return {"code": "unchecked", "message": message}
             labels = {"kubernetes.io/service-name": name}
             slices = await self._client.list(_SLICE, namespace, labels=labels, live=True)
         except NotFound:

@@ -1,8 +1,9 @@
 """All of one manager's detectors."""
 
 import asyncio
-import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import NamedTuple, get_args
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
@@ -11,23 +12,35 @@ from pilothouse.client.connection import Caller, Connection
 from pilothouse.controller.activity import Activity
 from pilothouse.diagnosis.blocked_loop import LoopWatchdog
 from pilothouse.diagnosis.cluster_webhooks import UNKNOWN, WebhookSurvey, unlisted
-from pilothouse.diagnosis.failing import failing
+from pilothouse.diagnosis.crashes import crashed
+from pilothouse.diagnosis.failing import Failing
 from pilothouse.diagnosis.field_fight import FieldFights
 from pilothouse.diagnosis.hot_loop import HotLoops
+from pilothouse.diagnosis.pacer import GuardedPacer
 from pilothouse.diagnosis.slow_reconcile import slow_runs
 from pilothouse.diagnosis.stuck_deletion import StuckDeletions
 from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.diagnosis.watch_failing import failing_watches
 from pilothouse.diagnosis.webhook_drift import WebhookDrift
+from pilothouse.handlers.crashes import Callback, Crashes, Role
 from pilothouse.kube.errors import ApiError, Forbidden
+from pilothouse.kube.kind import Kind
 from pilothouse.registry.repeats import group_by
 from pilothouse.registry.webhooks import WebhookPath
-from pilothouse.reports.findings import MAX_FINDINGS, MAX_OBJECTS_IN_ALL, Finding
-from pilothouse.webhook.server import WebhookPort
+from pilothouse.reports.findings import MAX_FINDINGS, MAX_OBJECTS_IN_ALL, Finding, FindingCode
+from pilothouse.webhook.port import WebhookPort
 
-log = logging.getLogger("pilothouse.diagnosis")
+_Detector = tuple[FindingCode, Callable[[], Iterable[Finding]]]
 
 _FORBIDDEN_SLOWER = 6  # each refusal is a line in the cluster's audit log
+
+
+_DETECTORS = {code: Callback(Role.DETECTOR, f"check for {code}") for code in get_args(FindingCode)}
+
+
+class Report(NamedTuple):
+    findings: list[Finding]
+    unchecked: list[FindingCode]  # there may be findings of these codes that it does not have
 
 
 class Diagnosis:
@@ -35,61 +48,73 @@ class Diagnosis:
         self,
         operator: str,
         connection: Connection,
-        activities: Mapping[str, Activity],
-        loops: Mapping[str, HotLoops],
         webhook_paths: Sequence[WebhookPath],
         webhook_port: WebhookPort | None,
         is_leader: Callable[[], bool],
         thresholds: Thresholds,
     ) -> None:
-        """`activities` and `loops` are keyed by the controller's name."""
         self.cluster_webhooks = UNKNOWN
-        kinds = {name: each.registration.kind for name, each in activities.items()}
-        self.watchdog = LoopWatchdog(kinds, thresholds)
-        self._connection, self._is_leader, self._thresholds = connection, is_leader, thresholds
-        self._activities, self._loops = activities, loops
+        self._operator, self._connection = operator, connection
+        self._is_leader, self._thresholds = is_leader, thresholds
+        self._activities: dict[str, Activity] = {}
+        self._crashes = Crashes()
         self._admitted_kinds = {each.kind for path in webhook_paths for each in path.handlers}
         self._fights = FieldFights(operator, thresholds, self._own_writer)
-        self._deletions = StuckDeletions(operator, activities, thresholds)
-        self._survey = WebhookSurvey(Client(connection, Caller(operator)), thresholds)
+        self._deletions = StuckDeletions(operator, self._activities, thresholds)
+        self._survey = WebhookSurvey(Client(connection, Caller(operator)), webhook_port, thresholds)
         self._drift = WebhookDrift(
             operator, connection.api.config, webhook_paths, webhook_port, thresholds
         )
         self._drifted: list[Finding] = []
+        self._drift_unknown = True
+        self.watchdog = LoopWatchdog(self._activities, thresholds)
+        self._on_any_replica: list[_Detector] = [
+            ("slow-reconcile", self.watchdog.findings),
+            ("watch-failing", partial(failing_watches, connection, thresholds)),
+            ("webhook-drift", self._drift.expiry),
+        ]
+        self._on_the_leader: list[_Detector] = [
+            ("webhook-drift", lambda: self._drifted),
+            ("field-fight", self._fights.findings),
+            ("stuck-deletion", self._deletions.findings),
+        ]
         connection.cache.observer = self._observe
 
-    def findings(self) -> list[Finding]:
-        """Errors first. Past the limit, each code keeps the findings with the most objects."""
-        by_code = group_by(sorted(self._all(), key=lambda f: -f["count"]), lambda f: f["code"])
-        ranked = [(rank, each) for found in by_code.values() for rank, each in enumerate(found)]
-        kept = [each for _, each in sorted(ranked, key=lambda pair: pair[0])[:MAX_FINDINGS]]
-        room = MAX_OBJECTS_IN_ALL
-        for each in sorted(kept, key=lambda f: f["count"]):
-            each["objects"] = each["objects"][: max(room, 1)]
-            room -= len(each["objects"])
-        return sorted(
-            {f["key"]: f for f in kept}.values(), key=lambda f: (f["severity"], f["since"])
+    def pacer(self, controller: str, kind: Kind) -> GuardedPacer:
+        return GuardedPacer(
+            HotLoops(self._operator, controller, kind, self._thresholds),
+            partial(self._crashes.guard, _DETECTORS["hot-loop"]),
         )
 
-    def _all(self) -> Iterator[Finding]:
-        thresholds = self._thresholds
-        yield from self.watchdog.findings()
-        yield from failing_watches(self._connection, thresholds)
-        yield from self._drift.expiry()
-        if not self._is_leader():
-            return
-        yield from self._drifted
-        yield from self._fights.findings()
-        yield from self._deletions.findings()
-        for name, activity in self._activities.items():
-            yield from self._loops[name].findings(activity.queue.is_busy)
-            yield from failing(activity, thresholds)
-            yield from slow_runs(activity, thresholds)
+    def follow(self, activity: Activity, pacer: GuardedPacer) -> None:
+        name = activity.registration.name
+        self._activities[name] = activity
+        self._on_the_leader += [
+            ("hot-loop", partial(pacer.loops.findings, activity.queue.is_busy)),
+            ("failing", Failing(activity, self._thresholds).findings),
+            ("slow-reconcile", partial(slow_runs, activity, self._thresholds)),
+            ("mapper-failing", partial(crashed, activity.sources.crashes, name)),
+        ]
+
+    def report(self) -> Report:
+        found: list[Finding] = []
+        for code, detect in self._on_any_replica + self._on_the_leader * self._is_leader():
+            with self._crashes.guard(_DETECTORS[code]):
+                found += detect()
+        found += crashed(self._crashes)
+        kept, left_off = _within_limits(found)
+        unchecked = {code for code, each in _DETECTORS.items() if each in self._crashes.current()}
+        unchecked |= {each["code"] for each in left_off}
+        if self._drift_unknown:
+            unchecked.add("webhook-drift")
+        return Report(kept, sorted(unchecked))
 
     def _observe(self, informer: Informer, change: Change) -> None:
-        self._deletions.observe(informer, change)
+        with self._crashes.guard(_DETECTORS["stuck-deletion"]):
+            self._deletions.observe(informer, change)
         if self._is_leader():
-            self._fights.observe(informer, change)
+            with self._crashes.guard(_DETECTORS["field-fight"]):
+                self._fights.observe(informer, change)
 
     def _own_writer(self, stamp: tuple[str, str]) -> str | None:
         activities = self._activities.values()
@@ -103,13 +128,16 @@ class Diagnosis:
                     await self._survey_once()
                 else:
                     self.cluster_webhooks, self._drifted, wait = UNKNOWN, [], min(wait, 1)
+                    self._drift_unknown = True
             except ApiError as error:
-                self.cluster_webhooks = unlisted(error)
-                if isinstance(error, Forbidden):
-                    self._drifted, wait = [], wait * _FORBIDDEN_SLOWER
-            except Exception:
+                # With no drift to lose sight of, a certificate's finding may still resolve.
+                if self.cluster_webhooks["state"] != "forbidden":
+                    self._drift_unknown = bool(self._drifted) or not isinstance(error, Forbidden)
+                self.cluster_webhooks, self._drifted = unlisted(error), []
+                wait *= _FORBIDDEN_SLOWER if isinstance(error, Forbidden) else 1
+            except Exception as error:
                 # Anyone's configuration is read here, and no oddity in one may stop the operator.
-                log.exception("Could not look over the cluster's webhook configurations")
+                self._crashes.note(_DETECTORS["webhook-drift"], error)
             await asyncio.sleep(wait)
 
     async def _survey_once(self) -> None:
@@ -120,4 +148,18 @@ class Diagnosis:
         self._drifted = list(self._drift.compare(ours, plurals))
         for each in self._drifted:
             each["since"] = since.get(each["key"], each["since"])
+        self._drift_unknown = False
         self.cluster_webhooks = await self._survey.report(entries, lambda entry: entry in ours)
+
+
+def _within_limits(found: list[Finding]) -> tuple[list[Finding], list[Finding]]:
+    """Those to report, errors first, and the rest. Each code keeps those with the most objects."""
+    by_code = group_by(sorted(found, key=lambda f: -f["count"]), lambda f: f["code"])
+    ranked = [(rank, each) for alike in by_code.values() for rank, each in enumerate(alike)]
+    in_order = [each for _, each in sorted(ranked, key=lambda pair: pair[0])]
+    kept, room = in_order[:MAX_FINDINGS], MAX_OBJECTS_IN_ALL
+    for each in sorted(kept, key=lambda f: f["count"]):
+        each["objects"] = each["objects"][: max(room, 1)]
+        room -= len(each["objects"])
+    distinct = {each["key"]: each for each in kept}.values()
+    return sorted(distinct, key=lambda f: (f["severity"], f["since"])), in_order[MAX_FINDINGS:]

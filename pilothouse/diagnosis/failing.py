@@ -26,13 +26,28 @@ def error_shape(error: str, key: Key) -> str:
     return _PARTICULARS.sub("0", error)[:200]
 
 
-def failing(activity: Activity, thresholds: Thresholds) -> Iterator[Finding]:
-    groups: dict[tuple[bool, str], list[Key]] = {}
-    for key, streak in activity.streaks.items():
-        if _is_lasting(streak, thresholds):
-            cause = streak.outcome == "terminal", error_shape(streak.error, key)
-            groups.setdefault(cause, []).append(key)
+class Failing:
+    """Finds one controller's failing objects. One stays found until it succeeds or goes."""
 
+    def __init__(self, activity: Activity, thresholds: Thresholds) -> None:
+        self._activity, self._thresholds = activity, thresholds
+        self._found: set[tuple[Key, float]] = set()  # each with the start of its streak
+
+    def findings(self) -> Iterator[Finding]:
+        self._found = {
+            (key, streak.since)
+            for key, streak in self._activity.streaks.items()
+            if (key, streak.since) in self._found or _is_lasting(streak, self._thresholds)
+        }
+        return _by_cause(self._activity, [key for key, _ in self._found])
+
+
+def _by_cause(activity: Activity, failing: list[Key]) -> Iterator[Finding]:
+    groups: dict[tuple[bool, str], list[Key]] = {}
+    for key in failing:
+        streak = activity.streaks[key]
+        cause = streak.outcome == "terminal", error_shape(streak.error, key)
+        groups.setdefault(cause, []).append(key)
     name, kind = activity.registration.name, activity.registration.kind
     for (terminal, shape), keys in groups.items():
         keys.sort()

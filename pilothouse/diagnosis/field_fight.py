@@ -15,9 +15,7 @@ from pilothouse.kube.diff import Path, digest
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.records import MAX_PATHS
-from pilothouse.reports.text import clip
-
-UNKNOWN = "an unknown writer"
+from pilothouse.reports.text import UNKNOWN_WRITER, clip
 
 _OBJECTS = 5000
 _PATHS = 2 * MAX_PATHS
@@ -34,7 +32,7 @@ class _Move:
     before: int
     after: int
     writer: str | None
-    version: str
+    stamp: tuple[str, str] | None
 
 
 @dataclass(slots=True)
@@ -76,7 +74,7 @@ class FieldFights:
             moves = watched.moves[path] = watched.moves.pop(path, [])[1 - _MOVES :]
             if moves and moves[-1].before == after and len(self._suspects) < _OBJECTS:
                 self._suspects.setdefault((entry.uid, path), now)
-            moves.append(_Move(now, before, after, change.writer, entry.version))
+            moves.append(_Move(now, before, after, change.writer, change.stamp))
         for path in list(watched.moves)[:-_PATHS]:
             del watched.moves[path]
 
@@ -88,7 +86,7 @@ class FieldFights:
             moves = watched.moves.get(path, []) if watched else []
             if not watched or not self._is_recent(moves):
                 del self._suspects[uid, path]
-            elif writers := self._fighting_writers(uid, moves, since):
+            elif writers := self._fighting_writers(moves, since):
                 groups.setdefault((watched.informer.kind, writers), []).append(
                     (watched, path, since)
                 )
@@ -128,7 +126,7 @@ class FieldFights:
             self._thresholds.fight_quiet, min(3 * pace, _LONGEST_GAP)
         )
 
-    def _fighting_writers(self, uid: str, moves: list[_Move], since: float) -> tuple[str, ...]:
+    def _fighting_writers(self, moves: list[_Move], since: float) -> tuple[str, ...]:
         if (
             len(moves) <= self._thresholds.fight_returns
             or moves[-1].at - since < self._thresholds.fight_for
@@ -137,7 +135,11 @@ class FieldFights:
         # Managed fields do not tell who removed a field. Our journals tell if we did, though not
         # yet for the newest move, whose write may be unanswered.
         for move in moves[:-1]:
-            move.writer = move.writer or self._own_writer((uid, move.version)) or UNKNOWN
+            move.writer = (
+                move.writer
+                or (self._own_writer(move.stamp) if move.stamp else None)
+                or UNKNOWN_WRITER
+            )
         pairs = [
             tuple(sorted((clip(earlier.writer, 200), clip(later.writer, 200))))
             for earlier, later in pairwise(moves)
@@ -149,7 +151,7 @@ class FieldFights:
         return max(sorted(pairs), key=pairs.count)
 
     def _are_different(self, one: str, other: str) -> bool:
-        if UNKNOWN in (one, other):
+        if UNKNOWN_WRITER in (one, other):
             # An outsider may be removing what it added itself.
             return one.startswith(self._prefix) or other.startswith(self._prefix)
         return one != other

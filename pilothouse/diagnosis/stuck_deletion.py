@@ -40,11 +40,13 @@ class StuckDeletions:
         self._controllers = controllers
         self._thresholds = thresholds
         self._terminating: dict[str, _Terminating] = {}  # by uid
+        self._found: set[str] = set()  # the uids reported, each until its object has gone
 
     def observe(self, informer: Informer, change: Change) -> None:
         entry = change.entry
         if change.event == "deleted" or not entry.terminating:
             self._terminating.pop(entry.uid, None)
+            self._found.discard(entry.uid)
             return
         metadata = change.new["metadata"]
         finalizers = tuple(
@@ -57,11 +59,13 @@ class StuckDeletions:
     def findings(self) -> Iterator[Finding]:
         limits, now = self._thresholds, time.time()
         groups: dict[tuple[Kind, object, _Obstacles], list[_Terminating]] = {}
-        for each in self._terminating.values():
+        for uid, each in self._terminating.items():
             if now - each.since < limits.deletion_held_for:
                 continue
             obstacles = self._obstacles(each)
-            if obstacles.errors or obstacles.pauses or now - each.since >= limits.deletion_for:
+            is_late = uid in self._found or now - each.since >= limits.deletion_for
+            if obstacles.errors or obstacles.pauses or is_late:
+                self._found.add(uid)
                 groups.setdefault((each.kind, each.finalizers, obstacles), []).append(each)
 
         for (kind, _, obstacles), stuck in groups.items():

@@ -14,7 +14,7 @@ from pilothouse.kube.kind import Kind
 from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.webhook.configurations import configuration_name, routes_of
-from pilothouse.webhook.server import WebhookPort
+from pilothouse.webhook.port import WebhookPort
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _REGENERATE = "`pilothouse manifests` prints configurations that match the code"
@@ -68,6 +68,7 @@ class WebhookDrift:
             ]
             if callers:
                 yield from _missed_rules(served, callers, plurals)
+                yield from _other_policies(served, callers)
             else:
                 yield _not_configured(served)
 
@@ -149,13 +150,13 @@ def _missed_rules(
     served: WebhookPath, callers: list[WebhookEntry], plurals: Mapping[Kind, str]
 ) -> Iterator[Finding]:
     missed = {
-        f"{operation} {handler.kind}": None
+        f"{operation} {handler.kind} {handler.subresource}".strip(): None
         for route in routes_of(served)
         for handler in route.handlers
         for operation in handler.operations
         if not any(
             entry.endpoint.path in (served.path, route.address)
-            and entry.matches(handler.kind, plurals[handler.kind], operation)
+            and entry.matches(handler.kind, handler.resource(plurals[handler.kind]), operation)
             for entry in callers
         )
     }
@@ -171,6 +172,23 @@ def _missed_rules(
             since=time.time(),
             webhook=served.path,
         )
+
+
+def _other_policies(served: WebhookPath, callers: list[WebhookEntry]) -> Iterator[Finding]:
+    policies = {route.address: route.routing.failure_policy for route in routes_of(served)}
+    for entry in callers:
+        configured = "Fail" if entry.fails_closed else "Ignore"
+        if (registered := policies.get(entry.endpoint.path, configured)) != configured:
+            yield _drift(
+                "warning",
+                ["policy", entry],
+                message=f"{entry} has the failure policy {configured}, but the code registers "
+                f"{registered}. The first applies when the webhook cannot be called, and the "
+                "second when its handler is too slow.",
+                fix=f"Make them the same. {_REGENERATE}.",
+                since=time.time(),
+                webhook=served.path,
+            )
 
 
 def _unhandled(served: WebhookPath) -> str:

@@ -20,11 +20,12 @@ class AdmissionRequest:
     object: Object  # a defaulter edits it; on DELETE, the object being deleted
     old_object: Object | None = None
     name: str = ""  # empty while only generateName is set
-    namespace: str | None = None
+    namespace: str | None = None  # None for a cluster-scoped kind
     user: str = ""
     groups: tuple[str, ...] = ()
     dry_run: bool = False
     warnings: list[str] = field(default_factory=list)
+    subresource: str | None = None  # such as "status"; with "scale" or "exec", `object` is theirs
 
     def warn(self, text: str) -> None:
         """Show the user a warning, whether or not the request is allowed."""

@@ -2,10 +2,13 @@
 
 import sysconfig
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
+
+from pilothouse.reports.records import MAX_TRACEBACK_CHARS
+from pilothouse.reports.text import clip, clip_middle
 
 PACKAGE = f"{Path(__file__).parents[1]}/"
 _MACHINERY = (
@@ -22,14 +25,34 @@ def is_ours(filename: str) -> bool:
     return filename.startswith((PACKAGE, "<frozen ")) or filename.endswith(_MACHINERY)
 
 
-def user_traceback(error: BaseException) -> str:
+def is_library(filename: str) -> bool:
+    return filename.startswith(_LIBRARIES)
+
+
+def user_traceback(error: BaseException, limit: int = MAX_TRACEBACK_CHARS) -> str:
+    """Past the limit, long messages are cut, then libraries' frames go, and last the middle."""
     report = traceback.TracebackException.from_exception(error)
+    _keep_frames(report, lambda filename: not is_ours(filename))
+    if len(text := "".join(report.format())) > limit:
+        text = _in_brief(report, limit)
+    if len(text) > limit:
+        _keep_frames(report, lambda filename: not is_library(filename))
+        text = f"[Frames in libraries are left out]\n{_in_brief(report, limit)}"
+    return clip_middle(text, limit)
+
+
+def _in_brief(report: traceback.TracebackException, limit: int) -> str:
+    return "".join(clip(part, limit // 8).rstrip("\n") + "\n" for part in report.format())
+
+
+def _keep_frames(report: traceback.TracebackException, wanted: Callable[[str], bool]) -> None:
+    """The first frame that is not ours always stays: an installed operator is a library too."""
     unvisited = [report]
     while unvisited:
         each = unvisited.pop()
-        each.stack[:] = [frame for frame in each.stack if not is_ours(frame.filename)]
+        first = next((frame for frame in each.stack if not is_ours(frame.filename)), None)
+        each.stack[:] = [frame for frame in each.stack if frame is first or wanted(frame.filename)]
         unvisited += filter(None, [each.__cause__, each.__context__, *(each.exceptions or ())])
-    return "".join(report.format())
 
 
 class Position(NamedTuple):
@@ -44,5 +67,6 @@ def position(frames: Iterable[tuple[FrameType, int]]) -> Position | None:
         return None
     # The user's last line says more than the library call under it. An installed operator's
     # lines are all in site-packages, and then its handler's will do.
-    own = next((f for f in reversed(stack) if not f.filename.startswith(_LIBRARIES)), stack[0])
-    return Position(f"{own.filename}:{own.lineno}", "".join(traceback.format_list(stack[:15])))
+    own = next((f for f in reversed(stack) if not is_library(f.filename)), stack[0])
+    shown = stack[max(stack.index(own) - 10, 0) :][:15]
+    return Position(f"{own.filename}:{own.lineno}", "".join(traceback.format_list(shown)))

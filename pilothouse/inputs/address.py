@@ -13,17 +13,26 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Read `HOST:PORT`, `[IPV6]:PORT`, or `:PORT` for every interface."""
+        """Read `HOST:PORT`, `[IPV6]:PORT`, or `:PORT` for every address, IPv6 included."""
         host, colon, port = text.strip().rpartition(":")
         if not colon or not port.isascii() or not port.isdigit() or int(port) > 65535:
             raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:8000")
-        return cls(host.strip("[]") or "0.0.0.0", int(port))
+        return cls(host.strip("[]"), int(port))
+
+    @property
+    def is_everywhere(self) -> bool:
+        return self.host in ("", "0.0.0.0", "::")
+
+    def nearby(self) -> "Address":
+        """Where a program on this machine reaches it."""
+        return Address("127.0.0.1", self.port) if self.is_everywhere else self
 
     def listen(self, option: str) -> socket.socket:
         """Bind and listen. `option` is the flag to name if that fails."""
-        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        both = self.host in ("", "::") and socket.has_dualstack_ipv6()
+        family = socket.AF_INET6 if both or ":" in self.host else socket.AF_INET
         try:
-            return socket.create_server(self, family=family, backlog=1024)
+            return socket.create_server(self, family=family, backlog=1024, dualstack_ipv6=both)
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
             raise StartupError(

@@ -13,6 +13,7 @@ MAX_DEPTH = 200
 TOO_DEEP = "<pilothouse: nested too deeply to read>"
 
 _TOO_DEEP_JSON = orjson.dumps(TOO_DEEP)
+_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
 
 
@@ -35,6 +36,13 @@ def encode(body: object) -> bytes:
             "so writing it back would lose data. Patch the fields you need instead."
         )
     return raw
+
+
+def as_yaml(raw: bytes) -> bytes:
+    """JSON for server-side apply, which reads it as YAML and would refuse or fold some text."""
+    if raw.isascii() and b"\x7f" not in raw:
+        return raw
+    return _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", raw.decode()).encode()
 
 
 def freeze(obj: dict[str, Any]) -> bytes:

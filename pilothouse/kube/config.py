@@ -175,7 +175,8 @@ def _check(cluster: Object, user: Object, trusted: bool) -> None:
     if unsupported := [key for key in _IMPERSONATION_KEYS if user.get(key)]:
         raise ValueError(f"impersonation ({', '.join(unsupported)}) is not supported")
     for key in _FILE_KEYS:
-        if key in settings and f"{key}-data" not in settings and not Path(settings[key]).is_file():
+        inline = "token" if key == "tokenFile" else f"{key}-data"
+        if key in settings and inline not in settings and not Path(settings[key]).is_file():
             raise ValueError(f"its {key} {settings[key]} does not exist")
 
 

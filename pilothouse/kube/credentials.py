@@ -2,26 +2,23 @@
 
 import asyncio
 import base64
-import math
 import ssl
 import tempfile
 import time
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
-from kubernetes.aio.config.exec_provider import ExecProvider
-from kubernetes.aio.config.kube_config import ConfigNode, KubeConfigLoader
+from kubernetes.aio.config.kube_config import KubeConfigLoader
 
 from pilothouse.kube.config import ClusterConfig, kubeconfig_of
 from pilothouse.kube.errors import ClusterUnreachable
 from pilothouse.kube.kind import Object
+from pilothouse.kube.plugins import run_plugin
 
 _REREAD_EVERY = 60  # the kubelet rotates a pod's token, and cert-manager a certificate, on disk
-_EXPIRY_MARGIN = 10
-_PLUGIN_TIMEOUT = 60
+_CREDENTIAL_KEYS = ("token", "username", "client-certificate", "client-certificate-data")
 _PEM_KEYS = ("certificate-authority", "client-certificate", "client-key")
 
 
@@ -62,8 +59,11 @@ class CredentialSource:
     async def _load(self) -> Credentials:
         cluster, user = dict(self._config.cluster), dict(self._config.user)
         expires_at = time.time() + _REREAD_EVERY
-        if plugin := user.pop("exec", None):
-            granted, expires_at = await _run_plugin(plugin)
+        if file := user.pop("tokenFile", None):
+            user["token"] = _read_token(file, user.get("token"))
+        # As in kubectl, a plugin runs only for a user who has no other credentials.
+        if (plugin := user.pop("exec", None)) and user.keys().isdisjoint(_CREDENTIAL_KEYS):
+            granted, expires_at = await run_plugin(plugin, cluster)
             user |= granted
 
         # The official loader would leave inline keys in temporary files until the process exits.
@@ -80,35 +80,17 @@ class CredentialSource:
                 tls = RESTClientObject(configuration).ssl_context
                 # Python 3.13 turns this on, and the CAs of older clusters fail it.
                 tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+                tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the CA may be an intermediate
         token = configuration.api_key.get("BearerToken")
         return Credentials(token and token.strip(), tls, pems, expires_at)
 
 
-async def _run_plugin(plugin: Object) -> tuple[Object, float]:
-    """Run an exec plugin. The official loader would hide its failure and connect anonymously."""
-    try:
-        async with asyncio.timeout(_PLUGIN_TIMEOUT):
-            status = await ExecProvider(ConfigNode("exec", dict(plugin))).run()
-    except FileNotFoundError:
-        hint = plugin.get("installHint") or ""
-        raise OSError(f"the plugin {plugin['command']} is not installed. {hint}".strip()) from None
-    except TimeoutError:
-        raise OSError(f"{plugin['command']} gave no answer in {_PLUGIN_TIMEOUT} s") from None
-
-    granted = {"token": status["token"]} if status.get("token") else {}
-    if status.get("clientCertificateData"):
-        granted["client-certificate-data"] = _base64(status["clientCertificateData"])
-        granted["client-key-data"] = _base64(status["clientKeyData"])
-    if not granted:
-        raise OSError(f"{plugin['command']} gave neither a token nor a certificate")
-    if not (expiry := status.get("expirationTimestamp")):
-        return granted, math.inf  # until the server refuses it
-    expires_at = datetime.fromisoformat(expiry).timestamp()
-    return granted, expires_at - min(_EXPIRY_MARGIN, (expires_at - time.time()) / 2)
-
-
-def _base64(text: str) -> str:
-    return base64.b64encode(text.encode()).decode()
+def _read_token(file: str, inline: str | None) -> str:
+    """As in kubectl, the file wins, and a token beside it serves while it is missing or empty."""
+    path = Path(file)
+    if token := (path.read_text().strip() if path.exists() else "") or inline:
+        return token
+    raise OSError(f"the tokenFile {file} is missing or empty")
 
 
 def _move_to_files(section: Object, folder: Path) -> dict[str, bytes]:

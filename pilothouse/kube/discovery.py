@@ -72,6 +72,10 @@ class Discovery:
                 plurals[kind] = (await self.resolve(kind)).plural
         return plurals
 
+    def known_plural(self, kind: Kind) -> str | None:
+        """None until the cluster has said that it serves the kind."""
+        return resource.plural if (resource := self._resources.get(kind)) else None
+
     async def find(self, api_version: str, plural: str) -> Resource | None:
         """The resource that a URL names, if the cluster serves it."""
 

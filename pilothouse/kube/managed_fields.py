@@ -1,6 +1,11 @@
-"""Who made a change, as far as `metadata.managedFields` can tell."""
+"""Who made a change, where `metadata.managedFields` proves it.
 
-from collections.abc import Sequence
+A write can only take fields from other managers' entries. So the writer is the one whose entry
+gained a field or a later time. Times count whole seconds and a removal leaves no mark, which is
+why some writes have no known writer.
+"""
+
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -8,69 +13,117 @@ import orjson
 from pilothouse.kube.diff import Path
 from pilothouse.kube.kind import Object
 
-_PATHS_TRIED = 20
+# The API server files fields under these names when it does not know who set them.
+_PLACEHOLDERS = {"ancient-changes", "before-first-apply", "unknown", None}
+_ABSENT: Any = object()
 
 
 def creator(obj: Object) -> str | None:
-    managers = {entry.get("manager") for entry in _entries(obj)}
-    return managers.pop() if len(managers) == 1 else None
+    """The writer of an object's first version."""
+    return _only({entry.get("manager") for entry in _entries(obj)})
+
+
+def writer(old: Object, new: Object) -> str | None:
+    """The field manager of the one write that turned `old` into `new`."""
+    earlier = {_identity(entry): entry for entry in _entries(old)}
+    marked = {
+        entry.get("manager")
+        for entry in _entries(new)
+        if _has_advanced(earlier.get(_identity(entry)), entry)
+    }
+    return _only(marked or set(_rewriters(old, new)))
 
 
 def owner(obj: Object, path: Path) -> str | None:
     """The field manager of a field, if it has just one."""
-    claims = [(_owned_depth(e.get("fieldsV1"), obj, path), e.get("manager")) for e in _entries(obj)]
-    deepest = max((reach for reach, _ in claims), default=0)
-    owners = {manager for reach, manager in claims if reach and reach == deepest}
-    return owners.pop() if len(owners) == 1 else None
+    return _only({e.get("manager") for e in _entries(obj) if _holds(_fields(e), obj, path)})
 
 
-def writer(old: Object, new: Object, paths: Sequence[Path]) -> str | None:
-    """The field manager of the write that turned `old` into `new`."""
-    # Changing a value makes the writer its only owner. Timestamps are the weaker clue: they
-    # count whole seconds, so they stand still between quick writes.
-    managers = {owner(new, path) for path in paths[:_PATHS_TRIED]} - {None}
-    if not managers:
-        before = {_stamp(entry) for entry in _entries(old)}
-        managers = {entry.get("manager") for entry in _entries(new) if _stamp(entry) not in before}
-    return managers.pop() if len(managers) == 1 else None
+def _only(managers: set[str | None]) -> str | None:
+    return managers.pop() if len(managers) == 1 and not managers & _PLACEHOLDERS else None
 
 
 def _entries(obj: Object) -> list[Object]:
     return obj["metadata"].get("managedFields") or []
 
 
-def _stamp(entry: Object) -> tuple[Any, ...]:
-    return tuple(entry.get(key) for key in ("manager", "operation", "subresource", "time"))
+def _fields(entry: Object) -> Object:
+    return entry.get("fieldsV1") or {}
 
 
-def _owned_depth(fields: Any, value: Any, path: Path) -> int:
-    """How many parts of the path this manager's `fieldsV1` lists, or 0 if it does not own it."""
-    for depth, part in enumerate(path):
-        if not fields:
-            # Held whole, as an atomic list is; or else a map that it made, and holds nothing in.
-            return depth if isinstance(value, list) or _has(value, part) else 0
-        if not _has(value, part):
-            return 0
-        value = value[part]
-        fields = fields.get(f"f:{part}") if isinstance(part, str) else _item_fields(fields, value)
-        if fields is None:
-            return 0
-    return len(path)
+def _identity(entry: Object) -> tuple[Any, ...]:
+    return tuple(map(entry.get, ("manager", "operation", "subresource", "apiVersion")))
 
 
-def _has(value: Any, part: str | int) -> bool:
-    if isinstance(part, str):
-        return isinstance(value, dict) and part in value
-    return isinstance(value, list) and part < len(value)
+def _has_advanced(before: Object | None, after: Object) -> bool:
+    if before is None or after.get("time", "") > before.get("time", ""):
+        return True
+    return _has_more(_fields(after), _fields(before))
 
 
-def _item_fields(fields: Object, item: Any) -> Any:
+def _has_more(fields: Object, before: Object) -> bool:
+    return fields != before and any(
+        name != "." and (name not in before or _has_more(children, before[name]))
+        for name, children in fields.items()
+    )
+
+
+def _rewriters(old: Object, new: Object) -> Iterator[str | None]:
+    """Managers that still hold a field whose value changed, which any other writer would take."""
+    entries = _entries(new)
+    everyones = [_fields(entry) for entry in (*_entries(old), *entries)]
+    # An entry with an earlier time would have been given a new one.
+    latest = max((entry.get("time", "") for entry in entries), default="")
+    for entry in entries:
+        if entry.get("time", "") == latest and _was_rewritten(_fields(entry), everyones, old, new):
+            yield entry.get("manager")
+
+
+def _was_rewritten(fields: Object, everyones: Sequence[Object], old: Any, new: Any) -> bool:
+    if old == new or old is _ABSENT or new is _ABSENT:
+        return False
+    if not fields:
+        # An empty entry also stands for a map or list of which only the shell is held.
+        if isinstance(new, list) and isinstance(old, list):
+            return not any(everyones) and any(item not in old for item in new)
+        return not isinstance(new, dict)
+    return any(
+        _was_rewritten(
+            children,
+            [each[name] for each in everyones if name in each],
+            _child(old, name),
+            _child(new, name),
+        )
+        for name, children in fields.items()
+    )
+
+
+def _child(value: Any, name: str) -> Any:
+    """What a name in `fieldsV1` stands for, inside a value."""
+    if name.startswith("f:"):
+        return value.get(name[2:], _ABSENT) if isinstance(value, dict) else _ABSENT
+    items = value if isinstance(value, list) else ()
+    return next((item for item in items if _names(name, item)), _ABSENT)
+
+
+def _names(name: str, item: Any) -> bool:
     """List items are filed by value (`v:"a"`) or by their key fields (`k:{"type":"Ready"}`)."""
-    for name, children in fields.items():
-        if name.startswith("v:") and orjson.loads(name[2:]) == item:
-            return children
-        if name.startswith("k:") and isinstance(item, dict):
-            keys = orjson.loads(name[2:])
-            if all(item.get(key) == value for key, value in keys.items()):
-                return children
-    return None
+    if name.startswith("k:") and isinstance(item, dict):
+        return all(item.get(key) == value for key, value in orjson.loads(name[2:]).items())
+    return name.startswith("v:") and bool(orjson.loads(name[2:]) == item)
+
+
+def _holds(fields: Any, value: Any, path: Path) -> bool:
+    for part in path:
+        if isinstance(part, str):
+            value, fields = _child(value, f"f:{part}"), fields.get(f"f:{part}")
+        elif not isinstance(value, list) or part >= len(value):
+            return False
+        elif not fields:
+            return path[0] != "metadata"  # held whole, which no list in the metadata ever is
+        else:
+            value = value[part]
+            fields = next((held for name, held in fields.items() if _names(name, value)), None)
+        if fields is None or value is _ABSENT:
+            return False
+    return True

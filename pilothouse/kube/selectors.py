@@ -58,6 +58,11 @@ class Selector:
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(requirement.matches(labels) for requirement in self.requirements)
 
+    @property
+    def has_exclusions(self) -> bool:
+        """Whether an object can come to match by losing a label."""
+        return any(requirement.matches({}) for requirement in self.requirements)
+
     def covers(self, other: "Selector") -> bool:
         """Whether all that `other` selects is sure to be selected by this one."""
         return self.requirements <= other.requirements

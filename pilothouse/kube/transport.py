@@ -49,6 +49,8 @@ class Transport:
         `check` may refuse each try, which can come long after the call: credentials take time too.
         """
         data = None if body is None else codec.encode(body)
+        if data and content_type.endswith("+yaml"):
+            data = codec.as_yaml(data)
         limits = aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_TIMEOUT)
         options: Object = {"params": params, "data": data, "timeout": limits}
         options["headers"] = [] if data is None else [("Content-Type", content_type)]

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import secrets
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -61,6 +62,11 @@ class DataFolder:
     def url(self) -> str | None:
         """Where the dashboard was last served from this folder."""
         return _read(self._url)
+
+    def identity(self) -> str:
+        """Names this very folder. Pods in two clusters can have the same host name and path."""
+        unique = read_or_create(self.path / "folder.id", lambda: secrets.token_hex(8))
+        return f"{socket.gethostname()}:{self.path.resolve()}#{unique}"
 
     def create(self) -> None:
         try:

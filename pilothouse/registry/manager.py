@@ -27,6 +27,8 @@ from pilothouse.reports.snapshot import WebhookType
 OPERATOR_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?")
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,62}", re.ASCII)
 _PATH = re.compile(r"/|(/[\w-]+)+", re.ASCII)
+_WRITES = ("CREATE", "UPDATE")
+_CONNECTIONS = ("attach", "exec", "portforward", "proxy")
 _VERB = re.compile(r"\*|[a-z]+(:[a-z]+)?")
 
 
@@ -101,7 +103,8 @@ class Manager:
         handler: Webhook,
         *,
         path: str | None = None,
-        operations: Iterable[str] = ("CREATE", "UPDATE"),
+        operations: Iterable[str] = _WRITES,
+        subresource: str | None = None,
         failure_policy: Literal["Fail", "Ignore"] = "Fail",
         timeout: Duration = 10,
         namespace_selector: Labels | None = None,
@@ -109,7 +112,7 @@ class Manager:
     ) -> None:
         """Call `handler(request, client)` to edit `request.object` before it is stored."""
         routing = _routing(failure_policy, timeout, namespace_selector, object_selector)
-        self._add_webhook("mutating", kind, handler, path, operations, routing)
+        self._add_webhook("mutating", kind, handler, path, operations, subresource, routing)
 
     def add_validator(
         self,
@@ -117,7 +120,8 @@ class Manager:
         handler: Webhook,
         *,
         path: str | None = None,
-        operations: Iterable[str] = ("CREATE", "UPDATE"),
+        operations: Iterable[str] = _WRITES,
+        subresource: str | None = None,
         failure_policy: Literal["Fail", "Ignore"] = "Fail",
         timeout: Duration = 10,
         namespace_selector: Labels | None = None,
@@ -125,7 +129,7 @@ class Manager:
     ) -> None:
         """Call `handler(request, client)`, which may refuse by raising `Denied` or `Invalid`."""
         routing = _routing(failure_policy, timeout, namespace_selector, object_selector)
-        self._add_webhook("validating", kind, handler, path, operations, routing)
+        self._add_webhook("validating", kind, handler, path, operations, subresource, routing)
 
     def add_runnable(
         self,
@@ -170,6 +174,7 @@ class Manager:
         handler: Webhook,
         path: str | None,
         operations: Iterable[str],
+        subresource: str | None,
         routing: Routing,
     ) -> None:
         self._require_open()
@@ -180,13 +185,16 @@ class Manager:
                 f"A webhook's path is up to 200 letters, digits, '-' and '_' between slashes, "
                 f"such as /validate-widget, not {path!r}"
             )
+        if subresource is not None and not re.fullmatch("[a-z]+", str(subresource)):
+            raise ValueError(f'subresource is one word, such as "status", not {subresource!r}')
         self.registry.webhooks.append(
             WebhookRegistration(
                 webhook_type,
                 kind,
                 handler,
-                path or default_path(webhook_type, kind),
-                _operations(operations),
+                path or default_path(webhook_type, kind, subresource),
+                _operations(operations, subresource),
+                subresource or "",
                 routing,
                 Source.of_caller(),
             )
@@ -202,10 +210,16 @@ def _require_name(name: object, what: str) -> None:
         raise ValueError(f"{what} must be up to 63 letters, digits, '-', '_' and '.', not {name!r}")
 
 
-def _operations(operations: Iterable[str]) -> tuple[str, ...]:
+def _operations(operations: Iterable[str], subresource: str | None) -> tuple[str, ...]:
+    if subresource in _CONNECTIONS and operations is _WRITES:
+        return ("CONNECT",)
     wanted = {op.upper() for op in ([operations] if isinstance(operations, str) else operations)}
     if not wanted or not wanted <= {*OPERATIONS, "*"}:
         raise ValueError(f"operations must be some of {', '.join(OPERATIONS)}, not {operations!r}")
+    if subresource and "*" not in wanted and ("CONNECT" in wanted) != (subresource in _CONNECTIONS):
+        raise ValueError(
+            f"CONNECT is the operation of {', '.join(_CONNECTIONS)}, and of no other subresource"
+        )
     return tuple(op for op in OPERATIONS if op in wanted or "*" in wanted)
 
 

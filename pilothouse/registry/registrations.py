@@ -87,12 +87,17 @@ class WebhookRegistration:
     handler: Webhook
     path: str
     operations: tuple[str, ...]
+    subresource: str  # "" for the object itself
     routing: Routing
     source: Source = field(compare=False)
 
     @property
     def name(self) -> str:
         return handler_name(self.handler)
+
+    def resource(self, plural: str) -> str:
+        """As a rule names it: `pods`, or `pods/exec`."""
+        return f"{plural}/{self.subresource}" if self.subresource else plural
 
 
 @dataclass(frozen=True)
@@ -103,7 +108,8 @@ class RunnableRegistration:
     source: Source = field(compare=False)
 
 
-def default_path(webhook_type: WebhookType, kind: Kind) -> str:
+def default_path(webhook_type: WebhookType, kind: Kind, subresource: str | None) -> str:
     """As controller-runtime names it, so that existing configurations keep working."""
     verb = "mutate" if webhook_type == "mutating" else "validate"
-    return f"/{verb}-{kind.group.replace('.', '-')}-{kind.version}-{kind.kind.lower()}"
+    path = f"/{verb}-{kind.group.replace('.', '-')}-{kind.version}-{kind.kind.lower()}"
+    return f"{path}-{subresource}" if subresource else path

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
+from pilothouse.handlers.admission import OPERATIONS
 from pilothouse.registry.registrations import WebhookRegistration, default_path
 from pilothouse.registry.repeats import duplicate, group_by, group_equal
-from pilothouse.reports.snapshot import Conflict, WebhookInfo, WebhookType
+from pilothouse.reports.snapshot import Conflict, HandlerInfo, WebhookInfo, WebhookType
 
 _NOUNS: dict[WebhookType, str] = {"mutating": "defaulter", "validating": "validator"}
 
@@ -16,22 +18,34 @@ class WebhookPath:
     type: WebhookType
     handlers: tuple[WebhookRegistration, ...]
 
+    def parts(self) -> list[tuple[WebhookRegistration, ...]]:
+        """Its handlers, split wherever their selectors, timeouts or failure policies differ."""
+        return [tuple(part) for _, part in groupby(self.handlers, lambda each: each.routing)]
+
     def describe(self) -> WebhookInfo:
-        return {
-            "path": self.path,
-            "type": self.type,
-            "handlers": [
-                {
-                    "name": handler.name,
-                    "api_version": handler.kind.api_version,
-                    "kind": handler.kind.kind,
-                    "operations": list(handler.operations),
-                    "failure_policy": handler.routing.failure_policy,
-                    "source": str(handler.source),
-                }
-                for handler in self.handlers
-            ],
-        }
+        parts = self.parts()
+        handlers = [
+            _describe(handler, number if len(parts) > 1 else None)
+            for number, part in enumerate(parts, start=1)
+            for handler in part
+        ]
+        return {"path": self.path, "type": self.type, "handlers": handlers}
+
+
+def _describe(handler: WebhookRegistration, part: int | None) -> HandlerInfo:
+    info: HandlerInfo = {
+        "name": handler.name,
+        "api_version": handler.kind.api_version,
+        "kind": handler.kind.kind,
+        "operations": list(handler.operations),
+        "failure_policy": handler.routing.failure_policy,
+        "source": str(handler.source),
+    }
+    if handler.subresource:
+        info["subresource"] = handler.subresource
+    if part:
+        info["part"] = part
+    return info
 
 
 def plan_webhooks(
@@ -45,6 +59,7 @@ def plan_webhooks(
         paths.append(served)
         conflicts += (_duplicate(group) for group in groups if len(group) > 1)
         conflicts += _shared(served)
+        conflicts += _idle_connects(served)
     return paths, conflicts
 
 
@@ -58,7 +73,7 @@ def _separate_types(
     for registration in registrations:
         wanted = registration.path
         if owners[wanted].type != registration.type:
-            path = default_path(registration.type, registration.kind)
+            path = default_path(registration.type, registration.kind, registration.subresource)
             while owners.setdefault(path, registration).type != registration.type:
                 path += f"-{registration.type}"
             registration = replace(registration, path=path)
@@ -92,8 +107,11 @@ def _duplicate(repeats: list[WebhookRegistration]) -> Conflict:
 
 
 def _shared(served: WebhookPath) -> Iterator[Conflict]:
-    if len(served.handlers) == 1:
+    functions = len(group_equal(each.handler for each in served.handlers))
+    calls = [(r.kind, r.subresource, op) for r in served.handlers for op in r.operations]
+    if functions == 1 and len(set(calls)) == len(calls):
         return
+    noun, first = _NOUNS[served.type], served.handlers[0]
     effect = (
         "each sees what the one before made" if served.type == "mutating" else "each must allow"
     )
@@ -102,8 +120,27 @@ def _shared(served: WebhookPath) -> Iterator[Conflict]:
         "severity": "warning",
         "subject": served.path,
         "claimants": [r.source.claimant(r.name, serving=True) for r in served.handlers],
-        "message": f"{len(served.handlers)} different {_NOUNS[served.type]}s share {served.path}. "
-        f"All run, in this order, for their own kinds and operations, and {effect}.",
+        "message": f"{functions} different {noun}s share {served.path}. "
+        f"All run, in this order, for their own kinds and operations, and {effect}."
+        if functions > 1
+        else f"The {noun} {first.name} is registered at {served.path} with several sets of "
+        "options. A request that matches more than one runs it more than once.",
         "fix": "If that is meant, nothing is lost. To clear this, give each its own `path`, or "
         "call them all from one handler.",
     }
+
+
+def _idle_connects(served: WebhookPath) -> Iterator[Conflict]:
+    for each in served.handlers:
+        asks_for_it = "CONNECT" in each.operations and each.operations != OPERATIONS
+        # A configuration written by hand can send a kind such as PodExecOptions.
+        if asks_for_it and not each.subresource and not each.kind.kind.endswith("Options"):
+            yield {
+                "code": "connect-without-subresource",
+                "severity": "warning",
+                "subject": served.path,
+                "claimants": [each.source.claimant(each.name, serving=True)],
+                "message": f"{each.name} asks for CONNECT on {each.kind.kind} itself, which no "
+                "request ever is, so it guards no connection.",
+                "fix": 'Name what is connected to, as in `subresource="exec"`.',
+            }

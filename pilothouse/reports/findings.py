@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, Protocol, TypeAlias, TypedDict
 
 from pilothouse.reports.records import MAX_PATHS
-from pilothouse.reports.text import clip
+from pilothouse.reports.text import clip, clip_middle
 
 MAX_FINDINGS = 100
 MAX_OBJECTS = 1_000  # named by one finding
@@ -21,11 +21,13 @@ FindingCode: TypeAlias = Literal[
     "watch-failing",
     "webhook-drift",
     "history-gap",
+    "mapper-failing",
+    "detector-failing",
 ]
 
 
 class Finding(TypedDict):
-    """One cause, however many objects it touches. It is over once a snapshot leaves it out."""
+    """One cause, however many objects it touches."""
 
     key: str  # the same for the same cause, in any manager of the operator
     code: FindingCode
@@ -113,5 +115,5 @@ def finding(
         "since": since,
         "message": clip(message),
         "fix": clip(fix),
-        "snippet": clip(snippet, 4000),
+        "snippet": clip_middle(snippet, 4000),
     }

@@ -18,6 +18,7 @@ _HELP = {
     "controller_runtime_reconcile_errors_total": "Reconciles that failed",
     "controller_runtime_terminal_reconcile_errors_total": "Reconciles that raised TerminalError",
     "controller_runtime_reconcile_timeouts_total": "Reconciles that outlasted their timeout",
+    "controller_runtime_reconcile_panics_total": "Reconciles that raised an unexpected exception",
     "controller_runtime_max_concurrent_reconciles": "Workers that a controller has",
     "controller_runtime_active_workers": "Reconciles under way",
     "workqueue_depth": "Keys that are due, paused ones included",
@@ -44,7 +45,9 @@ class Samples(Collector):
             self.families[name] = family(name, self._help[name])
         self.families[name].add_sample(name, labels, value)
 
-    def add_outcomes(self, counts: Mapping[str, int], workers: int, /, **labels: str) -> None:
+    def add_outcomes(
+        self, counts: Mapping[str, int], panics: int, workers: int, /, **labels: str
+    ) -> None:
         for result, outcomes in _OUTCOMES_BY_RESULT.items():
             count = sum(counts[outcome] for outcome in outcomes)
             self.add("controller_runtime_reconcile_total", count, result=result, **labels)
@@ -52,6 +55,7 @@ class Samples(Collector):
         self.add("controller_runtime_reconcile_errors_total", failures, **labels)
         self.add("controller_runtime_terminal_reconcile_errors_total", counts["terminal"], **labels)
         self.add("controller_runtime_reconcile_timeouts_total", counts["timeout"], **labels)
+        self.add("controller_runtime_reconcile_panics_total", panics, **labels)
         self.add("controller_runtime_max_concurrent_reconciles", workers, **labels)
 
     def add_running(self, ages: Sequence[float], /, **labels: str) -> None:

@@ -14,6 +14,8 @@ TriggerType: TypeAlias = Literal[
 
 FAILURES: frozenset[Outcome] = frozenset({"terminal", "error", "timeout"})
 
+UNANSWERED = 0  # an admission's code when the API server hung up before the answer
+
 MAX_TRIGGERS = 20
 MAX_WRITES = 50
 MAX_LOGS = 100
@@ -36,7 +38,7 @@ class Trigger(Identity):
     type: TriggerType
     paths: list[str]
     paths_omitted: int
-    writer: str | None
+    writer: str | None  # None if it is unknown, or if nobody wrote, as for a timer
     own_write: bool
 
 
@@ -45,6 +47,8 @@ class Write(Identity):
     paths: list[str]  # empty when the write changed nothing, and for a delete
     paths_omitted: int
     status: int  # the HTTP status; 0 when no answer came
+    # Whether the cluster changed. None if that is unknown, and then `paths` is what was sent.
+    changed: NotRequired[bool | None]
 
 
 class LogLine(TypedDict):
@@ -83,6 +87,7 @@ class ReconcileRecord(Identity):
     logs_omitted: int
     tasks: NotRequired[list[Task]]  # only when a playbook ran
     tasks_omitted: NotRequired[int]
+    panicked: NotRequired[bool]  # it raised an exception that is not one of Pilothouse's
 
 
 class AdmissionRecord(Identity):
@@ -94,12 +99,16 @@ class AdmissionRecord(Identity):
     dry_run: bool
     started_at: float
     duration_ms: float
-    allowed: bool
+    allowed: bool  # with the code UNANSWERED, what the failure policy prescribes
     code: int
     message: str
     paths: list[str]
     paths_omitted: int
     warnings: list[str]
+    subresource: NotRequired[str]
+    # Only for a path that the API server calls in several parts, each with a record.
+    part: NotRequired[int]
+    parts: NotRequired[int]
 
 
 Record: TypeAlias = ReconcileRecord | AdmissionRecord

@@ -3,9 +3,9 @@
 Times are seconds since the epoch. Lists of keys hold at most `MAX_KEYS`, beside a full count.
 """
 
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, NotRequired, TypeAlias, TypedDict
 
-from pilothouse.reports.findings import ClusterWebhooks, Finding
+from pilothouse.reports.findings import ClusterWebhooks, Finding, FindingCode
 from pilothouse.reports.records import Outcome, TriggerType
 
 MAX_KEYS = 50
@@ -91,6 +91,14 @@ class HeldDeletion(ObjectKey):
     finalizers: list[str]
 
 
+class SourceStatus(WatchedKind):
+    """A kind that a controller watches right now, whether registered or met by a playbook."""
+
+    namespaces: list[str]  # empty for the whole cluster
+    state: Literal["starting", "watching", "failing"]
+    objects: int  # of an owned kind, only the children of this controller's objects
+
+
 class ControllerStatus(ControllerInfo):
     queue_depth: int  # keys that are due, paused ones included
     paused_count: int
@@ -102,6 +110,9 @@ class ControllerStatus(ControllerInfo):
     held_deletions: list[HeldDeletion]
     outcomes: dict[Outcome, int]  # since this manager started
     filtered: int  # updates that `when` turned away
+    sources: NotRequired[list[SourceStatus]]
+    catching_up: NotRequired[bool]  # some object that is not paused has yet to have a first run
+    empty_pauses: NotRequired[list[int]]  # the ids of pauses whose scope has no object
 
 
 class HandlerInfo(TypedDict):
@@ -111,6 +122,8 @@ class HandlerInfo(TypedDict):
     operations: list[str]
     failure_policy: str
     source: str  # "file:line"
+    subresource: NotRequired[str]
+    part: NotRequired[int]  # only if the API server calls the path in several parts
 
 
 class WebhookInfo(TypedDict):
@@ -173,4 +186,5 @@ class Snapshot(TypedDict):
     runnables: list[RunnableStatus]
     gates: dict[str, bool]
     findings: list[Finding]
+    unchecked: NotRequired[list[FindingCode]]  # `findings` may lack some of these codes
     cluster_webhooks: ClusterWebhooks

@@ -1,6 +1,7 @@
 """Text as reports hold it: bounded, and fit for JSON and a database."""
 
 MAX_MESSAGE_CHARS = 2_000
+UNKNOWN_WRITER = "an unknown writer"
 
 
 def clip(text: str, limit: int = MAX_MESSAGE_CHARS) -> str:
@@ -11,6 +12,15 @@ def clip(text: str, limit: int = MAX_MESSAGE_CHARS) -> str:
     if text.isascii() and "\0" not in text:
         return text
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def clip_middle(text: str, limit: int = MAX_MESSAGE_CHARS) -> str:
+    """As `clip`, for text whose end matters most, such as a traceback."""
+    if len(text) > limit:
+        note = f"\n… [cut from {len(text)} characters] …\n"
+        head = (limit - len(note)) // 3
+        text = text[:head] + note + text[head + len(note) - limit :]
+    return clip(text, limit)
 
 
 def summary(error: BaseException) -> str:

@@ -18,7 +18,7 @@ from pilothouse.reports.text import clip
 
 T = TypeVar("T")
 
-VERSION = 1
+VERSION = 2
 
 # The names of the worker's tasks, for each type of record and for a snapshot.
 STORE_RECORDS = {

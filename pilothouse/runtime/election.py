@@ -58,6 +58,10 @@ class Election:
         return time.monotonic() < self._leads_until
 
     @property
+    def uid(self) -> str:
+        return str(self._lease["metadata"]["uid"]) if self._lease else ""
+
+    @property
     def detail(self) -> str:
         """Why this manager does not lead, as far as that is known yet."""
         return "" if self._state is _State.LEADING else self._describe(self._state, self._about)

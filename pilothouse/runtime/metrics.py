@@ -15,10 +15,10 @@ from pilothouse.controller.activity import Activity
 from pilothouse.diagnosis.diagnosis import Diagnosis
 from pilothouse.kube.transport import Transport
 from pilothouse.reports.metrics import Samples
-from pilothouse.reports.records import AdmissionRecord, ReconcileRecord, Record
+from pilothouse.reports.records import UNANSWERED, AdmissionRecord, ReconcileRecord, Record
 from pilothouse.reports.snapshot import RegistryInfo
 from pilothouse.runtime.election import Election
-from pilothouse.webhook.server import WebhookPort
+from pilothouse.webhook.port import WebhookPort
 
 # fmt: off
 _RECONCILE_BUCKETS = (
@@ -86,7 +86,8 @@ class Metrics(Collector):
 
     def _observe_admission(self, record: AdmissionRecord) -> None:
         self._webhook_time.labels(record["path"]).observe(record["duration_ms"] / 1000)
-        self._webhook_requests.labels(record["path"], "200").inc()
+        if record["code"] != UNANSWERED:
+            self._webhook_requests.labels(record["path"], "200").inc()
         self._admissions.labels(record["path"], record["code"]).inc()
         if record["code"] == 500:
             self._webhook_panics.inc()
@@ -97,7 +98,9 @@ class Metrics(Collector):
         for name, activity in self.activities.items():
             queue, labels = activity.queue, {"name": name, "controller": name}
             outcomes = cast("Mapping[str, int]", activity.outcomes)
-            samples.add_outcomes(outcomes, activity.registration.workers, controller=name)
+            samples.add_outcomes(
+                outcomes, activity.panics, activity.registration.workers, controller=name
+            )
             ages = [time.time() - run.started_at for run in activity.runs.values()]
             samples.add_running(ages, controller=name)
             add("workqueue_depth", len(queue.ready) + len(queue.held), priority="", **labels)
@@ -110,7 +113,7 @@ class Metrics(Collector):
             add("certwatcher_read_certificate_errors_total", port.certificates.read_errors)
         findings = Tally(
             (each["code"], each["severity"], next(iter(each["controllers"]), ""))
-            for each in self.diagnosis.findings()
+            for each in self.diagnosis.report().findings
         )
         for (code, severity, name), count in findings.items():
             add("pilothouse_findings", count, code=code, severity=severity, controller=name)

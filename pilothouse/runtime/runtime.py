@@ -1,7 +1,6 @@
 """One running manager: it starts the parts in order, and stops them in reverse."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
@@ -12,11 +11,12 @@ from pilothouse.client.connection import Caller, Connection
 from pilothouse.controller.activity import Hold, HoldReason
 from pilothouse.controller.controller import Controller
 from pilothouse.controller.logs import capture_logs
-from pilothouse.controller.status import idle_status, live_status, running_keys
+from pilothouse.controller.status import idle_status, live_status, still_running
 from pilothouse.diagnosis.diagnosis import Diagnosis
-from pilothouse.diagnosis.hot_loop import HotLoops
 from pilothouse.kube.errors import ApiError
 from pilothouse.registry.manager import Manager
+from pilothouse.registry.registrations import ControllerRegistration
+from pilothouse.reports.crashes import crash_log
 from pilothouse.reports.pauses import PAUSES_TRUSTED_FOR, PauseScope
 from pilothouse.reports.records import Record, Sink
 from pilothouse.reports.snapshot import RunningKey, Snapshot
@@ -26,9 +26,8 @@ from pilothouse.runtime.options import Options
 from pilothouse.runtime.probes import ProbeServer
 from pilothouse.runtime.runnable import Runnable
 from pilothouse.runtime.setup import ClusterSetup
-from pilothouse.webhook.server import WebhookPort, WebhookServer
-
-log = logging.getLogger("pilothouse")
+from pilothouse.webhook.port import WebhookPort
+from pilothouse.webhook.server import WebhookServer
 
 _PING_EVERY = 10
 
@@ -39,7 +38,7 @@ class Runtime:
     def __init__(self, manager: Manager, options: Options, sink: Sink, identity: str) -> None:
         manager.registry.closed = True
         self.operator = manager.name
-        self.connection = connection = Connection(options.cluster)
+        self.connection = connection = Connection(options.cluster, options.namespaces)
         self.webhook_paths = manager.registry.webhook_paths()
         self.metrics_port: int | None = None
         self._options = options
@@ -67,22 +66,6 @@ class Runtime:
                 options.lease_timings,
                 self._apply_hold,
             )
-        planned = {
-            each.key: each.registration
-            for each in manager.registry.planned_controllers()
-            if not each.refusal
-        }
-        loops = {
-            name: HotLoops(self.operator, name, each.kind, options.thresholds)
-            for name, each in planned.items()
-        }
-        self.controllers = {
-            name: Controller(
-                each, self.operator, connection, self._emit, self.is_leader, loops[name]
-            )
-            for name, each in planned.items()
-        }
-        self._activities = {name: each.activity for name, each in self.controllers.items()}
         self._runnables = [
             Runnable(each, self.operator, connection, self.is_leader)
             for each in manager.registry.planned_runnables()
@@ -91,7 +74,7 @@ class Runtime:
         if self.webhook_paths:
             client = Client(connection, Caller(self.operator, admission=True))
             self.webhook_port = WebhookPort(
-                WebhookServer(self.webhook_paths, client, self._emit),
+                WebhookServer(self.webhook_paths, client, connection.api.discovery, self._emit),
                 options.webhook_listen,
                 options.webhook_url,
                 options.cert_dir,
@@ -100,13 +83,25 @@ class Runtime:
         self.diagnosis = Diagnosis(
             self.operator,
             connection,
-            self._activities,
-            loops,
             self.webhook_paths,
             self.webhook_port,
             self.is_leader,
             options.thresholds,
         )
+        self.controllers = {
+            each.key: self._controller(each.registration)
+            for each in manager.registry.planned_controllers()
+            if not each.refusal
+        }
+        self._activities = {name: each.activity for name, each in self.controllers.items()}
+
+    def _controller(self, registration: ControllerRegistration) -> Controller:
+        pacer = self.diagnosis.pacer(registration.name, registration.kind)
+        controller = Controller(
+            registration, self.operator, self.connection, self._emit, self.is_leader, pacer
+        )
+        self.diagnosis.follow(controller.activity, pacer)
+        return controller
 
     def is_leader(self) -> bool:
         return self.election is None or self.election.is_leader()
@@ -148,9 +143,10 @@ class Runtime:
         self._apply_hold()
         on_ready()
         api, options = self.connection.api, self._options
-        namespaces = list(dict.fromkeys(options.namespaces))
+        namespaces = self.connection.namespaces
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.diagnosis.survey_webhooks())
+            tasks.create_task(setup.follow_crds())
             if self.election:
                 tasks.create_task(self.election.run())
             while True:
@@ -262,7 +258,7 @@ class Runtime:
             try:
                 sink(record)
             except Exception:
-                log.exception("A record was lost")
+                crash_log.exception("A record was lost")
 
     def set_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
         """Replace the pauses. Returns, by pause id, the covered runs that are still under way."""
@@ -271,10 +267,7 @@ class Runtime:
             own = [pause for pause in pauses if pause.controller == name]
             controller.set_pauses(own)
             for pause in own:
-                running = running_keys(controller.activity)
-                waits_for[pause.id] = [
-                    k for k in running if pause.covers(k["namespace"], k["name"])
-                ]
+                waits_for[pause.id] = still_running(controller.activity, pause)
         self._pauses_read_at = time.monotonic()
         if not self._pauses_known:
             self._pauses_known = True
@@ -282,7 +275,7 @@ class Runtime:
         return waits_for
 
     def snapshot(self) -> Snapshot:
-        port = self.webhook_port
+        port, report = self.webhook_port, self.diagnosis.report()
         return {
             "operator": self.operator,
             "identity": self._identity,
@@ -303,6 +296,7 @@ class Runtime:
             "watches": [each for informer in self.connection.cache for each in informer.statuses()],
             "runnables": [runnable.status.copy() for runnable in self._runnables],
             "gates": dict(self._registry.gates),
-            "findings": self.diagnosis.findings(),
+            "findings": report.findings,
+            "unchecked": report.unchecked,
             "cluster_webhooks": self.diagnosis.cluster_webhooks,
         }

@@ -15,7 +15,7 @@ from pilothouse.kube.kind import Kind, label
 from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.runtime.options import Options
 from pilothouse.webhook.installer import Installer
-from pilothouse.webhook.server import WebhookPort
+from pilothouse.webhook.port import WebhookPort
 
 log = logging.getLogger("pilothouse")
 
@@ -57,6 +57,10 @@ class ClusterSetup:
         if self._installer:
             await self._installer.install(self._port.certificates.ca_bundle if self._port else b"")
         await apply_documents(self._client, others)
+
+    async def follow_crds(self) -> None:
+        if self._installer:
+            await self._installer.follow_crds()
 
     async def undo(self) -> None:
         try:

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pilothouse.registry.manager import Manager
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import Sink
+from pilothouse.reports.requests import Queued
 from pilothouse.reports.snapshot import RunningKey, Snapshot
 from pilothouse.runtime.options import Options
 
@@ -77,6 +78,12 @@ class ManagerThread:
         running = self._running
         return running is not None and running[0].is_leader()
 
+    @property
+    def lease(self) -> str:
+        """The uid of the Lease that it competes for, once it has seen that."""
+        running = self._running
+        return election.uid if running and (election := running[0].election) else ""
+
     def snapshot(self) -> Snapshot:
         """While a handler blocks the event loop: the last one, with a finding that says where."""
         running, last = self._running, self._last_snapshot
@@ -89,12 +96,13 @@ class ManagerThread:
     def set_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
         return self.call(lambda runtime: runtime.set_pauses(pauses))
 
-    def reconcile_now(self, controller: str, namespace: str = "", name: str = "") -> None:
-        def enqueue(runtime: "Runtime") -> None:
-            if controller in runtime.controllers:
-                runtime.controllers[controller].reconcile_now(namespace, name)
+    def reconcile_now(self, controller: str, namespace: str = "", name: str = "") -> Queued:
+        def enqueue(runtime: "Runtime") -> Queued:
+            if controller not in runtime.controllers:
+                return Queued(0, f"The leading manager has no controller {controller}.")
+            return runtime.controllers[controller].reconcile_now(namespace, name)
 
-        self.call(enqueue)
+        return self.call(enqueue)
 
     def call(self, function: Callable[["Runtime"], T]) -> T:
         """Run a function on the manager's loop. Raises `TimeoutError` if a handler blocks that."""
@@ -128,12 +136,12 @@ class ManagerThread:
         loop = uvloop.new_event_loop()
         loop.set_exception_handler(_report)
         try:
-            loop.run_until_complete(self._run())
+            _run_to_end(loop, self._run())
         except BaseException as error:
             self.failure = error
         finally:
             self._running = None
-            loop.run_until_complete(_cancel_leftovers())
+            _run_to_end(loop, _cancel_leftovers())
             loop.close()
             self._listening.set()
             self._ready.set()
@@ -146,6 +154,19 @@ class ManagerThread:
         self._last_snapshot = runtime.snapshot()
         self._running = runtime, asyncio.get_running_loop()
         await runtime.run(self._listening.set, self._ready.set)
+
+
+def _run_to_end(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, None]) -> None:
+    """As `run_until_complete`, but no other task can end the loop.
+
+    asyncio lets a task's SystemExit out of the loop, after handing it to whoever awaits the task.
+    """
+    task = loop.create_task(work)
+    task.add_done_callback(lambda _: loop.stop())
+    while not task.done():
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+    task.result()
 
 
 def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

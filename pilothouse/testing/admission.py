@@ -37,6 +37,7 @@ def admit(
     operation: str | None = None,
     user: str = "tester",
     dry_run: bool = False,
+    subresource: str | None = None,
 ) -> Admission:
     """Run a defaulter or a validator on `obj`: a CREATE, or with `old`, an UPDATE."""
     operation = (operation or ("CREATE" if old is None else "UPDATE")).upper()
@@ -49,6 +50,7 @@ def admit(
         namespace=metadata.get("namespace"),
         user=user,
         dry_run=dry_run,
+        subresource=subresource,
     )
 
     async def decide() -> Decision:

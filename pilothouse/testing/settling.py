@@ -72,6 +72,8 @@ def _busy_with(runtime: "Runtime") -> str:
         queue, soon = controller.queue, time.monotonic() + _SOON
         if (obstacle := waiting_for(controller.activity)) or not controller.sources.active:
             return f"the controller {name} is waiting: {obstacle or 'it is starting'}"
+        if controller.sources.backlog:
+            return f"the controller {name} is still filtering and mapping changes"
         retrying = [key for key, t in queue.timers.items() if t.type == "retry" and t.at < soon]
         for key in (*controller.runs, *queue.ready, *retrying):
             return f"the controller {name} is still reconciling {object_key(*key)}"

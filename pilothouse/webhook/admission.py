@@ -23,6 +23,10 @@ log = logging.getLogger("pilothouse.webhook")
 THREADS = 32
 
 
+class WebhookTimeout(TimeoutError):
+    """The webhook's own time ran out, rather than that of some call in its handler."""
+
+
 class Admitter:
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -36,8 +40,12 @@ class Admitter:
         *,
         mutating: bool,
         timeout: float,
+        fail_open: bool = False,
     ) -> Decision:
-        """Run the handlers in order until one refuses. A defaulter sees the earlier ones' edits."""
+        """Run the handlers in order until one refuses. A defaulter sees the earlier ones' edits.
+
+        With `fail_open`, a request whose time runs out is allowed as it came.
+        """
         decision = Decision(warnings=request.warnings)
         current = request.object
         deadline = asyncio.get_running_loop().time() + timeout
@@ -53,7 +61,12 @@ class Admitter:
                 if mutating and request.operation != "DELETE":
                     current = _copy(dict(own.object))
             except BaseException as error:
-                decision.refusal = _refusal(error, handler, kind, request.name)
+                refusal = _refusal(error, handler, kind, request.name)
+                if fail_open and isinstance(error, WebhookTimeout):
+                    request.warn(f"{handler.name} did not answer in time, so it was skipped")
+                    decision.ignored = refusal
+                else:
+                    decision.refusal = refusal
                 return decision
         decision.object = current
         decision.patch = json_patch(request.object, current) if mutating else []
@@ -70,7 +83,7 @@ class Admitter:
                     call.result.add_done_callback(lambda _: self._threads.release())
                 return await asyncio.shield(call.result)
         except TimeoutError:
-            error = TimeoutError("no answer before the webhook's timeout")
+            error = WebhookTimeout("no answer before the webhook's timeout")
             return Result(error=error.with_traceback(call.position() if call else None))
         finally:
             if call:

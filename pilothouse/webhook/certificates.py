@@ -126,6 +126,7 @@ class Certificates:
             context.load_cert_chain(pair.name, password="")
         if pems.client_ca is not None:
             context.verify_mode = ssl.CERT_REQUIRED
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the CA may be an intermediate
             try:
                 context.load_verify_locations(cadata=pems.client_ca.decode("ascii", "ignore"))
             except (ssl.SSLError, ValueError):

@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 from pilothouse.kube.kind import Kind, Object, likely_plural
 from pilothouse.kube.selectors import Selector
@@ -34,14 +33,12 @@ def routes_of(served: WebhookPath) -> list[Route]:
     Only the API server can apply those, and it does so per entry. So each stretch of handlers
     that agree gets an address under the path, which no registered path can equal.
     """
-    stretches = [
-        (key, tuple(group)) for key, group in groupby(served.handlers, lambda h: h.routing)
-    ]
-    if len(stretches) == 1:
-        return [Route(served.path, served, *stretches[0])]
+    parts = served.parts()
+    if len(parts) == 1:
+        return [Route(served.path, served, parts[0][0].routing, parts[0])]
     return [
-        Route(f"{served.path.rstrip('/')}/part.{number}", served, *stretch)
-        for number, stretch in enumerate(stretches, start=1)
+        Route(f"{served.path.rstrip('/')}/part.{number}", served, part[0].routing, part)
+        for number, part in enumerate(parts, start=1)
     ]
 
 
@@ -83,7 +80,14 @@ def _entry(
         # Otherwise, while the operator is down, neither it nor the system could start a Pod.
         spared = ",".join(filter(None, ("kube-system", own_namespace)))
         namespaces = Selector.parse(f"kubernetes.io/metadata.name notin ({spared})")
-    targets = dict.fromkeys((handler.kind, handler.operations) for handler in route.handlers)
+    targets = dict.fromkeys(
+        (
+            each.kind,
+            each.resource(plurals.get(each.kind) or likely_plural(each.kind)),
+            each.operations,
+        )
+        for each in route.handlers
+    )
     return {
         "name": f"{_label(route.address)}.{configuration_name(operator)}",
         "clientConfig": client_config,
@@ -91,10 +95,10 @@ def _entry(
             {
                 "apiGroups": [kind.group],
                 "apiVersions": [kind.version],
-                "resources": [plurals.get(kind) or likely_plural(kind)],
+                "resources": [resource],
                 "operations": list(operations),
             }
-            for kind, operations in targets
+            for kind, resource, operations in targets
         ],
         "failurePolicy": routing.failure_policy,
         "timeoutSeconds": routing.timeout,

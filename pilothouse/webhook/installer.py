@@ -21,6 +21,7 @@ from pilothouse.webhook.server import PROBE_ANSWER, PROBE_PATH
 log = logging.getLogger("pilothouse.webhook")
 
 _PROBE_TIMEOUT = 10
+_CRD_POLL = 1  # seconds; the API server holds back a new kind's first objects for two
 
 
 @dataclass(eq=False)
@@ -35,6 +36,8 @@ class Installer:
         self.url = self.url.rstrip("/")
         self._ca_bundle = b""
         self._installed: list[Object] = []
+        self._kinds = {handler.kind for served in self.paths for handler in served.handlers}
+        self._plurals: dict[Kind, str] = {}
         self._installing: asyncio.Task[None] | None = None
 
     async def install(self, ca_bundle: bytes) -> None:
@@ -47,14 +50,24 @@ class Installer:
     async def _install(self) -> None:
         config = self.api.config
         namespace = config.namespace if config.in_cluster else None
-        plurals = await self.api.discovery.plurals(h.kind for p in self.paths for h in p.handlers)
+        plurals = await self.api.discovery.plurals(self._kinds)
         wanted = configurations(self.operator, self.paths, self._client_config, namespace, plurals)
         for kind in KINDS.values():
             if configuration := next((c for c in wanted if Kind.of(c) == kind), None):
                 self._installed.append(await self.client.apply(configuration))
             else:  # a killed run may have left one
                 await self.client.delete(kind.new(configuration_name(self.operator)))
+        self._plurals = plurals
         await self._wait_until_seen()
+
+    async def follow_crds(self) -> None:
+        """Install again when a CRD arrives whose plural is not the one that was guessed."""
+        discovery = self.api.discovery
+        while any(discovery.known_plural(kind) != self._plurals[kind] for kind in self._kinds):
+            await asyncio.sleep(_CRD_POLL)
+            with suppress(ApiError):
+                if await discovery.plurals(self._kinds) != self._plurals:
+                    await self.install(self._ca_bundle)
 
     async def remove(self) -> None:
         """Returns once the API server has stopped calling, so that the server may close."""

@@ -15,6 +15,7 @@ MAX_BYTES = 7 * 1024 * 1024  # an object and its old version at their largest, a
 MAX_DEPTH = 250
 
 _VERSIONS = ("admission.k8s.io/v1", "admission.k8s.io/v1beta1")
+_NAMESPACE = Kind("v1", "Namespace")
 
 
 def bad_request(message: str, code: int = 400) -> ApiError:
@@ -27,6 +28,7 @@ class Decision:
     patch: list[Object] = field(default_factory=list)
     object: Object | None = None  # as the defaulters left it
     warnings: list[str] = field(default_factory=list)
+    ignored: ApiError | None = None  # the timeout that the failure policy Ignore let pass
 
 
 class Review:
@@ -35,6 +37,7 @@ class Review:
     def __init__(self) -> None:
         self.api_version = _VERSIONS[0]
         self.uid = ""
+        self.resource = "", ""  # the API version and plural in the request's URL
 
     def parse(self, body: bytes) -> tuple[Kind, AdmissionRequest]:
         try:
@@ -55,6 +58,8 @@ class Review:
             orjson.dumps([[review]])  # orjson's own limit is 254 levels
         except TypeError:
             raise _too_deep() from None
+        named = _typed(request, "resource", dict) or {}
+        self.resource = _api_version(named), _typed(named, "resource", str) or ""
         return _read(request)
 
     def answer(self, decision: Decision) -> bytes:
@@ -96,12 +101,16 @@ def _read(request: Object) -> tuple[Kind, AdmissionRequest]:
         raise bad_request("there is no content to decode")
     user = _typed(request, "userInfo", dict) or {}
     metadata = _typed(obj, "metadata", dict) or {}
-    return _kind(request, obj), AdmissionRequest(
+    kind = _kind(request, obj)
+    # The API server gives a Namespace itself as its namespace.
+    namespace = None if kind == _NAMESPACE else _typed(request, "namespace", str)
+    return kind, AdmissionRequest(
         operation=operation,
         object=obj,
         old_object=old,
         name=_typed(request, "name", str) or _typed(metadata, "name", str) or "",
-        namespace=_typed(request, "namespace", str) or None,
+        namespace=namespace or None,
+        subresource=_typed(request, "subResource", str) or None,
         user=_typed(user, "username", str) or "",
         groups=tuple(_typed(user, "groups", list) or ()),
         dry_run=_typed(request, "dryRun", bool) or False,
@@ -112,10 +121,13 @@ def _kind(request: Object, obj: Object) -> Kind:
     try:
         if not (named := _typed(request, "kind", dict)):
             return Kind.of(obj)
-        group, version = _typed(named, "group", str), _typed(named, "version", str)
-        return Kind(f"{group}/{version}" if group else version, named.get("kind"))
+        return Kind(_api_version(named), named.get("kind"))
     except ValueError:
         raise bad_request("the review does not name a group, version and kind") from None
+
+
+def _api_version(named: Object) -> str:
+    return "/".join(filter(None, (_typed(named, "group", str), _typed(named, "version", str))))
 
 
 def _status(refusal: ApiError | None) -> Object:

@@ -1,31 +1,29 @@
-"""The TLS server that the API server calls, and the port that it listens on."""
+"""The TLS server that the API server calls."""
 
 import asyncio
+import math
+import re
+import select
 import socket
 import ssl
 import time
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
-from urllib.parse import urlsplit
 
 from aiohttp import web
 
 from pilothouse.client.client import Client
-from pilothouse.client.journal import bounded_paths
 from pilothouse.handlers.admission import AdmissionRequest
 from pilothouse.handlers.calls import Handler
-from pilothouse.inputs.address import Address
-from pilothouse.inputs.errors import StartupError
-from pilothouse.kube.diff import changed_paths
+from pilothouse.kube.discovery import Discovery
 from pilothouse.kube.errors import ApiError
-from pilothouse.kube.kind import Kind
+from pilothouse.kube.kind import Kind, likely_plural
 from pilothouse.registry.registrations import WebhookRegistration
 from pilothouse.registry.webhooks import WebhookPath
-from pilothouse.reports.records import AdmissionRecord, Sink
-from pilothouse.reports.text import clip
+from pilothouse.reports.records import Sink
 from pilothouse.webhook.admission import Admitter
 from pilothouse.webhook.configurations import routes_of
+from pilothouse.webhook.records import record_of, unanswered
 from pilothouse.webhook.review import MAX_BYTES, Decision, Review, bad_request
 
 # Refuses whatever it is asked, so that a dry run shows whether the API server reaches us.
@@ -33,25 +31,40 @@ PROBE_PATH = "/pilothouse.probe"
 PROBE_ANSWER = "pilothouse is here"
 
 _READ_TIMEOUT = 10
-_MAX_WARNINGS = 20
+# Our deadline falls this many seconds before the API server's, so that our answer is what counts.
+_LONGEST_MARGIN = 0.5
 
 
 class _Endpoint:
-    def __init__(self, served: WebhookPath, registrations: Sequence[WebhookRegistration]) -> None:
-        self.served = served
+    """A path, or one part of it."""
+
+    def __init__(
+        self, served: WebhookPath, registrations: Sequence[WebhookRegistration], part: int = 0
+    ) -> None:
+        self.served, self.part = served, part
         self.handlers = [(each, Handler(each.handler)) for each in registrations]
         self.timeout = max(each.routing.timeout for each in registrations)
+        self.fail_open = all(each.routing.failure_policy == "Ignore" for each in registrations)
+
+    def handlers_of(
+        self, kind: Kind, subresource: str
+    ) -> list[tuple[WebhookRegistration, Handler]]:
+        return [(r, h) for r, h in self.handlers if (r.kind, r.subresource) == (kind, subresource)]
 
 
 class WebhookServer:
-    def __init__(self, paths: Sequence[WebhookPath], client: Client, sink: Sink) -> None:
+    def __init__(
+        self, paths: Sequence[WebhookPath], client: Client, discovery: Discovery, sink: Sink
+    ) -> None:
         self.in_flight: Counter[str] = Counter({served.path: 0 for served in paths})
+        self.was_called = False
         self._admitter = Admitter(client)
-        self._sink = sink
-        self._endpoints = {served.path: _Endpoint(served, served.handlers) for served in paths}
+        self._discovery, self._sink = discovery, sink
+        self._endpoints: dict[str, _Endpoint] = {}
         for served in paths:
-            for route in routes_of(served):
-                self._endpoints[route.address] = _Endpoint(served, route.handlers)
+            for part, route in enumerate(routes_of(served), start=1):
+                self._endpoints[route.address] = _Endpoint(served, route.handlers, part)
+            self._endpoints[served.path] = _Endpoint(served, served.handlers)
         self._runner = web.ServerRunner(
             web.Server(self._handle, access_log=None), shutdown_timeout=5
         )
@@ -67,36 +80,68 @@ class WebhookServer:
         endpoint = self._endpoints.get(http.path)
         if endpoint is None and http.path != PROBE_PATH:
             return web.Response(status=404, text="No webhook is served at this path.\n")
-        review = Review()
+        review, began = Review(), time.monotonic()
         try:
             kind, request = review.parse(await _read(http))
+            self.was_called = True
             if endpoint is None:
                 raise bad_request(PROBE_ANSWER)
-            decision = await self._admit(endpoint, kind, request)
+            decision = await self._admit(http, endpoint, review, kind, request, began)
         except ApiError as error:
             decision = Decision(refusal=error)
         # Always a 200: anything else reads as a broken webhook, and `Ignore` would let it pass.
         return web.Response(body=review.answer(decision), content_type="application/json")
 
-    async def _admit(self, endpoint: _Endpoint, kind: Kind, request: AdmissionRequest) -> Decision:
-        path = endpoint.served.path
-        started_at, began = time.time(), time.monotonic()
-        for_kind = [(each, handler) for each, handler in endpoint.handlers if each.kind == kind]
-        if not for_kind:
+    async def _admit(
+        self,
+        http: web.BaseRequest,
+        endpoint: _Endpoint,
+        review: Review,
+        kind: Kind,
+        request: AdmissionRequest,
+        began: float,
+    ) -> Decision:
+        path, handlers = endpoint.served.path, endpoint.handlers_of(kind, "")
+        # A configuration written by hand may send a subresource to the object's own handlers.
+        parent = await self._parent(endpoint, review.resource) if request.subresource else None
+        if parent and (own := endpoint.handlers_of(parent, request.subresource or "")):
+            kind, handlers = parent, own
+        if not handlers:
             request.warn(f"The webhook at {path} has no handler for {kind}, so checked nothing")
+        limit = min(endpoint.timeout, _patience(http, endpoint.timeout))
         self.in_flight[path] += 1
         try:
             decision = await self._admitter.decide(
-                [handler for each, handler in for_kind if request.operation in each.operations],
+                [handler for each, handler in handlers if request.operation in each.operations],
                 kind,
                 request,
                 mutating=endpoint.served.type == "mutating",
-                timeout=endpoint.timeout,
+                timeout=began + limit - min(_LONGEST_MARGIN, limit / 4) - time.monotonic(),
+                fail_open=endpoint.fail_open,
             )
         finally:
             self.in_flight[path] -= 1
-        self._sink(_record(path, kind, request, decision, started_at, time.monotonic() - began))
+        took = time.monotonic() - began
+        record = record_of(path, kind, request, decision, time.time() - took, took)
+        if endpoint.part:
+            record["part"], record["parts"] = endpoint.part, len(endpoint.served.parts())
+        is_late = took >= _patience(http, math.inf) or _has_hung_up(http)
+        self._sink(unanswered(record, endpoint.fail_open) if is_late else record)
         return decision
+
+    async def _parent(self, endpoint: _Endpoint, resource: tuple[str, str]) -> Kind | None:
+        """The kind whose subresource is meant. A review of `scale` names only the kind Scale."""
+        api_version, plural = resource
+        kinds = {
+            r.kind
+            for r, _ in endpoint.handlers
+            if r.subresource and r.kind.api_version == api_version
+        }
+        for kind in kinds:
+            if likely_plural(kind) == plural:
+                return kind
+        found = await self._discovery.find(api_version, plural) if kinds else None
+        return found.kind if found else None
 
 
 async def _read(http: web.BaseRequest) -> bytes:
@@ -124,73 +169,16 @@ def _limit(size: int) -> None:
         raise bad_request(f"request entity is too large; limit is {MAX_BYTES} bytes", 413)
 
 
-def _record(
-    path: str,
-    kind: Kind,
-    request: AdmissionRequest,
-    decision: Decision,
-    started_at: float,
-    duration: float,
-) -> AdmissionRecord:
-    refusal = decision.refusal
-    patched = changed_paths(request.object, decision.object or {}) if decision.patch else []
-    paths, omitted = bounded_paths(patched)
-    return {
-        "type": "admission",
-        "path": path,
-        "operation": request.operation,
-        "api_version": clip(kind.api_version, 253),
-        "kind": clip(kind.kind, 63),
-        # Admission comes before validation, so a name can be anything.
-        "namespace": clip(request.namespace or "", 63),
-        "name": clip(request.name, 253),
-        "uid": clip(str((request.object.get("metadata") or {}).get("uid") or ""), 63),
-        "user": clip(request.user, 253),
-        "dry_run": request.dry_run,
-        "started_at": started_at,
-        "duration_ms": round(duration * 1000, 3),
-        "allowed": refusal is None,
-        "code": int(refusal.code) if refusal else 200,
-        "message": clip(str(refusal)) if refusal else "",
-        "paths": paths,
-        "paths_omitted": omitted,
-        "warnings": [clip(warning, 500) for warning in decision.warnings[:_MAX_WARNINGS]],
-    }
+def _patience(http: web.BaseRequest, registered: float) -> float:
+    """The seconds that the caller waits. The API server says so in the URL."""
+    match = re.fullmatch(r"([0-9]{1,4})s", http.query.get("timeout", ""))
+    return int(match[1]) if match else registered
 
 
-class WebhookPort:
-    def __init__(
-        self,
-        server: WebhookServer,
-        listen: Address,
-        public_url: str | None,
-        cert_dir: Path | None,
-        client_ca: Path | None,
-    ) -> None:
-        # Not at the top: cryptography takes 10 MiB, which an operator with no webhooks can spare.
-        from pilothouse.webhook.certificates import Certificates
-
-        self._host = "127.0.0.1" if listen.host in ("0.0.0.0", "::") else listen.host
-        self._listen, self._public_url = listen, public_url
-        hosts = ["127.0.0.1", "localhost", self._host]
-        if public_url:
-            hosts.append(_host_of(public_url))
-        self.certificates = Certificates(cert_dir, client_ca, dict.fromkeys(hosts))
-        self.server = server
-        self.url = ""
-
-    async def start(self) -> None:
-        listener = self._listen.listen("--webhook-listen")
-        address = Address(self._host, listener.getsockname()[1])
-        self.url = self._public_url or f"https://{address}"
-        await self.server.start(listener, self.certificates.context)
-
-
-def _host_of(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme == "https" and parts.hostname and not parts.query and parts.port != 0:
-            return parts.hostname.encode("idna").decode()
-    except ValueError:
-        pass
-    raise StartupError(f"--webhook-url must be like https://host:9443, not {url!r}.")
+def _has_hung_up(http: web.BaseRequest) -> bool:
+    """Asks the socket, since a loop that was blocked has yet to read of it."""
+    if http.transport is None or http.transport.is_closing():
+        return True
+    poll = select.poll()
+    poll.register(http.transport.get_extra_info("socket"), getattr(select, "POLLRDHUP", 0))
+    return bool(poll.poll(0))

@@ -161,6 +161,15 @@ def kubectl_prints_what_is_shown(code, cluster):
     cluster.client.delete(site)
 
 
+@scenario("webhooks.md")
+def a_shell_is_refused(code, cluster):
+    cluster.run(code["Subresources"].setup, restricted=True)
+    cluster.kubectl("label", "namespace", cluster.namespace, "tier=prod")
+    cluster.kubectl("run", "web", "--image=web")
+
+    eventually(lambda: "Shells are not" in cluster.kubectl("exec", "web", "--", "sh").stderr)
+
+
 @scenario("conflicts.md")
 def equal_dataclasses_are_the_same_handler(code, cluster):
     start(cluster, code["What counts as the same"], "short", text="x" * 80)

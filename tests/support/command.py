@@ -22,6 +22,7 @@ import requests
 from pilothouse.local.programs import cache_folder, program
 from pilothouse.reports.wire import queue_name
 from pilothouse.testing import eventually
+from tests.support import crashes
 
 REPOSITORY = Path(__file__).parents[2]
 EXAMPLES = REPOSITORY / "examples"
@@ -139,6 +140,7 @@ class Command:
             self.process.kill()
             self.process.wait()
             print(self.output)  # pytest shows it if the test failed
+        assert not crashes.IN_OUTPUT.search(self.output), "Something crashed in the background"
 
 
 def run_to_end(home, *arguments, **options):

@@ -237,10 +237,11 @@ def age_findings(seconds):
 class Reporter:
     """A manager as the database sees it. Keywords are those of a snapshot."""
 
-    def __init__(self, operator="shop", *, home="", **fields):
+    def __init__(self, operator="shop", *, home="", lease="the-lease", **fields):
         self.snapshot = snapshot(operator=operator, **fields)
         self.identity = self.snapshot["identity"]
         self.sequence = 0
+        self.lease = lease if self.snapshot["leader_elect"] else ""
         self.pk = presence.register(
             operator, self.identity, home=home, leader_elect=self.snapshot["leader_elect"]
         ).pk
@@ -256,7 +257,7 @@ class Reporter:
     def report(self, **changes):
         """A heartbeat and a new snapshot."""
         self.snapshot |= {"taken_at": time.time()} | changes
-        self.heartbeat(leader=self.snapshot["leader"])
+        self.heartbeat(leader=self.snapshot["leader"], lease=self.lease)
         save_snapshot(decode(encode(self.snapshot), Snapshot))
 
     def heartbeat(self, **fields):

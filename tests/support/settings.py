@@ -20,3 +20,4 @@ DATABASES = {"default": _database}
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True  # or every test client would scan all the static files
+ANSWER_WAIT = 0  # most tests have no manager to answer

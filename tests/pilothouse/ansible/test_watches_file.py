@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -217,3 +218,23 @@ def test_other_durations_are_refused(text):
 def test_a_value_that_its_tag_or_json_cannot_hold_is_refused(project, value):
     with pytest.raises(StartupError, match=r"watches\.yaml, line \d: not valid YAML"):
         project.load(entry(f"vars: {{a: {value}}}"))
+
+
+def test_every_mistake_is_told_at_once_and_only_once(project):
+    text = """\
+- group: Example_com
+  kind: One
+  role: absent
+  manageStatus: maybe
+  reconcilePeriod: 5
+- just a line
+- version: v1
+  kind: [Two]
+  finalizer: {name: a/b, role: absent}
+  selector: {matchExpressions: [{key: a}]}
+"""
+    path = project.write("watches.yaml", text)
+    with pytest.raises(StartupError) as caught:
+        load_manager([str(path)], name="operator")
+    found = re.findall(r"^\S+, line (\d+): (\S+ \S+)", str(caught.value), re.MULTILINE)
+    assert [int(line) for line, _ in found] == [1, 1, 1, 3, 4, 5, 7, 8, 9, 10], found

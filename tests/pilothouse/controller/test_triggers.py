@@ -159,24 +159,6 @@ def test_a_watch_maps_the_old_and_the_new_object(cluster, client):
     assert not runs_after(cluster, lambda: client.create(ConfigMap.new("x", data={"team": "red"})))
 
 
-def test_a_broken_mapper_or_filter_is_shown_and_stops_nothing(cluster, client, start):
-    def to_requests(obj, cache):
-        return ["a name, not a Request"]
-
-    def when(old, new):
-        return new["spec"]
-
-    thing = client.create(Thing.new("a"))
-    running = start(controller(when=when, watches=[Watch(ConfigMap, to_requests)])).wait_running()
-    client.create(ConfigMap.new("other"))
-
-    assert runs_after(cluster, lambda: client.patch_status(thing, {"a": 1}))
-    assert running.controller()["detail"] == (
-        "to_requests raised TypeError: to_requests must return a list of Request(name, namespace); "
-        "when raised KeyError: 'spec'"
-    )
-
-
 def test_labels_keep_a_controller_to_its_own_objects(cluster, client):
     async def reconcile(request, client):
         await client.get(Thing, request.name, request.namespace)

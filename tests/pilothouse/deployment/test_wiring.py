@@ -71,7 +71,7 @@ def test_run_accepts_the_arguments_of_each_deployment(tmp_path, monkeypatch, con
     assert ports == {"metrics": options.metrics_listen.port, "webhook": options.webhook_listen.port}
 
     web, ports = plan("web")
-    assert (web.operator, web.worker, web.listen) == (None, False, ("0.0.0.0", ports["web"]))
+    assert (web.operator, web.worker, web.listen) == (None, False, ("", ports["web"]))
 
     worker, _ = plan("worker")
     assert (worker.operator, worker.worker, worker.listen) == (None, True, None)
@@ -220,3 +220,17 @@ def test_a_name_that_no_service_can_have_is_refused():
 def test_a_path_that_no_service_can_be_called_at_is_refused():
     with pytest.raises(StartupError, match="cannot call /Check_Pod through a Service"):
         render(with_webhook(path="/Check_Pod"))
+
+
+def test_each_role_gets_only_the_settings_that_it_needs_and_any_user_id():
+    keys = {}
+    for name, deployment in of_kind(render(with_webhook()), "Deployment").items():
+        spec = container(deployment)
+        keys[name] = {
+            e["name"].removeprefix("PILOTHOUSE_") for e in spec["env"] if "valueFrom" in e
+        }
+        assert "shop-settings" not in str(spec.get("envFrom"))
+        assert "runAsUser" not in str(deployment)
+    assert keys["shop-manager"] == {"DATABASE_URL", "REDIS_URL"}
+    assert keys["shop-worker"] == {"DATABASE_URL", "REDIS_URL", "RETENTION"}
+    assert {"SECRET_KEY", "ADMIN_TOKEN", "PUBLIC_URL"} < keys["shop-web"]

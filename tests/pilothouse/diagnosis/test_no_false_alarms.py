@@ -24,7 +24,7 @@ def healthy(cluster, start):
                 manager.add_controller(f"thing-{number}", reconcile, kind=Thing, **options)
 
         def look(runtime):
-            runtime._sinks.append(lambda record: seen.extend(runtime.diagnosis.findings()))
+            runtime._sinks.append(lambda record: seen.extend(runtime.diagnosis.report().findings))
 
         running = start(setup, thresholds=QUICK)
         running.thread.call(look)

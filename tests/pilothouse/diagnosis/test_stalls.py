@@ -54,13 +54,13 @@ def test_a_terminal_error_is_a_finding_at_once_and_two_slips_are_none(cluster, c
     async def reconcile(request, client):
         thing = await client.get(Thing, request.name, request.namespace)
         if request.name == "slips" and slips:
-            assert not running_findings()
+            assert not report().findings
             raise slips.pop()
         if thing.get("spec"):
             raise TerminalError("no such size")
 
     running = start(controller(reconcile), thresholds=QUICK)
-    running_findings = running.thread.call(lambda runtime: runtime.diagnosis.findings)
+    report = running.thread.call(lambda runtime: runtime.diagnosis.report)
     client.create(Thing.new("slips"))
     cluster.settle()
     assert [run["error"] for run in cluster.reconciles] == ["ValueError", "ValueError", ""]

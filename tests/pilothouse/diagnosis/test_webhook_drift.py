@@ -141,6 +141,7 @@ def test_other_peoples_webhooks_are_listed_and_flagged_with_no_operator_at_all(
     webhooks = [
         entry("gone", service("gone")),
         entry("gone-but-open", service("gone", "/open"), failurePolicy="Ignore"),
+        entry("far", service("gone")) | {"clientConfig": {"url": "https://127.0.0.1:1/"}},
         entry("idle", service("idle")),
         entry("twice-1", service("up", "/twice")),
         entry("twice-2", service("up", "/twice"), operations=["CREATE"]),
@@ -160,6 +161,8 @@ def test_other_peoples_webhooks_are_listed_and_flagged_with_no_operator_at_all(
         e["name"].split(".")[0]: [f["code"] for f in e["flags"]] for e in entries if e["flags"]
     } == {
         "gone": ["missing-service"],
+        "gone-but-open": ["missing-service"],
+        "far": ["unchecked"],
         "idle": ["no-endpoints"],
         "twice-1": ["called-twice"],
         "twice-2": ["called-twice"],

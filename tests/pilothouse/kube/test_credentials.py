@@ -1,23 +1,33 @@
 """Credentials as users have them."""
 
+import asyncio
 import base64
 import json
 import os
 import select
 import socket
 import socketserver
+import ssl
+import subprocess
 import sys
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+import psutil
 import pytest
 import yaml
+from cryptography import x509
 
 from pilothouse import ApiError, BlockingClient, Client, ClusterUnreachable, Kind
 from pilothouse.client.blocking import connect
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.config import ClusterConfig, proxy_for
+from pilothouse.kube.credentials import CredentialSource
+from pilothouse.local.programs import program
 from pilothouse.testing import eventually
+from pilothouse.webhook.certificates import issue, new_authority
+from tests.support.command import is_alive
 from tests.support.things import Account, ConfigMap, Secret, Thing, do_nothing, outcomes
 
 
@@ -115,7 +125,7 @@ def test_a_plugin_runs_again_when_its_token_expires_and_not_before(
 
 def test_a_plugin_that_fails_or_is_missing_is_named(server, tmp_path, plugin):
     config = ClusterConfig.load(save(tmp_path / "config", kubeconfig(server, plugin.user)))
-    with pytest.raises(ClusterUnreachable, match=r"process returned 1.*No such file"):
+    with pytest.raises(ClusterUnreachable, match=r"exited with 1.*No such file"):
         who_is(config)
     (tmp_path / "bin" / "plugin").unlink()
     with pytest.raises(ClusterUnreachable, match="plugin is not installed"):
@@ -305,3 +315,71 @@ def test_a_trusted_kubeconfig_may_and_a_closed_client_stays_closed(cluster, serv
             other.list(Kind("v1", "Node"))
     with pytest.raises(Exception, match="closed"):
         who(other)
+
+
+def test_a_plugin_that_hangs_is_killed_with_its_children(server, tmp_path, plugin, monkeypatch):
+    monkeypatch.setattr("pilothouse.kube.plugins.TIMEOUT", 2)
+    script = '#!/bin/sh\necho "Open this link" >&2\nsleep 600 &\necho $! > "$FOLDER/pid"\nwait\n'
+    (tmp_path / "bin" / "plugin").write_text(script)
+    with pytest.raises(ClusterUnreachable, match="was killed: Open this link"):
+        who_is(ClusterConfig.load(save(tmp_path / "config", kubeconfig(server, plugin.user))))
+    with suppress(psutil.NoSuchProcess):
+        child = psutil.Process(int((tmp_path / "pid").read_text()))
+        eventually(lambda: not is_alive(child))
+
+
+def as_kubectl_sees_it(file):
+    command = [program("kubectl"), f"--kubeconfig={file}", f"--cache-dir={file.parent}"]
+    result = subprocess.run(
+        [*command, "auth", "whoami", "-o=json"], capture_output=True, check=True
+    )
+    return json.loads(result.stdout)["status"]["userInfo"]["username"].rpartition(":")[2]
+
+
+@pytest.mark.parametrize("beside", ["tokenFile", "exec"])
+def test_the_same_credential_wins_as_in_kubectl(cluster, server, tmp_path, plugin, beside):
+    inline, other = Account(cluster), Account(cluster)
+    (tmp_path / "token").write_text(other.token())
+    plugin.grant(token=other.token())
+    rival = {"tokenFile": "token", "exec": plugin.user["exec"] | {"interactiveMode": "Never"}}
+    user = {"token": inline.token(), beside: rival[beside]}
+    file = save(tmp_path / "config", kubeconfig(server, user))
+    assert who_is(ClusterConfig.load(file)) == as_kubectl_sees_it(file)
+
+
+def test_a_plugin_is_told_of_the_cluster_as_by_kubectl(cluster, server, tmp_path, plugin):
+    script = '#!/bin/sh\necho "$KUBERNETES_EXEC_INFO" > "$FOLDER/info"\ncat "$FOLDER/$1"\n'
+    (tmp_path / "bin" / "plugin").write_text(script)
+    plugin.grant(token=Account(cluster).token())
+    user = {"exec": plugin.user["exec"] | {"interactiveMode": "Never", "provideClusterInfo": True}}
+    extension = {"name": "client.authentication.k8s.io/exec", "extension": {"audience": "a"}}
+    file = save(tmp_path / "config", kubeconfig(server | {"extensions": [extension]}, user))
+    as_kubectl_sees_it(file)
+    theirs = json.loads((tmp_path / "info").read_text())
+    who_is(ClusterConfig.load(file))
+    assert json.loads((tmp_path / "info").read_text()) == theirs
+
+
+def test_a_ca_may_be_an_intermediate(tmp_path):
+    def pair(pems):
+        return pems.certificate + pems.key
+
+    is_ca = x509.BasicConstraints(ca=True, path_length=None)
+    middle = issue("middle", is_ca, authority=pair(new_authority("root")))
+    names = x509.SubjectAlternativeName([x509.DNSName("localhost")])
+    (tmp_path / "leaf.pem").write_bytes(pair(issue("leaf", names, authority=pair(middle))))
+    serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    serving.load_cert_chain(tmp_path / "leaf.pem")
+    trusted = base64.b64encode(middle.certificate).decode()
+    config = ClusterConfig(
+        {"server": "https://localhost", "certificate-authority-data": trusted}, {}
+    )
+    trust = asyncio.run(CredentialSource(config).get()).tls
+
+    inward, outward = ssl.MemoryBIO(), ssl.MemoryBIO()
+    client = trust.wrap_bio(outward, inward, server_hostname="localhost")
+    for side in (client, serving.wrap_bio(inward, outward, server_side=True)):
+        with suppress(ssl.SSLWantReadError):
+            side.do_handshake()
+    client.do_handshake()
+    assert client.getpeercert()["issuer"] == ((("commonName", "middle"),),)

@@ -55,7 +55,9 @@ def test_a_runnable_that_raises_is_restarted_and_one_that_returns_is_not(start, 
     eventually(lambda: runnable_of(running)["state"] == "finished")
 
 
-def test_the_loop_logs_every_error_but_a_write_to_a_socket_that_has_closed(start, caplog):
+def test_the_loop_logs_every_error_but_a_write_to_a_socket_that_has_closed(start, caplog, crashes):
+    crashes.expect("something else")
+
     def report(runtime):
         for text in ("unable to perform operation; the handler is closed", "something else"):
             context = {"message": text, "exception": RuntimeError(text), "transport": None}

@@ -1,0 +1,54 @@
+"""Calls of an operator's filters and mappers, made a few at a time so that the loop stays free."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager
+
+SLICE = 0.01  # seconds of calls before the loop gets a turn
+REST = 0.25  # the length of that turn, as a share of the slice
+
+
+class Backlog:
+    """Lanes take turns, so that one slow mapper holds up no other source of the controller."""
+
+    def __init__(self, guard: Callable[[], AbstractContextManager[None]]) -> None:
+        self._guard = guard  # catches what a call raises
+        self._lanes: dict[Hashable, deque[Callable[[], None]]] = {}
+        self._spent = 0.0
+        self._resting = False
+
+    def __bool__(self) -> bool:
+        return bool(self._lanes)
+
+    def length(self, lane: Hashable) -> int:
+        return len(self._lanes.get(lane, ()))
+
+    def add(self, lane: Hashable, call: Callable[[], None]) -> None:
+        """The call is made at once, unless the slice is used up."""
+        self._lanes.setdefault(lane, deque()).append(call)
+        if not self._resting:
+            self._work()
+
+    def drop(self, lane: Hashable) -> None:
+        self._lanes.pop(lane, None)
+
+    def clear(self) -> None:
+        self._lanes.clear()
+
+    def _work(self) -> None:
+        while self._lanes and self._spent < SLICE:
+            lane = next(iter(self._lanes))
+            calls = self._lanes.pop(lane)
+            call = calls.popleft()
+            if calls:
+                self._lanes[lane] = calls
+            began = time.monotonic()
+            with self._guard():
+                call()
+            self._spent += time.monotonic() - began
+        self._resting = self._spent >= SLICE
+        if self._resting:
+            asyncio.get_running_loop().call_later(self._spent * REST, self._work)
+            self._spent = 0

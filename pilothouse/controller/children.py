@@ -1,0 +1,48 @@
+"""Which objects of a watched kind belong to which of a controller's objects."""
+
+from collections.abc import Callable, Iterator
+
+from pilothouse.cache.informer import Informer
+from pilothouse.cache.store import CachedObject, Change
+from pilothouse.client.run_context import Children
+from pilothouse.kube.kind import Key, Kind, group_kind
+from pilothouse.kube.ownership import controller_reference, referenced_kind
+
+
+class Controlled:
+    """The children of `owns`: those whose controlling owner is of the controller's kind."""
+
+    def __init__(self, kind: Kind) -> None:
+        self._kind = group_kind(kind)
+
+    def owners(self, entry: CachedObject) -> Iterator[Key]:
+        reference = controller_reference(entry.load()) if entry.owners else None
+        if reference and referenced_kind(reference) == self._kind:
+            yield entry.key[0], reference["name"]
+
+    def matters(self, change: Change) -> bool:
+        return True
+
+
+class Family:
+    """The owners of each child of one kind, kept up to date."""
+
+    def __init__(self, children: Children, informer: Informer) -> None:
+        self.children = children
+        self.informer = informer
+        self._owners: dict[Key, tuple[Key, ...]] = {}
+        for entry in informer.entries():
+            self.update(Change("created", entry))
+
+    def update(self, change: Change) -> set[Key]:
+        """Returns the child's owners, from before the change and after it."""
+        before = self._owners.pop(change.entry.key, ())
+        after = tuple(self.children.owners(change.entry))
+        if after and change.event != "deleted":
+            self._owners[change.entry.key] = after
+        return {*before, *after}
+
+    def count(self, is_selected: Callable[[Key], bool] | None) -> int:
+        if is_selected is None:
+            return len(self._owners)
+        return sum(any(map(is_selected, owners)) for owners in self._owners.values())

@@ -1,0 +1,53 @@
+"""Holds the writes of tasks and threads that outlive their run, while a pause covers them."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from itertools import count
+from typing import NamedTuple
+
+from pilothouse.client.run_context import RunContext
+from pilothouse.kube.errors import backoff
+from pilothouse.kube.kind import Key
+
+
+class WriteUnderWay(NamedTuple):
+    run: Key  # the object whose run it came from
+    target: Key
+    started_at: float
+
+
+class WriteGate:
+    """It polls and takes no lock, since a client for a second cluster may have its own thread."""
+
+    def __init__(self, is_held: Callable[[Key], bool]) -> None:
+        self._is_held = is_held
+        self._under_way: dict[object, WriteUnderWay] = {}
+
+    def under_way(self) -> list[WriteUnderWay]:
+        return list(self._under_way.values())
+
+    @asynccontextmanager
+    async def __call__(self, run: RunContext, target: Key) -> AsyncIterator[None]:
+        ticket, key = object(), (run.journal.run["namespace"], run.journal.run["name"])
+        try:
+            for tries in count(1):
+                # Noted before the check, so that a pause set in between finds it under way.
+                self._under_way[ticket] = WriteUnderWay(key, target, time.time())
+                if _is_in_a_run(run) or not (self._is_held(key) or self._is_held(target)):
+                    break
+                del self._under_way[ticket]
+                await asyncio.sleep(backoff(tries, 0.05, 1))
+                run.check()
+            yield
+        finally:
+            self._under_way.pop(ticket, None)
+            if run.has_ended:
+                run.journal.changes.clear()  # nobody reads them any more
+
+
+def _is_in_a_run(run: RunContext) -> bool:
+    """Whether a run of this controller is waiting for the write. Pauses let such runs finish."""
+    calling = RunContext.current() or run
+    return not run.has_ended or (calling.gate is run.gate and not calling.has_ended)

@@ -1,0 +1,115 @@
+"""A kubeconfig's exec plugin, run as kubectl runs it.
+
+The official client never kills one that hangs, and does not tell it about the cluster.
+"""
+
+import asyncio
+import base64
+import json
+import math
+import os
+import signal
+import tempfile
+import time
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from pilothouse.kube.kind import Object
+
+TIMEOUT = 60
+_EXPIRY_MARGIN = 10
+_STDERR_CHARS = 1000
+_CLUSTER_KEYS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
+
+
+async def run_plugin(plugin: Object, cluster: Object) -> tuple[Object, float]:
+    """The fields of a kubeconfig's user that the plugin grants, and when to renew them."""
+    if missing := [key for key in ("command", "apiVersion") if not plugin.get(key)]:
+        raise OSError(f"the kubeconfig's exec has no {missing[0]}")
+    status = _status(plugin, await _output(plugin, cluster))
+    granted = {"token": status["token"]} if status.get("token") else {}
+    if status.get("clientCertificateData"):
+        granted["client-certificate-data"] = _base64(status["clientCertificateData"].encode())
+        granted["client-key-data"] = _base64(status["clientKeyData"].encode())
+    if not granted:
+        raise OSError(f"{plugin['command']} gave neither a token nor a certificate")
+    if not (expiry := status.get("expirationTimestamp")):
+        return granted, math.inf  # until the server refuses it
+    expires_at = datetime.fromisoformat(expiry).timestamp()
+    return granted, expires_at - min(_EXPIRY_MARGIN, (expires_at - time.time()) / 2)
+
+
+async def _output(plugin: Object, cluster: Object) -> bytes:
+    command = plugin["command"]
+    # Files, not pipes: a browser or an agent that the plugin leaves behind would hold those open.
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                command,
+                *map(str, plugin.get("args") or ()),
+                env=_environment(plugin, cluster),
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+        except FileNotFoundError:
+            hint = plugin.get("installHint") or ""
+            raise OSError(f"the plugin {command} is not installed. {hint}".strip()) from None
+        try:
+            failure = (
+                f"exited with {code}"
+                if (code := await asyncio.wait_for(process.wait(), TIMEOUT))
+                else ""
+            )
+        except TimeoutError:
+            failure = f"gave no answer in {TIMEOUT:g} s, and was killed"
+        finally:
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                await process.wait()
+        stdout.seek(0)
+        stderr.seek(0)
+        if failure:
+            said = " ".join(stderr.read().decode(errors="replace").split())[-_STDERR_CHARS:]
+            raise OSError(f"{command} {failure}" + (f": {said}" if said else ""))
+        return stdout.read()
+
+
+def _environment(plugin: Object, cluster: Object) -> dict[str, str]:
+    spec: Object = {"interactive": False}
+    if plugin.get("provideClusterInfo"):
+        spec["cluster"] = _cluster_info(cluster)
+    info = {"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec}
+    own = {each["name"]: str(each["value"]) for each in plugin.get("env") or ()}
+    return {**os.environ, **own, "KUBERNETES_EXEC_INFO": json.dumps(info)}
+
+
+def _cluster_info(cluster: Object) -> Object:
+    info = {key: cluster[key] for key in _CLUSTER_KEYS if key in cluster}
+    if inline := cluster.get("certificate-authority-data"):
+        info["certificate-authority-data"] = inline
+    elif file := cluster.get("certificate-authority"):
+        info["certificate-authority-data"] = _base64(Path(file).read_bytes())
+    for each in cluster.get("extensions") or ():
+        if each.get("name") == "client.authentication.k8s.io/exec":
+            info["config"] = each.get("extension")
+    return info
+
+
+def _status(plugin: Object, output: bytes) -> Object:
+    # The output may be a credential, so no error quotes it.
+    try:
+        answer = json.loads(output)
+        version, status = answer["apiVersion"], dict(answer["status"])
+    except (LookupError, TypeError, ValueError):
+        raise OSError(f"{plugin['command']} did not print an ExecCredential") from None
+    if version != plugin["apiVersion"]:
+        raise OSError(f"{plugin['command']} answered in {version}, not {plugin['apiVersion']}")
+    return status
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()

@@ -1,0 +1,8 @@
+"""A manager's answer when someone asks for a reconcile."""
+
+from typing import NamedTuple
+
+
+class Queued(NamedTuple):
+    objects: int | None  # how many were queued; None if the controller is not running yet
+    detail: str = ""  # why none was

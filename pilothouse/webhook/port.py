@@ -1,0 +1,46 @@
+"""Where the webhook server listens, and with which certificate."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pilothouse.inputs.address import Address
+from pilothouse.inputs.errors import StartupError
+from pilothouse.webhook.server import WebhookServer
+
+
+class WebhookPort:
+    def __init__(
+        self,
+        server: WebhookServer,
+        listen: Address,
+        public_url: str | None,
+        cert_dir: Path | None,
+        client_ca: Path | None,
+    ) -> None:
+        # Not at the top: cryptography takes 10 MiB, which an operator with no webhooks can spare.
+        from pilothouse.webhook.certificates import Certificates
+
+        self._host = listen.nearby().host
+        self._listen, self._public_url = listen, public_url
+        hosts = ["127.0.0.1", "localhost", self._host]
+        if public_url:
+            hosts.append(_host_of(public_url))
+        self.certificates = Certificates(cert_dir, client_ca, dict.fromkeys(hosts))
+        self.server = server
+        self.url = ""
+
+    async def start(self) -> None:
+        listener = self._listen.listen("--webhook-listen")
+        address = Address(self._host, listener.getsockname()[1])
+        self.url = self._public_url or f"https://{address}"
+        await self.server.start(listener, self.certificates.context)
+
+
+def _host_of(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme == "https" and parts.hostname and not parts.query and parts.port != 0:
+            return parts.hostname.encode("idna").decode()
+    except ValueError:
+        pass
+    raise StartupError(f"--webhook-url must be like https://host:9443, not {url!r}.")

@@ -1,0 +1,130 @@
+"""What a record keeps when it cannot keep everything, and what a controller says of itself."""
+
+import json
+import logging
+
+from pilothouse import RetryError, TerminalError
+from pilothouse.handlers.tracebacks import user_traceback
+from pilothouse.reports.records import MAX_LOGS, MAX_TRACEBACK_CHARS, MAX_WRITES
+from pilothouse.runtime.election import LEASE, LeaseTimings
+from pilothouse.testing import eventually
+from tests.support.findings import findings, raised
+from tests.support.things import ConfigMap, Secret, Thing, do_nothing, outcomes
+
+
+def controller(reconcile=do_nothing, **options):
+    return lambda manager: manager.add_controller("thing", reconcile, kind=Thing, **options)
+
+
+def test_real_and_failed_writes_and_errors_in_the_log_are_kept_first(cluster, client):
+    async def reconcile(request, client):
+        thing = await client.get(Thing, request.name, request.namespace)
+        for number in range(MAX_LOGS):
+            logging.getLogger("thing").info("line %d", number)
+        for _ in range(MAX_WRITES + 5):
+            await client.patch(thing, {})
+        await client.patch_status(thing, {"done": True})
+        logging.getLogger("thing").error("at last")
+        await client.create(Thing.new("Not A Name", request.namespace))
+
+    client.create(Thing.new("a"))
+    cluster.run(controller(reconcile))
+    run = eventually(lambda: cluster.reconciles)[0]
+    assert (len(run["writes"]), run["writes_omitted"]) == (MAX_WRITES, 7)
+    assert [(w["status"], w["changed"]) for w in run["writes"][-3:]] == [
+        (200, False),
+        (200, True),
+        (422, False),
+    ]
+    assert (run["logs"][0]["message"], run["logs"][-1]["message"]) == ("line 0", "at last")
+
+
+def test_a_write_with_nothing_to_compare_does_not_claim_a_change(cluster, client):
+    async def reconcile(request, client):
+        for _ in range(2):
+            await client.apply(Secret.new("unwatched", request.namespace, stringData={"a": "b"}))
+        path = f"/api/v1/namespaces/{request.namespace}/secrets/unwatched"
+        await client.request("PATCH", path, {"stringData": {"a": "c"}})
+
+    client.create(Thing.new("a"))
+    cluster.run(controller(reconcile))
+    writes = eventually(lambda: cluster.reconciles)[0]["writes"]
+    assert [write["changed"] for write in writes] == [True, None, None]
+
+
+def test_a_long_traceback_keeps_the_error_and_the_operators_frames():
+    def innermost(value):
+        raise ValueError("the real cause " + "x" * 50_000)
+
+    def outermost(depth):
+        try:
+            if depth:
+                outermost(depth - 1)
+            json.dumps([[[[[[object()]]]]]], default=innermost, indent=1)
+        except ValueError as error:
+            raise ValueError(f"level {depth}") from error
+
+    try:
+        outermost(20)
+    except ValueError as error:
+        text = user_traceback(error)
+    assert len(text) <= MAX_TRACEBACK_CHARS
+    assert text.endswith("ValueError: level 20\n")
+    assert all(part in text for part in ("the real cause", "in innermost", "in outermost"))
+
+
+def test_only_an_unexpected_exception_is_a_panic(cluster, client):
+    async def reconcile(request, client):
+        raise {"bug": KeyError(), "wait": RetryError("", after=60)}[request.name]
+
+    cluster.run(controller(reconcile))
+    for name in ("wait", "bug"):
+        client.create(Thing.new(name))
+        eventually(lambda name=name: outcomes(cluster, name))
+    assert {run["name"] for run in cluster.reconciles if run.get("panicked")} == {"bug"}
+
+
+def test_an_owned_kind_counts_only_the_controllers_children(cluster, client, start):
+    thing = client.create(Thing.new("a"))
+    for name in ("one", "two"):
+        child = client.create(ConfigMap.new(name), owner=thing)
+    client.create(ConfigMap.new("unrelated"))
+    running = start(controller(owns=[ConfigMap])).wait_running()
+
+    def seen():
+        return [
+            (s["relation"], s["namespaces"], s["objects"]) for s in running.controller()["sources"]
+        ]
+
+    assert seen() == [("kind", [cluster.namespace], 1), ("owns", [cluster.namespace], 2)]
+    client.delete(child)
+    eventually(lambda: seen()[1][2] == 1)
+
+
+def test_an_object_stays_failing_when_its_error_becomes_a_milder_one(cluster, client, start):
+    async def reconcile(request, client):
+        thing = await client.get(Thing, request.name, request.namespace)
+        raise RetryError("later", after=600) if "spec" in thing else TerminalError("never")
+
+    thing = client.create(Thing.new("a"))
+    running = start(controller(reconcile))
+    raised(running, "failing", "never")
+    client.patch(thing, {"spec": {}})
+    raised(running, "failing", "later")
+
+
+def test_an_object_deleted_while_the_lease_was_lost_is_no_longer_failing(cluster, client, start):
+    async def reconcile(request, client):
+        raise TerminalError("never")
+
+    thing = client.create(Thing.new("a"))
+    timings = LeaseTimings(duration=60, renew_deadline=50, retry_period=0.05)
+    running = start(controller(reconcile), leader_elect=True, lease_timings=timings)
+    raised(running, "failing")
+    client.patch(LEASE.new("operator"), {"spec": {"holderIdentity": "another"}})
+    eventually(lambda: not running.thread.leader)
+    client.delete(thing)
+    eventually(lambda: running.controller()["sources"][0]["objects"] == 0)
+    client.patch(LEASE.new("operator"), {"spec": {"holderIdentity": ""}})
+    running.wait_running()
+    assert findings(running) == []
