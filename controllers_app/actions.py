@@ -10,13 +10,12 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
+from controllers_app.fleet.scopes import clean_scope
 from controllers_app.models import AuditEntry, Controller, Operator, Pause, ReconcileRequest
 from controllers_app.models.actions import Scoped
 from core_app.validation import ActionError, check_expiry, clean_text
-from pilothouse.kube.kind import DNS_LABEL
 
 MAX_REASON_CHARS = 500
-MAX_NAME_CHARS = 253
 MAX_PAUSES = 1000  # in force on one operator
 # "For an hour", asked twice in a row, gives two expiries this close together.
 _SAME_EXPIRY = timedelta(minutes=1)
@@ -32,8 +31,8 @@ def pause(
     name: str = "",
     expires_at: datetime | None = None,
 ) -> tuple[Pause, bool]:
-    """Return the pause and whether it is new. If an existing pause covers it, return that one."""
-    namespace, name = _clean_scope(controller, namespace, name)
+    """Return the pause and whether it is new. A repeat of one's own pause returns the first."""
+    namespace, name = clean_scope(controller, namespace, name)
     reason = clean_text("reason", reason, MAX_REASON_CHARS, required=True)
     check_expiry(expires_at)
     operator = _lock(controller)
@@ -47,7 +46,7 @@ def pause(
         revision=operator.revision + 1,
     )
     in_force = Pause.objects.active().filter(controller__operator=operator)
-    for existing in in_force.filter(controller=controller, namespace=namespace, name=name):
+    for existing in in_force.filter(controller=controller, namespace=namespace, name=name, by=by):
         if _repeats(wanted, existing):
             return existing, False
     if in_force.count() >= MAX_PAUSES:
@@ -75,9 +74,12 @@ def resume(pause: Pause, *, by: str, reason: str = "") -> bool:
 @transaction.atomic
 def reconcile_now(
     controller: Controller, *, by: str, namespace: str = "", name: str = "", reason: str = ""
-) -> bool:
-    """Ask the leading manager for a run. Return False if the same request is still waiting."""
-    namespace, name = _clean_scope(controller, namespace, name)
+) -> tuple[AuditEntry, bool]:
+    """Ask the leading manager for a run, which answers in the audit entry.
+
+    Return that entry, and False if the same request was still waiting.
+    """
+    namespace, name = clean_scope(controller, namespace, name)
     reason = clean_text("reason", reason, MAX_REASON_CHARS)
     if controller.removed_at:
         raise ActionError("controller", f"{controller} is no longer registered.")
@@ -85,9 +87,22 @@ def reconcile_now(
     request, created = ReconcileRequest.objects.get_or_create(
         controller=controller, namespace=namespace, name=name
     )
-    if created:
-        _publish(AuditEntry.Action.RECONCILE, request, controller, by, reason)
-    return created
+    if request.entry is None:
+        request.entry = _publish(AuditEntry.Action.RECONCILE, request, controller, by, reason)
+        ReconcileRequest.objects.filter(pk=request.pk).update(entry=request.entry)
+    return request.entry, created
+
+
+@transaction.atomic
+def restore(lost: Pause) -> bool:
+    """Store a pause that a manager still keeps to, unless the database knows of it already."""
+    lost.revision = _lock(lost.controller).revision + 1
+    if lost.controller.pauses.filter(created_at=lost.created_at, by=lost.by).exists():
+        return False
+    lost.save()
+    reason = f"The database had lost it. {lost.by} had paused it: {lost.reason}"
+    _publish(AuditEntry.Action.RESTORE, lost, lost.controller, AuditEntry.SYSTEM, reason)
+    return True
 
 
 def expire_pauses() -> None:
@@ -100,36 +115,13 @@ def expire_pauses() -> None:
                 _publish(AuditEntry.Action.EXPIRE, expired, expired.controller, AuditEntry.SYSTEM)
 
 
-def _clean_scope(controller: Controller, namespace: str, name: str) -> tuple[str, str]:
-    """Refuse a scope that no object can be in: pausing it would only seem to work."""
-    if controller.refused:
-        raise ActionError("controller", f"This {controller} lost a name clash, and never runs.")
-    namespace = clean_text("namespace", namespace, MAX_NAME_CHARS)
-    name = clean_text("name", name, MAX_NAME_CHARS)
-    if namespace and not DNS_LABEL.fullmatch(namespace):
-        raise ActionError(
-            "namespace",
-            f"{namespace!r} is not a namespace: those have up to 63 of a-z, 0-9 and '-'.",
-        )
-    if "/" in name:
-        raise ActionError("name", "A name has no '/'. Give the namespace separately.")
-    # Whether the kind is namespaced is the cluster's to say. A run on a real object shows it.
-    latest = controller.reconciles.values_list("namespace", "uid")[:20]
-    seen = next((its_namespace for its_namespace, uid in latest if uid), None)
-    if seen and name and not namespace:
-        raise ActionError("namespace", f"A {controller.kind} has a namespace. Say which.")
-    if seen == "" and namespace:
-        raise ActionError("namespace", f"A {controller.kind} has no namespace. Leave it out.")
-    return namespace, name
-
-
 def _repeats(wanted: Pause, existing: Pause) -> bool:
     """Whether the existing pause lasts as long as the wanted one."""
     if existing.expires_at is None:
         return True
     if wanted.expires_at is None:
         return False
-    resent = (wanted.by, wanted.reason) == (existing.by, existing.reason)
+    resent = wanted.reason == existing.reason
     return wanted.expires_at - existing.expires_at <= (_SAME_EXPIRY if resent else timedelta())
 
 
@@ -140,10 +132,11 @@ def _lock(controller: Controller) -> Operator:
 
 def _publish(
     action: AuditEntry.Action, subject: Scoped, controller: Controller, by: str, reason: str = ""
-) -> None:
+) -> AuditEntry:
     """Raise the revision that the managers poll, and write the audit entry."""
     Operator.objects.filter(pk=controller.operator_id).update(revision=F("revision") + 1)
-    AuditEntry.objects.create(
+    pause = subject if isinstance(subject, Pause) else None
+    return AuditEntry.objects.create(
         action=action,
         by=by,
         reason=reason,
@@ -151,5 +144,6 @@ def _publish(
         controller=controller,
         namespace=subject.namespace,
         name=subject.name,
-        pause=subject if isinstance(subject, Pause) else None,
+        pause=pause,
+        expires_at=pause.expires_at if pause else None,
     )

@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
 from controllers_app import actions
+from controllers_app.fleet import effects
 from controllers_app.models import (
     AuditEntry,
     Conflict,
@@ -26,9 +27,14 @@ from core_app.validation import ActionError
 from pilothouse.reports.text import counted
 
 
-def _resume(request: HttpRequest, pauses: Iterable[Pause]) -> None:
+def _resume(
+    request: HttpRequest, pauses: Iterable[Pause], controllers: Iterable[Controller]
+) -> None:
     ended = sum(actions.resume(pause, by=request.user.get_username()) for pause in pauses)
     messages.success(request, f"Ended {counted(ended, 'pause')}.")
+    for controller in controllers:
+        if rest := effects.describe(f"{controller} is still paused", controller.pauses.active()):
+            messages.warning(request, rest)
 
 
 def _pause(
@@ -43,7 +49,7 @@ def _pause(
             made += actions.pause(controller, by=by, reason=reason, expires_at=expires_at)[1]
         except ActionError as error:
             messages.error(request, str(error))
-    messages.success(request, f"Pausing {counted(made, 'controller')}.")
+    messages.success(request, f"Asked to pause {counted(made, 'controller')}.")
 
 
 class ControllerFilter(admin.RelatedFieldListFilter):
@@ -85,7 +91,9 @@ class ControllerAdmin(ReadOnlyAdmin[Controller]):
 
     @admin.action(description="Resume selected controllers", permissions=["resume"])
     def resume(self, request: HttpRequest, queryset: QuerySet[Controller]) -> None:
-        _resume(request, Pause.objects.active().filter(controller__in=queryset))
+        """Narrower pauses stay: each was set for a reason of its own."""
+        whole = Pause.objects.active().filter(controller__in=queryset, namespace="", name="")
+        _resume(request, whole, queryset.prefetch_related(None))
 
     def has_pause_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm(permissions.PAUSE)
@@ -102,7 +110,7 @@ class PauseAdmin(ReadOnlyAdmin[Pause]):
 
     @admin.action(description="End selected pauses", permissions=["resume"])
     def resume(self, request: HttpRequest, queryset: QuerySet[Pause]) -> None:
-        _resume(request, queryset)
+        _resume(request, queryset, {pause.controller for pause in queryset})
 
     def has_resume_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm(permissions.RESUME)
@@ -141,6 +149,6 @@ class FindingAdmin(ReadOnlyAdmin[Finding]):
 
 @admin.register(AuditEntry)
 class AuditEntryAdmin(ReadOnlyAdmin[AuditEntry]):
-    list_display = ["at", "by", "action", "target", "reason"]
+    list_display = ["at", "by", "action", "target", "reason", "detail", "expires_at"]
     list_filter = ["action"]
     search_fields = ["by", "target", "reason"]

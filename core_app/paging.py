@@ -31,10 +31,14 @@ def after(rows: QuerySet[Row], cursor: str) -> QuerySet[Row]:
     rows = rows.order_by(f"-{column}", "-id") if column else rows.order_by("id")
     if not cursor:
         return rows
+    moment, last_id = position(cursor)
+    return rows.filter(older(column, moment, last_id) if column else Q(pk__gt=last_id))
+
+
+def position(cursor: str) -> tuple[datetime, int]:
     if not (match := re.fullmatch(r"([0-9]{1,17})-([0-9]{1,18})", cursor)):
         raise CursorError
-    moment, last_id = _EPOCH + int(match[1]) * _MICROSECOND, int(match[2])
-    return rows.filter(older(column, moment, last_id) if column else Q(pk__gt=last_id))
+    return _EPOCH + int(match[1]) * _MICROSECOND, int(match[2])
 
 
 def older(column: str, moment: datetime, row_id: int) -> Q:

@@ -23,10 +23,12 @@ def parse_duration(text: str) -> timedelta:
 def parse_moment(text: str, now: datetime) -> datetime:
     """Read an ISO 8601 date or time (UTC unless it says otherwise), or a duration before now."""
     try:
+        # Pages print "2030-01-31 08:00:00 UTC" and "3 min ago".
+        plain = text.upper().removesuffix(" UTC").removesuffix(" AGO").replace("MIN", "M")
         # In a URL, the "+" of an offset that nobody escaped arrives as a space.
-        moment = parse_datetime(re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", text.upper()))
+        moment = parse_datetime(re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", plain))
         if moment is None:
-            return now - parse_duration(text)
+            return now - parse_duration(plain)
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     except (ValueError, OverflowError):
         raise ValueError(

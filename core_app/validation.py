@@ -16,6 +16,10 @@ class ActionError(ValueError):
         self.field = field
 
 
+class WrongState(Exception):
+    """The action was well formed, but things do not stand so that it can be done."""
+
+
 def clean_text(field: str, text: str, limit: int, *, required: bool = False) -> str:
     text = text.strip()
     if required and not text:

@@ -1,21 +1,54 @@
-"""The Django admin's name, and its list of API tokens. Users and groups are Django's own."""
+"""The Django admin's name, its list of API tokens, and deleting users who have some."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
+from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from core_app.pages.read_only import ReadOnlyAdmin
+from dashboard.accounts.tokens import revoke_token
 from dashboard.models import ApiToken
+from pilothouse.reports.text import counted
 
 admin.site.site_header = admin.site.site_title = "Pilothouse admin"
 admin.site.index_title = "Users and records"
 admin.site.enable_nav_sidebar = False  # the lists need the width
+admin.site.unregister(User)
+
+
+@admin.register(User)
+class UserAdmin(auth_admin.UserAdmin[User]):
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Nobody may delete a token by itself, but a user's tokens go with the user."""
+        listed, counts, forbidden, protected = super().get_deleted_objects(objs, request)
+        return listed, counts, forbidden - {ApiToken._meta.verbose_name}, protected
 
 
 @admin.register(ApiToken)
 class ApiTokenAdmin(ReadOnlyAdmin[ApiToken]):
-    list_display = ["name", "user", "prefix", "created_at", "last_used_at", "revoked_at"]
+    list_display = [
+        "name",
+        "user",
+        "prefix",
+        "created_at",
+        "expires_at",
+        "last_used_at",
+        "revoked_at",
+    ]
+    list_filter = [("revoked_at", admin.EmptyFieldListFilter), "user"]
+    actions = ["revoke"]
 
     def hidden_fields(self, request: HttpRequest) -> Sequence[str]:
         return ("digest",)
+
+    @admin.action(description="Revoke selected tokens", permissions=["revoke"])
+    def revoke(self, request: HttpRequest, queryset: QuerySet[ApiToken]) -> None:
+        revoked = sum(revoke_token(token, by=request.user.get_username()) for token in queryset)
+        messages.success(request, f"Revoked {counted(revoked, 'token')}.")
+
+    def has_revoke_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("dashboard.change_apitoken")

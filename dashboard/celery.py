@@ -9,7 +9,7 @@ import os
 from celery import Celery, signals
 from django.conf import settings
 
-from dashboard.collection.broker import TRANSPORT_OPTIONS
+from dashboard.collection.broker import connection_settings
 from dashboard.database.connections import limit_waits
 from pilothouse.reports.wire import VERSION, queue_name
 
@@ -18,12 +18,16 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
 
+def _broker() -> dict[str, object]:
+    url, options = connection_settings(settings.REDIS_URL)
+    return {"broker_url": url, "broker_transport_options": options}
+
+
 app = Celery("pilothouse")
-app.add_defaults(lambda: {"broker_url": settings.REDIS_URL})
+app.add_defaults(_broker)
 app.conf.update(
     broker_connection_max_retries=None,
     broker_connection_retry_on_startup=True,
-    broker_transport_options=TRANSPORT_OPTIONS,
     task_acks_late=True,
     task_default_queue=queue_name(),
     task_queues={queue_name(version): {} for version in range(1, VERSION + 1)},

@@ -1,6 +1,7 @@
 """The `pilothouse` command. It imports Django only for a command that needs it."""
 
 import argparse
+import errno
 import gc
 import sys
 from importlib import import_module
@@ -47,11 +48,24 @@ def main() -> None:
         _dispatch(sys.argv[1:])
     except StartupError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        sys.exit(f"error: The disk is full. Free some space, and try again. ({error})")
     except KeyboardInterrupt:
         sys.exit(130)
 
 
+def _refuse_settings(words: list[str]) -> None:
+    """Django's commands all take --settings, but here it could only be ignored."""
+    parser = argparse.ArgumentParser("pilothouse", add_help=False, allow_abbrev=False)
+    parser.add_argument("--settings", default="dashboard.settings")
+    if parser.parse_known_args(words)[0].settings != "dashboard.settings":
+        raise StartupError("--settings is not supported. Use the PILOTHOUSE_* variables instead.")
+
+
 def _dispatch(words: list[str]) -> None:
+    _refuse_settings(words)
     match words:
         case [] | ["help"] | ["--help" | "-h", *_]:
             print(_help())

@@ -14,6 +14,8 @@ class ApiToken(models.Model):
     expires_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
+    # From admin.token or PILOTHOUSE_ADMIN_TOKEN. Its user is the admin, under whatever name.
+    made_at_start = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         ordering = ["-created_at", "-id"]

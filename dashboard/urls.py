@@ -11,3 +11,6 @@ urlpatterns = [
     path("api/v1/", include("dashboard.api.urls")),
     path("", include("dashboard.pages.urls")),
 ]
+
+handler400 = "dashboard.http.errors.bad_request"
+handler500 = "dashboard.http.errors.server_error"

@@ -34,6 +34,10 @@ class AdmissionSerializer(serializers.ModelSerializer[Admission]):
     operator = serializers.CharField(source="webhook.operator.name")
     path = serializers.CharField(source="webhook.path")
     paths = typed(list[str], help_text="The fields that were patched")
+    admitted = serializers.BooleanField(
+        allow_null=True,
+        help_text="As `allowed`, but null if the API server hung up before the answer",
+    )
     warnings = typed(list[str])
 
     class Meta:
@@ -43,6 +47,7 @@ class AdmissionSerializer(serializers.ModelSerializer[Admission]):
             *("api_version", "kind", "namespace", "name", "uid"),
             *("user", "dry_run", "started_at", "duration_ms"),
             *("outcome", "allowed", "code", "message", "paths", "paths_omitted", "warnings"),
+            *("admitted", "subresource", "part", "parts"),
         ]
 
 
@@ -63,7 +68,7 @@ class Webhooks(Resource[Webhook]):
 
 
 class Admissions(History[Admission]):
-    """One record per admission request, newest first."""
+    """One record for each call of a webhook, newest first."""
 
     search = ADMISSION_SEARCH
     serializer_class = AdmissionSerializer

@@ -7,7 +7,7 @@ from django.utils import timezone
 from controllers_app.models import Operator
 from core_app.history.rollups import Sample
 from core_app.history.tables import insert_records
-from pilothouse.reports.records import AdmissionRecord
+from pilothouse.reports.records import UNANSWERED, AdmissionRecord
 from pilothouse.reports.snapshot import WebhookInfo
 from webhooks_app.models import ADMISSION_ROLLUPS, Admission, Webhook
 
@@ -19,7 +19,10 @@ def insert_admissions(operator_id: int, records: Sequence[AdmissionRecord]) -> N
         ids[path] = Webhook.objects.get_or_create(
             operator_id=operator_id, path=path, defaults={"removed_at": timezone.now()}
         )[0].pk
-    rows = ({**r, "webhook_id": ids[r["path"]], "outcome": _outcome(r)} for r in records)
+    optional = {"subresource": "", "part": None, "parts": None}
+    rows = (
+        {**optional, **r, "webhook_id": ids[r["path"]], "outcome": _outcome(r)} for r in records
+    )
     insert_records(Admission, rows)
     ADMISSION_ROLLUPS.add(
         Sample(ids[r["path"]], r["started_at"], _outcome(r), r["duration_ms"]) for r in records
@@ -38,6 +41,10 @@ def sync_webhooks(operator: Operator, webhooks: Sequence[WebhookInfo]) -> None:
 
 
 def _outcome(record: AdmissionRecord) -> str:
-    if record["allowed"]:
-        return "patched" if record["paths"] else "allowed"
-    return "error" if record["code"] >= 500 else "denied"
+    if record["code"] == UNANSWERED:
+        return "unanswered"
+    if record["code"] >= 500:
+        return "ignored" if record["allowed"] else "error"
+    if not record["allowed"]:
+        return "denied"
+    return "patched" if record["paths"] else "allowed"

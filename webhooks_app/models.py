@@ -11,7 +11,7 @@ from core_app.history.tables import NEWEST_FIRST, Record, Rollup, history_index
 
 class WebhookQuerySet(models.QuerySet["Webhook"]):
     def listed(self) -> Self:
-        return self.filter(removed_at=None).select_related("operator")
+        return self.filter(removed_at=None, operator__retired_at=None).select_related("operator")
 
 
 class Webhook(models.Model):
@@ -36,11 +36,25 @@ class Webhook(models.Model):
 
 
 class Admission(Record):
+    OWNER = "webhook"
+    CONTENT = (
+        "operation",
+        "subresource",
+        "part",
+        "user",
+        "dry_run",
+        "message",
+        "paths",
+        "warnings",
+    )
+
     class Outcome(models.TextChoices):
         ALLOWED = "allowed"  # as it came
         PATCHED = "patched"  # allowed, with changes
         DENIED = "denied"
         ERROR = "error"  # refused because a handler failed
+        IGNORED = "ignored"  # too slow, and let through by the failure policy Ignore
+        UNANSWERED = "unanswered"  # the API server hung up first
 
     webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="admissions", db_index=False)
     outcome = models.TextField(choices=Outcome)
@@ -53,6 +67,10 @@ class Admission(Record):
     paths_omitted = models.BigIntegerField()
     paths = models.JSONField()
     warnings = models.JSONField()
+    subresource = models.TextField(null=True)  # noqa: DJ001 - adding it rewrites no row
+    # Set only for a path that the API server calls in several parts, each with a row.
+    part = models.IntegerField(null=True)
+    parts = models.IntegerField(null=True)
 
     class Meta:
         ordering = NEWEST_FIRST
@@ -70,6 +88,11 @@ class Admission(Record):
     def __str__(self) -> str:
         return f"admission {self.pk}"
 
+    @property
+    def admitted(self) -> bool | None:
+        """Whether the request got past this webhook, or None if that is unknown."""
+        return None if self.outcome == self.Outcome.UNANSWERED else self.allowed
+
 
 class AdmissionRollup(Rollup):
     webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="rollups", db_index=False)
@@ -77,6 +100,8 @@ class AdmissionRollup(Rollup):
     patched = models.BigIntegerField(default=0)
     denied = models.BigIntegerField(default=0)
     error = models.BigIntegerField(default=0)
+    ignored = models.BigIntegerField(default=0, db_default=0)
+    unanswered = models.BigIntegerField(default=0, db_default=0)
 
     class Meta:
         default_permissions = ()
@@ -89,5 +114,8 @@ class AdmissionRollup(Rollup):
 
 
 ADMISSION_ROLLUPS = Rollups(
-    AdmissionRollup, "webhook_id", Admission.Outcome.values, failures=("denied", "error")
+    AdmissionRollup,
+    "webhook_id",
+    Admission.Outcome.values,
+    failures=("denied", "error", "ignored", "unanswered"),
 )

@@ -1,13 +1,34 @@
 """Searching admissions."""
 
+from collections.abc import Sequence
+
 from django.db.models import Q
 
 from controllers_app.search import owners
-from core_app.search import fields
+from core_app.search import fields, records
 from core_app.search.language import Search
 from webhooks_app.models import Admission, Webhook
 
-_ALLOWED = {"true": ["allowed", "patched"], "false": ["denied", "error"]}
+_ALLOWED = {"true": ["allowed", "patched", "ignored"], "false": ["denied", "error"]}
+
+
+def _match_allowed(values: Sequence[str]) -> Q:
+    """The outcomes are what an index can find. An unanswered call may be either."""
+    outcomes = [outcome for value in values for outcome in _ALLOWED[value]]
+    wanted = [value == "true" for value in values]
+    return Q(outcome__in=[*outcomes, "unanswered"], allowed__in=wanted)
+
+
+def _contains_word(word: str, logs: bool) -> Q:
+    found = (
+        records.about_object(word)
+        | Q(message__icontains=word)
+        | Q(warnings__icontains=records.as_json(word)[1:-1])
+    )
+    found |= Q(user__iexact=word) | Q(operation=word.upper())
+    found |= Q(webhook__in=Webhook.objects.filter(path__iexact=word))
+    return found | Q(paths__icontains=records.as_json(word))
+
 
 ADMISSION_SEARCH = Search(
     rows=lambda: Admission.objects.prefetch_related("webhook__operator"),
@@ -20,21 +41,17 @@ ADMISSION_SEARCH = Search(
         ),
         fields.choice("outcome", "What the webhook answered", Admission.Outcome.values),
         fields.choice("operation", "What was asked", ["CREATE", "UPDATE", "DELETE", "CONNECT"]),
-        fields.indexed(Admission, "namespace", "The object's namespace"),
-        fields.indexed(Admission, "name", "The object's whole name"),
-        fields.kind(Admission),
+        *records.object_fields(Admission),
         fields.indexed(Admission, "user", "Who made the request"),
         fields.Field(
             "allowed",
             "Whether the request was let through",
-            lambda values: Q(outcome__in=[name for value in values for name in _ALLOWED[value]]),
+            _match_allowed,
             lambda prefix: _ALLOWED,
             choices=["true", "false"],
         ),
         owners.operator(Webhook, "webhook"),
-        *fields.time_range("started_at"),
+        *records.time_fields(Admission),
     ],
-    contains=lambda word, logs: (
-        Q(name__icontains=word) | Q(namespace__icontains=word) | Q(message__icontains=word)
-    ),
+    contains=_contains_word,
 )

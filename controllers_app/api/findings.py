@@ -40,6 +40,9 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
         help_text="A rule to add, or a stack. A stack is null for a viewer"
     )
     resolved = serializers.BooleanField()
+    mended = serializers.BooleanField(
+        allow_null=True, help_text="Whether its cause has gone. Null if that is unknown"
+    )
     stale = serializers.BooleanField(
         source="is_stale", help_text="Open, though no manager has confirmed it lately"
     )
@@ -52,7 +55,7 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
             *("controller", "controller_id", "controllers", "webhook"),
             *("api_version", "kind", "namespace", "name", "count", "objects"),
             *("paths", "writers", "pauses", "message", "fix", "snippet", "runs"),
-            *("first_seen", "last_seen", "resolved", "resolved_at", "reopened", "stale"),
+            *("first_seen", "last_seen", "resolved", "resolved_at", "reopened", "stale", "mended"),
         ]
         read_only_fields = ["api_version", "kind", "count", "resolved_at", "reopened"]
 
@@ -98,7 +101,7 @@ _NAME = fields.Field(
 class Findings(Resource[Finding]):
     """What is wrong and why, newest first. For what is wrong now, add `?resolved=false`."""
 
-    queryset = Finding.objects.with_owners()
+    queryset = Finding.objects.with_owners().defer("former_keys")
     serializer_class = FindingSerializer
     filters = (
         owners.OWN_OPERATOR,

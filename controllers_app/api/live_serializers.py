@@ -4,15 +4,16 @@ from typing import Any
 
 from rest_framework import serializers
 
-from controllers_app.actions import MAX_NAME_CHARS, MAX_REASON_CHARS
+from controllers_app.actions import MAX_REASON_CHARS
 from controllers_app.fleet.health import ManagerState
+from controllers_app.fleet.scopes import MAX_NAME_CHARS
 from controllers_app.fleet.status import (
     ControllerPauseState,
     ControllerState,
     ControllerStatus,
     PauseState,
 )
-from controllers_app.models import Controller, Manager, Pause
+from controllers_app.models import Controller, Manager, Operator, Pause
 from core_app.api.fields import EpochField, typed
 from core_app.api.protocol import StrictSerializer
 from pilothouse.reports import snapshot as wire
@@ -72,6 +73,7 @@ class ManagerSerializer(serializers.Serializer[Manager]):
     identity = serializers.CharField(source="manager.identity")
     state = typed(ManagerState)
     detail = serializers.CharField()
+    alive = serializers.BooleanField(allow_null=True, help_text="Null if it is silent")
     leader = serializers.BooleanField()
     started_at = serializers.DateTimeField(source="manager.started_at")
     last_seen = serializers.DateTimeField(source="manager.last_seen")
@@ -116,6 +118,15 @@ class ControllerSerializer(serializers.Serializer[Controller]):
     period = serializers.FloatField(source="controller.period", allow_null=True)
     state = typed(ControllerState)
     detail = serializers.CharField()
+    alive = serializers.BooleanField(
+        allow_null=True, help_text="Whether a manager runs it. Null if only a silent one might"
+    )
+    sources = typed(
+        list[wire.SourceStatus],
+        source="report.sources",
+        default=list,
+        help_text="What it watches right now, and how many objects of each kind are its own",
+    )
     stale = serializers.BooleanField(help_text="The manager is up, but its last report is old")
     pause_state = typed(ControllerPauseState | None)
     queue_depth = serializers.IntegerField(source="report.queue_depth", default=0)
@@ -156,7 +167,13 @@ class PauseSerializer(serializers.Serializer[Pause]):
 
 class _OptionalText(serializers.CharField):
     def __init__(self, max_length: int) -> None:
-        super().__init__(max_length=max_length, default="", allow_blank=True, allow_null=True)
+        super().__init__(
+            max_length=max_length,
+            default="",
+            allow_blank=True,
+            allow_null=True,
+            trim_whitespace=False,
+        )
 
     def run_validation(self, data: Any = serializers.empty) -> Any:
         return super().run_validation(data) or ""
@@ -183,3 +200,14 @@ class NewPauseSerializer(StrictSerializer):
 
 class RequestedSerializer(serializers.Serializer[Any]):
     created = serializers.BooleanField(help_text="False if the same request was already waiting")
+    queued = serializers.IntegerField(
+        allow_null=True, help_text="How many objects. Null if no running manager has answered"
+    )
+    detail = serializers.CharField()
+
+
+class OperatorSerializer(serializers.ModelSerializer[Operator]):
+    class Meta:
+        model = Operator
+        fields = ["id", "name", "retired_at"]
+        read_only_fields = fields

@@ -58,6 +58,6 @@ class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
         model = AuditEntry
         fields = [
             *("id", "at", "by", "action", "target", "reason"),
-            *("controller", "namespace", "name", "pause"),
+            *("controller", "namespace", "name", "pause", "expires_at", "detail", "queued"),
         ]
         read_only_fields = fields

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiExample, extend_schema
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -12,8 +12,17 @@ from rest_framework.response import Response
 from controllers_app import actions
 from controllers_app.api import live_serializers as live
 from controllers_app.api import serializers
+from controllers_app.fleet import effects, forgetting
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import AuditEntry, Conflict, Controller, Manager, Pause, Reconcile
+from controllers_app.models import (
+    AuditEntry,
+    Conflict,
+    Controller,
+    Manager,
+    Operator,
+    Pause,
+    Reconcile,
+)
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.search import owners
 from controllers_app.search.reconciles import RECONCILE_SEARCH
@@ -24,6 +33,7 @@ from core_app.history.rollups import Stats
 from core_app.paging import Row
 from core_app.search import fields
 
+_A_PAUSE = {"controller": 1, "reason": "Database migration"}
 _SCOPE = (
     owners.CONTROLLER,
     owners.operator(Controller, "controller"),
@@ -41,12 +51,32 @@ class LiveResource(Resource[Row]):
         return Fleet()
 
 
+class Operators(Resource[Operator]):
+    """Every operator that has run. One that is retired is in no verdict or count."""
+
+    queryset = Operator.objects.all()
+    serializer_class = live.OperatorSerializer
+    lookup_field, lookup_value_regex = "name", "[-a-z0-9]+"
+    needs = {"destroy": permissions.FORGET}
+
+    def destroy(self, request: Request, name: str) -> Response:
+        """Forget one that is not running, with its silent managers. Its history ages out."""
+        forgetting.forget_operator(self.get_object(), by=request.user.get_username())
+        return Response(status=204)
+
+
 class Managers(LiveResource[Manager]):
     """Each run of a manager process, newest first. Those that have ended stay for a while."""
 
     queryset = Manager.objects.select_related("operator", "feed")
     serializer_class = live.ManagerSerializer
     filters = (owners.OWN_OPERATOR, fields.exact("identity", "The manager's identity"))
+    needs = {"destroy": permissions.FORGET}
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        """Say that a silent manager is gone, so that no pause waits for it."""
+        forgetting.forget_manager(self.get_object(), by=request.user.get_username())
+        return Response(status=204)
 
 
 class Controllers(LiveResource[Controller]):
@@ -59,7 +89,7 @@ class Controllers(LiveResource[Controller]):
         fields.any_case_of("name", "The controller's name"),
         fields.any_case_of("kind", "The kind that it reconciles"),
     )
-    needs = {"reconcile": permissions.RECONCILE}
+    needs = {"reconcile": permissions.RECONCILE, "destroy": permissions.FORGET}
 
     @cached_property
     def totals(self) -> Mapping[int, Stats]:
@@ -68,17 +98,27 @@ class Controllers(LiveResource[Controller]):
     def get_queryset(self) -> QuerySet[Controller]:
         return Controller.objects.listed() if self.action == "list" else super().get_queryset()
 
-    @extend_schema(request=live.NewReconcileSerializer, responses={202: live.RequestedSerializer})
+    def destroy(self, request: Request, pk: str) -> Response:
+        """Forget one that has been removed, or whose operator has stopped. Its history ages out."""
+        forgetting.forget_controller(self.get_object(), by=request.user.get_username())
+        return Response(status=204)
+
+    @extend_schema(
+        request=live.NewReconcileSerializer,
+        responses={202: live.RequestedSerializer},
+        examples=[OpenApiExample("Every object", {"reason": "A check"}, request_only=True)],
+    )
     @action(detail=True, methods=["post"])
     def reconcile(self, request: Request, pk: str) -> Response:
         """Reconcile one object, a namespace, or with an empty body every object. Pauses hold."""
         controller = self.get_object()
         body = live.NewReconcileSerializer(data=request.data)
         body.is_valid(raise_exception=True)
-        created = actions.reconcile_now(
+        entry, created = actions.reconcile_now(
             controller, by=request.user.get_username(), **body.validated_data
         )
-        return Response({"created": created}, status=202)
+        detail = effects.after_reconcile(controller, entry)
+        return Response({"created": created, "queued": entry.queued, "detail": detail}, status=202)
 
 
 class Pauses(LiveResource[Pause]):
@@ -95,13 +135,16 @@ class Pauses(LiveResource[Pause]):
     @extend_schema(
         request=live.NewPauseSerializer,
         responses={201: live.PauseSerializer, 200: live.PauseSerializer},
+        examples=[OpenApiExample("A whole controller", _A_PAUSE, request_only=True)],
     )
     def create(self, request: Request) -> Response:
-        """Pause a controller, a namespace or an object. A repeat gets 200 and the first pause."""
+        """Pause a controller, a namespace or an object. A repeat of one's own gets 200."""
         body = live.NewPauseSerializer(data=request.data)
         body.is_valid(raise_exception=True)
         pause, created = actions.pause(by=request.user.get_username(), **body.validated_data)
-        return Response(self.get_serializer(pause).data, status=201 if created else 200)
+        data = self.get_serializer(pause).data
+        data["detail"] = f"{data['detail']} {effects.unseen_scope(self.fleet.pause(pause))}".strip()
+        return Response(data, status=201 if created else 200)
 
     def destroy(self, request: Request, pk: str) -> Response:
         """Resume. Work that queued meanwhile runs now, unless another pause holds it."""

@@ -14,8 +14,11 @@ from controllers_app.models import Manager
 
 SILENT_AFTER = timedelta(seconds=10)
 BEHIND_AFTER = timedelta(seconds=10)
+SILENCE = "Whether it is running is unknown: it has died, or cannot reach the database."
 
-ManagerState: TypeAlias = Literal["live", "behind", "blocked", "silent", "stopped", "replaced"]
+ManagerState: TypeAlias = Literal[
+    "live", "behind", "blocked", "silent", "stopped", "replaced", "forgotten"
+]
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,12 @@ def manager_state(manager: Manager, now: datetime) -> tuple[ManagerState, str]:
     """The state, and a sentence about it unless it is `live`."""
     if manager.exit == Manager.Exit.CLEAN:
         return "stopped", "The manager was stopped."
+    if manager.exit == Manager.Exit.FORGOTTEN:
+        return "forgotten", "The manager went silent, and someone has said that it is gone."
     if manager.exit:
         return "replaced", "The manager ended without a clean exit, and another took its place."
     if not is_alive(manager, now):
-        return "silent", "The manager is silent: it has died, or cannot reach the database."
+        return "silent", f"The manager is silent. {SILENCE}"
     if manager.blocked:
         return "blocked", "The manager is up, but a handler is blocking its event loop."
     reported_at = manager.feed.snapshot_at or manager.started_at

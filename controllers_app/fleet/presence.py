@@ -1,8 +1,9 @@
-"""Registering a manager in the database, and retiring one that never reported its exit."""
+"""Registering a manager in the database, and retiring managers and operators that are gone."""
 
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from controllers_app.models import Feed, Manager, Operator
@@ -19,6 +20,7 @@ def register(operator_name: str, identity: str, *, home: str, leader_elect: bool
     acknowledged, or comes later and waits for this manager.
     """
     operator, _ = Operator.objects.get_or_create(name=operator_name)
+    Operator.objects.filter(pk=operator.pk).exclude(retired_at=None).update(retired_at=None)
     now = timezone.now()
     manager, _ = Manager.objects.get_or_create(
         identity=identity,
@@ -33,13 +35,38 @@ def register(operator_name: str, identity: str, *, home: str, leader_elect: bool
     )
     Feed.objects.get_or_create(manager=manager)
     if home:
-        predecessors = Manager.objects.filter(home=home, exit="").exclude(pk=manager.pk)
-        predecessors.update(exit=Manager.Exit.REPLACED)
+        # The first release left the folder's own id, after the #, out of a home.
+        predecessors = Manager.objects.filter(home__in=[home, home.rpartition("#")[0] or home])
+        predecessors.filter(exit="").exclude(pk=manager.pk).update(exit=Manager.Exit.REPLACED)
+        _retire_all(Operator.objects.filter(pk__in=predecessors.values("operator")))
     return manager
 
 
 def retire_silent_peers(leader: Manager) -> None:
-    """Give up on the operator's managers that have long been silent. A heartbeat undoes this."""
-    Manager.objects.filter(
-        operator=leader.operator_id, exit="", last_seen__lt=timezone.now() - PRESUMED_DEAD_AFTER
-    ).update(exit=Manager.Exit.REPLACED)
+    """Give up on long silent managers that need the leader's Lease. A heartbeat undoes this."""
+    peers = Manager.objects.filter(operator=leader.operator_id, lease=leader.lease).exclude(
+        lease=""
+    )
+    long_silent = peers.filter(exit="", last_seen__lt=timezone.now() - PRESUMED_DEAD_AFTER)
+    long_silent.update(exit=Manager.Exit.REPLACED)
+
+
+def retire_unheard_operators() -> None:
+    """Retire the operators whose last manager has been pruned."""
+    _retire_all(Operator.objects.filter(managers=None))
+
+
+@transaction.atomic
+def retire(operator: Operator) -> None:
+    """Take an operator out of the verdict and the counts. Its history and pauses stay."""
+    now = timezone.now()
+    Operator.objects.filter(pk=operator.pk).update(retired_at=now, registry_digest="")
+    operator.controllers.filter(removed_at=None).update(removed_at=now)
+    operator.conflicts.all().delete()
+    for finding in operator.findings.open():
+        finding.close(now, abandoned=True)
+
+
+def _retire_all(operators: QuerySet[Operator]) -> None:
+    for operator in operators.filter(retired_at=None).exclude(managers__exit=""):
+        retire(operator)

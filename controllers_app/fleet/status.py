@@ -1,4 +1,4 @@
-"""The present state of managers, controllers and pauses, worked out from two queries."""
+"""The present state of managers, controllers and pauses, worked out from a few queries."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -9,10 +9,10 @@ from typing import Literal, TypeAlias
 from django.utils import timezone
 
 from controllers_app.fleet import health
-from controllers_app.models import Controller, Manager, Pause
+from controllers_app.models import Controller, Manager, Operator, Pause
 from pilothouse.reports import snapshot as wire
 
-ControllerState: TypeAlias = Literal["waiting", "running", "offline", "refused"]
+ControllerState: TypeAlias = Literal["waiting", "running", "offline", "refused", "removed"]
 PauseState: TypeAlias = Literal["pausing", "paused", "unconfirmed", "resumed", "expired"]
 ControllerPauseState: TypeAlias = Literal["pausing", "paused", "unconfirmed", "partial"]
 
@@ -25,6 +25,10 @@ class ManagerStatus:
     leader: bool  # right now: never true of a manager that is not alive
     snapshot: wire.Snapshot | None  # the last one stored, however old
 
+    @property
+    def alive(self) -> bool | None:
+        return None if self.state == "silent" else not self.manager.exit
+
 
 @dataclass(frozen=True)
 class PauseStatus:
@@ -33,6 +37,7 @@ class PauseStatus:
     detail: str = ""
     waiting_for: list[wire.RunningKey] = field(default_factory=list)
     held_deletions: list[wire.HeldDeletion] = field(default_factory=list)
+    is_empty: bool = False  # its manager has said that no object is in its scope
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class ControllerStatus:
     report: wire.ControllerStatus | None  # queue, runs and failing keys; None when offline
     watches: list[wire.WatchStatus]
     pauses: list[PauseStatus]
+    alive: bool | None = True  # whether a manager runs it; None if only a silent one might
 
     @property
     def pause_state(self) -> ControllerPauseState | None:
@@ -87,6 +93,14 @@ class Fleet:
         leader = manager.leader and health.is_alive(manager, self.now)
         return ManagerStatus(manager, state, detail, leader, manager.feed.snapshot)
 
+    @cached_property
+    def stopped_operators(self) -> list[Operator]:
+        """Those that have no manager, and have not been retired."""
+        return list(Operator.objects.filter(retired_at=None).exclude(managers__exit=""))
+
+    def managers_of(self, operator_id: int) -> list[ManagerStatus]:
+        return [status for status in self.managers if status.manager.operator_id == operator_id]
+
     def main_manager(self, operator_id: int) -> ManagerStatus | None:
         """The manager whose report stands for an operator: its leader, or any that is alive."""
         return next((s for s in self._alive if s.manager.operator_id == operator_id), None)
@@ -96,8 +110,11 @@ class Fleet:
         found = self._reports.get((controller.operator_id, controller.key))
         if found is None:
             state: ControllerState = "refused" if controller.refused else "offline"
+            state = "removed" if controller.removed_at else state
+            silent = any(s.state == "silent" for s in self.managers_of(controller.operator_id))
+            alive = None if silent and state == "offline" else False
             detail = self._why_unreported(controller)
-            return ControllerStatus(controller, state, detail, False, None, [], pauses)
+            return ControllerStatus(controller, state, detail, False, None, [], pauses, alive)
         reporter, snapshot, report = found
         return ControllerStatus(
             controller,
@@ -122,40 +139,49 @@ class Fleet:
         # A manager that has acknowledged keeps to the pause whatever becomes of it afterwards.
         awaited = [
             status
-            for status in self.managers
-            if status.manager.operator_id == operator_id
-            and (
+            for status in self.managers_of(operator_id)
+            if (
                 status.manager.revision < pause.revision or str(pause.pk) in status.manager.draining
             )
             and (status.state != "silent" or self._may_lead(status.manager))
         ]
         runs = [run for status in awaited for run in status.manager.draining.get(str(pause.pk), [])]
+        state: PauseState = "pausing" if awaited else "paused"
+        detail = ""
         if silent := [status.manager.identity for status in awaited if status.state == "silent"]:
-            detail = f"Silent, and may reconcile regardless: {', '.join(silent)}."
-            return PauseStatus(pause, "unconfirmed", detail, runs, held)
-        if runs:
-            return PauseStatus(pause, "pausing", "Waiting for runs under way to end.", runs, held)
-        if awaited:
-            names = ", ".join(status.manager.identity for status in awaited)
-            return PauseStatus(pause, "pausing", f"Waiting to hear from {names}.", runs, held)
-        return PauseStatus(pause, "paused", held_deletions=held)
+            state = "unconfirmed"
+            detail = f"Whether it holds is unknown, as {', '.join(silent)} is silent."
+        elif runs:
+            detail = "Waiting for runs under way to end."
+        elif awaited:
+            detail = f"Waiting to hear from {', '.join(s.manager.identity for s in awaited)}."
+        is_empty = bool(found and pause.pk in found[2].get("empty_pauses", ()))
+        if is_empty:
+            detail += f" It covers nothing yet: no {pause.controller.kind} is in its scope."
+        elif pause.controller.removed_at and not found:
+            detail += " It covers nothing: the controller has been removed or renamed."
+        return PauseStatus(pause, state, detail.strip(), runs, held, is_empty)
 
     def _may_lead(self, silent: Manager) -> bool:
         """Whether a silent manager may yet reconcile. An old leader cannot, once another has
-        the Lease. A silent standby can: it may only be cut off from the database.
+        its Lease. A silent standby can: it may only be cut off from the database.
         """
-        main = self.main_manager(silent.operator_id)
-        lease_is_held = main is not None and main.leader and main.manager.leader_elect
-        return not (silent.leader_elect and silent.leader and lease_is_held)
+        return not (silent.leader and self.is_lease_held(silent))
+
+    def is_lease_held(self, manager: Manager) -> bool:
+        leases = {status.manager.lease for status in self._alive if status.leader}
+        return bool(manager.lease) and manager.lease in leases
 
     def _why_unreported(self, controller: Controller) -> str:
+        if controller.operator.retired_at:
+            return "Its operator is no longer run."
         if controller.removed_at:
             return "The operator no longer registers this controller."
         if controller.refused:
             return "Another controller registered this name first."
         if main := self.main_manager(controller.operator_id):
             return main.detail or "The manager has yet to report this controller."
-        ours = (s for s in self.managers if s.manager.operator_id == controller.operator_id)
+        ours = self.managers_of(controller.operator_id)
         return next((status.detail for status in ours), "No manager is running this operator.")
 
     @cached_property

@@ -1,6 +1,9 @@
 """Turn reconcile records into rows."""
 
+from collections import Counter
 from collections.abc import Sequence
+
+from django.db.models import F
 
 from controllers_app.models import Controller, Reconcile
 from controllers_app.models.history import RECONCILE_ROLLUPS
@@ -17,6 +20,9 @@ def insert_reconciles(operator_id: int, records: Sequence[ReconcileRecord]) -> N
             known = {"name": name, "api_version": record["api_version"], "kind": record["kind"]}
             row, _ = Controller.objects.get_or_create(known, operator_id=operator_id, key=name)
             ids[name] = row.pk
+    panics = Counter(ids[each["controller"]] for each in records if each.get("panicked"))
+    for pk, count in sorted(panics.items()):
+        Controller.objects.filter(pk=pk).update(panics=F("panics") + count)
     no_tasks = {"tasks": [], "tasks_omitted": 0}
     rows = ({**no_tasks, **each, "controller_id": ids[each["controller"]]} for each in records)
     insert_records(Reconcile, rows)

@@ -19,7 +19,9 @@ def registration(info: wire.ControllerInfo) -> dict[str, object]:
 def sync_controllers(operator: Operator, controllers: Sequence[wire.ControllerInfo]) -> None:
     for info in controllers:
         Controller.objects.update_or_create(
-            operator=operator, key=info["key"], defaults={**registration(info), "removed_at": None}
+            operator=operator,
+            key=info["key"],
+            defaults={**registration(info), "removed_at": None, "forgotten": False},
         )
     removed = operator.controllers.exclude(key__in=[info["key"] for info in controllers])
     removed.filter(removed_at=None).update(removed_at=timezone.now())

@@ -26,6 +26,10 @@ class Scoped(models.Model):
             return f"{self.namespace}/{self.name}" if self.namespace else self.name
         return f"namespace {self.namespace}" if self.namespace else "every object"
 
+    def overlaps(self, other: "Scoped") -> bool:
+        pairs = (self.namespace, other.namespace), (self.name, other.name)
+        return all(mine == theirs or not (mine and theirs) for mine, theirs in pairs)
+
 
 class PauseQuerySet(models.QuerySet["Pause"]):
     def active(self, now: datetime | None = None) -> Self:
@@ -64,6 +68,7 @@ class ReconcileRequest(Scoped):
     """A "reconcile now" that the leading manager has yet to pick up."""
 
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="+", db_index=False)
+    entry = models.ForeignKey("AuditEntry", models.SET_NULL, null=True, related_name="+")
 
     class Meta:
         default_permissions = ()
@@ -81,10 +86,15 @@ class AuditEntry(Scoped):
         PAUSE = "pause"
         RESUME = "resume"
         EXPIRE = "expire"
+        RESTORE = "restore"
         RECONCILE = "reconcile"
+        FORGET = "forget"
         CREATE_TOKEN = "create-token"
         REVOKE_TOKEN = "revoke-token"
         CREATE_LOGIN_LINK = "create-login-link"
+        CREATE_ACCOUNT = "create-account"  # of a user or a group, as are the next two
+        CHANGE_ACCOUNT = "change-account"
+        DELETE_ACCOUNT = "delete-account"
 
     at = models.DateTimeField(default=timezone.now)
     by = models.TextField()
@@ -93,6 +103,11 @@ class AuditEntry(Scoped):
     reason = models.TextField(default="")
     controller = models.ForeignKey(Controller, models.SET_NULL, null=True, related_name="audit")
     pause = models.ForeignKey(Pause, models.SET_NULL, null=True, related_name="audit")
+    expires_at = models.DateTimeField(null=True)  # of the pause or token that was made
+    detail = models.TextField(
+        default="", db_default=""
+    )  # what changed, or why a reconcile queued nothing
+    queued = models.BigIntegerField(null=True)  # objects, once a manager has taken up a reconcile
 
     class Meta:
         ordering = ["-at", "-id"]

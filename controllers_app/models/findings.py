@@ -12,10 +12,11 @@ from django.utils import timezone
 
 from controllers_app.models.managers import Operator
 from controllers_app.models.registry import Controller
-from pilothouse.reports.findings import FindingCode
+from pilothouse.reports.findings import MAX_OBJECTS, FindingCode
 from pilothouse.reports.snapshot import ObjectKey
 
 CODES: tuple[FindingCode, ...] = get_args(FindingCode)
+_WITH_STACKS = ("slow-reconcile", "mapper-failing", "detector-failing")
 STALE_AFTER = timedelta(seconds=20)
 
 
@@ -45,7 +46,11 @@ class FindingQuerySet(models.QuerySet["Finding"]):
     def worst_first(self) -> Self:
         """Open findings first, errors before warnings, without loading their lists of objects."""
         resolved_last = F("resolved_at").desc(nulls_first=True)
-        return self.with_owners().defer("keys").order_by(resolved_last, "severity", "-first_seen")
+        return (
+            self.with_owners()
+            .defer("keys", "former_keys")
+            .order_by(resolved_last, "severity", "-first_seen")
+        )
 
 
 class Finding(models.Model):
@@ -66,6 +71,8 @@ class Finding(models.Model):
     first_seen = models.DateTimeField()
     last_seen = models.DateTimeField()
     resolved_at = models.DateTimeField(null=True)
+    # Closed because what it concerns is no longer registered, and not because it was seen to end.
+    abandoned = models.BooleanField(default=False, db_default=False)
     reopened = models.IntegerField(default=0)
     # The identity of the leader that last reported it; empty if only a standby has.
     reported_by = models.TextField(default="")
@@ -78,6 +85,9 @@ class Finding(models.Model):
     snippet = models.TextField(default="")
     # "namespace/name" of each object. One column, so that 1,000 objects are still one write.
     keys = models.JSONField(default=list)
+    # The objects that have left it while it was open, and the highest that `count` has been.
+    former_keys = models.JSONField(default=list, db_default=[])
+    peak = models.BigIntegerField(default=0, db_default=0)
 
     objects = FindingQuerySet.as_manager()
 
@@ -100,6 +110,25 @@ class Finding(models.Model):
     def resolved(self) -> bool:
         return self.resolved_at is not None
 
+    @property
+    def mended(self) -> bool | None:
+        """Whether the cause has gone, or None if that is unknown."""
+        return None if self.abandoned or self.is_stale() else self.resolved
+
+    def note_leavers(self, staying: Sequence[str]) -> None:
+        """Call it before `keys` is replaced."""
+        kept = set(staying)
+        ever = dict.fromkeys([*self.former_keys, *self.keys])
+        self.former_keys = [key for key in ever if key not in kept][:MAX_OBJECTS]
+
+    def close(self, at: datetime, *, abandoned: bool = False) -> None:
+        """From now on it names every object that it ever did."""
+        keys = list(dict.fromkeys([*self.keys, *self.former_keys]))
+        self.keys, self.former_keys = keys[:MAX_OBJECTS], []
+        self.count = max(len(keys), self.peak, self.count)
+        self.resolved_at, self.abandoned = at, abandoned
+        self.save()
+
     def is_stale(self, now: datetime | None = None) -> bool:
         """Open, though no manager has confirmed it lately."""
         return not self.resolved and (now or timezone.now()) - self.last_seen > STALE_AFTER
@@ -118,4 +147,4 @@ class Finding(models.Model):
     @property
     def snippet_is_stack(self) -> bool:
         """Whether the snippet is a stack, which viewers may not see."""
-        return self.code == "slow-reconcile" and bool(self.snippet)
+        return self.code in _WITH_STACKS and bool(self.snippet)

@@ -9,6 +9,9 @@ from pilothouse.reports.records import FAILURES
 
 
 class Reconcile(Record):
+    OWNER = "controller"
+    CONTENT = ("error", "triggers", "writes")
+
     class Outcome(models.TextChoices):
         SUCCESS = "success"
         REQUEUE = "requeue"

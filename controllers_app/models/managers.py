@@ -10,6 +10,8 @@ class Operator(models.Model):
     # Which snapshot the controller, webhook and conflict rows were last written from.
     registry_digest = models.TextField(default="")
     registry_at = models.DateTimeField(null=True)
+    # When it was forgotten, or another operator took over its data folder. A new start clears it.
+    retired_at = models.DateTimeField(null=True)
 
     class Meta:
         ordering = ["name"]
@@ -24,6 +26,7 @@ class Manager(models.Model):
     class Exit(models.TextChoices):
         CLEAN = "clean"
         REPLACED = "replaced"  # it never said so, but another manager has taken its place
+        FORGOTTEN = "forgotten"  # it went silent, and a person has said that it is gone
 
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="managers")
     identity = models.TextField(unique=True)
@@ -34,6 +37,7 @@ class Manager(models.Model):
     exit = models.TextField(choices=Exit, default="")
     leader = models.BooleanField(default=False)
     leader_elect = models.BooleanField(default=False)
+    lease = models.TextField(default="", db_default="")  # the uid of the Lease that it competes for
     blocked = models.BooleanField(default=False)  # its event loop does not answer
 
     # It obeys every pause up to this revision of the operator, though the runs in `draining`

@@ -11,9 +11,14 @@ from controllers_app.models.managers import Operator
 
 
 class ControllerQuerySet(models.QuerySet["Controller"]):
+    def current(self) -> Self:
+        return self.filter(removed_at=None).select_related("operator")
+
     def listed(self) -> Self:
         """All that are registered, and removed ones while their history or a pause lasts."""
-        recent = Q(removed_at__gt=timezone.now() - settings.RETENTION, key=F("name"))
+        recent = Q(
+            removed_at__gt=timezone.now() - settings.RETENTION, key=F("name"), forgotten=False
+        )
         paused = Controller.objects.filter(pauses__isnull=False, pauses__ended_at=None)
         return self.filter(Q(removed_at=None) | recent | Q(pk__in=paused)).select_related(
             "operator"
@@ -33,6 +38,10 @@ class Controller(models.Model):
     timeout = models.FloatField(null=True)
     period = models.FloatField(null=True)
     removed_at = models.DateTimeField(null=True)
+    forgotten = models.BooleanField(default=False, db_default=False)
+    panics = models.BigIntegerField(
+        default=0, db_default=0
+    )  # runs ever stored that raised unexpectedly
 
     objects = ControllerQuerySet.as_manager()
 
@@ -43,6 +52,7 @@ class Controller(models.Model):
             ("pause_controller", "Can pause a controller"),
             ("resume_controller", "Can resume a controller"),
             ("reconcile_controller", "Can ask for a reconcile"),
+            ("forget_controller", "Can forget a controller, manager or operator that is gone"),
         ]
 
     def __str__(self) -> str:

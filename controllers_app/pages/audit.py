@@ -11,9 +11,17 @@ from core_app.pages.serving import view
 
 _Action = AuditEntry.Action
 _TOPICS = {
-    "pauses": [_Action.PAUSE, _Action.RESUME, _Action.EXPIRE],
+    "pauses": [_Action.PAUSE, _Action.RESUME, _Action.EXPIRE, _Action.RESTORE],
     "reconciles": [_Action.RECONCILE],
-    "access": [_Action.CREATE_TOKEN, _Action.REVOKE_TOKEN, _Action.CREATE_LOGIN_LINK],
+    "access": [
+        _Action.CREATE_TOKEN,
+        _Action.REVOKE_TOKEN,
+        _Action.CREATE_LOGIN_LINK,
+        _Action.CREATE_ACCOUNT,
+        _Action.CHANGE_ACCOUNT,
+        _Action.DELETE_ACCOUNT,
+    ],
+    "forgetting": [_Action.FORGET],
 }
 
 

@@ -1,11 +1,11 @@
 """The list of controllers, and one controller."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
-from django.db.models import Min
+from django.db.models import F, Min
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
@@ -18,9 +18,14 @@ from core_app.pages import charts
 from core_app.pages.activity import SPARKLINE_POINTS, activity, chosen_period, combined, sparkline
 from core_app.pages.folding import RECENT_ROWS
 from core_app.pages.serving import view
-from pilothouse.reports.snapshot import WatchedKind, WatchStatus
 
-_WORST_FIRST = ("failing", "starting", "watching")
+_PAST_LAST = (
+    F("operator__retired_at").desc(nulls_first=True),
+    "operator__name",
+    F("removed_at").desc(nulls_first=True),
+    "name",
+    "id",
+)
 
 
 @dataclass(frozen=True)
@@ -31,24 +36,16 @@ class ControllerRow:
     findings: int
 
 
-class Node(NamedTuple):
-    """A kind in the picture of what a controller watches and owns."""
-
-    watched: WatchedKind
-    state: str
-    objects: int | None
-
-
 @view("GET")
 def controller_list(request: HttpRequest) -> HttpResponse:
     fleet, period = Fleet(), chosen_period(request)
-    series = RECONCILE_ROLLUPS.series_by_owner(period.length, points=SPARKLINE_POINTS)
+    series = RECONCILE_ROLLUPS.series_by_owner(period.window, points=SPARKLINE_POINTS)
     first_start = dict(
         Manager.objects.values_list("operator").annotate(Min("started_at")).order_by()
     )
     findings = Counter(Finding.objects.open().values_list("controllers", flat=True))
     rows = []
-    for controller in Controller.objects.listed().order_by("operator__name", "name", "id"):
+    for controller in Controller.objects.listed().order_by(*_PAST_LAST):
         points = series[controller.pk]
         stats = _stats_since_first_start(points, first_start.get(controller.operator_id), fleet.now)
         status = fleet.controller(controller)
@@ -74,9 +71,9 @@ def controller_detail(request: HttpRequest, pk: int) -> HttpResponse:
     controller = get_object_or_404(Controller.objects.select_related("operator"), pk=pk)
     fleet, period = Fleet(), chosen_period(request)
     status = fleet.controller(controller)
-    nodes = [_node(watched, status) for watched in controller.watches]
-    sources = [node for node in nodes if node.watched["relation"] != "owns"]
-    children = [node for node in nodes if node.watched["relation"] == "owns"]
+    nodes = _wiring(status)
+    sources = [node for node in nodes if node["relation"] != "owns"]
+    children = [node for node in nodes if node["relation"] == "owns"]
     context = {
         "fleet": fleet,
         "period": period,
@@ -84,7 +81,7 @@ def controller_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "status": status,
         "report": status.report,
         "findings": Finding.objects.open().filter(controllers=controller).worst_first(),
-        "activity": activity(RECONCILE_ROLLUPS.series(period.length, owners=[pk])),
+        "activity": activity(RECONCILE_ROLLUPS.series(period.window, owners=[pk]), period),
         "sources": sources,
         "children": children,
         "wires_in": charts.wires(len(sources)),
@@ -95,14 +92,9 @@ def controller_detail(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "controllers_app/detail.html", context)
 
 
-def _node(watched: WatchedKind, status: ControllerStatus) -> Node:
-    """A kind has one watch for each namespace, and shows the state of the worst one."""
-
-    def target(watch: WatchedKind | WatchStatus) -> tuple[str, str, str]:
-        return watch["api_version"], watch["kind"], watch["labels"]
-
-    watches = [watch for watch in status.watches if target(watch) == target(watched)]
-    if status.stale or not watches:
-        return Node(watched, "unknown", None)
-    state = min((watch["state"] for watch in watches), key=_WORST_FIRST.index)
-    return Node(watched, state, sum(watch["objects"] for watch in watches))
+def _wiring(status: ControllerStatus) -> Sequence[Mapping[str, object]]:
+    """What its manager says that it watches. With no fresh word, what was last known."""
+    reported = status.report.get("sources") if status.report else None
+    if reported and not status.stale:
+        return reported
+    return [{**each, "state": "unknown"} for each in reported or status.controller.watches]

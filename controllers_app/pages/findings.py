@@ -35,6 +35,8 @@ CODES = {
     "watch-failing": Code("Failing watch", "A CRD, a permission or the connection is missing."),
     "webhook-drift": Code("Webhook drift", "What the cluster calls is not what is served."),
     "history-gap": Code("History gap", "Records were dropped, or could not be stored."),
+    "mapper-failing": Code("Failing mapper or filter", "It raises on events, which may be lost."),
+    "detector-failing": Code("Failing check", "One of Pilothouse's own checks has crashed."),
 }
 
 
@@ -57,7 +59,7 @@ def finding_list(request: HttpRequest) -> HttpResponse:
         raise BadRequest(f"{code!r} is not a code. Choose from: {', '.join(CODES)}.")
     current = Finding.objects.open().worst_first()
     counts = Counter(finding.code for finding in current)
-    past = Finding.objects.resolved().with_owners().defer("keys")
+    past = Finding.objects.resolved().with_owners().defer("keys", "former_keys")
     resolved, cursor = paging.page(
         past.filter(code=code) if code else past, request.GET.get("cursor", ""), PAGE_ROWS
     )

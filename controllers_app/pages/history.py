@@ -1,6 +1,5 @@
 """The history of reconciles, and one reconcile."""
 
-from collections.abc import Iterator
 from datetime import timedelta
 
 from django.db.models import Max, Q, Sum
@@ -9,36 +8,34 @@ from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
 from controllers_app.models import Controller, Manager, Reconcile, SetAsideBatch
-from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.search.reconciles import RECONCILE_SEARCH
 from core_app import paging, permissions
-from core_app.history.rollups import Stats
 from core_app.pages.folding import Folding
 from core_app.pages.formats import exact
 from core_app.pages.looks import Problem
-from core_app.pages.searching import FACET_WINDOW, HistoryPage
+from core_app.pages.searching import HistoryPage
 from core_app.pages.serving import view
 from pilothouse.reports.records import FAILURES
 from pilothouse.reports.text import counted
 
 NEIGHBOURS = 4  # runs shown on each side of one
 
-RECONCILES = Folding("controller", ("error", "triggers", "writes"), FAILURES, ("logs", "traceback"))
+RECONCILES = Folding(FAILURES, unread=("logs", "traceback"))
 _PAGE = HistoryPage(
-    "controllers_app/history/reconciles.html", RECONCILE_SEARCH, RECONCILES, "controller"
+    "controllers_app/history/reconciles.html",
+    RECONCILE_SEARCH,
+    RECONCILES,
+    "controller",
+    owners=lambda: Controller.objects.values_list("pk", "name"),
+    offered=lambda: Controller.objects.current().values_list("name", flat=True),
+    outcomes=Reconcile.Outcome.values,
 )
 GAPS_SHOWN_FOR = timedelta(days=1)
 
 
 @view("GET")
 def history(request: HttpRequest) -> HttpResponse:
-    return _PAGE.respond(request, _totals(), history_gaps)
-
-
-def _totals() -> Iterator[tuple[str, Stats]]:
-    totals = RECONCILE_ROLLUPS.totals(FACET_WINDOW)
-    for controller in Controller.objects.listed():
-        yield controller.name, totals[controller.pk]
+    return _PAGE.respond(request, history_gaps)
 
 
 @view("GET")

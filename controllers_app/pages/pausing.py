@@ -7,12 +7,11 @@ from django.urls import reverse
 
 from controllers_app import actions
 from controllers_app.actions import MAX_REASON_CHARS
-from controllers_app.fleet.status import Fleet
+from controllers_app.fleet import effects
 from controllers_app.models import Controller, Pause
 from core_app import permissions
 from core_app.pages.serving import ExpiryField, add_refusal, done, render_sheet, view
 from core_app.validation import ActionError
-from pilothouse.reports.text import object_key
 
 
 class BulkPauseForm(forms.Form):
@@ -37,9 +36,11 @@ class BulkPauseForm(forms.Form):
 
 class PauseForm(BulkPauseForm):
     namespace = forms.CharField(
-        required=False, widget=forms.TextInput({"placeholder": "Every namespace"})
+        required=False, strip=False, widget=forms.TextInput({"placeholder": "Every namespace"})
     )
-    name = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "Every object"}))
+    name = forms.CharField(
+        required=False, strip=False, widget=forms.TextInput({"placeholder": "Every object"})
+    )
 
 
 @view("GET", "POST", needs=permissions.PAUSE)
@@ -54,9 +55,7 @@ def pause(request: HttpRequest, pk: int) -> HttpResponse:
         except ActionError as error:
             add_refusal(form, error)
         else:
-            if is_new:
-                return _done(request, controller, f"Pausing {controller} for {made.scope}.")
-            return _done(request, controller, f"{made.by} has already paused this.")
+            return _done(request, controller, effects.after_pause(made, is_new))
     return render_sheet(
         request, "controllers_app/pause.html", {"controller": controller, "form": form}
     )
@@ -65,12 +64,8 @@ def pause(request: HttpRequest, pk: int) -> HttpResponse:
 @view("POST", needs=permissions.RESUME)
 def resume(request: HttpRequest, pk: int) -> HttpResponse:
     ending = get_object_or_404(Pause, pk=pk)
-    controller = ending.controller
-    if not actions.resume(ending, by=request.user.get_username()):
-        return _done(request, controller, "That pause had already ended.")
-    if _is_paused(controller, ending.namespace, ending.name):
-        return _done(request, controller, f"That pause has ended, but another holds {controller}.")
-    return _done(request, controller, f"Resumed {controller} for {ending.scope}.")
+    has_ended_it = actions.resume(ending, by=request.user.get_username())
+    return _done(request, ending.controller, effects.after_resume(ending, has_ended_it))
 
 
 @view("POST", needs=permissions.RECONCILE)
@@ -79,20 +74,10 @@ def reconcile_now(request: HttpRequest, pk: int) -> HttpResponse:
     namespace, name = request.POST.get("namespace", ""), request.POST.get("name", "")
     by = request.user.get_username()
     try:
-        actions.reconcile_now(controller, by=by, namespace=namespace, name=name)
+        entry, _ = actions.reconcile_now(controller, by=by, namespace=namespace, name=name)
     except ActionError as error:
         return _done(request, controller, f"Nothing was queued. {error}")
-    message = f"Asked {controller} to reconcile {object_key(namespace, name or 'every object')}."
-    if _is_paused(controller, namespace, name):
-        message += " That will wait until it is resumed."
-    elif Fleet().controller(controller).state != "running":
-        message += " That will wait until the controller is running."
-    return _done(request, controller, message)
-
-
-def _is_paused(controller: Controller, namespace: str, name: str) -> bool:
-    active = Pause.objects.active().filter(controller=controller)
-    return any(other.covers(namespace, name) for other in active)
+    return _done(request, controller, effects.after_reconcile(controller, entry))
 
 
 def _done(request: HttpRequest, controller: Controller, message: str) -> HttpResponse:

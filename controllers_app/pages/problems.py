@@ -2,16 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 
 from django.urls import reverse
 
+from controllers_app.fleet.health import SILENCE
 from controllers_app.fleet.status import ControllerStatus, Fleet, ManagerStatus, PauseStatus
 from controllers_app.models import Conflict, Finding
+from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.pages.findings import title as finding_title
+from core_app.history.rollups import Window
 from core_app.pages.formats import relative
 from core_app.pages.looks import Problem
 from pilothouse.reports.text import counted
 
+LATELY = timedelta(minutes=5)
+WORRYING_SHARE = 0.1  # of a controller's runs
 _LAGGING = {"behind": ("warning", "Collection behind"), "blocked": ("error", "Manager blocked")}
 
 
@@ -22,8 +28,7 @@ def staleness(fleet: Fleet) -> list[Problem]:
         manager = status.manager
         operator, main = manager.operator.name, fleet.main_manager(manager.operator_id)
         if status.state == "silent" and not (main and main.leader):
-            detail = "It has died, or cannot reach the database."
-            problem = Problem("error", "Manager silent", detail, since=manager.last_seen)
+            problem = Problem("error", "Manager silent", SILENCE, since=manager.last_seen)
         elif status is main and status.state in _LAGGING:
             problem = Problem(
                 *_LAGGING[status.state], status.detail, since=manager.feed.snapshot_at
@@ -41,12 +46,30 @@ def of_managers(fleet: Fleet) -> Iterator[Problem]:
         manager, main = status.manager, fleet.main_manager(status.manager.operator_id)
         if status.state == "silent" and main and main.leader:
             detail = f"{manager.identity} has stopped reporting. Another manager is leading."
+            if not fleet.is_lease_held(manager):
+                detail += " They share no Lease, so whether both reconcile is unknown."
             since = manager.last_seen
             yield Problem(
-                "warning", "A replica is silent", detail, "", manager.operator.name, since
+                "warning", "A replica is silent", detail, "#health", manager.operator.name, since
             )
         elif status is main:
             yield from _of_manager(status)
+            yield from _rival_leaders(fleet.managers_of(manager.operator_id))
+    for operator in fleet.stopped_operators:
+        detail = "Every manager of it has stopped. If it is gone for good, forget it."
+        yield Problem("warning", f"{operator} is not running", detail, "#health")
+
+
+def _rival_leaders(managers: Sequence[ManagerStatus]) -> Iterator[Problem]:
+    leaders = [status.manager for status in managers if status.leader]
+    # On one Lease, two can seem to lead for the moment between their heartbeats.
+    if len({leader.lease or leader.pk for leader in leaders}) > 1:
+        detail = (
+            "They share a name but no Lease, so all of them reconcile, and these pages show the "
+            "queues of only one. Use --leader-elect, or give each its own --name."
+        )
+        title = f"{len(leaders)} managers are leading"
+        yield Problem("warning", title, detail, "#health", leaders[0].operator.name)
 
 
 def _of_manager(status: ManagerStatus) -> Iterator[Problem]:
@@ -62,13 +85,13 @@ def _of_manager(status: ManagerStatus) -> Iterator[Problem]:
             yield Problem("warning", title, runnable["detail"], operator=operator)
 
 
-def of_controllers(statuses: Iterable[ControllerStatus]) -> Iterator[Problem]:
+def of_controllers(fleet: Fleet, statuses: Iterable[ControllerStatus]) -> Iterator[Problem]:
     """One problem for each group of controllers that are not running for the same reason."""
     idle = defaultdict(list)
     for status in statuses:
         controller = status.controller
-        if controller.removed_at or status.state == "refused":
-            continue
+        if status.state in ("removed", "refused") or not fleet.main_manager(controller.operator_id):
+            continue  # with no manager up, that is the problem to show
         # A finding says why a watch fails, and that is what the controller waits for.
         explained = any(watch["state"] == "failing" for watch in status.watches)
         if status.state != "running" and not explained:
@@ -79,6 +102,26 @@ def of_controllers(statuses: Iterable[ControllerStatus]) -> Iterator[Problem]:
         else:
             title, url = f"{len(controllers)} controllers are {state}", reverse("controllers")
         yield Problem("warning", title, detail, url, operator)
+
+
+def of_failures(statuses: Iterable[ControllerStatus]) -> Iterator[Problem]:
+    """Failures that no finding covers, such as those of objects that succeed on a third try."""
+    totals = RECONCILE_ROLLUPS.totals(window := Window.last(LATELY))
+    found = set(Finding.objects.open().filter(code="failing").values_list("controllers", flat=True))
+    for status in statuses:
+        controller, report = status.controller, status.report
+        if status.state == "removed" or controller.pk in found:
+            continue
+        stats, share = totals[controller.pk], totals[controller.pk].error_share or 0
+        if stats.failures > 1 and share >= WORRYING_SHARE:
+            detail = f"{stats.failures:,} of {stats.total:,} runs failed since {window.since}."
+            severity, title = "error" if share >= 0.5 else "warning", f"Runs of {controller} fail"
+        elif report and report["failing_count"] and not status.stale:
+            detail = f"The last run failed for {counted(report['failing_count'], 'object')}."
+            severity, title = "warning", f"Objects of {controller} are failing"
+        else:
+            continue
+        yield Problem(severity, title, detail, _url(controller.pk), controller.operator.name)
 
 
 def _is_cut_off(fleet: Fleet, operator_id: int) -> bool:
@@ -109,6 +152,8 @@ def of_findings(fleet: Fleet) -> Iterator[Problem]:
 def of_pauses(pauses: Sequence[PauseStatus]) -> Iterator[Problem]:
     for status in pauses:
         pause = status.pause
+        if pause.controller.operator.retired_at:
+            continue
         scope = f" for {pause.scope}" if pause.namespace or pause.name else ""
         title = f"{pause.controller} is {status.state}{scope}"
         if status.state == "unconfirmed":
@@ -120,9 +165,10 @@ def of_pauses(pauses: Sequence[PauseStatus]) -> Iterator[Problem]:
         yield Problem("warning", title, detail, url, operator, pause.created_at)
 
 
-def of_conflicts() -> Iterator[Problem]:
-    """The conflicts that are warnings or errors."""
-    for conflict in Conflict.objects.exclude(severity="info").select_related("operator"):
+def of_conflicts(fleet: Fleet) -> Iterator[Problem]:
+    """The conflicts that are warnings or errors, of the operators that may be running."""
+    running = Conflict.objects.exclude(operator__in=fleet.stopped_operators)
+    for conflict in running.exclude(severity="info").select_related("operator"):
         url = f"{reverse('conflicts')}#conflict-{conflict.pk}"
         title = f"Conflict over {conflict.subject}"
         yield Problem(conflict.severity, title, conflict.message, url, conflict.operator.name)

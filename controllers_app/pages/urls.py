@@ -2,7 +2,17 @@
 
 from django.urls import path
 
-from controllers_app.pages import audit, conflicts, controllers, findings, history, pausing
+from controllers_app.fleet.forgetting import forget_controller, forget_manager, forget_operator
+from controllers_app.models import Controller, Manager, Operator
+from controllers_app.pages import (
+    audit,
+    conflicts,
+    controllers,
+    findings,
+    forgetting,
+    history,
+    pausing,
+)
 
 urlpatterns = [
     path("controllers/", controllers.controller_list, name="controllers"),
@@ -10,6 +20,19 @@ urlpatterns = [
     path("controllers/<int:pk>/pause/", pausing.pause, name="pause"),
     path("controllers/<int:pk>/reconcile/", pausing.reconcile_now, name="reconcile-now"),
     path("pauses/<int:pk>/resume/", pausing.resume, name="resume"),
+    *(
+        path(
+            f"{name}s/<int:pk>/forget/",
+            forgetting.forget,
+            {"model": model, "action": action},
+            f"forget-{name}",
+        )
+        for name, model, action in (
+            ("controller", Controller, forget_controller),
+            ("manager", Manager, forget_manager),
+            ("operator", Operator, forget_operator),
+        )
+    ),
     path("conflicts/", conflicts.conflict_list, name="conflicts"),
     path("findings/", findings.finding_list, name="findings"),
     path("findings/<int:pk>/", findings.finding_detail, name="finding"),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from controllers_app.models import AuditEntry, Reconcile
 from core_app.pages.formats import milliseconds, span
 from pilothouse.reports.records import Trigger, Write
+from pilothouse.reports.text import UNKNOWN_WRITER
 
 _SHORT = 40
 _CAUSES = {
@@ -19,6 +20,11 @@ _AUDIT_VERBS: dict[str, str] = {
     AuditEntry.Action.RESUME: "resumed",
     AuditEntry.Action.EXPIRE: "ended the expired pause of",
     AuditEntry.Action.RECONCILE: "asked to reconcile",
+    AuditEntry.Action.RESTORE: "restored the pause of",
+    AuditEntry.Action.FORGET: "forgot",
+    AuditEntry.Action.CREATE_ACCOUNT: "added",
+    AuditEntry.Action.CHANGE_ACCOUNT: "changed",
+    AuditEntry.Action.DELETE_ACCOUNT: "deleted",
     AuditEntry.Action.CREATE_TOKEN: "created",
     AuditEntry.Action.REVOKE_TOKEN: "revoked",
     AuditEntry.Action.CREATE_LOGIN_LINK: "made a sign-in link for",
@@ -39,15 +45,32 @@ def cause(run: Reconcile) -> str:
     return _describe(main, run) + (f" (+{others})" if others else "")
 
 
+def writer(trigger: Trigger) -> str:
+    """Who made the change, if the trigger is one."""
+    if trigger["type"] in _CAUSES:
+        return ""
+    if trigger["own_write"]:
+        return "by its own write" if trigger["writer"] else "once it had lifted the last finalizer"
+    return f"by {trigger['writer'] or UNKNOWN_WRITER}"
+
+
 def effect(run: Reconcile) -> str:
-    """What it changed in the cluster."""
-    writes: list[Write] = run.writes
-    targets = [
-        "status" if write["verb"] == "patch_status" and _is_subject(write, run) else write["kind"]
-        for write in writes
-        if 200 <= write["status"] < 300 and (write["paths"] or write["verb"] == "delete")
-    ]
-    return f"wrote {_some(list(dict.fromkeys(targets)))}" if targets else ""
+    """What it changed in the cluster, or may have."""
+    targets: dict[bool | None, dict[str, None]] = {True: {}, None: {}, False: {}}
+    for write in run.writes:
+        is_status = write["verb"] == "patch_status" and _is_subject(write, run)
+        if write["verb"] != "event":
+            targets[has_changed(write)]["status" if is_status else write["kind"]] = None
+    verbs = ("wrote", targets[True]), ("sent", targets[None])
+    return ", ".join(f"{verb} {_some(list(kinds))}" for verb, kinds in verbs if kinds)
+
+
+def has_changed(write: Write) -> bool | None:
+    """None if that is unknown. The first release's records do not say, so it is worked out."""
+    is_stored = 200 <= write["status"] < 300
+    return write.get(
+        "changed", is_stored and (bool(write["paths"]) or write["verb"] in ("delete", "event"))
+    )
 
 
 def delay(run: Reconcile) -> str:
@@ -68,11 +91,7 @@ def _describe(trigger: Trigger, run: Reconcile) -> str:
         words += [_some(paths, trigger["paths_omitted"]), "changed"]
     else:
         words.append(trigger["type"])
-    if trigger["own_write"]:
-        words.append("by its own write")
-    elif trigger["writer"]:
-        words.append(f"by {trigger['writer']}")
-    return " ".join(words)
+    return " ".join([*words, writer(trigger)])
 
 
 def _is_subject(other: Trigger | Write, run: Reconcile) -> bool:

@@ -17,9 +17,19 @@ def operator(owner: type[Model], column: str) -> Field:
     )
 
 
+def named(values: Sequence[str]) -> Q:
+    """Controllers with any of the names, each of which may be `operator/controller`."""
+    parts = (value.rpartition("/") for value in values)
+    each = (
+        Q(name__iexact=name) & (Q(operator__name__iexact=operator) if operator else Q())
+        for operator, _, name in parts
+    )
+    return Q(*each, _connector=Q.OR)
+
+
 def _match_controller(values: Sequence[str]) -> Q:
     ids = [int(value) for value in values if value.isdecimal() and len(value) < 19]
-    return owned(Controller, "controller", any_case("name", values) | Q(pk__in=ids))
+    return owned(Controller, "controller", named(values) | Q(pk__in=ids))
 
 
 CONTROLLER = Field(

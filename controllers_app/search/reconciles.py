@@ -1,6 +1,5 @@
 """Searching reconciles, and the search that finds a finding's runs."""
 
-import json
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -8,10 +7,12 @@ from django.db.models import Q
 
 from controllers_app.models import Controller, Finding, Reconcile
 from controllers_app.search import owners
-from core_app.search import fields
+from core_app.search import fields, records
 from core_app.search.language import Search
 from core_app.search.query import MAX_QUERY_CHARS, Query
+from pilothouse.reports.records import Trigger, Write
 
+_JSON_KEYS = {*Trigger.__annotations__, *Write.__annotations__}
 _SAMPLE = 10  # objects
 _FAILURES = ("error", "terminal", "timeout", "stale")
 # The runs of the other codes may have started any time before the finding did.
@@ -20,9 +21,14 @@ _SHOWN_BY_RUNS = (*_FROM_ITS_START, "failing", "slow-reconcile")
 
 
 def _contains_word(word: str, logs: bool) -> Q:
-    found = Q(name__icontains=word) | Q(namespace__icontains=word) | Q(error__icontains=word)
+    found = records.about_object(word) | Q(error__icontains=word)
+    found |= Q(controller__in=Controller.objects.filter(owners.named([word])))
+    if word.lower() not in _JSON_KEYS:
+        # A whole value: a field's path, a writer, or a child's kind or name.
+        value = records.as_json(word)
+        found |= Q(triggers__icontains=value) | Q(writes__icontains=value)
     if logs:
-        as_stored = json.dumps(word, ensure_ascii=False)[1:-1]
+        as_stored = records.as_json(word)[1:-1]
         # The quick test also finds the JSON's own keys and numbers; the pattern rules those out.
         in_a_message = r'"message": ?"(?:[^"\\]|\\.)*?' + re.escape(as_stored)
         found |= Q(traceback__icontains=word)
@@ -35,11 +41,9 @@ RECONCILE_SEARCH = Search(
     fields=[
         owners.CONTROLLER,
         fields.choice("outcome", "How the run ended", Reconcile.Outcome.values),
-        fields.indexed(Reconcile, "namespace", "The object's namespace"),
-        fields.indexed(Reconcile, "name", "The object's whole name"),
-        fields.kind(Reconcile),
+        *records.object_fields(Reconcile),
         owners.operator(Controller, "controller"),
-        *fields.time_range("started_at"),
+        *records.time_fields(Reconcile),
     ],
     contains=_contains_word,
 )

@@ -1,6 +1,7 @@
 """Words for controllers, reconciles and findings."""
 
 from django import template
+from django.contrib.auth.models import User
 
 from controllers_app.fleet.status import ControllerStatus, PauseStatus
 from controllers_app.models import Finding
@@ -11,6 +12,8 @@ register.filter("cause", wording.cause)
 register.filter("audit_verb", wording.audit_verb)
 register.filter("delay", wording.delay)
 register.filter("effect", wording.effect)
+register.filter("has_changed", wording.has_changed)
+register.filter("writer", wording.writer)
 register.filter("finding_title", findings.title)
 
 
@@ -20,10 +23,13 @@ def whole_pauses(status: ControllerStatus) -> list[PauseStatus]:
 
 
 @register.filter
+def is_paused_by(status: ControllerStatus, user: User) -> bool:
+    return any(one.pause.by == user.get_username() for one in whole_pauses(status))
+
+
+@register.filter
 def finding_state(finding: Finding) -> str:
-    if finding.resolved:
-        return "resolved"
-    return "unknown" if finding.is_stale() else finding.severity
+    return {True: "resolved", None: "unknown", False: finding.severity}[finding.mended]
 
 
 @register.filter

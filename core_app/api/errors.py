@@ -3,27 +3,32 @@
 from typing import Any
 
 from django.core.exceptions import RequestDataTooBig
-from django.db import InterfaceError, OperationalError
 from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
 from core_app.api.protocol import BodyTooLarge
-from core_app.validation import ActionError
+from core_app.outages import advice, is_outage
+from core_app.validation import ActionError, WrongState
 from pilothouse.reports.text import clip
 
 
 class Unavailable(exceptions.APIException):
     status_code = 503
-    default_detail = "The database is not answering. Try again shortly."
+
+
+class Conflict(exceptions.APIException):
+    status_code = 409
 
 
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
     """Every error has a `detail`. A 400 about particular fields also has `fields`."""
     if isinstance(error, ActionError):
         error = exceptions.ValidationError({error.field: [str(error)]})
-    elif isinstance(error, OperationalError | InterfaceError):
-        error = Unavailable()
+    elif isinstance(error, WrongState):
+        error = Conflict(str(error))
+    elif is_outage(error):
+        error = Unavailable(advice(error))
     elif isinstance(error, exceptions.UnsupportedMediaType):
         error = exceptions.UnsupportedMediaType("", "Send Content-Type: application/json.")
     elif isinstance(error, RequestDataTooBig):

@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 from django.db import connection
-from django.db.models import F, Max, QuerySet, Sum
+from django.db.models import BigIntegerField, F, Max, QuerySet, Sum
+from django.db.models.functions import Greatest, Least
 from django.utils import timezone
 
 from core_app.history.tables import Rollup, insert_rows
@@ -70,6 +72,28 @@ class Stats:
         return None
 
 
+class Window(NamedTuple):
+    """The time up to now that a figure covers. It starts where a roll-up does, so a little early.
+
+    A figure, its chart and the search that it links to all use one, and so count the same records.
+    """
+
+    start: int  # seconds since the epoch, as is `end`
+    end: float
+    span: int  # of the roll-ups to read
+
+    @classmethod
+    def last(cls, length: timedelta, now: datetime | None = None) -> Self:
+        end = (now or timezone.now()).timestamp()
+        span = int(Rollup.Span.HOUR if length > timedelta(hours=6) else Rollup.Span.MINUTE)
+        return cls(int(end - length.total_seconds()) // span * span, end, span)
+
+    @property
+    def since(self) -> str:
+        """Its start, for people and for a search."""
+        return f"{from_epoch(self.start):%Y-%m-%d %H:%M} UTC"
+
+
 class Point(NamedTuple):
     start: datetime
     stats: Stats
@@ -84,33 +108,24 @@ class Rollups:
     outcomes: Sequence[str]
     failures: Iterable[str]
 
-    def totals(
-        self, window: timedelta | None = None, *, now: datetime | None = None
-    ) -> Mapping[int, Stats]:
+    def totals(self, window: Window | None = None) -> Mapping[int, Stats]:
         """By owner, over the window or for all time. An owner with nothing reads as zeros."""
         rows, seconds = self.rows().filter(span=Rollup.Span.ALL_TIME), 0.0
         if window:
-            end = (now or timezone.now()).timestamp()
-            span = Rollup.Span.HOUR if window > timedelta(hours=6) else Rollup.Span.MINUTE
-            start = int(end - window.total_seconds()) // span * span
-            rows, seconds = self.rows().filter(span=span, start__gte=start), end - start
+            rows, seconds = self._within(window), window.end - window.start
         found = {row[self.owner]: self._stats(row, seconds) for row in self._sum(rows, self.owner)}
         return defaultdict(lambda: self._stats({}, seconds), found)
 
-    def series(
-        self, window: timedelta, *, owners: Iterable[int] | None = None, now: datetime | None = None
-    ) -> list[Point]:
-        """At most 60 equal steps, oldest first, of the owners together (default: all)."""
-        rows, steps = self._stepped(window, 60, now)
+    def series(self, window: Window, *, owners: Iterable[int] | None = None) -> list[Point]:
+        """About 60 steps at most, oldest first, of the owners together (default: all)."""
+        rows, steps = self._stepped(window, 60)
         if owners is not None:
             rows = rows.filter(**{f"{self.owner}__in": list(owners)})
         return self._points({row["step"]: row for row in self._sum(rows, "step")}, steps)
 
-    def series_by_owner(
-        self, window: timedelta, *, points: int = 60, now: datetime | None = None
-    ) -> Mapping[int, list[Point]]:
+    def series_by_owner(self, window: Window, *, points: int = 60) -> Mapping[int, list[Point]]:
         """As `series`, for every owner at once: a list's sparklines."""
-        rows, steps = self._stepped(window, points, now)
+        rows, steps = self._stepped(window, points)
         grouped: dict[int, dict[int, Mapping[str, Any]]] = defaultdict(dict)
         for row in self._sum(rows, self.owner, "step"):
             grouped[row[self.owner]][row["step"]] = row
@@ -151,21 +166,22 @@ class Rollups:
     def rows(self) -> QuerySet[Rollup]:
         return self.model._default_manager.all()
 
-    def _stepped(
-        self, window: timedelta, points: int, now: datetime | None
-    ) -> tuple[QuerySet[Rollup], dict[int, float]]:
-        """The window's rows, each with its step; and how many seconds of each step have passed."""
-        end = (now or timezone.now()).timestamp()
-        shortest = window.total_seconds() / points
-        by_hour = shortest > 20 * 60 or window > KEPT[Rollup.Span.MINUTE]
-        span = int(Rollup.Span.HOUR if by_hour else Rollup.Span.MINUTE)
-        step = math.ceil(shortest / span) * span
+    def _within(self, window: Window) -> QuerySet[Rollup]:
+        return self.rows().filter(span=window.span, start__gte=window.start)
+
+    def _stepped(self, window: Window, points: int) -> tuple[QuerySet[Rollup], dict[int, float]]:
+        """The window's rows, each with its step's start; and the seconds that each step covers."""
+        start, end, span = window
+        step = math.ceil((int(end) - start) // span / points) * span
         last = int(end) // step * step
-        first = last - (math.ceil(window.total_seconds() / step) - 1) * step
-        rows = self.rows().filter(span=span, start__gte=first)
+        bounds = [start, *range(start // step * step + step, last + 1, step), end]
         # A few seconds into a step, its rate would be mostly noise.
-        steps = {at: min(step, max(end - at, 60)) for at in range(first, last + 1, step)}
-        return rows.annotate(step=F("start") / step * step), steps
+        steps = {int(at): max(until - at, 60) for at, until in pairwise(bounds)}
+        # The first step is cut to the window. The last takes what a fast clock has dated later.
+        own_step = Least(
+            Greatest(F("start") / step * step, start), last, output_field=BigIntegerField()
+        )
+        return self._within(window).annotate(step=own_step), steps
 
     def _sum(self, rows: QuerySet[Rollup], *keys: str) -> Iterable[Mapping[str, Any]]:
         sums = {f"all_{name}": Sum(name) for name in ("total_ms", *self.outcomes, *_BUCKETS)}

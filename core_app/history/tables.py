@@ -1,7 +1,7 @@
 """The abstract models of a table of records and of its roll-ups, and fast inserts into them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import orjson
 from django.db import connection, models
@@ -10,6 +10,7 @@ from django.db.models import DateTimeField, Field, JSONField, Model, TextField
 from core_app.times import from_epoch
 
 NEWEST_FIRST = ["-started_at", "-id"]
+SUBJECT = ("kind", "namespace", "name", "uid")  # the columns that tell objects apart
 MAX_KEY_CHARS = 512  # PostgreSQL refuses to index a long value
 
 
@@ -23,6 +24,9 @@ def history_index(name: str, *fields: str, also: Sequence[str] = ()) -> models.I
 
 class Record(models.Model):
     """What a reconcile and an admission have in common."""
+
+    OWNER: ClassVar[str]  # the column that says whose it is
+    CONTENT: ClassVar[Sequence[str]]  # what a repeat has the same, besides object and outcome
 
     started_at = models.DateTimeField()
     duration_ms = models.FloatField()
@@ -85,7 +89,8 @@ def _converter(field: "Field[Any, Any]") -> Callable[[Any], object]:
         # As Django writes it to SQLite. PostgreSQL reads it in the connection's zone, which is UTC.
         return lambda at: None if at is None else str(from_epoch(at)).removesuffix("+00:00")
     if isinstance(field, TextField) and field.name not in ("error", "traceback", "message"):
-        return lambda text: text[:MAX_KEY_CHARS]
+        empty = None if field.null else ""
+        return lambda text: text[:MAX_KEY_CHARS] or empty
     return lambda value: value
 
 

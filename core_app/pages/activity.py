@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import NamedTuple
+from functools import cached_property
 
 from django.core.exceptions import BadRequest
 from django.http import HttpRequest
 
-from core_app.history.rollups import Point, Stats
+from core_app.history.rollups import Point, Stats, Window
 from core_app.pages import charts
 from core_app.pages.charts import Chart, Series
 from core_app.pages.looks import look
@@ -17,10 +17,16 @@ from core_app.pages.looks import look
 SPARKLINE_POINTS = 30
 
 
-class Period(NamedTuple):
+@dataclass(frozen=True)
+class Period:
     key: str
     label: str
     length: timedelta
+
+    @cached_property
+    def window(self) -> Window:
+        """Fixed at first use, so that all the figures of a page agree."""
+        return Window.last(self.length)
 
 
 PERIODS = (
@@ -45,19 +51,19 @@ def chosen_period(request: HttpRequest) -> Period:
     key = request.GET.get("period") or PERIODS[0].key
     if key not in by_key:
         raise BadRequest(f"{key!r} is not a period. Choose from: {', '.join(by_key)}.")
-    return by_key[key]
+    return replace(by_key[key])  # a copy, to have a window of its own
 
 
-def activity(points: Sequence[Point]) -> Activity:
-    starts = [point.start for point in points]
+def activity(points: Sequence[Point], period: Period) -> Activity:
+    axis = charts.TimeAxis([point.start for point in points], period.length.total_seconds())
     latencies = [
         Series("p50", "info", [point.stats.p50_ms for point in points]),
         Series("p95", "violet", [point.stats.p95_ms for point in points]),
     ]
     return Activity(
         stats=combined(points),
-        rate=charts.bar_chart(_rates(points), starts),
-        latency=charts.latency_chart(latencies, starts),
+        rate=charts.bar_chart(_rates(points), axis),
+        latency=charts.latency_chart(latencies, axis),
     )
 
 
@@ -87,6 +93,7 @@ def _rates(points: Sequence[Point]) -> list[Series]:
             outcome,
             look(outcome).tone,
             [point.stats.counts[outcome] * 60 / point.stats.seconds for point in points],
+            [point.stats.counts[outcome] for point in points],
         )
         for outcome in points[0].stats.counts
     ]

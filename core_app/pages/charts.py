@@ -23,6 +23,13 @@ class Series:
     label: str
     tone: str
     values: Sequence[float | None]  # one per slot; None where nothing was measured
+    counts: Sequence[int] = ()  # behind the values, if those are rates
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    starts: Sequence[datetime]  # of each slot
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -42,16 +49,16 @@ class Chart:
     tips: Sequence[str] = ()  # one per slot
 
 
-def bar_chart(series: Sequence[Series], starts: Sequence[datetime]) -> Chart:
+def bar_chart(series: Sequence[Series], axis: TimeAxis) -> Chart:
     """Stack the series, the first at the bottom."""
     top = ceiling(_tallest_stack(series))
-    return _with_axes(_bars(series, top), series, top, starts, compact)
+    return _with_axes(_bars(series, top), series, top, axis, compact)
 
 
-def latency_chart(series: Sequence[Series], starts: Sequence[datetime]) -> Chart:
+def latency_chart(series: Sequence[Series], axis: TimeAxis) -> Chart:
     top = ceiling(max((value or 0 for one in series for value in one.values), default=0))
     shapes = [shape for one in series for shape in _line(one, top)]
-    return _with_axes(shapes, series, top, starts, milliseconds)
+    return _with_axes(shapes, series, top, axis, milliseconds)
 
 
 def sparkline(series: Sequence[Series]) -> Chart:
@@ -114,16 +121,22 @@ def _with_axes(
     shapes: list[Shape],
     series: Sequence[Series],
     top: float,
-    starts: Sequence[datetime],
+    axis: TimeAxis,
     write: Callable[[float], str],
 ) -> Chart:
     tips = []
-    for slot, start in enumerate(starts):
-        lines = [f"{one.label}: {write(value)}" for one in series if (value := one.values[slot])]
-        tips.append("\n".join([f"{start.astimezone(UTC):%b %d, %H:%M} UTC", *(lines or ["none"])]))
-    seconds = (starts[1] - starts[0]).total_seconds() * len(starts)
+    for slot, start in enumerate(axis.starts):
+        lines = [
+            f"{one.label}: {f'{one.counts[slot]:,}' if one.counts else write(value)}"
+            for one in series
+            if (value := one.values[slot])
+        ]
+        tips.append(
+            "\n".join([f"{start.astimezone(UTC):%Y-%m-%d %H:%M} UTC", *(lines or ["none"])])
+        )
+    seconds = axis.seconds
     return Chart(
-        width=len(starts),
+        width=len(axis.starts),
         shapes=shapes,
         legend=[one for one in series if any(one.values)],
         y_labels=[write(top), write(top / 2), "0"] if shapes else ["", "", "0"],

@@ -16,7 +16,7 @@ from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 
 from core_app import paging
-from core_app.history.tables import Record
+from core_app.history.tables import SUBJECT, Record
 from core_app.search.scan import Scan
 
 Row = TypeVar("Row", bound=Record)
@@ -30,8 +30,12 @@ MOST_FOLDED = 2000  # records read for one page
 class Fold(Generic[Row]):
     key: str  # stays the same as the fold grows, so a live update finds its row again
     newest: Row
+    oldest: Row
     count: int
-    first_at: datetime
+
+    @property
+    def seconds(self) -> float:
+        return (self.newest.started_at - self.oldest.started_at).total_seconds()
 
 
 @dataclass(frozen=True)
@@ -45,16 +49,19 @@ class Folded(Generic[Row]):
 class Folding:
     """The rules for collapsing one table's repeated records into single rows."""
 
-    owner: str
-    content: Sequence[str]  # the columns, besides the outcome, that must be equal
     failures: Collection[str]
     unread: Sequence[str] = ()  # large columns that no row shows
 
     def page(
-        self, rows: QuerySet[Row], *, size: int = PAGE_ROWS, most: int = MOST_FOLDED
+        self,
+        rows: QuerySet[Row],
+        cursor: str = "",
+        *,
+        size: int = PAGE_ROWS,
+        most: int = MOST_FOLDED,
     ) -> Folded[Row]:
         """The newest folds, from at most `most` records."""
-        return self._page(rows.model, [paging.after(rows, "")], size, most, fold=True)
+        return self._page(rows.model, [paging.after(rows, cursor)], size, most, fold=True)
 
     def search(self, scan: Scan[Row], *, size: int = PAGE_ROWS, fold: bool = True) -> Folded[Row]:
         page = self._page(scan.rows.model, scan, size, MOST_FOLDED if fold else size, fold)
@@ -65,11 +72,11 @@ class Folding:
     ) -> Folded[Row]:
         groups, last_id = self._group(stretches, size, most, fold)
         ends = {pk for ids in groups.values() for pk in (ids[0], ids[-1])}
-        whole = model._default_manager.select_related(f"{self.owner}__operator")
+        whole = model._default_manager.select_related(f"{model.OWNER}__operator")
         found = whole.defer(*self.unread).in_bulk(ends)
         return Folded(
             [
-                Fold(key, found[ids[0]], len(ids), found[ids[-1]].started_at)
+                Fold(key, found[ids[0]], found[ids[-1]], len(ids))
                 for key, ids in groups.items()
                 if ids[0] in found and ids[-1] in found  # or they have just been pruned
             ],
@@ -85,7 +92,7 @@ class Folding:
         streaks: dict[tuple[object, ...], tuple[bool, int]] = {}
         last_id = None
         for index, record in enumerate(records):
-            pk, subject, outcome = record[0], record[1:5], record[5]
+            pk, subject, outcome = record[0], record[1:6], record[6]
             failing = outcome in self.failures
             was_failing, streak = streaks.get(subject, (failing, 0))
             streak += failing != was_failing
@@ -100,9 +107,8 @@ class Folding:
     def _read(self, rows: QuerySet[Row], first: int, most: int) -> Iterator[tuple[Any, ...]]:
         """The first few usually fill a page, so the rest are only fetched if they are reached."""
         # As text, JSON can be compared without being parsed.
-        texts = [Cast(column, TextField()) for column in self.content]
-        columns: list[str | Cast] = ["pk", self.owner, "namespace", "name", "uid", "outcome"]
-        columns += texts
+        texts = [Cast(column, TextField()) for column in rows.model.CONTENT]
+        columns: list[str | Cast] = ["pk", rows.model.OWNER, *SUBJECT, "outcome", *texts]
         rows = rows.prefetch_related(None)
         head = list(rows.values_list(*columns, "started_at")[: min(first, most)])
         yield from (record[:-1] for record in head)

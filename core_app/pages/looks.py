@@ -25,15 +25,16 @@ _STATES = {
     Look("warning", "warning"): "ignored rescued warning restarting unconfirmed behind",
     Look("info", "info"): "info",
     Look("neutral", "clock"): "waiting starting expire",
-    Look("neutral", "offline"): "offline",
+    Look("neutral", "offline"): "offline removed forget",
     Look("error", "ban"): "refused",
+    Look("violet", "help"): "unanswered",
     Look("neutral", "help"): "unknown",
-    Look("warning", "pause"): "paused pause",
+    Look("warning", "pause"): "paused pause restore",
     Look("warning", "clock"): "pausing",
     Look("ok", "play"): "resume",
     Look("neutral", "key"): "create-token",
     Look("neutral", "ban"): "revoke-token",
-    Look("neutral", "user"): "create-login-link",
+    Look("neutral", "user"): "create-login-link create-account change-account delete-account",
 }
 _UNLISTED = Look("neutral", "minus")
 _LOOKS = {state: each for each, states in _STATES.items() for state in states.split()}

@@ -1,6 +1,6 @@
 """What a query means for one table: its fields, its rows, and what to suggest next."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple
 
@@ -8,9 +8,9 @@ from django.db.models import Q, QuerySet
 
 from core_app.paging import Row
 from core_app.search.fields import MAX_SUGGESTIONS, Field, hint
-from core_app.search.query import Query, SearchError, quote, tokenize
+from core_app.search.query import Query, SearchError, Token, quote, tokenize
 
-MAX_WORDS = 10
+MAX_WORDS = 40
 _SHORT_NAMES = {"ns": "namespace"}
 
 
@@ -29,13 +29,14 @@ class Search(Generic[Row]):
     def parse(self, text: str) -> Query:
         terms: dict[str, tuple[str, ...]] = {}
         words: list[str] = []
-        for token in tokenize(text):
+        for token in self._tokenize(text):
             if token.field:
                 field = self._field(token.field)
                 name = f"-{field.name}" if token.field.startswith("-") else field.name
                 terms[name] = field.clean(terms.get(name, ()) + field.clean(token.values))
             else:
-                words += filter(str.strip, token.values)
+                # A page ends text that it has cut short with an ellipsis.
+                words += filter(str.strip, (value.removesuffix("…") for value in token.values))
         if len(words) > MAX_WORDS:
             raise SearchError(f"The limit is {MAX_WORDS} words. Put a phrase in double quotes.")
         return Query(terms, tuple(words))
@@ -56,7 +57,7 @@ class Search(Generic[Row]):
     def suggest(self, text: str) -> list[Suggestion]:
         """Ways to finish the last term of what has been typed. A mistake just gets none."""
         try:
-            tokens = list(tokenize(text))
+            tokens = list(self._tokenize(text))
             if not tokens or (text[-1].isspace() and tokens[-1].values):
                 return self._suggest_fields(text, "")
             last = tokens[-1]
@@ -86,6 +87,9 @@ class Search(Generic[Row]):
             Suggestion(value, "", f"{before}{','.join(map(quote, [*chosen, value]))} ")
             for value in values[:MAX_SUGGESTIONS]
         ]
+
+    def _tokenize(self, text: str) -> Iterator[Token]:
+        return tokenize(text, [*(field.name for field in self.fields), *_SHORT_NAMES])
 
     def _field(self, typed: str) -> Field:
         name = typed.removeprefix("-")

@@ -1,8 +1,9 @@
 """The syntax: `controller:widget outcome:error,timeout -namespace:test "timed out"`."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from typing import NamedTuple, Self
 
 MAX_QUERY_CHARS = 1000
@@ -10,8 +11,14 @@ MAX_QUERY_CHARS = 1000
 _CURLY_QUOTES = str.maketrans("“”„", '"""')  # as a chat program or a phone leaves them
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _FIELD = re.compile(r"(-?[A-Za-z][A-Za-z_]*)\s*:")
+# Times as the pages print them, spaces and all.
+_TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d(?:\.\d+)?)?(?: UTC)?(?![^\s,])")
+_AGE = r"\d+ (?:s|min|h|d) ago\b"
 # After a space, what looks like the next term is not this one's value.
-_VALUE = re.compile(rf'(?:\s+(?!\s|{_FIELD.pattern}))?(?P<text>{_QUOTED}|[^\s,"]+)', re.DOTALL)
+_VALUE = re.compile(
+    rf'(?:\s+(?!\s|{_FIELD.pattern}))?(?P<text>{_QUOTED}|{_TIME.pattern}|{_AGE}|[^\s,"]+)',
+    re.DOTALL,
+)
 _WORD = re.compile(rf'{_QUOTED}|[^\s"]+', re.DOTALL)
 _COMMA = re.compile(r"(?:\s*,)+")
 _SPACE = re.compile(r"\s*")
@@ -60,17 +67,21 @@ def check_text(text: str) -> None:
         raise SearchError("This holds a NUL byte or invalid Unicode.")
 
 
-def tokenize(text: str) -> Iterator[Token]:
+def tokenize(text: str, fields: Collection[str]) -> Iterator[Token]:
     check_text(text)
     if '"' not in text:
         text = text.translate(_CURLY_QUOTES)
     at = 0
     while (start := _skip(_SPACE, text, at)) < len(text):
-        if name := _FIELD.match(text, start):
+        if time := _TIME.match(text, start):
+            at = time.end()
+            yield Token("at", (time[0],), start)
+        elif (name := _FIELD.match(text, start)) and _is_term(name, fields):
             values, at = _read_values(text, name.end())
             yield Token(name[1].lower(), values, start)
         elif word := _WORD.match(text, start):
-            if word[0] in ("OR", "AND", "NOT") or re.match(rf"\({_FIELD.pattern}", word[0]):
+            bracketed = word[0].startswith("(") and _FIELD.match(text, start + 1)
+            if word[0] in ("OR", "AND", "NOT") or (bracketed and _is_term(bracketed, fields)):
                 raise SearchError(
                     "There is no OR, AND, NOT or bracket. Every term must match; write "
                     "field:a,b for either value, and -field:a to leave one out."
@@ -79,6 +90,18 @@ def tokenize(text: str) -> Iterator[Token]:
             yield Token("", (_unquote(word[0]),), start)
         else:
             raise _unclosed(text, start)
+
+
+def _is_term(name: re.Match[str], fields: Collection[str]) -> bool:
+    """Whether a word before a colon is meant as a field, and is not part of pasted text.
+
+    `KeyError: 'spec'`, a URL and the user `system:admin` are text. A misspelt field is not.
+    """
+    word = name[1].removeprefix("-")
+    if get_close_matches(word.lower(), fields, cutoff=0.8):
+        return True
+    has_one_value = re.match(r"[^\s:/][^\s:]*(?!\S)", name.string[name.end() :])
+    return word.islower() and word != "system" and has_one_value is not None
 
 
 def _read_values(text: str, at: int) -> tuple[tuple[str, ...], int]:

@@ -11,6 +11,7 @@ from django.utils.http import urlencode
 
 from core_app import permissions
 from core_app.history.tables import Record
+from core_app.pages.folding import Fold
 from core_app.pages.serving import lacking, search_link
 from core_app.search.query import Query
 from pilothouse.reports.text import object_key
@@ -48,6 +49,14 @@ def search_url(route: str, base: Query | str = "", **terms: object) -> str:
             listed = str(values).split(",") if name == "outcome" else [str(values)]
             query = query.with_term(name, *listed)
     return search_link(route, str(query))
+
+
+@register.simple_tag
+def fold_url(route: str, fold: Fold[Any], base: Query | str = "") -> str:
+    """A link to just the records of a folded row. Of a search, only its words can split a fold."""
+    words = base.words if isinstance(base, Query) else ()
+    query = Query({"repeats": (f"{fold.oldest.pk}-{fold.newest.pk}",)}, words)
+    return f"{search_link(route, str(query))}&fold=off"
 
 
 @register.filter

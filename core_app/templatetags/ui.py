@@ -18,6 +18,7 @@ from pilothouse.reports.text import counted
 register = template.Library()
 register.filter("compact", formats.compact)
 register.filter("counted", counted)
+register.filter("exact", formats.exact)
 register.filter("ms", formats.milliseconds)
 register.filter("percent", formats.percent)
 register.filter("span", formats.span)
@@ -49,7 +50,7 @@ def badge(state: str, label: str = "") -> SafeString:
 
 @register.filter
 def when(moment: datetime | float | None) -> str:
-    """As "3 min ago" or "in 5 s", with the exact time on hover. A float is an epoch time."""
+    """As "3 min ago" or "in 5 s", with the exact time a tap away. A float is an epoch time."""
     return _time(moment, relative=True)
 
 

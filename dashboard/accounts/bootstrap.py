@@ -5,7 +5,6 @@ from pathlib import Path
 
 from django.apps import apps
 from django.conf import settings
-from django.contrib.auth.hashers import make_password
 from django.contrib.auth.management import create_permissions
 from django.contrib.auth.models import Group, Permission, User
 from django.core.exceptions import ImproperlyConfigured
@@ -13,6 +12,7 @@ from django.db import transaction
 
 from controllers_app.models import AuditEntry
 from core_app import permissions
+from dashboard.accounts.audit import acting
 from dashboard.accounts.tokens import create_token, digest, new_secret, revoke_token
 from dashboard.models import ApiToken
 from dashboard.settings.environment import check_token
@@ -29,16 +29,29 @@ _OPERATORS_ONLY = {
     permissions.PAUSE,
     permissions.RESUME,
     permissions.RECONCILE,
+    permissions.FORGET,
 }
 
 
+def find_admin() -> User | None:
+    """The user that the first start made, even if it has been renamed."""
+    token = ApiToken.objects.filter(made_at_start=True).select_related("user").first()
+    return token.user if token else User.objects.filter(username=ADMIN).first()
+
+
 @transaction.atomic
-def ensure_admin(data_dir: Path) -> User:
-    """Make the user `admin`, who has no password, and its token. A revoked token stays revoked."""
-    admin, _ = User.objects.select_for_update().get_or_create(
-        username=ADMIN,
-        defaults={"is_staff": True, "is_superuser": True, "password": make_password(None)},
-    )
+def ensure_admin(data_dir: Path) -> User | None:
+    """Make the user `admin`, who has no password, and its token. A revoked token stays revoked.
+
+    An admin that was deleted is made again only if no superuser is left.
+    """
+    if (admin := find_admin()) is None:
+        made = AuditEntry.objects.filter(
+            action=AuditEntry.Action.CREATE_TOKEN, by=AuditEntry.SYSTEM
+        )
+        if made.exists() and User.objects.filter(is_superuser=True, is_active=True).exists():
+            return None
+        admin = User.objects.create_superuser(ADMIN)
     if settings.ADMIN_TOKEN:
         _adopt(admin, TOKEN_VARIABLE, settings.ADMIN_TOKEN)
     else:
@@ -48,11 +61,11 @@ def ensure_admin(data_dir: Path) -> User:
 
 def _adopt(admin: User, source: str, secret: str) -> None:
     """Make the secret a token of the admin's, in place of the last one from that source."""
-    if ApiToken.objects.filter(digest=digest(secret)).exists():
-        return
-    for earlier in admin.api_tokens.filter(name=source):
-        revoke_token(earlier, by=AuditEntry.SYSTEM)
-    create_token(admin, source, by=AuditEntry.SYSTEM, secret=secret)
+    if not ApiToken.objects.filter(digest=digest(secret)).exists():
+        for earlier in admin.api_tokens.filter(name=source):
+            revoke_token(earlier, by=AuditEntry.SYSTEM)
+        create_token(admin, source, by=AuditEntry.SYSTEM, secret=secret)
+    admin.api_tokens.filter(digest=digest(secret)).update(made_at_start=True)
 
 
 def _token_in(file: Path) -> str:
@@ -67,6 +80,7 @@ def _token_in(file: Path) -> str:
     return secret
 
 
+@acting(None)
 def ensure_groups(**_signal: object) -> None:
     """Runs after every `migrate`. Permissions that an admin has added to a group stay."""
     for label in _APPS:

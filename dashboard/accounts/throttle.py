@@ -1,13 +1,17 @@
 """Limits on wrong passwords, counted by DRF's throttle in a cache that the database holds."""
 
 import hashlib
+import math
 import time
 import zlib
 from datetime import timedelta
 
 from django.core.cache import caches
+from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 from rest_framework.throttling import SimpleRateThrottle
+
+from pilothouse.reports.text import counted
 
 WINDOW = timedelta(minutes=15)
 # The tightest limit is on the pair, so that one stranger cannot lock a user out everywhere.
@@ -53,6 +57,11 @@ def forgive(username: str, address: str) -> None:
     for limit in wider:
         others = [at for at in cache.get(limit.key, []) if at not in slips]
         cache.set(limit.key, others, limit.duration)
+
+
+def refusal(wait: timedelta) -> ValidationError:
+    minutes = counted(math.ceil(wait.total_seconds() / 60), "minute")
+    return ValidationError(f"Too many failed attempts. Try again in {minutes}.")
 
 
 def _limits(username: str, address: str) -> list[Limit]:

@@ -67,6 +67,13 @@ def revoke_token(token: ApiToken, *, by: str) -> bool:
     return True
 
 
+def revoke_all(user: User, *, by: str) -> None:
+    """Revoke the user's tokens, and void their sign-in links."""
+    for token in user.api_tokens.filter(revoked_at=None):
+        revoke_token(token, by=by)
+    LoginLink.objects.filter(user=user).delete()
+
+
 def find_token(secret: str) -> ApiToken | None:
     """The usable token with this secret, noted as used."""
     token = usable_tokens().select_related("user").filter(digest=digest(secret)).first()
@@ -79,7 +86,9 @@ def find_token(secret: str) -> ApiToken | None:
 
 
 def _audit(action: AuditEntry.Action, token: ApiToken, by: str) -> None:
-    AuditEntry.objects.create(action=action, by=by, target=f"token “{token.name}” of {token.user}")
+    expires_at = token.expires_at if action == AuditEntry.Action.CREATE_TOKEN else None
+    target = f"token “{token.name}” of {token.user}"
+    AuditEntry.objects.create(action=action, by=by, target=target, expires_at=expires_at)
 
 
 @transaction.atomic

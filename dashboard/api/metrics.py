@@ -59,12 +59,12 @@ class Metrics(APIView):
 
 def _add_controllers(samples: _Samples, fleet: Fleet) -> None:
     totals = RECONCILE_ROLLUPS.totals()
-    for controller in Controller.objects.listed():
+    for controller in Controller.objects.current():
         if controller.refused:
             continue
         labels = {"operator": controller.operator.name, "controller": controller.name}
         stats, status = totals[controller.pk], fleet.controller(controller)
-        samples.add_outcomes(stats.counts, controller.workers, **labels)
+        samples.add_outcomes(stats.counts, controller.panics, controller.workers, **labels)
         samples.add_histogram("controller_runtime_reconcile_time_seconds", stats, **labels)
         for state in ("pausing", "paused", "unconfirmed"):
             count = sum(pause.state == state for pause in status.pauses)
@@ -85,7 +85,8 @@ def _add_webhooks(samples: _Samples) -> None:
         labels = {"operator": webhook.operator.name, "webhook": webhook.path}
         stats = totals[webhook.pk]
         # A refusal travels in a 200 too, so only our own metric shows denials.
-        samples.add("controller_runtime_webhook_requests_total", stats.total, code="200", **labels)
+        answered = stats.total - stats.counts["unanswered"]
+        samples.add("controller_runtime_webhook_requests_total", answered, code="200", **labels)
         samples.add_histogram("controller_runtime_webhook_latency_seconds", stats, **labels)
         for outcome, count in stats.counts.items():
             samples.add("pilothouse_admissions_total", count, outcome=outcome, **labels)
@@ -95,7 +96,7 @@ def _add_findings(samples: _Samples, fleet: Fleet) -> None:
     """A finding about several controllers is counted once, under the first."""
     counts = Counter(
         (each.operator.name, each.code, each.severity, str(each.controller or ""))
-        for each in Finding.objects.open().with_owners().defer("keys")
+        for each in Finding.objects.open().with_owners().defer("keys", "former_keys")
         if not each.is_stale(fleet.now)
     )
     for (operator, code, severity, controller), count in counts.items():

@@ -18,9 +18,10 @@ _ERRORS = {
     401: "No session, and no usable token",
     403: "A permission is missing",
     404: "No such item",
+    409: "It may be running, or it has a pause in force",
     413: "The body is too large",
     415: "The body is not JSON",
-    503: "The database is not answering",
+    503: "The database cannot be used",
 }
 
 
@@ -81,6 +82,7 @@ class AutoSchema(openapi.AutoSchema):
         operation = super().get_operation(*args, **kwargs)
         error = self.resolve_serializer(ErrorSerializer, "response").ref
         applies = {404: "{" in self.path, 413: self.method == "POST", 415: self.method == "POST"}
+        applies[409] = self.method == "DELETE" and "/pauses/" not in self.path
         for status, meaning in _ERRORS.items():
             if operation and applies.get(status, True):
                 content = {"application/json": {"schema": error}}

@@ -1,10 +1,13 @@
 """The routes under /api/v1/."""
 
+from typing import Any
+
+from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest
 from django.urls import path, re_path
 from drf_spectacular import renderers
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
-from rest_framework.exceptions import NotFound
+from rest_framework.exceptions import NotAuthenticated, NotFound
 from rest_framework.response import Response
 from rest_framework.routers import DefaultRouter
 from rest_framework.views import APIView
@@ -27,9 +30,19 @@ class NoSuchRoute(APIView):
         raise NotFound("No such route. Routes end in a slash, and /api/v1/ lists them.")
 
 
+class Docs(SpectacularSwaggerSplitView):
+    """A page for people, so it sends one who is signed out to sign in."""
+
+    def handle_exception(self, exc: Exception) -> Any:
+        if isinstance(exc, NotAuthenticated):
+            return redirect_to_login(self.request.get_full_path())
+        return super().handle_exception(exc)
+
+
 router = DefaultRouter()
 router.include_format_suffixes = False
 router.root_view_name = "root"
+router.register("operators", controllers.Operators, "operator")
 router.register("managers", controllers.Managers, "manager")
 router.register("controllers", controllers.Controllers, "controller")
 router.register("pauses", controllers.Pauses, "pause")
@@ -56,6 +69,6 @@ urlpatterns = [
         name="admission-export",
     ),
     path("schema/", SpectacularAPIView.as_view(renderer_classes=_SCHEMA_RENDERERS), name="schema"),
-    path("docs/", SpectacularSwaggerSplitView.as_view(url_name="api:schema"), name="docs"),
+    path("docs/", Docs.as_view(url_name="api:schema"), name="docs"),
     re_path(r"^(?P<unknown>[\s\S]+)$", NoSuchRoute.as_view(), name="unknown"),
 ]

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from django.db import InterfaceError, InternalError, OperationalError, connection, transaction
+from django.db import Error, OperationalError, connection, transaction
 from django.utils import timezone
 
 from controllers_app.models import Feed, SetAsideBatch
+from core_app.outages import explain, is_outage
 from dashboard.database import schema
 from pilothouse.reports.text import clip
 from pilothouse.reports.wire import Batch, decode
@@ -18,8 +19,6 @@ T = TypeVar("T")
 
 _KEPT_PAYLOAD_CHARS = 100_000
 _RETRY_DELAYS = (0.1, 0.5, 1, 2)
-# The last is how PostgreSQL reports a transaction that it timed out, or a read-only standby.
-_OUTAGES = (OperationalError, InterfaceError, InternalError)
 
 
 def retry_outages(write: Callable[[], T]) -> T | None:
@@ -27,10 +26,12 @@ def retry_outages(write: Callable[[], T]) -> T | None:
     for delay in (*_RETRY_DELAYS, None):
         try:
             return write()
-        except _OUTAGES as error:
+        except Error as error:
+            if not is_outage(error):
+                raise
             connection.close()
             if delay is None:
-                logger.warning("Cannot write to the database: %s", error)
+                logger.warning("Cannot write to the database. %s", explain(error))
             else:
                 time.sleep(delay)
     return None
@@ -40,9 +41,9 @@ def store_batch(batch: Batch, shape: type[list[T]], insert: Callable[[int, list[
     """Call `insert(operator_id, records)`, in the transaction that marks the batch as stored."""
     try:
         _once(batch, lambda feed: insert(feed.manager.operator_id, decode(batch.payload, shape)))
-    except _OUTAGES:
-        raise
     except Exception as error:
+        if is_outage(error):
+            raise
         if schema.compare() is not schema.Schema.CURRENT:
             raise OperationalError("The database is being migrated") from error
         # The fault is in the batch, so sending it again would only hold up the rest.

@@ -4,18 +4,20 @@ The bridge has two threads of its own, so no reconcile or admission waits for th
 """
 
 import logging
-import socket
 import threading
 from collections.abc import Callable
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 
+from core_app.outages import explain, is_outage
 from dashboard.collection.broker import Broker
 from dashboard.collection.buffer import Buffer
 from dashboard.collection.pause_sync import PauseSync
 from dashboard.collection.shipper import LONGEST_FLUSH, Shipper
 from dashboard.database.connections import limit_waits
+from pilothouse.local.data_folder import DataFolder
+from pilothouse.reports.crashes import crash_log
 from pilothouse.runtime import ManagerThread
 
 _LAST_WRITE_TIMEOUT = 5
@@ -34,11 +36,7 @@ class Bridge:
         shipper = Shipper(
             thread.identity, thread.snapshot, self._buffer, Broker(settings.REDIS_URL)
         )
-        sync = PauseSync(
-            thread,
-            shipper.progress,
-            home=f"{socket.gethostname()}:{settings.DATA_DIR.resolve()}",
-        )
+        sync = PauseSync(thread, shipper.progress, folder=DataFolder(settings.DATA_DIR))
         self._loops = [
             Loop("shipper", shipper.step, shipper.flush, LONGEST_FLUSH + _LAST_WRITE_TIMEOUT),
             Loop("pause-sync", sync.step, sync.sign_off, _LAST_WRITE_TIMEOUT),
@@ -85,10 +83,10 @@ class Loop:
         except Exception as error:
             connection.close()  # Django opens a fresh one on the next query.
             if not self._failing:
-                outage = isinstance(error, OperationalError | InterfaceError)
-                logger.warning(
-                    "The %s keeps trying after: %s", self._name, error, exc_info=not outage
-                )
+                if is_outage(error):
+                    logger.warning("The %s keeps trying. %s", self._name, explain(error))
+                else:
+                    crash_log.exception("The %s failed, and keeps trying", self._name)
             self._failing = True
         else:
             if self._failing:

@@ -11,9 +11,10 @@ from uuid import uuid4
 
 from kombu import Connection, Producer
 
+from dashboard.settings.redis_url import for_kombu
 from pilothouse.reports.wire import queue_name
 
-TRANSPORT_OPTIONS = {
+_TRANSPORT_OPTIONS = {
     "visibility_timeout": 10,
     "unacked_restore_interval": 2,
     "unacked_restore_throttle": 1,
@@ -23,13 +24,19 @@ TRANSPORT_OPTIONS = {
 }
 
 
+def connection_settings(url: str) -> tuple[str, dict[str, object]]:
+    """kombu's URL and transport options, for a manager and a worker alike."""
+    plain_url, own_options = for_kombu(url)
+    return plain_url, {**_TRANSPORT_OPTIONS, **own_options}
+
+
 class BrokerError(Exception):
     pass
 
 
 class Broker:
     def __init__(self, url: str) -> None:
-        self._url = url
+        self._url, self._options = connection_settings(url)
         self._connection: Connection | None = None
 
     def send(self, task: str, args: Sequence[object]) -> None:
@@ -59,7 +66,7 @@ class Broker:
     def _connected(self) -> Iterator[Connection]:
         try:
             if self._connection is None:
-                options = TRANSPORT_OPTIONS | {"max_retries": 0}
+                options = self._options | {"max_retries": 0}
                 self._connection = Connection(self._url, transport_options=options)
             yield self._connection
         except Exception as error:  # kombu, redis and the socket each raise their own

@@ -105,7 +105,11 @@ def _oldest(queues: Iterable[deque[BufferedRecord]]) -> deque[BufferedRecord]:
 
 
 def _is_failure(record: Record) -> bool:
-    return record["outcome"] in FAILURES if record["type"] == "reconcile" else not record["allowed"]
+    return (
+        record["outcome"] in FAILURES
+        if record["type"] == "reconcile"
+        else (record["allowed"], record["code"]) != (True, 200)
+    )
 
 
 def _encoded(record: Record) -> bytes | None:

@@ -12,11 +12,14 @@ from django.utils import timezone
 from controllers_app.actions import expire_pauses
 from controllers_app.fleet import presence
 from controllers_app.fleet.health import SILENT_AFTER
-from controllers_app.models import Manager, Pause, ReconcileRequest
+from controllers_app.models import AuditEntry, Manager, ReconcileRequest
 from core_app.times import from_epoch
+from dashboard.collection.pause_copy import PauseCopy
 from dashboard.collection.shipper import Progress
+from pilothouse.local.data_folder import DataFolder
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.snapshot import RunningKey
+from pilothouse.reports.text import clip
 from pilothouse.runtime import ManagerStopped, ManagerThread
 
 HEARTBEAT_EVERY = 1
@@ -37,11 +40,12 @@ class PauseSync:
         thread: ManagerThread,
         progress: Callable[[], Progress],
         *,
-        home: str,
+        folder: DataFolder,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._thread, self._progress, self._clock = thread, progress, clock
-        self._home = home
+        self._home = folder.identity()
+        self._copy = PauseCopy(thread.operator, folder.path / f"pauses-{thread.operator}.json")
         self._row = Manager.objects.filter(identity=thread.identity)
         self._pauses: list[PauseScope] = []
         self._applied: int | None = None  # the revision whose pauses the manager has been given
@@ -49,6 +53,7 @@ class PauseSync:
         self._requests: list[ReconcileRequest] = []
         self._acknowledged = _Acknowledgement(0, {}, leader=False)
         self._blocked = False
+        self._lease = ""
         self._written: _Acknowledgement | None = None
         self._written_at = -math.inf
         self._retire_at = math.inf
@@ -69,6 +74,7 @@ class PauseSync:
             except TimeoutError:
                 self._blocked = True  # It has acknowledged nothing new, but it is alive.
         self._acknowledged = self._acknowledged._replace(leader=self._thread.leader)
+        self._lease = self._thread.lease or self._lease
         if due or self._acknowledged != self._written:
             self._write()
         self._tidy()
@@ -94,8 +100,7 @@ class PauseSync:
     def _apply_pauses(self, revision: int, due: bool) -> None:
         """Give the manager its pauses. Each heartbeat repeats this, to check that it answers."""
         if revision != self._applied:
-            ours = Pause.objects.active().filter(controller__operator__name=self._thread.operator)
-            self._pauses = [pause.for_manager() for pause in ours.select_related("controller")]
+            self._pauses = [pause.for_manager() for pause in self._copy.pauses()]
         elif not (due or self._acknowledged.draining):
             return
         running = self._thread.set_pauses(self._pauses)
@@ -116,8 +121,12 @@ class PauseSync:
             self._requests_read = revision
         while self._requests:
             request = self._requests[0]
-            self._thread.reconcile_now(request.controller.name, request.namespace, request.name)
+            scope = request.controller.name, request.namespace, request.name
+            queued, detail = self._thread.reconcile_now(*scope)
             del self._requests[0]
+            AuditEntry.objects.filter(pk=request.entry_id or 0).update(
+                queued=queued, detail=clip(detail)
+            )
 
     def _write(self, how_it_ended: str = "") -> None:
         acknowledged, progress = self._acknowledged, self._progress()
@@ -125,6 +134,7 @@ class PauseSync:
             last_seen=timezone.now(),
             exit=how_it_ended,
             leader=acknowledged.leader,
+            lease=self._lease,
             revision=acknowledged.revision,
             draining={str(pause_id): runs for pause_id, runs in acknowledged.draining.items()},
             blocked=self._blocked,

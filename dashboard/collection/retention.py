@@ -12,6 +12,7 @@ from django.db.models import Count, Model, QuerySet
 from django.utils import timezone
 
 from controllers_app.actions import expire_pauses
+from controllers_app.fleet.presence import retire_unheard_operators
 from controllers_app.models import Finding, Manager, Reconcile, SetAsideBatch
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app import paging
@@ -68,6 +69,7 @@ def prune(*, analyze_all: bool = False) -> Iterator[int]:
     yield from _prune_history(Reconcile.objects.all(), RECONCILE_ROLLUPS)
     yield from _prune_history(Admission.objects.all(), ADMISSION_ROLLUPS)
     yield from _delete(Manager.objects.filter(last_seen__lt=min(cutoff, now - timedelta(days=1))))
+    retire_unheard_operators()
     yield from _delete(Finding.objects.filter(last_seen__lt=min(cutoff, now - timedelta(hours=1))))
     yield from _keep_newest(Finding.objects.resolved(), RESOLVED_FINDINGS_KEPT)
     yield from _keep_newest(SetAsideBatch.objects.all(), SET_ASIDE_KEPT)

@@ -32,6 +32,10 @@ def save_snapshot(snapshot: Snapshot) -> None:
     # Findings get rows of their own. Every page reads this copy, so it stays small without them.
     live = {**snapshot, "findings": []}
     if manager and older.update(snapshot=live, snapshot_at=taken_at, diagnosing_since=since):
+        if manager.operator.retired_at:
+            if manager.exit:
+                return  # a last word that has been overtaken
+            Operator.objects.filter(pk=manager.operator_id).update(retired_at=None)
         _save_registry(manager, snapshot, taken_at)
         sync_findings(manager, snapshot)
 

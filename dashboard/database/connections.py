@@ -5,12 +5,13 @@ and background threads must name the cause.
 """
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from django.core.handlers.asgi import ASGIRequest
 from django.db import connection
 from django.http import HttpRequest, HttpResponseBase
+
+from core_app.outages import sqlite_file
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
 
@@ -40,9 +41,7 @@ def use_pool(get_response: Handler) -> Handler:
     return middleware
 
 
-def sqlite_file() -> Path:
-    return Path(connection.settings_dict["NAME"])
-
-
-def one_line(error: Exception) -> str:
-    return " ".join(str(error).split())
+def refuse_new_file() -> None:
+    """Have SQLite fail from now on if its file is deleted, where it would make an empty one."""
+    if connection.vendor == "sqlite":
+        connection.settings_dict["OPTIONS"]["database"] = f"{sqlite_file().as_uri()}?mode=rw"

@@ -48,7 +48,11 @@ def refusing_own_django() -> Iterator[None]:
 
 
 def set_up_django(
-    folder: DataFolder, *, listen_url: str | None = None, redis_url: str | None = None
+    folder: DataFolder,
+    *,
+    listen_url: str | None = None,
+    any_host: bool = False,
+    redis_url: str | None = None,
 ) -> None:
     """Set the PILOTHOUSE_* variables, which the worker inherits, and call `django.setup`."""
     import django
@@ -61,6 +65,7 @@ def set_up_django(
         environ["PILOTHOUSE_SECRET_KEY"] = folder.secret_key or secrets.token_urlsafe(50)
     if listen_url := listen_url or folder.url:
         environ["PILOTHOUSE_LISTEN_URL"] = listen_url
+    environ["PILOTHOUSE_LISTENS_EVERYWHERE"] = "true" if any_host else ""
     if redis_url:
         environ["PILOTHOUSE_REDIS_URL"] = redis_url
     # The variable is put back, or the operator's Celery app and child processes would follow it.

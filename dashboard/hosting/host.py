@@ -10,7 +10,6 @@ from dashboard.hosting.plan import Plan, plan_run
 from dashboard.hosting.worker import supervised_worker
 from pilothouse.cli.host import Host
 from pilothouse.cli.logs import configure_logging
-from pilothouse.inputs.address import Address
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.local.redis import RedisServer
 
@@ -32,14 +31,20 @@ def start(host: Host, plan: Plan, companion: Companion | None = None) -> None:
     listener, url = None, None
     if plan.listen:
         listener = stack.enter_context(plan.listen.listen("--listen"))
-        url = _url(plan.listen.host, listener.getsockname()[1])
+        bound = plan.listen._replace(port=listener.getsockname()[1])
+        url = f"http://{bound.nearby()}"
     redis = None
     if operator:
         operator.try_addresses()
         if not has_outside_redis():
             redis = RedisServer(folder.path / "redis")
             stack.callback(redis.stop)
-    set_up_django(folder, listen_url=url, redis_url=redis.url if redis else None)
+    set_up_django(
+        folder,
+        listen_url=url,
+        any_host=bool(plan.listen and plan.listen.is_everywhere),
+        redis_url=redis.url if redis else None,
+    )
 
     # The input is good. The slowest parts start first, and the rest while they warm up.
     cluster = operator and (operator.cluster or host.launch_local_cluster(folder))
@@ -55,7 +60,7 @@ def start(host: Host, plan: Plan, companion: Companion | None = None) -> None:
     from dashboard.hosting.database import Database
     from dashboard.hosting.web import WebServer, dashboard_rows
 
-    database = Database(folder)
+    database = Database(folder, with_admin=bool(plan.listen) or not has_outside_database())
     stack.callback(database.stop)
     host.checks.append(database.check)
     database.start(outside=has_outside_database())
@@ -77,8 +82,3 @@ def start(host: Host, plan: Plan, companion: Companion | None = None) -> None:
         # A terminal that shows JSON is probably being collected, and the link is a credential.
         private = sys.stdout.isatty() and plan.log_format == "text"
         host.rows += dashboard_rows(url, folder, with_link=private and database.ready)
-
-
-def _url(host: str, port: int) -> str:
-    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://{Address(reachable, port)}"

@@ -1,21 +1,28 @@
 """Serves the dashboard from a thread, and tells the banner how to reach it and sign in."""
 
 import gc
+import ipaddress
+import os
 import shutil
 import socket
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from django.conf import settings
 from django.db import Error, connection
 from django.urls import get_resolver
 
+from dashboard.accounts.bootstrap import find_admin
 from dashboard.accounts.tokens import make_login_link
 from pilothouse.cli.banner import Row, quote
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
+
+# Seconds. A load balancer that keeps a connection longer than we do answers 502 when we close it.
+KEEP_ALIVE = 620
 
 
 class WebServer:
@@ -35,6 +42,10 @@ class WebServer:
             server_header=False,
             # With no proxy in front, X-Forwarded-For would only dodge the sign-in throttle.
             proxy_headers=bool(settings.PUBLIC_URL),
+            forwarded_allow_ips=trusted_proxies(
+                os.environ.get("FORWARDED_ALLOW_IPS", "127.0.0.1,::1")
+            ),
+            timeout_keep_alive=KEEP_ALIVE,
             timeout_graceful_shutdown=3,
         )
         self._server = uvicorn.Server(config)
@@ -58,6 +69,16 @@ class WebServer:
             self._thread.join(5)
 
 
+def trusted_proxies(text: str) -> list[str]:
+    """On a socket for both families, an IPv4 proxy's address comes in its IPv6 form."""
+    entries = [entry.strip() for entry in text.split(",")]
+    for entry in list(entries):
+        with suppress(ValueError):
+            network = ipaddress.IPv4Network(entry)
+            entries.append(f"::ffff:{network.network_address}/{96 + network.prefixlen}")
+    return entries
+
+
 def dashboard_rows(listen_url: str, folder: DataFolder, *, with_link: bool) -> list[Row]:
     url = settings.PUBLIC_URL or listen_url
     program = "pilothouse" if shutil.which("pilothouse") else quote(Path(sys.argv[0]).absolute())
@@ -67,7 +88,7 @@ def dashboard_rows(listen_url: str, folder: DataFolder, *, with_link: bool) -> l
 
 def _login_link(url: str) -> str | None:
     try:
-        return make_login_link("admin", url)
+        return make_login_link(admin.username, url) if (admin := find_admin()) else None
     except Error:
         return None
     finally:

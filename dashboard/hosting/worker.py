@@ -47,6 +47,9 @@ def main(log_format: str) -> None:
     from celery.exceptions import SecurityWarning
 
     from dashboard.celery import app
+    from dashboard.database.connections import refuse_new_file
+
+    refuse_new_file()
 
     configure_logging(log_format)
     logging.getLogger().handlers[0].addFilter(_shorten)

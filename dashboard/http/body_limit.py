@@ -1,5 +1,7 @@
 """Refuse a huge request body as it arrives. Django would spool all of it to disk first."""
 
+import asyncio
+from contextlib import suppress
 from typing import Any
 
 from asgiref.typing import (
@@ -9,6 +11,10 @@ from asgiref.typing import (
     ASGISendCallable,
     Scope,
 )
+
+# A client sends its whole body before it reads, so one that is cut off never sees the refusal.
+_DRAINED_BYTES = 64 * 2**20
+_DRAIN_SECONDS = 5
 
 
 def limit_bodies(application: ASGI3Application, limit: int) -> ASGI3Application:
@@ -25,6 +31,8 @@ def limit_bodies(application: ASGI3Application, limit: int) -> ASGI3Application:
             received += len(message["body"]) if message["type"] == "http.request" else 0
             if received <= limit:
                 return message
+            if message.get("more_body"):
+                await _drain(receive)
             await send(start)
             await send({"type": "http.response.body", "body": refusal, "more_body": False})
             return {"type": "http.disconnect"}  # on which Django drops the request
@@ -32,3 +40,14 @@ def limit_bodies(application: ASGI3Application, limit: int) -> ASGI3Application:
         await application(scope, receive_within_limit, send)
 
     return limited
+
+
+async def _drain(receive: ASGIReceiveCallable) -> None:
+    drained = 0
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            while drained < _DRAINED_BYTES:
+                message = await receive()
+                if message["type"] != "http.request" or not message.get("more_body"):
+                    return
+                drained += len(message["body"])

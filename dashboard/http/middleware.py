@@ -1,15 +1,11 @@
 """What every request passes through, and the health probe."""
 
-import logging
 from urllib.parse import urlsplit
 
 from django.contrib.auth.views import redirect_to_login
 from django.db import Error as DatabaseError
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
-from django.template.loader import render_to_string
 from django.urls import reverse
-from django.utils.deprecation import MiddlewareMixin
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
@@ -17,10 +13,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from controllers_app.models import Operator
-from dashboard.database.connections import Handler, one_line
-
-logger = logging.getLogger(__name__)
-
+from dashboard.database.connections import Handler
 
 POLICY = "; ".join(
     [
@@ -59,14 +52,6 @@ def htmx_sign_in(get_response: Handler) -> Handler:
         return HttpResponseClientRedirect(redirect_to_login(shown).url)
 
     return middleware
-
-
-class DatabaseOutage(MiddlewareMixin):
-    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        if not isinstance(error, OperationalError | InterfaceError):
-            return None
-        logger.warning("Cannot use the database: %s", one_line(error))
-        return HttpResponse(render_to_string("503.html"), status=503)
 
 
 def accept_any_host(get_response: Handler) -> Handler:

@@ -8,8 +8,8 @@ from django.core import management
 from django.db import DatabaseError
 from django.db.backends.signals import connection_created
 
+from core_app.outages import explain, sqlite_file
 from dashboard.database import schema
-from dashboard.database.connections import one_line, sqlite_file
 from dashboard.hosting.environment import has_outside_database, set_up_django
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
@@ -37,10 +37,13 @@ def run_on_data_folder(name: str, words: list[str], *, needs_database: bool) -> 
     if only_help and command != "help":
         print("Besides these options, --data-dir FOLDER names the data folder.\n")
     connection_created.connect(schema.refuse_newer)
+    from dashboard.accounts import audit  # only now that Django is set up
+
     try:
-        management.execute_from_command_line(["pilothouse", command, *words])
+        with audit.acting(audit.terminal_user):
+            management.execute_from_command_line(["pilothouse", command, *words])
     except DatabaseError as error:
-        raise StartupError(f"Cannot use the database: {one_line(error)}") from None
+        raise StartupError(f"Cannot use the database. {explain(error)}") from None
 
 
 def _resolve(name: str) -> str:

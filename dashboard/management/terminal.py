@@ -1,7 +1,5 @@
 """What the `pause`, `resume`, `token` and `login-link` commands share."""
 
-import getpass
-import os
 from argparse import ArgumentParser, ArgumentTypeError
 from datetime import datetime
 from typing import Any
@@ -15,7 +13,8 @@ from controllers_app.models import Controller
 from core_app.search.fields import hint
 from core_app.times import parse_duration
 from core_app.validation import ActionError
-from dashboard.accounts.bootstrap import ADMIN, OPERATOR, VIEWER
+from dashboard.accounts import audit
+from dashboard.accounts.bootstrap import ADMIN, OPERATOR, VIEWER, find_admin
 
 
 class TerminalCommand(BaseCommand):
@@ -29,16 +28,14 @@ class TerminalCommand(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
-            return super().execute(*args, **options)
+            with audit.acting(audit.terminal_user):
+                return super().execute(*args, **options)
         except ActionError as error:
             raise CommandError(error) from None
 
     @property
     def actor(self) -> str:
-        try:
-            return f"{getpass.getuser()} (terminal)"
-        except (KeyError, OSError):  # a container's user often has no name
-            return f"uid {os.getuid()} (terminal)"
+        return audit.terminal_user()
 
 
 def expiry(text: str) -> datetime:
@@ -83,7 +80,7 @@ def add_user_arguments(parser: ArgumentParser) -> None:
 
 
 def find_user(name: str | None, create_in: str | None = None) -> User:
-    name = name or ADMIN
+    name = name or (admin.username if (admin := find_admin()) else ADMIN)
     try:
         User._meta.get_field("username").clean(name, None)
     except ValidationError as error:

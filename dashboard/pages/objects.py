@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from django import forms
 from django.core.exceptions import BadRequest
@@ -14,12 +13,10 @@ from django.shortcuts import render
 from controllers_app.fleet.status import ControllerStatus, Fleet, PauseStatus
 from controllers_app.models import AuditEntry, Controller, Finding, Reconcile
 from controllers_app.models.findings import about_objects
-from controllers_app.pages.history import RECONCILES
-from core_app.pages.folding import MOST_FOLDED, PAGE_ROWS
 from core_app.pages.serving import view
+from dashboard.pages import timeline
 from pilothouse.reports.snapshot import FailingKey, ObjectKey, RunningKey, WaitingKey
 from webhooks_app.models import Admission
-from webhooks_app.pages.views import ADMISSIONS
 
 Key = TypeVar("Key", bound=ObjectKey)
 
@@ -31,12 +28,6 @@ class Subject(forms.Form):
     kind = forms.CharField()
     namespace = forms.CharField(required=False)
     name = forms.CharField()
-
-
-class Event(NamedTuple):
-    at: datetime
-    type: str
-    item: object
 
 
 @dataclass(frozen=True)
@@ -63,24 +54,22 @@ def object_timeline(request: HttpRequest) -> HttpResponse:
     fleet = Fleet()
     controllers = [row for row in Controller.objects.listed().filter(of_kind) if not row.refused]
     standings = [_standing(fleet.controller(row), namespace, name) for row in controllers]
-    half = MOST_FOLDED // 2  # two histories share this page
-    runs = RECONCILES.page(Reconcile.objects.filter(of_kind, this), most=half)
-    admissions = ADMISSIONS.page(Admission.objects.filter(of_kind, this), most=half)
     covering = this | Q(namespace__in=["", namespace], name="")
-    actions = AuditEntry.objects.filter(covering, controller__in=controllers)[:PAGE_ROWS]
-    events = [
-        *(Event(fold.newest.started_at, "reconcile", fold) for fold in runs.folds),
-        *(Event(fold.newest.started_at, "admission", fold) for fold in admissions.folds),
-        *(Event(entry.at, "audit", entry) for entry in actions),
-    ]
-    events.sort(key=lambda event: event.at, reverse=True)
+    events, cursor = timeline.page(
+        Reconcile.objects.filter(of_kind, this),
+        Admission.objects.filter(of_kind, this),
+        AuditEntry.objects.filter(covering, controller__in=controllers),
+        request.GET.get("cursor", ""),
+    )
     findings = Finding.objects.filter(of_kind, about_objects([namespace], [name])).worst_first()
     context = {
         "fleet": fleet,
         "subject": subject,
         "findings": findings[:FINDINGS_SHOWN],
         "standings": standings,
-        "events": events[:PAGE_ROWS],
+        "events": events,
+        "cursor": cursor,
+        "finding_count": findings.count(),
     }
     return render(request, "dashboard/object.html", context)
 

@@ -16,7 +16,7 @@ from core_app.pages.looks import SEVERITIES, Problem
 from core_app.pages.serving import view
 from pilothouse.reports.text import counted
 from webhooks_app.models import ADMISSION_ROLLUPS
-from webhooks_app.pages.cluster import Survey, flagged_entries, surveys
+from webhooks_app.pages.cluster import Survey, flagged_entries, surveys, unchecked
 from webhooks_app.pages.problems import crashing_handlers, unusable_certificates
 
 LATEST_ROWS = 8
@@ -39,16 +39,25 @@ def overview(request: HttpRequest) -> HttpResponse:
         *flagged_entries(clusters),
         *unusable_certificates(fleet),
         *crashing_handlers(),
-        *problems.of_controllers(statuses),
-        *problems.of_conflicts(),
+        *problems.of_controllers(fleet, statuses),
+        *problems.of_failures(statuses),
+        *problems.of_conflicts(fleet),
         *problems.of_pauses(fleet.pauses),
     ]
     found.sort(key=lambda problem: SEVERITIES.index(problem.severity))
-    reports = [status.report for status in statuses if status.report and not status.stale]
+    reports = [status.report for status in statuses if status.report]
+    are_known = reports and not any(status.stale or status.alive is None for status in statuses)
     inspecting = bool(clusters) and not any(map(_has_operator, fleet.managers))
-    verdict = _verdict(fleet, _inspected(clusters) if inspecting else _working(statuses), found)
+    verdict = _verdict(
+        fleet,
+        _inspected(clusters) if inspecting else _working(statuses),
+        found,
+        unchecked(clusters),
+    )
     if inspecting and verdict.state == "ok" and clusters[0].report["state"] != "listed":
         verdict = Verdict("unknown", f"{_inspected(clusters)}.")
+    elif inspecting and verdict.state == "ok" and unchecked(clusters):
+        verdict = verdict._replace(state="unknown")
     context = {
         "fleet": fleet,
         "period": period,
@@ -56,9 +65,9 @@ def overview(request: HttpRequest) -> HttpResponse:
         "inspecting": inspecting,
         "surveys": clusters,
         "problems": found,
-        "activity": activity(RECONCILE_ROLLUPS.series(period.length)),
-        "admissions": combined(ADMISSION_ROLLUPS.series(period.length)),
-        "queued": sum(report["queue_depth"] for report in reports) if reports else None,
+        "activity": activity(RECONCILE_ROLLUPS.series(period.window), period),
+        "admissions": combined(ADMISSION_ROLLUPS.series(period.window)),
+        "queued": sum(report["queue_depth"] for report in reports) if are_known else None,
         "page": RECONCILES.page(Reconcile.objects.all(), size=LATEST_ROWS),
     }
     return render(request, "dashboard/overview/page.html", context)
@@ -71,13 +80,15 @@ def _has_operator(status: ManagerStatus) -> bool:
     return any((snapshot["controllers"], snapshot["webhooks"], snapshot["runnables"]))
 
 
-def _verdict(fleet: Fleet, working: str, found: list[Problem]) -> Verdict:
+def _verdict(fleet: Fleet, working: str, found: list[Problem], unseen: str) -> Verdict:
     if not fleet.managers:
         return Verdict("warning", "No manager is running.")
     if doubts := problems.staleness(fleet):
         return Verdict(found[0].severity, f"{doubts[0].title}: this page may be out of date.")
     if not any(status.snapshot for status in fleet.managers):
         return Verdict("waiting", "Waiting for the manager's first report.")
+    if not found and unseen:
+        return Verdict("ok", f"{working}, and no problem was found. {unseen}")
     if not found:
         return Verdict("ok", f"{working}, and nothing needs attention.")
     need = "needs" if len(found) == 1 else "need"
@@ -87,7 +98,7 @@ def _verdict(fleet: Fleet, working: str, found: list[Problem]) -> Verdict:
 
 
 def _working(statuses: Sequence[ControllerStatus]) -> str:
-    current = [s for s in statuses if not s.controller.removed_at and s.state != "refused"]
+    current = [s for s in statuses if s.state not in ("removed", "refused")]
     running = sum(s.state == "running" and s.pause_state in (None, "partial") for s in current)
     if not current:
         return "No controller is registered"

@@ -3,20 +3,22 @@
 import math
 from datetime import timedelta
 from typing import Any
+from urllib.parse import quote, unquote
 
+from django.conf import settings
 from django.contrib.auth import login
 from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.views import LoginView, redirect_to_login
-from django.core.exceptions import PermissionDenied, ValidationError
-from django.http import HttpRequest, HttpResponse
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect, render
 from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from dashboard.accounts import throttle
 from dashboard.accounts.tokens import LIFETIME, login_link_user, redeem_login_link
-from pilothouse.reports.text import counted
 
 
 class ThrottledForm(AuthenticationForm):
@@ -32,8 +34,7 @@ class ThrottledForm(AuthenticationForm):
         who = self.cleaned_data["username"], self.request.META.get("REMOTE_ADDR", "")
         self.wait = throttle.begin_attempt(*who)
         if self.wait:
-            minutes = counted(math.ceil(self.wait.total_seconds() / 60), "minute")
-            raise ValidationError(f"Too many failed attempts. Try again in {minutes}.")
+            raise throttle.refusal(self.wait)
         cleaned = super().clean()
         throttle.forgive(*who)
         return cleaned
@@ -42,6 +43,24 @@ class ThrottledForm(AuthenticationForm):
 class SignIn(LoginView):
     form_class = ThrottledForm
     template_name = "dashboard/accounts/login.html"
+
+    def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        """Remember where the visitor was going, in case a sign-in link is what they use."""
+        response = super().get(request, *args, **kwargs)
+        if target := self.get_redirect_url():
+            secure = request.is_secure()
+            response.set_cookie(
+                _target_cookie(),
+                quote(target),
+                LIFETIME,
+                secure=secure,
+                httponly=True,
+                samesite="Lax",
+            )
+        return response
+
+    def form_valid(self, form: AuthenticationForm) -> HttpResponse:
+        return _arrived(super().form_valid(form))
 
     def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
         response = super().form_invalid(form)
@@ -57,12 +76,23 @@ def login_link(request: HttpRequest, secret: str) -> HttpResponse:
     """Only a POST uses the link up, so that a chat program's preview of it does not."""
     if request.method == "POST" and (user := redeem_login_link(secret)):
         login(request, user)
-        return redirect("overview")
+        target = request.GET.get("next") or unquote(request.COOKIES.get(_target_cookie(), ""))
+        is_ours = url_has_allowed_host_and_scheme(target, {request.get_host()})
+        return _arrived(HttpResponseRedirect(target if is_ours else reverse("overview")))
     invited = login_link_user(secret)
     context = {"invited": invited, "lifetime": LIFETIME.total_seconds()}
     return render(
         request, "dashboard/accounts/login_link.html", context, status=200 if invited else 410
     )
+
+
+def _target_cookie() -> str:
+    return f"{settings.SESSION_COOKIE_NAME}_next"
+
+
+def _arrived(response: HttpResponse) -> HttpResponse:
+    response.delete_cookie(_target_cookie())
+    return response
 
 
 def admin_login(request: HttpRequest) -> HttpResponse:

@@ -4,7 +4,7 @@ from django.contrib import admin
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-from dashboard.pages import objects, overview, sign_in, tokens
+from dashboard.pages import objects, overview, password, sign_in, tokens
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -14,6 +14,7 @@ urlpatterns = [
     path("tokens/", tokens.token_list, name="tokens"),
     path("tokens/new/", tokens.create_token, name="create-token"),
     path("tokens/<int:pk>/revoke/", tokens.revoke_token, name="revoke-token"),
+    path("password/", password.change_password, name="password"),
     path("login/", sign_in.SignIn.as_view(), name="login"),
     path("login/link/<str:secret>/", sign_in.login_link, name="login-link"),
     path("logout/", LogoutView.as_view(), name="logout"),

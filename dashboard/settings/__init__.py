@@ -26,6 +26,7 @@ REDIS_URL = environment.redis_url(_variable("REDIS_URL"), DATA_DIR)
 ADMIN_TOKEN = environment.check_token("PILOTHOUSE_ADMIN_TOKEN", _variable("ADMIN_TOKEN"))
 RETENTION = environment.retention(_variable("RETENTION"))
 MAX_RECORDS = 1_000_000  # of reconciles, and of admissions
+ANSWER_WAIT = 2  # seconds that a request waits for a manager to answer
 
 # Commands that sign nothing need no lasting key; `run` always supplies one.
 SECRET_KEY = _variable("SECRET_KEY") or secrets.token_urlsafe(48)
@@ -62,13 +63,30 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "dashboard.accounts.audit.name_the_actor",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "dashboard.http.middleware.htmx_sign_in",
-    "dashboard.http.middleware.DatabaseOutage",
+    "dashboard.http.errors.DatabaseOutage",
 ]
 
+# Filters only: the handlers are the process's own.
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "filters": {"brief": {"()": "dashboard.http.logs.BriefRefusals"}},
+    "loggers": {
+        f"django.{name}": {"filters": ["brief"]}
+        for name in (
+            "request",
+            "security.csrf",
+            "security.DisallowedHost",
+            "security.TooManyFieldsSent",
+            "security.RequestDataTooBig",
+        )
+    },
+}
 ROOT_URLCONF = "dashboard.urls"
 
 # The wheel carries templates/ and static/ inside this package; a checkout has them beside it.
@@ -152,7 +170,7 @@ SPECTACULAR_SETTINGS = {
 ALLOWED_HOSTS = [".localhost", "127.0.0.1", "[::1]"]
 if _host := urlsplit(PUBLIC_URL or LISTEN_URL).hostname:
     ALLOWED_HOSTS.append(f"[{_host}]" if ":" in _host else _host)
-if _host in ("0.0.0.0", "::"):
+if _variable("LISTENS_EVERYWHERE") and not PUBLIC_URL:
     # Told to listen everywhere and given no public URL, we cannot know our own names.
     ALLOWED_HOSTS = ["*"]
 if PUBLIC_URL:

@@ -9,6 +9,7 @@ import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
 
 from core_app.times import parse_duration
+from dashboard.settings.redis_url import for_kombu
 
 SQLITE = "django.db.backends.sqlite3"
 POSTGRESQL = "django.db.backends.postgresql"
@@ -77,21 +78,20 @@ def redis_url(text: str, data_dir: Path) -> str:
     """Check the URL here, because Celery takes an unknown scheme for an AMQP host."""
     if not text:
         return f"redis+socket://{quote(str(data_dir / 'redis.sock'))}"
-    if text.startswith("unix://"):  # redis-py's spelling
-        text = text.replace("unix", "redis+socket", 1)
     try:
         url = urlsplit(text)
-        is_redis = url.scheme in {"redis", "rediss", "redis+socket"} and url.port != 0
+        is_redis = url.scheme in {"redis", "rediss", "redis+socket", "unix"} and url.port != 0
     except ValueError:
         is_redis = False
     if not is_redis:
         raise ImproperlyConfigured(
             "PILOTHOUSE_REDIS_URL must look like redis://:password@host:6379/0, rediss://... "
-            "or redis+socket:///path/to/socket, with special characters percent-encoded."
+            "or unix:///path/to/socket, with special characters percent-encoded."
         )
-    if url.scheme == "rediss" and "ssl_cert_reqs=" not in url.query:
-        # Left unsaid, Celery would not check the server's certificate.
-        return f"{text}{'&' if url.query else '?'}ssl_cert_reqs=required"
+    try:
+        for_kombu(text)
+    except ValueError as error:
+        raise ImproperlyConfigured(f"PILOTHOUSE_REDIS_URL cannot be used: {error}.") from None
     return text
 
 

@@ -43,7 +43,7 @@ def shell(context: template.Context) -> Shell:
     tabs = [
         Tab("overview", "o"),
         Tab("findings", "f", len(findings), _worst(confirmed)),
-        Tab("controllers", "c", Controller.objects.listed().count()),
+        Tab("controllers", "c", Controller.objects.current().count()),
         Tab("webhooks", "w", Webhook.objects.listed().count()),
         Tab("conflicts", "x", sum(conflicts.values()), _worst(conflicts)),
         Tab("history", "h"),

@@ -145,3 +145,29 @@ def test_a_stopped_worker_reads_as_collection_behind(page, server):
         expect(page.locator("#live-toggle")).to_have_text("Live")
     expect(state).to_have_text("running")
     expect(page.locator("#freshness")).to_have_count(0)
+
+
+def test_clicking_not_live_does_not_hide_the_outage(page, console):
+    page.goto("/")
+    page.context.set_offline(True)
+    page.get_by_role("button", name="Not live").click()
+    expect(page.locator("#connection-lost")).to_be_visible()
+    expect(page.locator("#live-toggle")).to_have_text("Not live")
+    page.context.set_offline(False)
+    page.get_by_role("button", name="Live", exact=True).click()
+    expect(page.get_by_role("main")).to_have_css("filter", "grayscale(1)")
+    console.clear()  # of the failed requests
+
+
+def test_a_tap_on_a_time_shows_it_exactly_and_that_finds_the_run(page, server):
+    server.apply(widget("timed"))
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto("/history/?q=name:timed")
+    page.locator("#results li time").first.click()
+    exact = page.locator("#exact-time")
+    expect(exact).to_be_in_viewport(ratio=1)
+    exact.click()
+    page.get_by_role("combobox").fill(page.evaluate("getSelection().toString()"))
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile("UTC"))
+    expect(run_of(page, "timed")).to_be_visible()

@@ -30,7 +30,9 @@ def test_a_pause_holds_edits_back_until_it_is_resumed(page, server):
     assert configured_size(server, "held") == 1
 
     page.get_by_role("button", name="Resume").click()
-    expect(page.get_by_role("status")).to_have_text("Resumed widget for every object.")
+    expect(page.get_by_role("status")).to_have_text(
+        "Ended admin's pause of widget for every object."
+    )
     expect(page.locator("h1 .badge")).to_have_text("running")
     eventually(lambda: configured_size(server, "held") == 2)
     expect(page.locator("#actions")).to_contain_text("admin resumed")
@@ -59,7 +61,28 @@ def test_the_admin_pauses_and_resumes_in_bulk(page, server):
     act("pause")
     page.get_by_label("Reason").fill("upgrade")
     page.get_by_role("button", name="Pause").click()
-    expect(page.get_by_text("Pausing 1 controller.")).to_be_visible()
+    expect(page.get_by_text("Asked to pause 1 controller.")).to_be_visible()
     assert [pause["reason"] for pause in server.results("pauses/")] == ["upgrade"]
     act("resume")
     expect(page.get_by_text("Ended 1 pause.")).to_be_visible()
+
+
+def test_a_double_click_on_resume_ends_one_pause(page, server):
+    (controller,) = server.results("controllers/")
+    for namespace in ("one", "two"):
+        body = {"controller": controller["id"], "reason": "why", "namespace": namespace}
+        server.request("POST", "pauses/", json=body)
+    page.goto(f"/controllers/{controller['id']}/")
+    resume = page.get_by_role("button", name="Resume")
+    expect(page.get_by_text("covers nothing yet")).to_have_count(2)
+    page.clock.set_fixed_time(0)  # however long the page takes, no time passes between the clicks
+    box = resume.first.bounding_box()
+    page.mouse.click(box["x"] + 9, box["y"] + 9)
+    expect(resume).to_have_count(1)
+    assert resume.bounding_box() == box
+    page.mouse.click(box["x"] + 9, box["y"] + 9)
+    with page.expect_response(page.url):
+        page.evaluate("htmx.trigger('#page', 'refresh')")
+    assert len(server.results("pauses/")) == 1
+    resume.press("Enter")
+    expect(resume).to_have_count(0)

@@ -7,12 +7,16 @@ import subprocess
 import sys
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+import redis
 from django.core.exceptions import ImproperlyConfigured
 from kombu import Connection
+from kombu.transport.redis import Channel
 
 from dashboard.settings import environment
+from dashboard.settings.redis_url import for_kombu
 
 
 @pytest.mark.integration
@@ -56,5 +60,30 @@ def test_a_redis_url_must_be_one(url):
 
 
 def test_redis_over_tls_checks_the_certificate():
-    connection = Connection(environment.redis_url("rediss://cache.invalid/0", Path()))
+    connection = Connection(for_kombu("rediss://cache.invalid/0")[0])
     assert connection.ssl["ssl_cert_reqs"] == ssl.CERT_REQUIRED
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://:p%40ss@cache.invalid:6380/2?socket_timeout=7&health_check_interval=30",
+        "redis://cache.invalid?db=3&password=p%40ss&retry_on_timeout=True&client_name=ops",
+        "unix://:hush@/run/redis.sock?db=4&socket_timeout=7",
+    ],
+)
+def test_kombu_reads_a_url_as_redis_py_does(url):
+    plain, options = for_kombu(environment.redis_url(url, Path()))
+    connection = Connection(plain, transport_options=options)
+    with patch.object(Channel, "client"):  # a channel would connect at once
+        ours = Channel(connection.transport)._connparams()
+    wanted = redis.connection.parse_url(url)
+    wanted.pop("connection_class", None)
+    assert {name: ours[name] for name in wanted} == wanted
+
+
+@pytest.mark.parametrize("query", ["colour=red", "db=two", "socket_timeout=soon"])
+def test_an_option_that_cannot_be_used_is_named(query):
+    with pytest.raises(ImproperlyConfigured, match=r"its (option|database)") as caught:
+        environment.redis_url(f"redis://:hush@cache?{query}", Path())
+    assert "hush" not in str(caught.value)

@@ -54,7 +54,10 @@ def test_a_damaged_database_is_one_message(tmp_path):
     for arguments in (["token"], ["run", "--role", "web", "--listen", "127.0.0.1:0"]):
         command = run_to_end(tmp_path, *arguments, "--data-dir", "data")
         (message,) = command.stderr.splitlines()
-        assert (command.status, message.endswith("file is not a database")) == (1, True)
+        assert (
+            command.status,
+            "file is damaged. Stop Pilothouse, and put a backup" in message,
+        ) == (1, True)
 
 
 def test_a_terminal_gets_a_sign_in_link_and_later_commands_find_the_folder(home, control_plane):

@@ -1,6 +1,6 @@
 """The webhook configurations of each cluster, whoever owns them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from django.urls import reverse
@@ -15,7 +15,7 @@ _FLAGS = {
     "missing-service": ("error", "no Service"),
     "no-endpoints": ("error", "no endpoints"),
     "called-twice": ("warning", "called twice"),
-    "unchecked": ("unknown", "unchecked"),
+    "unchecked": ("unknown", "not checked"),
 }
 _TITLES = {
     "missing-service": "{} calls a Service that does not exist",
@@ -53,7 +53,9 @@ class Survey:
 
 def _flags(entry: ClusterWebhook) -> Iterator[Flag]:
     for flag in entry["flags"]:
-        yield Flag(*_FLAGS.get(flag["code"], ("warning", flag["code"])), flag["message"])
+        state, label = _FLAGS.get(flag["code"], ("warning", flag["code"]))
+        refuses_nothing = state == "error" and entry["failure_policy"] == "Ignore"
+        yield Flag("warning" if refuses_nothing else state, label, flag["message"])
 
 
 def _has(flags: Iterable[Flag], state: str) -> bool:
@@ -81,19 +83,33 @@ def surveys(fleet: Fleet) -> list[Survey]:
     return list(by_cluster.values())
 
 
+def unchecked(found: Sequence[Survey]) -> str:
+    """A sentence for the verdict, if there are webhooks of which nothing is known."""
+    if any(survey.report["state"] in ("forbidden", "failing") for survey in found):
+        return "The cluster's webhooks are not checked."
+    flags = (flag for each in found for entry in each.report["entries"] for flag in entry["flags"])
+    count = sum(flag["code"] == "unchecked" for flag in flags)
+    count += sum(survey.report["omitted"] for survey in found)
+    return (
+        f"{counted(count, 'webhook')} {'is' if count == 1 else 'are'} not checked." if count else ""
+    )
+
+
 def flagged_entries(found: Iterable[Survey]) -> Iterator[Problem]:
     """One problem for each configuration and fault, however many of its entries have it."""
     for survey in found:
-        messages: dict[tuple[str, str], list[str]] = {}
+        alike: dict[tuple[str, str], list[Flag]] = {}
         for entry in survey.report["entries"]:
-            by_code: dict[str, str] = {flag["code"]: flag["message"] for flag in entry["flags"]}
-            for code, message in by_code.items():
+            codes: list[str] = [flag["code"] for flag in entry["flags"]]
+            for code, flag in dict(zip(codes, _flags(entry), strict=True)).items():
                 if code in _TITLES:
-                    messages.setdefault((entry["configuration"], code), []).append(message)
-        for (configuration, code), (first, *rest) in messages.items():
+                    alike.setdefault((entry["configuration"], code), []).append(flag)
+        for (configuration, code), flags in alike.items():
+            first, *rest = sorted(flags, key=lambda flag: flag.state != "error")
+            more = f" Likewise for {counted(len(rest), 'more webhook')}." if rest else ""
             yield Problem(
-                _FLAGS[code][0],
+                first.state,
                 _TITLES[code].format(f"The webhook configuration {configuration}"),
-                first + (f" Likewise for {counted(len(rest), 'more webhook')}." if rest else ""),
+                first.message + more,
                 f"{reverse('webhooks')}#cluster",
             )

@@ -1,33 +1,34 @@
 """What is wrong with webhooks: their certificate, and handlers that crash."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 
 from django.urls import reverse
 
 from controllers_app.fleet.status import Fleet
-from core_app.pages.formats import span
+from controllers_app.pages.problems import LATELY
+from core_app.history.rollups import Window
 from core_app.pages.looks import Problem
 from core_app.pages.serving import search_link
 from core_app.search.query import Query
-from pilothouse.reports.text import counted
 from webhooks_app.models import ADMISSION_ROLLUPS, Webhook
 
-CRASHES_SHOWN_FOR = timedelta(minutes=5)
+# What became of the requests, for each outcome that nobody intended. Denials are intended.
+_FAULTS = {"error": "refused", "ignored": "let through unchecked", "unanswered": "left unanswered"}
 
 
 def crashing_handlers() -> Iterator[Problem]:
-    """Webhooks whose handlers crashed lately. Denials are not counted, as they are intended."""
-    totals = ADMISSION_ROLLUPS.totals(CRASHES_SHOWN_FOR)
+    """Webhooks whose handlers crashed or were too slow lately."""
+    totals = ADMISSION_ROLLUPS.totals(window := Window.last(LATELY))
     for webhook in Webhook.objects.listed():
-        if errors := totals[webhook.pk].counts["error"]:
-            query = Query({"path": (webhook.path,), "outcome": ("error",)})
+        counts = totals[webhook.pk].counts
+        if fates := [f"{counts[name]:,} {fate}" for name, fate in _FAULTS.items() if counts[name]]:
+            goes_on = webhook.admissions.values_list("outcome", flat=True).first() in _FAULTS
+            terms = {"path": (webhook.path,), "outcome": tuple(_FAULTS), "since": (window.since,)}
             yield Problem(
-                "error",
-                f"A handler of {webhook.path} is failing",
-                f"That refused {counted(errors, 'request')} in the last "
-                f"{span(CRASHES_SHOWN_FOR.total_seconds())}.",
-                search_link("admissions", str(query)),
+                "error" if goes_on else "warning",
+                f"A handler of {webhook.path} {'is failing' if goes_on else 'has failed lately'}",
+                f"Requests since {window.since}: {', '.join(fates)}.",
+                search_link("admissions", str(Query(terms))),
                 webhook.operator.name,
             )
 

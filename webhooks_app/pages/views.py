@@ -1,6 +1,5 @@
 """Webhook paths, and the history of admissions."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from django.http import HttpRequest, HttpResponse
@@ -13,19 +12,23 @@ from core_app.history.rollups import Stats
 from core_app.pages.activity import SPARKLINE_POINTS, activity, chosen_period, combined, sparkline
 from core_app.pages.charts import Chart
 from core_app.pages.folding import RECENT_ROWS, Folding
-from core_app.pages.searching import FACET_WINDOW, HistoryPage
+from core_app.pages.searching import HistoryPage
 from core_app.pages.serving import view
 from webhooks_app.models import ADMISSION_ROLLUPS, Admission, Webhook
 from webhooks_app.pages.cluster import surveys
 from webhooks_app.pages.problems import unusable_certificates
 from webhooks_app.search import ADMISSION_SEARCH
 
-ADMISSIONS = Folding(
-    "webhook",
-    content=("kind", "operation", "user", "dry_run", "message", "paths", "warnings"),
-    failures=(Admission.Outcome.DENIED, Admission.Outcome.ERROR),
+ADMISSIONS = Folding(failures=set(ADMISSION_ROLLUPS.failures))
+_PAGE = HistoryPage(
+    "webhooks_app/admissions.html",
+    ADMISSION_SEARCH,
+    ADMISSIONS,
+    "path",
+    owners=lambda: Webhook.objects.values_list("pk", "path"),
+    offered=lambda: Webhook.objects.listed().values_list("path", flat=True),
+    outcomes=Admission.Outcome.values,
 )
-_PAGE = HistoryPage("webhooks_app/admissions.html", ADMISSION_SEARCH, ADMISSIONS, "path")
 
 
 @dataclass(frozen=True)
@@ -35,18 +38,24 @@ class WebhookRow:
     stats: Stats
     sparkline: Chart
     has_drifted: bool
+    has_silent_manager: bool
+
+    @property
+    def faults(self) -> int:
+        """The calls that a handler crashed in, or was too slow for."""
+        return self.stats.failures - self.stats.counts["denied"]
 
     @property
     def state(self) -> str:
         if self.manager is None:
-            return "offline"
+            return "unknown" if self.has_silent_manager else "offline"
         return "serving" if self.manager.state == "live" else "unknown"
 
 
 @view("GET")
 def webhook_list(request: HttpRequest) -> HttpResponse:
     fleet, period = Fleet(), chosen_period(request)
-    series = ADMISSION_ROLLUPS.series_by_owner(period.length, points=SPARKLINE_POINTS)
+    series = ADMISSION_ROLLUPS.series_by_owner(period.window, points=SPARKLINE_POINTS)
     findings = Finding.objects.open().filter(code="webhook-drift").worst_first()
     drifted = {(finding.operator_id, finding.webhook) for finding in findings}
     rows = [
@@ -56,6 +65,7 @@ def webhook_list(request: HttpRequest) -> HttpResponse:
             combined(series[row.pk]),
             sparkline(series[row.pk]),
             has_drifted=(row.operator_id, row.path) in drifted,
+            has_silent_manager=bool(fleet.managers_of(row.operator_id)),
         )
         for row in Webhook.objects.listed().order_by("operator__name", "path")
     ]
@@ -66,7 +76,7 @@ def webhook_list(request: HttpRequest) -> HttpResponse:
         "problems": list(unusable_certificates(fleet)),
         "findings": findings,
         "surveys": surveys(fleet),
-        "activity": activity(ADMISSION_ROLLUPS.series(period.length)),
+        "activity": activity(ADMISSION_ROLLUPS.series(period.window), period),
         "page": ADMISSIONS.page(Admission.objects.all(), size=RECENT_ROWS),
     }
     return render(request, "webhooks_app/list.html", context)
@@ -74,10 +84,4 @@ def webhook_list(request: HttpRequest) -> HttpResponse:
 
 @view("GET")
 def admission_history(request: HttpRequest) -> HttpResponse:
-    return _PAGE.respond(request, _totals(), history_gaps)
-
-
-def _totals() -> Iterator[tuple[str, Stats]]:
-    totals = ADMISSION_ROLLUPS.totals(FACET_WINDOW)
-    for webhook in Webhook.objects.listed():
-        yield webhook.path, totals[webhook.pk]
+    return _PAGE.respond(request, history_gaps)

@@ -7,6 +7,7 @@ from typing import Any
 from django.core.management import CommandError
 
 from controllers_app import actions
+from controllers_app.fleet.effects import unseen_scope
 from controllers_app.fleet.status import Fleet, PauseStatus
 from controllers_app.models import Pause
 from dashboard.management import terminal
@@ -48,6 +49,9 @@ class Command(terminal.TerminalCommand):
             self.stdout.write(f"Already paused by {pause.by}: {pause.reason}")
         status = _settled(pause, options["wait"])
         self.stdout.write(f"Pause {pause.pk} of {controller} ({pause.scope}): {status.state}")
+        notice = f"{status.detail if status.state == 'paused' else ''} {unseen_scope(status)}"
+        if notice.strip():
+            self.stdout.write(notice.strip())
         if status.state != "paused":
             runs = (object_key(run["namespace"], run["name"]) for run in status.waiting_for)
             detail = status.detail or "The pause ended before it was confirmed."

@@ -1,15 +1,18 @@
-// Dialogs, menus, rows, the toast that reports an action, and the tip over a chart.
+// Dialogs, menus, rows, the toast that reports an action, exact times, and the tip over a chart.
 {
+  const DOUBLE_CLICK_MS = 1000;
+
   const page = document.getElementById("page");
   const dialog = document.getElementById("dialog");
   const toast = document.getElementById("toast");
   const tip = document.getElementById("tip");
+  const exactTime = document.getElementById("exact-time");
   let toastTimer;
 
   function say(message) {
     toast.textContent = message;
     clearTimeout(toastTimer);
-    toastTimer = setTimeout(() => (toast.textContent = ""), 6000);
+    toastTimer = setTimeout(() => (toast.textContent = ""), 6000 + 40 * message.length);
   }
 
   dialog.addEventListener("htmx:afterSettle", () => {
@@ -34,7 +37,28 @@
     else say(`That failed: ${cause}.`);
   });
 
+  // An action redraws the page, which can put another button under the second click of a double.
+  let lastAction = { at: -Infinity };
+  document.addEventListener("click", (event) => {
+    if (!event.detail || !event.target.closest("#page button")) return;
+    const [at, x, y] = [Date.now(), event.clientX, event.clientY];
+    const isNear = Math.hypot(x - lastAction.x, y - lastAction.y) < 8;
+    if (isNear && at - lastAction.at < DOUBLE_CLICK_MS) {
+      event.preventDefault();
+      event.stopPropagation();
+    } else if (event.target.closest("form[hx-post]")) lastAction = { at, x, y };
+  }, true);
+
+  function showExact(time) {
+    exactTime.textContent = time.title;
+    exactTime.showPopover();
+    const { right, bottom } = time.getBoundingClientRect();
+    exactTime.style.left = `${Math.max(8, right - exactTime.offsetWidth)}px`;
+    exactTime.style.top = `${Math.min(bottom + 6, innerHeight - exactTime.offsetHeight - 8)}px`;
+  }
+
   document.addEventListener("click", ({ target }) => {
+    if (target.matches("time[title]") && !target.closest("a")) return showExact(target);
     if (target.closest("[data-close]")) target.closest("dialog").close();
     if (target.closest("#show-keys")) document.getElementById("keys").showModal();
     for (const menu of document.querySelectorAll(".menu[open]")) {

@@ -12,25 +12,18 @@
   let lastAnswer = new Date();
   let lastAsked = Date.now();
   let frozen = false;
+  let trouble = "";
   let timer;
 
-  function show(state, label) {
+  function show() {
+    const at = lastAnswer.toLocaleTimeString();
+    const state = trouble ? "lost" : frozen ? "frozen" : "live";
     document.documentElement.dataset.connection = state;
-    toggle.lastElementChild.textContent = label;
-    banner.hidden = state !== "lost";
-  }
-
-  function showAnswered() {
-    if (frozen) show("frozen", `Frozen at ${lastAnswer.toLocaleTimeString()}`);
-    else show("live", "Live");
-  }
-
-  function showLost(status) {
-    banner.querySelector("strong").textContent = status
-      ? `The server answered with error ${status}.`
-      : "Server unreachable.";
-    banner.querySelector("time").textContent = lastAnswer.toLocaleTimeString();
-    show("lost", "Not live");
+    toggle.lastElementChild.textContent = { lost: "Not live", frozen: `Frozen at ${at}`, live: "Live" }[state];
+    toggle.setAttribute("aria-pressed", !frozen);
+    banner.hidden = !trouble;
+    banner.querySelector("strong").textContent = trouble;
+    banner.querySelector("time").textContent = at;
   }
 
   function poll() {
@@ -52,18 +45,20 @@
       if (target !== page) return;
       if (detail.successful) {
         lastAnswer = new Date();
-        showAnswered();
+        trouble = "";
       } else if (!detail.xhr.getResponseHeader("HX-Redirect")) {
-        showLost(detail.xhr.status);
+        const { status } = detail.xhr;
+        trouble = status ? `The server answered with error ${status}.` : "Server unreachable.";
       }
+      show();
       clearTimeout(timer);
       timer = setTimeout(poll, delay());
     });
 
+    // During an outage a click only asks again. Freezing would hide it.
     toggle.addEventListener("click", () => {
-      frozen = !frozen;
-      toggle.setAttribute("aria-pressed", !frozen);
-      showAnswered();
+      frozen = !frozen && !trouble;
+      show();
       poll();
     });
 

@@ -4,6 +4,7 @@ import pytest
 
 from controllers_app import actions
 from controllers_app.fleet import presence
+from controllers_app.fleet.forgetting import forget_manager
 from controllers_app.fleet.status import Fleet
 from tests.support import factories as make
 
@@ -93,7 +94,7 @@ def test_a_silent_leader_counts_unless_another_holds_the_lease():
 
 
 def test_a_leader_gives_up_on_a_peer_only_after_a_long_silence():
-    old, new = make.Reporter(), make.Reporter()
+    new, old = replicas()
     made = pause(old)
     new.acknowledge()
     for minutes, expected in ((14, "unconfirmed"), (16, "paused")):
@@ -108,3 +109,19 @@ def test_held_deletions_are_listed_with_the_pause_that_holds_them():
     scopes = [{}, {"namespace": "prod"}, {"namespace": "prod", "name": "two"}]
     listed = [Fleet().pause(pause(shop, **scope)).held_deletions for scope in scopes]
     assert listed == [held, held[:1], []]
+
+
+@pytest.mark.parametrize("elect", [True, False])
+def test_a_silent_manager_that_shares_no_lease_is_awaited_until_it_is_forgotten(elect):
+    here = make.Reporter(leader_elect=elect, lease="here", home="op-0:/data#1")
+    there = make.Reporter(leader_elect=elect, lease="there", home="op-0:/data#2")
+    made = pause(here)
+    here.acknowledge()
+    assert state(made) == "pausing"
+    there.go_silent(3600)
+    presence.retire_silent_peers(here.row)
+    assert state(made) == "unconfirmed"
+    forget_manager(there.row, by="ann")
+    assert state(made) == "paused"
+    there.heartbeat(exit="")  # it was alive after all
+    assert state(made) == "pausing"

@@ -177,7 +177,10 @@ def test_retention_takes_what_was_not_seen_and_spares_what_lasts():
 
 def test_only_so_many_resolved_findings_are_kept(monkeypatch):
     monkeypatch.setattr(retention, "RESOLVED_FINDINGS_KEPT", 2)
-    found = [make.finding(key=str(n), since=time.time() - 60 + n) for n in range(5)]
+    found = [
+        make.finding(key=str(n), objects=[("", str(n))], since=time.time() - 60 + n)
+        for n in range(5)
+    ]
     make.Reporter(findings=found).report(findings=found[:1])
     list(retention.prune())
     assert sorted(Finding.objects.values_list("key", flat=True)) == ["0", "3", "4"]

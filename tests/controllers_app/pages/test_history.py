@@ -7,9 +7,8 @@ from controllers_app.models import Reconcile
 from controllers_app.pages import wording
 from controllers_app.pages.history import RECONCILES
 from core_app.pages import folding
-from dashboard.pages import objects
 from tests.support import factories as make
-from tests.support.pages import HTMX, Html, object_url, text
+from tests.support.pages import HTMX, Html, text
 
 
 def store(shop, *changes):
@@ -103,8 +102,6 @@ def test_a_count_adds_its_term_and_a_chosen_one_takes_it_out(viewer, shop):
     assert leads_to("widget") == "outcome:error controller:widget boom"
     assert leads_to("timeout") == "outcome:error,timeout boom"
     assert leads_to("error") == "boom"
-    assert "success 1" in html.text
-    assert "widget 2" in html.text
 
 
 def test_suggestions_finish_the_last_term(viewer, shop):
@@ -156,8 +153,15 @@ def test_a_playbook_run_lists_its_tasks(viewer, shop):
     ("triggers", "words"),
     [
         ([{}], "spec.size changed by kubectl"),
-        ([{"paths": list("abcd"), "writer": None}], "a, b and 2 more changed"),
-        ([{"type": "deleted", "kind": "ConfigMap", "writer": None}], "ConfigMap one deleted"),
+        ([{"paths": list("abcd"), "writer": None}], "a, b and 2 more changed by an unknown writer"),
+        (
+            [{"type": "deleted", "kind": "ConfigMap", "writer": None}],
+            "ConfigMap one deleted by an unknown writer",
+        ),
+        (
+            [{"type": "deleted", "writer": None, "own_write": True}],
+            "deleted once it had lifted the last finalizer",
+        ),
         ([{"paths": [f"metadata.{'x' * 40}", "spec.a"]}], "spec.a and 1 more changed by kubectl"),
         ([{"own_write": True}], "spec.size changed by its own write"),
         ([{"type": "retry"}, {"own_write": True}, {}], "spec.size changed by kubectl (+2)"),
@@ -174,11 +178,6 @@ def test_a_row_claims_only_writes_that_changed_something():
         make.write(),
         make.write(verb="apply", kind="ConfigMap", paths=[]),
         make.write(verb="create", kind="Secret", status=403),
+        make.write(verb="apply", kind="Service", changed=None),
     ]
-    assert wording.effect(Reconcile(**make.OBJECT, writes=writes)) == "wrote status"
-
-
-def test_an_objects_page_folds_half_as_many_of_each_history(viewer, shop, monkeypatch):
-    monkeypatch.setattr(objects, "MOST_FOLDED", 6)
-    shop.store(*(record() for record in (make.reconcile, make.admission) * 5))
-    assert [event.item.count for event in viewer.get(object_url()).context["events"]] == [3, 3]
+    assert wording.effect(Reconcile(**make.OBJECT, writes=writes)) == "wrote status, sent Service"

@@ -16,7 +16,7 @@ def test_a_controller_row_has_its_state_queue_errors_and_latency(viewer, shop):
     shop.store(*(make.reconcile(outcome=name) for name in ("success", "requeue", "gone", "error")))
     shop.heartbeat(started_at=timezone.now() - timedelta(days=1))
     row = text(viewer, "/controllers/", f"controller-{shop.controller().pk}")
-    assert row == "widget Widget · example.com/v1 running 1.2k 0.3 25% 11.9 ms Pause"
+    assert row == "widget Widget · example.com/v1 running 1.2k 0.2 25% 11.9 ms Pause"
 
 
 def test_a_rate_covers_only_the_time_since_the_operator_first_ran(viewer, shop):
@@ -27,7 +27,7 @@ def test_a_rate_covers_only_the_time_since_the_operator_first_ran(viewer, shop):
     shop.store(*(make.reconcile() for _ in range(29)))
     assert rate() == pytest.approx(29 / 5, rel=0.1)
     shop.store(make.reconcile(started_at=time.time() - 600))  # by a manager since forgotten
-    assert rate() == pytest.approx(30 / 15)
+    assert rate() == pytest.approx(30 / 16)
 
 
 def test_a_controller_shows_what_is_running_waiting_failing_and_watched(viewer, shop):
@@ -42,7 +42,10 @@ def test_a_controller_shows_what_is_running_waiting_failing_and_watched(viewer, 
         failing=[key | failure],
         failing_count=1,
     )
-    controller["watches"].append(config_map | {"relation": "owns"})
+    controller["sources"] = [
+        controller["watches"][0] | {"namespaces": ["a", "b"], "state": "watching", "objects": 5},
+        config_map | {"relation": "owns", "namespaces": [], "state": "failing", "objects": 0},
+    ]
     watches = [
         make.watch(namespace="a", objects=2),
         make.watch(namespace="b", objects=3),
@@ -57,7 +60,7 @@ def test_a_controller_shows_what_is_running_waiting_failing_and_watched(viewer, 
         "queue"
     )
     assert part("failing").endswith("waits for a change")
-    assert "reconciles 5 Widget" in part("wiring")
+    assert "reconciles 5 Widget example.com/v1 in a, b" in part("wiring")
     assert "owns failing ConfigMap" in part("wiring")
     assert part("watches").endswith("Forbidden. failing")
     assert "widget.py:20" in part("registration")

@@ -45,6 +45,8 @@ def test_an_admission_reads_as_it_was_reported(viewer, shop):
         "id": row["id"],
         "operator": "shop",
         "outcome": "patched",
+        "admitted": True,
+        **dict.fromkeys(("subresource", "part", "parts")),
         "started_at": "2027-01-15T08:00:00Z",
     }
 
@@ -90,7 +92,8 @@ def test_each_item_has_a_route_and_pages_cover_the_list(route, viewer):
     page = viewer.read(route, page_size=2)
     rest = viewer.get(page["next"]).json()
     assert page["results"] + rest["results"] == whole[:4]
-    assert viewer.read(f"{route}{whole[0]['id']}/") == whole[0]
+    key = whole[0]["name" if route == "operators/" else "id"]
+    assert viewer.read(f"{route}{key}/") == whole[0]
     assert viewer.get(f"/api/v1/{route}{10**30}/").status_code == 404
 
 

@@ -1,6 +1,7 @@
 """The search language."""
 
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given, settings
@@ -29,14 +30,15 @@ def test_case_spacing_and_quotes_do_not_matter(text):
     ("text", "says"),
     [
         ("controler:widget", "Did you mean controller?"),
-        ("KeyError: size", "put it in double quotes"),
+        ("colour:red", "put it in double quotes"),
         ("outcome:failed", "'failed' is not a known outcome"),
         ("outcome: namespace:prod", "outcome: needs a value"),
         ('name:one "timed out', 'opens "timed out is never closed'),
         ('name:"one', "never closed"),
         ("name:a OR name:b", "There is no OR"),
         ("since:1h since:2h", "since has 2 values"),
-        ("a " * 11, "10 words"),
+        ("a " * 41, "40 words"),
+        ("outcom: error", "Did you mean outcome?"),
         ("a" * 1001, "limit is 1000"),
     ],
     ids=lambda value: value[:24],
@@ -118,3 +120,64 @@ def test_suggestions_finish_the_last_term(typed, offered, shop):
 
 def test_an_empty_box_is_offered_every_field():
     assert [s.label for s in SEARCH.suggest("")] == [f"{field.name}:" for field in SEARCH.fields]
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        "prod/pay",
+        "name:prod/pay",
+        "Gadget prod/pay",
+        "shop/gadget",
+        "controller:shop/gadget",
+        "5f1c-uid",
+        "timeout",
+        "spec.ports[0].name",
+        "argo-cd",
+        "KeyError: 'spec'",
+        "cannot reach https://db:5432 as system:admin: no route to ho…",
+        "2030-01-31 08:00:30 UTC",
+        "2030-01-31 08:00",
+        "at:2030-01-31",
+        "since:2030-01-31 08:00:30 UTC",
+        "since: 2030-01-31 08:00 until:2030-01-31 08:01",
+        "since:3 min ago",
+    ],
+)
+def test_what_a_page_prints_of_a_run_finds_it(pasted, viewer, shop):
+    error = "KeyError: 'spec' cannot reach https://db:5432 as system:admin: no route to host"
+    shop.store(
+        make.reconcile(name="pay", namespace="test", started_at=1_700_000_000),
+        make.reconcile(
+            controller="gadget",
+            kind="Gadget",
+            namespace="prod",
+            name="pay",
+            uid="5f1c-uid",
+            outcome="timeout",
+            error=error,
+            started_at=datetime(2030, 1, 31, 8, 0, 30, 500, UTC).timestamp(),
+            triggers=[make.trigger(paths=["spec.ports[0].name"], writer="argo-cd")],
+        ),
+    )
+    assert [row["namespace"] for row in viewer.rows("reconciles/", q=pasted)] == ["prod"]
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    ["prod/pay", "/guard", "system:serviceaccount:ci:bot", "delete", "spec.size", "is old"],
+)
+def test_what_a_page_prints_of_an_admission_finds_it(pasted, viewer, shop):
+    shop.store(
+        make.admission(),
+        make.admission(
+            namespace="prod",
+            name="pay",
+            path="/guard",
+            operation="DELETE",
+            user="system:serviceaccount:ci:bot",
+            paths=["spec.size"],
+            warnings=["it is old"],
+        ),
+    )
+    assert [row["name"] for row in viewer.rows("admissions/", q=pasted)] == ["pay"]

@@ -10,13 +10,13 @@ STARTS = [datetime(2030, 1, 31, 8, tzinfo=UTC) + timedelta(minutes=n) for n in r
 
 def test_bars_stack_to_scale_under_a_round_top():
     series = [Series("success", "ok", [20, 0, 0]), Series("error", "error", [15, 0, 0])]
-    chart = charts.bar_chart(series, STARTS)
+    chart = charts.bar_chart(series, charts.TimeAxis(STARTS, 180))
     assert chart.y_labels == ["40", "20", "0"]
     assert [shape.path for shape in chart.shapes] == [
         "M0.12 100.0v-50.0h0.76v50.0z",
         "M0.12 50.0v-37.5h0.76v37.5z",
     ]
-    assert chart.tips[0] == "Jan 31, 08:00 UTC\nsuccess: 20\nerror: 15"
+    assert chart.tips[0] == "2030-01-31 08:00 UTC\nsuccess: 20\nerror: 15"
     assert chart.x_labels == ["3 min ago", "2 min ago", "1 min ago", "now"]
 
 
@@ -28,7 +28,7 @@ def test_one_failure_among_thousands_is_still_drawn():
 def test_a_line_does_not_cross_time_in_which_nothing_ran():
     starts = [*STARTS, STARTS[-1] + timedelta(minutes=1)]
     area, line, dots = charts.latency_chart(
-        [Series("p95", "info", [10, 5, None, 5])], starts
+        [Series("p95", "info", [10, 5, None, 5])], charts.TimeAxis(starts, 240)
     ).shapes
     assert line.path == "M0.5 0.0L1.5 50.0"
     assert area.path == "M0.5 0.0L1.5 50.0V100H0.5z"

@@ -17,7 +17,7 @@ from tests.support.factories import log_line, reconcile
 
 READS = [
     *(f"/api/v1/{prefix}/" for prefix, _, _ in router.registry),
-    *("/api/v1/", "/api/v1/schema/", "/api/v1/docs/", "/metrics"),
+    *("/api/v1/", "/api/v1/schema/", "/metrics"),
     *("/api/v1/reconciles/export.csv", "/api/v1/admissions/export.json"),
 ]
 
@@ -110,3 +110,8 @@ def test_a_database_outage_is_a_503(viewer, client):
     with connection.execute_wrapper(refuse):
         assert client.get("/healthz").status_code == 503
         assert viewer.get("/api/v1/managers/").status_code == 503
+
+
+def test_the_reference_sends_a_visitor_to_sign_in_and_back(client, viewer):
+    assert client.get("/api/v1/docs/")["Location"] == "/login/?next=/api/v1/docs/"
+    assert viewer.get("/api/v1/docs/").status_code == 200

@@ -1,5 +1,6 @@
 """The OpenAPI schema is valid, and the API keeps to it whatever it is sent."""
 
+import re
 import time
 
 import pytest
@@ -15,7 +16,16 @@ from schemathesis.specs.openapi import checks
 
 from controllers_app import actions
 from controllers_app.fleet import presence
-from controllers_app.models import AuditEntry, Conflict, Finding, Manager, Pause, Reconcile
+from controllers_app.models import (
+    AuditEntry,
+    Conflict,
+    Controller,
+    Finding,
+    Manager,
+    Operator,
+    Pause,
+    Reconcile,
+)
 from tests.support import factories as make
 from webhooks_app.models import Admission, Webhook
 
@@ -90,16 +100,32 @@ def operations(db):
 def test_real_rows_match_the_schema(operations, every_kind_of_row, viewer, operator):
     for api in (viewer, operator):
         for operation in operations:
-            row = every_kind_of_row[operation.tags[0]]
+            row = (every_kind_of_row | {"operators": Operator.objects.first()})[operation.tags[0]]
             body = {"controller": every_kind_of_row["controllers"].pk, "reason": "x"}
             case = operation.Case(
-                path_parameters={"id": row.pk, "extension": "json"},
+                path_parameters={"id": row.pk, "name": "shop", "extension": "json"},
                 **({"body": body} if operation.label == "POST /api/v1/pauses/" else {}),
             )
             headers = {"Authorization": f"Bearer {api.token}"}
             response = case.call_and_validate(headers=headers, checks=CHECKS)
             refused = api is viewer and operation.method != "get"
-            assert response.status_code in ((403,) if refused else (200, 201, 202, 204))
+            assert response.status_code in ((403,) if refused else (200, 201, 202, 204, 409))
+
+
+def test_every_example_in_the_reference_works(operator, shop):
+    schema, tried = SchemaGenerator().get_schema(public=True), []
+    Controller.objects.get_or_create({"operator": shop.row.operator, "key": "a", "name": "a"}, pk=1)
+    for path, methods in schema["paths"].items():
+        url = path.format(id=1, extension="csv", name="shop")
+        for parameter in methods.get("get", {}).get("parameters", ()):
+            for query in re.findall("`(.* .*)`", parameter.get("description", "")):
+                tried.append(operator.get(url, {parameter["name"]: query}).status_code)
+        if "post" in methods:
+            (example,) = methods["post"]["requestBody"]["content"]["application/json"][
+                "examples"
+            ].values()
+            tried.append(operator.post(url, example["value"], "application/json").status_code)
+    assert sorted(tried) == [200, 200, 200, 200, 201, 202]
 
 
 @pytest.mark.drill

@@ -35,3 +35,9 @@ def _database_url():
         return f"sqlite:///{config['NAME']}"
     user, password, host = (quote(config[key], safe="") for key in ("USER", "PASSWORD", "HOST"))
     return f"postgres://{user}:{password}@{host}:{config['PORT'] or 5432}/{config['NAME']}"
+
+
+@pytest.fixture(autouse=True)
+def _own_data_folder(tmp_path, settings):
+    """A copy of the pauses is kept there, and would carry them from one test into the next."""
+    settings.DATA_DIR = tmp_path

@@ -1,17 +1,28 @@
 """The bridge around a real manager, on a real cluster."""
 
 import itertools
+import tempfile
 import threading
 from contextlib import ExitStack
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
+from django.conf import settings
 from django.db import OperationalError, connection
 from django.utils import timezone
 
 from controllers_app import actions
+from controllers_app.fleet.effects import after_reconcile
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import AuditEntry, Controller, Reconcile, ReconcileRequest
+from controllers_app.models import (
+    AuditEntry,
+    Controller,
+    Operator,
+    Pause,
+    Reconcile,
+    ReconcileRequest,
+)
 from controllers_app.models import Manager as ManagerRow
 from dashboard.collection.bridge import Bridge
 from dashboard.collection.buffer import Dropped
@@ -20,6 +31,7 @@ from dashboard.collection.shipper import Progress
 from dashboard.collection.tasks import store_snapshot
 from pilothouse import Kind, Manager
 from pilothouse.kube.config import ClusterConfig
+from pilothouse.local.data_folder import DataFolder
 from pilothouse.reports.wire import encode
 from pilothouse.runtime import ManagerThread, Options
 from pilothouse.testing import eventually
@@ -90,9 +102,10 @@ def report(thread):
     return thread.snapshot()["controllers"][0]
 
 
-def sync_of(thread, **options):
+def sync_of(thread, folder=None, **options):
     """A pause sync that the test steps itself."""
-    return PauseSync(thread, lambda: Progress(0, None, Dropped(), ""), home="", **options)
+    folder = folder or DataFolder(Path(tempfile.mkdtemp(dir=settings.DATA_DIR)))
+    return PauseSync(thread, lambda: Progress(0, None, Dropped(), ""), folder=folder, **options)
 
 
 def test_a_run_reaches_the_database_and_stopping_ships_the_last_ones(shop, worker):
@@ -235,10 +248,13 @@ def test_a_manager_given_up_for_dead_or_forgotten_comes_back(shop):
 
 
 def test_a_leader_retires_a_long_silent_peer_but_not_just_after_an_outage(shop):
-    peer = make.Reporter()
+    thread = shop.start(leader_elect=True)
+    peer = make.Reporter(
+        leader_elect=True, lease=eventually(lambda: thread.leader and thread.lease)
+    )
     peer.go_silent(3600)
     now = 0
-    sync = sync_of(shop.start(), clock=lambda: now)
+    sync = sync_of(thread, clock=lambda: now)
     now = 3600
     sync.step()
     assert peer.row.exit == ""
@@ -246,3 +262,59 @@ def test_a_leader_retires_a_long_silent_peer_but_not_just_after_an_outage(shop):
         now += 1
         sync.step()
     assert peer.row.exit == "replaced"
+
+
+def test_reconcile_now_says_what_was_queued_or_why_nothing_was(shop, widget):
+    shop.create("mine")
+    shop.cluster.client.create(ConfigMap.new("other"))
+    sync, here = sync_of(shop.start()), shop.cluster.namespace
+    sync.step()
+    eventually(lambda: shop.calls)
+
+    def ask(**scope):
+        entry, _ = actions.reconcile_now(widget, by="ann", **scope)
+        sync.step()
+        entry.refresh_from_db()
+        return after_reconcile(widget, entry)
+
+    assert ask(namespace=here, name="other") == (
+        f"Nothing will run. There is no ConfigMap {here}/other that matches the selector app=shop."
+    )
+    assert ask(namespace="far") == "Nothing will run. The manager does not watch the namespace far."
+    assert ask().endswith("It has queued 1 object.")
+    eventually(lambda: shop.calls == ["mine", "mine"])
+
+
+def test_a_pause_says_when_no_object_is_in_its_scope(shop, widget):
+    shop.create("one")
+    thread, here = shop.start(), shop.cluster.namespace
+    scopes = [{"name": "one"}, {}, {"name": "typo"}, {"namespace": "far"}]
+    made = [pause(widget, **{"namespace": here} | scope) for scope in scopes]
+    sync_of(thread).step()
+    eventually(lambda: report(thread)["state"] == "running")
+    store_snapshot(encode(thread.snapshot()).decode())
+    notices = ["covers nothing yet" in Fleet().pause(each).detail for each in made]
+    assert notices == [False, False, True, True]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_pauses_that_the_database_has_lost_are_restored(shop, widget, tmp_path, caplog, restarts):
+    pause(widget)
+    ended = pause(widget, namespace="other")
+    sync = sync_of(thread := shop.start(), DataFolder(tmp_path))
+    sync.step()
+    actions.resume(ended, by="ann")
+    sync.step()
+    Operator.objects.all().delete()
+    if restarts:
+        thread.stop()
+        sync = sync_of(thread := shop.start(), DataFolder(tmp_path))
+    shop.create("one")
+    eventually(lambda: sync.step() or report(thread)["paused_count"] == 1)
+    (restored,) = Pause.objects.all()
+    assert (restored.by, restored.scope, shop.calls) == ("ann", "every object", [])
+    eventually(lambda: sync.step() or state(restored) == "paused")
+    assert AuditEntry.objects.filter(action="restore").count() == 1
+    assert "has been emptied or replaced" in caplog.text
+    actions.resume(restored, by="ann")
+    eventually(lambda: sync.step() or shop.calls == ["one"])

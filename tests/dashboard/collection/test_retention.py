@@ -9,6 +9,7 @@ import pytest
 
 from controllers_app.models import Manager, Reconcile, ReconcileRollup
 from controllers_app.models.history import RECONCILE_ROLLUPS
+from core_app.history.rollups import Window
 from dashboard.collection import retention, tasks
 from pilothouse.reports.wire import encode
 from tests.support import factories as make
@@ -35,7 +36,10 @@ def test_old_rows_go_and_charts_outlive_them():
     shop.store(make.admission(started_at=time.time() - 8 * DAY), make.admission())
     assert left().total() == 2
     assert Admission.objects.count() == 1
-    assert sum(point.stats.total for point in RECONCILE_ROLLUPS.series(timedelta(days=9))) == 5
+    assert (
+        sum(point.stats.total for point in RECONCILE_ROLLUPS.series(Window.last(timedelta(days=9))))
+        == 5
+    )
     assert not ReconcileRollup.objects.filter(span=60).exists()
 
 
@@ -116,7 +120,13 @@ def test_charts_outlive_the_rows_however_long_those_are_kept(settings):
     settings.RETENTION = timedelta(days=500)
     make.Reporter().store(*runs(1, age=600 * DAY))
     assert not left()
-    assert sum(point.stats.total for point in RECONCILE_ROLLUPS.series(timedelta(days=700))) == 1
+    assert (
+        sum(
+            point.stats.total
+            for point in RECONCILE_ROLLUPS.series(Window.last(timedelta(days=700)))
+        )
+        == 1
+    )
 
 
 def test_the_overview_still_charts_what_has_been_pruned(client):

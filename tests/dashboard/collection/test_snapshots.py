@@ -40,7 +40,7 @@ def test_what_is_no_longer_registered_goes_but_a_controller_lingers_with_its_his
     assert not Webhook.objects.listed().exists()
     assert not Conflict.objects.exists()
     assert Controller.objects.listed().get() == shop.controller()
-    assert status(shop).state == "offline"
+    assert status(shop).state == "removed"
     Controller.objects.update(removed_at=timezone.now() - timedelta(days=8))
     assert not Controller.objects.listed().exists()
 

@@ -25,7 +25,9 @@ def test_bulk_pause_asks_for_a_reason_and_audits_each(operator, selection):
     assert not Pause.objects.exists()
 
     form = {"action": "pause", "reason": "upgrade", **selection}
-    assert "Pausing 2 controllers" in Html(operator.post(CONTROLLERS, form, follow=True)).text
+    assert (
+        "Asked to pause 2 controllers" in Html(operator.post(CONTROLLERS, form, follow=True)).text
+    )
     audited = AuditEntry.objects.values_list("action", "by", "reason")
     assert list(audited) == [("pause", "operator", "upgrade")] * 2
 
@@ -36,7 +38,7 @@ def test_bulk_pause_passes_over_a_refused_claimant_and_says_so(operator):
     form = {"action": "pause", "reason": "upgrade", "_selected_action": ids}
     said = Html(operator.post(CONTROLLERS, form, follow=True)).text
     assert "lost a name clash" in said
-    assert "Pausing 1 controller." in said
+    assert "Asked to pause 1 controller." in said
 
 
 def test_bulk_resume_ends_every_pause_of_the_selection(operator, selection):

@@ -91,7 +91,7 @@ def test_a_crashing_webhook_is_a_problem_and_a_denial_is_not(viewer, shop):
     shop.store(make.admission(allowed=False, code=403))
     assert not text(viewer, "/", "problems")
     shop.store(make.admission(allowed=False, code=500))
-    assert f"{make.VALIDATE} is failing That refused 1 request" in text(viewer, "/", "problems")
+    assert f"{make.VALIDATE} is failing Requests since" in text(viewer, "/", "problems")
 
 
 def test_errors_come_before_warnings_and_a_paused_controller_is_not_running(viewer, shop):
@@ -108,7 +108,10 @@ def test_one_cause_behind_many_controllers_is_one_problem(viewer):
     names = ["one", "two", "three"]
     make.Reporter(controllers=[make.controller(name) for name in names]).stop()
     problems = text(viewer, "/", "problems")
-    assert problems == "warning: 3 controllers are offline No manager is running this operator."
+    assert problems == (
+        "warning: shop is not running Every manager of it has stopped. "
+        "If it is gone for good, forget it."
+    )
     assert verdict(viewer) == "No manager is running."
 
 
@@ -147,3 +150,37 @@ def test_several_operators_are_told_apart(viewer, shop):
     assert ours.startswith("shop")
     assert "running" in ours
     assert "offline" not in ours
+
+
+@pytest.mark.parametrize(
+    ("failures", "successes", "state"),
+    [(2, 1, "error"), (3, 17, "warning"), (2, 98, "ok"), (1, 1, "ok")],
+)
+def test_the_verdict_follows_failures_that_no_finding_covers(
+    viewer, shop, failures, successes, state
+):
+    shop.store(*(make.reconcile(outcome=o) for o in ["error"] * failures + ["success"] * successes))
+    assert viewer.get("/").context["verdict"].state == state
+
+
+def test_an_object_that_waits_long_for_its_retry_is_not_green(viewer, shop):
+    shop.report(controllers=[make.controller(failing_count=1)])
+    assert "The last run failed for 1 object" in text(viewer, "/", "problems")
+
+
+def test_a_webhook_that_was_not_checked_is_in_the_verdict(viewer, shop):
+    entry = make.cluster_webhook(flags=[{"code": "unchecked", "message": "Unknown."}])
+    shop.report(cluster_webhooks=make.cluster_webhooks(entry))
+    assert viewer.get("/").context["verdict"].sentence.endswith("1 webhook is not checked.")
+    shop.report(controllers=[], webhooks=[])
+    assert viewer.get("/").context["verdict"].state == "unknown"
+
+
+def test_a_path_that_has_recovered_is_not_said_to_be_failing(viewer, shop):
+    shop.store(make.admission(allowed=False, code=500), make.admission())
+    assert "has failed lately" in text(viewer, "/", "problems")
+
+
+def test_two_leaders_of_one_name_are_a_problem(viewer, shop):
+    make.Reporter()
+    assert "2 managers are leading" in text(viewer, "/", "problems")

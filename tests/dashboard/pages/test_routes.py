@@ -10,7 +10,7 @@ from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
 
-from controllers_app.models import AuditEntry, Pause
+from controllers_app.models import AuditEntry, Manager, Pause
 from dashboard.accounts.tokens import create_token, make_login_link
 from dashboard.http.middleware import POLICY
 from tests.support import factories as make
@@ -50,6 +50,10 @@ def visits(users):
         Visit("POST", f"/controllers/{controller}/pause/", act, {"reason": "why"}),
         Visit("POST", f"/controllers/{controller}/reconcile/", act),
         Visit("POST", f"/pauses/{pause}/resume/", act),
+        Visit("POST", f"/controllers/{controller}/forget/", act),
+        Visit("POST", f"/managers/{shop.pk}/forget/", act),
+        Visit("POST", f"/operators/{shop.row.operator_id}/forget/", act),
+        Visit("GET", "/password/", read),
         Visit("POST", "/tokens/new/", read, {"name": "mine"}),
         Visit("POST", f"/tokens/{token.pk}/revoke/", (SIGN_IN, 403, 302, 404)),
         *api_visits(controller, pause),
@@ -62,7 +66,15 @@ def api_visits(controller, pause):
     yield Visit("GET", "/metrics", read)
     for route in ("", "schema/", "reconciles/export.csv", "admissions/export.json"):
         yield Visit("GET", f"/api/v1/{route}", read)
-    yield Visit("GET", "/api/v1/docs/", read)
+    yield Visit("GET", "/api/v1/docs/", (SIGN_IN, 403, 200, 200))
+    for route in ("operators/", "operators/shop/"):
+        yield Visit("GET", f"/api/v1/{route}", read)
+    for route in (
+        "operators/shop",
+        f"controllers/{controller}",
+        f"managers/{Manager.objects.get().pk}",
+    ):
+        yield Visit("DELETE", f"/api/v1/{route}/", (401, 403, 403, 409))
     yield Visit("GET", "/api/v1/nothing", (401, 403, 404, 404))
     models = {model._meta.model_name: model for model in admin.site._registry}
     listed = ("manager", "controller", "pause", "webhook", "conflict", "reconcile", "admission")

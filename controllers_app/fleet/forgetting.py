@@ -1,0 +1,58 @@
+"""Forgetting a manager, controller or operator that is gone. Its history ages out as usual."""
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from controllers_app.fleet import presence
+from controllers_app.fleet.health import is_alive
+from controllers_app.fleet.status import Fleet
+from controllers_app.models import AuditEntry, Controller, Manager, Operator, Pause
+from core_app.validation import WrongState
+from pilothouse.reports.text import counted
+
+
+@transaction.atomic
+def forget_manager(manager: Manager, *, by: str) -> None:
+    """Take a person's word that a silent manager is gone, so that no pause waits for it."""
+    _refuse_if_alive(manager)
+    if Manager.objects.filter(pk=manager.pk, exit="").update(exit=Manager.Exit.FORGOTTEN):
+        _audit(f"the manager {manager.identity} of {manager.operator}", by)
+
+
+@transaction.atomic
+def forget_controller(controller: Controller, *, by: str) -> None:
+    if not controller.removed_at and Fleet().managers_of(controller.operator_id):
+        raise WrongState(f"{controller} is still registered, by a manager that may be running.")
+    if _hide(Controller.objects.filter(pk=controller.pk), str(controller)):
+        # So that it is listed again, should its operator start unchanged.
+        Operator.objects.filter(pk=controller.operator_id).update(registry_digest="")
+        _audit(f"the controller {controller.operator}/{controller}", by, controller)
+
+
+@transaction.atomic
+def forget_operator(operator: Operator, *, by: str) -> None:
+    present = operator.managers.filter(exit="")
+    for manager in present:
+        _refuse_if_alive(manager)
+    if _hide(operator.controllers.all(), str(operator)) or not operator.retired_at:
+        present.update(exit=Manager.Exit.FORGOTTEN)
+        presence.retire(operator)
+        _audit(f"the operator {operator}", by)
+
+
+def _refuse_if_alive(manager: Manager) -> None:
+    if is_alive(manager, timezone.now()):
+        raise WrongState(f"The manager {manager.identity} is running. Stop it first.")
+
+
+def _hide(controllers: QuerySet[Controller], name: str) -> int:
+    if pauses := Pause.objects.active().filter(controller__in=controllers).count():
+        raise WrongState(f"{name} has {counted(pauses, 'pause')} in force. Resume it first.")
+    controllers.filter(removed_at=None).update(removed_at=timezone.now())
+    return controllers.filter(forgotten=False).update(forgotten=True)
+
+
+def _audit(target: str, by: str, controller: Controller | None = None) -> None:
+    action = AuditEntry.Action.FORGET
+    AuditEntry.objects.create(action=action, by=by, target=target, controller=controller)

@@ -1,0 +1,54 @@
+"""Refusing a scope that no object can be in: pausing it would only seem to work."""
+
+import re
+
+from controllers_app.models import Controller
+from core_app.validation import ActionError, clean_text
+from pilothouse.kube.kind import DNS_LABEL
+
+MAX_NAME_CHARS = 253
+_SUBDOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+# The built-in kinds whose names need not be DNS subdomains.
+_FREELY_NAMED = {
+    *("APIService", "CertificateSigningRequest", "ClusterTrustBundle", "Event", "IPAddress"),
+    *("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "PodDisruptionBudget"),
+}
+
+
+def clean_scope(controller: Controller, namespace: str, name: str) -> tuple[str, str]:
+    if controller.refused:
+        raise ActionError("controller", f"This {controller} lost a name clash, and never runs.")
+    namespace, name = _clean("namespace", namespace), _clean("name", name)
+    if namespace and not DNS_LABEL.fullmatch(namespace):
+        raise ActionError(
+            "namespace",
+            f"{namespace!r} is not a namespace: those have up to 63 of a-z, 0-9 and '-'.",
+        )
+    if "/" in name:
+        raise ActionError("name", "A name has no '/'. Give the namespace separately.")
+    if name and not _is_possible(controller, name):
+        raise ActionError(
+            "name", f"{name!r} cannot name a {controller.kind}: use a-z, 0-9, '-' and '.'."
+        )
+    # Whether the kind is namespaced is the cluster's to say. A run on a real object shows it.
+    latest = controller.reconciles.values_list("namespace", "uid")[:20]
+    seen = next((its_namespace for its_namespace, uid in latest if uid), None)
+    if seen and name and not namespace:
+        raise ActionError("namespace", f"A {controller.kind} has a namespace. Say which.")
+    if seen == "" and namespace:
+        raise ActionError("namespace", f"A {controller.kind} has no namespace. Leave it out.")
+    return namespace, name
+
+
+def _clean(field: str, text: str) -> str:
+    cleaned = clean_text(field, text, MAX_NAME_CHARS)
+    if text and not cleaned:
+        raise ActionError(field, f"The {field} is only spaces. For every {field}, leave it out.")
+    return cleaned
+
+
+def _is_possible(controller: Controller, name: str) -> bool:
+    """An aggregated API has rules of its own, so a name that has had a run is possible too."""
+    if _SUBDOMAIN.fullmatch(name) or controller.kind in _FREELY_NAMED:
+        return True
+    return controller.reconciles.filter(name=name).exists()

@@ -1,0 +1,54 @@
+"""Telling when the database cannot be used, and saying why in a sentence."""
+
+import sqlite3
+from pathlib import Path
+
+from django.db import DatabaseError, InterfaceError, InternalError, OperationalError, connection
+
+_DISK_FULL = "53100"  # PostgreSQL's code
+
+
+def is_outage(error: BaseException | None) -> bool:
+    """SQLite reports a damaged file as a plain DatabaseError.
+
+    PostgreSQL reports a transaction that it timed out, or a read-only standby, as an InternalError.
+    """
+    kinds = OperationalError | InterfaceError | InternalError
+    return isinstance(error, kinds) or type(error) is DatabaseError
+
+
+def advice(error: BaseException) -> str:
+    """The cause and the way out. It names no path or host, so anyone may see it."""
+    cause = error.__cause__
+    code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
+    if connection.vendor == "sqlite" and not sqlite_file().exists():
+        return (
+            "The database file is missing. Pauses in force still hold. Put a backup in its place, "
+            "or go without its history and users, and restart."
+        )
+    if code == sqlite3.SQLITE_FULL or getattr(cause, "sqlstate", "") == _DISK_FULL:
+        return "The database's disk is full. Free some space, and it carries on by itself."
+    if code == sqlite3.SQLITE_IOERR:
+        return "The database's disk is full or failing. Free some space, or check the disk."
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        return (
+            "The database file is damaged. Stop Pilothouse, and put a backup in its place, or move "
+            "it away to start with no history and users."
+        )
+    if code == sqlite3.SQLITE_READONLY:
+        return "The database file cannot be written. Check its owner and its permissions."
+    return "The database is not answering. Try again shortly."
+
+
+def explain(error: BaseException) -> str:
+    """For the log or a terminal: the advice, with the file and the driver's own words."""
+    where = f"{sqlite_file()}: " if connection.vendor == "sqlite" else ""
+    return f"{advice(error)} ({where}{one_line(error)})"
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split())
+
+
+def sqlite_file() -> Path:
+    return Path(connection.settings_dict["NAME"])

@@ -1,0 +1,91 @@
+"""The fields and words that searches of reconciles and of admissions have in common."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from django.db.models import Q, TextField
+from django.db.models.functions import Cast
+from django.db.models.lookups import Exact, IsNull
+from django.utils import timezone
+
+from core_app.history.tables import SUBJECT, Record
+from core_app.search import fields
+from core_app.search.fields import Field
+from core_app.search.query import SearchError
+from core_app.times import parse_moment
+
+_NOTHING = Q(pk__in=[])
+
+
+def object_fields(model: type[Record]) -> list[Field]:
+    name = fields.indexed(model, "name", "The object's whole name, or namespace/name")
+    return [
+        fields.indexed(model, "namespace", "The object's namespace"),
+        replace(name, match=_match_name),
+        fields.kind(model),
+    ]
+
+
+def time_fields(model: type[Record]) -> list[Field]:
+    described = "The records of one folded row, as the ids of its oldest and newest: 12-40"
+    return [
+        *fields.time_range("started_at"),
+        Field("at", "In this day, minute or second", _match_time, single=True),
+        Field("repeats", described, lambda values: _match_repeats(model, values[0]), single=True),
+    ]
+
+
+def about_object(word: str) -> Q:
+    """Records with the word in their object's name, or as its kind, its uid or their outcome."""
+    found = Q(name__icontains=word) | Q(namespace__icontains=word)
+    namespace, slash, name = word.partition("/")
+    if slash and namespace:
+        found |= Q(namespace__iendswith=namespace, name__istartswith=name)
+    return found | Q(kind__iexact=word) | Q(uid=word.lower()) | Q(outcome=word.lower())
+
+
+def as_json(word: str) -> str:
+    """A word as a JSON column holds it, with its quotes."""
+    return json.dumps(word, ensure_ascii=False)
+
+
+def _match_name(values: Sequence[str]) -> Q:
+    keys = [value.rpartition("/") for value in fields.spellings(values)]
+    names = Q(name__in=[name for _, _, name in keys])
+    if not any(namespace for namespace, _, _ in keys):
+        return names
+    each = (Q(name=name, namespace=ns) if ns else Q(name=name) for ns, _, name in keys)
+    return names & Q(*each, _connector=Q.OR)
+
+
+def _match_time(values: Sequence[str]) -> Q:
+    try:
+        moment = parse_moment(values[0], timezone.now()).replace(microsecond=0)
+        clock = re.search(r"[T ]\d\d(:\d\d)(:\d\d)?", values[0].upper())
+        end = moment + timedelta(seconds=86_400 if not clock else 1 if clock[2] else 60)
+    except (ValueError, OverflowError) as error:
+        raise SearchError(str(error)) from None
+    return Q(started_at__gte=moment, started_at__lt=end)
+
+
+def _match_repeats(model: type[Record], value: str) -> Q:
+    """The records from the oldest to the newest that say the same as the newest."""
+    if not (match := re.fullmatch("([0-9]{1,18})-([0-9]{1,18})", value)):
+        raise SearchError("repeats takes the ids of two records, as in repeats:12-40")
+    first_id, last_id = map(int, match.groups())
+    rows, columns = model._default_manager, (model.OWNER, *SUBJECT, "outcome")
+    texts = [Cast(column, TextField()) for column in model.CONTENT]
+    if not (last := rows.filter(pk=last_id).values_list("started_at", *columns, *texts).first()):
+        return _NOTHING
+    at, values, content = last[0], last[1 : len(columns) + 1], last[len(columns) + 1 :]
+    found = Q(*((f"{column}__in", [each]) for column, each in zip(columns, values, strict=True)))
+    for text, each in zip(texts, content, strict=True):
+        found &= Q(IsNull(text, True) if each is None else Exact(text, each))
+    found &= Q(started_at__lt=at + timedelta(microseconds=1)) & ~Q(started_at=at, pk__gt=last_id)
+    # If the oldest has been pruned, so has every record like it from before.
+    if since := rows.filter(pk=first_id).values_list("started_at", flat=True).first():
+        found &= Q(started_at__gte=since) & ~Q(started_at=since, pk__lt=first_id)
+    return found

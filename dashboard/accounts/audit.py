@@ -1,0 +1,113 @@
+"""Audits each change to a user or a group, whichever page or command makes it."""
+
+import getpass
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from django.contrib.auth.models import Group, User
+from django.db.models import Model
+from django.db.models.signals import m2m_changed, post_save, pre_delete, pre_save
+from django.dispatch import receiver
+from django.http import HttpRequest, HttpResponseBase
+
+from controllers_app.models import AuditEntry
+from dashboard.accounts.tokens import revoke_all
+from dashboard.database.connections import Handler
+
+_Action = AuditEntry.Action
+_SWITCHES = {"is_active": "active", "is_staff": "staff", "is_superuser": "a superuser"}
+# Gives the name of whoever is acting. With nobody, as while a database is set up, nothing is noted.
+_actor: ContextVar[Callable[[], str] | None] = ContextVar("actor", default=None)
+
+
+@contextmanager
+def acting(actor: Callable[[], str] | None) -> Iterator[None]:
+    token = _actor.set(actor)
+    try:
+        yield
+    finally:
+        _actor.reset(token)
+
+
+def name_the_actor(get_response: Handler) -> Handler:
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        with acting(lambda: request.user.get_username() or AuditEntry.SYSTEM):
+            return get_response(request)
+
+    return middleware
+
+
+def terminal_user() -> str:
+    try:
+        return f"{getpass.getuser()} (terminal)"
+    except (KeyError, OSError):  # a container's user often has no name
+        return f"uid {os.getuid()} (terminal)"
+
+
+@receiver(post_save, sender=User)
+@receiver(post_save, sender=Group)
+def _created(instance: User | Group, created: bool, **_: Any) -> None:
+    if created:
+        is_superuser = getattr(instance, "is_superuser", False)
+        _note(_Action.CREATE_ACCOUNT, instance, "a superuser" if is_superuser else "")
+
+
+@receiver(pre_save, sender=User)
+def _user_changed(instance: User, update_fields: frozenset[str] | None, **_: Any) -> None:
+    # A sign-in saves its time, and may save the same password under a newer hash.
+    is_sign_in = update_fields is not None and update_fields <= {"last_login", "password"}
+    if is_sign_in or not (old := User.objects.filter(pk=instance.pk).first()):
+        return
+    changes = [
+        f"{'now' if getattr(instance, name) else 'no longer'} {word}"
+        for name, word in _SWITCHES.items()
+        if getattr(instance, name) != getattr(old, name)
+    ]
+    changes += [f"renamed from {old}"] if old.username != instance.username else []
+    changes += ["new password"] if old.password != instance.password else []
+    if changes:
+        _note(_Action.CHANGE_ACCOUNT, instance, "; ".join(changes))
+    # In both directions, for a user who was deactivated before that revoked anything.
+    if old.is_active != instance.is_active:
+        revoke_all(instance, by=_name())
+
+
+@receiver(pre_save, sender=Group)
+def _group_renamed(instance: Group, **_: Any) -> None:
+    if old := Group.objects.filter(pk=instance.pk).exclude(name=instance.name).first():
+        _note(_Action.CHANGE_ACCOUNT, instance, f"renamed from {old}")
+
+
+@receiver(pre_delete, sender=User)
+@receiver(pre_delete, sender=Group)
+def _deleted(instance: User | Group, **_: Any) -> None:
+    _note(_Action.DELETE_ACCOUNT, instance, "")
+
+
+@receiver(m2m_changed, sender=User.groups.through)
+@receiver(m2m_changed, sender=User.user_permissions.through)
+@receiver(m2m_changed, sender=Group.permissions.through)
+def _rights_changed(
+    instance: Model, action: str, model: type[Model], pk_set: set[int] | None, **_: Any
+) -> None:
+    noun = model._meta.verbose_name
+    if action == "post_clear":
+        _note(_Action.CHANGE_ACCOUNT, instance, f"removed every {noun}")
+    elif pk_set and action in ("post_add", "post_remove"):
+        rows = model._default_manager.filter(pk__in=pk_set)
+        names = ", ".join(sorted(getattr(row, "codename", None) or str(row) for row in rows))
+        verb = "added" if action == "post_add" else "removed"
+        _note(_Action.CHANGE_ACCOUNT, instance, f"{verb} {noun} {names}")
+
+
+def _name() -> str:
+    return actor() if (actor := _actor.get()) else AuditEntry.SYSTEM
+
+
+def _note(action: AuditEntry.Action, account: Model, detail: str) -> None:
+    if _actor.get():
+        target = f"{account._meta.verbose_name} {account}"
+        AuditEntry.objects.create(action=action, by=_name(), target=target, detail=detail)

@@ -1,0 +1,44 @@
+"""Changing one's own password, or setting a first one."""
+
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
+from django.contrib.auth.models import User
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+
+from core_app.pages.serving import done, render_sheet, view
+from dashboard.accounts import throttle
+
+
+class ThrottledChangeForm(PasswordChangeForm):
+    """Wrong guesses at the old password count as they do on the sign-in form."""
+
+    address = ""
+
+    def clean_old_password(self) -> str:
+        who = self.user.get_username(), self.address
+        if wait := throttle.begin_attempt(*who):
+            raise throttle.refusal(wait)
+        password = super().clean_old_password()
+        throttle.forgive(*who)
+        return password
+
+
+@view("GET", "POST")
+def change_password(request: HttpRequest) -> HttpResponse:
+    user, posted = request.user, request.POST if request.method == "POST" else None
+    assert isinstance(user, User)
+    form: SetPasswordForm[User] | ThrottledChangeForm = SetPasswordForm(user, posted)
+    if user.has_usable_password():
+        form = ThrottledChangeForm(user, posted)
+        form.address = request.META.get("REMOTE_ADDR", "")
+    for field in form.fields.values():
+        field.help_text = ""
+    if form.is_valid():
+        form.save()
+        update_session_auth_hash(request, user)
+        message = "Your password is changed, and your other sessions are signed out."
+        return done(request, message, reverse("overview"))
+    return render_sheet(
+        request, "dashboard/accounts/password.html", {"form": form, "title": "Password"}
+    )

@@ -1,0 +1,180 @@
+"""For random histories and searches, every figure agrees with a count made from the records."""
+
+import csv
+import io
+import random
+import time
+from collections import Counter
+from datetime import UTC, datetime
+from urllib.parse import urlencode
+
+import pytest
+
+from core_app.pages import folding
+from core_app.pages.activity import PERIODS
+from core_app.search import scan
+from dashboard.pages import timeline
+from tests.support import factories as make
+from tests.support.pages import Html, object_url
+
+pytestmark = pytest.mark.django_db
+
+FAILED = ("error", "timeout", "terminal")
+ANSWERS = {
+    "allowed": {},
+    "patched": {"paths": ["spec.size"]},
+    "denied": {"allowed": False, "code": 403, "message": "boom"},
+    "error": {"allowed": False, "code": 500, "message": "late"},
+    "ignored": {"code": 500, "message": "late"},
+    "unanswered": {"code": 0, "message": "late"},
+}
+
+
+@pytest.fixture(autouse=True)
+def _small_pages_and_time_enough(monkeypatch):
+    monkeypatch.setattr(scan, "SECONDS", 60)
+    monkeypatch.setattr(scan, "SHORTEST_STRETCH", 40)
+    monkeypatch.setattr(folding, "MOST_FOLDED", 70)
+    monkeypatch.setattr(timeline, "MOST_FOLDED", 20)
+
+
+def history(rng, shop, size=240):
+    """Bursts and ties, over spans from minutes to weeks."""
+    now, records = int(time.time()), []
+    while len(records) < size:
+        at = now - rng.randint(0, rng.choice([1000, 4000, 90_000, 40 * 86_400]))
+        key = {"namespace": rng.choice(["prod", "test"]), "name": rng.choice(["one", "pay"])}
+        for _ in range(rng.choice([1, 1, 2, 9])):
+            at -= rng.choice([0, 0, 1, 45])
+            outcome = rng.choice(["success"] * 4 + ["requeue", *FAILED])
+            error = rng.choice(["boom", "late"]) if outcome in FAILED else ""
+            owner, answer = rng.choice(["widget", "gadget"]), rng.choice(list(ANSWERS))
+            records += [
+                make.reconcile(
+                    **key, started_at=at, controller=owner, outcome=outcome, error=error
+                ),
+                make.admission(**key, started_at=at, path=f"/{owner}", **ANSWERS[answer])
+                | {"outcome": answer},
+            ]
+    shop.store(*records)
+    return records
+
+
+def search(rng, records):
+    """A query, and the records that it must find."""
+    one, owner = rng.choice(records), "controller" if "controller" in records[0] else "path"
+    outcomes = {rng.choice(records)["outcome"] for _ in range(3)}
+    since, until = sorted(rng.choice(records)["started_at"] for _ in range(2))
+    printed = {
+        at: f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC" for at in (since, until)
+    }
+    terms = {
+        f"{owner}:{one[owner]}": lambda r: r[owner] == one[owner],
+        f"outcome:{','.join(sorted(outcomes))}": lambda r: r["outcome"] in outcomes,
+        f"-outcome:{one['outcome']}": lambda r: r["outcome"] != one["outcome"],
+        "-ns:test": lambda r: r["namespace"] != "test",
+        "prod/pay": lambda r: (r["namespace"], r["name"]) == ("prod", "pay"),
+        "boom": lambda r: "boom" in (r.get("error"), r.get("message")),
+        f"since:{printed[since]}": lambda r: r["started_at"] >= since,
+        f"until:{printed[until]}": lambda r: r["started_at"] < until,
+    }
+    chosen = rng.sample(list(terms), rng.randint(0, 3))
+    return " ".join(chosen), [r for r in records if all(terms[term](r) for term in chosen)]
+
+
+def pages(client, url):
+    while url:
+        yield (response := client.get(url))
+        older = Html(response).all("a", rel="next")
+        url = older and url.partition("?")[0] + older[0]["href"]
+
+
+def listed(client, url):
+    return [fold for response in pages(client, url) for fold in response.context["page"].folds]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("kind", "page", "owner"),
+    [("reconcile", "/history/", "controller"), ("admission", "/history/admissions/", "path")],
+)
+def test_total_side_counts_list_folds_and_csv(viewer, shop, seed, kind, page, owner):
+    rng = random.Random(seed)
+    records = [record for record in history(rng, shop) if record["type"] == kind]
+    for _ in range(4):
+        text, truth = search(rng, records)
+        url = f"{page}?{urlencode({'q': text})}"
+        response = viewer.get(url)
+        assert Html(response, "total").text == str(len(truth)), text
+        for field in ("outcome", owner):
+            counts = {f.value: f.total for f in response.context["facets"][field] if f.total}
+            assert counts == Counter(record[field] for record in truth), text
+
+        times = sorted((record["started_at"] for record in truth), reverse=True)
+        unfolded = listed(viewer, f"{url}&fold=off")
+        assert [fold.newest.started_at.timestamp() for fold in unfolded] == times
+        assert sum(fold.count for fold in listed(viewer, url)) == len(truth)
+        export = viewer.get(f"/api/v1/{kind}s/export.csv", {"q": text})
+        rows = csv.DictReader(io.StringIO(b"".join(export.streaming_content).decode("utf-8-sig")))
+        assert [int(row["id"]) for row in rows] == [fold.newest.pk for fold in unfolded]
+
+        links = [a["href"] for a in Html(response).all("a", **{"class": "count"})]
+        folds = [fold for fold in response.context["page"].folds if fold.count > 1]
+        for link, fold in list(zip(links, folds, strict=True))[:3]:
+            opened = [each.newest for each in listed(viewer, link)]
+            assert (len(opened), opened[0], opened[-1]) == (fold.count, fold.newest, fold.oldest)
+            assert fold.seconds == (opened[0].started_at - opened[-1].started_at).total_seconds()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_figures_charts_and_the_searches_that_they_link_to(viewer, shop, seed):
+    shop.report(controllers=[make.controller("widget"), make.controller("gadget")])
+    records = history(random.Random(seed), shop)
+    for period in PERIODS:
+        before, response = time.time(), viewer.get("/", {"period": period.key})
+        start = response.context["period"].window.start
+        assert start <= time.time() - period.length.total_seconds()
+        assert start > before - period.length.total_seconds() * 1.07
+        runs, calls = (
+            [r["outcome"] for r in records if r["type"] == kind and r["started_at"] >= start]
+            for kind in ("reconcile", "admission")
+        )
+        failed = sum(outcome in FAILED for outcome in runs)
+        truth = [len(runs), failed, len(calls), calls.count("denied") + calls.count("error")]
+        links = [a["href"] for a in Html(response, "figures").all("a")]
+        assert [int(Html(viewer.get(link), "total").text) for link in links] == truth
+        words = Html(response, "figures").text.split()
+        labels = ("Reconciles", "Failed", "calls", "Refused")
+        assert [int(words[words.index(label) + 1]) for label in labels] == truth
+        bars = response.context["activity"].rate.legend
+        assert {series.label: sum(series.counts) for series in bars} == Counter(runs)
+
+        response = viewer.get("/controllers/", {"period": period.key})
+        start = response.context["period"].window.start
+        truth = Counter(
+            r["controller"] for r in records if "controller" in r and r["started_at"] >= start
+        )
+        rows = response.context["rows"]
+        assert Counter({row.status.controller.name: row.stats.total for row in rows}) == truth
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_objects_timeline_pages_through_everything_once(viewer, shop, seed):
+    records = history(random.Random(seed), shop, size=600)
+    truth = Counter(r["type"] for r in records if (r["namespace"], r["name"]) == ("prod", "pay"))
+    found, times = Counter(), []
+    for response in pages(viewer, object_url("pay", namespace="prod")):
+        for event in response.context["events"]:
+            found[event.type] += event.item.count
+            times.append(event.at)
+    assert found == truth
+    assert times == sorted(times, reverse=True)
+
+
+def test_a_count_that_runs_out_of_time_says_how_far_back_it_goes(viewer, shop, monkeypatch):
+    monkeypatch.setattr(scan, "SECONDS", 0)
+    now = time.time()
+    shop.store(*(make.reconcile(started_at=now - 30 - 60 * minutes) for minutes in range(100)))
+    response = viewer.get("/history/")
+    assert Html(response, "total").text == "15 since 15 min ago"
+    assert Html(viewer.get("/history/", {"deep": "on"}), "total").text == "100"
