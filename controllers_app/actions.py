@@ -11,6 +11,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from controllers_app.fleet.scopes import clean_scope
+from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Controller, Operator, Pause, ReconcileRequest
 from controllers_app.models.actions import Scoped
 from core_app.validation import ActionError, check_expiry, clean_text
@@ -81,7 +82,7 @@ def reconcile_now(
     """
     namespace, name = clean_scope(controller, namespace, name)
     reason = clean_text("reason", reason, MAX_REASON_CHARS)
-    if controller.removed_at:
+    if Fleet().controller(controller).state == "removed":
         raise ActionError("controller", f"{controller} is no longer registered.")
     _lock(controller)
     request, created = ReconcileRequest.objects.get_or_create(

@@ -119,7 +119,7 @@ class ControllerSerializer(serializers.Serializer[Controller]):
     state = typed(ControllerState)
     detail = serializers.CharField()
     alive = serializers.BooleanField(
-        allow_null=True, help_text="Whether a manager runs it. Null if only a silent one might"
+        allow_null=True, help_text="Whether a manager runs it. Null if that is unknown"
     )
     sources = typed(
         list[wire.SourceStatus],

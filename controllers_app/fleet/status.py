@@ -49,7 +49,7 @@ class ControllerStatus:
     report: wire.ControllerStatus | None  # queue, runs and failing keys; None when offline
     watches: list[wire.WatchStatus]
     pauses: list[PauseStatus]
-    alive: bool | None = True  # whether a manager runs it; None if only a silent one might
+    alive: bool | None = True  # whether a manager runs it; None if only an unheard one might
 
     @property
     def pause_state(self) -> ControllerPauseState | None:
@@ -110,9 +110,10 @@ class Fleet:
         found = self._reports.get((controller.operator_id, controller.key))
         if found is None:
             state: ControllerState = "refused" if controller.refused else "offline"
-            state = "removed" if controller.removed_at else state
-            silent = any(s.state == "silent" for s in self.managers_of(controller.operator_id))
-            alive = None if silent and state == "offline" else False
+            state = "removed" if self._is_removed(controller) else state
+            ours = self.managers_of(controller.operator_id)
+            unheard = any(each.state == "silent" or not each.snapshot for each in ours)
+            alive = None if unheard and state == "offline" else False
             detail = self._why_unreported(controller)
             return ControllerStatus(controller, state, detail, False, None, [], pauses, alive)
         reporter, snapshot, report = found
@@ -158,7 +159,9 @@ class Fleet:
         is_empty = bool(found and pause.pk in found[2].get("empty_pauses", ()))
         if is_empty:
             detail += f" It covers nothing yet: no {pause.controller.kind} is in its scope."
-        elif pause.controller.removed_at and not found:
+        elif pause.controller.operator.retired_at:
+            detail += " Its operator is no longer run. It will hold if that starts again."
+        elif self._is_removed(pause.controller) and not found:
             detail += " It covers nothing: the controller has been removed or renamed."
         return PauseStatus(pause, state, detail.strip(), runs, held, is_empty)
 
@@ -172,10 +175,16 @@ class Fleet:
         leases = {status.manager.lease for status in self._alive if status.leader}
         return bool(manager.lease) and manager.lease in leases
 
+    def _is_removed(self, controller: Controller) -> bool:
+        """Retiring an operator removes its controllers, which says nothing of its next start."""
+        operator = controller.operator
+        is_back = not operator.registry_digest and bool(self.managers_of(operator.pk))
+        return bool(controller.removed_at) and not is_back
+
     def _why_unreported(self, controller: Controller) -> str:
         if controller.operator.retired_at:
             return "Its operator is no longer run."
-        if controller.removed_at:
+        if self._is_removed(controller):
             return "The operator no longer registers this controller."
         if controller.refused:
             return "Another controller registered this name first."

@@ -20,6 +20,8 @@ REDISCOVERY = timedelta(seconds=40)
 _ABOUT_OBJECTS = ("failing", "hot-loop", "slow-reconcile", "stuck-deletion")
 _GOES_ON = "It goes on, with another cause:"
 _SHOWN_BY_RUNS = ("failing", "hot-loop", "slow-reconcile", "field-fight", "mapper-failing")
+# A pause stops these without mending them.
+_HALTED_BY_PAUSE = ("hot-loop", "field-fight")
 
 
 def keys_of(report: wire.Finding) -> list[str]:
@@ -49,6 +51,8 @@ def settle(row: Finding, leader: Manager, snapshot: Snapshot, at: datetime) -> N
     elif _could_see(row, snapshot) and (is_own or _has_had_time(row, leader, at)):
         names = {controller.key for controller in row.controllers.all()}
         controllers = [each for each in snapshot["controllers"] if each["key"] in names]
+        if row.code in _HALTED_BY_PAUSE and any(_is_paused(each, row) for each in controllers):
+            return
         if is_own or all(_has_looked(each, row) for each in controllers):
             row.close(at, abandoned=bool(names) and not controllers)
 
@@ -95,12 +99,17 @@ def _has_looked(controller: ControllerStatus, row: Finding) -> bool:
         return True
     if controller["state"] != "running" or controller.get("catching_up"):
         return False
-    objects = [(key["namespace"], key["name"]) for key in row.object_keys]
-    pauses = Pause.objects.active().filter(
-        controller__operator=row.operator_id, controller__key=controller["key"]
-    )
-    if any(pause.covers(*key) for pause in pauses for key in objects):
+    if _is_paused(controller, row):
         return False
+    objects = [(key["namespace"], key["name"]) for key in row.object_keys]
     failing = {(key["namespace"], key["name"]) for key in controller["failing"]}
     is_whole = controller["failing_count"] == len(failing)
     return row.code != "failing" or (is_whole and failing.isdisjoint(objects))
+
+
+def _is_paused(controller: ControllerStatus, row: Finding) -> bool:
+    pauses = Pause.objects.active().filter(
+        controller__operator=row.operator_id, controller__key=controller["key"]
+    )
+    objects = row.object_keys or [{"namespace": "", "name": ""}]
+    return any(pause.covers(key["namespace"], key["name"]) for pause in pauses for key in objects)

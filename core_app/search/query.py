@@ -11,6 +11,7 @@ MAX_QUERY_CHARS = 1000
 _CURLY_QUOTES = str.maketrans("“”„", '"""')  # as a chat program or a phone leaves them
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _FIELD = re.compile(r"(-?[A-Za-z][A-Za-z_]*)\s*:")
+_ERROR_NAME = re.compile(r"[A-Z][A-Za-z]*:\s")
 # Times as the pages print them, spaces and all.
 _TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d(?:\.\d+)?)?(?: UTC)?(?![^\s,])")
 _AGE = r"\d+ (?:s|min|h|d) ago\b"
@@ -71,17 +72,24 @@ def tokenize(text: str, fields: Collection[str]) -> Iterator[Token]:
     check_text(text)
     if '"' not in text:
         text = text.translate(_CURLY_QUOTES)
-    at = 0
+    at, in_error = 0, False
     while (start := _skip(_SPACE, text, at)) < len(text):
-        if time := _TIME.match(text, start):
+        name = _FIELD.match(text, start)
+        is_term = name and _is_term(name, fields)
+        # What follows the name of an exception is its message, but for a term with no space in it.
+        in_error |= bool(name and not is_term and _ERROR_NAME.match(text, start))
+        if not in_error and (time := _TIME.match(text, start)):
             at = time.end()
             yield Token("at", (time[0],), start)
-        elif (name := _FIELD.match(text, start)) and _is_term(name, fields):
+        elif name and is_term and not (in_error and text[name.end() :][:1].isspace()):
             values, at = _read_values(text, name.end())
             yield Token(name[1].lower(), values, start)
         elif word := _WORD.match(text, start):
             bracketed = word[0].startswith("(") and _FIELD.match(text, start + 1)
-            if word[0] in ("OR", "AND", "NOT") or (bracketed and _is_term(bracketed, fields)):
+            is_logic = word[0] in ("OR", "AND", "NOT") or (
+                bracketed and _is_term(bracketed, fields)
+            )
+            if is_logic and not in_error:
                 raise SearchError(
                     "There is no OR, AND, NOT or bracket. Every term must match; write "
                     "field:a,b for either value, and -field:a to leave one out."

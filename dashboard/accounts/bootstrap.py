@@ -36,7 +36,7 @@ _OPERATORS_ONLY = {
 def find_admin() -> User | None:
     """The user that the first start made, even if it has been renamed."""
     token = ApiToken.objects.filter(made_at_start=True).select_related("user").first()
-    return token.user if token else User.objects.filter(username=ADMIN).first()
+    return token.user if token else User.objects.filter(username=ADMIN, is_superuser=True).first()
 
 
 @transaction.atomic
@@ -45,13 +45,16 @@ def ensure_admin(data_dir: Path) -> User | None:
 
     An admin that was deleted is made again only if no superuser is left.
     """
+    made = AuditEntry.objects.filter(action=AuditEntry.Action.CREATE_TOKEN, by=AuditEntry.SYSTEM)
+    was_deleted = made.exists() and not ApiToken.objects.filter(made_at_start=True).exists()
     if (admin := find_admin()) is None:
-        made = AuditEntry.objects.filter(
-            action=AuditEntry.Action.CREATE_TOKEN, by=AuditEntry.SYSTEM
-        )
-        if made.exists() and User.objects.filter(is_superuser=True, is_active=True).exists():
+        if was_deleted and User.objects.filter(is_superuser=True, is_active=True).exists():
             return None
+        if User.objects.filter(username=ADMIN).exists():
+            return None  # someone else has the name
         admin = User.objects.create_superuser(ADMIN)
+    if was_deleted:
+        (data_dir / TOKEN_FILE).unlink(missing_ok=True)  # its old token must not work again
     if settings.ADMIN_TOKEN:
         _adopt(admin, TOKEN_VARIABLE, settings.ADMIN_TOKEN)
     else:

@@ -18,7 +18,7 @@ _ERRORS = {
     401: "No session, and no usable token",
     403: "A permission is missing",
     404: "No such item",
-    409: "It may be running, or it has a pause in force",
+    409: "As things stand it cannot be done, as when what is to be forgotten is running",
     413: "The body is too large",
     415: "The body is not JSON",
     503: "The database cannot be used",

@@ -64,7 +64,7 @@ class Activity:
     panics: int = 0
 
     def __post_init__(self) -> None:
-        self.gate = WriteGate(self._may_be_paused)
+        self.gate = WriteGate(self._may_be_paused, self.runs.__contains__)
 
     def _may_be_paused(self, key: Key) -> bool:
         is_unknown = self.hold is not None and self.hold.reason is HoldReason.PAUSES_UNKNOWN

@@ -52,9 +52,13 @@ def cause_of(change: Change, kind: Kind, field_manager: str) -> Cause:
         writer and clip(writer, 200),
         own_write=writer == field_manager,
         stamp=change.stamp,
-        ends_deletion=change.event == "deleted" and entry.terminating,
+        ends_deletion=change.event == "deleted" and entry.terminating and _had_finalizers(change),
         marks=_marks(change) if may_be_ours else (),
     )
+
+
+def _had_finalizers(change: Change) -> bool:
+    return bool(change.new["metadata"].get("finalizers"))
 
 
 def _marks(change: Change) -> tuple[int, ...]:

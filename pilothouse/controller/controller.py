@@ -107,6 +107,8 @@ class Controller:
             keys = [
                 each.key for each in sources.primary.entries() if namespace in ("", each.key[0])
             ]
+        if not (namespace or name):
+            sources.map_again()
         for key in keys:
             self.queue.add(key, Cause("manual"))
         self.wake()

@@ -21,8 +21,8 @@ class WriteUnderWay(NamedTuple):
 class WriteGate:
     """It polls and takes no lock, since a client for a second cluster may have its own thread."""
 
-    def __init__(self, is_held: Callable[[Key], bool]) -> None:
-        self._is_held = is_held
+    def __init__(self, is_held: Callable[[Key], bool], is_running: Callable[[Key], bool]) -> None:
+        self._is_held, self._is_running = is_held, is_running
         self._under_way: dict[object, WriteUnderWay] = {}
 
     def under_way(self) -> list[WriteUnderWay]:
@@ -35,7 +35,9 @@ class WriteGate:
             for tries in count(1):
                 # Noted before the check, so that a pause set in between finds it under way.
                 self._under_way[ticket] = WriteUnderWay(key, target, time.time())
-                if _is_in_a_run(run) or not (self._is_held(key) or self._is_held(target)):
+                # A pause lets a run under way finish, and that run may be waiting for this task.
+                is_held = any(self._is_held(k) and not self._is_running(k) for k in (key, target))
+                if _is_in_a_run(run) or not is_held:
                     break
                 del self._under_way[ticket]
                 await asyncio.sleep(backoff(tries, 0.05, 1))

@@ -82,6 +82,14 @@ class Sources:
             for entry in informer.entries():
                 self.backlog.add("start", partial(map_at_start, watch, informer, entry.key))
 
+    def map_again(self) -> None:
+        """Give each mapper the objects that it raised on, as what it reads may have been mended."""
+        for watch, informer in self._watched:
+            crash = self.crashes.current().get(_mapper_of(watch))
+            keys = [key for key in crash.until if key] if crash else []
+            for entry in filter(None, map(informer.get, keys)):
+                self.backlog.add("again", partial(self._mapped, watch, entry, exists=True))
+
     def deactivate(self) -> None:
         self.active = False
         self.backlog.clear()
@@ -169,8 +177,8 @@ class Sources:
         return passes
 
     def _mapped(self, watch: Watch, entry: CachedObject, exists: bool) -> list[Key]:
-        callback, keys = Callback(Role.MAPPER, handler_name(watch.to_requests), watch.kind), []
-        with self.crashes.guard(callback, entry.key, lasting=exists):
+        keys = []
+        with self.crashes.guard(_mapper_of(watch), entry.key, lasting=exists):
             requests = watch.to_requests(entry.load(), self._cache) or ()
             keys = [self._key_of(request) for request in requests]
         return [key for key in keys if not self.is_deselected(key)]
@@ -187,3 +195,7 @@ class Sources:
         ):
             raise ValueError(f"A Request for a {self.registration.kind.kind} needs a namespace")
         return self.key(request.namespace, request.name)
+
+
+def _mapper_of(watch: Watch) -> Callback:
+    return Callback(Role.MAPPER, handler_name(watch.to_requests), watch.kind)

@@ -6,6 +6,7 @@ why some writes have no known writer.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import orjson
@@ -16,6 +17,7 @@ from pilothouse.kube.kind import Object
 # The API server files fields under these names when it does not know who set them.
 _PLACEHOLDERS = {"ancient-changes", "before-first-apply", "unknown", None}
 _ABSENT: Any = object()
+_MOST_COMPARISONS = 5000  # of list items, for one list; past that, it proves no writer
 
 
 def creator(obj: Object) -> str | None:
@@ -87,6 +89,12 @@ def _was_rewritten(fields: Object, everyones: Sequence[Object], old: Any, new: A
         if isinstance(new, list) and isinstance(old, list):
             return not any(everyones) and any(item not in old for item in new)
         return not isinstance(new, dict)
+    if isinstance(old, list) and isinstance(new, list):
+        # Finding each name's item takes a scan, so leave out the items that stand as they did.
+        pairs = [pair for pair in zip_longest(old, new, fillvalue=_ABSENT) if pair[0] != pair[1]]
+        if len(pairs) * len(fields) > _MOST_COMPARISONS:
+            return False
+        old, new = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     return any(
         _was_rewritten(
             children,

@@ -42,6 +42,7 @@ async def run_plugin(plugin: Object, cluster: Object) -> tuple[Object, float]:
 
 async def _output(plugin: Object, cluster: Object) -> bytes:
     command = plugin["command"]
+    may_prompt = _may_prompt(plugin)
     # Files, not pipes: a browser or an agent that the plugin leaves behind would hold those open.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         try:
@@ -49,10 +50,10 @@ async def _output(plugin: Object, cluster: Object) -> bytes:
                 command,
                 *map(str, plugin.get("args") or ()),
                 env=_environment(plugin, cluster),
-                stdin=asyncio.subprocess.DEVNULL,
+                stdin=None if may_prompt else asyncio.subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
-                start_new_session=True,
+                start_new_session=not may_prompt,
             )
         except FileNotFoundError:
             hint = plugin.get("installHint") or ""
@@ -68,7 +69,7 @@ async def _output(plugin: Object, cluster: Object) -> bytes:
         finally:
             if process.returncode is None:
                 with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                    (os.kill if may_prompt else os.killpg)(process.pid, signal.SIGKILL)
                 await process.wait()
         stdout.seek(0)
         stderr.seek(0)
@@ -78,8 +79,13 @@ async def _output(plugin: Object, cluster: Object) -> bytes:
         return stdout.read()
 
 
+def _may_prompt(plugin: Object) -> bool:
+    """Whether it keeps the terminal, to ask for a password or a code."""
+    return plugin.get("interactiveMode") != "Never" and os.isatty(0)
+
+
 def _environment(plugin: Object, cluster: Object) -> dict[str, str]:
-    spec: Object = {"interactive": False}
+    spec: Object = {"interactive": _may_prompt(plugin)}
     if plugin.get("provideClusterInfo"):
         spec["cluster"] = _cluster_info(cluster)
     info = {"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec}

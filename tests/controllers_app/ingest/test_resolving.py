@@ -95,3 +95,13 @@ def test_the_finding_of_a_removed_controller_is_closed_and_not_called_resolved(c
     client.force_login(make.user("viewer"))
     page = text(client, f"/findings/{row.pk}/")
     assert ("is unknown" in page, "esolved" in page) == (True, False)
+
+
+def test_a_fight_that_a_pause_has_stopped_is_not_resolved():
+    shop = make.Reporter(findings=[make.finding("field-fight")])
+    pause, _ = actions.pause(shop.controller(), by="ann", reason="why")
+    shop.report(findings=[])
+    assert not Finding.objects.get().resolved
+    actions.resume(pause, by="ann")
+    shop.report()
+    assert Finding.objects.get().resolved

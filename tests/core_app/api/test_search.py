@@ -181,3 +181,19 @@ def test_what_a_page_prints_of_an_admission_finds_it(pasted, viewer, shop):
         ),
     )
     assert [row["name"] for row in viewer.rows("admissions/", q=pasted)] == ["pay"]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "ValueError: certificate expired at 2026-01-31 08:00:00",
+        "ValueError: unknown kind: Foo",
+        "Invalid: name: Required value",
+        "IntegrityError: NOT NULL constraint failed",
+    ],
+)
+def test_a_pasted_error_is_text_and_can_still_be_narrowed(error, viewer, shop):
+    shop.store(*(make.reconcile(name=name, outcome="error", error=error) for name in "ab"))
+    shop.store(make.reconcile(name="a"))
+    assert len(viewer.rows("reconciles/", q=error)) == 2
+    assert len(viewer.rows("reconciles/", q=f"{error} name:a")) == 1

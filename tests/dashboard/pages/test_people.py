@@ -96,9 +96,10 @@ def test_a_deleted_admin_returns_only_if_no_superuser_is_left(tmp_path):
     ensure_admin(tmp_path).delete()
     other = make.user("other", is_superuser=True)
     assert ensure_admin(tmp_path) is None
-    assert find_token((tmp_path / "admin.token").read_text().strip()) is None
+    old_token = (tmp_path / "admin.token").read_text().strip()
     other.delete()
     assert ensure_admin(tmp_path).is_superuser
+    assert find_token(old_token) is None
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import pytest
 
 from controllers_app import actions
+from controllers_app.fleet import presence
 from controllers_app.models import AuditEntry, Finding, Manager, Operator
 from dashboard.collection import retention
 from tests.support import factories as make
@@ -84,3 +85,15 @@ def test_a_silent_managers_controllers_and_webhooks_are_unknown_not_offline(oper
         assert operator.get(f"/api/v1/{route}/").json()["results"][0]["alive"] is None
     assert operator.delete(f"/api/v1/managers/{shop.pk}/").status_code == 204
     assert operator.get(f"/api/v1/managers/{shop.pk}/").json()["alive"] is False
+
+
+def test_a_retired_operator_keeps_its_pause_and_is_unknown_until_its_next_report(operator):
+    old = troubled(home="host:/data#1")
+    pk = old.controller().pk
+    pause, _ = actions.pause(old.controller(), by="ann", reason="why")
+    make.Reporter("new", home="host:/data#1")
+    assert "will hold if" in operator.get(f"/api/v1/pauses/{pause.pk}/").json()["detail"]
+
+    presence.register("old", "back", home="", leader_elect=False)
+    controller = operator.get(f"/api/v1/controllers/{pk}/").json()
+    assert (controller["state"], controller["alive"]) == ("offline", None)

@@ -103,6 +103,17 @@ def test_a_mapper_that_raises_is_a_finding_until_its_object_maps(cluster, client
     resolved(running, "mapper-failing")
 
 
+def test_reconcile_all_gives_a_mapper_what_it_raised_on(client, start, crashes):
+    crashes.expect("ZeroDivisionError")
+    divisors = [0]
+    client.create(ConfigMap.new("a"))
+    running = start(controller(watches=[Watch(ConfigMap, lambda *_: [] * (1 // divisors[0]))]))
+    raised(running, "mapper-failing")
+    divisors[0] = 1
+    running.thread.reconcile_now("thing")
+    resolved(running, "mapper-failing")
+
+
 def test_a_filter_that_exits_lets_the_update_through(cluster, client, start, crashes):
     crashes.expect("SystemExit")
     thing = client.create(Thing.new("a"))
