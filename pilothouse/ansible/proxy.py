@@ -117,13 +117,16 @@ class Proxy:
         if "protobuf" in request.headers.get("Accept", ""):  # such clients read JSON as well
             headers = [(k, JSON if k.lower() == "accept" else v) for k, v in headers]
         before, status, answer = self.writes.before(call), 0, {}
+        warnings: list[str] = []
         try:
             self._run.check()  # reading the request may have taken a while
             async with self._api.transport.forward(call.method, url, headers, body) as response:
-                status = response.status
+                status, warnings = response.status, response.headers.getall("Warning", [])
                 answer = _as_object(raw := await response.read())
         finally:
-            self.writes.record(call, before, _as_object(body), status, answer)
+            self.writes.record(
+                call, before, _as_object(body), status, answer, request.content_type, warnings
+            )
         if call.creates and not _as_object(body) and is_object_of(call, answer):
             # It came as protobuf or YAML, so it could not be marked on its way in.
             marks = self._owner.marks(answer["metadata"], call.namespace)

@@ -2,13 +2,16 @@
 
 import re
 from collections import OrderedDict
+from collections.abc import Sequence
 
 from pilothouse.client.journal import identity
 from pilothouse.client.run_context import RunContext
+from pilothouse.client.written import passed_on
 from pilothouse.kube.calls import Call
 from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.errors import error_from
 from pilothouse.kube.kind import Key, Kind, Object
+from pilothouse.kube.warnings import read_warnings
 
 _REMEMBERED = 20
 
@@ -40,7 +43,14 @@ class Writes:
         return self._run.last_known(call.resource, call.key, seen)
 
     def record(
-        self, call: Call, before: Object | None, sent: Object, status: int, answer: Object
+        self,
+        call: Call,
+        before: Object | None,
+        sent: Object,
+        status: int,
+        answer: Object,
+        content_type: str,
+        warning_headers: Sequence[str],
     ) -> None:
         """`sent` and `answer` are empty if they were not JSON objects."""
         journal, kind = self._run.journal, call.resource.kind
@@ -50,7 +60,11 @@ class Writes:
         deleting = call.method == "DELETE"
         changed = True if deleting or status == 201 else bool(paths) if before and stored else None
         target = identity(kind, call.namespace, str(name or ""))
-        journal.add_write(call.verb, target, paths, status, changed)
+        warnings = read_warnings(warning_headers, sent, answer)
+        journal.add_write(call.verb, target, paths, status, changed, warnings)
+        known = paths if before else None
+        if written := passed_on(call, content_type, sent, answer, status, known, warnings):
+            self._run.on_write(written)
 
         if not stored and not (deleting and status < 300 and answer.get("kind") == "Status"):
             return

@@ -123,4 +123,4 @@ class Informer:
         ] or [undiscovered]
 
 
-Observer = Callable[[Informer, Change], None]
+Observer = Callable[[Informer, Change], object]

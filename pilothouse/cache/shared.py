@@ -33,6 +33,16 @@ class SharedCache:
     def of_kind(self, kind: Kind) -> list[Informer]:
         return self._by_kind.get(kind, [])
 
+    def of_any_version(self, group_and_kind: tuple[str, str]) -> list[Informer]:
+        return self._informers.get(group_and_kind, [])
+
+    def children_of(self, uid: str, namespace: str) -> Iterator[tuple[Kind, Key]]:
+        """The watched objects that have an owner reference to this uid. One may come twice."""
+        for informer in self:
+            for reflector in informer.reflectors.values():
+                for entry in reflector.store.select(namespace, Selector(), uid):
+                    yield informer.kind, entry.key
+
     def lookup(self, kind: Kind, key: Key) -> tuple[bool, CachedObject | None]:
         """Whether the cache can answer, and the object if it exists. A selector can hide one."""
         for informer in self.of_kind(kind):
@@ -58,7 +68,7 @@ class SharedCache:
             store.note_delete(uid)
 
     def _stores(self, kind: Kind, namespace: str) -> Iterator[tuple[Informer, Store]]:
-        for informer in self._informers.get(group_kind(kind), ()):
+        for informer in self.of_any_version(group_kind(kind)):
             if reflector := informer.reflector(namespace):
                 yield informer, reflector.store
 

@@ -176,7 +176,8 @@ class Store:
 class Change:
     """One change to one object. Its paths and writer are worked out once, on first use."""
 
-    event: Literal["created", "updated", "deleted"]
+    # A watch with a selector reports an object that has left it as deleted. See `Departures`.
+    event: Literal["created", "updated", "deleted", "deselected"]
     entry: CachedObject  # for a deletion, the last state known
     previous: CachedObject | None = None  # for an update
     # False for what a list has found, which may be the work of many writes.

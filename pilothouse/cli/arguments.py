@@ -27,6 +27,12 @@ def namespace(text: str) -> str:
     return text
 
 
+def revision(text: str) -> str:
+    if not (text.strip() and text.isprintable() and len(text) <= 200):
+        raise argparse.ArgumentTypeError("a revision is 1 to 200 printable characters")
+    return text.strip()
+
+
 def https_url(text: str) -> str:
     try:
         url = urlsplit(text)

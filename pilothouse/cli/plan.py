@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,6 +12,7 @@ from pilothouse.cli import arguments
 from pilothouse.cli.conflicts import describe_conflicts
 from pilothouse.cli.loader import is_watches_file
 from pilothouse.cli.operators import load_operators
+from pilothouse.cli.revision import source_revision
 from pilothouse.inputs.address import Address
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.config import ClusterConfig
@@ -39,7 +41,9 @@ class Operator:
 
 def plan_operator(options: argparse.Namespace) -> Operator:
     _check_manager_options(options)
+    modules = set(sys.modules)
     manager = load_operators(options)
+    revision = options.revision or source_revision(options.operators, sys.modules.keys() - modules)
     registry = manager.registry.describe()
     errors = [conflict for conflict in registry["conflicts"] if conflict["severity"] == "error"]
     if options.strict and errors:
@@ -60,6 +64,7 @@ def plan_operator(options: argparse.Namespace) -> Operator:
         cluster,
         partial(
             Options,
+            revision=revision,
             namespaces=tuple(dict.fromkeys(options.namespace or _watch_namespace(options))),
             documents=tuple(documents),
             webhook_listen=webhook_listen,

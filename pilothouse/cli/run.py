@@ -16,6 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--strict", action="store_true", help="refuse to start with an error conflict"
     )
+    parser.add_argument(
+        "--revision",
+        type=arguments.revision,
+        metavar="TEXT",
+        help="names this build; a new one is a deploy (default: a digest of the operator's source)",
+    )
     _add_cluster_arguments(parser)
     _add_webhook_arguments(parser)
     _add_process_arguments(parser)

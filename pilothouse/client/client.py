@@ -55,9 +55,10 @@ class Client:
         self, kind: Kind, name: str, namespace: str | None = None, *, live: bool = False
     ) -> Object:
         """One object, from the cache if it can tell and `live` is not set. Raises `NotFound`."""
-        return await self._session.read(
-            await self._session.target(kind, name, namespace), live=live
-        )
+        target = await self._session.target(kind, name, namespace)
+        if journal := self._session.caller.journal:
+            journal.add_read(kind, name)
+        return await self._session.read(target, live=live)
 
     async def list(
         self,

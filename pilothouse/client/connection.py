@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from pilothouse.cache.shared import SharedCache
 from pilothouse.client.journal import Journal
+from pilothouse.client.written import Written
 from pilothouse.kube.api import Api
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.errors import ClientRevoked
@@ -36,6 +37,7 @@ class Caller:
     # Asked at each call, because a blocked event loop would deliver a notice too late.
     may_act: Callable[[], bool] = lambda: True
     revoked_because: str | None = None
+    on_write: Callable[[Written], None] = lambda written: None
 
     def revoke(self, reason: str) -> None:
         """Make every later call fail. The first reason given is the one that they report."""

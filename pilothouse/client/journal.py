@@ -20,6 +20,8 @@ from pilothouse.reports.text import clip
 
 T = TypeVar("T")
 
+_MAX_READS = 1000
+
 
 class Kept(Generic[T]):
     """A bounded list. Once it is full, a new item replaces the latest one that matters less."""
@@ -49,9 +51,24 @@ class Journal:
         self.tasks_omitted = 0
         # The uid and resource version of each change, with "" for the version of a deletion.
         self.changes: set[tuple[str, str]] = set()
+        self._reads: set[tuple[str, str]] = set()
+
+    def add_read(self, kind: Kind, name: str = "") -> None:
+        """No name stands for a list."""
+        if len(self._reads) < _MAX_READS:
+            self._reads.add((kind.kind, name))
+
+    def has_read(self, kind: Kind, name: str) -> bool:
+        return (kind.kind, name) in self._reads or (kind.kind, "") in self._reads
 
     def add_write(
-        self, verb: str, target: Identity, paths: Sequence[Path], status: int, changed: bool | None
+        self,
+        verb: str,
+        target: Identity,
+        paths: Sequence[Path],
+        status: int,
+        changed: bool | None,
+        warnings: Sequence[str] = (),
     ) -> None:
         """`changed` counts only for a success. A write that timed out may have been stored."""
         if not 200 <= status < 300:
@@ -65,6 +82,7 @@ class Journal:
                 "paths_omitted": omitted,
                 "status": status,
                 "changed": changed,
+                "warnings": list(warnings),
             }
         )
 
@@ -72,7 +90,7 @@ class Journal:
 def _write_weight(write: Write) -> int:
     if not 200 <= write["status"] < 300:
         return 3
-    return {False: 0, None: 1, True: 2}[write["changed"]]
+    return 2 if write["warnings"] else {False: 0, None: 1, True: 2}[write["changed"]]
 
 
 def _log_weight(line: LogLine) -> int:

@@ -21,6 +21,8 @@ async def find(
     live: bool,
 ) -> list[Object]:
     resource = await session.resolve(kind)
+    if journal := session.caller.journal:
+        journal.add_read(kind)
     uid = owner["metadata"]["uid"] if owner else None
     namespace = namespace or (owner["metadata"].get("namespace") if owner else None)
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from pilothouse.cache.store import version_number
 from pilothouse.client.connection import Caller, Connection, current_caller
-from pilothouse.client.journal import identity
+from pilothouse.client.journal import Journal, identity
+from pilothouse.client.written import Written, style_of
 from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.discovery import Resource
 from pilothouse.kube.errors import (
@@ -17,6 +18,7 @@ from pilothouse.kube.errors import (
     answered_status,
 )
 from pilothouse.kube.kind import Key, Kind, Object, is_terminating, require_kind
+from pilothouse.kube.warnings import read_warnings
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
@@ -133,6 +135,8 @@ class Session:
         """
         if method != "DELETE":
             params = {"fieldManager": self.caller.field_manager, **(params or {})}
+        journal, kind = self.caller.journal, target.resource.kind
+        deleting, headers = method == "DELETE", list[str]()
         try:
             async with self.writing(target.key):
                 status, stored = await self._request(
@@ -143,28 +147,31 @@ class Session:
                     params=params,
                     content_type=content_type,
                     check=self.check_write,
+                    warnings=headers,
                 )
         except ApiError as error:
-            status = answered_status(error)
-            attempted = [] if method == "DELETE" else changed_paths({}, body)
-            self._record(verb, target, target.name, attempted, status, None)
+            if journal:
+                attempted = [] if deleting else changed_paths({}, body)
+                subject = identity(kind, *target.key)
+                journal.add_write(verb, subject, attempted, answered_status(error), None)
             raise
 
-        gone = self.note(target.resource.kind, target.namespace, stored, method == "DELETE")
-        if journal := self.caller.journal:
-            metadata = stored.get("metadata") or {}
-            paths = [] if method == "DELETE" else changed(stored)
-            is_change = None if paths is None else bool(paths)
-            if gone or status == 201 or method == "DELETE":
-                is_change = True
-            if paths is None:
-                paths = changed_paths({}, body)
-            name = metadata.get("name") or target.name
-            self._record(verb, target, name, paths, status, is_change)
-            if gone:
-                journal.changes.add((gone, ""))
-            elif is_change:
-                journal.changes.add((metadata.get("uid", ""), metadata.get("resourceVersion", "")))
+        gone = self.note(kind, target.namespace, stored, deleting)
+        if journal:
+            written = Written(
+                target.resource,
+                (target.namespace, (stored.get("metadata") or {}).get("name") or target.name),
+                style_of(method, content_type),
+                is_status=verb == "patch_status",
+                sent=body,
+                stored=stored,
+                changed=[] if deleting else changed(stored),
+                warnings=read_warnings(headers, body, stored) if headers else [],
+                is_creation=status == 201,
+                is_deletion=deleting,
+            )
+            _record(journal, verb, written, status, gone)
+            self.caller.on_write(written)
         return stored
 
     def note(self, kind: Kind, namespace: str, answer: Object, deleting: bool) -> str:
@@ -179,20 +186,6 @@ class Session:
         if gone:
             self.connection.cache.note_delete(kind, namespace, gone)
         return str(gone)
-
-    def _record(
-        self,
-        verb: str,
-        target: Target,
-        name: str,
-        paths: list[Path],
-        status: int,
-        changed: bool | None,
-    ) -> None:
-        if journal := self.caller.journal:
-            journal.add_write(
-                verb, identity(target.resource.kind, target.namespace, name), paths, status, changed
-            )
 
     async def _request(
         self, target: Target, method: str, path: str, body: object = None, **options: Any
@@ -209,6 +202,21 @@ class Session:
             if any(cause.get("field") == "metadata.uid" for cause in details.get("causes") or ()):
                 raise replaced(target) from None
             raise
+
+
+def _record(journal: Journal, verb: str, written: Written, status: int, gone: str) -> None:
+    paths = written.changed
+    is_change = None if paths is None else bool(paths)
+    if gone or written.is_creation or written.is_deletion:
+        is_change = True
+    shown = changed_paths({}, written.sent) if paths is None else paths
+    subject = identity(written.resource.kind, *written.key)
+    journal.add_write(verb, subject, shown, status, is_change, written.warnings)
+    if gone:
+        journal.changes.add((gone, ""))
+    elif is_change:
+        metadata = written.stored.get("metadata") or {}
+        journal.changes.add((metadata.get("uid", ""), metadata.get("resourceVersion", "")))
 
 
 def _version(obj: Object) -> int:

@@ -5,11 +5,15 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
+from pilothouse.controller.causes import Cause
 from pilothouse.controller.gate import WriteGate
 from pilothouse.controller.queue import Queue, wall_time
 from pilothouse.controller.run import Run
 from pilothouse.controller.sources import Sources
-from pilothouse.kube.kind import Key
+from pilothouse.handlers.watch import Filter
+from pilothouse.kube.kind import Key, Kind
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import Outcome
@@ -43,6 +47,14 @@ class Streak:
     error: str
 
 
+class Dropped(NamedTuple):
+    """A change that a filter turned away."""
+
+    at: float
+    cause: Cause
+    by: Filter
+
+
 @dataclass
 class Activity:
     registration: ControllerRegistration
@@ -58,6 +70,8 @@ class Activity:
     durations: deque[float] = field(default_factory=lambda: deque(maxlen=200))
     # The uid and resource version of the latest changes that finished runs made, oldest first.
     own_changes: dict[tuple[str, str], None] = field(default_factory=dict)
+    # By kind and key. One of its own objects leaves this when a run of it starts.
+    dropped: LRUCache[tuple[Kind, Key], Dropped] = field(default_factory=lambda: LRUCache(5000))
 
     # The keys found at the start that have yet to finish a run.
     unvisited: set[Key] = field(default_factory=set)
@@ -78,6 +92,10 @@ class Activity:
         return stamp in self.own_changes or any(
             stamp in run.journal.changes for run in self.runs.values()
         )
+
+    def will_run(self, key: Key) -> bool:
+        """Whether a run is under way, due or scheduled."""
+        return self.queue.is_busy(key) or key in self.queue.timers
 
     def next_run_at(self, key: Key) -> float | None:
         return wall_time(self.queue.timers.get(key))

@@ -15,7 +15,7 @@ class Backlog:
 
     def __init__(self, guard: Callable[[], AbstractContextManager[None]]) -> None:
         self._guard = guard  # catches what a call raises
-        self._lanes: dict[Hashable, deque[Callable[[], None]]] = {}
+        self._lanes: dict[Hashable, deque[Callable[[], object]]] = {}
         self._spent = 0.0
         self._resting = False
 
@@ -25,7 +25,7 @@ class Backlog:
     def length(self, lane: Hashable) -> int:
         return len(self._lanes.get(lane, ()))
 
-    def add(self, lane: Hashable, call: Callable[[], None]) -> None:
+    def add(self, lane: Hashable, call: Callable[[], object]) -> None:
         """The call is made at once, unless the slice is used up."""
         self._lanes.setdefault(lane, deque()).append(call)
         if not self._resting:

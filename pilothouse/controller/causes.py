@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from pilothouse.cache.store import Change
 from pilothouse.client.journal import bounded_paths, identity
-from pilothouse.kube.diff import steady_digest
 from pilothouse.kube.kind import Key, Kind
-from pilothouse.reports.records import MAX_PATHS, Trigger, TriggerType
+from pilothouse.reports.records import Trigger, TriggerType
 from pilothouse.reports.text import clip
 
 
@@ -23,10 +22,12 @@ class Cause:
     # The uid and resource version that the change left, as a journal notes its own changes.
     stamp: tuple[str, str] | None = None
     ends_deletion: bool = False
-    # For telling a hot loop: digests of what this operator may have written, and whether
-    # another writer's change only answers ours.
-    marks: tuple[int, ...] = ()
-    echo: bool = False
+    echo: bool = False  # another writer's change, which only answers our own
+
+    @property
+    def is_status(self) -> bool:
+        """Whether the change was to the status alone."""
+        return bool(self.paths) and all(path.startswith("status") for path in self.paths)
 
     def as_trigger(self, kind: Kind, key: Key) -> Trigger:
         return {
@@ -42,7 +43,6 @@ class Cause:
 def cause_of(change: Change, kind: Kind, field_manager: str) -> Cause:
     entry, writer = change.entry, change.writer
     paths, omitted = bounded_paths(change.paths)
-    may_be_ours = writer is None or writer.partition("/")[0] == field_manager.partition("/")[0]
     return Cause(
         change.event,
         kind,
@@ -53,15 +53,8 @@ def cause_of(change: Change, kind: Kind, field_manager: str) -> Cause:
         own_write=writer == field_manager,
         stamp=change.stamp,
         ends_deletion=change.event == "deleted" and entry.terminating and _had_finalizers(change),
-        marks=_marks(change) if may_be_ours else (),
     )
 
 
 def _had_finalizers(change: Change) -> bool:
     return bool(change.new["metadata"].get("finalizers"))
-
-
-def _marks(change: Change) -> tuple[int, ...]:
-    key, paths = change.entry.key, change.paths[:MAX_PATHS]
-    marks = tuple(hash((key, path, steady_digest(change.new, path))) for path in paths)
-    return marks or (hash((key, change.event)),)

@@ -5,20 +5,23 @@ import logging
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from functools import partial
 
 from pilothouse.cache.store import CachedObject, Change
 from pilothouse.client.connection import Connection
 from pilothouse.client.journal import Journal
 from pilothouse.client.run_context import RunContext
-from pilothouse.controller.activity import Activity, Hold, Streak
+from pilothouse.client.written import Written
+from pilothouse.controller.activity import Activity, Dropped, Hold, Streak
 from pilothouse.controller.causes import Cause, cause_of
+from pilothouse.controller.observer import Observer
 from pilothouse.controller.outcomes import Verdict
 from pilothouse.controller.queue import Queue, Timer, Work
-from pilothouse.controller.run import Run
+from pilothouse.controller.run import Run, Subject
 from pilothouse.controller.sources import Sources
 from pilothouse.controller.status import waiting_for
 from pilothouse.handlers.calls import Handler
+from pilothouse.handlers.watch import Filter
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.reports.pauses import PauseScope
@@ -35,14 +38,6 @@ _REMEMBERED_CHANGES = 4096
 _STARTUP = Cause("startup")
 
 
-class Pacer(Protocol):
-    """Slows a key whose own writes keep triggering it."""
-
-    def is_echo(self, key: Key, cause: Cause) -> bool: ...
-    def after_run(self, work: Work, changed: bool, pending: Work | None) -> float | None: ...
-    def forget(self, key: Key) -> None: ...
-
-
 @dataclass(eq=False)
 class Controller:
     registration: ControllerRegistration
@@ -50,14 +45,14 @@ class Controller:
     connection: Connection
     sink: Sink
     is_leader: Callable[[], bool]
-    pacer: Pacer
+    observer: Observer
 
     def __post_init__(self) -> None:
         registration = self.registration
         self.field_manager = f"{self.operator}/{registration.name}"
         self.queue = Queue(time.monotonic)
         self.sources = Sources(
-            registration, self.connection.cache, self._changed, self._deleted, self.wake
+            registration, self.connection, self._changed, self._dropped, self._deleted, self.wake
         )
         self.activity = Activity(registration, self.field_manager, self.queue, self.sources)
         self.runs, self.streaks = self.activity.runs, self.activity.streaks
@@ -129,17 +124,34 @@ class Controller:
             self._loop.call_soon(self._dispatch)
 
     def _changed(self, keys: Collection[Key], kind: Kind, change: Change) -> None:
+        if kind != self.registration.kind:
+            self.activity.dropped.pop((kind, change.entry.key), None)
         if not keys:
             return
         cause = cause_of(change, kind, self.field_manager)
         self._attribute(cause)
         for key in keys:
-            if not cause.own_write:
-                # A copy, as it may echo one key's writes and not another's, or prove to be ours.
-                self.queue.add(key, replace(cause, echo=self.pacer.is_echo(key, cause)))
-            elif key in self.runs or not self._has_given_up(key):
-                self.queue.add(key, cause)
+            if not cause.own_write or key in self.runs or not self._has_given_up(key):
+                # A copy, as it may echo one key's writes and not another's.
+                own = replace(cause) if len(keys) > 1 else cause
+                self.observer.triggered(Subject(self.registration.name, key), own, change)
+                self.queue.add(key, own)
         self.wake()
+
+    def _dropped(self, kind: Kind, change: Change, by: Filter) -> None:
+        """Keep another writer's change, but let no report of status replace a person's edit."""
+        if (
+            change.stamp and self.activity.made(change.stamp)
+        ) or change.writer == self.field_manager:
+            return
+        cause, slot = cause_of(change, kind, self.field_manager), (kind, change.entry.key)
+        earlier = self.activity.dropped.get(slot)
+        if cause.paths and (not earlier or earlier.cause.is_status or not cause.is_status):
+            self.activity.dropped[slot] = Dropped(time.time(), cause, by)
+
+    def _wrote(self, key: Key, written: Written) -> None:
+        if run := self.runs.get(key):
+            self.observer.wrote(run, written)
 
     def _has_given_up(self, key: Key) -> bool:
         return key in self.streaks and self.streaks[key].outcome == "terminal"
@@ -147,7 +159,7 @@ class Controller:
     def _deleted(self, entry: CachedObject) -> None:
         key = entry.key
         self.streaks.pop(key, None)
-        self.pacer.forget(key)
+        self.observer.forget(Subject(self.registration.name, key))
         if self.sources.active:
             self._last_uids[key] = entry.uid
         if run := self.runs.get(key):
@@ -192,6 +204,7 @@ class Controller:
     def _start(self, work: Work) -> None:
         entry, streak = self.sources.primary.get(work.key), self.streaks.get(work.key)
         last_uid = self._last_uids.pop(work.key, "")
+        self.activity.dropped.pop((self.registration.kind, work.key), None)
         run = self.runs[work.key] = Run(
             self.registration,
             work,
@@ -202,6 +215,7 @@ class Controller:
                 may_act=self.is_leader,
                 connection=self.connection,
                 journal=Journal(self.registration.name, *work.key),
+                on_write=partial(self._wrote, work.key),
                 watch=self.sources.add,
                 gate=self.activity.gate,
                 period=self.registration.period,
@@ -221,23 +235,26 @@ class Controller:
         pending = self.queue.pending(key)
         if run.journal.changes:
             self._remember_changes(run, pending)
-        pace = self.pacer.after_run(run.work, bool(run.journal.changes), pending)
+        self.observer.ran(run, pending)
+        pace = self.observer.pace(run.subject)
         self.queue.done(
             key,
             run.next_run,
             drop_own_writes=run.outcome == "terminal",
-            not_before=None if pace is None else run.began + pace,
+            not_before=run.began + pace if pace else None,
         )
         self.wake()
 
-    def _timer(self, key: Key, verdict: Verdict) -> Timer | None:
+    def _timer(self, run: Run, verdict: Verdict) -> Timer | None:
+        key = run.work.key
         if verdict.delay is None:
             return None
         if verdict.trigger == "period" and self.sources.primary.get(key) is None:
             return None
         if verdict.trigger == "requeue" and self.sources.is_deselected(key):
             return None
-        return Timer(time.monotonic() + verdict.delay, verdict.trigger)
+        soonest = run.began + self.observer.pace(run.subject)
+        return Timer(max(time.monotonic() + verdict.delay, soonest), verdict.trigger)
 
     def _remember_changes(self, run: Run, pending: Work | None) -> None:
         changes = self.activity.own_changes

@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pilothouse.client.connection import current_caller
 from pilothouse.client.run_context import RunContext
@@ -11,12 +13,19 @@ from pilothouse.controller.outcomes import Verdict, failure, judge
 from pilothouse.controller.queue import Timer, Work, wall_time
 from pilothouse.handlers.calls import Call, Handler, Result
 from pilothouse.handlers.reconcile import Request
-from pilothouse.handlers.tracebacks import user_traceback
+from pilothouse.handlers.tracebacks import Position, position, user_traceback
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.kube.kind import Key
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.reports.records import Outcome, ReconcileRecord, Sink
 from pilothouse.reports.text import clip, summary
+
+
+class Subject(NamedTuple):
+    """One object of one controller."""
+
+    controller: str
+    key: Key
 
 
 @dataclass(eq=False)
@@ -29,7 +38,7 @@ class Run:
     uid: str
     context: RunContext
     sink: Sink
-    next_timer: Callable[[Key, Verdict], Timer | None]
+    next_timer: Callable[["Run", Verdict], Timer | None]
     on_outcome: Callable[["Run", ReconcileRecord], None]  # at a timeout, well before `on_end`
     on_end: Callable[["Run"], None]
 
@@ -40,6 +49,8 @@ class Run:
         self.is_revoked = False
         self.outcome: Outcome | None = None
         self.next_run: Timer | None = None
+        self.asked_delay: float | None = None  # until `next_run`, before any slowing
+        self.subject = Subject(self.registration.name, self.work.key)
         self.journal = self.context.journal
         self._deadline: asyncio.TimerHandle | None = None
 
@@ -53,6 +64,10 @@ class Run:
         self.call.result.add_done_callback(self._ended)
         if timeout is not None:
             self._deadline = self.call.result.get_loop().call_later(timeout, self._time_out)
+
+    def position(self) -> Position | None:
+        """Where the handler stands just now."""
+        return position(traceback.walk_tb(self.call.position()))
 
     def revoke(self, reason: str) -> None:
         self._cut_short(reason, "error", ClientRevoked)
@@ -88,8 +103,8 @@ class Run:
             self.on_end(self)
 
     def _conclude(self, verdict: Verdict) -> None:
-        self.outcome = verdict.outcome
-        self.next_run = self.next_timer(self.work.key, verdict)
+        self.outcome, self.asked_delay = verdict.outcome, verdict.delay
+        self.next_run = self.next_timer(self, verdict)
         record = self._record(verdict)
         self.on_outcome(self, record)
         self.sink(record)

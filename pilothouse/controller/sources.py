@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from pilothouse.cache.departures import Departures
 from pilothouse.cache.informer import Informer, Subscriber
 from pilothouse.cache.reflector import WatchState
-from pilothouse.cache.shared import Cache, SharedCache
+from pilothouse.cache.shared import Cache
 from pilothouse.cache.store import CachedObject, Change
+from pilothouse.client.connection import Connection
 from pilothouse.client.run_context import Children
 from pilothouse.controller.backlog import Backlog
 from pilothouse.controller.children import Controlled, Family
@@ -29,8 +31,9 @@ class Sources:
     """A controller's watches. Until they are activated, they report only deletions."""
 
     registration: ControllerRegistration
-    shared: SharedCache
+    connection: Connection
     enqueue: Callable[[Collection[Key], Kind, Change], None]
+    on_dropped: Callable[[Kind, Change, Filter], None]
     on_deleted: Callable[[CachedObject], None]  # one of the controller's own objects
     on_health: Callable[[], None]
 
@@ -41,28 +44,33 @@ class Sources:
         self.crashes = Crashes()
         self._guard = partial(self.crashes.guard, Callback(Role.DETECTOR, "handling of events"))
         self.backlog = Backlog(self._guard)
+        self.departures = Departures(self.connection.api)
+        self.shared = self.connection.cache
         self._cache = Cache(self.shared)
-        self._families: dict[Kind, Family] = {}
+        self.families: dict[Kind, Family] = {}
         registration = self.registration
         self.primary = self.shared.informer(registration.kind, registration.selector)
         self._subscribe(self.primary, self._primary_changed)
         for kind in registration.owns:
             self.add(kind, Controlled(registration.kind))
-        self._watched = [
+        self.watched = [
             (
                 each,
                 self.shared.informer(each.kind, Selector.parse(each.labels), each.namespace or ""),
             )
             for each in registration.watches
         ]
-        for watch, informer in self._watched:
-            self._subscribe(informer, partial(self._other_changed, watch))
+        for watch, informer in self.watched:
+            self._subscribe(
+                informer,
+                partial(self.departures.tell, informer, then=partial(self._other_changed, watch)),
+            )
         self._needed = [informer for _, informer, _ in self.describe()]
 
     def add(self, kind: Kind, children: Children) -> None:
         """Watch a kind of children, once. The controller does not wait for one that a run adds."""
-        if kind not in self._families:
-            family = self._families[kind] = Family(children, self.shared.informer(kind, Selector()))
+        if kind not in self.families:
+            family = self.families[kind] = Family(children, self.shared.informer(kind, Selector()))
             self._subscribe(family.informer, partial(self._child_changed, family))
 
     def activate(self, found: Callable[[Key], None]) -> None:
@@ -78,13 +86,13 @@ class Sources:
         self.crashes.clear()
         for entry in self.primary.entries():
             found(entry.key)
-        for watch, informer in self._watched:
+        for watch, informer in self.watched:
             for entry in informer.entries():
                 self.backlog.add("start", partial(map_at_start, watch, informer, entry.key))
 
     def map_again(self) -> None:
         """Give each mapper the objects that it raised on, as what it reads may have been mended."""
-        for watch, informer in self._watched:
+        for watch, informer in self.watched:
             crash = self.crashes.current().get(_mapper_of(watch))
             keys = [key for key in crash.until if key] if crash else []
             for entry in filter(None, map(informer.get, keys)):
@@ -93,14 +101,15 @@ class Sources:
     def deactivate(self) -> None:
         self.active = False
         self.backlog.clear()
+        self.departures.clear()
 
     def describe(self) -> Iterator[tuple[Literal["kind", "owns", "watches"], Informer, int]]:
         """Each watch, with its number of objects; or for an owned kind, of children."""
         yield "kind", self.primary, self.primary.count()
-        for family in self._families.values():
+        for family in self.families.values():
             is_selected = self._is_cached if self.registration.selector else None
             yield "owns", family.informer, family.count(is_selected)
-        for _, informer in self._watched:
+        for _, informer in self.watched:
             yield "watches", informer, informer.count()
 
     def awaited(self) -> Informer | None:
@@ -113,6 +122,10 @@ class Sources:
 
     def key(self, namespace: str | None, name: str) -> Key:
         return namespace if namespace and self.primary.namespaced else "", name
+
+    def requested(self, watch: Watch, entry: CachedObject) -> list[Key]:
+        """What the watch's mapper returns for an object. It raises what the mapper does."""
+        return [self._key_of(each) for each in watch.to_requests(entry.load(), self._cache) or ()]
 
     def is_deselected(self, key: Key) -> bool:
         """Whether the object is outside the controller's `labels`."""
@@ -144,7 +157,9 @@ class Sources:
         if self.active and when and change.previous and self.backlog.length("kind") < MAX_BACKLOG:
             self.backlog.add("kind", handle)
         elif self.active:
-            self.enqueue([change.entry.key], kind, change)
+            self.departures.tell(
+                self.primary, change, partial(self.enqueue, [change.entry.key], kind)
+            )
 
     def _child_changed(self, family: Family, change: Change) -> None:
         owners = family.update(change)
@@ -156,7 +171,7 @@ class Sources:
     def _other_changed(self, watch: Watch, change: Change) -> None:
         def handle() -> None:
             if self._passes(watch.when, watch.kind, change):
-                exists = change.event != "deleted"
+                exists = change.event in ("created", "updated")
                 keys = (key for each in change.entries for key in self._mapped(watch, each, exists))
                 self.enqueue(dict.fromkeys(keys), watch.kind, change)
 
@@ -173,14 +188,15 @@ class Sources:
         passes = True  # should it crash, a run too many is harmless
         with self.crashes.guard(Callback(Role.FILTER, handler_name(when), kind), new.key):
             passes = bool(when(old.load(), new.load()))
-        self.filtered += not passes
+        if not passes:
+            self.filtered += 1
+            self.on_dropped(kind, change, when)
         return passes
 
     def _mapped(self, watch: Watch, entry: CachedObject, exists: bool) -> list[Key]:
         keys = []
         with self.crashes.guard(_mapper_of(watch), entry.key, lasting=exists):
-            requests = watch.to_requests(entry.load(), self._cache) or ()
-            keys = [self._key_of(request) for request in requests]
+            keys = self.requested(watch, entry)
         return [key for key in keys if not self.is_deselected(key)]
 
     def _key_of(self, request: object) -> Key:

@@ -64,6 +64,8 @@ def render_manifests(
     workloads = Workloads(manager.name, namespace, image)
     has_webhooks = bool(manager.registry.webhooks)
     arguments = [*operators, *run_options, *(f"--namespace={each}" for each in watch_namespaces)]
+    if revision := _revision(image):
+        arguments.append(f"--revision={revision}")
     if gates := manager.registry.gates:
         settings = ",".join(f"{gate}={str(value).lower()}" for gate, value in gates.items())
         arguments.append(f"--feature-gates={settings}")
@@ -89,6 +91,13 @@ def render_manifests(
                 "create. The comment at the top of the output says how to grant them."
             )
     return header + yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, explicit_start=True)
+
+
+def _revision(image: str) -> str:
+    """The image's tag, or else its digest. `latest` names no build, so the source is digested."""
+    name, _, digest = image.partition("@")
+    tag = name.rpartition("/")[2].partition(":")[2]
+    return digest.rpartition(":")[2][:12] if tag in ("", "latest") else tag
 
 
 def _check(name: str, image: str, namespaces: Sequence[str]) -> None:

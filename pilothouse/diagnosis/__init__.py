@@ -1,1 +1,1 @@
-"""Findings: what is wrong with an operator, and why. One module for each code."""
+"""Findings: what is wrong with an operator, and why. One `Detector` for each code."""

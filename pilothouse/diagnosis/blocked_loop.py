@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from types import FrameType
 
-from pilothouse.controller.activity import Activity
-from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.diagnosis.wording import span
+from pilothouse.diagnosis.detector import Detector, Scene
 from pilothouse.handlers.calls import HandlerTask
 from pilothouse.handlers.tracebacks import PACKAGE, Position, is_library, is_ours, position
 from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.wording import span
 
 # A loop that is only busy, or starved of CPU, is not inside one call for this many samples.
 _SAMPLES = 3
@@ -47,13 +46,15 @@ class _Block:
     longest: float
 
 
-class LoopWatchdog:
+class LoopWatchdog(Detector):
     """A thread that looks at the loop's stack whenever the loop does not answer."""
 
-    def __init__(self, activities: Mapping[str, Activity], thresholds: Thresholds) -> None:
+    code = "slow-reconcile"
+    on_standby = True
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
         self.blocked = False
-        self._activities = activities
-        self._thresholds = thresholds
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
         self._answered = True
@@ -71,7 +72,7 @@ class LoopWatchdog:
         self._answered, self.blocked = True, False
 
     def _watch(self) -> None:
-        samples, interval = 0, self._thresholds.block_sample
+        samples, interval = 0, self.limits.block_sample
         call: FrameType | None = None
         while not self._stopped.wait(interval):
             if self._answered:
@@ -119,14 +120,14 @@ class LoopWatchdog:
         self._blocks, self.blocked = recent, not self._answered
 
     def _is_recent(self, block: _Block) -> bool:
-        return time.time() - block.last_at < self._thresholds.block_quiet
+        return time.time() - block.last_at < self.limits.block_quiet
 
     def findings(self) -> Iterator[Finding]:
         for where, block in self._blocks.items():
             if not self._is_recent(block):
                 continue
             run = block.run
-            kind = self._activities[run["controller"]].registration.kind if run else None
+            kind = self.scene.controllers[run["controller"]].registration.kind if run else None
             yield finding(
                 "slow-reconcile",
                 "error",

@@ -2,9 +2,18 @@
 
 from collections.abc import Iterator
 
-from pilothouse.diagnosis.wording import named
+from pilothouse.diagnosis.detector import Detector
 from pilothouse.handlers.crashes import Crashes, Role
 from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.wording import named
+
+
+class FailingMappers(Detector):
+    code = "mapper-failing"
+
+    def findings(self) -> Iterator[Finding]:
+        for name, activity in self.scene.controllers.items():
+            yield from crashed(activity.sources.crashes, name)
 
 
 def crashed(crashes: Crashes, controller: str = "") -> Iterator[Finding]:

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from pilothouse.controller.activity import Activity, Streak
+from pilothouse.diagnosis.detector import Detector, Scene
 from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.diagnosis.wording import named, span
 from pilothouse.kube.kind import Key
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.text import clip
+from pilothouse.reports.wording import named, span
 
 # Losing a few races in a row is normal for a busy object.
 _STALE_ATTEMPTS = 10
@@ -26,20 +27,24 @@ def error_shape(error: str, key: Key) -> str:
     return _PARTICULARS.sub("0", error)[:200]
 
 
-class Failing:
-    """Finds one controller's failing objects. One stays found until it succeeds or goes."""
+class Failing(Detector):
+    """An object stays found until it succeeds or goes."""
 
-    def __init__(self, activity: Activity, thresholds: Thresholds) -> None:
-        self._activity, self._thresholds = activity, thresholds
-        self._found: set[tuple[Key, float]] = set()  # each with the start of its streak
+    code = "failing"
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._found: dict[str, set[tuple[Key, float]]] = {}  # each with the start of its streak
 
     def findings(self) -> Iterator[Finding]:
-        self._found = {
-            (key, streak.since)
-            for key, streak in self._activity.streaks.items()
-            if (key, streak.since) in self._found or _is_lasting(streak, self._thresholds)
-        }
-        return _by_cause(self._activity, [key for key, _ in self._found])
+        for name, activity in self.scene.controllers.items():
+            earlier = self._found.get(name, ())
+            self._found[name] = {
+                (key, streak.since)
+                for key, streak in activity.streaks.items()
+                if (key, streak.since) in earlier or _is_lasting(streak, self.limits)
+            }
+            yield from _by_cause(activity, [key for key, _ in self._found[name]])
 
 
 def _by_cause(activity: Activity, failing: list[Key]) -> Iterator[Finding]:

@@ -2,28 +2,24 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change, version_number
 from pilothouse.client.journal import bounded_paths
-from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.diagnosis.wording import listed, named
+from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
+from pilothouse.diagnosis.evidence import LONGEST_GAP
 from pilothouse.kube.diff import Path, digest
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.records import MAX_PATHS
 from pilothouse.reports.text import UNKNOWN_WRITER, clip
+from pilothouse.reports.wording import listed, named
 
-_OBJECTS = 5000
 _PATHS = 2 * MAX_PATHS
 _MOVES = 16
-_LONGEST_GAP = 900
-
-# The field manager of the controller that made the change with this uid and version, if any did.
-OwnWriter = Callable[[tuple[str, str]], str | None]
 
 
 @dataclass(slots=True)
@@ -44,15 +40,16 @@ class _Watched:
     moves: dict[Path, list[_Move]] = field(default_factory=dict)
 
 
-class FieldFights:
-    def __init__(self, operator: str, thresholds: Thresholds, own_writer: OwnWriter) -> None:
-        self._prefix = f"{operator}/"
-        self._thresholds = thresholds
-        self._own_writer = own_writer
+class FieldFights(Detector):
+    code = "field-fight"
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._prefix = f"{scene.operator}/"
         self._objects: OrderedDict[str, _Watched] = OrderedDict()  # by uid, least recent first
         self._suspects: dict[tuple[str, Path], float] = {}  # since when values have been returning
 
-    def observe(self, informer: Informer, change: Change) -> None:
+    def changed(self, informer: Informer, change: Change) -> None:
         entry = change.entry
         if change.event == "deleted":
             self._objects.pop(entry.uid, None)
@@ -62,7 +59,7 @@ class FieldFights:
         if (watched := self._objects.get(entry.uid)) is None:
             # Most objects change once and then rest, so it takes a second change to be compared.
             self._objects[entry.uid] = _Watched(informer, entry.key, version, informer)
-            if len(self._objects) > _OBJECTS:
+            if len(self._objects) > MOST_FOLLOWED:
                 self._objects.popitem(last=False)
             return
         self._objects.move_to_end(entry.uid)
@@ -72,7 +69,7 @@ class FieldFights:
         for path in change.paths[:MAX_PATHS]:
             before, after = digest(change.old, path), digest(change.new, path)
             moves = watched.moves[path] = watched.moves.pop(path, [])[1 - _MOVES :]
-            if moves and moves[-1].before == after and len(self._suspects) < _OBJECTS:
+            if moves and moves[-1].before == after and len(self._suspects) < MOST_FOLLOWED:
                 self._suspects.setdefault((entry.uid, path), now)
             moves.append(_Move(now, before, after, change.writer, change.stamp))
         for path in list(watched.moves)[:-_PATHS]:
@@ -121,34 +118,29 @@ class FieldFights:
             return False
         gaps = [later - earlier for earlier, later in pairwise(times)]
         # Until a fight has shown its pace, it may be a slow one.
-        pace = max(gaps) if len(times) >= self._thresholds.fight_returns else _LONGEST_GAP
-        return time.time() - times[-1] < max(
-            self._thresholds.fight_quiet, min(3 * pace, _LONGEST_GAP)
-        )
+        pace = max(gaps) if len(times) >= self.limits.fight_returns else LONGEST_GAP
+        return time.time() - times[-1] < max(self.limits.fight_quiet, min(3 * pace, LONGEST_GAP))
 
     def _fighting_writers(self, moves: list[_Move], since: float) -> tuple[str, ...]:
-        if (
-            len(moves) <= self._thresholds.fight_returns
-            or moves[-1].at - since < self._thresholds.fight_for
-        ):
+        if len(moves) <= self.limits.fight_returns or moves[-1].at - since < self.limits.fight_for:
             return ()
         # Managed fields do not tell who removed a field. Our journals tell if we did, though not
         # yet for the newest move, whose write may be unanswered.
         for move in moves[:-1]:
-            move.writer = (
-                move.writer
-                or (self._own_writer(move.stamp) if move.stamp else None)
-                or UNKNOWN_WRITER
-            )
+            move.writer = move.writer or self._own_writer(move.stamp) or UNKNOWN_WRITER
         pairs = [
             tuple(sorted((clip(earlier.writer, 200), clip(later.writer, 200))))
             for earlier, later in pairwise(moves)
             if earlier.before == later.after and earlier.writer and later.writer
             if self._are_different(earlier.writer, later.writer)
         ]
-        if len(pairs) < self._thresholds.fight_returns:
+        if len(pairs) < self.limits.fight_returns:
             return ()
         return max(sorted(pairs), key=pairs.count)
+
+    def _own_writer(self, stamp: tuple[str, str] | None) -> str | None:
+        activities = self.scene.controllers.values()
+        return next((each.field_manager for each in activities if stamp and each.made(stamp)), None)
 
     def _are_different(self, one: str, other: str) -> bool:
         if UNKNOWN_WRITER in (one, other):

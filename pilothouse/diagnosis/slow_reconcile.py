@@ -2,15 +2,15 @@
 
 import statistics
 import time
-import traceback
 from collections.abc import Iterator
 
 from pilothouse.controller.activity import Activity
+from pilothouse.diagnosis.detector import Detector
 from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.diagnosis.wording import named, span
-from pilothouse.handlers.tracebacks import Position, position
+from pilothouse.handlers.tracebacks import Position
 from pilothouse.kube.kind import Key
 from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.wording import named, span
 
 _ENOUGH_HISTORY = 3
 _WITHOUT_TIMEOUT = 1800  # a playbook's first run can honestly take many minutes
@@ -25,7 +25,15 @@ _PLAYBOOK_FIX = (
 )
 
 
-def slow_runs(activity: Activity, thresholds: Thresholds) -> Iterator[Finding]:
+class SlowRuns(Detector):
+    code = "slow-reconcile"
+
+    def findings(self) -> Iterator[Finding]:
+        for activity in self.scene.controllers.values():
+            yield from _slow_runs(activity, self.limits)
+
+
+def _slow_runs(activity: Activity, thresholds: Thresholds) -> Iterator[Finding]:
     now = time.time()
     runs = {
         k: r for k, r in activity.runs.items() if now - r.started_at >= thresholds.slow_at_least
@@ -43,7 +51,7 @@ def slow_runs(activity: Activity, thresholds: Thresholds) -> Iterator[Finding]:
     groups: dict[str, tuple[Position | None, list[Key]]] = {}
     for key, run in runs.items():
         if now - run.started_at >= limit or run.is_revoked:
-            stands = position(traceback.walk_tb(run.call.position()))
+            stands = run.position()
             _, keys = groups.setdefault(stands.where if stands else "", (stands, []))
             keys.append(key)
 

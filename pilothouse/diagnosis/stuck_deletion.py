@@ -1,26 +1,25 @@
 """`stuck-deletion`: a watched object has been terminating too long."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
-from pilothouse.controller.activity import Activity
+from pilothouse.diagnosis.detector import Detector, Scene
 from pilothouse.diagnosis.failing import error_shape
-from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.diagnosis.wording import listed, named, span
 from pilothouse.kube import managed_fields
-from pilothouse.kube.kind import Key, Kind, group_kind
+from pilothouse.kube.kind import Key, Kind, deleted_at, group_kind
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.text import clip
+from pilothouse.reports.wording import listed, named, span
 
 
 @dataclass(frozen=True)
 class _Terminating:
     kind: Kind
     key: Key
+    uid: str
     since: float  # a grace period is over by then
     finalizers: tuple[tuple[str, str | None], ...]  # each with the field manager that added it
 
@@ -30,41 +29,40 @@ class _Obstacles:
     controllers: tuple[str, ...]
     errors: tuple[tuple[str, str], ...]  # a controller and the shape of its error
     pauses: tuple[int, ...]
+    idle: tuple[str, ...]  # controllers that added a finalizer, and that nothing will run again
 
 
-class StuckDeletions:
-    def __init__(
-        self, operator: str, controllers: Mapping[str, Activity], thresholds: Thresholds
-    ) -> None:
-        self._operator = operator
-        self._controllers = controllers
-        self._thresholds = thresholds
+class StuckDeletions(Detector):
+    code = "stuck-deletion"
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
         self._terminating: dict[str, _Terminating] = {}  # by uid
         self._found: set[str] = set()  # the uids reported, each until its object has gone
 
-    def observe(self, informer: Informer, change: Change) -> None:
+    def changed(self, informer: Informer, change: Change) -> None:
         entry = change.entry
         if change.event == "deleted" or not entry.terminating:
             self._terminating.pop(entry.uid, None)
             self._found.discard(entry.uid)
             return
-        metadata = change.new["metadata"]
-        finalizers = tuple(
-            (name, managed_fields.owner(change.new, ("metadata", "finalizers", index)))
-            for index, name in enumerate(metadata.get("finalizers") or ())
+        self._terminating[entry.uid] = _Terminating(
+            informer.kind,
+            entry.key,
+            entry.uid,
+            deleted_at(change.new) or time.time(),
+            managed_fields.finalizers(change.new),
         )
-        since = datetime.fromisoformat(metadata["deletionTimestamp"]).timestamp()
-        self._terminating[entry.uid] = _Terminating(informer.kind, entry.key, since, finalizers)
 
     def findings(self) -> Iterator[Finding]:
-        limits, now = self._thresholds, time.time()
+        limits, now = self.limits, time.time()
         groups: dict[tuple[Kind, object, _Obstacles], list[_Terminating]] = {}
         for uid, each in self._terminating.items():
             if now - each.since < limits.deletion_held_for:
                 continue
             obstacles = self._obstacles(each)
             is_late = uid in self._found or now - each.since >= limits.deletion_for
-            if obstacles.errors or obstacles.pauses or is_late:
+            if obstacles.errors or obstacles.pauses or obstacles.idle or is_late:
                 self._found.add(uid)
                 groups.setdefault((each.kind, each.finalizers, obstacles), []).append(each)
 
@@ -91,12 +89,12 @@ class StuckDeletions:
         adders = {adder for _, adder in obj.finalizers}
         own = {
             name: activity
-            for name, activity in self._controllers.items()
+            for name, activity in self.scene.controllers.items()
             if group_kind(activity.registration.kind) == group_kind(obj.kind)
             and activity.sources.primary.get(obj.key)
         }
         named_by_fields = [
-            name for name in self._controllers if f"{self._operator}/{name}" in adders
+            name for name in self.scene.controllers if f"{self.scene.operator}/{name}" in adders
         ]
         # A finalizer that came with the object, or from a defaulter, may be any controller's.
         concerned = own if not named_by_fields else {n: own[n] for n in named_by_fields if n in own}
@@ -108,7 +106,27 @@ class StuckDeletions:
                 if obj.key in activity.streaks
             ),
             tuple(pause.id for each in concerned.values() for pause in each.pauses_on(obj.key)),
+            tuple(name for name in named_by_fields if self._has_finished(name, obj, name in own)),
         )
+
+    def _has_finished(self, controller: str, obj: _Terminating, is_its_own: bool) -> bool:
+        """Whether no run is to come for the object or its owners, nor any change to cause one."""
+        activity = self.scene.controllers[controller]
+        if not activity.sources.active or activity.registration.watches:
+            return False
+        _, entry = self.scene.connection.cache.lookup(obj.kind, obj.key)
+        held = managed_fields.finalizers(entry.load()) if entry else ()
+        if not entry or all(adder != activity.field_manager for _, adder in held):
+            return False  # it has just lifted it
+        if is_its_own:
+            children = self.scene.connection.cache.children_of(obj.uid, obj.key[0])
+            has_work = activity.will_run(obj.key) or obj.key in activity.streaks
+            return not has_work and next(children, None) is None
+        family = activity.sources.families.get(obj.kind)
+        owners = family.children.owners(entry) if family else ()
+        keys = [activity.sources.key(*owner) for owner in owners]
+        is_left = not any(activity.sources.primary.get(k) or activity.will_run(k) for k in keys)
+        return bool(keys) and is_left
 
     def _explain(self, obj: _Terminating, obstacles: _Obstacles) -> str:
         if not obj.finalizers:
@@ -119,8 +137,19 @@ class StuckDeletions:
         parts = [f" on the finalizer{'s' * (len(obj.finalizers) > 1)} {holders}."]
         if obstacles.pauses:
             parts.append("A pause keeps its controller from running.")
+        if obstacles.idle:
+            parts.append(
+                f"{listed(obstacles.idle)} has left it in place, and has no run to come for the "
+                "object or an owner of it."
+            )
+        parts += [
+            f"No controller of this operator writes as {adder} now."
+            for _, adder in obj.finalizers
+            if self.scene.is_ours(adder)
+            and all(each.field_manager != adder for each in self.scene.controllers.values())
+        ]
         for name, _ in obstacles.errors:
-            error = clip(self._controllers[name].streaks[obj.key].error, 500)
+            error = clip(self.scene.controllers[name].streaks[obj.key].error, 500)
             parts.append(f"The last error of {name}: {error}")
         return " ".join(parts)
 
@@ -132,6 +161,11 @@ def _fix(obj: _Terminating, obstacles: _Obstacles) -> str:
         return "Resume the pause. The clean-up is queued, and runs at once."
     if obstacles.errors:
         return "Mend the error. The clean-up is tried again, and then lifts the finalizer."
+    if obstacles.idle:
+        return (
+            "Have the reconciler call `remove_finalizer` with this very name, old names included, "
+            "on every way out of a deletion. A child's must go before its owner does."
+        )
     return (
         "Check that whoever added the finalizer is running, and calls `remove_finalizer` once it "
         "has cleaned up. Lifting it by hand skips that clean-up."

@@ -13,7 +13,25 @@ class Thresholds:
     loop_steps_for: float = 20
     # The same, touching new objects or fields all the time.
     loop_runaway: int = 2000
+    # The same, for values that go neither up nor down, such as random ones.
+    loop_aimless: int = 16
     loop_pace: float = 1
+
+    lost_writes: int = 5
+    lost_writes_for: float = 10
+
+    shared_child_undos: int = 4
+
+    recreations: int = 5
+    recreations_for: float = 10
+    # Twice as many are needed of a child that lives longer, if no cause is evident.
+    recreation_life: float = 10
+
+    spin_delay: float = 0.1
+
+    queue_wait: float = 3
+    queue_for: float = 30
+    queue_grows_for: float = 120
 
     fight_returns: int = 6
     fight_for: float = 5
@@ -22,8 +40,9 @@ class Thresholds:
     failing_attempts: int = 3
     failing_for: float = 10
 
-    deletion_held_for: float = 30  # when a pause or a failing controller is in the way
+    deletion_held_for: float = 30  # when what is in the way is known
     deletion_for: float = 120
+    finalizer_poll: float = 5
 
     slow_at_least: float = 10
     slow_without_history: float = 30

@@ -9,11 +9,12 @@ import yaml
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.reflector import Fault
 from pilothouse.client.connection import Connection
+from pilothouse.diagnosis.detector import Detector
 from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.diagnosis.wording import listed
 from pilothouse.kube.errors import ClusterUnreachable, Forbidden, UnknownKind
 from pilothouse.kube.kind import Kind, likely_plural
 from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.wording import listed
 
 Failure = tuple[Informer, str, Fault]  # with the namespace
 
@@ -26,7 +27,15 @@ class _Cause(StrEnum):
     SERVER = auto()
 
 
-def failing_watches(connection: Connection, thresholds: Thresholds) -> Iterator[Finding]:
+class FailingWatches(Detector):
+    code = "watch-failing"
+    on_standby = True
+
+    def findings(self) -> Iterator[Finding]:
+        return _failing_watches(self.scene.connection, self.limits)
+
+
+def _failing_watches(connection: Connection, thresholds: Thresholds) -> Iterator[Finding]:
     groups: dict[tuple[_Cause, Kind | None], list[Failure]] = {}
     for informer in connection.cache:
         for namespace, fault in informer.faults():

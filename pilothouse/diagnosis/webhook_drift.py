@@ -3,47 +3,86 @@
 import base64
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
-from pilothouse.diagnosis.thresholds import Thresholds
+from pilothouse.client.client import Client
+from pilothouse.client.connection import Caller
+from pilothouse.diagnosis.cluster_webhooks import UNKNOWN, WebhookSurvey, unlisted
+from pilothouse.diagnosis.detector import Detector, Scene
 from pilothouse.diagnosis.webhook_entries import WebhookEntry, endpoint_of
-from pilothouse.diagnosis.wording import listed, span
-from pilothouse.kube.config import ClusterConfig
+from pilothouse.kube.errors import ApiError, Forbidden
 from pilothouse.kube.kind import Kind
 from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.wording import listed, span
 from pilothouse.webhook.configurations import configuration_name, routes_of
 from pilothouse.webhook.port import WebhookPort
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_FORBIDDEN_SLOWER = 6  # each refusal is a line in the cluster's audit log
 _REGENERATE = "`pilothouse manifests` prints configurations that match the code"
 
 _drift = partial(finding, "webhook-drift")
 
 
-@dataclass(eq=False)
-class WebhookDrift:
-    operator: str
-    config: ClusterConfig
-    paths: Sequence[WebhookPath]
-    port: WebhookPort | None
-    thresholds: Thresholds
+class WebhookDrift(Detector):
+    code = "webhook-drift"
+    on_standby = True  # for its certificate
+    is_blind = True
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self, scene: Scene, paths: Sequence[WebhookPath], port: WebhookPort | None
+    ) -> None:
+        super().__init__(scene)
+        self.paths, self.port = paths, port
+        self.cluster_webhooks = UNKNOWN
+        self._survey = WebhookSurvey(
+            Client(scene.connection, Caller(scene.operator)), port, self.limits
+        )
+        self._drifted: list[Finding] = []
         self._addresses = {
             route.address: served for served in self.paths for route in routes_of(served)
         }
         self._addresses |= {served.path: served for served in self.paths}
 
-    def ours(self, entries: list[WebhookEntry]) -> list[WebhookEntry]:
+    def findings(self) -> list[Finding]:
+        return [*self._expiry(), *self._drifted]
+
+    async def poll(self, is_leader: bool) -> float:
+        wait = self.limits.webhook_poll
+        if not is_leader:
+            self.cluster_webhooks, self._drifted, self.is_blind = UNKNOWN, [], True
+            return min(wait, 1)
+        try:
+            await self._look()
+        except ApiError as error:
+            # With no drift to lose sight of, a certificate's finding may still resolve.
+            if self.cluster_webhooks["state"] != "forbidden":
+                self.is_blind = bool(self._drifted) or not isinstance(error, Forbidden)
+            self.cluster_webhooks, self._drifted = unlisted(error), []
+            wait *= _FORBIDDEN_SLOWER if isinstance(error, Forbidden) else 1
+        return wait
+
+    async def _look(self) -> None:
+        entries = await self._survey.entries()
+        ours = self._ours(entries)
+        since = {each["key"]: each["since"] for each in self._drifted}
+        kinds = {handler.kind for served in self.paths for handler in served.handlers}
+        plurals = await self.scene.connection.api.discovery.plurals(kinds)
+        self._drifted = list(self._compare(ours, plurals))
+        for each in self._drifted:
+            each["since"] = since.get(each["key"], each["since"])
+        self.is_blind = False
+        self.cluster_webhooks = await self._survey.report(entries, lambda entry: entry in ours)
+
+    def _ours(self, entries: list[WebhookEntry]) -> list[WebhookEntry]:
         """The entries that call this manager, and any others with the same host and port."""
         servers = {entry.endpoint[:2] for entry in entries if self._points_here(entry)}
         return [entry for entry in entries if entry.endpoint[:2] in servers]
 
     def _points_here(self, entry: WebhookEntry) -> bool:
-        endpoint, port, config = entry.endpoint, self.port, self.config
-        is_named = entry.configuration == configuration_name(self.operator)
+        endpoint, port, config = entry.endpoint, self.port, self.scene.connection.api.config
+        is_named = entry.configuration == configuration_name(self.scene.operator)
         if endpoint.service:
             # Outside a cluster, a Service leads to some other copy of this operator.
             is_near = config.in_cluster and endpoint.service[0] == config.namespace
@@ -55,7 +94,7 @@ class WebhookDrift:
         same_host = endpoint.host == own.host or {endpoint.host, own.host} <= {*_LOOPBACK}
         return endpoint.port == own.port and (same_host or endpoint.path in self._addresses)
 
-    def compare(self, ours: list[WebhookEntry], plurals: Mapping[Kind, str]) -> Iterator[Finding]:
+    def _compare(self, ours: list[WebhookEntry], plurals: Mapping[Kind, str]) -> Iterator[Finding]:
         for entry in ours:
             if entry.endpoint.path not in self._addresses:
                 yield self._not_served(entry)
@@ -106,12 +145,12 @@ class WebhookDrift:
                 webhook=served.path if served else "",
             )
 
-    def expiry(self) -> Iterator[Finding]:
-        """A finding if the certificate expires soon. Unlike `compare`, this needs no permission."""
+    def _expiry(self) -> Iterator[Finding]:
+        """A finding if the certificate expires soon. This needs no permission."""
         if self.port is None:
             return
         certificates = self.port.certificates
-        margin = self.thresholds.certificate_days * 86400
+        margin = self.limits.certificate_days * 86400
         if certificates.renewed_lifetime:
             # Something renews it, and such certificates may be meant to live for only a day.
             margin = min(margin, certificates.renewed_lifetime / 5)

@@ -1,13 +1,15 @@
 """One API server: its transport, its discovery, and paged lists."""
 
+import re
 from collections.abc import AsyncIterator
 
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.discovery import Discovery, Resource
-from pilothouse.kube.kind import Object
+from pilothouse.kube.kind import Kind, Object
 from pilothouse.kube.selectors import Selector
 
 PAGE_SIZE = 500
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 
 class Api:
@@ -20,14 +22,25 @@ class Api:
         self.discovery = Discovery(self.transport)
 
     async def pages(
-        self, resource: Resource, namespace: str, selector: Selector, *, paged: bool = True
+        self,
+        resource: Resource,
+        namespace: str,
+        selector: Selector,
+        *,
+        paged: bool = True,
+        metadata_only: bool = False,
     ) -> AsyncIterator[tuple[list[Object], str]]:
         """A consistent list: each page's objects, with the list's resource version."""
         params = {"labelSelector": str(selector)} if selector else {}
         if paged:
             params["limit"] = str(PAGE_SIZE)
         while True:
-            _, page = await self.transport.request("GET", resource.path(namespace), params=params)
+            _, page = await self.transport.request(
+                "GET",
+                resource.path(namespace),
+                params=params,
+                accept=_METADATA_ONLY * metadata_only,
+            )
             items = page.get("items") or []
             for item in items:  # lists of built-in kinds leave these out
                 item["apiVersion"], item["kind"] = resource.kind.api_version, resource.kind.kind
@@ -35,3 +48,13 @@ class Api:
             if not page["metadata"].get("continue"):
                 return
             params["continue"] = page["metadata"]["continue"]
+
+    async def named(self, kind: Kind, namespace: str, name: str) -> list[Object]:
+        """The metadata of the objects with this name. It needs only the permission to list."""
+        resource = await self.discovery.resolve(kind)
+        params = {"fieldSelector": "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)}
+        _, page = await self.transport.request(
+            "GET", resource.path(namespace), params=params, accept=_METADATA_ONLY
+        )
+        head = {"apiVersion": kind.api_version, "kind": kind.kind}
+        return [{**head, "metadata": item["metadata"]} for item in page.get("items") or ()]

@@ -16,7 +16,7 @@ _ABSENT: Any = object()
 _PLAIN_KEY = re.compile(r"[\w-]+", re.ASCII)
 
 # These name the object or move with every write, so they explain nothing.
-_BOOKKEEPING = dict.fromkeys(
+BOOKKEEPING = dict.fromkeys(
     (
         "name",
         "namespace",
@@ -66,7 +66,7 @@ def format_path(path: Sequence[str | int]) -> str:
 
 def _content(obj: Object) -> Object:
     """A copy with its identity and bookkeeping fields set to None, so that they never differ."""
-    metadata = {**(obj.get("metadata") or {}), **_BOOKKEEPING}
+    metadata = {**(obj.get("metadata") or {}), **BOOKKEEPING}
     return {**obj, "apiVersion": None, "kind": None, "metadata": metadata}
 
 
@@ -117,8 +117,13 @@ def digest(obj: Object, path: Path) -> int:
 
 def steady_digest(obj: Object, path: Path) -> int:
     """The same for values that differ only in the current time or a UUID."""
+    return hash(steady_json(obj, path))
+
+
+def steady_json(obj: Object, path: Path) -> bytes:
+    """A value's JSON, less any current time or UUID in it. Empty if the field is absent."""
     text = _json_at(obj, path)
-    return hash(_VOLATILE.sub(_mask, text) if len(text) < 4096 else text)
+    return _VOLATILE.sub(_mask, text) if len(text) < 4096 else text
 
 
 def _json_at(obj: Object, path: Path) -> bytes:

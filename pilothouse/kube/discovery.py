@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from pilothouse.kube.errors import ApiError, UnknownKind
 from pilothouse.kube.kind import Kind, likely_plural
+from pilothouse.reports.snapshot import KindNames
 
 if TYPE_CHECKING:
     from pilothouse.kube.transport import Transport
@@ -22,6 +23,7 @@ class Resource:
     namespaced: bool
     has_status: bool
     watchable: bool = True
+    aliases: tuple[str, ...] = ()  # the singular, and short names
 
     def path(self, namespace: str = "", name: str | None = None) -> str:
         scope = f"/namespaces/{_segment(namespace)}" if namespace and self.namespaced else ""
@@ -76,6 +78,20 @@ class Discovery:
         """None until the cluster has said that it serves the kind."""
         return resource.plural if (resource := self._resources.get(kind)) else None
 
+    def names(self) -> list[KindNames]:
+        """Of the kinds that have been asked about, and that the cluster serves."""
+        found = filter(None, map(self._resources.get, sorted(self.asked, key=str)))
+        return [
+            {
+                "api_version": each.kind.api_version,
+                "kind": each.kind.kind,
+                "plural": each.plural,
+                "aliases": list(each.aliases),
+                "namespaced": each.namespaced,
+            }
+            for each in found
+        ]
+
     async def find(self, api_version: str, plural: str) -> Resource | None:
         """The resource that a URL names, if the cluster serves it."""
 
@@ -85,7 +101,9 @@ class Discovery:
 
         if known() is None:
             await self._ask(api_version)
-        return known()
+        if resource := known():
+            self.asked.add(resource.kind)
+        return resource
 
     async def _ask(self, api_version: str) -> None:
         try:
@@ -104,6 +122,7 @@ class Discovery:
                 kind = Kind(api_version, entry["kind"])
                 has_status = f"{plural}/status" in entries
                 watchable = {"get", "list", "watch"} <= set(entry.get("verbs") or ())
+                aliases = filter(None, [entry.get("singularName"), *entry.get("shortNames", ())])
                 self._resources[kind] = Resource(
-                    kind, plural, entry["namespaced"], has_status, watchable
+                    kind, plural, entry["namespaced"], has_status, watchable, tuple(aliases)
                 )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -110,6 +111,12 @@ def likely_plural(kind: Kind) -> str:
 def is_terminating(obj: Mapping[str, Any]) -> bool:
     """Whether the object's deletion has begun."""
     return bool(obj["metadata"].get("deletionTimestamp"))
+
+
+def deleted_at(obj: Mapping[str, Any]) -> float | None:
+    """When the object's grace period ends, if its deletion has begun."""
+    stamp = obj["metadata"].get("deletionTimestamp")
+    return datetime.fromisoformat(stamp).timestamp() if stamp else None
 
 
 def label(obj: Mapping[str, Any]) -> str:

@@ -41,6 +41,12 @@ def owner(obj: Object, path: Path) -> str | None:
     return _only({e.get("manager") for e in _entries(obj) if _holds(_fields(e), obj, path)})
 
 
+def finalizers(obj: Object) -> tuple[tuple[str, str | None], ...]:
+    """Each finalizer, with the field manager that added it."""
+    names = obj["metadata"].get("finalizers") or ()
+    return tuple((name, owner(obj, ("metadata", "finalizers", i))) for i, name in enumerate(names))
+
+
 def _only(managers: set[str | None]) -> str | None:
     return managers.pop() if len(managers) == 1 and not managers & _PLACEHOLDERS else None
 

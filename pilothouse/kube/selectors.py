@@ -58,6 +58,10 @@ class Selector:
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(requirement.matches(labels) for requirement in self.requirements)
 
+    def unmet(self, labels: Mapping[str, str]) -> list[str]:
+        """The keys of the requirements that these labels do not meet."""
+        return sorted({each.key for each in self.requirements if not each.matches(labels)})
+
     @property
     def has_exclusions(self) -> bool:
         """Whether an object can come to match by losing a label."""

@@ -43,10 +43,13 @@ class Transport:
         content_type: str = "application/json",
         timeout: float = REQUEST_TIMEOUT,
         check: Callable[[], None] | None = None,
+        accept: str = "",
+        warnings: list[str] | None = None,
     ) -> tuple[int, Any]:
         """The status and body of a success. A 429 is tried again when the server says to.
 
         `check` may refuse each try, which can come long after the call: credentials take time too.
+        A success's Warning headers are added to `warnings`.
         """
         data = None if body is None else codec.encode(body)
         if data and content_type.endswith("+yaml"):
@@ -54,11 +57,15 @@ class Transport:
         limits = aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_TIMEOUT)
         options: Object = {"params": params, "data": data, "timeout": limits}
         options["headers"] = [] if data is None else [("Content-Type", content_type)]
+        if accept:
+            options["headers"].append(("Accept", accept))
         tries = 1
         while True:
             try:
                 with self._network_errors(method):
                     async with await self._open(method, path, check=check, **options) as response:
+                        if warnings is not None:
+                            warnings += response.headers.getall("Warning", ())
                         return response.status, await _read(response)
             except ApiError as error:
                 # A refused eviction is a 429 too, but it names no time to come back.

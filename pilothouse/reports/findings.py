@@ -2,14 +2,15 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import Literal, Protocol, TypeAlias, TypedDict
+from typing import Literal, NotRequired, Protocol, TypeAlias, TypedDict
 
-from pilothouse.reports.records import MAX_PATHS
+from pilothouse.reports.records import MAX_PATHS, Identity
 from pilothouse.reports.text import clip, clip_middle
 
 MAX_FINDINGS = 100
 MAX_OBJECTS = 1_000  # named by one finding
 MAX_OBJECTS_IN_ALL = 3_000
+MAX_RELATED = 20
 MAX_CLUSTER_WEBHOOKS = 300
 
 FindingCode: TypeAlias = Literal[
@@ -23,6 +24,12 @@ FindingCode: TypeAlias = Literal[
     "history-gap",
     "mapper-failing",
     "detector-failing",
+    "lost-write",
+    "shared-child",
+    "recreate-loop",
+    "spinning",
+    "saturated-queue",
+    "orphaned-finalizer",
 ]
 
 
@@ -45,6 +52,7 @@ class Finding(TypedDict):
     message: str
     fix: str
     snippet: str  # to show as code: a stack, or a rule to add
+    related: NotRequired[list[Identity]]  # other objects that it names, such as children
 
 
 class WebhookFlag(TypedDict):
@@ -73,7 +81,7 @@ class ClusterWebhooks(TypedDict):
     omitted: int
 
 
-class _Kind(Protocol):
+class AnyKind(Protocol):
     @property
     def api_version(self) -> str: ...
     @property
@@ -89,13 +97,14 @@ def finding(
     fix: str,
     since: float,
     controllers: Iterable[str] = (),
-    kind: _Kind | None = None,
+    kind: AnyKind | None = None,
     objects: Sequence[tuple[str, str]] = (),
     webhook: str = "",
     paths: Sequence[str] = (),
     writers: Iterable[str] = (),
     pauses: Iterable[int] = (),
     snippet: str = "",
+    related: Sequence[Identity] = (),
 ) -> Finding:
     """`cause` identifies the finding within its code, and must not change while it is open."""
     key = hashlib.sha256(ascii([code, *map(str, cause)]).encode()).hexdigest()[:24]
@@ -116,4 +125,5 @@ def finding(
         "message": clip(message),
         "fix": clip(fix),
         "snippet": clip_middle(snippet, 4000),
+        "related": list(related[:MAX_RELATED]),
     }

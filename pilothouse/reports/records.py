@@ -9,7 +9,7 @@ from typing import Literal, NotRequired, TypeAlias, TypedDict
 
 Outcome: TypeAlias = Literal["success", "requeue", "gone", "stale", "terminal", "error", "timeout"]
 TriggerType: TypeAlias = Literal[
-    "startup", "created", "updated", "deleted", "requeue", "retry", "period", "manual"
+    "startup", "created", "updated", "deleted", "deselected", "requeue", "retry", "period", "manual"
 ]
 
 FAILURES: frozenset[Outcome] = frozenset({"terminal", "error", "timeout"})
@@ -21,6 +21,7 @@ MAX_WRITES = 50
 MAX_LOGS = 100
 MAX_TASKS = 300
 MAX_PATHS = 20
+MAX_WARNINGS = 5
 MAX_PATH_CHARS = 300
 MAX_TRACEBACK_CHARS = 16_000
 
@@ -49,6 +50,7 @@ class Write(Identity):
     status: int  # the HTTP status; 0 when no answer came
     # Whether the cluster changed. None if that is unknown, and then `paths` is what was sent.
     changed: NotRequired[bool | None]
+    warnings: NotRequired[list[str]]  # the API server's, with values cut out
 
 
 class LogLine(TypedDict):

@@ -150,6 +150,16 @@ class WatchStatus(TypedDict):
     controllers: list[str]
 
 
+class KindNames(TypedDict):
+    """What the cluster's discovery says of a kind."""
+
+    api_version: str
+    kind: str
+    plural: str
+    aliases: list[str]  # the singular, and short names
+    namespaced: bool
+
+
 class RunnableStatus(TypedDict):
     name: str
     source: str
@@ -188,3 +198,6 @@ class Snapshot(TypedDict):
     findings: list[Finding]
     unchecked: NotRequired[list[FindingCode]]  # `findings` may lack some of these codes
     cluster_webhooks: ClusterWebhooks
+    kinds: NotRequired[list[KindNames]]  # those that it has watched, read or written
+    revision: NotRequired[str]  # of the operator's code
+    leading_since: NotRequired[float | None]

@@ -15,6 +15,7 @@ from pilothouse.runtime.election import LeaseTimings
 @dataclass(frozen=True, kw_only=True)
 class Options:
     cluster: ClusterConfig
+    revision: str = ""  # of the operator's code; a new one is a deploy
     namespaces: Sequence[str] = ()  # none: all
     documents: Sequence[Document] = ()  # applied before the controllers start
     # Applies the documents and installs the webhooks, if `cluster`'s user may not.

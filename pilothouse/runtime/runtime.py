@@ -12,11 +12,13 @@ from pilothouse.controller.activity import Hold, HoldReason
 from pilothouse.controller.controller import Controller
 from pilothouse.controller.logs import capture_logs
 from pilothouse.controller.status import idle_status, live_status, still_running
+from pilothouse.diagnosis.detector import Scene
 from pilothouse.diagnosis.diagnosis import Diagnosis
+from pilothouse.explain.replies import reply_to
 from pilothouse.kube.errors import ApiError
 from pilothouse.registry.manager import Manager
-from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.reports.crashes import crash_log
+from pilothouse.reports.explanations import Question, Reply
 from pilothouse.reports.pauses import PAUSES_TRUSTED_FOR, PauseScope
 from pilothouse.reports.records import Record, Sink
 from pilothouse.reports.snapshot import RunningKey, Snapshot
@@ -46,7 +48,7 @@ class Runtime:
         self._sinks = [sink]
         self._registry = manager.registry
         self._described = manager.registry.describe()
-        self._started_at = time.time()
+        self._started_at = self._leading_since = time.time()
         self._prepared = False
         self._pauses_known = not options.await_pauses
         self._pauses_read_at = time.monotonic()
@@ -80,28 +82,23 @@ class Runtime:
                 options.cert_dir,
                 options.client_ca,
             )
-        self.diagnosis = Diagnosis(
-            self.operator,
-            connection,
-            self.webhook_paths,
-            self.webhook_port,
-            self.is_leader,
-            options.thresholds,
-        )
+        scene = Scene(self.operator, connection, options.thresholds)
+        self.diagnosis = Diagnosis(scene, self.webhook_paths, self.webhook_port, self.is_leader)
+        self._sinks.append(self.diagnosis.recorded)
         self.controllers = {
-            each.key: self._controller(each.registration)
+            each.key: Controller(
+                each.registration,
+                self.operator,
+                connection,
+                self._emit,
+                self.is_leader,
+                self.diagnosis,
+            )
             for each in manager.registry.planned_controllers()
             if not each.refusal
         }
-        self._activities = {name: each.activity for name, each in self.controllers.items()}
-
-    def _controller(self, registration: ControllerRegistration) -> Controller:
-        pacer = self.diagnosis.pacer(registration.name, registration.kind)
-        controller = Controller(
-            registration, self.operator, self.connection, self._emit, self.is_leader, pacer
-        )
-        self.diagnosis.follow(controller.activity, pacer)
-        return controller
+        self._activities = scene.controllers
+        self._activities.update({name: each.activity for name, each in self.controllers.items()})
 
     def is_leader(self) -> bool:
         return self.election is None or self.election.is_leader()
@@ -145,7 +142,7 @@ class Runtime:
         api, options = self.connection.api, self._options
         namespaces = self.connection.namespaces
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.diagnosis.survey_webhooks())
+            tasks.create_task(self.diagnosis.poll())
             tasks.create_task(setup.follow_crds())
             if self.election:
                 tasks.create_task(self.election.run())
@@ -184,7 +181,7 @@ class Runtime:
         The dashboard confirms a pause without waiting for such a manager.
         """
         if self.election and self.election.takeovers > self._takeovers:
-            self._takeovers = self.election.takeovers
+            self._takeovers, self._leading_since = self.election.takeovers, time.time()
             is_old = time.monotonic() - self._pauses_read_at > PAUSES_TRUSTED_FOR
             if self._options.await_pauses and (self._takeovers > 1 or is_old):
                 self._pauses_known = False
@@ -274,6 +271,9 @@ class Runtime:
             self._apply_hold()
         return waits_for
 
+    async def reply_to(self, question: Question) -> Reply:
+        return await reply_to(question, self.connection, self._activities.values())
+
     def snapshot(self) -> Snapshot:
         port, report = self.webhook_port, self.diagnosis.report()
         return {
@@ -298,5 +298,8 @@ class Runtime:
             "gates": dict(self._registry.gates),
             "findings": report.findings,
             "unchecked": report.unchecked,
-            "cluster_webhooks": self.diagnosis.cluster_webhooks,
+            "cluster_webhooks": self.diagnosis.drift.cluster_webhooks,
+            "kinds": self.connection.api.discovery.names(),
+            "revision": self._options.revision,
+            "leading_since": self._leading_since if self.is_leader() else None,
         }

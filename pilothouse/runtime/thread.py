@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pilothouse.registry.manager import Manager
+from pilothouse.reports.explanations import Question, Reply
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import Sink
 from pilothouse.reports.requests import Queued
@@ -103,6 +104,12 @@ class ManagerThread:
             return runtime.controllers[controller].reconcile_now(namespace, name)
 
         return self.call(enqueue)
+
+    def ask(self, question: Question) -> Future[Reply]:
+        """It returns at once, even while a handler blocks the event loop."""
+        if not (running := self._running) or running[1].is_closed():
+            raise ManagerStopped
+        return asyncio.run_coroutine_threadsafe(running[0].reply_to(question), running[1])
 
     def call(self, function: Callable[["Runtime"], T]) -> T:
         """Run a function on the manager's loop. Raises `TimeoutError` if a handler blocks that."""

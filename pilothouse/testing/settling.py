@@ -72,7 +72,7 @@ def _busy_with(runtime: "Runtime") -> str:
         queue, soon = controller.queue, time.monotonic() + _SOON
         if (obstacle := waiting_for(controller.activity)) or not controller.sources.active:
             return f"the controller {name} is waiting: {obstacle or 'it is starting'}"
-        if controller.sources.backlog:
+        if controller.sources.backlog or controller.sources.departures:
             return f"the controller {name} is still filtering and mapping changes"
         retrying = [key for key, t in queue.timers.items() if t.type == "retry" and t.at < soon]
         for key in (*controller.runs, *queue.ready, *retrying):

@@ -1,5 +1,8 @@
 """Findings at a test's pace: the same rules, with the waits cut short."""
 
+import threading
+from contextlib import contextmanager
+
 from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.testing import eventually
 
@@ -10,6 +13,9 @@ QUICK = Thresholds(
     loop_steps_for=0,
     fight_for=0,
     fight_quiet=0.5,
+    lost_writes_for=0,
+    recreations_for=0,
+    finalizer_poll=0.05,
     failing_for=0,
     deletion_held_for=0,
     watch_failing_for=0,
@@ -41,3 +47,28 @@ def resolved(running, code):
         return True
 
     eventually(check)
+
+
+def only(running, code, text="", **options):
+    """As `raised`, and no other finding is open."""
+    found = raised(running, code, text, **options)
+    eventually(lambda: [each["code"] for each in findings(running)] == [code], what="one finding")
+    return found
+
+
+@contextmanager
+def repeatedly(action):
+    """Another program, which keeps doing something in the cluster."""
+    stop = threading.Event()
+
+    def work():
+        while not stop.wait(0.005):
+            action()
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

@@ -7,7 +7,8 @@ from urllib.parse import urlencode
 from django.utils import timezone
 
 from controllers_app import actions
-from controllers_app.models import Finding, Reconcile
+from controllers_app.acknowledging import acknowledge
+from controllers_app.models import Deploy, Finding, Reconcile
 from tests.support import factories as make
 
 HTMX = {"HX-Request": "true"}
@@ -91,7 +92,13 @@ def busy_operator(operator="shop", *, rows=1, words="plain"):
         ],
         runnables=[runnable | {"name": words, "detail": words}],
         gates={words: True},
+        revision="first",
+        leading_since=now - 100,
     )
+    for number in range(rows):
+        reporter.report(
+            revision=words, leading_since=now - 50 + number, gates={f"{words}{number}": True}
+        )
     details = {
         "outcome": "error",
         "error": words,
@@ -100,7 +107,7 @@ def busy_operator(operator="shop", *, rows=1, words="plain"):
         "tasks": [{"name": words, "result": "failed", "duration_ms": 1, "message": words}],
         "tasks_omitted": 0,
         "triggers": [make.trigger(name=words, paths=[words], writer=words)],
-        "writes": [make.write(name=words, paths=[words])],
+        "writes": [make.write(name=words, paths=[words], warnings=[words])],
     }
     refusal = {"allowed": False, "code": 403, "message": words, "user": words, "warnings": [words]}
     for name, key in zip(names, keys, strict=True):
@@ -120,6 +127,7 @@ def busy_operator(operator="shop", *, rows=1, words="plain"):
         "controllers": names,
         "paths": [words],
         "writers": [words],
+        "related": [make.OBJECT | {"name": words}],
         **dict.fromkeys(("message", "fix", "snippet", "webhook"), words),
     }
     codes = ("field-fight", "webhook-drift", "slow-reconcile")
@@ -129,6 +137,9 @@ def busy_operator(operator="shop", *, rows=1, words="plain"):
     entries = (make.cluster_webhook(name + words, **entry) for name in names)
     reporter.report(findings=found, cluster_webhooks=make.cluster_webhooks(*entries))
     reporter.report(findings=found[: 2 * rows])
+    acknowledge(
+        Finding.objects.open().filter(operator__name=operator).first(), by=words, reason=words
+    )
     return reporter
 
 
@@ -150,6 +161,12 @@ def page_urls(reporter):
         "/history/admissions/",
         f"/history/{run.pk}/",
         object_url(),
+        "/objects/",
+        "/deploys/",
+        *(
+            f"/deploys/{each.pk}/"
+            for each in Deploy.objects.filter(operator=controller.operator)[:1]
+        ),
         "/audit/",
         "/tokens/",
     ]

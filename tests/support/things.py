@@ -12,6 +12,7 @@ GROUP = "test.example.com"
 Thing = Kind(f"{GROUP}/v1", "Thing")
 ThingV2 = Kind(f"{GROUP}/v2", "Thing")
 Statusless = Kind(f"{GROUP}/v1", "Statusless", plural="statuslesses")
+Strict = Kind(f"{GROUP}/v1", "Strict")  # it has a schema
 Zone = Kind(f"{GROUP}/v1", "Zone", namespaced=False)
 ConfigMap = Kind("v1", "ConfigMap")
 Secret = Kind("v1", "Secret")
@@ -20,15 +21,17 @@ CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 _accounts = itertools.count()
 
 
-def crd(kind, *, versions=("v1",), status=True):
+def crd(kind, *, versions=("v1",), status=True, properties=None, short_names=()):
     plural = kind.plural or f"{kind.kind.lower()}s"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    if properties:
+        schema = {"openAPIV3Schema": {"type": "object", "properties": properties}}
     return CRD.new(
         f"{plural}.{kind.group}",
         spec={
             "group": kind.group,
             "scope": "Cluster" if kind.namespaced is False else "Namespaced",
-            "names": {"kind": kind.kind, "plural": plural},
+            "names": {"kind": kind.kind, "plural": plural, "shortNames": list(short_names)},
             "versions": [
                 {
                     "name": version,
@@ -43,7 +46,16 @@ def crd(kind, *, versions=("v1",), status=True):
     )
 
 
-CRDS = [crd(Thing, versions=("v1", "v2")), crd(Statusless, status=False), crd(Zone)]
+_STRICT = {
+    "type": "object",
+    "properties": {"size": {"type": "integer"}, "mode": {"type": "string", "default": "auto"}},
+}
+CRDS = [
+    crd(Thing, versions=("v1", "v2"), short_names=["th"]),
+    crd(Statusless, status=False),
+    crd(Zone),
+    crd(Strict, properties={"spec": _STRICT, "status": _STRICT}),
+]
 
 
 async def do_nothing(request, client):
@@ -119,3 +131,11 @@ def outcomes(cluster, name=None):
 
 def trigger_types(run):
     return [trigger["type"] for trigger in run["triggers"]]
+
+
+def wait_for_runs(cluster, count):
+    eventually(lambda: len(cluster.reconciles) >= count, timeout=60, what=f"{count} runs")
+
+
+async def get_thing(request, client):
+    return await client.get(Thing, request.name, request.namespace)

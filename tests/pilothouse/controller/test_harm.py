@@ -127,11 +127,12 @@ def test_a_filter_that_exits_lets_the_update_through(cluster, client, start, cra
 @pytest.mark.parametrize(
     ("detector", "method", "code"),
     [
-        (StuckDeletions, "observe", "stuck-deletion"),
-        (FieldFights, "observe", "field-fight"),
+        (StuckDeletions, "changed", "stuck-deletion"),
+        (FieldFights, "changed", "field-fight"),
         (FieldFights, "findings", "field-fight"),
-        (HotLoops, "is_echo", "hot-loop"),
-        (HotLoops, "after_run", "hot-loop"),
+        (HotLoops, "triggered", "hot-loop"),
+        (HotLoops, "ran", "hot-loop"),
+        (HotLoops, "slows", "hot-loop"),
     ],
 )
 def test_a_detector_that_raises_loses_no_event(

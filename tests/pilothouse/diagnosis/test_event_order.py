@@ -1,11 +1,15 @@
 """Orders of events that a real watch gives too rarely to wait for."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import CachedObject, Change
+from pilothouse.client.journal import Journal
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work
+from pilothouse.controller.run import Subject
+from pilothouse.diagnosis.detector import Scene
 from pilothouse.diagnosis.field_fight import FieldFights
 from pilothouse.diagnosis.hot_loop import HotLoops
 from pilothouse.kube.selectors import Selector
@@ -16,22 +20,27 @@ KEY = ("default", "a")
 
 
 def test_echoes_that_outlive_their_chain_are_no_loop_until_an_own_write_joins_them():
-    loops = HotLoops("operator", "thing", Thing, QUICK)
+    always_busy = SimpleNamespace(is_busy=lambda key: True)
+    controller = SimpleNamespace(registration=SimpleNamespace(kind=Thing), queue=always_busy)
+    loops = HotLoops(Scene("operator", None, QUICK, {"thing": controller}))
+    journal = Journal("thing", *KEY)
+    journal.changes.add(("uid", "1"))
     echo = Cause("updated", Thing, KEY, ("status.seen",), writer="operator/sister", echo=True)
     own = replace(echo, paths=("status.at",), writer="operator/thing", own_write=True, echo=False)
 
     def paths_found(*causes):
         for _ in range(2 * QUICK.loop_repeats):
-            loops.after_run(Work(KEY, list(causes)), changed=True, pending=None)
-        return [found["paths"] for found in loops.findings(lambda key: True)]
+            work, subject = Work(KEY, list(causes)), Subject("thing", KEY)
+            loops.ran(SimpleNamespace(work=work, subject=subject, journal=journal), None)
+        return [found["paths"] for found in loops.findings()]
 
     assert paths_found(echo) == []
     assert paths_found(echo, own) == [["status.at"]]
 
 
 def test_a_change_counts_once_towards_a_fight_whichever_informer_hears_it_first():
-    fights = FieldFights("operator", QUICK, lambda stamp: None)
-    lagging, leading = (Informer(Thing, Selector(), "", fights.observe) for _ in range(2))
+    fights = FieldFights(Scene("operator", None, QUICK))
+    lagging, leading = (Informer(Thing, Selector(), "", fights.changed) for _ in range(2))
 
     def entry(version):
         claim = {"manager": f"writer-{version % 2}", "fieldsV1": {"f:spec": {"f:size": {}}}}
@@ -41,7 +50,7 @@ def test_a_change_counts_once_towards_a_fight_whichever_informer_hears_it_first(
         )
 
     def deliver(informer, version):
-        fights.observe(informer, Change("updated", entry(version), entry(version - 1)))
+        fights.changed(informer, Change("updated", entry(version), entry(version - 1)))
 
     deliver(lagging, 2)
     for informer in (leading, lagging):

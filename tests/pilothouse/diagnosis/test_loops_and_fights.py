@@ -1,15 +1,13 @@
 import itertools
-import threading
 import time
 import uuid
-from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import pytest
 
 from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.testing import eventually
-from tests.support.findings import QUICK, findings, raised, resolved
+from tests.support.findings import QUICK, findings, raised, repeatedly, resolved
 from tests.support.things import ConfigMap, Thing
 
 CONDITION_TIME = "status.conditions[0].lastTransitionTime"
@@ -39,24 +37,6 @@ class Writer:
 
 def now():
     return datetime.now(UTC).isoformat()
-
-
-@contextmanager
-def repeatedly(action):
-    """Another program, which keeps doing something in the cluster."""
-    stop = threading.Event()
-
-    def work():
-        while not stop.wait(0.005):
-            action()
-
-    thread = threading.Thread(target=work)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
 
 
 @pytest.mark.parametrize(

@@ -7,32 +7,9 @@ import pytest
 
 from pilothouse import Requeue, generation_changed, is_terminating
 from pilothouse.testing import eventually
-from tests.support.findings import QUICK
 from tests.support.things import ConfigMap, Thing
 
 HOLD = "example.com/hold"
-
-
-@pytest.fixture
-def healthy(cluster, start):
-    """Runs controllers, and looks for findings after every reconcile."""
-    seen = []
-
-    def run(*reconcilers, **options):
-        def setup(manager):
-            for number, reconcile in enumerate(reconcilers):
-                manager.add_controller(f"thing-{number}", reconcile, kind=Thing, **options)
-
-        def look(runtime):
-            runtime._sinks.append(lambda record: seen.extend(runtime.diagnosis.report().findings))
-
-        running = start(setup, thresholds=QUICK)
-        running.thread.call(look)
-        return running.wait_running()
-
-    yield run
-    assert cluster.reconciles
-    assert seen == []
 
 
 def now():
@@ -82,11 +59,11 @@ def test_a_steady_heartbeat(cluster, client, healthy, how):
         thing = await client.get(Thing, request.name, request.namespace)
         await client.patch_status(thing, {"working": True})
         await client.patch_status(thing, {"working": None, "checkedAt": now()})
-        return Requeue(after=0.001) if how == "requeue" else None
+        return Requeue(after=0.1) if how == "requeue" else None
 
-    healthy(reconcile, when=generation_changed, period=0.001)
+    healthy(reconcile, when=generation_changed, period=0.1)
     client.create(Thing.new("a"))
-    eventually(lambda: len(cluster.reconciles) > 40)
+    eventually(lambda: len(cluster.reconciles) > 15)
 
 
 def test_a_rollout_that_writes_its_progress_and_stops(cluster, client, healthy):

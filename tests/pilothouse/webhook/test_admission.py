@@ -57,7 +57,8 @@ def test_a_handler_sees_the_whole_request_and_on_delete_the_old_object(cluster, 
     client.request("POST", path, Thing.new("a", spec=0))
     client.delete(client.patch(client.create(Thing.new("a", spec=1)), {"spec": 2}))
 
-    assert seen == [
+    # The API server may first try the deletion on an older copy, from its cache.
+    assert [*seen[:3], seen[-1]] == [
         ("CREATE", 0, None, True),
         ("CREATE", 1, None, False),
         ("UPDATE", 2, 1, False),

@@ -1,12 +1,12 @@
-"""Objects, lists and lengths of time, as a finding's message writes them."""
+"""Objects, lists and lengths of time, as findings and explanations write them."""
 
 from collections.abc import Iterable, Sequence
 
-from pilothouse.kube.kind import Key, Kind
+from pilothouse.reports.findings import AnyKind
 from pilothouse.reports.text import object_key
 
 
-def named(kind: Kind, objects: Sequence[Key]) -> str:
+def named(kind: AnyKind, objects: Sequence[tuple[str, str]]) -> str:
     """`Widget prod/blue`, or `Widget prod/blue and 999 more`."""
     first = f"{kind.kind} {object_key(*objects[0])}"
     return first if len(objects) == 1 else f"{first} and {len(objects) - 1:,} more"

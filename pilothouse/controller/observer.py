@@ -1,0 +1,25 @@
+"""What a controller tells its diagnosis, and the one thing that it asks of it."""
+
+from typing import Protocol
+
+from pilothouse.cache.store import Change
+from pilothouse.client.written import Written
+from pilothouse.controller.causes import Cause
+from pilothouse.controller.queue import Work
+from pilothouse.controller.run import Run, Subject
+
+
+class Observer(Protocol):
+    def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
+        """A change is about to be queued. This may mark the cause as an echo."""
+
+    def wrote(self, run: Run, written: Written) -> None: ...
+
+    def ran(self, run: Run, pending: Work | None) -> None:
+        """`pending` has the causes that arrived while it ran."""
+
+    def forget(self, subject: Subject) -> None:
+        """The object has been deleted, or has left the selector."""
+
+    def pace(self, subject: Subject) -> float:
+        """The least seconds between runs that the object's own runs ask for. Mostly 0."""

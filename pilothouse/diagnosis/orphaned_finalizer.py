@@ -1,0 +1,135 @@
+"""`orphaned-finalizer`: an object that has left a controller's selector is stuck on a finalizer.
+
+No watch delivers such an object. It is noted as it leaves, or found by one list when the controller
+starts, and then polled.
+"""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from pilothouse.cache.store import Change
+from pilothouse.controller.activity import Activity
+from pilothouse.controller.causes import Cause
+from pilothouse.controller.run import Subject
+from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
+from pilothouse.kube import managed_fields
+from pilothouse.kube.api import PAGE_SIZE
+from pilothouse.kube.errors import ApiError
+from pilothouse.kube.kind import Object, deleted_at, group_kind
+from pilothouse.kube.selectors import Selector
+from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.wording import listed, named, span
+
+_POLLED_AT_ONCE = 5
+_MOST_LISTED = 20_000
+
+
+class _Stray(NamedTuple):
+    finalizers: tuple[str, ...]
+    is_ours: bool  # this operator is known to have added them
+    deleted_at: float | None
+
+
+class OrphanedFinalizers(Detector):
+    code = "orphaned-finalizer"
+    hides = ("stuck-deletion",)
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._strays: dict[Subject, _Stray] = {}  # the next to be polled first
+        self._listed: set[str] = set()  # controllers, since this manager took the lead
+
+    def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
+        is_its_own = (cause.kind, cause.source) == (self.scene.kind_of(subject), subject.key)
+        if cause.type == "deselected" and is_its_own:
+            self._note(subject, change.new)
+
+    async def poll(self, is_leader: bool) -> float:
+        selective = {n: a for n, a in self.scene.controllers.items() if a.registration.selector}
+        if not is_leader:
+            self._listed.clear()
+            self._strays.clear()
+        try:
+            for name, activity in selective.items():
+                if activity.sources.active and name not in self._listed:
+                    await self._list(name, activity)
+                    self._listed.add(name)
+            for subject in list(islice(self._strays, _POLLED_AT_ONCE)):
+                found = await self.scene.connection.api.named(
+                    self.scene.kind_of(subject), *subject.key
+                )
+                self._strays.pop(subject, None)
+                for obj in found:
+                    self._note(subject, obj)
+        except ApiError:
+            pass  # the controller's own watch is failing too, and that is a finding
+        self.is_blind = len(self._listed) < len(selective)
+        return self.limits.finalizer_poll
+
+    async def _list(self, name: str, activity: Activity) -> None:
+        api = self.scene.connection.api
+        resource, pages = await api.discovery.resolve(activity.registration.kind), 0
+        for namespace in activity.sources.primary.reflectors:
+            async for page, _ in api.pages(resource, namespace, Selector(), metadata_only=True):
+                for obj in page:
+                    if any(
+                        adder == activity.field_manager
+                        for _, adder in managed_fields.finalizers(obj)
+                    ):
+                        metadata = obj["metadata"]
+                        self._note(
+                            Subject(name, (metadata.get("namespace", ""), metadata["name"])), obj
+                        )
+                if (pages := pages + 1) * PAGE_SIZE >= _MOST_LISTED and len(page) == PAGE_SIZE:
+                    return
+
+    def _note(self, subject: Subject, obj: Object) -> None:
+        activity = self.scene.controllers[subject.controller]
+        held = managed_fields.finalizers(obj)
+        own = tuple(name for name, adder in held if adder == activity.field_manager)
+        is_selected = activity.registration.selector.matches(obj["metadata"].get("labels") or {})
+        if held and not is_selected and len(self._strays) < MOST_FOLLOWED:
+            names = own or tuple(name for name, _ in held)
+            self._strays[subject] = _Stray(names, bool(own), deleted_at(obj))
+
+    def findings(self) -> Iterator[Finding]:
+        groups: dict[tuple[str, tuple[str, ...], bool], list[tuple[float, Subject]]] = {}
+        for subject, (finalizers, is_ours, since) in self._strays.items():
+            limit = self.limits.deletion_held_for if is_ours else self.limits.deletion_for
+            if since and time.time() - since >= limit and not self._is_attended(subject):
+                groups.setdefault((subject.controller, finalizers, is_ours), []).append(
+                    (since, subject)
+                )
+        for (name, finalizers, is_ours), found in groups.items():
+            found.sort()
+            registration = self.scene.controllers[name].registration
+            keys = [subject.key for _, subject in found]
+            whose = f"which {name} added" if is_ours else f"which may be for {name} to remove"
+            yield finding(
+                "orphaned-finalizer",
+                "warning",
+                [name, *finalizers, is_ours],
+                message=f"The deletion of {named(registration.kind, keys)} has waited for "
+                f"{span(time.time() - found[0][0])} on the finalizer {listed(finalizers)}, "
+                f"{whose}. It no longer matches the selector {registration.selector}, so {name} "
+                "will not run for it.",
+                fix="Label it so that it matches again, and the clean-up runs. To prevent this, "
+                "have the reconciler lift its finalizer from an object that has lost the label.",
+                since=found[0][0],
+                controllers=[name],
+                kind=registration.kind,
+                objects=keys,
+                paths=["metadata.finalizers"],
+                writers=[f"{self.scene.operator}/{name}"] * is_ours,
+            )
+
+    def _is_attended(self, subject: Subject) -> bool:
+        """Whether it has come back, or a controller of its kind still has a run to make for it."""
+        kind = group_kind(self.scene.kind_of(subject))
+        alike = (
+            a for a in self.scene.controllers.values() if group_kind(a.registration.kind) == kind
+        )
+        is_back = self.scene.controllers[subject.controller].sources.primary.get(subject.key)
+        return bool(is_back) or any(a.queue.is_busy(subject.key) for a in alike)

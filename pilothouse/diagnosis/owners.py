@@ -1,0 +1,33 @@
+"""Whether an object's owner references will have the garbage collector delete it."""
+
+from pilothouse.cache.shared import SharedCache
+from pilothouse.controller.run import Run
+from pilothouse.kube.kind import Object
+from pilothouse.kube.ownership import referenced_kind
+
+
+def why_collected(obj: Object, run: Run, cache: SharedCache) -> str:
+    """What is wrong with its owner references, if none of them holds. Empty if one may."""
+    references = obj["metadata"].get("ownerReferences") or ()
+    namespace = obj["metadata"].get("namespace", "")
+    faults = [_fault(reference, namespace, run, cache) for reference in references]
+    return faults[0] if faults and all(faults) else ""
+
+
+def _fault(reference: Object, namespace: str, run: Run, cache: SharedCache) -> str:
+    owner = f"its owner reference names {reference['kind']} {reference['name']}"
+    if namespace and reference["uid"] == run.uid and run.work.key[0] not in ("", namespace):
+        return f"{owner}, which is in another namespace, and a reference cannot cross namespaces"
+    for informer in cache.of_any_version(referenced_kind(reference)):
+        if informer.namespaced and not namespace:
+            continue  # the collector leaves such an object alone
+        key = namespace if informer.namespaced else "", reference["name"]
+        is_known, entry = cache.lookup(informer.kind, key)
+        if entry and entry.uid != reference["uid"]:
+            return f"{owner} with a uid that is not that object's"
+        if entry and entry.terminating:
+            is_waiting = "foregroundDeletion" in entry.load()["metadata"].get("finalizers", ())
+            return f"{owner}, which is being deleted in the foreground" * is_waiting
+        if is_known and not entry:
+            return f"{owner}, which does not exist" + " in its namespace" * informer.namespaced
+    return ""

@@ -1,0 +1,1 @@
+"""Why an object is as it is, from what only the running manager knows. It changes nothing."""

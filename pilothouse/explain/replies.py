@@ -1,0 +1,67 @@
+"""From a question to its reply. The API server is asked for metadata only, never for content."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+
+from pilothouse.client.connection import Connection
+from pilothouse.client.journal import identity
+from pilothouse.controller.activity import Activity
+from pilothouse.explain.relations import Sighting, answer_of, is_current
+from pilothouse.kube.errors import ApiError
+from pilothouse.kube.kind import Key, Kind, Object, group_kind
+from pilothouse.reports.explanations import MAX_LISTED, Question, Reply
+from pilothouse.reports.records import Identity
+
+_ASK_FOR = 0.8  # seconds; the dashboard waits for two in all
+_CATCH_UP = 0.3  # seconds that a watch gets to deliver what the API server has shown
+
+
+async def reply_to(
+    question: Question, connection: Connection, controllers: Iterable[Activity]
+) -> Reply:
+    kinds, name = [Kind(*each) for each in question["kinds"]], question["name"]
+    if question["type"] == "locate":
+        found = await asyncio.gather(*(_locate(connection, kind, name) for kind in kinds))
+        objects = [each for some in found for each in some][:MAX_LISTED]
+        return {"exists": bool(objects) or None, "answers": [], "objects": objects}
+
+    seen = await _look(connection, kinds[0], (question["namespace"], name))
+    informers = connection.cache.of_any_version(group_kind(seen.kind))
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_CATCH_UP):
+            while seen.obj and not all(is_current(each, seen) for each in informers):  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
+    uid = seen.obj["metadata"]["uid"] if seen.obj else ""
+    children = islice(connection.cache.children_of(uid, seen.key[0]), MAX_LISTED)
+    return {
+        "exists": seen.exists,
+        "answers": list(filter(None, (answer_of(activity, seen) for activity in controllers))),
+        "objects": [identity(kind, *key) for kind, key in dict.fromkeys(children)],
+    }
+
+
+async def _look(connection: Connection, kind: Kind, key: Key) -> Sighting:
+    try:
+        async with asyncio.timeout(_ASK_FOR):
+            if not (await connection.api.discovery.resolve(kind)).namespaced:
+                key = "", key[1]
+            found = [obj for obj in await connection.api.named(kind, *key) if _key(obj) == key]
+    except (ApiError, TimeoutError) as error:
+        return Sighting(kind, key, None, error=str(error) or "no answer came in time.")
+    return Sighting(kind, key, bool(found), found[0] if found else None)
+
+
+async def _locate(connection: Connection, kind: Kind, name: str) -> list[Identity]:
+    """In the whole cluster if that is allowed, and else in the namespaces that are watched."""
+    for namespaces in ([""], connection.namespaces):
+        with suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(_ASK_FOR / 2):
+                lists = [await connection.api.named(kind, each, name) for each in namespaces]
+            return [identity(kind, *_key(obj)) for some in lists for obj in some]
+    return []
+
+
+def _key(obj: Object) -> Key:
+    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]

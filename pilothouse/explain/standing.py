@@ -1,0 +1,168 @@
+"""Where one of a controller's own objects stands in its queue."""
+
+import inspect
+import time
+from itertools import takewhile
+
+from pilothouse.controller.activity import Activity, Dropped
+from pilothouse.handlers.signatures import handler_name
+from pilothouse.handlers.tracebacks import is_ours
+from pilothouse.kube.kind import Key, Kind
+from pilothouse.reports.explanations import Answer, answer
+from pilothouse.reports.text import UNKNOWN_WRITER, clip, counted, object_key
+from pilothouse.reports.wording import listed, span
+
+_TIMERS = {
+    "requeue": "as its last run asked",
+    "period": "by the controller's period",
+    "retry": "as a retry",
+    "updated": "for its own writes, which are slowed as a hot loop",
+}
+
+
+def standing(activity: Activity, key: Key) -> Answer:
+    if key in activity.runs:
+        return _running(activity, key)
+    if activity.pauses_on(key):
+        return _paused(activity, key)
+    if key in activity.queue.ready:
+        return _queued(activity, key)
+    streak, next_at = activity.streaks.get(key), activity.next_run_at(key)
+    dropped = dropped_change(activity, activity.registration.kind, key)
+    if streak and next_at:
+        return _backing_off(activity, key, next_at, dropped)
+    when = f"in {span(next_at - time.time())}" if next_at else ""
+    if dropped:
+        gave_up = f"It had given up on it: {_error(streak.error)}" if streak else ""
+        later = f"The next run, {when}, will see the change." if next_at else ""
+        return filtered(activity, dropped, gave_up, later, next_at=next_at)
+    name = activity.registration.name
+    if streak:
+        return answer(
+            name,
+            "given-up",
+            f"It gave up after {counted(streak.attempts, 'attempt')}: {_error(streak.error)}",
+            f"No retry is scheduled. {_what_runs_it(activity)}",
+            fix="Mend the cause. Then edit the object, or use Reconcile now.",
+            since=streak.since,
+        )
+    if next_at:
+        why = _TIMERS[activity.queue.timers[key].type]
+        return answer(name, "scheduled", f"The next run is {when}, {why}.", next_at=next_at)
+    return answer(name, "idle", f"No run is due. {_what_runs_it(activity)}")
+
+
+def dropped_change(activity: Activity, kind: Kind, key: Key) -> Dropped | None:
+    """A change may prove to be a run's own only once its write has been answered."""
+    dropped = activity.dropped.get((kind, key))
+    stamp = dropped.cause.stamp if dropped else None
+    return None if stamp and activity.made(stamp) else dropped
+
+
+def filtered(
+    activity: Activity, dropped: Dropped, *more: str, next_at: float | None = None
+) -> Answer:
+    return answer(
+        activity.registration.name,
+        "filtered",
+        _describe(activity, dropped),
+        *more,
+        fix="If the reconciler reads that field, widen the filter, as with "
+        "`any_of(generation_changed, annotations_changed)`. Reconcile now runs it once.",
+        since=dropped.at,
+        next_at=next_at,
+        paths=dropped.cause.paths,
+        writer=dropped.cause.writer,
+    )
+
+
+def _describe(activity: Activity, dropped: Dropped) -> str:
+    cause, code = dropped.cause, getattr(inspect.unwrap(dropped.by), "__code__", None)
+    place = f"registered at {activity.registration.source}"
+    if code and not is_ours(code.co_filename):
+        place = f"at {code.co_filename}:{code.co_firstlineno}, {place}"
+    return (
+        f"{listed(cause.paths)} was changed by {cause.writer or UNKNOWN_WRITER} "
+        f"{span(time.time() - dropped.at)} ago, and the filter {_filter_name(dropped.by)} "
+        f"({place}) dropped that change."
+    )
+
+
+def _filter_name(when: object) -> str:
+    if parts := getattr(when, "filters", None):
+        return f"any_of({', '.join(map(_filter_name, parts))})"
+    return handler_name(when)
+
+
+def _running(activity: Activity, key: Key) -> Answer:
+    run = activity.runs[key]
+    stands, tasks = run.position(), run.journal.tasks
+    return answer(
+        activity.registration.name,
+        "running",
+        f"A run has been under way for {span(time.time() - run.started_at)}.",
+        f"It stands at {stands.where}." if stands else "",
+        f"The last task to finish was {tasks[-1]['name']}." if tasks else "",
+        "It has been cut short, but holds the object until it ends." if run.is_revoked else "",
+        "Changes have come since it began, and wait for it." if activity.queue.pending(key) else "",
+        since=run.started_at,
+    )
+
+
+def _paused(activity: Activity, key: Key) -> Answer:
+    work, pauses = activity.queue.held.get(key), activity.pauses_on(key)
+    ends = [pause.expires_at for pause in pauses if pause.expires_at]
+    return answer(
+        activity.registration.name,
+        "paused",
+        "A pause holds it.",
+        f"A run has been queued behind it for {span(time.monotonic() - work.ready_at)}."
+        if work
+        else "No run is queued behind it.",
+        fix="Resume the pause." + " The queued run then starts at once." * bool(work),
+        next_at=max(ends) if work and len(ends) == len(pauses) else None,
+    )
+
+
+def _queued(activity: Activity, key: Key) -> Answer:
+    ready, now = activity.queue.ready, time.time()
+    waited = time.monotonic() - ready[key].ready_at
+    ahead = sum(1 for _ in takewhile(key.__ne__, ready))
+    runs = [f"{object_key(*k)} for {span(now - r.started_at)}" for k, r in activity.runs.items()]
+    workers = counted(activity.registration.workers, "worker")
+    return answer(
+        activity.registration.name,
+        "queued",
+        f"It has been queued for {span(waited)}, with {ahead:,} ahead of it.",
+        f"The controller has {workers}, busy with {listed(runs)}." if runs else "",
+        fix="If such waits are usual, give the controller more workers.",
+        since=now - waited,
+    )
+
+
+def _backing_off(activity: Activity, key: Key, next_at: float, dropped: Dropped | None) -> Answer:
+    streak = activity.streaks[key]
+    return answer(
+        activity.registration.name,
+        "backing-off",
+        f"{counted(streak.attempts, 'attempt')} in a row failed: {_error(streak.error)}",
+        f"The next is in {span(next_at - time.time())}.",
+        _describe(activity, dropped) if dropped else "",
+        fix="The last run has the traceback. Once that is mended, Reconcile now skips the wait.",
+        since=streak.since,
+        next_at=next_at,
+    )
+
+
+def _error(text: str) -> str:
+    return f"{clip(text, 500).rstrip('.')}."
+
+
+def _what_runs_it(activity: Activity) -> str:
+    when, sources = activity.registration.when, activity.sources
+    causes = [
+        f"a change to it that passes {_filter_name(when)}" if when else "a change to it",
+        *(f"to a {kind.kind} that it owns" for kind in sources.families),
+        *(f"to a {watch.kind.kind} that maps to it" for watch, _ in sources.watched),
+    ]
+    return f"It runs again on {', or '.join(dict.fromkeys(causes))}."

@@ -1,0 +1,110 @@
+"""Where a stored object differs from the write that has just been accepted."""
+
+import base64
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from enum import Enum, auto
+from typing import Any
+
+from pilothouse.kube.diff import BOOKKEEPING, Path
+from pilothouse.kube.kind import Object
+
+_ABSENT: Any = object()
+_LONGEST_LIST = 100  # matching items up takes the square of that
+_ITEM_KEYS = ("name", "type", "mountPath", "containerPort", "port", "uid")
+_QUANTITY = re.compile(r"([+-]?\d*\.?\d+(?:[eE][+-]?\d\d?)?)([numkMGTPE]?)(i?)")
+_POWERS = {suffix: power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)}
+
+
+class Style(Enum):
+    """What leaving something out of a write means."""
+
+    REPLACE = auto()  # remove it
+    MERGE = auto()  # leave it, unless it is inside a list
+    APPLY = auto()  # no opinion
+
+
+class Fate(Enum):
+    DROPPED = auto()
+    REWRITTEN = auto()
+    RESPELLED = auto()  # it means the same: 2048Mi as 2Gi, an empty value as none
+    DEFAULTED = auto()  # the write left it out, or removed it
+
+
+def unstored(sent: Object, stored: Object, style: Style) -> Iterator[tuple[Path, Fate]]:
+    """Only the top-level fields that were sent are compared."""
+    for name, value in sent.items():
+        if name == "metadata" and isinstance(value, dict):
+            own, theirs = (_without_bookkeeping(each) for each in (value, stored["metadata"]))
+            yield from _compare(own, theirs, (name,), style)
+        elif name == "stringData" and stored.get("kind") == "Secret" and isinstance(value, dict):
+            for key, text in value.items():
+                encoded = base64.b64encode(str(text).encode()).decode()
+                is_kept = stored.get("data", {}).get(key) == encoded
+                yield (name, key), Fate.RESPELLED if is_kept else Fate.REWRITTEN
+        elif name not in ("apiVersion", "kind"):
+            yield from _compare(value, stored.get(name, _ABSENT), (name,), style)
+
+
+def _without_bookkeeping(metadata: Object) -> Object:
+    return {name: value for name, value in metadata.items() if name not in BOOKKEEPING}
+
+
+def _compare(sent: Any, stored: Any, path: Path, style: Style) -> Iterator[tuple[Path, Fate]]:
+    if sent == stored or (sent is None and (stored is _ABSENT or style is Style.APPLY)):
+        return
+    if sent is None:
+        yield path, Fate.DEFAULTED
+    elif isinstance(sent, dict) and (isinstance(stored, dict) or (sent and stored is _ABSENT)):
+        fields = {} if stored is _ABSENT else stored
+        for name, value in sent.items():
+            yield from _compare(value, fields.get(str(name), _ABSENT), (*path, name), style)
+        if style is Style.REPLACE:
+            yield from (((*path, name), Fate.DEFAULTED) for name in fields if name not in sent)
+    elif stored is _ABSENT:
+        yield path, Fate.DROPPED if sent else Fate.RESPELLED
+    elif isinstance(sent, list | tuple) and isinstance(stored, list):
+        yield from _compare_lists(list(sent), stored, path, style)
+    elif isinstance(sent, str | int | float):  # anything else was turned into JSON on its way
+        amount = _amount(sent)
+        is_same = amount is not None and amount == _amount(stored)
+        yield path, Fate.RESPELLED if is_same else Fate.REWRITTEN
+
+
+def _compare_lists(
+    sent: list[Any], stored: list[Any], path: Path, style: Style
+) -> Iterator[tuple[Path, Fate]]:
+    if sent == stored or max(len(sent), len(stored)) > _LONGEST_LIST:
+        return
+    if style is Style.APPLY:
+        for index, item in enumerate(sent):
+            yield from _compare(item, _counterpart(item, index, stored), (*path, index), style)
+    elif all(item in stored for item in sent):
+        yield path, Fate.DEFAULTED if len(stored) > len(sent) else Fate.RESPELLED
+    elif len(sent) != len(stored):
+        yield path, Fate.DEFAULTED if len(stored) > len(sent) else Fate.REWRITTEN
+    else:
+        for index, pair in enumerate(zip(sent, stored, strict=True)):
+            yield from _compare(*pair, (*path, index), Style.REPLACE)
+
+
+def _counterpart(item: Any, index: int, stored: list[Any]) -> Any:
+    """The stored item that an applied one stands for. Other managers may have added their own."""
+    if item in stored:
+        return item
+    if isinstance(item, dict) and (keys := [key for key in _ITEM_KEYS if key in item]):
+        others = [each for each in stored if isinstance(each, dict)]
+        # By all of its keys if possible, as two mounts may share a name.
+        for wanted in (keys, keys[:1]):
+            for other in others:
+                if all(other.get(key) == item[key] for key in wanted):
+                    return other
+    return stored[index] if index < len(stored) else _ABSENT
+
+
+def _amount(value: object) -> Decimal | None:
+    """A resource quantity as a number."""
+    if not (match := _QUANTITY.fullmatch(str(value).replace("Ki", "ki"))):
+        return None
+    return Decimal(match[1]) * Decimal(1024 if match[3] else 1000) ** _POWERS[match[2]]

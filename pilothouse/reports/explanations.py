@@ -1,0 +1,87 @@
+"""Questions that the dashboard puts to a leading manager about one object, and its replies."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias, TypedDict
+
+from pilothouse.reports.records import Identity
+from pilothouse.reports.text import clip
+
+MAX_LISTED = 100  # children, or objects of one name
+
+ObjectState: TypeAlias = Literal[
+    "not-found",
+    "namespace-not-watched",
+    "not-selected",
+    "filtered",
+    "waiting",
+    "offline",
+    "paused",
+    "queued",
+    "running",
+    "backing-off",
+    "given-up",
+    "scheduled",
+    "idle",
+    "owned",
+    "not-owned",
+]
+
+
+class Question(TypedDict):
+    """`explain` takes one kind. `locate` finds the name in any of them, and in any namespace."""
+
+    type: Literal["explain", "locate"]
+    kinds: list[tuple[str, str]]  # API version and kind
+    namespace: str
+    name: str
+
+
+class Owner(Identity):
+    """The object that a child's changes run, and where it stands."""
+
+    state: ObjectState
+    message: str
+
+
+class Answer(TypedDict):
+    """Where an object stands with one controller."""
+
+    controller: str
+    state: ObjectState
+    message: str
+    fix: str
+    since: float | None
+    next_at: float | None
+    paths: list[str]
+    writer: str | None
+    owner: Owner | None
+
+
+class Reply(TypedDict):
+    exists: bool | None  # None if the cluster could not be asked
+    answers: list[Answer]
+    objects: list[Identity]  # its children; or for `locate`, all that have the name
+
+
+def answer(
+    controller: str,
+    state: ObjectState,
+    *sentences: str,
+    fix: str = "",
+    since: float | None = None,
+    next_at: float | None = None,
+    paths: Sequence[str] = (),
+    writer: str | None = None,
+    owner: Owner | None = None,
+) -> Answer:
+    return {
+        "controller": controller,
+        "state": state,
+        "message": clip(" ".join(filter(None, sentences))),
+        "fix": fix,
+        "since": since,
+        "next_at": next_at,
+        "paths": list(paths),
+        "writer": writer,
+        "owner": owner,
+    }
