@@ -6,7 +6,8 @@ INSTALLED := $(VENV)/.installed
 PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
-DJANGO_TESTS := tests/core_app tests/controllers_app tests/webhooks_app tests/dashboard tests/upgrade
+DJANGO_TESTS := tests/core_app tests/controllers_app tests/webhooks_app tests/dashboard tests/explain \
+	tests/upgrade
 PARALLEL := --numprocesses=2 --dist=loadfile
 
 .DEFAULT_GOAL := help

@@ -3,6 +3,7 @@
 import argparse
 import errno
 import gc
+import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -18,9 +19,16 @@ STANDALONE = {
     "manifests": "Print the Kubernetes objects that deploy operators",
 }
 
-DATABASE_COMMANDS = {
+API_COMMANDS = {
+    "why": "Say why an object is as it is, and why nothing is happening to it",
+    "status": "Print the verdict, and each controller's state",
+    "findings": "List what is wrong, with the fixes",
+    "history": "Search reconciles or admissions, or follow them",
     "pause": "Pause a controller, one namespace of it, or one object",
     "resume": "Lift a pause",
+}
+
+DATABASE_COMMANDS = {
     "login-link": "Print a one-time link that signs in to the dashboard",
     "token": "Create an API token",
 }
@@ -33,7 +41,11 @@ Write Kubernetes operators in Python, and see what they are doing.
 Operators:
 {standalone}
 
-On the data folder (--data-dir, PILOTHOUSE_DATA_DIR, or the one that `run` used last):
+On the data folder (--data-dir, PILOTHOUSE_DATA_DIR, or the one that `run` used last),
+or from anywhere with --url and PILOTHOUSE_TOKEN:
+{api_commands}
+
+On the data folder only:
 {database_commands}
 
 Django's commands, such as migrate, createsuperuser and changepassword, work on it too:
@@ -48,6 +60,9 @@ def main() -> None:
         _dispatch(sys.argv[1:])
     except StartupError as error:
         sys.exit(f"error: {error}")
+    except BrokenPipeError:  # the output went to `head`, say
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -78,7 +93,7 @@ def _dispatch(words: list[str]) -> None:
         case [name, *rest]:
             from dashboard.management.data_folder import run_on_data_folder
 
-            needs_database = name.replace("_", "-") in DATABASE_COMMANDS
+            needs_database = name.replace("_", "-") in API_COMMANDS | DATABASE_COMMANDS
             run_on_data_folder(name, rest, needs_database=needs_database)
 
 
@@ -100,4 +115,8 @@ def _help() -> str:
     def table(commands: dict[str, str]) -> str:
         return "\n".join(f"  {name:12}{summary}" for name, summary in commands.items())
 
-    return HELP.format(standalone=table(STANDALONE), database_commands=table(DATABASE_COMMANDS))
+    return HELP.format(
+        standalone=table(STANDALONE),
+        api_commands=table(API_COMMANDS),
+        database_commands=table(DATABASE_COMMANDS),
+    )

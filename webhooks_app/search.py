@@ -51,7 +51,7 @@ ADMISSION_SEARCH = Search(
             choices=["true", "false"],
         ),
         owners.operator(Webhook, "webhook"),
-        *records.time_fields(Admission),
+        *records.time_fields(Admission, owners.deploys_through(Webhook, "webhook")),
     ],
     contains=_contains_word,
 )

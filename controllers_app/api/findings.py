@@ -6,19 +6,38 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.urls import reverse
 from django.utils.http import urlencode
-from drf_spectacular.utils import extend_schema_field
+from drf_spectacular.utils import OpenApiExample, extend_schema, extend_schema_field
 from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
+from controllers_app import acknowledging
+from controllers_app.actions import MAX_REASON_CHARS
 from controllers_app.models import Finding
-from controllers_app.models.findings import CODES, about_objects
+from controllers_app.models.findings import CODES, about_objects, acknowledged_now
 from controllers_app.search import owners
 from controllers_app.search.reconciles import runs_query
 from core_app.api.fields import typed
 from core_app.api.listing import Resource
-from core_app.permissions import READ_LOGS
+from core_app.api.protocol import StrictSerializer
+from core_app.permissions import ACKNOWLEDGE, READ_LOGS
 from core_app.search import fields
 from pilothouse.reports.findings import FindingCode
+from pilothouse.reports.records import Identity
 from pilothouse.reports.snapshot import ObjectKey
+
+
+class AcknowledgementSerializer(serializers.Serializer[Finding]):
+    by = serializers.CharField(source="acknowledged_by")
+    at = serializers.DateTimeField(source="acknowledged_at")
+    reason = serializers.CharField(source="acknowledged_reason")
+    expires_at = serializers.DateTimeField(source="acknowledged_until", allow_null=True)
+
+
+class NewAcknowledgementSerializer(StrictSerializer):
+    reason = serializers.CharField(max_length=MAX_REASON_CHARS)
+    expires_at = serializers.DateTimeField(default=None, allow_null=True)
 
 
 class FindingSerializer(serializers.ModelSerializer[Finding]):
@@ -47,6 +66,9 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
         source="is_stale", help_text="Open, though no manager has confirmed it lately"
     )
     runs = serializers.SerializerMethodField(help_text="The reconciles that show it, if any can")
+    related = typed(list[Identity], help_text="Up to 20 other objects that it names, as children")
+    acknowledged = serializers.BooleanField()
+    acknowledgement = serializers.SerializerMethodField(help_text="Null unless one is in force")
 
     class Meta:
         model = Finding
@@ -56,6 +78,7 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
             *("api_version", "kind", "namespace", "name", "count", "objects"),
             *("paths", "writers", "pauses", "message", "fix", "snippet", "runs"),
             *("first_seen", "last_seen", "resolved", "resolved_at", "reopened", "stale", "mended"),
+            *("related", "acknowledged", "acknowledgement"),
         ]
         read_only_fields = ["api_version", "kind", "count", "resolved_at", "reopened"]
 
@@ -64,6 +87,10 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
 
     def get_name(self, finding: Finding) -> str:
         return finding.object_keys[0]["name"] if finding.keys else ""
+
+    @extend_schema_field(AcknowledgementSerializer(allow_null=True))
+    def get_acknowledgement(self, finding: Finding) -> Any:
+        return AcknowledgementSerializer(finding).data if finding.acknowledged else None
 
     def get_snippet(self, finding: Finding) -> str | None:
         hidden = finding.snippet_is_stack and not self.context["request"].user.has_perm(READ_LOGS)
@@ -80,10 +107,6 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
 def _match_controller(values: Sequence[str]) -> Q:
     links = Finding.controllers.through.objects.filter(owners.CONTROLLER.match(values))
     return Q(pk__in=links.values("finding"))
-
-
-def _match_resolved(values: Sequence[str]) -> Q:
-    return Q(*(("resolved_at__isnull", value == "false") for value in values), _connector=Q.OR)
 
 
 _NAMESPACE = fields.Field(
@@ -112,9 +135,32 @@ class Findings(Resource[Finding]):
         fields.any_case_of("kind", "The kind of its objects"),
         _NAMESPACE,
         _NAME,
-        fields.Field("resolved", "Whether it is over", _match_resolved, choices=["true", "false"]),
-        *fields.time_range("first_seen"),
+        fields.flag("resolved", "Whether it is over", lambda: Q(resolved_at__isnull=False)),
+        fields.flag("acknowledged", "Whether an acknowledgement is in force", acknowledged_now),
+        *fields.time_range("first_seen", owners.deploys(lambda pk: Q(operator=pk))),
     )
+    needs = {"acknowledge": ACKNOWLEDGE, "withdraw": ACKNOWLEDGE}
+
+    @extend_schema(
+        request=NewAcknowledgementSerializer,
+        examples=[
+            OpenApiExample("With no expiry", {"reason": "A fix is on its way"}, request_only=True)
+        ],
+    )
+    @action(detail=True, methods=["post"])
+    def acknowledge(self, request: Request, pk: str) -> Response:
+        """Take it out of the verdict and the alert gauge, until this expires or it grows worse."""
+        finding, body = self.get_object(), NewAcknowledgementSerializer(data=request.data)
+        body.is_valid(raise_exception=True)
+        acknowledging.acknowledge(finding, by=request.user.get_username(), **body.validated_data)
+        return Response(self.get_serializer(finding).data)
+
+    @extend_schema(responses={204: None})
+    @acknowledge.mapping.delete
+    def withdraw(self, request: Request, pk: str) -> Response:
+        """End its acknowledgement, if it has one."""
+        acknowledging.withdraw(self.get_object(), by=request.user.get_username())
+        return Response(status=204)
 
     def filter_queryset(self, queryset: QuerySet[Finding, Any]) -> QuerySet[Finding, Any]:
         """A namespace and a name have to be those of one and the same object."""

@@ -1,6 +1,6 @@
 """The routes. Their docstrings are the API's documentation."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from django.db.models import QuerySet
@@ -34,6 +34,7 @@ from core_app.paging import Row
 from core_app.search import fields
 
 _A_PAUSE = {"controller": 1, "reason": "Database migration"}
+_REASON = fields.parameter("reason", "For the audit log")
 _SCOPE = (
     owners.CONTROLLER,
     owners.operator(Controller, "controller"),
@@ -142,13 +143,23 @@ class Pauses(LiveResource[Pause]):
         body = live.NewPauseSerializer(data=request.data)
         body.is_valid(raise_exception=True)
         pause, created = actions.pause(by=request.user.get_username(), **body.validated_data)
-        data = self.get_serializer(pause).data
-        data["detail"] = f"{data['detail']} {effects.unseen_scope(self.fleet.pause(pause))}".strip()
-        return Response(data, status=201 if created else 200)
+        return Response(self._in_full(pause), status=201 if created else 200)
+
+    def retrieve(self, request: Request, *args: object, **kwargs: object) -> Response:
+        return Response(self._in_full(self.get_object()))
+
+    def _in_full(self, pause: Pause) -> Mapping[str, object]:
+        data, status = self.get_serializer(pause).data, self.fleet.pause(pause)
+        notice = "" if status.state in ("resumed", "expired") else effects.unseen_scope(status)
+        return {**data, "detail": f"{status.detail} {notice}".strip()}
+
+    def accepted_filters(self) -> Sequence[fields.Field]:
+        return [_REASON] if self.action == "destroy" else super().accepted_filters()
 
     def destroy(self, request: Request, pk: str) -> Response:
         """Resume. Work that queued meanwhile runs now, unless another pause holds it."""
-        actions.resume(self.get_object(), by=request.user.get_username())
+        by, reason = request.user.get_username(), self.value_of(_REASON)
+        actions.resume(self.get_object(), by=by, reason=reason)
         return Response(status=204)
 
 

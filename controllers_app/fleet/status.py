@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from django.db.models import Max
 from django.utils import timezone
 
 from controllers_app.fleet import health
@@ -97,6 +98,11 @@ class Fleet:
     def stopped_operators(self) -> list[Operator]:
         """Those that have no manager, and have not been retired."""
         return list(Operator.objects.filter(retired_at=None).exclude(managers__exit=""))
+
+    @cached_property
+    def last_heard(self) -> dict[int, datetime]:
+        """The latest heartbeat of each operator, by its id."""
+        return dict(Manager.objects.values_list("operator").annotate(Max("last_seen")).order_by())
 
     def managers_of(self, operator_id: int) -> list[ManagerStatus]:
         return [status for status in self.managers if status.manager.operator_id == operator_id]

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
+from controllers_app.acknowledging import lapse_if_worse
 from controllers_app.ingest.gaps import history_gaps
 from controllers_app.ingest.resolving import REFRESH_EVERY, concerns, keys_of, settle
 from controllers_app.models import Finding, Manager, Operator
@@ -22,6 +23,7 @@ _FACTS = {
     "paths",
     "writers",
     "pauses",
+    "related",
 }
 
 
@@ -102,6 +104,7 @@ def _facts(report: wire.Finding) -> dict[str, object]:
 
 def _write(row: Finding, report: wire.Finding, at: datetime, leader: str) -> None:
     linked = {controller.key for controller in row.controllers.all()} if row.pk else set()
+    lapse_if_worse(row, report)
     row.note_leavers(keys_of(report))
     for name, value in _facts(report).items():
         setattr(row, name, value)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from django.db.models import F
 
+from controllers_app.ingest.objects import note_objects
 from controllers_app.models import Controller, Reconcile
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app.history.rollups import Sample
@@ -26,6 +27,7 @@ def insert_reconciles(operator_id: int, records: Sequence[ReconcileRecord]) -> N
     no_tasks = {"tasks": [], "tasks_omitted": 0}
     rows = ({**no_tasks, **each, "controller_id": ids[each["controller"]]} for each in records)
     insert_records(Reconcile, rows)
+    note_objects(records, ids)
     RECONCILE_ROLLUPS.add(
         Sample(ids[r["controller"]], r["started_at"], r["outcome"], r["duration_ms"])
         for r in records

@@ -42,3 +42,10 @@ def sync_conflicts(operator: Operator, conflicts: Sequence[wire.Conflict]) -> No
         )
         kept.append(row.pk)
     operator.conflicts.exclude(pk__in=kept).delete()
+
+
+def sync_kinds(operator: Operator, kinds: Sequence[wire.KindNames]) -> None:
+    """Names are added and never dropped, as history may hold objects of a kind no longer used."""
+    if any(each not in operator.kinds for each in kinds):
+        merged = {(each["api_version"], each["kind"]): each for each in (*operator.kinds, *kinds)}
+        Operator.objects.filter(pk=operator.pk).update(kinds=list(merged.values()))

@@ -16,12 +16,13 @@ from pilothouse.reports.text import clip
 REFRESH_EVERY = timedelta(seconds=5)
 # A new leader starts with no memory, and needs this long to find again what its forerunner found.
 REDISCOVERY = timedelta(seconds=40)
+_LOOPS = ("hot-loop", "lost-write", "recreate-loop", "shared-child", "spinning")
 # These are about an object's state, whatever the error, line or field of the moment.
-_ABOUT_OBJECTS = ("failing", "hot-loop", "slow-reconcile", "stuck-deletion")
+_ABOUT_OBJECTS = (*_LOOPS, "failing", "slow-reconcile", "stuck-deletion", "orphaned-finalizer")
 _GOES_ON = "It goes on, with another cause:"
-_SHOWN_BY_RUNS = ("failing", "hot-loop", "slow-reconcile", "field-fight", "mapper-failing")
 # A pause stops these without mending them.
-_HALTED_BY_PAUSE = ("hot-loop", "field-fight")
+_HALTED_BY_PAUSE = (*_LOOPS, "field-fight", "saturated-queue")
+_SHOWN_BY_RUNS = (*_HALTED_BY_PAUSE, "failing", "slow-reconcile", "mapper-failing")
 
 
 def keys_of(report: wire.Finding) -> list[str]:

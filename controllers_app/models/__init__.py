@@ -1,22 +1,28 @@
 """What managers have reported, and what people have asked of them."""
 
 from controllers_app.models.actions import AuditEntry, Pause, ReconcileRequest
+from controllers_app.models.deploys import Deploy
 from controllers_app.models.findings import Finding
 from controllers_app.models.history import Reconcile, ReconcileRollup
-from controllers_app.models.managers import Feed, Manager, Operator, SetAsideBatch
+from controllers_app.models.managers import Feed, Inquiry, Manager, Operator, SetAsideBatch
+from controllers_app.models.objects import ReconciledObject, RelatedObject
 from controllers_app.models.registry import Conflict, Controller
 
 __all__ = [
     "AuditEntry",
     "Conflict",
     "Controller",
+    "Deploy",
     "Feed",
     "Finding",
+    "Inquiry",
     "Manager",
     "Operator",
     "Pause",
     "Reconcile",
     "ReconcileRequest",
     "ReconcileRollup",
+    "ReconciledObject",
+    "RelatedObject",
     "SetAsideBatch",
 ]

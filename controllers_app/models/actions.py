@@ -89,6 +89,8 @@ class AuditEntry(Scoped):
         RESTORE = "restore"
         RECONCILE = "reconcile"
         FORGET = "forget"
+        ACKNOWLEDGE = "acknowledge"
+        UNACKNOWLEDGE = "unacknowledge"
         CREATE_TOKEN = "create-token"
         REVOKE_TOKEN = "revoke-token"
         CREATE_LOGIN_LINK = "create-login-link"
@@ -103,7 +105,7 @@ class AuditEntry(Scoped):
     reason = models.TextField(default="")
     controller = models.ForeignKey(Controller, models.SET_NULL, null=True, related_name="audit")
     pause = models.ForeignKey(Pause, models.SET_NULL, null=True, related_name="audit")
-    expires_at = models.DateTimeField(null=True)  # of the pause or token that was made
+    expires_at = models.DateTimeField(null=True)  # of the pause, acknowledgement or token
     detail = models.TextField(
         default="", db_default=""
     )  # what changed, or why a reconcile queued nothing

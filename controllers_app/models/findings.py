@@ -27,6 +27,11 @@ def about_objects(namespaces: Sequence[str] = (), names: Sequence[str] = ()) -> 
     return Q(keys__regex=f"{namespace}/{name}")
 
 
+def acknowledged_now() -> Q:
+    unexpired = Q(acknowledged_until=None) | Q(acknowledged_until__gt=timezone.now())
+    return Q(unexpired, acknowledged_at__isnull=False, resolved_at=None)
+
+
 def _any_of(values: Sequence[str]) -> str:
     # SQLite's JSON has escapes for all but ASCII, and PostgreSQL's does not.
     spellings = {json.dumps(v, ensure_ascii=plain)[1:-1] for v in values for plain in (True, False)}
@@ -39,6 +44,13 @@ class FindingQuerySet(models.QuerySet["Finding"]):
 
     def resolved(self) -> Self:
         return self.exclude(resolved_at=None)
+
+    def acknowledged(self) -> Self:
+        return self.filter(acknowledged_now())
+
+    def pressing(self) -> Self:
+        """Open, and not acknowledged."""
+        return self.open().exclude(acknowledged_now())
 
     def with_owners(self) -> Self:
         return self.select_related("operator").prefetch_related("controllers")
@@ -88,6 +100,13 @@ class Finding(models.Model):
     # The objects that have left it while it was open, and the highest that `count` has been.
     former_keys = models.JSONField(default=list, db_default=[])
     peak = models.BigIntegerField(default=0, db_default=0)
+    related = models.JSONField(default=list, db_default=[])  # of Identity
+
+    acknowledged_at = models.DateTimeField(null=True)
+    acknowledged_until = models.DateTimeField(null=True)
+    acknowledged_by = models.TextField(default="", db_default="")
+    acknowledged_reason = models.TextField(default="", db_default="")
+    acknowledged_count = models.BigIntegerField(default=0, db_default=0)  # `count`, as it was then
 
     objects = FindingQuerySet.as_manager()
 
@@ -102,6 +121,7 @@ class Finding(models.Model):
             models.Index(fields=["first_seen", "id"], name="finding_time"),
             models.Index(fields=["resolved_at"], name="finding_resolved"),
         ]
+        permissions = [("acknowledge_finding", "Can acknowledge a finding")]
 
     def __str__(self) -> str:
         return f"{self.code} {self.pk}"
@@ -114,6 +134,15 @@ class Finding(models.Model):
     def mended(self) -> bool | None:
         """Whether the cause has gone, or None if that is unknown."""
         return None if self.abandoned or self.is_stale() else self.resolved
+
+    @property
+    def acknowledged(self) -> bool:
+        until = self.acknowledged_until
+        return (
+            bool(self.acknowledged_at)
+            and not self.resolved
+            and (not until or until > timezone.now())
+        )
 
     def note_leavers(self, staying: Sequence[str]) -> None:
         """Call it before `keys` is replaced."""

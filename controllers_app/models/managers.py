@@ -1,6 +1,7 @@
 """Operators, the processes that run them, and what has arrived from each process."""
 
 from django.db import models
+from django.utils import timezone
 
 
 class Operator(models.Model):
@@ -12,6 +13,7 @@ class Operator(models.Model):
     registry_at = models.DateTimeField(null=True)
     # When it was forgotten, or another operator took over its data folder. A new start clears it.
     retired_at = models.DateTimeField(null=True)
+    kinds = models.JSONField(default=list, db_default=[])  # of KindNames, from all its managers
 
     class Meta:
         ordering = ["name"]
@@ -93,3 +95,15 @@ class SetAsideBatch(models.Model):
         default_permissions = ()
         ordering = ["-at", "-id"]
         verbose_name_plural = "set-aside batches"
+
+
+class Inquiry(models.Model):
+    """A question for an operator's leader, which writes its reply here. It lasts for seconds."""
+
+    operator = models.ForeignKey(Operator, models.CASCADE, related_name="+", db_index=False)
+    asked_at = models.DateTimeField(default=timezone.now)
+    question = models.JSONField()  # a Question
+    reply = models.JSONField(null=True)  # a Reply
+
+    class Meta:
+        default_permissions = ()

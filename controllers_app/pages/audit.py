@@ -21,6 +21,7 @@ _TOPICS = {
         _Action.CHANGE_ACCOUNT,
         _Action.DELETE_ACCOUNT,
     ],
+    "findings": [_Action.ACKNOWLEDGE, _Action.UNACKNOWLEDGE],
     "forgetting": [_Action.FORGET],
 }
 

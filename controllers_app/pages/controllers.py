@@ -12,6 +12,7 @@ from django.shortcuts import get_object_or_404, render
 from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Controller, Finding, Manager
 from controllers_app.models.history import RECONCILE_ROLLUPS
+from controllers_app.pages.deploys import deploy_marks
 from controllers_app.pages.history import RECONCILES
 from core_app.history.rollups import Point, Stats
 from core_app.pages import charts
@@ -81,7 +82,11 @@ def controller_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "status": status,
         "report": status.report,
         "findings": Finding.objects.open().filter(controllers=controller).worst_first(),
-        "activity": activity(RECONCILE_ROLLUPS.series(period.window, owners=[pk]), period),
+        "activity": activity(
+            RECONCILE_ROLLUPS.series(period.window, owners=[pk]),
+            period,
+            deploy_marks(period, controller.operator_id),
+        ),
         "sources": sources,
         "children": children,
         "wires_in": charts.wires(len(sources)),

@@ -29,8 +29,14 @@ class Code(NamedTuple):
 CODES = {
     "hot-loop": Code("Hot loop", "A controller's own writes keep triggering it."),
     "field-fight": Code("Field fight", "Two writers keep undoing each other's value."),
+    "shared-child": Code("Shared child", "Two objects' runs keep rewriting one child."),
+    "recreate-loop": Code("Recreate loop", "One name is created and deleted again and again."),
+    "lost-write": Code("Lost write", "Run after run sends a field that is not stored."),
+    "spinning": Code("Spinning", "Every run asks for the next at once."),
+    "saturated-queue": Code("Saturated queue", "The workers never catch up, so changes wait."),
     "failing": Code("Failing reconciles", "An object keeps failing, or has been given up on."),
     "stuck-deletion": Code("Stuck deletion", "An object has been terminating for too long."),
+    "orphaned-finalizer": Code("Orphaned finalizer", "No controller will run for the deletion."),
     "slow-reconcile": Code("Slow reconcile", "A run takes too long, or blocks the event loop."),
     "watch-failing": Code("Failing watch", "A CRD, a permission or the connection is missing."),
     "webhook-drift": Code("Webhook drift", "What the cluster calls is not what is served."),
@@ -68,7 +74,9 @@ def finding_list(request: HttpRequest) -> HttpResponse:
         "chosen": CODES.get(code),
         "codes": [(name, about, counts[name]) for name, about in CODES.items()],
         "total": counts.total(),
-        "current": [finding for finding in current if code in ("", finding.code)],
+        "current": sorted(
+            (f for f in current if code in ("", f.code)), key=lambda f: f.acknowledged
+        ),
         "resolved": resolved,
         "cursor": cursor,
     }
@@ -79,7 +87,7 @@ def finding_list(request: HttpRequest) -> HttpResponse:
 def finding_detail(request: HttpRequest, pk: int) -> HttpResponse:
     finding = get_object_or_404(Finding.objects.with_owners(), pk=pk)
     fleet, query = Fleet(), runs_query(finding)
-    pauses = Pause.objects.filter(pk__in=finding.pauses).select_related("controller")
+    pauses = Pause.objects.filter(pk__in=finding.pauses).select_related("controller__operator")
     context = {
         "fleet": fleet,
         "finding": finding,

@@ -130,7 +130,7 @@ def _is_cut_off(fleet: Fleet, operator_id: int) -> bool:
 
 
 def of_findings(fleet: Fleet) -> Iterator[Problem]:
-    for finding in Finding.objects.open().worst_first():
+    for finding in Finding.objects.pressing().worst_first():
         if finding.code == "watch-failing" and _is_cut_off(fleet, finding.operator_id):
             continue  # "Cluster unreachable" says it better
         url, operator = reverse("finding", args=[finding.pk]), finding.operator.name

@@ -5,12 +5,15 @@ from django.urls import path
 from controllers_app.fleet.forgetting import forget_controller, forget_manager, forget_operator
 from controllers_app.models import Controller, Manager, Operator
 from controllers_app.pages import (
+    acknowledging,
     audit,
     conflicts,
     controllers,
+    deploys,
     findings,
     forgetting,
     history,
+    objects,
     pausing,
 )
 
@@ -36,6 +39,11 @@ urlpatterns = [
     path("conflicts/", conflicts.conflict_list, name="conflicts"),
     path("findings/", findings.finding_list, name="findings"),
     path("findings/<int:pk>/", findings.finding_detail, name="finding"),
+    path("findings/<int:pk>/acknowledge/", acknowledging.acknowledge, name="acknowledge"),
+    path("findings/<int:pk>/withdraw/", acknowledging.withdraw, name="withdraw"),
+    path("objects/", objects.object_list, name="objects"),
+    path("deploys/", deploys.deploy_list, name="deploys"),
+    path("deploys/<int:pk>/", deploys.deploy_detail, name="deploy"),
     path("history/", history.history, name="history"),
     path("history/<int:pk>/", history.reconcile_detail, name="reconcile"),
     path("audit/", audit.audit_log, name="audit"),

@@ -22,6 +22,8 @@ _AUDIT_VERBS: dict[str, str] = {
     AuditEntry.Action.RECONCILE: "asked to reconcile",
     AuditEntry.Action.RESTORE: "restored the pause of",
     AuditEntry.Action.FORGET: "forgot",
+    AuditEntry.Action.ACKNOWLEDGE: "acknowledged",
+    AuditEntry.Action.UNACKNOWLEDGE: "ended the acknowledgement of",
     AuditEntry.Action.CREATE_ACCOUNT: "added",
     AuditEntry.Action.CHANGE_ACCOUNT: "changed",
     AuditEntry.Action.DELETE_ACCOUNT: "deleted",
@@ -90,7 +92,9 @@ def _describe(trigger: Trigger, run: Reconcile) -> str:
         paths = sorted(trigger["paths"], key=lambda path: path.startswith("metadata."))
         words += [_some(paths, trigger["paths_omitted"]), "changed"]
     else:
-        words.append(trigger["type"])
+        words.append(
+            "taken out of the selector" if trigger["type"] == "deselected" else trigger["type"]
+        )
     return " ".join([*words, writer(trigger)])
 
 

@@ -1,11 +1,11 @@
 """The fields that name an operator or a controller."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from django.db.models import Model, Q
+from django.db.models import Max, Model, Q
 
-from controllers_app.models import Controller, Operator
-from core_app.search.fields import Field, any_case, any_case_of, owned
+from controllers_app.models import Controller, Deploy, Operator
+from core_app.search.fields import Deploys, Field, any_case, any_case_of, owned
 
 
 def operator(owner: type[Model], column: str) -> Field:
@@ -15,6 +15,16 @@ def operator(owner: type[Model], column: str) -> Field:
         lambda values: owned(owner, column, any_case("operator__name", values)),
         lambda prefix: Operator.objects.values_list("name", flat=True),
     )
+
+
+def deploys(rows_of: Callable[[int], Q]) -> Deploys:
+    """`rows_of` gives the condition for an operator's rows, from its id."""
+    latest = Deploy.objects.values_list("operator").annotate(Max("at")).order_by()
+    return lambda: [(rows_of(operator_id), at) for operator_id, at in latest.all()]
+
+
+def deploys_through(owner: type[Model], column: str) -> Deploys:
+    return deploys(lambda operator_id: owned(owner, column, Q(operator=operator_id)))
 
 
 def named(values: Sequence[str]) -> Q:

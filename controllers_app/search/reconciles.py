@@ -16,8 +16,11 @@ _JSON_KEYS = {*Trigger.__annotations__, *Write.__annotations__}
 _SAMPLE = 10  # objects
 _FAILURES = ("error", "terminal", "timeout", "stale")
 # The runs of the other codes may have started any time before the finding did.
-_FROM_ITS_START = ("hot-loop", "field-fight", "stuck-deletion")
-_SHOWN_BY_RUNS = (*_FROM_ITS_START, "failing", "slow-reconcile")
+_FROM_ITS_START = (
+    *("hot-loop", "field-fight", "stuck-deletion", "lost-write", "shared-child"),
+    *("recreate-loop", "spinning", "saturated-queue"),
+)
+_SHOWN_BY_RUNS = (*_FROM_ITS_START, "failing", "slow-reconcile", "orphaned-finalizer")
 
 
 def _contains_word(word: str, logs: bool) -> Q:
@@ -43,7 +46,7 @@ RECONCILE_SEARCH = Search(
         fields.choice("outcome", "How the run ended", Reconcile.Outcome.values),
         *records.object_fields(Reconcile),
         owners.operator(Controller, "controller"),
-        *records.time_fields(Reconcile),
+        *records.time_fields(Reconcile, owners.deploys_through(Controller, "controller")),
     ],
     contains=_contains_word,
 )
@@ -64,7 +67,7 @@ def runs_query(finding: Finding) -> Query | None:
     if finding.resolved_at:
         query = query.with_term("until", _second(finding.resolved_at + timedelta(seconds=1)))
     # Runs are filed under the object reconciled, which a finding about a child does not name.
-    if any(controller.kind != finding.kind for controller in controllers):
+    if not finding.keys or any(controller.kind != finding.kind for controller in controllers):
         return query
     for size in range(_SAMPLE, 0, -1):
         keys = finding.object_keys[:size]

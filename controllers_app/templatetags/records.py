@@ -3,9 +3,12 @@
 from django import template
 from django.contrib.auth.models import User
 
+from controllers_app.explain.family import is_about
+from controllers_app.explain.targets import Target
 from controllers_app.fleet.status import ControllerStatus, PauseStatus
-from controllers_app.models import Finding
+from controllers_app.models import Finding, Reconcile
 from controllers_app.pages import findings, wording
+from pilothouse.reports.records import Write
 
 register = template.Library()
 register.filter("cause", wording.cause)
@@ -29,9 +32,21 @@ def is_paused_by(status: ControllerStatus, user: User) -> bool:
 
 @register.filter
 def finding_state(finding: Finding) -> str:
+    if finding.acknowledged and finding.mended is False:
+        return "acknowledged"
     return {True: "resolved", None: "unknown", False: finding.severity}[finding.mended]
 
 
 @register.filter
 def lasted(finding: Finding) -> float:
     return ((finding.resolved_at or finding.last_seen) - finding.first_seen).total_seconds()
+
+
+@register.filter
+def writes_to(run: Reconcile, child: Target) -> list[Write]:
+    return [write for write in run.writes if is_about(write, child)][:3]
+
+
+@register.filter
+def server_warnings(run: Reconcile) -> list[str]:
+    return [warning for write in run.writes for warning in write.get("warnings", ())]

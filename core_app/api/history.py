@@ -1,14 +1,16 @@
 """What the routes for reconciles and admissions share: `q`, and export."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
 from django.core.handlers.asgi import ASGIRequest
-from django.db.models import Q, QuerySet
+from django.db.models import Case, Q, QuerySet, When
 from django.http import StreamingHttpResponse
 from django.utils import timezone
 from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import Serializer
@@ -17,28 +19,49 @@ from core_app.api import export
 from core_app.api.listing import CursorPagination, Resource
 from core_app.paging import Row
 from core_app.permissions import READ_LOGS
-from core_app.search.fields import Field
+from core_app.search.fields import Field, parameter
 from core_app.search.language import Search
 from core_app.search.scan import Scan
+
+STORED_AFTER = parameter(
+    "stored_after", "To follow history: only records stored after this id, or `now`, oldest first"
+)
+_FOLLOWED = 10_000  # records read for one such page
 
 
 class ScanPagination(CursorPagination):
     """Says so when a search has run out of time, and lets `next` take it further."""
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
-        self._condition = view.condition()
+        self._condition, self._stored_after = view.condition(), view.value_of(STORED_AFTER)
+        self._extra: dict[str, object] = {}
         return super().paginate_queryset(queryset, request, view)
 
     def page(self, rows: Any, cursor: str, size: int) -> tuple[list[Any], str | None]:
-        self._scan = Scan(rows, self._condition, cursor)
-        return self._scan.page(size)
+        if self._stored_after:
+            return self._follow(rows, size), None
+        found = (scan := Scan(rows, self._condition, cursor)).page(size)
+        if scan.stopped:
+            moment = serializers.DateTimeField().to_representation(scan.stopped.at)
+            self._extra = {"searched_back_to": moment}
+        return found
+
+    def _follow(self, rows: Any, size: int) -> list[Any]:
+        """A run is stored when it ends, so only its id tells whether it is new to a reader."""
+        ids = rows.prefetch_related(None).values_list("pk", flat=True)
+        last = ids.order_by("pk").last() or 0
+        if not re.fullmatch("now|[0-9]{1,18}", self._stored_after):
+            raise ValidationError({STORED_AFTER.name: ["Give a record's id, or now."]})
+        after = last if self._stored_after == "now" else int(self._stored_after)
+        last = next(iter(ids.filter(pk__gt=after).order_by("pk")[_FOLLOWED : _FOLLOWED + 1]), last)
+        matches = Case(When(self._condition, then=True), default=False) if self._condition else Q()
+        found = list(rows.filter(matches, pk__gt=after, pk__lte=last).order_by("pk")[:size])
+        self._extra = {"read_through": found[-1].pk if len(found) == size else max(last, after)}
+        return found
 
     def get_paginated_response(self, data: Any) -> Response:
         response = super().get_paginated_response(data)
-        if stopped := self._scan.stopped:
-            response.data["searched_back_to"] = serializers.DateTimeField().to_representation(
-                stopped.at
-            )
+        response.data |= self._extra
         return response
 
     def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
@@ -47,6 +70,10 @@ class ScanPagination(CursorPagination):
             "type": "string",
             "format": "date-time",
             "description": "Only if time ran out before the page filled. `next` goes on from here",
+        }
+        page["properties"]["read_through"] = {
+            "type": "integer",
+            "description": "Only with `stored_after`: the value to give it next",
         }
         return page
 
@@ -71,7 +98,8 @@ class History(Resource[Row]):
         if self.action not in ("list", "export"):
             return ()
         described = 'A search, such as `namespace:prod outcome:error "timed out"`'
-        return [*self.search.fields, Field("q", described, self._match_search, single=True)]
+        search = Field("q", described, self._match_search, single=True)
+        return [*self.search.fields, search] + [STORED_AFTER] * (self.action == "list")
 
     def export(self, request: Request, extension: str) -> StreamingHttpResponse:
         """Download every match, newest first."""

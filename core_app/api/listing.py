@@ -70,13 +70,13 @@ class CursorPagination(BasePagination):
         ]
 
 
-class Resource(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet[Row]):
+class Route(viewsets.GenericViewSet[Row]):
     # No docstring: the schema would show it for every route that has none of its own.
 
-    filters: ClassVar[Sequence[Field]] = ()
+    filters: ClassVar[Sequence[Field]] = ()  # any other parameter is refused
     needs: ClassVar[dict[str, str]] = {}  # the permission for each action that writes
     lookup_value_regex = "[0-9]+"
-    pagination_class = CursorPagination
+    pagination_class: type[BasePagination] | None = CursorPagination
 
     def accepted_filters(self) -> Sequence[Field]:
         return self.filters if self.action == "list" else ()
@@ -84,7 +84,7 @@ class Resource(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Generi
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
         known = [field.name for field in self.accepted_filters()]
-        known += ["cursor", "page_size"] if self.action == "list" else []
+        known += ["cursor", "page_size"] if self.action == "list" and self.paginator else []
         for name in request.query_params:
             if name not in known:
                 raise ValidationError({name: [f"No such parameter. {hint(name, known)}"]})
@@ -100,9 +100,18 @@ class Resource(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Generi
                     condition &= field.match(field.clean(values))
         return condition
 
+    def value_of(self, field: Field) -> str:
+        """For a parameter that takes one value. Empty if it was not given."""
+        with checking_parameter(field.name):
+            return field.clean(values)[0] if (values := self.values_of(field)) else ""
+
     def values_of(self, field: Field) -> list[str]:
         """A filter's values, whether it is repeated or has commas. Empty values are dropped."""
         given = self.request.query_params.getlist(field.name)
         check_text("".join(given))
         parts = given if field.single else ",".join(given).split(",")
         return list(filter(None, map(str.strip, parts)))
+
+
+class Resource(mixins.ListModelMixin, mixins.RetrieveModelMixin, Route[Row]):
+    pass

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 from django.db import connection
-from django.db.models import BigIntegerField, F, Max, QuerySet, Sum
+from django.db.models import BigIntegerField, Case, Count, F, Max, Q, QuerySet, Sum, When
 from django.db.models.functions import Greatest, Least
 from django.utils import timezone
 
@@ -60,6 +60,20 @@ class Stats:
     @property
     def p95_ms(self) -> float | None:
         return self.quantile(0.95)
+
+    @classmethod
+    def sum(cls, parts: Sequence[Self]) -> Self:
+        counts: Counter[str] = Counter()
+        for part in parts:
+            counts.update(part.counts)
+        return cls(
+            counts=dict(counts),
+            failures=sum(part.failures for part in parts),
+            seconds=sum(part.seconds for part in parts),
+            total_ms=sum(part.total_ms for part in parts),
+            max_ms=max((part.max_ms for part in parts), default=0),
+            histogram=[sum(part.histogram[n] for part in parts) for n in range(len(_BUCKETS))],
+        )
 
     def quantile(self, share: float) -> float | None:
         """An estimate, as if the durations in a bucket were evenly spread."""
@@ -115,6 +129,34 @@ class Rollups:
             rows, seconds = self._within(window), window.end - window.start
         found = {row[self.owner]: self._stats(row, seconds) for row in self._sum(rows, self.owner)}
         return defaultdict(lambda: self._stats({}, seconds), found)
+
+    def between(
+        self, records: QuerySet[Any], owners: Sequence[int], start: datetime, end: datetime
+    ) -> dict[int, Stats]:
+        """By owner, to the instant: whole minutes from roll-ups, and both ends from the records."""
+        first = min(math.ceil(start.timestamp() / 60) * 60, end.timestamp())
+        last = max(end.timestamp() // 60 * 60, first)
+        theirs = Q((f"{self.owner}__in", owners))
+        minutes = self.rows().filter(theirs, span=60, start__gte=first, start__lt=last)
+        seconds = (end - start).total_seconds()
+        found = {
+            row[self.owner]: self._stats(row, seconds) for row in self._sum(minutes, self.owner)
+        }
+        bucket = Case(
+            *(When(duration_ms__lte=bound, then=n) for n, bound in enumerate(BOUNDS_MS)),
+            default=len(BOUNDS_MS),
+        )
+        for since, until in ((start, from_epoch(first)), (from_epoch(last), end)):
+            rows = records.filter(theirs, started_at__gte=since, started_at__lt=until).order_by()
+            groups = rows.annotate(bucket=bucket).values_list(self.owner, "outcome", "bucket")
+            sums = groups.annotate(n=Count("*"), ms=Sum("duration_ms"), most=Max("duration_ms"))
+            for owner, outcome, number, count, total_ms, max_ms in sums:
+                stats = found.setdefault(owner, self._stats({}, seconds))
+                stats.counts[outcome] += count
+                stats.failures += count * (outcome in self.failures)
+                stats.histogram[number] += count
+                stats.total_ms, stats.max_ms = stats.total_ms + total_ms, max(stats.max_ms, max_ms)
+        return found
 
     def series(self, window: Window, *, owners: Iterable[int] | None = None) -> list[Point]:
         """About 60 steps at most, oldest first, of the owners together (default: all)."""

@@ -12,6 +12,7 @@ from core_app.times import from_epoch
 NEWEST_FIRST = ["-started_at", "-id"]
 SUBJECT = ("kind", "namespace", "name", "uid")  # the columns that tell objects apart
 MAX_KEY_CHARS = 512  # PostgreSQL refuses to index a long value
+_ROWS_AT_ONCE = 1000
 
 
 def history_index(name: str, *fields: str, also: Sequence[str] = ()) -> models.Index:
@@ -75,11 +76,15 @@ class Rollup(models.Model):
         abstract = True
 
 
-def insert_records(model: type[Model], records: Iterable[Mapping[str, Any]]) -> None:
+def insert_records(
+    model: type[Model], records: Iterable[Mapping[str, Any]], suffix: str = ""
+) -> None:
     """Fill each column from the record's field of the same name."""
     fields = [field for field in model._meta.concrete_fields if not field.primary_key]
     columns = [(field.attname, _converter(field)) for field in fields]
-    insert_rows(model, [{name: to(record[name]) for name, to in columns} for record in records])
+    insert_rows(
+        model, [{name: to(record[name]) for name, to in columns} for record in records], suffix
+    )
 
 
 def _converter(field: "Field[Any, Any]") -> Callable[[Any], object]:
@@ -110,10 +115,12 @@ def insert_rows(model: type[Model], rows: Sequence[Mapping[str, Any]], suffix: s
             cursor.executemany(f"INSERT INTO {target} VALUES {slots} {suffix}", values)
         elif suffix:
             # Not executemany: after its pipeline, PostgreSQL may not time out a worker that hangs.
-            cursor.execute(
-                f"INSERT INTO {target} VALUES {', '.join([slots] * len(rows))} {suffix}",
-                [value for row in values for value in row],
-            )
+            for start in range(0, len(values), _ROWS_AT_ONCE):
+                some = values[start : start + _ROWS_AT_ONCE]
+                cursor.execute(
+                    f"INSERT INTO {target} VALUES {', '.join([slots] * len(some))} {suffix}",
+                    [value for row in some for value in row],
+                )
         else:
             with connection.wrap_database_errors, cursor.copy(f"COPY {target} FROM STDIN") as copy:
                 for row in values:

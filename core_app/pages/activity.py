@@ -1,6 +1,5 @@
 """The period that a page covers, and roll-ups turned into its figures and charts."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -13,6 +12,7 @@ from core_app.history.rollups import Point, Stats, Window
 from core_app.pages import charts
 from core_app.pages.charts import Chart, Series
 from core_app.pages.looks import look
+from core_app.times import from_epoch
 
 SPARKLINE_POINTS = 30
 
@@ -54,8 +54,11 @@ def chosen_period(request: HttpRequest) -> Period:
     return replace(by_key[key])  # a copy, to have a window of its own
 
 
-def activity(points: Sequence[Point], period: Period) -> Activity:
-    axis = charts.TimeAxis([point.start for point in points], period.length.total_seconds())
+def activity(points: Sequence[Point], period: Period, events: Sequence[charts.Event]) -> Activity:
+    starts = [point.start for point in points]
+    axis = charts.TimeAxis(
+        starts, from_epoch(period.window.end), period.length.total_seconds(), events
+    )
     latencies = [
         Series("p50", "info", [point.stats.p50_ms for point in points]),
         Series("p95", "violet", [point.stats.p95_ms for point in points]),
@@ -73,18 +76,7 @@ def sparkline(points: Sequence[Point]) -> Chart:
 
 def combined(points: Sequence[Point]) -> Stats:
     """The sum of all the points."""
-    parts = [point.stats for point in points]
-    counts: Counter[str] = Counter()
-    for part in parts:
-        counts.update(part.counts)
-    return Stats(
-        counts=dict(counts),
-        failures=sum(part.failures for part in parts),
-        seconds=sum(part.seconds for part in parts),
-        total_ms=sum(part.total_ms for part in parts),
-        max_ms=max(part.max_ms for part in parts),
-        histogram=[sum(bucket) for bucket in zip(*(part.histogram for part in parts), strict=True)],
-    )
+    return Stats.sum([point.stats for point in points])
 
 
 def _rates(points: Sequence[Point]) -> list[Series]:

@@ -4,6 +4,7 @@ A chart is one unit wide per time slot and `HEIGHT` units high; the browser stre
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -27,9 +28,27 @@ class Series:
 
 
 @dataclass(frozen=True)
+class Event:
+    """A moment to mark on a chart, with a link."""
+
+    at: datetime
+    label: str
+    url: str
+
+
+@dataclass(frozen=True)
 class TimeAxis:
     starts: Sequence[datetime]  # of each slot
+    end: datetime
     seconds: float
+    events: Sequence[Event] = ()
+
+    def percent(self, at: datetime) -> str:
+        """How far along the axis a moment lies."""
+        slot = max(bisect_right(self.starts, at) - 1, 0)
+        start, end = [*self.starts, self.end][slot : slot + 2]
+        within = (at - start) / (end - start) if end > start else 0
+        return f"{(slot + min(max(within, 0), 1)) / len(self.starts):.2%}"
 
 
 @dataclass(frozen=True)
@@ -47,6 +66,7 @@ class Chart:
     y_labels: Sequence[str] = ()  # from the top
     x_labels: Sequence[str] = ()
     tips: Sequence[str] = ()  # one per slot
+    events: Sequence[tuple[str, Event]] = ()  # each with how far along it lies
 
 
 def bar_chart(series: Sequence[Series], axis: TimeAxis) -> Chart:
@@ -142,6 +162,7 @@ def _with_axes(
         y_labels=[write(top), write(top / 2), "0"] if shapes else ["", "", "0"],
         x_labels=[*(f"{span(seconds * part)} ago" for part in _marks(seconds)), "now"],
         tips=tips,
+        events=[(axis.percent(event.at), event) for event in axis.events],
     )
 
 

@@ -13,16 +13,18 @@ class Look(NamedTuple):
 
 # The states, outcomes, severities and audited actions that share each look.
 _STATES = {
-    Look("ok", "check"): "success allowed ok running watching serving resolved live",
-    Look("info", "repeat"): "requeue reconcile",
-    Look("neutral", "minus"): "gone",
+    Look("ok", "check"): "success allowed ok running watching serving resolved live idle",
+    Look("info", "repeat"): "requeue reconcile scheduled",
+    Look("neutral", "minus"): "gone deleted deselected not-found",
     Look("violet", "repeat"): "stale",
-    Look("error", "error"): "error failed unreachable critical failing silent blocked",
+    Look("error", "error"): "error failed unreachable critical failing silent blocked backing-off",
     Look("orange", "clock"): "timeout",
-    Look("plum", "ban"): "terminal",
+    Look("plum", "ban"): "terminal given-up",
     Look("info", "pencil"): "patched changed",
     Look("orange", "ban"): "denied",
-    Look("warning", "warning"): "ignored rescued warning restarting unconfirmed behind",
+    Look(
+        "warning", "warning"
+    ): "ignored rescued warning restarting unconfirmed behind unacknowledge",
     Look("info", "info"): "info",
     Look("neutral", "clock"): "waiting starting expire",
     Look("neutral", "offline"): "offline removed forget",
@@ -30,7 +32,10 @@ _STATES = {
     Look("violet", "help"): "unanswered",
     Look("neutral", "help"): "unknown",
     Look("warning", "pause"): "paused pause restore",
-    Look("warning", "clock"): "pausing",
+    Look("warning", "clock"): "pausing queued",
+    Look("warning", "ban"): "filtered not-selected not-owned namespace-not-watched",
+    Look("info", "box"): "owned",
+    Look("neutral", "check"): "acknowledged acknowledge",
     Look("ok", "play"): "resume",
     Look("neutral", "key"): "create-token",
     Look("neutral", "ban"): "revoke-token",

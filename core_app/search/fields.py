@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from difflib import get_close_matches
 
 from django.db.models import Model, Q
@@ -14,6 +15,9 @@ from core_app.times import parse_moment
 MAX_VALUES = 50
 MAX_SUGGESTIONS = 10
 _MAX_KINDS = 1000
+
+# For each operator: the rows that are its own, and the time of its latest deploy.
+Deploys = Callable[[], Sequence[tuple[Q, datetime]]]
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,18 @@ def spellings(values: Sequence[str]) -> list[str]:
     return sorted({*values, *map(str.lower, values)})
 
 
+def parameter(name: str, description: str) -> Field:
+    """One value that its route reads itself, and that filters nothing."""
+    return Field(name, description, lambda values: Q(), single=True)
+
+
+def flag(name: str, description: str, condition: Callable[[], Q]) -> Field:
+    def match(values: Sequence[str]) -> Q:
+        return Q() if len(values) > 1 else condition() if values[0] == "true" else ~condition()
+
+    return Field(name, description, match, choices=["true", "false"])
+
+
 def exact(name: str, description: str) -> Field:
     return Field(name, description, lambda values: Q(**{f"{name}__in": spellings(values)}))
 
@@ -86,18 +102,29 @@ def choice(name: str, description: str, choices: Sequence[str]) -> Field:
     return Field(name, description, match, lambda prefix: choices, choices)
 
 
-def time_range(column: str) -> tuple[Field, Field]:
+def time_range(column: str, deploys: Deploys | None = None) -> tuple[Field, Field]:
     def bound(name: str, lookup: str, description: str) -> Field:
         def match(values: Sequence[str]) -> Q:
+            if deploys and values[0].lower() == "deploy":
+                return _around_deploys(f"{column}__{lookup}", deploys())
             try:
                 return Q(**{f"{column}__{lookup}": parse_moment(values[0], timezone.now())})
             except ValueError as error:
                 raise SearchError(str(error)) from None
 
-        description += ": an ISO 8601 time, or an age such as 15m"
-        return Field(name, description, match, lambda _: ("15m", "1h", "1d", "7d"), single=True)
+        description += ": an ISO 8601 time, or an age such as 15m" + ", or deploy" * bool(deploys)
+        offered = ["15m", "1h", "1d", "7d"] + ["deploy"] * bool(deploys)
+        return Field(name, description, match, lambda _: offered, single=True)
 
     return bound("since", "gte", "At or after"), bound("until", "lt", "Before")
+
+
+def _around_deploys(lookup: str, deploys: Sequence[tuple[Q, datetime]]) -> Q:
+    if not deploys:
+        raise SearchError("No deploy is on record yet.")
+    times = [at for _, at in deploys]
+    widest = Q((lookup, min(times) if lookup.endswith("gte") else max(times)))  # for the index
+    return widest & Q(*(theirs & Q((lookup, at)) for theirs, at in deploys), _connector=Q.OR)
 
 
 def owned(model: type[Model], column: str, condition: Q) -> Q:

@@ -29,10 +29,10 @@ def object_fields(model: type[Record]) -> list[Field]:
     ]
 
 
-def time_fields(model: type[Record]) -> list[Field]:
+def time_fields(model: type[Record], deploys: fields.Deploys) -> list[Field]:
     described = "The records of one folded row, as the ids of its oldest and newest: 12-40"
     return [
-        *fields.time_range("started_at"),
+        *fields.time_range("started_at", deploys),
         Field("at", "In this day, minute or second", _match_time, single=True),
         Field("repeats", described, lambda values: _match_repeats(model, values[0]), single=True),
     ]

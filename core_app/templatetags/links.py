@@ -1,6 +1,7 @@
 """Links to objects and searches, and buttons that need a permission."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from django import template
@@ -10,7 +11,6 @@ from django.utils.html import format_html
 from django.utils.http import urlencode
 
 from core_app import permissions
-from core_app.history.tables import Record
 from core_app.pages.folding import Fold
 from core_app.pages.serving import lacking, search_link
 from core_app.search.query import Query
@@ -18,7 +18,7 @@ from pilothouse.reports.text import object_key
 
 register = template.Library()
 
-Keyed = Record | Mapping[str, str]  # anything with a namespace and a name
+Keyed = Any  # a row or a dict with a namespace and a name
 
 
 def _key(item: Keyed) -> tuple[str, str]:
@@ -34,9 +34,10 @@ def key(item: Keyed) -> str:
 
 @register.simple_tag
 def object_url(of_kind: Any, item: Keyed) -> str:
-    """`of_kind` is any row with an `api_version` and a `kind`."""
+    """`of_kind` is any row or dict with an `api_version` and a `kind`."""
     namespace, name = _key(item)
-    kind = {"api_version": of_kind.api_version, "kind": of_kind.kind}
+    read = of_kind.__getitem__ if isinstance(of_kind, Mapping) else partial(getattr, of_kind)
+    kind = {"api_version": read("api_version"), "kind": read("kind")}
     return f"{reverse('object')}?{urlencode({**kind, 'namespace': namespace, 'name': name})}"
 
 

@@ -30,6 +30,7 @@ _OPERATORS_ONLY = {
     permissions.RESUME,
     permissions.RECONCILE,
     permissions.FORGET,
+    permissions.ACKNOWLEDGE,
 }
 
 

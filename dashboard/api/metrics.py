@@ -96,7 +96,7 @@ def _add_findings(samples: _Samples, fleet: Fleet) -> None:
     """A finding about several controllers is counted once, under the first."""
     counts = Counter(
         (each.operator.name, each.code, each.severity, str(each.controller or ""))
-        for each in Finding.objects.open().with_owners().defer("keys", "former_keys")
+        for each in Finding.objects.pressing().with_owners().defer("keys", "former_keys")
         if not each.is_stale(fleet.now)
     )
     for (operator, code, severity, controller), count in counts.items():

@@ -11,7 +11,7 @@ from rest_framework import serializers
 from core_app.api.export import CONTENT_TYPES
 
 if TYPE_CHECKING:  # DRF imports this module while it defines the views
-    from core_app.api.listing import Resource
+    from core_app.api.listing import Route
 
 _ERRORS = {
     400: "A parameter or field is unknown, or has a bad value",
@@ -44,8 +44,8 @@ class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-c
 
 class AutoSchema(openapi.AutoSchema):
     @property
-    def resource(self) -> "Resource[Any]":
-        return cast("Resource[Any]", self.view)
+    def resource(self) -> "Route[Any]":
+        return cast("Route[Any]", self.view)
 
     def get_override_parameters(self) -> list[Any]:
         parameters = [
@@ -82,7 +82,10 @@ class AutoSchema(openapi.AutoSchema):
         operation = super().get_operation(*args, **kwargs)
         error = self.resolve_serializer(ErrorSerializer, "response").ref
         applies = {404: "{" in self.path, 413: self.method == "POST", 415: self.method == "POST"}
-        applies[409] = self.method == "DELETE" and "/pauses/" not in self.path
+        applies[409] = (
+            getattr(self.view, "action", "") in ("destroy", "acknowledge")
+            and "/pauses/" not in self.path
+        )
         for status, meaning in _ERRORS.items():
             if operation and applies.get(status, True):
                 content = {"application/json": {"schema": error}}

@@ -13,7 +13,10 @@ from rest_framework.routers import DefaultRouter
 from rest_framework.views import APIView
 
 from controllers_app.api import views as controllers
+from controllers_app.api.deploys import Deploys
 from controllers_app.api.findings import Findings
+from controllers_app.api.objects import Explain, Objects
+from dashboard.api.status import Status
 from webhooks_app import api as webhooks
 
 app_name = "api"
@@ -42,6 +45,10 @@ class Docs(SpectacularSwaggerSplitView):
 router = DefaultRouter()
 router.include_format_suffixes = False
 router.root_view_name = "root"
+router.register("status", Status, "status")
+router.register("explain", Explain, "explain")
+router.register("objects", Objects, "object")
+router.register("deploys", Deploys, "deploy")
 router.register("operators", controllers.Operators, "operator")
 router.register("managers", controllers.Managers, "manager")
 router.register("controllers", controllers.Controllers, "controller")

@@ -1,6 +1,6 @@
 """Joins a manager to the database: records go out through Celery, and pauses come in directly.
 
-The bridge has two threads of its own, so no reconcile or admission waits for their work.
+The bridge has three threads of its own, so no reconcile or admission waits for their work.
 """
 
 import logging
@@ -11,6 +11,7 @@ from django.conf import settings
 from django.db import connection
 
 from core_app.outages import explain, is_outage
+from dashboard.collection.answering import Answerer
 from dashboard.collection.broker import Broker
 from dashboard.collection.buffer import Buffer
 from dashboard.collection.pause_sync import PauseSync
@@ -37,7 +38,9 @@ class Bridge:
             thread.identity, thread.snapshot, self._buffer, Broker(settings.REDIS_URL)
         )
         sync = PauseSync(thread, shipper.progress, folder=DataFolder(settings.DATA_DIR))
+        answerer = Answerer(thread)
         self._loops = [
+            Loop("answerer", answerer.step, lambda: None, _LAST_WRITE_TIMEOUT, answerer.interval),
             Loop("shipper", shipper.step, shipper.flush, LONGEST_FLUSH + _LAST_WRITE_TIMEOUT),
             Loop("pause-sync", sync.step, sync.sign_off, _LAST_WRITE_TIMEOUT),
         ]
@@ -54,9 +57,15 @@ class Loop:
     """A thread that repeats one step, and goes on after any exception."""
 
     def __init__(
-        self, name: str, step: Callable[[], None], finish: Callable[[], None], timeout: float
+        self,
+        name: str,
+        step: Callable[[], None],
+        finish: Callable[[], None],
+        timeout: float,
+        interval: Callable[[], float] = lambda: INTERVAL,
     ) -> None:
         self._name, self._step, self._finish, self._timeout = name, step, finish, timeout
+        self._interval = interval
         self._stopping = threading.Event()
         self._failing = False
         # A daemon, so that a database that hangs cannot keep the process from exiting.
@@ -72,7 +81,7 @@ class Loop:
     def _run(self) -> None:
         limit_waits()
         self._attempt(self._step)
-        while not self._stopping.wait(INTERVAL):
+        while not self._stopping.wait(self._interval()):
             self._attempt(self._step)
         self._attempt(self._finish)
         connection.close()

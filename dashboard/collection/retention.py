@@ -12,8 +12,18 @@ from django.db.models import Count, Model, QuerySet
 from django.utils import timezone
 
 from controllers_app.actions import expire_pauses
+from controllers_app.fleet.deploys import settle_figures
 from controllers_app.fleet.presence import retire_unheard_operators
-from controllers_app.models import Finding, Manager, Reconcile, SetAsideBatch
+from controllers_app.models import (
+    Deploy,
+    Finding,
+    Inquiry,
+    Manager,
+    Reconcile,
+    ReconciledObject,
+    RelatedObject,
+    SetAsideBatch,
+)
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app import paging
 from core_app.database import id_span
@@ -28,6 +38,7 @@ EVERY = 60
 ANALYZE_EVERY = 86_400
 SHORTEST_TURN, LONGEST_TURN = 0.2, 1  # seconds
 SET_ASIDE_KEPT = 100
+DEPLOYS_KEPT = 5000
 RESOLVED_FINDINGS_KEPT = 5000
 # However many failures there are, the newest successes keep this share of the cap.
 SUCCESS_SHARE = 0.1
@@ -66,8 +77,13 @@ def prune(*, analyze_all: bool = False) -> Iterator[int]:
     now = timezone.now()
     cutoff = now - settings.RETENTION
     expire_pauses()
+    yield from settle_figures()
     yield from _prune_history(Reconcile.objects.all(), RECONCILE_ROLLUPS)
     yield from _prune_history(Admission.objects.all(), ADMISSION_ROLLUPS)
+    yield from _prune_objects(ReconciledObject.objects.all(), "last_run_at")
+    yield from _prune_objects(RelatedObject.objects.all(), "seen_at")
+    yield from _keep_newest(Deploy.objects.all(), DEPLOYS_KEPT)
+    yield from _delete(Inquiry.objects.filter(asked_at__lt=now - timedelta(minutes=1)))
     yield from _delete(Manager.objects.filter(last_seen__lt=min(cutoff, now - timedelta(days=1))))
     retire_unheard_operators()
     yield from _delete(Finding.objects.filter(last_seen__lt=min(cutoff, now - timedelta(hours=1))))
@@ -89,6 +105,14 @@ def _prune_history(rows: QuerySet[Row], rollups: Rollups) -> Iterator[int]:
         old = rollups.rows().filter(span=span, start__lt=now.timestamp() - kept.total_seconds())
         yield from _delete(old)
     yield from _enforce_cap(rows, rollups)
+
+
+def _prune_objects(rows: QuerySet[Row], column: str) -> Iterator[int]:
+    """An object is listed for as long as its last run is kept, and the tables have the same cap."""
+    cutoff, cap = timezone.now() - settings.RETENTION, settings.MAX_RECORDS
+    if rows.count() > cap:
+        cutoff = max(cutoff, rows.order_by(f"-{column}").values_list(column, flat=True)[cap - 1])
+    yield from _delete(rows.filter(**{f"{column}__lt": cutoff}))
 
 
 def _enforce_cap(rows: QuerySet[Row], rollups: Rollups) -> Iterator[int]:

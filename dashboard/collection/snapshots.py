@@ -10,8 +10,14 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from controllers_app.fleet.health import is_alive
+from controllers_app.ingest.deploys import note_deploy
 from controllers_app.ingest.findings import is_diagnosing, sync_findings
-from controllers_app.ingest.registry import registration, sync_conflicts, sync_controllers
+from controllers_app.ingest.registry import (
+    registration,
+    sync_conflicts,
+    sync_controllers,
+    sync_kinds,
+)
 from controllers_app.models import Feed, Manager, Operator
 from core_app.times import from_epoch
 from pilothouse.reports.snapshot import Snapshot
@@ -29,14 +35,16 @@ def save_snapshot(snapshot: Snapshot) -> None:
     taken_at = from_epoch(snapshot["taken_at"])
     older = Feed.objects.filter(manager=manager).exclude(snapshot_at__range=_newer_than(taken_at))
     since = Coalesce("diagnosing_since", Value(taken_at)) if is_diagnosing(snapshot) else None
-    # Findings get rows of their own. Every page reads this copy, so it stays small without them.
-    live = {**snapshot, "findings": []}
+    # Findings and kinds are stored apart. Every page reads this copy, so it is kept small.
+    live = {**snapshot, "findings": [], "kinds": []}
     if manager and older.update(snapshot=live, snapshot_at=taken_at, diagnosing_since=since):
         if manager.operator.retired_at:
             if manager.exit:
                 return  # a last word that has been overtaken
             Operator.objects.filter(pk=manager.operator_id).update(retired_at=None)
         _save_registry(manager, snapshot, taken_at)
+        sync_kinds(manager.operator, snapshot.get("kinds", ()))
+        note_deploy(manager.operator, snapshot)
         sync_findings(manager, snapshot)
 
 

@@ -8,6 +8,7 @@ from dashboard.hosting.plan import Plan
 from pilothouse.ansible.installed import missing
 from pilothouse.cli.loader import load_manager
 from pilothouse.cli.plan import FREE_ADDRESS, Operator
+from pilothouse.cli.revision import source_revision
 from pilothouse.inputs.address import Address
 from pilothouse.kube.documents import Document, read_documents
 from pilothouse.local.data_folder import DataFolder
@@ -46,9 +47,11 @@ def plan_demo(listen: Address, data_dir: Path | None) -> Plan:
 
     operators, notes = _survey()
     notes.append("the controllers named broken-* are broken on purpose, to show findings")
-    manager = load_manager([str(path) for path in operators], name="demo")
+    files = [str(path) for path in operators]
+    manager = load_manager(files, name="demo")
     options = partial(
         Options,
+        revision=source_revision(files, set()),
         documents=_read_beside(operators, "crd.yaml") + read_samples(),
         webhook_listen=FREE_ADDRESS,
         install_webhooks=True,

@@ -25,7 +25,10 @@ def run_on_data_folder(name: str, words: list[str], *, needs_database: bool) -> 
     command = _resolve(name)
 
     only_help = command == "help" or "-h" in words or "--help" in words
-    if not only_help and not has_outside_database():
+    is_remote = any(word.partition("=")[0] == "--url" for word in words)
+    if is_remote and options.data_dir:
+        raise StartupError("--url asks a dashboard, so it has no use for --data-dir.")
+    if not only_help and not is_remote and not has_outside_database():
         if needs_database and not sqlite_file().exists():
             raise StartupError(
                 f"There is no database in {folder.path}. Start `pilothouse run` first, "

@@ -1,20 +1,22 @@
-"""What the `pause`, `resume`, `token` and `login-link` commands share."""
+"""What the commands that need a dashboard's database, or its API, share."""
 
+import json
 from argparse import ArgumentParser, ArgumentTypeError
 from datetime import datetime
 from typing import Any
 
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
-from django.core.management import BaseCommand, CommandError
+from django.core.management import BaseCommand, CommandError, CommandParser
 from django.utils import timezone
 
-from controllers_app.models import Controller
+from controllers_app.models import Pause
 from core_app.search.fields import hint
 from core_app.times import parse_duration
 from core_app.validation import ActionError
 from dashboard.accounts import audit
 from dashboard.accounts.bootstrap import ADMIN, OPERATOR, VIEWER, find_admin
+from dashboard.management.api import TOKEN_VARIABLE, Api, LocalApi, RemoteApi
 
 
 class TerminalCommand(BaseCommand):
@@ -38,6 +40,26 @@ class TerminalCommand(BaseCommand):
         return audit.terminal_user()
 
 
+class ApiCommand(TerminalCommand):
+    """It works through the REST API, so beside the database or from anywhere."""
+
+    prints_json = False
+
+    def create_parser(self, prog_name: str, subcommand: str, **options: Any) -> CommandParser:
+        parser = super().create_parser(prog_name, subcommand, **options)
+        parser.add_argument("--url", help=f"a dashboard to ask, with the token in {TOKEN_VARIABLE}")
+        if self.prints_json:
+            parser.add_argument("--json", action="store_true", help="print what the API answers")
+        return parser
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        self.api: Api = LocalApi() if options.get("url") is None else RemoteApi(options["url"])
+        return super().execute(*args, **options)
+
+    def write_json(self, value: object) -> None:
+        self.stdout.write(json.dumps(value, indent=2))
+
+
 def expiry(text: str) -> datetime:
     """An argparse type that turns a duration into the time that long from now."""
     try:
@@ -52,24 +74,26 @@ def add_scope_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--name", default="", help="only this object")
 
 
-def find_controller(name: str, operator: str | None) -> Controller:
+def find_controller(api: Api, name: str, operator: str | None) -> Any:
     candidates = [
-        controller
-        for controller in Controller.objects.listed()
-        if not controller.refused and operator in (None, controller.operator.name)
+        each for each in api.rows("controllers/", operator=operator) if each["state"] != "refused"
     ]
-    match [controller for controller in candidates if controller.name == name]:
+    match [controller for controller in candidates if controller["name"] == name]:
         case [controller]:
             return controller
         case []:
             owner = f" of {operator}" if operator else ""
             if not candidates:
                 raise CommandError(f"No manager has reported a controller{owner} to this database.")
-            names = hint(name, (controller.name for controller in candidates))
+            names = hint(name, sorted(controller["name"] for controller in candidates))
             raise CommandError(f"No controller{owner} is named {name!r}. {names}")
         case several:
-            owners = ", ".join(controller.operator.name for controller in several)
+            owners = ", ".join(controller["operator"] for controller in several)
             raise CommandError(f"Say which {name} with --operator: {owners}.")
+
+
+def scope_of(pause: Any) -> str:
+    return Pause(namespace=pause["namespace"], name=pause["name"]).scope
 
 
 def add_user_arguments(parser: ArgumentParser) -> None:

@@ -1,8 +1,4 @@
-"""One Kubernetes object: all that controllers, webhooks and people have done about it."""
-
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TypeVar
+"""One Kubernetes object: why it is as it is, and all that has been done about it."""
 
 from django import forms
 from django.core.exceptions import BadRequest
@@ -10,83 +6,83 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from controllers_app.fleet.status import ControllerStatus, Fleet, PauseStatus
+from controllers_app.explain.answers import Explainer
+from controllers_app.explain.asking import Asker
+from controllers_app.explain.family import children_of, runs_touching
+from controllers_app.explain.kinds import find_kind
+from controllers_app.explain.targets import Target, pick_target, target_of
+from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Controller, Finding, Reconcile
 from controllers_app.models.findings import about_objects
 from core_app.pages.serving import view
+from core_app.search.records import as_json
+from core_app.validation import ActionError
 from dashboard.pages import timeline
-from pilothouse.reports.snapshot import FailingKey, ObjectKey, RunningKey, WaitingKey
 from webhooks_app.models import Admission
 
-Key = TypeVar("Key", bound=ObjectKey)
-
 FINDINGS_SHOWN = 10
+WRITERS_SHOWN = 10
 
 
 class Subject(forms.Form):
-    api_version = forms.CharField()
+    api_version = forms.CharField(required=False)
     kind = forms.CharField()
     namespace = forms.CharField(required=False)
     name = forms.CharField()
 
 
-@dataclass(frozen=True)
-class Standing:
-    """Where the object stands with one controller."""
-
-    status: ControllerStatus
-    pauses: list[PauseStatus]
-    running: RunningKey | None
-    waiting: WaitingKey | None
-    failing: FailingKey | None
-
-
 @view("GET")
-def object_timeline(request: HttpRequest) -> HttpResponse:
-    form = Subject(request.GET)
-    if not form.is_valid():
-        raise BadRequest(f"This address needs the object's {' and '.join(form.errors)}.")
-    subject = form.cleaned_data
-    namespace, name = subject["namespace"], subject["name"]
-    of_kind = _any_version(subject["api_version"]) & Q(kind=subject["kind"])
-    this = Q(namespace=namespace, name=name)
-
-    fleet = Fleet()
-    controllers = [row for row in Controller.objects.listed().filter(of_kind) if not row.refused]
-    standings = [_standing(fleet.controller(row), namespace, name) for row in controllers]
-    covering = this | Q(namespace__in=["", namespace], name="")
+def object_page(request: HttpRequest) -> HttpResponse:
+    asker = Asker(Fleet())
+    target = _target(request, asker)
+    explainer = Explainer(target, asker)
+    explanations = explainer.explanations()
+    this = Q(namespace=target.namespace, name=target.name)
+    covering = this | Q(namespace__in=["", target.namespace], name="")
+    controllers = list(Controller.objects.listed().filter(target.of.rows))
     events, cursor = timeline.page(
-        Reconcile.objects.filter(of_kind, this),
-        Admission.objects.filter(of_kind, this),
+        Reconcile.objects.filter(target.rows),
+        Reconcile.objects.filter(pk__in=runs_touching(target, explainer.links)),
+        Admission.objects.filter(target.rows),
         AuditEntry.objects.filter(covering, controller__in=controllers),
         request.GET.get("cursor", ""),
     )
-    findings = Finding.objects.filter(of_kind, about_objects([namespace], [name])).worst_first()
+    findings = Finding.objects.filter(_about(target)).worst_first()
     context = {
-        "fleet": fleet,
-        "subject": subject,
+        "fleet": asker.fleet,
+        "subject": target,
+        "explanations": explanations,
+        "pauses": [pause for each in explanations for pause in each.pauses],
         "findings": findings[:FINDINGS_SHOWN],
-        "standings": standings,
+        "finding_count": findings.count(),
+        "children": children_of(target, explainer.children()),
+        "writers": [link for link in explainer.links if link.written_at][:WRITERS_SHOWN],
         "events": events,
         "cursor": cursor,
-        "finding_count": findings.count(),
     }
-    return render(request, "dashboard/object.html", context)
+    return render(request, "dashboard/object/page.html", context)
 
 
-def _any_version(api_version: str) -> Q:
-    """Match every version of the API group, since they all show the same objects."""
-    group, slash, _ = api_version.partition("/")
-    return Q(api_version__startswith=f"{group}/") if slash else Q(api_version=api_version)
+def _target(request: HttpRequest, asker: Asker) -> Target:
+    """A link names the object in full. An address that was typed may name it as kubectl would."""
+    form = Subject(request.GET)
+    if not form.is_valid():
+        raise BadRequest(f"This address needs the object's {' and '.join(form.errors)}.")
+    given = form.cleaned_data
+    if given["api_version"]:
+        return target_of(**given)
+    try:
+        return pick_target(find_kind(given["kind"]), given["namespace"], given["name"], asker)
+    except ActionError as error:
+        raise BadRequest(error) from None
 
 
-def _standing(status: ControllerStatus, namespace: str, name: str) -> Standing:
-    def among(keys: Iterable[Key]) -> Key | None:
-        return next((k for k in keys if (k["namespace"], k["name"]) == (namespace, name)), None)
-
-    pauses = [one for one in status.pauses if one.pause.covers(namespace, name)]
-    if not (report := status.report):
-        return Standing(status, pauses, None, None, None)
-    return Standing(
-        status, pauses, among(report["running"]), among(report["waiting"]), among(report["failing"])
-    )
+def _about(target: Target) -> Q:
+    """Findings that have it among their objects, or name it as a child."""
+    naming = Finding.objects.filter(related__icontains=as_json(target.name))
+    ids = [
+        pk
+        for pk, others in naming.values_list("pk", "related")
+        if target in (target_of(**each) for each in others)
+    ]
+    return (target.of.rows & about_objects([target.namespace], [target.name])) | Q(pk__in=ids)

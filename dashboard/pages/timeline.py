@@ -26,13 +26,15 @@ Reader = Callable[[str, datetime | None], Page]  # from a cursor, and back to a 
 
 def page(
     runs: QuerySet[Reconcile],
+    others_runs: QuerySet[Reconcile],
     admissions: QuerySet[Admission],
     actions: QuerySet[AuditEntry],
     cursor: str,
 ) -> Page:
-    """A page ends where the first of the three lists does. Its cursor holds one for each."""
+    """A page ends where the first of the lists does. Its cursor holds one for each."""
     readers = [
         _folds("reconcile", RECONCILES, runs),
+        _folds("others-reconcile", RECONCILES, others_runs),
         _folds("admission", ADMISSIONS, admissions),
         _entries(actions),
     ]

@@ -4,13 +4,14 @@ from django.contrib import admin
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-from dashboard.pages import objects, overview, password, sign_in, tokens
+from dashboard.pages import find, objects, overview, password, sign_in, tokens
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
     path("", include("controllers_app.pages.urls")),
     path("", include("webhooks_app.pages.urls")),
-    path("object/", objects.object_timeline, name="object"),
+    path("object/", objects.object_page, name="object"),
+    path("find/", find.find, name="find"),
     path("tokens/", tokens.token_list, name="tokens"),
     path("tokens/new/", tokens.create_token, name="create-token"),
     path("tokens/<int:pk>/revoke/", tokens.revoke_token, name="revoke-token"),

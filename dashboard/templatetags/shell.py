@@ -38,15 +38,17 @@ class Shell(NamedTuple):
 def shell(context: template.Context) -> Shell:
     fleet = context.get("fleet") or Fleet()
     conflicts = dict(Conflict.objects.values_list("severity").annotate(Count("pk")).order_by())
-    findings = Finding.objects.open().only("severity", "last_seen", "resolved_at")
+    findings = Finding.objects.pressing().only("severity", "last_seen", "resolved_at")
     confirmed = {finding.severity for finding in findings if not finding.is_stale(fleet.now)}
     tabs = [
         Tab("overview", "o"),
         Tab("findings", "f", len(findings), _worst(confirmed)),
         Tab("controllers", "c", Controller.objects.current().count()),
+        Tab("objects", "b"),
         Tab("webhooks", "w", Webhook.objects.listed().count()),
         Tab("conflicts", "x", sum(conflicts.values()), _worst(conflicts)),
         Tab("history", "h"),
+        Tab("deploys", "d"),
         Tab("audit", "a"),
     ]
     operators = Operator.objects.count()
@@ -55,7 +57,9 @@ def shell(context: template.Context) -> Shell:
         detail = "This is what was last reported. Start one with “pilothouse run”."
         warnings = [Problem("warning", "No manager is running", detail)]
     section = context["request"].path.split("/")[1] or "overview"
-    return Shell(tabs, section, warnings, operators)
+    return Shell(
+        tabs, {"object": "objects", "find": "objects"}.get(section, section), warnings, operators
+    )
 
 
 def _worst(severities: Container[str]) -> str:

@@ -19,7 +19,7 @@ def test_a_search_is_built_from_suggestions_and_lives_in_the_url(page, server):
         server.apply(widget(name))
         eventually(lambda name=name: server.results("reconciles/", name=name))
     page.goto("/history/")
-    page.keyboard.press("/")
+    page.keyboard.press("s")
     page.keyboard.insert_text("outc")  # at once, or the answer to "out" could pass for this one's
     expect(page.get_by_role("option")).to_have_text([re.compile("outcome:")])
     page.keyboard.press("ArrowDown")
@@ -91,7 +91,7 @@ def test_the_keyboard_reaches_pages_rows_and_help(page):
     expect(page).to_have_title("widget · Pilothouse")
 
     with page.expect_navigation():
-        page.keyboard.press("/")
+        page.keyboard.press("s")
     expect(page.get_by_role("combobox")).to_be_focused()
     page.keyboard.type("gc?/")
     expect(page.get_by_role("combobox")).to_have_value("gc?/")

@@ -165,6 +165,8 @@ def test_a_worker_waits_for_the_migrations_and_then_stores_the_old_batches(relea
             assert missing(rows, web.results(path)) == []
     (pause,), (kept,) = released.facts["api"]["pauses/"], web.results("pauses/")
     assert (kept["id"], kept["reason"], kept["namespace"]) == (pause["id"], "Grüße", "frozen")
+    ran = {(row["controller"], row["name"]) for row in released.facts["api"]["reconciles/"]}
+    assert ran <= {(row["controller"], row["name"]) for row in web.results("objects/")}
     viewer = released.facts["viewer_token"]
     assert web.request("GET", "pauses/", token=viewer).status_code == 200
     assert web.request("DELETE", f"pauses/{pause['id']}/", token=viewer).status_code == 403

@@ -7,6 +7,7 @@ from django.shortcuts import render
 
 from controllers_app.fleet.status import Fleet, ManagerStatus
 from controllers_app.models import Finding
+from controllers_app.pages.deploys import deploy_marks
 from controllers_app.pages.history import history_gaps
 from core_app.history.rollups import Stats
 from core_app.pages.activity import SPARKLINE_POINTS, activity, chosen_period, combined, sparkline
@@ -76,7 +77,7 @@ def webhook_list(request: HttpRequest) -> HttpResponse:
         "problems": list(unusable_certificates(fleet)),
         "findings": findings,
         "surveys": surveys(fleet),
-        "activity": activity(ADMISSION_ROLLUPS.series(period.window), period),
+        "activity": activity(ADMISSION_ROLLUPS.series(period.window), period, deploy_marks(period)),
         "page": ADMISSIONS.page(Admission.objects.all(), size=RECENT_ROWS),
     }
     return render(request, "webhooks_app/list.html", context)

@@ -6,17 +6,14 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from controllers_app import actions
-from controllers_app.fleet.effects import unseen_scope
-from controllers_app.fleet.status import Fleet, PauseStatus
-from controllers_app.models import Pause
 from dashboard.management import terminal
+from dashboard.management.tables import printable
 from pilothouse.reports.text import object_key
 
 UNCONFIRMED_EXIT = 3
 
 
-class Command(terminal.TerminalCommand):
+class Command(terminal.ApiCommand):
     help = (
         "Pause a controller, one namespace of it, or one object. Webhooks keep answering, and "
         f"events keep queueing. Exits with {UNCONFIRMED_EXIT} if it is set but not confirmed."
@@ -42,25 +39,24 @@ class Command(terminal.TerminalCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        controller = terminal.find_controller(options["controller"], options["operator"])
-        details = {key: options[key] for key in ("reason", "namespace", "name", "expires_at")}
-        pause, created = actions.pause(controller, by=self.actor, **details)
-        if not created:
-            self.stdout.write(f"Already paused by {pause.by}: {pause.reason}")
-        status = _settled(pause, options["wait"])
-        self.stdout.write(f"Pause {pause.pk} of {controller} ({pause.scope}): {status.state}")
-        notice = f"{status.detail if status.state == 'paused' else ''} {unseen_scope(status)}"
-        if notice.strip():
-            self.stdout.write(notice.strip())
-        if status.state != "paused":
-            runs = (object_key(run["namespace"], run["name"]) for run in status.waiting_for)
-            detail = status.detail or "The pause ended before it was confirmed."
-            raise CommandError(" ".join([detail, *runs]), returncode=UNCONFIRMED_EXIT)
-
-
-def _settled(pause: Pause, seconds: float) -> PauseStatus:
-    deadline = time.monotonic() + seconds
-    while (status := Fleet().pause(pause)).state == "pausing" and time.monotonic() < deadline:
-        time.sleep(0.1)
-        pause.refresh_from_db(fields=["ended_by"])
-    return status
+        controller = terminal.find_controller(self.api, options["controller"], options["operator"])
+        body = {key: options[key] for key in ("reason", "namespace", "name", "expires_at")}
+        if not body["reason"].strip():
+            raise CommandError("A reason is required.")
+        status, pause = self.api.call(
+            "POST", "pauses/", body=body | {"controller": controller["id"]}
+        )
+        if status != 201:
+            self.stdout.write(printable(f"Already paused by {pause['by']}: {pause['reason']}"))
+        deadline = time.monotonic() + options["wait"]
+        while pause["state"] == "pausing" and time.monotonic() < deadline:
+            time.sleep(0.1)
+            pause = self.api.get(f"pauses/{pause['id']}/")
+        what = f"{controller['name']} ({terminal.scope_of(pause)})"
+        self.stdout.write(printable(f"Pause {pause['id']} of {what}: {pause['state']}"))
+        if pause["state"] != "paused":
+            runs = (object_key(run["namespace"], run["name"]) for run in pause["waiting_for"])
+            detail = pause["detail"] or "The pause ended before it was confirmed."
+            raise CommandError(printable(" ".join([detail, *runs])), returncode=UNCONFIRMED_EXIT)
+        if pause["detail"]:
+            self.stdout.write(printable(pause["detail"]))

@@ -5,14 +5,11 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from controllers_app import actions
-from controllers_app.fleet import effects
-from controllers_app.fleet.status import Fleet
-from controllers_app.models import Pause
 from dashboard.management import terminal
+from dashboard.management.tables import printable
 
 
-class Command(terminal.TerminalCommand):
+class Command(terminal.ApiCommand):
     help = "Lift your pause of exactly this scope, or else the only one. Lists those that remain."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -26,24 +23,34 @@ class Command(terminal.TerminalCommand):
         scope = (options["namespace"], options["name"])
         if options["all"] and any(scope):
             raise CommandError("--all cannot be combined with --namespace or --name.")
-        controller = terminal.find_controller(options["controller"], options["operator"])
-        pauses = Pause.objects.active().filter(controller=controller)
-        chosen = [p for p in pauses.all() if options["all"] or (p.namespace, p.name) == scope]
+        controller = terminal.find_controller(self.api, options["controller"], options["operator"])
+        name, pauses = controller["name"], self._pauses(controller)
+        chosen = [p for p in pauses if options["all"] or (p["namespace"], p["name"]) == scope]
         if options["by"]:
-            chosen = [pause for pause in chosen if pause.by == options["by"]]
-        elif not options["all"]:
-            chosen = [pause for pause in chosen if pause.by == self.actor] or chosen
-            if len(people := sorted({pause.by for pause in chosen})) > 1:
-                names = ", ".join(people)
+            chosen = [pause for pause in chosen if pause["by"] == options["by"]]
+        elif not options["all"] and len(people := sorted({pause["by"] for pause in chosen})) > 1:
+            if (user := self.api.get("status/")["user"]) not in people:
+                names = printable(", ".join(people))
                 raise CommandError(
                     f"Several people have paused this. Say whose with --by: {names}."
                 )
+            chosen = [pause for pause in chosen if pause["by"] == user]
         for pause in chosen:
-            actions.resume(pause, by=self.actor, reason=options["reason"])
-            self.stdout.write(f"Ended {pause.by}'s pause of {controller} ({pause.scope})")
+            self.api.call("DELETE", f"pauses/{pause['id']}/", {"reason": options["reason"]})
+            self._say(f"Ended {pause['by']}'s pause of {name} ({terminal.scope_of(pause)})")
         if not chosen:
-            self.stdout.write(f"{controller} has no such pause.")
-        for pause in pauses.all():
-            self.stdout.write(f"Still paused by {pause.by} ({pause.scope}): {pause.reason}")
-        if chosen and (obstacle := effects.obstacle(Fleet(), controller)):
-            self.stdout.write(obstacle)
+            self._say(f"{name} has no such pause.")
+        for pause in self._pauses(controller):
+            self._say(
+                f"Still paused by {pause['by']} ({terminal.scope_of(pause)}): {pause['reason']}"
+            )
+        if chosen and (controller["state"] != "running" or controller["stale"]):
+            self._say(controller["detail"])
+
+    def _pauses(self, controller: Any) -> list[Any]:
+        # The filter also takes a name, and another controller's name may be this one's id.
+        found = self.api.rows("pauses/", controller=controller["id"])
+        return [pause for pause in found if pause["controller"] == controller["id"]]
+
+    def _say(self, text: str) -> None:
+        self.stdout.write(printable(text))

@@ -1,5 +1,6 @@
-// Keyboard shortcuts. templates/parts/keys.html lists them.
+// Keyboard shortcuts. templates/core_app/keys.html lists them.
 {
+  const find = document.getElementById("find");
   let afterG = false;
 
   function step(by) {
@@ -15,7 +16,8 @@
   }
 
   const shortcuts = {
-    "/": search,
+    "/": () => (find.focus(), find.select()),
+    s: search,
     "?": () => document.getElementById("keys").showModal(),
     j: () => step(1),
     k: () => step(-1),
@@ -23,6 +25,7 @@
     Escape: () => document.querySelector(".menu[open]")?.removeAttribute("open"),
   };
 
+  find.addEventListener("keydown", ({ key }) => key === "Escape" && find.blur());
   document.addEventListener("keydown", (event) => {
     const busy = event.target.closest("input, textarea, select, dialog[open]");
     if (busy || event.ctrlKey || event.metaKey || event.altKey) return;

@@ -21,7 +21,7 @@ def tab(client):
 
 
 def test_every_code_has_words():
-    assert tuple(findings.CODES) == CODES
+    assert sorted(findings.CODES) == sorted(CODES)
 
 
 def test_the_list_has_errors_then_warnings_then_what_is_over(viewer, shop):

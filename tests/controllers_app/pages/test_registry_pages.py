@@ -81,8 +81,8 @@ def test_an_object_has_one_timeline_across_controllers_webhooks_and_people(viewe
         make.admission(started_at=now - 30),
         make.reconcile(started_at=now - 20),
         make.reconcile(started_at=now - 10, controller="backup", api_version="example.com/v2"),
-        make.reconcile(name="another"),
-        make.reconcile(namespace="elsewhere"),
+        make.reconcile(name="another", triggers=[], writes=[]),
+        make.reconcile(namespace="elsewhere", triggers=[], writes=[]),
         make.reconcile(api_version="other.org/v1"),
     )
     actions.pause(shop.controller(), by="ada", reason="covers it", namespace="default")
@@ -91,8 +91,8 @@ def test_an_object_has_one_timeline_across_controllers_webhooks_and_people(viewe
     assert paused.item.reason == "covers it"
     assert [event.item.newest.controller.name for event in (backup, widget)] == ["backup", "widget"]
     assert admitted.type == "admission"
-    assert "backup running" in text(viewer, object_url(), "standings")
-    assert "widget pausing" in text(viewer, object_url(), "standings")
+    assert "idle backup from history" in text(viewer, object_url(), "answers")
+    assert "Pausing in widget, for namespace default" in text(viewer, object_url())
 
 
 def test_a_webhook_path_lists_its_handlers_in_order_with_its_counts(viewer, shop):

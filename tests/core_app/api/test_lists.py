@@ -7,15 +7,17 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from controllers_app import actions
+from controllers_app.fleet.deploys import settle_figures
 from dashboard.api.urls import router
 from tests.support import factories as make
 
-LISTS = [f"{prefix}/" for prefix, _, _ in router.registry]
+LISTS = [f"{prefix}/" for prefix, _, _ in router.registry if prefix not in ("status", "explain")]
 
 
 def populate(name):
     reporter = make.Reporter(name, webhooks=[make.webhook()], conflicts=[make.conflict()])
-    reporter.report(findings=[make.finding()])
+    reporter.report(findings=[make.finding()], revision="1", leading_since=time.time() - 9000)
+    list(settle_figures())
     reporter.store(make.reconcile(), make.admission())
     actions.pause(reporter.controller(), by="ann", reason="migration")
 

@@ -16,7 +16,8 @@ from dashboard.models import ApiToken
 from tests.support.factories import log_line, reconcile
 
 READS = [
-    *(f"/api/v1/{prefix}/" for prefix, _, _ in router.registry),
+    *(f"/api/v1/{prefix}/" for prefix, _, _ in router.registry if prefix != "explain"),
+    "/api/v1/explain/?kind=widget&name=one",
     *("/api/v1/", "/api/v1/schema/", "/metrics"),
     *("/api/v1/reconciles/export.csv", "/api/v1/admissions/export.json"),
 ]

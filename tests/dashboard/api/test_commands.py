@@ -1,6 +1,7 @@
-"""`pause`, `resume`, `token` and `login-link`."""
+"""The commands that work beside the database."""
 
 import io
+import json
 import shlex
 
 import pytest
@@ -44,6 +45,12 @@ def test_an_unconfirmed_pause_stands_but_the_command_fails(shop):
         ("pause widget --reason x", "--operator: shop, other"),
         ("pause widget --operator shop --reason ' '", "reason is required"),
         ("pause widget --reason x --for soon", "not a duration"),
+        ("why widgit/one", "Did you mean Widget"),
+        ("why widget", "KIND/NAME"),
+        ("history controler:widget", "Did you mean controller?"),
+        ("history --limit 0", "from 1 to"),
+        ("status --url example.com", "as in https://"),
+        ("status --url http://127.0.0.1:1", "needs a token in PILOTHOUSE_TOKEN"),
         ("token nobody", "--create viewer"),
         ("token 'a b' --create viewer", "valid username"),
         ("token operator --create viewer", "other rights"),
@@ -73,3 +80,42 @@ def test_a_login_link_points_at_the_public_url(settings):
     link = run("login_link ann --create operator")
     assert link.startswith("https://pilothouse.example.com/")
     assert redeem_login_link(link.split("/")[-2]).username == "ann"
+
+
+def test_tables_hold_what_the_api_does_and_no_control_character(shop):
+    error = "boom \x1b[2J\nagain"
+    shop.store(make.reconcile(name="well"), make.reconcile(outcome="error", error=error))
+    shop.report(findings=[make.finding(message=error)])
+    printed = {
+        line: run(line)
+        for line in ("status", "findings", "history outcome:error", "why widget one")
+    }
+    assert all("boom \\x1b[2J again" in output for output in printed.values()), printed
+    assert "well" not in printed["history outcome:error"]
+    assert printed["why widget one"].startswith(
+        "Widget default/one in widget: given-up (from history)"
+    )
+    assert printed["status"].splitlines()[-1].split() == [
+        "shop",
+        "widget",
+        "Widget",
+        "running",
+        "0",
+        "0",
+    ]
+
+    assert json.loads(run("status --json"))["state"] == "error"
+    assert json.loads(run("findings --json"))["results"][0]["message"] == error
+    assert len(json.loads(run("history --json --limit 1"))["results"]) == 1
+
+
+def test_following_history_misses_no_long_run_and_repeats_none(viewer, shop):
+    shop.store(make.reconcile(name="before"))
+    mark = viewer.read("reconciles/", stored_after="now")["read_through"]
+    shop.store(*(make.reconcile(name=name, started_at=1000) for name in ("long", "other", "long")))
+    pages = []
+    for _ in range(3):
+        page = viewer.read("reconciles/", stored_after=mark, name="long", page_size=1)
+        pages.append([row["name"] for row in page["results"]])
+        mark = page["read_through"]
+    assert pages == [["long"], ["long"], []]

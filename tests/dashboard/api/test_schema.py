@@ -20,11 +20,13 @@ from controllers_app.models import (
     AuditEntry,
     Conflict,
     Controller,
+    Deploy,
     Finding,
     Manager,
     Operator,
     Pause,
     Reconcile,
+    ReconciledObject,
 )
 from tests.support import factories as make
 from webhooks_app.models import Admission, Webhook
@@ -57,6 +59,8 @@ def every_kind_of_row(shop):
     runnable = {"name": "r", "source": "a.py:1", "leader_only": True, "state": "running"}
     shop.report(
         controllers=[busy],
+        revision="1",
+        leading_since=now,
         findings=[
             make.finding("slow-reconcile", snippet="a stack"),
             make.finding("webhook-drift", controllers=[], objects=[]),
@@ -81,6 +85,8 @@ def every_kind_of_row(shop):
         "findings": Finding.objects.first(),
         "reconciles": Reconcile.objects.get(),
         "admissions": Admission.objects.get(),
+        "objects": ReconciledObject.objects.get(),
+        "deploys": Deploy.objects.get(),
         "audit": AuditEntry.objects.first(),
     }
 
@@ -100,11 +106,15 @@ def operations(db):
 def test_real_rows_match_the_schema(operations, every_kind_of_row, viewer, operator):
     for api in (viewer, operator):
         for operation in operations:
-            row = (every_kind_of_row | {"operators": Operator.objects.first()})[operation.tags[0]]
+            row = every_kind_of_row.get(operation.tags[0], Operator.objects.first())
             body = {"controller": every_kind_of_row["controllers"].pk, "reason": "x"}
             case = operation.Case(
                 path_parameters={"id": row.pk, "name": "shop", "extension": "json"},
-                **({"body": body} if operation.label == "POST /api/v1/pauses/" else {}),
+                **{
+                    "POST /api/v1/pauses/": {"body": body},
+                    "POST /api/v1/findings/{id}/acknowledge/": {"body": {"reason": "x"}},
+                    "GET /api/v1/explain/": {"query": {"kind": "widget", "name": "one"}},
+                }.get(operation.label, {}),
             )
             headers = {"Authorization": f"Bearer {api.token}"}
             response = case.call_and_validate(headers=headers, checks=CHECKS)
@@ -115,8 +125,10 @@ def test_real_rows_match_the_schema(operations, every_kind_of_row, viewer, opera
 def test_every_example_in_the_reference_works(operator, shop):
     schema, tried = SchemaGenerator().get_schema(public=True), []
     Controller.objects.get_or_create({"operator": shop.row.operator, "key": "a", "name": "a"}, pk=1)
+    shop.report(findings=[make.finding()])
+    finding = Finding.objects.get().pk
     for path, methods in schema["paths"].items():
-        url = path.format(id=1, extension="csv", name="shop")
+        url = path.format(id=finding if "findings" in path else 1, extension="csv", name="shop")
         for parameter in methods.get("get", {}).get("parameters", ()):
             for query in re.findall("`(.* .*)`", parameter.get("description", "")):
                 tried.append(operator.get(url, {parameter["name"]: query}).status_code)
@@ -125,7 +137,7 @@ def test_every_example_in_the_reference_works(operator, shop):
                 "examples"
             ].values()
             tried.append(operator.post(url, example["value"], "application/json").status_code)
-    assert sorted(tried) == [200, 200, 200, 200, 201, 202]
+    assert sorted(tried) == [200, 200, 200, 200, 200, 201, 202]
 
 
 @pytest.mark.drill

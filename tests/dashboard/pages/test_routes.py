@@ -10,7 +10,7 @@ from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
 
-from controllers_app.models import AuditEntry, Manager, Pause
+from controllers_app.models import AuditEntry, Deploy, Finding, Manager, Pause, ReconciledObject
 from dashboard.accounts.tokens import create_token, make_login_link
 from dashboard.http.middleware import POLICY
 from tests.support import factories as make
@@ -37,6 +37,7 @@ def visits(users):
     shop = busy_operator()
     token, _ = create_token(users["viewer"], "ci", by="viewer")
     controller, pause = shop.controller().pk, Pause.objects.first().pk
+    finding = Finding.objects.open().first().pk
     link = make_login_link("viewer", "")
     everyone = (200,) * 4
     read, act = (SIGN_IN, 403, 200, 200), (SIGN_IN, 403, 403, 302)
@@ -53,6 +54,17 @@ def visits(users):
         Visit("POST", f"/controllers/{controller}/forget/", act),
         Visit("POST", f"/managers/{shop.pk}/forget/", act),
         Visit("POST", f"/operators/{shop.row.operator_id}/forget/", act),
+        Visit("GET", f"/findings/{finding}/acknowledge/", (SIGN_IN, 403, 403, 200)),
+        Visit("POST", f"/findings/{finding}/acknowledge/", act, {"reason": "why"}),
+        Visit("POST", f"/findings/{finding}/withdraw/", act),
+        Visit(
+            "POST",
+            f"/api/v1/findings/{finding}/acknowledge/",
+            (401, 403, 403, 200),
+            {"reason": "why"},
+        ),
+        Visit("DELETE", f"/api/v1/findings/{finding}/acknowledge/", (401, 403, 403, 204)),
+        Visit("GET", "/find/?q=nothing", read),
         Visit("GET", "/password/", read),
         Visit("POST", "/tokens/new/", read, {"name": "mine"}),
         Visit("POST", f"/tokens/{token.pk}/revoke/", (SIGN_IN, 403, 302, 404)),
@@ -67,7 +79,7 @@ def api_visits(controller, pause):
     for route in ("", "schema/", "reconciles/export.csv", "admissions/export.json"):
         yield Visit("GET", f"/api/v1/{route}", read)
     yield Visit("GET", "/api/v1/docs/", (SIGN_IN, 403, 200, 200))
-    for route in ("operators/", "operators/shop/"):
+    for route in ("operators/", "operators/shop/", "status/", "explain/?kind=widget&name=one"):
         yield Visit("GET", f"/api/v1/{route}", read)
     for route in (
         "operators/shop",
@@ -79,7 +91,8 @@ def api_visits(controller, pause):
     models = {model._meta.model_name: model for model in admin.site._registry}
     listed = ("manager", "controller", "pause", "webhook", "conflict", "reconcile", "admission")
     listed += ("finding",)
-    for name, model in [*((f"{name}s", models[name]) for name in listed), ("audit", AuditEntry)]:
+    others = ("audit", AuditEntry), ("objects", ReconciledObject), ("deploys", Deploy)
+    for name, model in [*((f"{name}s", models[name]) for name in listed), *others]:
         yield Visit("GET", f"/api/v1/{name}/", read)
         yield Visit("GET", f"/api/v1/{name}/{model.objects.first().pk}/", read)
     body = {"controller": controller, "reason": "why", "namespace": "other"}

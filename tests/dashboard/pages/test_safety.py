@@ -89,7 +89,7 @@ def test_a_poll_gets_a_fragment_that_no_cache_may_give_for_the_page(viewer, shop
         ("/findings/?cursor=x", 400, "This is not a cursor"),
         ("/findings/?code=x", 400, "'x' is not a code"),
         ("/audit/?topic=x", 400, "'x' is not a topic"),
-        ("/object/?kind=Widget", 400, "needs the object's api_version and name"),
+        ("/object/?kind=Widget", 400, "needs the object's name"),
         (object_url("a\0b"), 400, "needs the object's name"),
         ("/controllers/1/pause/", 403, "needs the permission pause_controller"),
     ],

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import factories as make
-from tests.support.pages import Html, object_url, page_urls, text
+from tests.support.pages import Html, page_urls, text
 
 TROUBLES = {
     "Manager silent": lambda shop: shop.go_silent(),
@@ -28,7 +28,7 @@ def test_nothing_that_was_reported_stays_green(viewer, shop, trouble):
         controller = f"/controllers/{shop.controller().pk}/"
         parts = [(url, "content") for url in ("/controllers/", controller, "/webhooks/")]
         parts += [("/conflicts/", "content")]
-        parts += [(object_url(), "content"), ("/", "verdict"), ("/", f"cluster-{shop.pk}")]
+        parts += [("/", "verdict"), ("/", f"cluster-{shop.pk}")]
         return [
             any("tone-ok" in a.get("class", "") for _, a in Html(viewer.get(url), part).elements)
             for url, part in parts

@@ -28,12 +28,12 @@ def test_an_operator_whose_data_folder_another_has_taken_is_past(operator, home)
     make.Reporter("new", home="host:/data#1")
     old.report()  # a snapshot that was still on its way
     assert text(operator, "/", "verdict").startswith("The controller is running, and nothing needs")
-    assert tabs(operator) == "Overview Findings Controllers 1 Webhooks Conflicts"
+    assert tabs(operator) == "Overview Findings Controllers 1 Objects Webhooks Conflicts"
     assert Finding.objects.get().mended is None
     assert "old 1 No longer run Forget" in text(operator, "/controllers/")
 
     troubled(home="host:/data#1")
-    assert tabs(operator) == "Overview Findings 1 Controllers 1 Webhooks 1 Conflicts 1"
+    assert tabs(operator) == "Overview Findings 1 Controllers 1 Objects Webhooks 1 Conflicts 1"
 
 
 def test_one_that_stopped_elsewhere_is_a_warning_until_it_is_forgotten(operator, shop):

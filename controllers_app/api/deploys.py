@@ -1,0 +1,58 @@
+"""The route for deploys."""
+
+from typing import Any
+
+from rest_framework import serializers
+
+from controllers_app.fleet.deploys import before_and_after
+from controllers_app.ingest.deploys import Changes
+from controllers_app.models import Deploy
+from controllers_app.search import owners
+from core_app.api.fields import typed
+from core_app.api.listing import Resource
+from core_app.search import fields
+
+
+class SideSerializer(serializers.Serializer[Any]):
+    since = serializers.DateTimeField()
+    until = serializers.DateTimeField()
+    reconciles = serializers.IntegerField(source="stats.total")
+    failures = serializers.IntegerField(source="stats.failures")
+    failure_rate = serializers.FloatField(
+        source="stats.error_share", allow_null=True, help_text="From 0 to 1. Null with no run"
+    )
+    p50_ms = serializers.FloatField(source="stats.p50_ms", allow_null=True)
+    p95_ms = serializers.FloatField(source="stats.p95_ms", allow_null=True)
+
+
+class DeploySerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField(source="deploy.pk")
+    operator = serializers.CharField(source="deploy.operator.name")
+    revision = serializers.CharField(source="deploy.revision")
+    previous_revision = serializers.CharField(
+        source="deploy.previous_revision",
+        allow_null=True,
+        help_text="Null for the first on record, which lists no change",
+    )
+    at = serializers.DateTimeField(source="deploy.at")
+    controllers = typed(Changes, source="deploy.changes.controllers")
+    webhooks = typed(Changes, source="deploy.changes.webhooks")
+    gates = typed(Changes, source="deploy.changes.gates")
+    before = SideSerializer()
+    after = SideSerializer()
+
+    def to_representation(self, instance: Deploy) -> dict[str, Any]:
+        before, after = before_and_after(instance)
+        return super().to_representation({"deploy": instance, "before": before, "after": after})
+
+
+class Deploys(Resource[Deploy]):
+    """Each new revision of an operator, newest first, with up to an hour of runs on each side."""
+
+    queryset = Deploy.objects.select_related("operator").defer("registry")
+    serializer_class = DeploySerializer
+    filters = (
+        owners.OWN_OPERATOR,
+        fields.exact("revision", "The revision"),
+        *fields.time_range("at"),
+    )

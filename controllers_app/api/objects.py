@@ -1,0 +1,127 @@
+"""The routes for objects: the list of them, and why one is as it is."""
+
+from functools import cached_property
+from typing import Any, Literal
+
+from drf_spectacular.utils import extend_schema, extend_schema_field, extend_schema_serializer
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controllers_app.explain.answers import Explainer
+from controllers_app.explain.asking import Asker
+from controllers_app.explain.kinds import find_kind
+from controllers_app.explain.targets import pick_target
+from controllers_app.fleet.status import Fleet
+from controllers_app.models import Operator, Reconcile, ReconciledObject
+from controllers_app.search import objects
+from core_app.api.fields import EpochField, typed
+from core_app.api.listing import CursorPagination, Resource, Route
+from core_app.search import fields
+from core_app.validation import ActionError
+from pilothouse.reports.explanations import ObjectState, Owner
+from pilothouse.reports.records import Outcome
+
+
+class LastRunSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField(allow_null=True, help_text="Null if its record has been pruned")
+    started_at = serializers.DateTimeField()
+    outcome = typed(Outcome)
+    error = serializers.CharField()
+
+
+class _Named(serializers.Serializer[Any]):
+    operator = serializers.CharField(source="controller.operator.name")
+    controller = serializers.CharField(source="controller.name")
+    controller_id = serializers.IntegerField(source="controller.pk")
+
+
+class ExplanationSerializer(_Named):
+    api_version = serializers.CharField(source="target.api_version")
+    kind = serializers.CharField(source="target.kind")
+    namespace = serializers.CharField(source="target.namespace")
+    name = serializers.CharField(source="target.name")
+    state = typed(ObjectState, source="answer.state")
+    message = serializers.CharField(source="answer.message")
+    fix = serializers.CharField(source="answer.fix")
+    since = EpochField(source="answer.since", allow_null=True)
+    next_at = EpochField(source="answer.next_at", allow_null=True)
+    last_run = LastRunSerializer(allow_null=True, help_text="For a child, its owner's")
+    paths = typed(list[str], source="answer.paths")
+    writer = serializers.CharField(source="answer.writer", allow_null=True)
+    owner = typed(Owner | None, source="answer.owner")
+    live = serializers.BooleanField(help_text="False if it comes from history")
+
+
+@extend_schema_serializer(many=False)
+class ExplanationListSerializer(serializers.Serializer[Any]):
+    results = ExplanationSerializer(many=True)
+    next = serializers.URLField(allow_null=True, help_text="Always null")
+
+
+class Explain(Route[Reconcile]):
+    """Why an object is as it is, for each controller that reconciles, owns or watches its kind."""
+
+    pagination_class = None
+    filters = (
+        fields.parameter("kind", "Required. As kubectl takes it: a kind, plural or short name"),
+        fields.parameter("name", "Required. The object's name"),
+        fields.parameter("namespace", "Needed only if the name is in several"),
+        fields.parameter("api_version", "Needed only if the kind is in several groups"),
+        fields.parameter("operator", "Only this operator's controllers"),
+    )
+
+    @extend_schema(responses=ExplanationListSerializer)
+    def list(self, request: Request) -> Response:
+        kind, name, namespace, api_version, operator = map(self.value_of, self.filters)
+        if not kind:
+            raise ActionError("kind", "A kind is required.")
+        names = Operator.objects.values_list("name", flat=True)
+        if operator and operator not in names:
+            raise ActionError(
+                "operator", f"No operator is named {operator!r}. {fields.hint(operator, names)}"
+            )
+        asker = Asker(Fleet())
+        target = pick_target(find_kind(kind, api_version), namespace, name, asker)
+        found = Explainer(target, asker, operator).explanations()
+        return Response(ExplanationListSerializer({"results": found, "next": None}).data)
+
+
+class ReconciledObjectSerializer(_Named):
+    id = serializers.IntegerField()
+    api_version = serializers.CharField()
+    kind = serializers.CharField()
+    namespace = serializers.CharField()
+    name = serializers.CharField()
+    failing = serializers.BooleanField()
+    gone = typed(Literal["deleted", "deselected"] | None, help_text="If its last run was told so")
+    last_outcome = typed(Outcome, source="outcome")
+    last_run = serializers.SerializerMethodField()
+    next_at = serializers.DateTimeField(allow_null=True, help_text="As its last run set it")
+    findings = serializers.SerializerMethodField(help_text="The ids of the open ones")
+
+    @extend_schema_field(LastRunSerializer)
+    def get_last_run(self, row: ReconciledObject) -> Any:
+        run = {"id": row.last_run_id, "started_at": row.last_run_at}
+        return LastRunSerializer(run | {"outcome": row.outcome, "error": row.error}).data
+
+    def get_findings(self, row: ReconciledObject) -> list[int]:
+        return [finding.pk for finding in self.context["view"].findings.of(row)]
+
+
+class FailingFirst(CursorPagination):
+    def page(self, rows: Any, cursor: str, size: int) -> tuple[list[Any], str | None]:
+        return objects.page(rows, cursor, size)
+
+
+class Objects(Resource[ReconciledObject]):
+    """The objects that each controller has run for, as of their last runs. Failing ones first."""
+
+    queryset = ReconciledObject.objects.with_last_run().filter(controller__forgotten=False)
+    serializer_class = ReconciledObjectSerializer
+    pagination_class = FailingFirst
+    filters = objects.FIELDS
+
+    @cached_property
+    def findings(self) -> objects.OpenFindings:
+        return objects.OpenFindings()

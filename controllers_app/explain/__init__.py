@@ -1,0 +1,1 @@
+"""Why an object is as it is: from its leading managers if they answer, and else from history."""

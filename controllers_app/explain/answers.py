@@ -1,0 +1,200 @@
+"""One answer for each controller that has to do with an object."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from django.db.models import Q
+
+from controllers_app.explain.asking import Asker
+from controllers_app.explain.from_history import from_history, last_run_sentence
+from controllers_app.explain.kinds import KnownKind, kinds_of
+from controllers_app.explain.targets import Target, near, target_of
+from controllers_app.fleet.status import ControllerStatus, PauseStatus
+from controllers_app.models import Controller, Reconcile, ReconciledObject, RelatedObject
+from core_app.pages.formats import relative
+from pilothouse.kube.kind import Key
+from pilothouse.reports.explanations import Answer, Reply, answer
+from pilothouse.reports.text import object_key
+from pilothouse.reports.wording import listed
+
+_LINKS = 200
+
+
+@dataclass(frozen=True)
+class Explanation:
+    target: Target
+    status: ControllerStatus
+    answer: Answer
+    live: bool
+    last_run: Reconcile | None  # of the owner, for a child
+    pauses: list[PauseStatus]  # that cover it, or its owner
+
+    @property
+    def controller(self) -> Controller:
+        return self.status.controller
+
+    @property
+    def is_reconciled(self) -> bool:
+        """Whether the object itself is one that the controller can be asked to run or pause."""
+        own = KnownKind(self.controller.api_version, self.controller.kind)
+        return own == self.target.of and not self.answer["owner"] and self.status.state != "removed"
+
+
+class Explainer:
+    def __init__(self, target: Target, asker: Asker, operator: str = "") -> None:
+        self.target, self._fleet = target, asker.fleet
+        # The objects whose runs have written this one or been caused by it, latest first.
+        self.links = list(
+            RelatedObject.objects.filter(target.rows).select_related("controller")[:_LINKS]
+        )
+        controllers = (c for c in Controller.objects.listed() if operator in ("", c.operator.name))
+        self._statuses = [self._fleet.controller(each) for each in controllers if not each.refused]
+        self._replies: dict[int, Reply] = asker.ask(
+            (each.controller.operator_id for each in self._statuses if self._is_concerned(each)),
+            {
+                "type": "explain",
+                "kinds": [(target.api_version, target.kind)],
+                "namespace": target.namespace,
+                "name": target.name,
+            },
+        )
+
+    def explanations(self) -> list[Explanation]:
+        """Those of its own controllers come first."""
+        said = {each.controller: self._said(each) for each in self._statuses}
+        answering = [
+            each
+            for each in self._statuses
+            if said[each.controller] or (not self._has_replied(each) and self._is_concerned(each))
+        ]
+        keys = {
+            each.controller: self._key(each.controller, said[each.controller]) for each in answering
+        }
+        runs = _last_runs({controller: key for controller, key in keys.items() if key})
+        found = []
+        for status in answering:
+            controller = status.controller
+            key, live, last_run = keys[controller], said[controller], runs.get(controller.pk)
+            pauses = [each for each in status.pauses if key and each.pause.covers(*key)]
+            if live:
+                given = self._completed(live, last_run, pauses)
+            else:
+                is_own = self._reconciles_it(controller)
+                link = None if is_own else self._link(controller)
+                given = from_history(self._fleet, status, last_run, pauses, link, is_own)
+            found.append(Explanation(self.target, status, given, bool(live), last_run, pauses))
+        return sorted(found, key=lambda each: not each.is_reconciled)
+
+    def children(self) -> list[Target]:
+        """The watched objects that have an owner reference to it right now."""
+        found = (target_of(**each) for reply in self._replies.values() for each in reply["objects"])
+        return list(dict.fromkeys(found))
+
+    def _is_concerned(self, status: ControllerStatus) -> bool:
+        controller = status.controller
+        if status.state == "removed":
+            return controller.pk in self._run_by
+        sources = status.report.get("sources", []) if status.report else []
+        kinds = [*kinds_of(controller), *((each["api_version"], each["kind"]) for each in sources)]
+        return any(KnownKind(*each) == self.target.of for each in kinds) or bool(
+            self._link(controller)
+        )
+
+    def _link(self, controller: Controller) -> RelatedObject | None:
+        theirs = [link for link in self.links if link.controller_id == controller.pk]
+        return next((link for link in theirs if link.written_at), theirs[0] if theirs else None)
+
+    def _has_replied(self, status: ControllerStatus) -> bool:
+        return status.controller.operator_id in self._replies and status.report is not None
+
+    def _reconciles_it(self, controller: Controller) -> bool:
+        return KnownKind(controller.api_version, controller.kind) == self.target.of
+
+    def _said(self, status: ControllerStatus) -> Answer | None:
+        """The answer of its manager, if that has given one."""
+        controller = status.controller
+        if (reply := self._replies.get(controller.operator_id)) is None:
+            return None
+        said = next(
+            (each for each in reply["answers"] if each["controller"] == controller.key), None
+        )
+        link = self._link(controller)
+        if not said and link and link.written_at and status.report:
+            return self._unwatched(link, reply)
+        return said
+
+    def _key(self, controller: Controller, said: Answer | None) -> Key | None:
+        """The object that the controller runs for: this one, or its owner."""
+        if said and said["owner"]:
+            return said["owner"]["namespace"], said["owner"]["name"]
+        if self._reconciles_it(controller):
+            return self.target.namespace, self.target.name
+        link = self._link(controller)
+        return (link.owner_namespace, link.owner_name) if link else None
+
+    @cached_property
+    def _run_by(self) -> set[int]:
+        rows = ReconciledObject.objects.filter(self.target.rows)
+        return set(rows.values_list("controller", flat=True))
+
+    def _unwatched(self, link: RelatedObject, reply: Reply) -> Answer:
+        controller = link.controller
+        if reply["exists"] is False:
+            return answer(controller.key, "not-found", f"The cluster has no {self.target}.")
+        owner = object_key(link.owner_namespace, link.owner_name)
+        return answer(
+            controller.key,
+            "not-owned",
+            f"Its runs for {controller.kind} {owner} write it, but it does not watch "
+            f"{self.target.kind} objects, so a change to this one starts no run.",
+            fix=f"Add {self.target.kind} to the controller's `owns`, and write it with `owner=`.",
+        )
+
+    def _completed(
+        self, said: Answer, last_run: Reconcile | None, pauses: list[PauseStatus]
+    ) -> Answer:
+        """Add what only the database knows."""
+        state = said["owner"]["state"] if said["owner"] else said["state"]
+        more: list[str] = []
+        since: datetime | None = None
+        if said["state"] == "not-found":
+            since = self._deleted_at
+            ago = relative((self._fleet.now - since).total_seconds()) if since else ""
+            more = [f"A run saw its deletion {ago}." if since else "", self._near]
+        elif state == "paused" and pauses:
+            since = pauses[-1].pause.created_at
+            more = [f"{p.pause.by} paused {p.pause.scope}: “{p.pause.reason}”." for p in pauses[:3]]
+        elif state in ("idle", "scheduled"):
+            since = last_run.started_at if last_run else None
+            more = [last_run_sentence(last_run, self._fleet.now)]
+        return said | {
+            "message": " ".join(filter(None, [said["message"], *more])),
+            "since": since.timestamp() if since else said["since"],
+        }
+
+    @cached_property
+    def _deleted_at(self) -> datetime | None:
+        rows = ReconciledObject.objects.filter(self.target.rows, rank=ReconciledObject.Rank.DELETED)
+        # A run for a name that never existed ends as `gone` too, but it has no uid.
+        runs = Reconcile.objects.filter(self.target.rows).exclude(uid="") if rows.exists() else None
+        latest = runs.values_list("started_at", flat=True).first() if runs is not None else None
+        return latest or next((link.deleted_at for link in self.links if link.is_deleted), None)
+
+    @cached_property
+    def _near(self) -> str:
+        others = [each for each in near(self.target.name, self.target.of) if each != self.target]
+        keys = [object_key(each.namespace, each.name) for each in others]
+        return f"On record with a name like it: {listed(keys, 5)}." if keys else ""
+
+
+def _last_runs(keys: Mapping[Controller, Key]) -> dict[int, Reconcile]:
+    """By the controller's id."""
+    each = (
+        Q(controller=c, namespace=namespace, name=name) for c, (namespace, name) in keys.items()
+    )
+    rows = ReconciledObject.objects.filter(Q(Q(pk__in=[]), *each, _connector=Q.OR)).with_last_run()
+    ids = [row.last_run_id for row in rows if row.last_run_id]
+    runs = Reconcile.objects.filter(pk__in=ids).defer("logs", "traceback", "tasks")
+    return {run.controller_id: run for run in runs}

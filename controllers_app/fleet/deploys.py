@@ -1,0 +1,65 @@
+"""How an operator's reconciles went before a deploy, and after it."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import Max, Min
+from django.utils import timezone
+
+from controllers_app.models import Deploy, Reconcile
+from controllers_app.models.history import RECONCILE_ROLLUPS
+from core_app.history.rollups import Stats
+from core_app.times import from_epoch
+
+COMPARED = timedelta(hours=1)  # on each side, unless another deploy comes sooner
+_LATE_RECORDS = timedelta(minutes=15)
+
+
+@dataclass(frozen=True)
+class Side:
+    since: datetime
+    until: datetime
+    by_controller: dict[int, Stats]
+
+    @property
+    def seconds(self) -> float:
+        return (self.until - self.since).total_seconds()
+
+    @property
+    def stats(self) -> Stats:
+        return Stats.sum(list(self.by_controller.values()))
+
+
+def before_and_after(deploy: Deploy) -> tuple[Side, Side]:
+    if deploy.figures:
+        return _thawed(deploy.figures[0]), _thawed(deploy.figures[1])
+    others, at = Deploy.objects.filter(operator=deploy.operator_id), deploy.at
+    earlier = others.filter(at__lt=at).aggregate(at=Max("at"))["at"] or at - COMPARED
+    later = others.filter(at__gt=at).aggregate(at=Min("at"))["at"] or max(timezone.now(), at)
+    owners = list(deploy.operator.controllers.values_list("pk", flat=True))
+
+    def side(since: datetime, until: datetime) -> Side:
+        stats = RECONCILE_ROLLUPS.between(Reconcile.objects.all(), owners, since, until)
+        return Side(since, until, stats)
+
+    return side(max(earlier, at - COMPARED), at), side(at, min(later, at + COMPARED))
+
+
+def settle_figures() -> Iterable[int]:
+    """Store the figures that can no longer change, before what they are made of is pruned."""
+    over = timezone.now() - COMPARED - _LATE_RECORDS
+    for deploy in Deploy.objects.filter(figures__isnull=True, at__lt=over):
+        figures = [_frozen(side) for side in before_and_after(deploy)]
+        yield Deploy.objects.filter(pk=deploy.pk).update(figures=figures)
+
+
+def _frozen(side: Side) -> list[Any]:
+    stats = [(pk, asdict(each)) for pk, each in side.by_controller.items()]
+    return [side.since.timestamp(), side.until.timestamp(), stats]
+
+
+def _thawed(stored: list[Any]) -> Side:
+    since, until, stats = stored
+    return Side(from_epoch(since), from_epoch(until), {pk: Stats(**each) for pk, each in stats})

@@ -1,0 +1,100 @@
+"""Keep the tables of objects up with the reconciles that are stored."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from controllers_app.models import ReconciledObject, RelatedObject
+from core_app.history.tables import insert_records
+from pilothouse.reports.records import FAILURES, Identity, ReconcileRecord
+
+_LONGEST_KEY = 253 + 63  # no real object's name and namespace are longer
+_ERROR_CHARS = 300
+_Rank = ReconciledObject.Rank
+
+Row = dict[str, Any]
+
+
+def note_objects(records: Sequence[ReconcileRecord], controller_ids: Mapping[str, int]) -> None:
+    """Batches may be stored in any order, so a row only ever moves on to a later run."""
+    latest: dict[tuple[str, str, int], ReconcileRecord] = {}
+    related: dict[tuple[object, ...], Row] = {}
+    for record in sorted(filter(_is_possible, records), key=lambda each: each["started_at"]):
+        controller_id, at = controller_ids[record["controller"]], record["started_at"]
+        latest[record["name"], record["namespace"], controller_id] = record
+        for other, column in _relations(record):
+            owner = controller_id, record["namespace"], record["name"]
+            key = (other["name"], other["namespace"], other["kind"], *owner)
+            row = related.setdefault(key, {"written_at": None, "deleted_at": None})
+            row |= {"api_version": other["api_version"], "seen_at": at, column: at}
+    # In one order, so that two workers cannot deadlock.
+    insert_records(
+        ReconciledObject,
+        (_standing(record, key[2]) for key, record in sorted(latest.items())),
+        _REPLACE_IF_LATER,
+    )
+    insert_records(
+        RelatedObject,
+        (
+            row | dict(zip(RelatedObject.KEY, key, strict=True))
+            for key, row in sorted(related.items())
+        ),
+        _KEEP_THE_LATER,
+    )
+
+
+def _is_possible(obj: Identity) -> bool:
+    return bool(obj["name"]) and len(obj["name"]) + len(obj["namespace"]) <= _LONGEST_KEY
+
+
+def _is_subject(other: Identity, record: ReconcileRecord) -> bool:
+    is_namesake = other["name"] == record["name"] and other["namespace"] == record["namespace"]
+    return is_namesake and other["kind"] == record["kind"]
+
+
+def _standing(record: ReconcileRecord, controller_id: int) -> Row:
+    own = (each["type"] for each in record["triggers"] if _is_subject(each, record))
+    events = [each for each in own if each in ("created", "updated", "deleted", "deselected")]
+    rank = _Rank.FAILING if record["outcome"] in FAILURES else _Rank.WELL
+    if rank is _Rank.WELL and (record["outcome"] == "gone" or events[-1:] == ["deleted"]):
+        rank = _Rank.DELETED
+    elif rank is _Rank.WELL and events[-1:] == ["deselected"]:
+        rank = _Rank.DESELECTED
+    return {
+        **record,
+        "controller_id": controller_id,
+        "rank": int(rank),
+        "error": record["error"][:_ERROR_CHARS],
+        "last_run_at": record["started_at"],
+    }
+
+
+def _relations(record: ReconcileRecord) -> Iterator[tuple[Identity, str]]:
+    """Each other object in a record, with the column for what happened to it."""
+    for trigger in record["triggers"]:
+        is_deletion = trigger["type"] == "deleted"
+        if (is_deletion or not trigger["own_write"]) and _is_other(trigger, record):
+            yield trigger, "deleted_at" if is_deletion else "seen_at"
+    for write in record["writes"]:
+        may_have_changed = 200 <= write["status"] < 300 and write.get("changed") is not False
+        if may_have_changed and write["verb"] != "event" and _is_other(write, record):
+            yield write, "deleted_at" if write["verb"] == "delete" else "written_at"
+
+
+def _is_other(obj: Identity, record: ReconcileRecord) -> bool:
+    return not _is_subject(obj, record) and _is_possible(obj)
+
+
+def _later(column: str) -> str:
+    old, new = f"{RelatedObject._meta.db_table}.{column}", f"excluded.{column}"
+    return f"{column} = CASE WHEN {old} IS NULL OR {new} > {old} THEN {new} ELSE {old} END"
+
+
+_REPLACED = ("api_version", "kind", "rank", "outcome", "error", "last_run_at", "next_at")
+_REPLACE_IF_LATER = (
+    "ON CONFLICT (name, namespace, controller_id) DO UPDATE SET "
+    + ", ".join(f'"{column}" = excluded."{column}"' for column in _REPLACED)
+    + f" WHERE excluded.last_run_at >= {ReconciledObject._meta.db_table}.last_run_at"
+)
+_KEEP_THE_LATER = f"ON CONFLICT ({', '.join(RelatedObject.KEY)}) DO UPDATE SET " + ", ".join(
+    map(_later, ("seen_at", "written_at", "deleted_at"))
+)

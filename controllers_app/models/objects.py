@@ -1,0 +1,106 @@
+"""The objects that history knows of, kept up as records are stored, so that no list reads those."""
+
+from typing import Self
+
+from django.db import models
+from django.db.models import OuterRef, Subquery
+
+from controllers_app.models.history import Reconcile
+from controllers_app.models.registry import Controller
+
+
+class NamedObject(models.Model):
+    api_version = models.TextField()
+    kind = models.TextField()
+    namespace = models.TextField()
+    name = models.TextField()
+
+    class Meta:
+        abstract = True
+
+
+class ReconciledObjectQuerySet(models.QuerySet["ReconciledObject"]):
+    def with_last_run(self) -> Self:
+        """Adds `last_run_id`, which is None if that record has been pruned."""
+        same = {column: OuterRef(column) for column in ("controller", "namespace", "name")}
+        runs = Reconcile.objects.filter(started_at=OuterRef("last_run_at"), **same)
+        rows = self.select_related("controller__operator")
+        return rows.annotate(last_run_id=Subquery(runs.order_by().values("pk")[:1]))
+
+
+class ReconciledObject(NamedObject):
+    """An object that a controller has run for, as of its latest run."""
+
+    class Rank(models.IntegerChoices):
+        """The order in which they are listed."""
+
+        FAILING = 0
+        WELL = 1
+        DESELECTED = 2
+        DELETED = 3
+
+    controller = models.ForeignKey(Controller, models.CASCADE, related_name="+", db_index=False)
+    rank = models.IntegerField(choices=Rank)
+    outcome = models.TextField(choices=Reconcile.Outcome)
+    error = models.TextField()
+    last_run_at = models.DateTimeField()
+    next_at = models.DateTimeField(null=True)
+
+    last_run_id: int | None  # only from `with_last_run`
+
+    objects = ReconciledObjectQuerySet.as_manager()
+
+    class Meta:
+        default_permissions = ()
+        ordering = ["rank", "namespace", "name", "id"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["name", "namespace", "controller"], name="reconciled_object_key"
+            )
+        ]
+        indexes = [models.Index(fields=ordering, name="reconciled_object_order")]
+
+    @property
+    def failing(self) -> bool:
+        return self.rank == self.Rank.FAILING
+
+    @property
+    def gone(self) -> str | None:
+        """`deleted` or `deselected`, if its last run was told so."""
+        return self.Rank(self.rank).name.lower() if self.rank > self.Rank.WELL else None
+
+
+class RelatedObject(NamedObject):
+    """An object that the runs for another one, its owner here, have written or been caused by."""
+
+    controller = models.ForeignKey(Controller, models.CASCADE, related_name="+", db_index=False)
+    owner_namespace = models.TextField()
+    owner_name = models.TextField()
+    # Each is the start of the latest such run.
+    seen_at = models.DateTimeField()
+    written_at = models.DateTimeField(null=True)
+    deleted_at = models.DateTimeField(null=True)
+
+    KEY = ("name", "namespace", "kind", "controller_id", "owner_namespace", "owner_name")
+
+    class Meta:
+        default_permissions = ()
+        ordering = ["-seen_at", "-id"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["name", "namespace", "kind", "controller", "owner_namespace", "owner_name"],
+                name="related_object_key",
+            )
+        ]
+        indexes = [models.Index(fields=["owner_name"], name="related_object_owner")]
+
+    @property
+    def owner(self) -> dict[str, str]:
+        return {"namespace": self.owner_namespace, "name": self.owner_name}
+
+    @property
+    def is_deleted(self) -> bool:
+        """A run that is told of a deletion may make the object again."""
+        return bool(
+            self.deleted_at and self.deleted_at >= self.seen_at and self.written_at != self.seen_at
+        )

@@ -1,0 +1,61 @@
+"""The form that acknowledges a finding, and the button that withdraws that."""
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+
+from controllers_app import acknowledging
+from controllers_app.actions import MAX_REASON_CHARS
+from controllers_app.models import Finding
+from core_app import permissions
+from core_app.pages.serving import ExpiryField, add_refusal, done, render_sheet, view
+from core_app.validation import ActionError, WrongState
+
+
+class AcknowledgeForm(forms.Form):
+    reason = forms.CharField(
+        max_length=MAX_REASON_CHARS,
+        widget=forms.TextInput({"autofocus": True, "placeholder": "For whoever sees it next"}),
+        error_messages={"required": "A reason is required."},
+    )
+    expires_at = ExpiryField(
+        label="Count it again",
+        required=False,
+        initial="1d",
+        choices=[
+            ("1h", "In 1 hour"),
+            ("4h", "In 4 hours"),
+            ("1d", "In 1 day"),
+            ("7d", "In 7 days"),
+            ("", "Only if it grows worse"),
+        ],
+    )
+
+
+@view("GET", "POST", needs=permissions.ACKNOWLEDGE)
+def acknowledge(request: HttpRequest, pk: int) -> HttpResponse:
+    finding = get_object_or_404(Finding, pk=pk)
+    form = AcknowledgeForm(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        try:
+            acknowledging.acknowledge(finding, by=request.user.get_username(), **form.cleaned_data)
+        except ActionError as error:
+            add_refusal(form, error)
+        except WrongState as error:
+            return _done(request, finding, str(error))
+        else:
+            return _done(request, finding, "Acknowledged. It stays open, outside the verdict.")
+    context = {"finding": finding, "form": form}
+    return render_sheet(request, "controllers_app/findings/acknowledge.html", context)
+
+
+@view("POST", needs=permissions.ACKNOWLEDGE)
+def withdraw(request: HttpRequest, pk: int) -> HttpResponse:
+    finding = get_object_or_404(Finding, pk=pk)
+    acknowledging.withdraw(finding, by=request.user.get_username())
+    return _done(request, finding, "It is no longer acknowledged.")
+
+
+def _done(request: HttpRequest, finding: Finding, message: str) -> HttpResponse:
+    return done(request, message, reverse("finding", args=[finding.pk]))

@@ -1,0 +1,76 @@
+"""The list of deploys, one deploy's before and after, and their marks on charts."""
+
+from typing import NamedTuple
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
+
+from controllers_app.fleet.deploys import before_and_after
+from controllers_app.models import Controller, Deploy
+from core_app import paging
+from core_app.history.rollups import Stats
+from core_app.pages.activity import Period
+from core_app.pages.charts import Event
+from core_app.pages.folding import PAGE_ROWS
+from core_app.pages.serving import view
+from core_app.times import from_epoch
+
+MARKS_SHOWN = 30
+FINDINGS_SHOWN = 10
+
+
+class Comparison(NamedTuple):
+    controller: Controller | None  # None for all of them together
+    before: Stats
+    after: Stats
+
+    @property
+    def fails_more(self) -> bool:
+        return (self.after.error_share or 0) > (self.before.error_share or 0)
+
+
+def deploy_marks(period: Period, operator_id: int | None = None) -> list[Event]:
+    rows = Deploy.objects.filter(at__gte=from_epoch(period.window.start))
+    rows = rows.filter(operator=operator_id) if operator_id else rows
+    return [
+        Event(at, f"Deploy of {operator} {revision}", reverse("deploy", args=[pk]))
+        for pk, at, operator, revision in rows.values_list(
+            "pk", "at", "operator__name", "revision"
+        )[:MARKS_SHOWN]
+    ][::-1]
+
+
+@view("GET")
+def deploy_list(request: HttpRequest) -> HttpResponse:
+    rows = Deploy.objects.select_related("operator").defer("registry", "figures")
+    deploys, cursor = paging.page(rows, request.GET.get("cursor", ""), PAGE_ROWS)
+    context = {"deploys": deploys, "cursor": cursor}
+    return render(request, "controllers_app/deploys/list.html", context)
+
+
+@view("GET")
+def deploy_detail(request: HttpRequest, pk: int) -> HttpResponse:
+    deploy = get_object_or_404(Deploy.objects.select_related("operator"), pk=pk)
+    (before, after), nothing = before_and_after(deploy), Stats({})
+    active = deploy.operator.controllers.filter(
+        pk__in=[*before.by_controller, *after.by_controller]
+    )
+    rows = [
+        Comparison(each, *(side.by_controller.get(each.pk, nothing) for side in (before, after)))
+        for each in active
+    ]
+    began = deploy.operator.findings.filter(
+        first_seen__gte=after.since, first_seen__lte=after.until
+    )
+    context = {
+        "deploy": deploy,
+        "parts": [(part, deploy.changes[part]) for part in ("controllers", "webhooks", "gates")],
+        "before": before,
+        "after": after,
+        "total": Comparison(None, before.stats, after.stats),
+        "rows": sorted(rows, key=lambda row: not row.fails_more),
+        "findings": began.worst_first()[:FINDINGS_SHOWN],
+        "finding_count": began.count(),
+    }
+    return render(request, "controllers_app/deploys/detail.html", context)

@@ -1,0 +1,43 @@
+"""The route for the overview's verdict."""
+
+from typing import Any, Literal
+
+from drf_spectacular.utils import extend_schema, extend_schema_serializer
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controllers_app.fleet.status import Fleet
+from controllers_app.models import Operator
+from core_app.api.fields import typed
+from core_app.api.listing import Route
+from dashboard.verdict import assess
+from pilothouse.reports.snapshot import Severity
+
+
+class ProblemSerializer(serializers.Serializer[Any]):
+    severity = typed(Severity)
+    title = serializers.CharField()
+    detail = serializers.CharField()
+    operator = serializers.CharField(help_text="Empty if it is about no one operator")
+    since = serializers.DateTimeField(allow_null=True)
+
+
+@extend_schema_serializer(many=False)
+class StatusSerializer(serializers.Serializer[Any]):
+    state = typed(Literal["ok", "info", "warning", "error", "waiting", "unknown"])
+    sentence = serializers.CharField()
+    problems = ProblemSerializer(many=True)
+    user = serializers.CharField(help_text="Who is asking")
+
+
+class Status(Route[Operator]):
+    """The overview's verdict, and the problems behind it, the worst first."""
+
+    pagination_class = None
+
+    @extend_schema(responses=StatusSerializer)
+    def list(self, request: Request) -> Response:
+        found = assess(Fleet())
+        more = {"problems": found.problems, "user": request.user.get_username()}
+        return Response(StatusSerializer(found.verdict._asdict() | more).data)

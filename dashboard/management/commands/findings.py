@@ -1,0 +1,47 @@
+"""`pilothouse findings`."""
+
+from argparse import ArgumentParser
+from typing import Any
+
+from dashboard.management import terminal
+from dashboard.management.tables import ago, paragraph, table
+
+
+class Command(terminal.ApiCommand):
+    help = "List the open findings, errors first, each with its fix."
+    prints_json = True
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--operator", help="only this operator's")
+        parser.add_argument("--all", action="store_true", help="those that have resolved too")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        wanted = {"operator": options["operator"], "resolved": "" if options["all"] else "false"}
+        found = sorted(
+            self.api.rows("findings/", page_size=1000, **wanted),
+            key=lambda each: (each["resolved"], each["acknowledged"], each["severity"]),
+        )
+        if options["json"]:
+            return self.write_json({"results": found, "next": None})
+        if not found:
+            verdict = self.api.get("status/")["sentence"]
+            return self.stdout.write(
+                f"No finding is {'on record' if options['all'] else 'open'}. {verdict}"
+            )
+        head = "ID", "STATE", "CODE", "OPERATOR", "CONTROLLER", "BEGAN"
+        heading, *lines = table([head, *map(_row, found)]).splitlines()
+        self.stdout.write(heading)
+        for line, each in zip(lines, found, strict=True):
+            self.stdout.write(
+                f"{line}\n{paragraph(each['message'])}\n{paragraph('Fix: ' + each['fix'])}"
+            )
+        return None
+
+
+def _row(each: Any) -> tuple[object, ...]:
+    state = "unconfirmed" if each["stale"] else each["severity"]
+    if each["resolved"]:
+        state = "resolved" if each["mended"] else "closed"
+    state += ", acknowledged" * each["acknowledged"]
+    controllers = ",".join(each["controllers"]) or "-"
+    return each["id"], state, each["code"], each["operator"], controllers, ago(each["first_seen"])

@@ -1,0 +1,122 @@
+"""`pilothouse history`."""
+
+import json
+import time
+from argparse import ArgumentParser, ArgumentTypeError
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from cachetools import LRUCache
+
+from controllers_app.models import Reconcile
+from controllers_app.pages import wording
+from core_app.pages.formats import milliseconds
+from dashboard.management import terminal
+from dashboard.management.tables import table
+from pilothouse.reports.text import object_key
+
+_MOST = 10_000
+_PAGE = 1000
+_POLL = 1  # seconds
+_RECONCILE_HEAD = (
+    "TIME (UTC)",
+    "OUTCOME",
+    "CONTROLLER",
+    "OBJECT",
+    "TOOK",
+    "WHY, AND WHAT CAME OF IT",
+)
+_ADMISSION_HEAD = "TIME (UTC)", "OUTCOME", "PATH", "OBJECT", "TOOK", "REQUEST"
+
+
+class Command(terminal.ApiCommand):
+    help = "Print the latest reconciles that match a search, oldest first."
+    prints_json = True
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = parser.add_argument
+        add(
+            "query",
+            nargs="*",
+            metavar="QUERY",
+            help="as on the History page; after -- if it starts with -",
+        )
+        add("--admissions", action="store_true", help="admissions instead of reconciles")
+        add("--limit", type=_limit, default=30, metavar="N", help="how many (default: %(default)s)")
+        add(
+            "-f",
+            "--follow",
+            action="store_true",
+            help="go on with new ones; --json gives one a line",
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        route = "admissions/" if options["admissions"] else "reconciles/"
+        query, limit = " ".join(options["query"]), options["limit"]
+        mark = self.api.get(route, stored_after="now")["read_through"] if options["follow"] else 0
+        latest = list(islice(self.api.rows(route, q=query, page_size=min(limit, _PAGE)), limit))
+        if options["json"] and not options["follow"]:
+            return self.write_json({"results": latest, "next": None})
+        if not latest and not options["follow"]:
+            return self.stdout.write("Nothing matches." if query else "Nothing is on record.")
+        self._print(latest[::-1], options, with_head=True)
+        for records in self._follow(route, query, mark, latest) if options["follow"] else ():
+            self._print(records, options, with_head=False)
+        return None
+
+    def _follow(self, route: str, query: str, mark: int, shown: list[Any]) -> Iterator[list[Any]]:
+        """Each poll starts a little way back, as two workers may commit their ids out of order."""
+        seen: LRUCache[int, None] = LRUCache(10 * _MOST)
+        seen.update(dict.fromkeys(each["id"] for each in shown))
+        marks = deque([mark], maxlen=2)
+        while True:
+            time.sleep(_POLL)
+            after, asked = marks[0], -1
+            while after != asked:
+                page = self.api.get(route, q=query, stored_after=str(after), page_size=_PAGE)
+                asked, after = after, page["read_through"]
+                yield [each for each in page["results"] if each["id"] not in seen]
+                seen.update(dict.fromkeys(each["id"] for each in page["results"]))
+            marks.append(after)
+
+    def _print(self, records: list[Any], options: dict[str, Any], *, with_head: bool) -> None:
+        head, row = (
+            (_ADMISSION_HEAD, _admission)
+            if options["admissions"]
+            else (_RECONCILE_HEAD, _reconcile)
+        )
+        if options["json"]:
+            lines = list(map(json.dumps, records))
+        else:
+            lines = table([head, *map(row, records)]).splitlines()[not with_head :]
+        for line in lines:
+            self.stdout.write(line)
+        self.stdout.flush()
+
+
+def _limit(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= _MOST):
+        raise ArgumentTypeError(f"give a number from 1 to {_MOST}; the API exports more")
+    return int(text)
+
+
+def _columns(record: Any, whose: str, story: str) -> tuple[str, ...]:
+    key = object_key(record["namespace"], record["name"])
+    at = record["started_at"][:19].replace("T", " ")
+    return at, record["outcome"], whose, key, milliseconds(record["duration_ms"]), story
+
+
+def _reconcile(record: Any) -> tuple[str, ...]:
+    used = ("kind", "namespace", "name", "triggers", "triggers_omitted", "writes")
+    run = Reconcile(**{name: record[name] for name in used})
+    story = wording.cause(run), wording.effect(run), record["error"][:200]
+    return _columns(record, record["controller"], "; ".join(filter(None, story)))
+
+
+def _admission(record: Any) -> tuple[str, ...]:
+    story = f"{record['operation'].lower()} {record['kind']} by {record['user']}"
+    return _columns(
+        record, record["path"], "; ".join(filter(None, [story, record["message"][:200]]))
+    )

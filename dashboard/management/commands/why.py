@@ -1,0 +1,45 @@
+"""`pilothouse why`."""
+
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError
+
+from dashboard.management import terminal
+from dashboard.management.tables import paragraph, printable
+from pilothouse.reports.text import object_key
+
+
+class Command(terminal.ApiCommand):
+    help = "Say why an object is as it is, for each controller that reconciles, owns or watches it."
+    prints_json = True
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("object", nargs="+", metavar="KIND/NAME", help="as kubectl takes it")
+        parser.add_argument("-n", "--namespace", help="needed only if the name is in several")
+        parser.add_argument("--operator", help="only this operator's controllers")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        kind, _, name = "/".join(options["object"]).partition("/")
+        if not kind or not name:
+            raise CommandError("Name the object as KIND/NAME, such as widget/blue.")
+        scope = {key: options[key] for key in ("namespace", "operator")}
+        found = self.api.get("explain/", kind=kind, name=name, **scope)
+        if options["json"]:
+            return self.write_json(found)
+        if not (answers := found["results"]):
+            return self.stdout.write(
+                printable(f"No controller reconciles, owns or watches {kind}.")
+            )
+        several = len({each["operator"] for each in answers}) > 1
+        for number, each in enumerate(answers):
+            what = f"{each['kind']} {object_key(each['namespace'], each['name'])}"
+            whose = f"{each['operator']}/" * several + each["controller"]
+            source = "" if each["live"] else " (from history)"
+            self.stdout.write(
+                "\n" * bool(number) + printable(f"{what} in {whose}: {each['state']}{source}")
+            )
+            self.stdout.write(paragraph(each["message"]))
+            if each["fix"]:
+                self.stdout.write(paragraph(f"Fix: {each['fix']}"))
+        return None

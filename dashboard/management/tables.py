@@ -1,0 +1,41 @@
+"""Text for a terminal: tables, ages, and nothing that the terminal would take for a command."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
+from datetime import datetime
+
+from django.utils import timezone
+
+from core_app.pages.formats import relative
+
+
+def printable(text: object) -> str:
+    """One line, with control characters spelled out."""
+    line = " ".join(str(text).split())
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    """The last column is as long as it is."""
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def paragraph(text: str) -> str:
+    """Indented, and on a terminal wrapped."""
+    width = min(shutil.get_terminal_size().columns, 100) if sys.stdout.isatty() else sys.maxsize
+    lines = textwrap.wrap(
+        printable(text), width - 2, break_long_words=False, break_on_hyphens=False
+    )
+    return "\n".join(f"  {line}" for line in lines)
+
+
+def ago(moment: str | None) -> str:
+    return (
+        relative((timezone.now() - datetime.fromisoformat(moment)).total_seconds())
+        if moment
+        else ""
+    )

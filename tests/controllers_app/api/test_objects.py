@@ -1,0 +1,111 @@
+"""The list of objects, and the ways of naming one."""
+
+import pytest
+
+from controllers_app.models import ReconciledObject, RelatedObject
+from dashboard.collection import retention
+from tests.support import factories as make
+
+pytestmark = pytest.mark.django_db
+
+SERVICES = [
+    {
+        "api_version": version,
+        "kind": "Service",
+        "plural": "services",
+        "aliases": [short],
+        "namespaced": True,
+    }
+    for version, short in (("v1", "svc"), ("serving.example.com/v1", "ksvc"))
+]
+WIDGETS = {**make.WIDGET, "plural": "widgets", "aliases": ["wd"], "namespaced": True}
+
+
+def test_objects_are_listed_failing_first_as_of_their_last_runs(viewer, shop):
+    shop.store(make.reconcile(name="mended", started_at=2000), make.reconcile(name="well"))
+    shop.store(  # a batch that was overtaken
+        make.reconcile(name="mended", outcome="error", started_at=1000),
+        make.reconcile(name="sick", outcome="error", error="boom", next_at=2_000_000_000),
+        make.reconcile(name="deleted", triggers=[make.trigger(name="deleted", type="deleted")]),
+        make.reconcile(name="left", triggers=[make.trigger(name="left", type="deselected")]),
+    )
+    shop.report(findings=[make.finding("failing", objects=[("default", "sick")])])
+
+    rows, page = [], viewer.read("objects/", page_size=2)
+    while rows.extend(page["results"]) or page["next"]:
+        page = viewer.get(page["next"]).json()
+    assert [(row["name"], row["failing"], row["gone"]) for row in rows] == [
+        ("sick", True, None),
+        ("mended", False, None),
+        ("well", False, None),
+        ("left", False, "deselected"),
+        ("deleted", False, "deleted"),
+    ]
+    sick = rows[0]
+    assert (sick["last_outcome"], sick["next_at"]) == ("error", "2033-05-18T03:33:20Z")
+    assert sick["last_run"]["id"] == viewer.rows("reconciles/", name="sick")[0]["id"]
+    assert sick["findings"] == [viewer.rows("findings/")[0]["id"]]
+    assert [row["name"] for row in viewer.rows("objects/", gone="false", failing="false")] == [
+        "mended",
+        "well",
+    ]
+    assert viewer.get("/api/v1/objects/", {"cursor": "WzFd"}).status_code == 400
+
+
+def test_objects_age_out_with_their_runs_and_under_the_cap(shop, settings):
+    child = make.write(kind="ConfigMap", api_version="v1", verb="apply")
+    shop.store(make.reconcile(name="old", started_at=1000, writes=[child], triggers=[]))
+    shop.store(*(make.reconcile(name=name, writes=[child], triggers=[]) for name in "abc"))
+    list(retention.prune())
+    assert (ReconciledObject.objects.count(), RelatedObject.objects.count()) == (3, 3)
+    settings.MAX_RECORDS = 1
+    list(retention.prune())
+    assert (ReconciledObject.objects.get().name, RelatedObject.objects.get().owner_name) == (
+        "c",
+        "c",
+    )
+
+
+@pytest.mark.parametrize(
+    "kind", ["Widget", "WIDGETS", "wd", "widgets.example.com", "widget.v1.example.com"]
+)
+def test_a_kind_is_taken_as_kubectl_takes_it(viewer, shop, kind):
+    shop.report(kinds=[WIDGETS])
+    shop.store(make.reconcile(namespace="prod"))
+    (answer,) = viewer.rows("explain/", kind=kind, name="one")
+    assert (answer["kind"], answer["namespace"], answer["live"]) == ("Widget", "prod", False)
+
+
+@pytest.mark.parametrize(
+    ("query", "says"),
+    [
+        ({"kind": "widgit"}, "Did you mean Widget (widgets.example.com)?"),
+        ({"kind": "pod"}, "Those known are: Service, Widget."),
+        ({"kind": "service"}, "Say which: services.serving.example.com, services.v1."),
+        ({"api_version": "other.io/v1"}, "in other.io/v1. Did you mean Widget"),
+        ({"name": "twice"}, "There is a Widget twice in a and b. Say which."),
+        ({"name": "a/b"}, "Give the namespace separately"),
+        ({"name": "x" * 254}, "the limit is 253"),
+        ({"name": ""}, "A name is required"),
+        ({"kind": ""}, "A kind is required"),
+        ({"namespace": "No Such"}, "not the name of a namespace"),
+        ({"operator": "shap"}, "Did you mean shop?"),
+        ({"nme": "one"}, "Did you mean name?"),
+    ],
+)
+def test_a_mistaken_question_is_named(viewer, shop, query, says):
+    shop.report(kinds=SERVICES)
+    shop.store(*(make.reconcile(name="twice", namespace=each) for each in "ab"))
+    response = viewer.get("/api/v1/explain/", {"kind": "widget", "name": "one"} | query)
+    assert (response.status_code, says in response.json()["detail"]) == (400, True), (
+        response.content
+    )
+
+
+@pytest.mark.parametrize(
+    "query", [{"kind": "services.v1"}, {"kind": "svc"}, {"kind": "service", "api_version": "v1"}]
+)
+def test_one_of_two_namesakes_can_be_picked(viewer, query):
+    owns = [{"api_version": "v1", "kind": "Service", "relation": "owns", "labels": ""}]
+    make.Reporter(kinds=SERVICES, controllers=[make.controller(watches=owns)])
+    assert [each["api_version"] for each in viewer.rows("explain/", name="one", **query)] == ["v1"]
