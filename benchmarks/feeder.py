@@ -41,6 +41,8 @@ class Feeder:
             controllers=[factories.controller(kind.lower(), kind=kind) for kind in KINDS],
             webhooks=[factories.webhook(webhook_path(kind)) for kind in KINDS],
             findings=[loop],
+            revision="1.0",
+            leading_since=time.time() - 1800,
         )
         self._buffer = Buffer()
         broker = Broker(settings.REDIS_URL)
@@ -97,6 +99,6 @@ class Feeder:
         return sum(stats.total for stats in totals)
 
     def _snapshot(self) -> Snapshot:
-        self._reporter.heartbeat()
+        self._reporter.heartbeat(leader=False)  # or an object's page would wait for its answer
         snapshot: Snapshot = self._reporter.snapshot | {"taken_at": time.time()}
         return snapshot

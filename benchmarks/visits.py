@@ -5,7 +5,7 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from benchmarks.feeder import Feeder
-from controllers_app.models import Finding, Reconcile
+from controllers_app.models import Deploy, Finding, Reconcile, RelatedObject
 from core_app import paging
 
 
@@ -36,6 +36,12 @@ def visits(feeder: Feeder) -> Iterator[Visit]:
     yield _visit("/object/", "An object in a hot loop", **hot)
     yield _visit("/object/", "A quiet object", **quiet)
     yield _visit("/object/", "A namesake of the hot object", **{**hot, "kind": "Gadget"})
+    written = RelatedObject.objects.exclude(written_at=None).order_by("-written_at")
+    yield _visit("/object/", "A child", **written.values(*hot)[0])
+    yield _visit("/find/", "A name that is not found", q="widget-9999999")
+    yield _visit(f"/deploys/{Deploy.objects.get().pk}/", "A deploy")
+    yield from map(_visit, ("/objects/", "/deploys/", "/api/v1/objects/", "/api/v1/deploys/"))
+    yield _visit("/api/v1/explain/", "`explain/`", **hot)
     yield from map(_visit, ("/findings/", "/conflicts/", "/audit/", "/tokens/", "/metrics"))
 
     yield _visit("/history/")
@@ -46,6 +52,7 @@ def visits(feeder: Feeder) -> Iterator[Visit]:
         "namespace:team-0 outcome:terminal",
         "controller:widget kind:Gadget",
         "operator:shop until:3d refused",
+        "since:deploy outcome:error",
         "nowhere",
     ):
         yield _visit("/history/", q=search)

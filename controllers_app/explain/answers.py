@@ -15,7 +15,7 @@ from controllers_app.fleet.status import ControllerStatus, PauseStatus
 from controllers_app.models import Controller, Reconcile, ReconciledObject, RelatedObject
 from core_app.pages.formats import relative
 from pilothouse.kube.kind import Key
-from pilothouse.reports.explanations import Answer, Reply, answer
+from pilothouse.reports.explanations import OUT_OF_REACH, Answer, Reply, answer
 from pilothouse.reports.text import object_key
 from pilothouse.reports.wording import listed
 
@@ -34,6 +34,10 @@ class Explanation:
     @property
     def controller(self) -> Controller:
         return self.status.controller
+
+    @property
+    def is_in_reach(self) -> bool:
+        return self.answer["state"] not in OUT_OF_REACH
 
     @property
     def is_reconciled(self) -> bool:
@@ -62,7 +66,7 @@ class Explainer:
         )
 
     def explanations(self) -> list[Explanation]:
-        """Those of its own controllers come first."""
+        """Controllers that its changes reach come first, and then those that have run for it."""
         said = {each.controller: self._said(each) for each in self._statuses}
         answering = [
             each
@@ -85,7 +89,10 @@ class Explainer:
                 link = None if is_own else self._link(controller)
                 given = from_history(self._fleet, status, last_run, pauses, link, is_own)
             found.append(Explanation(self.target, status, given, bool(live), last_run, pauses))
-        return sorted(found, key=lambda each: not each.is_reconciled)
+        return sorted(
+            found,
+            key=lambda each: (not each.is_in_reach, not each.last_run, not each.is_reconciled),
+        )
 
     def children(self) -> list[Target]:
         """The watched objects that have an owner reference to it right now."""

@@ -37,6 +37,7 @@ def object_page(request: HttpRequest) -> HttpResponse:
     target = _target(request, asker)
     explainer = Explainer(target, asker)
     explanations = explainer.explanations()
+    shown = max(sum(each.is_in_reach for each in explanations), 1)
     this = Q(namespace=target.namespace, name=target.name)
     covering = this | Q(namespace__in=["", target.namespace], name="")
     controllers = list(Controller.objects.listed().filter(target.of.rows))
@@ -51,7 +52,8 @@ def object_page(request: HttpRequest) -> HttpResponse:
     context = {
         "fleet": asker.fleet,
         "subject": target,
-        "explanations": explanations,
+        "explanations": explanations[:shown],
+        "others": explanations[shown:],
         "pauses": [pause for each in explanations for pause in each.pauses],
         "findings": findings[:FINDINGS_SHOWN],
         "finding_count": findings.count(),

@@ -138,6 +138,8 @@ class Diagnosis:
         unchecked = {code for code, each in _CHECKS.items() if each in self._crashes.current()}
         unchecked |= {each["code"] for each in left_off}
         unchecked |= {each.code for each in self._detectors if each.is_blind}
+        if any(each.hold for each in self._scene.controllers.values()):
+            unchecked |= _CHECKS.keys()  # with no runs, as in a stop, trouble only seems to end
         return Report(kept, sorted(unchecked))
 
 

@@ -11,8 +11,10 @@ from enum import Enum, auto
 
 from cachetools import LRUCache
 
+from pilothouse.cache.store import Change
 from pilothouse.client.journal import identity
 from pilothouse.client.written import Written
+from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run, Subject
 from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
@@ -71,6 +73,14 @@ class RecreateLoops(Detector):
         super().__init__(scene)
         self._names: LRUCache[tuple[Kind, Key], _Name] = LRUCache(MOST_FOLLOWED)
         self._cycling: set[tuple[Kind, Key]] = set()
+        self._found: set[Subject] = set()
+
+    def slows(self, subject: Subject) -> bool:
+        return subject in self._found
+
+    def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
+        if subject in self._found and (cause.kind, cause.source) in self._cycling:
+            cause.echo = True  # so that the deletion waits its turn too
 
     def wrote(self, run: Run, written: Written) -> None:
         if written.is_creation:
@@ -164,6 +174,7 @@ class RecreateLoops(Detector):
                     name,
                     cycles,
                 )
+        self._found = {name.subject for found in groups.values() for name, _ in found.values()}
         for (controller, child, deleter), found in groups.items():
             children = sorted(found)
             first, cycles = found[children[0]]

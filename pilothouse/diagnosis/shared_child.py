@@ -61,6 +61,10 @@ class SharedChildren(Detector):
         super().__init__(scene)
         self._authors: LRUCache[_Child, Subject] = LRUCache(MOST_FOLLOWED)  # the latest of each
         self._contests: LRUCache[_Child, _Contest] = LRUCache(_CONTESTS)
+        self._found: set[Subject] = set()
+
+    def slows(self, subject: Subject) -> bool:
+        return subject in self._found
 
     def wrote(self, run: Run, written: Written) -> None:
         if written.changed == []:
@@ -106,6 +110,8 @@ class SharedChildren(Detector):
             cause = kind, tuple(sorted({rival.controller for rival in contest.rivals}))
             groups.setdefault(cause, {})[key] = contest
             since[cause] = min(since.get(cause, undos.since), undos.since)
+        found = (contest for contests in groups.values() for contest in contests.values())
+        self._found = {rival for contest in found for rival in contest.rivals}
         for cause, contests in groups.items():
             yield self._finding(*cause, dict(sorted(contests.items())), since[cause])
 

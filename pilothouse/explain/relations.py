@@ -15,12 +15,9 @@ from pilothouse.kube import managed_fields
 from pilothouse.kube.diff import format_path
 from pilothouse.kube.kind import Key, Kind, Object, deleted_at, group_kind
 from pilothouse.kube.ownership import controller_reference, referenced_kind
-from pilothouse.reports.explanations import Answer, answer
+from pilothouse.reports.explanations import OUT_OF_REACH, Answer, answer
 from pilothouse.reports.text import clip, summary
 from pilothouse.reports.wording import listed, named
-
-# Of several relations to one controller, the answer is the one that comes closest to a run.
-_OUT_OF_REACH = ("not-owned", "not-selected", "namespace-not-watched")
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Sighting:
 
 
 def answer_of(activity: Activity, seen: Sighting) -> Answer | None:
-    """None if the controller has nothing to do with the kind."""
+    """For the relation that comes closest to a run. None if the controller has none to the kind."""
     sources, wanted = activity.sources, group_kind(seen.kind)
     found = []
     if group_kind(sources.primary.kind) == wanted:
@@ -50,7 +47,7 @@ def answer_of(activity: Activity, seen: Sighting) -> Answer | None:
             found.append(
                 _out_of_sight(activity, informer, seen) or _watched(activity, watch, informer, seen)
             )
-    return min(found, key=lambda each: each["state"] in _OUT_OF_REACH, default=None)
+    return min(found, key=lambda each: each["state"] in OUT_OF_REACH, default=None)
 
 
 def _out_of_sight(activity: Activity, informer: Informer, seen: Sighting) -> Answer | None:
@@ -164,7 +161,7 @@ def _watched(activity: Activity, watch: Watch, informer: Informer, seen: Sightin
     assert entry
     if dropped := dropped_change(activity, watch.kind, seen.key):
         return filtered(activity, dropped)
-    mapper = f"The mapper {handler_name(watch.to_requests)}"
+    mapper = f"The mapper `{handler_name(watch.to_requests)}`"
     try:
         asked = list(dict.fromkeys(sources.requested(watch, entry)))
     except BaseException as error:

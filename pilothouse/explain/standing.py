@@ -135,7 +135,7 @@ def _queued(activity: Activity, key: Key) -> Answer:
         "queued",
         f"It has been queued for {span(waited)}, with {ahead:,} ahead of it.",
         f"The controller has {workers}, busy with {listed(runs)}." if runs else "",
-        fix="If such waits are usual, give the controller more workers.",
+        fix="If such waits are usual, give the controller more workers." * (waited > 1),
         since=now - waited,
     )
 

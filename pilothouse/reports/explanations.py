@@ -26,6 +26,9 @@ ObjectState: TypeAlias = Literal[
     "not-owned",
 ]
 
+# The states in which no change to the object can lead to a run.
+OUT_OF_REACH = ("not-found", "not-owned", "not-selected", "namespace-not-watched")
+
 
 class Question(TypedDict):
     """`explain` takes one kind. `locate` finds the name in any of them, and in any namespace."""

@@ -7,6 +7,7 @@ from django.core.management import CommandError
 
 from dashboard.management import terminal
 from dashboard.management.tables import paragraph, printable
+from pilothouse.reports.explanations import OUT_OF_REACH
 from pilothouse.reports.text import object_key
 
 
@@ -32,14 +33,22 @@ class Command(terminal.ApiCommand):
                 printable(f"No controller reconciles, owns or watches {kind}.")
             )
         several = len({each["operator"] for each in answers}) > 1
-        for number, each in enumerate(answers):
-            what = f"{each['kind']} {object_key(each['namespace'], each['name'])}"
-            whose = f"{each['operator']}/" * several + each["controller"]
-            source = "" if each["live"] else " (from history)"
-            self.stdout.write(
-                "\n" * bool(number) + printable(f"{what} in {whose}: {each['state']}{source}")
+        is_reached = answers[0]["state"] not in OUT_OF_REACH
+        alike: dict[tuple[str, ...], list[str]] = {}
+        for each in answers:
+            state = each["state"] + ("" if each["live"] else " (from history)")
+            is_brief = is_reached and each["state"] in OUT_OF_REACH
+            said = (
+                ("", "") if is_brief else (each["message"], each["fix"] and f"Fix: {each['fix']}")
             )
-            self.stdout.write(paragraph(each["message"]))
-            if each["fix"]:
-                self.stdout.write(paragraph(f"Fix: {each['fix']}"))
-        return None
+            whose = f"{each['operator']}/" * several + each["controller"]
+            alike.setdefault((state, *said), []).append(whose)
+        what = f"{answers[0]['kind']} {object_key(answers[0]['namespace'], answers[0]['name'])}"
+        parts = (
+            [
+                printable(f"{what} in {', '.join(controllers)}: {state}"),
+                *map(paragraph, filter(None, said)),
+            ]
+            for (state, *said), controllers in alike.items()
+        )
+        return self.stdout.write("\n\n".join(map("\n".join, parts)))

@@ -4,6 +4,7 @@ import itertools
 import secrets
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
@@ -259,3 +260,25 @@ def test_a_child_that_is_replaced_for_each_edit_is_healthy(cluster, client, heal
         cluster.settle()
         client.patch(thing, {"spec": {"size": 1 - number % 2}})
     cluster.settle()
+
+
+@pytest.mark.parametrize("code", ["shared-child", "recreate-loop"])
+def test_both_are_slowed(cluster, client, faulty, code):
+    async def reconcile(request, client):
+        child = ConfigMap.new("child", request.namespace, data={"who": request.name})
+        if code == "recreate-loop":
+            gone = {"apiVersion": Thing.api_version, "kind": "Thing", "name": "gone", "uid": "0"}
+            child["metadata"]["ownerReferences"] = [gone]
+        await client.apply(child)
+
+    running = faulty(
+        reconcile, thresholds=replace(QUICK, loop_pace=3600, fight_quiet=60), **WATCHED
+    )
+    for name in ("one", "two") if code == "shared-child" else ("one",):
+        client.create(Thing.new(name))
+    only(running, code)
+    eventually(
+        lambda: any(
+            (each["next_at"] or 0) > time.time() + 3000 for each in running.controller()["waiting"]
+        )
+    )

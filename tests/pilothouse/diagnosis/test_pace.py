@@ -12,6 +12,7 @@ from dataclasses import replace
 import pytest
 
 from pilothouse import Request, Requeue, RetryError, Watch, generation_changed
+from pilothouse.controller.activity import Hold, HoldReason
 from pilothouse.testing import eventually
 from tests.support.findings import QUICK, findings, only, raised, repeatedly, resolved
 from tests.support.things import ConfigMap, Thing, get_thing, wait_for_runs
@@ -186,3 +187,11 @@ def test_polling_that_the_workers_keep_up_with_is_healthy(cluster, client, healt
     make_things(client, 12)
     healthy(slow(Requeue(after=0.1)), workers=12, thresholds=replace(QUICK, queue_for=0))
     wait_for_runs(cluster, 150)
+
+
+def test_a_stop_does_not_pass_for_a_queue_that_has_drained(faulty):
+    running = faulty(slow())
+    assert "saturated-queue" not in running.thread.snapshot()["unchecked"]
+    stopping = Hold(HoldReason.STOPPING)
+    running.thread.call(lambda runtime: runtime.controllers["thing"].set_hold(stopping))
+    assert "saturated-queue" in running.thread.snapshot()["unchecked"]
