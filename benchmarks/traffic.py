@@ -82,6 +82,8 @@ class Traffic:
             "paths_omitted": 0,
             "status": 200,
         }
+        child: Write = {**write, "api_version": "v1", "kind": "ConfigMap", "verb": "apply"}
+        writes = [write, child] if self._random.random() < 0.2 else [write]
         message = f"Scaled {identity['name']} to {self._random.randrange(10)} replicas"
         line: LogLine = {"at": at, "level": "INFO", "logger": "shop.scaling", "message": message}
         return {
@@ -99,7 +101,7 @@ class Traffic:
             "next_at": at + 300 if outcome == "requeue" else None,
             "triggers": [trigger],
             "triggers_omitted": 0,
-            "writes": [] if failed else [write],
+            "writes": [] if failed else writes,
             "writes_omitted": 0,
             "logs": [line] if self._random.random() < 0.5 else [],
             "logs_omitted": 0,

@@ -6,6 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from controllers_app.actions import MAX_REASON_CHARS
+from controllers_app.ingest.resolving import keys_of
 from controllers_app.models import AuditEntry, Finding, Operator
 from core_app.validation import WrongState, check_expiry, clean_text
 from pilothouse.reports import findings as wire
@@ -47,6 +48,10 @@ def lapse_if_worse(finding: Finding, report: wire.Finding) -> None:
         return
     if report["count"] > finding.acknowledged_count:
         detail = f"It has spread to {counted(report['count'], 'object')}."
+    elif not {*keys_of(report)} <= {*finding.keys, *finding.former_keys}:
+        detail = "It has spread to another object."
+    elif report["key"] != finding.key:
+        detail = "It has another cause now."
     elif (finding.severity, report["severity"]) == ("warning", "error"):
         detail = "It has become an error."
     else:

@@ -94,7 +94,9 @@ class ReconciledObjectSerializer(_Named):
     namespace = serializers.CharField()
     name = serializers.CharField()
     failing = serializers.BooleanField()
-    gone = typed(Literal["deleted", "deselected"] | None, help_text="If its last run was told so")
+    gone = typed(
+        Literal["deleted", "deselected", "absent"] | None, help_text="Null if its last run found it"
+    )
     last_outcome = typed(Outcome, source="outcome")
     last_run = serializers.SerializerMethodField()
     next_at = serializers.DateTimeField(allow_null=True, help_text="As its last run set it")

@@ -80,14 +80,15 @@ class Explainer:
         found = []
         for status in answering:
             controller = status.controller
-            key, live, last_run = keys[controller], said[controller], runs.get(controller.pk)
+            key, live = keys[controller], said[controller]
+            last_run, gone = runs.get(controller.pk, (None, None))
             pauses = [each for each in status.pauses if key and each.pause.covers(*key)]
             if live:
                 given = self._completed(live, last_run, pauses)
             else:
                 is_own = self._reconciles_it(controller)
                 link = None if is_own else self._link(controller)
-                given = from_history(self._fleet, status, last_run, pauses, link, is_own)
+                given = from_history(self._fleet, status, last_run, gone, pauses, link, is_own)
             found.append(Explanation(self.target, status, given, bool(live), last_run, pauses))
         return sorted(
             found,
@@ -170,6 +171,11 @@ class Explainer:
             since = self._deleted_at
             ago = relative((self._fleet.now - since).total_seconds()) if since else ""
             more = [f"A run saw its deletion {ago}." if since else "", self._near]
+        elif said["state"] == "filtered":
+            has_run = last_run and last_run.started_at.timestamp() > (said["since"] or 0)
+            more = ["Its owner has had a run since, for another cause."] * bool(
+                has_run and said["owner"]
+            )
         elif state == "paused" and pauses:
             since = pauses[-1].pause.created_at
             more = [f"{p.pause.by} paused {p.pause.scope}: “{p.pause.reason}”." for p in pauses[:3]]
@@ -184,7 +190,7 @@ class Explainer:
     @cached_property
     def _deleted_at(self) -> datetime | None:
         rows = ReconciledObject.objects.filter(self.target.rows, rank=ReconciledObject.Rank.DELETED)
-        # A run for a name that never existed ends as `gone` too, but it has no uid.
+        # Later runs for the name have no uid.
         runs = Reconcile.objects.filter(self.target.rows).exclude(uid="") if rows.exists() else None
         latest = runs.values_list("started_at", flat=True).first() if runs is not None else None
         return latest or next((link.deleted_at for link in self.links if link.is_deleted), None)
@@ -196,12 +202,13 @@ class Explainer:
         return f"On record with a name like it: {listed(keys, 5)}." if keys else ""
 
 
-def _last_runs(keys: Mapping[Controller, Key]) -> dict[int, Reconcile]:
-    """By the controller's id."""
+def _last_runs(keys: Mapping[Controller, Key]) -> dict[int, tuple[Reconcile | None, str | None]]:
+    """By the controller's id, each with how its object had gone, if it had."""
     each = (
         Q(controller=c, namespace=namespace, name=name) for c, (namespace, name) in keys.items()
     )
     rows = ReconciledObject.objects.filter(Q(Q(pk__in=[]), *each, _connector=Q.OR)).with_last_run()
     ids = [row.last_run_id for row in rows if row.last_run_id]
     runs = Reconcile.objects.filter(pk__in=ids).defer("logs", "traceback", "tasks")
-    return {run.controller_id: run for run in runs}
+    by_id = {run.pk: run for run in runs}
+    return {row.controller_id: (by_id.get(row.last_run_id or 0), row.gone) for row in rows}

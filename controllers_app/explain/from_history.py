@@ -9,23 +9,33 @@ from pilothouse.reports.explanations import Answer, ObjectState, Owner, answer
 from pilothouse.reports.records import FAILURES
 from pilothouse.reports.text import clip, object_key
 
+_GONE = {
+    "deleted": "By then it had been deleted.",
+    "deselected": "By then it had left the controller's selector.",
+    "absent": "The controller had no such object then.",
+}
+
 
 def from_history(
     fleet: Fleet,
     status: ControllerStatus,
     last_run: Reconcile | None,
+    gone: str | None,
     pauses: list[PauseStatus],
     link: RelatedObject | None,
     is_own: bool,
 ) -> Answer:
-    """`last_run` and `pauses` are the owner's, if there is a `link` to one."""
+    """`last_run`, `gone` and `pauses` are the owner's, if there is a `link` to one."""
     controller, main = status.controller, fleet.main_manager(status.controller.operator_id)
     past = [
         last_run_sentence(last_run, fleet.now) if is_own or link else "",
         *(f"{each.pause.by} has paused it: “{each.pause.reason}”." for each in pauses[:3]),
     ]
+    past.append(_GONE.get(gone or "", ""))
     since = last_run.started_at if last_run else None
-    state, why, fix = _last_state(last_run, pauses), "Its manager did not answer in time.", ""
+    state, why, fix = _last_state(last_run, gone, pauses), "Its manager did not answer in time.", ""
+    if last_run is None:
+        why += " Where the object stands is unknown."
     if status.report is None:
         since = fleet.last_heard.get(controller.operator_id)
         state, why = "offline", status.detail
@@ -71,11 +81,13 @@ def last_run_sentence(run: Reconcile | None, now: datetime) -> str:
     return f"The last run on record, {ago}, ended in {run.outcome}{error}."
 
 
-def _last_state(run: Reconcile | None, pauses: list[PauseStatus]) -> ObjectState:
+def _last_state(run: Reconcile | None, gone: str | None, pauses: list[PauseStatus]) -> ObjectState:
     if any(each.state == "paused" for each in pauses):
         return "paused"
     if run is None:
         return "waiting"
     if run.outcome in FAILURES or run.outcome == "stale":
         return "backing-off" if run.next_at else "given-up"
-    return "not-found" if run.outcome == "gone" else "scheduled" if run.next_at else "idle"
+    if gone:
+        return "not-selected" if gone == "deselected" else "not-found"
+    return "scheduled" if run.next_at else "idle"

@@ -53,7 +53,7 @@ def known_kinds() -> list[KnownKind]:
     discovered = [
         KnownKind(k["api_version"], k["kind"], k["plural"], (*k["aliases"],), k["namespaced"])
         for kinds in Operator.objects.values_list("kinds", flat=True)
-        for k in kinds
+        for k in reversed(kinds)  # the version that was met last stands for the kind
     ]
     registered = [
         KnownKind(api_version, kind, likely_plural(Kind(api_version, kind)))

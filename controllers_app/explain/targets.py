@@ -72,20 +72,17 @@ def matches(name: str, kind: KnownKind | None, namespace: str, asker: Asker) -> 
     wanted = Q(name__in=spellings([name])) & (kind.rows if kind else Q())
     wanted &= Q(namespace__in=spellings([namespace])) if namespace else Q()
     reconciled = ReconciledObject.objects.filter(wanted)
-    present = reconciled.exclude(rank=ReconciledObject.Rank.DELETED)
+    present = reconciled.filter(rank__lt=ReconciledObject.Rank.DELETED)
 
     def recorded(rows: QuerySet[Any]) -> list[Target]:
         found = rows.order_by(*_COLUMNS).values_list(*_COLUMNS).distinct()[:MAX_LISTED]
         return list(dict.fromkeys(target_of(*each) for each in found))
 
-    return (
-        recorded(present)
-        or [
-            each for each in _in_the_cluster(name, kind, asker) if namespace in ("", each.namespace)
-        ]
-        or recorded(RelatedObject.objects.filter(wanted))
-        or recorded(reconciled)
-    )
+    found = recorded(present)
+    if not (found and kind and namespace):
+        live = _in_the_cluster(name, kind, asker)
+        found += [each for each in live if namespace in ("", each.namespace) and each not in found]
+    return found or recorded(RelatedObject.objects.filter(wanted)) or recorded(reconciled)
 
 
 def _in_the_cluster(name: str, kind: KnownKind | None, asker: Asker) -> list[Target]:
@@ -111,7 +108,7 @@ def near(name: str, kind: KnownKind | None = None, most: int = 5) -> list[Target
     name = name.lower()
     alike = Q(name__startswith=name[:2]) | Q(name__endswith=name[-3:]) | Q(name__contains=name)
     wanted = alike & (kind.rows if kind else Q())
-    present = ReconciledObject.objects.exclude(rank=ReconciledObject.Rank.DELETED)
+    present = ReconciledObject.objects.filter(rank__lt=ReconciledObject.Rank.DELETED)
     by_name: dict[str, list[Target]] = {}
     for rows in (present, RelatedObject.objects.exclude(written_at=None)):
         for each in rows.filter(wanted).order_by().values_list(*_COLUMNS)[:_COMPARED]:

@@ -52,6 +52,8 @@ def _registry(snapshot: Snapshot) -> dict[str, Settings]:
                 "kind": [each["api_version"], each["kind"]],
                 "handler": each["handler"],
                 "watches": each["watches"],
+                "when": each.get("when", ""),
+                "mappers": each.get("mappers", []),
                 "workers": each["workers"],
                 "timeout": each["timeout"],
                 "period": each["period"],

@@ -9,7 +9,9 @@ from pilothouse.reports.records import FAILURES, Identity, ReconcileRecord
 
 _LONGEST_KEY = 253 + 63  # no real object's name and namespace are longer
 _ERROR_CHARS = 300
+_TABLE = ReconciledObject._meta.db_table
 _Rank = ReconciledObject.Rank
+_ENDS = {"deleted": _Rank.DELETED, "deselected": _Rank.DESELECTED}
 
 Row = dict[str, Any]
 
@@ -17,10 +19,12 @@ Row = dict[str, Any]
 def note_objects(records: Sequence[ReconcileRecord], controller_ids: Mapping[str, int]) -> None:
     """Batches may be stored in any order, so a row only ever moves on to a later run."""
     latest: dict[tuple[str, str, int], ReconcileRecord] = {}
+    ranks: dict[tuple[str, str, int], _Rank] = {}
     related: dict[tuple[object, ...], Row] = {}
     for record in sorted(filter(_is_possible, records), key=lambda each: each["started_at"]):
         controller_id, at = controller_ids[record["controller"]], record["started_at"]
-        latest[record["name"], record["namespace"], controller_id] = record
+        own = record["name"], record["namespace"], controller_id
+        latest[own], ranks[own] = record, _rank(record, ranks.get(own))
         for other, column in _relations(record):
             owner = controller_id, record["namespace"], record["name"]
             key = (other["name"], other["namespace"], other["kind"], *owner)
@@ -29,7 +33,7 @@ def note_objects(records: Sequence[ReconcileRecord], controller_ids: Mapping[str
     # In one order, so that two workers cannot deadlock.
     insert_records(
         ReconciledObject,
-        (_standing(record, key[2]) for key, record in sorted(latest.items())),
+        (_standing(record, ranks[key], key[2]) for key, record in sorted(latest.items())),
         _REPLACE_IF_LATER,
     )
     insert_records(
@@ -51,14 +55,19 @@ def _is_subject(other: Identity, record: ReconcileRecord) -> bool:
     return is_namesake and other["kind"] == record["kind"]
 
 
-def _standing(record: ReconcileRecord, controller_id: int) -> Row:
+def _rank(record: ReconcileRecord, earlier: _Rank | None) -> _Rank:
+    """`earlier` is that of the object's run before, if that is in the same batch."""
+    if record["outcome"] in FAILURES:
+        return _Rank.FAILING
     own = (each["type"] for each in record["triggers"] if _is_subject(each, record))
-    events = [each for each in own if each in ("created", "updated", "deleted", "deselected")]
-    rank = _Rank.FAILING if record["outcome"] in FAILURES else _Rank.WELL
-    if rank is _Rank.WELL and (record["outcome"] == "gone" or events[-1:] == ["deleted"]):
-        rank = _Rank.DELETED
-    elif rank is _Rank.WELL and events[-1:] == ["deselected"]:
-        rank = _Rank.DESELECTED
+    ends = [_ENDS[each] for each in own if each in _ENDS]
+    # The first release's records do not say whether the object was there.
+    if not record.get("absent", bool(ends) or record["outcome"] == "gone"):
+        return _Rank.WELL
+    return ends[-1] if ends else earlier if earlier and earlier > _Rank.WELL else _Rank.ABSENT
+
+
+def _standing(record: ReconcileRecord, rank: _Rank, controller_id: int) -> Row:
     return {
         **record,
         "controller_id": controller_id,
@@ -89,11 +98,14 @@ def _later(column: str) -> str:
     return f"{column} = CASE WHEN {old} IS NULL OR {new} > {old} THEN {new} ELSE {old} END"
 
 
-_REPLACED = ("api_version", "kind", "rank", "outcome", "error", "last_run_at", "next_at")
+_REPLACED = ("api_version", "kind", "outcome", "error", "last_run_at", "next_at")
 _REPLACE_IF_LATER = (
     "ON CONFLICT (name, namespace, controller_id) DO UPDATE SET "
     + ", ".join(f'"{column}" = excluded."{column}"' for column in _REPLACED)
-    + f" WHERE excluded.last_run_at >= {ReconciledObject._meta.db_table}.last_run_at"
+    # A later run for what has gone does not forget how it went.
+    + f', "rank" = CASE WHEN excluded."rank" = {_Rank.ABSENT} AND {_TABLE}."rank" > {_Rank.WELL}'
+    + f' THEN {_TABLE}."rank" ELSE excluded."rank" END'
+    + f" WHERE excluded.last_run_at >= {_TABLE}.last_run_at"
 )
 _KEEP_THE_LATER = f"ON CONFLICT ({', '.join(RelatedObject.KEY)}) DO UPDATE SET " + ", ".join(
     map(_later, ("seen_at", "written_at", "deleted_at"))

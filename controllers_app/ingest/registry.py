@@ -8,7 +8,13 @@ from django.utils import timezone
 from controllers_app.models import Conflict, Controller, Operator
 from pilothouse.reports import snapshot as wire
 
-_REGISTERED = wire.ControllerInfo.__annotations__.keys() - {"key", "state", "detail"}
+_REGISTERED = wire.ControllerInfo.__annotations__.keys() - {
+    "key",
+    "state",
+    "detail",
+    "when",
+    "mappers",
+}
 
 
 def registration(info: wire.ControllerInfo) -> dict[str, object]:

@@ -147,7 +147,13 @@ class Migration(migrations.Migration):
                 (
                     "rank",
                     models.IntegerField(
-                        choices=[(0, "Failing"), (1, "Well"), (2, "Deselected"), (3, "Deleted")]
+                        choices=[
+                            (0, "Failing"),
+                            (1, "Well"),
+                            (2, "Deselected"),
+                            (3, "Deleted"),
+                            (4, "Absent"),
+                        ]
                     ),
                 ),
                 (

@@ -9,7 +9,7 @@ from django.db.models import Max
 _CHUNK = 500
 _NEWEST = 20_000
 _IDENTITY = ("api_version", "kind", "namespace", "name")
-_FAILING, _WELL, _DELETED = 0, 1, 3
+_FAILING, _WELL, _DELETED, _ABSENT = 0, 1, 3, 4
 
 
 def fill(apps: Any, schema_editor: object) -> None:
@@ -37,7 +37,7 @@ def _is_subject(other: dict[str, Any], run: Any) -> bool:
 
 def _standing(run: Any) -> dict[str, Any]:
     events = [each["type"] for each in run.triggers if _is_subject(each, run)]
-    rank = _DELETED if run.outcome == "gone" or events[-1:] == ["deleted"] else _WELL
+    rank = _DELETED if events[-1:] == ["deleted"] else _ABSENT if run.outcome == "gone" else _WELL
     return {
         **{
             name: getattr(run, name) for name in (*_IDENTITY, "controller_id", "outcome", "next_at")

@@ -38,6 +38,7 @@ class ReconciledObject(NamedObject):
         WELL = 1
         DESELECTED = 2
         DELETED = 3
+        ABSENT = 4  # it was not among the controller's objects, and why is unknown
 
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="+", db_index=False)
     rank = models.IntegerField(choices=Rank)
@@ -66,7 +67,7 @@ class ReconciledObject(NamedObject):
 
     @property
     def gone(self) -> str | None:
-        """`deleted` or `deselected`, if its last run was told so."""
+        """`deleted`, `deselected` or `absent`, unless its last run found it."""
         return self.Rank(self.rank).name.lower() if self.rank > self.Rank.WELL else None
 
 

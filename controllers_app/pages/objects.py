@@ -14,7 +14,7 @@ _Rank = ReconciledObject.Rank
 _SHOWN = {
     "present": [_Rank.FAILING, _Rank.WELL],
     "failing": [_Rank.FAILING],
-    "gone": [_Rank.DESELECTED, _Rank.DELETED],
+    "gone": [_Rank.DESELECTED, _Rank.DELETED, _Rank.ABSENT],
 }
 
 

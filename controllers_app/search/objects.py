@@ -23,7 +23,7 @@ FIELDS = (
     fields.exact("name", "The object's name"),
     fields.choice("outcome", "How its last run ended", Reconcile.Outcome.values),
     fields.flag("failing", "Whether its last run failed", lambda: Q(rank=_Rank.FAILING)),
-    fields.flag("gone", "Whether it was deleted or deselected", lambda: Q(rank__gt=_Rank.WELL)),
+    fields.flag("gone", "Whether its last run found it gone", lambda: Q(rank__gt=_Rank.WELL)),
 )
 
 

@@ -15,7 +15,7 @@ class Look(NamedTuple):
 _STATES = {
     Look("ok", "check"): "success allowed ok running watching serving resolved live idle",
     Look("info", "repeat"): "requeue reconcile scheduled",
-    Look("neutral", "minus"): "gone deleted deselected not-found",
+    Look("neutral", "minus"): "gone deleted deselected absent not-found",
     Look("violet", "repeat"): "stale",
     Look("error", "error"): "error failed unreachable critical failing silent blocked backing-off",
     Look("orange", "clock"): "timeout",

@@ -60,7 +60,7 @@ class Writes:
         deleting = call.method == "DELETE"
         changed = True if deleting or status == 201 else bool(paths) if before and stored else None
         target = identity(kind, call.namespace, str(name or ""))
-        warnings = read_warnings(warning_headers, sent, answer)
+        warnings = read_warnings(warning_headers, sent, answer, before or {})
         journal.add_write(call.verb, target, paths, status, changed, warnings)
         known = paths if before else None
         if written := passed_on(call, content_type, sent, answer, status, known, warnings):

@@ -136,6 +136,7 @@ class Session:
         if method != "DELETE":
             params = {"fieldManager": self.caller.field_manager, **(params or {})}
         journal, kind = self.caller.journal, target.resource.kind
+        _, before = self.connection.cache.lookup(kind, target.key)
         deleting, headers = method == "DELETE", list[str]()
         try:
             async with self.writing(target.key):
@@ -166,7 +167,9 @@ class Session:
                 sent=body,
                 stored=stored,
                 changed=[] if deleting else changed(stored),
-                warnings=read_warnings(headers, body, stored) if headers else [],
+                warnings=read_warnings(headers, body, stored, before.load() if before else {})
+                if headers
+                else [],
                 is_creation=status == 201,
                 is_deletion=deleting,
             )

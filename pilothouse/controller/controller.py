@@ -210,6 +210,7 @@ class Controller:
             work,
             attempt=streak.attempts + 1 if streak else 1,
             uid=entry.uid if entry else last_uid,
+            is_absent=entry is None,
             context=RunContext(
                 self.field_manager,
                 may_act=self.is_leader,

@@ -36,6 +36,7 @@ class Run:
     work: Work
     attempt: int
     uid: str
+    is_absent: bool  # its object was not in the cache
     context: RunContext
     sink: Sink
     next_timer: Callable[["Run", Verdict], Timer | None]
@@ -133,6 +134,7 @@ class Run:
             "writes_omitted": journal.writes.omitted,
             "logs": list(journal.logs.items),
             "logs_omitted": journal.logs.omitted,
+            "absent": self.is_absent,
         }
         if verdict.panicked:
             record["panicked"] = True

@@ -9,8 +9,7 @@ from pilothouse.cache.store import Change
 from pilothouse.controller.causes import Cause
 from pilothouse.diagnosis.evidence import Repeats
 from pilothouse.diagnosis.thresholds import Thresholds
-from pilothouse.diagnosis.trends import Move, is_bookmark, move_of
-from pilothouse.kube.diff import digest, steady_digest
+from pilothouse.diagnosis.trends import Move, mark_of, move_of
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.reports.records import MAX_PATHS, Write
 
@@ -30,10 +29,7 @@ def places_of(cause: Cause) -> list[Place]:
 def marks_of(change: Change) -> set[int]:
     """Digests of what the change wrote."""
     key, paths = change.entry.key, change.paths[:MAX_PATHS]
-    marks = {
-        hash((key, path, (digest if is_bookmark(path) else steady_digest)(change.new, path)))
-        for path in paths
-    }
+    marks = {hash((key, mark_of(change.new, path))) for path in paths}
     return marks or {hash((key, change.event))}
 
 

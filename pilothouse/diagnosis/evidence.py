@@ -3,8 +3,12 @@
 import time
 from dataclasses import dataclass, field
 
+from pilothouse.client.written import Written
 from pilothouse.controller.run import Run
+from pilothouse.diagnosis.trends import mark_of
+from pilothouse.kube.diff import steady_digest
 from pilothouse.kube.kind import Key, Kind
+from pilothouse.reports.records import MAX_PATHS
 
 LONGEST_GAP = 900  # seconds; what repeats more slowly than this is not followed
 
@@ -41,3 +45,11 @@ def answers_an_edit(run: Run, besides: tuple[Kind, Key]) -> bool:
         and not (cause.own_write or cause.is_status or (cause.kind, cause.source) == besides)
         for cause in run.work.causes
     )
+
+
+def marks_of_write(written: Written) -> set[int]:
+    """Digests of what a write changed, which are new only if it is getting somewhere."""
+    if written.changed is None or written.is_deletion:
+        return {hash((written.target, steady_digest(written.sent, ())))}
+    paths = written.changed[:MAX_PATHS]
+    return {hash((written.target, mark_of(written.stored, path))) for path in paths}

@@ -22,6 +22,7 @@ from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.records import MAX_PATHS, AdmissionRecord
 from pilothouse.reports.wording import listed, named
 
+_SOON = 5  # seconds; a run that asks for a longer wait is polling, and not retrying
 _QUIET = 60  # seconds with no run to come, after which it is over
 
 
@@ -60,7 +61,7 @@ class Why(Enum):
 
 class _Counts(Enum):
     ALWAYS = auto()
-    IF_THE_RUN_RETURNS = auto()  # that is, if it requeues or fails
+    IF_THE_RUN_RETRIES = auto()
     NEVER = auto()
 
 
@@ -94,7 +95,8 @@ class LostWrites(Detector):
         has_read = run.journal.has_read(written.resource.kind, written.key[1])
         for path, fate in islice(_differences(written), MAX_PATHS):
             # `set_condition` adds that field itself, and does without it.
-            if path[:2] + path[3:] == ("status", "conditions", "observedGeneration"):
+            is_generation = path[:2] + path[3:] == ("status", "conditions", "observedGeneration")
+            if is_generation and written.changed != []:
                 continue
             loss = self._loss(written, path, fate)
             counts = _counts(loss.why, has_read, written.style)
@@ -124,9 +126,10 @@ class LostWrites(Detector):
         seen = self._seen.pop(run.subject, {})
         if run.outcome == "stale" or not (seen or run.subject in self._losses):
             return
-        earlier, returns = self._losses.pop(run.subject, {}), run.outcome != "success"
+        earlier = self._losses.pop(run.subject, {})
+        retries = run.outcome == "requeue" and (run.asked_delay or 0) <= _SOON
         for loss, counts in seen.items():
-            if returns or counts is _Counts.ALWAYS:
+            if retries or counts is _Counts.ALWAYS:
                 repeats = earlier.get(loss) or Repeats()
                 repeats.add()
                 self._losses.setdefault(run.subject, {})[loss] = repeats
@@ -174,9 +177,9 @@ def _counts(why: Why, has_read: bool, style: Style) -> _Counts:
     if why in (Why.RESPELLED, Why.DEFAULTED):
         if not has_read:
             return _Counts.NEVER
-        return _Counts.ALWAYS if style is Style.REPLACE else _Counts.IF_THE_RUN_RETURNS
-    if why in (Why.REWRITTEN, Why.WEBHOOK) and not has_read:
-        return _Counts.IF_THE_RUN_RETURNS
+        return _Counts.ALWAYS if style is Style.REPLACE else _Counts.IF_THE_RUN_RETRIES
+    if why in (Why.REWRITTEN, Why.WEBHOOK) and (style is Style.APPLY or not has_read):
+        return _Counts.IF_THE_RUN_RETRIES
     return _Counts.ALWAYS
 
 

@@ -4,6 +4,7 @@ No watch delivers such an object. It is noted as it leaves, or found by one list
 starts, and then polled.
 """
 
+import re
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -23,6 +24,7 @@ from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import listed, named, span
 
 _POLLED_AT_ONCE = 5
+_BUILT_IN = re.compile(r"(foregroundDeletion|orphan)$|([\w.-]+\.)?(kubernetes|k8s)\.io/")
 _MOST_LISTED = 20_000
 
 
@@ -87,10 +89,12 @@ class OrphanedFinalizers(Detector):
 
     def _note(self, subject: Subject, obj: Object) -> None:
         activity = self.scene.controllers[subject.controller]
-        held = managed_fields.finalizers(obj)
-        own = tuple(name for name, adder in held if adder == activity.field_manager)
+        held = [each for each in managed_fields.finalizers(obj) if not _BUILT_IN.match(each[0])]
+        own = tuple(
+            n for n, adder in managed_fields.finalizers(obj) if adder == activity.field_manager
+        )
         is_selected = activity.registration.selector.matches(obj["metadata"].get("labels") or {})
-        if held and not is_selected and len(self._strays) < MOST_FOLLOWED:
+        if (own or held) and not is_selected and len(self._strays) < MOST_FOLLOWED:
             names = own or tuple(name for name, _ in held)
             self._strays[subject] = _Stray(names, bool(own), deleted_at(obj))
 
@@ -132,4 +136,4 @@ class OrphanedFinalizers(Detector):
             a for a in self.scene.controllers.values() if group_kind(a.registration.kind) == kind
         )
         is_back = self.scene.controllers[subject.controller].sources.primary.get(subject.key)
-        return bool(is_back) or any(a.queue.is_busy(subject.key) for a in alike)
+        return bool(is_back) or any(a.will_run(subject.key) for a in alike)

@@ -6,7 +6,7 @@ if it may be meant: if an edit asked for it, or a timer did, as for a rotation o
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from cachetools import LRUCache
@@ -20,7 +20,7 @@ from pilothouse.controller.run import Run, Subject
 from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
 from pilothouse.diagnosis.evidence import LONGEST_GAP, Repeats, answers_an_edit, is_scheduled
 from pilothouse.diagnosis.owners import why_collected
-from pilothouse.kube.diff import steady_digest
+from pilothouse.kube.diff import digest
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.text import UNKNOWN_WRITER
@@ -57,8 +57,11 @@ class _Name:
     is_made_here: bool
     state: tuple[object, ...] = ()  # of its maker's object, and a digest of what was sent
     deleted_by: Subject | None = None
-    is_deletion_meant: bool = False
-    follows_others: bool = False  # it was deleted once someone else had changed it
+    made_at: float = field(default_factory=time.monotonic)
+    # What the run that deleted it was for.
+    was_timed: bool = False
+    follows_an_edit: bool = False
+    follows_others: bool = False  # such as a change of its status
     is_noticed: bool = False  # a run has been told of its deletion, and let it be
     cycles: Repeats | None = None
     deleter: _Deleter = _Deleter.UNKNOWN
@@ -94,7 +97,7 @@ class RecreateLoops(Detector):
     def _made_again(self, run: Run, written: Written, last: _Name, name: _Name) -> None:
         entry = self.scene.controllers[run.subject.controller].sources.primary.get(run.work.key)
         generation = entry.load()["metadata"].get("generation") if entry else None
-        name.state = run.uid, generation, steady_digest(written.sent, ())
+        name.state = run.uid, generation, digest(written.sent, ())
         is_same = not last.state or name.state == last.state
         is_timed = is_scheduled(run)
         fault = why_collected(written.stored, run, self.scene.connection.cache)
@@ -104,10 +107,7 @@ class RecreateLoops(Detector):
         elif answers_an_edit(run, written.target):
             return
         elif last.deleted_by:
-            is_own = last.deleted_by == run.subject
-            if is_own and (last.is_deletion_meant or is_timed):
-                return
-            if (last.follows_others or not is_own) and not is_same:
+            if self._may_be_meant(last, run, written.resource.kind, is_same):
                 return
             name.deleter = _Deleter.OPERATOR
             name.story = (
@@ -128,11 +128,22 @@ class RecreateLoops(Detector):
             )
         self._count(written, last, name)
 
+    def _may_be_meant(self, last: _Name, run: Run, kind: Kind, is_same: bool) -> bool:
+        """Whether the operator may have had a reason to delete the child and make it again."""
+        if last.deleted_by != run.subject:
+            return not is_same
+        is_brief = time.monotonic() - last.made_at <= self.limits.recreation_life
+        does_work = kind.kind in _RUN_TO_AN_END
+        if last.was_timed or is_scheduled(run):
+            return does_work or not (is_same and is_brief)
+        has_finished = last.follows_others and (not is_same or (does_work and not is_brief))
+        return last.follows_an_edit or has_finished
+
     def _deleted(self, run: Run, written: Written) -> None:
         last = self._names.get(written.target)
-        is_meant = is_scheduled(run) or answers_an_edit(run, written.target)
+        is_timed, is_edited = is_scheduled(run), answers_an_edit(run, written.target)
         if last and last.is_made_here and last.uid == written.uid:
-            last.deleted_by, last.is_deletion_meant = run.subject, is_meant
+            last.deleted_by, last.was_timed, last.follows_an_edit = run.subject, is_timed, is_edited
             last.follows_others = not run.work.only_own_writes
         elif not last or last.uid != written.uid:
             name = self._names[written.target] = _Name(run.subject, written.uid, is_made_here=False)
@@ -140,7 +151,7 @@ class RecreateLoops(Detector):
             maker = next((cause.writer for cause in made if cause.type == "created"), None)
             name.deleter = _Deleter.OPERATOR
             name.story = f"Those runs delete it, and {maker or UNKNOWN_WRITER} makes it again."
-            if last and not is_meant:
+            if last and not (is_timed or is_edited or written.resource.kind.kind in _RUN_TO_AN_END):
                 self._count(written, last, name)
 
     def _count(self, written: Written, last: _Name, name: _Name) -> None:

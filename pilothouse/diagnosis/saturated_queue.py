@@ -12,10 +12,12 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+from pilothouse.client.written import Written
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run
 from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
+from pilothouse.diagnosis.evidence import marks_of_write
 from pilothouse.kube.kind import Key
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.text import counted
@@ -33,6 +35,7 @@ class _Visitor(NamedTuple):
     keeps_coming: bool
     reason: str
     workers: float  # the share of one worker that it would take, if it never had to wait
+    written: int  # a digest of what its latest run changed
 
 
 @dataclass
@@ -44,6 +47,7 @@ class _Spell:
     runs: int = 0
     seconds: float = 0  # that they took
     visitors: dict[Key, _Visitor] = field(default_factory=dict)
+    writes: dict[Key, set[int]] = field(default_factory=dict)  # of the runs under way
     samples: deque[tuple[float, int, int]] = field(default_factory=lambda: deque(maxlen=_SAMPLES))
     verdict: tuple[str, float] | None = None  # what fills the workers, and how many it would take
 
@@ -55,6 +59,11 @@ class SaturatedQueues(Detector):
         super().__init__(scene)
         self._spells: dict[str, _Spell] = {}
 
+    def wrote(self, run: Run, written: Written) -> None:
+        if (spell := self._spells.get(run.subject.controller)) and written.changed != []:
+            marks = spell.writes.setdefault(run.work.key, set())
+            marks |= marks_of_write(written) if len(marks) < MOST_FOLLOWED else set()
+
     def ran(self, run: Run, pending: Work | None) -> None:
         name, key = run.subject
         wait, took = run.began - run.work.ready_at, time.monotonic() - run.began
@@ -63,9 +72,9 @@ class SaturatedQueues(Detector):
             return
         spell = self._spells.get(name) or self._spells.setdefault(name, _Spell())
         spell.wait, spell.runs, spell.seconds = wait, spell.runs + 1, spell.seconds + took
+        marks = frozenset(spell.writes.pop(key, ()))
         if key in spell.visitors or len(spell.visitors) < MOST_FOLLOWED:
-            runs = spell.visitors[key].runs + 1 if key in spell.visitors else 1
-            spell.visitors[key] = _visitor(run, runs, wait, took)
+            spell.visitors[key] = _visitor(run, spell.visitors.get(key), marks, wait, took)
 
     def findings(self) -> Iterator[Finding]:
         for name, spell in list(self._spells.items()):
@@ -75,6 +84,8 @@ class SaturatedQueues(Detector):
                 del self._spells[name]
                 continue
             self._sample(spell, activity)
+            if len(activity.queue.ready) < _MOST * max(depth for _, depth, _ in spell.samples) - 1:
+                spell.verdict = None  # it is draining
             if (
                 spell.wait >= self.limits.queue_wait
                 and time.time() - spell.since >= self.limits.queue_for
@@ -91,23 +102,19 @@ class SaturatedQueues(Detector):
             spell.samples.append((now, len(activity.queue.ready), spell.runs))
 
 
-def _visitor(run: Run, runs: int, wait: float, took: float) -> _Visitor:
-    causes, timer = run.work.causes, run.next_run
-    if others := [cause for cause in causes if cause.kind and not cause.own_write]:
+def _visitor(
+    run: Run, earlier: _Visitor | None, marks: frozenset[int], wait: float, took: float
+) -> _Visitor:
+    causes, timer, runs = run.work.causes, run.next_run, earlier.runs + 1 if earlier else 1
+    needed, reason, share = _PROGRESSING, "their own writes", 1.0
+    if others := [cause.kind for cause in causes if cause.kind and not cause.own_write]:
+        needed, reason = _PROMPTED, f"changes to {others[0].kind} objects"
         share = min(1, took * (len(causes) + run.work.omitted) / (wait + took))
-        kind = others[0].kind.kind if others[0].kind else ""
-        return _Visitor(runs, runs >= _PROMPTED, f"changes to {kind} objects", share)
-    if timer and any(cause.type in _TIMERS for cause in causes):
-        needed = (
-            _PROGRESSING
-            if run.journal.changes
-            else _PROMPTED
-            if timer.type == "retry"
-            else _POLLING
-        )
-        share = took / (took + (run.asked_delay or 0))
-        return _Visitor(runs, runs >= needed, _TIMERS[timer.type], share)
-    return _Visitor(runs, runs >= _PROGRESSING, "their own writes", 1)
+    elif timer and any(cause.type in _TIMERS for cause in causes):
+        reason, share = _TIMERS[timer.type], took / (took + (run.asked_delay or 0))
+        if not marks or (earlier and earlier.written == hash(marks)):  # as a heartbeat is
+            needed = _PROMPTED if timer.type == "retry" else _POLLING
+    return _Visitor(runs, runs >= needed, reason, share, hash(marks))
 
 
 def _returning(spell: _Spell, activity: Activity) -> tuple[str, float] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from cachetools import LRUCache
 
@@ -18,6 +19,7 @@ from pilothouse.reports.wording import listed, named
 
 _CONTESTS = 500
 _FIELDS = 200  # of one child
+_ABSENT = digest({}, ("",))
 _CLAIMS = 1000  # on one child
 
 _Child = tuple[Kind, Key, bool]  # its status counts as a child apart, as that has its own writer
@@ -28,7 +30,7 @@ class _Contest:
     """A child that the runs of several objects write. Most such are healthy."""
 
     fields: dict[Path, tuple[int, Subject]] = field(default_factory=dict)  # digest, and who set it
-    claims: dict[tuple[Subject, Path], int] = field(default_factory=dict)  # what each last set
+    claims: dict[tuple[Subject, Path], int] = field(default_factory=dict)  # what each last wanted
     undos: Repeats | None = None
     rivals: set[Subject] = field(default_factory=set)
     paths: set[Path] = field(default_factory=set)
@@ -50,6 +52,9 @@ class _Contest:
                 if rival != author and self.claims.get((author, path)) == value:
                     undone.append((rival, path))
                 self.fields[path], self.claims[author, path] = (value, author), value
+        for path, (value, _) in islice(self.fields.items(), _FIELDS):
+            if digest(written.sent, path) == value != _ABSENT:  # it agrees with whoever set that
+                self.claims[author, path] = value
         return undone
 
 
@@ -67,9 +72,9 @@ class SharedChildren(Detector):
         return subject in self._found
 
     def wrote(self, run: Run, written: Written) -> None:
-        if written.changed == []:
-            return
         child = (*written.target, written.is_status)
+        if written.changed == [] and child not in self._contests:
+            return
         earlier, self._authors[child] = self._authors.get(child), run.subject
         if child not in self._contests and not (
             earlier and self._are_rivals(earlier, run.subject, child)

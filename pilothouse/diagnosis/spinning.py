@@ -8,12 +8,11 @@ from pilothouse.client.written import Written
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run, Subject
 from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
-from pilothouse.diagnosis.evidence import Repeats
-from pilothouse.kube.diff import steady_digest
+from pilothouse.diagnosis.evidence import Repeats, marks_of_write
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import named
 
-_LONGEST_RUN = 1  # seconds; a run that takes longer is its own wait
+_LONGEST_RUN = 0.25  # seconds; a run that takes longer may be doing work that cannot be seen
 _REMEMBERED = 200
 _HOW = {
     "requeue": ("returns Requeue with", "Requeue after as long as the thing awaited may take"),
@@ -42,14 +41,7 @@ class Spinning(Detector):
         """Working through a long job a piece at a time, with no wait in between, is healthy."""
         if (spin := self._spins.get(run.subject)) is None:
             return
-        if written.changed is None or written.is_deletion:
-            marks = {hash((written.target, steady_digest(written.sent, ())))}
-        else:
-            marks = {
-                hash((written.target, path, steady_digest(written.stored, path)))
-                for path in written.changed[:_REMEMBERED]
-            }
-        if not marks <= spin.marks:
+        if not (marks := marks_of_write(written)) <= spin.marks:
             spin.idle = Repeats()
             spin.marks = marks if len(spin.marks) > _REMEMBERED else spin.marks | marks
 
@@ -57,13 +49,10 @@ class Spinning(Detector):
         delay, limits = run.asked_delay, self.limits
         if run.outcome == "stale":
             return
-        if (
-            delay is None
-            or delay >= limits.spin_delay
-            or run.next_run is None
-            or (time.monotonic() - run.began > _LONGEST_RUN and not self.slows(run.subject))
-        ):
+        if delay is None or delay >= limits.spin_delay or run.next_run is None:
             self.forget(run.subject)
+        elif time.monotonic() - run.began > _LONGEST_RUN:
+            return
         elif run.subject in self._spins or len(self._spins) < MOST_FOLLOWED:
             spin = self._spins.setdefault(run.subject, _Spin(run.next_run.type))
             spin.how = run.next_run.type

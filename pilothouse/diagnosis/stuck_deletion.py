@@ -116,8 +116,8 @@ class StuckDeletions(Detector):
             return False
         _, entry = self.scene.connection.cache.lookup(obj.kind, obj.key)
         held = managed_fields.finalizers(entry.load()) if entry else ()
-        if not entry or all(adder != activity.field_manager for _, adder in held):
-            return False  # it has just lifted it
+        if not entry or {adder for _, adder in held} != {activity.field_manager}:
+            return False  # it has just lifted it, or may be waiting for another finalizer to go
         if is_its_own:
             children = self.scene.connection.cache.children_of(obj.uid, obj.key[0])
             has_work = activity.will_run(obj.key) or obj.key in activity.streaks

@@ -159,8 +159,6 @@ def _why_not_owned(activity: Activity, entry: CachedObject, owners: list[Key]) -
 def _watched(activity: Activity, watch: Watch, informer: Informer, seen: Sighting) -> Answer:
     entry, sources = informer.get(seen.key), activity.sources
     assert entry
-    if dropped := dropped_change(activity, watch.kind, seen.key):
-        return filtered(activity, dropped)
     mapper = f"The mapper `{handler_name(watch.to_requests)}`"
     try:
         asked = list(dict.fromkeys(sources.requested(watch, entry)))
@@ -168,7 +166,9 @@ def _watched(activity: Activity, watch: Watch, informer: Informer, seen: Sightin
         problem = f"raises on it ({clip(summary(error), 500)})"
     else:
         if keys := [key for key in asked if not sources.is_deselected(key)]:
-            return _owned(activity, keys, f"{mapper} maps it to")
+            owned = _owned(activity, keys, f"{mapper} maps it to")
+            dropped = dropped_change(activity, watch.kind, seen.key)
+            return filtered(activity, dropped) | {"owner": owned["owner"]} if dropped else owned
         problem = "maps it to nothing" + " that matches the controller's selector" * bool(asked)
     message = f"{mapper} {problem}, so its changes start no run."
     return answer(activity.registration.name, "not-owned", message)
@@ -176,7 +176,7 @@ def _watched(activity: Activity, watch: Watch, informer: Informer, seen: Sightin
 
 def _owned(activity: Activity, keys: list[Key], opening: str) -> Answer:
     kind, first = activity.registration.kind, keys[0]
-    theirs = answer("", "not-found", f"The cluster has no {named(kind, [first])}.")
+    theirs = answer("", "not-found", "The controller has no such object.")
     if activity.sources.primary.get(first):
         theirs = standing(activity, first)
     return answer(

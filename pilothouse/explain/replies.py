@@ -21,11 +21,13 @@ _CATCH_UP = 0.3  # seconds that a watch gets to deliver what the API server has 
 async def reply_to(
     question: Question, connection: Connection, controllers: Iterable[Activity]
 ) -> Reply:
-    kinds, name = [Kind(*each) for each in question["kinds"]], question["name"]
+    kinds, name = [_in_use(connection, *each) for each in question["kinds"]], question["name"]
     if question["type"] == "locate":
-        found = await asyncio.gather(*(_locate(connection, kind, name) for kind in kinds))
+        found = await asyncio.gather(*(_locate(connection, kind, name) for kind in kinds if kind))
         objects = [each for some in found for each in some][:MAX_LISTED]
         return {"exists": bool(objects) or None, "answers": [], "objects": objects}
+    if kinds[0] is None:
+        return {"exists": None, "answers": [], "objects": []}
 
     seen = await _look(connection, kinds[0], (question["namespace"], name))
     informers = connection.cache.of_any_version(group_kind(seen.kind))
@@ -42,13 +44,22 @@ async def reply_to(
     }
 
 
+def _in_use(connection: Connection, api_version: str, kind: str) -> Kind | None:
+    """The version of the kind that this manager uses. It asks the cluster about no other kind."""
+    wanted = api_version.rpartition("/")[0], kind
+    watched = [informer.kind for informer in connection.cache.of_any_version(wanted)]
+    return next(
+        (k for k in (*watched, *connection.api.discovery.asked) if group_kind(k) == wanted), None
+    )
+
+
 async def _look(connection: Connection, kind: Kind, key: Key) -> Sighting:
     try:
         async with asyncio.timeout(_ASK_FOR):
             if not (await connection.api.discovery.resolve(kind)).namespaced:
                 key = "", key[1]
             found = [obj for obj in await connection.api.named(kind, *key) if _key(obj) == key]
-    except (ApiError, TimeoutError) as error:
+    except (ApiError, TimeoutError, ValueError) as error:
         return Sighting(kind, key, None, error=str(error) or "no answer came in time.")
     return Sighting(kind, key, bool(found), found[0] if found else None)
 

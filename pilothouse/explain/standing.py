@@ -5,8 +5,8 @@ import time
 from itertools import takewhile
 
 from pilothouse.controller.activity import Activity, Dropped
-from pilothouse.handlers.signatures import handler_name
 from pilothouse.handlers.tracebacks import is_ours
+from pilothouse.handlers.watch import filter_name
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.reports.explanations import Answer, answer
 from pilothouse.reports.text import UNKNOWN_WRITER, clip, counted, object_key
@@ -32,7 +32,7 @@ def standing(activity: Activity, key: Key) -> Answer:
     if streak and next_at:
         return _backing_off(activity, key, next_at, dropped)
     when = f"in {span(next_at - time.time())}" if next_at else ""
-    if dropped:
+    if dropped and not (dropped.cause.is_status and (streak or next_at)):
         gave_up = f"It had given up on it: {_error(streak.error)}" if streak else ""
         later = f"The next run, {when}, will see the change." if next_at else ""
         return filtered(activity, dropped, gave_up, later, next_at=next_at)
@@ -83,15 +83,9 @@ def _describe(activity: Activity, dropped: Dropped) -> str:
         place = f"at {code.co_filename}:{code.co_firstlineno}, {place}"
     return (
         f"{listed(cause.paths)} was changed by {cause.writer or UNKNOWN_WRITER} "
-        f"{span(time.time() - dropped.at)} ago, and the filter {_filter_name(dropped.by)} "
+        f"{span(time.time() - dropped.at)} ago, and the filter {filter_name(dropped.by)} "
         f"({place}) dropped that change."
     )
-
-
-def _filter_name(when: object) -> str:
-    if parts := getattr(when, "filters", None):
-        return f"any_of({', '.join(map(_filter_name, parts))})"
-    return handler_name(when)
 
 
 def _running(activity: Activity, key: Key) -> Answer:
@@ -161,7 +155,7 @@ def _error(text: str) -> str:
 def _what_runs_it(activity: Activity) -> str:
     when, sources = activity.registration.when, activity.sources
     causes = [
-        f"a change to it that passes {_filter_name(when)}" if when else "a change to it",
+        f"a change to it that passes {filter_name(when)}" if when else "a change to it",
         *(f"to a {kind.kind} that it owns" for kind in sources.families),
         *(f"to a {watch.kind.kind} that maps to it" for watch, _ in sources.watched),
     ]

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from pilothouse.cache.shared import Cache
 from pilothouse.handlers.reconcile import Request
-from pilothouse.handlers.signatures import is_async, require_signature
+from pilothouse.handlers.signatures import handler_name, is_async, require_signature
 from pilothouse.kube.kind import Kind, Object, require_kind, require_namespace
 from pilothouse.kube.selectors import Labels, Selector
 
@@ -69,3 +69,9 @@ class _AnyOf:
 
     def __call__(self, old: Object, new: Object) -> bool:
         return any(passes(old, new) for passes in self.filters)
+
+
+def filter_name(when: Filter) -> str:
+    if isinstance(when, _AnyOf):
+        return f"any_of({', '.join(map(filter_name, when.filters))})"
+    return handler_name(when)

@@ -11,7 +11,7 @@ from pilothouse.kube.diff import BOOKKEEPING, Path
 from pilothouse.kube.kind import Object
 
 _ABSENT: Any = object()
-_LONGEST_LIST = 100  # matching items up takes the square of that
+_LONGEST_LIST = 50  # matching items up takes the square of that
 _ITEM_KEYS = ("name", "type", "mountPath", "containerPort", "port", "uid")
 _QUANTITY = re.compile(r"([+-]?\d*\.?\d+(?:[eE][+-]?\d\d?)?)([numkMGTPE]?)(i?)")
 _POWERS = {suffix: power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)}
@@ -54,7 +54,7 @@ def _without_bookkeeping(metadata: Object) -> Object:
 def _compare(sent: Any, stored: Any, path: Path, style: Style) -> Iterator[tuple[Path, Fate]]:
     if sent == stored or (sent is None and (stored is _ABSENT or style is Style.APPLY)):
         return
-    if sent is None:
+    if sent is None or (sent == "" and stored is not _ABSENT):
         yield path, Fate.DEFAULTED
     elif isinstance(sent, dict) and (isinstance(stored, dict) or (sent and stored is _ABSENT)):
         fields = {} if stored is _ABSENT else stored
@@ -93,13 +93,12 @@ def _counterpart(item: Any, index: int, stored: list[Any]) -> Any:
     """The stored item that an applied one stands for. Other managers may have added their own."""
     if item in stored:
         return item
-    if isinstance(item, dict) and (keys := [key for key in _ITEM_KEYS if key in item]):
+    if isinstance(item, dict):
+        key = next((key for key in _ITEM_KEYS if key in item), "")
         others = [each for each in stored if isinstance(each, dict)]
-        # By all of its keys if possible, as two mounts may share a name.
-        for wanted in (keys, keys[:1]):
-            for other in others:
-                if all(other.get(key) == item[key] for key in wanted):
-                    return other
+        # The closest of them, as two mounts may share a name, and two metrics a type.
+        if alike := [each for each in others if each.get(key) == item.get(key)]:
+            return min(alike, key=lambda each: len([*_compare(item, each, (), Style.APPLY)]))
     return stored[index] if index < len(stored) else _ABSENT
 
 

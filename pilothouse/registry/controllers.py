@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Literal
 
 from pilothouse.handlers.signatures import handler_name
+from pilothouse.handlers.watch import Watch, filter_name
 from pilothouse.kube.kind import Kind, group_kind
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.registrations import ControllerRegistration
@@ -38,7 +39,14 @@ class PlannedController:
             "period": r.period,
             "state": "refused" if self.refusal else "offline",
             "detail": self.refusal,
+            "when": filter_name(r.when) if r.when else "",
+            "mappers": [_mapper(each) for each in r.watches],
         }
+
+
+def _mapper(watch: Watch) -> str:
+    when = filter_name(watch.when) if watch.when else None
+    return " ".join(filter(None, (handler_name(watch.to_requests), when, watch.namespace)))
 
 
 def _watched(

@@ -89,6 +89,7 @@ class ReconcileRecord(Identity):
     logs_omitted: int
     tasks: NotRequired[list[Task]]  # only when a playbook ran
     tasks_omitted: NotRequired[int]
+    absent: NotRequired[bool]  # the object was not in the controller's cache when the run began
     panicked: NotRequired[bool]  # it raised an exception that is not one of Pilothouse's
 
 

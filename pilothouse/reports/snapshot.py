@@ -59,6 +59,8 @@ class ControllerInfo(TypedDict):
     period: float | None
     state: Literal["waiting", "running", "offline", "refused"]
     detail: str
+    when: NotRequired[str]  # the name of its filter
+    mappers: NotRequired[list[str]]  # each Watch's mapper, filter and namespace
 
 
 class ObjectKey(TypedDict):

@@ -67,7 +67,9 @@ def urls(server):
     server.apply(ORPHANED_WEBHOOK)
     eventually(lambda: "missing-service" in str(server.results("managers/")))
     found = [eventually(partial(server.results, "findings/", code=code))[0] for code in CODES]
+    deploy = eventually(lambda: server.results("deploys/"))[0]
     return [
+        *("/objects/", "/deploys/", f"/deploys/{deploy['id']}/", "/find/?q=nothing-of-this-name"),
         *("/findings/", *(f"/findings/{finding['id']}/" for finding in found)),
         *("/", "/controllers/", "/webhooks/", "/conflicts/", "/audit/", "/tokens/", "/login/"),
         *("/history/", "/history/admissions/", f"/history/{run['id']}/", object_url(LONG_NAME)),
@@ -91,6 +93,10 @@ def states(page, urls):
     page.get_by_role("button", name="Pause").first.click()
     expect(page.get_by_role("dialog")).to_be_visible()
     yield "pause dialog"
+    page.goto(next(url for url in urls if url.startswith("/findings/") and url != "/findings/"))
+    page.get_by_role("button", name="Acknowledge").first.click()
+    expect(page.get_by_role("dialog")).to_be_visible()
+    yield "acknowledge dialog"
 
 
 @pytest.mark.parametrize(("theme", "width"), [("light", 1440), ("dark", 390)])

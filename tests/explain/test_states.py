@@ -265,3 +265,35 @@ def test_a_kind_with_no_namespace_takes_none(live, cluster, client):
     live.run(kind=Zone)
     client.create(Zone.new(cluster.namespace, spec={"a": 1}))
     assert live.reaches("idle", cluster.namespace, "ZONES")["namespace"] == ""
+
+
+def test_a_namesake_that_never_had_a_run_is_not_passed_over(live, cluster, client):
+    live.run()
+    for namespace in (cluster.namespace, "default"):
+        client.create(Thing.new(cluster.namespace, namespace, spec={"size": 1}))
+    cluster.settle()
+    live.report()
+    response = live.api.get("/api/v1/explain/", {"kind": "thing", "name": cluster.namespace})
+    assert f"in default and {cluster.namespace}. Say which." in response.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    ("given", "says"),
+    [
+        ({"api_version": f"{GROUP}/v0 gone"}, "No run is due"),
+        ({"namespace": ".."}, "and not in .."),
+    ],
+)
+def test_an_old_version_or_a_bad_namespace_in_a_link_is_answered(
+    live, cluster, client, given, says
+):
+    live.run()
+    client.create(thing())
+    cluster.settle()
+    link = {
+        "api_version": Thing.api_version,
+        "kind": "Thing",
+        "namespace": cluster.namespace,
+        "name": "a",
+    }
+    assert says in text(live.browser, "/object/", "answers", **link | given)

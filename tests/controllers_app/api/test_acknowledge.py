@@ -55,6 +55,8 @@ def test_it_is_audited_once_and_can_be_withdrawn(operator, route):
     ("worse", "said"),
     [
         ({"objects": [*TWO, ("default", "three")]}, "It has spread to 3 objects."),
+        ({"objects": [TWO[0], ("default", "three")]}, "It has spread to another object."),
+        ({"objects": TWO, "key": "another error"}, "It has another cause now."),
         ({"objects": TWO, "severity": "error"}, "It has become an error."),
     ],
 )

@@ -37,7 +37,7 @@ def test_a_new_revision_is_a_deploy_with_what_came_went_and_changed(viewer):
     start(
         "1.1",
         now - 100,
-        controllers=[make.controller(workers=8), make.controller("new")],
+        controllers=[make.controller(workers=8, when="generation_changed"), make.controller("new")],
         gates={"Fast": True},
     )
     old.report()  # a snapshot that was still on its way
@@ -51,7 +51,7 @@ def test_a_new_revision_is_a_deploy_with_what_came_went_and_changed(viewer):
         "added": ["new"],
         "removed": ["old"],
         "changed": ["widget"],
-        "details": {"widget": ["workers"]},
+        "details": {"widget": ["when", "workers"]},
     }
     assert (deploy["webhooks"]["removed"], deploy["gates"]["changed"]) == (
         [make.VALIDATE],

@@ -1,5 +1,7 @@
 """The list of objects, and the ways of naming one."""
 
+import time
+
 import pytest
 
 from controllers_app.models import ReconciledObject, RelatedObject
@@ -109,3 +111,26 @@ def test_one_of_two_namesakes_can_be_picked(viewer, query):
     owns = [{"api_version": "v1", "kind": "Service", "relation": "owns", "labels": ""}]
     make.Reporter(kinds=SERVICES, controllers=[make.controller(watches=owns)])
     assert [each["api_version"] for each in viewer.rows("explain/", name="one", **query)] == ["v1"]
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_whether_an_object_is_gone_follows_what_its_runs_found(viewer, shop, together):
+    def run(name, at, *types, **fields):
+        triggers = [make.trigger(name=name, type=each) for each in types]
+        return make.reconcile(name=name, started_at=time.time() + at, triggers=triggers, **fields)
+
+    runs = [
+        run("replaced", 0, "created", "deleted", absent=False),
+        run("terminating", 0, "updated", outcome="gone", absent=False),
+        run("deleted", 0, "deleted", absent=True),
+        run("deleted", 1, "requeue", absent=True),
+        run("never", 0, "manual", absent=True),
+    ]
+    for batch in [runs] if together else [[each] for each in runs]:
+        shop.store(*batch)
+    gone = {row["name"]: row["gone"] for row in viewer.rows("objects/")}
+    assert gone == {"replaced": None, "terminating": None, "deleted": "deleted", "never": "absent"}
+    assert (
+        "had been deleted"
+        in viewer.rows("explain/", kind="widget", name="deleted", namespace="default")[0]["message"]
+    )

@@ -3,6 +3,7 @@
 import pytest
 
 from pilothouse import Kind
+from pilothouse.kube.warnings import read_warnings
 from tests.support.things import Secret, Thing, get_thing
 
 Pod = Kind("v1", "Pod")
@@ -39,6 +40,7 @@ def test_the_servers_own_warning_keeps_its_field(cluster, client):
     ("kind", "fields", "said"),
     [
         (Thing, {"spec": {"password": "hunter2", "size": 50}}, "password … is weak, and … is big"),
+        (Thing, {"spec": {"dsn": "db://u:hunter2@db/x"}}, "password … is weak, and 50 is big"),
         (
             Secret,
             {"data": {"password": "aHVudGVyMg=="}},
@@ -54,3 +56,10 @@ def test_a_webhooks_warning_loses_even_unquoted_values(cluster, client, kind, fi
         await client.apply(kind.new("a", cluster.namespace, **fields))
 
     assert warnings_of(cluster, client, write, warn, kind) == [said]
+
+
+def test_a_value_is_not_taken_for_a_fields_path_and_an_old_one_is_cut_too():
+    sent, before = ({"spec": {"host": host}} for host in ("db.corp.internal", "legacy"))
+    assert read_warnings(['299 - "db.corp.internal: it was legacy"'], sent, before) == [
+        "…: it was …"
+    ]

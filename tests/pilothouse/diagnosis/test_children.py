@@ -84,6 +84,18 @@ def test_objects_that_each_keep_their_own_key_in_one_child_are_healthy(cluster, 
     wait_for_runs(cluster, 20)
 
 
+def test_objects_that_report_one_changing_fact_are_healthy(cluster, client, healthy):
+    async def reconcile(request, client):
+        data = {"upstream": "up" if len(cluster.reconciles) // 7 % 2 else "down"}
+        await client.apply(ConfigMap.new("health", request.namespace, data=data))
+        return SOON
+
+    for name in ("one", "two"):
+        client.create(Thing.new(name))
+    healthy(reconcile, workers=1)
+    wait_for_runs(cluster, 50)
+
+
 def test_an_index_that_every_object_rebuilds_is_healthy(cluster, client, healthy):
     async def reconcile(request, client):
         names = ",".join(each["metadata"]["name"] for each in await client.list(Thing))
@@ -131,8 +143,11 @@ def test_a_child_that_the_garbage_collector_keeps_deleting(
     resolved(running, "recreate-loop")
 
 
+@pytest.mark.parametrize(
+    "options", [{"owns": [ConfigMap]}, {"period": 0.1}], ids=["owned", "polled"]
+)
 @pytest.mark.parametrize("in_one_run", [True, False])
-def test_a_child_that_its_own_reconciler_keeps_replacing(client, faulty, in_one_run):
+def test_a_child_that_its_own_reconciler_keeps_replacing(client, faulty, in_one_run, options):
     async def reconcile(request, client):
         thing = await get_thing(request, client)
         for child in await client.list(ConfigMap, owner=thing):
@@ -141,7 +156,7 @@ def test_a_child_that_its_own_reconciler_keeps_replacing(client, faulty, in_one_
                 return
         await client.create(ConfigMap.new("child", request.namespace), owner=thing)
 
-    running = faulty(reconcile, owns=[ConfigMap])
+    running = faulty(reconcile, **options)
     client.create(Thing.new("a"))
     only(running, "recreate-loop", "thing deletes it, in its runs for Thing")
 
@@ -208,7 +223,7 @@ def test_rotation_on_a_timer_is_healthy(cluster, client, healthy, owns):
         if time.monotonic() > (rotations[-1] + 0.1 if rotations else 0):
             rotations.append(time.monotonic())
             await client.delete(Secret.new("key", request.namespace))
-            data = {"key": secrets.token_hex(8)}
+            data = {"key": secrets.token_hex(16)}
             await client.create(Secret.new("key", request.namespace, stringData=data), owner=thing)
         return Requeue(after=0.15)
 

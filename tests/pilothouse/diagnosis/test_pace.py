@@ -98,11 +98,12 @@ def test_a_loop_on_values_that_never_repeat_is_named_soon(cluster, client, fault
         (40, lambda n: {"step": n, "checksum": secrets.token_hex()}),
         (40, lambda n: {"phase": f"{WORDS.split()[n % 11]}-{WORDS.split()[n // 11]}"}),
         (40, lambda n: {"cursor": secrets.token_hex()}),
+        (40, lambda n: {"currentNode": f"ip-10-0-{random.randrange(256)}-{n}"}),
         (130, lambda n: {"left": 130 - n}),
         (130, lambda n: {"message": f"Copied {n} of 130"}),
         (130, lambda n: {"updated": n, "total": 130}),
     ],
-    ids=["with a checksum", "named steps", "cursor", "countdown", "n of m", "total"],
+    ids=["with a checksum", "named steps", "cursor", "nodes", "countdown", "n of m", "total"],
 )
 def test_progress_that_is_heading_somewhere_is_healthy(cluster, client, healthy, steps, status):
     taken = []
@@ -145,6 +146,17 @@ def test_a_queue_that_never_drains_says_how_many_workers_would_do(cluster, clien
         client.delete(thing)
     if how == "period":  # the other reconciler goes on asking for runs of what has gone
         resolved(running, "saturated-queue")
+
+
+def test_a_heartbeat_is_no_progress(cluster, client, faulty):
+    async def reconcile(request, client):
+        await client.patch_status(await get_thing(request, client), {"at": time.time()})
+        return await slow(Requeue(after=0.1))(request, client)
+
+    make_things(client, 8)
+    running = faulty(reconcile, workers=1, when=generation_changed, thresholds=SHORT_WAITS)
+    raised(running, "saturated-queue")
+    assert len(cluster.reconciles) < 8 * 15  # runs that make progress are given 20 rounds
 
 
 def test_a_queue_that_a_chatty_watch_keeps_full(client, faulty):
