@@ -17,7 +17,7 @@ from aiohttp import web
 
 from pilothouse.ansible import relay
 from pilothouse.ansible.owner import Owner
-from pilothouse.ansible.writes import Writes, is_object_of
+from pilothouse.client.passed_writes import Writes, is_object_of
 from pilothouse.client.run_context import RunContext
 from pilothouse.client.session import JSON
 from pilothouse.kube import codec
