@@ -3,6 +3,7 @@
 Each is a line of JSON. An event leaves out its task's result, which can be large and secret.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias, TypedDict
 
@@ -22,6 +23,7 @@ class Job(TypedDict):
     mark_unsafe: bool  # of `object_variables`
     own_variables: dict[str, Any]
     kubeconfig: dict[str, Any]
+    folder_parts: list[str]  # the object's group, version, kind, namespace and name
     artifacts: str  # the object's folder, which holds one for each run
     max_artifacts: int
     verbosity: int
@@ -66,7 +68,8 @@ def summarize(raw: dict[str, Any], full_output: bool) -> Iterator[Event]:
         yield _task(name, data, text)
     if name == "runner_on_ok":
         result, action = data.get("res") or {}, data.get("task_action")
-        if action in _DEBUG and "msg" in result and not data.get("event_loop"):
+        # A loop has `results`, and its own message says only that it is over.
+        if action in _DEBUG and "msg" in result and "results" not in result:
             yield {"type": "debug", "text": clip(str(result["msg"]))}
         if action in _REQUEUE and "period" in result:
             yield {"type": "requeue", "text": clip(str(result["period"]))}
@@ -74,10 +77,15 @@ def summarize(raw: dict[str, Any], full_output: bool) -> Iterator[Event]:
         counts = {count: data.get(count) or {} for count in _COUNTS}
         yield {"type": "recap", "at": raw["created"], "counts": counts}
     elif text.startswith("[WARNING]"):
-        # Its later lines quote the source, which may be the object.
-        yield {"type": "warning", "text": text.partition("\n")[0].removeprefix("[WARNING]: ")}
+        yield {"type": "warning", "text": _warning(text)}
     elif name == "error" or text.startswith(("[ERROR]", "ERROR")):
         yield {"type": "error", "text": text}
+
+
+def _warning(text: str) -> str:
+    """Join the lines Ansible wrapped. Drop the source it quotes, which may be the object."""
+    message = re.split(r"\n(?:\n|Origin: )", text, maxsplit=1)[0]
+    return " ".join(message.removeprefix("[WARNING]:").split())
 
 
 def _task(name: str, data: dict[str, Any], output: str) -> TaskEvent:

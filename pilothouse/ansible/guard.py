@@ -21,6 +21,7 @@ from typing import NoReturn
 import psutil
 
 from pilothouse.ansible.events import Job
+from pilothouse.ansible.run_folder import private_root
 from pilothouse.ansible.runner import run_job
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -32,10 +33,15 @@ def main() -> None:
         return  # the run was cut short already
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    with tempfile.TemporaryDirectory(prefix="pilothouse-run-", ignore_cleanup_errors=True) as path:
+    with (
+        tempfile.TemporaryDirectory(
+            prefix="pilothouse-run-", ignore_cleanup_errors=True
+        ) as scratch,
+        private_root() as root,
+    ):
         ended, alive = os.pipe()
         if os.fork() == 0:
-            _run(json.loads(line), Path(path))
+            _run(json.loads(line), Path(root), Path(scratch))
         os.close(alive)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
         try:
@@ -44,13 +50,13 @@ def main() -> None:
             _kill_descendants()
 
 
-def _run(job: Job, folder: Path) -> NoReturn:
+def _run(job: Job, root: Path, scratch: Path) -> NoReturn:
     try:
-        run_job(job, folder)
+        run_job(job, root, scratch)
     except Exception:
         traceback.print_exc()
     finally:
-        os._exit(0)  # the folder is the guard's to remove
+        os._exit(0)  # the folders are the guard's to remove
 
 
 def _kill_descendants() -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from importlib.metadata import distributions
+from importlib.metadata import distributions, version
 from pathlib import Path
 
 from pilothouse.ansible.locations import Locations
@@ -28,6 +28,14 @@ def check_installed(watches_file: Path, locations: Locations) -> None:
             f"{watches_file} is an Ansible operator, which needs {', '.join(packages)}. "
             "In a checkout of Pilothouse, run: pip install '.[ansible]'"
         )
+    if has_new_templating():
+        log.warning(
+            "ansible-core %s is installed, and the Operator SDK has 2.18. Since 2.19 a template's "
+            "result keeps its type, so working roles can fail: a computed number is no longer "
+            "text, and text that looks like a list is no longer a list. On Python 3.13 or older, "
+            "run: pip install 'ansible-core>=2.18,<2.19'",
+            version("ansible-core"),
+        )
     requirements = _requirements(locations)
     # Only a warning: the roles may not use all that the file lists.
     if collections := _missing_collections(requirements, locations):
@@ -37,6 +45,12 @@ def check_installed(watches_file: Path, locations: Locations) -> None:
             ", ".join(collections),
             requirements,
         )
+
+
+def has_new_templating() -> bool:
+    """Whether ansible-core is 2.19 or newer."""
+    major, minor = re.findall(r"\d+", version("ansible-core"))[:2]
+    return (int(major), int(minor)) >= (2, 19)
 
 
 def _missing_packages() -> list[str]:

@@ -88,6 +88,8 @@ class AnsibleReconciler:
     ) -> Report:
         entry = self.entry
         content = finalizer.content if finalizer else entry.content
+        kind, metadata = entry.kind, obj["metadata"]
+        namespace, name = metadata.get("namespace", ""), metadata["name"]
         async with Proxy(run, Owner(entry, obj)) as proxy:
             job: Job = {
                 "playbook": str(content.path) if isinstance(content, Playbook) else None,
@@ -96,6 +98,7 @@ class AnsibleReconciler:
                 "mark_unsafe": entry.mark_unsafe,
                 "own_variables": entry.vars | (finalizer.vars if finalizer else {}),
                 "kubeconfig": proxy.kubeconfig,
+                "folder_parts": [kind.group, kind.version, kind.kind, namespace, name],
                 "artifacts": str(artifacts),
                 "max_artifacts": _number(
                     obj, "max-runner-artifacts", range(10**9), entry.max_runner_artifacts

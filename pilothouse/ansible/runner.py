@@ -3,59 +3,55 @@
 import json
 import os
 import shlex
-import sys
 import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import ansible_runner
-import yaml
 
 from pilothouse.ansible.events import Event, Job, summarize
+from pilothouse.ansible.extra_vars import extra_vars
+from pilothouse.ansible.run_folder import is_top_level, make_run_folder, write_inventory
+
+_TOO_DEEP = (
+    "/tmp cannot be written to, so a role that reads its kind from inventory_file will misread it. "
+    "Make /tmp writable, or set TMPDIR to a folder one level below the root."
+)
 
 
-def run_job(job: Job, folder: Path) -> None:
-    """`folder` is for this run alone, and is removed after it."""
+def run_job(job: Job, root: Path, scratch: Path) -> None:
+    """The run's folder goes in `root`, and temporary files in `scratch`. Both are removed after."""
 
     def handle(raw: dict[str, Any]) -> bool:
         for event in summarize(raw, job["full_output"]):
             _send(event)
         return True  # keep it among the artifacts
 
-    def write(name: str, content: object, tag: str = "") -> str:
-        text = yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
-        (folder / name).write_text(f"--- {tag}\n{text}", encoding="utf-8")
-        return str(folder / name)
-
-    # On the whole document, the tag covers keys too, which Ansible would otherwise template.
-    from_object = write(
-        "object.yml", job["object_variables"], "!unsafe" if job["mark_unsafe"] else ""
-    )
-    from_entry = write("vars.yml", job["own_variables"])
-    localhost = {
-        "ansible_connection": "local",
-        "ansible_python_interpreter": sys.executable,
-        "ansible_remote_tmp": str(folder),
-    }
-    inventories = [write("inventory.yml", {"all": {"hosts": {"localhost": localhost}}})]
-    inventories += filter(None, os.environ.get("ANSIBLE_INVENTORY", "").split(","))
-    kubeconfig = write("kubeconfig", job["kubeconfig"])
-    play = [{"hosts": "localhost", "roles": [job["role"]]}]
+    if not is_top_level(root.parent):
+        _send({"type": "warning", "text": _TOO_DEEP})
+    folder = make_run_folder(root, job["folder_parts"])
+    given = os.environ.get("ANSIBLE_INVENTORY", "").split(",")
+    inventories = [Path(name).absolute() for name in given if name]
+    try:
+        write_inventory(folder, inventories[0] if inventories else None, scratch)
+    except OSError as error:
+        _send({"type": "error", "text": f"The inventory could not be set up: {error}"})
+        _send({"type": "exit", "status": 1})
+        return
+    _write(folder / "env/extravars", extra_vars(job))
+    kubeconfig = _write(scratch / "kubeconfig", json.dumps(job["kubeconfig"]))
     runner = ansible_runner.run(
         private_data_dir=str(folder),
-        playbook=job["playbook"] or write("playbook.yml", play),
-        cmdline=shlex.join(
-            [f"--extra-vars=@{from_object}", f"--extra-vars=@{from_entry}"]
-            + [f"--inventory={inventory}" for inventory in inventories]
-        ),
+        playbook=job["playbook"] or _write(folder / "project/playbook.yaml", _role_playbook(job)),
+        cmdline=shlex.join(f"--inventory={inventory}" for inventory in inventories[1:]),
         envvars={
             "KUBECONFIG": kubeconfig,
             "K8S_AUTH_KUBECONFIG": kubeconfig,
             # Clients cache discovery by server address, and each run has its own.
-            "TMPDIR": str(folder),
-            "KUBECACHEDIR": str(folder),
-            "ANSIBLE_LOCAL_TEMP": str(folder),  # a container may have no home to write to
+            "TMPDIR": str(scratch),
+            "KUBECACHEDIR": str(scratch),
+            "ANSIBLE_LOCAL_TEMP": str(scratch),  # a container may have no home to write to
         },
         suppress_env_files=True,
         artifact_dir=job["artifacts"],
@@ -66,6 +62,17 @@ def run_job(job: Job, folder: Path) -> None:
         event_handler=handle,
     )
     _send({"type": "exit", "status": runner.rc})
+
+
+def _role_playbook(job: Job) -> str:
+    # As in the Operator SDK, only the variable turns facts off for a role. An ansible.cfg does not.
+    facts = os.environ.get("ANSIBLE_GATHERING") != "explicit"
+    return json.dumps([{"hosts": "localhost", "gather_facts": facts, "roles": [job["role"]]}])
+
+
+def _write(path: Path, text: str) -> str:
+    path.write_text(text, encoding="utf-8")
+    return str(path)
 
 
 def _send(event: Event) -> None:

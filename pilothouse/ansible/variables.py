@@ -40,16 +40,17 @@ def snake_case(key: str) -> str:
     """As the Operator SDK spells it, oddities included: `useHTTPS` becomes `use_http_s`."""
     text = re.sub(r"[ -]", "_", _NUMBERED.sub(r"\1_\2_\3", key).strip(" "))
     capitalized = re.match(r"[A-Z]", text)
-    if not text.isupper():
-        for acronym in _ACRONYMS:
-            text = re.sub(f"{acronym}s?", _set_apart, text, count=1)
+    for acronym in _ACRONYMS:
+        text = re.sub(f"{acronym}s?", _set_apart, text, count=1)
     text = _WORD_BREAK.sub("_", text).lower()
     return f"_{text}" if capitalized and text.split("_")[0].upper() not in _ACRONYMS else text
 
 
 def _set_apart(acronym: re.Match[str]) -> str:
-    before, after = acronym.string[: acronym.start()][-1:], acronym.string[acronym.end() :][:1]
-    opening, closing = ("" if side in ("", "_") else "_" for side in (before, after))
+    """Add underscores even beside one that is there already, and before an acronym on its own."""
+    is_first, is_last = acronym.start() == 0, acronym.end() == len(acronym.string)
+    opening = "" if is_first and not is_last else "_"
+    closing = "" if is_last else "_"
     return f"{opening}{acronym[0].upper()}{closing}"
 
 

@@ -119,6 +119,17 @@ def test_an_annotation_edit_starts_a_run_only_if_asked_for(project, watched):
     assert controller.when(old, annotated) == watched
 
 
+@pytest.mark.parametrize(("version", "count"), [("2.18.19", 0), ("2.19.0rc1", 1), ("3.0.0", 1)])
+def test_a_newer_ansible_than_the_operator_sdks_gets_one_warning(
+    project, monkeypatch, caplog, version, count
+):
+    monkeypatch.setattr("pilothouse.ansible.installed.version", lambda _: version)
+    project.load(entry() + entry().replace("Probe", "Other"))
+
+    assert caplog.text.count(f"ansible-core {version} is installed") == count
+    assert caplog.text.count("pip install 'ansible-core>=2.18,<2.19'") == count
+
+
 @pytest.mark.integration
 def test_other_operators_load_none_of_it():
     code = "import sys, pilothouse.cli.loader; print(*(m for m in sys.modules if 'ansible' in m))"

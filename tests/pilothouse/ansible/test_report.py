@@ -38,6 +38,15 @@ def test_a_failures_message_leaves_out_the_kubernetes_clients_traceback():
     assert task["message"] == "500\nReason: Internal Server Error"
 
 
+@pytest.mark.parametrize(
+    "output",
+    ["[WARNING]: Too\r\nlong.", "[WARNING]: Too long.\r\nOrigin: extravars:1\r\n\r\n1 a: hunter2"],
+)
+def test_a_warning_is_one_whole_line_without_its_source(output):
+    (warning,) = summarize({"event": "warning", "stdout": output}, False)
+    assert warning == {"type": "warning", "text": "Too long."}
+
+
 def test_failures_are_told_apart_by_host(journal):
     tasks = [("a@db", "failed"), ("b", "failed"), ("c@web", "unreachable"), ("d@x", "unreachable")]
     report = report_of(journal, tasks, failures={"db": 1}, dark={"web": 1})

@@ -8,6 +8,7 @@ import pytest
 
 from pilothouse import Kind, NotFound
 from pilothouse.ansible import watches
+from pilothouse.ansible.installed import has_new_templating
 from pilothouse.testing import eventually
 from tests.support.ansible import ANNOTATIONS, ConfigMap, Probe, conditions, entry
 
@@ -59,6 +60,8 @@ def test_a_playbook_gets_its_object_as_data_and_reports_success(
           running: "{{ whole.status.conditions[0].reason }}"
           connection: "{{ ansible_connection }}"
           verbosity: "{{ ansible_verbosity }}"
+          folder: "{{ inventory_file.split('/')[3:] }}"
+          playbook_dir: "{{ playbook_dir }}"
           env: "{{ query('env', 'KEPT', 'PILOTHOUSE_SECRET_KEY', 'K8S_AUTH_CONTEXT') }}"
         """,
     )
@@ -91,11 +94,16 @@ def test_a_playbook_gets_its_object_as_data_and_reports_success(
     assert json.loads(out.read_text()) == {
         "texts": [SUM, SUM, [{"key": "{{6*7}}", "value": 1}]],
         "values": look_alikes,
-        "own": 42,
+        "own": 42 if has_new_templating() else "42",
         "name": "blue",
         "running": "Running",
         "connection": "local",
         "verbosity": 1,
+        "folder": [
+            *("runner", "ansible-tests.example.com", "v1", "Probe", cluster.namespace, "blue"),
+            *("inventory", "hosts"),
+        ],
+        "playbook_dir": str(project.root / "playbooks"),
         "env": ["yes", "", ""],
     }
     assert [(task["name"], task["result"], task["message"]) for task in run["tasks"]] == [
@@ -121,6 +129,88 @@ def test_a_playbook_gets_its_object_as_data_and_reports_success(
     result = conditions(probe)["Running"]["ansibleResult"]
     assert result.pop("completion")
     assert result == {"ok": 4, "changed": 2, "skipped": 1, "failures": 0}
+
+
+@pytest.mark.skipif(has_new_templating(), reason="ansible-core 2.19 refuses this role")
+def test_a_role_sees_what_it_would_under_the_operator_sdk(
+    cluster, project, start, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # several levels below the root
+    cluster.client.create(Probe.new("blue", spec={"size": 2, "prefix": "web"}))
+    start(
+        entry("vars: {tiers: {gold: 1, bronze: 3}}"),
+        """
+        - kubernetes.core.k8s:
+            definition:
+              apiVersion: v1
+              kind: ConfigMap
+              metadata: {name: seen, namespace: "{{ ansible_operator_meta.namespace }}"}
+              data:
+                text: "{{ size * 2 }}"
+                tiers: "{{ tiers | join(' ') }}"
+                inventory: "{{ inventory_file }}"
+                playbook_dir: "{{ playbook_dir }}"
+                cwd: "{{ lookup('pipe', 'pwd -P') }}"
+                mode: "{{ lookup('pipe', 'ls -ld ' ~ inventory_file.split('/')[:3] | join('/')) }}"
+        - debug: {msg: "{{ item }}"}
+          loop: "[{% for i in range(size) %}'{{ prefix }}-{{ i }}',{% endfor %}]"
+          register: looped
+        - debug: {msg: "{{ looped.results | map(attribute='item') | join(' ') }}"}
+          when: "'{{ ansible_operator_meta.name }}' == 'blue'"
+        """,
+    )
+    run = run_number(cluster, 1)
+
+    assert (run["outcome"], run["error"]) == ("success", "")
+    seen = cluster.client.get(ConfigMap, "seen")["data"]
+    assert (seen["text"], seen["tiers"]) == ("4", "bronze gold")
+    warning, looped = (line["message"] for line in run["logs"])
+    assert looped == "web-0 web-1"
+    assert warning.endswith("Found: '{{ ansible_operator_meta.name }}' == 'blue'")
+
+    parts = seen["inventory"].split("/")
+    assert parts[4:9] == ["ansible-tests.example.com", "v1", "Probe", cluster.namespace, "blue"]
+    folder = Path(seen["inventory"]).parents[1]
+    assert Path(seen["playbook_dir"]).resolve() == Path(seen["cwd"]) == folder.resolve() / "project"
+    assert seen["mode"].startswith("drwx------")
+    eventually(lambda: not Path("/".join(parts[:3])).exists())
+
+
+def test_a_cluster_scoped_core_object_runs_with_the_operators_own_inventory(
+    cluster, start, monkeypatch
+):
+    Path("servers.ini").write_text("[databases]\nprimary")
+    monkeypatch.setenv("ANSIBLE_INVENTORY", "servers.ini")
+    labels = {"run": cluster.namespace}
+    cluster.client.patch(
+        cluster.client.get(Kind("v1", "Namespace"), cluster.namespace),
+        {"metadata": {"labels": labels}},
+    )
+    start(
+        "- {version: v1, kind: Namespace, role: probe, manageStatus: false, "
+        f"selector: {{matchLabels: {json.dumps(labels)}}}}}",
+        """
+        - ping:
+        - assert: {that: "ansible_remote_tmp == lookup('env', 'TMPDIR')"}
+        - debug: {msg: "{{ groups.all | join(' ') }}"}
+        - debug: {msg: "{{ hostvars.primary.inventory_file.split('/')[4:] | join(' ') }}"}
+        """,
+    )
+    run = run_number(cluster, 1)
+
+    assert (run["outcome"], run["error"]) == ("success", "")
+    assert [line["message"] for line in run["logs"]] == [
+        "primary",
+        f"v1 Namespace {cluster.namespace} inventory hosts",
+    ]
+
+
+def test_an_inventory_that_is_missing_fails_the_run_and_is_named(cluster, start, monkeypatch):
+    monkeypatch.setenv("ANSIBLE_INVENTORY", "absent.ini")
+    cluster.client.create(Probe.new("blue"))
+    start(entry())
+
+    assert re.search("inventory could not be set up: .*absent.ini", run_number(cluster, 1)["error"])
 
 
 def test_history_tells_why_tasks_failed_without_secrets_or_values(cluster, start):

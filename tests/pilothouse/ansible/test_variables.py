@@ -25,7 +25,17 @@ WHOLE = "_ansible_tests_example_com_probe"
         ("s3Bucket", "s3_bucket"),
         ("ipv4CIDR", "ipv4cidr"),
         ("rev1b2", "rev_1_b2"),
-        ("SKIP_SETUP", "_skip_setup"),
+        ("egressIPsEgress", "egress_ips_egress"),
+        ("URLsegressIPsEgressHTTPs", "_urls_egress_ips_egress_https"),
+        ("LOG_LEVEL", "_log_level"),
+        ("SKIP_SETUP", "_sk_ip__setup"),
+        ("this_is_SKIP_not_SK_IP", "this_is_sk_ip__not_sk_ip"),
+        ("DATABASE_URL", "_database__url"),
+        ("HTTP_PROXY", "http__proxy"),
+        ("HTTPS_PROXY", "http_s_proxy"),
+        ("URL", "__url"),
+        ("IPs", "__ips"),
+        ("baseHTTPURL", "base_http__url"),
     ],
 )
 def test_snake_case_is_the_operator_sdks(key, name):
