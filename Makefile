@@ -43,6 +43,7 @@ bench: bench-install ## Take the figures of docs/performance.md
 	$(BIN)/python -m benchmarks.race --only pilothouse --objects 50000 --rounds 1
 	$(BIN)/python -m benchmarks.churn
 	$(BIN)/python -m benchmarks.admission
+	$(BIN)/python -m benchmarks.observing
 	$(BIN)/python -m benchmarks.ingest
 	$(BIN)/python -m benchmarks.ingest --records 1000000 --send 500000
 	$(BIN)/python -m benchmarks.pages --database sqlite

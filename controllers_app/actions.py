@@ -14,7 +14,8 @@ from controllers_app.fleet.scopes import clean_scope
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Controller, Operator, Pause, ReconcileRequest
 from controllers_app.models.actions import Scoped
-from core_app.validation import ActionError, check_expiry, clean_text
+from core_app.validation import ActionError, Uncontrollable, check_expiry, clean_text
+from pilothouse.reports.requests import NO_RECONCILE_FOR_KOPF
 
 MAX_REASON_CHARS = 500
 MAX_PAUSES = 1000  # in force on one operator
@@ -82,6 +83,8 @@ def reconcile_now(
     """
     namespace, name = clean_scope(controller, namespace, name)
     reason = clean_text("reason", reason, MAX_REASON_CHARS)
+    if controller.runs_kopf:
+        raise Uncontrollable("controller", NO_RECONCILE_FOR_KOPF)
     if Fleet().controller(controller).state == "removed":
         raise ActionError("controller", f"{controller} is no longer registered.")
     _lock(controller)

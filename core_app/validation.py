@@ -20,6 +20,10 @@ class WrongState(Exception):
     """The action was well formed, but things do not stand so that it can be done."""
 
 
+class Uncontrollable(ActionError, WrongState):
+    """A form shows it as it does any refusal, and the API answers 409."""
+
+
 def clean_text(field: str, text: str, limit: int, *, required: bool = False) -> str:
     text = text.strip()
     if required and not text:

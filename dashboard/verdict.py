@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from controllers_app.fleet.status import ControllerStatus, Fleet, ManagerStatus
 from controllers_app.models import Controller, Finding
-from controllers_app.pages import problems
+from controllers_app.pages import elsewhere, problems
 from core_app.pages.looks import SEVERITIES, Problem
 from pilothouse.reports.text import counted
 from webhooks_app.pages.cluster import Survey, flagged_entries, surveys, unchecked
@@ -37,6 +37,8 @@ def assess(fleet: Fleet) -> Assessment:
         *crashing_handlers(),
         *problems.of_controllers(fleet, statuses),
         *problems.of_failures(statuses),
+        *elsewhere.of_observed(fleet),
+        *elsewhere.of_scrapes(fleet, statuses),
         *problems.of_conflicts(fleet),
         *problems.of_pauses(fleet.pauses),
     ]
@@ -44,7 +46,7 @@ def assess(fleet: Fleet) -> Assessment:
     inspecting = bool(clusters) and not any(map(_has_operator, fleet.managers))
     verdict = _verdict(
         fleet,
-        _inspected(clusters) if inspecting else _working(statuses),
+        _inspected(clusters) if inspecting else _working(statuses, fleet),
         found,
         unchecked(clusters),
     )
@@ -62,7 +64,8 @@ def _has_operator(status: ManagerStatus) -> bool:
     snapshot = status.snapshot
     if snapshot is None:
         return False
-    return any((snapshot["controllers"], snapshot["webhooks"], snapshot["runnables"]))
+    parts = "controllers", "webhooks", "runnables", "observed", "scrapes"
+    return any(map(snapshot.get, parts))
 
 
 def _verdict(fleet: Fleet, working: str, found: list[Problem], unseen: str) -> Verdict:
@@ -82,7 +85,24 @@ def _verdict(fleet: Fleet, working: str, found: list[Problem], unseen: str) -> V
     )
 
 
-def _working(statuses: Sequence[ControllerStatus]) -> str:
+def _working(statuses: Sequence[ControllerStatus], fleet: Fleet) -> str:
+    """Of an operator that runs elsewhere, we know only that we can see it."""
+    kinds = {(e["api_version"], e["kind"]) for _, e in fleet.observed if e["state"] == "watching"}
+    read = sum(scrape["state"] == "running" for _, scrape in fleet.scrapes)
+    hosted = [each for each in statuses if not each.controller.scraped]
+    parts = [
+        *([_running(hosted)] if hosted or not (fleet.observed or fleet.scrapes) else []),
+        *([_are(len(kinds), "kind", "observed")] if fleet.observed else []),
+        *([_are(read, "operator", "scraped")] if fleet.scrapes else []),
+    ]
+    return ", ".join(parts)
+
+
+def _are(count: int, noun: str, state: str) -> str:
+    return f"{counted(count, noun)} {'is' if count == 1 else 'are'} {state}"
+
+
+def _running(statuses: Sequence[ControllerStatus]) -> str:
     current = [s for s in statuses if s.state not in ("removed", "refused")]
     running = sum(s.state == "running" and s.pause_state in (None, "partial") for s in current)
     if not current:

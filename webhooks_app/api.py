@@ -5,12 +5,14 @@ from functools import cached_property
 
 from rest_framework import serializers
 
+from controllers_app.fleet.status import Fleet
 from controllers_app.search import owners
 from core_app.api.fields import typed
 from core_app.api.history import History
 from core_app.api.listing import Resource
 from core_app.history.rollups import Stats
 from core_app.search import fields
+from pilothouse.reports.scrapes import Figures
 from pilothouse.reports.snapshot import HandlerInfo
 from webhooks_app.models import ADMISSION_ROLLUPS, Admission, Webhook
 from webhooks_app.search import ADMISSION_SEARCH
@@ -20,11 +22,16 @@ class WebhookSerializer(serializers.ModelSerializer[Webhook]):
     operator = serializers.CharField(source="operator.name")
     handlers = typed(list[HandlerInfo], help_text="In the order they run")
     counts = serializers.SerializerMethodField(help_text="Admissions ever stored, by outcome")
+    scraped = serializers.BooleanField(help_text="If so, its type and handlers are unknown")
+    metrics = serializers.SerializerMethodField(help_text="Only for one that is scraped")
 
     class Meta:
         model = Webhook
-        fields = ["id", "operator", "path", "type", "handlers", "counts"]
+        fields = ["id", "operator", "path", "type", "handlers", "counts", "scraped", "metrics"]
         read_only_fields = ["path", "type"]
+
+    def get_metrics(self, webhook: Webhook) -> Figures | None:
+        return webhook.figures(self.context["view"].fleet)
 
     def get_counts(self, webhook: Webhook) -> dict[str, int]:
         return dict(self.context["view"].totals[webhook.pk].counts)
@@ -61,6 +68,10 @@ class Webhooks(Resource[Webhook]):
         fields.any_case_of("path", "The webhook's path"),
         fields.choice("type", "What its handlers may do", Webhook.Type.values),
     )
+
+    @cached_property
+    def fleet(self) -> Fleet:
+        return Fleet()
 
     @cached_property
     def totals(self) -> Mapping[int, Stats]:

@@ -43,7 +43,7 @@ def sync_webhooks(operator: Operator, webhooks: Sequence[WebhookInfo]) -> None:
 def _outcome(record: AdmissionRecord) -> str:
     if record["code"] == UNANSWERED:
         return "unanswered"
-    if record["code"] >= 500:
+    if record["code"] >= 500 and not record.get("denied"):
         return "ignored" if record["allowed"] else "error"
     if not record["allowed"]:
         return "denied"

@@ -4,9 +4,11 @@ from typing import Self
 
 from django.db import models
 
+from controllers_app.fleet.status import Fleet
 from controllers_app.models import Operator
 from core_app.history.rollups import Rollups
 from core_app.history.tables import NEWEST_FIRST, Record, Rollup, history_index
+from pilothouse.reports.scrapes import Figures
 
 
 class WebhookQuerySet(models.QuerySet["Webhook"]):
@@ -33,6 +35,16 @@ class Webhook(models.Model):
 
     def __str__(self) -> str:
         return self.path
+
+    @property
+    def scraped(self) -> bool:
+        return self.operator.scraped_by_id is not None
+
+    def figures(self, fleet: Fleet) -> Figures | None:
+        """What a scraped operator's metrics say of it right now."""
+        scraper, scrape = fleet.scrape_of(self.operator) if self.scraped else (None, None)
+        current = scrape["webhooks"] if scrape and scraper and scraper.state == "live" else []
+        return next((each for each in current if each["name"] == self.path), None)
 
 
 class Admission(Record):

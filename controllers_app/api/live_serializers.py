@@ -19,6 +19,7 @@ from core_app.api.protocol import StrictSerializer
 from pilothouse.reports import snapshot as wire
 from pilothouse.reports.findings import ClusterWebhooks
 from pilothouse.reports.records import Outcome, TriggerType
+from pilothouse.reports.scrapes import Figures, ScrapeStatus
 
 
 class _Key(serializers.Serializer[Any]):
@@ -29,6 +30,9 @@ class _Key(serializers.Serializer[Any]):
 class RunningKeySerializer(_Key):
     started_at = EpochField()
     age_seconds = serializers.SerializerMethodField()
+    daemon = serializers.CharField(
+        default=None, allow_null=True, help_text="Its id, for a kopf daemon"
+    )
 
     def get_age_seconds(self, run: wire.RunningKey) -> float:
         now: float = self.context["view"].fleet.now.timestamp()
@@ -67,6 +71,16 @@ class CertificateSerializer(serializers.Serializer[Any]):
     error = serializers.CharField()
 
 
+class ScrapeSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    url = serializers.CharField()
+    state = typed(ScrapeStatus.__annotations__["state"])
+    detail = serializers.CharField()
+    read_at = EpochField(allow_null=True)
+    restarts = serializers.IntegerField()
+    restarted_at = EpochField(allow_null=True)
+
+
 class ManagerSerializer(serializers.Serializer[Manager]):
     id = serializers.IntegerField(source="manager.pk")
     operator = serializers.CharField(source="manager.operator.name")
@@ -93,6 +107,8 @@ class ManagerSerializer(serializers.Serializer[Manager]):
     runnables = typed(list[wire.RunnableStatus], source="snapshot.runnables", default=list)
     gates = typed(dict[str, bool], source="snapshot.gates", default=dict)
     watches = WatchSerializer(many=True, source="snapshot.watches", default=list)
+    observed = typed(list[wire.ObservedStatus], source="snapshot.observed", default=list)
+    scrapes = ScrapeSerializer(many=True, source="snapshot.scrapes", default=list)
     cluster_webhooks = typed(
         ClusterWebhooks,
         source="snapshot.cluster_webhooks",
@@ -110,10 +126,15 @@ class ControllerSerializer(serializers.Serializer[Controller]):
     name = serializers.CharField(source="controller.name")
     api_version = serializers.CharField(source="controller.api_version")
     kind = serializers.CharField(source="controller.kind")
-    source = serializers.CharField(source="controller.source")  # type: ignore[assignment]
+    source = serializers.SerializerMethodField(help_text="Null if it is scraped")  # type: ignore[assignment]
+    scraped = serializers.BooleanField(source="controller.scraped")
+    metrics = typed(Figures | None, source="figures", help_text="Only for one that is scraped")
     handler = serializers.CharField(source="controller.handler")
+    handlers = typed(list[wire.KopfHandlerInfo], source="controller.handlers", help_text="kopf's")
     watches = typed(list[wire.WatchedKind], source="controller.watches")
-    workers = serializers.IntegerField(source="controller.workers")
+    workers = serializers.IntegerField(
+        source="controller.workers", help_text="0 if that is unknown"
+    )
     timeout = serializers.FloatField(source="controller.timeout", allow_null=True)
     period = serializers.FloatField(source="controller.period", allow_null=True)
     state = typed(ControllerState)
@@ -129,17 +150,30 @@ class ControllerSerializer(serializers.Serializer[Controller]):
     )
     stale = serializers.BooleanField(help_text="The manager is up, but its last report is old")
     pause_state = typed(ControllerPauseState | None)
-    queue_depth = serializers.IntegerField(source="report.queue_depth", default=0)
+    queue_depth = serializers.SerializerMethodField()
     running = RunningKeySerializer(many=True, source="report.running", default=list)
     waiting = WaitingKeySerializer(many=True, source="report.waiting", default=list)
     waiting_count = serializers.IntegerField(source="report.waiting_count", default=0)
     paused_count = serializers.IntegerField(source="report.paused_count", default=0)
     failing = FailingKeySerializer(many=True, source="report.failing", default=list)
     failing_count = serializers.IntegerField(source="report.failing_count", default=0)
-    counts = serializers.SerializerMethodField(help_text="Reconciles ever stored, by outcome")
+    counts = serializers.SerializerMethodField(
+        help_text="Reconciles ever stored, or counted by its metrics, by outcome"
+    )
+
+    def get_source(self, status: ControllerStatus) -> str | None:
+        return None if status.controller.scraped else status.controller.source
+
+    def get_queue_depth(self, status: ControllerStatus) -> int:
+        known = status.report or status.figures
+        return known["queue_depth"] or 0 if known else 0
 
     def get_counts(self, status: ControllerStatus) -> dict[str, int]:
-        return dict(self.context["view"].totals[status.controller.pk].counts)
+        counts = dict(self.context["view"].totals[status.controller.pk].counts)
+        if (figures := status.figures) and figures["errors"] is not None:
+            counts |= {"error": figures["errors"], "requeue": figures["requeues"] or 0}
+            counts["success"] = (figures["total"] or 0) - counts["error"] - counts["requeue"]
+        return counts
 
     def to_representation(self, instance: Controller) -> dict[str, Any]:
         return super().to_representation(self.context["view"].fleet.controller(instance))
@@ -207,7 +241,15 @@ class RequestedSerializer(serializers.Serializer[Any]):
 
 
 class OperatorSerializer(serializers.ModelSerializer[Operator]):
+    scraped_by = serializers.CharField(
+        source="scraped_by.name",
+        default=None,
+        allow_null=True,
+        read_only=True,
+        help_text="If it runs elsewhere: the operator whose manager reads its metrics",
+    )
+
     class Meta:
         model = Operator
-        fields = ["id", "name", "retired_at"]
+        fields = ["id", "name", "retired_at", "scraped_by"]
         read_only_fields = fields

@@ -19,7 +19,7 @@ from core_app.api.fields import EpochField, typed
 from core_app.api.listing import CursorPagination, Resource, Route
 from core_app.search import fields
 from core_app.validation import ActionError
-from pilothouse.reports.explanations import ObjectState, Owner
+from pilothouse.reports.explanations import ObjectState, Observation, Owner
 from pilothouse.reports.records import Outcome
 
 
@@ -57,6 +57,7 @@ class ExplanationSerializer(_Named):
 class ExplanationListSerializer(serializers.Serializer[Any]):
     results = ExplanationSerializer(many=True)
     next = serializers.URLField(allow_null=True, help_text="Always null")
+    observation = typed(Observation | None, help_text="Null unless its kind is observed")
 
 
 class Explain(Route[Reconcile]):
@@ -83,8 +84,9 @@ class Explain(Route[Reconcile]):
             )
         asker = Asker(Fleet())
         target = pick_target(find_kind(kind, api_version), namespace, name, asker)
-        found = Explainer(target, asker, operator).explanations()
-        return Response(ExplanationListSerializer({"results": found, "next": None}).data)
+        explainer = Explainer(target, asker, operator)
+        found = {"results": explainer.explanations(), "observation": explainer.observation()}
+        return Response(ExplanationListSerializer(found | {"next": None}).data)
 
 
 class ReconciledObjectSerializer(_Named):

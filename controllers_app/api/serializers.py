@@ -32,7 +32,10 @@ class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
     controller_id = serializers.IntegerField()
     triggers = typed(list[Trigger])
     writes = typed(list[Write])
-    tasks = typed(list[Task], help_text="Empty unless a playbook ran")
+    tasks = typed(list[Task], help_text="A playbook's tasks, or the kopf handlers that ran")
+    unrecorded_writes = serializers.SerializerMethodField(
+        help_text="True if it may also have made writes that are not recorded, as kopf handlers can"
+    )
     traceback = serializers.CharField(allow_null=True, help_text="Null for a viewer")
     logs = LogLineSerializer(many=True, allow_null=True, help_text="Null for a viewer")
 
@@ -44,8 +47,11 @@ class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
             *("started_at", "queued_ms", "duration_ms", "attempt", "outcome"),
             *("error", "traceback", "next_at"),
             *("triggers", "triggers_omitted", "writes", "writes_omitted", "logs", "logs_omitted"),
-            *("tasks", "tasks_omitted"),
+            *("tasks", "tasks_omitted", "unrecorded_writes"),
         ]
+
+    def get_unrecorded_writes(self, run: Reconcile) -> bool:
+        return run.called_kopf_handlers
 
     def to_representation(self, instance: Reconcile) -> dict[str, Any]:
         data = super().to_representation(instance)

@@ -55,7 +55,7 @@ class LiveResource(Resource[Row]):
 class Operators(Resource[Operator]):
     """Every operator that has run. One that is retired is in no verdict or count."""
 
-    queryset = Operator.objects.all()
+    queryset = Operator.objects.select_related("scraped_by")
     serializer_class = live.OperatorSerializer
     lookup_field, lookup_value_regex = "name", "[-a-z0-9]+"
     needs = {"destroy": permissions.FORGET}

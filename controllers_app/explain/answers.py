@@ -12,11 +12,11 @@ from controllers_app.explain.from_history import from_history, last_run_sentence
 from controllers_app.explain.kinds import KnownKind, kinds_of
 from controllers_app.explain.targets import Target, near, target_of
 from controllers_app.fleet.status import ControllerStatus, PauseStatus
-from controllers_app.models import Controller, Reconcile, ReconciledObject, RelatedObject
+from controllers_app.models import Change, Controller, Reconcile, ReconciledObject, RelatedObject
 from core_app.pages.formats import relative
 from pilothouse.kube.kind import Key
-from pilothouse.reports.explanations import OUT_OF_REACH, Answer, Reply, answer
-from pilothouse.reports.text import object_key
+from pilothouse.reports.explanations import OUT_OF_REACH, Answer, Observation, Reply, answer
+from pilothouse.reports.text import UNKNOWN_WRITER, object_key
 from pilothouse.reports.wording import listed
 
 _LINKS = 200
@@ -55,8 +55,17 @@ class Explainer:
         )
         controllers = (c for c in Controller.objects.listed() if operator in ("", c.operator.name))
         self._statuses = [self._fleet.controller(each) for each in controllers if not each.refused]
+        self._observers = [
+            observer.manager.operator
+            for observer, each in self._fleet.observed
+            if KnownKind(each["api_version"], each["kind"]) == target.of
+            and operator in ("", observer.manager.operator.name)
+        ]
+        concerned = [
+            each.controller.operator_id for each in self._statuses if self._is_concerned(each)
+        ]
         self._replies: dict[int, Reply] = asker.ask(
-            (each.controller.operator_id for each in self._statuses if self._is_concerned(each)),
+            [*concerned, *(each.pk for each in self._observers)],
             {
                 "type": "explain",
                 "kinds": [(target.api_version, target.kind)],
@@ -94,6 +103,26 @@ class Explainer:
             found,
             key=lambda each: (not each.is_in_reach, not each.last_run, not each.is_reconciled),
         )
+
+    def observation(self) -> Observation | None:
+        """None unless its kind is observed, or was."""
+        last = Change.objects.filter(self.target.rows).first()
+        if not (self._observers or last):
+            return None
+        replies = (self._replies.get(each.pk) for each in self._observers)
+        said = next((r["observation"] for r in replies if r and "observation" in r), None) or {
+            "message": "No manager that observes it has answered, so how it stands is unknown.",
+            "converged": None,
+            "owner": last.owner or None if last else None,
+        }
+        if last is None:
+            return said
+        ago = relative((self._fleet.now - last.started_at).total_seconds()).replace(
+            "now", "just now"
+        )
+        what = f"{listed(last.paths)} changed" if last.paths else f"it was {last.outcome}"
+        news = f"On record, {ago}: {what}, by {last.writer or UNKNOWN_WRITER}."
+        return said | {"message": f"{said['message']} {news}"}
 
     def children(self) -> list[Target]:
         """The watched objects that have an owner reference to it right now."""
@@ -157,7 +186,9 @@ class Explainer:
             "not-owned",
             f"Its runs for {controller.kind} {owner} write it, but it does not watch "
             f"{self.target.kind} objects, so a change to this one starts no run.",
-            fix=f"Add {self.target.kind} to the controller's `owns`, and write it with `owner=`.",
+            fix="kopf follows no children. To repair one, add a `@kopf.on.event` for its kind."
+            if controller.runs_kopf
+            else f"Add {self.target.kind} to the controller's `owns`, and write it with `owner=`.",
         )
 
     def _completed(

@@ -10,7 +10,7 @@ from django.db.models import Q, QuerySet
 from controllers_app.explain.asking import Asker
 from controllers_app.explain.kinds import KnownKind
 from controllers_app.fleet.scopes import MAX_NAME_CHARS
-from controllers_app.models import Controller, ReconciledObject, RelatedObject
+from controllers_app.models import Change, Controller, ReconciledObject, RelatedObject
 from core_app.search.fields import spellings
 from core_app.validation import ActionError, clean_text
 from pilothouse.kube.kind import DNS_LABEL
@@ -82,17 +82,23 @@ def matches(name: str, kind: KnownKind | None, namespace: str, asker: Asker) -> 
     if not (found and kind and namespace):
         live = _in_the_cluster(name, kind, asker)
         found += [each for each in live if namespace in ("", each.namespace) and each not in found]
-    return found or recorded(RelatedObject.objects.filter(wanted)) or recorded(reconciled)
+    others = RelatedObject.objects.filter(wanted), reconciled, Change.objects.filter(wanted)
+    return found or next(filter(None, map(recorded, others)), [])
 
 
 def _in_the_cluster(name: str, kind: KnownKind | None, asker: Asker) -> list[Target]:
     """An object that no controller has ever run for is in no table."""
     controllers = list(Controller.objects.current().exclude(kind=""))
+    watching = [(m, each) for m, each in asker.fleet.observed if each["kind"]]
+    observed = [KnownKind(each["api_version"], each["kind"]) for _, each in watching]
     kinds: Sequence[KnownKind] = (
-        [kind] if kind else [KnownKind(c.api_version, c.kind) for c in controllers]
+        [kind] if kind else [*(KnownKind(c.api_version, c.kind) for c in controllers), *observed]
     )
     replies = asker.ask(
-        (controller.operator_id for controller in controllers),
+        [
+            *(each.operator_id for each in controllers),
+            *(m.manager.operator_id for m, _ in watching),
+        ],
         {
             "type": "locate",
             "kinds": [(each.api_version, each.kind) for each in dict.fromkeys(kinds)],

@@ -22,7 +22,8 @@ def forget_manager(manager: Manager, *, by: str) -> None:
 
 @transaction.atomic
 def forget_controller(controller: Controller, *, by: str) -> None:
-    if not controller.removed_at and Fleet().managers_of(controller.operator_id):
+    reporter = controller.operator.scraped_by_id or controller.operator_id
+    if not controller.removed_at and Fleet().managers_of(reporter):
         raise WrongState(f"{controller} is still registered, by a manager that may be running.")
     if _hide(Controller.objects.filter(pk=controller.pk), str(controller)):
         # So that it is listed again, should its operator start unchanged.
@@ -32,6 +33,8 @@ def forget_controller(controller: Controller, *, by: str) -> None:
 
 @transaction.atomic
 def forget_operator(operator: Operator, *, by: str) -> None:
+    if scraper := Fleet().scrape_of(operator)[0]:
+        raise WrongState(f"{scraper.manager.operator} scrapes {operator}. Take out that --scrape.")
     present = operator.managers.filter(exit="")
     for manager in present:
         _refuse_if_alive(manager)

@@ -21,6 +21,7 @@ def register(operator_name: str, identity: str, *, home: str, leader_elect: bool
     """
     operator, _ = Operator.objects.get_or_create(name=operator_name)
     Operator.objects.filter(pk=operator.pk).exclude(retired_at=None).update(retired_at=None)
+    Operator.objects.filter(pk=operator.pk).exclude(scraped_by=None).update(scraped_by=None)
     now = timezone.now()
     manager, _ = Manager.objects.get_or_create(
         identity=identity,
@@ -53,7 +54,7 @@ def retire_silent_peers(leader: Manager) -> None:
 
 def retire_unheard_operators() -> None:
     """Retire the operators whose last manager has been pruned."""
-    _retire_all(Operator.objects.filter(managers=None))
+    _retire_all(Operator.objects.filter(managers=None, scraped_by=None))
 
 
 @transaction.atomic
@@ -65,6 +66,10 @@ def retire(operator: Operator) -> None:
     operator.conflicts.all().delete()
     for finding in operator.findings.open():
         finding.close(now, abandoned=True)
+    if operator.scraped_by_id:
+        operator.controllers.filter(kind="").update(forgotten=True)  # they have no history
+    for scraped in operator.scraped.filter(retired_at=None):
+        retire(scraped)
 
 
 def _retire_all(operators: QuerySet[Operator]) -> None:

@@ -12,6 +12,8 @@ from django.utils import timezone
 from controllers_app.fleet import health
 from controllers_app.models import Controller, Manager, Operator, Pause
 from pilothouse.reports import snapshot as wire
+from pilothouse.reports.scrapes import Figures, ScrapeStatus
+from pilothouse.reports.wording import listed
 
 ControllerState: TypeAlias = Literal["waiting", "running", "offline", "refused", "removed"]
 PauseState: TypeAlias = Literal["pausing", "paused", "unconfirmed", "resumed", "expired"]
@@ -51,6 +53,11 @@ class ControllerStatus:
     watches: list[wire.WatchStatus]
     pauses: list[PauseStatus]
     alive: bool | None = True  # whether a manager runs it; None if only an unheard one might
+    figures: Figures | None = None  # for a scraped one, in place of a report
+
+    @property
+    def current_figures(self) -> Figures | None:
+        return None if self.stale else self.figures
 
     @property
     def pause_state(self) -> ControllerPauseState | None:
@@ -97,7 +104,9 @@ class Fleet:
     @cached_property
     def stopped_operators(self) -> list[Operator]:
         """Those that have no manager, and have not been retired."""
-        return list(Operator.objects.filter(retired_at=None).exclude(managers__exit=""))
+        return list(
+            Operator.objects.filter(retired_at=None, scraped_by=None).exclude(managers__exit="")
+        )
 
     @cached_property
     def last_heard(self) -> dict[int, datetime]:
@@ -111,7 +120,54 @@ class Fleet:
         """The manager whose report stands for an operator: its leader, or any that is alive."""
         return next((s for s in self._alive if s.manager.operator_id == operator_id), None)
 
+    @cached_property
+    def observed(self) -> list[tuple[ManagerStatus, wire.ObservedStatus]]:
+        return [(m, each) for m, snapshot in self._mains for each in snapshot.get("observed", ())]
+
+    @cached_property
+    def scrapes(self) -> list[tuple[ManagerStatus, ScrapeStatus]]:
+        return [(m, each) for m, snapshot in self._mains for each in snapshot.get("scrapes", ())]
+
+    def scrape_of(
+        self, operator: Operator
+    ) -> tuple[ManagerStatus, ScrapeStatus] | tuple[None, None]:
+        for scraper, scrape in self.scrapes:
+            if (scraper.manager.operator_id, scrape["name"]) == (
+                operator.scraped_by_id,
+                operator.name,
+            ):
+                return scraper, scrape
+        return None, None
+
+    def _scraped(self, controller: Controller) -> ControllerStatus:
+        pauses = self._pauses_by_controller.get(controller.pk, [])
+        scraper, scrape = self.scrape_of(controller.operator)
+        if controller.removed_at:
+            detail = "Its operator's metrics no longer name it, or are no longer read."
+            return ControllerStatus(controller, "removed", detail, False, None, [], pauses, False)
+        if scraper is None or scrape is None:
+            detail = "No manager is reading its metrics, so whether it is running is unknown."
+            return ControllerStatus(controller, "offline", detail, False, None, [], pauses, None)
+        figures = next((f for f in scrape["controllers"] if f["name"] == controller.key), None)
+        return ControllerStatus(
+            controller,
+            state="running"
+            if figures
+            else "waiting"
+            if scrape["state"] == "starting"
+            else "offline",
+            detail=scraper.detail or scrape["detail"],
+            stale=scraper.state != "live",
+            report=None,
+            watches=[],
+            pauses=pauses,
+            alive=bool(figures) or None,
+            figures=figures,
+        )
+
     def controller(self, controller: Controller) -> ControllerStatus:
+        if controller.scraped:
+            return self._scraped(controller)
         pauses = self._pauses_by_controller.get(controller.pk, [])
         found = self._reports.get((controller.operator_id, controller.key))
         if found is None:
@@ -159,7 +215,9 @@ class Fleet:
             state = "unconfirmed"
             detail = f"Whether it holds is unknown, as {', '.join(silent)} is silent."
         elif runs:
-            detail = "Waiting for runs under way to end."
+            daemons = dict.fromkeys(run["daemon"] for run in runs if "daemon" in run)
+            detail = "Waiting for runs under way to end." * any("daemon" not in run for run in runs)
+            detail += f" Waiting for these daemons to stop: {listed(daemons, 5)}." * bool(daemons)
         elif awaited:
             detail = f"Waiting to hear from {', '.join(s.manager.identity for s in awaited)}."
         is_empty = bool(found and pause.pk in found[2].get("empty_pauses", ()))
@@ -204,6 +262,11 @@ class Fleet:
         """The managers that are not silent, leaders first."""
         alive = (status for status in self.managers if status.state != "silent")
         return sorted(alive, key=lambda status: not status.leader)
+
+    @cached_property
+    def _mains(self) -> list[tuple[ManagerStatus, wire.Snapshot]]:
+        mains = {status.manager.operator_id: status for status in reversed(self._alive)}
+        return [(status, status.snapshot) for status in mains.values() if status.snapshot]
 
     @cached_property
     def _reports(

@@ -20,7 +20,7 @@ class Changes(TypedDict):
 def note_deploy(operator: Operator, snapshot: Snapshot) -> None:
     """Other gates or options under the same revision are a deploy too. Call it in a transaction."""
     revision, since = snapshot.get("revision"), snapshot.get("leading_since")
-    if not revision or not since:
+    if not revision or not since or snapshot.get("registry_pending"):
         return
     at, registry = from_epoch(since), _registry(snapshot)
 

@@ -57,7 +57,7 @@ def _is_subject(other: Identity, record: ReconcileRecord) -> bool:
 
 def _rank(record: ReconcileRecord, earlier: _Rank | None) -> _Rank:
     """`earlier` is that of the object's run before, if that is in the same batch."""
-    if record["outcome"] in FAILURES:
+    if record["outcome"] in FAILURES or record.get("still_failing"):
         return _Rank.FAILING
     own = (each["type"] for each in record["triggers"] if _is_subject(each, record))
     ends = [_ENDS[each] for each in own if each in _ENDS]
@@ -72,7 +72,7 @@ def _standing(record: ReconcileRecord, rank: _Rank, controller_id: int) -> Row:
         **record,
         "controller_id": controller_id,
         "rank": int(rank),
-        "error": record["error"][:_ERROR_CHARS],
+        "error": (record["error"] or record.get("still_failing", ""))[:_ERROR_CHARS],
         "last_run_at": record["started_at"],
     }
 

@@ -27,10 +27,12 @@ def sync_controllers(operator: Operator, controllers: Sequence[wire.ControllerIn
         Controller.objects.update_or_create(
             operator=operator,
             key=info["key"],
-            defaults={**registration(info), "removed_at": None, "forgotten": False},
+            defaults={"handlers": [], **registration(info), "removed_at": None, "forgotten": False},
         )
     removed = operator.controllers.exclude(key__in=[info["key"] for info in controllers])
     removed.filter(removed_at=None).update(removed_at=timezone.now())
+    # One whose kind was never known has had no run, so there is no history to list it for.
+    removed.filter(kind="").update(forgotten=True)
 
 
 def sync_conflicts(operator: Operator, conflicts: Sequence[wire.Conflict]) -> None:

@@ -18,7 +18,14 @@ REFRESH_EVERY = timedelta(seconds=5)
 REDISCOVERY = timedelta(seconds=40)
 _LOOPS = ("hot-loop", "lost-write", "recreate-loop", "shared-child", "spinning")
 # These are about an object's state, whatever the error, line or field of the moment.
-_ABOUT_OBJECTS = (*_LOOPS, "failing", "slow-reconcile", "stuck-deletion", "orphaned-finalizer")
+_ABOUT_OBJECTS = (
+    *_LOOPS,
+    "failing",
+    "slow-reconcile",
+    "stuck-deletion",
+    "orphaned-finalizer",
+    "not-converging",
+)
 _GOES_ON = "It goes on, with another cause:"
 # A pause stops these without mending them.
 _HALTED_BY_PAUSE = (*_LOOPS, "field-fight", "saturated-queue")

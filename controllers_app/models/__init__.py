@@ -1,6 +1,7 @@
 """What managers have reported, and what people have asked of them."""
 
 from controllers_app.models.actions import AuditEntry, Pause, ReconcileRequest
+from controllers_app.models.changes import Change, ObservedKind
 from controllers_app.models.deploys import Deploy
 from controllers_app.models.findings import Finding
 from controllers_app.models.history import Reconcile, ReconcileRollup
@@ -10,6 +11,7 @@ from controllers_app.models.registry import Conflict, Controller
 
 __all__ = [
     "AuditEntry",
+    "Change",
     "Conflict",
     "Controller",
     "Deploy",
@@ -17,6 +19,7 @@ __all__ = [
     "Finding",
     "Inquiry",
     "Manager",
+    "ObservedKind",
     "Operator",
     "Pause",
     "Reconcile",

@@ -61,7 +61,8 @@ class Pause(Scoped):
 
     def for_manager(self) -> PauseScope:
         expires_at = self.expires_at.timestamp() if self.expires_at else None
-        return PauseScope(self.pk, self.controller.name, self.namespace, self.name, expires_at)
+        scope = self.controller.name, self.namespace, self.name
+        return PauseScope(self.pk, *scope, expires_at, self.created_at.timestamp())
 
 
 class ReconcileRequest(Scoped):

@@ -35,7 +35,7 @@ class Reconcile(Record):
     triggers = models.JSONField()  # of Trigger
     writes = models.JSONField()  # of Write
     tasks_omitted = models.BigIntegerField()
-    tasks = models.JSONField()  # of Task; empty unless a playbook ran
+    tasks = models.JSONField()  # of Task; empty unless a playbook or a kopf handler ran
     logs = models.JSONField()  # of LogLine
     traceback = models.TextField()
 
@@ -53,6 +53,11 @@ class Reconcile(Record):
 
     def __str__(self) -> str:
         return f"reconcile {self.pk}"
+
+    @property
+    def called_kopf_handlers(self) -> bool:
+        """If so, it may have made writes that no record shows."""
+        return any("source" in task for task in self.tasks)
 
 
 class ReconcileRollup(Rollup):

@@ -14,6 +14,8 @@ class Operator(models.Model):
     # When it was forgotten, or another operator took over its data folder. A new start clears it.
     retired_at = models.DateTimeField(null=True)
     kinds = models.JSONField(default=list, db_default=[])  # of KindNames, from all its managers
+    # Set if it runs elsewhere, and this other operator's manager reads its metrics.
+    scraped_by = models.ForeignKey("self", models.SET_NULL, null=True, related_name="scraped")
 
     class Meta:
         ordering = ["name"]

@@ -14,6 +14,10 @@ class ControllerQuerySet(models.QuerySet["Controller"]):
     def current(self) -> Self:
         return self.filter(removed_at=None).select_related("operator")
 
+    def hosted(self) -> Self:
+        """Those that a manager runs, and so has records of."""
+        return self.filter(operator__scraped_by=None)
+
     def listed(self) -> Self:
         """All that are registered, and removed ones while their history or a pause lasts."""
         recent = Q(
@@ -33,6 +37,7 @@ class Controller(models.Model):
     kind = models.TextField(default="")
     source = models.TextField(default="")
     handler = models.TextField(default="")
+    handlers = models.JSONField(default=list, db_default=[])  # of KopfHandlerInfo
     watches = models.JSONField(default=list)  # of WatchedKind
     workers = models.IntegerField(default=0)
     timeout = models.FloatField(null=True)
@@ -61,6 +66,14 @@ class Controller(models.Model):
     @property
     def refused(self) -> bool:
         return self.key != self.name
+
+    @property
+    def scraped(self) -> bool:
+        return self.operator.scraped_by_id is not None
+
+    @property
+    def runs_kopf(self) -> bool:
+        return bool(self.handlers)
 
 
 class Conflict(models.Model):

@@ -72,6 +72,10 @@ def controller_detail(request: HttpRequest, pk: int) -> HttpResponse:
     controller = get_object_or_404(Controller.objects.select_related("operator"), pk=pk)
     fleet, period = Fleet(), chosen_period(request)
     status = fleet.controller(controller)
+    if controller.scraped:
+        scrape = fleet.scrape_of(controller.operator)[1]
+        shown = {"fleet": fleet, "controller": controller, "status": status, "scrape": scrape}
+        return render(request, "controllers_app/scraped/detail.html", shown)
     nodes = _wiring(status)
     sources = [node for node in nodes if node["relation"] != "owns"]
     children = [node for node in nodes if node["relation"] == "owns"]

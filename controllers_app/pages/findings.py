@@ -37,6 +37,9 @@ CODES = {
     "failing": Code("Failing reconciles", "An object keeps failing, or has been given up on."),
     "stuck-deletion": Code("Stuck deletion", "An object has been terminating for too long."),
     "orphaned-finalizer": Code("Orphaned finalizer", "No controller will run for the deletion."),
+    "not-converging": Code(
+        "Not converging", "An observed object's status stays behind or unready."
+    ),
     "slow-reconcile": Code("Slow reconcile", "A run takes too long, or blocks the event loop."),
     "watch-failing": Code("Failing watch", "A CRD, a permission or the connection is missing."),
     "webhook-drift": Code("Webhook drift", "What the cluster calls is not what is served."),
@@ -55,7 +58,9 @@ def title(finding: Finding) -> str:
         return f"{label} of {finding.kind}"
     if finding.webhook:
         return f"{label} at {finding.webhook}"
-    return f"{label} in {finding.controller}" if finding.controller else label
+    if finding.controller:
+        return f"{label} in {finding.controller}"
+    return f"{label}: {finding.kind}" if finding.kind else label
 
 
 @view("GET")

@@ -27,7 +27,7 @@ _PAGE = HistoryPage(
     RECONCILES,
     "controller",
     owners=lambda: Controller.objects.values_list("pk", "name"),
-    offered=lambda: Controller.objects.current().values_list("name", flat=True),
+    offered=lambda: Controller.objects.current().hosted().values_list("name", flat=True),
     outcomes=Reconcile.Outcome.values,
 )
 GAPS_SHOWN_FOR = timedelta(days=1)

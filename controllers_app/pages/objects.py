@@ -21,7 +21,9 @@ _SHOWN = {
 @view("GET")
 def object_list(request: HttpRequest) -> HttpResponse:
     show, chosen = request.GET.get("show") or "present", request.GET.get("controller", "")
-    controllers = {str(each.pk): each for each in Controller.objects.listed() if not each.refused}
+    controllers = {
+        str(each.pk): each for each in Controller.objects.listed().hosted() if not each.refused
+    }
     if show not in _SHOWN:
         raise BadRequest(f"{show!r} cannot be shown. Choose from: {', '.join(_SHOWN)}.")
     if chosen and chosen not in controllers:

@@ -14,6 +14,7 @@ _CAUSES = {
     "retry": "retry",
     "period": "periodic",
     "manual": "asked for",
+    "daemon": "a daemon",
 }
 _AUDIT_VERBS: dict[str, str] = {
     AuditEntry.Action.PAUSE: "paused",

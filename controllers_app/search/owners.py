@@ -46,7 +46,7 @@ CONTROLLER = Field(
     "controller",
     "The controller's name, or its id",
     _match_controller,
-    lambda prefix: Controller.objects.listed().values_list("name", flat=True),
+    lambda prefix: Controller.objects.listed().hosted().values_list("name", flat=True),
 )
 
 

@@ -1,5 +1,7 @@
 """Words for controllers, reconciles and findings."""
 
+from collections.abc import Mapping
+
 from django import template
 from django.contrib.auth.models import User
 
@@ -50,3 +52,9 @@ def writes_to(run: Reconcile, child: Target) -> list[Write]:
 @register.filter
 def server_warnings(run: Reconcile) -> list[str]:
     return [warning for write in run.writes for warning in write.get("warnings", ())]
+
+
+@register.filter
+def figure(figures: Mapping[str, object] | None, name: str) -> object:
+    """None, which pages show as a dash, if a scraped operator's figures are unknown."""
+    return figures[name] if figures else None

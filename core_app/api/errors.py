@@ -23,10 +23,10 @@ class Conflict(exceptions.APIException):
 
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
     """Every error has a `detail`. A 400 about particular fields also has `fields`."""
-    if isinstance(error, ActionError):
-        error = exceptions.ValidationError({error.field: [str(error)]})
-    elif isinstance(error, WrongState):
+    if isinstance(error, WrongState):
         error = Conflict(str(error))
+    elif isinstance(error, ActionError):
+        error = exceptions.ValidationError({error.field: [str(error)]})
     elif is_outage(error):
         error = Unavailable(advice(error))
     elif isinstance(error, exceptions.UnsupportedMediaType):

@@ -56,6 +56,6 @@ async def asynchronously(parts: Iterator[bytes]) -> AsyncIterator[bytes]:
 
 
 def _cell(value: object) -> object:
-    if isinstance(value, list):
+    if isinstance(value, list | dict):
         return orjson.dumps(value).decode()
     return f"'{value}" if isinstance(value, str) and _NOT_TEXT.match(value) else value

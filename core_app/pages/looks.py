@@ -13,14 +13,14 @@ class Look(NamedTuple):
 
 # The states, outcomes, severities and audited actions that share each look.
 _STATES = {
-    Look("ok", "check"): "success allowed ok running watching serving resolved live idle",
+    Look("ok", "check"): "success allowed ok running watching serving resolved live idle created",
     Look("info", "repeat"): "requeue reconcile scheduled",
     Look("neutral", "minus"): "gone deleted deselected absent not-found",
     Look("violet", "repeat"): "stale",
     Look("error", "error"): "error failed unreachable critical failing silent blocked backing-off",
     Look("orange", "clock"): "timeout",
     Look("plum", "ban"): "terminal given-up",
-    Look("info", "pencil"): "patched changed",
+    Look("info", "pencil"): "patched changed updated",
     Look("orange", "ban"): "denied",
     Look(
         "warning", "warning"

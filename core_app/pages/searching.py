@@ -36,6 +36,7 @@ class HistoryPage(Generic[Row]):
     owners: Callable[[], Iterable[tuple[int, str]]]  # the id and name of every one
     offered: Callable[[], Iterable[str]]  # the names to list even with no match
     outcomes: Sequence[str]
+    outcome_field: str = "outcome"  # what the search calls them
 
     def respond(self, request: HttpRequest, gaps: Callable[[], list[Problem]]) -> HttpResponse:
         text = request.GET.get("q", "")
@@ -84,7 +85,7 @@ class HistoryPage(Generic[Row]):
             by_owner[names[owner_id]] = by_owner.get(names[owner_id], 0) + count
         return {
             name: [_facet(query, name, value, count) for value, count in counts.items()]
-            for name, counts in (("outcome", by_outcome), (self.owner_field, by_owner))
+            for name, counts in ((self.outcome_field, by_outcome), (self.owner_field, by_owner))
         }
 
 

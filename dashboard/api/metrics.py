@@ -59,7 +59,7 @@ class Metrics(APIView):
 
 def _add_controllers(samples: _Samples, fleet: Fleet) -> None:
     totals = RECONCILE_ROLLUPS.totals()
-    for controller in Controller.objects.current():
+    for controller in Controller.objects.current().hosted():
         if controller.refused:
             continue
         labels = {"operator": controller.operator.name, "controller": controller.name}
@@ -81,7 +81,7 @@ def _add_controllers(samples: _Samples, fleet: Fleet) -> None:
 
 def _add_webhooks(samples: _Samples) -> None:
     totals = ADMISSION_ROLLUPS.totals()
-    for webhook in Webhook.objects.listed():
+    for webhook in Webhook.objects.listed().filter(operator__scraped_by=None):
         labels = {"operator": webhook.operator.name, "webhook": webhook.path}
         stats = totals[webhook.pk]
         # A refusal travels in a 200 too, so only our own metric shows denials.

@@ -13,6 +13,7 @@ from rest_framework.routers import DefaultRouter
 from rest_framework.views import APIView
 
 from controllers_app.api import views as controllers
+from controllers_app.api.changes import Changes
 from controllers_app.api.deploys import Deploys
 from controllers_app.api.findings import Findings
 from controllers_app.api.objects import Explain, Objects
@@ -58,6 +59,7 @@ router.register("conflicts", controllers.Conflicts, "conflict")
 router.register("findings", Findings, "finding")
 router.register("reconciles", controllers.Reconciles, "reconcile")
 router.register("admissions", webhooks.Admissions, "admission")
+router.register("changes", Changes, "change")
 router.register("audit", controllers.Audit, "audit")
 
 _EXPORT = r"export\.(?P<extension>csv|json)$"
@@ -74,6 +76,11 @@ urlpatterns = [
         f"^admissions/{_EXPORT}",
         webhooks.Admissions.as_view({"get": "export"}, pagination_class=None),
         name="admission-export",
+    ),
+    re_path(
+        f"^changes/{_EXPORT}",
+        Changes.as_view({"get": "export"}, pagination_class=None),
+        name="change-export",
     ),
     path("schema/", SpectacularAPIView.as_view(renderer_classes=_SCHEMA_RENDERERS), name="schema"),
     path("docs/", Docs.as_view(url_name="api:schema"), name="docs"),

@@ -105,11 +105,9 @@ def _oldest(queues: Iterable[deque[BufferedRecord]]) -> deque[BufferedRecord]:
 
 
 def _is_failure(record: Record) -> bool:
-    return (
-        record["outcome"] in FAILURES
-        if record["type"] == "reconcile"
-        else (record["allowed"], record["code"]) != (True, 200)
-    )
+    if record["type"] == "admission":
+        return (record["allowed"], record["code"]) != (True, 200)
+    return record["type"] == "reconcile" and record["outcome"] in FAILURES
 
 
 def _encoded(record: Record) -> bytes | None:

@@ -15,6 +15,7 @@ from controllers_app.actions import expire_pauses
 from controllers_app.fleet.deploys import settle_figures
 from controllers_app.fleet.presence import retire_unheard_operators
 from controllers_app.models import (
+    Change,
     Deploy,
     Finding,
     Inquiry,
@@ -80,6 +81,9 @@ def prune(*, analyze_all: bool = False) -> Iterator[int]:
     yield from settle_figures()
     yield from _prune_history(Reconcile.objects.all(), RECONCILE_ROLLUPS)
     yield from _prune_history(Admission.objects.all(), ADMISSION_ROLLUPS)
+    yield from _delete(Change.objects.filter(started_at__lt=cutoff))
+    if id_span(Change) > settings.MAX_RECORDS:
+        yield from _keep_newest(Change.objects.all(), settings.MAX_RECORDS)
     yield from _prune_objects(ReconciledObject.objects.all(), "last_run_at")
     yield from _prune_objects(RelatedObject.objects.all(), "seen_at")
     yield from _keep_newest(Deploy.objects.all(), DEPLOYS_KEPT)
@@ -92,7 +96,7 @@ def prune(*, analyze_all: bool = False) -> Iterator[int]:
     yield from _delete(SetAsideBatch.objects.filter(at__lt=cutoff))
     yield from _delete(LoginLink.objects.filter(expires_at__lt=now))
     yield from _delete(Session.objects.filter(expire_date__lt=now))
-    for model in (Reconcile, Admission):
+    for model in (Reconcile, Admission, Change):
         yield from analyze(model, always=analyze_all)
 
 

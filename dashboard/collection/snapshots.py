@@ -20,6 +20,7 @@ from controllers_app.ingest.registry import (
 )
 from controllers_app.models import Feed, Manager, Operator
 from core_app.times import from_epoch
+from dashboard.collection.scrapes import sync_scraped
 from pilothouse.reports.snapshot import Snapshot
 from webhooks_app.ingest import sync_webhooks
 
@@ -45,6 +46,7 @@ def save_snapshot(snapshot: Snapshot) -> None:
         _save_registry(manager, snapshot, taken_at)
         sync_kinds(manager.operator, snapshot.get("kinds", ()))
         note_deploy(manager.operator, snapshot)
+        sync_scraped(manager.operator, snapshot)
         sync_findings(manager, snapshot)
 
 
@@ -54,6 +56,8 @@ def _newer_than(moment: datetime) -> tuple[datetime, datetime]:
 
 
 def _save_registry(manager: Manager, snapshot: Snapshot, taken_at: datetime) -> None:
+    if snapshot.get("registry_pending") and manager.operator.registry_digest:
+        return  # the last one says more
     digest = _registry_digest(snapshot)
     if digest == manager.operator.registry_digest or not _represents_operator(manager, snapshot):
         return

@@ -8,13 +8,14 @@ from itertools import count
 from celery.exceptions import WorkerShutdown
 from celery.worker.state import maybe_shutdown
 
+from controllers_app.ingest.changes import insert_changes
 from controllers_app.ingest.reconciles import insert_reconciles
 from dashboard.celery import app
 from dashboard.collection.batches import retry_outages, store_batch
 from dashboard.collection.retention import Pruner
 from dashboard.collection.snapshots import save_snapshot
 from dashboard.database.schema import NewerSchema, Schema, compare
-from pilothouse.reports.records import AdmissionRecord, ReconcileRecord
+from pilothouse.reports.records import AdmissionRecord, ChangeRecord, ReconcileRecord
 from pilothouse.reports.snapshot import Snapshot
 from pilothouse.reports.wire import STORE_RECORDS, STORE_SNAPSHOT, Batch, decode
 from webhooks_app.ingest import insert_admissions
@@ -34,6 +35,12 @@ def store_reconciles(identity: str, sequence: int, settled: int, size: int, payl
 def store_admissions(identity: str, sequence: int, settled: int, size: int, payload: str) -> None:
     batch = Batch(identity, sequence, settled, size, payload)
     _write(lambda: store_batch(batch, list[AdmissionRecord], insert_admissions))
+
+
+@app.task(name=STORE_RECORDS["change"], shared=False)
+def store_changes(identity: str, sequence: int, settled: int, size: int, payload: str) -> None:
+    batch = Batch(identity, sequence, settled, size, payload)
+    _write(lambda: store_batch(batch, list[ChangeRecord], insert_changes))
 
 
 @app.task(name=STORE_SNAPSHOT, shared=False)

@@ -9,6 +9,7 @@ from dashboard.demo.traffic import traffic
 from dashboard.hosting.host import start
 from pilothouse.cli import arguments, logs
 from pilothouse.cli.host import Host
+from pilothouse.inputs.address import Address
 
 HELP = (
     "Run the examples on a local cluster, with a little traffic, until interrupted. "
@@ -30,4 +31,12 @@ def perform(options: argparse.Namespace) -> None:
     # Some examples fail on purpose. That is in the history; here it would bury the link.
     logs.configure_logging("text", shown=logging.ERROR)
     listen = options.listen or arguments.DASHBOARD_ADDRESS
-    Host().serve(lambda host: start(host, plan_demo(listen, options.data_dir), traffic), "text")
+    Host().serve(lambda host: _start(host, listen, options.data_dir), "text")
+
+
+def _start(host: Host, listen: Address, data_dir: Path | None) -> None:
+    plan, workloads = plan_demo(listen, data_dir)
+    start(host, plan, traffic)
+    controllers = workloads.process()
+    host.stack.callback(controllers.stop, grace=0)
+    controllers.start()

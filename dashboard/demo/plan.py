@@ -7,11 +7,15 @@ from pathlib import Path
 from dashboard.hosting.plan import Plan
 from pilothouse.ansible.installed import missing
 from pilothouse.cli.loader import load_manager
-from pilothouse.cli.plan import FREE_ADDRESS, Operator
+from pilothouse.cli.plan import FREE_ADDRESS, Operator, local_config
 from pilothouse.cli.revision import source_revision
 from pilothouse.inputs.address import Address
+from pilothouse.kopf import installed as kopf
 from pilothouse.kube.documents import Document, read_documents
+from pilothouse.kube.spelling import Spelling
 from pilothouse.local.data_folder import DataFolder
+from pilothouse.local.workload_controllers import WorkloadControllers
+from pilothouse.observe.targets import ScrapeTarget
 from pilothouse.runtime import Options
 
 # The wheel carries the examples inside this package; a checkout has them beside it.
@@ -22,6 +26,11 @@ EXAMPLES = (_PACKAGE if (_PACKAGE / "examples").is_dir() else _PACKAGE.parent) /
 def _survey() -> tuple[list[Path], list[str]]:
     """The operator of each example that can run here, and why the others cannot."""
     operators, notes = sorted(EXAMPLES.glob("*/main.py")), []
+    for handlers in sorted(EXAMPLES.glob("*/handlers.py")):
+        if needed := kopf.missing():
+            notes.append(f"{handlers.parent.name} is left out: it needs {needed}")
+        else:
+            operators.append(handlers)
     for watches in sorted(EXAMPLES.glob("*/watches.yaml")):
         if needs := missing(watches):
             notes.append(f"{watches.parent.name} is left out: it needs {' and '.join(needs)}")
@@ -39,7 +48,7 @@ def read_samples() -> list[Document]:
     return _read_beside(operators, "samples.yaml")
 
 
-def plan_demo(listen: Address, data_dir: Path | None) -> Plan:
+def plan_demo(listen: Address, data_dir: Path | None) -> tuple[Plan, WorkloadControllers]:
     # The demo's history must never reach a real database, nor the folder that holds one.
     for name in ("PILOTHOUSE_DATABASE_URL", "PILOTHOUSE_REDIS_URL"):
         os.environ.pop(name, None)
@@ -48,14 +57,17 @@ def plan_demo(listen: Address, data_dir: Path | None) -> Plan:
     operators, notes = _survey()
     notes.append("the controllers named broken-* are broken on purpose, to show findings")
     files = [str(path) for path in operators]
-    manager = load_manager(files, name="demo")
+    manager = load_manager(files, name="demo", cluster=partial(local_config, folder))
+    workloads = WorkloadControllers(folder.cluster)
+    metrics = workloads.metrics_url, workloads.token_file, workloads.ca_file
     options = partial(
         Options,
         revision=source_revision(files, set()),
         documents=_read_beside(operators, "crd.yaml") + read_samples(),
+        observed=[Spelling("deployments", "apps"), Spelling("replicasets", "apps")],
+        scraped=[ScrapeTarget("kube-controller-manager", *metrics)],
         webhook_listen=FREE_ADDRESS,
         install_webhooks=True,
     )
-    return Plan(
-        folder, listen, Operator(manager, cluster=None, options=options), notes=tuple(notes)
-    )
+    operator = Operator(manager, cluster=None, options=options)
+    return Plan(folder, listen, operator, notes=tuple(notes)), workloads

@@ -47,6 +47,9 @@ HABITS = {
         child=Kind("v1", "ConfigMap"),
     ),
     "MyKind": Habits(edit=_rollout, mistake={"port": 80}, child=Kind("v1", "Service")),
+    "Greeting": Habits(
+        edit=lambda: {"text": f"Hello, visitor {random.randint(1, 99)}"}, mistake={"text": ""}
+    ),
     "RemoteEndpoint": Habits(edit=lambda: {"port": {"port": random.randint(8080, 8089)}}),
     "KubeadmConfig": Habits(
         edit=lambda: {"verbosity": random.randint(0, 9)},

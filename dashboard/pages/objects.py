@@ -12,7 +12,7 @@ from controllers_app.explain.family import children_of, runs_touching
 from controllers_app.explain.kinds import find_kind
 from controllers_app.explain.targets import Target, pick_target, target_of
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import AuditEntry, Controller, Finding, Reconcile
+from controllers_app.models import AuditEntry, Change, Controller, Finding, Reconcile
 from controllers_app.models.findings import about_objects
 from core_app.pages.serving import view
 from core_app.search.records import as_json
@@ -45,6 +45,7 @@ def object_page(request: HttpRequest) -> HttpResponse:
         Reconcile.objects.filter(target.rows),
         Reconcile.objects.filter(pk__in=runs_touching(target, explainer.links)),
         Admission.objects.filter(target.rows),
+        Change.objects.filter(target.rows),
         AuditEntry.objects.filter(covering, controller__in=controllers),
         request.GET.get("cursor", ""),
     )
@@ -53,6 +54,7 @@ def object_page(request: HttpRequest) -> HttpResponse:
         "fleet": asker.fleet,
         "subject": target,
         "explanations": explanations[:shown],
+        "observation": explainer.observation(),
         "others": explanations[shown:],
         "pauses": [pause for each in explanations for pause in each.pauses],
         "findings": findings[:FINDINGS_SHOWN],

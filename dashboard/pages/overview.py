@@ -4,8 +4,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import Reconcile
+from controllers_app.models import Change, Reconcile
 from controllers_app.models.history import RECONCILE_ROLLUPS
+from controllers_app.pages.changes import CHANGES
 from controllers_app.pages.deploys import deploy_marks
 from controllers_app.pages.history import RECONCILES
 from core_app.pages.activity import activity, chosen_period, combined
@@ -21,7 +22,9 @@ def overview(request: HttpRequest) -> HttpResponse:
     fleet, period = Fleet(), chosen_period(request)
     found = assess(fleet)
     reports = [status.report for status in found.statuses if status.report]
-    are_known = reports and not any(each.stale or each.alive is None for each in found.statuses)
+    hosted = [status for status in found.statuses if not status.controller.scraped]
+    are_known = reports and not any(each.stale or each.alive is None for each in hosted)
+    is_elsewhere = bool(fleet.observed or fleet.scrapes)
     context = {
         **found._asdict(),
         "fleet": fleet,
@@ -29,6 +32,8 @@ def overview(request: HttpRequest) -> HttpResponse:
         "activity": activity(RECONCILE_ROLLUPS.series(period.window), period, deploy_marks(period)),
         "admissions": combined(ADMISSION_ROLLUPS.series(period.window)),
         "queued": sum(report["queue_depth"] for report in reports) if are_known else None,
+        "only_elsewhere": is_elsewhere and not hosted,
+        "changes": CHANGES.page(Change.objects.all(), size=LATEST_ROWS) if fleet.observed else None,
         "page": RECONCILES.page(Reconcile.objects.all(), size=LATEST_ROWS),
     }
     return render(request, "dashboard/overview/page.html", context)

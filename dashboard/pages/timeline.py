@@ -1,4 +1,4 @@
-"""One object's reconciles, admissions and audit entries, merged and paged as one list."""
+"""One object's reconciles, admissions, changes and audit entries, paged as one list."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
-from controllers_app.models import AuditEntry, Reconcile
+from controllers_app.models import AuditEntry, Change, Reconcile
+from controllers_app.pages.changes import CHANGES
 from controllers_app.pages.history import RECONCILES
 from core_app import paging
 from core_app.pages.folding import MOST_FOLDED, PAGE_ROWS, Folding
@@ -28,6 +29,7 @@ def page(
     runs: QuerySet[Reconcile],
     others_runs: QuerySet[Reconcile],
     admissions: QuerySet[Admission],
+    changes: QuerySet[Change],
     actions: QuerySet[AuditEntry],
     cursor: str,
 ) -> Page:
@@ -36,6 +38,7 @@ def page(
         _folds("reconcile", RECONCILES, runs),
         _folds("others-reconcile", RECONCILES, others_runs),
         _folds("admission", ADMISSIONS, admissions),
+        _folds("change", CHANGES, changes),
         _entries(actions),
     ]
     if len(cursors := cursor.split(".") if cursor else [""] * len(readers)) != len(readers):

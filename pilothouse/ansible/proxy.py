@@ -104,7 +104,7 @@ class Proxy:
             if response.status < 400 and (endless or not reads_one):
                 return await relay.stream(request, response)
             raw = await response.read()
-        self._note_answer(call, response.status, _as_object(raw))
+        self._note_answer(call, response.status, codec.object_in(raw))
         return relay.whole(response, raw)
 
     async def _write(self, call: Call, request: web.Request, body: bytes) -> web.Response:
@@ -122,12 +122,12 @@ class Proxy:
             self._run.check()  # reading the request may have taken a while
             async with self._api.transport.forward(call.method, url, headers, body) as response:
                 status, warnings = response.status, response.headers.getall("Warning", [])
-                answer = _as_object(raw := await response.read())
+                answer = codec.object_in(raw := await response.read())
         finally:
             self.writes.record(
-                call, before, _as_object(body), status, answer, request.content_type, warnings
+                call, before, codec.object_in(body), status, answer, request.content_type, warnings
             )
-        if call.creates and not _as_object(body) and is_object_of(call, answer):
+        if call.creates and not codec.object_in(body) and is_object_of(call, answer):
             # It came as protobuf or YAML, so it could not be marked on its way in.
             marks = self._owner.marks(answer["metadata"], call.namespace)
             answer = await self._run.client.patch(answer, {"metadata": marks})
@@ -138,7 +138,7 @@ class Proxy:
     def _owned(self, call: Call, body: bytes) -> bytes:
         # What is not an object goes on as it is, for the API server to refuse.
         with suppress(KeyError, TypeError, AttributeError, ValueError):
-            obj = _as_object(body)
+            obj = codec.object_in(body)
             obj["metadata"] |= self._owner.marks(obj["metadata"], call.namespace)
             return codec.encode(obj)
         return body
@@ -147,16 +147,7 @@ class Proxy:
         if status >= 400:
             self.writes.refused(status, answer)
         elif call and is_object_of(call, answer):
-            self.writes.saw(call, answer)
+            self.writes.saw(call.resource.kind, answer)
             # Reads count too: after a restart, a run finds its dependents already there.
             if owners := self._owner.watch_for(call.resource, answer):
                 self._run.watch(call.resource.kind, owners)
-
-
-def _as_object(raw: bytes) -> Object:
-    """Empty for anything but a JSON object with sound metadata."""
-    try:
-        value = codec.decode(raw) if raw.lstrip().startswith(b"{") else {}
-    except ValueError:
-        return {}
-    return value if isinstance(value.get("metadata", {}), dict) else {}

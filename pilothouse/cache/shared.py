@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from pilothouse.cache.informer import Informer, Observer
 from pilothouse.cache.store import CachedObject, Store
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
+from pilothouse.kube.ownership import controller_reference
 from pilothouse.kube.selectors import Labels, Selector
+
+_UNSCOPED = ("Namespace", "Node")  # the usual built-in owners that have no namespace
 
 
 class SharedCache:
@@ -42,6 +45,19 @@ class SharedCache:
             for reflector in informer.reflectors.values():
                 for entry in reflector.store.select(namespace, Selector(), uid):
                     yield informer.kind, entry.key
+
+    def owner_of(self, obj: Object) -> tuple[Kind, Key] | None:
+        """Its controlling owner, or else its first. A reference does not tell the owner's scope."""
+        references = obj["metadata"].get("ownerReferences") or [None]
+        if (reference := controller_reference(obj) or references[0]) is None:
+            return None
+        try:
+            kind = Kind.of(reference)
+        except ValueError:
+            return None
+        informers = self.of_any_version(group_kind(kind))
+        is_namespaced = all(each.namespaced for each in informers) and kind.kind not in _UNSCOPED
+        return kind, (obj["metadata"].get("namespace", "") * is_namespaced, reference["name"])
 
     def lookup(self, kind: Kind, key: Key) -> tuple[bool, CachedObject | None]:
         """Whether the cache can answer, and the object if it exists. A selector can hide one."""

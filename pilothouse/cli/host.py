@@ -87,7 +87,7 @@ class Host:
         from pilothouse.local.control_plane import ControlPlane  # it loads cryptography
 
         programs = program("kubectl").parent
-        self._plane = plane = ControlPlane(folder.path / "cluster", durable=True)
+        self._plane = plane = ControlPlane(folder.cluster, durable=True)
         write_private(folder.kubeconfig, plane.kubeconfig.read_text())
         self.stack.callback(plane.stop)
         plane.launch()
@@ -120,6 +120,8 @@ class Host:
         self.rows[:0] = [
             ("Operator", f"{thread.operator}: {summarize(operator.manager.registry.describe())}"),
             ("Cluster", f"{cluster.server} {problem or ''}".strip()),
+            *([("Observing", ", ".join(map(str, options.observed)))] if options.observed else []),
+            *(("Scraping", f"{each.name} at {each.shown_url}") for each in options.scraped),
         ]
 
 

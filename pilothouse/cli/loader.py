@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +15,9 @@ from pilothouse.ansible import AnsibleOptions, watches
 from pilothouse.handlers.signatures import is_async
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.inputs.errors import StartupError
+from pilothouse.kopf import installed
+from pilothouse.kopf.kubeconfig import NOWHERE, point_clients_at
+from pilothouse.kube.config import ClusterConfig
 from pilothouse.registry.manager import Manager
 
 # File names that say nothing of the operator, whose folder then names it.
@@ -56,13 +60,18 @@ def load_manager(
     name: str,
     feature_gates: Mapping[str, bool] | None = None,
     ansible: AnsibleOptions | None = None,
+    cluster: Callable[[], ClusterConfig] = lambda: NOWHERE,
 ) -> Manager:
+    """`cluster` is asked for only by a kopf operator, whose import may make a client."""
     try:
         manager = Manager(name, feature_gates=feature_gates)
     except ValueError as error:
         raise StartupError(f"{error}.") from None
     for operator in operators:
-        setup = watches(operator, ansible) if is_watches_file(operator) else _find_setup(operator)
+        with installed.before_import(lambda: point_clients_at(cluster())):
+            setup = (
+                watches(operator, ansible) if is_watches_file(operator) else _find_setup(operator)
+            )
         try:
             setup(manager)
         except (Exception, SystemExit) as error:
@@ -91,13 +100,40 @@ def _is_file(location: str) -> bool:
 
 def _find_setup(operator: str) -> Callable[[Manager], object]:
     location, function = _split(operator)
+    handlers_before = installed.count_handlers()
     try:
         module = _import_file(Path(location)) if _is_file(location) else _import_module(location)
     except StartupError:
         raise
     except (Exception, SystemExit) as error:
+        if isinstance(error, ImportError) and (error.name or "").partition(".")[0] == "kopf":
+            installed.require_kopf(location)
         raise _failed(f"Cannot import {location}", error) from None
 
+    if installed.count_handlers() == handlers_before:
+        return _setup_in(module, location, function)
+    installed.require_kopf(location)
+    from pilothouse.kopf.registration import register
+
+    has_own = operator != location or _is_a_setup(getattr(module, function, None))
+    own = _setup_in(module, location, function) if has_own else lambda manager: None
+
+    def setup(manager: Manager) -> None:
+        own(manager)
+        register(manager)
+
+    return setup
+
+
+def _is_a_setup(function: object) -> bool:
+    """A kopf handler may be named `setup` too, and takes keyword arguments of any name."""
+    if not inspect.isfunction(function):
+        return False
+    parameters = inspect.signature(function).parameters.values()
+    return bool(parameters) and all(each.kind is not each.VAR_KEYWORD for each in parameters)
+
+
+def _setup_in(module: ModuleType, location: str, function: str) -> Callable[[Manager], object]:
     setup: Callable[[Manager], object] | None = getattr(module, function, None)
     if not callable(setup):
         functions = [name for name, value in vars(module).items() if callable(value)]

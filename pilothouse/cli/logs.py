@@ -17,6 +17,8 @@ class TextFormatter(logging.Formatter):
         if run := current_run():
             key = object_key(run["namespace"], run["name"])
             source = f"{run['controller']} {key}"
+        elif about := _kopf_object(record):
+            source = f"{source} {object_key(about['namespace'], about['name'])}"
         time = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
         return f"{time} {record.levelname:<7} {source}: {record.message}"
 
@@ -29,11 +31,17 @@ class JsonFormatter(logging.Formatter):
             "level": record.levelname.lower(),
             "logger": record.name,
             "message": record.getMessage(),
-            **(current_run() or {}),
+            **(current_run() or _kopf_object(record)),
         }
         if record.exc_info:
             entry["traceback"] = self.formatException(record.exc_info)
         return json.dumps(entry)
+
+
+def _kopf_object(record: logging.LogRecord) -> dict[str, str]:
+    """The object that one of kopf's own lines is about."""
+    ref = getattr(record, "k8s_ref", None)
+    return {name: ref.get(name) or "" for name in ("namespace", "name")} if ref else {}
 
 
 def configure_logging(log_format: str, *, shown: int = logging.NOTSET) -> None:

@@ -4,14 +4,14 @@ import argparse
 import sys
 from contextlib import redirect_stdout
 
-from pilothouse.cli import arguments, operators
+from pilothouse.cli import arguments, observing, operators
 from pilothouse.deployment import render_manifests
 
 HELP = "Print all that deploys operators, as YAML for `kubectl apply -f -`. Needs no cluster."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    operators.add_operator_arguments(parser, required=True)
+    operators.add_operator_arguments(parser, required=False)
     parser.add_argument(
         "--image", required=True, help="a container image with Pilothouse and the operators"
     )
@@ -29,12 +29,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="watch, and grant access to, only this namespace (repeatable; default: all)",
     )
+    observing.add_arguments(parser)
     operators.add_ansible_arguments(parser)
 
 
 def perform(options: argparse.Namespace) -> None:
+    if not (options.operators or options.observe or options.scrape):
+        print("error: Name an OPERATOR, or something to --observe or --scrape.", file=sys.stderr)
+        sys.exit(2)
     with redirect_stdout(sys.stderr):  # what an operator prints must not spoil the YAML
         manager = operators.load_operators(options)
+    scraped = observing.targets(options, manager.name)
     sys.stdout.write(
         render_manifests(
             manager,
@@ -42,6 +47,8 @@ def perform(options: argparse.Namespace) -> None:
             image=options.image,
             namespace=options.namespace or f"{manager.name[:56].rstrip('-')}-system",
             watch_namespaces=options.watch_namespace,
-            run_options=operators.ansible_arguments(options),
+            run_options=[*operators.ansible_arguments(options), *observing.as_arguments(options)],
+            observed=options.observe,
+            reads_metrics=any(each.token_file for each in scraped),
         )
     )

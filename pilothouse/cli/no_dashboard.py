@@ -8,9 +8,8 @@ from contextlib import suppress
 from pilothouse.cli.conflicts import describe_conflicts
 from pilothouse.cli.host import Host
 from pilothouse.cli.logs import configure_logging
-from pilothouse.cli.plan import plan_operator
+from pilothouse.cli.plan import local_folder, plan_operator
 from pilothouse.inputs.errors import StartupError
-from pilothouse.local.data_folder import DataFolder
 from pilothouse.reports.findings import Finding
 from pilothouse.runtime import ManagerStopped, ManagerThread
 
@@ -33,12 +32,14 @@ def _start(host: Host, options: argparse.Namespace) -> None:
         )
     if options.data_dir and not options.local_cluster:
         raise StartupError("With --no-dashboard, only --local-cluster has a use for --data-dir.")
-    if not options.operators:
+    if options.scrape:
+        raise StartupError("Only the dashboard shows what --scrape reads, so drop --no-dashboard.")
+    if not (options.operators or options.observe):
         raise StartupError("--no-dashboard needs an OPERATOR to run.")
     operator = plan_operator(options)
     operator.try_addresses()
     if (cluster := operator.cluster) is None:
-        folder = DataFolder.chosen(options.data_dir) or DataFolder.named("local")
+        folder = local_folder(options)
         folder.create()
         host.stack.enter_context(folder.exclusive())
         cluster = host.launch_local_cluster(folder)

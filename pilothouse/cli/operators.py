@@ -2,12 +2,15 @@
 
 import argparse
 import dataclasses
+from collections.abc import Callable
 
 from pilothouse import Manager
 from pilothouse.ansible import AnsibleOptions
 from pilothouse.ansible.options import VERBOSITIES
 from pilothouse.cli.loader import default_name, load_manager, parse_feature_gates
 from pilothouse.inputs.durations import parse_duration
+from pilothouse.kopf.kubeconfig import NOWHERE
+from pilothouse.kube.config import ClusterConfig
 
 # Operator SDK's option for each field of AnsibleOptions.
 ANSIBLE_FLAGS = {
@@ -24,8 +27,8 @@ def add_operator_arguments(parser: argparse.ArgumentParser, *, required: bool) -
         "operators",
         nargs="+" if required else "*",
         metavar="OPERATOR",
-        help="a .py file, module[:function] (default function: setup) or a watches.yaml; "
-        "several share one manager",
+        help="a .py file, module[:function] (default function: setup), kopf handlers or "
+        "a watches.yaml; several share one manager",
     )
     parser.add_argument(
         "--name",
@@ -56,12 +59,15 @@ def add_ansible_arguments(parser: argparse.ArgumentParser) -> None:
     add("--ansible-verbosity", type=int, choices=VERBOSITIES, metavar="0-7", help="default: 2")
 
 
-def load_operators(options: argparse.Namespace) -> Manager:
+def load_operators(
+    options: argparse.Namespace, cluster: Callable[[], ClusterConfig] = lambda: NOWHERE
+) -> Manager:
     return load_manager(
         options.operators,
         name=default_name(options.operators) if options.name is None else options.name,
         feature_gates=parse_feature_gates(options.feature_gates),
         ansible=_ansible_options(options),
+        cluster=cluster,
     )
 
 

@@ -5,10 +5,10 @@ import os
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
-from pilothouse.cli import arguments
+from pilothouse.cli import arguments, observing
 from pilothouse.cli.conflicts import describe_conflicts
 from pilothouse.cli.loader import is_watches_file
 from pilothouse.cli.operators import load_operators
@@ -17,6 +17,7 @@ from pilothouse.inputs.address import Address
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import read_documents
+from pilothouse.local.data_folder import DataFolder
 from pilothouse.registry.manager import Manager
 from pilothouse.reports.text import counted
 from pilothouse.runtime import Options
@@ -42,7 +43,12 @@ class Operator:
 def plan_operator(options: argparse.Namespace) -> Operator:
     _check_manager_options(options)
     modules = set(sys.modules)
-    manager = load_operators(options)
+    local = options.local_cluster
+    load_cluster = cache(partial(ClusterConfig.load, options.kubeconfig, options.context))
+    manager = load_operators(
+        options, partial(local_config, local_folder(options)) if local else load_cluster
+    )
+    scraped = observing.targets(options, manager.name)
     revision = options.revision or source_revision(options.operators, sys.modules.keys() - modules)
     registry = manager.registry.describe()
     errors = [conflict for conflict in registry["conflicts"] if conflict["severity"] == "error"]
@@ -52,11 +58,10 @@ def plan_operator(options: argparse.Namespace) -> Operator:
             + describe_conflicts(errors)
         )
     documents = read_documents(options.apply)
-    local = options.local_cluster
-    cluster = None if local else ClusterConfig.load(options.kubeconfig, options.context)
+    cluster = None if local else load_cluster()
 
     webhook_listen = options.webhook_listen or (FREE_ADDRESS if local else WEBHOOK_ADDRESS)
-    addresses = {"--webhook-listen": webhook_listen} if registry["webhooks"] else {}
+    addresses = {"--webhook-listen": webhook_listen} if manager.registry.webhooks else {}
     if options.metrics_listen:
         addresses["--metrics-listen"] = options.metrics_listen
     return Operator(
@@ -67,6 +72,8 @@ def plan_operator(options: argparse.Namespace) -> Operator:
             revision=revision,
             namespaces=tuple(dict.fromkeys(options.namespace or _watch_namespace(options))),
             documents=tuple(documents),
+            observed=tuple(dict.fromkeys(options.observe)),
+            scraped=tuple(scraped),
             webhook_listen=webhook_listen,
             cert_dir=options.cert_dir,
             client_ca=options.client_ca,
@@ -78,6 +85,19 @@ def plan_operator(options: argparse.Namespace) -> Operator:
         ),
         addresses,
     )
+
+
+def local_folder(options: argparse.Namespace) -> DataFolder:
+    return DataFolder.chosen(options.data_dir) or DataFolder.named("local")
+
+
+def local_config(folder: DataFolder) -> ClusterConfig:
+    """The address and credentials that the local cluster will have once it has started."""
+    from pilothouse.local.control_plane import ControlPlane  # it loads cryptography
+
+    folder.create()
+    with folder.exclusive():
+        return ClusterConfig.load(ControlPlane(folder.cluster).kubeconfig)
 
 
 def _watch_namespace(options: argparse.Namespace) -> list[str]:
@@ -98,7 +118,7 @@ def _check_manager_options(options: argparse.Namespace) -> None:
         )
     if options.lease_namespace and not options.leader_elect:
         raise StartupError("--lease-namespace needs --leader-elect.")
-    files = [options.client_ca] if options.client_ca else []
+    files = list(filter(None, [options.client_ca, options.scrape_token_file, options.scrape_ca]))
     if options.cert_dir:
         files += [options.cert_dir / "tls.crt", options.cert_dir / "tls.key"]
     for file in files:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from pilothouse.cli import arguments, logs, operators
+from pilothouse.cli import arguments, logs, observing, operators
 from pilothouse.cli.plan import WEBHOOK_ADDRESS
 
 ROLES = ("web", "manager", "worker")
@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="names this build; a new one is a deploy (default: a digest of the operator's source)",
     )
     _add_cluster_arguments(parser)
+    observing.add_arguments(parser)
     _add_webhook_arguments(parser)
     _add_process_arguments(parser)
     operators.add_ansible_arguments(parser)

@@ -1,4 +1,4 @@
-"""Telling the journal and the cache of the writes that pass the proxy."""
+"""Telling the journal and the cache of writes that a playbook or a foreign client has sent."""
 
 import re
 from collections import OrderedDict
@@ -30,8 +30,8 @@ class Writes:
         self._seen: OrderedDict[tuple[Kind, Key], Object] = OrderedDict()
         self._last_refusal = ""
 
-    def saw(self, call: Call, obj: Object) -> None:
-        slot = call.resource.kind, (call.namespace, obj["metadata"]["name"])
+    def saw(self, kind: Kind, obj: Object) -> None:
+        slot = kind, (obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
         self._seen.pop(slot, None)
         self._seen[slot] = obj
         if len(self._seen) > _REMEMBERED:

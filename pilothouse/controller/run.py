@@ -48,6 +48,7 @@ class Run:
         self.began = time.monotonic()
         self.replaced = False  # its object was deleted, so a failure does not count for a new one
         self.is_revoked = False
+        self.is_aside = False  # it runs beside its object's other runs, as kopf's timers do
         self.outcome: Outcome | None = None
         self.next_run: Timer | None = None
         self.asked_delay: float | None = None  # until `next_run`, before any slowing

@@ -1,6 +1,7 @@
 """A controller's live state, for a snapshot."""
 
 import heapq
+from collections.abc import Iterator
 from itertools import chain, islice
 
 from pilothouse.cache.reflector import WatchState
@@ -21,11 +22,14 @@ from pilothouse.reports.snapshot import (
 )
 from pilothouse.reports.text import clip
 
+MAX_RUNNING = 1000  # named to one pause
+
 
 def idle_status(info: ControllerInfo) -> ControllerStatus:
     """For a controller that does not run."""
     return {
         **info,
+        "daemon_count": 0,
         "queue_depth": 0,
         "paused_count": 0,
         "running": [],
@@ -64,23 +68,30 @@ def live_status(info: ControllerInfo, activity: Activity) -> ControllerStatus:
         "catching_up": not activity.sources.active
         or activity.sources.backlog.length("start") > 0
         or any(key not in queue.held for key in activity.unvisited),
+        "daemon_count": len(activity.daemons),
         "empty_pauses": [each.id for each in activity.pauses if _covers_nothing(activity, each)],
     }
 
 
 def running_keys(activity: Activity) -> list[RunningKey]:
-    return [{**_named(key), "started_at": run.started_at} for key, run in activity.runs.items()]
+    return [_running(key, run.started_at) for key, run in activity.runs.items()]
 
 
 def still_running(activity: Activity, pause: PauseScope) -> list[RunningKey]:
-    """The runs that a pause waits for, and those whose leftover tasks are in mid-write."""
+    """What a pause waits for: runs, daemons, and runs whose leftover tasks are in mid-write."""
     found = {key: run.started_at for key, run in activity.runs.items() if pause.covers(*key)}
     for write in activity.gate.under_way():
         if pause.covers(*write.run) or (
             write.run not in activity.runs and pause.covers(*write.target)
         ):
             found.setdefault(write.run, write.started_at)
-    return [{**_named(key), "started_at": at} for key, at in found.items()]
+    runs = [_running(key, at) for key, at in found.items()]
+    daemons: Iterator[RunningKey] = (
+        _running(run.work.key, run.started_at) | {"daemon": name}
+        for run, name in activity.daemons.items()
+        if pause.covers(*run.work.key)
+    )
+    return [*runs, *daemons][:MAX_RUNNING]
 
 
 def waiting_for(activity: Activity) -> str | None:
@@ -121,6 +132,10 @@ def _covers_nothing(activity: Activity, pause: PauseScope) -> bool:
 
 def _named(key: Key) -> ObjectKey:
     return {"namespace": key[0], "name": key[1]}
+
+
+def _running(key: Key, started_at: float) -> RunningKey:
+    return {"namespace": key[0], "name": key[1], "started_at": started_at}
 
 
 def _waiting(activity: Activity) -> list[WaitingKey]:

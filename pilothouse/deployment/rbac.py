@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pilothouse.client.events import EVENT
 from pilothouse.kube.kind import Kind, Object, likely_plural
+from pilothouse.registry.kopf_handlers import ADMISSION, KopfHandler
 from pilothouse.registry.manager import Manager
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.webhook.configurations import KINDS
@@ -55,8 +56,19 @@ class Grant(NamedTuple):
 _EVENTS = Grant(EVENT, ("create", "patch"))
 
 
-def rbac(manager: Manager, namespace: str, watch_namespaces: Sequence[str]) -> list[Object]:
+def rbac(
+    manager: Manager,
+    namespace: str,
+    watch_namespaces: Sequence[str],
+    *,
+    observed: Sequence[Kind] = (),
+    reads_metrics: bool = False,
+    elects: bool = True,
+) -> list[Object]:
     """With `watch_namespaces`, namespaced kinds are granted in those alone."""
+    wanted = [*_grants(manager), *_kopf_grants(manager)]
+    wanted += (Grant(kind, _READ) for kind in observed)
+    metrics_rules = [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]
     name = manager.name
     lease_rules = [
         {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create"]},
@@ -70,20 +82,27 @@ def rbac(manager: Manager, namespace: str, watch_namespaces: Sequence[str]) -> l
     account = {"kind": "ServiceAccount", "name": name, "namespace": namespace}
     return [
         Kind("v1", "ServiceAccount").new(name, namespace),
-        *_bound(f"{name}-leader-election", namespace, lease_rules, account),
+        *(_bound(f"{name}-leader-election", namespace, lease_rules, account) if elects else ()),
+        *(
+            _bound(f"{namespace}:{name}:metrics", None, metrics_rules, account)
+            if reads_metrics
+            else ()
+        ),
         *(
             obj
-            for scope, grants in _by_scope(manager, watch_namespaces).items()
+            for scope, grants in _by_scope(manager, wanted, watch_namespaces).items()
             # Named for its namespace too, so that two installations do not share a binding.
             for obj in _bound(f"{namespace}:{name}", scope, _rules(grants), account)
         ),
     ]
 
 
-def _by_scope(manager: Manager, watch_namespaces: Sequence[str]) -> dict[str | None, list[Grant]]:
+def _by_scope(
+    manager: Manager, grants: Sequence[Grant], watch_namespaces: Sequence[str]
+) -> dict[str | None, list[Grant]]:
     """The grants for each namespace, and under None those for the whole cluster."""
     scopes: dict[str | None, list[Grant]] = {}
-    for grant in _grants(manager):
+    for grant in grants:
         namespaces = [grant.namespace] if grant.namespace else watch_namespaces
         for scope in namespaces if namespaces and not _is_cluster_scoped(grant.kind) else [None]:
             scopes.setdefault(scope, []).append(grant)
@@ -112,6 +131,26 @@ def _grants(manager: Manager) -> Iterator[Grant]:
         yield from (Grant(kind, ("list",)) for kind in KINDS.values())
     for allowed in manager.registry.allowed:
         yield Grant(*allowed)
+
+
+def _kopf_grants(manager: Manager) -> Iterator[Grant]:
+    """What kopf itself needs. What its handlers do with their own clients cannot be told."""
+    if not (operator := manager.registry.kopf):
+        return
+    yield Grant(Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition"), ("list", "watch"))
+    yield Grant(Kind("v1", "Event"), ("create",))
+    for handler in operator.handlers:
+        if handler.type in ADMISSION:
+            yield from (Grant(kind, ("list", "create", "patch")) for kind in KINDS.values())
+        elif kind := kind_of(handler):
+            yield Grant(
+                kind, _READ if handler.type == "index" else (*_READ, "patch", "patch:status")
+            )
+
+
+def kind_of(handler: KopfHandler) -> Kind | None:
+    """None if only a cluster could tell."""
+    return handler.resource.guess() if handler.is_specific else None
 
 
 def _is_cluster_scoped(kind: Kind) -> bool:

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 import yaml
 
 from pilothouse.deployment.admission import admission
-from pilothouse.deployment.rbac import rbac
+from pilothouse.deployment.rbac import kind_of, rbac
 from pilothouse.deployment.workloads import Workloads
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kube.kind import DNS_LABEL
+from pilothouse.kube.kind import DNS_LABEL, Kind
+from pilothouse.kube.spelling import Spelling
+from pilothouse.registry.kopf_handlers import ADMISSION, KopfOperator
 from pilothouse.registry.manager import Manager
 
 log = logging.getLogger("pilothouse.deployment")
@@ -54,6 +56,8 @@ def render_manifests(
     namespace: str,
     watch_namespaces: Sequence[str] = (),
     run_options: Sequence[str] = (),
+    observed: Sequence[Spelling] = (),
+    reads_metrics: bool = False,
 ) -> str:
     """`operators` are the OPERATOR arguments as they are to be found inside the image.
 
@@ -70,9 +74,19 @@ def render_manifests(
         settings = ",".join(f"{gate}={str(value).lower()}" for gate, value in gates.items())
         arguments.append(f"--feature-gates={settings}")
 
+    # With no operator to run, it holds no Lease, and so needs no permission to write.
+    elects = bool(operators)
+    kinds = [_observed_kind(each) for each in observed]
     objects = [
-        *rbac(manager, namespace, watch_namespaces),
-        *workloads.manager(arguments, webhooks=has_webhooks),
+        *rbac(
+            manager,
+            namespace,
+            watch_namespaces,
+            observed=kinds,
+            reads_metrics=reads_metrics,
+            elects=elects,
+        ),
+        *workloads.manager(arguments, webhooks=has_webhooks, elects=elects),
         *workloads.web(),
         *workloads.worker(),
         *(admission(manager, workloads, watch_namespaces) if has_webhooks else ()),
@@ -90,7 +104,42 @@ def render_manifests(
                 "Warning: nothing is granted for the objects that the Ansible roles read and "
                 "create. The comment at the top of the output says how to grant them."
             )
+    if manager.registry.kopf:
+        header += _kopf_note(manager.registry.kopf, f"{namespace}:{manager.name}")
+        log.warning(
+            "Warning: some of what a kopf operator needs cannot be inferred. The comment at the "
+            "top of the output says what."
+        )
     return header + yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, explicit_start=True)
+
+
+def _observed_kind(spelling: Spelling) -> Kind:
+    if kind := spelling.guess():
+        return kind
+    raise StartupError(
+        f"With no cluster to ask, --observe {spelling} needs its plural and group, as in "
+        "certificates.cert-manager.io."
+    )
+
+
+def _kopf_note(operator: KopfOperator, account: str) -> str:
+    watching = [each for each in operator.handlers if each.type not in ADMISSION]
+    unknown = dict.fromkeys(str(each.resource) for each in watching if not kind_of(each))
+    lines = [
+        "These permissions cannot be inferred from kopf handlers, and are not granted here:",
+        "- all that the handlers read and write with a client of their own",
+        *(
+            f"- get, list, watch and patch on {name!r}: only a cluster knows what that names"
+            for name in unknown
+        ),
+        f"Bind the operator's existing role to the service account {account}, or",
+        "call `manager.allow` in a `setup`.",
+    ]
+    if len(watching) < len(operator.handlers):
+        lines.append(
+            "kopf serves its webhooks itself: keep the Service and certificate that it has."
+        )
+    return "#\n" + "".join(f"# {line}\n" for line in lines)
 
 
 def _revision(image: str) -> str:

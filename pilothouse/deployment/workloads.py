@@ -42,13 +42,18 @@ class Workloads:
         """Also the name of the certificate, and of its Secret."""
         return f"{self.name}-webhook"
 
-    def manager(self, arguments: Sequence[str], *, webhooks: bool) -> list[Object]:
+    def manager(self, arguments: Sequence[str], *, webhooks: bool, elects: bool) -> list[Object]:
         listen = [f"--metrics-listen=:{_PORTS['metrics']}"]
         if webhooks:
             listen += [f"--webhook-listen=:{_PORTS['webhook']}", f"--cert-dir={_CERT_DIR}"]
+        election = ["--leader-elect"] * elects
         deployment = self._deployment(
-            "manager", [*arguments, "--leader-elect", *listen], replicas=2
+            "manager", [*arguments, *election, *listen], replicas=1 + elects
         )
+        if not elects:
+            deployment["spec"]["strategy"] = {
+                "type": "Recreate"
+            }  # two would record everything twice
         pod = deployment["spec"]["template"]["spec"]
         container = pod["containers"][0]
         pod |= {"serviceAccountName": self.name, "automountServiceAccountToken": True}

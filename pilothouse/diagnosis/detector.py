@@ -29,6 +29,7 @@ class Scene:
     connection: Connection
     thresholds: Thresholds
     controllers: dict[str, Activity] = field(default_factory=dict)
+    observed: set[Informer] = field(default_factory=set)
 
     def kind_of(self, subject: Subject) -> Kind:
         return self.controllers[subject.controller].registration.kind
@@ -36,6 +37,12 @@ class Scene:
     def name(self, subject: Subject) -> str:
         """`Widget prod/blue`."""
         return named(self.kind_of(subject), [subject.key])
+
+    def slowing(self, controller: str) -> str:
+        """What a finding about a loop says is done about it."""
+        if self.controllers[controller].registration.runs_kopf:
+            return "It is not slowed, as kopf sets its own pace."
+        return "It is slowed to about one run a second."
 
     def is_ours(self, field_manager: str | None) -> bool:
         return (field_manager or "").startswith(f"{self.operator}/")

@@ -15,8 +15,11 @@ from pilothouse.diagnosis.crashes import FailingMappers, crashed
 from pilothouse.diagnosis.detector import Detector, Scene
 from pilothouse.diagnosis.failing import Failing
 from pilothouse.diagnosis.field_fight import FieldFights
+from pilothouse.diagnosis.foreign_fixes import adapt
 from pilothouse.diagnosis.hot_loop import HotLoops
 from pilothouse.diagnosis.lost_write import LostWrites
+from pilothouse.diagnosis.not_converging import NotConverging
+from pilothouse.diagnosis.observed_loops import ObservedHotLoops, ObservedRecreateLoops
 from pilothouse.diagnosis.orphaned_finalizer import OrphanedFinalizers
 from pilothouse.diagnosis.recreate_loop import RecreateLoops
 from pilothouse.diagnosis.saturated_queue import SaturatedQueues
@@ -48,6 +51,11 @@ DETECTORS: tuple[type[Detector], ...] = (
     Spinning,
     StuckDeletions,
 )
+OF_OBSERVED_KINDS: tuple[type[Detector], ...] = (
+    NotConverging,
+    ObservedHotLoops,
+    ObservedRecreateLoops,
+)
 
 _HOOKS = ("changed", "triggered", "wrote", "ran", "forget", "admitted", "slows")
 _CHECKS = {code: Callback(Role.DETECTOR, f"check for {code}") for code in get_args(FindingCode)}
@@ -66,10 +74,11 @@ class Diagnosis:
         webhook_paths: Sequence[WebhookPath],
         webhook_port: WebhookPort | None,
         is_leader: Callable[[], bool],
+        detectors: Sequence[type[Detector]] = DETECTORS,
     ) -> None:
         self.watchdog = LoopWatchdog(scene)
         self.drift = WebhookDrift(scene, webhook_paths, webhook_port)
-        self._detectors = [self.watchdog, self.drift, *(each(scene) for each in DETECTORS)]
+        self._detectors = [self.watchdog, self.drift, *(each(scene) for each in detectors)]
         self._scene, self._is_leader = scene, is_leader
         self._crashes = Crashes()
         self._listeners = {
@@ -131,6 +140,8 @@ class Diagnosis:
             if detector.on_standby or self._is_leader():
                 with self._crashes.guard(_CHECKS[detector.code]):
                     found += (own := list(detector.findings()))
+                    for one in own:
+                        adapt(one, self._scene)
                     named = [each for one in own for each in _all_named(one)]
                     hidden |= {(code, *each) for code in detector.hides for each in named}
         found = [each for each in found if not _is_hidden(each, hidden)]

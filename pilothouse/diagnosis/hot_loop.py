@@ -57,6 +57,8 @@ class HotLoops(Detector):
         return is_report and is_child and any(place[:2] == child for place in chain.places)
 
     def ran(self, run: Run, pending: Work | None) -> None:
+        if run.is_aside:
+            return
         causes, later = run.work.causes, pending.causes if pending else []
         chain, changed = self._chains.get(run.subject), bool(run.journal.changes)
         if changed and any(cause.own_write or cause.echo for cause in causes):
@@ -94,8 +96,7 @@ class HotLoops(Detector):
                 "warning",
                 [name, *described],
                 message=f"{name} keeps triggering itself on {named(kind, keys)}: each run "
-                f"{listed(described)}, which starts the next. It is slowed to about one run a "
-                "second.",
+                f"{listed(described)}, which starts the next. {self.scene.slowing(name)}",
                 fix=_FIX_VALUES if all(place.path for place in places) else _FIX_NAMES,
                 since=min(self._chains[Subject(name, key)].total.since for key in keys),
                 controllers=[name],

@@ -6,7 +6,7 @@ from pilothouse.kube.kind import Object
 from pilothouse.kube.ownership import referenced_kind
 
 
-def why_collected(obj: Object, run: Run, cache: SharedCache) -> str:
+def why_collected(obj: Object, run: Run | None, cache: SharedCache) -> str:
     """What is wrong with its owner references, if none of them holds. Empty if one may."""
     references = obj["metadata"].get("ownerReferences") or ()
     namespace = obj["metadata"].get("namespace", "")
@@ -14,9 +14,9 @@ def why_collected(obj: Object, run: Run, cache: SharedCache) -> str:
     return faults[0] if faults and all(faults) else ""
 
 
-def _fault(reference: Object, namespace: str, run: Run, cache: SharedCache) -> str:
+def _fault(reference: Object, namespace: str, run: Run | None, cache: SharedCache) -> str:
     owner = f"its owner reference names {reference['kind']} {reference['name']}"
-    if namespace and reference["uid"] == run.uid and run.work.key[0] not in ("", namespace):
+    if run and namespace and reference["uid"] == run.uid and run.work.key[0] not in ("", namespace):
         return f"{owner}, which is in another namespace, and a reference cannot cross namespaces"
     for informer in cache.of_any_version(referenced_kind(reference)):
         if informer.namespaced and not namespace:

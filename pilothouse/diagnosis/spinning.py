@@ -82,7 +82,7 @@ class Spinning(Detector):
                 [name, how],
                 message=f"{name} spins on {named(kind, keys)}: every run {does} less than "
                 f"{self.limits.spin_delay:g} s, which made {rate:,.{int(rate < 10)}f} runs a "
-                "second. It is slowed to about one run a second for each object.",
+                f"second. {self.scene.slowing(name)}",
                 fix=f"{fix}. To wait for another object, watch it: its change starts a run.",
                 since=min(self._spins[each].total.since for each in subjects),
                 controllers=[name],

@@ -51,6 +51,10 @@ class Thresholds:
 
     watch_failing_for: float = 3
 
+    observed_gap: float = 1.5  # the longest between the writes of a loop that is only observed
+    behind_for: float = 60
+    unready_for: float = 120
+
     webhook_poll: float = 10
     service_poll: float = 30
     certificate_days: float = 7

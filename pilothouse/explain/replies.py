@@ -1,13 +1,15 @@
 """From a question to its reply. The API server is asked for metadata only, never for content."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from itertools import islice
 
+from pilothouse.cache.informer import Informer
 from pilothouse.client.connection import Connection
 from pilothouse.client.journal import identity
 from pilothouse.controller.activity import Activity
+from pilothouse.explain.observation import observation_of
 from pilothouse.explain.relations import Sighting, answer_of, is_current
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
@@ -19,7 +21,10 @@ _CATCH_UP = 0.3  # seconds that a watch gets to deliver what the API server has 
 
 
 async def reply_to(
-    question: Question, connection: Connection, controllers: Iterable[Activity]
+    question: Question,
+    connection: Connection,
+    controllers: Iterable[Activity],
+    observed: Container[Informer],
 ) -> Reply:
     kinds, name = [_in_use(connection, *each) for each in question["kinds"]], question["name"]
     if question["type"] == "locate":
@@ -37,11 +42,14 @@ async def reply_to(
                 await asyncio.sleep(0.02)
     uid = seen.obj["metadata"]["uid"] if seen.obj else ""
     children = islice(connection.cache.children_of(uid, seen.key[0]), MAX_LISTED)
-    return {
+    reply: Reply = {
         "exists": seen.exists,
         "answers": list(filter(None, (answer_of(activity, seen) for activity in controllers))),
         "objects": [identity(kind, *key) for kind, key in dict.fromkeys(children)],
     }
+    if informer := next((each for each in informers if each in observed), None):
+        reply["observation"] = observation_of(informer, seen, connection.cache)
+    return reply
 
 
 def _in_use(connection: Connection, api_version: str, kind: str) -> Kind | None:

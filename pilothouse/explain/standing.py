@@ -21,6 +21,10 @@ _TIMERS = {
 
 
 def standing(activity: Activity, key: Key) -> Answer:
+    return activity.reword(key, _in_the_queue(activity, key))
+
+
+def _in_the_queue(activity: Activity, key: Key) -> Answer:
     if key in activity.runs:
         return _running(activity, key)
     if activity.pauses_on(key):

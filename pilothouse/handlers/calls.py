@@ -72,19 +72,7 @@ class Call:
 
     def position(self) -> TracebackType | None:
         """Where the handler stands just now, as a traceback."""
-        frames: list[FrameType] = []
-        if self._thread:
-            frame = sys._current_frames().get(self._thread.ident or 0)
-            frames = [frame for frame, _ in traceback.walk_stack(frame)] if frame else []
-        else:
-            awaited: Any = self._coroutine
-            while frame := getattr(awaited, "cr_frame", None):
-                frames.insert(0, frame)
-                awaited = awaited.cr_await
-        position = None
-        for frame in frames:
-            position = TracebackType(position, frame, frame.f_lasti, frame.f_lineno)
-        return position
+        return standing_of(self._thread.ident or 0 if self._thread else self._coroutine)
 
     async def _await(self, request: object, client: Client) -> Result:
         try:
@@ -103,3 +91,18 @@ class Call:
         except BaseException as error:
             return Result(error=error)
         return Result(value)
+
+
+def standing_of(work: object) -> TracebackType | None:
+    """Where a coroutine, or the thread with this id, stands just now."""
+    frames: list[FrameType] = []
+    if isinstance(work, int):
+        frame = sys._current_frames().get(work)
+        frames = [frame for frame, _ in traceback.walk_stack(frame)] if frame else []
+    while frame := getattr(work, "cr_frame", None):
+        frames.insert(0, frame)
+        work = getattr(work, "cr_await", None)
+    position = None
+    for frame in frames:
+        position = TracebackType(position, frame, frame.f_lasti, frame.f_lineno)
+    return position

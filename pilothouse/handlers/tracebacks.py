@@ -14,6 +14,7 @@ PACKAGE = f"{Path(__file__).parents[1]}/"
 _MACHINERY = (
     "/importlib/__init__.py",
     "/concurrent/futures/_base.py",
+    "/concurrent/futures/thread.py",
     "/asyncio/timeouts.py",
     "/contextlib.py",
     "/threading.py",
@@ -22,7 +23,9 @@ _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "
 
 
 def is_ours(filename: str) -> bool:
-    return filename.startswith((PACKAGE, "<frozen ")) or filename.endswith(_MACHINERY)
+    """Also true of what else stands between us and a handler, such as kopf."""
+    is_machinery = filename.endswith(_MACHINERY) or "/kopf/_core/" in filename
+    return is_machinery or filename.startswith((PACKAGE, "<frozen "))
 
 
 def is_library(filename: str) -> bool:

@@ -24,6 +24,15 @@ def decode(raw: bytes) -> Any:
         return orjson.loads(_cut_text(raw))
 
 
+def object_in(raw: bytes) -> dict[str, Any]:
+    """Empty for anything but a JSON object with sound metadata."""
+    try:
+        value = decode(raw) if raw.lstrip().startswith(b"{") else {}
+    except ValueError:
+        return {}
+    return value if isinstance(value.get("metadata", {}), dict) else {}
+
+
 def encode(body: object) -> bytes:
     """A request's body."""
     try:

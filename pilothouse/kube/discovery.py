@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from pilothouse.kube.errors import ApiError, UnknownKind
 from pilothouse.kube.kind import Kind, likely_plural
+from pilothouse.kube.spelling import Spelling
 from pilothouse.reports.snapshot import KindNames
 
 if TYPE_CHECKING:
@@ -104,6 +105,26 @@ class Discovery:
         if resource := known():
             self.asked.add(resource.kind)
         return resource
+
+    async def search(self, spelling: Spelling) -> Resource | None:
+        """As kubectl does, it takes the first group that has the name."""
+        _, listing = await self._transport.request("GET", "/apis")
+        groups = [("", ["v1"])] + [
+            (each["name"], [v["version"] for v in (each["preferredVersion"], *each["versions"])])
+            for each in listing["groups"]
+        ]
+        for group, versions in groups:
+            for version in dict.fromkeys(versions) if spelling.group in (None, group) else ():
+                if spelling.version not in (None, version):
+                    continue
+                api_version = f"{group}/{version}".removeprefix("/")
+                with suppress(ApiError if spelling.group is None and group else UnknownKind):
+                    await self._ask(api_version)  # one broken API must not hide the others
+                for each in self._resources.values():
+                    is_named = spelling.names(each.kind, each.plural, *each.aliases)
+                    if is_named and each.kind.api_version == api_version:
+                        return each
+        return None
 
     async def _ask(self, api_version: str) -> None:
         try:

@@ -193,7 +193,7 @@ class Transport:
             raise
         except (aiohttp.ClientError, OSError) as error:
             self.requests["<error>", method] += 1
-            message = f"Cannot reach {self._config.server}: {_cause(error)}"
+            message = f"Cannot reach {self._config.server}: {network_cause(error)}"
             self._note(False, message)
             raise ClusterUnreachable(message) from None
 
@@ -207,7 +207,7 @@ def _authorized(headers: Headers, credentials: Credentials) -> Headers:
     return [*headers, ("Authorization", credentials.authorization)]
 
 
-def _cause(error: Exception) -> str:
+def network_cause(error: Exception) -> str:
     if isinstance(error, TimeoutError):
         return "no answer in time"
     if isinstance(error, aiohttp.ClientConnectorCertificateError):

@@ -178,14 +178,16 @@ def _new_certificate_and_key() -> str:
 
 def _choose_port(record: Path) -> int:
     """The port noted in `record` if it is free, otherwise another."""
-    candidates = random.SystemRandom().sample(PORTS, 100)
+    noted = []
     with suppress(OSError, ValueError):
-        candidates.insert(0, int(record.read_text()))
-    for port in candidates:
-        try:
+        noted.append(int(record.read_text()))
+    write_private(record, str(port := free_port(*noted)))
+    return port
+
+
+def free_port(*preferred: int) -> int:
+    for port in (*preferred, *random.SystemRandom().sample(PORTS, 100)):
+        with suppress(OSError):
             socket.create_server((HOST, port)).close()
-        except OSError:
-            continue
-        write_private(record, str(port))
-        return port
+            return port
     raise StartupError(f"No port on {HOST} from {PORTS.start} to {PORTS.stop - 1} is free.")

@@ -27,6 +27,7 @@ class DataFolder:
     def __init__(self, path: Path) -> None:
         self.path = path = path.expanduser().absolute()
         self.kubeconfig = path / "kubeconfig"
+        self.cluster = path / "cluster"
         self._secret_key = path / "secret.key"
         self._url = path / "url"
         self._pid = path / "run.pid"

@@ -68,6 +68,7 @@ class ControllerRegistration:
     # For a watches file's entry that repeats a kind: the entry that had it first.
     repeats: Source | None = None
     runs_ansible: bool = field(default=False, compare=False)
+    runs_kopf: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,17 @@
 """All of one manager's registrations."""
 
+from collections.abc import Sequence
+
 from pilothouse.kube.kind import Kind
 from pilothouse.registry.controllers import PlannedController, plan_controllers
+from pilothouse.registry.kopf_handlers import (
+    KopfHandler,
+    KopfOperator,
+    PlannedKind,
+    duplicate_handlers,
+    plan_kinds,
+    plan_paths,
+)
 from pilothouse.registry.registrations import (
     ControllerRegistration,
     RunnableRegistration,
@@ -22,6 +32,7 @@ class Registry:
         self.webhooks: list[WebhookRegistration] = []
         self.runnables: list[RunnableRegistration] = []
         self.allowed: list[tuple[Kind, tuple[str, ...], str | None]] = []
+        self.kopf: KopfOperator | None = None
         self.gates: dict[str, bool] = {}
         self.closed = False
 
@@ -40,12 +51,21 @@ class Registry:
             *plan_controllers(self.controllers)[1],
             *plan_webhooks(self.webhooks)[1],
             *plan_runnables(self.runnables)[1],
+            *duplicate_handlers(self._kopf_handlers),
         ]
         return sorted(found, key=lambda conflict: _SEVERITIES.index(conflict["severity"]))
 
-    def describe(self) -> RegistryInfo:
-        return {
-            "controllers": [planned.describe() for planned in self.planned_controllers()],
-            "webhooks": [path.describe() for path in self.webhook_paths()],
-            "conflicts": self.conflicts(),
-        }
+    def describe(self, *, with_kopf: bool = True) -> RegistryInfo:
+        controllers = [planned.describe() for planned in self.planned_controllers()]
+        webhooks = [path.describe() for path in self.webhook_paths()]
+        if with_kopf:
+            controllers += (planned.describe() for planned in self.kopf_kinds())
+            webhooks += plan_paths(self._kopf_handlers)
+        return {"controllers": controllers, "webhooks": webhooks, "conflicts": self.conflicts()}
+
+    def kopf_kinds(self) -> list[PlannedKind]:
+        return plan_kinds(self._kopf_handlers, [each.name for each in self.controllers])
+
+    @property
+    def _kopf_handlers(self) -> Sequence[KopfHandler]:
+        return self.kopf.handlers if self.kopf else ()

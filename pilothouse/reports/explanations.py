@@ -1,7 +1,7 @@
 """Questions that the dashboard puts to a leading manager about one object, and its replies."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, NotRequired, TypeAlias, TypedDict
 
 from pilothouse.reports.records import Identity
 from pilothouse.reports.text import clip
@@ -60,10 +60,19 @@ class Answer(TypedDict):
     owner: Owner | None
 
 
+class Observation(TypedDict):
+    """What an object of an observed kind shows of itself."""
+
+    message: str
+    converged: bool | None  # None if it does not say
+    owner: Identity | None
+
+
 class Reply(TypedDict):
     exists: bool | None  # None if the cluster could not be asked
     answers: list[Answer]
     objects: list[Identity]  # its children; or for `locate`, all that have the name
+    observation: NotRequired[Observation]
 
 
 def answer(

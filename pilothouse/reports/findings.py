@@ -30,6 +30,7 @@ FindingCode: TypeAlias = Literal[
     "spinning",
     "saturated-queue",
     "orphaned-finalizer",
+    "not-converging",
 ]
 
 

@@ -1,6 +1,6 @@
 """What a pause covers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 # A standby that last heard of the pauses longer ago than this reads them again before it leads.
 PAUSES_TRUSTED_FOR = 600
@@ -15,6 +15,7 @@ class PauseScope:
     namespace: str = ""
     name: str = ""
     expires_at: float | None = None  # seconds since the epoch
+    since: float | None = field(default=None, compare=False)  # likewise
 
     def covers(self, namespace: str, name: str) -> bool:
         if self.name:

@@ -1,4 +1,4 @@
-"""One record per reconcile and per admission, as plain JSON.
+"""One record per reconcile, per admission and per observed change, as plain JSON.
 
 Times are seconds since the epoch. A cluster-scoped object has the namespace "". Records hold
 field paths, never an object's values.
@@ -9,8 +9,18 @@ from typing import Literal, NotRequired, TypeAlias, TypedDict
 
 Outcome: TypeAlias = Literal["success", "requeue", "gone", "stale", "terminal", "error", "timeout"]
 TriggerType: TypeAlias = Literal[
-    "startup", "created", "updated", "deleted", "deselected", "requeue", "retry", "period", "manual"
+    "startup",
+    "created",
+    "updated",
+    "deleted",
+    "deselected",
+    "requeue",
+    "retry",
+    "period",
+    "manual",
+    "daemon",
 ]
+ChangeType: TypeAlias = Literal["created", "updated", "deleted"]
 
 FAILURES: frozenset[Outcome] = frozenset({"terminal", "error", "timeout"})
 
@@ -61,12 +71,15 @@ class LogLine(TypedDict):
 
 
 class Task(TypedDict):
-    """One task of a playbook."""
+    """One task of a playbook, or one call of a kopf handler."""
 
     name: str
-    result: Literal["ok", "changed", "skipped", "ignored", "rescued", "failed", "unreachable"]
+    result: Literal[
+        "ok", "changed", "skipped", "ignored", "rescued", "failed", "unreachable", "running"
+    ]
     duration_ms: float
     message: str  # why it failed
+    source: NotRequired[str]  # a kopf handler's "file:line"
 
 
 class ReconcileRecord(Identity):
@@ -87,10 +100,11 @@ class ReconcileRecord(Identity):
     writes_omitted: int
     logs: list[LogLine]
     logs_omitted: int
-    tasks: NotRequired[list[Task]]  # only when a playbook ran
+    tasks: NotRequired[list[Task]]  # only when a playbook or a kopf handler ran
     tasks_omitted: NotRequired[int]
     absent: NotRequired[bool]  # the object was not in the controller's cache when the run began
     panicked: NotRequired[bool]  # it raised an exception that is not one of Pilothouse's
+    still_failing: NotRequired[str]  # the error of a kopf handler that was not part of this run
 
 
 class AdmissionRecord(Identity):
@@ -112,9 +126,23 @@ class AdmissionRecord(Identity):
     # Only for a path that the API server calls in several parts, each with a record.
     part: NotRequired[int]
     parts: NotRequired[int]
+    denied: NotRequired[bool]  # on purpose, despite the code 500, which is kopf's default
 
 
-Record: TypeAlias = ReconcileRecord | AdmissionRecord
+class ChangeRecord(Identity):
+    """A change to an object of an observed kind."""
+
+    type: Literal["change"]
+    event: ChangeType
+    uid: str
+    at: float  # when the watch delivered it
+    paths: list[str]
+    paths_omitted: int
+    writer: str | None  # None if it is unknown
+    owner: Identity | None
+
+
+Record: TypeAlias = ReconcileRecord | AdmissionRecord | ChangeRecord
 
 # Called on the manager's event loop, so it must return at once.
 Sink: TypeAlias = Callable[[Record], None]

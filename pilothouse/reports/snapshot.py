@@ -7,6 +7,7 @@ from typing import Literal, NotRequired, TypeAlias, TypedDict
 
 from pilothouse.reports.findings import ClusterWebhooks, Finding, FindingCode
 from pilothouse.reports.records import Outcome, TriggerType
+from pilothouse.reports.scrapes import ScrapeStatus
 
 MAX_KEYS = 50
 
@@ -44,6 +45,14 @@ class WatchedKind(TypedDict):
     labels: str
 
 
+class KopfHandlerInfo(TypedDict):
+    id: str
+    type: str  # create, update, field, delete, resume, event, timer, daemon or index
+    file: str
+    line: int
+    filters: str  # such as "labels tier, when is_ready"
+
+
 class ControllerInfo(TypedDict):
     """What is known of a controller from its registration, before it runs."""
 
@@ -61,6 +70,8 @@ class ControllerInfo(TypedDict):
     detail: str
     when: NotRequired[str]  # the name of its filter
     mappers: NotRequired[list[str]]  # each Watch's mapper, filter and namespace
+    # Only for kopf. Until the cluster has named its kind, `api_version` and `kind` may be empty.
+    handlers: NotRequired[list[KopfHandlerInfo]]
 
 
 class ObjectKey(TypedDict):
@@ -70,6 +81,7 @@ class ObjectKey(TypedDict):
 
 class RunningKey(ObjectKey):
     started_at: float
+    daemon: NotRequired[str]  # its id, if it is one of kopf's
 
 
 class WaitingKey(ObjectKey):
@@ -115,6 +127,7 @@ class ControllerStatus(ControllerInfo):
     sources: NotRequired[list[SourceStatus]]
     catching_up: NotRequired[bool]  # some object that is not paused has yet to have a first run
     empty_pauses: NotRequired[list[int]]  # the ids of pauses whose scope has no object
+    daemon_count: NotRequired[int]  # kopf's, that are running
 
 
 class HandlerInfo(TypedDict):
@@ -182,6 +195,17 @@ class CertificateStatus(TypedDict):
     error: str  # why the files on disk are not the pair being served, if they are not
 
 
+class ObservedStatus(TypedDict):
+    """One `--observe`. `api_version` and `kind` are empty until the cluster has named the kind."""
+
+    asked: str
+    api_version: str
+    kind: str
+    state: Literal["starting", "watching", "failing"]
+    detail: str
+    objects: int
+
+
 class Snapshot(TypedDict):
     operator: str
     identity: str  # "<hostname>_<uuid>", new at each start
@@ -203,3 +227,6 @@ class Snapshot(TypedDict):
     kinds: NotRequired[list[KindNames]]  # those that it has watched, read or written
     revision: NotRequired[str]  # of the operator's code
     leading_since: NotRequired[float | None]
+    registry_pending: NotRequired[bool]  # kopf has yet to learn which kinds its handlers name
+    observed: NotRequired[list[ObservedStatus]]
+    scrapes: NotRequired[list[ScrapeStatus]]  # only a leader has any

@@ -24,6 +24,7 @@ VERSION = 2
 STORE_RECORDS = {
     "reconcile": "pilothouse.store_reconciles",
     "admission": "pilothouse.store_admissions",
+    "change": "pilothouse.store_changes",
 }
 STORE_SNAPSHOT = "pilothouse.store_snapshot"
 

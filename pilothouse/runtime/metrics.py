@@ -75,7 +75,7 @@ class Metrics(Collector):
     def observe(self, record: Record) -> None:
         if record["type"] == "reconcile":
             self._observe_reconcile(record)
-        else:
+        elif record["type"] == "admission":
             self._observe_admission(record)
 
     def _observe_reconcile(self, record: ReconcileRecord) -> None:
@@ -89,7 +89,7 @@ class Metrics(Collector):
         if record["code"] != UNANSWERED:
             self._webhook_requests.labels(record["path"], "200").inc()
         self._admissions.labels(record["path"], record["code"]).inc()
-        if record["code"] == 500:
+        if record["code"] == 500 and not record.get("denied"):
             self._webhook_panics.inc()
 
     def collect(self) -> Iterator[Metric]:

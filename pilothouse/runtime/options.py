@@ -9,6 +9,8 @@ from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.inputs.address import Address
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import Document
+from pilothouse.kube.spelling import Spelling
+from pilothouse.observe.targets import ScrapeTarget
 from pilothouse.runtime.election import LeaseTimings
 
 
@@ -20,6 +22,9 @@ class Options:
     documents: Sequence[Document] = ()  # applied before the controllers start
     # Applies the documents and installs the webhooks, if `cluster`'s user may not.
     admin: ClusterConfig | None = None
+
+    observed: Sequence[Spelling] = ()
+    scraped: Sequence[ScrapeTarget] = ()
 
     webhook_listen: Address = field(default=Address("127.0.0.1", 9443))
     cert_dir: Path | None = None  # without it, a self-signed certificate

@@ -13,7 +13,7 @@ from pilothouse.controller.controller import Controller
 from pilothouse.controller.logs import capture_logs
 from pilothouse.controller.status import idle_status, live_status, still_running
 from pilothouse.diagnosis.detector import Scene
-from pilothouse.diagnosis.diagnosis import Diagnosis
+from pilothouse.diagnosis.diagnosis import DETECTORS, OF_OBSERVED_KINDS, Diagnosis
 from pilothouse.explain.replies import reply_to
 from pilothouse.kube.errors import ApiError
 from pilothouse.registry.manager import Manager
@@ -23,6 +23,7 @@ from pilothouse.reports.pauses import PAUSES_TRUSTED_FOR, PauseScope
 from pilothouse.reports.records import Record, Sink
 from pilothouse.reports.snapshot import RunningKey, Snapshot
 from pilothouse.runtime.election import Election
+from pilothouse.runtime.guests import Guests
 from pilothouse.runtime.metrics import Metrics
 from pilothouse.runtime.options import Options
 from pilothouse.runtime.probes import ProbeServer
@@ -47,9 +48,9 @@ class Runtime:
         self._identity = identity
         self._sinks = [sink]
         self._registry = manager.registry
-        self._described = manager.registry.describe()
+        self._described = manager.registry.describe(with_kopf=False)
         self._started_at = self._leading_since = time.time()
-        self._prepared = False
+        self._prepared = asyncio.Event()
         self._pauses_known = not options.await_pauses
         self._pauses_read_at = time.monotonic()
         self._takeovers = 0
@@ -82,8 +83,11 @@ class Runtime:
                 options.cert_dir,
                 options.client_ca,
             )
-        scene = Scene(self.operator, connection, options.thresholds)
-        self.diagnosis = Diagnosis(scene, self.webhook_paths, self.webhook_port, self.is_leader)
+        self._scene = scene = Scene(self.operator, connection, options.thresholds)
+        detectors = DETECTORS + OF_OBSERVED_KINDS * bool(options.observed)
+        self.diagnosis = Diagnosis(
+            scene, self.webhook_paths, self.webhook_port, self.is_leader, detectors
+        )
         self._sinks.append(self.diagnosis.recorded)
         self.controllers = {
             each.key: Controller(
@@ -99,6 +103,17 @@ class Runtime:
         }
         self._activities = scene.controllers
         self._activities.update({name: each.activity for name, each in self.controllers.items()})
+        self._pauses: Sequence[PauseScope] = ()
+        self._guests = Guests(
+            manager.registry, options, scene, self.diagnosis, self._emit, self.is_leader, self._add
+        )
+
+    def _add(self, controller: Controller) -> None:
+        """For one of kopf's, whose kind only the cluster can name."""
+        name = controller.registration.name
+        self.controllers[name], self._activities[name] = controller, controller.activity
+        controller.set_pauses([pause for pause in self._pauses if pause.controller == name])
+        self._apply_hold()
 
     def is_leader(self) -> bool:
         return self.election is None or self.election.is_leader()
@@ -117,11 +132,14 @@ class Runtime:
 
             self._spawn(stack, self._ping())
             self._spawn(stack, self.diagnosis.watchdog.run())
+            for scraper in self._guests.scrapers:
+                self._spawn(stack, scraper.run())
             setup = ClusterSetup(self.operator, self._options, self.webhook_paths, port)
             stack.push_async_callback(setup.undo)
             if self.election:
                 stack.push_async_callback(self.election.release)
             self._spawn(stack, self._operate(setup, on_ready))
+            self._spawn(stack, self._host_guests())
             stack.push_async_callback(self._drain)
             await self._stop_requested.wait()
         if self._failure:
@@ -136,7 +154,7 @@ class Runtime:
     async def _operate(self, setup: ClusterSetup, on_ready: Callable[[], None]) -> None:
         self._apply_hold()
         await setup.run()
-        self._prepared = True
+        self._prepared.set()
         self._apply_hold()
         on_ready()
         api, options = self.connection.api, self._options
@@ -150,6 +168,10 @@ class Runtime:
                 informer = await self.connection.cache.unstarted.get()
                 tasks.create_task(informer.run(api, namespaces, options.watch_timings))
 
+    async def _host_guests(self) -> None:
+        await self._prepared.wait()
+        await self._guests.run()
+
     def _apply_hold(self) -> None:
         """Start, hold or stop the runnables and controllers, to match the manager's state."""
         self._reread_pauses_on_takeover()
@@ -158,7 +180,7 @@ class Runtime:
         for runnable in self._runnables:
             if runnable.leader_only and standby:
                 runnable.stand_down(str(standby))
-            elif self._prepared and not self._stop_requested.is_set():
+            elif self._prepared.is_set() and not self._stop_requested.is_set():
                 runnable.start()
         for controller in self.controllers.values():
             if standby:
@@ -169,7 +191,7 @@ class Runtime:
     def _hold(self) -> Hold | None:
         if self._stop_requested.is_set():
             return Hold(HoldReason.STOPPING)
-        if not self._prepared:
+        if not self._prepared.is_set():
             return Hold(HoldReason.PREPARING, self.connection.api.transport.status["detail"])
         if self.election and not self.is_leader():
             return Hold(HoldReason.STANDBY, self.election.detail)
@@ -193,6 +215,7 @@ class Runtime:
         # Polled, since a second request to stop can move the deadline.
         while busy() and time.monotonic() < self._stop_by:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
+        await self._guests.stop()  # while kopf's daemons may still write
         for controller in self.controllers.values():
             controller.stand_down(Hold(HoldReason.STOPPING))
         # Long enough for the runs just cut short to be recorded.
@@ -205,7 +228,7 @@ class Runtime:
         while True:
             with suppress(ApiError):
                 await transport.request("GET", "/version", timeout=_PING_EVERY)
-            if not self._prepared:
+            if not self._prepared.is_set():
                 self._apply_hold()
             await asyncio.sleep(_PING_EVERY if transport.status["reachable"] else 2)
 
@@ -225,7 +248,7 @@ class Runtime:
         self._sinks.append(metrics.observe)
         # Not the caches: one missing CRD would then take the webhooks out of their Service.
         ready = {
-            "webhooks": lambda: port is None or bool(port.url),
+            "webhooks": lambda: (port is None or bool(port.url)) and self._guests.is_ready,
             "shutdown": lambda: not self._stop_requested.is_set(),
         }
         server = ProbeServer({"ping": lambda: True}, ready, metrics.registry)
@@ -260,6 +283,7 @@ class Runtime:
     def set_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
         """Replace the pauses. Returns, by pause id, the covered runs that are still under way."""
         waits_for: dict[int, list[RunningKey]] = {pause.id: [] for pause in pauses}
+        self._pauses = pauses
         for name, controller in self.controllers.items():
             own = [pause for pause in pauses if pause.controller == name]
             controller.set_pauses(own)
@@ -272,11 +296,13 @@ class Runtime:
         return waits_for
 
     async def reply_to(self, question: Question) -> Reply:
-        return await reply_to(question, self.connection, self._activities.values())
+        return await reply_to(
+            question, self.connection, self._activities.values(), self._scene.observed
+        )
 
     def snapshot(self) -> Snapshot:
         port, report = self.webhook_port, self.diagnosis.report()
-        return {
+        own: Snapshot = {
             "operator": self.operator,
             "identity": self._identity,
             "started_at": self._started_at,
@@ -303,3 +329,4 @@ class Runtime:
             "revision": self._options.revision,
             "leading_since": self._leading_since if self.is_leader() else None,
         }
+        return self._guests.add_to(own)

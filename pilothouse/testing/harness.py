@@ -98,14 +98,11 @@ class Cluster:
             admin=self._config,
             namespaces=[self.namespace] if namespaces is None else namespaces,
             webhook_listen=Address("127.0.0.1", 0),
-            install_webhooks=bool(manager.registry.webhooks),
+            install_webhooks=bool(manager.registry.describe()["webhooks"]),
         )
         thread = self._start(manager, options)
         thread.wait_ready(60)
-        eventually(
-            lambda: all(watch["state"] != "starting" for watch in thread.snapshot()["watches"]),
-            what="the manager's first lists",
-        )
+        eventually(lambda: _has_listed(thread), what="the manager's first lists")
 
     def settle(self, timeout: float = 30) -> None:
         """Wait until every change so far has been reconciled, and those that this led to.
@@ -167,7 +164,7 @@ class Cluster:
     def _record(self, record: Record) -> None:
         if record["type"] == "reconcile":
             self.reconciles.append(record)
-        else:
+        elif record["type"] == "admission":
             self.admissions.append(record)
 
     def _remove_all(self, kind: Kind) -> None:
@@ -183,3 +180,10 @@ class Cluster:
                 self.client.delete(obj)
                 for finalizer in metadata.get("finalizers", ()):
                     self.client.remove_finalizer(obj, finalizer)
+
+
+def _has_listed(thread: ManagerThread) -> bool:
+    thread.wait_ready(0)  # raises if the manager has failed
+    snapshot = thread.snapshot()
+    is_listing = any(watch["state"] == "starting" for watch in snapshot["watches"])
+    return not (is_listing or snapshot.get("registry_pending"))

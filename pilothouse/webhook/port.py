@@ -1,11 +1,15 @@
 """Where the webhook server listens, and with which certificate."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from pilothouse.inputs.address import Address
 from pilothouse.inputs.errors import StartupError
 from pilothouse.webhook.server import WebhookServer
+
+if TYPE_CHECKING:
+    from pilothouse.webhook.certificates import Certificates
 
 
 class WebhookPort:
@@ -17,15 +21,9 @@ class WebhookPort:
         cert_dir: Path | None,
         client_ca: Path | None,
     ) -> None:
-        # Not at the top: cryptography takes 10 MiB, which an operator with no webhooks can spare.
-        from pilothouse.webhook.certificates import Certificates
-
         self._host = listen.nearby().host
         self._listen, self._public_url = listen, public_url
-        hosts = ["127.0.0.1", "localhost", self._host]
-        if public_url:
-            hosts.append(_host_of(public_url))
-        self.certificates = Certificates(cert_dir, client_ca, dict.fromkeys(hosts))
+        self.certificates = certificates_for(listen, public_url, cert_dir, client_ca)
         self.server = server
         self.url = ""
 
@@ -34,6 +32,18 @@ class WebhookPort:
         address = Address(self._host, listener.getsockname()[1])
         self.url = self._public_url or f"https://{address}"
         await self.server.start(listener, self.certificates.context)
+
+
+def certificates_for(
+    listen: Address, public_url: str | None, cert_dir: Path | None, client_ca: Path | None
+) -> "Certificates":
+    # Not at the top: cryptography takes 10 MiB, which an operator with no webhooks can spare.
+    from pilothouse.webhook.certificates import Certificates
+
+    hosts = ["127.0.0.1", "localhost", listen.nearby().host]
+    if public_url:
+        hosts.append(_host_of(public_url))
+    return Certificates(cert_dir, client_ca, dict.fromkeys(hosts))
 
 
 def _host_of(url: str) -> str:

@@ -125,8 +125,7 @@ class WebhookServer:
         record = record_of(path, kind, request, decision, time.time() - took, took)
         if endpoint.part:
             record["part"], record["parts"] = endpoint.part, len(endpoint.served.parts())
-        is_late = took >= _patience(http, math.inf) or _has_hung_up(http)
-        self._sink(unanswered(record, endpoint.fail_open) if is_late else record)
+        self._sink(unanswered(record, endpoint.fail_open) if is_late(http, took) else record)
         return decision
 
     async def _parent(self, endpoint: _Endpoint, resource: tuple[str, str]) -> Kind | None:
@@ -167,6 +166,11 @@ async def _read(http: web.BaseRequest) -> bytes:
 def _limit(size: int) -> None:
     if size >= MAX_BYTES:
         raise bad_request(f"request entity is too large; limit is {MAX_BYTES} bytes", 413)
+
+
+def is_late(http: web.BaseRequest, took: float) -> bool:
+    """Whether the API server has stopped waiting for the answer."""
+    return took >= _patience(http, math.inf) or _has_hung_up(http)
 
 
 def _patience(http: web.BaseRequest, registered: float) -> float:

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import re
 import threading
 from contextlib import suppress
 
@@ -20,20 +19,11 @@ from pilothouse.runtime.election import LEASE, LeaseTimings
 from pilothouse.testing import eventually
 from tests.support import factories as make
 from tests.support.things import Statusless
+from tests.support.witness import assert_still, wait_for_writes
 
 pytestmark = pytest.mark.django_db
 
 numbers = itertools.count()
-WRITES = re.compile(
-    r'^apiserver_request_total\{.*resource="statuslesses".*'
-    r'verb="(?:PATCH|APPLY|PUT|POST)".*\} (\S+)',
-    re.MULTILINE,
-)
-
-
-def writes(client):
-    """The API server's own count, of a kind that only the operator under test is writing."""
-    return sum(map(float, WRITES.findall(client.request("GET", "/metrics"))))
 
 
 def stamp():
@@ -127,16 +117,6 @@ class Fleets:
 @pytest.fixture
 def shop(start, tmp_path):
     return Fleets(start, tmp_path)
-
-
-def wait_for_writes(client, more=5):
-    before = writes(client)
-    eventually(lambda: writes(client) >= before + more)
-
-
-def assert_still(client):
-    """Each reading takes the API server as long as several writes would."""
-    assert len({writes(client) for _ in range(6)}) == 1
 
 
 @pytest.mark.parametrize("style", ["runs", "task", "raw", "second cluster", "thread"])

@@ -59,6 +59,7 @@ def webhook_list(request: HttpRequest) -> HttpResponse:
     series = ADMISSION_ROLLUPS.series_by_owner(period.window, points=SPARKLINE_POINTS)
     findings = Finding.objects.open().filter(code="webhook-drift").worst_first()
     drifted = {(finding.operator_id, finding.webhook) for finding in findings}
+    listed = Webhook.objects.listed().order_by("operator__name", "path")
     rows = [
         WebhookRow(
             row,
@@ -68,12 +69,14 @@ def webhook_list(request: HttpRequest) -> HttpResponse:
             has_drifted=(row.operator_id, row.path) in drifted,
             has_silent_manager=bool(fleet.managers_of(row.operator_id)),
         )
-        for row in Webhook.objects.listed().order_by("operator__name", "path")
+        for row in listed
+        if not row.scraped
     ]
     context = {
         "fleet": fleet,
         "period": period,
         "rows": rows,
+        "scraped": [(row, row.figures(fleet)) for row in listed if row.scraped],
         "problems": list(unusable_certificates(fleet)),
         "findings": findings,
         "surveys": surveys(fleet),

@@ -30,5 +30,7 @@ def _row(each: Any) -> tuple[str, ...]:
     if pause := each["pause_state"]:
         state += ", partly paused" if pause == "partial" else f", {pause}"
     is_reported = not is_unknown and each["state"] in ("running", "waiting")
-    figures = (str(each[name]) if is_reported else "-" for name in ("queue_depth", "failing_count"))
+    figures = [str(each[name]) if is_reported else "-" for name in ("queue_depth", "failing_count")]
+    if each.get("scraped"):
+        state, figures[1] = f"{state} (scraped)", "-"
     return each["operator"], each["name"], each["kind"], state, *figures

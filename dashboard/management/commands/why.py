@@ -28,6 +28,13 @@ class Command(terminal.ApiCommand):
         found = self.api.get("explain/", kind=kind, name=name, **scope)
         if options["json"]:
             return self.write_json(found)
+        if observation := found["observation"]:
+            self.stdout.write(
+                f"{printable(f'{kind}/{name}: observed')}\n{paragraph(observation['message'])}"
+            )
+            if not found["results"]:
+                return None
+            self.stdout.write("")
         if not (answers := found["results"]):
             return self.stdout.write(
                 printable(f"No controller reconciles, owns or watches {kind}.")

@@ -1,0 +1,50 @@
+"""The kinds that operators' managers observe, and a row for each change to their objects."""
+
+from django.db import models
+
+from controllers_app.models.managers import Operator
+from core_app.history.tables import NEWEST_FIRST, Record, history_index
+
+
+class ObservedKind(models.Model):
+    operator = models.ForeignKey(Operator, models.CASCADE, related_name="observed_kinds")
+    api_version = models.TextField()
+    kind = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(
+                fields=["operator", "api_version", "kind"], name="observed_kind_key"
+            )
+        ]
+
+
+class Change(Record):
+    """It has the columns of any record, so that it is searched, folded and pruned as they are."""
+
+    OWNER = "observed"
+    CONTENT = ("paths", "writer")
+
+    class Type(models.TextChoices):
+        CREATED = "created"
+        UPDATED = "updated"
+        DELETED = "deleted"
+
+    observed = models.ForeignKey(ObservedKind, models.CASCADE, related_name="+", db_index=False)
+    outcome = models.TextField(choices=Type)
+    writer = models.TextField(null=True)  # noqa: DJ001 - None if it is unknown
+    paths_omitted = models.BigIntegerField()
+    paths = models.JSONField()
+    owner = models.JSONField()  # an Identity, or an empty object
+
+    class Meta:
+        default_permissions = ()
+        ordering = NEWEST_FIRST
+        indexes = [
+            history_index("change_time", also=["outcome"]),
+            history_index("change_kind", "kind"),
+            history_index("change_writer", "writer"),
+            history_index("change_namespace", "namespace"),
+            history_index("change_name", "name", also=["namespace", "kind"]),
+        ]

@@ -1,0 +1,47 @@
+"""What is wrong with operators that run elsewhere, or with our sight of them."""
+
+from collections.abc import Iterator, Sequence
+
+from django.urls import reverse
+
+from controllers_app.fleet.status import ControllerStatus, Fleet
+from controllers_app.models import Operator
+from controllers_app.pages.problems import WORRYING_SHARE
+from core_app.pages.formats import span
+from core_app.pages.looks import Problem
+
+
+def of_observed(fleet: Fleet) -> Iterator[Problem]:
+    """A kind that has been found, and whose watch fails, is a finding."""
+    for observer, observed in fleet.observed:
+        is_cut_off = observer.snapshot and observer.snapshot["cluster"]["reachable"] is False
+        if observed["state"] == "failing" and not (observed["kind"] or is_cut_off):
+            title, operator = f"{observed['asked']} is not observed", observer.manager.operator.name
+            yield Problem("warning", title, observed["detail"], reverse("controllers"), operator)
+
+
+def of_scrapes(fleet: Fleet, statuses: Sequence[ControllerStatus]) -> Iterator[Problem]:
+    names = [scrape["name"] for _, scrape in fleet.scrapes]
+    hosted = Operator.objects.filter(name__in=names, scraped_by=None).values_list("name", flat=True)
+    for _, scrape in fleet.scrapes:
+        name = scrape["name"]
+        if name in hosted or names.count(name) > 1:
+            detail = "Only one of them can be shown. Give --scrape another NAME."
+            yield Problem("warning", f"Two operators are named {name}", detail, "#health", name)
+        elif scrape["state"] == "offline":
+            title = f"The metrics of {name} cannot be read"
+            yield Problem("warning", title, scrape["detail"], reverse("controllers"), name)
+    for status in statuses:
+        figures, controller = status.figures, status.controller
+        if not figures or status.stale:
+            continue
+        failed, total = figures["recent_errors"] or 0, figures["recent"] or 0
+        if failed > 1 and failed >= WORRYING_SHARE * total:
+            yield Problem(
+                "error" if 2 * failed >= total else "warning",
+                f"Runs of {controller} fail",
+                f"By its metrics, {failed:,} of {total:,} failed in the last "
+                f"{span(figures['window'])}. Its own log says why.",
+                reverse("controller", args=[controller.pk]),
+                controller.operator.name,
+            )

@@ -1,0 +1,1 @@
+"""A kopf operator, which knows nothing of Pilothouse."""

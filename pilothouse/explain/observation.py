@@ -1,0 +1,62 @@
+"""What can be said of an object whose operator is not ours."""
+
+import time
+
+from pilothouse.cache.informer import Informer
+from pilothouse.cache.shared import SharedCache
+from pilothouse.client.journal import identity
+from pilothouse.explain.relations import Sighting
+from pilothouse.kube.convergence import progress_of
+from pilothouse.kube.kind import Object, deleted_at
+from pilothouse.reports.explanations import Observation
+from pilothouse.reports.wording import listed, named, span
+
+_UNSEEN = "Pilothouse only observes it, so what its operator has queued or is doing is unknown."
+
+
+def observation_of(informer: Informer, seen: Sighting, cache: SharedCache) -> Observation:
+    if (entry := informer.get(seen.key)) is None or seen.exists is False:
+        return {"message": _why_unseen(informer, seen), "converged": None, "owner": None}
+    obj = entry.load()
+    progress, owner = progress_of(obj), cache.owner_of(obj)
+    signs = [sign for sign in (progress.is_behind, _negated(progress.is_ready)) if sign is not None]
+    since = progress.ready_changed_at
+    lasting = f", and has been for {span(time.time() - since)}" if since else ""
+    sentences = [
+        _deletion(obj),
+        {
+            True: "Its operator has not reported on the latest spec: observedGeneration lags.",
+            False: "Its operator has reported on the latest spec.",
+            None: "Its status does not say whether its operator has seen the latest spec.",
+        }[progress.is_behind],
+        ""
+        if progress.is_ready is None
+        else f"Its Ready condition is {progress.is_ready}{lasting}.",
+        _UNSEEN,
+    ]
+    return {
+        "message": " ".join(filter(None, sentences)),
+        "converged": not any(signs) if signs else None,
+        "owner": identity(owner[0], *owner[1]) if owner else None,
+    }
+
+
+def _negated(sign: bool | None) -> bool | None:
+    return None if sign is None else not sign
+
+
+def _why_unseen(informer: Informer, seen: Sighting) -> str:
+    if seen.exists is False:
+        return f"The cluster has no {named(seen.kind, [seen.key])}."
+    if informer.reflectors and informer.reflector(seen.key[0]) is None:
+        return f"{seen.kind.kind} objects are observed only in {listed(informer.reflectors, 20)}."
+    return f"The watch has not delivered it. {seen.error}".strip()
+
+
+def _deletion(obj: Object) -> str:
+    held = obj["metadata"].get("finalizers")
+    if not deleted_at(obj):
+        return ""
+    return (
+        f"Its deletion waits on the finalizer {listed(held)}." if held else "It is being deleted."
+    )

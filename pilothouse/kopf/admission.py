@@ -1,0 +1,136 @@
+"""Wrappers that record kopf's admissions, and give it a webhook server if it has none."""
+
+import asyncio
+import base64
+import time
+from collections.abc import AsyncIterator, Callable
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jsonpatch
+import orjson
+from aiohttp import web
+
+from pilothouse.inputs.address import Address
+from pilothouse.inputs.errors import StartupError
+from pilothouse.kopf import internals
+from pilothouse.kopf.calls import raised
+from pilothouse.kopf.passes import Wrapped
+from pilothouse.kube.errors import ApiError
+from pilothouse.registry.kopf_handlers import ADMISSION, webhook_path
+from pilothouse.reports.crashes import crash_log
+from pilothouse.reports.records import AdmissionRecord
+from pilothouse.webhook.configurations import configuration_name
+from pilothouse.webhook.port import certificates_for
+from pilothouse.webhook.records import record_of, unanswered
+from pilothouse.webhook.review import Decision, Review
+from pilothouse.webhook.server import is_late
+
+_http: ContextVar[web.BaseRequest | None] = ContextVar("http", default=None)
+
+
+class Serving(NamedTuple):
+    """The manager's webhook options."""
+
+    listen: Address
+    url: str | None
+    cert_dir: Path | None
+    client_ca: Path | None
+    installs: bool
+    is_taken: bool  # the manager's own webhooks are served at `listen`
+
+
+class Admissions:
+    def __init__(
+        self, operator: str, serving: Serving, sink: Callable[[AdmissionRecord], None]
+    ) -> None:
+        self._operator, self._serving, self._sink = operator, serving, sink
+
+    async def on_webhook_server(self, serve: Wrapped, **given: Any) -> None:
+        self._complete(given["settings"], given["registry"])
+        await serve(**given)
+
+    async def on_configuration(self, manage: Wrapped, **given: Any) -> None:
+        self._complete(given["settings"], given["registry"])
+        await manage(**given)
+
+    def _complete(self, settings: Any, registry: Any) -> None:
+        """The start-up handlers have had their say by now."""
+        if settings.admission.server is None and any(_admitters(registry)):
+            settings.admission.server = self._serve
+            if self._serving.installs and not settings.admission.managed:
+                settings.admission.managed = configuration_name(f"{self._operator}.kopf")
+
+    async def _serve(self, admit: Any) -> AsyncIterator[Any]:
+        listen, url, cert_dir, client_ca, _, is_taken = self._serving
+        if is_taken:
+            raise StartupError(
+                f"`setup` serves webhooks at {listen}, so kopf's need a port of their own. Set "
+                "settings.admission.server in a start-up handler."
+            )
+        certificates = certificates_for(listen, url, cert_dir, client_ca)
+        server = internals.WebhookServer(
+            addr=listen.host,
+            port=listen.port,
+            host=listen.nearby().host,
+            context=certificates.context,
+            cadata=certificates.ca_bundle,
+        )
+        renewal = asyncio.create_task(certificates.keep_fresh())
+        try:
+            async for config in server(admit):
+                yield {**config, "url": url or config["url"]}
+        finally:
+            renewal.cancel()
+
+    async def on_request(self, serve: Wrapped, admit: Any, http: web.BaseRequest) -> Any:
+        _http.set(http)
+        return await serve(admit, http)
+
+    async def on_admit(self, admit: Wrapped, request: Any, **given: Any) -> Any:
+        errors: list[Exception] = []
+        raised.set(errors)
+        review, started_at = orjson.dumps(request), time.time()
+        response = await admit(request, **given)
+        try:
+            self._record(review, response["response"], errors, started_at, given)
+        except Exception:
+            crash_log.exception("An admission was not recorded")
+        return response
+
+    def _record(
+        self, review: bytes, response: Any, errors: list[Exception], started_at: float, given: Any
+    ) -> None:
+        handlers = [
+            each for each in _admitters(given["registry"]) if each.id == given.get("webhook")
+        ]
+        try:
+            kind, request = Review().parse(review)
+        except ApiError:
+            return  # no API server has sent it
+        if given.get("webhook") and not handlers:
+            return  # nothing is served there
+        decision, status = Decision(warnings=response.get("warnings", [])), response.get("status")
+        if not response["allowed"]:
+            decision.refusal = _Refusal(status["message"], code=status["code"])
+        elif patch := response.get("patch"):
+            decision.patch = orjson.loads(base64.b64decode(patch))
+            decision.object = jsonpatch.apply_patch(request.object, decision.patch)
+        took, http = time.time() - started_at, _http.get()
+        path = webhook_path(given.get("webhook") or "")
+        record = record_of(path, kind, request, decision, started_at, took)
+        if http and is_late(http, took):
+            record = unanswered(record, all(each.ignore_failures for each in handlers))
+        elif any(isinstance(each, internals.PermanentError) for each in errors):
+            record["denied"] = not response["allowed"]
+        self._sink(record)
+
+
+class _Refusal(ApiError):
+    def __str__(self) -> str:
+        return self.message  # it is the handler's own text, whatever its code
+
+
+def _admitters(registry: Any) -> list[Any]:
+    return [h for h in internals.resource_handlers(registry) if internals.type_of(h) in ADMISSION]

@@ -1,0 +1,109 @@
+"""kopf on a thread of its own, so that a handler which blocks its loop does not block ours."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from pilothouse.handlers.tracebacks import user_traceback
+from pilothouse.inputs.errors import StartupError
+from pilothouse.kopf import clients, internals
+from pilothouse.kopf.admission import Admissions, Serving
+from pilothouse.kopf.background import Background
+from pilothouse.kopf.calls import Calls
+from pilothouse.kopf.catalogue import Catalogue
+from pilothouse.kopf.crossing import Crossing
+from pilothouse.kopf.kubeconfig import point_clients_at
+from pilothouse.kopf.passes import Passes
+from pilothouse.kopf.writes import manager_of_this_kopf
+
+log = logging.getLogger("pilothouse.kopf")
+
+_TIDY_TIME = 15  # seconds, for daemons and clean-up handlers
+
+
+class Engine:
+    def __init__(self, catalogue: Catalogue, serving: Serving) -> None:
+        self.catalogue, self._serving = catalogue, serving
+        self._loop = asyncio.get_running_loop()
+        self._manager = Crossing(self._loop)
+        self._ended: asyncio.Future[BaseException | None] = self._loop.create_future()
+        self._stop: Callable[[], None] | None = None  # None until it has been started
+        self._is_stopping = False
+
+    async def run(self) -> None:
+        """If kopf ends by itself, so does the manager, as `kopf run` would."""
+        if self._is_stopping:
+            return
+        point_clients_at(self.catalogue.scene.connection.api.config)
+        clients.install()
+        loop, flag = asyncio.new_event_loop(), asyncio.Event()
+        self._stop = lambda: Crossing(loop).tell(flag.set)
+        threading.Thread(target=self._main, args=[loop, flag], name="kopf", daemon=True).start()
+        error = await asyncio.shield(self._ended)
+        if not self._is_stopping:
+            story = (
+                user_traceback(error.__cause__ or error).rstrip() if error else "Its log says why."
+            )
+            raise StartupError(f"kopf has stopped:\n{story}")
+
+    async def stop(self) -> None:
+        self._is_stopping = True
+        if self._stop:
+            self._stop()
+            await asyncio.wait([self._ended], timeout=_TIDY_TIME)
+            if not self._ended.done():
+                log.warning("kopf did not stop within %d s", _TIDY_TIME)
+            elif error := self._ended.result():
+                log.debug("kopf ended with %r", error)
+
+    def _main(self, loop: asyncio.AbstractEventLoop, stop_flag: asyncio.Event) -> None:
+        failure = None
+        try:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                runner.run(self._operate(stop_flag))
+        except BaseException as error:
+            failure = error
+        self._manager.tell(self._ended.set_result, failure)
+
+    async def _operate(self, stop_flag: asyncio.Event) -> None:
+        catalogue, manager = self.catalogue, self._manager
+        passes = Passes(manager, catalogue.controller_of)
+        calls = Calls(lambda text: manager.tell(catalogue.note_start_error, text))
+        admissions = Admissions(
+            catalogue.scene.operator, self._serving, lambda each: manager.tell(catalogue.sink, each)
+        )
+        internals.wrappers.set(internals.wrappers_of(passes, Background(passes), calls, admissions))
+        manager_of_this_kopf.set(manager)
+        logging.getLogger("kopf._core.reactor.running").addFilter(_is_news)
+        insights, namespaces = internals.Insights(), catalogue.scene.connection.namespaces
+        follower = asyncio.create_task(self._follow(insights))
+        try:
+            await internals.operator(
+                registry=catalogue.registry,
+                insights=insights,
+                standalone=True,
+                clusterwide=not namespaces,
+                namespaces=namespaces,
+                stop_flag=stop_flag,
+            )
+        finally:
+            follower.cancel()
+
+    async def _follow(self, insights: Any) -> None:
+        """Pass on which kinds the handlers name, whenever kopf has looked at the cluster's."""
+        await insights.ready_resources.wait()
+        async with insights.revised:
+            while True:
+                watched, admitted = (
+                    list(insights.watched_resources),
+                    list(insights.webhook_resources),
+                )
+                self._manager.tell(self.catalogue.resolve, watched, admitted)
+                await insights.revised.wait()
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """The manager handles signals, so kopf's warning that it cannot would only mislead."""
+    return not str(record.msg).startswith("OS signals are ignored")

@@ -1,0 +1,49 @@
+"""Whether kopf is installed, in a version whose private names we know."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import PackageNotFoundError, version
+
+from pilothouse.inputs.errors import StartupError
+
+TESTED = "1.45"
+_INSTALL = "in a checkout of Pilothouse, run pip install '.[kopf]'"
+
+
+def missing() -> str:
+    """What has to be installed, if anything."""
+    with suppress(PackageNotFoundError):
+        found = version("kopf")
+        return "" if found.startswith(f"{TESTED}.") else f"kopf {TESTED} in place of {found}"
+    return f"kopf {TESTED}"
+
+
+def require_kopf(operator: str) -> None:
+    if needed := missing():
+        raise StartupError(f"{operator} is a kopf operator, which needs {needed}: {_INSTALL}.")
+
+
+def count_handlers() -> int:
+    """In kopf's default registry, whatever its version, and without importing it."""
+    if (kopf := sys.modules.get("kopf")) is None or not hasattr(kopf, "get_default_registry"):
+        return 0
+    parts = vars(kopf.get_default_registry()).values()
+    handlers = (each for part in parts for each in getattr(part, "_handlers", ()))
+    return sum(not getattr(each, "_fallback", False) for each in handlers)
+
+
+@contextmanager
+def before_import(act: Callable[[], None]) -> Iterator[None]:
+    """Call `act` if the code inside imports kopf, just before that."""
+
+    class Finder:
+        def find_spec(self, name: str, *rest: object) -> None:
+            if name == "kopf":
+                act()
+
+    sys.meta_path.insert(0, finder := Finder())
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)

@@ -1,0 +1,119 @@
+"""The one module that imports kopf, and all of kopf's private names that we use.
+
+`installed.TESTED` has the versions for which they are known to hold.
+"""
+
+import functools
+import ssl
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import kopf
+from kopf._cogs.clients import errors, events, watching
+from kopf._cogs.structs import references
+from kopf._core.actions import application, execution, invocation
+from kopf._core.engines import admission, daemons
+from kopf._core.intents import causes, handlers, registries, stoppers
+from kopf._core.reactor import observation, processing, queueing
+
+AdmissionError = kopf.AdmissionError
+PermanentError = kopf.PermanentError
+TemporaryError = kopf.TemporaryError
+get_default_registry = kopf.get_default_registry
+set_default_registry = kopf.set_default_registry
+operator = kopf.operator
+
+ApiRefusal = errors.APIError
+ChildrenUnfinished = execution.HandlerChildrenRetry
+Insights = references.Insights
+LISTED = watching.Bookmark.LISTED
+is_async = invocation.is_async_fn
+new_registry = registries.SmartOperatorRegistry
+
+# What is wrapped, by the name of the method that wraps it.
+_WRAPPED: dict[str, tuple[Any, str]] = {
+    "namespaces": (observation, "namespace_observer"),
+    "watcher": (queueing, "watcher"),
+    "watch": (watching, "infinite_watch"),
+    "event": (processing, "process_resource_event"),
+    "causes": (processing, "process_resource_causes"),
+    "change": (processing, "process_changing_cause"),
+    "background": (daemons, "_runner"),
+    "handlers": (execution, "execute_handlers_once"),
+    "handler": (execution, "execute_handler_once"),
+    "invoke": (execution, "invoke_handler"),
+    "patch": (application, "patch_and_check"),
+    "post_event": (events, "post_event"),
+    "webhook_server": (admission, "admission_webhook_server"),
+    "configuration": (admission, "configuration_manager"),
+    "admit": (admission, "serve_admission_request"),
+    "request": (kopf.WebhookServer, "_serve"),
+}
+
+# The wrappers of the kopf that the calling code is part of. Any other kopf is left as it is.
+wrappers: ContextVar[dict[str, Callable[..., Any]]] = ContextVar("wrappers")
+
+
+def wrappers_of(*parts: object) -> dict[str, Callable[..., Any]]:
+    """Each is a method `on_NAME`, which takes kopf's function and then its arguments."""
+    _install()
+    return {
+        name: getattr(next(part for part in parts if hasattr(part, f"on_{name}")), f"on_{name}")
+        for name in _WRAPPED
+    }
+
+
+@functools.cache
+def _install() -> None:
+    for name, (owner, attribute) in _WRAPPED.items():
+        wrapped = functools.partial(_call, name, getattr(owner, attribute))
+        setattr(owner, attribute, staticmethod(wrapped) if isinstance(owner, type) else wrapped)
+
+
+def _call(name: str, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if own := wrappers.get(None):
+        return own[name](original, *args, **kwargs)
+    return original(*args, **kwargs)
+
+
+class WebhookServer(kopf.WebhookServer):
+    """It serves with the `context` that it is given. kopf's would load a certificate into it."""
+
+    def _build_ssl(self) -> tuple[bytes | None, ssl.SSLContext | None]:
+        return self.cadata, self.context
+
+
+def resource_handlers(registry: Any) -> Iterator[Any]:
+    for part in ("_changing", "_spawning", "_watching", "_indexing", "_webhooks"):
+        yield from getattr(registry, part).get_all_handlers()
+
+
+def type_of(handler: Any) -> str:
+    """The name of the decorator that registered it."""
+    match handler:
+        case handlers.ChangingHandler(reason=None):
+            return "resume" if handler.initial else "field" if handler.selector else "subhandler"
+        case handlers.ChangingHandler():
+            return str(handler.reason)
+        case handlers.WebhookHandler():
+            return "mutate" if handler.reason is causes.WebhookType.MUTATING else "validate"
+        case handlers.ActivityHandler():
+            return str(handler.activity)
+    names = {
+        handlers.TimerHandler: "timer",
+        handlers.DaemonHandler: "daemon",
+        handlers.WatchingHandler: "event",
+        handlers.IndexingHandler: "index",
+    }
+    return names[type(handler)]
+
+
+async def stop_for_a_pause(settings: Any, daemon: Any) -> None:
+    """As kopf stops a daemon when a peer takes over."""
+    reason = stoppers.DaemonStoppingReason.OPERATOR_PAUSING
+    await daemons.stop_daemon(settings=settings, daemon=daemon, reason=reason)
+
+
+def was_stopped_for_a_pause(stopper: Any) -> bool:
+    return bool(stopper.is_set(reason=stoppers.DaemonStoppingReason.OPERATOR_PAUSING))

@@ -1,0 +1,210 @@
+"""Wrappers that make each of kopf's passes over an object a turn."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+from pilothouse.kopf import internals
+from pilothouse.kopf.controller import KopfController
+from pilothouse.kopf.crossing import Crossing
+from pilothouse.kopf.stream import Delivery, Missed, Stream
+from pilothouse.kopf.turn import Cycle, Errand, Occasion, Refusal, Turn, current_turn
+from pilothouse.kube.diff import changed_paths, digest
+from pilothouse.kube.errors import ClientRevoked, error_from
+from pilothouse.kube.kind import Key
+
+Wrapped = Callable[..., Awaitable[Any]]
+
+
+@dataclass
+class Visit:
+    """What one of kopf's tasks is doing with one object: a pass, a timer or a daemon."""
+
+    stream: Stream
+    errand: Errand
+    missed: Missed | None = None  # what this pass catches up with
+
+    async def begin(
+        self, errand: Errand | None = None, stop: Callable[[], None] | None = None
+    ) -> Turn | Refusal:
+        controller = self.stream.controller
+        ask = partial(controller.begin, errand or self.errand, stop)
+        turn = await self.stream.manager.ask(ask, controller.end)
+        if isinstance(turn, Turn):
+            current_turn.set(turn)
+            if entry := self.stream.latest(self.errand.uid):
+                turn.writes.saw(controller.registration.kind, entry.load())
+        return turn
+
+    def end(self, error: BaseException | None = None) -> None:
+        if turn := current_turn.get():
+            current_turn.set(None)
+            turn.error = _without_values(error) if isinstance(error, Exception) else None
+            self.stream.manager.tell(self.stream.controller.end, turn)
+
+
+current_visit: ContextVar[Visit] = ContextVar("visit")
+_stream: ContextVar[Stream | None] = ContextVar("stream", default=None)
+
+
+class _Refused(BaseException):
+    """Leaves a pass once its object has been indexed. kopf would take an Exception for a fault."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        self.refusal = refusal
+
+
+class Passes:
+    def __init__(self, manager: Crossing, controller_of: Callable[[Any], KopfController]) -> None:
+        """`controller_of` takes one of kopf's resources, and runs on the manager's loop."""
+        self._manager, self._controller_of = manager, controller_of
+        self._controllers: dict[str, KopfController] = {}  # by kind
+        self._stopping: set[asyncio.Task[None]] = set()
+
+    async def on_namespaces(self, observe: Wrapped, **given: Any) -> None:
+        """Ours are exact names, so kopf needs no permission to look for those that match."""
+        settings = given.pop("settings")
+        await observe(
+            settings=replace(settings, scanning=replace(settings.scanning, disabled=True)), **given
+        )
+
+    async def on_watcher(self, watcher: Wrapped, **given: Any) -> None:
+        stream = None
+        if given.get("operator_indexed") is not None:  # unlike its watches of CRDs and namespaces
+            controller = await self._manager.ask(partial(self._controller_of, given["resource"]))
+            self._controllers[given["resource"].kind] = controller
+            stream = Stream(controller, self._manager)
+        _stream.set(stream)
+        await watcher(**given)
+
+    def on_watch(
+        self, watch: Callable[..., AsyncIterator[Any]], **given: Any
+    ) -> AsyncIterator[Any]:
+        stream = _stream.get()
+        return stream.events(watch(**given)) if stream else watch(**given)
+
+    async def on_event(self, process: Wrapped, **given: Any) -> Any:
+        event: Delivery = given["raw_event"]
+        stream, key, uid = event.stream, event.entry.key, event.entry.uid
+        if event.is_replay and uid not in stream.missed:
+            return None  # a later event has overtaken it
+        is_gone, memories = event["type"] == "DELETED", given["memories"]
+        errand = Errand(Occasion.EVENT, key, uid, event.change, is_gone)
+        current_visit.set(visit := Visit(stream, errand, stream.missed.get(uid)))
+        # kopf would forget a deleted object first, and with it the daemons that it has to stop.
+        given["memories"] = SimpleNamespace(recall=memories.recall, forget=_do_nothing)
+        version = None
+        try:
+            version = await process(**given)
+        except _Refused as refused:
+            is_standby = refused.refusal is Refusal.STANDBY
+            if not (is_gone and is_standby):
+                stream.miss(key, uid, None if is_standby else event["type"])
+                return None
+        finally:
+            visit.end()
+        stream.catch_up(uid, visit.missed)
+        if is_gone:
+            await memories.forget(event["object"])
+            stream.forget(uid)
+        return version
+
+    async def on_causes(self, process: Wrapped, **given: Any) -> Any:
+        visit, memory = current_visit.get(), given["memory"]
+        if isinstance(turn := await visit.begin(), Refusal):
+            if turn is Refusal.STANDBY:
+                self._stand_by(memory, given["settings"])
+            raise _Refused(turn)
+        turn.writes.saw(turn.registration.kind, given["raw_event"].entry.load())
+        try:
+            delays, is_matched = await process(**given)
+        except Exception as error:
+            visit.end(error)
+            raise
+        background = memory.daemons_memory
+        if is_matched or turn.calls or background.running_daemons or background.forever_stopped:
+            is_settled = is_matched or not (given["consistency_time"] or given["patch"].fns)
+            turn.is_selected = True if is_settled else None
+        elif not (
+            given["consistency_time"] or given["patch"] or given["raw_event"].entry.terminating
+        ):
+            turn.is_selected = False
+        return delays, is_matched
+
+    async def on_change(self, process: Wrapped, **given: Any) -> Any:
+        visit, turn, cause = current_visit.get(), current_turn.get(), given["cause"]
+        assert turn
+        visit.stream.catch_up(visit.errand.uid, visit.missed)  # its timers need wait no longer
+        reason, new = str(cause.reason), cause.new or {}
+        paths = changed_paths(cause.old, new) if reason == "update" else []
+        turn.cycle = Cycle(reason, paths, digest(new, ()))
+        return await process(**given)
+
+    async def on_patch(self, send: Wrapped, **given: Any) -> Any:
+        """kopf's own patch ends a turn. One outside a turn only wakes a handler that is waiting."""
+        visit = current_visit.get()
+        if current_turn.get() is None and given["patch"]:
+            errand = visit.errand._replace(occasion=Occasion.BOOKKEEPING)
+            if isinstance(await visit.begin(errand), Refusal):
+                visit.stream.miss(errand.key, errand.uid, "MODIFIED")
+                return None, None
+        try:
+            return await send(**given)
+        except ClientRevoked as error:  # raised on, it would end a timer for good
+            visit.end(error)
+            visit.stream.miss(visit.errand.key, visit.errand.uid, None)
+            return None, None
+        except Exception as error:
+            visit.end(error)
+            raise
+        finally:
+            visit.end()
+
+    async def on_post_event(self, post: Wrapped, **given: Any) -> None:
+        """kopf posts Events from a queue, after the turn that made them."""
+        ref = given["ref"]
+        if (controller := self._controllers.get(ref.get("kind"))) is None:
+            await post(**given)
+            return
+        key = ref.get("namespace") or "", ref.get("name") or ""
+        ask = partial(controller.begin, Errand(Occasion.BOOKKEEPING, key, ""))
+        while isinstance(turn := await self._manager.ask(ask, controller.end), Refusal):
+            await until_free(self._manager, controller, key)
+        try:
+            await post(**given)
+        finally:
+            self._manager.tell(controller.end, turn)
+
+    def stop(self, settings: Any, daemon: Any) -> None:
+        if not (daemon.task.done() or daemon.stopper.is_set()):
+            task = asyncio.create_task(internals.stop_for_a_pause(settings, daemon))
+            self._stopping.add(task)
+            task.add_done_callback(self._stopping.discard)
+
+    def _stand_by(self, memory: Any, settings: Any) -> None:
+        """Should this manager take over, it meets the object as a kopf that has just started."""
+        memory.noticed_by_listing, memory.fully_handled_once = True, False
+        for daemon in list(memory.daemons_memory.running_daemons.values()):
+            self.stop(settings, daemon)
+
+
+async def until_free(manager: Crossing, controller: KopfController, key: Key) -> None:
+    free, here = asyncio.Event(), Crossing(asyncio.get_running_loop())
+    manager.tell(controller.when_free, key, free, partial(here.tell, free.set))
+    await free.wait()
+
+
+async def _do_nothing(body: object) -> None:
+    pass
+
+
+def _without_values(error: Exception) -> Exception:
+    """kopf's error quotes the API server's whole refusal."""
+    if not isinstance(error, internals.ApiRefusal):
+        return error
+    status = {"kind": "Status", "message": error.message, "details": error.details}
+    return error_from(error.status, status)

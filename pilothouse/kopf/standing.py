@@ -1,0 +1,85 @@
+"""An object's standing with kopf, where it differs from one in our own queue."""
+
+import time
+from collections.abc import Sequence
+
+from pilothouse.controller.activity import Activity
+from pilothouse.diagnosis.foreign_fixes import KOPF_GIVEN_UP, KOPF_RETRYING
+from pilothouse.kopf.progress import Progress
+from pilothouse.kube.kind import Key
+from pilothouse.registry.kopf_handlers import KopfHandler
+from pilothouse.reports.explanations import Answer, answer
+from pilothouse.reports.text import UNKNOWN_WRITER, clip
+from pilothouse.reports.wording import listed, span
+
+_FIXES = {"backing-off": KOPF_RETRYING, "given-up": KOPF_GIVEN_UP}
+
+
+def reword(
+    usual: Answer,
+    activity: Activity,
+    key: Key,
+    progress: Progress | None,
+    handlers: Sequence[KopfHandler],
+) -> Answer:
+    if usual["state"] in ("idle", "scheduled"):
+        usual = _at_rest(usual, progress, handlers)
+    daemons = [name for run, name in activity.daemons.items() if run.work.key == key]
+    running = f" Daemons that are running: {listed(daemons, 10)}." if daemons else ""
+    fix = _FIXES.get(usual["state"], usual["fix"])
+    return usual | {"message": clip(usual["message"] + running), "fix": fix}
+
+
+def _at_rest(usual: Answer, progress: Progress | None, handlers: Sequence[KopfHandler]) -> Answer:
+    name, next_at = usual["controller"], usual["next_at"]
+    if progress is None:
+        return answer(
+            name,
+            "waiting",
+            "kopf's own watch has not delivered it.",
+            fix="If this lasts, look at the selectors in `settings.watching`, and at kopf's log.",
+        )
+    active = [each for each in handlers if each.type != "index"]
+    if not active:
+        return answer(name, "idle", "kopf only indexes this kind.")
+    if not progress.is_selected:
+        return answer(
+            name,
+            "not-selected",
+            f"It matches the filters of no handler: {_listed(active)}.",
+            fix="Change the object so that it matches.",
+        )
+    soonest = min(progress.due, key=lambda each: progress.due[each].at, default="")
+    later = f"{soonest} is next called in {span(next_at - time.time())}." if next_at else ""
+    if progress.ignored and not (progress.ignored[1].is_status and next_at):
+        at, cause = progress.ignored
+        watching = [each for each in active if each.type in ("update", "field", "event")]
+        return answer(
+            name,
+            "filtered",
+            f"{listed(cause.paths)} was changed by {cause.writer or UNKNOWN_WRITER} "
+            f"{span(time.time() - at)} ago, and kopf called no handler for that.",
+            f"Those for changes are: {_listed(watching)}."
+            if watching
+            else "It has none for updates.",
+            later,
+            fix="If a handler should act on that field, add a `@kopf.on.field` for it.",
+            since=at,
+            next_at=next_at,
+            paths=cause.paths,
+            writer=cause.writer,
+        )
+    if next_at:
+        return answer(name, "scheduled", later, next_at=next_at)
+    # When a timer is first called, or one with `idle`, is up to kopf.
+    has_timers = any(each.type == "timer" for each in active)
+    return answer(
+        name,
+        "idle",
+        "No change is waiting to be handled.",
+        "Whether a timer is due is unknown." if has_timers else "",
+    )
+
+
+def _listed(handlers: Sequence[KopfHandler]) -> str:
+    return listed((f"{each.id} ({each.filters or each.type})" for each in handlers), 6)

@@ -1,0 +1,39 @@
+"""What an object's status says, by Kubernetes' conventions, of its operator's progress."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from pilothouse.kube.kind import Object
+
+
+class Progress(NamedTuple):
+    observed: int | None  # the generation that its operator last reported on
+    is_behind: bool | None  # None if it reports none
+    is_ready: bool | None  # None if it has no such condition, or is not meant to be ready
+    ready_changed_at: float | None
+
+
+def progress_of(obj: Object) -> Progress:
+    status, spec = _map(obj.get("status")), _map(obj.get("spec"))
+    if status.get("phase") in ("Succeeded", "Failed") or spec.get("suspend") is True:
+        return Progress(None, None, None, None)
+    listed = status.get("conditions")
+    conditions = [_map(each) for each in listed] if isinstance(listed, list) else []
+    ready = next((each for each in conditions if each.get("type") == "Ready"), {})
+    # Other conditions are often set once, and keep the generation of that day.
+    observed = status.get("observedGeneration", ready.get("observedGeneration"))
+    observed = observed if type(observed) is int else None
+    changed_at = None
+    with suppress(TypeError, ValueError):
+        changed_at = datetime.fromisoformat(ready.get("lastTransitionTime", "")).timestamp()
+    return Progress(
+        observed,
+        None if observed is None else observed < obj["metadata"].get("generation", 0),
+        {"True": True, "False": False}.get(str(ready.get("status"))),
+        changed_at,
+    )
+
+
+def _map(value: object) -> Object:
+    return value if isinstance(value, dict) else {}

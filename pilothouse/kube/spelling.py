@@ -1,0 +1,66 @@
+"""A kind as people write it: `deploy`, `deployments.apps`, or `apps/v1/Deployment`."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from pilothouse.kube.kind import Kind, likely_plural
+
+_WORD = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
+_GROUP = re.compile(r"([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?")
+_VERSION = re.compile(r"v\d+((alpha|beta)\d+)?")
+
+# The kinds that are often named without their group, each with its short name if it has one.
+_COMMON = {
+    "v1": "ConfigMap:cm Endpoints:ep Event:ev Namespace:ns Node:no PersistentVolume:pv "
+    "PersistentVolumeClaim:pvc Pod:po ResourceQuota:quota Secret Service:svc ServiceAccount:sa",
+    "apps/v1": "DaemonSet:ds Deployment:deploy ReplicaSet:rs StatefulSet:sts",
+    "batch/v1": "CronJob:cj Job",
+    "networking.k8s.io/v1": "Ingress:ing NetworkPolicy:netpol",
+}
+
+
+@dataclass(frozen=True)
+class Spelling:
+    name: str  # a kind, or its plural, singular or short name
+    group: str | None = None  # None for any
+    version: str | None = None  # None for the one that the cluster prefers
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        group: str | None
+        version: str | None
+        if "/" in text:
+            api_version, _, name = text.rpartition("/")
+            group, _, version = api_version.rpartition("/")
+        else:
+            name, dot, rest = text.partition(".")
+            version, _, group = rest.partition(".")
+            if not _VERSION.fullmatch(version):
+                group, version = rest if dot else None, None
+        has_version = version is None or _VERSION.fullmatch(version)
+        if not (_WORD.fullmatch(name) and _GROUP.fullmatch(group or "") and has_version):
+            raise ValueError(
+                f"{text!r} is not a kind, such as apps/v1/Deployment, deployments.apps or deploy"
+            )
+        return cls(name, group, version)
+
+    def names(self, kind: Kind, *other_names: str) -> bool:
+        is_called = self.name.lower() in (kind.kind.lower(), *other_names)
+        return is_called and self.group in (None, kind.group)
+
+    def guess(self) -> Kind | None:
+        """Its group and plural, with no cluster to ask. None if the group cannot be told."""
+        for api_version, entries in _COMMON.items():
+            for name, _, short in (entry.partition(":") for entry in entries.split()):
+                kind = Kind(api_version, name)
+                if self.names(kind, likely_plural(kind), short):
+                    return kind
+        if self.group is None or not (_WORD.fullmatch(self.name) and _GROUP.fullmatch(self.group)):
+            return None
+        is_plural = self.name.islower() and self.name.endswith("s")
+        api_version = f"{self.group}/{self.version or 'v1'}".removeprefix("/")
+        return Kind(api_version, self.name, plural=self.name if is_plural else None)
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, (self.name, self.version, self.group)))

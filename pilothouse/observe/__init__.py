@@ -1,0 +1,1 @@
+"""Operators that run elsewhere: their objects are watched, and their metrics read."""

@@ -1,0 +1,68 @@
+"""From one reading of a metrics page after another to totals, rates and latency."""
+
+import math
+from collections import deque
+from collections.abc import Mapping
+
+from pilothouse.observe.series import Reading
+from pilothouse.reports.scrapes import Figures
+
+WINDOW = 300  # seconds
+
+Counters = Mapping[str | float, float]
+
+
+class Tally:
+    """One controller's or webhook path's counters, carried on across restarts."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._last = Reading()
+        self._totals: deque[tuple[float, Counters]] = deque()  # the oldest in the window first
+
+    def has_reset(self, reading: Reading) -> bool:
+        return reading.counters.get("total", 0) < self._last.counters.get("total", 0)
+
+    def restart(self) -> None:
+        self._last = Reading()
+
+    def add(self, reading: Reading, now: float) -> None:
+        totals = dict(self._totals[-1][1]) if self._totals else {}
+        for name, value in reading.counters.items():
+            totals[name] = totals.get(name, 0) + max(value - self._last.counters.get(name, 0), 0)
+        self._last = reading
+        self._totals.append((now, totals))
+        while now - self._totals[0][0] > WINDOW:
+            self._totals.popleft()
+
+    def figures(self) -> Figures:
+        (since, first), (now, totals) = self._totals[0], self._totals[-1]
+        recent = {name: value - first.get(name, 0) for name, value in totals.items() if now > since}
+        count, gauges = recent.get("count"), self._last.gauges
+        return {
+            "name": self._name,
+            "total": _whole(totals.get("total")),
+            "errors": _whole(totals.get("errors")),
+            "requeues": _whole(totals.get("requeues")),
+            "window": round(now - since, 3),
+            "recent": _whole(recent.get("total")),
+            "recent_errors": _whole(recent.get("errors")),
+            "mean_ms": round(recent["sum"] * 1000 / count, 3)
+            if count and "sum" in recent
+            else None,
+            "p95_at_most_ms": _bound_of(recent, 0.95 * count) if count else None,
+            "queue_depth": _whole(gauges.get("queue_depth")),
+            "active": _whole(gauges.get("active")),
+            "workers": _whole(gauges.get("workers")),
+            "longest_running": gauges.get("longest_running"),
+        }
+
+
+def _whole(value: float | None) -> int | None:
+    return None if value is None else round(value)
+
+
+def _bound_of(recent: Counters, rank: float) -> float | None:
+    enough = (le for le, count in recent.items() if isinstance(le, float) and count >= rank)
+    bound = min(enough, default=math.inf) * 1000
+    return None if math.isinf(bound) else round(bound, 6)

@@ -1,0 +1,88 @@
+"""Fetching a metrics page, within limits."""
+
+import ssl
+from http import HTTPStatus
+
+import aiohttp
+
+from pilothouse.kube.transport import network_cause
+from pilothouse.observe.targets import ScrapeTarget
+
+MAX_BYTES = 16 * 2**20  # once it has been decompressed
+
+
+class Unreadable(Exception):
+    """Its text says why, and quotes nothing of the page."""
+
+
+async def fetch(target: ScrapeTarget) -> bytes:
+    """It follows no redirect and uses no proxy, so the token reaches only the URL's own host."""
+    headers = {"Accept": "text/plain;version=0.0.4", **_authorization(target)}
+    limit = aiohttp.ClientTimeout(total=target.timeout, ceil_threshold=float("inf"))
+    try:
+        async with (
+            aiohttp.ClientSession(headers=headers, timeout=limit) as session,
+            session.get(target.url, ssl=_trust(target), allow_redirects=False) as response,
+        ):
+            if response.status != 200:
+                raise Unreadable(_refusal(response.status, target))
+            _check_size(response.content_length or 0)
+            page = bytearray()
+            async for chunk in response.content.iter_any():
+                page += chunk
+                _check_size(len(page))
+            return bytes(page)
+    except TimeoutError:
+        raise Unreadable(f"It did not arrive within the limit of {target.timeout:g} s.") from None
+    except aiohttp.ClientResponseError:
+        raise Unreadable("Its answer is not HTTP.") from None
+    except aiohttp.ClientConnectorCertificateError as error:
+        raise Unreadable(
+            f"Its certificate is not trusted: {network_cause(error)}. Name its CA with --scrape-ca."
+        ) from None
+    except (aiohttp.ClientError, OSError) as error:
+        raise Unreadable(f"It cannot be reached: {network_cause(error)}.") from None
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise Unreadable(f"It is over the limit of {MAX_BYTES // 2**20} MiB.")
+
+
+def _authorization(target: ScrapeTarget) -> dict[str, str]:
+    """The file is read each time, since the kubelet rotates a pod's token."""
+    if not (target.token_file and target.is_private):
+        return {}
+    try:
+        token = target.token_file.read_text(encoding="utf-8-sig").strip()
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise Unreadable(f"{target.token_file} cannot be read: {str(cause).lower()}.") from None
+    if not (token.isascii() and token.isprintable() and len(token.split()) == 1):
+        raise Unreadable(f"{target.token_file} must hold one token, on one line.")
+    return {"Authorization": f"Bearer {token}"}
+
+
+def _trust(target: ScrapeTarget) -> ssl.SSLContext | bool:
+    if target.ca_file is None:
+        return True
+    try:
+        context = ssl.create_default_context(cafile=target.ca_file)
+    except OSError:
+        raise Unreadable(f"{target.ca_file} cannot be read, or holds no PEM certificate.") from None
+    # As for the API server: Go accepts certificates that the strict check does not.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
+def _refusal(status: int, target: ScrapeTarget) -> str:
+    if 300 <= status < 400:
+        return f"It answers with a redirect ({status}), and none is followed. Name the final URL."
+    if status not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        return f"It answers with the status {status}."
+    if not target.token_file:
+        return f"It wants a token ({status}). Name one with --scrape-token-file."
+    if not target.is_private:
+        return f"It wants a token ({status}), and none is sent over plain http. Use https."
+    return f"It refuses the token ({status}), whose account must be allowed to get /metrics."

@@ -1,0 +1,100 @@
+"""`--scrape`: reading one operator's metrics page, again and again."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from pilothouse.observe.figures import Tally
+from pilothouse.observe.page import Unreadable, fetch
+from pilothouse.observe.series import Page, Reading, read_page
+from pilothouse.observe.targets import ScrapeTarget
+from pilothouse.reports.crashes import crash_log
+from pilothouse.reports.scrapes import ScrapeStatus
+from pilothouse.reports.text import clip
+
+log = logging.getLogger("pilothouse.scrape")
+
+_JITTER = 2  # seconds by which a process may misreport its own start
+
+
+class Scraper:
+    def __init__(self, target: ScrapeTarget, is_leader: Callable[[], bool]) -> None:
+        self._target, self._is_leader = target, is_leader
+        self._controllers: dict[str, Tally] = {}
+        self._webhooks: dict[str, Tally] = {}
+        self._process_started_at: float | None = None
+        self.status: ScrapeStatus = {
+            "name": target.name,
+            "url": target.shown_url,
+            "state": "starting",
+            "detail": f"{target.shown_url} has not been read yet.",
+            "read_at": None,
+            "restarts": 0,
+            "restarted_at": None,
+            "controllers": [],
+            "webhooks": [],
+        }
+
+    async def run(self) -> None:
+        while True:
+            if self._is_leader():
+                await self.scrape()
+            elif self.status["state"] == "running":
+                self.status = Scraper(self._target, self._is_leader).status
+            await asyncio.sleep(self._target.every)
+
+    async def scrape(self) -> None:
+        try:
+            self._take_in(await asyncio.to_thread(read_page, await fetch(self._target)))
+        except Unreadable as error:
+            self._fail(str(error))
+        except Exception as error:
+            crash_log.exception("Scraping %s failed", self._target.name)
+            self._fail(f"Reading it raised {type(error).__name__}.")
+
+    def _fail(self, reason: str) -> None:
+        detail = clip(f"Cannot read {self._target.shown_url}. {reason}")
+        if detail != self.status["detail"]:
+            log.warning("%s: %s", self._target.name, detail)
+        self.status = self.status | {
+            "state": "offline",
+            "detail": detail,
+            "controllers": [],
+            "webhooks": [],
+        }
+
+    def _take_in(self, page: Page) -> None:
+        status, now = self.status, time.monotonic()
+        if self._has_restarted(page):
+            status = status | {"restarts": status["restarts"] + 1, "restarted_at": time.time()}
+            for tally in (*self._controllers.values(), *self._webhooks.values()):
+                tally.restart()
+        self._process_started_at = page.started_at
+        self._controllers = _added(self._controllers, page.controllers, now)
+        self._webhooks = _added(self._webhooks, page.webhooks, now)
+        self.status = status | {
+            "state": "running",
+            "detail": "",
+            "read_at": time.time(),
+            "controllers": [each.figures() for each in self._controllers.values()],
+            "webhooks": [each.figures() for each in self._webhooks.values()],
+        }
+
+    def _has_restarted(self, page: Page) -> bool:
+        before = self._process_started_at
+        if before and page.started_at and abs(page.started_at - before) > _JITTER:
+            return True
+        pairs = (self._controllers, page.controllers), (self._webhooks, page.webhooks)
+        return any(
+            name in tallies and tallies[name].has_reset(reading)
+            for tallies, readings in pairs
+            for name, reading in readings.items()
+        )
+
+
+def _added(tallies: dict[str, Tally], readings: dict[str, Reading], now: float) -> dict[str, Tally]:
+    kept = {name: tallies.get(name) or Tally(name) for name in readings}
+    for name, reading in readings.items():
+        kept[name].add(reading, now)
+    return kept

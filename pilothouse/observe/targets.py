@@ -1,0 +1,30 @@
+"""A metrics page that `--scrape` names."""
+
+import ipaddress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+
+@dataclass(frozen=True)
+class ScrapeTarget:
+    name: str  # of its operator
+    url: str
+    token_file: Path | None = None
+    ca_file: Path | None = None
+    every: float = 5  # seconds
+    timeout: float = 10
+
+    @property
+    def shown_url(self) -> str:
+        """A query may hold a secret."""
+        return urlsplit(self.url)._replace(query="", fragment="").geturl()
+
+    @property
+    def is_private(self) -> bool:
+        """Whether a token sent there is hidden from the network."""
+        url = urlsplit(self.url)
+        try:
+            return url.scheme == "https" or ipaddress.ip_address(url.hostname or "").is_loopback
+        except ValueError:
+            return url.hostname == "localhost"

@@ -1,0 +1,30 @@
+import kopf
+import pytest
+
+from pilothouse.kopf import internals
+from pilothouse.kopf.registration import register
+from pilothouse.testing import eventually
+from tests.support.findings import QUICK
+from tests.support.manager_fixtures import *  # noqa: F403
+
+
+@pytest.fixture(autouse=True)
+def registry(monkeypatch):
+    """The decorators in a test register here. KUBECONFIG is put back afterwards."""
+    monkeypatch.setenv("KUBECONFIG", "none")
+    # As at a module's top level, with no `test_x.<locals>.` in front.
+    monkeypatch.setattr("kopf._core.intents.registries.get_callable_id", lambda fn: fn.__name__)
+    earlier = kopf.get_default_registry()
+    kopf.set_default_registry(own := internals.new_registry())
+    yield own
+    kopf.set_default_registry(earlier)
+
+
+@pytest.fixture
+def run(start, registry):
+    def run(**options):
+        running = start(lambda manager: register(manager, registry), thresholds=QUICK, **options)
+        eventually(lambda: not running.thread.snapshot()["registry_pending"])
+        return running
+
+    return run

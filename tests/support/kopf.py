@@ -1,0 +1,35 @@
+from pilothouse.testing import eventually
+from tests.support.things import GROUP, Thing
+
+THINGS = f"things.v1.{GROUP}"
+STRICTS = f"stricts.v1.{GROUP}"
+
+
+def called(cluster, handler):
+    """The records of a handler's calls so far."""
+    return [
+        record
+        for record in list(cluster.reconciles)
+        if any(task["name"] == handler for task in record.get("tasks", ()))
+    ]
+
+
+def runs_of(cluster, handler, count=1):
+    eventually(lambda: len(called(cluster, handler)) >= count, what=f"{count} calls of {handler}")
+    return called(cluster, handler)
+
+
+def explained(running, cluster, name, state, kind=Thing):
+    question = {
+        "type": "explain",
+        "kinds": [(kind.api_version, kind.kind)],
+        "namespace": cluster.namespace,
+        "name": name,
+    }
+
+    def check():
+        (answer,) = running.thread.ask(question).result(10)["answers"]
+        assert answer["state"] == state, answer
+        return answer
+
+    return eventually(check)
