@@ -32,4 +32,5 @@ class Changes(History[Change]):
     """One record for each change to an object of an observed kind, newest first."""
 
     search = CHANGE_SEARCH
+    example = "kind:Deployment type:updated spec.replicas"
     serializer_class = ChangeSerializer

@@ -60,7 +60,7 @@ def title(finding: Finding) -> str:
         return f"{label} at {finding.webhook}"
     if finding.controller:
         return f"{label} in {finding.controller}"
-    return f"{label}: {finding.kind}" if finding.kind else label
+    return f"{label}: {finding.kind}" if finding.kind and finding.code != "webhook-drift" else label
 
 
 @view("GET")

@@ -1,4 +1,4 @@
-"""What the routes for reconciles and admissions share: `q`, and export."""
+"""What the routes for reconciles, admissions and changes share: `q`, and export."""
 
 import re
 from collections.abc import Sequence
@@ -80,6 +80,7 @@ class ScanPagination(CursorPagination):
 
 class History(Resource[Row]):
     search: ClassVar[Search[Any]]
+    example = 'namespace:prod outcome:error "timed out"'
     serializer_class: type[Serializer[Row]]
     pagination_class = ScanPagination
 
@@ -97,7 +98,7 @@ class History(Resource[Row]):
     def accepted_filters(self) -> Sequence[Field]:
         if self.action not in ("list", "export"):
             return ()
-        described = 'A search, such as `namespace:prod outcome:error "timed out"`'
+        described = f"A search, such as `{self.example}`"
         search = Field("q", described, self._match_search, single=True)
         return [*self.search.fields, search] + [STORED_AFTER] * (self.action == "list")
 

@@ -23,7 +23,7 @@ def sync_scraped(scraper: Operator, snapshot: Snapshot) -> None:
         retire(dropped)
     for name, scrape in scrapes.items():
         operator, _ = Operator.objects.get_or_create({"scraped_by": scraper}, name=name)
-        if operator.scraped_by_id or not operator.managers.filter(exit="").exists():
+        if operator.scraped_by_id or operator.retired_at:
             _sync(operator, scraper, scrape)
 
 

@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def perform(options: argparse.Namespace) -> None:
     # Some examples fail on purpose. That is in the history; here it would bury the link.
     logs.configure_logging("text", shown=logging.ERROR)
+    logging.getLogger().handlers[0].addFilter(lambda line: line.name != "kopf.objects")
     listen = options.listen or arguments.DASHBOARD_ADDRESS
     Host().serve(lambda host: _start(host, listen, options.data_dir), "text")
 

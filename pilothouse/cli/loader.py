@@ -68,6 +68,8 @@ def load_manager(
     except ValueError as error:
         raise StartupError(f"{error}.") from None
     for operator in operators:
+        if installed.is_imported_by(Path(_split(operator)[0])):
+            point_clients_at(cluster())  # it may make a client before it gets to kopf
         with installed.before_import(lambda: point_clients_at(cluster())):
             setup = (
                 watches(operator, ansible) if is_watches_file(operator) else _find_setup(operator)
@@ -126,11 +128,11 @@ def _find_setup(operator: str) -> Callable[[Manager], object]:
 
 
 def _is_a_setup(function: object) -> bool:
-    """A kopf handler may be named `setup` too, and takes keyword arguments of any name."""
+    """A kopf operator may have a handler or a helper of that name."""
     if not inspect.isfunction(function):
         return False
-    parameters = inspect.signature(function).parameters.values()
-    return bool(parameters) and all(each.kind is not each.VAR_KEYWORD for each in parameters)
+    parameters = list(inspect.signature(function).parameters.values())
+    return len(parameters) == 1 and "manager" in str(parameters[0]).lower()
 
 
 def _setup_in(module: ModuleType, location: str, function: str) -> Callable[[Manager], object]:

@@ -16,9 +16,13 @@ from pilothouse.kube.warnings import read_warnings
 _REMEMBERED = 20
 
 # Where a client's message starts on a refusal that quotes values, however the client words it.
+_STATUS = re.compile(
+    r"""b?['"]?\{\\*['"]kind\\*['"]: ?\\*['"]Status.*(?:\b422\b|expected [\w ()]+, got )""",
+    re.DOTALL,
+)
 _REFUSAL = re.compile(
-    r"""b?['"]?\{\\*['"]kind\\*['"]: ?\\*['"]Status.*(?:\b422\b|expected [\w ()]+, got )"""
-    r"| is invalid: |(?:Invalid|Unsupported|Duplicate) value: |expected [\w ()]+, got ",
+    _STATUS.pattern
+    + r"| is invalid: |(?:Invalid|Unsupported|Duplicate) value: |expected [\w ()]+, got ",
     re.DOTALL,
 )
 
@@ -80,10 +84,12 @@ class Writes:
             self._last_refusal = str(error)
 
     def without_values(self, message: str) -> str:
-        """A task's message, less the values that the API server quoted in refusing an object."""
-        if not self._last_refusal or not (match := _REFUSAL.search(message)):
+        """A message, less the values that the API server quoted in refusing an object."""
+        match = _REFUSAL.search(message) if self._last_refusal else _STATUS.search(message)
+        if not match:
             return message
-        return f"{message[: match.start()].rstrip(': ')}: {self._last_refusal}".removeprefix(": ")
+        refusal = self._last_refusal or "(the refusal is left out, as it may quote values)"
+        return f"{message[: match.start()].rstrip(': ')}: {refusal}".removeprefix(": ")
 
 
 def is_object_of(call: Call, answer: Object) -> bool:

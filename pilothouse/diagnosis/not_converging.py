@@ -66,7 +66,7 @@ class NotConverging(Detector):
                     informer.kind,
                     unready,
                     "status.conditions",
-                    "The Ready condition of {objects} has been False for {time}.",
+                    "The Ready condition of {objects} has been False for at least {time}.",
                     "`kubectl describe` shows the condition's reason and message, which "
                     "Pilothouse does not keep.",
                 )
@@ -95,7 +95,7 @@ def _finding(
         "not-converging",
         "warning",
         [kind, path],
-        message=message.format(objects=named(kind, keys), time=span(time.time() - since)),
+        message=message.format(objects=named(kind, keys), time=span(time.time() - found[-1][0])),
         fix=fix,
         since=since,
         kind=kind,

@@ -36,10 +36,12 @@ class Calls:
             given["state"] = dataclasses.replace(state, started=started)
         errors: list[Exception] = []
         token, began = raised.set(errors), time.monotonic()
+        parent = current_caller.set(None)  # for a sub-handler, so that kopf's lines stay out
         try:
             outcome = await execute(**given)
         finally:
             raised.reset(token)
+            current_caller.reset(parent)
         seconds = time.monotonic() - began
         is_waiting = isinstance(outcome.exception, internals.ChildrenUnfinished)
         turn.calls.append(

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +21,8 @@ from pilothouse.kopf.writes import manager_of_this_kopf
 
 log = logging.getLogger("pilothouse.kopf")
 
-_TIDY_TIME = 15  # seconds, for daemons and clean-up handlers
+_LEAST_TIDY_TIME = 10  # seconds that daemons and clean-up handlers get, even past the grace
+_BLOCKED_AFTER = 60
 
 
 class Engine:
@@ -31,6 +33,7 @@ class Engine:
         self._ended: asyncio.Future[BaseException | None] = self._loop.create_future()
         self._stop: Callable[[], None] | None = None  # None until it has been started
         self._is_stopping = False
+        self._beat_at: float | None = None
 
     async def run(self) -> None:
         """If kopf ends by itself, so does the manager, as `kopf run` would."""
@@ -48,15 +51,21 @@ class Engine:
             )
             raise StartupError(f"kopf has stopped:\n{story}")
 
-    async def stop(self) -> None:
-        self._is_stopping = True
-        if self._stop:
-            self._stop()
-            await asyncio.wait([self._ended], timeout=_TIDY_TIME)
-            if not self._ended.done():
-                log.warning("kopf did not stop within %d s", _TIDY_TIME)
-            elif error := self._ended.result():
-                log.debug("kopf ended with %r", error)
+    @property
+    def is_responsive(self) -> bool:
+        """False once a handler has blocked kopf's loop for long, as kopf's own probe would be."""
+        return self._beat_at is None or time.monotonic() - self._beat_at < _BLOCKED_AFTER
+
+    async def stop(self, stop_by: Callable[[], float]) -> None:
+        """`stop_by` gives the end of the manager's grace, which may be brought forward."""
+        self._is_stopping, earliest = True, time.monotonic() + _LEAST_TIDY_TIME
+        if not self._stop:
+            return
+        self._stop()
+        while not self._ended.done() and time.monotonic() < max(stop_by(), earliest):
+            await asyncio.wait([self._ended], timeout=0.1)
+        if not self._ended.done():
+            log.warning("kopf did not stop in time, so its clean-up handlers may not have run")
 
     def _main(self, loop: asyncio.AbstractEventLoop, stop_flag: asyncio.Event) -> None:
         failure = None
@@ -78,6 +87,9 @@ class Engine:
         manager_of_this_kopf.set(manager)
         logging.getLogger("kopf._core.reactor.running").addFilter(_is_news)
         insights, namespaces = internals.Insights(), catalogue.scene.connection.namespaces
+        if internals.has_probes(catalogue.registry):
+            log.warning("@kopf.on.probe handlers are not called. --metrics-listen serves /healthz.")
+        self._beat()
         follower = asyncio.create_task(self._follow(insights))
         try:
             await internals.operator(
@@ -90,6 +102,10 @@ class Engine:
             )
         finally:
             follower.cancel()
+
+    def _beat(self) -> None:
+        self._beat_at = time.monotonic()
+        asyncio.get_running_loop().call_later(5, self._beat)
 
     async def _follow(self, insights: Any) -> None:
         """Pass on which kinds the handlers name, whenever kopf has looked at the cluster's."""

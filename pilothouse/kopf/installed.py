@@ -1,13 +1,16 @@
 """Whether kopf is installed, in a version whose private names we know."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 
 from pilothouse.inputs.errors import StartupError
 
 TESTED = "1.45"
+_IMPORT = re.compile(rb"^(from|import( [\w.]+,)*) kopf\b", re.MULTILINE)
 _INSTALL = "in a checkout of Pilothouse, run pip install '.[kopf]'"
 
 
@@ -31,6 +34,13 @@ def count_handlers() -> int:
     parts = vars(kopf.get_default_registry()).values()
     handlers = (each for part in parts for each in getattr(part, "_handlers", ()))
     return sum(not getattr(each, "_fallback", False) for each in handlers)
+
+
+def is_imported_by(file: Path) -> bool:
+    """As far as the text of a .py file shows."""
+    with suppress(OSError):
+        return file.suffix == ".py" and bool(_IMPORT.search(file.read_bytes()))
+    return False
 
 
 @contextmanager

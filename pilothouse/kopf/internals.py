@@ -89,6 +89,10 @@ def resource_handlers(registry: Any) -> Iterator[Any]:
         yield from getattr(registry, part).get_all_handlers()
 
 
+def has_probes(registry: Any) -> bool:
+    return bool(registry._activities.get_handlers(activity=causes.Activity.PROBE))
+
+
 def type_of(handler: Any) -> str:
     """The name of the decorator that registered it."""
     match handler:

@@ -25,7 +25,8 @@ def point_clients_at(config: ClusterConfig) -> None:
         return
     file = _folder() / "config"
     content = kubeconfig_of("pilothouse", config.cluster, config.user, namespace=config.namespace)
-    file.write_text(yaml.safe_dump(content), encoding="utf-8")
+    (draft := file.with_name("draft")).write_text(yaml.safe_dump(content), encoding="utf-8")
+    draft.replace(file)
     os.environ["KUBECONFIG"] = str(file)
     os.environ.pop("KUBERNETES_SERVICE_HOST", None)  # clients try the pod's own cluster first
     for package in _LOADERS:

@@ -90,8 +90,8 @@ class Passes:
     async def on_event(self, process: Wrapped, **given: Any) -> Any:
         event: Delivery = given["raw_event"]
         stream, key, uid = event.stream, event.entry.key, event.entry.uid
-        if event.is_replay and uid not in stream.missed:
-            return None  # a later event has overtaken it
+        if event.is_replay and not stream.latest(uid):
+            return None  # its deletion has overtaken it
         is_gone, memories = event["type"] == "DELETED", given["memories"]
         errand = Errand(Occasion.EVENT, key, uid, event.change, is_gone)
         current_visit.set(visit := Visit(stream, errand, stream.missed.get(uid)))

@@ -55,14 +55,19 @@ class Guests:
     def is_ready(self) -> bool:
         return self._kopf is None or self._kopf.catalogue.is_resolved
 
+    @property
+    def health_checks(self) -> dict[str, Callable[[], bool]]:
+        kopf = self._kopf
+        return {"kopf": lambda: kopf.is_responsive} if kopf else {}
+
     async def run(self) -> None:
         """The part that needs the cluster."""
         work = [each.start() for each in self._observed]
         await asyncio.gather(*work, *([self._kopf.run()] if self._kopf else []))
 
-    async def stop(self) -> None:
+    async def stop(self, stop_by: Callable[[], float]) -> None:
         if self._kopf:
-            await self._kopf.stop()
+            await self._kopf.stop(stop_by)
 
     def add_to(self, snapshot: Snapshot) -> Snapshot:
         snapshot["observed"] = [each.status() for each in self._observed]

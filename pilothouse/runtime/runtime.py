@@ -215,7 +215,7 @@ class Runtime:
         # Polled, since a second request to stop can move the deadline.
         while busy() and time.monotonic() < self._stop_by:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
-        await self._guests.stop()  # while kopf's daemons may still write
+        await self._guests.stop(lambda: self._stop_by)  # while kopf's daemons may still write
         for controller in self.controllers.values():
             controller.stand_down(Hold(HoldReason.STOPPING))
         # Long enough for the runs just cut short to be recorded.
@@ -251,7 +251,9 @@ class Runtime:
             "webhooks": lambda: (port is None or bool(port.url)) and self._guests.is_ready,
             "shutdown": lambda: not self._stop_requested.is_set(),
         }
-        server = ProbeServer({"ping": lambda: True}, ready, metrics.registry)
+        server = ProbeServer(
+            {"ping": lambda: True, **self._guests.health_checks}, ready, metrics.registry
+        )
         listener = self._options.metrics_listen.listen("--metrics-listen")
         self.metrics_port = listener.getsockname()[1]
         await server.start(listener)

@@ -3,7 +3,6 @@
 import re
 
 import pytest
-import yaml
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -15,8 +14,10 @@ from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.workload_controllers import WorkloadControllers
 from pilothouse.testing import eventually
 from tests.support.browser import follow
-from tests.support.command import EXAMPLES, Server, run_to_end
+from tests.support.command import EXAMPLES, Server
 from tests.support.findings import repeatedly
+
+pytestmark = pytest.mark.drill
 
 Deployment = Kind("apps/v1", "Deployment")
 
@@ -161,20 +162,3 @@ def test_its_queues_are_scraped_and_cannot_be_paused(page, server, deployment):
     expect(page.locator("#why")).to_contain_text("connection refused")
     assert scraped()["state"] == "offline"
     assert "The metrics of kube cannot be read" in server.request("GET", "status/").text
-
-
-def test_an_observer_gets_a_role_that_can_only_read(tmp_path):
-    options = (
-        "--observe=deploy",
-        "--observe=sites.example.com",
-        "--scrape=shop=https://shop/metrics",
-    )
-    command = run_to_end(
-        tmp_path, "manifests", *options, "--scrape-token-file=/token", "--image=a:1"
-    )
-    objects = list(yaml.safe_load_all(command.stdout))
-    rules = [rule for each in objects for rule in each.get("rules", ())]
-    assert {verb for rule in rules for verb in rule["verbs"]} == {"get", "list", "watch"}
-    assert [rule.get("resources") for rule in rules] == [None, ["deployments"], ["sites"]]
-    assert "--observe=sites.example.com" in command.stdout
-    assert "--leader-elect" not in command.stdout

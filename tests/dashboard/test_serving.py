@@ -31,6 +31,7 @@ def test_a_full_disk_is_named_in_the_api(client):
     controller = make.Reporter().controller()
     client.force_login(make.user("operator"))
     with connection.cursor() as cursor:
+        cursor.execute("VACUUM")  # earlier tests leave free pages
         cursor.execute("PRAGMA max_page_count = 1")  # which SQLite raises to the present size
     try:
         for number in range(900):

@@ -46,7 +46,7 @@ def test_in_its_first_minute_only_the_broken_controllers_raise_findings(demo):
 
 def test_every_example_runs_and_every_controller_has_something_to_do(demo):
     def all_at_work():
-        controllers = demo.results("controllers/")
+        controllers = demo.results("controllers/", operator="demo")
         handlers = [handler for row in demo.results("webhooks/") for handler in row["handlers"]]
         sources = [row["source"] for row in controllers + handlers]
         examples = {crd.parent.name for crd in EXAMPLES.glob("*/crd.yaml")}
@@ -65,6 +65,15 @@ def test_the_traffic_edits_creates_deletes_and_is_refused(demo):
     eventually(lambda: by_user <= {(t["type"], t["writer"]) for t in triggers()})
     eventually(lambda: "deleted" in {trigger["type"] for trigger in triggers()})
     eventually(lambda: {row["allowed"] for row in demo.results("admissions/")} == {True, False})
+
+
+def test_kubernetes_own_deployment_controller_is_observed_and_scraped(demo):
+    eventually(
+        lambda: demo.results("changes/", kind="ReplicaSet", writer="kube-controller-manager")
+    )
+    eventually(
+        lambda: demo.results("controllers/", operator="kube-controller-manager", name="deployment")
+    )
 
 
 def test_the_users_database_and_redis_are_left_alone(demo):

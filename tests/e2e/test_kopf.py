@@ -18,9 +18,9 @@ from tests.support.things import ConfigMap
 Greeting = Kind("example.com/v1", "Greeting")
 
 CLASHING = """
-import kubernetes.config, kopf
-
+import kubernetes.config
 kubernetes.config.load_kube_config()
+import kopf
 
 @kopf.on.create("things.example.com")
 def handle(**_): ...
@@ -38,7 +38,9 @@ def apart(**_): ...
 def apart(**_): ...
 
 @kopf.timer("kex", interval=1)
-def setup(**_): ...
+def tick(**_): ...
+
+def setup(name): raise AssertionError("a helper")
 
 @kopf.on.validate("things.example.com")
 def check(**_): ...
@@ -126,6 +128,7 @@ def test_another_version_of_kopf_is_refused_in_one_sentence(tmp_path):
     assert "needs kopf 1.45 in place of 1.38.0" in line
 
 
+@pytest.mark.drill
 def test_a_switch_from_kopf_run_and_back_leaves_no_trace(cluster, tmp_path):
     cluster.apply(EXAMPLES / "greeting/crd.yaml")
     client = cluster.client

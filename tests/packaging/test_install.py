@@ -57,10 +57,12 @@ def test_run_reconciles_and_serves_styled_pages(environment, tmp_path):
 
 def test_the_demo_runs_every_example_from_inside_the_package(environment, tmp_path):
     with Server(tmp_path, "demo", executable=environment / "bin/pilothouse").serving() as demo:
-        sources = [row["source"] for row in eventually(lambda: demo.results("controllers/"))]
+        controllers = eventually(lambda: demo.results("controllers/", operator="demo"))
+        sources = [row["source"] for row in controllers]
         webhooks = demo.results("webhooks/")
         sources += [handler["source"] for row in webhooks for handler in row["handlers"]]
         packaged = {re.search(r"site-packages/dashboard/examples/(\w+)", s)[1] for s in sources}
         assert packaged == {main.parent.name for main in EXAMPLES.glob("*/main.py")}
         assert "two_kinds is left out: it needs the ansible extra" in demo.stdout
+        assert "greeting is left out: it needs kopf" in demo.stdout
         eventually(lambda: demo.results("reconciles/"))

@@ -16,7 +16,7 @@ from django.utils import timezone
 from controllers_app.fleet import presence
 from controllers_app.models import Controller, Feed, Finding, Manager, Operator
 from dashboard.collection.snapshots import save_snapshot
-from dashboard.collection.tasks import store_admissions, store_reconciles
+from dashboard.collection.tasks import store_admissions, store_changes, store_reconciles
 from pilothouse.controller.status import idle_status
 from pilothouse.reports.snapshot import Snapshot
 from pilothouse.reports.wire import decode, encode
@@ -98,6 +98,37 @@ def admission(**fields):
         "paths": [],
         "paths_omitted": 0,
         "warnings": [],
+    } | fields
+
+
+def change(**fields):
+    what = {"event": "updated", "paths": ["spec.size"], "paths_omitted": 0, "writer": "kubectl"}
+    return {
+        **OBJECT,
+        "type": "change",
+        "uid": "uid-1",
+        "at": time.time(),
+        "owner": None,
+        **what,
+    } | fields
+
+
+def figures(name="site", **fields):
+    counts = {"total": 10, "errors": 0, "requeues": 0, "recent": 4, "recent_errors": 0}
+    unknown = dict.fromkeys(("mean_ms", "p95_at_most_ms", "active", "workers", "longest_running"))
+    return {"name": name, "window": 60.0, "queue_depth": 3, **counts, **unknown} | fields
+
+
+def scrape(name="theirs", **fields):
+    read = {"state": "running", "detail": "", "read_at": time.time()}
+    found = {"controllers": [figures()], "webhooks": [figures("/check")]}
+    return {
+        "name": name,
+        "url": "https://a/metrics",
+        "restarts": 0,
+        "restarted_at": None,
+        **read,
+        **found,
     } | fields
 
 
@@ -264,7 +295,12 @@ class Reporter:
         Manager.objects.filter(pk=self.pk).update(**{"last_seen": timezone.now()} | fields)
 
     def store(self, *records):
-        for kind, task in (("reconcile", store_reconciles), ("admission", store_admissions)):
+        tasks = {
+            "reconcile": store_reconciles,
+            "admission": store_admissions,
+            "change": store_changes,
+        }
+        for kind, task in tasks.items():
             if batch := [record for record in records if record["type"] == kind]:
                 self.sequence += 1
                 task(self.identity, self.sequence, 0, len(batch), encode(batch).decode())

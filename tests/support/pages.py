@@ -115,6 +115,7 @@ def busy_operator(operator="shop", *, rows=1, words="plain"):
             reporter.store(
                 make.reconcile(controller=name, **subject, **details),
                 make.admission(path=f"/{name}", **subject, **refusal),
+                make.change(**subject, paths=[words], writer=words, owner=make.OBJECT | key),
             )
         actions.pause(reporter.controller(name), by=words, reason=words)
         actions.pause(reporter.controller(), by=words, reason=words, namespace=name)
@@ -159,6 +160,7 @@ def page_urls(reporter):
         "/conflicts/",
         "/history/",
         "/history/admissions/",
+        "/history/changes/",
         f"/history/{run.pk}/",
         object_url(),
         "/objects/",

@@ -18,7 +18,7 @@ def populate(name):
     reporter = make.Reporter(name, webhooks=[make.webhook()], conflicts=[make.conflict()])
     reporter.report(findings=[make.finding()], revision="1", leading_since=time.time() - 9000)
     list(settle_figures())
-    reporter.store(make.reconcile(), make.admission())
+    reporter.store(make.reconcile(), make.admission(), make.change())
     actions.pause(reporter.controller(), by="ann", reason="migration")
 
 
@@ -33,6 +33,7 @@ def test_a_reconcile_reads_as_it_was_reported(operator, shop):
         "id": row["id"],
         "operator": "shop",
         "controller_id": shop.controller().pk,
+        "unrecorded_writes": False,
         "started_at": "2027-01-15T08:00:00.250000Z",
         "next_at": "2027-01-15T08:05:00Z",
     }

@@ -18,6 +18,7 @@ from controllers_app import actions
 from controllers_app.fleet import presence
 from controllers_app.models import (
     AuditEntry,
+    Change,
     Conflict,
     Controller,
     Deploy,
@@ -72,7 +73,7 @@ def every_kind_of_row(shop):
         runnables=[runnable | {"detail": "", "restarts": 0}],
     )
     shop.store(make.reconcile(logs=[make.log_line()], triggers=[make.trigger(writer=None)]))
-    shop.store(make.admission())
+    shop.store(make.admission(), make.change(), make.change(writer=None, owner=make.OBJECT))
     shop.acknowledge({actions.pause(shop.controller(), by="ann", reason="migration")[0]: [run]})
     make.Reporter("gone").stop()
     presence.register("unreported", "host_1", home="", leader_elect=False)
@@ -86,6 +87,7 @@ def every_kind_of_row(shop):
         "reconciles": Reconcile.objects.get(),
         "admissions": Admission.objects.get(),
         "objects": ReconciledObject.objects.get(),
+        "changes": Change.objects.first(),
         "deploys": Deploy.objects.get(),
         "audit": AuditEntry.objects.first(),
     }
@@ -137,7 +139,7 @@ def test_every_example_in_the_reference_works(operator, shop):
                 "examples"
             ].values()
             tried.append(operator.post(url, example["value"], "application/json").status_code)
-    assert sorted(tried) == [200, 200, 200, 200, 200, 201, 202]
+    assert sorted(tried) == [*[200] * 7, 201, 202]
 
 
 @pytest.mark.drill

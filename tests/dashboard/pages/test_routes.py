@@ -10,7 +10,15 @@ from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
 
-from controllers_app.models import AuditEntry, Deploy, Finding, Manager, Pause, ReconciledObject
+from controllers_app.models import (
+    AuditEntry,
+    Change,
+    Deploy,
+    Finding,
+    Manager,
+    Pause,
+    ReconciledObject,
+)
 from dashboard.accounts.tokens import create_token, make_login_link
 from dashboard.http.middleware import POLICY
 from tests.support import factories as make
@@ -76,7 +84,13 @@ def visits(users):
 def api_visits(controller, pause):
     read = (401, 403, 200, 200)
     yield Visit("GET", "/metrics", read)
-    for route in ("", "schema/", "reconciles/export.csv", "admissions/export.json"):
+    for route in (
+        "",
+        "schema/",
+        "reconciles/export.csv",
+        "admissions/export.json",
+        "changes/export.csv",
+    ):
         yield Visit("GET", f"/api/v1/{route}", read)
     yield Visit("GET", "/api/v1/docs/", (SIGN_IN, 403, 200, 200))
     for route in ("operators/", "operators/shop/", "status/", "explain/?kind=widget&name=one"):
@@ -91,7 +105,12 @@ def api_visits(controller, pause):
     models = {model._meta.model_name: model for model in admin.site._registry}
     listed = ("manager", "controller", "pause", "webhook", "conflict", "reconcile", "admission")
     listed += ("finding",)
-    others = ("audit", AuditEntry), ("objects", ReconciledObject), ("deploys", Deploy)
+    others = (
+        ("audit", AuditEntry),
+        ("objects", ReconciledObject),
+        ("deploys", Deploy),
+        ("changes", Change),
+    )
     for name, model in [*((f"{name}s", models[name]) for name in listed), *others]:
         yield Visit("GET", f"/api/v1/{name}/", read)
         yield Visit("GET", f"/api/v1/{name}/{model.objects.first().pk}/", read)

@@ -21,7 +21,9 @@ KEY = ("default", "a")
 
 def test_echoes_that_outlive_their_chain_are_no_loop_until_an_own_write_joins_them():
     always_busy = SimpleNamespace(is_busy=lambda key: True)
-    controller = SimpleNamespace(registration=SimpleNamespace(kind=Thing), queue=always_busy)
+    controller = SimpleNamespace(
+        registration=SimpleNamespace(kind=Thing, runs_kopf=False), queue=always_busy
+    )
     loops = HotLoops(Scene("operator", None, QUICK, {"thing": controller}))
     journal = Journal("thing", *KEY)
     journal.changes.add(("uid", "1"))
@@ -31,7 +33,9 @@ def test_echoes_that_outlive_their_chain_are_no_loop_until_an_own_write_joins_th
     def paths_found(*causes):
         for _ in range(2 * QUICK.loop_repeats):
             work, subject = Work(KEY, list(causes)), Subject("thing", KEY)
-            loops.ran(SimpleNamespace(work=work, subject=subject, journal=journal), None)
+            loops.ran(
+                SimpleNamespace(work=work, subject=subject, journal=journal, is_aside=False), None
+            )
         return [found["paths"] for found in loops.findings()]
 
     assert paths_found(echo) == []

@@ -194,6 +194,26 @@ def test_a_pruned_result_is_a_lost_write_and_a_refused_one_keeps_no_value(cluste
     assert "label case" in explained(running, cluster, "neither", "not-selected", Strict)["message"]
 
 
+def test_a_refusal_keeps_no_value_from_a_sub_handler_or_an_unseen_thread(cluster, client, run):
+    def make(namespace):
+        page = ConfigMap.new("a", labels={"key": "s3cret!"})
+        kubernetes.client.CoreV1Api().create_namespaced_config_map(namespace, page)
+
+    @kopf.on.create(THINGS)
+    async def unseen(namespace, **_):
+        await asyncio.get_running_loop().run_in_executor(None, make, namespace)
+
+    @kopf.on.create(THINGS)
+    async def parent(namespace, **_):
+        await kopf.execute(fns={"part": lambda **_: make(namespace)})
+
+    run()
+    client.create(Thing.new("a"))
+    for handler in ("unseen", "parent/part"):
+        assert runs_of(cluster, handler)[0]["outcome"] == "error"
+    assert "s3cret" not in json.dumps(cluster.reconciles)
+
+
 def test_a_handler_that_triggers_itself_is_a_hot_loop(client, run):
     flips = itertools.cycle("ab")
 
