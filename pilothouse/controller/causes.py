@@ -30,8 +30,12 @@ class Cause:
         return bool(self.paths) and all(path.startswith("status") for path in self.paths)
 
     def as_trigger(self, kind: Kind, key: Key) -> Trigger:
+        subject = identity(self.kind, *self.source) if self.kind else identity(kind, *key)
         return {
-            **(identity(self.kind, *self.source) if self.kind else identity(kind, *key)),
+            "api_version": subject["api_version"],
+            "kind": subject["kind"],
+            "namespace": subject["namespace"],
+            "name": subject["name"],
             "type": self.type,
             "paths": list(self.paths),
             "paths_omitted": self.paths_omitted,

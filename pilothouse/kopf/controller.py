@@ -113,7 +113,7 @@ class KopfController(Controller):
         streak, _ = progress.worst()
         turn.still_failing = streak.error if streak and not errand.is_gone else ""
         turn.attempt = max((each.retry for each in turn.calls), default=0) + 1
-        has_written = turn.journal.writes.items and errand.occasion is not Occasion.BOOKKEEPING
+        has_written = turn.journal.changes and errand.occasion is not Occasion.BOOKKEEPING
         if turn.calls or turn.error or has_written or (errand.is_gone and progress.is_selected):
             turn.conclude(verdict)
             self.observer.ran(turn, None)

@@ -132,6 +132,8 @@ class Turn(Run):
 
     def _record(self, verdict: Verdict) -> ReconcileRecord:
         record = super()._record(verdict)
+        if tasks := record.get("tasks"):
+            record["triggers"][0]["handler"] = tasks[-1]["name"]
         if verdict.error:
             record["error"] = self.text_of(verdict.error)
             record["traceback"] = self.writes.without_values(record["traceback"])

@@ -51,6 +51,7 @@ class Trigger(Identity):
     paths_omitted: int
     writer: str | None  # None if it is unknown, or if nobody wrote, as for a timer
     own_write: bool
+    handler: NotRequired[str]  # the kopf handler that answered it, so that two timers' runs differ
 
 
 class Write(Identity):

@@ -70,7 +70,8 @@ def test_each_type_of_handler_is_recorded_with_its_cause(cluster, client, run, m
     assert [task["name"] for task in created["tasks"]] == ["create/part", "create"]
     assert created["logs"][0]["message"] == "hello ['a']"
     assert ["status[create/part]"] in [write["paths"] for write in created["writes"]]
-    assert runs_of(cluster, "tick")[0]["triggers"][0]["type"] == "period"
+    (trigger,) = runs_of(cluster, "tick")[0]["triggers"]
+    assert (trigger["type"], trigger["handler"]) == ("period", "tick")
     assert runs_of(cluster, "attend")[0]["tasks"][0]["result"] == "running"
     message = explained(running, cluster, "a", "scheduled")["message"]
     assert "tick is next called" in message
