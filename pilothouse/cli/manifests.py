@@ -5,7 +5,8 @@ import sys
 from contextlib import redirect_stdout
 
 from pilothouse.cli import arguments, observing, operators
-from pilothouse.deployment import render_manifests
+from pilothouse.deployment import Layout, render_manifests
+from pilothouse.inputs.errors import StartupError
 
 HELP = "Print all that deploys operators, as YAML for `kubectl apply -f -`. Needs no cluster."
 
@@ -29,6 +30,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="watch, and grant access to, only this namespace (repeatable; default: all)",
     )
+    parser.add_argument(
+        "--layout",
+        choices=[layout.value for layout in Layout],
+        default=Layout.FLEET.value,
+        help="fleet: a Deployment for each role, on your PostgreSQL and Redis; single: one pod "
+        "and a volume; bare: no dashboard (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--service-monitor",
+        action="store_true",
+        help="add ServiceMonitors, for the Prometheus operator",
+    )
+    parser.add_argument(
+        "--ingress", metavar="HOST", help="add an Ingress that serves the dashboard at https://HOST"
+    )
     observing.add_arguments(parser)
     operators.add_ansible_arguments(parser)
 
@@ -37,6 +53,8 @@ def perform(options: argparse.Namespace) -> None:
     if not (options.operators or options.observe or options.scrape):
         print("error: Name an OPERATOR, or something to --observe or --scrape.", file=sys.stderr)
         sys.exit(2)
+    if options.scrape and options.layout == Layout.BARE:
+        raise StartupError("--layout bare has no dashboard to show what --scrape reads.")
     with redirect_stdout(sys.stderr):  # what an operator prints must not spoil the YAML
         manager = operators.load_operators(options)
     scraped = observing.targets(options, manager.name)
@@ -50,5 +68,8 @@ def perform(options: argparse.Namespace) -> None:
             run_options=[*operators.ansible_arguments(options), *observing.as_arguments(options)],
             observed=options.observe,
             reads_metrics=any(each.token_file for each in scraped),
+            layout=options.layout,
+            service_monitor=options.service_monitor,
+            ingress_host=options.ingress,
         )
     )

@@ -7,6 +7,10 @@ from collections.abc import Sequence
 import yaml
 
 from pilothouse.deployment.admission import admission
+from pilothouse.deployment.ingress import check_host, ingress
+from pilothouse.deployment.layout import Layout
+from pilothouse.deployment.monitors import service_monitors
+from pilothouse.deployment.preparation import instructions
 from pilothouse.deployment.rbac import kind_of, rbac
 from pilothouse.deployment.workloads import Workloads
 from pilothouse.inputs.errors import StartupError
@@ -16,20 +20,6 @@ from pilothouse.registry.kopf_handlers import ADMISSION, KopfOperator
 from pilothouse.registry.manager import Manager
 
 log = logging.getLogger("pilothouse.deployment")
-
-_HEADER = """\
-# Before applying this, install the operator's CRDs{needs}, and create its settings:
-#
-#   kubectl create namespace {namespace}
-#   kubectl --namespace {namespace} create secret generic {secret} \\
-#     --from-literal=PILOTHOUSE_DATABASE_URL=postgres://... \\
-#     --from-literal=PILOTHOUSE_REDIS_URL=redis://... \\
-#     --from-literal=PILOTHOUSE_SECRET_KEY="$(openssl rand -hex 32)" \\
-#     --from-literal=PILOTHOUSE_ADMIN_TOKEN="$(openssl rand -hex 32)" \\
-#     --from-literal=PILOTHOUSE_PUBLIC_URL=https://...
-#
-# Variables that the operator's own code reads go in the Secret {name}-env, if there are any.
-"""
 
 _ANSIBLE_NOTE = """\
 #
@@ -58,6 +48,9 @@ def render_manifests(
     run_options: Sequence[str] = (),
     observed: Sequence[Spelling] = (),
     reads_metrics: bool = False,
+    layout: str = Layout.FLEET,
+    service_monitor: bool = False,
+    ingress_host: str | None = None,
 ) -> str:
     """`operators` are the OPERATOR arguments as they are to be found inside the image.
 
@@ -65,7 +58,12 @@ def render_manifests(
     """
     watch_namespaces = list(dict.fromkeys(watch_namespaces))
     _check(manager.name, image, [namespace, *watch_namespaces])
-    workloads = Workloads(manager.name, namespace, image)
+    layout = Layout(layout)
+    if ingress_host is not None:
+        if layout is Layout.BARE:
+            raise StartupError("--layout bare has no dashboard for --ingress to lead to.")
+        check_host(ingress_host)
+    workloads = Workloads(manager.name, namespace, image, layout, ingress_host)
     has_webhooks = bool(manager.registry.webhooks)
     arguments = [*operators, *run_options, *(f"--namespace={each}" for each in watch_namespaces)]
     if revision := _revision(image):
@@ -75,7 +73,7 @@ def render_manifests(
         arguments.append(f"--feature-gates={settings}")
 
     # With no operator to run, it holds no Lease, and so needs no permission to write.
-    elects = bool(operators)
+    elects = bool(operators) and layout is not Layout.SINGLE
     kinds = [_observed_kind(each) for each in observed]
     objects = [
         *rbac(
@@ -87,16 +85,12 @@ def render_manifests(
             elects=elects,
         ),
         *workloads.manager(arguments, webhooks=has_webhooks, elects=elects),
-        *workloads.web(),
-        *workloads.worker(),
+        *([*workloads.web(), *workloads.worker()] if layout is Layout.FLEET else ()),
+        *([ingress(workloads, ingress_host)] if ingress_host else ()),
+        *(service_monitors(workloads) if service_monitor else ()),
         *(admission(manager, workloads, watch_namespaces) if has_webhooks else ()),
     ]
-    header = _HEADER.format(
-        needs=" and cert-manager" if has_webhooks else "",
-        namespace=namespace,
-        name=manager.name,
-        secret=workloads.settings_secret,
-    )
+    header = instructions(workloads, webhooks=has_webhooks, monitors=service_monitor)
     if any(controller.runs_ansible for controller in manager.registry.controllers):
         header += _ANSIBLE_NOTE.format(namespace=namespace, name=manager.name)
         if not manager.registry.allowed:

@@ -1,29 +1,37 @@
-"""A Deployment for each role, and the Services in front of them."""
+"""The Deployments of a layout, and the Services in front of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pilothouse.deployment.layout import Layout
 from pilothouse.kube.kind import Kind, Object
 
 _DEPLOYMENT = Kind("apps/v1", "Deployment")
 _SERVICE = Kind("v1", "Service")
 _BUDGET = Kind("policy/v1", "PodDisruptionBudget")
+_CLAIM = Kind("v1", "PersistentVolumeClaim")
 
 _CERT_DIR = "/etc/pilothouse/webhook"
+_VOLUME_DIR = "/var/lib/pilothouse"
+_VOLUME_GROUP = 65532
 _PORTS = {"web": 8000, "metrics": 8080, "webhook": 9443}
 _REQUIRED = _DATABASE, _REDIS = "PILOTHOUSE_DATABASE_URL", "PILOTHOUSE_REDIS_URL"
-# The keys of the settings Secret that each role reads. Only the web role can sign anyone in.
+_PUBLIC_URL = "PILOTHOUSE_PUBLIC_URL"
+_DASHBOARD = (
+    "PILOTHOUSE_RETENTION",
+    "PILOTHOUSE_SECRET_KEY",
+    "PILOTHOUSE_ADMIN_TOKEN",
+    _PUBLIC_URL,
+    "FORWARDED_ALLOW_IPS",
+    *(f"PILOTHOUSE_OIDC_{name}" for name in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "GROUPS")),
+)
+# The keys of the settings Secret that each pod reads. Only one with the pages can sign anyone in.
 _SETTINGS = {
-    "manager": (_DATABASE, _REDIS),
-    "worker": (_DATABASE, _REDIS, "PILOTHOUSE_RETENTION"),
-    "web": (
-        _DATABASE,
-        "PILOTHOUSE_RETENTION",
-        "PILOTHOUSE_SECRET_KEY",
-        "PILOTHOUSE_ADMIN_TOKEN",
-        "PILOTHOUSE_PUBLIC_URL",
-        "FORWARDED_ALLOW_IPS",
-    ),
+    (Layout.FLEET, "manager"): (_DATABASE, _REDIS),
+    (Layout.FLEET, "worker"): (_DATABASE, _REDIS, "PILOTHOUSE_RETENTION"),
+    (Layout.FLEET, "web"): (_DATABASE, *_DASHBOARD),
+    (Layout.SINGLE, "manager"): _DASHBOARD,
+    (Layout.BARE, "manager"): (),
 }
 
 
@@ -32,10 +40,24 @@ class Workloads:
     name: str
     namespace: str
     image: str
+    layout: Layout = Layout.FLEET
+    host: str | None = None  # of the Ingress
 
     @property
     def settings_secret(self) -> str:
         return f"{self.name}-settings"
+
+    @property
+    def prometheus_secret(self) -> str:
+        return f"{self.name}-prometheus"
+
+    @property
+    def ingress_secret(self) -> str:
+        return f"{self.name}-web-tls"
+
+    @property
+    def web_service(self) -> str:
+        return f"{self.name}-web"
 
     @property
     def webhook_service(self) -> str:
@@ -43,36 +65,35 @@ class Workloads:
         return f"{self.name}-webhook"
 
     def manager(self, arguments: Sequence[str], *, webhooks: bool, elects: bool) -> list[Object]:
+        """Its Deployment has one name in every layout, so that a change of layout replaces it."""
+        is_single = self.layout is Layout.SINGLE
         listen = [f"--metrics-listen=:{_PORTS['metrics']}"]
         if webhooks:
             listen += [f"--webhook-listen=:{_PORTS['webhook']}", f"--cert-dir={_CERT_DIR}"]
+        if is_single:
+            listen.append(f"--listen=:{_PORTS['web']}")
         election = ["--leader-elect"] * elects
         deployment = self._deployment(
             "manager", [*arguments, *election, *listen], replicas=1 + elects
         )
         if not elects:
-            deployment["spec"]["strategy"] = {
-                "type": "Recreate"
-            }  # two would record everything twice
+            # With no Lease, two would do and record everything twice.
+            deployment["spec"]["strategy"] = {"type": "Recreate"}
         pod = deployment["spec"]["template"]["spec"]
         container = pod["containers"][0]
         pod |= {"serviceAccountName": self.name, "automountServiceAccountToken": True}
         container["envFrom"] = [{"secretRef": {"name": f"{self.name}-env", "optional": True}}]
         container |= _serving("metrics", _http("metrics", "/healthz"), _http("metrics", "/readyz"))
-        selector = {"matchLabels": self._labels("manager")}
         objects = [
             deployment,
             self._service(f"{self.name}-metrics", "manager", "metrics", _PORTS["metrics"]),
-            _BUDGET.new(
-                f"{self.name}-manager",
-                self.namespace,
-                spec={"maxUnavailable": 1, "selector": selector},
-            ),
+            *(self._add_dashboard(pod) if is_single else [self._budget()]),
         ]
         if webhooks:
             container["ports"].append({"name": "webhook", "containerPort": _PORTS["webhook"]})
-            # The API server goes on calling until it learns that the pod has left the Service.
-            container["lifecycle"] = {"preStop": {"sleep": {"seconds": 5}}}
+            if not is_single:
+                # The API server goes on calling until it learns that the pod has left the Service.
+                container["lifecycle"] = {"preStop": {"sleep": {"seconds": 5}}}
             container["volumeMounts"].append(
                 {"name": "tls", "mountPath": _CERT_DIR, "readOnly": True}
             )
@@ -85,27 +106,54 @@ class Workloads:
         container = deployment["spec"]["template"]["spec"]["containers"][0]
         # Its /healthz fails while the database is down, which a restart would not mend.
         container |= _serving("web", {"tcpSocket": {"port": "web"}}, _http("web", "/healthz"))
-        return [deployment, self._service(f"{self.name}-web", "web", "web", 80)]
+        return [deployment, self._service(self.web_service, "web", "web", 80)]
 
     def worker(self) -> list[Object]:
         return [self._deployment("worker", [], replicas=1)]
 
-    def _labels(self, role: str) -> dict[str, str]:
+    def labels(self, role: str) -> dict[str, str]:
         return {"app.kubernetes.io/name": self.name, "app.kubernetes.io/component": role}
 
+    def _add_dashboard(self, pod: Object) -> list[Object]:
+        """Give the manager's pod the web port and a volume, and return their Service and claim."""
+        claim, container = f"{self.name}-data", pod["containers"][0]
+        container["ports"].append({"name": "web", "containerPort": _PORTS["web"]})
+        container["resources"]["requests"]["memory"] = "320Mi"
+        container["volumeMounts"].append({"name": "data", "mountPath": _VOLUME_DIR})
+        pod["volumes"].append({"name": "data", "persistentVolumeClaim": {"claimName": claim}})
+        # A new volume belongs to root. Only its top is opened, so that the secrets stay private.
+        pod["securityContext"] |= {
+            "fsGroup": _VOLUME_GROUP,
+            "fsGroupChangePolicy": "OnRootMismatch",
+        }
+        # The same host and folder prove that a killed pod is dead. Otherwise pauses wait for it.
+        pod["hostname"] = self.name
+        service = self._service(self.web_service, "web", "web", 80)
+        service["spec"]["selector"] = self.labels("manager")
+        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "5Gi"}}}
+        return [
+            service,
+            _CLAIM.new(claim, self.namespace, labels=self.labels("manager"), spec=spec),
+        ]
+
+    def _budget(self) -> Object:
+        spec = {"maxUnavailable": 1, "selector": {"matchLabels": self.labels("manager")}}
+        return _BUDGET.new(f"{self.name}-manager", self.namespace, spec=spec)
+
     def _deployment(self, role: str, arguments: Sequence[str], *, replicas: int) -> Object:
+        part = {Layout.FLEET: [f"--role={role}"], Layout.BARE: ["--no-dashboard"]}
+        words = [*arguments, *part.get(self.layout, ()), f"--name={self.name}"]
+        data = f"{_VOLUME_DIR}/data" if self.layout is Layout.SINGLE else "/tmp/pilothouse"
         container = {
             "name": role,
             "image": self.image,
             "command": ["pilothouse", "run"],
             # Kubernetes would expand $(NAME) in an argument.
-            "args": [
-                a.replace("$", "$$") for a in (*arguments, f"--role={role}", f"--name={self.name}")
-            ],
+            "args": [word.replace("$", "$$") for word in words],
             "env": [
-                {"name": "PILOTHOUSE_DATA_DIR", "value": "/tmp/pilothouse"},
+                {"name": "PILOTHOUSE_DATA_DIR", "value": data},
                 {"name": "HOME", "value": "/tmp"},  # a user that OpenShift picks has none
-                *map(self._setting, _SETTINGS[role]),
+                *map(self._setting, _SETTINGS[self.layout, role]),
             ],
             "resources": {"requests": {"cpu": "50m", "memory": "192Mi"}},
             "securityContext": {
@@ -126,7 +174,7 @@ class Workloads:
             "containers": [container],
             "volumes": [{"name": "tmp", "emptyDir": {}}],
         }
-        labels = self._labels(role)
+        labels = self.labels(role)
         spec = {
             "replicas": replicas,
             "selector": {"matchLabels": labels},
@@ -135,12 +183,14 @@ class Workloads:
         return _DEPLOYMENT.new(f"{self.name}-{role}", self.namespace, labels=labels, spec=spec)
 
     def _setting(self, name: str) -> Object:
+        if name == _PUBLIC_URL and self.host:
+            return {"name": name, "value": f"https://{self.host}"}
         key = {"name": self.settings_secret, "key": name, "optional": name not in _REQUIRED}
         return {"name": name, "valueFrom": {"secretKeyRef": key}}
 
     def _service(self, name: str, role: str, port_name: str, port: int) -> Object:
         ports = [{"name": port_name, "port": port, "targetPort": port_name}]
-        labels = self._labels(role)
+        labels = self.labels(role)
         return _SERVICE.new(
             name, self.namespace, labels=labels, spec={"selector": labels, "ports": ports}
         )

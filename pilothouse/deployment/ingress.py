@@ -1,0 +1,37 @@
+"""The Ingress in front of the dashboard."""
+
+import re
+
+from pilothouse.deployment.workloads import Workloads
+from pilothouse.inputs.errors import StartupError
+from pilothouse.kube.kind import DNS_LABEL, Kind, Object
+
+_INGRESS = Kind("networking.k8s.io/v1", "Ingress")
+
+
+def ingress(workloads: Workloads, host: str) -> Object:
+    """It always has TLS, since people sign in through it. The cluster chooses its class."""
+    backend = {"service": {"name": workloads.web_service, "port": {"name": "web"}}}
+    paths = [{"path": "/", "pathType": "Prefix", "backend": backend}]
+    spec = {
+        "tls": [{"hosts": [host], "secretName": workloads.ingress_secret}],
+        "rules": [{"host": host, "http": {"paths": paths}}],
+    }
+    return _INGRESS.new(
+        workloads.web_service, workloads.namespace, labels=workloads.labels("web"), spec=spec
+    )
+
+
+def check_host(host: str) -> None:
+    """The message does not quote it, because a URL given by mistake may hold a password."""
+    if re.fullmatch(r"[\d.]+|\[?[\da-f]*:[\da-f]*:[\da-f:.]*]?", host):
+        cause = "an Ingress cannot match an IP address"
+    elif "*" in host:
+        cause = "sign-in links need one name, not a wildcard"
+    elif ":" in host or "/" in host:
+        cause = "leave out the scheme, port and path"
+    elif len(host) > 253 or not all(map(DNS_LABEL.fullmatch, host.split("."))):
+        cause = "up to 253 characters, with 1 to 63 lower-case letters, digits and '-' between dots"
+    else:
+        return
+    raise StartupError(f"--ingress takes a host name like pilothouse.example.com: {cause}.")

@@ -1,0 +1,28 @@
+"""ServiceMonitors, which have the Prometheus operator scrape the managers and the dashboard."""
+
+from pilothouse.deployment.layout import Layout
+from pilothouse.deployment.workloads import Workloads
+from pilothouse.kube.kind import Kind, Object
+
+_SERVICE_MONITOR = Kind("monitoring.coreos.com/v1", "ServiceMonitor")
+
+
+def service_monitors(workloads: Workloads) -> list[Object]:
+    def monitor(role: str, port: str, **options: object) -> Object:
+        labels = workloads.labels(role)
+        endpoint = {"port": port, "path": "/metrics", **options}
+        spec = {"selector": {"matchLabels": labels}, "endpoints": [endpoint]}
+        return _SERVICE_MONITOR.new(
+            f"{workloads.name}-{role}", workloads.namespace, labels=labels, spec=spec
+        )
+
+    if workloads.layout is Layout.BARE:
+        return [monitor("manager", "metrics")]
+    # Only the dashboard knows which findings are acknowledged. A manager's would go on alerting.
+    findings = {"action": "drop", "sourceLabels": ["__name__"], "regex": "pilothouse_findings"}
+    token = {"name": workloads.prometheus_secret, "key": "token"}
+    # They are two, because the Prometheus operator skips all of one whose Secret is missing.
+    return [
+        monitor("manager", "metrics", metricRelabelings=[findings]),
+        monitor("web", "web", authorization={"credentials": token}),
+    ]
