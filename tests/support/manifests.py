@@ -1,9 +1,11 @@
-"""Rendering an operator's manifests, as objects."""
+"""Rendering an operator's manifests as objects, and readying a cluster to take them."""
 
 import yaml
 
-from pilothouse import Manager
+from pilothouse import Forbidden, Kind, Manager
 from pilothouse.deployment import render_manifests
+from pilothouse.testing import eventually
+from tests.support.command import REPOSITORY
 
 
 def manager_of(setup, name="shop"):
@@ -25,6 +27,27 @@ def of_kind(objects, kind):
 def container(deployment):
     (only,) = deployment["spec"]["template"]["spec"]["containers"]
     return only
+
+
+def install_stand_in_crds(cluster):
+    folder = REPOSITORY / "tests/pilothouse/deployment"
+    cluster.apply(folder / "cert-manager.yaml", folder / "prometheus-operator.yaml")
+
+
+def restrict(cluster, namespace):
+    """Returns once the namespace refuses a pod that is below the `restricted` level."""
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    cluster.client.apply(Kind("v1", "Namespace").new(namespace, labels=labels))
+    spec = {"containers": [{"name": "a", "image": "a"}]}
+    pod = Kind("v1", "Pod").new("unrestricted", namespace, spec=spec)
+
+    def is_enforced():
+        try:
+            cluster.client.request("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All", pod)
+        except Forbidden as refusal:
+            return "violates PodSecurity" in refusal.message
+
+    eventually(is_enforced)  # admission learns of the label through a watch
 
 
 async def nothing(request, client):

@@ -1,16 +1,20 @@
 """The API server takes every object. All are dry runs: no Service would answer a real webhook."""
 
-from pathlib import Path
-
 import pytest
 import yaml
 
 from pilothouse import ApiError, Forbidden, Kind
 from pilothouse.cli.loader import default_name, load_manager
 from pilothouse.kube.kind import likely_plural
-from pilothouse.testing import eventually
 from tests.support.command import EXAMPLES
-from tests.support.manifests import manager_of, nothing, of_kind, render
+from tests.support.manifests import (
+    install_stand_in_crds,
+    manager_of,
+    nothing,
+    of_kind,
+    render,
+    restrict,
+)
 
 OPERATORS = sorted([*EXAMPLES.glob("*/main.py"), *EXAMPLES.glob("*/watches.yaml")])
 
@@ -25,9 +29,8 @@ def load(operator):
 
 @pytest.fixture
 def submit(cluster):
-    cluster.apply(Path(__file__).with_name("cert-manager.yaml"))
-    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
-    cluster.client.apply(Kind("v1", "Namespace").new(cluster.namespace, labels=labels))
+    install_stand_in_crds(cluster)
+    restrict(cluster, cluster.namespace)
 
     def submit(obj):
         kind, namespace = Kind.of(obj), obj["metadata"].get("namespace")
@@ -39,14 +42,6 @@ def submit(cluster):
         path += f"/{likely_plural(kind)}?dryRun=All&fieldValidation=Strict"
         return cluster.client.request("POST", path, obj)
 
-    def is_enforced():
-        spec = {"containers": [{"name": "a", "image": "a"}]}
-        try:
-            submit(Pod.new("unrestricted", cluster.namespace, spec=spec))
-        except Forbidden as refusal:
-            return "violates PodSecurity" in refusal.message
-
-    eventually(is_enforced)  # admission learns of the label through a watch
     return submit
 
 
@@ -68,6 +63,21 @@ def test_an_example_passes_strict_validation_and_restricted_pod_security(cluster
         assert submit(obj)["metadata"]["uid"]
 
 
+@pytest.mark.parametrize(("layout", "count"), [("fleet", 3), ("single", 1), ("bare", 1)])
+def test_each_layout_is_valid_with_the_longest_names_and_all_extras(cluster, submit, layout, count):
+    objects = render(
+        manager_of(lambda manager: manager.add_validator(Pod, nothing), "a" * 50),
+        namespace=cluster.namespace,
+        layout=layout,
+        service_monitor=True,
+        ingress_host=None if layout == "bare" else ".".join(["b" * 63] * 4)[:253],
+    )
+
+    assert len(pods(objects)) == count
+    for obj in [*objects, *pods(objects)]:
+        assert submit(obj)["metadata"]["uid"]
+
+
 def test_the_longest_name_and_every_webhook_option_are_valid(cluster, submit):
     def setup(manager):
         manager.add_defaulter(Pod, nothing, path="/", operations=["*"], failure_policy="Ignore")
@@ -84,8 +94,10 @@ def test_the_longest_name_and_every_webhook_option_are_valid(cluster, submit):
 
 
 def test_these_checks_refuse_a_misspelt_field_and_a_privileged_pod(cluster, submit):
-    objects = render(load(EXAMPLES / "widget/main.py"), namespace=cluster.namespace)
-    for kind in ("Deployment", "Certificate"):
+    objects = render(
+        load(EXAMPLES / "widget/main.py"), namespace=cluster.namespace, service_monitor=True
+    )
+    for kind in ("Deployment", "Certificate", "ServiceMonitor"):
         obj = next(iter(of_kind(objects, kind).values()))
         with pytest.raises(ApiError, match=r'unknown field "spec\.misspelt"'):
             submit({**obj, "spec": {**obj["spec"], "misspelt": 1}})
