@@ -8,6 +8,7 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from django.urls import get_resolver
 
 from dashboard.accounts.bootstrap import find_admin
 from dashboard.accounts.tokens import make_login_link
+from dashboard.hosting.readiness import unready_until
 from pilothouse.cli.banner import Row, quote
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
@@ -26,7 +28,7 @@ KEEP_ALIVE = 620
 
 
 class WebServer:
-    def __init__(self, listener: socket.socket) -> None:
+    def __init__(self, listener: socket.socket, is_ready: Callable[[], bool]) -> None:
         import uvicorn  # only a process with the web role loads the server and the views
 
         from dashboard.asgi import application
@@ -34,7 +36,7 @@ class WebServer:
         get_resolver().check()  # imports every view now, rather than during the first request
         gc.freeze()  # or a full collection would walk all those modules, and stall a request
         config = uvicorn.Config(
-            application,
+            unready_until(is_ready, application),
             lifespan="off",
             ws="none",
             log_config=None,
