@@ -6,12 +6,11 @@ from pilothouse.deployment.workloads import Workloads
 
 def instructions(workloads: Workloads, *, webhooks: bool, monitors: bool) -> str:
     kubectl = f"kubectl --namespace {workloads.namespace}"
-    needs = ["the operator's CRDs"]
-    needs += ["cert-manager"] * webhooks + ["the Prometheus operator"] * monitors
+    needs = ["cert-manager"] * webhooks + ["the Prometheus operator"] * monitors
     is_fleet = workloads.layout is Layout.FLEET
     lines = [
-        f"Before applying this, install {' and '.join(needs)}, "
-        f"and create its {'settings' if is_fleet else 'namespace'}:",
+        f"Before applying this, install the operator's CRDs{''.join(f' and {n}' for n in needs)}.",
+        f"Then create its {'settings' if is_fleet else 'namespace'}:",
         "",
         f"  kubectl create namespace {workloads.namespace}",
         *(_settings(workloads, kubectl) if is_fleet else ()),
@@ -54,7 +53,7 @@ def _once_running(workloads: Workloads, kubectl: str, *, monitors: bool) -> list
         lines += [
             f"  {kubectl} port-forward service/{workloads.web_service} 8000:80",
             "",
-            f"Behind a proxy of your own, set PILOTHOUSE_PUBLIC_URL in the Secret "
+            "Behind a proxy of your own, set PILOTHOUSE_PUBLIC_URL in the Secret "
             f"{workloads.settings_secret}.",
         ]
     if monitors:

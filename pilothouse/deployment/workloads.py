@@ -118,7 +118,7 @@ class Workloads:
         """Give the manager's pod the web port and a volume, and return their Service and claim."""
         claim, container = f"{self.name}-data", pod["containers"][0]
         container["ports"].append({"name": "web", "containerPort": _PORTS["web"]})
-        container["resources"]["requests"]["memory"] = "320Mi"
+        container["resources"]["requests"]["memory"] = "256Mi"
         container["volumeMounts"].append({"name": "data", "mountPath": _VOLUME_DIR})
         pod["volumes"].append({"name": "data", "persistentVolumeClaim": {"claimName": claim}})
         # A new volume belongs to root. Only its top is opened, so that the secrets stay private.

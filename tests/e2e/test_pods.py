@@ -180,10 +180,12 @@ def check_dashboard(cluster, deployed, managers):
     check_held(cluster, api, 3)
 
     scraped = scrape(deployed)
-    assert ["process_cpu_seconds_total" in each for each in scraped["widget-manager"]] == [
-        True
-    ] * managers
-    assert ["pilothouse_pauses" in each for each in scraped["widget-web"]] == [True]
+    assert [len(pods) for pods in scraped.values()] == [managers, 1]
+    assert all("process_cpu_seconds_total" in names for names in scraped["widget-manager"])
+    assert "pilothouse_pauses" in scraped["widget-web"][0]
+
+    forwarded = partial(deployed.through_service, "widget-web")
+    check_sign_in(forwarded, deployed.run_from_comment("login-link"), "http://127.0.0.1:8000")
     return api, pause
 
 
@@ -203,8 +205,6 @@ def test_fleet(cluster, outside, deploy):
     api(pause, "DELETE")
     until(lambda: size_of(cluster, "held") == 3)
 
-    forwarded = partial(deployed.through_service, "widget-web")
-    check_sign_in(forwarded, deployed.run_from_comment("login-link"), "http://127.0.0.1:8000")
     check_ending(deployed)
 
 

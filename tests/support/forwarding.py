@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 @contextmanager
 def forwarding(listener, connect):
-    """Join each connection to the bound `listener` with the socket that `connect()` returns."""
+    """Join each connection to `listener` with the socket that `connect()` returns."""
 
     def accept():
         with suppress(OSError):
@@ -15,7 +15,6 @@ def forwarding(listener, connect):
                 _in_background(_join, listener.accept()[0], connect)
 
     with listener:
-        listener.listen()
         accepting = _in_background(accept)
         try:
             yield listener.getsockname()[1]

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -45,7 +46,7 @@ class Node:
 class Process(ExitStack):
     """A command in a sandbox, whose network has only the node's ports on its loopback."""
 
-    def __init__(self, folder, plan, ports):
+    def __init__(self, folder, plan):
         super().__init__()
         (folder / "root").mkdir(parents=True)
         (folder / "plan.json").write_text(json.dumps(plan | {"root": str(folder / "root")}))
@@ -63,12 +64,9 @@ class Process(ExitStack):
             )
         self.callback(self.sandbox.wait)
         self.callback(self._channel.close)
-        for port in ports:
-            listener = self.socket()
-            listener.bind(("127.0.0.1", port))
-            self.enter_context(
-                forwarding(listener, lambda p=port: socket.create_connection(("127.0.0.1", p)))
-            )
+        for port in plan["ports"]:
+            connect = partial(socket.create_connection, ("127.0.0.1", port))
+            self.enter_context(forwarding(self._receive(), connect))
 
     @property
     def log(self):
@@ -82,8 +80,13 @@ class Process(ExitStack):
         return first
 
     def socket(self):
-        with self._asking, suppress(OSError):
-            self._channel.sendall(b".")
+        with self._asking:
+            with suppress(OSError):
+                self._channel.sendall(b".")
+            return self._receive()
+
+    def _receive(self):
+        with suppress(OSError):
             for descriptor in socket.recv_fds(self._channel, 1, 1)[1]:
                 return socket.socket(fileno=descriptor)
         raise RuntimeError(f"The container has ended:\n{self.log}")
@@ -106,6 +109,7 @@ class Pod:
             "cwd": node.image.cwd,
             "user": node.image.user,
             "groups": [node.image.user, *filter(None, [self._group])],
+            "ports": node.ports,
             "as_root": AS_ROOT,
         }
 
@@ -177,7 +181,7 @@ class Pod:
 
     def _start(self, command):
         folder = self._folder / f"process-{next(self._numbers)}"
-        return Process(folder, self._plan | {"command": list(command)}, self._node.ports)
+        return Process(folder, self._plan | {"command": list(command)})
 
     def _environment(self):
         api = self._node.api

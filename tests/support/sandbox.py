@@ -1,8 +1,9 @@
 """The part of a container runtime: `python sandbox.py PLAN`, run in namespaces of its own.
 
-It builds a root folder from bind mounts, and runs the plan's command there as process 1. It then
-answers each byte on its standard input, a Unix socket, with a new socket of its private network.
-When that input closes, it kills all that it started.
+It builds a root folder from bind mounts, and runs the plan's command there as process 1. Its
+standard input is a Unix socket. Over that it sends a listener on each of the plan's ports, and then
+a new socket of its private network for each byte it reads. At the end of input, it kills all that
+it started.
 """
 
 import fcntl
@@ -38,12 +39,15 @@ def build_root(root, mounts, read_only):
         mount("-o", "remount,bind,ro", root)
 
 
-def hand_out_sockets():
+def hand_over(channel, fresh):
+    with fresh:
+        socket.send_fds(channel, [b"."], [fresh.fileno()])
+
+
+def hand_out_sockets(channel):
     try:
-        channel = socket.socket(fileno=0)
         while channel.recv(1):
-            with socket.socket() as fresh:
-                socket.send_fds(channel, [b"."], [fresh.fileno()])
+            hand_over(channel, socket.socket())
     finally:
         os.killpg(0, signal.SIGKILL)
 
@@ -54,7 +58,10 @@ def main(plan):
     socket.sethostname(plan["hostname"])
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
-    threading.Thread(target=hand_out_sockets, daemon=True).start()
+    channel = socket.socket(fileno=0)
+    for port in plan["ports"]:
+        hand_over(channel, socket.create_server(("127.0.0.1", port)))
+    threading.Thread(target=hand_out_sockets, args=[channel], daemon=True).start()
 
     enter = ["unshare", "--pid", "--fork", "--mount-proc", f"--root={root}", f"--wd={plan['cwd']}"]
     drop = ["setpriv", "--no-new-privs"]

@@ -1,0 +1,144 @@
+"""What each layout and each extra adds or leaves out. `tests/e2e/test_pods.py` runs the pods."""
+
+import pytest
+import yaml
+
+from pilothouse import Kind
+from pilothouse.cli import manifests
+from pilothouse.cli.arguments import parse
+from pilothouse.inputs.errors import StartupError
+from tests.support.command import EXAMPLES
+from tests.support.manifests import container, manager_of, nothing, of_kind, render
+
+WIDGET = str(EXAMPLES / "widget/main.py")
+
+
+@pytest.fixture
+def printed(capsys):
+    def printed(*words):
+        manifests.perform(parse("manifests", manifests, [*words, "--name=shop", "--image=shop:1"]))
+        return capsys.readouterr().out
+
+    return printed
+
+
+def shop(**options):
+    def setup(manager):
+        manager.add_controller("pod", nothing, kind=Kind("v1", "Pod"))
+
+    return render(manager_of(setup), **options)
+
+
+def variables(objects, deployment):
+    env = container(of_kind(objects, "Deployment")[deployment])["env"]
+    by_name = {each["name"]: each for each in env}
+    assert len(by_name) == len(env)
+    return by_name
+
+
+def test_the_default_is_the_fleet_with_no_extras(printed):
+    text = printed(WIDGET)
+
+    assert text == printed(WIDGET, "--layout=fleet")
+    kinds = {obj["kind"] for obj in yaml.safe_load_all(text)}
+    assert kinds.isdisjoint({"Ingress", "ServiceMonitor", "PersistentVolumeClaim"})
+
+
+@pytest.mark.parametrize("layout", ["single", "bare"])
+def test_another_layout_replaces_the_fleet_s_managers_and_does_not_run_beside_them(layout):
+    ((name, deployment),) = of_kind(shop(layout=layout), "Deployment").items()
+
+    before = of_kind(shop(), "Deployment")[name]
+    assert "--role=manager" in container(before)["args"]
+    assert deployment["spec"]["selector"] == before["spec"]["selector"]  # it cannot be changed
+
+
+def test_single_never_has_two_pods_and_so_has_no_lease():
+    objects = shop(layout="single")
+
+    spec = of_kind(objects, "Deployment")["shop-manager"]["spec"]
+    assert (spec["replicas"], spec["strategy"]) == (1, {"type": "Recreate"})
+    assert "leases" not in str(objects)
+    assert of_kind(objects, "PodDisruptionBudget") == {}
+
+
+def test_single_ignores_a_fleet_s_database_and_takes_every_other_setting():
+    fleet = variables(shop(), "shop-web").keys() | variables(shop(), "shop-worker")
+
+    single = variables(shop(layout="single"), "shop-manager").keys()
+
+    assert single == fleet - {"PILOTHOUSE_DATABASE_URL", "PILOTHOUSE_REDIS_URL"}
+
+
+def test_bare_has_nothing_of_a_dashboard(printed):
+    text = printed(WIDGET, "--layout=bare", "--service-monitor")
+
+    for word in ("shop-settings", "shop-web\n", "login-link", "shop-prometheus", "Relabelings"):
+        assert word not in text
+        assert word in printed(WIDGET, "--service-monitor")
+
+
+@pytest.mark.parametrize("layout", ["single", "bare"])
+def test_an_observer_has_one_pod_and_cannot_write_in_any_layout(printed, layout):
+    objects = list(yaml.safe_load_all(printed("--observe=v1/ConfigMap", f"--layout={layout}")))
+
+    assert [each["spec"]["replicas"] for each in of_kind(objects, "Deployment").values()] == [1]
+    verbs = {verb for obj in objects for rule in obj.get("rules", ()) for verb in rule["verbs"]}
+    assert verbs == {"get", "list", "watch"}
+
+
+@pytest.mark.parametrize(("layout", "pages"), [("fleet", "shop-web"), ("single", "shop-manager")])
+def test_the_ingress_leads_to_the_pod_that_is_told_its_address(layout, pages):
+    objects = shop(layout=layout, ingress_host="ops.example.com")
+
+    (rule,) = of_kind(objects, "Ingress")["shop-web"]["spec"]["rules"]
+    backend = rule["http"]["paths"][0]["backend"]["service"]
+    service = of_kind(objects, "Service")[backend["name"]]["spec"]
+    assert backend["port"]["name"] == service["ports"][0]["name"]
+    pods = of_kind(objects, "Deployment")[pages]["spec"]["selector"]["matchLabels"]
+    assert service["selector"] == pods
+    assert variables(objects, pages)["PILOTHOUSE_PUBLIC_URL"]["value"] == f"https://{rule['host']}"
+
+
+def test_the_comment_makes_the_secrets_that_the_extras_name(printed):
+    text = printed(WIDGET, "--ingress=ops.example.com", "--service-monitor")
+    comment, objects = text.partition("---")[0], list(yaml.safe_load_all(text))
+
+    (tls,) = of_kind(objects, "Ingress")["shop-web"]["spec"]["tls"]
+    assert f"create secret tls {tls['secretName']} " in comment
+    (endpoint,) = of_kind(objects, "ServiceMonitor")["shop-web"]["spec"]["endpoints"]
+    token = endpoint["authorization"]["credentials"]
+    assert "generic {name} \\\n#     --from-literal={key}=".format(**token) in comment
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--layout=bare", "--ingress=a.example.com"], "no dashboard for --ingress"),
+        (["--layout=bare", "--scrape=a=http://localhost/metrics"], "no dashboard to show"),
+        (["--ingress=https://me:hunter2@a.example.com"], "leave out the scheme"),
+        (["--ingress=a.example.com:8443"], "leave out the scheme, port"),
+        (["--ingress=a.example.com/ops"], "port and path"),
+        (["--ingress=*.example.com"], "not a wildcard"),
+        (["--ingress=127.0.0.1"], "an IP address"),
+        (["--ingress=[::1]"], "an IP address"),
+        (["--ingress=Ops.example.com"], "lower-case"),
+        (["--ingress=a..example.com"], "between dots"),
+        (["--ingress="], "between dots"),
+        ([f"--ingress={'a.' * 127}a"], "up to 253"),
+    ],
+)
+def test_a_bad_option_gets_one_sentence_with_its_cause(printed, words, cause):
+    with pytest.raises(StartupError, match=cause) as refusal:
+        printed(WIDGET, *words)
+
+    assert ". " not in str(refusal.value)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_an_unknown_layout_is_answered_with_the_known_ones(printed, capsys):
+    with pytest.raises(SystemExit):
+        printed(WIDGET, "--layout=tiny")
+
+    error = capsys.readouterr().err.splitlines()[-1]
+    assert all(word in error for word in ("--layout", "tiny", "fleet", "single", "bare"))
