@@ -44,13 +44,16 @@ def test_the_default_is_the_fleet_with_no_extras(printed):
     assert kinds.isdisjoint({"Ingress", "ServiceMonitor", "PersistentVolumeClaim"})
 
 
-@pytest.mark.parametrize("layout", ["single", "bare"])
-def test_another_layout_replaces_the_fleet_s_managers_and_does_not_run_beside_them(layout):
-    ((name, deployment),) = of_kind(shop(layout=layout), "Deployment").items()
+def test_kubectl_applies_one_layout_over_another_and_leaves_one_set_of_managers(cluster):
+    for layout, replicas in (("fleet", 2), ("single", 1), ("bare", 2)):
+        objects = shop(layout=layout, namespace=cluster.namespace)
+        text = yaml.safe_dump_all(o for o in objects if o["kind"] in ("Deployment", "Service"))
+        applied = cluster.kubectl("apply", "--validate=false", "-f", "-", stdin=text)
+        assert applied.returncode == 0, applied.stderr
 
-    before = of_kind(shop(), "Deployment")[name]
-    assert "--role=manager" in container(before)["args"]
-    assert deployment["spec"]["selector"] == before["spec"]["selector"]  # it cannot be changed
+        stored = cluster.client.list(Kind("apps/v1", "Deployment"), cluster.namespace)
+        managers = [each for each in stored if "shop.py" in container(each)["args"]]
+        assert [each["spec"]["replicas"] for each in managers] == [replicas]
 
 
 def test_single_never_has_two_pods_and_so_has_no_lease():
