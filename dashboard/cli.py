@@ -13,9 +13,11 @@ from pilothouse.inputs.errors import StartupError
 
 # These set Django up themselves, or need none.
 STANDALONE = {
+    "init": "Start a new operator in a folder",
     "run": "Run operators, with the dashboard and API",
     "demo": "Run the examples on a local cluster, with a little traffic",
     "conflicts": "Check operators for clashing registrations, with no cluster",
+    "crds": "Print the CRDs of operators' classes",
     "manifests": "Print the Kubernetes objects that deploy operators",
 }
 
@@ -51,7 +53,8 @@ On the data folder only:
 Django's commands, such as migrate, createsuperuser and changepassword, work on it too:
 `pilothouse help --commands` lists them all.
 
-New here? Try `pilothouse demo`. `pilothouse COMMAND --help` explains a command."""
+New here? Try `pilothouse demo`, or `pilothouse init`.
+`pilothouse COMMAND --help` explains a command."""
 
 
 def main() -> None:

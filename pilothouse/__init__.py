@@ -3,24 +3,30 @@
 This package and `pilothouse.testing` are the public interface. Their submodules are not.
 """
 
-from pilothouse.cache.shared import Cache
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from pilothouse.cache.reads import Cache
 from pilothouse.client.blocking import BlockingClient
 from pilothouse.client.client import Client
 from pilothouse.handlers.admission import AdmissionRequest, Denied, FieldError, Invalid
 from pilothouse.handlers.reconcile import Request, Requeue, RetryError, TerminalError
 from pilothouse.handlers.watch import (
+    Owned,
     Watch,
     annotations_changed,
     any_of,
     generation_changed,
     labels_changed,
 )
+from pilothouse.inputs.clock import now
 from pilothouse.kube.errors import (
     AlreadyExists,
     AlreadyOwned,
     ApiError,
     ClientRevoked,
     ClusterUnreachable,
+    DoesNotFit,
     FieldConflict,
     Forbidden,
     NoStatusSubresource,
@@ -32,6 +38,20 @@ from pilothouse.kube.errors import (
 from pilothouse.kube.kind import Kind, Object, is_terminating
 from pilothouse.kube.ownership import set_controller_reference
 from pilothouse.registry.manager import Manager
+from pilothouse.typed.markers import Column, Rule
+
+if TYPE_CHECKING:
+    from pilothouse.typed.model import Condition, Model
+    from pilothouse.typed.resource import Resource
+else:
+
+    def __getattr__(name: str) -> object:
+        """Only an operator that uses these imports pydantic."""
+        if name not in ("Condition", "Model", "Resource"):
+            raise AttributeError(f"module 'pilothouse' has no attribute {name!r}")
+        module = "resource" if name == "Resource" else "model"
+        return getattr(import_module(f"pilothouse.typed.{module}"), name)
+
 
 __all__ = [
     "AdmissionRequest",
@@ -43,20 +63,27 @@ __all__ = [
     "Client",
     "ClientRevoked",
     "ClusterUnreachable",
+    "Column",
+    "Condition",
     "Denied",
+    "DoesNotFit",
     "FieldConflict",
     "FieldError",
     "Forbidden",
     "Invalid",
     "Kind",
     "Manager",
+    "Model",
     "NoStatusSubresource",
     "NotFound",
     "Object",
+    "Owned",
     "OwnerTerminating",
     "Request",
     "Requeue",
+    "Resource",
     "RetryError",
+    "Rule",
     "StaleObject",
     "TerminalError",
     "UnknownKind",
@@ -66,5 +93,6 @@ __all__ = [
     "generation_changed",
     "is_terminating",
     "labels_changed",
+    "now",
     "set_controller_reference",
 ]

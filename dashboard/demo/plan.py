@@ -8,7 +8,7 @@ from dashboard.hosting.plan import Plan
 from pilothouse.ansible.installed import missing
 from pilothouse.cli.loader import load_manager
 from pilothouse.cli.plan import FREE_ADDRESS, Operator, local_config
-from pilothouse.cli.revision import source_revision
+from pilothouse.cli.revision import revision_of, source_files
 from pilothouse.inputs.address import Address
 from pilothouse.kopf import installed as kopf
 from pilothouse.kube.documents import Document, read_documents
@@ -17,6 +17,7 @@ from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.workload_controllers import WorkloadControllers
 from pilothouse.observe.targets import ScrapeTarget
 from pilothouse.runtime import Options
+from pilothouse.runtime.setup import with_crds
 
 # The wheel carries the examples inside this package; a checkout has them beside it.
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -40,7 +41,7 @@ def _survey() -> tuple[list[Path], list[str]]:
 
 
 def _read_beside(operators: list[Path], name: str) -> list[Document]:
-    return read_documents(operator.with_name(name) for operator in operators)
+    return read_documents(filter(Path.exists, (each.with_name(name) for each in operators)))
 
 
 def read_samples() -> list[Document]:
@@ -62,8 +63,8 @@ def plan_demo(listen: Address, data_dir: Path | None) -> tuple[Plan, WorkloadCon
     metrics = workloads.metrics_url, workloads.token_file, workloads.ca_file
     options = partial(
         Options,
-        revision=source_revision(files, set()),
-        documents=_read_beside(operators, "crd.yaml") + read_samples(),
+        revision=revision_of(source_files(files, set())),
+        documents=with_crds(manager.registry, _read_beside(operators, "crd.yaml") + read_samples()),
         observed=[Spelling("deployments", "apps"), Spelling("replicasets", "apps")],
         scraped=[ScrapeTarget("kube-controller-manager", *metrics)],
         webhook_listen=FREE_ADDRESS,

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from pilothouse.ansible.watches_file import WatchesEntry
-from pilothouse.cache.store import CachedObject, Change
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.store import Change
 from pilothouse.kube.discovery import Resource
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.kube.ownership import referenced_kind

@@ -33,7 +33,7 @@ class Departures:
 
     def tell(self, informer: Informer, change: Change, then: Then) -> None:
         """Pass the change on: at once, or if it may be a departure, once that is known."""
-        if change.event != "deleted" or not informer.selector:
+        if change.event != "deleted" or not informer.scope.hides_objects:
             then(change)
             return
         self._waiting.append((informer, change, then))
@@ -72,8 +72,9 @@ def _deselection(informer: Informer, change: Change, live: Object) -> Change:
     metadata = live["metadata"]
     left = replace(change, event="deselected")
     left.new = live
-    unmet = informer.selector.unmet(metadata.get("labels") or {})
+    unmet = informer.scope.selector.unmet(metadata.get("labels") or {})
     left.paths = [("metadata", "labels", key) for key in unmet]
+    left.is_metadata = not unmet  # a field took it out, and only the metadata was read
     is_untouched = change.is_one_write and metadata["resourceVersion"] == change.entry.version
     left.writer = managed_fields.writer(change.new, live) if is_untouched else None
     return left

@@ -1,16 +1,18 @@
-"""One kind and selector, watched in each of the manager's namespaces and shared by controllers."""
+"""One kind and scope, watched in each of the manager's namespaces and shared by controllers."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.indexes import KeysOf
 from pilothouse.cache.reflector import Fault, Reflector, WatchState, WatchTimings, note_fault
-from pilothouse.cache.store import CachedObject, Change, Store
+from pilothouse.cache.scope import Scope
+from pilothouse.cache.store import Change, Store
 from pilothouse.kube.api import Api
 from pilothouse.kube.errors import retry_delay
 from pilothouse.kube.kind import Key, Kind
-from pilothouse.kube.selectors import Selector
 from pilothouse.reports.snapshot import WatchStatus
 
 
@@ -22,10 +24,11 @@ class Subscriber:
 
 
 class Informer:
-    def __init__(self, kind: Kind, selector: Selector, namespace: str, observe: "Observer") -> None:
+    def __init__(self, kind: Kind, scope: Scope, namespace: str, observe: "Observer") -> None:
         self.kind = kind
         self.namespace = namespace  # if set, watched instead of the manager's namespaces
-        self.selector = selector
+        self.scope = scope
+        self.indexes: dict[Hashable, KeysOf] = {}  # complete before it runs
         self.namespaced = True
         self.subscribers: list[Subscriber] = []
         self.reflectors: dict[str, Reflector] = {}  # by namespace; "" watches them all
@@ -40,7 +43,8 @@ class Informer:
                 api,
                 self.kind,
                 namespace,
-                self.selector,
+                self.scope,
+                self.indexes,
                 timings,
                 self._changed,
                 self._health_changed,
@@ -98,12 +102,17 @@ class Informer:
     def count(self) -> int:
         return sum(len(reflector.store.watched) for reflector in self.reflectors.values())
 
+    def size(self) -> int:
+        return sum(reflector.store.size for reflector in self.reflectors.values())
+
     def statuses(self) -> list[WatchStatus]:
         undiscovered: WatchStatus = {
             "api_version": self.kind.api_version,
             "kind": self.kind.kind,
             "namespace": self.namespace,
-            "labels": str(self.selector),
+            "labels": str(self.scope.selector),
+            "fields": self.scope.fields,
+            "metadata_only": self.scope.metadata_only,
             "state": self.state.value,
             "detail": self._undiscovered.detail if self._undiscovered else "",
             "objects": 0,

@@ -4,15 +4,17 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 
-from pilothouse.cache.store import CachedObject, Change, Store, changes_between
-from pilothouse.kube.api import Api
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.indexes import KeysOf
+from pilothouse.cache.scope import Scope
+from pilothouse.cache.store import Change, Store, changes_between
+from pilothouse.kube.api import METADATA_OF_EACH, Api
 from pilothouse.kube.errors import ApiError, ClusterUnreachable, error_from, retry_delay
 from pilothouse.kube.kind import Kind, Object
-from pilothouse.kube.selectors import Selector
 from pilothouse.reports.crashes import crash_log
 from pilothouse.reports.text import summary
 
@@ -60,13 +62,14 @@ class Reflector:
     api: Api
     kind: Kind
     namespace: str
-    selector: Selector
+    scope: Scope
+    indexes: Mapping[Hashable, KeysOf]
     timings: WatchTimings
     on_change: Callable[[Change], None]
     on_health: Callable[[], None]
 
     def __post_init__(self) -> None:
-        self.store = Store(self.selector)
+        self.store = Store(self.scope, self.indexes)
         self.state = WatchState.STARTING
         self.fault: Fault | None = None
         self.last_heard_at: float | None = None
@@ -122,9 +125,17 @@ class Reflector:
     async def _read_all(self, *, paged: bool) -> tuple[list[CachedObject], str]:
         resource = await self.api.discovery.resolve(self.kind)
         entries: list[CachedObject] = []
-        pages = self.api.pages(resource, self.namespace, self.selector, paged=paged)
+        scope = self.scope
+        pages = self.api.pages(
+            resource,
+            self.namespace,
+            scope.selector,
+            fields=scope.fields,
+            paged=paged,
+            metadata_only=scope.metadata_only,
+        )
         async for items, version in pages:  # noqa: B007 - every page has the list's version
-            entries += map(CachedObject, items)
+            entries += (CachedObject(scope.trim(item)) for item in items)
         return entries, version
 
     async def _watch(self) -> None:
@@ -135,10 +146,12 @@ class Reflector:
             "allowWatchBookmarks": "true",
             "resourceVersion": self.store.version,
             "timeoutSeconds": str(max(1, int(silence * random.uniform(0.65, 0.85)))),
-            "labelSelector": str(self.selector),
+            "labelSelector": str(self.scope.selector),
+            "fieldSelector": self.scope.fields,
         }
         path = resource.path(self.namespace)
-        async with self.api.transport.watch(path, params, silence=silence) as events:
+        accept = METADATA_OF_EACH * self.scope.metadata_only
+        async with self.api.transport.watch(path, params, silence=silence, accept=accept) as events:
             opened, heard = time.monotonic(), False
             self.last_heard_at = time.time()
             self._set_watching()
@@ -157,6 +170,10 @@ class Reflector:
         if event["type"] == "ERROR":  # such as a 410, inside a stream that began with a 200
             raise error_from(obj.get("code") or 500, obj)
         self.last_heard_at = time.time()
+        if self.scope.metadata_only:
+            obj = self.scope.trim(
+                obj | {"apiVersion": self.kind.api_version, "kind": self.kind.kind}
+            )
         if event["type"] == "BOOKMARK":
             self.store.advance(obj["metadata"]["resourceVersion"])
         elif event["type"] == "DELETED":
@@ -172,8 +189,10 @@ class Reflector:
         for change in changes_between(old, new):
             if parsed and change.entry is (new or old):
                 change.new = parsed
-            # An old object also arrives as created when it loses a label that had kept it out.
-            may_be_old = change.event == "created" and self.selector.has_exclusions
+            # An old object also arrives as created when what had kept it out has changed.
+            can_enter = self.scope.selector.has_exclusions or bool(self.scope.fields)
+            may_be_old = change.event == "created" and can_enter
+            change.is_metadata = self.scope.metadata_only
             change.is_one_write = parsed is not None and not may_be_old
             self.on_change(change)
 

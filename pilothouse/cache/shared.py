@@ -3,11 +3,14 @@
 import asyncio
 from collections.abc import Iterator
 
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.indexes import IndexKey, KeysOf
 from pilothouse.cache.informer import Informer, Observer
-from pilothouse.cache.store import CachedObject, Store
+from pilothouse.cache.scope import Scope
+from pilothouse.cache.store import Store
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.kube.ownership import controller_reference
-from pilothouse.kube.selectors import Labels, Selector
+from pilothouse.kube.selectors import Selector
 
 _UNSCOPED = ("Namespace", "Node")  # the usual built-in owners that have no namespace
 
@@ -16,6 +19,7 @@ class SharedCache:
     def __init__(self) -> None:
         self._informers: dict[tuple[str, str], list[Informer]] = {}
         self._by_kind: dict[Kind, list[Informer]] = {}
+        self.indexes: dict[Kind, dict[str, KeysOf]] = {}  # complete before any informer is made
         self.observer: Observer = lambda informer, change: None  # sees every change
         self.unstarted: asyncio.Queue[Informer] = asyncio.Queue()
 
@@ -23,15 +27,29 @@ class SharedCache:
         for informers in self._informers.values():
             yield from informers
 
-    def informer(self, kind: Kind, selector: Selector, namespace: str = "") -> Informer:
+    def informer(self, kind: Kind, scope: Scope, namespace: str = "") -> Informer:
         for informer in self.of_kind(kind):
-            if (informer.selector, informer.namespace) == (selector, namespace):
+            if (informer.scope, informer.namespace) == (scope, namespace):
                 return informer
-        informer = Informer(kind, selector, namespace, lambda *seen: self.observer(*seen))
+        informer = Informer(kind, scope, namespace, lambda *seen: self.observer(*seen))
+        if not scope.metadata_only:
+            informer.indexes.update(self.indexes.get(kind, {}).items())
         self._informers.setdefault(group_kind(kind), []).append(informer)
         self._by_kind.setdefault(kind, []).append(informer)
         self.unstarted.put_nowait(informer)
         return informer
+
+    def index_for(self, kind: Kind, index: IndexKey) -> KeysOf:
+        """The function of the index that a read names."""
+        if isinstance(index, str) or [type(each) for each in index] != [str, str]:
+            raise TypeError('index is a name and a key, both text, as in index=("host", "a.com")')
+        known = self.indexes.get(kind, {})
+        if (keys_of := known.get(str(index[0]))) is None:
+            raise LookupError(
+                f"{kind} has no index {index[0]!r}. `add_index` has added: "
+                f"{', '.join(known) or 'none'}"
+            )
+        return keys_of
 
     def of_kind(self, kind: Kind) -> list[Informer]:
         return self._by_kind.get(kind, [])
@@ -59,25 +77,36 @@ class SharedCache:
         is_namespaced = all(each.namespaced for each in informers) and kind.kind not in _UNSCOPED
         return kind, (obj["metadata"].get("namespace", "") * is_namespaced, reference["name"])
 
-    def lookup(self, kind: Kind, key: Key) -> tuple[bool, CachedObject | None]:
+    def lookup(
+        self, kind: Kind, key: Key, *, metadata_only: bool = False
+    ) -> tuple[bool, CachedObject | None]:
         """Whether the cache can answer, and the object if it exists. A selector can hide one."""
         for informer in self.of_kind(kind):
-            store = informer.reliable_store(key[0])
-            if store and ((entry := store.get(key)) or not informer.selector):
-                return True, entry
+            if store := informer.reliable_store(key[0]):
+                entry, scope = store.get(key), informer.scope
+                if (metadata_only or not scope.metadata_only) if entry else not scope.hides_objects:
+                    return True, entry
         return False, None
 
     def covering(self, kind: Kind, namespace: str, selector: Selector) -> Store | None:
-        wide_enough = (each for each in self.of_kind(kind) if each.selector.covers(selector))
+        """A store that has every object of such a list, whole."""
+        wide_enough = (
+            each
+            for each in self.of_kind(kind)
+            if each.scope.selector.covers(selector)
+            and not (each.scope.fields or each.scope.metadata_only)
+        )
         return next(filter(None, (each.reliable_store(namespace) for each in wide_enough)), None)
 
     def note_write(self, kind: Kind, obj: Object) -> None:
-        entry = None
+        entries: dict[bool, CachedObject] = {}  # the whole object, and its metadata
         for informer, store in self._stores(kind, obj["metadata"].get("namespace", "")):
-            if informer.kind == kind:
-                store.note_write(entry := entry or CachedObject(obj))
-            else:
+            if informer.kind != kind:
                 store.await_version(obj["metadata"].get("resourceVersion", ""))
+                continue
+            if (part := informer.scope.metadata_only) not in entries:
+                entries[part] = CachedObject(informer.scope.trim(obj))
+            store.note_write(entries[part])
 
     def note_delete(self, kind: Kind, namespace: str, uid: str) -> None:
         for _, store in self._stores(kind, namespace):
@@ -87,35 +116,3 @@ class SharedCache:
         for informer in self.of_any_version(group_kind(kind)):
             if reflector := informer.reflector(namespace):
                 yield informer, reflector.store
-
-
-class Cache:
-    """Reads of what the manager's controllers watch. They never wait, and never ask the server."""
-
-    def __init__(self, shared: SharedCache) -> None:
-        self._shared = shared
-
-    def _informers(self, kind: Kind) -> list[Informer]:
-        if informers := self._shared.of_kind(kind):
-            return informers
-        raise LookupError(f"No controller watches {kind}, so it is not in the cache")
-
-    def get(self, kind: Kind, name: str, namespace: str | None = None) -> Object | None:
-        for informer in self._informers(kind):
-            if entry := informer.get((namespace or "" if informer.namespaced else "", name)):
-                return entry.load()
-        return None
-
-    def list(
-        self, kind: Kind, namespace: str | None = None, *, labels: Labels | None = None
-    ) -> list[Object]:
-        selector = Selector.parse(labels)
-        found = {
-            entry.key: entry
-            for informer in self._informers(kind)
-            for reflector in informer.reflectors.values()
-            for entry in reflector.store.select(
-                namespace or "" if informer.namespaced else "", selector, None
-            )
-        }
-        return [found[key].load() for key in sorted(found)]

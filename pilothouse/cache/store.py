@@ -1,16 +1,17 @@
 """One watch's objects, their changes, and our own writes that the watch has yet to deliver."""
 
 import time
-from collections.abc import Iterator, Set
+from collections.abc import Hashable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-import orjson
-
-from pilothouse.kube import codec, managed_fields
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.indexes import Index, IndexKey, KeysOf
+from pilothouse.cache.scope import Scope
+from pilothouse.kube import managed_fields
 from pilothouse.kube.diff import Path, changed_paths
-from pilothouse.kube.kind import Key, Object, is_terminating
+from pilothouse.kube.kind import Key, Object
 from pilothouse.kube.selectors import Selector
 
 # A deleted uid never returns, so it is remembered only for as long as a watch can lag.
@@ -22,31 +23,13 @@ def version_number(resource_version: str | None) -> int:
     return int(resource_version) if resource_version and resource_version.isdecimal() else 0
 
 
-class CachedObject:
-    """An object kept as JSON: a fraction of a dict's size, and every reader gets its own copy."""
-
-    __slots__ = ("key", "labels", "owners", "raw", "terminating", "uid", "version")
-
-    def __init__(self, obj: Object) -> None:
-        metadata = obj["metadata"]
-        self.key: Key = metadata.get("namespace", ""), metadata["name"]
-        self.uid: str = metadata.get("uid", "")
-        self.version: str = metadata.get("resourceVersion", "")
-        self.labels: dict[str, str] | None = metadata.get("labels")
-        self.owners = tuple(owner["uid"] for owner in metadata.get("ownerReferences") or ())
-        self.terminating = is_terminating(obj)
-        self.raw = codec.freeze(obj)
-
-    def load(self) -> Object:
-        obj: Object = orjson.loads(self.raw)
-        return obj
-
-
 class Store:
-    def __init__(self, selector: Selector) -> None:
+    def __init__(self, scope: Scope, indexes: Mapping[Hashable, KeysOf] | None = None) -> None:
         self.version = ""  # how far the watch has come
         self.watched: dict[Key, CachedObject] = {}
-        self._selector = selector
+        self.size = 0  # of those objects, in bytes of JSON
+        self._scope = scope
+        self._indexes = {name: Index(keys_of) for name, keys_of in (indexes or {}).items()}
         self._by_owner: dict[str, set[Key]] = {}
         self._by_namespace: dict[str, set[Key]] = {}
         self._written: dict[Key, CachedObject] = {}
@@ -58,6 +41,9 @@ class Store:
     def put(self, entry: CachedObject) -> CachedObject | None:
         old = self._drop(entry.key)
         self.watched[entry.key] = entry
+        self.size += len(entry.raw)
+        for custom in self._indexes.values():
+            custom.add(entry)
         for index, name in self._places(entry):
             index.setdefault(name, set()).add(entry.key)
         self._seen(entry)
@@ -96,7 +82,8 @@ class Store:
         if version_number(version) < version_number(self.version):
             self._awaited = 0
             self._deleted.clear()
-        self.watched, self._by_owner, self._by_namespace = {}, {}, {}
+        self.watched, self._by_owner, self._by_namespace, self.size = {}, {}, {}, 0
+        self._indexes = {name: Index(old.keys_of) for name, old in self._indexes.items()}
         for entry in entries:
             self.put(entry)
         self.advance(version)
@@ -109,6 +96,9 @@ class Store:
 
     def _drop(self, key: Key) -> CachedObject | None:
         if old := self.watched.pop(key, None):
+            self.size -= len(old.raw)
+            for custom in self._indexes.values():
+                custom.discard(key)
             for index, name in self._places(old):
                 index[name].discard(key)
                 if not index[name]:
@@ -145,8 +135,10 @@ class Store:
 
     def get(self, key: Key) -> CachedObject | None:
         written = self._written.get(key)
-        if written and not self._selector.matches(written.labels or {}):
+        if written and not self._scope.selector.matches(written.labels or {}):
             return None
+        if self._scope.fields and key not in self.watched:
+            return None  # only the API server can tell what a field selector matches
         entry = written or self.watched.get(key)
         return None if entry is None or entry.uid in self._deleted else entry
 
@@ -154,10 +146,12 @@ class Store:
         return namespace in self._by_namespace
 
     def select(
-        self, namespace: str, selector: Selector, owner: str | None
+        self, namespace: str, selector: Selector, owner: str | None, index: IndexKey | None = None
     ) -> Iterator[CachedObject]:
         watched: Set[Key]
-        if owner is not None:
+        if index:
+            watched = self._indexes[index[0]].find(index[1])
+        elif owner is not None:
             watched = self._by_owner.get(owner, set())
         elif namespace:
             watched = self._by_namespace.get(namespace, set())
@@ -167,6 +161,9 @@ class Store:
         for key in sorted(keys):
             entry = self.get(key)
             if entry is None or (owner is not None and owner not in entry.owners):
+                continue
+            is_unfiled = index and key in self._written
+            if index and is_unfiled and index[1] not in self._indexes[index[0]].keys_of(entry):
                 continue
             if selector.matches(entry.labels or {}):
                 yield entry
@@ -182,6 +179,7 @@ class Change:
     previous: CachedObject | None = None  # for an update
     # False for what a list has found, which may be the work of many writes.
     is_one_write: bool = True
+    is_metadata: bool = False  # the watch has only that, so other fields may have changed too
 
     @property
     def entries(self) -> tuple[CachedObject, ...]:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from types import FrameType
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,7 @@ logger = logging.getLogger(__name__)
 # The seconds for which the banner waits for a cluster that neither answers nor refuses.
 CLUSTER_WAIT = 10
 LOCAL_CLUSTER_WAIT = 120
+RELOAD_GRACE = 5  # seconds, for the runs under way
 
 
 class Signals:
@@ -63,6 +65,7 @@ class Host:
         self.stack = ExitStack()  # each part adds its own ending
         self.checks: list[Callable[[], None]] = []  # each raises if its part has failed
         self.rows: list[banner.Row] = []
+        self.thread: ManagerThread | None = None
         self._signals = Signals()
         self._plane: ControlPlane | None = None
 
@@ -102,27 +105,55 @@ class Host:
         on_start: Callable[[ManagerThread], None],
         sink: Sink | None = None,
     ) -> None:
-        """With a dashboard's `sink`, controllers wait until the pauses have been read."""
+        """With a dashboard's `sink`, controllers wait until the pauses have been read.
+
+        `on_start` is called again at each reload, once the manager before has stopped.
+        """
         if plane := self._plane:
             plane.wait_ready()
             _remove_dead_webhooks(cluster)
+        self.stack.callback(lambda: self.thread.stop() if self.thread else None)
+        launch = partial(self._launch, cluster=cluster, on_start=on_start, sink=sink)
+        if operator.sources:
+            from pilothouse.cli.reloading import Reloader  # it loads watchfiles
+
+            reloader = Reloader(operator.sources, cluster, partial(self._restart, launch))
+            self.stack.enter_context(reloader.watching())
+            self.checks.append(reloader.poll)
+        self.checks.append(lambda: _check_manager(self.thread) if self.thread else None)
+        self.rows[:0] = launch(operator)
+
+    def _launch(
+        self,
+        operator: Operator,
+        cluster: ClusterConfig,
+        on_start: Callable[[ManagerThread], None],
+        sink: Sink | None,
+    ) -> list[banner.Row]:
         options = operator.options(cluster=cluster, await_pauses=sink is not None)
-        thread = ManagerThread(operator.manager, options, sink or (lambda record: None))
-        self.stack.callback(thread.stop)
+        self.thread = thread = ManagerThread(operator.manager, options, sink or (lambda _: None))
         self._signals.hurry = lambda: thread.stop(grace=0)
-        self.checks.append(lambda: _check_manager(thread))
         thread.start()
         on_start(thread)
 
-        problem = _await_cluster(thread, local=plane is not None)
-        if plane and options.documents:
-            plane.discover_kinds()
-        self.rows[:0] = [
+        problem = _await_cluster(thread, local=self._plane is not None)
+        if self._plane and options.documents:
+            self._plane.discover_kinds()
+        return [
             ("Operator", f"{thread.operator}: {summarize(operator.manager.registry.describe())}"),
             ("Cluster", f"{cluster.server} {problem or ''}".strip()),
             *([("Observing", ", ".join(map(str, options.observed)))] if options.observed else []),
             *(("Scraping", f"{each.name} at {each.shown_url}") for each in options.scraped),
         ]
+
+    def _restart(self, launch: Callable[[Operator], list[banner.Row]], operator: Operator) -> None:
+        if self.thread:
+            self.thread.stop(RELOAD_GRACE)
+        try:
+            logger.info("Reloaded %s", launch(operator)[0][1])
+        except StartupError as error:
+            self.thread = None
+            logger.error("%s\nThe operator is not running. Waiting for the next save.", error)
 
 
 def _remove_dead_webhooks(local_cluster: ClusterConfig) -> None:

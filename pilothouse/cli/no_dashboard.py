@@ -11,7 +11,7 @@ from pilothouse.cli.logs import configure_logging
 from pilothouse.cli.plan import local_folder, plan_operator
 from pilothouse.inputs.errors import StartupError
 from pilothouse.reports.findings import Finding
-from pilothouse.runtime import ManagerStopped, ManagerThread
+from pilothouse.runtime import ManagerStopped
 
 logger = logging.getLogger("pilothouse")
 
@@ -45,22 +45,23 @@ def _start(host: Host, options: argparse.Namespace) -> None:
         cluster = host.launch_local_cluster(folder)
     for conflict in operator.manager.registry.conflicts():
         logger.log(_LEVELS[conflict["severity"]], "Conflict: %s", describe_conflicts([conflict]))
-    host.start_manager(operator, cluster, lambda t: host.checks.append(FindingsLog(t).poll))
+    host.start_manager(operator, cluster, lambda thread: None)
+    host.checks.append(FindingsLog(host).poll)
     host.rows.append(("Dashboard", "none, so no history is kept and no pause applies"))
 
 
 class FindingsLog:
     """Logs each finding when it begins, and when the manager stops reporting it."""
 
-    def __init__(self, thread: ManagerThread) -> None:
-        self._thread = thread
+    def __init__(self, host: Host) -> None:
+        self._host = host
         self._open: dict[str, Finding] = {}
         self._due = 0.0
 
     def poll(self) -> None:
-        if time.monotonic() >= self._due:
+        if time.monotonic() >= self._due and (thread := self._host.thread):
             with suppress(TimeoutError, ManagerStopped):
-                self._log_changes(self._thread.snapshot()["findings"])
+                self._log_changes(thread.snapshot()["findings"])
             self._due = time.monotonic() + FINDINGS_EVERY
 
     def _log_changes(self, findings: list[Finding]) -> None:

@@ -7,12 +7,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from pilothouse.cli import arguments, observing
 from pilothouse.cli.conflicts import describe_conflicts
 from pilothouse.cli.loader import is_watches_file
 from pilothouse.cli.operators import load_operators
-from pilothouse.cli.revision import source_revision
+from pilothouse.cli.revision import revision_of, source_files
 from pilothouse.inputs.address import Address
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.config import ClusterConfig
@@ -21,9 +22,17 @@ from pilothouse.local.data_folder import DataFolder
 from pilothouse.registry.manager import Manager
 from pilothouse.reports.text import counted
 from pilothouse.runtime import Options
+from pilothouse.runtime.setup import with_crds
 
 WEBHOOK_ADDRESS = Address("127.0.0.1", 9443)
 FREE_ADDRESS = Address("127.0.0.1", 0)
+
+
+class Sources(NamedTuple):
+    """What an operator was loaded from."""
+
+    options: argparse.Namespace
+    files: set[Path]
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,7 @@ class Operator:
     cluster: ClusterConfig | None  # None for a local cluster, which has yet to start
     options: partial[Options]  # lacks only `cluster`
     addresses: dict[str, Address] = field(default_factory=dict)  # that it will bind, by option
+    sources: Sources | None = None  # only with --reload
 
     def try_addresses(self) -> None:
         """Report a port that is taken before anything slow is started."""
@@ -40,16 +50,16 @@ class Operator:
                 listeners.enter_context(address.listen(option))
 
 
-def plan_operator(options: argparse.Namespace) -> Operator:
+def plan_operator(options: argparse.Namespace, running: ClusterConfig | None = None) -> Operator:
+    """`running` is the cluster in use, when the operator is loaded again."""
     _check_manager_options(options)
     modules = set(sys.modules)
     local = options.local_cluster
     load_cluster = cache(partial(ClusterConfig.load, options.kubeconfig, options.context))
-    manager = load_operators(
-        options, partial(local_config, local_folder(options)) if local else load_cluster
-    )
+    find_cluster = partial(local_config, local_folder(options)) if local else load_cluster
+    manager = load_operators(options, lambda: running or find_cluster())
     scraped = observing.targets(options, manager.name)
-    revision = options.revision or source_revision(options.operators, sys.modules.keys() - modules)
+    files = source_files(options.operators, sys.modules.keys() - modules)
     registry = manager.registry.describe()
     errors = [conflict for conflict in registry["conflicts"] if conflict["severity"] == "error"]
     if options.strict and errors:
@@ -58,10 +68,12 @@ def plan_operator(options: argparse.Namespace) -> Operator:
             + describe_conflicts(errors)
         )
     documents = read_documents(options.apply)
+    if local:
+        documents = with_crds(manager.registry, documents)
     cluster = None if local else load_cluster()
 
     webhook_listen = options.webhook_listen or (FREE_ADDRESS if local else WEBHOOK_ADDRESS)
-    addresses = {"--webhook-listen": webhook_listen} if manager.registry.webhooks else {}
+    addresses = {"--webhook-listen": webhook_listen} if manager.registry.serves_webhooks else {}
     if options.metrics_listen:
         addresses["--metrics-listen"] = options.metrics_listen
     return Operator(
@@ -69,7 +81,7 @@ def plan_operator(options: argparse.Namespace) -> Operator:
         cluster,
         partial(
             Options,
-            revision=revision,
+            revision=options.revision or revision_of(files),
             namespaces=tuple(dict.fromkeys(options.namespace or _watch_namespace(options))),
             documents=tuple(documents),
             observed=tuple(dict.fromkeys(options.observe)),
@@ -84,6 +96,7 @@ def plan_operator(options: argparse.Namespace) -> Operator:
             lease_namespace=options.lease_namespace,
         ),
         addresses,
+        Sources(options, files) if options.reload else None,
     )
 
 
@@ -116,6 +129,8 @@ def _check_manager_options(options: argparse.Namespace) -> None:
         raise StartupError(
             "--local-cluster brings its own cluster: drop --kubeconfig and --context."
         )
+    if options.reload and not options.operators:
+        raise StartupError("--reload needs an OPERATOR whose source it can watch.")
     if options.lease_namespace and not options.leader_elect:
         raise StartupError("--lease-namespace needs --leader-elect.")
     files = list(filter(None, [options.client_ca, options.scrape_token_file, options.scrape_ca]))

@@ -13,13 +13,16 @@ _MOST_FILES = 5000
 _ANSIBLE_FOLDERS = ("roles", "playbooks")
 
 
-def source_revision(operators: Sequence[str], imported: Set[str]) -> str:
-    """A digest of the content of the operators' files. `imported` names the modules they loaded."""
-    if not operators:
-        return ""
+def source_files(operators: Sequence[str], imported: Set[str]) -> set[Path]:
+    """The operators' own files. `imported` names the modules that they loaded."""
     files = {*_python_files(operators, imported), *islice(_ansible_files(operators), _MOST_FILES)}
-    digests = sorted(hashlib.sha256(file.read_bytes()).digest() for file in files if file.is_file())
-    return hashlib.sha256(b"".join(digests)).hexdigest()[:12]
+    return {file for file in files if file.is_file()} if operators else set()
+
+
+def revision_of(files: Set[Path]) -> str:
+    """A digest of their content."""
+    digests = sorted(hashlib.sha256(file.read_bytes()).digest() for file in files)
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:12] if files else ""
 
 
 def _python_files(operators: Sequence[str], imported: Set[str]) -> Iterator[Path]:

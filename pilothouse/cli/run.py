@@ -22,6 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TEXT",
         help="names this build; a new one is a deploy (default: a digest of the operator's source)",
     )
+    parser.add_argument(
+        "--reload",
+        action="store_true",
+        help="for development: restart the operator when its source changes",
+    )
     _add_cluster_arguments(parser)
     observing.add_arguments(parser)
     _add_webhook_arguments(parser)
@@ -52,7 +57,7 @@ def _add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=Path,
         metavar="PATH",
-        help="apply this manifest, or folder of them, first (repeatable)",
+        help="apply this manifest first, or those in this folder and its subfolders (repeatable)",
     )
 
 

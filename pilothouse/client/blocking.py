@@ -1,15 +1,19 @@
 """The client for plain functions: the same methods, run on an event loop in another thread."""
 
 import asyncio
+import builtins
 import functools
 import threading
 from collections.abc import Callable, Coroutine, Mapping
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection
+from pilothouse.client.forms import BlockingWrite, Write
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.errors import ClientRevoked
+from pilothouse.kube.kind import Kind, Object, ObjectT, Typed
+from pilothouse.kube.selectors import Labels
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -23,6 +27,10 @@ def _blocking(
         return run_with(self, lambda client: method(client, *args, **kwargs))
 
     return call
+
+
+def _blocking_write(method: Write[P]) -> BlockingWrite[P]:
+    return cast(BlockingWrite[P], _blocking(cast(Any, method)))
 
 
 class BlockingClient:
@@ -59,17 +67,42 @@ class BlockingClient:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    get = _blocking(Client.get)
-    list = _blocking(Client.list)
-    create = _blocking(Client.create)
-    apply = _blocking(Client.apply)
-    update = _blocking(Client.update)
-    patch = _blocking(Client.patch)
-    patch_status = _blocking(Client.patch_status)
+    def get(
+        self,
+        kind: Kind | type[ObjectT],
+        name: str,
+        namespace: str | None = None,
+        *,
+        live: bool = False,
+    ) -> ObjectT:
+        """As `Client.get`."""
+        return run_with(self, lambda client: client.get(kind, name, namespace, live=live))
+
+    def list(
+        self,
+        kind: Kind | type[ObjectT],
+        namespace: str | None = None,
+        *,
+        labels: Labels | None = None,
+        owner: Object | Typed | None = None,
+        index: tuple[str, str] | None = None,
+        live: bool = False,
+    ) -> builtins.list[ObjectT]:
+        """As `Client.list`."""
+        return run_with(
+            self,
+            lambda it: it.list(kind, namespace, labels=labels, owner=owner, index=index, live=live),
+        )
+
+    create = _blocking_write(Client.create)
+    apply = _blocking_write(Client.apply)
+    update = _blocking_write(Client.update)
+    patch = _blocking_write(Client.patch)
+    patch_status = _blocking_write(Client.patch_status)
     delete = _blocking(Client.delete)
-    set_condition = _blocking(Client.set_condition)
-    add_finalizer = _blocking(Client.add_finalizer)
-    remove_finalizer = _blocking(Client.remove_finalizer)
+    set_condition = _blocking_write(Client.set_condition)
+    add_finalizer = _blocking_write(Client.add_finalizer)
+    remove_finalizer = _blocking_write(Client.remove_finalizer)
     event = _blocking(Client.event)
     request = _blocking(Client.request)
 

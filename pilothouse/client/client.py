@@ -5,19 +5,20 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
+from pilothouse.cache.reads import fitting
 from pilothouse.client import children, lists, patches, raw
 from pilothouse.client.connection import Caller, Connection
 from pilothouse.client.events import post_event
+from pilothouse.client.forms import AnyModel, keeps_form, to_json, to_object
 from pilothouse.client.session import Session
 from pilothouse.kube.config import ClusterConfig
-from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.errors import NotFound, StaleObject
-from pilothouse.kube.kind import Kind, Object, label
+from pilothouse.kube.kind import Kind, Object, ObjectT, Typed, as_object, require_kind
 from pilothouse.kube.selectors import Labels, Selector
 
 
 class Client:
-    """Reads and writes objects, which are plain dicts.
+    """Reads and writes objects: plain dicts for a `Kind`, and instances for a `Resource` class.
 
     What a read returns is the caller's to change, and reflects this manager's earlier writes. A
     write leaves its argument alone, returns the stored object, and raises `StaleObject` rather
@@ -52,76 +53,92 @@ class Client:
         await self.close()
 
     async def get(
-        self, kind: Kind, name: str, namespace: str | None = None, *, live: bool = False
-    ) -> Object:
+        self,
+        kind: Kind | type[ObjectT],
+        name: str,
+        namespace: str | None = None,
+        *,
+        live: bool = False,
+    ) -> ObjectT:
         """One object, from the cache if it can tell and `live` is not set. Raises `NotFound`."""
+        kind = require_kind(kind, "kind")
         target = await self._session.target(kind, name, namespace)
         if journal := self._session.caller.journal:
             journal.add_read(kind, name)
-        return await self._session.read(target, live=live)
+        found: ObjectT = kind.present(await self._session.read(target, live=live), checked=True)
+        return found
 
     async def list(
         self,
-        kind: Kind,
+        kind: Kind | type[ObjectT],
         namespace: str | None = None,
         *,
         labels: Labels | None = None,
-        owner: Object | None = None,
+        owner: Object | Typed | None = None,
+        index: tuple[str, str] | None = None,
         live: bool = False,
-    ) -> builtins.list[Object]:
-        """Objects by namespace and name. With no namespace: the owner's, or all it may read."""
-        return await lists.find(self._session, kind, namespace, Selector.parse(labels), owner, live)
+    ) -> builtins.list[ObjectT]:
+        """Objects by namespace and name. With no namespace: the owner's, or all it may read.
 
-    async def create(self, obj: Object, *, owner: Object | None = None) -> Object:
+        `index` is an index's name and a key. An object that does not fit its class is left out.
+        """
+        kind, selector = require_kind(kind, "kind"), Selector.parse(labels)
+        found = await lists.find(
+            self._session, kind, namespace, selector, as_object(owner), index, live
+        )
+        return fitting(kind, found)
+
+    @keeps_form
+    async def create(self, obj: Object, *, owner: Object | Typed | None = None) -> Object:
         """Raises `AlreadyExists`, or `OwnerTerminating` if the owner is being deleted."""
-        return await children.create(self._session, obj, owner)
+        return await children.create(self._session, obj, as_object(owner))
 
+    @keeps_form
     async def apply(
-        self, obj: Object, *, owner: Object | None = None, force: bool = True, adopt: bool = False
+        self,
+        obj: Object,
+        *,
+        owner: Object | Typed | None = None,
+        force: bool = True,
+        adopt: bool = False,
     ) -> Object:
         """Server-side apply: the fields given become this controller's, and those left out go.
 
         With an `owner`, raises `AlreadyOwned` for an existing object that is not its own, unless
         `adopt`, and `OwnerTerminating` rather than make a child of an owner being deleted.
         """
-        return await children.apply(self._session, obj, owner, force=force, adopt=adopt)
+        return await children.apply(self._session, obj, as_object(owner), force=force, adopt=adopt)
 
+    @keeps_form
     async def update(self, obj: Object) -> Object:
         """Replace an object that was read earlier. Raises `StaleObject` if it changed since."""
-        target = await self._session.target_of(obj)
-        if not (version := obj["metadata"].get("resourceVersion")):
-            raise ValueError(f"{label(obj)} was not read from the cluster; use create or apply")
-        before = self._session.cached(target)
+        return await patches.replace(self._session, obj)
 
-        def changed(stored: Object) -> builtins.list[Path]:
-            if before and before["metadata"]["resourceVersion"] == version:
-                return changed_paths(before, stored)
-            return (
-                [] if stored["metadata"]["resourceVersion"] == version else changed_paths({}, obj)
-            )
-
-        return await self._session.write("update", target, "PUT", target.path, obj, changed=changed)
-
+    @keeps_form
     async def patch(self, obj: Object, merge_patch: Mapping[str, Any]) -> Object:
         """Merge fields into an object. `None` deletes a field, and a list replaces a list."""
+        merge_patch = to_json(merge_patch, as_patch=True)
         return await patches.patch(self._session, obj, merge_patch)
 
-    async def patch_status(self, obj: Object, status: Mapping[str, Any]) -> Object:
-        """Merge fields into an object's status, as `patch` does."""
+    @keeps_form
+    async def patch_status(self, obj: Object, status: Mapping[str, Any] | AnyModel) -> Object:
+        """Merge fields into an object's status, as `patch` does. A model gives those it has set."""
+        fields = to_json(status, as_patch=True)
         return await patches.edit(
-            self._session, obj, lambda _: {"status": dict(status)}, status=True
+            self._session, obj, lambda _: {"status": dict(fields)}, status=True
         )
 
     async def delete(
         self,
-        obj: Object,
+        obj: Object | Typed | AnyModel,
         *,
         propagation: Literal["Background", "Foreground", "Orphan"] = "Background",
     ) -> None:
         """Start an object's deletion. It is fine if it has gone already."""
-        target = await self._session.target_of(obj)
+        body = to_object(obj)
+        target = await self._session.target_of(body)
         options: Object = {"propagationPolicy": propagation}
-        if uid := obj["metadata"].get("uid"):
+        if uid := body["metadata"].get("uid"):
             options["preconditions"] = {"uid": uid}
         try:
             await self._session.write("delete", target, "DELETE", target.path, options)
@@ -137,6 +154,7 @@ class Client:
         if uid:
             self._session.connection.cache.note_delete(target.resource.kind, target.namespace, uid)
 
+    @keeps_form
     async def set_condition(
         self,
         obj: Object,
@@ -148,18 +166,22 @@ class Client:
         """Set one of `status.conditions`, if it differs. `status` is True, False or "Unknown"."""
         return await patches.set_condition(self._session, obj, type, status, reason, message)
 
+    @keeps_form
     async def add_finalizer(self, obj: Object, name: str) -> Object:
         """Add a finalizer unless it is there, or `obj` is being deleted."""
         return await patches.add_finalizer(self._session, obj, name)
 
+    @keeps_form
     async def remove_finalizer(self, obj: Object, name: str) -> Object:
         """Remove a finalizer if it is there, and leave others' alone."""
         return await patches.remove_finalizer(self._session, obj, name)
 
-    async def event(self, obj: Object, reason: str, message: str, *, warning: bool = False) -> None:
+    async def event(
+        self, obj: Object | Typed | AnyModel, reason: str, message: str, *, warning: bool = False
+    ) -> None:
         """Post a Kubernetes Event about an object. A failure to do so is only logged."""
-        await post_event(self._session, obj, reason, message, warning)
+        await post_event(self._session, to_object(obj), reason, message, warning)
 
     async def request(self, method: str, path: str, body: object = None) -> Any:
         """Any other API call. A PATCH is a merge patch, or a JSON Patch if `body` is a list."""
-        return await raw.request(self._session, method, path, body)
+        return await raw.request(self._session, method, path, to_json(body))

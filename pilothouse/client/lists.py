@@ -3,8 +3,9 @@
 import math
 import time
 
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.indexes import IndexKey
 from pilothouse.client.session import Session
-from pilothouse.kube.discovery import Resource
 from pilothouse.kube.errors import Forbidden
 from pilothouse.kube.kind import Kind, Object
 from pilothouse.kube.selectors import Selector
@@ -18,20 +19,31 @@ async def find(
     namespace: str | None,
     selector: Selector,
     owner: Object | None,
+    index: IndexKey | None,
     live: bool,
 ) -> list[Object]:
     resource = await session.resolve(kind)
+    keys_of = session.connection.cache.index_for(kind, index) if index else None
     if journal := session.caller.journal:
         journal.add_read(kind)
     uid = owner["metadata"]["uid"] if owner else None
     namespace = namespace or (owner["metadata"].get("namespace") if owner else None)
 
+    def is_wanted(obj: Object) -> bool:
+        owners = (each["uid"] for each in obj["metadata"].get("ownerReferences") or ())
+        is_indexed = not (index and keys_of) or index[1] in keys_of(CachedObject(obj))
+        return is_indexed and (uid is None or uid in owners)
+
     async def within(*namespaces: str) -> list[Object]:
-        return [
-            obj
-            for each in namespaces
-            for obj in await _list(session, resource, each, selector, uid, live)
-        ]
+        found: list[Object] = []
+        for each in namespaces:
+            store = session.connection.cache.covering(kind, each, selector)
+            if store and not live and not session.caller.admission:
+                found += (entry.load() for entry in store.select(each, selector, uid, index))
+                continue
+            async for page, _ in session.connection.api.pages(resource, each, selector):
+                found += filter(is_wanted, page)
+        return found
 
     if not resource.namespaced:
         return await within("")
@@ -54,23 +66,3 @@ def _watched_namespaces(session: Session, kind: Kind) -> list[str]:
         each for name in named for each in ([name] if name else connection.namespaces or [""])
     }
     return [] if "" in watched else sorted(watched)
-
-
-async def _list(
-    session: Session,
-    resource: Resource,
-    namespace: str,
-    selector: Selector,
-    owner_uid: str | None,
-    live: bool,
-) -> list[Object]:
-    store = session.connection.cache.covering(resource.kind, namespace, selector)
-    if store and not live and not session.caller.admission:
-        return [entry.load() for entry in store.select(namespace, selector, owner_uid)]
-    return [
-        obj
-        async for page, _ in session.connection.api.pages(resource, namespace, selector)
-        for obj in page
-        if owner_uid is None
-        or any(ref["uid"] == owner_uid for ref in obj["metadata"].get("ownerReferences") or ())
-    ]

@@ -1,17 +1,31 @@
-"""Merge patches that cannot land on another object, nor undo another writer's work."""
+"""Updates and merge patches that cannot land on another object, nor undo another writer's work."""
 
 import asyncio
 import random
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 from pilothouse.client.session import MERGE_PATCH, Session, Target, replaced
+from pilothouse.inputs.clock import now
 from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.errors import NoStatusSubresource, NotFound, StaleObject, backoff
-from pilothouse.kube.kind import Object, is_terminating
+from pilothouse.kube.kind import Object, is_terminating, label
 
 _TRIES = 12
+
+
+async def replace(session: Session, obj: Object) -> Object:
+    target = await session.target_of(obj)
+    if not (version := obj["metadata"].get("resourceVersion")):
+        raise ValueError(f"{label(obj)} was not read from the cluster; use create or apply")
+    before = session.cached(target)
+
+    def changed(stored: Object) -> list[Path]:
+        if before and before["metadata"]["resourceVersion"] == version:
+            return changed_paths(before, stored)
+        return [] if stored["metadata"]["resourceVersion"] == version else changed_paths({}, obj)
+
+    return await session.write("update", target, "PUT", target.path, obj, changed=changed)
 
 
 async def patch(session: Session, obj: Object, merge_patch: Mapping[str, Any]) -> Object:
@@ -162,4 +176,4 @@ async def remove_finalizer(session: Session, obj: Object, name: str) -> Object:
 
 
 def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return now().strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -8,7 +8,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol, Self
 
-from pilothouse.cache.store import CachedObject, Change
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.store import Change
 from pilothouse.client import patches
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection, current_caller

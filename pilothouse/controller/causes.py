@@ -22,6 +22,7 @@ class Cause:
     # The uid and resource version that the change left, as a journal notes its own changes.
     stamp: tuple[str, str] | None = None
     ends_deletion: bool = False
+    is_metadata: bool = False  # only that was seen, so `paths` may lack what changed
     echo: bool = False  # another writer's change, which only answers our own
 
     @property
@@ -31,7 +32,7 @@ class Cause:
 
     def as_trigger(self, kind: Kind, key: Key) -> Trigger:
         subject = identity(self.kind, *self.source) if self.kind else identity(kind, *key)
-        return {
+        trigger: Trigger = {
             "api_version": subject["api_version"],
             "kind": subject["kind"],
             "namespace": subject["namespace"],
@@ -42,6 +43,9 @@ class Cause:
             "writer": self.writer,
             "own_write": self.own_write,
         }
+        if self.is_metadata:
+            trigger["metadata_only"] = True
+        return trigger
 
 
 def cause_of(change: Change, kind: Kind, field_manager: str) -> Cause:
@@ -57,6 +61,7 @@ def cause_of(change: Change, kind: Kind, field_manager: str) -> Cause:
         own_write=writer == field_manager,
         stamp=change.stamp,
         ends_deletion=change.event == "deleted" and entry.terminating and _had_finalizers(change),
+        is_metadata=change.is_metadata and change.event in ("updated", "deselected"),
     )
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
+from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.informer import Informer
-from pilothouse.cache.store import CachedObject, Change
+from pilothouse.cache.store import Change
 from pilothouse.client.run_context import Children
 from pilothouse.kube.kind import Key, Kind, group_kind
 from pilothouse.kube.ownership import controller_reference, referenced_kind

@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pilothouse.cache.store import CachedObject, Change
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.store import Change
 from pilothouse.client.connection import Connection
 from pilothouse.client.journal import Journal
 from pilothouse.client.run_context import RunContext
@@ -99,9 +100,7 @@ class Controller:
         if name:
             keys = [key for key in [sources.key(namespace, name)] if not sources.is_deselected(key)]
         else:
-            keys = [
-                each.key for each in sources.primary.entries() if namespace in ("", each.key[0])
-            ]
+            keys = [key for key in sources.own_keys() if namespace in ("", key[0])]
         if not (namespace or name):
             sources.map_again()
         for key in keys:
@@ -112,10 +111,15 @@ class Controller:
         which = (
             object_key(namespace, name) if name else f"in {namespace or 'any watched namespace'}"
         )
-        selected = (
-            f" that matches the selector {labels}" if (labels := self.registration.selector) else ""
-        )
+        selection = self.registration.selection
+        selected = f" that matches the selector {selection}" if selection else ""
         return Queued(0, f"There is no {kind} {which}{selected}.")
+
+    def advance(self, seconds: float) -> None:
+        """For tests: act as if this much time had passed."""
+        if not self.registration.runs_kopf:
+            self.queue.bring_forward(seconds)
+            self.wake()
 
     def wake(self) -> None:
         """Dispatch soon rather than now, so that changes that arrived together merge."""
@@ -202,7 +206,7 @@ class Controller:
         self._alarm = self._loop.call_later(max(min(delays), 0.001), self.wake) if delays else None
 
     def _start(self, work: Work) -> None:
-        entry, streak = self.sources.primary.get(work.key), self.streaks.get(work.key)
+        entry, streak = self.sources.own(work.key), self.streaks.get(work.key)
         last_uid = self._last_uids.pop(work.key, "")
         self.activity.dropped.pop((self.registration.kind, work.key), None)
         run = self.runs[work.key] = Run(
@@ -250,7 +254,7 @@ class Controller:
         key = run.work.key
         if verdict.delay is None:
             return None
-        if verdict.trigger == "period" and self.sources.primary.get(key) is None:
+        if verdict.trigger == "period" and self.sources.own(key) is None:
             return None
         if verdict.trigger == "requeue" and self.sources.is_deselected(key):
             return None
@@ -277,7 +281,7 @@ class Controller:
         if outcome in ("success", "requeue"):
             self.activity.durations.append(record["duration_ms"] / 1000)
         earlier = self.streaks.pop(key, None)
-        is_over = outcome == "terminal" and self.sources.primary.get(key) is None
+        is_over = outcome == "terminal" and self.sources.own(key) is None
         if record["error"] and not run.replaced and not is_over:
             since = earlier.since if earlier else run.started_at
             self.streaks[key] = Streak(run.attempt, since, outcome, record["error"])

@@ -5,7 +5,14 @@ from typing import NamedTuple
 from pilothouse.handlers.calls import Result
 from pilothouse.handlers.reconcile import Requeue, RetryError, TerminalError
 from pilothouse.inputs.durations import seconds
-from pilothouse.kube.errors import ApiError, NotFound, OwnerTerminating, StaleObject, backoff
+from pilothouse.kube.errors import (
+    ApiError,
+    DoesNotFit,
+    NotFound,
+    OwnerTerminating,
+    StaleObject,
+    backoff,
+)
 from pilothouse.kube.kind import Key, Kind, group_kind
 from pilothouse.reports.records import Outcome, TriggerType
 
@@ -38,7 +45,7 @@ def judge(result: Result, kind: Kind, key: Key, attempt: int, period: float | No
         return Verdict("gone")
     if isinstance(cause, StaleObject):
         return Verdict("stale", error, backoff(attempt, FIRST_BACKOFF, LONGEST_STALE_BACKOFF))
-    if isinstance(cause, TerminalError):
+    if isinstance(cause, TerminalError | DoesNotFit):
         return Verdict("terminal", error)
     if isinstance(cause, RetryError):
         return Verdict("error", error, cause.after)

@@ -129,6 +129,12 @@ class Queue:
         for work in due:
             (self.held if is_paused(work.key) else self.ready)[work.key] = work
 
+    def bring_forward(self, seconds: float) -> None:
+        self.timers = {key: Timer(t.at - seconds, t.type) for key, t in self.timers.items()}
+        self._heap = [(at - seconds, key) for at, key in self._heap]
+        self._not_before = {key: at - seconds for key, at in self._not_before.items()}
+        self.fire_timers()
+
     def fire_timers(self) -> None:
         now = self._clock()
         while (at := self.next_timer()) is not None and at <= now:

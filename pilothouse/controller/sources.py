@@ -1,29 +1,35 @@
 """From changes in the cache to the keys that they concern."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
 from pilothouse.cache.departures import Departures
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.indexes import KeysOf
 from pilothouse.cache.informer import Informer, Subscriber
+from pilothouse.cache.reads import Cache
 from pilothouse.cache.reflector import WatchState
-from pilothouse.cache.shared import Cache
-from pilothouse.cache.store import CachedObject, Change
+from pilothouse.cache.scope import Scope
+from pilothouse.cache.store import Change
 from pilothouse.client.connection import Connection
 from pilothouse.client.run_context import Children
 from pilothouse.controller.backlog import Backlog
 from pilothouse.controller.children import Controlled, Family
+from pilothouse.controller.selection import Selection
 from pilothouse.handlers.crashes import Callback, Crashes, Role
+from pilothouse.handlers.indexing import guarded_keys
 from pilothouse.handlers.reconcile import Request
 from pilothouse.handlers.signatures import handler_name
-from pilothouse.handlers.watch import Filter, Watch
-from pilothouse.kube.kind import Key, Kind
+from pilothouse.handlers.watch import Filter, NamedBy, Watch, mapper_name, narrowing_of
+from pilothouse.kube.kind import Key, Kind, require_kind
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.registrations import ControllerRegistration
 
 # Past this many changes that wait for one filter or mapper, running too much is the lesser harm.
 MAX_BACKLOG = 10_000
+_ALL = Scope()
 
 
 @dataclass(eq=False)
@@ -49,17 +55,21 @@ class Sources:
         self._cache = Cache(self.shared)
         self.families: dict[Kind, Family] = {}
         registration = self.registration
-        self.primary = self.shared.informer(registration.kind, registration.selector)
+        kind, where = registration.kind, registration.where
+        self.primary = self.shared.informer(kind, Scope(registration.selector, registration.fields))
+        self._selection = Selection(kind, where, self.crashes) if where else None
         self._subscribe(self.primary, self._primary_changed)
-        for kind in registration.owns:
-            self.add(kind, Controlled(registration.kind))
+        for owned in registration.owns:
+            child, scope = narrowing_of(owned)
+            self.add(child, Controlled(kind), scope, owned.when)
         self.watched = [
-            (
-                each,
-                self.shared.informer(each.kind, Selector.parse(each.labels), each.namespace or ""),
-            )
+            (each, self.shared.informer(*narrowing_of(each), each.namespace or ""))
             for each in registration.watches
         ]
+        for watch in registration.watches:
+            if isinstance(mapper := watch.to_requests, NamedBy):
+                names = guarded_keys(kind, mapper_name(watch), mapper.names, self.crashes)
+                self.primary.indexes[id(watch)] = partial(_references, names)
         for watch, informer in self.watched:
             self._subscribe(
                 informer,
@@ -67,11 +77,13 @@ class Sources:
             )
         self._needed = [informer for _, informer, _ in self.describe()]
 
-    def add(self, kind: Kind, children: Children) -> None:
+    def add(
+        self, kind: Kind, children: Children, scope: Scope = _ALL, when: Filter | None = None
+    ) -> None:
         """Watch a kind of children, once. The controller does not wait for one that a run adds."""
         if kind not in self.families:
-            family = self.families[kind] = Family(children, self.shared.informer(kind, Selector()))
-            self._subscribe(family.informer, partial(self._child_changed, family))
+            family = self.families[kind] = Family(children, self.shared.informer(kind, scope))
+            self._subscribe(family.informer, partial(self._child_changed, family, kind, when))
 
     def activate(self, found: Callable[[Key], None]) -> None:
         """Start reporting. `found` gets each key that the objects now in the cache ask for."""
@@ -82,12 +94,19 @@ class Sources:
                 if not self.primary.get(key):  # which has been given already
                     found(key)
 
+        def select_at_start(key: Key) -> None:
+            if self.own(key):
+                found(key)
+
         self.active = True
-        self.crashes.clear()
+        self.crashes.clear(Role.MAPPER, Role.FILTER, Role.DETECTOR)
         for entry in self.primary.entries():
-            found(entry.key)
+            if self._selection:
+                self.backlog.add("start", partial(select_at_start, entry.key))
+            else:
+                found(entry.key)
         for watch, informer in self.watched:
-            for entry in informer.entries():
+            for entry in () if isinstance(watch.to_requests, NamedBy) else informer.entries():
                 self.backlog.add("start", partial(map_at_start, watch, informer, entry.key))
 
     def map_again(self) -> None:
@@ -107,7 +126,7 @@ class Sources:
         """Each watch, with its number of objects; or for an owned kind, of children."""
         yield "kind", self.primary, self.primary.count()
         for family in self.families.values():
-            is_selected = self._is_cached if self.registration.selector else None
+            is_selected = self._is_cached if self.registration.is_selective else None
             yield "owns", family.informer, family.count(is_selected)
         for _, informer in self.watched:
             yield "watches", informer, informer.count()
@@ -125,14 +144,34 @@ class Sources:
 
     def requested(self, watch: Watch, entry: CachedObject) -> list[Key]:
         """What the watch's mapper returns for an object. It raises what the mapper does."""
-        return [self._key_of(each) for each in watch.to_requests(entry.load(), self._cache) or ()]
+        if not isinstance(watch.to_requests, NamedBy):
+            obj = _kind_of(watch).present(entry.load())
+            return [self._key_of(each) for each in watch.to_requests(obj, self._cache) or ()]
+        namespace, name = entry.key
+        reference = f"{namespace}/{name}" if namespace and self.primary.namespaced else name
+        return [
+            each.key
+            for reflector in self.primary.reflectors.values()
+            for each in reflector.store.select("", Selector(), None, (id(watch), reference))
+        ]
+
+    def own(self, key: Key) -> CachedObject | None:
+        """The object, if it exists and the controller selects it."""
+        entry = self.primary.get(key)
+        return entry if entry and self._takes(entry) else None
+
+    def own_keys(self) -> list[Key]:
+        return [entry.key for entry in self.primary.entries() if self._takes(entry)]
 
     def is_deselected(self, key: Key) -> bool:
-        """Whether the object is outside the controller's `labels`."""
-        return bool(self.registration.selector) and self.primary.get(key) is None
+        """Whether the object is outside the controller's `labels`, `fields` or `where`."""
+        return self.registration.is_selective and self.own(key) is None
+
+    def _takes(self, entry: CachedObject) -> bool:
+        return self._selection is None or self._selection.takes(entry)
 
     def _is_cached(self, key: Key) -> bool:
-        return self.primary.get(self.key(*key)) is not None
+        return self.own(self.key(*key)) is not None
 
     def _subscribe(self, informer: Informer, handle: Callable[[Change], None]) -> None:
         def changed(change: Change) -> None:
@@ -146,40 +185,74 @@ class Sources:
         self.on_health()
 
     def _primary_changed(self, change: Change) -> None:
-        kind, when = self.registration.kind, self.registration.when
+        kind, when, entry = self.registration.kind, self.registration.when, change.entry
+        enqueue = partial(self.enqueue, [entry.key], kind)
+
+        def handle() -> None:
+            was_ours = change.previous is not None and self._takes(change.previous)
+            if self._takes(entry):
+                if not was_ours or self._passes(when, kind, change):
+                    enqueue(change)
+            elif was_ours:
+                self.on_deleted(entry)
+                enqueue(replace(change, event="deselected"))
+
+        if change.event == "deleted":
+            was_ours = self._takes(entry)
+            self.on_deleted(entry)
+            self._forget(entry.key)
+            if self.active and was_ours:
+                self.departures.tell(self.primary, change, enqueue)
+        elif not self.active:
+            return
+        elif not (self._selection or (when and change.previous)):
+            enqueue(change)
+        elif self.backlog.length("kind") < MAX_BACKLOG:
+            self.backlog.add("kind", handle)
+        elif self._selection:
+            handle()  # a run for an object that is not ours would be no lesser harm
+        else:
+            enqueue(change)
+
+    def _forget(self, key: Key) -> None:
+        self.crashes.forget(self.registration.kind, key)
+        if self._selection:
+            self._selection.forget(key)
+
+    def _child_changed(
+        self, family: Family, kind: Kind, when: Filter | None, change: Change
+    ) -> None:
+        def enqueue(change: Change) -> None:
+            # An owner that is not in the cache is gone, or not ours, or has its own event coming.
+            keys = {self.key(*owner) for owner in owners if self._is_cached(owner)}
+            self.enqueue(keys, kind, change)
 
         def handle() -> None:
             if self._passes(when, kind, change):
-                self.enqueue([change.entry.key], kind, change)
+                enqueue(change)
 
-        if change.event == "deleted":
-            self.on_deleted(change.entry)
-        if self.active and when and change.previous and self.backlog.length("kind") < MAX_BACKLOG:
-            self.backlog.add("kind", handle)
-        elif self.active:
-            self.departures.tell(
-                self.primary, change, partial(self.enqueue, [change.entry.key], kind)
-            )
-
-    def _child_changed(self, family: Family, change: Change) -> None:
         owners = family.update(change)
-        if self.active and owners and family.children.matters(change):
-            # An owner that is not in the cache is gone, or not ours, or has its own event coming.
-            keys = {self.key(*owner) for owner in owners if self._is_cached(owner)}
-            self.enqueue(keys, family.informer.kind, change)
+        if not (self.active and owners and family.children.matters(change)):
+            return
+        if when and change.previous and self.backlog.length(kind) < MAX_BACKLOG:
+            self.backlog.add(kind, handle)
+        else:
+            self.departures.tell(family.informer, change, enqueue)
 
     def _other_changed(self, watch: Watch, change: Change) -> None:
+        kind = _kind_of(watch)
+
         def handle() -> None:
-            if self._passes(watch.when, watch.kind, change):
+            if self._passes(watch.when, kind, change):
                 exists = change.event in ("created", "updated")
                 keys = (key for each in change.entries for key in self._mapped(watch, each, exists))
-                self.enqueue(dict.fromkeys(keys), watch.kind, change)
+                self.enqueue(dict.fromkeys(keys), kind, change)
 
         if self.active and self.backlog.length(id(watch)) < MAX_BACKLOG:
             self.backlog.add(id(watch), handle)
         elif self.active:
             self.backlog.drop(id(watch))
-            self.enqueue([entry.key for entry in self.primary.entries()], watch.kind, change)
+            self.enqueue(self.own_keys(), kind, change)
 
     def _passes(self, when: Filter | None, kind: Kind, change: Change) -> bool:
         old, new = change.previous, change.entry
@@ -187,7 +260,7 @@ class Sources:
             return True
         passes = True  # should it crash, a run too many is harmless
         with self.crashes.guard(Callback(Role.FILTER, handler_name(when), kind), new.key):
-            passes = bool(when(old.load(), new.load()))
+            passes = bool(when(kind.present(old.load()), kind.present(new.load())))
         if not passes:
             self.filtered += 1
             self.on_dropped(kind, change, when)
@@ -214,4 +287,13 @@ class Sources:
 
 
 def _mapper_of(watch: Watch) -> Callback:
-    return Callback(Role.MAPPER, handler_name(watch.to_requests), watch.kind)
+    return Callback(Role.MAPPER, mapper_name(watch), _kind_of(watch))
+
+
+def _kind_of(watch: Watch) -> Kind:
+    return require_kind(watch.kind, "kind")
+
+
+def _references(names: KeysOf, entry: CachedObject) -> list[str]:
+    """Each name alone and in the object's namespace, as the other kind's scope is not yet known."""
+    return [key for name in names(entry) for key in (name, f"{entry.key[0]}/{name}")]

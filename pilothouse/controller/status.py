@@ -111,7 +111,11 @@ def _sources(activity: Activity) -> list[SourceStatus]:
             "relation": relation,
             "api_version": informer.kind.api_version,
             "kind": informer.kind.kind,
-            "labels": str(informer.selector),
+            "labels": str(informer.scope.selector),
+            "fields": informer.scope.fields,
+            "metadata_only": informer.scope.metadata_only,
+            "cached": informer.count(),
+            "bytes": informer.size(),
             "namespaces": [namespace for namespace in informer.reflectors if namespace],
             "state": informer.state.value,
             "objects": objects,
@@ -125,7 +129,7 @@ def _covers_nothing(activity: Activity, pause: PauseScope) -> bool:
     if not any(key) or primary.state is not WatchState.WATCHING:
         return False
     if pause.name:
-        return primary.get(key) is None and not activity.queue.is_busy(key)
+        return activity.sources.own(key) is None and not activity.queue.is_busy(key)
     reflector = primary.reflector(pause.namespace)
     return reflector is None or not reflector.store.has_any_in(pause.namespace)
 

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from pilothouse.deployment.workloads import Workloads
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import Kind, Object
+from pilothouse.registry.conversions import CONVERT_PATH
+from pilothouse.registry.crds import with_conversion
 from pilothouse.registry.manager import Manager
 from pilothouse.webhook.configurations import configurations
 
@@ -19,19 +22,29 @@ def admission(
     manager: Manager, workloads: Workloads, watch_namespaces: Sequence[str]
 ) -> list[Object]:
     service, namespace = workloads.webhook_service, workloads.namespace
-    authority = f"{service}-ca"
-
-    def client_config(address: str) -> Object:
-        return {"service": {"name": service, "namespace": namespace, "path": _path(address)}}
-
+    client_config = partial(_client_config, workloads)
     found = configurations(manager.name, manager.registry.webhook_paths(), client_config, namespace)
     for configuration in found:
-        configuration["metadata"]["annotations"] = {
-            "cert-manager.io/inject-ca-from": f"{namespace}/{authority}"
-        }
+        configuration["metadata"]["annotations"] = _injection(workloads)
         if watch_namespaces:
             _narrow(configuration, watch_namespaces)
-    return [*_certificates(service, authority, namespace), *found]
+    return [*_certificates(service, f"{service}-ca", namespace), *found]
+
+
+def calling_conversion(crd: Object, workloads: Workloads) -> Object:
+    metadata = {**crd["metadata"], "annotations": _injection(workloads)}
+    return with_conversion(crd, _client_config(workloads, CONVERT_PATH)) | {"metadata": metadata}
+
+
+def _client_config(workloads: Workloads, address: str) -> Object:
+    service = {"name": workloads.webhook_service, "namespace": workloads.namespace}
+    return {"service": {**service, "path": _path(address)}}
+
+
+def _injection(workloads: Workloads) -> dict[str, str]:
+    """Has cert-manager keep the object's `caBundle` up to date."""
+    authority = f"{workloads.namespace}/{workloads.webhook_service}-ca"
+    return {"cert-manager.io/inject-ca-from": authority}
 
 
 def _certificates(service: str, authority: str, namespace: str) -> list[Object]:

@@ -4,12 +4,13 @@ from pilothouse.deployment.layout import Layout
 from pilothouse.deployment.workloads import Workloads
 
 
-def instructions(workloads: Workloads, *, webhooks: bool, monitors: bool) -> str:
+def instructions(workloads: Workloads, *, webhooks: bool, monitors: bool, crds: bool) -> str:
     kubectl = f"kubectl --namespace {workloads.namespace}"
     needs = ["cert-manager"] * webhooks + ["the Prometheus operator"] * monitors
+    own = "any CRD of the operator's that is not below" if crds else "the operator's CRDs"
     is_fleet = workloads.layout is Layout.FLEET
     lines = [
-        f"Before applying this, install the operator's CRDs{''.join(f' and {n}' for n in needs)}.",
+        f"Before applying this, install {' and '.join([own, *needs])}.",
         f"Then create its {'settings' if is_fleet else 'namespace'}:",
         "",
         f"  kubectl create namespace {workloads.namespace}",

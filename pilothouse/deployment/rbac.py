@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pilothouse.client.events import EVENT
+from pilothouse.handlers.watch import narrowing_of
 from pilothouse.kube.kind import Kind, Object, likely_plural
+from pilothouse.registry.crds import CRD, classes_of
 from pilothouse.registry.kopf_handlers import ADMISSION, KopfHandler
 from pilothouse.registry.manager import Manager
 from pilothouse.registry.registrations import ControllerRegistration
@@ -51,6 +53,7 @@ class Grant(NamedTuple):
     kind: Kind
     verbs: Sequence[str]  # a verb may be "verb:subresource"
     namespace: str | None = None  # None for all that the manager watches
+    name: str = ""  # of the one object that it is limited to
 
 
 _EVENTS = Grant(EVENT, ("create", "patch"))
@@ -122,13 +125,16 @@ def _grants(manager: Manager) -> Iterator[Grant]:
         status = ("get:status", "update:status", "patch:status", "update:finalizers")
         yield Grant(controller.kind, (*_READ, "update", "patch", *status))
         yield _EVENTS
-        for kind in controller.owns:
+        for kind, _ in map(narrowing_of, controller.owns):
             yield Grant(kind, (*_READ, "create", "update", "patch", "delete"))
         for watch in controller.watches:
-            yield Grant(watch.kind, _READ, watch.namespace)
-    if manager.registry.webhooks:
+            yield Grant(narrowing_of(watch)[0], _READ, watch.namespace)
+    if manager.registry.serves_webhooks:
         # To tell whether the cluster calls what is served.
         yield from (Grant(kind, ("list",)) for kind in KINDS.values())
+    for kind in (*classes_of(manager.registry), *(c.hub for c in manager.registry.conversions)):
+        # To tell whether the cluster's CRD matches the code.
+        yield Grant(CRD, ("get",), name=f"{likely_plural(kind)}.{kind.group}")
     for allowed in manager.registry.allowed:
         yield Grant(*allowed)
 
@@ -137,7 +143,7 @@ def _kopf_grants(manager: Manager) -> Iterator[Grant]:
     """What kopf itself needs. What its handlers do with their own clients cannot be told."""
     if not (operator := manager.registry.kopf):
         return
-    yield Grant(Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition"), ("list", "watch"))
+    yield Grant(CRD, ("list", "watch"))
     yield Grant(Kind("v1", "Event"), ("create",))
     for handler in operator.handlers:
         if handler.type in ADMISSION:
@@ -160,14 +166,15 @@ def _is_cluster_scoped(kind: Kind) -> bool:
 
 
 def _rules(grants: Sequence[Grant]) -> list[Object]:
-    verbs: dict[tuple[str, str], set[str]] = {}
-    for kind, wanted, _ in grants:
+    verbs: dict[tuple[str, str, str], set[str]] = {}
+    for kind, wanted, _, name in grants:
         for verb, _, subresource in (each.partition(":") for each in wanted):
             resource = "/".join(filter(None, (likely_plural(kind), subresource)))
-            verbs.setdefault((kind.group, resource), set()).add(verb)
+            verbs.setdefault((kind.group, resource, name), set()).add(verb)
     return [
-        {"apiGroups": [group], "resources": [resource], "verbs": sorted(verbs[group, resource])}
-        for group, resource in sorted(verbs)
+        {"apiGroups": [group], "resources": [resource], "verbs": sorted(granted)}
+        | ({"resourceNames": [name]} if name else {})
+        for (group, resource, name), granted in sorted(verbs.items())
     ]
 
 

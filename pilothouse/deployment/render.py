@@ -1,12 +1,13 @@
 """Putting the manifests together as one YAML stream."""
 
+import json
 import logging
 import re
 from collections.abc import Sequence
 
 import yaml
 
-from pilothouse.deployment.admission import admission
+from pilothouse.deployment.admission import admission, calling_conversion
 from pilothouse.deployment.ingress import check_host, ingress
 from pilothouse.deployment.layout import Layout
 from pilothouse.deployment.monitors import service_monitors
@@ -14,8 +15,9 @@ from pilothouse.deployment.preparation import instructions
 from pilothouse.deployment.rbac import kind_of, rbac
 from pilothouse.deployment.workloads import Workloads
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kube.kind import DNS_LABEL, Kind
+from pilothouse.kube.kind import DNS_LABEL, Kind, Object, group_kind, likely_plural
 from pilothouse.kube.spelling import Spelling
+from pilothouse.registry.crds import crds_of, kind_defined_by
 from pilothouse.registry.kopf_handlers import ADMISSION, KopfOperator
 from pilothouse.registry.manager import Manager
 
@@ -64,7 +66,7 @@ def render_manifests(
             raise StartupError("--layout bare has no dashboard for --ingress to lead to.")
         check_host(ingress_host)
     workloads = Workloads(manager.name, namespace, image, layout, ingress_host)
-    has_webhooks = bool(manager.registry.webhooks)
+    has_webhooks = manager.registry.serves_webhooks
     arguments = [*operators, *run_options, *(f"--namespace={each}" for each in watch_namespaces)]
     if revision := _revision(image):
         arguments.append(f"--revision={revision}")
@@ -75,7 +77,10 @@ def render_manifests(
     # With no operator to run, it holds no Lease, and so needs no permission to write.
     elects = bool(operators) and layout is not Layout.SINGLE
     kinds = [_observed_kind(each) for each in observed]
+    converted = {group_kind(each.hub): each.hub for each in manager.registry.conversions}
+    crds = {kind_defined_by(crd): crd for crd in crds_of(manager.registry)}
     objects = [
+        *(calling_conversion(c, workloads) if kind in converted else c for kind, c in crds.items()),
         *rbac(
             manager,
             namespace,
@@ -90,7 +95,10 @@ def render_manifests(
         *(service_monitors(workloads) if service_monitor else ()),
         *(admission(manager, workloads, watch_namespaces) if has_webhooks else ()),
     ]
-    header = instructions(workloads, webhooks=has_webhooks, monitors=service_monitor)
+    header = instructions(
+        workloads, webhooks=has_webhooks, monitors=service_monitor, crds=bool(crds)
+    )
+    header += "".join(_conversion_note(converted[k], workloads) for k in converted if k not in crds)
     if any(controller.runs_ansible for controller in manager.registry.controllers):
         header += _ANSIBLE_NOTE.format(namespace=namespace, name=manager.name)
         if not manager.registry.allowed:
@@ -104,7 +112,20 @@ def render_manifests(
             "Warning: some of what a kopf operator needs cannot be inferred. The comment at the "
             "top of the output says what."
         )
-    return header + yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, explicit_start=True)
+    return header + as_yaml(objects)
+
+
+def as_yaml(objects: Sequence[Object]) -> str:
+    return yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, explicit_start=True)
+
+
+def _conversion_note(hub: Kind, workloads: Workloads) -> str:
+    """For a CRD that is written by hand. Applying only a part of it would remove the rest."""
+    patch = json.dumps(calling_conversion({"metadata": {}, "spec": {}}, workloads))
+    return (
+        f"#\n# Have the CRD of {hub.kind} call its conversions:\n#\n"
+        f"#   kubectl patch crd {likely_plural(hub)}.{hub.group} --type merge --patch '{patch}'\n"
+    )
 
 
 def _observed_kind(spelling: Spelling) -> Kind:

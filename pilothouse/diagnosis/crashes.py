@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from pilothouse.cache.informer import Informer
+from pilothouse.cache.store import Change
 from pilothouse.diagnosis.detector import Detector
 from pilothouse.handlers.crashes import Crashes, Role
 from pilothouse.reports.findings import Finding, finding
@@ -11,7 +13,12 @@ from pilothouse.reports.wording import named
 class FailingMappers(Detector):
     code = "mapper-failing"
 
+    def changed(self, informer: Informer, change: Change) -> None:
+        if change.event == "deleted":
+            self.scene.index_crashes.forget(informer.kind, change.entry.key)
+
     def findings(self) -> Iterator[Finding]:
+        yield from crashed(self.scene.index_crashes)
         for name, activity in self.scene.controllers.items():
             yield from crashed(activity.sources.crashes, name)
 
@@ -28,6 +35,17 @@ def crashed(crashes: Crashes, controller: str = "") -> Iterator[Finding]:
                 "so no object runs for those changes."
             )
             fix = "Mend the mapper. Meanwhile Reconcile all runs the objects that were missed."
+        elif role is Role.SELECTOR:
+            message = (
+                f"{controller} does not run for {named(kind, keys)}, because its `where` "
+                f"function {name} raises on that."
+            )
+            fix = "Mend the function. A field that it reads may be missing."
+        elif role is Role.INDEX:
+            effect = f"{controller} misses changes to" if controller else "lists by it leave out"
+            whom = "what that names" if controller else "such objects"
+            message = f"The index {name} raises on {named(kind, keys)}, so {effect} {whom}."
+            fix = "Mend the index's function. A field that it reads may be missing."
         else:
             message = (
                 f"The filter {name} of {controller} raises on {named(kind, keys)}, so it lets "
@@ -36,7 +54,7 @@ def crashed(crashes: Crashes, controller: str = "") -> Iterator[Finding]:
             fix = "Mend the filter. A field that it reads may be missing from either version."
         yield finding(
             "detector-failing" if role is Role.DETECTOR else "mapper-failing",
-            "error" if role is Role.MAPPER else "warning",
+            "warning" if role in (Role.FILTER, Role.DETECTOR) else "error",
             [controller, role, name, kind],
             message=f"{message} {crash.error}",
             fix=fix,

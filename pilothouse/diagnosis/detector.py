@@ -1,6 +1,6 @@
 """The shape that every detector has. To add one, subclass `Detector` and list it in `Diagnosis`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -13,10 +13,12 @@ from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run, Subject
 from pilothouse.diagnosis.thresholds import Thresholds
+from pilothouse.handlers.crashes import Crashes
 from pilothouse.kube.kind import Kind
 from pilothouse.reports.findings import Finding, FindingCode
 from pilothouse.reports.records import AdmissionRecord
 from pilothouse.reports.wording import named
+from pilothouse.webhook.port import WebhookPort
 
 MOST_FOLLOWED = 5000  # objects, by any one table of a detector
 
@@ -30,6 +32,9 @@ class Scene:
     thresholds: Thresholds
     controllers: dict[str, Activity] = field(default_factory=dict)
     observed: set[Informer] = field(default_factory=set)
+    index_crashes: Crashes = field(default_factory=Crashes)
+    classes: Sequence[Kind] = ()  # the kinds whose CRDs are made from classes
+    webhook_port: WebhookPort | None = None
 
     def kind_of(self, subject: Subject) -> Kind:
         return self.controllers[subject.controller].registration.kind

@@ -11,7 +11,9 @@ from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run, Subject
 from pilothouse.diagnosis.blocked_loop import LoopWatchdog
+from pilothouse.diagnosis.conversions import FailingConversions
 from pilothouse.diagnosis.crashes import FailingMappers, crashed
+from pilothouse.diagnosis.crd_drift import CrdDrift
 from pilothouse.diagnosis.detector import Detector, Scene
 from pilothouse.diagnosis.failing import Failing
 from pilothouse.diagnosis.field_fight import FieldFights
@@ -34,10 +36,11 @@ from pilothouse.registry.repeats import group_by
 from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.reports.findings import MAX_FINDINGS, MAX_OBJECTS_IN_ALL, Finding, FindingCode
 from pilothouse.reports.records import Record
-from pilothouse.webhook.port import WebhookPort
 
 DETECTORS: tuple[type[Detector], ...] = (
+    CrdDrift,
     Failing,
+    FailingConversions,
     FailingMappers,
     FailingWatches,
     FieldFights,
@@ -72,12 +75,11 @@ class Diagnosis:
         self,
         scene: Scene,
         webhook_paths: Sequence[WebhookPath],
-        webhook_port: WebhookPort | None,
         is_leader: Callable[[], bool],
         detectors: Sequence[type[Detector]] = DETECTORS,
     ) -> None:
         self.watchdog = LoopWatchdog(scene)
-        self.drift = WebhookDrift(scene, webhook_paths, webhook_port)
+        self.drift = WebhookDrift(scene, webhook_paths)
         self._detectors = [self.watchdog, self.drift, *(each(scene) for each in detectors)]
         self._scene, self._is_leader = scene, is_leader
         self._crashes = Crashes()

@@ -4,8 +4,9 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.informer import Informer
-from pilothouse.cache.store import CachedObject, Change
+from pilothouse.cache.store import Change
 from pilothouse.diagnosis.detector import Detector, Scene
 from pilothouse.kube.convergence import progress_of
 from pilothouse.kube.kind import Key, Kind, Object

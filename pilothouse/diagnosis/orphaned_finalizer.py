@@ -49,7 +49,7 @@ class OrphanedFinalizers(Detector):
             self._note(subject, change.new)
 
     async def poll(self, is_leader: bool) -> float:
-        selective = {n: a for n, a in self.scene.controllers.items() if a.registration.selector}
+        selective = {n: a for n, a in self.scene.controllers.items() if a.registration.is_selective}
         if not is_leader:
             self._listed.clear()
             self._strays.clear()
@@ -94,6 +94,8 @@ class OrphanedFinalizers(Detector):
             n for n, adder in managed_fields.finalizers(obj) if adder == activity.field_manager
         )
         is_selected = activity.registration.selector.matches(obj["metadata"].get("labels") or {})
+        if activity.registration.fields or activity.registration.where:
+            is_selected = activity.sources.own(subject.key) is not None
         if (own or held) and not is_selected and len(self._strays) < MOST_FOLLOWED:
             names = own or tuple(name for name, _ in held)
             self._strays[subject] = _Stray(names, bool(own), deleted_at(obj))
@@ -117,10 +119,10 @@ class OrphanedFinalizers(Detector):
                 [name, *finalizers, is_ours],
                 message=f"The deletion of {named(registration.kind, keys)} has waited for "
                 f"{span(time.time() - found[0][0])} on the finalizer {listed(finalizers)}, "
-                f"{whose}. It no longer matches the selector {registration.selector}, so {name} "
+                f"{whose}. It no longer matches the selector {registration.selection}, so {name} "
                 "will not run for it.",
-                fix="Label it so that it matches again, and the clean-up runs. To prevent this, "
-                "have the reconciler lift its finalizer from an object that has lost the label.",
+                fix="Edit it so that it matches again, and the clean-up runs. To prevent this, "
+                "have the reconciler lift its finalizer from an object that no longer matches.",
                 since=found[0][0],
                 controllers=[name],
                 kind=registration.kind,
@@ -135,5 +137,5 @@ class OrphanedFinalizers(Detector):
         alike = (
             a for a in self.scene.controllers.values() if group_kind(a.registration.kind) == kind
         )
-        is_back = self.scene.controllers[subject.controller].sources.primary.get(subject.key)
+        is_back = self.scene.controllers[subject.controller].sources.own(subject.key)
         return bool(is_back) or any(a.will_run(subject.key) for a in alike)

@@ -22,7 +22,7 @@ def _fault(reference: Object, namespace: str, run: Run | None, cache: SharedCach
         if informer.namespaced and not namespace:
             continue  # the collector leaves such an object alone
         key = namespace if informer.namespaced else "", reference["name"]
-        is_known, entry = cache.lookup(informer.kind, key)
+        is_known, entry = cache.lookup(informer.kind, key, metadata_only=True)
         if entry and entry.uid != reference["uid"]:
             return f"{owner} with a uid that is not that object's"
         if entry and entry.terminating:

@@ -91,7 +91,7 @@ class StuckDeletions(Detector):
             name: activity
             for name, activity in self.scene.controllers.items()
             if group_kind(activity.registration.kind) == group_kind(obj.kind)
-            and activity.sources.primary.get(obj.key)
+            and activity.sources.own(obj.key)
         }
         named_by_fields = [
             name for name in self.scene.controllers if f"{self.scene.operator}/{name}" in adders
@@ -114,7 +114,7 @@ class StuckDeletions(Detector):
         activity = self.scene.controllers[controller]
         if not activity.sources.active or activity.registration.watches:
             return False
-        _, entry = self.scene.connection.cache.lookup(obj.kind, obj.key)
+        _, entry = self.scene.connection.cache.lookup(obj.kind, obj.key, metadata_only=True)
         held = managed_fields.finalizers(entry.load()) if entry else ()
         if not entry or {adder for _, adder in held} != {activity.field_manager}:
             return False  # it has just lifted it, or may be waiting for another finalizer to go
@@ -125,7 +125,7 @@ class StuckDeletions(Detector):
         family = activity.sources.families.get(obj.kind)
         owners = family.children.owners(entry) if family else ()
         keys = [activity.sources.key(*owner) for owner in owners]
-        is_left = not any(activity.sources.primary.get(k) or activity.will_run(k) for k in keys)
+        is_left = not any(activity.sources.own(k) or activity.will_run(k) for k in keys)
         return bool(keys) and is_left
 
     def _explain(self, obj: _Terminating, obstacles: _Obstacles) -> str:

@@ -16,7 +16,6 @@ from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import listed, span
 from pilothouse.webhook.configurations import configuration_name, routes_of
-from pilothouse.webhook.port import WebhookPort
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _FORBIDDEN_SLOWER = 6  # each refusal is a line in the cluster's audit log
@@ -30,14 +29,12 @@ class WebhookDrift(Detector):
     on_standby = True  # for its certificate
     is_blind = True
 
-    def __init__(
-        self, scene: Scene, paths: Sequence[WebhookPath], port: WebhookPort | None
-    ) -> None:
+    def __init__(self, scene: Scene, paths: Sequence[WebhookPath]) -> None:
         super().__init__(scene)
-        self.paths, self.port = paths, port
+        self.paths, self.port = paths, scene.webhook_port
         self.cluster_webhooks = UNKNOWN
         self._survey = WebhookSurvey(
-            Client(scene.connection, Caller(scene.operator)), port, self.limits
+            Client(scene.connection, Caller(scene.operator)), self.port, self.limits
         )
         self._drifted: list[Finding] = []
         self._addresses = {
@@ -158,7 +155,11 @@ class WebhookDrift(Detector):
         if (left := not_after - time.time()) > margin:
             return
         policies = {h.routing.failure_policy for served in self.paths for h in served.handlers}
-        effect = "are refused" if "Fail" in policies else "go in unchecked"
+        effect = (
+            "are refused"
+            if "Fail" in policies or self.port.server.conversions
+            else "go in unchecked"
+        )
         when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(not_after))
         expiry = f"expires in {span(left)}," if left > 0 else "expired"
         yield _drift(

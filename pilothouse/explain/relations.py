@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
+from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.informer import Informer
-from pilothouse.cache.store import CachedObject, version_number
+from pilothouse.cache.store import version_number
 from pilothouse.client.journal import identity
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.children import Family
 from pilothouse.controller.status import waiting_for
 from pilothouse.explain.standing import dropped_change, filtered, standing
 from pilothouse.handlers.signatures import handler_name
-from pilothouse.handlers.watch import Watch
+from pilothouse.handlers.watch import Watch, mapper_name
 from pilothouse.kube import managed_fields
 from pilothouse.kube.diff import format_path
 from pilothouse.kube.kind import Key, Kind, Object, deleted_at, group_kind
@@ -29,6 +30,7 @@ class Sighting:
     exists: bool | None  # None if it could not be asked
     obj: Object | None = None  # its metadata alone
     error: str = ""
+    unmatched_fields: frozenset[str] = frozenset()  # field selectors in use that leave it out
 
 
 def answer_of(activity: Activity, seen: Sighting) -> Answer | None:
@@ -36,14 +38,14 @@ def answer_of(activity: Activity, seen: Sighting) -> Answer | None:
     sources, wanted = activity.sources, group_kind(seen.kind)
     found = []
     if group_kind(sources.primary.kind) == wanted:
-        found.append(_out_of_sight(activity, sources.primary, seen) or standing(activity, seen.key))
+        found.append(_out_of_sight(activity, sources.primary, seen) or _own(activity, seen))
     for kind, family in sources.families.items():
         if group_kind(kind) == wanted:
             found.append(
                 _out_of_sight(activity, family.informer, seen) or _child(activity, family, seen)
             )
     for watch, informer in sources.watched:
-        if group_kind(watch.kind) == wanted:
+        if group_kind(informer.kind) == wanted:
             found.append(
                 _out_of_sight(activity, informer, seen) or _watched(activity, watch, informer, seen)
             )
@@ -52,7 +54,7 @@ def answer_of(activity: Activity, seen: Sighting) -> Answer | None:
 
 def _out_of_sight(activity: Activity, informer: Informer, seen: Sighting) -> Answer | None:
     """Why no change to the object reaches the controller, if none does."""
-    name, obj = activity.registration.name, seen.obj
+    name, obj, selector = activity.registration.name, seen.obj, informer.scope.selector
     leftover = _leftover_run(activity, informer, seen)
     if seen.exists is False:
         where = named(seen.kind, [seen.key])
@@ -68,17 +70,26 @@ def _out_of_sight(activity: Activity, informer: Informer, seen: Sighting) -> Ans
             if not informer.namespace
             else "Move the object, or change the Watch's `namespace`.",
         )
-    if obj and (unmet := informer.selector.unmet(labels := obj["metadata"].get("labels") or {})):
+    if obj and (unmet := selector.unmet(labels := obj["metadata"].get("labels") or {})):
         faults = (f"{key} {'does not match' if key in labels else 'is missing'}" for key in unmet)
         return answer(
             name,
             "not-selected",
-            f"It takes only objects that match the selector {informer.selector}, and the label "
+            f"It takes only objects that match the selector {selector}, and the label "
             f"{listed(faults, 10)}.",
             _finalizers_left(activity, obj),
             leftover,
             fix="Label the object so that it matches.",
             paths=[format_path(("metadata", "labels", key)) for key in unmet],
+        )
+    if informer.scope.fields in seen.unmatched_fields:
+        return answer(
+            name,
+            "not-selected",
+            f"It takes only objects that match the field selector {informer.scope.fields}, and "
+            "this one does not.",
+            _finalizers_left(activity, obj),
+            leftover,
         )
     if obstacle := waiting_for(activity):
         return answer(name, "waiting", f"No run can start. {obstacle.rstrip('.')}.")
@@ -94,6 +105,20 @@ def _out_of_sight(activity: Activity, informer: Informer, seen: Sighting) -> Ans
     return None
 
 
+def _own(activity: Activity, seen: Sighting) -> Answer:
+    registration, sources = activity.registration, activity.sources
+    if not registration.where or sources.own(seen.key):
+        return standing(activity, seen.key)
+    return answer(
+        registration.name,
+        "not-selected",
+        f"It takes only objects for which `{handler_name(registration.where)}` returns true "
+        f"(registered at {registration.source}), and for this one it does not.",
+        _finalizers_left(activity, seen.obj),
+        _leftover_run(activity, sources.primary, seen),
+    )
+
+
 def _leftover_run(activity: Activity, informer: Informer, seen: Sighting) -> str:
     if informer is activity.sources.primary and activity.will_run(seen.key):
         return f"It is still being run for. {standing(activity, seen.key)['message']}"
@@ -105,8 +130,10 @@ def is_current(informer: Informer, seen: Sighting) -> bool:
     entry, obj = informer.get(seen.key), seen.obj
     if obj is None:
         return entry is not None
-    is_due = informer.reflector(seen.key[0]) and informer.selector.matches(
-        obj["metadata"].get("labels") or {}
+    is_due = (
+        informer.reflector(seen.key[0])
+        and informer.scope.selector.matches(obj["metadata"].get("labels") or {})
+        and informer.scope.fields not in seen.unmatched_fields
     )
     latest = version_number(obj["metadata"]["resourceVersion"])
     return not is_due or (entry is not None and version_number(entry.version) >= latest)
@@ -129,8 +156,8 @@ def _child(activity: Activity, family: Family, seen: Sighting) -> Answer:
     entry, sources = family.informer.get(seen.key), activity.sources
     assert entry
     owners = [sources.key(*owner) for owner in family.children.owners(entry)]
-    if present := [key for key in owners if sources.primary.get(key)]:
-        return _owned(activity, present, "It belongs to")
+    if present := [key for key in owners if sources.own(key)]:
+        return _unless_dropped(activity, family.informer, seen, present, "It belongs to")
     return answer(
         activity.registration.name,
         "not-owned",
@@ -143,7 +170,7 @@ def _child(activity: Activity, family: Family, seen: Sighting) -> Answer:
 def _why_not_owned(activity: Activity, entry: CachedObject, owners: list[Key]) -> str:
     kind, obj = activity.registration.kind, entry.load()
     if owners:
-        selector = activity.registration.selector
+        selector = activity.registration.selection
         reason = (
             f"does not exist or match the selector {selector}" if selector else "does not exist"
         )
@@ -159,25 +186,31 @@ def _why_not_owned(activity: Activity, entry: CachedObject, owners: list[Key]) -
 def _watched(activity: Activity, watch: Watch, informer: Informer, seen: Sighting) -> Answer:
     entry, sources = informer.get(seen.key), activity.sources
     assert entry
-    mapper = f"The mapper `{handler_name(watch.to_requests)}`"
+    mapper = f"The mapper `{mapper_name(watch)}`"
     try:
         asked = list(dict.fromkeys(sources.requested(watch, entry)))
     except BaseException as error:
         problem = f"raises on it ({clip(summary(error), 500)})"
     else:
         if keys := [key for key in asked if not sources.is_deselected(key)]:
-            owned = _owned(activity, keys, f"{mapper} maps it to")
-            dropped = dropped_change(activity, watch.kind, seen.key)
-            return filtered(activity, dropped) | {"owner": owned["owner"]} if dropped else owned
+            return _unless_dropped(activity, informer, seen, keys, f"{mapper} maps it to")
         problem = "maps it to nothing" + " that matches the controller's selector" * bool(asked)
     message = f"{mapper} {problem}, so its changes start no run."
     return answer(activity.registration.name, "not-owned", message)
 
 
+def _unless_dropped(
+    activity: Activity, informer: Informer, seen: Sighting, owners: list[Key], opening: str
+) -> Answer:
+    owned = _owned(activity, owners, opening)
+    dropped = dropped_change(activity, informer.kind, seen.key)
+    return filtered(activity, dropped) | {"owner": owned["owner"]} if dropped else owned
+
+
 def _owned(activity: Activity, keys: list[Key], opening: str) -> Answer:
     kind, first = activity.registration.kind, keys[0]
     theirs = answer("", "not-found", "The controller has no such object.")
-    if activity.sources.primary.get(first):
+    if activity.sources.own(first):
         theirs = standing(activity, first)
     return answer(
         activity.registration.name,

@@ -67,9 +67,15 @@ async def _look(connection: Connection, kind: Kind, key: Key) -> Sighting:
             if not (await connection.api.discovery.resolve(kind)).namespaced:
                 key = "", key[1]
             found = [obj for obj in await connection.api.named(kind, *key) if _key(obj) == key]
+            informers = connection.cache.of_any_version(group_kind(kind)) if found else []
+            unmatched = [
+                fields
+                for its_kind, fields in {(each.kind, each.scope.fields) for each in informers}
+                if fields and not await connection.api.named(its_kind, *key, fields)
+            ]
     except (ApiError, TimeoutError, ValueError) as error:
         return Sighting(kind, key, None, error=str(error) or "no answer came in time.")
-    return Sighting(kind, key, bool(found), found[0] if found else None)
+    return Sighting(kind, key, bool(found), found[0] if found else None, "", frozenset(unmatched))
 
 
 async def _locate(connection: Connection, kind: Kind, name: str) -> list[Identity]:

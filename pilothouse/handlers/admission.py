@@ -4,21 +4,23 @@ import dataclasses
 import json
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Self, TypeAlias
+from typing import Any, Generic, Self, TypeAlias
 
 from pilothouse.client.blocking import BlockingClient
 from pilothouse.client.client import Client
 from pilothouse.kube.errors import ApiError
-from pilothouse.kube.kind import Kind, Object
+from pilothouse.kube.kind import Kind, Object, ObjectT
 
 OPERATIONS = ("CREATE", "UPDATE", "DELETE", "CONNECT")
 
 
 @dataclass(kw_only=True)
-class AdmissionRequest:
+class AdmissionRequest(Generic[ObjectT]):
+    """For a webhook on a `Resource` class, it is an `AdmissionRequest[ThatClass]`."""
+
     operation: str  # CREATE, UPDATE, DELETE or CONNECT
-    object: Object  # a defaulter edits it; on DELETE, the object being deleted
-    old_object: Object | None = None
+    object: ObjectT  # a defaulter edits it; on DELETE, the object being deleted
+    old_object: ObjectT | None = None
     name: str = ""  # empty while only generateName is set
     namespace: str | None = None  # None for a cluster-scoped kind
     user: str = ""
@@ -34,8 +36,8 @@ class AdmissionRequest:
 
 
 Webhook: TypeAlias = (
-    Callable[[AdmissionRequest, Client], Awaitable[None]]
-    | Callable[[AdmissionRequest, BlockingClient], None]
+    Callable[[AdmissionRequest[Any], Client], Awaitable[None]]
+    | Callable[[AdmissionRequest[Any], BlockingClient], None]
 )
 
 

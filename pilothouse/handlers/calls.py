@@ -15,6 +15,7 @@ from pilothouse.client.blocking import BlockingClient
 from pilothouse.client.client import Client
 from pilothouse.client.run_context import current_run
 from pilothouse.handlers.signatures import handler_name, is_async
+from pilothouse.kube.kind import Kind
 
 
 class Result(NamedTuple):
@@ -25,7 +26,8 @@ class Result(NamedTuple):
 class Handler:
     """A reconciler or a webhook, inspected once."""
 
-    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
+    def __init__(self, function: Callable[[Any, Any], Any], kind: Kind | None = None) -> None:
+        self.kind = kind  # a webhook's, which says what form it takes objects in
         self.function = function
         self.name = handler_name(function)
         self.is_async = is_async(function)

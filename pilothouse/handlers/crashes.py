@@ -20,6 +20,8 @@ SHOWN_FOR = 300  # seconds, for a crash that no later call can show to be over
 class Role(StrEnum):
     MAPPER = auto()
     FILTER = auto()
+    SELECTOR = auto()
+    INDEX = auto()
     DETECTOR = auto()
 
 
@@ -63,8 +65,14 @@ class Crashes:
                 del self._crashes[callback]
         return self._crashes
 
-    def clear(self) -> None:
-        self._crashes.clear()
+    def clear(self, *roles: Role) -> None:
+        self._crashes = {c: crash for c, crash in self._crashes.items() if c.role not in roles}
+
+    def forget(self, kind: Kind, key: Key) -> None:
+        """The object has gone, so no later call on it can pass."""
+        for callback, crash in self._crashes.items():
+            if callback.kind == kind and callback.role in (Role.SELECTOR, Role.INDEX):
+                crash.until.pop(key, None)
 
     def note(
         self,

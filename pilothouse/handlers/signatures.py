@@ -33,3 +33,11 @@ def require_signature(handler: Any, what: str, *parameters: str) -> None:
         raise TypeError(f"{expected}; {handler_name(handler)} takes {signature}") from None
     except ValueError:
         pass  # a built-in has no signature to check
+
+
+def needs_an_argument(handler: Any) -> bool:
+    try:
+        require_signature(handler, "It")
+    except TypeError:
+        return callable(handler)
+    return False

@@ -2,34 +2,109 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, Self, TypeAlias
 
-from pilothouse.cache.shared import Cache
+from pilothouse.cache.reads import Cache
+from pilothouse.cache.scope import Scope
 from pilothouse.handlers.reconcile import Request
 from pilothouse.handlers.signatures import handler_name, is_async, require_signature
-from pilothouse.kube.kind import Kind, Object, require_kind, require_namespace
-from pilothouse.kube.selectors import Labels, Selector
+from pilothouse.kube.kind import (
+    AnyKind,
+    Kind,
+    Object,
+    Typed,
+    as_object,
+    require_kind,
+    require_namespace,
+)
+from pilothouse.kube.selectors import Fields, Labels, Selector, field_selector
 
-Filter: TypeAlias = Callable[[Object, Object], bool]
+# Each is given dicts for a `Kind`, and instances for a `Resource` class.
+Filter: TypeAlias = Callable[[Any, Any], bool]
+Keys: TypeAlias = Callable[[Any], Iterable[str | None] | None]
 
 
 @dataclass(frozen=True)
 class Watch:
     """Reconcile whatever `to_requests(obj, cache)` returns when an object of `kind` changes."""
 
-    kind: Kind
-    to_requests: Callable[[Object, Cache], Iterable[Request] | None]
+    kind: AnyKind
+    to_requests: Callable[[Any, Cache], Iterable[Request] | None]
     when: Filter | None = field(default=None, kw_only=True)
     labels: Labels | None = field(default=None, kw_only=True)
     namespace: str | None = field(default=None, kw_only=True)  # instead of the manager's
+    fields: Fields | None = field(default=None, kw_only=True)
+    metadata_only: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        require_kind(self.kind, "A Watch's kind")
         require_plain(self.to_requests, "to_requests", "obj", "cache")
-        if self.when is not None:
-            require_plain(self.when, "when", "old", "new")
-        Selector.parse(self.labels)
+        narrowing_of(self)
         require_namespace(self.namespace)
+
+    @classmethod
+    def named_by(
+        cls,
+        kind: AnyKind,
+        names: Keys,
+        *,
+        when: Filter | None = None,
+        labels: Labels | None = None,
+        namespace: str | None = None,
+        fields: Fields | None = None,
+        metadata_only: bool = False,
+    ) -> Self:
+        """Reconcile an object when one that `names(obj)` names changes, in the same namespace."""
+        require_plain(names, "names", "obj")
+        return cls(
+            kind,
+            NamedBy(names),
+            when=when,
+            labels=labels,
+            namespace=namespace,
+            fields=fields,
+            metadata_only=metadata_only,
+        )
+
+
+@dataclass(frozen=True)
+class NamedBy:
+    """Stands in for a mapper. The controller answers for it, from an index of its own objects."""
+
+    names: Keys
+
+    def __call__(self, obj: object, cache: Cache) -> list[Request]:
+        raise TypeError("Only a controller can map for Watch.named_by")
+
+
+@dataclass(frozen=True)
+class Owned:
+    """A kind of children, for `owns`, of which only a part is watched."""
+
+    kind: AnyKind
+    labels: Labels | None = field(default=None, kw_only=True)
+    when: Filter | None = field(default=None, kw_only=True)
+    metadata_only: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        narrowing_of(self)
+
+
+def narrowing_of(source: Watch | Owned) -> tuple[Kind, Scope]:
+    """What is watched for it. Raises if an option is wrong."""
+    if source.when is not None:
+        require_plain(source.when, "when", "old", "new")
+    fields = field_selector(source.fields) if isinstance(source, Watch) else ""
+    return (
+        require_kind(source.kind, f"The kind of {type(source).__name__}(...)"),
+        Scope(Selector.parse(source.labels), fields, bool(source.metadata_only)),
+    )
+
+
+def mapper_name(watch: Watch) -> str:
+    mapper = watch.to_requests
+    if isinstance(mapper, NamedBy):
+        return f"named_by({handler_name(mapper.names)})"
+    return handler_name(mapper)
 
 
 def require_plain(function: Callable[..., object], what: str, *parameters: str) -> None:
@@ -38,22 +113,26 @@ def require_plain(function: Callable[..., object], what: str, *parameters: str) 
         raise TypeError(f"{what} must be a plain function, not an `async def`")
 
 
-def generation_changed(old: Object, new: Object) -> bool:
+def generation_changed(old: Object | Typed, new: Object | Typed) -> bool:
     """The spec changed. For kinds with no generation, such as Secret, any update passes."""
-    generation = new["metadata"].get("generation")
-    return not generation or generation != old["metadata"].get("generation")
+    generation = _metadata(new).get("generation")
+    return not generation or generation != _metadata(old).get("generation")
 
 
-def labels_changed(old: Object, new: Object) -> bool:
+def labels_changed(old: Object | Typed, new: Object | Typed) -> bool:
     return _metadata_changed("labels", old, new)
 
 
-def annotations_changed(old: Object, new: Object) -> bool:
+def annotations_changed(old: Object | Typed, new: Object | Typed) -> bool:
     return _metadata_changed("annotations", old, new)
 
 
-def _metadata_changed(name: str, old: Object, new: Object) -> bool:
-    return (old["metadata"].get(name) or {}) != (new["metadata"].get(name) or {})
+def _metadata_changed(name: str, old: Object | Typed, new: Object | Typed) -> bool:
+    return (_metadata(old).get(name) or {}) != (_metadata(new).get(name) or {})
+
+
+def _metadata(obj: Object | Typed) -> Any:
+    return as_object(obj)["metadata"]
 
 
 def any_of(*filters: Filter) -> Filter:
@@ -67,7 +146,7 @@ class _AnyOf:
 
     filters: tuple[Filter, ...]
 
-    def __call__(self, old: Object, new: Object) -> bool:
+    def __call__(self, old: Object | Typed, new: Object | Typed) -> bool:
         return any(passes(old, new) for passes in self.filters)
 
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from pilothouse.cache.store import CachedObject, Change
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.store import Change
 from pilothouse.client.journal import Journal
 from pilothouse.client.run_context import RunContext
 from pilothouse.client.written import Written

@@ -9,7 +9,8 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
 
-from pilothouse.cache.store import CachedObject, Change, changes_between
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.store import Change, changes_between
 from pilothouse.kopf import internals
 from pilothouse.kopf.controller import KopfController
 from pilothouse.kopf.crossing import Crossing

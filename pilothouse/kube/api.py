@@ -1,14 +1,14 @@
 """One API server: its transport, its discovery, and paged lists."""
 
-import re
 from collections.abc import AsyncIterator
 
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.discovery import Discovery, Resource
 from pilothouse.kube.kind import Kind, Object
-from pilothouse.kube.selectors import Selector
+from pilothouse.kube.selectors import Selector, field_selector
 
 PAGE_SIZE = 500
+METADATA_OF_EACH = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 
@@ -27,11 +27,14 @@ class Api:
         namespace: str,
         selector: Selector,
         *,
+        fields: str = "",
         paged: bool = True,
         metadata_only: bool = False,
     ) -> AsyncIterator[tuple[list[Object], str]]:
         """A consistent list: each page's objects, with the list's resource version."""
         params = {"labelSelector": str(selector)} if selector else {}
+        if fields:
+            params["fieldSelector"] = fields
         if paged:
             params["limit"] = str(PAGE_SIZE)
         while True:
@@ -49,10 +52,11 @@ class Api:
                 return
             params["continue"] = page["metadata"]["continue"]
 
-    async def named(self, kind: Kind, namespace: str, name: str) -> list[Object]:
+    async def named(self, kind: Kind, namespace: str, name: str, fields: str = "") -> list[Object]:
         """The metadata of the objects with this name. It needs only the permission to list."""
         resource = await self.discovery.resolve(kind)
-        params = {"fieldSelector": "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)}
+        terms = field_selector({"metadata.name": name}), fields
+        params = {"fieldSelector": ",".join(filter(None, terms))}
         _, page = await self.transport.request(
             "GET", resource.path(namespace), params=params, accept=_METADATA_ONLY
         )

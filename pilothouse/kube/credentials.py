@@ -8,10 +8,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from kubernetes.aio.client import Configuration
-from kubernetes.aio.client.rest import RESTClientObject
-from kubernetes.aio.config.kube_config import KubeConfigLoader
-
 from pilothouse.kube.config import ClusterConfig, kubeconfig_of
 from pilothouse.kube.errors import ClusterUnreachable
 from pilothouse.kube.kind import Object
@@ -66,23 +62,42 @@ class CredentialSource:
             granted, expires_at = await run_plugin(plugin, cluster)
             user |= granted
 
-        # The official loader would leave inline keys in temporary files until the process exits.
-        pems: dict[str, bytes] = {}
-        with tempfile.TemporaryDirectory(prefix="pilothouse-") as folder:
-            for section in (cluster, user):
-                pems |= _move_to_files(section, Path(folder))
-            configuration = Configuration()
-            await KubeConfigLoader(kubeconfig_of("only", cluster, user)).load_and_set(configuration)
-            # Connections are pooled by TLS context, so an unchanged one is kept.
-            if self._current and self._current.pems == pems:
-                tls = self._current.tls
-            else:
-                tls = RESTClientObject(configuration).ssl_context
-                # Python 3.13 turns this on, and the CAs of older clusters fail it.
-                tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-                tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the CA may be an intermediate
-        token = configuration.api_key.get("BearerToken")
-        return Credentials(token and token.strip(), tls, pems, expires_at)
+        pems = _pems_in(cluster) | _pems_in(user)
+        # Connections are pooled by TLS context, so an unchanged one is kept.
+        if self._current and self._current.pems == pems:
+            tls = self._current.tls
+        else:
+            tls = _tls_context(pems, verifies=not cluster.get("insecure-skip-tls-verify"))
+        return Credentials(await _authorization(user), tls, pems, expires_at)
+
+
+async def _authorization(user: Object) -> str | None:
+    if "auth-provider" not in user and (user.get("token") or "username" not in user):
+        return f"Bearer {user['token'].strip()}" if user.get("token") else None
+    # Not at the top: the official client and its pydantic take a second and 50 MiB to import.
+    from kubernetes.aio.client import Configuration
+    from kubernetes.aio.config.kube_config import KubeConfigLoader
+
+    configuration = Configuration()
+    await KubeConfigLoader(kubeconfig_of("only", {}, user)).load_and_set(configuration)
+    token: str | None = configuration.api_key.get("BearerToken")
+    return token and token.strip()
+
+
+def _tls_context(pems: dict[str, bytes], *, verifies: bool) -> ssl.SSLContext:
+    with tempfile.TemporaryDirectory(prefix="pilothouse-") as folder:
+        files = {key: Path(folder, key) for key in pems}
+        for key, file in files.items():
+            file.write_bytes(pems[key])
+        tls = ssl.create_default_context(cafile=files.get("certificate-authority"))
+        if certificate := files.get("client-certificate"):
+            tls.load_cert_chain(certificate, files.get("client-key"))
+    # Python 3.13 turns this on, and the CAs of older clusters fail it.
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the CA may be an intermediate
+    if not verifies:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    return tls
 
 
 def _read_token(file: str, inline: str | None) -> str:
@@ -93,15 +108,11 @@ def _read_token(file: str, inline: str | None) -> str:
     raise OSError(f"the tokenFile {file} is missing or empty")
 
 
-def _move_to_files(section: Object, folder: Path) -> dict[str, bytes]:
+def _pems_in(section: Object) -> dict[str, bytes]:
+    """They are taken out, or the official loader would leave copies in temporary files."""
     pems = {}
     for key in _PEM_KEYS:
-        if inline := section.pop(f"{key}-data", None):
-            pems[key] = base64.b64decode(inline)
-        elif key in section:
-            pems[key] = Path(section[key]).read_bytes()
-        else:
-            continue
-        (folder / key).write_bytes(pems[key])
-        section[key] = str(folder / key)
+        inline, file = section.pop(f"{key}-data", None), section.pop(key, None)
+        if inline or file:
+            pems[key] = base64.b64decode(inline) if inline else Path(file).read_bytes()
     return pems

@@ -1,5 +1,7 @@
 """Manifest files, as `kubectl apply -f` takes them."""
 
+import logging
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,9 +9,12 @@ from pathlib import Path
 from pilothouse.inputs.errors import StartupError
 from pilothouse.inputs.yaml_files import BadYaml, read_yaml
 from pilothouse.kube import codec
-from pilothouse.kube.kind import Kind, Object
+from pilothouse.kube.kind import Kind, Object, group_kind
 
-_SUFFIXES = (".yaml", ".yml", ".json")
+log = logging.getLogger("pilothouse")
+
+MAX_FOLDERS = 2000
+SUFFIXES = (".yaml", ".yml", ".json")
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,7 @@ class Document:
 
 
 def read_documents(paths: Iterable[Path]) -> list[Document]:
-    """The objects in the given files, and in the manifests directly inside the given folders."""
+    """The objects in the given files, and in the manifests anywhere inside the given folders."""
     documents: list[Document] = []
     for path in paths:
         try:
@@ -31,6 +36,7 @@ def read_documents(paths: Iterable[Path]) -> list[Document]:
             ]
         except BadYaml as error:
             raise StartupError(f"Cannot apply {error}") from None
+        found += _in_subfolders(Path(path), found)
         if not found:
             raise StartupError(f"Cannot apply {path}: it holds no objects")
         documents += found
@@ -43,13 +49,60 @@ def _files(path: Path) -> list[Path]:
     return sorted(
         file
         for file in path.iterdir()
-        if file.suffix.lower() in _SUFFIXES and not file.name.startswith(".")
+        if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")
     )
+
+
+def _in_subfolders(top: Path, earlier: list[Document]) -> list[Document]:
+    """A subfolder may hold other things too, such as Ansible tasks, templates and patches."""
+    sources = {_identity(each.obj): each.source for each in earlier}
+    found = []
+    for file in (file for folder in _subfolders(top) for file in _files(folder)):
+        try:
+            values = read_yaml(file, manifests=True)
+        except BadYaml as error:
+            log.warning("Warning: not applying %s", error)
+            continue
+        for line, value in values:
+            if not isinstance(value, dict) or "kind" not in value:
+                continue
+            try:
+                documents = list(_objects(value, f"{file}, line {line}"))
+            except StartupError as error:
+                log.warning("Warning: %s", error)
+                continue
+            for each in documents:
+                if (first := sources.setdefault(_identity(each.obj), each.source)) == each.source:
+                    found.append(each)
+                else:
+                    log.warning("Warning: not applying %s, as %s has it too", each.source, first)
+    return found
+
+
+def _subfolders(top: Path) -> Iterator[Path]:
+    """Links are not followed, and hidden folders and virtual environments are left out."""
+    for number, (folder, names, _) in enumerate(os.walk(top)):
+        if number > MAX_FOLDERS:
+            raise StartupError(f"Cannot apply {top}: it holds over {MAX_FOLDERS:,} folders")
+        names[:] = sorted(
+            name
+            for name in names
+            if not name.startswith((".", "node_modules"))
+            and not Path(folder, name, "pyvenv.cfg").exists()
+        )
+        if number:
+            yield Path(folder)
+
+
+def _identity(obj: Object) -> tuple[object, ...]:
+    return group_kind(Kind.of(obj)), obj["metadata"].get("namespace"), obj["metadata"]["name"]
 
 
 def _objects(value: object, source: str) -> Iterator[Document]:
     if not isinstance(value, dict):
         raise StartupError(f"Cannot apply {source}: not an object with apiVersion and kind")
+    if str(value.get("apiVersion")).startswith("kustomize.config.k8s.io/"):
+        return  # it is for kustomize, and no cluster serves it
     if str(value.get("kind")).endswith("List") and isinstance(value.get("items"), list):
         for item in value["items"]:
             yield from _objects(item, source)

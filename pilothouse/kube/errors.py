@@ -109,6 +109,16 @@ class OwnerTerminating(Exception):
         self.owner = owner
 
 
+class DoesNotFit(ValueError):
+    """An object is not as its class says. Like a `TerminalError`, it ends a run for good."""
+
+    def __init__(self, obj: Object, class_name: str, faults: Mapping[str, str]) -> None:
+        self.faults = dict(faults)  # what is wrong with each field, by its path
+        shown = "; ".join(f"{path}: {fault}" for path, fault in list(faults.items())[:10])
+        name = label({"kind": class_name, "metadata": {}, **obj})
+        super().__init__(f"{name} does not fit the class {class_name}: {shown}")
+
+
 class ClientRevoked(Exception):
     """The run that this client was given to has timed out, or its manager no longer leads."""
 

@@ -1,11 +1,14 @@
-"""Kinds, and the plain dicts that are their objects."""
+"""Kinds and their objects, which are plain dicts unless a class stands for the kind."""
 
 import re
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
+
+from typing_extensions import TypeVar
 
 Object: TypeAlias = dict[str, Any]
 Key: TypeAlias = tuple[str, str]  # namespace ("" when cluster-scoped) and name
@@ -13,6 +16,37 @@ Key: TypeAlias = tuple[str, str]  # namespace ("" when cluster-scoped) and name
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _API_VERSION = re.compile(r"([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z]([-a-z0-9]*[a-z0-9])?")
 _KIND = re.compile(r"[A-Za-z]([-A-Za-z0-9]*[A-Za-z0-9])?")
+
+
+# Set during a conversion, which must work on any object that the API server has.
+checks_off = ContextVar("checks_off", default=False)
+
+
+class Typed:
+    """What the manager needs of a `Resource`, without importing pydantic."""
+
+    api_version: ClassVar[str]
+    kind: ClassVar[str]
+    as_kind: ClassVar["Kind | None"] = None
+    has_crd: ClassVar[bool] = False
+
+    @classmethod
+    def from_object(cls, obj: Object, *, checked: bool = True) -> Self:
+        """From a dict. If that does not fit, it raises `DoesNotFit`, unless not `checked`."""
+        raise NotImplementedError
+
+    def to_object(self) -> Object:
+        """As a dict, with only the fields that were read or set."""
+        raise NotImplementedError
+
+    @classmethod
+    def crd_parts(cls) -> tuple[Object, Object]:
+        """Its CRD's `names`, and its entry in `versions`."""
+        raise NotImplementedError
+
+
+# An object in the form that its kind was named in: a dict for a `Kind`, or else the class's.
+ObjectT = TypeVar("ObjectT", bound=Object | Typed, default=Object)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +61,7 @@ class Kind:
     kind: str
     plural: str | None = field(default=None, kw_only=True, compare=False)
     namespaced: bool | None = field(default=None, kw_only=True, compare=False)
+    model: type[Typed] | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not (
@@ -41,7 +76,9 @@ class Kind:
             )
 
     @staticmethod
-    def of(obj: Mapping[str, Any]) -> "Kind":
+    def of(obj: Mapping[str, Any] | Typed) -> "Kind":
+        if isinstance(obj, Typed):
+            return require_kind(type(obj), "The class")
         if not isinstance(obj, Mapping) or "apiVersion" not in obj or "kind" not in obj:
             raise ValueError("An object is a dict with apiVersion and kind; Kind.new makes one")
         return _named(str(obj["apiVersion"]), str(obj["kind"] or ""))
@@ -73,17 +110,35 @@ class Kind:
             metadata["annotations"] = dict(annotations)
         return {"apiVersion": self.api_version, "kind": self.kind, "metadata": metadata, **fields}
 
+    def present(self, obj: Object, *, checked: bool = False) -> Any:
+        """An object as the operator's code sees it."""
+        return self.model.from_object(obj, checked=checked) if self.model else obj
+
     def __str__(self) -> str:
         return f"{self.kind} ({self.api_version})"
 
+
+AnyKind: TypeAlias = Kind | type[Typed]
 
 _named = lru_cache(maxsize=512)(Kind)
 
 
 def require_kind(value: object, what: str) -> Kind:
+    if isinstance(value, type) and issubclass(value, Typed):
+        if value.as_kind is None:
+            raise TypeError(
+                f"{value.__name__} needs a version, as in "
+                f'class {value.__name__}(Resource, api_version="example.com/v1")'
+            )
+        return value.as_kind
     if not isinstance(value, Kind):
         raise TypeError(f'{what} must be a Kind, such as Kind("v1", "ConfigMap"), not {value!r}')
     return value
+
+
+def as_object(obj: Any) -> Any:
+    """The dict of a `Resource`. Anything else is returned as it is."""
+    return obj.to_object() if isinstance(obj, Typed) else obj
 
 
 def require_namespace(name: str | None) -> None:
@@ -98,6 +153,10 @@ def group_kind(kind: Kind) -> tuple[str, str]:
     return kind.group, kind.kind
 
 
+def is_built_in(kind: Kind) -> bool:
+    return "." not in kind.group or kind.group.endswith(".k8s.io")
+
+
 def likely_plural(kind: Kind) -> str:
     """The resource name by the usual convention, for when there is no cluster to ask."""
     word = kind.kind.lower()
@@ -108,9 +167,9 @@ def likely_plural(kind: Kind) -> str:
     return f"{word[:-1]}ies" if re.search(r"[^aeiou]y$", word) else f"{word}s"
 
 
-def is_terminating(obj: Mapping[str, Any]) -> bool:
+def is_terminating(obj: Mapping[str, Any] | Typed) -> bool:
     """Whether the object's deletion has begun."""
-    return bool(obj["metadata"].get("deletionTimestamp"))
+    return bool(as_object(obj)["metadata"].get("deletionTimestamp"))
 
 
 def deleted_at(obj: Mapping[str, Any]) -> float | None:

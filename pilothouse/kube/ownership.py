@@ -1,11 +1,19 @@
 """Owner references."""
 
 from pilothouse.kube.errors import AlreadyOwned
-from pilothouse.kube.kind import Kind, Object, group_kind, label
+from pilothouse.kube.kind import Kind, Object, Typed, as_object, group_kind, label
 
 
-def set_controller_reference(owner: Object, obj: Object) -> None:
+def set_controller_reference(owner: Object | Typed, obj: Object | Typed) -> None:
     """Make `owner` the controlling owner of `obj`, in memory."""
+    references = _with_controller(as_object(owner), as_object(obj))
+    if isinstance(obj, Typed):
+        vars(obj)["metadata"].owner_references = references
+    else:
+        obj["metadata"]["ownerReferences"] = references
+
+
+def _with_controller(owner: Object, obj: Object) -> list[Object]:
     if not owner["metadata"].get("uid"):
         raise ValueError(f"{label(owner)} has no uid; an owner must come from the cluster")
     namespace = owner["metadata"].get("namespace")
@@ -32,7 +40,7 @@ def set_controller_reference(owner: Object, obj: Object) -> None:
     ]
     if reference not in references:
         references.append(reference)
-    obj["metadata"]["ownerReferences"] = references
+    return references
 
 
 def controller_reference(obj: Object) -> Object | None:

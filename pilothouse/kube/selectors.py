@@ -1,4 +1,4 @@
-"""Label selectors, in the three forms that people write them."""
+"""Label selectors, in the three forms that people write them, and field selectors."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,6 +9,9 @@ from pilothouse.kube.kind import Object
 
 Labels: TypeAlias = str | Mapping[str, Any]
 
+Fields: TypeAlias = str | Mapping[str, str]
+
+_FIELD_TERM = re.compile(r"\s*([A-Za-z][\w.]*)\s*(!=|==?)\s*((?:\\[\\,=]|[^\\,=])*?)\s*(?:,|$)")
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _KEY = re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?/)?{_NAME}")
 _VALUE = re.compile(rf"(?:{_NAME})?")
@@ -94,6 +97,21 @@ class Selector:
 
     def __str__(self) -> str:
         return ",".join(map(str, sorted(self.requirements)))
+
+
+def field_selector(fields: Fields | None) -> str:
+    """From `"status.phase!=Failed,spec.nodeName=a"`, or from a dict of paths and values."""
+    if isinstance(fields, Mapping):
+        if not all(isinstance(value, str) for value in fields.values()):
+            raise TypeError(
+                'The values of a field selector are text, as in {"spec.paused": "true"}'
+            )
+        escaped = {path: re.sub(r"[\\,=]", r"\\\g<0>", value) for path, value in fields.items()}
+        return ",".join(f"{path}={value}" for path, value in sorted(escaped.items()))
+    if not isinstance(fields, str | None) or _FIELD_TERM.sub("", fields or "").strip():
+        raise ValueError(f"{fields!r} is not a field selector, such as status.phase=Running")
+    terms = _FIELD_TERM.findall(fields or "")
+    return ",".join(sorted(path + sign.replace("==", "=") + value for path, sign, value in terms))
 
 
 def _parse_term(term: str) -> Requirement:

@@ -76,12 +76,15 @@ class Transport:
 
     @asynccontextmanager
     async def watch(
-        self, path: str, params: Mapping[str, str], *, silence: float
+        self, path: str, params: Mapping[str, str], *, silence: float, accept: str = ""
     ) -> AsyncIterator[AsyncIterator[Object]]:
         """A stream of events, which fails if nothing at all comes for `silence` seconds."""
         limits = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT, sock_read=silence)
         with self._network_errors("GET"):
-            opening = self._open("GET", path, params=params, timeout=limits, stream=True)
+            headers = [("Accept", accept)] if accept else []
+            opening = self._open(
+                "GET", path, params=params, headers=headers, timeout=limits, stream=True
+            )
             async with await opening as response:
                 yield _events(response)
 

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 
 from pilothouse.cache.informer import Informer, Subscriber
+from pilothouse.cache.scope import Scope
 from pilothouse.cache.store import Change
 from pilothouse.client.journal import bounded_paths, identity
 from pilothouse.diagnosis.detector import Scene
 from pilothouse.kube.errors import ApiError
-from pilothouse.kube.selectors import Selector
 from pilothouse.kube.spelling import Spelling
 from pilothouse.reports.crashes import crash_log
 from pilothouse.reports.records import ChangeRecord, Sink
@@ -70,7 +70,7 @@ class ObservedKind:
             self._problem = f"{resource.kind} cannot be watched."
         else:
             self._problem = ""
-            return connection.cache.informer(resource.kind, Selector())
+            return connection.cache.informer(resource.kind, Scope())
         return None
 
     def _changed(self, change: Change) -> None:

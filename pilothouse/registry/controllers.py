@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Literal
 
+from pilothouse.cache.scope import Scope
 from pilothouse.handlers.signatures import handler_name
-from pilothouse.handlers.watch import Watch, filter_name
+from pilothouse.handlers.watch import Watch, filter_name, mapper_name, narrowing_of
 from pilothouse.kube.kind import Kind, group_kind
-from pilothouse.kube.selectors import Selector
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.registry.repeats import duplicate, group_by, group_equal
 from pilothouse.reports.snapshot import Conflict, ControllerInfo, WatchedKind
@@ -22,9 +22,9 @@ class PlannedController:
     def describe(self) -> ControllerInfo:
         r = self.registration
         watches: list[WatchedKind] = [
-            _watched("kind", r.kind, r.selector),
-            *(_watched("owns", kind, Selector()) for kind in r.owns),
-            *(_watched("watches", each.kind, Selector.parse(each.labels)) for each in r.watches),
+            _watched("kind", r.kind, Scope(r.selector, r.fields)),
+            *(_watched("owns", *narrowing_of(each)) for each in r.owns),
+            *(_watched("watches", *narrowing_of(each)) for each in r.watches),
         ]
         return {
             "key": self.key,
@@ -41,23 +41,28 @@ class PlannedController:
             "detail": self.refusal,
             "when": filter_name(r.when) if r.when else "",
             "mappers": [_mapper(each) for each in r.watches],
+            "where": handler_name(r.where) if r.where else "",
         }
 
 
 def _mapper(watch: Watch) -> str:
     when = filter_name(watch.when) if watch.when else None
-    return " ".join(filter(None, (handler_name(watch.to_requests), when, watch.namespace)))
+    return " ".join(filter(None, (mapper_name(watch), when, watch.namespace)))
 
 
-def _watched(
-    relation: Literal["kind", "owns", "watches"], kind: Kind, selector: Selector
-) -> WatchedKind:
-    return {
+def _watched(relation: Literal["kind", "owns", "watches"], kind: Kind, scope: Scope) -> WatchedKind:
+    watched: WatchedKind = {
         "relation": relation,
         "api_version": kind.api_version,
         "kind": kind.kind,
-        "labels": str(selector),
+        "labels": str(scope.selector),
     }
+    # Only when set, or an upgrade would show as a change to every controller.
+    if scope.fields:
+        watched["fields"] = scope.fields
+    if scope.metadata_only:
+        watched["metadata_only"] = True
+    return watched
 
 
 def plan_controllers(

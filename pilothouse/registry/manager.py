@@ -1,20 +1,37 @@
 """What an operator's `setup` registers with. Nothing here touches a cluster."""
 
+import inspect
 import math
 import re
 from collections.abc import Callable, Coroutine, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal
+
+from typing_extensions import TypeVar
 
 from pilothouse.client.client import Client
 from pilothouse.handlers.admission import OPERATIONS, Webhook
 from pilothouse.handlers.reconcile import Reconciler
-from pilothouse.handlers.signatures import is_async, require_signature
-from pilothouse.handlers.watch import Filter, Watch, require_plain
+from pilothouse.handlers.signatures import is_async, needs_an_argument, require_signature
+from pilothouse.handlers.watch import Filter, Keys, Owned, Watch, narrowing_of, require_plain
 from pilothouse.inputs.durations import Duration, seconds
-from pilothouse.kube.kind import Kind, require_kind, require_namespace
-from pilothouse.kube.selectors import Labels, Selector
+from pilothouse.kube.kind import (
+    AnyKind,
+    Kind,
+    Object,
+    ObjectT,
+    Typed,
+    group_kind,
+    require_kind,
+    require_namespace,
+)
+from pilothouse.kube.selectors import Fields, Labels, Selector, field_selector
 from pilothouse.registry.registrations import (
+    CheckRegistration,
     ControllerRegistration,
+    ConversionRegistration,
+    IndexRegistration,
+    LifespanRegistration,
     Routing,
     RunnableRegistration,
     Source,
@@ -30,10 +47,13 @@ _PATH = re.compile(r"/|(/[\w-]+)+", re.ASCII)
 _WRITES = ("CREATE", "UPDATE")
 _CONNECTIONS = ("attach", "exec", "portforward", "proxy")
 _VERB = re.compile(r"\*|[a-z]+(:[a-z]+)?")
+_OWN_CHECKS = ("kopf", "lifespans", "ping", "shutdown", "webhooks")
+
+HubT = TypeVar("HubT", bound=Object | Typed, default=Object)
 
 
 class Manager:
-    """Collects an operator's controllers, webhooks and runnables.
+    """Collects an operator's controllers, webhooks and the rest.
 
     Registering a name or a path twice is never an exception: it is reported as a conflict.
     """
@@ -54,11 +74,13 @@ class Manager:
         name: str,
         reconcile: Reconciler,
         *,
-        kind: Kind,
-        owns: Iterable[Kind] = (),
+        kind: AnyKind,
+        owns: Iterable[AnyKind | Owned] = (),
         watches: Iterable[Watch] = (),
         when: Filter | None = None,
         labels: Labels | None = None,
+        fields: Fields | None = None,
+        where: Callable[[Any], object] | None = None,
         workers: int = 4,
         timeout: Duration | None = 600,
         period: Duration | None = None,
@@ -66,19 +88,21 @@ class Manager:
         """Call `reconcile(request, client)` for each object of `kind`, whenever it may need it.
 
         That is: at start, when it or a child of a kind in `owns` changes, when one of `watches`
-        names it, and `period` after a success. `when` and `labels` narrow `kind` alone.
-        A run is cut short after `timeout`, or never if that is None.
+        names it, and `period` after a success. `when`, `labels`, `fields` and `where` narrow
+        `kind` alone. A run is cut short after `timeout`, or never if that is None.
         """
         self._require_open()
         _require_name(name, "A controller's name")
         require_signature(reconcile, "reconcile", "request", "client")
-        if isinstance(owns, Kind) or isinstance(watches, Watch):
+        if isinstance(owns, Kind | Owned | type) or isinstance(watches, Watch):
             raise TypeError("owns and watches are lists, such as owns=[ConfigMap]")
         watches = tuple(watches)
         if not all(isinstance(watch, Watch) for watch in watches):
             raise TypeError("watches must hold Watch(kind, to_requests)")
         if when is not None:
             require_plain(when, "when", "old", "new")
+        if where is not None:
+            require_plain(where, "where", "obj")
         if isinstance(workers, bool) or not isinstance(workers, int) or workers < 1:
             raise ValueError(f"workers must be a whole number, 1 or more, not {workers!r}")
         self.registry.controllers.append(
@@ -86,7 +110,7 @@ class Manager:
                 name,
                 reconcile,
                 require_kind(kind, "kind"),
-                tuple(dict.fromkeys(require_kind(child, "Each of owns") for child in owns)),
+                _owned(owns),
                 watches,
                 when,
                 Selector.parse(labels),
@@ -94,12 +118,14 @@ class Manager:
                 None if timeout is None else seconds(timeout, "timeout"),
                 None if period is None else seconds(period, "period"),
                 Source.of_caller(),
+                fields=field_selector(fields),
+                where=where,
             )
         )
 
     def add_defaulter(
         self,
-        kind: Kind,
+        kind: AnyKind,
         handler: Webhook,
         *,
         path: str | None = None,
@@ -116,7 +142,7 @@ class Manager:
 
     def add_validator(
         self,
-        kind: Kind,
+        kind: AnyKind,
         handler: Webhook,
         *,
         path: str | None = None,
@@ -130,6 +156,61 @@ class Manager:
         """Call `handler(request, client)`, which may refuse by raising `Denied` or `Invalid`."""
         routing = _routing(failure_policy, timeout, namespace_selector, object_selector)
         self._add_webhook("validating", kind, handler, path, operations, subresource, routing)
+
+    def add_conversion(
+        self,
+        old: Kind | type[ObjectT],
+        hub: Kind | type[HubT],
+        *,
+        up: Callable[[ObjectT], HubT],
+        down: Callable[[HubT], ObjectT],
+    ) -> None:
+        """Serve another version of a kind. The hub is the version that is stored.
+
+        `up(obj)` returns the hub's form, and `down(obj)` the other. Metadata is carried over.
+        """
+        self._require_open()
+        old, hub = require_kind(old, "old"), require_kind(hub, "hub")
+        if group_kind(old) != group_kind(hub) or old == hub:
+            raise ValueError(
+                f"{old} and {hub} are not two versions of one kind. A class that has another "
+                f'name needs kind="{hub.kind}".'
+            )
+        require_plain(up, "up", "obj")
+        require_plain(down, "down", "obj")
+        conversion = ConversionRegistration(old, hub, up, down, Source.of_caller())
+        self.registry.conversions.append(conversion)
+
+    def add_index(self, kind: AnyKind, name: str, keys: Keys) -> None:
+        """Let `list(kind, index=(name, key))` find the objects whose `keys(obj)` hold `key`."""
+        self._require_open()
+        _require_name(name, "An index's name")
+        require_plain(keys, "keys", "obj")
+        index = IndexRegistration(require_kind(kind, "kind"), name, keys, Source.of_caller())
+        self.registry.indexes.append(index)
+
+    def add_lifespan(
+        self, context: Callable[[Client], AbstractAsyncContextManager[object]]
+    ) -> None:
+        """Enter `context(client)` before any controller or webhook, and leave it after them."""
+        self._require_open()
+        require_signature(context, "context", "client")
+        if inspect.isasyncgenfunction(context) or inspect.iscoroutinefunction(context):
+            raise TypeError("A lifespan is an async context manager: add @asynccontextmanager")
+        self.registry.lifespans.append(LifespanRegistration(context, Source.of_caller()))
+
+    def add_check(self, name: str, check: Callable[..., object], *, liveness: bool = False) -> None:
+        """Fail /readyz, or with `liveness` /healthz, while `check()` raises or returns False.
+
+        It may be an `async def`, and may take a client.
+        """
+        self._require_open()
+        _require_name(name, "A check's name")
+        if name in _OWN_CHECKS:
+            raise ValueError(f"The manager's own checks have the names {', '.join(_OWN_CHECKS)}")
+        require_signature(check, "check", *["client"] * needs_an_argument(check))
+        registration = CheckRegistration(name, check, bool(liveness), Source.of_caller())
+        self.registry.checks.append(registration)
 
     def add_runnable(
         self,
@@ -147,7 +228,7 @@ class Manager:
         runnable = RunnableRegistration(name, run, bool(leader_only), Source.of_caller())
         self.registry.runnables.append(runnable)
 
-    def allow(self, kind: Kind, *verbs: str, namespace: str | None = None) -> None:
+    def allow(self, kind: AnyKind, *verbs: str, namespace: str | None = None) -> None:
         """Ask `manifests` for a permission that the registrations do not imply.
 
         A verb may name a subresource: `allow(Deployment, "get", "patch:scale")`. With no
@@ -170,7 +251,7 @@ class Manager:
     def _add_webhook(
         self,
         webhook_type: WebhookType,
-        kind: Kind,
+        kind: AnyKind,
         handler: Webhook,
         path: str | None,
         operations: Iterable[str],
@@ -178,7 +259,7 @@ class Manager:
         routing: Routing,
     ) -> None:
         self._require_open()
-        require_kind(kind, "kind")
+        kind = require_kind(kind, "kind")
         require_signature(handler, "handler", "request", "client")
         if path is not None and (len(path) > 200 or not _PATH.fullmatch(path)):
             raise ValueError(
@@ -208,6 +289,16 @@ class Manager:
 def _require_name(name: object, what: str) -> None:
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise ValueError(f"{what} must be up to 63 letters, digits, '-', '_' and '.', not {name!r}")
+
+
+def _owned(owns: Iterable[AnyKind | Owned]) -> tuple[Owned, ...]:
+    by_kind: dict[Kind, Owned] = {}
+    for each in owns:
+        owned = each if isinstance(each, Owned) else Owned(require_kind(each, "Each of owns"))
+        kind, _ = narrowing_of(owned)
+        if by_kind.setdefault(kind, owned) != owned:
+            raise ValueError(f"owns names {kind} twice, with different options")
+    return tuple(by_kind.values())
 
 
 def _operations(operations: Iterable[str], subresource: str | None) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import inspect
 import linecache
 from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Self
@@ -12,10 +13,10 @@ from pilothouse.handlers.admission import Webhook
 from pilothouse.handlers.reconcile import Reconciler
 from pilothouse.handlers.signatures import handler_name
 from pilothouse.handlers.tracebacks import is_ours
-from pilothouse.handlers.watch import Filter, Watch
+from pilothouse.handlers.watch import Filter, Keys, Owned, Watch
 from pilothouse.kube.kind import Kind
 from pilothouse.kube.selectors import Selector
-from pilothouse.reports.snapshot import Claimant, SourceLine, WebhookType
+from pilothouse.reports.snapshot import Claimant, IndexInfo, SourceLine, WebhookType
 from pilothouse.reports.text import clip
 
 
@@ -57,7 +58,7 @@ class ControllerRegistration:
     name: str
     reconcile: Reconciler
     kind: Kind
-    owns: tuple[Kind, ...]
+    owns: tuple[Owned, ...]
     watches: tuple[Watch, ...]
     when: Filter | None
     selector: Selector
@@ -69,6 +70,18 @@ class ControllerRegistration:
     repeats: Source | None = None
     runs_ansible: bool = field(default=False, compare=False)
     runs_kopf: bool = field(default=False, compare=False)
+    fields: str = ""
+    where: Callable[[Any], object] | None = None
+
+    @property
+    def is_selective(self) -> bool:
+        return bool(self.selector or self.fields or self.where)
+
+    @property
+    def selection(self) -> str:
+        """Its `labels`, `fields` and `where`, for messages."""
+        where = f"where={handler_name(self.where)}" if self.where else ""
+        return ", ".join(filter(None, (str(self.selector), self.fields, where)))
 
 
 @dataclass(frozen=True)
@@ -106,6 +119,49 @@ class RunnableRegistration:
     name: str
     run: Callable[[Client], Coroutine[Any, Any, None]]
     leader_only: bool
+    source: Source = field(compare=False)
+
+
+@dataclass(frozen=True)
+class ConversionRegistration:
+    old: Kind
+    hub: Kind
+    up: Callable[[Any], object]
+    down: Callable[[Any], object]
+    source: Source = field(compare=False)
+
+
+@dataclass(frozen=True)
+class IndexRegistration:
+    kind: Kind
+    name: str
+    keys: Keys
+    source: Source = field(compare=False)
+
+    def describe(self) -> IndexInfo:
+        return {
+            "api_version": self.kind.api_version,
+            "kind": self.kind.kind,
+            "name": self.name,
+            "source": str(self.source),
+        }
+
+
+@dataclass(frozen=True)
+class LifespanRegistration:
+    context: Callable[[Client], AbstractAsyncContextManager[object]]
+    source: Source = field(compare=False)
+
+    @property
+    def name(self) -> str:
+        return handler_name(self.context)
+
+
+@dataclass(frozen=True)
+class CheckRegistration:
+    name: str
+    check: Callable[..., object]
+    liveness: bool
     source: Source = field(compare=False)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from pilothouse.kube.kind import Kind
 from pilothouse.registry.controllers import PlannedController, plan_controllers
+from pilothouse.registry.conversions import describe_conversions, plan_conversions
+from pilothouse.registry.extras import plan_checks, plan_indexes, plan_lifespans
 from pilothouse.registry.kopf_handlers import (
     KopfHandler,
     KopfOperator,
@@ -13,7 +15,11 @@ from pilothouse.registry.kopf_handlers import (
     plan_paths,
 )
 from pilothouse.registry.registrations import (
+    CheckRegistration,
     ControllerRegistration,
+    ConversionRegistration,
+    IndexRegistration,
+    LifespanRegistration,
     RunnableRegistration,
     WebhookRegistration,
 )
@@ -31,6 +37,10 @@ class Registry:
         self.controllers: list[ControllerRegistration] = []
         self.webhooks: list[WebhookRegistration] = []
         self.runnables: list[RunnableRegistration] = []
+        self.conversions: list[ConversionRegistration] = []
+        self.indexes: list[IndexRegistration] = []
+        self.lifespans: list[LifespanRegistration] = []
+        self.checks: list[CheckRegistration] = []
         self.allowed: list[tuple[Kind, tuple[str, ...], str | None]] = []
         self.kopf: KopfOperator | None = None
         self.gates: dict[str, bool] = {}
@@ -42,14 +52,35 @@ class Registry:
     def planned_runnables(self) -> list[RunnableRegistration]:
         return plan_runnables(self.runnables)[0]
 
+    def planned_conversions(self) -> list[ConversionRegistration]:
+        return plan_conversions(self.conversions)[0]
+
+    def planned_indexes(self) -> list[IndexRegistration]:
+        return plan_indexes(self.indexes)[0]
+
+    def planned_lifespans(self) -> list[LifespanRegistration]:
+        return plan_lifespans(self.lifespans)[0]
+
+    def planned_checks(self) -> list[CheckRegistration]:
+        return plan_checks(self.checks)[0]
+
+    @property
+    def serves_webhooks(self) -> bool:
+        return bool(self.webhooks or self.conversions)
+
     def webhook_paths(self) -> list[WebhookPath]:
-        return plan_webhooks(self.webhooks)[0]
+        """Those for admission."""
+        return plan_webhooks(self.webhooks, self.conversions)[0]
 
     def conflicts(self) -> list[Conflict]:
         """The most severe first."""
         found = [
             *plan_controllers(self.controllers)[1],
-            *plan_webhooks(self.webhooks)[1],
+            *plan_webhooks(self.webhooks, self.conversions)[1],
+            *plan_conversions(self.conversions)[1],
+            *plan_indexes(self.indexes)[1],
+            *plan_lifespans(self.lifespans)[1],
+            *plan_checks(self.checks)[1],
             *plan_runnables(self.runnables)[1],
             *duplicate_handlers(self._kopf_handlers),
         ]
@@ -58,6 +89,8 @@ class Registry:
     def describe(self, *, with_kopf: bool = True) -> RegistryInfo:
         controllers = [planned.describe() for planned in self.planned_controllers()]
         webhooks = [path.describe() for path in self.webhook_paths()]
+        if self.conversions:
+            webhooks.append(describe_conversions(self.planned_conversions()))
         if with_kopf:
             controllers += (planned.describe() for planned in self.kopf_kinds())
             webhooks += plan_paths(self._kopf_handlers)

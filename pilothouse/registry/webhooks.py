@@ -5,7 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from pilothouse.handlers.admission import OPERATIONS
-from pilothouse.registry.registrations import WebhookRegistration, default_path
+from pilothouse.registry.conversions import CONVERT_PATH
+from pilothouse.registry.registrations import (
+    ConversionRegistration,
+    WebhookRegistration,
+    default_path,
+)
 from pilothouse.registry.repeats import duplicate, group_by, group_equal
 from pilothouse.reports.snapshot import Conflict, HandlerInfo, WebhookInfo, WebhookType
 
@@ -49,9 +54,14 @@ def _describe(handler: WebhookRegistration, part: int | None) -> HandlerInfo:
 
 
 def plan_webhooks(
-    registrations: Sequence[WebhookRegistration],
+    registrations: Sequence[WebhookRegistration], conversions: Sequence[ConversionRegistration]
 ) -> tuple[list[WebhookPath], list[Conflict]]:
-    placed, conflicts = _separate_types(registrations)
+    displaced = [r for r in registrations if conversions and r.path == CONVERT_PATH]
+    placed, conflicts = _separate_types(
+        [_at_default_path(r) if r in displaced else r for r in registrations]
+    )
+    if displaced:
+        conflicts.append(_displaced(conversions[0], displaced))
     paths = []
     for path, claimants in group_by(placed, lambda r: r.path).items():
         groups = group_equal(claimants)
@@ -61,6 +71,26 @@ def plan_webhooks(
         conflicts += _shared(served)
         conflicts += _idle_connects(served)
     return paths, conflicts
+
+
+def _at_default_path(r: WebhookRegistration) -> WebhookRegistration:
+    return replace(r, path=default_path(r.type, r.kind, r.subresource))
+
+
+def _displaced(conversion: ConversionRegistration, moved: list[WebhookRegistration]) -> Conflict:
+    instead = ", ".join(dict.fromkeys(_at_default_path(r).path for r in moved))
+    return {
+        "code": "webhook-path-clash",
+        "severity": "error",
+        "subject": CONVERT_PATH,
+        "claimants": [
+            conversion.source.claimant("conversion", serving=True),
+            *(r.source.claimant(r.name, serving=True) for r in moved),
+        ],
+        "message": f"Conversions are served at {CONVERT_PATH}, so the {_NOUNS[moved[0].type]} "
+        f"that claims it is served at {instead}.",
+        "fix": "Give it another path, or leave out `path`.",
+    }
 
 
 def _separate_types(

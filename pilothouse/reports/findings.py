@@ -31,6 +31,8 @@ FindingCode: TypeAlias = Literal[
     "saturated-queue",
     "orphaned-finalizer",
     "not-converging",
+    "conversion-failing",
+    "crd-drift",
 ]
 
 
@@ -64,7 +66,7 @@ class WebhookFlag(TypedDict):
 class ClusterWebhook(TypedDict):
     """One entry of a Mutating or ValidatingWebhookConfiguration, whoever owns it."""
 
-    type: Literal["mutating", "validating"]
+    type: str  # mutating or validating
     configuration: str
     name: str
     endpoint: str  # a URL, or "service.namespace.svc:port/path"

@@ -24,6 +24,7 @@ ChangeType: TypeAlias = Literal["created", "updated", "deleted"]
 
 FAILURES: frozenset[Outcome] = frozenset({"terminal", "error", "timeout"})
 
+CONVERT = "CONVERT"  # the operation of an admission record that is of a conversion
 UNANSWERED = 0  # an admission's code when the API server hung up before the answer
 
 MAX_TRIGGERS = 20
@@ -52,6 +53,7 @@ class Trigger(Identity):
     writer: str | None  # None if it is unknown, or if nobody wrote, as for a timer
     own_write: bool
     handler: NotRequired[str]  # the kopf handler that answered it, so that two timers' runs differ
+    metadata_only: NotRequired[bool]  # fields outside the metadata may have changed too
 
 
 class Write(Identity):

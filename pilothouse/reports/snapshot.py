@@ -12,7 +12,7 @@ from pilothouse.reports.scrapes import ScrapeStatus
 MAX_KEYS = 50
 
 Severity: TypeAlias = Literal["info", "warning", "error"]
-WebhookType: TypeAlias = Literal["mutating", "validating"]
+WebhookType: TypeAlias = Literal["mutating", "validating", "conversion"]
 
 
 class SourceLine(TypedDict):
@@ -43,6 +43,8 @@ class WatchedKind(TypedDict):
     api_version: str
     kind: str
     labels: str
+    fields: NotRequired[str]
+    metadata_only: NotRequired[bool]
 
 
 class KopfHandlerInfo(TypedDict):
@@ -70,6 +72,7 @@ class ControllerInfo(TypedDict):
     detail: str
     when: NotRequired[str]  # the name of its filter
     mappers: NotRequired[list[str]]  # each Watch's mapper, filter and namespace
+    where: NotRequired[str]  # the name of its selector in Python
     # Only for kopf. Until the cluster has named its kind, `api_version` and `kind` may be empty.
     handlers: NotRequired[list[KopfHandlerInfo]]
 
@@ -111,6 +114,8 @@ class SourceStatus(WatchedKind):
     namespaces: list[str]  # empty for the whole cluster
     state: Literal["starting", "watching", "failing"]
     objects: int  # of an owned kind, only the children of this controller's objects
+    cached: NotRequired[int]  # all that the cache holds for it, which controllers may share
+    bytes: NotRequired[int]  # of those, as JSON
 
 
 class ControllerStatus(ControllerInfo):
@@ -139,6 +144,7 @@ class HandlerInfo(TypedDict):
     source: str  # "file:line"
     subresource: NotRequired[str]
     part: NotRequired[int]  # only if the API server calls the path in several parts
+    converts_to: NotRequired[str]  # a conversion's API version, from `api_version`
 
 
 class WebhookInfo(TypedDict):
@@ -163,6 +169,8 @@ class WatchStatus(TypedDict):
     objects: int
     last_heard_at: float | None
     controllers: list[str]
+    fields: NotRequired[str]
+    metadata_only: NotRequired[bool]
 
 
 class KindNames(TypedDict):
@@ -182,6 +190,27 @@ class RunnableStatus(TypedDict):
     state: Literal["waiting", "running", "restarting", "finished", "stopped"]
     detail: str
     restarts: int
+
+
+class LifespanStatus(TypedDict):
+    name: str
+    source: str
+    state: Literal["waiting", "entering", "entered", "left"]
+
+
+class CheckStatus(TypedDict):
+    name: str
+    source: str
+    liveness: bool
+    passing: bool | None  # None until it has been called
+    detail: str
+
+
+class IndexInfo(TypedDict):
+    api_version: str
+    kind: str
+    name: str
+    source: str
 
 
 class ClusterStatus(TypedDict):
@@ -220,6 +249,9 @@ class Snapshot(TypedDict):
     conflicts: list[Conflict]
     watches: list[WatchStatus]
     runnables: list[RunnableStatus]
+    lifespans: NotRequired[list[LifespanStatus]]
+    checks: NotRequired[list[CheckStatus]]
+    indexes: NotRequired[list[IndexInfo]]
     gates: dict[str, bool]
     findings: list[Finding]
     unchecked: NotRequired[list[FindingCode]]  # `findings` may lack some of these codes

@@ -47,7 +47,7 @@ class Guests:
                     options.cert_dir,
                     options.client_ca,
                     installs=options.install_webhooks or bool(options.webhook_url),
-                    is_taken=bool(registry.webhooks and options.webhook_listen.port),
+                    is_taken=bool(registry.serves_webhooks and options.webhook_listen.port),
                 ),
             )
 

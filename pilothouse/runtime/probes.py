@@ -1,12 +1,14 @@
 """The manager's own /healthz, /readyz and /metrics: no sign-in, no Django, no database."""
 
+import asyncio
+import inspect
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Sequence
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 
-Checks = Mapping[str, Callable[[], bool]]
+Checks = Sequence[tuple[str, Callable[[], bool | Awaitable[bool]]]]  # names may repeat
 
 
 class ProbeServer:
@@ -30,15 +32,21 @@ class ProbeServer:
             headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
             return web.Response(body=generate_latest(self._metrics), headers=headers)
         checks = self._checks.get(probe)
-        if checks is None or (only and only not in checks):
+        if checks is None or (only and only not in dict(checks)):
             return web.Response(status=404, text="Try /healthz, /readyz or /metrics.\n")
 
         excluded = request.query.getall("exclude", [])
-        names = [only] if only else sorted(checks)
-        results = {name: checks[name]() for name in names if name not in excluded}
+        asked = [each for each in checks if only in ("", each[0]) and each[0] not in excluded]
+        answers = await asyncio.gather(*(_ask(check) for _, check in asked))
+        failed = {name for (name, _), answer in zip(asked, answers, strict=True) if not answer}
+        results = {name: name not in failed for name in sorted(dict(asked))}
         passed = all(results.values())
         if passed and "verbose" not in request.query:
             return web.Response(text="ok")
         lines = [f"[+]{name} ok" if ok else f"[-]{name} failed" for name, ok in results.items()]
         lines.append(f"{probe} check {'passed' if passed else 'failed'}\n")
         return web.Response(status=200 if passed else 500, text="\n".join(lines))
+
+
+async def _ask(check: Callable[[], bool | Awaitable[bool]]) -> bool:
+    return await answer if inspect.isawaitable(answer := check()) else answer

@@ -15,20 +15,25 @@ from pilothouse.controller.status import idle_status, live_status, still_running
 from pilothouse.diagnosis.detector import Scene
 from pilothouse.diagnosis.diagnosis import DETECTORS, OF_OBSERVED_KINDS, Diagnosis
 from pilothouse.explain.replies import reply_to
+from pilothouse.handlers.indexing import guarded_keys
 from pilothouse.kube.errors import ApiError
+from pilothouse.registry.crds import classes_of
 from pilothouse.registry.manager import Manager
 from pilothouse.reports.crashes import crash_log
 from pilothouse.reports.explanations import Question, Reply
 from pilothouse.reports.pauses import PAUSES_TRUSTED_FOR, PauseScope
 from pilothouse.reports.records import Record, Sink
-from pilothouse.reports.snapshot import RunningKey, Snapshot
+from pilothouse.reports.snapshot import IndexInfo, RunningKey, Snapshot
+from pilothouse.runtime.checks import Check
 from pilothouse.runtime.election import Election
 from pilothouse.runtime.guests import Guests
+from pilothouse.runtime.lifespans import Lifespans
 from pilothouse.runtime.metrics import Metrics
 from pilothouse.runtime.options import Options
-from pilothouse.runtime.probes import ProbeServer
+from pilothouse.runtime.probes import Checks, ProbeServer
 from pilothouse.runtime.runnable import Runnable
 from pilothouse.runtime.setup import ClusterSetup
+from pilothouse.webhook.conversion import Converter
 from pilothouse.webhook.port import WebhookPort
 from pilothouse.webhook.server import WebhookServer
 
@@ -47,7 +52,7 @@ class Runtime:
         self._options = options
         self._identity = identity
         self._sinks = [sink]
-        self._registry = manager.registry
+        self._manager, self._registry = manager, manager.registry
         self._described = manager.registry.describe(with_kopf=False)
         self._started_at = self._leading_since = time.time()
         self._prepared = asyncio.Event()
@@ -73,21 +78,27 @@ class Runtime:
             Runnable(each, self.operator, connection, self.is_leader)
             for each in manager.registry.planned_runnables()
         ]
-        self.webhook_port = None
-        if self.webhook_paths:
-            client = Client(connection, Caller(self.operator, admission=True))
-            self.webhook_port = WebhookPort(
-                WebhookServer(self.webhook_paths, client, connection.api.discovery, self._emit),
-                options.webhook_listen,
-                options.webhook_url,
-                options.cert_dir,
-                options.client_ca,
-            )
-        self._scene = scene = Scene(self.operator, connection, options.thresholds)
-        detectors = DETECTORS + OF_OBSERVED_KINDS * bool(options.observed)
-        self.diagnosis = Diagnosis(
-            scene, self.webhook_paths, self.webhook_port, self.is_leader, detectors
+        own_client = Client(connection, Caller(self.operator))
+        self._lifespans = Lifespans(manager.registry.planned_lifespans(), own_client)
+        self._checks = [
+            Check(each, own_client, self._lifespans.entered)
+            for each in manager.registry.planned_checks()
+        ]
+        self.webhook_port = self._make_webhook_port() if self._registry.serves_webhooks else None
+        self._scene = scene = Scene(
+            self.operator,
+            connection,
+            options.thresholds,
+            classes=classes_of(manager.registry),
+            webhook_port=self.webhook_port,
         )
+        self._indexes: list[IndexInfo] = []
+        for index in manager.registry.planned_indexes():
+            keys_of = guarded_keys(index.kind, index.name, index.keys, scene.index_crashes)
+            connection.cache.indexes.setdefault(index.kind, {})[index.name] = keys_of
+            self._indexes.append(index.describe())
+        detectors = DETECTORS + OF_OBSERVED_KINDS * bool(options.observed)
+        self.diagnosis = Diagnosis(scene, self.webhook_paths, self.is_leader, detectors)
         self._sinks.append(self.diagnosis.recorded)
         self.controllers = {
             each.key: Controller(
@@ -108,6 +119,21 @@ class Runtime:
             manager.registry, options, scene, self.diagnosis, self._emit, self.is_leader, self._add
         )
 
+    def _make_webhook_port(self) -> WebhookPort:
+        connection, options = self.connection, self._options
+        conversions = self._registry.planned_conversions()
+        server = WebhookServer(
+            self.webhook_paths,
+            Client(connection, Caller(self.operator, admission=True)),
+            connection.api.discovery,
+            self._emit,
+            Converter(conversions) if conversions else None,
+        )
+        server.is_open = self._lifespans.entered
+        return WebhookPort(
+            server, options.webhook_listen, options.webhook_url, options.cert_dir, options.client_ca
+        )
+
     def _add(self, controller: Controller) -> None:
         """For one of kopf's, whose kind only the cluster can name."""
         name = controller.registration.name
@@ -124,6 +150,9 @@ class Runtime:
             stack.push_async_callback(self.connection.api.transport.close)
             # Probes and webhooks need no cluster, cache or Lease, and outlast them all.
             await self._serve_probes(stack)
+            self._spawn(stack, self._lifespans.hold())
+            for check in self._checks:
+                self._spawn(stack, check.keep_asking())
             if port := self.webhook_port:
                 await port.start()
                 stack.push_async_callback(port.server.stop)
@@ -134,7 +163,7 @@ class Runtime:
             self._spawn(stack, self.diagnosis.watchdog.run())
             for scraper in self._guests.scrapers:
                 self._spawn(stack, scraper.run())
-            setup = ClusterSetup(self.operator, self._options, self.webhook_paths, port)
+            setup = ClusterSetup(self._manager, self._options, port, self._lifespans.enter)
             stack.push_async_callback(setup.undo)
             if self.election:
                 stack.push_async_callback(self.election.release)
@@ -192,7 +221,8 @@ class Runtime:
         if self._stop_requested.is_set():
             return Hold(HoldReason.STOPPING)
         if not self._prepared.is_set():
-            return Hold(HoldReason.PREPARING, self.connection.api.transport.status["detail"])
+            detail = self.connection.api.transport.status["detail"] or self._lifespans.detail
+            return Hold(HoldReason.PREPARING, detail)
         if self.election and not self.is_leader():
             return Hold(HoldReason.STANDBY, self.election.detail)
         return None if self._pauses_known else Hold(HoldReason.PAUSES_UNKNOWN)
@@ -251,8 +281,16 @@ class Runtime:
             "webhooks": lambda: (port is None or bool(port.url)) and self._guests.is_ready,
             "shutdown": lambda: not self._stop_requested.is_set(),
         }
+        if self._lifespans.statuses:
+            ready["lifespans"] = self._lifespans.entered.is_set
+        healthy = {"ping": lambda: True, **self._guests.health_checks}
+
+        def own(liveness: bool) -> Checks:
+            chosen = (each for each in self._checks if each.status["liveness"] is liveness)
+            return [(each.status["name"], each.passes) for each in chosen]
+
         server = ProbeServer(
-            {"ping": lambda: True, **self._guests.health_checks}, ready, metrics.registry
+            [*healthy.items(), *own(True)], [*ready.items(), *own(False)], metrics.registry
         )
         listener = self._options.metrics_listen.listen("--metrics-listen")
         self.metrics_port = listener.getsockname()[1]
@@ -323,6 +361,9 @@ class Runtime:
             "conflicts": self._described["conflicts"],
             "watches": [each for informer in self.connection.cache for each in informer.statuses()],
             "runnables": [runnable.status.copy() for runnable in self._runnables],
+            "lifespans": [status.copy() for status in self._lifespans.statuses],
+            "checks": [check.status.copy() for check in self._checks],
+            "indexes": self._indexes,
             "gates": dict(self._registry.gates),
             "findings": report.findings,
             "unchecked": report.unchecked,

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from itertools import count
 
 from pilothouse.client.client import Client
@@ -12,7 +13,9 @@ from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.documents import Document
 from pilothouse.kube.errors import ApiError, ClusterUnreachable, UnknownKind, retry_delay
 from pilothouse.kube.kind import Kind, label
-from pilothouse.registry.webhooks import WebhookPath
+from pilothouse.registry.crds import crds_of, kind_defined_by
+from pilothouse.registry.manager import Manager
+from pilothouse.registry.registry import Registry
 from pilothouse.runtime.options import Options
 from pilothouse.webhook.installer import Installer
 from pilothouse.webhook.port import WebhookPort
@@ -26,16 +29,27 @@ _ESTABLISH_TIMEOUT = 30
 
 class ClusterSetup:
     def __init__(
-        self, operator: str, options: Options, paths: list[WebhookPath], port: WebhookPort | None
+        self,
+        manager: Manager,
+        options: Options,
+        port: WebhookPort | None,
+        enter_lifespans: Callable[[], Awaitable[None]],
     ) -> None:
-        self._options = options
-        self._port = port
+        self._enter_lifespans = enter_lifespans
+        self._documents = options.documents
         self._connection = Connection(options.admin or options.cluster)
         self._client = Client(self._connection, Caller("pilothouse", standalone=True))
         self._installer = None
         if options.install_webhooks or options.webhook_url:
-            url = port.url if port else ""
-            self._installer = Installer(self._connection.api, self._client, operator, paths, url)
+            self._installer = Installer(
+                self._connection.api,
+                self._client,
+                manager.name,
+                manager.registry.webhook_paths(),
+                port.url if port else "",
+                port.certificates.ca_bundle if port else b"",
+                list(dict.fromkeys(each.hub for each in manager.registry.planned_conversions())),
+            )
 
     async def run(self) -> None:
         """Waits for a cluster that cannot be reached. One that refuses is a `StartupError`."""
@@ -52,10 +66,13 @@ class ClusterSetup:
 
     async def _run_once(self) -> None:
         # Webhooks go in between, so that the objects applied are defaulted and validated too.
-        foundations, others = split_foundations(self._options.documents)
+        foundations, others = split_foundations(self._documents)
+        if installer := self._installer:
+            foundations = [replace(each, obj=installer.adapted(each.obj)) for each in foundations]
         await apply_documents(self._client, foundations)
-        if self._installer:
-            await self._installer.install(self._port.certificates.ca_bundle if self._port else b"")
+        await self._enter_lifespans()
+        if installer:
+            await installer.install()
         await apply_documents(self._client, others)
 
     async def follow_crds(self) -> None:
@@ -73,6 +90,13 @@ class ClusterSetup:
             )
         finally:
             await self._client.close()
+
+
+def with_crds(registry: Registry, documents: Sequence[Document]) -> list[Document]:
+    """The documents, and the CRDs of the operator's classes that are not among them."""
+    given = {kind_defined_by(each.obj) for each in documents if each.obj["kind"] == _CRD}
+    made = (crd for crd in crds_of(registry) if kind_defined_by(crd) not in given)
+    return [*(Document(crd, "made from its class") for crd in made), *documents]
 
 
 def split_foundations(documents: Sequence[Document]) -> tuple[list[Document], list[Document]]:
@@ -106,7 +130,9 @@ async def wait_until_served(client: Client, documents: Sequence[Document]) -> No
 async def _wait_for_crd(client: Client, document: Document) -> None:
     spec = document.obj["spec"]
     deadline = time.monotonic() + _ESTABLISH_TIMEOUT
-    for version in (version["name"] for version in spec["versions"] if version["served"]):
+    served = [version for version in spec["versions"] if version["served"]]
+    # Listing any other version waits on a conversion, which may be what is broken.
+    for version in (each["name"] for each in [v for v in served if v["storage"]] or served):
         kind = Kind(f"{spec['group']}/{version}", spec["names"]["kind"])
         while True:
             try:

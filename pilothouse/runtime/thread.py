@@ -26,7 +26,9 @@ T = TypeVar("T")
 
 GRACE = 30
 _CALL_TIMEOUT = 5
-_TIDY_TIME = 25  # beyond the grace: for runnables, the Lease and the webhook configurations
+_TIDY_TIME = (
+    35  # beyond the grace: for runnables, lifespans, the Lease and the webhook configurations
+)
 
 
 class ManagerStopped(Exception):

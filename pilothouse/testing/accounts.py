@@ -49,6 +49,7 @@ class Accounts:
                 "group": rule["apiGroups"][0],
                 "resource": resource,
                 "subresource": subresource,
+                "name": rule.get("resourceNames", [""])[0],
                 "verb": rule["verbs"][0],
             },
         }

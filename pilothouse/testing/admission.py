@@ -3,23 +3,23 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, NoReturn, cast
+from typing import Any, Generic, NoReturn, cast
 
 from pilothouse.client.client import Client
 from pilothouse.handlers.admission import AdmissionRequest, Webhook
 from pilothouse.handlers.calls import Handler
-from pilothouse.kube.kind import Kind, Object
+from pilothouse.kube.kind import Kind, Object, ObjectT, Typed, as_object
 from pilothouse.webhook.admission import Admitter
 from pilothouse.webhook.review import Decision
 
 
 @dataclass(frozen=True)
-class Admission:
+class Admission(Generic[ObjectT]):
     allowed: bool
     code: int
     message: str
     fields: list[str]  # those that an `Invalid` named, in order
-    object: Object  # as the handler left it; as it was given, if refused
+    object: ObjectT  # as the handler left it; as it was given, if refused
     patch: list[Object]
     warnings: list[str]
 
@@ -31,21 +31,25 @@ class _NoCluster:
 
 def admit(
     handler: Webhook,
-    obj: Object,
+    obj: ObjectT,
     *,
-    old: Object | None = None,
+    old: Object | Typed | None = None,
     operation: str | None = None,
     user: str = "tester",
     dry_run: bool = False,
     subresource: str | None = None,
-) -> Admission:
-    """Run a defaulter or a validator on `obj`: a CREATE, or with `old`, an UPDATE."""
+) -> Admission[ObjectT]:
+    """Run a defaulter or a validator on `obj`: a CREATE, or with `old`, an UPDATE.
+
+    The handler gets the objects in the form that `obj` has: a dict, or an instance of its class.
+    """
+    kind, given, earlier = Kind.of(obj), as_object(obj), as_object(old)
     operation = (operation or ("CREATE" if old is None else "UPDATE")).upper()
-    metadata: dict[str, Any] = obj.get("metadata") or {}
+    metadata: dict[str, Any] = given.get("metadata") or {}
     request = AdmissionRequest(
         operation=operation,
-        object=obj,
-        old_object=obj if operation == "DELETE" else old,
+        object=given,
+        old_object=given if operation == "DELETE" else earlier,
         name=metadata.get("name", ""),
         namespace=metadata.get("namespace"),
         user=user,
@@ -55,8 +59,8 @@ def admit(
 
     async def decide() -> Decision:
         admitter = Admitter(cast(Client, _NoCluster()))
-        handlers = [Handler(handler)]
-        return await admitter.decide(handlers, Kind.of(obj), request, mutating=True, timeout=30)
+        handlers = [Handler(handler, kind)]
+        return await admitter.decide(handlers, kind, request, mutating=True, timeout=30)
 
     # On another thread, so that it works in an async test too.
     with ThreadPoolExecutor(1) as thread:
@@ -67,7 +71,7 @@ def admit(
         code=refusal.code if refusal else 200,
         message=refusal.message if refusal else "",
         fields=[cause["field"] for cause in refusal.details.get("causes", ())] if refusal else [],
-        object=decision.object or obj,
+        object=kind.present(decision.object or given),
         patch=decision.patch,
         warnings=decision.warnings,
     )

@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Self
 from pilothouse.client.blocking import run_with, standalone
 from pilothouse.client.connection import Connection
 from pilothouse.client.patches import timestamp
+from pilothouse.inputs import clock
 from pilothouse.inputs.address import Address
+from pilothouse.inputs.durations import Duration, seconds
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import read_documents
 from pilothouse.kube.errors import ApiError
@@ -22,12 +24,14 @@ from pilothouse.registry.manager import Manager
 from pilothouse.reports.records import AdmissionRecord, ReconcileRecord, Record
 from pilothouse.reports.snapshot import Conflict
 from pilothouse.runtime import ManagerStopped, ManagerThread, Options
-from pilothouse.runtime.setup import split_foundations, wait_until_served
+from pilothouse.runtime.lifespans import LifespanFailed
+from pilothouse.runtime.setup import split_foundations, wait_until_served, with_crds
 from pilothouse.testing.accounts import Accounts
 from pilothouse.testing.settling import eventually, unsettled
 
 if TYPE_CHECKING:
     from pilothouse.local.control_plane import ControlPlane
+    from pilothouse.runtime.runtime import Runtime
 
 log = logging.getLogger("pilothouse.testing")
 
@@ -53,6 +57,7 @@ class Cluster:
         self._connection = Connection(self._config)
         self._threads: list[ManagerThread] = []
         self._kinds: set[Kind] = set()
+        self._converted: dict[Kind, Kind] = {}  # the hub of each other version
         self._operators: set[str] = set()
         self._began = timestamp()
         # An administrator, for whom a missing namespace means the test's own.
@@ -64,7 +69,7 @@ class Cluster:
         """Apply manifest files or folders, CRDs first, and return the stored objects."""
         foundations, others = split_foundations(read_documents(map(Path, paths)))
         crds = [document for document in foundations if Kind.of(document.obj) == _CRD]
-        known = {crd["metadata"]["uid"] for crd in self.client.list(_CRD)} if crds else set()
+        known = self._known_crds() if crds else set()
         stored = [self.client.apply(document.obj) for document in foundations]
         run_with(self.client, lambda client: wait_until_served(client, crds))
         if any(Kind.of(obj) == _CRD and obj["metadata"]["uid"] not in known for obj in stored):
@@ -79,7 +84,7 @@ class Cluster:
         namespaces: Sequence[str] | None = None,
         restricted: bool = False,
     ) -> None:
-        """Start a manager, with its webhooks installed, until `stop` or the end of the test.
+        """Start a manager until `stop` or the test's end, with its CRDs and webhooks installed.
 
         It watches the test's namespace, or `namespaces`; an empty list watches all. With
         `restricted`, it has only the permissions that `pilothouse manifests` would give it,
@@ -97,23 +102,51 @@ class Cluster:
             cluster=config,
             admin=self._config,
             namespaces=[self.namespace] if namespaces is None else namespaces,
+            documents=with_crds(manager.registry, ()),
             webhook_listen=Address("127.0.0.1", 0),
             install_webhooks=bool(manager.registry.describe()["webhooks"]),
         )
-        thread = self._start(manager, options)
-        thread.wait_ready(60)
-        eventually(lambda: _has_listed(thread), what="the manager's first lists")
+        known = self._known_crds() if options.documents else set()
+        self._converted.update((each.old, each.hub) for each in manager.registry.conversions)
+        try:
+            thread = self._start(manager, options)
+            thread.wait_ready(60)
+            eventually(lambda: _has_listed(thread), what="the manager's first lists")
+        except LifespanFailed as failure:
+            raise failure.__cause__ or failure from None
+        if options.documents and self._known_crds() != known:
+            self._plane.discover_kinds()
+
+    def advance(self, duration: Duration) -> None:
+        """Move the clock of `Requeue`, `period`, backoff and `pilothouse.now()`, and settle.
+
+        The clock jumps: an object that falls due in that time runs once.
+        """
+        __tracebackhide__ = True
+        length = seconds(duration, "duration", allow_zero=True)
+
+        def advance(runtime: "Runtime") -> None:
+            for controller in runtime.controllers.values():
+                controller.advance(length)
+
+        self.settle()
+        clock.advance(length)
+        for thread in self._threads:
+            thread.call(advance)
+        self.settle()
 
     def settle(self, timeout: float = 30) -> None:
         """Wait until every change so far has been reconciled, and those that this led to.
 
-        It does not wait for a `Requeue`, a `period`, a long backoff or the garbage collector.
+        It does not wait for a `Requeue`, a `period` or a long backoff, which `advance` brings on.
+        Nor does it wait for the garbage collector.
         """
         __tracebackhide__ = True
         deadline = time.monotonic() + timeout
         runs = -1
         while True:
-            busy = next(filter(None, (unsettled(t, self.client) for t in self._threads)), "")
+            doing = (unsettled(t, self.client, self._connection.api) for t in self._threads)
+            busy = next(filter(None, doing), "")
             # One manager's run may have woken another that was looked at before it.
             if not busy and (len(self._threads) == 1 or runs == len(self.reconciles)):
                 return
@@ -146,13 +179,18 @@ class Cluster:
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
+        clock.reset()
         with self.client:
             self._kinds |= self._connection.api.discovery.asked
-            for kind in self._kinds - {_CRD, _NAMESPACE}:
+            # With no manager to convert them, objects can be read only as they are stored.
+            for kind in {self._converted.get(k, k) for k in self._kinds} - {_CRD, _NAMESPACE}:
                 try:
                     self._remove_all(kind)
                 except ApiError as error:
                     log.debug("Could not clean up %s: %s", kind, error)
+
+    def _known_crds(self) -> set[str]:
+        return {crd["metadata"]["uid"] for crd in self.client.list(_CRD)}
 
     def _start(self, manager: Manager, options: Options) -> ManagerThread:
         thread = ManagerThread(manager, options, self._record)
@@ -168,7 +206,7 @@ class Cluster:
             self.admissions.append(record)
 
     def _remove_all(self, kind: Kind) -> None:
-        for obj in self.client.list(kind):
+        for obj in self.client.list(replace(kind, model=None)):
             metadata = obj["metadata"]
             writers = {
                 entry["manager"].partition("/")[0] for entry in metadata.get("managedFields", ())

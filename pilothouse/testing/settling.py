@@ -4,8 +4,10 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from pilothouse.client.blocking import BlockingClient
+from pilothouse.cache.scope import Scope
+from pilothouse.client.blocking import BlockingClient, run_with
 from pilothouse.controller.status import waiting_for
+from pilothouse.kube.api import Api
 from pilothouse.kube.errors import NotFound
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.reports.text import object_key
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 # A retry due sooner than this is still part of the work; a key that keeps failing soon passes it.
 _SOON = 0.5
 
-Watched = dict[tuple[Kind, str, str], dict[Key, str]]  # versions, by kind, namespace and labels
+Watched = dict[tuple[Kind, str, Scope], dict[Key, str]]  # versions, by kind, namespace and scope
 
 
 T = TypeVar("T")
@@ -43,22 +45,28 @@ def eventually(check: Callable[[], T | None], *, timeout: float = 30, what: str 
         time.sleep(0.02)
 
 
-def unsettled(thread: ManagerThread, client: BlockingClient) -> str:
+def unsettled(thread: ManagerThread, client: BlockingClient, api: Api) -> str:
     """What the manager is still busy with, or "" if it has seen and handled every change."""
     before = busy, _, watched = thread.call(_inspect)
     if busy:
         return busy
-    for (kind, namespace, labels), versions in watched.items():
-        objects = (obj["metadata"] for obj in client.list(kind, namespace, labels=labels))
-        if {(m.get("namespace", ""), m["name"]): m["resourceVersion"] for m in objects} != versions:
+    for (kind, namespace, scope), versions in watched.items():
+        if run_with(client, lambda _: _versions(api, kind, namespace, scope)) != versions:  # noqa: B023
             return f"{kind.kind} objects keep changing"
     return "" if thread.call(_inspect) == before else "reconciles keep coming"
+
+
+async def _versions(api: Api, kind: Kind, namespace: str, scope: Scope) -> dict[Key, str]:
+    resource = await api.discovery.resolve(kind)
+    pages = api.pages(resource, namespace, scope.selector, fields=scope.fields, metadata_only=True)
+    found = [obj["metadata"] async for page, _ in pages for obj in page]
+    return {(each.get("namespace", ""), each["name"]): each["resourceVersion"] for each in found}
 
 
 def _inspect(runtime: "Runtime") -> tuple[str, int, Watched]:
     runs = sum(each.activity.outcomes.total() for each in runtime.controllers.values())
     watched = {
-        (informer.kind, reflector.namespace, str(informer.selector)): {
+        (informer.kind, reflector.namespace, informer.scope): {
             key: entry.version for key, entry in reflector.store.watched.items()
         }
         for informer in runtime.connection.cache

@@ -9,12 +9,13 @@ from typing import Any
 import orjson
 
 from pilothouse.client.client import Client
-from pilothouse.handlers.admission import AdmissionRequest, Invalid
+from pilothouse.client.forms import to_json
+from pilothouse.handlers.admission import AdmissionRequest, FieldError, Invalid
 from pilothouse.handlers.calls import Call, Handler, Result
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.kube.diff import json_patch
-from pilothouse.kube.errors import ApiError
-from pilothouse.kube.kind import Kind
+from pilothouse.kube.errors import ApiError, DoesNotFit
+from pilothouse.kube.kind import Kind, Object, as_object
 from pilothouse.reports.text import summary
 from pilothouse.webhook.review import Decision
 
@@ -47,10 +48,13 @@ class Admitter:
         With `fail_open`, a request whose time runs out is allowed as it came.
         """
         decision = Decision(warnings=request.warnings)
-        current = request.object
+        current, plain = request.object, Kind(kind.api_version, kind.kind)
         deadline = asyncio.get_running_loop().time() + timeout
         for handler in handlers:
-            own = replace(request, object=_copy(current), old_object=_copy(request.old_object))
+            form = handler.kind if handler.kind and not _is_of_another(current, kind) else plain
+            old = request.old_object and form.present(_copy(request.old_object))
+            own = replace(request, object=form.present(_copy(current)), old_object=old)
+            as_read = as_object(own.object) if form.model else None
             result = await self._call(handler, own, deadline)
             try:
                 if result.error:
@@ -59,9 +63,11 @@ class Admitter:
                     # A validator that returns False would otherwise let everything in.
                     raise TypeError("A webhook returns nothing: it edits request.object, or raises")
                 if mutating and request.operation != "DELETE":
-                    current = _copy(dict(own.object))
+                    edited = _copy(dict(to_json(own.object)))
+                    # A class drops nulls and respells times, which is no edit.
+                    current = current if edited == as_read else edited
             except BaseException as error:
-                refusal = _refusal(error, handler, kind, request.name)
+                refusal = _refusal(_cause(error, form, current), handler, kind, request.name)
                 if fail_open and isinstance(error, WebhookTimeout):
                     request.warn(f"{handler.name} did not answer in time, so it was skipped")
                     decision.ignored = refusal
@@ -93,6 +99,21 @@ class Admitter:
 def _copy(value: Any) -> Any:
     """A deep copy through JSON, which raises if a defaulter added what JSON cannot hold."""
     return orjson.loads(orjson.dumps(value))
+
+
+def _is_of_another(obj: Object, kind: Kind) -> bool:
+    """A subresource such as `scale` has objects of a kind of its own."""
+    return bool(obj.get("kind", kind.kind) != kind.kind)
+
+
+def _cause(error: BaseException, kind: Kind, obj: Object) -> BaseException:
+    """If a handler crashes on an object that does not fit its class, the object is at fault."""
+    try:
+        if not isinstance(error, ApiError | WebhookTimeout):
+            kind.present(obj, checked=True)
+    except DoesNotFit as misfit:
+        return Invalid(FieldError(f, "FieldValueInvalid", why) for f, why in misfit.faults.items())
+    return error
 
 
 def _refusal(error: BaseException, handler: Handler, kind: Kind, name: str) -> ApiError:

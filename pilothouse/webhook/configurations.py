@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from pilothouse.kube.kind import Kind, Object, likely_plural
+from pilothouse.kube.kind import Kind, Object, is_built_in, likely_plural
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.registrations import Routing, WebhookRegistration
 from pilothouse.registry.webhooks import WebhookPath
@@ -76,7 +76,7 @@ def _entry(
 ) -> Object:
     routing = route.routing
     namespaces = routing.namespace_selector
-    if namespaces is None and any(_is_built_in(handler.kind) for handler in route.handlers):
+    if namespaces is None and any(is_built_in(handler.kind) for handler in route.handlers):
         # Otherwise, while the operator is down, neither it nor the system could start a Pod.
         spared = ",".join(filter(None, ("kube-system", own_namespace)))
         namespaces = Selector.parse(f"kubernetes.io/metadata.name notin ({spared})")
@@ -107,10 +107,6 @@ def _entry(
         "sideEffects": "None",
         "admissionReviewVersions": ["v1", "v1beta1"],
     }
-
-
-def _is_built_in(kind: Kind) -> bool:
-    return "." not in kind.group or kind.group.endswith(".k8s.io")
 
 
 def _label(address: str) -> str:

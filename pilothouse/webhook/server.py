@@ -18,11 +18,15 @@ from pilothouse.handlers.calls import Handler
 from pilothouse.kube.discovery import Discovery
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Kind, likely_plural
+from pilothouse.registry.conversions import CONVERT_PATH
 from pilothouse.registry.registrations import WebhookRegistration
 from pilothouse.registry.webhooks import WebhookPath
-from pilothouse.reports.records import Sink
+from pilothouse.reports.records import UNANSWERED, Sink
+from pilothouse.webhook import conversion_review
 from pilothouse.webhook.admission import Admitter
 from pilothouse.webhook.configurations import routes_of
+from pilothouse.webhook.conversion import Converter
+from pilothouse.webhook.conversion_review import ConversionEndpoint
 from pilothouse.webhook.records import record_of, unanswered
 from pilothouse.webhook.review import MAX_BYTES, Decision, Review, bad_request
 
@@ -42,7 +46,7 @@ class _Endpoint:
         self, served: WebhookPath, registrations: Sequence[WebhookRegistration], part: int = 0
     ) -> None:
         self.served, self.part = served, part
-        self.handlers = [(each, Handler(each.handler)) for each in registrations]
+        self.handlers = [(each, Handler(each.handler, each.kind)) for each in registrations]
         self.timeout = max(each.routing.timeout for each in registrations)
         self.fail_open = all(each.routing.failure_policy == "Ignore" for each in registrations)
 
@@ -54,8 +58,17 @@ class _Endpoint:
 
 class WebhookServer:
     def __init__(
-        self, paths: Sequence[WebhookPath], client: Client, discovery: Discovery, sink: Sink
+        self,
+        paths: Sequence[WebhookPath],
+        client: Client,
+        discovery: Discovery,
+        sink: Sink,
+        converter: Converter | None = None,
     ) -> None:
+        self.conversions = ConversionEndpoint(converter, client) if converter else None
+        # Admissions wait for this, and conversions do not: a lifespan may read what needs one.
+        self.is_open = asyncio.Event()
+        self.is_open.set()
         self.in_flight: Counter[str] = Counter({served.path: 0 for served in paths})
         self.was_called = False
         self._admitter = Admitter(client)
@@ -77,20 +90,35 @@ class WebhookServer:
         await self._runner.cleanup()
 
     async def _handle(self, http: web.BaseRequest) -> web.Response:
+        if self.conversions and http.path == CONVERT_PATH:
+            return await self._convert(http, self.conversions)
         endpoint = self._endpoints.get(http.path)
         if endpoint is None and http.path != PROBE_PATH:
             return web.Response(status=404, text="No webhook is served at this path.\n")
         review, began = Review(), time.monotonic()
         try:
-            kind, request = review.parse(await _read(http))
+            kind, request = review.parse(await _read(http, MAX_BYTES))
             self.was_called = True
             if endpoint is None:
                 raise bad_request(PROBE_ANSWER)
+            await self.is_open.wait()
             decision = await self._admit(http, endpoint, review, kind, request, began)
         except ApiError as error:
             decision = Decision(refusal=error)
         # Always a 200: anything else reads as a broken webhook, and `Ignore` would let it pass.
         return web.Response(body=review.answer(decision), content_type="application/json")
+
+    async def _convert(self, http: web.BaseRequest, endpoint: ConversionEndpoint) -> web.Response:
+        try:
+            answer, record = await endpoint.answer(await _read(http, conversion_review.MAX_BYTES))
+        except ApiError as error:
+            return web.Response(status=error.code, text=f"{error.message}\n")
+        self.was_called = True
+        if record["allowed"] and _has_hung_up(http):
+            message = "The API server hung up before the answer, so it used no converted object."
+            record |= {"allowed": False, "code": UNANSWERED, "message": message}
+        self._sink(record)
+        return web.Response(body=answer, content_type="application/json")
 
     async def _admit(
         self,
@@ -143,16 +171,16 @@ class WebhookServer:
         return found.kind if found else None
 
 
-async def _read(http: web.BaseRequest) -> bytes:
-    _limit(http.content_length or 0)
+async def _read(http: web.BaseRequest, most: int) -> bytes:
+    _limit(http.content_length or 0, most)
     try:
         body = bytearray(http.content.read_nowait())  # all of it, as a rule
-        _limit(len(body))
+        _limit(len(body), most)
         if not http.content.at_eof():
             async with asyncio.timeout(_READ_TIMEOUT):
                 async for chunk in http.content.iter_any():
                     body += chunk
-                    _limit(len(body))
+                    _limit(len(body), most)
     except (OSError, web.RequestPayloadError):
         raise bad_request("request body did not arrive whole") from None
     if not body:
@@ -163,9 +191,9 @@ async def _read(http: web.BaseRequest) -> bytes:
     return bytes(body)
 
 
-def _limit(size: int) -> None:
-    if size >= MAX_BYTES:
-        raise bad_request(f"request entity is too large; limit is {MAX_BYTES} bytes", 413)
+def _limit(size: int, most: int) -> None:
+    if size >= most:
+        raise bad_request(f"request entity is too large; limit is {most} bytes", 413)
 
 
 def is_late(http: web.BaseRequest, took: float) -> bool:

@@ -108,4 +108,6 @@ def test_the_metrics_documented_are_those_served():
 
 def test_every_example_is_listed():
     listed = re.findall(r"\]\((\w+)/README.md\)", (ROOT / "examples/README.md").read_text())
-    assert sorted(listed) == sorted(crd.parent.name for crd in ROOT.glob("examples/*/crd.yaml"))
+    assert sorted(listed) == sorted(
+        each.parent.name for each in ROOT.glob("examples/*/samples.yaml")
+    )

@@ -8,7 +8,8 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from pilothouse import ApiError, Kind
-from pilothouse.cache.store import CachedObject, Change
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.store import Change
 from pilothouse.client.blocking import connect
 from pilothouse.testing import eventually
 from tests.support.things import ConfigMap, Thing, do_nothing

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from pilothouse import Manager
-from pilothouse.cli.revision import source_revision
+from pilothouse.cli.revision import revision_of, source_files
 from pilothouse.deployment import render_manifests
 
 
@@ -25,8 +25,8 @@ def test_it_follows_the_content_of_the_source_and_not_its_place(tmp_path, monkey
         monkeypatch.setitem(
             sys.modules, "helper", SimpleNamespace(__file__=str(root / "helper.py"))
         )
-        return source_revision(
-            [str(root / "main.py"), str(root / "watches.yaml")], {"helper", "json"}
+        return revision_of(
+            source_files([str(root / "main.py"), str(root / "watches.yaml")], {"helper", "json"})
         )
 
     assert revision("here") == revision("there")

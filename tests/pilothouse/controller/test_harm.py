@@ -7,7 +7,9 @@ import threading
 import pytest
 
 from pilothouse import Request, Watch
-from pilothouse.cache.store import CachedObject, Store
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.scope import Scope
+from pilothouse.cache.store import Store
 from pilothouse.controller import sources
 from pilothouse.diagnosis.field_fight import FieldFights
 from pilothouse.diagnosis.hot_loop import HotLoops
@@ -59,7 +61,7 @@ def test_a_mapper_that_falls_far_behind_gives_way_to_running_everything(
 
 
 def test_listing_a_namespace_looks_at_no_other():
-    store = Store(Selector())
+    store = Store(Scope())
     for namespace in ("here", "there"):
         store.put(CachedObject(Thing.new("a", namespace)))
 

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.informer import Informer
-from pilothouse.cache.store import CachedObject, Change
+from pilothouse.cache.store import Change
 from pilothouse.client.journal import Journal
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work

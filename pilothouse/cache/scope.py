@@ -1,0 +1,30 @@
+"""Which objects of a kind a watch asks for, and how much of each."""
+
+from dataclasses import dataclass, field
+
+from pilothouse.kube.kind import Object
+from pilothouse.kube.selectors import Selector
+
+# `kubectl apply` keeps a copy of the whole object here.
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    selector: Selector = field(default_factory=Selector)
+    fields: str = ""  # a field selector
+    metadata_only: bool = False
+
+    @property
+    def hides_objects(self) -> bool:
+        return bool(self.selector or self.fields)
+
+    def trim(self, obj: Object) -> Object:
+        """The part of an object that is kept."""
+        if not self.metadata_only:
+            return obj
+        metadata = obj["metadata"]
+        if _LAST_APPLIED in (annotations := metadata.get("annotations") or {}):
+            kept = {key: value for key, value in annotations.items() if key != _LAST_APPLIED}
+            metadata = {**metadata, "annotations": kept}
+        return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}

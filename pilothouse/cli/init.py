@@ -1,0 +1,84 @@
+"""`pilothouse init`: a new project, from the templates in `project/`."""
+
+import argparse
+import keyword
+import re
+from pathlib import Path
+from string import Template
+
+import pilothouse
+from pilothouse.cli.banner import quote
+from pilothouse.cli.loader import default_name
+from pilothouse.inputs.errors import StartupError
+from pilothouse.kube.kind import Kind, is_built_in, likely_plural
+
+HELP = "Start a new operator in a folder, with a test, a Dockerfile and a README."
+
+_TEMPLATES = Path(__file__).with_name("project")
+_USED_NAMES = {"ConfigMap", "Annotated", "Field", "Path", *pilothouse.__all__}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="made if it does not exist")
+    parser.add_argument(
+        "--kind",
+        type=_kind,
+        default="example.com/v1/Site",
+        metavar="GROUP/VERSION/KIND",
+        help="the kind that it reconciles (default: %(default)s)",
+    )
+
+
+def perform(options: argparse.Namespace) -> None:
+    folder, kind = Path(options.folder), options.kind
+    values = {
+        "Kind": kind.kind,
+        "kind": kind.kind.lower(),
+        "plural": likely_plural(kind),
+        "api_version": kind.api_version,
+        "name": default_name([str(folder / "main.py")]),
+    }
+    files = {
+        folder / _name_of(template): Template(template.read_text()).substitute(values)
+        for template in sorted(_TEMPLATES.rglob("*.tmpl"))
+    }
+    if taken := [str(file) for file in files if file.exists() or file.is_symlink()]:
+        raise StartupError(
+            f"Nothing was written, as this would overwrite {', '.join(taken)}. Name another folder."
+        )
+    try:
+        for file in files:
+            file.parent.mkdir(parents=True, exist_ok=True)
+        for file, text in files.items():
+            with file.open("x") as opened:
+                opened.write(text)
+    except OSError as error:
+        raise StartupError(f"Cannot write {error.filename}: {error.strerror}.") from None
+    steps = [
+        *([] if folder.samefile(".") else [f"cd {quote(folder)}"]),
+        "pytest",
+        "pilothouse run main.py --local-cluster --apply samples --reload",
+    ]
+    print(f"Wrote an operator for {kind} to {folder}. Next:\n", *steps, sep="\n  ")
+
+
+def _name_of(template: Path) -> str:
+    """A template for a hidden file has `dot-` for its dot, or it would apply to our own folder."""
+    return str(template.relative_to(_TEMPLATES).with_suffix("")).replace("dot-", ".")
+
+
+def _kind(text: str) -> Kind:
+    api_version, _, name = text.rpartition("/")
+    try:
+        kind = Kind(api_version, name)
+    except ValueError:
+        kind = None
+    if not (kind and kind.group and re.fullmatch(r"[A-Z][A-Za-z0-9]{0,50}", name)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like example.com/v1/Site")
+    if is_built_in(kind):
+        raise argparse.ArgumentTypeError(
+            f"the group {kind.group} must be a domain of your own, such as example.com"
+        )
+    if name in _USED_NAMES or keyword.iskeyword(name):
+        raise argparse.ArgumentTypeError(f"the project's code needs the name {name} for itself")
+    return kind

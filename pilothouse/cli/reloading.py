@@ -1,0 +1,96 @@
+"""`run --reload`: noticing that an operator's source has changed, and loading it again."""
+
+import importlib
+import logging
+import queue
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import watchfiles
+from prometheus_client import REGISTRY
+
+from pilothouse.cli.plan import Operator, Sources, plan_operator
+from pilothouse.inputs.errors import StartupError
+from pilothouse.kube.config import ClusterConfig
+from pilothouse.kube.documents import SUFFIXES
+
+logger = logging.getLogger("pilothouse")
+logging.getLogger("watchfiles").setLevel(logging.WARNING)  # it would log every change
+
+
+class Reloader:
+    def __init__(
+        self, sources: Sources, cluster: ClusterConfig, restart: Callable[[Operator], None]
+    ) -> None:
+        self._options, self._files = sources.options, set(sources.files)
+        self._cluster, self._restart = cluster, restart
+        self._applied = [Path(path).resolve() for path in sources.options.apply]
+        self._saved: queue.SimpleQueue[Path] = queue.SimpleQueue()
+        self._is_broken = False
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Folders are watched and not files, as many editors save by replacing the file."""
+        stop, started = threading.Event(), threading.Event()
+        folders = {p if p.is_dir() else p.parent for p in (*self._files, *self._applied)}
+
+        def watch() -> None:
+            for changes in watchfiles.watch(
+                *folders,
+                stop_event=stop,
+                rust_timeout=100,
+                yield_on_timeout=True,
+                ignore_permission_denied=True,
+            ):
+                started.set()
+                for _, path in changes:
+                    self._saved.put(Path(path))
+
+        thread = threading.Thread(target=watch, name="reloader", daemon=True)
+        thread.start()
+        started.wait(10)
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join(2)
+
+    def poll(self) -> None:
+        saved = {self._saved.get() for _ in range(self._saved.qsize())}
+        if not (changed := sorted(filter(self._matters, saved))):
+            return
+        logger.info("Reloading, as %s changed", changed[0])
+        self._is_broken = True
+        try:
+            self._forget_modules()
+            operator = plan_operator(self._options, self._cluster)
+        except StartupError as error:
+            logger.error("%s\nNothing was restarted. Waiting for the next save.", error)
+            return
+        self._files |= operator.sources.files if operator.sources else set()
+        self._restart(operator)
+        self._is_broken = False
+
+    def _matters(self, path: Path) -> bool:
+        is_applied = path.suffix in SUFFIXES and any(map(path.is_relative_to, self._applied))
+        # The file that broke a load may be one that no good load has imported yet.
+        return path in self._files or is_applied or (self._is_broken and path.suffix == ".py")
+
+    def _forget_modules(self) -> None:
+        folders = {file.parent for file in self._files}
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__dict__", {}).get("__file__")
+            if file and name != "__main__" and Path(file).resolve().parent in folders:
+                # Bytecode counts as fresh if the source has the same size and second.
+                if cached := vars(module).get("__cached__"):
+                    Path(cached).unlink(missing_ok=True)
+                del sys.modules[name]
+        importlib.invalidate_caches()
+        # What the modules registered as they were imported, they are about to register again.
+        if kopf := sys.modules.get("kopf"):
+            kopf.set_default_registry(type(kopf.get_default_registry())())
+        for collector in list(REGISTRY._collector_to_names):
+            REGISTRY.unregister(collector)

@@ -1,0 +1,24 @@
+"""Calling an operator's function for the keys of a cached object."""
+
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.indexes import KeysOf
+from pilothouse.handlers.crashes import Callback, Crashes, Role
+from pilothouse.handlers.watch import Keys
+from pilothouse.kube.kind import Kind
+
+
+def guarded_keys(kind: Kind, name: str, keys: Keys, crashes: Crashes) -> KeysOf:
+    """An object on which `keys` raises has none, and that is a finding."""
+    callback = Callback(Role.INDEX, name, kind)
+
+    def keys_of(entry: CachedObject) -> list[str]:
+        with crashes.guard(callback, entry.key, lasting=True):
+            answer = keys(kind.present(entry.load())) or ()
+            # An optional field that is not set gives no key.
+            found = [answer] if isinstance(answer, str) else [k for k in answer if k is not None]
+            if not all(isinstance(key, str) for key in found):
+                raise TypeError("It must return a list of strings")
+            return found
+        return []
+
+    return keys_of

@@ -1,0 +1,96 @@
+"""Which conversions are served, given all that were registered."""
+
+from collections.abc import Iterator, Sequence
+
+from pilothouse.handlers.signatures import handler_name
+from pilothouse.kube.kind import Kind, group_kind
+from pilothouse.registry.registrations import ConversionRegistration
+from pilothouse.registry.repeats import duplicate, group_by, group_equal
+from pilothouse.reports.records import CONVERT
+from pilothouse.reports.snapshot import Conflict, HandlerInfo, WebhookInfo
+
+CONVERT_PATH = "/convert"
+
+
+def plan_conversions(
+    registrations: Sequence[ConversionRegistration],
+) -> tuple[list[ConversionRegistration], list[Conflict]]:
+    """A kind's first conversion names its hub, and the first for each version is served."""
+    planned: list[ConversionRegistration] = []
+    conflicts: list[Conflict] = []
+    for of_kind in group_by(registrations, lambda r: group_kind(r.hub)).values():
+        first = of_kind[0]
+        if others := [each for each in of_kind if each.hub != first.hub]:
+            conflicts.append(_two_hubs(first, others))
+        to_hub = (each for each in of_kind if each.hub == first.hub)
+        for of_pair in group_by(to_hub, lambda r: r.old).values():
+            repeats, *rivals = group_equal(of_pair)
+            planned.append(repeats[0])
+            conflicts += _of_one_pair(repeats, [rival for rival, *_ in rivals])
+    return planned, conflicts
+
+
+def describe_conversions(conversions: Sequence[ConversionRegistration]) -> WebhookInfo:
+    handlers: list[HandlerInfo] = [
+        {
+            "name": handler_name(function),
+            "api_version": origin.api_version,
+            "kind": origin.kind,
+            "operations": [CONVERT],
+            "failure_policy": "Fail",
+            "source": str(each.source),
+            "converts_to": target.api_version,
+        }
+        for each in conversions
+        for function, origin, target in (
+            (each.up, each.old, each.hub),
+            (each.down, each.hub, each.old),
+        )
+    ]
+    return {"path": CONVERT_PATH, "type": "conversion", "handlers": handlers}
+
+
+def _pair(conversion: ConversionRegistration) -> str:
+    return f"{conversion.old.version} and {conversion.hub.version}"
+
+
+def _subject(kind: Kind) -> str:
+    return f"{kind.kind}.{kind.group}"
+
+
+def _of_one_pair(
+    repeats: list[ConversionRegistration], rivals: list[ConversionRegistration]
+) -> Iterator[Conflict]:
+    first = repeats[0]
+    subject = f"{_subject(first.hub)} {_pair(first)}"
+    if len(repeats) > 1:
+        text = (
+            f"The conversion of {first.hub.kind} between {_pair(first)} is registered "
+            f"{len(repeats)} times with the same functions. It runs once."
+        )
+        yield duplicate("duplicate-conversion", subject, handler_name(first.up), repeats, text)
+    if rivals:
+        yield {
+            "code": "conversion-clash",
+            "severity": "error",
+            "subject": subject,
+            "claimants": [
+                r.source.claimant(handler_name(r.up), serving=r is first) for r in (first, *rivals)
+            ],
+            "message": f"{len(rivals) + 1} different conversions of {first.hub.kind} are "
+            f"registered between {_pair(first)}. Only the first runs.",
+            "fix": "Keep one conversion for each version.",
+        }
+
+
+def _two_hubs(first: ConversionRegistration, others: list[ConversionRegistration]) -> Conflict:
+    hubs = " and ".join(dict.fromkeys(each.hub.version for each in (first, *others)))
+    return {
+        "code": "conversion-clash",
+        "severity": "error",
+        "subject": _subject(first.hub),
+        "claimants": [r.source.claimant(_pair(r), serving=r is first) for r in (first, *others)],
+        "message": f"{first.hub.kind} has the hubs {hubs}, but only one version can be stored. "
+        f"Only the conversions to {first.hub.version} run.",
+        "fix": "Convert every version to the same hub.",
+    }

@@ -1,0 +1,66 @@
+"""An operator's own health checks."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from typing import Any
+
+from pilothouse.client.client import Client
+from pilothouse.handlers.calls import Call, Handler
+from pilothouse.handlers.signatures import is_async, needs_an_argument
+from pilothouse.registry.registrations import CheckRegistration
+from pilothouse.reports.snapshot import CheckStatus
+from pilothouse.reports.text import clip, summary
+
+log = logging.getLogger("pilothouse")
+
+TIMEOUT = 5
+EVERY = 10  # seconds; so that the dashboard has an answer even if nothing probes
+
+
+class Check:
+    def __init__(
+        self, registration: CheckRegistration, client: Client, may_run: asyncio.Event
+    ) -> None:
+        self.status: CheckStatus = {
+            "name": registration.name,
+            "source": str(registration.source),
+            "liveness": registration.liveness,
+            "passing": None,
+            "detail": "",
+        }
+        check, count = registration.check, int(needs_an_argument(registration.check))
+
+        def call(request: None, client: Any) -> Any:
+            return check(*[client][:count])
+
+        self._handler = Handler(call)
+        self._handler.name, self._handler.is_async = registration.name, is_async(check)
+        self._client, self._may_run = client, may_run
+        self._call: Call | None = None
+
+    async def passes(self) -> bool:
+        """Probes that come together share one call, and a check that hangs gets no second."""
+        if not self._may_run.is_set():
+            return self.status["liveness"]  # a slow start is no reason for a restart
+        if self._call is None or self._call.result.done():
+            self._call = Call(self._handler, None, self._client)
+        call, detail = self._call, f"It gave no answer in {TIMEOUT} s"
+        with suppress(TimeoutError):
+            value, error = await asyncio.wait_for(asyncio.shield(call.result), TIMEOUT)
+            detail = "" if value is None or value else f"It returned {value!r}"
+            if error and not isinstance(error, asyncio.CancelledError):
+                detail = clip(summary(error), 500)
+            elif error:
+                detail = self.status["detail"] or "It was cancelled"
+        call.interrupt()
+        if detail and detail != self.status["detail"]:
+            log.warning("The check %s fails: %s", self.status["name"], detail)
+        self.status |= {"passing": not detail, "detail": detail}
+        return not detail
+
+    async def keep_asking(self) -> None:
+        await self._may_run.wait()
+        while True:
+            await self.passes()
+            await asyncio.sleep(EVERY)

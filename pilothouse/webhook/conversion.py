@@ -1,0 +1,58 @@
+"""Converting objects between the versions of their kind."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import orjson
+
+from pilothouse.client.forms import to_json
+from pilothouse.handlers.signatures import handler_name
+from pilothouse.kube.kind import Kind, Object, checks_off
+from pilothouse.registry.registrations import ConversionRegistration
+
+_CHANGEABLE = ("labels", "annotations")  # the API server takes no other metadata from us
+
+
+class Converter:
+    def __init__(self, conversions: Sequence[ConversionRegistration]) -> None:
+        self.conversions = conversions
+        self._by_version = {each.old: each for each in conversions}
+
+    def convert(self, obj: Object, api_version: str) -> Object:
+        """Through the hub. It raises what the operator's functions do."""
+        origin = Kind.of(obj)
+        target = Kind(api_version, origin.kind)
+        up, down = self._by_version.get(origin), self._by_version.get(target)
+        if origin == target:
+            return obj
+        if (up.hub if up else origin) != (down.hub if down else target):
+            raise LookupError(f"No conversion is registered from {origin} to {target.version}")
+        # What is stored may be older than the class's limits, and must stay readable. Server-side
+        # apply even sends parts of objects, which lack required fields.
+        token = checks_off.set(True)
+        try:
+            if up:
+                obj = _step(up.up, up.old, up.hub, obj)
+            return _step(down.down, down.hub, down.old, obj) if down else obj
+        finally:
+            checks_off.reset(token)
+
+
+def _step(function: Callable[[Any], object], origin: Kind, target: Kind, obj: Object) -> Object:
+    given = origin.present(orjson.loads(orjson.dumps(obj)))
+    returned = function(given)
+    expected = dict if isinstance(returned, dict) else target.model or dict
+    if not isinstance(returned, expected):
+        raise TypeError(
+            f"{handler_name(function)} must return a {expected.__name__}, "
+            f"not a {type(returned).__name__}"
+        )
+    made = orjson.loads(orjson.dumps(to_json(returned)))
+    metadata, its_own = dict(obj.get("metadata") or {}), made.get("metadata") or {}
+    # Metadata with a name was copied, so a key that it lacks was removed on purpose.
+    base = {} if its_own.get("name") else to_json(given).get("metadata") or {}
+    for part in _CHANGEABLE:
+        metadata.pop(part, None)
+        if merged := {**(base.get(part) or {}), **(its_own.get(part) or {})}:
+            metadata[part] = merged
+    return {**made, "apiVersion": target.api_version, "kind": target.kind, "metadata": metadata}

@@ -1,0 +1,154 @@
+"""ConversionReviews: answering one, and its record."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from pilothouse.client.client import Client
+from pilothouse.handlers.calls import Call, Handler
+from pilothouse.handlers.tracebacks import user_traceback
+from pilothouse.kube import codec
+from pilothouse.kube.kind import Key, Kind, Object
+from pilothouse.registry.conversions import CONVERT_PATH
+from pilothouse.reports.records import CONVERT, AdmissionRecord
+from pilothouse.reports.text import clip, counted, object_key, summary
+from pilothouse.webhook.conversion import Converter
+from pilothouse.webhook.review import bad_request
+
+log = logging.getLogger("pilothouse.webhook")
+
+MAX_BYTES = 128 * 1024 * 1024  # a review can hold a whole list
+TIMEOUT = 30  # as long as the API server waits
+_THREADS = 8
+_MOST_FAILURES = 1000
+
+
+@dataclass(frozen=True)
+class Failure:
+    since: float
+    last_at: float
+    error: str
+    traceback: str
+
+
+@dataclass
+class _Batch:
+    uid: str
+    api_version: str
+    objects: list[Object]
+    done: list[Object]
+    is_abandoned: bool = False
+
+
+class ConversionEndpoint:
+    def __init__(self, converter: Converter, client: Client) -> None:
+        self.converter = converter
+        # By the object's kind and key, and the version asked for, until that conversion passes.
+        self.failures: dict[tuple[Kind, Key, str], Failure] = {}
+        self._client = client
+        self._threads = asyncio.Semaphore(_THREADS)
+        self._handler = Handler(self._convert_all)
+
+    async def answer(self, body: bytes) -> tuple[bytes, AdmissionRecord]:
+        batch, started_at = _parse(body), time.time()
+        error = await self._run(batch)
+        done = list(batch.done)
+        for obj in batch.objects[: len(done)] if self.failures else ():
+            self.failures.pop((Kind.of(obj), _key(obj), batch.api_version), None)
+        response: Object = {"uid": batch.uid, "result": {"status": "Success"}}
+        about = batch.objects[min(len(done), len(batch.objects) - 1) if error else 0]
+        if error:
+            message = self._note(about, batch.api_version, error)
+            response["result"] = {"status": "Failure", "message": message}
+        else:
+            response["convertedObjects"] = done
+            origins = " and ".join(sorted({Kind.of(obj).version for obj in batch.objects}))
+            target = batch.api_version.rpartition("/")[2]
+            message = f"Converted {counted(len(done), 'object')} from {origins} to {target}"
+        review = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview"}
+        record = _record(about, bool(error) or len(done) == 1, not error, message, started_at)
+        return orjson.dumps(review | {"response": response}), record
+
+    async def _run(self, batch: _Batch) -> BaseException | None:
+        """On a thread, since a list may hold thousands of objects."""
+        call = None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(TIMEOUT - 1):
+                await self._threads.acquire()
+                call = Call(self._handler, batch, self._client)
+                call.result.add_done_callback(lambda _: self._threads.release())
+                return (await asyncio.shield(call.result)).error
+        batch.is_abandoned = True
+        error = TimeoutError("no answer before the API server's timeout")
+        return error.with_traceback(call.position() if call else None)
+
+    def _convert_all(self, batch: _Batch, client: Any) -> None:
+        for obj in batch.objects:
+            if not batch.is_abandoned:
+                batch.done.append(self.converter.convert(obj, batch.api_version))
+
+    def _note(self, obj: Object, api_version: str, error: BaseException) -> str:
+        kind, key, now = Kind.of(obj), _key(obj), time.time()
+        earlier = self.failures.pop((kind, key, api_version), None)
+        text, stack = clip(summary(error), 500), user_traceback(error)
+        self.failures[kind, key, api_version] = Failure(
+            earlier.since if earlier else now, now, text, stack
+        )
+        if len(self.failures) > _MOST_FAILURES:
+            del self.failures[next(iter(self.failures))]
+        what = (
+            f"{kind.kind} {object_key(*key)} from {kind.version} to {api_version.partition('/')[2]}"
+        )
+        if not earlier or earlier.error != text:
+            log.error("Cannot convert %s:\n%s", what, stack.rstrip())
+        return f"Cannot convert {what}: {text}"
+
+
+def _parse(body: bytes) -> _Batch:
+    try:
+        request = codec.decode(body)["request"]
+        objects, api_version = list(request["objects"]), request["desiredAPIVersion"]
+        Kind(api_version, Kind.of(objects[0]).kind)
+        for obj in objects:
+            Kind.of(obj), _key(obj)
+        return _Batch(str(request["uid"]), api_version, objects, [])
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise bad_request(
+            "the body is not a ConversionReview with a uid, a desiredAPIVersion and objects"
+        ) from None
+
+
+def _key(obj: Object) -> Key:
+    metadata = obj.get("metadata") or {}
+    return clip(str(metadata.get("namespace", "")), 63), clip(str(metadata.get("name", "")), 253)
+
+
+def _record(
+    obj: Object, is_about_it: bool, is_done: bool, message: str, started_at: float
+) -> AdmissionRecord:
+    kind, (namespace, name) = Kind.of(obj), _key(obj) if is_about_it else ("", "")
+    return {
+        "type": "admission",
+        "path": CONVERT_PATH,
+        "operation": CONVERT,
+        "api_version": clip(kind.api_version, 253),
+        "kind": clip(kind.kind, 63),
+        "namespace": namespace,
+        "name": name,
+        "uid": "",
+        "user": "",  # the API server does not say whose request it is for
+        "dry_run": False,
+        "started_at": started_at,
+        "duration_ms": round((time.time() - started_at) * 1000, 3),
+        "allowed": is_done,
+        "code": 200 if is_done else 500,
+        "message": clip(message),
+        "paths": [],
+        "paths_omitted": 0,
+        "warnings": [],
+    }

@@ -1,0 +1,73 @@
+"""Classes that use all that a CRD can say."""
+
+from datetime import date, datetime
+from enum import Enum
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints
+
+from pilothouse import Column, Condition, Model, Resource, Rule
+
+GROUP = "typed.example.com"
+
+
+class Colour(Enum):
+    RED = "red"
+    BLUE = "blue"
+
+
+class Port(Model):
+    number: Annotated[int, Field(gt=0, lt=100)]
+    name: Annotated[str, StringConstraints(pattern="^[a-z]+$", max_length=4)] | None = None
+
+
+class Limits(Model):
+    burst: Annotated[int, Field(multiple_of=5)] = 10
+    ratio: Annotated[float, Field(ge=0, le=1)] = 0.5
+
+
+class GadgetSpec(Model):
+    """What is wanted."""
+
+    text: Annotated[str, Field(min_length=1, max_length=5)]
+    """What it says."""
+    replicas: Annotated[int, Field(ge=0, le=10), Column("Replicas")] = 1
+    tls_secret: str | None = None
+    retries: int | None = 3
+    enabled: bool = True
+    mode: Literal["fast", "slow"] = "fast"
+    level: Literal[1, 2] | None = None
+    colour: Colour = Colour.RED
+    ports: Annotated[list[Port], Field(max_length=2)] = []
+    tags: set[str] = set()
+    gaps: list[int | None] = []
+    weights: Annotated[dict[str, int], Field(max_length=2)] = {}
+    by_name: dict[str, Port] = {}
+    limits: Limits = Limits()
+    target: int | str | None = None
+    anything: Any = None
+    settings: dict[str, Any] = {}
+    at: datetime | None = None
+    day: date | None = None
+    node_address: Annotated[str | None, Field(alias="node-address")] = None
+
+
+class GadgetStatus(Model):
+    seen: int | None = None
+    conditions: Annotated[list[Condition], Column("Ready")] = []
+
+
+class Gadget(Resource, api_version=f"{GROUP}/v1", short_names=["gd"], categories=["toys"]):
+    spec: GadgetSpec
+    host: Annotated[str, Rule("self == oldSelf", "host cannot change")] = "localhost"
+    status: GadgetStatus = GadgetStatus()
+
+
+def mentioning(*classes):
+    """A `setup` that only has these classes' CRDs installed."""
+
+    def setup(manager):
+        for each in classes:
+            manager.allow(each, "get")
+
+    return setup

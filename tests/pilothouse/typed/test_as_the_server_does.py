@@ -1,0 +1,131 @@
+"""The real API server takes each generated CRD, and agrees with the class on each object."""
+
+import json
+import random
+from collections import Counter
+
+import pytest
+from kubernetes.client import V1JobTemplateSpec
+
+from pilothouse import ApiError, DoesNotFit, Model, Resource
+from pilothouse.kube.kind import Kind
+from tests.pilothouse.typed.kinds import GROUP, Gadget, GadgetSpec, mentioning
+
+PORTS = [{"number": 1}, {"number": 99, "name": "http"}, {"number": 5, "name": None, "x": 1}]
+BAD_PORTS = [{}, {"number": 0}, {"number": 100}, {"number": 1, "name": "HTTP"}, {"number": None}]
+NEAR_THE_EDGE = {
+    "text": ["a", "abcde", "ééééé", "😀😀😀😀😀", "", "abcdef"],
+    "replicas": [0, 10, 3.0, -1, 11, 2.5],
+    "tlsSecret": ["", "name"],
+    "retries": [0, 2**63 - 1, -(2**63), 2**63],
+    "enabled": [False, "true"],
+    "mode": ["fast", "slow", "Fast"],
+    "level": [1, 2, 2.0, 3, "1"],
+    "colour": ["red", "blue", "RED"],
+    "ports": [[], PORTS[:2], PORTS[1:], PORTS, [None], *([each] for each in BAD_PORTS)],
+    "tags": [[], ["a", "b"], ["a", "a"], [1], [["a"]]],
+    "gaps": [[1, None], ["1"], [1.0]],
+    "weights": [{"a": 1}, {"a": 1, "b": 2, "c": None}, {"a": 1, "b": 2, "c": 3}, {"a": "1"}],
+    "byName": [{"a": PORTS[0], "b": None}, *({"a": each} for each in BAD_PORTS[:2])],
+    "limits": [{}, {"burst": 15, "ratio": 1}, {"burst": None}, {"burst": 7}, {"ratio": 1.5}],
+    "target": [80, "http", 80.0, 1.5],
+    "anything": [{"a": [None, {"b": 1}]}],
+    "settings": [{"a": None, "b": {"c": []}}],
+    "at": [
+        *("2026-01-02T03:04:05Z", "2026-01-02T03:04:05.123+05:30", "2026-01-02T03:04:05"),
+        *("2026-01-02", "2026-02-30T03:04:05Z", "2026-01-02T24:00:00Z", "2026-01-02 03:04:05Z"),
+    ],
+    "day": ["2026-01-02", "2026-02-30", "20260102", "2026-01-02T03:04:05Z"],
+    "node-address": ["10.0.0.1"],
+    "tls_secret": ["unknown to both"],
+}
+ANY_VALUE = [None, True, 0, 1, 1.5, "", "x", [], ["x"], {}, {"x": 1}]
+
+
+def specs():
+    """Each value by itself, then seeded random mixtures."""
+    for key, values in NEAR_THE_EDGE.items():
+        yield from ({"text": "a", key: value} for value in (*values, *ANY_VALUE))
+    choose = random.Random(15)
+    for _ in range(300):
+        keys = choose.sample(sorted(NEAR_THE_EDGE), choose.randint(0, 4))
+        spec = {"text": "a"} if choose.random() < 0.9 else {}
+        yield spec | {key: choose.choice(NEAR_THE_EDGE[key]) for key in keys}
+
+
+def dry_run(cluster, plural, obj):
+    path = f"/apis/{GROUP}/v1/namespaces/{cluster.namespace}/{plural}?dryRun=All"
+    return cluster.client.request("POST", path, obj)
+
+
+def test_the_class_and_the_api_server_accept_and_refuse_the_same_objects(cluster):
+    cluster.run(mentioning(Gadget))
+    cluster.client.create(Gadget.new("first", spec=GadgetSpec(text="a")))
+    verdicts, disagreements = Counter(), []
+
+    for spec in specs():
+        obj = Kind(Gadget.api_version, "Gadget").new("tried", spec=spec)
+        try:
+            stored = dry_run(cluster, "gadgets", obj)
+        except ApiError as error:
+            stored, why = None, error.message
+        try:
+            ours = Gadget.from_object(obj)
+        except DoesNotFit as error:
+            ours, why = None, str(error)
+        verdicts[stored is not None] += 1
+        if (stored is None) != (ours is None):
+            disagreements.append((spec, why))
+        elif ours:
+            # They agree on the defaults too, and what the class writes back means the same.
+            theirs = Gadget.from_object(stored).spec
+            known = set(GadgetSpec.model_fields) - {"ports", "by_name", "limits"}
+            assert [getattr(ours.spec, n) for n in known] == [getattr(theirs, n) for n in known]
+            assert (ours.spec.limits.burst, ours.spec.limits.ratio) == (
+                theirs.limits.burst,
+                theirs.limits.ratio,
+            )
+            assert Gadget.from_object(ours.to_object()).spec == ours.spec
+
+    assert disagreements == []
+    assert min(verdicts[True], verdicts[False]) > 100
+
+
+def test_names_columns_descriptions_and_rules_reach_kubectl(cluster):
+    cluster.run(mentioning(Gadget))
+    gadget = cluster.client.create(Gadget.new("blue", spec=GadgetSpec(text="a", replicas=7)))
+    cluster.client.set_condition(gadget, "Ready", False, "Waiting")
+
+    heading, row = cluster.kubectl("get", "gd").stdout.splitlines()
+    assert heading.split() == ["NAME", "REPLICAS", "READY", "AGE"]
+    assert row.split()[:3] == ["blue", "7", "False"]
+    crd = cluster.kubectl("get", "crd", f"gadgets.{GROUP}", "-o", "json").stdout
+    assert all(text in crd for text in ("What is wanted.", "What it says.", "toys"))
+    with pytest.raises(ApiError) as refusal:
+        cluster.client.patch(gadget, {"host": "other"})
+    assert "host cannot change" in refusal.value.message
+
+
+class BatchSpec(Model):
+    job_template: V1JobTemplateSpec
+
+
+class Batch(Resource, api_version=f"{GROUP}/v1"):
+    spec: BatchSpec
+
+
+def test_an_official_model_can_be_a_field(cluster):
+    cluster.run(mentioning(Batch))
+    container = {"name": "a", "resources": {"limits": {"cpu": 1, "memory": "1Gi"}}}
+    template = {"spec": {"template": {"spec": {"containers": [container]}}}}
+
+    batch = cluster.client.create(Batch.new("one", spec={"jobTemplate": template}))
+
+    (stored,) = batch.spec.job_template.spec.template.spec.containers
+    assert stored.resources.limits == {"cpu": "1", "memory": "1Gi"}
+    raw = Kind(Batch.api_version, "Batch").new("two", spec={"jobTemplate": template})
+    container["fromANewerCluster"] = True
+    assert "fromANewerCluster" not in json.dumps(dry_run(cluster, "batches", raw)["spec"])
+    assert "fromANewerCluster" in json.dumps(Batch.from_object(raw).to_object())
+    # `kubectl apply` keeps the whole CRD in an annotation, which holds 256 KiB.
+    assert len(json.dumps(Batch.crd_parts())) < 64 * 1024
