@@ -69,4 +69,6 @@ def _lock(finding: Finding) -> None:
 def _audit(action: AuditEntry.Action, finding: Finding, by: str, **details: object) -> None:
     whose = "/".join(filter(None, (finding.operator.name, str(finding.controller or ""))))
     target = f"finding {finding.pk}, {finding.code} in {whose}"
-    AuditEntry.objects.create(action=action, by=by, target=target, **details)
+    AuditEntry.objects.create(
+        action=action, by=by, target=target, operator_name=finding.whose, **details
+    )

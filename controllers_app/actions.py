@@ -145,6 +145,7 @@ def _publish(
         by=by,
         reason=reason,
         target=f"{controller.operator}/{controller}: {subject.scope}",
+        operator_name=controller.whose,
         controller=controller,
         namespace=subject.namespace,
         name=subject.name,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from django.contrib import admin, messages
 from django.db.models import Prefetch, QuerySet
@@ -21,15 +21,27 @@ from controllers_app.models import (
     Reconcile,
 )
 from controllers_app.pages.pausing import BulkPauseForm
-from core_app import permissions
+from core_app import guard, permissions
 from core_app.pages.read_only import ReadOnlyAdmin, RecordAdmin
 from core_app.validation import ActionError
 from pilothouse.reports.text import counted
+
+Row = TypeVar("Row", Controller, Pause)
+
+
+def _permitted(request: HttpRequest, permission: str, rows: Iterable[Row]) -> list[Row]:
+    """Those of the rows on whose operator the user has the permission. The rest are reported."""
+    held = guard.holding(request.user, permission)
+    if refused := sorted({row.whose for row in rows if row.whose not in held}):
+        codename = permission.partition(".")[2]
+        messages.error(request, f"You lack {codename} on {', '.join(refused)}.")
+    return [row for row in rows if row.whose in held]
 
 
 def _resume(
     request: HttpRequest, pauses: Iterable[Pause], controllers: Iterable[Controller]
 ) -> None:
+    pauses = _permitted(request, permissions.RESUME, pauses)
     ended = sum(actions.resume(pause, by=request.user.get_username()) for pause in pauses)
     messages.success(request, f"Ended {counted(ended, 'pause')}.")
     for controller in controllers:
@@ -44,7 +56,7 @@ def _pause(
     expires_at: datetime | None,
 ) -> None:
     by, made = request.user.get_username(), 0
-    for controller in controllers:
+    for controller in _permitted(request, permissions.PAUSE, controllers):
         try:
             made += actions.pause(controller, by=by, reason=reason, expires_at=expires_at)[1]
         except ActionError as error:
@@ -96,10 +108,10 @@ class ControllerAdmin(ReadOnlyAdmin[Controller]):
         _resume(request, whole, queryset.prefetch_related(None))
 
     def has_pause_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(permissions.PAUSE)
+        return bool(guard.holding(request.user, permissions.PAUSE))
 
     def has_resume_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(permissions.RESUME)
+        return bool(guard.holding(request.user, permissions.RESUME))
 
 
 @admin.register(Pause)
@@ -113,7 +125,7 @@ class PauseAdmin(ReadOnlyAdmin[Pause]):
         _resume(request, queryset, {pause.controller for pause in queryset})
 
     def has_resume_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(permissions.RESUME)
+        return bool(guard.holding(request.user, permissions.RESUME))
 
 
 @admin.register(Reconcile)
@@ -121,8 +133,8 @@ class ReconcileAdmin(RecordAdmin[Reconcile]):
     list_display = ["started", "controller", "namespace", "name", "outcome", "took"]
     list_filter = ["outcome", ("controller", ControllerFilter)]
 
-    def hidden_fields(self, request: HttpRequest) -> Sequence[str]:
-        return () if request.user.has_perm(permissions.READ_LOGS) else ("logs", "traceback")
+    def hidden_fields(self, request: HttpRequest, row: Reconcile | None = None) -> Sequence[str]:
+        return () if request.user.has_perm(permissions.READ_LOGS, row) else ("logs", "traceback")
 
 
 @admin.register(Manager)
@@ -143,8 +155,8 @@ class FindingAdmin(ReadOnlyAdmin[Finding]):
     list_filter = [("resolved_at", admin.EmptyFieldListFilter), "code", "severity"]
     search_fields = ["message"]
 
-    def hidden_fields(self, request: HttpRequest) -> Sequence[str]:
-        return () if request.user.has_perm(permissions.READ_LOGS) else ("snippet",)
+    def hidden_fields(self, request: HttpRequest, row: Finding | None = None) -> Sequence[str]:
+        return () if request.user.has_perm(permissions.READ_LOGS, row) else ("snippet",)
 
 
 @admin.register(AuditEntry)

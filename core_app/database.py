@@ -8,7 +8,10 @@ from django.db.models import Max, Min, Model
 
 
 def distinct_values(model: type[Model], column: str, *, start: str = "", limit: int) -> list[str]:
-    """An indexed column's values from `start` on. It hops through the index; DISTINCT reads all."""
+    """An indexed column's values from `start` on. It hops through the index; DISTINCT reads all.
+
+    They are those of every operator, whatever the request's scope.
+    """
     table, column = map(connection.ops.quote_name, (model._meta.db_table, column))
     with connection.cursor() as cursor:
         cursor.execute(

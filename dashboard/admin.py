@@ -1,17 +1,20 @@
-"""The Django admin's name, its list of API tokens, and deleting users who have some."""
+"""The Django admin's name, grants, its list of API tokens, and deleting users who have some."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from django import forms
 from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from controllers_app.models import Operator
 from core_app.pages.read_only import ReadOnlyAdmin
+from dashboard.accounts.lapsing import is_signed_on
 from dashboard.accounts.tokens import revoke_token
-from dashboard.models import ApiToken
+from dashboard.models import ApiToken, Grant
 from pilothouse.reports.text import counted
 
 admin.site.site_header = admin.site.site_title = "Pilothouse admin"
@@ -22,10 +25,30 @@ admin.site.unregister(User)
 
 @admin.register(User)
 class UserAdmin(auth_admin.UserAdmin[User]):
+    def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
+        """The provider sets the groups of its users, at each sign-on."""
+        return ["groups"] if is_signed_on(obj) else []
+
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Nobody may delete a token by itself, but a user's tokens go with the user."""
         listed, counts, forbidden, protected = super().get_deleted_objects(objs, request)
         return listed, counts, forbidden - {ApiToken._meta.verbose_name}, protected
+
+
+@admin.register(Grant)
+class GrantAdmin(admin.ModelAdmin[Grant]):
+    list_display = ["operator", "role", "group", "user"]
+    list_filter = ["role", "operator"]
+    list_select_related = ["group", "user"]
+    search_fields = ["operator", "group__name", "user__username"]
+
+    def save_model(
+        self, request: HttpRequest, obj: Grant, form: "forms.ModelForm[Grant]", change: bool
+    ) -> None:
+        super().save_model(request, obj, form, change)
+        if not Operator.objects.filter(name=obj.operator).exists():
+            note = f"No operator is named {obj.operator} yet. The grant applies once one is."
+            messages.warning(request, note)
 
 
 @admin.register(ApiToken)
@@ -42,7 +65,7 @@ class ApiTokenAdmin(ReadOnlyAdmin[ApiToken]):
     list_filter = [("revoked_at", admin.EmptyFieldListFilter), "user"]
     actions = ["revoke"]
 
-    def hidden_fields(self, request: HttpRequest) -> Sequence[str]:
+    def hidden_fields(self, request: HttpRequest, row: ApiToken | None = None) -> Sequence[str]:
         return ("digest",)
 
     @admin.action(description="Revoke selected tokens", permissions=["revoke"])

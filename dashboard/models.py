@@ -1,8 +1,12 @@
-"""Credentials other than passwords, stored as digests."""
+"""Grants, who has come by single sign-on, and credentials, which are stored as digests."""
 
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
+from django.core.validators import RegexValidator
 from django.db import models
+from django.db.models import Q
 from django.utils import timezone
+
+from core_app import permissions
 
 
 class ApiToken(models.Model):
@@ -32,3 +36,59 @@ class LoginLink(models.Model):
 
     class Meta:
         default_permissions = ()
+
+
+class Grant(models.Model):
+    """Gives a group or a user a role on one operator. It goes by name, so it may come first."""
+
+    class Role(models.TextChoices):
+        VIEWER = permissions.VIEWER, permissions.VIEWER
+        OPERATOR = permissions.OPERATOR, permissions.OPERATOR
+
+    operator = models.CharField(
+        max_length=253,
+        validators=[RegexValidator(r"\A[-a-z0-9]+\Z", "An operator's name has a-z, 0-9 and '-'.")],
+        help_text="Its name, as the Controllers page shows it.",
+    )
+    role = models.CharField(
+        max_length=20,
+        choices=Role,
+        default=Role.VIEWER,
+        help_text="The rights of the group of that name, on this operator only.",
+    )
+    group = models.ForeignKey(Group, models.CASCADE, null=True, blank=True, related_name="grants")
+    user = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="grants")
+
+    class Meta:
+        ordering = ["operator", "id"]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(group__isnull=True, user__isnull=False)
+                | Q(group__isnull=False, user__isnull=True),
+                name="grant_one_holder",
+                violation_error_message="Choose either a group or a user.",
+            ),
+            models.UniqueConstraint(fields=["group", "operator"], name="grant_group_key"),
+            models.UniqueConstraint(fields=["user", "operator"], name="grant_user_key"),
+        ]
+
+    def __str__(self) -> str:
+        holder = f"group {self.group}" if self.group_id else f"user {self.user}"
+        return f"{self.role} on {self.operator} to {holder}"
+
+
+class Identity(models.Model):
+    """Ties a user to one person at the provider. Nothing else does, an e-mail address least."""
+
+    user = models.OneToOneField(User, models.CASCADE, related_name="identity")
+    issuer = models.TextField()
+    subject = models.TextField()
+    # When the provider last named a mapped group of theirs. None once it has named none.
+    confirmed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="identity_key")]
+
+    def __str__(self) -> str:
+        return f"{self.subject} at {self.issuer}"

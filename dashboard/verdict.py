@@ -6,6 +6,7 @@ from typing import NamedTuple
 from controllers_app.fleet.status import ControllerStatus, Fleet, ManagerStatus
 from controllers_app.models import Controller, Finding
 from controllers_app.pages import elsewhere, problems
+from core_app import scoping
 from core_app.pages.looks import SEVERITIES, Problem
 from pilothouse.reports.text import counted
 from webhooks_app.pages.cluster import Survey, flagged_entries, surveys, unchecked
@@ -43,7 +44,8 @@ def assess(fleet: Fleet) -> Assessment:
         *problems.of_pauses(fleet.pauses),
     ]
     found.sort(key=lambda problem: SEVERITIES.index(problem.severity))
-    inspecting = bool(clusters) and not any(map(_has_operator, fleet.managers))
+    sees_cluster = bool(clusters) and not scoping.current().is_limited
+    inspecting = sees_cluster and not any(map(_has_operator, fleet.managers))
     verdict = _verdict(
         fleet,
         _inspected(clusters) if inspecting else _working(statuses, fleet),
@@ -69,11 +71,11 @@ def _has_operator(status: ManagerStatus) -> bool:
 
 
 def _verdict(fleet: Fleet, working: str, found: list[Problem], unseen: str) -> Verdict:
-    if not fleet.managers:
-        return Verdict("warning", "No manager is running.")
+    if absence := problems.absence(fleet):
+        return Verdict("warning", f"{absence}.")
     if doubts := problems.staleness(fleet):
         return Verdict(found[0].severity, f"{doubts[0].title}: this page may be out of date.")
-    if not any(status.snapshot for status in fleet.managers):
+    if not (fleet.scrapes or any(status.snapshot for status in fleet.managers)):
         return Verdict("waiting", "Waiting for the manager's first report.")
     if not found and unseen:
         return Verdict("ok", f"{working}, and no problem was found. {unseen}")

@@ -1,6 +1,6 @@
 """Webhook paths, a row per admission, and their roll-ups."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 from django.db import models
 
@@ -8,6 +8,7 @@ from controllers_app.fleet.status import Fleet
 from controllers_app.models import Operator
 from core_app.history.rollups import Rollups
 from core_app.history.tables import NEWEST_FIRST, Record, Rollup, history_index
+from core_app.scoping import Owned, ScopedManager
 from pilothouse.reports.scrapes import Figures
 
 
@@ -16,7 +17,10 @@ class WebhookQuerySet(models.QuerySet["Webhook"]):
         return self.filter(removed_at=None, operator__retired_at=None).select_related("operator")
 
 
-class Webhook(models.Model):
+WebhookManager = ScopedManager.from_queryset(WebhookQuerySet)
+
+
+class Webhook(Owned):
     class Type(models.TextChoices):
         MUTATING = "mutating"
         VALIDATING = "validating"
@@ -27,7 +31,7 @@ class Webhook(models.Model):
     handlers = models.JSONField(default=list)  # of HandlerInfo, in the order they run
     removed_at = models.DateTimeField(null=True)
 
-    objects = WebhookQuerySet.as_manager()
+    objects: ClassVar["WebhookManager[Webhook]"] = WebhookManager()
 
     class Meta:
         ordering = ["path", "id"]
@@ -48,6 +52,7 @@ class Webhook(models.Model):
 
 
 class Admission(Record):
+    OPERATOR = "webhook__operator__name"
     OWNER = "webhook"
     CONTENT = (
         "operation",
@@ -107,6 +112,8 @@ class Admission(Record):
 
 
 class AdmissionRollup(Rollup):
+    OPERATOR = "webhook__operator__name"
+
     webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="rollups", db_index=False)
     allowed = models.BigIntegerField(default=0)
     patched = models.BigIntegerField(default=0)

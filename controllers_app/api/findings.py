@@ -93,7 +93,8 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
         return AcknowledgementSerializer(finding).data if finding.acknowledged else None
 
     def get_snippet(self, finding: Finding) -> str | None:
-        hidden = finding.snippet_is_stack and not self.context["request"].user.has_perm(READ_LOGS)
+        user = self.context["request"].user
+        hidden = finding.snippet_is_stack and not user.has_perm(READ_LOGS, finding)
         return None if hidden else finding.snippet
 
     @extend_schema_field(serializers.URLField(allow_null=True))

@@ -14,6 +14,7 @@ from controllers_app.fleet.status import (
     PauseState,
 )
 from controllers_app.models import Controller, Manager, Operator, Pause
+from core_app import guard, scoping
 from core_app.api.fields import EpochField, typed
 from core_app.api.protocol import StrictSerializer
 from pilothouse.reports import snapshot as wire
@@ -113,7 +114,8 @@ class ManagerSerializer(serializers.Serializer[Manager]):
         ClusterWebhooks,
         source="snapshot.cluster_webhooks",
         allow_null=True,
-        help_text="Every webhook entry in the cluster, whoever owns it. Only a leader looks",
+        help_text="Every webhook entry in the cluster, whoever owns it, or with a grant those that "
+        "call this operator. Only a leader looks",
     )
 
     def to_representation(self, instance: Manager) -> dict[str, Any]:
@@ -229,7 +231,8 @@ class NewPauseSerializer(StrictSerializer):
     def validate_controller(self, pk: int) -> Controller:
         if controller := Controller.objects.filter(pk=pk).first():
             return controller
-        raise serializers.ValidationError(f"No controller has the id {pk}.")
+        unknown = serializers.ValidationError(f"No controller has the id {pk}.")
+        raise guard.refusal_of_missing_row() or unknown
 
 
 class RequestedSerializer(serializers.Serializer[Any]):
@@ -241,15 +244,17 @@ class RequestedSerializer(serializers.Serializer[Any]):
 
 
 class OperatorSerializer(serializers.ModelSerializer[Operator]):
-    scraped_by = serializers.CharField(
-        source="scraped_by.name",
-        default=None,
-        allow_null=True,
-        read_only=True,
-        help_text="If it runs elsewhere: the operator whose manager reads its metrics",
+    scraped_by = serializers.SerializerMethodField(
+        help_text="If it runs elsewhere: the operator whose manager reads its metrics, "
+        "or an empty string if that is hidden from you",
     )
 
     class Meta:
         model = Operator
         fields = ["id", "name", "retired_at", "scraped_by"]
         read_only_fields = fields
+
+    def get_scraped_by(self, operator: Operator) -> str | None:
+        if (scraper := operator.scraped_by) is None:
+            return None
+        return scraper.name if scraper.name in scoping.visible() else ""

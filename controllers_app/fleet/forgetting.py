@@ -8,6 +8,7 @@ from controllers_app.fleet import presence
 from controllers_app.fleet.health import is_alive
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Controller, Manager, Operator, Pause
+from core_app import scoping
 from core_app.validation import WrongState
 from pilothouse.reports.text import counted
 
@@ -17,13 +18,15 @@ def forget_manager(manager: Manager, *, by: str) -> None:
     """Take a person's word that a silent manager is gone, so that no pause waits for it."""
     _refuse_if_alive(manager)
     if Manager.objects.filter(pk=manager.pk, exit="").update(exit=Manager.Exit.FORGOTTEN):
-        _audit(f"the manager {manager.identity} of {manager.operator}", by)
+        _audit(f"the manager {manager.identity} of {manager.operator}", by, manager)
 
 
 @transaction.atomic
 def forget_controller(controller: Controller, *, by: str) -> None:
     reporter = controller.operator.scraped_by_id or controller.operator_id
-    if not controller.removed_at and Fleet().managers_of(reporter):
+    with scoping.everything():  # its scraper may be hidden from this user
+        may_be_running = bool(Fleet().managers_of(reporter))
+    if not controller.removed_at and may_be_running:
         raise WrongState(f"{controller} is still registered, by a manager that may be running.")
     if _hide(Controller.objects.filter(pk=controller.pk), str(controller)):
         # So that it is listed again, should its operator start unchanged.
@@ -34,14 +37,16 @@ def forget_controller(controller: Controller, *, by: str) -> None:
 @transaction.atomic
 def forget_operator(operator: Operator, *, by: str) -> None:
     if scraper := Fleet().scrape_of(operator)[0]:
-        raise WrongState(f"{scraper.manager.operator} scrapes {operator}. Take out that --scrape.")
+        who = scraper.manager.whose if scraper.manager.whose in scoping.visible() else "A manager"
+        raise WrongState(f"{who} scrapes {operator}. Take out that --scrape.")
     present = operator.managers.filter(exit="")
     for manager in present:
         _refuse_if_alive(manager)
     if _hide(operator.controllers.all(), str(operator)) or not operator.retired_at:
         present.update(exit=Manager.Exit.FORGOTTEN)
-        presence.retire(operator)
-        _audit(f"the operator {operator}", by)
+        with scoping.everything():  # those that it scrapes go with it
+            presence.retire(operator)
+        _audit(f"the operator {operator}", by, operator)
 
 
 def _refuse_if_alive(manager: Manager) -> None:
@@ -56,6 +61,11 @@ def _hide(controllers: QuerySet[Controller], name: str) -> int:
     return controllers.filter(forgotten=False).update(forgotten=True)
 
 
-def _audit(target: str, by: str, controller: Controller | None = None) -> None:
-    action = AuditEntry.Action.FORGET
-    AuditEntry.objects.create(action=action, by=by, target=target, controller=controller)
+def _audit(target: str, by: str, row: Manager | Controller | Operator) -> None:
+    AuditEntry.objects.create(
+        action=AuditEntry.Action.FORGET,
+        by=by,
+        target=target,
+        operator_name=row.whose,
+        controller=row if isinstance(row, Controller) else None,
+    )

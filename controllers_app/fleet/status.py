@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from controllers_app.fleet import health
 from controllers_app.models import Controller, Manager, Operator, Pause
+from core_app import scoping
 from pilothouse.reports import snapshot as wire
 from pilothouse.reports.scrapes import Figures, ScrapeStatus
 from pilothouse.reports.wording import listed
@@ -70,6 +71,18 @@ class ControllerStatus:
         return "partial" if self.pauses else None
 
 
+def _in_scope(snapshot: wire.Snapshot | None) -> wire.Snapshot | None:
+    """Without what it says of others: the operators it scrapes, and the cluster's webhooks."""
+    if snapshot is None or not (reach := scoping.current()).is_limited:
+        return snapshot
+    survey = snapshot["cluster_webhooks"]
+    ours = [entry for entry in survey["entries"] if entry["ours"]]
+    return snapshot | {
+        "scrapes": [each for each in snapshot.get("scrapes", ()) if each["name"] in reach],
+        "cluster_webhooks": survey | {"entries": ours, "omitted": 0},
+    }
+
+
 class Fleet:
     """The live state of managers, controllers and pauses, cached for one request."""
 
@@ -99,7 +112,7 @@ class Fleet:
     def manager(self, manager: Manager) -> ManagerStatus:
         state, detail = health.manager_state(manager, self.now)
         leader = manager.leader and health.is_alive(manager, self.now)
-        return ManagerStatus(manager, state, detail, leader, manager.feed.snapshot)
+        return ManagerStatus(manager, state, detail, leader, _in_scope(manager.feed.snapshot))
 
     @cached_property
     def stopped_operators(self) -> list[Operator]:
@@ -126,7 +139,12 @@ class Fleet:
 
     @cached_property
     def scrapes(self) -> list[tuple[ManagerStatus, ScrapeStatus]]:
-        return [(m, each) for m, snapshot in self._mains for each in snapshot.get("scrapes", ())]
+        """A user may see a scraped operator and not its scraper, which must then go unnamed."""
+        reach = scoping.current()
+        with scoping.everything():
+            mains = (Fleet(self.now) if reach.is_limited else self)._mains
+        found = ((m, each) for m, snapshot in mains for each in snapshot.get("scrapes", ()))
+        return [(scraper, each) for scraper, each in found if each["name"] in reach]
 
     def scrape_of(
         self, operator: Operator

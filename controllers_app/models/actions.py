@@ -1,17 +1,18 @@
 """What people have asked for: pauses, reconciles, and the audit log of it all."""
 
 from datetime import datetime
-from typing import Self
+from typing import ClassVar, Self
 
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
 from controllers_app.models.registry import Controller
+from core_app.scoping import Owned, ScopedManager
 from pilothouse.reports.pauses import PauseScope
 
 
-class Scoped(models.Model):
+class Scoped(Owned):
     """Covers one object if it has a name, else one namespace if it has that, else everything."""
 
     namespace = models.TextField(default="")
@@ -37,7 +38,12 @@ class PauseQuerySet(models.QuerySet["Pause"]):
         return self.filter(unexpired, ended_at=None)
 
 
+PauseManager = ScopedManager.from_queryset(PauseQuerySet)
+
+
 class Pause(Scoped):
+    OPERATOR = "controller__operator__name"
+
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="pauses")
     reason = models.TextField()
     by = models.TextField()  # a copy of the user's name, which outlasts the user
@@ -47,7 +53,7 @@ class Pause(Scoped):
     ended_at = models.DateTimeField(null=True)
     ended_by = models.TextField(default="")  # empty if it expired
 
-    objects = PauseQuerySet.as_manager()
+    objects: ClassVar["PauseManager[Pause]"] = PauseManager()
 
     class Meta:
         ordering = ["-created_at", "-id"]
@@ -68,6 +74,8 @@ class Pause(Scoped):
 class ReconcileRequest(Scoped):
     """A "reconcile now" that the leading manager has yet to pick up."""
 
+    OPERATOR = "controller__operator__name"
+
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="+", db_index=False)
     entry = models.ForeignKey("AuditEntry", models.SET_NULL, null=True, related_name="+")
 
@@ -81,6 +89,7 @@ class ReconcileRequest(Scoped):
 
 
 class AuditEntry(Scoped):
+    OPERATOR = "operator_name"
     SYSTEM = "(pilothouse)"  # no user name may hold brackets
 
     class Action(models.TextChoices):
@@ -98,12 +107,15 @@ class AuditEntry(Scoped):
         CREATE_ACCOUNT = "create-account"  # of a user or a group, as are the next two
         CHANGE_ACCOUNT = "change-account"
         DELETE_ACCOUNT = "delete-account"
+        GRANT = "grant"
+        REVOKE_GRANT = "revoke-grant"
 
     at = models.DateTimeField(default=timezone.now)
     by = models.TextField()
     action = models.TextField(choices=Action)
     target = models.TextField()  # in words, as it was called at the time
     reason = models.TextField(default="")
+    operator_name = models.TextField(default="", db_default="")  # empty for accounts and tokens
     controller = models.ForeignKey(Controller, models.SET_NULL, null=True, related_name="audit")
     pause = models.ForeignKey(Pause, models.SET_NULL, null=True, related_name="audit")
     expires_at = models.DateTimeField(null=True)  # of the pause, acknowledgement or token

@@ -3,9 +3,10 @@
 from django.db import models
 
 from controllers_app.models.managers import Operator
+from core_app.scoping import Owned
 
 
-class Deploy(models.Model):
+class Deploy(Owned):
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="deploys")
     revision = models.TextField()
     previous_revision = models.TextField(null=True)  # noqa: DJ001 - none for the first

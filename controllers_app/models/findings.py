@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Self, get_args
+from typing import ClassVar, Self, get_args
 
 from django.db import models
 from django.db.models import F, Q
@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from controllers_app.models.managers import Operator
 from controllers_app.models.registry import Controller
+from core_app.scoping import Owned, ScopedManager
 from pilothouse.reports.findings import MAX_OBJECTS, FindingCode
 from pilothouse.reports.snapshot import ObjectKey
 
@@ -65,7 +66,10 @@ class FindingQuerySet(models.QuerySet["Finding"]):
         )
 
 
-class Finding(models.Model):
+FindingManager = ScopedManager.from_queryset(FindingQuerySet)
+
+
+class Finding(Owned):
     class Severity(models.TextChoices):
         ERROR = "error"
         WARNING = "warning"
@@ -108,7 +112,7 @@ class Finding(models.Model):
     acknowledged_reason = models.TextField(default="", db_default="")
     acknowledged_count = models.BigIntegerField(default=0, db_default=0)  # `count`, as it was then
 
-    objects = FindingQuerySet.as_manager()
+    objects: ClassVar["FindingManager[Finding]"] = FindingManager()
 
     class Meta:
         ordering = ["-first_seen", "-id"]

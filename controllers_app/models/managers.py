@@ -3,8 +3,12 @@
 from django.db import models
 from django.utils import timezone
 
+from core_app.scoping import Owned
 
-class Operator(models.Model):
+
+class Operator(Owned):
+    OPERATOR = "name"
+
     name = models.TextField(unique=True)
     # Goes up with every pause, resume and reconcile request, so managers poll this one number.
     revision = models.BigIntegerField(default=0)
@@ -24,7 +28,7 @@ class Operator(models.Model):
         return self.name
 
 
-class Manager(models.Model):
+class Manager(Owned):
     """One run of a manager process. It writes this row itself, with no broker in between."""
 
     class Exit(models.TextChoices):
@@ -63,8 +67,10 @@ class Manager(models.Model):
         return self.identity
 
 
-class Feed(models.Model):
+class Feed(Owned):
     """What the Celery workers have stored from one manager."""
+
+    OPERATOR = "manager__operator__name"
 
     manager = models.OneToOneField(Manager, models.CASCADE, primary_key=True, related_name="feed")
     snapshot = models.JSONField(null=True)
@@ -83,8 +89,10 @@ class Feed(models.Model):
         return sequence <= self.stored_through or sequence in self.stored_beyond
 
 
-class SetAsideBatch(models.Model):
+class SetAsideBatch(Owned):
     """A batch that can never be stored, kept for whoever wants to know why."""
+
+    OPERATOR = "manager__operator__name"
 
     manager = models.ForeignKey(Manager, models.CASCADE, related_name="set_aside")
     sequence = models.BigIntegerField()
@@ -99,7 +107,7 @@ class SetAsideBatch(models.Model):
         verbose_name_plural = "set-aside batches"
 
 
-class Inquiry(models.Model):
+class Inquiry(Owned):
     """A question for an operator's leader, which writes its reply here. It lasts for seconds."""
 
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="+", db_index=False)

@@ -1,15 +1,18 @@
 """The objects that history knows of, kept up as records are stored, so that no list reads those."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 from django.db import models
 from django.db.models import OuterRef, Subquery
 
 from controllers_app.models.history import Reconcile
 from controllers_app.models.registry import Controller
+from core_app.scoping import Owned, ScopedManager
 
 
-class NamedObject(models.Model):
+class NamedObject(Owned):
+    OPERATOR = "controller__operator__name"
+
     api_version = models.TextField()
     kind = models.TextField()
     namespace = models.TextField()
@@ -26,6 +29,9 @@ class ReconciledObjectQuerySet(models.QuerySet["ReconciledObject"]):
         runs = Reconcile.objects.filter(started_at=OuterRef("last_run_at"), **same)
         rows = self.select_related("controller__operator")
         return rows.annotate(last_run_id=Subquery(runs.order_by().values("pk")[:1]))
+
+
+ReconciledObjectManager = ScopedManager.from_queryset(ReconciledObjectQuerySet)
 
 
 class ReconciledObject(NamedObject):
@@ -49,7 +55,7 @@ class ReconciledObject(NamedObject):
 
     last_run_id: int | None  # only from `with_last_run`
 
-    objects = ReconciledObjectQuerySet.as_manager()
+    objects: ClassVar["ReconciledObjectManager[ReconciledObject]"] = ReconciledObjectManager()
 
     class Meta:
         default_permissions = ()

@@ -1,6 +1,6 @@
 """What operators have registered. Rows outlast restarts, so their ids are stable."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 from django.conf import settings
 from django.db import models
@@ -8,6 +8,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from controllers_app.models.managers import Operator
+from core_app.scoping import Owned, ScopedManager
 
 
 class ControllerQuerySet(models.QuerySet["Controller"]):
@@ -29,7 +30,10 @@ class ControllerQuerySet(models.QuerySet["Controller"]):
         )
 
 
-class Controller(models.Model):
+ControllerManager = ScopedManager.from_queryset(ControllerQuerySet)
+
+
+class Controller(Owned):
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="controllers")
     key = models.TextField()  # the name, or "name#2" for a refused claimant of it
     name = models.TextField()
@@ -48,7 +52,7 @@ class Controller(models.Model):
         default=0, db_default=0
     )  # runs ever stored that raised unexpectedly
 
-    objects = ControllerQuerySet.as_manager()
+    objects: ClassVar["ControllerManager[Controller]"] = ControllerManager()
 
     class Meta:
         ordering = ["name", "id"]
@@ -76,7 +80,7 @@ class Controller(models.Model):
         return bool(self.handlers)
 
 
-class Conflict(models.Model):
+class Conflict(Owned):
     class Severity(models.TextChoices):
         ERROR = "error"
         WARNING = "warning"

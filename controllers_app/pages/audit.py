@@ -20,6 +20,8 @@ _TOPICS = {
         _Action.CREATE_ACCOUNT,
         _Action.CHANGE_ACCOUNT,
         _Action.DELETE_ACCOUNT,
+        _Action.GRANT,
+        _Action.REVOKE_GRANT,
     ],
     "findings": [_Action.ACKNOWLEDGE, _Action.UNACKNOWLEDGE],
     "forgetting": [_Action.FORGET],

@@ -11,7 +11,7 @@ from controllers_app.fleet.status import Fleet
 from controllers_app.models import Finding, Pause, Reconcile
 from controllers_app.pages.history import RECONCILES
 from controllers_app.search.reconciles import RECONCILE_SEARCH, runs_query
-from core_app import paging
+from core_app import paging, scoping
 from core_app.pages.folding import PAGE_ROWS, Folded
 from core_app.pages.serving import view
 from core_app.search.query import Query
@@ -105,5 +105,5 @@ def finding_detail(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _latest_runs(query: Query) -> Folded[Reconcile]:
-    scan = Scan(RECONCILE_SEARCH.rows(), RECONCILE_SEARCH.condition(query, logs=False))
+    scan = Scan(RECONCILE_SEARCH.rows(), RECONCILE_SEARCH.condition(query, logs=scoping.NONE))
     return RECONCILES.search(scan, size=RUNS_SHOWN)

@@ -54,7 +54,7 @@ def reconcile_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "neighbours": [*reversed(after), run, *before],
         "next_run": after[0] if after else None,
         "previous_run": before[0] if before else None,
-        "may_read_logs": request.user.has_perm(permissions.READ_LOGS),
+        "may_read_logs": request.user.has_perm(permissions.READ_LOGS, run),
         "logs": [((line["at"] - run.started_at.timestamp()) * 1000, line) for line in run.logs],
     }
     return render(request, "controllers_app/history/reconcile.html", context)

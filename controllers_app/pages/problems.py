@@ -11,6 +11,7 @@ from controllers_app.fleet.status import ControllerStatus, Fleet, ManagerStatus,
 from controllers_app.models import Conflict, Finding
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.pages.findings import title as finding_title
+from core_app import scoping
 from core_app.history.rollups import Window
 from core_app.pages.formats import relative
 from core_app.pages.looks import Problem
@@ -36,7 +37,18 @@ def staleness(fleet: Fleet) -> list[Problem]:
         else:
             continue
         problems.append(problem._replace(operator=operator))
+    for scraper, scrape in fleet.scrapes:
+        if scraper.state in _LAGGING and not fleet.managers_of(scraper.manager.operator_id):
+            lag = Problem(*_LAGGING[scraper.state], scraper.detail, operator=scrape["name"])
+            problems.append(lag)  # of a scraper that is hidden from this user
     return problems
+
+
+def absence(fleet: Fleet) -> str:
+    """A title, if no manager reports anything that this user may see."""
+    if fleet.managers or fleet.scrapes:
+        return ""
+    return f"No manager{' of your operators' * scoping.current().is_limited} is running"
 
 
 def of_managers(fleet: Fleet) -> Iterator[Problem]:

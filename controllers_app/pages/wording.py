@@ -28,6 +28,8 @@ _AUDIT_VERBS: dict[str, str] = {
     AuditEntry.Action.CREATE_ACCOUNT: "added",
     AuditEntry.Action.CHANGE_ACCOUNT: "changed",
     AuditEntry.Action.DELETE_ACCOUNT: "deleted",
+    AuditEntry.Action.GRANT: "granted",
+    AuditEntry.Action.REVOKE_GRANT: "took back the grant of",
     AuditEntry.Action.CREATE_TOKEN: "created",
     AuditEntry.Action.REVOKE_TOKEN: "revoked",
     AuditEntry.Action.CREATE_LOGIN_LINK: "made a sign-in link for",

@@ -7,6 +7,7 @@ from django.db.models import Q
 
 from controllers_app.models import Controller, Finding, Reconcile
 from controllers_app.search import owners
+from core_app.scoping import Reach
 from core_app.search import fields, records
 from core_app.search.language import Search
 from core_app.search.query import MAX_QUERY_CHARS, Query
@@ -23,7 +24,7 @@ _FROM_ITS_START = (
 _SHOWN_BY_RUNS = (*_FROM_ITS_START, "failing", "slow-reconcile", "orphaned-finalizer")
 
 
-def _contains_word(word: str, logs: bool) -> Q:
+def _contains_word(word: str, logs: Reach) -> Q:
     found = records.about_object(word) | Q(error__icontains=word)
     found |= Q(controller__in=Controller.objects.filter(owners.named([word])))
     if word.lower() not in _JSON_KEYS:
@@ -34,8 +35,8 @@ def _contains_word(word: str, logs: bool) -> Q:
         as_stored = records.as_json(word)[1:-1]
         # The quick test also finds the JSON's own keys and numbers; the pattern rules those out.
         in_a_message = r'"message": ?"(?:[^"\\]|\\.)*?' + re.escape(as_stored)
-        found |= Q(traceback__icontains=word)
-        found |= Q(logs__icontains=as_stored, logs__iregex=in_a_message)
+        logged = Q(logs__icontains=as_stored, logs__iregex=in_a_message)
+        found |= logs.rows(Reconcile) & (Q(traceback__icontains=word) | logged)
     return found
 
 

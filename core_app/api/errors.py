@@ -3,10 +3,12 @@
 from typing import Any
 
 from django.core.exceptions import RequestDataTooBig
+from django.http import Http404
 from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
+from core_app import guard
 from core_app.api.protocol import BodyTooLarge
 from core_app.outages import advice, is_outage
 from core_app.validation import ActionError, WrongState
@@ -27,6 +29,8 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
         error = Conflict(str(error))
     elif isinstance(error, ActionError):
         error = exceptions.ValidationError({error.field: [str(error)]})
+    elif isinstance(error, Http404):
+        error = guard.refusal_of_missing_row() or error
     elif is_outage(error):
         error = Unavailable(advice(error))
     elif isinstance(error, exceptions.UnsupportedMediaType):

@@ -15,10 +15,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import Serializer
 
+from core_app import guard
 from core_app.api import export
 from core_app.api.listing import CursorPagination, Resource
 from core_app.paging import Row
 from core_app.permissions import READ_LOGS
+from core_app.scoping import Reach
 from core_app.search.fields import Field, parameter
 from core_app.search.language import Search
 from core_app.search.scan import Scan
@@ -85,8 +87,9 @@ class History(Resource[Row]):
     pagination_class = ScanPagination
 
     @cached_property
-    def may_read_logs(self) -> bool:
-        return self.request.user.has_perm(READ_LOGS)
+    def logs(self) -> Reach:
+        """The operators whose logs the caller may read."""
+        return guard.holding(self.request.user, READ_LOGS)
 
     def get_queryset(self) -> QuerySet[Row]:
         return self.search.rows()
@@ -118,4 +121,4 @@ class History(Resource[Row]):
         )
 
     def _match_search(self, values: Sequence[str]) -> Q:
-        return self.search.condition(self.search.parse(values[0]), logs=self.may_read_logs)
+        return self.search.condition(self.search.parse(values[0]), logs=self.logs)

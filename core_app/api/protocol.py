@@ -9,6 +9,7 @@ from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.utils import json
 
+from core_app import guard
 from core_app.permissions import READ
 
 if TYPE_CHECKING:  # DRF imports this module while it defines that class
@@ -20,12 +21,10 @@ class HasPermissions(permissions.BasePermission):
 
     def has_permission(self, request: Request, view: "APIView") -> bool:
         extra = getattr(view, "needs", {}).get(getattr(view, "action", None))
-        for permission in filter(None, (READ, extra)):
-            if not request.user.has_perm(permission):
-                group = "viewer" if permission == READ else "operator"
-                self.message = f"This takes {permission}, a permission of the {group} group."
-                return False
-        return True
+        if missing := guard.admit(request.user, extra or READ):
+            group = "viewer" if missing == READ else "operator"
+            self.message = f"This takes {missing}, a permission of the {group} group."
+        return not missing
 
 
 class BodyTooLarge(exceptions.APIException):

@@ -7,6 +7,7 @@ import orjson
 from django.db import connection, models
 from django.db.models import DateTimeField, Field, JSONField, Model, TextField
 
+from core_app.scoping import Owned
 from core_app.times import from_epoch
 
 NEWEST_FIRST = ["-started_at", "-id"]
@@ -23,7 +24,7 @@ def history_index(name: str, *fields: str, also: Sequence[str] = ()) -> models.I
     return models.Index(fields=[*fields, "started_at", "id", *also], name=name)
 
 
-class Record(models.Model):
+class Record(Owned):
     """What a reconcile and an admission have in common."""
 
     OWNER: ClassVar[str]  # the column that says whose it is
@@ -41,7 +42,7 @@ class Record(models.Model):
         abstract = True
 
 
-class Rollup(models.Model):
+class Rollup(Owned):
     """A latency histogram over one span of time. Subclasses add an owner and outcome counts."""
 
     class Span(models.IntegerChoices):

@@ -12,10 +12,10 @@ from datetime import datetime
 from itertools import chain
 from typing import Any, Generic, TypeVar
 
-from django.db.models import QuerySet, TextField
+from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
-from core_app import paging
+from core_app import paging, scoping
 from core_app.history.tables import SUBJECT, Record
 from core_app.search.scan import Scan
 
@@ -63,6 +63,13 @@ class Folding:
         """The newest folds, from at most `most` records."""
         return self._page(rows.model, [paging.after(rows, cursor)], size, most, fold=True)
 
+    def latest(self, model: type[Row], size: int) -> Folded[Row]:
+        """The newest folds of a whole table. With grants, those may lie far behind others'."""
+        rows = model.objects.all()
+        if scoping.current().is_limited:
+            return self.search(Scan(rows, Q()), size=size)
+        return self.page(rows, size=size)
+
     def search(self, scan: Scan[Row], *, size: int = PAGE_ROWS, fold: bool = True) -> Folded[Row]:
         page = self._page(scan.rows.model, scan, size, MOST_FOLDED if fold else size, fold)
         return Folded(page.folds, scan.stopped.cursor, scan.stopped.at) if scan.stopped else page
@@ -72,7 +79,7 @@ class Folding:
     ) -> Folded[Row]:
         groups, last_id = self._group(stretches, size, most, fold)
         ends = {pk for ids in groups.values() for pk in (ids[0], ids[-1])}
-        whole = model._default_manager.select_related(f"{model.OWNER}__operator")
+        whole = model.objects.select_related(f"{model.OWNER}__operator")
         found = whole.defer(*self.unread).in_bulk(ends)
         return Folded(
             [

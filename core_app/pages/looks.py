@@ -37,8 +37,8 @@ _STATES = {
     Look("info", "box"): "owned",
     Look("neutral", "check"): "acknowledged acknowledge",
     Look("ok", "play"): "resume",
-    Look("neutral", "key"): "create-token",
-    Look("neutral", "ban"): "revoke-token",
+    Look("neutral", "key"): "create-token grant",
+    Look("neutral", "ban"): "revoke-token revoke-grant",
     Look("neutral", "user"): "create-login-link create-account change-account delete-account",
 }
 _UNLISTED = Look("neutral", "minus")

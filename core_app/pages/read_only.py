@@ -16,12 +16,12 @@ MOST_LISTED = 10_000
 
 
 class ReadOnlyAdmin(admin.ModelAdmin[Row]):
-    def hidden_fields(self, request: HttpRequest) -> Sequence[str]:
-        """The fields that this user may neither see nor filter by."""
+    def hidden_fields(self, request: HttpRequest, row: Row | None = None) -> Sequence[str]:
+        """The fields that this user may not see in the row, or without one filter by."""
         return ()
 
     def get_exclude(self, request: HttpRequest, obj: Row | None = None) -> list[str]:
-        return list(self.hidden_fields(request))
+        return list(self.hidden_fields(request, obj))
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         # A list filtered by `?logs__contains=` would give a log away, a guess at a time.

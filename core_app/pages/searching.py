@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django_htmx.middleware import HtmxDetails
 
-from core_app import permissions
+from core_app import guard, permissions
 from core_app.pages.folding import Folding, Row
 from core_app.pages.looks import Problem
 from core_app.search.language import Search
@@ -52,7 +52,7 @@ class HistoryPage(Generic[Row]):
         query, page, tally, mistake = Query(), None, Tally({}), ""
         try:
             query = self.search.parse(text)
-            logs = request.user.has_perm(permissions.READ_LOGS)
+            logs = guard.holding(request.user, permissions.READ_LOGS)
             rows, condition = self.search.rows(), self.search.condition(query, logs=logs)
             seconds = DEEP_SECONDS if deep else None
             scan = Scan(rows, condition, request.GET.get("cursor", ""), seconds=seconds)

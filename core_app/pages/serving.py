@@ -11,7 +11,7 @@ from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.forms import BaseForm
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils import timezone
@@ -21,7 +21,7 @@ from django.views.decorators.vary import vary_on_headers
 from django_htmx.http import trigger_client_event
 from django_htmx.middleware import HtmxDetails
 
-from core_app import permissions
+from core_app import guard, permissions
 from core_app.paging import CursorError
 from core_app.times import parse_duration
 from core_app.validation import ActionError
@@ -41,13 +41,14 @@ def view(*methods: str, needs: str = permissions.READ) -> Callable[[View[P]], Vi
     def decorate(function: View[P]) -> View[P]:
         @wraps(function)
         def guarded(request: HttpRequest, /, *args: P.args, **kwargs: P.kwargs) -> HttpResponse:
-            for permission in (permissions.READ, needs):
-                if not request.user.has_perm(permission):
-                    raise PermissionDenied(lacking(permission))
+            if missing := guard.admit(request.user, needs):
+                raise PermissionDenied(lacking(missing))
             try:
                 return function(request, *args, **kwargs)
             except (BadRequest, CursorError) as error:
                 return render(request, "400.html", {"exception": error}, status=400)
+            except Http404 as error:
+                raise guard.refusal_of_missing_row() or error from None
 
         allowed = [*methods, "HEAD"] if "GET" in methods else list(methods)
         admitted = login_required(require_http_methods(allowed)(guarded))

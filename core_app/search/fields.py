@@ -8,8 +8,11 @@ from difflib import get_close_matches
 from django.db.models import Model, Q
 from django.utils import timezone
 
+from core_app import scoping
 from core_app.database import distinct_values
+from core_app.history.tables import Record
 from core_app.search.query import SearchError
+from core_app.search.scan import Scan
 from core_app.times import parse_moment
 
 MAX_VALUES = 50
@@ -73,24 +76,34 @@ def exact(name: str, description: str) -> Field:
     return Field(name, description, lambda values: Q(**{f"{name}__in": spellings(values)}))
 
 
-def indexed(model: type[Model], name: str, description: str) -> Field:
+def _stored(model: type[Record], column: str, start: str, limit: int) -> list[str]:
+    """A column's values. Its index cannot tell whose they are, so a grant gets recent ones."""
+    if not scoping.current().is_limited:
+        return distinct_values(model, column, start=start, limit=limit)
+    recent = next(iter(Scan(model._default_manager.all(), Q()))).order_by()
+    values = set(recent.values_list(column, flat=True))
+    return sorted(value for value in values if value and value >= start)[:limit]
+
+
+def indexed(model: type[Record], name: str, description: str) -> Field:
     """As `exact`, for a column of history, with suggestions read off its index."""
 
     def known(prefix: str) -> list[str]:
-        return distinct_values(model, name, start=prefix.lower(), limit=MAX_SUGGESTIONS + 1)
+        return _stored(model, name, prefix.lower(), MAX_SUGGESTIONS + 1)
 
     return Field(name, description, exact(name, description).match, known)
 
 
-def kind(model: type[Model]) -> Field:
+def kind(model: type[Record]) -> Field:
     """A kind in any letter case. The stored spelling is looked up first, to use the index."""
 
-    def known(prefix: str = "") -> list[str]:
-        return distinct_values(model, "kind", limit=_MAX_KINDS)
+    def known(prefix: str) -> list[str]:
+        return _stored(model, "kind", "", _MAX_KINDS)
 
     def match(values: Sequence[str]) -> Q:
         wanted = {value.lower() for value in values}
-        return Q(kind__in=[stored for stored in known() if stored.lower() in wanted])
+        kinds = distinct_values(model, "kind", limit=_MAX_KINDS)
+        return Q(kind__in=[stored for stored in kinds if stored.lower() in wanted])
 
     return Field("kind", "The object's kind", match, known)
 

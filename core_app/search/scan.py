@@ -13,7 +13,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from django.db.models import Case, Q, QuerySet, When
 from django.db.models.functions import Coalesce
 
-from core_app import paging
+from core_app import paging, scoping
 from core_app.history.tables import Record
 
 Row = TypeVar("Row", bound=Record)
@@ -59,12 +59,16 @@ class Scan(Generic[Row]):
         self._since, self._until = (
             Q((bound, required[bound])) if bound in required else Q() for bound in (_SINCE, _UNTIL)
         )
-        indexed = (index.fields[0] for index in rows.model._meta.indexes)
+        indexed = [index.fields[0] for index in rows.model._meta.indexes]
         self._terms = [
             _Term(column, required[f"{column}__in"])
             for column in indexed
             if f"{column}__in" in required
         ]
+        # To a user with grants, the scope is one more term.
+        for lookup, owners in _required(scoping.current().rows(rows.model)):
+            if (column := lookup.removesuffix("__in")) in indexed:
+                self._terms.append(_Term(column, owners))
 
     def __iter__(self) -> Iterator[QuerySet[Row]]:
         cursor, length = self._cursor, SHORTEST_STRETCH
@@ -73,7 +77,8 @@ class Scan(Generic[Row]):
             started = time.monotonic()
             # SQLite seeks by one bound on each side, and would not pick the tighter of two.
             rest = paging.after(self.rows if cursor else self.rows.filter(self._until), cursor)
-            term, end = self._furthest(rest.filter(self._since), length)
+            with scoping.everything():  # a stretch counts entries, whoever's they are
+                term, end = self._furthest(rest.filter(self._since), length)
             yield self._stretch(rest, term, end)
             if end is None:
                 return

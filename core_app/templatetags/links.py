@@ -10,9 +10,10 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.http import urlencode
 
-from core_app import permissions
+from core_app import guard, permissions
 from core_app.pages.folding import Fold
 from core_app.pages.serving import lacking, search_link
+from core_app.scoping import Owned
 from core_app.search.query import Query
 from pilothouse.reports.text import object_key
 
@@ -60,14 +61,15 @@ def fold_url(route: str, fold: Fold[Any], base: Query | str = "") -> str:
     return f"{search_link(route, str(query))}&fold=off"
 
 
-@register.filter
-def lacks(user: User, permission: str) -> str:
-    """Why the user may not use a permission of permissions.py, or nothing if they may."""
+@register.simple_tag
+def lacks(user: User, permission: str, row: Owned | None = None) -> str:
+    """Why the user may not use a permission of permissions.py, on the row or else anywhere."""
     needed = getattr(permissions, permission)
-    return "" if user.has_perm(needed) else lacking(needed)
+    may = user.has_perm(needed, row) if row else guard.holding(user, needed)
+    return "" if may else lacking(needed)
 
 
 @register.simple_tag
-def disabled_unless(user: User, permission: str) -> str:
-    why = lacks(user, permission)
+def disabled_unless(user: User, permission: str, row: Owned) -> str:
+    why = lacks(user, permission, row)
     return format_html('disabled title="{}"', why) if why else ""

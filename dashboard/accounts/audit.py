@@ -1,4 +1,4 @@
-"""Audits each change to a user or a group, whichever page or command makes it."""
+"""Audits each change to a user, a group or a grant, whichever page or command makes it."""
 
 import getpass
 import os
@@ -16,6 +16,7 @@ from django.http import HttpRequest, HttpResponseBase
 from controllers_app.models import AuditEntry
 from dashboard.accounts.tokens import revoke_all
 from dashboard.database.connections import Handler
+from dashboard.models import Grant
 
 _Action = AuditEntry.Action
 _SWITCHES = {"is_active": "active", "is_staff": "staff", "is_superuser": "a superuser"}
@@ -101,6 +102,25 @@ def _rights_changed(
         names = ", ".join(sorted(getattr(row, "codename", None) or str(row) for row in rows))
         verb = "added" if action == "post_add" else "removed"
         _note(_Action.CHANGE_ACCOUNT, instance, f"{verb} {noun} {names}")
+
+
+@receiver(pre_save, sender=Grant)
+def _grant_saved(instance: Grant, **_: Any) -> None:
+    """A change is noted as the end of one grant and the start of another."""
+    old = Grant.objects.filter(pk=instance.pk).first()
+    if old is None or str(old) != str(instance):
+        if old:
+            _note_grant(_Action.REVOKE_GRANT, old)
+        _note_grant(_Action.GRANT, instance)
+
+
+@receiver(pre_delete, sender=Grant)
+def _grant_deleted(instance: Grant, **_: Any) -> None:
+    _note_grant(_Action.REVOKE_GRANT, instance)
+
+
+def _note_grant(action: AuditEntry.Action, grant: Grant) -> None:
+    AuditEntry.objects.create(action=action, by=_name(), target=str(grant))
 
 
 def _name() -> str:

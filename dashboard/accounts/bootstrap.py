@@ -21,17 +21,7 @@ from pilothouse.inputs.errors import StartupError
 ADMIN = "admin"
 TOKEN_FILE = "admin.token"
 TOKEN_VARIABLE = "PILOTHOUSE_ADMIN_TOKEN"
-VIEWER = "viewer"
-OPERATOR = "operator"
-_APPS = ("controllers_app", "webhooks_app")
-_OPERATORS_ONLY = {
-    permissions.READ_LOGS,
-    permissions.PAUSE,
-    permissions.RESUME,
-    permissions.RECONCILE,
-    permissions.FORGET,
-    permissions.ACKNOWLEDGE,
-}
+VIEWER, OPERATOR = permissions.VIEWER, permissions.OPERATOR
 
 
 def find_admin() -> User | None:
@@ -87,15 +77,13 @@ def _token_in(file: Path) -> str:
 @acting(None)
 def ensure_groups(**_signal: object) -> None:
     """Runs after every `migrate`. Permissions that an admin has added to a group stay."""
-    for label in _APPS:
+    for label in permissions.APPS:
         # Django would only get to these apps after this one.
         create_permissions(apps.get_app_config(label), verbosity=0)
-    viewer, _ = Group.objects.get_or_create(name=VIEWER)
-    operator, _ = Group.objects.get_or_create(name=OPERATOR)
-    ours = Permission.objects.filter(content_type__app_label__in=_APPS)
+    ours = Permission.objects.filter(content_type__app_label__in=permissions.APPS)
     named = {
         f"{p.content_type.app_label}.{p.codename}": p for p in ours.select_related("content_type")
     }
-    reading = {name for name in named if ".view_" in name} - _OPERATORS_ONLY
-    viewer.permissions.add(*(named[name] for name in reading))
-    operator.permissions.add(*(named[name] for name in reading | _OPERATORS_ONLY))
+    for role in (VIEWER, OPERATOR):
+        group, _ = Group.objects.get_or_create(name=role)
+        group.permissions.add(*(named[n] for n in named if permissions.is_given_to(role, n)))

@@ -76,7 +76,7 @@ def revoke_all(user: User, *, by: str) -> None:
 
 def find_token(secret: str) -> ApiToken | None:
     """The usable token with this secret, noted as used."""
-    token = usable_tokens().select_related("user").filter(digest=digest(secret)).first()
+    token = usable_tokens().select_related("user__identity").filter(digest=digest(secret)).first()
     now = timezone.now()
     if token and (not token.last_used_at or now - token.last_used_at > _LAST_USED_PRECISION):
         # A read must not wait, or fail, because someone else holds SQLite's write lock.

@@ -1,10 +1,12 @@
 """`Authorization: Bearer <token>`."""
 
 from django.contrib.auth.models import User
+from django.utils import timezone
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
+from dashboard.accounts.lapsing import tokens_lapse_at
 from dashboard.accounts.tokens import find_token
 from dashboard.models import ApiToken
 
@@ -14,9 +16,11 @@ class BearerAuthentication(BaseAuthentication):
         scheme, _, secret = request.headers.get("Authorization", "").strip().partition(" ")
         if scheme.lower() != "bearer":
             return None
-        if token := find_token(secret.strip()):
-            return token.user, token
-        raise AuthenticationFailed("This token is unknown, expired or revoked.")
+        if not (token := find_token(secret.strip())):
+            raise AuthenticationFailed("This token is unknown, expired or revoked.")
+        if (lapse := tokens_lapse_at(token.user)) and lapse <= timezone.now():
+            raise AuthenticationFailed("This token has lapsed until its user signs on again.")
+        return token.user, token
 
     def authenticate_header(self, request: Request) -> str:
         return 'Bearer realm="pilothouse"'

@@ -13,6 +13,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from controllers_app.models import Operator
+from core_app import scoping
 from dashboard.database.connections import Handler
 
 POLICY = "; ".join(
@@ -71,7 +72,8 @@ def accept_any_host(get_response: Handler) -> Handler:
 def healthz(request: HttpRequest) -> HttpResponse:
     """Whether this process can serve pages, which takes the database and nothing else."""
     try:
-        Operator.objects.exists()
+        with scoping.everything():  # or a caller who may see nothing would cause no query
+            Operator.objects.exists()
     except DatabaseError:
         return HttpResponse("database unavailable\n", content_type="text/plain", status=503)
     return HttpResponse("ok\n", content_type="text/plain")

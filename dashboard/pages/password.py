@@ -3,11 +3,13 @@
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
 from django.contrib.auth.models import User
+from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
 from core_app.pages.serving import done, render_sheet, view
 from dashboard.accounts import throttle
+from dashboard.accounts.lapsing import is_signed_on
 
 
 class ThrottledChangeForm(PasswordChangeForm):
@@ -28,6 +30,8 @@ class ThrottledChangeForm(PasswordChangeForm):
 def change_password(request: HttpRequest) -> HttpResponse:
     user, posted = request.user, request.POST if request.method == "POST" else None
     assert isinstance(user, User)
+    if is_signed_on(user):
+        raise BadRequest("You sign in through single sign-on, so you have no password here.")
     form: SetPasswordForm[User] | ThrottledChangeForm = SetPasswordForm(user, posted)
     if user.has_usable_password():
         form = ThrottledChangeForm(user, posted)

@@ -18,7 +18,10 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from dashboard.accounts import throttle
+from dashboard.accounts.lapsing import is_signed_on
 from dashboard.accounts.tokens import LIFETIME, login_link_user, redeem_login_link
+
+BACKEND = "django.contrib.auth.backends.ModelBackend"  # finds a session's user, if still active
 
 
 class ThrottledForm(AuthenticationForm):
@@ -38,6 +41,12 @@ class ThrottledForm(AuthenticationForm):
         cleaned = super().clean()
         throttle.forgive(*who)
         return cleaned
+
+    def confirm_login_allowed(self, user: Any) -> None:
+        """A password that someone has set for such a user would outlast their groups."""
+        if is_signed_on(user):
+            raise self.get_invalid_login_error()
+        super().confirm_login_allowed(user)
 
 
 class SignIn(LoginView):
@@ -59,8 +68,11 @@ class SignIn(LoginView):
             )
         return response
 
+    def get_context_data(self, **context: Any) -> dict[str, Any]:
+        return super().get_context_data(sign_on=bool(settings.OIDC), **context)
+
     def form_valid(self, form: AuthenticationForm) -> HttpResponse:
-        return _arrived(super().form_valid(form))
+        return arrived(super().form_valid(form))
 
     def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
         response = super().form_invalid(form)
@@ -75,10 +87,10 @@ class SignIn(LoginView):
 def login_link(request: HttpRequest, secret: str) -> HttpResponse:
     """Only a POST uses the link up, so that a chat program's preview of it does not."""
     if request.method == "POST" and (user := redeem_login_link(secret)):
-        login(request, user)
+        login(request, user, BACKEND)
         target = request.GET.get("next") or unquote(request.COOKIES.get(_target_cookie(), ""))
         is_ours = url_has_allowed_host_and_scheme(target, {request.get_host()})
-        return _arrived(HttpResponseRedirect(target if is_ours else reverse("overview")))
+        return arrived(HttpResponseRedirect(target if is_ours else reverse("overview")))
     invited = login_link_user(secret)
     context = {"invited": invited, "lifetime": LIFETIME.total_seconds()}
     return render(
@@ -90,7 +102,7 @@ def _target_cookie() -> str:
     return f"{settings.SESSION_COOKIE_NAME}_next"
 
 
-def _arrived(response: HttpResponse) -> HttpResponse:
+def arrived(response: HttpResponse) -> HttpResponse:
     response.delete_cookie(_target_cookie())
     return response
 

@@ -9,6 +9,7 @@ from django.urls import reverse
 from core_app.pages.serving import ExpiryField, add_refusal, done, render_sheet, view
 from core_app.validation import ActionError
 from dashboard.accounts import tokens
+from dashboard.accounts.lapsing import tokens_lapse_at
 from dashboard.models import ApiToken
 
 
@@ -28,7 +29,9 @@ class TokenForm(forms.Form):
 @view("GET")
 def token_list(request: HttpRequest) -> HttpResponse:
     own = tokens.usable_tokens().filter(user=request.user.pk)
-    return render(request, "dashboard/accounts/tokens.html", {"tokens": own})
+    assert isinstance(request.user, User)
+    context = {"tokens": own, "lapse_at": tokens_lapse_at(request.user)}
+    return render(request, "dashboard/accounts/tokens.html", context)
 
 
 @view("GET", "POST")

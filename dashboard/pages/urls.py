@@ -4,7 +4,7 @@ from django.contrib import admin
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-from dashboard.pages import find, objects, overview, password, sign_in, tokens
+from dashboard.pages import find, objects, overview, password, sign_in, sign_on, tokens
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -18,6 +18,8 @@ urlpatterns = [
     path("password/", password.change_password, name="password"),
     path("login/", sign_in.SignIn.as_view(), name="login"),
     path("login/link/<str:secret>/", sign_in.login_link, name="login-link"),
+    path("login/sso/", sign_on.begin, name="sign-on"),
+    path("login/sso/callback/", sign_on.callback, name="sign-on-callback"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("admin/login/", sign_in.admin_login, name="admin-login"),  # shadows the admin's own
     path("admin/", admin.site.urls),

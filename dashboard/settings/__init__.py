@@ -1,15 +1,16 @@
-"""Django's settings, from the PILOTHOUSE_* variables. Importing this touches no file."""
+"""Django's settings, from the PILOTHOUSE_* variables. Importing this writes no file."""
 
 import hashlib
 import os
 import secrets
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import django_stubs_ext
 import platformdirs
 
-from dashboard.settings import environment
+from dashboard.settings import environment, oidc, overrides
 
 django_stubs_ext.monkeypatch()
 
@@ -64,6 +65,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "dashboard.accounts.audit.name_the_actor",
+    "dashboard.accounts.grants.scope_requests",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
@@ -122,6 +124,17 @@ CACHES = {
         "OPTIONS": {"MAX_ENTRIES": 100_000},
     },
 }
+
+AUTHENTICATION_BACKENDS = [
+    "django.contrib.auth.backends.ModelBackend",
+    "dashboard.accounts.grants.GrantBackend",
+]
+OIDC = oidc.client(_variable)
+OIDC_GROUPS_CLAIM = "groups"
+OIDC_SESSION_AGE = timedelta(hours=8)  # from a sign-on
+OIDC_TOKEN_AGE = timedelta(days=7)  # from the last sign-on of a token's user
+OIDC_TIMEOUT = 5  # seconds, for each call of the provider
+OIDC_VERIFY_SSL: bool | str = True  # or a file of CA certificates
 
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "overview"
@@ -182,3 +195,5 @@ if PUBLIC_URL.startswith("https:"):
     SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^metrics$"]
     SECURE_HSTS_SECONDS = 365 * 86_400
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+globals().update(overrides.read(_variable("SETTINGS"), globals()))

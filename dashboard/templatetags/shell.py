@@ -9,7 +9,8 @@ from django.urls import reverse
 
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Conflict, Controller, Finding, Operator
-from controllers_app.pages.problems import staleness
+from controllers_app.pages.problems import absence, staleness
+from core_app import scoping
 from core_app.pages.looks import Problem
 from webhooks_app.models import Webhook
 
@@ -32,6 +33,7 @@ class Shell(NamedTuple):
     section: str  # the route of the tab that this page is under
     warnings: list[Problem]
     operators: int
+    only: list[str]  # the operators that the user may see, unless that is all of them
 
 
 @register.simple_tag(takes_context=True)
@@ -53,13 +55,12 @@ def shell(context: template.Context) -> Shell:
     ]
     operators = Operator.objects.count()
     warnings = staleness(fleet)
-    if operators and not fleet.managers:
+    if operators and (title := absence(fleet)):
         detail = "This is what was last reported. Start one with “pilothouse run”."
-        warnings = [Problem("warning", "No manager is running", detail)]
+        warnings = [Problem("warning", title, detail)]
     section = context["request"].path.split("/")[1] or "overview"
-    return Shell(
-        tabs, {"object": "objects", "find": "objects"}.get(section, section), warnings, operators
-    )
+    section = {"object": "objects", "find": "objects"}.get(section, section)
+    return Shell(tabs, section, warnings, operators, sorted(scoping.visible().names or ()))
 
 
 def _worst(severities: Container[str]) -> str:

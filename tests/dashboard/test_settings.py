@@ -15,8 +15,9 @@ from django.core.exceptions import ImproperlyConfigured
 from kombu import Connection
 from kombu.transport.redis import Channel
 
-from dashboard.settings import environment
+from dashboard.settings import environment, oidc, overrides
 from dashboard.settings.redis_url import for_kombu
+from tests.support.command import run_to_end
 
 
 @pytest.mark.integration
@@ -87,3 +88,71 @@ def test_an_option_that_cannot_be_used_is_named(query):
     with pytest.raises(ImproperlyConfigured, match=r"its (option|database)") as caught:
         environment.redis_url(f"redis://:hush@cache?{query}", Path())
     assert "hush" not in str(caught.value)
+
+
+SIGN_ON = {
+    "OIDC_ISSUER": "https://login.example.com/ops/",
+    "OIDC_CLIENT_ID": "pilothouse",
+    "OIDC_CLIENT_SECRET": "hush",
+    "OIDC_GROUPS": "sre=operator, /org/dev = shop team,role=x=viewer,",
+}
+
+
+def test_the_sign_on_variables_are_read():
+    assert oidc.client(lambda name: "") is None
+    client = oidc.client(SIGN_ON.get)
+    assert client.issuer == "https://login.example.com/ops"
+    assert client.groups == (("sre", "operator"), ("/org/dev", "shop team"), ("role=x", "viewer"))
+    assert "hush" not in repr(client)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *((name, "") for name in SIGN_ON),
+        *(("OIDC_GROUPS", text) for text in ("hush", "sre=", "=viewer", "a=b,,c=d", ",")),
+        ("OIDC_ISSUER", "login.example.com"),
+        ("OIDC_ISSUER", "http://login.example.com"),
+        ("OIDC_ISSUER", "https://ann:hush@login.example.com"),
+        ("OIDC_ISSUER", "https://login.example.com:port"),
+    ],
+)
+def test_a_bad_sign_on_variable_is_named_but_not_quoted(name, value):
+    with pytest.raises(ImproperlyConfigured, match=f"PILOTHOUSE_{name}") as caught:
+        oidc.client((SIGN_ON | {name: value}).get)
+    assert "hush" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        (None, "which cannot be read: No such file or directory."),
+        ("A = 1\nint('hush')", "which raised ValueError at line 2."),
+        ("A = 1\n\nKEY = 'hush", "which raised SyntaxError at line 3."),
+        ("raise SystemExit('hush')", "which raised SystemExit at line 1."),
+    ],
+)
+def test_a_settings_file_that_fails_is_one_sentence_that_quotes_nothing(tmp_path, source, said):
+    file = tmp_path / "local.py"
+    if source:
+        file.write_text(source)
+    with pytest.raises(ImproperlyConfigured) as caught:
+        overrides.read(str(file), {})
+    assert str(caught.value) == f"PILOTHOUSE_SETTINGS names {file}, {said}"
+
+
+@pytest.mark.product
+def test_the_command_takes_a_settings_file_and_loads_no_sign_on_library(tmp_path):
+    (tmp_path / "local.py").write_text("ALLOWED_HOSTS += ['ops.test']\nMAX_RECORDS = 7")
+    code = (
+        "import sys, dashboard.asgi, dashboard.urls; from django.conf import settings as s; "
+        "print(s.ALLOWED_HOSTS[-2:], s.MAX_RECORDS, "
+        "{'jwt', 'mozilla_django_oidc'} & {*sys.modules})"
+    )
+    command, env = ("shell", "-v0", "-c", code), {"PILOTHOUSE_SETTINGS": "local.py"}
+    assert run_to_end(tmp_path, *command, env=env).stdout == "['[::1]', 'ops.test'] 7 set()\n"
+
+    (tmp_path / "local.py").write_text("{}['hush']")
+    failed = run_to_end(tmp_path, *command, env=env)
+    said = "error: PILOTHOUSE_SETTINGS names local.py, which raised KeyError at line 1.\n"
+    assert (failed.status, failed.output) == (1, said)

@@ -17,6 +17,7 @@ from controllers_app.fleet import presence
 from controllers_app.models import Controller, Feed, Finding, Manager, Operator
 from dashboard.collection.snapshots import save_snapshot
 from dashboard.collection.tasks import store_admissions, store_changes, store_reconciles
+from dashboard.models import Grant
 from pilothouse.controller.status import idle_status
 from pilothouse.reports.snapshot import Snapshot
 from pilothouse.reports.wire import decode, encode
@@ -30,6 +31,14 @@ def user(name, group=None, **fields):
     """A user in the group of that name, if it is `viewer` or `operator`, or else in `group`."""
     made = User.objects.create_user(name, **fields)
     made.groups.set(Group.objects.filter(name=group or name))
+    return made
+
+
+def grantee(name="gail", *, is_staff=True, **roles):
+    """A user in no group, with a grant for each keyword: `shop="viewer"`."""
+    made = User.objects.create_user(name, is_staff=is_staff)
+    for operator, role in roles.items():
+        Grant.objects.create(user=made, operator=operator, role=role)
     return made
 
 

@@ -10,6 +10,7 @@ from dashboard.settings import environment
 _folder = tempfile.TemporaryDirectory(prefix="pilothouse-tests-")
 DATA_DIR = Path(_folder.name)
 ADMIN_TOKEN = ""
+OIDC = None
 RETENTION = environment.retention("")
 
 _database = environment.database(os.environ.get("PILOTHOUSE_TEST_DATABASE_URL", ""), DATA_DIR)

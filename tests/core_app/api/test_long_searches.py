@@ -8,6 +8,7 @@ import pytest
 
 from controllers_app.models import Reconcile
 from controllers_app.search.reconciles import RECONCILE_SEARCH as SEARCH
+from core_app import scoping
 from core_app.search import scan
 from tests.support import factories as make
 from tests.support.pages import Html
@@ -66,7 +67,7 @@ def test_following_next_finds_each_match_once_and_in_order(
     text, seconds, viewer, history, monkeypatch
 ):
     monkeypatch.setattr(scan, "SECONDS", seconds)
-    plain = Reconcile.objects.filter(SEARCH.condition(SEARCH.parse(text), logs=False))
+    plain = Reconcile.objects.filter(SEARCH.condition(SEARCH.parse(text), logs=scoping.NONE))
     found = [row["id"] for page in pages(viewer, q=text, page_size=3) for row in page["results"]]
     assert found == [row.pk for row in plain]
 

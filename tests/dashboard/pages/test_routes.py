@@ -1,5 +1,7 @@
 """Every route in the URLconf, asked by every kind of user."""
 
+import re
+from copy import deepcopy
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -9,6 +11,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
+from django.utils import timezone
 
 from controllers_app.models import (
     AuditEntry,
@@ -16,13 +19,16 @@ from controllers_app.models import (
     Deploy,
     Finding,
     Manager,
+    Operator,
     Pause,
     ReconciledObject,
 )
+from core_app import scoping
 from dashboard.accounts.tokens import create_token, make_login_link
 from dashboard.http.middleware import POLICY
+from dashboard.models import Grant
 from tests.support import factories as make
-from tests.support.pages import busy_operator, page_urls
+from tests.support.pages import HTMX, busy_operator, page_urls
 
 SIGN_IN = "sent to sign in"
 ROLES = ("anonymous", "stranger", "viewer", "operator")  # a stranger is in no group
@@ -42,8 +48,19 @@ def users(db):
 
 @pytest.fixture
 def visits(users):
-    shop = busy_operator()
-    token, _ = create_token(users["viewer"], "ci", by="viewer")
+    return visits_to(busy_operator(), users["viewer"])
+
+
+def visits_to(shop, viewer):
+    """Every route, with the ids of this operator's rows."""
+    Grant.objects.get_or_create(user=viewer, operator="another")
+    theirs = scoping.Reach(frozenset([shop.snapshot["operator"]]))
+    with scoping.within(scoping.Scope(lambda permission: theirs)):
+        return _visits(shop, viewer)
+
+
+def _visits(shop, viewer):
+    token, _ = create_token(viewer, "ci", by="viewer")
     controller, pause = shop.controller().pk, Pause.objects.first().pk
     finding = Finding.objects.open().first().pk
     link = make_login_link("viewer", "")
@@ -53,6 +70,7 @@ def visits(users):
         Visit("GET", "/healthz", everyone),
         Visit("GET", "/login/", everyone),
         Visit("GET", link, everyone),
+        *(Visit("GET", url, (404,) * 4) for url in ("/login/sso/", "/login/sso/callback/")),
         Visit("POST", "/logout/", (SIGN_IN,) * 4),
         *(Visit("GET", url, read) for url in page_urls(shop)),
         Visit("GET", f"/controllers/{controller}/pause/", (SIGN_IN, 403, 403, 200)),
@@ -77,7 +95,7 @@ def visits(users):
         Visit("POST", "/tokens/new/", read, {"name": "mine"}),
         Visit("POST", f"/tokens/{token.pk}/revoke/", (SIGN_IN, 403, 302, 404)),
         *api_visits(controller, pause),
-        *admin_visits(users["viewer"]),
+        *admin_visits(viewer),
     ]
 
 
@@ -93,10 +111,11 @@ def api_visits(controller, pause):
     ):
         yield Visit("GET", f"/api/v1/{route}", read)
     yield Visit("GET", "/api/v1/docs/", (SIGN_IN, 403, 200, 200))
-    for route in ("operators/", "operators/shop/", "status/", "explain/?kind=widget&name=one"):
+    operator = f"operators/{Operator.objects.get()}"
+    for route in ("operators/", f"{operator}/", "status/", "explain/?kind=widget&name=one"):
         yield Visit("GET", f"/api/v1/{route}", read)
     for route in (
-        "operators/shop",
+        operator,
         f"controllers/{controller}",
         f"managers/{Manager.objects.get().pk}",
     ):
@@ -199,3 +218,109 @@ def test_no_route_changes_anything_without_a_csrf_token(visits, users):
         assert response.status_code == 403, visit.url
         assert b"That form has expired" in response.content or b"CSRF" in response.content
     assert AuditEntry.objects.count() == audited
+
+
+HIDDEN = "hush"  # in every name and text that is only the other operator's
+SEARCHES = ("/history/", "/history/admissions/", "/history/changes/")
+FIELDS = ("operator", "controller", "path", "namespace", "name", "kind", "user", "writer")
+VARYING = re.compile(rb"[a-zA-Z0-9]{64}")  # a CSRF token is masked anew each time
+
+
+def other_operator():
+    """It shares an object, a controller's name and a path with shop, and has its own of each."""
+    other = busy_operator(HIDDEN, words=f"{HIDDEN}-words")
+    kind = {"api_version": f"{HIDDEN}.example.com/v1", "kind": "Hushling"}
+    where = {"namespace": f"{HIDDEN}-space", "name": f"one-{HIDDEN}"}
+    other.report(
+        controllers=[*other.snapshot["controllers"], make.controller(HIDDEN, **kind)],
+        webhooks=[*other.snapshot["webhooks"], make.webhook(f"/{HIDDEN}")],
+        scrapes=[make.scrape(f"{HIDDEN}-scraped")],
+    )
+    other.store(
+        *(make.reconcile(controller=HIDDEN, **kind, **where), make.reconcile(**where)),
+        make.admission(path=f"/{HIDDEN}", user=HIDDEN, **kind, **where),
+        make.change(writer=HIDDEN, **kind, **where),
+    )
+    other.go_silent()  # of which every page would warn
+    return other
+
+
+def probes():
+    """What someone would ask who wanted to learn of the other operator."""
+    for url in SEARCHES:
+        for query in (HIDDEN, "since:deploy", "-operator:shop", f"operator:{HIDDEN}"):
+            yield Visit("GET", f"{url}?q={query}", ())
+    for query in ("one", "one-", f"one-{HIDDEN}", "hushling/one", "nothing/one"):
+        yield Visit("GET", f"/find/?q={query}", ())
+    for query in (
+        "kind=nothing&name=one",
+        "kind=hushling&name=one",
+        "kind=widget&name=one-",
+        "kind=widget&name=one&operator=nobody",
+        f"kind=widget&name=one&operator={HIDDEN}",
+        f"kind=widget&name=one-{HIDDEN}",
+    ):
+        yield Visit("GET", f"/api/v1/explain/?{query}", ())
+    yield Visit("GET", "/object/?kind=nothing&name=one", ())
+    for route in ("reconciles", "admissions", "changes"):
+        yield Visit("GET", f"/api/v1/{route}/?stored_after=0", ())
+    yield Visit("GET", "/admin/controllers_app/controller/?_facets=1", ())
+
+
+def answers_to(user, visits):
+    client, answers = Client(), {}
+    client.force_login(user)
+    cookies = client.cookies
+    for visit in visits:
+        with transaction.atomic():
+            client.cookies = deepcopy(cookies)
+            response = ask(client, visit)
+            body = VARYING.sub(b"", response.getvalue()).decode()
+            transaction.set_rollback(True)
+        # What an action makes has a new id, time or secret.
+        is_made = visit.method == "POST" and response.status_code in (200, 201)
+        answers[visit[:2]] = (
+            response.status_code,
+            f"{response.get('Location')} {response.get('HX-Trigger')}",
+            HIDDEN in body.lower() if is_made else body,
+        )
+    client.cookies = cookies
+    for url in SEARCHES:
+        for field in FIELDS:
+            found = client.get(url, {"q": f"{field}:"}, headers=HTMX | {"HX-Target": "suggestions"})
+            answers["suggestions", url + field] = (found.status_code, "", found.content.decode())
+    return answers
+
+
+@pytest.mark.parametrize("role", ["operator", pytest.param("viewer", marks=pytest.mark.drill)])
+def test_a_grant_shows_no_trace_of_another_operator(users, role, monkeypatch):
+    """Every answer is what it would be if the other operator had never been."""
+    shop, other = busy_operator(), other_operator()
+    entries = [make.cluster_webhook(ours=True), make.cluster_webhook(HIDDEN)]
+    shop.report(
+        cluster_webhooks=make.cluster_webhooks(*entries), scrapes=[make.scrape(f"{HIDDEN}-too")]
+    )
+    own = visits_to(shop, users["viewer"])
+    pause = Visit(
+        "POST", "/api/v1/pauses/?", (), {"controller": other.controller().pk, "reason": "why"}
+    )
+    every = (*visits_to(other, users["viewer"]), *probes(), pause, *own)
+    visits = list({visit[:2]: visit for visit in every}.values())
+    user, now = make.grantee(shop=role), timezone.now()
+    monkeypatch.setattr(timezone, "now", lambda: now)
+
+    beside = answers_to(user, visits)
+    AuditEntry.objects.exclude(operator_name="shop").delete()
+    Operator.objects.exclude(name="shop").delete()
+    alone = answers_to(user, visits)
+
+    for asked, answer in beside.items():
+        assert answer == alone[asked], asked
+        assert HIDDEN in asked[1] or HIDDEN not in str(answer).lower(), asked
+    for visit in own:
+        status, location, _ = beside[visit[:2]]
+        expected = visit.answers[ROLES.index(role)]
+        if "/tokens/" not in visit.url and "/admin/log" not in visit.url:
+            assert (SIGN_IN if location.startswith("/login/") else status) == expected, visit
+    assert "shop" in beside["suggestions", "/history/operator"][2]
+    assert "default" in beside["suggestions", "/history/changes/namespace"][2]

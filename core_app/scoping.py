@@ -1,0 +1,152 @@
+"""Keeps every query of a request to the operators that its user may see.
+
+A table that belongs to operators has a `ScopedManager`, whose queries read the scope when they are
+run. So a view need do nothing to be scoped, and has to ask for `everything()` not to be. Outside a
+request, as in a worker or a command, there is no limit. Raw SQL is never scoped.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, ClassVar, Self, TypeVar
+
+from django.core.exceptions import EmptyResultSet, FullResultSet
+from django.db import models
+from django.db.models import F, Q
+
+from core_app.permissions import READ
+
+Row = TypeVar("Row", bound="Owned")
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Some operators, by name. None is every one, now and to come."""
+
+    names: frozenset[str] | None
+
+    @property
+    def is_limited(self) -> bool:
+        return self.names is not None
+
+    def __bool__(self) -> bool:
+        return self.names != frozenset()
+
+    def __contains__(self, name: str) -> bool:
+        return self.names is None or name in self.names
+
+    def __and__(self, other: "Reach") -> "Reach":
+        if self.names is None or other.names is None:
+            return self if self.is_limited else other
+        return Reach(self.names & other.names)
+
+    def rows(self, model: type["Owned"]) -> Q:
+        """The condition for these operators' rows. Given plain ids, the database uses an index."""
+        if self.names is None:
+            return Q()
+        column, owners = self.owners(model)
+        return Q((f"{column}__in", list(owners)))
+
+    def owners(self, model: type["Owned"]) -> tuple[str, "models.QuerySet[Any, Any] | list[str]"]:
+        """The model's column that says whose a row is, and these operators' values for it."""
+        column, _, rest = model.OPERATOR.partition("__")
+        names = sorted(self.names or ())
+        if not rest:
+            return column, names
+        owner: Any = model._meta.get_field(column).related_model
+        theirs = owner._base_manager.filter(Q((f"{rest}__in", names)))
+        return column, theirs.order_by().values_list("pk", flat=True)
+
+
+EVERY = Reach(None)
+NONE = Reach(frozenset())
+
+
+@dataclass
+class Scope:
+    """One request's. The guard of an action sets `needs`, which narrows it."""
+
+    holding: Callable[[str], Reach]  # the operators on which its user has a permission
+    needs: str = READ
+
+    @property
+    def reach(self) -> Reach:
+        seen = self.holding(READ)
+        return seen if self.needs == READ else seen & self.holding(self.needs)
+
+
+_scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+
+
+@contextmanager
+def within(scope: Scope | None) -> Iterator[None]:
+    token = _scope.set(scope)
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+
+
+def everything() -> AbstractContextManager[None]:
+    """Queries that are run inside see every operator."""
+    return within(None)
+
+
+def active() -> Scope | None:
+    return _scope.get()
+
+
+def visible() -> Reach:
+    return scope.holding(READ) if (scope := active()) else EVERY
+
+
+def current() -> Reach:
+    """What queries are kept to: all that is visible, or for an action perhaps less."""
+    return scope.reach if (scope := active()) else EVERY
+
+
+class _InScope(models.Func):
+    """Worked out as the SQL is written, so that a queryset made at import is scoped too."""
+
+    output_field = models.BooleanField()
+
+    def __init__(self, model: type["Owned"]) -> None:
+        super().__init__(F(model.OPERATOR.partition("__")[0]))
+        self.model = model
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **options: Any) -> Any:
+        if not (reach := current()).is_limited:
+            raise FullResultSet
+        if not reach:
+            raise EmptyResultSet
+        _, owners = reach.owners(self.model)
+        if isinstance(owners, list):
+            among, values = ", ".join(["%s"] * len(owners)), tuple(owners)
+        else:
+            among, values = owners.query.get_compiler(connection=connection).as_sql()
+        column, own = compiler.compile(self.source_expressions[0])
+        # Inside a CASE, it cannot tempt the database away from the index that it would have used.
+        return f"CASE WHEN {column} IN ({among}) THEN TRUE ELSE FALSE END", (*own, *values)
+
+
+class ScopedManager(models.Manager[Row]):
+    def get_queryset(self) -> models.QuerySet[Row]:
+        return super().get_queryset().filter(_InScope(self.model))
+
+
+class Owned(models.Model):
+    """A row of one operator's. A subclass with a manager of its own makes it from this one."""
+
+    OPERATOR: ClassVar[str] = "operator__name"  # the lookup that leads to that operator's name
+
+    objects: ClassVar[models.Manager[Self]] = ScopedManager()
+
+    class Meta:
+        abstract = True
+
+    @property
+    def whose(self) -> str:
+        """The operator's name."""
+        return str(reduce(getattr, self.OPERATOR.split("__"), self))

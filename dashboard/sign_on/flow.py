@@ -1,0 +1,136 @@
+"""The authorization code flow with PKCE, by mozilla-django-oidc.
+
+The library takes its endpoints from the settings, and checks neither a token's issuer nor its
+audience. Here it gets them by discovery, and checks both. It finds users by e-mail address, so
+that part of it is not used.
+"""
+
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote_plus
+
+import jwt
+import requests
+from django.conf import settings
+from django.core.exceptions import SuspiciousOperation
+from django.http import HttpRequest, HttpResponse
+from mozilla_django_oidc.auth import OIDCAuthenticationBackend
+from mozilla_django_oidc.views import OIDCAuthenticationRequestView
+
+from dashboard.settings.oidc import Client
+from dashboard.sign_on.provider import Refusal, discover, faulty, unanswered
+
+Claims = dict[str, Any]
+
+_ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
+_CLOCK_SKEW = 60  # seconds
+# The errors of OAuth that a sentence may name. Any other text could come from anyone.
+_ERRORS = (
+    *("access_denied", "invalid_request", "invalid_scope", "unauthorized_client", "invalid_grant"),
+    *("unsupported_response_type", "server_error", "temporarily_unavailable", "invalid_client"),
+)
+
+
+class _Discovering:
+    """Stands in for the library's settings, but for those that PILOTHOUSE_SETTINGS gives."""
+
+    def __init__(self, client: Client) -> None:
+        self.client, self.provider = client, discover(client)
+        super().__init__()
+
+    def get_settings(self, name: str, default: object = None) -> Any:
+        return getattr(settings, name, self._discovered.get(name, default))
+
+    @cached_property
+    def _discovered(self) -> dict[str, object]:
+        provider = self.provider
+        has_groups_scope = "groups" in (provider.get("scopes_supported") or ())
+        methods = provider.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"]
+        return {
+            "OIDC_OP_AUTHORIZATION_ENDPOINT": provider["authorization_endpoint"],
+            "OIDC_OP_TOKEN_ENDPOINT": provider["token_endpoint"],
+            "OIDC_OP_JWKS_ENDPOINT": provider["jwks_uri"],
+            "OIDC_OP_USER_ENDPOINT": provider.get("userinfo_endpoint"),
+            "OIDC_RP_CLIENT_ID": self.client.id,
+            "OIDC_RP_CLIENT_SECRET": self.client.secret,
+            "OIDC_RP_SCOPES": "openid email profile" + " groups" * has_groups_scope,
+            "OIDC_RP_SIGN_ALGO": "RS256",  # which only tells it to use the provider's public keys
+            "OIDC_TOKEN_USE_BASIC_AUTH": "client_secret_basic" in methods,
+            "OIDC_USE_PKCE": True,
+            "OIDC_AUTHENTICATION_CALLBACK_URL": "sign-on-callback",
+        }
+
+
+class _Request(_Discovering, OIDCAuthenticationRequestView):  # type: ignore[misc]
+    pass
+
+
+class _Exchange(_Discovering, OIDCAuthenticationBackend):  # type: ignore[misc]
+    def get_token(self, payload: dict[str, str]) -> Any:
+        if self.get_settings("OIDC_TOKEN_USE_BASIC_AUTH"):
+            # OAuth has it form-encoded first, which matters if it holds a + or a %.
+            payload["client_secret"] = quote_plus(payload["client_secret"])
+        return super().get_token(payload)
+
+    def raise_token_response_error(self, response: requests.Response) -> None:
+        if response.status_code == 200:
+            return
+        error = next((each for each in _ERRORS if f'"{each}"' in response.text), "")
+        if error == "invalid_client" or response.status_code == 401:
+            raise Refusal(
+                "The provider refused PILOTHOUSE_OIDC_CLIENT_ID or PILOTHOUSE_OIDC_CLIENT_SECRET."
+            )
+        raise faulty(f"refused the code with {error or f'HTTP {response.status_code}'}")
+
+    def get_payload_data(self, token: str, key: Any) -> Claims:
+        claims = jwt.decode(
+            token,
+            key,
+            _ALGORITHMS,
+            audience=self.client.id,
+            issuer=self.provider["issuer"],
+            leeway=_CLOCK_SKEW,
+            options={"require": ["exp", "sub"]},
+        )
+        if claims.get("azp", self.client.id) != self.client.id:
+            raise jwt.InvalidAudienceError
+        return claims
+
+    def get_or_create_user(self, access_token: str, id_token: str, payload: Claims) -> Claims:
+        """The claims, in place of a user. Some providers keep the groups out of the token."""
+        if settings.OIDC_GROUPS_CLAIM in payload or not self.OIDC_OP_USER_ENDPOINT:
+            return payload
+        more = self.get_userinfo(access_token, id_token, payload)
+        if more["sub"] != payload["sub"]:
+            raise faulty("named two different people")
+        return {**more, **payload}
+
+
+def begin(request: HttpRequest, client: Client) -> HttpResponse:
+    """Send the browser to the provider."""
+    response: HttpResponse = _Request(client).get(request)
+    return response
+
+
+def finish(request: HttpRequest, client: Client) -> Claims:
+    """What the provider says of whoever has come back from it."""
+    begun = request.session.get("oidc_states", {}).pop(request.GET.get("state"), None)
+    if begun is None:
+        raise Refusal("That sign-on was not begun in this browser, or is over. Try again.", 400)
+    request.session.save()  # now, since an answer of 502 would not
+    if error := request.GET.get("error"):
+        why = f" ({error})" if error in _ERRORS else ""
+        raise Refusal(f"The provider did not sign you on{why}.", 403)
+    try:
+        claims: Claims | None = _Exchange(client).authenticate(
+            request, nonce=begun["nonce"], code_verifier=begun["code_verifier"]
+        )
+    except requests.RequestException as failure:
+        raise unanswered(failure) from None
+    except (jwt.PyJWTError, SuspiciousOperation) as failure:
+        raise faulty(f"sent a token that is not valid ({type(failure).__name__})") from None
+    except (AttributeError, LookupError, TypeError):  # the library trusts the shape of its JSON
+        raise faulty("sent an answer that OpenID Connect does not allow") from None
+    if not claims:
+        raise faulty("did not say who you are")
+    return claims

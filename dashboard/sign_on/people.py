@@ -1,0 +1,73 @@
+"""From what the provider says of a person to a user and their groups."""
+
+import logging
+import re
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import Group, User
+from django.db import transaction
+from django.utils import timezone
+
+from dashboard.accounts.audit import acting
+from dashboard.models import Identity
+from dashboard.settings.oidc import Client
+from dashboard.sign_on.provider import Refusal
+
+logger = logging.getLogger(__name__)
+
+ACTOR = "(sign-on)"
+_NAME_CHARS = 140  # of Django's 150, which leaves room for a number
+
+
+def user_for(client: Client, claims: Mapping[str, Any]) -> User:
+    """The person's user, in just the groups that the map gives. It may be new."""
+    groups, why_none = _mapped_groups(client, claims.get(settings.OIDC_GROUPS_CLAIM))
+    key = {"issuer": client.issuer, "subject": claims["sub"]}
+    with transaction.atomic(), acting(lambda: ACTOR):
+        identity = Identity.objects.select_for_update().filter(**key).first()
+        if identity is None and groups:
+            identity = Identity(user=_new_user(claims), **key)
+        if identity:
+            _confirm(identity, groups)
+    if identity is None or not groups:
+        raise Refusal(why_none, 403)
+    if not identity.user.is_active:
+        raise Refusal("Your account here has been deactivated.", 403)
+    return identity.user
+
+
+def _mapped_groups(client: Client, claimed: object) -> tuple[list[Group], str]:
+    """Our groups, and what to say if there are none."""
+    if not isinstance(claimed, str | list):
+        claim = settings.OIDC_GROUPS_CLAIM
+        return [], f"The provider sent no {claim} claim, so PILOTHOUSE_OIDC_GROUPS maps nothing."
+    theirs = [claimed] if isinstance(claimed, str) else claimed
+    wanted = {ours for name, ours in client.groups if name in theirs}
+    groups = list(Group.objects.filter(name__in=wanted))
+    if missing := ", ".join(sorted(wanted - {group.name for group in groups})):
+        sentence = f"PILOTHOUSE_OIDC_GROUPS names a group that does not exist here: {missing}."
+        logger.warning("%s", sentence)
+        return groups, sentence
+    return groups, "You are in none of the groups that PILOTHOUSE_OIDC_GROUPS lets in."
+
+
+def _new_user(claims: Mapping[str, Any]) -> User:
+    """A name that is taken gets a number: it never leads to the user who has it."""
+    given = (claims.get(name) for name in ("preferred_username", "email", "sub"))
+    wish = next((each for each in given if each and isinstance(each, str)), "user")
+    base = re.sub(r"[^\w.@+-]", "-", User.normalize_username(wish))[:_NAME_CHARS]
+    names = (base if number == 1 else f"{base}-{number}" for number in count(1))
+    free = next(name for name in names if not User.objects.filter(username__iexact=name).exists())
+    return User.objects.create_user(free)
+
+
+def _confirm(identity: Identity, groups: list[Group]) -> None:
+    identity.confirmed_at = timezone.now() if groups else None
+    identity.save()
+    identity.user.groups.set(groups)
+    if not groups:
+        identity.user.set_unusable_password()  # a new one each time, which ends every session
+        identity.user.save(update_fields=["password"])
