@@ -31,7 +31,7 @@ class Webhook(Owned):
     handlers = models.JSONField(default=list)  # of HandlerInfo, in the order they run
     removed_at = models.DateTimeField(null=True)
 
-    objects: ClassVar["WebhookManager[Webhook]"] = WebhookManager()
+    objects: ClassVar["WebhookManager[Self]"] = WebhookManager()
 
     class Meta:
         ordering = ["path", "id"]

@@ -53,7 +53,7 @@ class Pause(Scoped):
     ended_at = models.DateTimeField(null=True)
     ended_by = models.TextField(default="")  # empty if it expired
 
-    objects: ClassVar["PauseManager[Pause]"] = PauseManager()
+    objects: ClassVar["PauseManager[Self]"] = PauseManager()
 
     class Meta:
         ordering = ["-created_at", "-id"]

@@ -112,7 +112,7 @@ class Finding(Owned):
     acknowledged_reason = models.TextField(default="", db_default="")
     acknowledged_count = models.BigIntegerField(default=0, db_default=0)  # `count`, as it was then
 
-    objects: ClassVar["FindingManager[Finding]"] = FindingManager()
+    objects: ClassVar["FindingManager[Self]"] = FindingManager()
 
     class Meta:
         ordering = ["-first_seen", "-id"]

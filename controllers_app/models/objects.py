@@ -55,7 +55,7 @@ class ReconciledObject(NamedObject):
 
     last_run_id: int | None  # only from `with_last_run`
 
-    objects: ClassVar["ReconciledObjectManager[ReconciledObject]"] = ReconciledObjectManager()
+    objects: ClassVar["ReconciledObjectManager[Self]"] = ReconciledObjectManager()
 
     class Meta:
         default_permissions = ()

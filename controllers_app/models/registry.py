@@ -52,7 +52,7 @@ class Controller(Owned):
         default=0, db_default=0
     )  # runs ever stored that raised unexpectedly
 
-    objects: ClassVar["ControllerManager[Controller]"] = ControllerManager()
+    objects: ClassVar["ControllerManager[Self]"] = ControllerManager()
 
     class Meta:
         ordering = ["name", "id"]

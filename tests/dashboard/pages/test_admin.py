@@ -61,7 +61,8 @@ def test_a_viewer_can_neither_pause_nor_resume(viewer, operator, selection):
     assert not Pause.objects.active().exists()
 
 
-def test_even_a_superuser_edits_only_users_and_groups(superuser):
+def test_even_a_superuser_edits_only_users_groups_and_grants(superuser):
+    make.grantee(shop="viewer")
     busy_operator()
     create_token(superuser.user, "ci", by="root")
     editable = set()
@@ -71,7 +72,7 @@ def test_even_a_superuser_edits_only_users_and_groups(superuser):
         urls = (f"{base}add/", f"{row}change/", f"{row}delete/")
         if any(superuser.post(url).status_code != 403 for url in urls):
             editable.add(model.__name__)
-    assert editable == {"User", "Group"}
+    assert editable == {"User", "Group", "Grant"}
 
 
 def test_a_viewer_cannot_probe_logs_with_a_filter(viewer, operator):

@@ -1,5 +1,7 @@
 """Rights on some operators only. The walk of every route is in test_routes.py."""
 
+from importlib import import_module
+
 import pytest
 from asgiref.sync import async_to_sync
 from django.apps import apps
@@ -10,7 +12,15 @@ from django.test import AsyncClient, RequestFactory
 from django.test.utils import CaptureQueriesContext
 
 from controllers_app import actions
-from controllers_app.models import AuditEntry, Controller, Finding, Operator, Pause, Reconcile
+from controllers_app.models import (
+    AuditEntry,
+    Controller,
+    Finding,
+    Inquiry,
+    Operator,
+    Pause,
+    Reconcile,
+)
 from core_app import permissions, scoping
 from core_app.search import scan
 from dashboard.accounts.grants import scope_requests
@@ -266,3 +276,17 @@ def test_with_grants_no_page_makes_more_queries_for_more_rows(db):
         return counts
 
     assert count_queries("small", 2) == count_queries("large", 4)
+
+
+def test_a_question_is_put_only_to_ones_own_operators(three, settings):
+    settings.ANSWER_WAIT = 0.05
+    api = Api(make.grantee(seen="viewer"))
+    assert len(api.rows("explain/", kind="widget", namespace="default", name="one")) == 1
+    assert {each.whose for each in Inquiry.objects.all()} == {"seen"}
+
+
+def test_entries_from_before_grants_are_given_their_operator(three):
+    AuditEntry.objects.update(operator_name="")
+    import_module("controllers_app.migrations.0006_audit_by_operator").fill(apps, None)
+    (entry,) = Api(make.grantee(seen="viewer")).rows("audit/")
+    assert entry["target"] == "seen/widget: namespace other"
