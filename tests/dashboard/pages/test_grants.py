@@ -168,7 +168,9 @@ def test_the_admins_bulk_actions_leave_out_what_may_only_be_seen(mixed):
     assert {pause.whose for pause in Pause.objects.active()} == {"seen", "unseen"}
 
 
-def test_an_export_stays_scoped_as_the_server_streams_it(three):
+def test_an_export_stays_scoped_as_the_server_streams_it(three, settings):
+    # The pool would close the connection that holds the test's rows.
+    settings.MIDDLEWARE = [each for each in settings.MIDDLEWARE if "use_pool" not in each]
     headers = {"Authorization": f"Bearer {Api(make.grantee(seen='viewer')).token}"}
 
     async def download():
