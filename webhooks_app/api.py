@@ -54,7 +54,7 @@ class AdmissionSerializer(serializers.ModelSerializer[Admission]):
             *("api_version", "kind", "namespace", "name", "uid"),
             *("user", "dry_run", "started_at", "duration_ms"),
             *("outcome", "allowed", "code", "message", "paths", "paths_omitted", "warnings"),
-            *("admitted", "subresource", "part", "parts"),
+            *("admitted", "subresource", "part", "parts", "trace_id"),
         ]
 
 

@@ -19,7 +19,7 @@ def insert_admissions(operator_id: int, records: Sequence[AdmissionRecord]) -> N
         ids[path] = Webhook.objects.get_or_create(
             operator_id=operator_id, path=path, defaults={"removed_at": timezone.now()}
         )[0].pk
-    optional = {"subresource": "", "part": None, "parts": None}
+    optional = {"subresource": "", "part": None, "parts": None, "trace_id": ""}
     rows = (
         {**optional, **r, "webhook_id": ids[r["path"]], "outcome": _outcome(r)} for r in records
     )

@@ -9,6 +9,7 @@ from controllers_app.models import Operator
 from core_app.history.rollups import Rollups
 from core_app.history.tables import NEWEST_FIRST, Record, Rollup, history_index
 from core_app.scoping import Owned, ScopedManager
+from pilothouse.reports.records import CONVERT
 from pilothouse.reports.scrapes import Figures
 
 
@@ -24,6 +25,7 @@ class Webhook(Owned):
     class Type(models.TextChoices):
         MUTATING = "mutating"
         VALIDATING = "validating"
+        CONVERSION = "conversion"
 
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="webhooks")
     path = models.TextField()
@@ -88,6 +90,7 @@ class Admission(Record):
     # Set only for a path that the API server calls in several parts, each with a row.
     part = models.IntegerField(null=True)
     parts = models.IntegerField(null=True)
+    trace_id = models.TextField(null=True)  # noqa: DJ001 - as above
 
     class Meta:
         ordering = NEWEST_FIRST
@@ -104,6 +107,10 @@ class Admission(Record):
 
     def __str__(self) -> str:
         return f"admission {self.pk}"
+
+    @property
+    def is_conversion(self) -> bool:
+        return self.operation == CONVERT
 
     @property
     def admitted(self) -> bool | None:

@@ -41,7 +41,9 @@ ADMISSION_SEARCH = Search(
             lambda prefix: Webhook.objects.listed().values_list("path", flat=True),
         ),
         fields.choice("outcome", "What the webhook answered", Admission.Outcome.values),
-        fields.choice("operation", "What was asked", ["CREATE", "UPDATE", "DELETE", "CONNECT"]),
+        fields.choice(
+            "operation", "What was asked", ["CREATE", "UPDATE", "DELETE", "CONNECT", "CONVERT"]
+        ),
         *records.object_fields(Admission),
         fields.indexed(Admission, "user", "Who made the request"),
         fields.Field(

@@ -24,6 +24,7 @@ class LogLineSerializer(serializers.Serializer[Any]):
     level = serializers.CharField()
     logger = serializers.CharField()
     message = serializers.CharField()
+    extra = serializers.DictField(default=dict)
 
 
 class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
@@ -47,7 +48,7 @@ class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
             *("started_at", "queued_ms", "duration_ms", "attempt", "outcome"),
             *("error", "traceback", "next_at"),
             *("triggers", "triggers_omitted", "writes", "writes_omitted", "logs", "logs_omitted"),
-            *("tasks", "tasks_omitted", "unrecorded_writes"),
+            *("tasks", "tasks_omitted", "unrecorded_writes", "trace_id"),
         ]
 
     def get_unrecorded_writes(self, run: Reconcile) -> bool:

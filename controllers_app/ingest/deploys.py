@@ -53,6 +53,7 @@ def _registry(snapshot: Snapshot) -> dict[str, Settings]:
                 "handler": each["handler"],
                 "watches": each["watches"],
                 "when": each.get("when", ""),
+                "where": each.get("where", ""),
                 "mappers": each.get("mappers", []),
                 "workers": each["workers"],
                 "timeout": each["timeout"],

@@ -24,8 +24,8 @@ def insert_reconciles(operator_id: int, records: Sequence[ReconcileRecord]) -> N
     panics = Counter(ids[each["controller"]] for each in records if each.get("panicked"))
     for pk, count in sorted(panics.items()):
         Controller.objects.filter(pk=pk).update(panics=F("panics") + count)
-    no_tasks = {"tasks": [], "tasks_omitted": 0}
-    rows = ({**no_tasks, **each, "controller_id": ids[each["controller"]]} for each in records)
+    optional = {"tasks": [], "tasks_omitted": 0, "trace_id": ""}
+    rows = ({**optional, **each, "controller_id": ids[each["controller"]]} for each in records)
     insert_records(Reconcile, rows)
     note_objects(records, ids)
     RECONCILE_ROLLUPS.add(

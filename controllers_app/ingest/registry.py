@@ -14,6 +14,7 @@ _REGISTERED = wire.ControllerInfo.__annotations__.keys() - {
     "detail",
     "when",
     "mappers",
+    "where",
 }
 
 

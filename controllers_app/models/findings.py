@@ -17,7 +17,7 @@ from pilothouse.reports.findings import MAX_OBJECTS, FindingCode
 from pilothouse.reports.snapshot import ObjectKey
 
 CODES: tuple[FindingCode, ...] = get_args(FindingCode)
-_WITH_STACKS = ("slow-reconcile", "mapper-failing", "detector-failing")
+_WITH_STACKS = ("slow-reconcile", "mapper-failing", "detector-failing", "conversion-failing")
 STALE_AFTER = timedelta(seconds=20)
 
 

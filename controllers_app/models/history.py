@@ -39,6 +39,7 @@ class Reconcile(Record):
     tasks = models.JSONField()  # of Task; empty unless a playbook or a kopf handler ran
     logs = models.JSONField()  # of LogLine
     traceback = models.TextField()
+    trace_id = models.TextField(null=True)  # noqa: DJ001 - adding it rewrites no row
 
     class Meta:
         ordering = NEWEST_FIRST

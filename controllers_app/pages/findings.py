@@ -43,9 +43,11 @@ CODES = {
     "slow-reconcile": Code("Slow reconcile", "A run takes too long, or blocks the event loop."),
     "watch-failing": Code("Failing watch", "A CRD, a permission or the connection is missing."),
     "webhook-drift": Code("Webhook drift", "What the cluster calls is not what is served."),
+    "conversion-failing": Code("Failing conversion", "A kind cannot be served in some version."),
+    "crd-drift": Code("CRD drift", "The cluster's CRD is not the one that the code needs."),
     "history-gap": Code("History gap", "Records were dropped, or could not be stored."),
-    "mapper-failing": Code("Failing mapper or filter", "It raises on events, which may be lost."),
-    "detector-failing": Code("Failing check", "One of Pilothouse's own checks has crashed."),
+    "mapper-failing": Code("Failing mapper, filter or index", "It raises, so runs may be lost."),
+    "detector-failing": Code("Failing detector", "One of Pilothouse's own checks has crashed."),
 }
 
 

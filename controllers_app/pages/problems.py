@@ -56,6 +56,7 @@ def of_managers(fleet: Fleet) -> Iterator[Problem]:
         yield Problem("error", "Broker unreachable", fleet.broker.detail)
     for status in fleet.managers:
         manager, main = status.manager, fleet.main_manager(status.manager.operator_id)
+        yield from _failing_checks(status)
         if status.state == "silent" and main and main.leader:
             detail = f"{manager.identity} has stopped reporting. Another manager is leading."
             if not fleet.is_lease_held(manager):
@@ -70,6 +71,19 @@ def of_managers(fleet: Fleet) -> Iterator[Problem]:
     for operator in fleet.stopped_operators:
         detail = "Every manager of it has stopped. If it is gone for good, forget it."
         yield Problem("warning", f"{operator} is not running", detail, "#health")
+
+
+def _failing_checks(status: ManagerStatus) -> Iterator[Problem]:
+    """Of any replica, since each is probed by itself."""
+    checks = status.snapshot.get("checks", ()) if status.snapshot and status.state == "live" else ()
+    for check in checks:
+        if check["passing"] is False:
+            probe = "/healthz" if check["liveness"] else "/readyz"
+            detail = (
+                f"{check['detail'].rstrip('.')}. So {probe} of {status.manager.identity} fails."
+            )
+            title = f"The check {check['name']} is failing"
+            yield Problem("error", title, detail, "#health", status.manager.operator.name)
 
 
 def _rival_leaders(managers: Sequence[ManagerStatus]) -> Iterator[Problem]:

@@ -98,7 +98,8 @@ def _describe(trigger: Trigger, run: Reconcile) -> str:
         words.append(
             "taken out of the selector" if trigger["type"] == "deselected" else trigger["type"]
         )
-    return " ".join([*words, writer(trigger)])
+    unseen = ["(only its metadata is watched)"] * trigger.get("metadata_only", False)
+    return " ".join([*words, writer(trigger), *unseen])
 
 
 def _is_subject(other: Trigger | Write, run: Reconcile) -> bool:

@@ -58,3 +58,9 @@ def server_warnings(run: Reconcile) -> list[str]:
 def figure(figures: Mapping[str, object] | None, name: str) -> object:
     """None, which pages show as a dash, if a scraped operator's figures are unknown."""
     return figures[name] if figures else None
+
+
+@register.filter
+def pairs(fields: dict[str, object] | str) -> list[str]:
+    """In a template, `fields.items` would give a field of that name. Missing fields come as ""."""
+    return [f"{name}={value}" for name, value in fields.items()] if isinstance(fields, dict) else []

@@ -34,6 +34,7 @@ class Bridge:
 
     def start(self, thread: ManagerThread) -> None:
         """Call it with the data folder locked, on a thread started with `await_pauses`."""
+        self.stop()  # for the manager before this one, after a reload
         shipper = Shipper(
             thread.identity, thread.snapshot, self._buffer, Broker(settings.REDIS_URL)
         )

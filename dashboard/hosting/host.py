@@ -17,7 +17,7 @@ Companion = Callable[[ClusterConfig], AbstractContextManager[object]]
 
 
 def perform(options: argparse.Namespace) -> None:
-    configure_logging(options.log_format)
+    configure_logging(options.log_format, options.log_level)
     Host().serve(lambda host: start(host, plan_run(options)), options.log_format)
 
 
@@ -52,7 +52,7 @@ def start(host: Host, plan: Plan, companion: Companion | None = None) -> None:
         redis.launch()
         redis.wait_ready()
     if plan.worker:
-        worker = supervised_worker(folder, plan.log_format)
+        worker = supervised_worker(folder, plan.log_format, plan.log_levels)
         stack.callback(worker.stop)
         worker.start()
 

@@ -25,6 +25,7 @@ class Plan:
     operator: Operator | None
     worker: bool = True
     log_format: str = "text"
+    log_levels: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # for the banner
 
 
@@ -42,6 +43,7 @@ def plan_run(options: argparse.Namespace) -> Plan:
         operator=operator,
         worker="worker" in roles,
         log_format=options.log_format,
+        log_levels=tuple(options.log_level),
     )
 
 

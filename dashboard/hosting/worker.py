@@ -1,10 +1,11 @@
-"""The Celery worker that stores history: `python -m dashboard.hosting.worker LOG_FORMAT`."""
+"""The Celery worker that stores history: `python -m dashboard.hosting.worker FORMAT LEVEL...`."""
 
 import gc
 import logging
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 
 from dashboard.hosting.environment import SETTINGS
@@ -13,8 +14,8 @@ from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.process import Supervised, python_module
 
 
-def supervised_worker(folder: DataFolder, log_format: str) -> Supervised:
-    argv, env = python_module("dashboard.hosting.worker", log_format)
+def supervised_worker(folder: DataFolder, log_format: str, levels: Sequence[str]) -> Supervised:
+    argv, env = python_module("dashboard.hosting.worker", log_format, *levels)
     # These variables belong to the operator's own Celery app or Django project, if it has one.
     env = {name: value for name, value in env.items() if not name.startswith("CELERY_")}
     env["DJANGO_SETTINGS_MODULE"] = SETTINGS
@@ -34,7 +35,7 @@ def _shorten(record: logging.LogRecord) -> bool:
     return True
 
 
-def main(log_format: str) -> None:
+def main(log_format: str, *levels: str) -> None:
     # Celery prints its farewell past the logging module, which would spoil a JSON log.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     import django
@@ -51,7 +52,7 @@ def main(log_format: str) -> None:
 
     refuse_new_file()
 
-    configure_logging(log_format)
+    configure_logging(log_format, levels)
     logging.getLogger().handlers[0].addFilter(_shorten)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # any receiver keeps Celery's away
     # It objects to running as root, with advice about an option that `run` does not have.
@@ -73,4 +74,4 @@ def main(log_format: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

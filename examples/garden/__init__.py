@@ -1,1 +1,1 @@
-"""Composing a manager from a runnable and three controllers."""
+"""Composing a manager from a lifespan and three controllers."""

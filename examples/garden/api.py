@@ -1,6 +1,6 @@
 """The kinds, and what a Garden names."""
 
-from pilothouse import Cache, Kind, Object, Request
+from pilothouse import Kind, Object
 
 Garden = Kind("operator.gardener.cloud/v1alpha1", "Garden", namespaced=False)
 ConfigMap = Kind("v1", "ConfigMap")
@@ -19,11 +19,3 @@ def kubeconfig_secret(garden: Object) -> str | None:
 
 def deployment_name(garden: Object, component: Object) -> str:
     return f"{garden['metadata']['name']}-{component['name']}"
-
-
-def gardens_using_kubeconfig(secret: Object, cache: Cache) -> list[Request]:
-    return [
-        Request(garden["metadata"]["name"])
-        for garden in cache.list(Garden)
-        if kubeconfig_secret(garden) == secret["metadata"]["name"]
-    ]

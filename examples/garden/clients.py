@@ -26,13 +26,12 @@ class ClientPool:
         self._clients: dict[str, tuple[str, Client]] = {}  # by Secret, with the kubeconfig used
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def run(self, client: Client) -> None:
-        """A runnable is cancelled once the controllers have stopped, so no client is in use."""
-        try:
-            await asyncio.Future()
-        finally:
-            for secret_name in list(self._clients):
-                await self._discard(secret_name)
+    @asynccontextmanager
+    async def lifespan(self, client: Client) -> AsyncIterator[None]:
+        """It is left once the controllers have stopped, so no client is in use."""
+        yield
+        for secret_name in list(self._clients):
+            await self._discard(secret_name)
 
     @asynccontextmanager
     async def connect(self, client: Client, secret_name: str) -> AsyncIterator[Client]:

@@ -1,11 +1,11 @@
-"""Settings, a runnable and three controllers for one kind, composed in one place."""
+"""Settings, a lifespan and three controllers for one kind, composed in one place."""
 
 from datetime import timedelta
 
 from pilothouse import Manager, Watch, generation_changed
 
 from . import references
-from .api import NAMESPACE, ConfigMap, Deployment, Garden, Secret, gardens_using_kubeconfig
+from .api import NAMESPACE, ConfigMap, Deployment, Garden, Secret, kubeconfig_secret
 from .care import Care
 from .clients import ClientPool
 from .components import Components
@@ -15,9 +15,9 @@ from .images import load_images
 def setup(manager: Manager) -> None:
     images = load_images()
     pool = ClientPool()
-    kubeconfigs = Watch(Secret, gardens_using_kubeconfig, namespace=NAMESPACE)
+    kubeconfigs = Watch.named_by(Secret, kubeconfig_secret, namespace=NAMESPACE)
 
-    manager.add_runnable("garden-clients", pool.run)
+    manager.add_lifespan(pool.lifespan)
     manager.add_controller(
         "garden",
         Components(pool, images).reconcile,

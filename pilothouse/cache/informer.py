@@ -102,9 +102,6 @@ class Informer:
     def count(self) -> int:
         return sum(len(reflector.store.watched) for reflector in self.reflectors.values())
 
-    def size(self) -> int:
-        return sum(reflector.store.size for reflector in self.reflectors.values())
-
     def statuses(self) -> list[WatchStatus]:
         undiscovered: WatchStatus = {
             "api_version": self.kind.api_version,
@@ -116,6 +113,8 @@ class Informer:
             "state": self.state.value,
             "detail": self._undiscovered.detail if self._undiscovered else "",
             "objects": 0,
+            "bytes": 0,
+            "indexes": [name for name in self.indexes if isinstance(name, str)],
             "last_heard_at": None,
             "controllers": sorted({subscriber.name for subscriber in self.subscribers}),
         }
@@ -126,6 +125,7 @@ class Informer:
                 "state": reflector.state.value,
                 "detail": reflector.fault.detail if reflector.fault else "",
                 "objects": len(reflector.store.watched),
+                "bytes": reflector.store.size,
                 "last_heard_at": reflector.last_heard_at,
             }
             for reflector in self.reflectors.values()

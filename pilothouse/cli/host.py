@@ -112,6 +112,10 @@ class Host:
         if plane := self._plane:
             plane.wait_ready()
             _remove_dead_webhooks(cluster)
+        if operator.is_traced:
+            from pilothouse.tracing.export import exporting  # it loads the OpenTelemetry SDK
+
+            self.stack.enter_context(exporting(operator.manager.name))
         self.stack.callback(lambda: self.thread.stop() if self.thread else None)
         launch = partial(self._launch, cluster=cluster, on_start=on_start, sink=sink)
         if operator.sources:

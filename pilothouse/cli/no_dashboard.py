@@ -20,7 +20,7 @@ _LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "error": logging.ER
 
 
 def perform(options: argparse.Namespace) -> None:
-    configure_logging(options.log_format)
+    configure_logging(options.log_format, options.log_level)
     Host().serve(lambda host: _start(host, options), options.log_format)
 
 

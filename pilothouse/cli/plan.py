@@ -23,6 +23,7 @@ from pilothouse.registry.manager import Manager
 from pilothouse.reports.text import counted
 from pilothouse.runtime import Options
 from pilothouse.runtime.setup import with_crds
+from pilothouse.tracing.settings import wants_spans
 
 WEBHOOK_ADDRESS = Address("127.0.0.1", 9443)
 FREE_ADDRESS = Address("127.0.0.1", 0)
@@ -42,6 +43,7 @@ class Operator:
     options: partial[Options]  # lacks only `cluster`
     addresses: dict[str, Address] = field(default_factory=dict)  # that it will bind, by option
     sources: Sources | None = None  # only with --reload
+    is_traced: bool = False
 
     def try_addresses(self) -> None:
         """Report a port that is taken before anything slow is started."""
@@ -97,6 +99,7 @@ def plan_operator(options: argparse.Namespace, running: ClusterConfig | None = N
         ),
         addresses,
         Sources(options, files) if options.reload else None,
+        wants_spans(),
     )
 
 

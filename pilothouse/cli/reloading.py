@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import watchfiles
-from prometheus_client import REGISTRY
+from prometheus_client import GC_COLLECTOR, PLATFORM_COLLECTOR, PROCESS_COLLECTOR, REGISTRY
 
 from pilothouse.cli.plan import Operator, Sources, plan_operator
 from pilothouse.inputs.errors import StartupError
@@ -93,4 +93,5 @@ class Reloader:
         if kopf := sys.modules.get("kopf"):
             kopf.set_default_registry(type(kopf.get_default_registry())())
         for collector in list(REGISTRY._collector_to_names):
-            REGISTRY.unregister(collector)
+            if collector not in (GC_COLLECTOR, PLATFORM_COLLECTOR, PROCESS_COLLECTOR):
+                REGISTRY.unregister(collector)

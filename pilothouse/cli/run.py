@@ -122,3 +122,11 @@ def _add_process_arguments(parser: argparse.ArgumentParser) -> None:
         help="where the Lease lives (default: the context's or the Pod's namespace)",
     )
     add("--log-format", choices=logs.FORMATS, default="text", help="default: %(default)s")
+    add(
+        "--log-level",
+        action="extend",
+        default=[],
+        type=logs.levels,
+        metavar="[LOGGER=]LEVEL",
+        help=f"{', '.join(logs.LEVELS)}, for the log and history (repeatable; default: info)",
+    )

@@ -5,7 +5,7 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pilothouse.client.connection import current_caller
 from pilothouse.client.run_context import RunContext
@@ -19,6 +19,10 @@ from pilothouse.kube.kind import Key
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.reports.records import Outcome, ReconcileRecord, Sink
 from pilothouse.reports.text import clip, summary
+from pilothouse.tracing import spans
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
 
 
 class Subject(NamedTuple):
@@ -54,6 +58,7 @@ class Run:
         self.asked_delay: float | None = None  # until `next_run`, before any slowing
         self.subject = Subject(self.registration.name, self.work.key)
         self.journal = self.context.journal
+        self._span: Span | None = None
         self._deadline: asyncio.TimerHandle | None = None
 
     def start(self, handler: Handler) -> None:
@@ -61,7 +66,9 @@ class Run:
         timeout = self.registration.timeout
         context.deadline = None if timeout is None else self.began + timeout
         token = current_caller.set(context)
-        self.call = Call(handler, Request(name, namespace or None), context.client)
+        self._span = spans.begin()
+        with spans.inside(self._span):
+            self.call = Call(handler, Request(name, namespace or None), context.client)
         current_caller.reset(token)
         self.call.result.add_done_callback(self._ended)
         if timeout is not None:
@@ -108,6 +115,7 @@ class Run:
         self.outcome, self.asked_delay = verdict.outcome, verdict.delay
         self.next_run = self.next_timer(self, verdict)
         record = self._record(verdict)
+        spans.finish(self._span, record)
         self.on_outcome(self, record)
         self.sink(record)
 

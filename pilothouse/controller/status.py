@@ -114,8 +114,6 @@ def _sources(activity: Activity) -> list[SourceStatus]:
             "labels": str(informer.scope.selector),
             "fields": informer.scope.fields,
             "metadata_only": informer.scope.metadata_only,
-            "cached": informer.count(),
-            "bytes": informer.size(),
             "namespaces": [namespace for namespace in informer.reflectors if namespace],
             "state": informer.state.value,
             "objects": objects,

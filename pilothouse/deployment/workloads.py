@@ -17,7 +17,9 @@ _VOLUME_GROUP = 65532
 _PORTS = {"web": 8000, "metrics": 8080, "webhook": 9443}
 _REQUIRED = _DATABASE, _REDIS = "PILOTHOUSE_DATABASE_URL", "PILOTHOUSE_REDIS_URL"
 _PUBLIC_URL = "PILOTHOUSE_PUBLIC_URL"
+_OVERRIDES = "PILOTHOUSE_SETTINGS"
 _DASHBOARD = (
+    _OVERRIDES,
     "PILOTHOUSE_RETENTION",
     "PILOTHOUSE_SECRET_KEY",
     "PILOTHOUSE_ADMIN_TOKEN",
@@ -27,8 +29,8 @@ _DASHBOARD = (
 )
 # The keys of the settings Secret that each pod reads. Only one with the pages can sign anyone in.
 _SETTINGS = {
-    (Layout.FLEET, "manager"): (_DATABASE, _REDIS),
-    (Layout.FLEET, "worker"): (_DATABASE, _REDIS, "PILOTHOUSE_RETENTION"),
+    (Layout.FLEET, "manager"): (_DATABASE, _REDIS, _OVERRIDES),
+    (Layout.FLEET, "worker"): (_DATABASE, _REDIS, _OVERRIDES, "PILOTHOUSE_RETENTION"),
     (Layout.FLEET, "web"): (_DATABASE, *_DASHBOARD),
     (Layout.SINGLE, "manager"): _DASHBOARD,
     (Layout.BARE, "manager"): (),

@@ -14,6 +14,7 @@ from pilothouse.kube.credentials import Credentials, CredentialSource
 from pilothouse.kube.errors import ApiError, ClusterUnreachable, error_from
 from pilothouse.kube.kind import Object
 from pilothouse.reports.snapshot import ClusterStatus
+from pilothouse.tracing import spans
 
 CONNECT_TIMEOUT = 10
 REQUEST_TIMEOUT = 65  # the API server gives up at 60, and says why
@@ -151,16 +152,18 @@ class Transport:
         async def send(credentials: Credentials) -> aiohttp.ClientResponse:
             if check:
                 check()
-            response = await self._session(stream).request(
-                method,
-                self._config.server + path,
-                headers=_authorized(headers, credentials),
-                ssl=credentials.tls,
-                server_hostname=self._config.cluster.get("tls-server-name"),
-                proxy=self._proxy,
-                allow_redirects=False,
-                **options,
-            )
+            with spans.api_call(method, self._config.server, path) as call:
+                response = await self._session(stream).request(
+                    method,
+                    self._config.server + path,
+                    headers=_authorized([*headers, *call.headers.items()], credentials),
+                    ssl=credentials.tls,
+                    server_hostname=self._config.cluster.get("tls-server-name"),
+                    proxy=self._proxy,
+                    allow_redirects=False,
+                    **options,
+                )
+                call.status = response.status
             self.requests[str(response.status), method] += 1
             return response
 

@@ -71,6 +71,7 @@ class LogLine(TypedDict):
     level: str
     logger: str
     message: str
+    extra: NotRequired[dict[str, str | int | float | bool | None]]
 
 
 class Task(TypedDict):
@@ -108,6 +109,7 @@ class ReconcileRecord(Identity):
     absent: NotRequired[bool]  # the object was not in the controller's cache when the run began
     panicked: NotRequired[bool]  # it raised an exception that is not one of Pilothouse's
     still_failing: NotRequired[str]  # the error of a kopf handler that was not part of this run
+    trace_id: NotRequired[str]  # of its OpenTelemetry trace; empty if that was not sampled
 
 
 class AdmissionRecord(Identity):
@@ -130,6 +132,7 @@ class AdmissionRecord(Identity):
     part: NotRequired[int]
     parts: NotRequired[int]
     denied: NotRequired[bool]  # on purpose, despite the code 500, which is kopf's default
+    trace_id: NotRequired[str]
 
 
 class ChangeRecord(Identity):

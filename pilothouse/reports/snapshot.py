@@ -114,8 +114,6 @@ class SourceStatus(WatchedKind):
     namespaces: list[str]  # empty for the whole cluster
     state: Literal["starting", "watching", "failing"]
     objects: int  # of an owned kind, only the children of this controller's objects
-    cached: NotRequired[int]  # all that the cache holds for it, which controllers may share
-    bytes: NotRequired[int]  # of those, as JSON
 
 
 class ControllerStatus(ControllerInfo):
@@ -171,6 +169,8 @@ class WatchStatus(TypedDict):
     controllers: list[str]
     fields: NotRequired[str]
     metadata_only: NotRequired[bool]
+    bytes: NotRequired[int]  # of the objects, as the JSON that is kept
+    indexes: NotRequired[list[str]]
 
 
 class KindNames(TypedDict):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
@@ -44,7 +44,6 @@ class Metrics(Collector):
     def __post_init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         registry.register(self)
-        ProcessCollector(registry=registry)
 
         def histogram(name: str, text: str, *labels: str) -> Histogram:
             buckets = _RECONCILE_BUCKETS if "reconcile" in name else _POWERS_OF_TEN

@@ -6,7 +6,9 @@ import socket
 from collections.abc import Awaitable, Callable, Sequence
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry
+
+from pilothouse.runtime.exposition import Exposition
 
 Checks = Sequence[tuple[str, Callable[[], bool | Awaitable[bool]]]]  # names may repeat
 
@@ -14,7 +16,7 @@ Checks = Sequence[tuple[str, Callable[[], bool | Awaitable[bool]]]]  # names may
 class ProbeServer:
     def __init__(self, healthy: Checks, ready: Checks, metrics: CollectorRegistry) -> None:
         self._checks = {"healthz": healthy, "readyz": ready}
-        self._metrics = metrics
+        self._metrics = Exposition(metrics)
         self._runner = web.ServerRunner(
             web.Server(self._handle, access_log=None), shutdown_timeout=1
         )
@@ -30,7 +32,7 @@ class ProbeServer:
         probe, _, only = request.path.strip("/").partition("/")
         if probe == "metrics":
             headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
-            return web.Response(body=generate_latest(self._metrics), headers=headers)
+            return web.Response(body=await self._metrics.page(), headers=headers)
         checks = self._checks.get(probe)
         if checks is None or (only and only not in dict(checks)):
             return web.Response(status=404, text="Try /healthz, /readyz or /metrics.\n")

@@ -33,6 +33,7 @@ from pilothouse.runtime.options import Options
 from pilothouse.runtime.probes import Checks, ProbeServer
 from pilothouse.runtime.runnable import Runnable
 from pilothouse.runtime.setup import ClusterSetup
+from pilothouse.tracing import spans
 from pilothouse.webhook.conversion import Converter
 from pilothouse.webhook.port import WebhookPort
 from pilothouse.webhook.server import WebhookServer
@@ -314,6 +315,8 @@ class Runtime:
         stack.push_async_callback(cancel)
 
     def _emit(self, record: Record) -> None:
+        if record["type"] != "change":
+            spans.add_if_missing(record)
         for sink in self._sinks:
             try:
                 sink(record)

@@ -155,5 +155,5 @@ def _path(location: tuple[str | int, ...], obj: Any) -> tuple[str | int, ...]:
         is_member = part in ("int", "str", "float") and not (isinstance(obj, dict) and part in obj)
         if is_member or not isinstance(obj, list if isinstance(part, int) else dict):
             return location[:depth]
-        obj = obj[part] if isinstance(part, int) else obj.get(part)
+        obj = obj.get(part) if isinstance(obj, dict) else obj[int(part)]
     return location

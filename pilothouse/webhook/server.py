@@ -22,6 +22,7 @@ from pilothouse.registry.conversions import CONVERT_PATH
 from pilothouse.registry.registrations import WebhookRegistration
 from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.reports.records import UNANSWERED, Sink
+from pilothouse.tracing import spans
 from pilothouse.webhook import conversion_review
 from pilothouse.webhook.admission import Admitter
 from pilothouse.webhook.configurations import routes_of
@@ -138,22 +139,26 @@ class WebhookServer:
             request.warn(f"The webhook at {path} has no handler for {kind}, so checked nothing")
         limit = min(endpoint.timeout, _patience(http, endpoint.timeout))
         self.in_flight[path] += 1
+        span = spans.begin(http.headers)
         try:
-            decision = await self._admitter.decide(
-                [handler for each, handler in handlers if request.operation in each.operations],
-                kind,
-                request,
-                mutating=endpoint.served.type == "mutating",
-                timeout=began + limit - min(_LONGEST_MARGIN, limit / 4) - time.monotonic(),
-                fail_open=endpoint.fail_open,
-            )
+            with spans.inside(span):
+                decision = await self._admitter.decide(
+                    [handler for each, handler in handlers if request.operation in each.operations],
+                    kind,
+                    request,
+                    mutating=endpoint.served.type == "mutating",
+                    timeout=began + limit - min(_LONGEST_MARGIN, limit / 4) - time.monotonic(),
+                    fail_open=endpoint.fail_open,
+                )
         finally:
             self.in_flight[path] -= 1
         took = time.monotonic() - began
         record = record_of(path, kind, request, decision, time.time() - took, took)
         if endpoint.part:
             record["part"], record["parts"] = endpoint.part, len(endpoint.served.parts())
-        self._sink(unanswered(record, endpoint.fail_open) if is_late(http, took) else record)
+        record = unanswered(record, endpoint.fail_open) if is_late(http, took) else record
+        spans.finish(span, record)
+        self._sink(record)
         return decision
 
     async def _parent(self, endpoint: _Endpoint, resource: tuple[str, str]) -> Kind | None:

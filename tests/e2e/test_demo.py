@@ -49,7 +49,7 @@ def test_every_example_runs_and_every_controller_has_something_to_do(demo):
         controllers = demo.results("controllers/", operator="demo")
         handlers = [handler for row in demo.results("webhooks/") for handler in row["handlers"]]
         sources = [row["source"] for row in controllers + handlers]
-        examples = {crd.parent.name for crd in EXAMPLES.glob("*/crd.yaml")}
+        examples = {each.parent.name for each in EXAMPLES.glob("*/samples.yaml")}
         assert {re.search(r"examples/(\w+)/", source)[1] for source in sources} == examples
         assert {controller["state"] for controller in controllers} == {"running"}
         return all(demo.results("reconciles/", controller=c["name"]) for c in controllers)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
@@ -57,8 +58,8 @@ class WebhookRow:
 def webhook_list(request: HttpRequest) -> HttpResponse:
     fleet, period = Fleet(), chosen_period(request)
     series = ADMISSION_ROLLUPS.series_by_owner(period.window, points=SPARKLINE_POINTS)
-    findings = Finding.objects.open().filter(code="webhook-drift").worst_first()
-    drifted = {(finding.operator_id, finding.webhook) for finding in findings}
+    findings = Finding.objects.open().filter(Q(code="webhook-drift") | ~Q(webhook="")).worst_first()
+    drifted = {(f.operator_id, f.webhook) for f in findings if f.code != "conversion-failing"}
     listed = Webhook.objects.listed().order_by("operator__name", "path")
     rows = [
         WebhookRow(

@@ -25,7 +25,7 @@ def populate(name):
 def test_a_reconcile_reads_as_it_was_reported(operator, shop):
     record = make.reconcile(started_at=1_800_000_000.25, next_at=1_800_000_300, logs_omitted=3)
     task = {"name": "Scale", "result": "failed", "duration_ms": 80.0, "message": "No quota"}
-    record |= {"tasks": [task], "tasks_omitted": 2}
+    record |= {"tasks": [task], "tasks_omitted": 2, "trace_id": "ab" * 16}
     shop.store(record)
     (row,) = operator.rows("reconciles/")
     del record["type"]
@@ -49,7 +49,7 @@ def test_an_admission_reads_as_it_was_reported(viewer, shop):
         "operator": "shop",
         "outcome": "patched",
         "admitted": True,
-        **dict.fromkeys(("subresource", "part", "parts")),
+        **dict.fromkeys(("subresource", "part", "parts", "trace_id")),
         "started_at": "2027-01-15T08:00:00Z",
     }
 

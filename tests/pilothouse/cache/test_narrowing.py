@@ -24,6 +24,10 @@ def client_of(running):
     return BlockingClient(Client(runtime.connection, Caller("test")), loop)
 
 
+def secrets(running):
+    return next(each for each in running.thread.snapshot()["watches"] if each["kind"] == "Secret")
+
+
 def runs_after(cluster, act):
     cluster.settle()
     cluster.reconciles.clear()
@@ -48,11 +52,11 @@ def test_owned_with_labels_holds_and_follows_only_those(cluster, client, start):
         return runs_after(cluster, lambda: client.patch(child, {"metadata": metadata}))
 
     assert patch(labels={"b": "c"}) == [("a", "updated")]
-    source = running.controller()["sources"][1]
-    assert (source["cached"], 0 < source["bytes"] < 2000) == (1, True)
+    source = secrets(running)
+    assert (source["objects"], 0 < source["bytes"] < 2000) == (1, True)
     assert patch(annotations={"b": "c"}) == []
     assert patch(labels={"ours": None}) == [("a", "deselected")]
-    assert running.controller()["sources"][1]["bytes"] == 0
+    assert secrets(running)["bytes"] == 0
     assert ask(running, Secret, cluster.namespace, "child")["state"] == "not-selected"
 
 
@@ -71,7 +75,7 @@ def test_metadata_only_keeps_no_content_and_still_sees_each_change(cluster, clie
     assert runs_after(cluster, edit) == [("a", "updated")]
     (trigger,) = cluster.reconciles[0]["triggers"]
     assert (trigger["paths"], trigger["metadata_only"]) == ([], True)
-    assert 0 < running.controller()["sources"][1]["bytes"] < 2000
+    assert 0 < secrets(running)["bytes"] < 2000
 
 
 @pytest.mark.parametrize(

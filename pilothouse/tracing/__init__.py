@@ -1,0 +1,1 @@
+"""OpenTelemetry spans for reconciles, admissions and API calls. They hold names, never values."""
