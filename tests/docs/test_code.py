@@ -4,12 +4,22 @@ The scenarios come first, and the two tests that run them last.
 """
 
 import inspect
+import re
 
 import pytest
 
 from pilothouse import ApiError, Kind, set_controller_reference
-from pilothouse.testing import eventually
-from tests.support.docs import PAGES, ROOT, Code, blocks, name_of, python_blocks
+from pilothouse.testing import assert_round_trip, eventually
+from tests.support.docs import (
+    PAGES,
+    ROOT,
+    TUTORIAL,
+    Code,
+    blocks,
+    name_of,
+    python_blocks,
+    tutorial_files,
+)
 from tests.support.manifests import manager_of, of_kind, render
 
 Site = Kind("example.com/v1", "Site")
@@ -109,6 +119,12 @@ def a_plain_function_reconciles(code, cluster):
 
 
 @scenario("controllers.md")
+def a_lifespan_opens_what_a_check_asks_about(code, cluster):
+    cluster.run(code["Lifespans and checks"].setup)
+    eventually(lambda: cluster._threads[0].snapshot()["checks"][0]["passing"])
+
+
+@scenario("controllers.md")
 def a_gate_turns_on_a_runnable(code, cluster):
     cluster.client.create(Site.new("counted"))
     setup = code["Runnables and feature gates"].setup
@@ -119,6 +135,40 @@ def a_gate_turns_on_a_runnable(code, cluster):
     census = eventually(lambda: cluster.client.get(ConfigMap, "site-census", "kube-public"))
     assert census["data"] == {"sites": "1"}
     eventually(lambda: not code.unrun, what="the runnable going to sleep")
+
+
+@scenario("caches.md")
+def an_index_finds_the_public_sites_with_one_host(code, cluster):
+    cluster.client.create(Site.new("private", spec={}))
+    cluster.client.create(Site.new("first", spec={"host": "a.example.com"}))
+    start(cluster, code["Caches and indexes"], "second", host="a.example.com")
+
+    assert cluster.client.get(Site, "second")["status"]["conditions"][0]["status"] == "True"
+    assert {run["name"] for run in cluster.reconciles} == {"first", "second"}
+
+
+@scenario("types.md")
+def a_page_is_counted(code, cluster):
+    module = code["Typed kinds"]
+    cluster.run(module.setup, restricted=True)
+    cluster.client.create(module.Page.new("home", spec={"text": "two words"}))
+    cluster.settle()
+
+    assert cluster.client.get(module.Page, "home").status.words == 2
+
+
+@scenario("versions.md")
+def an_annotation_keeps_what_the_old_version_cannot_hold(code, cluster):
+    module = code["Versions"]
+    assert_round_trip(module.setup, timer := module.Timer.new("egg", spec={"seconds": 90}))
+    cluster.run(module.setup, restricted=True)
+    cluster.client.create(timer)
+
+    old = cluster.client.get(module.OldTimer, "egg")
+    old.spec.minutes += 1
+    cluster.client.update(old)
+
+    assert cluster.client.get(module.Timer, "egg").spec.seconds == 150
 
 
 @scenario("client.md")
@@ -242,7 +292,11 @@ def test_a_page_s_code_does_what_it_says_and_every_statement_runs(
 
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if p not in SCENARIOS and (python_blocks(p) or p == ROOT / "README.md")],
+    [
+        p
+        for p in PAGES
+        if p not in (*SCENARIOS, TUTORIAL) and (python_blocks(p) or p == ROOT / "README.md")
+    ],
     ids=name_of,
 )
 def test_any_other_page_s_code_runs_and_its_operators_handle_a_widget(page, cluster, monkeypatch):
@@ -258,3 +312,13 @@ def test_any_other_page_s_code_runs_and_its_operators_handle_a_widget(page, clus
         cluster.stop()
         assert cluster.reconciles or cluster.admissions
         assert [run["error"] for run in cluster.reconciles if run["error"]] == []
+
+
+def test_the_tutorial_ends_as_its_example():
+    """tests/packaging follows it step by step."""
+    example = {
+        file.name: re.sub(r"from \.(\w)", r"from \1", file.read_text())
+        for file in ROOT.glob("examples/routine/[a-z]*.py")
+    }
+    example["samples/sample.yaml"] = (ROOT / "examples/routine/samples.yaml").read_text()
+    assert {name: text for _, name, text in tutorial_files()} == example

@@ -59,7 +59,7 @@ def test_every_exported_name_is_documented(package):
 @pytest.mark.parametrize(
     ("cls", "pages"),
     [
-        (Manager, ["controllers.md", "webhooks.md", "manifests.md"]),
+        (Manager, ["controllers.md", "webhooks.md", "manifests.md", "caches.md", "versions.md"]),
         (Client, ["client.md"]),
         (BlockingClient, ["client.md"]),
         (AdmissionRequest, ["webhooks.md"]),

@@ -8,6 +8,7 @@ from importlib.metadata import distributions
 import pytest
 
 from pilothouse.testing import eventually
+from tests.support import tutorial
 from tests.support.command import EXAMPLES, REPOSITORY, Server
 from tests.support.widgets import configured_size, run_widget_operator, widget
 
@@ -66,3 +67,10 @@ def test_the_demo_runs_every_example_from_inside_the_package(environment, tmp_pa
         assert "two_kinds is left out: it needs the ansible extra" in demo.stdout
         assert "greeting is left out: it needs kopf" in demo.stdout
         eventually(lambda: demo.results("reconciles/"))
+
+
+@pytest.mark.parametrize("environment", ["wheel"], indirect=True)
+def test_the_tutorial_can_be_followed(environment, tmp_path):
+    pins = ("--constraint", REPOSITORY / "constraints.txt")
+    subprocess.run([environment / "bin/pip", "install", "--quiet", *pins, "pytest"], check=True)
+    tutorial.follow(environment / "bin", tmp_path)

@@ -14,6 +14,8 @@ PAGES = [
     *sorted(ROOT.glob("examples/**/README.md")),
 ]
 
+TUTORIAL = ROOT / "docs/tutorial.md"
+
 FENCE = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 HEADING = re.compile(r"^#+ (.+)$", re.MULTILINE)
 
@@ -48,6 +50,15 @@ def blocks(page, *languages):
 
 def python_blocks(page):
     return blocks(page, "python", "py")
+
+
+def tutorial_files():
+    """Each file that the reader saves, in order: its section's heading, its name and its text."""
+    lines = TUTORIAL.read_text().splitlines()
+    return [
+        (block.heading, lines[block.line - 2].partition("title=")[2], block.text)
+        for block in blocks(TUTORIAL, "python", "yaml")
+    ]
 
 
 class Code(ast.NodeTransformer):

@@ -129,7 +129,8 @@ def is_large(thing):
     return thing["spec"]["size"] > 5
 
 
-def test_where_selects_in_python(cluster, client, start):
+def test_where_selects_in_python(cluster, client, start, crashes):
+    crashes.expect("The selector is_large failed")
     small, _ = (client.create(Thing.new(n, spec={"size": s})) for n, s in (("a", 1), ("b", 9)))
     child = client.create(ConfigMap.new("child", cluster.namespace), owner=small)
     running = start(controller(where=is_large, owns=[ConfigMap], period=3600)).wait_running()
@@ -178,7 +179,11 @@ def test_named_by_runs_the_objects_that_name_another(cluster, client, start):
     assert create(Zone.new("a")) == []
 
 
-def test_a_mapper_can_read_an_index_and_one_that_raises_is_a_finding(cluster, client, start):
+def test_a_mapper_can_read_an_index_and_one_that_raises_is_a_finding(
+    cluster, client, start, crashes
+):
+    crashes.expect("The index secret failed")
+
     def users(secret, cache):
         found = cache.list(Thing, index=("secret", secret["metadata"]["name"]))
         return [Request(each["metadata"]["name"], cluster.namespace) for each in found]
