@@ -42,6 +42,7 @@ bench: bench-install ## Take the figures of docs/performance.md
 	$(BIN)/python -m benchmarks.race
 	$(BIN)/python -m benchmarks.race --only pilothouse --objects 50000 --rounds 1
 	$(BIN)/python -m benchmarks.churn
+	$(BIN)/python -m benchmarks.caches
 	$(BIN)/python -m benchmarks.admission
 	$(BIN)/python -m benchmarks.observing
 	$(BIN)/python -m benchmarks.ingest
@@ -51,7 +52,7 @@ bench: bench-install ## Take the figures of docs/performance.md
 
 bench-install: $(INSTALLED) ## Install this checkout and kopf, each by itself, for the benchmarks
 	$(BIN)/python -m venv $(VENV)/bench/pilothouse $(VENV)/bench/kopf
-	$(VENV)/bench/pilothouse/bin/pip install --quiet --constraint constraints.txt .
+	$(VENV)/bench/pilothouse/bin/pip install --quiet --constraint constraints.txt ".[kopf]"
 	$(VENV)/bench/kopf/bin/pip install --quiet kopf==1.45.2
 
 lint: $(INSTALLED) ## Check style, types, import layers and migrations

@@ -20,9 +20,10 @@ NAMES = {
     "kopf-event": "kopf, `on.event`",
     "kopf-tuned": "kopf tuned, `on.create` and `on.update`",
     "kopf-tuned-event": "kopf tuned, `on.event`",
+    "hosted-kopf": "kopf, `on.create` and `on.update`, under Pilothouse",
 }
 ROW = (
-    "| {name} | {converge:.1f} s | {cpu:.1f} s | {start_up:.1f} s | {memory:.0f} MiB "
+    "| {name} | {first:.1f} s | {converge:.1f} s | {cpu:.1f} s | {work:.1f} s | {memory:.0f} MiB "
     "| {edit:.1f} ms | {records:,.0f} |"
 )
 
@@ -31,6 +32,8 @@ def command(contender: str, field: Arena) -> list[object]:
     if contender.startswith("pilothouse"):
         setup = "setup_with_filter" if "filtered" in contender else "setup"
         return runners.pilothouse(field, setup=setup, dashboard="alone" not in contender)
+    if contender == "hosted-kopf":
+        return runners.kopf_under_pilothouse(field)
     return runners.floor() if contender == "floor" else runners.kopf(contender)
 
 
@@ -38,13 +41,16 @@ async def race(contender: str, objects: int) -> rounds.Figures:
     async with arena(objects) as field:
         with runners.launched(field, command(contender, field), {"STYLE": contender}) as tree:
             await field.until(lambda: bool(field.converged))
-            figures = {"start_up": tree.cpu()}
+            figures = {"first": time.monotonic() - tree.launched_at, "start_up": tree.cpu()}
             await field.until(lambda: len(field.converged) == objects)
             figures["converge"] = time.monotonic() - tree.launched_at
-            stores = contender in ("pilothouse", "pilothouse-filtered")
+            await tree.until_idle()  # the runs that the status writes cause count too
+            stores = contender in ("pilothouse", "pilothouse-filtered", "hosted-kopf")
             figures["records"] = await runners.all_stored(field) if stores else 0
             figures |= {"cpu": tree.cpu(), "memory": tree.peak / MIB}
-            await asyncio.sleep(6)  # kopf keeps each object's worker for 5 s
+            figures["work"] = figures["cpu"] - figures["start_up"]
+            # kopf keeps each object's worker for 5 s.
+            await asyncio.sleep(6 if "kopf" in contender else 1)
             latencies = [await field.edit_to_status(n % objects) for n in range(EDITS)]
     return figures | {"edit": statistics.median(latencies) * 1000}
 
@@ -57,8 +63,10 @@ def main() -> None:
     measure = partial(race, objects=options.objects)
     results = rounds.medians(options.only or NAMES, measure, options.rounds)
 
-    print("| | converge | CPU | of it, to start | peak memory | edit to status | records |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print(
+        "| | first status | converge | CPU | of it, work | peak memory | edit to status | records |"
+    )
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for contender, figures in results.items():
         print(ROW.format(name=NAMES[contender], **figures))
 

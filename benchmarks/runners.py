@@ -1,6 +1,7 @@
 """Launching each contender, and metering its whole process tree."""
 
 import asyncio
+import json
 import os
 import shutil
 import sqlite3
@@ -13,6 +14,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
+import yaml
 
 from benchmarks.arena import PATIENCE, Arena
 
@@ -37,6 +39,13 @@ class Tree:
     def memory(self) -> int:
         return sum(process.memory_info().rss for process in self._processes())
 
+    async def until_idle(self) -> None:
+        """Until it uses under a fifth of a core."""
+        before = -1.0
+        while self.cpu() - before > 0.05:
+            before = self.cpu()
+            await asyncio.sleep(0.25)
+
     def sample(self, stop: threading.Event) -> None:
         while not stop.wait(0.25):
             with suppress(psutil.NoSuchProcess):
@@ -48,10 +57,11 @@ def launched(arena: Arena, command: Sequence[object], env: Mapping[str, str]) ->
     outside = ("PILOTHOUSE_DATABASE_URL", "PILOTHOUSE_REDIS_URL")
     inherited = {name: value for name, value in os.environ.items() if name not in outside}
     log, stop = arena.folder / "contender.log", threading.Event()
+    cluster = json.dumps(yaml.safe_load(arena.kubeconfig.read_text()))  # the floor reads no YAML
     with log.open("wb") as output:
         process = subprocess.Popen(
             [str(word) for word in command],
-            env={**inherited, "KUBECONFIG": str(arena.kubeconfig), **env},
+            env={**inherited, "KUBECONFIG": str(arena.kubeconfig), "CLUSTER": cluster, **env},
             stdout=output,
             stderr=output,
         )
@@ -77,13 +87,23 @@ def installed(name: str) -> Path:
 
 
 def pilothouse(
-    arena: Arena, *options: object, setup: str = "setup", dashboard: bool = True
+    arena: Arena,
+    *options: object,
+    file: str = "with_pilothouse.py",
+    setup: str = "setup",
+    dashboard: bool = True,
 ) -> list[object]:
     # A copy, because loading it from here would put this checkout on the import path.
-    operator = shutil.copy(CONTENDERS / "with_pilothouse.py", arena.folder)
+    operator = shutil.copy(CONTENDERS / file, arena.folder)
     served = ["--listen=127.0.0.1:0", f"--data-dir={arena.folder / 'data'}"]
     where = served if dashboard else ["--no-dashboard"]
     return [installed("pilothouse"), "run", f"{operator}:{setup}", *where, *options]
+
+
+def kopf_under_pilothouse(arena: Arena) -> list[object]:
+    handlers = shutil.copy(CONTENDERS / "with_kopf.py", arena.folder)
+    served = ["--listen=127.0.0.1:0", f"--data-dir={arena.folder / 'data'}"]
+    return [installed("pilothouse"), "run", handlers, *served]
 
 
 def kopf(style: str) -> list[object]:
@@ -93,7 +113,7 @@ def kopf(style: str) -> list[object]:
 
 
 def floor() -> list[object]:
-    return [sys.executable, CONTENDERS / "floor.py"]
+    return [installed("pilothouse").with_name("python"), CONTENDERS / "floor.py"]
 
 
 async def all_stored(arena: Arena, table: str = "controllers_app_reconcile") -> int:

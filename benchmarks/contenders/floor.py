@@ -5,11 +5,10 @@ import base64
 import json
 import os
 import ssl
-from pathlib import Path
 from typing import Any
 
 import aiohttp
-import yaml
+import uvloop
 
 GADGETS = "/apis/bench.example.com/v1/namespaces/default/gadgets"
 
@@ -55,4 +54,4 @@ async def work(session: aiohttp.ClientSession, queue: asyncio.Queue[Any]) -> Non
 
 
 if __name__ == "__main__":
-    asyncio.run(main(yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())))
+    uvloop.run(main(json.loads(os.environ["CLUSTER"])))

@@ -2,7 +2,9 @@
 
 from pilothouse.client import patches
 from pilothouse.client.session import APPLY_PATCH, Session, Target
+from pilothouse.client.written import unsent
 from pilothouse.kube import managed_fields
+from pilothouse.kube.applying import is_applied
 from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.errors import AlreadyOwned, NotFound, OwnerTerminating
 from pilothouse.kube.kind import Object, is_terminating, label
@@ -27,6 +29,17 @@ async def apply(
     existing = (
         await _claim(session, target, body, owner, adopt) if owner else session.cached(target)
     )
+
+    kind, caller = target.resource.kind, session.caller
+    # The cache may lag, which is harmless only if the change that it lacks will cause a run.
+    if (
+        existing
+        and caller.follows(kind, target.key)
+        and is_applied(body, existing, caller.field_manager)
+    ):
+        session.check_write()
+        caller.on_write(unsent(target.resource, target.key, body, existing))
+        return existing
 
     def changed(stored: Object) -> list[Path] | None:
         if existing is None or existing["metadata"]["uid"] != stored["metadata"]["uid"]:

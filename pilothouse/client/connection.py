@@ -37,6 +37,8 @@ class Caller:
     # Asked at each call, because a blocked event loop would deliver a notice too late.
     may_act: Callable[[], bool] = lambda: True
     revoked_because: str | None = None
+    # Whether a change to this child is sure to cause another run.
+    follows: Callable[[Kind, Key], bool] = lambda kind, key: False
     on_write: Callable[[Written], None] = lambda written: None
 
     def revoke(self, reason: str) -> None:

@@ -40,6 +40,11 @@ def style_of(method: str, content_type: str) -> Style:
     return Style.MERGE if content_type.startswith("application/merge-patch") else Style.APPLY
 
 
+def unsent(resource: Resource, key: Key, body: Object, stored: Object) -> Written:
+    """For an apply that was skipped, as it would have changed nothing."""
+    return Written(resource, key, Style.APPLY, False, body, stored, [], [], False, False)
+
+
 def passed_on(
     call: Call,
     content_type: str,

@@ -6,6 +6,7 @@ from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
 from pilothouse.client.run_context import Children
+from pilothouse.handlers.watch import Filter
 from pilothouse.kube.kind import Key, Kind, group_kind
 from pilothouse.kube.ownership import controller_reference, referenced_kind
 
@@ -28,7 +29,8 @@ class Controlled:
 class Family:
     """The owners of each child of one kind, kept up to date."""
 
-    def __init__(self, children: Children, informer: Informer) -> None:
+    def __init__(self, children: Children, informer: Informer, when: Filter | None) -> None:
+        self.when = when
         self.children = children
         self.informer = informer
         self._owners: dict[Key, tuple[Key, ...]] = {}
@@ -42,6 +44,9 @@ class Family:
         if after and change.event != "deleted":
             self._owners[change.entry.key] = after
         return {*before, *after}
+
+    def owners_of(self, child: Key) -> tuple[Key, ...]:
+        return self._owners.get(child, ())
 
     def count(self, is_selected: Callable[[Key], bool] | None) -> int:
         if is_selected is None:

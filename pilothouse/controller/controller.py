@@ -104,7 +104,7 @@ class Controller:
         if not (namespace or name):
             sources.map_again()
         for key in keys:
-            self.queue.add(key, Cause("manual"))
+            self.queue.add(key, Cause("manual"), is_routine=not name)
         self.wake()
         if keys:
             return Queued(len(keys))
@@ -192,7 +192,7 @@ class Controller:
 
     def _found_at_start(self, key: Key) -> None:
         self.activity.unvisited.add(key)
-        self.queue.add(key, _STARTUP)
+        self.queue.add(key, _STARTUP, is_routine=True)
         self.wake()
 
     def _set_alarm(self) -> None:
@@ -221,6 +221,7 @@ class Controller:
                 connection=self.connection,
                 journal=Journal(self.registration.name, *work.key),
                 on_write=partial(self._wrote, work.key),
+                follows=partial(self.sources.follows, work.key),
                 watch=self.sources.add,
                 gate=self.activity.gate,
                 period=self.registration.period,
@@ -241,6 +242,8 @@ class Controller:
         if run.journal.changes:
             self._remember_changes(run, pending)
         self.observer.ran(run, pending)
+        if run.is_absent:
+            self.queue.forget(key)
         pace = self.observer.pace(run.subject)
         self.queue.done(
             key,

@@ -1,18 +1,23 @@
 """The work queue. It does no I/O and is told the time, so any order of events can be tested.
 
 A key is in one place at a time: running, ready, held by a pause, or waiting on a timer. Adds merge
-into the key's next run, and keys become ready first in, first out.
+into the key's next run. Keys run first in, first out, except that someone's change goes ahead of
+routine work: the first listing, periods and requeues.
 """
 
 import heapq
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from pilothouse.controller.causes import Cause
 from pilothouse.kube.kind import Key
 from pilothouse.reports.records import MAX_TRIGGERS, TriggerType
+
+# Every so many runs go to the key that has waited longest, so that changes starve nothing.
+OLDEST_EVERY = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +40,7 @@ class Work:
     omitted: int = 0
     omitted_foreign: bool = False
     ready_at: float = 0
+    is_urgent: bool = False
 
     def add(self, cause: Cause) -> None:
         if cause.kind is None and cause in self.causes:
@@ -66,18 +72,25 @@ class Queue:
         self.adds = 0
         self.delayed_adds = 0
         self._clock = clock
+        self._urgent: OrderedDict[Key, Work] = OrderedDict()  # those of `ready` that are
+        self._was_urgent: set[Key] = set()  # their last run was, so its writes and retries are too
+        self._pops = 0
         self._running: set[Key] = set()
         self._deferred: dict[Key, Work] = {}  # came during a run, or waits out a backoff
         self._heap: list[tuple[float, Key]] = []  # may hold timers since dropped
         self._not_before: dict[Key, float] = {}  # for a hot loop's own writes
         self._is_paused: Callable[[Key], bool] = lambda key: False
 
-    def add(self, key: Key, cause: Cause) -> None:
-        if work := self.ready.get(key) or self.held.get(key):
-            work.add(cause)
-            return
-        work = self._deferred.setdefault(key, Work(key))
+    def add(self, key: Key, cause: Cause, *, is_routine: bool = False) -> None:
+        due = self.ready.get(key) or self.held.get(key)
+        work = due or self._deferred.get(key) or self._deferred.setdefault(key, Work(key))
         work.add(cause)
+        if not is_routine and (key in self._was_urgent or not (cause.own_write or cause.echo)):
+            work.is_urgent = True
+            if key in self.ready:
+                self._urgent[key] = work
+        if due:
+            return
         timer = self.timers.get(key)
         # A failing run that reports its failure must not thereby skip its own backoff.
         backing_off = timer is not None and timer.type == "retry" and cause.own_write
@@ -89,9 +102,22 @@ class Queue:
         self.fire_timers()
         if not self.ready:
             return None
-        key, work = self.ready.popitem(last=False)
+        self._pops += 1
+        line = self._urgent if self._urgent and self._pops % OLDEST_EVERY else self.ready
+        work = self.ready.pop(key := next(iter(line)))
+        self._urgent.pop(key, None)
         self._running.add(key)
+        (self._was_urgent.add if work.is_urgent else self._was_urgent.discard)(key)
         return work
+
+    def in_order(self) -> Iterator[Work]:
+        """The ready keys, about as they will run."""
+        routine = (work for work in self.ready.values() if not work.is_urgent)
+        return chain(self._urgent.values(), routine)
+
+    def forget(self, key: Key) -> None:
+        """The key's object is gone."""
+        self._was_urgent.discard(key)
 
     def pending(self, key: Key) -> Work | None:
         """The causes that have arrived for a key since its run started."""
@@ -128,6 +154,7 @@ class Queue:
         self.held, self.ready = {}, OrderedDict()
         for work in due:
             (self.held if is_paused(work.key) else self.ready)[work.key] = work
+        self._urgent = OrderedDict((k, work) for k, work in self.ready.items() if work.is_urgent)
 
     def bring_forward(self, seconds: float) -> None:
         self.timers = {key: Timer(t.at - seconds, t.type) for key, t in self.timers.items()}
@@ -142,6 +169,7 @@ class Queue:
             work, timer = self._deferred.setdefault(key, Work(key)), self.timers.pop(key)
             if timer.type != "updated":
                 work.add(Cause(timer.type))
+                work.is_urgent |= timer.type == "retry" and key in self._was_urgent
             self._make_ready(key)
 
     def next_timer(self) -> float | None:
@@ -163,6 +191,8 @@ class Queue:
         work.ready_at = self._clock()
         self.adds += 1
         (self.held if self._is_paused(key) else self.ready)[key] = work
+        if work.is_urgent and key in self.ready:
+            self._urgent[key] = work
 
     def _set_timer(self, key: Key, timer: Timer) -> None:
         self.timers[key] = timer

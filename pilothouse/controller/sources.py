@@ -82,8 +82,8 @@ class Sources:
     ) -> None:
         """Watch a kind of children, once. The controller does not wait for one that a run adds."""
         if kind not in self.families:
-            family = self.families[kind] = Family(children, self.shared.informer(kind, scope))
-            self._subscribe(family.informer, partial(self._child_changed, family, kind, when))
+            family = self.families[kind] = Family(children, self.shared.informer(kind, scope), when)
+            self._subscribe(family.informer, partial(self._child_changed, family, kind))
 
     def activate(self, found: Callable[[Key], None]) -> None:
         """Start reporting. `found` gets each key that the objects now in the cache ask for."""
@@ -160,6 +160,13 @@ class Sources:
         entry = self.primary.get(key)
         return entry if entry and self._takes(entry) else None
 
+    def follows(self, owner: Key, kind: Kind, child: Key) -> bool:
+        """Whether every change to the child runs this owner."""
+        family = self.families.get(kind)
+        if family is None or family.when or not isinstance(family.children, Controlled):
+            return False
+        return any(self.key(*each) == owner for each in family.owners_of(child))
+
     def own_keys(self) -> list[Key]:
         return [entry.key for entry in self.primary.entries() if self._takes(entry)]
 
@@ -219,9 +226,9 @@ class Sources:
         if self._selection:
             self._selection.forget(key)
 
-    def _child_changed(
-        self, family: Family, kind: Kind, when: Filter | None, change: Change
-    ) -> None:
+    def _child_changed(self, family: Family, kind: Kind, change: Change) -> None:
+        when = family.when
+
         def enqueue(change: Change) -> None:
             # An owner that is not in the cache is gone, or not ours, or has its own event coming.
             keys = {self.key(*owner) for owner in owners if self._is_cached(owner)}

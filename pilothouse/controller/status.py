@@ -142,7 +142,7 @@ def _running(key: Key, started_at: float) -> RunningKey:
 
 def _waiting(activity: Activity) -> list[WaitingKey]:
     queue = activity.queue
-    due = islice(chain(queue.ready.values(), queue.held.values()), MAX_KEYS)
+    due = islice(chain(queue.in_order(), queue.held.values()), MAX_KEYS)
     reasons = {work.key: work.causes[0].type for work in due}
     for key, timer in heapq.nsmallest(
         MAX_KEYS - len(reasons), queue.timers.items(), key=lambda item: item[1].at

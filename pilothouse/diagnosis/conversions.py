@@ -29,7 +29,7 @@ class FailingConversions(Detector):
                 "error",
                 [kind, target],
                 message=f"{named(kind, keys)} cannot be converted from {kind.version} to "
-                f"{version}: {latest.error}\n"
+                f"{version}: {latest.error.rstrip('.')}.\n"
                 "Each request that needs this fails. If the object is stored, so does every list "
                 f"and watch of {kind.kind} as {version} that would include it.",
                 fix="Mend the conversion, which must work on any object, even one that lacks "

@@ -1,4 +1,4 @@
-"""`saturated-queue`: a controller gets work as fast as it does it, so every change waits.
+"""`saturated-queue`: a controller gets work as fast as it does it, so runs keep waiting.
 
 A backlog that drains is healthy, however long. The evidence is that the same objects keep coming
 round before the queue has emptied, or that it only grows.
@@ -68,7 +68,8 @@ class SaturatedQueues(Detector):
         name, key = run.subject
         wait, took = run.began - run.work.ready_at, time.monotonic() - run.began
         if wait < self.limits.queue_wait / 3:
-            self._spells.pop(name, None)
+            if not (run.work.is_urgent and self.scene.controllers[name].queue.ready):
+                self._spells.pop(name, None)  # unless it only went ahead of the others
             return
         spell = self._spells.get(name) or self._spells.setdefault(name, _Spell())
         spell.wait, spell.runs, spell.seconds = wait, spell.runs + 1, spell.seconds + took
@@ -147,7 +148,7 @@ def _finding(spell: _Spell, activity: Activity, filler: str, demand: float) -> F
         "saturated-queue",
         "warning",
         [name],
-        message=f"The queue of {name} does not drain, so a change waits about {span(spell.wait)} "
+        message=f"The queue of {name} does not drain, so an object waits about {span(spell.wait)} "
         f"for its run. Its {counted(workers, 'worker')} cannot keep up with {filler}, at "
         f"{span(spell.seconds / spell.runs)} a run. About {needed:,} workers would do.",
         fix=f"Set `{option}{needed}`, if the runs mostly wait for I/O. Or run less often: requeue "

@@ -125,7 +125,7 @@ def _paused(activity: Activity, key: Key) -> Answer:
 def _queued(activity: Activity, key: Key) -> Answer:
     ready, now = activity.queue.ready, time.time()
     waited = time.monotonic() - ready[key].ready_at
-    ahead = sum(1 for _ in takewhile(key.__ne__, ready))
+    ahead = sum(1 for _ in takewhile(lambda work: work.key != key, activity.queue.in_order()))
     runs = [f"{object_key(*k)} for {span(now - r.started_at)}" for k, r in activity.runs.items()]
     workers = counted(activity.registration.workers, "worker")
     return answer(

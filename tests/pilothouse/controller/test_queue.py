@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from pilothouse.controller.causes import Cause
-from pilothouse.controller.queue import Queue, Timer
+from pilothouse.controller.queue import OLDEST_EVERY, Queue, Timer
 from tests.support.seeded import SEEDED
 from tests.support.things import Thing
 
@@ -68,6 +68,10 @@ class QueueModel(RuleBasedStateMachine):
     def someone_elses_change_never_waits_on_a_timer(self):
         assert self.urgent - self.running <= {*self.queue.ready, *self.queue.held}
 
+    @invariant()
+    def the_order_has_each_ready_key_once(self):
+        assert sorted(work.key for work in self.queue.in_order()) == sorted(self.queue.ready)
+
     def teardown(self):
         self.pause(set())
         while self.running:
@@ -81,3 +85,36 @@ class QueueModel(RuleBasedStateMachine):
 
 TestQueue = QueueModel.TestCase
 TestQueue.settings = settings(SEEDED, max_examples=150, stateful_step_count=40)
+
+
+def listed(count):
+    queue = Queue(lambda: 0)
+    for number in range(count):
+        queue.add(("", f"listed-{number}"), Cause("startup"), is_routine=True)
+    return queue
+
+
+def test_an_edit_goes_ahead_of_the_first_listing_and_so_does_what_follows_from_it():
+    queue, key = listed(100), ("", "listed-99")
+    queue.add(key, Cause("updated", Thing, key))
+    assert queue.pop().key == key
+
+    queue.add(key, Cause("updated", Thing, key, own_write=True))
+    queue.done(key)
+    assert queue.pop().key == key
+    queue.done(key, Timer(0, "retry"))
+    assert queue.pop().key == key
+
+    queue.done(key, Timer(0, "period"))
+    first = queue.pop().key
+    queue.add(first, Cause("updated", Thing, first, own_write=True))
+    queue.done(first)
+    assert [work.key for work in queue.in_order()][-2:] == [key, first]
+
+
+def test_endless_edits_do_not_starve_the_first_listing():
+    queue, key = listed(10), ("", "busy")
+    for _ in range(10 * OLDEST_EVERY):
+        queue.add(key, Cause("updated", Thing, key))
+        queue.done(queue.pop().key)
+    assert set(queue.ready) <= {key}

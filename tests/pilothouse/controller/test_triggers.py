@@ -57,7 +57,7 @@ def test_a_trigger_names_the_fields_and_the_writer_and_a_write_its_fields(cluste
         ("ConfigMap", "operator/thing", True),
         ("Thing", "operator/thing", True),
     }
-    assert [write["paths"] for write in echoes[-1]["writes"]] == [[], []]
+    assert [(w["verb"], w["paths"]) for w in echoes[-1]["writes"]] == [("patch_status", [])]
 
 
 def test_edits_during_a_run_merge_into_one_more_run(cluster, client, start, gate):
