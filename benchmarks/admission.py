@@ -1,11 +1,13 @@
-"""One validator under load on its TLS port: at rest, and while 16 workers reconcile."""
+"""One validator under load on its TLS port: at rest, with pages open, and during reconciles."""
 
 import asyncio
+import re
 import socket
 import ssl
 import statistics
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 import orjson
@@ -17,6 +19,7 @@ from pilothouse.webhook.certificates import self_signed
 KOPF = "tuned-event"  # its fastest
 CALLERS = 16
 SECONDS = 6
+POLL = 1  # seconds
 BACKLOG = 3000  # objects, enough to keep the workers busy throughout
 
 REVIEW = orjson.dumps(
@@ -63,6 +66,35 @@ async def load(session: aiohttp.ClientSession, state: str) -> rounds.Figures:
     }
 
 
+@asynccontextmanager
+async def pages_open(field: Arena) -> AsyncIterator[None]:
+    """Ten overviews that refresh as a browser's do: a second after each answer."""
+    program, folder = runners.installed("pilothouse"), field.folder / "data"
+    asking = await asyncio.create_subprocess_exec(
+        program, "login-link", "--data-dir", folder, stdout=asyncio.subprocess.PIPE
+    )
+    link = re.findall(r"http://\S+", (await asking.communicate())[0].decode())[0]
+    async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as browser:
+        form = await (await browser.get(link)).text()
+        fields = dict(re.findall(r'name="(csrfmiddlewaretoken)" value="(\w+)', form))
+        overview = (await browser.post(link, data=fields, raise_for_status=True)).url
+
+        async def keep_open(number: int) -> None:
+            await asyncio.sleep(number / 10)
+            headers = {"HX-Request": "true", "HX-Trigger": "page"}
+            while True:
+                async with browser.get(overview, headers=headers, raise_for_status=True) as page:
+                    await page.read()
+                await asyncio.sleep(POLL)
+
+        async with asyncio.TaskGroup() as tasks:
+            pages = [tasks.create_task(keep_open(number)) for number in range(10)]
+            await asyncio.sleep(2)
+            yield
+            for page in pages:
+                page.cancel()
+
+
 async def measure(name: str, field: Arena) -> rounds.Figures:
     pair = self_signed(["127.0.0.1"])
     (field.folder / "tls.crt").write_bytes(pair.certificate)
@@ -93,6 +125,9 @@ async def measure(name: str, field: Arena) -> rounds.Figures:
             await field.until(lambda: len(field.converged) == BACKLOG)
             await asyncio.sleep(6)
             figures |= await load(session, "at rest")
+            if name != "kopf":
+                async with pages_open(field):
+                    figures |= await load(session, "ten pages")
         if name != "kopf":
             stored = await runners.all_stored(field, "webhooks_app_admission")
             asked = round((figures["busy rate"] + figures["at rest rate"]) * SECONDS)
@@ -110,8 +145,10 @@ def main() -> None:
     options = rounds.options(__doc__).parse_args()
     results = rounds.medians(["Pilothouse", "kopf"], in_an_arena, options.rounds)
     print("| | a second | p50 | p99 |\n|---|--:|--:|--:|")
-    for state in ("at rest", "busy"):
+    for state in ("at rest", "ten pages", "busy"):
         for name, figures in results.items():
+            if f"{state} rate" not in figures:
+                continue
             rate, p50, p99 = (figures[f"{state} {figure}"] for figure in ("rate", "p50", "p99"))
             print(f"| {name}, {state} | {rate:,.0f} | {p50:.1f} ms | {p99:.1f} ms |")
 

@@ -27,10 +27,13 @@ async def main(config: Any) -> None:
 
 
 async def watch(session: aiohttp.ClientSession, queue: asyncio.Queue[Any]) -> None:
-    async with session.get(GADGETS) as response:
-        listing = await response.json()
-    for gadget in listing.pop("items"):
-        queue.put_nowait(gadget)
+    token: str | None = ""
+    while token is not None:
+        async with session.get(GADGETS, params={"limit": 500, "continue": token}) as response:
+            listing = await response.json()
+        for gadget in listing.pop("items"):
+            queue.put_nowait(gadget)
+        token = listing["metadata"].get("continue") or None
     params = {"watch": "true", "resourceVersion": listing["metadata"]["resourceVersion"]}
     async with session.get(GADGETS, params=params) as response:
         async for line in response.content:

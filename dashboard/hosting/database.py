@@ -13,6 +13,7 @@ from core_app.outages import explain, one_line, sqlite_file
 from dashboard.accounts.bootstrap import ensure_admin
 from dashboard.database import schema
 from dashboard.database.connections import limit_waits, refuse_new_file
+from dashboard.database.empty import create_if_empty
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.files import locked
@@ -97,7 +98,8 @@ def prepare(folder: DataFolder, *, with_admin: bool = True) -> None:
     try:
         with _migration_lock():
             schema.refuse_newer()
-            call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+            if not create_if_empty():
+                call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
             if with_admin:
                 ensure_admin(folder.path)
     finally:

@@ -66,7 +66,7 @@ def start(host: Host, plan: Plan, companion: Companion | None = None) -> None:
     database.start(outside=has_outside_database())
     folder.remember(url)
     if listener:
-        web = WebServer(listener, lambda: database.ready)
+        web = WebServer(listener, lambda: database.ready, beside_manager=bool(operator))
         stack.callback(web.stop)
         host.checks.append(web.check)
         web.start()

@@ -18,6 +18,7 @@ from django.urls import get_resolver
 
 from dashboard.accounts.bootstrap import find_admin
 from dashboard.accounts.tokens import make_login_link
+from dashboard.hosting.polls import one_poll_at_a_time
 from dashboard.hosting.readiness import unready_until
 from pilothouse.cli.banner import Row, quote
 from pilothouse.inputs.errors import StartupError
@@ -28,15 +29,20 @@ KEEP_ALIVE = 620
 
 
 class WebServer:
-    def __init__(self, listener: socket.socket, is_ready: Callable[[], bool]) -> None:
+    def __init__(
+        self, listener: socket.socket, is_ready: Callable[[], bool], *, beside_manager: bool
+    ) -> None:
         import uvicorn  # only a process with the web role loads the server and the views
 
         from dashboard.asgi import application
 
         get_resolver().check()  # imports every view now, rather than during the first request
+        gc.collect()
         gc.freeze()  # or a full collection would walk all those modules, and stall a request
         config = uvicorn.Config(
-            unready_until(is_ready, application),
+            unready_until(
+                is_ready, one_poll_at_a_time(application) if beside_manager else application
+            ),
             lifespan="off",
             ws="none",
             log_config=None,
