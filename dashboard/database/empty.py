@@ -1,5 +1,7 @@
 """Gives an empty SQLite database its tables at once. Running each migration takes seconds."""
 
+from typing import Any
+
 from django.apps import apps
 from django.core.management import call_command
 from django.core.management.sql import emit_post_migrate_signal
@@ -19,9 +21,9 @@ def create_if_empty() -> bool:
     migrations = MigrationLoader(None).disk_migrations
     if any(app not in _KNOWN_APPS for app, _ in migrations):
         return False
-    record = MigrationRecorder.Migration
+    record: Any = MigrationRecorder.Migration
     with connection.schema_editor() as editor:  # one transaction
-        for model in (record, *apps.get_models()):
+        for model in [record, *apps.get_models()]:
             if model._meta.managed and not model._meta.proxy:
                 editor.create_model(model)
         call_command("createcachetable", verbosity=0)
