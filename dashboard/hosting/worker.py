@@ -14,7 +14,9 @@ from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.process import Supervised, python_module
 
 
-def supervised_worker(folder: DataFolder, log_format: str, levels: Sequence[str]) -> Supervised:
+def supervised_worker(
+    folder: DataFolder, log_format: str, levels: Sequence[str] = ()
+) -> Supervised:
     argv, env = python_module("dashboard.hosting.worker", log_format, *levels)
     # These variables belong to the operator's own Celery app or Django project, if it has one.
     env = {name: value for name, value in env.items() if not name.startswith("CELERY_")}

@@ -64,7 +64,7 @@ def _in_subfolders(top: Path, earlier: list[Document]) -> list[Document]:
             log.warning("Warning: not applying %s", error)
             continue
         for line, value in values:
-            if not isinstance(value, dict) or "kind" not in value:
+            if not isinstance(value, dict) or value.keys().isdisjoint({"apiVersion", "kind"}):
                 continue
             try:
                 documents = list(_objects(value, f"{file}, line {line}"))
