@@ -67,7 +67,7 @@ def _lock(finding: Finding) -> None:
 
 
 def _audit(action: AuditEntry.Action, finding: Finding, by: str, **details: object) -> None:
-    whose = "/".join(filter(None, (finding.operator.name, str(finding.controller or ""))))
+    whose = "/".join(filter(None, (str(finding.operator), str(finding.controller or ""))))
     target = f"finding {finding.pk}, {finding.code} in {whose}"
     AuditEntry.objects.create(
         action=action, by=by, target=target, operator_name=finding.whose, **details

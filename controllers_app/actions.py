@@ -7,10 +7,10 @@ repeating one changes nothing.
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, Q
 from django.utils import timezone
 
-from controllers_app.fleet.scopes import clean_scope
+from controllers_app.fleet.scopes import clean_scope, on_cluster
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Controller, Operator, Pause, ReconcileRequest
 from controllers_app.models.actions import Scoped
@@ -32,14 +32,20 @@ def pause(
     namespace: str = "",
     name: str = "",
     expires_at: datetime | None = None,
+    cluster: str = "",
 ) -> tuple[Pause, bool]:
-    """Return the pause and whether it is new. A repeat of one's own pause returns the first."""
+    """Return the pause and whether it is new. A repeat of one's own pause returns the first.
+
+    With no `cluster`, it holds on all that the operator runs on, now or later.
+    """
+    controller = on_cluster(controller, cluster) if cluster else controller
     namespace, name = clean_scope(controller, namespace, name)
     reason = clean_text("reason", reason, MAX_REASON_CHARS, required=True)
     check_expiry(expires_at)
     operator = _lock(controller)
     wanted = Pause(
         controller=controller,
+        all_clusters=not cluster,
         namespace=namespace,
         name=name,
         reason=reason,
@@ -47,14 +53,16 @@ def pause(
         expires_at=expires_at,
         revision=operator.revision + 1,
     )
-    in_force = Pause.objects.active().filter(controller__operator=operator)
-    for existing in in_force.filter(controller=controller, namespace=namespace, name=name, by=by):
+    in_force = Pause.objects.active().of_operator(operator.name)
+    same = Q(controller=controller) if cluster else Q(controller__key=controller.key)
+    own = in_force.filter(same, all_clusters=not cluster, namespace=namespace, name=name, by=by)
+    for existing in own:
         if _repeats(wanted, existing):
             return existing, False
     if in_force.count() >= MAX_PAUSES:
         raise ActionError(
             "controller",
-            f"{operator} has {MAX_PAUSES} pauses. Pause a namespace or a controller instead.",
+            f"{operator.name} has {MAX_PAUSES} pauses. Pause a namespace or a controller instead.",
         )
     wanted.save()
     _publish(AuditEntry.Action.PAUSE, wanted, controller, by, reason)
@@ -101,7 +109,11 @@ def reconcile_now(
 def restore(lost: Pause) -> bool:
     """Store a pause that a manager still keeps to, unless the database knows of it already."""
     lost.revision = _lock(lost.controller).revision + 1
-    if lost.controller.pauses.filter(created_at=lost.created_at, by=lost.by).exists():
+    if (
+        Pause.objects.of_operator(lost.whose)
+        .filter(created_at=lost.created_at, by=lost.by)
+        .exists()
+    ):
         return False
     lost.save()
     reason = f"The database had lost it. {lost.by} had paused it: {lost.reason}"
@@ -130,21 +142,22 @@ def _repeats(wanted: Pause, existing: Pause) -> bool:
 
 
 def _lock(controller: Controller) -> Operator:
-    """Lock the operator's row, so that its revisions commit in order."""
-    return Operator.objects.select_for_update(no_key=True).get(pk=controller.operator_id)
+    rows = Operator.lock_all(controller.whose)
+    return next(row for row in rows if row.pk == controller.operator_id)
 
 
 def _publish(
     action: AuditEntry.Action, subject: Scoped, controller: Controller, by: str, reason: str = ""
 ) -> AuditEntry:
     """Raise the revision that the managers poll, and write the audit entry."""
-    Operator.objects.filter(pk=controller.operator_id).update(revision=F("revision") + 1)
+    Operator.raise_revision(controller.whose)
     pause = subject if isinstance(subject, Pause) else None
+    whose, where = (controller.whose, pause.where) if pause else (str(controller.operator), "")
     return AuditEntry.objects.create(
         action=action,
         by=by,
         reason=reason,
-        target=f"{controller.operator}/{controller}: {subject.scope}",
+        target=f"{whose}/{controller}: {subject.scope}{where}",
         operator_name=controller.whose,
         controller=controller,
         namespace=subject.namespace,

@@ -4,13 +4,15 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
+from django import forms
 from django.contrib import admin, messages
-from django.db.models import Prefetch, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
 from controllers_app import actions
 from controllers_app.fleet import effects
+from controllers_app.fleet.status import Fleet, PauseStatus
 from controllers_app.models import (
     AuditEntry,
     Conflict,
@@ -20,6 +22,7 @@ from controllers_app.models import (
     Pause,
     Reconcile,
 )
+from controllers_app.models.managers import clusters
 from controllers_app.pages.pausing import BulkPauseForm
 from core_app import guard, permissions
 from core_app.pages.read_only import ReadOnlyAdmin, RecordAdmin
@@ -45,7 +48,8 @@ def _resume(
     ended = sum(actions.resume(pause, by=request.user.get_username()) for pause in pauses)
     messages.success(request, f"Ended {counted(ended, 'pause')}.")
     for controller in controllers:
-        if rest := effects.describe(f"{controller} is still paused", controller.pauses.active()):
+        holding = Pause.objects.holding(controller.operator, controller.key)
+        if rest := effects.describe(f"{controller} is still paused", holding):
             messages.warning(request, rest)
 
 
@@ -54,14 +58,38 @@ def _pause(
     controllers: Iterable[Controller],
     reason: str,
     expires_at: datetime | None,
+    only_selected: bool = False,
 ) -> None:
     by, made = request.user.get_username(), 0
     for controller in _permitted(request, permissions.PAUSE, controllers):
         try:
-            made += actions.pause(controller, by=by, reason=reason, expires_at=expires_at)[1]
+            cluster = controller.place if only_selected else ""
+            made += actions.pause(
+                controller, by=by, reason=reason, expires_at=expires_at, cluster=cluster
+            )[1]
         except ActionError as error:
             messages.error(request, str(error))
     messages.success(request, f"Asked to pause {counted(made, 'controller')}.")
+
+
+def _is_selected_wherever_it_holds(status: PauseStatus, selected: set[tuple[int, str]]) -> bool:
+    """Resuming on one cluster must not end a pause that is for the others too."""
+    pause = status.pause
+    if not pause.all_clusters:
+        return (pause.controller.operator_id, pause.controller.key) in selected
+    operators = [each for each in status.operators if not each.retired_at] or status.operators
+    held = Controller.objects.filter(operator__in=operators, key=pause.controller.key)
+    wanted = set(held.values_list("operator", "key"))
+    return bool(wanted) and wanted <= selected
+
+
+class ClustersPauseForm(BulkPauseForm):
+    only_selected = forms.BooleanField(
+        required=False,
+        initial=True,
+        label="Only on the selected clusters",
+        help_text="Otherwise on every cluster, now and later.",
+    )
 
 
 class ControllerFilter(admin.RelatedFieldListFilter):
@@ -79,18 +107,23 @@ class ControllerAdmin(ReadOnlyAdmin[Controller]):
     search_fields = ["name", "kind"]
     actions = ["pause", "resume"]
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Controller]:
-        in_force = Prefetch("pauses", Pause.objects.active())
-        return super().get_queryset(request).prefetch_related(in_force)
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        """Reads the pauses once for all rows. Each may have been set on another cluster's."""
+        changelist, fleet = super().get_changelist_instance(request), Fleet()
+        for row in changelist.result_list:
+            row.held_by = [status.pause for status in fleet.pauses_of(row)]
+        return changelist
 
     @admin.display(description="Paused for")
     def pauses_in_force(self, controller: Controller) -> str:
-        return ", ".join(pause.scope for pause in controller.pauses.all())
+        pauses: list[Pause] = getattr(controller, "held_by", [])
+        return ", ".join(pause.scope + pause.where for pause in pauses)
 
     @admin.action(description="Pause selected controllers", permissions=["pause"])
     def pause(self, request: HttpRequest, queryset: QuerySet[Controller]) -> HttpResponse | None:
         """Ask for the reason first, on a page that posts the selection back."""
-        form = BulkPauseForm(request.POST if "reason" in request.POST else None)
+        asking = ClustersPauseForm if clusters().names else BulkPauseForm
+        form = asking(request.POST if "reason" in request.POST else None)
         if form.is_valid():
             _pause(request, queryset, **form.cleaned_data)
             return None
@@ -104,8 +137,10 @@ class ControllerAdmin(ReadOnlyAdmin[Controller]):
     @admin.action(description="Resume selected controllers", permissions=["resume"])
     def resume(self, request: HttpRequest, queryset: QuerySet[Controller]) -> None:
         """Narrower pauses stay: each was set for a reason of its own."""
-        whole = Pause.objects.active().filter(controller__in=queryset, namespace="", name="")
-        _resume(request, whole, queryset.prefetch_related(None))
+        selected = set(queryset.values_list("operator", "key"))
+        whole = (each for each in Fleet().pauses if not (each.pause.namespace or each.pause.name))
+        ending = [each.pause for each in whole if _is_selected_wherever_it_holds(each, selected)]
+        _resume(request, ending, queryset)
 
     def has_pause_permission(self, request: HttpRequest) -> bool:
         return bool(guard.holding(request.user, permissions.PAUSE))
@@ -116,9 +151,14 @@ class ControllerAdmin(ReadOnlyAdmin[Controller]):
 
 @admin.register(Pause)
 class PauseAdmin(ReadOnlyAdmin[Pause]):
-    list_display = ["controller", "scope", "reason", "by", "created_at", "expires_at", "ended_at"]
+    list_display = ["controller", "held", "reason", "by", "created_at", "expires_at", "ended_at"]
     list_filter = [("ended_at", admin.EmptyFieldListFilter), ("controller", ControllerFilter)]
+    list_select_related = ["controller__operator"]
     actions = ["resume"]
+
+    @admin.display(description="Scope")
+    def held(self, pause: Pause) -> str:
+        return pause.scope + pause.where
 
     @admin.action(description="End selected pauses", permissions=["resume"])
     def resume(self, request: HttpRequest, queryset: QuerySet[Pause]) -> None:

@@ -3,12 +3,14 @@
 A table that belongs to operators has a `ScopedManager`, whose queries read the scope when they are
 run. So a view need do nothing to be scoped, and has to ask for `everything()` not to be. Outside a
 request, as in a worker or a command, there is no limit. Raw SQL is never scoped.
+
+A view may also be kept to one cluster, with `on_cluster`. That is a filter, and guards nothing.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -42,21 +44,27 @@ class Reach:
             return self if self.is_limited else other
         return Reach(self.names & other.names)
 
-    def rows(self, model: type["Owned"]) -> Q:
+    def rows(self, model: type["Owned"], cluster: str = "") -> Q:
         """The condition for these operators' rows. Given plain ids, the database uses an index."""
-        if self.names is None:
+        if self.names is None and not cluster:
             return Q()
-        column, owners = self.owners(model)
+        column, owners = self.owners(model, cluster)
         return Q((f"{column}__in", list(owners)))
 
-    def owners(self, model: type["Owned"]) -> tuple[str, "models.QuerySet[Any, Any] | list[str]"]:
+    def owners(
+        self, model: type["Owned"], cluster: str = ""
+    ) -> tuple[str, "models.QuerySet[Any, Any] | list[str]"]:
         """The model's column that says whose a row is, and these operators' values for it."""
         column, _, rest = model.OPERATOR.partition("__")
         names = sorted(self.names or ())
         if not rest:
             return column, names
         owner: Any = model._meta.get_field(column).related_model
-        theirs = owner._base_manager.filter(Q((f"{rest}__in", names)))
+        theirs = owner._base_manager.all()
+        if self.is_limited:
+            theirs = theirs.filter(Q((f"{rest}__in", names)))
+        if cluster:
+            theirs = theirs.filter(Q((f"{rest.removesuffix('name')}cluster", cluster)))
         return column, theirs.order_by().values_list("pk", flat=True)
 
 
@@ -70,6 +78,7 @@ class Scope:
 
     holding: Callable[[str], Reach]  # the operators on which its user has a permission
     needs: str = READ
+    memo: dict[str, Any] = field(default_factory=dict)  # of what is read once for the request
 
     @property
     def reach(self) -> Reach:
@@ -78,6 +87,7 @@ class Scope:
 
 
 _scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+_cluster: ContextVar[str] = ContextVar("cluster", default="")
 
 
 @contextmanager
@@ -89,9 +99,30 @@ def within(scope: Scope | None) -> Iterator[None]:
         _scope.reset(token)
 
 
-def everything() -> AbstractContextManager[None]:
-    """Queries that are run inside see every operator."""
-    return within(None)
+@contextmanager
+def on_cluster(name: str) -> Iterator[None]:
+    """Queries that are run inside see only this cluster, or with an empty name every one."""
+    token = _cluster.set(name)
+    try:
+        yield
+    finally:
+        _cluster.reset(token)
+
+
+@contextmanager
+def everything() -> Iterator[None]:
+    """Queries that are run inside see every operator, on every cluster."""
+    with within(None), on_cluster(""):
+        yield
+
+
+def cluster() -> str:
+    return _cluster.get()
+
+
+def is_narrowed() -> bool:
+    """Whether queries leave any records out, for a grant or for a cluster."""
+    return current().is_limited or bool(cluster())
 
 
 def active() -> Scope | None:
@@ -117,11 +148,12 @@ class _InScope(models.Func):
         self.model = model
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **options: Any) -> Any:
-        if not (reach := current()).is_limited:
+        chosen = cluster() if self.model.ON_ONE_CLUSTER else ""
+        if not ((reach := current()).is_limited or chosen):
             raise FullResultSet
         if not reach:
             raise EmptyResultSet
-        _, owners = reach.owners(self.model)
+        _, owners = reach.owners(self.model, chosen)
         if isinstance(owners, list):
             among, values = ", ".join(["%s"] * len(owners)), tuple(owners)
         else:
@@ -140,6 +172,7 @@ class Owned(models.Model):
     """A row of one operator's. A subclass with a manager of its own makes it from this one."""
 
     OPERATOR: ClassVar[str] = "operator__name"  # the lookup that leads to that operator's name
+    ON_ONE_CLUSTER: ClassVar[bool] = True  # if not, `on_cluster` leaves its rows alone
 
     objects: ClassVar[models.Manager[Self]] = ScopedManager()
 
@@ -150,3 +183,9 @@ class Owned(models.Model):
     def whose(self) -> str:
         """The operator's name."""
         return str(reduce(getattr, self.OPERATOR.split("__"), self))
+
+    @property
+    def place(self) -> str:
+        """Its operator's cluster, if that needs saying."""
+        operator: Any = reduce(getattr, self.OPERATOR.split("__")[:-1], self)
+        return str(operator.shown_cluster) if self.ON_ONE_CLUSTER else ""

@@ -32,6 +32,7 @@ def assess(fleet: Fleet) -> Assessment:
     found = [
         *problems.staleness(fleet),
         *problems.of_managers(fleet),
+        *problems.of_clusters(),
         *problems.of_findings(fleet),
         *flagged_entries(clusters),
         *unusable_certificates(fleet),

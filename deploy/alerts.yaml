@@ -7,7 +7,7 @@ groups:
   - name: pilothouse
     rules:
       - alert: PilothouseErrorFinding
-        expr: max by (operator, code, controller) (pilothouse_findings{severity="error"}) > 0
+        expr: max by (cluster, operator, code, controller) (pilothouse_findings{severity="error"}) > 0
         for: 5m
         # A restarted manager takes a while to find the same cause again.
         keep_firing_for: 2m
@@ -18,7 +18,7 @@ groups:
           description: The dashboard's Findings page names the cause and the fix.
 
       - alert: PilothouseWarningFinding
-        expr: max by (operator, code, controller) (pilothouse_findings{severity="warning"}) > 0
+        expr: max by (cluster, operator, code, controller) (pilothouse_findings{severity="warning"}) > 0
         for: 15m
         keep_firing_for: 2m
         labels:
@@ -30,8 +30,8 @@ groups:
       # Findings that no manager confirms leave the gauge, so silence needs alerts of its own.
       - alert: PilothouseNoLeader
         expr: >-
-          max by (operator) (max_over_time(pilothouse_manager_up[1d]))
-          unless on (operator) (leader_election_master_status == 1)
+          max by (cluster, operator) (max_over_time(pilothouse_manager_up[1d]))
+          unless on (cluster, operator) (leader_election_master_status == 1)
         for: 5m
         labels:
           severity: critical
@@ -62,7 +62,7 @@ groups:
           description: The dashboard is down, its token has expired, or every manager has stopped.
 
       - alert: PilothousePauseForgotten
-        expr: sum by (operator, controller) (pilothouse_pauses) > 0
+        expr: sum by (cluster, operator, controller) (pilothouse_pauses) > 0
         for: 1d
         labels:
           severity: warning

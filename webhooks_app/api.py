@@ -7,7 +7,7 @@ from rest_framework import serializers
 
 from controllers_app.fleet.status import Fleet
 from controllers_app.search import owners
-from core_app.api.fields import typed
+from core_app.api.fields import ClusterField, typed
 from core_app.api.history import History
 from core_app.api.listing import Resource
 from core_app.history.rollups import Stats
@@ -20,6 +20,7 @@ from webhooks_app.search import ADMISSION_SEARCH
 
 class WebhookSerializer(serializers.ModelSerializer[Webhook]):
     operator = serializers.CharField(source="operator.name")
+    cluster = ClusterField(source="operator.cluster")
     handlers = typed(list[HandlerInfo], help_text="In the order they run")
     counts = serializers.SerializerMethodField(help_text="Admissions ever stored, by outcome")
     scraped = serializers.BooleanField(help_text="If so, its type and handlers are unknown")
@@ -27,7 +28,10 @@ class WebhookSerializer(serializers.ModelSerializer[Webhook]):
 
     class Meta:
         model = Webhook
-        fields = ["id", "operator", "path", "type", "handlers", "counts", "scraped", "metrics"]
+        fields = [
+            *("id", "operator", "cluster", "path", "type"),
+            *("handlers", "counts", "scraped", "metrics"),
+        ]
         read_only_fields = ["path", "type"]
 
     def get_metrics(self, webhook: Webhook) -> Figures | None:
@@ -39,6 +43,7 @@ class WebhookSerializer(serializers.ModelSerializer[Webhook]):
 
 class AdmissionSerializer(serializers.ModelSerializer[Admission]):
     operator = serializers.CharField(source="webhook.operator.name")
+    cluster = ClusterField(source="webhook.operator.cluster")
     path = serializers.CharField(source="webhook.path")
     paths = typed(list[str], help_text="The fields that were patched")
     admitted = serializers.BooleanField(
@@ -54,7 +59,7 @@ class AdmissionSerializer(serializers.ModelSerializer[Admission]):
             *("api_version", "kind", "namespace", "name", "uid"),
             *("user", "dry_run", "started_at", "duration_ms"),
             *("outcome", "allowed", "code", "message", "paths", "paths_omitted", "warnings"),
-            *("admitted", "subresource", "part", "parts", "trace_id"),
+            *("admitted", "subresource", "part", "parts", "trace_id", "cluster"),
         ]
 
 
@@ -65,6 +70,7 @@ class Webhooks(Resource[Webhook]):
     serializer_class = WebhookSerializer
     filters = (
         owners.OWN_OPERATOR,
+        owners.OWN_CLUSTER,
         fields.any_case_of("path", "The webhook's path"),
         fields.choice("type", "What its handlers may do", Webhook.Type.values),
     )

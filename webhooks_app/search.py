@@ -54,6 +54,7 @@ ADMISSION_SEARCH = Search(
             choices=["true", "false"],
         ),
         owners.operator(Webhook, "webhook"),
+        owners.cluster(Webhook, "webhook"),
         *records.time_fields(Admission, owners.deploys_through(Webhook, "webhook")),
     ],
     contains=_contains_word,

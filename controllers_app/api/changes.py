@@ -4,13 +4,14 @@ from rest_framework import serializers
 
 from controllers_app.models import Change
 from controllers_app.search.changes import CHANGE_SEARCH
-from core_app.api.fields import typed
+from core_app.api.fields import ClusterField, typed
 from core_app.api.history import History
 from pilothouse.reports.records import ChangeType, Identity
 
 
 class ChangeSerializer(serializers.ModelSerializer[Change]):
     operator = serializers.CharField(source="observed.operator.name", help_text="The observer")
+    cluster = ClusterField(source="observed.operator.cluster")
     type = typed(ChangeType, source="outcome")
     at = serializers.DateTimeField(source="started_at", help_text="When the watch delivered it")
     paths = typed(list[str])
@@ -21,7 +22,7 @@ class ChangeSerializer(serializers.ModelSerializer[Change]):
         model = Change
         fields = [
             *("id", "operator", "api_version", "kind", "namespace", "name", "uid"),
-            *("type", "at", "paths", "paths_omitted", "writer", "owner"),
+            *("type", "at", "paths", "paths_omitted", "writer", "owner", "cluster"),
         ]
 
     def get_owner(self, change: Change) -> Identity | None:

@@ -8,7 +8,7 @@ from controllers_app.fleet.deploys import before_and_after
 from controllers_app.ingest.deploys import Changes
 from controllers_app.models import Deploy
 from controllers_app.search import owners
-from core_app.api.fields import typed
+from core_app.api.fields import ClusterField, typed
 from core_app.api.listing import Resource
 from core_app.search import fields
 
@@ -28,6 +28,7 @@ class SideSerializer(serializers.Serializer[Any]):
 class DeploySerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField(source="deploy.pk")
     operator = serializers.CharField(source="deploy.operator.name")
+    cluster = ClusterField(source="deploy.operator.cluster")
     revision = serializers.CharField(source="deploy.revision")
     previous_revision = serializers.CharField(
         source="deploy.previous_revision",
@@ -53,6 +54,7 @@ class Deploys(Resource[Deploy]):
     serializer_class = DeploySerializer
     filters = (
         owners.OWN_OPERATOR,
+        owners.OWN_CLUSTER,
         fields.exact("revision", "The revision"),
         *fields.time_range("at"),
     )

@@ -18,7 +18,7 @@ from controllers_app.models import Finding
 from controllers_app.models.findings import CODES, about_objects, acknowledged_now
 from controllers_app.search import owners
 from controllers_app.search.reconciles import runs_query
-from core_app.api.fields import typed
+from core_app.api.fields import ClusterField, typed
 from core_app.api.listing import Resource
 from core_app.api.protocol import StrictSerializer
 from core_app.permissions import ACKNOWLEDGE, READ_LOGS
@@ -42,6 +42,7 @@ class NewAcknowledgementSerializer(StrictSerializer):
 
 class FindingSerializer(serializers.ModelSerializer[Finding]):
     operator = serializers.CharField(source="operator.name")
+    cluster = ClusterField(source="operator.cluster")
     code = typed(FindingCode)
     controller = serializers.CharField(
         source="controller.name", allow_null=True, help_text="The first of `controllers`"
@@ -73,7 +74,7 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
     class Meta:
         model = Finding
         fields = [
-            *("id", "operator", "code", "severity"),
+            *("id", "operator", "cluster", "code", "severity"),
             *("controller", "controller_id", "controllers", "webhook"),
             *("api_version", "kind", "namespace", "name", "count", "objects"),
             *("paths", "writers", "pauses", "message", "fix", "snippet", "runs"),
@@ -129,6 +130,7 @@ class Findings(Resource[Finding]):
     serializer_class = FindingSerializer
     filters = (
         owners.OWN_OPERATOR,
+        owners.OWN_CLUSTER,
         fields.choice("code", "The kind of finding", CODES),
         fields.choice("severity", "How much it matters", Finding.Severity.values),
         fields.Field("controller", owners.CONTROLLER.help, _match_controller),

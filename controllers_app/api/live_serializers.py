@@ -15,7 +15,7 @@ from controllers_app.fleet.status import (
 )
 from controllers_app.models import Controller, Manager, Operator, Pause
 from core_app import guard, scoping
-from core_app.api.fields import EpochField, typed
+from core_app.api.fields import ClusterField, EpochField, typed
 from core_app.api.protocol import StrictSerializer
 from pilothouse.reports import snapshot as wire
 from pilothouse.reports.findings import ClusterWebhooks
@@ -88,6 +88,7 @@ class ScrapeSerializer(serializers.Serializer[Any]):
 class ManagerSerializer(serializers.Serializer[Manager]):
     id = serializers.IntegerField(source="manager.pk")
     operator = serializers.CharField(source="manager.operator.name")
+    cluster_name = ClusterField(source="manager.operator.cluster")
     identity = serializers.CharField(source="manager.identity")
     state = typed(ManagerState)
     detail = serializers.CharField()
@@ -131,6 +132,7 @@ class ManagerSerializer(serializers.Serializer[Manager]):
 class ControllerSerializer(serializers.Serializer[Controller]):
     id = serializers.IntegerField(source="controller.pk")
     operator = serializers.CharField(source="controller.operator.name")
+    cluster = ClusterField(source="controller.operator.cluster")
     name = serializers.CharField(source="controller.name")
     api_version = serializers.CharField(source="controller.api_version")
     kind = serializers.CharField(source="controller.kind")
@@ -192,6 +194,10 @@ class PauseSerializer(serializers.Serializer[Pause]):
     controller = serializers.IntegerField(source="pause.controller_id", help_text="Its id")
     controller_name = serializers.CharField(source="pause.controller.name")
     operator = serializers.CharField(source="pause.controller.operator.name")
+    cluster = serializers.CharField(
+        source="pause.cluster", allow_null=True, help_text="Null if it is for all clusters"
+    )
+    clusters = typed(list[str], help_text="Those on which it holds right now")
     namespace = serializers.CharField(source="pause.namespace")
     name = serializers.CharField(source="pause.name")
     reason = serializers.CharField(source="pause.reason")
@@ -208,8 +214,9 @@ class PauseSerializer(serializers.Serializer[Pause]):
 
 
 class _OptionalText(serializers.CharField):
-    def __init__(self, max_length: int) -> None:
+    def __init__(self, max_length: int, help_text: str | None = None) -> None:
         super().__init__(
+            help_text=help_text,
             max_length=max_length,
             default="",
             allow_blank=True,
@@ -228,7 +235,8 @@ class NewReconcileSerializer(StrictSerializer):
 
 
 class NewPauseSerializer(StrictSerializer):
-    controller = serializers.IntegerField(help_text="Its id")
+    controller = serializers.IntegerField(help_text="Its id, on any of its clusters")
+    cluster = _OptionalText(MAX_NAME_CHARS, "Only on this cluster. By default, on all")
     namespace = _OptionalText(MAX_NAME_CHARS)
     name = _OptionalText(MAX_NAME_CHARS)
     reason = serializers.CharField(max_length=MAX_REASON_CHARS)
@@ -257,7 +265,7 @@ class OperatorSerializer(serializers.ModelSerializer[Operator]):
 
     class Meta:
         model = Operator
-        fields = ["id", "name", "retired_at", "scraped_by"]
+        fields = ["id", "name", "cluster", "cluster_uid", "retired_at", "scraped_by"]
         read_only_fields = fields
 
     def get_scraped_by(self, operator: Operator) -> str | None:

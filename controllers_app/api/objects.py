@@ -14,8 +14,9 @@ from controllers_app.explain.kinds import find_kind
 from controllers_app.explain.targets import pick_target
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Operator, Reconcile, ReconciledObject
-from controllers_app.search import objects
-from core_app.api.fields import EpochField, typed
+from controllers_app.search import objects, owners
+from core_app import scoping
+from core_app.api.fields import ClusterField, EpochField, typed
 from core_app.api.listing import CursorPagination, Resource, Route
 from core_app.search import fields
 from core_app.validation import ActionError
@@ -32,6 +33,7 @@ class LastRunSerializer(serializers.Serializer[Any]):
 
 class _Named(serializers.Serializer[Any]):
     operator = serializers.CharField(source="controller.operator.name")
+    cluster = ClusterField(source="controller.operator.cluster")
     controller = serializers.CharField(source="controller.name")
     controller_id = serializers.IntegerField(source="controller.pk")
 
@@ -70,11 +72,18 @@ class Explain(Route[Reconcile]):
         fields.parameter("namespace", "Needed only if the name is in several"),
         fields.parameter("api_version", "Needed only if the kind is in several groups"),
         fields.parameter("operator", "Only this operator's controllers"),
+        fields.parameter("cluster", "Only this cluster. By default, each one has its answers"),
     )
 
     @extend_schema(responses=ExplanationListSerializer)
     def list(self, request: Request) -> Response:
-        kind, name, namespace, api_version, operator = map(self.value_of, self.filters)
+        *given, cluster = map(self.value_of, self.filters)
+        with scoping.on_cluster(owners.check_cluster(cluster)):
+            return self._explain(*given)
+
+    def _explain(
+        self, kind: str, name: str, namespace: str, api_version: str, operator: str
+    ) -> Response:
         if not kind:
             raise ActionError("kind", "A kind is required.")
         names = Operator.objects.values_list("name", flat=True)

@@ -5,18 +5,22 @@ from typing import Any
 from rest_framework import serializers
 
 from controllers_app.models import AuditEntry, Conflict, Reconcile
-from core_app.api.fields import EpochField, typed
+from core_app.api.fields import ClusterField, EpochField, typed
 from pilothouse.reports.records import Task, Trigger, Write
 from pilothouse.reports.snapshot import Claimant
 
 
 class ConflictSerializer(serializers.ModelSerializer[Conflict]):
     operator = serializers.CharField(source="operator.name")
+    cluster = ClusterField(source="operator.cluster")
     claimants = typed(list[Claimant])
 
     class Meta:
         model = Conflict
-        fields = ["id", "operator", "code", "severity", "subject", "claimants", "message", "fix"]
+        fields = [
+            *("id", "operator", "cluster", "code", "severity"),
+            *("subject", "claimants", "message", "fix"),
+        ]
 
 
 class LogLineSerializer(serializers.Serializer[Any]):
@@ -29,6 +33,7 @@ class LogLineSerializer(serializers.Serializer[Any]):
 
 class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
     operator = serializers.CharField(source="controller.operator.name")
+    cluster = ClusterField(source="controller.operator.cluster")
     controller = serializers.CharField(source="controller.name")
     controller_id = serializers.IntegerField()
     triggers = typed(list[Trigger])
@@ -48,7 +53,7 @@ class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
             *("started_at", "queued_ms", "duration_ms", "attempt", "outcome"),
             *("error", "traceback", "next_at"),
             *("triggers", "triggers_omitted", "writes", "writes_omitted", "logs", "logs_omitted"),
-            *("tasks", "tasks_omitted", "unrecorded_writes", "trace_id"),
+            *("tasks", "tasks_omitted", "unrecorded_writes", "trace_id", "cluster"),
         ]
 
     def get_unrecorded_writes(self, run: Reconcile) -> bool:
@@ -61,10 +66,20 @@ class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
 
 
 class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
+    cluster = serializers.SerializerMethodField(
+        help_text="Its controller's. Null if it has none, and for a pause on all clusters"
+    )
+
     class Meta:
         model = AuditEntry
         fields = [
             *("id", "at", "by", "action", "target", "reason"),
             *("controller", "namespace", "name", "pause", "expires_at", "detail", "queued"),
+            "cluster",
         ]
         read_only_fields = fields
+
+    def get_cluster(self, entry: AuditEntry) -> str | None:
+        if entry.controller is None or (entry.pause and entry.pause.all_clusters):
+            return None
+        return entry.controller.operator.cluster

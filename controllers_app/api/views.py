@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import OpenApiExample, extend_schema
@@ -24,6 +25,7 @@ from controllers_app.models import (
     Reconcile,
 )
 from controllers_app.models.history import RECONCILE_ROLLUPS
+from controllers_app.search import actions as actions_search
 from controllers_app.search import owners
 from controllers_app.search.reconciles import RECONCILE_SEARCH
 from core_app import permissions
@@ -32,16 +34,10 @@ from core_app.api.listing import Resource
 from core_app.history.rollups import Stats
 from core_app.paging import Row
 from core_app.search import fields
+from core_app.validation import ActionError
 
 _A_PAUSE = {"controller": 1, "reason": "Database migration"}
 _REASON = fields.parameter("reason", "For the audit log")
-_SCOPE = (
-    owners.CONTROLLER,
-    owners.operator(Controller, "controller"),
-    fields.exact("namespace", "The namespace in its scope"),
-    fields.exact("name", "The object in its scope"),
-    fields.exact("by", "Who did it"),
-)
 
 
 class LiveResource(Resource[Row]):
@@ -53,12 +49,28 @@ class LiveResource(Resource[Row]):
 
 
 class Operators(Resource[Operator]):
-    """Every operator that has run. One that is retired is in no verdict or count."""
+    """Every operator that has run, once for each cluster. A retired one is in no count."""
 
     queryset = Operator.objects.select_related("scraped_by")
     serializer_class = live.OperatorSerializer
     lookup_field, lookup_value_regex = "name", "[-a-z0-9]+"
     needs = {"destroy": permissions.FORGET}
+
+    def accepted_filters(self) -> Sequence[fields.Field]:
+        return [owners.CLUSTER]
+
+    def filter_queryset(self, queryset: QuerySet[Operator, Any]) -> QuerySet[Operator, Any]:
+        """A name alone means the row that was made first, of those in use if any is."""
+        rows = super().filter_queryset(queryset)
+        if self.action == "list":
+            return rows
+        named = sorted(
+            rows.filter(name=self.kwargs["name"]), key=lambda row: (bool(row.retired_at), row.pk)
+        )
+        if self.action == "destroy" and len(in_use := [r for r in named if not r.retired_at]) > 1:
+            places = ", ".join(row.cluster or "an unknown cluster" for row in in_use)
+            raise ActionError("cluster", f"{named[0].name} is on {places}. Say which.")
+        return rows.filter(pk__in=[row.pk for row in named[:1]])
 
     def destroy(self, request: Request, name: str) -> Response:
         """Forget one that is not running, with its silent managers. Its history ages out."""
@@ -71,7 +83,11 @@ class Managers(LiveResource[Manager]):
 
     queryset = Manager.objects.select_related("operator", "feed")
     serializer_class = live.ManagerSerializer
-    filters = (owners.OWN_OPERATOR, fields.exact("identity", "The manager's identity"))
+    filters = (
+        owners.OWN_OPERATOR,
+        owners.OWN_CLUSTER,
+        fields.exact("identity", "The manager's identity"),
+    )
     needs = {"destroy": permissions.FORGET}
 
     def destroy(self, request: Request, pk: str) -> Response:
@@ -87,6 +103,7 @@ class Controllers(LiveResource[Controller]):
     serializer_class = live.ControllerSerializer
     filters = (
         owners.OWN_OPERATOR,
+        owners.OWN_CLUSTER,
         fields.any_case_of("name", "The controller's name"),
         fields.any_case_of("kind", "The kind that it reconciles"),
     )
@@ -126,7 +143,7 @@ class Pauses(LiveResource[Pause]):
     """The pauses in force, newest first. One that has ended can still be read by its id."""
 
     serializer_class = live.PauseSerializer
-    filters = _SCOPE
+    filters = actions_search.PAUSE_FIELDS
     needs = {"create": permissions.PAUSE, "destroy": permissions.RESUME}
 
     def get_queryset(self) -> QuerySet[Pause]:
@@ -170,6 +187,7 @@ class Conflicts(Resource[Conflict]):
     serializer_class = serializers.ConflictSerializer
     filters = (
         owners.OWN_OPERATOR,
+        owners.OWN_CLUSTER,
         fields.exact("code", "The kind of conflict"),
         fields.choice("severity", "How much it matters", Conflict.Severity.values),
     )
@@ -185,10 +203,6 @@ class Reconciles(History[Reconcile]):
 class Audit(Resource[AuditEntry]):
     """Who did what, why and when, newest first."""
 
-    queryset = AuditEntry.objects.all()
+    queryset = AuditEntry.objects.select_related("controller__operator", "pause")
     serializer_class = serializers.AuditEntrySerializer
-    filters = (
-        *_SCOPE,
-        fields.choice("action", "What was done", AuditEntry.Action.values),
-        *fields.time_range("at"),
-    )
+    filters = actions_search.AUDIT_FIELDS

@@ -13,6 +13,8 @@ from controllers_app.explain.kinds import KnownKind, kinds_of
 from controllers_app.explain.targets import Target, near, target_of
 from controllers_app.fleet.status import ControllerStatus, PauseStatus
 from controllers_app.models import Change, Controller, Reconcile, ReconciledObject, RelatedObject
+from controllers_app.models.managers import clusters
+from core_app import scoping
 from core_app.pages.formats import relative
 from pilothouse.kube.kind import Key
 from pilothouse.reports.explanations import OUT_OF_REACH, Answer, Observation, Reply, answer
@@ -51,7 +53,9 @@ class Explainer:
         self.target, self._fleet = target, asker.fleet
         # The objects whose runs have written this one or been caused by it, latest first.
         self.links = list(
-            RelatedObject.objects.filter(target.rows).select_related("controller")[:_LINKS]
+            RelatedObject.objects.filter(target.rows).select_related("controller__operator")[
+                :_LINKS
+            ]
         )
         controllers = (c for c in Controller.objects.listed() if operator in ("", c.operator.name))
         self._statuses = [self._fleet.controller(each) for each in controllers if not each.refused]
@@ -74,6 +78,11 @@ class Explainer:
             },
         )
 
+    @property
+    def spans_clusters(self) -> bool:
+        """If so, the name may be that of a different object on each."""
+        return bool(clusters().names) and not scoping.cluster()
+
     def explanations(self) -> list[Explanation]:
         """Controllers that its changes reach come first, and then those that have run for it."""
         said = {each.controller: self._said(each) for each in self._statuses}
@@ -93,7 +102,7 @@ class Explainer:
             last_run, gone = runs.get(controller.pk, (None, None))
             pauses = [each for each in status.pauses if key and each.pause.covers(*key)]
             if live:
-                given = self._completed(live, last_run, pauses)
+                given = self._completed(live, last_run, pauses, controller.place)
             else:
                 is_own = self._reconciles_it(controller)
                 link = None if is_own else self._link(controller)
@@ -109,6 +118,9 @@ class Explainer:
         last = Change.objects.filter(self.target.rows).first()
         if not (self._observers or last):
             return None
+        if self.spans_clusters:
+            message = "Its kind is observed. For how it stands, choose one cluster."
+            return {"message": message, "converged": None, "owner": None}
         replies = (self._replies.get(each.pk) for each in self._observers)
         said = next((r["observation"] for r in replies if r and "observation" in r), None) or {
             "message": "No manager that observes it has answered, so how it stands is unknown.",
@@ -192,16 +204,17 @@ class Explainer:
         )
 
     def _completed(
-        self, said: Answer, last_run: Reconcile | None, pauses: list[PauseStatus]
+        self, said: Answer, last_run: Reconcile | None, pauses: list[PauseStatus], cluster: str
     ) -> Answer:
         """Add what only the database knows."""
         state = said["owner"]["state"] if said["owner"] else said["state"]
         more: list[str] = []
         since: datetime | None = None
         if said["state"] == "not-found":
-            since = self._deleted_at
+            with scoping.on_cluster(cluster):
+                since, like_it = self._deleted_at(cluster), self._near()
             ago = relative((self._fleet.now - since).total_seconds()) if since else ""
-            more = [f"A run saw its deletion {ago}." if since else "", self._near]
+            more = [f"A run saw its deletion {ago}." if since else "", like_it]
         elif said["state"] == "filtered":
             has_run = last_run and last_run.started_at.timestamp() > (said["since"] or 0)
             more = ["Its owner has had a run since, for another cause."] * bool(
@@ -218,15 +231,14 @@ class Explainer:
             "since": since.timestamp() if since else said["since"],
         }
 
-    @cached_property
-    def _deleted_at(self) -> datetime | None:
+    def _deleted_at(self, cluster: str) -> datetime | None:
         rows = ReconciledObject.objects.filter(self.target.rows, rank=ReconciledObject.Rank.DELETED)
         # Later runs for the name have no uid.
         runs = Reconcile.objects.filter(self.target.rows).exclude(uid="") if rows.exists() else None
         latest = runs.values_list("started_at", flat=True).first() if runs is not None else None
-        return latest or next((link.deleted_at for link in self.links if link.is_deleted), None)
+        links = (link for link in self.links if link.is_deleted and link.place == cluster)
+        return latest or next((link.deleted_at for link in links), None)
 
-    @cached_property
     def _near(self) -> str:
         others = [each for each in near(self.target.name, self.target.of) if each != self.target]
         keys = [object_key(each.namespace, each.name) for each in others]

@@ -15,7 +15,7 @@ _LISTED = 3
 
 def after_pause(pause: Pause, is_new: bool) -> str:
     fleet = Fleet()
-    status, what = fleet.pause(pause), f"{pause.controller} for {pause.scope}"
+    status, what = fleet.pause(pause), f"{pause.controller} for {pause.scope}{pause.where}"
     return _sentences(
         f"Asked to pause {what}." if is_new else f"You have already asked to pause {what}.",
         status.detail,
@@ -28,7 +28,8 @@ def unseen_scope(status: PauseStatus) -> str:
     """A notice for a new pause, until its manager has said whether it covers anything."""
     pause = status.pause
     scope = {column: value for column in ("namespace", "name") if (value := getattr(pause, column))}
-    if not scope or status.is_empty or pause.controller.reconciles.filter(**scope).exists():
+    held = Controller.objects.filter(operator__in=status.operators, key=pause.controller.key)
+    if not scope or status.is_empty or any(c.reconciles.filter(**scope).exists() for c in held):
         return ""
     return f"No run is on record for {pause.scope}, so it may be that it covers nothing yet."
 
@@ -36,7 +37,7 @@ def unseen_scope(status: PauseStatus) -> str:
 def after_resume(pause: Pause, has_ended_it: bool) -> str:
     fleet, controller = Fleet(), pause.controller
     return _sentences(
-        f"Ended {pause.by}'s pause of {controller} for {pause.scope}."
+        f"Ended {pause.by}'s pause of {controller} for {pause.scope}{pause.where}."
         if has_ended_it
         else "That pause had already ended.",
         _others("Still paused", fleet, controller, pause),
@@ -76,7 +77,7 @@ def _others(opening: str, fleet: Fleet, controller: Controller, scope: Scoped) -
 
 
 def describe(opening: str, pauses: Iterable[Pause]) -> str:
-    parts = [f"by {each.by} for {each.scope}" for each in pauses]
+    parts = [f"by {each.by} for {each.scope}{each.where}" for each in pauses]
     if len(parts) > _LISTED:
         parts[_LISTED:] = [f"and {len(parts) - _LISTED} more"]
     return f"{opening} {', '.join(parts)}." if parts else ""

@@ -6,22 +6,32 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from controllers_app.fleet.placing import place
 from controllers_app.models import Feed, Manager, Operator
+from pilothouse.reports.clusters import ClusterIdentity
 from pilothouse.reports.pauses import PAUSES_TRUSTED_FOR
 
 PRESUMED_DEAD_AFTER = timedelta(seconds=PAUSES_TRUSTED_FOR, minutes=5)
 
 
 @transaction.atomic
-def register(operator_name: str, identity: str, *, home: str, leader_elect: bool) -> Manager:
+def register(
+    operator_name: str,
+    identity: str,
+    *,
+    home: str,
+    leader_elect: bool,
+    cluster: ClusterIdentity | None = None,
+) -> Manager:
     """Record a manager. It must do this before it reads the pauses, and that before it reconciles.
 
     In that order, a pause either exists now and will be read before the first run, so it counts as
-    acknowledged, or comes later and waits for this manager.
+    acknowledged, or comes later and waits for this manager. It does so again whenever it learns
+    more of its cluster, which may move it.
     """
-    operator, _ = Operator.objects.get_or_create(name=operator_name)
-    Operator.objects.filter(pk=operator.pk).exclude(retired_at=None).update(retired_at=None)
-    Operator.objects.filter(pk=operator.pk).exclude(scraped_by=None).update(scraped_by=None)
+    # The first release left the folder's own id, after the #, out of a home.
+    homes = [home, home.rpartition("#")[0] or home] if home else []
+    operator = place(operator_name, cluster, identity, homes)
     now = timezone.now()
     manager, _ = Manager.objects.get_or_create(
         identity=identity,
@@ -35,12 +45,21 @@ def register(operator_name: str, identity: str, *, home: str, leader_elect: bool
         },
     )
     Feed.objects.get_or_create(manager=manager)
+    if manager.operator_id != operator.pk:
+        _move(manager, operator)
     if home:
-        # The first release left the folder's own id, after the #, out of a home.
-        predecessors = Manager.objects.filter(home__in=[home, home.rpartition("#")[0] or home])
+        predecessors = Manager.objects.filter(home__in=homes)
         predecessors.filter(exit="").exclude(pk=manager.pk).update(exit=Manager.Exit.REPLACED)
         _retire_all(Operator.objects.filter(pk__in=predecessors.values("operator")))
     return manager
+
+
+def _move(manager: Manager, operator: Operator) -> None:
+    left, manager.operator = manager.operator, operator
+    manager.save(update_fields=["operator"])
+    if not (left.cluster_uid or left.managers.filter(exit="").exists()):
+        retire(left)
+        left.controllers.filter(reconciles=None).update(forgotten=True)  # They only waited there.
 
 
 def retire_silent_peers(leader: Manager) -> None:

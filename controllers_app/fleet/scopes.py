@@ -3,6 +3,7 @@
 import re
 
 from controllers_app.models import Controller
+from core_app.search.fields import hint
 from core_app.validation import ActionError, Uncontrollable, clean_text
 from pilothouse.kube.kind import DNS_LABEL
 
@@ -44,6 +45,16 @@ def clean_scope(controller: Controller, namespace: str, name: str) -> tuple[str,
     if seen == "" and namespace:
         raise ActionError("namespace", f"A {controller.kind} has no namespace. Leave it out.")
     return namespace, name
+
+
+def on_cluster(controller: Controller, cluster: str) -> Controller:
+    """The same controller of the same operator, on that cluster."""
+    rows = Controller.objects.filter(operator__name=controller.whose, key=controller.key)
+    by_cluster = {each.operator.cluster: each for each in rows.select_related("operator")}
+    if cluster not in by_cluster:
+        known = hint(cluster, sorted(filter(None, by_cluster)))
+        raise ActionError("cluster", f"{controller} is on no cluster named {cluster!r}. {known}")
+    return by_cluster[cluster]
 
 
 def _clean(field: str, text: str) -> str:

@@ -42,6 +42,11 @@ class PauseStatus:
     waiting_for: list[wire.RunningKey] = field(default_factory=list)
     held_deletions: list[wire.HeldDeletion] = field(default_factory=list)
     is_empty: bool = False  # its manager has said that no object is in its scope
+    operators: list[Operator] = field(default_factory=list)  # the rows that it reaches
+
+    @property
+    def clusters(self) -> list[str]:
+        return [each.cluster for each in self.operators if each.cluster and not each.retired_at]
 
 
 @dataclass(frozen=True)
@@ -99,7 +104,8 @@ class Fleet:
     def pauses(self) -> list[PauseStatus]:
         """The pauses in force, newest first."""
         active = Pause.objects.active(self.now).select_related("controller__operator")
-        return [self.pause(pause) for pause in active]
+        statuses, chosen = map(self.pause, active), scoping.cluster()
+        return [s for s in statuses if not chosen or any(o.cluster == chosen for o in s.operators)]
 
     @property
     def broker(self) -> health.Health:
@@ -118,7 +124,7 @@ class Fleet:
     def stopped_operators(self) -> list[Operator]:
         """Those that have no manager, and have not been retired."""
         return list(
-            Operator.objects.filter(retired_at=None, scraped_by=None).exclude(managers__exit="")
+            Operator.in_view().filter(retired_at=None, scraped_by=None).exclude(managers__exit="")
         )
 
     @cached_property
@@ -141,7 +147,7 @@ class Fleet:
     def scrapes(self) -> list[tuple[ManagerStatus, ScrapeStatus]]:
         """A user may see a scraped operator and not its scraper, which must then go unnamed."""
         reach = scoping.current()
-        with scoping.everything():
+        with scoping.within(None):
             mains = (Fleet(self.now) if reach.is_limited else self)._mains
         found = ((m, each) for m, snapshot in mains for each in snapshot.get("scrapes", ()))
         return [(scraper, each) for scraper, each in found if each["name"] in reach]
@@ -157,8 +163,11 @@ class Fleet:
                 return scraper, scrape
         return None, None
 
+    def pauses_of(self, controller: Controller) -> list[PauseStatus]:
+        return self._pauses_by_controller.get((controller.operator_id, controller.key), [])
+
     def _scraped(self, controller: Controller) -> ControllerStatus:
-        pauses = self._pauses_by_controller.get(controller.pk, [])
+        pauses = self.pauses_of(controller)
         scraper, scrape = self.scrape_of(controller.operator)
         if controller.removed_at:
             detail = "Its operator's metrics no longer name it, or are no longer read."
@@ -186,7 +195,7 @@ class Fleet:
     def controller(self, controller: Controller) -> ControllerStatus:
         if controller.scraped:
             return self._scraped(controller)
-        pauses = self._pauses_by_controller.get(controller.pk, [])
+        pauses = self.pauses_of(controller)
         found = self._reports.get((controller.operator_id, controller.key))
         if found is None:
             state: ControllerState = "refused" if controller.refused else "offline"
@@ -212,15 +221,21 @@ class Fleet:
             return PauseStatus(pause, "resumed")
         if pause.expires_at and pause.expires_at <= self.now:
             return PauseStatus(pause, "expired")
-        operator_id = pause.controller.operator_id
-        found = self._reports.get((operator_id, pause.controller.key))
-        deletions = found[2]["held_deletions"] if found else []
+        if scoping.cluster():  # Its state is that of every cluster that it reaches.
+            with scoping.on_cluster(""):
+                return self._on_all_clusters.pause(pause)
+        operators = [each for each in self._hosted if pause.reaches(each)]
+        operators = operators or [pause.controller.operator]
+        reports = (self._reports.get((each.pk, pause.controller.key)) for each in operators)
+        found = [each[2] for each in reports if each]
+        deletions = [key for report in found for key in report["held_deletions"]]
         held = [key for key in deletions if pause.covers(key["namespace"], key["name"])]
 
         # A manager that has acknowledged keeps to the pause whatever becomes of it afterwards.
         awaited = [
             status
-            for status in self.managers_of(operator_id)
+            for operator in operators
+            for status in self.managers_of(operator.pk)
             if (
                 status.manager.revision < pause.revision or str(pause.pk) in status.manager.draining
             )
@@ -238,14 +253,33 @@ class Fleet:
             detail += f" Waiting for these daemons to stop: {listed(daemons, 5)}." * bool(daemons)
         elif awaited:
             detail = f"Waiting to hear from {', '.join(s.manager.identity for s in awaited)}."
-        is_empty = bool(found and pause.pk in found[2].get("empty_pauses", ()))
+        in_use = [each for each in operators if not each.retired_at]
+        empty = [report for report in found if pause.pk in report.get("empty_pauses", ())]
+        is_empty = bool(empty) and len(empty) >= len(in_use)
         if is_empty:
             detail += f" It covers nothing yet: no {pause.controller.kind} is in its scope."
-        elif pause.controller.operator.retired_at:
+        elif not in_use:
             detail += " Its operator is no longer run. It will hold if that starts again."
-        elif self._is_removed(pause.controller) and not found:
+        elif (
+            in_use == [pause.controller.operator]
+            and self._is_removed(pause.controller)
+            and not found
+        ):
             detail += " It covers nothing: the controller has been removed or renamed."
-        return PauseStatus(pause, state, detail.strip(), runs, held, is_empty)
+        others = [
+            o.cluster or "an unknown cluster" for o in in_use if o != pause.controller.operator
+        ]
+        if others and not pause.all_clusters:
+            detail += f" It also holds on {listed(others, 5)}, which may be the same cluster."
+        return PauseStatus(pause, state, detail.strip(), runs, held, is_empty, operators)
+
+    @cached_property
+    def _on_all_clusters(self) -> "Fleet":
+        return Fleet(self.now)
+
+    @cached_property
+    def _hosted(self) -> list[Operator]:
+        return list(Operator.objects.filter(scraped_by=None).defer("kinds"))
 
     def _may_lead(self, silent: Manager) -> bool:
         """Whether a silent manager may yet reconcile. An old leader cannot, once another has
@@ -298,8 +332,9 @@ class Fleet:
         }
 
     @cached_property
-    def _pauses_by_controller(self) -> dict[int, list[PauseStatus]]:
+    def _pauses_by_controller(self) -> dict[tuple[int, str], list[PauseStatus]]:
         grouped = defaultdict(list)
         for status in self.pauses:
-            grouped[status.pause.controller_id].append(status)
+            for operator in status.operators:
+                grouped[operator.pk, status.pause.controller.key].append(status)
         return grouped

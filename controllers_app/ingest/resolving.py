@@ -116,8 +116,6 @@ def _has_looked(controller: ControllerStatus, row: Finding) -> bool:
 
 
 def _is_paused(controller: ControllerStatus, row: Finding) -> bool:
-    pauses = Pause.objects.active().filter(
-        controller__operator=row.operator_id, controller__key=controller["key"]
-    )
+    pauses = Pause.objects.holding(row.operator, controller["key"])
     objects = row.object_keys or [{"namespace": "", "name": ""}]
     return any(pause.covers(key["namespace"], key["name"]) for pause in pauses for key in objects)

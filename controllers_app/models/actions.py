@@ -1,5 +1,6 @@
 """What people have asked for: pauses, reconciles, and the audit log of it all."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import ClassVar, Self
 
@@ -7,6 +8,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from controllers_app.models.managers import Operator
 from controllers_app.models.registry import Controller
 from core_app.scoping import Owned, ScopedManager
 from pilothouse.reports.pauses import PauseScope
@@ -37,14 +39,26 @@ class PauseQuerySet(models.QuerySet["Pause"]):
         unexpired = Q(expires_at=None) | Q(expires_at__gt=now or timezone.now())
         return self.filter(unexpired, ended_at=None)
 
+    def of_operator(self, name: str) -> Self:
+        """On any of its clusters."""
+        return self.filter(controller__operator__name=name).select_related("controller__operator")
+
+    def holding(self, operator: Operator, key: str) -> list["Pause"]:
+        """Those in force on the operator's controller with that key."""
+        named = self.active().of_operator(operator.name).filter(controller__key=key)
+        return [pause for pause in named if pause.reaches(operator)]
+
 
 PauseManager = ScopedManager.from_queryset(PauseQuerySet)
 
 
 class Pause(Scoped):
     OPERATOR = "controller__operator__name"
+    ON_ONE_CLUSTER = False
 
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="pauses")
+    # If so, it holds the controller of this name on each of its operator's clusters, now and later.
+    all_clusters = models.BooleanField(default=True, db_default=True)
     reason = models.TextField()
     by = models.TextField()  # a copy of the user's name, which outlasts the user
     created_at = models.DateTimeField(default=timezone.now)
@@ -61,6 +75,24 @@ class Pause(Scoped):
 
     def __str__(self) -> str:
         return f"pause {self.pk} of {self.scope}"
+
+    @property
+    def cluster(self) -> str | None:
+        return None if self.all_clusters else self.controller.operator.cluster
+
+    @property
+    def where(self) -> str:
+        """Words to follow its scope, if there is more than one cluster."""
+        if not self.all_clusters:
+            return f" on {self.cluster}"
+        return " on every cluster" if self.controller.place else ""
+
+    def reaches(self, operator: Operator) -> bool:
+        """A pause on one cluster also holds on any that cannot be told from that one."""
+        own = self.controller.operator
+        return own.name == operator.name and (
+            self.all_clusters or own.pk == operator.pk or own.may_share_cluster(operator)
+        )
 
     def covers(self, namespace: str, name: str) -> bool:
         return PauseScope(self.pk, "", self.namespace, self.name).covers(namespace, name)
@@ -90,6 +122,7 @@ class ReconcileRequest(Scoped):
 
 class AuditEntry(Scoped):
     OPERATOR = "operator_name"
+    ON_ONE_CLUSTER = False
     SYSTEM = "(pilothouse)"  # no user name may hold brackets
 
     class Action(models.TextChoices):
@@ -131,3 +164,10 @@ class AuditEntry(Scoped):
 
     def __str__(self) -> str:
         return f"{self.by}: {self.action} {self.target}"
+
+    @staticmethod
+    def about(controllers: Sequence[Controller]) -> Q:
+        """With the entries for pauses on all clusters, from whichever cluster those were set."""
+        namesakes = (Q(operator_name=c.whose, controller__key=c.key) for c in controllers)
+        anywhere = Q(Q(pk__in=[]), *namesakes, _connector=Q.OR) & Q(pause__all_clusters=True)
+        return Q(controller__in=controllers) | anywhere

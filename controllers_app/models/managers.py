@@ -1,16 +1,30 @@
 """Operators, the processes that run them, and what has arrived from each process."""
 
+from typing import NamedTuple, Self
+
 from django.db import models
+from django.db.models import F
 from django.utils import timezone
 
+from core_app import scoping
 from core_app.scoping import Owned
+from pilothouse.reports.clusters import IN_CLUSTER
 
 
 class Operator(Owned):
-    OPERATOR = "name"
+    """An operator on one cluster. On several, it has a row for each, all of one name."""
 
-    name = models.TextField(unique=True)
+    OPERATOR = "name"
+    ON_ONE_CLUSTER = False
+
+    name = models.TextField()
+    cluster = models.TextField(default="", db_default="")  # its name; empty until a manager says
+    cluster_uid = models.TextField(default="", db_default="")  # of kube-system, once it is read
+    # Every address at which its managers have reached the cluster, and all that they called it.
+    cluster_addresses = models.JSONField(default=list, db_default=[])
+    cluster_names = models.JSONField(default=list, db_default=[])
     # Goes up with every pause, resume and reconcile request, so managers poll this one number.
+    # It is the same in all rows of one name.
     revision = models.BigIntegerField(default=0)
     # Which snapshot the controller, webhook and conflict rows were last written from.
     registry_digest = models.TextField(default="")
@@ -22,10 +36,60 @@ class Operator(Owned):
     scraped_by = models.ForeignKey("self", models.SET_NULL, null=True, related_name="scraped")
 
     class Meta:
-        ordering = ["name"]
+        ordering = ["name", "cluster"]
+        constraints = [models.UniqueConstraint(fields=["name", "cluster"], name="operator_key")]
 
     def __str__(self) -> str:
-        return self.name
+        return f"{self.name}@{cluster}" if (cluster := self.shown_cluster) else self.name
+
+    @classmethod
+    def lock_all(cls, name: str) -> list[Self]:
+        """Lock an operator's rows, so that its revisions commit in order."""
+        return list(cls.objects.select_for_update(no_key=True).filter(name=name).order_by("pk"))
+
+    @classmethod
+    def raise_revision(cls, name: str) -> None:
+        cls.objects.filter(name=name).update(revision=F("revision") + 1)
+
+    @classmethod
+    def in_view(cls) -> models.QuerySet[Self]:
+        """Those on the cluster that the view is kept to, if it is."""
+        cluster = scoping.cluster()
+        return cls.objects.filter(cluster=cluster) if cluster else cls.objects.all()
+
+    @property
+    def shown_cluster(self) -> str:
+        """Empty while there is only one cluster, which then goes without saying."""
+        known = clusters()
+        return self.cluster if known.names or self.pk in known.namesakes else ""
+
+    def may_share_cluster(self, other: "Operator") -> bool:
+        """False only if the two are known to be on different clusters."""
+        mine, theirs = {*self.cluster_addresses}, {*other.cluster_addresses}
+        same_name = bool({*self.cluster_names} & {*other.cluster_names})
+        if self.cluster_uid and other.cluster_uid:
+            # A cluster that has been built again has a new uid, at its old address and name.
+            return self.cluster_uid == other.cluster_uid or (same_name and bool(mine & theirs))
+        is_vague = not mine or not theirs or IN_CLUSTER in mine | theirs
+        return is_vague or same_name or bool(mine & theirs)
+
+
+class Clusters(NamedTuple):
+    names: list[str]  # of those in use, if there are two or more
+    namesakes: set[int]  # the operators that only their cluster tells from another in use
+
+
+def clusters() -> Clusters:
+    """Of the operators that the user may see. A request reads it once."""
+    memo = scope.memo if (scope := scoping.active()) else {}
+    if "clusters" not in memo:
+        rows = list(Operator.objects.values_list("pk", "name", "cluster", "retired_at"))
+        in_use = [(pk, name, cluster) for pk, name, cluster, retired in rows if not retired]
+        names = sorted({cluster for _, _, cluster in in_use if cluster})
+        namesakes = {a for a, name, *_ in rows for b, its, _ in in_use if name == its and a != b}
+        memo["clusters"] = Clusters(names if len(names) > 1 else [], namesakes)
+    found: Clusters = memo["clusters"]
+    return found
 
 
 class Manager(Owned):

@@ -4,6 +4,7 @@ from django.http import HttpRequest, HttpResponse
 
 from controllers_app.models import Change, ObservedKind
 from controllers_app.pages.history import history_gaps
+from controllers_app.pages.picking import picks_cluster
 from controllers_app.search.changes import CHANGE_SEARCH
 from core_app.pages.folding import Folding
 from core_app.pages.searching import HistoryPage
@@ -23,5 +24,6 @@ _PAGE = HistoryPage(
 
 
 @view("GET")
+@picks_cluster
 def change_history(request: HttpRequest) -> HttpResponse:
     return _PAGE.respond(request, history_gaps)

@@ -10,10 +10,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from controllers_app.fleet.status import ControllerStatus, Fleet
-from controllers_app.models import Controller, Finding, Manager
+from controllers_app.models import AuditEntry, Controller, Finding, Manager
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.pages.deploys import deploy_marks
 from controllers_app.pages.history import RECONCILES
+from controllers_app.pages.picking import picks_cluster
 from core_app.history.rollups import Point, Stats
 from core_app.pages import charts
 from core_app.pages.activity import SPARKLINE_POINTS, activity, chosen_period, combined, sparkline
@@ -23,6 +24,7 @@ from core_app.pages.serving import view
 _PAST_LAST = (
     F("operator__retired_at").desc(nulls_first=True),
     "operator__name",
+    "operator__cluster",
     F("removed_at").desc(nulls_first=True),
     "name",
     "id",
@@ -38,6 +40,7 @@ class ControllerRow:
 
 
 @view("GET")
+@picks_cluster
 def controller_list(request: HttpRequest) -> HttpResponse:
     fleet, period = Fleet(), chosen_period(request)
     series = RECONCILE_ROLLUPS.series_by_owner(period.window, points=SPARKLINE_POINTS)
@@ -96,7 +99,7 @@ def controller_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "wires_in": charts.wires(len(sources)),
         "wires_out": charts.wires(len(children)),
         "page": RECONCILES.page(controller.reconciles.all(), size=RECENT_ROWS),
-        "audit": controller.audit.all()[:RECENT_ROWS],
+        "audit": AuditEntry.objects.filter(AuditEntry.about([controller]))[:RECENT_ROWS],
     }
     return render(request, "controllers_app/detail.html", context)
 

@@ -8,6 +8,7 @@ from django.urls import reverse
 
 from controllers_app.fleet.deploys import before_and_after
 from controllers_app.models import Controller, Deploy
+from controllers_app.pages.picking import picks_cluster
 from core_app import paging
 from core_app.history.rollups import Stats
 from core_app.pages.activity import Period
@@ -33,15 +34,17 @@ class Comparison(NamedTuple):
 def deploy_marks(period: Period, operator_id: int | None = None) -> list[Event]:
     rows = Deploy.objects.filter(at__gte=from_epoch(period.window.start))
     rows = rows.filter(operator=operator_id) if operator_id else rows
+    shown = rows.select_related("operator").only(
+        "at", "revision", "operator__name", "operator__cluster"
+    )
     return [
-        Event(at, f"Deploy of {operator} {revision}", reverse("deploy", args=[pk]))
-        for pk, at, operator, revision in rows.values_list(
-            "pk", "at", "operator__name", "revision"
-        )[:MARKS_SHOWN]
+        Event(each.at, f"Deploy of {each}", reverse("deploy", args=[each.pk]))
+        for each in shown[:MARKS_SHOWN]
     ][::-1]
 
 
 @view("GET")
+@picks_cluster
 def deploy_list(request: HttpRequest) -> HttpResponse:
     rows = Deploy.objects.select_related("operator").defer("registry", "figures")
     deploys, cursor = paging.page(rows, request.GET.get("cursor", ""), PAGE_ROWS)

@@ -16,16 +16,16 @@ def of_observed(fleet: Fleet) -> Iterator[Problem]:
     for observer, observed in fleet.observed:
         is_cut_off = observer.snapshot and observer.snapshot["cluster"]["reachable"] is False
         if observed["state"] == "failing" and not (observed["kind"] or is_cut_off):
-            title, operator = f"{observed['asked']} is not observed", observer.manager.operator.name
+            title, operator = f"{observed['asked']} is not observed", str(observer.manager.operator)
             yield Problem("warning", title, observed["detail"], reverse("controllers"), operator)
 
 
 def of_scrapes(fleet: Fleet, statuses: Sequence[ControllerStatus]) -> Iterator[Problem]:
-    names = [scrape["name"] for _, scrape in fleet.scrapes]
-    hosted = Operator.objects.filter(name__in=names, scraped_by=None).values_list("name", flat=True)
-    for _, scrape in fleet.scrapes:
-        name = scrape["name"]
-        if name in hosted or names.count(name) > 1:
+    read = [(scrape["name"], each.manager.operator.cluster) for each, scrape in fleet.scrapes]
+    namesakes = Operator.objects.filter(name__in=[name for name, _ in read], scraped_by=None)
+    hosted = set(namesakes.values_list("name", "cluster"))
+    for (name, cluster), (_, scrape) in zip(read, fleet.scrapes, strict=True):
+        if hosted & {(name, cluster), (name, "")} or read.count((name, cluster)) > 1:
             detail = "Only one of them can be shown. Give --scrape another NAME."
             yield Problem("warning", f"Two operators are named {name}", detail, "#health", name)
         elif scrape["state"] == "offline":
@@ -43,5 +43,5 @@ def of_scrapes(fleet: Fleet, statuses: Sequence[ControllerStatus]) -> Iterator[P
                 f"By its metrics, {failed:,} of {total:,} failed in the last "
                 f"{span(figures['window'])}. Its own log says why.",
                 reverse("controller", args=[controller.pk]),
-                controller.operator.name,
+                str(controller.operator),
             )

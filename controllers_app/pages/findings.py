@@ -10,6 +10,7 @@ from django.shortcuts import get_object_or_404, render
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Finding, Pause, Reconcile
 from controllers_app.pages.history import RECONCILES
+from controllers_app.pages.picking import picks_cluster
 from controllers_app.search.reconciles import RECONCILE_SEARCH, runs_query
 from core_app import paging, scoping
 from core_app.pages.folding import PAGE_ROWS, Folded
@@ -66,6 +67,7 @@ def title(finding: Finding) -> str:
 
 
 @view("GET")
+@picks_cluster
 def finding_list(request: HttpRequest) -> HttpResponse:
     code = request.GET.get("code", "")
     if code and code not in CODES:

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
 from controllers_app.models import Controller, Manager, Reconcile, SetAsideBatch
+from controllers_app.pages.picking import picks_cluster
 from controllers_app.search.reconciles import RECONCILE_SEARCH
 from core_app import paging, permissions
 from core_app.pages.folding import Folding
@@ -34,6 +35,7 @@ GAPS_SHOWN_FOR = timedelta(days=1)
 
 
 @view("GET")
+@picks_cluster
 def history(request: HttpRequest) -> HttpResponse:
     return _PAGE.respond(request, history_gaps)
 
@@ -70,7 +72,7 @@ def history_gaps() -> list[Problem]:
             "The manager's buffer filled, or it stopped with records unsent. "
             "History and counts have a gap from "
             f"{exact(manager.first_dropped_at)} to {exact(manager.last_dropped_at)}.",
-            operator=manager.operator.name,
+            operator=str(manager.operator),
         )
         for manager in Manager.objects.filter(last_dropped_at__gt=lately).select_related("operator")
     ]

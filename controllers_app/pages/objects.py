@@ -6,6 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from controllers_app.models import Controller, ReconciledObject
+from controllers_app.pages.picking import picks_cluster
 from controllers_app.search import objects
 from core_app.pages.folding import PAGE_ROWS
 from core_app.pages.serving import view
@@ -19,6 +20,7 @@ _SHOWN = {
 
 
 @view("GET")
+@picks_cluster
 def object_list(request: HttpRequest) -> HttpResponse:
     show, chosen = request.GET.get("show") or "present", request.GET.get("controller", "")
     controllers = {

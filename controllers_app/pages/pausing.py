@@ -41,13 +41,16 @@ class PauseForm(BulkPauseForm):
     name = forms.CharField(
         required=False, strip=False, widget=forms.TextInput({"placeholder": "Every object"})
     )
+    cluster = forms.CharField(required=False, widget=forms.Select())
 
 
 @view("GET", "POST", needs=permissions.PAUSE)
 def pause(request: HttpRequest, pk: int) -> HttpResponse:
     controller = get_object_or_404(Controller, pk=pk)
     posted = request.POST if request.method == "POST" else None
-    form = PauseForm(posted, initial=request.GET.dict())
+    form = PauseForm(posted, initial={"cluster": controller.place} | request.GET.dict())
+    only_here = (controller.place, f"Only {controller.place}")
+    form.fields["cluster"].widget.choices = [only_here, ("", "Every cluster, now and later")]
     if form.is_valid():
         by = request.user.get_username()
         try:

@@ -8,14 +8,16 @@ from django.urls import reverse
 
 from controllers_app.fleet.health import SILENCE
 from controllers_app.fleet.status import ControllerStatus, Fleet, ManagerStatus, PauseStatus
-from controllers_app.models import Conflict, Finding
+from controllers_app.models import Conflict, Finding, Manager, Operator
 from controllers_app.models.history import RECONCILE_ROLLUPS
+from controllers_app.models.managers import clusters
 from controllers_app.pages.findings import title as finding_title
 from core_app import scoping
 from core_app.history.rollups import Window
 from core_app.pages.formats import relative
 from core_app.pages.looks import Problem
 from pilothouse.reports.text import counted
+from pilothouse.reports.wording import listed
 
 LATELY = timedelta(minutes=5)
 WORRYING_SHARE = 0.1  # of a controller's runs
@@ -27,7 +29,7 @@ def staleness(fleet: Fleet) -> list[Problem]:
     problems = []
     for status in fleet.managers:
         manager = status.manager
-        operator, main = manager.operator.name, fleet.main_manager(manager.operator_id)
+        operator, main = str(manager.operator), fleet.main_manager(manager.operator_id)
         if status.state == "silent" and not (main and main.leader):
             problem = Problem("error", "Manager silent", SILENCE, since=manager.last_seen)
         elif status is main and status.state in _LAGGING:
@@ -63,7 +65,7 @@ def of_managers(fleet: Fleet) -> Iterator[Problem]:
                 detail += " They share no Lease, so whether both reconcile is unknown."
             since = manager.last_seen
             yield Problem(
-                "warning", "A replica is silent", detail, "#health", manager.operator.name, since
+                "warning", "A replica is silent", detail, "#health", str(manager.operator), since
             )
         elif status is main:
             yield from _of_manager(status)
@@ -71,6 +73,31 @@ def of_managers(fleet: Fleet) -> Iterator[Problem]:
     for operator in fleet.stopped_operators:
         detail = "Every manager of it has stopped. If it is gone for good, forget it."
         yield Problem("warning", f"{operator} is not running", detail, "#health")
+
+
+def of_clusters() -> Iterator[Problem]:
+    """With several clusters: those that cannot be told apart for certain, or that share a name."""
+    known = clusters()
+    if not (known.names or known.namesakes):
+        return
+    hosted = Operator.objects.filter(retired_at=None, scraped_by=None).defer("kinds")
+    rows = list(hosted.filter(pk__in=Manager.objects.filter(exit="").values("operator")))
+    for row in rows:
+        if scoping.cluster() not in ("", row.cluster):
+            continue
+        rivals = [o for o in rows if o.name == row.name and o != row and row.may_share_cluster(o)]
+        if rivals and not row.cluster_uid:
+            detail = (
+                f"It may be the same as that of {listed(map(str, rivals), 5)}, so a pause on one "
+                "holds on both. Its manager must be of this release, and allowed to get the "
+                "namespace kube-system."
+            )
+            title = f"The cluster of {row} is not identified"
+            yield Problem("warning", title, detail, "#health", str(row))
+        for name in row.cluster_names[-1:]:
+            if row.cluster.startswith(f"{name}-") and name in known.names:
+                detail = f"This one is shown as {row.cluster}. Give it another --cluster-name."
+                yield Problem("info", f"Two clusters are named {name}", detail, "", str(row))
 
 
 def _failing_checks(status: ManagerStatus) -> Iterator[Problem]:
@@ -83,7 +110,7 @@ def _failing_checks(status: ManagerStatus) -> Iterator[Problem]:
                 f"{check['detail'].rstrip('.')}. So {probe} of {status.manager.identity} fails."
             )
             title = f"The check {check['name']} is failing"
-            yield Problem("error", title, detail, "#health", status.manager.operator.name)
+            yield Problem("error", title, detail, "#health", str(status.manager.operator))
 
 
 def _rival_leaders(managers: Sequence[ManagerStatus]) -> Iterator[Problem]:
@@ -94,14 +121,18 @@ def _rival_leaders(managers: Sequence[ManagerStatus]) -> Iterator[Problem]:
             "They share a name but no Lease, so all of them reconcile, and these pages show the "
             "queues of only one. Use --leader-elect, or give each its own --name."
         )
+        if len({s.snapshot["cluster"]["server"] for s in managers if s.snapshot}) > 1 or all(
+            leader.lease for leader in leaders
+        ):
+            detail += " If their clusters differ, let each get the namespace kube-system."
         title = f"{len(leaders)} managers are leading"
-        yield Problem("warning", title, detail, "#health", leaders[0].operator.name)
+        yield Problem("warning", title, detail, "#health", str(leaders[0].operator))
 
 
 def _of_manager(status: ManagerStatus) -> Iterator[Problem]:
     if not status.snapshot:
         return
-    operator, cluster = status.manager.operator.name, status.snapshot["cluster"]
+    operator, cluster = str(status.manager.operator), status.snapshot["cluster"]
     if cluster["reachable"] is False:
         detail = f"{cluster['server']}: {cluster['detail']}"
         yield Problem("error", "Cluster unreachable", detail, operator=operator)
@@ -121,7 +152,7 @@ def of_controllers(fleet: Fleet, statuses: Iterable[ControllerStatus]) -> Iterat
         # A finding says why a watch fails, and that is what the controller waits for.
         explained = any(watch["state"] == "failing" for watch in status.watches)
         if status.state != "running" and not explained:
-            idle[controller.operator.name, status.state, status.detail].append(controller)
+            idle[str(controller.operator), status.state, status.detail].append(controller)
     for (operator, state, detail), controllers in idle.items():
         if len(controllers) == 1:
             title, url = f"{controllers[0]} is {state}", _url(controllers[0].pk)
@@ -147,7 +178,7 @@ def of_failures(statuses: Iterable[ControllerStatus]) -> Iterator[Problem]:
             severity, title = "warning", f"Objects of {controller} are failing"
         else:
             continue
-        yield Problem(severity, title, detail, _url(controller.pk), controller.operator.name)
+        yield Problem(severity, title, detail, _url(controller.pk), str(controller.operator))
 
 
 def _is_cut_off(fleet: Fleet, operator_id: int) -> bool:
@@ -159,7 +190,7 @@ def of_findings(fleet: Fleet) -> Iterator[Problem]:
     for finding in Finding.objects.pressing().worst_first():
         if finding.code == "watch-failing" and _is_cut_off(fleet, finding.operator_id):
             continue  # "Cluster unreachable" says it better
-        url, operator = reverse("finding", args=[finding.pk]), finding.operator.name
+        url, operator = reverse("finding", args=[finding.pk]), str(finding.operator)
         if finding.is_stale(fleet.now):
             seen = relative((fleet.now - finding.last_seen).total_seconds())
             detail = f"Unconfirmed; last seen {seen}. {finding.message}"
@@ -178,16 +209,20 @@ def of_findings(fleet: Fleet) -> Iterator[Problem]:
 def of_pauses(pauses: Sequence[PauseStatus]) -> Iterator[Problem]:
     for status in pauses:
         pause = status.pause
-        if pause.controller.operator.retired_at:
+        if all(operator.retired_at for operator in status.operators):
             continue
         scope = f" for {pause.scope}" if pause.namespace or pause.name else ""
+        scope += pause.where
         title = f"{pause.controller} is {status.state}{scope}"
         if status.state == "unconfirmed":
             title = f"The pause of {pause.controller}{scope} is unconfirmed"
         detail = f"{pause.by}: “{pause.reason}” {status.detail}"
         if status.held_deletions:
             detail += f" It holds up {counted(len(status.held_deletions), 'deletion')}."
-        url, operator = _url(pause.controller_id), pause.controller.operator.name
+        url, operator = (
+            _url(pause.controller_id),
+            pause.whose if pause.all_clusters else str(pause.controller.operator),
+        )
         yield Problem("warning", title, detail, url, operator, pause.created_at)
 
 
@@ -197,7 +232,7 @@ def of_conflicts(fleet: Fleet) -> Iterator[Problem]:
     for conflict in running.exclude(severity="info").select_related("operator"):
         url = f"{reverse('conflicts')}#conflict-{conflict.pk}"
         title = f"Conflict over {conflict.subject}"
-        yield Problem(conflict.severity, title, conflict.message, url, conflict.operator.name)
+        yield Problem(conflict.severity, title, conflict.message, url, str(conflict.operator))
 
 
 def _url(controller_id: int) -> str:

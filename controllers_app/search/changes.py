@@ -27,6 +27,7 @@ CHANGE_SEARCH = Search(
         *records.object_fields(Change),
         fields.indexed(Change, "writer", "The field manager that made the change"),
         owners.operator(ObservedKind, "observed"),
+        owners.cluster(ObservedKind, "observed"),
         *records.time_fields(Change, owners.deploys_through(ObservedKind, "observed")),
     ],
     contains=_contains_word,

@@ -17,6 +17,7 @@ _Rank = ReconciledObject.Rank
 
 FIELDS = (
     owners.operator(Controller, "controller"),
+    owners.cluster(Controller, "controller"),
     owners.CONTROLLER,
     fields.any_case_of("kind", "The object's kind"),
     fields.exact("namespace", "The object's namespace"),

@@ -1,11 +1,12 @@
-"""The fields that name an operator or a controller."""
+"""The fields that name an operator, a cluster or a controller."""
 
 from collections.abc import Callable, Sequence
 
 from django.db.models import Max, Model, Q
 
 from controllers_app.models import Controller, Deploy, Operator
-from core_app.search.fields import Deploys, Field, any_case, any_case_of, owned
+from core_app.search.fields import Deploys, Field, any_case, any_case_of, hint, owned
+from core_app.validation import ActionError
 
 
 def operator(owner: type[Model], column: str) -> Field:
@@ -15,6 +16,26 @@ def operator(owner: type[Model], column: str) -> Field:
         lambda values: owned(owner, column, any_case("operator__name", values)),
         lambda prefix: Operator.objects.values_list("name", flat=True),
     )
+
+
+def cluster(owner: type[Model], column: str) -> Field:
+    return Field(
+        "cluster",
+        "The cluster's name",
+        lambda values: owned(owner, column, any_case("operator__cluster", values)),
+        lambda prefix: _cluster_names(),
+    )
+
+
+def check_cluster(name: str) -> str:
+    """For a parameter that keeps a whole answer to one cluster. Empty is every one."""
+    if name and name not in (known := _cluster_names()):
+        raise ActionError("cluster", f"No cluster is named {name!r}. {hint(name, known)}")
+    return name
+
+
+def _cluster_names() -> list[str]:
+    return sorted(set(Operator.objects.exclude(cluster="").values_list("cluster", flat=True)))
 
 
 def deploys(rows_of: Callable[[int], Q]) -> Deploys:
@@ -28,26 +49,30 @@ def deploys_through(owner: type[Model], column: str) -> Deploys:
 
 
 def named(values: Sequence[str]) -> Q:
-    """Controllers with any of the names, each of which may be `operator/controller`."""
+    """Controllers with any of the names, each of which may be `operator[@cluster]/controller`."""
     parts = (value.rpartition("/") for value in values)
-    each = (
-        Q(name__iexact=name) & (Q(operator__name__iexact=operator) if operator else Q())
-        for operator, _, name in parts
-    )
+    each = (Q(name__iexact=name) & _of(*whose.split("@", 1)) for whose, _, name in parts)
     return Q(*each, _connector=Q.OR)
 
 
-def _match_controller(values: Sequence[str]) -> Q:
+def _of(operator: str, cluster: str = "") -> Q:
+    given = {"operator__name__iexact": operator, "operator__cluster__iexact": cluster}
+    return Q(*((lookup, value) for lookup, value in given.items() if value))
+
+
+def named_or_numbered(values: Sequence[str]) -> Q:
     ids = [int(value) for value in values if value.isdecimal() and len(value) < 19]
-    return owned(Controller, "controller", named(values) | Q(pk__in=ids))
+    return named(values) | Q(pk__in=ids)
 
 
 CONTROLLER = Field(
     "controller",
     "The controller's name, or its id",
-    _match_controller,
+    lambda values: owned(Controller, "controller", named_or_numbered(values)),
     lambda prefix: Controller.objects.listed().hosted().values_list("name", flat=True),
 )
 
 
 OWN_OPERATOR = any_case_of("operator", "The operator's name", "operator__name")
+OWN_CLUSTER = any_case_of("cluster", "The cluster's name", "operator__cluster")
+CLUSTER = any_case_of("cluster", "The cluster's name")  # for operators themselves

@@ -47,6 +47,7 @@ RECONCILE_SEARCH = Search(
         fields.choice("outcome", "How the run ended", Reconcile.Outcome.values),
         *records.object_fields(Reconcile),
         owners.operator(Controller, "controller"),
+        owners.cluster(Controller, "controller"),
         *records.time_fields(Reconcile, owners.deploys_through(Controller, "controller")),
     ],
     contains=_contains_word,
@@ -61,6 +62,8 @@ def runs_query(finding: Finding) -> Query | None:
     query = Query(
         {"operator": (finding.operator.name,), "controller": tuple(c.name for c in controllers)}
     )
+    if finding.place:
+        query = query.with_term("cluster", finding.place)
     if finding.code == "failing":
         query = query.with_term("outcome", *_FAILURES)
     if finding.code in _FROM_ITS_START:

@@ -24,3 +24,9 @@ class EpochField(serializers.DateTimeField):
 
     def to_representation(self, value: Any) -> Any:
         return super().to_representation(from_epoch(value))
+
+
+class ClusterField(serializers.CharField):
+    def __init__(self, source: str) -> None:
+        about = "The cluster's name. Empty if no manager has said which it is"
+        super().__init__(source=source, allow_blank=True, help_text=about)

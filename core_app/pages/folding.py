@@ -66,7 +66,7 @@ class Folding:
     def latest(self, model: type[Row], size: int) -> Folded[Row]:
         """The newest folds of a whole table. With grants, those may lie far behind others'."""
         rows = model.objects.all()
-        if scoping.current().is_limited:
+        if scoping.is_narrowed():
             return self.search(Scan(rows, Q()), size=size)
         return self.page(rows, size=size)
 

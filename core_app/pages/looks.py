@@ -55,5 +55,5 @@ class Problem(NamedTuple):
     title: str
     detail: str
     url: str = ""
-    operator: str = ""
+    operator: str = ""  # its name, and with several clusters "name@cluster"
     since: datetime | None = None

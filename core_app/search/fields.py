@@ -78,7 +78,7 @@ def exact(name: str, description: str) -> Field:
 
 def _stored(model: type[Record], column: str, start: str, limit: int) -> list[str]:
     """A column's values. Its index cannot tell whose they are, so a grant gets recent ones."""
-    if not scoping.current().is_limited:
+    if not scoping.is_narrowed():
         return distinct_values(model, column, start=start, limit=limit)
     recent = next(iter(Scan(model._default_manager.all(), Q()))).order_by()
     values = set(recent.values_list(column, flat=True))

@@ -66,7 +66,7 @@ class Scan(Generic[Row]):
             if f"{column}__in" in required
         ]
         # To a user with grants, the scope is one more term.
-        for lookup, owners in _required(scoping.current().rows(rows.model)):
+        for lookup, owners in _required(scoping.current().rows(rows.model, scoping.cluster())):
             if (column := lookup.removesuffix("__in")) in indexed:
                 self._terms.append(_Term(column, owners))
 

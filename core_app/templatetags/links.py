@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.http import urlencode
 
-from core_app import guard, permissions
+from core_app import guard, permissions, scoping
 from core_app.pages.folding import Fold
 from core_app.pages.serving import lacking, search_link
 from core_app.scoping import Owned
@@ -33,13 +33,23 @@ def key(item: Keyed) -> str:
     return object_key(*_key(item))
 
 
-@register.simple_tag
-def object_url(of_kind: Any, item: Keyed) -> str:
+@register.simple_tag(takes_context=True, name="object_url")
+def object_url_here(context: template.Context, of_kind: Any, item: Keyed) -> str:
+    """On the cluster of the row, or else of what the page is about."""
+    cluster = scoping.cluster()
+    if not cluster and (shell := context.get("shell")) and shell.has_clusters:
+        rows = (of_kind, *map(context.get, ("run", "finding", "controller")))
+        cluster = next((row.place for row in rows if isinstance(row, Owned)), "")
+    return object_url(of_kind, item, cluster)
+
+
+def object_url(of_kind: Any, item: Keyed, cluster: str = "") -> str:
     """`of_kind` is any row or dict with an `api_version` and a `kind`."""
     namespace, name = _key(item)
     read = of_kind.__getitem__ if isinstance(of_kind, Mapping) else partial(getattr, of_kind)
     kind = {"api_version": read("api_version"), "kind": read("kind")}
-    return f"{reverse('object')}?{urlencode({**kind, 'namespace': namespace, 'name': name})}"
+    where = {"namespace": namespace, "name": name} | ({"cluster": cluster} if cluster else {})
+    return f"{reverse('object')}?{urlencode(kind | where)}"
 
 
 @register.simple_tag

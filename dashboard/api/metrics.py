@@ -1,6 +1,6 @@
 """`/metrics`, from the database, under the names and labels that controller-runtime uses.
 
-The one addition is an `operator` label, as several operators can share a dashboard.
+It adds an `operator` label, as several can share a dashboard, and with several clusters `cluster`.
 """
 
 from collections import Counter
@@ -15,8 +15,10 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import Controller, Finding
+from controllers_app.models import Controller, Finding, Operator
 from controllers_app.models.history import RECONCILE_ROLLUPS
+from controllers_app.search.owners import check_cluster
+from core_app import scoping
 from core_app.history.rollups import BOUNDS_MS, Stats
 from pilothouse.reports.metrics import Samples
 from webhooks_app.models import ADMISSION_ROLLUPS, Webhook
@@ -50,11 +52,18 @@ class Metrics(APIView):
 
     def get(self, request: Request) -> HttpResponse:
         samples, fleet = _Samples(_HELP), Fleet()
-        _add_controllers(samples, fleet)
-        _add_webhooks(samples)
-        _add_managers(samples, fleet)
-        _add_findings(samples, fleet)
+        with scoping.on_cluster(check_cluster(request.query_params.get("cluster", ""))):
+            _add_controllers(samples, fleet)
+            _add_webhooks(samples)
+            _add_managers(samples, fleet)
+            _add_findings(samples, fleet)
         return HttpResponse(generate_latest(samples), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _whose(operator: Operator) -> dict[str, str]:
+    """With one cluster, a `cluster` label is left for Prometheus itself to add."""
+    cluster = operator.shown_cluster
+    return {"operator": operator.name} | ({"cluster": cluster} if cluster else {})
 
 
 def _add_controllers(samples: _Samples, fleet: Fleet) -> None:
@@ -62,7 +71,7 @@ def _add_controllers(samples: _Samples, fleet: Fleet) -> None:
     for controller in Controller.objects.current().hosted():
         if controller.refused:
             continue
-        labels = {"operator": controller.operator.name, "controller": controller.name}
+        labels = _whose(controller.operator) | {"controller": controller.name}
         stats, status = totals[controller.pk], fleet.controller(controller)
         samples.add_outcomes(stats.counts, controller.panics, controller.workers, **labels)
         samples.add_histogram("controller_runtime_reconcile_time_seconds", stats, **labels)
@@ -82,7 +91,7 @@ def _add_controllers(samples: _Samples, fleet: Fleet) -> None:
 def _add_webhooks(samples: _Samples) -> None:
     totals = ADMISSION_ROLLUPS.totals()
     for webhook in Webhook.objects.listed().filter(operator__scraped_by=None):
-        labels = {"operator": webhook.operator.name, "webhook": webhook.path}
+        labels = _whose(webhook.operator) | {"webhook": webhook.path}
         stats = totals[webhook.pk]
         # A refusal travels in a 200 too, so only our own metric shows denials.
         answered = stats.total - stats.counts["unanswered"]
@@ -95,19 +104,19 @@ def _add_webhooks(samples: _Samples) -> None:
 def _add_findings(samples: _Samples, fleet: Fleet) -> None:
     """A finding about several controllers is counted once, under the first."""
     counts = Counter(
-        (each.operator.name, each.code, each.severity, str(each.controller or ""))
+        (each.operator, each.code, each.severity, str(each.controller or ""))
         for each in Finding.objects.pressing().with_owners().defer("keys", "former_keys")
         if not each.is_stale(fleet.now)
     )
     for (operator, code, severity, controller), count in counts.items():
         labels = {"code": code, "severity": severity, "controller": controller}
-        samples.add("pilothouse_findings", count, operator=operator, **labels)
+        samples.add("pilothouse_findings", count, **_whose(operator), **labels)
 
 
 def _add_managers(samples: _Samples, fleet: Fleet) -> None:
     for status in fleet.managers:
         manager = status.manager
-        labels = {"operator": manager.operator.name, "identity": manager.identity}
+        labels = _whose(manager.operator) | {"identity": manager.identity}
         for name, value in {
             "pilothouse_manager_up": status.state != "silent",
             "pilothouse_manager_reporting": status.state == "live",

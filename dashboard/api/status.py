@@ -9,8 +9,12 @@ from rest_framework.response import Response
 
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Operator
+from controllers_app.search.owners import check_cluster
+from core_app import scoping
 from core_app.api.fields import typed
 from core_app.api.listing import Route
+from core_app.pages.looks import Problem
+from core_app.search import fields
 from dashboard.verdict import assess
 from pilothouse.reports.snapshot import Severity
 
@@ -19,8 +23,15 @@ class ProblemSerializer(serializers.Serializer[Any]):
     severity = typed(Severity)
     title = serializers.CharField()
     detail = serializers.CharField()
-    operator = serializers.CharField(help_text="Empty if it is about no one operator")
+    operator = serializers.SerializerMethodField(help_text="Empty if it is about no one operator")
+    cluster = serializers.SerializerMethodField(help_text="Empty unless there are several")
     since = serializers.DateTimeField(allow_null=True)
+
+    def get_operator(self, problem: Problem) -> str:
+        return problem.operator.partition("@")[0]
+
+    def get_cluster(self, problem: Problem) -> str:
+        return problem.operator.partition("@")[2]
 
 
 @extend_schema_serializer(many=False)
@@ -35,9 +46,11 @@ class Status(Route[Operator]):
     """The overview's verdict, and the problems behind it, the worst first."""
 
     pagination_class = None
+    filters = (fields.parameter("cluster", "Only this cluster"),)
 
     @extend_schema(responses=StatusSerializer)
     def list(self, request: Request) -> Response:
-        found = assess(Fleet())
+        with scoping.on_cluster(check_cluster(self.value_of(self.filters[0]))):
+            found = assess(Fleet())
         more = {"problems": found.problems, "user": request.user.get_username()}
         return Response(StatusSerializer(found.verdict._asdict() | more).data)

@@ -33,7 +33,7 @@ class Answerer:
     def step(self) -> None:
         if not self._thread.leader:
             return
-        ours = Inquiry.objects.filter(operator__name=self._thread.operator)
+        ours = Inquiry.objects.filter(operator__managers__identity=self._thread.identity)
         cutoff = timezone.now() - _WORTH_ANSWERING
         waiting = ours.filter(reply__isnull=True, asked_at__gt=cutoff).order_by("-id")
         if not (questions := dict(waiting.values_list("pk", "question")[:AT_ONCE])):

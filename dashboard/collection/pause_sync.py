@@ -12,11 +12,13 @@ from django.utils import timezone
 from controllers_app.actions import expire_pauses
 from controllers_app.fleet import presence
 from controllers_app.fleet.health import SILENT_AFTER
-from controllers_app.models import AuditEntry, Manager, ReconcileRequest
+from controllers_app.fleet.placing import as_reported
+from controllers_app.models import AuditEntry, Manager, Operator, ReconcileRequest
 from core_app.times import from_epoch
 from dashboard.collection.pause_copy import PauseCopy
 from dashboard.collection.shipper import Progress
 from pilothouse.local.data_folder import DataFolder
+from pilothouse.reports.clusters import ClusterIdentity
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.snapshot import RunningKey
 from pilothouse.reports.text import clip
@@ -24,6 +26,7 @@ from pilothouse.runtime import ManagerStopped, ManagerThread
 
 HEARTBEAT_EVERY = 1
 _RETIRE_EVERY = 60
+_CLUSTER_WAIT = 3  # seconds, before a manager is registered with no word from its cluster
 
 
 class _Acknowledgement(NamedTuple):
@@ -45,8 +48,9 @@ class PauseSync:
     ) -> None:
         self._thread, self._progress, self._clock = thread, progress, clock
         self._home = folder.identity()
-        self._copy = PauseCopy(thread.operator, folder.path / f"pauses-{thread.operator}.json")
+        self._copy = PauseCopy(folder.path / f"pauses-{thread.operator}.json")
         self._row = Manager.objects.filter(identity=thread.identity)
+        self._cluster: ClusterIdentity | None = None  # as it was last registered
         self._pauses: list[PauseScope] = []
         self._applied: int | None = None  # the revision whose pauses the manager has been given
         self._requests_read: int | None = None  # likewise, for reconcile requests
@@ -61,8 +65,9 @@ class PauseSync:
     def step(self) -> None:
         # The revision is read first, so the pauses read after it are never older than it says.
         revision = self._row.values_list("operator__revision", flat=True).first()
-        if revision is None:
-            revision = self._register()
+        cluster = self._thread.cluster(0 if self._cluster else _CLUSTER_WAIT) or self._cluster
+        if revision is None or cluster != self._cluster:
+            revision = self._register(cluster, is_new=revision is None)
         due = self._clock() - self._written_at >= HEARTBEAT_EVERY
         with suppress(ManagerStopped):
             try:
@@ -83,27 +88,33 @@ class PauseSync:
         self._acknowledged = self._acknowledged._replace(draining={}, leader=False)
         self._write(Manager.Exit.CLEAN)
 
-    def _register(self) -> int:
+    def _register(self, cluster: ClusterIdentity | None, *, is_new: bool) -> int:
         manager = presence.register(
             self._thread.operator,
             self._thread.identity,
             home=self._home,
             leader_elect=self._thread.options.leader_elect,
+            cluster=cluster,
         )
-        # One that is running already (the database was replaced under it) gets no credit.
-        self._acknowledged = _Acknowledgement(
-            manager.revision if self._applied is None else 0, {}, False
-        )
+        if is_new:
+            # One that is running already (the database was replaced under it) gets no credit.
+            self._acknowledged = _Acknowledgement(
+                manager.revision if self._applied is None else 0, {}, False
+            )
+        self._cluster = cluster
         self._applied = self._requests_read = None
-        return manager.revision
+        return Operator.objects.get(pk=manager.operator_id).revision
 
     def _apply_pauses(self, revision: int, due: bool) -> None:
         """Give the manager its pauses. Each heartbeat repeats this, to check that it answers."""
         if revision != self._applied:
-            self._pauses = [pause.for_manager() for pause in self._copy.pauses()]
+            operator = self._row.select_related("operator").get().operator
+            reported = as_reported(operator.name, self._cluster) if self._cluster else operator
+            self._pauses = [pause.for_manager() for pause in self._copy.pauses(operator, reported)]
         elif not (due or self._acknowledged.draining):
             return
-        running = self._thread.set_pauses(self._pauses)
+        is_placed = bool(self._cluster and self._cluster.has_answered)
+        running = self._thread.set_pauses(self._pauses, is_placed=is_placed)
         draining = {pause_id: runs for pause_id, runs in running.items() if runs}
         self._acknowledged = self._acknowledged._replace(revision=revision, draining=draining)
         self._applied = revision
@@ -114,7 +125,9 @@ class PauseSync:
         One that dies with this process is no loss, as the next leader reconciles everything.
         """
         if revision != self._requests_read:
-            ours = ReconcileRequest.objects.filter(controller__operator__name=self._thread.operator)
+            ours = ReconcileRequest.objects.filter(
+                controller__operator__in=self._row.values("operator")
+            )
             if taken := list(ours.select_related("controller").order_by("id")):
                 ours.filter(pk__lte=taken[-1].pk).delete()
             self._requests += taken

@@ -22,9 +22,22 @@ def sync_scraped(scraper: Operator, snapshot: Snapshot) -> None:
     for dropped in scraper.scraped.filter(retired_at=None).exclude(name__in=scrapes):
         retire(dropped)
     for name, scrape in scrapes.items():
-        operator, _ = Operator.objects.get_or_create({"scraped_by": scraper}, name=name)
+        here = Operator.objects.filter(name=name, cluster__in=[scraper.cluster, ""]).last()
+        operator = (
+            here
+            or Operator.objects.get_or_create(
+                {"scraped_by": scraper, "revision": _revision_of(name)},
+                name=name,
+                cluster=scraper.cluster,
+            )[0]
+        )
         if operator.scraped_by_id or operator.retired_at:
             _sync(operator, scraper, scrape)
+
+
+def _revision_of(name: str) -> int:
+    """A manager may take the row over, and all rows of one name have one revision."""
+    return max((row.revision for row in Operator.lock_all(name)), default=0)
 
 
 def _sync(operator: Operator, scraper: Operator, scrape: ScrapeStatus) -> None:
@@ -41,7 +54,11 @@ def _sync(operator: Operator, scraper: Operator, scrape: ScrapeStatus) -> None:
     if is_known and digest == operator.registry_digest:
         return
     Operator.objects.filter(pk=operator.pk).update(
-        scraped_by=scraper, retired_at=None, registry_digest=digest, registry_at=timezone.now()
+        cluster=scraper.cluster,
+        scraped_by=scraper,
+        retired_at=None,
+        registry_digest=digest,
+        registry_at=timezone.now(),
     )
     sync_controllers(operator, [_controller(name, workers.get(name, 0)) for name in names])
     # Metrics do not tell whether a path mutates or validates.

@@ -2,6 +2,7 @@
 
 import json
 from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -17,6 +18,7 @@ from core_app.validation import ActionError
 from dashboard.accounts import audit
 from dashboard.accounts.bootstrap import ADMIN, OPERATOR, VIEWER, find_admin
 from dashboard.management.api import TOKEN_VARIABLE, Api, LocalApi, RemoteApi
+from dashboard.management.tables import printable
 
 
 class TerminalCommand(BaseCommand):
@@ -68,32 +70,58 @@ def expiry(text: str) -> datetime:
         raise ArgumentTypeError(error) from None
 
 
+def add_cluster_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("--cluster", metavar="NAME", help="only this cluster (default: all)")
+
+
+def known_cluster(api: Api, name: str | None) -> str | None:
+    """A list's filter would take a misspelt name, and find nothing."""
+    if name is not None:
+        known = sorted({each["cluster"] for each in api.rows("operators/")} - {""})
+        if name not in known:
+            raise CommandError(printable(f"No cluster is named {name!r}. {hint(name, known)}"))
+    return name
+
+
+def spans_clusters(rows: Iterable[Any]) -> bool:
+    return len({each.get("cluster") for each in rows} - {"", None}) > 1
+
+
+def operator_of(row: Any, with_cluster: bool) -> str:
+    return "@".join(filter(None, [row["operator"], with_cluster and row["cluster"]]))
+
+
 def add_scope_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--operator", help="needed if several have a controller of that name")
+    add_cluster_argument(parser)
     parser.add_argument("-n", "--namespace", default="", help="only this namespace")
     parser.add_argument("--name", default="", help="only this object")
 
 
-def find_controller(api: Api, name: str, operator: str | None) -> Any:
-    candidates = [
-        each for each in api.rows("controllers/", operator=operator) if each["state"] != "refused"
-    ]
-    match [controller for controller in candidates if controller["name"] == name]:
-        case [controller]:
-            return controller
+def find_controllers(api: Api, name: str, operator: str | None, cluster: str | None) -> list[Any]:
+    """One operator's controller of that name, on each of its clusters. Those that run are first."""
+    rows = api.rows("controllers/", operator=operator, cluster=known_cluster(api, cluster))
+    candidates = [each for each in rows if each["state"] != "refused"]
+    named = [controller for controller in candidates if controller["name"] == name]
+    match list(dict.fromkeys(controller["operator"] for controller in named)):
+        case [_]:
+            return sorted(named, key=lambda each: (each["scraped"], each["state"] == "removed"))
         case []:
-            owner = f" of {operator}" if operator else ""
+            owner = (f" of {operator}" if operator else "") + (f" on {cluster}" if cluster else "")
             if not candidates:
                 raise CommandError(f"No manager has reported a controller{owner} to this database.")
             names = hint(name, sorted(controller["name"] for controller in candidates))
             raise CommandError(f"No controller{owner} is named {name!r}. {names}")
         case several:
-            owners = ", ".join(controller["operator"] for controller in several)
+            owners = ", ".join(several)
             raise CommandError(f"Say which {name} with --operator: {owners}.")
 
 
 def scope_of(pause: Any) -> str:
-    return Pause(namespace=pause["namespace"], name=pause["name"]).scope
+    scope = Pause(namespace=pause["namespace"], name=pause["name"]).scope
+    if cluster := pause.get("cluster"):
+        return f"{scope} on {cluster}"
+    return scope + " on every cluster" * (len(pause.get("clusters", ())) > 1)
 
 
 def add_user_arguments(parser: ArgumentParser) -> None:

@@ -12,6 +12,7 @@ from controllers_app.explain.asking import Asker
 from controllers_app.explain.kinds import KnownKind, find_kind, known_kinds
 from controllers_app.explain.targets import Target, matches, near, target_of
 from controllers_app.fleet.status import Fleet
+from controllers_app.pages.picking import picks_cluster
 from core_app.pages.serving import search_link, view
 from core_app.search.query import SearchError, check_text
 from core_app.templatetags.links import object_url
@@ -30,6 +31,7 @@ class Reading(NamedTuple):
 
 
 @view("GET")
+@picks_cluster
 def find(request: HttpRequest) -> HttpResponse:
     text = request.GET.get("q", "").strip()
     try:

@@ -14,6 +14,7 @@ from controllers_app.explain.targets import Target, pick_target, target_of
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Change, Controller, Finding, Reconcile
 from controllers_app.models.findings import about_objects
+from controllers_app.pages.picking import picks_cluster
 from core_app.pages.serving import view
 from core_app.search.records import as_json
 from core_app.validation import ActionError
@@ -32,6 +33,7 @@ class Subject(forms.Form):
 
 
 @view("GET")
+@picks_cluster
 def object_page(request: HttpRequest) -> HttpResponse:
     asker = Asker(Fleet())
     target = _target(request, asker)
@@ -46,7 +48,7 @@ def object_page(request: HttpRequest) -> HttpResponse:
         Reconcile.objects.filter(pk__in=runs_touching(target, explainer.links)),
         Admission.objects.filter(target.rows),
         Change.objects.filter(target.rows),
-        AuditEntry.objects.filter(covering, controller__in=controllers),
+        AuditEntry.objects.filter(covering, AuditEntry.about(controllers)),
         request.GET.get("cursor", ""),
     )
     findings = Finding.objects.filter(_about(target)).worst_first()
@@ -56,7 +58,7 @@ def object_page(request: HttpRequest) -> HttpResponse:
         "explanations": explanations[:shown],
         "observation": explainer.observation(),
         "others": explanations[shown:],
-        "pauses": [pause for each in explanations for pause in each.pauses],
+        "pauses": {p.pause.pk: p for each in explanations for p in each.pauses}.values(),
         "findings": findings[:FINDINGS_SHOWN],
         "finding_count": findings.count(),
         "children": children_of(target, explainer.children()),
@@ -64,6 +66,8 @@ def object_page(request: HttpRequest) -> HttpResponse:
         "events": events,
         "cursor": cursor,
     }
+    if explainer.spans_clusters:  # A family is that of one object.
+        context |= {"children": [], "writers": []}
     return render(request, "dashboard/object/page.html", context)
 
 

@@ -9,6 +9,7 @@ from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.pages.changes import CHANGES
 from controllers_app.pages.deploys import deploy_marks
 from controllers_app.pages.history import RECONCILES
+from controllers_app.pages.picking import picks_cluster
 from core_app.pages.activity import activity, chosen_period, combined
 from core_app.pages.serving import view
 from dashboard.verdict import assess
@@ -18,6 +19,7 @@ LATEST_ROWS = 8
 
 
 @view("GET")
+@picks_cluster
 def overview(request: HttpRequest) -> HttpResponse:
     fleet, period = Fleet(), chosen_period(request)
     found = assess(fleet)

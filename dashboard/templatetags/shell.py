@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Conflict, Controller, Finding, Operator
+from controllers_app.models.managers import clusters
 from controllers_app.pages.problems import absence, staleness
 from core_app import scoping
 from core_app.pages.looks import Problem
@@ -34,6 +35,7 @@ class Shell(NamedTuple):
     warnings: list[Problem]
     operators: int
     only: list[str]  # the operators that the user may see, unless that is all of them
+    has_clusters: bool  # two or more
 
 
 @register.simple_tag(takes_context=True)
@@ -54,13 +56,14 @@ def shell(context: template.Context) -> Shell:
         Tab("audit", "a"),
     ]
     operators = Operator.objects.count()
+    several = bool(clusters().names)
     warnings = staleness(fleet)
     if operators and (title := absence(fleet)):
         detail = "This is what was last reported. Start one with “pilothouse run”."
         warnings = [Problem("warning", title, detail)]
     section = context["request"].path.split("/")[1] or "overview"
     section = {"object": "objects", "find": "objects"}.get(section, section)
-    return Shell(tabs, section, warnings, operators, sorted(scoping.visible().names or ()))
+    return Shell(tabs, section, warnings, operators, sorted(scoping.visible().names or ()), several)
 
 
 def _worst(severities: Container[str]) -> str:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from pilothouse.inputs.address import Address
 from pilothouse.kube.kind import DNS_LABEL
+from pilothouse.reports.clusters import CLUSTER_NAME
 
 DASHBOARD_ADDRESS = Address("127.0.0.1", 8000)
 
@@ -24,6 +25,15 @@ def namespace(text: str) -> str:
     if not DNS_LABEL.fullmatch(text):
         hint = "; repeat the option for several" if "," in text else ""
         raise argparse.ArgumentTypeError(f"{text!r} is not the name of a namespace{hint}")
+    return text
+
+
+def cluster_name(text: str) -> str:
+    if not CLUSTER_NAME.fullmatch(text):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} cannot name a cluster: use up to 63 of a-z, 0-9, '-', '.' and '_', "
+            "with a letter or digit at each end"
+        )
     return text
 
 

@@ -31,6 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="watch, and grant access to, only this namespace (repeatable; default: all)",
     )
     parser.add_argument(
+        "--cluster-name",
+        type=arguments.cluster_name,
+        metavar="NAME",
+        help="what the dashboard calls the cluster (default: from the uid of kube-system)",
+    )
+    parser.add_argument(
         "--layout",
         choices=[layout.value for layout in Layout],
         default=Layout.FLEET.value,
@@ -58,6 +64,7 @@ def perform(options: argparse.Namespace) -> None:
     with redirect_stdout(sys.stderr):  # what an operator prints must not spoil the YAML
         manager = operators.load_operators(options)
     scraped = observing.targets(options, manager.name)
+    named = [f"--cluster-name={options.cluster_name}"] if options.cluster_name else []
     sys.stdout.write(
         render_manifests(
             manager,
@@ -65,7 +72,11 @@ def perform(options: argparse.Namespace) -> None:
             image=options.image,
             namespace=options.namespace or f"{manager.name[:56].rstrip('-')}-system",
             watch_namespaces=options.watch_namespace,
-            run_options=[*operators.ansible_arguments(options), *observing.as_arguments(options)],
+            run_options=[
+                *operators.ansible_arguments(options),
+                *observing.as_arguments(options),
+                *named,
+            ],
             observed=options.observe,
             reads_metrics=any(each.token_file for each in scraped),
             layout=options.layout,

@@ -83,6 +83,7 @@ def plan_operator(options: argparse.Namespace, running: ClusterConfig | None = N
         cluster,
         partial(
             Options,
+            cluster_name=options.cluster_name or "",
             revision=options.revision or revision_of(files),
             namespaces=tuple(dict.fromkeys(options.namespace or _watch_namespace(options))),
             documents=tuple(documents),

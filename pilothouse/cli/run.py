@@ -39,6 +39,12 @@ def _add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
     add("--kubeconfig", metavar="FILE", help="default: as kubectl, then the Pod's credentials")
     add("--context", metavar="NAME", help="the kubeconfig context to use")
     add(
+        "--cluster-name",
+        type=arguments.cluster_name,
+        metavar="NAME",
+        help="what the dashboard calls the cluster (default: from the kubeconfig's context)",
+    )
+    add(
         "--namespace",
         action="append",
         default=[],

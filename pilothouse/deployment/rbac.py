@@ -57,6 +57,8 @@ class Grant(NamedTuple):
 
 
 _EVENTS = Grant(EVENT, ("create", "patch"))
+# Its uid tells one cluster from another.
+_IDENTITY = Grant(Kind("v1", "Namespace"), ("get",), name="kube-system")
 
 
 def rbac(
@@ -69,7 +71,7 @@ def rbac(
     elects: bool = True,
 ) -> list[Object]:
     """With `watch_namespaces`, namespaced kinds are granted in those alone."""
-    wanted = [*_grants(manager), *_kopf_grants(manager)]
+    wanted = [*_grants(manager), *_kopf_grants(manager), _IDENTITY]
     wanted += (Grant(kind, _READ) for kind in observed)
     metrics_rules = [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]
     name = manager.name

@@ -30,6 +30,7 @@ class ClusterConfig:
     user: Object = field(repr=False)
     namespace: str = "default"
     in_cluster: bool = False
+    context: str = field(default="", compare=False)  # its name; a pod has none
 
     @property
     def server(self) -> str:
@@ -105,7 +106,7 @@ class ClusterConfig:
         cluster = _named(_entries(files, "cluster"), "cluster", chosen.get("cluster"))
         user = _named(_entries(files, "user"), "user", chosen["user"]) if chosen.get("user") else {}
         _check(cluster, user, trusted)
-        return cls(cluster, user, str(chosen.get("namespace") or "default"))
+        return cls(cluster, user, str(chosen.get("namespace") or "default"), context=str(name))
 
 
 def kubeconfig_of(name: str, cluster: Object, user: Object, **context: str) -> Object:

@@ -17,6 +17,7 @@ from pilothouse.runtime.election import LeaseTimings
 @dataclass(frozen=True, kw_only=True)
 class Options:
     cluster: ClusterConfig
+    cluster_name: str = ""  # by default, from the name of the kubeconfig's context
     revision: str = ""  # of the operator's code; a new one is a deploy
     namespaces: Sequence[str] = ()  # none: all
     documents: Sequence[Document] = ()  # applied before the controllers start

@@ -27,6 +27,7 @@ from pilothouse.reports.snapshot import IndexInfo, RunningKey, Snapshot
 from pilothouse.runtime.checks import Check
 from pilothouse.runtime.election import Election
 from pilothouse.runtime.guests import Guests
+from pilothouse.runtime.identity import Identifier
 from pilothouse.runtime.lifespans import Lifespans
 from pilothouse.runtime.metrics import Metrics
 from pilothouse.runtime.options import Options
@@ -59,6 +60,8 @@ class Runtime:
         self._prepared = asyncio.Event()
         self._pauses_known = not options.await_pauses
         self._pauses_read_at = time.monotonic()
+        self.identifier = Identifier(options)
+        self._is_placed = True
         self._takeovers = 0
         self._stop_requested = asyncio.Event()
         self._stop_by = float("inf")
@@ -161,6 +164,8 @@ class Runtime:
             on_listening()
 
             self._spawn(stack, self._ping())
+            if self._options.await_pauses:  # Only a dashboard has a use for it.
+                self._spawn(stack, self.identifier.run(self.connection.api))
             self._spawn(stack, self.diagnosis.watchdog.run())
             for scraper in self._guests.scrapers:
                 self._spawn(stack, scraper.run())
@@ -226,6 +231,9 @@ class Runtime:
             return Hold(HoldReason.PREPARING, detail)
         if self.election and not self.is_leader():
             return Hold(HoldReason.STANDBY, self.election.detail)
+        if not self._is_placed:
+            detail = self.connection.api.transport.status["detail"]
+            return Hold(HoldReason.PREPARING, detail or "Asking the cluster which one it is")
         return None if self._pauses_known else Hold(HoldReason.PAUSES_UNKNOWN)
 
     def _reread_pauses_on_takeover(self) -> None:
@@ -259,7 +267,7 @@ class Runtime:
         while True:
             with suppress(ApiError):
                 await transport.request("GET", "/version", timeout=_PING_EVERY)
-            if not self._prepared.is_set():
+            if not (self._prepared.is_set() and self._is_placed):
                 self._apply_hold()
             await asyncio.sleep(_PING_EVERY if transport.status["reachable"] else 2)
 
@@ -323,8 +331,13 @@ class Runtime:
             except Exception:
                 crash_log.exception("A record was lost")
 
-    def set_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
-        """Replace the pauses. Returns, by pause id, the covered runs that are still under way."""
+    def set_pauses(
+        self, pauses: Sequence[PauseScope], *, is_placed: bool = True
+    ) -> dict[int, list[RunningKey]]:
+        """Replace the pauses. Returns, by pause id, the covered runs that are still under way.
+
+        Nothing runs until it is placed: until the dashboard knows which cluster it is on.
+        """
         waits_for: dict[int, list[RunningKey]] = {pause.id: [] for pause in pauses}
         self._pauses = pauses
         for name, controller in self.controllers.items():
@@ -333,8 +346,8 @@ class Runtime:
             for pause in own:
                 waits_for[pause.id] = still_running(controller.activity, pause)
         self._pauses_read_at = time.monotonic()
-        if not self._pauses_known:
-            self._pauses_known = True
+        if not self._pauses_known or is_placed != self._is_placed:
+            self._pauses_known, self._is_placed = True, is_placed
             self._apply_hold()
         return waits_for
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pilothouse.registry.manager import Manager
+from pilothouse.reports.clusters import ClusterIdentity
 from pilothouse.reports.explanations import Question, Reply
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import Sink
@@ -87,6 +88,13 @@ class ManagerThread:
         running = self._running
         return election.uid if running and (election := running[0].election) else ""
 
+    def cluster(self, wait: float = 0) -> ClusterIdentity | None:
+        """What it knows of its cluster, after up to `wait` seconds for its first try to end."""
+        if not (running := self._running):
+            return None
+        running[0].identifier.has_tried.wait(wait)
+        return running[0].identifier.known
+
     def snapshot(self) -> Snapshot:
         """While a handler blocks the event loop: the last one, with a finding that says where."""
         running, last = self._running, self._last_snapshot
@@ -96,8 +104,10 @@ class ManagerThread:
         self._last_snapshot = snapshot = self.call(lambda runtime: runtime.snapshot())
         return snapshot
 
-    def set_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
-        return self.call(lambda runtime: runtime.set_pauses(pauses))
+    def set_pauses(
+        self, pauses: Sequence[PauseScope], *, is_placed: bool = True
+    ) -> dict[int, list[RunningKey]]:
+        return self.call(lambda runtime: runtime.set_pauses(pauses, is_placed=is_placed))
 
     def reconcile_now(self, controller: str, namespace: str = "", name: str = "") -> Queued:
         def enqueue(runtime: "Runtime") -> Queued:

@@ -19,6 +19,7 @@ from dashboard.collection.snapshots import save_snapshot
 from dashboard.collection.tasks import store_admissions, store_changes, store_reconciles
 from dashboard.models import Grant
 from pilothouse.controller.status import idle_status
+from pilothouse.reports.clusters import ClusterIdentity
 from pilothouse.reports.snapshot import Snapshot
 from pilothouse.reports.wire import decode, encode
 
@@ -267,6 +268,12 @@ def snapshot(**fields):
     } | fields
 
 
+def cluster(name="east", **fields):
+    """What a manager knows of a cluster that has answered it."""
+    known = {"server": f"https://{name}:6443", "uid": f"uid-{name}", "has_answered": True}
+    return ClusterIdentity(name=name, **known | fields)
+
+
 def age_findings(seconds):
     """Move all that findings go by into the past, as if that much time had gone by."""
     by = timedelta(seconds=seconds)
@@ -275,24 +282,34 @@ def age_findings(seconds):
 
 
 class Reporter:
-    """A manager as the database sees it. Keywords are those of a snapshot."""
+    """A manager as the database sees it. It is `on` a cluster; other keywords are a snapshot's."""
 
-    def __init__(self, operator="shop", *, home="", lease="the-lease", **fields):
+    def __init__(self, operator="shop", *, home="", lease="the-lease", on=None, **fields):
         self.snapshot = snapshot(operator=operator, **fields)
         self.identity = self.snapshot["identity"]
         self.sequence = 0
         self.lease = lease if self.snapshot["leader_elect"] else ""
-        self.pk = presence.register(
-            operator, self.identity, home=home, leader_elect=self.snapshot["leader_elect"]
-        ).pk
+        self.home = home
+        if on:
+            self.snapshot["cluster"] = self.snapshot["cluster"] | {"server": on.server}
+        self.register(on)
         self.report()
+
+    def register(self, cluster):
+        self.pk = presence.register(
+            self.snapshot["operator"],
+            self.identity,
+            home=self.home,
+            leader_elect=self.snapshot["leader_elect"],
+            cluster=cluster,
+        ).pk
 
     @property
     def row(self):
         return Manager.objects.get(pk=self.pk)
 
     def controller(self, key="widget"):
-        return Controller.objects.get(operator__name=self.snapshot["operator"], key=key)
+        return Controller.objects.get(operator__managers=self.pk, key=key)
 
     def report(self, **changes):
         """A heartbeat and a new snapshot."""

@@ -39,6 +39,7 @@ class Survey:
     server: str
     stale: bool
     report: ClusterWebhooks
+    cluster: str = ""  # its name, if there are several
 
     @property
     def total(self) -> int:
@@ -66,10 +67,11 @@ def surveys(fleet: Fleet) -> list[Survey]:
     """One for each cluster, however many operators run there."""
     found = [
         Survey(
-            status.manager.operator.name,
+            str(status.manager.operator),
             status.snapshot["cluster"]["server"],
             status.state != "live",
             status.snapshot["cluster_webhooks"],
+            status.manager.place,
         )
         for status in fleet.managers
         if status.snapshot and status is fleet.main_manager(status.manager.operator_id)
@@ -79,7 +81,9 @@ def surveys(fleet: Fleet) -> list[Survey]:
     for survey in found:
         # From inside, many clusters have the same address, so their entries tell them apart.
         entries = tuple((e["configuration"], e["name"]) for e in survey.report["entries"])
-        by_cluster.setdefault((survey.server, survey.report["state"], entries), survey)
+        by_cluster.setdefault(
+            (survey.cluster or survey.server, survey.report["state"], entries), survey
+        )
     return list(by_cluster.values())
 
 
@@ -109,7 +113,8 @@ def flagged_entries(found: Iterable[Survey]) -> Iterator[Problem]:
             more = f" Likewise for {counted(len(rest), 'more webhook')}." if rest else ""
             yield Problem(
                 first.state,
-                _TITLES[code].format(f"The webhook configuration {configuration}"),
+                _TITLES[code].format(f"The webhook configuration {configuration}")
+                + (survey.cluster and f" on {survey.cluster}"),
                 first.message + more,
                 f"{reverse('webhooks')}#cluster",
             )

@@ -29,7 +29,7 @@ def crashing_handlers() -> Iterator[Problem]:
                 f"A handler of {webhook.path} {'is failing' if goes_on else 'has failed lately'}",
                 f"Requests since {window.since}: {', '.join(fates)}.",
                 search_link("admissions", str(Query(terms))),
-                webhook.operator.name,
+                str(webhook.operator),
             )
 
 
@@ -41,7 +41,7 @@ def unusable_certificates(fleet: Fleet) -> Iterator[Problem]:
             "A new webhook certificate cannot be used",
             certificate["error"],
             reverse("webhooks"),
-            status.manager.operator.name,
+            str(status.manager.operator),
         )
         for status in fleet.managers
         if status.state != "silent" and status.snapshot

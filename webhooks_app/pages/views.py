@@ -10,6 +10,7 @@ from controllers_app.fleet.status import Fleet, ManagerStatus
 from controllers_app.models import Finding
 from controllers_app.pages.deploys import deploy_marks
 from controllers_app.pages.history import history_gaps
+from controllers_app.pages.picking import picks_cluster
 from core_app.history.rollups import Stats
 from core_app.pages.activity import SPARKLINE_POINTS, activity, chosen_period, combined, sparkline
 from core_app.pages.charts import Chart
@@ -55,12 +56,13 @@ class WebhookRow:
 
 
 @view("GET")
+@picks_cluster
 def webhook_list(request: HttpRequest) -> HttpResponse:
     fleet, period = Fleet(), chosen_period(request)
     series = ADMISSION_ROLLUPS.series_by_owner(period.window, points=SPARKLINE_POINTS)
     findings = Finding.objects.open().filter(Q(code="webhook-drift") | ~Q(webhook="")).worst_first()
     drifted = {(f.operator_id, f.webhook) for f in findings if f.code != "conversion-failing"}
-    listed = Webhook.objects.listed().order_by("operator__name", "path")
+    listed = Webhook.objects.listed().order_by("operator__name", "operator__cluster", "path")
     rows = [
         WebhookRow(
             row,
@@ -88,5 +90,6 @@ def webhook_list(request: HttpRequest) -> HttpResponse:
 
 
 @view("GET")
+@picks_cluster
 def admission_history(request: HttpRequest) -> HttpResponse:
     return _PAGE.respond(request, history_gaps)

@@ -13,10 +13,12 @@ class Command(terminal.ApiCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--operator", help="only this operator's")
+        terminal.add_cluster_argument(parser)
         parser.add_argument("--all", action="store_true", help="those that have resolved too")
 
     def handle(self, *args: Any, **options: Any) -> None:
         wanted = {"operator": options["operator"], "resolved": "" if options["all"] else "false"}
+        wanted["cluster"] = terminal.known_cluster(self.api, options["cluster"])
         found = sorted(
             self.api.rows("findings/", page_size=1000, **wanted),
             key=lambda each: (each["resolved"], each["acknowledged"], each["severity"]),
@@ -24,12 +26,13 @@ class Command(terminal.ApiCommand):
         if options["json"]:
             return self.write_json({"results": found, "next": None})
         if not found:
-            verdict = self.api.get("status/")["sentence"]
+            verdict = self.api.get("status/", cluster=options["cluster"])["sentence"]
             return self.stdout.write(
                 f"No finding is {'on record' if options['all'] else 'open'}. {verdict}"
             )
         head = "ID", "STATE", "CODE", "OPERATOR", "CONTROLLER", "BEGAN"
-        heading, *lines = table([head, *map(_row, found)]).splitlines()
+        several = terminal.spans_clusters(self.api.rows("operators/"))
+        heading, *lines = table([head, *(_row(each, several) for each in found)]).splitlines()
         self.stdout.write(heading)
         for line, each in zip(lines, found, strict=True):
             self.stdout.write(
@@ -38,10 +41,11 @@ class Command(terminal.ApiCommand):
         return None
 
 
-def _row(each: Any) -> tuple[object, ...]:
+def _row(each: Any, with_cluster: bool) -> tuple[object, ...]:
     state = "unconfirmed" if each["stale"] else each["severity"]
     if each["resolved"]:
         state = "resolved" if each["mended"] else "closed"
     state += ", acknowledged" * each["acknowledged"]
     controllers = ",".join(each["controllers"]) or "-"
-    return each["id"], state, each["code"], each["operator"], controllers, ago(each["first_seen"])
+    operator = terminal.operator_of(each, with_cluster)
+    return each["id"], state, each["code"], operator, controllers, ago(each["first_seen"])

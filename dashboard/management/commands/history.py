@@ -43,6 +43,7 @@ class Command(terminal.ApiCommand):
             metavar="QUERY",
             help="as on the History page; after -- if it starts with -",
         )
+        terminal.add_cluster_argument(parser)
         add("--admissions", action="store_true", help="admissions instead of reconciles")
         add("--limit", type=_limit, default=30, metavar="N", help="how many (default: %(default)s)")
         add(
@@ -55,6 +56,9 @@ class Command(terminal.ApiCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         route = "admissions/" if options["admissions"] else "reconciles/"
         query, limit = " ".join(options["query"]), options["limit"]
+        if cluster := terminal.known_cluster(self.api, options["cluster"]):
+            query = f"cluster:{cluster} {query}"
+        self._with_cluster = terminal.spans_clusters(self.api.rows("operators/"))
         mark = self.api.get(route, stored_after="now")["read_through"] if options["follow"] else 0
         latest = list(islice(self.api.rows(route, q=query, page_size=min(limit, _PAGE)), limit))
         if options["json"] and not options["follow"]:
@@ -90,7 +94,11 @@ class Command(terminal.ApiCommand):
         if options["json"]:
             lines = list(map(json.dumps, records))
         else:
-            lines = table([head, *map(row, records)]).splitlines()[not with_head :]
+            rows: list[tuple[str, ...]] = [head, *map(row, records)]
+            if self._with_cluster:
+                places = ["CLUSTER", *(each["cluster"] or "-" for each in records)]
+                rows = [(*r[:2], place, *r[2:]) for r, place in zip(rows, places, strict=True)]
+            lines = table(rows).splitlines()[not with_head :]
         for line in lines:
             self.stdout.write(line)
         self.stdout.flush()

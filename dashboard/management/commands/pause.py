@@ -39,8 +39,11 @@ class Command(terminal.ApiCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        controller = terminal.find_controller(self.api, options["controller"], options["operator"])
+        wanted = options["controller"], options["operator"], options["cluster"]
+        controller = terminal.find_controllers(self.api, *wanted)[0]
         body = {key: options[key] for key in ("reason", "namespace", "name", "expires_at")}
+        if options["cluster"]:
+            body["cluster"] = options["cluster"]
         if not body["reason"].strip():
             raise CommandError("A reason is required.")
         status, pause = self.api.call(

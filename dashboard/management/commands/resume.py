@@ -15,7 +15,9 @@ class Command(terminal.ApiCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("controller", metavar="CONTROLLER", help="its name")
         terminal.add_scope_arguments(parser)
-        parser.add_argument("--all", action="store_true", help="every pause, whatever its scope")
+        parser.add_argument(
+            "--all", action="store_true", help="every pause, whatever its scope or cluster"
+        )
         parser.add_argument("--by", metavar="NAME", help="only the pauses that this person set")
         parser.add_argument("--reason", default="", help="for the audit log")
 
@@ -23,8 +25,14 @@ class Command(terminal.ApiCommand):
         scope = (options["namespace"], options["name"])
         if options["all"] and any(scope):
             raise CommandError("--all cannot be combined with --namespace or --name.")
-        controller = terminal.find_controller(self.api, options["controller"], options["operator"])
-        name, pauses = controller["name"], self._pauses(controller)
+        cluster = options["cluster"]
+        found = terminal.find_controllers(
+            self.api, options["controller"], options["operator"], cluster
+        )
+        controller = found[0]
+        name, pauses = controller["name"], self._pauses(controller, cluster)
+        if cluster or not options["all"]:
+            pauses = [pause for pause in pauses if pause.get("cluster") == cluster]
         chosen = [p for p in pauses if options["all"] or (p["namespace"], p["name"]) == scope]
         if options["by"]:
             chosen = [pause for pause in chosen if pause["by"] == options["by"]]
@@ -40,17 +48,16 @@ class Command(terminal.ApiCommand):
             self._say(f"Ended {pause['by']}'s pause of {name} ({terminal.scope_of(pause)})")
         if not chosen:
             self._say(f"{name} has no such pause.")
-        for pause in self._pauses(controller):
+        for pause in self._pauses(controller, cluster):
             self._say(
                 f"Still paused by {pause['by']} ({terminal.scope_of(pause)}): {pause['reason']}"
             )
         if chosen and (controller["state"] != "running" or controller["stale"]):
             self._say(controller["detail"])
 
-    def _pauses(self, controller: Any) -> list[Any]:
-        # The filter also takes a name, and another controller's name may be this one's id.
-        found = self.api.rows("pauses/", controller=controller["id"])
-        return [pause for pause in found if pause["controller"] == controller["id"]]
+    def _pauses(self, controller: Any, cluster: str | None) -> list[Any]:
+        found = self.api.rows("pauses/", operator=controller["operator"], cluster=cluster)
+        return [pause for pause in found if pause["controller_name"] == controller["name"]]
 
     def _say(self, text: str) -> None:
         self.stdout.write(printable(text))

@@ -1,5 +1,6 @@
 """`pilothouse status`."""
 
+from argparse import ArgumentParser
 from typing import Any
 
 from dashboard.management import terminal
@@ -10,21 +11,31 @@ class Command(terminal.ApiCommand):
     help = "Print the verdict, the problems behind it, and each controller's state."
     prints_json = True
 
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        terminal.add_cluster_argument(parser)
+
     def handle(self, *args: Any, **options: Any) -> None:
-        status, controllers = self.api.get("status/"), list(self.api.rows("controllers/"))
+        status = self.api.get("status/", cluster=options["cluster"])
+        controllers = list(self.api.rows("controllers/", cluster=options["cluster"]))
         if options["json"]:
             return self.write_json(status | {"controllers": controllers})
         parts = [printable(status["sentence"])]
-        if problems := [(p["severity"], p["title"], p["detail"]) for p in status["problems"]]:
+        if problems := [(p["severity"], _title(p), p["detail"]) for p in status["problems"]]:
             parts.append(table([("SEVERITY", "PROBLEM", "DETAIL"), *problems]))
-        if rows := sorted(map(_row, controllers)):
+        several = terminal.spans_clusters(controllers)
+        if rows := sorted(_row(each, several) for each in controllers):
             parts.append(
                 table([("OPERATOR", "CONTROLLER", "KIND", "STATE", "QUEUE", "FAILING"), *rows])
             )
         return self.stdout.write("\n\n".join(parts))
 
 
-def _row(each: Any) -> tuple[str, ...]:
+def _title(problem: Any) -> str:
+    title, cluster = str(problem["title"]), problem.get("cluster")
+    return f"{title} ({cluster})" if cluster and not title.endswith(f" on {cluster}") else title
+
+
+def _row(each: Any, with_cluster: bool) -> tuple[str, ...]:
     is_unknown = each["stale"] or each["alive"] is None
     state = "unknown" if is_unknown else each["state"]
     if pause := each["pause_state"]:
@@ -33,4 +44,4 @@ def _row(each: Any) -> tuple[str, ...]:
     figures = [str(each[name]) if is_reported else "-" for name in ("queue_depth", "failing_count")]
     if each.get("scraped"):
         state, figures[1] = f"{state} (scraped)", "-"
-    return each["operator"], each["name"], each["kind"], state, *figures
+    return terminal.operator_of(each, with_cluster), each["name"], each["kind"], state, *figures

@@ -19,12 +19,13 @@ class Command(terminal.ApiCommand):
         parser.add_argument("object", nargs="+", metavar="KIND/NAME", help="as kubectl takes it")
         parser.add_argument("-n", "--namespace", help="needed only if the name is in several")
         parser.add_argument("--operator", help="only this operator's controllers")
+        terminal.add_cluster_argument(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         kind, _, name = "/".join(options["object"]).partition("/")
         if not kind or not name:
             raise CommandError("Name the object as KIND/NAME, such as widget/blue.")
-        scope = {key: options[key] for key in ("namespace", "operator")}
+        scope = {key: options[key] for key in ("namespace", "operator", "cluster")}
         found = self.api.get("explain/", kind=kind, name=name, **scope)
         if options["json"]:
             return self.write_json(found)
@@ -39,7 +40,8 @@ class Command(terminal.ApiCommand):
             return self.stdout.write(
                 printable(f"No controller reconciles, owns or watches {kind}.")
             )
-        several = len({each["operator"] for each in answers}) > 1
+        with_cluster = terminal.spans_clusters(answers)
+        several = with_cluster or len({each["operator"] for each in answers}) > 1
         is_reached = answers[0]["state"] not in OUT_OF_REACH
         alike: dict[tuple[str, ...], list[str]] = {}
         for each in answers:
@@ -48,7 +50,7 @@ class Command(terminal.ApiCommand):
             said = (
                 ("", "") if is_brief else (each["message"], each["fix"] and f"Fix: {each['fix']}")
             )
-            whose = f"{each['operator']}/" * several + each["controller"]
+            whose = f"{terminal.operator_of(each, with_cluster)}/" * several + each["controller"]
             alike.setdefault((state, *said), []).append(whose)
         what = f"{answers[0]['kind']} {object_key(answers[0]['namespace'], answers[0]['name'])}"
         parts = (

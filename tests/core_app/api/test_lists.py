@@ -30,6 +30,7 @@ def test_a_reconcile_reads_as_it_was_reported(operator, shop):
     (row,) = operator.rows("reconciles/")
     del record["type"]
     assert row == record | {
+        "cluster": "",
         "id": row["id"],
         "operator": "shop",
         "controller_id": shop.controller().pk,
@@ -45,6 +46,7 @@ def test_an_admission_reads_as_it_was_reported(viewer, shop):
     (row,) = viewer.rows("admissions/")
     del record["type"]
     assert row == record | {
+        "cluster": "",
         "id": row["id"],
         "operator": "shop",
         "outcome": "patched",

@@ -4,6 +4,7 @@ import itertools
 import tempfile
 import threading
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -30,6 +31,7 @@ from dashboard.collection.pause_sync import PauseSync
 from dashboard.collection.shipper import Progress
 from dashboard.collection.tasks import store_snapshot
 from pilothouse import Kind, Manager
+from pilothouse.deployment.rbac import rbac
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.local.data_folder import DataFolder
 from pilothouse.reports.wire import encode
@@ -55,12 +57,12 @@ class Shop:
         self.calls.append(request.name)
         self.go.wait(60)
 
-    def start(self, sink=lambda record: None, **options):
+    def start(self, sink=lambda record: None, cluster=None, **options):
         manager = Manager("shop")
         manager.add_controller("widget", self.reconcile, kind=ConfigMap, labels={"app": "shop"})
         namespace = self.cluster.namespace
         options = Options(
-            cluster=ClusterConfig.load(self.cluster.kubeconfig),
+            cluster=cluster or ClusterConfig.load(self.cluster.kubeconfig),
             namespaces=[namespace],
             lease_namespace=namespace,
             await_pauses=True,
@@ -318,3 +320,46 @@ def test_pauses_that_the_database_has_lost_are_restored(shop, widget, tmp_path, 
     assert "has been emptied or replaced" in caplog.text
     actions.resume(restored, by="ann")
     eventually(lambda: sync.step() or shop.calls == ["one"])
+
+
+def test_a_copy_of_the_pauses_from_before_clusters_is_restored_for_all(shop, tmp_path):
+    scope = '"controller":"widget","namespace":"","name":"","reason":"old","by":"ann"'
+    times = '"created_at":"2020-01-01T00:00:00Z","expires_at":null'
+    (tmp_path / "pauses-shop.json").write_text(f"[{{{scope},{times}}}]")
+    shop.create("one")
+    sync = sync_of(thread := shop.start(), DataFolder(tmp_path))
+    eventually(lambda: sync.step() or report(thread)["paused_count"] == 1)
+    assert (Pause.objects.get().all_clusters, shop.calls) == (True, [])
+
+
+def test_a_manager_goes_by_address_until_it_may_read_the_uid(shop, monkeypatch):
+    monkeypatch.setattr("pilothouse.runtime.identity.ASK_AGAIN_AFTER", 0.1)
+    client, name = shop.cluster.client, shop.cluster.namespace
+    client.create(Kind("v1", "ServiceAccount").new(name))
+    token = shop.cluster.kubectl("create", "token", name).stdout.strip()
+    config = replace(ClusterConfig.load(shop.cluster.kubeconfig), user={"token": token})
+    sync = sync_of(shop.start(cluster=config, cluster_name="east"))
+    eventually(lambda: sync.step() or Operator.objects.filter(cluster="east").exists())
+    assert (row := Operator.objects.get()).cluster_uid == ""
+
+    for each in rbac(Manager(name), name, ()):
+        client.apply(each)
+    eventually(lambda: sync.step() or Operator.objects.get().cluster_uid)
+    uid = client.get(Kind("v1", "Namespace"), "kube-system")["metadata"]["uid"]
+    assert Operator.objects.values_list("pk", "cluster_uid").get() == (row.pk, uid)
+
+
+def test_nothing_runs_until_the_cluster_has_said_which_it_is(shop):
+    config = ClusterConfig.load(shop.cluster.kubeconfig)
+    unknown = replace(config, user={"token": "not-accepted"})
+    sync = sync_of(thread := shop.start(cluster=unknown))
+    sync.step()
+    assert (Operator.objects.get().cluster, thread.cluster().has_answered) == ("", False)
+
+    shop.create("one")
+    answered = shop.start()
+    answered.set_pauses([], is_placed=False)
+    eventually(lambda: report(answered)["detail"] == "Asking the cluster which one it is")
+    assert shop.calls == []
+    sync_of(answered).step()
+    eventually(lambda: shop.calls == ["one"])

@@ -1,0 +1,55 @@
+"""Filtering pauses and the audit log. A pause on all clusters is found from each of them."""
+
+from collections.abc import Sequence
+
+from django.db.models import Q
+
+from controllers_app.models import AuditEntry, Controller, Operator, Pause
+from controllers_app.search import owners
+from core_app.search import fields
+
+
+def _controllers(values: Sequence[str]) -> list[Controller]:
+    rows = Controller.objects.filter(owners.named_or_numbered(values))
+    return list(rows.select_related("operator"))
+
+
+def _holding_controller(values: Sequence[str]) -> Q:
+    held = (Pause.objects.holding(each.operator, each.key) for each in _controllers(values))
+    return Q(pk__in=[pause.pk for pauses in held for pause in pauses])
+
+
+def _holding_on(values: Sequence[str]) -> Q:
+    there = list(Operator.objects.filter(owners.CLUSTER.match(values)))
+    in_force = Pause.objects.active().select_related("controller__operator")
+    return Q(pk__in=[pause.pk for pause in in_force if any(map(pause.reaches, there))])
+
+
+def _done_on(values: Sequence[str]) -> Q:
+    there = Operator.objects.filter(owners.CLUSTER.match(values))
+    anywhere = Q(pause__all_clusters=True, operator_name__in=there.values("name"))
+    return Q(controller__operator__in=there) | anywhere
+
+
+_SCOPE = (
+    owners.operator(Controller, "controller"),
+    fields.exact("namespace", "The namespace in its scope"),
+    fields.exact("name", "The object in its scope"),
+    fields.exact("by", "Who did it"),
+)
+
+PAUSE_FIELDS = (
+    fields.Field("controller", owners.CONTROLLER.help, _holding_controller),
+    fields.Field("cluster", "A cluster on which it holds", _holding_on),
+    *_SCOPE,
+)
+
+AUDIT_FIELDS = (
+    fields.Field(
+        "controller", owners.CONTROLLER.help, lambda values: AuditEntry.about(_controllers(values))
+    ),
+    fields.Field("cluster", "That of its controller, or any for a pause on all", _done_on),
+    *_SCOPE,
+    fields.choice("action", "What was done", AuditEntry.Action.values),
+    *fields.time_range("at"),
+)

@@ -1,0 +1,175 @@
+"""Which cluster a manager is taken to be on, and where a pause then holds."""
+
+from dataclasses import replace
+
+import pytest
+
+from controllers_app import actions
+from controllers_app.fleet.status import Fleet
+from controllers_app.models import Operator, Pause, Reconcile
+from dashboard.verdict import assess
+from pilothouse.reports.clusters import ClusterIdentity, name_from_context
+from tests.support import factories as make
+from tests.support.factories import Reporter, cluster
+
+pytestmark = pytest.mark.django_db
+
+POD = {"server": "https://10.96.0.1:443", "in_cluster": True}
+
+
+def pause(manager, *, only_here=True):
+    where = manager.row.operator.cluster * only_here
+    return actions.pause(manager.controller(), by="ann", reason="why", cluster=where)[0]
+
+
+def is_held(manager):
+    return bool(Fleet().controller(manager.controller()).pauses)
+
+
+def problems():
+    return [problem.title for problem in assess(Fleet()).problems]
+
+
+def in_use():
+    return list(Operator.objects.filter(retired_at=None).values_list("cluster", flat=True))
+
+
+@pytest.mark.parametrize(
+    ("context", "name"),
+    [
+        ("arn:aws:eks:eu-west-1:1:cluster/Prod", "prod"),
+        ("kubernetes-admin@kubernetes", "kubernetes-admin-kubernetes"),
+        ("日本", ""),
+    ],
+)
+def test_a_name_is_made_from_a_context(context, name):
+    assert name_from_context(context) == name
+
+
+def test_a_pause_on_one_cluster_leaves_the_other_and_waits_only_for_its_own():
+    east, west = Reporter(on=cluster("east")), Reporter(on=cluster("west"))
+    made = pause(east)
+    east.acknowledge()
+    assert (Fleet().pause(made).state, is_held(east), is_held(west)) == ("paused", True, False)
+    assert problems() == ["widget is paused on east"]
+
+
+def test_a_pause_on_all_waits_for_each_and_holds_on_a_cluster_that_comes_later():
+    east, west = Reporter(on=cluster("east")), Reporter(on=cluster("west"))
+    made = pause(east, only_here=False)
+    assert pause(west, only_here=False) == made
+    east.acknowledge()
+    assert Fleet().pause(made).state == "pausing"
+    west.go_silent()
+    assert Fleet().pause(made).state == "unconfirmed"
+    west.acknowledge()
+    north = Reporter(on=cluster("north"))
+    assert (Fleet().pause(made).state, is_held(north)) == ("paused", True)
+    assert len(set(Operator.objects.values_list("revision"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (cluster(), cluster("renamed", uid="uid-east")),
+        (cluster(uid=""), cluster(uid="", server="https://east:7000")),
+        (cluster(uid=""), cluster("renamed", uid="", server="https://east:6443")),
+        (cluster(uid=""), cluster()),
+        (cluster(), cluster(uid="")),
+        (cluster("", uid="", **POD), cluster("east", is_named=True, **POD)),
+        (cluster(), ClusterIdentity("https://east:7000", "east")),
+    ],
+    ids=["context", "port", "context, no uid", "allowed", "forbidden", "pod", "unreachable"],
+)
+def test_a_cluster_keeps_its_history_and_pauses_when_what_is_known_of_it_changes(before, after):
+    first = Reporter(on=before)
+    pause(first)
+    first.stop()
+    second = Reporter(on=after)
+    assert (second.controller(), is_held(second)) == (first.controller(), True)
+
+
+def test_the_data_folder_links_a_cluster_whose_name_and_address_both_changed():
+    first = Reporter(on=cluster("east", uid=""), home="here")
+    assert Reporter(on=cluster("other", uid=""), home="here").controller() == first.controller()
+
+
+def test_only_a_given_name_renames_a_cluster_and_it_does_so_for_every_operator():
+    Reporter(on=cluster(), scrapes=[make.scrape()])
+    Reporter("billing", on=cluster("my-context", uid="uid-east"))
+    assert in_use() == ["east"] * 3
+    Reporter("billing", on=cluster("prod", uid="uid-east", is_named=True))
+    assert in_use() == ["prod"] * 3
+
+
+def test_two_clusters_with_one_name_stay_apart_and_that_is_said():
+    one = Reporter(on=cluster("prod"))
+    other = Reporter(on=cluster("prod", uid="3fa29c00", server="https://other"))
+    assert (in_use(), problems()) == (["prod", "prod-3fa29c"], ["Two clusters are named prod"])
+    pause(one)
+    assert not is_held(other)
+
+
+def test_pods_with_no_name_are_told_apart_by_uid():
+    one, other = (Reporter(on=cluster("", uid=uid, **POD)) for uid in ("aaaaaaaa-1", "bbbbbbbb-2"))
+    pause(one)
+    assert (in_use(), is_held(other)) == (["cluster-aaaaaaaa", "cluster-bbbbbbbb"], False)
+
+
+def test_a_pause_holds_on_a_cluster_that_was_built_again():
+    pause(Reporter(on=cluster(), home="here"))
+    assert is_held(Reporter(on=cluster(uid="new"), home="here"))
+
+
+def test_without_uids_addresses_tell_clusters_apart():
+    pause(Reporter(on=cluster("east", uid="")))
+    assert not is_held(Reporter(on=cluster("west", uid="")))
+
+
+def test_a_pause_holds_on_pods_that_cannot_be_told_apart_until_they_can():
+    east, west = (Reporter(on=cluster(name, uid="", **POD)) for name in ("east", "west"))
+    made = pause(east)
+    assert is_held(west)
+    assert "It also holds on west, which may be the same cluster." in Fleet().pause(made).detail
+    assert "The cluster of shop@west is not identified" in problems()
+    for manager, name in ((east, "east"), (west, "west")):
+        manager.register(cluster(name, **POD))
+    assert (is_held(east), is_held(west)) == (True, False)
+
+
+def test_pods_that_shared_a_row_both_keep_its_pause_when_they_are_told_apart():
+    one, other = (Reporter(on=cluster("", uid="", **POD)) for _ in range(2))
+    pause(one)
+    for manager, uid in ((one, "a"), (other, "b")):
+        manager.register(cluster("", uid=uid, **POD))
+        manager.report()
+    assert (len(in_use()), is_held(one), is_held(other)) == (2, True, True)
+
+
+def test_a_manager_that_waited_for_its_cluster_moves_there_and_leaves_nothing_behind():
+    east, _ = Reporter(on=cluster("east")), Reporter(on=cluster("west"))
+    east.stop()
+    waiting = Reporter(on=ClusterIdentity(**POD))
+    assert in_use() == ["", "east", "west"]
+    waiting.register(replace(cluster("", **POD), uid="uid-east"))
+    waiting.report()
+    assert (waiting.controller(), in_use(), problems()) == (east.controller(), ["east", "west"], [])
+
+
+def test_history_and_pauses_from_before_clusters_carry_over():
+    old = Reporter()
+    old.store(make.reconcile())
+    Pause.objects.create(controller=old.controller(), by="ann", reason="old", revision=0)
+    elsewhere = Reporter(on=cluster("west"))
+    assert (in_use(), is_held(old), is_held(elsewhere)) == (["", "west"], True, True)
+    old.stop()
+    upgraded = Reporter(on=cluster("east"))
+    assert (Reconcile.objects.get().controller, is_held(upgraded)) == (upgraded.controller(), True)
+    assert in_use() == ["east", "west"]
+
+
+def test_an_operator_is_scraped_on_each_cluster():
+    for name in ("east", "west"):
+        Reporter(on=cluster(name), scrapes=[make.scrape()])
+    assert list(map(str, Operator.objects.filter(name="theirs"))) == ["theirs@east", "theirs@west"]
+    assert problems() == []
