@@ -142,8 +142,8 @@ def _repeats(wanted: Pause, existing: Pause) -> bool:
 
 
 def _lock(controller: Controller) -> Operator:
-    rows = Operator.lock_all(controller.whose)
-    return next(row for row in rows if row.pk == controller.operator_id)
+    """Lock its operator on every cluster, and return the row with the latest revision."""
+    return max(Operator.lock_all(controller.whose), key=lambda row: row.revision)
 
 
 def _publish(

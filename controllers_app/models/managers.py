@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 from django.db import models
-from django.db.models import F
+from django.db.models import Max
 from django.utils import timezone
 
 from core_app import scoping
@@ -49,7 +49,9 @@ class Operator(Owned):
 
     @classmethod
     def raise_revision(cls, name: str) -> None:
-        cls.objects.filter(name=name).update(revision=F("revision") + 1)
+        """Call it with the rows locked. A manager of an older release raises only its own."""
+        rows = cls.objects.filter(name=name)
+        rows.update(revision=rows.aggregate(latest=Max("revision"))["latest"] + 1)
 
     @classmethod
     def in_view(cls) -> models.QuerySet[Self]:

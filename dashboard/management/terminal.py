@@ -84,11 +84,14 @@ def known_cluster(api: Api, name: str | None) -> str | None:
 
 
 def spans_clusters(rows: Iterable[Any]) -> bool:
-    return len({each.get("cluster") for each in rows} - {"", None}) > 1
+    """Whether two clusters are named, or one operator is both on a known one and on another."""
+    pairs = {(each.get("operator") or each["name"], each.get("cluster")) for each in rows}
+    named = {cluster for _, cluster in pairs if cluster}
+    return len(named) > 1 or len(pairs) > len({operator for operator, _ in pairs})
 
 
 def operator_of(row: Any, with_cluster: bool) -> str:
-    return "@".join(filter(None, [row["operator"], with_cluster and row["cluster"]]))
+    return "@".join(filter(None, [row["operator"], row["cluster"] if with_cluster else ""]))
 
 
 def add_scope_arguments(parser: ArgumentParser) -> None:

@@ -12,6 +12,8 @@ from tests.support.widgets import configured_size, copy_widget_operator, widget
 class Site(Server):
     """A manager on a cluster of its own, which also serves the shared dashboard."""
 
+    token = "one-token-for-both-replicas"
+
     def __init__(self, home, env, *more):
         home.mkdir()
         copy_widget_operator(home)
@@ -24,14 +26,18 @@ class Site(Server):
 @pytest.fixture
 def shared(tmp_path):
     with PostgresServer(fsync="off") as database, RedisServer(tmp_path / "redis") as broker:
-        yield {"PILOTHOUSE_DATABASE_URL": database.url, "PILOTHOUSE_REDIS_URL": broker.url}
+        yield {
+            "PILOTHOUSE_DATABASE_URL": database.url,
+            "PILOTHOUSE_REDIS_URL": broker.url,
+            "PILOTHOUSE_ADMIN_TOKEN": Site.token,
+        }
 
 
 @pytest.mark.drill
 def test_each_cluster_has_its_own_leader_history_and_pauses(tmp_path, shared):
     def states(name):
         query = {"kind": "widget", "name": name, "namespace": "default"}
-        answers = east.request("GET", "explain/", params=query).json()["results"]
+        answers = east.request("GET", "explain/", params=query).json().get("results", [])
         return {each["cluster"]: each["state"] for each in answers if each["live"]}
 
     def column(route, field="cluster", **filters):

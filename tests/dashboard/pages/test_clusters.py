@@ -1,5 +1,6 @@
 """One operator on two clusters, in the pages, the admin, the API and the commands."""
 
+import re
 from io import StringIO
 
 import pytest
@@ -43,10 +44,10 @@ def lima(oslo):
 
 
 def content(client, url):
-    """A page without its top bar, whose picker names every cluster."""
+    """A page without its picker, which names every cluster."""
     response = client.get(url)
     assert response.status_code == 200, url
-    return response.text.partition("<main")[2]
+    return re.sub(r'(?s)<details id="cluster-picker".*?</details>', "", response.text)
 
 
 def command(*words):
@@ -71,8 +72,8 @@ def test_the_picker_narrows_every_list_and_is_remembered(oslo, lima, viewer):
         page = content(viewer, url)
         assert ("oslo" in page, "lima" in page) == (True, False), url
     assert "shop@lima" in content(viewer, f"/controllers/{lima.controller().pk}/")
-    assert "shop@oslo" not in (found := content(viewer, "/history/?q=cluster:lima"))
-    assert "name=one&amp;cluster=lima" in found
+    assert "shop@oslo" not in content(viewer, "/history/?q=cluster:lima")
+    assert "name=one&amp;cluster=lima" in content(viewer, "/objects/?cluster=")
     assert viewer.get("/?cluster=nowhere").status_code == 400
     viewer.get("/?pick=")
     assert "lima" in content(viewer, "/controllers/")
@@ -134,7 +135,8 @@ def test_a_pause_on_all_shows_its_whole_state_on_each_clusters_pages(oslo, lima,
     operator.post(url, {"reason": "why", "cluster": ""})
     lima.acknowledge()
     assert "widget is pausing on every cluster" in content(operator, "/?cluster=lima")
-    assert "on every cluster" in content(operator, f"/controllers/{lima.controller().pk}/")
+    page = content(operator, f"/controllers/{lima.controller().pk}/")
+    assert ("on every cluster" in page, "Resume on all" in page) == (True, True)
 
 
 def test_the_admin_ends_a_pause_on_all_only_if_all_are_selected(oslo, lima, operator):
