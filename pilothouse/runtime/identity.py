@@ -29,9 +29,11 @@ class Identifier:
             in_cluster=config.in_cluster,
         )
         self.has_tried = threading.Event()
+        self.is_wanted = asyncio.Event()  # Only a dashboard has a use for it.
 
     async def run(self, api: Api) -> None:
         """Ends when it has the uid. A role that forbids reading that may be widened later."""
+        await self.is_wanted.wait()
         for tries in count(1):
             try:
                 _, found = await api.transport.request(

@@ -164,8 +164,7 @@ class Runtime:
             on_listening()
 
             self._spawn(stack, self._ping())
-            if self._options.await_pauses:  # Only a dashboard has a use for it.
-                self._spawn(stack, self.identifier.run(self.connection.api))
+            self._spawn(stack, self.identifier.run(self.connection.api))
             self._spawn(stack, self.diagnosis.watchdog.run())
             for scraper in self._guests.scrapers:
                 self._spawn(stack, scraper.run())

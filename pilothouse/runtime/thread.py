@@ -92,8 +92,12 @@ class ManagerThread:
         """What it knows of its cluster, after up to `wait` seconds for its first try to end."""
         if not (running := self._running):
             return None
-        running[0].identifier.has_tried.wait(wait)
-        return running[0].identifier.known
+        identifier, loop = running[0].identifier, running[1]
+        if not identifier.is_wanted.is_set():
+            with suppress(RuntimeError):  # it has just stopped
+                loop.call_soon_threadsafe(identifier.is_wanted.set)
+        identifier.has_tried.wait(wait)
+        return identifier.known
 
     def snapshot(self) -> Snapshot:
         """While a handler blocks the event loop: the last one, with a finding that says where."""

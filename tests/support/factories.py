@@ -296,20 +296,21 @@ class Reporter:
         self.report()
 
     def register(self, cluster):
-        self.pk = presence.register(
+        row = presence.register(
             self.snapshot["operator"],
             self.identity,
             home=self.home,
             leader_elect=self.snapshot["leader_elect"],
             cluster=cluster,
-        ).pk
+        )
+        self.pk, self.operator_id = row.pk, row.operator_id
 
     @property
     def row(self):
         return Manager.objects.get(pk=self.pk)
 
     def controller(self, key="widget"):
-        return Controller.objects.get(operator__managers=self.pk, key=key)
+        return Controller.objects.get(operator=self.operator_id, key=key)
 
     def report(self, **changes):
         """A heartbeat and a new snapshot."""
