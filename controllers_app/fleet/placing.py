@@ -86,7 +86,8 @@ def _is_unclaimed(row: Operator, cluster: ClusterIdentity) -> bool:
 
 
 def _learn(row: Operator, cluster: ClusterIdentity) -> None:
-    if row.pk and cluster.uid and not (row.cluster_uid or row.cluster_names):
+    is_blank = not (row.cluster_uid or row.cluster_names)
+    if cluster.uid and is_blank and IN_CLUSTER in row.cluster_addresses:
         # Nameless pods of several clusters may have shared the row, and its pauses held on all.
         Pause.objects.active().filter(controller__operator=row).update(all_clusters=True)
     row.cluster_uid = cluster.uid or row.cluster_uid
