@@ -110,13 +110,15 @@ def test_these_checks_refuse_a_misspelt_field_and_a_privileged_pod(cluster, subm
 
 @every_example
 def test_roles_name_each_custom_kind_as_its_crd_does(operator):
-    crds = yaml.safe_load_all(operator.with_name("crd.yaml").read_text())
+    file, rendered = operator.with_name("crd.yaml"), render(load(operator))
+    generated = [obj for obj in rendered if obj["kind"] == "CustomResourceDefinition"]
+    crds = yaml.safe_load_all(file.read_text()) if file.exists() else generated
     defined = {(crd["spec"]["group"], crd["spec"]["names"]["plural"]) for crd in crds}
     groups = {group for group, _ in defined}
 
     named = {
         (rule["apiGroups"][0], rule["resources"][0].partition("/")[0])
-        for obj in render(load(operator))
+        for obj in rendered
         for holder in obj.get("webhooks", [obj])
         for rule in holder.get("rules", [])
     }
