@@ -28,7 +28,7 @@ class RoutineStatus(Model):
     last_start: Annotated[datetime | None, Column("Last start")] = None
 
 
-class Routine(Resource, api_version="example.com/v1", short_names=["rt"]):
+class Routine(Resource, api_version="tasks.example.com/v1", short_names=["rt"]):
     """Runs a container again and again, and never twice at once."""
 
     spec: RoutineSpec

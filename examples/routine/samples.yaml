@@ -1,4 +1,4 @@
-apiVersion: example.com/v1
+apiVersion: tasks.example.com/v1
 kind: Routine
 metadata:
   name: tidy

@@ -26,7 +26,7 @@ class SpecV2(Model):
     keep: Annotated[int, Field(ge=0)] = 3
 
 
-class RoutineV2(Resource, api_version="example.com/v2", kind="Routine"):
+class RoutineV2(Resource, api_version="tasks.example.com/v2", kind="Routine"):
     """Runs a container again and again, and never twice at once."""
 
     spec: SpecV2

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 
 from pilothouse.cache.entry import CachedObject
-from pilothouse.cache.indexes import IndexKey, KeysOf
+from pilothouse.cache.indexes import KeysOf
 from pilothouse.cache.informer import Informer, Observer
 from pilothouse.cache.scope import Scope
 from pilothouse.cache.store import Store
@@ -39,12 +39,12 @@ class SharedCache:
         self.unstarted.put_nowait(informer)
         return informer
 
-    def index_for(self, kind: Kind, index: IndexKey) -> KeysOf:
+    def index_for(self, kind: Kind, index: tuple[str, str]) -> KeysOf:
         """The function of the index that a read names."""
-        if isinstance(index, str) or [type(each) for each in index] != [str, str]:
+        if isinstance(index, str) or [isinstance(each, str) for each in index] != [True, True]:
             raise TypeError('index is a name and a key, both text, as in index=("host", "a.com")')
         known = self.indexes.get(kind, {})
-        if (keys_of := known.get(str(index[0]))) is None:
+        if (keys_of := known.get(index[0])) is None:
             raise LookupError(
                 f"{kind} has no index {index[0]!r}. `add_index` has added: "
                 f"{', '.join(known) or 'none'}"

@@ -13,6 +13,7 @@ import watchfiles
 from prometheus_client import GC_COLLECTOR, PLATFORM_COLLECTOR, PROCESS_COLLECTOR, REGISTRY
 
 from pilothouse.cli.plan import Operator, Sources, plan_operator
+from pilothouse.cli.revision import source_files
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import SUFFIXES
@@ -64,10 +65,13 @@ class Reloader:
             return
         logger.info("Reloading, as %s changed", changed[0])
         self._is_broken = True
+        self._forget_modules()
+        modules = set(sys.modules)
         try:
-            self._forget_modules()
             operator = plan_operator(self._options, self._cluster)
         except StartupError as error:
+            # What it imported before it failed must be forgotten next time too.
+            self._files |= source_files(self._options.operators, sys.modules.keys() - modules)
             logger.error("%s\nNothing was restarted. Waiting for the next save.", error)
             return
         self._files |= operator.sources.files if operator.sources else set()

@@ -4,7 +4,6 @@ import math
 import time
 
 from pilothouse.cache.entry import CachedObject
-from pilothouse.cache.indexes import IndexKey
 from pilothouse.client.session import Session
 from pilothouse.kube.errors import Forbidden
 from pilothouse.kube.kind import Kind, Object
@@ -19,7 +18,7 @@ async def find(
     namespace: str | None,
     selector: Selector,
     owner: Object | None,
-    index: IndexKey | None,
+    index: tuple[str, str] | None,
     live: bool,
 ) -> list[Object]:
     resource = await session.resolve(kind)

@@ -1,5 +1,6 @@
 """`Model`: a part of an object, such as its spec."""
 
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
@@ -12,11 +13,10 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic.alias_generators import to_camel
 
 from pilothouse.kube.kind import Object, checks_off
-from pilothouse.typed.shapes import Inexpressible, shape_of_model
-from pilothouse.typed.values import key_of
+from pilothouse.typed.shapes import Inexpressible, Shape, shape_of_model
+from pilothouse.typed.values import camel_case, key_of
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -28,10 +28,11 @@ class Model(BaseModel):
     """
 
     model_config = ConfigDict(
-        alias_generator=to_camel,
+        alias_generator=camel_case,
         extra="allow",
         hide_input_in_errors=True,  # or an object's values would reach history
         protected_namespaces=(),
+        serialize_by_alias=True,
         strict=True,
         use_attribute_docstrings=True,
         validate_assignment=True,
@@ -42,23 +43,37 @@ class Model(BaseModel):
     if not TYPE_CHECKING:  # a type checker works these out from the fields
 
         def __init__(self, /, **fields):
-            data = {_key(type(self), name): value for name, value in fields.items()}
+            model = type(self)
+            data = dict(_as_in_cluster(model, *each) for each in fields.items())
             if checks_off.get():
-                self.__setstate__(unchecked(type(self), data).__getstate__())
+                self.__setstate__(unchecked(model, data).__getstate__())
             else:
                 super().__init__(**data)
-            self.model_fields_set.update(fields.keys() & type(self).model_fields.keys())
+            self.model_fields_set.update(_field_name(model, name) for name in fields)
 
         __init__.__pydantic_base_init__ = True  # so that reading an object does not call it
 
         def __setattr__(self, name, value):
-            if not name.startswith("_"):
-                value = shape_of_model(type(self)).fields[_key(type(self), name)].read(value)
-            if checks_off.get() and not name.startswith("_"):
-                vars(self)[name] = value
-                self.model_fields_set.add(name)
-            else:
-                super().__setattr__(name, value)
+            model = type(self)
+            if name.startswith("_") or isinstance(getattr(model, name, None), property):
+                return super().__setattr__(name, value)
+            name = _field_name(model, name)
+            key, value = _as_in_cluster(model, name, value)
+            shape = shape_of_model(model).fields[key]
+            # pydantic would take what a `cached_property` holds for an unknown field.
+            for cached in vars(self).keys() - model.model_fields.keys():
+                del vars(self)[cached]
+            if not checks_off.get():
+                return super().__setattr__(name, shape.read(value))
+            vars(self)[name] = _unchecked_value(shape, shape.read(value))
+            return self.model_fields_set.add(name)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Unlike pydantic's, it checks the update."""
+        copy = super().model_copy(deep=deep)
+        for name, value in (update or {}).items():
+            setattr(copy, name, value)
+        return copy
 
     @model_validator(mode="wrap")
     @classmethod
@@ -80,6 +95,8 @@ class Model(BaseModel):
                 raise Inexpressible(
                     f"{where}: the API server cannot run {name}; use a Rule or `add_validator`"
                 )
+        if cls.__pydantic_generic_metadata__["parameters"]:
+            return  # it is checked once it is given its types
         shape_of_model(cls)
         for name, field in cls.model_fields.items():
             if not field.is_required() and field.default is not None:
@@ -93,13 +110,42 @@ class Model(BaseModel):
                     ) from None
 
 
-def _key(model: type[BaseModel], name: str) -> str:
-    if field := model.model_fields.get(name):
-        return key_of(name, field)
-    if name in shape_of_model(model).fields:
+def _field_name(model: type[BaseModel], name: str) -> str:
+    """A field's name in Python, from either of its names."""
+    shape_of_model(model)  # which resolves the types that are defined after the class
+    if name in model.model_fields:
         return name
+    for each, field in model.model_fields.items():
+        if key_of(each, field) == name:
+            return each
     known = ", ".join(model.model_fields)
     raise TypeError(f"{model.__name__} has no field {name!r}. It has: {known}")
+
+
+def _as_in_cluster(model: type[BaseModel], name: str, value: Any) -> tuple[str, Any]:
+    """A field and its value as code gave them, with the names that they have in the cluster."""
+    name = _field_name(model, name)
+    key = key_of(name, model.model_fields[name])
+    return key, _renamed(shape_of_model(model).fields[key], value)
+
+
+def _renamed(shape: Shape, value: Any) -> Any:
+    if (model := shape.model) and isinstance(value, dict):
+        # A conversion passes on fields that it has read and does not know.
+        unknown = value.keys() - {*model.model_fields, *shape.fields} if checks_off.get() else ()
+        return dict(
+            (name, each) if name in unknown else _as_in_cluster(model, name, each)
+            for name, each in value.items()
+        )
+    return _for_each_item(shape, value, _renamed)
+
+
+def _for_each_item(shape: Shape, value: Any, convert: Callable[[Shape, Any], Any]) -> Any:
+    if shape.item and isinstance(value, list):
+        return [convert(shape.item, each) for each in value]
+    if shape.item and isinstance(value, dict):
+        return {key: convert(shape.item, each) for key, each in value.items()}
+    return value
 
 
 @cache
@@ -130,14 +176,10 @@ def unchecked(model: type[M], data: Object) -> M:
     return made
 
 
-def _unchecked_value(shape: Any, value: Any) -> Any:
+def _unchecked_value(shape: Shape, value: Any) -> Any:
     if shape.model and isinstance(value, dict):
         return unchecked(shape.model, value)
-    if shape.item and isinstance(value, list):
-        return [_unchecked_value(shape.item, each) for each in value]
-    if shape.item and isinstance(value, dict):
-        return {key: _unchecked_value(shape.item, each) for key, each in value.items()}
-    return value
+    return _for_each_item(shape, value, _unchecked_value)
 
 
 class Condition(Model):

@@ -77,6 +77,8 @@ class Resource(Model, Typed):
     def __pydantic_on_complete__(cls) -> None:
         super().__pydantic_on_complete__()
         fields = cls.model_fields
+        for name in fields.keys() & {"api_version", "apiVersion", "kind"}:
+            raise Inexpressible(f"{cls.__name__}.{name}: it is a class keyword, and not a field")
         if fields["metadata"].annotation is not ObjectMeta or fields["metadata"].metadata:
             raise Inexpressible(f"{cls.__name__}.metadata: it is the same for every kind")
         if "status" in fields and fields["status"].is_required():

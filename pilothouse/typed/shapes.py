@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from enum import Enum
+from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin
 
@@ -78,6 +79,8 @@ def _model(model: type[BaseModel], within: tuple[type, ...]) -> Shape:
     fields: dict[str, Shape] = {}
     for name, info in model.model_fields.items():
         try:
+            if key_of(name, info) in fields:
+                raise Inexpressible(f"another field is also {key_of(name, info)} in the cluster")
             is_quantity = is_official and name in _QUANTITIES
             fields[key_of(name, info)] = _field(info, within, is_official, is_quantity)
         except Inexpressible as error:
@@ -99,10 +102,18 @@ def _model(model: type[BaseModel], within: tuple[type, ...]) -> Shape:
     def read_official(value: Any) -> Any:
         with suppress(ValidationError):
             if isinstance(value, dict):
-                return model.model_validate(shape.read_fields(value), extra="allow")
+                holder = model if value.keys() <= fields.keys() else _with_unknown_fields(model)
+                return holder.model_validate(shape.read_fields(value))
         return value
 
     return replace(shape, read=read_official) if is_official else shape
+
+
+@cache
+def _with_unknown_fields(official: type[BaseModel]) -> type[BaseModel]:
+    """The official models refuse the fields that a newer cluster has."""
+    body = {"model_config": {"extra": "allow"}, "__module__": official.__module__}
+    return type(official.__name__, (official,), body)
 
 
 def _is_official(model: type) -> bool:
@@ -150,9 +161,7 @@ def _shape(annotation: Any, within: tuple[type, ...]) -> Shape:
     if origin in _SCALARS:
         return _SCALARS[origin]
     if isinstance(origin, type) and issubclass(origin, Enum):
-        members = {(type(member.value), member.value): member for member in origin}
-        choice = _choice([member.value for member in origin])
-        return replace(choice, read=lambda value: _member(members, choice.read(value)))
+        return _choice(origin)
     if isinstance(origin, type) and issubclass(origin, BaseModel):
         if issubclass(origin, Typed) or not (_is_official(origin) or hasattr(origin, "_is_ours")):
             raise Inexpressible(f"{origin.__name__} must derive from pilothouse.Model")
@@ -161,10 +170,6 @@ def _shape(annotation: Any, within: tuple[type, ...]) -> Shape:
         f"a CRD has no type for {inspect.formatannotation(annotation)}. It has str, int, float, "
         "bool, datetime, date, Literal, Enum, list, set, dict[str, ...], Model, int | str and Any"
     )
-
-
-def _member(members: dict[tuple[type, Any], Enum], value: Any) -> Any:
-    return members.get((type(value), value), value) if isinstance(value, str | int) else value
 
 
 def _element(annotation: Any, within: tuple[type, ...]) -> Shape:
@@ -194,14 +199,21 @@ def _union(members: Iterable[Any], within: tuple[type, ...]) -> Shape:
     return shape
 
 
-def _choice(values: Iterable[Any]) -> Shape:
-    values = list(values)
+def _choice(choices: Iterable[Any]) -> Shape:
+    choices = list(choices)
+    values = list(map(plain, choices))
     types = set(map(type, values))
     if types not in ({str}, {int}):
         raise Inexpressible("the choices must be all strings, or all whole numbers")
-    schema = {"type": _JSON_TYPES[types.pop()], "enum": values}
-    # To pydantic, True is the choice 1.
-    return Shape(schema, lambda value: str(value) if isinstance(value, bool) else _whole(value))
+    by_value = dict(zip(values, choices, strict=True))
+
+    def read(value: Any) -> Any:
+        if isinstance(value, bool):
+            return str(value)  # To pydantic, True is the choice 1.
+        value = _whole(value)
+        return by_value.get(value, value) if isinstance(value, str | int) else value
+
+    return Shape({"type": _JSON_TYPES[types.pop()], "enum": values}, read)
 
 
 def _array(container: type, item: Shape) -> Shape:

@@ -10,6 +10,12 @@ from pydantic.fields import FieldInfo
 from pilothouse.kube.kind import Object, Typed
 
 
+def camel_case(name: str) -> str:
+    """pydantic's own would make `k8SVersion` of `k8s_version`, and keep the end of `from_`."""
+    first, *rest = name.split("_")
+    return first + "".join(word[:1].upper() + word[1:] for word in rest)
+
+
 def key_of(name: str, field: FieldInfo) -> str:
     """The field's name in the cluster."""
     return field.serialization_alias or name

@@ -64,8 +64,7 @@ class Admitter:
                     raise TypeError("A webhook returns nothing: it edits request.object, or raises")
                 if mutating and request.operation != "DELETE":
                     edited = _copy(dict(to_json(own.object)))
-                    # A class drops nulls and respells times, which is no edit.
-                    current = current if edited == as_read else edited
+                    current = _with_edits(current, as_read, edited) if form.model else edited
             except BaseException as error:
                 refusal = _refusal(_cause(error, form, current), handler, kind, request.name)
                 if fail_open and isinstance(error, WebhookTimeout):
@@ -99,6 +98,20 @@ class Admitter:
 def _copy(value: Any) -> Any:
     """A deep copy through JSON, which raises if a defaulter added what JSON cannot hold."""
     return orjson.loads(orjson.dumps(value))
+
+
+def _with_edits(sent: Any, as_read: Any, edited: Any) -> Any:
+    """A class drops nulls and respells times and quantities, and none of that is an edit."""
+    forms = (sent, as_read, edited)
+    if all(isinstance(each, dict) for each in forms):
+        merged = {key: value for key, value in sent.items() if key not in as_read}
+        for key, value in edited.items():
+            is_in_all = key in sent and key in as_read
+            merged[key] = _with_edits(sent[key], as_read[key], value) if is_in_all else value
+        return merged
+    if all(isinstance(each, list) and all(isinstance(i, dict) for i in each) for each in forms):
+        return [*map(_with_edits, *forms), *edited[len(sent) :]]
+    return sent if orjson.dumps(as_read) == orjson.dumps(edited) else edited
 
 
 def _is_of_another(obj: Object, kind: Kind) -> bool:

@@ -79,4 +79,11 @@ def test_reload_follows_each_save_and_outlasts_code_that_does_not_load_or_start(
         eventually(lambda: "ZeroDivisionError" in command.stderr)
         save("'four'")
         says("four")
+
+        (tmp_path / "more").mkdir()
+        (tmp_path / "more/words.py").write_text("")
+        (tmp_path / "words.py").write_text("from more.words import said\n")
+        eventually(lambda: "cannot import name 'said'" in command.stderr)
+        (tmp_path / "more/words.py").write_text("def said(): return {'word': 'five'}\n")
+        says("five")
         assert command.stop() == 0

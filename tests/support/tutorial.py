@@ -24,7 +24,7 @@ def follow(programs, home):
         checked = subprocess.run(mypy, cwd=project, capture_output=True, text=True)
         assert checked.returncode == 0, checked.stdout + checked.stderr
 
-    run("pilothouse", "init", "routines", "--kind", "example.com/v1/Routine", folder=home)
+    run("pilothouse", "init", "routines", "--kind", "tasks.example.com/v1/Routine", folder=home)
     assert "1 passed" in run("pytest")
     check_types()
     arguments = ("run", "main.py", "--local-cluster", "--apply", "samples", "--reload")
@@ -39,7 +39,7 @@ def follow(programs, home):
 
         _save(project, "Webhooks", "A second version")
         eventually(lambda: server.results("admissions/", operation="UPDATE"), timeout=90)
-        routine = server.get("routines.v2.example.com", "tidy")
+        routine = server.get("routines.v2.tasks.example.com", "tidy")
         assert routine["spec"]["schedule"]["everyMinutes"] == 1
         eventually(lambda: server.results("admissions/", operation="CONVERT"))
         assert server.stop() == 0

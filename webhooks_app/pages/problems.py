@@ -17,9 +17,9 @@ _FAULTS = {"error": "refused", "ignored": "let through unchecked", "unanswered":
 
 
 def crashing_handlers() -> Iterator[Problem]:
-    """Webhooks whose handlers crashed or were too slow lately."""
+    """Webhooks whose handlers crashed or were too slow lately. A conversion's is a finding."""
     totals = ADMISSION_ROLLUPS.totals(window := Window.last(LATELY))
-    for webhook in Webhook.objects.listed():
+    for webhook in Webhook.objects.listed().exclude(type=Webhook.Type.CONVERSION):
         counts = totals[webhook.pk].counts
         if fates := [f"{counts[name]:,} {fate}" for name, fate in _FAULTS.items() if counts[name]]:
             goes_on = webhook.admissions.values_list("outcome", flat=True).first() in _FAULTS

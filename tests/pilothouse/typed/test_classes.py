@@ -1,14 +1,18 @@
 """Defining classes, and using them with no cluster."""
 
+import asyncio
 import re
 import subprocess
 import sys
 import uuid
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, Literal
+from enum import StrEnum
+from functools import cached_property
+from typing import Annotated, Generic, Literal, TypeVar
 
 import pytest
+from kubernetes.client import V1PodSpec
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -18,10 +22,21 @@ from pydantic import (
     field_validator,
 )
 
-from pilothouse import Column, DoesNotFit, Kind, Manager, Model, Resource, set_controller_reference
+from pilothouse import (
+    AdmissionRequest,
+    Column,
+    DoesNotFit,
+    Kind,
+    Manager,
+    Model,
+    Resource,
+    set_controller_reference,
+)
+from pilothouse.handlers.calls import Handler
 from pilothouse.inputs.errors import StartupError
 from pilothouse.registry.crds import crds_of
 from pilothouse.testing import admit
+from pilothouse.webhook.admission import Admitter
 from tests.pilothouse.typed.kinds import GROUP, Gadget, GadgetSpec, Port, mentioning
 
 
@@ -116,6 +131,79 @@ def test_unknown_fields_survive_at_any_depth():
     read = Gadget.from_object(obj)
     read.spec.text = "a"
     assert read.to_object() == obj
+
+
+def test_a_dict_that_stands_for_a_model_takes_either_spelling_and_no_typo():
+    made = Gadget.new("a", spec={"text": "a", "tls_secret": "s", "byName": {"x": {"number": 1}}})
+    assert made.to_object()["spec"]["tlsSecret"] == "s"
+    assert Gadget(spec=made.spec.model_dump()).spec.tls_secret == "s"
+    assert GadgetSpec.model_validate(made.spec.model_dump()).tls_secret == "s"
+    assert made.spec.model_copy(update={"tlsSecret": "t"}).tls_secret == "t"
+    with pytest.raises(TypeError, match="Port has no field 'nmber'"):
+        made.spec = {"text": "a", "ports": [{"nmber": 1}]}
+    with pytest.raises(TypeError, match="GadgetSpec has no field 'txt'"):
+        made.spec.model_copy(update={"txt": "b"})
+
+
+class Early(Resource, api_version=f"{GROUP}/v1"):
+    first_part: "Late | None" = None
+
+
+class Late(Model):
+    k8s_version: str = ""
+    from_: str = ""
+
+
+def test_a_class_may_name_a_later_one_and_names_keep_their_digits():
+    made = Early.new("a", first_part=Late(k8s_version="1", from_="b"))
+    assert made.to_object()["firstPart"] == {"k8sVersion": "1", "from": "b"}
+    with pytest.raises(TypeError, match=r"Twice\.aB: another field is also aB"):
+        create_model("Twice", __base__=Model, a_b=(int, 0), aB=(int, 0))
+
+
+def test_properties_generics_and_enum_members_work_as_in_any_class():
+    T = TypeVar("T")
+    Phase = StrEnum("Phase", ["on", "off"])
+
+    class Box(Model, Generic[T]):
+        value: T
+        phase: Literal[Phase.on] = Phase.on
+
+        @cached_property
+        def twice(self):
+            return self.value * 2
+
+        @property
+        def half(self):
+            return self.value // 2
+
+        @half.setter
+        def half(self, half):
+            self.value = half * 2
+
+    box = Box[int](value=1, phase="on")
+    assert (box.twice, box.phase) == (2, Phase.on)
+    box.half = 4
+    assert (box.twice, box.model_dump(mode="json")) == (16, {"value": 8, "phase": "on"})
+
+
+class Runner(Resource, api_version=f"{GROUP}/v1"):
+    pod: V1PodSpec
+    at: datetime | None = None
+
+
+def test_a_defaulter_changes_only_what_it_sets():
+    def default(request, client):
+        request.object.pod.containers[0].image = "b"
+
+    container = {"name": "a", "newer": 1, "resources": {"limits": {"cpu": 1}}}
+    obj = Runner.as_kind.new(
+        "a", pod={"containers": [container]}, at="2026-01-01T00:00:00.123456789Z"
+    )
+    request = AdmissionRequest(operation="CREATE", object=obj, name="a")
+    handlers, kind = [Handler(default, Runner.as_kind)], Runner.as_kind
+    decision = asyncio.run(Admitter(None).decide(handlers, kind, request, mutating=True, timeout=9))
+    assert decision.patch == [{"op": "add", "path": "/pod/containers/0/image", "value": "b"}]
 
 
 def test_a_misfit_names_its_fields_and_no_value():
