@@ -12,7 +12,8 @@ from django.template.response import TemplateResponse
 
 from controllers_app import actions
 from controllers_app.fleet import effects
-from controllers_app.fleet.status import Fleet, PauseStatus
+from controllers_app.fleet.pauses import PauseStatus
+from controllers_app.fleet.status import Fleet
 from controllers_app.models import (
     AuditEntry,
     Conflict,

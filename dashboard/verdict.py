@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from controllers_app.fleet.status import ControllerStatus, Fleet, ManagerStatus
+from controllers_app.fleet.managers import ManagerStatus
+from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Controller, Finding
 from controllers_app.pages import elsewhere, problems
 from core_app import scoping

@@ -6,13 +6,9 @@ from rest_framework import serializers
 
 from controllers_app.actions import MAX_REASON_CHARS
 from controllers_app.fleet.health import ManagerState
+from controllers_app.fleet.pauses import PauseState
 from controllers_app.fleet.scopes import MAX_NAME_CHARS
-from controllers_app.fleet.status import (
-    ControllerPauseState,
-    ControllerState,
-    ControllerStatus,
-    PauseState,
-)
+from controllers_app.fleet.status import ControllerPauseState, ControllerState, ControllerStatus
 from controllers_app.models import Controller, Manager, Operator, Pause
 from core_app import guard, scoping
 from core_app.api.fields import ClusterField, EpochField, typed

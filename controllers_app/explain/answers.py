@@ -11,7 +11,8 @@ from controllers_app.explain.asking import Asker
 from controllers_app.explain.from_history import from_history, last_run_sentence
 from controllers_app.explain.kinds import KnownKind, kinds_of
 from controllers_app.explain.targets import Target, near, target_of
-from controllers_app.fleet.status import ControllerStatus, PauseStatus
+from controllers_app.fleet.pauses import PauseStatus
+from controllers_app.fleet.status import ControllerStatus
 from controllers_app.models import Change, Controller, Reconcile, ReconciledObject, RelatedObject
 from controllers_app.models.managers import clusters
 from core_app import scoping

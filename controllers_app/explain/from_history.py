@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from controllers_app.fleet.status import ControllerStatus, Fleet, PauseStatus
+from controllers_app.fleet.pauses import PauseStatus
+from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Reconcile, RelatedObject
 from core_app.pages.formats import relative
 from pilothouse.reports.explanations import Answer, ObjectState, Owner, answer

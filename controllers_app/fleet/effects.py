@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from django.conf import settings
 
-from controllers_app.fleet.status import Fleet, PauseStatus
+from controllers_app.fleet.pauses import PauseStatus
+from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Controller, Pause
 from controllers_app.models.actions import Scoped
 from pilothouse.reports.text import counted

@@ -7,7 +7,9 @@ from datetime import timedelta
 from django.urls import reverse
 
 from controllers_app.fleet.health import SILENCE
-from controllers_app.fleet.status import ControllerStatus, Fleet, ManagerStatus, PauseStatus
+from controllers_app.fleet.managers import ManagerStatus
+from controllers_app.fleet.pauses import PauseStatus
+from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Conflict, Finding, Manager, Operator
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.models.managers import clusters

@@ -7,7 +7,8 @@ from django.contrib.auth.models import User
 
 from controllers_app.explain.family import is_about
 from controllers_app.explain.targets import Target
-from controllers_app.fleet.status import ControllerStatus, PauseStatus
+from controllers_app.fleet.pauses import PauseStatus
+from controllers_app.fleet.status import ControllerStatus
 from controllers_app.models import Finding, Reconcile
 from controllers_app.pages import findings, wording
 from pilothouse.reports.records import Write

@@ -21,10 +21,11 @@ from pilothouse.registry.crds import classes_of
 from pilothouse.registry.manager import Manager
 from pilothouse.reports.crashes import crash_log
 from pilothouse.reports.explanations import Question, Reply
-from pilothouse.reports.pauses import PAUSES_TRUSTED_FOR, PauseScope
+from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import Record, Sink
 from pilothouse.reports.snapshot import IndexInfo, RunningKey, Snapshot
 from pilothouse.runtime.checks import Check
+from pilothouse.runtime.clearance import Clearance
 from pilothouse.runtime.election import Election
 from pilothouse.runtime.guests import Guests
 from pilothouse.runtime.identity import Identifier
@@ -56,14 +57,8 @@ class Runtime:
         self._sinks = [sink]
         self._manager, self._registry = manager, manager.registry
         self._described = manager.registry.describe(with_kopf=False)
-        self._started_at = self._leading_since = time.time()
-        self._prepared = asyncio.Event()
-        self._pauses_known = not options.await_pauses
-        self._pauses_read_at = time.monotonic()
+        self._started_at = time.time()
         self.identifier = Identifier(options)
-        self._is_placed = True
-        self._takeovers = 0
-        self._stop_requested = asyncio.Event()
         self._stop_by = float("inf")
         self._failure: BaseException | None = None
 
@@ -84,6 +79,9 @@ class Runtime:
         ]
         own_client = Client(connection, Caller(self.operator))
         self._lifespans = Lifespans(manager.registry.planned_lifespans(), own_client)
+        self._clearance = Clearance(
+            connection.api.transport.status, self._lifespans, self.election, options.await_pauses
+        )
         self._checks = [
             Check(each, own_client, self._lifespans.entered)
             for each in manager.registry.planned_checks()
@@ -175,20 +173,20 @@ class Runtime:
             self._spawn(stack, self._operate(setup, on_ready))
             self._spawn(stack, self._host_guests())
             stack.push_async_callback(self._drain)
-            await self._stop_requested.wait()
+            await self._clearance.stopping.wait()
         if self._failure:
             raise self._failure
 
     def stop(self, grace: float) -> None:
         """Start no more runs, and give those under way this long. A later call may shorten it."""
         self._stop_by = min(self._stop_by, time.monotonic() + grace)
-        self._stop_requested.set()
+        self._clearance.stopping.set()
         self._apply_hold()
 
     async def _operate(self, setup: ClusterSetup, on_ready: Callable[[], None]) -> None:
         self._apply_hold()
         await setup.run()
-        self._prepared.set()
+        self._clearance.prepared.set()
         self._apply_hold()
         on_ready()
         api, options = self.connection.api, self._options
@@ -203,48 +201,23 @@ class Runtime:
                 tasks.create_task(informer.run(api, namespaces, options.watch_timings))
 
     async def _host_guests(self) -> None:
-        await self._prepared.wait()
+        await self._clearance.prepared.wait()
         await self._guests.run()
 
     def _apply_hold(self) -> None:
         """Start, hold or stop the runnables and controllers, to match the manager's state."""
-        self._reread_pauses_on_takeover()
-        hold = self._hold()
+        hold = self._clearance.hold()
         standby = None if self.is_leader() else hold or Hold(HoldReason.STANDBY)
         for runnable in self._runnables:
             if runnable.leader_only and standby:
                 runnable.stand_down(str(standby))
-            elif self._prepared.is_set() and not self._stop_requested.is_set():
+            elif self._clearance.prepared.is_set() and not self._clearance.stopping.is_set():
                 runnable.start()
         for controller in self.controllers.values():
             if standby:
                 controller.stand_down(standby)
             else:
                 controller.set_hold(hold)
-
-    def _hold(self) -> Hold | None:
-        if self._stop_requested.is_set():
-            return Hold(HoldReason.STOPPING)
-        if not self._prepared.is_set():
-            detail = self.connection.api.transport.status["detail"] or self._lifespans.detail
-            return Hold(HoldReason.PREPARING, detail)
-        if self.election and not self.is_leader():
-            return Hold(HoldReason.STANDBY, self.election.detail)
-        if not self._is_placed:
-            detail = self.connection.api.transport.status["detail"]
-            return Hold(HoldReason.PREPARING, detail or "Asking the cluster which one it is")
-        return None if self._pauses_known else Hold(HoldReason.PAUSES_UNKNOWN)
-
-    def _reread_pauses_on_takeover(self) -> None:
-        """A manager that led before, or has not read the pauses for long, may have missed one.
-
-        The dashboard confirms a pause without waiting for such a manager.
-        """
-        if self.election and self.election.takeovers > self._takeovers:
-            self._takeovers, self._leading_since = self.election.takeovers, time.time()
-            is_old = time.monotonic() - self._pauses_read_at > PAUSES_TRUSTED_FOR
-            if self._options.await_pauses and (self._takeovers > 1 or is_old):
-                self._pauses_known = False
 
     async def _drain(self) -> None:
         def busy() -> bool:
@@ -266,7 +239,7 @@ class Runtime:
         while True:
             with suppress(ApiError):
                 await transport.request("GET", "/version", timeout=_PING_EVERY)
-            if not (self._prepared.is_set() and self._is_placed):
+            if not (self._clearance.prepared.is_set() and self._clearance.is_placed):
                 self._apply_hold()
             await asyncio.sleep(_PING_EVERY if transport.status["reachable"] else 2)
 
@@ -287,7 +260,7 @@ class Runtime:
         # Not the caches: one missing CRD would then take the webhooks out of their Service.
         ready = {
             "webhooks": lambda: (port is None or bool(port.url)) and self._guests.is_ready,
-            "shutdown": lambda: not self._stop_requested.is_set(),
+            "shutdown": lambda: not self._clearance.stopping.is_set(),
         }
         if self._lifespans.statuses:
             ready["lifespans"] = self._lifespans.entered.is_set
@@ -344,9 +317,7 @@ class Runtime:
             controller.set_pauses(own)
             for pause in own:
                 waits_for[pause.id] = still_running(controller.activity, pause)
-        self._pauses_read_at = time.monotonic()
-        if not self._pauses_known or is_placed != self._is_placed:
-            self._pauses_known, self._is_placed = True, is_placed
+        if self._clearance.note_pauses_read(is_placed):
             self._apply_hold()
         return waits_for
 
@@ -385,6 +356,6 @@ class Runtime:
             "cluster_webhooks": self.diagnosis.drift.cluster_webhooks,
             "kinds": self.connection.api.discovery.names(),
             "revision": self._options.revision,
-            "leading_since": self._leading_since if self.is_leader() else None,
+            "leading_since": self._clearance.leading_since if self.is_leader() else None,
         }
         return self._guests.add_to(own)

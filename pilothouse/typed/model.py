@@ -15,7 +15,8 @@ from pydantic import (
 )
 
 from pilothouse.kube.kind import Object, checks_off
-from pilothouse.typed.shapes import Inexpressible, Shape, shape_of_model
+from pilothouse.typed.annotations import shape_of_model
+from pilothouse.typed.shape import Inexpressible, Shape
 from pilothouse.typed.values import camel_case, key_of
 
 M = TypeVar("M", bound=BaseModel)

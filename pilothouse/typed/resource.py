@@ -17,8 +17,9 @@ from pilothouse.kube.kind import (
     likely_plural,
     require_kind,
 )
+from pilothouse.typed.annotations import shape_of_model
 from pilothouse.typed.model import Model, unchecked
-from pilothouse.typed.shapes import Inexpressible, shape_of_model
+from pilothouse.typed.shape import Inexpressible
 from pilothouse.typed.values import fields_of
 
 

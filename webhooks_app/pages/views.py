@@ -6,7 +6,8 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from controllers_app.fleet.status import Fleet, ManagerStatus
+from controllers_app.fleet.managers import ManagerStatus
+from controllers_app.fleet.status import Fleet
 from controllers_app.models import Finding
 from controllers_app.pages.deploys import deploy_marks
 from controllers_app.pages.history import history_gaps

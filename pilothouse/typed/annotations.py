@@ -1,64 +1,25 @@
-"""From a type to its schema in a CRD, and to a reader that takes JSON as the API server does.
-
-A reader never refuses. What it cannot convert it leaves in a form that pydantic refuses, so that
-the error names the field.
-"""
+"""From a class and its annotations to their shapes."""
 
 import inspect
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from dataclasses import replace
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-import annotated_types
-from pydantic import AwareDatetime, BaseModel, Strict, ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from pilothouse.kube.kind import Object, Typed
-from pilothouse.typed.markers import Column, Rule
+from pilothouse.typed.constraints import marked
+from pilothouse.typed.scalars import ANYTHING, JSON_TYPES, SCALARS, whole
+from pilothouse.typed.shape import Inexpressible, Shape
 from pilothouse.typed.values import key_of, plain
 
-Reader: TypeAlias = Callable[[Any], Any]
-
-_ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
-_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
-_DATE = r"\d{4}-\d\d-\d\d"
-_MOMENT = _DATE + r"T([01]\d|2[0-3]):\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
 # The official models call a quantity a string, but people write `cpu: 1`.
 _QUANTITIES = {"limits", "requests", "overhead", "capacity", "hard", "size_limit", "divisor"}
-_SIZES = {"string": "Length", "array": "Items", "object": "Properties"}
-
-
-class Inexpressible(TypeError):
-    """A CRD cannot say what a type says."""
-
-
-@dataclass(frozen=True)
-class Shape:
-    schema: Object
-    read: Reader = lambda value: value
-    empty: Callable[[], Any] = lambda: None  # stands in for a required value that is missing
-    # Each with its JSONPath from here, and its type.
-    columns: tuple[tuple[Column, str, str], ...] = ()
-    item: "Shape | None" = None  # only for a list or a dict
-    # Only for a model.
-    model: type[BaseModel] | None = None
-    fields: dict[str, "Shape"] = field(default_factory=dict)  # by name in the cluster
-
-    def read_fields(self, data: Object) -> Object:
-        """The API server drops a null from a field that cannot hold one."""
-        return {
-            key: shape.read(value) if shape else value
-            for key, value in data.items()
-            if (shape := self.fields.get(key)) is None
-            or value is not None
-            or shape.schema.get("nullable")
-        }
 
 
 _models: dict[type[BaseModel], Shape] = {}
@@ -122,7 +83,7 @@ def _is_official(model: type) -> bool:
 
 def _field(info: FieldInfo, within: tuple[type, ...], is_official: bool, quantity: bool) -> Shape:
     shape = _shape(info.annotation, within)
-    shape = _marked(_as_quantities(shape) if quantity else shape, info.metadata)
+    shape = marked(_as_quantities(shape) if quantity else shape, info.metadata)
     schema = dict(shape.schema)
     if info.description and not is_official:
         schema["description"] = info.description
@@ -149,7 +110,7 @@ def _shape(annotation: Any, within: tuple[type, ...]) -> Shape:
     annotation = getattr(annotation, "__supertype__", annotation)  # a NewType
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
     if origin is Annotated:
-        return _marked(_shape(arguments[0], within), arguments[1:])
+        return marked(_shape(arguments[0], within), arguments[1:])
     if origin in (Union, UnionType):
         return _union(arguments, within)
     if origin is Literal:
@@ -158,8 +119,8 @@ def _shape(annotation: Any, within: tuple[type, ...]) -> Shape:
         return _array(origin, _element(arguments[0] if arguments else Any, within))
     if origin is dict and (not arguments or arguments[0] is str):
         return _map(_element(arguments[1] if arguments else Any, within))
-    if origin in _SCALARS:
-        return _SCALARS[origin]
+    if origin in SCALARS:
+        return SCALARS[origin]
     if isinstance(origin, type) and issubclass(origin, Enum):
         return _choice(origin)
     if isinstance(origin, type) and issubclass(origin, BaseModel):
@@ -189,9 +150,9 @@ def _union(members: Iterable[Any], within: tuple[type, ...]) -> Shape:
     if len(shapes) == 1:
         shape = shapes[0]
     elif is_plain and types == {"integer", "number"}:
-        shape = _SCALARS[float]
+        shape = SCALARS[float]
     elif is_plain and types == {"integer", "string"}:
-        shape = Shape({"x-kubernetes-int-or-string": True}, _whole, str)
+        shape = Shape({"x-kubernetes-int-or-string": True}, whole, str)
     else:
         raise Inexpressible("the only unions in a CRD are `int | str` and `| None`")
     if NoneType in members:
@@ -210,10 +171,10 @@ def _choice(choices: Iterable[Any]) -> Shape:
     def read(value: Any) -> Any:
         if isinstance(value, bool):
             return str(value)  # To pydantic, True is the choice 1.
-        value = _whole(value)
+        value = whole(value)
         return by_value.get(value, value) if isinstance(value, str | int) else value
 
-    return Shape({"type": _JSON_TYPES[types.pop()], "enum": values}, read)
+    return Shape({"type": JSON_TYPES[types.pop()], "enum": values}, read)
 
 
 def _array(container: type, item: Shape) -> Shape:
@@ -235,8 +196,8 @@ def _array(container: type, item: Shape) -> Shape:
 
 
 def _map(item: Shape) -> Shape:
-    if item is _SCALARS[Any]:
-        return Shape({"type": "object", **_ANYTHING}, empty=dict)
+    if item is SCALARS[Any]:
+        return Shape({"type": "object", **ANYTHING}, empty=dict)
     keeps_null = "nullable" in item.schema
 
     def read(value: Any) -> Any:
@@ -250,104 +211,10 @@ def _map(item: Shape) -> Shape:
 def _as_quantities(shape: Shape) -> Shape:
     one = Shape(
         {"x-kubernetes-int-or-string": True},
-        lambda value: str(whole) if type(whole := _whole(value)) is int else value,
+        lambda value: str(number) if type(number := whole(value)) is int else value,
     )
-    if shape.schema.get("additionalProperties") == _SCALARS[str].schema:
+    if shape.schema.get("additionalProperties") == SCALARS[str].schema:
         one = _map(one)
     elif shape.schema.get("type") != "string":
         return shape
     return replace(one, schema={**one.schema, "nullable": True})
-
-
-def _marked(shape: Shape, marks: Iterable[object]) -> Shape:
-    schema, columns = dict(shape.schema), list(shape.columns)
-    for mark in _flattened(marks):
-        if isinstance(mark, Column):
-            columns.append(_column(mark, schema))
-        elif isinstance(mark, Rule):
-            rule = {"rule": mark.expression} | ({"message": mark.message} if mark.message else {})
-            name = "x-kubernetes-validations"
-            schema[name] = [*schema.get(name, ()), rule]
-        elif isinstance(mark, annotated_types.BaseMetadata) and not isinstance(mark, Strict):
-            schema |= _constraints(mark, schema)
-        elif hasattr(mark, "__get_pydantic_core_schema__") or getattr(mark, "func", None):
-            raise Inexpressible(
-                f"the API server cannot run {type(mark).__name__}; use a Rule or `add_validator`"
-            )
-    return replace(shape, schema=schema, columns=tuple(columns))
-
-
-def _flattened(marks: Iterable[object]) -> Iterator[object]:
-    for mark in marks:
-        if isinstance(mark, FieldInfo):
-            yield from _flattened(mark.metadata)
-        elif isinstance(mark, annotated_types.GroupedMetadata):
-            yield from _flattened(mark)
-        else:
-            yield mark
-
-
-def _constraints(mark: object, schema: Object) -> Object:
-    names = getattr(mark, "__dict__", None) or getattr(mark, "__slots__", ())
-    given = {name: value for name in names if (value := getattr(mark, name)) is not None}
-    is_number = schema.get("type") in ("integer", "number")
-    size = None if "format" in schema else _SIZES.get(schema.get("type", ""))
-    found: Object = {}
-    for name, value in given.items():
-        if name in ("ge", "gt", "le", "lt") and is_number:
-            bound = "minimum" if name[0] == "g" else "maximum"
-            found[bound] = value
-            if name[1] == "t":
-                found[f"exclusive{bound.title()}"] = True
-        elif name == "multiple_of" and is_number:
-            found["multipleOf"] = value
-        elif name in ("min_length", "max_length") and size:
-            found[name[:3] + size] = value
-        elif name == "pattern" and size == "Length" and isinstance(value, str):
-            found["pattern"] = value
-        else:
-            raise Inexpressible(f"a CRD has no `{name}` for this type; use a Rule")
-    return found
-
-
-def _column(column: Column, schema: Object) -> tuple[Column, str, str]:
-    if {"type", "status"} <= schema.get("items", {}).get("properties", {}).keys():
-        return column, f'[?(@.type=="{column.name}")].status', "string"
-    if schema.get("format") == "date-time":
-        return column, "", "date"
-    is_scalar = schema.get("type") in _JSON_TYPES.values()
-    return column, "", schema["type"] if is_scalar else "string"
-
-
-def _whole(value: Any) -> Any:
-    """To the API server 1.0 is a whole number, and one that needs over 64 bits is not."""
-    if type(value) is float and value.is_integer() and abs(value) < 2**53:
-        return int(value)
-    return [value] if type(value) is int and not -(2**63) <= value < 2**63 else value
-
-
-def _parsed(parse: Callable[[str], date], pattern: str) -> Reader:
-    def read(value: Any) -> Any:
-        if isinstance(value, datetime) and value.tzinfo is None:
-            return value.isoformat()  # with no time zone, it is no moment
-        with suppress(ValueError):
-            if isinstance(value, str) and re.fullmatch(pattern, value.upper(), re.ASCII):
-                return parse(value.upper())
-        return value
-
-    return read
-
-
-_MOMENTS = Shape(
-    {"type": "string", "format": "date-time"}, _parsed(datetime.fromisoformat, _MOMENT)
-)
-_SCALARS: dict[object, Shape] = {
-    str: Shape({"type": "string"}, empty=str),
-    int: Shape({"type": "integer", "format": "int64"}, _whole, int),
-    float: Shape({"type": "number"}, empty=float),
-    bool: Shape({"type": "boolean"}, empty=bool),
-    datetime: _MOMENTS,
-    AwareDatetime: _MOMENTS,
-    date: Shape({"type": "string", "format": "date"}, _parsed(date.fromisoformat, _DATE)),
-    Any: Shape({**_ANYTHING, "nullable": True}),
-}

@@ -1,0 +1,115 @@
+"""The present state of managers, and what they last reported."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from django.db.models import Max
+from django.utils import timezone
+
+from controllers_app.fleet import health
+from controllers_app.models import Controller, Manager, Operator
+from core_app import scoping
+from pilothouse.reports import snapshot as wire
+
+
+@dataclass(frozen=True)
+class ManagerStatus:
+    manager: Manager
+    state: health.ManagerState
+    detail: str
+    leader: bool  # right now: never true of a manager that is not alive
+    snapshot: wire.Snapshot | None  # the last one stored, however old
+
+    @property
+    def alive(self) -> bool | None:
+        return None if self.state == "silent" else not self.manager.exit
+
+
+def _in_scope(snapshot: wire.Snapshot | None) -> wire.Snapshot | None:
+    """Without what it says of others: the operators it scrapes, and the cluster's webhooks."""
+    if snapshot is None or not (reach := scoping.current()).is_limited:
+        return snapshot
+    survey = snapshot["cluster_webhooks"]
+    ours = [entry for entry in survey["entries"] if entry["ours"]]
+    return snapshot | {
+        "scrapes": [each for each in snapshot.get("scrapes", ()) if each["name"] in reach],
+        "cluster_webhooks": survey | {"entries": ours, "omitted": 0},
+    }
+
+
+class Managers:
+    """Cached for one request."""
+
+    def __init__(self, now: datetime | None = None) -> None:
+        self.now = now or timezone.now()
+
+    @cached_property
+    def managers(self) -> list[ManagerStatus]:
+        """The managers that have not exited, silent ones included, newest first."""
+        present = Manager.objects.filter(exit="").select_related("operator", "feed")
+        return [self.manager(manager) for manager in present]
+
+    @property
+    def broker(self) -> health.Health:
+        return health.broker_health([status.manager for status in self._alive])
+
+    @property
+    def collectors(self) -> health.Health:
+        return health.collector_health([status.manager for status in self._alive], self.now)
+
+    def manager(self, manager: Manager) -> ManagerStatus:
+        state, detail = health.manager_state(manager, self.now)
+        leader = manager.leader and health.is_alive(manager, self.now)
+        return ManagerStatus(manager, state, detail, leader, _in_scope(manager.feed.snapshot))
+
+    @cached_property
+    def stopped_operators(self) -> list[Operator]:
+        """Those that have no manager, and have not been retired."""
+        return list(
+            Operator.in_view().filter(retired_at=None, scraped_by=None).exclude(managers__exit="")
+        )
+
+    @cached_property
+    def last_heard(self) -> dict[int, datetime]:
+        """The latest heartbeat of each operator, by its id."""
+        return dict(Manager.objects.values_list("operator").annotate(Max("last_seen")).order_by())
+
+    def managers_of(self, operator_id: int) -> list[ManagerStatus]:
+        return [status for status in self.managers if status.manager.operator_id == operator_id]
+
+    def main_manager(self, operator_id: int) -> ManagerStatus | None:
+        """The manager whose report stands for an operator: its leader, or any that is alive."""
+        return next((s for s in self._alive if s.manager.operator_id == operator_id), None)
+
+    def is_lease_held(self, manager: Manager) -> bool:
+        leases = {status.manager.lease for status in self._alive if status.leader}
+        return bool(manager.lease) and manager.lease in leases
+
+    def is_removed(self, controller: Controller) -> bool:
+        """Retiring an operator removes its controllers, which says nothing of its next start."""
+        operator = controller.operator
+        is_back = not operator.registry_digest and bool(self.managers_of(operator.pk))
+        return bool(controller.removed_at) and not is_back
+
+    @cached_property
+    def _alive(self) -> list[ManagerStatus]:
+        """The managers that are not silent, leaders first."""
+        alive = (status for status in self.managers if status.state != "silent")
+        return sorted(alive, key=lambda status: not status.leader)
+
+    @cached_property
+    def _mains(self) -> list[tuple[ManagerStatus, wire.Snapshot]]:
+        mains = {status.manager.operator_id: status for status in reversed(self._alive)}
+        return [(status, status.snapshot) for status in mains.values() if status.snapshot]
+
+    @cached_property
+    def reports(
+        self,
+    ) -> dict[tuple[int, str], tuple[ManagerStatus, wire.Snapshot, wire.ControllerStatus]]:
+        return {
+            (status.manager.operator_id, report["key"]): (status, status.snapshot, report)
+            for status in reversed(self._alive)  # so that the leader's word is the last
+            if status.snapshot
+            for report in status.snapshot["controllers"]
+        }
