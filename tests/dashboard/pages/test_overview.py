@@ -2,6 +2,7 @@ import re
 import time
 
 import pytest
+from django.urls import reverse
 from django.utils import timezone
 
 from controllers_app import actions
@@ -184,3 +185,19 @@ def test_a_path_that_has_recovered_is_not_said_to_be_failing(viewer, shop):
 def test_two_leaders_of_one_name_are_a_problem(viewer, shop):
     make.Reporter()
     assert "2 managers are leading" in text(viewer, "/", "problems")
+
+
+def test_a_failing_check_is_a_problem_only_while_its_manager_is_heard(viewer):
+    check = {"name": "db", "source": "", "liveness": False, "passing": False, "detail": "Refused"}
+    shop = make.Reporter(checks=[check])
+    assert "The check db is failing Refused. So /readyz of" in text(viewer, "/", "problems")
+    shop.go_silent()
+    assert "The check db" not in text(viewer, "/", "problems")
+
+
+def test_a_conversion_that_crashes_is_listed_and_left_to_its_finding(viewer):
+    shop = make.Reporter(webhooks=[make.webhook("/convert", type="conversion")])
+    call = {"path": "/convert", "operation": "CONVERT", "name": "", "namespace": "", "user": ""}
+    shop.store(make.admission(**call), make.admission(**call, allowed=False, code=500))
+    assert "converted Widget objects" in text(viewer, reverse("admissions"))
+    assert "A handler of /convert" not in text(viewer, "/", "problems")
