@@ -266,7 +266,7 @@ def allow_reaches_the_role(code, cluster):
     def resources(kind):
         return [r["resources"][0] for r in of_kind(objects, kind)["shop-system:shop"]["rules"]]
 
-    assert resources("ClusterRole") == ["indices"]
+    assert resources("ClusterRole") == ["namespaces", "indices"]
     assert resources("Role") == ["deployments", "deployments/scale"]
 
 

@@ -18,7 +18,12 @@ def test_an_observer_gets_a_role_that_can_only_read(tmp_path):
     objects = list(yaml.safe_load_all(command.stdout))
     rules = [rule for each in objects for rule in each.get("rules", ())]
     assert {verb for rule in rules for verb in rule["verbs"]} == {"get", "list", "watch"}
-    assert [rule.get("resources") for rule in rules] == [None, ["deployments"], ["sites"]]
+    assert [(rule.get("resources"), rule.get("resourceNames")) for rule in rules] == [
+        (None, None),
+        (["namespaces"], ["kube-system"]),
+        (["deployments"], None),
+        (["sites"], None),
+    ]
     assert "--observe=sites.example.com" in command.stdout
     assert "--leader-elect" not in command.stdout
 
