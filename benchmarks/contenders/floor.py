@@ -1,4 +1,4 @@
-"""A bare loop of list, watch and patch, with no retries or state: the API server is the limit."""
+"""A bare loop of list, watch and patch, with no retries or cache: the API server is the limit."""
 
 import asyncio
 import base64
@@ -23,37 +23,47 @@ async def main(config: Any) -> None:
         headers={"Authorization": f"Bearer {config['users'][0]['user']['token']}"},
         timeout=aiohttp.ClientTimeout(),
     ) as session:
-        await asyncio.gather(watch(session, queue), *(work(session, queue) for _ in range(16)))
+        version = await list_all(session, queue)
+        workers = (work(session, queue) for _ in range(16))
+        await asyncio.gather(watch(session, queue, version), *workers)
 
 
-async def watch(session: aiohttp.ClientSession, queue: asyncio.Queue[Any]) -> None:
-    token: str | None = ""
-    while token is not None:
+def consider(gadget: Any, queue: asyncio.Queue[Any]) -> None:
+    status = {
+        "observedGeneration": gadget["metadata"]["generation"],
+        "total": sum(gadget["spec"]["parts"].values()),
+    }
+    if gadget.get("status") != status:
+        queue.put_nowait((gadget["metadata"]["name"], status))
+
+
+async def list_all(session: aiohttp.ClientSession, queue: asyncio.Queue[Any]) -> str:
+    token = ""
+    while True:
         async with session.get(GADGETS, params={"limit": 500, "continue": token}) as response:
             listing = await response.json()
         for gadget in listing.pop("items"):
-            queue.put_nowait(gadget)
-        token = listing["metadata"].get("continue") or None
-    params = {"watch": "true", "resourceVersion": listing["metadata"]["resourceVersion"]}
+            consider(gadget, queue)
+        if not (token := listing["metadata"].get("continue")):
+            return str(listing["metadata"]["resourceVersion"])
+
+
+async def watch(session: aiohttp.ClientSession, queue: asyncio.Queue[Any], version: str) -> None:
+    params = {"watch": "true", "resourceVersion": version}
     async with session.get(GADGETS, params=params) as response:
         async for line in response.content:
-            queue.put_nowait(json.loads(line)["object"])
+            consider(json.loads(line)["object"], queue)
 
 
 async def work(session: aiohttp.ClientSession, queue: asyncio.Queue[Any]) -> None:
     while True:
-        gadget = await queue.get()
-        status = {
-            "observedGeneration": gadget["metadata"]["generation"],
-            "total": sum(gadget["spec"]["parts"].values()),
-        }
-        if gadget.get("status") != status:
-            async with session.patch(
-                f"{GADGETS}/{gadget['metadata']['name']}/status",
-                json={"status": status},
-                headers={"Content-Type": "application/merge-patch+json"},
-            ) as response:
-                await response.read()
+        name, status = await queue.get()
+        async with session.patch(
+            f"{GADGETS}/{name}/status",
+            json={"status": status},
+            headers={"Content-Type": "application/merge-patch+json"},
+        ) as response:
+            await response.read()
 
 
 if __name__ == "__main__":
