@@ -44,9 +44,11 @@ def page(
     if len(cursors := cursor.split(".") if cursor else [""] * len(readers)) != len(readers):
         raise paging.CursorError
     pages = [read(start, None) for read, start in zip(readers, cursors, strict=True)]
-    end = max((paging.position(rest)[0] for _, rest in pages if rest), default=None)
-    if end:
-        pages = [read(start, end) for read, start in zip(readers, cursors, strict=True)]
+    ends = [paging.position(rest)[0] if rest else None for _, rest in pages]
+    end = max(filter(None, ends), default=None)
+    for index, (found, rest) in enumerate(pages):
+        if (found or rest) and ends[index] != end:  # it may reach back too far
+            pages[index] = readers[index](cursors[index], end)
     events = sorted((event for found, _ in pages for event in found), key=lambda each: each.at)
     rests = (rest or paging.cursor_at(end, 0) for _, rest in pages) if end else ()
     return events[::-1], ".".join(rests) or None
