@@ -14,6 +14,8 @@ from core_app.pages.folding import MOST_FOLDED, PAGE_ROWS, Folding
 from webhooks_app.models import Admission
 from webhooks_app.pages.views import ADMISSIONS
 
+_ROWS = PAGE_ROWS // 2  # of each list, as a busy object has runs and admissions
+
 
 class Event(NamedTuple):
     at: datetime
@@ -57,7 +59,7 @@ def page(
 def _folds(name: str, folding: Folding, rows: QuerySet[Any]) -> Reader:
     def read(cursor: str, end: datetime | None) -> Page:
         within = rows.filter(started_at__gte=end) if end else rows
-        found = folding.page(within, cursor, most=MOST_FOLDED // 2)
+        found = folding.page(within, cursor, size=_ROWS, most=MOST_FOLDED // 2)
         return [Event(fold.newest.started_at, name, fold) for fold in found.folds], found.cursor
 
     return read
@@ -65,7 +67,7 @@ def _folds(name: str, folding: Folding, rows: QuerySet[Any]) -> Reader:
 
 def _entries(rows: QuerySet[AuditEntry]) -> Reader:
     def read(cursor: str, end: datetime | None) -> Page:
-        found, rest = paging.page(rows.filter(at__gte=end) if end else rows, cursor, PAGE_ROWS)
+        found, rest = paging.page(rows.filter(at__gte=end) if end else rows, cursor, _ROWS)
         return [Event(entry.at, "audit", entry) for entry in found], rest
 
     return read
