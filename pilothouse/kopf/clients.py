@@ -11,7 +11,7 @@ import importlib.util
 import io
 import json
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -22,6 +22,8 @@ import urllib3
 from pilothouse.kopf.turn import current_turn
 from pilothouse.kopf.writes import Answer, Write
 
+# If set, each of aiohttp's writes first waits for one.
+write_slots: ContextVar[asyncio.Semaphore | None] = ContextVar("write_slots", default=None)
 _is_inside: ContextVar[bool] = ContextVar("inside", default=False)  # a library may call itself
 _Report = Callable[[Answer], None]
 
@@ -135,7 +137,7 @@ def _aiohttp(send: Any, session: Any, method: str, url: Any, **given: Any) -> An
         return send(session, method, url, **given)
 
     async def request() -> aiohttp.ClientResponse:
-        async with _sending_async(write) as report:
+        async with write_slots.get() or nullcontext(), _sending_async(write) as report:
             response: aiohttp.ClientResponse = await send(session, method, url, **given)
             body = await response.read()  # it keeps what it has read
             report(Answer(response.status, body, response.headers.getall("Warning", [])))

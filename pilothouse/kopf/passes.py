@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from pilothouse.kopf import internals
+from pilothouse.kopf.clients import write_slots
 from pilothouse.kopf.controller import KopfController
 from pilothouse.kopf.crossing import Crossing
 from pilothouse.kopf.stream import Delivery, Missed, Stream
@@ -18,6 +19,9 @@ from pilothouse.kube.errors import ClientRevoked, error_from
 from pilothouse.kube.kind import Key
 
 Wrapped = Callable[..., Awaitable[Any]]
+
+# kopf has no limit, so each object that a start or a resume frees would open a connection.
+PATCHES_AT_ONCE = 64
 
 
 @dataclass
@@ -64,6 +68,7 @@ class Passes:
         self._manager, self._controller_of = manager, controller_of
         self._controllers: dict[str, KopfController] = {}  # by kind
         self._stopping: set[asyncio.Task[None]] = set()
+        self._slots = asyncio.Semaphore(PATCHES_AT_ONCE)
 
     async def on_namespaces(self, observe: Wrapped, **given: Any) -> None:
         """Ours are exact names, so kopf needs no permission to look for those that match."""
@@ -152,6 +157,7 @@ class Passes:
             if isinstance(await visit.begin(errand), Refusal):
                 visit.stream.miss(errand.key, errand.uid, "MODIFIED")
                 return None, None
+        token = write_slots.set(self._slots)
         try:
             return await send(**given)
         except ClientRevoked as error:  # raised on, it would end a timer for good
@@ -162,6 +168,7 @@ class Passes:
             visit.end(error)
             raise
         finally:
+            write_slots.reset(token)
             visit.end()
 
     async def on_post_event(self, post: Wrapped, **given: Any) -> None:

@@ -6,6 +6,7 @@ import time
 
 import kopf
 import kubernetes
+import psutil
 
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.runtime.election import LeaseTimings
@@ -165,3 +166,24 @@ def test_a_standby_calls_no_handler_and_repeats_none_when_it_takes_over(cluster,
     leader.stop()
     runs_of(cluster, "resume")
     assert calls == ["create", "update", "resume"]
+
+
+def test_a_resume_does_not_open_a_connection_for_each_object(client, run, monkeypatch):
+    monkeypatch.setattr("pilothouse.kopf.passes.PATCHES_AT_ONCE", 2)
+
+    @kopf.on.create(THINGS)
+    async def made(**_):
+        return "done"
+
+    def ports():
+        return {each.laddr for each in psutil.Process().net_connections("tcp")}
+
+    running = run()
+    pause(running, PauseScope(1, "things"))
+    names = [client.create(Thing.new(f"t{n}"))["metadata"]["name"] for n in range(60)]
+    eventually(lambda: running.thread.call(lambda r: len(r.controllers["things"].queue.held)) >= 60)
+    before = ports()
+    running.thread.set_pauses([])
+    for name in names:
+        eventually(lambda name=name: "made" in client.get(Thing, name).get("status", {}))
+    assert len(ports() - before) < 15
