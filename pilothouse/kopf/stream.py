@@ -54,6 +54,8 @@ class Stream:
                     case str(uid):
                         if uid in self.missed and uid in self._latest:
                             yield self._replay(uid)
+                            # Or all would go through kopf in step, and none would end early.
+                            await asyncio.sleep(0)
                     case {"type": None | "ADDED" | "MODIFIED" | "DELETED"} as event:
                         yield self._deliver(event)
                     case other:
