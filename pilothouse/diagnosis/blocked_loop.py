@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from types import FrameType
 
-from pilothouse.diagnosis.detector import Detector, Scene
+from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.handlers.calls import HandlerTask
 from pilothouse.handlers.tracebacks import PACKAGE, Position, is_library, is_ours, position
 from pilothouse.reports.findings import Finding, finding
@@ -52,8 +52,8 @@ class LoopWatchdog(Detector):
     code = "slow-reconcile"
     on_standby = True
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
         self.blocked = False
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
@@ -127,7 +127,7 @@ class LoopWatchdog(Detector):
             if not self._is_recent(block):
                 continue
             run = block.run
-            kind = self.scene.controllers[run["controller"]].registration.kind if run else None
+            kind = self.context.controllers[run["controller"]].registration.kind if run else None
             yield finding(
                 "slow-reconcile",
                 "error",

@@ -16,7 +16,7 @@ class FailingConversions(Detector):
     on_standby = True  # every replica answers the API server
 
     def findings(self) -> Iterator[Finding]:
-        port = self.scene.webhook_port
+        port = self.context.webhook_port
         conversions = port.server.conversions if port else None
         failures = dict(conversions.failures.items()) if conversions else {}
         # An object that has been deleted is never converted again, so a failure also ages out.

@@ -15,11 +15,11 @@ class FailingMappers(Detector):
 
     def changed(self, informer: Informer, change: Change) -> None:
         if change.event == "deleted":
-            self.scene.index_crashes.forget(informer.kind, change.entry.key)
+            self.context.index_crashes.forget(informer.kind, change.entry.key)
 
     def findings(self) -> Iterator[Finding]:
-        yield from crashed(self.scene.index_crashes)
-        for name, activity in self.scene.controllers.items():
+        yield from crashed(self.context.index_crashes)
+        for name, activity in self.context.controllers.items():
             yield from crashed(activity.sources.crashes, name)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller
-from pilothouse.diagnosis.detector import Detector, Scene
+from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.diagnosis.webhook_entries import endpoint_of
 from pilothouse.kube.diff import Path, format_path
 from pilothouse.kube.errors import ApiError, Forbidden, NotFound
@@ -23,12 +23,12 @@ _APPLY = "Apply what `pilothouse manifests` prints, which has the CRD."
 class CrdDrift(Detector):
     code = "crd-drift"
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
-        endpoint = scene.webhook_port.server.conversions if scene.webhook_port else None
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
+        endpoint = context.webhook_port.server.conversions if context.webhook_port else None
         self._conversions = endpoint.converter.conversions if endpoint else ()
-        self._kinds = [*scene.classes, *(each.hub for each in self._conversions)]
-        self._client = Client(scene.connection, Caller(scene.operator))
+        self._kinds = [*context.classes, *(each.hub for each in self._conversions)]
+        self._client = Client(context.connection, Caller(context.operator))
         self._found: list[Finding] = []
         self.is_blind = bool(self._kinds)
 
@@ -53,7 +53,7 @@ class CrdDrift(Detector):
         return self.limits.webhook_poll
 
     async def _read(self) -> list[Object]:
-        plurals = await self.scene.connection.api.discovery.plurals(self._kinds)
+        plurals = await self.context.connection.api.discovery.plurals(self._kinds)
         found = []
         for name in dict.fromkeys(f"{plural}.{kind.group}" for kind, plural in plurals.items()):
             try:
@@ -66,7 +66,7 @@ class CrdDrift(Detector):
         spec, name = crd["spec"], crd["metadata"]["name"]
         defined = spec["group"], spec["names"]["kind"]
         served = {each["name"]: each for each in spec["versions"] if each["served"]}
-        classes = [kind for kind in self.scene.classes if group_kind(kind) == defined]
+        classes = [kind for kind in self.context.classes if group_kind(kind) == defined]
         conversions = [each for each in self._conversions if group_kind(each.hub) == defined]
         for kind in classes:
             if kind.version in served:
@@ -81,7 +81,7 @@ class CrdDrift(Detector):
             yield drift | {"webhook": CONVERT_PATH}
 
     def _conversion_problem(self, spec: Object) -> str:
-        conversion, port = spec.get("conversion") or {}, self.scene.webhook_port
+        conversion, port = spec.get("conversion") or {}, self.context.webhook_port
         assert port
         if conversion.get("strategy") != "Webhook":
             return (

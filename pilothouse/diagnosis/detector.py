@@ -24,7 +24,7 @@ MOST_FOLLOWED = 5000  # objects, by any one table of a detector
 
 
 @dataclass(frozen=True)
-class Scene:
+class DiagnosisContext:
     """What detectors may read."""
 
     operator: str
@@ -68,8 +68,8 @@ class Detector:
 
     is_blind = False  # set while it cannot tell, so that its open findings do not resolve
 
-    def __init__(self, scene: Scene) -> None:
-        self.scene, self.limits = scene, scene.thresholds
+    def __init__(self, context: DiagnosisContext) -> None:
+        self.context, self.limits = context, context.thresholds
 
     def findings(self) -> Iterable[Finding]:
         """All that hold right now. It is asked about once a second."""

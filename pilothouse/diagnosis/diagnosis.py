@@ -14,7 +14,7 @@ from pilothouse.diagnosis.blocked_loop import LoopWatchdog
 from pilothouse.diagnosis.conversions import FailingConversions
 from pilothouse.diagnosis.crashes import FailingMappers, crashed
 from pilothouse.diagnosis.crd_drift import CrdDrift
-from pilothouse.diagnosis.detector import Detector, Scene
+from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.diagnosis.failing import Failing
 from pilothouse.diagnosis.field_fight import FieldFights
 from pilothouse.diagnosis.foreign_fixes import adapt
@@ -73,15 +73,15 @@ class Report(NamedTuple):
 class Diagnosis:
     def __init__(
         self,
-        scene: Scene,
+        context: DiagnosisContext,
         webhook_paths: Sequence[WebhookPath],
         is_leader: Callable[[], bool],
         detectors: Sequence[type[Detector]] = DETECTORS,
     ) -> None:
-        self.watchdog = LoopWatchdog(scene)
-        self.drift = WebhookDrift(scene, webhook_paths)
-        self._detectors = [self.watchdog, self.drift, *(each(scene) for each in detectors)]
-        self._scene, self._is_leader = scene, is_leader
+        self.watchdog = LoopWatchdog(context)
+        self.drift = WebhookDrift(context, webhook_paths)
+        self._detectors = [self.watchdog, self.drift, *(each(context) for each in detectors)]
+        self._context, self._is_leader = context, is_leader
         self._crashes = Crashes()
         self._listeners = {
             hook: [
@@ -91,7 +91,7 @@ class Diagnosis:
             ]
             for hook in _HOOKS
         }
-        scene.connection.cache.observer = partial(self._tell, "changed")
+        context.connection.cache.observer = partial(self._tell, "changed")
 
     def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
         self._tell("triggered", subject, cause, change)
@@ -106,7 +106,7 @@ class Diagnosis:
         self._tell("forget", subject)
 
     def pace(self, subject: Subject) -> float:
-        return self._scene.thresholds.loop_pace if self._tell("slows", subject) else 0
+        return self._context.thresholds.loop_pace if self._tell("slows", subject) else 0
 
     def recorded(self, record: Record) -> None:
         if record["type"] == "admission":
@@ -143,14 +143,14 @@ class Diagnosis:
                 with self._crashes.guard(_CHECKS[detector.code]):
                     found += (own := list(detector.findings()))
                     for one in own:
-                        adapt(one, self._scene)
+                        adapt(one, self._context)
                         for code in detector.hides:
                             hidden.update((code, *each) for each in _all_named(one))
         found = [each for each in found if not _is_hidden(each, hidden)]
         kept = within_limits([*found, *crashed(self._crashes)])
         unchecked = {code for code, each in _CHECKS.items() if each in self._crashes.current()}
         unchecked |= {each.code for each in self._detectors if each.is_blind}
-        if any(each.hold for each in self._scene.controllers.values()):
+        if any(each.hold for each in self._context.controllers.values()):
             unchecked |= _CHECKS.keys()  # with no runs, as in a stop, trouble only seems to end
         return Report(kept, sorted(unchecked))
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from pilothouse.controller.activity import Activity, Streak
-from pilothouse.diagnosis.detector import Detector, Scene
+from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.kube.kind import Key
 from pilothouse.reports.findings import Finding, finding
@@ -20,12 +20,12 @@ class Failing(Detector):
 
     code = "failing"
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
         self._found: dict[str, set[tuple[Key, float]]] = {}  # each with the start of its streak
 
     def findings(self) -> Iterator[Finding]:
-        for name, activity in self.scene.controllers.items():
+        for name, activity in self.context.controllers.items():
             earlier = self._found.get(name, ())
             self._found[name] = {
                 (key, streak.since)

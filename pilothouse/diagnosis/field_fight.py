@@ -8,7 +8,7 @@ from itertools import pairwise
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change, version_number
 from pilothouse.client.journal import bounded_paths
-from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
+from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, DiagnosisContext
 from pilothouse.diagnosis.evidence import LONGEST_GAP
 from pilothouse.kube.diff import Path, digest
 from pilothouse.kube.kind import Key, Kind
@@ -43,9 +43,9 @@ class _Watched:
 class FieldFights(Detector):
     code = "field-fight"
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
-        self._prefix = f"{scene.operator}/"
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
+        self._prefix = f"{context.operator}/"
         self._objects: FairTable[str, _Watched] = FairTable(MOST_FOLLOWED)  # by uid
         # By uid and path, the time since which the field's values have been returning.
         self._suspects: FairTable[tuple[str, Path], float] = FairTable(MOST_FOLLOWED)
@@ -143,7 +143,7 @@ class FieldFights(Detector):
         return max(sorted(pairs), key=pairs.count)
 
     def _own_writer(self, stamp: tuple[str, str] | None) -> str | None:
-        activities = self.scene.controllers.values()
+        activities = self.context.controllers.values()
         return next((each.field_manager for each in activities if stamp and each.made(stamp)), None)
 
     def _are_different(self, one: str, other: str) -> bool:

@@ -1,6 +1,6 @@
 """Fixes for operators that do not use our client, in place of those that name its calls."""
 
-from pilothouse.diagnosis.detector import Scene
+from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.reports.findings import Finding, FindingCode
 
 KOPF_RETRYING = (
@@ -28,14 +28,14 @@ _FINALIZER = (
 )
 
 
-def adapt(finding: Finding, scene: Scene) -> None:
+def adapt(finding: Finding, context: DiagnosisContext) -> None:
     """Also takes `--observe`, which watches as a controller does, out of the controllers."""
-    finding["controllers"] = names = [n for n in finding["controllers"] if n in scene.controllers]
+    finding["controllers"] = names = [n for n in finding["controllers"] if n in context.controllers]
     code = finding["code"]
-    if not all(scene.controllers[name].registration.runs_kopf for name in names):
+    if not all(context.controllers[name].registration.runs_kopf for name in names):
         return
     if code == "failing":
-        streak = scene.controllers[names[0]].streaks[finding["objects"][0]]
+        streak = context.controllers[names[0]].streaks[finding["objects"][0]]
         finding["fix"] = KOPF_GIVEN_UP if streak.outcome == "terminal" else KOPF_RETRYING
     elif code == "stuck-deletion" and "remove_finalizer" in finding["fix"]:
         finding["fix"] = _FINALIZER

@@ -12,7 +12,7 @@ from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run, Subject
 from pilothouse.diagnosis.chain import Chain, Place, marks_of, places_of
-from pilothouse.diagnosis.detector import Detector, Scene
+from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.kube.kind import Key
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import listed, named
@@ -31,8 +31,8 @@ _FIX_VALUES = (
 class HotLoops(Detector):
     code = "hot-loop"
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
         self._chains: dict[Subject, Chain] = {}  # only of objects that are being run
 
     def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
@@ -47,13 +47,13 @@ class HotLoops(Detector):
         """Whether another writer's change is only a reaction to the chain's own writes."""
         if cause.type != "updated" or any(place in chain.places for place in places_of(cause)):
             return False  # the latter is a fight
-        if self.scene.is_ours(cause.writer):
+        if self.context.is_ours(cause.writer):
             # A sister controller that writes the time whenever we do.
             return not chain.remember(marks_of(change))
         # The child's own controller, such as a Deployment's, reporting on what we wrote.
         is_report = all(p.startswith(("status.", "metadata.annotations")) for p in cause.paths)
         child = cause.kind, cause.source
-        is_child = child != (self.scene.kind_of(subject), subject.key)
+        is_child = child != (self.context.kind_of(subject), subject.key)
         return is_report and is_child and any(place[:2] == child for place in chain.places)
 
     def ran(self, run: Run, pending: Work | None) -> None:
@@ -82,7 +82,7 @@ class HotLoops(Detector):
     def findings(self) -> Iterator[Finding]:
         groups: dict[tuple[str, tuple[str, ...]], list[Key]] = {}
         for subject, chain in sorted(self._chains.items()):
-            queue = self.scene.controllers[subject.controller].queue
+            queue = self.context.controllers[subject.controller].queue
             if not queue.is_busy(subject.key) and time.monotonic() - chain.last_at > _IDLE:
                 self.forget(subject)
             elif chain.is_hot:
@@ -90,24 +90,24 @@ class HotLoops(Detector):
                 groups.setdefault((subject.controller, (*sorted(changes),)), []).append(subject.key)
         for (name, described), keys in groups.items():
             first = Subject(name, keys[0])
-            kind, places = self.scene.kind_of(first), self._chains[first].busiest_places()
+            kind, places = self.context.kind_of(first), self._chains[first].busiest_places()
             yield finding(
                 "hot-loop",
                 "warning",
                 [name, *described],
                 message=f"{name} keeps triggering itself on {named(kind, keys)}: each run "
-                f"{listed(described)}, which starts the next. {self.scene.slowing(name)}",
+                f"{listed(described)}, which starts the next. {self.context.slowing(name)}",
                 fix=_FIX_VALUES if all(place.path for place in places) else _FIX_NAMES,
                 since=min(self._chains[Subject(name, key)].total.since for key in keys),
                 controllers=[name],
                 kind=kind,
                 objects=keys,
                 paths=sorted({place.path for place in places if place.path}),
-                writers=[f"{self.scene.operator}/{name}"],
+                writers=[f"{self.context.operator}/{name}"],
             )
 
     def _describe(self, subject: Subject, place: Place) -> str:
         if not place.path:
             return f"creates or deletes a {place.kind.kind}"
-        is_child = (place.kind, place.source) != (self.scene.kind_of(subject), subject.key)
+        is_child = (place.kind, place.source) != (self.context.kind_of(subject), subject.key)
         return f"changes {place.path}" + (f" of its {place.kind.kind}" if is_child else "")

@@ -10,7 +10,7 @@ from pilothouse.client.journal import bounded_paths, identity
 from pilothouse.client.written import Written
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run, Subject
-from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
+from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, DiagnosisContext
 from pilothouse.diagnosis.evidence import Repeats, answers_an_edit
 from pilothouse.kube.diff import Path, digest
 from pilothouse.kube.kind import Key, Kind
@@ -77,8 +77,8 @@ class LostWrites(Detector):
     code = "lost-write"
     hides = ("spinning",)
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
         self._seen: dict[Subject, dict[_Loss, _Counts]] = {}  # by each run under way
         self._losses: FairTable[Subject, dict[_Loss, Repeats]] = FairTable(MOST_FOLLOWED)
         self._patches: FairTable[tuple[str, Key], tuple[str, list[str]]] = FairTable(1000)
@@ -140,7 +140,7 @@ class LostWrites(Detector):
     def findings(self) -> Iterator[Finding]:
         groups: dict[tuple[str, Kind, Why, str], dict[Subject, dict[_Loss, Repeats]]] = {}
         for subject, losses in sorted(self._losses.items()):
-            will_run = self.scene.controllers[subject.controller].will_run(subject.key)
+            will_run = self.context.controllers[subject.controller].will_run(subject.key)
             for loss, repeats in losses.items():
                 if not will_run and time.time() - repeats.last_at > _QUIET:
                     self.forget(subject)
@@ -149,7 +149,7 @@ class LostWrites(Detector):
                     groups.setdefault(cause, {}).setdefault(subject, {})[loss] = repeats
         for (name, target, why, webhook), found in groups.items():
             first, losses = next(iter(found.items()))
-            kind, keys = self.scene.kind_of(first), [subject.key for subject in found]
+            kind, keys = self.context.kind_of(first), [subject.key for subject in found]
             paths = sorted({loss.path for loss in losses})
             others = [loss.key for loss in losses if (target, loss.key) != (kind, first.key)]
             reason, fix = why.value
@@ -167,7 +167,7 @@ class LostWrites(Detector):
                 kind=kind,
                 objects=keys,
                 paths=paths,
-                writers=[f"{self.scene.operator}/{name}"],
+                writers=[f"{self.context.operator}/{name}"],
                 related=[identity(target, *key) for key in dict.fromkeys(others)],
             )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
-from pilothouse.diagnosis.detector import Detector, Scene
+from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.kube.convergence import progress_of
 from pilothouse.kube.kind import Key, Kind, Object
 from pilothouse.reports.findings import Finding, finding
@@ -23,12 +23,12 @@ class _Lag(NamedTuple):
 class NotConverging(Detector):
     code = "not-converging"
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
         self._lags: dict[Informer, dict[Key, _Lag]] = {}
 
     def changed(self, informer: Informer, change: Change) -> None:
-        if informer not in self.scene.observed:
+        if informer not in self.context.observed:
             return
         if change.event == "deleted":
             self._of(informer).pop(change.entry.key, None)
@@ -45,7 +45,7 @@ class NotConverging(Detector):
 
     def findings(self) -> Iterator[Finding]:
         now, limits = time.time(), self.limits
-        for informer in self.scene.observed:
+        for informer in self.context.observed:
             behind, unready = [], []
             for key, lag in self._of(informer).items() if not informer.faults() else ():
                 if lag.behind_since and now - lag.behind_since >= limits.behind_for:

@@ -8,7 +8,7 @@ from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
 from pilothouse.controller.causes import cause_of
 from pilothouse.diagnosis.chain import Chain
-from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
+from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, DiagnosisContext
 from pilothouse.diagnosis.evidence import Repeats
 from pilothouse.diagnosis.owners import why_collected
 from pilothouse.kube.kind import Key, Kind
@@ -21,13 +21,13 @@ from pilothouse.reports.wording import listed, named
 _HEARTBEATS = ("Lease", "Event")  # kinds that exist to be rewritten
 
 
-def _is_foreign(scene: Scene, informer: Informer, change: Change) -> bool:
+def _is_foreign(context: DiagnosisContext, informer: Informer, change: Change) -> bool:
     """The detectors that follow runs say more of what this operator writes."""
-    if informer not in scene.observed or informer.kind.kind in _HEARTBEATS:
+    if informer not in context.observed or informer.kind.kind in _HEARTBEATS:
         return False
     stamp = change.stamp if change.event != "deleted" else None
-    is_made = any(stamp and each.made(stamp) for each in scene.controllers.values())
-    return change.is_one_write and not (is_made or scene.is_ours(change.writer))
+    is_made = any(stamp and each.made(stamp) for each in context.controllers.values())
+    return change.is_one_write and not (is_made or context.is_ours(change.writer))
 
 
 @dataclass(slots=True)
@@ -39,13 +39,13 @@ class _Burst:
 class ObservedHotLoops(Detector):
     code = "hot-loop"
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
         self._changed_at: FairTable[tuple[Kind, Key], float] = FairTable(MOST_FOLLOWED)
         self._bursts: FairTable[tuple[Kind, Key], _Burst] = FairTable(MOST_FOLLOWED)
 
     def changed(self, informer: Informer, change: Change) -> None:
-        if change.event != "updated" or not _is_foreign(self.scene, informer, change):
+        if change.event != "updated" or not _is_foreign(self.context, informer, change):
             return
         slot, now = (informer.kind, change.entry.key), time.monotonic()
         burst, changed_at = self._bursts.get(slot), self._changed_at.get(slot)
@@ -111,13 +111,13 @@ class _Name:
 class ObservedRecreateLoops(Detector):
     code = "recreate-loop"
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
         self._made_at: FairTable[tuple[Kind, Key], float] = FairTable(MOST_FOLLOWED)
         self._names: FairTable[tuple[Kind, Key], _Name] = FairTable(MOST_FOLLOWED)
 
     def changed(self, informer: Informer, change: Change) -> None:
-        if change.event != "created" or not _is_foreign(self.scene, informer, change):
+        if change.event != "created" or not _is_foreign(self.context, informer, change):
             return
         slot, now = (informer.kind, change.entry.key), time.monotonic()
         made_at, owner = self._made_at.get(slot), (informer.kind, change.writer)
@@ -126,7 +126,7 @@ class ObservedRecreateLoops(Detector):
             name = self._names.get(slot) or self._names.put(slot, _Name(Repeats()), owner=owner)
             name.cycles.add()
             name.maker = change.writer
-            name.fault = why_collected(change.new, None, self.scene.connection.cache)
+            name.fault = why_collected(change.new, None, self.context.connection.cache)
         self._made_at.put(slot, now, owner=owner)
 
     def findings(self) -> Iterator[Finding]:

@@ -15,7 +15,7 @@ from pilothouse.cache.store import Change
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.run import Subject
-from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
+from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, DiagnosisContext
 from pilothouse.kube import managed_fields
 from pilothouse.kube.api import PAGE_SIZE
 from pilothouse.kube.errors import ApiError
@@ -40,18 +40,20 @@ class OrphanedFinalizers(Detector):
     code = "orphaned-finalizer"
     hides = ("stuck-deletion",)
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
         self._strays: FairTable[Subject, _Stray] = FairTable(MOST_FOLLOWED)  # in polling order
         self._listed: set[str] = set()  # controllers, since this manager took the lead
 
     def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
-        is_its_own = (cause.kind, cause.source) == (self.scene.kind_of(subject), subject.key)
+        is_its_own = (cause.kind, cause.source) == (self.context.kind_of(subject), subject.key)
         if cause.type == "deselected" and is_its_own:
             self._note(subject, change.new)
 
     async def poll(self, is_leader: bool) -> float:
-        selective = {n: a for n, a in self.scene.controllers.items() if a.registration.is_selective}
+        selective = {
+            n: a for n, a in self.context.controllers.items() if a.registration.is_selective
+        }
         if not is_leader:
             self._listed.clear()
             self._strays.clear()
@@ -68,13 +70,15 @@ class OrphanedFinalizers(Detector):
     async def _poll_strays(self, name: str) -> None:
         own = (subject for subject in self._strays if subject.controller == name)
         for subject in list(islice(own, _POLLED_AT_ONCE)):
-            found = await self.scene.connection.api.named(self.scene.kind_of(subject), *subject.key)
+            found = await self.context.connection.api.named(
+                self.context.kind_of(subject), *subject.key
+            )
             self._strays.pop(subject)
             for obj in found:
                 self._note(subject, obj)
 
     async def _list(self, name: str, activity: Activity) -> None:
-        api = self.scene.connection.api
+        api = self.context.connection.api
         resource, pages = await api.discovery.resolve(activity.registration.kind), 0
         for namespace in activity.sources.primary.reflectors:
             async for page, _ in api.pages(resource, namespace, Selector(), metadata_only=True):
@@ -91,7 +95,7 @@ class OrphanedFinalizers(Detector):
                     return
 
     def _note(self, subject: Subject, obj: Object) -> None:
-        activity = self.scene.controllers[subject.controller]
+        activity = self.context.controllers[subject.controller]
         held = [each for each in managed_fields.finalizers(obj) if not _BUILT_IN.match(each[0])]
         own = tuple(
             n for n, adder in managed_fields.finalizers(obj) if adder == activity.field_manager
@@ -115,7 +119,7 @@ class OrphanedFinalizers(Detector):
                 )
         for (name, finalizers, is_ours), found in groups.items():
             found.sort()
-            registration = self.scene.controllers[name].registration
+            registration = self.context.controllers[name].registration
             keys = [subject.key for _, subject in found]
             whose = f"which {name} added" if is_ours else f"which may be for {name} to remove"
             yield finding(
@@ -133,14 +137,14 @@ class OrphanedFinalizers(Detector):
                 kind=registration.kind,
                 objects=keys,
                 paths=["metadata.finalizers"],
-                writers=[f"{self.scene.operator}/{name}"] * is_ours,
+                writers=[f"{self.context.operator}/{name}"] * is_ours,
             )
 
     def _is_attended(self, subject: Subject) -> bool:
         """Whether it has come back, or a controller of its kind still has a run to make for it."""
-        kind = group_kind(self.scene.kind_of(subject))
+        kind = group_kind(self.context.kind_of(subject))
         alike = (
-            a for a in self.scene.controllers.values() if group_kind(a.registration.kind) == kind
+            a for a in self.context.controllers.values() if group_kind(a.registration.kind) == kind
         )
-        is_back = self.scene.controllers[subject.controller].sources.own(subject.key)
+        is_back = self.context.controllers[subject.controller].sources.own(subject.key)
         return bool(is_back) or any(a.will_run(subject.key) for a in alike)

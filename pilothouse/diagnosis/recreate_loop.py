@@ -15,7 +15,7 @@ from pilothouse.client.written import Written
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run, Subject
-from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
+from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, DiagnosisContext
 from pilothouse.diagnosis.evidence import LONGEST_GAP, Repeats, answers_an_edit, is_scheduled
 from pilothouse.diagnosis.owners import why_collected
 from pilothouse.kube.diff import digest
@@ -71,8 +71,8 @@ class RecreateLoops(Detector):
     code = "recreate-loop"
     hides = ("hot-loop",)
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
         self._names: FairTable[tuple[Kind, Key], _Name] = FairTable(MOST_FOLLOWED)
         self._cycling: set[tuple[Kind, Key]] = set()
         self._found: set[Subject] = set()
@@ -98,12 +98,12 @@ class RecreateLoops(Detector):
         return self._names.put(written.target, name, owner=run.subject.controller)
 
     def _made_again(self, run: Run, written: Written, last: _Name, name: _Name) -> None:
-        entry = self.scene.controllers[run.subject.controller].sources.primary.get(run.work.key)
+        entry = self.context.controllers[run.subject.controller].sources.primary.get(run.work.key)
         generation = entry.load()["metadata"].get("generation") if entry else None
         name.state = run.uid, generation, digest(written.sent, ())
         is_same = not last.state or name.state == last.state
         is_timed = is_scheduled(run)
-        fault = why_collected(written.stored, run, self.scene.connection.cache)
+        fault = why_collected(written.stored, run, self.context.connection.cache)
         if fault and not last.deleted_by:
             name.deleter = _Deleter.COLLECTOR
             name.story = f"The garbage collector most likely deletes it: {fault}."
@@ -115,7 +115,7 @@ class RecreateLoops(Detector):
             name.deleter = _Deleter.OPERATOR
             name.story = (
                 f"{last.deleted_by.controller} deletes it, in its runs for "
-                f"{self.scene.name(last.deleted_by)}."
+                f"{self.context.name(last.deleted_by)}."
             )
         elif not is_same or (
             is_timed and (last.is_noticed or written.resource.kind.kind in _RUN_TO_AN_END)
@@ -192,7 +192,7 @@ class RecreateLoops(Detector):
         for (controller, child, deleter), found in groups.items():
             children = sorted(found)
             first, cycles = found[children[0]]
-            kind = self.scene.kind_of(first.subject)
+            kind = self.context.kind_of(first.subject)
             keys = list(dict.fromkeys(found[key][0].subject.key for key in children))
             yield finding(
                 "recreate-loop",
@@ -207,7 +207,7 @@ class RecreateLoops(Detector):
                 kind=kind,
                 objects=keys,
                 paths=["metadata.ownerReferences"] * (deleter is _Deleter.COLLECTOR),
-                writers=[f"{self.scene.operator}/{controller}"],
+                writers=[f"{self.context.operator}/{controller}"],
                 related=[identity(child, *key) for key in children],
             )
 

@@ -16,7 +16,7 @@ from pilothouse.client.written import Written
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run
-from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
+from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, DiagnosisContext
 from pilothouse.diagnosis.evidence import marks_of_write
 from pilothouse.kube.kind import Key
 from pilothouse.reports.findings import Finding, finding
@@ -55,8 +55,8 @@ class _Spell:
 class SaturatedQueues(Detector):
     code = "saturated-queue"
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
         self._spells: dict[str, _Spell] = {}
 
     def wrote(self, run: Run, written: Written) -> None:
@@ -68,7 +68,7 @@ class SaturatedQueues(Detector):
         name, key = run.subject
         wait, took = run.began - run.work.ready_at, time.monotonic() - run.began
         if wait < self.limits.queue_wait / 3:
-            if not (run.work.is_urgent and self.scene.controllers[name].queue.ready):
+            if not (run.work.is_urgent and self.context.controllers[name].queue.ready):
                 self._spells.pop(name, None)  # unless it only went ahead of the others
             return
         spell = self._spells.get(name) or self._spells.setdefault(name, _Spell())
@@ -79,7 +79,7 @@ class SaturatedQueues(Detector):
 
     def findings(self) -> Iterator[Finding]:
         for name, spell in list(self._spells.items()):
-            activity = self.scene.controllers[name]
+            activity = self.context.controllers[name]
             is_busy = activity.queue.ready or len(activity.runs) >= activity.registration.workers
             if activity.hold or not is_busy:
                 del self._spells[name]

@@ -7,7 +7,7 @@ from itertools import islice
 from pilothouse.client.journal import bounded_paths, identity
 from pilothouse.client.written import Written
 from pilothouse.controller.run import Run, Subject
-from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
+from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, DiagnosisContext
 from pilothouse.diagnosis.evidence import LONGEST_GAP, Repeats, answers_an_edit
 from pilothouse.kube.diff import Path, changed_paths, digest
 from pilothouse.kube.kind import Key, Kind
@@ -61,8 +61,8 @@ class SharedChildren(Detector):
     code = "shared-child"
     hides = ("hot-loop", "field-fight")
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
         self._authors: FairTable[_Child, Subject] = FairTable(MOST_FOLLOWED)  # the latest of each
         self._contests: FairTable[_Child, _Contest] = FairTable(_CONTESTS)
         self._found: set[Subject] = set()
@@ -95,9 +95,12 @@ class SharedChildren(Detector):
 
     def _are_rivals(self, one: Subject, other: Subject, child: _Child) -> bool:
         """Two controllers of one object have a `field-fight` instead, where that can be seen."""
-        is_one_object = (self.scene.kind_of(one), one.key) == (self.scene.kind_of(other), other.key)
+        is_one_object = (self.context.kind_of(one), one.key) == (
+            self.context.kind_of(other),
+            other.key,
+        )
         return one != other and not (
-            is_one_object and self.scene.connection.cache.of_kind(child[0])
+            is_one_object and self.context.connection.cache.of_kind(child[0])
         )
 
     def findings(self) -> Iterator[Finding]:
@@ -126,9 +129,9 @@ class SharedChildren(Detector):
         first = next(iter(contests.values()))
         paths = sorted(bounded_paths(list(first.paths))[0])
         rivals = [rival for contest in contests.values() for rival in sorted(contest.rivals)]
-        kind, scene = self.scene.kind_of(rivals[0]), self.scene
+        kind, context = self.context.kind_of(rivals[0]), self.context
         names = (
-            scene.name(rival) + f" (by {rival.controller})" * (len(controllers) > 1)
+            context.name(rival) + f" (by {rival.controller})" * (len(controllers) > 1)
             for rival in sorted(first.rivals)
         )
         others = f" So it is with {len(contests) - 1:,} more." * (len(contests) > 1)
@@ -143,14 +146,16 @@ class SharedChildren(Detector):
             since=since,
             controllers=controllers,
             kind=kind,
-            objects=list(dict.fromkeys(each.key for each in rivals if scene.kind_of(each) == kind)),
+            objects=list(
+                dict.fromkeys(each.key for each in rivals if context.kind_of(each) == kind)
+            ),
             paths=paths,
-            writers=[f"{scene.operator}/{name}" for name in controllers],
+            writers=[f"{context.operator}/{name}" for name in controllers],
             related=[
                 *(
-                    identity(scene.kind_of(r), *r.key)
+                    identity(context.kind_of(r), *r.key)
                     for r in first.rivals
-                    if scene.kind_of(r) != kind
+                    if context.kind_of(r) != kind
                 ),
                 *(identity(child, *key) for key in contests),
             ],

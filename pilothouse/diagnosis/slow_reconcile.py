@@ -29,7 +29,7 @@ class SlowRuns(Detector):
     code = "slow-reconcile"
 
     def findings(self) -> Iterator[Finding]:
-        for activity in self.scene.controllers.values():
+        for activity in self.context.controllers.values():
             yield from _slow_runs(activity, self.limits)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pilothouse.client.written import Written
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run, Subject
-from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
+from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, DiagnosisContext
 from pilothouse.diagnosis.evidence import Repeats, marks_of_write
 from pilothouse.reports.fair_table import FairTable
 from pilothouse.reports.findings import Finding, finding
@@ -34,8 +34,8 @@ class _Spin:
 class Spinning(Detector):
     code = "spinning"
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
         self._spins: FairTable[Subject, _Spin] = FairTable(MOST_FOLLOWED)
 
     def wrote(self, run: Run, written: Written) -> None:
@@ -76,7 +76,7 @@ class Spinning(Detector):
         for subject in sorted(filter(self.slows, self._spins)):
             groups.setdefault((subject.controller, self._spins[subject].how), []).append(subject)
         for (name, how), subjects in groups.items():
-            kind, keys = self.scene.kind_of(subjects[0]), [each.key for each in subjects]
+            kind, keys = self.context.kind_of(subjects[0]), [each.key for each in subjects]
             rate, (does, fix) = sum(self._spins[each].rate for each in subjects), _HOW[how]
             yield finding(
                 "spinning",
@@ -84,7 +84,7 @@ class Spinning(Detector):
                 [name, how],
                 message=f"{name} spins on {named(kind, keys)}: every run {does} less than "
                 f"{self.limits.spin_delay:g} s, which made {rate:,.{int(rate < 10)}f} runs a "
-                f"second. {self.scene.slowing(name)}",
+                f"second. {self.context.slowing(name)}",
                 fix=f"{fix}. To wait for another object, watch it: its change starts a run.",
                 since=min(self._spins[each].total.since for each in subjects),
                 controllers=[name],

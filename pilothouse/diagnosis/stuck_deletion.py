@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
-from pilothouse.diagnosis.detector import Detector, Scene
+from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.kube import managed_fields
 from pilothouse.kube.kind import Key, Kind, deleted_at, group_kind
 from pilothouse.reports.findings import Finding, finding
@@ -34,8 +34,8 @@ class _Obstacles:
 class StuckDeletions(Detector):
     code = "stuck-deletion"
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
         self._terminating: dict[str, _Terminating] = {}  # by uid
         self._found: set[str] = set()  # the uids reported, each until its object has gone
 
@@ -88,12 +88,12 @@ class StuckDeletions(Detector):
         adders = {adder for _, adder in obj.finalizers}
         own = {
             name: activity
-            for name, activity in self.scene.controllers.items()
+            for name, activity in self.context.controllers.items()
             if group_kind(activity.registration.kind) == group_kind(obj.kind)
             and activity.sources.own(obj.key)
         }
         named_by_fields = [
-            name for name in self.scene.controllers if f"{self.scene.operator}/{name}" in adders
+            name for name in self.context.controllers if f"{self.context.operator}/{name}" in adders
         ]
         # A finalizer that came with the object, or from a defaulter, may be any controller's.
         concerned = own if not named_by_fields else {n: own[n] for n in named_by_fields if n in own}
@@ -110,15 +110,15 @@ class StuckDeletions(Detector):
 
     def _has_finished(self, controller: str, obj: _Terminating, is_its_own: bool) -> bool:
         """Whether no run is to come for the object or its owners, nor any change to cause one."""
-        activity = self.scene.controllers[controller]
+        activity = self.context.controllers[controller]
         if not activity.sources.active or activity.registration.watches:
             return False
-        _, entry = self.scene.connection.cache.lookup(obj.kind, obj.key, metadata_only=True)
+        _, entry = self.context.connection.cache.lookup(obj.kind, obj.key, metadata_only=True)
         held = managed_fields.finalizers(entry.load()) if entry else ()
         if not entry or {adder for _, adder in held} != {activity.field_manager}:
             return False  # it has just lifted it, or may be waiting for another finalizer to go
         if is_its_own:
-            children = self.scene.connection.cache.children_of(obj.uid, obj.key[0])
+            children = self.context.connection.cache.children_of(obj.uid, obj.key[0])
             has_work = activity.will_run(obj.key) or obj.key in activity.streaks
             return not has_work and next(children, None) is None
         family = activity.sources.families.get(obj.kind)
@@ -144,11 +144,11 @@ class StuckDeletions(Detector):
         parts += [
             f"No controller of this operator writes as {adder} now."
             for _, adder in obj.finalizers
-            if self.scene.is_ours(adder)
-            and all(each.field_manager != adder for each in self.scene.controllers.values())
+            if self.context.is_ours(adder)
+            and all(each.field_manager != adder for each in self.context.controllers.values())
         ]
         for name, _ in obstacles.errors:
-            error = clip(self.scene.controllers[name].streaks[obj.key].error, 500)
+            error = clip(self.context.controllers[name].streaks[obj.key].error, 500)
             parts.append(f"The last error of {name}: {error}")
         return " ".join(parts)
 

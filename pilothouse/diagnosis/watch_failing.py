@@ -32,7 +32,7 @@ class FailingWatches(Detector):
     on_standby = True
 
     def findings(self) -> Iterator[Finding]:
-        return _failing_watches(self.scene.connection, self.limits)
+        return _failing_watches(self.context.connection, self.limits)
 
 
 def _failing_watches(connection: Connection, thresholds: Thresholds) -> Iterator[Finding]:

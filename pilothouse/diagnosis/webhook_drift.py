@@ -8,7 +8,7 @@ from functools import partial
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller
 from pilothouse.diagnosis.cluster_webhooks import UNKNOWN, WebhookSurvey, unlisted
-from pilothouse.diagnosis.detector import Detector, Scene
+from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.diagnosis.webhook_entries import WebhookEntry, endpoint_of
 from pilothouse.kube.errors import ApiError, Forbidden
 from pilothouse.kube.kind import Kind
@@ -29,12 +29,12 @@ class WebhookDrift(Detector):
     on_standby = True  # for its certificate
     is_blind = True
 
-    def __init__(self, scene: Scene, paths: Sequence[WebhookPath]) -> None:
-        super().__init__(scene)
-        self.paths, self.port = paths, scene.webhook_port
+    def __init__(self, context: DiagnosisContext, paths: Sequence[WebhookPath]) -> None:
+        super().__init__(context)
+        self.paths, self.port = paths, context.webhook_port
         self.cluster_webhooks = UNKNOWN
         self._survey = WebhookSurvey(
-            Client(scene.connection, Caller(scene.operator)), self.port, self.limits
+            Client(context.connection, Caller(context.operator)), self.port, self.limits
         )
         self._drifted: list[Finding] = []
         self._addresses = {
@@ -65,7 +65,7 @@ class WebhookDrift(Detector):
         ours = self._ours(entries)
         since = {each["key"]: each["since"] for each in self._drifted}
         kinds = {handler.kind for served in self.paths for handler in served.handlers}
-        plurals = await self.scene.connection.api.discovery.plurals(kinds)
+        plurals = await self.context.connection.api.discovery.plurals(kinds)
         self._drifted = list(self._compare(ours, plurals))
         for each in self._drifted:
             each["since"] = since.get(each["key"], each["since"])
@@ -78,8 +78,8 @@ class WebhookDrift(Detector):
         return [entry for entry in entries if entry.endpoint[:2] in servers]
 
     def _points_here(self, entry: WebhookEntry) -> bool:
-        endpoint, port, config = entry.endpoint, self.port, self.scene.connection.api.config
-        is_named = entry.configuration == configuration_name(self.scene.operator)
+        endpoint, port, config = entry.endpoint, self.port, self.context.connection.api.config
+        is_named = entry.configuration == configuration_name(self.context.operator)
         if endpoint.service:
             # Outside a cluster, a Service leads to some other copy of this operator.
             is_near = config.in_cluster and endpoint.service[0] == config.namespace

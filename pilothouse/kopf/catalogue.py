@@ -7,7 +7,7 @@ from typing import Any
 from pilothouse.controller.controller import Controller
 from pilothouse.controller.observer import Observer
 from pilothouse.controller.status import idle_status, live_status
-from pilothouse.diagnosis.detector import Scene
+from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.kopf.controller import KopfController
 from pilothouse.kopf.registration import read_handlers
 from pilothouse.kube.kind import Kind
@@ -31,7 +31,7 @@ class Catalogue:
     """It lives on the manager's loop. A resource is one of kopf's."""
 
     registry: Any  # kopf's
-    scene: Scene
+    context: DiagnosisContext
     sink: Sink
     is_leader: Callable[[], bool]
     observer: Observer
@@ -61,8 +61,8 @@ class Catalogue:
             planned = PlannedKind(self._name(resource, spelling), spelling, handlers)
             self._controllers[resource] = controller = KopfController(
                 _registration(planned, _kind_of(resource)),
-                self.scene.operator,
-                self.scene.connection,
+                self.context.operator,
+                self.context.connection,
                 self.sink,
                 self.is_leader,
                 self.observer,

@@ -62,7 +62,7 @@ class Engine:
             return
         if self._self_started.done():
             raise StartupError(self._self_started.result())
-        point_clients_at(self.catalogue.scene.connection.api.config)
+        point_clients_at(self.catalogue.context.connection.api.config)
         clients.install()
         loop, flag = _Loop(), asyncio.Event()
         self._stop = lambda: Crossing(loop).tell(flag.set)
@@ -106,18 +106,20 @@ class Engine:
     async def _operate(self, stop_flag: asyncio.Event) -> None:
         catalogue, manager = self.catalogue, self._manager
         passes = Passes(manager, catalogue.controller_of)
-        cluster = catalogue.scene.connection.api.config
+        cluster = catalogue.context.connection.api.config
         calls = Calls(cluster, lambda text: manager.tell(catalogue.note_start_error, text))
         discovery = Discovery(lambda down: manager.tell(catalogue.note_apis_down, down))
         admissions = Admissions(
-            catalogue.scene.operator, self._serving, lambda each: manager.tell(catalogue.sink, each)
+            catalogue.context.operator,
+            self._serving,
+            lambda each: manager.tell(catalogue.sink, each),
         )
         parts = passes, Background(passes), calls, admissions, discovery
         internals.wrappers.set(internals.wrappers_of(*parts))
         manager_of_this_kopf.set(manager)
         self_start.is_ours.set(True)
         logging.getLogger("kopf._core.reactor.running").addFilter(_is_news)
-        insights, namespaces = internals.Insights(), catalogue.scene.connection.namespaces
+        insights, namespaces = internals.Insights(), catalogue.context.connection.namespaces
         if internals.has_probes(catalogue.registry):
             log.warning("@kopf.on.probe handlers are not called. --metrics-listen serves /healthz.")
         self._beat()

@@ -8,7 +8,7 @@ from pilothouse.cache.informer import Informer, Subscriber
 from pilothouse.cache.scope import Scope
 from pilothouse.cache.store import Change
 from pilothouse.client.journal import bounded_paths, identity
-from pilothouse.diagnosis.detector import Scene
+from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.spelling import Spelling
 from pilothouse.reports.crashes import crash_log
@@ -21,9 +21,13 @@ _LOOK_EVERY = 5  # seconds, for a kind that the cluster does not serve yet
 
 class ObservedKind:
     def __init__(
-        self, spelling: Spelling, scene: Scene, sink: Sink, is_leader: Callable[[], bool]
+        self,
+        spelling: Spelling,
+        context: DiagnosisContext,
+        sink: Sink,
+        is_leader: Callable[[], bool],
     ) -> None:
-        self._spelling, self._scene = spelling, scene
+        self._spelling, self._context = spelling, context
         self._sink, self._is_leader = sink, is_leader
         self._informer: Informer | None = None
         self._problem = ""
@@ -34,8 +38,8 @@ class ObservedKind:
         while (informer := await self._find()) is None:  # noqa: ASYNC110
             await asyncio.sleep(_LOOK_EVERY)
         self._informer, self._began = informer, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        if informer not in self._scene.observed:  # two spellings may name one kind
-            self._scene.observed.add(informer)
+        if informer not in self._context.observed:  # two spellings may name one kind
+            self._context.observed.add(informer)
             informer.subscribers.append(Subscriber("--observe", self._changed, lambda: None))
 
     def status(self) -> ObservedStatus:
@@ -55,7 +59,7 @@ class ObservedKind:
         }
 
     async def _find(self) -> Informer | None:
-        connection = self._scene.connection
+        connection = self._context.connection
         try:
             resource = await connection.api.discovery.search(self._spelling)
         except ApiError as error:
@@ -88,7 +92,7 @@ class ObservedKind:
     def _record(self, change: Change) -> ChangeRecord:
         assert self._informer
         paths, omitted = bounded_paths(change.paths)
-        owner = self._scene.connection.cache.owner_of(change.new)
+        owner = self._context.connection.cache.owner_of(change.new)
         return {
             **identity(self._informer.kind, *change.entry.key),
             "type": "change",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pilothouse.controller.controller import Controller
 from pilothouse.controller.observer import Observer
-from pilothouse.diagnosis.detector import Scene
+from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.observe.kinds import ObservedKind
 from pilothouse.observe.scraper import Scraper
 from pilothouse.registry.registry import Registry
@@ -23,14 +23,14 @@ class Guests:
         self,
         registry: Registry,
         options: Options,
-        scene: Scene,
+        context: DiagnosisContext,
         observer: Observer,
         sink: Sink,
         is_leader: Callable[[], bool],
         add: Callable[[Controller], None],
     ) -> None:
-        self._observed = [ObservedKind(each, scene, sink, is_leader) for each in options.observed]
-        api = scene.connection.api
+        self._observed = [ObservedKind(each, context, sink, is_leader) for each in options.observed]
+        api = context.connection.api
         self.scrapers = [Scraper(each, is_leader, api) for each in options.scraped]
         self._kopf: Engine | None = None
         if registry.kopf:
@@ -40,7 +40,7 @@ class Guests:
             names = [each.name for each in registry.controllers]
             self._kopf = engine.Engine(
                 catalogue.Catalogue(
-                    registry.kopf.registry, scene, sink, is_leader, observer, names, add
+                    registry.kopf.registry, context, sink, is_leader, observer, names, add
                 ),
                 admission.Serving(
                     options.webhook_listen,

@@ -12,7 +12,7 @@ from pilothouse.controller.activity import Hold, HoldReason
 from pilothouse.controller.controller import Controller
 from pilothouse.controller.logs import capture_logs
 from pilothouse.controller.status import idle_status, live_status, still_running
-from pilothouse.diagnosis.detector import Scene
+from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.diagnosis.diagnosis import DETECTORS, OF_OBSERVED_KINDS, Diagnosis
 from pilothouse.explain.replies import reply_to
 from pilothouse.handlers.indexing import guarded_keys
@@ -91,7 +91,7 @@ class Runtime:
             for each in manager.registry.planned_checks()
         ]
         self.webhook_port = self._make_webhook_port() if self._registry.serves_webhooks else None
-        self._scene = scene = Scene(
+        self._context = context = DiagnosisContext(
             self.operator,
             connection,
             options.thresholds,
@@ -100,11 +100,11 @@ class Runtime:
         )
         self._indexes: list[IndexInfo] = []
         for index in manager.registry.planned_indexes():
-            keys_of = guarded_keys(index.kind, index.name, index.keys, scene.index_crashes)
+            keys_of = guarded_keys(index.kind, index.name, index.keys, context.index_crashes)
             connection.cache.indexes.setdefault(index.kind, {})[index.name] = keys_of
             self._indexes.append(index.describe())
         detectors = DETECTORS + OF_OBSERVED_KINDS * bool(options.observed)
-        self.diagnosis = Diagnosis(scene, self.webhook_paths, self.is_leader, detectors)
+        self.diagnosis = Diagnosis(context, self.webhook_paths, self.is_leader, detectors)
         self._sinks.append(self.diagnosis.recorded)
         self.controllers = {
             each.key: Controller(
@@ -118,11 +118,17 @@ class Runtime:
             for each in manager.registry.planned_controllers()
             if not each.refusal
         }
-        self._activities = scene.controllers
+        self._activities = context.controllers
         self._activities.update({name: each.activity for name, each in self.controllers.items()})
         self._pauses: Sequence[PauseScope] = ()
         self._guests = Guests(
-            manager.registry, options, scene, self.diagnosis, self._emit, self.is_leader, self._add
+            manager.registry,
+            options,
+            context,
+            self.diagnosis,
+            self._emit,
+            self.is_leader,
+            self._add,
         )
 
     def _make_webhook_port(self) -> WebhookPort:
@@ -346,7 +352,7 @@ class Runtime:
 
     async def reply_to(self, question: Question) -> Reply:
         return await reply_to(
-            question, self.connection, self._activities.values(), self._scene.observed
+            question, self.connection, self._activities.values(), self._context.observed
         )
 
     def snapshot(self) -> Snapshot:

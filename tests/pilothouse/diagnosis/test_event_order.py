@@ -10,7 +10,7 @@ from pilothouse.client.journal import Journal
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Subject
-from pilothouse.diagnosis.detector import Scene
+from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.diagnosis.field_fight import FieldFights
 from pilothouse.diagnosis.hot_loop import HotLoops
 from pilothouse.kube.selectors import Selector
@@ -25,7 +25,7 @@ def test_echoes_that_outlive_their_chain_are_no_loop_until_an_own_write_joins_th
     controller = SimpleNamespace(
         registration=SimpleNamespace(kind=Thing, runs_kopf=False), queue=always_busy
     )
-    loops = HotLoops(Scene("operator", None, QUICK, {"thing": controller}))
+    loops = HotLoops(DiagnosisContext("operator", None, QUICK, {"thing": controller}))
     journal = Journal("thing", *KEY)
     journal.changes.add(("uid", "1"))
     echo = Cause("updated", Thing, KEY, ("status.seen",), writer="operator/sister", echo=True)
@@ -44,7 +44,7 @@ def test_echoes_that_outlive_their_chain_are_no_loop_until_an_own_write_joins_th
 
 
 def test_a_change_counts_once_towards_a_fight_whichever_informer_hears_it_first():
-    fights = FieldFights(Scene("operator", None, QUICK))
+    fights = FieldFights(DiagnosisContext("operator", None, QUICK))
     lagging, leading = (Informer(Thing, Selector(), "", fights.changed) for _ in range(2))
 
     def entry(version):

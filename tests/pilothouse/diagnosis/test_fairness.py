@@ -13,7 +13,7 @@ from pilothouse.cache.store import Change
 from pilothouse.controller.outcomes import origin_of
 from pilothouse.controller.queue import Timer
 from pilothouse.controller.run import Subject
-from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, Scene
+from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, DiagnosisContext
 from pilothouse.diagnosis.diagnosis import Diagnosis
 from pilothouse.diagnosis.field_fight import FieldFights
 from pilothouse.diagnosis.limits import within_limits
@@ -102,7 +102,7 @@ def test_a_finding_hides_only_those_of_its_own_controller(start, spinner, is_sho
             manager.add_controller(name, reconcile, kind=Thing)
 
     def report(runtime):
-        return Diagnosis(runtime._scene, [], lambda: True, [Losing, Spins]).report()
+        return Diagnosis(runtime._context, [], lambda: True, [Losing, Spins]).report()
 
     codes = [each["code"] for each in start(setup).thread.call(report).findings]
     assert codes == ["lost-write", *["spinning"] * is_shown]
@@ -122,7 +122,7 @@ def test_the_owner_that_fills_a_table_loses_its_own_least_recent_entries():
 
 
 def test_an_object_is_found_spinning_beside_a_controller_that_fills_the_table():
-    spinning = Spinning(Scene("operator", None, QUICK))
+    spinning = Spinning(DiagnosisContext("operator", None, QUICK))
 
     def spin(subject):
         again = Timer(0, "requeue")
@@ -140,7 +140,7 @@ def test_an_object_is_found_spinning_beside_a_controller_that_fills_the_table():
 
 def test_a_fight_is_found_while_another_writer_changes_more_objects_than_are_followed(monkeypatch):
     monkeypatch.setattr("pilothouse.diagnosis.field_fight.MOST_FOLLOWED", 10)
-    fights = FieldFights(Scene("operator", None, QUICK))
+    fights = FieldFights(DiagnosisContext("operator", None, QUICK))
     informer = Informer(Thing, Selector(), "", fights.changed)
 
     def change(name, version, writer):
