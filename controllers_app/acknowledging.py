@@ -70,5 +70,5 @@ def _audit(action: AuditEntry.Action, finding: Finding, by: str, **details: obje
     whose = "/".join(filter(None, (str(finding.operator), str(finding.controller or ""))))
     target = f"finding {finding.pk}, {finding.code} in {whose}"
     AuditEntry.objects.create(
-        action=action, by=by, target=target, operator_name=finding.whose, **details
+        action=action, by=by, target=target, operator_name=finding.operator_name, **details
     )

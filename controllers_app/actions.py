@@ -110,7 +110,7 @@ def restore(lost: Pause) -> bool:
     """Store a pause that a manager still keeps to, unless the database knows of it already."""
     lost.revision = _lock(lost.controller).revision + 1
     if (
-        Pause.objects.of_operator(lost.whose)
+        Pause.objects.of_operator(lost.operator_name)
         .filter(created_at=lost.created_at, by=lost.by)
         .exists()
     ):
@@ -143,22 +143,24 @@ def _repeats(wanted: Pause, existing: Pause) -> bool:
 
 def _lock(controller: Controller) -> Operator:
     """Lock its operator on every cluster, and return the row with the latest revision."""
-    return max(Operator.lock_all(controller.whose), key=lambda row: row.revision)
+    return max(Operator.lock_all(controller.operator_name), key=lambda row: row.revision)
 
 
 def _publish(
     action: AuditEntry.Action, subject: Scoped, controller: Controller, by: str, reason: str = ""
 ) -> AuditEntry:
     """Raise the revision that the managers poll, and write the audit entry."""
-    Operator.raise_revision(controller.whose)
+    Operator.raise_revision(controller.operator_name)
     pause = subject if isinstance(subject, Pause) else None
-    whose, where = (controller.whose, pause.where) if pause else (str(controller.operator), "")
+    whose, where = (
+        (controller.operator_name, pause.where) if pause else (str(controller.operator), "")
+    )
     return AuditEntry.objects.create(
         action=action,
         by=by,
         reason=reason,
         target=f"{whose}/{controller}: {subject.scope}{where}",
-        operator_name=controller.whose,
+        operator_name=controller.operator_name,
         controller=controller,
         namespace=subject.namespace,
         name=subject.name,

@@ -35,11 +35,11 @@ Row = TypeVar("Row", Controller, Pause)
 
 def _permitted(request: HttpRequest, permission: str, rows: Iterable[Row]) -> list[Row]:
     """Those of the rows on whose operator the user has the permission. The rest are reported."""
-    held = guard.holding(request.user, permission)
-    if refused := sorted({row.whose for row in rows if row.whose not in held}):
+    held = guard.permitted_operators(request.user, permission)
+    if refused := sorted({row.operator_name for row in rows if row.operator_name not in held}):
         codename = permission.partition(".")[2]
         messages.error(request, f"You lack {codename} on {', '.join(refused)}.")
-    return [row for row in rows if row.whose in held]
+    return [row for row in rows if row.operator_name in held]
 
 
 def _resume(
@@ -64,7 +64,7 @@ def _pause(
     by, made = request.user.get_username(), 0
     for controller in _permitted(request, permissions.PAUSE, controllers):
         try:
-            cluster = controller.place if only_selected else ""
+            cluster = controller.cluster_label if only_selected else ""
             made += actions.pause(
                 controller, by=by, reason=reason, expires_at=expires_at, cluster=cluster
             )[1]
@@ -144,10 +144,10 @@ class ControllerAdmin(ReadOnlyAdmin[Controller]):
         _resume(request, ending, queryset)
 
     def has_pause_permission(self, request: HttpRequest) -> bool:
-        return bool(guard.holding(request.user, permissions.PAUSE))
+        return bool(guard.permitted_operators(request.user, permissions.PAUSE))
 
     def has_resume_permission(self, request: HttpRequest) -> bool:
-        return bool(guard.holding(request.user, permissions.RESUME))
+        return bool(guard.permitted_operators(request.user, permissions.RESUME))
 
 
 @admin.register(Pause)
@@ -166,7 +166,7 @@ class PauseAdmin(ReadOnlyAdmin[Pause]):
         _resume(request, queryset, {pause.controller for pause in queryset})
 
     def has_resume_permission(self, request: HttpRequest) -> bool:
-        return bool(guard.holding(request.user, permissions.RESUME))
+        return bool(guard.permitted_operators(request.user, permissions.RESUME))
 
 
 @admin.register(Reconcile)

@@ -5,7 +5,7 @@ from django.core.exceptions import PermissionDenied
 
 from core_app import scoping
 from core_app.permissions import READ
-from core_app.scoping import Reach
+from core_app.scoping import OperatorSet
 
 
 def admit(user: User | AnonymousUser, needs: str) -> str | None:
@@ -15,21 +15,21 @@ def admit(user: User | AnonymousUser, needs: str) -> str | None:
     """
     if not user.has_perm(READ):
         return READ
-    if scope := scoping.active():
-        scope.needs = needs
+    if scope := scoping.current_scope():
+        scope.permission = needs
     if user.has_perm(needs):
         return None
     if scope:
-        scope.needs = READ  # for the page that says so
+        scope.permission = READ  # for the page that says so
     return needs
 
 
-def holding(user: User | AnonymousUser, permission: str) -> Reach:
+def permitted_operators(user: User | AnonymousUser, permission: str) -> OperatorSet:
     """The operators, of those in this request's scope, on which the user has the permission."""
     if user.has_perm(permission):
-        return scoping.EVERY
-    scope = scoping.active()
-    return scope.reach & scope.holding(permission) if scope else scoping.NONE
+        return scoping.ALL_OPERATORS
+    scope = scoping.current_scope()
+    return scope.operators & scope.operators_with(permission) if scope else scoping.NO_OPERATORS
 
 
 def refusal_of_missing_row() -> PermissionDenied | None:
@@ -37,8 +37,8 @@ def refusal_of_missing_row() -> PermissionDenied | None:
 
     The answer is the same for a row that is hidden, or that does not exist.
     """
-    scope = scoping.active()
-    if scope is None or scope.reach == scope.holding(READ):
+    scope = scoping.current_scope()
+    if scope is None or scope.operators == scope.operators_with(READ):
         return None
-    names = ", ".join(sorted(scope.reach.names or ()))
-    return PermissionDenied(f"You have {scope.needs.partition('.')[2]} only on {names}.")
+    names = ", ".join(sorted(scope.operators.names or ()))
+    return PermissionDenied(f"You have {scope.permission.partition('.')[2]} only on {names}.")

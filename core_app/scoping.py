@@ -1,7 +1,7 @@
 """Keeps every query of a request to the operators that its user may see.
 
 A table that belongs to operators has a `ScopedManager`, whose queries read the scope when they are
-run. So a view need do nothing to be scoped, and has to ask for `everything()` not to be. Outside a
+run. So a view need do nothing to be scoped, and must ask for `unrestricted()` not to be. Outside a
 request, as in a worker or a command, there is no limit. Raw SQL is never scoped.
 
 A view may also be kept to one cluster, with `on_cluster`. That is a filter, and guards nothing.
@@ -20,11 +20,11 @@ from django.db.models import F, Q
 
 from core_app.permissions import READ
 
-Row = TypeVar("Row", bound="Owned")
+Row = TypeVar("Row", bound="ScopedModel")
 
 
 @dataclass(frozen=True)
-class Reach:
+class OperatorSet:
     """Some operators, by name. None is every one, now and to come."""
 
     names: frozenset[str] | None
@@ -39,12 +39,12 @@ class Reach:
     def __contains__(self, name: str) -> bool:
         return self.names is None or name in self.names
 
-    def __and__(self, other: "Reach") -> "Reach":
+    def __and__(self, other: "OperatorSet") -> "OperatorSet":
         if self.names is None or other.names is None:
             return self if self.is_limited else other
-        return Reach(self.names & other.names)
+        return OperatorSet(self.names & other.names)
 
-    def rows(self, model: type["Owned"], cluster: str = "") -> Q:
+    def rows(self, model: type["ScopedModel"], cluster: str = "") -> Q:
         """The condition for these operators' rows. Given plain ids, the database uses an index."""
         if self.names is None and not cluster:
             return Q()
@@ -52,10 +52,10 @@ class Reach:
         return Q((f"{column}__in", list(owners)))
 
     def owners(
-        self, model: type["Owned"], cluster: str = ""
+        self, model: type["ScopedModel"], cluster: str = ""
     ) -> tuple[str, "models.QuerySet[Any, Any] | list[str]"]:
         """The model's column that says whose a row is, and these operators' values for it."""
-        column, _, rest = model.OPERATOR.partition("__")
+        column, _, rest = model.OPERATOR_LOOKUP.partition("__")
         names = sorted(self.names or ())
         if not rest:
             return column, names
@@ -68,30 +68,30 @@ class Reach:
         return column, theirs.order_by().values_list("pk", flat=True)
 
 
-EVERY = Reach(None)
-NONE = Reach(frozenset())
+ALL_OPERATORS = OperatorSet(None)
+NO_OPERATORS = OperatorSet(frozenset())
 
 
 @dataclass
-class Scope:
-    """One request's. The guard of an action sets `needs`, which narrows it."""
+class AccessScope:
+    """One request's. The guard of an action sets `permission`, which narrows it."""
 
-    holding: Callable[[str], Reach]  # the operators on which its user has a permission
-    needs: str = READ
+    operators_with: Callable[[str], OperatorSet]  # the operators on which its user has a permission
+    permission: str = READ
     memo: dict[str, Any] = field(default_factory=dict)  # of what is read once for the request
 
     @property
-    def reach(self) -> Reach:
-        seen = self.holding(READ)
-        return seen if self.needs == READ else seen & self.holding(self.needs)
+    def operators(self) -> OperatorSet:
+        seen = self.operators_with(READ)
+        return seen if self.permission == READ else seen & self.operators_with(self.permission)
 
 
-_scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+_scope: ContextVar[AccessScope | None] = ContextVar("scope", default=None)
 _cluster: ContextVar[str] = ContextVar("cluster", default="")
 
 
 @contextmanager
-def within(scope: Scope | None) -> Iterator[None]:
+def activate(scope: AccessScope | None) -> Iterator[None]:
     token = _scope.set(scope)
     try:
         yield
@@ -110,9 +110,9 @@ def on_cluster(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def everything() -> Iterator[None]:
+def unrestricted() -> Iterator[None]:
     """Queries that are run inside see every operator, on every cluster."""
-    with within(None), on_cluster(""):
+    with activate(None), on_cluster(""):
         yield
 
 
@@ -122,20 +122,20 @@ def cluster() -> str:
 
 def is_narrowed() -> bool:
     """Whether queries leave any records out, for a grant or for a cluster."""
-    return current().is_limited or bool(cluster())
+    return allowed_operators().is_limited or bool(cluster())
 
 
-def active() -> Scope | None:
+def current_scope() -> AccessScope | None:
     return _scope.get()
 
 
-def visible() -> Reach:
-    return scope.holding(READ) if (scope := active()) else EVERY
+def visible_operators() -> OperatorSet:
+    return scope.operators_with(READ) if (scope := current_scope()) else ALL_OPERATORS
 
 
-def current() -> Reach:
+def allowed_operators() -> OperatorSet:
     """What queries are kept to: all that is visible, or for an action perhaps less."""
-    return scope.reach if (scope := active()) else EVERY
+    return scope.operators if (scope := current_scope()) else ALL_OPERATORS
 
 
 class _InScope(models.Func):
@@ -143,13 +143,13 @@ class _InScope(models.Func):
 
     output_field = models.BooleanField()
 
-    def __init__(self, model: type["Owned"]) -> None:
-        super().__init__(F(model.OPERATOR.partition("__")[0]))
+    def __init__(self, model: type["ScopedModel"]) -> None:
+        super().__init__(F(model.OPERATOR_LOOKUP.partition("__")[0]))
         self.model = model
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **options: Any) -> Any:
         chosen = cluster() if self.model.ON_ONE_CLUSTER else ""
-        if not ((reach := current()).is_limited or chosen):
+        if not ((reach := allowed_operators()).is_limited or chosen):
             raise FullResultSet
         if not reach:
             raise EmptyResultSet
@@ -168,10 +168,12 @@ class ScopedManager(models.Manager[Row]):
         return super().get_queryset().filter(_InScope(self.model))
 
 
-class Owned(models.Model):
+class ScopedModel(models.Model):
     """A row of one operator's. A subclass with a manager of its own makes it from this one."""
 
-    OPERATOR: ClassVar[str] = "operator__name"  # the lookup that leads to that operator's name
+    OPERATOR_LOOKUP: ClassVar[str] = (
+        "operator__name"  # the lookup that leads to that operator's name
+    )
     ON_ONE_CLUSTER: ClassVar[bool] = True  # if not, `on_cluster` leaves its rows alone
 
     objects: ClassVar[models.Manager[Self]] = ScopedManager()
@@ -180,12 +182,12 @@ class Owned(models.Model):
         abstract = True
 
     @property
-    def whose(self) -> str:
+    def operator_name(self) -> str:
         """The operator's name."""
-        return str(reduce(getattr, self.OPERATOR.split("__"), self))
+        return str(reduce(getattr, self.OPERATOR_LOOKUP.split("__"), self))
 
     @property
-    def place(self) -> str:
+    def cluster_label(self) -> str:
         """Its operator's cluster, if that needs saying."""
-        operator: Any = reduce(getattr, self.OPERATOR.split("__")[:-1], self)
+        operator: Any = reduce(getattr, self.OPERATOR_LOOKUP.split("__")[:-1], self)
         return str(operator.shown_cluster) if self.ON_ONE_CLUSTER else ""

@@ -46,7 +46,7 @@ def assess(fleet: Fleet) -> Assessment:
         *problems.of_pauses(fleet.pauses),
     ]
     found.sort(key=lambda problem: SEVERITIES.index(problem.severity))
-    sees_cluster = bool(clusters) and not scoping.current().is_limited
+    sees_cluster = bool(clusters) and not scoping.allowed_operators().is_limited
     inspecting = sees_cluster and not any(map(_has_operator, fleet.managers))
     verdict = _verdict(
         fleet,

@@ -8,7 +8,7 @@ from controllers_app.fleet.status import Fleet
 from controllers_app.models import Operator
 from core_app.history.rollups import Rollups
 from core_app.history.tables import NEWEST_FIRST, Record, Rollup, history_index
-from core_app.scoping import Owned, ScopedManager
+from core_app.scoping import ScopedManager, ScopedModel
 from pilothouse.reports.records import CONVERT
 from pilothouse.reports.scrapes import Figures
 
@@ -21,7 +21,7 @@ class WebhookQuerySet(models.QuerySet["Webhook"]):
 WebhookManager = ScopedManager.from_queryset(WebhookQuerySet)
 
 
-class Webhook(Owned):
+class Webhook(ScopedModel):
     class Type(models.TextChoices):
         MUTATING = "mutating"
         VALIDATING = "validating"
@@ -54,7 +54,7 @@ class Webhook(Owned):
 
 
 class Admission(Record):
-    OPERATOR = "webhook__operator__name"
+    OPERATOR_LOOKUP = "webhook__operator__name"
     OWNER = "webhook"
     CONTENT = (
         "operation",
@@ -119,7 +119,7 @@ class Admission(Record):
 
 
 class AdmissionRollup(Rollup):
-    OPERATOR = "webhook__operator__name"
+    OPERATOR_LOOKUP = "webhook__operator__name"
 
     webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="rollups", db_index=False)
     allowed = models.BigIntegerField(default=0)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.db.models import Q
 
 from controllers_app.search import owners
-from core_app.scoping import Reach
+from core_app.scoping import OperatorSet
 from core_app.search import fields, records
 from core_app.search.language import Search
 from webhooks_app.models import Admission, Webhook
@@ -20,7 +20,7 @@ def _match_allowed(values: Sequence[str]) -> Q:
     return Q(outcome__in=[*outcomes, "unanswered"], allowed__in=wanted)
 
 
-def _contains_word(word: str, logs: Reach) -> Q:
+def _contains_word(word: str, logs: OperatorSet) -> Q:
     found = (
         records.about_object(word)
         | Q(message__icontains=word)

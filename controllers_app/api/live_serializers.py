@@ -267,4 +267,4 @@ class OperatorSerializer(serializers.ModelSerializer[Operator]):
     def get_scraped_by(self, operator: Operator) -> str | None:
         if (scraper := operator.scraped_by) is None:
             return None
-        return scraper.name if scraper.name in scoping.visible() else ""
+        return scraper.name if scraper.name in scoping.visible_operators() else ""

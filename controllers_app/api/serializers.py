@@ -61,7 +61,7 @@ class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
 
     def to_representation(self, instance: Reconcile) -> dict[str, Any]:
         data = super().to_representation(instance)
-        may_read_logs = instance.whose in self.context["view"].logs
+        may_read_logs = instance.operator_name in self.context["view"].logs
         return data if may_read_logs else data | {"traceback": None, "logs": None}
 
 

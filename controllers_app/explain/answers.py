@@ -103,7 +103,7 @@ class Explainer:
             last_run, gone = runs.get(controller.pk, (None, None))
             pauses = [each for each in status.pauses if key and each.pause.covers(*key)]
             if live:
-                given = self._completed(live, last_run, pauses, controller.place)
+                given = self._completed(live, last_run, pauses, controller.cluster_label)
             else:
                 is_own = self._reconciles_it(controller)
                 link = None if is_own else self._link(controller)
@@ -237,7 +237,7 @@ class Explainer:
         # Later runs for the name have no uid.
         runs = Reconcile.objects.filter(self.target.rows).exclude(uid="") if rows.exists() else None
         latest = runs.values_list("started_at", flat=True).first() if runs is not None else None
-        links = (link for link in self.links if link.is_deleted and link.place == cluster)
+        links = (link for link in self.links if link.is_deleted and link.cluster_label == cluster)
         return latest or next((link.deleted_at for link in links), None)
 
     def _near(self) -> str:

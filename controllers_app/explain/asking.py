@@ -24,7 +24,7 @@ class Asker:
 
     def ask(self, operator_ids: Iterable[int], question: Question) -> dict[int, Reply]:
         """The replies that came in time, by operator."""
-        question = question | {"own_only": scoping.current().is_limited}
+        question = question | {"own_only": scoping.allowed_operators().is_limited}
         unasked = [pk for pk in set(operator_ids) if self._can_answer(pk)]
         waiting: list[int] = []
         replies: dict[int, Reply] = {}

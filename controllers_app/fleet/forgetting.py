@@ -24,7 +24,7 @@ def forget_manager(manager: Manager, *, by: str) -> None:
 @transaction.atomic
 def forget_controller(controller: Controller, *, by: str) -> None:
     reporter = controller.operator.scraped_by_id or controller.operator_id
-    with scoping.everything():  # its scraper may be hidden from this user
+    with scoping.unrestricted():  # its scraper may be hidden from this user
         may_be_running = bool(Fleet().managers_of(reporter))
     if not controller.removed_at and may_be_running:
         raise WrongState(f"{controller} is still registered, by a manager that may be running.")
@@ -37,14 +37,18 @@ def forget_controller(controller: Controller, *, by: str) -> None:
 @transaction.atomic
 def forget_operator(operator: Operator, *, by: str) -> None:
     if scraper := Fleet().scrape_of(operator)[0]:
-        who = scraper.manager.whose if scraper.manager.whose in scoping.visible() else "A manager"
+        who = (
+            scraper.manager.operator_name
+            if scraper.manager.operator_name in scoping.visible_operators()
+            else "A manager"
+        )
         raise WrongState(f"{who} scrapes {operator}. Take out that --scrape.")
     present = operator.managers.filter(exit="")
     for manager in present:
         _refuse_if_alive(manager)
     if _hide(operator.controllers.all(), str(operator)) or not operator.retired_at:
         present.update(exit=Manager.Exit.FORGOTTEN)
-        with scoping.everything():  # those that it scrapes go with it
+        with scoping.unrestricted():  # those that it scrapes go with it
             presence.retire(operator)
         _audit(f"the operator {operator}", by, operator)
 
@@ -66,6 +70,6 @@ def _audit(target: str, by: str, row: Manager | Controller | Operator) -> None:
         action=AuditEntry.Action.FORGET,
         by=by,
         target=target,
-        operator_name=row.whose,
+        operator_name=row.operator_name,
         controller=row if isinstance(row, Controller) else None,
     )

@@ -28,7 +28,7 @@ class ManagerStatus:
 
 def _in_scope(snapshot: wire.Snapshot | None) -> wire.Snapshot | None:
     """Without what it says of others: the operators it scrapes, and the cluster's webhooks."""
-    if snapshot is None or not (reach := scoping.current()).is_limited:
+    if snapshot is None or not (reach := scoping.allowed_operators()).is_limited:
         return snapshot
     survey = snapshot["cluster_webhooks"]
     ours = [entry for entry in survey["entries"] if entry["ours"]]

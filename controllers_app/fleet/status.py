@@ -60,8 +60,8 @@ class Fleet(Managers):
     @cached_property
     def scrapes(self) -> list[tuple[ManagerStatus, ScrapeStatus]]:
         """A user may see a scraped operator and not its scraper, which must then go unnamed."""
-        reach = scoping.current()
-        with scoping.within(None):
+        reach = scoping.allowed_operators()
+        with scoping.activate(None):
             mains = (Fleet(self.now) if reach.is_limited else self)._mains
         found = ((m, each) for m, snapshot in mains for each in snapshot.get("scrapes", ()))
         return [(scraper, each) for scraper, each in found if each["name"] in reach]

@@ -10,11 +10,11 @@ from django.utils import timezone
 
 from controllers_app.models.managers import Operator
 from controllers_app.models.registry import Controller
-from core_app.scoping import Owned, ScopedManager
+from core_app.scoping import ScopedManager, ScopedModel
 from pilothouse.reports.pauses import PauseScope
 
 
-class Scoped(Owned):
+class Scoped(ScopedModel):
     """Covers one object if it has a name, else one namespace if it has that, else everything."""
 
     namespace = models.TextField(default="")
@@ -53,7 +53,7 @@ PauseManager = ScopedManager.from_queryset(PauseQuerySet)
 
 
 class Pause(Scoped):
-    OPERATOR = "controller__operator__name"
+    OPERATOR_LOOKUP = "controller__operator__name"
     ON_ONE_CLUSTER = False
 
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="pauses")
@@ -85,7 +85,7 @@ class Pause(Scoped):
         """Words to follow its scope, if there is more than one cluster."""
         if not self.all_clusters:
             return f" on {self.cluster}"
-        return " on every cluster" if self.controller.place else ""
+        return " on every cluster" if self.controller.cluster_label else ""
 
     def reaches(self, operator: Operator) -> bool:
         """A pause on one cluster also holds on any that cannot be told from that one."""
@@ -106,7 +106,7 @@ class Pause(Scoped):
 class ReconcileRequest(Scoped):
     """A "reconcile now" that the leading manager has yet to pick up."""
 
-    OPERATOR = "controller__operator__name"
+    OPERATOR_LOOKUP = "controller__operator__name"
 
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="+", db_index=False)
     entry = models.ForeignKey("AuditEntry", models.SET_NULL, null=True, related_name="+")
@@ -121,7 +121,7 @@ class ReconcileRequest(Scoped):
 
 
 class AuditEntry(Scoped):
-    OPERATOR = "operator_name"
+    OPERATOR_LOOKUP = "operator_name"
     ON_ONE_CLUSTER = False
     SYSTEM = "(pilothouse)"  # no user name may hold brackets
 
@@ -168,6 +168,6 @@ class AuditEntry(Scoped):
     @staticmethod
     def about(controllers: Sequence[Controller]) -> Q:
         """With the entries for pauses on all clusters, from whichever cluster those were set."""
-        namesakes = (Q(operator_name=c.whose, controller__key=c.key) for c in controllers)
+        namesakes = (Q(operator_name=c.operator_name, controller__key=c.key) for c in controllers)
         anywhere = Q(Q(pk__in=[]), *namesakes, _connector=Q.OR) & Q(pause__all_clusters=True)
         return Q(controller__in=controllers) | anywhere

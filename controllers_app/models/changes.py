@@ -4,10 +4,10 @@ from django.db import models
 
 from controllers_app.models.managers import Operator
 from core_app.history.tables import NEWEST_FIRST, Record, history_index
-from core_app.scoping import Owned
+from core_app.scoping import ScopedModel
 
 
-class ObservedKind(Owned):
+class ObservedKind(ScopedModel):
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="observed_kinds")
     api_version = models.TextField()
     kind = models.TextField()
@@ -24,7 +24,7 @@ class ObservedKind(Owned):
 class Change(Record):
     """It has the columns of any record, so that it is searched, folded and pruned as they are."""
 
-    OPERATOR = "observed__operator__name"
+    OPERATOR_LOOKUP = "observed__operator__name"
     OWNER = "observed"
     CONTENT = ("paths", "writer")
 

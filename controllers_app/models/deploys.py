@@ -3,10 +3,10 @@
 from django.db import models
 
 from controllers_app.models.managers import Operator
-from core_app.scoping import Owned
+from core_app.scoping import ScopedModel
 
 
-class Deploy(Owned):
+class Deploy(ScopedModel):
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="deploys")
     revision = models.TextField()
     previous_revision = models.TextField(null=True)  # noqa: DJ001 - none for the first

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from controllers_app.models.managers import Operator
 from controllers_app.models.registry import Controller
-from core_app.scoping import Owned, ScopedManager
+from core_app.scoping import ScopedManager, ScopedModel
 from pilothouse.reports.findings import MAX_OBJECTS, FindingCode
 from pilothouse.reports.snapshot import ObjectKey
 
@@ -69,7 +69,7 @@ class FindingQuerySet(models.QuerySet["Finding"]):
 FindingManager = ScopedManager.from_queryset(FindingQuerySet)
 
 
-class Finding(Owned):
+class Finding(ScopedModel):
     class Severity(models.TextChoices):
         ERROR = "error"
         WARNING = "warning"

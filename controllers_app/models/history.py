@@ -9,7 +9,7 @@ from pilothouse.reports.records import FAILURES
 
 
 class Reconcile(Record):
-    OPERATOR = "controller__operator__name"
+    OPERATOR_LOOKUP = "controller__operator__name"
     OWNER = "controller"
     CONTENT = ("error", "triggers", "writes")
 
@@ -63,7 +63,7 @@ class Reconcile(Record):
 
 
 class ReconcileRollup(Rollup):
-    OPERATOR = "controller__operator__name"
+    OPERATOR_LOOKUP = "controller__operator__name"
 
     controller = models.ForeignKey(
         Controller, models.CASCADE, related_name="rollups", db_index=False

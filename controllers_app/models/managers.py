@@ -7,14 +7,14 @@ from django.db.models import Max
 from django.utils import timezone
 
 from core_app import scoping
-from core_app.scoping import Owned
+from core_app.scoping import ScopedModel
 from pilothouse.reports.clusters import IN_CLUSTER
 
 
-class Operator(Owned):
+class Operator(ScopedModel):
     """An operator on one cluster. On several, it has a row for each, all of one name."""
 
-    OPERATOR = "name"
+    OPERATOR_LOOKUP = "name"
     ON_ONE_CLUSTER = False
 
     name = models.TextField()
@@ -83,7 +83,7 @@ class Clusters(NamedTuple):
 
 def clusters() -> Clusters:
     """Of the operators that the user may see. A request reads it once."""
-    memo = scope.memo if (scope := scoping.active()) else {}
+    memo = scope.memo if (scope := scoping.current_scope()) else {}
     if "clusters" not in memo:
         rows = list(Operator.objects.values_list("pk", "name", "cluster", "retired_at"))
         in_use = [(pk, name, cluster) for pk, name, cluster, retired in rows if not retired]
@@ -94,7 +94,7 @@ def clusters() -> Clusters:
     return found
 
 
-class Manager(Owned):
+class Manager(ScopedModel):
     """One run of a manager process. It writes this row itself, with no broker in between."""
 
     class Exit(models.TextChoices):
@@ -136,10 +136,10 @@ class Manager(Owned):
         return self.identity
 
 
-class Feed(Owned):
+class Feed(ScopedModel):
     """What the Celery workers have stored from one manager."""
 
-    OPERATOR = "manager__operator__name"
+    OPERATOR_LOOKUP = "manager__operator__name"
 
     manager = models.OneToOneField(Manager, models.CASCADE, primary_key=True, related_name="feed")
     snapshot = models.JSONField(null=True)
@@ -160,10 +160,10 @@ class Feed(Owned):
         return sequence <= self.stored_through or sequence in self.stored_beyond
 
 
-class SetAsideBatch(Owned):
+class SetAsideBatch(ScopedModel):
     """The records of a batch that can never be stored, kept for whoever wants to know why."""
 
-    OPERATOR = "manager__operator__name"
+    OPERATOR_LOOKUP = "manager__operator__name"
 
     manager = models.ForeignKey(Manager, models.CASCADE, related_name="set_aside")
     sequence = models.BigIntegerField()
@@ -178,7 +178,7 @@ class SetAsideBatch(Owned):
         verbose_name_plural = "set-aside batches"
 
 
-class Inquiry(Owned):
+class Inquiry(ScopedModel):
     """A question for an operator's leader, which writes its reply here. It lasts for seconds."""
 
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="+", db_index=False)

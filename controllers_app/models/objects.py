@@ -7,11 +7,11 @@ from django.db.models import OuterRef, Subquery
 
 from controllers_app.models.history import Reconcile
 from controllers_app.models.registry import Controller
-from core_app.scoping import Owned, ScopedManager
+from core_app.scoping import ScopedManager, ScopedModel
 
 
-class NamedObject(Owned):
-    OPERATOR = "controller__operator__name"
+class NamedObject(ScopedModel):
+    OPERATOR_LOOKUP = "controller__operator__name"
 
     api_version = models.TextField()
     kind = models.TextField()

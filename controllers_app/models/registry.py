@@ -8,7 +8,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from controllers_app.models.managers import Operator
-from core_app.scoping import Owned, ScopedManager
+from core_app.scoping import ScopedManager, ScopedModel
 
 
 class ControllerQuerySet(models.QuerySet["Controller"]):
@@ -33,7 +33,7 @@ class ControllerQuerySet(models.QuerySet["Controller"]):
 ControllerManager = ScopedManager.from_queryset(ControllerQuerySet)
 
 
-class Controller(Owned):
+class Controller(ScopedModel):
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="controllers")
     key = models.TextField()  # the name, or "name#2" for a refused claimant of it
     name = models.TextField()
@@ -80,7 +80,7 @@ class Controller(Owned):
         return bool(self.handlers)
 
 
-class Conflict(Owned):
+class Conflict(ScopedModel):
     class Severity(models.TextChoices):
         ERROR = "error"
         WARNING = "warning"

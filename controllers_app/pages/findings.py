@@ -109,5 +109,7 @@ def finding_detail(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _latest_runs(query: Query) -> Folded[Reconcile]:
-    scan = Scan(RECONCILE_SEARCH.rows(), RECONCILE_SEARCH.condition(query, logs=scoping.NONE))
+    scan = Scan(
+        RECONCILE_SEARCH.rows(), RECONCILE_SEARCH.condition(query, logs=scoping.NO_OPERATORS)
+    )
     return RECONCILES.search(scan, size=RUNS_SHOWN)

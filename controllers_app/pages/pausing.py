@@ -48,8 +48,8 @@ class PauseForm(BulkPauseForm):
 def pause(request: HttpRequest, pk: int) -> HttpResponse:
     controller = get_object_or_404(Controller, pk=pk)
     posted = request.POST if request.method == "POST" else None
-    form = PauseForm(posted, initial={"cluster": controller.place} | request.GET.dict())
-    only_here = (controller.place, f"Only {controller.place}")
+    form = PauseForm(posted, initial={"cluster": controller.cluster_label} | request.GET.dict())
+    only_here = (controller.cluster_label, f"Only {controller.cluster_label}")
     form.fields["cluster"].widget.choices = [only_here, ("", "Every cluster, now and later")]
     if form.is_valid():
         by = request.user.get_username()

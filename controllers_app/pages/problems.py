@@ -52,7 +52,7 @@ def absence(fleet: Fleet) -> str:
     """A title, if no manager reports anything that this user may see."""
     if fleet.managers or fleet.scrapes:
         return ""
-    return f"No manager{' of your operators' * scoping.current().is_limited} is running"
+    return f"No manager{' of your operators' * scoping.allowed_operators().is_limited} is running"
 
 
 def of_managers(fleet: Fleet) -> Iterator[Problem]:
@@ -223,7 +223,7 @@ def of_pauses(pauses: Sequence[PauseStatus]) -> Iterator[Problem]:
             detail += f" It holds up {counted(len(status.held_deletions), 'deletion')}."
         url, operator = (
             _url(pause.controller_id),
-            pause.whose if pause.all_clusters else str(pause.controller.operator),
+            pause.operator_name if pause.all_clusters else str(pause.controller.operator),
         )
         yield Problem("warning", title, detail, url, operator, pause.created_at)
 

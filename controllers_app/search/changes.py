@@ -4,12 +4,12 @@ from django.db.models import Q
 
 from controllers_app.models import Change, ObservedKind
 from controllers_app.search import owners
-from core_app.scoping import Reach
+from core_app.scoping import OperatorSet
 from core_app.search import fields, records
 from core_app.search.language import Search
 
 
-def _contains_word(word: str, logs: Reach) -> Q:
+def _contains_word(word: str, logs: OperatorSet) -> Q:
     found = records.about_object(word) | Q(writer__iexact=word)
     return found | Q(paths__icontains=records.as_json(word)[1:-1])
 

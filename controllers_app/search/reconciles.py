@@ -7,7 +7,7 @@ from django.db.models import Q
 
 from controllers_app.models import Controller, Finding, Reconcile
 from controllers_app.search import owners
-from core_app.scoping import Reach
+from core_app.scoping import OperatorSet
 from core_app.search import fields, records
 from core_app.search.language import Search
 from core_app.search.query import MAX_QUERY_CHARS, Query
@@ -24,7 +24,7 @@ _FROM_ITS_START = (
 _SHOWN_BY_RUNS = (*_FROM_ITS_START, "failing", "slow-reconcile", "orphaned-finalizer")
 
 
-def _contains_word(word: str, logs: Reach) -> Q:
+def _contains_word(word: str, logs: OperatorSet) -> Q:
     found = records.about_object(word) | Q(error__icontains=word)
     found |= Q(controller__in=Controller.objects.filter(owners.named([word])))
     if word.lower() not in _JSON_KEYS:
@@ -62,8 +62,8 @@ def runs_query(finding: Finding) -> Query | None:
     query = Query(
         {"operator": (finding.operator.name,), "controller": tuple(c.name for c in controllers)}
     )
-    if finding.place:
-        query = query.with_term("cluster", finding.place)
+    if finding.cluster_label:
+        query = query.with_term("cluster", finding.cluster_label)
     if finding.code == "failing":
         query = query.with_term("outcome", *_FAILURES)
     if finding.code in _FROM_ITS_START:

@@ -22,7 +22,7 @@ from core_app.api.listing import CursorPagination, Resource
 from core_app.history.following import complete_through
 from core_app.paging import Row
 from core_app.permissions import READ_LOGS
-from core_app.scoping import Reach
+from core_app.scoping import OperatorSet
 from core_app.search.fields import Field, parameter
 from core_app.search.language import Search
 from core_app.search.scan import Scan
@@ -105,9 +105,9 @@ class History(Resource[Row]):
     pagination_class = ScanPagination
 
     @cached_property
-    def logs(self) -> Reach:
+    def logs(self) -> OperatorSet:
         """The operators whose logs the caller may read."""
-        return guard.holding(self.request.user, READ_LOGS)
+        return guard.permitted_operators(self.request.user, READ_LOGS)
 
     def get_queryset(self) -> QuerySet[Row]:
         return self.search.rows()

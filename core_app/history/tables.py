@@ -8,7 +8,7 @@ from django.db import connection, models
 from django.db.models import DateTimeField, Field, JSONField, Model, TextField
 
 from core_app.history.following import announce_insert
-from core_app.scoping import Owned
+from core_app.scoping import ScopedModel
 from core_app.times import from_epoch
 
 NEWEST_FIRST = ["-started_at", "-id"]
@@ -25,7 +25,7 @@ def history_index(name: str, *fields: str, also: Sequence[str] = ()) -> models.I
     return models.Index(fields=[*fields, "started_at", "id", *also], name=name)
 
 
-class Record(Owned):
+class Record(ScopedModel):
     """What a reconcile and an admission have in common."""
 
     OWNER: ClassVar[str]  # the column that says whose it is
@@ -43,7 +43,7 @@ class Record(Owned):
         abstract = True
 
 
-class Rollup(Owned):
+class Rollup(ScopedModel):
     """A latency histogram over one span of time. Subclasses add an owner and outcome counts."""
 
     class Span(models.IntegerChoices):

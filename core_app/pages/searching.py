@@ -56,7 +56,7 @@ class HistoryPage(Generic[Row]):
         query, page, tally, mistake = Query(), None, Tally({}), ""
         try:
             query = self.search.parse(text)
-            logs = guard.holding(request.user, permissions.READ_LOGS)
+            logs = guard.permitted_operators(request.user, permissions.READ_LOGS)
             rows, condition = self.search.rows(), self.search.condition(query, logs=logs)
             seconds = DEEP_SECONDS if deep else None
             scan = Scan(rows, condition, request.GET.get("cursor", ""), seconds=seconds)

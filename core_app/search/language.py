@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple
 from django.db.models import Q, QuerySet
 
 from core_app.paging import Row
-from core_app.scoping import Reach
+from core_app.scoping import OperatorSet
 from core_app.search.fields import MAX_SUGGESTIONS, Field, hint
 from core_app.search.query import Query, SearchError, Token, quote, tokenize
 
@@ -25,7 +25,9 @@ class Suggestion(NamedTuple):
 class Search(Generic[Row]):
     rows: Callable[[], QuerySet[Row]]
     fields: Sequence[Field]
-    contains: Callable[[str, Reach], Q]  # rows that hold a word, given whose logs may be searched
+    contains: Callable[
+        [str, OperatorSet], Q
+    ]  # rows that hold a word, given whose logs may be searched
 
     def parse(self, text: str) -> Query:
         terms: dict[str, tuple[str, ...]] = {}
@@ -42,7 +44,7 @@ class Search(Generic[Row]):
             raise SearchError(f"The limit is {MAX_WORDS} words. Put a phrase in double quotes.")
         return Query(terms, tuple(words))
 
-    def condition(self, query: Query, *, logs: Reach) -> Q:
+    def condition(self, query: Query, *, logs: OperatorSet) -> Q:
         """No match can reveal what a log holds, but for the operators in `logs`."""
         condition = Q(*(self.contains(word, logs) for word in query.words))
         for name, values in query.terms.items():

@@ -66,7 +66,9 @@ class Scan(Generic[Row]):
             if f"{column}__in" in required
         ]
         # To a user with grants, the scope is one more term.
-        for lookup, owners in _required(scoping.current().rows(rows.model, scoping.cluster())):
+        for lookup, owners in _required(
+            scoping.allowed_operators().rows(rows.model, scoping.cluster())
+        ):
             if (column := lookup.removesuffix("__in")) in indexed:
                 self._terms.append(_Term(column, owners))
 
@@ -77,7 +79,7 @@ class Scan(Generic[Row]):
             started = time.monotonic()
             # SQLite seeks by one bound on each side, and would not pick the tighter of two.
             rest = paging.after(self.rows if cursor else self.rows.filter(self._until), cursor)
-            with scoping.everything():  # a stretch counts entries, whoever's they are
+            with scoping.unrestricted():  # a stretch counts entries, whoever's they are
                 term, end = self._furthest(rest.filter(self._since), length)
             yield self._stretch(rest, term, end)
             if end is None:

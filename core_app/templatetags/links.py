@@ -13,7 +13,7 @@ from django.utils.http import urlencode
 from core_app import guard, permissions, scoping
 from core_app.pages.folding import Fold
 from core_app.pages.serving import lacking, search_link
-from core_app.scoping import Owned
+from core_app.scoping import ScopedModel
 from core_app.search.query import Query
 from pilothouse.reports.text import object_key
 
@@ -39,7 +39,7 @@ def object_url_here(context: template.Context, of_kind: Any, item: Keyed) -> str
     cluster = scoping.cluster()
     if not cluster and (shell := context.get("shell")) and shell.has_clusters:
         rows = (of_kind, *map(context.get, ("run", "finding", "controller")))
-        cluster = next((row.place for row in rows if isinstance(row, Owned)), "")
+        cluster = next((row.cluster_label for row in rows if isinstance(row, ScopedModel)), "")
     return object_url(of_kind, item, cluster)
 
 
@@ -72,14 +72,14 @@ def fold_url(route: str, fold: Fold[Any], base: Query | str = "") -> str:
 
 
 @register.simple_tag
-def lacks(user: User, permission: str, row: Owned | None = None) -> str:
+def lacks(user: User, permission: str, row: ScopedModel | None = None) -> str:
     """Why the user may not use a permission of permissions.py, on the row or else anywhere."""
     needed = getattr(permissions, permission)
-    may = user.has_perm(needed, row) if row else guard.holding(user, needed)
+    may = user.has_perm(needed, row) if row else guard.permitted_operators(user, needed)
     return "" if may else lacking(needed)
 
 
 @register.simple_tag
-def disabled_unless(user: User, permission: str, row: Owned) -> str:
+def disabled_unless(user: User, permission: str, row: ScopedModel) -> str:
     why = lacks(user, permission, row)
     return format_html('disabled title="{}"', why) if why else ""

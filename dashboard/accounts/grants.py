@@ -9,7 +9,7 @@ from django.db.models import Model, Q
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 
 from core_app import permissions, scoping
-from core_app.scoping import Owned, Reach, Scope
+from core_app.scoping import AccessScope, OperatorSet, ScopedModel
 from dashboard.database.connections import Handler
 from dashboard.models import Grant
 
@@ -20,8 +20,10 @@ class GrantBackend(BaseBackend):
     def has_perm(self, user_obj: Any, perm: str, obj: Model | None = None) -> bool:
         held = _holding(user_obj, perm)
         if obj is not None:
-            return isinstance(obj, Owned) and (not held.is_limited or obj.whose in held)
-        return bool(held and (reach := scoping.current()) and reach & held == reach)
+            return isinstance(obj, ScopedModel) and (
+                not held.is_limited or obj.operator_name in held
+            )
+        return bool(held and (reach := scoping.allowed_operators()) and reach & held == reach)
 
     def has_module_perms(self, user_obj: Any, app_label: str) -> bool:
         return app_label in permissions.APPS and bool(grants_of(user_obj))
@@ -37,11 +39,11 @@ def grants_of(user: Any) -> list[tuple[str, str]]:
     return list(user._grants)
 
 
-def _holding(user: Any, permission: str) -> Reach:
+def _holding(user: Any, permission: str) -> OperatorSet:
     if user.is_active and (user.is_superuser or ModelBackend().has_perm(user, permission)):
-        return scoping.EVERY
+        return scoping.ALL_OPERATORS
     granted = (name for name, role in grants_of(user) if _role_has(user, role, permission))
-    return Reach(frozenset(granted))
+    return OperatorSet(frozenset(granted))
 
 
 def _role_has(user: Any, role: str, permission: str) -> bool:
@@ -59,14 +61,14 @@ def _role_has(user: Any, role: str, permission: str) -> bool:
 
 def scope_requests(get_response: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponseBase:
-        def holding(permission: str) -> Reach:
+        def holding(permission: str) -> OperatorSet:
             user = request.user  # The API replaces it, once it has read a token.
             if (held := _holding(user, permission)) or permission != permissions.READ:
                 return held
             # Someone may have been given single lists of the admin, and no page.
-            return scoping.EVERY if user.get_all_permissions() else scoping.NONE
+            return scoping.ALL_OPERATORS if user.get_all_permissions() else scoping.NO_OPERATORS
 
-        with scoping.within(scope := Scope(holding)):
+        with scoping.activate(scope := AccessScope(holding)):
             response = get_response(request)
         if isinstance(response, StreamingHttpResponse):
             # Its queries are run as it is sent, after this has returned.
@@ -77,18 +79,18 @@ def scope_requests(get_response: Handler) -> Handler:
     return middleware
 
 
-def _sent(parts: Iterator[bytes], scope: Scope) -> Iterator[bytes]:
+def _sent(parts: Iterator[bytes], scope: AccessScope) -> Iterator[bytes]:
     while True:
-        with scoping.within(scope):
+        with scoping.activate(scope):
             part = next(parts, None)
         if part is None:
             return
         yield part
 
 
-async def _sent_async(parts: AsyncIterator[bytes], scope: Scope) -> AsyncIterator[bytes]:
+async def _sent_async(parts: AsyncIterator[bytes], scope: AccessScope) -> AsyncIterator[bytes]:
     while True:
-        with scoping.within(scope):
+        with scoping.activate(scope):
             part = await anext(parts, None)
         if part is None:
             return

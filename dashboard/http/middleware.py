@@ -72,7 +72,7 @@ def accept_any_host(get_response: Handler) -> Handler:
 def healthz(request: HttpRequest) -> HttpResponse:
     """Whether this process can serve pages, which takes the database and nothing else."""
     try:
-        with scoping.everything():  # or a caller who may see nothing would cause no query
+        with scoping.unrestricted():  # or a caller who may see nothing would cause no query
             Operator.objects.exists()
     except DatabaseError:
         return HttpResponse("database unavailable\n", content_type="text/plain", status=503)

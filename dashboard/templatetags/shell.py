@@ -63,7 +63,9 @@ def shell(context: template.Context) -> Shell:
         warnings = [Problem("warning", title, detail)]
     section = context["request"].path.split("/")[1] or "overview"
     section = {"object": "objects", "find": "objects"}.get(section, section)
-    return Shell(tabs, section, warnings, operators, sorted(scoping.visible().names or ()), several)
+    return Shell(
+        tabs, section, warnings, operators, sorted(scoping.visible_operators().names or ()), several
+    )
 
 
 def _worst(severities: Container[str]) -> str:

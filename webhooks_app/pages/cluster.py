@@ -71,7 +71,7 @@ def surveys(fleet: Fleet) -> list[Survey]:
             status.snapshot["cluster"]["server"],
             status.state != "live",
             status.snapshot["cluster_webhooks"],
-            status.manager.place,
+            status.manager.cluster_label,
         )
         for status in fleet.managers
         if status.snapshot and status is fleet.main_manager(status.manager.operator_id)

@@ -67,7 +67,9 @@ def test_following_next_finds_each_match_once_and_in_order(
     text, seconds, viewer, history, monkeypatch
 ):
     monkeypatch.setattr(scan, "SECONDS", seconds)
-    plain = Reconcile.objects.filter(SEARCH.condition(SEARCH.parse(text), logs=scoping.NONE))
+    plain = Reconcile.objects.filter(
+        SEARCH.condition(SEARCH.parse(text), logs=scoping.NO_OPERATORS)
+    )
     found = [row["id"] for page in pages(viewer, q=text, page_size=3) for row in page["results"]]
     assert found == [row.pk for row in plain]
 

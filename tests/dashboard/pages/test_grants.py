@@ -58,7 +58,7 @@ def mixed(request, three):
 
 
 def row(model, operator):
-    return model.objects.get(**{model.OPERATOR: operator})
+    return model.objects.get(**{model.OPERATOR_LOOKUP: operator})
 
 
 def test_every_table_of_both_apps_is_scoped(db):
@@ -67,8 +67,8 @@ def test_every_table_of_both_apps_is_scoped(db):
     for model in models:
         assert isinstance(model._default_manager, scoping.ScopedManager), model
         for name, count in (("shop", model.objects.count()), ("other", 0)):
-            with scoping.within(
-                scoping.Scope(lambda _, name=name: scoping.Reach(frozenset([name])))
+            with scoping.activate(
+                scoping.AccessScope(lambda _, name=name: scoping.OperatorSet(frozenset([name])))
             ):
                 assert model.objects.count() == count, model
 
@@ -78,7 +78,7 @@ def test_a_new_view_is_scoped_unless_it_says_otherwise(three):
 
     def view(request):
         seen = list(made_at_import.all())
-        with scoping.everything():
+        with scoping.unrestricted():
             return HttpResponse(f"{seen} of {Controller.objects.count()}")
 
     request = RequestFactory().get("/")
@@ -150,7 +150,7 @@ def test_logs_and_stacks_are_read_and_searched_for_each_operator(mixed):
             assert (f"-of-{name}".encode() in response.getvalue()) == (name == "mine"), url
     assert [each["operator"] for each in Api(mixed).rows("reconciles/", q="log-of")] == ["mine"]
     found = browser.get("/history/", {"q": "log-of"}).context["page"].folds
-    assert [fold.newest.whose for fold in found] == ["mine"]
+    assert [fold.newest.operator_name for fold in found] == ["mine"]
     assert browser.get(f"{ADMIN}/reconcile/", {"logs__icontains": "of-seen"}).status_code == 400
 
 
@@ -163,9 +163,9 @@ def test_the_admins_bulk_actions_leave_out_what_may_only_be_seen(mixed):
         return Html(browser.post(f"{ADMIN}/{model._meta.model_name}/", data, follow=True)).text
 
     assert "You lack pause_controller on seen" in act(Controller, "pause")
-    assert [pause.whose for pause in Pause.objects.filter(by="gail")] == ["mine"]
+    assert [pause.operator_name for pause in Pause.objects.filter(by="gail")] == ["mine"]
     assert "You lack resume_controller on seen" in act(Pause, "resume")
-    assert {pause.whose for pause in Pause.objects.active()} == {"seen", "unseen"}
+    assert {pause.operator_name for pause in Pause.objects.active()} == {"seen", "unseen"}
 
 
 def test_an_export_stays_scoped_as_the_server_streams_it(three, settings):
@@ -284,7 +284,7 @@ def test_a_question_is_put_only_to_ones_own_operators(three, settings):
     settings.ANSWER_WAIT = 0.05
     api = Api(make.grantee(seen="viewer"))
     assert len(api.rows("explain/", kind="widget", namespace="default", name="one")) == 1
-    assert {each.whose for each in Inquiry.objects.all()} == {"seen"}
+    assert {each.operator_name for each in Inquiry.objects.all()} == {"seen"}
 
 
 def test_entries_from_before_grants_are_given_their_operator(three):

@@ -54,8 +54,8 @@ def visits(users):
 def visits_to(shop, viewer):
     """Every route, with the ids of this operator's rows."""
     Grant.objects.get_or_create(user=viewer, operator="another")
-    theirs = scoping.Reach(frozenset([shop.snapshot["operator"]]))
-    with scoping.within(scoping.Scope(lambda permission: theirs)):
+    theirs = scoping.OperatorSet(frozenset([shop.snapshot["operator"]]))
+    with scoping.activate(scoping.AccessScope(lambda permission: theirs)):
         return _visits(shop, viewer)
 
 
