@@ -13,7 +13,6 @@ from core_app.outages import explain, is_disk_full, one_line, sqlite_file
 from dashboard.accounts.bootstrap import ensure_admin
 from dashboard.database import schema
 from dashboard.database.connections import close_failed_openings, limit_waits, refuse_new_file
-from dashboard.database.empty import create_if_empty
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.files import locked
@@ -130,8 +129,7 @@ def prepare(folder: DataFolder, *, with_admin: bool = True) -> None:
     try:
         with _migration_lock():
             schema.refuse_newer()
-            if not create_if_empty():
-                call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+            call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
             if with_admin:
                 ensure_admin(folder.path)
     finally:
