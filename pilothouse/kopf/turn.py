@@ -131,7 +131,7 @@ class Turn(Run):
     def paused_since(self, start: float) -> float:
         """The seconds for which pauses have held the object since then."""
         total = 0.0
-        own = (each for each in self.past_pauses if each.covers(*self.work.key))
+        own = (each for each in self.past_pauses if each.covers(*self.work.key, each.since or 0))
         for since, until in sorted((each.since or 0, each.expires_at or 0) for each in own):
             total, start = total + max(until - max(since, start), 0), max(start, until)
         return total
