@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from pilothouse.cache.entry import CachedObject
@@ -86,8 +86,7 @@ class Controller:
         self._late.record_all()
 
     def set_pauses(self, pauses: Sequence[PauseScope]) -> None:
-        now = time.time()
-        current = [p for p in pauses if p.expires_at is None or p.expires_at > now]
+        current = [pause for pause in pauses if not pause.has_expired()]
         if current != self.activity.pauses:
             self.activity.pauses = current
             self.queue.set_paused(lambda key: bool(self.activity.pauses_on(key)))
@@ -141,10 +140,8 @@ class Controller:
         self._attribute(cause)
         for key in keys:
             if not cause.own_write or key in self.runs or not self._has_given_up(key):
-                # A copy, as it may echo one key's writes and not another's.
-                own = replace(cause) if len(keys) > 1 else cause
-                self.observer.triggered(Subject(self.registration.name, key), own, change)
-                self.queue.add(key, own)
+                self.observer.triggered(Subject(self.registration.name, key), cause, change)
+                self.queue.add(key, cause)
         self.wake()
 
     def _dropped(self, kind: Kind, change: Change, by: Filter) -> None:
@@ -246,17 +243,13 @@ class Controller:
         pending = self.queue.pending(key)
         if run.journal.changes:
             self._remember_changes(run, pending)
+            if (series := self.queue.series.get(key)) is not None:
+                series.note_writes(run.journal.writes.items, self.registration.kind, key)
         self.observer.ran(run, pending)
         run.journal.clear()
+        self.queue.done(key, run.next_run, drop_own_writes=run.outcome == "terminal")
         if run.is_absent:
             self.queue.forget(key)
-        pace = self.observer.pace(run.subject)
-        self.queue.done(
-            key,
-            run.next_run,
-            drop_own_writes=run.outcome == "terminal",
-            not_before=run.began + pace if pace else None,
-        )
         self.wake()
 
     def _timer(self, run: Run, verdict: Verdict) -> Timer | None:
@@ -267,8 +260,7 @@ class Controller:
             return None
         if verdict.trigger == "requeue" and self.sources.is_deselected(key):
             return None
-        soonest = run.began + self.observer.pace(run.subject)
-        return Timer(max(time.monotonic() + verdict.delay, soonest), verdict.trigger)
+        return Timer(time.monotonic() + verdict.delay, verdict.trigger, verdict.delay)
 
     def _remember_changes(self, run: Run, pending: Work | None) -> None:
         changes = self.activity.own_changes

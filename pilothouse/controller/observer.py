@@ -1,4 +1,4 @@
-"""What a controller tells its diagnosis, and the one thing that it asks of it."""
+"""What a controller tells its diagnosis. Nothing comes back, so diagnosis cannot steer it."""
 
 from typing import Protocol
 
@@ -11,7 +11,7 @@ from pilothouse.controller.run import Run, Subject
 
 class Observer(Protocol):
     def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
-        """A change is about to be queued. This may mark the cause as an echo."""
+        """A change is about to be queued."""
 
     def wrote(self, run: Run, written: Written) -> None: ...
 
@@ -20,6 +20,3 @@ class Observer(Protocol):
 
     def forget(self, subject: Subject) -> None:
         """The object has been deleted, or has left the selector."""
-
-    def pace(self, subject: Subject) -> float:
-        """The least seconds between runs that the object's own runs ask for. Mostly 0."""

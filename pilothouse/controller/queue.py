@@ -3,16 +3,20 @@
 A key is in one place at a time: running, ready, held by a pause, or waiting on a timer. Adds merge
 into the key's next run. Keys run first in, first out, except that someone's change goes ahead of
 routine work: the first listing, periods and requeues.
+
+After 1,000 self-triggered runs in a row, a key runs at most 10 times a second. See `series.py`.
 """
 
 import heapq
+import math
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from pilothouse.controller.causes import Cause
+from pilothouse.controller.series import LONG_SERIES, MIN_INTERVAL, SeriesTable
 from pilothouse.kube.kind import Key
 from pilothouse.reports.records import MAX_TRIGGERS, TriggerType
 
@@ -24,6 +28,10 @@ OLDEST_EVERY = 4
 class Timer:
     at: float
     type: TriggerType  # "updated" when it only delays changes that have come
+    delay: float = math.inf  # The seconds that the last run asked to wait.
+
+    def as_cause(self) -> Cause:
+        return Cause(self.type, is_immediate=self.delay < MIN_INTERVAL)
 
 
 def wall_time(timer: Timer | None) -> float | None:
@@ -53,15 +61,16 @@ class Work:
                 self.causes.remove(own[-1])
                 self.causes.append(cause)
             self.omitted += 1
-            self.omitted_foreign |= not (cause.own_write or cause.echo)
+            self.omitted_foreign |= not (cause.own_write or cause.is_immediate)
 
     @property
     def only_own_writes(self) -> bool:
         return not self.omitted_foreign and all(cause.own_write for cause in self.causes)
 
     @property
-    def only_echoes(self) -> bool:
-        return not self.omitted_foreign and all(c.own_write or c.echo for c in self.causes)
+    def is_self_triggered(self) -> bool:
+        """Whether only the controller's own writes and immediate requeues asked for the run."""
+        return not self.omitted_foreign and all(c.own_write or c.is_immediate for c in self.causes)
 
 
 class Queue:
@@ -69,6 +78,7 @@ class Queue:
         self.ready: OrderedDict[Key, Work] = OrderedDict()
         self.held: dict[Key, Work] = {}
         self.timers: dict[Key, Timer] = {}
+        self.series = SeriesTable(clock)
         self.adds = 0
         self.delayed_adds = 0
         self._clock = clock
@@ -78,14 +88,13 @@ class Queue:
         self._running: set[Key] = set()
         self._deferred: dict[Key, Work] = {}  # came during a run, or waits out a backoff
         self._heap: list[tuple[float, Key]] = []  # may hold timers since dropped
-        self._not_before: dict[Key, float] = {}  # for a hot loop's own writes
         self._is_paused: Callable[[Key], bool] = lambda key: False
 
     def add(self, key: Key, cause: Cause, *, is_routine: bool = False) -> None:
         due = self.ready.get(key) or self.held.get(key)
         work = due or self._deferred.get(key) or self._deferred.setdefault(key, Work(key))
         work.add(cause)
-        if not is_routine and (key in self._was_urgent or not (cause.own_write or cause.echo)):
+        if not is_routine and (key in self._was_urgent or not cause.own_write):
             work.is_urgent = True
             if key in self.ready:
                 self._urgent[key] = work
@@ -107,7 +116,12 @@ class Queue:
         work = self.ready.pop(key := next(iter(line)))
         self._urgent.pop(key, None)
         self._running.add(key)
-        (self._was_urgent.add if work.is_urgent else self._was_urgent.discard)(key)
+        series = self.series.run_started(key, is_self_triggered=work.is_self_triggered)
+        # A loop that an edit began must not go ahead of other objects for ever.
+        if work.is_urgent and not (series and series.runs >= LONG_SERIES):
+            self._was_urgent.add(key)
+        else:
+            self._was_urgent.discard(key)
         return work
 
     def in_order(self) -> Iterator[Work]:
@@ -118,6 +132,8 @@ class Queue:
     def forget(self, key: Key) -> None:
         """The key's object is gone."""
         self._was_urgent.discard(key)
+        if not self.is_busy(key) and key not in self.timers:  # Runs can loop with no object.
+            self.series.end(key)
 
     def pending(self, key: Key) -> Work | None:
         """The causes that have arrived for a key since its run started."""
@@ -126,23 +142,15 @@ class Queue:
     def is_busy(self, key: Key) -> bool:
         return any(key in place for place in (self._running, self.ready, self.held, self._deferred))
 
-    def done(
-        self,
-        key: Key,
-        timer: Timer | None = None,
-        *,
-        drop_own_writes: bool = False,
-        not_before: float | None = None,
-    ) -> None:
-        """Until `not_before`, the key's own writes are kept waiting; other causes are not."""
+    def done(self, key: Key, timer: Timer | None = None, *, drop_own_writes: bool = False) -> None:
+        """Unlock the key, and schedule its next run if a timer or a new change asks for one."""
         self._running.remove(key)
-        self._not_before.pop(key, None)
-        if not_before is not None:
-            self._not_before[key] = not_before
+        self.series.run_ended(key)
         work = self._deferred.get(key)
         own = work is not None and work.only_own_writes
         if timer:
-            self._set_timer(key, timer)
+            not_before = self.series.not_before(key)
+            self._set_timer(key, replace(timer, at=not_before) if timer.at < not_before else timer)
         if own and drop_own_writes:
             del self._deferred[key]
         elif work and not (own and timer and timer.type == "retry"):
@@ -157,9 +165,9 @@ class Queue:
         self._urgent = OrderedDict((k, work) for k, work in self.ready.items() if work.is_urgent)
 
     def bring_forward(self, seconds: float) -> None:
-        self.timers = {key: Timer(t.at - seconds, t.type) for key, t in self.timers.items()}
+        self.timers = {key: replace(t, at=t.at - seconds) for key, t in self.timers.items()}
         self._heap = [(at - seconds, key) for at, key in self._heap]
-        self._not_before = {key: at - seconds for key, at in self._not_before.items()}
+        self.series.bring_forward(seconds)
         self.fire_timers()
 
     def fire_timers(self) -> None:
@@ -168,7 +176,7 @@ class Queue:
             _, key = heapq.heappop(self._heap)
             work, timer = self._deferred.setdefault(key, Work(key)), self.timers.pop(key)
             if timer.type != "updated":
-                work.add(Cause(timer.type))
+                work.add(timer.as_cause())
                 work.is_urgent |= timer.type == "retry" and key in self._was_urgent
             self._make_ready(key)
 
@@ -181,14 +189,15 @@ class Queue:
         return None
 
     def _make_ready(self, key: Key) -> None:
-        not_before = self._not_before.get(key, 0)
-        if not_before > self._clock() and self._deferred[key].only_echoes:
+        not_before = self.series.not_before(key)
+        if not_before > self._clock() and self._deferred[key].is_self_triggered:
             if key not in self.timers or self.timers[key].at > not_before:
                 self._set_timer(key, Timer(not_before, "updated"))
             return
         self.timers.pop(key, None)
         work = self._deferred.pop(key)
         work.ready_at = self._clock()
+        self.series.run_is_due(key)
         self.adds += 1
         (self.held if self._is_paused(key) else self.ready)[key] = work
         if work.is_urgent and key in self.ready:

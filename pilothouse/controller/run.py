@@ -58,7 +58,7 @@ class Run:
         self.outcome: Outcome | None = None
         self.error_origin = ""
         self.next_run: Timer | None = None
-        self.asked_delay: float | None = None  # until `next_run`, before any slowing
+        self.asked_delay: float | None = None  # until `next_run`, before any rate limit
         self.subject = Subject(self.registration.name, self.work.key)
         self.journal = self.context.journal
         self._span: Span | None = None

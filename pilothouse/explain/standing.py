@@ -5,6 +5,7 @@ import time
 from itertools import takewhile
 
 from pilothouse.controller.activity import Activity, Dropped
+from pilothouse.controller.series import LONG_SERIES, MIN_INTERVAL
 from pilothouse.handlers.tracebacks import is_ours
 from pilothouse.handlers.watch import filter_name
 from pilothouse.kube.kind import Key, Kind
@@ -16,12 +17,34 @@ _TIMERS = {
     "requeue": "as its last run asked",
     "period": "by the controller's period",
     "retry": "as a retry",
-    "updated": "for its own writes, which are slowed as a hot loop",
+    "updated": "for its own writes",
 }
 
 
 def standing(activity: Activity, key: Key) -> Answer:
-    return activity.reword(key, _in_the_queue(activity, key))
+    found = activity.reword(key, _in_the_queue(activity, key))
+    return found | {"message": clip(f"{found['message']} {_series(activity, key)}".strip())}
+
+
+def _series(activity: Activity, key: Key) -> str:
+    """Describe the object's self-triggered runs, if there have been many in a row."""
+    series = activity.queue.series.get(key)
+    if series is None or series.runs < LONG_SERIES:
+        return ""
+    sentences = [
+        f"Its last {series.runs:,} runs were asked for only by the controller's own writes or "
+        f"immediate requeues, starting {span(time.monotonic() - series.since)} ago."
+    ]
+    if paths := series.changing_paths():
+        sentences.append(f"They keep changing {listed(paths, 5)}.")
+    if activity.registration.runs_kopf:
+        sentences.append("kopf sets its own pace, so they are not rate-limited.")
+    elif series.is_limited:
+        sentences.append(
+            f"It is limited to {1 / MIN_INTERVAL:.0f} runs a second, until someone else changes "
+            "it or a run waits."
+        )
+    return " ".join(sentences)
 
 
 def _in_the_queue(activity: Activity, key: Key) -> Answer:

@@ -58,7 +58,7 @@ class KopfController(Controller):
 
     def set_pauses(self, pauses: Sequence[PauseScope]) -> None:
         now = time.time()
-        current = [p for p in pauses if p.expires_at is None or p.expires_at > now]
+        current = [pause for pause in pauses if not pause.has_expired(now)]
         # An expired one may have ended before this manager started.
         ended = [each for each in pauses if each.since and each not in current]
         if current != self.activity.pauses:
@@ -134,6 +134,7 @@ class KopfController(Controller):
         self._remember_changes(turn, turn.work)
         progress = self._progress_of(errand) or Progress(errand.uid)
         turn.work.causes = progress.causes_of(turn, self.registration.kind)
+        is_self_triggered = progress.is_self_triggered(turn)
         verdict = progress.take_in(turn)
         streak, _ = progress.worst()
         turn.still_failing = streak.error if streak and not errand.is_gone else ""
@@ -141,6 +142,8 @@ class KopfController(Controller):
         has_written = turn.journal.changes and errand.occasion is not Occasion.BOOKKEEPING
         if turn.calls or turn.error or has_written or (errand.is_gone and progress.is_selected):
             turn.conclude(verdict)
+            if errand.occasion is Occasion.EVENT:
+                self._count_in_series(turn, is_self_triggered)
             self.observer.ran(turn, None)
             self._start_journal(turn)  # for the tasks that its handlers have left behind
         if errand.is_gone:
@@ -158,6 +161,7 @@ class KopfController(Controller):
     def forget(self, key: Key, uid: str) -> None:
         if key in self._objects and self._objects[key].uid == uid:
             del self._objects[key]
+            self.queue.series.end(key)
             self._waiting.get(key, {}).pop(uid, None)
             if not self._waiting.get(key, True):
                 del self._waiting[key]
@@ -171,6 +175,12 @@ class KopfController(Controller):
 
     def _deleted(self, entry: CachedObject) -> None:
         """Likewise."""
+
+    def _count_in_series(self, turn: Turn, is_self_triggered: bool) -> None:
+        key, table = turn.work.key, self.queue.series
+        if series := table.run_started(key, is_self_triggered=is_self_triggered):
+            series.note_writes(turn.journal.writes.items, self.registration.kind, key)
+        table.run_ended(key)
 
     def _is_held(self, key: Key) -> bool:
         is_ready = self.activity.hold is None and self.sources.is_synced and self.is_leader()

@@ -46,6 +46,12 @@ class Progress:
             causes = [self._cause_of(cycle, kind, turn)]
         return [Cause("retry")] * any(each.retry for each in turn.calls) + causes
 
+    def is_self_triggered(self, turn: Turn) -> bool:
+        """Return whether only kopf's own writes, or retries with no wait, asked for this pass."""
+        if retried := [self.due.get(call.id) for call in turn.calls if call.retry]:
+            return all(timer and timer.as_cause().is_immediate for timer in retried)
+        return turn.work.is_self_triggered
+
     def _cause_of(self, cycle: Cycle, kind: Kind, turn: Turn) -> Cause:
         trigger = _TRIGGERS[cycle.reason]
         if trigger == "startup":
@@ -118,7 +124,7 @@ class Progress:
             verdict = Verdict("requeue", None, call.delay, "requeue")
         self.due.pop(call.id, None)
         if call.delay is not None and not call.is_waiting:
-            self.due[call.id] = Timer(time.monotonic() + call.delay, trigger)
+            self.due[call.id] = Timer(time.monotonic() + call.delay, trigger, call.delay)
         if call.error is None:
             self.failures.pop(call.id, None)
             return verdict

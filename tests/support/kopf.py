@@ -19,7 +19,7 @@ def runs_of(cluster, handler, count=1):
     return called(cluster, handler)
 
 
-def explained(running, cluster, name, state, kind=Thing):
+def explained(running, cluster, name, state=None, kind=Thing):
     question = {
         "type": "explain",
         "kinds": [(kind.api_version, kind.kind)],
@@ -29,7 +29,7 @@ def explained(running, cluster, name, state, kind=Thing):
 
     def check():
         (answer,) = running.thread.ask(question).result(10)["answers"]
-        assert answer["state"] == state, answer
+        assert state in (None, answer["state"]), answer
         return answer
 
     return eventually(check)

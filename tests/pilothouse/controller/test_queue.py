@@ -6,6 +6,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import OLDEST_EVERY, Queue, Timer
+from pilothouse.controller.series import LIMIT_AFTER
 from tests.support.seeded import SEEDED
 from tests.support.things import Thing
 
@@ -22,6 +23,12 @@ class QueueModel(RuleBasedStateMachine):
         self.running, self.paused = set(), set()
         self.owed = set()  # must run again, some time
         self.urgent = set()  # must run again, with no wait
+
+    @precondition(lambda self: self.running)
+    @rule(data=st.data())
+    def loop_past_the_limit(self, data):
+        key = data.draw(st.sampled_from(sorted(self.running)))
+        self.queue.series.run_started(key, is_self_triggered=True).runs = LIMIT_AFTER
 
     @rule(key=st.sampled_from(KEYS), own=st.booleans(), times=st.sampled_from([1, 1, 25]))
     def add(self, key, own, times):
@@ -45,13 +52,11 @@ class QueueModel(RuleBasedStateMachine):
         data=st.data(),
         timer=st.sampled_from([None, "retry", "requeue"]),
         delay=st.integers(0, 5),
-        slowed=st.booleans(),
     )
-    def finish(self, data, timer, delay, slowed):
+    def finish(self, data, timer, delay):
         key = data.draw(st.sampled_from(sorted(self.running)))
         self.running.remove(key)
-        not_before = self.now + 3 if slowed else None
-        self.queue.done(key, timer and Timer(self.now + delay, timer), not_before=not_before)
+        self.queue.done(key, timer and Timer(self.now + delay, timer, delay))
         if timer:
             self.owed.add(key)
 

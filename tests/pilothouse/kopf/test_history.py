@@ -215,7 +215,7 @@ def test_a_refusal_keeps_no_value_from_a_sub_handler_or_an_unseen_thread(cluster
     assert "s3cret" not in json.dumps(cluster.reconciles)
 
 
-def test_a_handler_that_triggers_itself_is_a_hot_loop(client, run):
+def test_a_handler_that_triggers_itself_is_a_hot_loop(cluster, client, run):
     flips = itertools.cycle("ab")
 
     @kopf.on.event(THINGS)
@@ -224,7 +224,9 @@ def test_a_handler_that_triggers_itself_is_a_hot_loop(client, run):
 
     running = run()
     client.create(Thing.new("a"))
-    assert "It is not slowed" in raised(running, "hot-loop", "status.side")["message"]
+    raised(running, "hot-loop", "status.side")
+    facts = "They keep changing status.side. kopf sets its own pace"
+    eventually(lambda: facts in explained(running, cluster, "a")["message"])
 
 
 def test_a_handler_that_blocks_kopfs_loop_is_seen_where_it_stands(cluster, client, run, gate):
