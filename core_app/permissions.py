@@ -1,4 +1,4 @@
-"""One Django permission per action, the same for pages, the API and the admin."""
+"""The Django permissions. An action needs the same one on a page, in the API and in the admin."""
 
 READ = "controllers_app.view_controller"
 READ_LOGS = "controllers_app.view_logs"
@@ -14,7 +14,7 @@ _OPERATORS_ONLY = {READ_LOGS, PAUSE, RESUME, RECONCILE, FORGET, ACKNOWLEDGE}
 
 
 def is_given_to(role: str, permission: str) -> bool:
-    """Whether the group of that name has the permission from the start, as a grant of it does."""
+    """Return whether the role has the permission by default, as a group or as a grant."""
     if permission in _OPERATORS_ONLY:
         return role == OPERATOR
     app, _, codename = permission.partition(".")

@@ -1,4 +1,4 @@
-"""The Django admin's name, and its pages for users, grants and API tokens."""
+"""The Django admin's title, and its pages for users, groups, grants and API tokens."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ from django.utils.decorators import method_decorator
 
 from controllers_app.models import Operator
 from core_app.pages.read_only import ReadOnlyAdmin
-from dashboard.accounts.lapsing import is_signed_on
+from dashboard.accounts.sso_expiry import is_sso_user
 from dashboard.accounts.tokens import revoke_token
 from dashboard.models import ApiToken, Grant
 from pilothouse.reports.text import counted
@@ -24,12 +24,12 @@ View = Callable[..., HttpResponseBase]
 
 admin.site.site_header = admin.site.site_title = "Pilothouse admin"
 admin.site.index_title = "Users and records"
-admin.site.enable_nav_sidebar = False  # the lists need the width
+admin.site.enable_nav_sidebar = False  # The lists need the full width.
 admin.site.unregister([Group, User])
 
 
-def _keeping_a_superuser(view: View) -> View:
-    """Undo a request that leaves no superuser who can open the admin."""
+def _keep_a_superuser(view: View) -> View:
+    """Wrap an admin view so that it rolls back any change that leaves no usable superuser."""
 
     def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if request.method != "POST":
@@ -42,7 +42,7 @@ def _keeping_a_superuser(view: View) -> View:
             if is_refused := bool(before) and not superusers.exists():
                 transaction.set_rollback(True)
         if is_refused:
-            list(messages.get_messages(request))  # This discards the message of success.
+            list(messages.get_messages(request))  # Reading discards the success message.
             messages.error(
                 request,
                 "Nothing was changed, because nobody could administer this dashboard afterwards. "
@@ -50,7 +50,7 @@ def _keeping_a_superuser(view: View) -> View:
             )
             return redirect(request.get_full_path())
         if not User.objects.filter(pk=request.user.pk or 0, is_active=True).exists():
-            request.session.flush()  # They deactivated themselves, so it could not be saved.
+            request.session.flush()  # The user deactivated themselves, which deleted their session.
         return response
 
     return guarded
@@ -58,7 +58,11 @@ def _keeping_a_superuser(view: View) -> View:
 
 @admin.register(Group)
 class GroupAdmin(auth_admin.GroupAdmin):
-    """A grant finds its role's group by name. Without it, removed permissions would come back."""
+    """Forbids renaming or deleting a role's group while a grant uses that role.
+
+    A grant finds its role's group by name. Without the group, the grant would regain the
+    permissions that were removed from it.
+    """
 
     def get_readonly_fields(self, request: HttpRequest, obj: Group | None = None) -> list[str]:
         return ["name"] if _is_a_granted_role(obj) else []
@@ -72,9 +76,9 @@ def _is_a_granted_role(group: Group | None) -> bool:
 
 
 @admin.register(User)
-@method_decorator(_keeping_a_superuser, name="change_view")
-@method_decorator(_keeping_a_superuser, name="changelist_view")
-@method_decorator(_keeping_a_superuser, name="delete_view")
+@method_decorator(_keep_a_superuser, name="change_view")
+@method_decorator(_keep_a_superuser, name="changelist_view")
+@method_decorator(_keep_a_superuser, name="delete_view")
 class UserAdmin(auth_admin.UserAdmin[User]):
     actions = ["deactivate"]
 
@@ -87,11 +91,11 @@ class UserAdmin(auth_admin.UserAdmin[User]):
         messages.success(request, f"Deactivated {counted(len(users), 'user')}.")
 
     def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
-        """The provider sets the groups of its users, at each sign-on."""
-        return ["groups"] if is_signed_on(obj) else []
+        """Lock a single sign-on user's groups, which are replaced at each sign-on."""
+        return ["groups"] if is_sso_user(obj) else []
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Nobody may delete a token by itself, but a user's tokens go with the user."""
+        """Let a user's tokens be deleted with the user, though nobody may delete a token alone."""
         listed, counts, forbidden, protected = super().get_deleted_objects(objs, request)
         return listed, counts, forbidden - {ApiToken._meta.verbose_name}, protected
 

@@ -12,7 +12,7 @@ from dashboard.sign_on.provider import check_in_background
 if not settings.configured:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
 
-# WhiteNoise hands over static files as plain iterators. They are small enough to read whole.
+# WhiteNoise streams static files with synchronous iterators. They are small enough to read whole.
 warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
 
 application = limit_bodies(get_asgi_application(), settings.DATA_UPLOAD_MAX_MEMORY_SIZE)

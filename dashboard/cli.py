@@ -11,7 +11,7 @@ from pilothouse.cli.arguments import parse, version_line
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.files import avoid_full_temporary_folder, is_out_of_space
 
-# These set Django up themselves, or need none.
+# These commands need no Django, or set it up themselves.
 STANDALONE = {
     "init": "Start a new operator in a folder",
     "run": "Run operators, with the dashboard and API",
@@ -58,12 +58,13 @@ New here? Try `pilothouse demo`, or `pilothouse init`.
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # Little here makes cycles, so the default of 700 only costs time.
+    # The program creates few reference cycles, so collecting at the default of 700 only costs time.
+    gc.set_threshold(20_000)
     try:
         _dispatch(sys.argv[1:])
     except StartupError as error:
         sys.exit(f"error: {error}")
-    except BrokenPipeError:  # the output went to `head`, say
+    except BrokenPipeError:  # For example, the output was piped to `head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except OSError as error:
@@ -75,7 +76,7 @@ def main() -> None:
 
 
 def _refuse_settings(words: list[str]) -> None:
-    """Django's commands all take --settings, but here it could only be ignored."""
+    """Refuse Django's --settings option, which this command would otherwise ignore."""
     parser = argparse.ArgumentParser("pilothouse", add_help=False, allow_abbrev=False)
     parser.add_argument("--settings", default="dashboard.settings")
     if parser.parse_known_args(words)[0].settings != "dashboard.settings":
@@ -101,7 +102,7 @@ def _dispatch(words: list[str]) -> None:
 
 
 def load_standalone(name: str) -> Any:
-    """The module that holds a command's `HELP` and `add_arguments`."""
+    """Import the module that has a command's `HELP` and `add_arguments`."""
     return import_module("dashboard.demo.command" if name == "demo" else f"pilothouse.cli.{name}")
 
 

@@ -1,4 +1,4 @@
-"""Grants, who has come by single sign-on, and credentials, which are stored as digests."""
+"""API tokens, sign-in links, grants and single sign-on identities."""
 
 from django.contrib.auth.models import Group, User
 from django.core.validators import RegexValidator
@@ -13,12 +13,13 @@ class ApiToken(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="api_tokens")
     name = models.TextField()
     digest = models.TextField(unique=True)
-    prefix = models.TextField()  # enough of a generated token to recognise it by
+    prefix = models.TextField()  # The start of a generated secret, so that people can recognise it.
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
-    # From admin.token or PILOTHOUSE_ADMIN_TOKEN. Its user is the admin, under whatever name.
+    # True for the token from admin.token or PILOTHOUSE_ADMIN_TOKEN. It identifies the admin user,
+    # who may have been renamed.
     made_at_start = models.BooleanField(default=False, db_default=False)
 
     class Meta:
@@ -39,7 +40,10 @@ class LoginLink(models.Model):
 
 
 class Grant(models.Model):
-    """Gives a group or a user a role on one operator. It goes by name, so it may come first."""
+    """Gives a group or a user a role on one operator.
+
+    It refers to the operator by name, so it can be created before the operator first runs.
+    """
 
     class Role(models.TextChoices):
         VIEWER = permissions.VIEWER, permissions.VIEWER
@@ -78,12 +82,12 @@ class Grant(models.Model):
 
 
 class Identity(models.Model):
-    """Ties a user to one person at the provider. Nothing else does, an e-mail address least."""
+    """Links a user to an issuer and a subject. Names and e-mail addresses are never matched."""
 
     user = models.OneToOneField(User, models.CASCADE, related_name="identity")
     issuer = models.TextField()
     subject = models.TextField()
-    # When the provider last named a mapped group of theirs. None once it has named none.
+    # The time of the user's last sign-on, or None if the user was then in no mapped group.
     confirmed_at = models.DateTimeField(null=True)
 
     class Meta:

@@ -1,4 +1,4 @@
-"""Every route: the probes, the REST API and the pages."""
+"""The root URLconf: the health probe, the metrics, the REST API and the pages."""
 
 from django.urls import include, path
 

@@ -1,1 +1,1 @@
-"""Users, groups, API tokens and sign-in links."""
+"""Users, groups, grants, API tokens and sign-in links."""

@@ -1,4 +1,7 @@
-"""Audits each change to a user, a group or a grant, whichever page or command makes it."""
+"""Writes an audit entry for each change to a user, a group or a grant.
+
+It listens to model signals, so it sees the change whichever page or command makes it.
+"""
 
 import getpass
 import os
@@ -19,13 +22,15 @@ from dashboard.database.connections import Handler
 from dashboard.models import Grant
 
 _Action = AuditEntry.Action
-_SWITCHES = {"is_active": "active", "is_staff": "staff", "is_superuser": "a superuser"}
-# Gives the name of whoever is acting. With nobody, as while a database is set up, nothing is noted.
+_USER_FLAGS = {"is_active": "active", "is_staff": "staff", "is_superuser": "a superuser"}
+# Returns the name of whoever is making changes. While it is None, as when a database is being set
+# up, changes to users and groups are not audited.
 _actor: ContextVar[Callable[[], str] | None] = ContextVar("actor", default=None)
 
 
 @contextmanager
 def acting(actor: Callable[[], str] | None) -> Iterator[None]:
+    """Attribute the changes inside the block to the name that `actor` returns."""
     token = _actor.set(actor)
     try:
         yield
@@ -34,6 +39,8 @@ def acting(actor: Callable[[], str] | None) -> Iterator[None]:
 
 
 def name_the_actor(get_response: Handler) -> Handler:
+    """Middleware that attributes a request's changes to its user."""
+
     def middleware(request: HttpRequest) -> HttpResponseBase:
         with acting(lambda: request.user.get_username() or AuditEntry.SYSTEM):
             return get_response(request)
@@ -42,6 +49,7 @@ def name_the_actor(get_response: Handler) -> Handler:
 
 
 def terminal_user() -> str:
+    """Return the name under which a command's changes are audited."""
     try:
         return f"{getpass.getuser()} (terminal)"
     except (KeyError, OSError):  # a container's user often has no name
@@ -53,81 +61,81 @@ def terminal_user() -> str:
 def _created(instance: User | Group, created: bool, **_: Any) -> None:
     if created:
         is_superuser = getattr(instance, "is_superuser", False)
-        _note(_Action.CREATE_ACCOUNT, instance, "a superuser" if is_superuser else "")
+        _audit_account(_Action.CREATE_ACCOUNT, instance, "a superuser" if is_superuser else "")
 
 
 @receiver(pre_save, sender=User)
 def _user_changed(instance: User, update_fields: frozenset[str] | None, **_: Any) -> None:
-    # A sign-in saves its time, and may save the same password under a newer hash.
+    # Signing in saves `last_login`, and may save the same password under a newer hash.
     is_sign_in = update_fields is not None and update_fields <= {"last_login", "password"}
     if is_sign_in or not (old := User.objects.filter(pk=instance.pk).first()):
         return
     changes = [
         f"{'now' if getattr(instance, name) else 'no longer'} {word}"
-        for name, word in _SWITCHES.items()
+        for name, word in _USER_FLAGS.items()
         if getattr(instance, name) != getattr(old, name)
     ]
     changes += [f"renamed from {old}"] if old.username != instance.username else []
     changes += ["new password"] if old.password != instance.password else []
     if changes:
-        _note(_Action.CHANGE_ACCOUNT, instance, "; ".join(changes))
-    # In both directions, for a user who was deactivated before that revoked anything.
+        _audit_account(_Action.CHANGE_ACCOUNT, instance, "; ".join(changes))
+    # Reactivating revokes too: an earlier release deactivated users without revoking anything.
     if old.is_active != instance.is_active:
-        revoke_all(instance, by=_name())
+        revoke_all(instance, by=_actor_name())
 
 
 @receiver(pre_save, sender=Group)
 def _group_renamed(instance: Group, **_: Any) -> None:
     if old := Group.objects.filter(pk=instance.pk).exclude(name=instance.name).first():
-        _note(_Action.CHANGE_ACCOUNT, instance, f"renamed from {old}")
+        _audit_account(_Action.CHANGE_ACCOUNT, instance, f"renamed from {old}")
 
 
 @receiver(pre_delete, sender=User)
 @receiver(pre_delete, sender=Group)
 def _deleted(instance: User | Group, **_: Any) -> None:
-    _note(_Action.DELETE_ACCOUNT, instance, "")
+    _audit_account(_Action.DELETE_ACCOUNT, instance, "")
 
 
 @receiver(m2m_changed, sender=User.groups.through)
 @receiver(m2m_changed, sender=User.user_permissions.through)
 @receiver(m2m_changed, sender=Group.permissions.through)
-def _rights_changed(
+def _groups_or_permissions_changed(
     instance: Model, action: str, model: type[Model], pk_set: set[int] | None, **_: Any
 ) -> None:
     noun = model._meta.verbose_name
     if action == "post_clear":
-        _note(_Action.CHANGE_ACCOUNT, instance, f"removed every {noun}")
+        _audit_account(_Action.CHANGE_ACCOUNT, instance, f"removed every {noun}")
     elif pk_set and action in ("post_add", "post_remove"):
         rows = model._default_manager.filter(pk__in=pk_set)
         names = ", ".join(sorted(getattr(row, "codename", None) or str(row) for row in rows))
         verb = "added" if action == "post_add" else "removed"
-        _note(_Action.CHANGE_ACCOUNT, instance, f"{verb} {noun} {names}")
+        _audit_account(_Action.CHANGE_ACCOUNT, instance, f"{verb} {noun} {names}")
 
 
 @receiver(pre_save, sender=Grant)
 def _grant_saved(instance: Grant, **_: Any) -> None:
-    """A change is noted as the end of one grant and the start of another."""
+    """Audit an edited grant as the revocation of the old one and the creation of a new one."""
     old = Grant.objects.filter(pk=instance.pk).first()
     if old is None or str(old) != str(instance):
         if old:
-            _note_grant(_Action.REVOKE_GRANT, old)
-        _note_grant(_Action.GRANT, instance)
+            _audit_grant(_Action.REVOKE_GRANT, old)
+        _audit_grant(_Action.GRANT, instance)
 
 
 @receiver(pre_delete, sender=Grant)
 def _grant_deleted(instance: Grant, **_: Any) -> None:
-    _note_grant(_Action.REVOKE_GRANT, instance)
+    _audit_grant(_Action.REVOKE_GRANT, instance)
 
 
-def _note_grant(action: AuditEntry.Action, grant: Grant) -> None:
-    AuditEntry.objects.create(action=action, by=_name(), target=str(grant))
+def _audit_grant(action: AuditEntry.Action, grant: Grant) -> None:
+    AuditEntry.objects.create(action=action, by=_actor_name(), target=str(grant))
 
 
-def _name() -> str:
+def _actor_name() -> str:
     return actor() if (actor := _actor.get()) else AuditEntry.SYSTEM
 
 
-def _note(action: AuditEntry.Action, account: Model, detail: str) -> None:
+def _audit_account(action: AuditEntry.Action, account: Model, detail: str) -> None:
     if _actor.get():
         target = f"{account._meta.verbose_name} {account}"
-        AuditEntry.objects.create(action=action, by=_name(), target=target, detail=detail)
+        AuditEntry.objects.create(action=action, by=_actor_name(), target=target, detail=detail)

@@ -1,4 +1,4 @@
-"""What a new database is given: the `viewer` and `operator` groups, an admin, and its token."""
+"""Creates the `viewer` and `operator` groups, the admin user and the admin's API token."""
 
 import os
 from pathlib import Path
@@ -24,36 +24,41 @@ TOKEN_VARIABLE = "PILOTHOUSE_ADMIN_TOKEN"
 
 
 def find_admin() -> User | None:
-    """The user that the first start made, even if it has been renamed."""
+    """Return the user that the first start created, even if it has been renamed."""
     token = ApiToken.objects.filter(made_at_start=True).select_related("user").first()
     return token.user if token else User.objects.filter(username=ADMIN, is_superuser=True).first()
 
 
 @transaction.atomic
 def ensure_admin(data_dir: Path) -> User | None:
-    """Make the user `admin`, who has no password, and its token. A revoked token stays revoked.
+    """Create the user `admin`, with no password, and its token. A revoked token stays revoked.
 
-    An admin that was deleted is made again only if no superuser is left.
+    A deleted admin is created again only if no active superuser is left.
     """
-    made = AuditEntry.objects.filter(action=AuditEntry.Action.CREATE_TOKEN, by=AuditEntry.SYSTEM)
-    was_deleted = made.exists() and not ApiToken.objects.filter(made_at_start=True).exists()
+    system_tokens = AuditEntry.objects.filter(
+        action=AuditEntry.Action.CREATE_TOKEN, by=AuditEntry.SYSTEM
+    )
+    was_deleted = (
+        system_tokens.exists() and not ApiToken.objects.filter(made_at_start=True).exists()
+    )
     if (admin := find_admin()) is None:
         if was_deleted and User.objects.filter(is_superuser=True, is_active=True).exists():
             return None
         if User.objects.filter(username=ADMIN).exists():
-            return None  # someone else has the name
+            return None  # An ordinary user has taken the name.
         admin = User.objects.create_superuser(ADMIN)
     if was_deleted:
-        (data_dir / TOKEN_FILE).unlink(missing_ok=True)  # its old token must not work again
+        # The deleted admin's token must not work again.
+        (data_dir / TOKEN_FILE).unlink(missing_ok=True)
     if settings.ADMIN_TOKEN:
-        _adopt(admin, TOKEN_VARIABLE, settings.ADMIN_TOKEN)
+        _set_admin_token(admin, TOKEN_VARIABLE, settings.ADMIN_TOKEN)
     else:
-        _adopt(admin, TOKEN_FILE, _token_in(data_dir / TOKEN_FILE))
+        _set_admin_token(admin, TOKEN_FILE, _read_or_create_token(data_dir / TOKEN_FILE))
     return admin
 
 
-def _adopt(admin: User, source: str, secret: str) -> None:
-    """Make the secret a token of the admin's, in place of the last one from that source."""
+def _set_admin_token(admin: User, source: str, secret: str) -> None:
+    """Store the secret as the admin's token, and revoke earlier tokens from the same source."""
     if not ApiToken.objects.filter(digest=digest(secret)).exists():
         for earlier in admin.api_tokens.filter(name=source):
             revoke_token(earlier, by=AuditEntry.SYSTEM)
@@ -61,12 +66,12 @@ def _adopt(admin: User, source: str, secret: str) -> None:
     admin.api_tokens.filter(digest=digest(secret)).update(made_at_start=True)
 
 
-def _token_in(file: Path) -> str:
+def _read_or_create_token(file: Path) -> str:
     if file.exists() and (secret := file.read_text("utf-8-sig", errors="replace").strip()):
         try:
             return check_token(str(file), secret)
         except ImproperlyConfigured as error:
-            raise StartupError(f"{error} Delete it to have a new one made.") from None
+            raise StartupError(f"{error} Delete it to have a new one system_tokens.") from None
     secret = new_secret()
     with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as stream:
         stream.write(secret + "\n")
@@ -75,18 +80,18 @@ def _token_in(file: Path) -> str:
 
 @acting(None)
 def ensure_groups(**_signal: object) -> None:
-    """Runs after every `migrate`, and gives the two groups the permissions that are new.
+    """Give the `viewer` and `operator` groups the permissions that a `migrate` has added.
 
-    Only a new database is given the groups themselves. So whatever an admin has removed, renamed
-    or deleted stays that way.
+    The groups themselves are created only in a new database. So a group or a permission that an
+    admin has removed or renamed is not restored.
     """
-    ours = Permission.objects.filter(content_type__app_label__in=permissions.APPS)
+    app_permissions = Permission.objects.filter(content_type__app_label__in=permissions.APPS)
     with transaction.atomic():
-        known = list(ours.values_list("pk", flat=True))
+        known = list(app_permissions.values_list("pk", flat=True))
         for label in permissions.APPS:
-            # Django would only get to these apps after this one.
+            # Django creates these apps' permissions only after this receiver has run.
             create_permissions(apps.get_app_config(label), verbosity=0)
-        new = ours.exclude(pk__in=known).select_related("content_type")
+        new = app_permissions.exclude(pk__in=known).select_related("content_type")
         named = {f"{each.content_type.app_label}.{each.codename}": each for each in new}
         for role in (permissions.VIEWER, permissions.OPERATOR):
             if not known:

@@ -1,4 +1,4 @@
-"""Limits on wrong passwords, counted by DRF's throttle in a cache that the database holds."""
+"""Limits wrong passwords. DRF's throttle counts them, in a cache that is kept in the database."""
 
 import hashlib
 import math
@@ -14,13 +14,16 @@ from rest_framework.throttling import SimpleRateThrottle
 from pilothouse.reports.text import counted
 
 WINDOW = timedelta(minutes=15)
-# The tightest limit is on the pair, so that one stranger cannot lock a user out everywhere.
+# The lowest limit is for one user at one address, so that one attacker cannot lock a user out
+# everywhere.
 PER_USER_AND_ADDRESS = 5
 PER_USER = 25
 PER_ADDRESS = 50
 
 
 class Limit(SimpleRateThrottle):
+    """A limit on attempts for a user name, for an address, or for both together."""
+
     def __init__(self, attempts: int, username: str | None, address: str | None) -> None:
         self.num_requests, self.duration = attempts, int(WINDOW.total_seconds())
         self.rate = f"{attempts} in {WINDOW}"
@@ -33,12 +36,15 @@ class Limit(SimpleRateThrottle):
 
 @transaction.atomic
 def begin_attempt(username: str, address: str) -> timedelta | None:
-    """Count an attempt as failed until `forgive` is called; or refuse it, with the time to wait."""
+    """Count a failed attempt, which `clear_failures` removes if the password is right.
+
+    If a limit has been reached, count nothing and return the time to wait.
+    """
     _lock()
     limits = _limits(username, address)
     now = time.time()
     for limit in limits:
-        limit.timer = lambda: now  # so that `forgive` finds this attempt in all three
+        limit.timer = lambda: now  # `clear_failures` finds the attempt by its time.
     reached = [limit for limit in limits if not limit.allow_request(None, None)]  # type: ignore[arg-type]
     if not reached:
         return None
@@ -47,19 +53,19 @@ def begin_attempt(username: str, address: str) -> timedelta | None:
 
 
 @transaction.atomic
-def forgive(username: str, address: str) -> None:
-    """Take this user's failures at this address off all three counts."""
+def clear_failures(username: str, address: str) -> None:
+    """Remove this user's failures at this address from all three counts."""
     _lock()
     cache = caches["sign_in"]
     pair, *wider = _limits(username, address)
-    slips = cache.get(pair.key, [])
+    failures = cache.get(pair.key, [])
     cache.delete(pair.key)
     for limit in wider:
-        others = [at for at in cache.get(limit.key, []) if at not in slips]
+        others = [at for at in cache.get(limit.key, []) if at not in failures]
         cache.set(limit.key, others, limit.duration)
 
 
-def refusal(wait: timedelta) -> ValidationError:
+def too_many_attempts(wait: timedelta) -> ValidationError:
     minutes = counted(math.ceil(wait.total_seconds() / 60), "minute")
     return ValidationError(f"Too many failed attempts. Try again in {minutes}.")
 
@@ -73,9 +79,9 @@ def _limits(username: str, address: str) -> list[Limit]:
 
 
 def _lock() -> None:
-    """Count one attempt at a time. With DRF alone, attempts made at once all get through.
+    """Serialize the counting. DRF alone would let concurrent attempts all pass the limit.
 
-    On SQLite, the transaction holds the only write lock already.
+    On SQLite, the transaction already holds the only write lock.
     """
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:

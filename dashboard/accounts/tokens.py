@@ -1,4 +1,4 @@
-"""API tokens and one-time sign-in links: each is shown once, and stored as a digest."""
+"""API tokens and one-time sign-in links. A secret is shown once, and only its digest is stored."""
 
 import hashlib
 import secrets
@@ -20,18 +20,18 @@ from dashboard.models import ApiToken, LoginLink
 
 MAX_NAME_CHARS = 100
 MAX_TOKENS_PER_USER = 100
-_MARK = "pht_"  # lets a secret scanner, or a person, tell what has leaked
+_TOKEN_PREFIX = "pht_"  # Lets a secret scanner or a person recognise a leaked token.
 _LAST_USED_PRECISION = timedelta(minutes=1)
-LIFETIME = timedelta(minutes=15)
+LIFETIME = timedelta(minutes=15)  # of a sign-in link
 
 
 def digest(secret: str) -> str:
-    """A fast hash is enough: secrets are long and random, unlike passwords."""
+    """Hash a secret. A fast hash is enough because secrets, unlike passwords, are random."""
     return hashlib.sha256(secret.encode(errors="backslashreplace")).hexdigest()
 
 
 def new_secret() -> str:
-    return _MARK + secrets.token_urlsafe(32)
+    return _TOKEN_PREFIX + secrets.token_urlsafe(32)
 
 
 def usable_tokens() -> QuerySet[ApiToken]:
@@ -43,7 +43,7 @@ def usable_tokens() -> QuerySet[ApiToken]:
 def create_token(
     user: User, name: str, *, by: str, expires_at: datetime | None = None, secret: str = ""
 ) -> tuple[ApiToken, str]:
-    """Return the token and its secret, which cannot be had again."""
+    """Create a token. Return it with its secret, which cannot be recovered later."""
     name = clean_text("name", name, MAX_NAME_CHARS, required=True)
     check_expiry(expires_at)
     if usable_tokens().filter(user=user).count() >= MAX_TOKENS_PER_USER:
@@ -53,7 +53,7 @@ def create_token(
         user=user,
         name=name,
         digest=digest(secret),
-        prefix=secret[: len(_MARK) + 4] if secret.startswith(_MARK) else "",
+        prefix=secret[: len(_TOKEN_PREFIX) + 4] if secret.startswith(_TOKEN_PREFIX) else "",
         expires_at=expires_at,
     )
     _audit(AuditEntry.Action.CREATE_TOKEN, token, by)
@@ -62,7 +62,7 @@ def create_token(
 
 @transaction.atomic
 def revoke_token(token: ApiToken, *, by: str) -> bool:
-    """Return False if it was revoked already."""
+    """Revoke the token. Return False if it was already revoked."""
     if not ApiToken.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now()):
         return False
     _audit(AuditEntry.Action.REVOKE_TOKEN, token, by)
@@ -70,7 +70,7 @@ def revoke_token(token: ApiToken, *, by: str) -> bool:
 
 
 def revoke_all(user: User, *, by: str) -> None:
-    """Revoke the user's tokens, void their sign-in links, and end their sessions."""
+    """Revoke the user's tokens, and delete their sign-in links and sessions."""
     for token in user.api_tokens.filter(revoked_at=None):
         revoke_token(token, by=by)
     LoginLink.objects.filter(user=user).delete()
@@ -80,7 +80,7 @@ def revoke_all(user: User, *, by: str) -> None:
 
 
 def find_token(secret: str) -> ApiToken | None:
-    """The usable token with this secret, noted as used."""
+    """Return the usable token that has this secret, and record that it was used."""
     token = usable_tokens().select_related("user__identity").filter(digest=digest(secret)).first()
     now = timezone.now()
     if token and (not token.last_used_at or now - token.last_used_at > _LAST_USED_PRECISION):
@@ -108,18 +108,18 @@ def make_login_link(username: str, base_url: str, *, by: str = AuditEntry.SYSTEM
 
 
 def login_link_user(secret: str) -> User | None:
-    """The user that the link would sign in. This does not use the link up."""
-    link = _usable(secret).select_related("user").first()
+    """Return the user that the link would sign in, without using the link up."""
+    link = _usable_links(secret).select_related("user").first()
     return link.user if link else None
 
 
 def redeem_login_link(secret: str) -> User | None:
-    """Use the link up. Of two requests at once, only the one that deletes it gets the user."""
+    """Delete the link and return its user. Of two concurrent requests, only one gets the user."""
     user = login_link_user(secret)
-    return user if user and _usable(secret).delete()[0] else None
+    return user if user and _usable_links(secret).delete()[0] else None
 
 
-def _usable(secret: str) -> QuerySet[LoginLink]:
+def _usable_links(secret: str) -> QuerySet[LoginLink]:
     return LoginLink.objects.filter(
         digest=digest(secret), expires_at__gt=timezone.now(), user__is_active=True
     )

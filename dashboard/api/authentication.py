@@ -1,4 +1,4 @@
-"""`Authorization: Bearer <token>`."""
+"""Authenticates API requests by `Authorization: Bearer <token>`."""
 
 from django.contrib.auth.models import User
 from django.utils import timezone
@@ -6,7 +6,7 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
-from dashboard.accounts.lapsing import tokens_lapse_at
+from dashboard.accounts.sso_expiry import tokens_expire_at
 from dashboard.accounts.tokens import find_token
 from dashboard.models import ApiToken
 
@@ -18,7 +18,7 @@ class BearerAuthentication(BaseAuthentication):
             return None
         if not (token := find_token(secret.strip())):
             raise AuthenticationFailed("This token is unknown, expired or revoked.")
-        if (lapse := tokens_lapse_at(token.user)) and lapse <= timezone.now():
+        if (expiry := tokens_expire_at(token.user)) and expiry <= timezone.now():
             raise AuthenticationFailed("This token has lapsed until its user signs on again.")
         return token.user, token
 

@@ -1,1 +1,1 @@
-"""Middleware, the health probe, answers to errors, and the limit on a request's body."""
+"""Middleware, the health probe, error responses, and the limit on a request's body."""

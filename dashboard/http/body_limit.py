@@ -1,4 +1,4 @@
-"""Refuse a huge request body as it arrives. Django would spool all of it to disk first."""
+"""Refuses an oversized request body as it arrives. Django would first spool all of it to disk."""
 
 import asyncio
 from contextlib import suppress
@@ -12,7 +12,8 @@ from asgiref.typing import (
     Scope,
 )
 
-# A client sends its whole body before it reads, so one that is cut off never sees the refusal.
+# Most clients send the whole body before they read the response. The rest of the body is read and
+# discarded, within these limits, so that the client sees the 413.
 _DRAINED_BYTES = 64 * 2**20
 _DRAIN_SECONDS = 5
 
@@ -35,7 +36,7 @@ def limit_bodies(application: ASGI3Application, limit: int) -> ASGI3Application:
                 await _drain(receive)
             await send(start)
             await send({"type": "http.response.body", "body": refusal, "more_body": False})
-            return {"type": "http.disconnect"}  # on which Django drops the request
+            return {"type": "http.disconnect"}  # This makes Django drop the request.
 
         await application(scope, receive_within_limit, send)
 

@@ -1,4 +1,4 @@
-"""Answers to a request that failed outside any view's own handling: JSON for the API."""
+"""Responses for errors that no view handled: JSON under /api/, and an HTML page elsewhere."""
 
 import logging
 import sys
@@ -13,11 +13,13 @@ logger = logging.getLogger(__name__)
 
 
 class DatabaseOutage(MiddlewareMixin):
+    """Responds with 503 when a view fails because the database is unavailable."""
+
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if not is_outage(error):
             return None
         logger.warning("%s", explain(error))
-        return _answer(request, 503, advice(error))
+        return _error_response(request, 503, advice(error))
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -25,17 +27,19 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
         "The server could not accept this request. If you reach the dashboard by a new host name, "
         "put its address in PILOTHOUSE_PUBLIC_URL."
     )
-    return _answer(request, 400, detail)
+    return _error_response(request, 400, detail)
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    """An outage comes here if it strikes in a middleware, as when a session is saved."""
+    """Respond with 500, or with 503 if a middleware met a database outage."""
     if (error := sys.exception()) and is_outage(error):
-        return _answer(request, 503, advice(error))
-    return _answer(request, 500, "The dashboard could not answer; the server's log says why.")
+        return _error_response(request, 503, advice(error))
+    return _error_response(
+        request, 500, "The dashboard could not answer; the server's log says why."
+    )
 
 
-def _answer(request: HttpRequest, status: int, detail: str) -> HttpResponse:
+def _error_response(request: HttpRequest, status: int, detail: str) -> HttpResponse:
     if request.path.startswith("/api/"):
         return JsonResponse({"detail": detail}, status=status)
     return HttpResponse(render_to_string(f"{status}.html", {"exception": detail}), status=status)

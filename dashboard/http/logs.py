@@ -1,4 +1,4 @@
-"""Keeps Django's log of requests to one line for whatever is not a fault of ours."""
+"""Shortens Django's request log."""
 
 import logging
 import re
@@ -9,10 +9,15 @@ _SIGN_IN_LINK = re.compile(r"(?<=/login/link/)[^/\s]+")
 
 
 class BriefRefusals(logging.Filter):
+    """Drops client errors other than 403, and keeps tracebacks only for real server errors.
+
+    It also hides the secret in the path of a sign-in link.
+    """
+
     def filter(self, record: logging.LogRecord) -> bool:
         status = getattr(record, "status_code", 500)
         if record.name == "django.request" and status < 500 and status != 403:
-            return False  # a page that polls would repeat it for ever
+            return False  # A page that polls would log the same line forever.
         error, text = record.exc_info[1] if record.exc_info else None, record.getMessage()
         if error and is_outage(error):
             text += f". {explain(error)}"

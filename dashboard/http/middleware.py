@@ -1,4 +1,4 @@
-"""What every request passes through, and the health probe."""
+"""Middleware for security headers, htmx and host names, and the health probe."""
 
 from urllib.parse import urlsplit
 
@@ -40,7 +40,7 @@ def content_security_policy(get_response: Handler) -> Handler:
 
 
 def htmx_sign_in(get_response: Handler) -> Handler:
-    """Send the whole window to sign-in, where htmx would swap that page into a panel."""
+    """Make htmx load the sign-in page in the whole window, and not swap it into a panel."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         response = get_response(request)
@@ -48,7 +48,7 @@ def htmx_sign_in(get_response: Handler) -> Handler:
             return response
         if urlsplit(response["Location"]).path != reverse("login"):
             return response
-        # Come back to the page that the user was on, not to the fragment that it asked for.
+        # After sign-in, return to the page that the user was on, not to the fragment.
         shown = HtmxDetails(request).current_url_abs_path or reverse("overview")
         return HttpResponseClientRedirect(redirect_to_login(shown).url)
 
@@ -56,7 +56,7 @@ def htmx_sign_in(get_response: Handler) -> Handler:
 
 
 def accept_any_host(get_response: Handler) -> Handler:
-    """The kubelet and Prometheus call a Pod by its IP. Neither answer depends on the host."""
+    """Skip the host check for /healthz and /metrics, which are called by the Pod's IP."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         if request.path in {"/healthz", "/metrics"}:
@@ -70,9 +70,9 @@ def accept_any_host(get_response: Handler) -> Handler:
 @require_safe
 @never_cache
 def healthz(request: HttpRequest) -> HttpResponse:
-    """Whether this process can serve pages, which takes the database and nothing else."""
+    """Report whether this process can serve pages. Only the database is needed for that."""
     try:
-        with scoping.unrestricted():  # or a caller who may see nothing would cause no query
+        with scoping.unrestricted():  # An anonymous caller's empty scope would skip the query.
             Operator.objects.exists()
     except DatabaseError:
         return HttpResponse("database unavailable\n", content_type="text/plain", status=503)

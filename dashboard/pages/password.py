@@ -1,4 +1,4 @@
-"""Changing one's own password, or setting a first one."""
+"""The page on which users change their own password, or set their first one."""
 
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
@@ -9,20 +9,20 @@ from django.urls import reverse
 
 from core_app.pages.serving import done, render_sheet, view
 from dashboard.accounts import throttle
-from dashboard.accounts.lapsing import is_signed_on
+from dashboard.accounts.sso_expiry import is_sso_user
 
 
 class ThrottledChangeForm(PasswordChangeForm):
-    """Wrong guesses at the old password count as they do on the sign-in form."""
+    """Counts a wrong old password against the same limits as the sign-in form."""
 
     address = ""
 
     def clean_old_password(self) -> str:
         who = self.user.get_username(), self.address
         if wait := throttle.begin_attempt(*who):
-            raise throttle.refusal(wait)
+            raise throttle.too_many_attempts(wait)
         password = super().clean_old_password()
-        throttle.forgive(*who)
+        throttle.clear_failures(*who)
         return password
 
 
@@ -30,7 +30,7 @@ class ThrottledChangeForm(PasswordChangeForm):
 def change_password(request: HttpRequest) -> HttpResponse:
     user, posted = request.user, request.POST if request.method == "POST" else None
     assert isinstance(user, User)
-    if is_signed_on(user):
+    if is_sso_user(user):
         raise BadRequest("You sign in through single sign-on, so you have no password here.")
     form: SetPasswordForm[User] | ThrottledChangeForm = SetPasswordForm(user, posted)
     if user.has_usable_password():

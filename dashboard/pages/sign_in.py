@@ -1,4 +1,4 @@
-"""Signing in: with a password, or with a one-time link."""
+"""Signing in with a password or with a one-time link."""
 
 import math
 from datetime import timedelta
@@ -18,10 +18,11 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from dashboard.accounts import throttle
-from dashboard.accounts.lapsing import is_signed_on
+from dashboard.accounts.sso_expiry import is_sso_user
 from dashboard.accounts.tokens import LIFETIME, login_link_user, redeem_login_link
 
-BACKEND = "django.contrib.auth.backends.ModelBackend"  # finds a session's user, if still active
+# This backend loads a session's user only while the user is active.
+BACKEND = "django.contrib.auth.backends.ModelBackend"
 
 
 class ThrottledForm(AuthenticationForm):
@@ -37,14 +38,14 @@ class ThrottledForm(AuthenticationForm):
         who = self.cleaned_data["username"], self.request.META.get("REMOTE_ADDR", "")
         self.wait = throttle.begin_attempt(*who)
         if self.wait:
-            raise throttle.refusal(self.wait)
+            raise throttle.too_many_attempts(self.wait)
         cleaned = super().clean()
-        throttle.forgive(*who)
+        throttle.clear_failures(*who)
         return cleaned
 
     def confirm_login_allowed(self, user: Any) -> None:
-        """A password that someone has set for such a user would outlast their groups."""
-        if is_signed_on(user):
+        """Refuse single sign-on users: a password would keep working after they lose a group."""
+        if is_sso_user(user):
             raise self.get_invalid_login_error()
         super().confirm_login_allowed(user)
 
@@ -54,12 +55,12 @@ class SignIn(LoginView):
     template_name = "dashboard/accounts/login.html"
 
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        """Remember where the visitor was going, in case a sign-in link is what they use."""
+        """Store the `next` page in a cookie, so that a sign-in link can also lead there."""
         response = super().get(request, *args, **kwargs)
         if target := self.get_redirect_url():
             secure = request.is_secure()
             response.set_cookie(
-                _target_cookie(),
+                _next_page_cookie(),
                 quote(target),
                 LIFETIME,
                 secure=secure,
@@ -72,7 +73,7 @@ class SignIn(LoginView):
         return super().get_context_data(sign_on=bool(settings.OIDC), **context)
 
     def form_valid(self, form: AuthenticationForm) -> HttpResponse:
-        return arrived(super().form_valid(form))
+        return forget_next_page(super().form_valid(form))
 
     def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
         response = super().form_invalid(form)
@@ -85,12 +86,12 @@ class SignIn(LoginView):
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def login_link(request: HttpRequest, secret: str) -> HttpResponse:
-    """Only a POST uses the link up, so that a chat program's preview of it does not."""
+    """Sign in by link. Only a POST uses the link up, so a chat program's preview does not."""
     if request.method == "POST" and (user := redeem_login_link(secret)):
         login(request, user, BACKEND)
-        target = request.GET.get("next") or unquote(request.COOKIES.get(_target_cookie(), ""))
-        is_ours = url_has_allowed_host_and_scheme(target, {request.get_host()})
-        return arrived(HttpResponseRedirect(target if is_ours else reverse("overview")))
+        target = request.GET.get("next") or unquote(request.COOKIES.get(_next_page_cookie(), ""))
+        is_local = url_has_allowed_host_and_scheme(target, {request.get_host()})
+        return forget_next_page(HttpResponseRedirect(target if is_local else reverse("overview")))
     invited = login_link_user(secret)
     context = {"invited": invited, "lifetime": LIFETIME.total_seconds()}
     return render(
@@ -98,17 +99,17 @@ def login_link(request: HttpRequest, secret: str) -> HttpResponse:
     )
 
 
-def _target_cookie() -> str:
+def _next_page_cookie() -> str:
     return f"{settings.SESSION_COOKIE_NAME}_next"
 
 
-def arrived(response: HttpResponse) -> HttpResponse:
-    response.delete_cookie(_target_cookie())
+def forget_next_page(response: HttpResponse) -> HttpResponse:
+    response.delete_cookie(_next_page_cookie())
     return response
 
 
 def admin_login(request: HttpRequest) -> HttpResponse:
-    """Stands in for the admin's own form, which has no throttle."""
+    """Replace the admin's own sign-in form, which does not limit wrong passwords."""
     if not request.user.is_authenticated:
         return redirect_to_login(request.GET.get("next") or reverse("admin:index"))
     if not request.user.is_staff:

@@ -1,4 +1,7 @@
-"""Leaving for the provider of single sign-on, and coming back."""
+"""The views that start and finish a single sign-on.
+
+They import `flow` only when called, so a dashboard without single sign-on never loads its library.
+"""
 
 import logging
 
@@ -9,10 +12,10 @@ from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
-from dashboard.pages.sign_in import BACKEND, ThrottledForm, arrived
+from dashboard.pages.sign_in import BACKEND, ThrottledForm, forget_next_page
 from dashboard.settings.oidc import Client
-from dashboard.sign_on.people import user_for
-from dashboard.sign_on.provider import Refusal
+from dashboard.sign_on.provider import SignOnError
+from dashboard.sign_on.users import user_for
 
 logger = logging.getLogger(__name__)
 
@@ -25,8 +28,8 @@ def begin(request: HttpRequest) -> HttpResponse:
 
     try:
         return flow.begin(request, client)
-    except Refusal as refusal:
-        return _refused(request, refusal, request.GET.get("next"))
+    except SignOnError as error:
+        return _show_error(request, error, request.GET.get("next"))
 
 
 @never_cache
@@ -35,7 +38,7 @@ def callback(request: HttpRequest) -> HttpResponse:
     client = _client()
     from dashboard.sign_on import flow
 
-    target = request.session.get("oidc_login_next")  # the library has checked that it is ours
+    target = request.session.get("oidc_login_next")  # The library has checked its host.
     try:
         try:
             claims = flow.finish(request, client)
@@ -44,9 +47,9 @@ def callback(request: HttpRequest) -> HttpResponse:
             request.session["oidc_login_next"] = target
             return again
         login(request, user_for(client, claims), BACKEND)
-    except Refusal as refusal:
-        return _refused(request, refusal, target)
-    return arrived(redirect(target if target and "/" in target else "overview"))
+    except SignOnError as error:
+        return _show_error(request, error, target)
+    return forget_next_page(redirect(target if target and "/" in target else "overview"))
 
 
 def _client() -> Client:
@@ -55,8 +58,8 @@ def _client() -> Client:
     return settings.OIDC
 
 
-def _refused(request: HttpRequest, refusal: Refusal, target: str | None) -> HttpResponse:
-    logger.warning("A sign-on failed. %s", refusal)
+def _show_error(request: HttpRequest, error: SignOnError, target: str | None) -> HttpResponse:
+    logger.warning("A sign-on failed. %s", error)
     form = ThrottledForm(request)
-    context = {"form": form, "next": target or "", "sign_on": True, "refusal": refusal}
-    return render(request, "dashboard/accounts/login.html", context, status=refusal.status)
+    context = {"form": form, "next": target or "", "sign_on": True, "refusal": error}
+    return render(request, "dashboard/accounts/login.html", context, status=error.status)

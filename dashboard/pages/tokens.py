@@ -1,4 +1,4 @@
-"""The user's own API tokens."""
+"""The pages on which users list, create and revoke their own API tokens."""
 
 from django import forms
 from django.contrib.auth.models import User
@@ -9,7 +9,7 @@ from django.urls import reverse
 from core_app.pages.serving import ExpiryField, add_refusal, done, render_sheet, view
 from core_app.validation import ActionError
 from dashboard.accounts import tokens
-from dashboard.accounts.lapsing import tokens_lapse_at
+from dashboard.accounts.sso_expiry import tokens_expire_at
 from dashboard.models import ApiToken
 
 
@@ -30,7 +30,7 @@ class TokenForm(forms.Form):
 def token_list(request: HttpRequest) -> HttpResponse:
     own = tokens.usable_tokens().filter(user=request.user.pk)
     assert isinstance(request.user, User)
-    context = {"tokens": own, "lapse_at": tokens_lapse_at(request.user)}
+    context = {"tokens": own, "lapse_at": tokens_expire_at(request.user)}
     return render(request, "dashboard/accounts/tokens.html", context)
 
 

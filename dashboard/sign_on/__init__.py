@@ -1,1 +1,1 @@
-"""Single sign-on with an OpenID Connect provider. Only `flow` imports the library."""
+"""Single sign-on with an OpenID Connect provider. Only `flow` imports mozilla-django-oidc."""

@@ -1,4 +1,4 @@
-"""The warning on the admin's pages for deleting users."""
+"""The warning that the admin shows before it deletes a single sign-on user."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from django import template
 from django.contrib.auth.models import User
 
-from dashboard.accounts.lapsing import is_signed_on
+from dashboard.accounts.sso_expiry import is_sso_user
 
 register = template.Library()
 
@@ -15,6 +15,6 @@ register = template.Library()
 def offer_to_deactivate(context: template.Context, chosen: User | Iterable[User]) -> dict[str, Any]:
     users = [chosen] if isinstance(chosen, User) else chosen
     return {
-        "users": list(filter(is_signed_on, users)),
+        "users": list(filter(is_sso_user, users)),
         "may_deactivate": context["request"].user.has_perm("auth.change_user"),
     }

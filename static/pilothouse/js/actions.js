@@ -1,4 +1,4 @@
-// Dialogs, menus, rows, the toast that reports an action, exact times, and the tip over a chart.
+// Handles clicks and hovers: dialogs, menus, table rows, toasts, exact times and chart tooltips.
 {
   const DOUBLE_CLICK_MS = 1000;
 
@@ -9,7 +9,7 @@
   const exactTime = document.getElementById("exact-time");
   let toastTimer;
 
-  function say(message) {
+  function showToast(message) {
     toast.textContent = message;
     clearTimeout(toastTimer);
     toastTimer = setTimeout(() => (toast.textContent = ""), 6000 + 40 * message.length);
@@ -20,10 +20,10 @@
     dialog.querySelector("[aria-invalid=true]")?.focus();
   });
 
-  // The server sends `done` with its answer to an action.
+  // The response to an action triggers the `done` event, through the HX-Trigger header.
   document.addEventListener("done", ({ detail }) => {
     dialog.close();
-    say(detail.message);
+    showToast(detail.message);
     htmx.trigger(page, "refresh");
   });
 
@@ -31,13 +31,14 @@
     const { elt, xhr, successful } = detail;
     if (successful || elt.matches("#page, #search") || xhr.getResponseHeader("HX-Redirect")) return;
     const cause = xhr.status ? `the server answered ${xhr.status}` : "the server did not answer";
-    // A dialog covers the toast, and closing it would lose what was typed.
-    const place = dialog.open && dialog.querySelector("[role=alert]");
-    if (place) Object.assign(place, { hidden: false, textContent: `That failed: ${cause}.` });
-    else say(`That failed: ${cause}.`);
+    // An open dialog covers the toast, so show the error in the dialog and keep what was typed.
+    const alert = dialog.open && dialog.querySelector("[role=alert]");
+    if (alert) Object.assign(alert, { hidden: false, textContent: `That failed: ${cause}.` });
+    else showToast(`That failed: ${cause}.`);
   });
 
-  // An action redraws the page, which can put another button under the second click of a double.
+  // Ignore the second click of a double click. The action redraws the page, which can put a
+  // different button under the pointer.
   let lastAction = { at: -Infinity };
   document.addEventListener("click", (event) => {
     if (!event.detail || !event.target.closest("#page button")) return;
@@ -64,7 +65,7 @@
     for (const menu of document.querySelectorAll(".menu[open]")) {
       if (!menu.contains(target)) menu.open = false;
     }
-    // A row opens from anywhere in it, unless the click was the end of selecting text.
+    // A click anywhere in a row follows the row's link, unless the user was selecting text.
     if (!target.closest("a, button, summary") && getSelection().isCollapsed) {
       target.closest(".row, tr")?.querySelector("a.row-link")?.click();
     }

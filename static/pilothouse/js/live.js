@@ -1,4 +1,4 @@
-// Decides when the page asks for itself again, and says so when no answer comes.
+// Polls the server to refresh the page, and shows a banner while the polls fail.
 {
   const ACTIVE_MS = 1000;
   const IDLE_MS = 5000;
@@ -9,20 +9,20 @@
   const banner = document.getElementById("connection-lost");
   const toggle = document.getElementById("live-toggle");
   let lastInput = Date.now();
-  let lastAnswer = new Date();
-  let lastAsked = Date.now();
+  let lastResponse = new Date();
+  let lastRequest = Date.now();
   let frozen = false;
-  let trouble = "";
+  let failure = "";
   let timer;
 
-  function show() {
-    const at = lastAnswer.toLocaleTimeString();
-    const state = trouble ? "lost" : frozen ? "frozen" : "live";
+  function showStatus() {
+    const at = lastResponse.toLocaleTimeString();
+    const state = failure ? "lost" : frozen ? "frozen" : "live";
     document.documentElement.dataset.connection = state;
     toggle.lastElementChild.textContent = { lost: "Not live", frozen: `Frozen at ${at}`, live: "Live" }[state];
     toggle.setAttribute("aria-pressed", !frozen);
-    banner.hidden = !trouble;
-    banner.querySelector("strong").textContent = trouble;
+    banner.hidden = !failure;
+    banner.querySelector("strong").textContent = failure;
     banner.querySelector("time").textContent = at;
   }
 
@@ -30,35 +30,35 @@
     if (!document.hidden && !frozen) htmx.trigger(page, "refresh");
   }
 
-  // A page that is slow to build, such as a search through every log, is asked for less often.
+  // Poll less often if the user is idle, or if the page is slow to build, as a log search is.
   function delay() {
-    const took = Date.now() - lastAsked;
+    const took = Date.now() - lastRequest;
     if (took > SLOW_MS || Date.now() - lastInput > IDLE_AFTER_MS) return IDLE_MS;
     return ACTIVE_MS;
   }
 
   if (page.hasAttribute("hx-get")) {
-    page.addEventListener("refresh", () => (lastAsked = Date.now()));
+    page.addEventListener("refresh", () => (lastRequest = Date.now()));
 
-    // The next poll waits for this one to end, so a slow server is never asked twice at once.
+    // Schedule the next poll only when this one ends, so that requests never pile up.
     page.addEventListener("htmx:afterRequest", ({ target, detail }) => {
       if (target !== page) return;
       if (detail.successful) {
-        lastAnswer = new Date();
-        trouble = "";
+        lastResponse = new Date();
+        failure = "";
       } else if (!detail.xhr.getResponseHeader("HX-Redirect")) {
         const { status } = detail.xhr;
-        trouble = status ? `The server answered with error ${status}.` : "Server unreachable.";
+        failure = status ? `The server answered with error ${status}.` : "Server unreachable.";
       }
-      show();
+      showStatus();
       clearTimeout(timer);
       timer = setTimeout(poll, delay());
     });
 
-    // During an outage a click only asks again. Freezing would hide it.
+    // During an outage, a click retries. Freezing the page then would hide the outage.
     toggle.addEventListener("click", () => {
-      frozen = !frozen && !trouble;
-      show();
+      frozen = !frozen && !failure;
+      showStatus();
       poll();
     });
 

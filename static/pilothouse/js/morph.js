@@ -1,17 +1,18 @@
-// The `morph` swap: edit the page in place to match a response. Nodes that stay are never
-// replaced, which is what keeps focus, selection and scroll.
+// The `morph` swap for htmx edits the page in place to match a response. Nodes that remain are
+// never replaced, so focus, selection and scroll position survive a refresh.
 //
-//   id, data-row  pair an element with its new version, wherever that is among its siblings
-//   data-keep     the browser owns this element: leave it alone
-//   data-feed     a list of past events: a row in use outlives its place in the response
+//   id, data-row  match an element with its new version, wherever that is among its siblings
+//   data-keep     never change this element
+//   data-feed     marks a list of events. A focused or selected row stays in it, even after the
+//                 response has dropped that row
 {
   const isElement = (node) => node.nodeType === Node.ELEMENT_NODE;
   const identity = (node) => node.id || (node.dataset?.row ?? node.nodeName);
 
-  // A feed holds still while the pointer is moving over it, so that a click lands on its row.
+  // A feed is not updated while the pointer moves over it, so a click hits the intended row.
   let movedAt = 0;
   addEventListener("pointermove", () => (movedAt = Date.now()), { passive: true });
-  const aimedAt = (feed) => Date.now() - movedAt < 800 && feed.matches(":hover");
+  const isPointedAt = (feed) => Date.now() - movedAt < 800 && feed.matches(":hover");
 
   function selected(node) {
     const selection = getSelection();
@@ -19,16 +20,16 @@
   }
   const inUse = (node) => selected(node) || node.contains(document.activeElement);
 
-  // Whether a <details> is open is the reader's choice, and scripts mark elements with classes.
-  const ours = (element, name) =>
+  // The server must not overwrite a <details>'s `open`, or the classes that scripts have set.
+  const isClientState = (element, name) =>
     name === "open" || (name === "class" && element.matches(".htmx-request, .arrived"));
 
   function morphAttributes(old, fresh) {
     for (const name of old.getAttributeNames()) {
-      if (!fresh.hasAttribute(name) && !ours(old, name)) old.removeAttribute(name);
+      if (!fresh.hasAttribute(name) && !isClientState(old, name)) old.removeAttribute(name);
     }
     for (const { name, value } of fresh.attributes) {
-      if (old.getAttribute(name) === value || ours(old, name)) continue;
+      if (old.getAttribute(name) === value || isClientState(old, name)) continue;
       old.setAttribute(name, value);
       if (name.startsWith("hx-")) htmx.process(old);
     }
@@ -36,7 +37,7 @@
 
   function morphChildren(old, fresh) {
     const feed = old.hasAttribute("data-feed");
-    if (feed && aimedAt(old)) return;
+    if (feed && isPointedAt(old)) return;
     const unused = Map.groupBy(old.childNodes, identity);
     const pairs = [...fresh.childNodes].map((node) => [unused.get(identity(node))?.shift(), node]);
     for (const node of [...unused.values()].flat()) if (!(feed && inUse(node))) node.remove();
@@ -46,17 +47,17 @@
     for (const [kept, node] of pairs) {
       const placed = kept ?? node;
       const next = previous ? previous.nextSibling : old.firstChild;
-      // Moving an element would drop its focus, selection and scroll, so the rest move round it.
+      // Moving an element would drop its focus, selection and scroll, so move the others instead.
       const inOrder = kept && isElement(kept) && kept.previousElementSibling === previousElement;
       if (placed !== next && !inOrder && !(kept && inUse(kept))) old.insertBefore(placed, next);
       if (kept) morph(kept, node);
-      else if (isElement(node)) welcome(node, feed);
+      else if (isElement(node)) initialize(node, feed);
       previous = placed;
       if (isElement(placed)) previousElement = placed;
     }
   }
 
-  function welcome(element, highlight) {
+  function initialize(element, highlight) {
     htmx.process(element);
     if (!highlight) return;
     element.classList.add("arrived");
@@ -79,7 +80,7 @@
       const focused = document.activeElement;
       const cell = focused.closest("td");
       morphChildren(target, fragment);
-      // When Pause gives way to Resume, the keyboard stays in that row.
+      // When a Resume button replaces a Pause button, keep the focus in that cell.
       if (!focused.isConnected) cell?.querySelector("button")?.focus({ preventScroll: true });
       return true;
     },

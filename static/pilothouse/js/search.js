@@ -1,4 +1,4 @@
-// The search box's suggestions: htmx fetches them, and this lets keys and pointer choose one.
+// Lets the keyboard and the pointer choose one of the search suggestions that htmx fetches.
 {
   const box = document.getElementById("search");
   const panel = document.getElementById("suggestions");
@@ -27,7 +27,7 @@
   panel.addEventListener("htmx:afterSwap", () => expand(document.activeElement === box));
   box.addEventListener("blur", () => expand(false));
 
-  // Not `click`: by then the box would have lost the focus, and the list would be gone.
+  // `click` would come too late: the box would have lost the focus, which hides the list.
   panel.addEventListener("mousedown", (event) => {
     event.preventDefault();
     const option = event.target.closest("[role=option]");

@@ -1,4 +1,4 @@
-"""From what the provider says of a person to a user and their groups."""
+"""Finds or creates the user for the provider's claims, and sets the user's groups."""
 
 import logging
 import re
@@ -14,44 +14,44 @@ from django.utils import timezone
 from dashboard.accounts.audit import acting
 from dashboard.models import Identity
 from dashboard.settings.oidc import Client
-from dashboard.sign_on.provider import Refusal
+from dashboard.sign_on.provider import SignOnError
 
 logger = logging.getLogger(__name__)
 
 ACTOR = "(sign-on)"
-_NAME_CHARS = 140  # of Django's 150, which leaves room for a number
+_NAME_CHARS = 140  # Django allows 150. The rest is room for a numeric suffix.
 
 
 def user_for(client: Client, claims: Mapping[str, Any]) -> User:
-    """The person's user, in just the groups that the map gives. It may be new."""
-    groups, why_none = _mapped_groups(client, claims)
+    """Return the user for these claims, with exactly the groups that the group map gives."""
+    groups, no_groups_message = _mapped_groups(client, claims)
     key = {"issuer": client.issuer, "subject": claims["sub"]}
     with transaction.atomic(), acting(lambda: ACTOR):
         identity = Identity.objects.select_for_update().filter(**key).first()
         if identity is None and groups:
             identity = Identity(user=_new_user(claims), **key)
         if identity:
-            _confirm(identity, groups)
+            _update_groups(identity, groups)
     if identity is None or not groups:
-        raise Refusal(why_none, 403)
+        raise SignOnError(no_groups_message, 403)
     if not identity.user.is_active:
-        raise Refusal("Your account here has been deactivated.", 403)
+        raise SignOnError("Your account here has been deactivated.", 403)
     return identity.user
 
 
 def _mapped_groups(client: Client, claims: Mapping[str, Any]) -> tuple[list[Group], str]:
-    """Our groups, and what to say if there are none."""
-    wanted = {ours for theirs, ours in client.groups if _matches(theirs, claims)}
+    """Return the local groups for these claims, and the message to show if there are none."""
+    wanted = {group for entry, group in client.groups if _matches(entry, claims)}
     groups = list(Group.objects.filter(name__in=wanted))
     if missing := ", ".join(sorted(wanted - {group.name for group in groups})):
-        sentence = f"PILOTHOUSE_OIDC_GROUPS names a group that does not exist here: {missing}."
-        logger.warning("%s", sentence)
-        return groups, sentence
+        message = f"PILOTHOUSE_OIDC_GROUPS names a group that does not exist here: {missing}."
+        logger.warning("%s", message)
+        return groups, message
     return groups, _why_nothing_matches(claims)
 
 
 def _matches(entry: str, claims: Mapping[str, Any]) -> bool:
-    """Whether the left side of one entry of the map applies to the person."""
+    """Return whether the left side of an entry in the group map matches the claims."""
     match entry.partition(":"):
         case "email", ":", address:
             is_verified = claims.get("email_verified") is True
@@ -59,8 +59,8 @@ def _matches(entry: str, claims: Mapping[str, Any]) -> bool:
         case "hd", ":", domain:  # Google sends no groups, but does send the Workspace's domain.
             return claims.get("hd") == domain.lower()
     claimed = claims.get(settings.OIDC_GROUPS_CLAIM)
-    theirs = claimed if isinstance(claimed, list) else [claimed]
-    return entry in theirs or f"/{entry}" in theirs  # Keycloak sends paths by default.
+    names = claimed if isinstance(claimed, list) else [claimed]
+    return entry in names or f"/{entry}" in names  # Keycloak sends paths by default.
 
 
 def _why_nothing_matches(claims: Mapping[str, Any]) -> str:
@@ -79,19 +79,19 @@ def _why_nothing_matches(claims: Mapping[str, Any]) -> str:
 
 
 def _new_user(claims: Mapping[str, Any]) -> User:
-    """A name that is taken gets a number: it never leads to the user who has it."""
+    """Create a user. A name that is taken gets a numeric suffix, so no account is ever reused."""
     given = (claims.get(name) for name in ("preferred_username", "email", "sub"))
-    wish = next((each for each in given if each and isinstance(each, str)), "user")
-    base = re.sub(r"[^\w.@+-]", "-", User.normalize_username(wish))[:_NAME_CHARS]
+    preferred = next((each for each in given if each and isinstance(each, str)), "user")
+    base = re.sub(r"[^\w.@+-]", "-", User.normalize_username(preferred))[:_NAME_CHARS]
     names = (base if number == 1 else f"{base}-{number}" for number in count(1))
     free = next(name for name in names if not User.objects.filter(username__iexact=name).exists())
     return User.objects.create_user(free)
 
 
-def _confirm(identity: Identity, groups: list[Group]) -> None:
+def _update_groups(identity: Identity, groups: list[Group]) -> None:
     identity.confirmed_at = timezone.now() if groups else None
     identity.save()
     identity.user.groups.set(groups)
     if not groups:
-        identity.user.set_unusable_password()  # a new one each time, which ends every session
+        identity.user.set_unusable_password()  # The new random hash ends all sessions.
         identity.user.save(update_fields=["password"])
