@@ -81,6 +81,8 @@ class Traffic:
             "paths": ["status.observedGeneration", "status.conditions"],
             "paths_omitted": 0,
             "status": 200,
+            "changed": True,
+            "warnings": [],
         }
         child: Write = {**write, "api_version": "v1", "kind": "ConfigMap", "verb": "apply"}
         writes = [write, child] if self._random.random() < 0.2 else [write]
@@ -107,6 +109,10 @@ class Traffic:
             "logs_omitted": 0,
             "tasks": [],
             "tasks_omitted": 0,
+            "absent": False,
+            "panicked": False,
+            "still_failing": "",
+            "trace_id": None,
         }
 
     def admission(self, at: float) -> AdmissionRecord:
@@ -128,6 +134,11 @@ class Traffic:
             "paths": [],
             "paths_omitted": 0,
             "warnings": [],
+            "subresource": "",
+            "part": None,
+            "parts": None,
+            "denied": False,
+            "trace_id": None,
         }
 
     def _pick(self) -> Subject:

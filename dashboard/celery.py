@@ -11,7 +11,7 @@ from django.conf import settings
 
 from dashboard.collection.broker import connection_settings
 from dashboard.database.connections import limit_waits
-from pilothouse.reports.wire import VERSION, queue_name
+from pilothouse.reports.wire import QUEUE_VERSIONS, queue_name
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
 # The checks would import every view into a process that serves none.
@@ -30,7 +30,7 @@ app.conf.update(
     broker_connection_retry_on_startup=True,
     task_acks_late=True,
     task_default_queue=queue_name(),
-    task_queues={queue_name(version): {} for version in range(1, VERSION + 1)},
+    task_queues={name: {} for name in QUEUE_VERSIONS},
     task_ignore_result=True,
     task_reject_on_worker_lost=True,
     # With remote control on, a restart of Redis crashes the worker.

@@ -19,9 +19,9 @@ def insert_admissions(operator_id: int, records: Sequence[AdmissionRecord]) -> N
         ids[path] = Webhook.objects.get_or_create(
             operator_id=operator_id, path=path, defaults={"removed_at": timezone.now()}
         )[0].pk
-    optional = {"subresource": "", "part": None, "parts": None, "trace_id": ""}
     rows = (
-        {**optional, **r, "webhook_id": ids[r["path"]], "outcome": _outcome(r)} for r in records
+        {**r, "webhook_id": ids[r["path"]], "outcome": _outcome(r), "trace_id": r["trace_id"] or ""}
+        for r in records
     )
     insert_records(Admission, rows)
     ADMISSION_ROLLUPS.add(
@@ -43,7 +43,7 @@ def sync_webhooks(operator: Operator, webhooks: Sequence[WebhookInfo]) -> None:
 def _outcome(record: AdmissionRecord) -> str:
     if record["code"] == UNANSWERED:
         return "unanswered"
-    if record["code"] >= 500 and not record.get("denied"):
+    if record["code"] >= 500 and not record["denied"]:
         return "ignored" if record["allowed"] else "error"
     if not record["allowed"]:
         return "denied"

@@ -59,9 +59,9 @@ class WatchSerializer(serializers.Serializer[Any]):
     state = typed(wire.WatchStatus.__annotations__["state"])
     detail = serializers.CharField()
     objects = serializers.IntegerField()
-    bytes = serializers.IntegerField(default=None, allow_null=True, help_text="Of JSON kept")
-    field_selector = serializers.CharField(source="fields", default="")
-    metadata_only = serializers.BooleanField(default=False)
+    bytes = serializers.IntegerField(help_text="Of JSON kept")
+    field_selector = serializers.CharField(source="fields")
+    metadata_only = serializers.BooleanField()
     last_heard_at = EpochField(allow_null=True)
     controllers = typed(list[str])
 

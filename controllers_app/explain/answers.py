@@ -76,6 +76,7 @@ class Explainer:
                 "kinds": [(target.api_version, target.kind)],
                 "namespace": target.namespace,
                 "name": target.name,
+                "own_only": scoping.allowed_operators().is_limited,
             },
         )
 
@@ -123,7 +124,7 @@ class Explainer:
             message = "Its kind is observed. For how it stands, choose one cluster."
             return {"message": message, "converged": None, "owner": None}
         replies = (self._replies.get(each.pk) for each in self._observers)
-        said = next((r["observation"] for r in replies if r and "observation" in r), None) or {
+        said = next((r["observation"] for r in replies if r and r["observation"]), None) or {
             "message": "No manager that observes it has answered, so how it stands is unknown.",
             "converged": None,
             "owner": last.owner or None if last else None,
@@ -146,7 +147,7 @@ class Explainer:
         controller = status.controller
         if status.state == "removed":
             return controller.pk in self._run_by
-        sources = status.report.get("sources", []) if status.report else []
+        sources = status.report["sources"] if status.report else []
         kinds = [*kinds_of(controller), *((each["api_version"], each["kind"]) for each in sources)]
         return any(KnownKind(*each) == self.target.of for each in kinds) or bool(
             self._link(controller)

@@ -8,7 +8,6 @@ from django.db import OperationalError, transaction
 
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Inquiry
-from core_app import scoping
 from core_app.database import short_lock_wait
 from pilothouse.reports.explanations import Question, Reply
 
@@ -24,7 +23,6 @@ class Asker:
 
     def ask(self, operator_ids: Iterable[int], question: Question) -> dict[int, Reply]:
         """The replies that came in time, by operator."""
-        question = question | {"own_only": scoping.allowed_operators().is_limited}
         unasked = [pk for pk in set(operator_ids) if self._can_answer(pk)]
         waiting: list[int] = []
         replies: dict[int, Reply] = {}

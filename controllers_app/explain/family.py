@@ -51,7 +51,7 @@ def runs_touching(child: Target, links: Sequence[RelatedObject]) -> list[int]:
         touching = [
             pk
             for pk, triggers, writes in columns[: _RUNS_READ // len(stretches)]
-            if any(is_about(w, child) and w.get("changed") is not False for w in writes)
+            if any(is_about(w, child) and w["changed"] is not False for w in writes)
             or any(is_about(each, child) and not each["own_write"] for each in triggers)
         ]
         found.update(touching[: _RUNS_KEPT // len(stretches)])

@@ -11,6 +11,7 @@ from controllers_app.explain.asking import Asker
 from controllers_app.explain.kinds import KnownKind
 from controllers_app.fleet.scopes import MAX_NAME_CHARS
 from controllers_app.models import Change, Controller, ReconciledObject, RelatedObject
+from core_app import scoping
 from core_app.search.fields import spellings
 from core_app.validation import ActionError, clean_text
 from pilothouse.kube.kind import DNS_LABEL
@@ -104,6 +105,7 @@ def _in_the_cluster(name: str, kind: KnownKind | None, asker: Asker) -> list[Tar
             "kinds": [(each.api_version, each.kind) for each in dict.fromkeys(kinds)],
             "namespace": "",
             "name": name,
+            "own_only": scoping.allowed_operators().is_limited,
         },
     )
     return list(dict.fromkeys(target_of(**each) for r in replies.values() for each in r["objects"]))

@@ -33,7 +33,7 @@ def _in_scope(snapshot: wire.Snapshot | None) -> wire.Snapshot | None:
     survey = snapshot["cluster_webhooks"]
     ours = [entry for entry in survey["entries"] if entry["ours"]]
     return snapshot | {
-        "scrapes": [each for each in snapshot.get("scrapes", ()) if each["name"] in reach],
+        "scrapes": [each for each in snapshot["scrapes"] if each["name"] in reach],
         "cluster_webhooks": survey | {"entries": ours, "omitted": 0},
     }
 

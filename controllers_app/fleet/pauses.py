@@ -54,12 +54,12 @@ def status_in_force(pause: Pause, operators: list[Operator], managers: Managers)
         detail += f" Waiting for these daemons to stop: {listed(daemons, 5)}." * bool(daemons)
     elif awaited:
         detail = f"Waiting to hear from {', '.join(s.manager.identity for s in awaited)}."
-    tasks = [task for report in found for task in report.get("held_tasks", ())]
+    tasks = [task for report in found for task in report["held_tasks"]]
     detail += _about_tasks(
         [each for each in tasks if pause.covers(each["namespace"], each["name"])]
     )
     in_use = [each for each in operators if not each.retired_at]
-    empty = [report for report in found if pause.pk in report.get("empty_pauses", ())]
+    empty = [report for report in found if pause.pk in report["empty_pauses"]]
     is_empty = bool(empty) and len(empty) >= len(in_use)
     if is_empty:
         detail += f" It covers nothing yet: no {pause.controller.kind} is in its scope."

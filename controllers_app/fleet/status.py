@@ -55,7 +55,7 @@ class Fleet(Managers):
 
     @cached_property
     def observed(self) -> list[tuple[ManagerStatus, wire.ObservedStatus]]:
-        return [(m, each) for m, snapshot in self._mains for each in snapshot.get("observed", ())]
+        return [(m, each) for m, snapshot in self._mains for each in snapshot["observed"]]
 
     @cached_property
     def scrapes(self) -> list[tuple[ManagerStatus, ScrapeStatus]]:
@@ -63,7 +63,7 @@ class Fleet(Managers):
         reach = scoping.allowed_operators()
         with scoping.activate(None):
             mains = (Fleet(self.now) if reach.is_limited else self)._mains
-        found = ((m, each) for m, snapshot in mains for each in snapshot.get("scrapes", ()))
+        found = ((m, each) for m, snapshot in mains for each in snapshot["scrapes"])
         return [(scraper, each) for scraper, each in found if each["name"] in reach]
 
     def scrape_of(

@@ -19,8 +19,8 @@ class Changes(TypedDict):
 
 def note_deploy(operator: Operator, snapshot: Snapshot) -> None:
     """Other gates or options under the same revision are a deploy too. Call it in a transaction."""
-    revision, since = snapshot.get("revision"), snapshot.get("leading_since")
-    if not revision or not since or snapshot.get("registry_pending"):
+    revision, since = snapshot["revision"], snapshot["leading_since"]
+    if not revision or not since or snapshot["registry_pending"]:
         return
     at, registry = from_epoch(since), _registry(snapshot)
 
@@ -52,9 +52,9 @@ def _registry(snapshot: Snapshot) -> dict[str, Settings]:
                 "kind": [each["api_version"], each["kind"]],
                 "handler": each["handler"],
                 "watches": each["watches"],
-                "when": each.get("when", ""),
-                "where": each.get("where", ""),
-                "mappers": each.get("mappers", []),
+                "when": each["when"],
+                "where": each["where"],
+                "mappers": each["mappers"],
                 "workers": each["workers"],
                 "timeout": each["timeout"],
                 "period": each["period"],

@@ -57,12 +57,11 @@ def _is_subject(other: Identity, record: ReconcileRecord) -> bool:
 
 def _rank(record: ReconcileRecord, earlier: _Rank | None) -> _Rank:
     """`earlier` is that of the object's run before, if that is in the same batch."""
-    if record["outcome"] in FAILURES or record.get("still_failing"):
+    if record["outcome"] in FAILURES or record["still_failing"]:
         return _Rank.FAILING
     own = (each["type"] for each in record["triggers"] if _is_subject(each, record))
     ends = [_ENDS[each] for each in own if each in _ENDS]
-    # The first release's records do not say whether the object was there.
-    if not record.get("absent", bool(ends) or record["outcome"] == "gone"):
+    if not record["absent"]:
         return _Rank.WELL
     return ends[-1] if ends else earlier if earlier and earlier > _Rank.WELL else _Rank.ABSENT
 
@@ -72,7 +71,7 @@ def _standing(record: ReconcileRecord, rank: _Rank, controller_id: int) -> Row:
         **record,
         "controller_id": controller_id,
         "rank": int(rank),
-        "error": (record["error"] or record.get("still_failing", ""))[:_ERROR_CHARS],
+        "error": (record["error"] or record["still_failing"])[:_ERROR_CHARS],
         "last_run_at": record["started_at"],
     }
 
@@ -84,7 +83,7 @@ def _relations(record: ReconcileRecord) -> Iterator[tuple[Identity, str]]:
         if (is_deletion or not trigger["own_write"]) and _is_other(trigger, record):
             yield trigger, "deleted_at" if is_deletion else "seen_at"
     for write in record["writes"]:
-        may_have_changed = 200 <= write["status"] < 300 and write.get("changed") is not False
+        may_have_changed = 200 <= write["status"] < 300 and write["changed"] is not False
         if may_have_changed and write["verb"] != "event" and _is_other(write, record):
             yield write, "deleted_at" if write["verb"] == "delete" else "written_at"
 

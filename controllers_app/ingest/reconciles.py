@@ -21,11 +21,13 @@ def insert_reconciles(operator_id: int, records: Sequence[ReconcileRecord]) -> N
             known = {"name": name, "api_version": record["api_version"], "kind": record["kind"]}
             row, _ = Controller.objects.get_or_create(known, operator_id=operator_id, key=name)
             ids[name] = row.pk
-    panics = Counter(ids[each["controller"]] for each in records if each.get("panicked"))
+    panics = Counter(ids[each["controller"]] for each in records if each["panicked"])
     for pk, count in sorted(panics.items()):
         Controller.objects.filter(pk=pk).update(panics=F("panics") + count)
-    optional = {"tasks": [], "tasks_omitted": 0, "trace_id": ""}
-    rows = ({**optional, **each, "controller_id": ids[each["controller"]]} for each in records)
+    rows = (
+        {**each, "controller_id": ids[each["controller"]], "trace_id": each["trace_id"] or ""}
+        for each in records
+    )
     insert_records(Reconcile, rows)
     note_objects(records, ids)
     RECONCILE_ROLLUPS.add(

@@ -28,7 +28,7 @@ def sync_controllers(operator: Operator, controllers: Sequence[wire.ControllerIn
         Controller.objects.update_or_create(
             operator=operator,
             key=info["key"],
-            defaults={"handlers": [], **registration(info), "removed_at": None, "forgotten": False},
+            defaults={**registration(info), "removed_at": None, "forgotten": False},
         )
     removed = operator.controllers.exclude(key__in=[info["key"] for info in controllers])
     removed.filter(removed_at=None).update(removed_at=timezone.now())

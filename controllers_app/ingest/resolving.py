@@ -83,11 +83,11 @@ def settle(row: Finding, leader: Manager, snapshot: Snapshot, at: datetime) -> N
 def _may_include(report: wire.Finding, row: Finding) -> bool:
     """Whether the report's list of objects is incomplete, so that it may cover the row's."""
     is_cut = row.code in _ABOUT_OBJECTS and report["count"] > len(report["objects"])
-    return is_cut or report.get("is_summary", False)
+    return is_cut or report["is_summary"]
 
 
 def _could_see(row: Finding, snapshot: Snapshot) -> bool:
-    if row.code in snapshot.get("unchecked", ()) or snapshot["cluster"]["reachable"] is not True:
+    if row.code in snapshot["unchecked"] or snapshot["cluster"]["reachable"] is not True:
         return False
     watches = (each for each in snapshot["watches"] if each["kind"] == row.kind)
     return all(each["state"] == "watching" for each in watches)
@@ -102,7 +102,7 @@ def _has_looked(controller: ControllerStatus, row: Finding, alike: list[wire.Fin
     """Whether a new leader's controller has run the finding's objects, and found them well."""
     if row.code not in _SHOWN_BY_RUNS:
         return True
-    if controller["state"] != "running" or controller.get("catching_up"):
+    if controller["state"] != "running" or controller["catching_up"]:
         return False
     if _is_paused(controller, row):
         return False

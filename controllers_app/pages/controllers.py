@@ -106,7 +106,7 @@ def controller_detail(request: HttpRequest, pk: int) -> HttpResponse:
 
 def _wiring(status: ControllerStatus) -> Sequence[Mapping[str, object]]:
     """What its manager says that it watches. With no fresh word, what was last known."""
-    reported = status.report.get("sources") if status.report else None
+    reported = status.report["sources"] if status.report else None
     if reported and not status.stale:
         return reported
     return [{**each, "state": "unknown"} for each in reported or status.controller.watches]

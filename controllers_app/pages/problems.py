@@ -104,7 +104,7 @@ def of_clusters() -> Iterator[Problem]:
 
 def _failing_checks(status: ManagerStatus) -> Iterator[Problem]:
     """Of any replica, since each is probed by itself."""
-    checks = status.snapshot.get("checks", ()) if status.snapshot and status.state == "live" else ()
+    checks = status.snapshot["checks"] if status.snapshot and status.state == "live" else ()
     for check in checks:
         if check["passing"] is False:
             probe = "/healthz" if check["liveness"] else "/readyz"

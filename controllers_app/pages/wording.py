@@ -65,17 +65,9 @@ def effect(run: Reconcile) -> str:
     for write in run.writes:
         is_status = write["verb"] == "patch_status" and _is_subject(write, run)
         if write["verb"] != "event":
-            targets[has_changed(write)]["status" if is_status else write["kind"]] = None
+            targets[write["changed"]]["status" if is_status else write["kind"]] = None
     verbs = ("wrote", targets[True]), ("sent", targets[None])
     return ", ".join(f"{verb} {_some(list(kinds))}" for verb, kinds in verbs if kinds)
-
-
-def has_changed(write: Write) -> bool | None:
-    """None if that is unknown. The first release's records do not say, so it is worked out."""
-    is_stored = 200 <= write["status"] < 300
-    return write.get(
-        "changed", is_stored and (bool(write["paths"]) or write["verb"] in ("delete", "event"))
-    )
 
 
 def delay(run: Reconcile) -> str:

@@ -18,7 +18,6 @@ register.filter("cause", wording.cause)
 register.filter("audit_verb", wording.audit_verb)
 register.filter("delay", wording.delay)
 register.filter("effect", wording.effect)
-register.filter("has_changed", wording.has_changed)
 register.filter("writer", wording.writer)
 register.filter("finding_title", findings.title)
 
@@ -52,7 +51,7 @@ def writes_to(run: Reconcile, child: Target) -> list[Write]:
 
 @register.filter
 def server_warnings(run: Reconcile) -> list[str]:
-    return [warning for write in run.writes for warning in write.get("warnings", ())]
+    return [warning for write in run.writes for warning in write["warnings"]]
 
 
 @register.filter

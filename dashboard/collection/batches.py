@@ -41,11 +41,13 @@ def retry_outages(write: Callable[[], T]) -> T | None:
     return None
 
 
-def store_batch(batch: Batch, shape: type[list[R]], insert: Callable[[int, list[R]], None]) -> None:
+def store_batch(
+    batch: Batch, version: int, shape: type[list[R]], insert: Callable[[int, list[R]], None]
+) -> None:
     """Call `insert(operator_id, records)`, in the transaction that marks the batch as stored."""
 
     def store(feed: Feed, payload: str) -> None:
-        records = decode(payload, shape)
+        records = decode(payload, shape, version)
         insert(feed.manager.operator_id, records)
         times = [from_epoch(max(map(_time_of, records), default=0)), feed.last_record_at]
         feed.last_record_at = max(filter(None, times))

@@ -13,7 +13,7 @@ _SHORTEST_TEXT = 500  # characters; no name or kind is longer, so none is ever c
 _WEIGHTS: dict[str, Callable[[Any], int]] = {
     "logs": lambda line: {"CRITICAL": 2, "ERROR": 2, "WARNING": 1}.get(line["level"], 0),
     "tasks": lambda task: int(task["result"] not in ("ok", "changed", "skipped")),
-    "writes": lambda write: int(bool(write.get("changed"))) if 200 <= write["status"] < 300 else 2,
+    "writes": lambda write: int(bool(write["changed"])) if 200 <= write["status"] < 300 else 2,
     "triggers": lambda trigger: int(not trigger["own_write"]),
     "paths": lambda path: 0,
 }
@@ -50,7 +50,7 @@ def _shortened(record: Record, longest_text: int) -> dict[str, Any]:
                 kept.append(index)
                 used += sizes[name][index]
         fields[name] = [items[index] for index in sorted(kept)]
-        fields[f"{name}_omitted"] = fields.get(f"{name}_omitted", 0) + len(items) - len(kept)
+        fields[f"{name}_omitted"] = fields[f"{name}_omitted"] + len(items) - len(kept)
         room -= used
         del lists[name]
     return fields

@@ -100,7 +100,7 @@ def _forget_past_failures(cutoff: datetime) -> Iterator[int]:
     old = ReconciledObject.objects.filter(sharing.FAILING, last_run_at__lt=cutoff)
     for (operator_id, key), (status, _, report) in Managers().reports.items():
         failing = {(each["namespace"], each["name"]) for each in report["failing"]}
-        has_run_all = report["state"] == "running" and not report.get("catching_up")
+        has_run_all = report["state"] == "running" and not report["catching_up"]
         is_whole = status.state == "live" and report["failing_count"] == len(failing)
         if has_run_all and is_whole and not Pause.objects.holding(status.manager.operator, key):
             rows = old.filter(controller__operator=operator_id, controller__key=key)

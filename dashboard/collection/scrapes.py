@@ -18,7 +18,7 @@ def sync_scraped(scraper: Operator, snapshot: Snapshot) -> None:
     """Their figures stay in the snapshot. Call it in a transaction."""
     if not snapshot["leader"]:
         return
-    scrapes = {each["name"]: each for each in snapshot.get("scrapes", ())}
+    scrapes = {each["name"]: each for each in snapshot["scrapes"]}
     for dropped in scraper.scraped.filter(retired_at=None).exclude(name__in=scrapes):
         retire(dropped)
     for name, scrape in scrapes.items():
@@ -81,4 +81,8 @@ def _controller(name: str, workers: int) -> ControllerInfo:
         "period": None,
         "state": "offline",
         "detail": "",
+        "when": "",
+        "mappers": [],
+        "where": "",
+        "handlers": [],
     }

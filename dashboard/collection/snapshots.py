@@ -47,7 +47,7 @@ def save_snapshot(snapshot: Snapshot) -> None:
                 return  # a last word that has been overtaken
             Operator.objects.filter(pk=manager.operator_id).update(retired_at=None)
         _save_registry(manager, snapshot, taken_at)
-        sync_kinds(manager.operator, snapshot.get("kinds", ()))
+        sync_kinds(manager.operator, snapshot["kinds"])
         note_deploy(manager.operator, snapshot)
         sync_scraped(manager.operator, snapshot)
         sync_findings(manager, snapshot)
@@ -59,7 +59,7 @@ def _newer_than(moment: datetime) -> tuple[datetime, datetime]:
 
 
 def _save_registry(manager: Manager, snapshot: Snapshot, taken_at: datetime) -> None:
-    if snapshot.get("registry_pending") and manager.operator.registry_digest:
+    if snapshot["registry_pending"] and manager.operator.registry_digest:
         return  # the last one says more
     digest = _registry_digest(snapshot)
     if digest == manager.operator.registry_digest or not _represents_operator(manager, snapshot):

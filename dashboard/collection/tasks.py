@@ -5,20 +5,28 @@ import time
 from collections.abc import Callable
 from itertools import count
 
+from celery import current_task
 from celery.exceptions import WorkerShutdown
 from celery.worker.state import maybe_shutdown
 
 from controllers_app.ingest.changes import insert_changes
 from controllers_app.ingest.reconciles import insert_reconciles
 from dashboard.celery import app
-from dashboard.collection.batches import retry_outages, store_batch
+from dashboard.collection.batches import R, retry_outages, store_batch
 from dashboard.collection.retention import Pruner
 from dashboard.collection.size_limit import SizeGuard
 from dashboard.collection.snapshots import save_snapshot
 from dashboard.database.schema import NewerSchema, Schema, compare
 from pilothouse.reports.records import AdmissionRecord, ChangeRecord, ReconcileRecord
 from pilothouse.reports.snapshot import Snapshot
-from pilothouse.reports.wire import STORE_RECORDS, STORE_SNAPSHOT, Batch, decode
+from pilothouse.reports.wire import (
+    QUEUE_VERSIONS,
+    STORE_RECORDS,
+    STORE_SNAPSHOT,
+    VERSION,
+    Batch,
+    decode,
+)
 from webhooks_app.ingest import insert_admissions
 
 logger = logging.getLogger(__name__)
@@ -30,29 +38,39 @@ _size_guard = SizeGuard()
 @app.task(name=STORE_RECORDS["reconcile"], shared=False)
 def store_reconciles(identity: str, sequence: int, settled: int, size: int, payload: str) -> None:
     batch = Batch(identity, sequence, settled, size, payload)
-    _write(lambda: store_batch(batch, list[ReconcileRecord], insert_reconciles), len(payload))
+    _store(batch, list[ReconcileRecord], insert_reconciles)
 
 
 @app.task(name=STORE_RECORDS["admission"], shared=False)
 def store_admissions(identity: str, sequence: int, settled: int, size: int, payload: str) -> None:
     batch = Batch(identity, sequence, settled, size, payload)
-    _write(lambda: store_batch(batch, list[AdmissionRecord], insert_admissions), len(payload))
+    _store(batch, list[AdmissionRecord], insert_admissions)
 
 
 @app.task(name=STORE_RECORDS["change"], shared=False)
 def store_changes(identity: str, sequence: int, settled: int, size: int, payload: str) -> None:
     batch = Batch(identity, sequence, settled, size, payload)
-    _write(lambda: store_batch(batch, list[ChangeRecord], insert_changes), len(payload))
+    _store(batch, list[ChangeRecord], insert_changes)
 
 
 @app.task(name=STORE_SNAPSHOT, shared=False)
 def store_snapshot(payload: str) -> None:
     try:
-        _write(lambda: save_snapshot(decode(payload, Snapshot)))
+        _write(lambda: save_snapshot(decode(payload, Snapshot, _message_version())))
     except ValueError as error:
         logger.error("Cannot read a manager's snapshot: %s", error)
     # Snapshots keep coming while anything can be added, so they serve as the timer.
     retry_outages(_pruner.advance)
+
+
+def _store(batch: Batch, shape: type[list[R]], insert: Callable[[int, list[R]], None]) -> None:
+    _write(lambda: store_batch(batch, _message_version(), shape, insert), len(batch.payload))
+
+
+def _message_version() -> int:
+    """Return the wire version of the queue that the running task's message came from."""
+    delivery = current_task.request.delivery_info
+    return QUEUE_VERSIONS[str(delivery["routing_key"])] if delivery else VERSION
 
 
 def _write(write: Callable[[], None], added_bytes: int = 0) -> None:

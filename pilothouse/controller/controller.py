@@ -277,7 +277,7 @@ class Controller:
             self.wake()
         key, outcome = run.work.key, record["outcome"]
         self.activity.outcomes[outcome] += 1
-        self.activity.panics += record.get("panicked", False)
+        self.activity.panics += record["panicked"]
         self.activity.unvisited.discard(key)
         if outcome in ("success", "requeue"):
             self.activity.durations.append(record["duration_ms"] / 1000)

@@ -135,7 +135,7 @@ class Run:
 
     def _record(self, verdict: Verdict) -> ReconcileRecord:
         kind, work, journal, error = self.registration.kind, self.work, self.journal, verdict.error
-        record: ReconcileRecord = {
+        return {
             "api_version": kind.api_version,
             "kind": kind.kind,
             "namespace": work.key[0],
@@ -158,9 +158,9 @@ class Run:
             "logs": list(journal.logs.items),
             "logs_omitted": journal.logs.omitted,
             "absent": self.is_absent,
+            "tasks": list(journal.tasks),
+            "tasks_omitted": journal.tasks_omitted,
+            "panicked": verdict.panicked,
+            "still_failing": "",
+            "trace_id": None,
         }
-        if verdict.panicked:
-            record["panicked"] = True
-        if journal.tasks:
-            record["tasks"], record["tasks_omitted"] = list(journal.tasks), journal.tasks_omitted
-        return record

@@ -28,15 +28,20 @@ async def reply_to(
     observed: Container[Informer],
 ) -> Reply:
     kinds, name = [_in_use(connection, *each) for each in question["kinds"]], question["name"]
-    own_only, controllers = question.get("own_only", False), list(controllers)
+    own_only, controllers = question["own_only"], list(controllers)
     if question["type"] == "locate":
         found = await asyncio.gather(
             *(_locate(connection, kind, name, own_only) for kind in kinds if kind)
         )
         objects = [each for some in found for each in some][:MAX_LISTED]
-        return {"exists": bool(objects) or None, "answers": [], "objects": objects}
+        return {
+            "exists": bool(objects) or None,
+            "answers": [],
+            "objects": objects,
+            "observation": None,
+        }
     if kinds[0] is None:
-        return {"exists": None, "answers": [], "objects": []}
+        return {"exists": None, "answers": [], "objects": [], "observation": None}
 
     seen = await _look(connection, kinds[0], (question["namespace"], name))
     informers = connection.cache.of_any_version(group_kind(seen.kind))
@@ -51,14 +56,12 @@ async def reply_to(
     children = list(islice(connection.cache.children_of(uid, seen.key[0]), MAX_LISTED))
     if own_only and not (observer or any(_reconciles(each, seen) for each in controllers)):
         children = []
-    reply: Reply = {
+    return {
         "exists": seen.exists,
         "answers": list(filter(None, (answer_of(activity, seen) for activity in controllers))),
         "objects": [identity(kind, *key) for kind, key in dict.fromkeys(children)],
+        "observation": observation_of(observer, seen, connection.cache) if observer else None,
     }
-    if observer:
-        reply["observation"] = observation_of(observer, seen, connection.cache)
-    return reply
 
 
 def _restricted(seen: Sighting, informers: Collection[Informer]) -> Sighting:

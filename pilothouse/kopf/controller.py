@@ -273,7 +273,7 @@ class KopfController(Controller):
 
     def _count_outcome(self, run: Run, record: ReconcileRecord) -> None:
         self.activity.outcomes[record["outcome"]] += 1
-        if record["outcome"] not in FAILURES and record.get("tasks") and not run.is_aside:
+        if record["outcome"] not in FAILURES and record["tasks"] and not run.is_aside:
             self.activity.durations.append(record["duration_ms"] / 1000)
 
     def _note_late_write(self, turn: Turn, write: LateWrite) -> None:

@@ -170,7 +170,7 @@ class Turn(Run):
 
     def _record(self, verdict: Verdict) -> ReconcileRecord:
         record = super()._record(verdict)
-        if tasks := record.get("tasks"):
+        if tasks := record["tasks"]:
             record["triggers"][0]["handler"] = tasks[-1]["name"]
         if self.still_failing and not verdict.error:
             record["still_failing"] = self.still_failing

@@ -42,6 +42,7 @@ class PlannedController:
             "when": filter_name(r.when) if r.when else "",
             "mappers": [_mapper(each) for each in r.watches],
             "where": handler_name(r.where) if r.where else "",
+            "handlers": [],
         }
 
 
@@ -51,18 +52,14 @@ def _mapper(watch: Watch) -> str:
 
 
 def _watched(relation: Literal["kind", "owns", "watches"], kind: Kind, scope: Scope) -> WatchedKind:
-    watched: WatchedKind = {
+    return {
         "relation": relation,
         "api_version": kind.api_version,
         "kind": kind.kind,
         "labels": str(scope.selector),
+        "fields": scope.fields,
+        "metadata_only": scope.metadata_only,
     }
-    # Only when set, or an upgrade would show as a change to every controller.
-    if scope.fields:
-        watched["fields"] = scope.fields
-    if scope.metadata_only:
-        watched["metadata_only"] = True
-    return watched
 
 
 def plan_controllers(

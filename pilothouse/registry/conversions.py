@@ -39,6 +39,8 @@ def describe_conversions(conversions: Sequence[ConversionRegistration]) -> Webho
             "operations": [CONVERT],
             "failure_policy": "Fail",
             "source": str(each.source),
+            "subresource": "",
+            "part": None,
             "converts_to": target.api_version,
         }
         for each in conversions

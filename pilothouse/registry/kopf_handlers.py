@@ -88,6 +88,8 @@ class PlannedKind(NamedTuple):
                     "api_version": each.api_version,
                     "kind": each.kind,
                     "labels": "",
+                    "fields": "",
+                    "metadata_only": False,
                 }
                 for each in filter(None, [kind])
             ],
@@ -96,6 +98,9 @@ class PlannedKind(NamedTuple):
             "period": None,
             "state": "offline",
             "detail": "",
+            "when": "",
+            "mappers": [],
+            "where": "",
         }
 
 
@@ -158,6 +163,8 @@ def _admitter(handler: KopfHandler, kind: Kind | None) -> HandlerInfo:
         "failure_policy": "Ignore" if handler.fails_open else "Fail",
         "source": str(handler.source),
         "subresource": handler.subresource,
+        "part": None,
+        "converts_to": "",
     }
 
 

@@ -38,19 +38,17 @@ class WebhookPath:
 
 
 def _describe(handler: WebhookRegistration, part: int | None) -> HandlerInfo:
-    info: HandlerInfo = {
+    return {
         "name": handler.name,
         "api_version": handler.kind.api_version,
         "kind": handler.kind.kind,
         "operations": list(handler.operations),
         "failure_policy": handler.routing.failure_policy,
         "source": str(handler.source),
+        "subresource": handler.subresource or "",
+        "part": part,
+        "converts_to": "",
     }
-    if handler.subresource:
-        info["subresource"] = handler.subresource
-    if part:
-        info["part"] = part
-    return info
 
 
 def plan_webhooks(

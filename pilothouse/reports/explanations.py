@@ -1,7 +1,7 @@
 """Questions that the dashboard puts to a leading manager about one object, and its replies."""
 
 from collections.abc import Sequence
-from typing import Literal, NotRequired, TypeAlias, TypedDict
+from typing import Literal, TypeAlias, TypedDict
 
 from pilothouse.reports.records import Identity
 from pilothouse.reports.text import clip
@@ -38,7 +38,7 @@ class Question(TypedDict):
     namespace: str
     name: str
     # The asker may not see every operator, so the reply must name nothing of another operator.
-    own_only: NotRequired[bool]
+    own_only: bool
 
 
 class Owner(Identity):
@@ -74,7 +74,7 @@ class Reply(TypedDict):
     exists: bool | None  # None if the cluster could not be asked
     answers: list[Answer]
     objects: list[Identity]  # its children; or for `locate`, all that have the name
-    observation: NotRequired[Observation]
+    observation: Observation | None
 
 
 def answer(

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import Literal, NotRequired, Protocol, TypeAlias, TypedDict
+from typing import Literal, Protocol, TypeAlias, TypedDict
 
 from pilothouse.reports.records import MAX_PATHS, Identity
 from pilothouse.reports.text import clip, clip_middle
@@ -55,8 +55,8 @@ class Finding(TypedDict):
     message: str
     fix: str
     snippet: str  # to show as code: a stack, or a rule to add
-    related: NotRequired[list[Identity]]  # other objects that it names, such as children
-    is_summary: NotRequired[bool]  # it stands for all findings that are over MAX_FINDINGS_ALIKE
+    related: list[Identity]  # other objects that it names, such as children
+    is_summary: bool  # it stands for all findings that are over MAX_FINDINGS_ALIKE
 
 
 class WebhookFlag(TypedDict):
@@ -130,4 +130,5 @@ def finding(
         "fix": clip(fix),
         "snippet": clip_middle(snippet, 4000),
         "related": list(related[:MAX_RELATED]),
+        "is_summary": False,
     }

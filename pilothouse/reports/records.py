@@ -62,8 +62,8 @@ class Write(Identity):
     paths_omitted: int
     status: int  # the HTTP status; 0 when no answer came
     # Whether the cluster changed. None if that is unknown, and then `paths` is what was sent.
-    changed: NotRequired[bool | None]
-    warnings: NotRequired[list[str]]  # the API server's, with values cut out
+    changed: bool | None
+    warnings: list[str]  # the API server's, with values cut out
 
 
 class LogLine(TypedDict):
@@ -104,12 +104,12 @@ class ReconcileRecord(Identity):
     writes_omitted: int
     logs: list[LogLine]
     logs_omitted: int
-    tasks: NotRequired[list[Task]]  # only when a playbook or a kopf handler ran
-    tasks_omitted: NotRequired[int]
-    absent: NotRequired[bool]  # the object was not in the controller's cache when the run began
-    panicked: NotRequired[bool]  # it raised an exception that is not one of Pilothouse's
-    still_failing: NotRequired[str]  # the error of a kopf handler that was not part of this run
-    trace_id: NotRequired[str]  # of its OpenTelemetry trace; empty if that was not sampled
+    tasks: list[Task]  # only when a playbook or a kopf handler ran
+    tasks_omitted: int
+    absent: bool  # the object was not in the controller's cache when the run began
+    panicked: bool  # it raised an exception that is not one of Pilothouse's
+    still_failing: str  # the error of a kopf handler that was not part of this run
+    trace_id: str | None  # None if the run has no span, and empty if its trace was not sampled
 
 
 class AdmissionRecord(Identity):
@@ -127,12 +127,12 @@ class AdmissionRecord(Identity):
     paths: list[str]
     paths_omitted: int
     warnings: list[str]
-    subresource: NotRequired[str]
+    subresource: str
     # Only for a path that the API server calls in several parts, each with a record.
-    part: NotRequired[int]
-    parts: NotRequired[int]
-    denied: NotRequired[bool]  # on purpose, despite the code 500, which is kopf's default
-    trace_id: NotRequired[str]
+    part: int | None
+    parts: int | None
+    denied: bool  # on purpose, despite the code 500, which is kopf's default
+    trace_id: str | None
 
 
 class ChangeRecord(Identity):

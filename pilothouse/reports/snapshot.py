@@ -43,8 +43,8 @@ class WatchedKind(TypedDict):
     api_version: str
     kind: str
     labels: str
-    fields: NotRequired[str]
-    metadata_only: NotRequired[bool]
+    fields: str
+    metadata_only: bool
 
 
 class KopfHandlerInfo(TypedDict):
@@ -70,11 +70,11 @@ class ControllerInfo(TypedDict):
     period: float | None
     state: Literal["waiting", "running", "offline", "refused"]
     detail: str
-    when: NotRequired[str]  # the name of its filter
-    mappers: NotRequired[list[str]]  # each Watch's mapper, filter and namespace
-    where: NotRequired[str]  # the name of its selector in Python
+    when: str  # the name of its filter
+    mappers: list[str]  # each Watch's mapper, filter and namespace
+    where: str  # the name of its selector in Python
     # Only for kopf. Until the cluster has named its kind, `api_version` and `kind` may be empty.
-    handlers: NotRequired[list[KopfHandlerInfo]]
+    handlers: list[KopfHandlerInfo]
 
 
 class ObjectKey(TypedDict):
@@ -134,11 +134,11 @@ class ControllerStatus(ControllerInfo):
     held_deletions: list[HeldDeletion]
     outcomes: dict[Outcome, int]  # since this manager started
     filtered: int  # updates that `when` turned away
-    sources: NotRequired[list[SourceStatus]]
-    catching_up: NotRequired[bool]  # some object that is not paused has yet to have a first run
-    empty_pauses: NotRequired[list[int]]  # the ids of pauses whose scope has no object
-    daemon_count: NotRequired[int]  # kopf's, that are running
-    held_tasks: NotRequired[list[HeldTask]]
+    sources: list[SourceStatus]
+    catching_up: bool  # some object that is not paused has yet to have a first run
+    empty_pauses: list[int]  # the ids of pauses whose scope has no object
+    daemon_count: int  # kopf's, that are running
+    held_tasks: list[HeldTask]
 
 
 class HandlerInfo(TypedDict):
@@ -148,9 +148,9 @@ class HandlerInfo(TypedDict):
     operations: list[str]
     failure_policy: str
     source: str  # "file:line"
-    subresource: NotRequired[str]
-    part: NotRequired[int]  # only if the API server calls the path in several parts
-    converts_to: NotRequired[str]  # a conversion's API version, from `api_version`
+    subresource: str
+    part: int | None  # only if the API server calls the path in several parts
+    converts_to: str  # a conversion's API version, from `api_version`
 
 
 class WebhookInfo(TypedDict):
@@ -175,10 +175,10 @@ class WatchStatus(TypedDict):
     objects: int
     last_heard_at: float | None
     controllers: list[str]
-    fields: NotRequired[str]
-    metadata_only: NotRequired[bool]
-    bytes: NotRequired[int]  # of the objects, as the JSON that is kept
-    indexes: NotRequired[list[str]]
+    fields: str
+    metadata_only: bool
+    bytes: int  # of the objects, as the JSON that is kept
+    indexes: list[str]
 
 
 class KindNames(TypedDict):
@@ -257,16 +257,16 @@ class Snapshot(TypedDict):
     conflicts: list[Conflict]
     watches: list[WatchStatus]
     runnables: list[RunnableStatus]
-    lifespans: NotRequired[list[LifespanStatus]]
-    checks: NotRequired[list[CheckStatus]]
-    indexes: NotRequired[list[IndexInfo]]
+    lifespans: list[LifespanStatus]
+    checks: list[CheckStatus]
+    indexes: list[IndexInfo]
     gates: dict[str, bool]
     findings: list[Finding]
-    unchecked: NotRequired[list[FindingCode]]  # `findings` may lack some of these codes
+    unchecked: list[FindingCode]  # `findings` may lack some of these codes
     cluster_webhooks: ClusterWebhooks
-    kinds: NotRequired[list[KindNames]]  # those that it has watched, read or written
-    revision: NotRequired[str]  # of the operator's code
-    leading_since: NotRequired[float | None]
-    registry_pending: NotRequired[bool]  # kopf has yet to learn which kinds its handlers name
-    observed: NotRequired[list[ObservedStatus]]
-    scrapes: NotRequired[list[ScrapeStatus]]  # only a leader has any
+    kinds: list[KindNames]  # those that it has watched, read or written
+    revision: str  # of the operator's code
+    leading_since: float | None
+    registry_pending: bool  # kopf has yet to learn which kinds its handlers name
+    observed: list[ObservedStatus]
+    scrapes: list[ScrapeStatus]  # only a leader has any

@@ -3,8 +3,8 @@
 Each version of the format has a queue of its own. A worker reads the queues of its own version
 and of all earlier ones, so a batch from a newer manager waits for a newer worker.
 
-Adding a `NotRequired` field needs no new version, as older workers ignore it. Any other change
-does, a new outcome or finding code included.
+Any change to a released format needs a new version, even a new outcome or finding code. Add its
+upgrade to `old_formats`, and a migration that applies the upgrade to stored JSON.
 """
 
 import re
@@ -13,12 +13,13 @@ from typing import NamedTuple, TypeVar
 import msgspec
 import orjson
 
+from pilothouse.reports.old_formats import to_format_3
 from pilothouse.reports.records import MAX_TRACEBACK_CHARS
 from pilothouse.reports.text import clip
 
 T = TypeVar("T")
 
-VERSION = 2
+VERSION = 3
 
 # The names of the worker's tasks, for each type of record and for a snapshot.
 STORE_RECORDS = {
@@ -45,9 +46,18 @@ def queue_name(version: int = VERSION) -> str:
     return "pilothouse" if version == 1 else f"pilothouse.v{version}"
 
 
-def decode(payload: str, shape: type[T]) -> T:
-    """Raises `ValueError`, naming the field, for what does not have that shape."""
-    return msgspec.json.decode(payload, type=shape, strict=False)
+QUEUE_VERSIONS = {queue_name(version): version for version in range(1, VERSION + 1)}
+
+
+def decode(payload: str, shape: type[T], version: int = VERSION) -> T:
+    """Parse a message of that version into today's types, or raise `ValueError`."""
+    if version == VERSION:
+        return msgspec.json.decode(payload, type=shape, strict=False)
+    try:
+        upgraded = to_format_3(msgspec.json.decode(payload))
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"Not a message of format {version}: {error!r}") from error
+    return msgspec.convert(upgraded, shape, strict=False)
 
 
 def encode(value: object) -> bytes:

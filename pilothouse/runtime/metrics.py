@@ -88,7 +88,7 @@ class Metrics(Collector):
         if record["code"] != UNANSWERED:
             self._webhook_requests.labels(record["path"], "200").inc()
         self._admissions.labels(record["path"], record["code"]).inc()
-        if record["code"] == 500 and not record.get("denied"):
+        if record["code"] == 500 and not record["denied"]:
             self._webhook_panics.inc()
 
     def collect(self) -> Iterator[Metric]:

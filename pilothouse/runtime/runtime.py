@@ -386,5 +386,8 @@ class Runtime:
             "kinds": self.connection.api.discovery.names(),
             "revision": self._options.revision,
             "leading_since": self._clearance.leading_since if self.is_leader() else None,
+            "registry_pending": False,
+            "observed": [],
+            "scrapes": [],
         }
         return self._guests.add_to(own)

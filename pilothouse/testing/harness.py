@@ -224,4 +224,4 @@ def _has_listed(thread: ManagerThread) -> bool:
     thread.wait_ready(0)  # raises if the manager has failed
     snapshot = thread.snapshot()
     is_listing = any(watch["state"] == "starting" for watch in snapshot["watches"])
-    return not (is_listing or snapshot.get("registry_pending"))
+    return not (is_listing or snapshot["registry_pending"])

@@ -57,7 +57,7 @@ def finish(span: "Span | None", record: ReconcileRecord | AdmissionRecord) -> No
         span.update_name("convert" if record["operation"] == CONVERT else f"admit {record['path']}")
         about |= {"operation": record["operation"], "allowed": record["allowed"]}
         about["code"] = record["code"]
-        has_failed = not (0 < record["code"] < 500 or record.get("denied"))
+        has_failed = not (0 < record["code"] < 500 or record["denied"])
     span.set_attributes({f"pilothouse.{name}": value for name, value in about.items()})
     span.set_attribute("k8s.namespace.name", record["namespace"])
     if has_failed:
@@ -69,7 +69,7 @@ def finish(span: "Span | None", record: ReconcileRecord | AdmissionRecord) -> No
 
 def add_if_missing(record: ReconcileRecord | AdmissionRecord) -> None:
     """For work that is known only once it is done, such as kopf's."""
-    if tracer is not None and "trace_id" not in record:
+    if tracer is not None and record["trace_id"] is None:
         finish(
             begin(None if record["type"] == "reconcile" else {}, at=record["started_at"]), record
         )

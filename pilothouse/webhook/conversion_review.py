@@ -174,4 +174,9 @@ def _record(
         "paths": [],
         "paths_omitted": 0,
         "warnings": [],
+        "subresource": "",
+        "part": None,
+        "parts": None,
+        "denied": False,
+        "trace_id": None,
     }

@@ -44,6 +44,10 @@ def record_of(
         "paths": paths,
         "paths_omitted": omitted,
         "warnings": [clip(mask(warning), 500) for warning in decision.warnings[:_MAX_WARNINGS]],
+        "part": None,
+        "parts": None,
+        "denied": False,
+        "trace_id": None,
     }
 
 

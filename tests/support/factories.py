@@ -55,13 +55,16 @@ def trigger(**fields):
 
 
 def write(**fields):
-    return {
+    made = {
         **OBJECT,
         "verb": "patch_status",
         "paths": ["status.observedGeneration"],
         "paths_omitted": 0,
         "status": 200,
+        "warnings": [],
     } | fields
+    has_effect = bool(made["paths"]) or made["verb"] in ("delete", "event")
+    return {"changed": made["status"] in range(200, 300) and has_effect} | made
 
 
 def log_line(message="hello", **fields):
@@ -88,6 +91,12 @@ def reconcile(**fields):
         "writes_omitted": 0,
         "logs": [],
         "logs_omitted": 0,
+        "tasks": [],
+        "tasks_omitted": 0,
+        "absent": False,
+        "panicked": False,
+        "still_failing": "",
+        "trace_id": None,
     } | fields
 
 
@@ -108,6 +117,11 @@ def admission(**fields):
         "paths": [],
         "paths_omitted": 0,
         "warnings": [],
+        "subresource": "",
+        "part": None,
+        "parts": None,
+        "denied": False,
+        "trace_id": None,
     } | fields
 
 
@@ -142,6 +156,16 @@ def scrape(name="theirs", **fields):
     } | fields
 
 
+def watched_kind(**fields):
+    return {
+        **WIDGET,
+        "relation": "kind",
+        "labels": "",
+        "fields": "",
+        "metadata_only": False,
+    } | fields
+
+
 def controller(name="widget", **fields):
     info = {
         **WIDGET,
@@ -149,12 +173,16 @@ def controller(name="widget", **fields):
         "name": name,
         "source": "widget.py:20",
         "handler": "widget.reconcile",
-        "watches": [{**WIDGET, "relation": "kind", "labels": ""}],
+        "watches": [watched_kind()],
         "workers": 4,
         "timeout": 600.0,
         "period": None,
         "state": "running",
         "detail": "",
+        "when": "",
+        "mappers": [],
+        "where": "",
+        "handlers": [],
     }
     return idle_status(info) | fields
 
@@ -166,6 +194,9 @@ def handler(name="widget.validate", **fields):
         "operations": ["CREATE", "UPDATE"],
         "failure_policy": "Fail",
         "source": "widget.py:22",
+        "subresource": "",
+        "part": None,
+        "converts_to": "",
     } | fields
 
 
@@ -203,6 +234,10 @@ def watch(**fields):
         "state": "watching",
         "detail": "",
         "objects": 1,
+        "bytes": 300,
+        "fields": "",
+        "metadata_only": False,
+        "indexes": [],
         "last_heard_at": time.time(),
         "controllers": ["widget"],
     } | fields
@@ -226,6 +261,8 @@ def finding(code="hot-loop", **fields):
         "message": "widget keeps triggering itself on Widget default/one.",
         "fix": "Leave the time out, or use `set_condition`.",
         "snippet": "",
+        "related": [],
+        "is_summary": False,
     } | fields
 
 
@@ -265,6 +302,16 @@ def snapshot(**fields):
         "gates": {},
         "findings": [],
         "cluster_webhooks": cluster_webhooks(),
+        "lifespans": [],
+        "checks": [],
+        "indexes": [],
+        "unchecked": [],
+        "kinds": [],
+        "observed": [],
+        "scrapes": [],
+        "revision": "",
+        "leading_since": None,
+        "registry_pending": False,
     } | fields
 
 

@@ -10,7 +10,7 @@ def called(cluster, handler):
     return [
         record
         for record in list(cluster.reconciles)
-        if any(task["name"] == handler for task in record.get("tasks", ()))
+        if any(task["name"] == handler for task in record["tasks"])
     ]
 
 
@@ -25,6 +25,7 @@ def explained(running, cluster, name, state=None, kind=Thing):
         "kinds": [(kind.api_version, kind.kind)],
         "namespace": cluster.namespace,
         "name": name,
+        "own_only": False,
     }
 
     def check():

@@ -106,6 +106,8 @@ def released(release, database, tmp_path):
 
 def is_within(old, new):
     """Whether all that `old` holds is in `new`, which may have more fields."""
+    if isinstance(old, str) and old != new and old.startswith(("[", "{")):  # JSON, in SQLite
+        return is_within(json.loads(old), json.loads(new))
     if isinstance(old, dict):
         return all(key in new and is_within(value, new[key]) for key, value in old.items())
     if isinstance(old, list):

@@ -28,8 +28,12 @@ def test_objects_are_listed_failing_first_as_of_their_last_runs(viewer, shop):
     shop.store(  # a batch that was overtaken
         make.reconcile(name="mended", outcome="error", started_at=1000),
         make.reconcile(name="sick", outcome="error", error="boom", next_at=2_000_000_000),
-        make.reconcile(name="deleted", triggers=[make.trigger(name="deleted", type="deleted")]),
-        make.reconcile(name="left", triggers=[make.trigger(name="left", type="deselected")]),
+        make.reconcile(
+            name="deleted", absent=True, triggers=[make.trigger(name="deleted", type="deleted")]
+        ),
+        make.reconcile(
+            name="left", absent=True, triggers=[make.trigger(name="left", type="deselected")]
+        ),
     )
     shop.report(findings=[make.finding("failing", objects=[("default", "sick")])])
 
@@ -108,7 +112,7 @@ def test_a_mistaken_question_is_named(viewer, shop, query, says):
     "query", [{"kind": "services.v1"}, {"kind": "svc"}, {"kind": "service", "api_version": "v1"}]
 )
 def test_one_of_two_namesakes_can_be_picked(viewer, query):
-    owns = [{"api_version": "v1", "kind": "Service", "relation": "owns", "labels": ""}]
+    owns = [make.watched_kind(api_version="v1", kind="Service", relation="owns")]
     make.Reporter(kinds=SERVICES, controllers=[make.controller(watches=owns)])
     assert [each["api_version"] for each in viewer.rows("explain/", name="one", **query)] == ["v1"]
 

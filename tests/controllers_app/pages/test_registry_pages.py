@@ -32,7 +32,7 @@ def test_a_rate_covers_only_the_time_since_the_operator_first_ran(viewer, shop):
 
 def test_a_controller_shows_what_is_running_waiting_failing_and_watched(viewer, shop):
     now, key = time.time(), {"namespace": "prod", "name": "one"}
-    config_map = {"api_version": "v1", "kind": "ConfigMap", "labels": ""}
+    config_map = make.watched_kind(api_version="v1", kind="ConfigMap")
     wait = {"next_at": now + 330, "reason": "retry", "attempt": 4, "paused": False}
     failure = {"outcome": "terminal", "error": "bad", "failures": 1, "since": now, "next_at": None}
     controller = make.controller(

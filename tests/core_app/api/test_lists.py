@@ -28,7 +28,7 @@ def test_a_reconcile_reads_as_it_was_reported(operator, shop):
     record |= {"tasks": [task], "tasks_omitted": 2, "trace_id": "ab" * 16}
     shop.store(record)
     (row,) = operator.rows("reconciles/")
-    del record["type"]
+    del record["type"], record["absent"], record["panicked"], record["still_failing"]
     assert row == record | {
         "cluster": "",
         "id": row["id"],
@@ -44,7 +44,7 @@ def test_an_admission_reads_as_it_was_reported(viewer, shop):
     record = make.admission(started_at=1_800_000_000, paths=["spec.size"], warnings=["old"])
     shop.store(record)
     (row,) = viewer.rows("admissions/")
-    del record["type"]
+    del record["type"], record["denied"]
     assert row == record | {
         "cluster": "",
         "id": row["id"],

@@ -277,7 +277,7 @@ def test_a_finalizer_stays_until_its_run_is_clean(cluster, project, start):
 
     runs = len(cluster.reconciles)
     cluster.client.patch(probe, {"spec": {"size": 2}})
-    assert "tasks" not in run_number(cluster, runs + 1)
+    assert run_number(cluster, runs + 1)["tasks"] == []
 
 
 def test_requeue_after_ends_the_run_and_leaves_the_status(cluster, project, start):
@@ -328,7 +328,7 @@ def test_a_bad_period_annotation_fails_without_a_playbook(cluster, start):
     start(entry())
     run = run_number(cluster, 1)
 
-    assert (run["outcome"], "tasks" in run) == ("error", False)
+    assert (run["outcome"], run["tasks"]) == ("error", [])
     ((name, (status, _, message)),) = summary(cluster.client.get(Probe, "blue")).items()
     assert (name, status) == ("Failure", "True")
     assert "reconcile-period: a duration is like 30s" in message
@@ -353,7 +353,7 @@ def test_a_core_kind_runs_only_while_the_selector_matches(cluster, start):
     )
     repeat = run_number(cluster, 2)
     cluster.client.patch(chosen, {"metadata": {"labels": None}})
-    eventually(lambda: "tasks" not in cluster.reconciles[-1], timeout=90)
+    eventually(lambda: not cluster.reconciles[-1]["tasks"], timeout=90)
 
     assert [trigger["type"] for trigger in repeat["triggers"]] == ["period"]
     assert [line["message"] for line in repeat["logs"]] == ["chosen"]

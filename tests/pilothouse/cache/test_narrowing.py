@@ -37,7 +37,7 @@ def runs_after(cluster, act):
 
 
 def ask(running, kind, namespace, name):
-    question = {"type": "explain", "kinds": [(kind.api_version, kind.kind)]}
+    question = {"type": "explain", "kinds": [(kind.api_version, kind.kind)], "own_only": False}
     reply = running.thread.ask(question | {"namespace": namespace, "name": name}).result(10)
     return reply["answers"][0]
 

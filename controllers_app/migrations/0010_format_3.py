@@ -1,0 +1,55 @@
+"""Give the JSON that managers of wire formats 1 and 2 reported every field of format 3."""
+
+from typing import Any
+
+from django.db import migrations
+
+from pilothouse.reports.old_formats import (
+    to_format_3,
+    upgrade_handler,
+    upgrade_watch,
+    upgrade_write,
+)
+
+_CHUNK = 500
+
+
+def upgrade(apps: Any, schema_editor: object) -> None:
+    feeds, controllers, deploys, runs = (
+        apps.get_model("controllers_app", name).objects
+        for name in ("Feed", "Controller", "Deploy", "Reconcile")
+    )
+    webhooks = apps.get_model("webhooks_app", "Webhook").objects
+    _rewrite(feeds.filter(snapshot__isnull=False), "snapshot", to_format_3)
+    _rewrite(controllers, "watches", lambda watches: list(map(upgrade_watch, watches)))
+    _rewrite(webhooks, "handlers", lambda handlers: list(map(upgrade_handler, handlers)))
+    # Without this, the next deploy would list every controller and webhook as changed.
+    _rewrite(deploys, "registry", _upgrade_registry)
+    of_format_1 = runs.filter(writes__0__verb__isnull=False, writes__0__warnings__isnull=True)
+    _rewrite(of_format_1, "writes", lambda writes: list(map(upgrade_write, writes)))
+
+
+def _upgrade_registry(registry: dict[str, Any]) -> dict[str, Any]:
+    for controller in registry["controllers"].values():
+        controller["watches"] = list(map(upgrade_watch, controller["watches"]))
+    for webhook in registry["webhooks"].values():
+        webhook["handlers"] = list(map(upgrade_handler, webhook["handlers"]))
+    return registry
+
+
+def _rewrite(rows: Any, column: str, convert: Any) -> None:
+    ids, table = list(rows.order_by().values_list("pk", flat=True)), rows.model.objects
+    for start in range(0, len(ids), _CHUNK):
+        chunk = list(table.filter(pk__in=ids[start : start + _CHUNK]).only(column))
+        for row in chunk:
+            setattr(row, column, convert(getattr(row, column)))
+        table.bulk_update(chunk, [column])
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("controllers_app", "0009_history_gaps"),
+        ("webhooks_app", "0003_conversions_and_traces"),
+    ]
+
+    operations = [migrations.RunPython(upgrade, migrations.RunPython.noop)]
