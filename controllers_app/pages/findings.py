@@ -16,7 +16,6 @@ from core_app import paging, scoping
 from core_app.pages.folding import PAGE_ROWS, Folded
 from core_app.pages.serving import view
 from core_app.search.query import Query
-from core_app.search.scan import Scan
 
 RUNS_SHOWN = 8
 OBJECTS_SHOWN = 100
@@ -109,7 +108,5 @@ def finding_detail(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _latest_runs(query: Query) -> Folded[Reconcile]:
-    scan = Scan(
-        RECONCILE_SEARCH.rows(), RECONCILE_SEARCH.condition(query, logs=scoping.NO_OPERATORS)
-    )
-    return RECONCILES.search(scan, size=RUNS_SHOWN)
+    condition = RECONCILE_SEARCH.condition(query, logs=scoping.NO_OPERATORS)
+    return RECONCILES.page(Reconcile.objects.filter(condition), size=RUNS_SHOWN)

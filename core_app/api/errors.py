@@ -11,6 +11,7 @@ from rest_framework.views import exception_handler
 from core_app import guard
 from core_app.api.protocol import BodyTooLarge
 from core_app.outages import advice, is_outage
+from core_app.search.timeout import SearchTimeout
 from core_app.validation import ActionError, WrongState
 from pilothouse.reports.text import clip
 
@@ -23,6 +24,10 @@ class Conflict(exceptions.APIException):
     status_code = 409
 
 
+class SearchCancelled(exceptions.APIException):
+    status_code = 422  # A 5xx would be taken for an outage, and retried unchanged.
+
+
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
     """Every error has a `detail`. A 400 about particular fields also has `fields`."""
     if isinstance(error, WrongState):
@@ -31,6 +36,8 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
         error = exceptions.ValidationError({error.field: [str(error)]})
     elif isinstance(error, Http404):
         error = guard.refusal_of_missing_row() or error
+    elif isinstance(error, SearchTimeout):
+        error = SearchCancelled(str(error))
     elif is_outage(error):
         error = Unavailable(advice(error))
     elif isinstance(error, exceptions.UnsupportedMediaType):

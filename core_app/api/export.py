@@ -4,14 +4,13 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import orjson
 from asgiref.sync import sync_to_async
 from django.db.models import QuerySet
 
-from core_app import paging
 from core_app.paging import Row
 from pilothouse.reports.text import without_controls
 
@@ -24,13 +23,15 @@ CONTENT_TYPES = {"csv": "text/csv; charset=utf-8", "json": "application/json"}
 _NOT_TEXT = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]|[.\d][-\d\s.,:/%e+]*$|(true|false)$", re.I)  # noqa: RUF001
 
 
-def chunks(rows: QuerySet[Row], serialize: Callable[[list[Row]], Chunk]) -> Iterator[Chunk]:
-    """A query per chunk, so that a slow download holds no transaction open."""
-    cursor: str | None = ""
-    while cursor is not None:
-        found, cursor = paging.page(rows, cursor, CHUNK_ROWS)
-        if found:
-            yield serialize(found)
+def chunks(rows: QuerySet[Row], ids: Sequence[int]) -> Iterator[list[Row]]:
+    """Yield the rows with these ids, in that order, leaving out any that have been pruned.
+
+    Each chunk is a query of its own, so that a slow download holds no transaction open.
+    """
+    for start in range(0, len(ids), CHUNK_ROWS):
+        wanted = ids[start : start + CHUNK_ROWS]
+        if found := rows.order_by().in_bulk(wanted):
+            yield [found[pk] for pk in wanted if pk in found]
 
 
 def as_json(source: Iterable[Chunk]) -> Iterator[bytes]:

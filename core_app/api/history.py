@@ -1,16 +1,16 @@
 """What the routes for reconciles, admissions and changes share: `q`, and export."""
 
 import re
+from array import array
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
 import orjson
 from django.core.handlers.asgi import ASGIRequest
-from django.db.models import Case, Q, QuerySet, When
+from django.db.models import Q, QuerySet
 from django.http import StreamingHttpResponse
 from django.utils import timezone
-from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -25,17 +25,16 @@ from core_app.permissions import READ_LOGS
 from core_app.scoping import OperatorSet
 from core_app.search.fields import Field, parameter
 from core_app.search.language import Search
-from core_app.search.scan import Scan
+from core_app.search.timeout import time_limit
 
 STORED_AFTER = parameter(
     "stored_after", "To follow history: only records stored after this id, or `now`, oldest first"
 )
-_FOLLOWED = 10_000  # records read for one such page
 PAGE_BYTES = 2 * 2**20
 
 
-def _fitting(records: list[Row]) -> list[Row]:
-    """The first records, up to the one with which a page reaches `PAGE_BYTES`."""
+def _within_page_bytes(records: list[Row]) -> list[Row]:
+    """Return the first records, up to the one with which a page reaches `PAGE_BYTES`."""
     size = 0
     for index, record in enumerate(records):
         if size >= PAGE_BYTES:
@@ -44,37 +43,35 @@ def _fitting(records: list[Row]) -> list[Row]:
     return records
 
 
-class ScanPagination(CursorPagination):
-    """Says so when a search has run out of time, and lets `next` take it further."""
+class HistoryPagination(CursorPagination):
+    """Pages history within the time limit of a search, and follows it with `stored_after`."""
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
-        self._condition, self._stored_after = view.condition(), view.value_of(STORED_AFTER)
+        self._stored_after = view.value_of(STORED_AFTER)
         self._extra: dict[str, object] = {}
         return super().paginate_queryset(queryset, request, view)
 
     def page(self, rows: Any, cursor: str, size: int) -> tuple[list[Any], str | None]:
         if self._stored_after:
             return self._follow(rows, size), None
-        found, next_cursor = (scan := Scan(rows, self._condition, cursor)).page(size)
-        if len(fitting := _fitting(found)) < len(found):
-            return fitting, paging.cursor_of(fitting[-1])
-        if scan.stopped:
-            moment = serializers.DateTimeField().to_representation(scan.stopped.at)
-            self._extra = {"searched_back_to": moment}
-        return found, next_cursor
+        with time_limit():
+            found, next_cursor = paging.page(rows, cursor, size)
+        fitting = _within_page_bytes(found)
+        return fitting, paging.cursor_of(fitting[-1]) if len(fitting) < len(found) else next_cursor
 
     def _follow(self, rows: Any, size: int) -> list[Any]:
-        """A run is stored when it ends, so only its id tells whether it is new to a reader."""
-        ids = rows.prefetch_related(None).values_list("pk", flat=True)
-        last = complete_through(rows.model, ids.order_by("pk").last() or 0)
+        """Return the matches stored after the given id.
+
+        A run is stored when it ends, so its start time does not tell whether a reader has seen it.
+        """
         if not re.fullmatch("now|[0-9]{1,18}", self._stored_after):
             raise ValidationError({STORED_AFTER.name: ["Give a record's id, or now."]})
+        ids = rows.model.objects.order_by("pk").values_list("pk", flat=True)
+        last = complete_through(rows.model, ids.last() or 0)
         after = last if self._stored_after == "now" else int(self._stored_after)
-        unread = ids.filter(pk__gt=after, pk__lte=last).order_by("pk")
-        last = next(iter(unread[_FOLLOWED : _FOLLOWED + 1]), last)
-        matches = Case(When(self._condition, then=True), default=False) if self._condition else Q()
-        found = list(rows.filter(matches, pk__gt=after, pk__lte=last).order_by("pk")[:size])
-        fitting = _fitting(found)
+        with time_limit():
+            found = list(rows.filter(pk__gt=after, pk__lte=last).order_by("pk")[:size])
+        fitting = _within_page_bytes(found)
         is_full = len(found) == size or len(fitting) < len(found)
         self._extra = {"read_through": fitting[-1].pk if is_full else max(last, after)}
         return fitting
@@ -86,11 +83,6 @@ class ScanPagination(CursorPagination):
 
     def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
         page = super().get_paginated_response_schema(schema)
-        page["properties"]["searched_back_to"] = {
-            "type": "string",
-            "format": "date-time",
-            "description": "Only if time ran out before the page filled. `next` goes on from here",
-        }
         page["properties"]["read_through"] = {
             "type": "integer",
             "description": "Only with `stored_after`: the value to give it next",
@@ -102,7 +94,7 @@ class History(Resource[Row]):
     search: ClassVar[Search[Any]]
     example = 'namespace:prod outcome:error "timed out"'
     serializer_class: type[Serializer[Row]]
-    pagination_class = ScanPagination
+    pagination_class = HistoryPagination
 
     @cached_property
     def logs(self) -> OperatorSet:
@@ -111,10 +103,6 @@ class History(Resource[Row]):
 
     def get_queryset(self) -> QuerySet[Row]:
         return self.search.rows()
-
-    def filter_queryset(self, queryset: QuerySet[Row, Any]) -> QuerySet[Row, Any]:
-        # A list is filtered as it is paged.
-        return queryset if self.action == "list" else super().filter_queryset(queryset)
 
     def accepted_filters(self) -> Sequence[Field]:
         if self.action not in ("list", "export"):
@@ -125,8 +113,12 @@ class History(Resource[Row]):
 
     def export(self, request: Request, extension: str) -> StreamingHttpResponse:
         """Download every match, newest first."""
-        rows = self.filter_queryset(self.get_queryset())
-        chunks = export.chunks(rows, lambda found: list(self.get_serializer(found, many=True).data))
+        rows = self.get_queryset()
+        # The whole search runs before the download starts, so a timeout never cuts a file short.
+        with time_limit():
+            matches = self.filter_queryset(rows).prefetch_related(None)
+            ids = array("q", matches.values_list("pk", flat=True))
+        chunks = (self.get_serializer(found, many=True).data for found in export.chunks(rows, ids))
         if extension == "csv":
             parts = export.as_csv(chunks, list(self.serializer_class().fields))
         else:

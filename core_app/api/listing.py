@@ -90,15 +90,12 @@ class Route(viewsets.GenericViewSet[Row]):
                 raise ValidationError({name: [f"No such parameter. {hint(name, known)}"]})
 
     def filter_queryset(self, queryset: QuerySet[Row, Any]) -> QuerySet[Row, Any]:
-        return queryset.filter(self.condition())
-
-    def condition(self) -> Q:
         condition = Q()
         for field in self.accepted_filters():
             with checking_parameter(field.name):
                 if values := self.values_of(field):
                     condition &= field.match(field.clean(values))
-        return condition
+        return queryset.filter(condition)
 
     def value_of(self, field: Field) -> str:
         """For a parameter that takes one value. Empty if it was not given."""

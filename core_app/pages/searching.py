@@ -1,11 +1,14 @@
-"""A searchable list of records: what the reconcile and admission histories share."""
+"""The History page: a search box, the matching records, and counts beside the filters."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from http import HTTPStatus
 from typing import Generic, NamedTuple, TypeAlias
 
 from django.conf import settings
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django_htmx.middleware import HtmxDetails
@@ -13,36 +16,43 @@ from django_htmx.middleware import HtmxDetails
 from core_app import guard, permissions
 from core_app.pages.folding import Folding, Row
 from core_app.pages.looks import Problem
+from core_app.search.counting import capped_count, capped_values, format_count, is_exact
 from core_app.search.language import Search
 from core_app.search.query import Query, SearchError
-from core_app.search.scan import Scan
-from core_app.search.tally import Tally, tally_of
+from core_app.search.timeout import SearchTimeout, time_limit
 
-DEEP_SECONDS = 10
+# Returns warnings about lost records, given the times of the page's oldest and newest record.
+GapWarnings: TypeAlias = Callable[[datetime | None, datetime | None], list[Problem]]
+# For each field in the sidebar, the number of matches that have each of its values.
+FacetCounts: TypeAlias = Mapping[str, Mapping[str, int]]
 
-# Gives warnings about lost records, from the times of the page's oldest and newest record.
-Gaps: TypeAlias = Callable[[datetime | None, datetime | None], list[Problem]]
+# These fields filter only by owner or by time, which the indexes of the sidebar's fields hold.
+_OWNER_AND_TIME_FIELDS = {"operator", "cluster", "since", "until", "at"}
 
 
 class Facet(NamedTuple):
+    """One filter in the sidebar, such as the outcome `error`."""
+
     value: str
-    total: int | None  # None for a value that the search leaves out
+    total: str  # empty if it was not counted, or if the search excludes this value
     chosen: bool
-    query: str  # the search with this value added, or taken out if it is chosen
+    query: str  # the search with this value added, or removed if it is chosen
 
 
 @dataclass(frozen=True)
 class HistoryPage(Generic[Row]):
+    """The page for one kind of record. An owner is a controller, a webhook or an observed kind."""
+
     template: str
     search: Search[Row]
     folding: Folding
-    owner_field: str  # the search field that names a controller or a webhook
-    owners: Callable[[], Iterable[tuple[int, str]]]  # the id and name of every one
-    offered: Callable[[], Iterable[str]]  # the names to list even with no match
+    owner_field: str  # the search field that names an owner
+    owners: Callable[[], Iterable[tuple[int, str]]]  # the id and name of every owner
+    offered: Callable[[], Iterable[str]]  # the owners to list even when they have no match
     outcomes: Sequence[str]
-    outcome_field: str = "outcome"  # what the search calls them
+    outcome_field: str = "outcome"  # the search field that names an outcome
 
-    def respond(self, request: HttpRequest, gaps: Gaps) -> HttpResponse:
+    def respond(self, request: HttpRequest, gaps: GapWarnings) -> HttpResponse:
         text = request.GET.get("q", "")
         htmx = HtmxDetails(request)
         if htmx.target == "suggestions":
@@ -52,53 +62,78 @@ class HistoryPage(Generic[Row]):
             )
 
         fold = request.GET.get("fold") != "off"
-        deep = request.GET.get("deep") == "on"
-        query, page, tally, mistake = Query(), None, Tally({}), ""
+        query, page, total, counts = Query(), None, 0, None
+        error, status = "", HTTPStatus.OK
         try:
             query = self.search.parse(text)
             logs = guard.permitted_operators(request.user, permissions.READ_LOGS)
-            rows, condition = self.search.rows(), self.search.condition(query, logs=logs)
-            seconds = DEEP_SECONDS if deep else None
-            scan = Scan(rows, condition, request.GET.get("cursor", ""), seconds=seconds)
-            page = self.folding.search(scan, fold=fold)
-            tally = tally_of(Scan(rows, condition, seconds=seconds))
-        except SearchError as error:
-            mistake = str(error)
+            with time_limit():
+                rows = self.search.rows().filter(self.search.condition(query, logs=logs))
+                page = self.folding.page(rows, request.GET.get("cursor", ""), fold=fold)
+                total, counts = self._count(rows, query)
+        except SearchError as mistake:
+            error, status = str(mistake), HTTPStatus.BAD_REQUEST
+        except SearchTimeout as timeout:
+            error, status = str(timeout), HTTPStatus.UNPROCESSABLE_ENTITY
         folds = page.folds if page else []
         times = [row.started_at for fold in folds for row in (fold.oldest, fold.newest)]
         context = {
             "text": text,
             "query": query,
-            "mistake": mistake,
+            "error": error,
             "page": page,
             "folded": fold,
-            "still": deep,  # too costly to repeat every second
-            "facets": self._facets(query, tally),
-            "tally": tally,
+            "still": status == HTTPStatus.UNPROCESSABLE_ENTITY,  # Do not repeat a slow search.
+            "facets": self._facets(query, counts),
+            "has_counts": counts is not None,
+            "total": format_count(total),
             "kept_for": settings.RETENTION.total_seconds(),
             "gaps": gaps(min(times, default=None), max(times, default=None)),
         }
-        # To a poll, a 400 would read as a failing server.
-        return render(request, self.template, context, status=400 if mistake and not htmx else 200)
+        # A page that refreshes itself would report any error status as a failing server.
+        return render(request, self.template, context, status=HTTPStatus.OK if htmx else status)
 
-    def _facets(self, query: Query, tally: Tally) -> Mapping[str, list[Facet]]:
-        """The search's matches, by outcome and by owner."""
+    def _count(self, rows: QuerySet[Row], query: Query) -> tuple[int, FacetCounts | None]:
+        """Return the total, and the counts by outcome and by owner if those can be had."""
+        matches = capped_values(rows, "outcome", rows.model.OWNER)
         names = dict(self.owners())
-        by_outcome = dict.fromkeys(self.outcomes, 0)
-        by_owner = dict.fromkeys(self.offered(), 0)
-        for (owner_id, outcome), count in tally.counts.items():
-            by_outcome[outcome] += count
-            by_owner[names[owner_id]] = by_owner.get(names[owner_id], 0) + count
-        return {
-            name: [_facet(query, name, value, count) for value, count in counts.items()]
-            for name, counts in ((self.outcome_field, by_outcome), (self.owner_field, by_owner))
+        if is_exact(len(matches)):
+            return len(matches), {
+                self.outcome_field: Counter(outcome for outcome, _ in matches),
+                self.owner_field: Counter(names[pk] for _, pk in matches if pk in names),
+            }
+        # Each filter now needs a query of its own, which is quick only if an index answers it.
+        indexed = {self.outcome_field, self.owner_field, *_OWNER_AND_TIME_FIELDS}
+        if query.words or not indexed.issuperset(name.lstrip("-") for name in query.terms):
+            return len(matches), None
+        ids = defaultdict(list)
+        for pk, name in names.items():
+            ids[name].append(pk)
+        return len(matches), {
+            self.outcome_field: {
+                outcome: capped_count(rows.filter(outcome=outcome)) for outcome in self.outcomes
+            },
+            self.owner_field: {
+                name: capped_count(rows.filter(Q((f"{rows.model.OWNER}__in", pks))))
+                for name, pks in ids.items()
+            },
         }
 
+    def _facets(self, query: Query, counts: FacetCounts | None) -> Mapping[str, list[Facet]]:
+        always_listed = {self.outcome_field: self.outcomes, self.owner_field: self.offered()}
+        facets = {}
+        for field, values in always_listed.items():
+            found = {value: n for value, n in counts[field].items() if n} if counts else {}
+            facets[field] = [
+                _facet(query, field, value, found.get(value, 0) if counts else None)
+                for value in dict.fromkeys([*values, *sorted(found)])
+            ]
+        return facets
 
-def _facet(query: Query, name: str, value: str, count: int) -> Facet:
-    values = query.terms.get(name, ())
-    toggled = [other for other in values if other != value] if value in values else [*values, value]
-    is_counted = count or not values or value in values
-    return Facet(
-        value, count if is_counted else None, value in values, str(query.with_term(name, *toggled))
-    )
+
+def _facet(query: Query, field: str, value: str, count: int | None) -> Facet:
+    chosen = query.terms.get(field, ())
+    toggled = [other for other in chosen if other != value] if value in chosen else [*chosen, value]
+    is_excluded = not count and chosen and value not in chosen
+    total = "" if count is None or is_excluded else format_count(count)
+    return Facet(value, total, value in chosen, str(query.with_term(field, *toggled)))

@@ -12,12 +12,12 @@ from core_app import scoping
 from core_app.database import distinct_values
 from core_app.history.tables import Record
 from core_app.search.query import SearchError
-from core_app.search.scan import Scan
 from core_app.times import parse_moment
 
 MAX_VALUES = 50
 MAX_SUGGESTIONS = 10
 _MAX_KINDS = 1000
+_RECENT_RECORDS = 2500
 
 # For each operator: the rows that are its own, and the time of its latest deploy.
 Deploys = Callable[[], Sequence[tuple[Q, datetime]]]
@@ -80,8 +80,7 @@ def _stored(model: type[Record], column: str, start: str, limit: int) -> list[st
     """A column's values. Its index cannot tell whose they are, so a grant gets recent ones."""
     if not scoping.is_narrowed():
         return distinct_values(model, column, start=start, limit=limit)
-    recent = next(iter(Scan(model._default_manager.all(), Q()))).order_by()
-    values = set(recent.values_list(column, flat=True))
+    values = set(model._default_manager.values_list(column, flat=True)[:_RECENT_RECORDS])
     return sorted(value for value in values if value and value >= start)[:limit]
 
 

@@ -21,6 +21,7 @@ _ERRORS = {
     409: "As things stand it cannot be done, as when what is to be forgotten is running",
     413: "The body is too large",
     415: "The body is not JSON",
+    422: "The search took too long, and was cancelled",
     503: "The database cannot be used",
 }
 
@@ -86,6 +87,7 @@ class AutoSchema(openapi.AutoSchema):
             getattr(self.view, "action", "") in ("destroy", "acknowledge")
             and "/pauses/" not in self.path
         )
+        applies[422] = hasattr(self.view, "search") and "{id}" not in self.path
         for status, meaning in _ERRORS.items():
             if operation and applies.get(status, True):
                 content = {"application/json": {"schema": error}}

@@ -36,6 +36,6 @@ def overview(request: HttpRequest) -> HttpResponse:
         "queued": sum(report["queue_depth"] for report in reports) if are_known else None,
         "only_elsewhere": is_elsewhere and not hosted,
         "changes": CHANGES.page(Change.objects.all(), size=LATEST_ROWS) if fleet.observed else None,
-        "page": RECONCILES.latest(Reconcile, LATEST_ROWS),
+        "page": RECONCILES.page(Reconcile.objects.all(), size=LATEST_ROWS),
     }
     return render(request, "dashboard/overview/page.html", context)

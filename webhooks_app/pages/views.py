@@ -85,7 +85,7 @@ def webhook_list(request: HttpRequest) -> HttpResponse:
         "findings": findings,
         "surveys": surveys(fleet),
         "activity": activity(ADMISSION_ROLLUPS.series(period.window), period, deploy_marks(period)),
-        "page": ADMISSIONS.latest(Admission, RECENT_ROWS),
+        "page": ADMISSIONS.page(Admission.objects.all(), size=RECENT_ROWS),
     }
     return render(request, "webhooks_app/list.html", context)
 

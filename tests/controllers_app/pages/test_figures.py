@@ -10,9 +10,10 @@ from urllib.parse import urlencode
 
 import pytest
 
+from controllers_app.models import Reconcile
 from core_app.pages import folding
 from core_app.pages.activity import PERIODS
-from core_app.search import scan
+from core_app.search import counting
 from dashboard.pages import timeline
 from tests.support import factories as make
 from tests.support.pages import Html, object_url
@@ -31,9 +32,7 @@ ANSWERS = {
 
 
 @pytest.fixture(autouse=True)
-def _small_pages_and_time_enough(monkeypatch):
-    monkeypatch.setattr(scan, "SECONDS", 60)
-    monkeypatch.setattr(scan, "SHORTEST_STRETCH", 40)
+def _small_pages(monkeypatch):
     monkeypatch.setattr(folding, "MOST_FOLDED", 70)
     monkeypatch.setattr(timeline, "MOST_FOLDED", 20)
 
@@ -107,8 +106,8 @@ def test_total_side_counts_list_folds_and_csv(viewer, shop, seed, kind, page, ow
         response = viewer.get(url)
         assert Html(response, "total").text == str(len(truth)), text
         for field in ("outcome", owner):
-            counts = {f.value: f.total for f in response.context["facets"][field] if f.total}
-            assert counts == Counter(record[field] for record in truth), text
+            counts = {f.value: int(f.total or 0) for f in response.context["facets"][field]}
+            assert Counter(counts) == Counter(record[field] for record in truth), text
 
         times = sorted((record["started_at"] for record in truth), reverse=True)
         unfolded = listed(viewer, f"{url}&fold=off")
@@ -171,10 +170,38 @@ def test_an_objects_timeline_pages_through_everything_once(viewer, shop, seed):
     assert times == sorted(times, reverse=True)
 
 
-def test_a_count_that_runs_out_of_time_says_how_far_back_it_goes(viewer, shop, monkeypatch):
-    monkeypatch.setattr(scan, "SECONDS", 0)
-    now = time.time()
-    shop.store(*(make.reconcile(started_at=now - 30 - 60 * minutes) for minutes in range(100)))
-    response = viewer.get("/history/")
-    assert Html(response, "total").text == "15 since 15 min ago"
-    assert Html(viewer.get("/history/", {"deep": "on"}), "total").text == "100"
+@pytest.mark.parametrize(
+    ("text", "total", "shown"),
+    [
+        ("", "over 5", {"success": "over 5", "error": "2", "widget": "over 5", "gadget": "5"}),
+        ("controller:gadget", "5", {"success": "3", "error": "2", "gadget": "5"}),
+        (
+            "outcome:success since:1h",
+            "over 5",
+            {"success": "over 5", "widget": "over 5", "gadget": "3"},
+        ),
+        ("boom", "2", {"error": "2", "gadget": "2"}),
+        ("pay", "over 5", {}),
+    ],
+)
+def test_a_count_is_exact_or_says_that_it_is_over_the_cap(
+    viewer, shop, monkeypatch, text, total, shown
+):
+    monkeypatch.setattr(counting, "MAX_COUNT", 5)
+    gadget = {"controller": "gadget", "name": "pay"}
+    shop.store(
+        *(make.reconcile(**gadget, outcome="error", error="boom") for _ in range(2)),
+        *(make.reconcile(**gadget) for _ in range(3)),
+        *(make.reconcile(name="pay") for _ in range(6)),
+    )
+    response = viewer.get("/history/", {"q": text})
+    facets = [facet for options in response.context["facets"].values() for facet in options]
+    assert Html(response, "total").text == total
+    assert {facet.value: facet.total for facet in facets if facet.total not in ("", "0")} == shown
+    assert (b"Narrow it to see a count" in response.content) == (not shown)
+
+
+def test_the_total_leaves_out_pruned_records_that_the_charts_still_count(viewer, shop):
+    shop.store(make.reconcile(name="pruned"), make.reconcile(name="kept"))
+    Reconcile.objects.filter(name="pruned").delete()
+    assert Html(viewer.get("/history/"), "total").text == "1"

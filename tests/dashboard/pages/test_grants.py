@@ -22,7 +22,6 @@ from controllers_app.models import (
     Reconcile,
 )
 from core_app import permissions, scoping
-from core_app.search import scan
 from dashboard.accounts.grants import scope_requests
 from dashboard.models import Grant
 from tests.support import factories as make
@@ -189,9 +188,7 @@ def test_a_token_is_scoped_as_its_user_whatever_cookie_comes_with_it(three):
     assert api.get("/api/v1/operators/").status_code == 403
 
 
-def test_a_quiet_operators_runs_are_found_behind_a_busy_ones(three, monkeypatch):
-    monkeypatch.setattr(scan, "SHORTEST_STRETCH", 10)
-    monkeypatch.setattr(scan, "SECONDS", 0)
+def test_a_quiet_operators_runs_are_found_behind_a_busy_ones(three):
     three["unseen"].store(*(make.reconcile(name=f"busy-{number}") for number in range(50)))
     user = make.grantee(seen="viewer")
     found = Api(user).read("reconciles/")
