@@ -64,7 +64,7 @@ class OperatorSet:
         if self.is_limited:
             theirs = theirs.filter(Q((f"{rest}__in", names)))
         if cluster:
-            theirs = theirs.filter(Q((f"{rest.removesuffix('name')}cluster", cluster)))
+            theirs = theirs.filter(Q((f"{rest.removesuffix('name')}cluster__name", cluster)))
         return column, theirs.order_by().values_list("pk", flat=True)
 
 

@@ -20,7 +20,7 @@ class ApiToken(models.Model):
     revoked_at = models.DateTimeField(null=True)
     # True for the token from admin.token or PILOTHOUSE_ADMIN_TOKEN. It identifies the admin user,
     # who may have been renamed.
-    made_at_start = models.BooleanField(default=False, db_default=False)
+    made_at_start = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["-created_at", "-id"]

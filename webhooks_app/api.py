@@ -20,7 +20,7 @@ from webhooks_app.search import ADMISSION_SEARCH
 
 class WebhookSerializer(serializers.ModelSerializer[Webhook]):
     operator = serializers.CharField(source="operator.name")
-    cluster = ClusterField(source="operator.cluster")
+    cluster = ClusterField(source="operator.cluster_name")
     handlers = typed(list[HandlerInfo], help_text="In the order they run")
     counts = serializers.SerializerMethodField(help_text="Admissions ever stored, by outcome")
     scraped = serializers.BooleanField(help_text="If so, its type and handlers are unknown")
@@ -43,7 +43,7 @@ class WebhookSerializer(serializers.ModelSerializer[Webhook]):
 
 class AdmissionSerializer(serializers.ModelSerializer[Admission]):
     operator = serializers.CharField(source="webhook.operator.name")
-    cluster = ClusterField(source="webhook.operator.cluster")
+    cluster = ClusterField(source="webhook.operator.cluster_name")
     path = serializers.CharField(source="webhook.path")
     paths = typed(list[str], help_text="The fields that were patched")
     admitted = serializers.BooleanField(

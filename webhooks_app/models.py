@@ -126,8 +126,8 @@ class AdmissionRollup(Rollup):
     patched = models.BigIntegerField(default=0)
     denied = models.BigIntegerField(default=0)
     error = models.BigIntegerField(default=0)
-    ignored = models.BigIntegerField(default=0, db_default=0)
-    unanswered = models.BigIntegerField(default=0, db_default=0)
+    ignored = models.BigIntegerField(default=0)
+    unanswered = models.BigIntegerField(default=0)
 
     class Meta:
         default_permissions = ()

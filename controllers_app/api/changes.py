@@ -11,7 +11,7 @@ from pilothouse.reports.records import ChangeType, Identity
 
 class ChangeSerializer(serializers.ModelSerializer[Change]):
     operator = serializers.CharField(source="observed.operator.name", help_text="The observer")
-    cluster = ClusterField(source="observed.operator.cluster")
+    cluster = ClusterField(source="observed.operator.cluster_name")
     type = typed(ChangeType, source="outcome")
     at = serializers.DateTimeField(source="started_at", help_text="When the watch delivered it")
     paths = typed(list[str])

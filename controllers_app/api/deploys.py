@@ -28,7 +28,7 @@ class SideSerializer(serializers.Serializer[Any]):
 class DeploySerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField(source="deploy.pk")
     operator = serializers.CharField(source="deploy.operator.name")
-    cluster = ClusterField(source="deploy.operator.cluster")
+    cluster = ClusterField(source="deploy.operator.cluster_name")
     revision = serializers.CharField(source="deploy.revision")
     previous_revision = serializers.CharField(
         source="deploy.previous_revision",

@@ -42,7 +42,7 @@ class NewAcknowledgementSerializer(StrictSerializer):
 
 class FindingSerializer(serializers.ModelSerializer[Finding]):
     operator = serializers.CharField(source="operator.name")
-    cluster = ClusterField(source="operator.cluster")
+    cluster = ClusterField(source="operator.cluster_name")
     code = typed(FindingCode)
     controller = serializers.CharField(
         source="controller.name", allow_null=True, help_text="The first of `controllers`"

@@ -84,7 +84,7 @@ class ScrapeSerializer(serializers.Serializer[Any]):
 class ManagerSerializer(serializers.Serializer[Manager]):
     id = serializers.IntegerField(source="manager.pk")
     operator = serializers.CharField(source="manager.operator.name")
-    cluster_name = ClusterField(source="manager.operator.cluster")
+    cluster_name = ClusterField(source="manager.operator.cluster_name")
     identity = serializers.CharField(source="manager.identity")
     state = typed(ManagerState)
     detail = serializers.CharField()
@@ -128,7 +128,7 @@ class ManagerSerializer(serializers.Serializer[Manager]):
 class ControllerSerializer(serializers.Serializer[Controller]):
     id = serializers.IntegerField(source="controller.pk")
     operator = serializers.CharField(source="controller.operator.name")
-    cluster = ClusterField(source="controller.operator.cluster")
+    cluster = ClusterField(source="controller.operator.cluster_name")
     name = serializers.CharField(source="controller.name")
     api_version = serializers.CharField(source="controller.api_version")
     kind = serializers.CharField(source="controller.kind")
@@ -254,6 +254,8 @@ class RequestedSerializer(serializers.Serializer[Any]):
 
 
 class OperatorSerializer(serializers.ModelSerializer[Operator]):
+    cluster = ClusterField(source="cluster_name")
+    cluster_uid = serializers.SerializerMethodField(help_text="Empty if it is unknown")
     scraped_by = serializers.SerializerMethodField(
         help_text="If it runs elsewhere: the operator whose manager reads its metrics, "
         "or an empty string if that is hidden from you",
@@ -263,6 +265,9 @@ class OperatorSerializer(serializers.ModelSerializer[Operator]):
         model = Operator
         fields = ["id", "name", "cluster", "cluster_uid", "retired_at", "scraped_by"]
         read_only_fields = fields
+
+    def get_cluster_uid(self, operator: Operator) -> str:
+        return operator.cluster.uid or "" if operator.cluster else ""
 
     def get_scraped_by(self, operator: Operator) -> str | None:
         if (scraper := operator.scraped_by) is None:

@@ -33,7 +33,7 @@ class LastRunSerializer(serializers.Serializer[Any]):
 
 class _Named(serializers.Serializer[Any]):
     operator = serializers.CharField(source="controller.operator.name")
-    cluster = ClusterField(source="controller.operator.cluster")
+    cluster = ClusterField(source="controller.operator.cluster_name")
     controller = serializers.CharField(source="controller.name")
     controller_id = serializers.IntegerField(source="controller.pk")
 

@@ -12,7 +12,7 @@ from pilothouse.reports.snapshot import Claimant
 
 class ConflictSerializer(serializers.ModelSerializer[Conflict]):
     operator = serializers.CharField(source="operator.name")
-    cluster = ClusterField(source="operator.cluster")
+    cluster = ClusterField(source="operator.cluster_name")
     claimants = typed(list[Claimant])
 
     class Meta:
@@ -33,7 +33,7 @@ class LogLineSerializer(serializers.Serializer[Any]):
 
 class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
     operator = serializers.CharField(source="controller.operator.name")
-    cluster = ClusterField(source="controller.operator.cluster")
+    cluster = ClusterField(source="controller.operator.cluster_name")
     controller = serializers.CharField(source="controller.name")
     controller_id = serializers.IntegerField()
     triggers = typed(list[Trigger])
@@ -82,4 +82,4 @@ class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
     def get_cluster(self, entry: AuditEntry) -> str | None:
         if entry.controller is None or (entry.pause and entry.pause.all_clusters):
             return None
-        return entry.controller.operator.cluster
+        return entry.controller.operator.cluster_name

@@ -51,7 +51,7 @@ class LiveResource(Resource[Row]):
 class Operators(Resource[Operator]):
     """Every operator that has run, once for each cluster. A retired one is in no count."""
 
-    queryset = Operator.objects.select_related("scraped_by")
+    queryset = Operator.objects.select_related("cluster", "scraped_by")
     serializer_class = live.OperatorSerializer
     lookup_field, lookup_value_regex = "name", "[-a-z0-9]+"
     needs = {"destroy": permissions.FORGET}
@@ -68,7 +68,7 @@ class Operators(Resource[Operator]):
             rows.filter(name=self.kwargs["name"]), key=lambda row: (bool(row.retired_at), row.pk)
         )
         if self.action == "destroy" and len(in_use := [r for r in named if not r.retired_at]) > 1:
-            places = ", ".join(row.cluster or "an unknown cluster" for row in in_use)
+            places = ", ".join(row.cluster_name or "an unknown cluster" for row in in_use)
             raise ActionError("cluster", f"{named[0].name} is on {places}. Say which.")
         return rows.filter(pk__in=[row.pk for row in named[:1]])
 

@@ -24,7 +24,7 @@ class PauseStatus:
 
     @property
     def clusters(self) -> list[str]:
-        return [each.cluster for each in self.operators if each.cluster and not each.retired_at]
+        return sorted(o.cluster_name for o in self.operators if o.cluster and not o.retired_at)
 
 
 def status_in_force(pause: Pause, operators: list[Operator], managers: Managers) -> PauseStatus:
@@ -71,7 +71,9 @@ def status_in_force(pause: Pause, operators: list[Operator], managers: Managers)
         and not found
     ):
         detail += " It covers nothing: the controller has been removed or renamed."
-    others = [o.cluster or "an unknown cluster" for o in in_use if o != pause.controller.operator]
+    others = [
+        o.cluster_name or "an unknown cluster" for o in in_use if o != pause.controller.operator
+    ]
     if others and not pause.all_clusters:
         detail += f" It also holds on {listed(others, 5)}, which may be the same cluster."
     return PauseStatus(pause, state, detail.strip(), runs, held, is_empty, operators)

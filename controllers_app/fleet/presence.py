@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from controllers_app.fleet.placing import place
+from controllers_app.fleet.clusters import assign_operator
 from controllers_app.models import Feed, Manager, Operator
 from pilothouse.reports.clusters import ClusterIdentity
 from pilothouse.reports.pauses import PAUSES_TRUSTED_FOR
@@ -19,7 +19,7 @@ def register(
     operator_name: str,
     identity: str,
     *,
-    home: str,
+    data_folder: str,
     leader_elect: bool,
     cluster: ClusterIdentity | None = None,
 ) -> Manager:
@@ -29,15 +29,15 @@ def register(
     acknowledged, or comes later and waits for this manager. It does so again whenever it learns
     more of its cluster, which may move it.
     """
-    # The first release left the folder's own id, after the #, out of a home.
-    homes = [home, home.rpartition("#")[0] or home] if home else []
-    operator = place(operator_name, cluster, identity, homes)
+    # Rows of format 1 lack the folder's random id, which follows the "#".
+    folders = [each for each in (data_folder, data_folder.rpartition("#")[0]) if each]
+    operator = assign_operator(operator_name, cluster, folders)
     now = timezone.now()
     manager, _ = Manager.objects.get_or_create(
         identity=identity,
         defaults={
             "operator": operator,
-            "home": home,
+            "data_folder": data_folder,
             "leader_elect": leader_elect,
             "revision": operator.revision,
             "started_at": now,
@@ -47,8 +47,8 @@ def register(
     Feed.objects.get_or_create(manager=manager)
     if manager.operator_id != operator.pk:
         _move(manager, operator)
-    if home:
-        predecessors = Manager.objects.filter(home__in=homes)
+    if folders:
+        predecessors = Manager.objects.filter(data_folder__in=folders)
         predecessors.filter(exit="").exclude(pk=manager.pk).update(exit=Manager.Exit.REPLACED)
         _retire_all(Operator.objects.filter(pk__in=predecessors.values("operator")))
     return manager
@@ -57,7 +57,7 @@ def register(
 def _move(manager: Manager, operator: Operator) -> None:
     left, manager.operator = manager.operator, operator
     manager.save(update_fields=["operator"])
-    if not (left.cluster_uid or left.managers.filter(exit="").exists()):
+    if not ((left.cluster and left.cluster.uid) or left.managers.filter(exit="").exists()):
         retire(left)
         left.controllers.filter(reconciles=None).update(forgotten=True)  # They only waited there.
 

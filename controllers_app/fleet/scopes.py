@@ -48,7 +48,7 @@ def clean_scope(controller: Controller, namespace: str, name: str) -> tuple[str,
 def on_cluster(controller: Controller, cluster: str) -> Controller:
     """The same controller of the same operator, on that cluster."""
     rows = Controller.objects.filter(operator__name=controller.operator_name, key=controller.key)
-    by_cluster = {each.operator.cluster: each for each in rows.select_related("operator")}
+    by_cluster = {each.operator.cluster_name: each for each in rows.select_related("operator")}
     if cluster not in by_cluster:
         known = hint(cluster, sorted(filter(None, by_cluster)))
         raise ActionError("cluster", f"{controller} is on no cluster named {cluster!r}. {known}")

@@ -49,9 +49,11 @@ class Fleet(Managers):
     @cached_property
     def pauses(self) -> list[PauseStatus]:
         """The pauses in force, newest first."""
-        active = Pause.objects.active(self.now).select_related("controller__operator")
+        active = Pause.objects.active(self.now).select_related("controller__operator__cluster")
         statuses, chosen = map(self.pause, active), scoping.cluster()
-        return [s for s in statuses if not chosen or any(o.cluster == chosen for o in s.operators)]
+        return [
+            s for s in statuses if not chosen or any(o.cluster_name == chosen for o in s.operators)
+        ]
 
     @cached_property
     def observed(self) -> list[tuple[ManagerStatus, wire.ObservedStatus]]:
@@ -144,7 +146,9 @@ class Fleet(Managers):
 
     @cached_property
     def _hosted(self) -> list[Operator]:
-        return list(Operator.objects.filter(scraped_by=None).defer("kinds"))
+        return list(
+            Operator.objects.filter(scraped_by=None).select_related("cluster").defer("kinds")
+        )
 
     def _why_unreported(self, controller: Controller) -> str:
         if controller.operator.retired_at:

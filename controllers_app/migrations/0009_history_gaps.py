@@ -20,12 +20,12 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="manager",
             name="batches_made",
-            field=models.BigIntegerField(db_default=0, default=0),
+            field=models.BigIntegerField(default=0),
         ),
         migrations.AddField(
             model_name="manager",
             name="dropped_by",
-            field=models.JSONField(db_default=[], default=list),
+            field=models.JSONField(default=list),
         ),
         migrations.AddIndex(
             model_name="change",

@@ -2,6 +2,7 @@
 
 from controllers_app.models.actions import AuditEntry, Pause, ReconcileRequest
 from controllers_app.models.changes import Change, ObservedKind
+from controllers_app.models.clusters import Cluster
 from controllers_app.models.deploys import Deploy
 from controllers_app.models.findings import Finding
 from controllers_app.models.history import Reconcile, ReconcileRollup
@@ -12,6 +13,7 @@ from controllers_app.models.registry import Conflict, Controller
 __all__ = [
     "AuditEntry",
     "Change",
+    "Cluster",
     "Conflict",
     "Controller",
     "Deploy",

@@ -41,7 +41,8 @@ class PauseQuerySet(models.QuerySet["Pause"]):
 
     def of_operator(self, name: str) -> Self:
         """On any of its clusters."""
-        return self.filter(controller__operator__name=name).select_related("controller__operator")
+        named = self.filter(controller__operator__name=name)
+        return named.select_related("controller__operator__cluster")
 
     def holding(self, operator: Operator, key: str) -> list["Pause"]:
         """Those in force on the operator's controller with that key."""
@@ -58,7 +59,7 @@ class Pause(Scoped):
 
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="pauses")
     # If so, it holds the controller of this name on each of its operator's clusters, now and later.
-    all_clusters = models.BooleanField(default=True, db_default=True)
+    all_clusters = models.BooleanField(default=True)
     reason = models.TextField()
     by = models.TextField()  # a copy of the user's name, which outlasts the user
     created_at = models.DateTimeField(default=timezone.now)
@@ -78,7 +79,7 @@ class Pause(Scoped):
 
     @property
     def cluster(self) -> str | None:
-        return None if self.all_clusters else self.controller.operator.cluster
+        return None if self.all_clusters else self.controller.operator.cluster_name
 
     @property
     def where(self) -> str:
@@ -91,7 +92,7 @@ class Pause(Scoped):
         """A pause on one cluster also holds on any that cannot be told from that one."""
         own = self.controller.operator
         return own.name == operator.name and (
-            self.all_clusters or own.pk == operator.pk or own.may_share_cluster(operator)
+            self.all_clusters or own.pk == operator.pk or operator.may_share_cluster(own)
         )
 
     def covers(self, namespace: str, name: str) -> bool:
@@ -148,13 +149,11 @@ class AuditEntry(Scoped):
     action = models.TextField(choices=Action)
     target = models.TextField()  # in words, as it was called at the time
     reason = models.TextField(default="")
-    operator_name = models.TextField(default="", db_default="")  # empty for accounts and tokens
+    operator_name = models.TextField(default="")  # empty for accounts and tokens
     controller = models.ForeignKey(Controller, models.SET_NULL, null=True, related_name="audit")
     pause = models.ForeignKey(Pause, models.SET_NULL, null=True, related_name="audit")
     expires_at = models.DateTimeField(null=True)  # of the pause, acknowledgement or token
-    detail = models.TextField(
-        default="", db_default=""
-    )  # what changed, or why a reconcile queued nothing
+    detail = models.TextField(default="")  # what changed, or why a reconcile queued nothing
     queued = models.BigIntegerField(null=True)  # objects, once a manager has taken up a reconcile
 
     class Meta:

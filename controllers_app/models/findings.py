@@ -88,7 +88,7 @@ class Finding(ScopedModel):
     last_seen = models.DateTimeField()
     resolved_at = models.DateTimeField(null=True)
     # Closed because what it concerns is no longer registered, and not because it was seen to end.
-    abandoned = models.BooleanField(default=False, db_default=False)
+    abandoned = models.BooleanField(default=False)
     reopened = models.IntegerField(default=0)
     # The identity of the leader that last reported it; empty if only a standby has.
     reported_by = models.TextField(default="")
@@ -102,15 +102,15 @@ class Finding(ScopedModel):
     # "namespace/name" of each object. One column, so that 1,000 objects are still one write.
     keys = models.JSONField(default=list)
     # The objects that have left it while it was open, and the highest that `count` has been.
-    former_keys = models.JSONField(default=list, db_default=[])
-    peak = models.BigIntegerField(default=0, db_default=0)
-    related = models.JSONField(default=list, db_default=[])  # of Identity
+    former_keys = models.JSONField(default=list)
+    peak = models.BigIntegerField(default=0)
+    related = models.JSONField(default=list)  # of Identity
 
     acknowledged_at = models.DateTimeField(null=True)
     acknowledged_until = models.DateTimeField(null=True)
-    acknowledged_by = models.TextField(default="", db_default="")
-    acknowledged_reason = models.TextField(default="", db_default="")
-    acknowledged_count = models.BigIntegerField(default=0, db_default=0)  # `count`, as it was then
+    acknowledged_by = models.TextField(default="")
+    acknowledged_reason = models.TextField(default="")
+    acknowledged_count = models.BigIntegerField(default=0)  # `count`, as it was then
 
     objects: ClassVar["FindingManager[Self]"] = FindingManager()
 

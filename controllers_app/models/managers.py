@@ -3,93 +3,97 @@
 from typing import NamedTuple, Self
 
 from django.db import models
-from django.db.models import Max
+from django.db.models import F, Q
 from django.utils import timezone
 
+from controllers_app.models.clusters import Cluster
 from core_app import scoping
 from core_app.scoping import ScopedModel
-from pilothouse.reports.clusters import IN_CLUSTER
 
 
 class Operator(ScopedModel):
-    """An operator on one cluster. On several, it has a row for each, all of one name."""
+    """An operator on one cluster. An operator on several clusters has a row for each."""
 
     OPERATOR_LOOKUP = "name"
     ON_ONE_CLUSTER = False
 
     name = models.TextField()
-    cluster = models.TextField(default="", db_default="")  # its name; empty until a manager says
-    cluster_uid = models.TextField(default="", db_default="")  # of kube-system, once it is read
-    # Every address at which its managers have reached the cluster, and all that they called it.
-    cluster_addresses = models.JSONField(default=list, db_default=[])
-    cluster_names = models.JSONField(default=list, db_default=[])
-    # Goes up with every pause, resume and reconcile request, so managers poll this one number.
-    # It is the same in all rows of one name.
+    # None until a manager's cluster has answered, and for history from before clusters.
+    cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="operators")
+    # Rises with every pause, resume and reconcile request, so managers poll this one number.
+    # All rows with the same name have the same revision.
     revision = models.BigIntegerField(default=0)
-    # Which snapshot the controller, webhook and conflict rows were last written from.
+    # Identifies the snapshot that the controller, webhook and conflict rows were written from.
     registry_digest = models.TextField(default="")
     registry_at = models.DateTimeField(null=True)
     # When it was forgotten, or another operator took over its data folder. A new start clears it.
     retired_at = models.DateTimeField(null=True)
-    kinds = models.JSONField(default=list, db_default=[])  # of KindNames, from all its managers
+    kinds = models.JSONField(default=list)  # of KindNames, from all its managers
     # Set if it runs elsewhere, and this other operator's manager reads its metrics.
     scraped_by = models.ForeignKey("self", models.SET_NULL, null=True, related_name="scraped")
 
     class Meta:
-        ordering = ["name", "cluster"]
-        constraints = [models.UniqueConstraint(fields=["name", "cluster"], name="operator_key")]
+        ordering = ["name", "id"]
+        constraints = [
+            models.UniqueConstraint(fields=["name", "cluster"], name="operator_key"),
+            models.UniqueConstraint(
+                fields=["name"], condition=Q(cluster=None), name="operator_without_cluster_key"
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"{self.name}@{cluster}" if (cluster := self.shown_cluster) else self.name
 
     @classmethod
     def lock_all(cls, name: str) -> list[Self]:
-        """Lock an operator's rows, so that its revisions commit in order."""
+        """Lock and return an operator's rows, so that its revisions commit in order."""
         return list(cls.objects.select_for_update(no_key=True).filter(name=name).order_by("pk"))
 
     @classmethod
     def raise_revision(cls, name: str) -> None:
-        """Call it with the rows locked. A manager of an older release raises only its own."""
-        rows = cls.objects.filter(name=name)
-        rows.update(revision=rows.aggregate(latest=Max("revision"))["latest"] + 1)
+        """Tell the operator's managers to reread their pauses. Call `lock_all` first."""
+        cls.objects.filter(name=name).update(revision=F("revision") + 1)
 
     @classmethod
     def in_view(cls) -> models.QuerySet[Self]:
         """Those on the cluster that the view is kept to, if it is."""
         cluster = scoping.cluster()
-        return cls.objects.filter(cluster=cluster) if cluster else cls.objects.all()
+        return cls.objects.filter(cluster__name=cluster) if cluster else cls.objects.all()
+
+    @property
+    def cluster_name(self) -> str:
+        """The name of its cluster, or "" if it has none. In a request, this costs no query."""
+        if scoping.current_scope() and self.pk in (names := clusters().by_operator):
+            return names[self.pk]
+        return self.cluster.name if self.cluster else ""
 
     @property
     def shown_cluster(self) -> str:
-        """Empty while there is only one cluster, which then goes without saying."""
+        """The name of its cluster, or "" if there is no other cluster to tell it from."""
         known = clusters()
-        return self.cluster if known.names or self.pk in known.namesakes else ""
+        return self.cluster_name if known.names or self.pk in known.namesakes else ""
 
     def may_share_cluster(self, other: "Operator") -> bool:
-        """False only if the two are known to be on different clusters."""
-        mine, theirs = {*self.cluster_addresses}, {*other.cluster_addresses}
-        same_name = bool({*self.cluster_names} & {*other.cluster_names})
-        if self.cluster_uid and other.cluster_uid:
-            # A cluster that has been built again has a new uid, at its old address and name.
-            return self.cluster_uid == other.cluster_uid or (same_name and bool(mine & theirs))
-        is_vague = not mine or not theirs or IN_CLUSTER in mine | theirs
-        return is_vague or same_name or bool(mine & theirs)
+        """Return False only if this row is known to be on another cluster than `other`."""
+        return not (self.cluster and other.cluster) or self.cluster.may_be(other.cluster)
 
 
 class Clusters(NamedTuple):
-    names: list[str]  # of those in use, if there are two or more
-    namesakes: set[int]  # the operators that only their cluster tells from another in use
+    names: list[str]  # the clusters in use, but empty unless there are two or more
+    namesakes: set[int]  # the ids of operators whose name is also in use on another cluster
+    by_operator: dict[int, str]  # the cluster's name for each operator's id
 
 
 def clusters() -> Clusters:
-    """Of the operators that the user may see. A request reads it once."""
+    """Return the clusters of the operators that the user may see. A request reads them once."""
     memo = scope.memo if (scope := scoping.current_scope()) else {}
     if "clusters" not in memo:
-        rows = list(Operator.objects.values_list("pk", "name", "cluster", "retired_at"))
+        rows = list(Operator.objects.values_list("pk", "name", "cluster__name", "retired_at"))
         in_use = [(pk, name, cluster) for pk, name, cluster, retired in rows if not retired]
         names = sorted({cluster for _, _, cluster in in_use if cluster})
         namesakes = {a for a, name, *_ in rows for b, its, _ in in_use if name == its and a != b}
-        memo["clusters"] = Clusters(names if len(names) > 1 else [], namesakes)
+        by_operator = {pk: cluster or "" for pk, _, cluster, _ in rows}
+        memo["clusters"] = Clusters(names if len(names) > 1 else [], namesakes, by_operator)
     found: Clusters = memo["clusters"]
     return found
 
@@ -104,14 +108,14 @@ class Manager(ScopedModel):
 
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="managers")
     identity = models.TextField(unique=True)
-    # Names the data folder, which only one manager at a time can hold.
-    home = models.TextField(default="")
+    # Identifies its data folder, which only one manager at a time can hold.
+    data_folder = models.TextField(default="")
     started_at = models.DateTimeField()
     last_seen = models.DateTimeField()
     exit = models.TextField(choices=Exit, default="")
     leader = models.BooleanField(default=False)
     leader_elect = models.BooleanField(default=False)
-    lease = models.TextField(default="", db_default="")  # the uid of the Lease that it competes for
+    lease = models.TextField(default="")  # the uid of the Lease that it competes for
     blocked = models.BooleanField(default=False)  # its event loop does not answer
 
     # It obeys every pause up to this revision of the operator, though the runs in `draining`
@@ -122,10 +126,10 @@ class Manager(ScopedModel):
     broker_error = models.TextField(default="")
     records_pending = models.BigIntegerField(default=0)
     pending_since = models.DateTimeField(null=True)
-    batches_made = models.BigIntegerField(default=0, db_default=0)
+    batches_made = models.BigIntegerField(default=0)
     records_dropped = models.BigIntegerField(default=0)
     # Lists of a type of record, the controller, webhook path or observed kind, and a count.
-    dropped_by = models.JSONField(default=list, db_default=[])
+    dropped_by = models.JSONField(default=list)
     first_dropped_at = models.DateTimeField(null=True)
     last_dropped_at = models.DateTimeField(null=True)
 

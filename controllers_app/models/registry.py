@@ -41,16 +41,14 @@ class Controller(ScopedModel):
     kind = models.TextField(default="")
     source = models.TextField(default="")
     handler = models.TextField(default="")
-    handlers = models.JSONField(default=list, db_default=[])  # of KopfHandlerInfo
+    handlers = models.JSONField(default=list)  # of KopfHandlerInfo
     watches = models.JSONField(default=list)  # of WatchedKind
     workers = models.IntegerField(default=0)
     timeout = models.FloatField(null=True)
     period = models.FloatField(null=True)
     removed_at = models.DateTimeField(null=True)
-    forgotten = models.BooleanField(default=False, db_default=False)
-    panics = models.BigIntegerField(
-        default=0, db_default=0
-    )  # runs ever stored that raised unexpectedly
+    forgotten = models.BooleanField(default=False)
+    panics = models.BigIntegerField(default=0)  # runs ever stored that raised unexpectedly
 
     objects: ClassVar["ControllerManager[Self]"] = ControllerManager()
 

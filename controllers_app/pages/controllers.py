@@ -24,7 +24,7 @@ from core_app.pages.serving import view
 _PAST_LAST = (
     F("operator__retired_at").desc(nulls_first=True),
     "operator__name",
-    "operator__cluster",
+    "operator__cluster__name",
     F("removed_at").desc(nulls_first=True),
     "name",
     "id",

@@ -35,7 +35,7 @@ def deploy_marks(period: Period, operator_id: int | None = None) -> list[Event]:
     rows = Deploy.objects.filter(at__gte=from_epoch(period.window.start))
     rows = rows.filter(operator=operator_id) if operator_id else rows
     shown = rows.select_related("operator").only(
-        "at", "revision", "operator__name", "operator__cluster"
+        "at", "revision", "operator__name", "operator__cluster__name"
     )
     return [
         Event(each.at, f"Deploy of {each}", reverse("deploy", args=[each.pk]))

@@ -21,11 +21,11 @@ def of_observed(fleet: Fleet) -> Iterator[Problem]:
 
 
 def of_scrapes(fleet: Fleet, statuses: Sequence[ControllerStatus]) -> Iterator[Problem]:
-    read = [(scrape["name"], each.manager.operator.cluster) for each, scrape in fleet.scrapes]
+    read = [(scrape["name"], each.manager.operator.cluster_id) for each, scrape in fleet.scrapes]
     namesakes = Operator.objects.filter(name__in=[name for name, _ in read], scraped_by=None)
     hosted = set(namesakes.values_list("name", "cluster"))
     for (name, cluster), (_, scrape) in zip(read, fleet.scrapes, strict=True):
-        if hosted & {(name, cluster), (name, "")} or read.count((name, cluster)) > 1:
+        if hosted & {(name, cluster), (name, None)} or read.count((name, cluster)) > 1:
             detail = "Only one of them can be shown. Give --scrape another NAME."
             yield Problem("warning", f"Two operators are named {name}", detail, "#health", name)
         elif scrape["state"] == "offline":

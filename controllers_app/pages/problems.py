@@ -82,13 +82,17 @@ def of_clusters() -> Iterator[Problem]:
     known = clusters()
     if not (known.names or known.namesakes):
         return
-    hosted = Operator.objects.filter(retired_at=None, scraped_by=None).defer("kinds")
+    hosted = (
+        Operator.objects.filter(retired_at=None, scraped_by=None)
+        .select_related("cluster")
+        .defer("kinds")
+    )
     rows = list(hosted.filter(pk__in=Manager.objects.filter(exit="").values("operator")))
     for row in rows:
-        if scoping.cluster() not in ("", row.cluster):
+        if scoping.cluster() not in ("", row.cluster_name):
             continue
         rivals = [o for o in rows if o.name == row.name and o != row and row.may_share_cluster(o)]
-        if rivals and not row.cluster_uid:
+        if rivals and not (row.cluster and row.cluster.uid):
             detail = (
                 f"It may be the same as that of {listed(map(str, rivals), 5)}, so a pause on one "
                 "holds on both. Its manager must be of this release, and allowed to get the "
@@ -96,8 +100,8 @@ def of_clusters() -> Iterator[Problem]:
             )
             title = f"The cluster of {row} is not identified"
             yield Problem("warning", title, detail, "#health", str(row))
-        for name in row.cluster_names[-1:]:
-            if row.cluster.startswith(f"{name}-") and name in known.names:
+        for name in row.cluster.reported_names[-1:] if row.cluster else ():
+            if row.cluster_name.startswith(f"{name}-") and name in known.names:
                 detail = f"This one is shown as {row.cluster}. Give it another --cluster-name."
                 yield Problem("info", f"Two clusters are named {name}", detail, "", str(row))
 

@@ -22,7 +22,7 @@ def cluster(owner: type[Model], column: str) -> Field:
     return Field(
         "cluster",
         "The cluster's name",
-        lambda values: owned(owner, column, any_case("operator__cluster", values)),
+        lambda values: owned(owner, column, any_case("operator__cluster__name", values)),
         lambda prefix: _cluster_names(),
     )
 
@@ -35,7 +35,9 @@ def check_cluster(name: str) -> str:
 
 
 def _cluster_names() -> list[str]:
-    return sorted(set(Operator.objects.exclude(cluster="").values_list("cluster", flat=True)))
+    return sorted(
+        set(Operator.objects.exclude(cluster=None).values_list("cluster__name", flat=True))
+    )
 
 
 def deploys(rows_of: Callable[[int], Q]) -> Deploys:
@@ -56,7 +58,7 @@ def named(values: Sequence[str]) -> Q:
 
 
 def _of(operator: str, cluster: str = "") -> Q:
-    given = {"operator__name__iexact": operator, "operator__cluster__iexact": cluster}
+    given = {"operator__name__iexact": operator, "operator__cluster__name__iexact": cluster}
     return Q(*((lookup, value) for lookup, value in given.items() if value))
 
 
@@ -74,5 +76,5 @@ CONTROLLER = Field(
 
 
 OWN_OPERATOR = any_case_of("operator", "The operator's name", "operator__name")
-OWN_CLUSTER = any_case_of("cluster", "The cluster's name", "operator__cluster")
-CLUSTER = any_case_of("cluster", "The cluster's name")  # for operators themselves
+OWN_CLUSTER = any_case_of("cluster", "The cluster's name", "operator__cluster__name")
+CLUSTER = any_case_of("cluster", "The cluster's name", "cluster__name")  # for operators themselves

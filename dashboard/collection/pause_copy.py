@@ -8,17 +8,20 @@ from django.db import Error, connection
 from django.db.models import Q
 
 from controllers_app import actions
+from controllers_app.fleet.clusters import identify
 from controllers_app.models import Controller, Operator, Pause
 from core_app.outages import sqlite_file
 from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.files import write_private
 from pilothouse.local.stored_pauses import PauseRow, StoredPause, in_force, read_copy, read_database
+from pilothouse.reports.clusters import ClusterIdentity
 
 logger = logging.getLogger(__name__)
 
 
 class PauseCopy:
     def __init__(self, folder: DataFolder, operator: str) -> None:
+        self._operator = operator
         self._file = folder.pause_copy(operator)
         self._copies = read_copy(self._file)
         self._is_saved = True
@@ -36,26 +39,23 @@ class PauseCopy:
         uncopied = [row for row in rows if row.has_ended or row.pause.identity not in copied]
         self._copies = in_force(uncopied, self._copies)
 
-    def pauses(self, operator: Operator, reported: Operator) -> list[Pause]:
-        """The pauses in force, after putting back any that the database has no trace of.
-
-        They are those that reach the manager's row, or the cluster as it alone has reported it.
-        """
+    def pauses(self, operator: Operator) -> list[Pause]:
+        """The pauses in force, after putting back any that the database has no trace of."""
         active = Pause.objects.active().of_operator(operator.name)
         rows = list(active.all())
         missing = set(self._copies) - {_copy_of(row, operator) for row in rows}
-        if restored := [each for each in missing if self._restore(each, operator, reported)]:
+        if restored := [each for each in missing if self._restore(each, operator)]:
             logger.error(
                 "The database has been emptied or replaced, and had lost the pauses of %s. "
                 "They are restored, and still hold.",
                 ", ".join(sorted({each.controller for each in restored})),
             )
             rows = list(active.all())
-        rows = [row for row in rows if row.reaches(operator) or row.reaches(reported)]
+        rows = [row for row in rows if row.reaches(operator)]
         self._keep([_copy_of(row, operator) for row in rows])
         return rows
 
-    def pauses_without_writing(self, reported: Operator) -> list[StoredPause]:
+    def pauses_without_writing(self, reported: ClusterIdentity) -> list[StoredPause]:
         """The pauses in force, from a database that is full or has another release's tables.
 
         Those tables may not mean what this release expects, so a pause that has no row still holds.
@@ -66,7 +66,7 @@ class PauseCopy:
             if connection.vendor != "sqlite":
                 raise
             connection.close()
-            rows = [row for row in read_database(sqlite_file()) if row.operator == reported.name]
+            rows = [row for row in read_database(sqlite_file()) if row.operator == self._operator]
         self._keep(in_force(rows, self._copies))
         return self._copies
 
@@ -74,15 +74,16 @@ class PauseCopy:
         if not self._is_saved:
             self._write()
 
-    def _rows(self, reported: Operator) -> list[PauseRow]:
+    def _rows(self, reported: ClusterIdentity) -> list[PauseRow]:
+        here = Operator(name=self._operator, cluster=identify(self._operator, reported))
         is_copied = Q(created_at__in=[copy.created_at for copy in self._copies])
         return [
-            PauseRow(reported.name, _copy_of(row, reported), row.ended_at is not None)
-            for row in Pause.objects.of_operator(reported.name).filter(Q(ended_at=None) | is_copied)
-            if row.ended_at or row.reaches(reported)
+            PauseRow(here.name, _copy_of(row, here), row.ended_at is not None)
+            for row in Pause.objects.of_operator(here.name).filter(Q(ended_at=None) | is_copied)
+            if row.ended_at or row.reaches(here)
         ]
 
-    def _restore(self, copy: StoredPause, operator: Operator, reported: Operator) -> bool:
+    def _restore(self, copy: StoredPause, operator: Operator) -> bool:
         if copy.has_expired:
             return False
         fields = msgspec.structs.asdict(copy)
@@ -92,7 +93,9 @@ class PauseCopy:
             key=copy.controller,
         )
         # With no uid, the manager's row is a guess that it may yet leave.
-        fields["all_clusters"] = copy.all_clusters or not reported.cluster_uid
+        fields["all_clusters"] = copy.all_clusters or not (
+            operator.cluster and operator.cluster.uid
+        )
         return actions.restore(Pause(**fields))
 
     def _keep(self, copies: list[StoredPause]) -> None:

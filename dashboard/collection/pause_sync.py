@@ -15,7 +15,6 @@ from django.utils import timezone
 from controllers_app.actions import expire_pauses
 from controllers_app.fleet import presence
 from controllers_app.fleet.health import SILENT_AFTER
-from controllers_app.fleet.placing import as_reported
 from controllers_app.models import AuditEntry, Manager, Operator, Pause, ReconcileRequest
 from core_app.outages import WrongSchema, is_disk_full
 from core_app.times import from_epoch
@@ -54,7 +53,7 @@ class PauseSync:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._thread, self._progress, self._clock = thread, progress, clock
-        self._home = folder.identity()
+        self._folder_id = folder.identity()
         self._copy = PauseCopy(folder, thread.operator)
         self._row = Manager.objects.filter(identity=thread.identity)
         self._cluster: ClusterIdentity | None = None  # as it was last registered
@@ -114,8 +113,7 @@ class PauseSync:
         """
         if cluster := self._thread.cluster():
             with suppress(Error, sqlite3.Error, ManagerStopped, TimeoutError):
-                reported = as_reported(self._thread.operator, cluster)
-                stored = self._copy.pauses_without_writing(reported)
+                stored = self._copy.pauses_without_writing(cluster)
                 # Negative ids, so that none is taken for that of a row.
                 pauses = [each.for_manager(-number) for number, each in enumerate(stored, 1)]
                 self._applied = _NO_REVISION
@@ -125,7 +123,7 @@ class PauseSync:
         manager = presence.register(
             self._thread.operator,
             self._thread.identity,
-            home=self._home,
+            data_folder=self._folder_id,
             leader_elect=self._thread.options.leader_elect,
             cluster=cluster,
         )
@@ -142,8 +140,7 @@ class PauseSync:
         """Give the manager its pauses. Each heartbeat repeats this, to check that it answers."""
         if revision != self._applied:
             operator = self._row.select_related("operator").get().operator
-            reported = as_reported(operator.name, self._cluster) if self._cluster else operator
-            self._pauses = [pause.for_manager() for pause in self._copy.pauses(operator, reported)]
+            self._pauses = [pause.for_manager() for pause in self._copy.pauses(operator)]
             self._ended = _ended_pauses(operator)
         elif not (due or self._acknowledged.draining):
             return

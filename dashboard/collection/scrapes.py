@@ -22,7 +22,8 @@ def sync_scraped(scraper: Operator, snapshot: Snapshot) -> None:
     for dropped in scraper.scraped.filter(retired_at=None).exclude(name__in=scrapes):
         retire(dropped)
     for name, scrape in scrapes.items():
-        here = Operator.objects.filter(name=name, cluster__in=[scraper.cluster, ""]).last()
+        named = Operator.objects.filter(name=name)
+        here = named.filter(cluster=scraper.cluster).first() or named.filter(cluster=None).first()
         operator = (
             here
             or Operator.objects.get_or_create(

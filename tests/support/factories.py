@@ -346,7 +346,7 @@ class Reporter:
         row = presence.register(
             self.snapshot["operator"],
             self.identity,
-            home=self.home,
+            data_folder=self.home,
             leader_elect=self.snapshot["leader_elect"],
             cluster=cluster,
         )

@@ -136,6 +136,14 @@ def test_every_row_survives_the_migrations(released):
     after = released.tables()
 
     before.pop("dashboard_signinfailure", None)  # The next test finds them as a count.
+    clusters = {row["id"]: row for row in after["controllers_app_cluster"]}
+    for row in after["controllers_app_operator"]:
+        cluster = clusters.get(row["cluster_id"], {})
+        row["cluster"], row["cluster_uid"] = cluster.get("name"), cluster.get("uid")
+        row["cluster_addresses"] = cluster.get("reported_addresses")
+        row["cluster_names"] = cluster.get("reported_names")
+    for row in after["controllers_app_manager"]:
+        row["home"] = row["data_folder"]
     assert all(before[f"controllers_app_{name}"] for name in ("reconcile", "pause", "finding"))
     assert {name: lost for name in before if (lost := missing(before[name], after[name]))} == {}
 

@@ -6,7 +6,7 @@ import pytest
 
 from controllers_app import actions
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import Operator, Pause, Reconcile
+from controllers_app.models import Cluster, Operator, Pause, Reconcile
 from dashboard.verdict import assess
 from pilothouse.reports.clusters import ClusterIdentity, name_from_context
 from tests.support import factories as make
@@ -18,7 +18,7 @@ POD = {"server": "https://10.96.0.1:443", "in_cluster": True}
 
 
 def pause(manager, *, only_here=True):
-    where = manager.row.operator.cluster * only_here
+    where = manager.row.operator.cluster_name * only_here
     return actions.pause(manager.controller(), by="ann", reason="why", cluster=where)[0]
 
 
@@ -31,7 +31,7 @@ def problems():
 
 
 def in_use():
-    return list(Operator.objects.filter(retired_at=None).values_list("cluster", flat=True))
+    return sorted(each.cluster_name for each in Operator.objects.filter(retired_at=None))
 
 
 @pytest.mark.parametrize(
@@ -72,14 +72,19 @@ def test_a_pause_on_all_waits_for_each_and_holds_on_a_cluster_that_comes_later()
     ("before", "after"),
     [
         (cluster(), cluster("renamed", uid="uid-east")),
-        (cluster(uid=""), cluster(uid="", server="https://east:7000")),
+        (cluster(uid=""), cluster(uid="", server="https://east:7000", is_named=True)),
+        (cluster(uid=""), cluster("renamed", uid="", server="https://east:6443", is_named=True)),
+        (cluster(uid="", is_named=True, **POD), cluster(is_named=True, **POD)),
         (cluster(uid=""), cluster("renamed", uid="", server="https://east:6443")),
         (cluster(uid=""), cluster()),
         (cluster(), cluster(uid="")),
         (cluster("", uid="", **POD), cluster("east", is_named=True, **POD)),
         (cluster(), ClusterIdentity("https://east:7000", "east")),
     ],
-    ids=["context", "port", "context, no uid", "allowed", "forbidden", "pod", "unreachable"],
+    ids=[
+        *("context", "port", "renamed, no uid", "named pod allowed", "context, no uid"),
+        *("allowed", "forbidden", "pod", "unreachable"),
+    ],
 )
 def test_a_cluster_keeps_its_history_and_pauses_when_what_is_known_of_it_changes(before, after):
     first = Reporter(on=before)
@@ -89,9 +94,69 @@ def test_a_cluster_keeps_its_history_and_pauses_when_what_is_known_of_it_changes
     assert (second.controller(), is_held(second)) == (first.controller(), True)
 
 
-def test_the_data_folder_links_a_cluster_whose_name_and_address_both_changed():
-    first = Reporter(on=cluster("east", uid=""), home="here")
-    assert Reporter(on=cluster("other", uid=""), home="here").controller() == first.controller()
+@pytest.mark.parametrize(
+    ("before", "after", "folder"),
+    [
+        (cluster(uid=""), cluster(uid="", server="https://east:7000"), ""),
+        (cluster(uid=""), cluster("other", uid=""), "here"),
+        (cluster(uid="", is_named=True, **POD), cluster("prod", uid="", is_named=True, **POD), ""),
+        (cluster(is_named=True, **POD), cluster("", uid="", **POD), ""),
+        (cluster(), cluster(uid="new"), ""),
+        (cluster(), cluster(uid="new", server="https://east:7000"), "here"),
+        (cluster(), cluster(uid="new", server="https://east:7000", is_named=True), ""),
+    ],
+    ids=[
+        "new address, no uid",
+        "new name and address, no uid",
+        "renamed pod, no uid",
+        "pod loses its name and uid",
+        "rebuilt",
+        "rebuilt at a new address, same data folder",
+        "rebuilt at a new address, same --cluster-name",
+    ],
+)
+def test_a_pause_holds_on_a_new_cluster_that_may_be_the_old_one(before, after, folder):
+    first = Reporter(on=before, home=folder)
+    pause(first)
+    first.stop()
+    second = Reporter(on=after, home=folder)
+    assert (Cluster.objects.count(), is_held(second)) == (2, True)
+
+
+def test_a_pause_holds_through_a_second_rebuild_and_a_rename():
+    pause(Reporter(on=cluster(), home="here"))
+    for uid in ("second", "third"):
+        latest = Reporter(on=cluster(uid=uid, server=f"https://{uid}"), home="here")
+    latest.register(cluster("prod", uid="third", server="https://moved", is_named=True))
+    assert (in_use(), is_held(latest)) == (["prod"], True)
+
+
+def test_a_data_folder_does_not_link_two_clusters_that_differ_in_uid_and_name():
+    pause(Reporter(on=cluster("east"), home="here"))
+    assert not is_held(Reporter(on=cluster("west"), home="here"))
+
+
+def test_an_operator_that_may_not_read_the_uid_joins_the_cluster_at_its_address():
+    Reporter("billing", on=cluster())
+    Reporter(on=cluster("my-context", uid="", server="https://east:6443"))
+    assert (in_use(), Cluster.objects.get().uid) == (["east", "east"], "uid-east")
+
+
+def test_an_operator_keeps_its_history_when_its_uid_shows_it_to_be_on_a_known_cluster():
+    Reporter("billing", on=cluster())
+    shop = Reporter(on=cluster("tunnel", uid=""))
+    controller = pause(shop).controller
+    shop.register(cluster("tunnel", uid="uid-east"))
+    assert (in_use(), shop.controller(), is_held(shop)) == (["east", "east"], controller, True)
+
+
+def test_a_manager_rereads_its_pauses_when_another_operator_describes_its_cluster():
+    pause(Reporter(on=cluster("east")))
+    west = Reporter(on=cluster("west"))
+    revision = west.row.operator.revision
+    Reporter("billing", on=cluster("east", uid="uid-west"))
+    assert is_held(west)
+    assert west.row.operator.revision > revision
 
 
 def test_only_a_given_name_renames_a_cluster_and_it_does_so_for_every_operator():
@@ -116,24 +181,21 @@ def test_pods_with_no_name_are_told_apart_by_uid():
     assert (in_use(), is_held(other)) == (["cluster-aaaaaaaa", "cluster-bbbbbbbb"], False)
 
 
-def test_a_pause_holds_on_a_cluster_that_was_built_again():
-    pause(Reporter(on=cluster(), home="here"))
-    assert is_held(Reporter(on=cluster(uid="new"), home="here"))
-
-
 def test_without_uids_addresses_tell_clusters_apart():
     pause(Reporter(on=cluster("east", uid="")))
     assert not is_held(Reporter(on=cluster("west", uid="")))
 
 
 def test_a_pause_holds_on_pods_that_cannot_be_told_apart_until_they_can():
-    east, west = (Reporter(on=cluster(name, uid="", **POD)) for name in ("east", "west"))
+    east, west = (
+        Reporter(on=cluster(name, uid="", is_named=True, **POD)) for name in ("east", "west")
+    )
     made = pause(east)
     assert is_held(west)
     assert "It also holds on west, which may be the same cluster." in Fleet().pause(made).detail
     assert "The cluster of shop@west is not identified" in problems()
     for manager, name in ((east, "east"), (west, "west")):
-        manager.register(cluster(name, **POD))
+        manager.register(cluster(name, is_named=True, **POD))
     assert (is_held(east), is_held(west)) == (True, False)
 
 
@@ -160,12 +222,10 @@ def test_history_and_pauses_from_before_clusters_carry_over():
     old = Reporter()
     old.store(make.reconcile())
     Pause.objects.create(controller=old.controller(), by="ann", reason="old", revision=0)
-    elsewhere = Reporter(on=cluster("west"))
-    assert (in_use(), is_held(old), is_held(elsewhere)) == (["", "west"], True, True)
     old.stop()
-    upgraded = Reporter(on=cluster("east"))
-    assert (Reconcile.objects.get().controller, is_held(upgraded)) == (upgraded.controller(), True)
-    assert in_use() == ["east", "west"]
+    upgraded, elsewhere = Reporter(on=cluster("east")), Reporter(on=cluster("west"))
+    assert Reconcile.objects.get().controller == upgraded.controller()
+    assert (in_use(), is_held(upgraded), is_held(elsewhere)) == (["east", "west"], True, True)
 
 
 def test_an_operator_is_scraped_on_each_cluster():

@@ -438,14 +438,14 @@ def test_a_manager_goes_by_address_until_it_may_read_the_uid(shop, monkeypatch):
     token = shop.cluster.kubectl("create", "token", name).stdout.strip()
     config = replace(ClusterConfig.load(shop.cluster.kubeconfig), user={"token": token})
     sync = sync_of(shop.start(cluster=config, cluster_name="east"))
-    eventually(lambda: sync.step() or Operator.objects.filter(cluster="east").exists())
-    assert (row := Operator.objects.get()).cluster_uid == ""
+    eventually(lambda: sync.step() or Operator.objects.filter(cluster__name="east").exists())
+    assert (row := Operator.objects.get()).cluster.uid is None
 
     for each in rbac(Manager(name), name, ()):
         client.apply(each)
-    eventually(lambda: sync.step() or Operator.objects.get().cluster_uid)
+    eventually(lambda: sync.step() or Operator.objects.get().cluster.uid)
     uid = client.get(Kind("v1", "Namespace"), "kube-system")["metadata"]["uid"]
-    assert Operator.objects.values_list("pk", "cluster_uid").get() == (row.pk, uid)
+    assert Operator.objects.values_list("pk", "cluster__uid").get() == (row.pk, uid)
 
 
 def test_nothing_runs_until_the_cluster_has_said_which_it_is(shop):
@@ -453,7 +453,7 @@ def test_nothing_runs_until_the_cluster_has_said_which_it_is(shop):
     unknown = replace(config, user={"token": "not-accepted"})
     sync = sync_of(thread := shop.start(cluster=unknown))
     sync.step()
-    assert (Operator.objects.get().cluster, thread.cluster().has_answered) == ("", False)
+    assert (Operator.objects.get().cluster, thread.cluster().has_answered) == (None, False)
 
     shop.create("one")
     answered = shop.start()
