@@ -9,19 +9,25 @@ import secrets
 import socket
 from contextlib import suppress
 from functools import cache
-from typing import Self
-from urllib.parse import quote
+from typing import Any, Self
+from urllib.parse import urlencode
 
 import aiohttp
 from aiohttp import web
 
 from pilothouse.ansible import relay
 from pilothouse.ansible.owner import Owner
-from pilothouse.client.passed_writes import Writes, is_object_of
+from pilothouse.client.api_request import (
+    JSON,
+    OBJECT_VIEWS,
+    ApiRequest,
+    field_manager_param,
+    json_or_none,
+    parse_request,
+)
+from pilothouse.client.recorder import is_object_of
 from pilothouse.client.run_context import RunContext
-from pilothouse.client.session import JSON
 from pilothouse.kube import codec
-from pilothouse.kube.calls import Call, identify
 from pilothouse.kube.config import kubeconfig_of
 from pilothouse.kube.errors import ApiError, ClientRevoked
 from pilothouse.kube.kind import Object
@@ -47,7 +53,6 @@ def _asking_for_json(request: web.Request) -> list[tuple[str, str]]:
 
 class Proxy:
     def __init__(self, run: RunContext, owner: Owner) -> None:
-        self.writes = Writes(run)
         self._run = run
         self._api = run.api
         self._owner = owner
@@ -96,65 +101,75 @@ class Proxy:
             return relay.refusal(502, "The connection to the API server was cut")
 
     async def _forward(self, request: web.Request) -> web.StreamResponse:
-        method, query = request.method, request.query
-        body = await request.read()
-        call = await identify(
-            self._api.discovery, method, request.path, request.content_type, "dryRun" in query
+        method, url, body = request.method, request.rel_url.raw_path_qs, await request.read()
+        parsed = await parse_request(
+            self._api.discovery,
+            method,
+            url,
+            json_or_none(body),
+            request.content_type,
+            self._run.field_manager,
         )
         if is_secret := is_secrets_path(request.path):
             remember_json(body)
-        if call and call.creates:
-            body = self._owned(call, body)
-        if call and call.writes:
-            return await self._write(call, request, body)
-        endless = "watch" in query or "follow" in query
-        url = request.rel_url.raw_path_qs
+        if parsed and parsed.is_create and (owned := self._with_owner(parsed)):
+            parsed, body = parsed._replace(body=owned), codec.encode(owned)
+        if parsed and parsed.is_write:
+            return await self._write(parsed, request, body)
+        endless = "watch" in request.query or "follow" in request.query
         headers = _asking_for_json(request) if is_secret else relay.headers_of(request)
         async with self._api.transport.forward(
             method, url, headers, body or None, endless=endless
         ) as response:
-            reads_one = call and method == "GET" and call.name and not call.subresource
+            reads_one = (
+                parsed and method == "GET" and parsed.name and parsed.subresource in OBJECT_VIEWS
+            )
             if response.status < 400 and (endless or not reads_one):
                 return await relay.stream(request, response, remember_json if is_secret else None)
             raw = await response.read()
-        self._note_answer(call, response.status, codec.object_in(raw))
+        if parsed and response.status < 400:
+            self._run.note_read(answer := codec.object_in(raw))
+            self._watch_if_dependent(parsed, answer)
         return relay.whole(response, raw)
 
-    async def _write(self, call: Call, request: web.Request, body: bytes) -> web.Response:
+    async def _write(self, parsed: ApiRequest, request: web.Request, body: bytes) -> web.Response:
         url = request.rel_url.raw_path_qs
-        # A field manager that the role chose has a meaning to it, and an apply must choose one.
-        if "fieldManager" not in request.query and not call.applies and call.method != "DELETE":
-            manager = quote(self._run.field_manager, safe="")
-            url += f"{'&' if request.query_string else '?'}fieldManager={manager}"
-        headers = _asking_for_json(request)
-        before, status, answer = self.writes.before(call), 0, {}
-        warnings: list[str] = []
-        try:
-            self._run.check()  # reading the request may have taken a while
-            async with self._api.transport.forward(call.method, url, headers, body) as response:
-                status, warnings = response.status, response.headers.getall("Warning", [])
-                answer = codec.object_in(raw := await response.read())
-        finally:
-            self.writes.record(call, before, body, status, answer, request.content_type, warnings)
-        if call.creates and not codec.object_in(body) and is_object_of(call, answer):
-            # It came as protobuf or YAML, so it could not be marked on its way in.
-            marks = self._owner.marks(answer["metadata"], call.namespace)
+        # An apply must name its own field manager. The API server refuses one that does not.
+        if not parsed.is_apply and (param := field_manager_param(parsed, url)):
+            url += f"{'&' if request.query_string else '?'}{urlencode(param)}"
+        async with (
+            self._run.recording(parsed) as recorder,
+            self._api.transport.forward(
+                parsed.method, url, _asking_for_json(request), body
+            ) as response,
+        ):
+            raw = await response.read()
+            recorder.record_forwarded(response.status, raw, response.headers.getall("Warning", []))
+        answer = codec.object_in(raw)
+        if parsed.is_create and parsed.body is None and is_object_of(parsed.resource.kind, answer):
+            # The object came as protobuf or YAML, so its owner could not be added before.
+            marks = self._owner.marks(answer["metadata"], parsed.namespace)
             answer = await self._run.client.patch(answer, {"metadata": marks})
             raw = codec.encode(answer)
-        self._note_answer(call, status, answer)
+        self._watch_if_dependent(parsed, answer)
         return relay.whole(response, raw)
 
-    def _owned(self, call: Call, body: bytes) -> bytes:
-        # What is not an object goes on as it is, for the API server to refuse.
-        with suppress(KeyError, TypeError, AttributeError, ValueError):
-            obj = codec.object_in(body)
-            obj["metadata"] |= self._owner.marks(obj["metadata"], call.namespace)
-            return codec.encode(obj)
-        return body
+    def _with_owner(self, parsed: ApiRequest) -> Object | None:
+        """Return the object to create, with its owner added.
 
-    def _note_answer(self, call: Call | None, status: int, answer: Object) -> None:
-        if status < 400 and call and is_object_of(call, answer):
-            self.writes.saw(call.resource.kind, answer)
-            # Reads count too: after a restart, a run finds its dependents already there.
-            if owners := self._owner.watch_for(call.resource, answer):
-                self._run.watch(call.resource.kind, owners)
+        Returns None for a malformed object, which is forwarded for the API server to refuse.
+        """
+        obj: Any = parsed.body
+        with suppress(KeyError, TypeError, AttributeError, ValueError):
+            marks = self._owner.marks(obj["metadata"], parsed.namespace)
+            codec.encode(owned := {**obj, "metadata": obj["metadata"] | marks})
+            return owned
+        return None
+
+    def _watch_if_dependent(self, parsed: ApiRequest, answer: Object) -> None:
+        """Reads start a watch too, because after a restart a run finds its dependents in place."""
+        kind = parsed.resource.kind
+        if is_object_of(kind, answer) and (
+            owners := self._owner.watch_for(parsed.resource, answer)
+        ):
+            self._run.watch(kind, owners)

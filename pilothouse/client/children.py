@@ -1,14 +1,14 @@
 """Creating and applying objects, with or without an owner."""
 
 from pilothouse.client import patches
-from pilothouse.client.session import APPLY_PATCH, Session, Target
-from pilothouse.client.written import unsent
-from pilothouse.kube import managed_fields
+from pilothouse.client.api_request import APPLY_PATCH
+from pilothouse.client.session import Session, Target
+from pilothouse.client.written import Written
 from pilothouse.kube.applying import is_applied
-from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.errors import AlreadyOwned, NotFound, OwnerTerminating
 from pilothouse.kube.kind import Object, is_terminating, label
 from pilothouse.kube.ownership import controller_reference, refers_to, set_controller_reference
+from pilothouse.kube.unstored import Style
 
 
 async def create(session: Session, obj: Object, owner: Object | None) -> Object:
@@ -16,9 +16,7 @@ async def create(session: Session, obj: Object, owner: Object | None) -> Object:
     body = _body(obj, target, owner)
     if owner and await _is_being_deleted(session, owner):
         raise OwnerTerminating(owner, str(target))
-    return await session.write(
-        "create", target, "POST", target.resource.path(target.namespace), body
-    )
+    return await session.write("POST", target, body)
 
 
 async def apply(
@@ -38,30 +36,24 @@ async def apply(
         and is_applied(body, existing, caller.field_manager)
     ):
         session.check_write()
-        caller.on_write(unsent(target.resource, target.key, body, existing))
+        # The detectors still compare what the run wanted with what is stored.
+        caller.on_write(
+            Written(
+                target.resource,
+                target.key,
+                Style.APPLY,
+                is_status=False,
+                sent=body,
+                stored=existing,
+                changed=[],
+                warnings=[],
+                is_creation=False,
+                is_deletion=False,
+            )
+        )
         return existing
-
-    def changed(stored: Object) -> list[Path] | None:
-        if existing is None or existing["metadata"]["uid"] != stored["metadata"]["uid"]:
-            return None
-        # Others may have written since `existing` was read.
-        return [
-            path
-            for path in changed_paths(existing, stored)
-            if path[0] != "status"
-            and managed_fields.owner(stored, path) in (None, session.caller.field_manager)
-        ]
-
-    return await session.write(
-        "apply",
-        target,
-        "PATCH",
-        target.path,
-        body,
-        content_type=APPLY_PATCH,
-        params={"force": "true" if force else "false"},
-        changed=changed,
-    )
+    params = {"force": "true" if force else "false"}
+    return await session.write("PATCH", target, body, content_type=APPLY_PATCH, params=params)
 
 
 def _body(obj: Object, target: Target, owner: Object | None) -> Object:

@@ -147,7 +147,7 @@ class Client:
         if uid := body["metadata"].get("uid"):
             options["preconditions"] = {"uid": uid}
         try:
-            await self._session.write("delete", target, "DELETE", target.path, options)
+            await self._session.write("DELETE", target, options, known=body)
         except NotFound as error:
             if error.missing is None:  # a webhook's refusal, say
                 raise

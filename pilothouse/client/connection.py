@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pilothouse.cache.shared import SharedCache
 from pilothouse.client.event_history import EventHistory
 from pilothouse.client.journal import Journal
+from pilothouse.client.seen import SeenObjects
 from pilothouse.client.written import Written
 from pilothouse.kube.api import Api
 from pilothouse.kube.config import ClusterConfig
@@ -37,6 +38,7 @@ class Caller:
     # Whether a change to this child is sure to cause another run.
     follows: Callable[[Kind, Key], bool] = lambda kind, key: False
     on_write: Callable[[Written], None] = lambda written: None
+    seen: SeenObjects | None = None
 
     def revoke(self, reason: str) -> None:
         """Make every later call fail. The first reason given is the one that they report."""

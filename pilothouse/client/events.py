@@ -3,10 +3,10 @@
 import logging
 from functools import partial
 
+from pilothouse.client.api_request import MERGE_PATCH, ApiRequest
 from pilothouse.client.event_history import BURST, REFILL_SECONDS
-from pilothouse.client.journal import identity
 from pilothouse.client.patches import timestamp
-from pilothouse.client.session import MERGE_PATCH, Session
+from pilothouse.client.session import Session
 from pilothouse.kube.discovery import Resource
 from pilothouse.kube.errors import ApiError, NotFound, answered_status
 from pilothouse.kube.kind import Kind, Object, label
@@ -47,15 +47,16 @@ async def post_event(
             )
         return
 
-    try:
-        async with session.writing((metadata.get("namespace", ""), metadata["name"])):
+    request = ApiRequest("POST", _EVENTS, namespace, name)
+    key = metadata.get("namespace", ""), metadata["name"]
+    async with session.recording(request, paused_with=key) as recorder:
+        try:
             status = await _send(session, obj, EVENT.new(name, namespace, count=count, **event))
-    except ApiError as error:
-        # An Event is a courtesy, and never worth a failed run.
-        status = answered_status(error)
-        log.warning("Could not post the event %s for %s: %s", reason, label(obj), error)
-    if journal := session.caller.journal:
-        journal.add_write("event", identity(EVENT, namespace, name), [], status, True)
+        except ApiError as error:
+            # An Event only informs people, so its failure does not fail the run.
+            status = answered_status(error)
+            log.warning("Could not post the event %s for %s: %s", reason, label(obj), error)
+        recorder.record_event(status)
 
 
 async def _send(session: Session, obj: Object, event: Object) -> int:

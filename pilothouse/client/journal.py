@@ -87,9 +87,6 @@ class Journal:
         changed: bool | None,
         warnings: Sequence[str] = (),
     ) -> None:
-        """`changed` counts only for a success. A write that timed out may have been stored."""
-        if not 200 <= status < 300:
-            changed = False if 300 <= status < 500 else None
         shown, omitted = bounded_paths(paths)
         self.writes.add(
             {

@@ -5,9 +5,9 @@ import random
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pilothouse.client.session import MERGE_PATCH, Session, Target, replaced
+from pilothouse.client.api_request import MERGE_PATCH
+from pilothouse.client.session import Session, Target, replaced
 from pilothouse.inputs.clock import now
-from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.errors import NoStatusSubresource, NotFound, StaleObject, backoff
 from pilothouse.kube.kind import Object, is_terminating, label
 from pilothouse.reports.text import clip
@@ -18,16 +18,9 @@ _CONDITION_MESSAGE_CHARS = 32768  # the limit of metav1.Condition
 
 async def replace(session: Session, obj: Object) -> Object:
     target = await session.target_of(obj)
-    if not (version := obj["metadata"].get("resourceVersion")):
+    if not obj["metadata"].get("resourceVersion"):
         raise ValueError(f"{label(obj)} was not read from the cluster; use create or apply")
-    before = session.cached(target)
-
-    def changed(stored: Object) -> list[Path]:
-        if before and before["metadata"]["resourceVersion"] == version:
-            return changed_paths(before, stored)
-        return [] if stored["metadata"]["resourceVersion"] == version else changed_paths({}, obj)
-
-    return await session.write("update", target, "PUT", target.path, obj, changed=changed)
+    return await session.write("PUT", target, obj)
 
 
 async def patch(session: Session, obj: Object, merge_patch: Mapping[str, Any]) -> Object:
@@ -36,11 +29,10 @@ async def patch(session: Session, obj: Object, merge_patch: Mapping[str, Any]) -
     target = await session.target_of(obj)
     if "status" in merge_patch and target.resource.has_status:
         raise ValueError(f"patch would ignore the status of {target}; use patch_status")
-    before = session.cached(target) or obj
     body = dict(merge_patch)
     if uid := obj["metadata"].get("uid"):
         body["metadata"] = {**(body.get("metadata") or {}), "uid": uid}
-    return await _send(session, target, before, body, status=False)
+    return await session.write("PATCH", target, body, content_type=MERGE_PATCH, known=obj)
 
 
 async def edit(
@@ -69,7 +61,14 @@ async def edit(
             return current
         body.setdefault("metadata", {})["resourceVersion"] = current["metadata"]["resourceVersion"]
         try:
-            return await _send(session, target, current, body, status=status)
+            return await session.write(
+                "PATCH",
+                target,
+                body,
+                subresource="status" if status else "",
+                content_type=MERGE_PATCH,
+                known=current,
+            )
         except StaleObject:
             if (tries := tries + 1) == _TRIES:
                 raise
@@ -89,32 +88,6 @@ async def _require_status(session: Session, target: Target) -> None:
             f"{kind} has no status subresource. For a custom kind, add "
             "`subresources: {status: {}}` to this version in its CustomResourceDefinition."
         )
-
-
-async def _send(
-    session: Session, target: Target, before: Object, body: Object, *, status: bool
-) -> Object:
-    def changed(stored: Object) -> list[Path] | None:
-        if not before["metadata"].get("resourceVersion"):
-            return None  # the object was never read, so there is nothing to compare with
-        # Others may have written since `before` was read.
-        old, new = ({key: obj[key] for key in body if key in obj} for obj in (before, stored))
-        return [path for path in changed_paths(old, new) if _touches(body, path)]
-
-    verb, path = ("patch_status", f"{target.path}/status") if status else ("patch", target.path)
-    return await session.write(
-        verb, target, "PATCH", path, body, content_type=MERGE_PATCH, changed=changed
-    )
-
-
-def _touches(merge_patch: Any, path: Path) -> bool:
-    for part in path:
-        if not isinstance(merge_patch, Mapping):
-            return True
-        if part not in merge_patch:
-            return False
-        merge_patch = merge_patch[part]
-    return True
 
 
 async def set_condition(

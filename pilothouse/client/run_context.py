@@ -11,14 +11,17 @@ from typing import Protocol, Self
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.store import Change
 from pilothouse.client import patches
+from pilothouse.client.api_request import ApiRequest
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection, current_caller
 from pilothouse.client.journal import Journal
-from pilothouse.client.session import Session, Target
+from pilothouse.client.recorder import WriteRecorder
+from pilothouse.client.seen import SeenObjects
+from pilothouse.client.session import Session
 from pilothouse.kube.api import Api
-from pilothouse.kube.discovery import Resource
 from pilothouse.kube.kind import Key, Kind, Object
 from pilothouse.masking.masks import RunMasks
+from pilothouse.masking.secrets import remember
 
 
 class Children(Protocol):
@@ -34,6 +37,7 @@ class Children(Protocol):
 class RunContext(Caller):
     connection: Connection
     journal: Journal
+    seen: SeenObjects = field(default_factory=SeenObjects)
     masks: RunMasks = field(default_factory=RunMasks)
     watch: Callable[[Kind, Children], None]  # has the controller watch a kind of children
     gate: Callable[["RunContext", Key], AbstractAsyncContextManager[None]]  # every write passes it
@@ -58,17 +62,18 @@ class RunContext(Caller):
 
     @property
     def api(self) -> Api:
-        """For requests that bypass the client: `check` before each, `note_write` after a write."""
+        """The API server, for requests that bypass the client. Call `check` before each one."""
         return self.connection.api
 
-    def last_known(self, resource: Resource, key: Key, seen: Object | None) -> Object | None:
-        """The cache's copy of an object, or the one that the run has seen if that is newer."""
-        session, target = Session(self.connection, self), Target(resource, *key)
-        return session.freshest(target, seen) if seen else session.cached(target)
+    def recording(self, request: ApiRequest) -> AbstractAsyncContextManager[WriteRecorder]:
+        """Surround a write that bypasses the client. See `Session.recording`."""
+        return Session(self.connection, self).recording(request)
 
-    def note_write(self, kind: Kind, namespace: str, answer: Object, deleting: bool) -> str:
-        """Make later reads reflect a write's answer. Returns the uid, if the object is gone."""
-        return Session(self.connection, self).note(kind, namespace, answer, deleting)
+    def note_read(self, obj: Object) -> None:
+        """Note an object that the run got without its client, to mask it and to compare writes."""
+        with self.masks.in_use():
+            remember(obj)
+        self.seen.add(obj)
 
     async def edit_status(self, obj: Object, edit: Callable[[Object], Object | None]) -> Object:
         """Send the patch that `edit` makes from the object as it now is, if it makes one."""

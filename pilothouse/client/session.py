@@ -1,28 +1,23 @@
-"""The steps that every client call is made of: find the object, read it, send one write."""
+"""Implements the steps that every client call is made of: find, read and write one object."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, nullcontext
-from typing import Any, NamedTuple
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from typing import Any, NamedTuple, cast
 
 from pilothouse.cache.store import version_number
+from pilothouse.client.api_request import JSON, ApiRequest, field_manager_param
 from pilothouse.client.connection import Caller, Connection, current_caller
-from pilothouse.client.journal import Journal, identity
-from pilothouse.client.written import Written, style_of
-from pilothouse.kube.diff import Path, changed_paths
+from pilothouse.client.recorder import WriteRecorder
 from pilothouse.kube.discovery import Resource
 from pilothouse.kube.errors import (
     ApiError,
+    ClientRevoked,
     NotFound,
     StaleObject,
     UnknownKind,
     answered_status,
 )
-from pilothouse.kube.kind import Key, Kind, Object, is_terminating, require_kind
-from pilothouse.kube.warnings import read_warnings
-
-JSON = "application/json"
-MERGE_PATCH = "application/merge-patch+json"
-APPLY_PATCH = "application/apply-patch+yaml"
+from pilothouse.kube.kind import Key, Kind, Object, require_kind
 
 
 class Target(NamedTuple):
@@ -71,12 +66,34 @@ class Session:
 
     @asynccontextmanager
     async def writing(self, target: Key) -> AsyncIterator[None]:
-        """Surrounds every write, so that both the client's run and the calling one can hold it."""
+        """Wait until no pause holds the write, in the client's own run or in the calling run."""
         self.check_write()
         run = current_caller.get()
         other = run.writing(target) if run and run is not self.caller else nullcontext()
         async with self.caller.writing(target), other:
             yield
+
+    @asynccontextmanager
+    async def recording(
+        self, request: ApiRequest, known: Object | None = None, *, paused_with: Key | None = None
+    ) -> AsyncIterator[WriteRecorder]:
+        """Surround the sending of one write. Every write of every client passes through here.
+
+        The block sends the request and gives the answer to the recorder. If the block raises,
+        the write is recorded as refused or unanswered. `known` is the caller's copy of the object.
+        `paused_with` names the object whose pause holds the write, if that is not its target.
+        """
+        async with self.writing(paused_with or request.key):
+            self.check_write()  # The wait may have been long.
+            recorder = WriteRecorder(self.connection.cache, self.caller, request, known)
+            try:
+                yield recorder
+            except (ClientRevoked, TypeError, ValueError):
+                raise  # The request was never sent.
+            except BaseException as error:
+                if not recorder.is_recorded:
+                    recorder.record(answered_status(error) if isinstance(error, ApiError) else 0)
+                raise
 
     async def resolve(self, kind: Kind) -> Resource:
         self.check()
@@ -114,121 +131,75 @@ class Session:
                 return entry.load()
             if known:
                 raise not_found(target)
-        _, obj = await self._request(target, "GET", target.path)
-        return obj
+        with _clearer_errors(target):
+            _, obj = await self.connection.api.transport.request("GET", target.path)
+        if self.caller.seen:
+            self.caller.seen.add(obj)
+        return cast(Object, obj)
 
     async def write(
         self,
-        verb: str,
-        target: Target,
         method: str,
-        path: str,
+        target: Target,
         body: Object,
         *,
+        subresource: str = "",
         content_type: str = JSON,
         params: Mapping[str, str] | None = None,
-        changed: Callable[[Object], list[Path] | None] = lambda stored: None,
+        known: Object | None = None,
     ) -> Object:
-        """Send a write, and tell the cache and the journal.
-
-        `changed` gives the paths that changed, from the stored object, or None if it cannot tell.
-        """
-        if method != "DELETE":
-            params = {"fieldManager": self.caller.field_manager, **(params or {})}
-        journal, kind = self.caller.journal, target.resource.kind
-        _, before = self.connection.cache.lookup(kind, target.key)
-        deleting, headers = method == "DELETE", list[str]()
-        try:
-            async with self.writing(target.key):
-                status, stored = await self._request(
-                    target,
-                    method,
-                    path,
-                    body,
-                    params=params,
-                    content_type=content_type,
-                    check=self.check_write,
-                    warnings=headers,
-                )
-        except ApiError as error:
-            if journal:
-                attempted = [] if deleting else changed_paths({}, body)
-                subject = identity(kind, *target.key)
-                journal.add_write(verb, subject, attempted, answered_status(error), None)
-            raise
-
-        gone = self.note(kind, target.namespace, stored, deleting)
-        if journal:
-            written = Written(
-                target.resource,
-                (target.namespace, (stored.get("metadata") or {}).get("name") or target.name),
-                style_of(method, content_type),
-                is_status=verb == "patch_status",
-                sent=body,
-                stored=stored,
-                changed=[] if deleting else changed(stored),
-                warnings=read_warnings(headers, body, stored, before.load() if before else {})
-                if headers
-                else [],
-                is_creation=status == 201,
-                is_deletion=deleting,
-            )
-            _record(journal, verb, written, status, gone)
-            self.caller.on_write(written)
+        """Write one object, and return the answer. `known` is the caller's copy of the object."""
+        resource, namespace, name = target
+        path = resource.path(namespace, None if method == "POST" else name)
+        if subresource:
+            path += f"/{subresource}"
+        manager = self.caller.field_manager
+        request = ApiRequest(
+            method, resource, namespace, name, subresource, body, content_type, manager
+        )
+        with _clearer_errors(target):
+            stored: Object = await self.send(request, path, params, known)
         return stored
 
-    def note(self, kind: Kind, namespace: str, answer: Object, deleting: bool) -> str:
-        """Make later reads reflect a write's answer. Returns the uid, if the object is gone."""
-        if answer.get("kind") == "Status":
-            gone = (answer.get("details") or {}).get("uid", "") if deleting else ""
-        elif _is_gone(answer, deleting):
-            gone = answer["metadata"]["uid"]
-        else:
-            self.connection.cache.note_write(kind, answer)
-            return ""
-        if gone:
-            self.connection.cache.note_delete(kind, namespace, gone)
-        return str(gone)
-
-    async def _request(
-        self, target: Target, method: str, path: str, body: object = None, **options: Any
-    ) -> tuple[int, Object]:
-        try:
-            return await self.connection.api.transport.request(method, path, body, **options)
-        except ApiError as error:
-            details = error.details
-            about_target = (details.get("kind"), details.get("name"))
-            if error.code == 404 and about_target == (target.resource.plural, target.name):
-                raise not_found(target) from None
-            if error.code == 404 and not isinstance(error, NotFound):
-                raise UnknownKind(f"The cluster no longer serves {target.resource.kind}") from None
-            if any(cause.get("field") == "metadata.uid" for cause in details.get("causes") or ()):
-                raise replaced(target) from None
-            raise
+    async def send(
+        self,
+        request: ApiRequest,
+        url: str,
+        params: Mapping[str, str] | None = None,
+        known: Object | None = None,
+    ) -> Any:
+        """Send a write with the manager's own transport, record it, and return the answer."""
+        warnings: list[str] = []
+        async with self.recording(request, known) as recorder:
+            status, answer = await self.connection.api.transport.request(
+                request.method,
+                url,
+                request.body,
+                params={**field_manager_param(request, url), **(params or {})},
+                content_type=request.content_type,
+                check=self.check_write,
+                warnings=warnings,
+            )
+            recorder.record(status, answer, warnings)
+        return answer
 
 
-def _record(journal: Journal, verb: str, written: Written, status: int, gone: str) -> None:
-    paths = written.changed
-    is_change = None if paths is None else bool(paths)
-    if gone or written.is_creation or written.is_deletion:
-        is_change = True
-    shown = changed_paths({}, written.sent) if paths is None else paths
-    subject = identity(written.resource.kind, *written.key)
-    journal.add_write(verb, subject, shown, status, is_change, written.warnings)
-    if gone:
-        journal.changes.add((gone, ""))
-    elif is_change:
-        metadata = written.stored.get("metadata") or {}
-        journal.changes.add((metadata.get("uid", ""), metadata.get("resourceVersion", "")))
+@contextmanager
+def _clearer_errors(target: Target) -> Iterator[None]:
+    """Tell apart a missing object, a kind that is no longer served, and a replaced object."""
+    try:
+        yield
+    except ApiError as error:
+        details = error.details
+        about_target = (details.get("kind"), details.get("name"))
+        if error.code == 404 and about_target == (target.resource.plural, target.name):
+            raise not_found(target) from None
+        if error.code == 404 and not isinstance(error, NotFound):
+            raise UnknownKind(f"The cluster no longer serves {target.resource.kind}") from None
+        if any(cause.get("field") == "metadata.uid" for cause in details.get("causes") or ()):
+            raise replaced(target) from None
+        raise
 
 
 def _version(obj: Object) -> int:
     return version_number(obj["metadata"].get("resourceVersion"))
-
-
-def _is_gone(obj: Object, deleting: bool) -> bool:
-    """Whether this write deleted the object, judged by the last state that the server returns."""
-    if not is_terminating(obj):
-        return deleting
-    metadata = obj["metadata"]
-    return not metadata.get("finalizers") and metadata.get("deletionGracePeriodSeconds") == 0

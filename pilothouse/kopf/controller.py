@@ -306,7 +306,7 @@ class KopfController(Controller):
                 key, name = turn.work.key, f"{origin.id} (background task)"
                 errand = Errand(Occasion.DAEMON, key, turn.uid, handler=name, source=origin.source)
                 task = replace(turn, errand=errand, work=Work(key, [Cause("daemon")]), attempt=1)
-                task.writes, task.is_absent = turn.writes, self._progress_of(errand) is None
+                task.is_absent = self._progress_of(errand) is None
                 self._record_so_far(task, Verdict("error" if refusal else "success", refusal))
                 turn.journal = task.journal
 

@@ -10,9 +10,10 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
+from pilothouse.client import http_libraries
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kopf import clients, internals, self_start
+from pilothouse.kopf import internals, self_start, writes
 from pilothouse.kopf.admission import Admissions, Serving
 from pilothouse.kopf.background import Background
 from pilothouse.kopf.calls import Calls
@@ -22,7 +23,6 @@ from pilothouse.kopf.kubeconfig import point_clients_at
 from pilothouse.kopf.outages import Discovery
 from pilothouse.kopf.passes import Passes
 from pilothouse.kopf.turn import current_turn
-from pilothouse.kopf.writes import manager_of_this_kopf
 
 log = logging.getLogger("pilothouse.kopf")
 
@@ -63,7 +63,7 @@ class Engine:
         if self._self_started.done():
             raise StartupError(self._self_started.result())
         point_clients_at(self.catalogue.context.connection.api.config)
-        clients.install()
+        http_libraries.install(import_all=True)
         loop, flag = _Loop(), asyncio.Event()
         self._stop = lambda: Crossing(loop).tell(flag.set)
         threading.Thread(target=self._main, args=[loop, flag], name="kopf", daemon=True).start()
@@ -116,7 +116,7 @@ class Engine:
         )
         parts = passes, Background(passes), calls, admissions, discovery
         internals.wrappers.set(internals.wrappers_of(*parts))
-        manager_of_this_kopf.set(manager)
+        http_libraries.current_interceptor.set(lambda request: writes.intercept(manager, request))
         self_start.is_ours.set(True)
         logging.getLogger("kopf._core.reactor.running").addFilter(_is_news)
         insights, namespaces = internals.Insights(), catalogue.context.connection.namespaces

@@ -9,11 +9,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from pilothouse.kopf import internals, interrupted, outages
-from pilothouse.kopf.clients import write_slots
 from pilothouse.kopf.controller import KopfController
 from pilothouse.kopf.crossing import Crossing
 from pilothouse.kopf.stream import Delivery, Missed, Stream
 from pilothouse.kopf.turn import Cycle, Errand, Occasion, Refusal, Refused, Turn, current_turn
+from pilothouse.kopf.writes import write_slots
 from pilothouse.kube.diff import changed_paths, digest
 from pilothouse.kube.errors import ClientRevoked, error_from
 from pilothouse.kube.kind import Key
@@ -45,7 +45,7 @@ class Visit:
             # They outlast the turn, because kopf logs a pass's failure after that.
             current_masks.set(turn.context.masks)
             if entry := self.stream.latest(self.errand.uid):
-                turn.writes.saw(controller.registration.kind, entry.load())
+                turn.context.note_read(entry.load())
         return turn
 
     def end(self, error: BaseException | None = None) -> None:
@@ -133,7 +133,7 @@ class Passes:
             if turn is Refusal.STANDBY:
                 self._stand_by(memory, given["settings"])
             raise Refused(turn)
-        turn.writes.saw(turn.registration.kind, given["raw_event"].entry.load())
+        turn.context.note_read(given["raw_event"].entry.load())
         try:
             delays, is_matched = await process(**given)
         except Exception as error:

@@ -9,7 +9,6 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from pilothouse.cache.store import Change
-from pilothouse.client.passed_writes import Writes
 from pilothouse.controller.outcomes import Verdict
 from pilothouse.controller.run import Run
 from pilothouse.handlers.calls import standing_of
@@ -110,7 +109,6 @@ class Turn(Run):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.writes = Writes(self.context)
         self.is_aside = self.errand.occasion is not Occasion.EVENT
 
     def position(self) -> Position | None:

@@ -1,126 +1,155 @@
-"""A write that kopf or a handler's own client sends: it passes the gate, and is recorded."""
+"""Pauses and records the writes that kopf, or a handler's own client, sends during a run.
+
+The request is sent from kopf's thread or a handler's. Pauses and the recorder belong to the
+manager's event loop. So each write has a task on that loop, which lets the request go and then
+waits for its answer.
+"""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import NamedTuple, Self
-from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
+from pilothouse.client.api_request import (
+    OBJECT_VIEWS,
+    RESOURCE_PATH,
+    WRITE_VERBS,
+    json_or_none,
+    parse_request,
+)
+from pilothouse.client.http_libraries import Exchange, HttpAnswer, HttpRequest
 from pilothouse.kopf.crossing import Crossing
 from pilothouse.kopf.turn import LateWrite, Turn, current_origin, current_turn
-from pilothouse.kube.calls import identify
 from pilothouse.kube.codec import object_in
 from pilothouse.kube.config import ClusterConfig
-from pilothouse.kube.errors import ApiError, ClientRevoked
+from pilothouse.kube.errors import ClientRevoked
 from pilothouse.kube.kind import Key
 from pilothouse.reports.crashes import crash_log
 
-manager_of_this_kopf: ContextVar[Crossing] = ContextVar("manager")
-_METHODS = ("POST", "PUT", "PATCH", "DELETE")
+# If this is set, each asynchronous write holds one of the semaphore's slots while it is sent.
+write_slots: ContextVar[asyncio.Semaphore | None] = ContextVar("write_slots", default=None)
 
 
-class Answer(NamedTuple):
-    status: int  # 0 if none came
-    body: bytes = b""
-    warnings: Sequence[str] = ()
+def intercept(manager: Crossing, request: HttpRequest) -> Exchange | None:
+    """Intercept a run's writes to the manager's cluster, and its reads of single objects there."""
+    turn = current_turn.get()
+    if turn is None or not _is_the_cluster(request.url, config := turn.context.api.config):
+        return None
+    path = request.url.path.removeprefix(urlsplit(config.server).path)
+    if request.method in WRITE_VERBS:
+        return _Write(manager, turn, request, f"{path}?{request.url.query}")
+    match = RESOURCE_PATH.fullmatch(path)
+    if match and match["name"] and (match["subresource"] or "") in OBJECT_VIEWS:
+        return _Read(turn)
+    return None
 
 
-class Write:
-    """Wait for `allowed`, send it, and then call `finish` whatever has happened."""
+class _Read(Exchange):
+    """Keeps an object that a handler reads, to show what the handler's next write changes."""
 
-    @classmethod
-    def of(
-        cls, method: str, url: object, headers: Mapping[str, str] | None, body: object
-    ) -> Self | None:
-        """None unless it is a turn's request that may change the manager's cluster."""
-        turn = current_turn.get()
-        if turn is None or method.upper() not in _METHODS:
-            return None
-        address = urlsplit(str(url))
-        if not _is_the_cluster(address, turn.context.api.config):
-            return None
-        content_type = next(
-            (v for k, v in (headers or {}).items() if k.lower() == "content-type"), ""
-        )
-        sent = body.encode() if isinstance(body, str) else body if isinstance(body, bytes) else b""
-        return cls(turn, method.upper(), address, content_type, sent)
+    def __init__(self, turn: Turn) -> None:
+        self._seen = turn.context.seen
 
-    def __init__(
-        self, turn: Turn, method: str, url: SplitResult, content_type: str, sent: bytes
-    ) -> None:
-        self.allowed: Future[None] = Future()
-        self.allowed.set_running_or_notify_cancel()  # so that only we end it
-        self.may_wait = True  # False for a plain client in an event loop, which it would block
-        self._turn, self._method, self._url = turn, method, url
-        self._content_type, self._sent = content_type, sent
-        self._answer: Future[Answer] = Future()
+    def on_answer(self) -> None:
+        self._seen.add(object_in(self.answer.body))
+
+
+class _Write(Exchange):
+    def __init__(self, manager: Crossing, turn: Turn, request: HttpRequest, url: str) -> None:
+        self._manager, self._turn, self._request, self._url = manager, turn, request, url
         self._origin = current_origin.get()
+        self._allowed: Future[None] = Future()
+        self._allowed.set_running_or_notify_cancel()  # Now a waiter cannot cancel it.
+        self._answered: Future[HttpAnswer] = Future()
 
-    def start(self) -> Future[None]:
-        self._recorded = manager_of_this_kopf.get().start(self._surround())
-        return self.allowed
-
-    def finish(self, answer: Answer) -> Future[None]:
-        """The result is done once the write is in the journal."""
-        if not self.allowed.done():
-            self._recorded.cancel()
-        elif not self._answer.cancelled():
-            self._answer.set_result(answer)
-        return self._recorded
-
-    async def _surround(self) -> None:
+    @contextmanager
+    def sending(self) -> Iterator[None]:
+        # A blocking client inside a coroutine would stop kopf's event loop for the whole pause.
+        recorded = self._manager.start(self._supervise(may_wait=not _is_in_event_loop()))
+        self._allowed.result()
         try:
-            await self._pass_and_record()
+            yield
+        finally:
+            self._finish(recorded)
+            recorded.result()
+
+    @asynccontextmanager
+    async def sending_async(self) -> AsyncIterator[None]:
+        async with write_slots.get() or nullcontext():
+            recorded = self._manager.start(self._supervise(may_wait=True))
+            try:
+                await asyncio.shield(asyncio.wrap_future(self._allowed))
+                yield
+            finally:
+                self._finish(recorded)
+                if not recorded.cancelled():
+                    await asyncio.shield(asyncio.wrap_future(recorded))
+
+    def _finish(self, recorded: Future[None]) -> None:
+        if not self._allowed.done():
+            recorded.cancel()
+        elif not self._answered.cancelled():
+            self._answered.set_result(self.answer)
+
+    async def _supervise(self, *, may_wait: bool) -> None:
+        """Run on the manager's loop. The sender always learns whether it may go ahead."""
+        try:
+            await self._allow_and_record(may_wait)
         except ClientRevoked as error:
-            self.allowed.set_exception(error)
+            self._allowed.set_exception(error)
         except Exception:
             crash_log.exception("A write was not recorded")
         finally:
-            if not self.allowed.done():
-                self.allowed.set_exception(ClientRevoked("The manager has stopped"))
+            if not self._allowed.done():
+                self._allowed.set_exception(ClientRevoked("The manager has stopped"))
 
-    async def _pass_and_record(self) -> None:
-        turn, run, call = self._turn, self._turn.context, None
-        prefix = urlsplit(run.api.config.server).path
-        path, is_dry = (
-            unquote(self._url.path).removeprefix(prefix),
-            "dryRun" in parse_qs(self._url.query),
+    async def _allow_and_record(self, may_wait: bool) -> None:
+        run, headers = self._turn.context, self._request.headers
+        request = await parse_request(
+            run.api.discovery,
+            self._request.method,
+            self._url,
+            json_or_none(self._request.body),
+            headers.get("content-type", ""),
+            # The API server names the field manager after the client, unless the URL names one.
+            headers.get("user-agent", "").partition("/")[0],
         )
-        with suppress(ApiError):
-            call = await identify(run.api.discovery, self._method, path, self._content_type, is_dry)
-        if call and not call.writes:
-            self.allowed.set_result(None)
+        if not request or not request.is_write:
+            self._allowed.set_result(None)
             return
-        target = call.key if call else turn.work.key
-        self._note_if_late(target)
+        self._note_if_late(request.key)
         try:
             async with (
-                asyncio.timeout(None if self.may_wait else 0.1) as waiting,
-                run.writing(target),
+                asyncio.timeout(None if may_wait else 0.1) as waiting,
+                run.recording(request) as recorder,
             ):
                 waiting.reschedule(None)
-                run.check()
-                before = turn.writes.before(call) if call else None
-                self.allowed.set_result(None)
-                status, body, warnings = await asyncio.wrap_future(self._answer)
-                answer = object_in(body)
-                if call:
-                    sent, form = self._sent, self._content_type
-                    turn.writes.record(call, before, sent, status, answer, form, warnings)
-                self._note_if_late(target)
+                self._allowed.set_result(None)
+                answer = await asyncio.wrap_future(self._answered)
+                with run.masks.in_use():
+                    recorder.record_forwarded(*answer)
+                self._note_if_late(request.key)
         except TimeoutError:
             refusal = ClientRevoked(
                 "A pause holds this object. The write cannot wait for the resume, as it would "
                 "block kopf's event loop. Send it with an async client or `asyncio.to_thread`"
             )
-            self._note_if_late(target, refusal)
+            self._note_if_late(request.key, refusal)
             raise refusal from None
 
     def _note_if_late(self, target: Key, refusal: ClientRevoked | None = None) -> None:
         if self._turn.context.has_ended:
             self._turn.on_late_write(self._turn, LateWrite(self._origin, target, refusal))
+
+
+def _is_in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _is_the_cluster(url: SplitResult, config: ClusterConfig) -> bool:

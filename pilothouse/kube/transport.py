@@ -14,11 +14,11 @@ from pilothouse.kube.credentials import Credentials, CredentialSource
 from pilothouse.kube.errors import ApiError, ClusterUnreachable, error_from
 from pilothouse.kube.kind import Object
 from pilothouse.kube.network import network_cause
-from pilothouse.masking.http_libraries import USER_AGENT
 from pilothouse.masking.secrets import is_secrets_path, remember_body
 from pilothouse.reports.snapshot import ClusterStatus
 from pilothouse.tracing import spans
 
+USER_AGENT = "pilothouse"
 CONNECT_TIMEOUT = 10
 REQUEST_TIMEOUT = 65  # the API server gives up at 60, and says why
 _THROTTLED_TRIES = 5

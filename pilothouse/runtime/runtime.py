@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
+from pilothouse.client import http_libraries
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection
 from pilothouse.controller.activity import Hold, HoldReason
@@ -17,7 +18,6 @@ from pilothouse.diagnosis.diagnosis import DETECTORS, OF_OBSERVED_KINDS, Diagnos
 from pilothouse.explain.replies import reply_to
 from pilothouse.handlers.indexing import guarded_keys
 from pilothouse.kube.errors import ApiError
-from pilothouse.masking.http_libraries import watch_reads
 from pilothouse.registry.crds import classes_of
 from pilothouse.registry.manager import Manager
 from pilothouse.reports.crashes import crash_log
@@ -158,7 +158,7 @@ class Runtime:
 
     async def run(self, on_listening: Callable[[], None], on_ready: Callable[[], None]) -> None:
         capture_logs()
-        watch_reads()
+        http_libraries.install()
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self.connection.api.transport.close)
             # Probes and webhooks need no cluster, cache or Lease, and outlast them all.

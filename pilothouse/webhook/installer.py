@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from pilothouse.client.api_request import MERGE_PATCH
 from pilothouse.client.client import Client
-from pilothouse.client.session import MERGE_PATCH
 from pilothouse.kube.api import Api
 from pilothouse.kube.errors import ApiError, NotFound
 from pilothouse.kube.kind import Kind, Object, group_kind

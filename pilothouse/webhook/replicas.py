@@ -16,7 +16,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
-from pilothouse.client.session import MERGE_PATCH
+from pilothouse.client.api_request import MERGE_PATCH
 from pilothouse.kube.api import Api
 from pilothouse.kube.discovery import Resource
 from pilothouse.kube.errors import ApiError, NotFound, StaleObject

@@ -11,7 +11,7 @@ from pilothouse.reports.records import MAX_LOGS, MAX_TRACEBACK_CHARS, MAX_WRITES
 from pilothouse.runtime.election import LEASE, LeaseTimings
 from pilothouse.testing import eventually
 from tests.support.findings import findings, raised
-from tests.support.things import ConfigMap, Secret, Thing, do_nothing, outcomes
+from tests.support.things import ConfigMap, Thing, do_nothing, outcomes
 
 
 def controller(reconcile=do_nothing, **options):
@@ -61,19 +61,6 @@ def test_real_and_failed_writes_and_errors_in_the_log_are_kept_first(cluster, cl
         (422, False),
     ]
     assert (run["logs"][0]["message"], run["logs"][-1]["message"]) == ("line 0", "at last")
-
-
-def test_a_write_with_nothing_to_compare_does_not_claim_a_change(cluster, client):
-    async def reconcile(request, client):
-        for _ in range(2):
-            await client.apply(Secret.new("unwatched", request.namespace, stringData={"a": "b"}))
-        path = f"/api/v1/namespaces/{request.namespace}/secrets/unwatched"
-        await client.request("PATCH", path, {"stringData": {"a": "c"}})
-
-    client.create(Thing.new("a"))
-    cluster.run(controller(reconcile))
-    writes = eventually(lambda: cluster.reconciles)[0]["writes"]
-    assert [write["changed"] for write in writes] == [True, None, None]
 
 
 def test_a_long_traceback_keeps_the_error_and_the_operators_frames():

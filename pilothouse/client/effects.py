@@ -1,0 +1,115 @@
+"""Works out what an accepted write changed, from the object before it and the server's answer.
+
+Other clients may have written since the object was last read. A difference is therefore credited
+to a write only if that write could have made it.
+"""
+
+from collections.abc import Mapping
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from pilothouse.client.api_request import ApiRequest
+from pilothouse.kube import managed_fields
+from pilothouse.kube.diff import Path, changed_paths
+from pilothouse.kube.kind import Object, is_terminating
+
+
+class Effect(NamedTuple):
+    changed: bool | None  # None if it is not known whether the write changed anything.
+    paths: list[Path] | None  # None if it is not known which fields changed.
+
+
+UNKNOWN = Effect(None, None)
+
+
+def effect_of_update(request: ApiRequest, before: Object | None, stored: Object) -> Effect:
+    """Return the effect of a PUT or a PATCH that left the object in place."""
+    version, required = version_of(stored), version_of(request.body)
+    if version in (required, version_of(before)):
+        return Effect(False, [])
+    if before and required == version_of(before):
+        # The write was conditional on this very version, so every difference is its own.
+        return Effect(True, changed_paths(before, stored))
+    if required:
+        return Effect(True, None)
+    if before and (paths := own_paths(request, before, stored)):
+        return Effect(True, paths)
+    # If the version moved and no field differs, this write may have undone someone else's.
+    return UNKNOWN
+
+
+def effect_of_held_deletion(before: Object | None, stored: Object) -> Effect:
+    """Return the effect of a DELETE after which a finalizer or a grace period holds the object."""
+    if before and not is_terminating(before):
+        return Effect(True, [])
+    return Effect(False if version_of(before) == version_of(stored) else None, [])
+
+
+def own_paths(request: ApiRequest, before: Object, stored: Object) -> list[Path]:
+    """Return the differences between two versions that the request could have made."""
+    paths = changed_paths(before, stored)
+    if request.resource.has_status:
+        is_status = request.subresource == "status"
+        paths = [path for path in paths if (path[0] == "status") == is_status]
+    # A PUT or an apply also removes the fields that it leaves out.
+    if request.method == "PATCH" and not request.is_apply:
+        patch = _as_merge_patch(request.body)
+        if request.resource.kind.kind == "Secret" and "stringData" in patch:
+            patch = {**patch, "data": {**(patch.get("data") or {}), **(patch["stringData"] or {})}}
+        paths = [path for path in paths if _reaches(patch, path)]
+    if manager := request.field_manager:
+        # Whoever changes a field becomes its owner.
+        paths = [path for path in paths if managed_fields.owner(stored, path) in (None, manager)]
+    return paths
+
+
+def sent_paths(body: object) -> list[Path]:
+    """Return the fields that a request's body names."""
+    return changed_paths({}, _as_merge_patch(body))
+
+
+def version_of(obj: object) -> str | None:
+    return metadata_of(obj).get("resourceVersion") or None
+
+
+def metadata_of(obj: object) -> Object:
+    """Return the metadata of a body or an answer, which may be any JSON value."""
+    metadata = obj.get("metadata") if isinstance(obj, dict) else None
+    return metadata if isinstance(metadata, dict) else {}
+
+
+def _as_merge_patch(body: object) -> Object:
+    """Return a map that names the same fields as the body, which may be a JSON Patch."""
+    if isinstance(body, dict):
+        return {**body, "metadata": metadata_of(body)} if body.get("metadata") else body
+    patch: Object = {}
+    for operation in body if isinstance(body, list) else ():
+        match operation:
+            case {"op": "move", "from": str(source), "path": str(pointer)}:
+                _add_pointer(patch, source)
+                _add_pointer(patch, pointer)
+            case {"op": op, "path": str(pointer)} if op != "test":
+                _add_pointer(patch, pointer)
+    return patch
+
+
+def _add_pointer(patch: Object, pointer: str) -> None:
+    """Add the field that a JSON Pointer names. A pointer into a list names the whole list."""
+    parts = takewhile(lambda part: part != "-" and not part.isdecimal(), pointer.split("/")[1:])
+    *parents, last = [part.replace("~1", "/").replace("~0", "~") for part in parts] or [""]
+    for name in parents:
+        if (patch := patch.setdefault(name, {})) is None:
+            return
+    patch[last] = None
+
+
+def _reaches(patch: Any, path: Path) -> bool:
+    """Whether a merge patch or a strategic merge patch can change the field."""
+    for part in path:
+        if not isinstance(patch, Mapping):
+            return True
+        if part not in patch:
+            # A directive, such as `$retainKeys`, removes fields that the patch does not name.
+            return any(str(name).startswith("$") for name in patch)
+        patch = patch[part]
+    return True

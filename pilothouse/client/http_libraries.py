@@ -1,0 +1,223 @@
+"""Intercepts the requests that an operator sends with a Kubernetes client of its own.
+
+The official client uses urllib3, pykube uses requests, kr8s uses httpx, and kopf and
+kubernetes_asyncio use aiohttp. This module wraps the method that sends a request in each library.
+It has two users:
+
+- The Secrets in an answer are remembered, so that their values are masked.
+- Hosted kopf sets `current_interceptor`, to pause and record its handlers' writes.
+
+Every other request is sent untouched.
+"""
+
+import functools
+import importlib
+import importlib.util
+import io
+import json
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+from urllib.parse import SplitResult, parse_qs, urlencode, urljoin, urlsplit
+
+from pilothouse.kube.transport import USER_AGENT
+from pilothouse.masking.secrets import is_secrets_path, remember, remember_json
+
+
+class HttpRequest(NamedTuple):
+    method: str
+    url: SplitResult
+    headers: Mapping[str, str]  # The names are in lower case.
+    body: bytes
+
+
+class HttpAnswer(NamedTuple):
+    status: int  # 0 if no answer came.
+    body: bytes = b""
+    warnings: Sequence[str] = ()
+
+
+class Exchange:
+    """One intercepted request. The wrapper sends it inside `sending`, and sets `answer` there."""
+
+    answer = HttpAnswer(0)
+
+    @contextmanager
+    def sending(self) -> Iterator[None]:
+        yield
+        self.on_answer()
+
+    @asynccontextmanager
+    async def sending_async(self) -> AsyncIterator[None]:
+        yield
+        self.on_answer()
+
+    def on_answer(self) -> None:
+        """Look at the answer. A subclass that only reads answers overrides this alone."""
+
+
+# An interceptor returns None for a request that does not concern it.
+Interceptor = Callable[[HttpRequest], Exchange | None]
+current_interceptor: ContextVar[Interceptor | None] = ContextVar("interceptor", default=None)
+# One wrapped method can call another, as requests does for a redirect. Only the outer call counts.
+_is_sending: ContextVar[bool] = ContextVar("is_sending", default=False)
+
+
+def install(*, import_all: bool = False) -> None:
+    """Wrap the libraries that are imported, or all that are installed. It is safe to call again."""
+    # The official client is slow to import, so a handler may import it only when it first runs.
+    for name in ("urllib3", "requests", "httpx") if import_all else ("urllib3",):
+        if importlib.util.find_spec(name):
+            importlib.import_module(name)
+    for module_name, class_name, method, wrapper in (
+        ("urllib3", "PoolManager", "urlopen", _send_urllib3),
+        ("requests", "Session", "send", _send_requests),
+        ("httpx", "Client", "send", _send_httpx),
+        ("httpx", "AsyncClient", "send", _send_httpx_async),
+        ("aiohttp", "ClientSession", "_request", _send_aiohttp),
+        ("kubernetes.watch.watch", "Watch", "unmarshal_event", _read_watch_event),
+        ("kubernetes.aio.watch.watch", "Watch", "unmarshal_event", _read_watch_event),
+        ("kubernetes_asyncio.watch.watch", "Watch", "unmarshal_event", _read_watch_event),
+    ):
+        if module := sys.modules.get(module_name):
+            _wrap(getattr(module, class_name), method, wrapper)
+
+
+@functools.cache
+def _wrap(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    setattr(owner, name, wrapped)
+
+
+class _Intercepted(NamedTuple):
+    exchange: Exchange
+    has_secrets: bool
+
+    def answered(self, status: int, body: bytes, warnings: Sequence[str]) -> None:
+        if self.has_secrets:
+            remember_json(body)
+        self.exchange.answer = HttpAnswer(status, body, warnings)
+
+
+def _intercept(method: str, url: str, headers: Any, body: object) -> _Intercepted | None:
+    """Return None for a request that should be sent untouched."""
+    interceptor, has_secrets = current_interceptor.get(), is_secrets_path(url)
+    if not (interceptor or has_secrets) or _is_sending.get():
+        return None
+    address = urlsplit(url)
+    if parse_qs(address.query).get("watch", ["0"])[0].lower() not in ("0", "false"):
+        return None  # The answer to a watch never ends, so it cannot be read here.
+    exchange = None
+    if interceptor:
+        sent = body.encode() if isinstance(body, str) else body if isinstance(body, bytes) else b""
+        lowered = {str(name).lower(): str(value) for name, value in dict(headers or ()).items()}
+        exchange = interceptor(HttpRequest(method.upper(), address, lowered, sent))
+    return _Intercepted(exchange or Exchange(), has_secrets) if exchange or has_secrets else None
+
+
+@contextmanager
+def _outermost() -> Iterator[None]:
+    token = _is_sending.set(True)
+    try:
+        yield
+    finally:
+        _is_sending.reset(token)
+
+
+def _send_urllib3(send: Any, pool: Any, method: str, url: str, *args: Any, **given: Any) -> Any:
+    if not (call := _intercept(method, url, given.get("headers"), given.get("body"))):
+        return send(pool, method, url, *args, **given)
+    with _outermost(), call.exchange.sending():
+        response = send(pool, method, url, *args, **given)
+        call.answered(response.status, response.data, response.headers.getlist("Warning"))
+    if given.get("preload_content", True):
+        return response
+    # The caller expects to read the body itself, so it gets an unread copy of the response.
+    headers = response.headers.copy()
+    for name in ("Content-Encoding", "Content-Length", "Transfer-Encoding"):
+        headers.discard(name)
+    return type(response)(
+        io.BytesIO(response.data),
+        headers,
+        response.status,
+        response.version,
+        reason=response.reason,
+        preload_content=False,
+        request_url=response.url,
+    )
+
+
+def _send_requests(send: Any, session: Any, request: Any, **given: Any) -> Any:
+    if not (call := _intercept(request.method, request.url, request.headers, request.body)):
+        return send(session, request, **given)
+    with _outermost(), call.exchange.sending():
+        response = send(session, request, **given)
+        # The caller of a stream may read `response.raw`, which only works once.
+        body = b"" if given.get("stream") else response.content
+        call.answered(response.status_code, body, _warnings_of(response))
+    return response
+
+
+def _send_httpx(send: Any, client: Any, request: Any, **given: Any) -> Any:
+    if not (call := _intercept_httpx(request)):
+        return send(client, request, **given)
+    with call.exchange.sending():
+        response = send(client, request, **given)
+        call.answered(response.status_code, response.read(), _warnings_of(response))
+    return response
+
+
+async def _send_httpx_async(send: Any, client: Any, request: Any, **given: Any) -> Any:
+    if not (call := _intercept_httpx(request)):
+        return await send(client, request, **given)
+    async with call.exchange.sending_async():
+        response = await send(client, request, **given)
+        call.answered(response.status_code, await response.aread(), _warnings_of(response))
+    return response
+
+
+def _intercept_httpx(request: Any) -> _Intercepted | None:
+    body = vars(request).get("_content")  # The public `content` raises for a streamed body.
+    return _intercept(request.method, str(request.url), request.headers, body)
+
+
+def _warnings_of(response: Any) -> list[str]:
+    return [header] if (header := response.headers.get("Warning")) else []
+
+
+def _send_aiohttp(send: Any, session: Any, method: str, url: Any, **given: Any) -> Any:
+    # The manager's own lists fill its cache. Those Secrets are masked once a handler is given them.
+    if session.headers.get("User-Agent") == USER_AGENT:
+        return send(session, method, url, **given)
+    address = urljoin(str(session._base_url or ""), str(url))
+    if params := given.get("params"):
+        query = params if isinstance(params, str) else urlencode(params, doseq=True)
+        address += f"{'&' if '?' in address else '?'}{query}"
+    headers, body = {**session.headers, **dict(given.get("headers") or ())}, given.get("data")
+    if given.get("json") is not None and current_interceptor.get():
+        body = json.dumps(given["json"], default=str)
+    if not (call := _intercept(method, address, headers, body)):
+        return send(session, method, url, **given)
+
+    async def request() -> Any:
+        async with call.exchange.sending_async():
+            response = await send(session, method, url, **given)
+            content = await response.read()  # aiohttp keeps the body for the caller.
+            call.answered(response.status, content, response.headers.getall("Warning", []))
+        return response
+
+    return request()
+
+
+def _read_watch_event(unmarshal: Any, *args: Any, **kwargs: Any) -> Any:
+    event = unmarshal(*args, **kwargs)
+    if isinstance(event, dict):
+        remember(event.get("raw_object"))
+    return event

@@ -1,0 +1,36 @@
+"""Keeps the objects that one run has read or written lately.
+
+A write is compared with the object as it was before. The cache has that version only for the kinds
+that a controller watches. For other kinds, the run has usually just read the object.
+"""
+
+import threading
+
+from cachetools import LRUCache
+
+from pilothouse.cache.entry import CachedObject
+from pilothouse.kube.kind import Key, Kind
+
+_MOST_OBJECTS = 20
+_lock = threading.Lock()  # A kopf handler adds objects from its own thread.
+
+
+class SeenObjects:
+    def __init__(self) -> None:
+        self._entries: LRUCache[tuple[str, str, Key], CachedObject] = LRUCache(_MOST_OBJECTS)
+
+    def add(self, answer: object) -> None:
+        """Keep a copy of an answer from the API server, if the answer is one stored object."""
+        match answer:
+            case {
+                "apiVersion": str(api_version),
+                "kind": str(kind),
+                "metadata": {"name": str(), "uid": str(), "resourceVersion": str()},
+            } if isinstance(answer, dict):
+                entry = CachedObject(answer)
+                with _lock:
+                    self._entries[api_version, kind, entry.key] = entry
+
+    def get(self, kind: Kind, key: Key) -> CachedObject | None:
+        with _lock:
+            return self._entries.get((kind.api_version, kind.kind, key))
