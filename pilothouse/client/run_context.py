@@ -24,7 +24,7 @@ from pilothouse.masking.masks import RunMasks
 from pilothouse.masking.secrets import remember
 
 
-class Children(Protocol):
+class OwnerMapper(Protocol):
     """How objects of some kind belong to a controller's objects."""
 
     def owners(self, entry: CachedObject) -> Iterable[Key]: ...
@@ -39,7 +39,7 @@ class RunContext(Caller):
     journal: Journal
     seen: SeenObjects = field(default_factory=SeenObjects)
     masks: RunMasks = field(default_factory=RunMasks)
-    watch: Callable[[Kind, Children], None]  # has the controller watch a kind of children
+    watch: Callable[[Kind, OwnerMapper], None]  # has the controller watch a kind of children
     gate: Callable[["RunContext", Key], AbstractAsyncContextManager[None]]  # every write passes it
     has_ended: bool = False  # tasks and threads that the run started may still use its client
     # When the run will be cut short, by `time.monotonic`.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
-from pilothouse.client.run_context import Children
+from pilothouse.client.run_context import OwnerMapper
 from pilothouse.handlers.watch import Filter
 from pilothouse.kube.kind import Key, Kind, group_kind
 from pilothouse.kube.ownership import controller_reference, referenced_kind
@@ -29,7 +29,7 @@ class Controlled:
 class Family:
     """The owners of each child of one kind, kept up to date."""
 
-    def __init__(self, children: Children, informer: Informer, when: Filter | None) -> None:
+    def __init__(self, children: OwnerMapper, informer: Informer, when: Filter | None) -> None:
         self.when = when
         self.children = children
         self.informer = informer

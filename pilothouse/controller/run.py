@@ -11,7 +11,7 @@ from pilothouse.client.connection import current_caller
 from pilothouse.client.run_context import RunContext
 from pilothouse.controller.outcomes import Verdict, failure, judge, origin_of
 from pilothouse.controller.queue import Timer, Work, wall_time
-from pilothouse.handlers.calls import Call, Handler, Result
+from pilothouse.handlers.calls import Handler, HandlerCall, Result
 from pilothouse.handlers.reconcile import Request
 from pilothouse.handlers.tracebacks import Position, position, user_traceback
 from pilothouse.kube.errors import ClientRevoked
@@ -71,7 +71,7 @@ class Run:
         token = current_caller.set(context)
         self._span = spans.begin()
         with spans.inside(self._span), self.context.masks.in_use():
-            self.call = Call(handler, Request(name, namespace or None), context.client)
+            self.call = HandlerCall(handler, Request(name, namespace or None), context.client)
         current_caller.reset(token)
         self.call.result.add_done_callback(self._ended)
         if timeout is not None:

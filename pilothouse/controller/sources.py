@@ -15,7 +15,7 @@ from pilothouse.cache.reflector import WatchState
 from pilothouse.cache.scope import Scope
 from pilothouse.cache.store import Change
 from pilothouse.client.connection import Connection
-from pilothouse.client.run_context import Children
+from pilothouse.client.run_context import OwnerMapper
 from pilothouse.controller.backlog import Backlog
 from pilothouse.controller.children import Controlled, Family
 from pilothouse.controller.selection import Selection
@@ -23,7 +23,7 @@ from pilothouse.handlers.crashes import Callback, Crashes, Role
 from pilothouse.handlers.indexing import guarded_keys
 from pilothouse.handlers.reconcile import Request
 from pilothouse.handlers.signatures import handler_name
-from pilothouse.handlers.watch import Filter, NamedBy, Watch, mapper_name, narrowing_of
+from pilothouse.handlers.watch import Filter, NamedBy, Watch, mapper_name, watched_scope
 from pilothouse.kube.kind import Key, Kind, require_kind
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.registrations import ControllerRegistration
@@ -61,10 +61,10 @@ class Sources:
         self._selection = Selection(kind, where, self.crashes) if where else None
         self._subscribe(self.primary, self._primary_changed)
         for owned in registration.owns:
-            child, scope = narrowing_of(owned)
+            child, scope = watched_scope(owned)
             self.add(child, Controlled(kind), scope, owned.when)
         self.watched = [
-            (each, self.shared.informer(*narrowing_of(each), each.namespace or ""))
+            (each, self.shared.informer(*watched_scope(each), each.namespace or ""))
             for each in registration.watches
         ]
         for watch in registration.watches:
@@ -79,7 +79,7 @@ class Sources:
         self._needed = [informer for _, informer, _ in self.describe()]
 
     def add(
-        self, kind: Kind, children: Children, scope: Scope = _ALL, when: Filter | None = None
+        self, kind: Kind, children: OwnerMapper, scope: Scope = _ALL, when: Filter | None = None
     ) -> None:
         """Watch a kind of children, once. The controller does not wait for one that a run adds."""
         if kind not in self.families:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pilothouse.client.events import EVENT
 from pilothouse.deployment.kinds import KnownKinds
-from pilothouse.handlers.watch import narrowing_of
+from pilothouse.handlers.watch import watched_scope
 from pilothouse.kube.kind import Kind, Object, likely_plural
 from pilothouse.observe.targets import metrics_account
 from pilothouse.registry.crds import CRD, classes_of
@@ -119,10 +119,10 @@ def _grants(manager: Manager) -> Iterator[Grant]:
         status = ("get:status", "update:status", "patch:status", "update:finalizers")
         yield Grant(controller.kind, (*_READ, "update", "patch", *status))
         yield _EVENTS
-        for kind, _ in map(narrowing_of, controller.owns):
+        for kind, _ in map(watched_scope, controller.owns):
             yield Grant(kind, (*_READ, "create", "update", "patch", "delete"))
         for watch in controller.watches:
-            yield Grant(narrowing_of(watch)[0], _READ, watch.namespace)
+            yield Grant(watched_scope(watch)[0], _READ, watch.namespace)
     if manager.registry.serves_webhooks:
         # To tell whether the cluster calls what is served.
         yield from (Grant(kind, ("list",)) for kind in KINDS.values())

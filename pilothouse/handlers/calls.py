@@ -39,7 +39,7 @@ class HandlerTask(asyncio.Task[Result]):
     run: dict[str, str] | None = None
 
 
-class Call:
+class HandlerCall:
     """A reconciler or webhook under way. `result` is done only when it has really ended."""
 
     def __init__(self, handler: Handler, request: object, client: Client) -> None:
@@ -74,7 +74,7 @@ class Call:
 
     def position(self) -> TracebackType | None:
         """Where the handler stands just now, as a traceback."""
-        return standing_of(self._thread.ident or 0 if self._thread else self._coroutine)
+        return current_stack(self._thread.ident or 0 if self._thread else self._coroutine)
 
     async def _await(self, request: object, client: Client) -> Result:
         try:
@@ -95,7 +95,7 @@ class Call:
         return Result(value)
 
 
-def standing_of(work: object) -> TracebackType | None:
+def current_stack(work: object) -> TracebackType | None:
     """Where a coroutine, or the thread with this id, stands just now."""
     frames: list[FrameType] = []
     if isinstance(work, int):

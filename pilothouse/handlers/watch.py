@@ -37,8 +37,8 @@ class Watch:
     metadata_only: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        require_plain(self.to_requests, "to_requests", "obj", "cache")
-        narrowing_of(self)
+        require_sync_function(self.to_requests, "to_requests", "obj", "cache")
+        watched_scope(self)
         require_namespace(self.namespace)
 
     @classmethod
@@ -54,7 +54,7 @@ class Watch:
         metadata_only: bool = False,
     ) -> Self:
         """Reconcile an object when one that `names(obj)` names changes, in the same namespace."""
-        require_plain(names, "names", "obj")
+        require_sync_function(names, "names", "obj")
         return cls(
             kind,
             NamedBy(names),
@@ -86,13 +86,13 @@ class Owned:
     metadata_only: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        narrowing_of(self)
+        watched_scope(self)
 
 
-def narrowing_of(source: Watch | Owned) -> tuple[Kind, Scope]:
+def watched_scope(source: Watch | Owned) -> tuple[Kind, Scope]:
     """What is watched for it. Raises if an option is wrong."""
     if source.when is not None:
-        require_plain(source.when, "when", "old", "new")
+        require_sync_function(source.when, "when", "old", "new")
     fields = field_selector(source.fields) if isinstance(source, Watch) else ""
     return (
         require_kind(source.kind, f"The kind of {type(source).__name__}(...)"),
@@ -107,7 +107,7 @@ def mapper_name(watch: Watch) -> str:
     return handler_name(mapper)
 
 
-def require_plain(function: Callable[..., object], what: str, *parameters: str) -> None:
+def require_sync_function(function: Callable[..., object], what: str, *parameters: str) -> None:
     require_signature(function, what, *parameters)
     if is_async(function):
         raise TypeError(f"{what} must be a plain function, not an `async def`")

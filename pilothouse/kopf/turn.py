@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pilothouse.cache.store import Change
 from pilothouse.controller.outcomes import Verdict
 from pilothouse.controller.run import Run
-from pilothouse.handlers.calls import standing_of
+from pilothouse.handlers.calls import current_stack
 from pilothouse.handlers.tracebacks import Position, position
 from pilothouse.kube.diff import Path
 from pilothouse.kube.errors import ClientRevoked
@@ -112,7 +112,7 @@ class Turn(Run):
         self.is_aside = self.errand.occasion is not Occasion.EVENT
 
     def position(self) -> Position | None:
-        return position(traceback.walk_tb(standing_of(self.at_work)))
+        return position(traceback.walk_tb(current_stack(self.at_work)))
 
     def revoke(self, reason: str) -> None:
         """Its writes are refused from now on. Nothing here can stop a handler."""

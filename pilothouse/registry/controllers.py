@@ -6,7 +6,7 @@ from typing import Literal
 
 from pilothouse.cache.scope import Scope
 from pilothouse.handlers.signatures import handler_name
-from pilothouse.handlers.watch import Watch, filter_name, mapper_name, narrowing_of
+from pilothouse.handlers.watch import Watch, filter_name, mapper_name, watched_scope
 from pilothouse.kube.kind import Kind, group_kind
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.registry.repeats import duplicate, group_by, group_equal
@@ -23,8 +23,8 @@ class PlannedController:
         r = self.registration
         watches: list[WatchedKind] = [
             _watched("kind", r.kind, Scope(r.selector, r.fields)),
-            *(_watched("owns", *narrowing_of(each)) for each in r.owns),
-            *(_watched("watches", *narrowing_of(each)) for each in r.watches),
+            *(_watched("owns", *watched_scope(each)) for each in r.owns),
+            *(_watched("watches", *watched_scope(each)) for each in r.watches),
         ]
         return {
             "key": self.key,

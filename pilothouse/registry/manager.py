@@ -13,7 +13,14 @@ from pilothouse.client.client import Client
 from pilothouse.handlers.admission import OPERATIONS, Webhook
 from pilothouse.handlers.reconcile import Reconciler
 from pilothouse.handlers.signatures import is_async, needs_an_argument, require_signature
-from pilothouse.handlers.watch import Filter, Keys, Owned, Watch, narrowing_of, require_plain
+from pilothouse.handlers.watch import (
+    Filter,
+    Keys,
+    Owned,
+    Watch,
+    require_sync_function,
+    watched_scope,
+)
 from pilothouse.inputs.durations import Duration, seconds
 from pilothouse.kube.kind import (
     AnyKind,
@@ -100,9 +107,9 @@ class Manager:
         if not all(isinstance(watch, Watch) for watch in watches):
             raise TypeError("watches must hold Watch(kind, to_requests)")
         if when is not None:
-            require_plain(when, "when", "old", "new")
+            require_sync_function(when, "when", "old", "new")
         if where is not None:
-            require_plain(where, "where", "obj")
+            require_sync_function(where, "where", "obj")
         if isinstance(workers, bool) or not isinstance(workers, int) or workers < 1:
             raise ValueError(f"workers must be a whole number, 1 or more, not {workers!r}")
         self.registry.controllers.append(
@@ -176,8 +183,8 @@ class Manager:
                 f"{old} and {hub} are not two versions of one kind. A class that has another "
                 f'name needs kind="{hub.kind}".'
             )
-        require_plain(up, "up", "obj")
-        require_plain(down, "down", "obj")
+        require_sync_function(up, "up", "obj")
+        require_sync_function(down, "down", "obj")
         conversion = ConversionRegistration(old, hub, up, down, Source.of_caller())
         self.registry.conversions.append(conversion)
 
@@ -185,7 +192,7 @@ class Manager:
         """Let `list(kind, index=(name, key))` find the objects whose `keys(obj)` hold `key`."""
         self._require_open()
         _require_name(name, "An index's name")
-        require_plain(keys, "keys", "obj")
+        require_sync_function(keys, "keys", "obj")
         index = IndexRegistration(require_kind(kind, "kind"), name, keys, Source.of_caller())
         self.registry.indexes.append(index)
 
@@ -295,7 +302,7 @@ def _owned(owns: Iterable[AnyKind | Owned]) -> tuple[Owned, ...]:
     by_kind: dict[Kind, Owned] = {}
     for each in owns:
         owned = each if isinstance(each, Owned) else Owned(require_kind(each, "Each of owns"))
-        kind, _ = narrowing_of(owned)
+        kind, _ = watched_scope(owned)
         if by_kind.setdefault(kind, owned) != owned:
             raise ValueError(f"owns names {kind} twice, with different options")
     return tuple(by_kind.values())

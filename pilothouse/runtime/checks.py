@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from pilothouse.client.client import Client
-from pilothouse.handlers.calls import Call, Handler
+from pilothouse.handlers.calls import Handler, HandlerCall
 from pilothouse.handlers.signatures import is_async, needs_an_argument
 from pilothouse.registry.registrations import CheckRegistration
 from pilothouse.reports.snapshot import CheckStatus
@@ -37,14 +37,14 @@ class Check:
         self._handler = Handler(call)
         self._handler.name, self._handler.is_async = registration.name, is_async(check)
         self._client, self._may_run = client, may_run
-        self._call: Call | None = None
+        self._call: HandlerCall | None = None
 
     async def passes(self) -> bool:
         """Probes that come together share one call, and a check that hangs gets no second."""
         if not self._may_run.is_set():
             return self.status["liveness"]  # a slow start is no reason for a restart
         if self._call is None or self._call.result.done():
-            self._call = Call(self._handler, None, self._client)
+            self._call = HandlerCall(self._handler, None, self._client)
         call, detail = self._call, f"It gave no answer in {TIMEOUT} s"
         with suppress(TimeoutError):
             value, error = await asyncio.wait_for(asyncio.shield(call.result), TIMEOUT)

@@ -11,7 +11,7 @@ import orjson
 from pilothouse.client.client import Client
 from pilothouse.client.forms import to_json
 from pilothouse.handlers.admission import AdmissionRequest, FieldError, Invalid
-from pilothouse.handlers.calls import Call, Handler, Result
+from pilothouse.handlers.calls import Handler, HandlerCall, Result
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.kube.diff import json_patch
 from pilothouse.kube.errors import ApiError, DoesNotFit
@@ -83,7 +83,7 @@ class Admitter:
             async with asyncio.timeout_at(deadline):
                 if not handler.is_async:
                     await self._threads.acquire()
-                call = Call(handler, request, self._client)
+                call = HandlerCall(handler, request, self._client)
                 if not handler.is_async:
                     call.result.add_done_callback(lambda _: self._threads.release())
                 return await asyncio.shield(call.result)

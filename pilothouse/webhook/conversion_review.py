@@ -11,7 +11,7 @@ import orjson
 from cachetools import TTLCache
 
 from pilothouse.client.client import Client
-from pilothouse.handlers.calls import Call, Handler
+from pilothouse.handlers.calls import Handler, HandlerCall
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.kube import codec
 from pilothouse.kube.errors import ApiError
@@ -89,7 +89,7 @@ class ConversionEndpoint:
             async with asyncio.timeout(TIMEOUT - 1):
                 batch.crd_schemas = await self._crd_schemas(Kind.of(batch.objects[0]))
                 await self._threads.acquire()
-                call = Call(self._handler, batch, self._client)
+                call = HandlerCall(self._handler, batch, self._client)
                 call.result.add_done_callback(lambda _: self._threads.release())
                 return (await asyncio.shield(call.result)).error
         batch.is_abandoned = True
