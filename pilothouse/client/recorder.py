@@ -135,6 +135,8 @@ class WriteRecorder:
         before = self._before()
         if before and before["metadata"].get("uid") != answer["metadata"]["uid"]:
             before = None
+        if before and not is_whole:  # No write to a Scale changes the Scale's status.
+            before = {**before, "status": answer.get("status", {})}
         if request.method == "DELETE":
             return effects.effect_of_held_deletion(before, answer)
         if is_gone:  # The write removed the last finalizer.

@@ -25,6 +25,7 @@ from tests.support.kopf import STRICTS
 from tests.support.things import ConfigMap, Secret, Strict, Thing
 
 Deployment = Kind("apps/v1", "Deployment")
+Scale = Kind("autoscaling/v1", "Scale")
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 HOLD = {"finalizers": ["example.com/hold"]}
 PODS = {
@@ -42,7 +43,7 @@ class Step(NamedTuple):
     method: str
     kind: Kind
     path: str  # The part of the URL after the resource's plural.
-    body: object = None
+    body: object = None  # A function makes the body from the answer to the step before.
     record: tuple | None = None
     content_type: str = ""
     by_another: bool = False  # The test sends it, in the middle of the run.
@@ -74,8 +75,8 @@ def other_writer(name, data):
 
 
 def update(name, data, changed, paths):
-    """The body is the object as it was last read or written, with this data."""
-    return Step("PUT", ConfigMap, f"/{name}", data, ("update", name, changed, paths))
+    record = "update", name, changed, paths
+    return Step("PUT", ConfigMap, f"/{name}", lambda last: {**last, "data": data}, record)
 
 
 def scale(name, replicas, changed, paths):
@@ -125,6 +126,13 @@ STEPS = [
     status(True, ["status.ready"]),
     status(False, []),
     read(Deployment, "web"),
+    Step(
+        "PUT",
+        Deployment,
+        "/web/scale",
+        lambda web: {**Scale.new("web", spec={"replicas": 2}), "metadata": web["metadata"]},
+        ("update_scale", "web", True, ["spec.replicas"]),
+    ),
     scale("web", 3, True, ["spec.replicas"]),
     scale("web", 3, False, []),
     scale("web", 0, True, ["spec.replicas"]),
@@ -187,7 +195,7 @@ class Run:
             if step.by_another:
                 self.cluster.client.request(step.method, self.url(step), step.body)
             else:
-                body = {**answer, "data": step.body} if step.method == "PUT" else step.body
+                body = step.body(answer) if callable(step.body) else step.body
                 answer = send(step._replace(body=body))
         self.stamps = set(context.journal.changes)
 
@@ -247,7 +255,7 @@ class NoOwner:
 
     namespace = ""
 
-    def marks(self, metadata, namespace):
+    def owner_metadata(self, metadata, namespace):
         return {}
 
     def watch_for(self, resource, obj):
