@@ -1,4 +1,4 @@
-"""Operator SDK Ansible operators, run from their watches.yaml.
+"""Runs an Ansible operator that was written for the Operator SDK, from its watches.yaml.
 
 `watches` and `AnsibleOptions` are public. The submodules are not.
 """
@@ -13,8 +13,8 @@ __all__ = ["AnsibleOptions", "watches"]
 
 
 def watches(path: str | Path, options: AnsibleOptions | None = None) -> Callable[[Manager], None]:
-    """Read a watches file now, and return the `setup` that registers a controller per entry."""
-    # Not at the top: operators written in Python need none of it.
+    """Read a watches file, and return a `setup` that registers one controller for each entry."""
+    # This import is here because operators written in Python do not need it.
     from pilothouse.ansible.registration import load_setup
 
     return load_setup(Path(path), options or AnsibleOptions())

@@ -1,4 +1,4 @@
-"""What the manager and a playbook's process tell each other: a job, and then events.
+"""Defines the messages between the manager and a playbook's process: one job, and then events.
 
 Each is a line of JSON. An event leaves out its task's result, which can be large and secret.
 """
@@ -20,11 +20,11 @@ class Job(TypedDict):
     playbook: str | None
     role: str | None
     object_variables: dict[str, Any]
-    mark_unsafe: bool  # of `object_variables`
+    mark_unsafe: bool  # Whether to keep Ansible from evaluating `object_variables`.
     own_variables: dict[str, Any]
     kubeconfig: dict[str, Any]
-    folder_parts: list[str]  # the object's group, version, kind, namespace and name
-    artifacts: str  # the object's folder, which holds one for each run
+    folder_parts: list[str]  # The object's group, version, kind, namespace and name.
+    artifacts: str  # The object's folder of artifacts, which has a subfolder for each run.
     max_artifacts: int
     verbosity: int
     full_output: bool
@@ -49,18 +49,20 @@ class TextEvent(TypedDict):
 class RecapEvent(TypedDict):
     type: Literal["recap"]
     at: str
-    counts: dict[str, dict[str, int]]  # by ok, changed, skipped, failures and dark; then by host
+    # The counts by result (ok, changed, skipped, failures, dark), and then by host.
+    counts: dict[str, dict[str, int]]
 
 
 class ExitEvent(TypedDict):
     type: Literal["exit"]
-    status: int | None  # None if a signal ended it
+    status: int | None  # None if a signal ended Ansible.
 
 
 Event: TypeAlias = TaskEvent | TextEvent | RecapEvent | ExitEvent
 
 
 def summarize(raw: dict[str, Any], full_output: bool) -> Iterator[Event]:
+    """Convert one of ansible-runner's events into the events that the manager needs."""
     name, data = raw.get("event"), raw.get("event_data") or {}
     text = clip(raw.get("stdout", "").replace("\r\n", "\n").strip(), _LONGEST_TEXT)
     if full_output and text:

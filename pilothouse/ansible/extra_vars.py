@@ -1,4 +1,4 @@
-"""The file of extra variables, in which an object's text is marked so that Ansible leaves it be."""
+"""Writes Ansible's extra variables. An object's text is marked so that it is not evaluated."""
 
 import re
 from typing import Any
@@ -29,7 +29,7 @@ _Dumper.add_representer(_Unsafe, _Dumper.represent_unsafe)
 
 
 def extra_vars(job: Job) -> str:
-    """As YAML. Keys are sorted, since that is the order in which the Operator SDK gives them."""
+    """Return the variables as YAML. The keys are sorted, as they are under the Operator SDK."""
     variables = job["object_variables"]
     if job["mark_unsafe"]:
         meta = variables[_META]
@@ -44,7 +44,7 @@ def extra_vars(job: Job) -> str:
 
 
 def _marked(value: Any) -> Any:
-    """Mark each key and text. One mark on the whole would make Ansible 2.18 lose nested values."""
+    """Mark each key and string as unsafe. With one outer mark, Ansible 2.18 loses nested values."""
     if isinstance(value, dict):
         return {_marked(key): _marked(child) for key, child in value.items()}
     if isinstance(value, list):

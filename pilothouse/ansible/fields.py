@@ -1,6 +1,6 @@
-"""Typed values from one mapping of a watches file.
+"""Reads typed values from one mapping of a watches file.
 
-A mistake is noted with its line, and reading goes on, so that one try finds them all.
+A mistake is noted with its line and reading continues, so that the user sees all mistakes at once.
 """
 
 import difflib
@@ -20,7 +20,8 @@ _BOOLEANS = {
     **dict.fromkeys(("false", "no", "n", "off"), False),
 }
 
-# Keys that people expect to work, and that the Operator SDK ignores too.
+# People expect these keys to work, but the Operator SDK ignores them too. Each maps to the setting
+# to use instead.
 _ELSEWHERE = {
     "maxworkers": "--max-concurrent-reconciles or MAX_CONCURRENT_RECONCILES_<KIND>_<GROUP>",
     "maxconcurrentreconciles": "--max-concurrent-reconciles",
@@ -30,7 +31,7 @@ _ELSEWHERE = {
 
 
 class Fields:
-    """Keys match in any letter case, and one with no value counts as absent."""
+    """The fields of one mapping. Keys match in any letter case. A key with no value is absent."""
 
     def __init__(
         self, file: str, mapping: LinedMap, known: Sequence[str], mistakes: list[BadYaml]
@@ -55,7 +56,7 @@ class Fields:
         return self._values.get(key) not in (None, "")
 
     def complain(self, cause: str, key: str) -> None:
-        """Note a mistake, unless the key has one already: the second would follow from it."""
+        """Note a mistake. Only a key's first mistake is kept, since the others follow from it."""
         if key not in self._faulty:
             self._faulty.add(key)
             self.mistakes.append(BadYaml(self.file, self._lines.get(key, self.line), cause))
@@ -123,7 +124,7 @@ class Fields:
         return None
 
     def _check_repeats(self, mapping: LinedMap, spellings: dict[str, str]) -> None:
-        """YAML keeps the last of a repeated key, which would lose an entry that lacks its dash."""
+        """Report repeated keys. If an entry lacks its dash, YAML merges it into the one before."""
         first_lines: dict[str, int] = {}
         for written, line in mapping.written:
             if (key := spellings.get(written.lower())) is None:
@@ -136,7 +137,7 @@ class Fields:
                 self.mistakes.append(
                     BadYaml(self.file, line, f"{repeat}. Start each entry with '- '")
                 )
-                return  # the other repeats follow from that
+                return  # The missing dash explains the other repeats too.
             log.warning(located(self.file, line, f"{repeat}. The later value is used."))
 
 

@@ -1,4 +1,4 @@
-"""The program that runs one playbook, and sees to it that nothing of the run is left behind.
+"""The program that runs one playbook, and then kills every process that the playbook started.
 
 A process group cannot do that: ansible-runner starts Ansible in a session of its own, and Ansible
 does the same for each task. So this process forks the runner, adopts its orphans, and kills every
@@ -30,7 +30,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 def main() -> None:
     line = sys.stdin.buffer.readline()
     if not line.endswith(b"\n"):
-        return  # the run was cut short already
+        return  # The run has already been cancelled.
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with (
@@ -56,15 +56,15 @@ def _run(job: Job, root: Path, scratch: Path) -> NoReturn:
     except Exception:
         traceback.print_exc()
     finally:
-        os._exit(0)  # the folders are the guard's to remove
+        os._exit(0)  # Skip the clean-up, since the parent process removes the folders.
 
 
 def _kill_descendants() -> None:
-    # Again and again, since one may have forked after the list was made.
+    # Repeat, since a process may have forked after the list was made.
     while descendants := psutil.Process().children(recursive=True):
         killed = False
         for process in descendants:
-            with suppress(psutil.Error):  # gone, or another user's through `become`
+            with suppress(psutil.Error):  # It has ended, or `become` gave it to another user.
                 process.kill()
                 killed = True
         with suppress(ChildProcessError):

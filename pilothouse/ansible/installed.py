@@ -1,4 +1,4 @@
-"""What an Ansible operator needs that is not installed."""
+"""Checks that the packages and collections that an Ansible operator needs are installed."""
 
 import logging
 import re
@@ -16,7 +16,7 @@ _EXTRA = ("ansible-core", "ansible-runner", "psutil")
 
 
 def missing(watches_file: Path) -> list[str]:
-    """What is not installed, of the `ansible` extra and the collections in requirements.yml."""
+    """List what is missing, out of the `ansible` extra and the collections in requirements.yml."""
     locations = Locations.around(watches_file, AnsibleOptions())
     extra = ["the ansible extra"] if _missing_packages() else []
     return extra + _missing_collections(_requirements(locations), locations)
@@ -37,7 +37,7 @@ def check_installed(watches_file: Path, locations: Locations) -> None:
             version("ansible-core"),
         )
     requirements = _requirements(locations)
-    # Only a warning: the roles may not use all that the file lists.
+    # This is only a warning, because the roles may not use every collection that is listed.
     if collections := _missing_collections(requirements, locations):
         log.warning(
             "These collections are not installed: %s. Tasks that use them will fail until you "
@@ -69,13 +69,13 @@ def _missing_collections(requirements: Path | None, locations: Locations) -> lis
     except BadYaml as error:
         log.warning("Cannot tell which collections are needed: %s", error)
         return []
-    # A file that is a list names roles only.
+    # A requirements file that is a plain list names only roles.
     lists = (each.get("collections") for _, each in documents if isinstance(each, dict))
     items = (item for listed in lists if isinstance(listed, list) for item in listed)
     names = (str(item.get("name") if isinstance(item, dict) else item) for item in items)
     return [
         name
         for name in names
-        if re.fullmatch(r"\w+\.\w+", name)  # a URL or a folder does not say what it holds
+        if re.fullmatch(r"\w+\.\w+", name)  # A URL or a folder does not tell the collection's name.
         and not any(folder.is_dir() for folder in locations.collection_folders(name))
     ]

@@ -1,4 +1,4 @@
-"""Where roles, playbooks and collections are looked for."""
+"""Finds roles, playbooks and collections on disk."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from typing import Self
 
 from pilothouse.ansible.options import AnsibleOptions
 
-# Ansible's own defaults.
+# These are Ansible's own default search paths.
 _ROLES = "~/.ansible/roles:/usr/share/ansible/roles:/etc/ansible/roles"
 _COLLECTIONS = "/usr/share/ansible/collections:~/.ansible/collections"
 
@@ -24,14 +24,14 @@ class Playbook:
 @dataclass(frozen=True)
 class Role:
     path: Path
-    name: str  # as a play names it
+    name: str  # The name by which a play refers to the role.
 
 
 @dataclass(frozen=True)
 class Locations:
-    """All paths are absolute, since playbooks run in another folder."""
+    """The folders to search. They are absolute, since playbooks run in another folder."""
 
-    bases: tuple[Path, ...]  # the working folder, then the watches file's
+    bases: tuple[Path, ...]  # The working folder, and then the watches file's folder.
     roles: tuple[Path, ...]
     collections: tuple[Path, ...]
 
@@ -67,16 +67,16 @@ class Locations:
         return Role(path, text if path in collected else path.name)
 
     def collection_folders(self, name: str) -> list[Path]:
-        """Where a collection may be. Ansible also finds those that pip installed."""
+        """Return the folders that may hold a collection, including those that pip installs to."""
         packaged = [Path(entry).absolute() for entry in sys.path]
         packaged = [root for root in packaged if (root / "ansible_collections").is_dir()]
-        # Ansible takes a root with or without its last part.
+        # Ansible accepts a root with or without a final "ansible_collections".
         roots = [r.parent if r.name == "ansible_collections" else r for r in self.collections]
         return [r.joinpath("ansible_collections", *name.split(".")) for r in (*roots, *packaged)]
 
 
 def _first(what: str, text: str, candidates: list[Path]) -> Path:
-    # Unlike Path's, these are false for a name too long or a folder that may not be read.
+    # Unlike Path's methods, these return False for an overlong name or an unreadable folder.
     fits = os.path.isdir if what == "role" else os.path.isfile
     if found := next(filter(fits, candidates), None):
         return found.resolve() if found.name == ".." else found

@@ -1,4 +1,4 @@
-"""What the command line sets for every entry of a watches file."""
+"""Defines the options that apply to every entry of a watches file."""
 
 import logging
 from contextlib import suppress
@@ -13,9 +13,10 @@ VERBOSITIES = range(8)
 
 @dataclass(frozen=True, kw_only=True)
 class AnsibleOptions:
-    reconcile_period: float = 10 * 3600  # seconds; 0 is never
-    max_concurrent_reconciles: int | None = None  # for each kind; None is one for each CPU
-    # Folders with colons between, in place of ANSIBLE_ROLES_PATH and ANSIBLE_COLLECTIONS_PATH.
+    reconcile_period: float = 10 * 3600  # In seconds. 0 turns periodic runs off.
+    # The limit for each kind. None means the number of CPUs.
+    max_concurrent_reconciles: int | None = None
+    # These colon-separated folders replace ANSIBLE_ROLES_PATH and ANSIBLE_COLLECTIONS_PATH.
     roles_path: str | None = None
     collections_path: str | None = None
     verbosity: int = 2
@@ -29,7 +30,7 @@ class AnsibleOptions:
 
 
 def whole_number(name: str, text: str | None, allowed: range) -> int | None:
-    """The number that a variable or an annotation sets. A bad one is ignored, with a warning."""
+    """Parse the number in a variable or an annotation. An invalid one only logs a warning."""
     if text is None:
         return None
     with suppress(ValueError):

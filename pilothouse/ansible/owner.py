@@ -1,4 +1,4 @@
-"""Marking what a run creates as its object's, and finding that object from a dependent."""
+"""Marks the objects that a playbook creates with their owner, and maps them back to it."""
 
 from collections.abc import Iterator
 
@@ -9,13 +9,13 @@ from pilothouse.kube.discovery import Resource
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.kube.ownership import referenced_kind
 
-# An owner reference cannot leave its namespace, so these stand in for one.
+# An owner reference cannot cross namespaces, so these annotations are used there instead.
 PRIMARY = "operator-sdk/primary-resource"
 PRIMARY_TYPE = "operator-sdk/primary-resource-type"
 
 
 class Owner:
-    """The object that a run is for."""
+    """The object that a playbook runs for, which owns what the playbook creates."""
 
     def __init__(self, entry: WatchesEntry, obj: Object) -> None:
         self.namespace: str = obj["metadata"].get("namespace", "")
@@ -24,8 +24,8 @@ class Owner:
         self._uid: str = obj["metadata"]["uid"]
         self._dependents = Dependents(entry.kind, namespaced=bool(self.namespace))
 
-    def marks(self, metadata: Object, namespace: str) -> Object:
-        """The fields to set in the metadata of an object being created in `namespace`."""
+    def owner_metadata(self, metadata: Object, namespace: str) -> Object:
+        """Return the metadata fields that mark a new object in `namespace` as this owner's."""
         kind = self._entry.kind
         if self.namespace not in ("", namespace):
             own = {PRIMARY: f"{self.namespace}/{self._name}", PRIMARY_TYPE: _type_of(kind)}
@@ -33,12 +33,12 @@ class Owner:
         references = metadata.get("ownerReferences") or []
         if any(reference.get("uid") == self._uid for reference in references):
             return {}
-        # Not as its controller, which the role may want to be another object.
+        # The reference does not set `controller`, because the role may give that to another object.
         own = {"apiVersion": kind.api_version, "kind": kind.kind, "name": self._name}
         return {"ownerReferences": [*references, own | {"uid": self._uid}]}
 
     def watch_for(self, resource: Resource, obj: Object) -> "Dependents | None":
-        """The watch to start on the kind of an object that the run has met, if any."""
+        """Return the mapper for a watch on the object's kind, or None if no watch is wanted."""
         entry = self._entry
         wanted = (
             entry.watch_dependent_resources
@@ -50,14 +50,14 @@ class Owner:
 
 
 class Dependents:
-    """From any object to the objects of one kind that own it."""
+    """Maps a dependent object to its owners of one kind."""
 
     def __init__(self, kind: Kind, *, namespaced: bool) -> None:
         self._kind = kind
         self._namespaced = namespaced
 
     def matters(self, change: Change) -> bool:
-        # A creation is a run's own work, and a status is another controller's.
+        # A creation is the playbook's own work, and a status is another controller's.
         return change.event == "deleted" or any(path[0] != "status" for path in change.paths)
 
     def owners(self, entry: CachedObject) -> Iterator[Key]:

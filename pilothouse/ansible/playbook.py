@@ -1,4 +1,4 @@
-"""Starting a playbook's process, and reading its events."""
+"""Starts the process that runs a playbook, and reads its events."""
 
 import asyncio
 import json
@@ -19,12 +19,15 @@ _LONGEST_LINE = 16 * 1024 * 1024
 async def play(
     job: Job, content: Playbook | Role, locations: Locations
 ) -> AsyncGenerator[Event, None]:
-    """The run's events. Closing the generator kills the playbook, and waits until it is gone."""
+    """Run a playbook and yield its events.
+
+    Closing the generator kills the playbook, and waits until it is gone.
+    """
     ours, theirs = socket.socketpair()
     with ours, theirs:
         reader, writer = await asyncio.open_connection(sock=ours.dup(), limit=_LONGEST_LINE)
         try:
-            guard = _start(theirs.fileno(), content, locations)
+            supervisor = _start(theirs.fileno(), content, locations)
         except OSError:
             writer.close()
             raise
@@ -33,22 +36,22 @@ async def play(
         async for line in reader:
             if line.startswith(b'{"type"') and line.endswith(b"\n"):
                 yield json.loads(line)
-            else:  # Python's own complaints
+            else:  # Python itself wrote this line, as it does for a traceback.
                 yield {"type": "error", "text": line.decode(errors="replace").rstrip()}
     finally:
         writer.transport.abort()
         with suppress(subprocess.TimeoutExpired):
-            await asyncio.to_thread(guard.wait, 30)
+            await asyncio.to_thread(supervisor.wait, 30)
 
 
 def _start(channel: int, content: Playbook | Role, locations: Locations) -> subprocess.Popen[bytes]:
     argv, inherited = python_module("pilothouse.ansible.guard")
-    # K8S_AUTH_HOST and its like would steer kubernetes.core past the proxy, to another cluster.
+    # Variables such as K8S_AUTH_HOST would make kubernetes.core bypass the proxy.
     env = {k: v for k, v in inherited.items() if not k.startswith(("PILOTHOUSE_", "K8S_AUTH_"))}
     roles = [content.path.parent] if isinstance(content, Role) else []
     no_proxy = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1")))
     env |= {
-        # Our own Ansible, also when its virtual environment is not activated.
+        # Use the Ansible that is installed with Pilothouse, even if its environment is not active.
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), env.get("PATH", os.defpath)]),
         "ANSIBLE_ROLES_PATH": os.pathsep.join(map(str, (*roles, *locations.roles))),
         "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join(map(str, locations.collections)),
@@ -59,7 +62,7 @@ def _start(channel: int, content: Playbook | Role, locations: Locations) -> subp
     }
     # Roles written for the Operator SDK's Ansible often have conditionals that 2.19 refuses.
     env.setdefault("ANSIBLE_ALLOW_BROKEN_CONDITIONALS", "true")
-    # In a group of its own, so that a terminal's Ctrl-C lets the playbook finish.
+    # The playbook has its own process group, so that Ctrl-C in a terminal lets it finish.
     return subprocess.Popen(
         argv, env=env, stdin=channel, stdout=channel, stderr=channel, process_group=0
     )

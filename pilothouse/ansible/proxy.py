@@ -1,7 +1,7 @@
-"""The API server as one run sees it: on loopback, behind a secret, for as long as the run lasts.
+"""A proxy to the API server for one playbook run. It listens on loopback and requires a token.
 
-It adds the manager's credentials, marks what the run creates as its object's, starts watches on
-those kinds, and records writes. It speaks TLS because kubectl and Helm send no token otherwise.
+It adds the manager's credentials, marks new objects with their owner, starts watches on their
+kinds, and records writes. It uses TLS because kubectl and Helm send no token otherwise.
 """
 
 import base64
@@ -34,7 +34,8 @@ from pilothouse.kube.kind import Object
 from pilothouse.masking.secrets import is_secrets_path, remember_json
 from pilothouse.webhook.certificates import Certificates
 
-MAX_BODY = 16 * 1024 * 1024  # well over the API server's own limit, so that it does the refusing
+# This is well over the API server's own limit, so that its error is the one that users see.
+MAX_BODY = 16 * 1024 * 1024
 _HOST = "127.0.0.1"
 
 
@@ -44,7 +45,7 @@ def _certificates() -> Certificates:
 
 
 def _asking_for_json(request: web.Request) -> list[tuple[str, str]]:
-    """Its headers. A client that asks for protobuf reads JSON as well, and so can we."""
+    """Return the request's headers, but ask for JSON, which protobuf clients can read too."""
     headers = relay.headers_of(request)
     if "protobuf" not in request.headers.get("Accept", ""):
         return headers
@@ -130,7 +131,7 @@ class Proxy:
         if parsed and response.status < 400:
             self._run.note_read(answer := codec.object_in(raw))
             self._watch_if_dependent(parsed, answer)
-        return relay.whole(response, raw)
+        return relay.buffered(response, raw)
 
     async def _write(self, parsed: ApiRequest, request: web.Request, body: bytes) -> web.Response:
         url = request.rel_url.raw_path_qs
@@ -148,11 +149,11 @@ class Proxy:
         answer = codec.object_in(raw)
         if parsed.is_create and parsed.body is None and is_object_of(parsed.resource.kind, answer):
             # The object came as protobuf or YAML, so its owner could not be added before.
-            marks = self._owner.marks(answer["metadata"], parsed.namespace)
-            answer = await self._run.client.patch(answer, {"metadata": marks})
+            added = self._owner.owner_metadata(answer["metadata"], parsed.namespace)
+            answer = await self._run.client.patch(answer, {"metadata": added})
             raw = codec.encode(answer)
         self._watch_if_dependent(parsed, answer)
-        return relay.whole(response, raw)
+        return relay.buffered(response, raw)
 
     def _with_owner(self, parsed: ApiRequest) -> Object | None:
         """Return the object to create, with its owner added.
@@ -161,8 +162,8 @@ class Proxy:
         """
         obj: Any = parsed.body
         with suppress(KeyError, TypeError, AttributeError, ValueError):
-            marks = self._owner.marks(obj["metadata"], parsed.namespace)
-            codec.encode(owned := {**obj, "metadata": obj["metadata"] | marks})
+            added = self._owner.owner_metadata(obj["metadata"], parsed.namespace)
+            codec.encode(owned := {**obj, "metadata": obj["metadata"] | added})
             return owned
         return None
 

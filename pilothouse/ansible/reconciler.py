@@ -1,4 +1,4 @@
-"""One reconcile of an Ansible operator: the finalizer, the playbook and the status."""
+"""Reconciles one object of an Ansible operator: its finalizer, its playbook and its status."""
 
 import asyncio
 import atexit
@@ -54,23 +54,27 @@ class AnsibleReconciler:
             raise
         metadata, finalizer = obj["metadata"], entry.finalizer
         finalizing = is_terminating(obj)
-        held = finalizer is not None and finalizer.name in metadata.get("finalizers", ())
-        if (finalizing and not held) or not entry.selector.matches(metadata.get("labels") or {}):
+        has_finalizer = finalizer is not None and finalizer.name in metadata.get("finalizers", ())
+        if (finalizing and not has_finalizer) or not entry.selector.matches(
+            metadata.get("labels") or {}
+        ):
             run.period = None
             return None
 
         await self._read_period(run, obj)
         if finalizer:
             obj = await client.add_finalizer(obj, finalizer.name)
-        obj = await self._mark(run, obj, status.started())
+        obj = await self._write_status(run, obj, status.started())
         if is_terminating(obj) != finalizing:
-            return None  # its deletion has just begun, and has queued the next run
+            return None  # The deletion has just begun, and that has queued another run.
         try:
             report = await self._play(run, obj, finalizer if finalizing else None, artifacts)
         except OSError:
-            await self._mark_failure(run, obj, status.could_not_run("Unable to run reconciliation"))
+            await self._write_failure(
+                run, obj, status.could_not_run("Unable to run reconciliation")
+            )
             raise
-        return await self._conclude(run, obj, report, artifacts)
+        return await self._finish(run, obj, report, artifacts)
 
     async def _read_period(self, run: RunContext, obj: Object) -> None:
         if (text := _annotation(obj, "reconcile-period")) is None:
@@ -79,7 +83,7 @@ class AnsibleReconciler:
             period = parse_duration(text)
         except ValueError as error:
             message = f"Unable to parse the annotation {ANNOTATIONS}/reconcile-period: {error}"
-            await self._mark_failure(run, obj, status.could_not_run(message))
+            await self._write_failure(run, obj, status.could_not_run(message))
             raise ValueError(message) from None
         run.period = period if period > 0 else None
 
@@ -114,7 +118,7 @@ class AnsibleReconciler:
                         break
         return report
 
-    async def _conclude(
+    async def _finish(
         self, run: RunContext, obj: Object, report: Report, artifacts: Path
     ) -> Requeue | None:
         if report.requeue_after is not None:
@@ -124,19 +128,19 @@ class AnsibleReconciler:
             log.info("Ansible's whole output is in %s", artifacts)
             message = report.message
             changes = status.failed(message, result) if result else status.could_not_run(message)
-            await self._mark_failure(run, obj, changes)
+            await self._write_failure(run, obj, changes)
             raise PlaybookFailed(report.error)
         if not is_terminating(obj):
-            await self._mark(run, obj, status.succeeded(result))
+            await self._write_status(run, obj, status.succeeded(result))
             return None
         assert self.entry.finalizer is not None
         obj = await run.client.remove_finalizer(obj, self.entry.finalizer.name)
         if set(obj["metadata"].get("finalizers", ())) - {self.entry.finalizer.name}:
             with suppress(NotFound):
-                await self._mark(run, obj, status.succeeded(result))
+                await self._write_status(run, obj, status.succeeded(result))
         return None
 
-    async def _mark(self, run: RunContext, obj: Object, changes: list[Object]) -> Object:
+    async def _write_status(self, run: RunContext, obj: Object, changes: list[Object]) -> Object:
         if not self.entry.manage_status:
             return obj
         try:
@@ -144,10 +148,10 @@ class AnsibleReconciler:
         except NoStatusSubresource as error:
             raise NoStatusSubresource(f"{error} Or set `manageStatus: false` for it.") from None
 
-    async def _mark_failure(self, run: RunContext, obj: Object, changes: list[Object]) -> None:
+    async def _write_failure(self, run: RunContext, obj: Object, changes: list[Object]) -> None:
         """Write a failure to the status. If that fails too, log it, so as not to hide the first."""
         try:
-            await self._mark(run, obj, changes)
+            await self._write_status(run, obj, changes)
         except ApiError as error:
             log.warning("The failure could not be written to the status: %s", error)
 
@@ -173,13 +177,14 @@ def _number(obj: Object, annotation: str, allowed: range, default: int) -> int:
 
 @cache
 def _root() -> Path:
-    # Not at a fixed path, since artifacts hold objects whole and the folder above is shared.
+    # The path is random, because artifacts hold whole objects and the parent folder is shared.
     root = Path(tempfile.mkdtemp(prefix="pilothouse-ansible-"))
     atexit.register(shutil.rmtree, root, ignore_errors=True)
     return root
 
 
 def artifacts_folder(field_manager: str, request: Request) -> Path:
-    """Where ansible-runner keeps an object's artifacts, until the object or this process goes."""
-    _root().mkdir(mode=0o700, exist_ok=True)  # a cleaner of old temporary files may have been by
+    """Return the folder of an object's artifacts. It lasts as long as the object or the process."""
+    # A cleaner of old temporary files may have removed it.
+    _root().mkdir(mode=0o700, exist_ok=True)
     return _root() / field_manager / (request.namespace or "") / request.name

@@ -1,4 +1,4 @@
-"""From a watches file's entries to controllers."""
+"""Registers a controller for each entry of a watches file."""
 
 import hashlib
 import os
@@ -34,7 +34,7 @@ def load_setup(path: Path, options: AnsibleOptions) -> Callable[[Manager], None]
     def setup(manager: Manager) -> None:
         controllers = manager.registry.controllers
         kinds = [*(each.kind for each in controllers), *(entry.kind for entry in entries)]
-        firsts: dict[Kind, Source] = {}
+        first_sources: dict[Kind, Source] = {}
         for entry in entries:
             kind, source = entry.kind, _source(path, entry)
             verbosity = _override("ANSIBLE_VERBOSITY", kind, VERBOSITIES)
@@ -53,20 +53,20 @@ def load_setup(path: Path, options: AnsibleOptions) -> Callable[[Manager], None]
                     else generation_changed,
                     selector=entry.selector,
                     workers=_workers(kind, options),
-                    timeout=None,  # some roles wait for hours
+                    timeout=None,  # Some roles wait for hours.
                     period=period if period > 0 else None,
                     source=source,
-                    repeats=firsts.get(kind),
+                    repeats=first_sources.get(kind),
                     runs_ansible=True,
                 )
             )
-            firsts.setdefault(kind, source)
+            first_sources.setdefault(kind, source)
 
     return setup
 
 
 def _source(path: Path, entry: WatchesEntry) -> Source:
-    """The entry's line, with a one-line summary that leaves out its vars, which may be secret."""
+    """Return the entry's place in the file, and a summary without its vars, which may be secret."""
     kind, content = entry.kind, entry.content
     runs = (
         f"role: {content.name}" if isinstance(content, Role) else f"playbook: {content.path.name}"
@@ -76,7 +76,7 @@ def _source(path: Path, entry: WatchesEntry) -> Source:
 
 
 def _name(kind: Kind, others: Sequence[Kind]) -> str:
-    """As the Operator SDK names it, with the group too if another kind would get that name."""
+    """Name the controller as the Operator SDK does. Add the group if two kinds would clash."""
     word = kind.kind.lower()
     shared = any(o != kind and (o.kind.lower(), o.version) == (word, kind.version) for o in others)
     group = f"-{kind.group}" if shared and kind.group else ""

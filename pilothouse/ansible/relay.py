@@ -1,4 +1,4 @@
-"""Passing HTTP and WebSockets between a playbook and the API server, unchanged."""
+"""Passes HTTP responses and WebSockets between a playbook and the API server, unchanged."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -9,7 +9,7 @@ from aiohttp import web
 
 from pilothouse.kube.transport import Transport
 
-# These belong to one connection, or to an encoding that does not survive the proxy.
+# These headers belong to one connection, or to an encoding that the proxy removes.
 _NOT_PASSED = (
     "accept-encoding",
     "authorization",
@@ -37,7 +37,7 @@ def refusal(code: int, message: str) -> web.Response:
     return web.json_response(body, status=code)
 
 
-def whole(response: aiohttp.ClientResponse, body: bytes) -> web.Response:
+def buffered(response: aiohttp.ClientResponse, body: bytes) -> web.Response:
     return web.Response(status=response.status, headers=headers_of(response), body=body)
 
 
@@ -46,7 +46,7 @@ async def stream(
     response: aiohttp.ClientResponse,
     on_line: Callable[[bytes], None] | None = None,
 ) -> web.StreamResponse:
-    """For lists, watches and logs, which may be large or endless.
+    """Stream a response that may be large or endless, such as a list, a watch or a log.
 
     `on_line` is given each whole line before the playbook gets the end of that line.
     """
@@ -63,14 +63,15 @@ async def stream(
                         on_line(bytes(line))
             await answer.write(chunk)
     except (aiohttp.ClientError, OSError):
-        # A clean ending would pass off half an answer as the whole.
+        # Abort the connection. After a clean end, the playbook would take half an answer for all of
+        # it.
         if request.transport:
             request.transport.abort()
     return answer
 
 
 async def tunnel(transport: Transport, request: web.Request) -> web.StreamResponse:
-    """For exec, attach, copy and port-forward."""
+    """Connect a WebSocket through to the API server, for exec, attach, copy and port-forward."""
     if request.headers["Upgrade"].lower() != "websocket":
         return refusal(400, "The proxy passes WebSockets, not SPDY. Use kubectl 1.31 or newer")
     offered = ",".join(request.headers.getall("Sec-WebSocket-Protocol", ()))

@@ -1,4 +1,4 @@
-"""What a run's events add up to: its tasks in the journal, and whether it failed."""
+"""Turns a playbook's events into the tasks of the run's journal, and into its outcome."""
 
 import contextvars
 import logging
@@ -14,18 +14,18 @@ from pilothouse.reports.text import clip
 
 log = logging.getLogger("pilothouse.ansible")
 
-# What goes first from a full list, to make room for a failure.
+# When the list of tasks is full, a failure replaces a task with the first of these results.
 _DISPENSABLE = ("skipped", "ok", "changed", "ignored")
 
 
 class Failure(NamedTuple):
     host: str
     task: Task
-    message: str  # not cut as short, for the object's status
+    message: str  # This is for the object's status, and may be longer than the task's message.
 
 
 class Report:
-    """The journal is kept up to date, so that a run cut short shows how far it got."""
+    """Follows one playbook. It adds each task at once, so an interrupted run shows its progress."""
 
     def __init__(self, journal: Journal) -> None:
         self.requeue_after: str | None = None
@@ -52,7 +52,8 @@ class Report:
             case "warning":
                 log.warning(event["text"])
             case "output":
-                # It shows objects whole. Outside the run's context, history does not get it.
+                # The output quotes whole objects. Logging it outside the run's context keeps it out
+                # of history.
                 contextvars.Context().run(log.info, mask(event["text"]))
 
     @property
@@ -72,12 +73,12 @@ class Report:
 
     @property
     def message(self) -> str:
-        """Why it failed, for the object's status."""
+        """The reason for the failure, as the object's status shows it."""
         return "\n".join(failure.message for failure in self._failures) or self._exit_message()
 
     @property
     def error(self) -> str:
-        """Why it failed, for history."""
+        """The reason for the failure, as history shows it."""
         lines = (f"{task['name']}: {task['message']}" for _, task, _ in self._failures)
         return "\n".join(lines) or self._exit_message()
 
@@ -105,9 +106,9 @@ class Report:
         tasks.append(task)
 
     def _add_recap(self, recap: RecapEvent) -> None:
-        """The recap counts each host's real failures. Any earlier ones were rescued or ignored."""
+        """Relabel the failures that the recap does not count, which were rescued or ignored."""
         self._recap = recap
-        standing = {
+        remaining = {
             "failed": dict(recap["counts"]["failures"]),
             "unreachable": dict(recap["counts"]["dark"]),
         }
@@ -115,8 +116,8 @@ class Report:
         self._failures.clear()
         for failure in reversed(failures):
             host, task, _ = failure
-            if standing[task["result"]].get(host):
-                standing[task["result"]][host] -= 1
+            if remaining[task["result"]].get(host):
+                remaining[task["result"]][host] -= 1
                 self._failures.appendleft(failure)
             else:
                 task["result"] = "rescued" if task["result"] == "failed" else "ignored"

@@ -1,4 +1,4 @@
-"""The folder that a playbook runs in, laid out as the Operator SDK lays out its own.
+"""Creates the folder that a playbook runs in, with the same layout as the Operator SDK's.
 
 The Operator SDK uses /tmp/ansible-operator/runner/GROUP/VERSION/KIND/NAMESPACE/NAME, and roles
 find their kind by counting the parts of that path. Ours has as many parts, but the second one
@@ -21,7 +21,7 @@ _LONGEST_FILE_NAME = 255
 
 
 def private_root() -> tempfile.TemporaryDirectory[str]:
-    """A new folder that stands for /tmp/ansible-operator, and that only this user can enter."""
+    """Create the private folder that takes the place of /tmp/ansible-operator."""
     new = partial(
         tempfile.TemporaryDirectory, prefix="ansible-operator-", ignore_cleanup_errors=True
     )
@@ -32,12 +32,12 @@ def private_root() -> tempfile.TemporaryDirectory[str]:
 
 
 def is_top_level(folder: Path) -> bool:
-    """Whether it is one level below the root, as /tmp is."""
+    """Whether the folder is one level below the root, as /tmp is."""
     return len(folder.parts) == 2
 
 
 def make_run_folder(root: Path, parts: Sequence[str]) -> Path:
-    """An empty part, such as the core group or a missing namespace, adds no level."""
+    """Create the run's folder. An empty part, such as the core group, adds no level."""
     # A ClusterRole's name may hold braces, and Ansible would evaluate them in `playbook_dir`.
     names = (quote(part, safe=":@")[:_LONGEST_FILE_NAME] for part in parts)
     folder = root.joinpath("runner", *names)
@@ -61,7 +61,7 @@ def write_inventory(folder: Path, given: Path | None, scratch: Path) -> None:
     # Modules unpack in the home folder unless told otherwise, and a container may have none.
     host_vars = inventory / "host_vars"
     if not any(host_vars.glob("localhost*")):
-        with suppress(PermissionError):  # the copy of a read-only folder is read-only
+        with suppress(PermissionError):  # The copy of a read-only folder is read-only.
             host_vars.mkdir(exist_ok=True)
             (host_vars / "localhost.json").write_text(
                 json.dumps({"ansible_remote_tmp": str(scratch)})

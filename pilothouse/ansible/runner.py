@@ -1,4 +1,4 @@
-"""Calling ansible-runner. This runs in the guard's child, never in the manager."""
+"""Calls ansible-runner. This runs in a child of the supervisor process, never in the manager."""
 
 import json
 import os
@@ -21,12 +21,12 @@ _TOO_DEEP = (
 
 
 def run_job(job: Job, root: Path, scratch: Path) -> None:
-    """The run's folder goes in `root`, and temporary files in `scratch`. Both are removed after."""
+    """Run the job. Its folder goes in `root`, and its temporary files go in `scratch`."""
 
     def handle(raw: dict[str, Any]) -> bool:
         for event in summarize(raw, job["full_output"]):
             _send(event)
-        return True  # keep it among the artifacts
+        return True  # This tells ansible-runner to keep the event among the artifacts.
 
     if not is_top_level(root.parent):
         _send({"type": "warning", "text": _TOO_DEEP})
@@ -51,7 +51,7 @@ def run_job(job: Job, root: Path, scratch: Path) -> None:
             # Clients cache discovery by server address, and each run has its own.
             "TMPDIR": str(scratch),
             "KUBECACHEDIR": str(scratch),
-            "ANSIBLE_LOCAL_TEMP": str(scratch),  # a container may have no home to write to
+            "ANSIBLE_LOCAL_TEMP": str(scratch),  # A container may have no writable home folder.
         },
         suppress_env_files=True,
         artifact_dir=job["artifacts"],

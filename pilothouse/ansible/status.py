@@ -1,4 +1,4 @@
-"""The Running, Successful and Failure conditions, as the Operator SDK writes them."""
+"""Writes the Running, Successful and Failure conditions, as the Operator SDK does."""
 
 from collections.abc import Sequence
 
@@ -8,11 +8,14 @@ from pilothouse.kube.kind import Object
 from pilothouse.masking.masks import mask
 from pilothouse.reports.text import clip
 
-_LONGEST_MESSAGE = 32_000  # a schema for the standard Condition allows 32,768
+_LONGEST_MESSAGE = 32_000  # The schema of the standard Condition allows 32,768.
 
 
 def started() -> list[Object]:
-    return [_condition("Running", True, "Running", "Running reconciliation"), _lower("Successful")]
+    return [
+        _condition("Running", True, "Running", "Running reconciliation"),
+        _set_false("Successful"),
+    ]
 
 
 def succeeded(result: Object) -> list[Object]:
@@ -25,14 +28,18 @@ def succeeded(result: Object) -> list[Object]:
 
 def failed(message: str, result: Object) -> list[Object]:
     return [
-        _lower("Running"),
+        _set_false("Running"),
         _condition("Failure", True, "Failed", message, result),
         _condition("Successful", False),
     ]
 
 
 def could_not_run(message: str) -> list[Object]:
-    return [_lower("Running"), _lower("Successful"), _condition("Failure", True, "Failed", message)]
+    return [
+        _set_false("Running"),
+        _set_false("Successful"),
+        _condition("Failure", True, "Failed", message),
+    ]
 
 
 def _condition(
@@ -43,13 +50,13 @@ def _condition(
     return condition | {"ansibleResult": result} if result else condition
 
 
-def _lower(name: str) -> Object:
-    """Makes a condition false if it is there, and leaves the rest of it."""
+def _set_false(name: str) -> Object:
+    """Return a change that sets an existing condition to False, and keeps its other fields."""
     return {"type": name, "status": "False"}
 
 
 async def write_conditions(run: RunContext, obj: Object, changes: Sequence[Object]) -> Object:
-    """The role's own conditions and status fields stay as they are."""
+    """Apply changes to the conditions. The role's own conditions and status fields are kept."""
 
     def make_patch(current: Object) -> Object | None:
         before = (current.get("status") or {}).get("conditions")
@@ -70,6 +77,8 @@ def _apply(conditions: list[Object], change: Object) -> None:
             conditions.append(change | {"lastTransitionTime": patches.timestamp()})
         return
     new = dict(change) if "reason" in change else old | change
-    holds = old.get("status") == new["status"]
-    new["lastTransitionTime"] = (holds and old.get("lastTransitionTime")) or patches.timestamp()
+    is_same_status = old.get("status") == new["status"]
+    new["lastTransitionTime"] = (
+        is_same_status and old.get("lastTransitionTime")
+    ) or patches.timestamp()
     conditions[conditions.index(old)] = new

@@ -1,4 +1,4 @@
-"""The extra variables that an object gives a run, with spec keys in snake case."""
+"""Turns an object into the extra variables of a run, with the spec's keys in snake case."""
 
 import logging
 import re
@@ -9,7 +9,7 @@ from pilothouse.kube.kind import Object
 
 log = logging.getLogger("pilothouse.ansible")
 
-# Such as ansible_python_interpreter, with which an object's author could run any program.
+# With a variable such as ansible_python_interpreter, an object's author could run any program.
 _RESERVED = re.compile(r"_*ansible_", re.IGNORECASE)
 _ACRONYMS = ("HTTP", "URL", "IP")
 _NUMBERED = re.compile(r"([A-Za-z])([0-9]+)([A-Za-z][0-9]+)")
@@ -37,7 +37,7 @@ def object_variables(entry: WatchesEntry, obj: Object) -> Object:
 
 
 def snake_case(key: str) -> str:
-    """As the Operator SDK spells it, oddities included: `useHTTPS` becomes `use_http_s`."""
+    """Convert a key exactly as the Operator SDK does, so `useHTTPS` becomes `use_http_s`."""
     text = re.sub(r"[ -]", "_", _NUMBERED.sub(r"\1_\2_\3", key).strip(" "))
     capitalized = re.match(r"[A-Z]", text)
     for acronym in _ACRONYMS:
@@ -47,7 +47,7 @@ def snake_case(key: str) -> str:
 
 
 def _set_apart(acronym: re.Match[str]) -> str:
-    """Add underscores even beside one that is there already, and before an acronym on its own."""
+    """Put underscores around an acronym, even where one is there already, as the SDK does."""
     is_first, is_last = acronym.start() == 0, acronym.end() == len(acronym.string)
     opening = "" if is_first and not is_last else "_"
     closing = "" if is_last else "_"
@@ -55,7 +55,7 @@ def _set_apart(acronym: re.Match[str]) -> str:
 
 
 def snake_case_keys(value: Any) -> Any:
-    """At every depth, inside lists too."""
+    """Convert the keys at every depth, inside lists too."""
     if isinstance(value, dict):
         return {snake_case(key): snake_case_keys(child) for key, child in value.items()}
     return [snake_case_keys(item) for item in value] if isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""Reading a watches.yaml into entries."""
+"""Reads a watches.yaml file into its entries."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from pilothouse.kube.selectors import Selector
 
 MAX_BYTES = 1024 * 1024
 MAX_ENTRIES = 1000
-MAX_MISTAKES = 50  # that an error lists
+MAX_MISTAKES = 50  # An error lists at most this many mistakes.
 DEFAULT_ARTIFACTS = 20
 
 _KIND_KEYS = ("group", "version", "kind")
@@ -52,7 +52,7 @@ class WatchesEntry:
     finalizer: Finalizer | None
     selector: Selector
     blacklist: frozenset[Kind]
-    reconcile_period: float  # 0 leaves it to the options; below 0 is never
+    reconcile_period: float  # With 0, `AnsibleOptions` decides. Below 0 turns periodic runs off.
     max_runner_artifacts: int
     manage_status: bool
     watch_dependent_resources: bool
@@ -63,7 +63,7 @@ class WatchesEntry:
 
 
 def read_watches(path: Path, locations: Locations) -> list[WatchesEntry]:
-    """Raises `BadYaml`, with a line for each mistake. Logs a warning for whatever it ignores."""
+    """Return the entries, or raise `BadYaml` with every mistake. Ignored keys log a warning."""
     mistakes: list[BadYaml] = []
     mappings = list(_mappings(path, mistakes))
     if not mappings and not mistakes:
@@ -110,7 +110,7 @@ def _documents(path: Path) -> list[tuple[int, object]]:
     try:
         return parse_yaml(text, str(path), lined=True)
     except BadYaml as error:
-        # Braces that were left in place are a syntax error inside { } and [ ].
+        # An unset ${VARIABLE} stays in the text, and its braces are an error inside { } or [ ].
         lines = text.splitlines()[error.line - 1 : error.line] if error.line else []
         if unset := _VARIABLE.search("".join(lines)):
             error.args = (f"{error}. Note that {unset[0]} is not set",)
@@ -218,5 +218,5 @@ def _selector(entry: Fields) -> Selector:
 
 
 def _label(value: object) -> object:
-    """YAML reads `tier: 1` and `managed: true` as a number and a boolean."""
+    """Return a label's value as text. YAML reads `1` as a number and `true` as a boolean."""
     return json.dumps(value) if isinstance(value, int) else "" if value is None else value

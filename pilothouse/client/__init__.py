@@ -1,1 +1,1 @@
-"""The client that handlers get: cached reads, safe writes, and a twin that blocks."""
+"""The Kubernetes client that handlers are given, and the recording of each run's writes."""

@@ -1,4 +1,4 @@
-"""The client for plain functions: the same methods, run on an event loop in another thread."""
+"""Defines `BlockingClient`, which runs `Client`'s methods on an event loop in another thread."""
 
 import asyncio
 import builtins
@@ -34,7 +34,7 @@ def _blocking_write(method: Write[P]) -> BlockingWrite[P]:
 
 
 class BlockingClient:
-    """`Client`, without `await`."""
+    """Has the methods of `Client`, for handlers that are not `async`."""
 
     def __init__(
         self,
@@ -44,17 +44,17 @@ class BlockingClient:
     ) -> None:
         self._client = client
         self._loop = loop
-        self._thread = thread  # set when the loop is this client's alone
+        self._thread = thread  # This is set only if the client owns its event loop.
 
     @staticmethod
     def from_kubeconfig(
         config: str | bytes | Mapping[str, Any], *, trusted: bool = False
     ) -> "BlockingClient":
-        """As `Client.from_kubeconfig`."""
+        """Make a client for another cluster. See `Client.from_kubeconfig`."""
         return connect(ClusterConfig.parse(config, trusted=trusted))
 
     def close(self) -> None:
-        """Close a client from `from_kubeconfig`. A manager's own stays open for other runs."""
+        """Close a client from `from_kubeconfig`. On a handler's own client, this does nothing."""
         if self._thread and not self._loop.is_closed():
             run_with(self, Client.close)
             self._loop.call_soon_threadsafe(self._loop.stop)
@@ -75,7 +75,7 @@ class BlockingClient:
         *,
         live: bool = False,
     ) -> ObjectT:
-        """As `Client.get`."""
+        """Return one object. See `Client.get`."""
         return run_with(self, lambda client: client.get(kind, name, namespace, live=live))
 
     def list(
@@ -89,7 +89,7 @@ class BlockingClient:
         live: bool = False,
         skip_invalid: bool = False,
     ) -> builtins.list[ObjectT]:
-        """As `Client.list`."""
+        """Return the matching objects. See `Client.list`."""
         return run_with(
             self,
             lambda it: it.list(
@@ -117,18 +117,19 @@ class BlockingClient:
 
 
 def run_with(blocking: BlockingClient, work: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
-    """Run a coroutine with the async client underneath, and wait for it."""
+    """Call `work` with the underlying `Client` on its event loop, and wait for the result."""
     if blocking._loop.is_closed():
         raise ClientRevoked("This client is closed, or its manager has stopped")
     return asyncio.run_coroutine_threadsafe(work(blocking._client), blocking._loop).result()
 
 
 def connect(config: ClusterConfig, field_manager: str = "pilothouse") -> BlockingClient:
-    """A client outside any manager, with an event loop of its own."""
+    """Connect to a cluster from outside any manager."""
     return standalone(Connection(config), field_manager)
 
 
 def standalone(connection: Connection, field_manager: str) -> BlockingClient:
+    """Return a client that belongs to no manager, and has an event loop of its own."""
     client = Client(connection, Caller(field_manager, standalone=True))
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, name="pilothouse-client", daemon=True)

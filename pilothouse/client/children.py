@@ -1,4 +1,4 @@
-"""Creating and applying objects, with or without an owner."""
+"""Implements `Client.create` and `Client.apply`, including the checks of a child's owner."""
 
 from pilothouse.client import patches
 from pilothouse.client.api_request import APPLY_PATCH
@@ -25,11 +25,14 @@ async def apply(
     target = await session.target_of(obj)
     body = _body(obj, target, owner)
     existing = (
-        await _claim(session, target, body, owner, adopt) if owner else session.cached(target)
+        await _check_ownership(session, target, body, owner, adopt)
+        if owner
+        else session.cached(target)
     )
 
     kind, caller = target.resource.kind, session.caller
-    # The cache may lag, which is harmless only if the change that it lacks will cause a run.
+    # An apply that would change nothing is skipped. The cache may be out of date, so that is safe
+    # only if a change to the child is sure to trigger another run.
     if (
         existing
         and caller.follows(kind, target.key)
@@ -57,7 +60,7 @@ async def apply(
 
 
 def _body(obj: Object, target: Target, owner: Object | None) -> Object:
-    """A copy to send, so that the caller's object stays as it was."""
+    """Return a copy of the object to send, so that the caller's object is not changed."""
     metadata = {k: v for k, v in obj["metadata"].items() if k not in ("managedFields", "namespace")}
     if target.namespace:
         metadata["namespace"] = target.namespace
@@ -67,10 +70,10 @@ def _body(obj: Object, target: Target, owner: Object | None) -> Object:
     return body
 
 
-async def _claim(
+async def _check_ownership(
     session: Session, target: Target, body: Object, owner: Object, adopt: bool
 ) -> Object | None:
-    """The existing object, if any, after checking that `owner` may control it."""
+    """Check that `owner` may control the object, and return the object if it exists."""
     try:
         existing = await session.read(target)
     except NotFound:
@@ -81,7 +84,8 @@ async def _claim(
     if await _is_being_deleted(session, owner):
         if not existing or not is_own:
             raise OwnerTerminating(owner, str(target))
-        body["metadata"]["uid"] = existing["metadata"]["uid"]  # if collected meanwhile, stay gone
+        # With the uid, the apply cannot recreate a child that was just garbage-collected.
+        body["metadata"]["uid"] = existing["metadata"]["uid"]
     if not existing or is_own:
         return existing
     if not adopt:
@@ -93,10 +97,14 @@ async def _claim(
         raise AlreadyOwned(
             f"{target} exists and {whose}. Pass adopt=True to hand it to {label(owner)}."
         )
-    return await patches.edit(session, existing, _release) if controller else existing
+    return (
+        await patches.edit(session, existing, _remove_controller_reference)
+        if controller
+        else existing
+    )
 
 
-def _release(current: Object) -> Object:
+def _remove_controller_reference(current: Object) -> Object:
     references = current["metadata"].get("ownerReferences") or []
     return {"metadata": {"ownerReferences": [r for r in references if not r.get("controller")]}}
 

@@ -1,4 +1,4 @@
-"""`Client`: the methods that handlers call."""
+"""Defines `Client`, with which a handler reads and writes objects."""
 
 import builtins
 import re
@@ -19,11 +19,11 @@ from pilothouse.kube.selectors import Labels, Selector
 class Client:
     """Reads and writes objects: plain dicts for a `Kind`, and instances for a `Resource` class.
 
-    What a read returns is the caller's to change, and reflects this manager's earlier writes. A
-    write leaves its argument alone, returns the stored object, and raises `StaleObject` rather
-    than land on a new object of the same name.
+    A read returns a copy that the caller may change, and reflects this manager's earlier writes. A
+    write does not change its argument, and returns the stored object. If the object was deleted and
+    another has its name, the write raises `StaleObject`.
 
-    Handlers are given one; `from_kubeconfig` makes one for another cluster.
+    Each handler is given a client. `from_kubeconfig` makes one for another cluster.
     """
 
     def __init__(self, connection: Connection, caller: Caller) -> None:
@@ -33,15 +33,15 @@ class Client:
     def from_kubeconfig(
         cls, config: str | bytes | Mapping[str, Any], *, trusted: bool = False
     ) -> Self:
-        """A client for another cluster, from a kubeconfig's content. `close` it when done.
+        """Make a client for another cluster from a kubeconfig's content. `close` it when done.
 
-        Unless `trusted`, the kubeconfig may run no plugin and read no local file.
+        Unless `trusted` is set, the kubeconfig may not run a plugin or read a local file.
         """
         connection = Connection(ClusterConfig.parse(config, trusted=trusted))
         return cls(connection, Caller("pilothouse", standalone=True))
 
     async def close(self) -> None:
-        """Close a client from `from_kubeconfig`. A manager's own stays open for other runs."""
+        """Close a client from `from_kubeconfig`. On a handler's own client, this does nothing."""
         if self._session.caller.standalone:
             await self._session.connection.api.transport.close()
 
@@ -59,7 +59,7 @@ class Client:
         *,
         live: bool = False,
     ) -> ObjectT:
-        """One object, from the cache if it can tell and `live` is not set. Raises `NotFound`."""
+        """Return one object, or raise `NotFound`. With `live`, the cache is not used."""
         kind = require_kind(kind, "kind")
         target = await self._session.target(kind, name, namespace)
         if journal := self._session.caller.journal:
@@ -78,10 +78,11 @@ class Client:
         live: bool = False,
         skip_invalid: bool = False,
     ) -> builtins.list[ObjectT]:
-        """Objects by namespace and name. With no namespace: the owner's, or the whole cluster's.
+        """Return the matching objects, sorted by namespace and name.
 
-        `index` is an index's name and a key. An object that does not fit its class, or on which
-        the index's function raises, fails the list. With `skip_invalid`, it is left out.
+        With no namespace, this lists the owner's namespace, or else the whole cluster. `index` is
+        an index's name and a key. If an object does not fit its class, or the index's function
+        raises on it, the list raises. With `skip_invalid`, that object is left out instead.
         """
         return await lists.find(
             self._session,
@@ -96,7 +97,11 @@ class Client:
 
     @keeps_form
     async def create(self, obj: Object, *, owner: Object | Typed | None = None) -> Object:
-        """Raises `AlreadyExists`, or `OwnerTerminating` if the owner is being deleted."""
+        """Create an object.
+
+        Raises `AlreadyExists` if the name is taken, or `OwnerTerminating` if the owner is being
+        deleted.
+        """
         return await children.create(self._session, obj, as_object(owner))
 
     @keeps_form
@@ -108,10 +113,13 @@ class Client:
         force: bool = True,
         adopt: bool = False,
     ) -> Object:
-        """Server-side apply: the fields given become this controller's, and those left out go.
+        """Create or update an object with server-side apply.
 
-        With an `owner`, raises `AlreadyOwned` for an existing object that is not its own, unless
-        `adopt`, and `OwnerTerminating` rather than make a child of an owner being deleted.
+        This controller becomes the owner of the given fields. Fields that it applied before and now
+        leaves out are removed.
+
+        With an `owner`, an existing object that it does not control raises `AlreadyOwned`, unless
+        `adopt` is set. A new child of an owner that is being deleted raises `OwnerTerminating`.
         """
         return await children.apply(self._session, obj, as_object(owner), force=force, adopt=adopt)
 
@@ -128,7 +136,7 @@ class Client:
 
     @keeps_form
     async def patch_status(self, obj: Object, status: Mapping[str, Any] | AnyModel) -> Object:
-        """Merge fields into an object's status, as `patch` does. A model gives those it has set."""
+        """Merge fields into an object's status. Of a model, only the fields that are set count."""
         fields = to_json(status, as_patch=True)
         return await patches.edit(
             self._session, obj, lambda _: {"status": dict(fields)}, status=True
@@ -140,7 +148,7 @@ class Client:
         *,
         propagation: Literal["Background", "Foreground", "Orphan"] = "Background",
     ) -> None:
-        """Start an object's deletion. It is fine if it has gone already."""
+        """Start an object's deletion. An object that is already gone is not an error."""
         body = to_object(obj)
         target = await self._session.target_of(body)
         options: Object = {"propagationPolicy": propagation}
@@ -149,10 +157,10 @@ class Client:
         try:
             await self._session.write("DELETE", target, options, known=body)
         except NotFound as error:
-            if error.missing is None:  # a webhook's refusal, say
+            if error.missing is None:  # The 404 is about something else, such as a webhook.
                 raise
         except StaleObject as error:
-            # A Namespace words it differently from other kinds.
+            # The message for a Namespace has "the", and that for other kinds does not.
             if not re.search("UID in (the )?precondition", error.message):
                 raise
         else:
@@ -174,12 +182,12 @@ class Client:
 
     @keeps_form
     async def add_finalizer(self, obj: Object, name: str) -> Object:
-        """Add a finalizer unless it is there, or `obj` is being deleted."""
+        """Add a finalizer, unless the object already has it or is being deleted."""
         return await patches.add_finalizer(self._session, obj, name)
 
     @keeps_form
     async def remove_finalizer(self, obj: Object, name: str) -> Object:
-        """Remove a finalizer if it is there, and leave others' alone."""
+        """Remove a finalizer if the object has it. Other finalizers stay."""
         return await patches.remove_finalizer(self._session, obj, name)
 
     async def event(
@@ -189,5 +197,5 @@ class Client:
         await post_event(self._session, to_object(obj), reason, message, warning)
 
     async def request(self, method: str, path: str, body: object = None) -> Any:
-        """Any other API call. A PATCH is a merge patch, or a JSON Patch if `body` is a list."""
+        """Send any API call. A PATCH is a merge patch, or a JSON Patch if `body` is a list."""
         return await raw.request(self._session, method, path, to_json(body))

@@ -1,4 +1,4 @@
-"""What all clients of one cluster share, and what sets one caller's client apart."""
+"""Defines the state behind a client: the shared `Connection`, and each client's own `Caller`."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
@@ -17,35 +17,40 @@ from pilothouse.kube.kind import Key, Kind
 
 
 class Connection:
+    """The API access, cache and Event counts that all clients of one cluster share."""
+
     def __init__(self, config: ClusterConfig, namespaces: Sequence[str] = ()) -> None:
         self.api = Api(config)
-        self.namespaces = list(dict.fromkeys(namespaces))  # those watched; none means all
+        self.namespaces = list(dict.fromkeys(namespaces))  # The watched ones. Empty means all.
         self.cache = SharedCache()
         self.events = EventHistory()
 
 
 @dataclass
 class Caller:
+    """Says whom a client acts for, whether it may still act, and where its writes are recorded."""
+
     field_manager: str
     journal: Journal | None = None
-    # Set for a webhook's client, which reads past the cache and cannot write.
+    # This is set for a webhook's client, which bypasses the cache and cannot write.
     admission: bool = False
-    # Set for a client outside any manager, which has a connection to itself.
+    # This is set for a client outside any manager, which has its own connection.
     standalone: bool = False
-    # Asked at each call, because a blocked event loop would deliver a notice too late.
+    # This is asked before each call. A notification could come too late if the event loop is
+    # blocked.
     may_act: Callable[[], bool] = lambda: True
     revoked_because: str | None = None
-    # Whether a change to this child is sure to cause another run.
+    # Says whether a change to a given child is sure to trigger another run.
     follows: Callable[[Kind, Key], bool] = lambda kind, key: False
     on_write: Callable[[Written], None] = lambda written: None
     seen: SeenObjects | None = None
 
     def revoke(self, reason: str) -> None:
-        """Make every later call fail. The first reason given is the one that they report."""
+        """Make every later call fail. Their errors give the reason of the first revocation."""
         self.revoked_because = self.revoked_because or reason
 
     def writing(self, target: Key) -> AbstractAsyncContextManager[None]:
-        """Entered for the length of each write. It may first wait for a pause to end."""
+        """Return the context to hold during a write. Entering it may wait for a pause to end."""
         return nullcontext()
 
     def check(self) -> None:
@@ -56,5 +61,6 @@ class Caller:
             raise ClientRevoked(f"This client was revoked: {self.revoked_because}")
 
 
-# The run under way. Through it, a revocation also reaches the run's clients for other clusters.
+# The caller of the current run. Clients for other clusters check it, so that revoking a run also
+# stops their writes.
 current_caller: ContextVar[Caller | None] = ContextVar("caller", default=None)

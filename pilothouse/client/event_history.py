@@ -1,6 +1,6 @@
-"""The Events that were posted lately: for counting repeats, and for limiting their rate.
+"""Remembers recent Events, to count repeats and to limit how many are posted.
 
-The numbers are those of client-go's event recorder.
+The limits are those of client-go's event recorder.
 """
 
 import time
@@ -16,12 +16,12 @@ _REMEMBERED = 4096
 
 
 @dataclass
-class Allowance:
-    """A token bucket, which holds `BURST` Events and gains one every `REFILL_SECONDS`."""
+class TokenBucket:
+    """Holds up to `BURST` tokens, and gains one every `REFILL_SECONDS`. An Event takes one."""
 
     tokens: float = BURST
     counted_at: float = 0
-    refusals: int = 0  # in a row
+    refusals: int = 0  # The number of Events that were dropped in a row.
 
     def take(self) -> bool:
         moment = now().timestamp()
@@ -37,14 +37,14 @@ class Allowance:
 class EventHistory:
     def __init__(self) -> None:
         self._series: LRUCache[tuple[str, ...], tuple[str, int]] = LRUCache(_REMEMBERED)
-        self._allowances: LRUCache[tuple[str, ...], Allowance] = LRUCache(_REMEMBERED)
+        self._buckets: LRUCache[tuple[str, ...], TokenBucket] = LRUCache(_REMEMBERED)
 
     def count(self, key: tuple[str, ...], object_name: str) -> tuple[str, int]:
-        """Note one occurrence of an Event. Returns the Event's name, and its count so far."""
+        """Count one occurrence of an Event, and return the Event's name and its count so far."""
         new_name = f"{object_name[:200].rstrip('.-')}.{time.time_ns():x}"
         name, count = self._series.get(key, (new_name, 0))
         self._series[key] = name, count + 1
         return name, count + 1
 
-    def allowance(self, key: tuple[str, ...]) -> Allowance:
-        return self._allowances.setdefault(key, Allowance())
+    def bucket(self, key: tuple[str, ...]) -> TokenBucket:
+        return self._buckets.setdefault(key, TokenBucket())

@@ -1,4 +1,4 @@
-"""Kubernetes Events. A repeat adds to the count of the first, and each object has a limit."""
+"""Implements `Client.event`. A repeated Event adds to the count of the first one."""
 
 import logging
 from functools import partial
@@ -33,11 +33,11 @@ async def post_event(
         "message": clip(mask(str(message)), _MESSAGE_CHARS),
     }
     history = session.connection.events
-    # Each type has its own allowance, so that Normal Events cannot crowd out a Warning.
+    # Each type of Event has its own limit, so that Normal Events cannot crowd out a Warning.
     subject = session.caller.field_manager, label(obj), metadata.get("uid", ""), event["type"]
     name, count = history.count((*subject, reason, event["message"]), metadata["name"])
-    if not (allowance := history.allowance(subject)).take():
-        if allowance.refusals == 1:
+    if not (bucket := history.bucket(subject)).take():
+        if bucket.refusals == 1:
             log.warning(
                 "%s Events for %s are being dropped. The limit is %d, and then one every %d s.",
                 event["type"],
@@ -71,7 +71,7 @@ async def _send(session: Session, obj: Object, event: Object) -> int:
                 "PATCH", _EVENTS.path(namespace, name), repeat, content_type=MERGE_PATCH
             )
         except NotFound:
-            pass  # it has expired, or was never stored
+            pass  # The Event has expired or was never stored, so it is created below.
         else:
             return status
     involved = {key: obj["metadata"].get(key) for key in ("name", "namespace", "uid")}

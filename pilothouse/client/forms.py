@@ -1,4 +1,4 @@
-"""The forms that a caller may give an object in: a dict, a `Resource`, or an official model."""
+"""Converts the objects that a caller passes (dicts, `Resource`s, official models) to dicts."""
 
 import functools
 import re
@@ -23,7 +23,7 @@ class AnyModel(Protocol):
 
 
 def to_object(obj: Any) -> Any:
-    """The dict of an object in any form. The official models often leave out their kind."""
+    """Return an object as a dict. For an official model with no kind set, the class tells it."""
     found = to_json(obj)
     is_official = type(obj).__module__.startswith("kubernetes.")
     if is_official and not {"apiVersion", "kind"} <= found.keys():
@@ -36,25 +36,26 @@ def to_object(obj: Any) -> Any:
 
 
 def to_json(value: Any, *, as_patch: bool = False) -> Any:
-    """The value with each model in it made a dict. One that holds no model is returned itself."""
-    met: list[object] = []
+    """Replace each model inside a value with a dict. A value with no model is not copied."""
+    models: list[object] = []
 
     def convert(model: Any) -> Object:
         if not hasattr(model, "model_fields_set"):
             raise TypeError
-        from pilothouse.typed.values import fields_of  # pydantic is loaded, as this is a model
+        # The caller has a model, so pydantic is already imported.
+        from pilothouse.typed.values import fields_of
 
-        met.append(model)
+        models.append(model)
         return fields_of(model, as_patch=as_patch)
 
-    with suppress(TypeError):  # sending it will say what is wrong
+    with suppress(TypeError):  # Sending the value raises a clearer error.
         raw = orjson.dumps(value, default=convert)
-        return orjson.loads(raw) if met else value
+        return orjson.loads(raw) if models else value
     return dict(value) if isinstance(value, Mapping) else value
 
 
 class Write(Protocol[P]):
-    """A method that returns a class's instance for one, and a dict for anything else."""
+    """The type of a write method. It returns an instance for a `Resource`, and otherwise a dict."""
 
     @overload
     async def __call__(self, obj: TypedT, *args: P.args, **kwargs: P.kwargs) -> TypedT: ...
@@ -72,12 +73,12 @@ class BlockingWrite(Protocol[P]):
 
 
 def keeps_form(method: Callable[Concatenate[Any, Object, P], Awaitable[Object]]) -> Write[P]:
-    """Let a method that writes a dict take an object in any form."""
+    """Let a write method take a `Resource` or a model, and return a `Resource` for the former."""
 
     @functools.wraps(method)
     async def write(self: object, obj: object, *args: P.args, **kwargs: P.kwargs) -> object:
         stored = await method(self, to_object(obj), *args, **kwargs)
-        # The write is done, so an answer that does not fit the class is no error.
+        # The write has succeeded, so an answer that does not fit the class must not raise.
         return Kind.of(obj).present(stored) if isinstance(obj, Typed) else stored
 
     return cast(Write[P], write)

@@ -1,4 +1,4 @@
-"""What one run wrote and logged, gathered as it goes."""
+"""Defines the `Journal`, which gathers a run's writes, log lines and tasks for its record."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -24,8 +24,8 @@ T = TypeVar("T")
 _MAX_READS = 1000
 
 
-class Kept(Generic[T]):
-    """A bounded list. Once it is full, a new item replaces the latest one that matters less."""
+class BoundedList(Generic[T]):
+    """A list with a size limit. When it is full, an item replaces the last one of less weight."""
 
     def __init__(self, limit: int, weight: Callable[[T], int]) -> None:
         self.items: list[T] = []
@@ -46,22 +46,23 @@ class Kept(Generic[T]):
 class Journal:
     def __init__(self, controller: str, namespace: str, name: str) -> None:
         self.run = {"controller": controller, "namespace": namespace, "name": name}
-        self.writes = Kept(MAX_WRITES, _write_weight)
-        self.logs = Kept(MAX_LOGS, _log_weight)
+        self.writes = BoundedList(MAX_WRITES, _write_weight)
+        self.logs = BoundedList(MAX_LOGS, _log_weight)
         self.tasks: list[Task] = []
         self.tasks_omitted = 0
-        # The uid and resource version of each change, with "" for the version of a deletion.
+        # The stamp of each change that the run made: the object's uid, and its new resource
+        # version. The version is "" for a deletion.
         self.changes: set[tuple[str, str]] = set()
         self._reads: set[tuple[str, str]] = set()
 
     def clear(self) -> None:
-        """Forget what a record already holds."""
-        self.writes = Kept(MAX_WRITES, _write_weight)
-        self.logs = Kept(MAX_LOGS, _log_weight)
+        """Forget the writes, log lines and tasks, after they have been put in a record."""
+        self.writes = BoundedList(MAX_WRITES, _write_weight)
+        self.logs = BoundedList(MAX_LOGS, _log_weight)
         self.tasks, self.tasks_omitted = [], 0
 
     def mask_again(self) -> None:
-        """A run may log a password that it has made, and only later write it to a Secret."""
+        """Mask the texts again, since a run may log a password before it writes it to a Secret."""
         for task in self.tasks:
             task["name"], task["message"] = mask(task["name"]), mask(task["message"])
         for line in self.logs.items:
@@ -71,7 +72,7 @@ class Journal:
                     line["extra"][name] = mask(value)
 
     def add_read(self, kind: Kind, name: str = "") -> None:
-        """No name stands for a list."""
+        """Note that the run read an object. With no name, note that it listed the kind."""
         if len(self._reads) < _MAX_READS:
             self._reads.add((kind.kind, name))
 
@@ -115,14 +116,14 @@ def identity(kind: Kind, namespace: str, name: str) -> Identity:
     return {
         "api_version": kind.api_version,
         "kind": kind.kind,
-        # They may come from an object that a handler built wrongly.
+        # A handler may have put something other than text in the metadata.
         "namespace": str(namespace),
         "name": str(name),
     }
 
 
 def bounded_paths(paths: Sequence[Path]) -> tuple[list[str], int]:
-    """The paths that a record shows, and how many it leaves off."""
+    """Return the paths as a record shows them, and the number that it omits."""
     shown = [_shown(path) for path in paths[:MAX_PATHS]]
     return shown, len(paths) - len(shown)
 

@@ -1,4 +1,4 @@
-"""Listing objects, from the cache or the server. A list is whole, or it raises."""
+"""Implements `Client.list`, from the cache or the API server. It never returns a partial list."""
 
 import logging
 from collections.abc import Callable
@@ -56,12 +56,12 @@ async def find(
     else:
         await _ask_server(session, resource, namespace, selector, take)
 
-    faults: list[Exception] = [
+    errors: list[Exception] = [
         ValueError(f"The index {index[0]} raises on {label(obj)}, so its keys are not known")
         for obj in unindexed
         if index
     ]
-    return _checked(kind, objects, faults, skip_invalid)
+    return _present(kind, objects, errors, skip_invalid)
 
 
 async def _ask_server(
@@ -81,19 +81,22 @@ async def _ask_server(
         raise
 
 
-def _checked(
-    kind: Kind, objects: list[Object], faults: list[Exception], skip_invalid: bool
+def _present(
+    kind: Kind, objects: list[Object], errors: list[Exception], skip_invalid: bool
 ) -> list[Any]:
-    """The objects as the caller's code sees them. `faults` are of objects left out already."""
+    """Return the objects in the form that the caller asked for.
+
+    `errors` has an error for each object that has already been left out.
+    """
     found = []
     for obj in objects:
         try:
             found.append(kind.present(obj, checked=True))
         except DoesNotFit as error:
-            faults.append(error)
-    if faults and not skip_invalid:
-        faults[0].add_note("To list the other objects without it, pass skip_invalid=True.")
-        raise faults[0]
-    if faults:
-        log.warning("A list leaves out %d of its objects. %s", len(faults), faults[0])
+            errors.append(error)
+    if errors and not skip_invalid:
+        errors[0].add_note("To list the other objects without it, pass skip_invalid=True.")
+        raise errors[0]
+    if errors:
+        log.warning("A list leaves out %d of its objects. %s", len(errors), errors[0])
     return found

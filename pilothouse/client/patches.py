@@ -1,4 +1,8 @@
-"""Updates and merge patches that cannot land on another object, nor undo another writer's work."""
+"""Implements the updates and patches of `Client`.
+
+They never change a newer object of the same name. Edits of a list, such as the finalizers, never
+undo another writer's entry.
+"""
 
 import asyncio
 import random
@@ -13,7 +17,7 @@ from pilothouse.kube.kind import Object, is_terminating, label
 from pilothouse.reports.text import clip
 
 _TRIES = 12
-_CONDITION_MESSAGE_CHARS = 32768  # the limit of metav1.Condition
+_CONDITION_MESSAGE_CHARS = 32768  # This is the limit of metav1.Condition.
 
 
 async def replace(session: Session, obj: Object) -> Object:
@@ -42,9 +46,9 @@ async def edit(
     *,
     status: bool = False,
 ) -> Object:
-    """Patch on condition that the object is as `make_patch` saw it, and else try again.
+    """Send the patch that `make_patch` makes from the object, and retry if the object changed.
 
-    Status writes all come this way, because that subresource ignores a uid in the patch.
+    Every status write uses this, because the status subresource ignores a uid in a patch.
     """
     target = await session.target_of(obj)
     if status:
@@ -79,7 +83,7 @@ async def edit(
 
 async def _require_status(session: Session, target: Target) -> None:
     kind, discovery = target.resource.kind, session.connection.api.discovery
-    # Asked anew before refusing, since the user may just have mended the CRD.
+    # Ask discovery again before refusing, since the user may just have fixed the CRD.
     if (
         not target.resource.has_status
         and not (await discovery.resolve(kind, fresh=True)).has_status
@@ -128,7 +132,7 @@ async def add_finalizer(session: Session, obj: Object, name: str) -> Object:
         if name in finalizers or is_terminating(obj):
             return None
         if is_terminating(current):
-            # The caller is about to make things that nothing would clean up.
+            # Without the finalizer, nothing would clean up what the caller is about to create.
             raise StaleObject(
                 f"The deletion of {current['metadata']['name']} began after it was read"
             )
@@ -146,7 +150,7 @@ async def remove_finalizer(session: Session, obj: Object, name: str) -> Object:
     try:
         return await edit(session, obj, make_patch)
     except NotFound as error:
-        if error.missing is None:  # a webhook's refusal, say
+        if error.missing is None:  # The 404 is about something else, such as a webhook.
             raise
         return obj
 

@@ -1,6 +1,6 @@
-"""What one run may do and has done: its client, journal, deadline and revocation.
+"""Defines `RunContext`: the client, journal, deadline and revocation of one run.
 
-A Python reconciler and a playbook both act through it.
+Python reconcilers, playbooks and kopf handlers all act through it.
 """
 
 from collections.abc import Callable, Iterable
@@ -25,12 +25,12 @@ from pilothouse.masking.secrets import remember
 
 
 class OwnerMapper(Protocol):
-    """How objects of some kind belong to a controller's objects."""
+    """Maps a child object to the objects of a controller that own it."""
 
     def owners(self, entry: CachedObject) -> Iterable[Key]: ...
 
     def matters(self, change: Change) -> bool:
-        """Whether the change is worth a run of the owners."""
+        """Whether this change to a child should trigger a run of its owners."""
 
 
 @dataclass(kw_only=True)
@@ -39,17 +39,19 @@ class RunContext(Caller):
     journal: Journal
     seen: SeenObjects = field(default_factory=SeenObjects)
     masks: RunMasks = field(default_factory=RunMasks)
-    watch: Callable[[Kind, OwnerMapper], None]  # has the controller watch a kind of children
-    gate: Callable[["RunContext", Key], AbstractAsyncContextManager[None]]  # every write passes it
-    has_ended: bool = False  # tasks and threads that the run started may still use its client
-    # When the run will be cut short, by `time.monotonic`.
+    watch: Callable[[Kind, OwnerMapper], None]  # Makes the controller watch a kind of children.
+    # Holds a write while a pause covers it.
+    gate: Callable[["RunContext", Key], AbstractAsyncContextManager[None]]
+    # After the end, tasks and threads that the run started may still use its client.
+    has_ended: bool = False
+    # The `time.monotonic` value at which the run times out.
     deadline: float | None = None
     # The seconds from this run's success to the next run. The run may change it.
     period: float | None = None
 
     @classmethod
     def current(cls) -> Self | None:
-        """The run that the calling code is part of, in its task or its thread."""
+        """Return the context of the run that the calling task or thread belongs to, if any."""
         caller = current_caller.get()
         return caller if isinstance(caller, cls) else None
 
@@ -76,11 +78,11 @@ class RunContext(Caller):
         self.seen.add(obj)
 
     async def edit_status(self, obj: Object, edit: Callable[[Object], Object | None]) -> Object:
-        """Send the patch that `edit` makes from the object as it now is, if it makes one."""
+        """Send the status patch that `edit` makes from the current object, unless it is None."""
         return await patches.edit(Session(self.connection, self), obj, edit, status=True)
 
 
 def current_run() -> dict[str, str] | None:
-    """The controller, namespace and name of the reconcile under way, for log formatters."""
+    """Return the controller, namespace and name of the current run, for log formatters."""
     run = RunContext.current()
     return run.journal.run if run else None

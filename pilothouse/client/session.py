@@ -21,6 +21,8 @@ from pilothouse.kube.kind import Key, Kind, Object, require_kind
 
 
 class Target(NamedTuple):
+    """The object that a call addresses."""
+
     resource: Resource
     namespace: str
     name: str
@@ -118,7 +120,7 @@ class Session:
         return entry.load() if entry else None
 
     def freshest(self, target: Target, obj: Object) -> Object:
-        """The cache's copy of this very object, unless the caller's is newer."""
+        """Return the newer of the caller's object and the cache's copy of the same uid."""
         cached = self.cached(target)
         if cached and cached["metadata"]["uid"] == obj["metadata"].get("uid"):
             return cached if _version(cached) >= _version(obj) else obj

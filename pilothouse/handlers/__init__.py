@@ -1,1 +1,1 @@
-"""An operator's own functions: what they are given, what they may answer, and calling them."""
+"""The arguments and results of an operator's functions, and the code that calls them safely."""

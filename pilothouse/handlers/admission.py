@@ -1,4 +1,4 @@
-"""What a webhook's handler is given, and how it refuses a request."""
+"""Defines the request that a webhook's handler gets, and the errors with which it refuses."""
 
 import dataclasses
 import json
@@ -16,18 +16,19 @@ OPERATIONS = ("CREATE", "UPDATE", "DELETE", "CONNECT")
 
 @dataclass(kw_only=True)
 class AdmissionRequest(Generic[ObjectT]):
-    """For a webhook on a `Resource` class, it is an `AdmissionRequest[ThatClass]`."""
+    """One request to a webhook. For a `Resource` class, it is an `AdmissionRequest[ThatClass]`."""
 
     operation: str  # CREATE, UPDATE, DELETE or CONNECT
-    object: ObjectT  # a defaulter edits it; on DELETE, the object being deleted
+    object: ObjectT  # A defaulter edits this. On DELETE, it is the object being deleted.
     old_object: ObjectT | None = None
-    name: str = ""  # empty while only generateName is set
-    namespace: str | None = None  # None for a cluster-scoped kind
+    name: str = ""  # This is empty while only generateName is set.
+    namespace: str | None = None  # None for a cluster-scoped kind.
     user: str = ""
     groups: tuple[str, ...] = ()
     dry_run: bool = False
     warnings: list[str] = field(default_factory=list)
-    subresource: str | None = None  # such as "status"; with "scale" or "exec", `object` is theirs
+    # For example "status". For "scale" or "exec", `object` is a Scale or the options of the exec.
+    subresource: str | None = None
 
     def warn(self, text: str) -> None:
         """Show the user a warning, whether or not the request is allowed."""
@@ -42,7 +43,7 @@ Webhook: TypeAlias = (
 
 
 class Denied(ApiError):
-    """Refuse with this text, as a 403."""
+    """Raise this to refuse a request with a message. The user gets a 403."""
 
     code = 403
     reason = "Forbidden"
@@ -50,11 +51,11 @@ class Denied(ApiError):
 
 @dataclasses.dataclass(frozen=True)
 class FieldError:
-    """One fault in one field, worded as Kubernetes would: `FieldError.required("spec.size")`."""
+    """An error in one field, worded as Kubernetes does: `FieldError.required("spec.size")`."""
 
     field: str
     reason: str
-    message: str = dataclasses.field(repr=False)  # may quote the value
+    message: str = dataclasses.field(repr=False)  # It may quote the field's value.
 
     @classmethod
     def _of(cls, path: str, reason: str, *parts: str) -> Self:
@@ -117,7 +118,7 @@ def _counted(number: int, noun: str) -> str:
 
 
 class Invalid(ApiError):
-    """Refuse for these faults, as a 422."""
+    """Raise this to refuse a request for errors in its fields. The user gets a 422."""
 
     code = 422
     reason = "Invalid"
@@ -132,7 +133,7 @@ class Invalid(ApiError):
         super().__init__(message, details={"causes": causes})
 
     def about(self, kind: Kind, name: str) -> ApiError:
-        """The same refusal, naming the object as the API server's own do."""
+        """Return this refusal with the object named in it, as in the API server's own errors."""
         qualified = f"{kind.kind}.{kind.group}" if kind.group else kind.kind
         details: Object = {"group": kind.group, "kind": kind.kind, "name": name, **self.details}
         message = f'{qualified} "{name}" is invalid: {self.message}'

@@ -1,4 +1,4 @@
-"""Calling users' functions, async or plain, such that nothing they do can end the manager."""
+"""Calls an operator's functions, `async` or not, so that no exception can stop the manager."""
 
 import asyncio
 import contextvars
@@ -19,28 +19,30 @@ from pilothouse.kube.kind import Kind
 
 
 class Result(NamedTuple):
+    """What a handler returned, or the exception that it raised."""
+
     value: object = None
     error: BaseException | None = None
 
 
 class Handler:
-    """A reconciler or a webhook, inspected once."""
+    """A reconciler or a webhook's function, with its name and whether it is `async`."""
 
     def __init__(self, function: Callable[[Any, Any], Any], kind: Kind | None = None) -> None:
-        self.kind = kind  # a webhook's, which says what form it takes objects in
+        self.kind = kind  # For a webhook, this decides whether it gets dicts or class instances.
         self.function = function
         self.name = handler_name(function)
         self.is_async = is_async(function)
 
 
 class HandlerTask(asyncio.Task[Result]):
-    """Says which reconcile it is, to a thread that finds it blocking the event loop."""
+    """A task that names its run, so that a blocked event loop can be blamed on that run."""
 
     run: dict[str, str] | None = None
 
 
 class HandlerCall:
-    """A reconciler or webhook under way. `result` is done only when it has really ended."""
+    """One call of a handler. `result` is done only once the handler has really ended."""
 
     def __init__(self, handler: Handler, request: object, client: Client) -> None:
         self._handler = handler
@@ -56,10 +58,11 @@ class HandlerCall:
 
         def work() -> None:
             result = self._call(request, BlockingClient(client, loop))
-            with suppress(RuntimeError):  # the manager has stopped
+            with suppress(RuntimeError):  # The manager has stopped.
                 loop.call_soon_threadsafe(self.result.set_result, result)
 
-        # Not an executor's: those are joined at exit, so one hung handler would hold the process.
+        # An executor's threads are joined at exit, so one hung handler would keep the process
+        # alive.
         run = contextvars.copy_context().run
         self._thread = threading.Thread(target=run, args=[work], name=handler.name, daemon=True)
         try:
@@ -68,18 +71,18 @@ class HandlerCall:
             self.result.set_result(Result(error=no_thread))
 
     def interrupt(self) -> None:
-        """Cancel a coroutine. Nothing can stop a thread."""
+        """Cancel an `async` handler. A handler in a thread cannot be stopped."""
         if self._thread is None:
             self.result.cancel()
 
     def position(self) -> TracebackType | None:
-        """Where the handler stands just now, as a traceback."""
+        """Return the handler's current stack, as a traceback."""
         return current_stack(self._thread.ident or 0 if self._thread else self._coroutine)
 
     async def _await(self, request: object, client: Client) -> Result:
         try:
             return Result(await self._handler.function(request, client))
-        except BaseException as error:  # a SystemExit would otherwise stop the event loop
+        except BaseException as error:  # A SystemExit would otherwise stop the event loop.
             return Result(error=error)
 
     def _call(self, request: object, client: BlockingClient) -> Result:
@@ -96,7 +99,7 @@ class HandlerCall:
 
 
 def current_stack(work: object) -> TracebackType | None:
-    """Where a coroutine, or the thread with this id, stands just now."""
+    """Return the current stack of a coroutine, or of the thread with this id, as a traceback."""
     frames: list[FrameType] = []
     if isinstance(work, int):
         frame = sys._current_frames().get(work)

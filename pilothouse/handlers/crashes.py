@@ -1,4 +1,4 @@
-"""Exceptions in code that runs for each event. They are caught and kept, to become findings."""
+"""Catches the exceptions of callbacks such as mappers and filters, and keeps them for findings."""
 
 import math
 import time
@@ -14,7 +14,8 @@ from pilothouse.kube.kind import Key, Kind
 from pilothouse.reports.crashes import crash_log
 from pilothouse.reports.text import clip, summary
 
-SHOWN_FOR = 300  # seconds, for a crash that no later call can show to be over
+# The seconds for which a crash is shown, unless a later call can prove that it is over.
+SHOWN_FOR = 300
 
 
 class Role(StrEnum):
@@ -28,7 +29,7 @@ class Role(StrEnum):
 class Callback(NamedTuple):
     role: Role
     name: str
-    kind: Kind | None = None  # of the objects that it is given
+    kind: Kind | None = None  # The kind of the objects that it is called with.
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Crash:
     since: float
     error: str = ""
     traceback: str = ""
-    # The objects that it crashed on, each with when to stop showing that.
+    # For each object that the callback crashed on, the time at which to stop showing that.
     until: dict[Key | None, float] = field(default_factory=dict)
 
 
@@ -48,7 +49,7 @@ class Crashes:
     def guard(
         self, callback: Callback, key: Key | None = None, *, lasting: bool = False
     ) -> Iterator[None]:
-        """Catch whatever the block raises. A `lasting` crash stands until `key` passes."""
+        """Catch any exception. A `lasting` crash is shown until a call for `key` succeeds."""
         try:
             yield
         except BaseException as error:
@@ -69,7 +70,7 @@ class Crashes:
         self._crashes = {c: crash for c, crash in self._crashes.items() if c.role not in roles}
 
     def forget(self, kind: Kind, key: Key) -> None:
-        """The object has gone, so no later call on it can pass."""
+        """Drop a deleted object's lasting crashes, since no later call on it can succeed."""
         for callback, crash in self._crashes.items():
             if callback.kind == kind and callback.role in (Role.SELECTOR, Role.INDEX):
                 crash.until.pop(key, None)

@@ -1,4 +1,4 @@
-"""Calling an operator's function for the keys of a cached object."""
+"""Calls an operator's index function on cached objects, and catches its exceptions."""
 
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.indexes import UNKNOWN_KEY, KeysOf
@@ -8,7 +8,7 @@ from pilothouse.kube.kind import Kind
 
 
 def guarded_keys(kind: Kind, name: str, keys: Keys, crashes: Crashes) -> KeysOf:
-    """An object on which `keys` raises gets `UNKNOWN_KEY`, and that is a finding."""
+    """Wrap an index function. If it raises, the object gets `UNKNOWN_KEY`, and a crash is noted."""
     callback = Callback(Role.INDEX, name, kind)
 
     def keys_of(entry: CachedObject) -> list[str]:

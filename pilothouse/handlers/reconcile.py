@@ -1,4 +1,4 @@
-"""What a reconciler is given, and what it may answer."""
+"""Defines the request that a reconciler gets, and what the reconciler may return or raise."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from pilothouse.inputs.durations import Duration, seconds
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """The object to reconcile. It says nothing of why: read the state, and act on that."""
+    """Names the object to reconcile. It gives no cause: read the current state, and act on that."""
 
     name: str
     namespace: str | None = None
@@ -19,7 +19,7 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Requeue:
-    """Return this to run again after a while, if no change comes sooner."""
+    """Return this to run again after a delay. A change to the object triggers a run sooner."""
 
     after: Duration
 
@@ -28,11 +28,11 @@ class Requeue:
 
 
 class TerminalError(Exception):
-    """Trying again cannot help, so wait for someone to change something."""
+    """Raise this if a retry cannot help. The object runs again only when something changes."""
 
 
 class RetryError(Exception):
-    """A failure, to be tried again after a known time instead of with backoff."""
+    """Raise this to fail, and to be retried after a given delay instead of with backoff."""
 
     def __init__(self, text: str, *, after: Duration) -> None:
         super().__init__(text)

@@ -1,4 +1,4 @@
-"""Inspecting an operator's functions, so that a wrong one is refused when it is registered."""
+"""Inspects an operator's functions, so that a wrong one is refused when it is registered."""
 
 import functools
 import inspect
@@ -14,7 +14,7 @@ def handler_name(handler: object) -> str:
 
 
 def is_async(handler: Callable[..., object]) -> bool:
-    """Sees through partials, decorators and objects with an async `__call__`."""
+    """Whether the handler is `async`, even behind a partial, a decorator or a `__call__`."""
     while isinstance(handler, functools.partial):
         handler = handler.func
     candidates = handler, inspect.unwrap(handler), type(handler).__call__
@@ -32,7 +32,7 @@ def require_signature(handler: Any, what: str, *parameters: str) -> None:
     except TypeError:
         raise TypeError(f"{expected}; {handler_name(handler)} takes {signature}") from None
     except ValueError:
-        pass  # a built-in has no signature to check
+        pass  # A built-in function has no signature to check.
 
 
 def needs_an_argument(handler: Any) -> bool:

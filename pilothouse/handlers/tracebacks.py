@@ -1,4 +1,4 @@
-"""Tracebacks and stacks as an operator's author reads them: their own frames, without ours."""
+"""Formats tracebacks and stacks with the operator's own frames, and without Pilothouse's."""
 
 import re
 import sysconfig
@@ -13,7 +13,7 @@ from pilothouse.reports.records import MAX_TRACEBACK_CHARS
 from pilothouse.reports.text import clip, clip_middle
 
 PACKAGE = f"{Path(__file__).parents[1]}/"
-_MACHINERY = (
+_CALLING_MODULES = (
     "/importlib/__init__.py",
     "/concurrent/futures/_base.py",
     "/concurrent/futures/thread.py",
@@ -26,9 +26,9 @@ _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "
 
 
 def is_ours(filename: str) -> bool:
-    """Also true of what else stands between us and a handler, such as kopf."""
-    is_machinery = filename.endswith(_MACHINERY) or "/kopf/_core/" in filename
-    return is_machinery or filename.startswith((PACKAGE, "<frozen "))
+    """Whether a file belongs to Pilothouse, or to other code that calls handlers, such as kopf."""
+    calls_handlers = filename.endswith(_CALLING_MODULES) or "/kopf/_core/" in filename
+    return calls_handlers or filename.startswith((PACKAGE, "<frozen "))
 
 
 def is_library(filename: str) -> bool:
@@ -36,36 +36,43 @@ def is_library(filename: str) -> bool:
 
 
 def _installed_package(filename: str) -> str:
-    """The top-level package or module that a library's file belongs to."""
+    """Return the top-level package or module that a library's file belongs to."""
     root = max(filter(filename.startswith, _LIBRARIES), key=len, default="")
     return filename.removeprefix(root).lstrip("/").partition("/")[0]
 
 
 def user_traceback(error: BaseException, limit: int = MAX_TRACEBACK_CHARS) -> str:
-    """Past the limit, long messages are cut, then libraries' frames go, and last the middle."""
+    """Format an exception's traceback, with the values of Secrets masked.
+
+    To fit the limit, it first cuts long messages, then drops libraries' frames, and last cuts the
+    middle.
+    """
     report = traceback.TracebackException.from_exception(error)
     _keep_frames(report, lambda filename: not is_ours(filename))
     if len(text := "".join(map(_masked, report.format()))) > limit:
-        text = _in_brief(report, limit)
+        text = _format_clipped(report, limit)
     if len(text) > limit:
         _keep_frames(report, lambda filename: not is_library(filename))
-        text = f"[Frames in libraries are left out]\n{_in_brief(report, limit)}"
+        text = f"[Frames in libraries are left out]\n{_format_clipped(report, limit)}"
     return clip_middle(text, limit)
 
 
 def _masked(part: str) -> str:
-    """A frame keeps its file and line number, even if a Secret holds a value such as `app`."""
+    """Mask a part of a traceback, but not a frame's path, which may match a value like `app`."""
     place = match[0] if (match := _FRAME.match(part)) else ""
     return place + mask(part.removeprefix(place))
 
 
-def _in_brief(report: traceback.TracebackException, limit: int) -> str:
+def _format_clipped(report: traceback.TracebackException, limit: int) -> str:
     parts = (clip(_masked(part), limit // 8) for part in report.format())
     return "".join(part.rstrip("\n") + "\n" for part in parts)
 
 
 def _keep_frames(report: traceback.TracebackException, wanted: Callable[[str], bool]) -> None:
-    """The first frame that is not ours always stays: an installed operator is a library too."""
+    """Drop the unwanted frames from a traceback and from those chained to it.
+
+    The operator's first frame always stays, because an installed operator looks like a library.
+    """
     unvisited = [report]
     while unvisited:
         each = unvisited.pop()
@@ -75,12 +82,14 @@ def _keep_frames(report: traceback.TracebackException, wanted: Callable[[str], b
 
 
 class Position(NamedTuple):
+    """The line that a running handler has reached, and the stack around that line."""
+
     where: str  # "file:line"
     stack: str
 
 
 def position(frames: Iterable[tuple[FrameType, int]]) -> Position | None:
-    """From frames and their lines, the outermost first. None if all of them are ours."""
+    """Return the position for a stack, given outermost first, or None if no frame is the user's."""
     stack = [f for f in traceback.StackSummary.extract(iter(frames)) if not is_ours(f.filename)]
     if not stack:
         return None

@@ -1,4 +1,4 @@
-"""Watching other kinds, and filtering updates."""
+"""Defines `Watch` and `Owned`, which watch further kinds, and the filters for updates."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from pilothouse.kube.kind import (
 )
 from pilothouse.kube.selectors import Fields, Labels, Selector, field_selector
 
-# Each is given dicts for a `Kind`, and instances for a `Resource` class.
+# These functions get dicts for a `Kind`, and instances for a `Resource` class.
 Filter: TypeAlias = Callable[[Any, Any], bool]
 Keys: TypeAlias = Callable[[Any], Iterable[str | None] | None]
 
@@ -32,7 +32,8 @@ class Watch:
     to_requests: Callable[[Any, Cache], Iterable[Request] | None]
     when: Filter | None = field(default=None, kw_only=True)
     labels: Labels | None = field(default=None, kw_only=True)
-    namespace: str | None = field(default=None, kw_only=True)  # instead of the manager's
+    # The namespace to watch, instead of the manager's namespaces.
+    namespace: str | None = field(default=None, kw_only=True)
     fields: Fields | None = field(default=None, kw_only=True)
     metadata_only: bool = field(default=False, kw_only=True)
 
@@ -53,7 +54,7 @@ class Watch:
         fields: Fields | None = None,
         metadata_only: bool = False,
     ) -> Self:
-        """Reconcile an object when one that `names(obj)` names changes, in the same namespace."""
+        """Reconcile `obj` when an object in its namespace changes whose name is in `names(obj)`."""
         require_sync_function(names, "names", "obj")
         return cls(
             kind,
@@ -68,7 +69,7 @@ class Watch:
 
 @dataclass(frozen=True)
 class NamedBy:
-    """Stands in for a mapper. The controller answers for it, from an index of its own objects."""
+    """Marks a `Watch.named_by`. The controller does the mapping, with an index of its objects."""
 
     names: Keys
 
@@ -78,7 +79,7 @@ class NamedBy:
 
 @dataclass(frozen=True)
 class Owned:
-    """A kind of children, for `owns`, of which only a part is watched."""
+    """An entry for `owns` that narrows which children of a kind are watched."""
 
     kind: AnyKind
     labels: Labels | None = field(default=None, kw_only=True)
@@ -90,7 +91,7 @@ class Owned:
 
 
 def watched_scope(source: Watch | Owned) -> tuple[Kind, Scope]:
-    """What is watched for it. Raises if an option is wrong."""
+    """Return the kind and the scope to watch. Raises an error if an option is wrong."""
     if source.when is not None:
         require_sync_function(source.when, "when", "old", "new")
     fields = field_selector(source.fields) if isinstance(source, Watch) else ""
@@ -114,7 +115,7 @@ def require_sync_function(function: Callable[..., object], what: str, *parameter
 
 
 def generation_changed(old: Object | Typed, new: Object | Typed) -> bool:
-    """The spec changed. For kinds with no generation, such as Secret, any update passes."""
+    """Pass an update that changed the spec. If the kind has no generation, pass every update."""
     generation = _metadata(new).get("generation")
     return not generation or generation != _metadata(old).get("generation")
 
@@ -136,13 +137,13 @@ def _metadata(obj: Object | Typed) -> Any:
 
 
 def any_of(*filters: Filter) -> Filter:
-    """A filter that passes what any of these do: `any_of(generation_changed, labels_changed)`."""
+    """Return a filter that passes an update if any of the given filters passes it."""
     return _AnyOf(filters)
 
 
 @dataclass(frozen=True)
 class _AnyOf:
-    """A class, so that registering the same filters twice compares equal."""
+    """Implements `any_of`. Unlike closures, two instances with the same filters are equal."""
 
     filters: tuple[Filter, ...]
 

@@ -1,4 +1,4 @@
-"""What is masked in the text that a run logs or raises.
+"""Masks the values of Secrets in the text that a run logs or raises.
 
 A run masks the values of every Secret that it used. The process also masks the distinctive values
 that were used last, because an operator may read a password once and keep it for later runs.
@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from pilothouse.masking.spellings import distinctive_spellings, escapes, url_passwords
-from pilothouse.masking.values import Values, masked
+from pilothouse.masking.values import ValueFinder, masked
 
 GENERATION_VALUES = 5_000
 GENERATION_CHARACTERS = 4_000_000
@@ -18,16 +18,16 @@ _REFUSALS_KEPT = 100
 
 
 class RunMasks:
-    """The masks of one run or admission."""
+    """The values to mask in the text of one run or one admission."""
 
     def __init__(self) -> None:
-        self.secrets = Values()
-        # Each refusal in the API server's words, and the same words without their values.
-        self.refusals: deque[tuple[Values, str]] = deque(maxlen=_REFUSALS_KEPT)
+        self.secrets = ValueFinder()
+        # For each refused request: the API server's message, and that message with values masked.
+        self.refusals: deque[tuple[ValueFinder, str]] = deque(maxlen=_REFUSALS_KEPT)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Tasks that are started inside the block keep these masks, as does `to_thread`."""
+        """Make these the current masks. Tasks and `to_thread` calls in the block inherit them."""
         token = current_masks.set(self)
         try:
             yield
@@ -36,12 +36,13 @@ class RunMasks:
 
 
 current_masks: ContextVar[RunMasks | None] = ContextVar("masks", default=None)
-# When the newer generation of the process's values is full, the older one is forgotten.
-_generations = deque([Values(spell=distinctive_spellings)], maxlen=2)
+# The values to mask in the whole process, in two generations. When the newer generation is full, a
+# new one begins and the older one is forgotten.
+_generations = deque([ValueFinder(spell=distinctive_spellings)], maxlen=2)
 
 
 def mask(text: str) -> str:
-    """The text with `***` for each value that is masked, and for the password of any URL."""
+    """Return the text with `***` in place of each masked value and each URL's password."""
     searched = list(_generations)
     if run := current_masks.get():
         searched.append(run.secrets)
@@ -56,11 +57,11 @@ def add_secret_value(value: str) -> None:
         run.secrets.add(value)
     latest = _generations[-1]
     if len(latest) >= GENERATION_VALUES or latest.characters >= GENERATION_CHARACTERS:
-        _generations.append(latest := Values(spell=distinctive_spellings))
+        _generations.append(latest := ValueFinder(spell=distinctive_spellings))
     latest.add(value)
 
 
 def add_refusal(message: str, replacement: str) -> None:
     """Replace a message in the run's text, however a client has quoted or escaped it."""
     if run := current_masks.get():
-        run.refusals.append((Values([message], spell=escapes), replacement))
+        run.refusals.append((ValueFinder([message], spell=escapes), replacement))

@@ -1,4 +1,4 @@
-"""Masks an object's values in what the API server says about it, and keeps the server's words."""
+"""Masks an object's values in the API server's errors and warnings, and keeps the other words."""
 
 import base64
 import re
@@ -7,7 +7,7 @@ from typing import Any
 
 from pilothouse.masking.masks import add_refusal, mask
 from pilothouse.masking.spellings import is_distinctive
-from pilothouse.masking.values import Span, Values, masked
+from pilothouse.masking.values import Span, ValueFinder, masked
 
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 
@@ -38,10 +38,16 @@ _NOT_VALUES = ("apiVersion", "kind", "metadata", "finalizers", "managedFields", 
 
 
 def without_values(message: str, objects: Sequence[object] = ()) -> str:
-    """`objects` are what the message is about: the object as it was sent, or as it was before."""
+    """Mask the values in a message. `objects` are the versions of the object that it is about."""
     values = {value for obj in objects for value in _values_of(obj)}
-    found = [*Values(values).find(message), *_quoted_parts(message, values), *_secret_data(message)]
-    names = Values((name for obj in objects for name in _names_of(obj)), spell=lambda name: {name})
+    found = [
+        *ValueFinder(values).find(message),
+        *_quoted_parts(message, values),
+        *_secret_data(message),
+    ]
+    names = ValueFinder(
+        (name for obj in objects for name in _names_of(obj)), spell=lambda name: {name}
+    )
     kept = [*(match.span() for match in _EXPLANATION.finditer(message)), *names.find(message)]
     outside = [(a, b) for a, b in found if not any(start <= a and b <= end for start, end in kept)]
     return mask(masked(message, [*outside, *_by_wording(message)]))
@@ -69,7 +75,7 @@ def _by_wording(message: str) -> Iterator[Span]:
 
 
 def _end_of_value(message: str, start: int) -> int:
-    """A value is JSON or a Go literal. Its explanation or the next error comes after it."""
+    """Return where a JSON or Go literal ends. Its explanation, or the next error, follows it."""
     depth = 0
     for token in _TOKEN.finditer(message, start):
         if token[0] in ("[", "{", "("):
@@ -82,7 +88,7 @@ def _end_of_value(message: str, start: int) -> int:
 
 
 def _quoted_parts(message: str, values: set[str]) -> Iterator[Span]:
-    """A parser quotes the part of a value at which it stopped."""
+    """Find quoted parts of values. A parser's error quotes the part at which it stopped."""
     for match in _QUOTED.finditer(message):
         part = match[0][1:-1]
         if is_distinctive(part) and any(part in value for value in values):
@@ -90,7 +96,7 @@ def _quoted_parts(message: str, values: set[str]) -> Iterator[Span]:
 
 
 def _secret_data(message: str) -> Iterator[Span]:
-    """A policy can quote a Secret's stored data, which the writer may never have read."""
+    """Find text in base64. A policy can quote stored data of a Secret that the run never read."""
     for match in _BASE64.finditer(message):
         if len(match[0]) >= 8 and len(match[0]) % 4 == 0:
             data = base64.b64decode(match[0])
@@ -99,7 +105,7 @@ def _secret_data(message: str) -> Iterator[Span]:
 
 
 def _values_of(obj: object) -> Iterator[str]:
-    if isinstance(obj, list):  # a JSON Patch
+    if isinstance(obj, list):  # This is a JSON Patch.
         yield from _leaves([each.get("value") for each in obj if isinstance(each, dict)])
     elif isinstance(obj, dict):
         fields = [*obj.items(), *_metadata_of(obj).items()]
@@ -107,7 +113,7 @@ def _values_of(obj: object) -> Iterator[str]:
 
 
 def _names_of(obj: object) -> Iterator[str]:
-    """History holds an object's name and namespace anyway, and a label often repeats them."""
+    """Return the name and namespace, which stay unmasked even if a label repeats them."""
     metadata = _metadata_of(obj)
     return filter(None, _leaves([metadata.get("name"), metadata.get("namespace")]))
 

@@ -38,21 +38,21 @@ def _values_in(body: object) -> Iterator[str]:
         case list():
             for item in body:
                 yield from _values_in(item)
-        case {"items": inner} | {"object": inner}:  # a list, or an event of a watch
+        case {"items": inner} | {"object": inner}:  # This is a list, or an event of a watch.
             yield from _values_in(inner)
-        case {"op": _, "path": str(path), "value": value}:  # an operation of a JSON Patch
+        case {"op": _, "path": str(path), "value": value}:  # This is one operation of a JSON Patch.
             field, _, key = path.removeprefix("/").partition("/")
             yield from _values_in({field: {key: value} if key else value})
         case dict():
             metadata = found if isinstance(found := body.get("metadata"), dict) else {}
             values = [*_texts(body.get("stringData")), *map(_decoded, _texts(body.get("data")))]
-            # A service account's token has its namespace as a value, and history names that anyway.
+            # A service account's token Secret holds its namespace, which history shows anyway.
             yield from (value for value in values if value != metadata.get("namespace"))
             yield from _values_in_annotations(metadata.get("annotations"))
 
 
 def _decoded(data: str) -> str:
-    """An operator may forget to encode a value, which the API server then refuses."""
+    """Decode a base64 value. A value that the operator forgot to encode is returned as it is."""
     with suppress(ValueError):
         if base64.b64encode(raw := base64.b64decode(data)).decode() == data.replace("\n", ""):
             return raw.decode(errors="surrogateescape")
@@ -60,7 +60,7 @@ def _decoded(data: str) -> str:
 
 
 def _values_in_annotations(annotations: object) -> Iterator[str]:
-    """kubectl and kopf each keep an earlier copy of a Secret in an annotation."""
+    """Yield the values in the earlier copies of a Secret that kubectl and kopf annotate it with."""
     for text in _texts(annotations):
         if text.startswith("{"):
             with suppress(ValueError, RecursionError):

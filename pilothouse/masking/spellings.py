@@ -1,4 +1,4 @@
-"""The ways in which a value can be written in an error or a log line."""
+"""Lists the spellings of a value: the ways in which an error or a log line can write it."""
 
 import base64
 import json
@@ -28,7 +28,7 @@ _ESCAPED_BY_GO = str.maketrans({"<": r"\u003c", ">": r"\u003e", "&": r"\u0026"})
 
 
 def url_passwords(text: str) -> list[tuple[int, int]]:
-    """Where the text has the password of a URL, before its host or in its query."""
+    """Return the positions of URL passwords in the text, whether before a host or in a query."""
     return [match.span(1 if match[1] else 2) for match in _URL_PASSWORD.finditer(text)]
 
 
@@ -43,7 +43,9 @@ def is_distinctive(text: str) -> bool:
     lock=threading.Lock(),
 )
 def spellings(value: str) -> frozenset[str]:
-    """The value as it is, escaped, URL-encoded and in base64, and the same for its settings.
+    """Return the value as it is, escaped, URL-encoded and in base64.
+
+    If the value is a URL or a configuration file, the passwords in it are spelled too.
 
     Bytes that are not UTF-8 are given as the "surrogateescape" error handler decodes them.
     """
@@ -63,7 +65,7 @@ def distinctive_spellings(value: str) -> set[str]:
 
 
 def _passwords_in(value: str) -> Iterator[str]:
-    """A value may be a URL or a configuration file, in which any setting may be a password."""
+    """Yield the parts of a value that may be passwords: those in URLs, and all settings."""
     for start, end in url_passwords(value):
         yield value[start:end]
         yield unquote(value[start:end])
@@ -90,7 +92,10 @@ def _json_settings(value: object) -> Iterator[str]:
 
 
 def escapes(text: str, depth: int = 3) -> set[str]:
-    """The text inside nested strings, as when a client prints the bytes of JSON that quotes it."""
+    """Return the text as it appears inside string literals that are nested up to `depth` deep.
+
+    Such nesting happens when a client prints the bytes of a JSON document that quotes the text.
+    """
     found = {text}
     for _ in range(depth):
         unsafe = filter(_NEEDS_ESCAPE.search, found)

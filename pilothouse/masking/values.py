@@ -1,4 +1,4 @@
-"""A set of values, and where a text holds any of them."""
+"""Finds known values in a text, in any of their spellings, and replaces them."""
 
 import re
 import threading
@@ -13,16 +13,17 @@ MASK = "***"
 
 Span: TypeAlias = tuple[int, int]
 
-_KEY_LENGTH = 6  # A spelling that is shorter than this counts only as a whole word.
-_FEW_KEYS = 100  # Up to this many, a search for each key is faster than one pass over the text.
+_PREFIX_LENGTH = 6  # A spelling that is shorter than this counts only as a whole word.
+# Up to this many, a search for each prefix is faster than one pass over the text.
+_FEW_PREFIXES = 100
 _SHORTEST_CUT_VALUE = 8
 _CUT = re.compile(r"…|\.\.\.|\Z")
 _AFTER_A_CUT = re.compile(rf"(?:…\n?|\.\.\.)(?=([^\s.]\S{{{_SHORTEST_CUT_VALUE - 1}}}))")
 _MOST_CUTS = 50  # Each one that is looked at costs a pass over all the values.
 
 
-class Values:
-    """Adding a value is cheap: its spellings are worked out when a text is first searched."""
+class ValueFinder:
+    """A set of values to search for. Their spellings are worked out only at the next search."""
 
     def __init__(
         self, values: Iterable[str] = (), *, spell: Callable[[str], Iterable[str]] = spellings
@@ -31,7 +32,8 @@ class Values:
         self._added = set(values)
         self._unspelled = list(self._added)
         self._words: set[str] = set()
-        self._by_key: defaultdict[str, set[str]] = defaultdict(set)  # by their first characters
+        # Spellings, by their first few characters.
+        self._by_prefix: defaultdict[str, set[str]] = defaultdict(set)
         self._lock = threading.RLock()
         self.characters = sum(map(len, self._added))
 
@@ -55,10 +57,10 @@ class Values:
     def _spell(self) -> None:
         while self._unspelled:
             for each in self._spellings_of(self._unspelled.pop()):
-                if len(each) < _KEY_LENGTH:
+                if len(each) < _PREFIX_LENGTH:
                     self._words.add(each)
                 else:
-                    self._by_key[each[:_KEY_LENGTH]].add(each)
+                    self._by_prefix[each[:_PREFIX_LENGTH]].add(each)
 
     def _find_words(self, text: str) -> Iterator[Span]:
         for word in self._words:
@@ -68,18 +70,18 @@ class Values:
                     yield start, end
 
     def _find_longer(self, text: str) -> Iterator[Span]:
-        keys: Iterable[str] = self._by_key
-        if len(self._by_key) > _FEW_KEYS:
-            in_text = (text[at : at + _KEY_LENGTH] for at in range(len(text)))
-            keys = set(filter(self._by_key.__contains__, in_text))
-        for key in keys:
-            for start in _positions(key, text):
-                for spelling in self._by_key[key]:
+        prefixes: Iterable[str] = self._by_prefix
+        if len(self._by_prefix) > _FEW_PREFIXES:
+            in_text = (text[at : at + _PREFIX_LENGTH] for at in range(len(text)))
+            prefixes = set(filter(self._by_prefix.__contains__, in_text))
+        for prefix in prefixes:
+            for start in _positions(prefix, text):
+                for spelling in self._by_prefix[prefix]:
                     if end := _end_of(spelling, text, start):
                         yield start, end
 
     def _find_ends(self, text: str) -> Iterator[Span]:
-        """Where the text has only the end of a value, because its start or middle was cut out."""
+        """Find the ends of values whose start or middle was replaced by an ellipsis."""
         for cut in islice(_AFTER_A_CUT.finditer(text), _MOST_CUTS):
             for value in self._added:
                 at = value.rfind(cut[1])
@@ -88,7 +90,7 @@ class Values:
 
 
 def _end_of(spelling: str, text: str, start: int) -> int | None:
-    """Where the spelling ends if it starts here. The text may have cut it short."""
+    """Return where the spelling ends if it starts at `start`, even if the text truncates it."""
     if text.startswith(spelling, start):
         return start + len(spelling)
     if not text.startswith(spelling[:_SHORTEST_CUT_VALUE], start):
@@ -106,7 +108,7 @@ def _positions(part: str, text: str) -> Iterator[int]:
 
 
 def _merged(spans: Iterable[Span]) -> list[Span]:
-    """The spans in order, with those that overlap or touch joined into one."""
+    """Return the spans in order, and join those that overlap or touch."""
     joined: list[Span] = []
     for start, end in sorted(spans):
         if joined and start <= joined[-1][1]:

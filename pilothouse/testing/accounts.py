@@ -1,4 +1,4 @@
-"""Service accounts that have only what `pilothouse manifests` would grant."""
+"""Creates service accounts with only the permissions that `pilothouse manifests` grants."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -14,30 +14,31 @@ class Accounts:
     def __init__(self, admin: BlockingClient, namespace: str) -> None:
         self._admin = admin
         self._namespace = namespace
-        self._granted: dict[str, list[list[Object]]] = {}  # each set of roles, by operator
+        # The sets of roles that each operator has been granted.
+        self._granted: dict[str, list[list[Object]]] = {}
 
     def token(self, manager: Manager, watch_namespaces: Sequence[str]) -> str:
-        """Returns once the account's roles are in force."""
-        home = self._home(manager, watch_namespaces)
-        stored = [self._admin.apply(obj) for obj in rbac(manager, home, watch_namespaces)]
-        user = f"system:serviceaccount:{home}:{manager.name}"
+        """Create the manager's account, wait until its roles are in force, and return a token."""
+        namespace = self._account_namespace(manager, watch_namespaces)
+        stored = [self._admin.apply(obj) for obj in rbac(manager, namespace, watch_namespaces)]
+        user = f"system:serviceaccount:{namespace}:{manager.name}"
         # The authorizer learns of roles through a watch.
         for role in (obj for obj in stored if obj["kind"] in ("Role", "ClusterRole")):
             eventually(partial(self._is_granted, user, role))
-        path = f"/api/v1/namespaces/{home}/serviceaccounts/{manager.name}/token"
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{manager.name}/token"
         return str(self._admin.request("POST", path, {"spec": {}})["status"]["token"])
 
-    def _home(self, manager: Manager, watch_namespaces: Sequence[str]) -> str:
-        """The account's namespace. A run with other roles gets a new one, to inherit no rights."""
+    def _account_namespace(self, manager: Manager, watch_namespaces: Sequence[str]) -> str:
+        """Return the account's namespace. Each set of roles gets its own, so that none add up."""
         roles = rbac(manager, self._namespace, watch_namespaces)
         earlier = self._granted.setdefault(manager.name, [])
         if roles not in earlier:
             earlier.append(roles)
         if roles == earlier[0]:
             return self._namespace
-        home = f"{self._namespace}-{earlier.index(roles)}"
-        self._admin.apply(Kind("v1", "Namespace").new(home))
-        return home
+        namespace = f"{self._namespace}-{earlier.index(roles)}"
+        self._admin.apply(Kind("v1", "Namespace").new(namespace))
+        return namespace
 
     def _is_granted(self, user: str, role: Object) -> bool:
         rule = role["rules"][0]

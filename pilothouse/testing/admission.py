@@ -1,4 +1,4 @@
-"""Calling a webhook's handler with no cluster."""
+"""Calls a webhook's handler in a test, without a cluster."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -15,11 +15,13 @@ from pilothouse.webhook.review import Decision
 
 @dataclass(frozen=True)
 class Admission(Generic[ObjectT]):
+    """The result of `admit`."""
+
     allowed: bool
     code: int
     message: str
-    fields: list[str]  # those that an `Invalid` named, in order
-    object: ObjectT  # as the handler left it; as it was given, if refused
+    fields: list[str]  # The fields that an `Invalid` named, in order.
+    object: ObjectT  # The object after the handler's edits. If it was refused, the object as given.
     patch: list[Object]
     warnings: list[str]
 
@@ -39,7 +41,7 @@ def admit(
     dry_run: bool = False,
     subresource: str | None = None,
 ) -> Admission[ObjectT]:
-    """Run a defaulter or a validator on `obj`: a CREATE, or with `old`, an UPDATE.
+    """Run a defaulter or a validator on `obj`, as a CREATE, or as an UPDATE if `old` is given.
 
     The handler gets the objects in the form that `obj` has: a dict, or an instance of its class.
     """
@@ -62,7 +64,7 @@ def admit(
         handlers = [Handler(handler, kind)]
         return await admitter.decide(handlers, kind, request, mutating=True, timeout=30)
 
-    # On another thread, so that it works in an async test too.
+    # Use another thread, so that `admit` works inside an async test too.
     with ThreadPoolExecutor(1) as thread:
         decision = thread.submit(lambda: asyncio.run(decide())).result()
     refusal = decision.refusal

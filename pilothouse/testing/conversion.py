@@ -1,4 +1,4 @@
-"""Checking an operator's conversions with no cluster."""
+"""Checks an operator's conversions between API versions, without a cluster."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,7 @@ from pilothouse.registry.manager import Manager
 from pilothouse.webhook.conversion import Converter
 from pilothouse.webhook.conversion_fields import OPEN
 
-# With no cluster, the schema of a `Kind` is not known. Only these parts are taken to be in it.
+# Without a cluster, the schema of a `Kind` is unknown. Assume that it has a spec and a status.
 _ASSUMED_SCHEMA = {"properties": {"spec": OPEN, "status": OPEN}}
 
 
@@ -49,21 +49,21 @@ def _schema(kind: Kind) -> Object:
 
 
 def _as_stored(kind: Kind, obj: Object) -> Object:
-    """With its class's defaults, and without the fields that its CRD would drop."""
+    """Return the object as the API server would store it: with defaults, and pruned."""
     if kind.model is None:
         return obj
     kind.present(obj, checked=True)
-    return {**_by_schema(_schema(kind), obj), "metadata": obj["metadata"]}
+    return {**_apply_schema(_schema(kind), obj), "metadata": obj["metadata"]}
 
 
-def _by_schema(schema: Object, value: object) -> Any:
+def _apply_schema(schema: Object, value: object) -> Any:
     if isinstance(value, list) and "items" in schema:
-        return [_by_schema(schema["items"], each) for each in value]
+        return [_apply_schema(schema["items"], each) for each in value]
     if isinstance(value, dict) and "additionalProperties" in schema:
-        return {k: _by_schema(schema["additionalProperties"], v) for k, v in value.items()}
+        return {k: _apply_schema(schema["additionalProperties"], v) for k, v in value.items()}
     if isinstance(value, dict) and "properties" in schema:
         return {
-            key: _by_schema(inner, value.get(key, inner.get("default")))
+            key: _apply_schema(inner, value.get(key, inner.get("default")))
             for key, inner in schema["properties"].items()
             if key in value or "default" in inner
         }

@@ -1,4 +1,4 @@
-"""The plugin's fixtures."""
+"""Defines the fixtures of the pytest plugin."""
 
 import logging
 from collections.abc import Iterator
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 @pytest.fixture(scope="session")
 def control_plane(tmp_path_factory: pytest.TempPathFactory) -> Iterator["ControlPlane"]:
-    """etcd, kube-apiserver and the garbage collector, started once for all tests."""
-    # Not at the top: every pytest run loads this plugin, and most need no control plane.
+    """Start etcd, kube-apiserver and the garbage collector, once for all tests."""
+    # This import is here because every pytest run loads the plugin, and most need no cluster.
     from pilothouse.local.control_plane import ControlPlane
 
     with ControlPlane(tmp_path_factory.mktemp("control-plane")) as plane:
@@ -24,8 +24,8 @@ def control_plane(tmp_path_factory: pytest.TempPathFactory) -> Iterator["Control
 
 @pytest.fixture
 def cluster(control_plane: "ControlPlane", caplog: pytest.LogCaptureFixture) -> Iterator[Cluster]:
-    """The control plane, with a namespace for this test."""
+    """Give the test a real cluster, and a namespace of its own in it."""
     if logging.getLogger().getEffectiveLevel() > logging.INFO:
-        caplog.set_level(logging.INFO)  # as under `pilothouse run`
-    with Cluster(control_plane) as bed:
-        yield bed
+        caplog.set_level(logging.INFO)  # `pilothouse run` logs at this level.
+    with Cluster(control_plane) as test_cluster:
+        yield test_cluster

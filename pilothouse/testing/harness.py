@@ -1,4 +1,4 @@
-"""What the `cluster` fixture gives a test."""
+"""Defines `Cluster`, which the `cluster` fixture gives to a test."""
 
 import logging
 import subprocess
@@ -41,7 +41,7 @@ _FIELD_MANAGER = "test"
 
 
 class Cluster:
-    """A real cluster, and a namespace in it. What the test makes is removed afterwards.
+    """A real cluster, and a namespace in it. The test's objects are removed afterwards.
 
     CRDs and namespaces stay, because they are slow to remove and later tests want them again.
     """
@@ -57,10 +57,10 @@ class Cluster:
         self._connection = Connection(self._config)
         self._threads: list[ManagerThread] = []
         self._kinds: set[Kind] = set()
-        self._converted: dict[Kind, Kind] = {}  # the hub of each other version
+        self._converted: dict[Kind, Kind] = {}  # Maps each converted version to its hub version.
         self._operators: set[str] = set()
         self._began = timestamp()
-        # An administrator, for whom a missing namespace means the test's own.
+        # This client is an administrator. Its default namespace is the test's own.
         self.client = standalone(self._connection, _FIELD_MANAGER)
         self.client.create(_NAMESPACE.new(self.namespace))
         self._accounts = Accounts(self.client, self.namespace)
@@ -120,7 +120,7 @@ class Cluster:
     def advance(self, duration: Duration) -> None:
         """Move the clock of `Requeue`, `period`, backoff and `pilothouse.now()`, and settle.
 
-        The clock jumps: an object that falls due in that time runs once.
+        The clock jumps, so an object runs only once, however often it fell due in that time.
         """
         __tracebackhide__ = True
         length = seconds(duration, "duration", allow_zero=True)
@@ -136,10 +136,10 @@ class Cluster:
         self.settle()
 
     def settle(self, timeout: float = 30) -> None:
-        """Wait until every change so far has been reconciled, and those that this led to.
+        """Wait until every change has been reconciled, including changes that the runs made.
 
-        It does not wait for a `Requeue`, a `period` or a long backoff, which `advance` brings on.
-        Nor does it wait for the garbage collector.
+        It does not wait for a `Requeue`, a `period` or a long backoff: use `advance` for those. It
+        does not wait for the garbage collector either.
         """
         __tracebackhide__ = True
         deadline = time.monotonic() + timeout
@@ -147,7 +147,7 @@ class Cluster:
         while True:
             doing = (unsettled(t, self.client, self._connection.api) for t in self._threads)
             busy = next(filter(None, doing), "")
-            # One manager's run may have woken another that was looked at before it.
+            # One manager's run may have triggered a manager that was already checked.
             if not busy and (len(self._threads) == 1 or runs == len(self.reconciles)):
                 return
             runs = len(self.reconciles)
@@ -212,7 +212,7 @@ class Cluster:
                 entry["manager"].partition("/")[0] for entry in metadata.get("managedFields", ())
             }
             is_new = metadata["creationTimestamp"] >= self._began
-            # An object with no fields has no managers either.
+            # An object with no fields has no field managers either.
             is_ours = not writers or writers & {_FIELD_MANAGER, *self._operators}
             if metadata.get("namespace") == self.namespace or (is_new and is_ours):
                 self.client.delete(obj)
@@ -221,7 +221,7 @@ class Cluster:
 
 
 def _has_listed(thread: ManagerThread) -> bool:
-    thread.wait_ready(0)  # raises if the manager has failed
+    thread.wait_ready(0)  # This raises if the manager has failed.
     snapshot = thread.snapshot()
     is_listing = any(watch["state"] == "starting" for watch in snapshot["watches"])
     return not (is_listing or snapshot["registry_pending"])

@@ -1,4 +1,4 @@
-"""Waiting on a condition instead of sleeping, and telling when a manager has nothing left to do."""
+"""Waits for a condition, and tells whether a manager still has work to do."""
 
 import time
 from collections.abc import Callable
@@ -16,10 +16,12 @@ from pilothouse.runtime import ManagerThread
 if TYPE_CHECKING:
     from pilothouse.runtime.runtime import Runtime
 
-# A retry due sooner than this is still part of the work; a key that keeps failing soon passes it.
+# A retry that is due within this many seconds counts as unfinished work. The backoff of an object
+# that keeps failing soon exceeds it.
 _SOON = 0.5
 
-Watched = dict[tuple[Kind, str, Scope], dict[Key, str]]  # versions, by kind, namespace and scope
+# The resource version of each watched object, by kind, namespace and scope.
+Watched = dict[tuple[Kind, str, Scope], dict[Key, str]]
 
 
 T = TypeVar("T")
@@ -46,7 +48,7 @@ def eventually(check: Callable[[], T | None], *, timeout: float = 30, what: str 
 
 
 def unsettled(thread: ManagerThread, client: BlockingClient, api: Api) -> str:
-    """What the manager is still busy with, or "" if it has seen and handled every change."""
+    """Describe the manager's unfinished work. Returns "" if it has handled every change."""
     before = busy, _, watched = thread.call(_inspect)
     if busy:
         return busy

@@ -1,4 +1,4 @@
-"""Sending spans to a collector, from a thread, with the OpenTelemetry SDK."""
+"""Sends spans to a collector, from a thread, with the OpenTelemetry SDK."""
 
 import logging
 import threading
@@ -15,11 +15,11 @@ from pilothouse.tracing.fallback import as_fallback
 
 log = logging.getLogger("pilothouse.tracing")
 
-_LAST_EXPORT = 2  # seconds that a stop waits for the collector
+_SHUTDOWN_TIMEOUT = 2  # The seconds for which a shutdown waits for the collector.
 
 
 class _Exporter(OTLPSpanExporter):
-    """Says once that the collector is down. The SDK would say it at each try, with the URL."""
+    """Logs once that the collector is down. The SDK would log each try, and include the URL."""
 
     _is_down = False
 
@@ -27,23 +27,23 @@ class _Exporter(OTLPSpanExporter):
         try:
             with _muted(OTLPSpanExporter.__module__):
                 result = super().export(spans)
-        except Exception:  # its text may quote the URL or a header
+        except Exception:  # The exception is not logged, as it may quote the URL or a header.
             result = SpanExportResult.FAILURE
         is_down = result is not SpanExportResult.SUCCESS
         if is_down and not self._is_down:
             log.warning(
-                "The collector at OTEL_EXPORTER_OTLP_ENDPOINT takes no spans, so they are lost. "
-                "They are sent over HTTP, usually to port 4318, and not over gRPC."
+                "The collector at OTEL_EXPORTER_OTLP_ENDPOINT does not accept spans, so they are "
+                "lost. They are sent over HTTP, usually to port 4318, and not over gRPC."
             )
         elif self._is_down and not is_down:
-            log.info("The collector takes spans again")
+            log.info("The collector accepts spans again")
         self._is_down = is_down
         return result
 
 
 @contextmanager
 def exporting(operator: str) -> Iterator[None]:
-    """If the SDK refuses an OTEL_* variable, the block runs with a warning and no spans."""
+    """Export spans during the block. If an OTEL_* variable is invalid, only log a warning."""
     with ExitStack() as stack:
         try:
             provider = _provider(operator)
@@ -59,7 +59,7 @@ def exporting(operator: str) -> Iterator[None]:
 
 
 def _provider(operator: str) -> TracerProvider:
-    # OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES have the last word.
+    # OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES override the operator's name.
     resource = Resource.create({"service.name": operator}).merge(OTELResourceDetector().detect())
     provider = TracerProvider(resource=resource, shutdown_on_exit=False)
     # The SDK logs a malformed header whole, and such a header is usually an API key.
@@ -74,12 +74,12 @@ def _provider(operator: str) -> TracerProvider:
 def _stop(provider: TracerProvider) -> None:
     stopping = threading.Thread(target=provider.shutdown, daemon=True)
     stopping.start()
-    stopping.join(_LAST_EXPORT)
+    stopping.join(_SHUTDOWN_TIMEOUT)
 
 
 @contextmanager
 def _muted(name: str) -> Iterator[list[logging.LogRecord]]:
-    """Hold back a logger's lines from this thread only, since the operator may use the SDK too."""
+    """Capture a logger's lines in this thread only, since the operator may use the SDK too."""
     thread = threading.get_ident()
     held: list[logging.LogRecord] = []
 

@@ -22,7 +22,7 @@ def as_fallback(provider: trace.TracerProvider) -> Iterator[None]:
 
 
 class _FallbackProvider(trace.ProxyTracerProvider):
-    """Code tests for the base class to learn that no provider has been set yet."""
+    """Subclasses the proxy provider, by which other code tells that no provider is set yet."""
 
     def __init__(self, provider: trace.TracerProvider) -> None:
         self._provider = provider

@@ -1,4 +1,4 @@
-"""Whether the OTEL_* variables ask for spans, and can be followed."""
+"""Decides from the OTEL_* environment variables whether to export spans."""
 
 import logging
 import os
@@ -9,9 +9,9 @@ log = logging.getLogger("pilothouse.tracing")
 
 
 def wants_spans() -> bool:
-    """Variables that cannot be followed give a warning, and turn tracing off.
+    """Whether tracing is configured. Invalid variables log a warning and turn tracing off.
 
-    Platforms inject them into every Pod, so they must never stop an operator.
+    Platforms inject these variables into every Pod, so they must never stop an operator.
     """
     _, endpoint = _variable("ENDPOINT")
     is_off = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
@@ -23,7 +23,7 @@ def wants_spans() -> bool:
 
 
 def _variable_problem() -> str | None:
-    """The text names the variable but not its value, which may hold a password."""
+    """Describe the first invalid variable, without its value, which may hold a password."""
     name, endpoint = _variable("ENDPOINT")
     if not _is_url(endpoint):
         return f"{name} must be a URL such as http://collector:4318."
@@ -40,7 +40,7 @@ def _import_problem() -> str | None:
         import_module("pilothouse.tracing.export")
     except ModuleNotFoundError:
         return "it needs the otel extra. In a checkout of Pilothouse, run pip install '.[otel]'."
-    except Exception as error:  # the SDK reads some variables as it is imported
+    except Exception as error:  # The SDK reads some variables when it is imported.
         return f"the OpenTelemetry SDK does not load: {error!r}"
     return None
 
@@ -50,7 +50,7 @@ def _exporters() -> list[str]:
 
 
 def _variable(suffix: str) -> tuple[str, str]:
-    """The variable for traces wins over the one for all signals."""
+    """Return the name and value of a setting. The variable for traces overrides the general one."""
     names = f"OTEL_EXPORTER_OTLP_TRACES_{suffix}", f"OTEL_EXPORTER_OTLP_{suffix}"
     name = names[0] if os.environ.get(names[0]) else names[1]
     return name, os.environ.get(name, "").strip()

@@ -1,4 +1,4 @@
-"""Making spans. Until `export.exporting` has set a tracer, these do and import nothing."""
+"""Creates spans. These functions do nothing until `export.exporting` has set a tracer."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -14,7 +14,7 @@ tracer: "Tracer | None" = None
 
 
 def begin(headers: Mapping[str, str] | None = None, *, at: float | None = None) -> "Span | None":
-    """For a run, or with a request's headers for an admission. `finish` names it."""
+    """Start the span of a run, or of an admission if `headers` are given. `finish` names it."""
     if tracer is None:
         return None
     from opentelemetry.context import Context
@@ -28,17 +28,17 @@ def begin(headers: Mapping[str, str] | None = None, *, at: float | None = None) 
 
 
 def inside(span: "Span | None") -> AbstractContextManager[object]:
-    """Tasks and threads that are started in the block have the span as their parent."""
+    """Make the span the parent of spans in the block, and in the tasks and threads it starts."""
     if span is None:
         return nullcontext()
     from opentelemetry.trace import use_span
 
-    # An exception's text may quote an object.
+    # Exceptions are not recorded, because their text may quote an object.
     return use_span(span, record_exception=False, set_status_on_exception=False)
 
 
 def finish(span: "Span | None", record: ReconcileRecord | AdmissionRecord) -> None:
-    """End the span as the record says, and give the record its `trace_id`."""
+    """End the span with the record's name and outcome, and set the record's `trace_id`."""
     if span is None:
         return
     from opentelemetry.trace import StatusCode
@@ -68,7 +68,7 @@ def finish(span: "Span | None", record: ReconcileRecord | AdmissionRecord) -> No
 
 
 def add_if_missing(record: ReconcileRecord | AdmissionRecord) -> None:
-    """For work that is known only once it is done, such as kopf's."""
+    """Create the span for a record that has none, such as that of a kopf handler."""
     if tracer is not None and record["trace_id"] is None:
         finish(
             begin(None if record["type"] == "reconcile" else {}, at=record["started_at"]), record
@@ -77,7 +77,7 @@ def add_if_missing(record: ReconcileRecord | AdmissionRecord) -> None:
 
 class ApiCall:
     def __init__(self) -> None:
-        self.headers: dict[str, str] = {}  # to send, so that the API server can join the trace
+        self.headers: dict[str, str] = {}  # Sending these lets the API server join the trace.
         self.status = 0
 
 
@@ -93,7 +93,7 @@ def api_call(method: str, server: str, path: str) -> Iterator[ApiCall]:
     attributes = {
         "http.request.method": method,
         "server.address": urlsplit(server).hostname or "",
-        "url.path": path.partition("?")[0],  # a query may hold the values of labels
+        "url.path": path.partition("?")[0],  # The query may hold the values of labels.
     }
     span = tracer.start_span(method, kind=SpanKind.CLIENT, attributes=attributes)
     TraceContextTextMapPropagator().inject(call.headers, set_span_in_context(span))

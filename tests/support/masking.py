@@ -5,7 +5,7 @@ from pilothouse.masking import masks
 def forget_secrets():
     """A test's own client shares its process, whose masks would hide what a run had missed."""
     masks._generations.clear()
-    masks._generations.append(masks.Values(spell=masks.distinctive_spellings))
+    masks._generations.append(masks.ValueFinder(spell=masks.distinctive_spellings))
 
 
 def policy(name, namespace, reason):

@@ -107,5 +107,5 @@ def test_only_our_exporters_errors_are_kept_out_of_the_log(monkeypatch, caplog):
         spans.begin().end()
     assert [message.partition(",")[0] for message in caplog.messages] == [
         "The operator's exporter failed",
-        "The collector at OTEL_EXPORTER_OTLP_ENDPOINT takes no spans",
+        "The collector at OTEL_EXPORTER_OTLP_ENDPOINT does not accept spans",
     ]
