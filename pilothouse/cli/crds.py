@@ -5,8 +5,8 @@ import sys
 from contextlib import redirect_stdout
 
 from pilothouse.cli import operators
-from pilothouse.deployment.render import as_yaml
 from pilothouse.inputs.errors import StartupError
+from pilothouse.inputs.yaml_files import dump_yaml
 from pilothouse.registry.crds import crds_of
 
 HELP = "Print the CRDs of the Resource classes that operators register, with no cluster."
@@ -30,4 +30,4 @@ def perform(options: argparse.Namespace) -> None:
             "No CRD can be made: that needs a Resource class for each version of a kind, named in "
             "a registration such as add_controller(..., kind=Site)."
         )
-    sys.stdout.write(_NO_ADDRESS * bool(registry.conversions) + as_yaml(crds))
+    sys.stdout.write(_NO_ADDRESS * bool(registry.conversions) + dump_yaml(crds))

@@ -5,8 +5,6 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 
-import yaml
-
 from pilothouse.deployment.admission import admission, calling_conversion
 from pilothouse.deployment.ingress import check_host, ingress
 from pilothouse.deployment.kinds import KnownKinds
@@ -17,7 +15,8 @@ from pilothouse.deployment.preparation import instructions
 from pilothouse.deployment.rbac import kind_of, rbac
 from pilothouse.deployment.workloads import WEBHOOK_PORT, Workloads
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kube.kind import DNS_LABEL, Kind, Object, group_kind, likely_plural
+from pilothouse.inputs.yaml_files import dump_yaml
+from pilothouse.kube.kind import DNS_LABEL, Kind, group_kind, likely_plural
 from pilothouse.kube.spelling import Spelling
 from pilothouse.registry.crds import classes_of, crds_of, kind_defined_by
 from pilothouse.registry.kopf_handlers import ADMISSION, KopfOperator
@@ -31,15 +30,6 @@ _ANSIBLE_NOTE = """\
 # `pilothouse manifests` a second OPERATOR, a .py file whose `setup` calls `manager.allow`.
 # Or bind a role of your own to the service account {namespace}:{name}.
 """
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-
-# Has these quoted: kubectl takes y, n, 1e3 and 0o17 for booleans and numbers, unlike PyYAML.
-_Dumper.add_implicit_resolver("!not-text", re.compile(r"[yYnN]$|[0-9]"), None)
 
 
 def render_manifests(
@@ -132,11 +122,7 @@ def render_manifests(
             "Warning: some of what a kopf operator needs cannot be inferred. The comment at the "
             "top of the output says what."
         )
-    return header + as_yaml(objects)
-
-
-def as_yaml(objects: Sequence[Object]) -> str:
-    return yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, explicit_start=True)
+    return header + dump_yaml(objects)
 
 
 def _conversion_note(hub: Kind, workloads: Workloads) -> str:

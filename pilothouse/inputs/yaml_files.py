@@ -1,13 +1,14 @@
-"""YAML and JSON that users hand us, read as Kubernetes reads it and within stated limits.
+"""Reads users' YAML and JSON files as kubectl does, within limits of size and nesting.
 
-Errors give a line and never quote the text, which may hold credentials.
+Errors name the file and the line. They never quote the text, which may hold credentials.
 """
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import yaml
 
@@ -15,19 +16,10 @@ MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000  # with aliases expanded
 
-_NOT_TEXT = "not text in UTF-8 or UTF-16; save it as UTF-8"
+Documents: TypeAlias = list[tuple[int, Any]]  # each document's first line, and its value
 
 _TAG = "tag:yaml.org,2002:"
-
-# What a JSON string may hold and libyaml refuses or folds: an emoji as two escapes, and some
-# control characters. Each passes through the parser as a noncharacter and its code in hex.
-_BEYOND_LIBYAML = re.compile(
-    r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u(?i:fdd0)"
-    r"|[\x7f-\x9f\u2028\u2029\ufdd0\ufffe\uffff]"
-)
-_HIDDEN = re.compile("\ufdd0([0-9a-f]+)\ufdd0")
-_NEXT_JSON_OBJECT = re.compile(r"\}\s*\n(?=\{)")  # jq prints objects with nothing between them
-_JSON_EXPONENT = re.compile(r"-?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]+")
+_NEXT_JSON_OBJECT = re.compile(r"(?:\s|---)*+(?=\{|\Z)")
 
 
 class BadYaml(ValueError):
@@ -37,38 +29,24 @@ class BadYaml(ValueError):
 
 
 def located(source: str, line: int | None, text: str) -> str:
+    """Prefix a message with the file and the line that it is about."""
     return f"{source}, line {line}: {text}" if line else f"{source}: {text}"
 
 
 class LinedMap(dict[str, Any]):
-    """A mapping that knows where it was written."""
+    """A YAML mapping with its line numbers, for error messages."""
 
     line: int
-    lines: dict[str, int]  # of each key
-    written: list[tuple[str, int]]  # its own keys with their lines: repeats too, merged ones not
+    lines: dict[str, int]  # the line of each key
+    written: list[tuple[str, int]]  # keys and lines as written: with repeats, without merged keys
 
 
 class _Loader(yaml.CSafeLoader):
-    """Yields only what JSON can hold: dates, `=` and `12:30` stay text, as in kubectl."""
-
-    is_json = False  # whether the document at hand starts with {"
-
-    def construct_string(self, node: yaml.ScalarNode) -> object:
-        if self.is_json and not node.style and _JSON_EXPONENT.fullmatch(node.value):
-            return float(node.value)  # YAML 1.1 takes 1e-07 for text
-
-        def restore(match: re.Match[str]) -> str:
-            text = bytes.fromhex(match[1]).decode()
-            return str(json.loads(f'"{text}"')) if node.style == '"' else text
-
-        return _HIDDEN.sub(restore, str(self.construct_scalar(node)))
+    """Loads only values that JSON can hold. Dates, `=` and `12:30` stay text, as in kubectl."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping = super().construct_mapping(node, deep)
         return {k if isinstance(k, str) else str(k).lower(): v for k, v in mapping.items()}
-
-    def construct_text(self, node: yaml.ScalarNode) -> object:
-        return self.construct_scalar(node)
 
     def construct_number(self, node: yaml.ScalarNode) -> object:
         if re.search(r":|\.(inf|nan)", node.value, re.IGNORECASE):
@@ -79,32 +57,32 @@ class _Loader(yaml.CSafeLoader):
 
 class _LinedLoader(_Loader):
     def construct_lined_map(self, node: yaml.MappingNode) -> LinedMap:
-        written = _key_lines(node)  # before merging, which changes the node
+        written = _key_lines(node)  # Read these first, because merging changes the node.
         mapping = LinedMap(self.construct_mapping(node, deep=True))
         mapping.line, mapping.written = node.start_mark.line + 1, written
         mapping.lines = dict(_key_lines(node))
         return mapping
 
 
-def _key_lines(node: yaml.MappingNode) -> list[tuple[str, int]]:
-    keys = (key for key, _ in node.value if key.tag == f"{_TAG}str")
-    return [(key.value, key.start_mark.line + 1) for key in keys]
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
 
 
 for _name in ("timestamp", "value", "binary"):
-    _Loader.add_constructor(_TAG + _name, _Loader.construct_text)
+    _Loader.add_constructor(_TAG + _name, _Loader.construct_yaml_str)
 for _name in ("int", "float"):
     _Loader.add_constructor(_TAG + _name, _Loader.construct_number)
-_Loader.add_constructor(f"{_TAG}str", _Loader.construct_string)
-del _Loader.yaml_constructors[f"{_TAG}set"]  # JSON has none
+del _Loader.yaml_constructors[f"{_TAG}set"]  # JSON has no sets.
 _LinedLoader.add_constructor(f"{_TAG}map", _LinedLoader.construct_lined_map)
+# JSON writes small numbers like 1e-07. kubectl reads that as a number, but PyYAML as text.
+_Loader.add_implicit_resolver(f"{_TAG}float", re.compile(r"-?[0-9]+[eE][-+][0-9]+$"), "-0123456789")
+# Quote the text that kubectl would read as a boolean or a number, such as y, n, 1e3 and 0o17.
+_Dumper.add_implicit_resolver("!ambiguous", re.compile(r"[yYnN]$|[-+.]*[0-9]"), None)
 
 
-def read_yaml(path: Path, *, manifests: bool = False) -> list[tuple[int, Any]]:
-    """Each document of a file that is not empty, with the line it starts on.
-
-    With `manifests`, two objects in one document are refused.
-    """
+def read_yaml(path: Path, *, manifests: bool = False) -> Documents:
+    """Return the non-empty documents of a YAML or JSON file. Raises `BadYaml`."""
     return parse_yaml(read_text(path), str(path), manifests=manifests)
 
 
@@ -116,47 +94,87 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
         raise BadYaml(str(path), None, (error.strerror or "cannot be read").lower()) from None
 
 
-class _Decoder(yaml.reader.Reader):
-    def check_printable(self, data: str) -> None:
-        """That is left to the parser."""
-
-
 def decode(data: bytes, source: str, limit: int = MAX_BYTES) -> str:
     if len(data) > limit:
         raise BadYaml(source, None, f"larger than the limit of {limit // 2**20} MiB")
     try:
-        return str(_Decoder(data).buffer[:-1]).removeprefix("\ufeff")
-    except yaml.YAMLError:
-        raise BadYaml(source, None, _NOT_TEXT) from None
+        return data.decode(json.detect_encoding(data))  # YAML has the same encodings as JSON.
+    except UnicodeError:
+        raise BadYaml(source, None, "not text in UTF-8 or UTF-16; save it as UTF-8") from None
 
 
 def parse_yaml(
     text: str, source: str, *, lined: bool = False, manifests: bool = False
-) -> list[tuple[int, Any]]:
-    """As `read_yaml`. With `lined`, every mapping is a `LinedMap`."""
-    text = text.replace("\n\ufeff", "\n")  # each of several joined files may have a byte order mark
-    if text.lstrip().startswith("{"):  # libyaml refuses a tab outside the braces
-        text = "\n" * text.partition("{")[0].count("\n") + text.strip() + "\n"
-        text = _NEXT_JSON_OBJECT.sub(r"\g<0>--- ", text)
+) -> Documents:
+    """Return the non-empty documents of YAML or JSON text. `source` names the text in errors.
+
+    With `lined`, every mapping is a `LinedMap`. With `manifests`, a document that holds two
+    Kubernetes objects is refused.
+    """
+    text = text.replace("\n\ufeff", "\n")  # Files that were joined keep their byte order marks.
+    if not lined:
+        # As in kubectl, text that is valid JSON is read as JSON, and any other text as YAML.
+        with suppress(json.JSONDecodeError, RecursionError):
+            return list(_json_documents(text, source))
     try:
-        data = _BEYOND_LIBYAML.sub(_hide, text).encode()
-        _check_limits(data, source)
-        documents = _documents(_LinedLoader(data) if lined else _Loader(data), source, manifests)
+        _check_yaml_limits(text, source)
+        documents = _yaml_documents((_LinedLoader if lined else _Loader)(text), source, manifests)
         return [(line, value) for line, value in documents if value is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise BadYaml(source, line, _explain(error, data, line)) from None
-    except (yaml.YAMLError, UnicodeError):
-        raise BadYaml(source, None, _NOT_TEXT) from None
+        raise BadYaml(source, line, _explain(error, text, line)) from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        cause = f"YAML does not allow the control character U+{error.character:04X}"
+        raise BadYaml(source, line, cause) from None
 
 
-def _hide(match: re.Match[str]) -> str:
-    """An escaped backslash is matched only so that what follows it is not taken for an escape."""
-    return match[0] if match[0] == "\\\\" else f"\ufdd0{match[0].encode().hex()}\ufdd0"
+def dump_yaml(documents: Iterable[object]) -> str:
+    """Write documents as a YAML stream that kubectl reads back unchanged."""
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, explicit_start=True)
+
+
+def _json_documents(text: str, source: str) -> Iterator[tuple[int, Any]]:
+    """Read a series of JSON objects, such as jq prints."""
+    decoder = json.JSONDecoder(parse_constant=str)
+    start, end, line, values = 0, 0, 1, 0
+    while gap := _NEXT_JSON_OBJECT.match(text, end):
+        line += text.count("\n", start, gap.end())
+        if (start := gap.end()) == len(text):
+            return
+        value, end = decoder.raw_decode(text, start)
+        level, depth = [value], 0
+        while level:
+            values += len(level)
+            collections = [each for each in level if isinstance(each, dict | list)]
+            depth += bool(collections)
+            _check_limits(depth, values, source, line)
+            level = [v for c in collections for v in (c.values() if isinstance(c, dict) else c)]
+        yield line, value
+    raise json.JSONDecodeError("Expecting an object", text, end)
+
+
+def _yaml_documents(loader: _Loader, source: str, manifests: bool) -> Iterator[tuple[int, Any]]:
+    while loader.check_node():
+        node = loader.get_node()
+        assert node is not None
+        line = node.start_mark.line + 1
+        if manifests and isinstance(node, yaml.MappingNode):
+            _check_one_object(node, source)
+        try:
+            yield line, loader.construct_document(node)
+        except (LookupError, TypeError, ValueError):  # PyYAML does not check an explicit tag.
+            cause = "not valid YAML (a value in this document does not fit its tag)"
+            raise BadYaml(source, line, cause) from None
+
+
+def _key_lines(node: yaml.MappingNode) -> list[tuple[str, int]]:
+    keys = (key for key, _ in node.value if key.tag == f"{_TAG}str")
+    return [(key.value, key.start_mark.line + 1) for key in keys]
 
 
 def _check_one_object(node: yaml.MappingNode, source: str) -> None:
-    """YAML keeps the last of a repeated key, which would lose an object that lacks its `---`."""
+    """Refuse two objects with no `---` between them, since YAML would keep only the second."""
     keys = _key_lines(node)
     kinds = [line for key, line in keys if key == "kind"]
     if len(kinds) > 1 and sum(key == "metadata" for key, _ in keys) > 1:
@@ -164,45 +182,29 @@ def _check_one_object(node: yaml.MappingNode, source: str) -> None:
         raise BadYaml(source, kinds[1], cause)
 
 
-def _documents(loader: _Loader, source: str, manifests: bool) -> Iterator[tuple[int, Any]]:
-    while loader.check_node():
-        node = loader.get_node()
-        assert node is not None
-        in_braces = isinstance(node, yaml.MappingNode) and node.flow_style and node.value
-        loader.is_json = bool(in_braces) and getattr(node.value[0][0], "style", "") == '"'
-        if manifests and isinstance(node, yaml.MappingNode):
-            _check_one_object(node, source)
-        try:
-            yield node.start_mark.line + 1, loader.construct_document(node)
-        except (LookupError, TypeError, ValueError):  # PyYAML trusts an explicit tag
-            raise yaml.MarkedYAMLError(
-                problem="a value in this document does not fit its tag",
-                problem_mark=node.start_mark,
-            ) from None
-
-
-def _explain(error: yaml.MarkedYAMLError, data: bytes, line: int | None) -> str:
-    *_, previous, current = [b"", b"", *data.splitlines()[: line or 0]]
-    if re.match(rb" *\t", current):
+def _explain(error: yaml.MarkedYAMLError, text: str, line: int | None) -> str:
+    """Name the common mistakes that the parser's own message would not reveal."""
+    *_, previous, current = ["", "", *text.splitlines()[: line or 0]]
+    if re.match(r" *\t", current):
         return "indented with a tab; YAML takes spaces only"
-    if current.startswith(b"```"):
+    if current.startswith("```"):
         return "a Markdown fence is not YAML; remove it"
-    if "\N{NO-BREAK SPACE}".encode() in previous + current:
+    if "\N{NO-BREAK SPACE}" in previous + current:
         return "this line or the one above has a no-break space; YAML takes plain spaces only"
     return f"not valid YAML ({error.problem})"
 
 
-def _check_limits(data: bytes, source: str) -> None:
-    """Walk the parser's events, which needs no recursion and expands no alias."""
+def _check_yaml_limits(text: str, source: str) -> None:
+    """Check the limits on the parser's events, before any recursion or expansion of an alias."""
     values = 0
     open_collections: list[tuple[str | None, int]] = []
     sizes: dict[str | None, int] = {}
-    for event in yaml.parse(data, Loader=_Loader):
+    for event in yaml.parse(text, Loader=_Loader):
         if isinstance(event, yaml.AliasEvent):
             values += sizes.get(event.anchor, 1)
         elif isinstance(event, yaml.CollectionStartEvent):
             open_collections.append((event.anchor, values))
-            sizes[event.anchor] = MAX_VALUES  # an alias to an unfinished collection is endless
+            sizes[event.anchor] = MAX_VALUES  # An alias inside its own anchor expands for ever.
             values += 1
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = open_collections.pop()
@@ -212,7 +214,11 @@ def _check_limits(data: bytes, source: str) -> None:
             sizes[event.anchor] = size = 1 + len(event.value) // 100
             values += size
         line = event.start_mark.line + 1 if event.start_mark else None
-        if len(open_collections) > MAX_DEPTH:
-            raise BadYaml(source, line, f"nested more than {MAX_DEPTH} levels deep")
-        if values > MAX_VALUES:
-            raise BadYaml(source, line, f"more than {MAX_VALUES:,} values, with aliases expanded")
+        _check_limits(len(open_collections), values, source, line)
+
+
+def _check_limits(depth: int, values: int, source: str, line: int | None) -> None:
+    if depth > MAX_DEPTH:
+        raise BadYaml(source, line, f"nested more than {MAX_DEPTH} levels deep")
+    if values > MAX_VALUES:
+        raise BadYaml(source, line, f"more than {MAX_VALUES:,} values, with aliases expanded")

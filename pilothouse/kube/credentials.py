@@ -117,6 +117,6 @@ async def _authorization(user: Object) -> str | None:
 def _read_token(file: str, inline: str | None) -> str:
     """As in kubectl, the file wins, and a token beside it serves while it is missing or empty."""
     path = Path(file)
-    if token := (path.read_text().strip() if path.exists() else "") or inline:
+    if token := (path.read_text("utf-8-sig").strip() if path.exists() else "") or inline:
         return token
     raise OSError(f"the tokenFile {file} is missing or empty")

@@ -83,10 +83,6 @@ class Discovery:
                 plurals[kind] = (await self.resolve(kind)).plural
         return plurals
 
-    def known_plural(self, kind: Kind) -> str | None:
-        """None until the cluster has said that it serves the kind."""
-        return resource.plural if (resource := self._resources.get(kind)) else None
-
     def names(self) -> list[KindNames]:
         """Of the kinds that have been asked about, and that the cluster serves."""
         found = filter(None, map(self._resources.get, sorted(self.asked, key=str)))

@@ -81,10 +81,12 @@ class OidcLogin:
 
 def _renew_at(token: object) -> float:
     """A token that is missing or unreadable counts as expired. The API server verifies it."""
+    import jwt  # Imported here because it loads cryptography, which takes 10 MiB.
+
     try:
-        _, claims, _ = str(token).split(".")
-        return float(json.loads(base64.urlsafe_b64decode(claims + "=="))["exp"]) - _EXPIRY_MARGIN
-    except (LookupError, TypeError, ValueError):
+        claims = jwt.decode(str(token), options={"verify_signature": False})
+        return float(claims["exp"]) - _EXPIRY_MARGIN
+    except (jwt.InvalidTokenError, LookupError, TypeError, ValueError):
         return 0
 
 

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,19 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from pilothouse.inputs.yaml_files import BadYaml, decode, parse_yaml
+from pilothouse.inputs.yaml_files import BadYaml, decode, dump_yaml, parse_yaml
 from pilothouse.kube.kind import Object
 
 LOCK_WAIT = 2  # seconds; kubectl holds its lock only while it writes
-
-
-class _Dumper(yaml.SafeDumper):
-    """Also quotes the text that only kubectl would read as a boolean or a number."""
-
-
-_Dumper.add_implicit_resolver("!ambiguous", re.compile(r"[yYnN]$|[-+.]*[0-9]"), None)
 
 
 @dataclass(frozen=True)
@@ -72,7 +62,7 @@ class SavedUser:
         with suppress(BadYaml):
             if self._parse(content) == documents:
                 return content
-        return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False).encode()
+        return dump_yaml(documents).encode()
 
     def _parse(self, content: bytes) -> list[Any]:
         source = str(self.file)

@@ -71,10 +71,8 @@ class Review:
             response["patchType"] = "JSONPatch"
             response["patch"] = base64.b64encode(orjson.dumps(decision.patch)).decode()
         review = {"apiVersion": self.api_version, "kind": "AdmissionReview", "response": response}
-        try:
-            return orjson.dumps(review)
-        except TypeError:  # such as a lone surrogate in a message, which json can spell
-            return json.dumps(review, default=str).encode()
+        # Not orjson, which refuses a lone surrogate in a handler's message.
+        return json.dumps(review, default=str).encode()
 
 
 def _too_deep() -> ApiError:

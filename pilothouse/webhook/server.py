@@ -179,15 +179,14 @@ class WebhookServer:
 
 
 async def _read(http: web.BaseRequest, most: int) -> bytes:
-    _limit(http.content_length or 0, most)
+    too_large = f"request entity is too large; limit is {most} bytes"
+    if (http.content_length or 0) >= most:
+        raise bad_request(too_large, 413)
     try:
-        body = bytearray(http.content.read_nowait())  # all of it, as a rule
-        _limit(len(body), most)
-        if not http.content.at_eof():
-            async with asyncio.timeout(_READ_TIMEOUT):
-                async for chunk in http.content.iter_any():
-                    body += chunk
-                    _limit(len(body), most)
+        async with asyncio.timeout(_READ_TIMEOUT):
+            body = await http.clone(client_max_size=most - 1).read()
+    except web.HTTPRequestEntityTooLarge:
+        raise bad_request(too_large, 413) from None
     except (OSError, web.RequestPayloadError):
         raise bad_request("request body did not arrive whole") from None
     if not body:
@@ -195,12 +194,7 @@ async def _read(http: web.BaseRequest, most: int) -> bytes:
     if http.content_type != "application/json":
         given = http.headers.get("Content-Type", "")[:100]
         raise bad_request(f"contentType={given}, expected application/json")
-    return bytes(body)
-
-
-def _limit(size: int, most: int) -> None:
-    if size >= most:
-        raise bad_request(f"request entity is too large; limit is {most} bytes", 413)
+    return body
 
 
 def is_late(http: web.BaseRequest, took: float) -> bool:

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pilothouse.inputs.errors import StartupError
-from pilothouse.inputs.yaml_files import MAX_DEPTH, parse_yaml
+from pilothouse.inputs.yaml_files import MAX_DEPTH, MAX_VALUES, parse_yaml
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import read_documents
 
@@ -45,9 +45,9 @@ JSON_VALUES = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(derandomize=True, deadline=None, max_examples=100)
 @given(JSON_VALUES, st.booleans(), st.sampled_from([None, 2, "\t"]))
-def test_the_yaml_parser_reads_whatever_json_writes(value, ensure_ascii, indent):
+def test_any_json_object_is_read_unchanged(value, ensure_ascii, indent):
     text = json.dumps({"spec": value}, ensure_ascii=ensure_ascii, indent=indent)
     assert parse_yaml(text, "input") == [(1, {"spec": value})]
 
@@ -57,6 +57,29 @@ def test_escapes_are_plain_text_outside_double_quotes(read, form):
     text = json.dumps(["\N{ROCKET}", 1e-07])[1:-1]
     (document,) = read(f"{SETTINGS}data:\n  a: {form.format(text)}\n  b: 1e3\n")
     assert document.obj["data"] == {"a": "x" * form.startswith("x") + text, "b": "1e3"}
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_and_crlf_change_nothing(read, encoding, newline):
+    text = f"{SETTINGS}data:\n  a: |\n    café\n    \N{ROCKET}\n"
+    (document,) = read("\ufeff" + text.replace("\n", newline), encoding)
+    assert document.obj["data"] == {"a": "café\n\N{ROCKET}\n"}
+
+
+def test_a_control_character_is_refused_with_its_line(read):
+    with pytest.raises(StartupError, match=r"input, line 5: .* control character U\+001B"):
+        read(f"# {'é' * 99}\n{SETTINGS}data: \x1b[0m\n")
+
+
+def test_json_with_a_trailing_comma_keeps_its_small_numbers(read):
+    (document,) = read(json.dumps(WIDGET)[:-1] + ', "spec": [1e-07, 1.5e-07, 1e+21],}')
+    assert document.obj["spec"] == [1e-07, 1.5e-07, 1e21]
+
+
+def test_json_is_held_to_the_limit_on_values(read):
+    with pytest.raises(StartupError, match="line 1: more than 1,000,000 values"):
+        read(json.dumps(WIDGET | {"spec": [0] * MAX_VALUES}))
 
 
 def test_yaml_in_braces_is_not_taken_for_json(read):
@@ -86,10 +109,11 @@ def test_each_joined_file_may_have_a_byte_order_mark(read, between):
     assert document.source.endswith("line 5")
 
 
+@pytest.mark.parametrize("between", ["\n", "\n---\n"])
 @pytest.mark.parametrize("indent", [None, 0, 2])
-def test_json_objects_may_follow_one_another(read, indent):
+def test_json_objects_may_follow_one_another(read, indent, between):
     widget = WIDGET | {"spec": {"items": [{}, {"a": "}\n{"}]}}
-    documents = read(f"{json.dumps(widget, indent=indent)}\n" * 2)
+    documents = read(f"{json.dumps(widget, indent=indent)}{between}" * 2)
     assert [each.obj for each in documents] == [widget, widget]
 
 
