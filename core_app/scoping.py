@@ -1,14 +1,12 @@
-"""Keeps every query of a request to the operators that its user may see.
+"""Limits every ORM query of a request to the operators that the request's user may see.
 
-A table that belongs to operators has a `ScopedManager`, whose queries read the scope when they are
-run. So a view need do nothing to be scoped, and must ask for `unrestricted()` not to be. Outside a
-request, as in a worker or a command, there is no limit. Raw SQL is never scoped.
-
-A view may also be kept to one cluster, with `on_cluster`. That is a filter, and guards nothing.
+A table whose rows belong to operators extends `ScopedModel`. Its queries read the request's
+`AccessScope` when they run, so a view is scoped without doing anything. Code that must see more
+says so with `unrestricted()`. Workers, commands and raw SQL are never scoped.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import reduce
@@ -25,7 +23,7 @@ Row = TypeVar("Row", bound="ScopedModel")
 
 @dataclass(frozen=True)
 class OperatorSet:
-    """Some operators, by name. None is every one, now and to come."""
+    """A set of operator names. If `names` is None, it holds all operators, even future ones."""
 
     names: frozenset[str] | None
 
@@ -44,29 +42,6 @@ class OperatorSet:
             return self if self.is_limited else other
         return OperatorSet(self.names & other.names)
 
-    def rows(self, model: type["ScopedModel"], cluster: str = "") -> Q:
-        """The condition for these operators' rows. Given plain ids, the database uses an index."""
-        if self.names is None and not cluster:
-            return Q()
-        column, owners = self.owners(model, cluster)
-        return Q((f"{column}__in", list(owners)))
-
-    def owners(
-        self, model: type["ScopedModel"], cluster: str = ""
-    ) -> tuple[str, "models.QuerySet[Any, Any] | list[str]"]:
-        """The model's column that says whose a row is, and these operators' values for it."""
-        column, _, rest = model.OPERATOR_LOOKUP.partition("__")
-        names = sorted(self.names or ())
-        if not rest:
-            return column, names
-        owner: Any = model._meta.get_field(column).related_model
-        theirs = owner._base_manager.all()
-        if self.is_limited:
-            theirs = theirs.filter(Q((f"{rest}__in", names)))
-        if cluster:
-            theirs = theirs.filter(Q((f"{rest.removesuffix('name')}cluster__name", cluster)))
-        return column, theirs.order_by().values_list("pk", flat=True)
-
 
 ALL_OPERATORS = OperatorSet(None)
 NO_OPERATORS = OperatorSet(frozenset())
@@ -74,24 +49,28 @@ NO_OPERATORS = OperatorSet(frozenset())
 
 @dataclass
 class AccessScope:
-    """One request's. The guard of an action sets `permission`, which narrows it."""
+    """The operators that one request may query."""
 
-    operators_with: Callable[[str], OperatorSet]  # the operators on which its user has a permission
+    # Returns the operators on which the request's user has a permission.
+    operators_with: Callable[[str], OperatorSet]
+    # The permission that the view needs. `guard.admit` sets it.
     permission: str = READ
-    memo: dict[str, Any] = field(default_factory=dict)  # of what is read once for the request
+    # Results that depend on what the user may see, kept until the request ends.
+    cache: dict[str, Any] = field(default_factory=dict)
 
     @property
     def operators(self) -> OperatorSet:
+        """The operators that the user may both see and use the view's permission on."""
         seen = self.operators_with(READ)
         return seen if self.permission == READ else seen & self.operators_with(self.permission)
 
 
 _scope: ContextVar[AccessScope | None] = ContextVar("scope", default=None)
-_cluster: ContextVar[str] = ContextVar("cluster", default="")
 
 
 @contextmanager
 def activate(scope: AccessScope | None) -> Iterator[None]:
+    """Apply the scope to the queries that run inside the block."""
     token = _scope.set(scope)
     try:
         yield
@@ -99,30 +78,9 @@ def activate(scope: AccessScope | None) -> Iterator[None]:
         _scope.reset(token)
 
 
-@contextmanager
-def on_cluster(name: str) -> Iterator[None]:
-    """Queries that are run inside see only this cluster, or with an empty name every one."""
-    token = _cluster.set(name)
-    try:
-        yield
-    finally:
-        _cluster.reset(token)
-
-
-@contextmanager
-def unrestricted() -> Iterator[None]:
-    """Queries that are run inside see every operator, on every cluster."""
-    with activate(None), on_cluster(""):
-        yield
-
-
-def cluster() -> str:
-    return _cluster.get()
-
-
-def is_narrowed() -> bool:
-    """Whether queries leave any records out, for a grant or for a cluster."""
-    return allowed_operators().is_limited or bool(cluster())
+def unrestricted() -> AbstractContextManager[None]:
+    """Let the queries that run inside the block see every operator."""
+    return activate(None)
 
 
 def current_scope() -> AccessScope | None:
@@ -130,37 +88,45 @@ def current_scope() -> AccessScope | None:
 
 
 def visible_operators() -> OperatorSet:
+    """Return the operators that the current user may see."""
     return scope.operators_with(READ) if (scope := current_scope()) else ALL_OPERATORS
 
 
 def allowed_operators() -> OperatorSet:
-    """What queries are kept to: all that is visible, or for an action perhaps less."""
+    """Return the operators that queries are limited to. An action may see fewer than a page."""
     return scope.operators if (scope := current_scope()) else ALL_OPERATORS
 
 
 class _InScope(models.Func):
-    """Worked out as the SQL is written, so that a queryset made at import is scoped too."""
+    """The condition that a row belongs to an allowed operator.
+
+    It reads the scope when the SQL is compiled, so a queryset that is built at import time is
+    scoped too.
+    """
 
     output_field = models.BooleanField()
 
     def __init__(self, model: type["ScopedModel"]) -> None:
-        super().__init__(F(model.OPERATOR_LOOKUP.partition("__")[0]))
         self.model = model
+        self.column, _, self.parent_lookup = model.OPERATOR_LOOKUP.partition("__")
+        super().__init__(F(self.column))
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **options: Any) -> Any:
-        chosen = cluster() if self.model.ON_ONE_CLUSTER else ""
-        if not ((reach := allowed_operators()).is_limited or chosen):
+        if (allowed := allowed_operators().names) is None:
             raise FullResultSet
-        if not reach:
+        if not allowed:
             raise EmptyResultSet
-        _, owners = reach.owners(self.model, chosen)
-        if isinstance(owners, list):
-            among, values = ", ".join(["%s"] * len(owners)), tuple(owners)
-        else:
-            among, values = owners.query.get_compiler(connection=connection).as_sql()
-        column, own = compiler.compile(self.source_expressions[0])
-        # Inside a CASE, it cannot tempt the database away from the index that it would have used.
-        return f"CASE WHEN {column} IN ({among}) THEN TRUE ELSE FALSE END", (*own, *values)
+        among, values = ", ".join(["%s"] * len(allowed)), sorted(allowed)
+        if self.parent_lookup:
+            parent: Any = self.model._meta.get_field(self.column).related_model
+            ids = parent._base_manager.filter(Q((f"{self.parent_lookup}__in", values)))
+            among, values = (
+                ids.order_by().values("pk").query.get_compiler(None, connection).as_sql()
+            )
+        column, params = compiler.compile(self.source_expressions[0])
+        # The CASE keeps the query planner from choosing an index for this condition instead of
+        # the index that suits the rest of the query.
+        return f"CASE WHEN {column} IN ({among}) THEN TRUE ELSE FALSE END", (*params, *values)
 
 
 class ScopedManager(models.Manager[Row]):
@@ -169,12 +135,10 @@ class ScopedManager(models.Manager[Row]):
 
 
 class ScopedModel(models.Model):
-    """A row of one operator's. A subclass with a manager of its own makes it from this one."""
+    """A row that belongs to one operator. A custom manager must extend `ScopedManager`."""
 
-    OPERATOR_LOOKUP: ClassVar[str] = (
-        "operator__name"  # the lookup that leads to that operator's name
-    )
-    ON_ONE_CLUSTER: ClassVar[bool] = True  # if not, `on_cluster` leaves its rows alone
+    # The lookup that leads from this model to its operator's name.
+    OPERATOR_LOOKUP: ClassVar[str] = "operator__name"
 
     objects: ClassVar[models.Manager[Self]] = ScopedManager()
 
@@ -183,11 +147,10 @@ class ScopedModel(models.Model):
 
     @property
     def operator_name(self) -> str:
-        """The operator's name."""
         return str(reduce(getattr, self.OPERATOR_LOOKUP.split("__"), self))
 
     @property
     def cluster_label(self) -> str:
-        """Its operator's cluster, if that needs saying."""
+        """The name of the operator's cluster, or "" if the user sees only one cluster."""
         operator: Any = reduce(getattr, self.OPERATOR_LOOKUP.split("__")[:-1], self)
-        return str(operator.shown_cluster) if self.ON_ONE_CLUSTER else ""
+        return str(operator.shown_cluster)

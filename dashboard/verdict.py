@@ -8,6 +8,7 @@ from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Controller, Finding
 from controllers_app.pages import elsewhere, problems
 from core_app import scoping
+from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.looks import SEVERITIES, Problem
 from pilothouse.reports.text import counted
 from webhooks_app.pages.cluster import Survey, flagged_entries, surveys, unchecked
@@ -28,16 +29,17 @@ class Assessment(NamedTuple):
 
 
 def assess(fleet: Fleet) -> Assessment:
-    statuses = [fleet.controller(controller) for controller in Controller.objects.listed()]
+    controllers = filter_by_cluster(Controller.objects.listed(), fleet.cluster)
+    statuses = [fleet.controller(controller) for controller in controllers]
     clusters = surveys(fleet)
     found = [
         *problems.staleness(fleet),
         *problems.of_managers(fleet),
-        *problems.of_clusters(),
+        *problems.of_clusters(fleet.cluster),
         *problems.of_findings(fleet),
         *flagged_entries(clusters),
         *unusable_certificates(fleet),
-        *crashing_handlers(),
+        *crashing_handlers(fleet.cluster),
         *problems.of_controllers(fleet, statuses),
         *problems.of_failures(statuses),
         *elsewhere.of_observed(fleet),
@@ -58,7 +60,7 @@ def assess(fleet: Fleet) -> Assessment:
         verdict = Verdict("unknown", f"{_inspected(clusters)}.")
     elif inspecting and verdict.state == "ok" and unchecked(clusters):
         verdict = verdict._replace(state="unknown")
-    if count := Finding.objects.acknowledged().count():
+    if count := filter_by_cluster(Finding.objects.acknowledged(), fleet.cluster).count():
         noted = f"{counted(count, 'open finding')} {'is' if count == 1 else 'are'} acknowledged."
         verdict = verdict._replace(sentence=f"{verdict.sentence} {noted}")
     return Assessment(verdict, found, statuses, clusters, inspecting)

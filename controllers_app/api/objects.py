@@ -15,7 +15,6 @@ from controllers_app.explain.targets import pick_target
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Operator, Reconcile, ReconciledObject
 from controllers_app.search import objects, owners
-from core_app import scoping
 from core_app.api.fields import ClusterField, EpochField, typed
 from core_app.api.listing import CursorPagination, Resource, Route
 from core_app.search import fields
@@ -77,13 +76,8 @@ class Explain(Route[Reconcile]):
 
     @extend_schema(responses=ExplanationListSerializer)
     def list(self, request: Request) -> Response:
-        *given, cluster = map(self.value_of, self.filters)
-        with scoping.on_cluster(owners.check_cluster(cluster)):
-            return self._explain(*given)
-
-    def _explain(
-        self, kind: str, name: str, namespace: str, api_version: str, operator: str
-    ) -> Response:
+        kind, name, namespace, api_version, operator, cluster = map(self.value_of, self.filters)
+        asker = Asker(Fleet(cluster=owners.check_cluster(cluster)))
         if not kind:
             raise ActionError("kind", "A kind is required.")
         names = Operator.objects.values_list("name", flat=True)
@@ -91,7 +85,6 @@ class Explain(Route[Reconcile]):
             raise ActionError(
                 "operator", f"No operator is named {operator!r}. {fields.hint(operator, names)}"
             )
-        asker = Asker(Fleet())
         target = pick_target(find_kind(kind, api_version), namespace, name, asker)
         explainer = Explainer(target, asker, operator)
         found = {"results": explainer.explanations(), "observation": explainer.observation()}

@@ -16,6 +16,7 @@ from controllers_app.fleet.status import ControllerStatus
 from controllers_app.models import Change, Controller, Reconcile, ReconciledObject, RelatedObject
 from controllers_app.models.managers import clusters
 from core_app import scoping
+from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.formats import relative
 from pilothouse.kube.kind import Key
 from pilothouse.reports.explanations import OUT_OF_REACH, Answer, Observation, Reply, answer
@@ -53,13 +54,14 @@ class Explainer:
     def __init__(self, target: Target, asker: Asker, operator: str = "") -> None:
         self.target, self._fleet = target, asker.fleet
         # The objects whose runs have written this one or been caused by it, latest first.
-        self.links = list(
-            RelatedObject.objects.filter(target.rows).select_related("controller__operator")[
-                :_LINKS
-            ]
-        )
-        controllers = (c for c in Controller.objects.listed() if operator in ("", c.operator.name))
-        self._statuses = [self._fleet.controller(each) for each in controllers if not each.refused]
+        links = target.rows_in(RelatedObject, self._fleet.cluster)
+        self.links = list(links.select_related("controller__operator")[:_LINKS])
+        controllers = filter_by_cluster(Controller.objects.listed(), self._fleet.cluster)
+        self._statuses = [
+            self._fleet.controller(each)
+            for each in controllers
+            if operator in ("", each.operator.name) and not each.refused
+        ]
         self._observers = [
             observer.manager.operator
             for observer, each in self._fleet.observed
@@ -83,7 +85,7 @@ class Explainer:
     @property
     def spans_clusters(self) -> bool:
         """If so, the name may be that of a different object on each."""
-        return bool(clusters().names) and not scoping.cluster()
+        return bool(clusters().names) and not self._fleet.cluster
 
     def explanations(self) -> list[Explanation]:
         """Controllers that its changes reach come first, and then those that have run for it."""
@@ -117,7 +119,7 @@ class Explainer:
 
     def observation(self) -> Observation | None:
         """None unless its kind is observed, or was."""
-        last = Change.objects.filter(self.target.rows).first()
+        last = self.target.rows_in(Change, self._fleet.cluster).first()
         if not (self._observers or last):
             return None
         if self.spans_clusters:
@@ -213,8 +215,7 @@ class Explainer:
         more: list[str] = []
         since: datetime | None = None
         if said["state"] == "not-found":
-            with scoping.on_cluster(cluster):
-                since, like_it = self._deleted_at(cluster), self._near()
+            since, like_it = self._deleted_at(cluster), self._near(cluster)
             ago = relative((self._fleet.now - since).total_seconds()) if since else ""
             more = [f"A run saw its deletion {ago}." if since else "", like_it]
         elif said["state"] == "filtered":
@@ -234,15 +235,18 @@ class Explainer:
         }
 
     def _deleted_at(self, cluster: str) -> datetime | None:
-        rows = ReconciledObject.objects.filter(self.target.rows, rank=ReconciledObject.Rank.DELETED)
-        # Later runs for the name have no uid.
-        runs = Reconcile.objects.filter(self.target.rows).exclude(uid="") if rows.exists() else None
-        latest = runs.values_list("started_at", flat=True).first() if runs is not None else None
+        latest = None
+        objects = self.target.rows_in(ReconciledObject, cluster)
+        if objects.filter(rank=ReconciledObject.Rank.DELETED).exists():
+            # Runs that came after the deletion have no uid.
+            runs = self.target.rows_in(Reconcile, cluster).exclude(uid="")
+            latest = runs.values_list("started_at", flat=True).first()
         links = (link for link in self.links if link.is_deleted and link.cluster_label == cluster)
         return latest or next((link.deleted_at for link in links), None)
 
-    def _near(self) -> str:
-        others = [each for each in near(self.target.name, self.target.of) if each != self.target]
+    def _near(self, cluster: str) -> str:
+        similar = near(self.target.name, cluster, self.target.of)
+        others = [each for each in similar if each != self.target]
         keys = [object_key(each.namespace, each.name) for each in others]
         return f"On record with a name like it: {listed(keys, 5)}." if keys else ""
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from controllers_app.explain.targets import Target, target_of
 from controllers_app.models import Controller, Reconcile, RelatedObject
+from core_app.cluster_filter import filter_by_cluster
 from pilothouse.reports.explanations import MAX_LISTED
 
 _OWNERS = 10
@@ -20,10 +21,10 @@ class Child(NamedTuple):
     is_deleted: bool = False
 
 
-def children_of(owner: Target, owned: Sequence[Target]) -> list[Child]:
+def children_of(owner: Target, owned: Sequence[Target], cluster: str) -> list[Child]:
     """Those that it owns right now, and whatever else its runs have written."""
     links = RelatedObject.objects.filter(
-        controller__in=Controller.objects.filter(owner.of.rows),
+        controller__in=filter_by_cluster(Controller.objects.filter(owner.of.rows), cluster),
         owner_namespace=owner.namespace,
         owner_name=owner.name,
         written_at__isnull=False,

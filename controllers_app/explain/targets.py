@@ -12,6 +12,8 @@ from controllers_app.explain.kinds import KnownKind
 from controllers_app.fleet.scopes import MAX_NAME_CHARS
 from controllers_app.models import Change, Controller, ReconciledObject, RelatedObject
 from core_app import scoping
+from core_app.cluster_filter import filter_by_cluster
+from core_app.scoping import Row
 from core_app.search.fields import spellings
 from core_app.validation import ActionError, clean_text
 from pilothouse.kube.kind import DNS_LABEL
@@ -40,6 +42,10 @@ class Target:
     @property
     def rows(self) -> Q:
         return self.of.rows & Q(namespace=self.namespace, name=self.name)
+
+    def rows_in(self, model: type[Row], cluster: str) -> QuerySet[Row]:
+        """Return the model's rows about this object, on one cluster or, given "", on all."""
+        return filter_by_cluster(model.objects.filter(self.rows), cluster)
 
     def __str__(self) -> str:
         return f"{self.kind} {object_key(self.namespace, self.name)}"
@@ -73,9 +79,11 @@ def matches(name: str, kind: KnownKind | None, namespace: str, asker: Asker) -> 
     wanted = Q(name__in=spellings([name])) & (kind.rows if kind else Q())
     wanted &= Q(namespace__in=spellings([namespace])) if namespace else Q()
     reconciled = ReconciledObject.objects.filter(wanted)
+    cluster = asker.fleet.cluster
     present = reconciled.filter(rank__lt=ReconciledObject.Rank.DELETED)
 
     def recorded(rows: QuerySet[Any]) -> list[Target]:
+        rows = filter_by_cluster(rows, cluster)
         found = rows.order_by(*_COLUMNS).values_list(*_COLUMNS).distinct()[:MAX_LISTED]
         return list(dict.fromkeys(target_of(*each) for each in found))
 
@@ -89,7 +97,9 @@ def matches(name: str, kind: KnownKind | None, namespace: str, asker: Asker) -> 
 
 def _in_the_cluster(name: str, kind: KnownKind | None, asker: Asker) -> list[Target]:
     """An object that no controller has ever run for is in no table."""
-    controllers = list(Controller.objects.current().exclude(kind=""))
+    controllers = list(
+        filter_by_cluster(Controller.objects.current().exclude(kind=""), asker.fleet.cluster)
+    )
     watching = [(m, each) for m, each in asker.fleet.observed if each["kind"]]
     observed = [KnownKind(each["api_version"], each["kind"]) for _, each in watching]
     kinds: Sequence[KnownKind] = (
@@ -111,7 +121,7 @@ def _in_the_cluster(name: str, kind: KnownKind | None, asker: Asker) -> list[Tar
     return list(dict.fromkeys(target_of(**each) for r in replies.values() for each in r["objects"]))
 
 
-def near(name: str, kind: KnownKind | None = None, most: int = 5) -> list[Target]:
+def near(name: str, cluster: str, kind: KnownKind | None = None, most: int = 5) -> list[Target]:
     """Objects on record with this name or one like it, the closest first."""
     name = name.lower()
     alike = Q(name__startswith=name[:2]) | Q(name__endswith=name[-3:]) | Q(name__contains=name)
@@ -119,7 +129,8 @@ def near(name: str, kind: KnownKind | None = None, most: int = 5) -> list[Target
     present = ReconciledObject.objects.filter(rank__lt=ReconciledObject.Rank.DELETED)
     by_name: dict[str, list[Target]] = {}
     for rows in (present, RelatedObject.objects.exclude(written_at=None)):
-        for each in rows.filter(wanted).order_by().values_list(*_COLUMNS)[:_COMPARED]:
+        candidates = filter_by_cluster(rows.filter(wanted), cluster)
+        for each in candidates.order_by().values_list(*_COLUMNS)[:_COMPARED]:
             by_name.setdefault(each[3], []).append(target_of(*each))
     names = [*get_close_matches(name, by_name, n=most), *sorted(n for n in by_name if name in n)]
     return list(dict.fromkeys(each for found in names for each in by_name[found]))[:most]

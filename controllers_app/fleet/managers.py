@@ -10,6 +10,7 @@ from django.utils import timezone
 from controllers_app.fleet import health
 from controllers_app.models import Controller, Manager, Operator
 from core_app import scoping
+from core_app.cluster_filter import filter_by_cluster
 from pilothouse.reports import snapshot as wire
 
 
@@ -41,14 +42,15 @@ def _in_scope(snapshot: wire.Snapshot | None) -> wire.Snapshot | None:
 class Managers:
     """Cached for one request."""
 
-    def __init__(self, now: datetime | None = None) -> None:
+    def __init__(self, now: datetime | None = None, *, cluster: str = "") -> None:
         self.now = now or timezone.now()
+        self.cluster = cluster  # If it is not empty, only this cluster's managers are read.
 
     @cached_property
     def managers(self) -> list[ManagerStatus]:
         """The managers that have not exited, silent ones included, newest first."""
         present = Manager.objects.filter(exit="").select_related("operator", "feed")
-        return [self.manager(manager) for manager in present]
+        return [self.manager(manager) for manager in filter_by_cluster(present, self.cluster)]
 
     @property
     def broker(self) -> health.Health:
@@ -66,9 +68,8 @@ class Managers:
     @cached_property
     def stopped_operators(self) -> list[Operator]:
         """Those that have no manager, and have not been retired."""
-        return list(
-            Operator.in_view().filter(retired_at=None, scraped_by=None).exclude(managers__exit="")
-        )
+        in_use = Operator.objects.filter(retired_at=None, scraped_by=None)
+        return list(filter_by_cluster(in_use, self.cluster).exclude(managers__exit=""))
 
     @cached_property
     def last_heard(self) -> dict[int, datetime]:

@@ -50,7 +50,7 @@ class Fleet(Managers):
     def pauses(self) -> list[PauseStatus]:
         """The pauses in force, newest first."""
         active = Pause.objects.active(self.now).select_related("controller__operator__cluster")
-        statuses, chosen = map(self.pause, active), scoping.cluster()
+        statuses, chosen = map(self.pause, active), self.cluster
         return [
             s for s in statuses if not chosen or any(o.cluster_name == chosen for o in s.operators)
         ]
@@ -63,8 +63,8 @@ class Fleet(Managers):
     def scrapes(self) -> list[tuple[ManagerStatus, ScrapeStatus]]:
         """A user may see a scraped operator and not its scraper, which must then go unnamed."""
         reach = scoping.allowed_operators()
-        with scoping.activate(None):
-            mains = (Fleet(self.now) if reach.is_limited else self)._mains
+        with scoping.unrestricted():
+            mains = (Fleet(self.now, cluster=self.cluster) if reach.is_limited else self)._mains
         found = ((m, each) for m, snapshot in mains for each in snapshot["scrapes"])
         return [(scraper, each) for scraper, each in found if each["name"] in reach]
 
@@ -134,9 +134,8 @@ class Fleet(Managers):
             return PauseStatus(pause, "resumed")
         if pause.expires_at and pause.expires_at <= self.now:
             return PauseStatus(pause, "expired")
-        if scoping.cluster():  # Its state is that of every cluster that it reaches.
-            with scoping.on_cluster(""):
-                return self._on_all_clusters.pause(pause)
+        if self.cluster:  # A pause's state depends on every cluster that it reaches.
+            return self._on_all_clusters.pause(pause)
         operators = [each for each in self._hosted if pause.reaches(each)]
         return status_in_force(pause, operators or [pause.controller.operator], self)
 

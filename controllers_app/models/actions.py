@@ -55,7 +55,6 @@ PauseManager = ScopedManager.from_queryset(PauseQuerySet)
 
 class Pause(Scoped):
     OPERATOR_LOOKUP = "controller__operator__name"
-    ON_ONE_CLUSTER = False
 
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="pauses")
     # If so, it holds the controller of this name on each of its operator's clusters, now and later.
@@ -123,7 +122,6 @@ class ReconcileRequest(Scoped):
 
 class AuditEntry(Scoped):
     OPERATOR_LOOKUP = "operator_name"
-    ON_ONE_CLUSTER = False
     SYSTEM = "(pilothouse)"  # no user name may hold brackets
 
     class Action(models.TextChoices):

@@ -15,7 +15,6 @@ class Operator(ScopedModel):
     """An operator on one cluster. An operator on several clusters has a row for each."""
 
     OPERATOR_LOOKUP = "name"
-    ON_ONE_CLUSTER = False
 
     name = models.TextField()
     # None until a manager's cluster has answered, and for history from before clusters.
@@ -54,12 +53,6 @@ class Operator(ScopedModel):
         """Tell the operator's managers to reread their pauses. Call `lock_all` first."""
         cls.objects.filter(name=name).update(revision=F("revision") + 1)
 
-    @classmethod
-    def in_view(cls) -> models.QuerySet[Self]:
-        """Those on the cluster that the view is kept to, if it is."""
-        cluster = scoping.cluster()
-        return cls.objects.filter(cluster__name=cluster) if cluster else cls.objects.all()
-
     @property
     def cluster_name(self) -> str:
         """The name of its cluster, or "" if it has none. In a request, this costs no query."""
@@ -86,15 +79,15 @@ class Clusters(NamedTuple):
 
 def clusters() -> Clusters:
     """Return the clusters of the operators that the user may see. A request reads them once."""
-    memo = scope.memo if (scope := scoping.current_scope()) else {}
-    if "clusters" not in memo:
+    cache = scope.cache if (scope := scoping.current_scope()) else {}
+    if "clusters" not in cache:
         rows = list(Operator.objects.values_list("pk", "name", "cluster__name", "retired_at"))
         in_use = [(pk, name, cluster) for pk, name, cluster, retired in rows if not retired]
         names = sorted({cluster for _, _, cluster in in_use if cluster})
         namesakes = {a for a, name, *_ in rows for b, its, _ in in_use if name == its and a != b}
         by_operator = {pk: cluster or "" for pk, _, cluster, _ in rows}
-        memo["clusters"] = Clusters(names if len(names) > 1 else [], namesakes, by_operator)
-    found: Clusters = memo["clusters"]
+        cache["clusters"] = Clusters(names if len(names) > 1 else [], namesakes, by_operator)
+    found: Clusters = cache["clusters"]
     return found
 
 

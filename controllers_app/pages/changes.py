@@ -3,8 +3,8 @@
 from django.http import HttpRequest, HttpResponse
 
 from controllers_app.models import Change, ObservedKind
+from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.pages.history import history_gaps
-from controllers_app.pages.picking import picks_cluster
 from controllers_app.search.changes import CHANGE_SEARCH
 from core_app.pages.folding import Folding
 from core_app.pages.searching import HistoryPage
@@ -24,6 +24,6 @@ _PAGE = HistoryPage(
 
 
 @view("GET")
-@picks_cluster
-def change_history(request: HttpRequest) -> HttpResponse:
-    return _PAGE.respond(request, history_gaps)
+@with_cluster_picker
+def change_history(request: HttpRequest, cluster: str) -> HttpResponse:
+    return _PAGE.respond(request, cluster, history_gaps)

@@ -12,9 +12,10 @@ from django.shortcuts import get_object_or_404, render
 from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import AuditEntry, Controller, Finding, Manager
 from controllers_app.models.history import RECONCILE_ROLLUPS
+from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.pages.deploys import deploy_marks
 from controllers_app.pages.history import RECONCILES
-from controllers_app.pages.picking import picks_cluster
+from core_app.cluster_filter import filter_by_cluster
 from core_app.history.rollups import Point, Stats
 from core_app.pages import charts
 from core_app.pages.activity import SPARKLINE_POINTS, activity, chosen_period, combined, sparkline
@@ -40,16 +41,16 @@ class ControllerRow:
 
 
 @view("GET")
-@picks_cluster
-def controller_list(request: HttpRequest) -> HttpResponse:
-    fleet, period = Fleet(), chosen_period(request)
+@with_cluster_picker
+def controller_list(request: HttpRequest, cluster: str) -> HttpResponse:
+    fleet, period = Fleet(cluster=cluster), chosen_period(request)
     series = RECONCILE_ROLLUPS.series_by_owner(period.window, points=SPARKLINE_POINTS)
     first_start = dict(
         Manager.objects.values_list("operator").annotate(Min("started_at")).order_by()
     )
     findings = Counter(Finding.objects.open().values_list("controllers", flat=True))
     rows = []
-    for controller in Controller.objects.listed().order_by(*_PAST_LAST):
+    for controller in filter_by_cluster(Controller.objects.listed(), cluster).order_by(*_PAST_LAST):
         points = series[controller.pk]
         stats = _stats_since_first_start(points, first_start.get(controller.operator_id), fleet.now)
         status = fleet.controller(controller)
@@ -92,7 +93,7 @@ def controller_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "activity": activity(
             RECONCILE_ROLLUPS.series(period.window, owners=[pk]),
             period,
-            deploy_marks(period, controller.operator_id),
+            deploy_marks(period, controller.operator.deploys.all()),
         ),
         "sources": sources,
         "children": children,

@@ -2,14 +2,16 @@
 
 from typing import NamedTuple
 
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 
 from controllers_app.fleet.deploys import before_and_after
 from controllers_app.models import Controller, Deploy
-from controllers_app.pages.picking import picks_cluster
+from controllers_app.pages.cluster_picker import with_cluster_picker
 from core_app import paging
+from core_app.cluster_filter import filter_by_cluster
 from core_app.history.rollups import Stats
 from core_app.pages.activity import Period
 from core_app.pages.charts import Event
@@ -31,9 +33,8 @@ class Comparison(NamedTuple):
         return (self.after.error_share or 0) > (self.before.error_share or 0)
 
 
-def deploy_marks(period: Period, operator_id: int | None = None) -> list[Event]:
-    rows = Deploy.objects.filter(at__gte=from_epoch(period.window.start))
-    rows = rows.filter(operator=operator_id) if operator_id else rows
+def deploy_marks(period: Period, deploys: QuerySet[Deploy]) -> list[Event]:
+    rows = deploys.filter(at__gte=from_epoch(period.window.start))
     shown = rows.select_related("operator").only(
         "at", "revision", "operator__name", "operator__cluster__name"
     )
@@ -44,9 +45,10 @@ def deploy_marks(period: Period, operator_id: int | None = None) -> list[Event]:
 
 
 @view("GET")
-@picks_cluster
-def deploy_list(request: HttpRequest) -> HttpResponse:
+@with_cluster_picker
+def deploy_list(request: HttpRequest, cluster: str) -> HttpResponse:
     rows = Deploy.objects.select_related("operator").defer("registry", "figures")
+    rows = filter_by_cluster(rows, cluster)
     deploys, cursor = paging.page(rows, request.GET.get("cursor", ""), PAGE_ROWS)
     context = {"deploys": deploys, "cursor": cursor}
     return render(request, "controllers_app/deploys/list.html", context)

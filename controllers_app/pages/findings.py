@@ -9,10 +9,11 @@ from django.shortcuts import get_object_or_404, render
 
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Finding, Pause, Reconcile
+from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.pages.history import RECONCILES
-from controllers_app.pages.picking import picks_cluster
 from controllers_app.search.reconciles import RECONCILE_SEARCH, runs_query
 from core_app import paging, scoping
+from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.folding import PAGE_ROWS, Folded
 from core_app.pages.serving import view
 from core_app.search.query import Query
@@ -66,14 +67,15 @@ def title(finding: Finding) -> str:
 
 
 @view("GET")
-@picks_cluster
-def finding_list(request: HttpRequest) -> HttpResponse:
+@with_cluster_picker
+def finding_list(request: HttpRequest, cluster: str) -> HttpResponse:
     code = request.GET.get("code", "")
     if code and code not in CODES:
         raise BadRequest(f"{code!r} is not a code. Choose from: {', '.join(CODES)}.")
-    current = Finding.objects.open().worst_first()
+    findings = filter_by_cluster(Finding.objects.all(), cluster)
+    current = findings.open().worst_first()
     counts = Counter(finding.code for finding in current)
-    past = Finding.objects.resolved().with_owners().defer("keys", "former_keys")
+    past = findings.resolved().with_owners().defer("keys", "former_keys")
     resolved, cursor = paging.page(
         past.filter(code=code) if code else past, request.GET.get("cursor", ""), PAGE_ROWS
     )

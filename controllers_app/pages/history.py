@@ -9,9 +9,10 @@ from django.utils import timezone
 
 from controllers_app.ingest.gaps import gaps
 from controllers_app.models import Controller, Manager, Reconcile
-from controllers_app.pages.picking import picks_cluster
+from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.search.reconciles import RECONCILE_SEARCH
 from core_app import paging, permissions
+from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.folding import Folding
 from core_app.pages.formats import exact
 from core_app.pages.looks import Problem
@@ -37,9 +38,9 @@ MOST_GAPS = 3  # that are described one by one
 
 
 @view("GET")
-@picks_cluster
-def history(request: HttpRequest) -> HttpResponse:
-    return _PAGE.respond(request, history_gaps)
+@with_cluster_picker
+def history(request: HttpRequest, cluster: str) -> HttpResponse:
+    return _PAGE.respond(request, cluster, history_gaps)
 
 
 @view("GET")
@@ -64,11 +65,11 @@ def reconcile_detail(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "controllers_app/history/reconcile.html", context)
 
 
-def history_gaps(oldest: datetime | None, newest: datetime | None) -> list[Problem]:
+def history_gaps(cluster: str, oldest: datetime | None, newest: datetime | None) -> list[Problem]:
     """Warnings about records lost between the page's oldest and newest one, or in the last day."""
     now = timezone.now()
     lately = now - GAPS_SHOWN_FOR
-    found = gaps(Manager.objects.all(), min(lately, oldest or now), now)
+    found = gaps(filter_by_cluster(Manager.objects.all(), cluster), min(lately, oldest or now), now)
     on_page = [
         gap for gap in found if oldest and newest and oldest <= gap.end and gap.start <= newest
     ]

@@ -6,8 +6,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from controllers_app.models import Controller, ReconciledObject
-from controllers_app.pages.picking import picks_cluster
+from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.search import objects
+from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.folding import PAGE_ROWS
 from core_app.pages.serving import view
 
@@ -20,12 +21,11 @@ _SHOWN = {
 
 
 @view("GET")
-@picks_cluster
-def object_list(request: HttpRequest) -> HttpResponse:
+@with_cluster_picker
+def object_list(request: HttpRequest, cluster: str) -> HttpResponse:
     show, chosen = request.GET.get("show") or "present", request.GET.get("controller", "")
-    controllers = {
-        str(each.pk): each for each in Controller.objects.listed().hosted() if not each.refused
-    }
+    hosted = filter_by_cluster(Controller.objects.listed().hosted(), cluster)
+    controllers = {str(each.pk): each for each in hosted if not each.refused}
     if show not in _SHOWN:
         raise BadRequest(f"{show!r} cannot be shown. Choose from: {', '.join(_SHOWN)}.")
     if chosen and chosen not in controllers:

@@ -15,6 +15,7 @@ from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.models.managers import clusters
 from controllers_app.pages.findings import title as finding_title
 from core_app import scoping
+from core_app.cluster_filter import filter_by_cluster
 from core_app.history.rollups import Window
 from core_app.pages.formats import relative
 from core_app.pages.looks import Problem
@@ -77,7 +78,7 @@ def of_managers(fleet: Fleet) -> Iterator[Problem]:
         yield Problem("warning", f"{operator} is not running", detail, "#health")
 
 
-def of_clusters() -> Iterator[Problem]:
+def of_clusters(cluster: str) -> Iterator[Problem]:
     """With several clusters: those that cannot be told apart for certain, or that share a name."""
     known = clusters()
     if not (known.names or known.namesakes):
@@ -89,7 +90,7 @@ def of_clusters() -> Iterator[Problem]:
     )
     rows = list(hosted.filter(pk__in=Manager.objects.filter(exit="").values("operator")))
     for row in rows:
-        if scoping.cluster() not in ("", row.cluster_name):
+        if cluster not in ("", row.cluster_name):
             continue
         rivals = [o for o in rows if o.name == row.name and o != row and row.may_share_cluster(o)]
         if rivals and not (row.cluster and row.cluster.uid):
@@ -193,7 +194,7 @@ def _is_cut_off(fleet: Fleet, operator_id: int) -> bool:
 
 
 def of_findings(fleet: Fleet) -> Iterator[Problem]:
-    for finding in Finding.objects.pressing().worst_first():
+    for finding in filter_by_cluster(Finding.objects.pressing(), fleet.cluster).worst_first():
         if finding.code == "watch-failing" and _is_cut_off(fleet, finding.operator_id):
             continue  # "Cluster unreachable" says it better
         url, operator = reverse("finding", args=[finding.pk]), str(finding.operator)
@@ -235,6 +236,7 @@ def of_pauses(pauses: Sequence[PauseStatus]) -> Iterator[Problem]:
 def of_conflicts(fleet: Fleet) -> Iterator[Problem]:
     """The conflicts that are warnings or errors, of the operators that may be running."""
     running = Conflict.objects.exclude(operator__in=fleet.stopped_operators)
+    running = filter_by_cluster(running, fleet.cluster)
     for conflict in running.exclude(severity="info").select_related("operator"):
         url = f"{reverse('conflicts')}#conflict-{conflict.pk}"
         title = f"Conflict over {conflict.subject}"

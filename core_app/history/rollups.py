@@ -14,6 +14,7 @@ from django.db.models import BigIntegerField, Case, Count, F, Max, Q, QuerySet, 
 from django.db.models.functions import Greatest, Least
 from django.utils import timezone
 
+from core_app.cluster_filter import filter_by_cluster
 from core_app.history.tables import Rollup, insert_rows
 from core_app.times import from_epoch
 
@@ -158,9 +159,12 @@ class Rollups:
                 stats.total_ms, stats.max_ms = stats.total_ms + total_ms, max(stats.max_ms, max_ms)
         return found
 
-    def series(self, window: Window, *, owners: Iterable[int] | None = None) -> list[Point]:
+    def series(
+        self, window: Window, *, owners: Iterable[int] | None = None, cluster: str = ""
+    ) -> list[Point]:
         """About 60 steps at most, oldest first, of the owners together (default: all)."""
         rows, steps = self._stepped(window, 60)
+        rows = filter_by_cluster(rows, cluster)
         if owners is not None:
             rows = rows.filter(**{f"{self.owner}__in": list(owners)})
         return self._points({row["step"]: row for row in self._sum(rows, "step")}, steps)

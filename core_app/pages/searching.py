@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from http import HTTPStatus
-from typing import Generic, NamedTuple, TypeAlias
+from typing import Any, Generic, NamedTuple, TypeAlias
 
 from django.conf import settings
 from django.db.models import Q, QuerySet
@@ -14,6 +14,7 @@ from django.shortcuts import render
 from django_htmx.middleware import HtmxDetails
 
 from core_app import guard, permissions
+from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.folding import Folding, Row
 from core_app.pages.looks import Problem
 from core_app.search.counting import capped_count, capped_values, format_count, is_exact
@@ -21,8 +22,9 @@ from core_app.search.language import Search
 from core_app.search.query import Query, SearchError
 from core_app.search.timeout import SearchTimeout, time_limit
 
-# Returns warnings about lost records, given the times of the page's oldest and newest record.
-GapWarnings: TypeAlias = Callable[[datetime | None, datetime | None], list[Problem]]
+# Returns warnings about a cluster's lost records, given the times of the page's oldest and newest
+# record.
+GapWarnings: TypeAlias = Callable[[str, datetime | None, datetime | None], list[Problem]]
 # For each field in the sidebar, the number of matches that have each of its values.
 FacetCounts: TypeAlias = Mapping[str, Mapping[str, int]]
 
@@ -48,11 +50,11 @@ class HistoryPage(Generic[Row]):
     folding: Folding
     owner_field: str  # the search field that names an owner
     owners: Callable[[], Iterable[tuple[int, str]]]  # the id and name of every owner
-    offered: Callable[[], Iterable[str]]  # the owners to list even when they have no match
+    offered: Callable[[], QuerySet[Any, str]]  # the owners to list even when they have no match
     outcomes: Sequence[str]
     outcome_field: str = "outcome"  # the search field that names an outcome
 
-    def respond(self, request: HttpRequest, gaps: GapWarnings) -> HttpResponse:
+    def respond(self, request: HttpRequest, cluster: str, gaps: GapWarnings) -> HttpResponse:
         text = request.GET.get("q", "")
         htmx = HtmxDetails(request)
         if htmx.target == "suggestions":
@@ -69,6 +71,7 @@ class HistoryPage(Generic[Row]):
             logs = guard.permitted_operators(request.user, permissions.READ_LOGS)
             with time_limit():
                 rows = self.search.rows().filter(self.search.condition(query, logs=logs))
+                rows = filter_by_cluster(rows, cluster)
                 page = self.folding.page(rows, request.GET.get("cursor", ""), fold=fold)
                 total, counts = self._count(rows, query)
         except SearchError as mistake:
@@ -84,11 +87,11 @@ class HistoryPage(Generic[Row]):
             "page": page,
             "folded": fold,
             "still": status == HTTPStatus.UNPROCESSABLE_ENTITY,  # Do not repeat a slow search.
-            "facets": self._facets(query, counts),
+            "facets": self._facets(query, counts, cluster),
             "has_counts": counts is not None,
             "total": format_count(total),
             "kept_for": settings.RETENTION.total_seconds(),
-            "gaps": gaps(min(times, default=None), max(times, default=None)),
+            "gaps": gaps(cluster, min(times, default=None), max(times, default=None)),
         }
         # A page that refreshes itself would report any error status as a failing server.
         return render(request, self.template, context, status=HTTPStatus.OK if htmx else status)
@@ -119,8 +122,11 @@ class HistoryPage(Generic[Row]):
             },
         }
 
-    def _facets(self, query: Query, counts: FacetCounts | None) -> Mapping[str, list[Facet]]:
-        always_listed = {self.outcome_field: self.outcomes, self.owner_field: self.offered()}
+    def _facets(
+        self, query: Query, counts: FacetCounts | None, cluster: str
+    ) -> Mapping[str, list[Facet]]:
+        owners = list(filter_by_cluster(self.offered(), cluster))
+        always_listed = {self.outcome_field: self.outcomes, self.owner_field: owners}
         facets = {}
         for field, values in always_listed.items():
             found = {value: n for value, n in counts[field].items() if n} if counts else {}

@@ -45,7 +45,7 @@ def view(*methods: str, needs: str = permissions.READ) -> Callable[[View[P]], Vi
                 raise PermissionDenied(lacking(missing))
             try:
                 return function(request, *args, **kwargs)
-            except (BadRequest, CursorError) as error:
+            except (ActionError, BadRequest, CursorError) as error:
                 return render(request, "400.html", {"exception": error}, status=400)
             except Http404 as error:
                 raise guard.refusal_of_missing_row() or error from None

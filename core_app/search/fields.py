@@ -78,7 +78,7 @@ def exact(name: str, description: str) -> Field:
 
 def _stored(model: type[Record], column: str, start: str, limit: int) -> list[str]:
     """A column's values. Its index cannot tell whose they are, so a grant gets recent ones."""
-    if not scoping.is_narrowed():
+    if not scoping.allowed_operators().is_limited:
         return distinct_values(model, column, start=start, limit=limit)
     values = set(model._default_manager.values_list(column, flat=True)[:_RECENT_RECORDS])
     return sorted(value for value in values if value and value >= start)[:limit]

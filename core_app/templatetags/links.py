@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.http import urlencode
 
-from core_app import guard, permissions, scoping
+from core_app import guard, permissions
 from core_app.pages.folding import Fold
 from core_app.pages.serving import lacking, search_link
 from core_app.scoping import ScopedModel
@@ -36,7 +36,8 @@ def key(item: Keyed) -> str:
 @register.simple_tag(takes_context=True, name="object_url")
 def object_url_here(context: template.Context, of_kind: Any, item: Keyed) -> str:
     """On the cluster of the row, or else of what the page is about."""
-    cluster = scoping.cluster()
+    picker = getattr(context.get("request"), "picker", None)
+    cluster = picker.chosen if picker else ""
     if not cluster and (shell := context.get("shell")) and shell.has_clusters:
         rows = (of_kind, *map(context.get, ("run", "finding", "controller")))
         cluster = next((row.cluster_label for row in rows if isinstance(row, ScopedModel)), "")

@@ -18,7 +18,7 @@ from controllers_app.fleet.status import Fleet
 from controllers_app.models import Controller, Finding, Operator
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.search.owners import check_cluster
-from core_app import scoping
+from core_app.cluster_filter import filter_by_cluster
 from core_app.history.rollups import BOUNDS_MS, Stats
 from pilothouse.reports.metrics import Samples
 from webhooks_app.models import ADMISSION_ROLLUPS, Webhook
@@ -51,12 +51,12 @@ class Metrics(APIView):
     schema = None
 
     def get(self, request: Request) -> HttpResponse:
-        samples, fleet = _Samples(_HELP), Fleet()
-        with scoping.on_cluster(check_cluster(request.query_params.get("cluster", ""))):
-            _add_controllers(samples, fleet)
-            _add_webhooks(samples)
-            _add_managers(samples, fleet)
-            _add_findings(samples, fleet)
+        samples = _Samples(_HELP)
+        fleet = Fleet(cluster=check_cluster(request.query_params.get("cluster", "")))
+        _add_controllers(samples, fleet)
+        _add_webhooks(samples, fleet)
+        _add_managers(samples, fleet)
+        _add_findings(samples, fleet)
         return HttpResponse(generate_latest(samples), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
@@ -68,7 +68,7 @@ def _whose(operator: Operator) -> dict[str, str]:
 
 def _add_controllers(samples: _Samples, fleet: Fleet) -> None:
     totals = RECONCILE_ROLLUPS.totals()
-    for controller in Controller.objects.current().hosted():
+    for controller in filter_by_cluster(Controller.objects.current().hosted(), fleet.cluster):
         if controller.refused:
             continue
         labels = _whose(controller.operator) | {"controller": controller.name}
@@ -88,9 +88,10 @@ def _add_controllers(samples: _Samples, fleet: Fleet) -> None:
             samples.add("workqueue_depth", depth, name=controller.name, **labels)
 
 
-def _add_webhooks(samples: _Samples) -> None:
+def _add_webhooks(samples: _Samples, fleet: Fleet) -> None:
     totals = ADMISSION_ROLLUPS.totals()
-    for webhook in Webhook.objects.listed().filter(operator__scraped_by=None):
+    hosted = Webhook.objects.listed().filter(operator__scraped_by=None)
+    for webhook in filter_by_cluster(hosted, fleet.cluster):
         labels = _whose(webhook.operator) | {"webhook": webhook.path}
         stats = totals[webhook.pk]
         # A refusal travels in a 200 too, so only our own metric shows denials.
@@ -103,9 +104,10 @@ def _add_webhooks(samples: _Samples) -> None:
 
 def _add_findings(samples: _Samples, fleet: Fleet) -> None:
     """A finding about several controllers is counted once, under the first."""
+    findings = Finding.objects.pressing().with_owners().defer("keys", "former_keys")
     counts = Counter(
         (each.operator, each.code, each.severity, str(each.controller or ""))
-        for each in Finding.objects.pressing().with_owners().defer("keys", "former_keys")
+        for each in filter_by_cluster(findings, fleet.cluster)
         if not each.is_stale(fleet.now)
     )
     for (operator, code, severity, controller), count in counts.items():

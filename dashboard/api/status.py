@@ -10,7 +10,6 @@ from rest_framework.response import Response
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Operator
 from controllers_app.search.owners import check_cluster
-from core_app import scoping
 from core_app.api.fields import typed
 from core_app.api.listing import Route
 from core_app.pages.looks import Problem
@@ -50,7 +49,6 @@ class Status(Route[Operator]):
 
     @extend_schema(responses=StatusSerializer)
     def list(self, request: Request) -> Response:
-        with scoping.on_cluster(check_cluster(self.value_of(self.filters[0]))):
-            found = assess(Fleet())
+        found = assess(Fleet(cluster=check_cluster(self.value_of(self.filters[0]))))
         more = {"problems": found.problems, "user": request.user.get_username()}
         return Response(StatusSerializer(found.verdict._asdict() | more).data)

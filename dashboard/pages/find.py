@@ -12,7 +12,8 @@ from controllers_app.explain.asking import Asker
 from controllers_app.explain.kinds import KnownKind, find_kind, known_kinds
 from controllers_app.explain.targets import Target, matches, near, target_of
 from controllers_app.fleet.status import Fleet
-from controllers_app.pages.picking import picks_cluster
+from controllers_app.pages.cluster_picker import with_cluster_picker
+from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.serving import search_link, view
 from core_app.search.query import SearchError, check_text
 from core_app.templatetags.links import object_url
@@ -31,8 +32,8 @@ class Reading(NamedTuple):
 
 
 @view("GET")
-@picks_cluster
-def find(request: HttpRequest) -> HttpResponse:
+@with_cluster_picker
+def find(request: HttpRequest, cluster: str) -> HttpResponse:
     text = request.GET.get("q", "").strip()
     try:
         check_text(text)
@@ -42,10 +43,10 @@ def find(request: HttpRequest) -> HttpResponse:
     if not (parts := re.findall(r"[^\s/]+", _NAMESPACE_OPTION.sub(" ", text))):
         return redirect("objects")
     *before, name = parts
-    asker, kinds = Asker(Fleet()), known_kinds()
+    asker, kinds = Asker(Fleet(cluster=cluster)), known_kinds()
     readings = list(_readings(before, option[1] if option else "", kinds))
     candidates = (each for reading in readings for each in matches(name, *reading, asker))
-    found = list(dict.fromkeys(candidates)) or _admitted(name, readings)
+    found = list(dict.fromkeys(candidates)) or _admitted(name, readings, cluster)
     if not found:  # the page of a kind's missing object says so, and offers near names
         found = [
             Target(kind, "" if kind.namespaced is False else namespace or "default", name)
@@ -59,7 +60,7 @@ def find(request: HttpRequest) -> HttpResponse:
     context = {
         "text": text,
         "found": found,
-        "near": [] if found else near(name, most=NEAR_SHOWN),
+        "near": [] if found else near(name, cluster, most=NEAR_SHOWN),
         "about_kind": "" if found or not before else _why_no_kind(before[0], kinds),
         "history_url": search_link("history", text),
         "still": True,
@@ -78,12 +79,11 @@ def _readings(words: list[str], namespace: str, kinds: list[KnownKind]) -> Itera
         yield Reading(None, words[0] if words else namespace)
 
 
-def _admitted(name: str, readings: list[Reading]) -> list[Target]:
+def _admitted(name: str, readings: list[Reading], cluster: str) -> list[Target]:
     """Objects that only a webhook has seen."""
     columns = ("api_version", "kind", "namespace", "name")
-    seen = (
-        target_of(*each) for each in Admission.objects.filter(name=name).values_list(*columns)[:200]
-    )
+    admissions = filter_by_cluster(Admission.objects.filter(name=name), cluster)
+    seen = (target_of(*each) for each in admissions.values_list(*columns)[:200])
     return [
         each
         for each in dict.fromkeys(seen)

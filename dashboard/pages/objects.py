@@ -14,10 +14,10 @@ from controllers_app.explain.targets import Target, pick_target, target_of
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Change, Controller, Finding, Reconcile
 from controllers_app.models.findings import about_objects
-from controllers_app.pages.picking import picks_cluster
+from controllers_app.pages.cluster_picker import with_cluster_picker
+from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.serving import view
 from core_app.search.records import as_json
-from core_app.validation import ActionError
 from dashboard.pages import timeline
 from webhooks_app.models import Admission
 
@@ -33,25 +33,27 @@ class Subject(forms.Form):
 
 
 @view("GET")
-@picks_cluster
-def object_page(request: HttpRequest) -> HttpResponse:
-    asker = Asker(Fleet())
+@with_cluster_picker
+def object_page(request: HttpRequest, cluster: str) -> HttpResponse:
+    asker = Asker(Fleet(cluster=cluster))
     target = _target(request, asker)
     explainer = Explainer(target, asker)
     explanations = explainer.explanations()
     shown = max(sum(each.is_in_reach for each in explanations), 1)
     this = Q(namespace=target.namespace, name=target.name)
     covering = this | Q(namespace__in=["", target.namespace], name="")
-    controllers = list(Controller.objects.listed().filter(target.of.rows))
+    controllers = list(
+        filter_by_cluster(Controller.objects.listed(), cluster).filter(target.of.rows)
+    )
     events, cursor = timeline.page(
-        Reconcile.objects.filter(target.rows),
+        target.rows_in(Reconcile, cluster),
         Reconcile.objects.filter(pk__in=runs_touching(target, explainer.links)),
-        Admission.objects.filter(target.rows),
-        Change.objects.filter(target.rows),
+        target.rows_in(Admission, cluster),
+        target.rows_in(Change, cluster),
         AuditEntry.objects.filter(covering, AuditEntry.about(controllers)),
         request.GET.get("cursor", ""),
     )
-    findings = Finding.objects.filter(_about(target)).worst_first()
+    findings = filter_by_cluster(Finding.objects.filter(_about(target)), cluster).worst_first()
     context = {
         "fleet": asker.fleet,
         "subject": target,
@@ -61,7 +63,7 @@ def object_page(request: HttpRequest) -> HttpResponse:
         "pauses": {p.pause.pk: p for each in explanations for p in each.pauses}.values(),
         "findings": findings[:FINDINGS_SHOWN],
         "finding_count": findings.count(),
-        "children": children_of(target, explainer.children()),
+        "children": children_of(target, explainer.children(), cluster),
         "writers": [link for link in explainer.links if link.written_at][:WRITERS_SHOWN],
         "events": events,
         "cursor": cursor,
@@ -79,10 +81,7 @@ def _target(request: HttpRequest, asker: Asker) -> Target:
     given = form.cleaned_data
     if given["api_version"]:
         return target_of(**given)
-    try:
-        return pick_target(find_kind(given["kind"]), given["namespace"], given["name"], asker)
-    except ActionError as error:
-        raise BadRequest(error) from None
+    return pick_target(find_kind(given["kind"]), given["namespace"], given["name"], asker)
 
 
 def _about(target: Target) -> Q:

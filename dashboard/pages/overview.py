@@ -4,12 +4,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import Change, Reconcile
+from controllers_app.models import Change, Deploy, Reconcile
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.pages.changes import CHANGES
+from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.pages.deploys import deploy_marks
 from controllers_app.pages.history import RECONCILES
-from controllers_app.pages.picking import picks_cluster
+from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.activity import activity, chosen_period, combined
 from core_app.pages.serving import view
 from dashboard.verdict import assess
@@ -19,23 +20,28 @@ LATEST_ROWS = 8
 
 
 @view("GET")
-@picks_cluster
-def overview(request: HttpRequest) -> HttpResponse:
-    fleet, period = Fleet(), chosen_period(request)
+@with_cluster_picker
+def overview(request: HttpRequest, cluster: str) -> HttpResponse:
+    fleet, period = Fleet(cluster=cluster), chosen_period(request)
     found = assess(fleet)
     reports = [status.report for status in found.statuses if status.report]
     hosted = [status for status in found.statuses if not status.controller.scraped]
     are_known = reports and not any(each.stale or each.alive is None for each in hosted)
     is_elsewhere = bool(fleet.observed or fleet.scrapes)
+    marks = deploy_marks(period, filter_by_cluster(Deploy.objects.all(), cluster))
+    runs = filter_by_cluster(Reconcile.objects.all(), cluster)
+    changes = filter_by_cluster(Change.objects.all(), cluster)
     context = {
         **found._asdict(),
         "fleet": fleet,
         "period": period,
-        "activity": activity(RECONCILE_ROLLUPS.series(period.window), period, deploy_marks(period)),
-        "admissions": combined(ADMISSION_ROLLUPS.series(period.window)),
+        "activity": activity(
+            RECONCILE_ROLLUPS.series(period.window, cluster=cluster), period, marks
+        ),
+        "admissions": combined(ADMISSION_ROLLUPS.series(period.window, cluster=cluster)),
         "queued": sum(report["queue_depth"] for report in reports) if are_known else None,
         "only_elsewhere": is_elsewhere and not hosted,
-        "changes": CHANGES.page(Change.objects.all(), size=LATEST_ROWS) if fleet.observed else None,
-        "page": RECONCILES.page(Reconcile.objects.all(), size=LATEST_ROWS),
+        "changes": CHANGES.page(changes, size=LATEST_ROWS) if fleet.observed else None,
+        "page": RECONCILES.page(runs, size=LATEST_ROWS),
     }
     return render(request, "dashboard/overview/page.html", context)

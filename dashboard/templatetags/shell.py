@@ -4,7 +4,6 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from django import template
-from django.db.models import Count
 from django.urls import reverse
 
 from controllers_app.fleet.status import Fleet
@@ -12,6 +11,7 @@ from controllers_app.models import Conflict, Controller, Finding, Operator
 from controllers_app.models.managers import clusters
 from controllers_app.pages.problems import absence, staleness
 from core_app import scoping
+from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.looks import Problem
 from webhooks_app.models import Webhook
 
@@ -40,17 +40,22 @@ class Shell(NamedTuple):
 
 @register.simple_tag(takes_context=True)
 def shell(context: template.Context) -> Shell:
-    fleet = context.get("fleet") or Fleet()
-    conflicts = dict(Conflict.objects.values_list("severity").annotate(Count("pk")).order_by())
+    picker = getattr(context["request"], "picker", None)
+    cluster = picker.chosen if picker else ""
+    fleet = context.get("fleet") or Fleet(cluster=cluster)
+    conflicts = list(
+        filter_by_cluster(Conflict.objects.values_list("severity", flat=True), cluster)
+    )
     findings = Finding.objects.pressing().only("severity", "last_seen", "resolved_at")
+    findings = filter_by_cluster(findings, cluster)
     confirmed = {finding.severity for finding in findings if not finding.is_stale(fleet.now)}
     tabs = [
         Tab("overview", "o"),
         Tab("findings", "f", len(findings), _worst(confirmed)),
-        Tab("controllers", "c", Controller.objects.current().count()),
+        Tab("controllers", "c", filter_by_cluster(Controller.objects.current(), cluster).count()),
         Tab("objects", "b"),
-        Tab("webhooks", "w", Webhook.objects.listed().count()),
-        Tab("conflicts", "x", sum(conflicts.values()), _worst(conflicts)),
+        Tab("webhooks", "w", filter_by_cluster(Webhook.objects.listed(), cluster).count()),
+        Tab("conflicts", "x", len(conflicts), _worst(conflicts)),
         Tab("history", "h"),
         Tab("deploys", "d"),
         Tab("audit", "a"),

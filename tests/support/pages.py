@@ -56,7 +56,7 @@ def object_url(name="one", **changes):
     return "/object/?" + urlencode(make.OBJECT | {"name": name} | changes)
 
 
-def busy_operator(operator="shop", *, rows=1, words="plain"):
+def busy_operator(operator="shop", *, rows=1, words="plain", **options):
     """`rows` of everything that pages list, with `words` wherever a user's text can be."""
     now = time.time()
     names = ["widget", *(f"widget-{number}" for number in range(1, rows))]
@@ -94,6 +94,7 @@ def busy_operator(operator="shop", *, rows=1, words="plain"):
         gates={words: True},
         revision="first",
         leading_since=now - 100,
+        **options,
     )
     for number in range(rows):
         reporter.report(

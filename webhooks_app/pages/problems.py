@@ -6,6 +6,7 @@ from django.urls import reverse
 
 from controllers_app.fleet.status import Fleet
 from controllers_app.pages.problems import LATELY
+from core_app.cluster_filter import filter_by_cluster
 from core_app.history.rollups import Window
 from core_app.pages.looks import Problem
 from core_app.pages.serving import search_link
@@ -16,10 +17,11 @@ from webhooks_app.models import ADMISSION_ROLLUPS, Webhook
 _FAULTS = {"error": "refused", "ignored": "let through unchecked", "unanswered": "left unanswered"}
 
 
-def crashing_handlers() -> Iterator[Problem]:
+def crashing_handlers(cluster: str) -> Iterator[Problem]:
     """Webhooks whose handlers crashed or were too slow lately. A conversion's is a finding."""
     totals = ADMISSION_ROLLUPS.totals(window := Window.last(LATELY))
-    for webhook in Webhook.objects.listed().exclude(type=Webhook.Type.CONVERSION):
+    webhooks = filter_by_cluster(Webhook.objects.listed(), cluster)
+    for webhook in webhooks.exclude(type=Webhook.Type.CONVERSION):
         counts = totals[webhook.pk].counts
         if fates := [f"{counts[name]:,} {fate}" for name, fate in _FAULTS.items() if counts[name]]:
             goes_on = webhook.admissions.values_list("outcome", flat=True).first() in _FAULTS

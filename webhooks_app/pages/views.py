@@ -8,10 +8,11 @@ from django.shortcuts import render
 
 from controllers_app.fleet.managers import ManagerStatus
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import Finding
+from controllers_app.models import Deploy, Finding
+from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.pages.deploys import deploy_marks
 from controllers_app.pages.history import history_gaps
-from controllers_app.pages.picking import picks_cluster
+from core_app.cluster_filter import filter_by_cluster
 from core_app.history.rollups import Stats
 from core_app.pages.activity import SPARKLINE_POINTS, activity, chosen_period, combined, sparkline
 from core_app.pages.charts import Chart
@@ -57,13 +58,15 @@ class WebhookRow:
 
 
 @view("GET")
-@picks_cluster
-def webhook_list(request: HttpRequest) -> HttpResponse:
-    fleet, period = Fleet(), chosen_period(request)
+@with_cluster_picker
+def webhook_list(request: HttpRequest, cluster: str) -> HttpResponse:
+    fleet, period = Fleet(cluster=cluster), chosen_period(request)
     series = ADMISSION_ROLLUPS.series_by_owner(period.window, points=SPARKLINE_POINTS)
     findings = Finding.objects.open().filter(Q(code="webhook-drift") | ~Q(webhook="")).worst_first()
+    findings = filter_by_cluster(findings, cluster)
     drifted = {(f.operator_id, f.webhook) for f in findings if f.code != "conversion-failing"}
     listed = Webhook.objects.listed().order_by("operator__name", "operator__cluster", "path")
+    listed = filter_by_cluster(listed, cluster)
     rows = [
         WebhookRow(
             row,
@@ -76,6 +79,8 @@ def webhook_list(request: HttpRequest) -> HttpResponse:
         for row in listed
         if not row.scraped
     ]
+    marks = deploy_marks(period, filter_by_cluster(Deploy.objects.all(), cluster))
+    admissions = filter_by_cluster(Admission.objects.all(), cluster)
     context = {
         "fleet": fleet,
         "period": period,
@@ -84,13 +89,15 @@ def webhook_list(request: HttpRequest) -> HttpResponse:
         "problems": list(unusable_certificates(fleet)),
         "findings": findings,
         "surveys": surveys(fleet),
-        "activity": activity(ADMISSION_ROLLUPS.series(period.window), period, deploy_marks(period)),
-        "page": ADMISSIONS.page(Admission.objects.all(), size=RECENT_ROWS),
+        "activity": activity(
+            ADMISSION_ROLLUPS.series(period.window, cluster=cluster), period, marks
+        ),
+        "page": ADMISSIONS.page(admissions, size=RECENT_ROWS),
     }
     return render(request, "webhooks_app/list.html", context)
 
 
 @view("GET")
-@picks_cluster
-def admission_history(request: HttpRequest) -> HttpResponse:
-    return _PAGE.respond(request, history_gaps)
+@with_cluster_picker
+def admission_history(request: HttpRequest, cluster: str) -> HttpResponse:
+    return _PAGE.respond(request, cluster, history_gaps)

@@ -1,16 +1,19 @@
 """One operator on two clusters, in the pages, the admin, the API and the commands."""
 
 import re
+from datetime import timedelta
 from io import StringIO
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.utils import timezone
 
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Pause
 from tests.support import factories as make
 from tests.support.api_fixtures import Api
 from tests.support.page_fixtures import signed_in
+from tests.support.pages import busy_operator, page_urls
 
 LISTS = ("/", "/findings/", "/controllers/", "/objects/", "/webhooks/", "/conflicts/", "/deploys/")
 LISTS += ("/history/", "/history/admissions/", "/history/changes/")
@@ -77,6 +80,31 @@ def test_the_picker_narrows_every_list_and_is_remembered(oslo, lima, viewer):
     assert viewer.get("/?cluster=nowhere").status_code == 400
     viewer.get("/?pick=")
     assert "lima" in content(viewer, "/controllers/")
+
+
+def test_nothing_on_another_cluster_changes_a_page_that_has_the_picker(
+    oslo, lima, viewer, monkeypatch
+):
+    """Counts and charts must be filtered too, though they name no cluster."""
+    now = timezone.now()
+    monkeypatch.setattr(timezone, "now", lambda: now + timedelta(seconds=1))
+    pages = [url for url in page_urls(oslo) if "cluster-picker" in viewer.get(url).text]
+    assert set(pages) > set(LISTS)
+    urls = [
+        *(*pages, "/find/?q=one-", "/find/?q=plain", "/object/?kind=widget&name=plain"),
+        *("/metrics?cluster=oslo", "/api/v1/status/?cluster=oslo"),
+        "/api/v1/explain/?kind=widget&name=one&cluster=oslo",
+    ]
+    viewer.get("/?pick=oslo")
+
+    def read():
+        csrf_token = r"[a-zA-Z0-9]{64}"
+        return {url: re.sub(csrf_token, "", viewer.get(url, follow=True).text) for url in urls}
+
+    before = read()
+    busy_operator("billing", rows=2, on=make.cluster("lima")).go_silent()
+    for url, page in read().items():
+        assert page == before[url], url
 
 
 def test_a_grant_covers_all_clusters_of_its_operator_and_shows_no_other(oslo, lima):
