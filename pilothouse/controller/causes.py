@@ -24,7 +24,6 @@ class Cause:
     ends_deletion: bool = False
     is_metadata: bool = False  # only that was seen, so `paths` may lack what changed
     is_immediate: bool = False  # It is a timer that was set with no real wait.
-    echo: bool = False  # another writer's change, which only answers our own
 
     @property
     def is_status(self) -> bool:

@@ -1,1 +1,4 @@
-"""Findings: what is wrong with an operator, and why. One `Detector` for each code."""
+"""Finds what is wrong with an operator. Each detector reports the findings of one code.
+
+Diagnosis only reads: nothing that it finds changes what a controller does.
+"""

@@ -1,9 +1,8 @@
-"""`slow-reconcile`, the worse kind: a handler blocks the event loop, and with it everything."""
+"""`slow-reconcile` as an error: an operator's code blocks the event loop."""
 
 import asyncio
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,15 +10,17 @@ from itertools import dropwhile
 from types import FrameType
 
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext
+from pilothouse.diagnosis.thresholds import PATIENCE
 from pilothouse.handlers.calls import HandlerTask
 from pilothouse.handlers.tracebacks import PACKAGE, Position, is_library, is_ours, position
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import span
 
-# A loop that is only busy, or starved of CPU, is not inside one call for this many samples.
+# A loop that is only busy, or short of CPU, is not inside one call for this many samples in a row.
 _SAMPLES = 3
+_SAMPLE_EVERY = 0.2  # Seconds.
 _AWAIT = "Await an async version of that call, or wrap it in `asyncio.to_thread`"
-# What blocks and how to mend it, by the file of ours that called it.
+# What is blocking and how to fix it, by the file of Pilothouse that called it.
 _CALLERS = {
     f"{PACKAGE}handlers/calls.py": (
         "A handler",
@@ -59,7 +60,7 @@ class LoopWatchdog(Detector):
         self._loop_thread = threading.get_ident()
         self._answered = True
         self._stopped = threading.Event()
-        self._blocks: dict[str, _Block] = {}  # replaced whole, so that any thread may read it
+        self._blocks: dict[str, _Block] = {}  # It is replaced whole, so any thread may read it.
 
     async def run(self) -> None:
         threading.Thread(target=self._watch, name="pilothouse-watchdog", daemon=True).start()
@@ -72,9 +73,9 @@ class LoopWatchdog(Detector):
         self._answered, self.blocked = True, False
 
     def _watch(self) -> None:
-        samples, interval = 0, self.limits.block_sample
+        samples = 0
         call: FrameType | None = None
-        while not self._stopped.wait(interval):
+        while not self._stopped.wait(_SAMPLE_EVERY):
             if self._answered:
                 samples, call, self._answered = 0, None, False
                 try:
@@ -82,18 +83,16 @@ class LoopWatchdog(Detector):
                 except RuntimeError:
                     return
                 continue
-            frames = self._users_frames()
+            frames = self._operator_frames()
             outermost = frames[0][0] if frames else None
             samples = samples + 1 if outermost is call else 1
             call = outermost
-            if samples >= _SAMPLES and (stands := position(frames)):
-                caller = (
-                    outermost.f_back.f_code.co_filename if outermost and outermost.f_back else ""
-                )
-                self._note(stands, *_CALLERS.get(caller, _TASK), samples * interval)
+            if samples >= _SAMPLES and outermost and (found := position(frames)):
+                caller = outermost.f_back.f_code.co_filename if outermost.f_back else ""
+                self._note(found, *_CALLERS.get(caller, _TASK), samples * _SAMPLE_EVERY)
 
-    def _users_frames(self) -> list[tuple[FrameType, int]]:
-        """From the first frame that we called, if the loop is in a user's code at all."""
+    def _operator_frames(self) -> list[tuple[FrameType, int]]:
+        """Return the loop's stack from where it entered the operator's code, if it has."""
         top = sys._current_frames().get(self._loop_thread)
         frames = reversed(list(traceback.walk_stack(top))) if top else iter(())
         inside = list(dropwhile(lambda each: is_ours(each[0].f_code.co_filename), frames))
@@ -104,12 +103,12 @@ class LoopWatchdog(Detector):
         files = (frame.f_code.co_filename for frame, _ in inside[:1])
         return inside if not all(map(is_library, files)) else []
 
-    def _note(self, stands: Position, what: str, fix: str, seconds: float) -> None:
-        now, task = time.time(), asyncio.current_task(self._loop)
+    def _note(self, found: Position, what: str, fix: str, seconds: float) -> None:
+        now, task = self.clock.now(), asyncio.current_task(self._loop)
         recent = {where: block for where, block in self._blocks.items() if self._is_recent(block)}
-        earlier = recent.get(stands.where)
-        recent[stands.where] = _Block(
-            stands,
+        earlier = recent.get(found.where)
+        recent[found.where] = _Block(
+            found,
             what,
             fix,
             task.run if isinstance(task, HandlerTask) else None,
@@ -120,7 +119,7 @@ class LoopWatchdog(Detector):
         self._blocks, self.blocked = recent, not self._answered
 
     def _is_recent(self, block: _Block) -> bool:
-        return time.time() - block.last_at < self.limits.block_quiet
+        return self.clock.since(block.last_at) < PATIENCE
 
     def findings(self) -> Iterator[Finding]:
         for where, block in self._blocks.items():

@@ -1,11 +1,11 @@
-"""Every webhook configuration in the cluster, whoever owns it, and what is amiss with each."""
+"""Lists every webhook in the cluster, whoever owns it, and flags what is wrong with each."""
 
-import time
 from collections.abc import Callable
 from itertools import combinations
 
 from pilothouse.client.client import Client
-from pilothouse.diagnosis.thresholds import Thresholds
+from pilothouse.diagnosis.clock import Clock
+from pilothouse.diagnosis.thresholds import PATIENCE
 from pilothouse.diagnosis.webhook_entries import WebhookEntry, endpoint_of
 from pilothouse.kube.errors import ApiError, Forbidden, NotFound
 from pilothouse.kube.kind import Kind
@@ -28,11 +28,10 @@ UNKNOWN: ClusterWebhooks = {"state": "unknown", "detail": "", "entries": [], "om
 
 
 class WebhookSurvey:
-    """Polled, not watched: these change seldom, and many operators may not read them at all."""
+    """Reads the configurations with no watch: they seldom change, and reading may be forbidden."""
 
-    def __init__(self, client: Client, port: WebhookPort | None, thresholds: Thresholds) -> None:
-        self._client, self._port = client, port
-        self._thresholds = thresholds
+    def __init__(self, client: Client, port: WebhookPort | None, clock: Clock) -> None:
+        self._client, self._port, self._clock = client, port, clock
         self._services: dict[tuple[str, str], tuple[float, WebhookFlag | None]] = {}
 
     async def entries(self) -> list[WebhookEntry]:
@@ -70,21 +69,18 @@ class WebhookSurvey:
         }
 
     def _check_url(self, entry: WebhookEntry) -> WebhookFlag | None:
-        """No URL is ever called from here. Only our own can show that it works."""
+        """Pilothouse calls no webhook, so it can vouch only for its own URL, once that is used."""
         port = self._port
-        if (
-            port
-            and port.server.was_called
-            and entry.endpoint[:2] == endpoint_of({"url": port.url})[:2]
-        ):
+        is_own = port and entry.endpoint[:2] == endpoint_of({"url": port.url})[:2]
+        if port and is_own and port.server.was_called:
             return None
         return {"code": "unchecked", "message": "Whether this URL answers is unknown."}
 
     async def _check_services(self, wanted: set[tuple[str, str]]) -> None:
-        fresh = time.monotonic() - self._thresholds.service_poll
-        self._services = {s: seen for s, seen in self._services.items() if seen[0] > fresh}
+        checked = self._services.items()
+        self._services = {s: seen for s, seen in checked if self._clock.since(seen[0]) < PATIENCE}
         for service in wanted - self._services.keys():
-            self._services[service] = time.monotonic(), await self._check_service(*service)
+            self._services[service] = self._clock.now(), await self._check_service(*service)
 
     async def _check_service(self, namespace: str, name: str) -> WebhookFlag | None:
         service = f"The Service {namespace}/{name}"

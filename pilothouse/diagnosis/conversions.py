@@ -1,6 +1,5 @@
 """`conversion-failing`: a conversion raises, which fails every read and write that needs it."""
 
-import time
 from collections.abc import Iterator
 
 from pilothouse.diagnosis.detector import Detector
@@ -13,14 +12,14 @@ from pilothouse.reports.wording import named
 
 class FailingConversions(Detector):
     code = "conversion-failing"
-    on_standby = True  # every replica answers the API server
+    on_standby = True  # Every replica answers the API server.
 
     def findings(self) -> Iterator[Finding]:
         port = self.context.webhook_port
         conversions = port.server.conversions if port else None
         failures = dict(conversions.failures.items()) if conversions else {}
         # An object that has been deleted is never converted again, so a failure also ages out.
-        recent = [slot for slot, f in failures.items() if time.time() - f.last_at < SHOWN_FOR]
+        recent = [slot for slot, f in failures.items() if self.clock.since(f.last_at) < SHOWN_FOR]
         for (kind, target), slots in group_by(recent, lambda slot: (slot[0], slot[2])).items():
             slots.reverse()
             keys, latest = [key for _, key, _ in slots], failures[slots[0]]
@@ -33,7 +32,7 @@ class FailingConversions(Detector):
                 f"{version}: {latest.error.rstrip('.')}.\n"
                 "Each request that needs this fails. If the object is stored, so does every list "
                 f"and watch of {kind.kind} as {version} that would include it.",
-                fix="Mend the conversion, which must work on any object, even one that lacks "
+                fix="Fix the conversion, which must work on any object, even one that lacks "
                 "fields. `pilothouse.testing.assert_round_trip` tries it with no cluster.",
                 since=min(failures[slot].since for slot in slots),
                 kind=kind,

@@ -24,6 +24,7 @@ class FailingMappers(Detector):
 
 
 def crashed(crashes: Crashes, controller: str = "") -> Iterator[Finding]:
+    """Yield one finding for each function that has raised lately."""
     for (role, name, kind), crash in crashes.current().items():
         keys = sorted(filter(None, crash.until))
         if role is Role.DETECTOR or kind is None:
@@ -34,26 +35,25 @@ def crashed(crashes: Crashes, controller: str = "") -> Iterator[Finding]:
                 f"{controller} is losing events: its mapper {name} raises on {named(kind, keys)}, "
                 "so no object runs for those changes."
             )
-            fix = "Mend the mapper. Meanwhile Reconcile all runs the objects that were missed."
+            fix = "Fix the mapper. Meanwhile Reconcile all runs the objects that were missed."
         elif role is Role.SELECTOR:
             message = (
                 f"{controller} does not run for {named(kind, keys)}, because its `where` "
                 f"function {name} raises on that."
             )
-            fix = "Mend the function. A field that it reads may be missing."
+            fix = "Fix the function. A field that it reads may be missing."
         elif role is Role.INDEX:
-            effect = (
-                f"{controller} misses changes to" if controller else "lists by it fail on, or skip,"
-            )
-            whom = "what that names" if controller else "such objects"
-            message = f"The index {name} raises on {named(kind, keys)}, so {effect} {whom}."
-            fix = "Mend the index's function. A field that it reads may be missing."
+            effect = "lists by that index fail on such objects, or skip them"
+            if controller:
+                effect = f"{controller} misses changes to the objects that it refers to"
+            message = f"The index {name} raises on {named(kind, keys)}, so {effect}."
+            fix = "Fix the index's function. A field that it reads may be missing."
         else:
             message = (
                 f"The filter {name} of {controller} raises on {named(kind, keys)}, so it lets "
                 "those updates through."
             )
-            fix = "Mend the filter. A field that it reads may be missing from either version."
+            fix = "Fix the filter. A field that it reads may be missing from either version."
         yield finding(
             "detector-failing" if role is Role.DETECTOR else "mapper-failing",
             "warning" if role in (Role.FILTER, Role.DETECTOR) else "error",

@@ -1,26 +1,28 @@
 """`crd-drift`: a CRD in the cluster lacks a field of its class, or does not call its conversion."""
 
 import base64
-import time
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller
-from pilothouse.diagnosis.detector import Detector, DiagnosisContext
+from pilothouse.diagnosis.detector import DiagnosisContext, PollingDetector
 from pilothouse.diagnosis.webhook_entries import endpoint_of
 from pilothouse.kube.diff import Path, format_path
-from pilothouse.kube.errors import ApiError, Forbidden, NotFound
+from pilothouse.kube.errors import NotFound
 from pilothouse.kube.kind import Kind, Object, group_kind
 from pilothouse.registry.conversions import CONVERT_PATH
 from pilothouse.registry.crds import CRD
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import listed
 
-_FORBIDDEN_SLOWER = 6  # each refusal is a line in the cluster's audit log
 _APPLY = "Apply what `pilothouse manifests` prints, which has the CRD."
 
+_drift = partial(finding, "crd-drift", "error", since=0)  # `PollingDetector` sets `since`.
 
-class CrdDrift(Detector):
+
+class CrdDrift(PollingDetector):
     code = "crd-drift"
 
     def __init__(self, context: DiagnosisContext) -> None:
@@ -29,37 +31,17 @@ class CrdDrift(Detector):
         self._conversions = endpoint.converter.conversions if endpoint else ()
         self._kinds = [*context.classes, *(each.hub for each in self._conversions)]
         self._client = Client(context.connection, Caller(context.operator))
-        self._found: list[Finding] = []
-        self.is_blind = bool(self._kinds)
-
-    def findings(self) -> list[Finding]:
-        return self._found
+        self.is_unchecked = bool(self._kinds)
 
     async def poll(self, is_leader: bool) -> float | None:
-        if not self._kinds:
-            return None
-        if not is_leader:
-            return min(self.limits.webhook_poll, 1)
-        try:
-            found = [each for crd in await self._read() for each in self._compare(crd)]
-        except ApiError as error:
-            self.is_blind = True
-            return self.limits.webhook_poll * (
-                _FORBIDDEN_SLOWER if isinstance(error, Forbidden) else 1
-            )
-        since = {each["key"]: each["since"] for each in self._found}
-        self._found = [each | {"since": since.get(each["key"], each["since"])} for each in found]
-        self.is_blind = False
-        return self.limits.webhook_poll
+        return await super().poll(is_leader) if self._kinds else None
 
-    async def _read(self) -> list[Object]:
+    async def check(self) -> list[Finding]:
         plurals = await self.context.connection.api.discovery.plurals(self._kinds)
-        found = []
+        found: list[Finding] = []
         for name in dict.fromkeys(f"{plural}.{kind.group}" for kind, plural in plurals.items()):
-            try:
-                found.append(await self._client.get(CRD, name, live=True))
-            except NotFound:
-                continue  # a controller that watches the kind reports that
+            with suppress(NotFound):  # That is a `watch-failing` finding.
+                found += self._compare(await self._client.get(CRD, name, live=True))
         return found
 
     def _compare(self, crd: Object) -> Iterator[Finding]:
@@ -74,10 +56,10 @@ class CrdDrift(Detector):
         wanted = {k.version for k in (*classes, *(each.old for each in conversions))}
         if missing := sorted(wanted - served.keys()):
             message = f"The CRD {name} does not serve {listed(missing)}, which the code has."
-            yield _drift([name, "versions"], message, _APPLY)
+            yield _drift([name, "versions"], message=message, fix=_APPLY)
         if conversions and len(served) > 1 and (problem := self._conversion_problem(spec)):
             fix = "Apply what `pilothouse manifests` prints, or set the CRD's `spec.conversion`."
-            drift = _drift([name, "conversion"], f"The CRD {name} {problem}.", fix)
+            drift = _drift([name, "conversion"], message=f"The CRD {name} {problem}.", fix=fix)
             yield drift | {"webhook": CONVERT_PATH}
 
     def _conversion_problem(self, spec: Object) -> str:
@@ -92,17 +74,13 @@ class CrdDrift(Detector):
         endpoint, effect = endpoint_of(config), "so requests that need a conversion fail"
         is_here = endpoint[:2] == endpoint_of({"url": port.url})[:2]
         if not (is_here or (endpoint.service and port.certificates.names(endpoint.host))):
-            return ""  # it may lead to another copy of the operator, or through a proxy
+            return ""  # It may lead to another copy of the operator, or through a proxy.
         if not endpoint.path.endswith(CONVERT_PATH):
             return f"calls {endpoint.path} and not {CONVERT_PATH}, {effect}"
         bundle = base64.b64decode(config.get("caBundle") or "")
         if error := port.certificates.verify_error(bundle, endpoint.host):
             return f"has a caBundle that does not verify the certificate served ({error}), {effect}"
         return ""
-
-
-def _drift(cause: list[object], message: str, fix: str) -> Finding:
-    return finding("crd-drift", "error", cause, message=message, fix=fix, since=time.time())
 
 
 def _lacking(name: str, kind: Kind, version: Object) -> Iterator[Finding]:
@@ -115,12 +93,12 @@ def _lacking(name: str, kind: Kind, version: Object) -> Iterator[Finding]:
             f"The CRD {name} lacks {listed(paths, 5)} of the class {kind.model.__name__}, so the "
             f"API server drops that from every {kind.kind} that is written as {kind.version}."
         )
-        drift = _drift([name, kind.version], message, "Apply what `pilothouse crds` prints.")
-        yield drift | {"paths": paths[:20], "api_version": kind.api_version, "kind": kind.kind}
+        fix = "Apply what `pilothouse crds` prints."
+        yield _drift([name, kind.version], message=message, fix=fix, kind=kind, paths=paths)
 
 
 def _missing(own: Object, theirs: Object, path: Path) -> Iterator[Path]:
-    """The fields of our schema that theirs would prune."""
+    """Yield the fields of the class's schema that the cluster's schema would prune."""
     keeps_any = theirs.get("x-kubernetes-preserve-unknown-fields")
     for_any = theirs.get("additionalProperties")
     for key, inner in own.get("properties", {}).items():

@@ -1,8 +1,11 @@
-"""The shape that every detector has. To add one, subclass `Detector` and list it in `Diagnosis`."""
+"""The base classes of detectors, and what a detector may read.
+
+To add a detector, subclass `Detector` and list it in `DETECTORS`, in diagnosis.py.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
@@ -12,91 +15,165 @@ from pilothouse.controller.activity import Activity
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run, Subject
-from pilothouse.diagnosis.thresholds import Thresholds
+from pilothouse.diagnosis.clock import Clock
+from pilothouse.diagnosis.thresholds import LASTING, QUICK
 from pilothouse.handlers.crashes import Crashes
-from pilothouse.kube.kind import Kind
-from pilothouse.reports.findings import Finding, FindingCode
-from pilothouse.reports.records import AdmissionRecord
+from pilothouse.kube.errors import ApiError, Forbidden
+from pilothouse.kube.kind import Key, Kind
+from pilothouse.reports.findings import Finding, FindingCode, finding
+from pilothouse.reports.records import AdmissionRecord, Identity
 from pilothouse.reports.wording import named
 from pilothouse.webhook.port import WebhookPort
 
-MOST_FOLLOWED = 5000  # objects, by any one table of a detector
+MAX_TRACKED = 5000  # The objects that one table of a detector may hold.
+_AFTER_FORBIDDEN = 60  # Seconds until the next poll. Each refusal is a line in the audit log.
 
 
 @dataclass(frozen=True)
 class DiagnosisContext:
-    """What detectors may read."""
+    """The parts of a manager that detectors may read."""
 
     operator: str
     connection: Connection
-    thresholds: Thresholds
+    clock: Clock
     controllers: dict[str, Activity] = field(default_factory=dict)
     observed: set[Informer] = field(default_factory=set)
     index_crashes: Crashes = field(default_factory=Crashes)
-    classes: Sequence[Kind] = ()  # the kinds whose CRDs are made from classes
+    classes: Sequence[Kind] = ()  # The kinds whose CRDs are generated from Python classes.
     webhook_port: WebhookPort | None = None
 
     def kind_of(self, subject: Subject) -> Kind:
         return self.controllers[subject.controller].registration.kind
 
-    def name(self, subject: Subject) -> str:
-        """`Widget prod/blue`."""
-        return named(self.kind_of(subject), [subject.key])
+    def object_of(self, subject: Subject) -> tuple[Kind, Key]:
+        return self.kind_of(subject), subject.key
 
-    def slowing(self, controller: str) -> str:
-        """What a finding about a loop says is done about it."""
-        if self.controllers[controller].registration.runs_kopf:
-            return "It is not slowed, as kopf sets its own pace."
-        return "It is slowed to about one run a second."
+    def name(self, *subjects: Subject) -> str:
+        """Return `Widget prod/blue`, or `Widget prod/blue and 2 more`."""
+        return named(self.kind_of(subjects[0]), [each.key for each in subjects])
 
     def is_ours(self, field_manager: str | None) -> bool:
         return (field_manager or "").startswith(f"{self.operator}/")
 
+    def own_writer(self, stamp: tuple[str, str] | None) -> str | None:
+        """Return the field manager of our controller that made this change, if one of ours did."""
+        made = (each for each in self.controllers.values() if stamp and each.made(stamp))
+        return next((each.field_manager for each in made), None)
+
+    def is_observed_write(self, informer: Informer, change: Change) -> bool:
+        """Return whether another operator made this change to an object of an observed kind."""
+        # Leases and Events exist to be rewritten.
+        if informer not in self.observed or informer.kind.kind in ("Lease", "Event"):
+            return False
+        is_ours = self.own_writer(change.stamp) or self.is_ours(change.writer)
+        return change.is_one_write and not is_ours
+
 
 class Detector:
-    """Override `findings`, and the hooks that gather its evidence.
+    """Reports the findings of one code. Override `findings`, and the hooks that gather evidence.
 
-    Hooks run on the event loop, so they must be quick. They keep digests and never values, in
-    tables of bounded size. A table that controllers share is a `FairTable`. A hook that raises
-    becomes a finding, and holds up nothing.
+    Hooks run on the event loop, so they must be quick. Keep evidence in a `FairTable`, which is
+    bounded and shares its room among controllers. Never put a field's value in a finding. A hook
+    that raises becomes a `detector-failing` finding, and delays nothing.
     """
 
     code: ClassVar[FindingCode]
-    # Findings of these codes are left out for the objects that this one explains better.
+    # Findings of these codes are left out for the objects that this detector reports.
     hides: ClassVar[tuple[FindingCode, ...]] = ()
-    on_standby: ClassVar[bool] = False  # whether a manager that does not lead reports it too
+    on_standby: ClassVar[bool] = False  # Whether a manager that is not the leader reports it too.
 
-    is_blind = False  # set while it cannot tell, so that its open findings do not resolve
+    is_unchecked = False  # Set this while it cannot check, so that its findings do not resolve.
 
     def __init__(self, context: DiagnosisContext) -> None:
-        self.context, self.limits = context, context.thresholds
+        self.context, self.clock = context, context.clock
 
     def findings(self) -> Iterable[Finding]:
-        """All that hold right now. It is asked about once a second."""
+        """Return every finding that holds now. This is called about once a second."""
         raise NotImplementedError
 
     def changed(self, informer: Informer, change: Change) -> None:
-        """Any watched object has changed."""
+        """Called when any watched object has changed."""
 
     def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
-        """A change is about to be queued."""
+        """Called when a change is about to be queued for one of a controller's objects."""
 
     def wrote(self, run: Run, written: Written) -> None:
-        """The API server has accepted one of a run's writes."""
+        """Called when the API server has accepted one of a run's writes."""
 
     def ran(self, run: Run, pending: Work | None) -> None:
-        """A run has ended. `pending` has the causes that arrived meanwhile."""
+        """Called when a run has ended. `pending` has the causes that arrived meanwhile."""
 
     def forget(self, subject: Subject) -> None:
-        """A controller's object has been deleted, or has left its selector."""
+        """Called when a controller's object has been deleted, or has left its selector."""
 
     def admitted(self, record: AdmissionRecord) -> None:
-        """One of the operator's webhooks has answered."""
-
-    def slows(self, subject: Subject) -> bool:
-        """Whether the object is to be held to about one run a second."""
-        return False
+        """Called when one of the operator's webhooks has answered."""
 
     async def poll(self, is_leader: bool) -> float | None:
-        """Ask the cluster for what no watch delivers. Returns the seconds until the next call."""
+        """Read what no watch delivers. Return the seconds until the next call, or None to stop."""
         return None
+
+    def finding_about(
+        self,
+        subjects: Sequence[Subject],
+        cause: Iterable[object],
+        *,
+        message: str,
+        fix: str,
+        since: float,
+        severity: Literal["warning", "error"] = "warning",
+        paths: Sequence[str] = (),
+        related: Sequence[Identity] = (),
+        snippet: str = "",
+        is_writer: bool = False,
+    ) -> Finding:
+        """Return a finding about some objects of one controller, which `is_writer` blames."""
+        name = subjects[0].controller
+        return finding(
+            self.code,
+            severity,
+            [name, *cause],
+            message=message,
+            fix=fix,
+            since=since,
+            controllers=[name],
+            kind=self.context.kind_of(subjects[0]),
+            objects=[each.key for each in subjects],
+            paths=paths,
+            writers=[f"{self.context.operator}/{name}"] if is_writer else [],
+            related=related,
+            snippet=snippet,
+        )
+
+
+class PollingDetector(Detector):
+    """A detector whose findings come from reading the cluster every 10 s. Override `check`."""
+
+    is_unchecked = True
+    found: Sequence[Finding] = ()
+
+    async def check(self) -> Iterable[Finding]:
+        """Read the cluster, and return the findings. Their `since` is filled in afterwards."""
+        raise NotImplementedError
+
+    def check_failed(self, error: ApiError | None) -> None:
+        """Called in place of a check. There is no error if this manager is not the leader."""
+        self.found, self.is_unchecked = (), True
+
+    def findings(self) -> Iterable[Finding]:
+        return self.found
+
+    async def poll(self, is_leader: bool) -> float | None:
+        if not is_leader:
+            self.check_failed(None)
+            return QUICK
+        since = {each["key"]: each["since"] for each in self.found}
+        try:
+            found = await self.check()
+        except ApiError as error:
+            self.check_failed(error)
+            return _AFTER_FORBIDDEN if isinstance(error, Forbidden) else LASTING
+        now = self.clock.now()
+        self.found = [each | {"since": since.get(each["key"], now)} for each in found]
+        self.is_unchecked = False
+        return LASTING

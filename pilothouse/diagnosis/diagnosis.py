@@ -1,4 +1,4 @@
-"""All of one manager's detectors: it hands them what happens, and gathers what they find."""
+"""Runs a manager's detectors: it tells them what happens, and gathers their findings."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
@@ -17,19 +17,18 @@ from pilothouse.diagnosis.crd_drift import CrdDrift
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.diagnosis.failing import Failing
 from pilothouse.diagnosis.field_fight import FieldFights
-from pilothouse.diagnosis.foreign_fixes import adapt
-from pilothouse.diagnosis.hot_loop import HotLoops
+from pilothouse.diagnosis.foreign_fixes import replace_fix
 from pilothouse.diagnosis.limits import within_limits
+from pilothouse.diagnosis.loops import HotLoops, ObservedHotLoops, Spinning
 from pilothouse.diagnosis.lost_write import LostWrites
 from pilothouse.diagnosis.not_converging import NotConverging
-from pilothouse.diagnosis.observed_loops import ObservedHotLoops, ObservedRecreateLoops
 from pilothouse.diagnosis.orphaned_finalizer import OrphanedFinalizers
-from pilothouse.diagnosis.recreate_loop import RecreateLoops
+from pilothouse.diagnosis.recreate_loop import ObservedRecreateLoops, RecreateLoops
 from pilothouse.diagnosis.saturated_queue import SaturatedQueues
 from pilothouse.diagnosis.shared_child import SharedChildren
 from pilothouse.diagnosis.slow_reconcile import SlowRuns
-from pilothouse.diagnosis.spinning import Spinning
 from pilothouse.diagnosis.stuck_deletion import StuckDeletions
+from pilothouse.diagnosis.thresholds import LASTING
 from pilothouse.diagnosis.watch_failing import FailingWatches
 from pilothouse.diagnosis.webhook_drift import WebhookDrift
 from pilothouse.handlers.crashes import Callback, Crashes, Role
@@ -46,6 +45,9 @@ DETECTORS: tuple[type[Detector], ...] = (
     FieldFights,
     HotLoops,
     LostWrites,
+    NotConverging,
+    ObservedHotLoops,
+    ObservedRecreateLoops,
     OrphanedFinalizers,
     RecreateLoops,
     SaturatedQueues,
@@ -54,20 +56,15 @@ DETECTORS: tuple[type[Detector], ...] = (
     Spinning,
     StuckDeletions,
 )
-OF_OBSERVED_KINDS: tuple[type[Detector], ...] = (
-    NotConverging,
-    ObservedHotLoops,
-    ObservedRecreateLoops,
-)
+OF_OBSERVED_KINDS: tuple[type[Detector], ...] = ()
 
-_HOOKS = ("changed", "triggered", "wrote", "ran", "forget", "admitted", "slows")
+_HOOKS = ("changed", "triggered", "wrote", "ran", "forget", "admitted")
 _CHECKS = {code: Callback(Role.DETECTOR, f"check for {code}") for code in get_args(FindingCode)}
-_AFTER_A_CRASH = 10  # seconds until a detector polls again
 
 
 class Report(NamedTuple):
     findings: list[Finding]
-    unchecked: list[FindingCode]  # there may be findings of these codes that it does not have
+    unchecked: list[FindingCode]  # Findings of these codes may be missing.
 
 
 class Diagnosis:
@@ -105,35 +102,30 @@ class Diagnosis:
     def forget(self, subject: Subject) -> None:
         self._tell("forget", subject)
 
-    def pace(self, subject: Subject) -> float:
-        return self._context.thresholds.loop_pace if self._tell("slows", subject) else 0
-
     def recorded(self, record: Record) -> None:
         if record["type"] == "admission":
             self._tell("admitted", record)
 
-    def _tell(self, hook: str, *arguments: object) -> bool:
-        """Returns whether any detector answered yes."""
-        answer = False
+    def _tell(self, hook: str, *arguments: object) -> None:
         for code, listener in self._listeners[hook]:
             try:
-                answer = listener(*arguments) or answer
+                listener(*arguments)
             except Exception as error:
                 self._crashes.note(_CHECKS[code], error)
-        return answer
 
     async def poll(self) -> None:
         await asyncio.gather(*map(self._keep_polling, self._detectors))
 
     async def _keep_polling(self, detector: Detector) -> None:
-        wait: float | None = 0
-        while wait is not None:
-            await asyncio.sleep(wait)
+        while True:
             try:
                 wait = await detector.poll(self._is_leader())
             except Exception as error:
                 self._crashes.note(_CHECKS[detector.code], error)
-                wait = _AFTER_A_CRASH
+                wait = LASTING
+            if wait is None:
+                return
+            await detector.clock.sleep(wait)
 
     def report(self) -> Report:
         found: list[Finding] = []
@@ -143,20 +135,20 @@ class Diagnosis:
                 with self._crashes.guard(_CHECKS[detector.code]):
                     found += (own := list(detector.findings()))
                     for one in own:
-                        adapt(one, self._context)
+                        replace_fix(one, self._context)
                         for code in detector.hides:
                             hidden.update((code, *each) for each in _all_named(one))
         found = [each for each in found if not _is_hidden(each, hidden)]
         kept = within_limits([*found, *crashed(self._crashes)])
         unchecked = {code for code, each in _CHECKS.items() if each in self._crashes.current()}
-        unchecked |= {each.code for each in self._detectors if each.is_blind}
+        unchecked |= {each.code for each in self._detectors if each.is_unchecked}
         if any(each.hold for each in self._context.controllers.values()):
-            unchecked |= _CHECKS.keys()  # with no runs, as in a stop, trouble only seems to end
+            unchecked |= _CHECKS.keys()  # While nothing runs, trouble only seems to have ended.
         return Report(kept, sorted(unchecked))
 
 
 def _all_named(finding: Finding) -> Iterator[tuple[str, str, str, str]]:
-    """Each object that it names, with each of its controllers and with "" for no controller."""
+    """Yield each object that the finding names, once for each controller and once with none."""
     for controller in (*finding["controllers"], ""):
         yield from ((controller, finding["kind"], *key) for key in finding["objects"])
         for each in finding["related"]:
@@ -164,7 +156,7 @@ def _all_named(finding: Finding) -> Iterator[tuple[str, str, str, str]]:
 
 
 def _is_hidden(finding: Finding, hidden: set[tuple[str, ...]]) -> bool:
-    """Whether other findings explain all of its objects. Another controller's findings do not."""
+    """Return whether other findings of the same controller explain all of its objects."""
     code, kind, controllers = finding["code"], finding["kind"], finding["controllers"] or [""]
     return bool(finding["objects"]) and all(
         any((code, controller, kind, *key) in hidden for controller in controllers)

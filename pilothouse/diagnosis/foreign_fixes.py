@@ -1,4 +1,4 @@
-"""Fixes for operators that do not use our client, in place of those that name its calls."""
+"""Suggested fixes for kopf and observed operators, which do not use Pilothouse's client."""
 
 from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.reports.findings import Finding, FindingCode
@@ -8,13 +8,13 @@ KOPF_RETRYING = (
     "help, raise kopf.PermanentError."
 )
 KOPF_GIVEN_UP = (
-    "Mend the cause. Then edit the object: kopf calls the handlers that match that edit, which "
+    "Fix the cause. Then edit the object: kopf calls the handlers that match that edit, which "
     "for a create handler means making the object again."
 )
 _ONE_OWNER = "Let one of them own the field, and have the other leave it out of what it writes."
 _KOPF: dict[FindingCode, str] = {
     "field-fight": _ONE_OWNER,
-    "hot-loop": "Write only what follows from the object's state: no current time, counter or "
+    "hot-loop": "Write only what follows from the object's state: no current time or "
     "random value. For a heartbeat, use a timer that writes to the status.",
     "spinning": "Give the timer a longer `interval`, or TemporaryError a longer `delay`.",
     "slow-reconcile": "Give that call a timeout. To wait for something, raise "
@@ -24,12 +24,13 @@ _KOPF: dict[FindingCode, str] = {
 _OBSERVED: dict[FindingCode, str] = {"field-fight": _ONE_OWNER}
 _FINALIZER = (
     "Check that whoever added the finalizer is running, and that its clean-up and daemons come "
-    "to an end. Lifting it by hand skips that clean-up."
+    "to an end. Removing it by hand skips that clean-up."
 )
 
 
-def adapt(finding: Finding, context: DiagnosisContext) -> None:
-    """Also takes `--observe`, which watches as a controller does, out of the controllers."""
+def replace_fix(finding: Finding, context: DiagnosisContext) -> None:
+    """Replace the finding's fix, unless it concerns a native controller."""
+    # `--observe` subscribes to watches as a controller does, but it is not one.
     finding["controllers"] = names = [n for n in finding["controllers"] if n in context.controllers]
     code = finding["code"]
     if not all(context.controllers[name].registration.runs_kopf for name in names):

@@ -6,7 +6,7 @@ from pilothouse.reports.findings import MAX_FINDINGS_ALIKE, MAX_OBJECTS_IN_ALL, 
 
 
 def within_limits(found: list[Finding]) -> list[Finding]:
-    """The findings to report: errors first, and then the oldest first."""
+    """Return the findings to report: errors first, and then the oldest first."""
     distinct = {each["key"]: each for each in found}.values()
     oldest_first = sorted(distinct, key=lambda each: each["since"])
     kept: list[Finding] = []
@@ -19,12 +19,12 @@ def within_limits(found: list[Finding]) -> list[Finding]:
 
 
 def _owner(found: Finding) -> tuple[str, ...]:
-    """A finding of no controller belongs to its kind or its webhook."""
+    """Return whose share the finding uses: its controllers', or else its kind's or webhook's."""
     return (*sorted(found["controllers"]), found["api_version"], found["kind"], found["webhook"])
 
 
 def _summary(rest: list[Finding]) -> Finding:
-    """One finding that stands for all those of one code and owner that are over the limit."""
+    """Return one finding in place of all those of one code and owner that are over the limit."""
     first = rest[0]
     summary = finding(
         first["code"],

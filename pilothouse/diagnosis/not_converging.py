@@ -1,23 +1,38 @@
 """`not-converging`: an observed object's status stays behind its spec, or stays not ready."""
 
-import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext
+from pilothouse.diagnosis.thresholds import OVERDUE
 from pilothouse.kube.convergence import progress_of
-from pilothouse.kube.kind import Key, Kind, Object
+from pilothouse.kube.kind import Key, Object, is_terminating
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import named, span
 
+_BEHIND, _UNREADY = "status.observedGeneration", "status.conditions"
+_WAITS = {_BEHIND: OVERDUE / 2, _UNREADY: OVERDUE}
+_TEXTS = {
+    _BEHIND: (
+        "The operator of {objects} has not reported on its latest spec for at least {time}: "
+        "observedGeneration stays behind the generation.",
+        "Check that the operator is running, holds its Lease, and watches this namespace. Then "
+        "look in its log for errors about the object.",
+    ),
+    _UNREADY: (
+        "The Ready condition of {objects} has been False for at least {time}.",
+        "`kubectl describe` shows the condition's reason and message, which Pilothouse does not "
+        "keep.",
+    ),
+}
+
 
 class _Lag(NamedTuple):
-    observed: int | None  # the wait starts again when this moves
-    behind_since: float | None
-    unready_since: float | None
+    observed: int | None  # The wait starts again when this moves.
+    since: dict[str, float]  # When each symptom began, by its path.
+    known_flags: frozenset[str]  # The flags that were on when its operator last reported on it.
 
 
 class NotConverging(Detector):
@@ -28,78 +43,66 @@ class NotConverging(Detector):
         self._lags: dict[Informer, dict[Key, _Lag]] = {}
 
     def changed(self, informer: Informer, change: Change) -> None:
-        if informer not in self.context.observed:
-            return
-        if change.event == "deleted":
-            self._of(informer).pop(change.entry.key, None)
-        else:
-            _note(self._of(informer), change.entry, change.new)
+        if informer in self.context.observed:
+            new = None if change.event == "deleted" else change.new
+            self._note(self._lags_of(informer), change.entry.key, change.old, new)
 
-    def _of(self, informer: Informer) -> dict[Key, _Lag]:
-        """A controller may have listed the kind before it came to be observed."""
+    def _lags_of(self, informer: Informer) -> dict[Key, _Lag]:
         if informer not in self._lags:
+            # A controller may have listed the kind before it came to be observed.
             lags = self._lags[informer] = {}
             for entry in informer.entries():
-                _note(lags, entry, entry.load())
+                self._note(lags, entry.key, {}, entry.load())
         return self._lags[informer]
 
+    def _note(self, lags: dict[Key, _Lag], key: Key, old: Object, new: Object | None) -> None:
+        earlier, now = lags.pop(key, _Lag(None, {}, frozenset())), self.clock.now()
+        if new is None or is_terminating(new):
+            return
+        progress, since, known = progress_of(new), {}, earlier.known_flags
+        if progress.is_behind:
+            known = _flags(old) if old and not progress_of(old).is_behind else known
+            # A flag that has been turned on since then may tell the operator to leave it alone.
+            if _flags(new) <= known:
+                has_moved = earlier.observed != progress.observed
+                since[_BEHIND] = now if has_moved else earlier.since.get(_BEHIND, now)
+        if progress.is_ready is False:
+            since[_UNREADY] = earlier.since.get(
+                _UNREADY, min(progress.ready_changed_at or now, now)
+            )
+        if since or progress.is_behind:
+            lags[key] = _Lag(progress.observed, since, known)
+
     def findings(self) -> Iterator[Finding]:
-        now, limits = time.time(), self.limits
         for informer in self.context.observed:
-            behind, unready = [], []
-            for key, lag in self._of(informer).items() if not informer.faults() else ():
-                if lag.behind_since and now - lag.behind_since >= limits.behind_for:
-                    behind.append((lag.behind_since, key))
-                elif lag.unready_since and now - lag.unready_since >= limits.unready_for:
-                    unready.append((lag.unready_since, key))
-            if behind:
-                yield _finding(
-                    informer.kind,
-                    behind,
-                    "status.observedGeneration",
-                    "The operator of {objects} has not reported on its latest spec for at least "
-                    "{time}: observedGeneration stays behind the generation.",
-                    "Check that the operator is running, holds its Lease, and watches this "
-                    "namespace. Then look in its log for errors about the object.",
-                )
-            if unready:
-                yield _finding(
-                    informer.kind,
-                    unready,
-                    "status.conditions",
-                    "The Ready condition of {objects} has been False for at least {time}.",
-                    "`kubectl describe` shows the condition's reason and message, which "
-                    "Pilothouse does not keep.",
+            groups: dict[str, list[tuple[float, Key]]] = {}
+            for key, lag in self._lags_of(informer).items() if not informer.faults() else ():
+                for path, since in lag.since.items():
+                    if self.clock.since(since) >= _WAITS[path]:
+                        groups.setdefault(path, []).append((since, key))
+                        break
+            for path, found in groups.items():
+                found.sort()
+                keys, (message, fix) = [key for _, key in found], _TEXTS[path]
+                shortest = span(self.clock.since(found[-1][0]))
+                yield finding(
+                    "not-converging",
+                    "warning",
+                    [informer.kind, path],
+                    message=message.format(objects=named(informer.kind, keys), time=shortest),
+                    fix=fix,
+                    since=found[0][0],
+                    kind=informer.kind,
+                    objects=keys,
+                    paths=[path],
                 )
 
 
-def _note(lags: dict[Key, _Lag], entry: CachedObject, obj: Object) -> None:
-    progress, now = progress_of(obj), time.time()
-    earlier = lags.pop(entry.key, _Lag(None, None, None))
-    if entry.terminating or not (progress.is_behind or progress.is_ready is False):
-        return
-    behind_since = earlier.behind_since if earlier.observed == progress.observed else None
-    unready_since = earlier.unready_since or min(progress.ready_changed_at or now, now)
-    lags[entry.key] = _Lag(
-        progress.observed,
-        behind_since or now if progress.is_behind else None,
-        unready_since if progress.is_ready is False else None,
-    )
-
-
-def _finding(
-    kind: Kind, found: list[tuple[float, Key]], path: str, message: str, fix: str
-) -> Finding:
-    found.sort()
-    since, keys = found[0][0], [key for _, key in found]
-    return finding(
-        "not-converging",
-        "warning",
-        [kind, path],
-        message=message.format(objects=named(kind, keys), time=span(time.time() - found[-1][0])),
-        fix=fix,
-        since=since,
-        kind=kind,
-        objects=keys,
-        paths=[path],
+def _flags(obj: Object) -> frozenset[str]:
+    """Return the fields of the spec that are `true`, whatever they are called."""
+    spec = obj.get("spec")
+    return (
+        frozenset(k for k, v in spec.items() if v is True)
+        if isinstance(spec, dict)
+        else frozenset()
     )

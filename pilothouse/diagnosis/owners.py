@@ -1,4 +1,4 @@
-"""Whether an object's owner references will have the garbage collector delete it."""
+"""Tells whether the garbage collector will delete an object because of its owner references."""
 
 from pilothouse.cache.shared import SharedCache
 from pilothouse.controller.run import Run
@@ -7,7 +7,7 @@ from pilothouse.kube.ownership import referenced_kind
 
 
 def why_collected(obj: Object, run: Run | None, cache: SharedCache) -> str:
-    """What is wrong with its owner references, if none of them holds. Empty if one may."""
+    """Return what is wrong with the object's owner references, or "" if one may be valid."""
     references = obj["metadata"].get("ownerReferences") or ()
     namespace = obj["metadata"].get("namespace", "")
     faults = [_fault(reference, namespace, run, cache) for reference in references]
@@ -20,7 +20,7 @@ def _fault(reference: Object, namespace: str, run: Run | None, cache: SharedCach
         return f"{owner}, which is in another namespace, and a reference cannot cross namespaces"
     for informer in cache.of_any_version(referenced_kind(reference)):
         if informer.namespaced and not namespace:
-            continue  # the collector leaves such an object alone
+            continue  # The collector never deletes a cluster-scoped object for a namespaced owner.
         key = namespace if informer.namespaced else "", reference["name"]
         is_known, entry = cache.lookup(informer.kind, key, metadata_only=True)
         if entry and entry.uid != reference["uid"]:

@@ -1,219 +1,210 @@
-"""`recreate-loop`: one name is created and deleted again and again.
+"""`recreate-loop`: an object of one name is created and deleted again and again."""
 
-The evidence is in the runs' own writes, so the child need not be watched. A cycle does not count
-if it may be meant: if an edit asked for it, or a timer did, as for a rotation or a recurring job.
-"""
-
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from enum import Enum, auto
+from dataclasses import dataclass
+from enum import Enum
 
+from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
 from pilothouse.client.journal import identity
 from pilothouse.client.written import Written
-from pilothouse.controller.causes import Cause
-from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run, Subject
-from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, DiagnosisContext
-from pilothouse.diagnosis.evidence import LONGEST_GAP, Repeats, answers_an_edit, is_scheduled
+from pilothouse.diagnosis.detector import MAX_TRACKED, Detector, DiagnosisContext
 from pilothouse.diagnosis.owners import why_collected
-from pilothouse.kube.diff import digest
-from pilothouse.kube.kind import Key, Kind
+from pilothouse.diagnosis.repeats import Repeats
+from pilothouse.diagnosis.thresholds import LASTING, LOOP_RUNS, REPEATS
+from pilothouse.diagnosis.triggers import follows_an_edit, is_scheduled
+from pilothouse.diagnosis.values import read_value
+from pilothouse.kube.diff import digest, json_at
+from pilothouse.kube.kind import Key, Kind, group_kind
+from pilothouse.registry.repeats import group_by
 from pilothouse.reports.fair_table import FairTable
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.text import UNKNOWN_WRITER
 from pilothouse.reports.wording import named
 
-_RUN_TO_AN_END = ("Job", "Pod")
+_JOB = "batch", "Job"
+_RUN_TO_COMPLETION = (_JOB, ("", "Pod"))
+_COLLECTED = "The garbage collector most likely deletes it: {}."
+_UNKNOWN = "Who deletes it is unknown: Kubernetes does not record that."
 
 
 class _Deleter(Enum):
-    COLLECTOR = auto()
-    TTL = auto()
-    OPERATOR = auto()
-    UNKNOWN = auto()
+    """Who deletes the child. The value is the fix."""
 
-
-_FIXES = {
-    _Deleter.COLLECTOR: "Pass `owner=` rather than write the reference by hand. A child in "
-    "another namespace can have none: give it a label, and delete it from a finalizer.",
-    _Deleter.TTL: "Note in the owner's status that the Job has run, and do not make it again. Or "
-    "leave out ttlSecondsAfterFinished.",
-    _Deleter.OPERATOR: "Delete it only for a difference that a new one would not have too, and "
-    "check that whatever prunes children leaves this one.",
-    _Deleter.UNKNOWN: "Find the deleter in the cluster's audit log: a GitOps tool that prunes, a "
-    "policy or another operator. Have one of the two leave the object alone.",
-}
+    COLLECTOR = (
+        "Pass `owner=` rather than write the reference by hand. A child in another namespace can "
+        "have none: give it a label, and delete it from a finalizer."
+    )
+    TTL = (
+        "Note in the owner's status that the Job has run, and do not make it again. Or leave out "
+        "ttlSecondsAfterFinished."
+    )
+    OPERATOR = (
+        "Delete it only for a difference that a new one would not have too, and check that "
+        "whatever prunes children leaves this one."
+    )
+    UNKNOWN = (
+        "Find the deleter in the cluster's audit log: a GitOps tool that prunes, a policy or "
+        "another operator. Have one of the two leave the object alone."
+    )
 
 
 @dataclass(slots=True)
-class _Name:
-    """What runs have done to one name."""
+class _Child:
+    """The latest object of one name that a run created, or else deleted."""
 
-    subject: Subject  # whose run made it last, or else deleted it
+    subject: Subject  # The object whose run did that.
     uid: str
-    is_made_here: bool
-    state: tuple[object, ...] = ()  # of its maker's object, and a digest of what was sent
+    at: float
+    content: object = None  # What a run created it from. None if someone else created it.
     deleted_by: Subject | None = None
-    made_at: float = field(default_factory=time.monotonic)
-    # What the run that deleted it was for.
-    was_timed: bool = False
-    follows_an_edit: bool = False
-    follows_others: bool = False  # such as a change of its status
-    is_noticed: bool = False  # a run has been told of its deletion, and let it be
+    deleted_on_a_timer: bool = False
+    deleted_after_an_edit: bool = False
     cycles: Repeats | None = None
     deleter: _Deleter = _Deleter.UNKNOWN
-    story: str = ""
+    explanation: str = _UNKNOWN
 
 
 class RecreateLoops(Detector):
+    """The evidence is in the runs' own writes, so the child need not be watched."""
+
     code = "recreate-loop"
     hides = ("hot-loop",)
 
     def __init__(self, context: DiagnosisContext) -> None:
         super().__init__(context)
-        self._names: FairTable[tuple[Kind, Key], _Name] = FairTable(MOST_FOLLOWED)
-        self._cycling: set[tuple[Kind, Key]] = set()
-        self._found: set[Subject] = set()
-
-    def slows(self, subject: Subject) -> bool:
-        return subject in self._found
-
-    def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
-        if subject in self._found and (cause.kind, cause.source) in self._cycling:
-            cause.echo = True  # so that the deletion waits its turn too
+        self._children: FairTable[tuple[Kind, Key], _Child] = FairTable(MAX_TRACKED)
 
     def wrote(self, run: Run, written: Written) -> None:
-        if written.is_creation:
-            last = self._names.get(written.target)
-            name = self._follow(run, written, is_made_here=True)
-            if last and last.is_made_here:
-                self._made_again(run, written, last, name)
-        elif written.is_deletion and written.target != (run.registration.kind, run.work.key):
-            self._deleted(run, written)
+        is_own = written.target == self.context.object_of(run.subject)
+        if not written.is_creation and (is_own or not written.is_deletion):
+            return
+        last = self._children.get(written.target)
+        if last and last.uid == written.uid:
+            last.deleted_by, last.deleted_on_a_timer = run.subject, is_scheduled(run)
+            last.deleted_after_an_edit = follows_an_edit(run, written.target)
+            return
+        child = _Child(run.subject, written.uid, self.clock.now())
+        self._children.put(written.target, child, owner=run.subject.controller)
+        is_cycle = self._note_creation if written.is_creation else self._note_deletion
+        if is_cycle(run, written, last, child) and last:
+            # An unknown deleter may be a person who restarts a Pod a few times.
+            needed = LOOP_RUNS if child.deleter is _Deleter.UNKNOWN else REPEATS
+            child.cycles = last.cycles or Repeats(self.clock, needed)
+            child.cycles.add_or_restart()
 
-    def _follow(self, run: Run, written: Written, *, is_made_here: bool) -> _Name:
-        name = _Name(run.subject, written.uid, is_made_here)
-        return self._names.put(written.target, name, owner=run.subject.controller)
-
-    def _made_again(self, run: Run, written: Written, last: _Name, name: _Name) -> None:
-        entry = self.context.controllers[run.subject.controller].sources.primary.get(run.work.key)
-        generation = entry.load()["metadata"].get("generation") if entry else None
-        name.state = run.uid, generation, digest(written.sent, ())
-        is_same = not last.state or name.state == last.state
-        is_timed = is_scheduled(run)
+    def _note_creation(self, run: Run, written: Written, last: _Child | None, new: _Child) -> bool:
+        """Describe the new child, and return whether its creation completes an unintended cycle."""
+        new.content = self._content(run, written)
+        if last is None or last.content is None:
+            return False
         fault = why_collected(written.stored, run, self.context.connection.cache)
         if fault and not last.deleted_by:
-            name.deleter = _Deleter.COLLECTOR
-            name.story = f"The garbage collector most likely deletes it: {fault}."
-        elif answers_an_edit(run, written.target):
-            return
-        elif last.deleted_by:
-            if self._may_be_meant(last, run, written.resource.kind, is_same):
-                return
-            name.deleter = _Deleter.OPERATOR
-            name.story = (
-                f"{last.deleted_by.controller} deletes it, in its runs for "
-                f"{self.context.name(last.deleted_by)}."
-            )
-        elif not is_same or (
-            is_timed and (last.is_noticed or written.resource.kind.kind in _RUN_TO_AN_END)
-        ):
-            return
-        elif "ttlSecondsAfterFinished" in (written.stored.get("spec") or {}):
-            name.deleter = _Deleter.TTL
-            name.story = "Most likely Kubernetes deletes it, for its ttlSecondsAfterFinished."
-        else:
-            name.story = (
-                "Who deletes it is unknown: Kubernetes does not record that, and no run did it "
-                "through its client."
-            )
-        self._count(written, last, name)
+            new.deleter, new.explanation = _Deleter.COLLECTOR, _COLLECTED.format(fault)
+            return True
+        kind = group_kind(written.resource.kind)
+        if last.deleted_by:
+            runs = f"in its runs for {self.context.name(last.deleted_by)}"
+            new.deleter = _Deleter.OPERATOR
+            new.explanation = f"{last.deleted_by.controller} deletes it, {runs}."
+        elif kind == _JOB and "ttlSecondsAfterFinished" in written.stored["spec"]:
+            new.deleter = _Deleter.TTL
+            new.explanation = "Most likely Kubernetes deletes it, for its ttlSecondsAfterFinished."
+        is_edited = last.deleted_after_an_edit or follows_an_edit(run, written.target)
+        is_timed = last.deleted_on_a_timer or is_scheduled(run)
+        is_slow = self.clock.since(last.at) > LASTING
+        is_routine = (is_timed and kind in _RUN_TO_COMPLETION) or (
+            is_slow and (last.deleted_by == run.subject if last.deleted_by else is_timed)
+        )
+        return new.content == last.content and not (is_edited or is_routine)
 
-    def _may_be_meant(self, last: _Name, run: Run, kind: Kind, is_same: bool) -> bool:
-        """Whether the operator may have had a reason to delete the child and make it again."""
-        if last.deleted_by != run.subject:
-            return not is_same
-        is_brief = time.monotonic() - last.made_at <= self.limits.recreation_life
-        does_work = kind.kind in _RUN_TO_AN_END
-        if last.was_timed or is_scheduled(run):
-            return does_work or not (is_same and is_brief)
-        has_finished = last.follows_others and (not is_same or (does_work and not is_brief))
-        return last.follows_an_edit or has_finished
+    def _content(self, run: Run, written: Written) -> object:
+        """Return a value that differs if the child, or the spec that it was made for, differs."""
+        entry = self.context.controllers[run.subject.controller].sources.primary.get(run.work.key)
+        generation = entry.load()["metadata"].get("generation") if entry else None
+        if is_scheduled(run):  # A timer may replace a child only to refresh a time in it.
+            return run.uid, generation, digest(written.sent, ())
+        return run.uid, generation, read_value(json_at(written.sent, ()), self.clock.now()).digest
 
-    def _deleted(self, run: Run, written: Written) -> None:
-        last = self._names.get(written.target)
-        is_timed, is_edited = is_scheduled(run), answers_an_edit(run, written.target)
-        if last and last.is_made_here and last.uid == written.uid:
-            last.deleted_by, last.was_timed, last.follows_an_edit = run.subject, is_timed, is_edited
-            last.follows_others = not run.work.only_own_writes
-        elif not last or last.uid != written.uid:
-            name = self._follow(run, written, is_made_here=False)
-            made = (c for c in run.work.causes if (c.kind, c.source) == written.target)
-            maker = next((cause.writer for cause in made if cause.type == "created"), None)
-            name.deleter = _Deleter.OPERATOR
-            name.story = f"Those runs delete it, and {maker or UNKNOWN_WRITER} makes it again."
-            if last and not (is_timed or is_edited or written.resource.kind.kind in _RUN_TO_AN_END):
-                self._count(written, last, name)
-
-    def _count(self, written: Written, last: _Name, name: _Name) -> None:
-        is_recent = last.cycles and time.time() - last.cycles.last_at < LONGEST_GAP
-        name.cycles = last.cycles if last.cycles and is_recent else Repeats()
-        name.cycles.add()
-        self._cycling.add(written.target)
-
-    def ran(self, run: Run, pending: Work | None) -> None:
-        for cause in run.work.causes:
-            if cause.type == "deleted" and cause.kind and cause.stamp:
-                name = self._names.get((cause.kind, cause.source))
-                if name and name.uid == cause.stamp[0]:
-                    name.is_noticed = True
+    def _note_deletion(self, run: Run, written: Written, last: _Child | None, new: _Child) -> bool:
+        """Describe a child that someone else created, and return whether deleting it is a cycle."""
+        causes = (each for each in run.work.causes if (each.kind, each.source) == written.target)
+        creator = next((each.writer for each in causes if each.type == "created"), None)
+        new.deleter = _Deleter.OPERATOR
+        new.explanation = f"Those runs delete it, and {creator or UNKNOWN_WRITER} makes it again."
+        is_routine = is_scheduled(run) or group_kind(written.resource.kind) in _RUN_TO_COMPLETION
+        return not (is_routine or follows_an_edit(run, written.target))
 
     def findings(self) -> Iterator[Finding]:
-        groups: dict[tuple[str, Kind, _Deleter], dict[Key, tuple[_Name, Repeats]]] = {}
-        for kind, key in list(self._cycling):
-            name = self._names.get((kind, key))
-            cycles = name.cycles if name else None
-            is_loop = bool(name and cycles and self._is_loop(name, cycles))
-            if (
-                not name
-                or not cycles
-                or cycles.is_over(self.limits.fight_quiet if is_loop else LONGEST_GAP)
-            ):
-                self._cycling.remove((kind, key))
-                self._names.pop((kind, key))
-            elif is_loop:
-                groups.setdefault((name.subject.controller, kind, name.deleter), {})[key] = (
-                    name,
-                    cycles,
-                )
-        self._found = {name.subject for found in groups.values() for name, _ in found.values()}
-        for (controller, child, deleter), found in groups.items():
-            children = sorted(found)
-            first, cycles = found[children[0]]
-            kind = self.context.kind_of(first.subject)
-            keys = list(dict.fromkeys(found[key][0].subject.key for key in children))
+        loops = [
+            (kind, key, child, child.cycles)
+            for (kind, key), child in self._children.items()
+            if child.cycles and child.cycles.is_ongoing
+        ]
+        groups = group_by(
+            loops, lambda each: (each[2].subject.controller, each[0], each[2].deleter)
+        )
+        for (name, kind, deleter), found in groups.items():
+            found.sort(key=lambda each: each[1])
+            keys, (_, _, first, cycles) = [each[1] for each in found], found[0]
+            subjects = list(dict.fromkeys(child.subject for _, _, child, _ in found))
+            yield self.finding_about(
+                subjects,
+                [kind, deleter],
+                message=f"{named(kind, keys)} is created and deleted again and again, "
+                f"{cycles.times:,} times so far, around the runs of {name} for "
+                f"{self.context.name(*subjects)}. {first.explanation}",
+                fix=deleter.value,
+                since=min(each.since for _, _, _, each in found),
+                paths=["metadata.ownerReferences"] if deleter is _Deleter.COLLECTOR else [],
+                related=[identity(kind, *key) for key in keys],
+                is_writer=True,
+            )
+
+
+@dataclass(slots=True)
+class _Observed:
+    creations: Repeats
+    creator: str | None
+    fault: str  # What is wrong with its owner references.
+
+
+class ObservedRecreateLoops(Detector):
+    code = "recreate-loop"
+
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
+        self._objects: FairTable[tuple[Kind, Key], _Observed] = FairTable(MAX_TRACKED)
+
+    def changed(self, informer: Informer, change: Change) -> None:
+        if change.event != "created" or not self.context.is_observed_write(informer, change):
+            return
+        last = self._objects.get(obj := (informer.kind, change.entry.key))
+        fault = why_collected(change.new, None, self.context.connection.cache) if last else ""
+        # A name that comes back more slowly may be a recurring job's.
+        is_cycle = last and (fault or last.creations.silence <= LASTING)
+        creations = last.creations if last and is_cycle else Repeats(self.clock)
+        creations.add_or_restart()
+        observed = _Observed(creations, change.writer, fault)
+        self._objects.put(obj, observed, owner=(informer.kind, change.writer))
+
+    def findings(self) -> Iterator[Finding]:
+        loops = {obj: each for obj, each in self._objects.items() if each.creations.is_ongoing}
+        for (kind, creator), alike in group_by(loops, lambda o: (o[0], loops[o].creator)).items():
+            keys = sorted(key for _, key in alike)
+            first = loops[kind, keys[0]]
             yield finding(
                 "recreate-loop",
                 "warning",
-                [controller, child, deleter],
-                message=f"{named(child, children)} is created and deleted again and again, "
-                f"{cycles.times:,} times so far, around the runs of {controller} for "
-                f"{named(kind, keys)}. {first.story}",
-                fix=_FIXES[deleter],
-                since=min(cycles.since for _, cycles in found.values()),
-                controllers=[controller],
+                ["observed", kind, creator],
+                message=f"{named(kind, keys)} is deleted and made again by "
+                f"{creator or UNKNOWN_WRITER}, {first.creations.times:,} times so far. "
+                + (_COLLECTED.format(first.fault) if first.fault else _UNKNOWN),
+                fix="Check its owner references, which cannot cross namespaces. The cluster's "
+                "audit log names the deleter.",
+                since=min(loops[obj].creations.since for obj in alike),
                 kind=kind,
                 objects=keys,
-                paths=["metadata.ownerReferences"] * (deleter is _Deleter.COLLECTOR),
-                writers=[f"{self.context.operator}/{controller}"],
-                related=[identity(child, *key) for key in children],
+                writers=[creator] if creator else [],
             )
-
-    def _is_loop(self, name: _Name, cycles: Repeats) -> bool:
-        limits = self.limits
-        is_evident = name.deleter in (_Deleter.COLLECTOR, _Deleter.TTL)
-        is_quick = (cycles.last_at - cycles.since) / cycles.times <= limits.recreation_life
-        needed = limits.recreations * (1 if is_evident or is_quick else 2)
-        return cycles.reached(needed, limits.recreations_for)

@@ -1,55 +1,83 @@
 """`saturated-queue`: a controller gets work as fast as it does it, so runs keep waiting.
 
-A backlog that drains is healthy, however long. The evidence is that the same objects keep coming
-round before the queue has emptied, or that it only grows.
+A backlog that drains is healthy, however long it takes. The evidence against that is that the same
+objects keep coming back with no progress, or that the queue only grows.
 """
 
 import math
-import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
 
 from pilothouse.client.written import Written
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run
-from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, DiagnosisContext
-from pilothouse.diagnosis.evidence import marks_of_write
+from pilothouse.diagnosis.detector import MAX_TRACKED, Detector, DiagnosisContext
+from pilothouse.diagnosis.progress import WriteSeries
+from pilothouse.diagnosis.thresholds import FEW, LOOP_RUNS, NOTICEABLE, OVERDUE, PATIENCE, QUICK
 from pilothouse.kube.kind import Key
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.text import counted
 from pilothouse.reports.wording import span
 
-_SAMPLES = 5  # of the queue's depth
-_MOST = 0.75  # of the queue
-# The runs after which an object counts as coming round for ever, by what the latest was.
-_POLLING, _PROMPTED, _PROGRESSING = 2, 5, 20
+_SAMPLES = OVERDUE // PATIENCE + 1
+_MOST = 0.75  # The share of the queue that counts as most of it.
 _TIMERS = {"requeue": "their Requeue", "period": "the controller's period", "retry": "retries"}
 
 
-class _Visitor(NamedTuple):
-    runs: int
-    keeps_coming: bool
-    reason: str
-    workers: float  # the share of one worker that it would take, if it never had to wait
-    written: int  # a digest of what its latest run changed
+class _QueuedObject(WriteSeries):
+    returns_through = ""  # What keeps bringing it back. Empty unless it keeps coming back.
+    workers = 1.0  # The share of one worker that it would take if it never had to wait.
+
+    def note_run(self, run: Run, wait: float, took: float) -> None:
+        self.end_step()
+        causes, timer = run.work.causes, run.next_run
+        reason, self.workers, is_poll = "their own writes", 1.0, False
+        if others := [cause.kind for cause in causes if cause.kind and not cause.own_write]:
+            reason = f"changes to {others[0].kind} objects"
+            self.workers = min(1, took * (len(causes) + run.work.omitted) / (wait + took))
+        elif timer and any(cause.type in _TIMERS for cause in causes):
+            reason, self.workers = _TIMERS[timer.type], took / (took + (run.asked_delay or 0))
+            is_poll = timer.type != "retry" and self.without_news.times > 0
+        has_stalled = self.without_progress.times >= LOOP_RUNS
+        self.returns_through = (
+            reason if has_stalled or (is_poll and self.steps.times >= FEW) else ""
+        )
 
 
 @dataclass
-class _Spell:
+class _Backlog:
     """A time in which the queue has not been empty, and every run has had to wait."""
 
-    since: float = field(default_factory=time.time)
-    wait: float = 0  # of the latest run
+    since: float
+    wait: float = 0  # How long the latest run waited.
     runs: int = 0
-    seconds: float = 0  # that they took
-    visitors: dict[Key, _Visitor] = field(default_factory=dict)
-    writes: dict[Key, set[int]] = field(default_factory=dict)  # of the runs under way
+    seconds: float = 0  # How long those runs took.
+    objects: dict[Key, _QueuedObject] = field(default_factory=dict)
+    # Each sample has the time, the queue's depth and the runs so far.
     samples: deque[tuple[float, int, int]] = field(default_factory=lambda: deque(maxlen=_SAMPLES))
-    verdict: tuple[str, float] | None = None  # what fills the workers, and how many it would take
+    load: tuple[str, float] | None = None  # What fills the workers, and how many it would take.
+
+    def returning_load(self, activity: Activity) -> tuple[str, float] | None:
+        due = [each for key, each in self.objects.items() if activity.will_run(key)]
+        returning = [each for each in due if each.returns_through]
+        depth = len(activity.queue.ready) + len(activity.runs)
+        if not returning or len(returning) < _MOST * min(depth, MAX_TRACKED):
+            return None
+        ((reason, _),) = Counter(each.returns_through for each in returning).most_common(1)
+        # The objects that have yet to come back are taken to be like the rest.
+        count = max(depth, len(due))
+        workers = count * sum(each.workers for each in returning) / len(returning)
+        return f"{counted(count, 'object')} that keep coming back through {reason}", workers
+
+    def growing_load(self) -> tuple[str, float] | None:
+        if len(self.samples) < _SAMPLES or any(a[1] >= b[1] for a, b in pairwise(self.samples)):
+            return None
+        (_, depth, runs), (_, last_depth, last_runs) = self.samples[0], self.samples[-1]
+        rate = (last_runs - runs + last_depth - depth) / OVERDUE
+        return f"work that arrives {rate:,.1f} times a second", rate * self.seconds / self.runs
 
 
 class SaturatedQueues(Detector):
@@ -57,89 +85,51 @@ class SaturatedQueues(Detector):
 
     def __init__(self, context: DiagnosisContext) -> None:
         super().__init__(context)
-        self._spells: dict[str, _Spell] = {}
+        self._backlogs: dict[str, _Backlog] = {}
 
     def wrote(self, run: Run, written: Written) -> None:
-        if (spell := self._spells.get(run.subject.controller)) and written.changed != []:
-            marks = spell.writes.setdefault(run.work.key, set())
-            marks |= marks_of_write(written) if len(marks) < MOST_FOLLOWED else set()
+        if obj := self._object(run):
+            obj.note_write(written)
 
     def ran(self, run: Run, pending: Work | None) -> None:
-        name, key = run.subject
-        wait, took = run.began - run.work.ready_at, time.monotonic() - run.began
-        if wait < self.limits.queue_wait / 3:
-            if not (run.work.is_urgent and self.context.controllers[name].queue.ready):
-                self._spells.pop(name, None)  # unless it only went ahead of the others
-            return
-        spell = self._spells.get(name) or self._spells.setdefault(name, _Spell())
-        spell.wait, spell.runs, spell.seconds = wait, spell.runs + 1, spell.seconds + took
-        marks = frozenset(spell.writes.pop(key, ()))
-        if key in spell.visitors or len(spell.visitors) < MOST_FOLLOWED:
-            spell.visitors[key] = _visitor(run, spell.visitors.get(key), marks, wait, took)
+        name, took = run.subject.controller, self.clock.since(run.started_at)
+        wait = self.clock.since(run.started_at - (run.began - run.work.ready_at)) - took
+        if wait >= QUICK:
+            backlog = self._backlogs.setdefault(name, _Backlog(self.clock.now()))
+            backlog.wait, backlog.runs = wait, backlog.runs + 1
+            backlog.seconds += took
+            if obj := self._object(run):
+                obj.note_run(run, wait, took)
+        # An urgent run goes ahead of the others, so its short wait says nothing about the queue.
+        elif not (run.work.is_urgent and self.context.controllers[name].queue.ready):
+            self._backlogs.pop(name, None)
+
+    def _object(self, run: Run) -> _QueuedObject | None:
+        if (backlog := self._backlogs.get(run.subject.controller)) is None:
+            return None
+        if run.work.key not in backlog.objects and len(backlog.objects) < MAX_TRACKED:
+            backlog.objects[run.work.key] = _QueuedObject(self.clock)
+        return backlog.objects.get(run.work.key)
 
     def findings(self) -> Iterator[Finding]:
-        for name, spell in list(self._spells.items()):
-            activity = self.context.controllers[name]
-            is_busy = activity.queue.ready or len(activity.runs) >= activity.registration.workers
-            if activity.hold or not is_busy:
-                del self._spells[name]
+        for name, backlog in list(self._backlogs.items()):
+            activity, samples = self.context.controllers[name], backlog.samples
+            depth = len(activity.queue.ready)
+            if activity.hold or not (depth or len(activity.runs) >= activity.registration.workers):
+                del self._backlogs[name]
                 continue
-            self._sample(spell, activity)
-            if len(activity.queue.ready) < _MOST * max(depth for _, depth, _ in spell.samples) - 1:
-                spell.verdict = None  # it is draining
-            if (
-                spell.wait >= self.limits.queue_wait
-                and time.time() - spell.since >= self.limits.queue_for
-            ):
-                spell.verdict = (
-                    _returning(spell, activity) or _growing(spell, activity) or spell.verdict
-                )
-            if spell.verdict:
-                yield _finding(spell, activity, *spell.verdict)
-
-    def _sample(self, spell: _Spell, activity: Activity) -> None:
-        now, every = time.monotonic(), self.limits.queue_grows_for / (_SAMPLES - 1)
-        if not spell.samples or now - spell.samples[-1][0] >= every:
-            spell.samples.append((now, len(activity.queue.ready), spell.runs))
+            if not samples or self.clock.since(samples[-1][0]) >= PATIENCE:
+                samples.append((self.clock.now(), depth, backlog.runs))
+            if depth < _MOST * max(sample[1] for sample in samples) - 1:
+                backlog.load = None  # It is draining.
+            if backlog.wait >= NOTICEABLE and self.clock.since(backlog.since) >= PATIENCE:
+                load = backlog.returning_load(activity) or backlog.growing_load()
+                backlog.load = load or backlog.load
+            if backlog.load:
+                yield _finding(backlog, activity, *backlog.load)
 
 
-def _visitor(
-    run: Run, earlier: _Visitor | None, marks: frozenset[int], wait: float, took: float
-) -> _Visitor:
-    causes, timer, runs = run.work.causes, run.next_run, earlier.runs + 1 if earlier else 1
-    needed, reason, share = _PROGRESSING, "their own writes", 1.0
-    if others := [cause.kind for cause in causes if cause.kind and not cause.own_write]:
-        needed, reason = _PROMPTED, f"changes to {others[0].kind} objects"
-        share = min(1, took * (len(causes) + run.work.omitted) / (wait + took))
-    elif timer and any(cause.type in _TIMERS for cause in causes):
-        reason, share = _TIMERS[timer.type], took / (took + (run.asked_delay or 0))
-        if not marks or (earlier and earlier.written == hash(marks)):  # as a heartbeat is
-            needed = _PROMPTED if timer.type == "retry" else _POLLING
-    return _Visitor(runs, runs >= needed, reason, share, hash(marks))
-
-
-def _returning(spell: _Spell, activity: Activity) -> tuple[str, float] | None:
-    regulars = [v for key, v in spell.visitors.items() if v.keeps_coming and activity.will_run(key)]
-    depth = len(activity.queue.ready) + len(activity.runs)
-    if not regulars or len(regulars) < _MOST * min(depth, MOST_FOLLOWED):
-        return None
-    ((reason, _),) = Counter(each.reason for each in regulars).most_common(1)
-    # Those that have yet to come round again are taken to be like the rest.
-    count = max(len(regulars), depth, sum(map(activity.will_run, spell.visitors)))
-    demand = count * sum(each.workers for each in regulars) / len(regulars)
-    return f"{counted(count, 'object')} that keep coming back through {reason}", demand
-
-
-def _growing(spell: _Spell, activity: Activity) -> tuple[str, float] | None:
-    samples = spell.samples
-    if len(samples) < _SAMPLES or any(a[1] >= b[1] for a, b in pairwise(samples)):
-        return None
-    (began, depth, runs), (now, last_depth, last_runs) = samples[0], samples[-1]
-    rate = (last_runs - runs + last_depth - depth) / (now - began)
-    return f"work that arrives {rate:,.1f} times a second", rate * spell.seconds / spell.runs
-
-
-def _finding(spell: _Spell, activity: Activity, filler: str, demand: float) -> Finding:
+def _finding(backlog: _Backlog, activity: Activity, load: str, demand: float) -> Finding:
     registration = activity.registration
     name, workers = registration.name, registration.workers
     needed = max(math.ceil(demand), workers + 1)
@@ -148,12 +138,13 @@ def _finding(spell: _Spell, activity: Activity, filler: str, demand: float) -> F
         "saturated-queue",
         "warning",
         [name],
-        message=f"The queue of {name} does not drain, so an object waits about {span(spell.wait)} "
-        f"for its run. Its {counted(workers, 'worker')} cannot keep up with {filler}, at "
-        f"{span(spell.seconds / spell.runs)} a run. About {needed:,} workers would do.",
+        message=f"The queue of {name} does not drain, so an object waits about "
+        f"{span(backlog.wait)} for its run. Its {counted(workers, 'worker')} cannot keep up with "
+        f"{load}, at {span(backlog.seconds / backlog.runs)} a run. About {needed:,} workers would "
+        "do.",
         fix=f"Set `{option}{needed}`, if the runs mostly wait for I/O. Or run less often: requeue "
         "later, filter with `when`, or watch what is awaited instead of polling it.",
-        since=spell.since,
+        since=backlog.since,
         controllers=[name],
         kind=registration.kind,
     )

@@ -1,12 +1,12 @@
 """`stuck-deletion`: a watched object has been terminating too long."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext
+from pilothouse.diagnosis.thresholds import OVERDUE, PATIENCE
 from pilothouse.kube import managed_fields
 from pilothouse.kube.kind import Key, Kind, deleted_at, group_kind
 from pilothouse.reports.findings import Finding, finding
@@ -19,16 +19,16 @@ class _Terminating:
     kind: Kind
     key: Key
     uid: str
-    since: float  # a grace period is over by then
-    finalizers: tuple[tuple[str, str | None], ...]  # each with the field manager that added it
+    since: float  # The end of its grace period.
+    finalizers: tuple[tuple[str, str | None], ...]  # Each with the manager that added it.
 
 
 @dataclass(frozen=True)
 class _Obstacles:
     controllers: tuple[str, ...]
-    errors: tuple[tuple[str, str], ...]  # a controller and the origin of its error
+    errors: tuple[tuple[str, str], ...]  # Each is a controller and the origin of its error.
     pauses: tuple[int, ...]
-    idle: tuple[str, ...]  # controllers that added a finalizer, and that nothing will run again
+    idle: tuple[str, ...]  # The controllers that added a finalizer, and have no run to come.
 
 
 class StuckDeletions(Detector):
@@ -36,8 +36,8 @@ class StuckDeletions(Detector):
 
     def __init__(self, context: DiagnosisContext) -> None:
         super().__init__(context)
-        self._terminating: dict[str, _Terminating] = {}  # by uid
-        self._found: set[str] = set()  # the uids reported, each until its object has gone
+        self._terminating: dict[str, _Terminating] = {}  # By uid.
+        self._found: set[str] = set()  # A uid stays reported until its object has gone.
 
     def changed(self, informer: Informer, change: Change) -> None:
         entry = change.entry
@@ -45,22 +45,21 @@ class StuckDeletions(Detector):
             self._terminating.pop(entry.uid, None)
             self._found.discard(entry.uid)
             return
-        self._terminating[entry.uid] = _Terminating(
-            informer.kind,
-            entry.key,
-            entry.uid,
-            deleted_at(change.new) or time.time(),
+        since, held = (
+            deleted_at(change.new) or self.clock.now(),
             managed_fields.finalizers(change.new),
+        )
+        self._terminating[entry.uid] = _Terminating(
+            informer.kind, entry.key, entry.uid, since, held
         )
 
     def findings(self) -> Iterator[Finding]:
-        limits, now = self.limits, time.time()
         groups: dict[tuple[Kind, object, _Obstacles], list[_Terminating]] = {}
         for uid, each in self._terminating.items():
-            if now - each.since < limits.deletion_held_for:
+            if (waited := self.clock.since(each.since)) < PATIENCE:
                 continue
             obstacles = self._obstacles(each)
-            is_late = uid in self._found or now - each.since >= limits.deletion_for
+            is_late = uid in self._found or waited >= OVERDUE
             if obstacles.errors or obstacles.pauses or obstacles.idle or is_late:
                 self._found.add(uid)
                 groups.setdefault((each.kind, each.finalizers, obstacles), []).append(each)
@@ -73,7 +72,7 @@ class StuckDeletions(Detector):
                 "warning",
                 [kind, first.finalizers, obstacles],
                 message=f"The deletion of {named(kind, keys)} has waited for "
-                f"{span(now - first.since)}{self._explain(first, obstacles)}",
+                f"{span(self.clock.since(first.since))}{self._explain(first, obstacles)}",
                 fix=_fix(first, obstacles),
                 since=first.since,
                 controllers=obstacles.controllers,
@@ -92,31 +91,29 @@ class StuckDeletions(Detector):
             if group_kind(activity.registration.kind) == group_kind(obj.kind)
             and activity.sources.own(obj.key)
         }
-        named_by_fields = [
-            name for name in self.context.controllers if f"{self.context.operator}/{name}" in adders
-        ]
+        blamed = [n for n, each in self.context.controllers.items() if each.field_manager in adders]
         # A finalizer that came with the object, or from a defaulter, may be any controller's.
-        concerned = own if not named_by_fields else {n: own[n] for n in named_by_fields if n in own}
+        concerned = own if not blamed else {n: own[n] for n in blamed if n in own}
         return _Obstacles(
-            tuple(named_by_fields or own),
+            tuple(blamed or own),
             tuple(
                 (name, activity.streaks[obj.key].origin)
                 for name, activity in concerned.items()
                 if obj.key in activity.streaks
             ),
             tuple(pause.id for each in concerned.values() for pause in each.pauses_on(obj.key)),
-            tuple(name for name in named_by_fields if self._has_finished(name, obj, name in own)),
+            tuple(name for name in blamed if self._is_idle(name, obj, name in own)),
         )
 
-    def _has_finished(self, controller: str, obj: _Terminating, is_its_own: bool) -> bool:
-        """Whether no run is to come for the object or its owners, nor any change to cause one."""
+    def _is_idle(self, controller: str, obj: _Terminating, is_its_own: bool) -> bool:
+        """Return whether no run is due for the object or its owners, and nothing can cause one."""
         activity = self.context.controllers[controller]
         if not activity.sources.active or activity.registration.watches:
             return False
         _, entry = self.context.connection.cache.lookup(obj.kind, obj.key, metadata_only=True)
         held = managed_fields.finalizers(entry.load()) if entry else ()
         if not entry or {adder for _, adder in held} != {activity.field_manager}:
-            return False  # it has just lifted it, or may be waiting for another finalizer to go
+            return False  # It has just removed its finalizer, or may be waiting for another to go.
         if is_its_own:
             children = self.context.connection.cache.children_of(obj.uid, obj.key[0])
             has_work = activity.will_run(obj.key) or obj.key in activity.streaks
@@ -159,7 +156,7 @@ def _fix(obj: _Terminating, obstacles: _Obstacles) -> str:
     if obstacles.pauses:
         return "Resume the pause. The clean-up is queued, and runs at once."
     if obstacles.errors:
-        return "Mend the error. The clean-up is tried again, and then lifts the finalizer."
+        return "Fix the error. The clean-up is tried again, and then removes the finalizer."
     if obstacles.idle:
         return (
             "Have the reconciler call `remove_finalizer` with this very name, old names included, "
@@ -167,5 +164,5 @@ def _fix(obj: _Terminating, obstacles: _Obstacles) -> str:
         )
     return (
         "Check that whoever added the finalizer is running, and calls `remove_finalizer` once it "
-        "has cleaned up. Lifting it by hand skips that clean-up."
+        "has cleaned up. Removing it by hand skips that clean-up."
     )

@@ -1,60 +1,14 @@
-"""When something becomes a finding. Each is set so that healthy operators stay well clear of it."""
+"""The counts and times that the rules in docs/findings.md share. Times are in seconds."""
 
-from dataclasses import dataclass
+FEW = 3  # This many failures, polls or good runs are no longer a coincidence.
+REPEATS = 5  # Something that happens this many times keeps happening.
+LOOP_RUNS = 10  # This many runs that write nothing new are a loop.
+LONG_LOOP_RUNS = 100  # So are this many that write new values and make no progress.
 
-
-@dataclass(frozen=True)
-class Thresholds:
-    # Self-triggered runs in a row that write nothing new, and for how long.
-    loop_repeats: int = 10
-    loop_repeats_for: float = 15
-    # The same, for new values in the same fields: a rollout by percent must stay under this.
-    loop_steps: int = 120
-    loop_steps_for: float = 20
-    # The same, touching new objects or fields all the time.
-    loop_runaway: int = 2000
-    # The same, for values that go neither up nor down, such as random ones.
-    loop_aimless: int = 16
-    loop_pace: float = 1
-
-    lost_writes: int = 5
-    lost_writes_for: float = 10
-
-    shared_child_undos: int = 4
-
-    recreations: int = 5
-    recreations_for: float = 10
-    # Twice as many are needed of a child that lives longer, if no cause is evident.
-    recreation_life: float = 10
-
-    spin_delay: float = 0.1
-
-    queue_wait: float = 3
-    queue_for: float = 30
-    queue_grows_for: float = 120
-
-    fight_returns: int = 6
-    fight_for: float = 5
-    fight_quiet: float = 15
-
-    failing_attempts: int = 3
-    failing_for: float = 10
-
-    deletion_held_for: float = 30  # when what is in the way is known
-    deletion_for: float = 120
-    finalizer_poll: float = 5
-
-    slow_at_least: float = 10
-    slow_without_history: float = 30
-    block_sample: float = 0.2
-    block_quiet: float = 30
-
-    watch_failing_for: float = 3
-
-    observed_gap: float = 1.5  # the longest between the writes of a loop that is only observed
-    behind_for: float = 60
-    unready_for: float = 120
-
-    webhook_poll: float = 10
-    service_poll: float = 30
-    certificate_days: float = 7
+QUICK = 1  # Something that follows within this time follows at once.
+NOTICEABLE = 3  # A user notices a wait or an outage of this length.
+SOON = 5  # A run that asks for the next one within this time is retrying, and not polling.
+LASTING = 10  # Repeats must span this time to be a finding. As long a silence ends them.
+PATIENCE = 30  # The wait before reporting a delay whose cause is known.
+OVERDUE = 120  # The wait before reporting a delay whose cause is not known.
+LONGEST_GAP = 900  # Something that repeats more slowly than this is not counted.

@@ -1,6 +1,5 @@
 """`watch-failing`: a missing CRD, a refused permission, or a dead connection."""
 
-import time
 from collections.abc import Iterator
 from enum import StrEnum, auto
 
@@ -8,15 +7,14 @@ import yaml
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.reflector import Fault
-from pilothouse.client.connection import Connection
 from pilothouse.diagnosis.detector import Detector
-from pilothouse.diagnosis.thresholds import Thresholds
+from pilothouse.diagnosis.thresholds import NOTICEABLE
 from pilothouse.kube.errors import ClusterUnreachable, Forbidden, UnknownKind
 from pilothouse.kube.kind import Kind, likely_plural
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import listed
 
-Failure = tuple[Informer, str, Fault]  # with the namespace
+Failure = tuple[Informer, str, Fault]  # The text is the namespace.
 
 
 class _Cause(StrEnum):
@@ -32,33 +30,32 @@ class FailingWatches(Detector):
     on_standby = True
 
     def findings(self) -> Iterator[Finding]:
-        return _failing_watches(self.context.connection, self.limits)
+        groups: dict[tuple[_Cause, Kind | None], list[Failure]] = {}
+        for informer in self.context.connection.cache:
+            for namespace, fault in informer.faults():
+                if self.clock.since(fault.since) >= NOTICEABLE:
+                    cause = _cause(fault)
+                    is_general = cause in (_Cause.CONNECTION, _Cause.CREDENTIALS)
+                    group = cause, None if is_general else informer.kind
+                    groups.setdefault(group, []).append((informer, namespace, fault))
 
-
-def _failing_watches(connection: Connection, thresholds: Thresholds) -> Iterator[Finding]:
-    groups: dict[tuple[_Cause, Kind | None], list[Failure]] = {}
-    for informer in connection.cache:
-        for namespace, fault in informer.faults():
-            if time.time() - fault.since >= thresholds.watch_failing_for:
-                cause = _cause(fault)
-                kind = None if cause in (_Cause.CONNECTION, _Cause.CREDENTIALS) else informer.kind
-                groups.setdefault((cause, kind), []).append((informer, namespace, fault))
-
-    for (cause, kind), failures in groups.items():
-        controllers = sorted({s.name for informer, _, _ in failures for s in informer.subscribers})
-        kinds = listed(sorted({str(informer.kind) for informer, _, _ in failures}))
-        fix, snippet = _remedy(cause, failures)
-        yield finding(
-            "watch-failing",
-            "error",
-            [cause, kind],
-            message=f"{listed(controllers)} cannot watch {kinds}. {failures[0][2].detail}",
-            fix=f"{fix} The watch resumes by itself, and nothing is lost.",
-            since=min(fault.since for _, _, fault in failures),
-            controllers=controllers,
-            kind=failures[0][0].kind,
-            snippet=snippet,
-        )
+        for (cause, kind), failures in groups.items():
+            controllers = sorted(
+                {s.name for informer, _, _ in failures for s in informer.subscribers}
+            )
+            kinds = listed(sorted({str(informer.kind) for informer, _, _ in failures}))
+            fix, snippet = _fix_and_snippet(cause, failures)
+            yield finding(
+                "watch-failing",
+                "error",
+                [cause, kind],
+                message=f"{listed(controllers)} cannot watch {kinds}. {failures[0][2].detail}",
+                fix=f"{fix} The watch resumes by itself, and nothing is lost.",
+                since=min(fault.since for _, _, fault in failures),
+                controllers=controllers,
+                kind=failures[0][0].kind,
+                snippet=snippet,
+            )
 
 
 def _cause(fault: Fault) -> _Cause:
@@ -71,7 +68,7 @@ def _cause(fault: Fault) -> _Cause:
     return _Cause.CREDENTIALS if getattr(fault.error, "code", None) == 401 else _Cause.SERVER
 
 
-def _remedy(cause: _Cause, failures: list[Failure]) -> tuple[str, str]:
+def _fix_and_snippet(cause: _Cause, failures: list[Failure]) -> tuple[str, str]:
     informer, _, fault = failures[0]
     kind = informer.kind
     if cause is _Cause.PERMISSION and isinstance(fault.error, Forbidden):

@@ -8,7 +8,7 @@ from functools import partial
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller
 from pilothouse.diagnosis.cluster_webhooks import UNKNOWN, WebhookSurvey, unlisted
-from pilothouse.diagnosis.detector import Detector, DiagnosisContext
+from pilothouse.diagnosis.detector import DiagnosisContext, PollingDetector
 from pilothouse.diagnosis.webhook_entries import WebhookEntry, endpoint_of
 from pilothouse.kube.errors import ApiError, Forbidden
 from pilothouse.kube.kind import Kind
@@ -18,62 +18,47 @@ from pilothouse.reports.wording import listed, span
 from pilothouse.webhook.configurations import configuration_name, routes_of
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
-_FORBIDDEN_SLOWER = 6  # each refusal is a line in the cluster's audit log
+_WARN_BEFORE_EXPIRY = 7 * 86400
 _REGENERATE = "`pilothouse manifests` prints configurations that match the code"
 
-_drift = partial(finding, "webhook-drift")
+_drift = partial(finding, "webhook-drift", since=0)  # `PollingDetector` sets `since`.
 
 
-class WebhookDrift(Detector):
+class WebhookDrift(PollingDetector):
     code = "webhook-drift"
-    on_standby = True  # for its certificate
-    is_blind = True
+    on_standby = True  # A standby has a certificate of its own.
 
     def __init__(self, context: DiagnosisContext, paths: Sequence[WebhookPath]) -> None:
         super().__init__(context)
         self.paths, self.port = paths, context.webhook_port
         self.cluster_webhooks = UNKNOWN
-        self._survey = WebhookSurvey(
-            Client(context.connection, Caller(context.operator)), self.port, self.limits
-        )
-        self._drifted: list[Finding] = []
+        client = Client(context.connection, Caller(context.operator))
+        self._survey = WebhookSurvey(client, self.port, self.clock)
         self._addresses = {
             route.address: served for served in self.paths for route in routes_of(served)
         }
         self._addresses |= {served.path: served for served in self.paths}
 
     def findings(self) -> list[Finding]:
-        return [*self._expiry(), *self._drifted]
+        return [*self._expiry(), *self.found]
 
-    async def poll(self, is_leader: bool) -> float:
-        wait = self.limits.webhook_poll
-        if not is_leader:
-            self.cluster_webhooks, self._drifted, self.is_blind = UNKNOWN, [], True
-            return min(wait, 1)
-        try:
-            await self._look()
-        except ApiError as error:
-            # With no drift to lose sight of, a certificate's finding may still resolve.
-            if self.cluster_webhooks["state"] != "forbidden":
-                self.is_blind = bool(self._drifted) or not isinstance(error, Forbidden)
-            self.cluster_webhooks, self._drifted = unlisted(error), []
-            wait *= _FORBIDDEN_SLOWER if isinstance(error, Forbidden) else 1
-        return wait
-
-    async def _look(self) -> None:
+    async def check(self) -> list[Finding]:
         entries = await self._survey.entries()
         ours = self._ours(entries)
-        since = {each["key"]: each["since"] for each in self._drifted}
         kinds = {handler.kind for served in self.paths for handler in served.handlers}
         plurals = await self.context.connection.api.discovery.plurals(kinds)
-        self._drifted = list(self._compare(ours, plurals))
-        for each in self._drifted:
-            each["since"] = since.get(each["key"], each["since"])
-        self.is_blind = False
         self.cluster_webhooks = await self._survey.report(entries, lambda entry: entry in ours)
+        return list(self._compare(ours, plurals))
+
+    def check_failed(self, error: ApiError | None) -> None:
+        # An operator that may never list them has no drift to lose sight of. It does not count as
+        # unchecked, so that a finding about its certificate can resolve.
+        if error is None or self.cluster_webhooks["state"] != "forbidden":
+            self.is_unchecked = bool(self.found) or not isinstance(error, Forbidden)
+        self.found, self.cluster_webhooks = (), unlisted(error) if error else UNKNOWN
 
     def _ours(self, entries: list[WebhookEntry]) -> list[WebhookEntry]:
-        """The entries that call this manager, and any others with the same host and port."""
+        """Return the entries that call this manager, and any others with the same host and port."""
         servers = {entry.endpoint[:2] for entry in entries if self._points_here(entry)}
         return [entry for entry in entries if entry.endpoint[:2] in servers]
 
@@ -116,7 +101,6 @@ class WebhookDrift(Detector):
             message=f"{entry} calls {entry.endpoint.path}, which is not served; the {entry.type} "
             f"paths served are: {paths or 'none'}. {entry.consequence}",
             fix=f"Correct the path on either side, or remove the entry. {_REGENERATE}.",
-            since=time.time(),
         )
 
     def _wrong_bundles(self, ours: list[WebhookEntry]) -> Iterator[Finding]:
@@ -138,28 +122,24 @@ class WebhookDrift(Detector):
                 f"certificate served for {entry.endpoint.host}: {problem}. {entry.consequence}",
                 fix="Set caBundle to the CA that signed the served certificate, which must name "
                 "that host. With cert-manager, check its inject-ca-from annotation.",
-                since=time.time(),
                 webhook=served.path if served else "",
             )
 
     def _expiry(self) -> Iterator[Finding]:
-        """A finding if the certificate expires soon. This needs no permission."""
+        """Yield a finding if the certificate expires soon. This needs no permission."""
         if self.port is None:
             return
         certificates = self.port.certificates
-        margin = self.limits.certificate_days * 86400
+        margin = float(_WARN_BEFORE_EXPIRY)
         if certificates.renewed_lifetime:
             # Something renews it, and such certificates may be meant to live for only a day.
             margin = min(margin, certificates.renewed_lifetime / 5)
         not_after = certificates.status()["not_after"]
-        if (left := not_after - time.time()) > margin:
+        if (left := -self.clock.since(not_after)) > margin:
             return
         policies = {h.routing.failure_policy for served in self.paths for h in served.handlers}
-        effect = (
-            "are refused"
-            if "Fail" in policies or self.port.server.conversions
-            else "go in unchecked"
-        )
+        fails_closed = "Fail" in policies or self.port.server.conversions
+        effect = "are refused" if fails_closed else "go in unchecked"
         when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(not_after))
         expiry = f"expires in {span(left)}," if left > 0 else "expired"
         yield _drift(
@@ -169,7 +149,7 @@ class WebhookDrift(Detector):
             f"on {when}. From then on the API server cannot call the webhooks, and by their "
             f"failure policy the requests that they cover {effect}.",
             fix="Put a new tls.crt and tls.key in the --cert-dir. No restart is needed.",
-            since=min(time.time(), not_after - margin),
+            since=min(self.clock.now(), not_after - margin),
         )
 
 
@@ -181,7 +161,6 @@ def _not_configured(served: WebhookPath) -> Finding:
         message=f"{served.path} is served, but no {served.type} configuration calls this manager "
         f"there. No failure policy applies: {kinds} objects {_unhandled(served)}.",
         fix=f"Install one. {_REGENERATE}, and `run --webhook-url` installs them while it runs.",
-        since=time.time(),
         webhook=served.path,
     )
 
@@ -206,10 +185,9 @@ def _missed_rules(
             "warning",
             ["rules", served.path],
             message=f"{served.path} handles {listed(missed)}, but is not called: those "
-            f"objects {_unhandled(served)}.\n"  # a list shows only the first line
+            f"objects {_unhandled(served)}.\n"  # Lists show only the first line.
             f"The rules of {callers[0]} cover only: {rules}. No failure policy applies.",
             fix=f"Add them to the entry's rules. {_REGENERATE}.",
-            since=time.time(),
             webhook=served.path,
         )
 
@@ -226,7 +204,6 @@ def _other_policies(served: WebhookPath, callers: list[WebhookEntry]) -> Iterato
                 f"{registered}. The first applies when the webhook cannot be called, and the "
                 "second when its handler is too slow.",
                 fix=f"Make them the same. {_REGENERATE}.",
-                since=time.time(),
                 webhook=served.path,
             )
 

@@ -16,7 +16,7 @@ class Endpoint(NamedTuple):
     host: str
     port: int
     path: str
-    service: tuple[str, str] | None  # namespace and name
+    service: tuple[str, str] | None  # Its namespace and name.
 
     def __str__(self) -> str:
         return f"{'' if self.service else 'https://'}{self.host}:{self.port}{self.path}"
@@ -30,7 +30,7 @@ def endpoint_of(client_config: Object) -> Endpoint:
     try:
         url = urlsplit(client_config.get("url", ""))
         return Endpoint(url.hostname or "", url.port or 443, url.path or "/", None)
-    except ValueError:  # Go accepts a port that Python does not
+    except ValueError:  # Go accepts some ports that Python does not.
         return Endpoint(client_config["url"], 0, "", None)
 
 
@@ -55,7 +55,7 @@ class WebhookEntry:
 
     @property
     def consequence(self) -> str:
-        """What a call that fails means for users."""
+        """A sentence that says what happens to users' requests when a call fails."""
         requests = "; ".join(self.describe_rules()[:3]) or "(it has no rules)"
         if self.fails_closed:
             return (
@@ -85,7 +85,7 @@ class WebhookEntry:
         return any(_overlap(rule, wanted) for rule in self.rules)
 
     def overlaps(self, other: "WebhookEntry") -> bool:
-        """Whether one request can match both. Differing conditions are taken to rule that out."""
+        """Return whether one request can match both. Different `matchConditions` rule that out."""
         mine, theirs = self._conditions, other._conditions
         if not (mine <= theirs or theirs <= mine):
             return False

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from pilothouse.kube.kind import Object
 
+# An object that gives one of these as a true condition, or as Ready's reason, needs no more work.
+_AT_REST = ("Complete", "Completed", "Succeeded", "Suspended", "Paused")
+
 
 class Progress(NamedTuple):
     observed: int | None  # the generation that its operator last reported on
@@ -15,12 +18,16 @@ class Progress(NamedTuple):
 
 
 def progress_of(obj: Object) -> Progress:
-    status, spec = _map(obj.get("status")), _map(obj.get("spec"))
-    if status.get("phase") in ("Succeeded", "Failed") or spec.get("suspend") is True:
-        return Progress(None, None, None, None)
+    status = _map(obj.get("status"))
     listed = status.get("conditions")
     conditions = [_map(each) for each in listed] if isinstance(listed, list) else []
     ready = next((each for each in conditions if each.get("type") == "Ready"), {})
+    claims = [each.get("type") for each in conditions if each.get("status") == "True"]
+    # Only a built-in kind's `phase` has a known meaning.
+    is_pod = (obj.get("apiVersion"), obj.get("kind")) == ("v1", "Pod")
+    has_ended = is_pod and status.get("phase") in ("Succeeded", "Failed")
+    if has_ended or any(each in _AT_REST for each in (*claims, ready.get("reason"))):
+        return Progress(None, None, None, None)
     # Other conditions are often set once, and keep the generation of that day.
     observed = status.get("observedGeneration", ready.get("observedGeneration"))
     observed = observed if type(observed) is int else None

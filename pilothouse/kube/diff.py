@@ -1,9 +1,7 @@
 """Comparing versions of an object: as field paths, as a JSON Patch, or by digests of values."""
 
 import re
-import time
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 import orjson
@@ -27,13 +25,6 @@ BOOKKEEPING = dict.fromkeys(
         "managedFields",
     )
 )
-_VOLATILE = re.compile(
-    rb"(?P<date>\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
-    rb"|(?<![\d.])(?P<epoch>\d{10})(\d{3}){0,3}(\.\d+)?(?!\d)"
-    rb"|\d\d:\d\d:\d\d(\.\d+)?"
-    rb"|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
-)
-_DAY = 86400
 
 
 def changed_paths(old: Object, new: Object) -> list[Path]:
@@ -112,21 +103,11 @@ def _add_leaves(value: Any, path: Path, paths: list[Path]) -> None:
 
 def digest(obj: Object, path: Path) -> int:
     """Lets values be compared without being kept."""
-    return hash(_json_at(obj, path))
+    return hash(json_at(obj, path))
 
 
-def steady_digest(obj: Object, path: Path) -> int:
-    """The same for values that differ only in the current time or a UUID."""
-    return hash(steady_json(obj, path))
-
-
-def steady_json(obj: Object, path: Path) -> bytes:
-    """A value's JSON, less any current time or UUID in it. Empty if the field is absent."""
-    text = _json_at(obj, path)
-    return _VOLATILE.sub(_mask, text) if len(text) < 4096 else text
-
-
-def _json_at(obj: Object, path: Path) -> bytes:
+def json_at(obj: Object, path: Path) -> bytes:
+    """Return the JSON of a field's value, or nothing if the field is absent."""
     value: object = obj
     try:
         for part in path:
@@ -134,14 +115,3 @@ def _json_at(obj: Object, path: Path) -> bytes:
     except (LookupError, TypeError):
         return b""
     return orjson.dumps(value)
-
-
-def _mask(match: re.Match[bytes]) -> bytes:
-    """Blank out a UUID or a time close to now. Other times are real data, and stay."""
-    now = time.time()
-    if match["epoch"]:
-        return b"" if abs(int(match["epoch"]) - now) < _DAY else match[0]
-    if match["date"]:
-        days = (datetime.fromtimestamp(now + d * _DAY, UTC).date().isoformat() for d in (0, -1, 1))
-        return b"" if match["date"].decode() in days else match[0]
-    return b""

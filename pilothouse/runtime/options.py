@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pilothouse.cache.reflector import WatchTimings
-from pilothouse.diagnosis.thresholds import Thresholds
+from pilothouse.diagnosis.clock import Clock
 from pilothouse.inputs.address import Address
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import Document
@@ -38,6 +38,10 @@ class Options:
     lease_namespace: str | None = None  # by default, that of the pod or the kubeconfig's context
     await_pauses: bool = False  # hold the controllers until `set_pauses` is first called
 
-    thresholds: Thresholds = field(default_factory=Thresholds)
+    clock: Clock = field(default_factory=Clock)  # The clock that the detectors read.
     watch_timings: WatchTimings = field(default_factory=WatchTimings)
     lease_timings: LeaseTimings = field(default_factory=LeaseTimings)
+
+    @property
+    def thresholds(self) -> Clock:
+        return self.clock

@@ -7,6 +7,7 @@ from pilothouse import Kind, Manager
 from pilothouse.inputs.address import Address
 from pilothouse.runtime import Options
 from pilothouse.testing import eventually
+from tests.support.clocks import SkippingClock
 
 GROUP = "test.example.com"
 Thing = Kind(f"{GROUP}/v1", "Thing")
@@ -66,7 +67,7 @@ class Running:
     """A manager with any `Options`, which the public `cluster.run` does not take."""
 
     def __init__(self, cluster, setup, *, name="operator", via=None, **options):
-        self.cluster = cluster
+        self.cluster, self.clock = cluster, SkippingClock()
         manager = Manager(name)
         setup(manager)
         options = {
@@ -74,6 +75,7 @@ class Running:
             "admin": cluster._config,
             "namespaces": [cluster.namespace],
             "webhook_listen": Address("127.0.0.1", 0),
+            "clock": self.clock,
             "install_webhooks": bool(manager.registry.webhooks),
             **options,
         }

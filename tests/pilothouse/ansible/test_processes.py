@@ -7,7 +7,6 @@ import psutil
 import pytest
 
 from pilothouse.ansible import watches
-from pilothouse.diagnosis.thresholds import Thresholds
 from pilothouse.runtime.election import LEASE
 from pilothouse.testing import eventually
 from tests.support.ansible import Probe, entry
@@ -49,12 +48,10 @@ def assert_nothing_is_left(folder, processes):
     assert not folder.exists()
 
 
-def test_a_stuck_playbook_shows_how_far_it_got_and_ends_at_shutdown(
-    cluster, project, endless, monkeypatch
-):
-    monkeypatch.setattr("pilothouse.diagnosis.slow_reconcile._WITHOUT_TIMEOUT", 0)
-    running = Running(cluster, watches(project.watches), thresholds=Thresholds(slow_at_least=0))
+def test_a_stuck_playbook_shows_how_far_it_got_and_ends_at_shutdown(cluster, project, endless):
+    running = Running(cluster, watches(project.watches))
     folder, processes = endless()
+    running.clock.advance(1800)
 
     def messages():
         return " ".join(finding["message"] for finding in running.thread.snapshot()["findings"])

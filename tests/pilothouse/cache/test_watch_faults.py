@@ -9,7 +9,7 @@ from pilothouse.cache.reflector import WatchTimings
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.testing import eventually
 from tests.support.fault_proxy import status
-from tests.support.findings import QUICK, raised, resolved
+from tests.support.findings import raised, resolved
 from tests.support.things import (
     CRD,
     Account,
@@ -101,7 +101,7 @@ def test_a_throttled_watch_halts_nothing_and_the_cache_answers(cluster, client, 
     client.create(Thing.new("a"))
     if when == "first watch":
         proxy.answer(r"things.*watch=true", 429, "<html>not JSON</html>")
-    running = start(setup, via=proxy.config, thresholds=QUICK)
+    running = start(setup, via=proxy.config)
     eventually(lambda: counts)
     if when != "first watch":
         proxy.answer(r"things.*watch=true", 429)

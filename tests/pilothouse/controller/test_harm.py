@@ -12,11 +12,11 @@ from pilothouse.cache.scope import Scope
 from pilothouse.cache.store import Store
 from pilothouse.controller import sources
 from pilothouse.diagnosis.field_fight import FieldFights
-from pilothouse.diagnosis.hot_loop import HotLoops
+from pilothouse.diagnosis.loops import HotLoops
 from pilothouse.diagnosis.stuck_deletion import StuckDeletions
 from pilothouse.kube.selectors import Selector
 from pilothouse.testing import eventually
-from tests.support.findings import QUICK, raised, resolved
+from tests.support.findings import raised, resolved
 from tests.support.things import ConfigMap, Thing, do_nothing, outcomes
 
 
@@ -134,7 +134,6 @@ def test_a_filter_that_exits_lets_the_update_through(cluster, client, start, cra
         (FieldFights, "findings", "field-fight"),
         (HotLoops, "triggered", "hot-loop"),
         (HotLoops, "ran", "hot-loop"),
-        (HotLoops, "slows", "hot-loop"),
     ],
 )
 def test_a_detector_that_raises_loses_no_event(
@@ -170,7 +169,7 @@ def test_the_advice_fits_what_blocks_the_loop(client, start, gate, where):
         await asyncio.gather(blocking())
 
     watches = [Watch(ConfigMap, block)]
-    running = start(controller(reconcile, watches=watches), thresholds=QUICK).wait_running()
+    running = start(controller(reconcile, watches=watches)).wait_running()
     watchdog = running.thread.call(lambda runtime: runtime.diagnosis.watchdog)
     client.create((ConfigMap if where == "mapper" else Thing).new("a"))
     (found,) = eventually(lambda: list(watchdog.findings()))

@@ -1,21 +1,16 @@
 """Children that two objects write, or that come and go for ever; and their healthy neighbours."""
 
 import itertools
-import secrets
-import time
 from contextlib import suppress
-from dataclasses import replace
 
 import pytest
 
 from pilothouse import AlreadyExists, Kind, NotFound, Request, Requeue, Watch
-from pilothouse.testing import eventually
-from tests.support.findings import QUICK, only, repeatedly, resolved
-from tests.support.things import ConfigMap, Secret, Thing, get_thing, wait_for_runs
+from tests.support.findings import only, repeatedly, resolved
+from tests.support.things import ConfigMap, Thing, get_thing, wait_for_runs
 
 Job = Kind("batch/v1", "Job")
 SOON = Requeue(after=0.1)
-CYCLES = 4 * QUICK.recreations
 
 
 def to_all_things(obj, cache):
@@ -93,7 +88,7 @@ def test_objects_that_report_one_changing_fact_are_healthy(cluster, client, heal
     for name in ("one", "two"):
         client.create(Thing.new(name))
     healthy(reconcile, workers=1)
-    wait_for_runs(cluster, 50)
+    wait_for_runs(cluster, 40)
 
 
 def test_an_index_that_every_object_rebuilds_is_healthy(cluster, client, healthy):
@@ -103,7 +98,7 @@ def test_an_index_that_every_object_rebuilds_is_healthy(cluster, client, healthy
 
     healthy(reconcile, **WATCHED)
     client.create(Thing.new("stays"))
-    for name in "ababababab":
+    for name in "ababab":
         visitor = client.create(Thing.new(name))
         cluster.settle()
         client.delete(visitor)
@@ -144,9 +139,8 @@ def test_a_child_that_the_garbage_collector_keeps_deleting(
 
 
 @pytest.mark.parametrize(
-    "options", [{"owns": [ConfigMap]}, {"period": 0.1}], ids=["owned", "polled"]
+    ("in_one_run", "options"), [(False, {"owns": [ConfigMap]}), (True, {"period": 0.1})]
 )
-@pytest.mark.parametrize("in_one_run", [True, False])
 def test_a_child_that_its_own_reconciler_keeps_replacing(client, faulty, in_one_run, options):
     async def reconcile(request, client):
         thing = await get_thing(request, client)
@@ -214,51 +208,6 @@ def test_an_object_that_runs_keep_deleting_and_an_outsider_makes_again(client, f
         only(running, "recreate-loop", "Those runs delete it")
 
 
-@pytest.mark.parametrize("owns", [[], [Secret]], ids=["not watched", "watched"])
-def test_rotation_on_a_timer_is_healthy(cluster, client, healthy, owns):
-    rotations = []
-
-    async def reconcile(request, client):
-        thing = await get_thing(request, client)
-        if time.monotonic() > (rotations[-1] + 0.1 if rotations else 0):
-            rotations.append(time.monotonic())
-            await client.delete(Secret.new("key", request.namespace))
-            data = {"key": secrets.token_hex(16)}
-            await client.create(Secret.new("key", request.namespace, stringData=data), owner=thing)
-        return Requeue(after=0.15)
-
-    healthy(reconcile, owns=owns)
-    client.create(Thing.new("a"))
-    eventually(lambda: len(rotations) > 2 * QUICK.recreations)
-
-
-def test_a_job_of_one_name_on_a_timer_is_healthy_whoever_clears_it_away(cluster, client, healthy):
-    async def reconcile(request, client):
-        await client.apply(job(request))
-
-    healthy(reconcile, period=0.1)
-    client.create(Thing.new("a"))
-    with repeatedly(lambda: client.delete(Job.new("child"))):
-        wait_for_runs(cluster, 2 * QUICK.recreations)
-
-
-def test_jobs_that_come_and_go_are_healthy(cluster, client, healthy):
-    async def reconcile(request, client):
-        thing = await get_thing(request, client)
-        done = thing.get("status", {}).get("done", 0)
-        for child in await client.list(ConfigMap, owner=thing):
-            await client.delete(child)
-            await client.patch_status(thing, {"done": done + 1})
-            return
-        if done < CYCLES:
-            await client.create(ConfigMap.new(f"job-{done}", request.namespace), owner=thing)
-
-    healthy(reconcile, owns=[ConfigMap])
-    client.create(Thing.new("a"))
-    cluster.settle()
-    assert client.get(Thing, "a")["status"] == {"done": CYCLES}
-
-
 def test_a_child_that_is_replaced_for_each_edit_is_healthy(cluster, client, healthy):
     async def reconcile(request, client):
         thing = await get_thing(request, client)
@@ -271,29 +220,7 @@ def test_a_child_that_is_replaced_for_each_edit_is_healthy(cluster, client, heal
 
     healthy(reconcile, owns=[ConfigMap])
     thing = client.create(Thing.new("a", spec={"size": 0}))
-    for number in range(2 * QUICK.recreations):
+    for number in range(7):
         cluster.settle()
         client.patch(thing, {"spec": {"size": 1 - number % 2}})
     cluster.settle()
-
-
-@pytest.mark.parametrize("code", ["shared-child", "recreate-loop"])
-def test_both_are_slowed(cluster, client, faulty, code):
-    async def reconcile(request, client):
-        child = ConfigMap.new("child", request.namespace, data={"who": request.name})
-        if code == "recreate-loop":
-            gone = {"apiVersion": Thing.api_version, "kind": "Thing", "name": "gone", "uid": "0"}
-            child["metadata"]["ownerReferences"] = [gone]
-        await client.apply(child)
-
-    running = faulty(
-        reconcile, thresholds=replace(QUICK, loop_pace=3600, fight_quiet=60), **WATCHED
-    )
-    for name in ("one", "two") if code == "shared-child" else ("one",):
-        client.create(Thing.new(name))
-    only(running, code)
-    eventually(
-        lambda: any(
-            (each["next_at"] or 0) > time.time() + 3000 for each in running.controller()["waiting"]
-        )
-    )

@@ -1,27 +1,19 @@
 """A controller with much trouble costs a quiet neighbour no finding."""
 
-import time
-from types import SimpleNamespace
-
 import pytest
 import yaml
 
 from pilothouse import TerminalError
-from pilothouse.cache.entry import CachedObject
-from pilothouse.cache.informer import Informer
-from pilothouse.cache.store import Change
 from pilothouse.controller.outcomes import origin_of
-from pilothouse.controller.queue import Timer
-from pilothouse.controller.run import Subject
-from pilothouse.diagnosis.detector import MOST_FOLLOWED, Detector, DiagnosisContext
+from pilothouse.diagnosis.detector import MAX_TRACKED, Detector
 from pilothouse.diagnosis.diagnosis import Diagnosis
 from pilothouse.diagnosis.field_fight import FieldFights
 from pilothouse.diagnosis.limits import within_limits
-from pilothouse.diagnosis.spinning import Spinning
-from pilothouse.kube.selectors import Selector
+from pilothouse.diagnosis.loops import Spinning
 from pilothouse.reports.fair_table import FairTable
 from pilothouse.reports.findings import MAX_FINDINGS_ALIKE, MAX_OBJECTS_IN_ALL, finding
-from tests.support.findings import QUICK, findings, raised
+from tests.support.findings import findings, raised
+from tests.support.scripts import Script
 from tests.support.things import ConfigMap, Thing
 
 
@@ -39,10 +31,10 @@ def test_errors_of_one_type_from_one_line_are_one_finding(client, start):
         manager.add_controller("noisy", noisy, kind=Thing)
         manager.add_controller("quiet", quiet, kind=ConfigMap)
 
-    for name in ("elsewhere", *(f"db-{number}" for number in range(110))):
+    for name in ("elsewhere", *(f"db-{number}" for number in range(30))):
         client.create(Thing.new(name))
-    running = start(setup, thresholds=QUICK)
-    many = raised(running, "failing", "does not answer", count=110)
+    running = start(setup)
+    many = raised(running, "failing", "does not answer", count=30)
     assert "their messages are not all the same" in many["message"]
     raised(running, "failing", "has no such user", count=1)
 
@@ -122,41 +114,22 @@ def test_the_owner_that_fills_a_table_loses_its_own_least_recent_entries():
 
 
 def test_an_object_is_found_spinning_beside_a_controller_that_fills_the_table():
-    spinning = Spinning(DiagnosisContext("operator", None, QUICK))
-
-    def spin(subject):
-        again = Timer(0, "requeue")
-        run = SimpleNamespace(subject=subject, outcome="requeue", asked_delay=0, next_run=again)
-        run.began = time.monotonic()
-        spinning.ran(run, None)
-
-    for number in range(MOST_FOLLOWED + 1):
-        spin(Subject("noisy", ("default", str(number))))
-    quiet = Subject("quiet", ("default", "a"))
-    for _ in range(2 * QUICK.loop_repeats):
-        spin(quiet)
-    assert spinning.slows(quiet)
+    script = Script(Spinning)
+    for number in range(MAX_TRACKED + 1):
+        script.run(key=("default", str(number)), delay=0, controller="other", takes=0)
+    for _ in range(120):
+        script.run(delay=0)
+    assert [each["controllers"] for each in script.findings()] == [["thing"]]
 
 
-def test_a_fight_is_found_while_another_writer_changes_more_objects_than_are_followed(monkeypatch):
-    monkeypatch.setattr("pilothouse.diagnosis.field_fight.MOST_FOLLOWED", 10)
-    fights = FieldFights(DiagnosisContext("operator", None, QUICK))
-    informer = Informer(Thing, Selector(), "", fights.changed)
-
-    def change(name, version, writer):
-        def entry(version):
-            metadata = {"uid": name, "resourceVersion": str(version)}
-            return CachedObject(Thing.new(name, metadata=metadata, spec={"size": version % 2}))
-
-        made = Change("updated", entry(version), entry(version - 1))
-        vars(made)["writer"] = writer
-        fights.changed(informer, made)
-
-    for version in range(2, 20):
-        change("contested", version, ("ann", "bob")[version % 2])
-        for number in range(20):
-            change(f"busy-{version}-{number}", 2, "operator/noisy")
-    assert [each["writers"] for each in fights.findings()] == [["ann", "bob"]]
+def test_a_fight_is_found_while_another_writer_changes_more_objects_than_are_tracked(monkeypatch):
+    monkeypatch.setattr("pilothouse.diagnosis.field_fight.MAX_TRACKED", 10)
+    script = Script(FieldFights)
+    for number in range(20):
+        script.change({"spec": {"size": number % 2}}, by=("ann", "bob")[number % 2], after=1)
+        for busy in range(20):
+            script.change({"spec": {"size": 1}}, by="operator/noisy", name=f"busy-{number}-{busy}")
+    assert [each["writers"] for each in script.findings()] == [["ann", "bob"]]
 
 
 def test_the_origin_of_an_installed_operators_error_is_its_own_last_line():

@@ -44,11 +44,18 @@ def test_an_object_that_lost_its_label_and_was_deleted(cluster, client, faulty, 
     if while_stopped:
         running = faulty(holding, labels=MANAGED)
     cluster.settle()
-    eventually(lambda: "orphaned-finalizer" not in running.thread.snapshot()["unchecked"])
+
+    def has_listed():
+        running.clock.advance(5)
+        return "orphaned-finalizer" not in running.thread.snapshot()["unchecked"]
+
+    eventually(has_listed)
     assert findings(running) == []
 
     client.delete(thing)
-    found = only(running, "orphaned-finalizer", f"on the finalizer {HOLD}, which thing added")
+    found = only(
+        running, "orphaned-finalizer", f"on the finalizer {HOLD}, which thing added", step=5
+    )
     assert "the selector managed=yes" in found["message"]
     assert found["objects"] == [(cluster.namespace, "a")]
     assert "deleted" not in [each for run in cluster.reconciles for each in trigger_types(run)]
@@ -66,7 +73,7 @@ def test_a_reconciler_that_returns_early_and_leaves_its_finalizer(cluster, clien
     thing = client.create(Thing.new("a", spec={"size": 1}))
     cluster.settle()
     client.delete(thing)
-    assert HOLD in only(running, "stuck-deletion", "thing has left it in place")["message"]
+    assert HOLD in only(running, "stuck-deletion", "thing has left it in place", step=5)["message"]
 
 
 def test_a_finalizer_on_a_child_whose_owner_has_gone(cluster, client, faulty):
@@ -78,7 +85,9 @@ def test_a_finalizer_on_a_child_whose_owner_has_gone(cluster, client, faulty):
     thing = client.create(Thing.new("a"))
     cluster.settle()
     client.delete(thing)
-    assert only(running, "stuck-deletion", "thing has left it in place")["kind"] == "ConfigMap"
+    assert (
+        only(running, "stuck-deletion", "thing has left it in place", step=5)["kind"] == "ConfigMap"
+    )
 
 
 def test_a_reconciler_that_lets_go_of_what_leaves_its_selector_is_healthy(cluster, client, healthy):

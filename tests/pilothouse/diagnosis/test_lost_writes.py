@@ -3,7 +3,7 @@
 import pytest
 
 from pilothouse import Kind, NotFound, Requeue
-from tests.support.findings import QUICK, only, resolved
+from tests.support.findings import only, resolved
 from tests.support.things import ConfigMap, Secret, Strict, Thing, get_thing, wait_for_runs
 
 Deployment, Service = Kind("apps/v1", "Deployment"), Kind("v1", "Service")
@@ -130,7 +130,7 @@ def test_a_value_that_a_webhook_rewrites(client, start, whose):
 
     if whose != "own":
         start(lambda manager: manager.add_defaulter(Thing, cap), name="other").thread.wait_ready(60)
-    running = start(setup, thresholds=QUICK).wait_running()
+    running = start(setup).wait_running()
     client.create(Thing.new("a", spec={"size": 1}))
     why = (
         "this operator's webhook /cap" if whose == "own" else "or a mutating webhook stores another"
@@ -151,4 +151,4 @@ def test_a_poll_that_sends_the_same_things_without_comparing_is_healthy(cluster,
 
     healthy(reconcile)
     client.create(Thing.new("a"))
-    wait_for_runs(cluster, 3 * QUICK.lost_writes)
+    wait_for_runs(cluster, 12)

@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import time
-from dataclasses import replace
 
 import pytest
 import yaml
@@ -11,13 +10,10 @@ import yaml
 from pilothouse import Kind, TerminalError, is_terminating
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.testing import eventually
-from tests.support.findings import QUICK, findings, raised, resolved
+from tests.support.findings import findings, raised, resolved
 from tests.support.things import CRD, Account, ConfigMap, Thing, crd, do_nothing
 
 HOLD = "example.com/hold"
-IMPATIENT = replace(
-    QUICK, slow_at_least=0.2, slow_without_history=0.2, block_sample=0.05, block_quiet=1
-)
 
 
 def controller(reconcile, **options):
@@ -38,7 +34,7 @@ def test_one_error_over_many_objects_is_one_finding(client, start):
 
     for number in range(12):
         client.create(Thing.new(f"db-{'abcdefghijkl'[number]}"))
-    running = start(controller(reconcile), thresholds=QUICK)
+    running = start(controller(reconcile))
 
     found = raised(running, "failing", "db-a and 11 more", count=12)
     assert "The next attempt is" in found["message"]
@@ -59,7 +55,7 @@ def test_a_terminal_error_is_a_finding_at_once_and_two_slips_are_none(cluster, c
         if thing.get("spec"):
             raise TerminalError("no such size")
 
-    running = start(controller(reconcile), thresholds=QUICK)
+    running = start(controller(reconcile))
     report = running.thread.call(lambda runtime: runtime.diagnosis.report)
     client.create(Thing.new("slips"))
     cluster.settle()
@@ -88,12 +84,12 @@ def test_a_stuck_deletion_names_each_finalizer_its_controller_and_the_error(clus
     reconcile = Finalizing()
     reconcile.broken = True
     thing = client.create(Thing.new("a", metadata={"finalizers": ["example.com/theirs"]}))
-    running = start(controller(reconcile), thresholds=QUICK)
+    running = start(controller(reconcile))
     cluster.settle()
     client.delete(thing)
 
     found = raised(
-        running, "stuck-deletion", "The last error of thing: OSError: the bucket is locked"
+        running, "stuck-deletion", "The last error of thing: OSError: the bucket is locked", step=10
     )
     assert (
         f"example.com/theirs (added by test) and {HOLD} (added by operator/thing)"
@@ -108,12 +104,12 @@ def test_a_stuck_deletion_names_each_finalizer_its_controller_and_the_error(clus
 
 def test_a_deletion_held_by_a_pause_names_it(cluster, client, start):
     thing = client.create(Thing.new("a"))
-    running = start(controller(Finalizing()), thresholds=QUICK)
+    running = start(controller(Finalizing()))
     cluster.settle()
     running.thread.set_pauses([PauseScope(7, "thing")])
     client.delete(thing)
 
-    assert raised(running, "stuck-deletion", "A pause keeps")["pauses"] == [7]
+    assert raised(running, "stuck-deletion", "A pause keeps", step=10)["pauses"] == [7]
     running.thread.set_pauses([])
     resolved(running, "stuck-deletion")
 
@@ -121,11 +117,9 @@ def test_a_deletion_held_by_a_pause_names_it(cluster, client, start):
 def test_a_child_held_by_a_strangers_finalizer_is_found_after_a_restart(client, start):
     child = client.create(ConfigMap.new("a", metadata={"finalizers": [HOLD]}))
     client.delete(child)
-    running = start(
-        controller(do_nothing, owns=[ConfigMap]), thresholds=replace(QUICK, deletion_for=0)
-    )
+    running = start(controller(do_nothing, owns=[ConfigMap]))
 
-    found = raised(running, "stuck-deletion", f"{HOLD} (added by test)")
+    found = raised(running, "stuck-deletion", f"{HOLD} (added by test)", step=30)
     assert (found["kind"], found["controllers"]) == ("ConfigMap", [])
 
 
@@ -140,10 +134,14 @@ def test_a_slow_run_shows_the_line_where_it_stands(client, start, gate, plain):
     reconcile = wait_plainly if plain else wait_async
     client.create(Thing.new("a"))
     client.create(Thing.new("b"))
-    running = start(controller(reconcile), thresholds=IMPATIENT)
+    running = start(controller(reconcile))
 
     found = raised(
-        running, "slow-reconcile", f"It stands at {line_of(reconcile, 'gate.wait')}.", count=2
+        running,
+        "slow-reconcile",
+        f"It stands at {line_of(reconcile, 'gate.wait')}.",
+        count=2,
+        step=600,
     )
     assert "gate.wait" in found["snippet"]
     gate.set()
@@ -161,22 +159,21 @@ def test_runs_that_reach_one_line_by_different_ways_are_one_finding(client, star
 
     client.create(Thing.new("a"))
     client.create(Thing.new("b"))
-    running = start(controller(reconcile), thresholds=IMPATIENT)
+    running = start(controller(reconcile))
 
-    raised(running, "slow-reconcile", f"It stands at {line_of(wait, 'gate.wait')}.", count=2)
+    raised(
+        running, "slow-reconcile", f"It stands at {line_of(wait, 'gate.wait')}.", count=2, step=600
+    )
     gate.set()
 
 
 def test_a_run_is_judged_by_what_is_usual_for_its_controller(client, start, gate):
-    running = start(controller(lambda request, client: gate.wait() and None), thresholds=IMPATIENT)
+    running = start(controller(lambda request, client: gate.wait() and None))
     usually = running.thread.call(lambda runtime: runtime.controllers["thing"].activity.durations)
     usually.extend([600] * 5)
     client.create(Thing.new("a"))
-    eventually(
-        lambda: any(
-            time.time() - run["started_at"] > 0.3 for run in running.controller()["running"]
-        )
-    )
+    eventually(lambda: running.controller()["running"])
+    running.clock.advance(3000)
     assert not findings(running)
 
     running.thread.call(lambda runtime: (usually.clear(), usually.extend([0.01] * 5)))
@@ -187,7 +184,7 @@ def test_a_handler_that_blocks_the_loop_is_reported_while_it_does(cluster, clien
     async def reconcile(request, client):
         gate.wait()
 
-    running = start(controller(reconcile), thresholds=IMPATIENT).wait_running()
+    running = start(controller(reconcile)).wait_running()
     watchdog = running.thread.call(lambda runtime: runtime.diagnosis.watchdog)
     client.create(Thing.new("a"))
     eventually(lambda: watchdog.blocked)
@@ -202,7 +199,7 @@ def test_a_handler_that_blocks_the_loop_is_reported_while_it_does(cluster, clien
 
 def test_a_refused_watch_gives_a_rule_that_mends_it(cluster, start):
     account = Account(cluster)
-    running = start(controller(do_nothing), via=account.config, thresholds=QUICK)
+    running = start(controller(do_nothing), via=account.config)
 
     found = raised(running, "watch-failing", 'cannot list resource "things"')
     assert f"a Role in {cluster.namespace}" in found["fix"]
@@ -214,7 +211,7 @@ def test_a_refused_watch_gives_a_rule_that_mends_it(cluster, start):
 
 def test_a_missing_crd_is_named(cluster, client, start):
     Late = Kind(f"{cluster.namespace}.example.com/v1", "Late")
-    running = start(lambda m: m.add_controller("late", do_nothing, kind=Late), thresholds=QUICK)
+    running = start(lambda m: m.add_controller("late", do_nothing, kind=Late))
 
     found = raised(running, "watch-failing", "does not serve Late")
     assert (found["kind"], found["controllers"]) == ("Late", ["late"])
@@ -224,7 +221,7 @@ def test_a_missing_crd_is_named(cluster, client, start):
 
 
 def test_a_dead_connection_is_one_finding_for_all_kinds(start, proxy):
-    running = start(controller(do_nothing, owns=[ConfigMap]), via=proxy.config, thresholds=QUICK)
+    running = start(controller(do_nothing, owns=[ConfigMap]), via=proxy.config)
     running.wait_running()
     proxy.hang_up("GET")
     proxy.cut_watches()

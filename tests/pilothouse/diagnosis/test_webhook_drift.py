@@ -7,7 +7,7 @@ from pilothouse import Kind
 from pilothouse.testing import eventually
 from pilothouse.webhook.certificates import self_signed
 from pilothouse.webhook.configurations import KINDS
-from tests.support.findings import QUICK, findings, raised, resolved
+from tests.support.findings import findings, raised, resolved
 from tests.support.things import Account, Thing, do_nothing
 
 Validating = KINDS["validating"]
@@ -19,17 +19,18 @@ def validator(manager):
 
 
 def surveyed(running):
-    return eventually(
-        lambda: (
-            (seen := running.thread.snapshot()["cluster_webhooks"])["state"] != "unknown" and seen
-        )
-    )
+    def look():
+        running.clock.advance(1)
+        seen = running.thread.snapshot()["cluster_webhooks"]
+        return seen["state"] != "unknown" and seen
+
+    return eventually(look)
 
 
 @pytest.fixture
 def drifted(client, start):
     """Edits the installed entry, and at the end checks that putting it back resolves all."""
-    running = start(validator, thresholds=QUICK)
+    running = start(validator)
     assert [entry["ours"] for entry in surveyed(running)["entries"]] == [True]
     assert findings(running) == []
     installed = client.get(Validating, "operator.pilothouse")
@@ -37,6 +38,7 @@ def drifted(client, start):
 
     def edit(change):
         client.patch(installed, {"webhooks": [{**entry, **change(entry)}]})
+        running.clock.advance(10)
         return running
 
     yield edit
@@ -88,7 +90,7 @@ def test_a_wrong_ca_bundle_is_reported(drifted, bundle):
 
 
 def test_a_webhook_that_nothing_calls_is_reported(start):
-    running = start(validator, install_webhooks=False, thresholds=QUICK)
+    running = start(validator, install_webhooks=False)
     raised(running, "webhook-drift", f"{PATH} is served, but no validating configuration")
 
 
@@ -100,7 +102,7 @@ def test_a_certificate_near_expiry_is_reported_until_it_is_renewed(start, tmp_pa
 
     monkeypatch.setattr("pilothouse.webhook.certificates.POLL_EVERY", 0.02)
     issue(3)
-    running = start(validator, cert_dir=tmp_path, thresholds=QUICK)
+    running = start(validator, cert_dir=tmp_path)
     raised(running, "webhook-drift", "expires in ")
 
     issue(3)  # as short, but something evidently renews it
@@ -153,7 +155,7 @@ def test_other_peoples_webhooks_are_listed_and_flagged_with_no_operator_at_all(
         entry("wet", service("up", "/cel"), matchConditions=only_if("!request.dryRun")),
     ]
     client.create(Validating.new("theirs", webhooks=webhooks))
-    running = start(lambda manager: None, thresholds=QUICK)
+    running = start(lambda manager: None)
 
     entries = surveyed(running)["entries"]
     assert len(entries) == len(webhooks)
@@ -172,7 +174,7 @@ def test_other_peoples_webhooks_are_listed_and_flagged_with_no_operator_at_all(
 
 
 def test_without_permission_to_list_it_says_so_and_guesses_nothing(cluster, start):
-    running = start(validator, via=Account(cluster).config, thresholds=QUICK)
+    running = start(validator, via=Account(cluster).config)
     seen = surveyed(running)
     assert seen["state"] == "forbidden"
     assert 'cannot list resource "mutatingwebhookconfigurations"' in seen["detail"]

@@ -4,7 +4,6 @@ import pytest
 from pilothouse.kopf import internals
 from pilothouse.kopf.registration import register
 from pilothouse.testing import eventually
-from tests.support.findings import QUICK
 from tests.support.manager_fixtures import *  # noqa: F403
 
 
@@ -23,7 +22,7 @@ def registry(monkeypatch):
 @pytest.fixture
 def run(start, registry):
     def run(**options):
-        running = start(lambda manager: register(manager, registry), thresholds=QUICK, **options)
+        running = start(lambda manager: register(manager, registry), **options)
         eventually(lambda: not running.thread.snapshot()["registry_pending"])
         return running
 

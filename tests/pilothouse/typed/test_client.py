@@ -7,7 +7,7 @@ from pilothouse import Condition, DoesNotFit, Kind, Model, Resource, Watch, gene
 from pilothouse.testing import eventually
 from tests.pilothouse.typed.kinds import Gadget, GadgetSpec, GadgetStatus, mentioning
 from tests.support import things
-from tests.support.findings import QUICK, raised, resolved
+from tests.support.findings import raised, resolved
 from tests.support.things import CRD, ConfigMap, outcomes
 
 
@@ -138,7 +138,7 @@ def test_a_crd_that_lacks_a_field_of_its_class_is_a_finding(cluster, client, sta
     del fields["properties"]["ports"]["items"]["properties"]["protocol"]
     client.update(crd)
 
-    running = start(mentioning(Dial), thresholds=QUICK)
+    running = start(mentioning(Dial))
 
     found = raised(running, "crd-drift", "of the class Dial")
     assert found["paths"] == ["spec.tlsSecret", "spec.ports[*].protocol"]

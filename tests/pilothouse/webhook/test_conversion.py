@@ -12,7 +12,7 @@ from pydantic import Field
 from pilothouse import ApiError, Kind, Manager, Model, Resource
 from pilothouse.testing import assert_round_trip, eventually
 from pilothouse.webhook.conversion import Converter
-from tests.support.findings import QUICK, raised, resolved
+from tests.support.findings import raised, resolved
 from tests.support.things import CRD, crd, do_nothing
 
 GROUP = "versions.example.com"
@@ -75,7 +75,7 @@ def test_each_version_can_be_written_read_listed_and_applied(cluster, client):
 def test_a_failure_refuses_the_request_and_is_a_finding_until_it_passes(cluster, client, start):
     cluster.run(setup)
     cluster.stop()
-    running = start(setup, thresholds=QUICK, install_webhooks=True)
+    running = start(setup, install_webhooks=True)
     running.thread.wait_ready(60)
 
     with pytest.raises(ApiError, match=r"Cannot convert Link \S+/bad from v1 to v2: ValueError"):
@@ -132,7 +132,7 @@ def test_a_crd_written_by_hand_is_pointed_here_and_given_back(cluster, client, n
 
 def test_a_crd_that_does_not_call_the_conversion_is_a_finding(client, note_crd, start):
     client.patch(note_crd, {"spec": {"conversion": {"strategy": "None", "webhook": None}}})
-    running = start(notes, thresholds=QUICK)
+    running = start(notes)
     raised(running, "crd-drift", "calls no conversion")
 
     url = running.thread.call(lambda runtime: runtime.webhook_port.url)

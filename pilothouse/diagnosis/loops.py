@@ -1,0 +1,249 @@
+"""`hot-loop` and `spinning`: runs keep asking for the next run, and make no progress.
+
+The detectors here decide which steps belong to one series. `WriteSeries` judges the series.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Generic, TypeVar
+
+from pilothouse.cache.informer import Informer
+from pilothouse.cache.store import Change
+from pilothouse.client.journal import bounded_paths
+from pilothouse.client.written import Written
+from pilothouse.controller.causes import Cause
+from pilothouse.controller.queue import Work
+from pilothouse.controller.run import Run, Subject
+from pilothouse.controller.series import MIN_INTERVAL
+from pilothouse.diagnosis.detector import MAX_TRACKED, Detector, DiagnosisContext
+from pilothouse.diagnosis.progress import Place, WriteSeries
+from pilothouse.diagnosis.thresholds import LASTING, QUICK, SOON
+from pilothouse.kube.kind import Key, Kind
+from pilothouse.registry.repeats import group_by
+from pilothouse.reports.fair_table import FairTable
+from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.text import UNKNOWN_WRITER, clip
+from pilothouse.reports.wording import listed, named
+
+S = TypeVar("S", bound=WriteSeries)
+
+_LONGEST_SPIN = 0.25  # A run that takes more seconds may be doing work that cannot be seen.
+_FIX_NAMES = (
+    "Give children fixed names and `apply` them, so that a second run finds them as it wants them."
+)
+_FIX_VALUES = (
+    "Write only what follows from the object's state: no current time or random value. Make a "
+    "secret once, and read it back. `set_condition` keeps lastTransitionTime still. For a "
+    "heartbeat in the status, filter with `when=generation_changed`."
+)
+_SPIN_TEXTS = {
+    "requeue": ("returns Requeue with", "Requeue after as long as the thing awaited may take"),
+    "retry": ("raises RetryError with", "Give RetryError a longer `after`"),
+    "period": ("is followed by a period of", "Give the controller a longer `period`"),
+}
+
+
+class _SpinSeries(WriteSeries):
+    timer = ""  # The type of timer that the latest run set.
+    rate = 0.0  # Runs a second, when it was found. The queue may limit the rate later.
+
+
+class _RunLoops(Detector, Generic[S]):
+    """Keeps a series for each object whose runs are asking for more runs."""
+
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
+        self._series: FairTable[Subject, S] = FairTable(MAX_TRACKED)
+
+    def wrote(self, run: Run, written: Written) -> None:
+        if series := self._series.get(run.subject):
+            series.note_write(written)
+
+    def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
+        # This adds the writes of the operator's other controllers, and writes to subresources.
+        if (series := self._series.get(subject)) is None or cause.kind is None:
+            return
+        is_ours = self.context.is_ours(cause.writer) and not self._is_report(subject, cause)
+        if cause.own_write or is_ours:
+            series.note_change(cause.kind, change)
+
+    def forget(self, subject: Subject) -> None:
+        self._series.pop(subject)
+
+    def _continue(self, subject: Subject, series_type: type[S]) -> S | None:
+        """Return the object's series, and start one if there is room for it."""
+        if subject not in self._series and self._series.has_room_for(subject.controller):
+            self._series.put(subject, series_type(self.clock), owner=subject.controller)
+        return self._series.get(subject)
+
+    def _is_report(self, subject: Subject, cause: Cause) -> bool:
+        """Return whether the change is like a Deployment's report on a new spec."""
+        return (cause.kind, cause.source) != self.context.object_of(subject) and all(
+            path.startswith(("status.", "metadata.annotations")) for path in cause.paths
+        )
+
+
+class HotLoops(_RunLoops[WriteSeries]):
+    """A healthy controller soon makes a run that changes nothing, which ends its series."""
+
+    code = "hot-loop"
+
+    def ran(self, run: Run, pending: Work | None) -> None:
+        if run.is_aside:
+            return
+        causes, later = run.work.causes, pending.causes if pending else []
+        series = self._series.get(run.subject)
+        if run.journal.changes and any(self._is_own(run.subject, each) for each in causes):
+            # If someone else also asked for the run, its writes may answer that. It proves nothing.
+            counts = all(self._is_own(run.subject, each) for each in (*causes, *later))
+            if series := self._continue(run.subject, WriteSeries):
+                series.add_triggers(_places(each for each in causes if each.own_write), int(counts))
+                if counts:
+                    series.end_step()
+        elif series and not any(cause.own_write for cause in later):
+            # A run for someone's edit can come between a looping write and its watch event.
+            is_interrupted = run.journal.changes and series.is_loop and series.steps.silence < SOON
+            if not is_interrupted:
+                self.forget(run.subject)
+
+    def _is_own(self, subject: Subject, cause: Cause) -> bool:
+        """Return whether the cause is the controller's own write, or only a reaction to one."""
+        series = self._series.get(subject)
+        if cause.own_write or series is None:
+            return cause.own_write
+        if cause.type != "updated" or not series.triggers.keys().isdisjoint(_places([cause])):
+            return False  # Two writers of one field have a field fight instead.
+        is_written = any(place[:2] == (cause.kind, cause.source) for place in series.triggers)
+        return self.context.is_ours(cause.writer) or (
+            is_written and self._is_report(subject, cause)
+        )
+
+    def findings(self) -> Iterator[Finding]:
+        loops: dict[Subject, WriteSeries] = {}
+        for subject, series in sorted(self._series.items()):
+            queue = self.context.controllers[subject.controller].queue
+            if not queue.is_busy(subject.key) and series.steps.silence > SOON:
+                self.forget(subject)
+            elif series.is_loop and series.main_triggers():
+                loops[subject] = series
+        groups = group_by(loops, lambda each: (each.controller, self._describe(each, loops[each])))
+        for (name, changes), subjects in groups.items():
+            paths = {place.path for place in loops[subjects[0]].main_triggers()}
+            yield self.finding_about(
+                subjects,
+                changes,
+                message=f"{name} keeps triggering itself on {self.context.name(*subjects)}: each "
+                f"run {listed(changes)}, which starts the next.",
+                fix=_FIX_NAMES if "" in paths else _FIX_VALUES,
+                since=min(loops[each].without_progress.since for each in subjects),
+                paths=sorted(paths - {""}),
+                is_writer=True,
+            )
+
+    def _describe(self, subject: Subject, series: WriteSeries) -> tuple[str, ...]:
+        changes = set()
+        for kind, key, path in series.main_triggers():
+            where = "" if (kind, key) == self.context.object_of(subject) else f" of its {kind.kind}"
+            changes.add(f"changes {path}{where}" if path else f"creates or deletes a {kind.kind}")
+        return tuple(sorted(changes))
+
+
+class Spinning(_RunLoops[_SpinSeries]):
+    code = "spinning"
+
+    def ran(self, run: Run, pending: Work | None) -> None:
+        if run.outcome == "stale":
+            return
+        if run.asked_delay is None or run.asked_delay >= MIN_INTERVAL or run.next_run is None:
+            self.forget(run.subject)
+        elif self.clock.since(run.started_at) <= _LONGEST_SPIN and (
+            series := self._continue(run.subject, _SpinSeries)
+        ):
+            series.timer = run.next_run.type
+            series.end_step()
+            if series.is_loop and not series.rate:
+                series.rate = series.steps.times / self.clock.since(series.steps.since)
+
+    def findings(self) -> Iterator[Finding]:
+        spins = {subject: series for subject, series in self._series.items() if series.is_loop}
+        groups = group_by(sorted(spins), lambda each: (each.controller, spins[each].timer))
+        for (name, timer), subjects in groups.items():
+            rate, (does, fix) = sum(spins[each].rate for each in subjects), _SPIN_TEXTS[timer]
+            yield self.finding_about(
+                subjects,
+                [timer],
+                message=f"{name} spins on {self.context.name(*subjects)}: every run {does} less "
+                f"than {MIN_INTERVAL:g} s, which made {rate:,.{int(rate < 10)}f} runs a second.",
+                fix=f"{fix}. To wait for another object, watch it: its change starts a run.",
+                since=min(spins[each].without_progress.since for each in subjects),
+            )
+
+
+class _ObservedSeries(WriteSeries):
+    writers: dict[str, str]  # The latest known writer of each path.
+
+
+class ObservedHotLoops(Detector):
+    """No run shows why an observed object was written, so writes in quick succession stand in."""
+
+    code = "hot-loop"
+
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
+        self._changed_at: FairTable[tuple[Kind, Key], float] = FairTable(MAX_TRACKED)
+        self._series: FairTable[tuple[Kind, Key], _ObservedSeries] = FairTable(MAX_TRACKED)
+
+    def changed(self, informer: Informer, change: Change) -> None:
+        if change.event != "updated" or not self.context.is_observed_write(informer, change):
+            return
+        obj, owner = (informer.kind, change.entry.key), (informer.kind, change.writer)
+        series, changed_at = self._series.get(obj), self._changed_at.get(obj)
+        self._changed_at.put(obj, self.clock.now(), owner=owner)
+        paths, writer = bounded_paths(change.paths)[0], clip(change.writer or "", 200)
+        writers = series.writers if series and len(series.writers) < MAX_TRACKED else {}
+        is_fight = writer and any(writers.get(path, writer) != writer for path in paths)
+        if changed_at is None or self.clock.since(changed_at) >= _longest_gap(series) or is_fight:
+            self._series.pop(obj)
+        elif paths and (series or self._series.has_room_for(owner)):
+            series = series or self._series.put(obj, _ObservedSeries(self.clock), owner=owner)
+            series.writers = writers | dict.fromkeys(paths if writer else (), writer)
+            series.note_change(informer.kind, change)
+            series.add_triggers(Place(*obj, path) for path in paths)
+            series.end_step()
+
+    def findings(self) -> Iterator[Finding]:
+        groups: dict[tuple[Kind, tuple[str, ...], tuple[str, ...]], list[Key]] = {}
+        for (kind, key), series in self._series.items():
+            if series.steps.silence >= _longest_gap(series):
+                self._series.pop((kind, key))
+            elif series.is_loop:
+                paths = tuple(sorted(place.path for place in series.main_triggers()))
+                known = sorted({series.writers[path] for path in paths if path in series.writers})
+                groups.setdefault((kind, paths, tuple(known)), []).append(key)
+        for (kind, paths, writers), keys in groups.items():
+            keys.sort()
+            writes = self._series[kind, keys[0]].without_progress
+            yield finding(
+                "hot-loop",
+                "warning",
+                ["observed", kind, *paths],
+                message=f"{listed(paths)} of {named(kind, keys)} has been rewritten "
+                f"{writes.times:,} times in quick succession by "
+                f"{listed(writers) or UNKNOWN_WRITER}, with no sign of progress.",
+                fix="If each write triggers the next, have that operator write the field only "
+                "when something has changed. Or have it ignore changes to the status, as "
+                "controller-runtime's GenerationChangedPredicate does.",
+                since=writes.since,
+                kind=kind,
+                objects=keys,
+                paths=paths,
+                writers=writers,
+            )
+
+
+def _longest_gap(series: WriteSeries | None) -> float:
+    """Return the silence that ends an observed series. A brief stall does not resolve a loop."""
+    return LASTING if series and series.is_loop else QUICK
+
+
+def _places(causes: Iterable[Cause]) -> set[Place]:
+    return {Place(c.kind, c.source, path) for c in causes if c.kind for path in c.paths or [""]}

@@ -1,0 +1,44 @@
+"""Counts something that keeps happening, and says when it is a finding and when it is over."""
+
+from pilothouse.diagnosis.clock import Clock
+from pilothouse.diagnosis.thresholds import LASTING, LONGEST_GAP, REPEATS
+
+
+class Repeats:
+    def __init__(self, clock: Clock, needed: int = REPEATS) -> None:
+        self._clock, self._needed = clock, needed
+        self.reset()
+
+    def reset(self) -> None:
+        self.times = 0
+        self.since = self._last_at = self._clock.now()
+        self.is_established = False  # It has happened often enough, over a long enough time.
+        self._longest_gap = 0.0
+
+    def add(self) -> None:
+        if not self.times:
+            self.reset()
+        self.times += 1
+        self._longest_gap = max(self._longest_gap, self.silence)
+        self._last_at = self._clock.now()
+        has_lasted = self._clock.since(self.since) >= LASTING
+        self.is_established = self.times >= self._needed and has_lasted
+
+    def add_or_restart(self) -> None:
+        if self.is_over:
+            self.reset()
+        self.add()
+
+    @property
+    def silence(self) -> float:
+        return self._clock.since(self._last_at)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether it has stopped. What repeats slowly has stopped only after a longer silence."""
+        allowed = max(LASTING, 3 * self._longest_gap) if self.is_established else LONGEST_GAP
+        return self.silence > min(allowed, LONGEST_GAP)
+
+    @property
+    def is_ongoing(self) -> bool:
+        return self.is_established and not self.is_over

@@ -1,0 +1,176 @@
+"""The rules for failures, slow runs, full queues and observed objects that do not converge."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from pilothouse.controller.activity import Streak
+from pilothouse.controller.causes import Cause
+from pilothouse.controller.run import Subject
+from pilothouse.diagnosis.failing import Failing
+from pilothouse.diagnosis.not_converging import NotConverging
+from pilothouse.diagnosis.saturated_queue import SaturatedQueues
+from pilothouse.diagnosis.slow_reconcile import SlowRuns
+from tests.support.scripts import KEY, Script
+from tests.support.things import ConfigMap
+
+POLL, CHATTER = Cause("requeue"), Cause("updated", ConfigMap, KEY, ("data.at",))
+
+
+@pytest.mark.parametrize(
+    ("outcome", "attempts", "seconds", "is_found"),
+    [
+        ("error", 3, 10, True),
+        ("error", 2, 600, False),
+        ("error", 20, 9, False),
+        ("stale", 9, 600, False),
+        ("stale", 10, 10, True),
+        ("terminal", 1, 0, True),
+    ],
+)
+def test_failing(outcome, attempts, seconds, is_found):
+    script = Script(Failing)
+    script.controller.streaks[KEY] = Streak(attempts, script.clock.now(), outcome, "Oops", "a.py:1")
+    script.clock.advance(seconds)
+    assert bool(script.findings()) == is_found
+
+
+@pytest.mark.parametrize(
+    ("earlier", "timeout", "has_timed_out", "limit"),
+    [
+        ([0.1] * 3, None, False, 10),
+        ([5] * 3, None, False, 50),
+        ([0.1, 0.1, 60], None, False, 120),
+        ([], 600, False, 30),
+        ([], None, False, 1800),
+        ([60] * 3, 5, True, 10),
+    ],
+)
+def test_slow_reconcile(earlier, timeout, has_timed_out, limit):
+    script = Script(SlowRuns)
+    script.controller.durations.extend(earlier)
+    script.controller.registration.timeout = timeout
+    script.controller.runs[KEY] = SimpleNamespace(
+        subject=Subject("thing", KEY),
+        started_at=script.clock.now(),
+        is_revoked=has_timed_out,
+        position=lambda: None,
+        journal=SimpleNamespace(tasks=[]),
+    )
+    script.clock.advance(limit - 1)
+    assert not script.findings()
+    script.clock.advance(1)
+    assert script.findings()
+
+
+def set_depth(script, depth):
+    script.controller.queue.ready = dict.fromkeys(range(depth))
+
+
+@pytest.mark.parametrize(
+    ("cause", "status", "waited", "rounds"),
+    [
+        (POLL, None, 20, 3),
+        (POLL, lambda n, now: {"at": now}, 20, 3),
+        (POLL, lambda n, now: {"load": n % 2 * 100 + n}, 20, 12),
+        (CHATTER, None, 20, 10),
+        (POLL, None, 2, None),
+        (POLL, lambda n, now: {"done": n}, 20, None),
+    ],
+    ids=["poll", "heartbeat", "gauge", "chatty watch", "short waits", "long jobs"],
+)
+def test_a_queue_whose_objects_keep_coming_back(cause, status, waited, rounds):
+    script, found_in = Script(SaturatedQueues), None
+    set_depth(script, 20)
+    for n in range(1, 41):
+        for name in map(str, range(20)):
+            writes = (
+                [script.write({"status": status(n, script.clock.now())}, name=name)]
+                if status
+                else []
+            )
+            key = "default", name
+            script.run(*writes, causes=[cause], delay=1, takes=1, waited=waited, key=key)
+        if found_in is None and script.findings():
+            found_in = n
+    assert found_in == rounds
+
+
+def test_a_saturated_queue_says_how_many_workers_would_do_and_resolves_as_it_drains():
+    script = Script(SaturatedQueues)
+    set_depth(script, 20)
+    for n in range(60):
+        script.run(causes=[POLL], delay=3, takes=1, waited=17, key=("default", str(n % 20)))
+    assert "About 5 workers would do" in script.findings()[0]["message"]
+    script.controller.will_run = lambda key: False
+    set_depth(script, 10)
+    assert script.findings() == []
+
+
+@pytest.mark.parametrize(
+    ("depth", "codes"),
+    [(lambda n: 10 + n, {"saturated-queue"}), (lambda n: 2000 - n, set()), (lambda n: 50, set())],
+    ids=["grows", "drains", "keeps up"],
+)
+def test_a_queue_of_objects_that_each_run_once(depth, codes):
+    script = Script(SaturatedQueues)
+    for n in range(300):
+        set_depth(script, depth(n))
+        script.run(causes=[Cause("startup")], takes=1, waited=10, key=("default", str(n)))
+        script.findings()
+    assert script.codes == codes
+
+
+def thing(generation, spec=None, **status):
+    return {"metadata": {"generation": generation}, "spec": spec or {}, "status": status}
+
+
+def unready(*more, reason="Broken", **status):
+    return thing(
+        1, conditions=[{"type": "Ready", "status": "False", "reason": reason}, *more], **status
+    )
+
+
+POD = {"apiVersion": "v1", "kind": "Pod"}
+
+
+@pytest.mark.parametrize(
+    ("obj", "seconds"),
+    [
+        (thing(2, observedGeneration=1), 60),
+        (unready(), 120),
+        (unready(phase="Succeeded"), 120),
+        (unready(phase="Running") | POD, 120),
+        (unready(phase="Succeeded") | POD, None),
+        (unready(reason="Suspended"), None),
+        (unready({"type": "Complete", "status": "True"}), None),
+        (thing(2, observedGeneration=2), None),
+        (thing(2), None),
+    ],
+)
+def test_not_converging(obj, seconds):
+    script = Script(NotConverging)
+    script.change(obj, event="created")
+    script.clock.advance((seconds or 10_000) - 1)
+    assert not script.findings()
+    script.clock.advance(1)
+    assert bool(script.findings()) == bool(seconds)
+
+
+@pytest.mark.parametrize("flag", ["suspend", "paused", "anything"])
+@pytest.mark.parametrize(
+    ("values", "is_found"),
+    [
+        ([False, True], False),
+        ([False, True, True], False),
+        ([False, True, False], True),
+        ([True, True], True),
+    ],
+    ids=["turned on", "edited while on", "turned off again", "on all along"],
+)
+def test_an_operator_may_ignore_an_object_once_any_flag_is_turned_on(flag, values, is_found):
+    script = Script(NotConverging)
+    for generation, value in enumerate(values, 1):
+        script.change(thing(generation, {flag: value}, observedGeneration=1))
+    script.clock.advance(600)
+    assert bool(script.findings()) == is_found
