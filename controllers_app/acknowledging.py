@@ -1,4 +1,4 @@
-"""Acknowledging a finding takes it out of the verdict and the alert gauge. It stays open."""
+"""Acknowledges findings. An acknowledged finding stays open, but raises no verdict or alert."""
 
 from datetime import datetime
 
@@ -17,7 +17,7 @@ from pilothouse.reports.text import counted
 def acknowledge(
     finding: Finding, *, by: str, reason: str, expires_at: datetime | None = None
 ) -> None:
-    """It replaces an earlier acknowledgement. Repeating one changes nothing."""
+    """Acknowledge the finding, replacing any earlier acknowledgement. A repeat changes nothing."""
     reason = clean_text("reason", reason, MAX_REASON_CHARS, required=True)
     check_expiry(expires_at)
     _lock(finding)
@@ -43,7 +43,10 @@ def withdraw(finding: Finding, *, by: str) -> None:
 
 
 def lapse_if_worse(finding: Finding, report: wire.Finding) -> None:
-    """Call it before the report is written to the row, which the caller then saves."""
+    """Remove the acknowledgement if the report shows that the finding has got worse.
+
+    Call it before the report is copied to the row. The caller saves the row.
+    """
     if not finding.acknowledged:
         return
     if report["count"] > finding.acknowledged_count:
@@ -61,14 +64,14 @@ def lapse_if_worse(finding: Finding, report: wire.Finding) -> None:
 
 
 def _lock(finding: Finding) -> None:
-    """Workers hold the operator's row while they write its findings."""
+    """Lock the operator's row, as workers do while they write its findings, and reload."""
     Operator.objects.select_for_update(no_key=True).get(pk=finding.operator_id)
     finding.refresh_from_db()
 
 
 def _audit(action: AuditEntry.Action, finding: Finding, by: str, **details: object) -> None:
-    whose = "/".join(filter(None, (str(finding.operator), str(finding.controller or ""))))
-    target = f"finding {finding.pk}, {finding.code} in {whose}"
+    owner = "/".join(filter(None, (str(finding.operator), str(finding.controller or ""))))
+    target = f"finding {finding.pk}, {finding.code} in {owner}"
     AuditEntry.objects.create(
         action=action, by=by, target=target, operator_name=finding.operator_name, **details
     )

@@ -1,4 +1,4 @@
-"""Pause, resume and reconcile now. Pages, the API, the admin and the commands all call these.
+"""Pause, resume and reconcile now. The pages, API, admin and commands all call this module.
 
 Callers check permissions. Each action writes its audit entry in its own transaction, and
 repeating one changes nothing.
@@ -19,7 +19,7 @@ from pilothouse.reports.requests import NO_RECONCILE_FOR_KOPF
 
 MAX_REASON_CHARS = 500
 MAX_PAUSES = 1000  # in force on one operator
-# "For an hour", asked twice in a row, gives two expiries this close together.
+# Two requests to pause "for an hour" are the same request if their expiries are this close.
 _SAME_EXPIRY = timedelta(minutes=1)
 
 
@@ -34,9 +34,10 @@ def pause(
     expires_at: datetime | None = None,
     cluster: str = "",
 ) -> tuple[Pause, bool]:
-    """Return the pause and whether it is new. A repeat of one's own pause returns the first.
+    """Pause a controller, a namespace or an object. Return the pause and whether it is new.
 
-    With no `cluster`, it holds on all that the operator runs on, now or later.
+    If this user already has the same pause, that one is returned. Without `cluster`, the pause
+    holds on every cluster that the operator runs on, now or later.
     """
     controller = on_cluster(controller, cluster) if cluster else controller
     namespace, name = clean_scope(controller, namespace, name)
@@ -57,7 +58,7 @@ def pause(
     same = Q(controller=controller) if cluster else Q(controller__key=controller.key)
     own = in_force.filter(same, all_clusters=not cluster, namespace=namespace, name=name, by=by)
     for existing in own:
-        if _repeats(wanted, existing):
+        if _lasts_as_long(existing, wanted):
             return existing, False
     if in_force.count() >= MAX_PAUSES:
         raise ActionError(
@@ -85,9 +86,9 @@ def resume(pause: Pause, *, by: str, reason: str = "") -> bool:
 def reconcile_now(
     controller: Controller, *, by: str, namespace: str = "", name: str = "", reason: str = ""
 ) -> tuple[AuditEntry, bool]:
-    """Ask the leading manager for a run, which answers in the audit entry.
+    """Ask the leading manager for a run. The manager writes its answer to the audit entry.
 
-    Return that entry, and False if the same request was still waiting.
+    Return that entry and whether the request is new. It is not if the same one is still waiting.
     """
     namespace, name = clean_scope(controller, namespace, name)
     reason = clean_text("reason", reason, MAX_REASON_CHARS)
@@ -107,7 +108,7 @@ def reconcile_now(
 
 @transaction.atomic
 def restore(lost: Pause) -> bool:
-    """Store a pause that a manager still keeps to, unless the database knows of it already."""
+    """Store a pause from a manager's copy. Return False if the database already has it."""
     lost.revision = _lock(lost.controller).revision + 1
     if (
         Pause.objects.of_operator(lost.operator_name)
@@ -122,7 +123,7 @@ def restore(lost: Pause) -> bool:
 
 
 def expire_pauses() -> None:
-    """Mark expired pauses as ended, and audit that. They stop applying on time even without it."""
+    """Mark expired pauses as ended, and audit that. A pause stops on time even before this runs."""
     overdue = Pause.objects.filter(ended_at=None, expires_at__lte=timezone.now())
     for expired in overdue.select_related("controller__operator"):
         with transaction.atomic():
@@ -131,8 +132,7 @@ def expire_pauses() -> None:
                 _publish(AuditEntry.Action.EXPIRE, expired, expired.controller, AuditEntry.SYSTEM)
 
 
-def _repeats(wanted: Pause, existing: Pause) -> bool:
-    """Whether the existing pause lasts as long as the wanted one."""
+def _lasts_as_long(existing: Pause, wanted: Pause) -> bool:
     if existing.expires_at is None:
         return True
     if wanted.expires_at is None:
@@ -142,8 +142,8 @@ def _repeats(wanted: Pause, existing: Pause) -> bool:
 
 
 def _lock(controller: Controller) -> Operator:
-    """Lock its operator on every cluster, and return the row with the latest revision."""
-    return max(Operator.lock_all(controller.operator_name), key=lambda row: row.revision)
+    """Lock the controller's operator on every cluster, and return one of the locked rows."""
+    return Operator.lock_all(controller.operator_name)[0]
 
 
 def _publish(
@@ -152,14 +152,13 @@ def _publish(
     """Raise the revision that the managers poll, and write the audit entry."""
     Operator.raise_revision(controller.operator_name)
     pause = subject if isinstance(subject, Pause) else None
-    whose, where = (
-        (controller.operator_name, pause.where) if pause else (str(controller.operator), "")
-    )
+    operator = controller.operator_name if pause else str(controller.operator)
+    where = pause.where if pause else ""
     return AuditEntry.objects.create(
         action=action,
         by=by,
         reason=reason,
-        target=f"{whose}/{controller}: {subject.scope}{where}",
+        target=f"{operator}/{controller}: {subject.scope}{where}",
         operator_name=controller.operator_name,
         controller=controller,
         namespace=subject.namespace,

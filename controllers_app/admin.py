@@ -1,4 +1,4 @@
-"""The Django admin for controllers: read-only, but for pausing and resuming in bulk."""
+"""The Django admin for this app. It is read-only, except for pausing and resuming in bulk."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -34,7 +34,7 @@ Row = TypeVar("Row", Controller, Pause)
 
 
 def _permitted(request: HttpRequest, permission: str, rows: Iterable[Row]) -> list[Row]:
-    """Those of the rows on whose operator the user has the permission. The rest are reported."""
+    """Return the rows on whose operator the user has the permission, and report the others."""
     held = guard.permitted_operators(request.user, permission)
     if refused := sorted({row.operator_name for row in rows if row.operator_name not in held}):
         codename = permission.partition(".")[2]
@@ -74,7 +74,7 @@ def _pause(
 
 
 def _is_selected_wherever_it_holds(status: PauseStatus, selected: set[tuple[int, str]]) -> bool:
-    """Resuming on one cluster must not end a pause that is for the others too."""
+    """Return whether the pause's controller is selected on every cluster that the pause is for."""
     pause = status.pause
     if not pause.all_clusters:
         return (pause.controller.operator_id, pause.controller.key) in selected
@@ -109,7 +109,7 @@ class ControllerAdmin(ReadOnlyAdmin[Controller]):
     actions = ["pause", "resume"]
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
-        """Reads the pauses once for all rows. Each may have been set on another cluster's."""
+        """Attach to each row its pauses, including those set from another cluster, in one read."""
         changelist, fleet = super().get_changelist_instance(request), Fleet()
         for row in changelist.result_list:
             row.held_by = [status.pause for status in fleet.pauses_of(row)]
@@ -123,8 +123,8 @@ class ControllerAdmin(ReadOnlyAdmin[Controller]):
     @admin.action(description="Pause selected controllers", permissions=["pause"])
     def pause(self, request: HttpRequest, queryset: QuerySet[Controller]) -> HttpResponse | None:
         """Ask for the reason first, on a page that posts the selection back."""
-        asking = ClustersPauseForm if clusters().names else BulkPauseForm
-        form = asking(request.POST if "reason" in request.POST else None)
+        form_class = ClustersPauseForm if clusters().names else BulkPauseForm
+        form = form_class(request.POST if "reason" in request.POST else None)
         if form.is_valid():
             _pause(request, queryset, **form.cleaned_data)
             return None
@@ -137,7 +137,7 @@ class ControllerAdmin(ReadOnlyAdmin[Controller]):
 
     @admin.action(description="Resume selected controllers", permissions=["resume"])
     def resume(self, request: HttpRequest, queryset: QuerySet[Controller]) -> None:
-        """Narrower pauses stay: each was set for a reason of its own."""
+        """End whole-controller pauses. Pauses of a namespace or an object are left alone."""
         selected = set(queryset.values_list("operator", "key"))
         whole = (each for each in Fleet().pauses if not (each.pause.namespace or each.pause.name))
         ending = [each.pause for each in whole if _is_selected_wherever_it_holds(each, selected)]

@@ -1,1 +1,1 @@
-"""Which managers are running, and what that means for controllers and pauses."""
+"""Tracks managers and their clusters, and works out the live state of controllers and pauses."""

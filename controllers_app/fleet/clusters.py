@@ -101,8 +101,10 @@ def _row_on_cluster(
 def _take_over_unidentified(rows: list[Operator], reported: ClusterIdentity) -> Operator | None:
     """Return the operator's row from before anything identified its cluster, if it has one."""
     for row in rows:
-        if row.cluster is None or (row.cluster.is_anonymous and reported.in_cluster):
-            # Managers of several clusters may have shared the row, so its pauses held on them all.
+        if row.cluster is None:
+            return row
+        if row.cluster.is_anonymous and reported.in_cluster:
+            # Pods of several clusters may have shared the row, so its pauses held on them all.
             Pause.objects.active().filter(controller__operator=row).update(all_clusters=True)
             return row
     return None

@@ -1,4 +1,4 @@
-"""How an operator's reconciles went before a deploy, and after it."""
+"""Compares an operator's reconciles before a deploy with those after it."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
@@ -13,12 +13,14 @@ from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app.history.rollups import Stats
 from core_app.times import from_epoch
 
-COMPARED = timedelta(hours=1)  # on each side, unless another deploy comes sooner
-_LATE_RECORDS = timedelta(minutes=15)
+COMPARED = timedelta(hours=1)  # before and after, unless another deploy is closer
+_LATE_RECORDS = timedelta(minutes=15)  # how long records may take to be stored
 
 
 @dataclass(frozen=True)
 class Side:
+    """The reconciles of the period before a deploy, or of the period after it."""
+
     since: datetime
     until: datetime
     by_controller: dict[int, Stats]
@@ -34,7 +36,7 @@ class Side:
 
 def before_and_after(deploy: Deploy) -> tuple[Side, Side]:
     if deploy.figures:
-        return _thawed(deploy.figures[0]), _thawed(deploy.figures[1])
+        return _from_json(deploy.figures[0]), _from_json(deploy.figures[1])
     others, at = Deploy.objects.filter(operator=deploy.operator_id), deploy.at
     earlier = others.filter(at__lt=at).aggregate(at=Max("at"))["at"] or at - COMPARED
     later = others.filter(at__gt=at).aggregate(at=Min("at"))["at"] or max(timezone.now(), at)
@@ -48,18 +50,18 @@ def before_and_after(deploy: Deploy) -> tuple[Side, Side]:
 
 
 def settle_figures() -> Iterable[int]:
-    """Store the figures that can no longer change, before what they are made of is pruned."""
+    """Store each deploy's figures once they are final, before the roll-ups are pruned."""
     over = timezone.now() - COMPARED - _LATE_RECORDS
     for deploy in Deploy.objects.filter(figures__isnull=True, at__lt=over):
-        figures = [_frozen(side) for side in before_and_after(deploy)]
+        figures = [_to_json(side) for side in before_and_after(deploy)]
         yield Deploy.objects.filter(pk=deploy.pk).update(figures=figures)
 
 
-def _frozen(side: Side) -> list[Any]:
+def _to_json(side: Side) -> list[Any]:
     stats = [(pk, asdict(each)) for pk, each in side.by_controller.items()]
     return [side.since.timestamp(), side.until.timestamp(), stats]
 
 
-def _thawed(stored: list[Any]) -> Side:
+def _from_json(stored: list[Any]) -> Side:
     since, until, stats = stored
     return Side(from_epoch(since), from_epoch(until), {pk: Stats(**each) for pk, each in stats})

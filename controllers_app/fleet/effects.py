@@ -1,4 +1,4 @@
-"""What to say after an action: what was asked, and what is known to hold."""
+"""Writes the message that follows an action: what was asked, and what is known to hold."""
 
 import time
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from controllers_app.models import AuditEntry, Controller, Pause
 from controllers_app.models.actions import Scoped
 from pilothouse.reports.text import counted
 
-_LISTED = 3
+_MAX_LISTED = 3
 
 
 def after_pause(pause: Pause, is_new: bool) -> str:
@@ -21,12 +21,12 @@ def after_pause(pause: Pause, is_new: bool) -> str:
         f"Asked to pause {what}." if is_new else f"You have already asked to pause {what}.",
         status.detail,
         unseen_scope(status),
-        _others("Also paused", fleet, pause.controller, pause),
+        _other_pauses("Also paused", fleet, pause.controller, pause),
     )
 
 
 def unseen_scope(status: PauseStatus) -> str:
-    """A notice for a new pause, until its manager has said whether it covers anything."""
+    """Warn that no run is known in a pause's scope, unless its manager has said it is empty."""
     pause = status.pause
     scope = {column: value for column in ("namespace", "name") if (value := getattr(pause, column))}
     held = Controller.objects.filter(operator__in=status.operators, key=pause.controller.key)
@@ -41,13 +41,13 @@ def after_resume(pause: Pause, has_ended_it: bool) -> str:
         f"Ended {pause.by}'s pause of {controller} for {pause.scope}{pause.where}."
         if has_ended_it
         else "That pause had already ended.",
-        _others("Still paused", fleet, controller, pause),
+        _other_pauses("Still paused", fleet, controller, pause),
         obstacle(fleet, controller),
     )
 
 
 def after_reconcile(controller: Controller, entry: AuditEntry) -> str:
-    """Waits a moment for the manager's answer, which it leaves in `entry`."""
+    """Wait briefly for the manager to write its answer to `entry`, and describe that answer."""
     fleet = Fleet()
     main = fleet.main_manager(controller.operator_id)
     deadline = time.monotonic() + (settings.ANSWER_WAIT if main and main.leader else 0)
@@ -61,26 +61,26 @@ def after_reconcile(controller: Controller, entry: AuditEntry) -> str:
     if entry.queued:
         answer = f"It has queued {counted(entry.queued, 'object')}."
     return _sentences(
-        asked, answer, _others("Runs wait while it is paused", fleet, controller, entry)
+        asked, answer, _other_pauses("Runs wait while it is paused", fleet, controller, entry)
     )
 
 
 def obstacle(fleet: Fleet, controller: Controller) -> str:
-    """Why the controller may not be running, pauses aside."""
+    """Return why the controller may not be running, apart from pauses."""
     status = fleet.controller(controller)
     return status.detail if status.state != "running" or status.stale else ""
 
 
-def _others(opening: str, fleet: Fleet, controller: Controller, scope: Scoped) -> str:
-    """The other pauses that cover any of the scope."""
+def _other_pauses(opening: str, fleet: Fleet, controller: Controller, scope: Scoped) -> str:
+    """Describe the other pauses that overlap the scope."""
     pauses = (status.pause for status in fleet.controller(controller).pauses)
     return describe(opening, (each for each in pauses if each != scope and each.overlaps(scope)))
 
 
 def describe(opening: str, pauses: Iterable[Pause]) -> str:
     parts = [f"by {each.by} for {each.scope}{each.where}" for each in pauses]
-    if len(parts) > _LISTED:
-        parts[_LISTED:] = [f"and {len(parts) - _LISTED} more"]
+    if len(parts) > _MAX_LISTED:
+        parts[_MAX_LISTED:] = [f"and {len(parts) - _MAX_LISTED} more"]
     return f"{opening} {', '.join(parts)}." if parts else ""
 
 

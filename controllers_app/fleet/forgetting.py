@@ -4,7 +4,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from controllers_app.fleet import presence
+from controllers_app.fleet import registration
 from controllers_app.fleet.health import is_alive
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Controller, Manager, Operator, Pause
@@ -49,7 +49,7 @@ def forget_operator(operator: Operator, *, by: str) -> None:
     if _hide(operator.controllers.all(), str(operator)) or not operator.retired_at:
         present.update(exit=Manager.Exit.FORGOTTEN)
         with scoping.unrestricted():  # those that it scrapes go with it
-            presence.retire(operator)
+            registration.retire(operator)
         _audit(f"the operator {operator}", by, operator)
 
 

@@ -1,8 +1,8 @@
-"""How a manager, the broker and the collectors are doing, judged from the database alone.
+"""Judges the health of managers, Redis and the Celery workers from the database alone.
 
-A manager's heartbeat comes straight to the database, and its snapshots and records come through
-Celery. So no heartbeat means that the manager is silent, and a heartbeat with an old snapshot
-means that collection is behind.
+A manager writes its heartbeat straight to the database, but sends its snapshots and records through
+Celery. So a missing heartbeat means that the manager is silent. A fresh heartbeat with an old
+snapshot means that Redis or the workers are behind.
 """
 
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ def is_alive(manager: Manager, now: datetime) -> bool:
 
 
 def manager_state(manager: Manager, now: datetime) -> tuple[ManagerState, str]:
-    """The state, and a sentence about it unless it is `live`."""
+    """Return the manager's state, and a sentence that explains any state but `live`."""
     if manager.exit == Manager.Exit.CLEAN:
         return "stopped", "The manager was stopped."
     if manager.exit == Manager.Exit.FORGOTTEN:
@@ -62,7 +62,7 @@ def broker_health(alive: Sequence[Manager]) -> Health:
 
 
 def collector_health(alive: Sequence[Manager], now: datetime) -> Health:
-    """Judge the workers by what they have stored, since a running process may be stuck."""
+    """Judge the workers by what they have stored, because a running worker may be stuck."""
     sending = [manager for manager in alive if not manager.broker_error and not manager.blocked]
     if not sending:
         return Health("unknown", "Nothing is being sent for the workers to store.")

@@ -1,5 +1,6 @@
-"""Whether a pause holds yet, and what it waits for."""
+"""Works out whether a pause holds yet, and what it is waiting for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -20,7 +21,7 @@ class PauseStatus:
     waiting_for: list[wire.RunningKey] = field(default_factory=list)
     held_deletions: list[wire.HeldDeletion] = field(default_factory=list)
     is_empty: bool = False  # its manager has said that no object is in its scope
-    operators: list[Operator] = field(default_factory=list)  # the rows that it reaches
+    operators: list[Operator] = field(default_factory=list)  # one for each cluster that it reaches
 
     @property
     def clusters(self) -> list[str]:
@@ -28,13 +29,17 @@ class PauseStatus:
 
 
 def status_in_force(pause: Pause, operators: list[Operator], managers: Managers) -> PauseStatus:
-    """`operators` are the rows that the pause reaches."""
-    reports = (managers.reports.get((each.pk, pause.controller.key)) for each in operators)
-    found = [each[2] for each in reports if each]
-    deletions = [key for report in found for key in report["held_deletions"]]
+    """Return the status of a pause that has not ended. `operators` are the rows that it reaches."""
+    found = (managers.reports.get((each.pk, pause.controller.key)) for each in operators)
+    reports = [each[2] for each in found if each]
+    deletions = [key for report in reports for key in report["held_deletions"]]
     held = [key for key in deletions if pause.covers(key["namespace"], key["name"])]
+    tasks = [task for report in reports for task in report["held_tasks"]]
+    in_use = [each for each in operators if not each.retired_at]
+    empty = [report for report in reports if pause.pk in report["empty_pauses"]]
+    is_empty = bool(empty) and len(empty) >= len(in_use)
 
-    # A manager that has acknowledged keeps to the pause whatever becomes of it afterwards.
+    # Once a manager has acknowledged a pause, it obeys it even if it loses the database.
     awaited = [
         status
         for operator in operators
@@ -44,62 +49,51 @@ def status_in_force(pause: Pause, operators: list[Operator], managers: Managers)
     ]
     runs = [run for status in awaited for run in status.manager.draining.get(str(pause.pk), [])]
     state: PauseState = "pausing" if awaited else "paused"
-    detail = ""
+    sentences = []
     if silent := [status.manager.identity for status in awaited if status.state == "silent"]:
         state = "unconfirmed"
-        detail = f"Whether it holds is unknown, as {', '.join(silent)} is silent."
+        sentences.append(f"Whether it holds is unknown, as {', '.join(silent)} is silent.")
     elif runs:
-        daemons = dict.fromkeys(run["daemon"] for run in runs if "daemon" in run)
-        detail = "Waiting for runs under way to end." * any("daemon" not in run for run in runs)
-        detail += f" Waiting for these daemons to stop: {listed(daemons, 5)}." * bool(daemons)
+        sentences += _describe_runs(runs)
     elif awaited:
-        detail = f"Waiting to hear from {', '.join(s.manager.identity for s in awaited)}."
-    tasks = [task for report in found for task in report["held_tasks"]]
-    detail += _about_tasks(
-        [each for each in tasks if pause.covers(each["namespace"], each["name"])]
-    )
-    in_use = [each for each in operators if not each.retired_at]
-    empty = [report for report in found if pause.pk in report["empty_pauses"]]
-    is_empty = bool(empty) and len(empty) >= len(in_use)
+        sentences.append(f"Waiting to hear from {', '.join(s.manager.identity for s in awaited)}.")
+    sentences += _describe_tasks([t for t in tasks if pause.covers(t["namespace"], t["name"])])
+
+    own = pause.controller.operator
     if is_empty:
-        detail += f" It covers nothing yet: no {pause.controller.kind} is in its scope."
+        sentences.append(f"It covers nothing yet: no {pause.controller.kind} is in its scope.")
     elif not in_use:
-        detail += " Its operator is no longer run. It will hold if that starts again."
-    elif (
-        in_use == [pause.controller.operator]
-        and managers.is_removed(pause.controller)
-        and not found
-    ):
-        detail += " It covers nothing: the controller has been removed or renamed."
-    others = [
-        o.cluster_name or "an unknown cluster" for o in in_use if o != pause.controller.operator
-    ]
+        sentences.append("Its operator is no longer run. It will hold if that starts again.")
+    elif in_use == [own] and managers.is_removed(pause.controller) and not reports:
+        sentences.append("It covers nothing: the controller has been removed or renamed.")
+    others = [each.cluster_name or "an unknown cluster" for each in in_use if each != own]
     if others and not pause.all_clusters:
-        detail += f" It also holds on {listed(others, 5)}, which may be the same cluster."
-    return PauseStatus(pause, state, detail.strip(), runs, held, is_empty, operators)
+        sentences.append(f"It also holds on {listed(others, 5)}, which may be the same cluster.")
+    return PauseStatus(pause, state, " ".join(sentences), runs, held, is_empty, operators)
 
 
-def _about_tasks(tasks: list[wire.HeldTask]) -> str:
-    def named(*, refused: bool) -> str:
-        chosen = (each for each in tasks if each["refused"] is refused)
-        return listed(
-            (f"{t['handler']} on {object_key(t['namespace'], t['name'])}" for t in chosen), 5
-        )
+def _describe_runs(runs: list[wire.RunningKey]) -> Iterator[str]:
+    if any("daemon" not in run for run in runs):
+        yield "Waiting for runs under way to end."
+    if daemons := dict.fromkeys(run["daemon"] for run in runs if "daemon" in run):
+        yield f"Waiting for these daemons to stop: {listed(daemons, 5)}."
 
-    text = ""
-    if any(not each["refused"] for each in tasks):
-        text += f" It holds the writes of background tasks from: {named(refused=False)}."
-    if any(each["refused"] for each in tasks):
-        text += (
-            f" It has refused the writes of background tasks from: {named(refused=True)}. "
-            "If that error ended a task, resuming does not start the task again."
-        )
-    return text
+
+def _describe_tasks(tasks: list[wire.HeldTask]) -> Iterator[str]:
+    def name(task: wire.HeldTask) -> str:
+        return f"{task['handler']} on {object_key(task['namespace'], task['name'])}"
+
+    if held := [name(each) for each in tasks if not each["refused"]]:
+        yield f"It holds the writes of background tasks from: {listed(held, 5)}."
+    if refused := [name(each) for each in tasks if each["refused"]]:
+        yield f"It has refused the writes of background tasks from: {listed(refused, 5)}."
+        yield "If that error ended a task, resuming does not start the task again."
 
 
 def _may_lead(silent: Manager, managers: Managers) -> bool:
-    """An old leader cannot reconcile once another has its Lease.
+    """Return whether a silent manager could still reconcile.
 
-    A silent standby can: it may only be cut off from the database.
+    A former leader cannot once another manager holds its Lease. A silent standby can, because it
+    may only be cut off from the database.
     """
     return not (silent.leader and managers.is_lease_held(silent))

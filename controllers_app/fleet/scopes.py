@@ -1,4 +1,7 @@
-"""Refusing a scope that no object can be in: pausing it would only seem to work."""
+"""Validates the cluster, namespace and name of an action.
+
+A scope that no object can be in is refused, because pausing it would only seem to work.
+"""
 
 import re
 
@@ -33,7 +36,7 @@ def clean_scope(controller: Controller, namespace: str, name: str) -> tuple[str,
         )
     if "/" in name:
         raise ActionError("name", "A name has no '/'. Give the namespace separately.")
-    if name and not _is_possible(controller, name):
+    if name and not _is_valid_name(controller, name):
         raise ActionError(
             "name", f"{name!r} cannot name a {controller.kind}: use a-z, 0-9, '-' and '.'."
         )
@@ -46,7 +49,7 @@ def clean_scope(controller: Controller, namespace: str, name: str) -> tuple[str,
 
 
 def on_cluster(controller: Controller, cluster: str) -> Controller:
-    """The same controller of the same operator, on that cluster."""
+    """Return the same controller of the same operator, on the named cluster."""
     rows = Controller.objects.filter(operator__name=controller.operator_name, key=controller.key)
     by_cluster = {each.operator.cluster_name: each for each in rows.select_related("operator")}
     if cluster not in by_cluster:
@@ -56,7 +59,7 @@ def on_cluster(controller: Controller, cluster: str) -> Controller:
 
 
 def _is_namespaced(controller: Controller) -> bool | None:
-    """What the cluster has said of the kind, or else what a run on a real object has shown."""
+    """Return whether the kind has namespaces, by discovery or else by past runs, or None."""
     for each in controller.operator.kinds:
         if (each["api_version"], each["kind"]) == (controller.api_version, controller.kind):
             return bool(each["namespaced"])
@@ -71,8 +74,11 @@ def _clean(field: str, text: str) -> str:
     return cleaned
 
 
-def _is_possible(controller: Controller, name: str) -> bool:
-    """An aggregated API has rules of its own, so a name that has had a run is possible too."""
+def _is_valid_name(controller: Controller, name: str) -> bool:
+    """Return whether an object can have this name.
+
+    An aggregated API has its own rules for names, so any name that has had a run is accepted.
+    """
     if _SUBDOMAIN.fullmatch(name) or controller.kind in _FREELY_NAMED:
         return True
     return controller.reconciles.filter(name=name).exists()

@@ -1,4 +1,4 @@
-"""A copy of the pauses in the data folder, so that losing the database ends none of them."""
+"""Keeps a copy of the pauses in the data folder, so that losing the database ends none of them."""
 
 import logging
 import sqlite3
@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 
 class PauseCopy:
+    """Reads one manager's pauses from the database, and keeps its copy of them up to date."""
+
     def __init__(self, folder: DataFolder, operator: str) -> None:
         self._operator = operator
         self._file = folder.pause_copy(operator)
@@ -29,7 +31,7 @@ class PauseCopy:
             self._add_pauses_left_in_sqlite(folder, operator)
 
     def _add_pauses_left_in_sqlite(self, folder: DataFolder, operator: str) -> None:
-        """The copy lacks any that were set while no manager ran, before a move to PostgreSQL."""
+        """After a move to PostgreSQL, add the pauses that were set while no manager ran."""
         try:
             rows = [row for row in read_database(folder.database) if row.operator == operator]
         except (sqlite3.Error, OSError) as error:
@@ -40,7 +42,7 @@ class PauseCopy:
         self._copies = in_force(uncopied, self._copies)
 
     def pauses(self, operator: Operator) -> list[Pause]:
-        """The pauses in force, after putting back any that the database has no trace of."""
+        """Return the pauses that reach the operator, after restoring any that the database lost."""
         active = Pause.objects.active().of_operator(operator.name)
         rows = list(active.all())
         missing = set(self._copies) - {_copy_of(row, operator) for row in rows}
@@ -56,12 +58,12 @@ class PauseCopy:
         return rows
 
     def pauses_without_writing(self, reported: ClusterIdentity) -> list[StoredPause]:
-        """The pauses in force, from a database that is full or has another release's tables.
+        """Return the pauses that hold, if the database is full or has another release's schema.
 
-        Those tables may not mean what this release expects, so a pause that has no row still holds.
+        Another release may store pauses elsewhere, so a copied pause that has no row still holds.
         """
         try:
-            rows = self._rows(reported)
+            rows = self._read_rows(reported)
         except Error:
             if connection.vendor != "sqlite":
                 raise
@@ -74,7 +76,7 @@ class PauseCopy:
         if not self._is_saved:
             self._write()
 
-    def _rows(self, reported: ClusterIdentity) -> list[PauseRow]:
+    def _read_rows(self, reported: ClusterIdentity) -> list[PauseRow]:
         here = Operator(name=self._operator, cluster=identify(self._operator, reported))
         is_copied = Q(created_at__in=[copy.created_at for copy in self._copies])
         return [
@@ -84,7 +86,7 @@ class PauseCopy:
         ]
 
     def _restore(self, copy: StoredPause, operator: Operator) -> bool:
-        if copy.has_expired:
+        if copy.for_manager().has_expired():
             return False
         fields = msgspec.structs.asdict(copy)
         fields["controller"], _ = Controller.objects.get_or_create(
@@ -92,7 +94,7 @@ class PauseCopy:
             operator=operator,
             key=copy.controller,
         )
-        # With no uid, the manager's row is a guess that it may yet leave.
+        # Without a uid, the manager may yet move to another cluster, and must take the pause along.
         fields["all_clusters"] = copy.all_clusters or not (
             operator.cluster and operator.cluster.uid
         )
@@ -115,7 +117,10 @@ class PauseCopy:
 
 
 def _copy_of(pause: Pause, operator: Operator) -> StoredPause:
-    """One that was set on another cluster would be restored on this one, so it is kept for all."""
+    """Copy a pause. One that was set on another cluster is copied as a pause for all clusters.
+
+    Otherwise, restoring it would move it from that cluster to this one.
+    """
     own = {name: getattr(pause, name) for name in StoredPause.__struct_fields__[1:]}
     own["all_clusters"] |= pause.controller.operator_id != operator.pk
     return StoredPause(pause.controller.name, **own)

@@ -1,4 +1,7 @@
-"""Bring pauses and reconcile requests to the manager, and write its heartbeat, with no broker."""
+"""Passes pauses and reconcile requests from the database to a manager, and writes its heartbeat.
+
+None of this goes through Redis or Celery, so it works while they are down.
+"""
 
 import math
 import sqlite3
@@ -13,7 +16,7 @@ from django.db import Error
 from django.utils import timezone
 
 from controllers_app.actions import expire_pauses
-from controllers_app.fleet import presence
+from controllers_app.fleet import registration
 from controllers_app.fleet.health import SILENT_AFTER
 from controllers_app.models import AuditEntry, Manager, Operator, Pause, ReconcileRequest
 from core_app.outages import WrongSchema, is_disk_full
@@ -30,13 +33,13 @@ from pilothouse.runtime import ManagerStopped, ManagerThread
 
 HEARTBEAT_EVERY = 1
 _RETIRE_EVERY = 60
-_ENDED_PAUSES = 200  # the most that a manager is told of
-_CLUSTER_WAIT = 3  # seconds, before a manager is registered with no word from its cluster
-_NO_REVISION = -1  # of pauses that were read while the database could not be written
+_MAX_ENDED_PAUSES = 200
+_CLUSTER_WAIT = 3  # seconds to wait for the cluster's uid before registering without it
+_NO_REVISION = -1  # marks pauses that were read while the database could not be written
 
 
 class _Acknowledgement(NamedTuple):
-    """What is written as soon as it changes, with no wait for the next heartbeat."""
+    """The part of the heartbeat that is written as soon as it changes."""
 
     revision: int
     draining: dict[int, list[RunningKey]]
@@ -44,6 +47,8 @@ class _Acknowledgement(NamedTuple):
 
 
 class PauseSync:
+    """Keeps one manager and its `Manager` row in step. Call `step` several times a second."""
+
     def __init__(
         self,
         thread: ManagerThread,
@@ -59,8 +64,9 @@ class PauseSync:
         self._cluster: ClusterIdentity | None = None  # as it was last registered
         self._pauses: list[PauseScope] = []
         self._ended: list[PauseScope] = []
-        self._applied: int | None = None  # the revision whose pauses the manager has been given
-        self._requests_read: int | None = None  # likewise, for reconcile requests
+        # The operator's revision as of the last reading of its pauses, and of its requests.
+        self._pauses_read: int | None = None
+        self._requests_read: int | None = None
         self._requests: list[ReconcileRequest] = []
         self._acknowledged = _Acknowledgement(0, {}, leader=False)
         self._blocked = False
@@ -72,11 +78,11 @@ class PauseSync:
     def step(self) -> None:
         try:
             schema.require_current()
-            # The revision is read first, so the pauses read after it are never older than it says.
+            # Read the revision first, so that the pauses are at least as new as the revision.
             revision = self._registered_revision()
         except Error as error:
             if isinstance(error, WrongSchema) or is_disk_full(error):
-                self._follow_without_writing()
+                self._apply_pauses_read_only()
             raise
         due = self._clock() - self._written_at >= HEARTBEAT_EVERY
         with suppress(ManagerStopped):
@@ -87,40 +93,42 @@ class PauseSync:
                 if due:
                     self._blocked = False
             except TimeoutError:
-                self._blocked = True  # It has acknowledged nothing new, but it is alive.
+                self._blocked = True  # The manager is alive, but its event loop does not answer.
         self._acknowledged = self._acknowledged._replace(leader=self._thread.leader)
         self._lease = self._thread.lease or self._lease
         if due or self._acknowledged != self._written:
-            self._write()
-        self._tidy()
+            self._write_heartbeat()
+        self._run_chores()
 
     def sign_off(self) -> None:
+        """Record that the manager has stopped cleanly."""
         schema.require_current()
         self._acknowledged = self._acknowledged._replace(draining={}, leader=False)
-        self._write(Manager.Exit.CLEAN)
+        self._write_heartbeat(Manager.Exit.CLEAN)
 
     def _registered_revision(self) -> int:
+        """Return the operator's revision, after registering the manager if that is needed."""
         revision = self._row.values_list("operator__revision", flat=True).first()
         cluster = self._thread.cluster(0 if self._cluster else _CLUSTER_WAIT) or self._cluster
         if revision is None or cluster != self._cluster:
             return self._register(cluster, is_new=revision is None)
         return revision
 
-    def _follow_without_writing(self) -> None:
+    def _apply_pauses_read_only(self) -> None:
         """Give the manager its pauses, though it can neither register nor acknowledge them.
 
-        If they cannot be read, it keeps those that it has, and a new one goes on waiting.
+        If they cannot be read, a running manager keeps its pauses, and a new manager keeps waiting.
         """
         if cluster := self._thread.cluster():
             with suppress(Error, sqlite3.Error, ManagerStopped, TimeoutError):
                 stored = self._copy.pauses_without_writing(cluster)
-                # Negative ids, so that none is taken for that of a row.
+                # The ids are negative, so that none is mistaken for a row's id.
                 pauses = [each.for_manager(-number) for number, each in enumerate(stored, 1)]
-                self._applied = _NO_REVISION
+                self._pauses_read = _NO_REVISION
                 self._thread.set_pauses(pauses, is_placed=cluster.has_answered)
 
     def _register(self, cluster: ClusterIdentity | None, *, is_new: bool) -> int:
-        manager = presence.register(
+        manager = registration.register(
             self._thread.operator,
             self._thread.identity,
             data_folder=self._folder_id,
@@ -128,17 +136,18 @@ class PauseSync:
             cluster=cluster,
         )
         if is_new:
-            # One that is running already (the database was replaced under it) gets no credit.
+            # If the database was replaced under a running manager, runs may be under way. So it
+            # must acknowledge the existing pauses, which a starting manager need not do.
             self._acknowledged = _Acknowledgement(
-                manager.revision if self._applied is None else 0, {}, False
+                manager.revision if self._pauses_read is None else 0, {}, False
             )
         self._cluster = cluster
-        self._applied = self._requests_read = None
+        self._pauses_read = self._requests_read = None
         return Operator.objects.get(pk=manager.operator_id).revision
 
     def _apply_pauses(self, revision: int, due: bool) -> None:
         """Give the manager its pauses. Each heartbeat repeats this, to check that it answers."""
-        if revision != self._applied:
+        if revision != self._pauses_read:
             operator = self._row.select_related("operator").get().operator
             self._pauses = [pause.for_manager() for pause in self._copy.pauses(operator)]
             self._ended = _ended_pauses(operator)
@@ -148,12 +157,13 @@ class PauseSync:
         running = self._thread.set_pauses([*self._ended, *self._pauses], is_placed=is_placed)
         draining = {pause_id: runs for pause_id, runs in running.items() if runs}
         self._acknowledged = self._acknowledged._replace(revision=revision, draining=draining)
-        self._applied = revision
+        self._pauses_read = revision
 
     def _pass_on_requests(self, revision: int) -> None:
-        """Delete them first: a request that arrives after its run began must not be a repeat.
+        """Give the leader the waiting reconcile requests, and record its answers.
 
-        One that dies with this process is no loss, as the next leader reconciles everything.
+        The rows are deleted first, so that a request made after the run began is not dropped as a
+        duplicate. A request lost in a crash does no harm: the next leader reconciles everything.
         """
         if revision != self._requests_read:
             ours = ReconcileRequest.objects.filter(
@@ -172,7 +182,7 @@ class PauseSync:
                 queued=queued, detail=clip(detail)
             )
 
-    def _write(self, how_it_ended: str = "") -> None:
+    def _write_heartbeat(self, how_it_ended: str = "") -> None:
         acknowledged, progress = self._acknowledged, self._progress()
         self._row.update(
             last_seen=timezone.now(),
@@ -184,37 +194,37 @@ class PauseSync:
             blocked=self._blocked,
             broker_error=progress.broker_error,
             records_pending=progress.pending,
-            pending_since=_moment(progress.pending_since),
+            pending_since=_to_datetime(progress.pending_since),
             batches_made=progress.batches,
             records_dropped=progress.dropped.records,
             dropped_by=[[*source, count] for source, count in progress.dropped.by_source.items()],
-            first_dropped_at=_moment(progress.dropped.first_at),
-            last_dropped_at=_moment(progress.dropped.last_at),
+            first_dropped_at=_to_datetime(progress.dropped.first_at),
+            last_dropped_at=_to_datetime(progress.dropped.last_at),
         )
         if self._clock() - self._written_at > SILENT_AFTER.total_seconds():
-            # After an outage of the database every peer looks long silent. Give them time.
+            # After a database outage every peer looks dead, so give them time to report.
             self._retire_at = self._clock() + _RETIRE_EVERY
         self._written, self._written_at = acknowledged, self._clock()
 
-    def _tidy(self) -> None:
+    def _run_chores(self) -> None:
         self._copy.retry_saving()
         if any(pause.expires_at and pause.expires_at <= time.time() for pause in self._pauses):
             expire_pauses()
         if self._clock() >= self._retire_at:
             if self._acknowledged.leader:
-                presence.retire_silent_peers(self._row.get())
+                registration.retire_silent_peers(self._row.get())
             self._retire_at = self._clock() + _RETIRE_EVERY
 
 
 def _ended_pauses(operator: Operator) -> list[PauseScope]:
-    """Recent pauses with their end as their expiry, so that kopf's timeouts can leave them out."""
+    """Return recently ended pauses, so that kopf's timeouts can leave out the time spent paused."""
     ended = Pause.objects.of_operator(operator.name).exclude(ended_at=None).order_by("-ended_at")
     return [
         replace(pause.for_manager(), expires_at=min(pause.ended_at.timestamp(), time.time()))
-        for pause in ended[:_ENDED_PAUSES]
+        for pause in ended[:_MAX_ENDED_PAUSES]
         if pause.ended_at and pause.reaches(operator)
     ]
 
 
-def _moment(seconds: float | None) -> datetime | None:
+def _to_datetime(seconds: float | None) -> datetime | None:
     return None if seconds is None else from_epoch(seconds)

@@ -15,7 +15,7 @@ from django.utils import timezone
 from controllers_app.actions import expire_pauses
 from controllers_app.fleet.deploys import settle_figures
 from controllers_app.fleet.managers import Managers
-from controllers_app.fleet.presence import retire_unheard_operators
+from controllers_app.fleet.registration import retire_unheard_operators
 from controllers_app.models import (
     Change,
     Finding,

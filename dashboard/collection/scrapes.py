@@ -6,7 +6,7 @@ from typing import cast
 import orjson
 from django.utils import timezone
 
-from controllers_app.fleet.presence import retire
+from controllers_app.fleet.registration import retire
 from controllers_app.ingest.registry import sync_controllers
 from controllers_app.models import Operator
 from pilothouse.reports.scrapes import ScrapeStatus

@@ -1,13 +1,13 @@
-"""Reads the pauses that a data folder holds, with no Django and no need for free disk space.
+"""Reads the pauses in a data folder, without Django and without needing free disk space.
 
-They are in two places: the SQLite database, and the copy that each manager keeps beside it.
+They are in the SQLite database, and in the JSON copy that each manager keeps beside it.
 """
 
 import logging
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,8 @@ from pilothouse.reports.pauses import PauseScope
 
 logger = logging.getLogger(__name__)
 
-# Every release has had these columns, so the database need not be migrated first.
+# Every release has had these columns, so the database need not be migrated first. The query
+# ignores clusters, so a pause that was set for one cluster is read as a pause for all.
 _QUERY = """
     SELECT o.name AS operator, c.name AS controller, p.namespace, p.name, p.reason, p.by,
         p.created_at, p.expires_at, p.ended_at
@@ -40,14 +41,10 @@ class StoredPause(msgspec.Struct, frozen=True):
 
     @property
     def identity(self) -> tuple[datetime, str]:
-        """Identifies the pause across databases, in which row ids differ."""
+        """A key that is the same in every database, which a row id is not."""
         return self.created_at, self.by
 
-    @property
-    def has_expired(self) -> bool:
-        return self.expires_at is not None and self.expires_at <= datetime.now(UTC)
-
-    def for_manager(self, pause_id: int) -> PauseScope:
+    def for_manager(self, pause_id: int = 0) -> PauseScope:
         expires_at = self.expires_at.timestamp() if self.expires_at else None
         scope = self.controller, self.namespace, self.name
         return PauseScope(pause_id, *scope, expires_at, self.created_at.timestamp())
@@ -60,11 +57,11 @@ class PauseRow(NamedTuple):
 
 
 def in_force(rows: Sequence[PauseRow], copies: Iterable[StoredPause]) -> list[StoredPause]:
-    """A copied pause holds until it expires, or until the database says that it has ended."""
+    """Return the pauses that hold. A copy holds until it expires, or until its row has ended."""
     known = {row.pause.identity for row in rows}
     pauses = [copy for copy in copies if copy.identity not in known]
     pauses += [row.pause for row in rows if not row.has_ended]
-    return [pause for pause in pauses if not pause.has_expired]
+    return [pause for pause in pauses if not pause.for_manager().has_expired()]
 
 
 def read_copy(file: Path) -> list[StoredPause]:
@@ -78,7 +75,7 @@ def read_copy(file: Path) -> list[StoredPause]:
 
 
 def read_database(file: Path) -> list[PauseRow]:
-    """Every pause of every operator. Raises `sqlite3.Error` if they cannot be read."""
+    """Return every pause of every operator. Raise `sqlite3.Error` if they cannot be read."""
     if not file.exists():
         return []
     try:
@@ -102,6 +99,6 @@ def _select(file: Path, *, locking: str) -> list[PauseRow]:
 def _pause_row(columns: dict[str, str | None]) -> PauseRow:
     for name in ("created_at", "expires_at"):
         if time := columns[name]:
-            columns[name] = f"{time}Z"  # Django stores UTC, with no zone.
+            columns[name] = f"{time}Z"  # Django stores times in UTC, without a zone.
     pause = msgspec.convert(columns, StoredPause)
     return PauseRow(str(columns["operator"]), pause, columns["ended_at"] is not None)

@@ -13,7 +13,7 @@ from django.contrib.auth.models import Group, User
 from django.db.models import F
 from django.utils import timezone
 
-from controllers_app.fleet import presence
+from controllers_app.fleet import registration
 from controllers_app.models import Controller, Feed, Finding, Manager, Operator
 from dashboard.collection.snapshots import save_snapshot
 from dashboard.collection.tasks import store_admissions, store_changes, store_reconciles
@@ -343,7 +343,7 @@ class Reporter:
         self.report()
 
     def register(self, cluster):
-        row = presence.register(
+        row = registration.register(
             self.snapshot["operator"],
             self.identity,
             data_folder=self.home,

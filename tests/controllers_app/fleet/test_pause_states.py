@@ -3,7 +3,7 @@
 import pytest
 
 from controllers_app import actions
-from controllers_app.fleet import presence
+from controllers_app.fleet import registration
 from controllers_app.fleet.forgetting import forget_manager
 from controllers_app.fleet.status import Fleet
 from tests.support import factories as make
@@ -99,7 +99,7 @@ def test_a_leader_gives_up_on_a_peer_only_after_a_long_silence():
     new.acknowledge()
     for minutes, expected in ((14, "unconfirmed"), (16, "paused")):
         old.go_silent(minutes * 60)
-        presence.retire_silent_peers(new.row)
+        registration.retire_silent_peers(new.row)
         assert state(made) == expected
 
 
@@ -131,7 +131,7 @@ def test_a_silent_manager_that_shares_no_lease_is_awaited_until_it_is_forgotten(
     here.acknowledge()
     assert state(made) == "pausing"
     there.go_silent(3600)
-    presence.retire_silent_peers(here.row)
+    registration.retire_silent_peers(here.row)
     assert state(made) == "unconfirmed"
     forget_manager(there.row, by="ann")
     assert state(made) == "paused"

@@ -15,7 +15,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from controllers_app import actions
-from controllers_app.fleet import presence
+from controllers_app.fleet import registration
 from controllers_app.models import (
     AuditEntry,
     Change,
@@ -76,7 +76,7 @@ def every_kind_of_row(shop):
     shop.store(make.admission(), make.change(), make.change(writer=None, owner=make.OBJECT))
     shop.acknowledge({actions.pause(shop.controller(), by="ann", reason="migration")[0]: [run]})
     make.Reporter("gone").stop()
-    presence.register("unreported", "host_1", home="", leader_elect=False)
+    registration.register("unreported", "host_1", data_folder="", leader_elect=False)
     return {
         "managers": Manager.objects.first(),
         "controllers": shop.controller(),

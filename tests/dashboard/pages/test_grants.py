@@ -14,6 +14,7 @@ from django.test.utils import CaptureQueriesContext
 from controllers_app import actions
 from controllers_app.models import (
     AuditEntry,
+    Cluster,
     Controller,
     Finding,
     Inquiry,
@@ -63,6 +64,7 @@ def row(model, operator):
 def test_every_table_of_both_apps_is_scoped(db):
     busy_operator()
     models = [m for label in permissions.APPS for m in apps.get_app_config(label).get_models()]
+    models.remove(Cluster)  # Operators share a cluster, so views reach it through `Operator`.
     for model in models:
         assert isinstance(model._default_manager, scoping.ScopedManager), model
         for name, count in (("shop", model.objects.count()), ("other", 0)):

@@ -3,7 +3,7 @@
 import pytest
 
 from controllers_app import actions
-from controllers_app.fleet import presence
+from controllers_app.fleet import registration
 from controllers_app.models import AuditEntry, Finding, Manager, Operator
 from dashboard.collection import retention
 from tests.support import factories as make
@@ -94,6 +94,6 @@ def test_a_retired_operator_keeps_its_pause_and_is_unknown_until_its_next_report
     make.Reporter("new", home="host:/data#1")
     assert "will hold if" in operator.get(f"/api/v1/pauses/{pause.pk}/").json()["detail"]
 
-    presence.register("old", "back", home="", leader_elect=False)
+    registration.register("old", "back", data_folder="", leader_elect=False)
     controller = operator.get(f"/api/v1/controllers/{pk}/").json()
     assert (controller["state"], controller["alive"]) == ("offline", None)

@@ -1,4 +1,4 @@
-"""Registering a manager in the database, and retiring managers and operators that are gone."""
+"""Registers a manager in the database, and retires managers and operators that are gone."""
 
 from datetime import timedelta
 
@@ -23,11 +23,10 @@ def register(
     leader_elect: bool,
     cluster: ClusterIdentity | None = None,
 ) -> Manager:
-    """Record a manager. It must do this before it reads the pauses, and that before it reconciles.
+    """Create or update a manager's row. A manager calls this again when its cluster answers.
 
-    In that order, a pause either exists now and will be read before the first run, so it counts as
-    acknowledged, or comes later and waits for this manager. It does so again whenever it learns
-    more of its cluster, which may move it.
+    A manager must register, then read its pauses, and only then reconcile. So a pause that exists
+    now counts as acknowledged, and a later pause waits for this manager's acknowledgement.
     """
     # Rows of format 1 lack the folder's random id, which follows the "#".
     folders = [each for each in (data_folder, data_folder.rpartition("#")[0]) if each]
@@ -50,30 +49,32 @@ def register(
     if folders:
         predecessors = Manager.objects.filter(data_folder__in=folders)
         predecessors.filter(exit="").exclude(pk=manager.pk).update(exit=Manager.Exit.REPLACED)
-        _retire_all(Operator.objects.filter(pk__in=predecessors.values("operator")))
+        _retire_if_stopped(Operator.objects.filter(pk__in=predecessors.values("operator")))
     return manager
 
 
 def _move(manager: Manager, operator: Operator) -> None:
+    """Move a manager to another cluster's row, and retire the row if it only waited there."""
     left, manager.operator = manager.operator, operator
     manager.save(update_fields=["operator"])
     if not ((left.cluster and left.cluster.uid) or left.managers.filter(exit="").exists()):
         retire(left)
-        left.controllers.filter(reconciles=None).update(forgotten=True)  # They only waited there.
+        left.controllers.filter(reconciles=None).update(forgotten=True)
 
 
 def retire_silent_peers(leader: Manager) -> None:
-    """Give up on long silent managers that need the leader's Lease. A heartbeat undoes this."""
-    peers = Manager.objects.filter(operator=leader.operator_id, lease=leader.lease).exclude(
-        lease=""
-    )
+    """Mark long-silent managers that share the leader's Lease as replaced.
+
+    Such a manager cannot reconcile without the Lease. Its next heartbeat brings it back.
+    """
+    peers = Manager.objects.filter(operator=leader.operator_id, lease=leader.lease)
     long_silent = peers.filter(exit="", last_seen__lt=timezone.now() - PRESUMED_DEAD_AFTER)
-    long_silent.update(exit=Manager.Exit.REPLACED)
+    long_silent.exclude(lease="").update(exit=Manager.Exit.REPLACED)
 
 
 def retire_unheard_operators() -> None:
     """Retire the operators whose last manager has been pruned."""
-    _retire_all(Operator.objects.filter(managers=None, scraped_by=None))
+    _retire_if_stopped(Operator.objects.filter(managers=None, scraped_by=None))
 
 
 @transaction.atomic
@@ -91,6 +92,6 @@ def retire(operator: Operator) -> None:
         retire(scraped)
 
 
-def _retire_all(operators: QuerySet[Operator]) -> None:
+def _retire_if_stopped(operators: QuerySet[Operator]) -> None:
     for operator in operators.filter(retired_at=None).exclude(managers__exit=""):
         retire(operator)
