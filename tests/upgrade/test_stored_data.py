@@ -15,7 +15,9 @@ import requests
 from redis import Redis
 
 from pilothouse.local.redis import RedisServer
-from pilothouse.reports.wire import VERSION, queue_name
+from pilothouse.reports.records import Write
+from pilothouse.reports.snapshot import HandlerInfo, Snapshot, WatchedKind
+from pilothouse.reports.wire import VERSION, decode, queue_name
 from pilothouse.testing import eventually
 from tests.support.command import PILOTHOUSE, Command, Server, run_to_end, unpacked
 from tests.support.postgres import PostgresServer, programs_folder
@@ -130,12 +132,24 @@ def sign_in(web, password):
 
 @pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize("database", DATABASES)
-def test_every_row_survives_the_migrations(released):
+def test_the_migrations_keep_every_row_and_bring_it_up_to_date(released, release):
+    """A migration takes seconds, so one serves all these checks."""
+    released.sql(
+        "DELETE FROM auth_group_permissions WHERE permission_id IN "
+        "(SELECT id FROM auth_permission WHERE codename = 'pause_controller')"
+    )
     before = released.tables()
     assert released.command("migrate").status == 0
-    after = released.tables()
 
-    before.pop("dashboard_signinfailure", None)  # The next test finds them as a count.
+    assert_every_row_survives(before, released.tables())
+    assert_stored_json_has_todays_fields(released)
+    assert_groups_gain_only_new_permissions(released)
+    if released.is_sqlite and release == "bca92ec":
+        assert_statistics_are_measured(released)
+
+
+def assert_every_row_survives(before, after):
+    before.pop("dashboard_signinfailure", None)  # Another test finds them as a count.
     clusters = {row["id"]: row for row in after["controllers_app_cluster"]}
     for row in after["controllers_app_operator"]:
         cluster = clusters.get(row["cluster_id"], {})
@@ -148,21 +162,23 @@ def test_every_row_survives_the_migrations(released):
     assert {name: lost for name in before if (lost := missing(before[name], after[name]))} == {}
 
 
-@pytest.mark.parametrize("release", ["bca92ec"])
-@pytest.mark.parametrize("database", DATABASES)
-def test_failed_sign_ins_still_count_after_the_migrations(released):
-    released.sql("UPDATE dashboard_signinfailure SET at = CURRENT_TIMESTAMP")
-    assert sign_in(released.web().serving(), PASSWORD) == 429
+def assert_stored_json_has_todays_fields(released):
+    def decoded(table, column, shape):
+        rows = released.sql(f"SELECT CAST({column} AS TEXT) FROM {table}").fetchall()
+        return [decode(text, shape) for (text,) in rows]
+
+    assert decoded("controllers_app_feed", "snapshot", Snapshot)
+    assert any(decoded("controllers_app_reconcile", "writes", list[Write]))
+    watches = decoded("controllers_app_controller", "watches", list[WatchedKind])
+    (handlers,) = decoded("webhooks_app_webhook", "handlers", list[HandlerInfo])
+    # If these differed, the next deploy would list changes that nobody made.
+    for registry in decoded("controllers_app_deploy", "registry", dict):
+        assert [each["watches"] for each in registry["controllers"].values()] == watches
+        (webhook,) = registry["webhooks"].values()
+        assert webhook["handlers"] == [each | {"source": ""} for each in handlers]
 
 
-@pytest.mark.parametrize("release", RELEASES)
-@pytest.mark.parametrize("database", [SQLITE])
-def test_an_upgrade_gives_the_groups_only_its_new_permissions(released):
-    released.sql(
-        "DELETE FROM auth_group_permissions WHERE permission_id IN "
-        "(SELECT id FROM auth_permission WHERE codename = 'pause_controller')"
-    )
-    assert released.command("migrate").status == 0
+def assert_groups_gain_only_new_permissions(released):
     held = released.sql(
         "SELECT codename FROM auth_permission JOIN auth_group_permissions "
         "ON permission_id = auth_permission.id WHERE codename NOT LIKE 'view%'"
@@ -175,19 +191,20 @@ def test_an_upgrade_gives_the_groups_only_its_new_permissions(released):
     }
 
 
-@pytest.mark.parametrize("release", ["bca92ec"])
-@pytest.mark.parametrize("database", [SQLITE])
-def test_invented_statistics_are_replaced_with_measured_ones(released):
-    def row_counts():
-        query = "SELECT CAST(stat AS INTEGER) FROM sqlite_stat1 WHERE tbl = ?"
-        tables = ("controllers_app_reconcile", "webhooks_app_admission")
-        return [{count for (count,) in released.sql(query, [table])} for table in tables]
+def assert_statistics_are_measured(released):
+    """The release bca92ec told SQLite's planner that each table had a million rows."""
+    for table in ("controllers_app_reconcile", "webhooks_app_admission"):
+        stats = released.sql(
+            "SELECT CAST(stat AS INTEGER) FROM sqlite_stat1 WHERE tbl = ?", [table]
+        )
+        assert {count for (count,) in stats} == {len(released.tables()[table])}
 
-    assert row_counts() == [{1_000_000}] * 2
-    assert released.command("migrate").status == 0
-    tables = released.tables()
-    real = [len(tables["controllers_app_reconcile"]), len(tables["webhooks_app_admission"])]
-    assert row_counts() == [{count} for count in real]
+
+@pytest.mark.parametrize("release", ["bca92ec"])
+@pytest.mark.parametrize("database", DATABASES)
+def test_failed_sign_ins_still_count_after_the_migrations(released):
+    released.sql("UPDATE dashboard_signinfailure SET at = CURRENT_TIMESTAMP")
+    assert sign_in(released.web().serving(), PASSWORD) == 429
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -220,6 +237,7 @@ def test_a_worker_waits_for_the_migrations_and_then_stores_the_old_batches(relea
         stored = [row["name"] for row in web.results(f"{name}/") if row["name"].startswith("late")]
         assert sorted(stored) == sorted(queued) != []
     assert released.tables()["controllers_app_setasidebatch"] == []
+    assert "Cannot read" not in worker.output
     assert released.redis.llen(queue_name(VERSION + 1)) == 1  # It waits for a newer worker.
 
 
