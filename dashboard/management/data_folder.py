@@ -25,7 +25,8 @@ def run_on_data_folder(name: str, words: list[str], *, needs_database: bool) -> 
     command = _resolve(name)
 
     only_help = command == "help" or "-h" in words or "--help" in words
-    is_remote = any(word.partition("=")[0] == "--url" for word in words)
+    # The --url of `login-link` only says how to spell the link.
+    is_remote = command != "login_link" and any(word.partition("=")[0] == "--url" for word in words)
     if is_remote and options.data_dir:
         raise StartupError("--url asks a dashboard, so it has no use for --data-dir.")
     if not only_help and not is_remote and not has_outside_database():

@@ -85,7 +85,7 @@ def known_cluster(api: Api, name: str | None) -> str | None:
 
 def spans_clusters(rows: Iterable[Any]) -> bool:
     """Whether two clusters are named, or one operator is both on a known one and on another."""
-    pairs = {(each.get("operator") or each["name"], each.get("cluster")) for each in rows}
+    pairs = {(each.get("operator") or each["name"], each["cluster"]) for each in rows}
     named = {cluster for _, cluster in pairs if cluster}
     return len(named) > 1 or len(pairs) > len({operator for operator, _ in pairs})
 
@@ -122,9 +122,9 @@ def find_controllers(api: Api, name: str, operator: str | None, cluster: str | N
 
 def scope_of(pause: Any) -> str:
     scope = Pause(namespace=pause["namespace"], name=pause["name"]).scope
-    if cluster := pause.get("cluster"):
+    if cluster := pause["cluster"]:
         return f"{scope} on {cluster}"
-    return scope + " on every cluster" * (len(pause.get("clusters", ())) > 1)
+    return scope + " on every cluster" * (len(pause["clusters"]) > 1)
 
 
 def add_user_arguments(parser: ArgumentParser) -> None:

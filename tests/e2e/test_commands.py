@@ -37,7 +37,8 @@ def test_djangos_commands_work_on_the_data_folder(tmp_path):
     assert run_to_end(tmp_path, "migrate", env=env).status == 0
     user = ("--no-input", "--username", "ada", "--email", "ada@example.com")
     assert run_to_end(tmp_path, "createsuperuser", *user, env=env).status == 0
-    assert run_to_end(tmp_path, "token", "ada", "--data-dir=my data").status == 0
+    link = run_to_end(tmp_path, "login-link", "ada", "--data-dir=my data", "--url=http://here")
+    assert link.stdout.startswith("http://here/login/link/")
     assert (tmp_path / "my data").stat().st_mode & 0o777 == 0o700
 
 

@@ -32,7 +32,7 @@ class Command(terminal.ApiCommand):
         controller = found[0]
         name, pauses = controller["name"], self._pauses(controller, cluster)
         if cluster or not options["all"]:
-            pauses = [pause for pause in pauses if pause.get("cluster") == cluster]
+            pauses = [pause for pause in pauses if pause["cluster"] == cluster]
         chosen = [p for p in pauses if options["all"] or (p["namespace"], p["name"]) == scope]
         if options["by"]:
             chosen = [pause for pause in chosen if pause["by"] == options["by"]]

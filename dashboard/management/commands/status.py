@@ -31,7 +31,7 @@ class Command(terminal.ApiCommand):
 
 
 def _title(problem: Any) -> str:
-    title, cluster = str(problem["title"]), problem.get("cluster")
+    title, cluster = str(problem["title"]), problem["cluster"]
     return f"{title} ({cluster})" if cluster and not title.endswith(f" on {cluster}") else title
 
 
@@ -42,6 +42,6 @@ def _row(each: Any, with_cluster: bool) -> tuple[str, ...]:
         state += ", partly paused" if pause == "partial" else f", {pause}"
     is_reported = not is_unknown and each["state"] in ("running", "waiting")
     figures = [str(each[name]) if is_reported else "-" for name in ("queue_depth", "failing_count")]
-    if each.get("scraped"):
+    if each["scraped"]:
         state, figures[1] = f"{state} (scraped)", "-"
     return terminal.operator_of(each, with_cluster), each["name"], each["kind"], state, *figures
