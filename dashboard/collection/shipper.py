@@ -35,7 +35,7 @@ SNAPSHOT_EVERY = 1
 UNCHANGED_SNAPSHOT_EVERY = 3  # storing them is most of what an idle installation does
 RESEND_AFTER = 5
 LONGEST_FLUSH = 15
-_FLUSH_IDLE_LIMIT = 4  # seconds with nothing stored
+FLUSH_IDLE_LIMIT = 4  # seconds with nothing stored
 
 
 class Progress(NamedTuple):
@@ -65,9 +65,11 @@ class Shipper:
         buffer: Buffer,
         broker: Broker,
         clock: Callable[[], float] = time.monotonic,
+        sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         self._identity, self._snapshot = identity, snapshot
-        self._buffer, self._broker, self._clock = buffer, broker, clock
+        self._buffer, self._broker = buffer, broker
+        self._clock, self._sleep = clock, sleep
         # Replaced, never changed in place: the heartbeat's thread reads it.
         self._unconfirmed: tuple[_Unconfirmed, ...] = ()
         self._sequence = 0
@@ -114,10 +116,10 @@ class Shipper:
         fewest, give_up = math.inf, deadline
         while (pending := self.progress().pending) and self._clock() < give_up:
             if pending < fewest:
-                fewest, give_up = pending, min(deadline, self._clock() + _FLUSH_IDLE_LIMIT)
+                fewest, give_up = pending, min(deadline, self._clock() + FLUSH_IDLE_LIMIT)
             self._gather_until = -math.inf
             self.step()
-            time.sleep(0.05)
+            self._sleep(0.05)
         if pending:
             logger.warning("Stopping with %d records not yet stored", pending)
         self._buffer.drop_all()

@@ -3,7 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing, suppress
 
 from dashboard.hosting.environment import has_outside_database, has_outside_redis, set_up_django
 from dashboard.hosting.plan import Plan, plan_run
@@ -55,7 +55,10 @@ def start(host: Host, plan: Plan, companion: Companion | None = None) -> None:
     worker = None
     if plan.worker:
         worker = supervised_worker(folder, plan.log_format, plan.log_levels)
-        stack.callback(worker.stop)
+        # A graceful stop takes a second or two to give messages back to Redis. A private Redis is
+        # about to lose them anyway, and SQLite or PostgreSQL rolls back an unfinished batch.
+        stack.callback(_checkpoint_sqlite)
+        stack.callback(worker.stop, grace=0 if redis else 5)
         worker.start()
 
     from dashboard.collection.bridge import Bridge
@@ -90,6 +93,16 @@ def start(host: Host, plan: Plan, companion: Companion | None = None) -> None:
         # A terminal that shows JSON is probably being collected, and the link is a credential.
         private = sys.stdout.isatty() and plan.log_format == "text"
         host.rows += dashboard_rows(url, folder, with_link=private and database.ready)
+
+
+def _checkpoint_sqlite() -> None:
+    """Move the write-ahead log into the database file, which a killed worker has not done."""
+    from django.db import Error, connection
+
+    from dashboard.database.size import trim_wal
+
+    with suppress(Error), closing(connection):
+        trim_wal(0)
 
 
 def _keep_running(process: Supervised, is_wanted: bool) -> None:

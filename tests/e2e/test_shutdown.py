@@ -77,6 +77,7 @@ def test_the_run_under_way_finishes_and_is_stored_before_exit(draining):
     assert draining.request("GET", "/healthz").ok
     (draining.home / "finish").touch()
     assert draining.wait() == 0
+    assert not any(log.stat().st_size for log in draining.data.glob("db.sqlite3-wal"))
     with Server(draining.home, "run", "--role", "web").serving() as reader:
         assert [run["outcome"] for run in reader.results("reconciles/", name="default")] == [
             "success"

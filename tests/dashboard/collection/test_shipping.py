@@ -33,8 +33,16 @@ class Line:
         self.now = 0
         self.made = 0
         self.shipper = shipping.Shipper(
-            self.reporter.identity, self.snapshot, self.buffer, self.broker, lambda: self.now
+            self.reporter.identity,
+            self.snapshot,
+            self.buffer,
+            self.broker,
+            lambda: self.now,
+            self.sleep,
         )
+
+    def sleep(self, seconds):
+        self.now += seconds
 
     def snapshot(self):
         controllers = [make.controller(queue_depth=self.made)]
@@ -170,14 +178,14 @@ def test_a_blocked_event_loop_holds_up_no_records(line):
     assert line.queued() == 1
 
 
-def test_stopping_with_redis_down_ends_and_counts_what_is_lost(line, redis, monkeypatch):
-    monkeypatch.setattr(shipping, "LONGEST_FLUSH", 0.2)
+def test_stopping_with_redis_down_ends_and_counts_what_is_lost(line, redis):
     redis.process.stop(grace=0)
-    shipper = shipping.Shipper(line.reporter.identity, line.snapshot, line.buffer, line.broker)
     line.reconcile(600)
-    shipper.flush()
-    assert shipper.progress().pending + shipper.progress().dropped.records == 600
+    line.shipper.flush()
+    progress = line.shipper.progress()
+    assert progress.pending + progress.dropped.records == 600
     assert len(line.buffer) == 0
+    assert line.now == pytest.approx(shipping.FLUSH_IDLE_LIMIT, abs=0.1)
 
 
 @pytest.mark.drill
