@@ -1,4 +1,4 @@
-"""Who is let into a view, and on which operators. Pages and the API both ask here."""
+"""Checks a view's permission, and narrows the request's scope to it. Pages and the API use it."""
 
 from django.contrib.auth.models import AnonymousUser, User
 from django.core.exceptions import PermissionDenied
@@ -9,9 +9,10 @@ from core_app.scoping import OperatorSet
 
 
 def admit(user: User | AnonymousUser, needs: str) -> str | None:
-    """Narrow the request to the operators on which the user has the permission.
+    """Narrow the request to the operators on which the user has the permission `needs`.
 
-    The view then finds no row that it may not act on. Returns a permission that is missing.
+    The view's queries then find only rows that the user may act on. Return None if the user is
+    admitted, or else the permission that is missing.
     """
     if not user.has_perm(READ):
         return READ
@@ -20,12 +21,12 @@ def admit(user: User | AnonymousUser, needs: str) -> str | None:
     if user.has_perm(needs):
         return None
     if scope:
-        scope.permission = READ  # for the page that says so
+        scope.permission = READ  # The 403 page is rendered with the ordinary scope.
     return needs
 
 
 def permitted_operators(user: User | AnonymousUser, permission: str) -> OperatorSet:
-    """The operators, of those in this request's scope, on which the user has the permission."""
+    """Return the operators in the request's scope on which the user has the permission."""
     if user.has_perm(permission):
         return scoping.ALL_OPERATORS
     scope = scoping.current_scope()
@@ -33,9 +34,10 @@ def permitted_operators(user: User | AnonymousUser, permission: str) -> Operator
 
 
 def refusal_of_missing_row() -> PermissionDenied | None:
-    """A row that an action has not found may be one that the user can only look at.
+    """Return the 403 to raise instead of a 404, if an action's permission has narrowed the scope.
 
-    The answer is the same for a row that is hidden, or that does not exist.
+    The row may be one that the user can only view. The response is the same whether the row is
+    view-only, hidden or absent, so it reveals nothing.
     """
     scope = scoping.current_scope()
     if scope is None or scope.operators == scope.operators_with(READ):

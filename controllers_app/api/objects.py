@@ -9,9 +9,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controllers_app.explain.answers import Explainer
-from controllers_app.explain.asking import Asker
 from controllers_app.explain.kinds import find_kind
-from controllers_app.explain.targets import pick_target
+from controllers_app.explain.manager_client import ManagerClient
+from controllers_app.explain.targets import resolve_target
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Operator, Reconcile, ReconciledObject
 from controllers_app.search import objects, owners
@@ -77,7 +77,7 @@ class Explain(Route[Reconcile]):
     @extend_schema(responses=ExplanationListSerializer)
     def list(self, request: Request) -> Response:
         kind, name, namespace, api_version, operator, cluster = map(self.value_of, self.filters)
-        asker = Asker(Fleet(cluster=owners.check_cluster(cluster)))
+        client = ManagerClient(Fleet(cluster=owners.check_cluster(cluster)))
         if not kind:
             raise ActionError("kind", "A kind is required.")
         names = Operator.objects.values_list("name", flat=True)
@@ -85,8 +85,8 @@ class Explain(Route[Reconcile]):
             raise ActionError(
                 "operator", f"No operator is named {operator!r}. {fields.hint(operator, names)}"
             )
-        target = pick_target(find_kind(kind, api_version), namespace, name, asker)
-        explainer = Explainer(target, asker, operator)
+        target = resolve_target(find_kind(kind, api_version), namespace, name, client)
+        explainer = Explainer(target, client, operator)
         found = {"results": explainer.explanations(), "observation": explainer.observation()}
         return Response(ExplanationListSerializer(found | {"next": None}).data)
 
@@ -112,7 +112,7 @@ class ReconciledObjectSerializer(_Named):
         return LastRunSerializer(run | {"outcome": row.outcome, "error": row.error}).data
 
     def get_findings(self, row: ReconciledObject) -> list[int]:
-        return [finding.pk for finding in self.context["view"].findings.of(row)]
+        return [finding.pk for finding in self.context["view"].findings.known_kind(row)]
 
 
 class FailingFirst(CursorPagination):

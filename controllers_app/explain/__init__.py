@@ -1,1 +1,1 @@
-"""Why an object is as it is: from its leading managers if they answer, and else from history."""
+"""Explains an object's state. The leading managers are asked, and history is the fallback."""

@@ -1,4 +1,4 @@
-"""One answer for each controller that has to do with an object."""
+"""Collects one answer about an object from each controller that reconciles or watches it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,55 +7,62 @@ from functools import cached_property
 
 from django.db.models import Q
 
-from controllers_app.explain.asking import Asker
-from controllers_app.explain.from_history import from_history, last_run_sentence
+from controllers_app.explain.from_history import ago, from_history, last_run_sentence
 from controllers_app.explain.kinds import KnownKind, kinds_of
-from controllers_app.explain.targets import Target, near, target_of
+from controllers_app.explain.manager_client import ManagerClient
+from controllers_app.explain.targets import Target, objects_in, similar_objects
 from controllers_app.fleet.pauses import PauseStatus
 from controllers_app.fleet.status import ControllerStatus
 from controllers_app.models import Change, Controller, Reconcile, ReconciledObject, RelatedObject
 from controllers_app.models.managers import clusters
-from core_app import scoping
 from core_app.cluster_filter import filter_by_cluster
-from core_app.pages.formats import relative
 from pilothouse.kube.kind import Key
 from pilothouse.reports.explanations import OUT_OF_REACH, Answer, Observation, Reply, answer
 from pilothouse.reports.text import UNKNOWN_WRITER, object_key
 from pilothouse.reports.wording import listed
 
-_LINKS = 200
+_MAX_LINKS = 200
 
 
 @dataclass(frozen=True)
 class Explanation:
+    """One controller's answer about the target."""
+
     target: Target
     status: ControllerStatus
     answer: Answer
-    live: bool
-    last_run: Reconcile | None  # of the owner, for a child
-    pauses: list[PauseStatus]  # that cover it, or its owner
+    live: bool  # False if the answer comes from history.
+    last_run: Reconcile | None  # For a child, this is its owner's last run.
+    pauses: list[PauseStatus]  # The pauses that cover the object or its owner.
 
     @property
     def controller(self) -> Controller:
         return self.status.controller
 
     @property
-    def is_in_reach(self) -> bool:
+    def covers_object(self) -> bool:
+        """Whether the object is within the controller's namespaces, selector and ownership."""
         return self.answer["state"] not in OUT_OF_REACH
 
     @property
     def is_reconciled(self) -> bool:
-        """Whether the object itself is one that the controller can be asked to run or pause."""
+        """Whether the controller reconciles the object itself, so it can be run or paused."""
         own = KnownKind(self.controller.api_version, self.controller.kind)
-        return own == self.target.of and not self.answer["owner"] and self.status.state != "removed"
+        return (
+            own == self.target.known_kind
+            and not self.answer["owner"]
+            and self.status.state != "removed"
+        )
 
 
 class Explainer:
-    def __init__(self, target: Target, asker: Asker, operator: str = "") -> None:
-        self.target, self._fleet = target, asker.fleet
-        # The objects whose runs have written this one or been caused by it, latest first.
+    """Asks the managers about one object when it is created, and combines their replies."""
+
+    def __init__(self, target: Target, client: ManagerClient, operator: str = "") -> None:
+        self.target, self._fleet = target, client.fleet
+        # Links to the objects whose runs wrote the target or were caused by it, latest first.
         links = target.rows_in(RelatedObject, self._fleet.cluster)
-        self.links = list(links.select_related("controller__operator")[:_LINKS])
+        self.links = list(links.select_related("controller__operator")[:_MAX_LINKS])
         controllers = filter_by_cluster(Controller.objects.listed(), self._fleet.cluster)
         self._statuses = [
             self._fleet.controller(each)
@@ -65,134 +72,127 @@ class Explainer:
         self._observers = [
             observer.manager.operator
             for observer, each in self._fleet.observed
-            if KnownKind(each["api_version"], each["kind"]) == target.of
+            if KnownKind(each["api_version"], each["kind"]) == target.known_kind
             and operator in ("", observer.manager.operator.name)
         ]
-        concerned = [
-            each.controller.operator_id for each in self._statuses if self._is_concerned(each)
+        relevant = [
+            each.controller.operator_id for each in self._statuses if self._is_relevant(each)
         ]
-        self._replies: dict[int, Reply] = asker.ask(
-            [*concerned, *(each.pk for each in self._observers)],
-            {
-                "type": "explain",
-                "kinds": [(target.api_version, target.kind)],
-                "namespace": target.namespace,
-                "name": target.name,
-                "own_only": scoping.allowed_operators().is_limited,
-            },
-        )
+        asked = [*relevant, *(each.pk for each in self._observers)]
+        kinds = [target.known_kind]
+        self._replies = client.ask(asked, "explain", kinds, target.namespace, target.name)
 
     @property
     def spans_clusters(self) -> bool:
-        """If so, the name may be that of a different object on each."""
+        """Whether several clusters are shown, on which the name may mean different objects."""
         return bool(clusters().names) and not self._fleet.cluster
 
     def explanations(self) -> list[Explanation]:
-        """Controllers that its changes reach come first, and then those that have run for it."""
-        said = {each.controller: self._said(each) for each in self._statuses}
+        """Return the answers, starting with controllers that cover the object and have run it."""
+        replied = {each.controller: self._live_answer(each) for each in self._statuses}
         answering = [
             each
             for each in self._statuses
-            if said[each.controller] or (not self._has_replied(each) and self._is_concerned(each))
+            if replied[each.controller] or (not self._has_replied(each) and self._is_relevant(each))
         ]
         keys = {
-            each.controller: self._key(each.controller, said[each.controller]) for each in answering
+            each.controller: self._reconciled_key(each.controller, replied[each.controller])
+            for each in answering
         }
         runs = _last_runs({controller: key for controller, key in keys.items() if key})
         found = []
         for status in answering:
             controller = status.controller
-            key, live = keys[controller], said[controller]
+            key, live = keys[controller], replied[controller]
             last_run, gone = runs.get(controller.pk, (None, None))
             pauses = [each for each in status.pauses if key and each.pause.covers(*key)]
             if live:
-                given = self._completed(live, last_run, pauses, controller.cluster_label)
+                given = self._add_history(live, last_run, pauses, controller.cluster_label)
             else:
-                is_own = self._reconciles_it(controller)
+                is_own = self._reconciles_kind(controller)
                 link = None if is_own else self._link(controller)
                 given = from_history(self._fleet, status, last_run, gone, pauses, link, is_own)
             found.append(Explanation(self.target, status, given, bool(live), last_run, pauses))
         return sorted(
             found,
-            key=lambda each: (not each.is_in_reach, not each.last_run, not each.is_reconciled),
+            key=lambda each: (not each.covers_object, not each.last_run, not each.is_reconciled),
         )
 
     def observation(self) -> Observation | None:
-        """None unless its kind is observed, or was."""
+        """Return the state of an observed object, or None if its kind was never observed."""
         last = self.target.rows_in(Change, self._fleet.cluster).first()
         if not (self._observers or last):
             return None
         if self.spans_clusters:
-            message = "Its kind is observed. For how it stands, choose one cluster."
+            message = "Its kind is observed. Choose one cluster to see its state."
             return {"message": message, "converged": None, "owner": None}
         replies = (self._replies.get(each.pk) for each in self._observers)
-        said = next((r["observation"] for r in replies if r and r["observation"]), None) or {
-            "message": "No manager that observes it has answered, so how it stands is unknown.",
+        replied = next((r["observation"] for r in replies if r and r["observation"]), None) or {
+            "message": "No manager that observes it has answered, so its state is unknown.",
             "converged": None,
             "owner": last.owner or None if last else None,
         }
         if last is None:
-            return said
-        ago = relative((self._fleet.now - last.started_at).total_seconds()).replace(
-            "now", "just now"
-        )
+            return replied
+        when, writer = ago(last.started_at, self._fleet.now), last.writer or UNKNOWN_WRITER
         what = f"{listed(last.paths)} changed" if last.paths else f"it was {last.outcome}"
-        news = f"On record, {ago}: {what}, by {last.writer or UNKNOWN_WRITER}."
-        return said | {"message": f"{said['message']} {news}"}
+        last_change = f"The last recorded change was {when}: {what}, by {writer}."
+        return replied | {"message": f"{replied['message']} {last_change}"}
 
     def children(self) -> list[Target]:
-        """The watched objects that have an owner reference to it right now."""
-        found = (target_of(**each) for reply in self._replies.values() for each in reply["objects"])
-        return list(dict.fromkeys(found))
+        """Return the watched objects that now have an owner reference to the target."""
+        return objects_in(self._replies.values())
 
-    def _is_concerned(self, status: ControllerStatus) -> bool:
+    def _is_relevant(self, status: ControllerStatus) -> bool:
+        """Return whether the controller watches the target's kind, or has touched the target."""
         controller = status.controller
         if status.state == "removed":
-            return controller.pk in self._run_by
+            return controller.pk in self._controllers_with_runs
         sources = status.report["sources"] if status.report else []
         kinds = [*kinds_of(controller), *((each["api_version"], each["kind"]) for each in sources)]
-        return any(KnownKind(*each) == self.target.of for each in kinds) or bool(
+        return any(KnownKind(*each) == self.target.known_kind for each in kinds) or bool(
             self._link(controller)
         )
 
     def _link(self, controller: Controller) -> RelatedObject | None:
+        """Return the controller's link to the target, preferring one whose runs wrote it."""
         theirs = [link for link in self.links if link.controller_id == controller.pk]
         return next((link for link in theirs if link.written_at), theirs[0] if theirs else None)
 
     def _has_replied(self, status: ControllerStatus) -> bool:
         return status.controller.operator_id in self._replies and status.report is not None
 
-    def _reconciles_it(self, controller: Controller) -> bool:
-        return KnownKind(controller.api_version, controller.kind) == self.target.of
+    def _reconciles_kind(self, controller: Controller) -> bool:
+        return KnownKind(controller.api_version, controller.kind) == self.target.known_kind
 
-    def _said(self, status: ControllerStatus) -> Answer | None:
-        """The answer of its manager, if that has given one."""
+    def _live_answer(self, status: ControllerStatus) -> Answer | None:
+        """Return the answer from the controller's manager, if it gave one."""
         controller = status.controller
         if (reply := self._replies.get(controller.operator_id)) is None:
             return None
-        said = next(
+        replied = next(
             (each for each in reply["answers"] if each["controller"] == controller.key), None
         )
         link = self._link(controller)
-        if not said and link and link.written_at and status.report:
-            return self._unwatched(link, reply)
-        return said
+        if not replied and link and link.written_at and status.report:
+            return self._unwatched_child_answer(link, reply)
+        return replied
 
-    def _key(self, controller: Controller, said: Answer | None) -> Key | None:
-        """The object that the controller runs for: this one, or its owner."""
-        if said and said["owner"]:
-            return said["owner"]["namespace"], said["owner"]["name"]
-        if self._reconciles_it(controller):
+    def _reconciled_key(self, controller: Controller, replied: Answer | None) -> Key | None:
+        """Return the key that the controller runs for: the target's own, or its owner's."""
+        if replied and replied["owner"]:
+            return replied["owner"]["namespace"], replied["owner"]["name"]
+        if self._reconciles_kind(controller):
             return self.target.namespace, self.target.name
         link = self._link(controller)
         return (link.owner_namespace, link.owner_name) if link else None
 
     @cached_property
-    def _run_by(self) -> set[int]:
-        rows = ReconciledObject.objects.filter(self.target.rows)
+    def _controllers_with_runs(self) -> set[int]:
+        rows = ReconciledObject.objects.filter(self.target.condition)
         return set(rows.values_list("controller", flat=True))
 
-    def _unwatched(self, link: RelatedObject, reply: Reply) -> Answer:
+    def _unwatched_child_answer(self, link: RelatedObject, reply: Reply) -> Answer:
         controller = link.controller
         if reply["exists"] is False:
             return answer(controller.key, "not-found", f"The cluster has no {self.target}.")
@@ -200,38 +200,39 @@ class Explainer:
         return answer(
             controller.key,
             "not-owned",
-            f"Its runs for {controller.kind} {owner} write it, but it does not watch "
+            f"Runs for {controller.kind} {owner} write it, but the controller does not watch "
             f"{self.target.kind} objects, so a change to this one starts no run.",
             fix="kopf follows no children. To repair one, add a `@kopf.on.event` for its kind."
             if controller.runs_kopf
             else f"Add {self.target.kind} to the controller's `owns`, and write it with `owner=`.",
         )
 
-    def _completed(
-        self, said: Answer, last_run: Reconcile | None, pauses: list[PauseStatus], cluster: str
+    def _add_history(
+        self, replied: Answer, last_run: Reconcile | None, pauses: list[PauseStatus], cluster: str
     ) -> Answer:
-        """Add what only the database knows."""
-        state = said["owner"]["state"] if said["owner"] else said["state"]
+        """Complete a manager's answer with what only the database knows."""
+        state = replied["owner"]["state"] if replied["owner"] else replied["state"]
         more: list[str] = []
         since: datetime | None = None
-        if said["state"] == "not-found":
-            since, like_it = self._deleted_at(cluster), self._near(cluster)
-            ago = relative((self._fleet.now - since).total_seconds()) if since else ""
-            more = [f"A run saw its deletion {ago}." if since else "", like_it]
-        elif said["state"] == "filtered":
-            has_run = last_run and last_run.started_at.timestamp() > (said["since"] or 0)
-            more = ["Its owner has had a run since, for another cause."] * bool(
-                has_run and said["owner"]
-            )
+        if replied["state"] == "not-found":
+            since, similar_names = self._deleted_at(cluster), self._similar_names(cluster)
+            more = [
+                f"A run saw its deletion {ago(since, self._fleet.now)}." if since else "",
+                similar_names,
+            ]
+        elif replied["state"] == "filtered":
+            has_run = last_run and last_run.started_at.timestamp() > (replied["since"] or 0)
+            if has_run and replied["owner"]:
+                more = ["Its owner has had a run since, for another cause."]
         elif state == "paused" and pauses:
             since = pauses[-1].pause.created_at
             more = [f"{p.pause.by} paused {p.pause.scope}: “{p.pause.reason}”." for p in pauses[:3]]
         elif state in ("idle", "scheduled"):
             since = last_run.started_at if last_run else None
             more = [last_run_sentence(last_run, self._fleet.now)]
-        return said | {
-            "message": " ".join(filter(None, [said["message"], *more])),
-            "since": since.timestamp() if since else said["since"],
+        return replied | {
+            "message": " ".join(filter(None, [replied["message"], *more])),
+            "since": since.timestamp() if since else replied["since"],
         }
 
     def _deleted_at(self, cluster: str) -> datetime | None:
@@ -244,15 +245,15 @@ class Explainer:
         links = (link for link in self.links if link.is_deleted and link.cluster_label == cluster)
         return latest or next((link.deleted_at for link in links), None)
 
-    def _near(self, cluster: str) -> str:
-        similar = near(self.target.name, cluster, self.target.of)
+    def _similar_names(self, cluster: str) -> str:
+        similar = similar_objects(self.target.name, cluster, self.target.known_kind)
         others = [each for each in similar if each != self.target]
         keys = [object_key(each.namespace, each.name) for each in others]
-        return f"On record with a name like it: {listed(keys, 5)}." if keys else ""
+        return f"Objects with similar names: {listed(keys, 5)}." if keys else ""
 
 
 def _last_runs(keys: Mapping[Controller, Key]) -> dict[int, tuple[Reconcile | None, str | None]]:
-    """By the controller's id, each with how its object had gone, if it had."""
+    """Return, by controller id, the last run for each key and whether its object was gone."""
     each = (
         Q(controller=c, namespace=namespace, name=name) for c, (namespace, name) in keys.items()
     )

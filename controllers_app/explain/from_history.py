@@ -1,4 +1,4 @@
-"""The answer when no manager gives one. It says so, since things may have moved on."""
+"""Builds an answer from history, for a controller whose manager has not replied."""
 
 from datetime import datetime
 
@@ -10,7 +10,7 @@ from pilothouse.reports.explanations import Answer, ObjectState, Owner, answer
 from pilothouse.reports.records import FAILURES
 from pilothouse.reports.text import clip, object_key
 
-_GONE = {
+_GONE_SENTENCES = {
     "deleted": "By then it had been deleted.",
     "deselected": "By then it had left the controller's selector.",
     "absent": "The controller had no such object then.",
@@ -26,25 +26,33 @@ def from_history(
     link: RelatedObject | None,
     is_own: bool,
 ) -> Answer:
-    """`last_run`, `gone` and `pauses` are the owner's, if there is a `link` to one."""
+    """Return the answer for one controller.
+
+    `is_own` says whether the controller reconciles the object's kind. If the object is a child,
+    `link` leads to its owner, and `last_run`, `gone` and `pauses` describe that owner.
+    """
     controller, main = status.controller, fleet.main_manager(status.controller.operator_id)
-    past = [
+    history = [
         last_run_sentence(last_run, fleet.now) if is_own or link else "",
         *(f"{each.pause.by} has paused it: “{each.pause.reason}”." for each in pauses[:3]),
     ]
-    past.append(_GONE.get(gone or "", ""))
+    history.append(_GONE_SENTENCES.get(gone or "", ""))
     since = last_run.started_at if last_run else None
-    state, why, fix = _last_state(last_run, gone, pauses), "Its manager did not answer in time.", ""
+    state, reason, fix = (
+        _last_state(last_run, gone, pauses),
+        "Its manager did not answer in time.",
+        "",
+    )
     if last_run is None:
-        why += " Where the object stands is unknown."
+        reason += " The object's state is unknown."
     if status.report is None:
         since = fleet.last_heard.get(controller.operator_id)
-        state, why = "offline", status.detail
+        state, reason = "offline", status.detail
         if since and not main:
-            why += f" It was last heard {relative((fleet.now - since).total_seconds())}."
+            reason += f" It was last heard {ago(since, fleet.now)}."
             fix = "Look at the manager's process and its log. Every object runs once it starts."
     elif status.state == "waiting" or (main and main.state == "blocked"):
-        state, why = "waiting", f"No run can start. {status.detail.rstrip('.')}."
+        state, reason = "waiting", f"No run can start. {status.detail.rstrip('.')}."
     owner: Owner | None = None
     if link:
         key = object_key(link.owner_namespace, link.owner_name)
@@ -54,17 +62,17 @@ def from_history(
             "namespace": link.owner_namespace,
             "name": link.owner_name,
             "state": state,
-            "message": " ".join(filter(None, past)),
+            "message": " ".join(filter(None, history)),
         }
         did = "written it" if link.written_at else "been caused by it"
-        past.insert(0, f"Runs for {controller.kind} {key} have {did}.")
+        history.insert(0, f"Runs for {controller.kind} {key} have {did}.")
         state = state if state in ("offline", "waiting") else "owned"
     return answer(
         controller.key,
         state,
-        why,
+        reason,
         "This answer comes from history, and may be out of date.",
-        *past,
+        *history,
         fix=fix,
         since=since.timestamp() if since else None,
         next_at=last_run.next_at.timestamp()
@@ -74,15 +82,19 @@ def from_history(
     )
 
 
+def ago(moment: datetime, now: datetime) -> str:
+    return relative((now - moment).total_seconds()).replace("now", "just now")
+
+
 def last_run_sentence(run: Reconcile | None, now: datetime) -> str:
     if run is None:
         return "No run of it is on record."
-    ago = relative((now - run.started_at).total_seconds()).replace("now", "just now")
     error = f": {clip(run.error, 500).rstrip('.')}" if run.error else ""
-    return f"The last run on record, {ago}, ended in {run.outcome}{error}."
+    return f"The last run on record, {ago(run.started_at, now)}, ended in {run.outcome}{error}."
 
 
 def _last_state(run: Reconcile | None, gone: str | None, pauses: list[PauseStatus]) -> ObjectState:
+    """Return the state that the last run and the pauses left the object in."""
     if any(each.state == "paused" for each in pauses):
         return "paused"
     if run is None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from django import template
 from django.contrib.auth.models import User
 
-from controllers_app.explain.family import is_about
+from controllers_app.explain.children import is_about
 from controllers_app.explain.targets import Target
 from controllers_app.fleet.pauses import PauseStatus
 from controllers_app.fleet.status import ControllerStatus

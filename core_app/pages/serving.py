@@ -23,6 +23,7 @@ from django_htmx.middleware import HtmxDetails
 
 from core_app import guard, permissions
 from core_app.paging import CursorError
+from core_app.search.query import SearchError
 from core_app.times import parse_duration
 from core_app.validation import ActionError
 
@@ -45,7 +46,7 @@ def view(*methods: str, needs: str = permissions.READ) -> Callable[[View[P]], Vi
                 raise PermissionDenied(lacking(missing))
             try:
                 return function(request, *args, **kwargs)
-            except (ActionError, BadRequest, CursorError) as error:
+            except (ActionError, BadRequest, CursorError, SearchError) as error:
                 return render(request, "400.html", {"exception": error}, status=400)
             except Http404 as error:
                 raise guard.refusal_of_missing_row() or error from None

@@ -1,4 +1,4 @@
-"""What grants allow: as Django permissions, and as the scope of each request."""
+"""Turns a user's grants into Django permissions, and into the access scope of each request."""
 
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
@@ -15,31 +15,31 @@ from dashboard.models import Grant
 
 
 class GrantBackend(BaseBackend):
-    """Given a row, it answers for that row's operator, and else for all in the request's scope."""
+    """Checks a permission on a row's operator or, with no row, on every operator in scope."""
 
     def has_perm(self, user_obj: Any, perm: str, obj: Model | None = None) -> bool:
-        held = _holding(user_obj, perm)
+        held = _operators_with(user_obj, perm)
         if obj is not None:
             return isinstance(obj, ScopedModel) and (
                 not held.is_limited or obj.operator_name in held
             )
-        return bool(held and (reach := scoping.allowed_operators()) and reach & held == reach)
+        return bool(held and (allowed := scoping.allowed_operators()) and allowed & held == allowed)
 
     def has_module_perms(self, user_obj: Any, app_label: str) -> bool:
         return app_label in permissions.APPS and bool(grants_of(user_obj))
 
 
 def grants_of(user: Any) -> list[tuple[str, str]]:
-    """The user's own and their groups', as operator and role. They are read once a request."""
+    """Return the operator and role of each grant to the user or their groups. It is cached."""
     if not user.is_active:
         return []
     if not hasattr(user, "_grants"):
-        theirs = Grant.objects.filter(Q(user=user) | Q(group__in=user.groups.all()))
-        user._grants = list(theirs.values_list("operator", "role"))
+        grants = Grant.objects.filter(Q(user=user) | Q(group__in=user.groups.all()))
+        user._grants = list(grants.values_list("operator", "role"))
     return list(user._grants)
 
 
-def _holding(user: Any, permission: str) -> OperatorSet:
+def _operators_with(user: Any, permission: str) -> OperatorSet:
     if user.is_active and (user.is_superuser or ModelBackend().has_perm(user, permission)):
         return scoping.ALL_OPERATORS
     granted = (name for name, role in grants_of(user) if _role_has(user, role, permission))
@@ -47,8 +47,8 @@ def _holding(user: Any, permission: str) -> OperatorSet:
 
 
 def _role_has(user: Any, role: str, permission: str) -> bool:
-    """A role has its default permissions, less any that were removed from the group of its name."""
-    if not hasattr(user, "_roles"):  # They are read once a request.
+    """A role has its default permissions, except those removed from the group of the same name."""
+    if not hasattr(user, "_roles"):  # The user object, and so this cache, lasts for one request.
         user._roles = {}
         rows = Group.objects.filter(name__in=Grant.Role.values).values_list(
             "name", "permissions__content_type__app_label", "permissions__codename"
@@ -60,26 +60,30 @@ def _role_has(user: Any, role: str, permission: str) -> bool:
 
 
 def scope_requests(get_response: Handler) -> Handler:
+    """Middleware that limits a request's queries to the operators that its user may see."""
+
     def middleware(request: HttpRequest) -> HttpResponseBase:
-        def holding(permission: str) -> OperatorSet:
-            user = request.user  # The API replaces it, once it has read a token.
-            if (held := _holding(user, permission)) or permission != permissions.READ:
+        def operators_with(permission: str) -> OperatorSet:
+            user = request.user  # Read this late: DRF replaces it after checking a token.
+            if (held := _operators_with(user, permission)) or permission != permissions.READ:
                 return held
-            # Someone may have been given single lists of the admin, and no page.
+            # A user with no READ may still have permissions for single lists in the admin.
             return scoping.ALL_OPERATORS if user.get_all_permissions() else scoping.NO_OPERATORS
 
-        with scoping.activate(scope := AccessScope(holding)):
+        with scoping.activate(scope := AccessScope(operators_with)):
             response = get_response(request)
         if isinstance(response, StreamingHttpResponse):
-            # Its queries are run as it is sent, after this has returned.
+            # A streamed body runs its queries after this middleware has returned.
             parts: Any = response.streaming_content
-            response.streaming_content = (_sent_async if response.is_async else _sent)(parts, scope)
+            response.streaming_content = (
+                _stream_in_scope_async if response.is_async else _stream_in_scope
+            )(parts, scope)
         return response
 
     return middleware
 
 
-def _sent(parts: Iterator[bytes], scope: AccessScope) -> Iterator[bytes]:
+def _stream_in_scope(parts: Iterator[bytes], scope: AccessScope) -> Iterator[bytes]:
     while True:
         with scoping.activate(scope):
             part = next(parts, None)
@@ -88,7 +92,9 @@ def _sent(parts: Iterator[bytes], scope: AccessScope) -> Iterator[bytes]:
         yield part
 
 
-async def _sent_async(parts: AsyncIterator[bytes], scope: AccessScope) -> AsyncIterator[bytes]:
+async def _stream_in_scope_async(
+    parts: AsyncIterator[bytes], scope: AccessScope
+) -> AsyncIterator[bytes]:
     while True:
         with scoping.activate(scope):
             part = await anext(parts, None)

@@ -1,25 +1,11 @@
 """Responses for errors that no view handled: JSON under /api/, and an HTML page elsewhere."""
 
-import logging
 import sys
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
-from django.utils.deprecation import MiddlewareMixin
 
-from core_app.outages import advice, explain, is_outage
-
-logger = logging.getLogger(__name__)
-
-
-class DatabaseOutage(MiddlewareMixin):
-    """Responds with 503 when a view fails because the database is unavailable."""
-
-    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        if not is_outage(error):
-            return None
-        logger.warning("%s", explain(error))
-        return _error_response(request, 503, advice(error))
+from core_app.outages import advice, is_outage
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -31,7 +17,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    """Respond with 500, or with 503 if a middleware met a database outage."""
+    """Respond with 503 if the database is unavailable, and with 500 for any other error."""
     if (error := sys.exception()) and is_outage(error):
         return _error_response(request, 503, advice(error))
     return _error_response(

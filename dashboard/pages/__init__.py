@@ -1,1 +1,1 @@
-"""HTML pages that span the apps, and sign-in."""
+"""The pages that combine data from both apps, and the account pages."""

@@ -1,31 +1,30 @@
-"""The box on every page: from `kind/name`, `namespace/name` or a bare name to an object's page."""
+"""The find box, which leads from `kind/name`, `namespace/name` or a name to an object's page."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from controllers_app.explain.asking import Asker
 from controllers_app.explain.kinds import KnownKind, find_kind, known_kinds
-from controllers_app.explain.targets import Target, matches, near, target_of
+from controllers_app.explain.manager_client import ManagerClient
+from controllers_app.explain.targets import Target, find_objects, make_target, similar_objects
 from controllers_app.fleet.status import Fleet
 from controllers_app.pages.cluster_picker import with_cluster_picker
 from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.serving import search_link, view
-from core_app.search.query import SearchError, check_text
+from core_app.search.query import check_text
 from core_app.templatetags.links import object_url
 from core_app.validation import ActionError
 from webhooks_app.models import Admission
 
-NEAR_SHOWN = 20
+SIMILAR_SHOWN = 20
 _NAMESPACE_OPTION = re.compile(r"(?:^|\s)(?:-n|--namespace)[\s=]+(\S+)")
 
 
-class Reading(NamedTuple):
-    """One way to take what was typed."""
+class Interpretation(NamedTuple):
+    """One possible meaning of the words that come before the name."""
 
     kind: KnownKind | None
     namespace: str
@@ -35,22 +34,19 @@ class Reading(NamedTuple):
 @with_cluster_picker
 def find(request: HttpRequest, cluster: str) -> HttpResponse:
     text = request.GET.get("q", "").strip()
-    try:
-        check_text(text)
-    except SearchError as error:
-        raise BadRequest(error) from None
+    check_text(text)
     option = _NAMESPACE_OPTION.search(text)
     if not (parts := re.findall(r"[^\s/]+", _NAMESPACE_OPTION.sub(" ", text))):
         return redirect("objects")
     *before, name = parts
-    asker, kinds = Asker(Fleet(cluster=cluster)), known_kinds()
-    readings = list(_readings(before, option[1] if option else "", kinds))
-    candidates = (each for reading in readings for each in matches(name, *reading, asker))
-    found = list(dict.fromkeys(candidates)) or _admitted(name, readings, cluster)
-    if not found:  # the page of a kind's missing object says so, and offers near names
+    client, kinds = ManagerClient(Fleet(cluster=cluster)), known_kinds()
+    interpretations = list(_interpretations(before, option[1] if option else "", kinds))
+    candidates = (each for one in interpretations for each in find_objects(name, *one, client))
+    found = list(dict.fromkeys(candidates)) or _seen_by_webhooks(name, interpretations, cluster)
+    if not found:  # An object's page explains that it is missing, and suggests similar names.
         found = [
             Target(kind, "" if kind.namespaced is False else namespace or "default", name)
-            for kind, namespace in readings
+            for kind, namespace in interpretations
             if kind
         ]
     if len(found) == 1:
@@ -60,38 +56,45 @@ def find(request: HttpRequest, cluster: str) -> HttpResponse:
     context = {
         "text": text,
         "found": found,
-        "near": [] if found else near(name, cluster, most=NEAR_SHOWN),
-        "about_kind": "" if found or not before else _why_no_kind(before[0], kinds),
+        "similar": [] if found else similar_objects(name, cluster, most=SIMILAR_SHOWN),
+        "kind_error": "" if found or not before else _unknown_kind_message(before[0], kinds),
         "history_url": search_link("history", text),
         "still": True,
     }
     return render(request, "dashboard/find.html", context)
 
 
-def _readings(words: list[str], namespace: str, kinds: list[KnownKind]) -> Iterator[Reading]:
-    """`words` come before the name: a kind, a namespace, or both in either order."""
+def _interpretations(
+    words: list[str], namespace: str, kinds: list[KnownKind]
+) -> Iterator[Interpretation]:
+    """Interpret the words before the name as a kind, a namespace, or both in either order."""
     if len(words) > 2:
         return
     for index, word in enumerate(words):
         other = words[1 - index] if len(words) == 2 else namespace
-        yield from (Reading(kind, other) for kind in kinds if kind.is_called(word))
+        yield from (Interpretation(kind, other) for kind in kinds if kind.has_name(word))
     if len(words) < 2:
-        yield Reading(None, words[0] if words else namespace)
+        yield Interpretation(None, words[0] if words else namespace)
 
 
-def _admitted(name: str, readings: list[Reading], cluster: str) -> list[Target]:
-    """Objects that only a webhook has seen."""
+def _seen_by_webhooks(
+    name: str, interpretations: list[Interpretation], cluster: str
+) -> list[Target]:
+    """Return the matching objects that appear in admissions."""
     columns = ("api_version", "kind", "namespace", "name")
     admissions = filter_by_cluster(Admission.objects.filter(name=name), cluster)
-    seen = (target_of(*each) for each in admissions.values_list(*columns)[:200])
+    seen = (make_target(*each) for each in admissions.values_list(*columns)[:200])
     return [
         each
         for each in dict.fromkeys(seen)
-        if any(r.kind in (None, each.of) and r.namespace in ("", each.namespace) for r in readings)
+        if any(
+            r.kind in (None, each.known_kind) and r.namespace in ("", each.namespace)
+            for r in interpretations
+        )
     ]
 
 
-def _why_no_kind(word: str, kinds: list[KnownKind]) -> str:
+def _unknown_kind_message(word: str, kinds: list[KnownKind]) -> str:
     try:
         find_kind(word, among=kinds)
     except ActionError as error:

@@ -1,4 +1,4 @@
-"""One Kubernetes object: why it is as it is, and all that has been done about it."""
+"""The page of one Kubernetes object: its state, findings, children and timeline."""
 
 from django import forms
 from django.core.exceptions import BadRequest
@@ -7,10 +7,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from controllers_app.explain.answers import Explainer
-from controllers_app.explain.asking import Asker
-from controllers_app.explain.family import children_of, runs_touching
+from controllers_app.explain.children import children_of, runs_touching
 from controllers_app.explain.kinds import find_kind
-from controllers_app.explain.targets import Target, pick_target, target_of
+from controllers_app.explain.manager_client import ManagerClient
+from controllers_app.explain.targets import Target, make_target, resolve_target
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Change, Controller, Finding, Reconcile
 from controllers_app.models.findings import about_objects
@@ -25,7 +25,7 @@ FINDINGS_SHOWN = 10
 WRITERS_SHOWN = 10
 
 
-class Subject(forms.Form):
+class TargetForm(forms.Form):
     api_version = forms.CharField(required=False)
     kind = forms.CharField()
     namespace = forms.CharField(required=False)
@@ -35,27 +35,29 @@ class Subject(forms.Form):
 @view("GET")
 @with_cluster_picker
 def object_page(request: HttpRequest, cluster: str) -> HttpResponse:
-    asker = Asker(Fleet(cluster=cluster))
-    target = _target(request, asker)
-    explainer = Explainer(target, asker)
+    client = ManagerClient(Fleet(cluster=cluster))
+    target = _target(request, client)
+    explainer = Explainer(target, client)
     explanations = explainer.explanations()
-    shown = max(sum(each.is_in_reach for each in explanations), 1)
-    this = Q(namespace=target.namespace, name=target.name)
-    covering = this | Q(namespace__in=["", target.namespace], name="")
+    shown = max(sum(each.covers_object for each in explanations), 1)
+    same_object = Q(namespace=target.namespace, name=target.name)
+    covers_target = same_object | Q(namespace__in=["", target.namespace], name="")
     controllers = list(
-        filter_by_cluster(Controller.objects.listed(), cluster).filter(target.of.rows)
+        filter_by_cluster(Controller.objects.listed(), cluster).filter(target.known_kind.condition)
     )
     events, cursor = timeline.page(
         target.rows_in(Reconcile, cluster),
         Reconcile.objects.filter(pk__in=runs_touching(target, explainer.links)),
         target.rows_in(Admission, cluster),
         target.rows_in(Change, cluster),
-        AuditEntry.objects.filter(covering, AuditEntry.about(controllers)),
+        AuditEntry.objects.filter(covers_target, AuditEntry.about(controllers)),
         request.GET.get("cursor", ""),
     )
-    findings = filter_by_cluster(Finding.objects.filter(_about(target)), cluster).worst_first()
+    findings = filter_by_cluster(
+        Finding.objects.filter(_findings_about(target)), cluster
+    ).worst_first()
     context = {
-        "fleet": asker.fleet,
+        "fleet": client.fleet,
         "subject": target,
         "explanations": explanations[:shown],
         "observation": explainer.observation(),
@@ -68,28 +70,30 @@ def object_page(request: HttpRequest, cluster: str) -> HttpResponse:
         "events": events,
         "cursor": cursor,
     }
-    if explainer.spans_clusters:  # A family is that of one object.
+    if explainer.spans_clusters:  # Children and writers belong to one object on one cluster.
         context |= {"children": [], "writers": []}
     return render(request, "dashboard/object/page.html", context)
 
 
-def _target(request: HttpRequest, asker: Asker) -> Target:
-    """A link names the object in full. An address that was typed may name it as kubectl would."""
-    form = Subject(request.GET)
+def _target(request: HttpRequest, client: ManagerClient) -> Target:
+    """Read the object from the query string. Without `api_version`, accept kubectl's names."""
+    form = TargetForm(request.GET)
     if not form.is_valid():
         raise BadRequest(f"This address needs the object's {' and '.join(form.errors)}.")
     given = form.cleaned_data
     if given["api_version"]:
-        return target_of(**given)
-    return pick_target(find_kind(given["kind"]), given["namespace"], given["name"], asker)
+        return make_target(**given)
+    return resolve_target(find_kind(given["kind"]), given["namespace"], given["name"], client)
 
 
-def _about(target: Target) -> Q:
-    """Findings that have it among their objects, or name it as a child."""
-    naming = Finding.objects.filter(related__icontains=as_json(target.name))
+def _findings_about(target: Target) -> Q:
+    """Return the filter for findings that list the target as an object or as a related one."""
+    candidates = Finding.objects.filter(related__icontains=as_json(target.name))
     ids = [
         pk
-        for pk, others in naming.values_list("pk", "related")
-        if target in (target_of(**each) for each in others)
+        for pk, others in candidates.values_list("pk", "related")
+        if target in (make_target(**each) for each in others)
     ]
-    return (target.of.rows & about_objects([target.namespace], [target.name])) | Q(pk__in=ids)
+    return (target.known_kind.condition & about_objects([target.namespace], [target.name])) | Q(
+        pk__in=ids
+    )

@@ -1,4 +1,4 @@
-"""The first page: a verdict, the problems behind it, and how much is going on."""
+"""The overview page: the verdict, the problems behind it, and charts of activity."""
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -23,24 +23,24 @@ LATEST_ROWS = 8
 @with_cluster_picker
 def overview(request: HttpRequest, cluster: str) -> HttpResponse:
     fleet, period = Fleet(cluster=cluster), chosen_period(request)
-    found = assess(fleet)
-    reports = [status.report for status in found.statuses if status.report]
-    hosted = [status for status in found.statuses if not status.controller.scraped]
-    are_known = reports and not any(each.stale or each.alive is None for each in hosted)
-    is_elsewhere = bool(fleet.observed or fleet.scrapes)
+    assessment = assess(fleet)
+    reports = [status.report for status in assessment.statuses if status.report]
+    hosted = [status for status in assessment.statuses if not status.controller.scraped]
+    queues_are_known = reports and not any(each.stale or each.alive is None for each in hosted)
+    watches_others = bool(fleet.observed or fleet.scrapes)
     marks = deploy_marks(period, filter_by_cluster(Deploy.objects.all(), cluster))
     runs = filter_by_cluster(Reconcile.objects.all(), cluster)
     changes = filter_by_cluster(Change.objects.all(), cluster)
     context = {
-        **found._asdict(),
+        **assessment._asdict(),
         "fleet": fleet,
         "period": period,
         "activity": activity(
             RECONCILE_ROLLUPS.series(period.window, cluster=cluster), period, marks
         ),
         "admissions": combined(ADMISSION_ROLLUPS.series(period.window, cluster=cluster)),
-        "queued": sum(report["queue_depth"] for report in reports) if are_known else None,
-        "only_elsewhere": is_elsewhere and not hosted,
+        "queued": sum(report["queue_depth"] for report in reports) if queues_are_known else None,
+        "only_elsewhere": watches_others and not hosted,
         "changes": CHANGES.page(changes, size=LATEST_ROWS) if fleet.observed else None,
         "page": RECONCILES.page(runs, size=LATEST_ROWS),
     }

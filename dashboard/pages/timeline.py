@@ -1,4 +1,4 @@
-"""One object's reconciles, admissions, changes and audit entries, paged as one list."""
+"""Merges one object's reconciles, admissions, changes and audit entries into one paged list."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -14,7 +14,7 @@ from core_app.pages.folding import MOST_FOLDED, PAGE_ROWS, Folding
 from webhooks_app.models import Admission
 from webhooks_app.pages.views import ADMISSIONS
 
-_ROWS = PAGE_ROWS // 2  # of each list, as a busy object has runs and admissions
+_ROWS = PAGE_ROWS // 2  # This many rows are read from each source.
 
 
 class Event(NamedTuple):
@@ -24,7 +24,8 @@ class Event(NamedTuple):
 
 
 Page = tuple[list[Event], str | None]
-Reader = Callable[[str, datetime | None], Page]  # from a cursor, and back to a time at most
+# Reads one source, starting at a cursor and going back no further than a time, if one is given.
+Reader = Callable[[str, datetime | None], Page]
 
 
 def page(
@@ -35,28 +36,35 @@ def page(
     actions: QuerySet[AuditEntry],
     cursor: str,
 ) -> Page:
-    """A page ends where the first of the lists does. Its cursor holds one for each."""
+    """Return a page of events, newest first, and the cursor of the next page.
+
+    A page goes back only as far as every source has been read, so no event is skipped. Its cursor
+    joins one cursor for each source.
+    """
     readers = [
-        _folds("reconcile", RECONCILES, runs),
-        _folds("others-reconcile", RECONCILES, others_runs),
-        _folds("admission", ADMISSIONS, admissions),
-        _folds("change", CHANGES, changes),
-        _entries(actions),
+        _record_reader("reconcile", RECONCILES, runs),
+        _record_reader("others-reconcile", RECONCILES, others_runs),
+        _record_reader("admission", ADMISSIONS, admissions),
+        _record_reader("change", CHANGES, changes),
+        _audit_reader(actions),
     ]
     if len(cursors := cursor.split(".") if cursor else [""] * len(readers)) != len(readers):
         raise paging.CursorError
     pages = [read(start, None) for read, start in zip(readers, cursors, strict=True)]
-    ends = [paging.position(rest)[0] if rest else None for _, rest in pages]
+    ends = [paging.position(next_cursor)[0] if next_cursor else None for _, next_cursor in pages]
     end = max(filter(None, ends), default=None)
-    for index, (found, rest) in enumerate(pages):
-        if (found or rest) and ends[index] != end:  # it may reach back too far
+    for index, (found, next_cursor) in enumerate(pages):
+        # This source may have been read further back than `end`.
+        if (found or next_cursor) and ends[index] != end:
             pages[index] = readers[index](cursors[index], end)
     events = sorted((event for found, _ in pages for event in found), key=lambda each: each.at)
-    rests = (rest or paging.cursor_at(end, 0) for _, rest in pages) if end else ()
-    return events[::-1], ".".join(rests) or None
+    next_cursors = (
+        (next_cursor or paging.cursor_at(end, 0) for _, next_cursor in pages) if end else ()
+    )
+    return events[::-1], ".".join(next_cursors) or None
 
 
-def _folds(name: str, folding: Folding, rows: QuerySet[Any]) -> Reader:
+def _record_reader(name: str, folding: Folding, rows: QuerySet[Any]) -> Reader:
     def read(cursor: str, end: datetime | None) -> Page:
         within = rows.filter(started_at__gte=end) if end else rows
         found = folding.page(within, cursor, size=_ROWS, most=MOST_FOLDED // 2)
@@ -65,9 +73,9 @@ def _folds(name: str, folding: Folding, rows: QuerySet[Any]) -> Reader:
     return read
 
 
-def _entries(rows: QuerySet[AuditEntry]) -> Reader:
+def _audit_reader(rows: QuerySet[AuditEntry]) -> Reader:
     def read(cursor: str, end: datetime | None) -> Page:
-        found, rest = paging.page(rows.filter(at__gte=end) if end else rows, cursor, _ROWS)
-        return [Event(entry.at, "audit", entry) for entry in found], rest
+        found, next_cursor = paging.page(rows.filter(at__gte=end) if end else rows, cursor, _ROWS)
+        return [Event(entry.at, "audit", entry) for entry in found], next_cursor
 
     return read

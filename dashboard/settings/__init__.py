@@ -71,7 +71,6 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "dashboard.http.middleware.htmx_sign_in",
-    "dashboard.http.errors.DatabaseOutage",
 ]
 
 # Filters only: the handlers are the process's own.

@@ -1,4 +1,4 @@
-"""What surrounds every page: the tabs with their counts, and any reason to doubt the data."""
+"""The `shell` tag, which supplies what every page shows: the tabs and the staleness warnings."""
 
 from collections.abc import Container
 from typing import NamedTuple
@@ -20,7 +20,7 @@ register = template.Library()
 
 class Tab(NamedTuple):
     route: str
-    key: str  # pressed after `g`
+    key: str  # The keyboard shortcut, pressed after `g`.
     total: int = 0
     tone: str = ""
 
@@ -31,11 +31,11 @@ class Tab(NamedTuple):
 
 class Shell(NamedTuple):
     tabs: list[Tab]
-    section: str  # the route of the tab that this page is under
+    section: str  # The route of the active tab.
     warnings: list[Problem]
     operators: int
-    only: list[str]  # the operators that the user may see, unless that is all of them
-    has_clusters: bool  # two or more
+    only: list[str]  # The operators that the user's grants cover. Empty if the user sees all.
+    has_clusters: bool  # Whether the user sees two or more clusters.
 
 
 @register.simple_tag(takes_context=True)
@@ -51,27 +51,25 @@ def shell(context: template.Context) -> Shell:
     confirmed = {finding.severity for finding in findings if not finding.is_stale(fleet.now)}
     tabs = [
         Tab("overview", "o"),
-        Tab("findings", "f", len(findings), _worst(confirmed)),
+        Tab("findings", "f", len(findings), _worst_tone(confirmed)),
         Tab("controllers", "c", filter_by_cluster(Controller.objects.current(), cluster).count()),
         Tab("objects", "b"),
         Tab("webhooks", "w", filter_by_cluster(Webhook.objects.listed(), cluster).count()),
-        Tab("conflicts", "x", len(conflicts), _worst(conflicts)),
+        Tab("conflicts", "x", len(conflicts), _worst_tone(conflicts)),
         Tab("history", "h"),
         Tab("deploys", "d"),
         Tab("audit", "a"),
     ]
     operators = Operator.objects.count()
-    several = bool(clusters().names)
     warnings = staleness(fleet)
     if operators and (title := absence(fleet)):
         detail = "This is what was last reported. Start one with “pilothouse run”."
         warnings = [Problem("warning", title, detail)]
     section = context["request"].path.split("/")[1] or "overview"
     section = {"object": "objects", "find": "objects"}.get(section, section)
-    return Shell(
-        tabs, section, warnings, operators, sorted(scoping.visible_operators().names or ()), several
-    )
+    only = sorted(scoping.visible_operators().names or ())
+    return Shell(tabs, section, warnings, operators, only, bool(clusters().names))
 
 
-def _worst(severities: Container[str]) -> str:
+def _worst_tone(severities: Container[str]) -> str:
     return next((f"tone-{name}" for name in ("error", "warning") if name in severities), "")

@@ -86,7 +86,7 @@ def test_a_kind_is_taken_as_kubectl_takes_it(viewer, shop, kind):
     ("query", "says"),
     [
         ({"kind": "widgit"}, "Did you mean Widget (widgets.example.com)?"),
-        ({"kind": "pod"}, "Those known are: Service, Widget."),
+        ({"kind": "pod"}, "The known kinds are: Service, Widget."),
         ({"kind": "service"}, "Say which: services.serving.example.com, services.v1."),
         ({"api_version": "other.io/v1"}, "in other.io/v1. Did you mean Widget"),
         ({"name": "twice"}, "There is a Widget twice in a and b. Say which."),

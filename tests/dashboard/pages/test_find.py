@@ -66,9 +66,9 @@ def test_a_name_leads_to_its_object(viewer, shop, typed, reached):
     ("typed", "says"),
     [
         ("twice", "Widget a/twice example.com/v1 Widget b/twice"),
-        ("bleu", "Names like it Widget prod/blue"),
+        ("bleu", "Similar names Widget prod/blue"),
         ("widgit/blue", "Did you mean Widget"),
-        ("zzz", "No name on record is like it"),
+        ("zzz", "No object has a similar name"),
     ],
 )
 def test_a_name_that_is_not_one_objects_gets_the_choices(viewer, shop, typed, says):

@@ -1,37 +1,40 @@
-"""What history knows of an object's children, and of the runs that have touched a child."""
+"""Reads from history an object's children, and the runs of other objects that touched it."""
 
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from controllers_app.explain.targets import Target, target_of
+from controllers_app.explain.targets import Target, make_target
 from controllers_app.models import Controller, Reconcile, RelatedObject
 from core_app.cluster_filter import filter_by_cluster
 from pilothouse.reports.explanations import MAX_LISTED
 
-_OWNERS = 10
-_RUNS_READ = 1500  # in all, since only a run's own record says what it touched
-_RUNS_KEPT = 300
+_MAX_OWNERS = 10
+# No index says which objects a run touched, so each run's record has to be read.
+_MAX_RUNS_READ = 1500
+_MAX_RUNS_KEPT = 300
 
 
 class Child(NamedTuple):
     target: Target
-    is_owned: bool  # a manager has just seen its owner reference
+    is_owned: bool  # Whether a manager sees its owner reference right now.
     written_at: datetime | None = None
     is_deleted: bool = False
 
 
 def children_of(owner: Target, owned: Sequence[Target], cluster: str) -> list[Child]:
-    """Those that it owns right now, and whatever else its runs have written."""
+    """Return the objects that the owner now owns, and any others that its runs have written."""
     links = RelatedObject.objects.filter(
-        controller__in=filter_by_cluster(Controller.objects.filter(owner.of.rows), cluster),
+        controller__in=filter_by_cluster(
+            Controller.objects.filter(owner.known_kind.condition), cluster
+        ),
         owner_namespace=owner.namespace,
         owner_name=owner.name,
         written_at__isnull=False,
     )
     found = {each: Child(each, True) for each in owned}
     for link in reversed(links[:MAX_LISTED]):
-        child = target_of(link.api_version, link.kind, link.namespace, link.name)
+        child = make_target(link.api_version, link.kind, link.namespace, link.name)
         found[child] = Child(
             child, child in owned, link.written_at, link.is_deleted and child not in owned
         )
@@ -39,29 +42,28 @@ def children_of(owner: Target, owned: Sequence[Target], cluster: str) -> list[Ch
 
 
 def runs_touching(child: Target, links: Sequence[RelatedObject]) -> list[int]:
-    """The ids of other objects' latest runs that wrote it, or that its changes caused."""
-    links = sorted(links, key=lambda link: link.written_at is None)[:_OWNERS]
-    # A busy owner's last write of it may lie far behind the last run that it caused.
-    stretches = [(link, at) for link in links for at in {link.seen_at, link.written_at} if at]
+    """Return the ids of other objects' latest runs that wrote the child or were caused by it."""
+    links = sorted(links, key=lambda link: link.written_at is None)[:_MAX_OWNERS]
+    # A busy owner's last write of the child may be much older than the last run that the child
+    # caused. So read backwards from both times.
+    ranges = [(link, at) for link in links for at in {link.seen_at, link.written_at} if at]
     found: set[int] = set()
-    for link, until in stretches:
+    for link, until in ranges:
         runs = Reconcile.objects.filter(
             controller=link.controller_id, started_at__lte=until, **link.owner
         )
         columns = runs.values_list("pk", "triggers", "writes")
         touching = [
             pk
-            for pk, triggers, writes in columns[: _RUNS_READ // len(stretches)]
+            for pk, triggers, writes in columns[: _MAX_RUNS_READ // len(ranges)]
             if any(is_about(w, child) and w["changed"] is not False for w in writes)
             or any(is_about(each, child) and not each["own_write"] for each in triggers)
         ]
-        found.update(touching[: _RUNS_KEPT // len(stretches)])
+        found.update(touching[: _MAX_RUNS_KEPT // len(ranges)])
     return list(found)
 
 
 def is_about(item: dict[str, Any], child: Target) -> bool:
-    return (item["name"], item["namespace"], item["kind"]) == (
-        child.name,
-        child.namespace,
-        child.kind,
-    )
+    """Return whether a run's write or trigger names the child."""
+    key = item["kind"], item["namespace"], item["name"]
+    return key == (child.kind, child.namespace, child.name)

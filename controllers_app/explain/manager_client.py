@@ -1,35 +1,55 @@
-"""Putting a question to operators' leaders, through the database."""
+"""Asks the leading managers of operators about an object.
+
+A question is an `Inquiry` row. The leader polls for these rows, and writes its reply into each.
+"""
 
 import time
 from collections.abc import Iterable
+from typing import Literal
 
 from django.conf import settings
 from django.db import OperationalError, transaction
 
+from controllers_app.explain.kinds import KnownKind
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Inquiry
+from core_app import scoping
 from core_app.database import short_lock_wait
 from pilothouse.reports.explanations import Question, Reply
 
-_LOOK_EVERY = 0.02
+_POLL_SECONDS = 0.02
 
 
-class Asker:
-    """All of its questions together wait for `ANSWER_WAIT` at most."""
+class ManagerClient:
+    """Asks managers on behalf of one request. All its calls together wait `ANSWER_WAIT` at most."""
 
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
         self._deadline = time.monotonic() + settings.ANSWER_WAIT
 
-    def ask(self, operator_ids: Iterable[int], question: Question) -> dict[int, Reply]:
-        """The replies that came in time, by operator."""
+    def ask(
+        self,
+        operator_ids: Iterable[int],
+        about: Literal["explain", "locate"],
+        kinds: Iterable[KnownKind],
+        namespace: str,
+        name: str,
+    ) -> dict[int, Reply]:
+        """Return the replies that arrive in time, by operator id."""
+        question: Question = {
+            "type": about,
+            "kinds": [(each.api_version, each.kind) for each in dict.fromkeys(kinds)],
+            "namespace": namespace,
+            "name": name,
+            "own_only": scoping.allowed_operators().is_limited,
+        }
         unasked = [pk for pk in set(operator_ids) if self._can_answer(pk)]
         waiting: list[int] = []
         replies: dict[int, Reply] = {}
         while (unasked or len(replies) < len(waiting)) and time.monotonic() < self._deadline:
-            if unasked and (waiting := _file(unasked, question)):
+            if unasked and (waiting := _create_inquiries(unasked, question)):
                 unasked = []
-            time.sleep(_LOOK_EVERY)
+            time.sleep(_POLL_SECONDS)
             answered = Inquiry.objects.filter(pk__in=waiting, reply__isnull=False)
             replies = {
                 pk: reply for pk, reply in answered.values_list("operator", "reply") if reply
@@ -41,8 +61,8 @@ class Asker:
         return main is not None and main.leader and main.state != "blocked"
 
 
-def _file(operator_ids: list[int], question: Question) -> list[int]:
-    """Nothing, if the database is locked or full. History can still be read then."""
+def _create_inquiries(operator_ids: list[int], question: Question) -> list[int]:
+    """Return the ids of the new rows, or none if the database is locked or full."""
     try:
         with short_lock_wait(), transaction.atomic():
             rows = [Inquiry(operator_id=pk, question=question) for pk in operator_ids]
