@@ -1,7 +1,6 @@
 """What a controller is doing. The controller writes it; status, metrics and diagnosis read it."""
 
 from collections import Counter, deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
@@ -16,7 +15,6 @@ from pilothouse.controller.sources import Sources
 from pilothouse.handlers.watch import Filter
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.registry.registrations import ControllerRegistration
-from pilothouse.reports.explanations import Answer
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import Outcome
 
@@ -33,7 +31,8 @@ class Hold(NamedTuple):
     """Why the manager lets no run start."""
 
     reason: HoldReason
-    detail: str = ""  # a more exact message, if there is one
+    detail: str = ""  # A more exact message, if there is one.
+    cancels_runs: bool = False  # The runs under way must be cut short too.
 
     def __str__(self) -> str:
         return self.detail or self.reason.value
@@ -79,10 +78,6 @@ class Activity:
     # The keys found at the start that have yet to finish a run.
     unvisited: set[Key] = field(default_factory=set)
     panics: int = 0
-
-    # Only for kopf: its running daemons, and what it has to add to an object's standing.
-    daemons: dict[Run, str] = field(default_factory=dict)
-    reword: Callable[[Key, Answer], Answer] = lambda key, answer: answer
 
     def __post_init__(self) -> None:
         self.gate = WriteGate(self._may_be_paused, self.runs.__contains__)

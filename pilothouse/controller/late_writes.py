@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 from contextvars import Context
+from typing import NamedTuple
 
 from pilothouse.client.run_context import RunContext
 from pilothouse.controller.activity import Activity
@@ -12,45 +13,77 @@ from pilothouse.controller.outcomes import Verdict
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run
 from pilothouse.reports.records import ReconcileRecord, Sink
+from pilothouse.reports.text import clip, summary
 
 RECORD_EVERY = 10.0  # seconds
 
 
+class BackgroundTask(NamedTuple):
+    """Names the code that made the writes, where that is known."""
+
+    name: str
+    source: str
+    error: BaseException | None = None  # Why its latest write was refused.
+
+
 class LateWrites:
+    """Gathers each finished run's later writes into one record every `RECORD_EVERY` seconds."""
+
     def __init__(self, activity: Activity, sink: Sink) -> None:
         self._activity, self._sink = activity, sink
         self._loop = asyncio.get_running_loop()
-        self._unrecorded: dict[int, RunContext] = {}  # by id
+        # The keys are the ids of the contexts, which cannot be hashed.
+        self._unrecorded: dict[int, tuple[RunContext, BackgroundTask | None]] = {}
         self._timer: asyncio.TimerHandle | None = None
 
-    def note(self, context: RunContext) -> None:
-        """A client for another cluster may call this from a thread of its own."""
+    def note_from_any_thread(self, context: RunContext) -> None:
+        """Call `note` on the manager's loop. A client for another cluster has its own thread."""
         with suppress(RuntimeError):  # The manager has stopped.
-            self._loop.call_soon_threadsafe(self._note, context, context=Context())
+            self._loop.call_soon_threadsafe(self.note, context, context=Context())
 
-    def _note(self, context: RunContext) -> None:
-        self._unrecorded[id(context)] = context
+    def note(self, context: RunContext, task: BackgroundTask | None = None) -> None:
+        """Schedule a record of the context's journal. A refused write is recorded at once."""
+        if task or id(context) not in self._unrecorded:
+            self._unrecorded[id(context)] = context, task
         self._timer = self._timer or self._loop.call_later(RECORD_EVERY, self.record_all)
+        if task and task.error:
+            self.record_all()
 
     def record_all(self) -> None:
         if self._timer:
             self._timer.cancel()
-        contexts, self._unrecorded, self._timer = self._unrecorded, {}, None
-        for context in contexts.values():
-            if context.journal.writes.items:
-                self._record(context)
-                context.journal.clear()
+        unrecorded, self._unrecorded, self._timer = self._unrecorded, {}, None
+        for context, task in unrecorded.values():
+            if context.journal.writes.items or (task and task.error):
+                self.record(context, task)
 
-    def _record(self, context: RunContext) -> None:
-        """The record repeats the object's error and next run, which only a real run may change."""
+    def record(self, context: RunContext, task: BackgroundTask | None) -> None:
+        """Record and clear the context's journal.
+
+        The record repeats the object's error and next run, which only a real run may change.
+        """
         activity, about = self._activity, context.journal.run
-        key = about["namespace"], about["name"]
+        key, error = (about["namespace"], about["name"]), task.error if task else None
         entry, streak = activity.sources.own(key), activity.streaks.get(key)
 
-        def add_error(run: Run, record: ReconcileRecord) -> None:
-            if streak:
+        def complete(run: Run, record: ReconcileRecord) -> None:
+            if task:
+                record["triggers"][0]["handler"] = task.name
+            if streak and not error:
                 record["still_failing"] = streak.error
 
+        if task:
+            with context.masks.in_use():
+                message = clip(summary(error)) if error else ""
+            context.journal.tasks = [
+                {
+                    "name": task.name,
+                    "result": "failed" if error else "running",
+                    "duration_ms": 0,
+                    "message": message,
+                    "source": task.source,
+                }
+            ]
         run = Run(
             activity.registration,
             Work(key, [Cause("daemon")], ready_at=time.monotonic()),
@@ -60,9 +93,10 @@ class LateWrites:
             context=context,
             sink=self._sink,
             next_timer=lambda run, verdict: activity.queue.timers.get(key),
-            on_outcome=add_error,
+            on_outcome=complete,
             on_end=lambda run: None,
         )
         if under_way := activity.runs.get(key):
             run.started_at = under_way.started_at - 0.001  # That run's record must be the latest.
-        run.record_outcome(Verdict("success"))
+        run.record_outcome(Verdict("error" if error else "success", error))
+        context.journal.clear()

@@ -33,15 +33,26 @@ MAX_BACKLOG = 10_000
 _ALL = Scope()
 
 
+class ChangeListener:
+    """What `Sources` reports to. This base class ignores everything."""
+
+    def on_change(self, keys: Collection[Key], kind: Kind, change: Change) -> None:
+        """A change to an object of `kind` asks for a run of each of the keys."""
+
+    def on_filtered(self, kind: Kind, change: Change, by: Filter) -> None:
+        """A filter has dropped a change."""
+
+    def on_gone(self, entry: CachedObject) -> None:
+        """One of the controller's own objects has been deleted, or has left its selector."""
+
+
 @dataclass(eq=False)
 class Sources:
     """A controller's watches. Until they are activated, they report only deletions."""
 
     registration: ControllerRegistration
     connection: Connection
-    enqueue: Callable[[Collection[Key], Kind, Change], None]
-    on_dropped: Callable[[Kind, Change, Filter], None]
-    on_deleted: Callable[[CachedObject], None]  # one of the controller's own objects
+    listener: ChangeListener
     on_health: Callable[[], None]
 
     def __post_init__(self) -> None:
@@ -194,7 +205,7 @@ class Sources:
 
     def _primary_changed(self, change: Change) -> None:
         kind, when, entry = self.registration.kind, self.registration.when, change.entry
-        enqueue = partial(self.enqueue, [entry.key], kind)
+        enqueue = partial(self.listener.on_change, [entry.key], kind)
 
         def handle() -> None:
             was_ours = change.previous is not None and self._takes(change.previous)
@@ -202,12 +213,12 @@ class Sources:
                 if not was_ours or self._passes(when, kind, change):
                     enqueue(change)
             elif was_ours:
-                self.on_deleted(entry)
+                self.listener.on_gone(entry)
                 enqueue(replace(change, event="deselected"))
 
         if change.event == "deleted":
             was_ours = self._takes(entry)
-            self.on_deleted(entry)
+            self.listener.on_gone(entry)
             self._forget(entry.key)
             if self.active and was_ours:
                 self.departures.tell(self.primary, change, enqueue)
@@ -233,7 +244,7 @@ class Sources:
         def enqueue(change: Change) -> None:
             # An owner that is not in the cache is gone, or not ours, or has its own event coming.
             keys = {self.key(*owner) for owner in owners if self._is_cached(owner)}
-            self.enqueue(keys, kind, change)
+            self.listener.on_change(keys, kind, change)
 
         def handle() -> None:
             if self._passes(when, kind, change):
@@ -255,13 +266,13 @@ class Sources:
                 exists = change.event in ("created", "updated")
                 mapped = [self._mapped(watch, each, exists) for each in change.entries]
                 keys = self.own_keys() if None in mapped else chain(*filter(None, mapped))
-                self.enqueue(dict.fromkeys(keys), kind, change)
+                self.listener.on_change(dict.fromkeys(keys), kind, change)
 
         if self.active and self.backlog.length(id(watch)) < MAX_BACKLOG:
             self.backlog.add(id(watch), handle)
         elif self.active:
             self.backlog.drop(id(watch))
-            self.enqueue(self.own_keys(), kind, change)
+            self.listener.on_change(self.own_keys(), kind, change)
 
     def _passes(self, when: Filter | None, kind: Kind, change: Change) -> bool:
         old, new = change.previous, change.entry
@@ -272,7 +283,7 @@ class Sources:
             passes = bool(when(kind.present(old.load()), kind.present(new.load())))
         if not passes:
             self.filtered += 1
-            self.on_dropped(kind, change, when)
+            self.listener.on_filtered(kind, change, when)
         return passes
 
     def _mapped(self, watch: Watch, entry: CachedObject, exists: bool) -> list[Key] | None:

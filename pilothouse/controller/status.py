@@ -1,7 +1,7 @@
 """A controller's live state, for a snapshot."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain, islice
 
 from pilothouse.cache.reflector import WatchState
@@ -49,6 +49,7 @@ def idle_status(info: ControllerInfo) -> ControllerStatus:
 
 def live_status(info: ControllerInfo, activity: Activity) -> ControllerStatus:
     queue, obstacle = activity.queue, waiting_for(activity)
+    running = islice(activity.runs.items(), MAX_KEYS)
     depth = len(queue.ready) + len(queue.held)
     failing = [key for key, streak in activity.streaks.items() if streak.outcome in FAILURES]
     return {
@@ -57,7 +58,7 @@ def live_status(info: ControllerInfo, activity: Activity) -> ControllerStatus:
         "detail": clip(obstacle or ""),
         "queue_depth": depth,
         "paused_count": len(queue.held),
-        "running": running_keys(activity)[:MAX_KEYS],
+        "running": [running_key(key, run.started_at) for key, run in running],
         "waiting": _waiting(activity),
         "waiting_count": depth + len(queue.timers),
         "failing": [_failing(activity, key) for key in sorted(failing)[:MAX_KEYS]],
@@ -69,33 +70,21 @@ def live_status(info: ControllerInfo, activity: Activity) -> ControllerStatus:
         "catching_up": not activity.sources.active
         or activity.sources.backlog.length("start") > 0
         or any(key not in queue.held for key in activity.unvisited),
-        "daemon_count": len(activity.daemons),
+        "daemon_count": 0,
         "held_tasks": [],
         "empty_pauses": [each.id for each in activity.pauses if _covers_nothing(activity, each)],
     }
 
 
-def running_keys(activity: Activity) -> list[RunningKey]:
-    return [_running(key, run.started_at) for key, run in activity.runs.items()]
-
-
 def still_running(activity: Activity, pause: PauseScope) -> list[RunningKey]:
-    """What a pause waits for: runs, daemons, and runs whose leftover tasks are in mid-write."""
-    if pause not in activity.pauses:
-        return []  # It has expired.
+    """Return the runs that a pause waits for, with those whose background task is writing."""
     found = {key: run.started_at for key, run in activity.runs.items() if pause.covers(*key)}
     for write in activity.gate.under_way():
         if pause.covers(*write.run) or (
             write.run not in activity.runs and pause.covers(*write.target)
         ):
             found.setdefault(write.run, write.started_at)
-    runs = [_running(key, at) for key, at in found.items()]
-    daemons: Iterator[RunningKey] = (
-        _running(run.work.key, run.started_at) | {"daemon": name}
-        for run, name in activity.daemons.items()
-        if pause.covers(*run.work.key)
-    )
-    return [*runs, *daemons][:MAX_RUNNING]
+    return [running_key(key, at) for key, at in islice(found.items(), MAX_RUNNING)]
 
 
 def waiting_for(activity: Activity) -> str | None:
@@ -143,7 +132,7 @@ def _named(key: Key) -> ObjectKey:
     return {"namespace": key[0], "name": key[1]}
 
 
-def _running(key: Key, started_at: float) -> RunningKey:
+def running_key(key: Key, started_at: float) -> RunningKey:
     return {"namespace": key[0], "name": key[1], "started_at": started_at}
 
 

@@ -77,7 +77,7 @@ class Calls:
             given["handler"] = dataclasses.replace(handler, fn=_noting_its_thread(handler.fn, turn))
         work = invoke(**given)
         if turn:
-            turn.at_work = work
+            turn.running_in = work
         token = current_caller.set(turn.context if turn else None)
         parent = current_origin.set(Origin(clip(handler.id, 200), str(source_of(handler.fn))))
         try:
@@ -94,11 +94,11 @@ class Calls:
 def _noting_its_thread(function: Callable[..., object], turn: Turn) -> Callable[..., object]:
     def call(**given: Any) -> object:
         turn.begin_handler()
-        turn.at_work = threading.get_ident()
+        turn.running_in = threading.get_ident()
         try:
             return function(**given)
         finally:
-            turn.at_work = None
+            turn.running_in = None
 
     return call
 

@@ -1,13 +1,12 @@
-"""The controllers and webhook paths of a running kopf, as it learns what the cluster serves."""
+"""Tracks the kinds that kopf's handlers name, as kopf learns which ones the cluster serves."""
 
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pilothouse.controller.controller import Controller
-from pilothouse.controller.observer import Observer
-from pilothouse.controller.status import idle_status, live_status
-from pilothouse.diagnosis.detector import DiagnosisContext
+from pilothouse.controller.protocol import ControllerContext
+from pilothouse.controller.status import idle_status
 from pilothouse.kopf.controller import KopfController
 from pilothouse.kopf.registration import read_handlers
 from pilothouse.kube.kind import Kind
@@ -21,55 +20,50 @@ from pilothouse.registry.kopf_handlers import (
     plan_paths,
 )
 from pilothouse.registry.registrations import ControllerRegistration
-from pilothouse.reports.records import Sink
 from pilothouse.reports.snapshot import ControllerStatus, WebhookInfo
 from pilothouse.reports.wording import listed
 
 
 @dataclass(eq=False)
 class Catalogue:
-    """It lives on the manager's loop. A resource is one of kopf's."""
+    """Makes a controller for each kind. It lives on the manager's loop.
 
-    registry: Any  # kopf's
-    context: DiagnosisContext
-    sink: Sink
-    is_leader: Callable[[], bool]
-    observer: Observer
-    taken: Sequence[str]  # the names of the manager's other controllers
-    add: Callable[[Controller], None]
+    A `resource` here is kopf's own description of a kind.
+    """
+
+    registry: Any  # kopf's registry of handlers.
+    context: ControllerContext
+    taken: Sequence[str]  # The names of the manager's other controllers.
+    kopf_has_stopped: asyncio.Event
 
     def __post_init__(self) -> None:
         self.is_resolved = False
+        self.controllers: dict[Any, KopfController] = {}  # The keys are resources.
         self._start_error = ""
         self._apis_down: Sequence[str] = ()
-        self._controllers: dict[Any, KopfController] = {}  # by resource
         self._admitted: list[Any] = []
-        self._read()
+        self._read_handlers()
 
     def resolve(self, watched: Sequence[Any], admitted: Sequence[Any]) -> None:
+        """Take in the resources that kopf watches, and those that its webhooks admit."""
         for resource in sorted(watched, key=tuple):
             self.controller_of(resource)
         if not self.is_resolved:
-            self._read()
+            self._read_handlers()
         self.is_resolved, self._admitted = True, sorted(admitted, key=tuple)
 
     def controller_of(self, resource: Any) -> KopfController:
-        if resource not in self._controllers:
-            self._read()
+        if resource not in self.controllers:
+            self._read_handlers()
             handlers = [h for h in self._handlers if h.type not in ADMISSION and h.takes(resource)]
             spelling = Spelling(resource.plural, resource.group, resource.version)
             planned = PlannedKind(self._name(resource, spelling), spelling, handlers)
-            self._controllers[resource] = controller = KopfController(
-                _registration(planned, _kind_of(resource)),
-                self.context.operator,
-                self.context.connection,
-                self.sink,
-                self.is_leader,
-                self.observer,
-                planned,
+            registration = _registration(planned, _kind_of(resource))
+            self.controllers[resource] = controller = KopfController(
+                planned, registration, self.context, self.kopf_has_stopped
             )
-            self.add(controller)
-        return self._controllers[resource]
+            self.context.add(controller)
+        return self.controllers[resource]
 
     def note_start_error(self, text: str) -> None:
         self._start_error = text
@@ -77,17 +71,13 @@ class Catalogue:
     def note_apis_down(self, api_versions: Sequence[str]) -> None:
         self._apis_down = api_versions
 
-    def controllers(self) -> list[ControllerStatus]:
-        found: list[ControllerStatus] = [
-            live_status(each.planned.describe(each.registration.kind), each.activity)
-            | {"held_tasks": each.held_tasks()}
-            for each in self._controllers.values()
+    def unresolved(self) -> list[ControllerStatus]:
+        """Return a waiting controller for each kind that handlers name but kopf has not found."""
+        return [
+            idle_status(planned.describe()) | {"state": "waiting", "detail": self._why_not(planned)}
+            for planned in self._planned
+            if not any(planned.handlers[0].takes(each) for each in self.controllers)
         ]
-        for planned in self._planned:
-            if not any(planned.handlers[0].takes(each) for each in self._controllers):
-                waiting = idle_status(planned.describe())
-                found.append(waiting | {"state": "waiting", "detail": self._obstacle(planned)})
-        return found
 
     def webhooks(self) -> list[WebhookInfo]:
         return plan_paths(
@@ -95,14 +85,14 @@ class Catalogue:
             lambda handler: [_kind_of(r) for r in self._admitted if handler.takes(r)],
         )
 
-    def _read(self) -> None:
-        """A start-up handler may register more handlers."""
+    def _read_handlers(self) -> None:
+        """Read kopf's registry again, because a start-up handler may register more handlers."""
         self._handlers = read_handlers(self.registry)
         self._planned = plan_kinds(self._handlers, self.taken)
 
     def _name(self, resource: Any, spelling: Spelling) -> str:
-        """As `conflicts` names it, where the handlers name just this kind."""
-        in_use = [*self.taken, *(each.planned.name for each in self._controllers.values())]
+        """Choose the name that `pilothouse conflicts` gives, if the handlers name this one kind."""
+        in_use = [*self.taken, *(each.name for each in self.controllers.values())]
         for planned in self._planned:
             first = planned.handlers[0]
             if first.is_specific and first.takes(resource) and planned.name not in in_use:
@@ -110,7 +100,7 @@ class Catalogue:
         reserved = [each.name for each in self._planned if each.handlers[0].is_specific]
         return free_name(spelling, [*in_use, *reserved])
 
-    def _obstacle(self, planned: PlannedKind) -> str:
+    def _why_not(self, planned: PlannedKind) -> str:
         if self.is_resolved:
             down = f" These APIs do not answer: {listed(self._apis_down)}." * bool(self._apis_down)
             return (
@@ -129,7 +119,7 @@ def _registration(planned: PlannedKind, kind: Kind) -> ControllerRegistration:
     first = planned.handlers[0]
     return ControllerRegistration(
         planned.name,
-        first.function,  # type: ignore[arg-type]  # only kopf calls it
+        first.function,  # type: ignore[arg-type]  # Only kopf calls it.
         kind,
         owns=(),
         watches=(),

@@ -1,128 +1,163 @@
-"""One of kopf's kinds as a controller. kopf keeps its own queue, and asks here for each turn."""
+"""Presents one of kopf's kinds as a controller.
+
+kopf keeps its own queue. It asks here before each piece of work, so that the work is recorded as
+a run and can be paused.
+"""
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Callable, Hashable, Sequence
+from itertools import chain, islice
 
-from pilothouse.cache.entry import CachedObject
-from pilothouse.cache.store import Change
-from pilothouse.client.journal import Journal
-from pilothouse.client.run_context import RunContext
 from pilothouse.client.written import Written
-from pilothouse.controller.activity import Hold
+from pilothouse.controller import late_writes
+from pilothouse.controller.activity import Hold, HoldReason
 from pilothouse.controller.causes import Cause, cause_of
-from pilothouse.controller.controller import Controller
+from pilothouse.controller.core import ControllerCore
+from pilothouse.controller.late_writes import BackgroundTask
 from pilothouse.controller.outcomes import Verdict
+from pilothouse.controller.protocol import (
+    Controller,
+    ControllerContext,
+    Deadline,
+    Explanation,
+    ObjectLookup,
+)
 from pilothouse.controller.queue import Timer, Work
 from pilothouse.controller.run import Run, Subject
+from pilothouse.controller.status import MAX_RUNNING, live_status, running_key, still_running
+from pilothouse.explain.queue_state import queue_state, with_series
+from pilothouse.explain.relations import Relations
+from pilothouse.kopf.answers import adapt_to_kopf
+from pilothouse.kopf.pause_history import PauseHistory
 from pilothouse.kopf.progress import Progress
 from pilothouse.kopf.slots import Slots
-from pilothouse.kopf.standing import reword
 from pilothouse.kopf.turn import Errand, LateWrite, Occasion, Refusal, Turn
-from pilothouse.kube.kind import Key, Kind
+from pilothouse.kube.kind import Key
 from pilothouse.registry.kopf_handlers import PlannedKind
+from pilothouse.registry.registrations import ControllerRegistration
+from pilothouse.reports.explanations import Answer
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import FAILURES, ReconcileRecord
-from pilothouse.reports.requests import NO_RECONCILE_FOR_KOPF, Queued
-from pilothouse.reports.snapshot import MAX_KEYS, HeldTask
-
-DAEMON_RECORD_EVERY = 10.0  # seconds, if it has written or logged anything
-_REMEMBERED_PAUSES = 400
+from pilothouse.reports.snapshot import MAX_KEYS, RunningKey, Snapshot
 
 
-@dataclass(eq=False)
 class KopfController(Controller):
-    planned: PlannedKind
+    """Our own watch of the kind queues nothing. It only serves findings and explanations."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._objects: dict[Key, Progress] = {}
-        self._turns: dict[Key, list[Turn]] = {}  # the oldest first, and no daemons
-        self._waiting: dict[Key, dict[Hashable, Callable[[], None]]] = {}
-        self._stoppers: dict[Run, Callable[[], None]] = {}  # of daemons not yet asked to stop
+    supports_pause = True
+
+    def __init__(
+        self,
+        planned: PlannedKind,
+        registration: ControllerRegistration,
+        context: ControllerContext,
+        kopf_has_stopped: asyncio.Event,
+    ) -> None:
+        self.name, self.planned, self.registration = planned.name, planned, registration
+        self._context, self._kopf_has_stopped = context, kopf_has_stopped
+        self.core = ControllerCore(registration, context, self._dispatch)
+        self.activity, self.queue = self.core.activity, self.core.activity.queue
         self.slots = Slots(self.queue)
-        # By the turn that they outlived: writes that are not yet in a record.
-        self._late_writes: dict[Turn, LateWrite] = {}
-        # By the paused object and the handler: whether a write of its task was refused.
+        self._pause_history = PauseHistory()
+        self._objects: dict[Key, Progress] = {}
+        self._turns: dict[Key, list[Turn]] = {}  # Oldest first, and without the daemons.
+        # Each running daemon, with the function that asks it to stop until that has been called.
+        self._daemons: dict[Turn, Callable[[], None] | None] = {}
+        self._waiting: dict[Key, dict[Hashable, Callable[[], None]]] = {}
+        # For a paused object and a handler: whether its background task's write was refused.
         self._held_tasks: dict[tuple[Key, str], bool] = {}
-        self._past_pauses: list[PauseScope] = []  # kopf's thread reads it, so it is only replaced
-        self._paused_at: dict[int, float] = {}
-        self._flush: asyncio.TimerHandle | None = None
-        self.activity.reword = lambda key, answer: reword(
-            answer, self.activity, key, self._objects.get(key), self.planned.handlers
-        )
 
-    # What the manager asks.
+    # The runtime calls these.
 
-    def set_pauses(self, pauses: Sequence[PauseScope]) -> None:
-        now = time.time()
-        current = [pause for pause in pauses if not pause.has_expired(now)]
-        # An expired one may have ended before this manager started.
-        ended = [each for each in pauses if each.since and each not in current]
-        if current != self.activity.pauses:
-            began = self._paused_at
-            lifted = (each for each in self.activity.pauses if each not in current)
-            ended += [replace(each, since=began[each.id], expires_at=now) for each in lifted]
-            self._paused_at = {p.id: began.get(p.id) or min(p.since or now, now) for p in current}
-            self.activity.pauses = current
-            self._record_late_writes()  # They were made before the pause.
-            self.wake()
-        if ended:
-            # If a pause is listed twice, keep the later end, which is when it stopped holding here.
-            by_end = sorted([*self._past_pauses, *ended], key=lambda each: each.expires_at or 0)
-            distinct = {(each.id, each.since): each for each in by_end}
-            self._past_pauses = list(distinct.values())[-_REMEMBERED_PAUSES:]
+    async def start(self) -> None:
+        """Keep recording what running daemons write and log."""
+        while True:
+            await asyncio.sleep(late_writes.RECORD_EVERY)
+            for turn in self._daemons:
+                if turn.journal.writes.items or turn.journal.logs.items:
+                    self._remember_changes(turn)
+                    task = BackgroundTask(turn.errand.handler, turn.errand.source)
+                    self.core.late_writes.record(turn.context, task)
 
-    def stand_down(self, hold: Hold) -> None:
-        super().stand_down(hold)
-        for run in (*self.activity.daemons, *(t for some in self._turns.values() for t in some)):
-            run.revoke(str(hold))
+    async def stop(self, deadline: Deadline) -> None:
+        await self._kopf_has_stopped.wait()  # Daemons may write until then.
+        self.set_hold(Hold(HoldReason.STOPPING, cancels_runs=True))
+        self.core.late_writes.record_all()
 
-    async def drain(self, timeout: float | None) -> None:
-        """kopf has been stopped by then."""
-        self._record_late_writes()
-
-    def reconcile_now(self, namespace: str, name: str) -> Queued:
-        return Queued(0, NO_RECONCILE_FOR_KOPF)
-
-    def held_tasks(self) -> list[HeldTask]:
-        return [
+    def add_status(self, snapshot: Snapshot) -> None:
+        status = live_status(self.planned.describe(self.registration.kind), self.activity)
+        status["daemon_count"] = len(self._daemons)
+        status["held_tasks"] = [
             {"namespace": key[0], "name": key[1], "handler": handler, "refused": is_refused}
             for (key, handler), is_refused in islice(self._held_tasks.items(), MAX_KEYS)
         ]
+        snapshot["controllers"].append(status)
 
-    # What kopf asks.
+    def explain(self, lookup: ObjectLookup) -> Explanation:
+        return Relations(self.activity, lookup, self._state_of).explain()
+
+    def _state_of(self, key: Key) -> Answer:
+        daemons = [turn.errand.handler for turn in self._daemons if turn.work.key == key]
+        state = queue_state(self.activity, key)
+        state = adapt_to_kopf(state, self._objects.get(key), self.planned.handlers, daemons)
+        note = "kopf sets its own pace, so they are not rate-limited."
+        return with_series(state, self.activity, key, pace_note=note)
+
+    def set_hold(self, hold: Hold | None) -> None:
+        self.activity.hold = hold
+        self.core.wake()
+        if hold and hold.cancels_runs:
+            self.activity.sources.deactivate()
+            for turn in chain(self._daemons, *self._turns.values()):
+                turn.revoke(str(hold))
+
+    def apply_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
+        self._set_pauses(pauses)
+        return {pause.id: self._still_running(pause) for pause in pauses}
+
+    def _set_pauses(self, pauses: Sequence[PauseScope]) -> None:
+        self._pause_history.update(pauses)
+        self.core.set_pauses(pauses)
+
+    def _still_running(self, pause: PauseScope) -> list[RunningKey]:
+        found = still_running(self.activity, pause)
+        for turn in self._daemons:
+            if pause.covers(*turn.work.key):
+                daemon = running_key(turn.work.key, turn.started_at)
+                found.append(daemon | {"daemon": turn.errand.handler})
+        return found[:MAX_RUNNING]
+
+    # The wrappers on kopf's thread have these called on the manager's loop.
 
     async def begin(self, errand: Errand, stop: Callable[[], None] | None = None) -> Turn | Refusal:
-        """Wait until there is room for another turn. `stop` asks a daemon to end."""
-        key, cause = errand.key, self._note(errand)
+        """Wait for a free slot, and start a run. For a daemon, `stop` asks it to end."""
+        key, cause = errand.key, self._cause_of(errand)
         has_slot = not self._is_held(key) and await self.slots.take(errand, cause)
         if not has_slot or self._is_held(key):
             if has_slot:
                 self.slots.release(errand.occasion)
-            if not self.is_leader():
+            if not self._context.is_leader():
                 return Refusal.STANDBY
             self._show_as_held(errand, cause)
             return Refusal.HELD
-        turn = self._new_turn(errand, cause)
+        turn = self._new_run(errand, cause)
         if stop:
-            self.activity.daemons[turn], self._stoppers[turn] = errand.handler, stop
-            self._record_soon()
+            self._daemons[turn] = stop
         else:
             self._turns.setdefault(key, []).append(turn)
-            self.runs.setdefault(key, turn)
+            self.activity.runs.setdefault(key, turn)
         return turn
 
     def when_free(self, key: Key, waiter: Hashable, wake: Callable[[], None]) -> None:
-        """Call `wake` once the object may have a turn."""
+        """Call `wake` once a run may start for the object."""
         if self._is_held(key):
             self._waiting.setdefault(key, {})[waiter] = wake
         else:
             wake()
 
     def end(self, turn: Turn | Refusal) -> None:
+        """Finish what `begin` returned, and record it if it called a handler or wrote anything."""
         if isinstance(turn, Refusal):
             return
         key, errand = turn.work.key, turn.errand
@@ -131,7 +166,7 @@ class KopfController(Controller):
         if turn.is_withdrawn:
             self._show_as_held(errand, turn.work.causes[0])
             return
-        self._remember_changes(turn, turn.work)
+        self.core.remember_changes(turn.journal, turn.work)
         progress = self._progress_of(errand) or Progress(errand.uid)
         turn.work.causes = progress.causes_of(turn, self.registration.kind)
         is_self_triggered = progress.is_self_triggered(turn)
@@ -144,15 +179,15 @@ class KopfController(Controller):
             turn.conclude(verdict)
             if errand.occasion is Occasion.EVENT:
                 self._count_in_series(turn, is_self_triggered)
-            self.observer.ran(turn, None)
-            self._start_journal(turn)  # for the tasks that its handlers have left behind
+            self._context.observer.ran(turn, None)
+            turn.journal.clear()  # Background tasks may go on writing to it.
         if errand.is_gone:
             self.forget(key, errand.uid)
         else:
             self._publish(key)
 
     def drop_handler(self, errand: Errand) -> None:
-        """kopf has stopped a timer or a daemon, so it is neither due nor failing."""
+        """Forget a timer or a daemon that kopf has stopped, as it is neither due nor failing."""
         if progress := self._progress_of(errand):
             progress.due.pop(errand.handler, None)
             progress.failures.pop(errand.handler, None)
@@ -165,26 +200,11 @@ class KopfController(Controller):
             self._waiting.get(key, {}).pop(uid, None)
             if not self._waiting.get(key, True):
                 del self._waiting[key]
-            self.observer.forget(Subject(self.registration.name, key))
+            self._context.observer.forget(Subject(self.name, key))
             self._publish(key)
 
-    # The rest.
-
-    def _changed(self, keys: Collection[Key], kind: Kind, change: Change) -> None:
-        """kopf has a watch of its own. Ours serves the findings and the explanations."""
-
-    def _deleted(self, entry: CachedObject) -> None:
-        """Likewise."""
-
-    def _count_in_series(self, turn: Turn, is_self_triggered: bool) -> None:
-        key, table = turn.work.key, self.queue.series
-        if series := table.run_started(key, is_self_triggered=is_self_triggered):
-            series.note_writes(turn.journal.writes.items, self.registration.kind, key)
-        table.run_ended(key)
-
     def _is_held(self, key: Key) -> bool:
-        is_ready = self.activity.hold is None and self.sources.is_synced and self.is_leader()
-        return not is_ready or bool(self.activity.pauses_on(key))
+        return not self.core.may_start_runs() or bool(self.activity.pauses_on(key))
 
     def _show_as_held(self, errand: Errand, cause: Cause) -> None:
         key = errand.key
@@ -195,7 +215,8 @@ class KopfController(Controller):
         progress = self._objects.get(errand.key)
         return progress if progress and progress.uid == errand.uid else None
 
-    def _note(self, errand: Errand) -> Cause:
+    def _cause_of(self, errand: Errand) -> Cause:
+        """Return why kopf wants the run, and remember the change that it has seen."""
         if errand.occasion is not Occasion.EVENT:
             return Cause("daemon" if errand.occasion is Occasion.DAEMON else "period")
         key, kind, change = errand.key, self.registration.kind, errand.change
@@ -206,65 +227,60 @@ class KopfController(Controller):
             last = progress.edits[-1] if progress.edits else Cause("startup")
             return Cause("deleted", kind, key) if errand.is_gone else last
         # Every kopf operator writes as `kopf`, so only our journals tell which writes are ours.
-        self._attribute(cause := cause_of(change, kind, ""))
-        self.observer.triggered(Subject(self.registration.name, key), cause, change)
-        if not cause.own_write or any(map(_may_start_a_cycle, cause.paths)):
+        self.core.mark_if_own(cause := cause_of(change, kind, ""))
+        self._context.observer.triggered(Subject(self.name, key), cause, change)
+        if not cause.own_write or any(map(_may_call_handlers, cause.paths)):
             progress.edits.append(cause)
         return cause
 
-    def _new_turn(self, errand: Errand, cause: Cause) -> Turn:
+    def _new_run(self, errand: Errand, cause: Cause) -> Turn:
         key = errand.key
+
+        def on_write(written: Written) -> None:
+            if not turn.context.has_ended and errand.occasion in (Occasion.EVENT, Occasion.TIMER):
+                self._context.observer.wrote(turn, written)
+
         turn: Turn = Turn(
             self.registration,
             Work(key, [cause], ready_at=time.monotonic()),
             attempt=1,
             uid=errand.uid,
             is_absent=errand.is_gone,
-            context=RunContext(
-                self.field_manager,
-                may_act=self.is_leader,
-                connection=self.connection,
-                journal=Journal(self.registration.name, *key),
-                on_write=lambda written: self._wrote_in(turn, written),
-                watch=self.sources.add,
-                gate=self.activity.gate,
-            ),
-            sink=self.sink,
-            next_timer=self._timer,
+            context=self.core.new_run_context(key, on_write),
+            sink=self._context.sink,
+            next_timer=self._next_timer,
             on_outcome=self._count_outcome,
             on_end=lambda run: None,
             errand=errand,
-            past_pauses=self._past_pauses,
+            paused_since=lambda start: self._pause_history.seconds_paused(key, start),
             is_paused=lambda: bool(self.activity.pauses_on(key)),
             on_late_write=self._note_late_write,
         )
         return turn
 
-    def _wrote_in(self, turn: Turn, written: Written) -> None:
-        if not turn.context.has_ended and turn.errand.occasion in (Occasion.EVENT, Occasion.TIMER):
-            self.observer.wrote(turn, written)
-
     def _release(self, turn: Turn) -> None:
         key = turn.work.key
         self.slots.release(turn.errand.occasion)
-        self._stoppers.pop(turn, None)
-        if self.activity.daemons.pop(turn, None) is None:
-            self._turns[key].remove(turn)
-            if self._turns[key]:
-                self.runs[key] = self._turns[key][0]
-            else:
-                del self._turns[key], self.runs[key]
+        if turn in self._daemons:
+            del self._daemons[turn]
+            return
+        self._turns[key].remove(turn)
+        if self._turns[key]:
+            self.activity.runs[key] = self._turns[key][0]
+        else:
+            del self._turns[key], self.activity.runs[key]
 
     def _publish(self, key: Key) -> None:
+        """Copy the object's failure and next call to where status and diagnosis read them."""
         streak, timer = self._objects[key].worst() if key in self._objects else (None, None)
-        self.streaks.pop(key, None)
+        self.activity.streaks.pop(key, None)
         self.queue.timers.pop(key, None)
         if streak:
-            self.streaks[key] = streak
+            self.activity.streaks[key] = streak
         if timer:
             self.queue.timers[key] = timer
 
-    def _timer(self, run: Run, verdict: Verdict) -> Timer | None:
+    def _next_timer(self, run: Run, verdict: Verdict) -> Timer | None:
         if verdict.delay is not None:
             return Timer(time.monotonic() + verdict.delay, verdict.trigger)
         progress = self._objects.get(run.work.key)
@@ -276,72 +292,49 @@ class KopfController(Controller):
         if record["outcome"] not in FAILURES and record["tasks"] and not run.is_aside:
             self.activity.durations.append(record["duration_ms"] / 1000)
 
+    def _count_in_series(self, turn: Turn, is_self_triggered: bool) -> None:
+        key, table = turn.work.key, self.queue.series
+        if series := table.run_started(key, is_self_triggered=is_self_triggered):
+            series.note_writes(turn.journal.writes.items, self.registration.kind, key)
+        table.run_ended(key)
+
+    def _remember_changes(self, turn: Turn) -> None:
+        """Move the changes out of a journal that stays in use, so that it does not grow."""
+        self.core.remember_changes(turn.journal)
+        turn.journal.changes.clear()
+
     def _note_late_write(self, turn: Turn, write: LateWrite) -> None:
-        self._remember_changes(turn, None)
-        self._late_writes[turn] = write
+        self._remember_changes(turn)
         keys = (key for key in (turn.work.key, write.target) if self.activity.pauses_on(key))
         if paused := next(keys, None):
             self._held_tasks[paused, write.origin.id] = write.refusal is not None
-        if write.refusal:
-            self._record_late_writes()
-        self._record_soon()
-
-    def _record_soon(self) -> None:
-        self._flush = self._flush or self._loop.call_later(DAEMON_RECORD_EVERY, self._record_all)
-
-    def _record_all(self) -> None:
-        self._flush = None
-        self._record_late_writes()
-        for turn in self.activity.daemons:
-            assert isinstance(turn, Turn)
-            if turn.journal.writes.items or turn.journal.logs.items:
-                self._record_so_far(turn, Verdict("success"))
-            self._record_soon()
-
-    def _record_late_writes(self) -> None:
-        """A task that a handler has left behind is recorded as a daemon is."""
-        late, self._late_writes = self._late_writes, {}
-        for turn, (origin, _, refusal) in late.items():
-            if refusal or turn.context.journal.writes.items:
-                key, name = turn.work.key, f"{origin.id} (background task)"
-                errand = Errand(Occasion.DAEMON, key, turn.uid, handler=name, source=origin.source)
-                task = replace(turn, errand=errand, work=Work(key, [Cause("daemon")]), attempt=1)
-                task.is_absent = self._progress_of(errand) is None
-                self._record_so_far(task, Verdict("error" if refusal else "success", refusal))
-                turn.journal = task.journal
-
-    def _record_so_far(self, turn: Turn, verdict: Verdict) -> None:
-        self._remember_changes(turn, None)
-        streak, started_at = self.streaks.get(turn.work.key), turn.started_at
-        turn.still_failing = streak.error if streak else ""
-        turn.conclude(verdict, goes_on=True)
-        turn.started_at = started_at
-        self._start_journal(turn)
-
-    def _start_journal(self, turn: Turn) -> None:
-        turn.journal = turn.context.journal = Journal(self.registration.name, *turn.work.key)
+        name = f"{write.origin.id} (background task)"
+        task = BackgroundTask(name, write.origin.source, write.refusal)
+        self.core.late_writes.note(turn.context, task)
 
     def _dispatch(self) -> None:
-        self._woken = False
-        self.set_pauses(self.activity.pauses)  # drops the expired
-        if self.activity.hold is None and self.sources.is_synced and not self.sources.active:
-            self.sources.activate(lambda key: None)
-        for key in [each for each in self.queue.held if not self.activity.pauses_on(each)]:
+        """Release the work that a pause no longer holds, and stop the daemons that one covers."""
+        activity = self.activity
+        self._set_pauses(activity.pauses)  # This drops the expired ones.
+        if activity.hold is None and activity.sources.is_synced and not activity.sources.active:
+            activity.sources.activate(lambda key: None)
+        for key in [each for each in self.queue.held if not activity.pauses_on(each)]:
             del self.queue.held[key]
         self._held_tasks = {
             (key, handler): is_refused
             for (key, handler), is_refused in self._held_tasks.items()
-            if self.activity.pauses_on(key)
+            if activity.pauses_on(key)
         }
         self.slots.dismiss(self._is_held)
         for key in [each for each in self._waiting if not self._is_held(each)]:
             for wake in self._waiting.pop(key).values():
                 wake()
-        for run in list(self._stoppers):
-            if self.activity.pauses_on(run.work.key) or not self.is_leader():
-                self._stoppers.pop(run)()
-        self._set_alarm()
+        for turn, stop in self._daemons.items():
+            if stop and (activity.pauses_on(turn.work.key) or not self._context.is_leader()):
+                self._daemons[turn] = None
+                stop()
 
 
-def _may_start_a_cycle(path: str) -> bool:
+def _may_call_handlers(path: str) -> bool:
+    """Return false for the fields in which kopf keeps its own notes."""
     return not path.startswith(("metadata.finalizers", "metadata.annotations[kopf.zalando.org/"))

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
 from pilothouse.client import http_libraries
+from pilothouse.controller.protocol import Controller, ControllerContext, Deadline
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf import internals, self_start, writes
@@ -23,6 +24,8 @@ from pilothouse.kopf.kubeconfig import point_clients_at
 from pilothouse.kopf.outages import Discovery
 from pilothouse.kopf.passes import Passes
 from pilothouse.kopf.turn import current_turn
+from pilothouse.registry.registry import Registry
+from pilothouse.reports.snapshot import Snapshot
 
 log = logging.getLogger("pilothouse.kopf")
 
@@ -43,26 +46,34 @@ class _Loop(asyncio.SelectorEventLoop):
         return super().run_in_executor(executor, func, *args)
 
 
-class Engine:
-    def __init__(
-        self, catalogue: Catalogue, serving: Serving, self_started: Future[str] | None
-    ) -> None:
-        self.catalogue, self._serving = catalogue, serving
-        self._self_started = self_started or Future()
+class Engine(Controller):
+    """Runs kopf. It adds a `KopfController` to the manager for each kind that kopf finds."""
+
+    def __init__(self, registry: Registry, context: ControllerContext, serving: Serving) -> None:
+        assert registry.kopf
+        self.name = "kopf runner"
+        self._context, self._serving = context, serving
+        self._has_stopped = asyncio.Event()
+        taken = [each.name for each in registry.controllers]
+        self.catalogue = Catalogue(registry.kopf.registry, context, taken, self._has_stopped)
+        self._self_started = registry.kopf.self_started or Future()
         self._loop = asyncio.get_running_loop()
         self._manager = Crossing(self._loop)
         self._ended: asyncio.Future[BaseException | None] = self._loop.create_future()
         self._stop: Callable[[], None] | None = None  # None until it has been started
         self._is_stopping = False
         self._beat_at: float | None = None
+        context.liveness_checks["kopf"] = self._is_responsive
+        context.startup_checks.append(lambda: self.catalogue.is_resolved)
 
-    async def run(self) -> None:
-        """If kopf ends by itself, so does the manager, as `kopf run` would."""
+    async def start(self) -> None:
+        """Run kopf. If it ends by itself, so does the manager, as `kopf run` would."""
+        await self._context.prepared.wait()
         if self._is_stopping:
             return
         if self._self_started.done():
             raise StartupError(self._self_started.result())
-        point_clients_at(self.catalogue.context.connection.api.config)
+        point_clients_at(self._context.connection.api.config)
         http_libraries.install(import_all=True)
         loop, flag = _Loop(), asyncio.Event()
         self._stop = lambda: Crossing(loop).tell(flag.set)
@@ -78,21 +89,26 @@ class Engine:
             )
             raise StartupError(f"kopf has stopped:\n{story}")
 
-    @property
-    def is_responsive(self) -> bool:
-        """False once a handler has blocked kopf's loop for long, as kopf's own probe would be."""
+    def add_status(self, snapshot: Snapshot) -> None:
+        snapshot["controllers"] += self.catalogue.unresolved()
+        snapshot["webhooks"] += self.catalogue.webhooks()
+        snapshot["registry_pending"] = not self.catalogue.is_resolved
+
+    def _is_responsive(self) -> bool:
+        """Return false once a handler has blocked kopf's loop for long, as kopf's probe would."""
         return self._beat_at is None or time.monotonic() - self._beat_at < _BLOCKED_AFTER
 
-    async def stop(self, stop_by: Callable[[], float]) -> None:
-        """`stop_by` gives the end of the manager's grace, which may be brought forward."""
+    async def stop(self, deadline: Deadline) -> None:
+        for controller in list(self.catalogue.controllers.values()):
+            await controller.core.wait_for_runs(deadline)
         self._is_stopping, earliest = True, time.monotonic() + _LEAST_TIDY_TIME
-        if not self._stop:
-            return
-        self._stop()
-        while not self._ended.done() and time.monotonic() < max(stop_by(), earliest):
-            await asyncio.wait([self._ended], timeout=0.1)
-        if not self._ended.done():
-            log.warning("kopf did not stop in time, so its clean-up handlers may not have run")
+        if self._stop:
+            self._stop()
+            while not self._ended.done() and time.monotonic() < max(deadline(), earliest):
+                await asyncio.wait([self._ended], timeout=0.1)
+            if not self._ended.done():
+                log.warning("kopf did not stop in time, so its clean-up handlers may not have run")
+        self._has_stopped.set()
 
     def _main(self, loop: asyncio.AbstractEventLoop, stop_flag: asyncio.Event) -> None:
         failure = None
@@ -106,20 +122,20 @@ class Engine:
     async def _operate(self, stop_flag: asyncio.Event) -> None:
         catalogue, manager = self.catalogue, self._manager
         passes = Passes(manager, catalogue.controller_of)
-        cluster = catalogue.context.connection.api.config
+        cluster = self._context.connection.api.config
         calls = Calls(cluster, lambda text: manager.tell(catalogue.note_start_error, text))
         discovery = Discovery(lambda down: manager.tell(catalogue.note_apis_down, down))
         admissions = Admissions(
-            catalogue.context.operator,
+            self._context.operator,
             self._serving,
-            lambda each: manager.tell(catalogue.sink, each),
+            lambda each: manager.tell(self._context.sink, each),
         )
         parts = passes, Background(passes), calls, admissions, discovery
         internals.wrappers.set(internals.wrappers_of(*parts))
         http_libraries.current_interceptor.set(lambda request: writes.intercept(manager, request))
         self_start.is_ours.set(True)
         logging.getLogger("kopf._core.reactor.running").addFilter(_is_news)
-        insights, namespaces = internals.Insights(), catalogue.context.connection.namespaces
+        insights, namespaces = internals.Insights(), self._context.connection.namespaces
         if internals.has_probes(catalogue.registry):
             log.warning("@kopf.on.probe handlers are not called. --metrics-listen serves /healthz.")
         self._beat()

@@ -2,39 +2,35 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 
 from pilothouse.cache.informer import Informer, Subscriber
 from pilothouse.cache.scope import Scope
 from pilothouse.cache.store import Change
 from pilothouse.client.journal import bounded_paths, identity
-from pilothouse.diagnosis.detector import DiagnosisContext
+from pilothouse.controller.protocol import Controller, ControllerContext, Explanation, ObjectLookup
 from pilothouse.kube.errors import ApiError
+from pilothouse.kube.kind import group_kind
 from pilothouse.kube.spelling import Spelling
+from pilothouse.observe.observation import observation_of
 from pilothouse.reports.crashes import crash_log
-from pilothouse.reports.records import ChangeRecord, Sink
-from pilothouse.reports.snapshot import ObservedStatus
+from pilothouse.reports.records import ChangeRecord
+from pilothouse.reports.snapshot import ObservedStatus, Snapshot
 from pilothouse.reports.text import clip
 
 _LOOK_EVERY = 5  # seconds, for a kind that the cluster does not serve yet
 
 
-class ObservedKind:
-    def __init__(
-        self,
-        spelling: Spelling,
-        context: DiagnosisContext,
-        sink: Sink,
-        is_leader: Callable[[], bool],
-    ) -> None:
+class ObservedKind(Controller):
+    def __init__(self, spelling: Spelling, context: ControllerContext) -> None:
+        self.name = f"--observe {spelling}"
         self._spelling, self._context = spelling, context
-        self._sink, self._is_leader = sink, is_leader
         self._informer: Informer | None = None
         self._problem = ""
         self._began = ""
 
     async def start(self) -> None:
-        """Returns once the kind has been found, and its watch asked for."""
+        """Wait until the cluster serves the kind, and then ask for its watch."""
+        await self._context.prepared.wait()
         while (informer := await self._find()) is None:  # noqa: ASYNC110
             await asyncio.sleep(_LOOK_EVERY)
         self._informer, self._began = informer, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
@@ -42,10 +38,17 @@ class ObservedKind:
             self._context.observed.add(informer)
             informer.subscribers.append(Subscriber("--observe", self._changed, lambda: None))
 
-    def status(self) -> ObservedStatus:
+    def explain(self, lookup: ObjectLookup) -> Explanation:
+        informer = self._informer
+        if informer is None or group_kind(informer.kind) != group_kind(lookup.kind):
+            return Explanation()
+        observation = observation_of(informer, lookup, self._context.connection.cache)
+        return Explanation(observation=observation, is_own=True)
+
+    def add_status(self, snapshot: Snapshot) -> None:
         informer = self._informer
         faults = informer.faults() if informer else []
-        return {
+        status: ObservedStatus = {
             "asked": str(self._spelling),
             "api_version": informer.kind.api_version if informer else "",
             "kind": informer.kind.kind if informer else "",
@@ -57,6 +60,7 @@ class ObservedKind:
             "detail": clip(faults[0][1].detail if faults else self._problem),
             "objects": informer.count() if informer else 0,
         }
+        snapshot["observed"].append(status)
 
     async def _find(self) -> Informer | None:
         connection = self._context.connection
@@ -79,8 +83,8 @@ class ObservedKind:
 
     def _changed(self, change: Change) -> None:
         try:
-            if self._is_leader() and not self._was_there_at_the_start(change):
-                self._sink(self._record(change))
+            if self._context.is_leader() and not self._was_there_at_the_start(change):
+                self._context.sink(self._record(change))
         except Exception:
             crash_log.exception("A change was not recorded")
 

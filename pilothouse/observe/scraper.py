@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 
+from pilothouse.controller.protocol import Controller
 from pilothouse.kube.api import Api
 from pilothouse.observe.figures import Tally
 from pilothouse.observe.page import Unreadable, fetch
@@ -13,6 +14,7 @@ from pilothouse.observe.targets import ScrapeTarget
 from pilothouse.observe.tokens import TokenSource
 from pilothouse.reports.crashes import crash_log
 from pilothouse.reports.scrapes import ScrapeStatus
+from pilothouse.reports.snapshot import Snapshot
 from pilothouse.reports.text import clip
 
 log = logging.getLogger("pilothouse.scrape")
@@ -20,14 +22,27 @@ log = logging.getLogger("pilothouse.scrape")
 _JITTER = 2  # seconds by which a process may misreport its own start
 
 
-class Scraper:
-    def __init__(self, target: ScrapeTarget, is_leader: Callable[[], bool], api: Api) -> None:
-        self._target, self._is_leader, self._api = target, is_leader, api
+class Scraper(Controller):
+    """Only the leading manager scrapes. It needs no cluster, unless the token comes from there."""
+
+    def __init__(
+        self,
+        target: ScrapeTarget,
+        is_leader: Callable[[], bool],
+        api: Api,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.name = f"--scrape {target.name}"
+        self._target, self._is_leader, self._clock = target, is_leader, clock
         self._tokens = TokenSource(target, api)
         self._controllers: dict[str, Tally] = {}
         self._webhooks: dict[str, Tally] = {}
         self._process_started_at: float | None = None
-        self.status: ScrapeStatus = {
+        self.status = self._unread()
+
+    def _unread(self) -> ScrapeStatus:
+        target = self._target
+        return {
             "name": target.name,
             "url": target.shown_url,
             "state": "starting",
@@ -39,13 +54,17 @@ class Scraper:
             "webhooks": [],
         }
 
-    async def run(self) -> None:
+    async def start(self) -> None:
         while True:
             if self._is_leader():
                 await self.scrape()
             elif self.status["state"] == "running":
-                self.status = Scraper(self._target, self._is_leader, self._api).status
+                self.status = self._unread()
             await asyncio.sleep(self._target.every)
+
+    def add_status(self, snapshot: Snapshot) -> None:
+        if snapshot["leader"]:
+            snapshot["scrapes"].append(self.status)
 
     async def scrape(self) -> None:
         try:
@@ -69,7 +88,7 @@ class Scraper:
         }
 
     def _take_in(self, page: Page) -> None:
-        status, now = self.status, time.monotonic()
+        status, now = self.status, self._clock()
         if self._has_restarted(page):
             status = status | {"restarts": status["restarts"] + 1, "restarted_at": time.time()}
             for tally in (*self._controllers.values(), *self._webhooks.values()):

@@ -59,7 +59,7 @@ class Check:
         self.status |= {"passing": not detail, "detail": detail}
         return not detail
 
-    async def keep_asking(self) -> None:
+    async def run(self) -> None:
         await self._may_run.wait()
         while True:
             await self.passes()

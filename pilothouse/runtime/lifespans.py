@@ -41,7 +41,7 @@ class Lifespans:
         self._may_enter.set()
         await self.entered.wait()
 
-    async def hold(self) -> None:
+    async def run(self) -> None:
         """Until it is cancelled. One task enters and leaves, as task groups and timeouts need."""
         await self._may_enter.wait()
         async with AsyncExitStack() as stack:

@@ -48,7 +48,7 @@ class Runnable:
             self._caller = Caller(self._field_manager, may_act=self._may_act)
             self._task = asyncio.create_task(self._keep_running(self._caller, self._task))
 
-    def stand_down(self, reason: str) -> None:
+    def cancel(self, reason: str) -> None:
         if self._caller and self._task:
             self._caller.revoke(reason)
             self._task.cancel()
@@ -60,7 +60,7 @@ class Runnable:
         if self._task:
             self._task.cancel()
             await asyncio.wait([self._task], timeout=_CLEAN_UP_TIME)
-        self.stand_down("the manager has stopped")
+        self.cancel("the manager has stopped")
         self.status |= {"state": "stopped", "detail": ""}
 
     async def _keep_running(self, caller: Caller, previous: asyncio.Task[None] | None) -> None:

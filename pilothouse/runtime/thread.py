@@ -113,12 +113,7 @@ class ManagerThread:
         return self.call(lambda runtime: runtime.set_pauses(pauses, is_placed=is_placed))
 
     def reconcile_now(self, controller: str, namespace: str = "", name: str = "") -> Queued:
-        def enqueue(runtime: "Runtime") -> Queued:
-            if controller not in runtime.controllers:
-                return Queued(0, f"The leading manager has no controller {controller}.")
-            return runtime.controllers[controller].reconcile_now(namespace, name)
-
-        return self.call(enqueue)
+        return self.call(lambda it: it.controllers.reconcile_now(controller, namespace, name))
 
     def ask(self, question: Question) -> Future[Reply]:
         """It returns at once, even while a handler blocks the event loop."""

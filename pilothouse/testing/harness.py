@@ -126,8 +126,12 @@ class Cluster:
         length = seconds(duration, "duration", allow_zero=True)
 
         def advance(runtime: "Runtime") -> None:
-            for controller in runtime.controllers.values():
-                controller.advance(length)
+            # Imported late, as every pytest run loads this plugin.
+            from pilothouse.native.controller import NativeController
+
+            for controller in runtime.controllers:
+                if isinstance(controller, NativeController):
+                    controller.advance(length)
 
         self.settle()
         clock.advance(length)

@@ -66,7 +66,7 @@ async def _versions(api: Api, kind: Kind, namespace: str, scope: Scope) -> dict[
 
 
 def _inspect(runtime: "Runtime") -> tuple[str, int, Watched]:
-    runs = sum(each.activity.outcomes.total() for each in runtime.controllers.values())
+    runs = sum(each.outcomes.total() for each in runtime.activities.values())
     watched = {
         (informer.kind, reflector.namespace, informer.scope): {
             key: entry.version for key, entry in reflector.store.watched.items()
@@ -78,13 +78,13 @@ def _inspect(runtime: "Runtime") -> tuple[str, int, Watched]:
 
 
 def _busy_with(runtime: "Runtime") -> str:
-    for name, controller in runtime.controllers.items():
-        queue, soon = controller.queue, time.monotonic() + _SOON
-        if (obstacle := waiting_for(controller.activity)) or not controller.sources.active:
+    for name, activity in runtime.activities.items():
+        queue, soon = activity.queue, time.monotonic() + _SOON
+        if (obstacle := waiting_for(activity)) or not activity.sources.active:
             return f"the controller {name} is waiting: {obstacle or 'it is starting'}"
-        if controller.sources.backlog or controller.sources.departures:
+        if activity.sources.backlog or activity.sources.departures:
             return f"the controller {name} is still filtering and mapping changes"
         retrying = [key for key, t in queue.timers.items() if t.type == "retry" and t.at < soon]
-        for key in (*controller.runs, *queue.ready, *retrying):
+        for key in (*activity.runs, *queue.ready, *retrying):
             return f"the controller {name} is still reconciling {object_key(*key)}"
     return ""

@@ -11,8 +11,8 @@ import kubernetes_asyncio
 import pykube
 import pytest
 
+from pilothouse.controller import late_writes
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kopf import controller
 from pilothouse.kopf.registration import register
 from pilothouse.testing import eventually
 from tests.support.findings import raised, resolved
@@ -21,7 +21,7 @@ from tests.support.things import ConfigMap, Strict, Thing
 
 
 def test_each_type_of_handler_is_recorded_with_its_cause(cluster, client, run, monkeypatch):
-    monkeypatch.setattr(controller, "DAEMON_RECORD_EVERY", 0.05)
+    monkeypatch.setattr(late_writes, "RECORD_EVERY", 0.05)
 
     @kopf.on.startup()
     def start(memo, **_):

@@ -317,7 +317,7 @@ def test_a_pause_in_a_backlog_waits_only_for_the_few_handlers_that_have_begun(
 def test_a_task_left_behind_has_its_writes_recorded_and_is_named_by_a_pause(
     cluster, client, run, monkeypatch, blocks_the_loop
 ):
-    monkeypatch.setattr("pilothouse.kopf.controller.DAEMON_RECORD_EVERY", 0.05)
+    monkeypatch.setattr("pilothouse.controller.late_writes.RECORD_EVERY", 0.05)
     wanted, tasks = [], []
 
     def write(name):

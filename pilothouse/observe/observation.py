@@ -5,7 +5,7 @@ import time
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.shared import SharedCache
 from pilothouse.client.journal import identity
-from pilothouse.explain.relations import Sighting
+from pilothouse.controller.protocol import ObjectLookup
 from pilothouse.kube.convergence import progress_of
 from pilothouse.kube.kind import Object, deleted_at
 from pilothouse.reports.explanations import Observation
@@ -14,9 +14,9 @@ from pilothouse.reports.wording import listed, named, span
 _UNSEEN = "Pilothouse only observes it, so what its operator has queued or is doing is unknown."
 
 
-def observation_of(informer: Informer, seen: Sighting, cache: SharedCache) -> Observation:
-    if (entry := informer.get(seen.key)) is None or seen.exists is False:
-        return {"message": _why_unseen(informer, seen), "converged": None, "owner": None}
+def observation_of(informer: Informer, lookup: ObjectLookup, cache: SharedCache) -> Observation:
+    if (entry := informer.get(lookup.key)) is None or lookup.exists is False:
+        return {"message": _why_unseen(informer, lookup), "converged": None, "owner": None}
     obj = entry.load()
     progress, owner = progress_of(obj), cache.owner_of(obj)
     signs = [sign for sign in (progress.is_behind, _negated(progress.is_ready)) if sign is not None]
@@ -45,12 +45,12 @@ def _negated(sign: bool | None) -> bool | None:
     return None if sign is None else not sign
 
 
-def _why_unseen(informer: Informer, seen: Sighting) -> str:
-    if seen.exists is False:
-        return f"The cluster has no {named(seen.kind, [seen.key])}."
-    if informer.reflectors and informer.reflector(seen.key[0]) is None:
-        return f"{seen.kind.kind} objects are observed only in {listed(informer.reflectors, 20)}."
-    return f"The watch has not delivered it. {seen.error}".strip()
+def _why_unseen(informer: Informer, lookup: ObjectLookup) -> str:
+    if lookup.exists is False:
+        return f"The cluster has no {named(lookup.kind, [lookup.key])}."
+    if informer.reflectors and informer.reflector(lookup.key[0]) is None:
+        return f"{lookup.kind.kind} objects are observed only in {listed(informer.reflectors, 20)}."
+    return f"The watch has not delivered it. {lookup.error}".strip()
 
 
 def _deletion(obj: Object) -> str:

@@ -1,12 +1,10 @@
-"""An object's standing with kopf, where it differs from one in our own queue."""
+"""Explains an object's state with kopf, where that differs from a native controller's."""
 
 import time
 from collections.abc import Sequence
 
-from pilothouse.controller.activity import Activity
 from pilothouse.diagnosis.foreign_fixes import KOPF_GIVEN_UP, KOPF_RETRYING
 from pilothouse.kopf.progress import Progress
-from pilothouse.kube.kind import Key
 from pilothouse.registry.kopf_handlers import KopfHandler
 from pilothouse.reports.explanations import Answer, answer
 from pilothouse.reports.text import UNKNOWN_WRITER, clip
@@ -19,16 +17,15 @@ _FIXES = {
 }
 
 
-def reword(
+def adapt_to_kopf(
     usual: Answer,
-    activity: Activity,
-    key: Key,
     progress: Progress | None,
     handlers: Sequence[KopfHandler],
+    daemons: Sequence[str],
 ) -> Answer:
+    """Turn the answer that a native controller would give into one about kopf's handlers."""
     if usual["state"] in ("idle", "scheduled"):
         usual = _at_rest(usual, progress, handlers)
-    daemons = [name for run, name in activity.daemons.items() if run.work.key == key]
     running = f" Daemons that are running: {listed(daemons, 10)}." if daemons else ""
     fix = _FIXES.get(usual["state"], usual["fix"])
     return usual | {"message": clip(usual["message"] + running), "fix": fix}

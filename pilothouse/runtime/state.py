@@ -1,7 +1,8 @@
-"""Whether a manager may reconcile just now, and if not, what it waits for."""
+"""Decides whether a manager may reconcile right now, and if not, what it waits for."""
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pilothouse.controller.activity import Hold, HoldReason
@@ -12,40 +13,44 @@ from pilothouse.runtime.lifespans import Lifespans
 
 
 @dataclass(eq=False)
-class Clearance:
+class ManagerState:
     cluster: ClusterStatus
     lifespans: Lifespans
     election: Election | None
     awaits_pauses: bool
+    clock: Callable[[], float] = time.monotonic
 
     def __post_init__(self) -> None:
         self.prepared = asyncio.Event()
         self.stopping = asyncio.Event()
-        self.is_placed = True  # false while the dashboard does not know which cluster this is
+        self.is_placed = True  # It is false while the dashboard cannot tell which cluster this is.
         self.leading_since = time.time()
         self._pauses_known = not self.awaits_pauses
-        self._pauses_read_at = time.monotonic()
+        self._pauses_read_at = self.clock()
         self._takeovers = 0
 
     def hold(self) -> Hold | None:
+        """Return why no run may start. If the manager does not lead, runs are cancelled too."""
         self._reread_pauses_on_takeover()
+        is_standby = bool(self.election and not self.election.is_leader())
         if self.stopping.is_set():
-            return Hold(HoldReason.STOPPING)
+            return Hold(HoldReason.STOPPING, cancels_runs=is_standby)
         if not self.prepared.is_set():
-            return Hold(HoldReason.PREPARING, self.cluster["detail"] or self.lifespans.detail)
-        if self.election and not self.election.is_leader():
-            return Hold(HoldReason.STANDBY, self.election.detail)
+            detail = self.cluster["detail"] or self.lifespans.detail
+            return Hold(HoldReason.PREPARING, detail, cancels_runs=is_standby)
+        if self.election and is_standby:
+            return Hold(HoldReason.STANDBY, self.election.detail, cancels_runs=True)
         if not self.is_placed:
             detail = self.cluster["detail"] or "Asking the cluster which one it is"
             return Hold(HoldReason.PREPARING, detail)
         return None if self._pauses_known else Hold(HoldReason.PAUSES_UNKNOWN)
 
     def note_pauses_read(self, is_placed: bool) -> bool:
-        """Returns whether the hold may have changed."""
-        is_news = not self._pauses_known or is_placed != self.is_placed
+        """Note that the pauses are up to date, and return whether runs may now start or stop."""
+        has_changed = not self._pauses_known or is_placed != self.is_placed
         self._pauses_known, self.is_placed = True, is_placed
-        self._pauses_read_at = time.monotonic()
-        return is_news
+        self._pauses_read_at = self.clock()
+        return has_changed
 
     def _reread_pauses_on_takeover(self) -> None:
         """A manager that led before, or has not read the pauses for long, may have missed one.
@@ -54,6 +59,6 @@ class Clearance:
         """
         if self.election and self.election.takeovers > self._takeovers:
             self._takeovers, self.leading_since = self.election.takeovers, time.time()
-            is_old = time.monotonic() - self._pauses_read_at > PAUSES_TRUSTED_FOR
+            is_old = self.clock() - self._pauses_read_at > PAUSES_TRUSTED_FOR
             if self.awaits_pauses and (self._takeovers > 1 or is_old):
                 self._pauses_known = False

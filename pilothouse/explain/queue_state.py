@@ -21,33 +21,7 @@ _TIMERS = {
 }
 
 
-def standing(activity: Activity, key: Key) -> Answer:
-    found = activity.reword(key, _in_the_queue(activity, key))
-    return found | {"message": clip(f"{found['message']} {_series(activity, key)}".strip())}
-
-
-def _series(activity: Activity, key: Key) -> str:
-    """Describe the object's self-triggered runs, if there have been many in a row."""
-    series = activity.queue.series.get(key)
-    if series is None or series.runs < LONG_SERIES:
-        return ""
-    sentences = [
-        f"Its last {series.runs:,} runs were asked for only by the controller's own writes or "
-        f"immediate requeues, starting {span(time.monotonic() - series.since)} ago."
-    ]
-    if paths := series.changing_paths():
-        sentences.append(f"They keep changing {listed(paths, 5)}.")
-    if activity.registration.runs_kopf:
-        sentences.append("kopf sets its own pace, so they are not rate-limited.")
-    elif series.is_limited:
-        sentences.append(
-            f"It is limited to {1 / MIN_INTERVAL:.0f} runs a second, until someone else changes "
-            "it or a run waits."
-        )
-    return " ".join(sentences)
-
-
-def _in_the_queue(activity: Activity, key: Key) -> Answer:
+def queue_state(activity: Activity, key: Key) -> Answer:
     if key in activity.runs:
         return _running(activity, key)
     if activity.pauses_on(key):
@@ -77,6 +51,29 @@ def _in_the_queue(activity: Activity, key: Key) -> Answer:
         why = _TIMERS[activity.queue.timers[key].type]
         return answer(name, "scheduled", f"The next run is {when}, {why}.", next_at=next_at)
     return answer(name, "idle", f"No run is due. {_what_runs_it(activity)}")
+
+
+def with_series(state: Answer, activity: Activity, key: Key, pace_note: str = "") -> Answer:
+    """Add the facts about the object's self-triggered runs, if there have been many in a row.
+
+    A controller whose runs the queue does not limit says so in `pace_note`.
+    """
+    series = activity.queue.series.get(key)
+    if series is None or series.runs < LONG_SERIES:
+        return state
+    paths = series.changing_paths()
+    limit = (
+        f"It is limited to {1 / MIN_INTERVAL:.0f} runs a second, until someone else changes it or "
+        "a run waits."
+    )
+    sentences = [
+        state["message"],
+        f"Its last {series.runs:,} runs were asked for only by the controller's own writes or "
+        f"immediate requeues, starting {span(time.monotonic() - series.since)} ago.",
+        f"They keep changing {listed(paths, 5)}." if paths else "",
+        pace_note or (limit if series.is_limited else ""),
+    ]
+    return state | {"message": clip(" ".join(filter(None, sentences)))}
 
 
 def dropped_change(activity: Activity, kind: Kind, key: Key) -> Dropped | None:

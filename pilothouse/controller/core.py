@@ -1,0 +1,119 @@
+"""The part that a native controller and a kopf controller both hold."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from pilothouse.client.journal import Journal
+from pilothouse.client.run_context import RunContext
+from pilothouse.client.written import Written
+from pilothouse.controller.activity import Activity
+from pilothouse.controller.causes import Cause
+from pilothouse.controller.late_writes import LateWrites
+from pilothouse.controller.protocol import ControllerContext, Deadline
+from pilothouse.controller.queue import Queue, Work
+from pilothouse.controller.sources import ChangeListener, Sources
+from pilothouse.kube.kind import Key
+from pilothouse.registry.registrations import ControllerRegistration
+from pilothouse.reports.pauses import PauseScope
+
+_REMEMBERED_CHANGES = 4096
+
+
+class ControllerCore:
+    """Keeps a controller's watches, pauses and own writes, and tells it when to look for work."""
+
+    def __init__(
+        self,
+        registration: ControllerRegistration,
+        context: ControllerContext,
+        dispatch: Callable[[], None],
+        listener: ChangeListener | None = None,
+    ) -> None:
+        """`dispatch` is called whenever something has happened that may let work start."""
+        self._context, self._dispatch = context, dispatch
+        self._loop = asyncio.get_running_loop()
+        self._is_woken = False
+        self._alarm: asyncio.TimerHandle | None = None
+        self.activity = context.activities[registration.name] = Activity(
+            registration,
+            f"{context.operator}/{registration.name}",
+            Queue(time.monotonic),
+            Sources(registration, context.connection, listener or ChangeListener(), self.wake),
+        )
+        self.late_writes = LateWrites(self.activity, context.sink)
+        self.activity.gate.on_late_write = self.late_writes.note_from_any_thread
+
+    def may_start_runs(self) -> bool:
+        activity = self.activity
+        return activity.hold is None and activity.sources.is_synced and self._context.is_leader()
+
+    def set_pauses(self, pauses: Sequence[PauseScope]) -> bool:
+        """Keep the pauses that have not expired, and return whether that changed anything."""
+        current = [pause for pause in pauses if not pause.has_expired()]
+        if current == self.activity.pauses:
+            return False
+        self.activity.pauses = current
+        self.late_writes.record_all()  # History must not show them as made during the pause.
+        self.wake()
+        return True
+
+    def wake(self) -> None:
+        """Dispatch soon rather than now, so that changes that arrived together merge."""
+        if not self._is_woken:
+            self._is_woken = True
+            self._loop.call_soon(self._on_wake)
+
+    def _on_wake(self) -> None:
+        self._is_woken = False
+        self._dispatch()
+        self._set_alarm()
+
+    def _set_alarm(self) -> None:
+        """Wake again when the next timer is due or the next pause expires."""
+        if self._alarm:
+            self._alarm.cancel()
+        delays = [
+            pause.expires_at - time.time() for pause in self.activity.pauses if pause.expires_at
+        ]
+        if (at := self.activity.queue.next_timer()) is not None:
+            delays.append(at - time.monotonic())
+        self._alarm = self._loop.call_later(max(min(delays), 0.001), self.wake) if delays else None
+
+    def new_run_context(self, key: Key, on_write: Callable[[Written], None]) -> RunContext:
+        activity = self.activity
+        return RunContext(
+            activity.field_manager,
+            may_act=self._context.is_leader,
+            connection=self._context.connection,
+            journal=Journal(activity.registration.name, *key),
+            on_write=on_write,
+            follows=partial(activity.sources.follows, key),
+            watch=activity.sources.add,
+            gate=activity.gate,
+            period=activity.registration.period,
+        )
+
+    def mark_if_own(self, cause: Cause) -> None:
+        """Mark a change as our own write if a journal has it. A deletion names no writer."""
+        if not cause.own_write and cause.stamp and self.activity.made(cause.stamp):
+            cause.own_write = True
+            # Lifting the last finalizer ends a deletion that anyone may have asked for.
+            own_name = cause.writer or self.activity.field_manager
+            cause.writer = None if cause.ends_deletion else own_name
+
+    def remember_changes(self, journal: Journal, pending: Work | None = None) -> None:
+        """Keep a finished run's changes, so that their watch events are known as our own."""
+        changes = self.activity.own_changes
+        changes.update(dict.fromkeys(journal.changes))
+        if len(changes) > 2 * _REMEMBERED_CHANGES:
+            self.activity.own_changes = dict.fromkeys(list(changes)[-_REMEMBERED_CHANGES:])
+        # A change's event can arrive before the answer to the write that made it.
+        for cause in pending.causes if pending else ():
+            self.mark_if_own(cause)
+
+    async def wait_for_runs(self, deadline: Deadline) -> None:
+        # It polls, because the deadline can move.
+        while self.activity.runs and time.monotonic() < deadline():  # noqa: ASYNC110
+            await asyncio.sleep(0.02)

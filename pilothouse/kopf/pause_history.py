@@ -1,0 +1,43 @@
+"""Remembers pauses that have ended, so that paused time does not count against kopf's timeouts."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pilothouse.kube.kind import Key
+from pilothouse.reports.pauses import PauseScope
+
+_REMEMBERED = 400
+
+
+class PauseHistory:
+    def __init__(self) -> None:
+        self._in_force: dict[PauseScope, float] = {}  # Each with the time at which it began.
+        # Each has its end as `expires_at`. kopf's thread reads the list, so it is only replaced.
+        self._ended: list[PauseScope] = []
+
+    def update(self, pauses: Sequence[PauseScope]) -> None:
+        """Take in the controller's pauses, which may include some that ended before it started."""
+        now, before = time.time(), self._in_force
+        began = {pause.id: since for pause, since in before.items()}
+        self._in_force = {
+            pause: began.get(pause.id) or min(pause.since or now, now)
+            for pause in pauses
+            if not pause.has_expired(now)
+        }
+        ended = [pause for pause in pauses if pause.since and pause.has_expired(now)]
+        lifted = (pause for pause in before if pause not in self._in_force)
+        ended += [replace(pause, since=before[pause], expires_at=now) for pause in lifted]
+        if ended:
+            # If a pause is listed twice, keep the later end, which is when it stopped holding here.
+            by_end = sorted([*self._ended, *ended], key=lambda pause: pause.expires_at or 0)
+            distinct = {(pause.id, pause.since): pause for pause in by_end}
+            self._ended = list(distinct.values())[-_REMEMBERED:]
+
+    def seconds_paused(self, key: Key, start: float) -> float:
+        """Return for how long pauses that have now ended covered the object after `start`."""
+        total = 0.0
+        own = (pause for pause in self._ended if pause.covers(*key, at=pause.since or 0))
+        for since, until in sorted((pause.since or 0, pause.expires_at or 0) for pause in own):
+            total, start = total + max(until - max(since, start), 0), max(start, until)
+        return total

@@ -1,0 +1,1 @@
+"""Controllers that Pilothouse itself runs: Python reconcilers and Ansible playbooks."""

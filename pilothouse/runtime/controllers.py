@@ -1,0 +1,65 @@
+"""A manager's list of controllers. It knows them only through the `Controller` protocol."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+
+from pilothouse.controller.activity import Hold, HoldReason
+from pilothouse.controller.protocol import Controller, Deadline
+from pilothouse.reports.pauses import PauseScope
+from pilothouse.reports.requests import Queued
+from pilothouse.reports.snapshot import RunningKey
+
+
+class ControllerList:
+    """It remembers the manager's latest orders, so that a controller added later gets them too."""
+
+    def __init__(self) -> None:
+        self._controllers: list[Controller] = []
+        self._unstarted: asyncio.Queue[Controller] = asyncio.Queue()
+        self._hold: Hold | None = Hold(HoldReason.STARTING)
+        self._pauses: Sequence[PauseScope] = ()
+
+    def __iter__(self) -> Iterator[Controller]:
+        return iter(self._controllers)
+
+    def __getitem__(self, name: str) -> Controller:
+        return {each.name: each for each in self}[name]
+
+    def add(self, controller: Controller) -> None:
+        self._controllers.append(controller)
+        self._give_pauses(controller)
+        controller.set_hold(self._hold)
+        self._unstarted.put_nowait(controller)
+
+    async def next_unstarted(self) -> Controller:
+        return await self._unstarted.get()
+
+    async def stop(self, deadline: Deadline) -> None:
+        await asyncio.gather(*(each.stop(deadline) for each in self))
+
+    def set_hold(self, hold: Hold | None) -> None:
+        self._hold = hold
+        for controller in self:
+            controller.set_hold(hold)
+
+    def apply_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
+        """Replace all pauses. Returns, by pause id, the covered work that is still under way."""
+        self._pauses = pauses
+        under_way: dict[int, list[RunningKey]] = {pause.id: [] for pause in pauses}
+        for controller in self:
+            under_way |= self._give_pauses(controller)
+        return under_way
+
+    def _give_pauses(self, controller: Controller) -> dict[int, list[RunningKey]]:
+        if not controller.supports_pause:
+            return {}
+        return controller.apply_pauses([p for p in self._pauses if p.controller == controller.name])
+
+    def reconcile_now(self, controller: str, namespace: str, name: str) -> Queued:
+        try:
+            found = self[controller]
+        except KeyError:
+            return Queued(0, f"The leading manager has no controller {controller}.")
+        if not found.supports_reconcile_now:
+            return Queued(0, f"The controller {controller} does not support Reconcile now.")
+        return found.reconcile_now(namespace, name)

@@ -1,0 +1,25 @@
+from types import SimpleNamespace
+
+import pytest
+
+from pilothouse.controller.activity import HoldReason
+from pilothouse.reports.pauses import PAUSES_TRUSTED_FOR
+from pilothouse.runtime.state import ManagerState
+
+
+@pytest.mark.parametrize(
+    ("waited", "takeovers", "rereads"),
+    [(PAUSES_TRUSTED_FOR, 1, False), (PAUSES_TRUSTED_FOR + 1, 1, True), (0, 2, True)],
+)
+def test_a_standby_that_may_have_missed_a_pause_rereads_before_it_leads(waited, takeovers, rereads):
+    now = 0
+    election = SimpleNamespace(takeovers=0, detail="", is_leader=lambda: election.takeovers > 0)
+    state = ManagerState({"detail": ""}, None, election, awaits_pauses=True, clock=lambda: now)
+    state.prepared.set()
+    state.note_pauses_read(is_placed=True)
+    assert (state.hold().reason, state.hold().cancels_runs) == (HoldReason.STANDBY, True)
+
+    now, election.takeovers = waited, takeovers
+    assert (state.hold() is not None) == rereads
+    state.note_pauses_read(is_placed=True)
+    assert state.hold() is None
