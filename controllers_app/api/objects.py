@@ -112,7 +112,7 @@ class ReconciledObjectSerializer(_Named):
         return LastRunSerializer(run | {"outcome": row.outcome, "error": row.error}).data
 
     def get_findings(self, row: ReconciledObject) -> list[int]:
-        return [finding.pk for finding in self.context["view"].findings.known_kind(row)]
+        return [finding.pk for finding in self.context["view"].findings.of(row)]
 
 
 class FailingFirst(CursorPagination):
