@@ -1,4 +1,4 @@
-"""Turn admission records and a manager's webhook paths into rows."""
+"""Stores admission records, and the webhook paths that a manager's snapshot lists."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,8 @@ from webhooks_app.models import ADMISSION_ROLLUPS, Admission, Webhook
 def insert_admissions(operator_id: int, records: Sequence[AdmissionRecord]) -> None:
     ids = dict(Webhook.objects.filter(operator=operator_id).values_list("path", "id"))
     for path in sorted({record["path"] for record in records} - ids.keys()):
-        # The records have overtaken the first snapshot. The path is listed once that describes it.
+        # The records arrived before the first snapshot. The path stays hidden until a snapshot
+        # describes it.
         ids[path] = Webhook.objects.get_or_create(
             operator_id=operator_id, path=path, defaults={"removed_at": timezone.now()}
         )[0].pk

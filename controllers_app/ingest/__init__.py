@@ -1,1 +1,1 @@
-"""Turning what managers report into rows."""
+"""Stores the records and snapshots that managers send as database rows."""

@@ -1,4 +1,4 @@
-"""Turn the records of observed changes into rows."""
+"""Stores the records of changes to observed objects."""
 
 from collections.abc import Sequence
 

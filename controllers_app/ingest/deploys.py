@@ -1,4 +1,4 @@
-"""Tell a deploy from a leader's snapshot, and what it changed."""
+"""Detects a deploy in a leader's snapshot, and records which settings it changed."""
 
 from collections.abc import Mapping
 from typing import Any, TypedDict
@@ -7,18 +7,22 @@ from controllers_app.models import Operator
 from core_app.times import from_epoch
 from pilothouse.reports.snapshot import Snapshot
 
-Settings = Mapping[str, Mapping[str, Any]]  # of each controller, webhook or gate, by its name
+# Maps the name of each controller, webhook or gate to its settings.
+Settings = Mapping[str, Mapping[str, Any]]
 
 
 class Changes(TypedDict):
     added: list[str]
     removed: list[str]
     changed: list[str]
-    details: dict[str, list[str]]  # for each of `changed`, the settings that differ
+    details: dict[str, list[str]]  # The settings that differ, for each name in `changed`.
 
 
-def note_deploy(operator: Operator, snapshot: Snapshot) -> None:
-    """Other gates or options under the same revision are a deploy too. Call it in a transaction."""
+def record_deploy(operator: Operator, snapshot: Snapshot) -> None:
+    """Add a `Deploy` row if the leader's revision, gates or options differ from the last one's.
+
+    Call this inside a transaction.
+    """
     revision, since = snapshot["revision"], snapshot["leading_since"]
     if not revision or not since or snapshot["registry_pending"]:
         return
@@ -31,9 +35,9 @@ def note_deploy(operator: Operator, snapshot: Snapshot) -> None:
     if not is_new():
         return
     Operator.objects.select_for_update(no_key=True).get(pk=operator.pk)
-    if is_new():  # still, now that no other worker can be adding it
+    if is_new():  # Check again, now that the lock keeps other workers from adding it.
         last = operator.deploys.first()
-        # What ran before the first one on record is unknown, so it lists no change.
+        # Nothing is known from before the first recorded deploy, so that deploy lists no changes.
         before = last.registry if last else registry
         operator.deploys.create(
             revision=revision,
@@ -45,7 +49,7 @@ def note_deploy(operator: Operator, snapshot: Snapshot) -> None:
 
 
 def _registry(snapshot: Snapshot) -> dict[str, Settings]:
-    """Files and lines are left out, as any edit moves them."""
+    """Return the settings to compare. Files and lines are left out, as any edit moves them."""
     return {
         "controllers": {
             each["key"]: {

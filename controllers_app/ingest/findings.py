@@ -1,4 +1,4 @@
-"""Open and refresh the findings that a snapshot names."""
+"""Opens, updates and resolves `Finding` rows from a manager's snapshot."""
 
 from datetime import datetime, timedelta
 
@@ -6,7 +6,13 @@ from django.utils import timezone
 
 from controllers_app.acknowledging import lapse_if_worse
 from controllers_app.ingest.gaps import history_gaps
-from controllers_app.ingest.resolving import REFRESH_EVERY, concerns, is_anothers, keys_of, settle
+from controllers_app.ingest.resolving import (
+    REFRESH_EVERY,
+    is_reported_by_another,
+    is_same_problem,
+    keys_of,
+    resolve_unreported,
+)
 from controllers_app.models import Finding, Manager, Operator
 from core_app.times import from_epoch
 from pilothouse.reports import findings as wire
@@ -28,14 +34,17 @@ _FACTS = {
 
 
 def is_diagnosing(snapshot: Snapshot) -> bool:
-    """Whether the manager is in a position to notice anything."""
+    """Whether the manager leads, reaches the cluster and has begun to run its controllers."""
     states = {controller["state"] for controller in snapshot["controllers"]}
-    stands_still = "waiting" in states and "running" not in states
-    return snapshot["leader"] and snapshot["cluster"]["reachable"] is True and not stands_still
+    is_only_waiting = "waiting" in states and "running" not in states
+    return snapshot["leader"] and snapshot["cluster"]["reachable"] is True and not is_only_waiting
 
 
 def sync_findings(manager: Manager, snapshot: Snapshot) -> None:
-    """Any replica may open a finding, and only a leader resolves one. Call it in a transaction."""
+    """Store a snapshot's findings. Call this inside a transaction.
+
+    Any replica may open a finding, but only the leader resolves one.
+    """
     at = min(from_epoch(snapshot["taken_at"]), timezone.now())
     leader = manager.identity if snapshot["leader"] else ""
     reports = {
@@ -58,23 +67,30 @@ def sync_findings(manager: Manager, snapshot: Snapshot) -> None:
             _write(row, report, at, leader)
     if leader:
         for row in unreported:
-            settle(row, manager, snapshot, at)
+            resolve_unreported(row, manager, snapshot, at)
     elif any(row.reported_by == manager.identity for row in unreported):
-        rows.filter(reported_by=manager.identity).update(reported_by="")  # it has lost the Lease
+        # This manager has lost the Lease, so it no longer owns the findings that it reported.
+        rows.filter(reported_by=manager.identity).update(reported_by="")
 
 
 def _row_to_continue(
     unreported: list[Finding], report: wire.Finding, at: datetime, leader: str
 ) -> Finding | None:
-    """The finding that a new one carries on, as when a failing object's error changes."""
+    """Return the open row for the same problem under another key, if there is one.
+
+    For example, the key changes when a failing object's error changes.
+    """
     for row in unreported if leader else ():
-        if concerns(report, row) and not is_anothers(row, leader, at):
+        if is_same_problem(report, row) and not is_reported_by_another(row, leader, at):
             return row
     return None
 
 
 def _row_to_open(operator: Operator, report: wire.Finding, at: datetime) -> Finding | None:
-    """A new row, or a recently resolved one to reopen. None if it was resolved after `at`."""
+    """Return a new row, or reopen a recently resolved one.
+
+    Return None if the finding was resolved after `at`, because the report is then out of date.
+    """
     same = operator.findings.filter(key=report["key"], resolved_at__gt=at - REOPEN_WITHIN)
     row = same.order_by("resolved_at").last()
     if row is None or row.resolved_at is None:
@@ -88,14 +104,14 @@ def _row_to_open(operator: Operator, report: wire.Finding, at: datetime) -> Find
 
 def _needs_writing(row: Finding, report: wire.Finding, at: datetime, leader: str) -> bool:
     age = at - row.last_seen
-    if not leader:  # a standby only keeps alive what the leader does not report
+    if not leader:  # A standby refreshes a finding only if the leader is not reporting it.
         return age >= 2 * REFRESH_EVERY
     changed = any(getattr(row, name) != value for name, value in _facts(report).items())
     return changed or leader != row.reported_by or age >= REFRESH_EVERY
 
 
 def _facts(report: wire.Finding) -> dict[str, object]:
-    """The columns whose change is written at once, without waiting for the next refresh."""
+    """Return the columns whose changes are written at once, and not at the next refresh."""
     return {name: value for name, value in report.items() if name in _FACTS} | {
         "keys": keys_of(report)
     }

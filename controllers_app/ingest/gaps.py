@@ -1,4 +1,7 @@
-"""Where history lacks records, and `history-gap`, the one finding that no manager makes."""
+"""Finds the periods for which records were lost, and reports them as `history-gap` findings.
+
+The dashboard detects this finding itself. Managers detect all the others.
+"""
 
 from bisect import bisect_right
 from collections import Counter
@@ -15,8 +18,8 @@ from core_app.pages.formats import exact
 from pilothouse.reports import findings as wire
 from pilothouse.reports.findings import finding
 
-OPEN_FOR = timedelta(hours=1)  # after the last loss
-_NAMED = 5  # sources of dropped records, in one message
+OPEN_FOR = timedelta(hours=1)  # How long the finding stays open after the last loss.
+_NAMED = 5  # The most sources of dropped records that one message names.
 _SOURCES = {"reconcile": "controller", "admission": "webhook", "change": "observed kind"}
 _FIXES = {
     "dropped": "Check Redis, the Celery workers and the database. If all were up, have the source "
@@ -30,7 +33,7 @@ _FIXES = {
 
 class Gap(NamedTuple):
     operator: Operator
-    fate: str  # a key of `_FIXES`
+    cause: str  # A key of `_FIXES`.
     start: datetime
     end: datetime
     message: str
@@ -38,7 +41,7 @@ class Gap(NamedTuple):
 
 
 def gaps(managers: QuerySet[Manager], since: datetime, now: datetime) -> list[Gap]:
-    """What these managers have lost in periods that ended after `since`, the latest first."""
+    """Return these managers' gaps that ended after `since`, the latest first."""
     managers = managers.select_related("operator", "feed").defer("feed__snapshot")
     found = [
         *_dropped(managers, since),
@@ -50,14 +53,14 @@ def gaps(managers: QuerySet[Manager], since: datetime, now: datetime) -> list[Ga
 
 
 def history_gaps(operator: Operator, now: datetime) -> Iterator[wire.Finding]:
-    """A finding for each way in which the operator's managers have lately lost records."""
+    """Yield a finding for each cause of the operator's recent gaps."""
     found = gaps(operator.managers.all(), now - OPEN_FOR, now)
-    for fate, fix in _FIXES.items():
-        if alike := [gap for gap in found if gap.fate == fate]:
+    for cause, fix in _FIXES.items():
+        if alike := [gap for gap in found if gap.cause == cause]:
             yield finding(
                 "history-gap",
                 "warning",
-                [fate],
+                [cause],
                 message=alike[0].message
                 + (f" This is the latest of {len(alike)} such gaps." if len(alike) > 1 else ""),
                 fix=fix,
@@ -72,12 +75,12 @@ def _by_operator(managers: QuerySet[Manager]) -> Iterable[tuple[Operator, list[A
 
 
 def _dropped(managers: QuerySet[Manager], since: datetime) -> Iterator[Gap]:
-    for operator, losers in _by_operator(managers.filter(last_dropped_at__gt=since)):
-        records = sum(manager.records_dropped for manager in losers)
-        start = min(manager.first_dropped_at for manager in losers)
-        end = max(manager.last_dropped_at for manager in losers)
+    for operator, affected in _by_operator(managers.filter(last_dropped_at__gt=since)):
+        records = sum(manager.records_dropped for manager in affected)
+        start = min(manager.first_dropped_at for manager in affected)
+        end = max(manager.last_dropped_at for manager in affected)
         counts: Counter[tuple[str, str]] = Counter()
-        for manager in losers:
+        for manager in affected:
             counts.update({(kind, name): count for kind, name, count in manager.dropped_by})
         named = [
             f"{count:,} of the {_SOURCES[kind]} {name}"
@@ -96,11 +99,11 @@ def _dropped(managers: QuerySet[Manager], since: datetime) -> Iterator[Gap]:
 
 def _set_aside(managers: QuerySet[Manager], since: datetime) -> Iterator[Gap]:
     managers = managers.annotate(first_aside=Min("set_aside__at"), last_aside=Max("set_aside__at"))
-    for operator, losers in _by_operator(managers.filter(last_aside__gt=since)):
-        # Only the newest batches are kept, so the feeds have the count.
-        records = sum(manager.feed.records_set_aside for manager in losers)
-        start = min(manager.first_aside for manager in losers)
-        end = max(manager.last_aside for manager in losers)
+    for operator, affected in _by_operator(managers.filter(last_aside__gt=since)):
+        # Old set-aside batches are pruned, so the count comes from the feeds.
+        records = sum(manager.feed.records_set_aside for manager in affected)
+        start = min(manager.first_aside for manager in affected)
+        end = max(manager.last_aside for manager in affected)
         message = (
             f"{_records_were(records)} set aside {_period(start, end)}, because storing failed. "
             "The operator's own work was not affected."
@@ -109,13 +112,14 @@ def _set_aside(managers: QuerySet[Manager], since: datetime) -> Iterator[Gap]:
 
 
 def _killed(managers: QuerySet[Manager], since: datetime, now: datetime) -> Iterator[Gap]:
-    """Managers that ended with no clean exit. A silent one counts once it has a successor."""
+    """Yield gaps for managers with no clean exit. A silent one counts once it has a successor."""
     gone = managers.exclude(exit=Manager.Exit.CLEAN).exclude(
         exit="", last_seen__gte=now - SILENT_AFTER
     )
     for operator_id in set(gone.values_list("operator", flat=True)):
         peers = Manager.objects.filter(operator=operator_id)
-        # A crash loop leaves thousands. Those that had a successor before `since` are not read.
+        # A crash loop leaves thousands of managers, so skip those whose successor started before
+        # `since`.
         earlier = peers.filter(started_at__lte=since).aggregate(at=Max("started_at"))["at"]
         recent = Q(last_seen__gte=earlier) if earlier else Q()
         yield from _until_successors(gone.filter(recent, operator=operator_id), peers, since)
@@ -124,6 +128,7 @@ def _killed(managers: QuerySet[Manager], since: datetime, now: datetime) -> Iter
 def _until_successors(
     gone: QuerySet[Manager], peers: QuerySet[Manager], since: datetime
 ) -> Iterator[Gap]:
+    """Yield a gap for each dead manager, from its last record until a successor took over."""
     if not (killed := list(gone)):
         return
     peers = peers.filter(last_seen__gt=min(each.last_seen for each in killed))
@@ -150,7 +155,7 @@ def _first_after(times: list[datetime], moment: datetime) -> datetime | None:
 
 
 def _stopped_early(managers: QuerySet[Manager], since: datetime) -> Iterator[Gap]:
-    """Managers that exited cleanly, with batches that have not been stored since."""
+    """Yield gaps for managers that exited cleanly, but whose last batches are not stored."""
     stopped = managers.filter(exit=Manager.Exit.CLEAN, last_seen__gt=since, records_pending__gt=0)
     for manager in stopped.filter(batches_made__gt=F("feed__stored_through")):
         start, end = manager.pending_since or manager.last_seen, manager.last_seen

@@ -1,4 +1,4 @@
-"""Keep the tables of objects up with the reconciles that are stored."""
+"""Updates the `ReconciledObject` and `RelatedObject` tables from reconcile records."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from controllers_app.models import ReconciledObject, RelatedObject
 from core_app.history.tables import insert_records
 from pilothouse.reports.records import FAILURES, Identity, ReconcileRecord
 
-_LONGEST_KEY = 253 + 63  # no real object's name and namespace are longer
+_LONGEST_KEY = 253 + 63  # The longest name and namespace that a real object can have.
 _ERROR_CHARS = 300
 _TABLE = ReconciledObject._meta.db_table
 _Rank = ReconciledObject.Rank
@@ -16,12 +16,17 @@ _ENDS = {"deleted": _Rank.DELETED, "deselected": _Rank.DESELECTED}
 Row = dict[str, Any]
 
 
-def note_objects(records: Sequence[ReconcileRecord], controller_ids: Mapping[str, int]) -> None:
-    """Batches may be stored in any order, so a row only ever moves on to a later run."""
+def update_object_tables(
+    records: Sequence[ReconcileRecord], controller_ids: Mapping[str, int]
+) -> None:
+    """Upsert a row for each object.
+
+    Batches may be stored in any order, so a row is replaced only by a later run.
+    """
     latest: dict[tuple[str, str, int], ReconcileRecord] = {}
     ranks: dict[tuple[str, str, int], _Rank] = {}
     related: dict[tuple[object, ...], Row] = {}
-    for record in sorted(filter(_is_possible, records), key=lambda each: each["started_at"]):
+    for record in sorted(filter(_has_valid_key, records), key=lambda each: each["started_at"]):
         controller_id, at = controller_ids[record["controller"]], record["started_at"]
         own = record["name"], record["namespace"], controller_id
         latest[own], ranks[own] = record, _rank(record, ranks.get(own))
@@ -30,10 +35,10 @@ def note_objects(records: Sequence[ReconcileRecord], controller_ids: Mapping[str
             key = (other["name"], other["namespace"], other["kind"], *owner)
             row = related.setdefault(key, {"written_at": None, "deleted_at": None})
             row |= {"api_version": other["api_version"], "seen_at": at, column: at}
-    # In one order, so that two workers cannot deadlock.
+    # The rows are sorted, so that two workers lock them in the same order and cannot deadlock.
     insert_records(
         ReconciledObject,
-        (_standing(record, ranks[key], key[2]) for key, record in sorted(latest.items())),
+        (_object_row(record, ranks[key], key[2]) for key, record in sorted(latest.items())),
         _REPLACE_IF_LATER,
     )
     insert_records(
@@ -46,7 +51,7 @@ def note_objects(records: Sequence[ReconcileRecord], controller_ids: Mapping[str
     )
 
 
-def _is_possible(obj: Identity) -> bool:
+def _has_valid_key(obj: Identity) -> bool:
     return bool(obj["name"]) and len(obj["name"]) + len(obj["namespace"]) <= _LONGEST_KEY
 
 
@@ -56,7 +61,10 @@ def _is_subject(other: Identity, record: ReconcileRecord) -> bool:
 
 
 def _rank(record: ReconcileRecord, earlier: _Rank | None) -> _Rank:
-    """`earlier` is that of the object's run before, if that is in the same batch."""
+    """Return the object's rank after this run.
+
+    `earlier` is its rank after the previous run, if that run is in the same batch.
+    """
     if record["outcome"] in FAILURES or record["still_failing"]:
         return _Rank.FAILING
     own = (each["type"] for each in record["triggers"] if _is_subject(each, record))
@@ -66,7 +74,7 @@ def _rank(record: ReconcileRecord, earlier: _Rank | None) -> _Rank:
     return ends[-1] if ends else earlier if earlier and earlier > _Rank.WELL else _Rank.ABSENT
 
 
-def _standing(record: ReconcileRecord, rank: _Rank, controller_id: int) -> Row:
+def _object_row(record: ReconcileRecord, rank: _Rank, controller_id: int) -> Row:
     return {
         **record,
         "controller_id": controller_id,
@@ -77,7 +85,7 @@ def _standing(record: ReconcileRecord, rank: _Rank, controller_id: int) -> Row:
 
 
 def _relations(record: ReconcileRecord) -> Iterator[tuple[Identity, str]]:
-    """Each other object in a record, with the column for what happened to it."""
+    """Yield each other object that the record names, with the time column to set for it."""
     for trigger in record["triggers"]:
         is_deletion = trigger["type"] == "deleted"
         if (is_deletion or not trigger["own_write"]) and _is_other(trigger, record):
@@ -89,7 +97,7 @@ def _relations(record: ReconcileRecord) -> Iterator[tuple[Identity, str]]:
 
 
 def _is_other(obj: Identity, record: ReconcileRecord) -> bool:
-    return not _is_subject(obj, record) and _is_possible(obj)
+    return not _is_subject(obj, record) and _has_valid_key(obj)
 
 
 def _later(column: str) -> str:
@@ -101,7 +109,8 @@ _REPLACED = ("api_version", "kind", "outcome", "error", "last_run_at", "next_at"
 _REPLACE_IF_LATER = (
     "ON CONFLICT (name, namespace, controller_id) DO UPDATE SET "
     + ", ".join(f'"{column}" = excluded."{column}"' for column in _REPLACED)
-    # A later run for what has gone does not forget how it went.
+    # A later run that only finds the object absent must not erase whether it was deleted or
+    # deselected.
     + f', "rank" = CASE WHEN excluded."rank" = {_Rank.ABSENT} AND {_TABLE}."rank" > {_Rank.WELL}'
     + f' THEN {_TABLE}."rank" ELSE excluded."rank" END'
     + f" WHERE excluded.last_run_at >= {_TABLE}.last_run_at"

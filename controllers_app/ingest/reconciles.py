@@ -1,11 +1,11 @@
-"""Turn reconcile records into rows."""
+"""Stores reconcile records, and updates the roll-ups and the object tables."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from django.db.models import F
 
-from controllers_app.ingest.objects import note_objects
+from controllers_app.ingest.objects import update_object_tables
 from controllers_app.models import Controller, Reconcile
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app.history.rollups import Sample
@@ -17,7 +17,7 @@ def insert_reconciles(operator_id: int, records: Sequence[ReconcileRecord]) -> N
     ids = dict(Controller.objects.filter(operator=operator_id).values_list("key", "id"))
     for record in records:
         if (name := record["controller"]) not in ids:
-            # The records have overtaken the first snapshot, which will fill in the rest.
+            # The records arrived before the first snapshot, which will fill in the other columns.
             known = {"name": name, "api_version": record["api_version"], "kind": record["kind"]}
             row, _ = Controller.objects.get_or_create(known, operator_id=operator_id, key=name)
             ids[name] = row.pk
@@ -29,7 +29,7 @@ def insert_reconciles(operator_id: int, records: Sequence[ReconcileRecord]) -> N
         for each in records
     )
     insert_records(Reconcile, rows)
-    note_objects(records, ids)
+    update_object_tables(records, ids)
     RECONCILE_ROLLUPS.add(
         Sample(ids[r["controller"]], r["started_at"], r["outcome"], r["duration_ms"])
         for r in records

@@ -1,4 +1,4 @@
-"""Turn a manager's controllers and conflicts into rows."""
+"""Stores the controllers, conflicts and kinds that a manager's snapshot lists."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _REGISTERED = wire.ControllerInfo.__annotations__.keys() - {
 
 
 def registration(info: wire.ControllerInfo) -> dict[str, object]:
-    """The part of a controller's report that only a change of code or flags can alter."""
+    """Return the controller's columns that change only with the operator's code or flags."""
     return {name: value for name, value in info.items() if name in _REGISTERED}
 
 
@@ -32,7 +32,7 @@ def sync_controllers(operator: Operator, controllers: Sequence[wire.ControllerIn
         )
     removed = operator.controllers.exclude(key__in=[info["key"] for info in controllers])
     removed.filter(removed_at=None).update(removed_at=timezone.now())
-    # One whose kind was never known has had no run, so there is no history to list it for.
+    # A controller whose kind was never resolved has no history, so it need not stay listed.
     removed.filter(kind="").update(forgotten=True)
 
 
@@ -54,7 +54,10 @@ def sync_conflicts(operator: Operator, conflicts: Sequence[wire.Conflict]) -> No
 
 
 def sync_kinds(operator: Operator, kinds: Sequence[wire.KindNames]) -> None:
-    """Names are added and never dropped, as history may hold objects of a kind no longer used."""
+    """Add the snapshot's kinds to the operator's.
+
+    None is removed, because history may hold objects of a kind that is no longer used.
+    """
     if any(each not in operator.kinds for each in kinds):
         merged = {(each["api_version"], each["kind"]): each for each in (*operator.kinds, *kinds)}
         Operator.objects.filter(pk=operator.pk).update(kinds=list(merged.values()))

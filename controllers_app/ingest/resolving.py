@@ -1,8 +1,8 @@
-"""What becomes of an open finding that the leader's snapshot leaves out.
+"""Decides what happens to an open finding that the leader's snapshot no longer reports.
 
-Being left out is not enough to resolve it. The leader must have been able to look, and its objects
-must not be in the same trouble under another finding. If they are, or may be, the finding is closed
-without being called resolved, so that one trouble is listed once.
+A finding is resolved only if the leader was able to check it, and no other finding reports the same
+problem for its objects. If another finding does, or may, this one is closed as abandoned. That way
+each problem is listed once.
 """
 
 from datetime import datetime, timedelta
@@ -11,12 +11,14 @@ from controllers_app.models import Feed, Finding, Manager, Pause
 from pilothouse.reports import findings as wire
 from pilothouse.reports.snapshot import ControllerStatus, Snapshot
 
-# Messages tell ages and attempts, so they differ every second. That alone is not worth a write.
+# A message includes ages and attempt counts, so it changes every second. If nothing else has
+# changed, the row is rewritten only this often.
 REFRESH_EVERY = timedelta(seconds=5)
-# A new leader starts with no memory, and needs this long to find again what its forerunner found.
+# A new leader has no state, and needs this long to detect what the previous leader had found.
 REDISCOVERY = timedelta(seconds=40)
 _LOOPS = ("hot-loop", "lost-write", "recreate-loop", "shared-child", "spinning")
-# These are about an object's state, whatever the error, line or field of the moment.
+# Two findings with one of these codes are the same problem if they share an object, even if the
+# error, line or field differs.
 _ABOUT_OBJECTS = (
     *_LOOPS,
     "failing",
@@ -25,8 +27,9 @@ _ABOUT_OBJECTS = (
     "orphaned-finalizer",
     "not-converging",
 )
-# A pause stops these without mending them.
+# A pause hides these problems without fixing them.
 _HALTED_BY_PAUSE = (*_LOOPS, "field-fight", "saturated-queue")
+# A manager can detect these only by running the objects.
 _SHOWN_BY_RUNS = (*_HALTED_BY_PAUSE, "failing", "slow-reconcile", "mapper-failing")
 
 
@@ -35,17 +38,18 @@ def keys_of(report: wire.Finding) -> list[str]:
 
 
 def _is_alike(report: wire.Finding, row: Finding) -> bool:
-    """Whether both have the same code, kind and controllers."""
+    """Whether the report and the row have the same code, kind and controllers."""
     if (report["code"], report["kind"]) != (row.code, row.kind):
         return False
-    # The controllers that these name depend on who holds or watches the objects at the moment.
+    # For these codes, the list of controllers changes with who holds or watches the objects, so it
+    # is not compared.
     return row.code in ("stuck-deletion", "watch-failing") or set(report["controllers"]) == {
         each.key for each in row.controllers.all()
     }
 
 
-def concerns(report: wire.Finding, row: Finding) -> bool:
-    """Whether the report is of the same trouble as the row, with any of the row's objects."""
+def is_same_problem(report: wire.Finding, row: Finding) -> bool:
+    """Whether the report describes the row's problem, for any of the row's objects."""
     if not _is_alike(report, row):
         return False
     if row.code not in _ABOUT_OBJECTS:
@@ -53,30 +57,30 @@ def concerns(report: wire.Finding, row: Finding) -> bool:
     return not set(row.keys).isdisjoint(keys_of(report))
 
 
-def is_anothers(row: Finding, leader: str, at: datetime) -> bool:
-    """Whether another manager that is still running has reported it lately."""
+def is_reported_by_another(row: Finding, leader: str, at: datetime) -> bool:
+    """Whether another manager, which is still running, recently reported the finding."""
     if row.reported_by in ("", leader) or row.is_stale(at):
         return False
     return Manager.objects.filter(identity=row.reported_by, exit="").exists()
 
 
-def settle(row: Finding, leader: Manager, snapshot: Snapshot, at: datetime) -> None:
-    """Resolve the finding, close it, or leave it to go stale if the leader cannot tell."""
+def resolve_unreported(row: Finding, leader: Manager, snapshot: Snapshot, at: datetime) -> None:
+    """Resolve or abandon the finding. If the leader cannot tell, leave it to go stale."""
     alike = [each for each in snapshot["findings"] if _is_alike(each, row)]
     is_own = row.reported_by == leader.identity
     if row.code == "history-gap":
         row.close(at)
-    elif row.code in _ABOUT_OBJECTS and any(concerns(each, row) for each in alike):
-        if not is_anothers(row, leader.identity, at):
-            row.close(at, abandoned=True)  # the other finding has taken over its objects
-    elif _could_see(row, snapshot) and (is_own or _has_had_time(row, leader, at)):
+    elif row.code in _ABOUT_OBJECTS and any(is_same_problem(each, row) for each in alike):
+        if not is_reported_by_another(row, leader.identity, at):
+            row.close(at, abandoned=True)  # Another finding now covers its objects.
+    elif _could_check(row, snapshot) and (is_own or _has_had_time(row, leader, at)):
         names = {controller.key for controller in row.controllers.all()}
         controllers = [each for each in snapshot["controllers"] if each["key"] in names]
         if row.code in _HALTED_BY_PAUSE and any(_is_paused(each, row) for each in controllers):
             return
         if any(_may_include(each, row) for each in alike):
             row.close(at, abandoned=True)
-        elif is_own or all(_has_looked(each, row, alike) for each in controllers):
+        elif is_own or all(_has_checked_objects(each, row, alike) for each in controllers):
             row.close(at, abandoned=bool(names) and not controllers)
 
 
@@ -86,7 +90,8 @@ def _may_include(report: wire.Finding, row: Finding) -> bool:
     return is_cut or report["is_summary"]
 
 
-def _could_see(row: Finding, snapshot: Snapshot) -> bool:
+def _could_check(row: Finding, snapshot: Snapshot) -> bool:
+    """Whether the manager could reach the cluster, and was watching the finding's kind."""
     if row.code in snapshot["unchecked"] or snapshot["cluster"]["reachable"] is not True:
         return False
     watches = (each for each in snapshot["watches"] if each["kind"] == row.kind)
@@ -94,12 +99,15 @@ def _could_see(row: Finding, snapshot: Snapshot) -> bool:
 
 
 def _has_had_time(row: Finding, leader: Manager, at: datetime) -> bool:
+    """Whether a new leader has been diagnosing for long enough to have found it again."""
     since = Feed.objects.values_list("diagnosing_since", flat=True).get(manager=leader)
     return since is not None and at - max(since, row.last_seen) >= REDISCOVERY
 
 
-def _has_looked(controller: ControllerStatus, row: Finding, alike: list[wire.Finding]) -> bool:
-    """Whether a new leader's controller has run the finding's objects, and found them well."""
+def _has_checked_objects(
+    controller: ControllerStatus, row: Finding, alike: list[wire.Finding]
+) -> bool:
+    """Whether a new leader's controller has run the finding's objects, and none is failing."""
     if row.code not in _SHOWN_BY_RUNS:
         return True
     if controller["state"] != "running" or controller["catching_up"]:
@@ -109,8 +117,8 @@ def _has_looked(controller: ControllerStatus, row: Finding, alike: list[wire.Fin
     objects = [(key["namespace"], key["name"]) for key in row.object_keys]
     failing = {(key["namespace"], key["name"]) for key in controller["failing"]}
     failing.update((namespace, name) for each in alike for namespace, name in each["objects"])
-    is_whole = controller["failing_count"] <= len(failing)
-    return row.code != "failing" or (is_whole and failing.isdisjoint(objects))
+    is_complete = controller["failing_count"] <= len(failing)
+    return row.code != "failing" or (is_complete and failing.isdisjoint(objects))
 
 
 def _is_paused(controller: ControllerStatus, row: Finding) -> bool:

@@ -10,7 +10,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from controllers_app.fleet.health import is_alive
-from controllers_app.ingest.deploys import note_deploy
+from controllers_app.ingest.deploys import record_deploy
 from controllers_app.ingest.findings import is_diagnosing, sync_findings
 from controllers_app.ingest.registry import (
     registration,
@@ -48,7 +48,7 @@ def save_snapshot(snapshot: Snapshot) -> None:
             Operator.objects.filter(pk=manager.operator_id).update(retired_at=None)
         _save_registry(manager, snapshot, taken_at)
         sync_kinds(manager.operator, snapshot["kinds"])
-        note_deploy(manager.operator, snapshot)
+        record_deploy(manager.operator, snapshot)
         sync_scraped(manager.operator, snapshot)
         sync_findings(manager, snapshot)
 

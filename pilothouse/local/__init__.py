@@ -1,1 +1,1 @@
-"""Programs run on this machine: a Kubernetes control plane and Redis, with no containers."""
+"""Runs a Kubernetes control plane and Redis on this machine, and manages the data folder."""

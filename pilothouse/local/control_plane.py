@@ -20,11 +20,11 @@ from pilothouse.local.programs import program
 from pilothouse.webhook.certificates import issue, new_authority, self_signed
 
 HOST = "127.0.0.1"
-# Below the range given to outgoing connections, so that none takes ours during a restart.
+# These are below the ephemeral range, so no outgoing connection takes the port during a restart.
 PORTS = range(20000, 30000)
 
-# Sockets in the private folder keep other users out of etcd. It wants them to look like
-# HOST:PORT, and being relative they stay short however deep the folder is.
+# Unix sockets in the private folder keep other users out of etcd. etcd requires their names to look
+# like HOST:PORT. The paths are relative, so they stay short however deep the folder is.
 ETCD_CLIENTS = "unix://etcd.sock:0"
 ETCD_PEERS = "unix://etcd-peers.sock:0"
 
@@ -49,7 +49,7 @@ class ControlPlane(Service):
         self._port = _choose_port(folder / "port")
         self.url = f"https://{HOST}:{self._port}"
         self.token = read_or_create(folder / "token", lambda: secrets.token_hex(24))
-        # Left to itself, the API server would make a certificate that expires within a year.
+        # The API server's own self-signed certificate would expire within a year.
         serving = read_or_create(folder / "serving.pem", _new_certificate_and_key)
         self._certificate = "".join(serving.partition(f"{ssl.PEM_FOOTER}\n")[:2])
         read_or_create(folder / "service-accounts.pem", _new_certificate_and_key)
@@ -66,7 +66,7 @@ class ControlPlane(Service):
             "--logger=zap",
             "--log-level=warn",
             f"--unsafe-no-fsync={str(not durable).lower()}",
-            # A lone member waits out one election timeout before it serves.
+            # A single etcd member waits for one election timeout before it serves.
             "--heartbeat-interval=20",
             "--election-timeout=200",
             f"--listen-client-urls={ETCD_CLIENTS}",
@@ -83,7 +83,7 @@ class ControlPlane(Service):
             f"--bind-address={HOST}",
             f"--secure-port={self._port}",
             f"--advertise-address={HOST}",
-            "--endpoint-reconciler-type=none",  # it would refuse a loopback address
+            "--endpoint-reconciler-type=none",  # The default refuses a loopback address.
             "--tls-cert-file=serving.pem",
             "--tls-private-key-file=serving.pem",
             "--client-ca-file=clients.pem",
@@ -93,7 +93,8 @@ class ControlPlane(Service):
             "--service-account-key-file=service-accounts.pem",
             "--service-account-signing-key-file=service-accounts.pem",
             "--service-cluster-ip-range=10.96.0.0/16",
-            # Nothing here makes the default account that this plugin wants for every Pod.
+            # This plugin requires a default ServiceAccount for every Pod, and no controller here
+            # creates one.
             "--disable-admission-plugins=ServiceAccount",
             "--profiling=false",
         )
@@ -123,11 +124,11 @@ class ControlPlane(Service):
         self.etcd.stop()
 
     def stop_api_server(self) -> None:
-        # It holds no state, and a graceful exit would wait a minute for open watches.
+        # The API server holds no state, and a graceful exit would wait a minute for open watches.
         self.api_server.stop(grace=0)
 
     def start_api_server(self) -> None:
-        """Bring it back at the same address, and wait until it is ready."""
+        """Start the API server again at the same address, and wait until it is ready."""
         self.api_server.start()
         self.api_server.wait_until(self._is_ready)
 
@@ -136,18 +137,19 @@ class ControlPlane(Service):
         self.start_api_server()
 
     def client_certificate(self, user: str) -> tuple[bytes, bytes]:
-        """A certificate and key, as PEM, that sign in as `user`, who has no rights until bound."""
+        """Return a PEM certificate and key for `user`, who has no rights until a role is bound."""
         return issue(user, authority=self._authority.encode())[:2]
 
     def discover_kinds(self) -> None:
-        """Have the garbage collector learn of new CRDs now. By itself it looks every 30 s."""
+        """Restart the garbage collector so that it sees new CRDs now, and not in 30 s."""
         self.controller_manager.stop(grace=0)
         self.controller_manager.start()
 
     def _supervised(
         self, name: str, *options: str, prepare: Callable[[], None] | None = None
     ) -> Supervised:
-        # An empty environment: etcd would read ETCD_* variables, and all three a proxy's.
+        # The environment is empty, because etcd reads ETCD_* variables and all three programs read
+        # proxy variables.
         log = self.folder / f"{name}.log"
         argv: list[str | Path] = [program(name), *options]
         return Supervised(name, argv, log=log, cwd=self.folder, env={}, prepare=prepare)
@@ -177,7 +179,7 @@ def _new_certificate_and_key() -> str:
 
 
 def _choose_port(record: Path) -> int:
-    """The port noted in `record` if it is free, otherwise another."""
+    """Return the port saved in the file `record` if it is free. Otherwise save another."""
     noted = []
     with suppress(OSError, ValueError):
         noted.append(int(record.read_text()))

@@ -41,7 +41,7 @@ class DataFolder:
 
     @classmethod
     def chosen(cls, option: str | None) -> Self | None:
-        """The one that the user named, with --data-dir or in the environment."""
+        """Return the folder named by --data-dir or PILOTHOUSE_DATA_DIR, if there is one."""
         path = option or os.environ.get("PILOTHOUSE_DATA_DIR")
         return cls(Path(path)) if path else None
 
@@ -51,8 +51,11 @@ class DataFolder:
 
     @classmethod
     def for_server(cls, server: str) -> Self:
-        """One per cluster, so that a pause meant for staging never holds up production."""
-        # Two clusters can share a host and differ by path, hence the digest.
+        """Return the default folder for a cluster.
+
+        Each cluster has its own, so that a pause meant for staging never holds up production.
+        """
+        # The digest tells apart two clusters that share a host and differ only by path.
         label = re.sub(r"[^A-Za-z0-9.]+", "-", server.partition("://")[2].rpartition("@")[2])
         digest = hashlib.sha256(server.rstrip("/").encode()).hexdigest()[:8]
         return cls.named(f"{label[:40].strip('-')}-{digest}")
@@ -64,10 +67,10 @@ class DataFolder:
 
     @classmethod
     def used_for(cls, server: str, operator: str) -> list[Self]:
-        """The cluster's default folder, and the one that the operator last had on that cluster."""
+        """Return the cluster's default folder, and the one that the operator last used there."""
         try:
             default, last = cls.for_server(server), _read(_last_used_for(server, operator))
-        except StartupError:  # this user has no home
+        except StartupError:  # This user has no home folder.
             return []
         return [default, cls(Path(last))] if last and last != str(default.path) else [default]
 
@@ -77,7 +80,7 @@ class DataFolder:
 
     @property
     def url(self) -> str | None:
-        """Where the dashboard was last served from this folder."""
+        """The URL at which the dashboard was last served from this folder."""
         return _read(self._url)
 
     def pause_copy(self, operator: str) -> Path:
@@ -89,7 +92,10 @@ class DataFolder:
         return set()
 
     def identity(self) -> str:
-        """Names this very folder. Pods in two clusters can have the same host name and path."""
+        """Return a name that no other data folder has.
+
+        It includes a random id, because pods in two clusters can have the same host name and path.
+        """
         unique = secrets.token_hex(8)
         with skipped_if_full():
             unique = read_or_create(self.path / "folder.id", lambda: unique)
@@ -109,6 +115,8 @@ class DataFolder:
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
+        """Lock the folder for this process, or raise StartupError if another has locked it."""
+
         def refuse() -> None:
             pid = _read(self._pid)
             raise StartupError(
@@ -117,7 +125,7 @@ class DataFolder:
             )
 
         with locked(self.path / "run.lock", when_busy=refuse):
-            self._pid.unlink(missing_ok=True)  # a killed process leaves its own
+            self._pid.unlink(missing_ok=True)  # A killed process leaves its pid file behind.
             with skipped_if_full():
                 write_private(self._pid, str(os.getpid()))
             try:
@@ -126,16 +134,17 @@ class DataFolder:
                 self._pid.unlink(missing_ok=True)
 
     def remember(self, url: str | None) -> None:
-        """Let `pause`, `login-link` and the like find this folder and its dashboard."""
+        """Save this folder as the last used one, and its dashboard's URL, for later commands."""
         if url:
             with skipped_if_full():
                 write_private(self._url, url)
-        with suppress(OSError, StartupError):  # a container's home is often read-only, or absent
+        # A container's home folder is often read-only or missing.
+        with suppress(OSError, StartupError):
             make_private_folder(_home())
             write_private(_home() / "last-used", str(self.path))
 
     def remember_use(self, server: str, operator: str) -> None:
-        """Let a later run that names no folder find the pauses in this one."""
+        """Save that the operator used this folder, so that a later run can find its pauses."""
         with suppress(OSError, StartupError):
             make_private_folder(_home())
             write_private(_last_used_for(server, operator), str(self.path))
@@ -151,7 +160,7 @@ class DataFolder:
                 f"{self.path} holds other files and is open to other users, so it cannot be "
                 "the data folder. Name a new or empty folder with --data-dir."
             )
-        with suppress(PermissionError):  # a Pod's volume belongs to root
+        with suppress(PermissionError):  # A Pod's volume belongs to root.
             self.path.chmod(0o700)
 
 

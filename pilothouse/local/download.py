@@ -1,7 +1,8 @@
 """Installs conda packages: `python -m pilothouse.local.download CHANNEL SCRATCH HOME SPEC...`.
 
-A process of its own, so that the solver's memory is given back and Ctrl-C is immediate. It fills
-SCRATCH/prefix with files meant to be moved to HOME. An error's cause goes to standard output.
+It runs as a separate process, so that the solver's memory is released and Ctrl-C works at once. It
+installs into SCRATCH/prefix, which the caller then moves to HOME. On failure, it prints the cause
+to standard output.
 """
 
 import asyncio
@@ -32,7 +33,7 @@ async def download(channel: str, scratch: Path, home: Path, specs: list[str]) ->
 def main(channel: str, scratch: str, home: str, *specs: str) -> int:
     try:
         asyncio.run(download(channel, Path(scratch), Path(home), list(specs)))
-    except Exception as error:  # rattler's errors share no base class
+    except Exception as error:  # rattler's errors have no common base class.
         print(*str(error).split(), flush=True)
         return 1
     return 0

@@ -1,4 +1,4 @@
-"""Private folders, whole-or-nothing writes, locks between processes, and full disks."""
+"""Helpers for private folders, atomic writes, file locks and full disks."""
 
 import errno
 import fcntl
@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _MEMORY_FOLDER = "/dev/shm"
-_TEMPORARY_BYTES = 2**20  # ample for the certificates and kubeconfigs that a start writes
+_TEMPORARY_BYTES = 2**20  # This is enough for the certificates and kubeconfigs of one start.
 
 
 def make_private_folder(folder: Path) -> None:
@@ -20,7 +20,7 @@ def make_private_folder(folder: Path) -> None:
 
 
 def write_private(path: Path, text: str) -> None:
-    """Replace `path` in one step with a file that only its owner can read."""
+    """Atomically replace `path` with a file that only its owner can read."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:
@@ -39,7 +39,10 @@ def read_or_create(path: Path, create: Callable[[], str]) -> str:
 
 @contextmanager
 def locked(path: Path, *, when_busy: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Hold a lock that ends with this process. `when_busy` may raise, to refuse to wait."""
+    """Hold a file lock, which the system releases if this process dies.
+
+    If another process holds it, call `when_busy` and then wait. `when_busy` may raise instead.
+    """
     with path.open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -55,7 +58,7 @@ def is_out_of_space(error: BaseException | None) -> bool:
 
 @contextmanager
 def skipped_if_full() -> Iterator[None]:
-    """For a write that an operator can run without. A full disk must not keep it from starting."""
+    """Ignore a full disk during an optional write, so that the operator can still start."""
     try:
         yield
     except OSError as error:
@@ -64,8 +67,11 @@ def skipped_if_full() -> Iterator[None]:
 
 
 def avoid_full_temporary_folder() -> None:
-    """If the disk is full, keep temporary files in memory. Python loads TLS keys through them."""
-    with suppress(FileNotFoundError):  # `tempfile` found no folder that it could write to
+    """Keep temporary files in memory if the disk is full.
+
+    Python can load a TLS key only from a file, so the manager needs temporary files.
+    """
+    with suppress(FileNotFoundError):  # `tempfile` raises this if it finds no writable folder.
         if shutil.disk_usage(tempfile.gettempdir()).free >= _TEMPORARY_BYTES:
             return
     if os.access(_MEMORY_FOLDER, os.W_OK):

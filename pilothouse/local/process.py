@@ -21,18 +21,18 @@ logger = logging.getLogger(__name__)
 
 LOG_BYTES = 5_000_000
 START_TIMEOUT = 120
-EXITS_ALLOWED = 3  # while starting
+EXITS_ALLOWED = 3  # `wait_until` gives up after this many exits.
 FIRST_DELAY = 0.1
 LONGEST_DELAY = 10.0
-STEADY_AFTER = 10.0  # a child that lasted this long starts its backoff afresh
+STEADY_AFTER = 10.0  # A child that has run for this many seconds resets the restart backoff.
 
 _GUARD = "trap '' HUP INT TERM; read -r _; kill -s KILL 0"
 
 
 def python_module(module: str, *arguments: str | Path) -> tuple[list[str | Path], dict[str, str]]:
-    """The command and environment that run one of our modules, from a checkout too.
+    """Return the command and environment that run one of Pilothouse's modules.
 
-    The working folder is kept off the path: a `redis.py` of the user's there would be imported.
+    The working folder is left off `sys.path`, so that a user's own `redis.py` is not imported.
     """
     root = str(Path(__file__).parents[2])
     env = dict(os.environ)
@@ -42,12 +42,12 @@ def python_module(module: str, *arguments: str | Path) -> tuple[list[str | Path]
 
 
 class Child:
-    """A process that dies with this one, however this one ends.
+    """A child process that is killed when this process ends, even by SIGKILL.
 
-    It shares a process group with a guard: a shell that waits on a pipe from us and kills the
-    group when the pipe closes. Unlike PR_SET_PDEATHSIG that is portable, reaches grandchildren,
-    and is not tied to the spawning thread. The group also keeps a terminal's Ctrl-C away from the
-    child, so that we choose the order of shutdown.
+    The child shares a process group with a guard. The guard is a shell that reads a pipe from this
+    process, and kills the group when the pipe closes. Unlike PR_SET_PDEATHSIG, this is portable,
+    reaches grandchildren, and is not tied to the spawning thread. The separate group also keeps a
+    terminal's Ctrl-C from the child, so this process controls the order of shutdown.
     """
 
     def __init__(
@@ -78,7 +78,7 @@ class Child:
         self.output = self.process.stdout
 
     def kill(self) -> None:
-        """End the child and whatever it started."""
+        """Kill the child and every process that it started."""
         if self._guard.returncode is None:
             # Until the guard is reaped, its id cannot pass to another group.
             with suppress(ProcessLookupError, PermissionError):
@@ -88,14 +88,14 @@ class Child:
 
 
 class LogFile:
-    """A child's output. Past `limit` bytes it moves to `<name>.1`, replacing the one before."""
+    """A child's log file. At `limit` bytes it is rotated to `<name>.1`."""
 
     def __init__(self, path: Path, limit: int = LOG_BYTES) -> None:
         self.path = path
         self._limit = limit
 
     def write(self, line: bytes) -> None:
-        # A full disk must not stop us reading, or the child would block on its pipe.
+        # Keep reading when the disk is full, or the child would block on its pipe.
         with suppress(OSError):
             with self.path.open("ab") as file:
                 file.write(line)
@@ -111,7 +111,7 @@ class LogFile:
 
 
 class Supervised:
-    """Keeps one program running between `start` and `stop`, which may be called again in turn."""
+    """Runs a program from `start` until `stop`, and restarts it whenever it exits."""
 
     def __init__(
         self,
@@ -155,7 +155,10 @@ class Supervised:
         self._thread.start()
 
     def wait_until(self, ready: Callable[[], bool], *, needs: "Supervised | None" = None) -> None:
-        """Wait for a program just started. Give up early if it, or one it needs, keeps exiting."""
+        """Wait until `ready()` is true, or raise StartupError.
+
+        It gives up early if this program, or the one that it `needs`, keeps exiting.
+        """
         deadline = time.monotonic() + START_TIMEOUT
         while not ready():
             culprit = needs if needs and needs._exits >= EXITS_ALLOWED else self
@@ -226,7 +229,10 @@ class Supervised:
 
 
 class Service(ABC):
-    """Use it in a `with` block, or call the steps yourself to do other work while it starts."""
+    """A group of local programs, for use in a `with` block.
+
+    To do other work while they start, call `launch`, `wait_ready` and `stop` instead.
+    """
 
     @abstractmethod
     def launch(self) -> None:
@@ -234,11 +240,11 @@ class Service(ABC):
 
     @abstractmethod
     def wait_ready(self) -> None:
-        """Return once it answers, or raise StartupError."""
+        """Wait until the service answers requests, or raise StartupError."""
 
     @abstractmethod
     def stop(self) -> None:
-        """End whatever was started."""
+        """Stop every program that was started."""
 
     def __enter__(self) -> Self:
         try:

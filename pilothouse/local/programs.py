@@ -25,7 +25,7 @@ class Bundle:
 
     @property
     def home(self) -> Path:
-        """The folder that it is installed in, which exists only once the download is complete."""
+        """The folder that the bundle is installed in. It exists only after a complete download."""
         return cache_folder() / "programs" / "_".join(self.specs).replace("==", "-")
 
 
@@ -55,7 +55,10 @@ def cache_folder() -> Path:
 
 
 def program(name: str) -> Path:
-    """The path of a program. Redis may come from PATH; the cluster's are always the pinned ones."""
+    """Return the path of a program, and download it first if necessary.
+
+    Redis may come from PATH. The cluster's programs are always the pinned versions.
+    """
     if name in REDIS.programs:
         found = shutil.which(name)
         return Path(found).absolute() if found else _installed(REDIS) / "bin" / name
@@ -96,7 +99,7 @@ def _install(bundle: Bundle) -> None:
     shutil.rmtree(scratch, ignore_errors=True)
     try:
         _download(bundle, scratch)
-        # The packages also hold kubelet and others that we never run: 400 MB of them.
+        # The packages also hold 400 MB of programs that are never run, such as kubelet.
         for path in (scratch / "prefix/bin").iterdir():
             if path.name not in bundle.programs:
                 path.unlink()
@@ -124,4 +127,5 @@ def _download(bundle: Bundle, scratch: Path) -> None:
             "Check the network, name a mirror in PILOTHOUSE_CONDA_CHANNEL, "
             f"or {bundle.alternative}."
         )
-        raise StartupError(re.sub(r"(?<=://)[^/\s]+@", "", message))  # a mirror's password
+        # The pattern removes a mirror's password from its URL.
+        raise StartupError(re.sub(r"(?<=://)[^/\s]+@", "", message))

@@ -12,11 +12,11 @@ from pilothouse.local.files import make_private_folder
 from pilothouse.local.process import Service, Supervised
 from pilothouse.local.programs import program
 
-LONGEST_SOCKET_PATH = 100  # bytes; Linux takes 107 and macOS 103
+LONGEST_SOCKET_PATH = 100  # In bytes. Linux allows 107, and macOS 103.
 
 
 class RedisServer(Service):
-    """Keeps nothing on disk: whoever sends it a batch holds a copy until that is stored."""
+    """A Redis that saves nothing to disk. A manager keeps each batch until it is stored."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder = folder.absolute()
@@ -24,13 +24,13 @@ class RedisServer(Service):
         make_private_folder(folder)
         self.socket = folder / "redis.sock"
         if len(bytes(self.socket)) > LONGEST_SOCKET_PATH:
-            # Not in TMPDIR, which may be just as deep.
+            # TMPDIR is not used, because its path may be just as long.
             self.socket = Path(tempfile.mkdtemp(prefix="pilothouse-", dir="/tmp"), "redis.sock")
         self.url = f"redis+socket://{quote(str(self.socket))}"
 
     @cached_property
     def process(self) -> Supervised:
-        """Made on first use, so that asking for `url` downloads nothing."""
+        """The server's process. It is created lazily, so that reading `url` downloads nothing."""
         options = {
             "port": "0",
             "unixsocket": str(self.socket),

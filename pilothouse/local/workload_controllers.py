@@ -1,4 +1,4 @@
-"""Kubernetes' own Deployment and ReplicaSet controllers: a real Go operator to look at."""
+"""Runs Kubernetes' Deployment and ReplicaSet controllers, as a Go operator for the demo."""
 
 from pathlib import Path
 

@@ -1,1 +1,1 @@
-"""What a manager and its dashboard tell each other: records, snapshots, findings and pauses."""
+"""The data that a manager and its dashboard exchange: records, snapshots, findings and pauses."""

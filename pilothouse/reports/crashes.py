@@ -1,4 +1,4 @@
-"""The log of exceptions that were caught only so that everything else can go on."""
+"""The logger for unexpected exceptions that are caught so that the process can keep working."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""Questions that the dashboard puts to a leading manager about one object, and its replies."""
+"""The questions that the dashboard asks a leading manager about one object, and the replies."""
 
 from collections.abc import Sequence
 from typing import Literal, TypeAlias, TypedDict
@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias, TypedDict
 from pilothouse.reports.records import Identity
 from pilothouse.reports.text import clip
 
-MAX_LISTED = 100  # children, or objects of one name
+MAX_LISTED = 100  # The most children, or objects with one name, that a reply lists.
 
 ObjectState: TypeAlias = Literal[
     "not-found",
@@ -31,7 +31,10 @@ OUT_OF_REACH = ("not-found", "not-owned", "not-selected", "namespace-not-watched
 
 
 class Question(TypedDict):
-    """`explain` takes one kind. `locate` finds the name in any of them, and in any namespace."""
+    """`explain` asks about an object of one kind.
+
+    `locate` searches several kinds for the name, in every namespace.
+    """
 
     type: Literal["explain", "locate"]
     kinds: list[tuple[str, str]]  # API version and kind
@@ -42,14 +45,14 @@ class Question(TypedDict):
 
 
 class Owner(Identity):
-    """The object that a child's changes run, and where it stands."""
+    """The object that is reconciled when a child changes, and its state."""
 
     state: ObjectState
     message: str
 
 
 class Answer(TypedDict):
-    """Where an object stands with one controller."""
+    """The state of an object in one controller."""
 
     controller: str
     state: ObjectState
@@ -63,17 +66,17 @@ class Answer(TypedDict):
 
 
 class Observation(TypedDict):
-    """What an object of an observed kind shows of itself."""
+    """What an object of an observed kind reports about itself."""
 
     message: str
-    converged: bool | None  # None if it does not say
+    converged: bool | None  # None if the object's status does not say.
     owner: Identity | None
 
 
 class Reply(TypedDict):
-    exists: bool | None  # None if the cluster could not be asked
+    exists: bool | None  # None if the cluster could not be asked.
     answers: list[Answer]
-    objects: list[Identity]  # its children; or for `locate`, all that have the name
+    objects: list[Identity]  # The object's children. For `locate`, every object with the name.
     observation: Observation | None
 
 

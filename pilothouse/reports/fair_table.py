@@ -9,7 +9,7 @@ V = TypeVar("V")
 
 
 def fair_share(amounts: Iterable[int], room: int) -> int:
-    """The largest limit for each owner at which all their amounts together fit in `room`."""
+    """Return the largest limit per owner at which all the amounts together fit in `room`."""
     remaining = sorted(amounts, reverse=True)
     while len(remaining) > 1 and remaining[-1] * len(remaining) <= room:
         room -= remaining.pop()
@@ -17,15 +17,17 @@ def fair_share(amounts: Iterable[int], room: int) -> int:
 
 
 class FairTable(Generic[K, V]):
-    """When the table is full, the owner with the most entries loses its least recently used one.
+    """A bounded mapping whose entries have owners.
 
-    So an owner that has no more than an equal share never loses an entry to another owner.
+    When it is full, the owner with the most entries loses its least recently used one. So an owner
+    with no more than an equal share never loses an entry to another owner.
     """
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._entries: dict[K, tuple[Hashable, V]] = {}
-        self._keys: dict[Hashable, OrderedDict[K, None]] = {}  # by owner, least recently used first
+        # Each owner's keys, least recently used first.
+        self._keys: dict[Hashable, OrderedDict[K, None]] = {}
 
     def __contains__(self, key: K) -> bool:
         return key in self._entries
@@ -45,7 +47,7 @@ class FairTable(Generic[K, V]):
         return self[key] if key in self._entries else None
 
     def items(self) -> list[tuple[K, V]]:
-        """A copy, in the order of insertion. Reading it does not count as a use."""
+        """Return a copy, in the order of insertion. This does not count as using the entries."""
         return [(key, value) for key, (_, value) in self._entries.items()]
 
     def put(self, key: K, value: V, *, owner: Hashable) -> V:

@@ -1,4 +1,4 @@
-"""What a manager finds wrong, and the cluster's webhooks as it sees them, as plain JSON."""
+"""The problems that a manager has found, and the cluster's webhooks, as plain JSON."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -7,8 +7,8 @@ from typing import Literal, Protocol, TypeAlias, TypedDict
 from pilothouse.reports.records import MAX_PATHS, Identity
 from pilothouse.reports.text import clip, clip_middle
 
-MAX_FINDINGS_ALIKE = 20  # of one code, for one controller
-MAX_OBJECTS = 1_000  # named by one finding
+MAX_FINDINGS_ALIKE = 20  # The most findings that one controller reports for one code.
+MAX_OBJECTS = 1_000  # The most objects that one finding lists.
 MAX_OBJECTS_IN_ALL = 3_000
 MAX_RELATED = 20
 MAX_CLUSTER_WEBHOOKS = 300
@@ -37,26 +37,26 @@ FindingCode: TypeAlias = Literal[
 
 
 class Finding(TypedDict):
-    """One cause, however many objects it touches."""
+    """One cause of a problem, however many objects it affects."""
 
-    key: str  # the same for the same cause, in any manager of the operator
+    key: str  # Every manager of the operator gives the same cause the same key.
     code: FindingCode
     severity: Literal["warning", "error"]
     controllers: list[str]
-    webhook: str  # the path it concerns, if it is one that this manager serves
-    api_version: str  # of `objects`
+    webhook: str  # The webhook path that it is about, if this manager serves that path.
+    api_version: str  # This and `kind` describe `objects`.
     kind: str
-    objects: list[tuple[str, str]]  # namespace and name; the message speaks of the first
-    count: int  # of objects, those left off included
+    objects: list[tuple[str, str]]  # Namespaces and names. The message describes the first.
+    count: int  # The number of affected objects, including those that `objects` leaves out.
     paths: list[str]
     writers: list[str]
-    pauses: list[int]  # the ids of pauses that hold it
+    pauses: list[int]  # The ids of the pauses that hold its objects.
     since: float
     message: str
     fix: str
-    snippet: str  # to show as code: a stack, or a rule to add
-    related: list[Identity]  # other objects that it names, such as children
-    is_summary: bool  # it stands for all findings that are over MAX_FINDINGS_ALIKE
+    snippet: str  # Text to show as code, such as a stack or an RBAC rule to add.
+    related: list[Identity]  # Other objects that the finding names, such as children.
+    is_summary: bool  # It replaces the findings that exceed MAX_FINDINGS_ALIKE.
 
 
 class WebhookFlag(TypedDict):
@@ -74,12 +74,13 @@ class ClusterWebhook(TypedDict):
     rules: list[str]  # such as "CREATE, UPDATE widgets.example.com/v1"
     failure_policy: str
     timeout: int
-    ours: bool  # it calls this operator
+    ours: bool  # The entry calls this operator.
     flags: list[WebhookFlag]
 
 
 class ClusterWebhooks(TypedDict):
-    state: Literal["unknown", "listed", "forbidden", "failing"]  # unknown: not yet, or a standby
+    # The state is "unknown" before the first listing, and on a standby.
+    state: Literal["unknown", "listed", "forbidden", "failing"]
     detail: str
     entries: list[ClusterWebhook]
     omitted: int
@@ -110,7 +111,10 @@ def finding(
     snippet: str = "",
     related: Sequence[Identity] = (),
 ) -> Finding:
-    """`cause` identifies the finding within its code, and must not change while it is open."""
+    """Build a finding, cutting its text and lists to their limits.
+
+    `cause` identifies the finding within its code, and must not change while the finding is open.
+    """
     key = hashlib.sha256(ascii([code, *map(str, cause)]).encode()).hexdigest()[:24]
     return {
         "key": key,

@@ -1,4 +1,4 @@
-"""What a manager's /metrics and the dashboard's share, under controller-runtime's names."""
+"""The metrics that both a manager and the dashboard export, under controller-runtime's names."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

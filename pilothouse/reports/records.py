@@ -1,7 +1,8 @@
-"""One record per reconcile, per admission and per observed change, as plain JSON.
+"""The records of reconciles, admissions and observed changes, as plain JSON.
 
-Times are seconds since the epoch. A cluster-scoped object has the namespace "". Records hold
-field paths, never an object's values.
+Times are seconds since the epoch. A cluster-scoped object has the namespace "". Records hold field
+paths, never an object's values. A field is `NotRequired` only if it is rare and belongs to a list's
+items, where it would otherwise be stored millions of times.
 """
 
 from collections.abc import Callable
@@ -24,8 +25,8 @@ ChangeType: TypeAlias = Literal["created", "updated", "deleted"]
 
 FAILURES: frozenset[Outcome] = frozenset({"terminal", "error", "timeout"})
 
-CONVERT = "CONVERT"  # the operation of an admission record that is of a conversion
-UNANSWERED = 0  # an admission's code when the API server hung up before the answer
+CONVERT = "CONVERT"  # The `operation` of an admission record that describes a CRD conversion.
+UNANSWERED = 0  # An admission's `code` if the API server hung up before it got the answer.
 
 MAX_TRIGGERS = 20
 MAX_WRITES = 50
@@ -38,6 +39,8 @@ MAX_TRACEBACK_CHARS = 16_000
 
 
 class Identity(TypedDict):
+    """Names a Kubernetes object."""
+
     api_version: str
     kind: str
     namespace: str
@@ -45,25 +48,32 @@ class Identity(TypedDict):
 
 
 class Trigger(Identity):
-    """A cause of a run. The identity is the source object's, which may be a child."""
+    """One reason why a run was queued.
+
+    The identity names the object that changed, which may be a child of the reconciled object.
+    """
 
     type: TriggerType
     paths: list[str]
     paths_omitted: int
-    writer: str | None  # None if it is unknown, or if nobody wrote, as for a timer
+    writer: str | None  # The field manager. None if it is unknown, or for a timer.
     own_write: bool
-    handler: NotRequired[str]  # the kopf handler that answered it, so that two timers' runs differ
-    metadata_only: NotRequired[bool]  # fields outside the metadata may have changed too
+    handler: NotRequired[str]  # The kopf handler that ran, which tells two timers' runs apart.
+    # Present if only the metadata is watched, so other fields may have changed too.
+    metadata_only: NotRequired[bool]
 
 
 class Write(Identity):
+    """One write request that a run sent to the API server."""
+
     verb: str  # create, update, patch, patch_status, apply, delete, event
-    paths: list[str]  # empty when the write changed nothing, and for a delete
+    paths: list[str]  # Empty for a delete, and for a write that changed nothing.
     paths_omitted: int
-    status: int  # the HTTP status; 0 when no answer came
-    # Whether the cluster changed. None if that is unknown, and then `paths` is what was sent.
+    status: int  # The HTTP status, or 0 if no response came.
+    # Whether the write changed the cluster. If that is unknown, this is None and `paths` lists the
+    # fields that were sent.
     changed: bool | None
-    warnings: list[str]  # the API server's, with values cut out
+    warnings: list[str]  # The API server's warnings, with quoted values removed.
 
 
 class LogLine(TypedDict):
@@ -82,8 +92,8 @@ class Task(TypedDict):
         "ok", "changed", "skipped", "ignored", "rescued", "failed", "unreachable", "running"
     ]
     duration_ms: float
-    message: str  # why it failed
-    source: NotRequired[str]  # a kopf handler's "file:line"
+    message: str  # Why the task failed, if it did.
+    source: NotRequired[str]  # The "file:line" of a kopf handler. Ansible tasks have none.
 
 
 class ReconcileRecord(Identity):
@@ -104,12 +114,12 @@ class ReconcileRecord(Identity):
     writes_omitted: int
     logs: list[LogLine]
     logs_omitted: int
-    tasks: list[Task]  # only when a playbook or a kopf handler ran
+    tasks: list[Task]  # Empty unless a playbook or a kopf handler ran.
     tasks_omitted: int
-    absent: bool  # the object was not in the controller's cache when the run began
-    panicked: bool  # it raised an exception that is not one of Pilothouse's
-    still_failing: str  # the error of a kopf handler that was not part of this run
-    trace_id: str | None  # None if the run has no span, and empty if its trace was not sampled
+    absent: bool  # The object was not in the controller's cache when the run began.
+    panicked: bool  # The reconciler raised an exception that is not one of Pilothouse's own.
+    still_failing: str  # An earlier error of the object that this run did not make good.
+    trace_id: str | None  # None if the run has no span, and empty if its trace was not sampled.
 
 
 class AdmissionRecord(Identity):
@@ -121,17 +131,18 @@ class AdmissionRecord(Identity):
     dry_run: bool
     started_at: float
     duration_ms: float
-    allowed: bool  # with the code UNANSWERED, what the failure policy prescribes
+    allowed: bool  # If the code is UNANSWERED, this is what the failure policy prescribes.
     code: int
     message: str
     paths: list[str]
     paths_omitted: int
     warnings: list[str]
     subresource: str
-    # Only for a path that the API server calls in several parts, each with a record.
+    # The API server calls some paths in several parts, and each call has its own record. For other
+    # paths, these two are None.
     part: int | None
     parts: int | None
-    denied: bool  # on purpose, despite the code 500, which is kopf's default
+    denied: bool  # A kopf handler refused on purpose, although kopf's default code is 500.
     trace_id: str | None
 
 
@@ -141,14 +152,14 @@ class ChangeRecord(Identity):
     type: Literal["change"]
     event: ChangeType
     uid: str
-    at: float  # when the watch delivered it
+    at: float  # When the watch delivered the change.
     paths: list[str]
     paths_omitted: int
-    writer: str | None  # None if it is unknown
+    writer: str | None  # The field manager, or None if it is unknown.
     owner: Identity | None
 
 
 Record: TypeAlias = ReconcileRecord | AdmissionRecord | ChangeRecord
 
-# Called on the manager's event loop, so it must return at once.
+# A sink receives each record. It is called on the manager's event loop, so it must not block.
 Sink: TypeAlias = Callable[[Record], None]

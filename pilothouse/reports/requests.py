@@ -1,11 +1,11 @@
-"""A manager's answer when someone asks for a reconcile."""
+"""A manager's answer to a "Reconcile now" request."""
 
 from typing import NamedTuple
 
 
 class Queued(NamedTuple):
-    objects: int | None  # how many were queued; None if the controller is not running yet
-    detail: str = ""  # why none was
+    objects: int | None  # How many were queued, or None if the controller is not running yet.
+    detail: str = ""  # Why no object was queued.
 
 
 NO_RECONCILE_FOR_KOPF = (

@@ -1,23 +1,23 @@
-"""What a manager has read from another operator's metrics page. None stands for unknown."""
+"""What a manager has read from another operator's metrics page. None means unknown."""
 
 from typing import Literal, TypedDict
 
 
 class Figures(TypedDict):
-    """Of a controller's reconciles, or of a webhook path's requests."""
+    """The metrics of one controller's reconciles, or of one webhook path's requests."""
 
     name: str
-    # These counters go on across the operator's restarts.
+    # These counters keep increasing when the operator restarts.
     total: int | None
-    errors: int | None  # a plain work queue does not count them
+    errors: int | None  # None for a plain work queue, which does not count errors.
     requeues: int | None
     # These cover the last `window` seconds.
     window: float
     recent: int | None
     recent_errors: int | None
     mean_ms: float | None
-    p95_at_most_ms: float | None  # the upper bound of the histogram's bucket
-    # These are as of the last reading.
+    p95_at_most_ms: float | None  # The upper bound of the histogram's bucket.
+    # These come from the latest scrape.
     queue_depth: int | None
     active: int | None
     workers: int | None
@@ -25,12 +25,12 @@ class Figures(TypedDict):
 
 
 class ScrapeStatus(TypedDict):
-    name: str  # the operator's
-    url: str  # without its query
+    name: str  # The operator's name.
+    url: str  # The URL, without its query string.
     state: Literal["starting", "running", "offline"]
     detail: str
     read_at: float | None
     restarts: int
-    restarted_at: float | None  # when the last one was noticed
-    controllers: list[Figures]  # empty unless it is running
+    restarted_at: float | None  # When the latest restart was noticed.
+    controllers: list[Figures]  # Empty unless the state is "running".
     webhooks: list[Figures]

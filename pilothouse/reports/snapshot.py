@@ -1,6 +1,7 @@
-"""A manager's registry and live state at one moment, as plain JSON.
+"""A manager's registrations and live state at one moment, as plain JSON.
 
-Times are seconds since the epoch. Lists of keys hold at most `MAX_KEYS`, beside a full count.
+Times are seconds since the epoch. A list of object keys holds at most `MAX_KEYS` of them, and
+another field has the full count.
 """
 
 from typing import Literal, NotRequired, TypeAlias, TypedDict
@@ -22,7 +23,7 @@ class SourceLine(TypedDict):
 
 
 class Claimant(SourceLine):
-    """One `add_*` call."""
+    """One of the `add_*` calls that a conflict is between."""
 
     name: str
     serving: bool
@@ -30,6 +31,8 @@ class Claimant(SourceLine):
 
 
 class Conflict(TypedDict):
+    """Registrations that clash, such as two controllers with one name."""
+
     code: str
     severity: Severity
     subject: str
@@ -39,6 +42,8 @@ class Conflict(TypedDict):
 
 
 class WatchedKind(TypedDict):
+    """A kind that a controller is registered to watch, with its selectors."""
+
     relation: Literal["kind", "owns", "watches"]
     api_version: str
     kind: str
@@ -52,13 +57,13 @@ class KopfHandlerInfo(TypedDict):
     type: str  # create, update, field, delete, resume, event, timer, daemon or index
     file: str
     line: int
-    filters: str  # such as "labels tier, when is_ready"
+    filters: str  # For example, "labels tier, when is_ready".
 
 
 class ControllerInfo(TypedDict):
     """What is known of a controller from its registration, before it runs."""
 
-    key: str  # unique in the operator: the name, or "name#2" for a refused claimant of it
+    key: str  # Unique in the operator: the name, or "name#2" if it was refused for a name clash.
     name: str
     api_version: str
     kind: str
@@ -70,10 +75,11 @@ class ControllerInfo(TypedDict):
     period: float | None
     state: Literal["waiting", "running", "offline", "refused"]
     detail: str
-    when: str  # the name of its filter
-    mappers: list[str]  # each Watch's mapper, filter and namespace
-    where: str  # the name of its selector in Python
-    # Only for kopf. Until the cluster has named its kind, `api_version` and `kind` may be empty.
+    when: str  # The name of the controller's `when` filter.
+    mappers: list[str]  # The mapper, filter and namespace of each Watch.
+    where: str  # The name of the controller's `where` function.
+    # Empty unless kopf runs the controller. For kopf, `api_version` and `kind` may be empty until
+    # discovery has resolved the kind.
     handlers: list[KopfHandlerInfo]
 
 
@@ -84,11 +90,11 @@ class ObjectKey(TypedDict):
 
 class RunningKey(ObjectKey):
     started_at: float
-    daemon: NotRequired[str]  # its id, if it is one of kopf's
+    daemon: NotRequired[str]  # The handler's id, present only for a kopf daemon.
 
 
 class WaitingKey(ObjectKey):
-    next_at: float | None  # None when it is due, and waits for a worker or a resume
+    next_at: float | None  # None if the run is due, and waits for a worker or a resume.
     reason: TriggerType
     attempt: int
     paused: bool
@@ -109,22 +115,22 @@ class HeldDeletion(ObjectKey):
 
 
 class HeldTask(ObjectKey):
-    """A task that a kopf handler has left behind, and whose write a pause has stopped."""
+    """A background task that a kopf handler started, and whose write a pause is blocking."""
 
     handler: str
     refused: bool  # The write could not wait for the resume, and raised an error in the task.
 
 
 class SourceStatus(WatchedKind):
-    """A kind that a controller watches right now, whether registered or met by a playbook."""
+    """A kind that a controller is watching now. It may be one that a playbook wrote to."""
 
-    namespaces: list[str]  # empty for the whole cluster
+    namespaces: list[str]  # Empty if the watch covers the whole cluster.
     state: Literal["starting", "watching", "failing"]
-    objects: int  # of an owned kind, only the children of this controller's objects
+    objects: int  # For an owned kind, this counts only the children of this controller's objects.
 
 
 class ControllerStatus(ControllerInfo):
-    queue_depth: int  # keys that are due, paused ones included
+    queue_depth: int  # The number of keys that are due, including paused ones.
     paused_count: int
     running: list[RunningKey]
     waiting: list[WaitingKey]
@@ -132,16 +138,18 @@ class ControllerStatus(ControllerInfo):
     failing: list[FailingKey]
     failing_count: int
     held_deletions: list[HeldDeletion]
-    outcomes: dict[Outcome, int]  # since this manager started
-    filtered: int  # updates that `when` turned away
+    outcomes: dict[Outcome, int]  # Counted since this manager started.
+    filtered: int  # The number of updates that the `when` filter rejected.
     sources: list[SourceStatus]
-    catching_up: bool  # some object that is not paused has yet to have a first run
-    empty_pauses: list[int]  # the ids of pauses whose scope has no object
-    daemon_count: int  # kopf's, that are running
+    catching_up: bool  # Some object that is not paused has not had its first run yet.
+    empty_pauses: list[int]  # The ids of pauses that cover no existing object.
+    daemon_count: int  # The number of kopf daemons that are running.
     held_tasks: list[HeldTask]
 
 
 class HandlerInfo(TypedDict):
+    """One admission or conversion handler of a webhook path."""
+
     name: str
     api_version: str
     kind: str
@@ -149,14 +157,14 @@ class HandlerInfo(TypedDict):
     failure_policy: str
     source: str  # "file:line"
     subresource: str
-    part: int | None  # only if the API server calls the path in several parts
-    converts_to: str  # a conversion's API version, from `api_version`
+    part: int | None  # None unless the API server calls the path in several parts.
+    converts_to: str  # The API version that a conversion produces from `api_version`.
 
 
 class WebhookInfo(TypedDict):
     path: str
     type: WebhookType
-    handlers: list[HandlerInfo]  # in the order they run
+    handlers: list[HandlerInfo]  # In the order in which they run.
 
 
 class RegistryInfo(TypedDict):
@@ -177,17 +185,17 @@ class WatchStatus(TypedDict):
     controllers: list[str]
     fields: str
     metadata_only: bool
-    bytes: int  # of the objects, as the JSON that is kept
+    bytes: int  # The size of the cached objects, as JSON.
     indexes: list[str]
 
 
 class KindNames(TypedDict):
-    """What the cluster's discovery says of a kind."""
+    """A kind's names, from the cluster's discovery API."""
 
     api_version: str
     kind: str
     plural: str
-    aliases: list[str]  # the singular, and short names
+    aliases: list[str]  # The singular name and the short names.
     namespaced: bool
 
 
@@ -210,7 +218,7 @@ class CheckStatus(TypedDict):
     name: str
     source: str
     liveness: bool
-    passing: bool | None  # None until it has been called
+    passing: bool | None  # None until the check has been called.
     detail: str
 
 
@@ -223,17 +231,18 @@ class IndexInfo(TypedDict):
 
 class ClusterStatus(TypedDict):
     server: str
-    reachable: bool | None  # None until the first answer or failure
+    reachable: bool | None  # None until the first request has succeeded or failed.
     detail: str
 
 
 class CertificateStatus(TypedDict):
     not_after: float
-    error: str  # why the files on disk are not the pair being served, if they are not
+    # Why the certificate files on disk cannot be served. Empty if they are being served.
+    error: str
 
 
 class ObservedStatus(TypedDict):
-    """One `--observe`. `api_version` and `kind` are empty until the cluster has named the kind."""
+    """One `--observe` option. `api_version` and `kind` are empty until discovery resolves it."""
 
     asked: str
     api_version: str
@@ -245,13 +254,13 @@ class ObservedStatus(TypedDict):
 
 class Snapshot(TypedDict):
     operator: str
-    identity: str  # "<hostname>_<uuid>", new at each start
+    identity: str  # "<hostname>_<uuid>", which is new at each start.
     started_at: float
     taken_at: float
-    leader: bool  # always true without leader election
+    leader: bool  # Always true without leader election.
     leader_elect: bool
     cluster: ClusterStatus
-    certificate: CertificateStatus | None  # None without webhooks
+    certificate: CertificateStatus | None  # None if the operator has no webhooks.
     controllers: list[ControllerStatus]
     webhooks: list[WebhookInfo]
     conflicts: list[Conflict]
@@ -262,11 +271,12 @@ class Snapshot(TypedDict):
     indexes: list[IndexInfo]
     gates: dict[str, bool]
     findings: list[Finding]
-    unchecked: list[FindingCode]  # `findings` may lack some of these codes
+    # The manager could not check for these codes, so `findings` may lack them.
+    unchecked: list[FindingCode]
     cluster_webhooks: ClusterWebhooks
-    kinds: list[KindNames]  # those that it has watched, read or written
-    revision: str  # of the operator's code
+    kinds: list[KindNames]  # The kinds that the manager has watched, read or written.
+    revision: str  # The revision of the operator's code.
     leading_since: float | None
-    registry_pending: bool  # kopf has yet to learn which kinds its handlers name
+    registry_pending: bool  # kopf has not yet resolved the kinds that its handlers name.
     observed: list[ObservedStatus]
-    scrapes: list[ScrapeStatus]  # only a leader has any
+    scrapes: list[ScrapeStatus]  # Empty unless the manager is the leader.

@@ -1,4 +1,4 @@
-"""Text as reports hold it: bounded, and fit for JSON and a database."""
+"""Helpers that bound the length of text, and make it safe for JSON, databases and terminals."""
 
 import re
 
@@ -12,7 +12,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def clip(text: str, limit: int = MAX_MESSAGE_CHARS) -> str:
-    """Cut text to the limit, and spell out what JSON or a database would refuse."""
+    """Cut text to the limit, and escape NULs and lone surrogates, which databases refuse."""
     if len(text) > limit:
         note = f"… [cut from {len(text)} characters]"
         text = text[: limit - len(note)] + note
@@ -22,7 +22,7 @@ def clip(text: str, limit: int = MAX_MESSAGE_CHARS) -> str:
 
 
 def clip_middle(text: str, limit: int = MAX_MESSAGE_CHARS) -> str:
-    """As `clip`, for text whose end matters most, such as a traceback."""
+    """Like `clip`, but cut from the middle, because the end of a traceback matters most."""
     if len(text) > limit:
         note = f"\n… [cut from {len(text)} characters] …\n"
         head = (limit - len(note)) // 3
@@ -31,12 +31,12 @@ def clip_middle(text: str, limit: int = MAX_MESSAGE_CHARS) -> str:
 
 
 def without_controls(text: str) -> str:
-    """Spell out the characters that a terminal would act on, as JSON spells them."""
+    """Escape the control characters that a terminal would act on, in JSON's notation."""
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def summary(error: BaseException) -> str:
-    """The error's type and its text with Secrets masked, such as `KeyError: 'spec'`."""
+    """Return the error's type and message with Secrets masked, such as `KeyError: 'spec'`."""
     try:
         text = mask(str(error))
     except Exception:

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 VERSION = 3
 
-# The names of the worker's tasks, for each type of record and for a snapshot.
+# The names of the Celery tasks that store each type of record, and a snapshot.
 STORE_RECORDS = {
     "reconcile": "pilothouse.store_reconciles",
     "admission": "pilothouse.store_admissions",
@@ -35,11 +35,11 @@ _ESCAPED_NUL = re.compile(rb"(?<!\\)((?:\\\\)*)\\u0000")
 class Batch(NamedTuple):
     """The arguments of a task that stores records."""
 
-    identity: str  # the manager's
+    identity: str  # The identity of the manager that sent the batch.
     sequence: int
-    settled: int  # the manager knows that every batch up to this one is stored
+    settled: int  # The manager knows that every batch up to this number is stored.
     size: int
-    payload: str  # a JSON array
+    payload: str  # The records, as a JSON array.
 
 
 def queue_name(version: int = VERSION) -> str:
@@ -61,7 +61,7 @@ def decode(payload: str, shape: type[T], version: int = VERSION) -> T:
 
 
 def encode(value: object) -> bytes:
-    """JSON that both databases accept: no NUL and no lone surrogate."""
+    """Encode a value as JSON that SQLite and PostgreSQL accept: no NUL and no lone surrogate."""
     try:
         encoded = orjson.dumps(value)
     except orjson.JSONEncodeError:
@@ -70,7 +70,7 @@ def encode(value: object) -> bytes:
 
 
 def cleaned(value: object, limit: int = MAX_TRACEBACK_CHARS) -> object:
-    """A copy with every text cut to length and made storable."""
+    """Return a copy of a JSON value in which `clip` has been applied to every string."""
     if isinstance(value, str):
         return clip(value, limit)
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Objects, lists and lengths of time, as findings and explanations write them."""
+"""Formats objects, lists and durations for the messages of findings and explanations."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,13 +7,13 @@ from pilothouse.reports.text import object_key
 
 
 def named(kind: AnyKind, objects: Sequence[tuple[str, str]]) -> str:
-    """`Widget prod/blue`, or `Widget prod/blue and 999 more`."""
+    """Return text such as `Widget prod/blue`, or `Widget prod/blue and 999 more`."""
     first = f"{kind.kind} {object_key(*objects[0])}"
     return first if len(objects) == 1 else f"{first} and {len(objects) - 1:,} more"
 
 
 def listed(words: Iterable[str], most: int = 3) -> str:
-    """`a, b and c`, or `a, b, c and 2 more`."""
+    """Return text such as `a, b and c`, or `a, b, c and 2 more`."""
     shown = list(words)
     if len(shown) > most:
         shown[most:] = [f"{len(shown) - most} more"]
@@ -21,6 +21,7 @@ def listed(words: Iterable[str], most: int = 3) -> str:
 
 
 def span(seconds: float) -> str:
+    """Return a rounded duration, such as `250 ms`, `90 s` or `3 h`."""
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
         if seconds >= size * (1 if unit == "s" else 2):
             return f"{round(seconds) // size} {unit}"
