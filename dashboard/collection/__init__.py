@@ -1,1 +1,1 @@
-"""All between a manager and the tables: delivery, ordering, retries and pruning."""
+"""Carries records and snapshots from a manager to the database, and prunes them there."""

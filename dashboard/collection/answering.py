@@ -1,4 +1,4 @@
-"""Bring the dashboard's questions to a leading manager, and write its replies."""
+"""Passes the dashboard's questions (`Inquiry` rows) to a leader, and stores its replies."""
 
 import time
 from concurrent.futures import Future, wait
@@ -15,35 +15,35 @@ from pilothouse.reports.explanations import Reply
 from pilothouse.reports.wire import encode
 from pilothouse.runtime import ManagerStopped, ManagerThread
 
-AT_ONCE = 20  # questions; the rest wait for the next step
-_WORTH_ANSWERING = timedelta(seconds=5)
-_REPLY_WITHIN = 1.5
-# Someone who has asked is likely to ask again, as an open page does.
-_BRISK_FOR = 30
-_BRISK, _IDLE = 0.03, 0.25
+AT_ONCE = 20  # The most questions that one step answers.
+_QUESTION_LIFETIME = timedelta(seconds=5)
+_REPLY_TIMEOUT = 1.5
+# An open page repeats its question, so the table is polled faster for this many seconds after one.
+_FAST_POLL_FOR = 30
+_FAST_INTERVAL, _IDLE_INTERVAL = 0.03, 0.25
 
 
 class Answerer:
     def __init__(self, thread: ManagerThread) -> None:
         self._thread = thread
-        self._brisk_until = 0.0
+        self._fast_until = 0.0
 
     def interval(self) -> float:
-        return _BRISK if time.monotonic() < self._brisk_until else _IDLE
+        return _FAST_INTERVAL if time.monotonic() < self._fast_until else _IDLE_INTERVAL
 
     def step(self) -> None:
         if not self._thread.leader:
             return
         schema.require_current()
         ours = Inquiry.objects.filter(operator__managers__identity=self._thread.identity)
-        cutoff = timezone.now() - _WORTH_ANSWERING
+        cutoff = timezone.now() - _QUESTION_LIFETIME
         waiting = ours.filter(reply__isnull=True, asked_at__gt=cutoff).order_by("-id")
         if not (questions := dict(waiting.values_list("pk", "question")[:AT_ONCE])):
             return
-        self._brisk_until = time.monotonic() + _BRISK_FOR
+        self._fast_until = time.monotonic() + _FAST_POLL_FOR
         with suppress(ManagerStopped):
             asked = {self._thread.ask(question): pk for pk, question in questions.items()}
-            done, late = wait(asked, _REPLY_WITHIN)
+            done, late = wait(asked, _REPLY_TIMEOUT)
             for future in late:
                 future.cancel()
             for future in done:
@@ -56,6 +56,6 @@ class Answerer:
             return
         if error := future.exception():
             crash_log.error("A question could not be answered", exc_info=error)
-            row.delete()  # or it would be asked again
+            row.delete()  # Otherwise the next step would ask it again.
         else:
             row.update(reply=orjson.loads(encode(future.result())))

@@ -1,4 +1,4 @@
-"""Store a batch of records exactly once, however often and to however many workers it comes."""
+"""Stores a batch of records exactly once, however often it is delivered."""
 
 import logging
 import time
@@ -26,7 +26,10 @@ _RETRY_DELAYS = (0.1, 0.5, 1, 2)
 
 
 def retry_outages(write: Callable[[], T]) -> T | None:
-    """Ride out a short outage. After a long one, the manager sends again what is not stored."""
+    """Call `write`, and retry it during a short database outage.
+
+    After a longer outage, return None. The manager will resend whatever is not stored.
+    """
     for delay in (*_RETRY_DELAYS, None):
         try:
             return write()
@@ -53,15 +56,15 @@ def store_batch(
         feed.last_record_at = max(filter(None, times))
 
     try:
-        _once(batch, lambda feed: store(feed, batch.payload))
+        _write_once(batch, lambda feed: store(feed, batch.payload))
     except Exception as error:
         if is_outage(error):
             raise
         if schema.compare() is not schema.Schema.CURRENT:
             raise OperationalError("The database is being migrated") from error
-        # The fault is in the batch, so sending it again would only hold up the rest.
+        # The batch itself is at fault, so resending it would only delay the batches behind it.
         reason = clip(f"{type(error).__name__}: {error}")
-        _once(batch, lambda feed: _salvage(feed, batch, store, reason))
+        _write_once(batch, lambda feed: _store_valid_records(feed, batch, store, reason))
 
 
 def _time_of(record: Record) -> float:
@@ -69,7 +72,8 @@ def _time_of(record: Record) -> float:
 
 
 @transaction.atomic
-def _once(batch: Batch, write: Callable[[Feed], None]) -> None:
+def _write_once(batch: Batch, write: Callable[[Feed], None]) -> None:
+    """Call `write` and mark the batch as stored, unless it is already marked."""
     feeds = Feed.objects.select_for_update(of=["self"]).select_related("manager").defer("snapshot")
     feed = feeds.filter(manager__identity=batch.identity).first()
     if feed is None:
@@ -90,8 +94,10 @@ def _once(batch: Batch, write: Callable[[Feed], None]) -> None:
     )
 
 
-def _salvage(feed: Feed, batch: Batch, store: Callable[[Feed, str], None], reason: str) -> None:
-    """Store the batch's sound records, which may be other controllers', and set aside the rest."""
+def _store_valid_records(
+    feed: Feed, batch: Batch, store: Callable[[Feed, str], None], reason: str
+) -> None:
+    """Store the batch's valid records, and keep the others in a `SetAsideBatch`."""
     try:
         records = [bytes(each).decode() for each in decode(batch.payload, list[msgspec.Raw])]
     except ValueError:
@@ -113,7 +119,7 @@ def _salvage(feed: Feed, batch: Batch, store: Callable[[Feed, str], None], reaso
 
 
 def _store_by_halves(records: list[str], store: Callable[[list[str]], None]) -> list[str]:
-    """Returns the records that cannot be stored."""
+    """Store the records, bisecting on failure, and return those that cannot be stored."""
     try:
         with transaction.atomic():
             store(records)

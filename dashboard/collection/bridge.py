@@ -1,6 +1,6 @@
-"""Joins a manager to the database: records go out through Celery, and pauses come in directly.
+"""Connects a manager to the database. Records go out through Celery, and pauses are read directly.
 
-The bridge has three threads of its own, so no reconcile or admission waits for their work.
+The bridge runs three threads of its own, so no reconcile or admission waits for this work.
 """
 
 import logging
@@ -29,33 +29,40 @@ INTERVAL = 0.25
 class Bridge:
     def __init__(self) -> None:
         self._buffer = Buffer()
-        self._loops: list[Loop] = []
+        self._threads: list[PeriodicThread] = []
         self.sink = self._buffer.append
 
     def start(self, thread: ManagerThread) -> None:
-        """Call it with the data folder locked, on a thread started with `await_pauses`."""
-        self.stop()  # for the manager before this one, after a reload
+        """Start the threads.
+
+        The caller must have locked the data folder, and started the manager with `await_pauses`.
+        """
+        self.stop()  # After a reload, this stops the previous manager's threads.
         shipper = Shipper(
             thread.identity, thread.snapshot, self._buffer, Broker(settings.REDIS_URL)
         )
         sync = PauseSync(thread, shipper.progress, folder=DataFolder(settings.DATA_DIR))
         answerer = Answerer(thread)
-        self._loops = [
-            Loop("answerer", answerer.step, lambda: None, _LAST_WRITE_TIMEOUT, answerer.interval),
-            Loop("shipper", shipper.step, shipper.flush, LONGEST_FLUSH + _LAST_WRITE_TIMEOUT),
-            Loop("pause-sync", sync.step, sync.sign_off, _LAST_WRITE_TIMEOUT),
+        self._threads = [
+            PeriodicThread(
+                "answerer", answerer.step, lambda: None, _LAST_WRITE_TIMEOUT, answerer.interval
+            ),
+            PeriodicThread(
+                "shipper", shipper.step, shipper.flush, LONGEST_FLUSH + _LAST_WRITE_TIMEOUT
+            ),
+            PeriodicThread("pause-sync", sync.step, sync.sign_off, _LAST_WRITE_TIMEOUT),
         ]
-        for loop in reversed(self._loops):
-            loop.start()
+        for each in reversed(self._threads):
+            each.start()
 
     def stop(self) -> None:
-        """Once the manager has stopped: ship what is left, then record a clean exit."""
-        while self._loops:
-            self._loops.pop(0).stop()
+        """Ship the remaining records, then record a clean exit. Stop the manager first."""
+        while self._threads:
+            self._threads.pop(0).stop()
 
 
-class Loop:
-    """A thread that repeats one step, and goes on after any exception."""
+class PeriodicThread:
+    """Calls `step` repeatedly, even after an exception, and calls `finish` when stopped."""
 
     def __init__(
         self,
@@ -69,7 +76,7 @@ class Loop:
         self._interval = interval
         self._stopping = threading.Event()
         self._failing = False
-        # A daemon, so that a database that hangs cannot keep the process from exiting.
+        # It is a daemon thread, so that a hung database cannot keep the process from exiting.
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     def start(self) -> None:

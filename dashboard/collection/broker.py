@@ -25,7 +25,7 @@ _TRANSPORT_OPTIONS = {
 
 
 def connection_settings(url: str) -> tuple[str, dict[str, object]]:
-    """kombu's URL and transport options, for a manager and a worker alike."""
+    """Return the URL and transport options that both managers and workers give to kombu."""
     plain_url, own_options = for_kombu(url)
     return plain_url, {**_TRANSPORT_OPTIONS, **own_options}
 
@@ -47,13 +47,13 @@ class Broker:
                 # Without `argsrepr`, Celery copies the records into the worker's log lines.
                 headers={"lang": "py", "task": task, "id": str(uuid4()), "argsrepr": "(…)"},
                 serializer="json",
-                # A tenth of the bytes for Redis to hold, and for kombu to wrap and unwrap.
+                # Compression cuts a batch to about a tenth of its size.
                 compression="zlib",
             )
 
     def queue_is_empty(self) -> bool:
         with self._connected() as connection:
-            channel: Any = connection.default_channel  # the stubs lack its methods
+            channel: Any = connection.default_channel  # The type stubs lack the channel's methods.
             return not channel.queue_declare(queue_name()).message_count
 
     def close(self) -> None:
@@ -69,6 +69,6 @@ class Broker:
                 options = self._options | {"max_retries": 0}
                 self._connection = Connection(self._url, transport_options=options)
             yield self._connection
-        except Exception as error:  # kombu, redis and the socket each raise their own
+        except Exception as error:  # kombu, redis and sockets raise unrelated exception types.
             self.close()
             raise BrokerError(str(error) or type(error).__name__) from error

@@ -1,4 +1,4 @@
-"""Records on their way out, within a fixed amount of memory that their sources share fairly."""
+"""A bounded in-memory queue of records that wait to be sent. Their sources share it fairly."""
 
 import heapq
 import threading
@@ -16,8 +16,8 @@ MAX_BYTES = 32 * 2**20
 
 
 class Source(NamedTuple):
-    type: str  # of its records
-    name: str  # of a controller, a webhook's path or an observed kind
+    type: str  # The type of its records.
+    name: str  # A controller's name, a webhook's path or an observed kind.
 
 
 class BufferedRecord(NamedTuple):
@@ -26,12 +26,14 @@ class BufferedRecord(NamedTuple):
     json: bytes
 
 
-class Taken(NamedTuple):
+class RecordsToSend(NamedTuple):
     type: str
     entries: list[BufferedRecord]
 
 
 class Dropped(NamedTuple):
+    """How many records each source has lost, and the times of the first and the last."""
+
     by_source: Mapping[Source, int] = {}
     first_at: float | None = None
     last_at: float | None = None
@@ -50,19 +52,22 @@ class _Backlog:
         self.records = self.bytes = 0
 
     def oldest(self) -> deque[BufferedRecord]:
-        """The queue whose first record is the oldest."""
+        """Return the queue whose first record is the oldest."""
         queues = filter(None, (self.successes, self.failures))
         return min(queues, key=lambda queue: queue[0].number)
 
 
 class Buffer:
-    """When it is full, the source that holds the most loses its oldest success, or else failure."""
+    """When it is full, the source with the most records loses its oldest success.
+
+    A source loses a failure only if it has no successes left.
+    """
 
     def __init__(self, max_records: int = MAX_RECORDS, max_bytes: int = MAX_BYTES) -> None:
-        self.dropped = Dropped()  # Replaced, never changed in place: other threads read it.
+        self.dropped = Dropped()  # Other threads read this, so it is replaced and never mutated.
         self._max_records, self._max_bytes = max_records, max_bytes
         self._lock = threading.Lock()
-        # None is empty. The first is the one that has waited the longest for a batch.
+        # An empty backlog is removed. The first one has waited the longest for a batch.
         self._backlogs: dict[Source, _Backlog] = {}
         self._appended = self._records = self._bytes = 0
 
@@ -70,7 +75,7 @@ class Buffer:
         return self._records
 
     def append(self, record: Record) -> None:
-        """Runs on the manager's event loop, so it never waits for anything slow, or raises."""
+        """Add a record. This runs on the manager's event loop, so it never blocks or raises."""
         source, json, now = _source_of(record), encode_within_limit(record), time.time()
         with self._lock:
             if json is None:
@@ -87,14 +92,17 @@ class Buffer:
             while self._bytes > self._max_bytes:
                 self._drop(max(self._backlogs, key=lambda each: self._backlogs[each].bytes))
 
-    def take(self, max_records: int, max_bytes: int) -> Taken | None:
-        """A batch of one type. Types take turns, and its sources get equal shares of its bytes."""
+    def take(self, max_records: int, max_bytes: int) -> RecordsToSend | None:
+        """Remove and return a batch of records of one type.
+
+        The types take turns. Within a batch, each source gets an equal share of the bytes.
+        """
         with self._lock:
             if not self._backlogs:
                 return None
             record_type = next(iter(self._backlogs)).type
             sources = [source for source in self._backlogs if source.type == record_type]
-            # The bytes that each has in the batch, and its place in line to settle a tie.
+            # A heap of each source's bytes in the batch so far. Its position breaks ties.
             shares = [(0, place, source) for place, source in enumerate(sources)]
             entries: list[BufferedRecord] = []
             size = 0
@@ -105,8 +113,8 @@ class Buffer:
                 if source in self._backlogs:
                     heapq.heappush(shares, (share + len(entry.json), place, source))
             for _, _, source in sorted(shares):
-                self._backlogs[source] = self._backlogs.pop(source)  # to the end of the line
-            return Taken(record_type, sorted(entries, key=attrgetter("number")))
+                self._backlogs[source] = self._backlogs.pop(source)  # Move the source to the end.
+            return RecordsToSend(record_type, sorted(entries, key=attrgetter("number")))
 
     def drop_all(self) -> None:
         with self._lock:

@@ -1,4 +1,4 @@
-"""Encode a record within the size limit, leaving out what matters least."""
+"""Encodes a record within the size limit, leaving out its least important parts."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,10 +7,10 @@ from pilothouse.reports.records import MAX_TRACEBACK_CHARS, Record
 from pilothouse.reports.wire import cleaned, encode
 
 MAX_RECORD_BYTES = 64 * 1024
-_SHORTEST_TEXT = 500  # characters; no name or kind is longer, so none is ever cut
+_SHORTEST_TEXT = 500  # In characters. No name or kind is longer, so those are never cut.
 
-# The lists that may be shortened, and how much an item of each matters.
-_WEIGHTS: dict[str, Callable[[Any], int]] = {
+# The lists that may be shortened, each with a function that gives an item's priority.
+_PRIORITIES: dict[str, Callable[[Any], int]] = {
     "logs": lambda line: {"CRITICAL": 2, "ERROR": 2, "WARNING": 1}.get(line["level"], 0),
     "tasks": lambda task: int(task["result"] not in ("ok", "changed", "skipped")),
     "writes": lambda write: int(bool(write["changed"])) if 200 <= write["status"] < 300 else 2,
@@ -20,7 +20,7 @@ _WEIGHTS: dict[str, Callable[[Any], int]] = {
 
 
 def encode_within_limit(record: Record) -> bytes | None:
-    """None if the record cannot be encoded as JSON."""
+    """Return the record as JSON, or None if it cannot be encoded within the limit."""
     try:
         json = encode(record)
     except TypeError:
@@ -31,21 +31,22 @@ def encode_within_limit(record: Record) -> bytes | None:
             return None
         json = encode(_shortened(record, longest_text))
         longest_text //= 2
-    # A copy, because orjson leaves spare room behind its result that would not be counted.
+    # orjson over-allocates its result. A copy uses only the memory that the buffer counts.
     return bytes(memoryview(json))
 
 
 def _shortened(record: Record, longest_text: int) -> dict[str, Any]:
-    """A copy with long texts cut. Its lists share the room that is left, the smallest first."""
+    """Return a copy with long texts cut. The lists share the remaining room, smallest first."""
     fields: dict[str, Any] = dict(record)
-    lists = {name: fields.pop(name) for name in _WEIGHTS if fields.get(name)}
+    lists = {name: fields.pop(name) for name in _PRIORITIES if fields.get(name)}
     fields = {name: cleaned(value, longest_text) for name, value in fields.items()}
     sizes = {name: [len(encode(item)) + 1 for item in items] for name, items in lists.items()}
-    room = MAX_RECORD_BYTES - len(encode(fields)) - 200  # for the lists' names and counts
+    # 200 bytes are for the lists' names and counts.
+    room = MAX_RECORD_BYTES - len(encode(fields)) - 200
     for name in sorted(lists, key=lambda name: sum(sizes[name])):
         items, share = lists[name], room // len(lists)
         kept, used = [], 0
-        for index in sorted(range(len(items)), key=lambda index: -_WEIGHTS[name](items[index])):
+        for index in sorted(range(len(items)), key=lambda index: -_PRIORITIES[name](items[index])):
             if used + sizes[name][index] <= share:
                 kept.append(index)
                 used += sizes[name][index]

@@ -1,4 +1,4 @@
-"""Prune history and refresh its statistics, in small steps so that nothing else waits for long."""
+"""Prunes history and refreshes its statistics, in small steps that do not block other writes."""
 
 import math
 import time
@@ -34,13 +34,14 @@ from dashboard.models import LoginLink
 from pilothouse.reports.fair_table import fair_share
 from webhooks_app.models import Admission
 
-EVERY = 60
+EVERY = 60  # The seconds between two rounds of pruning.
 ANALYZE_EVERY = 86_400
-SHORTEST_TURN, LONGEST_TURN = 0.2, 1  # seconds
+# The limits on the seconds that one call of `Pruner.advance` works for.
+SHORTEST_TURN, LONGEST_TURN = 0.2, 1
 
 
 class Pruner:
-    """Works through `prune` a little at each call, and starts over a minute after it began."""
+    """Runs a part of `prune` at each call, and starts a new round every minute."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -54,11 +55,13 @@ class Pruner:
         if self._chunks is None:
             if started < self._due:
                 return
-            # At the cap a table stops growing, but what it holds still changes.
+            # A table at its cap stops growing but its contents still change, so it is also analyzed
+            # daily.
             if analyze_all := started >= self._analysis_due:
                 self._analysis_due = started + ANALYZE_EVERY
             self._chunks, self._due = prune(analyze_all=analyze_all), started + EVERY
-        # Deleting a row costs nearly as much as storing it, so a flood needs half of the time.
+        # Deleting a row costs nearly as much as storing it, so under heavy load pruning gets as
+        # much time as has passed since its last turn.
         turn = min(max(started - self._turn_ended, SHORTEST_TURN), LONGEST_TURN)
         for _ in self._chunks:
             self._turn_ended = self._clock()
@@ -68,7 +71,7 @@ class Pruner:
 
 
 def prune(*, analyze_all: bool = False) -> Iterator[int]:
-    """Each step deletes one chunk of rows, and yields how many that was."""
+    """Delete expired and excess rows, a chunk at each step, and yield each chunk's size."""
     now = timezone.now()
     cutoff = now - settings.RETENTION
     expire_pauses()
@@ -93,7 +96,7 @@ def prune(*, analyze_all: bool = False) -> Iterator[int]:
 
 
 def _forget_past_failures(cutoff: datetime) -> Iterator[int]:
-    """Delete the old rows of failing objects that their controller knows to be failing no more.
+    """Delete old rows of failing objects that their controller no longer lists as failing.
 
     Such an object was deleted while no manager ran, so no later run has replaced its row.
     """
@@ -101,8 +104,8 @@ def _forget_past_failures(cutoff: datetime) -> Iterator[int]:
     for (operator_id, key), (status, _, report) in Managers().reports.items():
         failing = {(each["namespace"], each["name"]) for each in report["failing"]}
         has_run_all = report["state"] == "running" and not report["catching_up"]
-        is_whole = status.state == "live" and report["failing_count"] == len(failing)
-        if has_run_all and is_whole and not Pause.objects.holding(status.manager.operator, key):
+        is_complete = status.state == "live" and report["failing_count"] == len(failing)
+        if has_run_all and is_complete and not Pause.objects.holding(status.manager.operator, key):
             rows = old.filter(controller__operator=operator_id, controller__key=key)
             keys = rows.values_list("pk", "namespace", "name")
             past = [pk for pk, namespace, name in keys if (namespace, name) not in failing]
@@ -112,7 +115,7 @@ def _forget_past_failures(cutoff: datetime) -> Iterator[int]:
 def _prune_rollups(rollups: Rollups, now: datetime) -> Iterator[int]:
     for span, kept in KEPT.items():
         if span == Rollup.Span.HOUR:
-            kept = max(kept, 2 * settings.RETENTION)  # charts outlive the rows
+            kept = max(kept, 2 * settings.RETENTION)  # Charts reach further back than the records.
         old = rollups.rows().filter(span=span, start__lt=now.timestamp() - kept.total_seconds())
         yield from _delete(old)
 
@@ -122,7 +125,7 @@ def _enforce_cap(table: sharing.Table) -> Iterator[int]:
         return
     counts = table.counts()
     share = fair_share(counts.values(), table.cap)
-    # All are chosen in one step, so that two workers that prune at once choose the same rows.
+    # The rows are chosen in one step, so that two workers that prune at once choose the same ones.
     surplus = [
         pk
         for owner, count in counts.items()
@@ -133,13 +136,16 @@ def _enforce_cap(table: sharing.Table) -> Iterator[int]:
 
 
 def _delete(rows: QuerySet[Any], spared: Collection[int] = ()) -> Iterator[int]:
-    # Looking first means that with nothing to delete, SQLite's write lock is never taken.
+    # Selecting the ids first avoids SQLite's write lock when there is nothing to delete.
     ids = rows.order_by().values_list("pk", flat=True)
     yield from sharing.delete(rows, [pk for pk in ids if pk not in spared])
 
 
 def analyze(model: type[Model], *, always: bool) -> Iterator[int]:
-    """Measure a table that has doubled, an index at a time, as each takes the write lock."""
+    """On SQLite, run ANALYZE for a table that has doubled in size.
+
+    Each step analyzes one index, because ANALYZE takes the write lock.
+    """
     if connection.vendor != "sqlite":
         return
     with connection.cursor() as cursor:

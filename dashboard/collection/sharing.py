@@ -1,7 +1,8 @@
-"""The tables that are pruned, and the rule by which their owners share a limit.
+"""Lists the tables that are pruned, and decides which rows go when a table is over its limit.
 
-An owner is a controller, a webhook path, an observed kind or an operator. Each may keep an equal
-share, and what one leaves unused goes to the others. Only an owner above its share loses rows.
+Every row has an owner: a controller, a webhook path, an observed kind or an operator. Each owner
+may keep an equal share of the limit, and what one leaves unused goes to the others. Only an owner
+above its share loses rows.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -29,7 +30,7 @@ CHUNK = 1000
 SET_ASIDE_KEPT = 100
 DEPLOYS_KEPT = 5000
 RESOLVED_FINDINGS_KEPT = 5000
-# However many failures an owner has, its newest successes keep this part of its share.
+# An owner's newest successes keep this fraction of its share, however many failures it has.
 SUCCESS_SHARE = 0.1
 
 FAILING = Q(rank=ReconciledObject.Rank.FAILING, controller__removed_at=None)
@@ -37,12 +38,13 @@ FAILING = Q(rank=ReconciledObject.Rank.FAILING, controller__removed_at=None)
 
 @dataclass(frozen=True)
 class Table:
-    rows: QuerySet[Any]  # those that may be pruned
-    owner: str
-    time: str
-    cap: int  # on its rows
+    rows: QuerySet[Any]  # The rows that may be pruned.
+    owner: str  # The name of the field that holds a row's owner.
+    time: str  # The name of the field that holds a row's time.
+    cap: int  # The most rows that the table may hold.
     rollups: Rollups | None = None  # They say which outcomes are failures.
-    spared: Callable[[], Collection[int]] = frozenset  # ids that only the size limit may take
+    # Returns the ids of rows that only the size limit may delete.
+    spared: Callable[[], Collection[int]] = frozenset
 
     def counts(self) -> dict[int | None, int]:
         return dict(self.rows.order_by().values_list(self.owner).annotate(Count("id")))
@@ -51,14 +53,16 @@ class Table:
         return self.rows.filter(**{self.owner: owner})
 
     def surplus(self, owner: int | None, count: int, share: int, *, spare: bool) -> list[int]:
-        """The ids to delete so that an owner of `count` rows keeps `share`, each kind oldest first.
+        """Return the ids to delete so that an owner with `count` rows keeps `share` of them.
 
-        Successes go before failures. Spared rows stay if `spare` is set, and otherwise go last.
+        Successes go before failures, and older rows before newer ones. Spared rows stay if `spare`
+        is set, and otherwise go last.
         """
         rows, spared = self.of(owner).order_by(self.time, "id"), self.spared()
         stages = [(rows, count, spared)] + [(rows, count, ())] * (not spare)
         if self.rollups:
-            # By exclusion, SQLite reads them in order. Given the outcomes, it would sort them all.
+            # With `exclude`, SQLite reads the rows in index order. With `outcome__in`, it would
+            # sort them all.
             successes = rows.exclude(outcome__in=self.rollups.failures)
             failures = rows.exclude(outcome__in={*self.rollups.outcomes} - {*self.rollups.failures})
             unreserved = successes.count() - int(share * SUCCESS_SHARE)
@@ -73,7 +77,7 @@ class Table:
 
 
 def histories() -> list[Table]:
-    """The tables whose rows last as long as PILOTHOUSE_RETENTION."""
+    """Return the tables whose rows are kept for PILOTHOUSE_RETENTION."""
     cap = settings.MAX_RECORDS
     runs = Reconcile.objects.all()
     return [
@@ -100,6 +104,6 @@ def _last_runs_of_failing() -> set[int]:
 
 
 def delete(rows: QuerySet[Any], ids: Sequence[int]) -> Iterator[int]:
-    """Each step deletes a chunk of the ids that are still among the rows, and yields how many."""
+    """Delete the given ids that are still among `rows`, and yield each chunk's size."""
     for start in range(0, len(ids), CHUNK):
         yield rows.filter(pk__in=ids[start : start + CHUNK]).delete()[0]

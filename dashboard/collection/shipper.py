@@ -1,7 +1,7 @@
-"""Send records and snapshots as Celery tasks, and keep each until the database has it.
+"""Sends records and snapshots as Celery tasks, and keeps each until the database has it.
 
-Only a fixed number of batches, and one snapshot, are ever unconfirmed. So with the workers
-stopped Redis does not fill: records wait in the buffer, which knows what to drop.
+At most a fixed number of batches and one snapshot are unconfirmed at a time. So Redis does not fill
+up while the workers are stopped. Records wait in the buffer instead, which can choose what to drop.
 """
 
 import logging
@@ -28,24 +28,25 @@ logger = logging.getLogger(__name__)
 BATCH_RECORDS = 500
 BATCH_BYTES = 2**19
 MAX_UNCONFIRMED = 16
-# A batch costs as much as a hundred records, so above this many a second they gather for a while.
+# Storing a batch has a fixed cost of about a hundred records. So above this many records a second,
+# the shipper waits for a batch to fill.
 BUSY_RATE = 100
 LONGEST_GATHERING = 1
 SNAPSHOT_EVERY = 1
-UNCHANGED_SNAPSHOT_EVERY = 3  # storing them is most of what an idle installation does
+UNCHANGED_SNAPSHOT_EVERY = 3  # Snapshots are most of the work of an idle installation.
 RESEND_AFTER = 5
 LONGEST_FLUSH = 15
-FLUSH_IDLE_LIMIT = 4  # seconds with nothing stored
+FLUSH_IDLE_LIMIT = 4  # `flush` gives up after this many seconds with nothing stored.
 
 
 class Progress(NamedTuple):
-    """What the heartbeat tells the database about collection."""
+    """The state of shipping, which the manager's heartbeat writes to the database."""
 
     pending: int
     pending_since: float | None
     dropped: Dropped
     broker_error: str
-    batches: int = 0  # how many it has made
+    batches: int = 0  # How many batches the shipper has made.
 
 
 @dataclass
@@ -54,7 +55,8 @@ class _Unconfirmed:
     batch: Batch
     since: float
     first_sent: float
-    sent: float | None = None  # by the shipper's clock; None if it has to be sent
+    # By the shipper's clock. None if the batch must be sent, or sent again.
+    sent: float | None = None
 
 
 class Shipper:
@@ -70,15 +72,16 @@ class Shipper:
         self._identity, self._snapshot = identity, snapshot
         self._buffer, self._broker = buffer, broker
         self._clock, self._sleep = clock, sleep
-        # Replaced, never changed in place: the heartbeat's thread reads it.
+        # The heartbeat's thread reads this, so it is replaced and never mutated.
         self._unconfirmed: tuple[_Unconfirmed, ...] = ()
         self._sequence = 0
         self._registered = False
-        self._snapshot_taken_at: float | None = None  # of the one that is unconfirmed
+        self._snapshot_taken_at: float | None = None  # Set while a snapshot is unconfirmed.
         self._snapshot_sent = self._snapshot_looked_at = self._looked_at_queue = -math.inf
         self._gather_until = -math.inf
         self._last_content = b""
-        self._last_stored_sent_at = -math.inf  # when the latest message known to be stored was sent
+        # When the latest message that is known to be stored was sent.
+        self._last_stored_sent_at = -math.inf
         self._broker_error = ""
 
     def progress(self) -> Progress:
@@ -99,9 +102,9 @@ class Shipper:
         if self._unconfirmed or self._snapshot_taken_at or not self._registered:
             self._confirm()
         if not self._registered:
-            return  # Workers would not know whose records these are.
+            return  # A worker ignores batches from a manager that has no row yet.
         try:
-            self._notice_losses()
+            self._mark_lost_messages()
             if snapshot_due and self._snapshot_taken_at is None:
                 self._send_snapshot()
             self._send_batches()
@@ -111,7 +114,7 @@ class Shipper:
             self._broker_error = clip(str(error))
 
     def flush(self) -> None:
-        """Keep shipping for as long as records get stored. Those never sent count as dropped."""
+        """Keep shipping while records are being stored. Records never sent count as dropped."""
         deadline = self._clock() + LONGEST_FLUSH
         fewest, give_up = math.inf, deadline
         while (pending := self.progress().pending) and self._clock() < give_up:
@@ -126,6 +129,7 @@ class Shipper:
         self._broker.close()
 
     def _confirm(self) -> None:
+        """Forget the batches and the snapshot that the database says are stored."""
         try:
             feed = Feed.objects.defer("snapshot").filter(manager__identity=self._identity).first()
         except DatabaseError:
@@ -144,8 +148,8 @@ class Shipper:
             self._last_stored_sent_at = max(self._last_stored_sent_at, self._snapshot_sent)
             self._snapshot_taken_at = None
 
-    def _notice_losses(self) -> None:
-        """Mark overdue messages for resending, if the queue is empty or a later one was stored."""
+    def _mark_lost_messages(self) -> None:
+        """Mark overdue messages to be resent, if the queue is empty or a later one is stored."""
         now = self._clock()
         sent = [held.sent for held in self._unconfirmed if held.sent is not None]
         if self._snapshot_taken_at:
@@ -185,7 +189,8 @@ class Shipper:
         if now < self._gather_until and waiting < BATCH_RECORDS:
             return
         self._gather_until = now + min(waiting / BUSY_RATE, LONGEST_GATHERING)
-        # What comes meanwhile waits, or each step would end with a batch of one or two.
+        # Records that arrive during this loop wait for the next step. Otherwise each step would end
+        # with a tiny batch.
         while waiting > 0 and len(self._unconfirmed) < MAX_UNCONFIRMED:
             if not (new := self._next_batch()):
                 return

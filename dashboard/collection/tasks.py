@@ -59,7 +59,7 @@ def store_snapshot(payload: str) -> None:
         _write(lambda: save_snapshot(decode(payload, Snapshot, _message_version())))
     except ValueError as error:
         logger.error("Cannot read a manager's snapshot: %s", error)
-    # Snapshots keep coming while anything can be added, so they serve as the timer.
+    # Every running manager sends snapshots, so they also serve as the timer for pruning.
     retry_outages(_pruner.advance)
 
 
@@ -83,15 +83,18 @@ def _write(write: Callable[[], None], added_bytes: int = 0) -> None:
 
 
 def _wait_for_migrations() -> None:
-    """Stops the worker if a newer release has migrated. Its message goes back to the queue."""
-    for looks in count():
+    """Wait until the schema is current.
+
+    If a newer release has migrated it, stop the worker. The message then returns to the queue.
+    """
+    for attempt in count():
         schema = compare()
         if schema is Schema.CURRENT:
             return
         if schema is Schema.NEWER:
             logger.error("%s", NewerSchema())
             raise WorkerShutdown(1)
-        if looks == 0:
+        if attempt == 0:
             logger.warning("Waiting for the database to be migrated, by `run` or `migrate`")
         maybe_shutdown()
         time.sleep(0.5)

@@ -1,1 +1,1 @@
-"""Connections and their limits, and the schema's version."""
+"""Database connections and their timeouts, the schema's version, and the database's size."""

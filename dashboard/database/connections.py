@@ -1,7 +1,7 @@
-"""How long this thread waits for PostgreSQL, and whether it takes a connection from the pool.
+"""Sets each thread's database timeout, and makes SQLite safe against a lost file or a full disk.
 
-Only web requests use the pool. It reports every failure to connect as a timeout, where commands
-and background threads must name the cause.
+On PostgreSQL, only web requests use the connection pool. The pool reports every failure to connect
+as a timeout, but commands and background threads must name the real cause.
 """
 
 import sqlite3
@@ -30,6 +30,8 @@ def limit_waits(seconds: float | None = BACKGROUND_LIMIT, *, pooled: bool = Fals
 
 
 def use_pool(get_response: Handler) -> Handler:
+    """Middleware that gives a request a pooled connection and a short statement timeout."""
+
     def middleware(request: HttpRequest) -> HttpResponseBase:
         if not isinstance(request, ASGIRequest):
             return get_response(request)
@@ -37,21 +39,22 @@ def use_pool(get_response: Handler) -> Handler:
         try:
             return get_response(request)
         finally:
-            limit_waits(None)  # An export reads on after this, for as long as it takes.
+            limit_waits(None)  # A streamed export goes on reading after this, with no time limit.
 
     return middleware
 
 
 def refuse_new_file() -> None:
-    """Have SQLite fail from now on if its file is deleted, where it would make an empty one."""
+    """Make SQLite fail if its file is deleted, instead of creating an empty database."""
     if connection.vendor == "sqlite":
         connection.settings_dict["OPTIONS"]["database"] = f"{sqlite_file().as_uri()}?mode=rw"
 
 
 def close_failed_openings() -> None:
-    """Close a SQLite connection that cannot be set up, as on a full disk.
+    """Make SQLite close a connection whose setup fails, as it does on a full disk.
 
-    Django leaves it to the garbage collector, and until then its lock keeps the pauses unreadable.
+    Django leaves such a connection to the garbage collector. Until it is collected, its lock keeps
+    the pauses from being read.
     """
     if connection.vendor == "sqlite":
         connection.settings_dict["OPTIONS"]["factory"] = _ClosingConnection
@@ -59,7 +62,7 @@ def close_failed_openings() -> None:
 
 class _ClosingConnection(sqlite3.Connection):
     def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
-        """Django sets a new connection up with this method, and runs its queries on cursors."""
+        """Close the connection on an error. Django calls this only for setup, not for queries."""
         try:
             return super().execute(sql, parameters)
         except sqlite3.Error:

@@ -1,4 +1,4 @@
-"""Whether the database's tables are those that this code was written for."""
+"""Compares the database's applied migrations with those of this release."""
 
 from enum import Enum, auto
 from functools import cache
@@ -39,7 +39,10 @@ def compare() -> Schema:
 
 
 def require_current() -> None:
-    """Call it before a manager writes. To a manager, another release's tables are an outage."""
+    """Raise `WrongSchema` unless the schema is current.
+
+    A manager calls this before it writes, and treats the error as a database outage.
+    """
     schema = compare()
     if schema is Schema.NEWER:
         raise WrongSchema(NEEDS_UPGRADE)
@@ -48,6 +51,7 @@ def require_current() -> None:
 
 
 def refuse_newer(**_signal: object) -> None:
+    """Raise `NewerSchema` if a newer release has migrated. It can be a signal receiver."""
     if compare() is Schema.NEWER:
         raise NewerSchema
 

@@ -1,1 +1,1 @@
-"""What `pilothouse demo` runs: the examples, and someone who keeps changing their objects."""
+"""`pilothouse demo`: the examples, and a simulated user who keeps changing their objects."""

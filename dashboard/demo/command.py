@@ -1,4 +1,4 @@
-"""`pilothouse demo`: something real to look at, with nothing to set up."""
+"""`pilothouse demo`, which runs the examples on a local cluster with no setup."""
 
 import argparse
 import logging
@@ -28,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def perform(options: argparse.Namespace) -> None:
-    # Some examples fail on purpose. That is in the history; here it would bury the link.
+    # Some examples fail on purpose. Their errors are in the history, and would bury the sign-in
+    # link in the terminal.
     logs.configure_logging("text", shown=logging.ERROR)
     logging.getLogger().handlers[0].addFilter(lambda line: line.name != "kopf.objects")
     listen = options.listen or arguments.DASHBOARD_ADDRESS

@@ -1,4 +1,4 @@
-"""Every example in one manager, on a local cluster."""
+"""Builds the plan that runs every example in one manager, on a local cluster."""
 
 import os
 from functools import partial
@@ -19,13 +19,13 @@ from pilothouse.observe.targets import ScrapeTarget
 from pilothouse.runtime import Options
 from pilothouse.runtime.setup import with_crds
 
-# The wheel carries the examples inside this package; a checkout has them beside it.
+# The wheel has the examples inside this package, and a checkout has them beside it.
 _PACKAGE = Path(__file__).resolve().parents[1]
 EXAMPLES = (_PACKAGE if (_PACKAGE / "examples").is_dir() else _PACKAGE.parent) / "examples"
 
 
-def _survey() -> tuple[list[Path], list[str]]:
-    """The operator of each example that can run here, and why the others cannot."""
+def _find_examples() -> tuple[list[Path], list[str]]:
+    """Return the examples that can run here, and a note for each one that cannot."""
     operators, notes = sorted(EXAMPLES.glob("*/main.py")), []
     for handlers in sorted(EXAMPLES.glob("*/handlers.py")):
         if needed := kopf.missing():
@@ -45,7 +45,7 @@ def _read_beside(operators: list[Path], name: str) -> list[Document]:
 
 
 def read_samples() -> list[Document]:
-    operators, _ = _survey()
+    operators, _ = _find_examples()
     return _read_beside(operators, "samples.yaml")
 
 
@@ -55,7 +55,7 @@ def plan_demo(listen: Address, data_dir: Path | None) -> tuple[Plan, WorkloadCon
         os.environ.pop(name, None)
     folder = DataFolder(data_dir) if data_dir else DataFolder.named("demo")
 
-    operators, notes = _survey()
+    operators, notes = _find_examples()
     notes.append("the controllers named broken-* are broken on purpose, to show findings")
     files = [str(path) for path in operators]
     manager = load_manager(files, name="demo", cluster=partial(local_config, folder))

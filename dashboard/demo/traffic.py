@@ -1,4 +1,4 @@
-"""A gentle stream of real requests to the local cluster, so that there is something to see."""
+"""Sends a slow stream of real requests to the local cluster, so that the pages have content."""
 
 import logging
 import random
@@ -17,17 +17,19 @@ from pilothouse.kube.kind import Object
 logger = logging.getLogger(__name__)
 
 WRITER = "demo-user"
-OPENING_STEPS = 12  # taken briskly, so that the first page seen is not empty
+OPENING_STEPS = 12  # These steps run quickly, so that the first page is not empty.
 
 
 Spec = Mapping[str, object]
 
 
 @dataclass(frozen=True)
-class Habits:
-    edit: Callable[[], Spec] | None = None  # a change to the spec
-    mistake: Spec | None = None  # one that a webhook refuses
-    child: Kind | None = None  # an owned kind, to delete and see it come back
+class Actions:
+    """What the simulated user does to the samples of one kind."""
+
+    edit: Callable[[], Spec] | None = None  # Returns a change to the spec.
+    mistake: Spec | None = None  # A change to the spec that a webhook refuses.
+    child: Kind | None = None  # An owned kind. The user deletes a child, which comes back.
 
 
 def _rollout() -> Spec:
@@ -39,19 +41,19 @@ def _rollout() -> Spec:
     )
 
 
-# By the name of the kind. Samples of other kinds are left as they are.
-HABITS = {
-    "Widget": Habits(
+# The keys are kinds. Samples of other kinds are not changed.
+ACTIONS = {
+    "Widget": Actions(
         edit=lambda: {"size": random.randint(1, 10)},
         mistake={"size": 50},
         child=Kind("v1", "ConfigMap"),
     ),
-    "MyKind": Habits(edit=_rollout, mistake={"port": 80}, child=Kind("v1", "Service")),
-    "Greeting": Habits(
+    "MyKind": Actions(edit=_rollout, mistake={"port": 80}, child=Kind("v1", "Service")),
+    "Greeting": Actions(
         edit=lambda: {"text": f"Hello, visitor {random.randint(1, 99)}"}, mistake={"text": ""}
     ),
-    "RemoteEndpoint": Habits(edit=lambda: {"port": {"port": random.randint(8080, 8089)}}),
-    "KubeadmConfig": Habits(
+    "RemoteEndpoint": Actions(edit=lambda: {"port": {"port": random.randint(8080, 8089)}}),
+    "KubeadmConfig": Actions(
         edit=lambda: {"verbosity": random.randint(0, 9)},
         mistake={"format": "ignition", "ignition": {}},
     ),
@@ -78,7 +80,7 @@ def _run(cluster: ClusterConfig, stopping: threading.Event) -> None:
             try:
                 step()
             except NotFound:
-                pass  # whoever is trying the demo has deleted that sample
+                pass  # The person trying the demo has deleted that sample.
             except ApiError as error:
                 logger.error("A request of the demo's traffic failed: %s", error)
 
@@ -86,7 +88,7 @@ def _run(cluster: ClusterConfig, stopping: threading.Event) -> None:
 class User:
     def __init__(self, client: BlockingClient) -> None:
         self._client = client
-        self._samples = [each.obj for each in read_samples() if each.obj["kind"] in HABITS]
+        self._samples = [each.obj for each in read_samples() if each.obj["kind"] in ACTIONS]
 
     def steps(self) -> Iterator[Callable[[], None]]:
         edit = self._edit
@@ -102,32 +104,32 @@ class User:
             ]
         )
 
-    def _pick(self, has: Callable[[Habits], object]) -> tuple[Object, Habits]:
-        """A sample, as the cluster has it now, of a kind with the given habit."""
-        sample = random.choice([each for each in self._samples if has(HABITS[each["kind"]])])
+    def _pick(self, has: Callable[[Actions], object]) -> tuple[Object, Actions]:
+        """Return the current state of a random sample whose kind has the given action."""
+        sample = random.choice([each for each in self._samples if has(ACTIONS[each["kind"]])])
         metadata = sample["metadata"]
         current = self._client.get(Kind.of(sample), metadata["name"], metadata.get("namespace"))
-        return current, HABITS[sample["kind"]]
+        return current, ACTIONS[sample["kind"]]
 
     def _edit(self) -> None:
-        obj, habits = self._pick(lambda habits: habits.edit)
-        assert habits.edit
-        self._client.patch(obj, {"spec": habits.edit()})
+        obj, actions = self._pick(lambda actions: actions.edit)
+        assert actions.edit
+        self._client.patch(obj, {"spec": actions.edit()})
 
     def _make_mistake(self) -> None:
-        obj, habits = self._pick(lambda habits: habits.mistake)
-        with suppress(ApiError):  # the refusal is the point
-            self._client.patch(obj, {"spec": habits.mistake})
+        obj, actions = self._pick(lambda actions: actions.mistake)
+        with suppress(ApiError):  # The webhook is expected to refuse this.
+            self._client.patch(obj, {"spec": actions.mistake})
 
     def _delete_child(self) -> None:
-        obj, habits = self._pick(lambda habits: habits.child)
-        assert habits.child
-        for child in self._client.list(habits.child, owner=obj)[:1]:
+        obj, actions = self._pick(lambda actions: actions.child)
+        assert actions.child
+        for child in self._client.list(actions.child, owner=obj)[:1]:
             self._client.delete(child)
 
     def _create_or_delete_copy(self) -> None:
         """Make a trial copy of a sample, or delete the one made earlier."""
-        obj, _ = self._pick(lambda habits: habits.child)
+        obj, _ = self._pick(lambda actions: actions.child)
         metadata = obj["metadata"]
         name = f"{metadata['name']}-trial"
         trial = Kind.of(obj).new(name, metadata.get("namespace"), spec=obj["spec"])

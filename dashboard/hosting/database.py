@@ -1,4 +1,4 @@
-"""Migrates the database, gives it an admin, and notices when a newer release migrates it."""
+"""Migrates the database, creates the admin user, and notices if a newer release migrates it."""
 
 import logging
 import threading
@@ -27,23 +27,28 @@ FIRST_TRY_SECONDS = 5
 
 class Database:
     def __init__(self, folder: DataFolder, *, with_admin: bool, beside_manager: bool) -> None:
-        """Only a process that signs people in is given the admin's token.
+        """Set `with_admin` only in a process that signs people in, as it needs the admin's token.
 
-        A newer schema ends the process, unless it has a manager, whose operator must go on.
+        A newer schema ends the process unless `beside_manager` is set, because an operator must
+        keep running.
         """
         self.ready = False
         self.is_newer = False
         self._with_admin = with_admin
         self._beside_manager = beside_manager
         self._folder = folder
-        self._reported: str | None = None  # why it could not be prepared, as last logged
+        self._reported: str | None = None  # The last logged reason why it could not be prepared.
         self._retry_after = RETRY_SECONDS
         self._failure: Exception | None = None
         self._tried = threading.Event()
         self._stopping = threading.Event()
 
     def start(self, *, outside: bool) -> None:
-        """Migrate, waiting only briefly for an outside database, since webhooks must be served."""
+        """Migrate the database.
+
+        An `outside` database is awaited only briefly, because webhooks must be served even if it is
+        down.
+        """
         close_failed_openings()
         if not outside:
             self._try_preparing(may_be_down=False)
@@ -53,6 +58,7 @@ class Database:
         self.check()
 
     def check(self) -> None:
+        """Raise the error that ended the background thread, if there was one."""
         if self._failure:
             raise self._failure
 
@@ -126,6 +132,7 @@ class Database:
 
 
 def prepare(folder: DataFolder, *, with_admin: bool = True) -> None:
+    """Migrate the database, under a lock, and create the admin user."""
     try:
         with _migration_lock():
             schema.refuse_newer()
@@ -137,7 +144,7 @@ def prepare(folder: DataFolder, *, with_admin: bool = True) -> None:
 
 
 def _file_identity() -> int | None:
-    """SQLite goes on with a file that is deleted under it, so it takes a look to notice."""
+    """Return the inode of SQLite's file. SQLite itself does not notice if it is deleted."""
     with suppress(OSError):
         return sqlite_file().stat().st_ino if connection.vendor == "sqlite" else None
     return None
@@ -146,7 +153,7 @@ def _file_identity() -> int | None:
 def _migration_lock() -> AbstractContextManager[None]:
     """Let one process migrate at a time, since replicas may start together."""
     if connection.vendor == "sqlite":
-        connection.ensure_connection()  # names a missing folder, before the lock would
+        connection.ensure_connection()  # This reports a missing folder more clearly than the lock.
         return locked(Path(f"{sqlite_file()}.lock"))
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])

@@ -1,4 +1,4 @@
-"""Settles the variables that the settings read, then sets Django up."""
+"""Sets the environment variables that the settings read, then sets up Django."""
 
 import logging
 import os
@@ -25,7 +25,7 @@ def has_outside_redis() -> bool:
 
 
 @contextmanager
-def refusing_own_django() -> Iterator[None]:
+def reject_operator_django_settings() -> Iterator[None]:
     """Raise if the operators loaded in this block bring Django settings of their own."""
     before = os.environ.get(_VARIABLE)
     yield
@@ -68,7 +68,8 @@ def set_up_django(
     environ["PILOTHOUSE_LISTENS_EVERYWHERE"] = "true" if any_host else ""
     if redis_url:
         environ["PILOTHOUSE_REDIS_URL"] = redis_url
-    # The variable is put back, or the operator's Celery app and child processes would follow it.
+    # The variable is restored afterwards, so that the operator's own Celery app and child processes
+    # do not load the dashboard's settings.
     users_own = environ.get(_VARIABLE)
     settings_file = environ.get("PILOTHOUSE_SETTINGS", "").strip()
     environ[_VARIABLE] = SETTINGS
@@ -96,7 +97,7 @@ def set_up_django(
 
 
 def _import_named_code() -> None:
-    """Find a misspelt import path at the start. Django would find it only when it is first used."""
+    """Import the paths that the settings name, so that a misspelt one fails at start-up."""
     from django.conf import settings
     from django.utils.module_loading import import_string
 

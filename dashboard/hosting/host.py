@@ -1,4 +1,4 @@
-"""Starts the parts of a plan in order: Redis, the worker, the database, the web, the manager."""
+"""Starts the parts of a plan in order: Redis, worker, database, web server and manager."""
 
 import argparse
 import sys
@@ -14,7 +14,7 @@ from pilothouse.kube.config import ClusterConfig
 from pilothouse.local.process import Supervised
 from pilothouse.local.redis import RedisServer
 
-Companion = Callable[[ClusterConfig], AbstractContextManager[object]]
+BackgroundActivity = Callable[[ClusterConfig], AbstractContextManager[object]]
 
 
 def perform(options: argparse.Namespace) -> None:
@@ -22,11 +22,11 @@ def perform(options: argparse.Namespace) -> None:
     Host().serve(lambda host: start(host, plan_run(options)), options.log_format)
 
 
-def start(host: Host, plan: Plan, companion: Companion | None = None) -> None:
-    """`companion` is entered once the manager is ready."""
+def start(host: Host, plan: Plan, activity: BackgroundActivity | None = None) -> None:
+    """Start the plan's parts. `activity` is entered once the manager is ready."""
     stack, folder, operator = host.stack, plan.folder, plan.operator
     folder.create()
-    # Web and worker replicas on an outside database keep nothing here that they cannot share.
+    # Web and worker replicas on an outside database can share a data folder.
     if operator or not has_outside_database():
         stack.enter_context(folder.exclusive())
     listener, url = None, None
@@ -47,7 +47,7 @@ def start(host: Host, plan: Plan, companion: Companion | None = None) -> None:
         redis_url=redis.url if redis else None,
     )
 
-    # The input is good. The slowest parts start first, and the rest while they warm up.
+    # All input has been checked. Start the slowest parts first, so that they overlap with the rest.
     cluster = operator and (operator.cluster or host.launch_local_cluster(folder))
     if redis:
         redis.launch()
@@ -71,7 +71,8 @@ def start(host: Host, plan: Plan, companion: Companion | None = None) -> None:
     host.checks.append(database.check)
     database.start(outside=has_outside_database())
     if worker:
-        # Under a newer schema it would take a newer worker's messages, exit, and be restarted.
+        # Under a newer schema the worker would exit and be restarted again and again, each time
+        # taking messages from a newer worker.
         host.checks.append(lambda: _keep_running(worker, not database.is_newer))
     folder.remember(url)
     if operator and operator.cluster:
@@ -83,14 +84,15 @@ def start(host: Host, plan: Plan, companion: Companion | None = None) -> None:
         web.start()
     if operator and cluster:
         bridge = Bridge()
-        stack.callback(bridge.stop)  # after the manager, to ship the records of its last runs
+        # It stops after the manager, to ship the records of the last runs.
+        stack.callback(bridge.stop)
         host.start_manager(operator, cluster, bridge.start, bridge.sink)
-        if companion:
-            stack.enter_context(companion(cluster))
+        if activity:
+            stack.enter_context(activity(cluster))
 
     host.rows += [*(("Note", note) for note in plan.notes), ("Data", str(folder.path))]
     if url:
-        # A terminal that shows JSON is probably being collected, and the link is a credential.
+        # JSON output probably goes to a log collector, and the sign-in link is a credential.
         private = sys.stdout.isatty() and plan.log_format == "text"
         host.rows += dashboard_rows(url, folder, with_link=private and database.ready)
 

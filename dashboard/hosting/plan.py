@@ -1,4 +1,4 @@
-"""What one `run` with a dashboard is to do, checked before anything is started or downloaded."""
+"""Checks the options of `run` with a dashboard, before anything is started or downloaded."""
 
 import argparse
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dashboard.hosting.environment import (
     has_outside_database,
     has_outside_redis,
-    refusing_own_django,
+    reject_operator_django_settings,
 )
 from pilothouse.cli.arguments import DASHBOARD_ADDRESS
 from pilothouse.cli.pause_check import refuse_unread_pauses
@@ -19,7 +19,7 @@ from pilothouse.local.data_folder import DataFolder
 
 @dataclass(frozen=True)
 class Plan:
-    """A role that this process does not play is None or False."""
+    """What to start. The field for a role that this process does not have is None or False."""
 
     folder: DataFolder
     listen: Address | None
@@ -27,7 +27,7 @@ class Plan:
     worker: bool = True
     log_format: str = "text"
     log_levels: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()  # for the banner
+    notes: tuple[str, ...] = ()  # Extra lines for the start-up banner.
 
 
 def plan_run(options: argparse.Namespace) -> Plan:
@@ -36,7 +36,7 @@ def plan_run(options: argparse.Namespace) -> Plan:
     operator = None
     if "manager" in roles:
         _check_database(options)
-        with refusing_own_django():
+        with reject_operator_django_settings():
             operator = plan_operator(options)
     folder = DataFolder.chosen(options.data_dir) or _default_folder(operator)
     if operator and not has_outside_database():
@@ -73,7 +73,7 @@ def _check_database(options: argparse.Namespace) -> None:
     if has_outside_database() and not options.name:
         raise StartupError(
             "With PILOTHOUSE_DATABASE_URL set, give the operator a --name: pauses and history "
-            "hang on it, and must not change when a file is renamed."
+            "are stored under that name, so it must not change when a file is renamed."
         )
 
 

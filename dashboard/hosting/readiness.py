@@ -1,4 +1,4 @@
-"""Keeps requests away from a database whose tables are not those of this release."""
+"""Answers requests with 503 while the database's schema is not this release's."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from dashboard.database.schema import NEEDS_UPGRADE
 from dashboard.hosting.database import Database
 
 
-def guarded_by(database: Database, application: ASGI3Application) -> ASGI3Application:
+def require_current_schema(database: Database, application: ASGI3Application) -> ASGI3Application:
     """Refuse every request under a newer schema, and `/healthz` until the database is prepared.
 
     `/healthz` reads one table, so by itself it would pass on the schema of an older release.

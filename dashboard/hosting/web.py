@@ -1,4 +1,4 @@
-"""Serves the dashboard from a thread, and tells the banner how to reach it and sign in."""
+"""Serves the dashboard from a thread, and builds the banner's lines for opening it."""
 
 import gc
 import ipaddress
@@ -19,12 +19,12 @@ from dashboard.accounts.bootstrap import find_admin
 from dashboard.accounts.tokens import make_login_link
 from dashboard.hosting.database import Database
 from dashboard.hosting.polls import one_poll_at_a_time
-from dashboard.hosting.readiness import guarded_by
+from dashboard.hosting.readiness import require_current_schema
 from pilothouse.cli.banner import Row, quote
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
 
-# Seconds. A load balancer that keeps a connection longer than we do answers 502 when we close it.
+# In seconds. A load balancer answers 502 if the server closes an idle connection first.
 KEEP_ALIVE = 620
 
 
@@ -32,23 +32,24 @@ class WebServer:
     def __init__(
         self, listener: socket.socket, database: Database, *, beside_manager: bool
     ) -> None:
-        import uvicorn  # only a process with the web role loads the server and the views
+        import uvicorn  # Only a process with the web role loads the server and the views.
 
         from dashboard.asgi import application
 
-        get_resolver().check()  # imports every view now, rather than during the first request
+        get_resolver().check()  # This imports every view now, and not during the first request.
         gc.collect()
-        gc.freeze()  # or a full collection would walk all those modules, and stall a request
+        gc.freeze()  # Otherwise a full collection would scan all those modules during a request.
         config = uvicorn.Config(
-            guarded_by(
+            require_current_schema(
                 database, one_poll_at_a_time(application) if beside_manager else application
             ),
             lifespan="off",
             ws="none",
             log_config=None,
-            access_log=False,  # a sign-in link is a secret, and it is a path
+            access_log=False,  # The path of a sign-in link is a secret.
             server_header=False,
-            # With no proxy in front, X-Forwarded-For would only dodge the sign-in throttle.
+            # Without a proxy in front, X-Forwarded-For would only let clients evade the sign-in
+            # throttle.
             proxy_headers=bool(settings.PUBLIC_URL),
             forwarded_allow_ips=trusted_proxies(
                 os.environ.get("FORWARDED_ALLOW_IPS", "127.0.0.1,::1")
@@ -78,7 +79,7 @@ class WebServer:
 
 
 def trusted_proxies(text: str) -> list[str]:
-    """On a socket for both families, an IPv4 proxy's address comes in its IPv6 form."""
+    """Parse FORWARDED_ALLOW_IPS, and add each IPv4 entry's IPv6 form for dual-stack sockets."""
     entries = [entry.strip() for entry in text.split(",")]
     for entry in list(entries):
         with suppress(ValueError):

@@ -25,7 +25,7 @@ def supervised_worker(
 
 
 def _echo(line: bytes) -> None:
-    with suppress(OSError):  # the terminal has closed
+    with suppress(OSError):  # The terminal may have closed.
         os.write(sys.stderr.fileno(), line)
 
 
@@ -38,11 +38,11 @@ def _shorten(record: logging.LogRecord) -> bool:
 
 
 def main(log_format: str, *levels: str) -> None:
-    # Celery prints its farewell past the logging module, which would spoil a JSON log.
+    # Celery prints its shutdown message without the logging module, which would corrupt a JSON log.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     import django
 
-    django.setup()  # first, since the settings may hold a relative path
+    django.setup()  # This comes before chdir, because the settings may hold a relative path.
     # Celery imports from the working folder, where a user's redis.py would replace the real one.
     os.chdir("/")
 
@@ -57,8 +57,9 @@ def main(log_format: str, *levels: str) -> None:
 
     configure_logging(log_format, levels)
     logging.getLogger().handlers[0].addFilter(_shorten)
-    signals.setup_logging.connect(lambda **_: None, weak=False)  # any receiver keeps Celery's away
-    # It objects to running as root, with advice about an option that `run` does not have.
+    # Connecting any receiver stops Celery from configuring logging.
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    # Celery warns about running as root, and suggests an option that `run` does not have.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     worker = app.Worker(
         pool_cls="solo",
@@ -69,7 +70,7 @@ def main(log_format: str, *levels: str) -> None:
         without_mingle=True,
         without_heartbeat=True,
     )
-    # A batch is thousands of small objects with no cycles, which would each time set off a search.
+    # A batch is thousands of small objects with no cycles, so frequent collection only wastes time.
     gc.set_threshold(20_000)
     gc.freeze()
     worker.start()

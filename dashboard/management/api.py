@@ -1,4 +1,4 @@
-"""The REST API as commands call it: over HTTP with `--url`, or else inside this process."""
+"""The REST API client of the commands. It uses HTTP with `--url`, and otherwise calls the views."""
 
 import os
 import re
@@ -26,7 +26,10 @@ class Api:
         return self.call("GET", route, query)[1]
 
     def rows(self, route: str, **query: object) -> Iterator[Any]:
-        """Every item of a list. Only a link's cursor is used, so the token goes nowhere else."""
+        """Yield every item of a paginated list.
+
+        Only the cursor of each `next` link is used, so the token is never sent to another host.
+        """
         while True:
             page = self.get(route, **query)
             yield from page["results"]
@@ -41,7 +44,7 @@ class Api:
         query: Mapping[str, object] | None = None,
         body: object = None,
     ) -> tuple[int, Any]:
-        """The status and body of a success. A refusal is raised, in the API's own words."""
+        """Return the response's status and body. Raise the API's error as a `CommandError`."""
         given = {name: value for name, value in (query or {}).items() if value}
         path = f"/api/v1/{route}?{urlencode(given, errors='replace')}"
         try:
@@ -67,7 +70,10 @@ class Api:
 
 
 class LocalApi(Api):
-    """Whoever can open the database may do anything, and is audited as the system's user."""
+    """Calls the views as a superuser, since the caller can open the database anyway.
+
+    The audit log names the operating system's user.
+    """
 
     def _send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
         factory = APIRequestFactory(SERVER_NAME="localhost")
@@ -90,7 +96,8 @@ class RemoteApi(Api):
                 f"--url needs a token in {TOKEN_VARIABLE}. The page API tokens makes one."
             )
         self._token, self._session = token, requests.Session()
-        self._session.auth = self._authorize  # which also keeps a .netrc from replacing it
+        # Setting `auth` also keeps a .netrc from replacing the token.
+        self._session.auth = self._authorize
 
     def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = f"Bearer {self._token}"

@@ -25,7 +25,7 @@ def run_on_data_folder(name: str, words: list[str], *, needs_database: bool) -> 
     command = _resolve(name)
 
     only_help = command == "help" or "-h" in words or "--help" in words
-    # The --url of `login-link` only says how to spell the link.
+    # The --url of `login-link` is only the base of the link that it prints.
     is_remote = command != "login_link" and any(word.partition("=")[0] == "--url" for word in words)
     if is_remote and options.data_dir:
         raise StartupError("--url asks a dashboard, so it has no use for --data-dir.")
@@ -41,7 +41,7 @@ def run_on_data_folder(name: str, words: list[str], *, needs_database: bool) -> 
     if only_help and command != "help":
         print("Besides these options, --data-dir FOLDER names the data folder.\n")
     connection_created.connect(schema.refuse_newer)
-    from dashboard.accounts import audit  # only now that Django is set up
+    from dashboard.accounts import audit  # This needs Django to be set up.
 
     try:
         with audit.acting(audit.terminal_user):
@@ -51,7 +51,7 @@ def run_on_data_folder(name: str, words: list[str], *, needs_database: bool) -> 
 
 
 def _resolve(name: str) -> str:
-    """The management command that `name` means, with hyphens and underscores alike."""
+    """Return the management command that `name` means. Hyphens and underscores both work."""
     commands = {command.replace("_", "-"): command for command in management.get_commands()}
     commands["help"] = "help"
     if command := commands.get(name.replace("_", "-")):

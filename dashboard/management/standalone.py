@@ -1,4 +1,4 @@
-"""Offers a command that needs no Django set-up to `call_command` and `django-admin` as well."""
+"""Wraps a command that needs no Django, so that `call_command` and `django-admin` can run it."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""Text for a terminal: tables, ages, and nothing that the terminal would take for a command."""
+"""Formats tables, paragraphs and ages for a terminal, with control characters escaped."""
 
 import shutil
 import sys
@@ -12,20 +12,20 @@ from core_app.pages.formats import relative
 
 
 def printable(text: object) -> str:
-    """One line, with control characters spelled out."""
+    """Return the text as one line, with control characters escaped."""
     line = " ".join(str(text).split())
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
-    """The last column is as long as it is."""
+    """Align the cells in columns, without cutting any."""
     cells = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def paragraph(text: str) -> str:
-    """Indented, and on a terminal wrapped."""
+    """Indent the text, and wrap it if the output is a terminal."""
     width = min(shutil.get_terminal_size().columns, 100) if sys.stdout.isatty() else sys.maxsize
     lines = textwrap.wrap(
         printable(text), width - 2, break_long_words=False, break_on_hyphens=False

@@ -1,4 +1,4 @@
-"""What the commands that need a dashboard's database, or its API, share."""
+"""Base classes and helpers for the commands that use a dashboard's database or API."""
 
 import json
 from argparse import ArgumentParser, ArgumentTypeError
@@ -22,7 +22,7 @@ from dashboard.management.tables import printable
 
 
 class TerminalCommand(BaseCommand):
-    """These commands check no permission. The audit log names the system user who ran them."""
+    """A command that checks no permissions. The audit log names the system user who ran it."""
 
     requires_system_checks = []
     suppressed_base_arguments = {
@@ -43,7 +43,7 @@ class TerminalCommand(BaseCommand):
 
 
 class ApiCommand(TerminalCommand):
-    """It works through the REST API, so beside the database or from anywhere."""
+    """A command that uses the REST API, so it works beside the database or with --url."""
 
     prints_json = False
 
@@ -75,7 +75,7 @@ def add_cluster_argument(parser: ArgumentParser) -> None:
 
 
 def known_cluster(api: Api, name: str | None) -> str | None:
-    """A list's filter would take a misspelt name, and find nothing."""
+    """Check that the cluster exists. A list's filter would accept a typo, and find nothing."""
     if name is not None:
         known = sorted({each["cluster"] for each in api.rows("operators/")} - {""})
         if name not in known:
@@ -84,7 +84,10 @@ def known_cluster(api: Api, name: str | None) -> str | None:
 
 
 def spans_clusters(rows: Iterable[Any]) -> bool:
-    """Whether two clusters are named, or one operator is both on a known one and on another."""
+    """Whether the rows need a cluster column.
+
+    They do if they name two clusters, or if one operator is on a known and an unknown cluster.
+    """
     pairs = {(each.get("operator") or each["name"], each["cluster"]) for each in rows}
     named = {cluster for _, cluster in pairs if cluster}
     return len(named) > 1 or len(pairs) > len({operator for operator, _ in pairs})
@@ -102,7 +105,7 @@ def add_scope_arguments(parser: ArgumentParser) -> None:
 
 
 def find_controllers(api: Api, name: str, operator: str | None, cluster: str | None) -> list[Any]:
-    """One operator's controller of that name, on each of its clusters. Those that run are first."""
+    """Return one operator's controller with that name on each cluster, active ones first."""
     rows = api.rows("controllers/", operator=operator, cluster=known_cluster(api, cluster))
     candidates = [each for each in rows if each["state"] != "refused"]
     named = [controller for controller in candidates if controller["name"] == name]

@@ -1,4 +1,4 @@
-"""Turn the PILOTHOUSE_* variables into settings, and say which one is wrong if one is."""
+"""Parses the PILOTHOUSE_* variables into settings. An error names the variable at fault."""
 
 import re
 from datetime import timedelta
@@ -20,7 +20,7 @@ _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMGT])(i?))?B?")
 
 
 def database(url: str, data_dir: Path) -> dj_database_url.DBConfig:
-    """The database at the URL, or SQLite in the data folder."""
+    """Return the settings for the database at the URL, or for SQLite in the data folder."""
     config: dj_database_url.DBConfig = {"ENGINE": SQLITE, "NAME": str(data_dir / "db.sqlite3")}
     if url:
         try:
@@ -28,17 +28,18 @@ def database(url: str, data_dir: Path) -> dj_database_url.DBConfig:
         except ValueError:
             config = {}  # The parser's message may quote the password.
     if config.get("ENGINE") == SQLITE:
-        config["NAME"] = str(Path(config["NAME"]).absolute())  # the worker has another folder
+        config["NAME"] = str(Path(config["NAME"]).absolute())  # The worker runs in another folder.
         defaults: dict[str, object] = {
             "init_command": (
                 "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; "
-                # A batch touches hundreds of index pages, and the next one many of the same.
+                # Each batch touches hundreds of index pages, mostly the same ones as the last
+                # batch.
                 "PRAGMA cache_size=-8000; PRAGMA wal_autocheckpoint=32000; "
                 "PRAGMA journal_size_limit=167772160; "
                 # Debian's SQLite would write out every pruned page again, as zeros.
                 "PRAGMA secure_delete=FAST"
             ),
-            # A transaction that reads before it writes cannot wait for the lock; this one can.
+            # A deferred transaction that reads first fails instead of waiting for the write lock.
             "transaction_mode": "IMMEDIATE",
             "timeout": 20,
         }
@@ -56,7 +57,7 @@ def database(url: str, data_dir: Path) -> dj_database_url.DBConfig:
 
 
 def public_url(text: str) -> str:
-    """The origin at which people reach the dashboard, or "" if none is given."""
+    """Return the origin at which people reach the dashboard, or "" if none is given."""
     if not text:
         return ""
     try:
@@ -78,7 +79,7 @@ def public_url(text: str) -> str:
 
 
 def redis_url(text: str, data_dir: Path) -> str:
-    """Check the URL here, because Celery takes an unknown scheme for an AMQP host."""
+    """Return the checked Redis URL. Celery would mistake an unknown scheme for an AMQP host."""
     if not text:
         return f"redis+socket://{quote(str(data_dir / 'redis.sock'))}"
     try:
@@ -114,7 +115,7 @@ def retention(text: str) -> timedelta:
 
 
 def max_size(text: str) -> int:
-    """Bytes, from a size as Kubernetes writes it. A final B is allowed."""
+    """Parse a Kubernetes quantity such as 20Gi into bytes. A final B is allowed."""
     size = 0
     if match := _SIZE.fullmatch(text or DEFAULT_MAX_SIZE):
         number, prefix, is_binary = match.groups()

@@ -1,4 +1,4 @@
-"""The PILOTHOUSE_OIDC_* variables. Reading them asks the provider nothing."""
+"""Parses the PILOTHOUSE_OIDC_* variables, without contacting the provider."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,14 +12,14 @@ _NAMES = ("OIDC_ISSUER", "OIDC_CLIENT_ID", "OIDC_CLIENT_SECRET", "OIDC_GROUPS")
 
 @dataclass(frozen=True)
 class Client:
-    issuer: str  # with no slash at its end
+    issuer: str  # It has no trailing slash.
     id: str
     secret: str = field(repr=False)
-    groups: tuple[tuple[str, str], ...]  # the provider's, and ours
+    groups: tuple[tuple[str, str], ...]  # Pairs of a provider's group and a Django group.
 
 
 def client(variable: Callable[[str], str]) -> Client | None:
-    """None if no variable is set."""
+    """Return the configured client, or None if none of the variables is set."""
     values = {f"PILOTHOUSE_{name}": variable(name) for name in _NAMES}
     if not any(values.values()):
         return None
@@ -35,7 +35,7 @@ def client(variable: Callable[[str], str]) -> Client | None:
 
 
 def is_secure(text: object) -> bool:
-    """Whether it is a URL that a secret may be sent to: https, or http to this machine."""
+    """Whether a secret may be sent to this URL: it is https, or http to this machine."""
     try:
         url = urlsplit(str(text))
         if not url.hostname or url.port == 0 or url.scheme not in ("http", "https"):

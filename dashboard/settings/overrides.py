@@ -1,4 +1,4 @@
-"""The Python file that PILOTHOUSE_SETTINGS names."""
+"""Applies the Python settings file that PILOTHOUSE_SETTINGS names."""
 
 import math
 import traceback
@@ -9,7 +9,8 @@ from pathlib import Path
 from django.conf import global_settings
 from django.core.exceptions import ImproperlyConfigured
 
-# Examples for the settings that have no default, or that take more than their default's type.
+# Sample values that give the expected type where a setting has no default, or accepts more than its
+# default's type.
 _EXAMPLES = {"OIDC_RP_SCOPES": "", "OIDC_TOKEN_USE_BASIC_AUTH": True}
 _EXAMPLES |= {"OIDC_TIMEOUT": 5.0, "ANSWER_WAIT": 2.0}
 _LONGEST = timedelta(days=36_525)  # A much longer time would overflow a date.
@@ -29,7 +30,7 @@ def read(path: str, settings: Mapping[str, object]) -> dict[str, object]:
     try:
         exec(compile(source, path, "exec"), names)
     except (Exception, SystemExit) as error:
-        # The error's own words may quote the file, which may hold a secret.
+        # The error's message is left out, because it may quote a secret from the file.
         raise ImproperlyConfigured(
             f"PILOTHOUSE_SETTINGS names {path}, which raised {type(error).__name__}"
             f"{_place(error, path)}."
@@ -45,7 +46,7 @@ def read(path: str, settings: Mapping[str, object]) -> dict[str, object]:
 
 
 def _expected(name: str, value: object, default: object) -> str:
-    """What the setting must be, judging by its default, or "" if the value is that."""
+    """Describe the type that the setting needs, or return "" if the value has that type."""
     is_djangos = hasattr(global_settings, name)
     match default:
         case bool() if name == "OIDC_VERIFY_SSL":
@@ -68,7 +69,7 @@ def _expected(name: str, value: object, default: object) -> str:
             fits, expected = isinstance(value, dict), "a dict"
         case Path():
             fits, expected = isinstance(value, Path), "a pathlib.Path"
-        case str() if not is_djangos:  # Django's also take None, False, paths and lazy strings.
+        case str() if not is_djangos:  # Django's string settings also accept None, paths and more.
             fits, expected = isinstance(value, str), "a string"
         case _:
             return ""
@@ -82,5 +83,5 @@ def _upper(names: Mapping[str, object]) -> dict[str, object]:
 def _place(error: BaseException, path: str) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == path]
-    line = lines[-1] if lines else getattr(error, "lineno", None)  # a SyntaxError has no frame
+    line = lines[-1] if lines else getattr(error, "lineno", None)  # A SyntaxError has no frame.
     return f" at line {line}" if line else ""

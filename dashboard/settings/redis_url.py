@@ -1,4 +1,4 @@
-"""One Redis URL for every client: redis-py's spelling of it, turned into kombu's."""
+"""Converts a Redis URL from redis-py's form to kombu's, so that one URL suits every client."""
 
 from collections.abc import Callable
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
@@ -18,7 +18,7 @@ _TRANSPORT: dict[str, Callable[[str], object]] = {
     "socket_keepalive": _boolean,
     "socket_timeout": float,
 }
-# How another program reads replies is its own affair.
+# These options only affect how another client reads replies, so they are dropped.
 _IGNORED = (
     "decode_responses",
     "encoding",
@@ -30,7 +30,7 @@ _IGNORED = (
 
 
 def for_kombu(text: str) -> tuple[str, dict[str, object]]:
-    """The URL and the transport options. Raises `ValueError`, which never quotes a password."""
+    """Return kombu's URL and transport options. Errors are `ValueError`s with no password."""
     url = urlsplit(text)
     query = {name: value for name, value in parse_qsl(url.query) if name not in _IGNORED}
     is_socket = url.scheme in ("unix", "redis+socket")
@@ -50,7 +50,7 @@ def for_kombu(text: str) -> tuple[str, dict[str, object]]:
         if not name.startswith("ssl_") and name != "credential_provider":
             raise ValueError(f"its option {name} is not supported")
     if url.scheme == "rediss":
-        query.setdefault("ssl_cert_reqs", "required")  # or Celery would check no certificate
+        query.setdefault("ssl_cert_reqs", "required")  # Celery's default checks no certificate.
     if is_socket:
         query["virtual_host"] = database
     scheme, path = ("redis+socket", path) if is_socket else (url.scheme, f"/{database}")

@@ -9,7 +9,7 @@ from django.db import transaction
 from controllers_app.ingest.reconciles import insert_reconciles
 from controllers_app.models import Operator
 from dashboard.collection.answering import Answerer
-from dashboard.collection.bridge import Loop
+from dashboard.collection.bridge import PeriodicThread
 from dashboard.collection.buffer import Dropped
 from dashboard.collection.pause_sync import PauseSync
 from dashboard.collection.shipper import Progress
@@ -40,7 +40,7 @@ class Live:
         if running:
             self.running.wait_running()
         self.sync = PauseSync(thread, lambda: Progress(0, None, Dropped(), ""), folder=self._folder)
-        self.loop = Loop("answerer", Answerer(thread).step, lambda: None, 5, lambda: 0.01)
+        self.loop = PeriodicThread("answerer", Answerer(thread).step, lambda: None, 5, lambda: 0.01)
         self.loop.start()
         self.report()
 

@@ -1,1 +1,1 @@
-"""Django's PostgreSQL backend, with a limit on waiting. Django finds it in `base`."""
+"""Django's PostgreSQL backend with a read timeout. Django loads it from the module `base`."""

@@ -1,7 +1,7 @@
-"""Django's PostgreSQL backend, made to give up on a server that has gone silent.
+"""Django's PostgreSQL backend, extended to time out when the server stops answering.
 
 A frozen server, or a proxy that has lost its server, still acknowledges every packet. Keepalives
-and `tcp_user_timeout` then notice nothing, and libpq has no timeout on reading.
+and `tcp_user_timeout` then notice nothing, and libpq has no read timeout.
 """
 
 import math
@@ -16,35 +16,36 @@ from psycopg_pool import ConnectionPool
 
 T = TypeVar("T")
 
-_GRACE = 2  # seconds, for a server that is alive to say that it has cancelled a statement
-_IDLE_IN_TRANSACTION = 15  # seconds; a worker that hangs in mid-batch holds a lock that all need
+_GRACE = 2  # The extra seconds that a live server gets to report that it cancelled a statement.
+# In seconds. A worker that hangs during a batch holds a lock that the other workers need.
+_IDLE_IN_TRANSACTION = 15
 
 
-class _Silence(OperationalError):
+class _ReadTimeout(OperationalError):
     pass
 
 
 class _Connection(Connection[Any]):
-    longest_silence = math.inf
+    read_timeout = math.inf
 
     def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
-        """psycopg waits here for every exchange with the server, commits and COPY included."""
+        """Add the timeout to every exchange with the server, including commits and COPY."""
         try:
-            return super().wait(_watched(gen, self.longest_silence), *args, **kwargs)
-        except _Silence:
-            self.pgconn.finish()  # The answer might yet come, and be taken for the next one.
+            return super().wait(_with_timeout(gen, self.read_timeout), *args, **kwargs)
+        except _ReadTimeout:
+            self.pgconn.finish()  # A late response would be mistaken for the next statement's.
             raise
 
 
-def _watched(exchange: PQGen[T], longest_silence: float) -> PQGen[T]:
-    """Raise if the server stays silent too long. psycopg resumes this ten times a second."""
+def _with_timeout(exchange: PQGen[T], read_timeout: float) -> PQGen[T]:
+    """Raise if the server sends nothing in time. psycopg resumes this ten times a second."""
     try:
         wanted, heard_at = next(exchange), time.monotonic()
         while True:
             if ready := (yield wanted):
                 heard_at = time.monotonic()
-            elif time.monotonic() - heard_at > longest_silence:
-                raise _Silence(f"the server gave no answer in {longest_silence:g} s")
+            elif time.monotonic() - heard_at > read_timeout:
+                raise _ReadTimeout(f"the server gave no answer in {read_timeout:g} s")
             wanted = exchange.send(ready)
     except StopIteration as end:
         result: T = end.value
@@ -64,7 +65,7 @@ POOL = {
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    """With no `time_limit` it waits without end, as a migration must."""
+    """A connection with no `time_limit` waits indefinitely, as migrations require."""
 
     Database = _DRIVER
     time_limit: float | None = None
@@ -90,14 +91,14 @@ class DatabaseWrapper(base.DatabaseWrapper):
             return self._limited(super().get_new_connection(conn_params))
 
     def _limited(self, connection: _Connection) -> _Connection:
-        """Set the timeouts on both sides, so that a statement we abandon releases its locks.
+        """Set the client's and the server's timeouts, so an abandoned statement frees its locks.
 
         The server's are sent with SET, because PgBouncer refuses settings in libpq's `options`.
         """
         if self.time_limit is None:
             return connection
         connection.autocommit = True
-        connection.longest_silence = _GRACE if self.pooled else self.time_limit
+        connection.read_timeout = _GRACE if self.pooled else self.time_limit
         try:
             connection.execute(
                 f"SET statement_timeout = '{self.time_limit:g}s'; "
@@ -110,5 +111,5 @@ class DatabaseWrapper(base.DatabaseWrapper):
             if self.pool:
                 self.pool.putconn(connection)
             raise
-        connection.longest_silence = self.time_limit + _GRACE
+        connection.read_timeout = self.time_limit + _GRACE
         return connection

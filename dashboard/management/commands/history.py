@@ -68,7 +68,7 @@ class Command(terminal.ApiCommand):
         return None
 
     def _follow(self, route: str, query: str, mark: int, shown: list[Any]) -> Iterator[list[Any]]:
-        """Yield the records stored after `mark`, but for those that are shown already."""
+        """Yield the records stored after `mark`, except those already shown."""
         seen = {each["id"] for each in shown}
         while True:
             page = self.api.get(route, q=query, stored_after=str(mark), page_size=_PAGE)
@@ -102,21 +102,21 @@ def _limit(text: str) -> int:
     return int(text)
 
 
-def _columns(record: Any, whose: str, story: str) -> tuple[str, ...]:
+def _columns(record: Any, source: str, detail: str) -> tuple[str, ...]:
     key = object_key(record["namespace"], record["name"])
     at = record["started_at"][:19].replace("T", " ")
-    return at, record["outcome"], whose, key, milliseconds(record["duration_ms"]), story
+    return at, record["outcome"], source, key, milliseconds(record["duration_ms"]), detail
 
 
 def _reconcile(record: Any) -> tuple[str, ...]:
     used = ("kind", "namespace", "name", "triggers", "triggers_omitted", "writes")
     run = Reconcile(**{name: record[name] for name in used})
-    story = wording.cause(run), wording.effect(run), record["error"][:200]
-    return _columns(record, record["controller"], "; ".join(filter(None, story)))
+    detail = wording.cause(run), wording.effect(run), record["error"][:200]
+    return _columns(record, record["controller"], "; ".join(filter(None, detail)))
 
 
 def _admission(record: Any) -> tuple[str, ...]:
-    story = f"{record['operation'].lower()} {record['kind']} by {record['user']}"
+    detail = f"{record['operation'].lower()} {record['kind']} by {record['user']}"
     return _columns(
-        record, record["path"], "; ".join(filter(None, [story, record["message"][:200]]))
+        record, record["path"], "; ".join(filter(None, [detail, record["message"][:200]]))
     )
