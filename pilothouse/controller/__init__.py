@@ -1,1 +1,1 @@
-"""Controllers: changes become keys in a queue, and workers reconcile them."""
+"""The `Controller` protocol, and the parts that controllers share: watches, the queue and runs."""

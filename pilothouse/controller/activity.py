@@ -1,4 +1,4 @@
-"""What a controller is doing. The controller writes it; status, metrics and diagnosis read it."""
+"""A controller's live state. The controller writes it. Status, metrics and diagnosis read it."""
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
@@ -40,17 +40,17 @@ class Hold(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Streak:
-    """A key's unsuccessful runs since its last good one."""
+    """An object's failed runs since its last good one."""
 
     attempts: int
     since: float
     outcome: Outcome
     error: str
-    origin: str  # where the error comes from; see `origin_of`
+    origin: str  # Where the error comes from. See `origin_of`.
 
 
 class Dropped(NamedTuple):
-    """A change that a filter turned away."""
+    """A change that a filter dropped."""
 
     at: float
     cause: Cause
@@ -68,11 +68,11 @@ class Activity:
     runs: dict[Key, Run] = field(default_factory=dict)
     streaks: dict[Key, Streak] = field(default_factory=dict)
     outcomes: Counter[Outcome] = field(default_factory=Counter)
-    # The seconds that the latest good runs took.
+    # How many seconds each of the latest good runs took.
     durations: deque[float] = field(default_factory=lambda: deque(maxlen=200))
     # The uid and resource version of the latest changes that finished runs made, oldest first.
     own_changes: dict[tuple[str, str], None] = field(default_factory=dict)
-    # By kind and key. One of its own objects leaves this when a run of it starts.
+    # Each object's last dropped change. A run of the object removes its entry.
     dropped: LRUCache[tuple[Kind, Key], Dropped] = field(default_factory=lambda: LRUCache(5000))
 
     # The keys found at the start that have yet to finish a run.
@@ -90,13 +90,13 @@ class Activity:
         return [pause for pause in self.pauses if pause.covers(*key)]
 
     def made(self, stamp: tuple[str, str]) -> bool:
-        """Whether one of its runs made the change that left this uid and resource version."""
+        """Return whether one of our runs made the change with this uid and resource version."""
         return stamp in self.own_changes or any(
             stamp in run.journal.changes for run in self.runs.values()
         )
 
     def will_run(self, key: Key) -> bool:
-        """Whether a run is under way, due or scheduled."""
+        """Return whether a run of the object is under way, due or scheduled."""
         return self.queue.is_busy(key) or key in self.queue.timers
 
     def next_run_at(self, key: Key) -> float | None:

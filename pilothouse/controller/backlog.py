@@ -1,4 +1,4 @@
-"""Calls of an operator's filters and mappers, made a few at a time so that the loop stays free."""
+"""Calls an operator's filters and mappers a few at a time, so that the event loop stays free."""
 
 import asyncio
 import time
@@ -6,15 +6,15 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
 
-SLICE = 0.01  # seconds of calls before the loop gets a turn
-REST = 0.25  # the length of that turn, as a share of the slice
+SLICE = 0.01  # After this many seconds of calls, the loop's other work goes on.
+REST = 0.25  # The length of that rest, as a share of the time spent on calls.
 
 
 class Backlog:
-    """Lanes take turns, so that one slow mapper holds up no other source of the controller."""
+    """Each watch has a lane. Lanes take turns, so that one slow mapper delays no other watch."""
 
     def __init__(self, guard: Callable[[], AbstractContextManager[None]]) -> None:
-        self._guard = guard  # catches what a call raises
+        self._guard = guard  # It catches what a call raises.
         self._lanes: dict[Hashable, deque[Callable[[], object]]] = {}
         self._spent = 0.0
         self._resting = False
@@ -26,7 +26,7 @@ class Backlog:
         return len(self._lanes.get(lane, ()))
 
     def add(self, lane: Hashable, call: Callable[[], object]) -> None:
-        """The call is made at once, unless the slice is used up."""
+        """Make the call at once, or queue it if this slice of time is used up."""
         self._lanes.setdefault(lane, deque()).append(call)
         if not self._resting:
             self._work()

@@ -1,4 +1,4 @@
-"""Which objects of a watched kind belong to which of a controller's objects."""
+"""Tracks which of a controller's objects owns each child of a watched kind."""
 
 from collections.abc import Callable, Iterator
 
@@ -11,8 +11,8 @@ from pilothouse.kube.kind import Key, Kind, group_kind
 from pilothouse.kube.ownership import controller_reference, referenced_kind
 
 
-class Controlled:
-    """The children of `owns`: those whose controlling owner is of the controller's kind."""
+class ControllingOwner:
+    """The rule of `owns`: a child belongs to its controlling owner, if that is of our kind."""
 
     def __init__(self, kind: Kind) -> None:
         self._kind = group_kind(kind)
@@ -26,8 +26,8 @@ class Controlled:
         return True
 
 
-class Family:
-    """The owners of each child of one kind, kept up to date."""
+class ChildWatch:
+    """The watch of one kind of children, with the current owners of each child."""
 
     def __init__(self, children: OwnerMapper, informer: Informer, when: Filter | None) -> None:
         self.when = when
@@ -38,7 +38,7 @@ class Family:
             self.update(Change("created", entry))
 
     def update(self, change: Change) -> set[Key]:
-        """Returns the child's owners, from before the change and after it."""
+        """Take in a change, and return the child's owners from both before and after it."""
         before = self._owners.pop(change.entry.key, ())
         after = tuple(self.children.owners(change.entry))
         if after and change.event != "deleted":

@@ -13,13 +13,13 @@ from pilothouse.kube.kind import Key
 
 
 class WriteUnderWay(NamedTuple):
-    run: Key  # the object whose run it came from
+    run: Key  # The object whose run made the write.
     target: Key
     started_at: float
 
 
 class WriteGate:
-    """It polls and takes no lock, since a client for a second cluster may have its own thread."""
+    """Every write passes it. It polls, as a client for a second cluster may have its own thread."""
 
     def __init__(self, is_held: Callable[[Key], bool], is_running: Callable[[Key], bool]) -> None:
         self._is_held, self._is_running = is_held, is_running
@@ -34,7 +34,7 @@ class WriteGate:
         ticket, key = object(), (run.journal.run["namespace"], run.journal.run["name"])
         try:
             for tries in count(1):
-                # Noted before the check, so that a pause set in between finds it under way.
+                # The write is noted before the check, so that a pause set in between waits for it.
                 self._under_way[ticket] = WriteUnderWay(key, target, time.time())
                 # A pause lets a run under way finish, and that run may be waiting for this task.
                 is_held = any(self._is_held(k) and not self._is_running(k) for k in (key, target))
@@ -47,11 +47,11 @@ class WriteGate:
         finally:
             self._under_way.pop(ticket, None)
             if run.has_ended:
-                run.journal.changes.clear()  # nobody reads them any more
+                run.journal.changes.clear()  # Nothing reads them after the run's end.
                 self.on_late_write(run)
 
 
 def _is_in_a_run(run: RunContext) -> bool:
-    """Whether a run of this controller is waiting for the write. Pauses let such runs finish."""
+    """Return whether a run of this controller waits for the write. A pause lets it finish."""
     calling = RunContext.current() or run
     return not run.has_ended or (calling.gate is run.gate and not calling.has_ended)

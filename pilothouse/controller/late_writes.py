@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pilothouse.client.run_context import RunContext
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.causes import Cause
-from pilothouse.controller.outcomes import Verdict
+from pilothouse.controller.outcomes import Decision
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run
 from pilothouse.reports.records import ReconcileRecord, Sink
@@ -92,11 +92,11 @@ class LateWrites:
             is_absent=entry is None,
             context=context,
             sink=self._sink,
-            next_timer=lambda run, verdict: activity.queue.timers.get(key),
+            next_timer=lambda run, decision: activity.queue.timers.get(key),
             on_outcome=complete,
             on_end=lambda run: None,
         )
         if under_way := activity.runs.get(key):
             run.started_at = under_way.started_at - 0.001  # That run's record must be the latest.
-        run.record_outcome(Verdict("error" if error else "success", error))
+        run.record_outcome(Decision("error" if error else "success", error))
         context.journal.clear()

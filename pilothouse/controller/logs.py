@@ -11,7 +11,7 @@ from pilothouse.reports.text import clip, clip_middle
 
 MAX_EXTRAS = 20
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime"}
-# Their extras are for their own use. Django's hold the request, whose path may be a secret.
+# These frameworks' extras are left out. Django's hold the request, whose path may be a secret.
 _FRAMEWORKS = ("celery", "django", "uvicorn")
 _FORMATTER = logging.Formatter()
 
@@ -33,7 +33,7 @@ class _JournalHandler(logging.Handler):
 
 
 def message_of(record: logging.LogRecord) -> str:
-    """It never raises, because `logging` would then print the arguments with no masks."""
+    """Return the masked message. It never raises, or `logging` would print unmasked arguments."""
     try:
         return mask(record.getMessage())
     except Exception:
@@ -41,13 +41,13 @@ def message_of(record: logging.LogRecord) -> str:
 
 
 def traceback_of(record: logging.LogRecord) -> str:
-    """The traceback and the stack that the call asked for, if any."""
+    """Return the masked traceback and stack, if the logging call asked for them."""
     error = _FORMATTER.formatException(record.exc_info) if record.exc_info else ""
     return mask("\n".join(filter(None, (error, record.stack_info))))
 
 
 def extra_of(record: logging.LogRecord) -> dict[str, str | int | float | bool | None]:
-    """What the call gave as `extra`. All but plain numbers, booleans and None becomes text."""
+    """Return the call's `extra`. Values other than numbers, booleans and None become text."""
     if record.name.partition(".")[0] in _FRAMEWORKS:
         return {}
     kopfs = ("k8s_ref", "k8s_skip", "settings") if hasattr(record, "k8s_ref") else ()
@@ -73,5 +73,5 @@ _handler = _JournalHandler()
 
 
 def capture_logs() -> None:
-    """Safe to repeat: one handler serves every manager in the process."""
+    """Install the handler. Repeating this is safe, as one handler serves every manager."""
     logging.getLogger().addHandler(_handler)

@@ -1,4 +1,4 @@
-"""From how a reconciler ended to what happens next."""
+"""Turns what a reconciler returned or raised into an outcome, and the wait until its next run."""
 
 import traceback
 from typing import NamedTuple
@@ -23,48 +23,48 @@ LONGEST_BACKOFF = 300
 LONGEST_STALE_BACKOFF = 5
 
 
-class Verdict(NamedTuple):
+class Decision(NamedTuple):
     outcome: Outcome
     error: BaseException | None = None
-    delay: float | None = None  # until the next run; None waits for a change
+    delay: float | None = None  # The seconds until the next run. None waits for a change.
     trigger: TriggerType = "retry"
     panicked: bool = False
 
 
-def judge(result: Result, kind: Kind, key: Key, attempt: int, period: float | None) -> Verdict:
+def decide(result: Result, kind: Kind, key: Key, attempt: int, period: float | None) -> Decision:
     value, error = result.value, result.error
     if error is None:
         if value is None:
-            return Verdict("success", delay=period, trigger="period")
+            return Decision("success", delay=period, trigger="period")
         if isinstance(value, Requeue):
             delay = seconds(value.after, "after", allow_zero=True)
-            return Verdict("requeue", delay=delay, trigger="requeue")
+            return Decision("requeue", delay=delay, trigger="requeue")
         error = TypeError(
             f"A reconciler returns None or Requeue(after=...), not a {type(value).__name__}"
         )
     cause = _sole_cause(error)
     if _own_object_is_gone(cause, kind, key):
-        return Verdict("gone")
+        return Decision("gone")
     if isinstance(cause, StaleObject):
-        return Verdict("stale", error, backoff(attempt, FIRST_BACKOFF, LONGEST_STALE_BACKOFF))
-    # The repair of any other object that does not fit may cause no run, so that is retried.
+        return Decision("stale", error, backoff(attempt, FIRST_BACKOFF, LONGEST_STALE_BACKOFF))
+    # If another object does not fit its class, the run is retried: a repair may trigger no run.
     if isinstance(cause, TerminalError) or (
         isinstance(cause, DoesNotFit) and _is_own(cause.obj, kind, key)
     ):
-        return Verdict("terminal", error)
+        return Decision("terminal", error)
     if isinstance(cause, RetryError):
-        return Verdict("error", error, cause.after)
-    # As a Go reconciler returns errors, and panics only by accident.
+        return Decision("error", error, cause.after)
+    # Any other exception counts as a panic, as in controller-runtime's metrics.
     is_expected = type(cause).__module__.startswith("pilothouse.") or isinstance(cause, ApiError)
     return failure("error", error, attempt)._replace(panicked=not is_expected)
 
 
-def failure(outcome: Outcome, error: BaseException, attempt: int) -> Verdict:
-    return Verdict(outcome, error, backoff(attempt, FIRST_BACKOFF, LONGEST_BACKOFF))
+def failure(outcome: Outcome, error: BaseException, attempt: int) -> Decision:
+    return Decision(outcome, error, backoff(attempt, FIRST_BACKOFF, LONGEST_BACKOFF))
 
 
 def origin_of(error: BaseException) -> str:
-    """The error's type, and the last line of the operator's own code that it passed through.
+    """Return the error's type, and the last line of the operator's code that it passed through.
 
     Failures with the same origin are one finding, however much their messages differ.
     """
@@ -75,7 +75,7 @@ def origin_of(error: BaseException) -> str:
 
 
 def _sole_cause(error: BaseException) -> BaseException:
-    """An `asyncio.TaskGroup` wraps even a single exception."""
+    """Unwrap a group of one exception, such as an `asyncio.TaskGroup` raises."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
     return error
@@ -89,7 +89,7 @@ def _own_object_is_gone(error: BaseException, kind: Kind, key: Key) -> bool:
 
 
 def _is_own(obj: Object, kind: Kind, key: Key) -> bool:
-    """Whether this is the object that the run is for."""
+    """Return whether this is the object that the run is for."""
     metadata = obj.get("metadata") or {}
     group = obj.get("apiVersion", "").rpartition("/")[0]
     its_key = metadata.get("namespace", ""), metadata.get("name")

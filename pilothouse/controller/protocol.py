@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple, Protocol
 from pilothouse.cache.informer import Informer
 from pilothouse.client.connection import Connection
 from pilothouse.controller.activity import Activity, Hold
-from pilothouse.controller.observer import Observer
+from pilothouse.controller.listener import RunListener
 from pilothouse.kube.kind import Key, Kind, Object
 from pilothouse.reports.explanations import Answer, Observation
 from pilothouse.reports.pauses import PauseScope
@@ -96,7 +96,7 @@ class ControllerContext:
     connection: Connection
     sink: Sink
     is_leader: Callable[[], bool]
-    observer: Observer
+    listener: RunListener
     prepared: asyncio.Event  # Set once the CRDs are applied and the lifespans are entered.
     add: Callable[[Controller], None]  # Adds a controller that was not known at the start.
 

@@ -1,4 +1,4 @@
-"""The work queue. It does no I/O and is told the time, so any order of events can be tested.
+"""The work queue. It does no I/O and is given a clock, so any order of events can be tested.
 
 A key is in one place at a time: running, ready, held by a pause, or waiting on a timer. Adds merge
 into the key's next run. Keys run first in, first out, except that someone's change goes ahead of
@@ -20,14 +20,14 @@ from pilothouse.controller.series import LONG_SERIES, MIN_INTERVAL, SeriesTable
 from pilothouse.kube.kind import Key
 from pilothouse.reports.records import MAX_TRIGGERS, TriggerType
 
-# Every so many runs go to the key that has waited longest, so that changes starve nothing.
+# Every fourth run goes to the key that has waited longest, so that edits starve no other key.
 OLDEST_EVERY = 4
 
 
 @dataclass(frozen=True, slots=True)
 class Timer:
     at: float
-    type: TriggerType  # "updated" when it only delays changes that have come
+    type: TriggerType  # It is "updated" if the timer only delays own writes for the rate limit.
     delay: float = math.inf  # The seconds that the last run asked to wait.
 
     def as_cause(self) -> Cause:
@@ -35,7 +35,7 @@ class Timer:
 
 
 def wall_time(timer: Timer | None) -> float | None:
-    """When a timer is due, in seconds since the epoch."""
+    """Return when a timer is due, in seconds since the epoch."""
     return time.time() + timer.at - time.monotonic() if timer else None
 
 
@@ -56,7 +56,7 @@ class Work:
         if len(self.causes) < MAX_TRIGGERS:
             self.causes.append(cause)
         else:
-            # Someone else's change says more than one more of our own.
+            # The list is full. Someone else's change replaces one of several of our own.
             if not cause.own_write and (own := [c for c in self.causes if c.own_write])[1:]:
                 self.causes.remove(own[-1])
                 self.causes.append(cause)
@@ -82,12 +82,13 @@ class Queue:
         self.adds = 0
         self.delayed_adds = 0
         self._clock = clock
-        self._urgent: OrderedDict[Key, Work] = OrderedDict()  # those of `ready` that are
-        self._was_urgent: set[Key] = set()  # their last run was, so its writes and retries are too
+        self._urgent: OrderedDict[Key, Work] = OrderedDict()  # The urgent part of `ready`.
+        # Keys whose last run was urgent. The runs for its writes and retries are urgent too.
+        self._was_urgent: set[Key] = set()
         self._pops = 0
         self._running: set[Key] = set()
-        self._deferred: dict[Key, Work] = {}  # came during a run, or waits out a backoff
-        self._heap: list[tuple[float, Key]] = []  # may hold timers since dropped
+        self._deferred: dict[Key, Work] = {}  # Work that waits for a run's end or for a timer.
+        self._heap: list[tuple[float, Key]] = []  # It may still hold timers that have been dropped.
         self._is_paused: Callable[[Key], bool] = lambda key: False
 
     def add(self, key: Key, cause: Cause, *, is_routine: bool = False) -> None:
@@ -107,7 +108,7 @@ class Queue:
             self._make_ready(key)
 
     def pop(self) -> Work | None:
-        """The next key to run, which stays locked until `done`."""
+        """Return the next key's work. The key stays locked until `done` is called."""
         self.fire_timers()
         if not self.ready:
             return None
@@ -125,18 +126,18 @@ class Queue:
         return work
 
     def in_order(self) -> Iterator[Work]:
-        """The ready keys, about as they will run."""
+        """Return the ready work, in roughly the order in which it will run."""
         routine = (work for work in self.ready.values() if not work.is_urgent)
         return chain(self._urgent.values(), routine)
 
     def forget(self, key: Key) -> None:
-        """The key's object is gone."""
+        """Drop what is kept about a key whose object is gone."""
         self._was_urgent.discard(key)
         if not self.is_busy(key) and key not in self.timers:  # Runs can loop with no object.
             self.series.end(key)
 
     def pending(self, key: Key) -> Work | None:
-        """The causes that have arrived for a key since its run started."""
+        """Return the causes that have arrived for a key since its run started."""
         return self._deferred.get(key)
 
     def is_busy(self, key: Key) -> bool:

@@ -1,4 +1,4 @@
-"""One run of a reconciler, from its start to its record."""
+"""Runs a reconciler once, and makes the record of that run."""
 
 import asyncio
 import time
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pilothouse.client.connection import current_caller
 from pilothouse.client.run_context import RunContext
-from pilothouse.controller.outcomes import Verdict, failure, judge, origin_of
+from pilothouse.controller.outcomes import Decision, decide, failure, origin_of
 from pilothouse.controller.queue import Timer, Work, wall_time
 from pilothouse.handlers.calls import Handler, HandlerCall, Result
 from pilothouse.handlers.reconcile import Request
@@ -42,19 +42,19 @@ class Run:
     work: Work
     attempt: int
     uid: str
-    is_absent: bool  # its object was not in the cache
+    is_absent: bool  # The object was not in the cache.
     context: RunContext
     sink: Sink
-    next_timer: Callable[["Run", Verdict], Timer | None]
-    on_outcome: Callable[["Run", ReconcileRecord], None]  # at a timeout, well before `on_end`
+    next_timer: Callable[["Run", Decision], Timer | None]
+    on_outcome: Callable[["Run", ReconcileRecord], None]  # A timeout calls it well before `on_end`.
     on_end: Callable[["Run"], None]
 
     def __post_init__(self) -> None:
         self.started_at = time.time()
         self.began = time.monotonic()
-        self.replaced = False  # its object was deleted, so a failure does not count for a new one
+        self.replaced = False  # The object was deleted, so a failure must not count for a new one.
         self.is_revoked = False
-        self.is_aside = False  # it runs beside its object's other runs, as kopf's timers do
+        self.is_aside = False  # It runs beside the object's other runs, as kopf's timers do.
         self.outcome: Outcome | None = None
         self.error_origin = ""
         self.next_run: Timer | None = None
@@ -78,7 +78,7 @@ class Run:
             self._deadline = self.call.result.get_loop().call_later(timeout, self._time_out)
 
     def position(self) -> Position | None:
-        """Where the handler stands just now."""
+        """Return the line of the operator's code that the handler is at right now."""
         return position(traceback.walk_tb(self.call.position()))
 
     def revoke(self, reason: str) -> None:
@@ -110,31 +110,31 @@ class Run:
                     else result.result()
                 )
                 kind, period = self.registration.kind, self.context.period
-                self.record_outcome(judge(ending, kind, self.work.key, self.attempt, period))
+                self.record_outcome(decide(ending, kind, self.work.key, self.attempt, period))
         finally:
             self.on_end(self)
 
-    def record_outcome(self, verdict: Verdict) -> None:
-        self.outcome, self.asked_delay = verdict.outcome, verdict.delay
-        self.error_origin = self._origin_of(verdict.error) if verdict.error else ""
-        self.next_run = self.next_timer(self, verdict)
+    def record_outcome(self, decision: Decision) -> None:
+        self.outcome, self.asked_delay = decision.outcome, decision.delay
+        self.error_origin = self._origin_of(decision.error) if decision.error else ""
+        self.next_run = self.next_timer(self, decision)
         with self.context.masks.in_use():
             if self.context.masks.secrets:
                 self.journal.mask_again()
-            record = self._record(verdict)
+            record = self._record(decision)
         spans.finish(self._span, record)
         self.on_outcome(self, record)
         self.sink(record)
 
     def _origin_of(self, error: BaseException) -> str:
-        if self.is_revoked:  # the line at which a run is cut short is a matter of chance
+        if self.is_revoked:  # The line at which a run is cut short is a matter of chance.
             return type(error).__qualname__
         # A playbook has no line of Python, so the file and line of its failed task stand in.
         failed = (each for each in self.journal.tasks if each["result"] in _FAILED_TASKS)
         return next((each.get("source") for each in failed), None) or origin_of(error)
 
-    def _record(self, verdict: Verdict) -> ReconcileRecord:
-        kind, work, journal, error = self.registration.kind, self.work, self.journal, verdict.error
+    def _record(self, decision: Decision) -> ReconcileRecord:
+        kind, work, journal, error = self.registration.kind, self.work, self.journal, decision.error
         return {
             "api_version": kind.api_version,
             "kind": kind.kind,
@@ -147,7 +147,7 @@ class Run:
             "queued_ms": round((self.began - work.ready_at) * 1000, 3),
             "duration_ms": round((time.monotonic() - self.began) * 1000, 3),
             "attempt": self.attempt,
-            "outcome": verdict.outcome,
+            "outcome": decision.outcome,
             "error": clip(summary(error)) if error else "",
             "traceback": user_traceback(error) if error else "",
             "next_at": wall_time(self.next_run),
@@ -160,7 +160,7 @@ class Run:
             "absent": self.is_absent,
             "tasks": list(journal.tasks),
             "tasks_omitted": journal.tasks_omitted,
-            "panicked": verdict.panicked,
+            "panicked": decision.panicked,
             "still_failing": "",
             "trace_id": None,
         }

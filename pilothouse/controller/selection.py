@@ -1,4 +1,4 @@
-"""A controller's `where`: which of the cached objects are its own."""
+"""Applies a controller's `where` function, which selects its objects from the cache."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,7 @@ from pilothouse.kube.kind import Key, Kind
 
 
 class Selection:
-    """`where` is asked once for each version of an object."""
+    """Calls `where` once for each version of an object, and remembers the answer."""
 
     def __init__(self, kind: Kind, where: Callable[[Any], object], crashes: Crashes) -> None:
         self._kind, self._where, self._crashes = kind, where, crashes
@@ -20,7 +20,7 @@ class Selection:
     def takes(self, entry: CachedObject) -> bool:
         version, answer = self._answers.get(entry.key, (None, False))
         if version != entry.version:
-            answer = False  # should it crash, the object may be someone else's
+            answer = False  # If `where` raises, leave the object alone: it may be someone else's.
             with self._crashes.guard(self._callback, entry.key, lasting=True):
                 answer = bool(self._where(self._kind.present(entry.load())))
             self._answers[entry.key] = entry.version, answer

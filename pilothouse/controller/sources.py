@@ -1,4 +1,4 @@
-"""From changes in the cache to the keys that they concern."""
+"""Turns changes in the cache into the keys of the objects that need a run."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from pilothouse.cache.store import Change
 from pilothouse.client.connection import Connection
 from pilothouse.client.run_context import OwnerMapper
 from pilothouse.controller.backlog import Backlog
-from pilothouse.controller.children import Controlled, Family
+from pilothouse.controller.children import ChildWatch, ControllingOwner
 from pilothouse.controller.selection import Selection
 from pilothouse.handlers.crashes import Callback, Crashes, Role
 from pilothouse.handlers.indexing import guarded_keys
@@ -28,7 +28,7 @@ from pilothouse.kube.kind import Key, Kind, require_kind
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.registrations import ControllerRegistration
 
-# Past this many changes that wait for one filter or mapper, running too much is the lesser harm.
+# If more changes than this wait for one filter or mapper, it is skipped and objects run anyway.
 MAX_BACKLOG = 10_000
 _ALL = Scope()
 
@@ -57,7 +57,7 @@ class Sources:
 
     def __post_init__(self) -> None:
         self.active = False
-        self.is_synced = False  # kept up to date here, because each dispatch asks
+        self.is_synced = False  # It is stored, not computed, because each dispatch reads it.
         self.filtered = 0
         self.crashes = Crashes()
         self._guard = partial(self.crashes.guard, Callback(Role.DETECTOR, "handling of events"))
@@ -65,7 +65,7 @@ class Sources:
         self.departures = Departures(self.connection.api)
         self.shared = self.connection.cache
         self._cache = Cache(self.shared)
-        self.families: dict[Kind, Family] = {}
+        self.families: dict[Kind, ChildWatch] = {}
         registration = self.registration
         kind, where = registration.kind, registration.where
         self.primary = self.shared.informer(kind, Scope(registration.selector, registration.fields))
@@ -73,7 +73,7 @@ class Sources:
         self._subscribe(self.primary, self._primary_changed)
         for owned in registration.owns:
             child, scope = watched_scope(owned)
-            self.add(child, Controlled(kind), scope, owned.when)
+            self.add(child, ControllingOwner(kind), scope, owned.when)
         self.watched = [
             (each, self.shared.informer(*watched_scope(each), each.namespace or ""))
             for each in registration.watches
@@ -94,8 +94,10 @@ class Sources:
     ) -> None:
         """Watch a kind of children, once. The controller does not wait for one that a run adds."""
         if kind not in self.families:
-            family = self.families[kind] = Family(children, self.shared.informer(kind, scope), when)
-            self._subscribe(family.informer, partial(self._child_changed, family, kind))
+            child_watch = self.families[kind] = ChildWatch(
+                children, self.shared.informer(kind, scope), when
+            )
+            self._subscribe(child_watch.informer, partial(self._child_changed, child_watch, kind))
 
     def activate(self, found: Callable[[Key], None]) -> None:
         """Start reporting. `found` gets each key that the objects now in the cache ask for."""
@@ -103,7 +105,7 @@ class Sources:
         def map_at_start(watch: Watch, informer: Informer, source: Key) -> None:
             entry = informer.get(source)
             for key in (entry and self._mapped(watch, entry, exists=True)) or ():
-                if not self.primary.get(key):  # which has been given already
+                if not self.primary.get(key):  # Cached keys have been given already.
                     found(key)
 
         def select_at_start(key: Key) -> None:
@@ -122,7 +124,7 @@ class Sources:
                 self.backlog.add("start", partial(map_at_start, watch, informer, entry.key))
 
     def map_again(self) -> None:
-        """Give each mapper the objects that it raised on, as what it reads may have been mended."""
+        """Retry each mapper on the objects that it raised on, as the cause may have been fixed."""
         for watch, informer in self.watched:
             crash = self.crashes.current().get(_mapper_of(watch))
             keys = [key for key in crash.until if key] if crash else []
@@ -135,16 +137,16 @@ class Sources:
         self.departures.clear()
 
     def describe(self) -> Iterator[tuple[Literal["kind", "owns", "watches"], Informer, int]]:
-        """Each watch, with its number of objects; or for an owned kind, of children."""
+        """Yield each watch with its number of objects. An owned kind counts only our children."""
         yield "kind", self.primary, self.primary.count()
-        for family in self.families.values():
+        for child_watch in self.families.values():
             is_selected = self._is_cached if self.registration.is_selective else None
-            yield "owns", family.informer, family.count(is_selected)
+            yield "owns", child_watch.informer, child_watch.count(is_selected)
         for _, informer in self.watched:
             yield "watches", informer, informer.count()
 
     def awaited(self) -> Informer | None:
-        """The watch that the controller waits for: one that fails, or else one that is listing."""
+        """Return a watch that the controller waits for: a failing one, or else a listing one."""
         for state in (WatchState.FAILING, WatchState.STARTING):
             for informer in self._needed:
                 if informer.state is state:
@@ -155,7 +157,7 @@ class Sources:
         return namespace if namespace and self.primary.namespaced else "", name
 
     def requested(self, watch: Watch, entry: CachedObject) -> list[Key]:
-        """What the watch's mapper returns for an object. It raises what the mapper does."""
+        """Return the keys that the watch maps an object to. It raises if the mapper does."""
         if not isinstance(watch.to_requests, NamedBy):
             obj = _kind_of(watch).present(entry.load())
             return [self._key_of(each) for each in watch.to_requests(obj, self._cache) or ()]
@@ -168,22 +170,26 @@ class Sources:
         ]
 
     def own(self, key: Key) -> CachedObject | None:
-        """The object, if it exists and the controller selects it."""
+        """Return the object, if it exists and the controller selects it."""
         entry = self.primary.get(key)
         return entry if entry and self._takes(entry) else None
 
     def follows(self, owner: Key, kind: Kind, child: Key) -> bool:
-        """Whether every change to the child runs this owner."""
-        family = self.families.get(kind)
-        if family is None or family.when or not isinstance(family.children, Controlled):
+        """Return whether every change to the child runs this owner."""
+        child_watch = self.families.get(kind)
+        if (
+            child_watch is None
+            or child_watch.when
+            or not isinstance(child_watch.children, ControllingOwner)
+        ):
             return False
-        return any(self.key(*each) == owner for each in family.owners_of(child))
+        return any(self.key(*each) == owner for each in child_watch.owners_of(child))
 
     def own_keys(self) -> list[Key]:
         return [entry.key for entry in self.primary.entries() if self._takes(entry)]
 
     def is_deselected(self, key: Key) -> bool:
-        """Whether the object is outside the controller's `labels`, `fields` or `where`."""
+        """Return whether the object is outside the controller's `labels`, `fields` or `where`."""
         return self.registration.is_selective and self.own(key) is None
 
     def _takes(self, entry: CachedObject) -> bool:
@@ -197,9 +203,11 @@ class Sources:
             with self._guard():
                 handle(change)
 
-        informer.subscribers.append(Subscriber(self.registration.name, changed, self._reassess))
+        informer.subscribers.append(
+            Subscriber(self.registration.name, changed, self._update_sync_state)
+        )
 
-    def _reassess(self) -> None:
+    def _update_sync_state(self) -> None:
         self.is_synced = self.awaited() is None
         self.on_health()
 
@@ -229,7 +237,7 @@ class Sources:
         elif self.backlog.length("kind") < MAX_BACKLOG:
             self.backlog.add("kind", handle)
         elif self._selection:
-            handle()  # a run for an object that is not ours would be no lesser harm
+            handle()  # `where` is never skipped, as the object may be someone else's.
         else:
             enqueue(change)
 
@@ -238,8 +246,8 @@ class Sources:
         if self._selection:
             self._selection.forget(key)
 
-    def _child_changed(self, family: Family, kind: Kind, change: Change) -> None:
-        when = family.when
+    def _child_changed(self, child_watch: ChildWatch, kind: Kind, change: Change) -> None:
+        when = child_watch.when
 
         def enqueue(change: Change) -> None:
             # An owner that is not in the cache is gone, or not ours, or has its own event coming.
@@ -250,13 +258,13 @@ class Sources:
             if self._passes(when, kind, change):
                 enqueue(change)
 
-        owners = family.update(change)
-        if not (self.active and owners and family.children.matters(change)):
+        owners = child_watch.update(change)
+        if not (self.active and owners and child_watch.children.matters(change)):
             return
         if when and change.previous and self.backlog.length(kind) < MAX_BACKLOG:
             self.backlog.add(kind, handle)
         else:
-            self.departures.tell(family.informer, change, enqueue)
+            self.departures.tell(child_watch.informer, change, enqueue)
 
     def _other_changed(self, watch: Watch, change: Change) -> None:
         kind = _kind_of(watch)
@@ -278,7 +286,7 @@ class Sources:
         old, new = change.previous, change.entry
         if when is None or old is None or (new.terminating and not old.terminating):
             return True
-        passes = True  # should it crash, a run too many is harmless
+        passes = True  # If the filter raises, run the object: an extra run is harmless.
         with self.crashes.guard(Callback(Role.FILTER, handler_name(when), kind), new.key):
             passes = bool(when(kind.present(old.load()), kind.present(new.load())))
         if not passes:
@@ -287,7 +295,7 @@ class Sources:
         return passes
 
     def _mapped(self, watch: Watch, entry: CachedObject, exists: bool) -> list[Key] | None:
-        """None if the mapper reads a cache that is not synced, so any object may be concerned."""
+        """Return the mapped keys, or None if the mapper read a cache that is not synced yet."""
         keys = []
         with self.crashes.guard(_mapper_of(watch), entry.key, lasting=exists):
             try:
@@ -319,5 +327,5 @@ def _kind_of(watch: Watch) -> Kind:
 
 
 def _references(names: KeysOf, entry: CachedObject) -> list[str]:
-    """Each name alone and in the object's namespace, as the other kind's scope is not yet known."""
+    """Return each name with and without a namespace, as the named kind's scope is not known yet."""
     return [key for name in names(entry) for key in (name, f"{entry.key[0]}/{name}")]

@@ -1,4 +1,4 @@
-"""A controller's live state, for a snapshot."""
+"""Describes a controller's live state for a snapshot."""
 
 import heapq
 from collections.abc import Iterable
@@ -22,11 +22,11 @@ from pilothouse.reports.snapshot import (
 )
 from pilothouse.reports.text import clip
 
-MAX_RUNNING = 1000  # named to one pause
+MAX_RUNNING = 1000  # The most runs that are listed for one pause.
 
 
 def idle_status(info: ControllerInfo) -> ControllerStatus:
-    """For a controller that does not run."""
+    """Return the status of a controller that does not run."""
     return {
         **info,
         "daemon_count": 0,
@@ -88,7 +88,7 @@ def still_running(activity: Activity, pause: PauseScope) -> list[RunningKey]:
 
 
 def waiting_for(activity: Activity) -> str | None:
-    """Why no run can start, or None if one can."""
+    """Return why no run can start, or None if one can."""
     if activity.hold:
         return str(activity.hold)
     if (informer := activity.sources.awaited()) is None:

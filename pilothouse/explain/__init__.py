@@ -1,1 +1,1 @@
-"""Why an object is as it is, from what only the running manager knows. It changes nothing."""
+"""Explains an object's state from what only the running manager knows. It changes nothing."""

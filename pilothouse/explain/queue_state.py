@@ -1,4 +1,4 @@
-"""Where one of a controller's own objects stands in its queue."""
+"""Explains the state of one of a controller's own objects: running, queued, paused and so on."""
 
 import inspect
 import time
@@ -44,7 +44,7 @@ def queue_state(activity: Activity, key: Key) -> Answer:
             "given-up",
             f"It gave up after {counted(streak.attempts, 'attempt')}: {_error(streak.error)}",
             f"No retry is scheduled. {_what_runs_it(activity)}",
-            fix="Mend the cause. Then edit the object, or use Reconcile now.",
+            fix="Fix the cause. Then edit the object, or use Reconcile now.",
             since=streak.since,
         )
     if next_at:
@@ -77,7 +77,7 @@ def with_series(state: Answer, activity: Activity, key: Key, pace_note: str = ""
 
 
 def dropped_change(activity: Activity, kind: Kind, key: Key) -> Dropped | None:
-    """A change may prove to be a run's own only once its write has been answered."""
+    """Return the object's last dropped change, unless it has since proved to be our own write."""
     dropped = activity.dropped.get((kind, key))
     stamp = dropped.cause.stamp if dropped else None
     return None if stamp and activity.made(stamp) else dropped
@@ -147,7 +147,7 @@ def _queued(activity: Activity, key: Key) -> Answer:
     waited = time.monotonic() - ready[key].ready_at
     ahead = sum(1 for _ in takewhile(lambda work: work.key != key, activity.queue.in_order()))
     runs = [f"{object_key(*k)} for {span(now - r.started_at)}" for k, r in activity.runs.items()]
-    workers = counted(activity.registration.workers or len(runs), "worker")  # kopf's has no number
+    workers = counted(activity.registration.workers or len(runs), "worker")  # kopf sets no number.
     return answer(
         activity.registration.name,
         "queued",
@@ -166,7 +166,7 @@ def _backing_off(activity: Activity, key: Key, next_at: float, dropped: Dropped 
         f"{counted(streak.attempts, 'attempt')} in a row failed: {_error(streak.error)}",
         f"The next is in {span(next_at - time.time())}.",
         _describe(activity, dropped) if dropped else "",
-        fix="The last run has the traceback. Once that is mended, Reconcile now skips the wait.",
+        fix="The last run has the traceback. Once that is fixed, Reconcile now skips the wait.",
         since=streak.since,
         next_at=next_at,
     )

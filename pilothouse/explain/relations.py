@@ -8,7 +8,7 @@ from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import version_number
 from pilothouse.client.journal import identity
 from pilothouse.controller.activity import Activity
-from pilothouse.controller.children import Family
+from pilothouse.controller.children import ChildWatch
 from pilothouse.controller.protocol import Explanation, ObjectLookup
 from pilothouse.controller.status import waiting_for
 from pilothouse.explain.queue_state import dropped_change, filtered
@@ -40,9 +40,9 @@ class Relations:
         sources, wanted = self._sources, group_kind(self.lookup.kind)
         is_own_kind = group_kind(sources.primary.kind) == wanted
         found = [self._unwatched(sources.primary) or self._own()] if is_own_kind else []
-        for kind, family in sources.families.items():
+        for kind, child_watch in sources.families.items():
             if group_kind(kind) == wanted:
-                found.append(self._unwatched(family.informer) or self._child(family))
+                found.append(self._unwatched(child_watch.informer) or self._child(child_watch))
         for watch, informer in sources.watched:
             if group_kind(informer.kind) == wanted:
                 found.append(self._unwatched(informer) or self._watched(watch, informer))
@@ -138,12 +138,12 @@ class Relations:
             return f"{effect} on a finalizer."
         return f"{effect} on the finalizer {listed(name for name, _ in held)}."
 
-    def _child(self, family: Family) -> Answer:
-        entry, sources = family.informer.get(self.lookup.key), self._sources
+    def _child(self, child_watch: ChildWatch) -> Answer:
+        entry, sources = child_watch.informer.get(self.lookup.key), self._sources
         assert entry
-        owners = [sources.key(*owner) for owner in family.children.owners(entry)]
+        owners = [sources.key(*owner) for owner in child_watch.children.owners(entry)]
         if present := [key for key in owners if sources.own(key)]:
-            return self._owned(family.informer, present, "It belongs to")
+            return self._owned(child_watch.informer, present, "It belongs to")
         return answer(
             self._name,
             "not-owned",

@@ -1,4 +1,4 @@
-"""kopf operators, run by the real kopf inside a manager.
+"""Runs kopf operators with the real kopf, inside a manager.
 
 `handlers` is public. The submodules are not.
 """
@@ -13,7 +13,7 @@ __all__ = ["handlers"]
 
 def handlers(path: str | Path) -> Callable[[Manager], None]:
     """Return the `setup` that runs a file of kopf handlers, and registers them."""
-    # Not at the top: other operators need no kopf.
+    # These are imported here because other operators need no kopf.
     from pilothouse.kopf.installed import require_kopf
 
     require_kopf(str(path))

@@ -1,4 +1,4 @@
-"""Wrappers that record kopf's admissions, share its configurations, and supply a missing server."""
+"""Wraps kopf's webhooks, to record admissions, share configurations and supply a default server."""
 
 import asyncio
 import base64
@@ -17,7 +17,7 @@ from pilothouse.inputs.address import Address
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf import internals
 from pilothouse.kopf.calls import raised
-from pilothouse.kopf.passes import Wrapped
+from pilothouse.kopf.events import Wrapped
 from pilothouse.kube.api import Api
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.errors import ApiError
@@ -42,7 +42,7 @@ log = logging.getLogger("pilothouse.kopf")
 _http: ContextVar[web.BaseRequest | None] = ContextVar("http", default=None)
 
 
-class Serving(NamedTuple):
+class WebhookOptions(NamedTuple):
     """The manager's webhook options."""
 
     listen: Address
@@ -50,20 +50,20 @@ class Serving(NamedTuple):
     cert_dir: Path | None
     client_ca: Path | None
     installs: bool
-    is_taken: bool  # the manager's own webhooks are served at `listen`
+    is_taken: bool  # The manager's own webhooks are served at `listen`.
     cluster: ClusterConfig
 
 
-class Admissions:
+class AdmissionWrappers:
     def __init__(
-        self, operator: str, serving: Serving, sink: Callable[[AdmissionRecord], None]
+        self, operator: str, webhooks: WebhookOptions, sink: Callable[[AdmissionRecord], None]
     ) -> None:
-        self._operator, self._serving, self._sink = operator, serving, sink
-        self._certificates: Certificates | None = None  # None if the operator has its own server
+        self._operator, self._webhooks, self._sink = operator, webhooks, sink
+        self._certificates: Certificates | None = None  # None if the operator has its own server.
         self._configuring: list[asyncio.Task[Any]] = []
 
     async def on_webhook_server(self, serve: Wrapped, **given: Any) -> None:
-        self._complete(given["settings"], given["registry"])
+        self._fill_in_settings(given["settings"], given["registry"])
         server = asyncio.ensure_future(serve(**given))
         try:
             await asyncio.shield(server)
@@ -75,19 +75,19 @@ class Admissions:
             await asyncio.wait([server])
 
     async def on_configuration(self, manage: Wrapped, **given: Any) -> None:
-        """Replaces kopf's own, which trusts only one replica and empties the list on any exit."""
+        """Replace kopf's configuration manager, which trusts one replica and clears all at exit."""
         settings, insights = given["settings"], given["insights"]
-        self._complete(settings, given["registry"])
+        self._fill_in_settings(settings, given["registry"])
         if not (name := settings.admission.managed):
             await manage(**given)
             return
         await insights.ready_resources.wait()
         reason = given["reason"]
-        config: Any = {}  # the latest client configuration from the server
+        config: Any = {}  # The latest client configuration from the server.
 
         def entries(*, persistent_only: bool = False) -> list[Object]:
             return internals.build_webhooks(
-                [each for each in _admitters(given["registry"]) if each.reason == reason],
+                [each for each in _admission_handlers(given["registry"]) if each.reason == reason],
                 resources=sorted(insights.webhook_resources, key=tuple),
                 name_suffix=name,
                 client_config=config,
@@ -99,7 +99,7 @@ class Admissions:
             ca = own.ca_bundle if own else base64.b64decode(config.get("caBundle") or "")
             return Endpoint(config.get("url") or "", ca)
 
-        api = Api(self._serving.cluster)
+        api = Api(self._webhooks.cluster)
         shared = SharedConfiguration(api, KINDS[reason.value], name, endpoint)
         renewal = asyncio.create_task(shared.keep_renewing())
         self._configuring += filter(None, [asyncio.current_task()])
@@ -123,15 +123,15 @@ class Admissions:
             finally:
                 await api.transport.close()
 
-    def _complete(self, settings: Any, registry: Any) -> None:
-        """The start-up handlers have had their say by now."""
-        if settings.admission.server is None and any(_admitters(registry)):
+    def _fill_in_settings(self, settings: Any, registry: Any) -> None:
+        """Supply the webhook server and configuration name, if no start-up handler has set them."""
+        if settings.admission.server is None and any(_admission_handlers(registry)):
             settings.admission.server = self._serve
-            if self._serving.installs and not settings.admission.managed:
+            if self._webhooks.installs and not settings.admission.managed:
                 settings.admission.managed = configuration_name(f"{self._operator}.kopf")
 
     async def _serve(self, admit: Any) -> AsyncIterator[Any]:
-        listen, url, cert_dir, client_ca, _, is_taken, _ = self._serving
+        listen, url, cert_dir, client_ca, _, is_taken, _ = self._webhooks
         if is_taken:
             raise StartupError(
                 f"`setup` serves webhooks at {listen}, so kopf's need a port of their own. Set "
@@ -174,14 +174,16 @@ class Admissions:
         self, review: bytes, response: Any, errors: list[Exception], started_at: float, given: Any
     ) -> None:
         handlers = [
-            each for each in _admitters(given["registry"]) if each.id == given.get("webhook")
+            each
+            for each in _admission_handlers(given["registry"])
+            if each.id == given.get("webhook")
         ]
         try:
             kind, request = Review().parse(review)
         except ApiError:
-            return  # no API server has sent it
+            return  # The request did not come from an API server.
         if given.get("webhook") and not handlers:
-            return  # nothing is served there
+            return  # Nothing is served at that path.
         decision, status = Decision(warnings=response.get("warnings", [])), response.get("status")
         if not response["allowed"]:
             decision.refusal = _Refusal(status["message"], code=status["code"])
@@ -200,8 +202,8 @@ class Admissions:
 
 class _Refusal(ApiError):
     def __str__(self) -> str:
-        return self.message  # it is the handler's own text, whatever its code
+        return self.message  # It is the handler's own text, whatever the code is.
 
 
-def _admitters(registry: Any) -> list[Any]:
+def _admission_handlers(registry: Any) -> list[Any]:
     return [h for h in internals.resource_handlers(registry) if internals.type_of(h) in ADMISSION]

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from pilothouse.diagnosis.foreign_fixes import KOPF_GIVEN_UP, KOPF_RETRYING
-from pilothouse.kopf.progress import Progress
+from pilothouse.kopf.progress import ObjectProgress
 from pilothouse.registry.kopf_handlers import KopfHandler
 from pilothouse.reports.explanations import Answer, answer
 from pilothouse.reports.text import UNKNOWN_WRITER, clip
@@ -19,19 +19,21 @@ _FIXES = {
 
 def adapt_to_kopf(
     usual: Answer,
-    progress: Progress | None,
+    progress: ObjectProgress | None,
     handlers: Sequence[KopfHandler],
     daemons: Sequence[str],
 ) -> Answer:
-    """Turn the answer that a native controller would give into one about kopf's handlers."""
+    """KopfRun the answer that a native controller would give into one about kopf's handlers."""
     if usual["state"] in ("idle", "scheduled"):
-        usual = _at_rest(usual, progress, handlers)
+        usual = _when_idle(usual, progress, handlers)
     running = f" Daemons that are running: {listed(daemons, 10)}." if daemons else ""
     fix = _FIXES.get(usual["state"], usual["fix"])
     return usual | {"message": clip(usual["message"] + running), "fix": fix}
 
 
-def _at_rest(usual: Answer, progress: Progress | None, handlers: Sequence[KopfHandler]) -> Answer:
+def _when_idle(
+    usual: Answer, progress: ObjectProgress | None, handlers: Sequence[KopfHandler]
+) -> Answer:
     name, next_at = usual["controller"], usual["next_at"]
     if progress is None:
         return answer(
@@ -72,7 +74,7 @@ def _at_rest(usual: Answer, progress: Progress | None, handlers: Sequence[KopfHa
         )
     if next_at:
         return answer(name, "scheduled", later, next_at=next_at)
-    # When a timer is first called, or one with `idle`, is up to kopf.
+    # Only kopf knows when a timer is first due, or when one with `idle` is.
     has_timers = any(each.type == "timer" for each in active)
     return answer(
         name,

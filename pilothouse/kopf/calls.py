@@ -1,4 +1,4 @@
-"""Wrappers that note each call of a handler in its turn."""
+"""Wraps kopf's calls of handlers, so that each call is noted in the current run."""
 
 import dataclasses
 import threading
@@ -10,36 +10,36 @@ from typing import Any
 
 from pilothouse.client.connection import current_caller
 from pilothouse.kopf import internals
-from pilothouse.kopf.passes import Wrapped
+from pilothouse.kopf.events import Wrapped
 from pilothouse.kopf.registration import source_of
-from pilothouse.kopf.turn import Called, Origin, Turn, current_origin, current_turn
+from pilothouse.kopf.run import CallResult, KopfRun, Origin, current_kopf_run, current_origin
 from pilothouse.kube.config import ClusterConfig, proxy_for
 from pilothouse.reports.text import clip, summary
 
-# What handlers have raised. kopf's outcome leaves out an error that it ignores.
+# The errors that handlers have raised. kopf's own outcome leaves out those that it ignores.
 raised: ContextVar[list[Exception] | None] = ContextVar("raised", default=None)
 
 
-class Calls:
+class HandlerWrappers:
     def __init__(self, cluster: ClusterConfig, on_start_error: Callable[[str], None]) -> None:
         self._cluster, self._on_start_error = cluster, on_start_error
 
     async def on_handler(self, execute: Wrapped, **given: Any) -> Any:
-        turn, handler, state = current_turn.get(), given["handler"], given["state"]
-        if turn is None:
+        run, handler, state = current_kopf_run.get(), given["handler"], given["state"]
+        if run is None:
             outcome = await execute(**given)
             if outcome.exception and internals.type_of(handler) in ("startup", "authentication"):
                 self._on_start_error(clip(f"{handler.id}: {summary(outcome.exception)}", 500))
             if isinstance(outcome.result, internals.ConnectionInfo):
                 return dataclasses.replace(outcome, result=self._with_proxy(outcome.result))
             return outcome
-        if paused := turn.paused_since(state.started.timestamp()):
-            # So that a pause uses up none of the handler's timeout.
+        if paused := run.paused_since(state.started.timestamp()):
+            # Move the handler's start, so that a pause uses up none of its timeout.
             started = state.started + timedelta(seconds=paused)
             given["state"] = dataclasses.replace(state, started=started)
         errors: list[Exception] = []
         token, began = raised.set(errors), time.monotonic()
-        parent = current_caller.set(None)  # for a sub-handler, so that kopf's lines stay out
+        parent = current_caller.set(None)  # Keep kopf's log lines out of a parent handler's record.
         try:
             outcome = await execute(**given)
         finally:
@@ -47,8 +47,8 @@ class Calls:
             current_caller.reset(parent)
         seconds = time.monotonic() - began
         is_waiting = isinstance(outcome.exception, internals.ChildrenUnfinished)
-        turn.calls.append(
-            Called(
+        run.calls.append(
+            CallResult(
                 clip(handler.id, 200),
                 internals.type_of(handler),
                 str(source_of(handler.fn)),
@@ -63,22 +63,22 @@ class Calls:
         return outcome
 
     def _with_proxy(self, login: Any) -> Any:
-        """kopf's login through the official client drops the proxy that the manager itself uses."""
+        """Add the manager's proxy, which kopf's login through the official client drops."""
         if login.proxy_url or login.server.rstrip("/") != self._cluster.server:
             return login
         return dataclasses.replace(login, proxy_url=proxy_for(self._cluster))
 
     async def on_invoke(self, invoke: Wrapped, **given: Any) -> Any:
-        """Only the handler's own log goes to history. kopf's lines quote the object's values."""
-        turn, handler = current_turn.get(), given["handler"]
-        if turn and internals.is_async(handler.fn):
-            turn.begin_handler()
-        elif turn:
-            given["handler"] = dataclasses.replace(handler, fn=_noting_its_thread(handler.fn, turn))
+        """Capture the handler's own log. kopf's lines are left out, as they quote field values."""
+        run, handler = current_kopf_run.get(), given["handler"]
+        if run and internals.is_async(handler.fn):
+            run.begin_handler()
+        elif run:
+            given["handler"] = dataclasses.replace(handler, fn=_noting_its_thread(handler.fn, run))
         work = invoke(**given)
-        if turn:
-            turn.running_in = work
-        token = current_caller.set(turn.context if turn else None)
+        if run:
+            run.running_in = work
+        token = current_caller.set(run.context if run else None)
         parent = current_origin.set(Origin(clip(handler.id, 200), str(source_of(handler.fn))))
         try:
             return await work
@@ -91,20 +91,20 @@ class Calls:
             current_origin.reset(parent)
 
 
-def _noting_its_thread(function: Callable[..., object], turn: Turn) -> Callable[..., object]:
+def _noting_its_thread(function: Callable[..., object], run: KopfRun) -> Callable[..., object]:
     def call(**given: Any) -> object:
-        turn.begin_handler()
-        turn.running_in = threading.get_ident()
+        run.begin_handler()
+        run.running_in = threading.get_ident()
         try:
             return function(**given)
         finally:
-            turn.running_in = None
+            run.running_in = None
 
     return call
 
 
 def _interval(handler: Any, took: float) -> float | None:
-    """Until a timer's next call. With `idle`, that depends on changes still to come."""
+    """Return the seconds until a timer's next call. With `idle`, that cannot be known."""
     interval: float | None = getattr(handler, "interval", None)
     if not interval or handler.idle is not None:
         return None

@@ -15,7 +15,7 @@ from pilothouse.controller.activity import Hold, HoldReason
 from pilothouse.controller.causes import Cause, cause_of
 from pilothouse.controller.core import ControllerCore
 from pilothouse.controller.late_writes import BackgroundTask
-from pilothouse.controller.outcomes import Verdict
+from pilothouse.controller.outcomes import Decision
 from pilothouse.controller.protocol import (
     Controller,
     ControllerContext,
@@ -30,9 +30,9 @@ from pilothouse.explain.queue_state import queue_state, with_series
 from pilothouse.explain.relations import Relations
 from pilothouse.kopf.answers import adapt_to_kopf
 from pilothouse.kopf.pause_history import PauseHistory
-from pilothouse.kopf.progress import Progress
-from pilothouse.kopf.slots import Slots
-from pilothouse.kopf.turn import Errand, LateWrite, Occasion, Refusal, Turn
+from pilothouse.kopf.progress import ObjectProgress
+from pilothouse.kopf.run import KopfRun, LateWrite, Refusal, RunRequest, RunType
+from pilothouse.kopf.slots import RunSlots
 from pilothouse.kube.kind import Key
 from pilothouse.registry.kopf_handlers import PlannedKind
 from pilothouse.registry.registrations import ControllerRegistration
@@ -58,12 +58,12 @@ class KopfController(Controller):
         self._context, self._kopf_has_stopped = context, kopf_has_stopped
         self.core = ControllerCore(registration, context, self._dispatch)
         self.activity, self.queue = self.core.activity, self.core.activity.queue
-        self.slots = Slots(self.queue)
+        self.slots = RunSlots(self.queue)
         self._pause_history = PauseHistory()
-        self._objects: dict[Key, Progress] = {}
-        self._turns: dict[Key, list[Turn]] = {}  # Oldest first, and without the daemons.
+        self._objects: dict[Key, ObjectProgress] = {}
+        self._runs: dict[Key, list[KopfRun]] = {}  # Oldest first, and without the daemons.
         # Each running daemon, with the function that asks it to stop until that has been called.
-        self._daemons: dict[Turn, Callable[[], None] | None] = {}
+        self._daemons: dict[KopfRun, Callable[[], None] | None] = {}
         self._waiting: dict[Key, dict[Hashable, Callable[[], None]]] = {}
         # For a paused object and a handler: whether its background task's write was refused.
         self._held_tasks: dict[tuple[Key, str], bool] = {}
@@ -74,11 +74,11 @@ class KopfController(Controller):
         """Keep recording what running daemons write and log."""
         while True:
             await asyncio.sleep(late_writes.RECORD_EVERY)
-            for turn in self._daemons:
-                if turn.journal.writes.items or turn.journal.logs.items:
-                    self._remember_changes(turn)
-                    task = BackgroundTask(turn.errand.handler, turn.errand.source)
-                    self.core.late_writes.record(turn.context, task)
+            for run in self._daemons:
+                if run.journal.writes.items or run.journal.logs.items:
+                    self._remember_changes(run)
+                    task = BackgroundTask(run.request.handler, run.request.source)
+                    self.core.late_writes.record(run.context, task)
 
     async def stop(self, deadline: Deadline) -> None:
         await self._kopf_has_stopped.wait()  # Daemons may write until then.
@@ -98,7 +98,7 @@ class KopfController(Controller):
         return Relations(self.activity, lookup, self._state_of).explain()
 
     def _state_of(self, key: Key) -> Answer:
-        daemons = [turn.errand.handler for turn in self._daemons if turn.work.key == key]
+        daemons = [run.request.handler for run in self._daemons if run.work.key == key]
         state = queue_state(self.activity, key)
         state = adapt_to_kopf(state, self._objects.get(key), self.planned.handlers, daemons)
         note = "kopf sets its own pace, so they are not rate-limited."
@@ -109,8 +109,8 @@ class KopfController(Controller):
         self.core.wake()
         if hold and hold.cancels_runs:
             self.activity.sources.deactivate()
-            for turn in chain(self._daemons, *self._turns.values()):
-                turn.revoke(str(hold))
+            for run in chain(self._daemons, *self._runs.values()):
+                run.revoke(str(hold))
 
     def apply_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
         self._set_pauses(pauses)
@@ -122,32 +122,34 @@ class KopfController(Controller):
 
     def _still_running(self, pause: PauseScope) -> list[RunningKey]:
         found = still_running(self.activity, pause)
-        for turn in self._daemons:
-            if pause.covers(*turn.work.key):
-                daemon = running_key(turn.work.key, turn.started_at)
-                found.append(daemon | {"daemon": turn.errand.handler})
+        for run in self._daemons:
+            if pause.covers(*run.work.key):
+                daemon = running_key(run.work.key, run.started_at)
+                found.append(daemon | {"daemon": run.request.handler})
         return found[:MAX_RUNNING]
 
     # The wrappers on kopf's thread have these called on the manager's loop.
 
-    async def begin(self, errand: Errand, stop: Callable[[], None] | None = None) -> Turn | Refusal:
+    async def begin(
+        self, request: RunRequest, stop: Callable[[], None] | None = None
+    ) -> KopfRun | Refusal:
         """Wait for a free slot, and start a run. For a daemon, `stop` asks it to end."""
-        key, cause = errand.key, self._cause_of(errand)
-        has_slot = not self._is_held(key) and await self.slots.take(errand, cause)
+        key, cause = request.key, self._cause_of(request)
+        has_slot = not self._is_held(key) and await self.slots.take(request, cause)
         if not has_slot or self._is_held(key):
             if has_slot:
-                self.slots.release(errand.occasion)
+                self.slots.release(request.run_type)
             if not self._context.is_leader():
                 return Refusal.STANDBY
-            self._show_as_held(errand, cause)
+            self._show_as_held(request, cause)
             return Refusal.HELD
-        turn = self._new_run(errand, cause)
+        run = self._new_run(request, cause)
         if stop:
-            self._daemons[turn] = stop
+            self._daemons[run] = stop
         else:
-            self._turns.setdefault(key, []).append(turn)
-            self.activity.runs.setdefault(key, turn)
-        return turn
+            self._runs.setdefault(key, []).append(run)
+            self.activity.runs.setdefault(key, run)
+        return run
 
     def when_free(self, key: Key, waiter: Hashable, wake: Callable[[], None]) -> None:
         """Call `wake` once a run may start for the object."""
@@ -156,42 +158,42 @@ class KopfController(Controller):
         else:
             wake()
 
-    def end(self, turn: Turn | Refusal) -> None:
+    def end(self, run: KopfRun | Refusal) -> None:
         """Finish what `begin` returned, and record it if it called a handler or wrote anything."""
-        if isinstance(turn, Refusal):
+        if isinstance(run, Refusal):
             return
-        key, errand = turn.work.key, turn.errand
-        turn.context.has_ended = True
-        self._release(turn)
-        if turn.is_withdrawn:
-            self._show_as_held(errand, turn.work.causes[0])
+        key, request = run.work.key, run.request
+        run.context.has_ended = True
+        self._release(run)
+        if run.is_withdrawn:
+            self._show_as_held(request, run.work.causes[0])
             return
-        self.core.remember_changes(turn.journal, turn.work)
-        progress = self._progress_of(errand) or Progress(errand.uid)
-        turn.work.causes = progress.causes_of(turn, self.registration.kind)
-        is_self_triggered = progress.is_self_triggered(turn)
-        verdict = progress.take_in(turn)
-        streak, _ = progress.worst()
-        turn.still_failing = streak.error if streak and not errand.is_gone else ""
-        turn.attempt = max((each.retry for each in turn.calls), default=0) + 1
-        has_written = turn.journal.changes and errand.occasion is not Occasion.BOOKKEEPING
-        if turn.calls or turn.error or has_written or (errand.is_gone and progress.is_selected):
-            turn.conclude(verdict)
-            if errand.occasion is Occasion.EVENT:
-                self._count_in_series(turn, is_self_triggered)
-            self._context.observer.ran(turn, None)
-            turn.journal.clear()  # Background tasks may go on writing to it.
-        if errand.is_gone:
-            self.forget(key, errand.uid)
+        self.core.remember_changes(run.journal, run.work)
+        progress = self._progress_of(request) or ObjectProgress(request.uid)
+        run.work.causes = progress.causes_of(run, self.registration.kind)
+        is_self_triggered = progress.is_self_triggered(run)
+        decision = progress.update(run)
+        streak, _ = progress.failure_and_timer()
+        run.still_failing = streak.error if streak and not request.is_gone else ""
+        run.attempt = max((each.retry for each in run.calls), default=0) + 1
+        has_written = run.journal.changes and request.run_type is not RunType.BOOKKEEPING
+        if run.calls or run.error or has_written or (request.is_gone and progress.is_selected):
+            run.finish(decision)
+            if request.run_type is RunType.EVENT:
+                self._count_in_series(run, is_self_triggered)
+            self._context.listener.ran(run, None)
+            run.journal.clear()  # Background tasks may go on writing to it.
+        if request.is_gone:
+            self.forget(key, request.uid)
         else:
             self._publish(key)
 
-    def drop_handler(self, errand: Errand) -> None:
+    def drop_handler(self, request: RunRequest) -> None:
         """Forget a timer or a daemon that kopf has stopped, as it is neither due nor failing."""
-        if progress := self._progress_of(errand):
-            progress.due.pop(errand.handler, None)
-            progress.failures.pop(errand.handler, None)
-            self._publish(errand.key)
+        if progress := self._progress_of(request):
+            progress.due.pop(request.handler, None)
+            progress.failures.pop(request.handler, None)
+            self._publish(request.key)
 
     def forget(self, key: Key, uid: str) -> None:
         if key in self._objects and self._objects[key].uid == uid:
@@ -200,79 +202,81 @@ class KopfController(Controller):
             self._waiting.get(key, {}).pop(uid, None)
             if not self._waiting.get(key, True):
                 del self._waiting[key]
-            self._context.observer.forget(Subject(self.name, key))
+            self._context.listener.forget(Subject(self.name, key))
             self._publish(key)
 
     def _is_held(self, key: Key) -> bool:
         return not self.core.may_start_runs() or bool(self.activity.pauses_on(key))
 
-    def _show_as_held(self, errand: Errand, cause: Cause) -> None:
-        key = errand.key
-        if self.activity.pauses_on(key) and errand.occasion is not Occasion.BOOKKEEPING:
+    def _show_as_held(self, request: RunRequest, cause: Cause) -> None:
+        key = request.key
+        if self.activity.pauses_on(key) and request.run_type is not RunType.BOOKKEEPING:
             self.queue.held.setdefault(key, Work(key, ready_at=time.monotonic())).add(cause)
 
-    def _progress_of(self, errand: Errand) -> Progress | None:
-        progress = self._objects.get(errand.key)
-        return progress if progress and progress.uid == errand.uid else None
+    def _progress_of(self, request: RunRequest) -> ObjectProgress | None:
+        progress = self._objects.get(request.key)
+        return progress if progress and progress.uid == request.uid else None
 
-    def _cause_of(self, errand: Errand) -> Cause:
+    def _cause_of(self, request: RunRequest) -> Cause:
         """Return why kopf wants the run, and remember the change that it has seen."""
-        if errand.occasion is not Occasion.EVENT:
-            return Cause("daemon" if errand.occasion is Occasion.DAEMON else "period")
-        key, kind, change = errand.key, self.registration.kind, errand.change
-        progress = self._progress_of(errand)
+        if request.run_type is not RunType.EVENT:
+            return Cause("daemon" if request.run_type is RunType.DAEMON else "period")
+        key, kind, change = request.key, self.registration.kind, request.change
+        progress = self._progress_of(request)
         if progress is None:
-            progress = self._objects[key] = Progress(errand.uid)
+            progress = self._objects[key] = ObjectProgress(request.uid)
         if change is None:
             last = progress.edits[-1] if progress.edits else Cause("startup")
-            return Cause("deleted", kind, key) if errand.is_gone else last
+            return Cause("deleted", kind, key) if request.is_gone else last
         # Every kopf operator writes as `kopf`, so only our journals tell which writes are ours.
         self.core.mark_if_own(cause := cause_of(change, kind, ""))
-        self._context.observer.triggered(Subject(self.name, key), cause, change)
+        self._context.listener.triggered(Subject(self.name, key), cause, change)
         if not cause.own_write or any(map(_may_call_handlers, cause.paths)):
             progress.edits.append(cause)
         return cause
 
-    def _new_run(self, errand: Errand, cause: Cause) -> Turn:
-        key = errand.key
+    def _new_run(self, request: RunRequest, cause: Cause) -> KopfRun:
+        key = request.key
 
         def on_write(written: Written) -> None:
-            if not turn.context.has_ended and errand.occasion in (Occasion.EVENT, Occasion.TIMER):
-                self._context.observer.wrote(turn, written)
+            if not run.context.has_ended and request.run_type in (RunType.EVENT, RunType.TIMER):
+                self._context.listener.wrote(run, written)
 
-        turn: Turn = Turn(
+        run: KopfRun = KopfRun(
             self.registration,
             Work(key, [cause], ready_at=time.monotonic()),
             attempt=1,
-            uid=errand.uid,
-            is_absent=errand.is_gone,
+            uid=request.uid,
+            is_absent=request.is_gone,
             context=self.core.new_run_context(key, on_write),
             sink=self._context.sink,
             next_timer=self._next_timer,
             on_outcome=self._count_outcome,
             on_end=lambda run: None,
-            errand=errand,
+            request=request,
             paused_since=lambda start: self._pause_history.seconds_paused(key, start),
             is_paused=lambda: bool(self.activity.pauses_on(key)),
             on_late_write=self._note_late_write,
         )
-        return turn
+        return run
 
-    def _release(self, turn: Turn) -> None:
-        key = turn.work.key
-        self.slots.release(turn.errand.occasion)
-        if turn in self._daemons:
-            del self._daemons[turn]
+    def _release(self, run: KopfRun) -> None:
+        key = run.work.key
+        self.slots.release(run.request.run_type)
+        if run in self._daemons:
+            del self._daemons[run]
             return
-        self._turns[key].remove(turn)
-        if self._turns[key]:
-            self.activity.runs[key] = self._turns[key][0]
+        self._runs[key].remove(run)
+        if self._runs[key]:
+            self.activity.runs[key] = self._runs[key][0]
         else:
-            del self._turns[key], self.activity.runs[key]
+            del self._runs[key], self.activity.runs[key]
 
     def _publish(self, key: Key) -> None:
         """Copy the object's failure and next call to where status and diagnosis read them."""
-        streak, timer = self._objects[key].worst() if key in self._objects else (None, None)
+        streak, timer = (
+            self._objects[key].failure_and_timer() if key in self._objects else (None, None)
+        )
         self.activity.streaks.pop(key, None)
         self.queue.timers.pop(key, None)
         if streak:
@@ -280,11 +284,11 @@ class KopfController(Controller):
         if timer:
             self.queue.timers[key] = timer
 
-    def _next_timer(self, run: Run, verdict: Verdict) -> Timer | None:
-        if verdict.delay is not None:
-            return Timer(time.monotonic() + verdict.delay, verdict.trigger)
+    def _next_timer(self, run: Run, decision: Decision) -> Timer | None:
+        if decision.delay is not None:
+            return Timer(time.monotonic() + decision.delay, decision.trigger)
         progress = self._objects.get(run.work.key)
-        timers = progress.due.values() if progress and not (verdict.error or run.is_absent) else ()
+        timers = progress.due.values() if progress and not (decision.error or run.is_absent) else ()
         return min(timers, key=lambda timer: timer.at, default=None)
 
     def _count_outcome(self, run: Run, record: ReconcileRecord) -> None:
@@ -292,25 +296,25 @@ class KopfController(Controller):
         if record["outcome"] not in FAILURES and record["tasks"] and not run.is_aside:
             self.activity.durations.append(record["duration_ms"] / 1000)
 
-    def _count_in_series(self, turn: Turn, is_self_triggered: bool) -> None:
-        key, table = turn.work.key, self.queue.series
+    def _count_in_series(self, run: KopfRun, is_self_triggered: bool) -> None:
+        key, table = run.work.key, self.queue.series
         if series := table.run_started(key, is_self_triggered=is_self_triggered):
-            series.note_writes(turn.journal.writes.items, self.registration.kind, key)
+            series.note_writes(run.journal.writes.items, self.registration.kind, key)
         table.run_ended(key)
 
-    def _remember_changes(self, turn: Turn) -> None:
+    def _remember_changes(self, run: KopfRun) -> None:
         """Move the changes out of a journal that stays in use, so that it does not grow."""
-        self.core.remember_changes(turn.journal)
-        turn.journal.changes.clear()
+        self.core.remember_changes(run.journal)
+        run.journal.changes.clear()
 
-    def _note_late_write(self, turn: Turn, write: LateWrite) -> None:
-        self._remember_changes(turn)
-        keys = (key for key in (turn.work.key, write.target) if self.activity.pauses_on(key))
+    def _note_late_write(self, run: KopfRun, write: LateWrite) -> None:
+        self._remember_changes(run)
+        keys = (key for key in (run.work.key, write.target) if self.activity.pauses_on(key))
         if paused := next(keys, None):
             self._held_tasks[paused, write.origin.id] = write.refusal is not None
         name = f"{write.origin.id} (background task)"
         task = BackgroundTask(name, write.origin.source, write.refusal)
-        self.core.late_writes.note(turn.context, task)
+        self.core.late_writes.note(run.context, task)
 
     def _dispatch(self) -> None:
         """Release the work that a pause no longer holds, and stop the daemons that one covers."""
@@ -329,9 +333,9 @@ class KopfController(Controller):
         for key in [each for each in self._waiting if not self._is_held(each)]:
             for wake in self._waiting.pop(key).values():
                 wake()
-        for turn, stop in self._daemons.items():
-            if stop and (activity.pauses_on(turn.work.key) or not self._context.is_leader()):
-                self._daemons[turn] = None
+        for run, stop in self._daemons.items():
+            if stop and (activity.pauses_on(run.work.key) or not self._context.is_leader()):
+                self._daemons[run] = None
                 stop()
 
 

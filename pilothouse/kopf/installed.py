@@ -1,4 +1,4 @@
-"""Whether kopf is installed, in a version whose private names we know."""
+"""Checks that a version of kopf is installed whose private names we know, and hooks its import."""
 
 import re
 import sys
@@ -18,7 +18,7 @@ _INSTALL = "in a checkout of Pilothouse, run pip install '.[kopf]'"
 
 
 def missing() -> str:
-    """What has to be installed, if anything."""
+    """Return what has to be installed, or "" if nothing does."""
     with suppress(PackageNotFoundError):
         found = version("kopf")
         return "" if found.startswith(f"{TESTED}.") else f"kopf {TESTED} in place of {found}"
@@ -31,7 +31,7 @@ def require_kopf(operator: str) -> None:
 
 
 def count_handlers() -> int:
-    """In kopf's default registry, whatever its version, and without importing it."""
+    """Count the handlers in kopf's default registry, for any version and without importing kopf."""
     if (kopf := sys.modules.get("kopf")) is None or not hasattr(kopf, "get_default_registry"):
         return 0
     parts = vars(kopf.get_default_registry()).values()
@@ -40,7 +40,7 @@ def count_handlers() -> int:
 
 
 def is_imported_by(file: Path) -> bool:
-    """As far as the text of a .py file shows."""
+    """Return whether the text of a .py file has an import of kopf."""
     with suppress(OSError):
         return file.suffix == ".py" and bool(_IMPORT.search(file.read_bytes()))
     return False

@@ -31,12 +31,12 @@ WatchFailed = watching.WatchingError
 ChildrenUnfinished = execution.HandlerChildrenRetry
 Insights = references.Insights
 LISTED = watching.Bookmark.LISTED
-OWN_GROUPS = ("", "apiextensions.k8s.io")  # kopf cannot work without them
+OWN_GROUPS = ("", "apiextensions.k8s.io")  # kopf cannot work without these API groups.
 build_webhooks = admission.build_webhooks
 is_async = invocation.is_async_fn
 new_registry = registries.SmartOperatorRegistry
 
-# What is wrapped, by the name of the method that wraps it.
+# The functions of kopf that we wrap. The key NAME stands for a wrapper method `on_NAME`.
 _WRAPPED: dict[str, tuple[Any, str]] = {
     "namespaces": (observation, "namespace_observer"),
     "resources": (observation, "resource_observer"),
@@ -64,7 +64,7 @@ wrappers: ContextVar[dict[str, Callable[..., Any]]] = ContextVar("wrappers")
 
 
 def wrappers_of(*parts: object) -> dict[str, Callable[..., Any]]:
-    """Each is a method `on_NAME`, which takes kopf's function and then its arguments."""
+    """Collect the parts' `on_NAME` methods. Each takes kopf's function and then its arguments."""
     _install()
     return {
         name: getattr(next(part for part in parts if hasattr(part, f"on_{name}")), f"on_{name}")
@@ -86,7 +86,7 @@ def _call(name: str, original: Callable[..., Any], /, *args: Any, **kwargs: Any)
 
 
 class WebhookServer(kopf.WebhookServer):
-    """It serves with the `context` that it is given. kopf's would load a certificate into it."""
+    """Serves with the given TLS `context` as it is. kopf's would load a certificate into it."""
 
     def _build_ssl(self) -> tuple[bytes | None, ssl.SSLContext | None]:
         return self.cadata, self.context
@@ -102,7 +102,7 @@ def has_probes(registry: Any) -> bool:
 
 
 def type_of(handler: Any) -> str:
-    """The name of the decorator that registered it."""
+    """Return the name of the decorator that registered the handler."""
     match handler:
         case handlers.ChangingHandler(reason=None):
             return "resume" if handler.initial else "field" if handler.selector else "subhandler"
@@ -135,7 +135,7 @@ async def discover_again(group: str, **given: Any) -> None:
 
 
 async def stop_for_a_pause(settings: Any, daemon: Any) -> None:
-    """As kopf stops a daemon when a peer takes over."""
+    """Stop a daemon in the way that kopf does when a peer takes over."""
     reason = stoppers.DaemonStoppingReason.OPERATOR_PAUSING
     await daemons.stop_daemon(settings=settings, daemon=daemon, reason=reason)
 

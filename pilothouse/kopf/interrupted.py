@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from pilothouse.kopf import internals
-from pilothouse.kopf.turn import Turn
+from pilothouse.kopf.run import KopfRun
 
 _KEY = "partly-handled-configuration"
 # The API server allows 256 KiB of annotations. The rest is left for kopf's own progress.
@@ -24,11 +24,13 @@ _MOST_ANNOTATIONS = 240 * 1024
 
 
 class _Note(NamedTuple):
-    seen: Any  # the state that the first handler to finish was given
+    seen: Any  # The state that was given to the first handler to finish.
     seen_at: float
 
 
-def keep_track(turn: Turn, cause: Any, settings: Any, registry: Any, *, is_over: bool) -> None:
+def track_partial_handling(
+    run: KopfRun, cause: Any, settings: Any, registry: Any, *, is_over: bool
+) -> None:
     """Call this after each pass of a change. It adds to the patch that kopf is about to send."""
     storage, body, patch = settings.persistence.progress_storage, cause.body, cause.patch
     record = storage.fetch(key=_KEY, body=body)
@@ -36,29 +38,29 @@ def keep_track(turn: Turn, cause: Any, settings: Any, registry: Any, *, is_over:
     is_live = str(cause.reason) in ("create", "update", "resume", "noop")
     if is_over and record:
         storage.purge(key=_KEY, body=body, patch=patch)
-        if is_live and note and note.seen != cause.new and turn.paused_since(note.seen_at):
+        if is_live and note and note.seen != cause.new and run.paused_since(note.seen_at):
             # If the edit undid the change, kopf has left its handlers marked as finished.
             internals.purge_progress(cause, storage, registry)
             settings.persistence.diffbase_storage.store(body=body, patch=patch, essence=note.seen)
         storage.flush()
-    elif is_live and not (is_over or note) and any(each.is_final for each in turn.calls):
-        record = _record(turn, cause)
+    elif is_live and not (is_over or note) and any(each.is_final for each in run.calls):
+        record = _record(run, cause)
         if len(json.dumps([dict(body.metadata.annotations), record])) < _MOST_ANNOTATIONS:
             storage.store(key=_KEY, record=record, body=body, patch=patch)
             storage.flush()
 
 
-def _record(turn: Turn, cause: Any) -> dict[str, str]:
-    """It uses only the fields of kopf's own records, as a storage may keep no others."""
+def _record(run: KopfRun, cause: Any) -> dict[str, str]:
+    """Encode the note in the fields of kopf's own records, as a storage may keep no others."""
     packed = zlib.compress(json.dumps([_digest(cause.old), cause.new]).encode())
     return {
-        "started": datetime.fromtimestamp(turn.started_at, UTC).isoformat(),
+        "started": datetime.fromtimestamp(run.started_at, UTC).isoformat(),
         "message": base64.b64encode(packed).decode(),
     }
 
 
 def _read(record: Any, cause: Any) -> _Note | None:
-    """None for a note that is damaged, or whose change a plain kopf has finished since."""
+    """Decode a note. Return None if it is damaged, or if a plain kopf has finished its change."""
     with suppress(KeyError, TypeError, ValueError, zlib.error):
         # The limit is for a forged note. No object is that large.
         text = zlib.decompressobj().decompress(base64.b64decode(record["message"]), 4 * 2**20)

@@ -1,4 +1,4 @@
-"""Pointing kopf, and the clients that its handlers make, at the manager's cluster."""
+"""Points kopf, and the clients that its handlers make, at the manager's cluster."""
 
 import atexit
 import os
@@ -13,7 +13,7 @@ import yaml
 from pilothouse.kube.config import ClusterConfig, kubeconfig_of
 from pilothouse.kube.oidc import user_for_copy
 
-# For a command that needs no cluster. The name can never resolve.
+# A command that needs no cluster uses this. The host name can never resolve.
 NOWHERE = ClusterConfig({"server": "https://no-cluster.invalid"}, {"token": "none"})
 
 # These read KUBECONFIG once, when they are imported.
@@ -21,7 +21,7 @@ _LOADERS = ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")
 
 
 def point_clients_at(config: ClusterConfig) -> None:
-    """Otherwise a handler could write to whichever cluster its user's kubeconfig selects."""
+    """Set KUBECONFIG, or a handler could write to whichever cluster the user's own file selects."""
     if config.in_cluster:
         return
     file = _folder() / "config"
@@ -30,7 +30,7 @@ def point_clients_at(config: ClusterConfig) -> None:
     (draft := file.with_name("draft")).write_text(yaml.safe_dump(content), encoding="utf-8")
     draft.replace(file)
     os.environ["KUBECONFIG"] = str(file)
-    os.environ.pop("KUBERNETES_SERVICE_HOST", None)  # clients try the pod's own cluster first
+    os.environ.pop("KUBERNETES_SERVICE_HOST", None)  # Clients try the pod's own cluster first.
     for package in _LOADERS:
         for name in (f"{package}.config", f"{package}.config.kube_config"):
             if module := sys.modules.get(name):

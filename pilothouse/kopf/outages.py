@@ -21,11 +21,11 @@ _DISCOVERY_TIMEOUT = 30
 _OUTAGES = (internals.ApiDown, aiohttp.ClientError, TimeoutError)
 
 
-class Discovery:
+class DiscoveryWrappers:
     def __init__(self, on_change: Callable[[list[str]], None]) -> None:
         """`on_change` is given the API versions that do not answer."""
         self._on_change = on_change
-        self._down: set[tuple[str, str]] = set()  # each a group and a version
+        self._down: set[tuple[str, str]] = set()  # Each is a group and a version.
         self._known: dict[tuple[str, str], Collection[Any]] = {}
 
     async def on_resources(self, observe: Callable[..., Awaitable[None]], **given: Any) -> None:

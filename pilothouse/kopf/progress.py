@@ -1,4 +1,4 @@
-"""What kopf's turns have shown of one object: why its handlers ran, and which are failing."""
+"""Tracks one object across kopf's runs: why its handlers ran, and which are failing or due."""
 
 import time
 from collections import deque
@@ -8,9 +8,9 @@ from typing import NamedTuple
 from pilothouse.client.journal import bounded_paths
 from pilothouse.controller.activity import Streak
 from pilothouse.controller.causes import Cause
-from pilothouse.controller.outcomes import Verdict, origin_of
+from pilothouse.controller.outcomes import Decision, origin_of
 from pilothouse.controller.queue import Timer
-from pilothouse.kopf.turn import Called, Cycle, Occasion, Turn
+from pilothouse.kopf.run import CallResult, HandlingCycle, KopfRun, RunType
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.kube.kind import Kind
 from pilothouse.reports.records import TriggerType
@@ -21,38 +21,39 @@ _TRIGGERS: dict[str, TriggerType] = {
     "delete": "deleted",
     "resume": "startup",
 }
-_APART = ("event", "timer", "daemon")  # the types of handler that belong to no cycle
-_KOPF = ""  # in place of a handler's id, for a failure of kopf's own
+_OUTSIDE_CYCLES = ("event", "timer", "daemon")  # These types of handler are no part of a cycle.
+_KOPF = ""  # This stands in for a handler's id when kopf itself fails.
 
 
 class Failure(NamedTuple):
     streak: Streak
-    cycle: Cycle | None
+    cycle: HandlingCycle | None
 
 
 @dataclass(slots=True)
-class Progress:
+class ObjectProgress:
     uid: str
-    edits: deque[Cause] = field(default_factory=lambda: deque(maxlen=8))  # not yet worked through
-    failures: dict[str, Failure] = field(default_factory=dict)  # by handler
-    due: dict[str, Timer] = field(default_factory=dict)  # likewise
-    ignored: tuple[float, Cause] | None = None  # the last edit, if no handler was called for it
+    # The changes that kopf has not finished handling.
+    edits: deque[Cause] = field(default_factory=lambda: deque(maxlen=8))
+    failures: dict[str, Failure] = field(default_factory=dict)  # The keys are handlers' ids.
+    due: dict[str, Timer] = field(default_factory=dict)  # Each handler's next call.
+    ignored: tuple[float, Cause] | None = None  # The last edit, if it called no handler.
     is_selected: bool = True
 
-    def causes_of(self, turn: Turn, kind: Kind) -> list[Cause]:
-        """kopf's own notes often set off a pass, whose handlers answer an earlier edit."""
-        causes, cycle = turn.work.causes, turn.cycle
-        if cycle and any(each.type not in _APART for each in turn.calls):
-            causes = [self._cause_of(cycle, kind, turn)]
-        return [Cause("retry")] * any(each.retry for each in turn.calls) + causes
+    def causes_of(self, run: KopfRun, kind: Kind) -> list[Cause]:
+        """Return the edit that the handlers answered. kopf's own patch often starts the pass."""
+        causes, cycle = run.work.causes, run.cycle
+        if cycle and any(each.type not in _OUTSIDE_CYCLES for each in run.calls):
+            causes = [self._cause_of(cycle, kind, run)]
+        return [Cause("retry")] * any(each.retry for each in run.calls) + causes
 
-    def is_self_triggered(self, turn: Turn) -> bool:
+    def is_self_triggered(self, run: KopfRun) -> bool:
         """Return whether only kopf's own writes, or retries with no wait, asked for this pass."""
-        if retried := [self.due.get(call.id) for call in turn.calls if call.retry]:
+        if retried := [self.due.get(call.id) for call in run.calls if call.retry]:
             return all(timer and timer.as_cause().is_immediate for timer in retried)
-        return turn.work.is_self_triggered
+        return run.work.is_self_triggered
 
-    def _cause_of(self, cycle: Cycle, kind: Kind, turn: Turn) -> Cause:
+    def _cause_of(self, cycle: HandlingCycle, kind: Kind, run: KopfRun) -> Cause:
         trigger = _TRIGGERS[cycle.reason]
         if trigger == "startup":
             return Cause(trigger)
@@ -67,85 +68,86 @@ class Progress:
         writers = {each.writer for each in edits}
         writer = writers.pop() if is_whole and len(writers) == 1 else None
         is_own = bool(writer) and all(each.own_write for each in edits)
-        return Cause(trigger, kind, turn.work.key, tuple(paths), omitted, writer, is_own)
+        return Cause(trigger, kind, run.work.key, tuple(paths), omitted, writer, is_own)
 
-    def take_in(self, turn: Turn) -> Verdict:
-        if turn.errand.occasion is Occasion.EVENT and not turn.error:
-            self._take_in_pass(turn)
-        elif turn.errand.occasion is not Occasion.BOOKKEEPING:
-            self.due.pop(turn.errand.handler, None)
-        verdicts = [self._take_in_call(turn, each) for each in turn.calls]
-        if isinstance(turn.error, ClientRevoked):
-            return Verdict("error", turn.error)
-        if turn.error:  # kopf does not try again until the object changes
-            self._fail(turn.errand.handler or _KOPF, turn, Verdict("terminal", turn.error), None)
-            return Verdict("terminal", turn.error)
-        failed = [each for each in verdicts if each.error]
-        if turn.errand.is_gone and not failed:
-            return Verdict("gone")
-        return next(iter(failed or verdicts[-1:]), Verdict("success"))
+    def update(self, run: KopfRun) -> Decision:
+        """Update the failures and timers from a finished run, and return its outcome."""
+        if run.request.run_type is RunType.EVENT and not run.error:
+            self._update_from_pass(run)
+        elif run.request.run_type is not RunType.BOOKKEEPING:
+            self.due.pop(run.request.handler, None)
+        decisions = [self._update_from_call(run, each) for each in run.calls]
+        if isinstance(run.error, ClientRevoked):
+            return Decision("error", run.error)
+        if run.error:  # kopf does not try again until the object changes.
+            self._fail(run.request.handler or _KOPF, run, Decision("terminal", run.error), None)
+            return Decision("terminal", run.error)
+        failed = [each for each in decisions if each.error]
+        if run.request.is_gone and not failed:
+            return Decision("gone")
+        return next(iter(failed or decisions[-1:]), Decision("success"))
 
-    def _take_in_pass(self, turn: Turn) -> None:
-        cycle, is_known = turn.cycle, turn.is_selected is not None
-        if turn.is_selected is not None:
-            self.is_selected = turn.is_selected
-        if turn.journal.changes:
+    def _update_from_pass(self, run: KopfRun) -> None:
+        cycle, is_known = run.cycle, run.is_selected is not None
+        if run.is_selected is not None:
+            self.is_selected = run.is_selected
+        if run.journal.changes:
             self.failures.pop(_KOPF, None)
-        is_at_rest = is_known and (cycle is None or cycle.reason not in _TRIGGERS)
-        is_called = any(each.type not in _APART for each in turn.calls)
+        is_idle = is_known and (cycle is None or cycle.reason not in _TRIGGERS)
+        is_called = any(each.type not in _OUTSIDE_CYCLES for each in run.calls)
         for name, (streak, its_cycle) in list(self.failures.items()):
             if streak.outcome == "terminal":
                 is_over = is_called and its_cycle != cycle
             else:
-                is_over = is_at_rest or bool(
-                    cycle and its_cycle and its_cycle.reason != cycle.reason
-                )
+                is_over = is_idle or bool(cycle and its_cycle and its_cycle.reason != cycle.reason)
             if its_cycle and is_over:
                 self.failures.pop(name)
                 self.due.pop(name, None)
-        self._note_if_ignored(turn)
-        if is_at_rest and not turn.journal.changes:
+        self._note_if_ignored(run)
+        if is_idle and not run.journal.changes:
             self.edits.clear()
 
-    def _note_if_ignored(self, turn: Turn) -> None:
-        cause = turn.work.causes[0]
+    def _note_if_ignored(self, run: KopfRun) -> None:
+        cause = run.work.causes[0]
         is_retrying = any(each.type == "retry" for each in self.due.values())
-        if turn.calls:
+        if run.calls:
             self.ignored = None
-        elif turn.is_selected is not None and cause.paths and not (cause.own_write or is_retrying):
-            # No report of status replaces a person's edit.
+        elif run.is_selected is not None and cause.paths and not (cause.own_write or is_retrying):
+            # A change of status never replaces an edit.
             is_edit_kept = cause.is_status and self.ignored and not self.ignored[1].is_status
             self.ignored = self.ignored if is_edit_kept else (time.time(), cause)
 
-    def _take_in_call(self, turn: Turn, call: Called) -> Verdict:
+    def _update_from_call(self, run: KopfRun, call: CallResult) -> Decision:
         trigger: TriggerType = "period" if call.is_final else "retry"
-        verdict = Verdict("success", None, call.delay, trigger)
+        decision = Decision("success", None, call.delay, trigger)
         if call.is_waiting:
-            verdict = Verdict("requeue", None, call.delay, "requeue")
+            decision = Decision("requeue", None, call.delay, "requeue")
         self.due.pop(call.id, None)
         if call.delay is not None and not call.is_waiting:
             self.due[call.id] = Timer(time.monotonic() + call.delay, trigger, call.delay)
         if call.error is None:
             self.failures.pop(call.id, None)
-            return verdict
+            return decision
         is_over = call.is_final and call.delay is None
-        verdict = verdict._replace(outcome="terminal" if is_over else "error", error=call.error)
-        self._fail(call.id, turn, verdict, None if call.type in _APART else turn.cycle)
-        return verdict
+        decision = decision._replace(outcome="terminal" if is_over else "error", error=call.error)
+        self._fail(call.id, run, decision, None if call.type in _OUTSIDE_CYCLES else run.cycle)
+        return decision
 
-    def _fail(self, name: str, turn: Turn, verdict: Verdict, cycle: Cycle | None) -> None:
-        assert verdict.error
-        error = turn.text_of(verdict.error)
+    def _fail(
+        self, name: str, run: KopfRun, decision: Decision, cycle: HandlingCycle | None
+    ) -> None:
+        assert decision.error
+        error = run.text_of(decision.error)
         error = f"{name}: {error}" if name else error
-        streak = Streak(1, turn.started_at, verdict.outcome, error, origin_of(verdict.error))
+        streak = Streak(1, run.started_at, decision.outcome, error, origin_of(decision.error))
         if earlier := self.failures.get(name):
             streak = replace(
                 streak, attempts=earlier.streak.attempts + 1, since=earlier.streak.since
             )
         self.failures[name] = Failure(streak, cycle)
 
-    def worst(self) -> tuple[Streak | None, Timer | None]:
-        """The failure that stands for the object, and that handler's next call, or else any's."""
+    def failure_and_timer(self) -> tuple[Streak | None, Timer | None]:
+        """Return the oldest failure and its retry. With no failure, return the soonest timer."""
         if not self.failures:
             return None, min(self.due.values(), key=lambda timer: timer.at, default=None)
         name = min(self.failures, key=lambda each: self.failures[each].streak.since)

@@ -1,4 +1,4 @@
-"""From kopf's registry to handlers that a manager can describe."""
+"""Reads kopf's registry into handlers that a manager can describe."""
 
 import functools
 import inspect
@@ -26,7 +26,7 @@ def register(manager: Manager, registry: Any = None) -> None:
 
 
 def register_file(manager: Manager, path: Path) -> None:
-    """The file gets a registry that holds nothing from other files, or from an earlier run."""
+    """Run a file of handlers against the manager's own kopf registry, not the default one."""
     earlier = internals.get_default_registry()
     own = manager.registry.kopf.registry if manager.registry.kopf else internals.new_registry()
     internals.set_default_registry(own)
@@ -48,7 +48,7 @@ def read_handlers(registry: Any) -> list[KopfHandler]:
 
 
 def source_of(function: Callable[..., object]) -> Source:
-    """The line of its first decorator."""
+    """Return the file and line of the function's first decorator."""
     while isinstance(function := inspect.unwrap(function), functools.partial):
         function = function.func
     code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)

@@ -23,14 +23,14 @@ log = logging.getLogger("pilothouse.kopf")
 
 _THREAD_WAIT = 0.5  # seconds
 
-is_ours: ContextVar[bool] = ContextVar("is_ours", default=False)  # set where we start kopf
+is_ours: ContextVar[bool] = ContextVar("is_ours", default=False)  # It is set where we start kopf.
 _guard: "Guard | None" = None
 
 
 class Guard:
     def __init__(self) -> None:
         self.refusal: Future[str] = Future()
-        self.refusal.set_running_or_notify_cancel()  # so that no waiter can cancel it
+        self.refusal.set_running_or_notify_cancel()  # Now no waiter can cancel it.
         # Set this for a kopf operator, as a thread that it has started may start kopf later.
         self.stays = False
 
@@ -59,7 +59,7 @@ def refusing() -> Iterator[Guard]:
 
 
 def refuse_namespaced_call(files: Iterable[Path]) -> None:
-    """For an operator that is about to watch all namespaces, although its own `main` would not."""
+    """Refuse to watch all namespaces if the operator's own `kopf.run()` call names some."""
     for file in sorted(each for each in files if each.suffix == ".py"):
         with suppress(OSError, SyntaxError, ValueError):
             for node in ast.walk(ast.parse(file.read_bytes())):
@@ -76,7 +76,7 @@ def refuse_namespaced_call(files: Iterable[Path]) -> None:
 
 
 def _intercept(kopf: ModuleType) -> None:
-    """Every way of starting kopf goes through `spawn_tasks`."""
+    """Guard `spawn_tasks`, which every way of starting kopf goes through."""
     spawn_tasks = getattr(kopf, "spawn_tasks", None)
     if spawn_tasks is None or spawn_tasks.__module__ == __name__:
         return

@@ -1,4 +1,4 @@
-"""Limits how many turns of one controller are under way, since a pause waits for them all."""
+"""Limits how many runs of one kopf controller are under way, since a pause waits for them all."""
 
 import asyncio
 import time
@@ -7,31 +7,31 @@ from collections.abc import Callable
 
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Queue, Work
-from pilothouse.kopf.turn import Errand, Occasion
+from pilothouse.kopf.run import RunRequest, RunType
 from pilothouse.kube.kind import Key
 
-TURNS_AT_ONCE = 64
+RUNS_AT_ONCE = 64
 
 
-class Slots:
+class RunSlots:
     """Passes, timers and kopf's own writes have a limit each, so that none starves another."""
 
     def __init__(self, queue: Queue) -> None:
-        self.limit = TURNS_AT_ONCE
+        self.limit = RUNS_AT_ONCE
         self._queue = queue  # It only shows which objects are waiting.
-        self._taken: Counter[Occasion] = Counter()
-        self._waiting: dict[Occasion, deque[tuple[Key, asyncio.Future[bool]]]] = defaultdict(deque)
+        self._taken: Counter[RunType] = Counter()
+        self._waiting: dict[RunType, deque[tuple[Key, asyncio.Future[bool]]]] = defaultdict(deque)
 
-    async def take(self, errand: Errand, cause: Cause) -> bool:
+    async def take(self, request: RunRequest, cause: Cause) -> bool:
         """Wait for a free slot. Returns False if the wait was dismissed."""
-        key, occasion = errand.key, errand.occasion
-        if occasion is Occasion.DAEMON or self._taken[occasion] < self.limit:
-            self._taken[occasion] += 1
+        key, run_type = request.key, request.run_type
+        if run_type is RunType.DAEMON or self._taken[run_type] < self.limit:
+            self._taken[run_type] += 1
             return True
         is_given: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._waiting[occasion].append((key, is_given))
+        self._waiting[run_type].append((key, is_given))
         work = Work(key, [cause], ready_at=time.monotonic())
-        if occasion is not Occasion.BOOKKEEPING:
+        if run_type is not RunType.BOOKKEEPING:
             self._queue.ready.setdefault(key, work)
         try:
             return await is_given
@@ -39,19 +39,19 @@ class Slots:
             if self._queue.ready.get(key) is work:
                 del self._queue.ready[key]
 
-    def release(self, occasion: Occasion) -> None:
-        if waiting := self._waiting[occasion]:
+    def release(self, run_type: RunType) -> None:
+        if waiting := self._waiting[run_type]:
             _, is_given = waiting.popleft()
             is_given.set_result(True)
         else:
-            self._taken[occasion] -= 1
+            self._taken[run_type] -= 1
 
     def dismiss(self, is_held: Callable[[Key], bool]) -> None:
-        """End the waits of the objects that may not have a turn now."""
-        for occasion, waiting in self._waiting.items():
-            self._waiting[occasion] = deque()
+        """End the waits of the objects for which no run may start now."""
+        for run_type, waiting in self._waiting.items():
+            self._waiting[run_type] = deque()
             for key, is_given in waiting:
                 if is_held(key):
                     is_given.set_result(False)
                 else:
-                    self._waiting[occasion].append((key, is_given))
+                    self._waiting[run_type].append((key, is_given))

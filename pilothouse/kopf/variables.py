@@ -1,4 +1,4 @@
-"""The KOPF_RUN_* environment variables, which stand for the options of `kopf run`."""
+"""Reads the KOPF_RUN_* environment variables, which stand for the options of `kopf run`."""
 
 import os
 from collections.abc import Iterable, Sequence

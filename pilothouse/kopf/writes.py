@@ -20,8 +20,8 @@ from pilothouse.client.api_request import (
     parse_request,
 )
 from pilothouse.client.http_libraries import Exchange, HttpAnswer, HttpRequest
-from pilothouse.kopf.crossing import Crossing
-from pilothouse.kopf.turn import LateWrite, Turn, current_origin, current_turn
+from pilothouse.kopf.loop_bridge import LoopBridge
+from pilothouse.kopf.run import KopfRun, LateWrite, current_kopf_run, current_origin
 from pilothouse.kube.codec import object_in
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.errors import ClientRevoked
@@ -32,33 +32,33 @@ from pilothouse.reports.crashes import crash_log
 write_slots: ContextVar[asyncio.Semaphore | None] = ContextVar("write_slots", default=None)
 
 
-def intercept(manager: Crossing, request: HttpRequest) -> Exchange | None:
+def intercept(manager: LoopBridge, request: HttpRequest) -> Exchange | None:
     """Intercept a run's writes to the manager's cluster, and its reads of single objects there."""
-    turn = current_turn.get()
-    if turn is None or not _is_the_cluster(request.url, config := turn.context.api.config):
+    run = current_kopf_run.get()
+    if run is None or not _is_the_cluster(request.url, config := run.context.api.config):
         return None
     path = request.url.path.removeprefix(urlsplit(config.server).path)
     if request.method in WRITE_VERBS:
-        return _Write(manager, turn, request, f"{path}?{request.url.query}")
+        return _Write(manager, run, request, f"{path}?{request.url.query}")
     match = RESOURCE_PATH.fullmatch(path)
     if match and match["name"] and (match["subresource"] or "") in OBJECT_VIEWS:
-        return _Read(turn)
+        return _Read(run)
     return None
 
 
 class _Read(Exchange):
     """Keeps an object that a handler reads, to show what the handler's next write changes."""
 
-    def __init__(self, turn: Turn) -> None:
-        self._seen = turn.context.seen
+    def __init__(self, run: KopfRun) -> None:
+        self._seen = run.context.seen
 
     def on_answer(self) -> None:
         self._seen.add(object_in(self.answer.body))
 
 
 class _Write(Exchange):
-    def __init__(self, manager: Crossing, turn: Turn, request: HttpRequest, url: str) -> None:
-        self._manager, self._turn, self._request, self._url = manager, turn, request, url
+    def __init__(self, manager: LoopBridge, run: KopfRun, request: HttpRequest, url: str) -> None:
+        self._manager, self._run, self._request, self._url = manager, run, request, url
         self._origin = current_origin.get()
         self._allowed: Future[None] = Future()
         self._allowed.set_running_or_notify_cancel()  # Now a waiter cannot cancel it.
@@ -106,9 +106,9 @@ class _Write(Exchange):
                 self._allowed.set_exception(ClientRevoked("The manager has stopped"))
 
     async def _allow_and_record(self, may_wait: bool) -> None:
-        run, headers = self._turn.context, self._request.headers
+        context, headers = self._run.context, self._request.headers
         request = await parse_request(
-            run.api.discovery,
+            context.api.discovery,
             self._request.method,
             self._url,
             json_or_none(self._request.body),
@@ -123,12 +123,12 @@ class _Write(Exchange):
         try:
             async with (
                 asyncio.timeout(None if may_wait else 0.1) as waiting,
-                run.recording(request) as recorder,
+                context.recording(request) as recorder,
             ):
                 waiting.reschedule(None)
                 self._allowed.set_result(None)
                 answer = await asyncio.wrap_future(self._answered)
-                with run.masks.in_use():
+                with context.masks.in_use():
                     recorder.record_forwarded(*answer)
                 self._note_if_late(request.key)
         except TimeoutError:
@@ -140,8 +140,8 @@ class _Write(Exchange):
             raise refusal from None
 
     def _note_if_late(self, target: Key, refusal: ClientRevoked | None = None) -> None:
-        if self._turn.context.has_ended:
-            self._turn.on_late_write(self._turn, LateWrite(self._origin, target, refusal))
+        if self._run.context.has_ended:
+            self._run.on_late_write(self._run, LateWrite(self._origin, target, refusal))
 
 
 def _is_in_event_loop() -> bool:

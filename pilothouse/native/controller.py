@@ -12,7 +12,7 @@ from pilothouse.client.written import Written
 from pilothouse.controller.activity import Dropped, Hold, HoldReason, Streak
 from pilothouse.controller.causes import Cause, cause_of
 from pilothouse.controller.core import ControllerCore
-from pilothouse.controller.outcomes import Verdict
+from pilothouse.controller.outcomes import Decision
 from pilothouse.controller.protocol import (
     Controller,
     ControllerContext,
@@ -64,7 +64,7 @@ class NativeController(Controller, ChangeListener):
 
     def __init__(self, planned: PlannedController, context: ControllerContext) -> None:
         self.name, self.registration = planned.key, planned.registration
-        self._info, self._sink, self._observer = planned.describe(), context.sink, context.observer
+        self._info, self._sink, self._listener = planned.describe(), context.sink, context.listener
         self._core = ControllerCore(self.registration, context, self._dispatch, listener=self)
         self.activity = activity = self._core.activity
         self.queue, self.sources = activity.queue, activity.sources
@@ -146,7 +146,7 @@ class NativeController(Controller, ChangeListener):
         self._core.mark_if_own(cause)
         for key in keys:
             if not cause.own_write or key in self.runs or not self._has_given_up(key):
-                self._observer.triggered(Subject(self.name, key), cause, change)
+                self._listener.triggered(Subject(self.name, key), cause, change)
                 self.queue.add(key, cause)
         self._core.wake()
 
@@ -165,7 +165,7 @@ class NativeController(Controller, ChangeListener):
     def on_gone(self, entry: CachedObject) -> None:
         key = entry.key
         self.streaks.pop(key, None)
-        self._observer.forget(Subject(self.name, key))
+        self._listener.forget(Subject(self.name, key))
         if self.sources.active:
             self._deleted_uids[key] = entry.uid
         if run := self.runs.get(key):
@@ -212,7 +212,7 @@ class NativeController(Controller, ChangeListener):
 
     def _wrote(self, key: Key, written: Written) -> None:
         if run := self.runs.get(key):
-            self._observer.wrote(run, written)
+            self._listener.wrote(run, written)
 
     def _run_ended(self, run: Run) -> None:
         key = run.work.key
@@ -224,22 +224,22 @@ class NativeController(Controller, ChangeListener):
             self._core.remember_changes(run.journal, pending)
             if series := self.queue.series.get(key):
                 series.note_writes(run.journal.writes.items, self.registration.kind, key)
-        self._observer.ran(run, pending)
+        self._listener.ran(run, pending)
         run.journal.clear()
         self.queue.done(key, run.next_run, drop_own_writes=run.outcome == "terminal")
         if run.is_absent:
             self.queue.forget(key)
         self._core.wake()
 
-    def _next_timer(self, run: Run, verdict: Verdict) -> Timer | None:
+    def _next_timer(self, run: Run, decision: Decision) -> Timer | None:
         key = run.work.key
-        if verdict.delay is None:
+        if decision.delay is None:
             return None
-        if verdict.trigger == "period" and self.sources.own(key) is None:
+        if decision.trigger == "period" and self.sources.own(key) is None:
             return None
-        if verdict.trigger == "requeue" and self.sources.is_deselected(key):
+        if decision.trigger == "requeue" and self.sources.is_deselected(key):
             return None
-        return Timer(time.monotonic() + verdict.delay, verdict.trigger, verdict.delay)
+        return Timer(time.monotonic() + decision.delay, decision.trigger, decision.delay)
 
     def _count_outcome(self, run: Run, record: ReconcileRecord) -> None:
         if run.is_revoked:

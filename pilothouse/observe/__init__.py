@@ -1,1 +1,1 @@
-"""Operators that run elsewhere: their objects are watched, and their metrics read."""
+"""Follows operators that run elsewhere, by watching their objects and scraping their metrics."""

@@ -1,4 +1,4 @@
-"""From one reading of a metrics page after another to totals, rates and latency."""
+"""Computes totals, rates and latency from successive readings of a metrics page."""
 
 import math
 from collections import deque
@@ -12,13 +12,13 @@ WINDOW = 300  # seconds
 Counters = Mapping[str | float, float]
 
 
-class Tally:
-    """One controller's or webhook path's counters, carried on across restarts."""
+class RunningTotals:
+    """The counters of one controller or webhook path, summed across its operator's restarts."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._last = Reading()
-        self._totals: deque[tuple[float, Counters]] = deque()  # the oldest in the window first
+        self._totals: deque[tuple[float, Counters]] = deque()  # Oldest first, within the window.
 
     def has_reset(self, reading: Reading) -> bool:
         return reading.counters.get("total", 0) < self._last.counters.get("total", 0)

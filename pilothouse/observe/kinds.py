@@ -1,4 +1,4 @@
-"""`--observe`: a record for each change to the objects of a kind."""
+"""`--observe`: makes a record of each change to the objects of a kind."""
 
 import asyncio
 import time
@@ -17,7 +17,7 @@ from pilothouse.reports.records import ChangeRecord
 from pilothouse.reports.snapshot import ObservedStatus, Snapshot
 from pilothouse.reports.text import clip
 
-_LOOK_EVERY = 5  # seconds, for a kind that the cluster does not serve yet
+_LOOK_EVERY = 5  # The seconds between searches for a kind that the cluster does not serve yet.
 
 
 class ObservedKind(Controller):
@@ -34,7 +34,7 @@ class ObservedKind(Controller):
         while (informer := await self._find()) is None:  # noqa: ASYNC110
             await asyncio.sleep(_LOOK_EVERY)
         self._informer, self._began = informer, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        if informer not in self._context.observed:  # two spellings may name one kind
+        if informer not in self._context.observed:  # Two spellings may name one kind.
             self._context.observed.add(informer)
             informer.subscribers.append(Subscriber("--observe", self._changed, lambda: None))
 

@@ -1,4 +1,4 @@
-"""What can be said of an object whose operator is not ours."""
+"""Explains an observed object from its own status, as its operator runs elsewhere."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""Fetching a metrics page, within limits."""
+"""Fetches a metrics page, with limits on its size and on the time that it takes."""
 
 import ssl
 from http import HTTPStatus
@@ -8,15 +8,15 @@ import aiohttp
 from pilothouse.kube.network import network_cause
 from pilothouse.observe.targets import ScrapeTarget
 
-MAX_BYTES = 16 * 2**20  # once it has been decompressed
+MAX_BYTES = 16 * 2**20  # This applies to the decompressed page.
 
 
 class Unreadable(Exception):
-    """Its text says why, and quotes nothing of the page."""
+    """The page cannot be read. The message says why, and quotes nothing from the page."""
 
 
 async def fetch(target: ScrapeTarget, token: str | None) -> bytes:
-    """It follows no redirect and uses no proxy, so the token reaches only the URL's own host."""
+    """Return the page. No redirect or proxy is used, so the token reaches only the URL's host."""
     headers = {"Accept": "text/plain;version=0.0.4"}
     if token:
         headers["Authorization"] = f"Bearer {token}"
@@ -61,7 +61,7 @@ def _trust(target: ScrapeTarget) -> ssl.SSLContext | bool:
         context = ssl.create_default_context(cafile=target.ca_file)
     except OSError:
         raise Unreadable(f"{target.ca_file} cannot be read, or holds no PEM certificate.") from None
-    # As for the API server: Go accepts certificates that the strict check does not.
+    # Go accepts certificates that Python's strict check refuses, so that check is turned off.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     return context

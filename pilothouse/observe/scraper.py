@@ -1,4 +1,4 @@
-"""`--scrape`: reading one operator's metrics page, again and again."""
+"""`--scrape`: reads one operator's metrics page at an interval."""
 
 import asyncio
 import logging
@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from pilothouse.controller.protocol import Controller
 from pilothouse.kube.api import Api
-from pilothouse.observe.figures import Tally
+from pilothouse.observe.figures import RunningTotals
 from pilothouse.observe.page import Unreadable, fetch
 from pilothouse.observe.series import Page, Reading, read_page
 from pilothouse.observe.targets import ScrapeTarget
@@ -19,7 +19,7 @@ from pilothouse.reports.text import clip
 
 log = logging.getLogger("pilothouse.scrape")
 
-_JITTER = 2  # seconds by which a process may misreport its own start
+_JITTER = 2  # A process may misreport its own start time by this many seconds.
 
 
 class Scraper(Controller):
@@ -35,8 +35,8 @@ class Scraper(Controller):
         self.name = f"--scrape {target.name}"
         self._target, self._is_leader, self._clock = target, is_leader, clock
         self._tokens = TokenSource(target, api)
-        self._controllers: dict[str, Tally] = {}
-        self._webhooks: dict[str, Tally] = {}
+        self._controllers: dict[str, RunningTotals] = {}
+        self._webhooks: dict[str, RunningTotals] = {}
         self._process_started_at: float | None = None
         self.status = self._unread()
 
@@ -69,7 +69,7 @@ class Scraper(Controller):
     async def scrape(self) -> None:
         try:
             raw = await fetch(self._target, await self._tokens.get())
-            self._take_in(await asyncio.to_thread(read_page, raw))
+            self._add_page(await asyncio.to_thread(read_page, raw))
         except Unreadable as error:
             self._fail(str(error))
         except Exception as error:
@@ -87,12 +87,12 @@ class Scraper(Controller):
             "webhooks": [],
         }
 
-    def _take_in(self, page: Page) -> None:
+    def _add_page(self, page: Page) -> None:
         status, now = self.status, self._clock()
         if self._has_restarted(page):
             status = status | {"restarts": status["restarts"] + 1, "restarted_at": time.time()}
-            for tally in (*self._controllers.values(), *self._webhooks.values()):
-                tally.restart()
+            for totals in (*self._controllers.values(), *self._webhooks.values()):
+                totals.restart()
         self._process_started_at = page.started_at
         self._controllers = _added(self._controllers, page.controllers, now)
         self._webhooks = _added(self._webhooks, page.webhooks, now)
@@ -110,14 +110,16 @@ class Scraper(Controller):
             return True
         pairs = (self._controllers, page.controllers), (self._webhooks, page.webhooks)
         return any(
-            name in tallies and tallies[name].has_reset(reading)
-            for tallies, readings in pairs
+            name in totals and totals[name].has_reset(reading)
+            for totals, readings in pairs
             for name, reading in readings.items()
         )
 
 
-def _added(tallies: dict[str, Tally], readings: dict[str, Reading], now: float) -> dict[str, Tally]:
-    kept = {name: tallies.get(name) or Tally(name) for name in readings}
+def _added(
+    totals: dict[str, RunningTotals], readings: dict[str, Reading], now: float
+) -> dict[str, RunningTotals]:
+    kept = {name: totals.get(name) or RunningTotals(name) for name in readings}
     for name, reading in readings.items():
         kept[name].add(reading, now)
     return kept

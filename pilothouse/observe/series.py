@@ -1,4 +1,4 @@
-"""controller-runtime's and client-go's series, read from a metrics page."""
+"""Parses controller-runtime's and client-go's series from a metrics page."""
 
 import math
 import re
@@ -12,8 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from pilothouse.observe.page import Unreadable
 from pilothouse.reports.text import clip
 
-MAX_LINES = 50_000  # of the series that are used
-MAX_NAMES = 200  # controllers and webhook paths together
+MAX_LINES = 50_000  # Only the series that we use count.
+MAX_NAMES = 200  # Controllers and webhook paths count together.
 
 _USED = re.compile(
     rb"^(?:controller_runtime_(?:reconcile_t|max_concurrent|active_workers|webhook_[rl])"
@@ -39,7 +39,7 @@ _QUEUE_HISTOGRAM = "workqueue_work_duration_seconds"
 class Reading:
     """One controller's or one webhook path's series, summed over their other labels."""
 
-    # By name: total, errors, requeues, count and sum; and each bucket by its bound.
+    # The keys are total, errors, requeues, count and sum, and each histogram bucket's bound.
     counters: dict[str | float, float] = field(default_factory=dict)
     gauges: dict[str, float] = field(default_factory=dict)
 
@@ -47,7 +47,7 @@ class Reading:
 class Page(NamedTuple):
     controllers: dict[str, Reading]
     webhooks: dict[str, Reading]
-    started_at: float | None  # of the process
+    started_at: float | None  # When the operator's process started.
 
 
 _Sample = tuple[str, dict[str, str], float]

@@ -1,4 +1,4 @@
-"""A metrics page that `--scrape` names."""
+"""Describes a metrics page that `--scrape` names."""
 
 import ipaddress
 from dataclasses import dataclass
@@ -7,13 +7,13 @@ from urllib.parse import urlsplit
 
 
 def metrics_account(operator: str) -> str:
-    """The name of the ServiceAccount that may get /metrics, and do nothing else."""
+    """Return the name of the ServiceAccount that may get /metrics, and do nothing else."""
     return f"{operator}-metrics-reader"
 
 
 @dataclass(frozen=True)
 class ScrapeTarget:
-    name: str  # of its operator
+    name: str  # The name of the scraped operator.
     url: str
     token_file: Path | None = None
     ca_file: Path | None = None
@@ -24,7 +24,7 @@ class ScrapeTarget:
 
     @property
     def shown_url(self) -> str:
-        """A query may hold a secret."""
+        """The URL without its query, which may hold a secret."""
         return urlsplit(self.url)._replace(query="", fragment="").geturl()
 
     @property

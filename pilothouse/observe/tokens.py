@@ -1,4 +1,4 @@
-"""The bearer token for one metrics page: from its file, or a short-lived one from the cluster."""
+"""Gets the bearer token for a metrics page from a file, or a short-lived one from the cluster."""
 
 import time
 from pathlib import Path
@@ -8,8 +8,8 @@ from pilothouse.kube.errors import ApiError
 from pilothouse.observe.page import Unreadable
 from pilothouse.observe.targets import ScrapeTarget
 
-LIFETIME = 600  # seconds; the API server issues no token for less
-_RENEW_AFTER = 60  # soon, because a token stops working when its account is made again
+LIFETIME = 600  # In seconds. The API server issues no token with a shorter life.
+_RENEW_AFTER = 60  # It is short, because a token stops working when its account is recreated.
 
 
 class TokenSource:
@@ -46,7 +46,7 @@ class TokenSource:
 
 
 def _read(file: Path) -> str:
-    """The file is read each time, since the kubelet rotates a pod's token."""
+    """Read the token. This is done for each scrape, since the kubelet rotates a pod's token."""
     try:
         token = file.read_text(encoding="utf-8-sig").strip()
     except (OSError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""Running a manager against a cluster. This is the interface for whatever hosts it."""
+"""Runs a manager against a cluster. A host, such as `pilothouse run`, uses only these names."""
 
 from pilothouse.runtime.options import Options
 from pilothouse.runtime.thread import ManagerStopped, ManagerThread

@@ -1,4 +1,4 @@
-"""An operator's own health checks."""
+"""Calls an operator's own health checks, for the probes and for the dashboard."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from pilothouse.reports.text import clip, summary
 log = logging.getLogger("pilothouse")
 
 TIMEOUT = 5
-EVERY = 10  # seconds; so that the dashboard has an answer even if nothing probes
+EVERY = 10  # The seconds between calls, so that the dashboard has a result without any probe.
 
 
 class Check:
@@ -40,9 +40,9 @@ class Check:
         self._call: HandlerCall | None = None
 
     async def passes(self) -> bool:
-        """Probes that come together share one call, and a check that hangs gets no second."""
+        """Call the check. Concurrent probes share a call, so a check that hangs is called once."""
         if not self._may_run.is_set():
-            return self.status["liveness"]  # a slow start is no reason for a restart
+            return self.status["liveness"]  # A slow start is no reason for a restart.
         if self._call is None or self._call.result.done():
             self._call = HandlerCall(self._handler, None, self._client)
         call, detail = self._call, f"It gave no answer in {TIMEOUT} s"

@@ -18,26 +18,26 @@ from pilothouse.webhook.server import WebhookServer
 
 log = logging.getLogger("pilothouse")
 
-_PATIENCE = 120  # seconds
+_TIMEOUT = 120  # seconds
 _ASK_EVERY = 0.5
 
 
 def kinds_read_at_start(registry: Registry) -> list[Kind]:
-    """The converted kinds, in each version, if a lifespan or kopf's start-up may read them."""
+    """Return the converted kinds' versions, if a lifespan or kopf's start-up may read them."""
     conversions = registry.conversions if registry.planned_lifespans() or registry.kopf else ()
     return list(dict.fromkeys(kind for each in conversions for kind in (each.hub, each.old)))
 
 
 class ConversionWait:
     def __init__(self, api: Api, registry: Registry, namespaces: Sequence[str]) -> None:
-        self.needs_traffic = False  # True once a read has failed for want of a conversion
+        self.needs_traffic = False  # It is set once a read has failed for lack of a conversion.
         self._api, self._kinds = api, kinds_read_at_start(registry)
         allowed = (namespace for _, _, namespace in registry.allowed if namespace)
         self._namespaces = list(dict.fromkeys([*(namespaces or [""]), *allowed]))
 
     async def wait(self, server: WebhookServer) -> None:
-        """A conversion that is called and fails is no reason to wait: start-up code will say so."""
-        deadline = time.monotonic() + _PATIENCE
+        """Wait until the kinds can be read, or until a conversion is called, even if it fails."""
+        deadline = time.monotonic() + _TIMEOUT
         while (error := await self._first_failure()) and not server.was_called:
             if time.monotonic() > deadline:
                 log.warning("Starting, though the API server cannot call conversions: %s", error)

@@ -37,7 +37,7 @@ class _State(Enum):
 
 @dataclass(eq=False)
 class Election:
-    """After losing the Lease it competes again, since a manager in a web process cannot exit."""
+    """Competes for the Lease, also after losing it, as a manager in a web process cannot exit."""
 
     api: Api
     namespace: str
@@ -47,8 +47,8 @@ class Election:
     on_change: Callable[[], None]
 
     def __post_init__(self) -> None:
-        self.takeovers = 0  # renewing a Lease that lapsed but is still ours is not one
-        self._state, self._about = _State.READING, ""  # `_about` is the holder, or the error
+        self.takeovers = 0  # Renewing a Lease that lapsed but is still ours does not count.
+        self._state, self._about = _State.READING, ""  # `_about` is the holder or the error.
         self._lease: Object | None = None
         self._seen_at = 0.0
         self._leads_until = 0.0
@@ -68,13 +68,13 @@ class Election:
 
     async def run(self) -> None:
         while True:
-            # Counted from before the request, so never later than others count the Lease from.
+            # We count from before the request, so our lead ends before others see the Lease expire.
             began = time.monotonic()
             try:
                 if await self._acquire_or_renew():
                     self._lead(began + self.timings.renew_deadline)
             except (StaleObject, AlreadyExists):
-                pass  # another candidate was quicker
+                pass  # Another candidate was quicker.
             except ApiError as error:
                 self._stand_by(_State.FAILING, str(error))
             jitter = 1 if self.is_leader() else random.uniform(1, 2.2)
@@ -90,7 +90,7 @@ class Election:
         try:
             try:
                 await self._clear_holder()
-            except StaleObject:  # our last renewal was cancelled, but landed after all
+            except StaleObject:  # Our last renewal was cancelled, but was stored anyway.
                 await self._clear_holder()
         except ApiError as error:
             log.warning("Could not release the Lease: %s", error)
@@ -143,7 +143,7 @@ class Election:
         if self._expiry:
             self._expiry.cancel()
         if not self.is_leader():
-            self._lapse()  # in case a blocked event loop kept the timer from firing
+            self._lapse()  # A blocked event loop may have kept the timer from firing.
             log.info("%s", self._describe(_State.LEADING))
         self._leads_until, self._state = until, _State.LEADING
         self._expiry = asyncio.get_running_loop().call_later(until - time.monotonic(), self._lapse)

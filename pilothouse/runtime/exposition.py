@@ -1,4 +1,4 @@
-"""The page at /metrics: the manager's own, and what the operator has given to prometheus_client."""
+"""Renders /metrics: the manager's metrics, and those in prometheus_client's default registry."""
 
 import asyncio
 import logging
@@ -14,11 +14,11 @@ from pilothouse.handlers.tracebacks import user_traceback
 
 log = logging.getLogger("pilothouse")
 
-TIMEOUT = 5  # seconds, for the operator's collectors
+TIMEOUT = 5  # The seconds that the operator's collectors may take.
 
 
 class Exposition:
-    """A collector that raises, hangs or repeats one of our names costs none of our metrics."""
+    """Our metrics are served even if an operator's collector raises, hangs or reuses a name."""
 
     def __init__(self, own: CollectorRegistry) -> None:
         self._own = own
@@ -41,7 +41,7 @@ class Exposition:
         problem = ""
         try:
             for family in REGISTRY.collect():
-                generate_latest(_Collected([family]))  # it raises for a value that is no number
+                generate_latest(_Collected([family]))  # This raises if a value is not a number.
                 found.append(family)
         except BaseException as error:
             problem = user_traceback(error).rstrip()

@@ -1,4 +1,4 @@
-"""Asking the cluster which one it is."""
+"""Identifies the cluster by the uid of its kube-system namespace."""
 
 import asyncio
 import threading
@@ -11,28 +11,28 @@ from pilothouse.kube.errors import ApiError, NotFound, retry_delay
 from pilothouse.reports.clusters import ClusterIdentity, name_from_context
 from pilothouse.runtime.options import Options
 
-ASK_AGAIN_AFTER = 30  # seconds, once it has been refused
+ASK_AGAIN_AFTER = 30  # The seconds to wait after the API server has refused.
 _TIMEOUT = 10
 _TRIES_WHILE_NEW = 5  # A new API server makes kube-system just after it begins to answer.
 
 
-class Identifier:
+class ClusterIdentifier:
     """Other threads may read `known`, and wait for `has_tried`."""
 
     def __init__(self, options: Options) -> None:
         config = options.cluster
         url = urlsplit(config.server)
         self.known = ClusterIdentity(
-            url._replace(netloc=url.netloc.rpartition("@")[2]).geturl(),  # with no password
+            url._replace(netloc=url.netloc.rpartition("@")[2]).geturl(),  # This drops any password.
             name=options.cluster_name or name_from_context(config.context),
             is_named=bool(options.cluster_name),
             in_cluster=config.in_cluster,
         )
         self.has_tried = threading.Event()
-        self.is_wanted = asyncio.Event()  # Only a dashboard has a use for it.
+        self.is_wanted = asyncio.Event()  # The cluster is asked only if a dashboard needs it.
 
     async def run(self, api: Api) -> None:
-        """Ends when it has the uid. A role that forbids reading that may be widened later."""
+        """Ask until the uid is known. A role that forbids the request may be widened later."""
         await self.is_wanted.wait()
         for tries in count(1):
             try:

@@ -24,10 +24,10 @@ def make_controllers(
 
 def _kopf_runner(registry: Registry, options: Options, context: ControllerContext) -> Controller:
     # These are imported here because kopf may not be installed.
-    from pilothouse.kopf.admission import Serving
-    from pilothouse.kopf.engine import Engine
+    from pilothouse.kopf.admission import WebhookOptions
+    from pilothouse.kopf.runner import KopfRunner
 
-    webhooks = Serving(
+    webhooks = WebhookOptions(
         options.webhook_listen,
         options.webhook_url,
         options.cert_dir,
@@ -36,4 +36,4 @@ def _kopf_runner(registry: Registry, options: Options, context: ControllerContex
         is_taken=bool(registry.serves_webhooks and options.webhook_listen.port),
         cluster=options.cluster,
     )
-    return Engine(registry, context, webhooks)
+    return KopfRunner(registry, context, webhooks)

@@ -1,4 +1,4 @@
-"""An operator's lifespans: entered in order before its work, and left in reverse after it."""
+"""Enters an operator's lifespans in order before its work, and leaves them in reverse after it."""
 
 import asyncio
 import logging
@@ -13,11 +13,11 @@ from pilothouse.reports.snapshot import LifespanStatus
 
 log = logging.getLogger("pilothouse")
 
-_LEAVE_TIMEOUT = 5  # seconds, for each
+_LEAVE_TIMEOUT = 5  # The seconds that each lifespan gets for its clean-up.
 
 
 class LifespanFailed(StartupError):
-    """Its `__cause__` is the lifespan's own error."""
+    """A lifespan has raised. The `__cause__` is the lifespan's own error."""
 
 
 class Lifespans:
@@ -42,7 +42,7 @@ class Lifespans:
         await self.entered.wait()
 
     async def run(self) -> None:
-        """Until it is cancelled. One task enters and leaves, as task groups and timeouts need."""
+        """Keep the lifespans open until cancelled. Task groups need one task to enter and leave."""
         await self._may_enter.wait()
         async with AsyncExitStack() as stack:
             for registration, status in zip(self._registrations, self.statuses, strict=True):
@@ -54,7 +54,7 @@ class Lifespans:
     async def _one(
         self, registration: LifespanRegistration, status: LifespanStatus
     ) -> AsyncIterator[None]:
-        """The lifespan is left as after a success, so its clean-up runs even with no `finally`."""
+        """Leave the lifespan as after a success, so that its clean-up runs without a `finally`."""
         status["state"], ending = "entering", None
         try:
             async with asyncio.timeout(None) as limit, registration.context(self._client):

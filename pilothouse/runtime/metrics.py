@@ -1,7 +1,7 @@
 """Prometheus metrics, under controller-runtime's names so that existing boards and alerts work."""
 
+import collections
 import time
-from collections import Counter as Tally
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -31,7 +31,7 @@ _POWERS_OF_TEN = tuple(float(f"1e{power}") for power in range(-8, 4))
 
 @dataclass(eq=False)
 class Metrics(Collector):
-    """Histograms are fed by records. The rest is read from the manager's parts at each scrape."""
+    """Records feed the histograms. Everything else is read from the manager at each scrape."""
 
     operator: str
     registered: RegistryInfo
@@ -110,13 +110,15 @@ class Metrics(Collector):
                 add("controller_runtime_webhook_requests_in_flight", count, webhook=path)
             add("certwatcher_read_certificate_total", port.certificates.reads)
             add("certwatcher_read_certificate_errors_total", port.certificates.read_errors)
-        findings = Tally(
+        findings = collections.Counter(
             (each["code"], each["severity"], next(iter(each["controllers"]), ""))
             for each in self.diagnosis.report().findings
         )
         for (code, severity, name), count in findings.items():
             add("pilothouse_findings", count, code=code, severity=severity, controller=name)
-        conflicts = Tally((c["code"], c["severity"]) for c in self.registered["conflicts"])
+        conflicts = collections.Counter(
+            (c["code"], c["severity"]) for c in self.registered["conflicts"]
+        )
         for (clash, level), count in conflicts.items():
             add("pilothouse_conflicts", count, code=clash, severity=level)
         if self.election:

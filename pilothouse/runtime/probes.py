@@ -1,4 +1,4 @@
-"""The manager's own /healthz, /readyz and /metrics: no sign-in, no Django, no database."""
+"""Serves the manager's /healthz, /readyz and /metrics. They need no sign-in and no database."""
 
 import asyncio
 import inspect
@@ -11,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry
 from pilothouse.runtime.exposition import Exposition
 
 ProbeCheck = Callable[[], bool | Awaitable[bool]]
-Checks = Sequence[tuple[str, ProbeCheck]]  # names may repeat
+Checks = Sequence[tuple[str, ProbeCheck]]  # Several checks may share a name.
 
 
 class ProbeServer:

@@ -1,4 +1,4 @@
-"""A user's long-running task, restarted when it fails."""
+"""Runs an operator's long-running task, and restarts it when it fails."""
 
 import asyncio
 import logging
@@ -56,7 +56,7 @@ class Runnable:
         self.status |= {"state": "waiting", "detail": reason}
 
     async def stop(self) -> None:
-        """Cancel it. Its client keeps working for a few seconds, so that it can clean up."""
+        """Cancel the task. Its client keeps working for a few seconds, so that it can clean up."""
         if self._task:
             self._task.cancel()
             await asyncio.wait([self._task], timeout=_CLEAN_UP_TIME)

@@ -25,7 +25,7 @@ from pilothouse.reports.snapshot import IndexInfo, RunningKey, Snapshot
 from pilothouse.runtime.controllers import ControllerList
 from pilothouse.runtime.election import Election
 from pilothouse.runtime.health import liveness_checks, readiness_checks
-from pilothouse.runtime.identity import Identifier
+from pilothouse.runtime.identity import ClusterIdentifier
 from pilothouse.runtime.kinds import make_controllers
 from pilothouse.runtime.metrics import Metrics
 from pilothouse.runtime.options import Options
@@ -46,7 +46,7 @@ class Runtime:
         registry.closed = True
         self.operator = manager.name
         self.connection = connection = Connection(options.cluster, options.namespaces)
-        self.identifier = Identifier(options)
+        self.identifier = ClusterIdentifier(options)
         self.metrics_port: int | None = None
         self._options, self._identity = options, identity
         self._described = registry.describe(with_kopf=False)

@@ -1,4 +1,4 @@
-"""What a manager does to the cluster before its controllers start, and undoes when it stops."""
+"""Applies documents and installs webhooks before the controllers start, and cleans up later."""
 
 import asyncio
 import logging
@@ -24,7 +24,7 @@ from pilothouse.webhook.replicas import EXPIRES_AFTER
 
 log = logging.getLogger("pilothouse")
 
-_UNDO_TIMEOUT = EXPIRES_AFTER + 10  # seconds; it may wait for a killed replica to expire
+_UNDO_TIMEOUT = EXPIRES_AFTER + 10  # It may have to wait for a killed replica to expire.
 _CRD = "CustomResourceDefinition"
 _ESTABLISH_TIMEOUT = 30
 
@@ -61,7 +61,7 @@ class ClusterSetup:
         return self._installer is None or self._installer.is_installed
 
     async def run(self) -> None:
-        """Waits for a cluster that cannot be reached. One that refuses is a `StartupError`."""
+        """Retry while the cluster is unreachable. Raise `StartupError` if it refuses."""
         failures = count(1)
         while True:
             try:
@@ -83,7 +83,7 @@ class ClusterSetup:
         await self._enter_lifespans()
         if installer:
             await installer.install()
-        elif self._installs:  # a killed run whose code had webhooks may have left these
+        elif self._installs:  # A killed manager whose code had webhooks may have left these.
             for kind in KINDS.values():
                 await self._client.delete(kind.new(configuration_name(self._name)))
         await apply_documents(self._client, others)
@@ -106,27 +106,27 @@ class ClusterSetup:
 
 
 def with_crds(registry: Registry, documents: Sequence[Document]) -> list[Document]:
-    """The documents, and the CRDs of the operator's classes that are not among them."""
+    """Return the documents, with the CRDs of the operator's classes that they lack."""
     given = {kind_defined_by(each.obj) for each in documents if each.obj["kind"] == _CRD}
     made = (crd for crd in crds_of(registry) if kind_defined_by(crd) not in given)
     return [*(Document(crd, "made from its class") for crd in made), *documents]
 
 
 def split_foundations(documents: Sequence[Document]) -> tuple[list[Document], list[Document]]:
-    """CRDs and namespaces, which other objects need; and the rest."""
+    """Split the documents into CRDs and namespaces, which other objects need, and the rest."""
     foundations = [each for each in documents if each.obj["kind"] in (_CRD, "Namespace")]
     return foundations, [each for each in documents if each not in foundations]
 
 
 async def apply_documents(client: Client, documents: Sequence[Document]) -> None:
-    """Returns once the kinds that they define are served."""
+    """Apply the documents, and wait until the kinds that they define are served."""
     for document in documents:
         try:
             await client.apply(document.obj)
         except ClusterUnreachable:
             raise
         except (ApiError, ValueError) as error:
-            # The whole message, values and all: it goes to the person who wrote them.
+            # The message keeps the values, because it goes to the person who wrote them.
             cause = error.message if isinstance(error, ApiError) else error
             raise StartupError(
                 f"Cannot apply {label(document.obj)} ({document.source}): {cause}"
@@ -153,7 +153,7 @@ async def _wait_for_crd(client: Client, document: Document) -> None:
                 break
             except ApiError as error:
                 if not isinstance(error, UnknownKind) and error.code not in (404, 429):
-                    break  # served, though perhaps not to us
+                    break  # The kind is served, though we may not be allowed to list it.
                 if time.monotonic() > deadline:
                     raise StartupError(
                         f"The cluster took {label(document.obj)} ({document.source}) but does not "

@@ -1,4 +1,4 @@
-"""A manager on a thread and event loop of its own, steered from other threads."""
+"""Runs a manager on its own thread and event loop. Other threads control it from here."""
 
 import asyncio
 import socket
@@ -27,8 +27,8 @@ T = TypeVar("T")
 
 GRACE = 30
 _CALL_TIMEOUT = 5
-# Seconds beyond the grace: for runnables, lifespans, the Lease and the webhook configurations.
-_TIDY_TIME = 50
+# The extra seconds for stopping runnables and lifespans, and giving up the Lease and webhooks.
+_CLEAN_UP_TIME = 50
 
 
 class ManagerStopped(Exception):
@@ -40,7 +40,7 @@ class ManagerThread:
         self.operator = manager.name
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self.options = options
-        self.failure: BaseException | None = None  # why it ended, if nobody asked it to
+        self.failure: BaseException | None = None  # Why the manager ended, if nobody asked it to.
         self._manager = manager
         self._sink = sink
         self._thread = threading.Thread(target=self._main, name="pilothouse-manager", daemon=True)
@@ -50,7 +50,7 @@ class ManagerThread:
         self._ready = threading.Event()
 
     def start(self) -> None:
-        """Returns once the ports are bound. It never waits for the cluster."""
+        """Start the manager, and return once its ports are bound. This needs no cluster."""
         if celery := sys.modules.get("celery"):
             # Celery keeps its current app by thread, and an operator's handlers run on ours.
             celery.current_app.set_default()
@@ -60,7 +60,7 @@ class ManagerThread:
             raise self.failure
 
     def wait_ready(self, timeout: float | None = None) -> bool:
-        """Whether the documents are applied and the webhooks installed."""
+        """Wait until the documents are applied and the webhooks installed, and say if they are."""
         ready = self._ready.wait(timeout)
         if self.failure:
             raise self.failure
@@ -73,8 +73,8 @@ class ManagerThread:
             with suppress(RuntimeError):  # it has just stopped
                 loop.call_soon_threadsafe(runtime.stop, grace)
         if self._thread.is_alive():
-            # Bounded, because a handler may be blocking the event loop for good.
-            self._thread.join(grace + _TIDY_TIME)
+            # The wait has a limit, because a handler may be blocking the event loop for good.
+            self._thread.join(grace + _CLEAN_UP_TIME)
 
     @property
     def leader(self) -> bool:
@@ -83,12 +83,12 @@ class ManagerThread:
 
     @property
     def lease(self) -> str:
-        """The uid of the Lease that it competes for, once it has seen that."""
+        """The uid of the Lease that the manager competes for, or "" until it has read the Lease."""
         running = self._running
         return election.uid if running and (election := running[0].election) else ""
 
     def cluster(self, wait: float = 0) -> ClusterIdentity | None:
-        """What it knows of its cluster, after up to `wait` seconds for its first try to end."""
+        """Return what is known of the cluster, after waiting up to `wait` seconds for an answer."""
         if not (running := self._running):
             return None
         identifier, loop = running[0].identifier, running[1]
@@ -99,7 +99,7 @@ class ManagerThread:
         return identifier.known
 
     def snapshot(self) -> Snapshot:
-        """While a handler blocks the event loop: the last one, with a finding that says where."""
+        """Take a snapshot. If a handler blocks the loop, repeat the last one with that finding."""
         running, last = self._running, self._last_snapshot
         if running and last and (watchdog := running[0].diagnosis.watchdog).blocked:
             findings = {each["key"]: each for each in (*last["findings"], *watchdog.findings())}
@@ -116,7 +116,7 @@ class ManagerThread:
         return self.call(lambda it: it.controllers.reconcile_now(controller, namespace, name))
 
     def ask(self, question: Question) -> Future[Reply]:
-        """It returns at once, even while a handler blocks the event loop."""
+        """Ask about an object. This returns at once, even while a handler blocks the loop."""
         if not (running := self._running) or running[1].is_closed():
             raise ManagerStopped
         return asyncio.run_coroutine_threadsafe(running[0].reply_to(question), running[1])
@@ -164,7 +164,7 @@ class ManagerThread:
             self._ready.set()
 
     async def _run(self) -> None:
-        # Not at the top: processes that run no manager need not load all that it needs.
+        # It is imported here so that a process that runs no manager need not load it.
         from pilothouse.runtime.runtime import Runtime
 
         runtime = Runtime(self._manager, self.options, self._sink, self.identity)
@@ -174,7 +174,7 @@ class ManagerThread:
 
 
 def _run_to_end(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, None]) -> None:
-    """As `run_until_complete`, but no other task can end the loop.
+    """Work like `run_until_complete`, but let no other task end the loop.
 
     asyncio lets a task's SystemExit out of the loop, after handing it to whoever awaits the task.
     """

@@ -180,7 +180,7 @@ def test_a_standby_calls_no_handler_and_repeats_none_when_it_takes_over(cluster,
 
 
 def test_a_resume_does_not_open_a_connection_for_each_object(client, run, monkeypatch):
-    monkeypatch.setattr("pilothouse.kopf.passes.PATCHES_AT_ONCE", 2)
+    monkeypatch.setattr("pilothouse.kopf.events.PATCHES_AT_ONCE", 2)
 
     @kopf.on.create(THINGS)
     async def made(**_):
@@ -279,11 +279,11 @@ def test_with_no_pause_a_handlers_own_edit_starts_no_second_change(client, run):
     assert eventually(lambda: updates) == [[("spec", "size")]]
 
 
-@pytest.mark.parametrize("limit", ["turns", "threads"])
+@pytest.mark.parametrize("limit", ["runs", "threads"])
 def test_a_pause_in_a_backlog_waits_only_for_the_few_handlers_that_have_begun(
     cluster, client, run, gate, monkeypatch, limit
 ):
-    monkeypatch.setattr("pilothouse.kopf.slots.TURNS_AT_ONCE", 2 if limit == "turns" else 4)
+    monkeypatch.setattr("pilothouse.kopf.slots.RUNS_AT_ONCE", 2 if limit == "runs" else 4)
     begun = []
 
     @kopf.on.startup()
@@ -298,7 +298,7 @@ def test_a_pause_in_a_backlog_waits_only_for_the_few_handlers_that_have_begun(
 
     names = [client.create(Thing.new(f"t{n}"))["metadata"]["name"] for n in range(8)]
     running, scope = run(), PauseScope(1, "things")
-    waiting = 6 if limit == "turns" else 4
+    waiting = 6 if limit == "runs" else 4
     eventually(lambda: len(begun) == 2 and running.controller()["queue_depth"] == waiting)
     queued = running.controller()["waiting"][0]["name"]
     assert "worker_limit" in explained(running, cluster, queued, "queued")["fix"]

@@ -1,4 +1,4 @@
-"""What a controller tells its diagnosis. Nothing comes back, so diagnosis cannot steer it."""
+"""What a controller tells diagnosis. Nothing is returned, so diagnosis cannot steer it."""
 
 from typing import Protocol
 
@@ -9,14 +9,15 @@ from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run, Subject
 
 
-class Observer(Protocol):
+class RunListener(Protocol):
     def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
         """A change is about to be queued."""
 
-    def wrote(self, run: Run, written: Written) -> None: ...
+    def wrote(self, run: Run, written: Written) -> None:
+        """The API server has accepted one of a run's writes."""
 
     def ran(self, run: Run, pending: Work | None) -> None:
-        """`pending` has the causes that arrived while it ran."""
+        """A run has ended. `pending` has the causes that arrived while it ran."""
 
     def forget(self, subject: Subject) -> None:
         """The object has been deleted, or has left the selector."""

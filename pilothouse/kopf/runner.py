@@ -1,4 +1,4 @@
-"""kopf on a thread of its own, so that a handler which blocks its loop does not block ours."""
+"""Runs kopf on its own thread, so that a handler which blocks kopf's loop does not block ours."""
 
 import asyncio
 import logging
@@ -15,15 +15,15 @@ from pilothouse.controller.protocol import Controller, ControllerContext, Deadli
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf import internals, self_start, writes
-from pilothouse.kopf.admission import Admissions, Serving
-from pilothouse.kopf.background import Background
-from pilothouse.kopf.calls import Calls
-from pilothouse.kopf.catalogue import Catalogue
-from pilothouse.kopf.crossing import Crossing
+from pilothouse.kopf.admission import AdmissionWrappers, WebhookOptions
+from pilothouse.kopf.background import BackgroundWrappers
+from pilothouse.kopf.calls import HandlerWrappers
+from pilothouse.kopf.events import EventWrappers
+from pilothouse.kopf.kinds import KopfKinds
 from pilothouse.kopf.kubeconfig import point_clients_at
-from pilothouse.kopf.outages import Discovery
-from pilothouse.kopf.passes import Passes
-from pilothouse.kopf.turn import current_turn
+from pilothouse.kopf.loop_bridge import LoopBridge
+from pilothouse.kopf.outages import DiscoveryWrappers
+from pilothouse.kopf.run import current_kopf_run
 from pilothouse.registry.registry import Registry
 from pilothouse.reports.snapshot import Snapshot
 
@@ -32,7 +32,7 @@ log = logging.getLogger("pilothouse.kopf")
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
-_LEAST_TIDY_TIME = 10  # seconds that daemons and clean-up handlers get, even past the grace
+_MIN_CLEAN_UP_TIME = 10  # Daemons and clean-up handlers get this many seconds, even past the grace.
 _BLOCKED_AFTER = 60
 
 
@@ -40,31 +40,35 @@ class _Loop(asyncio.SelectorEventLoop):
     def run_in_executor(
         self, executor: Executor | None, func: Callable[[*Ts], T], *args: *Ts
     ) -> asyncio.Future[T]:
-        """A handler's work stays in its turn, as with `to_thread`, so that its writes are seen."""
-        if current_turn.get() and (executor is None or isinstance(executor, ThreadPoolExecutor)):
+        """Keep the current run in the thread, as `to_thread` does, so that writes are recorded."""
+        if current_kopf_run.get() and (
+            executor is None or isinstance(executor, ThreadPoolExecutor)
+        ):
             return super().run_in_executor(executor, copy_context().run, partial(func, *args))
         return super().run_in_executor(executor, func, *args)
 
 
-class Engine(Controller):
+class KopfRunner(Controller):
     """Runs kopf. It adds a `KopfController` to the manager for each kind that kopf finds."""
 
-    def __init__(self, registry: Registry, context: ControllerContext, serving: Serving) -> None:
+    def __init__(
+        self, registry: Registry, context: ControllerContext, webhooks: WebhookOptions
+    ) -> None:
         assert registry.kopf
         self.name = "kopf runner"
-        self._context, self._serving = context, serving
+        self._context, self._webhooks = context, webhooks
         self._has_stopped = asyncio.Event()
         taken = [each.name for each in registry.controllers]
-        self.catalogue = Catalogue(registry.kopf.registry, context, taken, self._has_stopped)
+        self.kinds = KopfKinds(registry.kopf.registry, context, taken, self._has_stopped)
         self._self_started = registry.kopf.self_started or Future()
         self._loop = asyncio.get_running_loop()
-        self._manager = Crossing(self._loop)
+        self._manager = LoopBridge(self._loop)
         self._ended: asyncio.Future[BaseException | None] = self._loop.create_future()
-        self._stop: Callable[[], None] | None = None  # None until it has been started
+        self._stop: Callable[[], None] | None = None  # It is None until kopf has been started.
         self._is_stopping = False
-        self._beat_at: float | None = None
+        self._heartbeat_at: float | None = None
         context.liveness_checks["kopf"] = self._is_responsive
-        context.startup_checks.append(lambda: self.catalogue.is_resolved)
+        context.startup_checks.append(lambda: self.kinds.is_resolved)
 
     async def start(self) -> None:
         """Run kopf. If it ends by itself, so does the manager, as `kopf run` would."""
@@ -76,7 +80,7 @@ class Engine(Controller):
         point_clients_at(self._context.connection.api.config)
         http_libraries.install(import_all=True)
         loop, flag = _Loop(), asyncio.Event()
-        self._stop = lambda: Crossing(loop).tell(flag.set)
+        self._stop = lambda: LoopBridge(loop).call_soon(flag.set)
         threading.Thread(target=self._main, args=[loop, flag], name="kopf", daemon=True).start()
         endings: list[asyncio.Future[Any]] = [self._ended, asyncio.wrap_future(self._self_started)]
         await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
@@ -84,24 +88,24 @@ class Engine(Controller):
             raise StartupError(self._self_started.result())
         error = self._ended.result()
         if not self._is_stopping:
-            story = (
+            reason = (
                 user_traceback(error.__cause__ or error).rstrip() if error else "Its log says why."
             )
-            raise StartupError(f"kopf has stopped:\n{story}")
+            raise StartupError(f"kopf has stopped:\n{reason}")
 
     def add_status(self, snapshot: Snapshot) -> None:
-        snapshot["controllers"] += self.catalogue.unresolved()
-        snapshot["webhooks"] += self.catalogue.webhooks()
-        snapshot["registry_pending"] = not self.catalogue.is_resolved
+        snapshot["controllers"] += self.kinds.unresolved()
+        snapshot["webhooks"] += self.kinds.webhooks()
+        snapshot["registry_pending"] = not self.kinds.is_resolved
 
     def _is_responsive(self) -> bool:
         """Return false once a handler has blocked kopf's loop for long, as kopf's probe would."""
-        return self._beat_at is None or time.monotonic() - self._beat_at < _BLOCKED_AFTER
+        return self._heartbeat_at is None or time.monotonic() - self._heartbeat_at < _BLOCKED_AFTER
 
     async def stop(self, deadline: Deadline) -> None:
-        for controller in list(self.catalogue.controllers.values()):
+        for controller in list(self.kinds.controllers.values()):
             await controller.core.wait_for_runs(deadline)
-        self._is_stopping, earliest = True, time.monotonic() + _LEAST_TIDY_TIME
+        self._is_stopping, earliest = True, time.monotonic() + _MIN_CLEAN_UP_TIME
         if self._stop:
             self._stop()
             while not self._ended.done() and time.monotonic() < max(deadline(), earliest):
@@ -117,32 +121,34 @@ class Engine(Controller):
                 runner.run(self._operate(stop_flag))
         except BaseException as error:
             failure = error
-        self._manager.tell(self._ended.set_result, failure)
+        self._manager.call_soon(self._ended.set_result, failure)
 
     async def _operate(self, stop_flag: asyncio.Event) -> None:
-        catalogue, manager = self.catalogue, self._manager
-        passes = Passes(manager, catalogue.controller_of)
+        kinds, manager = self.kinds, self._manager
+        events = EventWrappers(manager, kinds.controller_of)
         cluster = self._context.connection.api.config
-        calls = Calls(cluster, lambda text: manager.tell(catalogue.note_start_error, text))
-        discovery = Discovery(lambda down: manager.tell(catalogue.note_apis_down, down))
-        admissions = Admissions(
-            self._context.operator,
-            self._serving,
-            lambda each: manager.tell(self._context.sink, each),
+        calls = HandlerWrappers(
+            cluster, lambda text: manager.call_soon(kinds.note_start_error, text)
         )
-        parts = passes, Background(passes), calls, admissions, discovery
+        discovery = DiscoveryWrappers(lambda down: manager.call_soon(kinds.note_apis_down, down))
+        admissions = AdmissionWrappers(
+            self._context.operator,
+            self._webhooks,
+            lambda each: manager.call_soon(self._context.sink, each),
+        )
+        parts = events, BackgroundWrappers(events), calls, admissions, discovery
         internals.wrappers.set(internals.wrappers_of(*parts))
         http_libraries.current_interceptor.set(lambda request: writes.intercept(manager, request))
         self_start.is_ours.set(True)
-        logging.getLogger("kopf._core.reactor.running").addFilter(_is_news)
+        logging.getLogger("kopf._core.reactor.running").addFilter(_hide_signal_warning)
         insights, namespaces = internals.Insights(), self._context.connection.namespaces
-        if internals.has_probes(catalogue.registry):
+        if internals.has_probes(kinds.registry):
             log.warning("@kopf.on.probe handlers are not called. --metrics-listen serves /healthz.")
-        self._beat()
-        follower = asyncio.create_task(self._follow(insights))
+        self._heartbeat()
+        follower = asyncio.create_task(self._report_kinds(insights))
         try:
             await internals.operator(
-                registry=catalogue.registry,
+                registry=kinds.registry,
                 insights=insights,
                 standalone=True,
                 clusterwide=not namespaces,
@@ -152,11 +158,11 @@ class Engine(Controller):
         finally:
             follower.cancel()
 
-    def _beat(self) -> None:
-        self._beat_at = time.monotonic()
-        asyncio.get_running_loop().call_later(5, self._beat)
+    def _heartbeat(self) -> None:
+        self._heartbeat_at = time.monotonic()
+        asyncio.get_running_loop().call_later(5, self._heartbeat)
 
-    async def _follow(self, insights: Any) -> None:
+    async def _report_kinds(self, insights: Any) -> None:
         """Pass on which kinds the handlers name, whenever kopf has looked at the cluster's."""
         await insights.ready_resources.wait()
         async with insights.revised:
@@ -165,10 +171,10 @@ class Engine(Controller):
                     list(insights.watched_resources),
                     list(insights.webhook_resources),
                 )
-                self._manager.tell(self.catalogue.resolve, watched, admitted)
+                self._manager.call_soon(self.kinds.resolve, watched, admitted)
                 await insights.revised.wait()
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """The manager handles signals, so kopf's warning that it cannot would only mislead."""
+def _hide_signal_warning(record: logging.LogRecord) -> bool:
+    """Drop kopf's warning that it cannot handle signals, because the manager handles them."""
     return not str(record.msg).startswith("OS signals are ignored")

@@ -1,4 +1,4 @@
-"""Wrappers that make each of kopf's passes over an object a turn."""
+"""Wraps kopf's event processing, so that each pass over an object is a run that can be paused."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -10,9 +10,17 @@ from typing import Any
 
 from pilothouse.kopf import internals, interrupted, outages
 from pilothouse.kopf.controller import KopfController
-from pilothouse.kopf.crossing import Crossing
-from pilothouse.kopf.stream import Delivery, Missed, Stream
-from pilothouse.kopf.turn import Cycle, Errand, Occasion, Refusal, Refused, Turn, current_turn
+from pilothouse.kopf.loop_bridge import LoopBridge
+from pilothouse.kopf.run import (
+    HandlingCycle,
+    KopfRun,
+    Refusal,
+    Refused,
+    RunRequest,
+    RunType,
+    current_kopf_run,
+)
+from pilothouse.kopf.watch_stream import HeldEvent, WatchEvent, WatchStream
 from pilothouse.kopf.writes import write_slots
 from pilothouse.kube.diff import changed_paths, digest
 from pilothouse.kube.errors import ClientRevoked, error_from
@@ -27,50 +35,50 @@ PATCHES_AT_ONCE = 64
 
 
 @dataclass
-class Visit:
-    """What one of kopf's tasks is doing with one object: a pass, a timer or a daemon."""
+class ObjectTask:
+    """One of kopf's asyncio tasks at work on one object: a pass, a timer or a daemon."""
 
-    stream: Stream
-    errand: Errand
-    missed: Missed | None = None  # what this pass catches up with
+    stream: WatchStream
+    request: RunRequest
+    held: HeldEvent | None = None  # The held event that this pass makes up for.
 
     async def begin(
-        self, errand: Errand | None = None, stop: Callable[[], None] | None = None
-    ) -> Turn | Refusal:
+        self, request: RunRequest | None = None, stop: Callable[[], None] | None = None
+    ) -> KopfRun | Refusal:
         controller = self.stream.controller
-        ask = controller.begin(errand or self.errand, stop)
-        turn = await self.stream.manager.ask(ask, controller.end)
-        if isinstance(turn, Turn):
-            current_turn.set(turn)
-            # They outlast the turn, because kopf logs a pass's failure after that.
-            current_masks.set(turn.context.masks)
-            if entry := self.stream.latest(self.errand.uid):
-                turn.context.note_read(entry.load())
-        return turn
+        begin = controller.begin(request or self.request, stop)
+        run = await self.stream.manager.call(begin, controller.end)
+        if isinstance(run, KopfRun):
+            current_kopf_run.set(run)
+            # The masks outlast the run, because kopf logs a pass's failure after its end.
+            current_masks.set(run.context.masks)
+            if entry := self.stream.latest(self.request.uid):
+                run.context.note_read(entry.load())
+        return run
 
     def end(self, error: BaseException | None = None) -> None:
-        if turn := current_turn.get():
-            current_turn.set(None)
-            turn.error = _as_api_error(error) if isinstance(error, Exception) else None
-            self.stream.manager.tell(self.stream.controller.end, turn)
+        if run := current_kopf_run.get():
+            current_kopf_run.set(None)
+            run.error = _as_api_error(error) if isinstance(error, Exception) else None
+            self.stream.manager.call_soon(self.stream.controller.end, run)
 
 
-current_visit: ContextVar[Visit] = ContextVar("visit")
-_stream: ContextVar[Stream | None] = ContextVar("stream", default=None)
+current_object_task: ContextVar[ObjectTask] = ContextVar("object_task")
+_stream: ContextVar[WatchStream | None] = ContextVar("stream", default=None)
 
 
-class Passes:
-    def __init__(self, manager: Crossing, controller_of: Callable[[Any], KopfController]) -> None:
+class EventWrappers:
+    def __init__(self, manager: LoopBridge, controller_of: Callable[[Any], KopfController]) -> None:
         """`controller_of` takes one of kopf's resources, and runs on the manager's loop."""
         self._manager, self._controller_of = manager, controller_of
-        # By group and kind, and then by version.
+        # The keys are the group and kind, and then the version.
         self._controllers: dict[tuple[str, str], dict[str, KopfController]] = {}
         self._stopping: set[asyncio.Task[None]] = set()
         self._posting = asyncio.Lock()
         self._slots = asyncio.Semaphore(PATCHES_AT_ONCE)
 
     async def on_namespaces(self, observe: Wrapped, **given: Any) -> None:
-        """Ours are exact names, so kopf needs no permission to look for those that match."""
+        """Turn off kopf's scan of namespaces. Ours are exact names, so it needs no permission."""
         settings = given.pop("settings")
         await observe(
             settings=replace(settings, scanning=replace(settings.scanning, disabled=True)), **given
@@ -78,17 +86,17 @@ class Passes:
 
     async def on_watcher(self, watcher: Wrapped, **given: Any) -> None:
         stream = None
-        if given.get("operator_indexed") is not None:  # unlike its watches of CRDs and namespaces
+        if given.get("operator_indexed") is not None:  # It is None for CRDs and namespaces.
             resource, limit = given["resource"], given["settings"].queueing.worker_limit
-            controller = await self._manager.ask(self._prepare(resource, limit))
+            controller = await self._manager.call(self._prepare(resource, limit))
             versions = self._controllers.setdefault((resource.group, resource.kind), {})
             versions[resource.version] = controller
-            stream = Stream(controller, self._manager)
+            stream = WatchStream(controller, self._manager)
         _stream.set(stream)
         await watcher(**given)
 
     async def _prepare(self, resource: Any, worker_limit: int | None) -> KopfController:
-        """Runs on the manager's loop."""
+        """Get the resource's controller, and raise its limit. This runs on the manager's loop."""
         controller = self._controller_of(resource)
         controller.slots.limit = max(controller.slots.limit, worker_limit or 0)
         return controller
@@ -101,14 +109,14 @@ class Passes:
         return stream.events(events) if stream else events
 
     async def on_event(self, process: Wrapped, **given: Any) -> Any:
-        event: Delivery = given["raw_event"]
+        event: WatchEvent = given["raw_event"]
         stream, key, uid = event.stream, event.entry.key, event.entry.uid
         if event.is_replay and not stream.latest(uid):
-            return None  # its deletion has overtaken it
-        remember(event["object"])  # Index handlers get it before there is a turn.
+            return None  # The object has been deleted since the replay was queued.
+        remember(event["object"])  # Index handlers get it before there is a run.
         is_gone, memories = event["type"] == "DELETED", given["memories"]
-        errand = Errand(Occasion.EVENT, key, uid, event.change, is_gone)
-        current_visit.set(visit := Visit(stream, errand, stream.missed.get(uid)))
+        request = RunRequest(RunType.EVENT, key, uid, event.change, is_gone)
+        current_object_task.set(task := ObjectTask(stream, request, stream.held.get(uid)))
         # kopf would forget a deleted object first, and with it the daemons that it has to stop.
         given["memories"] = SimpleNamespace(recall=memories.recall, forget=_do_nothing)
         version = None
@@ -117,79 +125,79 @@ class Passes:
         except Refused as refused:
             is_standby = refused.refusal is Refusal.STANDBY
             if not (is_gone and is_standby):
-                stream.miss(key, uid, None if is_standby else event["type"])
+                stream.hold_event(key, uid, None if is_standby else event["type"])
                 return None
         finally:
-            visit.end()
-        stream.catch_up(uid, visit.missed)
+            task.end()
+        stream.mark_handled(uid, task.held)
         if is_gone:
             await memories.forget(event["object"])
             stream.forget(uid)
         return version
 
     async def on_causes(self, process: Wrapped, **given: Any) -> Any:
-        visit, memory = current_visit.get(), given["memory"]
-        if isinstance(turn := await visit.begin(), Refusal):
-            if turn is Refusal.STANDBY:
+        task, memory = current_object_task.get(), given["memory"]
+        if isinstance(run := await task.begin(), Refusal):
+            if run is Refusal.STANDBY:
                 self._stand_by(memory, given["settings"])
-            raise Refused(turn)
-        turn.context.note_read(given["raw_event"].entry.load())
+            raise Refused(run)
+        run.context.note_read(given["raw_event"].entry.load())
         try:
             delays, is_matched = await process(**given)
         except Exception as error:
-            visit.end(error)
+            task.end(error)
             raise
         background = memory.daemons_memory
-        if is_matched or turn.calls or background.running_daemons or background.forever_stopped:
+        if is_matched or run.calls or background.running_daemons or background.forever_stopped:
             is_settled = is_matched or not (given["consistency_time"] or given["patch"].fns)
-            turn.is_selected = True if is_settled else None
+            run.is_selected = True if is_settled else None
         elif not (
             given["consistency_time"] or given["patch"] or given["raw_event"].entry.terminating
         ):
-            turn.is_selected = False
+            run.is_selected = False
         return delays, is_matched
 
     async def on_change(self, process: Wrapped, **given: Any) -> Any:
-        visit, turn, cause = current_visit.get(), current_turn.get(), given["cause"]
-        assert turn
-        visit.stream.catch_up(visit.errand.uid, visit.missed)  # its timers need wait no longer
+        task, run, cause = current_object_task.get(), current_kopf_run.get(), given["cause"]
+        assert run
+        task.stream.mark_handled(task.request.uid, task.held)  # The object's timers may now go on.
         reason, new = str(cause.reason), cause.new or {}
         paths = changed_paths(cause.old, new) if reason == "update" else []
-        turn.cycle = Cycle(reason, paths, digest(new, ()))
+        run.cycle = HandlingCycle(reason, paths, digest(new, ()))
         delays = await process(**given)
-        interrupted.keep_track(
-            turn, cause, given["settings"], given["registry"], is_over=not delays
+        interrupted.track_partial_handling(
+            run, cause, given["settings"], given["registry"], is_over=not delays
         )
         return delays
 
     async def on_patch(self, send: Wrapped, **given: Any) -> Any:
-        """kopf's own patch ends a turn. One outside a turn only wakes a handler that is waiting."""
-        visit = current_visit.get()
-        if current_turn.get() is None and given["patch"]:
-            errand = visit.errand._replace(occasion=Occasion.BOOKKEEPING)
-            if isinstance(await visit.begin(errand), Refusal):
-                visit.stream.miss(errand.key, errand.uid, "MODIFIED")
+        """End the run after kopf's patch. A patch outside a run only wakes a waiting handler."""
+        task = current_object_task.get()
+        if current_kopf_run.get() is None and given["patch"]:
+            request = task.request._replace(run_type=RunType.BOOKKEEPING)
+            if isinstance(await task.begin(request), Refusal):
+                task.stream.hold_event(request.key, request.uid, "MODIFIED")
                 return None, None
         token = write_slots.set(self._slots)
         try:
             return await send(**given)
-        except ClientRevoked as error:  # raised on, it would end a timer for good
-            visit.end(error)
-            visit.stream.miss(visit.errand.key, visit.errand.uid, None)
+        except ClientRevoked as error:  # If kopf got this error, it would end a timer for good.
+            task.end(error)
+            task.stream.hold_event(task.request.key, task.request.uid, None)
             return None, None
         except Exception as error:
-            visit.end(error)
+            task.end(error)
             raise
         finally:
             write_slots.reset(token)
-            visit.end()
+            task.end()
 
     async def on_poster(self, poster: Wrapped, **given: Any) -> None:
         async with asyncio.TaskGroup() as self._held_posts:
             await poster(**given)
 
     async def on_post_event(self, post: Wrapped, **given: Any) -> None:
-        """kopf posts Events from a queue, after the turn that made them."""
+        """Hold an Event during a pause. kopf posts them from a queue, after their run has ended."""
         ref = given["ref"]
         group, _, version = (ref.get("apiVersion") or "").rpartition("/")
         if not (versions := self._controllers.get((group, ref.get("kind")))):
@@ -200,13 +208,13 @@ class Passes:
 
         async def try_to_post() -> bool:
             async with self._posting:
-                ask = controller.begin(Errand(Occasion.BOOKKEEPING, key, ""))
-                if isinstance(turn := await self._manager.ask(ask, controller.end), Refusal):
+                begin = controller.begin(RunRequest(RunType.BOOKKEEPING, key, ""))
+                if isinstance(run := await self._manager.call(begin, controller.end), Refusal):
                     return False
                 try:
                     await post(**given)
                 finally:
-                    self._manager.tell(controller.end, turn)
+                    self._manager.call_soon(controller.end, run)
                 return True
 
         async def post_when_free() -> None:
@@ -224,15 +232,15 @@ class Passes:
             task.add_done_callback(self._stopping.discard)
 
     def _stand_by(self, memory: Any, settings: Any) -> None:
-        """Should this manager take over, it meets the object as a kopf that has just started."""
+        """Reset kopf's memory of the object, so that a takeover treats it as a fresh start does."""
         memory.noticed_by_listing, memory.fully_handled_once = True, False
         for daemon in list(memory.daemons_memory.running_daemons.values()):
             self.stop(settings, daemon)
 
 
-async def until_free(manager: Crossing, controller: KopfController, key: Key) -> None:
-    free, here = asyncio.Event(), Crossing(asyncio.get_running_loop())
-    manager.tell(controller.when_free, key, free, partial(here.tell, free.set))
+async def until_free(manager: LoopBridge, controller: KopfController, key: Key) -> None:
+    free, here = asyncio.Event(), LoopBridge(asyncio.get_running_loop())
+    manager.call_soon(controller.when_free, key, free, partial(here.call_soon, free.set))
     await free.wait()
 
 
@@ -241,7 +249,7 @@ async def _do_nothing(body: object) -> None:
 
 
 def _as_api_error(error: Exception) -> Exception:
-    """kopf's own error prints the whole Status, in which the message is hard to find."""
+    """Convert kopf's API error, which prints the whole Status and so buries the message."""
     if not isinstance(error, internals.ApiRefusal):
         return error
     status = {"kind": "Status", "message": mask(error.message or ""), "details": error.details}

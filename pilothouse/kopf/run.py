@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from pilothouse.cache.store import Change
-from pilothouse.controller.outcomes import Verdict
+from pilothouse.controller.outcomes import Decision
 from pilothouse.controller.run import Run
 from pilothouse.handlers.calls import current_stack
 from pilothouse.handlers.tracebacks import Position, position
@@ -20,7 +20,7 @@ from pilothouse.reports.records import MAX_TASKS, ReconcileRecord, Task
 from pilothouse.reports.text import clip, summary
 
 
-class Occasion(Enum):
+class RunType(Enum):
     EVENT = auto()  # One pass over the object, for a watch event.
     TIMER = auto()
     DAEMON = auto()
@@ -41,10 +41,10 @@ class Refused(BaseException):
         self.refusal = refusal
 
 
-class Errand(NamedTuple):
+class RunRequest(NamedTuple):
     """The work that kopf asks to start a run for."""
 
-    occasion: Occasion
+    run_type: RunType
     key: Key
     uid: str
     change: Change | None = None  # None for an object that was listed, or whose event is replayed.
@@ -53,7 +53,7 @@ class Errand(NamedTuple):
     source: str = ""
 
 
-class Cycle(NamedTuple):
+class HandlingCycle(NamedTuple):
     """kopf's handling cycle: one change, which takes as many passes as its handlers need."""
 
     reason: str  # create, update, delete or resume. Any other value means that there is no cycle.
@@ -61,7 +61,7 @@ class Cycle(NamedTuple):
     digest: int
 
 
-class Called(NamedTuple):
+class CallResult(NamedTuple):
     """One call of a handler."""
 
     id: str
@@ -91,16 +91,16 @@ class LateWrite(NamedTuple):
 
 
 @dataclass(eq=False)
-class Turn(Run):
+class KopfRun(Run):
     """The manager creates it, kopf's thread fills it in, and then the manager records it."""
 
-    errand: Errand
+    request: RunRequest
     # Any thread may call these two. The first returns the seconds paused since a given time.
     paused_since: Callable[[float], float]
     is_paused: Callable[[], bool]
-    on_late_write: Callable[["Turn", LateWrite], None]  # It is called before and after the write.
-    calls: list[Called] = field(default_factory=list)
-    cycle: Cycle | None = None
+    on_late_write: Callable[["KopfRun", LateWrite], None]  # Called before and after the write.
+    calls: list[CallResult] = field(default_factory=list)
+    cycle: HandlingCycle | None = None
     error: BaseException | None = None  # A failure of kopf itself, such as a refused patch.
     # Whether any handler's filters match the object. It is None if this pass could not tell.
     is_selected: bool | None = None
@@ -111,7 +111,7 @@ class Turn(Run):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.is_aside = self.errand.occasion is not Occasion.EVENT
+        self.is_aside = self.request.run_type is not RunType.EVENT
 
     def position(self) -> Position | None:
         return position(traceback.walk_tb(current_stack(self.running_in)))
@@ -122,26 +122,26 @@ class Turn(Run):
 
     def begin_handler(self) -> None:
         """Withdraw the run if a pause came while its first handler was waiting for a thread."""
-        is_first = not (self.has_begun or self.calls or self.errand.occasion is Occasion.DAEMON)
+        is_first = not (self.has_begun or self.calls or self.request.run_type is RunType.DAEMON)
         if is_first and self.is_paused():
             self.is_withdrawn = True
             raise Refused(Refusal.HELD)
         self.has_begun = True
 
-    def conclude(self, verdict: Verdict) -> None:
+    def finish(self, decision: Decision) -> None:
         """Record the run, with each call of a handler as a task."""
         tasks = [self._task(each) for each in self.calls]
         self.journal.tasks, self.journal.tasks_omitted = tasks[:MAX_TASKS], len(tasks[MAX_TASKS:])
-        if self.errand.occasion is Occasion.DAEMON:  # A daemon's lifetime is not a latency.
+        if self.request.run_type is RunType.DAEMON:  # A daemon's lifetime is not a latency.
             self.started_at = time.time()
             self.began = self.work.ready_at = time.monotonic()
-        self.record_outcome(verdict)
+        self.record_outcome(decision)
 
     def text_of(self, error: BaseException) -> str:
         with self.context.masks.in_use():
             return clip(summary(error))
 
-    def _task(self, call: Called) -> Task:
+    def _task(self, call: CallResult) -> Task:
         return {
             "name": call.id,
             "result": "failed" if call.error else "running" if call.is_waiting else "ok",
@@ -150,15 +150,15 @@ class Turn(Run):
             "source": call.source,
         }
 
-    def _record(self, verdict: Verdict) -> ReconcileRecord:
-        record = super()._record(verdict)
+    def _record(self, decision: Decision) -> ReconcileRecord:
+        record = super()._record(decision)
         if tasks := record["tasks"]:
             record["triggers"][0]["handler"] = tasks[-1]["name"]
-        if not verdict.error:
+        if not decision.error:
             record["still_failing"] = self.still_failing
         return record
 
 
 # Tasks and threads that kopf or a handler starts inherit these, and may outlive the run.
-current_turn: ContextVar[Turn | None] = ContextVar("turn", default=None)
+current_kopf_run: ContextVar[KopfRun | None] = ContextVar("kopf_run", default=None)
 current_origin: ContextVar[Origin] = ContextVar("origin", default=Origin("kopf", ""))  # noqa: B039

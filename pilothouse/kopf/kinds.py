@@ -25,7 +25,7 @@ from pilothouse.reports.wording import listed
 
 
 @dataclass(eq=False)
-class Catalogue:
+class KopfKinds:
     """Makes a controller for each kind. It lives on the manager's loop.
 
     A `resource` here is kopf's own description of a kind.

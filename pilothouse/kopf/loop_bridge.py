@@ -1,4 +1,4 @@
-"""Calls from kopf's thread, and from its handlers' threads, to the manager's event loop."""
+"""Calls functions on another thread's event loop, such as the manager's from kopf's thread."""
 
 import asyncio
 from collections import deque
@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class Crossing:
+class LoopBridge:
     """Calls keep their order, and take none of the caller's context variables along."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -20,12 +20,15 @@ class Crossing:
         self._calls: deque[Callable[[], object]] = deque()
         self._is_woken = False
 
-    def tell(self, function: Callable[..., object], *arguments: object) -> None:
-        """Calls share one wake-up. Each wake-up yields the GIL, and a resume makes thousands."""
+    def call_soon(self, function: Callable[..., object], *arguments: object) -> None:
+        """Schedule a call, and do not wait for it.
+
+        Calls share one wake-up, because each wake-up yields the GIL and a resume makes thousands.
+        """
         self._calls.append(partial(function, *arguments))
         if not self._is_woken:
             self._is_woken = True
-            with suppress(RuntimeError):  # that loop has stopped
+            with suppress(RuntimeError):  # The other loop has stopped.
                 self._loop.call_soon_threadsafe(self._schedule_calls, context=Context())
 
     def _schedule_calls(self) -> None:
@@ -40,14 +43,14 @@ class Crossing:
             work.close()
             raise
 
-    async def ask(
+    async def call(
         self, work: Coroutine[Any, Any, T], undo: Callable[[T], object] | None = None
     ) -> T:
-        """If the caller is cancelled meanwhile, `undo` gets the result on the other loop."""
+        """Run a coroutine on the other loop. If the caller is cancelled, `undo` gets its result."""
         answer = self.start(work)
         try:
             return await asyncio.shield(asyncio.wrap_future(answer))
         except asyncio.CancelledError:
             if undo:
-                answer.add_done_callback(lambda done: self.tell(undo, done.result()))
+                answer.add_done_callback(lambda done: self.call_soon(undo, done.result()))
             raise
