@@ -8,7 +8,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	&& echo $$python && break; done)
 DJANGO_TESTS := tests/core_app tests/controllers_app tests/webhooks_app tests/dashboard tests/explain \
 	tests/upgrade
-PARALLEL := --numprocesses=2 --dist=loadfile
+PARALLEL := --numprocesses=2 --dist=loadgroup
 
 .DEFAULT_GOAL := help
 .PHONY: help install demo test test-unit test-postgres drills wheel-test bench bench-install \
@@ -33,7 +33,7 @@ test-postgres: bytecode ## Run the tests that use the database, on a private Pos
 		$(BIN)/pytest $(PARALLEL) -m "not sqlite" $(DJANGO_TESTS) $(ARGS)
 
 drills: bytecode ## Run the slow tests
-	$(BIN)/pytest --numprocesses=2 --dist=loadgroup -m drill --ignore=tests/packaging $(ARGS)
+	$(BIN)/pytest $(PARALLEL) -m drill --ignore=tests/packaging $(ARGS)
 
 wheel-test: $(INSTALLED) ## Install the package afresh, from a wheel and from git, and try it
 	$(BIN)/pytest tests/packaging $(ARGS)

@@ -14,7 +14,7 @@ PROCESS_FIXTURES = {"control_plane", "redis"}
 def pytest_collection_modifyitems(items):
     """Give each test that names no level the one that its folder or its fixtures show."""
     for item in items:
-        # `make drills` keeps a package, or else a file, on one worker, so that it shares fixtures.
+        # A package, or else a file, stays on one worker, so that its tests share their fixtures.
         group = item.getparent(pytest.Package) or item.getparent(pytest.Module)
         item.add_marker(pytest.mark.xdist_group(group.nodeid))
         if LEVELS.isdisjoint(mark.name for mark in item.iter_markers()):

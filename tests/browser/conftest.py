@@ -22,8 +22,11 @@ NO_UNLOAD = "--enable-features=DeprecateUnload"
 
 @pytest.fixture(scope="session")
 def chromium():
-    """The one on PATH, or else Playwright's own, downloaded if need be."""
-    for name in ("chromium", "chromium-browser", "google-chrome"):
+    """The Chromium on PATH, or else Playwright's own, which is downloaded if need be.
+
+    The headless shell comes first, because it opens a page with a third of the CPU time.
+    """
+    for name in ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"):
         if found := shutil.which(name):
             return found
     with sync_playwright() as playwright:

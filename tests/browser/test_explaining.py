@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from pilothouse.testing import eventually
 from tests.support.browser import follow
-from tests.support.command import EXAMPLES, Server
+from tests.support.command import Server
 from tests.support.widgets import widget
 
 OPERATOR = """
@@ -16,7 +16,7 @@ async def reconcile(request, client):
     {body}
 
 def setup(manager):
-    kind = Kind("example.com/v1", "Widget")
+    kind = Kind("v1", "ConfigMap")
     manager.add_controller("widget", reconcile, kind=kind, workers={workers})
 """
 
@@ -49,15 +49,16 @@ def test_the_box_leads_from_any_page_to_the_answer_and_on_to_a_child(page, serve
 
 
 def test_a_deploys_mark_leads_to_before_and_after_and_its_finding_is_acknowledged(
-    anonymous, tmp_path
+    anonymous, server, tmp_path
 ):
     def run(body, workers):
         (tmp_path / "shop.py").write_text(OPERATOR.format(body=body, workers=workers))
-        crd = EXAMPLES / "widget/crd.yaml"
-        return Server(tmp_path, "run", "shop.py", "--local-cluster", "--apply", crd).serving()
+        words = ("run", "shop.py", "--namespace", "deploys")
+        return Server(tmp_path, *words, kubeconfig=server.kubeconfig).serving()
 
+    server.kubectl("create", "namespace", "deploys")
+    server.kubectl("create", "configmap", "blue", "--namespace", "deploys")
     with run("pass", 1) as old:
-        old.apply(widget("blue"))
         eventually(lambda: old.results("reconciles/"))
     with run("raise TerminalError('broken by the deploy')", 2) as new:
         eventually(lambda: new.results("findings/"))

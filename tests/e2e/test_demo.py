@@ -15,7 +15,7 @@ def demo(tmp_path_factory):
         "PILOTHOUSE_DATABASE_URL": f"sqlite:///{home}/production.sqlite3",
         "PILOTHOUSE_REDIS_URL": f"redis://127.0.0.1:{closed_port()}",
     }
-    with Server(home, "demo", env=users_own).serving() as demo:
+    with Server(home, "demo", migrates=True, env=users_own).serving() as demo:
         yield demo
         assert demo.stop() == 0
         assert demo.stderr == ""

@@ -11,7 +11,7 @@ from tests.support.widgets import configured_size, run_widget_operator, widget
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with run_widget_operator(tmp_path_factory.mktemp("main-job")) as server:
+    with run_widget_operator(tmp_path_factory.mktemp("main-job"), migrates=True) as server:
         yield server
 
 

@@ -44,7 +44,9 @@ def test_only_the_five_packages_land_in_site_packages(environment):
 
 
 def test_run_reconciles_and_serves_styled_pages(environment, tmp_path):
-    with run_widget_operator(tmp_path, executable=environment / "bin/pilothouse") as server:
+    with run_widget_operator(
+        tmp_path, migrates=True, executable=environment / "bin/pilothouse"
+    ) as server:
         server.apply(widget("packaged"))
         eventually(lambda: configured_size(server, "packaged") == 1)
         eventually(lambda: server.results("reconciles/", name="packaged"))
@@ -57,7 +59,9 @@ def test_run_reconciles_and_serves_styled_pages(environment, tmp_path):
 
 
 def test_the_demo_runs_every_example_from_inside_the_package(environment, tmp_path):
-    with Server(tmp_path, "demo", executable=environment / "bin/pilothouse").serving() as demo:
+    with Server(
+        tmp_path, "demo", migrates=True, executable=environment / "bin/pilothouse"
+    ).serving() as demo:
         controllers = eventually(lambda: demo.results("controllers/", operator="demo"))
         sources = [row["source"] for row in controllers]
         webhooks = demo.results("webhooks/")

@@ -10,9 +10,10 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import zlib
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import psutil
@@ -152,15 +153,32 @@ def run_to_end(home, *arguments, **options):
     return command
 
 
+@cache
+def migrated_database():
+    """The bytes of an SQLite database on which `pilothouse migrate` has just run."""
+    with tempfile.TemporaryDirectory() as folder:
+        data = Path(folder, "data")
+        command = run_to_end(Path(folder), "migrate", "--data-dir", data)
+        assert command.status == 0, command.output
+        return (data / "db.sqlite3").read_bytes()
+
+
 class Server(Command):
     """`pilothouse run` or `demo`, on a free port, with its data in `home/data`.
 
-    with Server(tmp_path, "demo").serving() as demo:
-        demo.results("controllers/")
+        with Server(tmp_path, "demo").serving() as demo:
+            demo.results("controllers/")
+
+    A new data folder is given a migrated database, which saves seconds. With `migrates=True`, the
+    server has to make the folder and the database itself, as it does for a new user.
     """
 
-    def __init__(self, home, *arguments, kubeconfig=None, **options):
+    def __init__(self, home, *arguments, kubeconfig=None, migrates=False, **options):
         self.data = home / "data"
+        uses_sqlite = "PILOTHOUSE_DATABASE_URL" not in (options.get("env") or {})
+        if uses_sqlite and not migrates and not self.data.exists():
+            self.data.mkdir(mode=0o700, parents=True)
+            (self.data / "db.sqlite3").write_bytes(migrated_database())
         self.kubeconfig = kubeconfig or self.data / "kubeconfig"
         self.url = None
         cluster = ("--kubeconfig", kubeconfig) if kubeconfig else ()

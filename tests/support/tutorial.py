@@ -15,7 +15,7 @@ def follow(programs, home):
     project = home / "routines"
 
     def run(program, *arguments, folder=project):
-        command = run_to_end(folder, *arguments, executable=programs / program)
+        command = run_to_end(folder, *arguments, migrates=True, executable=programs / program)
         assert command.status == 0, command.output
         return command.stdout
 
@@ -28,7 +28,9 @@ def follow(programs, home):
     assert "1 passed" in run("pytest")
     check_types()
     arguments = ("run", "main.py", "--local-cluster", "--apply", "samples", "--reload")
-    with Server(project, *arguments, executable=programs / "pilothouse").serving() as server:
+    with Server(
+        project, *arguments, migrates=True, executable=programs / "pilothouse"
+    ).serving() as server:
         eventually(lambda: server.get("configmap", "sample"))
         server.kubectl("delete", "routine", "sample")
         (project / "test_main.py").unlink()
