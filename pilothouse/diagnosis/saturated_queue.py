@@ -88,28 +88,25 @@ class SaturatedQueues(Detector):
         self._backlogs: dict[str, _Backlog] = {}
 
     def wrote(self, run: Run, written: Written) -> None:
-        if obj := self._object(run):
+        # Only an object that has come back is compared, so a large first listing costs little.
+        backlog = self._backlogs.get(run.subject.controller)
+        if backlog and (obj := backlog.objects.get(run.work.key)):
             obj.note_write(written)
 
     def ran(self, run: Run, pending: Work | None) -> None:
-        name, took = run.subject.controller, self.clock.since(run.started_at)
+        (name, key), took = run.subject, self.clock.since(run.started_at)
         wait = self.clock.since(run.started_at - (run.began - run.work.ready_at)) - took
         if wait >= QUICK:
             backlog = self._backlogs.setdefault(name, _Backlog(self.clock.now()))
             backlog.wait, backlog.runs = wait, backlog.runs + 1
             backlog.seconds += took
-            if obj := self._object(run):
+            if key not in backlog.objects and len(backlog.objects) < MAX_TRACKED:
+                backlog.objects[key] = _QueuedObject(self.clock)
+            if obj := backlog.objects.get(key):
                 obj.note_run(run, wait, took)
         # An urgent run goes ahead of the others, so its short wait says nothing about the queue.
         elif not (run.work.is_urgent and self.context.controllers[name].queue.ready):
             self._backlogs.pop(name, None)
-
-    def _object(self, run: Run) -> _QueuedObject | None:
-        if (backlog := self._backlogs.get(run.subject.controller)) is None:
-            return None
-        if run.work.key not in backlog.objects and len(backlog.objects) < MAX_TRACKED:
-            backlog.objects[run.work.key] = _QueuedObject(self.clock)
-        return backlog.objects.get(run.work.key)
 
     def findings(self) -> Iterator[Finding]:
         for name, backlog in list(self._backlogs.items()):

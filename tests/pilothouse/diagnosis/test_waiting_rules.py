@@ -72,7 +72,7 @@ def set_depth(script, depth):
     [
         (POLL, None, 20, 3),
         (POLL, lambda n, now: {"at": now}, 20, 3),
-        (POLL, lambda n, now: {"load": n % 2 * 100 + n}, 20, 12),
+        (POLL, lambda n, now: {"load": n % 2 * 100 + n}, 20, 13),
         (CHATTER, None, 20, 10),
         (POLL, None, 2, None),
         (POLL, lambda n, now: {"done": n}, 20, None),
