@@ -38,6 +38,8 @@ _TASK = "A task that the operator started", f"{_AWAIT}."
 
 @dataclass(frozen=True)
 class _Block:
+    """A line of code at which the event loop has been found blocked."""
+
     position: Position
     what: str
     fix: str

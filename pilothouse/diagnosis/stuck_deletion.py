@@ -25,6 +25,8 @@ class _Terminating:
 
 @dataclass(frozen=True)
 class _Obstacles:
+    """What is known to be in the way of a deletion."""
+
     controllers: tuple[str, ...]
     errors: tuple[tuple[str, str], ...]  # Each is a controller and the origin of its error.
     pauses: tuple[int, ...]
@@ -45,12 +47,9 @@ class StuckDeletions(Detector):
             self._terminating.pop(entry.uid, None)
             self._found.discard(entry.uid)
             return
-        since, held = (
-            deleted_at(change.new) or self.clock.now(),
-            managed_fields.finalizers(change.new),
-        )
+        since = deleted_at(change.new) or self.clock.now()
         self._terminating[entry.uid] = _Terminating(
-            informer.kind, entry.key, entry.uid, since, held
+            informer.kind, entry.key, entry.uid, since, managed_fields.finalizers(change.new)
         )
 
     def findings(self) -> Iterator[Finding]:
@@ -152,15 +151,15 @@ class StuckDeletions(Detector):
 
 def _fix(obj: _Terminating, obstacles: _Obstacles) -> str:
     if not obj.finalizers:
-        return "A Pod waits for its node to confirm, and a Namespace for all in it to go."
+        return "A Pod waits for its node to confirm, and a Namespace for its objects to go."
     if obstacles.pauses:
         return "Resume the pause. The clean-up is queued, and runs at once."
     if obstacles.errors:
         return "Fix the error. The clean-up is tried again, and then removes the finalizer."
     if obstacles.idle:
         return (
-            "Have the reconciler call `remove_finalizer` with this very name, old names included, "
-            "on every way out of a deletion. A child's must go before its owner does."
+            "Have the reconciler call `remove_finalizer` with exactly this name on every path "
+            "through a deletion. Remove a child's finalizer before its owner's."
         )
     return (
         "Check that whoever added the finalizer is running, and calls `remove_finalizer` once it "

@@ -7,6 +7,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from pilothouse.testing import eventually
+from tests.support import fast_clock
 from tests.support.browser import follow
 from tests.support.command import EXAMPLES, Server
 from tests.support.pages import object_url
@@ -51,7 +52,13 @@ def server(chromium, tmp_path_factory):
     home = tmp_path_factory.mktemp("looks")
     (home / "trouble.py").write_text(TROUBLE)
     example = EXAMPLES / "widget"
-    arguments = (example / "main.py", "trouble.py", "--apply", example / "crd.yaml")
+    arguments = (
+        example / "main.py",
+        "trouble.py",
+        fast_clock.__file__,
+        "--apply",
+        example / "crd.yaml",
+    )
     with Server(home, "run", *arguments, "--local-cluster").serving() as running:
         yield running
 

@@ -13,6 +13,7 @@ from pilothouse.kube.config import ClusterConfig
 from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.workload_controllers import WorkloadControllers
 from pilothouse.testing import eventually
+from tests.support import fast_clock
 from tests.support.browser import follow
 from tests.support.command import EXAMPLES, Server
 from tests.support.findings import repeatedly
@@ -28,7 +29,8 @@ def server(chromium, tmp_path_factory):
     local_config(folder := DataFolder(home / "data"))
     workloads = WorkloadControllers(folder.cluster)
     with Server(
-        *(home, "run", example / "handlers.py", "--local-cluster", "--apply", example),
+        *(home, "run", example / "handlers.py", fast_clock.__file__),
+        *("--local-cluster", "--apply", example),
         *("--observe", "apps/v1/Deployment", "--observe", "rs"),
         *("--scrape", f"kube={workloads.metrics_url}", "--scrape-ca", workloads.ca_file),
         *("--scrape-token-file", workloads.token_file),
