@@ -1,6 +1,7 @@
 """A controller's live state. The controller writes it. Status, metrics and diagnosis read it."""
 
 from collections import Counter, deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
@@ -78,6 +79,8 @@ class Activity:
     # The keys found at the start that have yet to finish a run.
     unvisited: set[Key] = field(default_factory=set)
     panics: int = 0
+    # Fixes to suggest in place of those that name the native API, by a finding's code.
+    fixes: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.gate = WriteGate(self._may_be_paused, self.runs.__contains__)

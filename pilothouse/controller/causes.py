@@ -1,4 +1,4 @@
-"""Why a key is in the queue."""
+"""Describes why an object needs a run. A record shows each cause as a trigger."""
 
 from dataclasses import dataclass
 
@@ -12,17 +12,17 @@ from pilothouse.reports.text import clip
 @dataclass(slots=True)
 class Cause:
     type: TriggerType
-    # The object that changed. A timer or a person has none, and is about the key itself.
+    # The object that changed. A timer or Reconcile now has none, and is about the key itself.
     kind: Kind | None = None
     source: Key = ("", "")
     paths: tuple[str, ...] = ()
     paths_omitted: int = 0
     writer: str | None = None
     own_write: bool = False
-    # The uid and resource version that the change left, as a journal notes its own changes.
+    # The uid and resource version after the change. A run's journal notes its writes the same way.
     stamp: tuple[str, str] | None = None
     ends_deletion: bool = False
-    is_metadata: bool = False  # only that was seen, so `paths` may lack what changed
+    is_metadata: bool = False  # Only the metadata is watched, so `paths` may be incomplete.
     is_immediate: bool = False  # It is a timer that was set with no real wait.
 
     @property

@@ -56,7 +56,6 @@ DETECTORS: tuple[type[Detector], ...] = (
     Spinning,
     StuckDeletions,
 )
-OF_OBSERVED_KINDS: tuple[type[Detector], ...] = ()
 
 _HOOKS = ("changed", "triggered", "wrote", "ran", "forget", "admitted")
 _CHECKS = {code: Callback(Role.DETECTOR, f"check for {code}") for code in get_args(FindingCode)}

@@ -3,18 +3,12 @@
 import time
 from collections.abc import Sequence
 
-from pilothouse.diagnosis.foreign_fixes import KOPF_GIVEN_UP, KOPF_RETRYING
+from pilothouse.kopf.fixes import FIXES
 from pilothouse.kopf.progress import ObjectProgress
 from pilothouse.registry.kopf_handlers import KopfHandler
 from pilothouse.reports.explanations import Answer, answer
 from pilothouse.reports.text import UNKNOWN_WRITER, clip
 from pilothouse.reports.wording import listed, span
-
-_FIXES = {
-    "backing-off": KOPF_RETRYING,
-    "given-up": KOPF_GIVEN_UP,
-    "queued": "If such waits are usual, raise `settings.queueing.worker_limit`.",
-}
 
 
 def adapt_to_kopf(
@@ -27,7 +21,7 @@ def adapt_to_kopf(
     if usual["state"] in ("idle", "scheduled"):
         usual = _when_idle(usual, progress, handlers)
     running = f" Daemons that are running: {listed(daemons, 10)}." if daemons else ""
-    fix = _FIXES.get(usual["state"], usual["fix"])
+    fix = FIXES.get(usual["state"], usual["fix"])
     return usual | {"message": clip(usual["message"] + running), "fix": fix}
 
 

@@ -29,6 +29,7 @@ from pilothouse.controller.status import MAX_RUNNING, live_status, running_key, 
 from pilothouse.explain.queue_state import queue_state, with_series
 from pilothouse.explain.relations import Relations
 from pilothouse.kopf.answers import adapt_to_kopf
+from pilothouse.kopf.fixes import FIXES
 from pilothouse.kopf.pause_history import PauseHistory
 from pilothouse.kopf.progress import ObjectProgress
 from pilothouse.kopf.run import KopfRun, LateWrite, Refusal, RunRequest, RunType
@@ -58,6 +59,7 @@ class KopfController(Controller):
         self._context, self._kopf_has_stopped = context, kopf_has_stopped
         self.core = ControllerCore(registration, context, self._dispatch)
         self.activity, self.queue = self.core.activity, self.core.activity.queue
+        self.activity.fixes = FIXES
         self.slots = RunSlots(self.queue)
         self._pause_history = PauseHistory()
         self._objects: dict[Key, ObjectProgress] = {}

@@ -69,7 +69,6 @@ class ControllerRegistration:
     # For a watches file's entry that repeats a kind: the entry that had it first.
     repeats: Source | None = None
     runs_ansible: bool = field(default=False, compare=False)
-    runs_kopf: bool = field(default=False, compare=False)
     fields: str = ""
     where: Callable[[Any], object] | None = None
 

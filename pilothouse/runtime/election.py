@@ -25,6 +25,7 @@ class LeaseTimings:
     duration: int = 15
     renew_deadline: float = 10
     retry_period: float = 2
+    clock: Callable[[], float] = time.monotonic  # The Lease and the deadline expire by it.
 
 
 class _State(Enum):
@@ -55,7 +56,7 @@ class Election:
         self._expiry: asyncio.TimerHandle | None = None
 
     def is_leader(self) -> bool:
-        return time.monotonic() < self._leads_until
+        return self.timings.clock() < self._leads_until
 
     @property
     def uid(self) -> str:
@@ -69,7 +70,7 @@ class Election:
     async def run(self) -> None:
         while True:
             # We count from before the request, so our lead ends before others see the Lease expire.
-            began = time.monotonic()
+            began = self.timings.clock()
             try:
                 if await self._acquire_or_renew():
                     self._lead(began + self.timings.renew_deadline)
@@ -108,13 +109,13 @@ class Election:
             lease = None
         # Only our own clock is trusted: a Lease lives for its duration after we saw it change.
         if lease and (self._lease is None or lease.get("spec") != self._lease.get("spec")):
-            self._lease, self._seen_at = lease, time.monotonic()
+            self._lease, self._seen_at = lease, self.timings.clock()
         # A deleted Lease is judged as last seen, since its holder does not know yet.
         spec = (self._lease or {}).get("spec") or {}
         holder = spec.get("holderIdentity")
         is_ours = holder == self.identity
         expires_at = self._seen_at + (spec.get("leaseDurationSeconds") or 0)
-        if holder and not is_ours and time.monotonic() < expires_at:
+        if holder and not is_ours and self.timings.clock() < expires_at:
             self._leads_until = 0
             self._stand_by(_State.HELD_BY_ANOTHER, holder)
             return False
@@ -129,7 +130,7 @@ class Election:
             "leaseTransitions": spec.get("leaseTransitions", -1) + (not is_ours),
         }
         self._lease = await self._request("PUT" if lease else "POST", {**body, "spec": claim})
-        self._seen_at = time.monotonic()
+        self._seen_at = self.timings.clock()
         self.takeovers += not is_ours
         return True
 
@@ -146,7 +147,9 @@ class Election:
             self._lapse()  # A blocked event loop may have kept the timer from firing.
             log.info("%s", self._describe(_State.LEADING))
         self._leads_until, self._state = until, _State.LEADING
-        self._expiry = asyncio.get_running_loop().call_later(until - time.monotonic(), self._lapse)
+        self._expiry = asyncio.get_running_loop().call_later(
+            until - self.timings.clock(), self._lapse
+        )
         self.on_change()
 
     def _lapse(self) -> None:

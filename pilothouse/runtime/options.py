@@ -1,4 +1,4 @@
-"""How a manager is run."""
+"""The options with which a manager is run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,31 +17,27 @@ from pilothouse.runtime.election import LeaseTimings
 @dataclass(frozen=True, kw_only=True)
 class Options:
     cluster: ClusterConfig
-    cluster_name: str = ""  # by default, from the name of the kubeconfig's context
-    revision: str = ""  # of the operator's code; a new one is a deploy
-    namespaces: Sequence[str] = ()  # none: all
-    documents: Sequence[Document] = ()  # applied before the controllers start
-    # Applies the documents and installs the webhooks, if `cluster`'s user may not.
+    cluster_name: str = ""  # By default it comes from the name of the kubeconfig's context.
+    revision: str = ""  # The version of the operator's code. A new one counts as a deploy.
+    namespaces: Sequence[str] = ()  # If this is empty, all namespaces are watched.
+    documents: Sequence[Document] = ()  # They are applied before the controllers start.
+    # The user that applies the documents and installs the webhooks, if `cluster`'s user may not.
     admin: ClusterConfig | None = None
 
     observed: Sequence[Spelling] = ()
     scraped: Sequence[ScrapeTarget] = ()
 
     webhook_listen: Address = field(default=Address("127.0.0.1", 9443))
-    cert_dir: Path | None = None  # without it, a self-signed certificate
+    cert_dir: Path | None = None  # Without it, a self-signed certificate is made.
     client_ca: Path | None = None
     install_webhooks: bool = False
-    webhook_url: str | None = None  # where the configurations point; by default, `webhook_listen`
+    webhook_url: str | None = None  # What the API server calls. By default, `webhook_listen`.
 
     metrics_listen: Address | None = None
     leader_elect: bool = False
-    lease_namespace: str | None = None  # by default, that of the pod or the kubeconfig's context
-    await_pauses: bool = False  # hold the controllers until `set_pauses` is first called
+    lease_namespace: str | None = None  # By default, that of the pod or the kubeconfig's context.
+    await_pauses: bool = False  # If true, no run starts until `set_pauses` is first called.
 
     clock: Clock = field(default_factory=Clock)  # The clock that the detectors read.
     watch_timings: WatchTimings = field(default_factory=WatchTimings)
     lease_timings: LeaseTimings = field(default_factory=LeaseTimings)
-
-    @property
-    def thresholds(self) -> Clock:
-        return self.clock

@@ -11,7 +11,7 @@ from pilothouse.client.connection import Connection
 from pilothouse.controller.logs import capture_logs
 from pilothouse.controller.protocol import ControllerContext
 from pilothouse.diagnosis.detector import DiagnosisContext
-from pilothouse.diagnosis.diagnosis import DETECTORS, OF_OBSERVED_KINDS, Diagnosis
+from pilothouse.diagnosis.diagnosis import Diagnosis
 from pilothouse.explain.replies import reply_to
 from pilothouse.handlers.indexing import guarded_keys
 from pilothouse.kube.errors import ApiError
@@ -75,7 +75,7 @@ class Runtime:
         self._context = context = DiagnosisContext(
             self.operator,
             connection,
-            options.thresholds,
+            options.clock,
             classes=classes_of(registry),
             webhook_port=self.webhook_port,
         )
@@ -84,8 +84,7 @@ class Runtime:
             keys_of = guarded_keys(index.kind, index.name, index.keys, context.index_crashes)
             connection.cache.indexes.setdefault(index.kind, {})[index.name] = keys_of
             self._indexes.append(index.describe())
-        detectors = DETECTORS + OF_OBSERVED_KINDS * bool(options.observed)
-        self.diagnosis = Diagnosis(context, registry.webhook_paths(), self.is_leader, detectors)
+        self.diagnosis = Diagnosis(context, registry.webhook_paths(), self.is_leader)
         self._sinks = [sink, self.diagnosis.recorded]
 
         self.controllers = ControllerList()

@@ -228,8 +228,12 @@ def test_nothing_is_kept_of_objects_that_have_gone(cluster, client, start, proxy
         thing = runtime.controllers["thing"]
         (reflector,) = thing.sources.primary.reflectors.values()
         queue, store = thing.queue, reflector.store
-        tables = queue.timers, queue._deferred, thing.streaks, thing._last_uids, thing.runs
-        return sum(map(len, (*tables, store.watched, store._written, store._by_owner)))
+        tables = queue.timers, queue._deferred, thing.streaks, thing._deleted_uids, thing.runs
+        return sum(
+            map(
+                len, (*tables, queue.series._series, store.watched, store._written, store._by_owner)
+            )
+        )
 
     running = start(controller(reconcile), via=proxy.config).wait_running()
     for batch in range(0, count, 20):

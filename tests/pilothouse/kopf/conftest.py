@@ -1,5 +1,6 @@
 import kopf
 import pytest
+from kopf._cogs.aiokits import aiotasks
 
 from pilothouse.kopf import internals
 from pilothouse.kopf.registration import register
@@ -17,6 +18,21 @@ def registry(monkeypatch):
     kopf.set_default_registry(own := internals.new_registry())
     yield own
     kopf.set_default_registry(earlier)
+
+
+@pytest.fixture(autouse=True)
+def _quick_exit(monkeypatch, registry):
+    """When kopf stops, it waits 2 s for idle workers and 5 s for leftover tasks."""
+    wait = aiotasks.wait
+
+    def wait_briefly(tasks, *, timeout=None, **given):
+        return wait(tasks, timeout=0.1 if timeout == 5 else timeout, **given)
+
+    monkeypatch.setattr(aiotasks, "wait", wait_briefly)
+
+    @kopf.on.startup(registry=registry)
+    async def exit_quickly(settings, **_):
+        settings.queueing.exit_timeout = 0.1
 
 
 @pytest.fixture

@@ -179,7 +179,7 @@ def test_a_standby_calls_no_handler_and_repeats_none_when_it_takes_over(cluster,
     assert calls == ["create", "update", "resume"]
 
 
-def test_a_resume_does_not_open_a_connection_for_each_object(client, run, monkeypatch):
+def test_a_resume_does_not_open_a_connection_for_each_object(cluster, client, run, monkeypatch):
     monkeypatch.setattr("pilothouse.kopf.events.PATCHES_AT_ONCE", 2)
 
     @kopf.on.create(THINGS)
@@ -195,8 +195,8 @@ def test_a_resume_does_not_open_a_connection_for_each_object(client, run, monkey
     eventually(lambda: running.thread.call(lambda r: len(r.controllers["things"].queue.held)) >= 60)
     before = ports()
     running.thread.set_pauses([])
-    for name in names:
-        eventually(lambda name=name: "made" in client.get(Thing, name).get("status", {}))
+    runs_of(cluster, "made", len(names))
+    assert all("made" in each["status"] for each in client.list(Thing, cluster.namespace))
     assert len(ports() - before) < 15
 
 

@@ -121,6 +121,13 @@ def test_a_restart_is_counted_and_no_total_goes_back(site, after, total):
     assert (status["restarts"], status["controllers"][0]["total"]) == (1, total)
 
 
+def test_recent_figures_cover_only_the_last_five_minutes(site):
+    times = iter([0, 100, 350])
+    scraper = Scraper(ScrapeTarget("shop", site.url), lambda: True, None, lambda: next(times))
+    *_, last = (read(scraper, site, page(total, 0))["controllers"][0] for total in (10, 30, 70))
+    assert (last["total"], last["recent"], last["window"]) == (70, 40, 250)
+
+
 MANY = b"".join(b'workqueue_depth{name="q%d"} 0\n' % n for n in range(201))
 BAD = {
     "html": ((b"<html>s3cret</html>",), {}, "not in Prometheus' text format"),

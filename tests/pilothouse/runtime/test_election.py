@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -30,6 +31,15 @@ def candidate(start):
         return start(register, leader_elect=True, lease_timings=timings, **options)
 
     return candidate
+
+
+class Clock:
+    """It stands still until the test moves it."""
+
+    now = 1000
+
+    def __call__(self):
+        return self.now
 
 
 def noting(calls, name, result=None):
@@ -161,9 +171,13 @@ def test_a_former_leader_leads_again_and_starts_from_the_whole_cache(
     cluster, client, candidate, proxy
 ):
     client.create(Thing.new("a"))
-    running = candidate(timings=BRIEF, via=proxy.config)
+    running = candidate(timings=replace(STEADY, clock=(clock := Clock())), via=proxy.config)
     eventually(lambda: cluster.reconciles)
     proxy.answer("leases", 500)
+    answered = len(proxy.seen("leases"))
+    eventually(lambda: len(proxy.seen("leases")) > answered + 1)
+    assert running.thread.leader
+    clock.now += STEADY.renew_deadline
     running.wait_detail("Cannot use the Lease")
     client.create(Thing.new("b"))
     eventually(lambda: running.thread.snapshot()["watches"][0]["objects"] == 2)
@@ -173,6 +187,20 @@ def test_a_former_leader_leads_again_and_starts_from_the_whole_cache(
     eventually(lambda: len(cluster.reconciles) >= 2)
     runs = cluster.reconciles[:2]
     assert {run["name"]: trigger_types(run) for run in runs} == {"a": ["startup"], "b": ["startup"]}
+
+
+def test_a_standby_takes_a_lease_only_once_it_has_gone_unrenewed_for_its_duration(
+    client, candidate, proxy
+):
+    client.create(LEASE.new("operator", spec={"holderIdentity": "x", "leaseDurationSeconds": 15}))
+    standby = candidate(timings=replace(STEADY, clock=(clock := Clock())), via=proxy.config)
+    standby.wait_detail("x holds the Lease")
+    clock.now += 14
+    reads = len(proxy.seen("leases"))
+    eventually(lambda: len(proxy.seen("leases")) > reads + 1)
+    assert not standby.thread.leader
+    clock.now += 1
+    standby.wait_running()
 
 
 def test_a_replaced_leader_reads_the_pauses_again_before_it_leads_again(client, candidate):
@@ -198,9 +226,11 @@ def test_a_handler_that_blocks_the_loop_past_the_deadline_cannot_write(
             await client.create(ConfigMap.new("late", request.namespace))
 
     blocking = threading.Event()
-    running = candidate(reconcile, BRIEF).wait_running()
+    running = candidate(reconcile, replace(STEADY, clock=(clock := Clock()))).wait_running()
     client.create(Thing.new("a"))
-    eventually(lambda: blocking.is_set() and not running.thread.leader)
+    eventually(blocking.is_set)
+    clock.now += STEADY.renew_deadline
+    assert not running.thread.leader
     gate.set()
 
     assert "ClientRevoked" in eventually(lambda: cluster.reconciles)[0]["error"]

@@ -1,0 +1,21 @@
+"""Suggested fixes in kopf's terms, by the code of a finding or the state of an object."""
+
+from pilothouse.diagnosis.foreign_fixes import GENERAL_FIXES
+
+_RETRYING = (
+    "The handler's last run has the traceback. kopf calls it again by itself. If no retry can "
+    "help, raise kopf.PermanentError."
+)
+FIXES = GENERAL_FIXES | {
+    "failing": _RETRYING,
+    "backing-off": _RETRYING,
+    "given-up": "Fix the cause. Then edit the object: kopf calls the handlers that match that "
+    "edit, which for a create handler means making the object again.",
+    "queued": "If such waits are usual, raise `settings.queueing.worker_limit`.",
+    "hot-loop": "Write only what follows from the object's state: no current time or "
+    "random value. For a heartbeat, use a timer that writes to the status.",
+    "spinning": "Give the timer a longer `interval`, or TemporaryError a longer `delay`.",
+    "slow-reconcile": "Give that call a timeout. To wait for something, raise "
+    "`kopf.TemporaryError(delay=...)` and look again.",
+    "shared-child": "Give each object a child of its own, named after it.",
+}
