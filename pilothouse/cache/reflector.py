@@ -48,6 +48,11 @@ class Fault:
         return str(self.error) if isinstance(self.error, ApiError) else summary(self.error)
 
 
+def _now() -> float:
+    """Read the event loop's clock, which also drives the timeouts, so a test can move both."""
+    return asyncio.get_running_loop().time()
+
+
 def note_fault(kind: Kind, error: Exception, earlier: Fault | None) -> Fault:
     fault = Fault(error, earlier.since if earlier else time.time())
     if earlier is None or earlier.detail != fault.detail:
@@ -84,7 +89,7 @@ class Reflector:
             try:
                 if getattr(error, "code", None) == 404:
                     await self.api.discovery.resolve(self.kind, fresh=True)
-                if time.monotonic() >= self._relist_at:
+                if _now() >= self._relist_at:
                     await self._list()
                     has_listed = True
                 await self._watch()
@@ -133,7 +138,7 @@ class Reflector:
             entries, version = await self._read_all(paged=False)  # paging outlasted its token
         before = self.store.watched
         self.store.replace(entries, version, earlier_writes)
-        self._relist_at = time.monotonic() + self.timings.relist_every * random.uniform(0.9, 1.1)
+        self._relist_at = _now() + self.timings.relist_every * random.uniform(0.9, 1.1)
         for entry in entries:
             self._announce(before.pop(entry.key, None), entry)
         for entry in before.values():
@@ -169,7 +174,7 @@ class Reflector:
         path = resource.path(self.namespace)
         accept = METADATA_OF_EACH * self.scope.metadata_only
         async with self.api.transport.watch(path, params, silence=silence, accept=accept) as events:
-            opened, heard = time.monotonic(), False
+            opened, heard = _now(), False
             self.last_heard_at = time.time()
             if self.fault:
                 log.info("Watching %s again", self.kind)
@@ -180,7 +185,7 @@ class Reflector:
                     self._handle(event)
                     heard = True
             finally:
-                if worked := heard or time.monotonic() - opened > 0.9:
+                if worked := heard or _now() - opened > 0.9:
                     self._failures = self._throttles = 0
         if not worked:
             raise ClusterUnreachable(f"The watch of {self.kind} closes as soon as it opens")

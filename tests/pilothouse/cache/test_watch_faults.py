@@ -1,11 +1,16 @@
 """A watch recovers from whatever the network and the API server do to it."""
 
+import asyncio
+import threading
 import time
+from contextlib import contextmanager
 
 import pytest
 
 from pilothouse import Kind, NotFound, Request, Watch
-from pilothouse.cache.reflector import WatchTimings
+from pilothouse.cache.reflector import Reflector, WatchState, WatchTimings
+from pilothouse.cache.scope import Scope
+from pilothouse.kube.api import Api
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.testing import eventually
 from tests.support.fault_proxy import status
@@ -53,11 +58,50 @@ def test_a_silent_watch_is_resumed_without_a_new_list(cluster, start, proxy):
     assert len(proxy.seen(LIST)) == 1
 
 
-@pytest.mark.drill
-def test_a_silent_watch_is_resumed_within_90_seconds(cluster, proxy, running):
-    proxy.stall_watches()
-    cluster.client.create(Thing.new("later"))
-    eventually(lambda: outcomes(cluster, "later"), timeout=90)
+class SkippingLoop(asyncio.SelectorEventLoop):
+    """An event loop whose clock a test can move forward."""
+
+    skipped = 0
+
+    def time(self):
+        return super().time() + self.skipped
+
+
+@contextmanager
+def reflector_on(loop, config, changes):
+    """Watch Things with the default timings, on a thread that runs `loop`."""
+
+    async def watch():
+        task = asyncio.create_task(reflector.run())
+        await done.wait()
+        task.cancel()
+        await reflector.api.transport.close()
+
+    reflector = Reflector(
+        Api(config), Thing, "", Scope(), {}, WatchTimings(), changes.append, lambda: None
+    )
+    done = asyncio.Event()
+    thread = threading.Thread(target=loop.run_until_complete, args=[watch()])
+    thread.start()
+    try:
+        yield reflector
+    finally:
+        loop.call_soon_threadsafe(done.set)
+        thread.join()
+        loop.close()
+
+
+def test_a_silent_watch_is_resumed_within_90_seconds(client, proxy):
+    loop, changes = SkippingLoop(), []
+    with reflector_on(loop, proxy.config, changes) as reflector:
+        eventually(lambda: reflector.state is WatchState.WATCHING)
+        proxy.stall_watches()
+        uid = client.create(Thing.new("later"))["metadata"]["uid"]
+
+        loop.call_soon_threadsafe(setattr, loop, "skipped", 75)
+
+        eventually(lambda: uid in [change.entry.uid for change in changes], timeout=15)
+    assert len(proxy.seen(LIST)) == 1
 
 
 def test_a_quiet_watch_is_not_taken_for_a_dead_one(start, proxy, caplog):

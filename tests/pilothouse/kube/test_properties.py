@@ -42,17 +42,13 @@ def leaves(value, path=()):
     return [leaf for key, child in children for leaf in leaves(child, (*path, key))]
 
 
-@settings(SEEDED, max_examples=300)
-@given(specs, specs)
-def test_applying_the_patch_gives_the_defaulted_object(old, new):
+def check_that_the_patch_gives_the_new_object(old, new):
     patch = json_patch(old, new)
     assert canonical(jsonpatch.apply_patch(old, patch)) == canonical(new)
     assert bool(patch) == (canonical(old) != canonical(new))
 
 
-@settings(SEEDED, max_examples=300)
-@given(specs, specs)
-def test_changed_paths_are_all_real_and_cover_every_difference(old_spec, new_spec):
+def check_that_changed_paths_are_real_and_cover_every_difference(old_spec, new_spec):
     old, new = Thing.new("a", spec=old_spec), Thing.new("a", spec=copy.deepcopy(new_spec))
     new["metadata"] |= {"resourceVersion": "2", "generation": 2}
     paths = changed_paths(old, new)
@@ -61,6 +57,14 @@ def test_changed_paths_are_all_real_and_cover_every_difference(old_spec, new_spe
     for leaf in leaves(old_spec, ("spec",)) + leaves(new_spec, ("spec",)):
         if at(old, leaf) != at(new, leaf):
             assert any(path[: len(leaf)] == leaf[: len(path)] for path in paths)
+
+
+@settings(SEEDED, max_examples=300)
+@given(specs, specs)
+def test_patches_and_changed_paths_describe_exactly_the_difference(old, new):
+    """The checks share one test, because generating the examples takes most of the time."""
+    check_that_changed_paths_are_real_and_cover_every_difference(old, new)
+    check_that_the_patch_gives_the_new_object(old, new)
 
 
 terms = st.sampled_from(["a", "!a", "a=x", "a==y", "a!=x", "a in (x, y)", "b notin (x,)", "b="])
