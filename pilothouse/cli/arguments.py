@@ -5,9 +5,8 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from types import ModuleType
-from urllib.parse import urlsplit
 
-from pilothouse.inputs.address import Address
+from pilothouse.inputs.address import Address, split_url
 from pilothouse.kube.kind import DNS_LABEL
 from pilothouse.reports.clusters import CLUSTER_NAME
 
@@ -44,12 +43,7 @@ def revision(text: str) -> str:
 
 
 def https_url(text: str) -> str:
-    try:
-        url = urlsplit(text)
-        valid = url.scheme == "https" and url.hostname and url.port != 0
-    except ValueError:
-        valid = False
-    if not valid or url.query or url.fragment or url.username:
+    if not (url := split_url(text, "https")) or url.query or url.fragment or url.username:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form https://HOST[:PORT][/PATH]")
     return text.rstrip("/")
 

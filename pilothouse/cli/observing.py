@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from pilothouse.inputs.address import split_url
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.spelling import Spelling
 from pilothouse.observe.targets import ScrapeTarget, metrics_account
@@ -141,12 +142,7 @@ def _target(text: str) -> tuple[str, str]:
         raise argparse.ArgumentTypeError(
             "give NAME=URL, where NAME is up to 50 lower-case letters, digits and '-'"
         )
-    try:
-        url = urlsplit(address)
-        is_valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        is_valid = False
-    if not is_valid or not address.isprintable():
+    if not (url := split_url(address, "http", "https")) or not address.isprintable():
         raise argparse.ArgumentTypeError(f"the URL of {name} is not like https://HOST:PORT/metrics")
     if "@" in url.netloc:
         raise argparse.ArgumentTypeError(f"the URL of {name} has a user; use --scrape-token-file")

@@ -155,7 +155,7 @@ def kind_of(handler: KopfHandler, known: KnownKinds) -> Kind | None:
     """None if only a cluster could tell."""
     if not handler.is_specific:
         return None
-    return known.find(handler.resource) or handler.resource.guess()
+    return known.find(handler.resource) or handler.resource.as_kind()
 
 
 def _rules(grants: Sequence[Grant]) -> list[Object]:

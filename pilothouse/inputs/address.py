@@ -3,6 +3,7 @@
 import os
 import socket
 from typing import NamedTuple, Self
+from urllib.parse import SplitResult, urlsplit
 
 from pilothouse.inputs.errors import StartupError
 
@@ -41,3 +42,12 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def split_url(text: str, *schemes: str) -> SplitResult | None:
+    """Return the URL's parts, or None unless it has one of `schemes`, a host and a valid port."""
+    try:
+        url = urlsplit(text)
+        return url if url.scheme in schemes and url.hostname and url.port != 0 else None
+    except ValueError:
+        return None

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import urlsplit
 
-from pilothouse.inputs.address import Address
+from pilothouse.inputs.address import Address, split_url
 from pilothouse.inputs.errors import StartupError
 from pilothouse.inputs.yaml_files import BadYaml, decode, parse_yaml, read_yaml
 from pilothouse.kube.kind import Object
@@ -171,8 +170,7 @@ def _names(entries: Iterable[str]) -> str:
 
 def _check(cluster: Object, user: Object, trusted: bool) -> None:
     for key in ("server", "proxy-url") if "proxy-url" in cluster else ("server",):
-        url = urlsplit(str(cluster.get(key, "")))
-        if url.scheme not in ("http", "https") or not url.hostname:
+        if not split_url(str(cluster.get(key, "")), "http", "https"):
             raise ValueError(f"the cluster's {key} is not an http or https URL")
     # As text, "false" would count as true, and turn the check off.
     if not isinstance(cluster.get("insecure-skip-tls-verify", False), bool):

@@ -68,7 +68,7 @@ class Discovery:
     def _hint(self, unknown: Kind) -> str:
         spelling = Spelling(unknown.kind)
         for each in self._resources.values():
-            is_named = spelling.names(each.kind, each.plural, *each.aliases)
+            is_named = spelling.matches(each.kind, each.plural, *each.aliases)
             if is_named and each.kind.api_version == unknown.api_version:
                 return f"The kind is spelled {each.kind.kind}."
         if "." not in unknown.group:  # a CRD's group must have a dot
@@ -125,7 +125,7 @@ class Discovery:
                 with suppress(ApiError if spelling.group is None and group else UnknownKind):
                     await self._ask(api_version)  # one broken API must not hide the others
                 for each in self._resources.values():
-                    is_named = spelling.names(each.kind, each.plural, *each.aliases)
+                    is_named = spelling.matches(each.kind, each.plural, *each.aliases)
                     if is_named and each.kind.api_version == api_version:
                         return each
         return None

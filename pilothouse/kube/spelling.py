@@ -1,23 +1,16 @@
 """A kind as people write it: `deploy`, `deployments.apps`, or `apps/v1/Deployment`."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
+from pilothouse.kube.built_in import built_in_kinds
 from pilothouse.kube.kind import Kind, likely_plural
 
 _WORD = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 _GROUP = re.compile(r"([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?")
 _VERSION = re.compile(r"v\d+((alpha|beta)\d+)?")
-
-# The kinds that are often named without their group, each with its short name if it has one.
-_COMMON = {
-    "v1": "ConfigMap:cm Endpoints:ep Event:ev Namespace:ns Node:no PersistentVolume:pv "
-    "PersistentVolumeClaim:pvc Pod:po ResourceQuota:quota Secret Service:svc ServiceAccount:sa",
-    "apps/v1": "DaemonSet:ds Deployment:deploy ReplicaSet:rs StatefulSet:sts",
-    "batch/v1": "CronJob:cj Job",
-    "networking.k8s.io/v1": "Ingress:ing NetworkPolicy:netpol",
-}
 
 
 @dataclass(frozen=True)
@@ -45,17 +38,19 @@ class Spelling:
             )
         return cls(name, group, version)
 
-    def names(self, kind: Kind, *other_names: str) -> bool:
+    def matches(self, kind: Kind, *other_names: str) -> bool:
         is_called = self.name.lower() in (kind.kind.lower(), *other_names)
         return is_called and self.group in (None, kind.group)
 
-    def guess(self) -> Kind | None:
-        """Its group and plural, with no cluster to ask. None if the group cannot be told."""
-        for api_version, entries in _COMMON.items():
-            for name, _, short in (entry.partition(":") for entry in entries.split()):
-                kind = Kind(api_version, name)
-                if self.names(kind, likely_plural(kind), short):
-                    return kind
+    def find(self, custom: Iterable[Kind] = ()) -> Kind | None:
+        """Return the built-in or `custom` kind that matches, without asking a cluster."""
+        for kind, short_names in (*built_in_kinds(), *((each, []) for each in custom)):
+            if self.matches(kind, likely_plural(kind), *short_names):
+                return kind
+        return None
+
+    def as_kind(self) -> Kind | None:
+        """Return a kind made from the name as it is written, or None if it has no group."""
         if self.group is None or not (_WORD.fullmatch(self.name) and _GROUP.fullmatch(self.group)):
             return None
         is_plural = self.name.islower() and self.name.endswith("s")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pilothouse.kube.kind import Kind
 from pilothouse.registry.controllers import PlannedController, plan_controllers
 from pilothouse.registry.conversions import describe_conversions, plan_conversions
-from pilothouse.registry.extras import plan_checks, plan_indexes, plan_lifespans
+from pilothouse.registry.indexes import plan_indexes
 from pilothouse.registry.kopf_handlers import (
     KopfHandler,
     KopfOperator,
@@ -14,6 +14,7 @@ from pilothouse.registry.kopf_handlers import (
     plan_kinds,
     plan_paths,
 )
+from pilothouse.registry.lifecycle import plan_checks, plan_lifespans, plan_runnables
 from pilothouse.registry.registrations import (
     CheckRegistration,
     ControllerRegistration,
@@ -23,7 +24,6 @@ from pilothouse.registry.registrations import (
     RunnableRegistration,
     WebhookRegistration,
 )
-from pilothouse.registry.runnables import plan_runnables
 from pilothouse.registry.webhooks import WebhookPath, plan_webhooks
 from pilothouse.reports.snapshot import Conflict, RegistryInfo
 

@@ -1,12 +1,20 @@
 """Grouping registrations, which can be compared but not hashed, and reporting exact repeats."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pilothouse.reports.snapshot import Conflict
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+R = TypeVar("R", bound=_Named)
 
 
 def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -24,6 +32,19 @@ def group_equal(items: Iterable[T]) -> list[list[T]]:
         else:
             groups.append([item])
     return groups
+
+
+def without_duplicates(
+    noun: str, registrations: Sequence[R], effect: str
+) -> tuple[list[R], list[Conflict]]:
+    """Return the distinct registrations, and a conflict for each one that was repeated."""
+    groups, conflicts = group_equal(registrations), []
+    for repeats in groups:
+        if len(repeats) > 1:
+            name = repeats[0].name
+            text = f"The {noun} {name} is registered {len(repeats)} times in the same way. {effect}"
+            conflicts.append(duplicate(f"duplicate-{noun}", name, name, repeats, text))
+    return [first for first, *_ in groups], conflicts
 
 
 def duplicate(code: str, subject: str, name: str, repeats: Sequence[Any], text: str) -> Conflict:

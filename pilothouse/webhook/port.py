@@ -1,10 +1,10 @@
 """Where the webhook server listens, and with which certificate."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
-from pilothouse.inputs.address import Address
+from pilothouse.inputs.address import Address, split_url
 from pilothouse.inputs.errors import StartupError
 from pilothouse.webhook.server import WebhookServer
 
@@ -47,10 +47,7 @@ def certificates_for(
 
 
 def _host_of(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme == "https" and parts.hostname and not parts.query and parts.port != 0:
-            return parts.hostname.encode("idna").decode()
-    except ValueError:
-        pass
+    if (parts := split_url(url, "https")) and not parts.query:
+        with suppress(UnicodeError):
+            return str(parts.hostname).encode("idna").decode()
     raise StartupError(f"--webhook-url must be like https://host:9443, not {url!r}.")

@@ -1,7 +1,7 @@
 """Classes and the official models, through the client and a controller."""
 
 import pytest
-from kubernetes.client import V1ConfigMap, V1Lease, V1ObjectMeta
+from kubernetes.client import V1ConfigMap, V1Lease, V1ObjectMeta, V2HorizontalPodAutoscaler
 
 from pilothouse import Condition, DoesNotFit, Kind, Model, Resource, Watch, generation_changed
 from pilothouse.testing import eventually
@@ -110,8 +110,10 @@ def test_the_official_models_can_be_written_whole_or_inside_a_dict(client):
 
     inside = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": V1ObjectMeta(generate_name="b")}
     assert client.create(inside)["metadata"]["generateName"] == "b"
-    with pytest.raises(ValueError, match="This V1Lease needs its api_version and kind"):
-        client.create(V1Lease(metadata=V1ObjectMeta(name="a")))
+    assert client.create(V1Lease(metadata=V1ObjectMeta(name="a")))["kind"] == "Lease"
+    spec = {"maxReplicas": 1, "scaleTargetRef": {"kind": "Deployment", "name": "a"}}
+    with pytest.raises(ValueError, match="This V2HorizontalPodAutoscaler needs its api_version"):
+        client.create(V2HorizontalPodAutoscaler(metadata=V1ObjectMeta(name="a"), spec=spec))
 
 
 class DialPort(Model):
