@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from pilothouse import Kind, NotFound
+from pilothouse import Kind, NotFound, Request
 from pilothouse.ansible import watches
 from pilothouse.ansible.installed import has_new_templating
+from pilothouse.ansible.reconciler import artifacts_folder
 from pilothouse.testing import eventually
 from tests.support.ansible import ANNOTATIONS, ConfigMap, Probe, conditions, entry
+from tests.support.things import Running
 
 SUM = "{{ 6 * 7 }}"
 DUMP = """
@@ -26,14 +28,24 @@ def start(probes, project):
     def start(text, tasks=None):
         if tasks:
             project.write("roles/probe/tasks/main.yml", tasks)
-        probes.run(watches(project.write("watches.yaml", text)))
+        managers.append(Running(probes, watches(project.write("watches.yaml", text))))
 
-    return start
+    managers = []
+    yield start
+    for manager in managers:
+        manager.stop(grace=0)  # A failed playbook is being retried, and no test needs that run.
 
 
 def run_number(cluster, number):
     eventually(lambda: len(cluster.reconciles) >= number, timeout=90)
     return cluster.reconciles[number - 1]
+
+
+def old_artifacts(cluster):
+    """Create the artifacts of an earlier run for the Probe "blue", and return their folder."""
+    folder = artifacts_folder("operator/probe-v1-controller", Request("blue", cluster.namespace))
+    (folder / "earlier").mkdir(parents=True)
+    return folder
 
 
 def summary(obj):
@@ -132,39 +144,56 @@ def test_a_playbook_gets_its_object_as_data_and_reports_success(
 
 
 @pytest.mark.skipif(has_new_templating(), reason="ansible-core 2.19 refuses this role")
-def test_a_role_sees_what_it_would_under_the_operator_sdk(
+def test_a_role_sees_what_it_would_under_the_operator_sdk_and_can_requeue(
     cluster, project, start, monkeypatch, tmp_path
 ):
-    monkeypatch.setenv("TMPDIR", str(tmp_path))  # several levels below the root
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # This is several levels below the root.
+    # This module answers as the one of that name in operator_sdk.util does.
+    project.write(
+        "roles/probe/library/requeue_after.py",
+        """
+        from ansible.module_utils.basic import AnsibleModule
+        module = AnsibleModule({"time": {}})
+        module.exit_json(period=module.params["time"])
+        """,
+    )
+    project.write(
+        "roles/probe/vars/main.yml",
+        """
+        seen:
+          text: "{{ size * 2 }}"
+          tiers: "{{ tiers | join(' ') }}"
+          inventory: "{{ inventory_file }}"
+          playbook_dir: "{{ playbook_dir }}"
+          cwd: "{{ lookup('pipe', 'pwd -P') }}"
+          mode: "{{ lookup('pipe', 'ls -ld ' ~ inventory_file.split('/')[:3] | join('/')) }}"
+        """,
+    )
     cluster.client.create(Probe.new("blue", spec={"size": 2, "prefix": "web"}))
     start(
         entry("vars: {tiers: {gold: 1, bronze: 3}}"),
         """
-        - kubernetes.core.k8s:
-            definition:
-              apiVersion: v1
-              kind: ConfigMap
-              metadata: {name: seen, namespace: "{{ ansible_operator_meta.namespace }}"}
-              data:
-                text: "{{ size * 2 }}"
-                tiers: "{{ tiers | join(' ') }}"
-                inventory: "{{ inventory_file }}"
-                playbook_dir: "{{ playbook_dir }}"
-                cwd: "{{ lookup('pipe', 'pwd -P') }}"
-                mode: "{{ lookup('pipe', 'ls -ld ' ~ inventory_file.split('/')[:3] | join('/')) }}"
+        - debug: {msg: "seen {{ seen | to_json }}"}
         - debug: {msg: "{{ item }}"}
           loop: "[{% for i in range(size) %}'{{ prefix }}-{{ i }}',{% endfor %}]"
           register: looped
         - debug: {msg: "{{ looped.results | map(attribute='item') | join(' ') }}"}
           when: "'{{ ansible_operator_meta.name }}' == 'blue'"
+        - requeue_after: {time: "{{ size }}h"}
+        - command: sleep 170
         """,
     )
     run = run_number(cluster, 1)
 
-    assert (run["outcome"], run["error"]) == ("success", "")
-    seen = cluster.client.get(ConfigMap, "seen")["data"]
+    assert (run["outcome"], run["error"]) == ("requeue", "")
+    assert run["next_at"] - run["started_at"] == pytest.approx(7200, abs=90)
+    assert summary(cluster.client.get(Probe, "blue")) == {
+        "Running": ("True", "Running", "Running reconciliation")
+    }
+
+    dump, warning, looped = (line["message"] for line in run["logs"])
+    seen = json.loads(dump.removeprefix("seen "))
     assert (seen["text"], seen["tiers"]) == ("4", "bronze gold")
-    warning, looped = (line["message"] for line in run["logs"])
     assert looped == "web-0 web-1"
     assert warning.endswith("Found: '{{ ansible_operator_meta.name }}' == 'blue'")
 
@@ -176,7 +205,7 @@ def test_a_role_sees_what_it_would_under_the_operator_sdk(
     eventually(lambda: not Path("/".join(parts[:3])).exists())
 
 
-def test_a_cluster_scoped_core_object_runs_with_the_operators_own_inventory(
+def test_a_cluster_scoped_core_object_runs_with_the_operators_inventory_and_templates(
     cluster, start, monkeypatch
 ):
     Path("servers.ini").write_text("[databases]\nprimary")
@@ -184,16 +213,17 @@ def test_a_cluster_scoped_core_object_runs_with_the_operators_own_inventory(
     labels = {"run": cluster.namespace}
     cluster.client.patch(
         cluster.client.get(Kind("v1", "Namespace"), cluster.namespace),
-        {"metadata": {"labels": labels}},
+        {"metadata": {"labels": labels, "annotations": {"sum": SUM}}},
     )
     start(
-        "- {version: v1, kind: Namespace, role: probe, manageStatus: false, "
+        "- {version: v1, kind: Namespace, role: probe, manageStatus: false, markUnsafe: false, "
         f"selector: {{matchLabels: {json.dumps(labels)}}}}}",
         """
         - ping:
         - assert: {that: "ansible_remote_tmp == lookup('env', 'TMPDIR')"}
         - debug: {msg: "{{ groups.all | join(' ') }}"}
         - debug: {msg: "{{ hostvars.primary.inventory_file.split('/')[4:] | join(' ') }}"}
+        - debug: {msg: "{{ __namespace.metadata.annotations.sum }}"}
         """,
     )
     run = run_number(cluster, 1)
@@ -202,6 +232,7 @@ def test_a_cluster_scoped_core_object_runs_with_the_operators_own_inventory(
     assert [line["message"] for line in run["logs"]] == [
         "primary",
         f"v1 Namespace {cluster.namespace} inventory hosts",
+        "42",
     ]
 
 
@@ -280,46 +311,20 @@ def test_a_finalizer_stays_until_its_run_is_clean(cluster, project, start):
     assert run_number(cluster, runs + 1)["tasks"] == []
 
 
-def test_requeue_after_ends_the_run_and_leaves_the_status(cluster, project, start):
-    # Answers as the module of that name in operator_sdk.util does.
-    project.write(
-        "roles/probe/library/requeue_after.py",
-        """
-        from ansible.module_utils.basic import AnsibleModule
-        module = AnsibleModule({"time": {}})
-        module.exit_json(period=module.params["time"])
-        """,
-    )
-    cluster.client.create(Probe.new("blue", spec={"hours": "{{ 1 + 1 }}"}))
-    start(
-        entry("markUnsafe: false"),
-        "- requeue_after: {time: '{{ hours }}h'}\n- command: sleep 170",
-    )
-    run = run_number(cluster, 1)
-
-    assert run["outcome"] == "requeue"
-    assert run["next_at"] - run["started_at"] == pytest.approx(7200, abs=90)
-    assert summary(cluster.client.get(Probe, "blue")) == {
-        "Running": ("True", "Running", "Running reconciliation")
-    }
-
-
 def test_a_role_that_does_not_parse_fails_with_ansibles_message_and_few_artifacts(cluster, start):
     annotations = {f"{ANNOTATIONS}/max-runner-artifacts": "1", f"{ANNOTATIONS}/verbosity": "loud"}
-    probe = cluster.client.create(Probe.new("blue", annotations=annotations))
+    cluster.client.create(Probe.new("blue", annotations=annotations))
+    artifacts = old_artifacts(cluster)
     start(entry(), "- acme.absent.module: {}")
-    run = run_number(cluster, 2)
+    run = run_number(cluster, 1)
 
     assert "couldn't resolve module/action 'acme.absent.module'" in run["error"]
     assert "acme.absent.module" in summary(cluster.client.get(Probe, "blue"))["Failure"][2]
     ignored, *_, output = (line["message"] for line in run["logs"])
     assert ignored == f"{ANNOTATIONS}/verbosity is ignored: it must be from 0 to 7."
-    artifacts = Path(output.rpartition(" ")[2])
+    assert output == f"Ansible's whole output is in {artifacts}"
+    assert not (artifacts / "earlier").exists()
     eventually(lambda: len(list(artifacts.iterdir())) == 1)
-
-    cluster.client.delete(probe)
-    eventually(lambda: cluster.reconciles[-1]["outcome"] == "gone", timeout=90)
-    assert not artifacts.exists()
 
 
 def test_a_bad_period_annotation_fails_without_a_playbook(cluster, start):
@@ -332,6 +337,19 @@ def test_a_bad_period_annotation_fails_without_a_playbook(cluster, start):
     ((name, (status, _, message)),) = summary(cluster.client.get(Probe, "blue")).items()
     assert (name, status) == ("Failure", "True")
     assert "reconcile-period: a duration is like 30s" in message
+
+
+def test_an_objects_artifacts_are_removed_with_it(cluster, start):
+    annotations = {f"{ANNOTATIONS}/reconcile-period": "soon"}  # With this, no playbook runs.
+    probe = cluster.client.create(Probe.new("blue", annotations=annotations))
+    artifacts = old_artifacts(cluster)
+    start(entry())
+    run_number(cluster, 1)
+    assert artifacts.exists()
+
+    cluster.client.delete(probe)
+    eventually(lambda: cluster.reconciles[-1]["outcome"] == "gone")
+    assert not artifacts.exists()
 
 
 def test_a_kind_with_no_status_is_told_of_manage_status(cluster, start):
