@@ -24,12 +24,12 @@ UNKNOWN = Effect(None, None)
 
 def effect_of_update(request: ApiRequest, before: Object | None, stored: Object) -> Effect:
     """Return the effect of a PUT or a PATCH that left the object in place."""
-    version, required = version_of(stored), version_of(request.body)
-    if version in (required, version_of(before)):
+    version, required, earlier = version_of(stored), version_of(request.body), version_of(before)
+    if version in (required, earlier):
         return Effect(False, [])
-    if before and required == version_of(before):
+    if before and required == earlier:
         # The write was conditional on this very version, so every difference is its own.
-        return Effect(True, changed_paths(before, stored))
+        return Effect(True, _differences(request, before, stored))
     if required:
         return Effect(True, None)
     if before and (paths := own_paths(request, before, stored)):
@@ -47,20 +47,28 @@ def effect_of_held_deletion(before: Object | None, stored: Object) -> Effect:
 
 def own_paths(request: ApiRequest, before: Object, stored: Object) -> list[Path]:
     """Return the differences between two versions that the request could have made."""
-    paths = changed_paths(before, stored)
-    if request.resource.has_status:
-        is_status = request.subresource == "status"
-        paths = [path for path in paths if (path[0] == "status") == is_status]
     # A PUT or an apply also removes the fields that it leaves out.
-    if request.method == "PATCH" and not request.is_apply:
+    if request.method == "PUT" or request.is_apply:
+        paths = _differences(request, before, stored)
+    else:
         patch = _as_merge_patch(request.body)
         if request.resource.kind.kind == "Secret" and "stringData" in patch:
             patch = {**patch, "data": {**(patch.get("data") or {}), **(patch["stringData"] or {})}}
-        paths = [path for path in paths if _reaches(patch, path)]
+        paths = [path for path in _differences(request, before, stored) if _reaches(patch, path)]
     if manager := request.field_manager:
         # Whoever changes a field becomes its owner.
         paths = [path for path in paths if managed_fields.owner(stored, path) in (None, manager)]
     return paths
+
+
+def _differences(request: ApiRequest, before: Object, stored: Object) -> list[Path]:
+    """Compare the part of the object that the request wrote: its status, or all but that."""
+    if request.subresource == "status":
+        old, new = ({"status": each.get("status", {})} for each in (before, stored))
+        return changed_paths(old, new)
+    if request.resource.has_status or request.subresource == "scale":
+        return changed_paths({**before, "status": None}, {**stored, "status": None})
+    return changed_paths(before, stored)
 
 
 def sent_paths(body: object) -> list[Path]:

@@ -97,7 +97,7 @@ class WriteRecorder:
         if not caller.journal:
             return
 
-        changed, paths = self._effect(status, answer, is_gone=bool(gone_uid))
+        changed, paths = self._effect(status, answer, is_whole, is_gone=bool(gone_uid))
         name = metadata_of(answer).get("name") or request.name
         shown = paths
         if status == 201 and changed:
@@ -123,8 +123,8 @@ class WriteRecorder:
                     journal.changes.add((item["metadata"].get("uid", ""), ""))
                 self._report(item["metadata"]["name"], item, [], list(warnings))
 
-    def _effect(self, status: int, answer: Object, *, is_gone: bool) -> Effect:
-        request, is_whole = self._request, is_object_of(self._kind, answer)
+    def _effect(self, status: int, answer: Object, is_whole: bool, *, is_gone: bool) -> Effect:
+        request = self._request
         if status == 201:
             # An eviction or a token request is answered with 201 whatever it did.
             return Effect(True, None) if is_whole or not request.subresource else UNKNOWN
@@ -132,11 +132,11 @@ class WriteRecorder:
             return Effect(True, [])
         if not is_whole and not is_object_of(_SCALE, answer):
             return UNKNOWN
+        if self._cached and self._cached.version == version_of(answer) and not is_gone:
+            return Effect(False, [])  # This common case needs no decoding of the cached object.
         before = self._before()
         if before and before["metadata"].get("uid") != answer["metadata"]["uid"]:
             before = None
-        if before and not is_whole:  # No write to a Scale changes the Scale's status.
-            before = {**before, "status": answer.get("status", {})}
         if request.method == "DELETE":
             return effects.effect_of_held_deletion(before, answer)
         if is_gone:  # The write removed the last finalizer.
@@ -145,7 +145,7 @@ class WriteRecorder:
 
     def _before(self) -> Object | None:
         """Return the newest version of the object that was known when the write was sent."""
-        entry = max(self._cached, self._seen, key=_version) if self._cached else self._seen
+        entry = self._seen if _version(self._seen) > _version(self._cached) else self._cached
         # The handler may have edited its own copy, so ours is better if it is as new.
         before = entry.load() if entry else None
         if version_number(version_of(self._known)) > _version(entry):

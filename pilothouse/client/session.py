@@ -1,7 +1,7 @@
 """Implements the steps that every client call is made of: find, read and write one object."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, NamedTuple, cast
 
 from pilothouse.cache.store import version_number
@@ -66,14 +66,13 @@ class Session:
         if self.caller.standalone and (run := current_caller.get()):
             run.check()
 
-    @asynccontextmanager
-    async def writing(self, target: Key) -> AsyncIterator[None]:
+    def writing(self, target: Key) -> AbstractAsyncContextManager[None]:
         """Wait until no pause holds the write, in the client's own run or in the calling run."""
         self.check_write()
         run = current_caller.get()
-        other = run.writing(target) if run and run is not self.caller else nullcontext()
-        async with self.caller.writing(target), other:
-            yield
+        if run is None or run is self.caller:
+            return self.caller.writing(target)
+        return _both(self.caller.writing(target), run.writing(target))
 
     @asynccontextmanager
     async def recording(
@@ -133,8 +132,11 @@ class Session:
                 return entry.load()
             if known:
                 raise not_found(target)
-        with _clearer_errors(target):
+        try:
             _, obj = await self.connection.api.transport.request("GET", target.path)
+        except ApiError as error:
+            _raise_if_clearer(error, target)
+            raise
         if self.caller.seen:
             self.caller.seen.add(obj)
         return cast(Object, obj)
@@ -159,8 +161,11 @@ class Session:
         request = ApiRequest(
             method, resource, namespace, name, subresource, body, content_type, manager
         )
-        with _clearer_errors(target):
+        try:
             stored: Object = await self.send(request, path, params, known)
+        except ApiError as error:
+            _raise_if_clearer(error, target)
+            raise
         return stored
 
     async def send(
@@ -186,21 +191,24 @@ class Session:
         return answer
 
 
-@contextmanager
-def _clearer_errors(target: Target) -> Iterator[None]:
-    """Tell apart a missing object, a kind that is no longer served, and a replaced object."""
-    try:
+@asynccontextmanager
+async def _both(
+    first: AbstractAsyncContextManager[None], second: AbstractAsyncContextManager[None]
+) -> AsyncIterator[None]:
+    async with first, second:
         yield
-    except ApiError as error:
-        details = error.details
-        about_target = (details.get("kind"), details.get("name"))
-        if error.code == 404 and about_target == (target.resource.plural, target.name):
-            raise not_found(target) from None
-        if error.code == 404 and not isinstance(error, NotFound):
-            raise UnknownKind(f"The cluster no longer serves {target.resource.kind}") from None
-        if any(cause.get("field") == "metadata.uid" for cause in details.get("causes") or ()):
-            raise replaced(target) from None
-        raise
+
+
+def _raise_if_clearer(error: ApiError, target: Target) -> None:
+    """Raise a clearer error if the object is missing or replaced, or its kind is not served."""
+    details = error.details
+    about_target = (details.get("kind"), details.get("name"))
+    if error.code == 404 and about_target == (target.resource.plural, target.name):
+        raise not_found(target) from None
+    if error.code == 404 and not isinstance(error, NotFound):
+        raise UnknownKind(f"The cluster no longer serves {target.resource.kind}") from None
+    if any(cause.get("field") == "metadata.uid" for cause in details.get("causes") or ()):
+        raise replaced(target) from None
 
 
 def _version(obj: Object) -> int:
