@@ -45,7 +45,7 @@ async def play(
 
 
 def _start(channel: int, content: Playbook | Role, locations: Locations) -> subprocess.Popen[bytes]:
-    argv, inherited = python_module("pilothouse.ansible.guard")
+    argv, inherited = python_module("pilothouse.ansible.supervisor")
     # Variables such as K8S_AUTH_HOST would make kubernetes.core bypass the proxy.
     env = {k: v for k, v in inherited.items() if not k.startswith(("PILOTHOUSE_", "K8S_AUTH_"))}
     roles = [content.path.parent] if isinstance(content, Role) else []

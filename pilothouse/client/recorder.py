@@ -113,7 +113,7 @@ class WriteRecorder:
             self._report(name, answer, paths, warnings, is_creation=status == 201)
 
     def _record_collection(self, status: int, answer: Object, warnings: Sequence[str]) -> None:
-        """The answer lists the objects as they were before, and not which of them are gone now."""
+        """Record a deletecollection. Its answer lists the objects as they were before it."""
         items = answer.get("items")
         deleted = [item for item in items or () if not is_terminating(item)]
         self._add_entry(status, bool(deleted) if "items" in answer else None, [], warnings)

@@ -52,6 +52,8 @@ def replaced(target: Target) -> StaleObject:
 
 
 class Session:
+    """Joins a cluster's shared connection with the caller that one client acts for."""
+
     def __init__(self, connection: Connection, caller: Caller) -> None:
         self.connection = connection
         self.caller = caller

@@ -19,6 +19,8 @@ SHOWN_FOR = 300
 
 
 class Role(StrEnum):
+    """What a callback is for."""
+
     MAPPER = auto()
     FILTER = auto()
     SELECTOR = auto()

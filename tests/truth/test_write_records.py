@@ -19,12 +19,14 @@ from pilothouse.client.api_request import APPLY_PATCH, JSON, JSON_PATCH, MERGE_P
 from pilothouse.client.run_context import RunContext
 from pilothouse.kopf import internals
 from pilothouse.kopf.registration import register
+from pilothouse.kube.codec import object_in
 from pilothouse.kube.diff import format_path
 from pilothouse.testing import eventually
 from tests.support.kopf import STRICTS
 from tests.support.things import ConfigMap, Secret, Strict, Thing
 
 Deployment = Kind("apps/v1", "Deployment")
+Unserved = Kind("v1", "Absent")
 Scale = Kind("autoscaling/v1", "Scale")
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 HOLD = {"finalizers": ["example.com/hold"]}
@@ -149,6 +151,7 @@ STEPS = [
     patch(ConfigMap, "absent", {"data": {"x": "1"}}, False, ["data.x"]),
     patch(ConfigMap, "b", [{"op": "remove", "path": "/no/field"}], False, ["no.field"]),
     delete("absent", False),
+    Step("DELETE", Unserved, "/a?gracePeriodSeconds=0", None, ("delete", "a", False, [])),
     Step("POST", ConfigMap, "?dryRun=All", ConfigMap.new("trial")),
     Step("PATCH", ConfigMap, "/old?dryRun=All", {"data": {"x": "2"}}),
     Step("DELETE", ConfigMap, "/old", {"dryRun": ["All"]}),
@@ -206,7 +209,7 @@ class Run:
         if content_type == APPLY_PATCH:
             url += "?fieldManager=mine&force=true"
         body = None if step.body is None else json.dumps(step.body)
-        return json.loads(request(step.method, url, body, {"Content-Type": content_type}))
+        return object_in(request(step.method, url, body, {"Content-Type": content_type}))
 
 
 def through_client(run, client, step):
@@ -333,7 +336,9 @@ def test_every_client_gets_the_same_records(
     record = eventually(lambda: cluster.reconciles, timeout=60)[0]
 
     assert record["error"] == ""
-    expected = [(step.kind.kind, *step.record) for step in steps if step.record]
+    # The cluster cannot say which kind an unserved resource is, so the record shows the plural.
+    kinds = {step.kind: step.kind.kind for step in steps} | {Unserved: "absents"}
+    expected = [(kinds[step.kind], *step.record) for step in steps if step.record]
     assert [
         (
             w["kind"],

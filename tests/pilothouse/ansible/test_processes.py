@@ -37,8 +37,10 @@ def endless(probes, project):
         folder, *pids = notes.read_text().split()
         processes = [psutil.Process(int(pid)) for pid in pids]
         family = processes[0].parents()
-        guards = [i for i, p in enumerate(family) if "pilothouse.ansible.guard" in p.cmdline()]
-        return Path(folder), processes + family[: guards[-1] + 1]
+        supervisors = [
+            i for i, p in enumerate(family) if "pilothouse.ansible.supervisor" in p.cmdline()
+        ]
+        return Path(folder), processes + family[: supervisors[-1] + 1]
 
     return under_way
 
@@ -57,7 +59,7 @@ def test_a_stuck_playbook_shows_how_far_it_got_and_ends_at_shutdown(cluster, pro
         return " ".join(finding["message"] for finding in running.thread.snapshot()["findings"])
 
     eventually(lambda: "The last task to finish was probe : Begin." in messages())
-    cluster.stop()
+    running.stop(grace=0)
 
     assert_nothing_is_left(folder, processes)
     (run,) = cluster.reconciles
