@@ -7,7 +7,8 @@ from django.db import models
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Operator
 from core_app.history.rollups import Rollups
-from core_app.history.tables import NEWEST_FIRST, Record, Rollup, history_index
+from core_app.history.search_columns import SearchedFields
+from core_app.history.tables import NEWEST_FIRST, Record, Rollup, history_indexes
 from core_app.scoping import ScopedManager, ScopedModel
 from pilothouse.reports.records import CONVERT
 from pilothouse.reports.scrapes import Figures
@@ -66,6 +67,10 @@ class Admission(Record):
         "paths",
         "warnings",
     )
+    SEARCHED = SearchedFields(
+        text=["message", "warnings"],
+        values=["kind", "uid", "outcome", "user", "operation", "paths"],
+    )
 
     class Outcome(models.TextChoices):
         ALLOWED = "allowed"  # as it came
@@ -94,16 +99,7 @@ class Admission(Record):
 
     class Meta:
         ordering = NEWEST_FIRST
-        indexes = [
-            history_index("admission_time", also=["outcome"]),
-            history_index("admission_webhook", "webhook", also=["outcome"]),
-            history_index("admission_outcome", "outcome", also=["webhook"]),
-            history_index("admission_operation", "operation"),
-            history_index("admission_user", "user"),
-            history_index("admission_kind", "kind"),
-            history_index("admission_namespace", "namespace", also=["outcome"]),
-            history_index("admission_name", "name", also=["namespace", "kind"]),
-        ]
+        indexes = history_indexes("admission", "webhook", "operation", "user")
 
     def __str__(self) -> str:
         return f"admission {self.pk}"

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from django.db.models import Q
 
 from controllers_app.search import owners
-from core_app.scoping import OperatorSet
 from core_app.search import fields, records
 from core_app.search.language import Search
 from webhooks_app.models import Admission, Webhook
@@ -20,19 +19,8 @@ def _match_allowed(values: Sequence[str]) -> Q:
     return Q(outcome__in=[*outcomes, "unanswered"], allowed__in=wanted)
 
 
-def _contains_word(word: str, logs: OperatorSet) -> Q:
-    found = (
-        records.about_object(word)
-        | Q(message__icontains=word)
-        | Q(warnings__icontains=records.as_json(word)[1:-1])
-    )
-    found |= Q(user__iexact=word) | Q(operation=word.upper())
-    found |= Q(webhook__in=Webhook.objects.filter(path__iexact=word))
-    return found | Q(paths__icontains=records.as_json(word))
-
-
 ADMISSION_SEARCH = Search(
-    rows=lambda: Admission.objects.prefetch_related("webhook__operator"),
+    model=Admission,
     fields=[
         fields.Field(
             "path",
@@ -57,5 +45,5 @@ ADMISSION_SEARCH = Search(
         owners.cluster(Webhook, "webhook"),
         *records.time_fields(Admission, owners.deploys_through(Webhook, "webhook")),
     ],
-    contains=_contains_word,
+    owners_named=lambda word: Q(path__iexact=word),
 )

@@ -3,7 +3,8 @@
 from django.db import models
 
 from controllers_app.models.managers import Operator
-from core_app.history.tables import NEWEST_FIRST, Record, history_index
+from core_app.history.search_columns import SearchedFields
+from core_app.history.tables import NEWEST_FIRST, Record, history_indexes
 from core_app.scoping import ScopedModel
 
 
@@ -27,6 +28,7 @@ class Change(Record):
     OPERATOR_LOOKUP = "observed__operator__name"
     OWNER = "observed"
     CONTENT = ("paths", "writer")
+    SEARCHED = SearchedFields(text=["paths"], values=["kind", "uid", "outcome", "writer"])
 
     class Type(models.TextChoices):
         CREATED = "created"
@@ -43,11 +45,4 @@ class Change(Record):
     class Meta:
         default_permissions = ()
         ordering = NEWEST_FIRST
-        indexes = [
-            history_index("change_time", also=["outcome"]),
-            history_index("change_observed", "observed"),
-            history_index("change_kind", "kind"),
-            history_index("change_writer", "writer"),
-            history_index("change_namespace", "namespace"),
-            history_index("change_name", "name", also=["namespace", "kind"]),
-        ]
+        indexes = history_indexes("change", "observed", "writer")

@@ -4,7 +4,8 @@ from django.db import models
 
 from controllers_app.models.registry import Controller
 from core_app.history.rollups import Rollups
-from core_app.history.tables import NEWEST_FIRST, Record, Rollup, history_index
+from core_app.history.search_columns import SearchedFields
+from core_app.history.tables import NEWEST_FIRST, Record, Rollup, history_indexes, search_column
 from pilothouse.reports.records import FAILURES
 
 
@@ -12,6 +13,9 @@ class Reconcile(Record):
     OPERATOR_LOOKUP = "controller__operator__name"
     OWNER = "controller"
     CONTENT = ("error", "triggers", "writes")
+    SEARCHED = SearchedFields(
+        text=["error"], values=["kind", "uid", "outcome", "triggers", "writes"], has_logs=True
+    )
 
     class Outcome(models.TextChoices):
         SUCCESS = "success"
@@ -40,16 +44,18 @@ class Reconcile(Record):
     logs = models.JSONField()  # of LogLine
     traceback = models.TextField()
     trace_id = models.TextField(null=True)  # noqa: DJ001 - adding it rewrites no row
+    search_logs = search_column()
+    search_long_logs = search_column()
 
     class Meta:
         ordering = NEWEST_FIRST
         indexes = [
-            history_index("reconcile_time", also=["outcome"]),
-            history_index("reconcile_controller", "controller", also=["outcome"]),
-            history_index("reconcile_outcome", "outcome", also=["controller"]),
-            history_index("reconcile_kind", "kind", also=["outcome"]),
-            history_index("reconcile_namespace", "namespace", also=["outcome", "controller"]),
-            history_index("reconcile_name", "name", also=["namespace", "controller", "kind"]),
+            *history_indexes("reconcile", "controller"),
+            models.Index(
+                fields=["id"],
+                condition=models.Q(search_long_logs__isnull=False),
+                name="reconcile_long_logs",
+            ),
         ]
         permissions = [("view_logs", "Can view logs and tracebacks")]
 

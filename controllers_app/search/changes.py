@@ -4,18 +4,11 @@ from django.db.models import Q
 
 from controllers_app.models import Change, ObservedKind
 from controllers_app.search import owners
-from core_app.scoping import OperatorSet
 from core_app.search import fields, records
 from core_app.search.language import Search
 
-
-def _contains_word(word: str, logs: OperatorSet) -> Q:
-    found = records.about_object(word) | Q(writer__iexact=word)
-    return found | Q(paths__icontains=records.as_json(word)[1:-1])
-
-
 CHANGE_SEARCH = Search(
-    rows=lambda: Change.objects.prefetch_related("observed__operator"),
+    model=Change,
     fields=[
         fields.Field(
             "type",
@@ -30,5 +23,4 @@ CHANGE_SEARCH = Search(
         owners.cluster(ObservedKind, "observed"),
         *records.time_fields(Change, owners.deploys_through(ObservedKind, "observed")),
     ],
-    contains=_contains_word,
 )

@@ -1,19 +1,13 @@
 """Searching reconciles, and the search that finds a finding's runs."""
 
-import re
 from datetime import UTC, datetime, timedelta
-
-from django.db.models import Q
 
 from controllers_app.models import Controller, Finding, Reconcile
 from controllers_app.search import owners
-from core_app.scoping import OperatorSet
 from core_app.search import fields, records
 from core_app.search.language import Search
 from core_app.search.query import MAX_QUERY_CHARS, Query
-from pilothouse.reports.records import Trigger, Write
 
-_JSON_KEYS = {*Trigger.__annotations__, *Write.__annotations__}
 _SAMPLE = 10  # objects
 _FAILURES = ("error", "terminal", "timeout", "stale")
 # The runs of the other codes may have started any time before the finding did.
@@ -24,24 +18,8 @@ _FROM_ITS_START = (
 _SHOWN_BY_RUNS = (*_FROM_ITS_START, "failing", "slow-reconcile", "orphaned-finalizer")
 
 
-def _contains_word(word: str, logs: OperatorSet) -> Q:
-    found = records.about_object(word) | Q(error__icontains=word)
-    found |= Q(controller__in=Controller.objects.filter(owners.named([word])))
-    if word.lower() not in _JSON_KEYS:
-        # A whole value: a field's path, a writer, or a child's kind or name.
-        value = records.as_json(word)
-        found |= Q(triggers__icontains=value) | Q(writes__icontains=value)
-    if logs:
-        as_stored = records.as_json(word)[1:-1]
-        # The quick test also finds the JSON's own keys and numbers; the pattern rules those out.
-        in_a_message = r'"message": ?"(?:[^"\\]|\\.)*?' + re.escape(as_stored)
-        logged = Q(logs__icontains=as_stored, logs__iregex=in_a_message)
-        found |= logs.rows(Reconcile) & (Q(traceback__icontains=word) | logged)
-    return found
-
-
 RECONCILE_SEARCH = Search(
-    rows=lambda: Reconcile.objects.prefetch_related("controller__operator"),
+    model=Reconcile,
     fields=[
         owners.CONTROLLER,
         fields.choice("outcome", "How the run ended", Reconcile.Outcome.values),
@@ -50,7 +28,7 @@ RECONCILE_SEARCH = Search(
         owners.cluster(Controller, "controller"),
         *records.time_fields(Reconcile, owners.deploys_through(Controller, "controller")),
     ],
-    contains=_contains_word,
+    owners_named=lambda word: owners.named([word]),
 )
 
 

@@ -20,6 +20,7 @@ from core_app import guard, paging
 from core_app.api import export
 from core_app.api.listing import CursorPagination, Resource
 from core_app.history.following import complete_through
+from core_app.history.search_columns import COLUMNS as SEARCH_COLUMNS
 from core_app.paging import Row
 from core_app.permissions import READ_LOGS
 from core_app.scoping import OperatorSet
@@ -39,12 +40,13 @@ def _within_page_bytes(records: list[Row]) -> list[Row]:
     for index, record in enumerate(records):
         if size >= PAGE_BYTES:
             return records[:index]
-        size += len(orjson.dumps([getattr(record, f.attname) for f in record._meta.fields]))
+        fields = (each.attname for each in record._meta.fields if each.name not in SEARCH_COLUMNS)
+        size += len(orjson.dumps([getattr(record, name) for name in fields]))
     return records
 
 
 class HistoryPagination(CursorPagination):
-    """Pages history within the time limit of a search, and follows it with `stored_after`."""
+    """Limits a page's size in bytes, and follows new records with `stored_after`."""
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
         self._stored_after = view.value_of(STORED_AFTER)
@@ -54,8 +56,7 @@ class HistoryPagination(CursorPagination):
     def page(self, rows: Any, cursor: str, size: int) -> tuple[list[Any], str | None]:
         if self._stored_after:
             return self._follow(rows, size), None
-        with time_limit():
-            found, next_cursor = paging.page(rows, cursor, size)
+        found, next_cursor = paging.page(rows, cursor, size)
         fitting = _within_page_bytes(found)
         return fitting, paging.cursor_of(fitting[-1]) if len(fitting) < len(found) else next_cursor
 
@@ -69,8 +70,7 @@ class HistoryPagination(CursorPagination):
         ids = rows.model.objects.order_by("pk").values_list("pk", flat=True)
         last = complete_through(rows.model, ids.last() or 0)
         after = last if self._stored_after == "now" else int(self._stored_after)
-        with time_limit():
-            found = list(rows.filter(pk__gt=after, pk__lte=last).order_by("pk")[:size])
+        found = list(rows.filter(pk__gt=after, pk__lte=last).order_by("pk")[:size])
         fitting = _within_page_bytes(found)
         is_full = len(found) == size or len(fitting) < len(found)
         self._extra = {"read_through": fitting[-1].pk if is_full else max(last, after)}
@@ -110,6 +110,10 @@ class History(Resource[Row]):
         described = f"A search, such as `{self.example}`"
         search = Field("q", described, self._match_search, single=True)
         return [*self.search.fields, search] + [STORED_AFTER] * (self.action == "list")
+
+    def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        with time_limit():
+            return super().list(request, *args, **kwargs)
 
     def export(self, request: Request, extension: str) -> StreamingHttpResponse:
         """Download every match, newest first."""

@@ -7,29 +7,46 @@ import orjson
 from django.db import connection, models
 from django.db.models import DateTimeField, Field, JSONField, Model, TextField
 
+from core_app.history import search_columns
 from core_app.history.following import announce_insert
+from core_app.history.search_columns import SearchedFields
 from core_app.scoping import ScopedModel
 from core_app.times import from_epoch
 
 NEWEST_FIRST = ["-started_at", "-id"]
 SUBJECT = ("kind", "namespace", "name", "uid")  # the columns that tell objects apart
-MAX_KEY_CHARS = 512  # PostgreSQL refuses to index a long value
-_ROWS_AT_ONCE = 1000
+MAX_KEY_CHARS = 512  # PostgreSQL refuses to index a long value.
+_ROWS_AT_ONCE = 500  # SQLite allows 32,766 parameters in a statement.
 
 
-def history_index(name: str, *fields: str, also: Sequence[str] = ()) -> models.Index:
-    """Serves a filter on the fields, newest first. Ascending, so that inserts only append.
+def history_indexes(prefix: str, owner: str, *others: str) -> list[models.Index]:
+    """Return the indexes of a table of records: one by time, and one for each filter.
 
-    A second filter on one of `also` is settled in the index, without reading each row.
+    Each gives its matches in order of time. It also holds the columns that searches most often
+    combine, so that a second filter or a count is answered without reading the rows.
     """
-    return models.Index(fields=[*fields, "started_at", "id", *also], name=name)
+    combined = (owner, "outcome", "kind", "namespace")
+    keys = [(), *((column,) for column in (*combined, "name", *others)), (owner, "outcome")]
+    return [
+        models.Index(
+            fields=[*key, "started_at", "id", *(each for each in combined if each not in key)],
+            name="_".join([prefix, *(key or ["time"])]),
+        )
+        for key in keys
+    ]
+
+
+def search_column() -> "models.TextField[str | None, str | None]":
+    """Return a field for one of `search_columns`. Being nullable, adding it rewrites no row."""
+    return models.TextField(null=True, editable=False)
 
 
 class Record(ScopedModel):
-    """What a reconcile and an admission have in common."""
+    """What reconciles, admissions and observed changes have in common."""
 
-    OWNER: ClassVar[str]  # the column that says whose it is
-    CONTENT: ClassVar[Sequence[str]]  # what a repeat has the same, besides object and outcome
+    OWNER: ClassVar[str]  # the foreign key to its controller, webhook or observed kind
+    CONTENT: ClassVar[Sequence[str]]  # Records of one object and outcome fold if these are equal.
+    SEARCHED: ClassVar[SearchedFields]
 
     started_at = models.DateTimeField()
     duration_ms = models.FloatField()
@@ -38,6 +55,8 @@ class Record(ScopedModel):
     namespace = models.TextField()
     name = models.TextField()
     uid = models.TextField()
+    search_text = search_column()
+    search_values = search_column()
 
     class Meta:
         abstract = True
@@ -81,9 +100,10 @@ class Rollup(ScopedModel):
 def insert_records(
     model: type[Model], records: Iterable[Mapping[str, Any]], suffix: str = ""
 ) -> None:
-    """Fill each column from the record's field of the same name."""
+    """Insert a row for each record, filling each column from the field of the same name."""
     if issubclass(model, Record):
         announce_insert(model)
+        records = [{**each, **model.SEARCHED.column_values(each)} for each in records]
     fields = [field for field in model._meta.concrete_fields if not field.primary_key]
     columns = [(field.attname, _converter(field)) for field in fields]
     insert_rows(
@@ -97,7 +117,8 @@ def _converter(field: "Field[Any, Any]") -> Callable[[Any], object]:
     if isinstance(field, DateTimeField):
         # As Django writes it to SQLite. PostgreSQL reads it in the connection's zone, which is UTC.
         return lambda at: None if at is None else str(from_epoch(at)).removesuffix("+00:00")
-    if isinstance(field, TextField) and field.name not in ("error", "traceback", "message"):
+    long_texts = ("error", "traceback", "message", *search_columns.COLUMNS)
+    if isinstance(field, TextField) and field.name not in long_texts:
         empty = None if field.null else ""
         return lambda text: text[:MAX_KEY_CHARS] or empty
     return lambda value: value
@@ -115,10 +136,9 @@ def insert_rows(model: type[Model], rows: Sequence[Mapping[str, Any]], suffix: s
     values = [tuple(row.values()) for row in rows]
     slots = f"({', '.join(['%s'] * len(rows[0]))})"
     with connection.cursor() as cursor:
-        if connection.vendor == "sqlite":
-            cursor.executemany(f"INSERT INTO {target} VALUES {slots} {suffix}", values)
-        elif suffix:
-            # Not executemany: after its pipeline, PostgreSQL may not time out a worker that hangs.
+        if suffix or connection.vendor == "sqlite":
+            # With executemany, SQLite would flush its text indexes after every row, and
+            # PostgreSQL might not time out a worker that hangs after the pipeline.
             for start in range(0, len(values), _ROWS_AT_ONCE):
                 some = values[start : start + _ROWS_AT_ONCE]
                 cursor.execute(

@@ -67,7 +67,7 @@ class Folding:
         groups, last_id = self._group(records, size, most, fold)
         ends = {pk for ids in groups.values() for pk in (ids[0], ids[-1])}
         whole = rows.model.objects.select_related(f"{rows.model.OWNER}__operator")
-        found = whole.defer(*self.unread).in_bulk(ends)
+        found = whole.defer(*self.unread, *rows.model.SEARCHED.columns).in_bulk(ends)
         return Folded(
             [
                 Fold(key, found[ids[0]], found[ids[-1]], len(ids))

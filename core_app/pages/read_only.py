@@ -8,6 +8,7 @@ from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
+from core_app.history import search_columns
 from core_app.history.tables import Record
 from core_app.pages import formats
 from core_app.paging import Row
@@ -25,7 +26,8 @@ class ReadOnlyAdmin(admin.ModelAdmin[Row]):
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         # A list filtered by `?logs__contains=` would give a log away, a guess at a time.
-        if request is None or lookup.partition("__")[0] in self.hidden_fields(request):
+        field = lookup.partition("__")[0]
+        if request is None or field in (*self.hidden_fields(request), *search_columns.COLUMNS):
             return False
         return super().lookup_allowed(lookup, value, request)
 

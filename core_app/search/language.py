@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from django.db.models import Q, QuerySet
 
-from core_app.paging import Row
+from core_app.history.tables import Record
 from core_app.scoping import OperatorSet
 from core_app.search.fields import MAX_SUGGESTIONS, Field, hint
 from core_app.search.query import Query, SearchError, Token, quote, tokenize
+from core_app.search.words import containing
+
+Row = TypeVar("Row", bound=Record)
 
 MAX_WORDS = 40
 _SHORT_NAMES = {"ns": "namespace"}
@@ -23,11 +26,16 @@ class Suggestion(NamedTuple):
 
 @dataclass(frozen=True)
 class Search(Generic[Row]):
-    rows: Callable[[], QuerySet[Row]]
+    """The search over one table of records."""
+
+    model: type[Row]
     fields: Sequence[Field]
-    contains: Callable[
-        [str, OperatorSet], Q
-    ]  # rows that hold a word, given whose logs may be searched
+    # Given a word, returns the condition for the controllers or webhooks that it names.
+    owners_named: Callable[[str], Q] | None = None
+
+    def rows(self) -> QuerySet[Row]:
+        rows = self.model.objects.defer(*self.model.SEARCHED.columns)
+        return rows.prefetch_related(f"{self.model.OWNER}__operator")
 
     def parse(self, text: str) -> Query:
         terms: dict[str, tuple[str, ...]] = {}
@@ -46,7 +54,9 @@ class Search(Generic[Row]):
 
     def condition(self, query: Query, *, logs: OperatorSet) -> Q:
         """No match can reveal what a log holds, but for the operators in `logs`."""
-        condition = Q(*(self.contains(word, logs) for word in query.words))
+        condition = containing(
+            self.model, {word: self._owner_ids(word) for word in query.words}, logs
+        )
         for name, values in query.terms.items():
             field = self._field(name)
             if not name.startswith("-"):
@@ -71,6 +81,12 @@ class Search(Generic[Row]):
             return self._suggest_values(f"{before}{last.field}:", self._field(last.field), typed)
         except SearchError:
             return []
+
+    def _owner_ids(self, word: str) -> list[int]:
+        if self.owners_named is None:
+            return []
+        owner: Any = self.model._meta.get_field(self.model.OWNER).related_model
+        return list(owner.objects.filter(self.owners_named(word)).values_list("pk", flat=True))
 
     def _suggest_fields(self, before: str, prefix: str) -> list[Suggestion]:
         return [

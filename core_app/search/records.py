@@ -38,15 +38,6 @@ def time_fields(model: type[Record], deploys: fields.Deploys) -> list[Field]:
     ]
 
 
-def about_object(word: str) -> Q:
-    """Records with the word in their object's name, or as its kind, its uid or their outcome."""
-    found = Q(name__icontains=word) | Q(namespace__icontains=word)
-    namespace, slash, name = word.partition("/")
-    if slash and namespace:
-        found |= Q(namespace__iendswith=namespace, name__istartswith=name)
-    return found | Q(kind__iexact=word) | Q(uid=word.lower()) | Q(outcome=word.lower())
-
-
 def as_json(word: str) -> str:
     """A word as a JSON column holds it, with its quotes."""
     return json.dumps(word, ensure_ascii=False)

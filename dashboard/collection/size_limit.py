@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from django.conf import settings
 from django.db import OperationalError, connection
 
+from core_app.history.tables import Record
+from core_app.history.text_indexes import merge_text_indexes
 from dashboard.collection import sharing
 from dashboard.database import size
 from pilothouse.reports.fair_table import fair_share
@@ -14,6 +16,7 @@ from pilothouse.reports.fair_table import fair_share
 ROWS = 0.8  # The rest is for the write-ahead log, and for space that is yet to be reused.
 STEP = 1 / 64  # what may be stored between two measurements
 WAL = 1 / 16
+MERGE = 1 / 8  # what may be pruned between two merges of the text indexes
 LEAST_HISTORY = 0.1  # kept even if the tables that are never pruned take all the rest
 
 _LEAST_CAPACITY = 8 * 2**20  # A disk that something else has filled must not cost all history.
@@ -50,10 +53,35 @@ class SizeGuard:
             size.compact_sqlite(settings.MAX_SIZE)
 
 
+class _TextIndexes:
+    """Decides when to merge SQLite's text indexes, which keep deleted rows' entries until then."""
+
+    def __init__(self) -> None:
+        self.pruned_bytes = math.inf  # since this worker last merged them
+
+    def merge_is_due(self, most: int) -> bool:
+        return connection.vendor == "sqlite" and self.pruned_bytes >= most * MERGE
+
+    def merge(self, most: int) -> Iterator[int]:
+        self.pruned_bytes = 0
+        for model in (table.rows.model for table in sharing.histories()):
+            if issubclass(model, Record):
+                for _ in merge_text_indexes(model._meta.db_table, model.SEARCHED.indexed_columns):
+                    size.trim_wal(int(most * WAL))
+                    yield 0
+
+
+_text_indexes = _TextIndexes()
+
+
 def shrink() -> Iterator[int]:
     """Each step deletes one chunk of rows and yields how many that was, until the rest fit."""
     most = limit()
     while surplus := _surplus(most):
+        if _text_indexes.merge_is_due(most):
+            yield from _text_indexes.merge(most)
+            continue
+        _text_indexes.pruned_bytes += size.bytes_in_use() - most * ROWS
         for table, ids in surplus:
             for deleted in sharing.delete(table.rows, ids):
                 size.trim_wal(int(most * WAL))

@@ -12,6 +12,7 @@ from django.db import OperationalError, connection, transaction
 from django.db.models import Avg, Func, IntegerField, JSONField, Model, QuerySet, TextField, Value
 
 from core_app.database import short_lock_wait
+from core_app.history.tables import Record
 from core_app.outages import sqlite_file
 
 logger = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ _COLUMN_BYTES = {
 _SPARSE_INDEXES = """
     SELECT indexrelid::regclass::text FROM pg_index JOIN pg_class ON pg_class.oid = indrelid
     WHERE indrelid = %s::regclass AND pg_has_role(relowner, 'USAGE')
+    AND pg_indexam_has_property((SELECT relam FROM pg_class WHERE oid = indexrelid), 'can_order')
     AND pg_relation_size(indexrelid) > 65536 + 1.5 * reltuples * (
         SELECT 24 + sum(avg_width) FROM pg_stats JOIN pg_attribute USING (attname)
         WHERE attrelid = indexrelid AND tablename = relname
@@ -37,8 +39,10 @@ def mean_row_bytes(rows: QuerySet[Any]) -> float:
     meta, template = rows.model._meta, _COLUMN_BYTES[connection.vendor]
     texts = (field for field in meta.concrete_fields if isinstance(field, TextField | JSONField))
     size: Any = Value(_ENTRY_BYTES * (2 + len(meta.indexes) + len(meta.constraints)))
+    indexed = rows.model.SEARCHED.indexed_columns if issubclass(rows.model, Record) else ()
     for field in texts:
-        size += Func(field.name, template=template, output_field=IntegerField())
+        copies = 2 if field.name in indexed else 1  # A text index is about as large as its text.
+        size += copies * Func(field.name, template=template, output_field=IntegerField())
     sample = list(rows.order_by("?").values_list("pk", flat=True)[:_SAMPLE_ROWS])
     return float(rows.model.objects.filter(pk__in=sample).aggregate(n=Avg(size))["n"] or 0)
 
@@ -75,7 +79,7 @@ def reclaim_postgresql(model: type[Model]) -> None:
     """Make the space of a table's deleted rows reusable. Autovacuum comes too late for a flood.
 
     An index page is reused only once it is empty, and the rows that outlast a flood leave few
-    empty. So an index that is half as large again as its entries need is rebuilt.
+    empty. So a B-tree index that is half as large again as its entries need is rebuilt.
     """
     table = model._meta.db_table
     with connection.cursor() as cursor:

@@ -44,8 +44,8 @@ def files():
 
 
 def noisy(**fields):
-    """A run with 60 KB of logs, which do not compress."""
-    logs = [make.log_line(secrets.token_urlsafe(1500)) for _ in range(30)]
+    """A run with 30 KB of logs, which do not compress. With their search column they take 60 KB."""
+    logs = [make.log_line(secrets.token_urlsafe(1500)) for _ in range(15)]
     return make.reconcile(controller="noisy", logs=logs, **fields)
 
 
@@ -75,6 +75,16 @@ def test_failing_objects_stay_listed_when_their_last_runs_alone_exceed_the_limit
         shop.store(*(noisy(name=f"{batch}-{n}", outcome="terminal") for n in range(8)))
     assert Reconcile.objects.count() < 100
     assert ReconciledObject.objects.count() == 120
+
+
+def test_indexed_text_stays_within_the_limit_without_crowding_out_records(shop, settings):
+    settings.MAX_SIZE, sizes = 8 * MIB, []
+    for _ in range(70):
+        logs = ([make.log_line(secrets.token_hex(1000)) for _ in range(3)] for _ in range(12))
+        shop.store(*(make.reconcile(logs=each) for each in logs))
+        sizes.append(files())
+    assert max(sizes) <= 8 * MIB
+    assert 200 < Reconcile.objects.count() < 600
 
 
 @pytest.mark.postgres

@@ -1,0 +1,110 @@
+"""Turns the words of a search into a condition on the search columns, which their indexes serve."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.db import connection
+from django.db.models import BooleanField, F, Func, Q, Value
+from django.db.models.expressions import RawSQL
+
+from core_app.history.search_columns import (
+    LOGS,
+    LONG_LOGS,
+    MAX_VALUE_CHARS,
+    TEXT,
+    VALUES,
+    normalize,
+)
+from core_app.history.tables import Record
+from core_app.history.text_indexes import index_name
+from core_app.scoping import OperatorSet
+
+# Above this, reading records newest first fills a page sooner than sorting the candidates does.
+MAX_CANDIDATES = 50_000
+
+
+class _HasLine(Func):
+    """Whether a column has this whole line. It repeats the expression of PostgreSQL's index."""
+
+    template = "string_to_array(%(expressions)s]"
+    arg_joiner = ", chr(10)) @> ARRAY["
+    output_field = BooleanField()
+
+
+def containing(model: type[Record], words: Mapping[str, Sequence[int]], logs: OperatorSet) -> Q:
+    """Return the condition for the records that have every word.
+
+    `words` maps each word to the ids of the owners that it names, whose records all match it.
+    Logs are searched only for the operators in `logs`.
+    """
+    with_logs = model.SEARCHED.has_logs and bool(logs)
+    condition = Q()
+    for word, owners in words.items():
+        text = normalize(word)
+        found = Q((f"{TEXT}__contains", text)) | _has_value(word)
+        found |= Q((f"{model.OWNER}__in", owners))
+        if with_logs:
+            logged = Q((f"{LOGS}__contains", text)) | Q((f"{LONG_LOGS}__contains", text))
+            found |= _of_operators(model, logs) & logged
+        condition &= found
+    if connection.vendor == "sqlite":
+        condition &= _among_fts5_candidates(model, words, with_logs)
+    return condition
+
+
+def _of_operators(model: type[Record], operators: OperatorSet) -> Q:
+    if operators.names is None:
+        return Q()
+    owner: Any = model._meta.get_field(model.OWNER).related_model
+    ids = owner.objects.filter(operator__name__in=operators.names).values_list("pk", flat=True)
+    return Q((f"{model.OWNER}__in", list(ids)))
+
+
+def _has_value(word: str) -> Q:
+    value = normalize(word[:MAX_VALUE_CHARS])
+    if connection.vendor == "sqlite":
+        return Q((f"{VALUES}__contains", f"\n{value}\n"))
+    return Q(_HasLine(F(VALUES), Value(value)))
+
+
+def _among_fts5_candidates(
+    model: type[Record], words: Mapping[str, Sequence[int]], with_logs: bool
+) -> Q:
+    """Return a condition that makes SQLite start from the index of the rarest word.
+
+    It changes no result. SQLite has no statistics on an FTS5 index, and would start from it even
+    for a word that is in every record. So a word's candidates are counted first.
+    """
+    fewest, condition = MAX_CANDIDATES, Q()
+    for word, owners in words.items():
+        if len(normalize(word)) >= 3:  # A shorter word has no trigram.
+            sql, parameters = _candidates(model, word, owners, with_logs)
+            with connection.cursor() as cursor:
+                cursor.execute(f"SELECT count(*) FROM ({sql} LIMIT {fewest})", parameters)
+                (count,) = cursor.fetchone()
+            if count < fewest:
+                fewest, condition = count, Q(pk__in=RawSQL(sql, parameters))
+    return condition
+
+
+def _candidates(
+    model: type[Record], word: str, owners: Sequence[int], with_logs: bool
+) -> tuple[str, list[Any]]:
+    """Return the SQL and parameters for the ids of all records that may have the word."""
+    table, text = model._meta.db_table, normalize(word)
+    trigrams = " ".join(dict.fromkeys(_fts5_string(text[n : n + 3]) for n in range(len(text) - 2)))
+    queries = {VALUES: _fts5_string(normalize(word[:MAX_VALUE_CHARS])), TEXT: trigrams}
+    if with_logs:
+        queries[LOGS] = trigrams
+    selects = [f"SELECT rowid FROM {index_name(table, column)}(%s)" for column in queries]
+    if with_logs:
+        selects.append(f"SELECT id FROM {table} WHERE {LONG_LOGS} IS NOT NULL")
+    if owners:
+        slots = ", ".join(["%s"] * len(owners))
+        selects.append(f"SELECT id FROM {table} WHERE {model.OWNER}_id IN ({slots})")
+    return " UNION ALL ".join(selects), [*queries.values(), *owners]
+
+
+def _fts5_string(text: str) -> str:
+    """Quote text, so that FTS5 reads none of it as an operator."""
+    return '"' + text.replace('"', '""') + '"'
