@@ -78,13 +78,15 @@ def ingest(running: Site, rate: int) -> Iterator[None]:
         shipping.result()
 
 
-def signed_in() -> dict[str, str]:
-    """As the admin, whose searches also read logs and tracebacks."""
+def signed_in(username: str) -> dict[str, str]:
+    """Return the cookie of the admin, or of a user with a grant on the operator of that name."""
     from django.contrib.auth.models import User
     from django.test import Client
 
-    client = Client()
-    client.force_login(User.objects.get(username="admin"))
+    from tests.support.factories import grantee
+
+    client, user = Client(), User.objects.filter(username=username).first()
+    client.force_login(user or grantee(username, **{username: "operator"}))
     return {"Cookie": client.cookies[settings.SESSION_COOKIE_NAME].OutputString([])}
 
 
@@ -100,27 +102,26 @@ def main() -> None:
     ):
         from benchmarks.visits import visits
 
-        cookie = signed_in()
+        running.feeder.add_quiet_operator()
         planned = [visit for visit in visits(running.feeder) if chosen.only in visit.path]
+        cookies = {user: signed_in(user) for user in {visit.user for visit in planned}}
         times: dict[str, list[float]] = {visit.label: [] for visit in planned}
-        unfinished, cpu = dict.fromkeys(times, 0), dict.fromkeys(times, 0.0)
+        cpu = dict.fromkeys(times, 0.0)
         for visit in planned:  # templates are compiled on first use
-            get(port, visit.path, cookie | visit.headers)
+            get(port, visit.path, cookies[visit.user] | visit.headers)
         with ingest(running, chosen.rate):
             for visit in planned * chosen.rounds:
                 before = cpu_seconds(web)
-                elapsed, body = get(port, visit.path, cookie | visit.headers)
+                elapsed, _ = get(port, visit.path, cookies[visit.user] | visit.headers)
                 cpu[visit.label] += (cpu_seconds(web) - before) * 1000 / chosen.rounds
                 times[visit.label].append(elapsed)
-                unfinished[visit.label] += b'"searched_back_to"' in body or b'"unfinished"' in body
 
     print(f"{chosen.database}, {chosen.records:,} reconciles, {chosen.rate} more a second\n")
-    print("| Request | p50, ms | p95, ms | Web server's CPU, ms | Stopped early, and said so |")
-    print("|---|--:|--:|--:|--:|")
+    print("| Request | p50, ms | p95, ms | Web server's CPU, ms |")
+    print("|---|--:|--:|--:|")
     p95 = {label: sorted(ms)[math.ceil(0.95 * len(ms)) - 1] for label, ms in times.items()}
     for label, ms in times.items():
-        offered = f"{unfinished[label]} of {len(ms)}" if unfinished[label] else ""
-        print(f"| {label} | {median(ms):.0f} | {p95[label]:.0f} | {cpu[label]:.0f} | {offered} |")
+        print(f"| {label} | {median(ms):.0f} | {p95[label]:.0f} | {cpu[label]:.0f} |")
 
 
 if __name__ == "__main__":

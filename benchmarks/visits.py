@@ -13,6 +13,7 @@ class Visit(NamedTuple):
     label: str
     path: str
     headers: dict[str, str]
+    user: str = "admin"  # Any other has only a grant, on the operator of the same name.
 
 
 def _visit(path: str, label: str = "", **query: object) -> Visit:
@@ -39,7 +40,7 @@ def visits(feeder: Feeder) -> Iterator[Visit]:
     written = RelatedObject.objects.exclude(written_at=None).order_by("-written_at")
     yield _visit("/object/", "A child", **written.values(*hot)[0])
     yield _visit("/find/", "A name that is not found", q="widget-9999999")
-    yield _visit(f"/deploys/{Deploy.objects.get().pk}/", "A deploy")
+    yield _visit(f"/deploys/{Deploy.objects.earliest('at').pk}/", "A deploy")
     yield from map(_visit, ("/objects/", "/deploys/", "/api/v1/objects/", "/api/v1/deploys/"))
     yield _visit("/api/v1/explain/", "`explain/`", **hot)
     yield from map(_visit, ("/findings/", "/conflicts/", "/audit/", "/tokens/", "/metrics"))
@@ -53,9 +54,27 @@ def visits(feeder: Feeder) -> Iterator[Visit]:
         "controller:widget kind:Gadget",
         "operator:shop until:3d refused",
         "since:deploy outcome:error",
-        "nowhere",
+        "controller:widget",
+        "controller:widget outcome:error",
+        "namespace:team-0 controller:widget",
+        "kind:Widget namespace:team-59",
+        "nowhere",  # in no record
+        quiet["name"],  # in about 50
+        "refused",  # in 0.5%
+        "topic-",  # in 3%
+        "scaled",  # in half of them, in a log
+        "success",  # in nearly all
+        "scaled refused",
+        '"refused to connect" namespace:team-0',
+        "zq",  # too short for an index, and in no record
     ):
         yield _visit("/history/", q=search)
+    for operator, cluster in (("shop", "east"), ("billing", "west")):  # a busy and a quiet one
+        for path, search in (("/", ""), *(("/history/", q) for q in ("", "refused", "scaled"))):
+            query = {"q": search} if search else {}
+            yield _visit(path, **query, cluster=cluster)
+            granted = _visit(path, **query)
+            yield granted._replace(label=f"{granted.label}, granted {operator}", user=operator)
     yield _visit("/history/admissions/")
     yield _visit("/history/admissions/", q="user:deployer-0 operation:create allowed:false")
     suggest = {"HX-Request": "true", "HX-Target": "suggestions"}
@@ -76,4 +95,5 @@ def visits(feeder: Feeder) -> Iterator[Visit]:
         yield _visit(path)
         yield _visit(path, page_size=1000)
         yield _visit(path, q="nowhere")
+        yield _visit(path, q="replicas")
     yield _visit("/api/v1/reconciles/", outcome="error,timeout,terminal", namespace="team-0")
