@@ -1,1 +1,1 @@
-"""What both apps' pages and API share. It has no tables of its own."""
+"""Code that the pages and the API of all apps share. This app has no tables."""

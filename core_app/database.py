@@ -1,4 +1,4 @@
-"""The few things that the ORM has no way to ask of the database."""
+"""Database helpers that the ORM does not offer."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,9 +8,10 @@ from django.db.models import Max, Min, Model
 
 
 def distinct_values(model: type[Model], column: str, *, start: str = "", limit: int) -> list[str]:
-    """An indexed column's values from `start` on. It hops through the index; DISTINCT reads all.
+    """Return the distinct values of an indexed column, from `start` on.
 
-    They are those of every operator, whatever the request's scope.
+    The query seeks from one value to the next in the index, where DISTINCT would read every row.
+    It is raw SQL, so it returns the values of all operators, whatever the user may see.
     """
     table, column = map(connection.ops.quote_name, (model._meta.db_table, column))
     with connection.cursor() as cursor:
@@ -30,14 +31,14 @@ def distinct_values(model: type[Model], column: str, *, start: str = "", limit: 
 
 
 def id_span(model: type[Model]) -> int:
-    """An upper bound on the table's row count, from its lowest and highest id."""
+    """Return an upper bound on the table's row count, from its lowest and highest id."""
     lowest, highest = (model._default_manager.aggregate(id=end("id"))["id"] for end in (Min, Max))
     return highest - lowest + 1 if highest else 0
 
 
 @contextmanager
 def short_lock_wait() -> Iterator[None]:
-    """Inside, a write to a locked SQLite database fails almost at once."""
+    """Make writes inside the block fail after 100 ms if the SQLite database is locked."""
     if connection.vendor != "sqlite":
         yield
         return

@@ -1,4 +1,4 @@
-"""Telling when the database cannot be used, and saying why in a sentence."""
+"""Recognizes the errors that mean that the database cannot be used, and words them for users."""
 
 import sqlite3
 from pathlib import Path
@@ -7,24 +7,25 @@ from django.db import DatabaseError, InterfaceError, InternalError, OperationalE
 
 from pilothouse.local.files import is_out_of_space
 
-_DISK_FULL = "53100"  # PostgreSQL's code
+_DISK_FULL = "53100"  # PostgreSQL's SQLSTATE
 
 
 class WrongSchema(OperationalError):
-    """The tables are those of another release. The message says what to do."""
+    """The database has the schema of another release. The message says what to do."""
 
 
 def is_outage(error: BaseException | None) -> bool:
-    """SQLite reports a damaged file as a plain DatabaseError.
+    """Return whether the error means that the database cannot be used.
 
-    PostgreSQL reports a transaction that it timed out, or a read-only standby, as an InternalError.
+    SQLite reports a damaged file as a plain DatabaseError. PostgreSQL reports a transaction that
+    it timed out, or a read-only standby, as an InternalError.
     """
     kinds = OperationalError | InterfaceError | InternalError
     return isinstance(error, kinds) or type(error) is DatabaseError
 
 
 def is_disk_full(error: BaseException | None) -> bool:
-    """Whether a lack of space may have caused it. SQLite often reports that as an I/O error."""
+    """Return whether a full disk may be the cause. SQLite often reports that as an I/O error."""
     while error is not None:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR) or is_out_of_space(error):
@@ -36,7 +37,7 @@ def is_disk_full(error: BaseException | None) -> bool:
 
 
 def advice(error: BaseException) -> str:
-    """The cause and the way out. It names no path or host, so anyone may see it."""
+    """Return an outage's cause and remedy. It names no path or host, so anyone may see it."""
     cause = error.__cause__
     code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
     if connection.vendor == "sqlite" and not sqlite_file().exists():
@@ -59,7 +60,7 @@ def advice(error: BaseException) -> str:
 
 
 def explain(error: BaseException) -> str:
-    """For the log or a terminal: the advice, with the file and the driver's own words."""
+    """Return the advice with the file's path and the driver's message, for a log or a terminal."""
     if isinstance(error, WrongSchema):
         return str(error)
     where = f"{sqlite_file()}: " if connection.vendor == "sqlite" else ""

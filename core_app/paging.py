@@ -1,4 +1,4 @@
-"""Paging by cursor. A page costs the same at any depth, and new rows do not shift it."""
+"""Pages a queryset by cursor. A page costs the same at any depth, and new rows do not shift it."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -18,7 +18,7 @@ class CursorError(ValueError):
 
 
 def page(rows: QuerySet[Row], cursor: str, size: int) -> tuple[list[Row], str | None]:
-    """The rows after the cursor, and the next cursor if there are more.
+    """Return `size` rows after the cursor, and the next cursor if there are more.
 
     A model ordered by `-<time>, -id` is paged newest first, and any other by id.
     """
@@ -27,6 +27,7 @@ def page(rows: QuerySet[Row], cursor: str, size: int) -> tuple[list[Row], str | 
 
 
 def after(rows: QuerySet[Row], cursor: str) -> QuerySet[Row]:
+    """Return all the rows that follow the cursor, in the order of the pages."""
     column = _time_column(rows.model)
     rows = rows.order_by(f"-{column}", "-id") if column else rows.order_by("id")
     if not cursor:
@@ -36,13 +37,15 @@ def after(rows: QuerySet[Row], cursor: str) -> QuerySet[Row]:
 
 
 def position(cursor: str) -> tuple[datetime, int]:
+    """Return the time and id of the row that a cursor points to."""
     if not (match := re.fullmatch(r"([0-9]{1,17})-([0-9]{1,18})", cursor)):
         raise CursorError
     return _EPOCH + int(match[1]) * _MICROSECOND, int(match[2])
 
 
 def older(column: str, moment: datetime, row_id: int) -> Q:
-    # The first condition alone is what lets the database seek in the index.
+    """Return the condition for the rows that come before this time and id."""
+    # Written with OR, the condition would not let the database seek in the index.
     return Q(**{f"{column}__lte": moment}) & ~Q(**{column: moment}, pk__gte=row_id)
 
 

@@ -1,4 +1,4 @@
-"""Times and durations, as people type them and as managers report them."""
+"""Parses times and durations, as people type them and as managers report them."""
 
 import re
 from datetime import UTC, datetime, timedelta

@@ -1,4 +1,4 @@
-"""Checking what a user asks for, the same from a page, the API or a command."""
+"""The errors and input checks of users' actions, shared by pages, the API and commands."""
 
 import re
 from datetime import datetime
@@ -17,11 +17,11 @@ class ActionError(ValueError):
 
 
 class WrongState(Exception):
-    """The action was well formed, but things do not stand so that it can be done."""
+    """The action is valid, but the current state does not allow it. The API answers 409."""
 
 
 class Uncontrollable(ActionError, WrongState):
-    """A form shows it as it does any refusal, and the API answers 409."""
+    """The controller does not support the action. A form shows the error; the API answers 409."""
 
 
 def clean_text(field: str, text: str, limit: int, *, required: bool = False) -> str:

@@ -1,4 +1,4 @@
-"""Searching admissions."""
+"""The search over admissions."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ _ALLOWED = {"true": ["allowed", "patched", "ignored"], "false": ["denied", "erro
 
 
 def _match_allowed(values: Sequence[str]) -> Q:
-    """The outcomes are what an index can find. An unanswered call may be either."""
+    """Filter by outcome too, which has an index. An unanswered call may be allowed or not."""
     outcomes = [outcome for value in values for outcome in _ALLOWED[value]]
     wanted = [value == "true" for value in values]
     return Q(outcome__in=[*outcomes, "unanswered"], allowed__in=wanted)

@@ -1,1 +1,1 @@
-"""Searching reconciles, controllers and findings."""
+"""The search fields and list filters of this app's models."""

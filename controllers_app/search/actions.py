@@ -1,4 +1,4 @@
-"""Filtering pauses and the audit log. A pause on all clusters is found from each of them."""
+"""The filters of pauses and of the audit log. A pause on all clusters matches each cluster."""
 
 from collections.abc import Sequence
 
@@ -14,18 +14,18 @@ def _controllers(values: Sequence[str]) -> list[Controller]:
     return list(rows.select_related("operator"))
 
 
-def _holding_controller(values: Sequence[str]) -> Q:
+def _pauses_of_controllers(values: Sequence[str]) -> Q:
     held = (Pause.objects.holding(each.operator, each.key) for each in _controllers(values))
     return Q(pk__in=[pause.pk for pauses in held for pause in pauses])
 
 
-def _holding_on(values: Sequence[str]) -> Q:
+def _pauses_on_clusters(values: Sequence[str]) -> Q:
     there = list(Operator.objects.filter(owners.CLUSTER.match(values)))
     in_force = Pause.objects.active().select_related("controller__operator")
     return Q(pk__in=[pause.pk for pause in in_force if any(map(pause.reaches, there))])
 
 
-def _done_on(values: Sequence[str]) -> Q:
+def _entries_on_clusters(values: Sequence[str]) -> Q:
     there = Operator.objects.filter(owners.CLUSTER.match(values))
     anywhere = Q(pause__all_clusters=True, operator_name__in=there.values("name"))
     return Q(controller__operator__in=there) | anywhere
@@ -39,8 +39,8 @@ _SCOPE = (
 )
 
 PAUSE_FIELDS = (
-    fields.Field("controller", owners.CONTROLLER.help, _holding_controller),
-    fields.Field("cluster", "A cluster on which it holds", _holding_on),
+    fields.Field("controller", owners.CONTROLLER.help, _pauses_of_controllers),
+    fields.Field("cluster", "A cluster that the pause applies to", _pauses_on_clusters),
     *_SCOPE,
 )
 
@@ -48,7 +48,11 @@ AUDIT_FIELDS = (
     fields.Field(
         "controller", owners.CONTROLLER.help, lambda values: AuditEntry.about(_controllers(values))
     ),
-    fields.Field("cluster", "That of its controller, or any for a pause on all", _done_on),
+    fields.Field(
+        "cluster",
+        "The controller's cluster. A pause on all clusters matches any",
+        _entries_on_clusters,
+    ),
     *_SCOPE,
     fields.choice("action", "What was done", AuditEntry.Action.values),
     *fields.time_range("at"),

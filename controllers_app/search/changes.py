@@ -1,4 +1,4 @@
-"""Searching the changes to observed objects."""
+"""The search over the changes to observed objects."""
 
 from django.db.models import Q
 

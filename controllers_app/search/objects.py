@@ -1,4 +1,4 @@
-"""Filtering and paging the list of objects, and finding each one's open findings."""
+"""Filters and pages the list of objects, and looks up each object's open findings."""
 
 import base64
 from collections import defaultdict
@@ -31,7 +31,7 @@ FIELDS = (
 def page(
     rows: QuerySet[ReconciledObject], cursor: str, size: int
 ) -> tuple[list[ReconciledObject], str | None]:
-    """As `paging.page`, in the table's own order."""
+    """Return a page of objects, ordered by rank, namespace and name, and the next cursor."""
     if cursor:
         try:
             text = base64.urlsafe_b64decode(cursor).decode()
@@ -51,7 +51,7 @@ def page(
 
 
 class OpenFindings:
-    """Read once for a page of objects."""
+    """The open findings by object, loaded once for a whole page of objects."""
 
     def __init__(self) -> None:
         self._by_object: dict[tuple[int, str, str], list[Finding]] = defaultdict(list)

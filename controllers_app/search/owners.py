@@ -1,4 +1,4 @@
-"""The fields that name an operator, a cluster or a controller."""
+"""The search fields that name an operator, a cluster or a controller."""
 
 from collections.abc import Callable, Sequence
 
@@ -28,7 +28,7 @@ def cluster(owner: type[Model], column: str) -> Field:
 
 
 def check_cluster(name: str) -> str:
-    """For a parameter that keeps a whole answer to one cluster. Empty is every one."""
+    """Return the name if a cluster has it or it is empty, which means all. Otherwise raise."""
     if name and name not in (known := _cluster_names()):
         raise ActionError("cluster", f"No cluster is named {name!r}. {hint(name, known)}")
     return name
@@ -41,7 +41,7 @@ def _cluster_names() -> list[str]:
 
 
 def deploys(rows_of: Callable[[int], Q]) -> Deploys:
-    """`rows_of` gives the condition for an operator's rows, from its id."""
+    """Return a reader of the latest deploys. `rows_of` maps an operator's id to its rows."""
     latest = Deploy.objects.values_list("operator").annotate(Max("at")).order_by()
     return lambda: [(rows_of(operator_id), at) for operator_id, at in latest.all()]
 
@@ -51,13 +51,13 @@ def deploys_through(owner: type[Model], column: str) -> Deploys:
 
 
 def named(values: Sequence[str]) -> Q:
-    """Controllers with any of the names, each of which may be `operator[@cluster]/controller`."""
+    """Return the condition for controllers by name. A name may be `operator[@cluster]/name`."""
     parts = (value.rpartition("/") for value in values)
-    each = (Q(name__iexact=name) & _of(*whose.split("@", 1)) for whose, _, name in parts)
+    each = (Q(name__iexact=name) & _of_operator(*prefix.split("@", 1)) for prefix, _, name in parts)
     return Q(*each, _connector=Q.OR)
 
 
-def _of(operator: str, cluster: str = "") -> Q:
+def _of_operator(operator: str, cluster: str = "") -> Q:
     given = {"operator__name__iexact": operator, "operator__cluster__name__iexact": cluster}
     return Q(*((lookup, value) for lookup, value in given.items() if value))
 
@@ -75,6 +75,7 @@ CONTROLLER = Field(
 )
 
 
+# These are for models with a foreign key to an operator.
 OWN_OPERATOR = any_case_of("operator", "The operator's name", "operator__name")
 OWN_CLUSTER = any_case_of("cluster", "The cluster's name", "operator__cluster__name")
 CLUSTER = any_case_of("cluster", "The cluster's name", "cluster__name")  # for operators themselves

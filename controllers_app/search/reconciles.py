@@ -1,4 +1,4 @@
-"""Searching reconciles, and the search that finds a finding's runs."""
+"""The search over reconciles, and the query that lists a finding's runs."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -8,14 +8,14 @@ from core_app.search import fields, records
 from core_app.search.language import Search
 from core_app.search.query import MAX_QUERY_CHARS, Query
 
-_SAMPLE = 10  # objects
+_MAX_NAMES = 10  # of controllers, and of objects, in a finding's query
 _FAILURES = ("error", "terminal", "timeout", "stale")
-# The runs of the other codes may have started any time before the finding did.
-_FROM_ITS_START = (
+# For these codes, only runs since the finding began matter. For others, older runs may too.
+_CODES_WITH_START = (
     *("hot-loop", "field-fight", "stuck-deletion", "lost-write", "shared-child"),
     *("recreate-loop", "spinning", "saturated-queue"),
 )
-_SHOWN_BY_RUNS = (*_FROM_ITS_START, "failing", "slow-reconcile", "orphaned-finalizer")
+_CODES_WITH_RUNS = (*_CODES_WITH_START, "failing", "slow-reconcile", "orphaned-finalizer")
 
 
 RECONCILE_SEARCH = Search(
@@ -33,9 +33,9 @@ RECONCILE_SEARCH = Search(
 
 
 def runs_query(finding: Finding) -> Query | None:
-    """The search for a finding's runs, on its first few objects. None if no run shows it."""
-    controllers = finding.controllers.all()[:_SAMPLE]
-    if finding.code not in _SHOWN_BY_RUNS or not controllers:
+    """Return the search for the runs of a finding's first objects, or None if no run shows it."""
+    controllers = finding.controllers.all()[:_MAX_NAMES]
+    if finding.code not in _CODES_WITH_RUNS or not controllers:
         return None
     query = Query(
         {"operator": (finding.operator.name,), "controller": tuple(c.name for c in controllers)}
@@ -44,14 +44,14 @@ def runs_query(finding: Finding) -> Query | None:
         query = query.with_term("cluster", finding.cluster_label)
     if finding.code == "failing":
         query = query.with_term("outcome", *_FAILURES)
-    if finding.code in _FROM_ITS_START:
+    if finding.code in _CODES_WITH_START:
         query = query.with_term("since", _second(finding.first_seen - timedelta(seconds=1)))
     if finding.resolved_at:
         query = query.with_term("until", _second(finding.resolved_at + timedelta(seconds=1)))
-    # Runs are filed under the object reconciled, which a finding about a child does not name.
+    # A run is recorded under the reconciled object, which a finding about a child does not name.
     if not finding.keys or any(controller.kind != finding.kind for controller in controllers):
         return query
-    for size in range(_SAMPLE, 0, -1):
+    for size in range(_MAX_NAMES, 0, -1):
         keys = finding.object_keys[:size]
         narrowed = query.with_term("namespace", *dict.fromkeys(key["namespace"] for key in keys))
         narrowed = narrowed.with_term("name", *dict.fromkeys(key["name"] for key in keys))

@@ -1,1 +1,1 @@
-"""What all routes of the REST API share: lists, errors, permissions and export."""
+"""The parts that all routes of the REST API share: lists, errors, permissions and export."""

@@ -1,4 +1,4 @@
-"""What an error looks like."""
+"""Turns exceptions into the API's error responses."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ class SearchCancelled(exceptions.APIException):
 
 
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
-    """Every error has a `detail`. A 400 about particular fields also has `fields`."""
+    """Return a response with a `detail`. A 400 about particular fields also has `fields`."""
     if isinstance(error, WrongState):
         error = Conflict(str(error))
     elif isinstance(error, ActionError):

@@ -1,4 +1,4 @@
-"""Stream history as CSV or JSON, holding one chunk of rows at a time."""
+"""Streams history as CSV or JSON, holding one chunk of rows at a time."""
 
 import codecs
 import csv
@@ -19,7 +19,7 @@ Chunk: TypeAlias = Sequence[Mapping[str, object]]
 CHUNK_ROWS = 500
 CONTENT_TYPES = {"csv": "text/csv; charset=utf-8", "json": "application/json"}
 
-# What a spreadsheet would run as a formula, or rewrite as a number, a date or a truth value.
+# A spreadsheet would run such text as a formula, or turn it into a number, a date or a boolean.
 _NOT_TEXT = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]|[.\d][-\d\s.,:/%e+]*$|(true|false)$", re.I)  # noqa: RUF001
 
 
@@ -42,7 +42,7 @@ def as_json(source: Iterable[Chunk]) -> Iterator[bytes]:
 
 
 def as_csv(source: Iterable[Chunk], columns: Sequence[str]) -> Iterator[bytes]:
-    # Without the mark, Excel reads UTF-8 in the local code page.
+    # Without a byte order mark, Excel reads UTF-8 in the local code page.
     yield codecs.BOM_UTF8 + ",".join(columns).encode() + b"\r\n"
     for chunk in source:
         text = io.StringIO()
@@ -52,12 +52,13 @@ def as_csv(source: Iterable[Chunk], columns: Sequence[str]) -> Iterator[bytes]:
 
 
 async def asynchronously(parts: Iterator[bytes]) -> AsyncIterator[bytes]:
-    """Under ASGI, Django reads a plain iterator to its end before it sends a byte."""
+    """Yield the parts one by one. Under ASGI, Django would read a plain iterator whole first."""
     while part := await sync_to_async(lambda: next(parts, b""))():
         yield part
 
 
 def _cell(value: object) -> object:
+    """Return a value as a CSV cell that neither a spreadsheet nor a terminal will interpret."""
     if isinstance(value, list | dict):
         return without_controls(orjson.dumps(value).decode())
     if not isinstance(value, str):

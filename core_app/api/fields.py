@@ -10,7 +10,7 @@ from core_app.times import from_epoch
 
 
 def typed(hint: Any, **options: Any) -> serializers.ReadOnlyField:
-    """A field that the schema describes by a type hint, such as one of the wire format's."""
+    """Return a read-only field whose OpenAPI schema is derived from the type hint."""
 
     @extend_schema_field(resolve_type_hint(hint))  # type: ignore[no-untyped-call]
     class Typed(serializers.ReadOnlyField):
@@ -20,7 +20,7 @@ def typed(hint: Any, **options: Any) -> serializers.ReadOnlyField:
 
 
 class EpochField(serializers.DateTimeField):
-    """Managers count seconds; the API has ISO 8601 throughout."""
+    """Shows seconds since the epoch, which managers report, as an ISO 8601 time."""
 
     def to_representation(self, value: Any) -> Any:
         return super().to_representation(from_epoch(value))

@@ -1,4 +1,4 @@
-"""What the routes for reconciles, admissions and changes share: `q`, and export."""
+"""The base of the routes for reconciles, admissions and changes, which adds `q` and export."""
 
 import re
 from array import array

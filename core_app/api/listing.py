@@ -1,4 +1,4 @@
-"""Lists and details: filters from the query string, and pages by cursor."""
+"""The base of the API's routes, with filters from the query string and pages by cursor."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -32,7 +32,7 @@ def checking_parameter(parameter: str) -> Iterator[None]:
 
 
 class CursorPagination(BasePagination):
-    """Unlike DRF's, it breaks ties by id, and answers a bad cursor with 400."""
+    """Unlike DRF's CursorPagination, this breaks ties by id, and answers a bad cursor with 400."""
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
         size = request.query_params.get("page_size") or str(PAGE_SIZE)
@@ -71,9 +71,9 @@ class CursorPagination(BasePagination):
 
 
 class Route(viewsets.GenericViewSet[Row]):
-    # No docstring: the schema would show it for every route that has none of its own.
+    # This class has no docstring, because the schema would show it for routes without their own.
 
-    filters: ClassVar[Sequence[Field]] = ()  # any other parameter is refused
+    filters: ClassVar[Sequence[Field]] = ()  # Any other parameter is refused.
     needs: ClassVar[dict[str, str]] = {}  # the permission for each action that writes
     lookup_value_regex = "[0-9]+"
     pagination_class: type[BasePagination] | None = CursorPagination
@@ -98,12 +98,12 @@ class Route(viewsets.GenericViewSet[Row]):
         return queryset.filter(condition)
 
     def value_of(self, field: Field) -> str:
-        """For a parameter that takes one value. Empty if it was not given."""
+        """Return the value of a parameter that takes only one, or "" if it was not given."""
         with checking_parameter(field.name):
             return field.clean(values)[0] if (values := self.values_of(field)) else ""
 
     def values_of(self, field: Field) -> list[str]:
-        """A filter's values, whether it is repeated or has commas. Empty values are dropped."""
+        """Return a filter's non-empty values, whether it is repeated or has commas."""
         given = self.request.query_params.getlist(field.name)
         check_text("".join(given))
         parts = given if field.single else ",".join(given).split(",")

@@ -1,4 +1,4 @@
-"""What every route shares: who may call it, and what a body may be."""
+"""The permission check, body parser and content negotiation of every route."""
 
 from collections.abc import Iterable, Mapping
 from typing import IO, TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from rest_framework.utils import json
 from core_app import guard
 from core_app.permissions import READ
 
-if TYPE_CHECKING:  # DRF imports this module while it defines that class
+if TYPE_CHECKING:  # DRF imports this module while it defines APIView.
     from rest_framework.views import APIView
 
 
@@ -55,7 +55,7 @@ class BoundedJSONParser(parsers.JSONParser):
 
 
 class StrictSerializer(serializers.Serializer[Any]):
-    """Refuses unknown fields: ignoring a misspelt `namespace` would pause everything."""
+    """Refuses unknown fields. Ignoring a misspelt `namespace` would pause every namespace."""
 
     def to_internal_value(self, data: Mapping[str, Any]) -> Any:
         if unknown := sorted(set(data) - set(self.fields)):
@@ -65,7 +65,7 @@ class StrictSerializer(serializers.Serializer[Any]):
 
 
 class OneFormat(negotiation.DefaultContentNegotiation):
-    """Each route has one format, which `Accept` cannot turn into a refusal."""
+    """Ignores the `Accept` header. Each route has only one format, so it never answers 406."""
 
     def select_renderer(
         self,

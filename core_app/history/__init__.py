@@ -1,1 +1,1 @@
-"""What reconciles and admissions share: their columns, and their roll-ups."""
+"""The storage that reconciles, admissions and changes share: columns, indexes and roll-ups."""

@@ -1,19 +1,20 @@
-"""Up to which id a table of records is complete, for those who follow history by id.
+"""Finds the id up to which all records are committed, so that `stored_after` never skips one.
 
-SQLite has one writer at a time, so its ids commit in order. On PostgreSQL a worker may commit
-its ids before another commits lower ones. So each holds a shared advisory lock until it commits,
-whose key is the table's highest id before its own. Nobody waits for these locks: they are read.
+SQLite has one writer at a time, so its ids commit in order. On PostgreSQL, one worker may commit
+its ids before another commits lower ones. So each worker holds a shared advisory lock until it
+commits. The lock's key is the table's highest id before the worker's insert. Nobody waits for
+these locks: readers only look them up in `pg_locks`.
 """
 
 from django.db import connection
 from django.db.models import Model
 
-_ID_BITS = 48  # of a lock's key; the bits above them stand for the table
+_ID_BITS = 48  # The low bits of a lock's key hold the id, and the high bits identify the table.
 _TABLE_KEY = "(%s::regclass::oid::bigint & 32767)"
 
 
 def announce_insert(model: type[Model]) -> None:
-    """Call it in the transaction that inserts, before the insert."""
+    """Take the advisory lock. Call this before an insert, in the same transaction."""
     if connection.vendor != "postgresql":
         return
     table = model._meta.db_table
@@ -26,7 +27,7 @@ def announce_insert(model: type[Model]) -> None:
 
 
 def complete_through(model: type[Model], seen: int) -> int:
-    """The highest id, up to one that was `seen` just now, below which no row is yet to commit."""
+    """Return the highest id with no uncommitted row below it. `seen` is the highest id so far."""
     if connection.vendor != "postgresql":
         return seen
     with connection.cursor() as cursor:

@@ -1,4 +1,4 @@
-"""Counts and latency by minute, by hour and for all time. No chart or total reads the rows."""
+"""Roll-ups hold counts and latency by minute, by hour and for all time. Charts read only these."""
 
 import math
 from bisect import bisect_left
@@ -77,7 +77,7 @@ class Stats:
         )
 
     def quantile(self, share: float) -> float | None:
-        """An estimate, as if the durations in a bucket were evenly spread."""
+        """Estimate a quantile, assuming that the durations in a bucket are evenly spread."""
         rank = share * self.total
         edges = (0, *BOUNDS_MS, math.inf)
         for low, high, count in zip(edges, edges[1:], self.histogram, strict=False):
@@ -88,14 +88,14 @@ class Stats:
 
 
 class Window(NamedTuple):
-    """The time up to now that a figure covers. It starts where a roll-up does, so a little early.
+    """The period that a figure covers. Its start is rounded down to the start of a roll-up.
 
-    A figure, its chart and the search that it links to all use one, and so count the same records.
+    A figure, its chart and the search that it links to share a window, so their counts agree.
     """
 
     start: int  # seconds since the epoch, as is `end`
     end: float
-    span: int  # of the roll-ups to read
+    span: int  # the length of the roll-ups to read, in seconds
 
     @classmethod
     def last(cls, length: timedelta, now: datetime | None = None) -> Self:
@@ -105,7 +105,7 @@ class Window(NamedTuple):
 
     @property
     def since(self) -> str:
-        """Its start, for people and for a search."""
+        """The window's start, in a form that both people and the `since:` field can read."""
         return f"{from_epoch(self.start):%Y-%m-%d %H:%M} UTC"
 
 
@@ -116,15 +116,15 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Rollups:
-    """The roll-ups of one kind of record. Each read is one query."""
+    """Reads and updates the roll-ups of one kind of record."""
 
     model: type[Rollup]
-    owner: str  # the column that says whose they are
+    owner: str  # the column with the id of the controller or webhook
     outcomes: Sequence[str]
     failures: Iterable[str]
 
     def totals(self, window: Window | None = None) -> Mapping[int, Stats]:
-        """By owner, over the window or for all time. An owner with nothing reads as zeros."""
+        """Return each owner's stats for the window, or for all time. A missing owner has zeros."""
         rows, seconds = self.rows().filter(span=Rollup.Span.ALL_TIME), 0.0
         if window:
             rows, seconds = self._within(window), window.end - window.start
@@ -134,11 +134,14 @@ class Rollups:
     def between(
         self, records: QuerySet[Any], owners: Sequence[int], start: datetime, end: datetime
     ) -> dict[int, Stats]:
-        """By owner, to the instant: whole minutes from roll-ups, and both ends from the records."""
+        """Return each owner's stats between two exact times.
+
+        Whole minutes come from the roll-ups, and the part of a minute at each end from the records.
+        """
         first = min(math.ceil(start.timestamp() / 60) * 60, end.timestamp())
         last = max(end.timestamp() // 60 * 60, first)
-        theirs = Q((f"{self.owner}__in", owners))
-        minutes = self.rows().filter(theirs, span=60, start__gte=first, start__lt=last)
+        of_owners = Q((f"{self.owner}__in", owners))
+        minutes = self.rows().filter(of_owners, span=60, start__gte=first, start__lt=last)
         seconds = (end - start).total_seconds()
         found = {
             row[self.owner]: self._stats(row, seconds) for row in self._sum(minutes, self.owner)
@@ -148,7 +151,7 @@ class Rollups:
             default=len(BOUNDS_MS),
         )
         for since, until in ((start, from_epoch(first)), (from_epoch(last), end)):
-            rows = records.filter(theirs, started_at__gte=since, started_at__lt=until).order_by()
+            rows = records.filter(of_owners, started_at__gte=since, started_at__lt=until).order_by()
             groups = rows.annotate(bucket=bucket).values_list(self.owner, "outcome", "bucket")
             sums = groups.annotate(n=Count("*"), ms=Sum("duration_ms"), most=Max("duration_ms"))
             for owner, outcome, number, count, total_ms, max_ms in sums:
@@ -162,7 +165,7 @@ class Rollups:
     def series(
         self, window: Window, *, owners: Iterable[int] | None = None, cluster: str = ""
     ) -> list[Point]:
-        """About 60 steps at most, oldest first, of the owners together (default: all)."""
+        """Return up to about 60 points, oldest first, summed over the owners (by default all)."""
         rows, steps = self._stepped(window, 60)
         rows = filter_by_cluster(rows, cluster)
         if owners is not None:
@@ -170,7 +173,7 @@ class Rollups:
         return self._points({row["step"]: row for row in self._sum(rows, "step")}, steps)
 
     def series_by_owner(self, window: Window, *, points: int = 60) -> Mapping[int, list[Point]]:
-        """As `series`, for every owner at once: a list's sparklines."""
+        """Return a series for each owner with one query, for the sparklines of a list."""
         rows, steps = self._stepped(window, points)
         grouped: dict[int, dict[int, Mapping[str, Any]]] = defaultdict(dict)
         for row in self._sum(rows, self.owner, "step"):
@@ -179,7 +182,7 @@ class Rollups:
         return defaultdict(lambda: self._points({}, steps), found)
 
     def add(self, samples: Iterable[Sample]) -> None:
-        """Count the samples in. The caller's transaction makes sure that happens once."""
+        """Add the samples to the roll-ups. The caller must not add the same samples twice."""
         alike: dict[tuple[int, int, str, int], list[float]] = defaultdict(list)
         for owner_id, started_at, outcome, duration_ms in samples:
             minute, bucket = int(started_at) // 60 * 60, bisect_left(BOUNDS_MS, duration_ms)
@@ -199,7 +202,7 @@ class Rollups:
         greatest = "MAX" if connection.vendor == "sqlite" else "GREATEST"
         insert_rows(
             self.model,
-            # In one order, so that two workers cannot deadlock.
+            # The rows are sorted, so that two workers cannot deadlock.
             [
                 {self.owner: owner_id, "span": span, "start": start, **row}
                 for (owner_id, span, start), row in sorted(rows.items())
@@ -216,14 +219,14 @@ class Rollups:
         return self.rows().filter(span=window.span, start__gte=window.start)
 
     def _stepped(self, window: Window, points: int) -> tuple[QuerySet[Rollup], dict[int, float]]:
-        """The window's rows, each with its step's start; and the seconds that each step covers."""
+        """Return the window's rows, annotated with their step's start, and each step's length."""
         start, end, span = window
         step = math.ceil((int(end) - start) // span / points) * span
         last = int(end) // step * step
         bounds = [start, *range(start // step * step + step, last + 1, step), end]
-        # A few seconds into a step, its rate would be mostly noise.
+        # A step counts as at least a minute, because the rate of a few seconds is mostly noise.
         steps = {int(at): max(until - at, 60) for at, until in pairwise(bounds)}
-        # The first step is cut to the window. The last takes what a fast clock has dated later.
+        # The first step is cut to the window. The last also takes rows dated in the future.
         own_step = Least(
             Greatest(F("start") / step * step, start), last, output_field=BigIntegerField()
         )

@@ -1,4 +1,4 @@
-"""The abstract models of a table of records and of its roll-ups, and fast inserts into them."""
+"""The abstract models of records and of their roll-ups, and fast inserts into their tables."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -71,10 +71,10 @@ class Rollup(ScopedModel):
         HOUR = 3600
 
     span = models.IntegerField(choices=Span)
-    start = models.BigIntegerField()  # seconds since the epoch, so that SQL can group it anywhere
+    start = models.BigIntegerField()  # in epoch seconds, which both databases can group alike
     total_ms = models.FloatField(default=0)
     max_ms = models.FloatField(default=0)
-    # Each counts what took up to that many milliseconds, and longer than the one before.
+    # Each bucket counts the durations above the previous bucket's bound, and up to its own.
     ms_1 = models.BigIntegerField(default=0)
     ms_2 = models.BigIntegerField(default=0)
     ms_5 = models.BigIntegerField(default=0)
@@ -112,10 +112,11 @@ def insert_records(
 
 
 def _converter(field: "Field[Any, Any]") -> Callable[[Any], object]:
+    """Return the function that turns a record's value into the database driver's."""
     if isinstance(field, JSONField):
         return lambda value: orjson.dumps(value).decode()
     if isinstance(field, DateTimeField):
-        # As Django writes it to SQLite. PostgreSQL reads it in the connection's zone, which is UTC.
+        # This is Django's format on SQLite. PostgreSQL reads it in the connection's zone, UTC.
         return lambda at: None if at is None else str(from_epoch(at)).removesuffix("+00:00")
     long_texts = ("error", "traceback", "message", *search_columns.COLUMNS)
     if isinstance(field, TextField) and field.name not in long_texts:
@@ -125,9 +126,9 @@ def _converter(field: "Field[Any, Any]") -> Callable[[Any], object]:
 
 
 def insert_rows(model: type[Model], rows: Sequence[Mapping[str, Any]], suffix: str = "") -> None:
-    """Insert values that are ready for the driver, with none of `bulk_create`'s work per field.
+    """Insert values that are ready for the driver, without `bulk_create`'s work for each field.
 
-    Every row has the same columns, in the same order.
+    Every row must have the same columns, in the same order. `suffix` is an ON CONFLICT clause.
     """
     if not rows:
         return

@@ -1,1 +1,1 @@
-"""What all pages share: access, formats, charts and lists of records."""
+"""The parts that all pages share: access, formats, charts and lists of records."""

@@ -1,4 +1,4 @@
-"""The geometry of charts: numbers in, SVG paths out.
+"""Turns series of numbers into the SVG paths and labels of charts.
 
 A chart is one unit wide per time slot and `HEIGHT` units high; the browser stretches it.
 """
@@ -14,8 +14,8 @@ from core_app.pages.formats import compact, milliseconds, span
 
 HEIGHT = 100
 
-# One failure among thousands of successes must still be seen.
-_LEAST_BAR = 1.5
+# A bar has a minimum height, so that one failure among thousands of successes is still visible.
+_MIN_BAR_HEIGHT = 1.5
 _BAR_WIDTH = 0.76
 
 
@@ -24,7 +24,7 @@ class Series:
     label: str
     tone: str
     values: Sequence[float | None]  # one per slot; None where nothing was measured
-    counts: Sequence[int] = ()  # behind the values, if those are rates
+    counts: Sequence[int] = ()  # If the values are rates, these are the counts that they come from.
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,13 @@ class Event:
 
 @dataclass(frozen=True)
 class TimeAxis:
-    starts: Sequence[datetime]  # of each slot
+    starts: Sequence[datetime]  # the start of each slot
     end: datetime
     seconds: float
     events: Sequence[Event] = ()
 
     def percent(self, at: datetime) -> str:
-        """How far along the axis a moment lies."""
+        """Return a moment's position on the axis, as a CSS percentage."""
         slot = max(bisect_right(self.starts, at) - 1, 0)
         start, end = [*self.starts, self.end][slot : slot + 2]
         within = (at - start) / (end - start) if end > start else 0
@@ -66,11 +66,11 @@ class Chart:
     y_labels: Sequence[str] = ()  # from the top
     x_labels: Sequence[str] = ()
     tips: Sequence[str] = ()  # one per slot
-    events: Sequence[tuple[str, Event]] = ()  # each with how far along it lies
+    events: Sequence[tuple[str, Event]] = ()  # each with its position on the axis
 
 
 def bar_chart(series: Sequence[Series], axis: TimeAxis) -> Chart:
-    """Stack the series, the first at the bottom."""
+    """Return a chart of stacked bars, with the first series at the bottom."""
     top = ceiling(_tallest_stack(series))
     return _with_axes(_bars(series, top), series, top, axis, compact)
 
@@ -86,13 +86,13 @@ def sparkline(series: Sequence[Series]) -> Chart:
 
 
 def wires(count: int) -> list[str]:
-    """Curves from the middle of each of `count` rows on the left to the middle on the right."""
+    """Return SVG curves that join `count` rows on the left to one point on the right."""
     heights = ((row + 0.5) * HEIGHT / count for row in range(count))
     return [f"M0 {y:.1f}C50 {y:.1f} 50 50 100 50" for y in heights]
 
 
 def ceiling(value: float) -> float:
-    """The least round number that is not below the value, and whose half is round too."""
+    """Round the value up to a number for the top of an axis. Its half is a round number too."""
     if value <= 0:
         return 2
     magnitude = 10.0 ** math.floor(math.log10(value))
@@ -113,7 +113,7 @@ def _bars(series: Sequence[Series], top: float) -> list[Shape]:
         path = ""
         for slot, value in enumerate(one.values):
             if value:
-                height = max(value / top * HEIGHT, _LEAST_BAR)
+                height = max(value / top * HEIGHT, _MIN_BAR_HEIGHT)
                 floor = floors.get(slot, HEIGHT)
                 floors[slot] = floor - height
                 left = slot + (1 - _BAR_WIDTH) / 2
@@ -124,7 +124,7 @@ def _bars(series: Sequence[Series], top: float) -> list[Shape]:
 
 
 def _line(series: Series, top: float) -> list[Shape]:
-    """A line that breaks where nothing was measured, and a dot for each point left alone."""
+    """Return a line that breaks where nothing was measured. An isolated point becomes a dot."""
     paths = {"area": "", "line": "", "dots": ""}
     for _, stretch in groupby(enumerate(series.values), key=lambda pair: pair[1] is None):
         points = [(slot + 0.5, value) for slot, value in stretch if value is not None]
@@ -167,6 +167,6 @@ def _with_axes(
 
 
 def _marks(seconds: float) -> list[float]:
-    """Where to label the time axis, as fractions that fall on whole units."""
+    """Return the fractions of the time axis to label, chosen so that labels are whole units."""
     parts = 7 if round(seconds / 86400) == 7 else 3
     return [part / parts for part in range(parts, 0, -1)]

@@ -1,15 +1,15 @@
-"""Numbers and times, short enough for a dense table."""
+"""Formats numbers and times so that they are short enough for a dense table."""
 
 from datetime import UTC, datetime
 
 NOTHING = "\N{EN DASH}"
 
-# A name, its seconds, and how many of it are worth saying: "36 h" tells more than "1 d".
+# Each unit has a name, its seconds, and the least amount to use it for: "36 h" beats "1 d".
 _UNITS = (("years", 365 * 86_400, 2), ("d", 86_400, 2), ("h", 3600, 1), ("min", 60, 1))
 
 
 def _rounded(value: float) -> str:
-    """At most one decimal, and none where it would add a fourth digit or a zero."""
+    """Format a number with one decimal, unless that would be a zero or a fourth digit."""
     return f"{value:.0f}" if value >= 100 else f"{value:.1f}".removesuffix(".0")
 
 
@@ -30,7 +30,7 @@ def percent(share: float | None) -> str:
 
 
 def span(seconds: float | None) -> str:
-    """A length of time in its largest whole unit."""
+    """Format a length of time in its largest whole unit."""
     if seconds is None:
         return NOTHING
     for unit, size, least in _UNITS:

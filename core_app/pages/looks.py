@@ -46,14 +46,16 @@ _LOOKS = {state: each for each, states in _STATES.items() for state in states.sp
 
 
 def look(state: str) -> Look:
-    """A state that is not in the table is grey."""
+    """Return the colour and icon of a state. An unknown state is grey."""
     return _LOOKS.get(state, _UNLISTED)
 
 
 class Problem(NamedTuple):
+    """A warning or error that a page lists in one line."""
+
     severity: str  # one of SEVERITIES
     title: str
     detail: str
     url: str = ""
-    operator: str = ""  # its name, and with several clusters "name@cluster"
+    operator: str = ""  # the operator's name, or with several clusters "name@cluster"
     since: datetime | None = None

@@ -1,4 +1,4 @@
-"""The base of every model's admin: rows are reports and records, which nobody edits."""
+"""The base classes of the models' admins. Managers report the rows, so nobody may edit them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,20 +12,19 @@ from core_app.history import search_columns
 from core_app.history.tables import Record
 from core_app.pages import formats
 from core_app.paging import Row
-
-MOST_LISTED = 10_000
+from core_app.search.counting import MAX_COUNT
 
 
 class ReadOnlyAdmin(admin.ModelAdmin[Row]):
     def hidden_fields(self, request: HttpRequest, row: Row | None = None) -> Sequence[str]:
-        """The fields that this user may not see in the row, or without one filter by."""
+        """Return the fields that the user may not see in the row, or with no row, filter by."""
         return ()
 
     def get_exclude(self, request: HttpRequest, obj: Row | None = None) -> list[str]:
         return list(self.hidden_fields(request, obj))
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
-        # A list filtered by `?logs__contains=` would give a log away, a guess at a time.
+        # A list filtered by `?logs__contains=` would reveal a log, one guess at a time.
         field = lookup.partition("__")[0]
         if request is None or field in (*self.hidden_fields(request), *search_columns.COLUMNS):
             return False
@@ -42,7 +41,7 @@ class ReadOnlyAdmin(admin.ModelAdmin[Row]):
 
 
 class RecordAdmin(ReadOnlyAdmin[Row]):
-    """For history, which is too long to count, or to page through by offset."""
+    """The admin of a history table, which is too large to count or to page through by offset."""
 
     list_per_page = 50
     show_facets = admin.ShowFacets.NEVER
@@ -59,10 +58,10 @@ class RecordAdmin(ReadOnlyAdmin[Row]):
     def get_paginator(
         self, request: HttpRequest, queryset: QuerySet[Row], *args: Any, **options: Any
     ) -> Paginator[Row]:
-        return super().get_paginator(request, queryset[:MOST_LISTED], *args, **options)
+        return super().get_paginator(request, queryset[:MAX_COUNT], *args, **options)
 
     def changelist_view(
         self, request: HttpRequest, extra_context: dict[str, Any] | None = None
     ) -> HttpResponse:
-        note = f"At most the first {MOST_LISTED:,} matches are listed. The History page has all."
+        note = f"At most the first {MAX_COUNT:,} matches are listed. The History page has all."
         return super().changelist_view(request, {"subtitle": note, **(extra_context or {})})

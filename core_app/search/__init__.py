@@ -1,1 +1,1 @@
-"""The search language of the history pages, which the API's filters are terms of too."""
+"""The search language of the history pages. The API's filters use the same fields."""

@@ -19,20 +19,25 @@ MAX_SUGGESTIONS = 10
 _MAX_KINDS = 1000
 _RECENT_RECORDS = 2500
 
-# For each operator: the rows that are its own, and the time of its latest deploy.
+# Returns, for each operator, the condition for its rows and the time of its latest deploy.
 Deploys = Callable[[], Sequence[tuple[Q, datetime]]]
 
 
 @dataclass(frozen=True)
 class Field:
+    """A term of a search such as `outcome:error`, which is also a query parameter of the API."""
+
     name: str
     help: str
-    match: Callable[[Sequence[str]], Q]  # any of the values; may raise SearchError
-    known: Callable[[str], Iterable[str]] = lambda prefix: ()  # values worth suggesting
-    choices: Sequence[str] = ()  # if not empty, the only values there are
-    single: bool = False
+    # Returns the condition for rows with any of the values, or raises SearchError.
+    match: Callable[[Sequence[str]], Q]
+    # Returns the values to suggest for the prefix that the user has typed.
+    known: Callable[[str], Iterable[str]] = lambda prefix: ()
+    choices: Sequence[str] = ()  # If there are any, no other value is allowed.
+    single: bool = False  # whether it takes only one value
 
     def clean(self, values: Sequence[str]) -> tuple[str, ...]:
+        """Return the distinct values, spelled as the choices are, or raise SearchError."""
         if not values:
             example = self.choices[0] if self.choices else "…"
             raise SearchError(f"{self.name}: needs a value, as in {self.name}:{example}")
@@ -49,6 +54,7 @@ class Field:
 
 
 def hint(wrong: str, options: Iterable[str]) -> str:
+    """Return a message that lists the options, and suggests the closest one."""
     by_lower = {option.lower(): option for option in options}
     close = get_close_matches(wrong.lower(), by_lower, n=1)
     guess = f"Did you mean {by_lower[close[0]]}? " if close else ""
@@ -56,12 +62,12 @@ def hint(wrong: str, options: Iterable[str]) -> str:
 
 
 def spellings(values: Sequence[str]) -> list[str]:
-    """Kubernetes names are nearly always lower case, so `Prod` finds `prod` too."""
+    """Return the values as given and in lower case, which is how most Kubernetes names are."""
     return sorted({*values, *map(str.lower, values)})
 
 
 def parameter(name: str, description: str) -> Field:
-    """One value that its route reads itself, and that filters nothing."""
+    """Return a parameter that filters nothing, because its route reads the value itself."""
     return Field(name, description, lambda values: Q(), single=True)
 
 
@@ -76,8 +82,11 @@ def exact(name: str, description: str) -> Field:
     return Field(name, description, lambda values: Q(**{f"{name}__in": spellings(values)}))
 
 
-def _stored(model: type[Record], column: str, start: str, limit: int) -> list[str]:
-    """A column's values. Its index cannot tell whose they are, so a grant gets recent ones."""
+def _stored_values(model: type[Record], column: str, start: str, limit: int) -> list[str]:
+    """Return a column's values to suggest, from `start` on.
+
+    `distinct_values` ignores grants, so a user with grants gets the values of recent records.
+    """
     if not scoping.allowed_operators().is_limited:
         return distinct_values(model, column, start=start, limit=limit)
     values = set(model._default_manager.values_list(column, flat=True)[:_RECENT_RECORDS])
@@ -85,19 +94,19 @@ def _stored(model: type[Record], column: str, start: str, limit: int) -> list[st
 
 
 def indexed(model: type[Record], name: str, description: str) -> Field:
-    """As `exact`, for a column of history, with suggestions read off its index."""
+    """Return an `exact` field for an indexed column of history, which also suggests values."""
 
     def known(prefix: str) -> list[str]:
-        return _stored(model, name, prefix.lower(), MAX_SUGGESTIONS + 1)
+        return _stored_values(model, name, prefix.lower(), MAX_SUGGESTIONS + 1)
 
     return Field(name, description, exact(name, description).match, known)
 
 
 def kind(model: type[Record]) -> Field:
-    """A kind in any letter case. The stored spelling is looked up first, to use the index."""
+    """Return the `kind` field. It looks up the stored spelling first, so as to use the index."""
 
     def known(prefix: str) -> list[str]:
-        return _stored(model, "kind", "", _MAX_KINDS)
+        return _stored_values(model, "kind", "", _MAX_KINDS)
 
     def match(values: Sequence[str]) -> Q:
         wanted = {value.lower() for value in values}
@@ -115,6 +124,8 @@ def choice(name: str, description: str, choices: Sequence[str]) -> Field:
 
 
 def time_range(column: str, deploys: Deploys | None = None) -> tuple[Field, Field]:
+    """Return the fields `since` and `until`. Given `deploys`, both accept the value `deploy`."""
+
     def bound(name: str, lookup: str, description: str) -> Field:
         def match(values: Sequence[str]) -> Q:
             if deploys and values[0].lower() == "deploy":
@@ -132,15 +143,20 @@ def time_range(column: str, deploys: Deploys | None = None) -> tuple[Field, Fiel
 
 
 def _around_deploys(lookup: str, deploys: Sequence[tuple[Q, datetime]]) -> Q:
+    """Return the condition that compares each row's time with its own operator's latest deploy."""
     if not deploys:
         raise SearchError("No deploy is on record yet.")
     times = [at for _, at in deploys]
-    widest = Q((lookup, min(times) if lookup.endswith("gte") else max(times)))  # for the index
-    return widest & Q(*(theirs & Q((lookup, at)) for theirs, at in deploys), _connector=Q.OR)
+    # This bound is redundant, but it lets the database seek in the index.
+    widest = Q((lookup, min(times) if lookup.endswith("gte") else max(times)))
+    return widest & Q(*(rows & Q((lookup, at)) for rows, at in deploys), _connector=Q.OR)
 
 
 def owned(model: type[Model], column: str, condition: Q) -> Q:
-    """Rows whose owner meets the condition. Given plain ids, the database uses the index."""
+    """Return the condition for rows whose foreign key `column` points to a matching `model`.
+
+    It lists the ids, because the database plans better with those than with a join.
+    """
     ids = model._default_manager.filter(condition).values_list("pk", flat=True)
     return Q(**{f"{column}__in": list(ids)})
 
@@ -150,5 +166,5 @@ def any_case(column: str, values: Sequence[str]) -> Q:
 
 
 def any_case_of(name: str, description: str, column: str = "") -> Field:
-    """For small tables only: it cannot use an index."""
+    """Return a field that ignores case. It cannot use an index, so it is only for small tables."""
     return Field(name, description, lambda values: any_case(column or name, values))

@@ -1,4 +1,4 @@
-"""What a query means for one table: its fields, its rows, and what to suggest next."""
+"""Applies the search language to one table: parses a query, filters rows and suggests terms."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _SHORT_NAMES = {"ns": "namespace"}
 class Suggestion(NamedTuple):
     label: str
     help: str
-    query: str  # the whole search box, with this suggestion taken
+    query: str  # the text of the search box once this suggestion is accepted
 
 
 @dataclass(frozen=True)
@@ -46,14 +46,14 @@ class Search(Generic[Row]):
                 name = f"-{field.name}" if token.field.startswith("-") else field.name
                 terms[name] = field.clean(terms.get(name, ()) + field.clean(token.values))
             else:
-                # A page ends text that it has cut short with an ellipsis.
+                # Text that is pasted from a page may end in the ellipsis of a truncation.
                 words += filter(str.strip, (value.removesuffix("…") for value in token.values))
         if len(words) > MAX_WORDS:
             raise SearchError(f"The limit is {MAX_WORDS} words. Put a phrase in double quotes.")
         return Query(terms, tuple(words))
 
     def condition(self, query: Query, *, logs: OperatorSet) -> Q:
-        """No match can reveal what a log holds, but for the operators in `logs`."""
+        """Return the query's condition. Logs are searched only for the operators in `logs`."""
         condition = containing(
             self.model, {word: self._owner_ids(word) for word in query.words}, logs
         )
@@ -61,14 +61,14 @@ class Search(Generic[Row]):
             field = self._field(name)
             if not name.startswith("-"):
                 condition &= field.match(values)
-            elif field.choices:  # an index can find the other choices, but not "none of these"
+            elif field.choices:  # An index can find the other choices, but cannot serve NOT IN.
                 condition &= field.match([other for other in field.choices if other not in values])
             else:
                 condition &= ~field.match(values)
         return condition
 
     def suggest(self, text: str) -> list[Suggestion]:
-        """Ways to finish the last term of what has been typed. A mistake just gets none."""
+        """Return ways to complete the last term of the text, or none if the text has a mistake."""
         try:
             tokens = list(self._tokenize(text))
             if not tokens or (text[-1].isspace() and tokens[-1].values):

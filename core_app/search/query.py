@@ -1,4 +1,4 @@
-"""The syntax: `controller:widget outcome:error,timeout -namespace:test "timed out"`."""
+"""The syntax of a search, such as `outcome:error,timeout -namespace:test "timed out"`."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -8,14 +8,14 @@ from typing import NamedTuple, Self
 
 MAX_QUERY_CHARS = 1000
 
-_CURLY_QUOTES = str.maketrans("“”„", '"""')  # as a chat program or a phone leaves them
+_CURLY_QUOTES = str.maketrans("“”„", '"""')  # Chat programs and phones produce these.
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _FIELD = re.compile(r"(-?[A-Za-z][A-Za-z_]*)\s*:")
 _ERROR_NAME = re.compile(r"[A-Z][A-Za-z]*:\s")
-# Times as the pages print them, spaces and all.
+# These match times as the pages print them, including the spaces.
 _TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d(?:\.\d+)?)?(?: UTC)?(?![^\s,])")
 _AGE = r"\d+ (?:s|min|h|d) ago\b"
-# After a space, what looks like the next term is not this one's value.
+# A value may follow a space, unless it looks like the start of the next term.
 _VALUE = re.compile(
     rf'(?:\s+(?!\s|{_FIELD.pattern}))?(?P<text>{_QUOTED}|{_TIME.pattern}|{_AGE}|[^\s,"]+)',
     re.DOTALL,
@@ -26,7 +26,7 @@ _SPACE = re.compile(r"\s*")
 
 
 class SearchError(ValueError):
-    """`str(error)` names the mistake, for the user."""
+    """The search has a mistake. The message is for the user."""
 
 
 class Token(NamedTuple):
@@ -37,7 +37,10 @@ class Token(NamedTuple):
 
 @dataclass(frozen=True)
 class Query:
-    """A row matches one value of every term, none of a "-" term's, and holds every word."""
+    """A parsed search.
+
+    A row matches if it has every word, one value of each term, and no value of a negated term.
+    """
 
     terms: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     words: tuple[str, ...] = ()
@@ -50,7 +53,7 @@ class Query:
         return " ".join([*terms, *(quote(word, always=":" in word) for word in self.words)])
 
     def with_term(self, name: str, *values: str) -> Self:
-        """A copy with these values for the field, or without the field if there are none."""
+        """Return a copy with these values for the field. With no values, the field is removed."""
         terms = {**self.terms, name: values}
         return replace(self, terms={name: values for name, values in terms.items() if values})
 
@@ -76,7 +79,7 @@ def tokenize(text: str, fields: Collection[str]) -> Iterator[Token]:
     while (start := _skip(_SPACE, text, at)) < len(text):
         name = _FIELD.match(text, start)
         is_term = name and _is_term(name, fields)
-        # What follows the name of an exception is its message, but for a term with no space in it.
+        # The text after an exception's name is its message. Only a term with no space ends that.
         in_error |= bool(name and not is_term and _ERROR_NAME.match(text, start))
         if not in_error and (time := _TIME.match(text, start)):
             at = time.end()

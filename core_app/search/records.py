@@ -1,4 +1,4 @@
-"""The fields and words that searches of reconciles and of admissions have in common."""
+"""The search fields that reconciles, admissions and changes have in common."""
 
 import json
 import re
@@ -39,7 +39,7 @@ def time_fields(model: type[Record], deploys: fields.Deploys) -> list[Field]:
 
 
 def as_json(word: str) -> str:
-    """A word as a JSON column holds it, with its quotes."""
+    """Return a string as a JSON column holds it, with its quotes."""
     return json.dumps(word, ensure_ascii=False)
 
 
@@ -63,7 +63,7 @@ def _match_time(values: Sequence[str]) -> Q:
 
 
 def _match_repeats(model: type[Record], value: str) -> Q:
-    """The records from the oldest to the newest that say the same as the newest."""
+    """Return the condition for a folded row: the repeats of the second id, back to the first."""
     if not (match := re.fullmatch("([0-9]{1,18})-([0-9]{1,18})", value)):
         raise SearchError("repeats takes the ids of two records, as in repeats:12-40")
     first_id, last_id = map(int, match.groups())
@@ -76,7 +76,7 @@ def _match_repeats(model: type[Record], value: str) -> Q:
     for text, each in zip(texts, content, strict=True):
         found &= Q(IsNull(text, True) if each is None else Exact(text, each))
     found &= Q(started_at__lt=at + timedelta(microseconds=1)) & ~Q(started_at=at, pk__gt=last_id)
-    # If the oldest has been pruned, so has every record like it from before.
+    # If the oldest record has been pruned, so have all earlier ones, and no bound is needed.
     if since := rows.filter(pk=first_id).values_list("started_at", flat=True).first():
         found &= Q(started_at__gte=since) & ~Q(started_at=since, pk__lt=first_id)
     return found

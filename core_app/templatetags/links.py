@@ -1,4 +1,4 @@
-"""Links to objects and searches, and buttons that need a permission."""
+"""Template tags for links to objects and searches, and for buttons that need a permission."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -35,7 +35,7 @@ def key(item: Keyed) -> str:
 
 @register.simple_tag(takes_context=True, name="object_url")
 def object_url_here(context: template.Context, of_kind: Any, item: Keyed) -> str:
-    """On the cluster of the row, or else of what the page is about."""
+    """Return the object's URL on the picked cluster, or else on that of the row or the page."""
     picker = getattr(context.get("request"), "picker", None)
     cluster = picker.chosen if picker else ""
     if not cluster and (shell := context.get("shell")) and shell.has_clusters:
@@ -45,7 +45,7 @@ def object_url_here(context: template.Context, of_kind: Any, item: Keyed) -> str
 
 
 def object_url(of_kind: Any, item: Keyed, cluster: str = "") -> str:
-    """`of_kind` is any row or dict with an `api_version` and a `kind`."""
+    """Return an object's URL. `of_kind` is any row or dict with an `api_version` and a `kind`."""
     namespace, name = _key(item)
     read = of_kind.__getitem__ if isinstance(of_kind, Mapping) else partial(getattr, of_kind)
     kind = {"api_version": read("api_version"), "kind": read("kind")}
@@ -55,7 +55,7 @@ def object_url(of_kind: Any, item: Keyed, cluster: str = "") -> str:
 
 @register.simple_tag
 def search_url(route: str, base: Query | str = "", **terms: object) -> str:
-    """A link to a history page that narrows `base` by the terms that are not empty."""
+    """Return the URL of a history page that searches for `base` and the non-empty terms."""
     query = base if isinstance(base, Query) else Query()
     for name, values in terms.items():
         if values:
@@ -66,7 +66,10 @@ def search_url(route: str, base: Query | str = "", **terms: object) -> str:
 
 @register.simple_tag
 def fold_url(route: str, fold: Fold[Any], base: Query | str = "") -> str:
-    """A link to just the records of a folded row. Of a search, only its words can split a fold."""
+    """Return the URL that lists the records of a folded row.
+
+    It keeps the words of the search, because a word can match only some of an object's repeats.
+    """
     words = base.words if isinstance(base, Query) else ()
     query = Query({"repeats": (f"{fold.oldest.pk}-{fold.newest.pk}",)}, words)
     return f"{search_link(route, str(query))}&fold=off"
@@ -74,7 +77,7 @@ def fold_url(route: str, fold: Fold[Any], base: Query | str = "") -> str:
 
 @register.simple_tag
 def lacks(user: User, permission: str, row: ScopedModel | None = None) -> str:
-    """Why the user may not use a permission of permissions.py, on the row or else anywhere."""
+    """Return a message if the user lacks the permission on the row (or everywhere), else ""."""
     needed = getattr(permissions, permission)
     may = user.has_perm(needed, row) if row else guard.permitted_operators(user, needed)
     return "" if may else lacking(needed)

@@ -1,4 +1,4 @@
-"""Icons, badges, times and numbers, written the same way on every page."""
+"""Template tags that show icons, badges, times and numbers the same way on every page."""
 
 import re
 from datetime import UTC, datetime
@@ -50,13 +50,13 @@ def badge(state: str, label: str = "") -> SafeString:
 
 @register.filter
 def when(moment: datetime | float | None) -> str:
-    """As "3 min ago" or "in 5 s", with the exact time a tap away. A float is an epoch time."""
+    """Show a time as "3 min ago" or "in 5 s", with the exact time as a tooltip."""
     return _time(moment, relative=True)
 
 
 @register.filter
 def age(moment: datetime | float | None) -> str:
-    """As `when`, but "3 min"."""
+    """Show the time since a moment, such as "3 min", with the exact time as a tooltip."""
     return _time(moment, relative=False)
 
 
@@ -75,14 +75,14 @@ def _time(moment: datetime | float | None, *, relative: bool) -> str:
 
 @register.filter
 def filename(source: str) -> str:
-    """The end of a long path, which is the part that tells files apart."""
+    """Shorten a long path to its last two parts, which tell files apart."""
     parts = source.split("/")
     return source if len(parts) <= 3 else "/".join(["…", *parts[-2:]])
 
 
 @register.filter
 def with_code(text: str) -> SafeString:
-    """Set what is between backticks as code. The rest stays text."""
+    """Escape the text, and show the parts between backticks as code."""
     return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
@@ -93,7 +93,7 @@ def periods() -> tuple[Period, ...]:
 
 @register.filter
 def duration(seconds: float) -> str:
-    """A configured length of time, which must not be rounded as `span` would."""
+    """Format a configured length of time exactly. `span` would round it."""
     for unit, size in (("h", 3600), ("min", 60)):
         if seconds % size == 0:
             return f"{seconds / size:g} {unit}"
