@@ -1,6 +1,7 @@
-"""Write a Kubernetes operator: everything its author needs is importable from here.
+"""The public interface for writing a Kubernetes operator.
 
-This package and `pilothouse.testing` are the public interface. Their submodules are not.
+Import from `pilothouse`, `pilothouse.testing`, `pilothouse.ansible` and `pilothouse.kopf`. All
+other modules are private, and may change in any release.
 """
 
 from importlib import import_module
@@ -46,7 +47,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Only an operator that uses these imports pydantic."""
+        """Import the typed classes on first use, so that other operators need not load pydantic."""
         if name not in ("Condition", "Model", "Resource"):
             raise AttributeError(f"module 'pilothouse' has no attribute {name!r}")
         module = "resource" if name == "Resource" else "model"

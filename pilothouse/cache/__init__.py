@@ -1,1 +1,1 @@
-"""The shared cache: reflectors list and watch into stores, and informers tell controllers."""
+"""The shared cache. Reflectors list and watch objects into stores; informers notify controllers."""

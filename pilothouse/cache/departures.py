@@ -1,6 +1,6 @@
-"""Tells an object that was deleted from one that only stopped matching a selector.
+"""Distinguishes an object that was deleted from one that only stopped matching a selector.
 
-A watch reports the two alike, so the API server is asked whether the object is still there.
+A watch reports both as deleted, so the API server is asked whether the object still exists.
 """
 
 import asyncio
@@ -17,27 +17,27 @@ from pilothouse.kube.errors import ApiError, UnknownKind, retry_delay
 from pilothouse.kube.kind import Object
 from pilothouse.reports.crashes import crash_log
 
-_AT_ONCE = 8
+_MAX_CONCURRENT = 8
 
-Then = Callable[[Change], None]
+Callback = Callable[[Change], None]
 
 
 class Departures:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._waiting: deque[tuple[Informer, Change, Then]] = deque()
+        self._waiting: deque[tuple[Informer, Change, Callback]] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
 
     def __bool__(self) -> bool:
         return bool(self._tasks)
 
-    def tell(self, informer: Informer, change: Change, then: Then) -> None:
-        """Pass the change on: at once, or if it may be a departure, once that is known."""
+    def tell(self, informer: Informer, change: Change, then: Callback) -> None:
+        """Pass a change to `then`. A deletion that may be a deselection is checked first."""
         if change.event != "deleted" or not informer.scope.hides_objects:
             then(change)
             return
         self._waiting.append((informer, change, then))
-        if len(self._tasks) < _AT_ONCE:
+        if len(self._tasks) < _MAX_CONCURRENT:
             self._tasks.add(asyncio.create_task(self._work()))
 
     def clear(self) -> None:
@@ -52,7 +52,7 @@ class Departures:
                 live = await self._find(informer, change)
                 then(_deselection(informer, change, live) if live else change)
             except Exception:
-                crash_log.exception("The departure of a %s was lost", informer.kind)
+                crash_log.exception("Cannot tell whether a %s was deleted", informer.kind)
         self._tasks.discard(asyncio.current_task())
 
     async def _find(self, informer: Informer, change: Change) -> Object | None:
@@ -74,7 +74,7 @@ def _deselection(informer: Informer, change: Change, live: Object) -> Change:
     left.new = live
     unmet = informer.scope.selector.unmet(metadata.get("labels") or {})
     left.paths = [("metadata", "labels", key) for key in unmet]
-    left.is_metadata = not unmet  # a field took it out, and only the metadata was read
+    left.is_metadata = not unmet  # A field selector excluded it, and only metadata was read.
     is_untouched = change.is_one_write and metadata["resourceVersion"] == change.entry.version
     left.writer = managed_fields.writer(change.new, live) if is_untouched else None
     return left

@@ -1,4 +1,4 @@
-"""One object as the cache keeps it."""
+"""The form in which the cache stores one object."""
 
 import orjson
 
@@ -7,7 +7,7 @@ from pilothouse.kube.kind import Key, Object, is_terminating
 
 
 class CachedObject:
-    """An object kept as JSON: a fraction of a dict's size, and every reader gets its own copy."""
+    """An object stored as JSON, which is much smaller than a dict and gives each reader a copy."""
 
     __slots__ = ("key", "labels", "owners", "raw", "terminating", "uid", "version")
 
@@ -19,7 +19,7 @@ class CachedObject:
         self.labels: dict[str, str] | None = metadata.get("labels")
         self.owners = tuple(owner["uid"] for owner in metadata.get("ownerReferences") or ())
         self.terminating = is_terminating(obj)
-        self.raw = codec.freeze(obj)
+        self.raw = codec.encode_for_cache(obj)
 
     def load(self) -> Object:
         obj: Object = orjson.loads(self.raw)

@@ -1,4 +1,4 @@
-"""Finding a store's objects by keys that a function gives them."""
+"""Indexes a store's objects by the keys that a user's function returns."""
 
 from collections.abc import Callable, Collection, Hashable, Set
 from typing import TypeAlias
@@ -9,7 +9,7 @@ from pilothouse.kube.kind import Key
 KeysOf: TypeAlias = Callable[[CachedObject], Collection[str]]
 IndexKey: TypeAlias = tuple[Hashable, str]  # an index's name, and one of its keys
 
-# An object is filed under this key alone if the index's function raises on it.
+# The only key of an object on which the index function raises.
 UNKNOWN_KEY = "\0unknown"
 
 
@@ -17,7 +17,7 @@ class Index:
     def __init__(self, keys_of: KeysOf) -> None:
         self.keys_of = keys_of
         self._objects: dict[str, set[Key]] = {}
-        self._keys: dict[Key, tuple[str, ...]] = {}  # kept, as the function may not be pure
+        self._keys: dict[Key, tuple[str, ...]] = {}  # The function may answer differently later.
 
     def add(self, entry: CachedObject) -> None:
         if keys := tuple(set(self.keys_of(entry))):

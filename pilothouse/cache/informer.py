@@ -1,4 +1,4 @@
-"""One kind and scope, watched in each of the manager's namespaces and shared by controllers."""
+"""Watches one kind in each of the manager's namespaces, and notifies the subscribed controllers."""
 
 import asyncio
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -26,13 +26,13 @@ class Subscriber:
 class Informer:
     def __init__(self, kind: Kind, scope: Scope, namespace: str, observe: "Observer") -> None:
         self.kind = kind
-        self.namespace = namespace  # if set, watched instead of the manager's namespaces
+        self.namespace = namespace  # If set, it replaces the manager's namespaces.
         self.scope = scope
-        self.indexes: dict[Hashable, KeysOf] = {}  # complete before it runs
+        self.indexes: dict[Hashable, KeysOf] = {}  # All are added before the informer runs.
         self.namespaced = True
         self.subscribers: list[Subscriber] = []
-        self.reflectors: dict[str, Reflector] = {}  # by namespace; "" watches them all
-        self._undiscovered: Fault | None = None
+        self.reflectors: dict[str, Reflector] = {}  # by namespace, or "" for all namespaces
+        self._discovery_fault: Fault | None = None
         self._observe = observe
 
     async def run(self, api: Api, namespaces: Sequence[str], timings: WatchTimings) -> None:
@@ -57,7 +57,7 @@ class Informer:
             try:
                 return (await api.discovery.resolve(self.kind)).namespaced
             except Exception as error:
-                self._undiscovered = note_fault(self.kind, error, self._undiscovered)
+                self._discovery_fault = note_fault(self.kind, error, self._discovery_fault)
                 await asyncio.sleep(retry_delay(error, next(failures)))
 
     def _changed(self, change: Change) -> None:
@@ -70,14 +70,14 @@ class Informer:
             subscriber.on_health()
 
     def faults(self) -> list[tuple[str, Fault]]:
-        """The watches that are failing or throttled, each with its namespace."""
+        """Return the namespace and the fault of each watch that is failing or throttled."""
         if not self.reflectors:
-            return [("", self._undiscovered)] if self._undiscovered else []
+            return [("", self._discovery_fault)] if self._discovery_fault else []
         return [(r.namespace, r.fault) for r in self.reflectors.values() if r.fault]
 
     @property
     def state(self) -> WatchState:
-        """The cache can be relied on only while every namespace is being watched."""
+        """The combined state, which is `WATCHING` only while every namespace is being watched."""
         if {reflector.state for reflector in self.reflectors.values()} == {WatchState.WATCHING}:
             return WatchState.WATCHING
         return WatchState.FAILING if self.faults() else WatchState.STARTING
@@ -90,6 +90,7 @@ class Informer:
         return self.reflectors.get("") or self.reflectors.get(namespace)
 
     def reliable_store(self, namespace: str) -> Store | None:
+        """Return the namespace's store if it is up to date enough to answer reads."""
         reflector = self.reflector(namespace)
         if reflector and reflector.state is WatchState.WATCHING and not reflector.store.behind:
             return reflector.store
@@ -107,7 +108,7 @@ class Informer:
         return sum(len(reflector.store.watched) for reflector in self.reflectors.values())
 
     def statuses(self) -> list[WatchStatus]:
-        undiscovered: WatchStatus = {
+        common: WatchStatus = {
             "api_version": self.kind.api_version,
             "kind": self.kind.kind,
             "namespace": self.namespace,
@@ -115,7 +116,7 @@ class Informer:
             "fields": self.scope.fields,
             "metadata_only": self.scope.metadata_only,
             "state": self.state.value,
-            "detail": self._undiscovered.detail if self._undiscovered else "",
+            "detail": self._discovery_fault.detail if self._discovery_fault else "",
             "objects": 0,
             "bytes": 0,
             "indexes": [name for name in self.indexes if isinstance(name, str)],
@@ -124,7 +125,7 @@ class Informer:
         }
         return [
             {
-                **undiscovered,
+                **common,
                 "namespace": reflector.namespace,
                 "state": reflector.state.value,
                 "detail": reflector.fault.detail if reflector.fault else "",
@@ -133,7 +134,7 @@ class Informer:
                 "last_heard_at": reflector.last_heard_at,
             }
             for reflector in self.reflectors.values()
-        ] or [undiscovered]
+        ] or [common]
 
 
 Observer = Callable[[Informer, Change], object]

@@ -1,4 +1,4 @@
-"""`Cache`: what a mapper reads."""
+"""`Cache`, the read-only view of the shared cache that mapper functions receive."""
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.shared import SharedCache
@@ -7,20 +7,22 @@ from pilothouse.kube.selectors import Labels, Selector
 
 
 class NotSynced(Exception):
-    """A watch of the kind has not listed its objects yet, so the cache lacks them."""
+    """The kind's watch has not finished its first list, so the cache is incomplete."""
 
 
 class Cache:
-    """Reads of what the manager's controllers watch. They never wait, and never ask the server.
+    """Read-only access to the objects that the manager's controllers watch.
 
-    Objects that do not fit their class are given too, so that their changes still lead to runs.
+    A read never waits and never calls the API server. Reading a kind that no controller watches
+    raises `LookupError`. Objects that do not match their `Resource` class are returned too, so that
+    their changes still trigger runs.
     """
 
     def __init__(self, shared: SharedCache) -> None:
         self._shared = shared
 
     def _informers(self, kind: Kind) -> list[Informer]:
-        """Those that have whole objects come first."""
+        """Return the kind's informers, with the metadata-only ones last."""
         if not (informers := self._shared.of_kind(kind)):
             raise LookupError(f"No controller watches {kind}, so it is not in the cache")
         if not all(each.has_listed for each in informers):
@@ -30,6 +32,7 @@ class Cache:
     def get(
         self, kind: Kind | type[ObjectT], name: str, namespace: str | None = None
     ) -> ObjectT | None:
+        """Return a copy of the cached object, or None if it is not in the cache."""
         kind = require_kind(kind, "kind")
         for informer in self._informers(kind):
             if informer.namespaced and not namespace:
@@ -49,6 +52,11 @@ class Cache:
         labels: Labels | None = None,
         index: tuple[str, str] | None = None,
     ) -> list[ObjectT]:
+        """Return copies of the cached objects, sorted by namespace and name.
+
+        `labels` is a label selector. `index` is the name of an index from `Manager.add_index`, and
+        the key to look up in it.
+        """
         kind, selector = require_kind(kind, "kind"), Selector.parse(labels)
         informers = self._informers(kind)
         if index:

@@ -1,4 +1,4 @@
-"""List, then watch, one kind in one namespace or in all, for ever."""
+"""Keeps a store up to date by listing and then watching one kind, in one namespace or in all."""
 
 import asyncio
 import logging
@@ -29,16 +29,16 @@ class WatchState(Enum):
 
 @dataclass(frozen=True)
 class WatchTimings:
-    # The server is asked to end each watch before `silence` is up, so a quiet watch that
-    # outlasts it is a dead connection, whether or not the server sends bookmarks.
+    # Seconds without data after which a connection counts as dead. The server is asked to end each
+    # watch sooner than this, so the rule holds even if it sends no bookmarks.
     silence: float = 70
-    # A watch cannot tell when etcd was restored to an earlier version; a list can.
+    # Seconds between full lists. Only a list notices that etcd was restored from a backup.
     relist_every: float = 3600
 
 
 @dataclass(frozen=True)
 class Fault:
-    """Why a watch is failing, and since when it has been."""
+    """The error that a watch is failing with, and when the failures began."""
 
     error: Exception
     since: float
@@ -54,11 +54,12 @@ def _now() -> float:
 
 
 def note_fault(kind: Kind, error: Exception, earlier: Fault | None) -> Fault:
+    """Return the fault for a new error, and log it unless it repeats the earlier one."""
     fault = Fault(error, earlier.since if earlier else time.time())
     if earlier is None or earlier.detail != fault.detail:
         report = log.warning if isinstance(error, ApiError) else crash_log.exception
         report("Cannot watch %s: %s", kind, fault.detail)
-    error.__traceback__ = None  # its frames hold whole lists of objects
+    error.__traceback__ = None  # The frames would keep whole lists of objects in memory.
     return fault
 
 
@@ -80,7 +81,7 @@ class Reflector:
         self.last_heard_at: float | None = None
         self._relist_at = 0.0
         self._failures = 0
-        self._throttles = 0  # answers of 429 in a row
+        self._throttles = 0  # consecutive 429 responses
 
     async def run(self) -> None:
         error: Exception | None = None
@@ -98,14 +99,15 @@ class Reflector:
                 error = caught
                 is_current = has_listed or self.state is WatchState.WATCHING
                 if is_current and getattr(caught, "code", None) == 429:
-                    await self._wait_as_told(caught)
+                    await self._wait_while_throttled(caught)
                 else:
                     await self._recover(caught)
 
-    async def _wait_as_told(self, error: Exception) -> None:
-        """The cache goes on answering, since live reads would add to an overloaded server's work.
+    async def _wait_while_throttled(self, error: Exception) -> None:
+        """Wait after a 429, while the cache keeps answering reads.
 
-        The fault is still noted, so that a refusal which lasts becomes a finding.
+        Direct reads would add to the load of an overloaded server. The fault is still recorded, so
+        that lasting throttling becomes a finding.
         """
         self._throttles += 1
         self.fault = note_fault(self.kind, error, self.fault)
@@ -115,7 +117,7 @@ class Reflector:
     async def _recover(self, error: Exception) -> None:
         self._failures += 1
         code = error.code if isinstance(error, ApiError) else None
-        # One cut or one expired version is routine, and the next try mends it at once.
+        # A single dropped connection or expired resource version is routine: retry at once.
         routine = self._failures == 1 and self.state is WatchState.WATCHING
         cut = routine and isinstance(error, ClusterUnreachable)
         if not cut and code not in (401, 403, 429):
@@ -127,7 +129,7 @@ class Reflector:
 
     async def _list(self) -> None:
         if self.state is not WatchState.WATCHING:
-            # Nobody reads the store until this list is in, and it may never be allowed.
+            # Nobody reads the store until this list succeeds, which may never happen.
             self.store.forget_writes()
         earlier_writes = self.store.pending_writes()
         try:
@@ -135,14 +137,14 @@ class Reflector:
         except ApiError as error:
             if error.code != 410:
                 raise
-            entries, version = await self._read_all(paged=False)  # paging outlasted its token
+            entries, version = await self._read_all(paged=False)  # The continue token expired.
         before = self.store.watched
         self.store.replace(entries, version, earlier_writes)
         self._relist_at = _now() + self.timings.relist_every * random.uniform(0.9, 1.1)
         for entry in entries:
-            self._announce(before.pop(entry.key, None), entry)
+            self._notify(before.pop(entry.key, None), entry)
         for entry in before.values():
-            self._announce(entry, None)
+            self._notify(entry, None)
 
     async def _read_all(self, *, paged: bool) -> tuple[list[CachedObject], str]:
         resource = await self.api.discovery.resolve(self.kind)
@@ -192,7 +194,7 @@ class Reflector:
 
     def _handle(self, event: Object) -> None:
         obj = event["object"]
-        if event["type"] == "ERROR":  # such as a 410, inside a stream that began with a 200
+        if event["type"] == "ERROR":  # An error, such as a 410, can follow a 200 status.
             raise error_from(obj.get("code") or 500, obj)
         self.last_heard_at = time.time()
         if self.scope.metadata_only:
@@ -203,18 +205,18 @@ class Reflector:
             self.store.advance(obj["metadata"]["resourceVersion"])
         elif event["type"] == "DELETED":
             self.store.remove(entry := CachedObject(obj))
-            self._announce(entry, None, obj)
+            self._notify(entry, None, obj)
         else:
-            self._announce(self.store.put(entry := CachedObject(obj)), entry, obj)
+            self._notify(self.store.put(entry := CachedObject(obj)), entry, obj)
 
-    def _announce(
+    def _notify(
         self, old: CachedObject | None, new: CachedObject | None, parsed: Object | None = None
     ) -> None:
-        """`parsed` is the object of a watch's event. A list gives none."""
+        """Report the changes from `old` to `new`. `parsed` is the watch event's object, if any."""
         for change in changes_between(old, new):
             if parsed and change.entry is (new or old):
                 change.new = parsed
-            # An old object also arrives as created when what had kept it out has changed.
+            # An existing object also arrives as "created" when it starts to match the selector.
             can_enter = self.scope.selector.has_exclusions or bool(self.scope.fields)
             may_be_old = change.event == "created" and can_enter
             change.is_metadata = self.scope.metadata_only

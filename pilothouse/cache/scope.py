@@ -1,4 +1,4 @@
-"""Which objects of a kind a watch asks for, and how much of each."""
+"""Says which objects of a kind a watch asks for, and whether it needs only their metadata."""
 
 from dataclasses import dataclass, field
 
@@ -20,7 +20,7 @@ class Scope:
         return bool(self.selector or self.fields)
 
     def trim(self, obj: Object) -> Object:
-        """The part of an object that is kept."""
+        """Return the part of an object that the cache keeps."""
         if not self.metadata_only:
             return obj
         metadata = obj["metadata"]

@@ -1,4 +1,4 @@
-"""All of a manager's informers, and the reads that they can answer."""
+"""Holds all of a manager's informers, and finds the one that can answer a read."""
 
 import asyncio
 from collections.abc import Iterator
@@ -12,15 +12,15 @@ from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.kube.ownership import controller_reference
 from pilothouse.kube.selectors import Selector
 
-_UNSCOPED = ("Namespace", "Node")  # the usual built-in owners that have no namespace
+_CLUSTER_SCOPED = ("Namespace", "Node")  # common built-in owners that are cluster-scoped
 
 
 class SharedCache:
     def __init__(self) -> None:
         self._informers: dict[tuple[str, str], list[Informer]] = {}
         self._by_kind: dict[Kind, list[Informer]] = {}
-        self.indexes: dict[Kind, dict[str, KeysOf]] = {}  # complete before any informer is made
-        self.observer: Observer = lambda informer, change: None  # sees every change
+        self.indexes: dict[Kind, dict[str, KeysOf]] = {}  # All are added before the first informer.
+        self.observer: Observer = lambda informer, change: None  # called for every change
         self.unstarted: asyncio.Queue[Informer] = asyncio.Queue()
 
     def __iter__(self) -> Iterator[Informer]:
@@ -28,6 +28,7 @@ class SharedCache:
             yield from informers
 
     def informer(self, kind: Kind, scope: Scope, namespace: str = "") -> Informer:
+        """Return the informer for this kind and scope. A new one is queued in `unstarted`."""
         for informer in self.of_kind(kind):
             if (informer.scope, informer.namespace) == (scope, namespace):
                 return informer
@@ -40,7 +41,7 @@ class SharedCache:
         return informer
 
     def index_for(self, kind: Kind, index: tuple[str, str]) -> KeysOf:
-        """The function of the index that a read names."""
+        """Validate the `index` argument of a read, and return the index's key function."""
         if isinstance(index, str) or [isinstance(each, str) for each in index] != [True, True]:
             raise TypeError('index is a name and a key, both text, as in index=("host", "a.com")')
         known = self.indexes.get(kind, {})
@@ -58,14 +59,18 @@ class SharedCache:
         return self._informers.get(group_and_kind, [])
 
     def children_of(self, uid: str, namespace: str) -> Iterator[tuple[Kind, Key]]:
-        """The watched objects that have an owner reference to this uid. One may come twice."""
+        """Yield the watched objects that have an owner reference to this uid, perhaps repeatedly."""
         for informer in self:
             for reflector in informer.reflectors.values():
                 for entry in reflector.store.select(namespace, Selector(), uid):
                     yield informer.kind, entry.key
 
     def owner_of(self, obj: Object) -> tuple[Kind, Key] | None:
-        """Its controlling owner, or else its first. A reference does not tell the owner's scope."""
+        """Return the kind and key of the object's controlling owner, or else of its first owner.
+
+        An owner reference does not say whether the owner is namespaced. It is taken to be, unless
+        an informer or `_CLUSTER_SCOPED` says otherwise.
+        """
         references = obj["metadata"].get("ownerReferences") or [None]
         if (reference := controller_reference(obj) or references[0]) is None:
             return None
@@ -74,13 +79,18 @@ class SharedCache:
         except ValueError:
             return None
         informers = self.of_any_version(group_kind(kind))
-        is_namespaced = all(each.namespaced for each in informers) and kind.kind not in _UNSCOPED
+        is_namespaced = (
+            all(each.namespaced for each in informers) and kind.kind not in _CLUSTER_SCOPED
+        )
         return kind, (obj["metadata"].get("namespace", "") * is_namespaced, reference["name"])
 
     def lookup(
         self, kind: Kind, key: Key, *, metadata_only: bool = False
     ) -> tuple[bool, CachedObject | None]:
-        """Whether the cache can answer, and the object if it exists. A selector can hide one."""
+        """Return whether the cache can answer, and the object if it exists.
+
+        A watch with a selector cannot prove that an object does not exist.
+        """
         for informer in self.of_kind(kind):
             if store := informer.reliable_store(key[0]):
                 entry, scope = store.get(key), informer.scope
@@ -89,7 +99,7 @@ class SharedCache:
         return False, None
 
     def covering(self, kind: Kind, namespace: str, selector: Selector) -> Store | None:
-        """A store that has every object of such a list, whole."""
+        """Return a store that has every object of this list in full, if there is one."""
         wide_enough = (
             each
             for each in self.of_kind(kind)
@@ -99,7 +109,8 @@ class SharedCache:
         return next(filter(None, (each.reliable_store(namespace) for each in wide_enough)), None)
 
     def note_write(self, kind: Kind, obj: Object) -> None:
-        entries: dict[bool, CachedObject] = {}  # the whole object, and its metadata
+        """Record an object that this manager wrote, so that reads see it before the watch does."""
+        entries: dict[bool, CachedObject] = {}  # keyed by whether it is metadata only
         for informer, store in self._stores(kind, obj["metadata"].get("namespace", "")):
             if informer.kind != kind:
                 store.await_version(obj["metadata"].get("resourceVersion", ""))

@@ -1,4 +1,4 @@
-"""One watch's objects, their changes, and our own writes that the watch has yet to deliver."""
+"""Stores one watch's objects, overlaid with this manager's writes until the watch delivers them."""
 
 import time
 from collections.abc import Hashable, Iterator, Mapping, Set
@@ -14,20 +14,20 @@ from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.kind import Key, Object
 from pilothouse.kube.selectors import Selector
 
-# A deleted uid never returns, so it is remembered only for as long as a watch can lag.
+# Seconds for which a deleted uid is remembered. It only has to outlast the watch's lag.
 _REMEMBER_DELETES = 300
 
 
 def version_number(resource_version: str | None) -> int:
-    """kube-apiserver's versions are numbers that grow, within one kind."""
+    """Convert a resource version to a number. Within one kind, these numbers only grow."""
     return int(resource_version) if resource_version and resource_version.isdecimal() else 0
 
 
 class Store:
     def __init__(self, scope: Scope, indexes: Mapping[Hashable, KeysOf] | None = None) -> None:
-        self.version = ""  # how far the watch has come
+        self.version = ""  # the last resource version that the watch delivered
         self.watched: dict[Key, CachedObject] = {}
-        self.size = 0  # of those objects, in bytes of JSON
+        self.size = 0  # the size of `watched`, in bytes of JSON
         self._scope = scope
         self._indexes = {name: Index(keys_of) for name, keys_of in (indexes or {}).items()}
         self._by_owner: dict[str, set[Key]] = {}
@@ -36,7 +36,7 @@ class Store:
         self._deleted: dict[str, float] = {}
         self._awaited = 0
 
-    # What the watch delivers.
+    # Updates from the watch.
 
     def put(self, entry: CachedObject) -> CachedObject | None:
         old = self._drop(entry.key)
@@ -44,7 +44,7 @@ class Store:
         self.size += len(entry.raw)
         for custom in self._indexes.values():
             custom.add(entry)
-        for index, name in self._places(entry):
+        for index, name in self._built_in_indexes(entry):
             index.setdefault(name, set()).add(entry.key)
         self._seen(entry)
         return old
@@ -55,7 +55,7 @@ class Store:
         return self._drop(entry.key)
 
     def advance(self, version: str) -> None:
-        """The watch has delivered everything up to this version."""
+        """Record that the watch has delivered everything up to this version."""
         self.version = version
         reached, horizon = version_number(version), time.monotonic() - _REMEMBER_DELETES
         self._written = {
@@ -75,7 +75,7 @@ class Store:
     def replace(
         self, entries: list[CachedObject], version: str, earlier_writes: list[CachedObject]
     ) -> None:
-        """Take a new list, and forget our earlier writes, which it has replaced."""
+        """Replace the contents with a new list, which supersedes the writes made before it."""
         for entry in earlier_writes:
             if self._written.get(entry.key) is entry:
                 del self._written[entry.key]
@@ -99,19 +99,19 @@ class Store:
             self.size -= len(old.raw)
             for custom in self._indexes.values():
                 custom.discard(key)
-            for index, name in self._places(old):
+            for index, name in self._built_in_indexes(old):
                 index[name].discard(key)
                 if not index[name]:
                     del index[name]
         return old
 
-    def _places(self, entry: CachedObject) -> Iterator[tuple[dict[str, set[Key]], str]]:
-        """Each index that files the object, with the name that it is under."""
+    def _built_in_indexes(self, entry: CachedObject) -> Iterator[tuple[dict[str, set[Key]], str]]:
+        """Yield the namespace and owner indexes, each with the object's key in it."""
         yield self._by_namespace, entry.key[0]
         for uid in set(entry.owners):
             yield self._by_owner, uid
 
-    # What we wrote.
+    # This manager's own writes.
 
     def note_write(self, entry: CachedObject) -> None:
         earlier = self._written.get(entry.key)
@@ -124,7 +124,7 @@ class Store:
         self._deleted[uid] = time.monotonic()
 
     def await_version(self, version: str) -> None:
-        """After a write through another API version, be `behind` until the watch delivers it."""
+        """Mark the store as `behind` until it sees a write made through another API version."""
         self._awaited = max(self._awaited, version_number(version))
 
     @property
@@ -138,7 +138,7 @@ class Store:
         if written and not self._scope.selector.matches(written.labels or {}):
             return None
         if self._scope.fields and key not in self.watched:
-            return None  # only the API server can tell what a field selector matches
+            return None  # Only the API server can evaluate a field selector.
         entry = written or self.watched.get(key)
         return None if entry is None or entry.uid in self._deleted else entry
 
@@ -162,8 +162,8 @@ class Store:
             entry = self.get(key)
             if entry is None or (owner is not None and owner not in entry.owners):
                 continue
-            is_unfiled = index and key in self._written
-            if index and is_unfiled and index[1] not in self._indexes[index[0]].keys_of(entry):
+            is_unindexed = index and key in self._written
+            if index and is_unindexed and index[1] not in self._indexes[index[0]].keys_of(entry):
                 continue
             if selector.matches(entry.labels or {}):
                 yield entry
@@ -171,15 +171,15 @@ class Store:
 
 @dataclass(eq=False)
 class Change:
-    """One change to one object. Its paths and writer are worked out once, on first use."""
+    """One change to one object. Its paths and its writer are computed on first use."""
 
     # A watch with a selector reports an object that has left it as deleted. See `Departures`.
     event: Literal["created", "updated", "deleted", "deselected"]
-    entry: CachedObject  # for a deletion, the last state known
+    entry: CachedObject  # for a deletion, the last known state
     previous: CachedObject | None = None  # for an update
-    # False for what a list has found, which may be the work of many writes.
+    # False for a change found by a list, which may combine many writes.
     is_one_write: bool = True
-    is_metadata: bool = False  # the watch has only that, so other fields may have changed too
+    is_metadata: bool = False  # The watch sees only metadata, so more may have changed.
 
     @property
     def entries(self) -> tuple[CachedObject, ...]:
@@ -187,7 +187,7 @@ class Change:
 
     @property
     def stamp(self) -> tuple[str, str] | None:
-        """The uid and version that a journal would have noted, had a run made this change."""
+        """The uid and resource version by which a run's journal would identify this write."""
         if self.event == "deleted":
             return self.entry.uid, ""
         return (self.entry.uid, self.entry.version) if self.is_one_write else None
@@ -204,7 +204,7 @@ class Change:
             return managed_fields.writer(self.old, self.new)
         return managed_fields.creator(self.new)
 
-    # Shared by all who look at this change, so never handed to a user's function.
+    # All subscribers share these dicts, so never pass them to an operator's function.
 
     @cached_property
     def old(self) -> Object:
@@ -216,7 +216,7 @@ class Change:
 
 
 def changes_between(old: CachedObject | None, new: CachedObject | None) -> list[Change]:
-    """If the uid differs, the name was reused: that is a deletion and then a creation."""
+    """Return the changes from `old` to `new`. A new uid means a deletion and then a creation."""
     if old and new and old.uid == new.uid:
         return [] if old.raw == new.raw else [Change("updated", new, old)]
     return [*([Change("deleted", old)] if old else []), *([Change("created", new)] if new else [])]

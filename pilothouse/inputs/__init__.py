@@ -1,1 +1,1 @@
-"""Reading and checking what users give us: addresses, durations and YAML files."""
+"""Reads and validates user input: addresses, durations and YAML files."""

@@ -1,4 +1,4 @@
-"""`HOST:PORT` addresses to listen on."""
+"""Parses `HOST:PORT` addresses and URLs."""
 
 import os
 import socket
@@ -14,7 +14,7 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Read `HOST:PORT`, `[IPV6]:PORT`, or `:PORT` for every address, IPv6 included."""
+        """Parse `HOST:PORT` or `[IPV6]:PORT`. `:PORT` means all IPv4 and IPv6 addresses."""
         host, colon, port = text.strip().rpartition(":")
         if not colon or not port.isascii() or not port.isdigit() or int(port) > 65535:
             raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:8000")
@@ -25,15 +25,17 @@ class Address(NamedTuple):
         return self.host in ("", "0.0.0.0", "::")
 
     def nearby(self) -> "Address":
-        """Where a program on this machine reaches it."""
+        """Return the address at which a program on this machine can connect."""
         return Address("127.0.0.1", self.port) if self.is_everywhere else self
 
     def listen(self, option: str) -> socket.socket:
-        """Bind and listen. `option` is the flag to name if that fails."""
-        both = self.host in ("", "::") and socket.has_dualstack_ipv6()
-        family = socket.AF_INET6 if both or ":" in self.host else socket.AF_INET
+        """Return a listening socket. If binding fails, the error names the flag `option`."""
+        dual_stack = self.host in ("", "::") and socket.has_dualstack_ipv6()
+        family = socket.AF_INET6 if dual_stack or ":" in self.host else socket.AF_INET
         try:
-            return socket.create_server(self, family=family, backlog=1024, dualstack_ipv6=both)
+            return socket.create_server(
+                self, family=family, backlog=1024, dualstack_ipv6=dual_stack
+            )
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
             raise StartupError(

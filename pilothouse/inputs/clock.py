@@ -1,4 +1,4 @@
-"""The time as an operator's code sees it, which a test can move."""
+"""The clock for operators' code, which tests can move forward."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -6,7 +6,7 @@ _ahead = timedelta()
 
 
 def now() -> datetime:
-    """The time in UTC. In a test, `cluster.advance` moves it."""
+    """Return the current time in UTC. In a test, `cluster.advance` moves it forward."""
     return datetime.now(UTC) + _ahead
 
 

@@ -16,6 +16,7 @@ _LONGEST = timedelta(days=3650).total_seconds()
 
 
 def seconds(value: Duration, what: str, *, allow_zero: bool = False) -> float:
+    """Validate a duration and return it in seconds. `what` names the value in errors."""
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if isinstance(value, bool) or not isinstance(value, int | float):
@@ -28,7 +29,7 @@ def seconds(value: Duration, what: str, *, allow_zero: bool = False) -> float:
 
 
 def parse_duration(text: str) -> float:
-    """Seconds, which may be 0 or negative, as Go reads them. The error does not quote the text."""
+    """Parse a Go duration into seconds, which may be 0 or negative."""
     text = text.strip()
     if re.fullmatch(r"[0-9.]+", text) and text != "0":
         raise ValueError("a duration needs a unit, as in 30s, 5m or 1h")
@@ -39,7 +40,10 @@ def parse_duration(text: str) -> float:
 
 
 def read_duration(text: str, units: Collection[str]) -> timedelta | None:
-    """None unless it is written in these units. To durationpy, a slip like 5mm is five months."""
+    """Parse a duration, or return None if it is malformed or uses a unit outside `units`.
+
+    The units are checked because durationpy would read a typo such as 5mm as five months.
+    """
     with suppress(durationpy.DurationError):
         if all(unit in units for unit in re.findall(r"[^-+.0-9]+", text)):
             return durationpy.from_str(text)

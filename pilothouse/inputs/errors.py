@@ -1,5 +1,8 @@
-"""The one error that start-up raises for something the user can mend."""
+"""The error for start-up problems that the user can fix."""
 
 
 class StartupError(Exception):
-    """Its text is the whole message for the user: the cause and, where known, the fix."""
+    """A problem that stops a command.
+
+    Its text, with the cause and the fix, is all the user sees.
+    """

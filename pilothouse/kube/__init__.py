@@ -1,5 +1,5 @@
-"""The wire to an API server: kinds, errors, credentials, requests and discovery.
+"""Talks to a Kubernetes API server: kinds, errors, credentials, requests and discovery.
 
-Objects are plain dicts. The official client supplies credentials and TLS; its models drop fields
-that they do not know, so they are not used.
+Objects are plain dicts. The official client's models are not used, because they drop the fields
+that they do not know.
 """

@@ -1,4 +1,4 @@
-"""One API server: its transport, its discovery, and paged lists."""
+"""Bundles the transport and the discovery of one API server, and lists objects in pages."""
 
 from collections.abc import AsyncIterator
 
@@ -14,7 +14,7 @@ _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=
 
 class Api:
     def __init__(self, config: ClusterConfig) -> None:
-        # Not at the top: processes that never reach a cluster need not load aiohttp and kubernetes.
+        # Imported here, so that a process that never calls a cluster does not load aiohttp.
         from pilothouse.kube.transport import Transport
 
         self.config = config
@@ -31,7 +31,7 @@ class Api:
         paged: bool = True,
         metadata_only: bool = False,
     ) -> AsyncIterator[tuple[list[Object], str]]:
-        """A consistent list: each page's objects, with the list's resource version."""
+        """Yield each page of one consistent list: its objects and the list's resource version."""
         params = {"labelSelector": str(selector)} if selector else {}
         if fields:
             params["fieldSelector"] = fields
@@ -45,7 +45,7 @@ class Api:
                 accept=_METADATA_ONLY * metadata_only,
             )
             items = page.get("items") or []
-            for item in items:  # lists of built-in kinds leave these out
+            for item in items:  # Lists of built-in kinds omit these two fields.
                 item["apiVersion"], item["kind"] = resource.kind.api_version, resource.kind.kind
             yield items, page["metadata"].get("resourceVersion", "")
             if not page["metadata"].get("continue"):
@@ -53,7 +53,7 @@ class Api:
             params["continue"] = page["metadata"]["continue"]
 
     async def named(self, kind: Kind, namespace: str, name: str, fields: str = "") -> list[Object]:
-        """The metadata of the objects with this name. It needs only the permission to list."""
+        """Return the metadata of the objects with this name, using only the `list` permission."""
         resource = await self.discovery.resolve(kind)
         terms = field_selector({"metadata.name": name}), fields
         params = {"fieldSelector": ",".join(filter(None, terms))}

@@ -1,4 +1,4 @@
-"""Whether a server-side apply would change nothing, as far as the stored object proves it."""
+"""Decides from the stored object whether a server-side apply would change nothing."""
 
 import base64
 from collections.abc import Sequence
@@ -8,12 +8,12 @@ import orjson
 
 from pilothouse.kube.kind import Object
 
-_IDENTITY = ("name", "namespace", "uid", "resourceVersion")  # no manager owns these
-_LONGEST_LIST = 200  # matching items up takes the square of that
+_IDENTITY = ("name", "namespace", "uid", "resourceVersion")  # No field manager owns these.
+_LONGEST_LIST = 200  # Matching list items takes quadratic time.
 
 
 def is_applied(sent: Object, stored: Object, manager: str) -> bool:
-    """True if the manager owns just the fields that are sent, and they have those values."""
+    """Return whether `manager` owns exactly the sent fields, and they have the sent values."""
     mine, others = None, []
     for entry in stored["metadata"].get("managedFields") or ():
         about = entry.get("manager"), entry.get("operation"), entry.get("subresource")
@@ -35,7 +35,7 @@ def is_applied(sent: Object, stored: Object, manager: str) -> bool:
 
 
 def _with_string_data(sent: Object, stored: Object) -> Object:
-    """The API server keeps `stringData` only inside `data`."""
+    """Rebuild a Secret's `stringData`, which the API server stores only inside `data`."""
     data, given = stored.get("data") or {}, sent.get("stringData")
     texts = given.items() if isinstance(given, dict) else ()
     kept = {k: v for k, v in texts if base64.b64encode(str(v).encode()).decode() == data.get(k)}
@@ -45,38 +45,43 @@ def _with_string_data(sent: Object, stored: Object) -> Object:
 def _matches(sent: Any, stored: Any, fields: Object, others: Sequence[Object]) -> bool:
     names = fields.keys() - {"."}
     if not names:
-        # It is owned whole, or else was last sent empty, and then others own what is inside.
+        # The manager owns the value as a whole, or it last sent the value empty. In the second case
+        # other managers own the contents.
         return sent is not None and not any(others) and _json(sent) == _json(stored)
     if isinstance(sent, dict) and isinstance(stored, dict):
         return names == {f"f:{key}" for key in sent} and all(
-            key in stored and _inner(value, stored[key], f"f:{key}", fields, others)
+            key in stored and _child_matches(value, stored[key], f"f:{key}", fields, others)
             for key, value in sent.items()
         )
     if isinstance(sent, list) and isinstance(stored, list) and len(stored) <= _LONGEST_LIST:
         identities = {name: orjson.loads(name[2:]) for name in names if name[:2] in ("k:", "v:")}
-        # In the stored order, since an apply also sorts its items as they were sent.
-        owned = [(n, item) for item in stored for n, i in identities.items() if _is(item, n, i)]
+        # Keep the stored order, because an apply also reorders the items to match what was sent.
+        owned = [
+            (n, item) for item in stored for n, i in identities.items() if _refers_to(item, n, i)
+        ]
         return len(sent) == len(owned) == len({n for n, _ in owned}) == len(names) and all(
-            _inner(item, theirs, name, fields, others)
+            _child_matches(item, theirs, name, fields, others)
             for item, (name, theirs) in zip(sent, owned, strict=True)
         )
     return False
 
 
-def _inner(sent: Any, stored: Any, name: str, fields: Object, others: Sequence[Object]) -> bool:
+def _child_matches(
+    sent: Any, stored: Any, name: str, fields: Object, others: Sequence[Object]
+) -> bool:
     return _matches(sent, stored, fields[name], [each[name] for each in others if name in each])
 
 
-def _is(item: Any, name: str, identity: Any) -> bool:
-    """List items are filed by value, or by their key fields."""
+def _refers_to(item: Any, name: str, identity: Any) -> bool:
+    """Return whether a `fieldsV1` name refers to this list item, by its value or its key fields."""
     if name.startswith("v:"):
         return bool(item == identity)
     return isinstance(item, dict) and all(item.get(k) == v for k, v in identity.items())
 
 
 def _json(value: object) -> bytes | None:
-    """As JSON, in which `true` is not `1`."""
+    """Encode a value for comparison. In JSON `true` differs from `1`, unlike in Python."""
     try:
         return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
     except TypeError:
-        return None  # sending it will say what is wrong
+        return None  # The request itself will raise a clearer error.

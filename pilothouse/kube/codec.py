@@ -1,7 +1,9 @@
-"""JSON to and from objects, such that one absurdly nested object harms no other.
+"""Encodes and decodes objects as JSON, so that one deeply nested object breaks no list or watch.
 
-The API server stores objects nested 10,000 levels deep; orjson reads 1,024 and writes 254. What
-lies deeper than `MAX_DEPTH` in such an object reads as `TOO_DEEP`, and is never written back.
+The API server stores custom objects that are nested thousands of levels deep. Python's JSON
+libraries stop reading at about 1,000 levels, and orjson writes only 254. In such an object,
+whatever lies deeper than `MAX_DEPTH` is replaced by `TOO_DEEP`, and the object is never written
+back.
 """
 
 import re
@@ -21,11 +23,11 @@ def decode(raw: bytes) -> Any:
     try:
         return orjson.loads(raw)
     except orjson.JSONDecodeError:
-        return orjson.loads(_cut_text(raw))
+        return orjson.loads(_truncate_json(raw))
 
 
 def object_in(raw: bytes) -> dict[str, Any]:
-    """Empty for anything but a JSON object with sound metadata."""
+    """Decode a Kubernetes object. Return an empty dict if `raw` holds anything else."""
     try:
         value = decode(raw) if raw.lstrip().startswith(b"{") else {}
     except ValueError:
@@ -34,7 +36,7 @@ def object_in(raw: bytes) -> dict[str, Any]:
 
 
 def encode(body: object) -> bytes:
-    """A request's body."""
+    """Encode a request body. An object that was truncated on reading is refused."""
     try:
         raw = orjson.dumps(body)
     except TypeError as error:
@@ -48,33 +50,33 @@ def encode(body: object) -> bytes:
 
 
 def as_yaml(raw: bytes) -> bytes:
-    """JSON for server-side apply, which reads it as YAML and would refuse or fold some text."""
+    """Escape the characters that server-side apply, which parses YAML, would refuse or change."""
     if raw.isascii() and b"\x7f" not in raw:
         return raw
     return _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", raw.decode()).encode()
 
 
-def freeze(obj: dict[str, Any]) -> bytes:
-    """An object's compact form, for keeping. An object too deep for it is cut in place."""
+def encode_for_cache(obj: dict[str, Any]) -> bytes:
+    """Encode an object for the cache. An object that is too deep is truncated in place."""
     try:
         raw = orjson.dumps(obj)
     except TypeError:
-        _cut_value(obj, MAX_DEPTH)
+        _truncate_value(obj, MAX_DEPTH)
         raw = orjson.dumps(obj)
-    return bytes(memoryview(raw))  # orjson's result holds on to its whole buffer
+    return bytes(memoryview(raw))  # Copy it, because orjson's result keeps a larger buffer.
 
 
-def _cut_value(value: dict[str, Any] | list[Any], levels: int) -> None:
+def _truncate_value(value: dict[str, Any] | list[Any], levels: int) -> None:
     children: Any = value.items() if isinstance(value, dict) else enumerate(value)
     for key, child in children:
         if isinstance(child, dict | list):
             if levels > 1:
-                _cut_value(child, levels - 1)
+                _truncate_value(child, levels - 1)
             else:
                 value[key] = TOO_DEEP
 
 
-def _cut_text(raw: bytes) -> bytes:
+def _truncate_json(raw: bytes) -> bytes:
     kept: list[bytes] = []
     depth = start = 0
     for token in _STRING_OR_BRACKET.finditer(raw):

@@ -1,4 +1,4 @@
-"""Which cluster to talk to, and as whom: kubeconfigs, read as kubectl does, or the pod's own."""
+"""Selects a cluster and a user, from kubeconfigs as kubectl does, or from the pod's account."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,7 +19,7 @@ _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "toke
 _COMMAND_KEYS = ("exec", "auth-provider")
 _IMPERSONATION_KEYS = ("as", "as-uid", "as-groups", "as-user-extra")
 
-_Files = Sequence[tuple[Any, Path | None]]  # each kubeconfig's content, and its file if it has one
+_Files = Sequence[tuple[Any, Path | None]]  # each kubeconfig's content and path
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,9 @@ class ClusterConfig:
     user: Object = field(repr=False)
     namespace: str = "default"
     in_cluster: bool = False
-    context: str = field(default="", compare=False)  # its name; a pod has none
-    saved_user: SavedUser | None = field(default=None, compare=False)  # where `user` came from
+    context: str = field(default="", compare=False)  # the context's name; empty in a pod
+    # the file that defines `user`
+    saved_user: SavedUser | None = field(default=None, compare=False)
 
     @property
     def server(self) -> str:
@@ -39,7 +40,7 @@ class ClusterConfig:
 
     @classmethod
     def load(cls, kubeconfig: str | Path | None = None, context: str | None = None) -> Self:
-        """The given file, else `KUBECONFIG`'s, else `~/.kube/config`, else the pod's account."""
+        """Load the given kubeconfig, or else `KUBECONFIG`, `~/.kube/config` or the pod's account."""
         if kubeconfig:
             wanted = paths = [Path(kubeconfig).expanduser()]
         else:
@@ -54,7 +55,7 @@ class ClusterConfig:
                 "Name one with --kubeconfig, or use --local-cluster for a private cluster."
             )
         try:
-            files = [(_only(read_yaml(path)), path.absolute()) for path in paths]
+            files = [(_first_document(read_yaml(path)), path.absolute()) for path in paths]
             return cls._select(files, context)
         except BadYaml as error:
             raise StartupError(f"Cannot read the kubeconfig {error}") from None
@@ -77,11 +78,11 @@ class ClusterConfig:
 
     @classmethod
     def parse(cls, config: str | bytes | Mapping[str, Any], *, trusted: bool) -> Self:
-        """From a kubeconfig's content, which unless trusted may run nothing and read no file."""
+        """Parse a kubeconfig's content. An untrusted one may not run programs or read files."""
         if isinstance(config, str):
             config = config.encode()
         if isinstance(config, bytes):
-            content = _only(parse_yaml(decode(config, "kubeconfig"), "kubeconfig"))
+            content = _first_document(parse_yaml(decode(config, "kubeconfig"), "kubeconfig"))
         else:
             content = config
         try:
@@ -111,7 +112,7 @@ class ClusterConfig:
 
 
 def kubeconfig_of(name: str, cluster: Object, user: Object, **context: str) -> Object:
-    """A kubeconfig with one context."""
+    """Build a kubeconfig with one context."""
     return {
         "apiVersion": "v1",
         "kind": "Config",
@@ -122,7 +123,7 @@ def kubeconfig_of(name: str, cluster: Object, user: Object, **context: str) -> O
     }
 
 
-def _only(documents: list[tuple[int, Any]]) -> Any:
+def _first_document(documents: list[tuple[int, Any]]) -> Any:
     return documents[0][1] if documents else {}
 
 
@@ -140,7 +141,7 @@ def _entries(files: _Files, section: str) -> dict[str, Object]:
 
 
 def _saved_user(files: _Files, name: str) -> SavedUser | None:
-    """The user in the first file that defines it, unless that is a pipe."""
+    """Locate the user in the first file that defines it. Return None if that file is a pipe."""
     file = next(
         (file for content, file in files if name in _entries([(content, file)], "user")), None
     )
@@ -148,7 +149,7 @@ def _saved_user(files: _Files, name: str) -> SavedUser | None:
 
 
 def _with_absolute_paths(body: Mapping[str, Any], folder: Path) -> Object:
-    """Relative paths are relative to the file that holds them. Empty values count as absent."""
+    """Resolve paths against the kubeconfig's folder, and drop empty values."""
     result = {key: value for key, value in body.items() if value not in (None, "")}
     for key in result.keys() & _FILE_KEYS:
         result[key] = str(folder / str(result[key]))
@@ -172,7 +173,7 @@ def _check(cluster: Object, user: Object, trusted: bool) -> None:
     for key in ("server", "proxy-url") if "proxy-url" in cluster else ("server",):
         if not split_url(str(cluster.get(key, "")), "http", "https"):
             raise ValueError(f"the cluster's {key} is not an http or https URL")
-    # As text, "false" would count as true, and turn the check off.
+    # The string "false" would count as true, and turn off certificate verification.
     if not isinstance(cluster.get("insecure-skip-tls-verify", False), bool):
         raise ValueError("insecure-skip-tls-verify must be true or false, without quotes")
     settings = cluster | user
@@ -181,7 +182,7 @@ def _check(cluster: Object, user: Object, trusted: bool) -> None:
             f"{', '.join(unsafe)} would read a local file or run a program. Put the credentials "
             "inline, or pass trusted=True if you trust whoever wrote it"
         )
-    # Ignoring these would quietly give the operator more rights than the file means it to have.
+    # Ignoring impersonation would give the operator more rights than the file intends.
     if unsupported := [key for key in _IMPERSONATION_KEYS if user.get(key)]:
         raise ValueError(f"impersonation ({', '.join(unsupported)}) is not supported")
     for key in _FILE_KEYS:
@@ -191,7 +192,7 @@ def _check(cluster: Object, user: Object, trusted: bool) -> None:
 
 
 def proxy_for(config: ClusterConfig) -> str | None:
-    """The proxy on the way to the API server, if there is one, by kubectl's rules."""
+    """Return the proxy for the API server, if any, by kubectl's rules."""
     if configured := config.cluster.get("proxy-url"):
         return str(configured)
     return proxy_from_environment(config.server)

@@ -1,4 +1,4 @@
-"""A kubeconfig's user, turned into a header and a TLS context, and renewed when it expires."""
+"""Turns a kubeconfig's user into an Authorization header and a TLS context, and renews them."""
 
 import asyncio
 import ssl
@@ -16,10 +16,10 @@ from pilothouse.kube.oidc import OidcLogin, oidc_settings
 from pilothouse.kube.plugins import run_plugin
 from pilothouse.kube.tls import take_pems, tls_context
 
-_REREAD_EVERY = 60  # the kubelet rotates a pod's token, and cert-manager a certificate, on disk
+_REREAD_EVERY = 60  # Seconds. The kubelet and cert-manager rotate credential files.
 _CREDENTIAL_KEYS = ("token", "username", "client-certificate", "client-certificate-data")
 
-# By the id of their config, which each source keeps alive.
+# Keyed by the id of the config. Each source keeps its config alive, so the id is not reused.
 _sources: "WeakValueDictionary[int, CredentialSource]" = WeakValueDictionary()
 
 
@@ -32,7 +32,7 @@ class Credentials:
 
 
 class CredentialSource:
-    """It may be used from any thread and event loop."""
+    """Provides current credentials to any thread and event loop."""
 
     def __init__(self, config: ClusterConfig) -> None:
         self._config = config
@@ -44,11 +44,11 @@ class CredentialSource:
 
     @classmethod
     def of(cls, config: ClusterConfig) -> "CredentialSource":
-        """The source that all connections with this config share, so that a user signs in once."""
+        """Return the source that all connections with this config share, so users sign in once."""
         return _sources.setdefault(id(config), cls(config))
 
     async def get(self, *, refused: Credentials | None = None) -> Credentials:
-        """Unexpired credentials, other than `refused`. Concurrent callers share one renewal."""
+        """Return unexpired credentials other than `refused`. Concurrent callers share a renewal."""
         with self._lock:
             current = self._current
             if current and current is not refused and current.expires_at > time.time():
@@ -63,7 +63,7 @@ class CredentialSource:
             raise ClusterUnreachable(f"No credentials for {self._config.server}: {cause}") from None
 
     def _start_renewal(self) -> Future[Credentials]:
-        """It has its own thread, so that a caller who gives up cuts no prompt or refresh short."""
+        """Renew on a separate thread, so that a cancelled caller interrupts no prompt or refresh."""
         renewal: Future[Credentials] = Future()
         renewal.set_running_or_notify_cancel()
 
@@ -91,7 +91,7 @@ class CredentialSource:
             user |= granted
 
         pems = take_pems(cluster) | take_pems(user)
-        # Connections are pooled by TLS context, so an unchanged one is kept.
+        # aiohttp pools connections by TLS context, so reuse the context if nothing changed.
         if self._current and self._current.pems == pems:
             tls = self._current.tls
         else:
@@ -104,7 +104,7 @@ async def _authorization(user: Object) -> str | None:
         return f"Bearer {user['token'].strip()}"
     if user.keys().isdisjoint(("auth-provider", "username")):
         return None
-    # Not at the top: the official client and its pydantic take a second and 50 MiB to import.
+    # Imported here, because the official client takes a second and 50 MiB to load.
     from kubernetes.aio.client import Configuration
     from kubernetes.aio.config.kube_config import KubeConfigLoader
 
@@ -115,7 +115,7 @@ async def _authorization(user: Object) -> str | None:
 
 
 def _read_token(file: str, inline: str | None) -> str:
-    """As in kubectl, the file wins, and a token beside it serves while it is missing or empty."""
+    """Read the token file. As in kubectl, the inline token is used if it is missing or empty."""
     path = Path(file)
     if token := (path.read_text("utf-8-sig").strip() if path.exists() else "") or inline:
         return token

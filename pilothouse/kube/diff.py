@@ -13,7 +13,7 @@ Path: TypeAlias = tuple[str | int, ...]
 _ABSENT: Any = object()
 _PLAIN_KEY = re.compile(r"[\w-]+", re.ASCII)
 
-# These name the object or move with every write, so they explain nothing.
+# These fields identify the object or change with every write, so diffs ignore them.
 BOOKKEEPING = dict.fromkeys(
     (
         "name",
@@ -28,7 +28,7 @@ BOOKKEEPING = dict.fromkeys(
 
 
 def changed_paths(old: Object, new: Object) -> list[Path]:
-    """The fields that were added, changed or removed."""
+    """Return the paths of the fields that were added, changed or removed."""
     paths: list[Path] = []
     for path, before, after in _differences(_content(old), _content(new), ()):
         came_or_went = after if before is _ABSENT else before if after is _ABSENT else None
@@ -37,7 +37,7 @@ def changed_paths(old: Object, new: Object) -> list[Path]:
 
 
 def json_patch(old: Object, new: Object) -> list[Object]:
-    """The RFC 6902 operations that turn `old` into `new`."""
+    """Return the JSON Patch (RFC 6902) that turns `old` into `new`."""
     patch: list[Object] = []
     for path, before, after in _differences(old, new, ()):
         pointer = "".join("/" + str(p).replace("~", "~0").replace("/", "~1") for p in path)
@@ -50,13 +50,13 @@ def json_patch(old: Object, new: Object) -> list[Object]:
 
 
 def format_path(path: Sequence[str | int]) -> str:
-    """As Kubernetes writes it: `spec.ports[0].name`, `metadata.labels[example.com/tier]`."""
+    """Format a path as Kubernetes does: `spec.ports[0].name`, `metadata.labels[a.com/tier]`."""
     parts = (f".{p}" if isinstance(p, str) and _PLAIN_KEY.fullmatch(p) else f"[{p}]" for p in path)
     return "".join(parts).removeprefix(".")
 
 
 def _content(obj: Object) -> Object:
-    """A copy with its identity and bookkeeping fields set to None, so that they never differ."""
+    """Return a copy whose identity and bookkeeping fields are None, so that they never differ."""
     metadata = {**(obj.get("metadata") or {}), **BOOKKEEPING}
     return {**obj, "apiVersion": None, "kind": None, "metadata": metadata}
 
@@ -73,7 +73,7 @@ def _differences(old: Any, new: Any, path: Path) -> Iterator[tuple[Path, Any, An
         for index, value in enumerate(new):
             if not _same(before := old[index] if index < len(old) else _ABSENT, value):
                 yield from _differences(before, value, (*path, index))
-        # From the end, so that each removal leaves the next one's index true.
+        # Remove from the end, so that the remaining indexes stay valid.
         for index in reversed(range(len(new), len(old))):
             yield (*path, index), old[index], _ABSENT
     else:
@@ -81,7 +81,7 @@ def _differences(old: Any, new: Any, path: Path) -> Iterator[tuple[Path, Any, An
 
 
 def _same(old: Any, new: Any) -> bool:
-    """Equal as JSON, where `true` is not `1`. A false answer may only mean "look closer"."""
+    """Compare as JSON, in which `true` is not `1`. Dicts in a different order give False too."""
     if old != new:
         return False
     if isinstance(old, (dict, list)):
@@ -93,7 +93,7 @@ def _same(old: Any, new: Any) -> bool:
 
 
 def _add_leaves(value: Any, path: Path, paths: list[Path]) -> None:
-    """For a map that was added or removed, add its fields' paths: `status.ready`, not `status`."""
+    """Add a path for each leaf of an added or removed map: `status.ready`, not `status`."""
     if isinstance(value, dict) and value and len(path) < 20:
         for key, child in value.items():
             _add_leaves(child, (*path, key), paths)

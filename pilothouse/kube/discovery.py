@@ -1,4 +1,4 @@
-"""Where the API server keeps each kind. Only the groups in use are asked about."""
+"""Discovers the URL and scope of each kind. Only the API groups in use are queried."""
 
 import asyncio
 from collections import defaultdict
@@ -19,12 +19,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class Resource:
+    """What the API server's discovery says about one kind."""
+
     kind: Kind
     plural: str
     namespaced: bool
     has_status: bool
     watchable: bool = True
-    aliases: tuple[str, ...] = ()  # the singular, and short names
+    aliases: tuple[str, ...] = ()  # the singular and the short names
 
     def path(self, namespace: str = "", name: str | None = None) -> str:
         scope = f"/namespaces/{_segment(namespace)}" if namespace and self.namespaced else ""
@@ -37,7 +39,7 @@ def _root(api_version: str) -> str:
 
 
 def _segment(name: str) -> str:
-    # Names often come from a user's spec, and must not steer the request to another path.
+    # Names often come from an object's spec, and must not redirect the request to another path.
     if not isinstance(name, str) or name in ("", ".", "..") or "/" in name or "%" in name:
         raise ValueError(
             "A name or namespace must be text other than '', '.' and '..', without / or %"
@@ -53,6 +55,7 @@ class Discovery:
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def resolve(self, kind: Kind, *, fresh: bool = False) -> Resource:
+        """Return a kind's resource, or raise `UnknownKind`. `fresh` bypasses the cached answer."""
         self.asked.add(kind)
         if fresh:
             self._resources.pop(kind, None)
@@ -60,7 +63,7 @@ class Discovery:
             return resource
         async with self._locks[kind.api_version]:
             if kind not in self._resources:
-                await self._ask(kind.api_version)
+                await self._discover(kind.api_version)
         if kind not in self._resources:
             raise UnknownKind(f"The cluster does not serve {kind}. {self._hint(kind)}")
         return self._resources[kind]
@@ -76,7 +79,7 @@ class Discovery:
         return "Is its CustomResourceDefinition installed?"
 
     async def plurals(self, kinds: Iterable[Kind]) -> dict[Kind, str]:
-        """Each kind's resource name, guessed for a kind that the cluster does not serve."""
+        """Return each kind's plural. A kind that is not served gets the conventional plural."""
         plurals = {kind: likely_plural(kind) for kind in kinds}
         for kind in plurals:
             with suppress(UnknownKind):
@@ -84,7 +87,7 @@ class Discovery:
         return plurals
 
     def names(self) -> list[KindNames]:
-        """Of the kinds that have been asked about, and that the cluster serves."""
+        """Return the names of the kinds that were looked up and that the cluster serves."""
         found = filter(None, map(self._resources.get, sorted(self.asked, key=str)))
         return [
             {
@@ -98,20 +101,20 @@ class Discovery:
         ]
 
     async def find(self, api_version: str, plural: str) -> Resource | None:
-        """The resource that a URL names, if the cluster serves it."""
+        """Return the resource with this plural, or None if the cluster does not serve it."""
 
         def known() -> Resource | None:
             served = (r for r in self._resources.values() if r.kind.api_version == api_version)
             return next((resource for resource in served if resource.plural == plural), None)
 
         if known() is None:
-            await self._ask(api_version)
+            await self._discover(api_version)
         if resource := known():
             self.asked.add(resource.kind)
         return resource
 
     async def search(self, spelling: Spelling) -> Resource | None:
-        """As kubectl does, it takes the first group that has the name."""
+        """Find a kind by any of its names. As in kubectl, the first API group that has it wins."""
         _, listing = await self._transport.request("GET", "/apis")
         groups = [("", ["v1"])] + [
             (each["name"], [v["version"] for v in (each["preferredVersion"], *each["versions"])])
@@ -123,14 +126,14 @@ class Discovery:
                     continue
                 api_version = f"{group}/{version}".removeprefix("/")
                 with suppress(ApiError if spelling.group is None and group else UnknownKind):
-                    await self._ask(api_version)  # one broken API must not hide the others
+                    await self._discover(api_version)  # One broken API must not hide the others.
                 for each in self._resources.values():
                     is_named = spelling.matches(each.kind, each.plural, *each.aliases)
                     if is_named and each.kind.api_version == api_version:
                         return each
         return None
 
-    async def _ask(self, api_version: str) -> None:
+    async def _discover(self, api_version: str) -> None:
         try:
             _, answer = await self._transport.request("GET", _root(api_version))
         except ApiError as error:

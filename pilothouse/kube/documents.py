@@ -1,4 +1,4 @@
-"""Manifest files, as `kubectl apply -f` takes them."""
+"""Reads manifest files and folders, as `kubectl apply -f` does."""
 
 import logging
 import os
@@ -24,7 +24,7 @@ class Document:
 
 
 def read_documents(paths: Iterable[Path]) -> list[Document]:
-    """The objects in the given files, and in the manifests anywhere inside the given folders."""
+    """Return the objects in the given files, and in the given folders and their subfolders."""
     documents: list[Document] = []
     for path in paths:
         try:
@@ -54,7 +54,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def _in_subfolders(top: Path, earlier: list[Document]) -> list[Document]:
-    """A subfolder may hold other things too, such as Ansible tasks, templates and patches."""
+    """Read the manifests in subfolders, skipping other files such as Ansible tasks and patches."""
     sources = {_identity(each.obj): each.source for each in earlier}
     found = []
     for file in (file for folder in _subfolders(top) for file in _files(folder)):
@@ -80,7 +80,7 @@ def _in_subfolders(top: Path, earlier: list[Document]) -> list[Document]:
 
 
 def _subfolders(top: Path) -> Iterator[Path]:
-    """Links are not followed, and hidden folders and virtual environments are left out."""
+    """Yield the subfolders, except for symlinks, hidden folders and virtual environments."""
     for number, (folder, names, _) in enumerate(os.walk(top)):
         if number > MAX_FOLDERS:
             raise StartupError(f"Cannot apply {top}: it holds over {MAX_FOLDERS:,} folders")
@@ -102,7 +102,7 @@ def _objects(value: object, source: str) -> Iterator[Document]:
     if not isinstance(value, dict):
         raise StartupError(f"Cannot apply {source}: not an object with apiVersion and kind")
     if str(value.get("apiVersion")).startswith("kustomize.config.k8s.io/"):
-        return  # it is for kustomize, and no cluster serves it
+        return  # No cluster serves kustomize's own kinds.
     if str(value.get("kind")).endswith("List") and isinstance(value.get("items"), list):
         for item in value["items"]:
             yield from _objects(item, source)

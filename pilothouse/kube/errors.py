@@ -1,4 +1,4 @@
-"""What the API server and the client refuse with, and how long to wait before trying again."""
+"""The errors that API calls raise, and the delays before a retry."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -9,10 +9,11 @@ from pilothouse.masking.refusals import remember_refusal, without_values
 
 
 class ApiError(Exception):
-    """A Kubernetes Status that is a failure.
+    """A request to the API server failed.
 
-    `message` is the whole text. `str(error)` has `***` for the values that it quotes, so that
-    logs, tracebacks and history never hold them.
+    `code`, `reason`, `message` and `details` come from the server's Status object. In `str(error)`,
+    the field values that the message quotes are replaced by `***`, so that they stay out of logs,
+    tracebacks and history.
     """
 
     code = 500
@@ -35,39 +36,45 @@ class ApiError(Exception):
 
 
 class NotFound(ApiError):
+    """The object does not exist (HTTP 404)."""
+
     code = 404
     reason = "NotFound"
 
-    # The kind, namespace and name, when it is the very object that the client was asked for.
+    # The kind, namespace and name of the requested object, if that is what was not found.
     missing: tuple[Kind, str, str] | None = None
 
 
 class Forbidden(ApiError):
+    """The API server denied the request (HTTP 403), usually for lack of an RBAC permission."""
+
     code = 403
     reason = "Forbidden"
 
 
 class AlreadyExists(ApiError):
+    """An object with this name already exists (HTTP 409)."""
+
     code = 409
     reason = "AlreadyExists"
 
 
 class StaleObject(ApiError):
-    """The object changed, or was replaced, after it was read."""
+    """The object was changed or replaced after it was read (HTTP 409). Read it and try again."""
 
     code = 409
     reason = "Conflict"
 
 
 class FieldConflict(ApiError):
-    """Another field manager owns a field of an `apply` that was not forced."""
+    """An `apply` without force sets a field that another field manager owns (HTTP 409)."""
 
     code = 409
     reason = "Conflict"
 
 
 class UnknownKind(ApiError):
-    """The cluster does not serve the kind. Not a `NotFound`, which is about one object."""
+    """The cluster does not serve this kind. `except NotFound` does not catch this error."""
 
 
 class NoStatusSubresource(ApiError):
@@ -75,18 +82,18 @@ class NoStatusSubresource(ApiError):
 
 
 class ClusterUnreachable(ApiError):
-    """No answer came: no connection, no credentials, or a timeout."""
+    """The API server did not answer: the connection failed or timed out, or credentials failed."""
 
     code = 503
     reason = "ServiceUnavailable"
 
 
 class AlreadyOwned(Exception):
-    """The object exists, and the given owner does not control it."""
+    """The object exists, and it is not controlled by the given owner."""
 
 
 class OwnerTerminating(Exception):
-    """A child was not made, because its owner is being deleted."""
+    """A child object was not created, because its owner is being deleted."""
 
     def __init__(self, owner: Object, child: str) -> None:
         super().__init__(f"{child} was not made, because {label(owner)} is being deleted")
@@ -94,29 +101,33 @@ class OwnerTerminating(Exception):
 
 
 class DoesNotFit(ValueError):
-    """An object is not as its class says. If it is a run's own object, the run is not retried."""
+    """An object does not match its `Resource` class.
+
+    `faults` maps the path of each invalid field to its problem. If the object is the one being
+    reconciled, the run is not retried.
+    """
 
     def __init__(self, obj: Object, class_name: str, faults: Mapping[str, str]) -> None:
         self.obj = obj
-        self.faults = dict(faults)  # what is wrong with each field, by its path
+        self.faults = dict(faults)
         shown = "; ".join(f"{path}: {fault}" for path, fault in list(faults.items())[:10])
         name = label({"kind": class_name, "metadata": {}, **obj})
         super().__init__(f"{name} does not fit the class {class_name}: {shown}")
 
 
 class ClientRevoked(Exception):
-    """The run that this client was given to has timed out, or its manager no longer leads."""
+    """The client may no longer be used: its run timed out, or the manager lost leadership."""
 
 
 def answered_status(error: ApiError) -> int:
-    """The HTTP status that the server answered with, or 0 if no answer came."""
+    """Return the HTTP status of the server's answer, or 0 if there was no answer."""
     return 0 if isinstance(error, ClusterUnreachable) else error.code
 
 
 def error_from(code: int, status: object, objects: Sequence[object] = ()) -> ApiError:
-    """The error for an HTTP status and its body, which a proxy may have made anything.
+    """Build the error for a failed response. A proxy may have sent any kind of body.
 
-    `objects` are what the request sent. Their values are masked in the error's text.
+    `objects` are the objects that the request sent. Their values are masked in the error's text.
     """
     error = _error_for(code, status)
     error.args = (without_values(error.message, objects),)
@@ -139,12 +150,12 @@ def _error_for(code: int, status: object) -> ApiError:
 
 
 def backoff(failures: int, first: float, longest: float) -> float:
-    """The wait after this many failures in a row: `first`, doubling up to `longest`."""
+    """Return the delay after `failures` failures in a row. It doubles from `first` to `longest`."""
     return min(first * 2.0 ** min(failures - 1, 60), longest)
 
 
 def retry_delay(error: Exception, failures: int) -> float:
-    """Back off to 4 s, or to 30 s if the server is overloaded or failing."""
+    """Return a retry delay with jitter: up to 4 s, or up to 30 s if the server is struggling."""
     struggling = (
         isinstance(error, ApiError)
         and type(error) is ApiError

@@ -1,4 +1,4 @@
-"""Kinds and their objects, which are plain dicts unless a class stands for the kind."""
+"""`Kind`, and helpers for Kubernetes objects, which are dicts or `Resource` instances."""
 
 import re
 from collections.abc import Mapping
@@ -20,12 +20,12 @@ _API_VERSION = re.compile(r"([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z]([-a-z0-9]*[a
 _KIND = re.compile(r"[A-Za-z]([-A-Za-z0-9]*[A-Za-z0-9])?")
 
 
-# Set during a conversion, which must work on any object that the API server has.
+# Turns off validation during a conversion, which must accept any object that is stored.
 checks_off = ContextVar("checks_off", default=False)
 
 
 class Typed:
-    """What the manager needs of a `Resource`, without importing pydantic."""
+    """The part of `Resource` that the manager uses. It is separate, to avoid importing pydantic."""
 
     api_version: ClassVar[str]
     kind: ClassVar[str]
@@ -34,29 +34,30 @@ class Typed:
 
     @classmethod
     def from_object(cls, obj: Object, *, checked: bool = True) -> Self:
-        """From a dict. If that does not fit, it raises `DoesNotFit`, unless not `checked`."""
+        """Build an instance from a dict. If `checked`, an invalid object raises `DoesNotFit`."""
         raise NotImplementedError
 
     def to_object(self) -> Object:
-        """As a dict, with only the fields that were read or set."""
+        """Return the object as a dict, with only the fields that were read or set."""
         raise NotImplementedError
 
     @classmethod
     def crd_parts(cls) -> tuple[Object, Object]:
-        """Its CRD's `names`, and its entry in `versions`."""
+        """Return the `names` of the class's CRD, and the class's entry in the CRD's `versions`."""
         raise NotImplementedError
 
 
-# An object in the form that its kind was named in: a dict for a `Kind`, or else the class's.
+# The type of a kind's objects: a dict for a `Kind`, and an instance for a `Resource` class.
 ObjectT = TypeVar("ObjectT", bound=Object | Typed, default=Object)
 
 
 @dataclass(frozen=True, slots=True)
 class Kind:
-    """A type of object, such as `Kind("apps/v1", "Deployment")`.
+    """A type of Kubernetes object, such as `Kind("apps/v1", "Deployment")`. Its objects are dicts.
 
-    A running manager asks the cluster for `plural` and `namespaced`. Give them when `manifests`,
-    which has no cluster, would guess wrong.
+    A running manager discovers `plural` and `namespaced` from the cluster. `pilothouse manifests`
+    has no cluster to ask, so set them for a custom kind that has an irregular plural or is
+    cluster-scoped.
     """
 
     api_version: str
@@ -79,14 +80,16 @@ class Kind:
 
     @staticmethod
     def of(obj: Mapping[str, Any] | Typed) -> "Kind":
+        """Return the kind of an object."""
         if isinstance(obj, Typed):
             return require_kind(type(obj), "The class")
         if not isinstance(obj, Mapping) or "apiVersion" not in obj or "kind" not in obj:
             raise ValueError("An object is a dict with apiVersion and kind; Kind.new makes one")
-        return _named(str(obj["apiVersion"]), str(obj["kind"] or ""))
+        return _cached_kind(str(obj["apiVersion"]), str(obj["kind"] or ""))
 
     @property
     def group(self) -> str:
+        """The API group, which is empty for core kinds such as Pod."""
         return self.api_version.rpartition("/")[0]
 
     @property
@@ -102,7 +105,7 @@ class Kind:
         annotations: Mapping[str, str] | None = None,
         **fields: Any,
     ) -> Object:
-        """An object of this kind. `fields` are its top-level fields, such as `spec` or `data`."""
+        """Build an object in memory. `fields` are top-level fields, such as `spec` or `data`."""
         metadata: Object = {"name": name, **fields.pop("metadata", {})}
         if namespace:
             metadata["namespace"] = namespace
@@ -113,7 +116,7 @@ class Kind:
         return {"apiVersion": self.api_version, "kind": self.kind, "metadata": metadata, **fields}
 
     def present(self, obj: Object, *, checked: bool = False) -> Any:
-        """An object as the operator's code sees it. From then on, a Secret's values are masked."""
+        """Convert an object for the operator's code, and register a Secret's values for masking."""
         remember(obj)
         return self.model.from_object(obj, checked=checked) if self.model else obj
 
@@ -123,10 +126,11 @@ class Kind:
 
 AnyKind: TypeAlias = Kind | type[Typed]
 
-_named = lru_cache(maxsize=512)(Kind)
+_cached_kind = lru_cache(maxsize=512)(Kind)
 
 
 def require_kind(value: object, what: str) -> Kind:
+    """Return the `Kind` of a `Kind` or a `Resource` class. `what` names the value in errors."""
     if isinstance(value, type) and issubclass(value, Typed):
         if value.as_kind is None:
             raise TypeError(
@@ -140,7 +144,7 @@ def require_kind(value: object, what: str) -> Kind:
 
 
 def as_object(obj: Any) -> Any:
-    """The dict of a `Resource`. Anything else is returned as it is."""
+    """Convert a `Resource` instance to a dict. Return any other value unchanged."""
     return obj.to_object() if isinstance(obj, Typed) else obj
 
 
@@ -152,7 +156,7 @@ def require_namespace(name: str | None) -> None:
 
 
 def group_kind(kind: Kind) -> tuple[str, str]:
-    """What all versions of a kind have in common."""
+    """Return the group and the kind's name, which all versions of a kind share."""
     return kind.group, kind.kind
 
 
@@ -161,7 +165,7 @@ def is_built_in(kind: Kind) -> bool:
 
 
 def likely_plural(kind: Kind) -> str:
-    """The resource name by the usual convention, for when there is no cluster to ask."""
+    """Return the declared plural, or else the conventional one. No cluster is asked."""
     word = kind.kind.lower()
     if kind.plural or word == "endpoints":
         return kind.plural or word
@@ -171,18 +175,18 @@ def likely_plural(kind: Kind) -> str:
 
 
 def is_terminating(obj: Mapping[str, Any] | Typed) -> bool:
-    """Whether the object's deletion has begun."""
+    """Return whether the object is being deleted, which its `deletionTimestamp` shows."""
     return bool(as_object(obj)["metadata"].get("deletionTimestamp"))
 
 
 def deleted_at(obj: Mapping[str, Any]) -> float | None:
-    """When the object's grace period ends, if its deletion has begun."""
+    """Return the object's `deletionTimestamp` in epoch seconds, or None if it has none."""
     stamp = obj["metadata"].get("deletionTimestamp")
     return datetime.fromisoformat(stamp).timestamp() if stamp else None
 
 
 def label(obj: Mapping[str, Any]) -> str:
-    """An object's name for messages: `Widget prod/blue`."""
+    """Return an object's name for messages, such as `Widget prod/blue`."""
     metadata = obj["metadata"]
     name = "/".join(filter(None, (metadata.get("namespace"), metadata.get("name"))))
     return f"{obj['kind']} {name}"

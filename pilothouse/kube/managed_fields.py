@@ -1,8 +1,9 @@
-"""Who made a change, where `metadata.managedFields` proves it.
+"""Finds who made a change, in the cases where `metadata.managedFields` proves it.
 
-A write can only take fields from other managers' entries. So the writer is the one whose entry
-gained a field or a later time. Times count whole seconds and a removal leaves no mark, which is
-why some writes have no known writer. Nor does the API server note who scales to zero, or back.
+A write can remove fields from other managers' entries, but never adds any. So the writer is the
+manager whose entry gained a field or a later time. Some writes have no known writer: times are
+whole seconds, a removal leaves no trace, and the API server does not record who scales to or from
+zero.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,40 +15,42 @@ import orjson
 from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.kind import Object
 
-# The API server files fields under these names when it does not know who set them.
+# The API server uses these manager names when it does not know who set a field.
 _PLACEHOLDERS = {"ancient-changes", "before-first-apply", "unknown", None}
 _ABSENT: Any = object()
-_MOST_COMPARISONS = 5000  # of list items, for one list; past that, it proves no writer
+_MOST_COMPARISONS = 5000  # Per list. Beyond this, the writer is left unknown.
 
 
 def creator(obj: Object) -> str | None:
-    """The writer of an object's first version."""
-    return _only({entry.get("manager") for entry in _entries(obj)})
+    """Return the field manager that created an object, given the object's first version."""
+    return _single_manager({entry.get("manager") for entry in _entries(obj)})
 
 
 def writer(old: Object, new: Object) -> str | None:
-    """The field manager of the one write that turned `old` into `new`."""
+    """Return the field manager of the single write that turned `old` into `new`, if known."""
     earlier = {_identity(entry): entry for entry in _entries(old)}
     marked = {
         entry.get("manager")
         for entry in _entries(new)
         if _has_advanced(earlier.get(_identity(entry)), entry)
     }
-    return _only(marked or set(_rewriters(old, new)))
+    return _single_manager(marked or set(_rewriters(old, new)))
 
 
 def owner(obj: Object, path: Path) -> str | None:
-    """The field manager of a field, if it has just one."""
-    return _only({e.get("manager") for e in _entries(obj) if _holds(_fields(e), obj, path)})
+    """Return the field manager that owns a field, or None unless there is exactly one."""
+    return _single_manager(
+        {e.get("manager") for e in _entries(obj) if _owns(_fields(e), obj, path)}
+    )
 
 
 def finalizers(obj: Object) -> tuple[tuple[str, str | None], ...]:
-    """Each finalizer, with the field manager that added it."""
+    """Return each finalizer with the field manager that added it."""
     names = obj["metadata"].get("finalizers") or ()
     return tuple((name, owner(obj, ("metadata", "finalizers", i))) for i, name in enumerate(names))
 
 
-def _only(managers: set[str | None]) -> str | None:
+def _single_manager(managers: set[str | None]) -> str | None:
     return managers.pop() if len(managers) == 1 and not managers & _PLACEHOLDERS else None
 
 
@@ -77,31 +80,34 @@ def _has_more(fields: Object, before: Object) -> bool:
 
 
 def _rewriters(old: Object, new: Object) -> Iterator[str | None]:
-    """Managers that still hold a field whose value changed, which any other writer would take."""
+    """Yield the managers that still own a changed field.
+
+    Another writer would have taken it over.
+    """
     entries = _entries(new)
-    everyones = [_fields(entry) for entry in (*_entries(old), *entries)]
-    # An entry with an earlier time would have been given a new one.
+    all_fields = [_fields(entry) for entry in (*_entries(old), *entries)]
+    # The writer's entry always has the latest time.
     latest = max((entry.get("time", "") for entry in entries), default="")
     for entry in entries:
         if entry.get("subresource") == "scale" and "time" not in entry:
-            # The API server gives these no time. Such a write changes the replicas and no more.
+            # Entries for `scale` have no time. A write to `scale` changes only the replicas.
             may_have_written = len(changed_paths(old, new)) == 1
         else:
             may_have_written = entry.get("time", "") == latest
-        if may_have_written and _was_rewritten(_fields(entry), everyones, old, new):
+        if may_have_written and _was_rewritten(_fields(entry), all_fields, old, new):
             yield entry.get("manager")
 
 
-def _was_rewritten(fields: Object, everyones: Sequence[Object], old: Any, new: Any) -> bool:
+def _was_rewritten(fields: Object, all_fields: Sequence[Object], old: Any, new: Any) -> bool:
     if old == new or old is _ABSENT or new is _ABSENT:
         return False
     if not fields:
-        # An empty entry also stands for a map or list of which only the shell is held.
+        # An empty entry can also mean that the manager owns a map or list, but not its contents.
         if isinstance(new, list) and isinstance(old, list):
-            return not any(everyones) and any(item not in old for item in new)
+            return not any(all_fields) and any(item not in old for item in new)
         return not isinstance(new, dict)
     if isinstance(old, list) and isinstance(new, list):
-        # Finding each name's item takes a scan, so leave out the items that stand as they did.
+        # Each lookup scans the list, so leave out the unchanged items.
         pairs = [pair for pair in zip_longest(old, new, fillvalue=_ABSENT) if pair[0] != pair[1]]
         if len(pairs) * len(fields) > _MOST_COMPARISONS:
             return False
@@ -109,7 +115,7 @@ def _was_rewritten(fields: Object, everyones: Sequence[Object], old: Any, new: A
     return any(
         _was_rewritten(
             children,
-            [each[name] for each in everyones if name in each],
+            [each[name] for each in all_fields if name in each],
             _child(old, name),
             _child(new, name),
         )
@@ -118,31 +124,32 @@ def _was_rewritten(fields: Object, everyones: Sequence[Object], old: Any, new: A
 
 
 def _child(value: Any, name: str) -> Any:
-    """What a name in `fieldsV1` stands for, inside a value."""
+    """Return the part of `value` that a `fieldsV1` name refers to."""
     if name.startswith("f:"):
         return value.get(name[2:], _ABSENT) if isinstance(value, dict) else _ABSENT
     items = value if isinstance(value, list) else ()
-    return next((item for item in items if _names(name, item)), _ABSENT)
+    return next((item for item in items if _refers_to(name, item)), _ABSENT)
 
 
-def _names(name: str, item: Any) -> bool:
-    """List items are filed by value (`v:"a"`) or by their key fields (`k:{"type":"Ready"}`)."""
+def _refers_to(name: str, item: Any) -> bool:
+    """Return whether a name such as `v:"a"` or `k:{"type":"Ready"}` refers to this list item."""
     if name.startswith("k:") and isinstance(item, dict):
         return all(item.get(key) == value for key, value in orjson.loads(name[2:]).items())
     return name.startswith("v:") and bool(orjson.loads(name[2:]) == item)
 
 
-def _holds(fields: Any, value: Any, path: Path) -> bool:
+def _owns(fields: Any, value: Any, path: Path) -> bool:
     for part in path:
         if isinstance(part, str):
             value, fields = _child(value, f"f:{part}"), fields.get(f"f:{part}")
         elif not isinstance(value, list) or part >= len(value):
             return False
         elif not fields:
-            return path[0] != "metadata"  # held whole, which no list in the metadata ever is
+            # The list is owned as a whole, which never happens in metadata.
+            return path[0] != "metadata"
         else:
             value = value[part]
-            fields = next((held for name, held in fields.items() if _names(name, value)), None)
+            fields = next((held for name, held in fields.items() if _refers_to(name, value)), None)
         if fields is None or value is _ABSENT:
             return False
     return True

@@ -1,4 +1,4 @@
-"""Why an HTTP request got no answer, in a few words."""
+"""Describes in a few words why an HTTP request got no answer."""
 
 import aiohttp
 

@@ -1,6 +1,7 @@
-"""A kubeconfig's `oidc` auth provider, refreshed and written back as kubectl does it.
+"""Refreshes the tokens of a kubeconfig's `oidc` auth provider, and saves them as kubectl does.
 
-The official client does not check the issuer's certificate, and needs a client secret.
+The official client is not used for this, because it does not verify the issuer's certificate and it
+requires a client secret.
 """
 
 import asyncio
@@ -45,9 +46,9 @@ class OidcLogin:
         self._saved = saved
 
     async def token(self) -> tuple[str, float]:
-        """An ID token, and when to ask again. It blocks while another process refreshes it."""
+        """Return an ID token and its renewal time. Blocks while another process is refreshing."""
         with self._saved.exclusive() if self._saved else nullcontext():
-            self._follow_file()
+            self._adopt_saved_tokens()
             if _renew_at(self._settings.get("id-token")) <= time.time():
                 tokens = await _refresh(self._settings)
                 self._settings = self._settings | tokens
@@ -56,13 +57,13 @@ class OidcLogin:
                     raise OSError("the oidc issuer gave no ID token. Sign in with the scope openid")
         return self._settings["id-token"], _renew_at(self._settings["id-token"])
 
-    def _follow_file(self) -> None:
-        """Take the tokens that kubectl or a new sign-in has saved since we last looked."""
+    def _adopt_saved_tokens(self) -> None:
+        """Adopt the tokens that kubectl or a new sign-in has saved since the last read."""
         if (current := self._read()) and current != self._last_read:
             self._settings = self._last_read = current
 
     def _read(self) -> Object | None:
-        """None if the user's name has since been given to another issuer or client."""
+        """Read the saved settings. Return None if they now name another issuer or client."""
         current = self._saved.read_provider() if self._saved else {}
         is_same = all(current.get(key) == self._settings.get(key) for key in _IDENTITY)
         return current if is_same else None
@@ -80,7 +81,7 @@ class OidcLogin:
 
 
 def _renew_at(token: object) -> float:
-    """A token that is missing or unreadable counts as expired. The API server verifies it."""
+    """Return when to renew a token, or 0 if it is unreadable. The API server verifies it."""
     import jwt  # Imported here because it loads cryptography, which takes 10 MiB.
 
     try:
@@ -115,7 +116,7 @@ async def _refresh(settings: Object) -> dict[str, str]:
 
 
 def _token_requests(settings: Object) -> list[Object]:
-    """Issuers take the client's secret either in a header or in the form, so both are tried."""
+    """Return two token requests to try: issuers want the client secret in a header or the form."""
     grant = {"grant_type": "refresh_token", "refresh_token": settings["refresh-token"]}
     client, secret = str(settings["client-id"]), str(settings.get("client-secret") or "")
     basic = base64.b64encode(f"{quote_plus(client)}:{quote_plus(secret)}".encode()).decode()
@@ -139,10 +140,10 @@ async def _call(
 
 
 def user_for_copy(config: ClusterConfig) -> Object:
-    """The user to put in a copy of the kubeconfig, for other client libraries.
+    """Return the user entry for a copy of the kubeconfig that other client libraries read.
 
-    They would spend an oidc refresh token and save the next one in the copy. So they are given
-    an exec plugin that works on the user's own file.
+    Those libraries would use up the OIDC refresh token, and save the new one only in the copy. So
+    the copy gets an exec plugin, which refreshes the user's own file.
     """
     if oidc_settings(config.user) is None or not (saved := config.saved_user):
         return config.user
@@ -157,11 +158,13 @@ def user_for_copy(config: ClusterConfig) -> Object:
 
 
 def plugin_main() -> None:
+    """Run as the exec plugin that `user_for_copy` configures."""
     saved = SavedUser(Path(sys.argv[1]), sys.argv[2])
     try:
         token, _ = asyncio.run(OidcLogin(saved.read_provider(), saved).token())
     except OSError as error:
         sys.exit(str(error))
-    # With an expiry, the official client would run this for each request in the last 5 minutes.
+    # No expiry is given, or the official client would rerun this for every request of the token's
+    # last 5 minutes.
     answer = {"apiVersion": _PLUGIN_VERSION, "kind": "ExecCredential", "status": {"token": token}}
     json.dump(answer, sys.stdout)

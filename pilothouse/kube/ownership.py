@@ -1,11 +1,14 @@
-"""Owner references."""
+"""Reads and sets owner references."""
 
 from pilothouse.kube.errors import AlreadyOwned
 from pilothouse.kube.kind import Kind, Object, Typed, as_object, group_kind, label
 
 
 def set_controller_reference(owner: Object | Typed, obj: Object | Typed) -> None:
-    """Make `owner` the controlling owner of `obj`, in memory."""
+    """Make `owner` the controlling owner of `obj`. Nothing is sent to the cluster.
+
+    Raises `AlreadyOwned` if `obj` has another controlling owner.
+    """
     references = _with_controller(as_object(owner), as_object(obj))
     if isinstance(obj, Typed):
         vars(obj)["metadata"].owner_references = references
@@ -49,7 +52,10 @@ def controller_reference(obj: Object) -> Object | None:
 
 
 def refers_to(reference: Object, owner: Object) -> bool:
-    """Compare group, kind and name but not uid, so that a recreated owner keeps its children."""
+    """Match by group, kind and name.
+
+    The uid is ignored, so a recreated owner keeps its children.
+    """
     same_kind = referenced_kind(reference) == group_kind(Kind.of(owner))
     return same_kind and reference["name"] == owner["metadata"]["name"]
 

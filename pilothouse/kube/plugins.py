@@ -1,6 +1,7 @@
-"""A kubeconfig's exec plugin, run as kubectl runs it.
+"""Runs a kubeconfig's exec credential plugin, as kubectl does.
 
-The official client never kills one that hangs, and does not tell it about the cluster.
+The official client is not used for this, because it never kills a plugin that hangs and does not
+pass it the cluster's details.
 """
 
 import asyncio
@@ -24,7 +25,7 @@ _CLUSTER_KEYS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy
 
 
 async def run_plugin(plugin: Object, cluster: Object) -> tuple[Object, float]:
-    """The fields of a kubeconfig's user that the plugin grants, and when to renew them."""
+    """Run the plugin. Return its credentials as fields of a kubeconfig user, and when to renew."""
     if missing := [key for key in ("command", "apiVersion") if not plugin.get(key)]:
         raise OSError(f"the kubeconfig's exec has no {missing[0]}")
     status = _status(plugin, await _output(plugin, cluster))
@@ -35,21 +36,22 @@ async def run_plugin(plugin: Object, cluster: Object) -> tuple[Object, float]:
     if not granted:
         raise OSError(f"{plugin['command']} gave neither a token nor a certificate")
     if not (expiry := status.get("expirationTimestamp")):
-        return granted, math.inf  # until the server refuses it
+        return granted, math.inf  # They are used until the server refuses them.
     expires_at = datetime.fromisoformat(expiry).timestamp()
     return granted, expires_at - min(_EXPIRY_MARGIN, (expires_at - time.time()) / 2)
 
 
 async def _output(plugin: Object, cluster: Object) -> bytes:
-    """The plugin writes straight to our standard error, where it prompts and says what to do.
+    """Run the plugin and return its standard output.
 
-    No error quotes that text: it may hold credentials, and errors are stored.
+    It shares this process's standard error, for prompts and instructions. No error quotes that
+    text, because it may hold credentials and errors are stored.
     """
     command = plugin["command"]
     has_terminal = os.isatty(0)
     if plugin.get("interactiveMode") == "Always" and not has_terminal:
         raise OSError(f"{command} has interactiveMode Always, but standard input is not a terminal")
-    # A file, not a pipe: a browser or an agent that the plugin leaves behind would hold that open.
+    # A pipe would stay open while a browser or an agent that the plugin started is running.
     with tempfile.TemporaryFile() as stdout:
         try:
             process = await asyncio.create_subprocess_exec(
@@ -86,7 +88,7 @@ async def _output(plugin: Object, cluster: Object) -> bytes:
 
 
 def _may_prompt(plugin: Object) -> bool:
-    """Whether it keeps the terminal, to ask for a password or a code."""
+    """Return whether the plugin may use the terminal to ask for a password or a code."""
     return plugin.get("interactiveMode") != "Never" and os.isatty(0)
 
 

@@ -1,4 +1,7 @@
-"""The proxy that HTTPS_PROXY, HTTP_PROXY and NO_PROXY choose, by the rules of Go's httpproxy."""
+"""Chooses a proxy from HTTPS_PROXY, HTTP_PROXY and NO_PROXY, by the same rules as kubectl.
+
+urllib's rules differ: it knows no address ranges, and it sends loopback addresses to the proxy.
+"""
 
 import os
 from contextlib import suppress
@@ -21,12 +24,12 @@ def proxy_from_environment(url: str) -> str | None:
 
 
 def _variable(name: str) -> str:
-    """The upper-case name wins in Go, and the lower-case one in Python's own libraries."""
+    """Read a proxy variable. The upper-case name wins, as in Go."""
     return os.environ.get(name.upper()) or os.environ.get(name, "")
 
 
 def _matches(entry: str, host: str, port: str) -> bool:
-    """An entry is `*`, an address range, or an address or domain with an optional port."""
+    """Match one NO_PROXY entry: `*`, an address range, or an address or domain with optional port."""
     if entry == "*":
         return True
     address = _address(host)
@@ -40,7 +43,7 @@ def _matches(entry: str, host: str, port: str) -> bool:
             return False
     if address:
         return address == _address(entry.strip("[]"))
-    if entry.startswith((".", "*.")):  # these leave out the domain itself
+    if entry.startswith((".", "*.")):  # These match only subdomains.
         return host.endswith(entry.removeprefix("*"))
     return bool(entry) and f".{host}".endswith(f".{entry}")
 

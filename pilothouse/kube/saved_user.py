@@ -1,4 +1,4 @@
-"""Reading and saving the auth provider's settings in the kubeconfig file that defines a user."""
+"""Reads and updates a user's auth provider settings in a kubeconfig file."""
 
 import fcntl
 import os
@@ -12,27 +12,32 @@ from typing import Any
 from pilothouse.inputs.yaml_files import BadYaml, decode, dump_yaml, parse_yaml
 from pilothouse.kube.kind import Object
 
-LOCK_WAIT = 2  # seconds; kubectl holds its lock only while it writes
+LOCK_WAIT = 2  # Seconds. kubectl holds its lock only while it writes.
 
 
 @dataclass(frozen=True)
 class SavedUser:
+    """A named user in a kubeconfig file."""
+
     file: Path
     name: str
 
     def read_provider(self) -> Object:
-        """The `auth-provider.config` that the file has now, which is empty if it has none."""
+        """Return the user's current `auth-provider.config`, or an empty dict if there is none."""
         try:
             return self._provider(self._parse(self.file.read_bytes()))
         except (OSError, BadYaml):
             return {}
 
     def update_provider(self, changes: dict[str, str]) -> None:
-        """Raises `OSError` or `BadYaml`. The file keeps its links, owner and mode."""
+        """Rewrite the file in place, so that it keeps its links, owner and mode.
+
+        Raises `OSError` or `BadYaml`.
+        """
         with self._kubectl_lock(), self.file.open("r+b") as file:
             old = file.read()
             new = self._edited(old, changes)
-            file.write(b"\n" * (len(new) - len(old)))  # a full disk fails here, with nothing lost
+            file.write(b"\n" * (len(new) - len(old)))  # On a full disk, this fails before any loss.
             file.flush()
             file.seek(0)
             file.write(new)
@@ -40,7 +45,7 @@ class SavedUser:
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        """Make other Pilothouse processes wait, if the file is there and can be locked."""
+        """Lock the file against other Pilothouse processes, if it exists and can be locked."""
         descriptor = None
         with suppress(OSError):
             descriptor = os.open(self.file, os.O_RDONLY)
@@ -52,7 +57,7 @@ class SavedUser:
                 os.close(descriptor)
 
     def _edited(self, content: bytes, changes: dict[str, str]) -> bytes:
-        """Swap the values in the text, to keep its comments. Failing that, write it afresh."""
+        """Replace the values in the text, which keeps its comments, or else write new YAML."""
         documents = self._parse(content)
         provider = self._provider(documents)
         for key, value in changes.items():

@@ -1,4 +1,4 @@
-"""Label selectors, in the three forms that people write them, and field selectors."""
+"""Parses and compares label selectors and field selectors."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -42,11 +42,13 @@ class Requirement(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Selector:
+    """A label selector. An empty one matches every object."""
+
     requirements: frozenset[Requirement] = frozenset()
 
     @classmethod
     def parse(cls, labels: Labels | None) -> Self:
-        """From `"a=b,c in (d,e)"`, from `{"a": "b"}`, or from a LabelSelector object."""
+        """Parse `"a=b,c in (d,e)"`, `{"a": "b"}`, or a Kubernetes LabelSelector object."""
         if labels is None:
             return cls()
         if isinstance(labels, str):
@@ -62,20 +64,20 @@ class Selector:
         return all(requirement.matches(labels) for requirement in self.requirements)
 
     def unmet(self, labels: Mapping[str, str]) -> list[str]:
-        """The keys of the requirements that these labels do not meet."""
+        """Return the keys of the requirements that these labels do not meet."""
         return sorted({each.key for each in self.requirements if not each.matches(labels)})
 
     @property
     def has_exclusions(self) -> bool:
-        """Whether an object can come to match by losing a label."""
+        """Whether removing a label can make an object match."""
         return any(requirement.matches({}) for requirement in self.requirements)
 
     def covers(self, other: "Selector") -> bool:
-        """Whether all that `other` selects is sure to be selected by this one."""
+        """Return whether this selector is sure to match everything that `other` matches."""
         return self.requirements <= other.requirements
 
     def excludes(self, other: "Selector") -> bool:
-        """Whether no set of labels can match both."""
+        """Return whether no set of labels can match both selectors."""
         both = self.requirements | other.requirements
         for key in {requirement.key for requirement in both}:
             on_key = [requirement for requirement in both if requirement.key == key]
@@ -100,7 +102,7 @@ class Selector:
 
 
 def field_selector(fields: Fields | None) -> str:
-    """From `"status.phase!=Failed,spec.nodeName=a"`, or from a dict of paths and values."""
+    """Normalize a field selector, given as `"status.phase!=Failed"` or as a dict of values."""
     if isinstance(fields, Mapping):
         if not all(isinstance(value, str) for value in fields.values()):
             raise TypeError(
@@ -142,7 +144,7 @@ def _parse_object(selector: Mapping[str, Any]) -> Iterator[Requirement]:
 
 
 def _checked(key: object, operator: object, values: list[Any]) -> Requirement:
-    # Unchecked text could carry a comma, and so add a term to the query.
+    # Without this check, a comma in the text could add a term to the query.
     if not isinstance(key, str) or not _KEY.fullmatch(key):
         raise ValueError(f"{key!r} is not a label key")
     if operator not in (("In", "NotIn") if values else ("Exists", "DoesNotExist")):

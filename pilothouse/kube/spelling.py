@@ -1,4 +1,4 @@
-"""A kind as people write it: `deploy`, `deployments.apps`, or `apps/v1/Deployment`."""
+"""Matches kinds by the names that people type: `deploy`, `deployments.apps`, `apps/v1/Deployment`."""
 
 import re
 from collections.abc import Iterable
@@ -16,8 +16,8 @@ _VERSION = re.compile(r"v\d+((alpha|beta)\d+)?")
 @dataclass(frozen=True)
 class Spelling:
     name: str  # a kind, or its plural, singular or short name
-    group: str | None = None  # None for any
-    version: str | None = None  # None for the one that the cluster prefers
+    group: str | None = None  # None matches any group.
+    version: str | None = None  # None means the cluster's preferred version.
 
     @classmethod
     def parse(cls, text: str) -> Self:

@@ -1,4 +1,4 @@
-"""TLS contexts from the certificates and keys that a kubeconfig holds or names."""
+"""Builds TLS contexts from the certificates and keys in a kubeconfig."""
 
 import base64
 import ssl
@@ -11,7 +11,10 @@ _PEM_KEYS = ("certificate-authority", "client-certificate", "client-key")
 
 
 def take_pems(section: Object) -> dict[str, bytes]:
-    """Removes them from `section`, or the official loader would copy them to temporary files."""
+    """Remove the certificates and keys from a kubeconfig section, and return their contents.
+
+    If they stayed, the official client's loader would copy them to temporary files.
+    """
     pems = {}
     for key in _PEM_KEYS:
         inline, file = section.pop(f"{key}-data", None), section.pop(key, None)
@@ -30,7 +33,7 @@ def tls_context(pems: dict[str, bytes], *, verifies: bool) -> ssl.SSLContext:
             tls.load_cert_chain(certificate, files.get("client-key"))
     # Python 3.13 turns this on, and the CAs of older clusters fail it.
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the CA may be an intermediate
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # The CA may be an intermediate.
     if not verifies:
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     return tls

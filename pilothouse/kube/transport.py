@@ -1,4 +1,4 @@
-"""HTTP requests and watch streams to one API server."""
+"""Sends HTTP requests to one API server, and streams its watches."""
 
 import asyncio
 from collections import Counter
@@ -20,7 +20,7 @@ from pilothouse.tracing import spans
 
 USER_AGENT = "pilothouse"
 CONNECT_TIMEOUT = 10
-REQUEST_TIMEOUT = 65  # the API server gives up at 60, and says why
+REQUEST_TIMEOUT = 65  # Longer than the API server's own 60 s, whose error says more.
 _THROTTLED_TRIES = 5
 _LONGEST_RETRY_AFTER = 60
 
@@ -50,10 +50,11 @@ class Transport:
         accept: str = "",
         warnings: list[str] | None = None,
     ) -> tuple[int, Any]:
-        """The status and body of a success. A 429 is tried again when the server says to.
+        """Return the status and body of a successful response, or raise `ApiError`.
 
-        `check` may refuse each try, which can come long after the call: credentials take time too.
-        A success's Warning headers are added to `warnings`.
+        A 429 with Retry-After is retried. `check` is called just before each attempt and may raise,
+        because getting credentials can take a long time. The response's Warning headers are
+        appended to `warnings`.
         """
         data = None if body is None else codec.encode(body)
         if data and content_type.endswith("+yaml"):
@@ -78,7 +79,7 @@ class Transport:
                     remember_body(answer)
                 return response.status, answer
             except ApiError as error:
-                # A refused eviction is a 429 too, but it names no time to come back.
+                # A refused eviction is also a 429, but it has no Retry-After.
                 if error.code != 429 or error.retry_after is None or tries == _THROTTLED_TRIES:
                     raise
                 tries += 1
@@ -88,7 +89,7 @@ class Transport:
     async def watch(
         self, path: str, params: Mapping[str, str], *, silence: float, accept: str = ""
     ) -> AsyncIterator[AsyncIterator[Object]]:
-        """A stream of events, which fails if nothing at all comes for `silence` seconds."""
+        """Open a stream of watch events. It fails if no data arrives for `silence` seconds."""
         limits = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT, sock_read=silence)
         with self._network_errors("GET"):
             headers = [("Accept", accept)] if accept else []
@@ -102,9 +103,9 @@ class Transport:
     async def forward(
         self, method: str, path: str, headers: Headers, data: bytes | None, *, endless: bool = False
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """Someone else's request, with our credentials. Any status is an answer.
+        """Send another program's request with this transport's credentials. No status raises.
 
-        An `endless` one, such as a watch, may be silent for any length of time.
+        An `endless` request, such as a watch, has no read timeout.
         """
         silence = None if endless else REQUEST_TIMEOUT
         limits = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT, sock_read=silence)
@@ -116,7 +117,7 @@ class Transport:
     async def websocket(
         self, path: str, headers: Headers, protocols: Sequence[str]
     ) -> aiohttp.ClientWebSocketResponse:
-        """As `forward`, for exec, attach and port-forward."""
+        """Open a WebSocket for another program's exec, attach or port-forward."""
         credentials = await self._credentials.get()
         with self._network_errors("GET"):
             try:
@@ -140,7 +141,10 @@ class Transport:
     async def _open(
         self, method: str, path: str, *, sent: object = None, **options: Any
     ) -> aiohttp.ClientResponse:
-        """As `_send`, but a refusal is raised, with the values of `sent` masked in its text."""
+        """Send a request, and raise on an error status.
+
+        The values of `sent` are masked in errors.
+        """
         response = await self._send(method, path, **options)
         if response.status < 300:
             return response
@@ -184,16 +188,18 @@ class Transport:
             response.release()
             response = await send(await self._credentials.get(refused=credentials))
         if response.status == 401:
-            self._note(False, f"{self._config.server} refuses our credentials (401 Unauthorized)")
+            self._set_reachable(
+                False, f"{self._config.server} refuses our credentials (401 Unauthorized)"
+            )
         elif response.status < 500:
-            self._note(True, "")
+            self._set_reachable(True, "")
         return response
 
     def _session(self, stream: bool) -> aiohttp.ClientSession:
         if self._closed:
             raise ClusterUnreachable(f"The client for {self._config.server} is closed")
         if stream not in self._sessions:
-            # Each watch gets a new connection: a pooled one may be as dead as the last.
+            # Each watch gets a new connection, because a pooled one may be dead too.
             self._sessions[stream] = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0, force_close=stream),
                 cookie_jar=aiohttp.DummyCookieJar(),
@@ -206,15 +212,15 @@ class Transport:
         try:
             yield
         except ClusterUnreachable as error:
-            self._note(False, error.message)
+            self._set_reachable(False, error.message)
             raise
         except (aiohttp.ClientError, OSError) as error:
             self.requests["<error>", method] += 1
             message = f"Cannot reach {self._config.server}: {network_cause(error)}"
-            self._note(False, message)
+            self._set_reachable(False, message)
             raise ClusterUnreachable(message) from None
 
-    def _note(self, reachable: bool, detail: str) -> None:
+    def _set_reachable(self, reachable: bool, detail: str) -> None:
         self.status["reachable"], self.status["detail"] = reachable, detail
 
 
@@ -235,7 +241,7 @@ async def _read(response: aiohttp.ClientResponse) -> Any:
 
 
 async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Object]:
-    """Lines are split here, since aiohttp refuses long ones and an object can be megabytes."""
+    """Decode one event per line. aiohttp's own line reader refuses lines of a megabyte."""
     pending = bytearray()
     async for chunk in response.content.iter_any():
         pending += chunk

@@ -1,4 +1,4 @@
-"""Where a stored object differs from the write that has just been accepted."""
+"""Compares an accepted write with the stored object, to find what was not stored as it was sent."""
 
 import base64
 import re
@@ -11,29 +11,32 @@ from pilothouse.kube.diff import BOOKKEEPING, Path
 from pilothouse.kube.kind import Object
 
 _ABSENT: Any = object()
-_LONGEST_LIST = 50  # matching items up takes the square of that
+_LONGEST_LIST = 50  # Matching list items takes quadratic time.
 _ITEM_KEYS = ("name", "type", "mountPath", "containerPort", "port", "uid")
 _QUANTITY = re.compile(r"([+-]?\d*\.?\d+(?:[eE][+-]?\d\d?)?)([numkMGTPE]?)(i?)")
 _POWERS = {suffix: power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)}
 
 
 class Style(Enum):
-    """What leaving something out of a write means."""
+    """The type of a write, which decides what happens to a field that the write omits."""
 
-    REPLACE = auto()  # remove it
-    MERGE = auto()  # leave it, unless it is inside a list
-    APPLY = auto()  # no opinion
+    REPLACE = auto()  # The field is removed.
+    MERGE = auto()  # The field stays, unless it is inside a list.
+    APPLY = auto()  # The field is left to other field managers.
 
 
 class Fate(Enum):
+    """What the API server did with a field that it did not store as it was sent."""
+
     DROPPED = auto()
     REWRITTEN = auto()
-    RESPELLED = auto()  # it means the same: 2048Mi as 2Gi, an empty value as none
-    DEFAULTED = auto()  # the write left it out, or removed it
+    # It is stored in an equivalent form: 2048Mi as 2Gi, or an empty value as none.
+    RESPELLED = auto()
+    DEFAULTED = auto()  # The write omitted or removed the field, and the server filled it in.
 
 
 def unstored(sent: Object, stored: Object, style: Style) -> Iterator[tuple[Path, Fate]]:
-    """Only the top-level fields that were sent are compared."""
+    """Yield the path and fate of each difference, within the top-level fields that were sent."""
     for name, value in sent.items():
         if name == "metadata" and isinstance(value, dict):
             own, theirs = (_without_bookkeeping(each) for each in (value, stored["metadata"]))
@@ -66,7 +69,7 @@ def _compare(sent: Any, stored: Any, path: Path, style: Style) -> Iterator[tuple
         yield path, Fate.DROPPED if sent else Fate.RESPELLED
     elif isinstance(sent, list | tuple) and isinstance(stored, list):
         yield from _compare_lists(list(sent), stored, path, style)
-    elif isinstance(sent, str | int | float):  # anything else was turned into JSON on its way
+    elif isinstance(sent, str | int | float):  # Other types changed when they were sent as JSON.
         amount = _amount(sent)
         is_same = amount is not None and amount == _amount(stored)
         yield path, Fate.RESPELLED if is_same else Fate.REWRITTEN
@@ -90,20 +93,20 @@ def _compare_lists(
 
 
 def _counterpart(item: Any, index: int, stored: list[Any]) -> Any:
-    """The stored item that an applied one stands for. Other managers may have added their own."""
+    """Find the stored list item for an applied one. Other managers may have added items."""
     if item in stored:
         return item
     if isinstance(item, dict):
         key = next((key for key in _ITEM_KEYS if key in item), "")
         others = [each for each in stored if isinstance(each, dict)]
-        # The closest of them, as two mounts may share a name, and two metrics a type.
+        # Take the closest match, since two mounts may share a name and two metrics a type.
         if alike := [each for each in others if each.get(key) == item.get(key)]:
             return min(alike, key=lambda each: len([*_compare(item, each, (), Style.APPLY)]))
     return stored[index] if index < len(stored) else _ABSENT
 
 
 def _amount(value: object) -> Decimal | None:
-    """A resource quantity as a number."""
+    """Return a resource quantity such as `2Gi` as a number, or None for any other value."""
     if not (match := _QUANTITY.fullmatch(str(value).replace("Ki", "ki"))):
         return None
     return Decimal(match[1]) * Decimal(1024 if match[3] else 1000) ** _POWERS[match[2]]

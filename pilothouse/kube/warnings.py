@@ -1,4 +1,4 @@
-"""The API server's Warning headers, with the object's values masked."""
+"""Parses the API server's Warning headers."""
 
 import re
 from collections.abc import Sequence
@@ -13,13 +13,13 @@ _ABOUT_A_FIELD = re.compile(r'(unknown|duplicate) field "(.*)"')
 
 
 def read_warnings(headers: Sequence[str], *objects: Object) -> list[str]:
-    """`objects` are the object as it was sent, as it was stored, and as it was before."""
+    """Return the warnings' texts, with the values of `objects` masked."""
     quoted = [text for header in headers for text in _HEADER.findall(header)]
     texts = (re.sub(r"\\(.)", r"\1", text) for text in quoted[:MAX_WARNINGS])
     return [clip(without_values(text, objects), 300) for text in texts]
 
 
 def unknown_fields(warnings: Sequence[str]) -> list[str]:
-    """The paths that the API server says it has pruned."""
+    """Return the paths of the fields that the API server reports as unknown and has pruned."""
     matches = filter(None, map(_ABOUT_A_FIELD.fullmatch, warnings))
     return [match[2] for match in matches if match[1] == "unknown"]
