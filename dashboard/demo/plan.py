@@ -12,7 +12,7 @@ from pilothouse.cli.revision import revision_of, source_files
 from pilothouse.inputs.address import Address
 from pilothouse.kopf import installed as kopf
 from pilothouse.kube.documents import Document, read_documents
-from pilothouse.kube.spelling import Spelling
+from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.workload_controllers import WorkloadControllers
 from pilothouse.observe.targets import ScrapeTarget
@@ -65,7 +65,7 @@ def plan_demo(listen: Address, data_dir: Path | None) -> tuple[Plan, WorkloadCon
         Options,
         revision=revision_of(source_files(files, set())),
         documents=with_crds(manager.registry, _read_beside(operators, "crd.yaml") + read_samples()),
-        observed=[Spelling("deployments", "apps"), Spelling("replicasets", "apps")],
+        observed=[KindPattern("deployments", "apps"), KindPattern("replicasets", "apps")],
         scraped=[ScrapeTarget("kube-controller-manager", *metrics)],
         webhook_listen=FREE_ADDRESS,
         install_webhooks=True,

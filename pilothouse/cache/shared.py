@@ -59,7 +59,7 @@ class SharedCache:
         return self._informers.get(group_and_kind, [])
 
     def children_of(self, uid: str, namespace: str) -> Iterator[tuple[Kind, Key]]:
-        """Yield the watched objects that have an owner reference to this uid, perhaps repeatedly."""
+        """Yield the watched objects that this uid owns. An object may be yielded twice."""
         for informer in self:
             for reflector in informer.reflectors.values():
                 for entry in reflector.store.select(namespace, Selector(), uid):

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pilothouse.inputs.address import split_url
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kube.spelling import Spelling
+from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.observe.targets import ScrapeTarget, metrics_account
 from pilothouse.registry.manager import OPERATOR_NAME
 
@@ -128,9 +128,9 @@ def _check_is_scraped(flag: str, name: str, names: list[str]) -> None:
         raise StartupError(f"{flag} names {name}, but no --scrape has that NAME.")
 
 
-def _kinds(text: str) -> list[Spelling]:
+def _kinds(text: str) -> list[KindPattern]:
     try:
-        return [Spelling.parse(each.strip()) for each in text.split(",")]
+        return [KindPattern.parse(each.strip()) for each in text.split(",")]
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 

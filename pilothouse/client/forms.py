@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overloa
 import orjson
 
 from pilothouse.kube.kind import Kind, Object, Typed
-from pilothouse.kube.spelling import Spelling
+from pilothouse.kube.kind_pattern import KindPattern
 
 P = ParamSpec("P")
 TypedT = TypeVar("TypedT", bound=Typed)
@@ -28,7 +28,7 @@ def to_object(obj: Any) -> Any:
     is_official = type(obj).__module__.startswith("kubernetes.")
     if is_official and not {"apiVersion", "kind"} <= found.keys():
         name = type(obj).__name__
-        kind = Spelling(re.sub("^V1(?=[A-Z])", "", name)).find()
+        kind = KindPattern(re.sub("^V1(?=[A-Z])", "", name)).find()
         if kind is None:
             raise ValueError(f"This {name} needs its api_version and kind")
         return {"apiVersion": kind.api_version, "kind": kind.kind, **found}

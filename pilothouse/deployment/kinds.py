@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import Kind, likely_plural
-from pilothouse.kube.spelling import Spelling
+from pilothouse.kube.kind_pattern import KindPattern
 
 # Not "gatewayclass", "prometheus" or "redis", which are singulars.
 _PLURAL = re.compile(r"[-a-z0-9]*[^sui]s")
@@ -17,27 +17,27 @@ class KnownKinds:
     classes: Sequence[Kind] = ()  # the operator's own
     namespaced: Mapping[str, bool] = field(default_factory=dict)  # by CRD name, from --crd-scope
 
-    def find(self, spelling: Spelling) -> Kind | None:
-        return spelling.find(self.classes)
+    def find(self, pattern: KindPattern) -> Kind | None:
+        return pattern.find(self.classes)
 
     def is_namespaced(self, kind: Kind) -> bool | None:
         """None if only a cluster could tell."""
         if kind.namespaced is not None:
             return kind.namespaced
-        known = self.find(Spelling(likely_plural(kind), kind.group))
+        known = self.find(KindPattern(likely_plural(kind), kind.group))
         if known is None:
             return self.namespaced.get(f"{likely_plural(kind)}.{kind.group}")
         return known.namespaced is not False
 
-    def observed(self, spelling: Spelling, *, needs_scope: bool) -> Kind:
+    def observed(self, pattern: KindPattern, *, needs_scope: bool) -> Kind:
         """The kind that `--observe` names. It asks for whatever it would have to guess."""
-        if known := self.find(spelling):
+        if known := self.find(pattern):
             return known
-        plural, name = spelling.name, f"{spelling.name}.{spelling.group}"
-        is_full_name = spelling.group and plural.islower() and _PLURAL.fullmatch(plural)
+        plural, name = pattern.name, f"{pattern.name}.{pattern.group}"
+        is_full_name = pattern.group and plural.islower() and _PLURAL.fullmatch(plural)
         if not (is_full_name or name in self.namespaced):
             raise StartupError(
-                f"With no cluster to ask, --observe {spelling} needs its plural and group, as "
+                f"With no cluster to ask, --observe {pattern} needs its plural and group, as "
                 "`kubectl get crd` lists them: certificates.cert-manager.io. If that is its "
                 "plural, confirm it with --crd-scope."
             )
@@ -46,4 +46,4 @@ class KnownKinds:
                 f"With --watch-namespace, the role depends on the scope of {name}. Add "
                 f"--crd-scope {name}=Namespaced or --crd-scope {name}=Cluster, as its CRD says."
             )
-        return Kind(f"{spelling.group}/v1", plural, plural=plural)
+        return Kind(f"{pattern.group}/v1", plural, plural=plural)

@@ -17,7 +17,7 @@ from pilothouse.deployment.workloads import WEBHOOK_PORT, Workloads
 from pilothouse.inputs.errors import StartupError
 from pilothouse.inputs.yaml_files import dump_yaml
 from pilothouse.kube.kind import DNS_LABEL, Kind, group_kind, likely_plural
-from pilothouse.kube.spelling import Spelling
+from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.registry.crds import classes_of, crds_of, kind_defined_by
 from pilothouse.registry.kopf_handlers import ADMISSION, KopfOperator
 from pilothouse.registry.manager import Manager
@@ -40,7 +40,7 @@ def render_manifests(
     namespace: str,
     watch_namespaces: Sequence[str] = (),
     run_options: Sequence[str] = (),
-    observed: Sequence[Spelling] = (),
+    observed: Sequence[KindPattern] = (),
     reads_metrics: bool = False,
     layout: str = Layout.FLEET,
     service_monitor: bool = False,

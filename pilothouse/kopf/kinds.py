@@ -10,8 +10,8 @@ from pilothouse.controller.status import idle_status
 from pilothouse.kopf.controller import KopfController
 from pilothouse.kopf.registration import read_handlers
 from pilothouse.kube.kind import Kind
+from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.kube.selectors import Selector
-from pilothouse.kube.spelling import Spelling
 from pilothouse.registry.kopf_handlers import (
     ADMISSION,
     PlannedKind,
@@ -56,8 +56,8 @@ class KopfKinds:
         if resource not in self.controllers:
             self._read_handlers()
             handlers = [h for h in self._handlers if h.type not in ADMISSION and h.takes(resource)]
-            spelling = Spelling(resource.plural, resource.group, resource.version)
-            planned = PlannedKind(self._name(resource, spelling), spelling, handlers)
+            pattern = KindPattern(resource.plural, resource.group, resource.version)
+            planned = PlannedKind(self._name(resource, pattern), pattern, handlers)
             registration = _registration(planned, _kind_of(resource))
             self.controllers[resource] = controller = KopfController(
                 planned, registration, self.context, self.kopf_has_stopped
@@ -90,7 +90,7 @@ class KopfKinds:
         self._handlers = read_handlers(self.registry)
         self._planned = plan_kinds(self._handlers, self.taken)
 
-    def _name(self, resource: Any, spelling: Spelling) -> str:
+    def _name(self, resource: Any, pattern: KindPattern) -> str:
         """Choose the name that `pilothouse conflicts` gives, if the handlers name this one kind."""
         in_use = [*self.taken, *(each.name for each in self.controllers.values())]
         for planned in self._planned:
@@ -98,7 +98,7 @@ class KopfKinds:
             if first.is_specific and first.takes(resource) and planned.name not in in_use:
                 return planned.name
         reserved = [each.name for each in self._planned if each.handlers[0].is_specific]
-        return free_name(spelling, [*in_use, *reserved])
+        return free_name(pattern, [*in_use, *reserved])
 
     def _why_not(self, planned: PlannedKind) -> str:
         if self.is_resolved:

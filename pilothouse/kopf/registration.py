@@ -11,7 +11,7 @@ from typing import Any
 from pilothouse.handlers.admission import OPERATIONS
 from pilothouse.handlers.signatures import handler_name
 from pilothouse.kopf import internals, self_start
-from pilothouse.kube.spelling import Spelling
+from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.registry.kopf_handlers import KopfHandler, KopfOperator
 from pilothouse.registry.manager import Manager
 from pilothouse.registry.registrations import Source
@@ -77,7 +77,7 @@ def _read(handler: Any) -> KopfHandler:
         type=internals.type_of(handler),
         function=handler.fn,
         source=source_of(handler.fn),
-        resource=Spelling(name, selector.group, selector.version),
+        resource=KindPattern(name, selector.group, selector.version),
         is_specific=selector.is_specific,
         takes=selector.check,
         filters=clip(", ".join(filters), 500),

@@ -40,7 +40,7 @@ class ClusterConfig:
 
     @classmethod
     def load(cls, kubeconfig: str | Path | None = None, context: str | None = None) -> Self:
-        """Load the given kubeconfig, or else `KUBECONFIG`, `~/.kube/config` or the pod's account."""
+        """Load `kubeconfig`, or else `KUBECONFIG`, `~/.kube/config` or the pod's account."""
         if kubeconfig:
             wanted = paths = [Path(kubeconfig).expanduser()]
         else:

@@ -1,4 +1,4 @@
-"""What an object's status says, by Kubernetes' conventions, of its operator's progress."""
+"""Reads an operator's progress from an object's status, by Kubernetes' conventions."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -12,8 +12,8 @@ _AT_REST = ("Complete", "Completed", "Succeeded", "Suspended", "Paused")
 
 class Progress(NamedTuple):
     observed: int | None  # the generation that its operator last reported on
-    is_behind: bool | None  # None if it reports none
-    is_ready: bool | None  # None if it has no such condition, or is not meant to be ready
+    is_behind: bool | None  # None if the status has no observed generation
+    is_ready: bool | None  # None with no Ready condition, or if no more work is needed
     ready_changed_at: float | None
 
 
@@ -28,7 +28,7 @@ def progress_of(obj: Object) -> Progress:
     has_ended = is_pod and status.get("phase") in ("Succeeded", "Failed")
     if has_ended or any(each in _AT_REST for each in (*claims, ready.get("reason"))):
         return Progress(None, None, None, None)
-    # Other conditions are often set once, and keep the generation of that day.
+    # Other conditions are often set once, so their observedGeneration is stale.
     observed = status.get("observedGeneration", ready.get("observedGeneration"))
     observed = observed if type(observed) is int else None
     changed_at = None

@@ -63,7 +63,7 @@ class CredentialSource:
             raise ClusterUnreachable(f"No credentials for {self._config.server}: {cause}") from None
 
     def _start_renewal(self) -> Future[Credentials]:
-        """Renew on a separate thread, so that a cancelled caller interrupts no prompt or refresh."""
+        """Renew on a new thread, so that a cancelled caller interrupts no prompt or refresh."""
         renewal: Future[Credentials] = Future()
         renewal.set_running_or_notify_cancel()
 

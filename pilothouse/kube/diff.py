@@ -1,4 +1,4 @@
-"""Comparing versions of an object: as field paths, as a JSON Patch, or by digests of values."""
+"""Compares versions of an object: as field paths, as a JSON Patch, or by digests of values."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -102,7 +102,7 @@ def _add_leaves(value: Any, path: Path, paths: list[Path]) -> None:
 
 
 def digest(obj: Object, path: Path) -> int:
-    """Lets values be compared without being kept."""
+    """Hash a field's value, so that values can be compared without being stored."""
     return hash(json_at(obj, path))
 
 

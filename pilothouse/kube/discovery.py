@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from pilothouse.kube.errors import ApiError, UnknownKind
 from pilothouse.kube.kind import Kind, likely_plural
-from pilothouse.kube.spelling import Spelling
+from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.reports.snapshot import KindNames
 
 if TYPE_CHECKING:
@@ -69,9 +69,9 @@ class Discovery:
         return self._resources[kind]
 
     def _hint(self, unknown: Kind) -> str:
-        spelling = Spelling(unknown.kind)
+        pattern = KindPattern(unknown.kind)
         for each in self._resources.values():
-            is_named = spelling.matches(each.kind, each.plural, *each.aliases)
+            is_named = pattern.matches(each.kind, each.plural, *each.aliases)
             if is_named and each.kind.api_version == unknown.api_version:
                 return f"The kind is spelled {each.kind.kind}."
         if "." not in unknown.group:  # a CRD's group must have a dot
@@ -113,7 +113,7 @@ class Discovery:
             self.asked.add(resource.kind)
         return resource
 
-    async def search(self, spelling: Spelling) -> Resource | None:
+    async def search(self, pattern: KindPattern) -> Resource | None:
         """Find a kind by any of its names. As in kubectl, the first API group that has it wins."""
         _, listing = await self._transport.request("GET", "/apis")
         groups = [("", ["v1"])] + [
@@ -121,14 +121,14 @@ class Discovery:
             for each in listing["groups"]
         ]
         for group, versions in groups:
-            for version in dict.fromkeys(versions) if spelling.group in (None, group) else ():
-                if spelling.version not in (None, version):
+            for version in dict.fromkeys(versions) if pattern.group in (None, group) else ():
+                if pattern.version not in (None, version):
                     continue
                 api_version = f"{group}/{version}".removeprefix("/")
-                with suppress(ApiError if spelling.group is None and group else UnknownKind):
+                with suppress(ApiError if pattern.group is None and group else UnknownKind):
                     await self._discover(api_version)  # One broken API must not hide the others.
                 for each in self._resources.values():
-                    is_named = spelling.matches(each.kind, each.plural, *each.aliases)
+                    is_named = pattern.matches(each.kind, each.plural, *each.aliases)
                     if is_named and each.kind.api_version == api_version:
                         return each
         return None

@@ -29,7 +29,7 @@ def _variable(name: str) -> str:
 
 
 def _matches(entry: str, host: str, port: str) -> bool:
-    """Match one NO_PROXY entry: `*`, an address range, or an address or domain with optional port."""
+    """Match a NO_PROXY entry: `*`, an address range, or a host with an optional port."""
     if entry == "*":
         return True
     address = _address(host)

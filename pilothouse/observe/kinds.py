@@ -10,7 +10,7 @@ from pilothouse.client.journal import bounded_paths, identity
 from pilothouse.controller.protocol import Controller, ControllerContext, Explanation, ObjectLookup
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import group_kind
-from pilothouse.kube.spelling import Spelling
+from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.observe.observation import observation_of
 from pilothouse.reports.crashes import crash_log
 from pilothouse.reports.records import ChangeRecord
@@ -21,9 +21,9 @@ _LOOK_EVERY = 5  # The seconds between searches for a kind that the cluster does
 
 
 class ObservedKind(Controller):
-    def __init__(self, spelling: Spelling, context: ControllerContext) -> None:
-        self.name = f"--observe {spelling}"
-        self._spelling, self._context = spelling, context
+    def __init__(self, pattern: KindPattern, context: ControllerContext) -> None:
+        self.name = f"--observe {pattern}"
+        self._pattern, self._context = pattern, context
         self._informer: Informer | None = None
         self._problem = ""
         self._began = ""
@@ -34,7 +34,7 @@ class ObservedKind(Controller):
         while (informer := await self._find()) is None:  # noqa: ASYNC110
             await asyncio.sleep(_LOOK_EVERY)
         self._informer, self._began = informer, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        if informer not in self._context.observed:  # Two spellings may name one kind.
+        if informer not in self._context.observed:  # Two patterns may name one kind.
             self._context.observed.add(informer)
             informer.subscribers.append(Subscriber("--observe", self._changed, lambda: None))
 
@@ -49,7 +49,7 @@ class ObservedKind(Controller):
         informer = self._informer
         faults = informer.faults() if informer else []
         status: ObservedStatus = {
-            "asked": str(self._spelling),
+            "asked": str(self._pattern),
             "api_version": informer.kind.api_version if informer else "",
             "kind": informer.kind.kind if informer else "",
             "state": informer.state.value
@@ -65,13 +65,13 @@ class ObservedKind(Controller):
     async def _find(self) -> Informer | None:
         connection = self._context.connection
         try:
-            resource = await connection.api.discovery.search(self._spelling)
+            resource = await connection.api.discovery.search(self._pattern)
         except ApiError as error:
             self._problem = str(error)
             return None
         if resource is None:
             self._problem = (
-                f"The cluster serves no kind called {self._spelling}. "
+                f"The cluster serves no kind called {self._pattern}. "
                 "Is its CustomResourceDefinition installed?"
             )
         elif not resource.watchable:

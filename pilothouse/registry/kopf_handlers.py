@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from pilothouse.kube.kind import Kind, likely_plural
-from pilothouse.kube.spelling import Spelling
+from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.registry.registrations import Source
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.snapshot import (
@@ -40,7 +40,7 @@ class KopfHandler:
     type: str  # the decorator's name
     function: Callable[..., object]
     source: Source
-    resource: Spelling
+    resource: KindPattern
     is_specific: bool  # False for a category, a callback or EVERYTHING
     takes: Callable[[Any], bool]  # whether it is for one of kopf's resources
     filters: str
@@ -70,7 +70,7 @@ class PlannedKind(NamedTuple):
     """The handlers that name a kind in the same way."""
 
     name: str
-    resource: Spelling
+    resource: KindPattern
     handlers: list[KopfHandler]
 
     def describe(self, kind: Kind | None = None) -> ControllerInfo:
@@ -118,20 +118,20 @@ def plan_kinds(handlers: Sequence[KopfHandler], taken: Sequence[str]) -> list[Pl
     return planned
 
 
-def free_name(resource: Spelling, taken: Sequence[str]) -> str:
+def free_name(resource: KindPattern, taken: Sequence[str]) -> str:
     plural = _plural(resource)
-    choices = plural, str(Spelling(plural, resource.group)), str(replace(resource, name=plural))
+    choices = plural, str(KindPattern(plural, resource.group)), str(replace(resource, name=plural))
     return next((each for each in choices if each not in taken), f"{choices[-1]}-kopf")
 
 
-def _plural(resource: Spelling) -> str:
+def _plural(resource: KindPattern) -> str:
     name = resource.name
     if name[:1].isupper() and name.isalnum() and name.isascii():
         return likely_plural(Kind("v1", name))
     return name.lower()
 
 
-def _are_same(one: Spelling, other: Spelling) -> bool:
+def _are_same(one: KindPattern, other: KindPattern) -> bool:
     parts = (one.group, other.group), (one.version, other.version)
     return _plural(one) == _plural(other) and all(None in two or two[0] == two[1] for two in parts)
 

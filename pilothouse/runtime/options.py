@@ -9,7 +9,7 @@ from pilothouse.diagnosis.clock import Clock
 from pilothouse.inputs.address import Address
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import Document
-from pilothouse.kube.spelling import Spelling
+from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.observe.targets import ScrapeTarget
 from pilothouse.runtime.election import LeaseTimings
 
@@ -24,7 +24,7 @@ class Options:
     # The user that applies the documents and installs the webhooks, if `cluster`'s user may not.
     admin: ClusterConfig | None = None
 
-    observed: Sequence[Spelling] = ()
+    observed: Sequence[KindPattern] = ()
     scraped: Sequence[ScrapeTarget] = ()
 
     webhook_listen: Address = field(default=Address("127.0.0.1", 9443))

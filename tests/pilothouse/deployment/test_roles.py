@@ -10,7 +10,7 @@ from pilothouse.client.blocking import connect
 from pilothouse.deployment.kinds import KnownKinds
 from pilothouse.kopf.registration import register
 from pilothouse.kube.kind import likely_plural
-from pilothouse.kube.spelling import Spelling
+from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.local.control_plane import ControlPlane
 from pilothouse.testing import Cluster, eventually
 from tests.support.manifests import manager_of, nothing, render
@@ -157,7 +157,7 @@ def test_every_built_in_kind_is_granted_by_its_real_plural_and_scope(cluster):
     for kind, resource in served.items():
         expected = kind.group, resource["name"], resource["namespaced"]
         for name in (kind.kind, resource["name"], *resource.get("shortNames", ())):
-            found = KnownKinds().observed(Spelling(name, kind.group), needs_scope=True)
+            found = KnownKinds().observed(KindPattern(name, kind.group), needs_scope=True)
             assert (found.group, likely_plural(found), found.namespaced) == expected
 
 

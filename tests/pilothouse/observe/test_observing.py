@@ -7,7 +7,7 @@ import pytest
 
 from pilothouse import Kind
 from pilothouse.client.blocking import connect
-from pilothouse.kube.spelling import Spelling
+from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.testing import eventually
 from tests.support.findings import findings, only, raised, repeatedly, resolved
 from tests.support.things import GROUP, Thing
@@ -17,7 +17,7 @@ from tests.support.things import GROUP, Thing
 def observe(cluster, start, monkeypatch):
     def observe(*kinds):
         monkeypatch.setattr(cluster, "_record", cluster.changes.append)
-        running = start(lambda m: None, observed=list(map(Spelling.parse, kinds)))
+        running = start(lambda m: None, observed=list(map(KindPattern.parse, kinds)))
         eventually(
             lambda: all(o["state"] != "starting" for o in running.thread.snapshot()["observed"])
         )

@@ -1,4 +1,4 @@
-"""Matches kinds by the names that people type: `deploy`, `deployments.apps`, `apps/v1/Deployment`."""
+"""Matches kinds by the names that people type: `deploy`, `deployments.apps`, `v1/Pod`."""
 
 import re
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ _VERSION = re.compile(r"v\d+((alpha|beta)\d+)?")
 
 
 @dataclass(frozen=True)
-class Spelling:
+class KindPattern:
     name: str  # a kind, or its plural, singular or short name
     group: str | None = None  # None matches any group.
     version: str | None = None  # None means the cluster's preferred version.
