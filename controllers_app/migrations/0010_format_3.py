@@ -1,8 +1,9 @@
 """Give the JSON that managers of wire formats 1 and 2 reported every field of format 3."""
 
+import json
 from typing import Any
 
-from django.db import migrations
+from django.db import connection, migrations
 
 from pilothouse.reports.old_formats import (
     to_format_3,
@@ -38,12 +39,14 @@ def _upgrade_registry(registry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _rewrite(rows: Any, column: str, convert: Any) -> None:
-    ids, table = list(rows.order_by().values_list("pk", flat=True)), rows.model.objects
-    for start in range(0, len(ids), _CHUNK):
-        chunk = list(table.filter(pk__in=ids[start : start + _CHUNK]).only(column))
-        for row in chunk:
-            setattr(row, column, convert(getattr(row, column)))
-        table.bulk_update(chunk, [column])
+    """Replace a JSON column in each row. `bulk_update` would take minutes for a full history."""
+    ids, model = list(rows.order_by().values_list("pk", flat=True)), rows.model
+    update = f"UPDATE {model._meta.db_table} SET {column} = %s WHERE {model._meta.pk.column} = %s"
+    with connection.cursor() as cursor:
+        for start in range(0, len(ids), _CHUNK):
+            chunk = model.objects.filter(pk__in=ids[start : start + _CHUNK])
+            values = chunk.values_list(column, "pk")
+            cursor.executemany(update, [(json.dumps(convert(old)), pk) for old, pk in values])
 
 
 class Migration(migrations.Migration):
