@@ -1,1 +1,1 @@
-"""The commands that need no dashboard: `conflicts`, `manifests` and `run --no-dashboard`."""
+"""The commands without Django: `conflicts`, `crds`, `init`, `manifests`, `run --no-dashboard`."""

@@ -1,4 +1,4 @@
-"""Parsing a command's arguments with no Django, and the types of the shared options."""
+"""Parses a command's arguments without Django, and validates the shared options."""
 
 import argparse
 import sys
@@ -63,7 +63,7 @@ def make_parser(name: str, command: ModuleType) -> argparse.ArgumentParser:
     parser.description = command.HELP
     command.add_arguments(parser)
 
-    # Every management command takes these, so scripts may pass them.
+    # Accept the standard options of Django's commands, since `manage.py` offers these commands too.
     add, hidden = parser.add_argument, argparse.SUPPRESS
     add("--version", action="version", version=version_line(), help=hidden)
     add("-v", "--verbosity", type=int, choices=range(4), help=hidden)

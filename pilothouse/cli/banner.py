@@ -1,4 +1,4 @@
-"""What `run` says once it is serving, and when it stops."""
+"""Prints the messages that `run` shows when it has started and when it stops."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ def show(rows: list[Row], log_format: str) -> None:
     bold, plain = ("\033[1m", "\033[0m") if styled else ("", "")
     lines = [f"  {label:11}{text}" for label, text in rows]
     title = f"{bold}Pilothouse is running.{plain} Ctrl-C stops it."
-    # One write: under PYTHONUNBUFFERED a reader could see half of it, or a log line inside it.
+    # Write it at once. Otherwise, under PYTHONUNBUFFERED, a log line could land inside it.
     with skipped_if_full():
         sys.stdout.write("\n".join(["", title, "", *lines, "", ""]))
         sys.stdout.flush()
@@ -32,7 +32,7 @@ def show(rows: list[Row], log_format: str) -> None:
 def say_stopping() -> None:
     if sys.stderr.isatty():
         with suppress(OSError):
-            print(file=sys.stderr)  # past the terminal's ^C
+            print(file=sys.stderr)  # Start a new line after the terminal's ^C.
     logger.info("Stopping once the reconciles under way have finished; Ctrl-C again ends them")
 
 

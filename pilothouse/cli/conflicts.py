@@ -1,4 +1,4 @@
-"""`pilothouse conflicts`: what operators register, and where they clash."""
+"""`pilothouse conflicts` checks operators' registrations for conflicts."""
 
 import argparse
 import json
@@ -13,8 +13,8 @@ from pilothouse.reports.snapshot import Conflict, RegistryInfo, SourceLine
 from pilothouse.reports.text import counted
 
 HELP = (
-    "Check operators for clashing registrations, with no cluster. "
-    "Exits 1 on an error conflict, and 2 if an operator does not load."
+    "Check operators for conflicting registrations. It needs no cluster. "
+    "It exits with 1 if a conflict is an error, and with 2 if an operator does not load."
 )
 
 
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def perform(options: argparse.Namespace) -> None:
     try:
-        with redirect_stdout(sys.stderr):  # what an operator prints must not spoil the JSON
+        with redirect_stdout(sys.stderr):  # Keep the operator's prints out of the JSON.
             manager = operators.load_operators(options)
     except StartupError as error:
         print(f"error: {error}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""`pilothouse crds`: the CustomResourceDefinitions of operators' classes."""
+"""`pilothouse crds` prints the CustomResourceDefinitions of operators' classes."""
 
 import argparse
 import sys
@@ -9,7 +9,7 @@ from pilothouse.inputs.errors import StartupError
 from pilothouse.inputs.yaml_files import dump_yaml
 from pilothouse.registry.crds import crds_of
 
-HELP = "Print the CRDs of the Resource classes that operators register, with no cluster."
+HELP = "Print the CRDs of the Resource classes that operators register. It needs no cluster."
 
 _NO_ADDRESS = """\
 # A kind here has conversions, which need the address of the manager. `pilothouse manifests` prints
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def perform(options: argparse.Namespace) -> None:
-    with redirect_stdout(sys.stderr):  # what an operator prints must not spoil the YAML
+    with redirect_stdout(sys.stderr):  # Keep the operator's prints out of the YAML.
         registry = operators.load_operators(options).registry
     if not (crds := crds_of(registry)):
         raise StartupError(

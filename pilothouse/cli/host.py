@@ -1,4 +1,4 @@
-"""The process that `run` is: it starts parts, checks on them, and stops them in reverse."""
+"""The main loop of `run`, which starts components, checks them, and stops them in reverse order."""
 
 import logging
 import os
@@ -29,48 +29,48 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# The seconds for which the banner waits for a cluster that neither answers nor refuses.
+# How many seconds the banner waits for a cluster that does not answer.
 CLUSTER_WAIT = 10
 LOCAL_CLUSTER_WAIT = 120
-RELOAD_GRACE = 5  # seconds, for the runs under way
+RELOAD_GRACE = 5  # seconds that running reconciles get to finish
 
 
 class Signals:
-    """The first signal raises KeyboardInterrupt, the second calls `hurry`, and the third exits."""
+    """The first signal starts a clean stop, the second calls `stop_now`, and the third exits."""
 
     def __init__(self) -> None:
-        self.hurry: Callable[[], None] = lambda: None
+        self.stop_now: Callable[[], None] = lambda: None
         self.stopping = False
-        self._hurried = False
+        self._is_forced = False
 
     def install(self) -> None:
         signal.signal(signal.SIGINT, self._handle)
         signal.signal(signal.SIGTERM, self._handle)
-        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
+        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup ignores it.
             signal.signal(signal.SIGHUP, self._handle)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         if not self.stopping:
             self.stopping = True
             raise KeyboardInterrupt
-        if self._hurried:
-            os._exit(128 + number)  # the children's guards end them
-        self._hurried = True
-        # On a thread, because the code that this signal interrupted may hold the locks it needs.
-        threading.Thread(target=self.hurry, daemon=True).start()
+        if self._is_forced:
+            os._exit(128 + number)  # The child processes' guards stop them.
+        self._is_forced = True
+        # Use a thread, because the interrupted code may hold locks that stopping needs.
+        threading.Thread(target=self.stop_now, daemon=True).start()
 
 
 class Host:
     def __init__(self) -> None:
-        self.stack = ExitStack()  # each part adds its own ending
-        self.checks: list[Callable[[], None]] = []  # each raises if its part has failed
+        self.stack = ExitStack()  # Each component adds its own cleanup.
+        self.checks: list[Callable[[], None]] = []  # Each raises if its component has failed.
         self.rows: list[banner.Row] = []
         self.thread: ManagerThread | None = None
         self._signals = Signals()
         self._plane: ControlPlane | None = None
 
     def serve(self, start: Callable[["Host"], object], log_format: str) -> None:
-        """Have `start` start the parts, and run until a signal comes or a check fails."""
+        """Call `start` to start the components, and run until a signal arrives or a check fails."""
         self._signals.install()
         with self.stack:
             try:
@@ -105,9 +105,9 @@ class Host:
         on_start: Callable[[ManagerThread], None],
         sink: Sink | None = None,
     ) -> None:
-        """With a dashboard's `sink`, controllers wait until the pauses have been read.
+        """Start the manager. With a dashboard's `sink`, controllers wait until pauses are read.
 
-        `on_start` is called again at each reload, once the manager before has stopped.
+        `on_start` is called again at each reload, after the previous manager has stopped.
         """
         if plane := self._plane:
             plane.wait_ready()
@@ -136,7 +136,7 @@ class Host:
     ) -> list[banner.Row]:
         options = operator.options(cluster=cluster, await_pauses=sink is not None)
         self.thread = thread = ManagerThread(operator.manager, options, sink or (lambda _: None))
-        self._signals.hurry = lambda: thread.stop(grace=0)
+        self._signals.stop_now = lambda: thread.stop(grace=0)
         thread.start()
         on_start(thread)
 
@@ -178,7 +178,7 @@ def _check_manager(thread: ManagerThread) -> None:
 
 
 def _await_cluster(thread: ManagerThread, *, local: bool) -> str | None:
-    """Wait until the manager is ready, or say what keeps it."""
+    """Wait until the manager is ready. Return None, or the reason why it is not ready."""
     deadline = time.monotonic() + (LOCAL_CLUSTER_WAIT if local else CLUSTER_WAIT)
     while not thread.wait_ready(0.2):
         _check_manager(thread)

@@ -1,4 +1,4 @@
-"""`pilothouse init`: a new project, from the templates in `project/`."""
+"""`pilothouse init` creates a project from the templates in `project/`."""
 
 import argparse
 import keyword
@@ -12,20 +12,22 @@ from pilothouse.cli.loader import default_name
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import Kind, is_built_in, likely_plural
 
-HELP = "Start a new operator in a folder, with a test, a Dockerfile and a README."
+HELP = "Create a new operator project in a folder, with a test, a Dockerfile and a README."
 
 _TEMPLATES = Path(__file__).with_name("project")
 _USED_NAMES = {"ConfigMap", "Annotated", "Field", "Path", *pilothouse.__all__}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="FOLDER", help="made if it does not exist")
+    parser.add_argument(
+        "folder", type=Path, metavar="FOLDER", help="the project's folder, created if needed"
+    )
     parser.add_argument(
         "--kind",
         type=_kind,
         default="example.com/v1/Site",
         metavar="GROUP/VERSION/KIND",
-        help="the kind that it reconciles (default: %(default)s)",
+        help="the kind that the operator reconciles (default: %(default)s)",
     )
 
 
@@ -63,7 +65,7 @@ def perform(options: argparse.Namespace) -> None:
 
 
 def _name_of(template: Path) -> str:
-    """A template for a hidden file has `dot-` for its dot, or it would apply to our own folder."""
+    """Return a template's file name. `dot-` stands for a dot, so that git ignores nothing here."""
     return str(template.relative_to(_TEMPLATES).with_suffix("")).replace("dot-", ".")
 
 

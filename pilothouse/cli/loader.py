@@ -1,4 +1,4 @@
-"""From the OPERATOR arguments of a command to a manager with everything registered."""
+"""Imports the OPERATOR arguments of a command, and registers them with one manager."""
 
 import difflib
 import hashlib
@@ -20,7 +20,7 @@ from pilothouse.kopf.kubeconfig import NOWHERE, point_clients_at
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.registry.manager import Manager
 
-# File names that say nothing of the operator, whose folder then names it.
+# An operator in a file with one of these names is named after its folder.
 _GENERIC_NAMES = ("main", "operator", "app", "setup", "watches", "__init__", "__main__")
 _BOOLEANS = {"true": True, "false": False}
 _FORMS = "OPERATOR is a .py file, module[:function] or a watches.yaml."
@@ -62,7 +62,10 @@ def load_manager(
     ansible: AnsibleOptions | None = None,
     cluster: Callable[[], ClusterConfig] = lambda: NOWHERE,
 ) -> Manager:
-    """`cluster` is asked for only by a kopf operator, whose import may make a client."""
+    """Load the operators into a new manager.
+
+    `cluster` is called only for a kopf operator, which may create a client as it is imported.
+    """
     try:
         manager = Manager(name, feature_gates=feature_gates)
     except ValueError as error:
@@ -86,7 +89,7 @@ def _load(
     cluster: Callable[[], ClusterConfig],
 ) -> None:
     if installed.is_imported_by(Path(_split(operator)[0])):
-        point_clients_at(cluster())  # it may make a client before it gets to kopf
+        point_clients_at(cluster())  # It may create a client before it imports kopf.
     with installed.before_import(lambda: point_clients_at(cluster())):
         setup = watches(operator, ansible) if is_watches_file(operator) else _find_setup(operator)
     try:
@@ -138,7 +141,7 @@ def _find_setup(operator: str) -> Callable[[Manager], object]:
 
 
 def _is_a_setup(function: object) -> bool:
-    """A kopf operator may have a handler or a helper of that name."""
+    """Tell a real `setup(manager)` from a kopf handler or helper that has the same name."""
     if not inspect.isfunction(function):
         return False
     parameters = list(inspect.signature(function).parameters.values())
@@ -161,12 +164,12 @@ def _setup_in(module: ModuleType, location: str, function: str) -> Callable[[Man
 
 
 def _import_module(name: str) -> ModuleType:
-    _search_last(Path.cwd())
+    _append_to_import_path(Path.cwd())
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
-            raise  # something that the operator imports
+            raise  # The missing module is one that the operator imports.
         raise StartupError(f"There is no module {name}. {_FORMS}") from None
 
 
@@ -179,20 +182,23 @@ def _import_file(given: Path) -> ModuleType:
     top = path
     while (top.parent / "__init__.py").exists():
         top = top.parent
-    # As Python does for a script, so that it can import its neighbours.
-    _search_last(top.parent)
+    # Let the file import its neighbours, as a script can.
+    _append_to_import_path(top.parent)
     inner = path.with_suffix("").relative_to(top).parts if top.is_dir() else ()
     package = _import_top(top)
     return importlib.import_module(".".join([package, *(p for p in inner if p != "__init__")]))
 
 
 def _import_top(top: Path) -> str:
-    """Import a file or a package under its own name, or if that is taken, under another."""
+    """Return the module name for a file or package.
+
+    If its own name is taken, load it under another.
+    """
     name = top.stem
     file = top / "__init__.py" if top.is_dir() else top
     if name.isidentifier() and _origin(name) == file:
         return name
-    # Such as operator.py, which the standard library has too.
+    # For example, operator.py clashes with the standard library's module.
     name = re.sub(r"\W", "_", name) + "_" + hashlib.sha256(bytes(top)).hexdigest()[:8]
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, file)
@@ -215,8 +221,8 @@ def _origin(name: str) -> Path | None:
     return Path(spec.origin).resolve() if spec and spec.origin else None
 
 
-def _search_last(folder: Path) -> None:
-    """Add it to the end of the import path, so that a user's queue.py hides no real module."""
+def _append_to_import_path(folder: Path) -> None:
+    """Append a folder to the import path, where a user's queue.py cannot hide a real module."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
     importlib.invalidate_caches()

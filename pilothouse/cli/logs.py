@@ -1,4 +1,4 @@
-"""The process's log, on standard error, as text or as one JSON object a line."""
+"""Configures the log on standard error, as text or as one JSON object per line."""
 
 import argparse
 import json
@@ -14,7 +14,8 @@ from pilothouse.reports.text import object_key, without_controls
 
 FORMATS = ("text", "json")
 LEVELS = ("debug", "info", "warning", "error", "critical")
-# Unless they are named, these say no more. The second lot log objects and URLs at DEBUG.
+# The lowest level for each library, unless --log-level names it. The second group logs objects and
+# URLs at DEBUG.
 _LIBRARIES = dict.fromkeys(("celery", "kombu", "uvicorn"), logging.WARNING) | dict.fromkeys(
     ("django", "kopf", "kubernetes", "kubernetes_asyncio", "mozilla_django_oidc", "urllib3"),
     logging.INFO,
@@ -22,7 +23,7 @@ _LIBRARIES = dict.fromkeys(("celery", "kombu", "uvicorn"), logging.WARNING) | di
 
 
 class TextFormatter(logging.Formatter):
-    """An entry's later lines start with a bar, so that no text can pass for an entry of its own."""
+    """Starts each continuation line with a bar, so that logged text cannot imitate an entry."""
 
     def format(self, record: logging.LogRecord) -> str:
         source = mask(record.name)
@@ -57,13 +58,13 @@ class JsonFormatter(logging.Formatter):
 
 
 def _kopf_object(record: logging.LogRecord) -> dict[str, str]:
-    """The object that one of kopf's own lines is about."""
+    """Return the namespace and name of the object that a kopf log record is about."""
     ref = getattr(record, "k8s_ref", None)
     return {name: ref.get(name) or "" for name in ("namespace", "name")} if ref else {}
 
 
 def _log_thread_error(failure: threading.ExceptHookArgs) -> None:
-    """Python would print the traceback straight to standard error, with no masks."""
+    """Log a thread's crash. Python's default hook would print it without masking secrets."""
     if failure.exc_type is not SystemExit:
         name = failure.thread.name if failure.thread else "unknown"
         logging.getLogger("threading").error(
@@ -72,7 +73,7 @@ def _log_thread_error(failure: threading.ExceptHookArgs) -> None:
 
 
 def levels(text: str) -> list[str]:
-    """An argument of --log-level, as `LOGGER=LEVEL` terms. The root logger has no name."""
+    """Parse a --log-level argument into `LOGGER=LEVEL` terms. The root logger's name is empty."""
     terms = [term.strip().rpartition("=") for term in text.split(",")]
     for _, _, level in terms:
         if level.lower() not in LEVELS:
@@ -86,7 +87,7 @@ def configure_logging(
     handler = logging.StreamHandler()
     handler.setLevel(shown)
     handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())
-    # INFO, because a reconcile's history holds only what the root logger lets through.
+    # Default to INFO, because a run's history holds only what the root logger lets through.
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
     logging.captureWarnings(True)
     threading.excepthook = _log_thread_error

@@ -1,4 +1,4 @@
-"""`pilothouse manifests`: the Kubernetes objects that deploy operators."""
+"""`pilothouse manifests` prints the Kubernetes objects that deploy operators."""
 
 import argparse
 import re
@@ -10,19 +10,19 @@ from pilothouse.deployment import Layout, render_manifests
 from pilothouse.deployment.workloads import WEBHOOK_PORT
 from pilothouse.inputs.errors import StartupError
 
-HELP = "Print all that deploys operators, as YAML for `kubectl apply -f -`. Needs no cluster."
+HELP = "Print the YAML that deploys operators, for `kubectl apply -f -`. It needs no cluster."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     operators.add_operator_arguments(parser, required=False)
     parser.add_argument(
-        "--image", required=True, help="a container image with Pilothouse and the operators"
+        "--image", required=True, help="the container image that has Pilothouse and the operators"
     )
     parser.add_argument(
         "--namespace",
         type=arguments.namespace,
         metavar="NAME",
-        help="where to deploy (default: the operator's name, with -system added)",
+        help="the namespace to deploy to (default: the operator's name, followed by -system)",
     )
     parser.add_argument(
         "--watch-namespace",
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--cluster-name",
         type=arguments.cluster_name,
         metavar="NAME",
-        help="what the dashboard calls the cluster (default: from the uid of kube-system)",
+        help="the cluster's name in the dashboard (default: from the uid of kube-system)",
     )
     parser.add_argument(
         "--layout",
@@ -58,8 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=int,
         default=WEBHOOK_PORT,
         metavar="PORT",
-        help="where the pods serve webhooks; 10250 for a private GKE cluster "
-        "(default: %(default)s)",
+        help="the pods' webhook port; use 10250 for a private GKE cluster (default: %(default)s)",
     )
     parser.add_argument(
         "--exempt-namespace",
@@ -67,8 +66,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=arguments.namespace,
         metavar="NAME",
-        help="another namespace that the operator needs in order to start, which webhooks for "
-        "built-in kinds leave out (repeatable)",
+        help="a namespace that the operator needs in order to start; webhooks for "
+        "built-in kinds skip it (repeatable)",
     )
     parser.add_argument(
         "--crd-scope",
@@ -88,7 +87,7 @@ def perform(options: argparse.Namespace) -> None:
         sys.exit(2)
     if options.scrape and options.layout == Layout.BARE:
         raise StartupError("--layout bare has no dashboard to show what --scrape reads.")
-    with redirect_stdout(sys.stderr):  # what an operator prints must not spoil the YAML
+    with redirect_stdout(sys.stderr):  # Keep the operator's prints out of the YAML.
         manager = operators.load_operators(options)
     scraped = observing.targets(options, manager.name)
     named = [f"--cluster-name={options.cluster_name}"] if options.cluster_name else []
@@ -117,7 +116,7 @@ def perform(options: argparse.Namespace) -> None:
 
 
 def _crd_scope(text: str) -> tuple[str, bool]:
-    """The CRD's name, and whether its kind is namespaced."""
+    """Parse a --crd-scope argument into the CRD's name and whether its kind is namespaced."""
     if not (found := re.fullmatch(r"([-a-z0-9]+\.[-a-z0-9.]+)=(Namespaced|Cluster)", text)):
         raise argparse.ArgumentTypeError(
             f"{text!r} is not like issuers.cert-manager.io=Namespaced or "

@@ -1,4 +1,4 @@
-"""`run --no-dashboard`: the manager alone, with its conflicts and findings in the log."""
+"""`run --no-dashboard` runs only the manager, and logs its conflicts and findings."""
 
 import argparse
 import logging

@@ -1,4 +1,4 @@
-"""The options for operators that run elsewhere: `--observe` and `--scrape`."""
+"""Parses `--observe` and `--scrape`, the options for operators that run elsewhere."""
 
 import argparse
 from pathlib import Path
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_kinds,
         metavar="KIND",
-        help="record each change to these objects: apps/v1/Deployment, or as kubectl spells it "
+        help="record every change to objects of this kind, such as deploy or apps/v1/Deployment "
         "(repeatable)",
     )
     add(
@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         dest="scrape_token_files",
         metavar="NAME=FILE",
-        help="a bearer token for the URL of NAME (repeatable)",
+        help="a file with the bearer token for scraping NAME (repeatable)",
     )
     add(
         "--scrape-ca",
@@ -54,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         dest="scrape_cas",
         metavar="NAME=FILE",
-        help="the CA that signed the certificate of NAME (repeatable)",
+        help="a file with the CA that signed NAME's certificate (repeatable)",
     )
 
 
@@ -83,12 +83,12 @@ def targets(options: argparse.Namespace, operator: str) -> list[ScrapeTarget]:
 
 
 def files(options: argparse.Namespace) -> list[Path]:
-    """The files that the options name."""
+    """Return the token and CA files that the options name."""
     return [_named_file(text)[1] for text in (*options.scrape_token_files, *options.scrape_cas)]
 
 
 def as_arguments(options: argparse.Namespace) -> list[str]:
-    """The same options, for `run`."""
+    """Return these options as arguments for `run`."""
     return [
         *(f"--observe={each}" for each in options.observe),
         *(f"--scrape={name}={url}" for name, url in options.scrape),
@@ -99,7 +99,7 @@ def as_arguments(options: argparse.Namespace) -> list[str]:
 
 
 def _files_by_name(flag: str, given: list[str], names: list[str]) -> dict[str, Path]:
-    """Each file belongs to one target. Its name may be left out if there is only one target."""
+    """Map each scrape target to its file. `NAME=` is optional if there is only one target."""
     by_name: dict[str, Path] = {}
     for name, file in map(_named_file, given):
         if not names:
@@ -118,7 +118,7 @@ def _files_by_name(flag: str, given: list[str], names: list[str]) -> dict[str, P
 
 
 def _named_file(text: str) -> tuple[str, Path]:
-    """Splits NAME=FILE. The name is empty if the text is only a file."""
+    """Split NAME=FILE. The name is empty if the text is only a path."""
     name, has_name, file = text.partition("=")
     return (name, Path(file)) if has_name and "/" not in name else ("", Path(text))
 
@@ -136,7 +136,7 @@ def _kinds(text: str) -> list[KindPattern]:
 
 
 def _target(text: str) -> tuple[str, str]:
-    """No error quotes the URL, which may hold a secret."""
+    """Parse NAME=URL. No error quotes the URL, which may hold a secret."""
     name, _, address = text.partition("=")
     if not OPERATOR_NAME.fullmatch(name):
         raise argparse.ArgumentTypeError(

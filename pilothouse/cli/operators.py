@@ -1,4 +1,4 @@
-"""The options that say which operators to load, and how."""
+"""Parses the options that say which operators to load, and loads them."""
 
 import argparse
 import dataclasses
@@ -32,7 +32,7 @@ def add_operator_arguments(parser: argparse.ArgumentParser, *, required: bool) -
     )
     parser.add_argument(
         "--name",
-        help="the operator's name, on which pauses, history and the Lease hang "
+        help="the operator's name, which identifies its pauses, history and Lease "
         "(default: from the first OPERATOR)",
     )
     parser.add_argument(
@@ -46,17 +46,31 @@ def add_ansible_arguments(parser: argparse.ArgumentParser) -> None:
         "--reconcile-period",
         type=_period,
         metavar="DURATION",
-        help="for entries that set none; 0s is never (default: 10h)",
+        help="how often to reconcile if an entry sets no period; 0s is never (default: 10h)",
     )
     add(
         "--max-concurrent-reconciles",
         type=_positive,
         metavar="N",
-        help="for each kind (default: one for each CPU)",
+        help="how many objects of each kind to reconcile at once (default: one for each CPU)",
     )
-    add("--ansible-roles-path", metavar="PATH", help="in place of ANSIBLE_ROLES_PATH")
-    add("--ansible-collections-path", metavar="PATH", help="in place of ANSIBLE_COLLECTIONS_PATH")
-    add("--ansible-verbosity", type=int, choices=VERBOSITIES, metavar="0-7", help="default: 2")
+    add(
+        "--ansible-roles-path",
+        metavar="PATH",
+        help="where to find roles (default: ANSIBLE_ROLES_PATH)",
+    )
+    add(
+        "--ansible-collections-path",
+        metavar="PATH",
+        help="where to find collections (default: ANSIBLE_COLLECTIONS_PATH)",
+    )
+    add(
+        "--ansible-verbosity",
+        type=int,
+        choices=VERBOSITIES,
+        metavar="0-7",
+        help="how much Ansible logs (default: 2)",
+    )
 
 
 def load_operators(
@@ -72,7 +86,7 @@ def load_operators(
 
 
 def ansible_arguments(options: argparse.Namespace) -> list[str]:
-    """The Ansible options that differ from the defaults, as arguments for `run`."""
+    """Return the Ansible options that differ from the defaults, as arguments for `run`."""
     defaults = dataclasses.asdict(AnsibleOptions())
     return [
         f"{ANSIBLE_FLAGS[field]}={value}{'s' if field == 'reconcile_period' else ''}"
@@ -91,7 +105,7 @@ def _ansible_options(options: argparse.Namespace) -> AnsibleOptions:
 
 def _period(text: str) -> float:
     try:
-        return max(0.0, parse_duration(text))  # to Operator SDK, a negative one is also never
+        return max(0.0, parse_duration(text))  # Operator SDK reads a negative one as never too.
     except ValueError as error:
         raise argparse.ArgumentTypeError(f"{text!r} is not usable: {error}") from None
 

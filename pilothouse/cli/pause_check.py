@@ -1,4 +1,4 @@
-"""Refuses a start that would end pauses by accident, because it would never read them."""
+"""Refuses to start an operator in a way that would silently ignore its existing pauses."""
 
 import argparse
 import logging
@@ -18,7 +18,10 @@ logger = logging.getLogger(__name__)
 def refuse_unread_pauses(
     operator: Operator, options: argparse.Namespace, own: DataFolder | None
 ) -> None:
-    """`own` is the data folder whose pauses the run obeys. With --no-dashboard there is none."""
+    """Raise `StartupError` if a pause is stored where this run would not read it.
+
+    `own` is the data folder whose pauses this run obeys. It is None with --no-dashboard.
+    """
     name = operator.manager.name
     controllers = {each["name"] for each in operator.manager.registry.describe()["controllers"]}
     for folder in _folders(operator, options, own):
@@ -35,7 +38,7 @@ def refuse_unread_pauses(
                 f"The operator {whose} has pauses that would not hold in this run:",
                 *(f"  {_describe(pause)}" for pause in pauses),
                 f"To keep them, run it {' and '.join(to_keep)}. To lift them:",
-                *(f"  {command}" for command in _lifting(folder, whose, pauses, rows)),
+                *(f"  {command}" for command in _lift_commands(folder, whose, pauses, rows)),
             ]
             if whose != name:
                 lines.append(f"If this is a different operator, say so with --name {name}.")
@@ -45,7 +48,7 @@ def refuse_unread_pauses(
 def _folders(
     operator: Operator, options: argparse.Namespace, own: DataFolder | None
 ) -> list[DataFolder]:
-    """Where an earlier run on this cluster may have left pauses."""
+    """Return the data folders in which an earlier run on this cluster may have left pauses."""
     if operator.cluster is None:
         return [local_folder(options)]
     chosen = DataFolder.chosen(options.data_dir)
@@ -58,7 +61,7 @@ def _folders(
 def _pauses_by_operator(
     folder: DataFolder,
 ) -> Iterator[tuple[str, list[StoredPause], list[PauseRow]]]:
-    """Each operator's name, its pauses in force, and its rows in the folder's database."""
+    """Yield each operator's name, its active pauses, and its rows in the folder's database."""
     try:
         rows = read_database(folder.database)
     except (sqlite3.Error, OSError) as error:
@@ -76,10 +79,13 @@ def _describe(pause: StoredPause) -> str:
     return f"{pause.controller}, for {scope}, by {pause.by}: {pause.reason!r}"
 
 
-def _lifting(
+def _lift_commands(
     folder: DataFolder, whose: str, pauses: list[StoredPause], rows: list[PauseRow]
 ) -> list[str]:
-    """The commands that lift the pauses. `resume` cannot lift one that is only in the copy."""
+    """Return the commands that lift the pauses.
+
+    `resume` cannot lift one that is only in the copy.
+    """
     stored = {row.pause for row in rows}
     where = f"--operator {whose} --data-dir {quote(folder.path)}"
     commands = (

@@ -1,4 +1,4 @@
-"""The manager that `run` is to start, checked before anything is started or downloaded."""
+"""Loads and validates what `run` will start, before anything is started or downloaded."""
 
 import argparse
 import os
@@ -31,7 +31,7 @@ FREE_ADDRESS = Address("127.0.0.1", 0)
 
 
 class Sources(NamedTuple):
-    """What an operator was loaded from."""
+    """The options and the files that an operator was loaded from."""
 
     options: argparse.Namespace
     files: set[Path]
@@ -39,22 +39,24 @@ class Sources(NamedTuple):
 
 @dataclass(frozen=True)
 class Operator:
+    """A loaded operator, with everything that is needed to start its manager."""
+
     manager: Manager
-    cluster: ClusterConfig | None  # None for a local cluster, which has yet to start
+    cluster: ClusterConfig | None  # None for a local cluster that has not started yet
     options: partial[Options]  # lacks only `cluster`
-    addresses: dict[str, Address] = field(default_factory=dict)  # that it will bind, by option
+    addresses: dict[str, Address] = field(default_factory=dict)  # the addresses to bind, by flag
     sources: Sources | None = None  # only with --reload
     is_traced: bool = False
 
     def try_addresses(self) -> None:
-        """Report a port that is taken before anything slow is started."""
+        """Bind each address briefly, to report a port in use before anything slow starts."""
         with ExitStack() as listeners:
             for option, address in self.addresses.items():
                 listeners.enter_context(address.listen(option))
 
 
 def plan_operator(options: argparse.Namespace, running: ClusterConfig | None = None) -> Operator:
-    """`running` is the cluster in use, when the operator is loaded again."""
+    """Load the operators and check the options. On a reload, `running` is the current cluster."""
     _check_manager_options(options)
     modules = set(sys.modules)
     local = options.local_cluster
@@ -111,7 +113,7 @@ def local_folder(options: argparse.Namespace) -> DataFolder:
 
 
 def local_config(folder: DataFolder) -> ClusterConfig:
-    """The address and credentials that the local cluster will have once it has started."""
+    """Return the address and credentials that the local cluster will have once it starts."""
     from pilothouse.local.control_plane import ControlPlane  # it loads cryptography
 
     folder.create()
@@ -120,7 +122,7 @@ def local_config(folder: DataFolder) -> ClusterConfig:
 
 
 def _namespaces(options: argparse.Namespace, manager: Manager, files: set[Path]) -> list[str]:
-    """Those to watch. An empty list means all."""
+    """Return the namespaces to watch. An empty list means all."""
     for_kopf = namespaces_to_watch(options.namespace, files) if manager.registry.kopf else []
     if options.namespace:
         return for_kopf or list(options.namespace)
@@ -134,7 +136,7 @@ def _namespaces(options: argparse.Namespace, manager: Manager, files: set[Path])
 
 
 def _watch_namespace(options: argparse.Namespace) -> list[str]:
-    """Where Operator SDK's own Deployments say which namespaces to watch."""
+    """Read WATCH_NAMESPACE, which Operator SDK's Deployments set for Ansible operators."""
     if not any(map(is_watches_file, options.operators)):
         return []
     names = os.environ.get("WATCH_NAMESPACE", "").replace(",", " ").split()

@@ -1,4 +1,4 @@
-"""`run --reload`: noticing that an operator's source has changed, and loading it again."""
+"""`run --reload` watches an operator's source files, and reloads the operator when they change."""
 
 import importlib
 import logging
@@ -19,7 +19,7 @@ from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import SUFFIXES
 
 logger = logging.getLogger("pilothouse")
-logging.getLogger("watchfiles").setLevel(logging.WARNING)  # it would log every change
+logging.getLogger("watchfiles").setLevel(logging.WARNING)  # At INFO it logs every change.
 
 
 class Reloader:
@@ -34,7 +34,7 @@ class Reloader:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Folders are watched and not files, as many editors save by replacing the file."""
+        """Watch the files' folders, because many editors save a file by replacing it."""
         stop, started = threading.Event(), threading.Event()
         folders = {p if p.is_dir() else p.parent for p in (*self._files, *self._applied)}
 
@@ -61,16 +61,16 @@ class Reloader:
 
     def poll(self) -> None:
         saved = {self._saved.get() for _ in range(self._saved.qsize())}
-        if not (changed := sorted(filter(self._matters, saved))):
+        if not (changed := sorted(filter(self._triggers_reload, saved))):
             return
         logger.info("Reloading, as %s changed", changed[0])
         self._is_broken = True
-        self._forget_modules()
+        self._unload_modules()
         modules = set(sys.modules)
         try:
             operator = plan_operator(self._options, self._cluster)
         except StartupError as error:
-            # What it imported before it failed must be forgotten next time too.
+            # Modules that were imported before the failure must be unloaded next time too.
             self._files |= source_files(self._options.operators, sys.modules.keys() - modules)
             logger.error("%s\nNothing was restarted. Waiting for the next save.", error)
             return
@@ -78,22 +78,23 @@ class Reloader:
         self._restart(operator)
         self._is_broken = False
 
-    def _matters(self, path: Path) -> bool:
+    def _triggers_reload(self, path: Path) -> bool:
         is_applied = path.suffix in SUFFIXES and any(map(path.is_relative_to, self._applied))
-        # The file that broke a load may be one that no good load has imported yet.
+        # After a failed load, the fix may be in a file that was never imported.
         return path in self._files or is_applied or (self._is_broken and path.suffix == ".py")
 
-    def _forget_modules(self) -> None:
+    def _unload_modules(self) -> None:
         folders = {file.parent for file in self._files}
         for name, module in list(sys.modules.items()):
             file = getattr(module, "__dict__", {}).get("__file__")
             if file and name != "__main__" and Path(file).resolve().parent in folders:
-                # Bytecode counts as fresh if the source has the same size and second.
+                # Python would reuse bytecode if the source has the same size and modification
+                # second.
                 if cached := vars(module).get("__cached__"):
                     Path(cached).unlink(missing_ok=True)
                 del sys.modules[name]
         importlib.invalidate_caches()
-        # What the modules registered as they were imported, they are about to register again.
+        # Clear the global registries, since importing the modules fills them again.
         if kopf := sys.modules.get("kopf"):
             kopf.set_default_registry(type(kopf.get_default_registry())())
         for collector in list(REGISTRY._collector_to_names):

@@ -1,4 +1,4 @@
-"""The revision of an operator's code, when `--revision` does not give one."""
+"""Computes the revision of an operator's code, for when `--revision` is not given."""
 
 import hashlib
 import sys
@@ -14,19 +14,19 @@ _ANSIBLE_FOLDERS = ("roles", "playbooks")
 
 
 def source_files(operators: Sequence[str], imported: Set[str]) -> set[Path]:
-    """The operators' own files. `imported` names the modules that they loaded."""
+    """Return the operators' source files. `imported` names the modules that they loaded."""
     files = {*_python_files(operators, imported), *islice(_ansible_files(operators), _MOST_FILES)}
     return {file for file in files if file.is_file()} if operators else set()
 
 
 def revision_of(files: Set[Path]) -> str:
-    """A digest of their content."""
+    """Return a digest of the files' contents."""
     digests = sorted(hashlib.sha256(file.read_bytes()).digest() for file in files)
     return hashlib.sha256(b"".join(digests)).hexdigest()[:12] if files else ""
 
 
 def _python_files(operators: Sequence[str], imported: Set[str]) -> Iterator[Path]:
-    """Libraries are left out, but for the package of an operator that is installed as one."""
+    """Yield the operators' Python files. Of installed packages, only an operator's own counts."""
     packages = {operator.partition(":")[0].partition(".")[0] for operator in operators}
     named = [Path(operator.partition(":")[0]) for operator in operators]
     yield from (file.resolve() for file in named)

@@ -1,4 +1,4 @@
-"""The options of `pilothouse run`, with a dashboard or without."""
+"""Defines the options of `pilothouse run`, with or without a dashboard."""
 
 import argparse
 from pathlib import Path
@@ -14,13 +14,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [OPERATOR ...] [OPTIONS]"
     operators.add_operator_arguments(parser, required=False)
     parser.add_argument(
-        "--strict", action="store_true", help="refuse to start with an error conflict"
+        "--strict", action="store_true", help="refuse to start if a conflict is an error"
     )
     parser.add_argument(
         "--revision",
         type=arguments.revision,
         metavar="TEXT",
-        help="names this build; a new one is a deploy (default: a digest of the operator's source)",
+        help="this build's name; a change is shown as a deploy (default: a digest of the source)",
     )
     parser.add_argument(
         "--reload",
@@ -36,13 +36,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("cluster").add_argument
-    add("--kubeconfig", metavar="FILE", help="default: as kubectl, then the Pod's credentials")
+    add(
+        "--kubeconfig",
+        metavar="FILE",
+        help="the kubeconfig to use (default: kubectl's, or else the Pod's service account)",
+    )
     add("--context", metavar="NAME", help="the kubeconfig context to use")
     add(
         "--cluster-name",
         type=arguments.cluster_name,
         metavar="NAME",
-        help="what the dashboard calls the cluster (default: from the kubeconfig's context)",
+        help="the cluster's name in the dashboard (default: from the kubeconfig's context)",
     )
     add(
         "--namespace",
@@ -55,7 +59,7 @@ def _add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--local-cluster",
         action="store_true",
-        help="start a private Kubernetes API server, its state kept in the data folder",
+        help="start a private Kubernetes API server, which keeps its state in the data folder",
     )
     add(
         "--apply",
@@ -63,7 +67,7 @@ def _add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=Path,
         metavar="PATH",
-        help="apply this manifest first, or those in this folder and its subfolders (repeatable)",
+        help="apply this manifest, or this folder and its subfolders, at start (repeatable)",
     )
 
 
@@ -73,21 +77,27 @@ def _add_webhook_arguments(parser: argparse.ArgumentParser) -> None:
         "--webhook-listen",
         type=arguments.address,
         metavar="HOST:PORT",
-        help=f"default: {WEBHOOK_ADDRESS}, or a free port with --local-cluster",
+        help=f"where to serve webhooks (default: {WEBHOOK_ADDRESS}, or a free port with "
+        "--local-cluster)",
     )
     add(
         "--webhook-url",
         type=arguments.https_url,
         metavar="URL",
-        help="install webhook configurations that point there, and remove them on exit",
+        help="install webhook configurations that call this URL, and remove them on exit",
     )
     add(
         "--cert-dir",
         type=Path,
         metavar="FOLDER",
-        help="holds tls.crt and tls.key (default: a self-signed pair)",
+        help="the folder with tls.crt and tls.key (default: a self-signed certificate)",
     )
-    add("--client-ca", type=Path, metavar="FILE", help="admit only callers that this CA signed")
+    add(
+        "--client-ca",
+        type=Path,
+        metavar="FILE",
+        help="accept only client certificates that this CA signed",
+    )
 
 
 def _add_process_arguments(parser: argparse.ArgumentParser) -> None:
@@ -108,13 +118,13 @@ def _add_process_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--data-dir",
         metavar="FOLDER",
-        help="holds the database and secrets (default: one per cluster)",
+        help="the folder for the database and secrets (default: one per cluster)",
     )
     add(
         "--role",
         action="append",
         choices=ROLES,
-        help="what this process does (repeatable; default: all)",
+        help="the part that this process runs (repeatable; default: all)",
     )
     add(
         "--leader-elect",
@@ -125,9 +135,14 @@ def _add_process_arguments(parser: argparse.ArgumentParser) -> None:
         "--lease-namespace",
         type=arguments.namespace,
         metavar="NAME",
-        help="where the Lease lives (default: the context's or the Pod's namespace)",
+        help="the Lease's namespace (default: the context's or the Pod's namespace)",
     )
-    add("--log-format", choices=logs.FORMATS, default="text", help="default: %(default)s")
+    add(
+        "--log-format",
+        choices=logs.FORMATS,
+        default="text",
+        help="the log's format (default: %(default)s)",
+    )
     add(
         "--log-level",
         action="extend",

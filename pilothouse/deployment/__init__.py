@@ -1,4 +1,4 @@
-"""The manifests that deploy an operator, made from its registrations alone."""
+"""Generates the manifests that deploy an operator, from its registrations and without a cluster."""
 
 from pilothouse.deployment.layout import Layout
 from pilothouse.deployment.render import render_manifests

@@ -1,4 +1,4 @@
-"""Webhook configurations, and the cert-manager objects that let the API server trust them."""
+"""Generates webhook configurations, and the cert-manager objects for their certificates."""
 
 import re
 from collections.abc import Sequence
@@ -26,14 +26,14 @@ def admission(
     paths = manager.registry.webhook_paths()
     found = configurations(manager.name, paths, client_config, [namespace, *exempt])
     for configuration in found:
-        configuration["metadata"]["annotations"] = _injection(workloads)
+        configuration["metadata"]["annotations"] = _ca_injection(workloads)
         if watch_namespaces:
-            _narrow(configuration, watch_namespaces)
+            _limit_to_namespaces(configuration, watch_namespaces)
     return [*_certificates(service, f"{service}-ca", namespace), *found]
 
 
-def calling_conversion(crd: Object, workloads: Workloads) -> Object:
-    metadata = {**crd["metadata"], "annotations": _injection(workloads)}
+def with_conversion_webhook(crd: Object, workloads: Workloads) -> Object:
+    metadata = {**crd["metadata"], "annotations": _ca_injection(workloads)}
     return with_conversion(crd, _client_config(workloads, CONVERT_PATH)) | {"metadata": metadata}
 
 
@@ -42,24 +42,24 @@ def _client_config(workloads: Workloads, address: str) -> Object:
     return {"service": {**service, "path": _path(address)}}
 
 
-def _injection(workloads: Workloads) -> dict[str, str]:
-    """Has cert-manager keep the object's `caBundle` up to date."""
+def _ca_injection(workloads: Workloads) -> dict[str, str]:
+    """Return the annotation that makes cert-manager keep the object's `caBundle` current."""
     authority = f"{workloads.namespace}/{workloads.webhook_service}-ca"
     return {"cert-manager.io/inject-ca-from": authority}
 
 
 def _certificates(service: str, authority: str, namespace: str) -> list[Object]:
-    """A CA of its own signs the server's certificate.
+    """Return a private CA, and the server certificate that it signs.
 
-    Were that self-signed, each renewal would change what the API server trusts at once, while
-    the pods go on with the old certificate until the kubelet brings them the new one.
+    A self-signed certificate would break at each renewal: the API server would trust only the new
+    one at once, while the pods serve the old one until the kubelet updates their volume.
     """
     self_signed = f"{service}-self-signed"
     root = {
         "isCA": True,
         "commonName": authority,
         "duration": f"{10 * 365 * 24}h",
-        # With the same key, the renewed CA still vouches for what the old one signed.
+        # Keeping the key lets the renewed CA verify what the old one signed.
         "privateKey": {"rotationPolicy": "Never"},
         "issuerRef": {"kind": "Issuer", "name": self_signed},
         "secretName": authority,
@@ -78,8 +78,8 @@ def _certificates(service: str, authority: str, namespace: str) -> list[Object]:
     ]
 
 
-def _narrow(configuration: Object, namespaces: Sequence[str]) -> None:
-    """Limit the webhooks to the watched namespaces, the only ones that handlers may read."""
+def _limit_to_namespaces(configuration: Object, namespaces: Sequence[str]) -> None:
+    """Limit the webhooks to the watched namespaces, since handlers may read only those."""
     watched = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": list(namespaces)}
     for entry in configuration["webhooks"]:
         entry["namespaceSelector"].setdefault("matchExpressions", []).append(watched)

@@ -1,4 +1,4 @@
-"""The Ingress in front of the dashboard."""
+"""Generates the Ingress in front of the dashboard."""
 
 import re
 
@@ -10,7 +10,7 @@ _INGRESS = Kind("networking.k8s.io/v1", "Ingress")
 
 
 def ingress(workloads: Workloads, host: str) -> Object:
-    """It always has TLS, since people sign in through it. The cluster chooses its class."""
+    """Return an Ingress of the default class. It always has TLS, since users sign in through it."""
     backend = {"service": {"name": workloads.web_service, "port": {"name": "web"}}}
     paths = [{"path": "/", "pathType": "Prefix", "backend": backend}]
     spec = {
@@ -23,7 +23,7 @@ def ingress(workloads: Workloads, host: str) -> Object:
 
 
 def check_host(host: str) -> None:
-    """The message does not quote it, because a URL given by mistake may hold a password."""
+    """Validate `--ingress`. The error does not quote it, because a URL may hold a password."""
     if re.fullmatch(r"[\d.]+|\[?[\da-f]*:[\da-f]*:[\da-f:.]*]?", host):
         cause = "an Ingress cannot match an IP address"
     elif "*" in host:

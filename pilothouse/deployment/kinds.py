@@ -1,4 +1,4 @@
-"""What can be known of a kind's plural and scope with no cluster to ask."""
+"""Finds a kind's plural and scope without a cluster."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,20 +8,20 @@ from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import Kind, likely_plural
 from pilothouse.kube.kind_pattern import KindPattern
 
-# Not "gatewayclass", "prometheus" or "redis", which are singulars.
+# Looks like a plural. Singulars such as "gatewayclass", "prometheus" and "redis" do not match.
 _PLURAL = re.compile(r"[-a-z0-9]*[^sui]s")
 
 
 @dataclass(frozen=True)
 class KnownKinds:
-    classes: Sequence[Kind] = ()  # the operator's own
+    classes: Sequence[Kind] = ()  # the operator's `Resource` classes
     namespaced: Mapping[str, bool] = field(default_factory=dict)  # by CRD name, from --crd-scope
 
     def find(self, pattern: KindPattern) -> Kind | None:
         return pattern.find(self.classes)
 
     def is_namespaced(self, kind: Kind) -> bool | None:
-        """None if only a cluster could tell."""
+        """Return whether a kind is namespaced, or None if only a cluster could tell."""
         if kind.namespaced is not None:
             return kind.namespaced
         known = self.find(KindPattern(likely_plural(kind), kind.group))
@@ -30,7 +30,7 @@ class KnownKinds:
         return known.namespaced is not False
 
     def observed(self, pattern: KindPattern, *, needs_scope: bool) -> Kind:
-        """The kind that `--observe` names. It asks for whatever it would have to guess."""
+        """Resolve an `--observe` argument. Raises `StartupError` if that would take a guess."""
         if known := self.find(pattern):
             return known
         plural, name = pattern.name, f"{pattern.name}.{pattern.group}"

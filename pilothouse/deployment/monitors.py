@@ -1,4 +1,4 @@
-"""ServiceMonitors, which have the Prometheus operator scrape the managers and the dashboard."""
+"""Generates the ServiceMonitors that make Prometheus scrape the managers and the dashboard."""
 
 from pilothouse.deployment.layout import Layout
 from pilothouse.deployment.workloads import Workloads
@@ -18,10 +18,10 @@ def service_monitors(workloads: Workloads) -> list[Object]:
 
     if workloads.layout is Layout.BARE:
         return [monitor("manager", "metrics")]
-    # Only the dashboard knows which findings are acknowledged. A manager's would go on alerting.
+    # Drop the managers' findings metric. Only the dashboard knows which findings are acknowledged.
     findings = {"action": "drop", "sourceLabels": ["__name__"], "regex": "pilothouse_findings"}
     token = {"name": workloads.prometheus_secret, "key": "token"}
-    # They are two, because the Prometheus operator skips all of one whose Secret is missing.
+    # Use two ServiceMonitors, because one whose Secret is missing is skipped entirely.
     return [
         monitor("manager", "metrics", metricRelabelings=[findings]),
         monitor("web", "web", authorization={"credentials": token}),

@@ -1,8 +1,8 @@
-"""NetworkPolicies, which say who may connect to each pod.
+"""Generates the NetworkPolicies that limit who may connect to each pod.
 
-None limits a pod's own connections: the addresses of the API server, the database and whatever
-the operator calls are not known here. Probes and `kubectl port-forward` come from the pod's own
-node, which a policy never blocks.
+Outgoing connections are not limited, because the addresses of the API server, the database and
+whatever the operator calls are unknown here. Probes and `kubectl port-forward` come from the pod's
+own node, which a policy never blocks.
 """
 
 from pilothouse.deployment.layout import Layout
@@ -11,7 +11,7 @@ from pilothouse.kube.kind import Kind, Object
 
 _POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy")
 
-# The labels of the namespaces that may connect. The first is also Kubebuilder's.
+# A namespace with one of these labels may connect. Kubebuilder uses the first one too.
 _METRICS_LABEL, _DASHBOARD_LABEL = "metrics", "pilothouse-dashboard"
 # The Prometheus operator gives its Pods these names. Their namespace is not known.
 _NAMES = {
@@ -29,7 +29,7 @@ def network_policies(
     # An ingress controller may be in any namespace, on a node's network, or outside the cluster.
     visitors = None if workloads.host else [_namespaces(_DASHBOARD_LABEL), *scrapers]
     web = workloads.ports["web"]
-    # For each role and port, who may connect. None stands for anyone.
+    # The allowed peers for each role and port. None allows anyone.
     manager: dict[int, list[Object] | None] = {workloads.ports["metrics"]: scrapers}
     roles = {} if kopf_webhooks else {"manager": manager}
     if webhooks:
@@ -42,7 +42,7 @@ def network_policies(
 
 
 def network_note(workloads: Workloads, *, webhooks: bool, kopf_webhooks: bool) -> list[str]:
-    """The lines of the opening comment that say what is closed, and why the rest is open."""
+    """Return the lines of the header comment that explain which ports are open, and why."""
     label = "  kubectl label namespace NAMESPACE {}=enabled".format
     lines = [
         "NetworkPolicies keep other Pods out. To let a namespace read the metrics:",

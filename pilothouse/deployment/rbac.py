@@ -1,4 +1,4 @@
-"""The service account, and the permissions that an operator's registrations imply."""
+"""Generates the ServiceAccount, and the RBAC roles that an operator's registrations imply."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -22,12 +22,12 @@ _READ = ("get", "list", "watch")
 class Grant(NamedTuple):
     kind: Kind
     verbs: Sequence[str]  # a verb may be "verb:subresource"
-    namespace: str | None = None  # None for all that the manager watches
-    name: str = ""  # of the one object that it is limited to
+    namespace: str | None = None  # None means every watched namespace.
+    name: str = ""  # If set, the grant covers only this object.
 
 
 _EVENTS = Grant(EVENT, ("create", "patch"))
-# Its uid tells one cluster from another.
+# The uid of kube-system identifies the cluster.
 _IDENTITY = Grant(Kind("v1", "Namespace"), ("get",), name="kube-system")
 
 
@@ -41,7 +41,7 @@ def rbac(
     reads_metrics: bool = False,
     elects: bool = True,
 ) -> list[Object]:
-    """With `watch_namespaces`, namespaced kinds are granted in those alone."""
+    """Return the account, roles and bindings. `watch_namespaces` limits namespaced grants."""
     known = known or KnownKinds(classes_of(manager.registry))
     wanted = [*_grants(manager), *_kopf_grants(manager, known), _IDENTITY]
     wanted += (Grant(kind, _READ) for kind in observed)
@@ -58,21 +58,25 @@ def rbac(
     account = {"kind": "ServiceAccount", "name": name, "namespace": namespace}
     return [
         Kind("v1", "ServiceAccount").new(name, namespace),
-        *(_bound(f"{name}-leader-election", namespace, lease_rules, account) if elects else ()),
+        *(
+            _role_and_binding(f"{name}-leader-election", namespace, lease_rules, account)
+            if elects
+            else ()
+        ),
         *(_metrics_reader(name, namespace, account) if reads_metrics else ()),
         *(
             obj
             for scope, grants in _by_scope(manager, wanted, watch_namespaces, known).items()
-            # Named for its namespace too, so that two installations do not share a binding.
-            for obj in _bound(f"{namespace}:{name}", scope, _rules(grants), account)
+            # The name includes the namespace, so that two installations do not share a binding.
+            for obj in _role_and_binding(f"{namespace}:{name}", scope, _rules(grants), account)
         ),
     ]
 
 
 def _metrics_reader(operator: str, namespace: str, manager_account: Object) -> list[Object]:
-    """An account that may only get /metrics, and the manager's right to ask for its tokens.
+    """Return an account that may only get /metrics, and let the manager request its tokens.
 
-    A scraped operator is sent such a token, because the manager's own carries all of its rights.
+    Scraped operators receive that token, because the manager's own token carries all of its rights.
     """
     name = metrics_account(operator)
     reader = {"kind": "ServiceAccount", "name": name, "namespace": namespace}
@@ -85,15 +89,15 @@ def _metrics_reader(operator: str, namespace: str, manager_account: Object) -> l
     }
     return [
         Kind("v1", "ServiceAccount").new(name, namespace),
-        *_bound(f"{namespace}:{name}", None, [read], reader),
-        *_bound(f"{name}-tokens", namespace, [issue], manager_account),
+        *_role_and_binding(f"{namespace}:{name}", None, [read], reader),
+        *_role_and_binding(f"{name}-tokens", namespace, [issue], manager_account),
     ]
 
 
 def _by_scope(
     manager: Manager, grants: Sequence[Grant], watch_namespaces: Sequence[str], known: KnownKinds
 ) -> dict[str | None, list[Grant]]:
-    """The grants for each namespace, and under None those for the whole cluster."""
+    """Group the grants by namespace. The key None holds the cluster-wide grants."""
 
     def is_cluster_scoped(kind: Kind) -> bool:
         return known.is_namespaced(kind) is False
@@ -104,7 +108,7 @@ def _by_scope(
         for scope in namespaces if namespaces and not is_cluster_scoped(grant.kind) else [None]:
             scopes.setdefault(scope, []).append(grant)
     if watch_namespaces and any(is_cluster_scoped(each.kind) for each in _running(manager)):
-        # Where the Events of an object with no namespace go.
+        # Events about cluster-scoped objects are created in `default`.
         scopes.setdefault("default", []).append(_EVENTS)
     return scopes
 
@@ -115,7 +119,7 @@ def _running(manager: Manager) -> list[ControllerRegistration]:
 
 def _grants(manager: Manager) -> Iterator[Grant]:
     for controller in _running(manager):
-        # Some clusters want update:finalizers of an owner whose children block its deletion.
+        # Some clusters require update:finalizers on an owner before a child may block its deletion.
         status = ("get:status", "update:status", "patch:status", "update:finalizers")
         yield Grant(controller.kind, (*_READ, "update", "patch", *status))
         yield _EVENTS
@@ -124,20 +128,21 @@ def _grants(manager: Manager) -> Iterator[Grant]:
         for watch in controller.watches:
             yield Grant(watched_scope(watch)[0], _READ, watch.namespace)
     if manager.registry.serves_webhooks:
-        # To tell whether the cluster calls what is served.
+        # Used to check that the cluster calls the webhooks that are served.
         yield from (Grant(kind, ("list",)) for kind in KINDS.values())
     for kind in (*classes_of(manager.registry), *(c.hub for c in manager.registry.conversions)):
-        # To tell whether the cluster's CRD matches the code.
+        # Used to check that the cluster's CRD matches the code.
         yield Grant(CRD, ("get",), name=f"{likely_plural(kind)}.{kind.group}")
     for kind in kinds_read_at_start(manager.registry):
-        # To tell whether the API server can call the conversions, which see these objects anyway.
+        # Used to check that the API server can call the conversions, which see these objects
+        # anyway.
         yield Grant(kind, ("get", "list"))
     for allowed in manager.registry.allowed:
         yield Grant(*allowed)
 
 
 def _kopf_grants(manager: Manager, known: KnownKinds) -> Iterator[Grant]:
-    """What kopf itself needs. What its handlers do with their own clients cannot be told."""
+    """Yield what kopf itself needs. What handlers do with their own clients is unknown."""
     if not (operator := manager.registry.kopf):
         return
     yield Grant(CRD, ("list", "watch"))
@@ -146,13 +151,13 @@ def _kopf_grants(manager: Manager, known: KnownKinds) -> Iterator[Grant]:
         if handler.type in ADMISSION:
             yield from (Grant(kind, ("list", "create", "patch")) for kind in KINDS.values())
         elif kind := kind_of(handler, known):
-            # Some clusters want update:finalizers of an owner before `kopf.adopt` may name it.
+            # Some clusters require update:finalizers on an owner before `kopf.adopt` may name it.
             writes = ("patch", "patch:status", "update:finalizers")
             yield Grant(kind, _READ if handler.type == "index" else (*_READ, *writes))
 
 
 def kind_of(handler: KopfHandler, known: KnownKinds) -> Kind | None:
-    """None if only a cluster could tell."""
+    """Return the kind that a kopf handler is for, or None if only a cluster could tell."""
     if not handler.is_specific:
         return None
     return known.find(handler.resource) or handler.resource.as_kind()
@@ -171,7 +176,9 @@ def _rules(grants: Sequence[Grant]) -> list[Object]:
     ]
 
 
-def _bound(name: str, namespace: str | None, rules: list[Object], account: Object) -> list[Object]:
+def _role_and_binding(
+    name: str, namespace: str | None, rules: list[Object], account: Object
+) -> list[Object]:
     role = "Role" if namespace else "ClusterRole"
     reference = {"apiGroup": _RBAC, "kind": role, "name": name}
     return [

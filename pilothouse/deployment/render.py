@@ -1,17 +1,17 @@
-"""Putting the manifests together as one YAML stream."""
+"""Assembles all manifests into one YAML stream."""
 
 import json
 import logging
 import re
 from collections.abc import Mapping, Sequence
 
-from pilothouse.deployment.admission import admission, calling_conversion
+from pilothouse.deployment.admission import admission, with_conversion_webhook
 from pilothouse.deployment.ingress import check_host, ingress
+from pilothouse.deployment.instructions import instructions
 from pilothouse.deployment.kinds import KnownKinds
 from pilothouse.deployment.layout import Layout
 from pilothouse.deployment.monitors import service_monitors
 from pilothouse.deployment.network import network_policies
-from pilothouse.deployment.preparation import instructions
 from pilothouse.deployment.rbac import kind_of, rbac
 from pilothouse.deployment.workloads import WEBHOOK_PORT, Workloads
 from pilothouse.inputs.errors import StartupError
@@ -49,10 +49,11 @@ def render_manifests(
     exempt_namespaces: Sequence[str] = (),
     namespaced_crds: Mapping[str, bool] | None = None,
 ) -> str:
-    """`operators` are the OPERATOR arguments as they are to be found inside the image.
+    """Return the YAML that `pilothouse manifests` prints.
 
-    `run_options` are more options for the manager's `pilothouse run`. `namespaced_crds` says,
-    by a CRD's name, whether its kind is namespaced.
+    `operators` are the OPERATOR arguments, as paths inside the image. `run_options` are further
+    options for the manager's `pilothouse run`. `namespaced_crds` maps a CRD's name to whether its
+    kind is namespaced.
     """
     watch_namespaces = list(dict.fromkeys(watch_namespaces))
     _check(manager.name, image, [namespace, *watch_namespaces, *exempt_namespaces])
@@ -71,14 +72,17 @@ def render_manifests(
         settings = ",".join(f"{gate}={str(value).lower()}" for gate, value in gates.items())
         arguments.append(f"--feature-gates={settings}")
 
-    # With no operator to run, it holds no Lease, and so needs no permission to write.
+    # A manager that only observes holds no Lease, so it needs no permission to write.
     elects = bool(operators) and layout is not Layout.SINGLE
     known = KnownKinds(classes_of(manager.registry), namespaced_crds or {})
     kinds = [known.observed(each, needs_scope=bool(watch_namespaces)) for each in observed]
     converted = {group_kind(each.hub): each.hub for each in manager.registry.conversions}
     crds = {kind_defined_by(crd): crd for crd in crds_of(manager.registry)}
     objects = [
-        *(calling_conversion(c, workloads) if kind in converted else c for kind, c in crds.items()),
+        *(
+            with_conversion_webhook(c, workloads) if kind in converted else c
+            for kind, c in crds.items()
+        ),
         *rbac(
             manager,
             namespace,
@@ -126,8 +130,8 @@ def render_manifests(
 
 
 def _conversion_note(hub: Kind, workloads: Workloads) -> str:
-    """For a CRD that is written by hand. Applying only a part of it would remove the rest."""
-    patch = json.dumps(calling_conversion({"metadata": {}, "spec": {}}, workloads))
+    """Explain how to patch a hand-written CRD. Applying a partial CRD would erase the rest."""
+    patch = json.dumps(with_conversion_webhook({"metadata": {}, "spec": {}}, workloads))
     return (
         f"#\n# Have the CRD of {hub.kind} call its conversions:\n#\n"
         f"#   kubectl patch crd {likely_plural(hub)}.{hub.group} --type merge --patch '{patch}'\n"
@@ -155,7 +159,7 @@ def _kopf_note(operator: KopfOperator, known: KnownKinds, account: str) -> str:
 
 
 def _revision(image: str) -> str:
-    """The image's tag, or else its digest. `latest` names no build, so the source is digested."""
+    """Return the image's tag, or else its digest. `latest` is ignored, since it names no build."""
     name, _, digest = image.partition("@")
     tag = name.rpartition("/")[2].partition(":")[2]
     return digest.rpartition(":")[2][:12] if tag in ("", "latest") else tag

@@ -1,4 +1,4 @@
-"""The Deployments of a layout, and the Services in front of them."""
+"""Generates a layout's Deployments and Services."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ _DASHBOARD = (
     "FORWARDED_ALLOW_IPS",
     *(f"PILOTHOUSE_OIDC_{name}" for name in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "GROUPS")),
 )
-# The keys of the settings Secret that each pod reads. Only one with the pages can sign anyone in.
+# The keys of the settings Secret that each pod reads. Only pods that serve pages get sign-in keys.
 _SETTINGS = {
     (Layout.FLEET, "manager"): (_DATABASE, _REDIS, _OVERRIDES),
     (Layout.FLEET, "worker"): (_DATABASE, _REDIS, _OVERRIDES, "PILOTHOUSE_RETENTION", _MAX_SIZE),
@@ -46,7 +46,7 @@ class Workloads:
     namespace: str
     image: str
     layout: Layout = Layout.FLEET
-    host: str | None = None  # of the Ingress
+    host: str | None = None  # the Ingress's host name
     webhook_port: int = WEBHOOK_PORT
 
     def __post_init__(self) -> None:
@@ -78,11 +78,14 @@ class Workloads:
 
     @property
     def webhook_service(self) -> str:
-        """Also the name of the certificate, and of its Secret."""
+        """The name of the webhook's Service, Certificate and Secret."""
         return f"{self.name}-webhook"
 
     def manager(self, arguments: Sequence[str], *, webhooks: bool, elects: bool) -> list[Object]:
-        """Its Deployment has one name in every layout, so that a change of layout replaces it."""
+        """Return the manager's objects. The Deployment has the same name in every layout.
+
+        Applying another layout therefore replaces it.
+        """
         is_single = self.layout is Layout.SINGLE
         listen = [f"--metrics-listen=:{_PORTS['metrics']}"]
         if webhooks:
@@ -94,7 +97,7 @@ class Workloads:
             "manager", [*arguments, *election, *listen], replicas=1 + elects
         )
         if not elects:
-            # With no Lease, two would do and record everything twice.
+            # Without a Lease, two overlapping pods would do and record everything twice.
             deployment["spec"]["strategy"] = {"type": "Recreate"}
         pod = deployment["spec"]["template"]["spec"]
         container = pod["containers"][0]
@@ -109,7 +112,7 @@ class Workloads:
         if webhooks:
             container["ports"].append({"name": "webhook", "containerPort": self.webhook_port})
             if not is_single:
-                # The API server goes on calling until it learns that the pod has left the Service.
+                # The API server keeps calling until it learns that the pod has left the Service.
                 container["lifecycle"] = {"preStop": {"sleep": {"seconds": 5}}}
             container["volumeMounts"].append(
                 {"name": "tls", "mountPath": _CERT_DIR, "readOnly": True}
@@ -121,7 +124,8 @@ class Workloads:
     def web(self) -> list[Object]:
         deployment = self._deployment("web", [f"--listen=:{_PORTS['web']}"], replicas=1)
         container = deployment["spec"]["template"]["spec"]["containers"][0]
-        # Its /healthz fails while the database is down, which a restart would not mend.
+        # Liveness checks only the port: /healthz fails with the database, which a restart cannot
+        # fix.
         container |= _serving("web", {"tcpSocket": {"port": "web"}}, _http("web", "/healthz"))
         return [deployment, self._service(self.web_service, "web", "web", 80)]
 
@@ -132,18 +136,20 @@ class Workloads:
         return {"app.kubernetes.io/name": self.name, "app.kubernetes.io/component": role}
 
     def _add_dashboard(self, pod: Object) -> list[Object]:
-        """Give the manager's pod the web port and a volume, and return their Service and claim."""
+        """Add the web port and a volume to the manager's pod. Return the Service and the claim."""
         claim, container = f"{self.name}-data", pod["containers"][0]
         container["ports"].append({"name": "web", "containerPort": _PORTS["web"]})
         container["resources"]["requests"]["memory"] = "256Mi"
         container["volumeMounts"].append({"name": "data", "mountPath": _VOLUME_DIR})
         pod["volumes"].append({"name": "data", "persistentVolumeClaim": {"claimName": claim}})
-        # A new volume belongs to root. Only its top is opened, so that the secrets stay private.
+        # A new volume belongs to root. OnRootMismatch changes it only once, so secret files stay
+        # private.
         pod["securityContext"] |= {
             "fsGroup": _VOLUME_GROUP,
             "fsGroupChangePolicy": "OnRootMismatch",
         }
-        # The same host and folder prove that a killed pod is dead. Otherwise pauses wait for it.
+        # A fixed hostname lets a new pod prove that the killed one is dead, so pauses do not wait
+        # for it.
         pod["hostname"] = self.name
         service = self._service(self.web_service, "web", "web", 80)
         service["spec"]["selector"] = self.labels("manager")
@@ -169,7 +175,7 @@ class Workloads:
             "args": [word.replace("$", "$$") for word in words],
             "env": [
                 {"name": "PILOTHOUSE_DATA_DIR", "value": data},
-                {"name": "HOME", "value": "/tmp"},  # a user that OpenShift picks has none
+                {"name": "HOME", "value": "/tmp"},  # OpenShift's random users have no home.
                 *map(self._setting, _SETTINGS[self.layout, role]),
             ],
             "resources": {"requests": {"cpu": "50m", "memory": "192Mi"}},
@@ -183,7 +189,8 @@ class Workloads:
         pod = {
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
-            "terminationGracePeriodSeconds": 60,  # runs get 30 s to finish, then records are sent
+            # Runs get 30 s to finish, and then records are sent.
+            "terminationGracePeriodSeconds": 60,
             "securityContext": {
                 "runAsNonRoot": True,
                 "seccompProfile": {"type": "RuntimeDefault"},

@@ -21,7 +21,7 @@ _KIND = re.compile(r"[A-Za-z]([-A-Za-z0-9]*[A-Za-z0-9])?")
 
 
 # Turns off validation during a conversion, which must accept any object that is stored.
-checks_off = ContextVar("checks_off", default=False)
+validation_disabled = ContextVar("validation_disabled", default=False)
 
 
 class Typed:

@@ -1,1 +1,1 @@
-"""What was registered and where, and what is served when registrations collide."""
+"""Records an operator's registrations, and decides what is served when they conflict."""

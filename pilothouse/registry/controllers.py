@@ -1,4 +1,4 @@
-"""Which controllers run, given all that were registered."""
+"""Decides which of the registered controllers run, and reports their conflicts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
@@ -15,6 +15,8 @@ from pilothouse.reports.snapshot import Conflict, ControllerInfo, WatchedKind
 
 @dataclass(frozen=True)
 class PlannedController:
+    """A registered controller. If `refusal` is set, it does not run, and that text says why."""
+
     key: str
     registration: ControllerRegistration
     refusal: str = ""
@@ -67,24 +69,24 @@ def plan_controllers(
 ) -> tuple[list[PlannedController], list[Conflict]]:
     planned: list[PlannedController] = []
     conflicts: list[Conflict] = []
-    for name, namesakes in group_by(registrations, lambda r: r.name).items():
-        repeats, *rivals = group_equal(namesakes)
+    for name, same_name in group_by(registrations, lambda r: r.name).items():
+        repeats, *others = group_equal(same_name)
         first = repeats[0]
         planned.append(PlannedController(name, first))
-        for number, (rival, *_) in enumerate(rivals, start=2):
-            planned.append(PlannedController(f"{name}#{number}", rival, _refusal(rival, first)))
+        for number, (other, *_) in enumerate(others, start=2):
+            planned.append(PlannedController(f"{name}#{number}", other, _refusal(other, first)))
         if len(repeats) > 1:
             conflicts.append(_duplicate(repeats))
-        if clashing := [r for r in namesakes if r != first and not r.repeats]:
+        if clashing := [r for r in same_name if r != first and not r.repeats]:
             conflicts.append(_name_clash(first, clashing))
-        conflicts += _duplicate_watches(first, [rival for rival, *_ in rivals if rival.repeats])
+        conflicts += _duplicate_watches(first, [other for other, *_ in others if other.repeats])
     conflicts += _version_overlaps([p.registration for p in planned if not p.refusal])
     return planned, conflicts
 
 
-def _refusal(rival: ControllerRegistration, first: ControllerRegistration) -> str:
-    if rival.repeats:
-        return f"The kind is already watched by the entry at {rival.repeats}"
+def _refusal(other: ControllerRegistration, first: ControllerRegistration) -> str:
+    if other.repeats:
+        return f"The kind is already watched by the entry at {other.repeats}"
     return f"The name is taken by the controller registered at {first.source}"
 
 
@@ -116,18 +118,18 @@ def _duplicate(repeats: list[ControllerRegistration]) -> Conflict:
     return duplicate("duplicate-controller", first.name, first.name, repeats, text)
 
 
-def _name_clash(first: ControllerRegistration, rivals: list[ControllerRegistration]) -> Conflict:
+def _name_clash(first: ControllerRegistration, others: list[ControllerRegistration]) -> Conflict:
     differing = [
         {"selector": "labels", "reconcile": "reconciler"}.get(f.name, f.name)
         for f in fields(first)
-        if f.compare and any(getattr(rival, f.name) != getattr(first, f.name) for rival in rivals)
+        if f.compare and any(getattr(other, f.name) != getattr(first, f.name) for other in others)
     ]
     return {
         "code": "controller-name-clash",
         "severity": "error",
         "subject": first.name,
-        "claimants": [r.source.claimant(r.name, serving=r is first) for r in (first, *rivals)],
-        "message": f"{len(rivals) + 1} controllers are named {first.name}, and differ in: "
+        "claimants": [r.source.claimant(r.name, serving=r is first) for r in (first, *others)],
+        "message": f"{len(others) + 1} controllers are named {first.name}, and differ in: "
         f"{', '.join(differing)}. Only the first runs.",
         "fix": "Give each controller its own name. Several may reconcile one kind.",
     }

@@ -1,4 +1,4 @@
-"""Which conversions are served, given all that were registered."""
+"""Decides which of the registered conversions are served, and reports their conflicts."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,18 +15,18 @@ CONVERT_PATH = "/convert"
 def plan_conversions(
     registrations: Sequence[ConversionRegistration],
 ) -> tuple[list[ConversionRegistration], list[Conflict]]:
-    """A kind's first conversion names its hub, and the first for each version is served."""
+    """The first conversion of a kind sets its hub. For each other version, the first is served."""
     planned: list[ConversionRegistration] = []
     conflicts: list[Conflict] = []
     for of_kind in group_by(registrations, lambda r: group_kind(r.hub)).values():
         first = of_kind[0]
-        if others := [each for each in of_kind if each.hub != first.hub]:
-            conflicts.append(_two_hubs(first, others))
+        if to_other_hubs := [each for each in of_kind if each.hub != first.hub]:
+            conflicts.append(_two_hubs(first, to_other_hubs))
         to_hub = (each for each in of_kind if each.hub == first.hub)
         for of_pair in group_by(to_hub, lambda r: r.old).values():
-            repeats, *rivals = group_equal(of_pair)
+            repeats, *others = group_equal(of_pair)
             planned.append(repeats[0])
-            conflicts += _of_one_pair(repeats, [rival for rival, *_ in rivals])
+            conflicts += _pair_conflicts(repeats, [other for other, *_ in others])
     return planned, conflicts
 
 
@@ -60,8 +60,8 @@ def _subject(kind: Kind) -> str:
     return f"{kind.kind}.{kind.group}"
 
 
-def _of_one_pair(
-    repeats: list[ConversionRegistration], rivals: list[ConversionRegistration]
+def _pair_conflicts(
+    repeats: list[ConversionRegistration], others: list[ConversionRegistration]
 ) -> Iterator[Conflict]:
     first = repeats[0]
     subject = f"{_subject(first.hub)} {_pair(first)}"
@@ -71,15 +71,15 @@ def _of_one_pair(
             f"{len(repeats)} times with the same functions. It runs once."
         )
         yield duplicate("duplicate-conversion", subject, handler_name(first.up), repeats, text)
-    if rivals:
+    if others:
         yield {
             "code": "conversion-clash",
             "severity": "error",
             "subject": subject,
             "claimants": [
-                r.source.claimant(handler_name(r.up), serving=r is first) for r in (first, *rivals)
+                r.source.claimant(handler_name(r.up), serving=r is first) for r in (first, *others)
             ],
-            "message": f"{len(rivals) + 1} different conversions of {first.hub.kind} are "
+            "message": f"{len(others) + 1} different conversions of {first.hub.kind} are "
             f"registered between {_pair(first)}. Only the first runs.",
             "fix": "Keep one conversion for each version.",
         }

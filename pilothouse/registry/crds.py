@@ -1,4 +1,4 @@
-"""The CustomResourceDefinitions of the classes that an operator registers."""
+"""Generates the CustomResourceDefinitions of the `Resource` classes that an operator registers."""
 
 from collections.abc import Iterator
 
@@ -11,12 +11,16 @@ CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 
 
 def classes_of(registry: Registry) -> list[Kind]:
-    """One for each class that has a CRD, wherever a registration names it."""
-    found = {kind.model: kind for kind in _named(registry) if kind.model and kind.model.has_crd}
+    """Return the kind of each class that some registration names and that has a CRD."""
+    found = {
+        kind.model: kind
+        for kind in _registered_kinds(registry)
+        if kind.model and kind.model.has_crd
+    }
     return list(found.values())
 
 
-def _named(registry: Registry) -> Iterator[Kind]:
+def _registered_kinds(registry: Registry) -> Iterator[Kind]:
     for each in registry.conversions:
         yield from (each.hub, each.old)
     for controller in registry.controllers:
@@ -29,13 +33,13 @@ def _named(registry: Registry) -> Iterator[Kind]:
 
 
 def crds_of(registry: Registry) -> list[Object]:
-    """They lack `conversion`, which depends on where the manager runs: see `with_conversion`."""
+    """Return the CRDs. `with_conversion` adds their `conversion`, once the address is known."""
     conversions = group_by(registry.planned_conversions(), lambda r: group_kind(r.hub))
     found = []
     for name, kinds in group_by(classes_of(registry), group_kind).items():
-        # A conversion names its hub first.
+        # The hub comes first, because it is the stored version.
         served = dict.fromkeys(k for r in conversions.get(name, ()) for k in (r.hub, r.old))
-        if all(kind in kinds for kind in served):  # or else some version's schema is unknown
+        if all(kind in kinds for kind in served):  # Otherwise a version's schema is unknown.
             found.append(_crd(kinds, [kinds[kinds.index(kind)] for kind in served]))
     return found
 
@@ -78,7 +82,7 @@ def _class_name(kind: Kind) -> str:
 
 
 def kind_defined_by(crd: Object) -> tuple[str, str]:
-    """Its group and kind."""
+    """Return the group and the kind's name that a CRD defines."""
     spec = crd.get("spec") or {}
     return spec.get("group", ""), (spec.get("names") or {}).get("kind", "")
 

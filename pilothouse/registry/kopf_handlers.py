@@ -1,4 +1,4 @@
-"""A kopf operator's handlers, and the controllers, webhook paths and conflicts that they make."""
+"""Groups a kopf operator's handlers into controllers and webhook paths, and finds conflicts."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -22,8 +22,8 @@ from pilothouse.reports.snapshot import (
 
 ADMISSION: dict[str, WebhookType] = {"mutate": "mutating", "validate": "validating"}
 _UNKNOWN: list[Kind | None] = [None]
-# kopf keeps track of a handler by its id, for each of these occasions.
-_OCCASIONS = {
+# The causes for which each type of handler runs. kopf calls one handler per id and cause.
+_CAUSES = {
     "create": {"create"},
     "update": {"update"},
     "delete": {"delete"},
@@ -42,9 +42,9 @@ class KopfHandler:
     source: Source
     resource: KindPattern
     is_specific: bool  # False for a category, a callback or EVERYTHING
-    takes: Callable[[Any], bool]  # whether it is for one of kopf's resources
+    takes: Callable[[Any], bool]  # whether it applies to a given kopf resource
     filters: str
-    exact: Mapping[str, str]  # the values that its filters demand, by label, annotation or field
+    exact: Mapping[str, str]  # the label, annotation and field values that its filters require
     operations: Sequence[str] = ()
     subresource: str = ""
     fails_open: bool = False
@@ -61,13 +61,14 @@ class KopfHandler:
 
 
 class KopfOperator(NamedTuple):
-    registry: Any  # kopf's own
-    handlers: Sequence[KopfHandler]  # as they were when it was loaded
-    self_started: Future[str] | None = None  # gets the refusal, if the operator starts kopf itself
+    registry: Any  # kopf's OperatorRegistry
+    handlers: Sequence[KopfHandler]  # the handlers that existed when the operator was loaded
+    # Resolves to an error message if the operator tries to start kopf itself.
+    self_started: Future[str] | None = None
 
 
 class PlannedKind(NamedTuple):
-    """The handlers that name a kind in the same way."""
+    """The kopf handlers of one kind, which are shown as one controller."""
 
     name: str
     resource: KindPattern
@@ -105,7 +106,7 @@ class PlannedKind(NamedTuple):
 
 
 def plan_kinds(handlers: Sequence[KopfHandler], taken: Sequence[str]) -> list[PlannedKind]:
-    """Each is named after its plural, as far as that can be told with no cluster."""
+    """Group the handlers by kind, and name each group after its plural. No cluster is asked."""
     planned: list[PlannedKind] = []
     for handler in (each for each in handlers if each.type not in ADMISSION):
         if same := next((p for p in planned if _are_same(p.resource, handler.resource)), None):
@@ -119,6 +120,7 @@ def plan_kinds(handlers: Sequence[KopfHandler], taken: Sequence[str]) -> list[Pl
 
 
 def free_name(resource: KindPattern, taken: Sequence[str]) -> str:
+    """Return a controller name for the kind that is not in `taken`."""
     plural = _plural(resource)
     choices = plural, str(KindPattern(plural, resource.group)), str(replace(resource, name=plural))
     return next((each for each in choices if each not in taken), f"{choices[-1]}-kopf")
@@ -148,13 +150,15 @@ def plan_paths(
         {
             "path": webhook_path(handler_id),
             "type": ADMISSION[alike[0].type],
-            "handlers": [_admitter(h, kind) for h in alike for kind in kinds_of(h) or _UNKNOWN],
+            "handlers": [
+                _describe_webhook(h, kind) for h in alike for kind in kinds_of(h) or _UNKNOWN
+            ],
         }
         for handler_id, alike in group_by(admitting, lambda each: each.id).items()
     ]
 
 
-def _admitter(handler: KopfHandler, kind: Kind | None) -> HandlerInfo:
+def _describe_webhook(handler: KopfHandler, kind: Kind | None) -> HandlerInfo:
     return {
         "name": handler.id,
         "api_version": kind.api_version if kind else "",
@@ -191,6 +195,6 @@ def duplicate_handlers(handlers: Sequence[KopfHandler]) -> Iterator[Conflict]:
 
 
 def _collide(one: KopfHandler, other: KopfHandler) -> bool:
-    shared = _OCCASIONS.get(one.type, set()) & _OCCASIONS.get(other.type, set())
+    shared = _CAUSES.get(one.type, set()) & _CAUSES.get(other.type, set())
     are_apart = any(other.exact.get(name, value) != value for name, value in one.exact.items())
     return bool(shared) and one.function is not other.function and not are_apart

@@ -1,4 +1,4 @@
-"""What an operator's `setup` registers with. Nothing here touches a cluster."""
+"""`Manager`, which an operator's `setup` function registers with. It never calls a cluster."""
 
 import inspect
 import math
@@ -60,9 +60,11 @@ HubT = TypeVar("HubT", bound=Object | Typed, default=Object)
 
 
 class Manager:
-    """Collects an operator's controllers, webhooks and the rest.
+    """Collects an operator's controllers, webhooks and background tasks.
 
-    Registering a name or a path twice is never an exception: it is reported as a conflict.
+    `pilothouse run` passes a manager to the operator's `setup(manager)` function, and starts
+    everything once that returns. Registering a name or a path twice does not raise. It is reported
+    as a conflict, which `pilothouse conflicts` and the dashboard show.
     """
 
     def __init__(
@@ -92,11 +94,18 @@ class Manager:
         timeout: Duration | None = 600,
         period: Duration | None = None,
     ) -> None:
-        """Call `reconcile(request, client)` for each object of `kind`, whenever it may need it.
+        """Call `reconcile(request, client)` for each object of `kind`, whenever it may need work.
 
-        That is: at start, when it or a child of a kind in `owns` changes, when one of `watches`
-        names it, and `period` after a success. `when`, `labels`, `fields` and `where` narrow
-        `kind` alone. A run is cut short after `timeout`, or never if that is None.
+        An object is reconciled at start-up, when it changes, when a child of a kind in `owns`
+        changes, and when one of `watches` maps a change to it. With `period`, it is also reconciled
+        that long after each success.
+
+        `labels`, `fields` and `where(obj)` choose the objects of `kind` to reconcile, and
+        `when(old, new)` chooses which of their changes count. None of them applies to `owns` or
+        `watches`.
+
+        Up to `workers` objects are reconciled at once. A run is cancelled after `timeout`, or never
+        if that is None. Durations are seconds or a `timedelta`.
         """
         self._require_open()
         _require_name(name, "A controller's name")
@@ -143,7 +152,10 @@ class Manager:
         namespace_selector: Labels | None = None,
         object_selector: Labels | None = None,
     ) -> None:
-        """Call `handler(request, client)` to edit `request.object` before it is stored."""
+        """Serve a mutating admission webhook. `handler(request, client)` edits `request.object`.
+
+        The options are the same as those of `add_validator`.
+        """
         routing = _routing(failure_policy, timeout, namespace_selector, object_selector)
         self._add_webhook("mutating", kind, handler, path, operations, subresource, routing)
 
@@ -160,7 +172,12 @@ class Manager:
         namespace_selector: Labels | None = None,
         object_selector: Labels | None = None,
     ) -> None:
-        """Call `handler(request, client)`, which may refuse by raising `Denied` or `Invalid`."""
+        """Serve a validating admission webhook.
+
+        `handler(request, client)` refuses a request by raising `Denied` or `Invalid`. `path`
+        defaults to the path that controller-runtime would use. The other options are those of a
+        Kubernetes webhook configuration. `timeout` is at most 30 seconds.
+        """
         routing = _routing(failure_policy, timeout, namespace_selector, object_selector)
         self._add_webhook("validating", kind, handler, path, operations, subresource, routing)
 
@@ -172,9 +189,10 @@ class Manager:
         up: Callable[[ObjectT], HubT],
         down: Callable[[HubT], ObjectT],
     ) -> None:
-        """Serve another version of a kind. The hub is the version that is stored.
+        """Serve a conversion webhook between the version `old` and the stored version `hub`.
 
-        `up(obj)` returns the hub's form, and `down(obj)` the other. Metadata is carried over.
+        `up(obj)` converts an object to the hub version, and `down(obj)` converts it back. Metadata
+        is carried over.
         """
         self._require_open()
         old, hub = require_kind(old, "old"), require_kind(hub, "hub")
@@ -189,7 +207,10 @@ class Manager:
         self.registry.conversions.append(conversion)
 
     def add_index(self, kind: AnyKind, name: str, keys: Keys) -> None:
-        """Let `list(kind, index=(name, key))` find the objects whose `keys(obj)` hold `key`."""
+        """Index the cached objects of `kind` by the strings that `keys(obj)` returns.
+
+        Look them up with `client.list(kind, index=(name, key))`.
+        """
         self._require_open()
         _require_name(name, "An index's name")
         require_sync_function(keys, "keys", "obj")
@@ -199,7 +220,11 @@ class Manager:
     def add_lifespan(
         self, context: Callable[[Client], AbstractAsyncContextManager[object]]
     ) -> None:
-        """Enter `context(client)` before any controller or webhook, and leave it after them."""
+        """Run an async context manager for as long as the manager runs.
+
+        `context(client)` is entered before any controller or webhook starts, and exited after they
+        have stopped.
+        """
         self._require_open()
         require_signature(context, "context", "client")
         if inspect.isasyncgenfunction(context) or inspect.iscoroutinefunction(context):
@@ -207,9 +232,10 @@ class Manager:
         self.registry.lifespans.append(LifespanRegistration(context, Source.of_caller()))
 
     def add_check(self, name: str, check: Callable[..., object], *, liveness: bool = False) -> None:
-        """Fail /readyz, or with `liveness` /healthz, while `check()` raises or returns False.
+        """Add a health check, which fails while `check()` raises or returns False.
 
-        It may be an `async def`, and may take a client.
+        It is part of /readyz, or of /healthz if `liveness` is set. `check` may be an `async def`,
+        and may take a client.
         """
         self._require_open()
         _require_name(name, "A check's name")
@@ -226,7 +252,11 @@ class Manager:
         *,
         leader_only: bool = True,
     ) -> None:
-        """Keep `run(client)` going from before the controllers start until after they stop."""
+        """Run the coroutine function `run(client)` as a background task.
+
+        It starts before the controllers, and is cancelled after they have stopped. With
+        `leader_only`, it runs only in the replica that leads.
+        """
         self._require_open()
         _require_name(name, "A runnable's name")
         require_signature(run, "run", "client")
@@ -236,10 +266,11 @@ class Manager:
         self.registry.runnables.append(runnable)
 
     def allow(self, kind: AnyKind, *verbs: str, namespace: str | None = None) -> None:
-        """Ask `manifests` for a permission that the registrations do not imply.
+        """Add a permission to the RBAC role that `pilothouse manifests` prints.
 
-        A verb may name a subresource: `allow(Deployment, "get", "patch:scale")`. With no
-        `namespace`, it holds in all that the manager watches.
+        Use it for access that the registrations do not imply. A verb may name a subresource, as in
+        `allow(Deployment, "get", "patch:scale")`. Without `namespace`, the permission applies in
+        every namespace that the manager watches.
         """
         self._require_open()
         if not verbs or not all(isinstance(v, str) and _VERB.fullmatch(v) for v in verbs):
@@ -248,7 +279,7 @@ class Manager:
         self.registry.allowed.append((require_kind(kind, "kind"), verbs, namespace))
 
     def feature_gate(self, name: str, default: bool = False) -> bool:
-        """Declare a switch that `--feature-gates` can set, and return its value."""
+        """Declare a feature gate that `--feature-gates` can set, and return whether it is on."""
         _require_name(name, "A feature gate's name")
         value = bool(self._gate_settings.get(name, default))
         if self.registry.gates.setdefault(name, value) != value:

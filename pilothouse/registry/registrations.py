@@ -1,4 +1,4 @@
-"""One `add_*` call each, with its place in the code. Equality ignores the place."""
+"""One record for each `Manager.add_*` call. Records are compared without their source line."""
 
 import inspect
 import linecache
@@ -22,6 +22,8 @@ from pilothouse.reports.text import clip
 
 @dataclass(frozen=True)
 class Source:
+    """The line of the operator's code that made a registration, and the line that called it."""
+
     call: SourceLine
     called_from: SourceLine | None = None
 
@@ -31,7 +33,7 @@ class Source:
         assert frame is not None
         while frame.f_back and is_ours(frame.f_code.co_filename):
             frame = frame.f_back
-        # A shared helper is the same line for every claimant; its caller tells them apart.
+        # Registrations made through one helper function share a line, so note its caller too.
         caller = frame.f_back
         is_users = caller is not None and not is_ours(caller.f_code.co_filename)
         return cls(_line(frame), _line(caller) if caller and is_users else None)
@@ -45,7 +47,7 @@ class Source:
 
 def _line(frame: FrameType) -> SourceLine:
     file, first = frame.f_code.co_filename, frame.f_lineno
-    # The whole call, since the first line of a long one says only "manager.add_controller(".
+    # Quote the whole call, because its first line may be only "manager.add_controller(".
     positions = inspect.getframeinfo(frame, context=0).positions
     last = positions.end_lineno if positions and positions.end_lineno else first
     code = " ".join(linecache.getline(file, n).strip() for n in range(first, last + 1))
@@ -66,7 +68,7 @@ class ControllerRegistration:
     timeout: float | None
     period: float | None
     source: Source = field(compare=False)
-    # For a watches file's entry that repeats a kind: the entry that had it first.
+    # If a watches.yaml lists the kind again, this is the entry that listed it first.
     repeats: Source | None = None
     runs_ansible: bool = field(default=False, compare=False)
     fields: str = ""
@@ -78,18 +80,18 @@ class ControllerRegistration:
 
     @property
     def selection(self) -> str:
-        """Its `labels`, `fields` and `where`, for messages."""
+        """The controller's `labels`, `fields` and `where`, as text for messages."""
         where = f"where={handler_name(self.where)}" if self.where else ""
         return ", ".join(filter(None, (str(self.selector), self.fields, where)))
 
 
 @dataclass(frozen=True)
 class Routing:
-    """The options of a webhook that the API server acts on, rather than we."""
+    """The webhook options that the API server applies."""
 
     failure_policy: str
     timeout: int
-    namespace_selector: Selector | None  # None leaves out the system's namespaces
+    namespace_selector: Selector | None  # None excludes the system namespaces.
     object_selector: Selector
 
 
@@ -109,7 +111,7 @@ class WebhookRegistration:
         return handler_name(self.handler)
 
     def resource(self, plural: str) -> str:
-        """As a rule names it: `pods`, or `pods/exec`."""
+        """Return the resource as a webhook rule names it: `pods`, or `pods/exec`."""
         return f"{plural}/{self.subresource}" if self.subresource else plural
 
 
@@ -165,7 +167,7 @@ class CheckRegistration:
 
 
 def default_path(webhook_type: WebhookType, kind: Kind, subresource: str | None) -> str:
-    """As controller-runtime names it, so that existing configurations keep working."""
+    """Return the path that controller-runtime would use, so that existing configurations work."""
     verb = "mutate" if webhook_type == "mutating" else "validate"
     path = f"/{verb}-{kind.group.replace('.', '-')}-{kind.version}-{kind.kind.lower()}"
     return f"{path}-{subresource}" if subresource else path

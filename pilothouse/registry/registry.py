@@ -1,4 +1,4 @@
-"""All of one manager's registrations."""
+"""Holds all of one manager's registrations."""
 
 from collections.abc import Sequence
 
@@ -31,7 +31,7 @@ _SEVERITIES = ("error", "warning", "info")
 
 
 class Registry:
-    """Registering only appends, so it cannot race. What is served is worked out from the lists."""
+    """Lists of registrations. Registering only appends, and what is served is derived later."""
 
     def __init__(self) -> None:
         self.controllers: list[ControllerRegistration] = []
@@ -69,11 +69,11 @@ class Registry:
         return bool(self.webhooks or self.conversions)
 
     def webhook_paths(self) -> list[WebhookPath]:
-        """Those for admission."""
+        """Return the admission webhooks' paths."""
         return plan_webhooks(self.webhooks, self.conversions)[0]
 
     def conflicts(self) -> list[Conflict]:
-        """The most severe first."""
+        """Return all conflicts, the most severe first."""
         found = [
             *plan_controllers(self.controllers)[1],
             *plan_webhooks(self.webhooks, self.conversions)[1],

@@ -1,4 +1,4 @@
-"""Grouping registrations, which can be compared but not hashed, and reporting exact repeats."""
+"""Groups registrations, which can be compared but not hashed, and reports exact duplicates."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar

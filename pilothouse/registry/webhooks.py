@@ -1,4 +1,4 @@
-"""Which handlers each webhook path serves, given all that were registered."""
+"""Decides which handlers each webhook path serves, and reports their conflicts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ class WebhookPath:
     handlers: tuple[WebhookRegistration, ...]
 
     def parts(self) -> list[tuple[WebhookRegistration, ...]]:
-        """Its handlers, split wherever their selectors, timeouts or failure policies differ."""
+        """Split the handlers wherever their selectors, timeouts or failure policies differ."""
         return [tuple(part) for _, part in groupby(self.handlers, lambda each: each.routing)]
 
     def describe(self) -> WebhookInfo:
@@ -59,15 +59,15 @@ def plan_webhooks(
         [_at_default_path(r) if r in displaced else r for r in registrations]
     )
     if displaced:
-        conflicts.append(_displaced(conversions[0], displaced))
+        conflicts.append(_conversion_path_clash(conversions[0], displaced))
     paths = []
     for path, claimants in group_by(placed, lambda r: r.path).items():
         groups = group_equal(claimants)
         served = WebhookPath(path, claimants[0].type, tuple(group[0] for group in groups))
         paths.append(served)
         conflicts += (_duplicate(group) for group in groups if len(group) > 1)
-        conflicts += _shared(served)
-        conflicts += _idle_connects(served)
+        conflicts += _shared_path(served)
+        conflicts += _connects_without_subresource(served)
     return paths, conflicts
 
 
@@ -75,7 +75,9 @@ def _at_default_path(r: WebhookRegistration) -> WebhookRegistration:
     return replace(r, path=default_path(r.type, r.kind, r.subresource))
 
 
-def _displaced(conversion: ConversionRegistration, moved: list[WebhookRegistration]) -> Conflict:
+def _conversion_path_clash(
+    conversion: ConversionRegistration, moved: list[WebhookRegistration]
+) -> Conflict:
     instead = ", ".join(dict.fromkeys(_at_default_path(r).path for r in moved))
     return {
         "code": "webhook-path-clash",
@@ -94,7 +96,7 @@ def _displaced(conversion: ConversionRegistration, moved: list[WebhookRegistrati
 def _separate_types(
     registrations: Sequence[WebhookRegistration],
 ) -> tuple[list[WebhookRegistration], list[Conflict]]:
-    """A path keeps the type first registered there. Handlers of the other type get a new path."""
+    """Give each path the type that claimed it first, and move the other type's handlers."""
     owners = {r.path: r for r in reversed(registrations)}
     placed: list[WebhookRegistration] = []
     moved: dict[str, list[WebhookRegistration]] = {}
@@ -134,7 +136,7 @@ def _duplicate(repeats: list[WebhookRegistration]) -> Conflict:
     return duplicate("duplicate-webhook", first.path, first.name, repeats, text)
 
 
-def _shared(served: WebhookPath) -> Iterator[Conflict]:
+def _shared_path(served: WebhookPath) -> Iterator[Conflict]:
     functions = len(group_equal(each.handler for each in served.handlers))
     calls = [(r.kind, r.subresource, op) for r in served.handlers for op in r.operations]
     if functions == 1 and len(set(calls)) == len(calls):
@@ -158,10 +160,10 @@ def _shared(served: WebhookPath) -> Iterator[Conflict]:
     }
 
 
-def _idle_connects(served: WebhookPath) -> Iterator[Conflict]:
+def _connects_without_subresource(served: WebhookPath) -> Iterator[Conflict]:
     for each in served.handlers:
         asks_for_it = "CONNECT" in each.operations and each.operations != OPERATIONS
-        # A configuration written by hand can send a kind such as PodExecOptions.
+        # A hand-written configuration can send a kind such as PodExecOptions.
         if asks_for_it and not each.subresource and not each.kind.kind.endswith("Options"):
             yield {
                 "code": "connect-without-subresource",

@@ -1,1 +1,1 @@
-"""Kinds as classes. This is the only package that imports pydantic, and it is loaded on demand."""
+"""Kinds as Python classes. Only this package imports pydantic, and it is loaded on first use."""

@@ -1,4 +1,4 @@
-"""From a class and its annotations to their shapes."""
+"""Converts a model class and its type annotations to `Shape`s."""
 
 import inspect
 from collections.abc import Iterable
@@ -13,12 +13,12 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from pilothouse.kube.kind import Object, Typed
-from pilothouse.typed.constraints import marked
-from pilothouse.typed.scalars import ANYTHING, JSON_TYPES, SCALARS, whole
-from pilothouse.typed.shape import Inexpressible, Shape
-from pilothouse.typed.values import key_of, plain
+from pilothouse.typed.constraints import with_annotations
+from pilothouse.typed.scalars import ANYTHING, JSON_TYPES, SCALARS, as_integer
+from pilothouse.typed.shape import Shape, UnsupportedType
+from pilothouse.typed.values import json_name, to_json_value
 
-# The official models call a quantity a string, but people write `cpu: 1`.
+# The official models type a quantity as a string, but users also write `cpu: 1`.
 _QUANTITIES = {"limits", "requests", "overhead", "capacity", "hard", "size_limit", "divisor"}
 
 
@@ -26,9 +26,9 @@ _models: dict[type[BaseModel], Shape] = {}
 
 
 def shape_of_model(model: type[BaseModel], within: tuple[type, ...] = ()) -> Shape:
-    """Raises `Inexpressible`, naming the field."""
+    """Return a model's shape. Raises `UnsupportedType`, with the name of the field at fault."""
     if model in within:
-        raise Inexpressible(f"{model.__name__} holds itself, and a schema cannot be recursive")
+        raise UnsupportedType(f"{model.__name__} holds itself, and a schema cannot be recursive")
     if model not in _models:
         _models[model] = _model(model, (*within, model))
     return _models[model]
@@ -40,18 +40,22 @@ def _model(model: type[BaseModel], within: tuple[type, ...]) -> Shape:
     fields: dict[str, Shape] = {}
     for name, info in model.model_fields.items():
         try:
-            if key_of(name, info) in fields:
-                raise Inexpressible(f"another field is also {key_of(name, info)} in the cluster")
+            if json_name(name, info) in fields:
+                raise UnsupportedType(
+                    f"another field is also {json_name(name, info)} in the cluster"
+                )
             is_quantity = is_official and name in _QUANTITIES
-            fields[key_of(name, info)] = _field(info, within, is_official, is_quantity)
-        except Inexpressible as error:
-            raise Inexpressible(f"{model.__name__}.{name}: {error}") from None
+            fields[json_name(name, info)] = _field(info, within, is_official, is_quantity)
+        except UnsupportedType as error:
+            raise UnsupportedType(f"{model.__name__}.{name}: {error}") from None
     schema: Object = {"type": "object"}
-    # The official models' descriptions would take a CRD past what `kubectl apply` can hold.
+    # The official models' descriptions would make a CRD too large for `kubectl apply`.
     if model.__doc__ and not is_official:
         schema["description"] = inspect.cleandoc(model.__doc__)
     schema["properties"] = {key: shape.schema for key, shape in fields.items()}
-    if required := [key_of(*each) for each in model.model_fields.items() if each[1].is_required()]:
+    if required := [
+        json_name(*each) for each in model.model_fields.items() if each[1].is_required()
+    ]:
         schema["required"] = required
     columns = tuple(
         (column, "." + key.replace(".", r"\.") + path, column_type)
@@ -72,7 +76,7 @@ def _model(model: type[BaseModel], within: tuple[type, ...]) -> Shape:
 
 @cache
 def _with_unknown_fields(official: type[BaseModel]) -> type[BaseModel]:
-    """The official models refuse the fields that a newer cluster has."""
+    """Subclass an official model, so that it accepts the fields that a newer cluster adds."""
     body = {"model_config": {"extra": "allow"}, "__module__": official.__module__}
     return type(official.__name__, (official,), body)
 
@@ -83,15 +87,15 @@ def _is_official(model: type) -> bool:
 
 def _field(info: FieldInfo, within: tuple[type, ...], is_official: bool, quantity: bool) -> Shape:
     shape = _shape(info.annotation, within)
-    shape = marked(_as_quantities(shape) if quantity else shape, info.metadata)
+    shape = with_annotations(_as_quantities(shape) if quantity else shape, info.metadata)
     schema = dict(shape.schema)
     if info.description and not is_official:
         schema["description"] = info.description
     if not is_official and (info.exclude or info.validation_alias != info.serialization_alias):
-        raise Inexpressible("a field is read and written under one name, which `alias` sets")
+        raise UnsupportedType("a field is read and written under one name, which `alias` sets")
     if info.default is None:
         if not schema.pop("nullable", False):
-            raise Inexpressible("its default is None, so its type needs `| None`")
+            raise UnsupportedType("its default is None, so its type needs `| None`")
     elif not info.is_required():
         schema["default"] = _default(info)
     return _with_null_choice(replace(shape, schema=schema))
@@ -111,10 +115,12 @@ def _with_null_choice(shape: Shape) -> Shape:
 
 def _default(info: FieldInfo) -> object:
     if not info.default_factory_takes_validated_data:
-        first, second = (plain(info.get_default(call_default_factory=True)) for _ in range(2))
+        first, second = (
+            to_json_value(info.get_default(call_default_factory=True)) for _ in range(2)
+        )
         if first == second:
             return first
-    raise Inexpressible("a default must be a constant; compute others in `add_defaulter`")
+    raise UnsupportedType("a default must be a constant; compute others in `add_defaulter`")
 
 
 def _shape(annotation: Any, within: tuple[type, ...]) -> Shape:
@@ -122,7 +128,7 @@ def _shape(annotation: Any, within: tuple[type, ...]) -> Shape:
     annotation = getattr(annotation, "__supertype__", annotation)  # a NewType
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
     if origin is Annotated:
-        return marked(_shape(arguments[0], within), arguments[1:])
+        return with_annotations(_shape(arguments[0], within), arguments[1:])
     if origin in (Union, UnionType):
         return _union(arguments, within)
     if origin is Literal:
@@ -136,10 +142,12 @@ def _shape(annotation: Any, within: tuple[type, ...]) -> Shape:
     if isinstance(origin, type) and issubclass(origin, Enum):
         return _choice(origin)
     if isinstance(origin, type) and issubclass(origin, BaseModel):
-        if issubclass(origin, Typed) or not (_is_official(origin) or hasattr(origin, "_is_ours")):
-            raise Inexpressible(f"{origin.__name__} must derive from pilothouse.Model")
+        if issubclass(origin, Typed) or not (
+            _is_official(origin) or hasattr(origin, "_is_pilothouse_model")
+        ):
+            raise UnsupportedType(f"{origin.__name__} must derive from pilothouse.Model")
         return shape_of_model(origin, within)
-    raise Inexpressible(
+    raise UnsupportedType(
         f"a CRD has no type for {inspect.formatannotation(annotation)}. It has str, int, float, "
         "bool, datetime, date, Literal, Enum, list, set, dict[str, ...], Model, int | str and Any"
     )
@@ -148,13 +156,13 @@ def _shape(annotation: Any, within: tuple[type, ...]) -> Shape:
 def _element(annotation: Any, within: tuple[type, ...]) -> Shape:
     shape = _shape(annotation, within)
     if shape.columns:
-        raise Inexpressible("a Column cannot show a field inside a list or a dict")
+        raise UnsupportedType("a Column cannot show a field inside a list or a dict")
     return _with_null_choice(shape)
 
 
 def _union(members: Iterable[Any], within: tuple[type, ...]) -> Shape:
     members = list(members)
-    # The official models take bytes for base64 text, which is never read as bytes.
+    # The official models allow bytes for base64 text, but the cluster always sends a string.
     bare = [each for each in members if bytes not in get_args(each)[:1] and each is not NoneType]
     shapes = [_shape(each, within) for each in bare]
     types = {each.schema.get("type") for each in shapes}
@@ -164,9 +172,9 @@ def _union(members: Iterable[Any], within: tuple[type, ...]) -> Shape:
     elif is_plain and types == {"integer", "number"}:
         shape = SCALARS[float]
     elif is_plain and types == {"integer", "string"}:
-        shape = Shape({"x-kubernetes-int-or-string": True}, whole, str)
+        shape = Shape({"x-kubernetes-int-or-string": True}, as_integer, str)
     else:
-        raise Inexpressible("the only unions in a CRD are `int | str` and `| None`")
+        raise UnsupportedType("the only unions in a CRD are `int | str` and `| None`")
     if NoneType in members:
         return replace(shape, schema={**shape.schema, "nullable": True})
     return shape
@@ -174,16 +182,16 @@ def _union(members: Iterable[Any], within: tuple[type, ...]) -> Shape:
 
 def _choice(choices: Iterable[Any]) -> Shape:
     choices = list(choices)
-    values = list(map(plain, choices))
+    values = list(map(to_json_value, choices))
     types = set(map(type, values))
     if types not in ({str}, {int}):
-        raise Inexpressible("the choices must be all strings, or all whole numbers")
+        raise UnsupportedType("the choices must be all strings, or all whole numbers")
     by_value = dict(zip(values, choices, strict=True))
 
     def read(value: Any) -> Any:
         if isinstance(value, bool):
-            return str(value)  # To pydantic, True is the choice 1.
-        value = whole(value)
+            return str(value)  # pydantic would accept True as the choice 1.
+        value = as_integer(value)
         return by_value.get(value, value) if isinstance(value, str | int) else value
 
     return Shape({"type": JSON_TYPES[types.pop()], "enum": values}, read)
@@ -202,7 +210,7 @@ def _array(container: type, item: Shape) -> Shape:
     schema: Object = {"type": "array", "items": item.schema}
     if container is not list:
         if item.schema.get("type") not in ("string", "integer") or "nullable" in item.schema:
-            raise Inexpressible("a set holds only strings or whole numbers")
+            raise UnsupportedType("a set holds only strings or whole numbers")
         schema["x-kubernetes-list-type"] = "set"
     key = getattr(item.model, "_list_map_key", None)
     if key in item.schema.get("required", ()) and "nullable" not in item.schema:
@@ -226,7 +234,7 @@ def _map(item: Shape) -> Shape:
 def _as_quantities(shape: Shape) -> Shape:
     one = Shape(
         {"x-kubernetes-int-or-string": True},
-        lambda value: str(number) if type(number := whole(value)) is int else value,
+        lambda value: str(number) if type(number := as_integer(value)) is int else value,
     )
     if shape.schema.get("additionalProperties") == SCALARS[str].schema:
         one = _map(one)

@@ -1,4 +1,4 @@
-"""What `Annotated` adds to a type's schema: limits, rules and columns."""
+"""Adds the metadata of `Annotated` to a schema: limits, CEL rules and printer columns."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -11,24 +11,24 @@ from pydantic.fields import FieldInfo
 from pilothouse.kube.kind import Object
 from pilothouse.typed.markers import Column, Rule
 from pilothouse.typed.scalars import JSON_TYPES
-from pilothouse.typed.shape import Inexpressible, Shape
+from pilothouse.typed.shape import Shape, UnsupportedType
 
 _SIZES = {"string": "Length", "array": "Items", "object": "Properties"}
 _RULES = "x-kubernetes-validations"
 _COMPARISONS = {"ge": ">=", "gt": ">", "le": "<=", "lt": "<"}
 _EXACT = 2**53  # The API server holds a limit as a float, which is exact up to here.
-# Adding this to a float and taking it away again rounds the float. CEL has no `round`.
+# CEL has no `round`. Adding this number to a float and subtracting it again rounds the float.
 _ROUNDER = 1.5 * 2**52
 
 
 @dataclass(frozen=True, eq=False)
 class ServerLimits:
-    """Schema keywords that only the API server checks, so that any stored value can be read."""
+    """Schema keywords that only the API server checks. The class can read any stored value."""
 
     keywords: Object
 
 
-def marked(shape: Shape, marks: Iterable[object]) -> Shape:
+def with_annotations(shape: Shape, marks: Iterable[object]) -> Shape:
     schema, columns = dict(shape.schema), list(shape.columns)
     for mark in _flattened(marks):
         if isinstance(mark, Column):
@@ -40,7 +40,7 @@ def marked(shape: Shape, marks: Iterable[object]) -> Shape:
         elif isinstance(mark, annotated_types.BaseMetadata) and not isinstance(mark, Strict):
             _add_constraints(schema, mark)
         elif hasattr(mark, "__get_pydantic_core_schema__") or getattr(mark, "func", None):
-            raise Inexpressible(
+            raise UnsupportedType(
                 f"the API server cannot run {type(mark).__name__}; use a Rule or `add_validator`"
             )
     return replace(shape, schema=schema, columns=tuple(columns))
@@ -76,14 +76,14 @@ def _add_constraints(schema: Object, mark: object) -> None:
         elif name == "pattern" and size == "Length" and isinstance(value, str):
             schema["pattern"] = value
         else:
-            raise Inexpressible(f"a CRD has no `{name}` for this type; use a Rule")
+            raise UnsupportedType(f"a CRD has no `{name}` for this type; use a Rule")
 
 
 def _is_whole(limit: float) -> bool:
-    """Whether the API server applies this limit rightly. Any other limit needs a CEL rule.
+    """Return whether the API server applies this limit correctly. Other limits need a CEL rule.
 
-    To check a number that is written with no decimal point, it casts the limit to an int64. So
-    `minimum: 0.5` lets 0 pass, and `multipleOf: 0.1` refuses 1.
+    To check a number with no decimal point, the server casts the limit to an int64. So `minimum:
+    0.5` accepts 0, and `multipleOf: 0.1` refuses 1.
     """
     return abs(limit) <= _EXACT and limit == int(limit)
 
@@ -113,6 +113,7 @@ def _add_factor(schema: Object, factor: float) -> None:
 
 
 def _column(column: Column, schema: Object) -> tuple[Column, str, str]:
+    """Return the column with its JSONPath suffix and its type."""
     if {"type", "status"} <= schema.get("items", {}).get("properties", {}).keys():
         return column, f'[?(@.type=="{column.name}")].status', "string"
     if schema.get("format") == "date-time":

@@ -1,13 +1,14 @@
-"""What a field can say about its CRD, inside `Annotated`."""
+"""`Column` and `Rule`, which go inside a field's `Annotated` and become part of the CRD."""
 
 from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
 class Column:
-    """Show the field in `kubectl get`, or if `wide`, only with `-o wide`.
+    """Shows a field as a column of `kubectl get`: `Annotated[int, Column("Replicas")]`.
 
-    On a list of `Condition`, it shows the status of the condition with this name.
+    With `wide=True`, the column appears only with `-o wide`. On a list of `Condition`, the column
+    shows the status of the condition whose type is `name`.
     """
 
     name: str
@@ -16,7 +17,11 @@ class Column:
 
 @dataclass(frozen=True)
 class Rule:
-    """A CEL expression that must hold for the field. Only the API server checks it."""
+    """A CEL validation rule for a field: `Annotated[str, Rule("self == oldSelf")]`.
+
+    The API server refuses a write that breaks the rule, with `message`. The class does not check
+    it.
+    """
 
     expression: str
     message: str = ""

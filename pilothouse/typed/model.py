@@ -1,4 +1,4 @@
-"""`Model`: a part of an object, such as its spec."""
+"""`Model`, the base class for the parts of a typed object, and `Condition`."""
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
@@ -14,25 +14,27 @@ from pydantic import (
     model_validator,
 )
 
-from pilothouse.kube.kind import Object, checks_off
+from pilothouse.kube.kind import Object, validation_disabled
 from pilothouse.typed.annotations import shape_of_model
 from pilothouse.typed.constraints import ServerLimits
-from pilothouse.typed.shape import Inexpressible, Shape
-from pilothouse.typed.values import camel_case, key_of
+from pilothouse.typed.shape import Shape, UnsupportedType
+from pilothouse.typed.values import camel_case, json_name
 
 M = TypeVar("M", bound=BaseModel)
 
 
 class Model(BaseModel):
-    """Its fields are snake_case here, and camelCase in the cluster.
+    """The base class for a part of a `Resource`, such as its spec or its status.
 
-    Fields that the class does not know are kept when they are read, and refused when they are set.
+    It is a pydantic model whose fields are snake_case in Python and camelCase in the cluster.
+    Unknown fields in an object from the cluster are kept. Setting an unknown field in code raises
+    `TypeError`.
     """
 
     model_config = ConfigDict(
         alias_generator=camel_case,
         extra="allow",
-        hide_input_in_errors=True,  # or an object's values would reach history
+        hide_input_in_errors=True,  # Errors are stored, and must not hold an object's values.
         protected_namespaces=(),
         serialize_by_alias=True,
         strict=True,
@@ -40,38 +42,38 @@ class Model(BaseModel):
         validate_assignment=True,
     )
 
-    _is_ours: ClassVar[bool] = True
+    _is_pilothouse_model: ClassVar[bool] = True
 
-    if not TYPE_CHECKING:  # a type checker works these out from the fields
+    if not TYPE_CHECKING:  # A type checker derives these methods from the fields.
 
         def __init__(self, /, **fields):
             model = type(self)
-            data = dict(_as_in_cluster(model, *each) for each in fields.items())
-            if checks_off.get():
+            data = dict(_with_json_names(model, *each) for each in fields.items())
+            if validation_disabled.get():
                 self.__setstate__(unchecked(model, data).__getstate__())
             else:
                 super().__init__(**data)
             self.model_fields_set.update(_field_name(model, name) for name in fields)
 
-        __init__.__pydantic_base_init__ = True  # so that reading an object does not call it
+        __init__.__pydantic_base_init__ = True  # Stops pydantic from calling it during validation.
 
         def __setattr__(self, name, value):
             model = type(self)
             if name.startswith("_") or isinstance(getattr(model, name, None), property):
                 return super().__setattr__(name, value)
             name = _field_name(model, name)
-            key, value = _as_in_cluster(model, name, value)
+            key, value = _with_json_names(model, name, value)
             shape = shape_of_model(model).fields[key]
-            # pydantic would take what a `cached_property` holds for an unknown field.
+            # pydantic would treat the value of a `cached_property` as an unknown field.
             for cached in vars(self).keys() - model.model_fields.keys():
                 del vars(self)[cached]
-            if not checks_off.get():
+            if not validation_disabled.get():
                 return super().__setattr__(name, shape.read(value))
             vars(self)[name] = _unchecked_value(shape, shape.read(value))
             return self.model_fields_set.add(name)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        """Unlike pydantic's, it checks the update."""
+        """Return a copy with the fields in `update` changed. Unlike pydantic, it validates them."""
         copy = super().model_copy(deep=deep)
         for name, value in (update or {}).items():
             setattr(copy, name, value)
@@ -88,17 +90,17 @@ class Model(BaseModel):
 
     @classmethod
     def __pydantic_on_complete__(cls) -> None:
-        """Refuse the class as it is defined, if a CRD cannot say what it says."""
+        """Raise `UnsupportedType` as the class is defined, if a CRD cannot express it."""
         decorators = cls.__pydantic_decorators__
         validators: dict[str, Any] = {**decorators.field_validators, **decorators.model_validators}
         for name, each in validators.items():
             if name != "_read":
                 where = ".".join([cls.__name__, *getattr(each.info, "fields", ())[:1]])
-                raise Inexpressible(
+                raise UnsupportedType(
                     f"{where}: the API server cannot run {name}; use a Rule or `add_validator`"
                 )
         if cls.__pydantic_generic_metadata__["parameters"]:
-            return  # it is checked once it is given its types
+            return  # A generic class is checked once it has its type arguments.
         shape_of_model(cls)
         for name, field in cls.model_fields.items():
             if not field.is_required() and field.default is not None:
@@ -107,36 +109,38 @@ class Model(BaseModel):
                     _adapter(cls, name).validate_python(default, strict=True)
                 except ValidationError as error:
                     problem = error.errors()[0]["msg"]
-                    raise Inexpressible(
+                    raise UnsupportedType(
                         f"{cls.__name__}.{name}: its default does not fit: {problem}"
                     ) from None
 
 
 def _field_name(model: type[BaseModel], name: str) -> str:
-    """A field's name in Python, from either of its names."""
-    shape_of_model(model)  # which resolves the types that are defined after the class
+    """Return a field's Python name, given its Python name or its JSON name."""
+    shape_of_model(model)  # This resolves forward references.
     if name in model.model_fields:
         return name
     for each, field in model.model_fields.items():
-        if key_of(each, field) == name:
+        if json_name(each, field) == name:
             return each
     known = ", ".join(model.model_fields)
     raise TypeError(f"{model.__name__} has no field {name!r}. It has: {known}")
 
 
-def _as_in_cluster(model: type[BaseModel], name: str, value: Any) -> tuple[str, Any]:
-    """A field and its value as code gave them, with the names that they have in the cluster."""
+def _with_json_names(model: type[BaseModel], name: str, value: Any) -> tuple[str, Any]:
+    """Convert a field's name, and the field names inside its value, to JSON names."""
     name = _field_name(model, name)
-    key = key_of(name, model.model_fields[name])
+    key = json_name(name, model.model_fields[name])
     return key, _renamed(shape_of_model(model).fields[key], value)
 
 
 def _renamed(shape: Shape, value: Any) -> Any:
     if (model := shape.model) and isinstance(value, dict):
-        # A conversion passes on fields that it has read and does not know.
-        unknown = value.keys() - {*model.model_fields, *shape.fields} if checks_off.get() else ()
+        # A conversion may pass on unknown fields that it has read.
+        unknown = (
+            value.keys() - {*model.model_fields, *shape.fields} if validation_disabled.get() else ()
+        )
         return dict(
-            (name, each) if name in unknown else _as_in_cluster(model, name, each)
+            (name, each) if name in unknown else _with_json_names(model, name, each)
             for name, each in value.items()
         )
     return _for_each_item(shape, value, _renamed)
@@ -158,11 +162,11 @@ def _adapter(model: type[BaseModel], name: str) -> TypeAdapter[Any]:
 
 
 def unchecked(model: type[M], data: Object) -> M:
-    """A value that does not fit is kept as it is, and a missing required one is empty."""
+    """Build a model without validation. Invalid values stay, and missing ones become empty."""
     shape, values, missing = shape_of_model(model), {}, {}
     data = getattr(model, "_as_read", shape.read_fields)(data)
     for name, field in model.model_fields.items():
-        key = key_of(name, field)
+        key = json_name(name, field)
         inner = shape.fields[key]
         if key in data:
             value = data.pop(key)
@@ -184,8 +188,8 @@ def _unchecked_value(shape: Shape, value: Any) -> Any:
     return _for_each_item(shape, value, _unchecked_value)
 
 
-# The limits of metav1.Condition. A stored condition may be older than they are, and the reconciler
-# that would replace it must still be able to read its object.
+# These are the limits of metav1.Condition. Only the API server checks them: a stored condition may
+# predate them, and a reconciler must be able to read the object to replace that condition.
 _DOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
 _TYPE = {"maxLength": 316, "pattern": f"^({_DOMAIN}/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$"}
 _REASON = {"minLength": 1, "maxLength": 1024, "pattern": "^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$"}

@@ -1,4 +1,4 @@
-"""`Resource`: a kind as a class."""
+"""`Resource`, the base class that defines a Kubernetes kind in Python."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -19,7 +19,7 @@ from pilothouse.kube.kind import (
 )
 from pilothouse.typed.annotations import shape_of_model
 from pilothouse.typed.model import Model, unchecked
-from pilothouse.typed.shape import Inexpressible
+from pilothouse.typed.shape import UnsupportedType
 from pilothouse.typed.values import fields_of
 
 
@@ -39,9 +39,14 @@ class ObjectMeta(Model):
 
 
 class Resource(Model, Typed):
-    """Derive from it with `api_version=`, and use the class wherever a `Kind` is taken.
+    """The base class for a kind whose objects are typed instances instead of dicts.
 
-    With `crd=False` the kind is someone else's, and no CRD is made for it.
+    Declare a kind as `class Site(Resource, api_version="example.com/v1")`, with fields such as
+    `spec` and `status`. Use the class wherever a `Kind` is accepted.
+
+    Pilothouse generates the CRD from the class. The class keywords `kind`, `plural`, `namespaced`,
+    `short_names` and `categories` set the CRD's names and scope. Pass `crd=False` if another
+    project owns the CRD.
     """
 
     metadata: ObjectMeta = ObjectMeta()
@@ -62,7 +67,7 @@ class Resource(Model, Typed):
         super().__init_subclass__()
         cls.as_kind = None
         if api_version is None:
-            return  # a base for other classes
+            return  # The class is only a base for other classes.
         cls.api_version, cls.kind = api_version, kind or cls.__name__
         cls.as_kind = Kind(api_version, cls.kind, plural=plural, namespaced=namespaced, model=cls)
         cls.has_crd = crd and not is_built_in(cls.as_kind)
@@ -79,11 +84,11 @@ class Resource(Model, Typed):
         super().__pydantic_on_complete__()
         fields = cls.model_fields
         for name in fields.keys() & {"api_version", "apiVersion", "kind"}:
-            raise Inexpressible(f"{cls.__name__}.{name}: it is a class keyword, and not a field")
+            raise UnsupportedType(f"{cls.__name__}.{name}: it is a class keyword, and not a field")
         if fields["metadata"].annotation is not ObjectMeta or fields["metadata"].metadata:
-            raise Inexpressible(f"{cls.__name__}.metadata: it is the same for every kind")
+            raise UnsupportedType(f"{cls.__name__}.metadata: it is the same for every kind")
         if "status" in fields and fields["status"].is_required():
-            raise Inexpressible(
+            raise UnsupportedType(
                 f"{cls.__name__}.status: a new object has none, so give it a default"
             )
 
@@ -106,7 +111,10 @@ class Resource(Model, Typed):
         annotations: Mapping[str, str] | None = None,
         **fields: Any,
     ) -> Self:
-        """As `Kind.new`. Raises pydantic's `ValidationError` if it does not fit."""
+        """Build an object in memory. `fields` are top-level fields, such as `spec`.
+
+        Raises pydantic's `ValidationError` if a value is invalid.
+        """
         kind = require_kind(cls, "The class")
         made = kind.new(name, namespace, labels=labels, annotations=annotations, **fields)
         del made["apiVersion"], made["kind"]
@@ -153,7 +161,7 @@ def _names(cls: type, keyword: str, names: Iterable[str]) -> list[str]:
 
 
 def _path(location: tuple[str | int, ...], obj: Any) -> tuple[str | int, ...]:
-    """The part of an error's location that is in the object. pydantic adds a union's member."""
+    """Return the field path of an error, without the union member that pydantic appends."""
     for depth, part in enumerate(location):
         is_member = part in ("int", "str", "float") and not (isinstance(obj, dict) and part in obj)
         if is_member or not isinstance(obj, list if isinstance(part, int) else dict):

@@ -1,4 +1,4 @@
-"""The shapes of the types that hold no others."""
+"""The shapes of scalar types: strings, numbers, booleans and times."""
 
 import re
 from collections.abc import Callable
@@ -13,11 +13,14 @@ from pilothouse.typed.shape import Reader, Shape
 ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
 JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 _DATE = r"\d{4}-\d\d-\d\d"
-_MOMENT = _DATE + r"T([01]\d|2[0-3]):\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
+_DATE_TIME = _DATE + r"T([01]\d|2[0-3]):\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
 
 
-def whole(value: Any) -> Any:
-    """To the API server 1.0 is a whole number, and one that needs over 64 bits is not."""
+def as_integer(value: Any) -> Any:
+    """Read an integer as the API server does: 1.0 is one, and a number over 64 bits is not.
+
+    A number that is too large is wrapped in a list, so that pydantic refuses it.
+    """
     if type(value) is float and value.is_integer() and abs(value) < 2**53:
         return int(value)
     return [value] if type(value) is int and not -(2**63) <= value < 2**63 else value
@@ -26,7 +29,7 @@ def whole(value: Any) -> Any:
 def _parsed(parse: Callable[[str], date], pattern: str) -> Reader:
     def read(value: Any) -> Any:
         if isinstance(value, datetime) and value.tzinfo is None:
-            return value.isoformat()  # with no time zone, it is no moment
+            return value.isoformat()  # pydantic refuses the string: a time needs its zone.
         with suppress(ValueError):
             if isinstance(value, str) and re.fullmatch(pattern, value.upper(), re.ASCII):
                 return parse(value.upper())
@@ -35,16 +38,16 @@ def _parsed(parse: Callable[[str], date], pattern: str) -> Reader:
     return read
 
 
-_MOMENTS = Shape(
-    {"type": "string", "format": "date-time"}, _parsed(datetime.fromisoformat, _MOMENT)
+_DATE_TIME_SHAPE = Shape(
+    {"type": "string", "format": "date-time"}, _parsed(datetime.fromisoformat, _DATE_TIME)
 )
 SCALARS: dict[object, Shape] = {
     str: Shape({"type": "string"}, empty=str),
-    int: Shape({"type": "integer", "format": "int64"}, whole, int),
+    int: Shape({"type": "integer", "format": "int64"}, as_integer, int),
     float: Shape({"type": "number"}, empty=float),
     bool: Shape({"type": "boolean"}, empty=bool),
-    datetime: _MOMENTS,
-    AwareDatetime: _MOMENTS,
+    datetime: _DATE_TIME_SHAPE,
+    AwareDatetime: _DATE_TIME_SHAPE,
     date: Shape({"type": "string", "format": "date"}, _parsed(date.fromisoformat, _DATE)),
     Any: Shape({**ANYTHING, "nullable": True}),
 }

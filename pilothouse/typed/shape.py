@@ -1,7 +1,7 @@
-"""`Shape`: a type's schema in a CRD, with a reader that takes JSON as the API server does.
+"""`Shape` pairs a type's CRD schema with a function that reads JSON as the API server does.
 
-A reader never refuses. What it cannot convert it leaves in a form that pydantic refuses, so that
-the error names the field.
+A reader never raises. It leaves an invalid value in a form that pydantic refuses, so that the error
+names the field.
 """
 
 from collections.abc import Callable
@@ -16,24 +16,24 @@ from pilothouse.typed.markers import Column
 Reader: TypeAlias = Callable[[Any], Any]
 
 
-class Inexpressible(TypeError):
-    """A CRD cannot say what a type says."""
+class UnsupportedType(TypeError):
+    """A CRD's schema cannot express this type, default or constraint."""
 
 
 @dataclass(frozen=True)
 class Shape:
     schema: Object
     read: Reader = lambda value: value
-    empty: Callable[[], Any] = lambda: None  # stands in for a required value that is missing
-    # Each with its JSONPath from here, and its type.
+    empty: Callable[[], Any] = lambda: None  # makes the placeholder for a missing required value
+    # The printer columns, each with its relative JSONPath and its type.
     columns: tuple[tuple[Column, str, str], ...] = ()
     item: "Shape | None" = None  # only for a list or a dict
     # Only for a model.
     model: type[BaseModel] | None = None
-    fields: dict[str, "Shape"] = field(default_factory=dict)  # by name in the cluster
+    fields: dict[str, "Shape"] = field(default_factory=dict)  # by JSON name
 
     def read_fields(self, data: Object) -> Object:
-        """The API server drops a null from a field that cannot hold one."""
+        """Read each field. Like the API server, drop a null from a field that is not nullable."""
         return {
             key: shape.read(value) if shape else value
             for key, value in data.items()

@@ -1,4 +1,4 @@
-"""From models to JSON values."""
+"""Converts models to JSON values."""
 
 from datetime import UTC, date, datetime
 from enum import Enum
@@ -11,25 +11,25 @@ from pilothouse.kube.kind import Object, Typed
 
 
 def camel_case(name: str) -> str:
-    """pydantic's own would make `k8SVersion` of `k8s_version`, and keep the end of `from_`."""
+    """Convert to camelCase. pydantic's function would give `k8SVersion` and `from_`."""
     first, *rest = name.split("_")
     return first + "".join(word[:1].upper() + word[1:] for word in rest)
 
 
-def key_of(name: str, field: FieldInfo) -> str:
-    """The field's name in the cluster."""
+def json_name(name: str, field: FieldInfo) -> str:
+    """Return the name that a field has in the cluster."""
     return field.serialization_alias or name
 
 
-def plain(value: Any, *, as_patch: bool = False) -> Any:
+def to_json_value(value: Any, *, as_patch: bool = False) -> Any:
     if isinstance(value, BaseModel):
         return fields_of(value, as_patch=as_patch)
     if isinstance(value, dict):
-        return {key: plain(item, as_patch=as_patch) for key, item in value.items()}
+        return {key: to_json_value(item, as_patch=as_patch) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [to_json_value(item) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted(map(plain, value))
+        return sorted(map(to_json_value, value))
     if isinstance(value, datetime) and value.tzinfo is UTC:
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, date):
@@ -38,9 +38,10 @@ def plain(value: Any, *, as_patch: bool = False) -> Any:
 
 
 def fields_of(model: BaseModel, *, as_patch: bool = False) -> Object:
-    """The fields that were set, or changed in place, and those that the class does not know.
+    """Return as JSON the fields that were set or changed in place, and the unknown fields.
 
-    A None is left out, unless the field can hold a null. In a merge patch it stays, and deletes.
+    A None is omitted unless the field is nullable. With `as_patch` it is kept, because null deletes
+    a field in a merge patch.
     """
     found: Object = {}
     if isinstance(model, Typed) and not as_patch:
@@ -49,16 +50,16 @@ def fields_of(model: BaseModel, *, as_patch: bool = False) -> Object:
         value, is_set = getattr(model, name), name in model.model_fields_set
         if value is None:
             if is_set and (as_patch or field.default is not None):
-                found[key_of(name, field)] = None
+                found[json_name(name, field)] = None
             continue
-        dumped = plain(value, as_patch=as_patch)
-        if is_set or not _is_as_made(dumped, field):
-            found[key_of(name, field)] = dumped
-    found.update(plain(model.model_extra or {}))
+        dumped = to_json_value(value, as_patch=as_patch)
+        if is_set or not _is_default(dumped, field):
+            found[json_name(name, field)] = dumped
+    found.update(to_json_value(model.model_extra or {}))
     return found
 
 
-def _is_as_made(dumped: object, field: FieldInfo) -> bool:
-    if field.is_required():  # it holds a stand-in, which is always empty
+def _is_default(dumped: object, field: FieldInfo) -> bool:
+    if field.is_required():  # It holds a placeholder, which is always empty.
         return not dumped
-    return bool(dumped == plain(field.get_default(call_default_factory=True)))
+    return bool(dumped == to_json_value(field.get_default(call_default_factory=True)))

@@ -1,1 +1,1 @@
-"""Admission webhooks: the handlers' types, the TLS server, and the cluster's configurations."""
+"""Serves admission and conversion webhooks over TLS, and installs their configurations."""

@@ -1,4 +1,4 @@
-"""Running a path's handlers on one request."""
+"""Runs a path's handlers on one admission request."""
 
 import asyncio
 import logging
@@ -25,7 +25,7 @@ THREADS = 32
 
 
 class WebhookTimeout(TimeoutError):
-    """The webhook's own time ran out, rather than that of some call in its handler."""
+    """The webhook's timeout expired, as opposed to the timeout of a call inside the handler."""
 
 
 class Admitter:
@@ -43,15 +43,15 @@ class Admitter:
         timeout: float,
         fail_open: bool = False,
     ) -> Decision:
-        """Run the handlers in order until one refuses. A defaulter sees the earlier ones' edits.
+        """Run the handlers in order until one refuses. Each defaulter sees the earlier edits.
 
-        With `fail_open`, a request whose time runs out is allowed as it came.
+        With `fail_open`, a request that times out is allowed unchanged.
         """
         decision = Decision(warnings=request.warnings)
         current, plain = request.object, Kind(kind.api_version, kind.kind)
         deadline = asyncio.get_running_loop().time() + timeout
         for handler in handlers:
-            form = handler.kind if handler.kind and not _is_of_another(current, kind) else plain
+            form = handler.kind if handler.kind and not _has_other_kind(current, kind) else plain
             old = request.old_object and form.present(_copy(request.old_object))
             own = replace(request, object=form.present(_copy(current)), old_object=old)
             as_read = as_object(own.object) if form.model else None
@@ -60,7 +60,7 @@ class Admitter:
                 if result.error:
                     raise result.error
                 if result.value is not None and result.value is not own.object:
-                    # A validator that returns False would otherwise let everything in.
+                    # Otherwise a validator that returns False would allow everything.
                     raise TypeError("A webhook returns nothing: it edits request.object, or raises")
                 if mutating and request.operation != "DELETE":
                     edited = _copy(dict(to_json(own.object)))
@@ -96,12 +96,16 @@ class Admitter:
 
 
 def _copy(value: Any) -> Any:
-    """A deep copy through JSON, which raises if a defaulter added what JSON cannot hold."""
+    """Copy through JSON, which raises if a defaulter added a value that JSON cannot hold."""
     return orjson.loads(orjson.dumps(value))
 
 
 def _with_edits(sent: Any, as_read: Any, edited: Any) -> Any:
-    """A class drops nulls and respells times and quantities, and none of that is an edit."""
+    """Apply a typed defaulter's edits to the object as it was sent.
+
+    Reading an object into a class drops nulls and reformats times and quantities. Those differences
+    must not appear in the patch.
+    """
     forms = (sent, as_read, edited)
     if all(isinstance(each, dict) for each in forms):
         merged = {key: value for key, value in sent.items() if key not in as_read}
@@ -114,18 +118,18 @@ def _with_edits(sent: Any, as_read: Any, edited: Any) -> Any:
     return sent if orjson.dumps(as_read) == orjson.dumps(edited) else edited
 
 
-def _is_of_another(obj: Object, kind: Kind) -> bool:
-    """A subresource such as `scale` has objects of a kind of its own."""
+def _has_other_kind(obj: Object, kind: Kind) -> bool:
+    """Return whether the object has another kind, as the `scale` subresource's objects do."""
     return bool(obj.get("kind", kind.kind) != kind.kind)
 
 
 def _cause(error: BaseException, kind: Kind, obj: Object) -> BaseException:
-    """If a handler crashes on an object that does not fit its class, the object is at fault."""
+    """Return the error to report. A crash on an invalid object is blamed on the object."""
     try:
         if not isinstance(error, ApiError | WebhookTimeout):
             kind.present(obj, checked=True)
-    except DoesNotFit as misfit:
-        return Invalid(FieldError(f, "FieldValueInvalid", why) for f, why in misfit.faults.items())
+    except DoesNotFit as invalid:
+        return Invalid(FieldError(f, "FieldValueInvalid", why) for f, why in invalid.faults.items())
     return error
 
 

@@ -1,4 +1,4 @@
-"""The webhook server's certificate: read from a folder and reloaded, or self-signed."""
+"""The webhook server's certificate, which is self-signed or is read from a folder and reloaded."""
 
 import asyncio
 import ipaddress
@@ -35,7 +35,7 @@ class Pems(NamedTuple):
 
 
 class Certificates:
-    """`context` always presents the last good pair."""
+    """Provides the TLS `context`, which always serves the last valid certificate and key."""
 
     def __init__(self, folder: Path | None, client_ca: Path | None, hosts: Iterable[str]) -> None:
         self.reads = self.read_errors = 0
@@ -43,20 +43,20 @@ class Certificates:
         self._client_ca = client_ca
         self._self_signed = None if folder else self_signed(hosts)
         self._error = ""
-        self.renewed_lifetime = 0.0  # of the certificate served, if it replaced another
+        self.renewed_lifetime = 0.0  # in seconds; set once a certificate has been replaced
         try:
             self._use(self._read())
         except (OSError, ValueError) as error:
             raise StartupError(f"Cannot serve webhooks: {self._explain(error)}.") from None
         self.context = self._current
-        # Called for every handshake, also those that name no server.
+        # OpenSSL calls this for every handshake, even one without a server name.
         self.context.sni_callback = lambda connection, *_: setattr(
             connection, "context", self._current
         )
 
     @property
     def ca_bundle(self) -> bytes:
-        """What the API server must trust to call us."""
+        """The certificates that the API server must trust in order to call this server."""
         authority = self._folder / "ca.crt" if self._folder else None
         return (
             authority.read_bytes() if authority and authority.exists() else self._pems.certificate
@@ -66,15 +66,19 @@ class Certificates:
         return {"not_after": self._leaf.not_valid_after_utc.timestamp(), "error": self._error}
 
     def names(self, host: str) -> bool:
+        """Return whether the certificate lists this DNS name."""
         extensions = (extension.value for extension in self._leaf.extensions)
         alternatives = (e for e in extensions if isinstance(e, x509.SubjectAlternativeName))
         return any(host in names.get_values_for_type(x509.DNSName) for names in alternatives)
 
     def verify_error(self, ca_bundle: bytes, host: str) -> str:
-        """Why a client with this bundle would refuse us as `host`, or "". A handshake in memory."""
+        """Return why a client with this CA bundle would reject this server as `host`, or "".
+
+        It performs a TLS handshake in memory.
+        """
         trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        trust.hostname_checks_common_name = False  # as Go, which also trusts any certificate
-        trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # in the bundle, root or not
+        trust.hostname_checks_common_name = False  # As in Go.
+        trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts non-root certificates too.
         inward, outward = ssl.MemoryBIO(), ssl.MemoryBIO()
         try:
             if ca_bundle:
@@ -93,7 +97,7 @@ class Certificates:
         return ""
 
     async def keep_fresh(self) -> None:
-        # Contents are compared, since Kubernetes swaps mounted files by symlink.
+        # Compare contents, because Kubernetes updates mounted files by swapping a symlink.
         while self._folder or self._client_ca:
             await asyncio.sleep(POLL_EVERY)
             try:
@@ -120,14 +124,14 @@ class Certificates:
 
     def _use(self, pems: Pems) -> None:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        # From a copy, so that what is loaded is what was compared.
+        # Load from a copy, since the files may have changed after they were read.
         with tempfile.NamedTemporaryFile() as pair:
             pair.write(pems.certificate + b"\n" + pems.key)
             pair.flush()
             context.load_cert_chain(pair.name, password="")
         if pems.client_ca is not None:
             context.verify_mode = ssl.CERT_REQUIRED
-            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the CA may be an intermediate
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # The CA may be an intermediate.
             try:
                 context.load_verify_locations(cadata=pems.client_ca.decode("ascii", "ignore"))
             except (ssl.SSLError, ValueError):
@@ -145,7 +149,7 @@ class Certificates:
 
 def self_signed(hosts: Iterable[str], lifetime: timedelta = _TEN_YEARS) -> Pems:
     names = x509.SubjectAlternativeName(map(_alternative_name, hosts))
-    # Of several certificates in a bundle that have one name, OpenSSL tries only the first.
+    # The name is unique, because OpenSSL tries only the first certificate with a given name.
     return issue(f"pilothouse-{secrets.token_hex(6)}", names, lifetime=lifetime)
 
 
@@ -160,7 +164,7 @@ def issue(
     authority: bytes | None = None,
     lifetime: timedelta = _TEN_YEARS,
 ) -> Pems:
-    """A new key and its certificate. `authority` is the signer's pair, or None to self-sign."""
+    """Create a key and its certificate. `authority` is the signer's PEMs, or None to self-sign."""
     signer = key = ec.generate_private_key(ec.SECP256R1())
     issuer = subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
     if authority:

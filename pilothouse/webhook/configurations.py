@@ -1,4 +1,4 @@
-"""The webhook configurations that make an API server call a manager."""
+"""Builds the webhook configurations that make an API server call a manager."""
 
 import hashlib
 import re
@@ -16,8 +16,8 @@ KINDS: dict[WebhookType, Kind] = {
     "validating": Kind("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
 }
 
-# Namespaces with the Pods that an operator needs in order to start: cert-manager's, and those of
-# the cluster's network. They go by name, since a tenant may be able to label its own namespace.
+# The namespaces of the Pods that an operator needs in order to start: cert-manager and the
+# cluster's network. They are matched by name, since a tenant may be able to label its namespace.
 _NEEDED_TO_START = (
     "cert-manager",
     "kube-node-lease",
@@ -45,10 +45,10 @@ class Route:
 
 
 def routes_of(served: WebhookPath) -> list[Route]:
-    """One route, unless the path's handlers differ in selectors, timeout or failure policy.
+    """Return one route, or several if the handlers' selectors, timeouts or policies differ.
 
-    Only the API server can apply those, and it does so per entry. So each stretch of handlers
-    that agree gets an address under the path, which no registered path can equal.
+    The API server applies those options per entry. So each run of handlers with the same options
+    gets its own address below the path. No registered path can equal that address.
     """
     parts = served.parts()
     if len(parts) == 1:
@@ -66,9 +66,10 @@ def configurations(
     exempt: Sequence[str],
     plurals: Mapping[Kind, str] | None = None,
 ) -> list[Object]:
-    """One for each type that has handlers. `client_config` says how to reach an address.
+    """Return a configuration for each type of webhook that has handlers.
 
-    `exempt` has the operator's own namespace, and any others that it needs in order to start.
+    `client_config` returns the `clientConfig` for an address. `exempt` lists the operator's own
+    namespace, and any others that it needs in order to start.
     """
     found = []
     for webhook_type, kind in KINDS.items():
@@ -125,7 +126,7 @@ def _entry(
 
 
 def _namespace_selector(route: Route, exempt: Sequence[str]) -> Selector:
-    """By default, a webhook that is down must not block what would bring it back."""
+    """By default, exclude the namespaces whose objects a failed webhook needs to recover."""
     if route.routing.namespace_selector is not None:
         return route.routing.namespace_selector
     kinds = [handler.kind for handler in route.handlers]
@@ -133,14 +134,14 @@ def _namespace_selector(route: Route, exempt: Sequence[str]) -> Selector:
     if any(map(is_built_in, kinds)):
         names = ["kube-system", *exempt, *(_NEEDED_TO_START if fails_closed else ())]
     elif fails_closed and exempt and any(kind.group == "cert-manager.io" for kind in kinds):
-        names = list(exempt)  # the webhook's own certificate is such an object
+        names = list(exempt)  # The webhook's own Certificate is such an object.
     else:
         return Selector()
     return Selector.parse(f"kubernetes.io/metadata.name notin ({','.join(dict.fromkeys(names))})")
 
 
 def _label(address: str) -> str:
-    """The address as a DNS label. Where that loses something, a digest keeps it unique."""
+    """Convert an address to a DNS label. If that changes it, a digest keeps it unique."""
     label = re.sub(r"[^a-z0-9]", "-", address[1:].lower())[:63].strip("-")
     if label and label == address[1:]:
         return label

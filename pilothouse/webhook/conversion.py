@@ -1,4 +1,4 @@
-"""Converting objects between the versions of their kind."""
+"""Converts objects between the versions of their kind."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -7,11 +7,11 @@ import orjson
 
 from pilothouse.client.forms import to_json
 from pilothouse.handlers.signatures import handler_name
-from pilothouse.kube.kind import Kind, Object, checks_off
+from pilothouse.kube.kind import Kind, Object, validation_disabled
 from pilothouse.registry.registrations import ConversionRegistration
 from pilothouse.webhook.conversion_fields import carry_over
 
-_CHANGEABLE = ("labels", "annotations")  # the API server takes no other metadata from us
+_CHANGEABLE = ("labels", "annotations")  # The API server ignores changes to other metadata.
 
 
 class Converter:
@@ -28,7 +28,7 @@ class Converter:
     def convert(
         self, obj: Object, api_version: str, crd_schemas: Mapping[Kind, Object] | None = None
     ) -> Object:
-        """Convert through the hub. It raises what the operator's functions do.
+        """Convert an object through the hub version. The operator's errors propagate.
 
         `crd_schemas` has the schemas of the versions that no class defines.
         """
@@ -40,9 +40,9 @@ class Converter:
             return obj
         if (up.hub if up else origin) != (down.hub if down else target):
             raise LookupError(f"No conversion is registered from {origin} to {target.version}")
-        # What is stored may be older than the class's limits, and must stay readable. Server-side
-        # apply even sends parts of objects, which lack required fields.
-        token = checks_off.set(True)
+        # A stored object may predate the class's limits, and must stay readable. Server-side apply
+        # also sends partial objects, which lack required fields.
+        token = validation_disabled.set(True)
         try:
             if up:
                 obj = _step(up.up, up.old, up.hub, obj, schemas.get(up.hub))
@@ -50,7 +50,7 @@ class Converter:
                 obj = _step(down.down, down.hub, down.old, obj, schemas.get(down.old))
             return obj
         finally:
-            checks_off.reset(token)
+            validation_disabled.reset(token)
 
 
 def _step(
@@ -69,11 +69,11 @@ def _step(
             f"not a {type(returned).__name__}"
         )
     made = orjson.loads(orjson.dumps(to_json(returned)))
-    # What the function removed from the object that it was given stays removed.
+    # Fields that the function removed from its argument are not carried over.
     remaining = to_json(given)
     carry_over(remaining, made, to_json(returned, as_patch=True), schema)
     metadata, its_own = dict(obj.get("metadata") or {}), made.get("metadata") or {}
-    # Metadata with a name was copied, so a key that it lacks was removed on purpose.
+    # If the result has a name, the function copied the metadata, and any missing key is deliberate.
     base = {} if its_own.get("name") else remaining.get("metadata") or {}
     for part in _CHANGEABLE:
         metadata.pop(part, None)

@@ -1,4 +1,4 @@
-"""Carrying over the fields that a conversion function did not set."""
+"""Copies into a converted object the fields that the conversion function did not set."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from pilothouse.kube.diff import Path, format_path
 from pilothouse.kube.kind import Object
 
 _KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
-_EMBEDDED = "x-kubernetes-embedded-resource"  # It has fields that its schema need not list.
+_EMBEDDED = "x-kubernetes-embedded-resource"  # Its schema need not list all of its fields.
 _NOT_CARRIED = ("apiVersion", "kind", "metadata")
 _TYPES: dict[str, tuple[type, ...]] = {
     "object": (dict,),
@@ -22,10 +22,10 @@ OPEN: Object = {_KEEPS_UNKNOWN: True}
 
 
 def carry_over(source: Object, made: Object, mentioned: Object, schema: Object | None) -> None:
-    """Add to `made` each field of `source` that the target's schema has and `mentioned` lacks.
+    """Copy into `made` each field of `source` that the function did not set and `schema` allows.
 
-    `mentioned` is `made` with the fields that were set to None. If the schema is not known, every
-    such field is added, and the API server drops those that the target lacks.
+    `mentioned` is `made` plus the fields that the function set to None. Without a schema, all such
+    fields are copied, and the API server drops those that the target version lacks.
     """
     fields = {key: value for key, value in source.items() if key not in _NOT_CARRIED}
     _fill(fields, made, mentioned, schema, ())
@@ -41,21 +41,21 @@ def _fill(
         if key in mentioned:
             if isinstance(value, dict) and isinstance(mentioned[key], dict):
                 _fill(value, made.setdefault(key, {}), mentioned[key], inner, (*path, key))
-        # The keys of a map, or of a part with no schema, are the function's to choose.
+        # The function alone chooses the keys of a map, or of a part that has no schema.
         elif not schema or not path or key in schema.get("properties", ()):
-            made[key] = _as_in_target(value, inner or OPEN, (*path, key))
+            made[key] = _pruned(value, inner or OPEN, (*path, key))
 
 
 def _schema_of(schema: Object, key: str) -> Object | None:
-    """The schema of a field, or None if the API server would drop the field."""
+    """Return a field's schema, or None if the API server would drop the field."""
     inner = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
     if isinstance(inner, dict):
         return inner or OPEN
     return OPEN if inner or schema.get(_KEEPS_UNKNOWN) else None
 
 
-def _as_in_target(value: Any, schema: Object, path: Path) -> Any:
-    """The value without the fields that the target lacks. It raises if a type differs."""
+def _pruned(value: Any, schema: Object, path: Path) -> Any:
+    """Return the value without the fields that the target lacks. Raises if a type differs."""
     wanted = schema.get("type")
     if wanted and value is not None and type(value) not in _TYPES[wanted]:
         raise TypeError(
@@ -63,10 +63,10 @@ def _as_in_target(value: Any, schema: Object, path: Path) -> Any:
             "carried over. Set it in the conversion, or set it to None to drop it"
         )
     if isinstance(value, list) and "items" in schema:
-        return [_as_in_target(each, schema["items"], (*path, n)) for n, each in enumerate(value)]
+        return [_pruned(each, schema["items"], (*path, n)) for n, each in enumerate(value)]
     if isinstance(value, dict) and schema is not OPEN and not schema.get(_EMBEDDED):
         return {
-            key: _as_in_target(each, inner, (*path, key))
+            key: _pruned(each, inner, (*path, key))
             for key, each in value.items()
             if (inner := _schema_of(schema, key))
         }

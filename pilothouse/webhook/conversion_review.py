@@ -1,4 +1,4 @@
-"""ConversionReviews: answering one, and its record."""
+"""Answers ConversionReviews, and makes a record of each."""
 
 import asyncio
 import logging
@@ -26,8 +26,8 @@ from pilothouse.webhook.review import bad_request
 
 log = logging.getLogger("pilothouse.webhook")
 
-MAX_BYTES = 128 * 1024 * 1024  # a review can hold a whole list
-TIMEOUT = 30  # as long as the API server waits
+MAX_BYTES = 128 * 1024 * 1024  # A review can hold a whole list of objects.
+TIMEOUT = 30  # the API server's timeout, in seconds
 _THREADS = 8
 _MOST_FAILURES = 1000
 _CRD_KEPT_FOR = 1  # seconds
@@ -55,7 +55,7 @@ class _Batch:
 class ConversionEndpoint:
     def __init__(self, converter: Converter, client: Client) -> None:
         self.converter = converter
-        # By the object's kind and key, and the version asked for, until that conversion passes.
+        # Keyed by kind, object and target version. An entry stays until that conversion succeeds.
         self.failures: FairTable[tuple[Kind, Key, str], Failure] = FairTable(_MOST_FAILURES)
         self._client = client
         self._schemas: TTLCache[Kind, dict[Kind, Object]] = TTLCache(256, _CRD_KEPT_FOR)
@@ -71,7 +71,7 @@ class ConversionEndpoint:
         response: Object = {"uid": batch.uid, "result": {"status": "Success"}}
         about = batch.objects[min(len(done), len(batch.objects) - 1) if error else 0]
         if error:
-            message = self._note(about, batch.api_version, error)
+            message = self._record_failure(about, batch.api_version, error)
             response["result"] = {"status": "Failure", "message": message}
         else:
             response["convertedObjects"] = done
@@ -83,7 +83,7 @@ class ConversionEndpoint:
         return orjson.dumps(review | {"response": response}), record
 
     async def _run(self, batch: _Batch) -> BaseException | None:
-        """On a thread, since a list may hold thousands of objects."""
+        """Convert on a thread, since a list may hold thousands of objects. Return any error."""
         call = None
         with suppress(TimeoutError):
             async with asyncio.timeout(TIMEOUT - 1):
@@ -97,7 +97,7 @@ class ConversionEndpoint:
         return error.with_traceback(call.position() if call else None)
 
     async def _crd_schemas(self, kind: Kind) -> dict[Kind, Object]:
-        """The schema of each version in the cluster's CRD. Empty if not needed or not readable."""
+        """Return the CRD's schema of each version, or nothing if unneeded or unreadable."""
         versions = [each for each in self.converter.kinds if group_kind(each) == group_kind(kind)]
         if all(each in self.converter.class_schemas for each in versions):
             return {}
@@ -118,7 +118,7 @@ class ConversionEndpoint:
             if not batch.is_abandoned:
                 batch.done.append(self.converter.convert(obj, batch.api_version, batch.crd_schemas))
 
-    def _note(self, obj: Object, api_version: str, error: BaseException) -> str:
+    def _record_failure(self, obj: Object, api_version: str, error: BaseException) -> str:
         kind, key, now = Kind.of(obj), _key(obj), time.time()
         earlier = self.failures.pop((kind, key, api_version))
         text, stack = clip(summary(error), 500), user_traceback(error)
@@ -152,9 +152,9 @@ def _key(obj: Object) -> Key:
 
 
 def _record(
-    obj: Object, is_about_it: bool, is_done: bool, message: str, started_at: float
+    obj: Object, names_object: bool, succeeded: bool, message: str, started_at: float
 ) -> AdmissionRecord:
-    kind, (namespace, name) = Kind.of(obj), _key(obj) if is_about_it else ("", "")
+    kind, (namespace, name) = Kind.of(obj), _key(obj) if names_object else ("", "")
     return {
         "type": "admission",
         "path": CONVERT_PATH,
@@ -164,12 +164,12 @@ def _record(
         "namespace": namespace,
         "name": name,
         "uid": "",
-        "user": "",  # the API server does not say whose request it is for
+        "user": "",  # The API server does not say which user caused it.
         "dry_run": False,
         "started_at": started_at,
         "duration_ms": round((time.time() - started_at) * 1000, 3),
-        "allowed": is_done,
-        "code": 200 if is_done else 500,
+        "allowed": succeeded,
+        "code": 200 if succeeded else 500,
         "message": clip(message),
         "paths": [],
         "paths_omitted": 0,

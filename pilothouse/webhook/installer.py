@@ -1,4 +1,4 @@
-"""Installing a manager's webhook configurations and conversions, for as long as a replica runs."""
+"""Installs a manager's webhook configurations and CRD conversions while a replica is running."""
 
 import asyncio
 import json
@@ -26,9 +26,9 @@ from pilothouse.webhook.server import PROBE_ANSWER, PROBE_PATH
 log = logging.getLogger("pilothouse.webhook")
 
 _PROBE_TIMEOUT = 10
-_FOR_CONVERSIONS: tuple[WebhookType] = ("validating",)  # a conversion cannot be probed by itself
-_CRD_POLL = 1  # seconds; the API server holds back a new kind's first objects for two
-_CONVERTED_BY = "pilothouse/converted-by"  # an annotation of a CRD, with the operator's name
+_FOR_CONVERSIONS: tuple[WebhookType] = ("validating",)  # A conversion cannot be probed directly.
+_CRD_POLL = 1  # Seconds. The API server delays a new kind's first objects by 2 s.
+_CONVERTED_BY = "pilothouse/converted-by"  # a CRD annotation that holds the operator's name
 
 
 @dataclass(eq=False)
@@ -44,7 +44,7 @@ class Installer:
     def __post_init__(self) -> None:
         self.url = self.url.rstrip("/")
         self.is_installed = False
-        # Both are kept, even if one is empty, since another replica's code may have entries in it.
+        # Join both configurations, because another replica's code may have entries in either.
         self._shared = {
             kind: SharedConfiguration(
                 self.api,
@@ -54,27 +54,27 @@ class Installer:
             )
             for kind in KINDS.values()
         }
-        # Conversions follow the writer and the CAs of this one.
+        # Conversions use this configuration's writer and CA bundle.
         self._replicas = self._shared[KINDS["validating"]]
         self._kinds = {handler.kind for served in self.paths for handler in served.handlers}
         self._plurals: dict[Kind, str] = {}
         self._writing: asyncio.Task[None] | None = None
 
     def adapted(self, crd: Object) -> Object:
-        """A CRD that is about to be applied, so that it is never without its conversion."""
+        """Add the conversion to a CRD that is about to be applied, so that it never lacks one."""
         is_converted = kind_defined_by(crd) in map(group_kind, self.hubs)
         return with_conversion(crd, self._client_config(CONVERT_PATH)) if is_converted else crd
 
     async def join(self) -> None:
-        """Have the API server trust this replica, and call it for conversions."""
+        """Make the API server trust this replica, and send conversions to it."""
         await self._write(self._join())
 
     async def install(self) -> None:
-        """Returns once the API server acts on the configurations."""
+        """Install the configurations, and wait until the API server uses them."""
         await self._write(self._install())
 
     async def _write(self, work: Coroutine[Any, Any, None]) -> None:
-        # Shielded: a write that is cancelled may still land, and would then be left behind.
+        # A cancelled write may still reach the server, and would then never be cleaned up.
         self._writing = asyncio.create_task(work)
         await asyncio.shield(self._writing)
 
@@ -108,27 +108,28 @@ class Installer:
                         await self._follow_crds()
 
     async def _follow_crds(self) -> None:
-        """Keep up with CRDs that arrive late, have an unexpected plural, or are applied again."""
+        """Reinstall for CRDs that arrive late, have an irregular plural, or are applied again."""
         if await self.api.discovery.plurals(self._kinds) != self._plurals:
             await self.install()
-        elif self._replicas.is_writer and any(map(self._is_astray, await self._crds())):
-            await self._replicas.renew()  # a replica that has just started may have changed it
-            for crd in filter(self._is_astray, await self._crds()):
+        elif self._replicas.is_writer and any(map(self._needs_repointing, await self._crds())):
+            await self._replicas.renew()  # A replica that has just started may be the writer now.
+            for crd in filter(self._needs_repointing, await self._crds()):
                 if self._replicas.is_writer:
-                    await self._point(crd, self.url)
+                    await self._point_conversion(crd, self.url)
 
     async def remove(self) -> None:
-        """Returns once the API server can do without this replica, so that its server may close."""
+        """Uninstall this replica, and wait until the API server no longer calls it."""
         if not self._writing:
             return
         with suppress(ApiError):
             await self._writing
         leaving = (each.leave() for each in self._shared.values())
         was_last = dict(zip(self._shared, await asyncio.gather(*leaving), strict=True))
-        for crd in filter(self._is_ours, await self._crds()):
+        for crd in filter(self._owns_conversion, await self._crds()):
             if not was_last[KINDS["validating"]]:
-                await self._point(crd, self._replicas.writer_url)
-            # With nothing to put back, our webhook stays. Without one, objects would lose fields.
+                await self._point_conversion(crd, self._replicas.writer_url)
+            # If there is no earlier webhook to restore, this one stays. With no conversion webhook,
+            # objects would lose fields.
             elif displaced := _annotations(crd).get(DISPLACED):
                 annotations = {DISPLACED: None, _CONVERTED_BY: None}
                 await self._set_conversion(crd, json.loads(displaced), annotations)
@@ -136,26 +137,26 @@ class Installer:
             await self._wait_until_seen()
 
     async def _crds(self) -> list[Object]:
-        """The CRDs of the converted kinds. One that is missing may come later."""
+        """Return the converted kinds' CRDs that exist so far."""
         found = []
         for hub, plural in (await self.api.discovery.plurals(self.hubs)).items():
             with suppress(NotFound):
                 found.append(await self.client.get(CRD, f"{plural}.{hub.group}"))
         return found
 
-    def _is_ours(self, crd: Object) -> bool:
-        """False if another operator has taken the conversion over, so that we leave it alone."""
+    def _owns_conversion(self, crd: Object) -> bool:
+        """Return False if another operator has taken over the CRD's conversion."""
         return _annotations(crd).get(_CONVERTED_BY, self.operator) == self.operator
 
-    def _is_astray(self, crd: Object) -> bool:
+    def _needs_repointing(self, crd: Object) -> bool:
         wanted = conversion_stanza(self._client_config(CONVERT_PATH))
-        return self._is_ours(crd) and crd["spec"].get("conversion") != wanted
+        return self._owns_conversion(crd) and crd["spec"].get("conversion") != wanted
 
     async def _point_conversions(self) -> None:
         for crd in await self._crds():
-            await self._point(crd, self.url)
+            await self._point_conversion(crd, self.url)
 
-    async def _point(self, crd: Object, url: str) -> None:
+    async def _point_conversion(self, crd: Object, url: str) -> None:
         found, annotations = crd["spec"].get("conversion") or {}, {_CONVERTED_BY: self.operator}
         if "service" in found.get("webhook", {}).get("clientConfig", {}):
             annotations[DISPLACED] = json.dumps(found)
@@ -183,9 +184,10 @@ class Installer:
                 log.warning("The API server cannot call the webhooks at %s: %s", self.url, problem)
 
     async def _probe(self, webhook_type: WebhookType) -> str:
-        """Add a configuration that only our own dry run matches, and wait for it to be called.
+        """Wait until the API server calls this server. Return why it cannot, or "".
 
-        The API server learns of configurations through a watch, so in order but not at once.
+        This adds a configuration that matches only one dry-run request, and repeats that request.
+        The API server learns of configurations in order, so by then it knows the real ones too.
         """
         name = f"probe-{uuid.uuid4().hex[:12]}.{configuration_name(self.operator)}"
         rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}
@@ -206,7 +208,7 @@ class Installer:
             await self.client.delete(probe)
 
     async def _dry_run(self, config_map: Object, webhook: str) -> str:
-        # In kube-system, which webhooks for ConfigMaps usually leave alone.
+        # Use kube-system, which other webhooks for ConfigMaps usually exclude.
         path = "/api/v1/namespaces/kube-system/configmaps?dryRun=All"
         deadline = time.monotonic() + _PROBE_TIMEOUT
         while time.monotonic() < deadline:
@@ -217,7 +219,7 @@ class Installer:
                 if is_ours and PROBE_ANSWER not in error.message:
                     return error.message.rpartition("failed to call webhook: ")[2]
                 if is_ours or error.code < 500:
-                    return ""  # it answered, or else we are not allowed to find out
+                    return ""  # The probe answered, or this account may not send it.
             await asyncio.sleep(0.01)
         return "it has not taken up the configuration"
 

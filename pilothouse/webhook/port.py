@@ -1,4 +1,4 @@
-"""Where the webhook server listens, and with which certificate."""
+"""Binds the webhook server to its address, with its certificate."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -37,7 +37,7 @@ class WebhookPort:
 def certificates_for(
     listen: Address, public_url: str | None, cert_dir: Path | None, client_ca: Path | None
 ) -> "Certificates":
-    # Not at the top: cryptography takes 10 MiB, which an operator with no webhooks can spare.
+    # Imported here, so that an operator without webhooks saves cryptography's 10 MiB.
     from pilothouse.webhook.certificates import Certificates
 
     hosts = ["127.0.0.1", "localhost", listen.nearby().host]

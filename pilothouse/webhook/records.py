@@ -1,4 +1,4 @@
-"""The record of one call of a webhook."""
+"""Builds the history record of one admission request."""
 
 from pilothouse.client.journal import bounded_paths
 from pilothouse.handlers.admission import AdmissionRequest
@@ -29,7 +29,7 @@ def record_of(
         "operation": request.operation,
         "api_version": clip(kind.api_version, 253),
         "kind": clip(kind.kind, 63),
-        # Admission comes before validation, so a name can be anything.
+        # Admission runs before validation, so a name may have any length.
         "namespace": clip(request.namespace or "", 63),
         "name": clip(request.name, 253),
         "subresource": clip(request.subresource or "", 63),
@@ -52,7 +52,7 @@ def record_of(
 
 
 def unanswered(record: AdmissionRecord, fail_open: bool) -> AdmissionRecord:
-    """The record of a call whose answer came too late to have any effect."""
+    """Change a record to say that the answer came too late to have any effect."""
     policy = "Ignore, lets it through unchecked" if fail_open else "Fail, refuses it"
     return record | {
         "allowed": fail_open,

@@ -1,8 +1,8 @@
-"""A webhook configuration that several replicas install together, and that the last one removes.
+"""Lets several replicas share one webhook configuration, which the last to stop removes.
 
-Each replica keeps an annotation on the configuration, with its URL and its CA, and renews it as
-it would a Lease. That needs no permission beyond writing the configuration. One replica, the
-writer, supplies the entries. Their `caBundle` holds the CA of every replica.
+Each replica keeps an annotation with its URL and CA on the configuration, and renews it like a
+Lease. That needs no permission beyond writing the configuration. One replica, the writer, supplies
+the entries. Their `caBundle` holds the CAs of all replicas.
 """
 
 import asyncio
@@ -25,11 +25,12 @@ from pilothouse.kube.kind import Kind, Object, likely_plural
 log = logging.getLogger("pilothouse.webhook")
 
 RENEW_EVERY = 5.0  # seconds
-EXPIRES_AFTER = 15.0  # seconds with no renewal, after which a replica counts as killed
-# The entries for a Service that --webhook-url replaced, as JSON. The last replica puts them back.
+EXPIRES_AFTER = 15.0  # seconds without a renewal, after which a replica counts as dead
+# The annotation that saves the entries which --webhook-url replaced. The last replica restores
+# them.
 DISPLACED = "pilothouse/displaced"
 
-_REPLICA = "pilothouse/replica-"  # starts the name of an annotation, and of its field manager
+_REPLICA = "pilothouse/replica-"  # the prefix of a replica's annotation and field manager
 _WRITER = "pilothouse/writer"
 _TIMEOUT = 10
 
@@ -42,7 +43,7 @@ class Endpoint(NamedTuple):
 class _Replica(NamedTuple):
     endpoint: Endpoint
     is_serving: bool  # False while it starts or stops
-    renewed: float  # by the API server's clock, so that the replicas' clocks need not agree
+    renewed: float  # by the API server's clock, so the replicas' clocks may differ
 
 
 class SharedConfiguration:
@@ -73,13 +74,13 @@ class SharedConfiguration:
         return base64.b64encode(b"\n".join(sorted(authorities))).decode()
 
     def offer(self, entries: list[Object]) -> None:
-        """If the entries are new, the next renewal installs them in place of any others."""
+        """Set this replica's entries. If they changed, the next renewal installs them."""
         self._has_new_entries |= entries != self._entries
         self._entries = entries
 
     async def renew(self) -> None:
         self._has_joined = True
-        # Shielded: a write that is cancelled may still land, and `leave` must come after it.
+        # A cancelled write may still reach the server, and `leave` must come after it.
         await asyncio.shield(self._renew())
 
     async def keep_renewing(self) -> None:
@@ -96,10 +97,10 @@ class SharedConfiguration:
                 problem = str(error)
 
     async def leave(self, remaining: list[Object] | None = None) -> bool:
-        """Wait until another replica has taken over, or remove the entries if none is alive.
+        """Hand over to another replica, or else remove the entries. Return whether this was last.
 
-        The last replica leaves the `remaining` entries, or deletes the configuration if that is
-        None. Returns whether this was the last.
+        The last replica leaves the `remaining` entries in place. If that is None, it deletes the
+        configuration.
         """
         self._entries = None
         await self.renew()
@@ -124,10 +125,13 @@ class SharedConfiguration:
                     return await self._update(self._read_replicas())
 
     async def _annotate(self) -> None:
-        """Renew this replica's annotation, which also creates the configuration and reads it."""
+        """Renew this replica's annotation.
+
+        That also creates the configuration and reads it back.
+        """
         url, ca = self._endpoint()
         own = {"url": url, "ca": ca.decode("latin-1"), "serving": self._entries is not None}
-        # The API server notes the time only of a write that changes something.
+        # The timestamp makes each write a change, so that the API server records its time.
         annotations = {self._id: json.dumps({**own, "at": int(time.time())})}
         _, self._stored = await self._api.transport.request(
             "PATCH",
@@ -139,7 +143,7 @@ class SharedConfiguration:
         )
 
     def _read_replicas(self) -> list[str]:
-        """Note which replicas are alive, and return the annotations of those that have expired."""
+        """Update the list of live replicas, and return the annotations of the expired ones."""
         metadata = self._stored["metadata"]
         renewed = {
             each["manager"]: datetime.fromisoformat(each["time"]).timestamp()
@@ -158,9 +162,9 @@ class SharedConfiguration:
             if name in renewed and (
                 now <= max(renewed[name] + EXPIRES_AFTER, self._nobody_expires_before)
             ):
-                said = json.loads(text)
-                endpoint = Endpoint(said["url"], said["ca"].encode("latin-1"))
-                self._replicas[name] = _Replica(endpoint, said["serving"], renewed[name])
+                fields = json.loads(text)
+                endpoint = Endpoint(fields["url"], fields["ca"].encode("latin-1"))
+                self._replicas[name] = _Replica(endpoint, fields["serving"], renewed[name])
             else:
                 expired.append(name)
         return expired
@@ -169,23 +173,23 @@ class SharedConfiguration:
         annotations: Object = dict.fromkeys(expired)
         stored, offered = self._stored.get("webhooks", []), self._entries
         writer = self._replicas.get(self._writer)
-        is_vacant = not (writer and writer.is_serving)
+        has_no_writer = not (writer and writer.is_serving)
         was_emptied = self.is_writer and offered and not stored
-        if offered is not None and (self._has_new_entries or is_vacant or was_emptied):
+        if offered is not None and (self._has_new_entries or has_no_writer or was_emptied):
             if not self._writer and _calls_a_service(stored) and not _calls_a_service(offered):
                 annotations[DISPLACED] = json.dumps(stored)
-            await self._patch({**annotations, _WRITER: self._id}, self._trusting_all(offered))
+            await self._patch({**annotations, _WRITER: self._id}, self._with_ca_bundle(offered))
             self._writer, self._has_new_entries = self._id, offered != self._entries
-        elif self._writer and (expired or not all(map(self._trusts_us, stored))):
-            await self._patch(annotations, self._trusting_all(stored))
+        elif self._writer and (expired or not all(map(self._trusts_this_replica, stored))):
+            await self._patch(annotations, self._with_ca_bundle(stored))
         elif expired:
             await self._patch(annotations, stored)
 
-    def _trusts_us(self, entry: Object) -> bool:
+    def _trusts_this_replica(self, entry: Object) -> bool:
         bundle = base64.b64decode(entry["clientConfig"].get("caBundle", ""))
         return self._replicas[self._id].endpoint.ca in bundle
 
-    def _trusting_all(self, entries: list[Object]) -> list[Object]:
+    def _with_ca_bundle(self, entries: list[Object]) -> list[Object]:
         bundle = {"caBundle": self.ca_bundle} if self.ca_bundle else {}
         return [{**each, "clientConfig": {**each["clientConfig"], **bundle}} for each in entries]
 
@@ -193,7 +197,7 @@ class SharedConfiguration:
         metadata = self._stored["metadata"]
         if displaced := metadata["annotations"].get(DISPLACED):
             remaining = json.loads(displaced)
-        elif not self._writer:  # no replica has replaced the entries that were there
+        elif not self._writer:  # No replica has replaced the original entries.
             remaining = self._stored.get("webhooks") or remaining
         if remaining is None:
             unchanged = {"preconditions": {"resourceVersion": metadata["resourceVersion"]}}

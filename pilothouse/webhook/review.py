@@ -1,4 +1,4 @@
-"""AdmissionReviews on the wire."""
+"""Parses AdmissionReview requests, and encodes their responses."""
 
 import base64
 import json
@@ -11,7 +11,8 @@ from pilothouse.handlers.admission import OPERATIONS, AdmissionRequest
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Kind, Object
 
-MAX_BYTES = 7 * 1024 * 1024  # an object and its old version at their largest, as controller-runtime
+# The same limit as controller-runtime's: room for an object and its old version.
+MAX_BYTES = 7 * 1024 * 1024
 MAX_DEPTH = 250
 
 _VERSIONS = ("admission.k8s.io/v1", "admission.k8s.io/v1beta1")
@@ -28,11 +29,11 @@ class Decision:
     patch: list[Object] = field(default_factory=list)
     object: Object | None = None  # as the defaulters left it
     warnings: list[str] = field(default_factory=list)
-    ignored: ApiError | None = None  # the timeout that the failure policy Ignore let pass
+    ignored: ApiError | None = None  # a timeout that the failure policy Ignore allowed
 
 
 class Review:
-    """Filled in as far as a request can be read, so that even a refusal echoes what it can."""
+    """One AdmissionReview. Even if parsing fails, the answer echoes the version and uid."""
 
     def __init__(self) -> None:
         self.api_version = _VERSIONS[0]
@@ -100,7 +101,7 @@ def _read(request: Object) -> tuple[Kind, AdmissionRequest]:
     user = _typed(request, "userInfo", dict) or {}
     metadata = _typed(obj, "metadata", dict) or {}
     kind = _kind(request, obj)
-    # The API server gives a Namespace itself as its namespace.
+    # For a Namespace, the API server puts the object's own name here.
     namespace = None if kind == _NAMESPACE else _typed(request, "namespace", str)
     return kind, AdmissionRequest(
         operation=operation,

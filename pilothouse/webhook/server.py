@@ -32,17 +32,17 @@ from pilothouse.webhook.conversion_review import ConversionEndpoint
 from pilothouse.webhook.records import record_of, unanswered
 from pilothouse.webhook.review import MAX_BYTES, Decision, Review, bad_request
 
-# Refuses whatever it is asked, so that a dry run shows whether the API server reaches us.
+# This path refuses every request, so a dry run shows whether the API server reaches this server.
 PROBE_PATH = "/pilothouse.probe"
 PROBE_ANSWER = "pilothouse is here"
 
 _READ_TIMEOUT = 10
-# Our deadline falls this many seconds before the API server's, so that our answer is what counts.
+# Handlers time out up to this many seconds before the API server does, so that it gets an answer.
 _LONGEST_MARGIN = 0.5
 
 
 class _Endpoint:
-    """A path, or one part of it."""
+    """The handlers of one path, or of one part of a path."""
 
     def __init__(
         self, served: WebhookPath, registrations: Sequence[WebhookRegistration], part: int = 0
@@ -68,7 +68,7 @@ class WebhookServer:
         converter: Converter | None = None,
     ) -> None:
         self.conversions = ConversionEndpoint(converter, client) if converter else None
-        # Admissions wait for this, and conversions do not: a lifespan may read what needs one.
+        # Admissions wait for this. Conversions do not, since a lifespan may read converted objects.
         self.is_open = asyncio.Event()
         self.is_open.set()
         self.in_flight: Counter[str] = Counter({served.path: 0 for served in paths})
@@ -107,7 +107,7 @@ class WebhookServer:
             decision = await self._admit(http, endpoint, review, kind, request, began)
         except ApiError as error:
             decision = Decision(refusal=error)
-        # Always a 200: anything else reads as a broken webhook, and `Ignore` would let it pass.
+        # Always answer 200. Any other status counts as a failed call, which `Ignore` would allow.
         return web.Response(body=review.answer(decision), content_type="application/json")
 
     async def _convert(self, http: web.BaseRequest, endpoint: ConversionEndpoint) -> web.Response:
@@ -132,13 +132,13 @@ class WebhookServer:
         began: float,
     ) -> Decision:
         path, handlers = endpoint.served.path, endpoint.handlers_of(kind, "")
-        # A configuration written by hand may send a subresource to the object's own handlers.
+        # A hand-written configuration may send a subresource to the object's own handlers.
         parent = await self._parent(endpoint, review.resource) if request.subresource else None
         if parent and (own := endpoint.handlers_of(parent, request.subresource or "")):
             kind, handlers = parent, own
         if not handlers:
             request.warn(f"The webhook at {path} has no handler for {kind}, so checked nothing")
-        limit = min(endpoint.timeout, _patience(http, endpoint.timeout))
+        limit = min(endpoint.timeout, _caller_timeout(http, endpoint.timeout))
         self.in_flight[path] += 1
         current_masks.set(RunMasks())  # Each request has a task of its own.
         span = spans.begin(http.headers)
@@ -164,7 +164,7 @@ class WebhookServer:
         return decision
 
     async def _parent(self, endpoint: _Endpoint, resource: tuple[str, str]) -> Kind | None:
-        """The kind whose subresource is meant. A review of `scale` names only the kind Scale."""
+        """Return the kind that the subresource belongs to. A `scale` review names only Scale."""
         api_version, plural = resource
         kinds = {
             r.kind
@@ -178,13 +178,13 @@ class WebhookServer:
         return found.kind if found else None
 
 
-async def _read(http: web.BaseRequest, most: int) -> bytes:
-    too_large = f"request entity is too large; limit is {most} bytes"
-    if (http.content_length or 0) >= most:
+async def _read(http: web.BaseRequest, limit_bytes: int) -> bytes:
+    too_large = f"request entity is too large; limit is {limit_bytes} bytes"
+    if (http.content_length or 0) >= limit_bytes:
         raise bad_request(too_large, 413)
     try:
         async with asyncio.timeout(_READ_TIMEOUT):
-            body = await http.clone(client_max_size=most - 1).read()
+            body = await http.clone(client_max_size=limit_bytes - 1).read()
     except web.HTTPRequestEntityTooLarge:
         raise bad_request(too_large, 413) from None
     except (OSError, web.RequestPayloadError):
@@ -198,18 +198,18 @@ async def _read(http: web.BaseRequest, most: int) -> bytes:
 
 
 def is_late(http: web.BaseRequest, took: float) -> bool:
-    """Whether the API server has stopped waiting for the answer."""
-    return took >= _patience(http, math.inf) or _has_hung_up(http)
+    """Return whether the API server has stopped waiting for the answer."""
+    return took >= _caller_timeout(http, math.inf) or _has_hung_up(http)
 
 
-def _patience(http: web.BaseRequest, registered: float) -> float:
-    """The seconds that the caller waits. The API server says so in the URL."""
+def _caller_timeout(http: web.BaseRequest, registered: float) -> float:
+    """Return how many seconds the API server waits, which it states in the URL."""
     match = re.fullmatch(r"([0-9]{1,4})s", http.query.get("timeout", ""))
     return int(match[1]) if match else registered
 
 
 def _has_hung_up(http: web.BaseRequest) -> bool:
-    """Asks the socket, since a loop that was blocked has yet to read of it."""
+    """Poll the socket itself, because a blocked event loop may not have seen the close yet."""
     if http.transport is None or http.transport.is_closing():
         return True
     poll = select.poll()

@@ -1,10 +1,10 @@
-"""The comment that opens the manifests: what to do before and after applying them."""
+"""Writes the manifests' header comment, which says what to do before and after applying them."""
 
 from pilothouse.deployment.layout import Layout
 from pilothouse.deployment.network import network_note
 from pilothouse.deployment.workloads import Workloads
 
-_OPEN_ON_GKE = 10250  # So is 443, but only root may listen there.
+_OPEN_ON_GKE = 10250  # GKE also opens 443, but only root may listen there.
 
 
 def instructions(
