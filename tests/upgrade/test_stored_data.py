@@ -222,6 +222,10 @@ def test_a_worker_waits_for_the_migrations_and_then_stores_the_old_batches(relea
     for path, rows in released.facts["api"].items():
         if path != "pauses/":  # Their state depends on whether a manager is alive.
             assert missing(rows, web.results(path)) == []
+    assert [row["name"] for row in web.results("reconciles/", q='"GRÜßE from early-b"')] == [
+        "early-broken"
+    ]
+    assert "early-refused" in [row["name"] for row in web.results("admissions/", q='"not this"')]
     (pause,), (kept,) = released.facts["api"]["pauses/"], web.results("pauses/")
     assert (kept["id"], kept["reason"], kept["namespace"]) == (pause["id"], "Grüße", "frozen")
     ran = {(row["controller"], row["name"]) for row in released.facts["api"]["reconciles/"]}
