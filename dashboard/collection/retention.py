@@ -28,7 +28,7 @@ from controllers_app.models import (
 from core_app.database import id_span
 from core_app.history.rollups import KEPT, Rollups
 from core_app.history.tables import Rollup
-from dashboard.collection import sharing
+from dashboard.collection import quotas
 from dashboard.collection.size_limit import shrink
 from dashboard.models import LoginLink
 from pilothouse.reports.fair_table import fair_share
@@ -77,11 +77,11 @@ def prune(*, analyze_all: bool = False) -> Iterator[int]:
     expire_pauses()
     yield from settle_figures()
     yield from _forget_past_failures(cutoff)
-    for table in sharing.histories():
+    for table in quotas.history_tables():
         yield from _delete(table.rows.filter(**{f"{table.time}__lt": cutoff}), table.spared())
         if table.rollups:
             yield from _prune_rollups(table.rollups, now)
-    for table in sharing.tables():
+    for table in quotas.pruned_tables():
         yield from _enforce_cap(table)
     yield from _delete(Inquiry.objects.filter(asked_at__lt=now - timedelta(minutes=1)))
     yield from _delete(Manager.objects.filter(last_seen__lt=min(cutoff, now - timedelta(days=1))))
@@ -100,7 +100,7 @@ def _forget_past_failures(cutoff: datetime) -> Iterator[int]:
 
     Such an object was deleted while no manager ran, so no later run has replaced its row.
     """
-    old = ReconciledObject.objects.filter(sharing.FAILING, last_run_at__lt=cutoff)
+    old = ReconciledObject.objects.filter(quotas.FAILING, last_run_at__lt=cutoff)
     for (operator_id, key), (status, _, report) in Managers().reports.items():
         failing = {(each["namespace"], each["name"]) for each in report["failing"]}
         has_run_all = report["state"] == "running" and not report["catching_up"]
@@ -109,7 +109,7 @@ def _forget_past_failures(cutoff: datetime) -> Iterator[int]:
             rows = old.filter(controller__operator=operator_id, controller__key=key)
             keys = rows.values_list("pk", "namespace", "name")
             past = [pk for pk, namespace, name in keys if (namespace, name) not in failing]
-            yield from sharing.delete(rows, past)
+            yield from quotas.delete(rows, past)
 
 
 def _prune_rollups(rollups: Rollups, now: datetime) -> Iterator[int]:
@@ -120,7 +120,7 @@ def _prune_rollups(rollups: Rollups, now: datetime) -> Iterator[int]:
         yield from _delete(old)
 
 
-def _enforce_cap(table: sharing.Table) -> Iterator[int]:
+def _enforce_cap(table: quotas.PrunedTable) -> Iterator[int]:
     if id_span(table.rows.model) <= table.cap:
         return
     counts = table.counts()
@@ -130,15 +130,15 @@ def _enforce_cap(table: sharing.Table) -> Iterator[int]:
         pk
         for owner, count in counts.items()
         if count > share
-        for pk in table.surplus(owner, count, share, spare=True)
+        for pk in table.excess_ids(owner, count, share, spare=True)
     ]
-    yield from sharing.delete(table.rows, surplus)
+    yield from quotas.delete(table.rows, surplus)
 
 
 def _delete(rows: QuerySet[Any], spared: Collection[int] = ()) -> Iterator[int]:
     # Selecting the ids first avoids SQLite's write lock when there is nothing to delete.
     ids = rows.order_by().values_list("pk", flat=True)
-    yield from sharing.delete(rows, [pk for pk in ids if pk not in spared])
+    yield from quotas.delete(rows, [pk for pk in ids if pk not in spared])
 
 
 def analyze(model: type[Model], *, always: bool) -> Iterator[int]:

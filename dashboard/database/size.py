@@ -1,4 +1,4 @@
-"""Measuring how much disk the database takes, and getting deleted rows' space back."""
+"""Measures how much disk the database uses, and reclaims the space of deleted rows."""
 
 import logging
 import shutil
@@ -18,7 +18,7 @@ from core_app.outages import sqlite_file
 logger = logging.getLogger(__name__)
 
 _SAMPLE_ROWS = 300
-_ENTRY_BYTES = 80  # of an index's entry, and of a row's header and numbers
+_ENTRY_BYTES = 80  # The approximate size of an index entry, and of a row's header and numbers.
 _COLUMN_BYTES = {
     "sqlite": "coalesce(length(CAST(%(expressions)s AS BLOB)), 0)",
     "postgresql": "coalesce(pg_column_size(%(expressions)s), 0)",
@@ -35,7 +35,7 @@ _SPARSE_INDEXES = """
 
 
 def mean_row_bytes(rows: QuerySet[Any]) -> float:
-    """An estimate from a random sample, indexes included."""
+    """Estimate the mean size of a row, with its index entries, from a random sample."""
     meta, template = rows.model._meta, _COLUMN_BYTES[connection.vendor]
     texts = (field for field in meta.concrete_fields if isinstance(field, TextField | JSONField))
     size: Any = Value(_ENTRY_BYTES * (2 + len(meta.indexes) + len(meta.constraints)))
@@ -48,7 +48,11 @@ def mean_row_bytes(rows: QuerySet[Any]) -> float:
 
 
 def bytes_in_use(without: Iterable[type[Model]] = ()) -> int:
-    """On SQLite, all pages but the free ones. On PostgreSQL, the files of the other tables."""
+    """Return the database's size.
+
+    On SQLite, it counts all pages but the free ones. On PostgreSQL, it counts the files of all
+    tables but those in `without`.
+    """
     if connection.vendor == "sqlite":
         return (_pragma("page_count") - _pragma("freelist_count")) * _pragma("page_size")
     models = {*apps.get_models(include_auto_created=True)} - {*without}
@@ -61,12 +65,15 @@ def bytes_in_use(without: Iterable[type[Model]] = ()) -> int:
 
 
 def sqlite_capacity() -> int:
-    """The size that SQLite's files would have if they filled their disk."""
+    """Return the size that SQLite's files would have if they filled their disk."""
     return _size(sqlite_file()) + _size(_wal()) + shutil.disk_usage(sqlite_file().parent).free
 
 
 def trim_wal(longest: int) -> int:
-    """Empty SQLite's write-ahead log if it is longer, unless a reader needs it. Gives its size."""
+    """Empty SQLite's write-ahead log if it is over `longest` bytes, and return its size.
+
+    The log stays as it is while a reader needs it.
+    """
     if connection.vendor != "sqlite":
         return 0
     if _size(_wal()) > longest:
@@ -76,14 +83,14 @@ def trim_wal(longest: int) -> int:
 
 
 def reclaim_postgresql(model: type[Model]) -> None:
-    """Make the space of a table's deleted rows reusable. Autovacuum comes too late for a flood.
+    """Make the space of a table's deleted rows reusable. Under heavy load autovacuum is too late.
 
-    An index page is reused only once it is empty, and the rows that outlast a flood leave few
-    empty. So a B-tree index that is half as large again as its entries need is rebuilt.
+    PostgreSQL reuses an index page only once it is empty, and scattered surviving rows leave few
+    pages empty. So a B-tree index that is 1.5 times the size of its entries is rebuilt.
     """
     table = model._meta.db_table
     with connection.cursor() as cursor:
-        # If it runs out of time, autovacuum does the work later, and storing must go on.
+        # If VACUUM times out, autovacuum does the work later.
         with suppress(OperationalError):
             cursor.execute(f"VACUUM (ANALYZE, SKIP_LOCKED) {table}")
         cursor.execute(_SPARSE_INDEXES, [table])
@@ -94,10 +101,10 @@ def reclaim_postgresql(model: type[Model]) -> None:
 
 
 def compact_sqlite(largest: int) -> None:
-    """Rewrite a file that is larger than that without its free pages, if the disk has room."""
+    """Run VACUUM if the file is over `largest` bytes, and the disk has room for that."""
     if connection.vendor != "sqlite" or _size(sqlite_file()) <= largest:
         return
-    needed = 2 * bytes_in_use()  # for a temporary copy, and for the write-ahead log
+    needed = 2 * bytes_in_use()  # VACUUM needs a temporary copy and the write-ahead log.
     if shutil.disk_usage(sqlite_file().parent).free < needed:
         logger.warning(
             "%s is larger than PILOTHOUSE_MAX_SIZE. It will not grow, but making it smaller "

@@ -22,15 +22,15 @@ def _variable(name: str) -> str:
 
 DATA_DIR = Path(_variable("DATA_DIR") or platformdirs.user_data_path("pilothouse"))
 PUBLIC_URL = environment.public_url(_variable("PUBLIC_URL"))
-LISTEN_URL = _variable("LISTEN_URL")  # where `run` serves, or last served
+LISTEN_URL = _variable("LISTEN_URL")  # The URL at which `run` serves, or last served.
 REDIS_URL = environment.redis_url(_variable("REDIS_URL"), DATA_DIR)
 ADMIN_TOKEN = environment.check_token("PILOTHOUSE_ADMIN_TOKEN", _variable("ADMIN_TOKEN"))
 RETENTION = environment.retention(_variable("RETENTION"))
-MAX_SIZE = environment.max_size(_variable("MAX_SIZE"))  # of the database, in bytes
-MAX_RECORDS = 1_000_000  # of reconciles, of admissions and of observed changes
-ANSWER_WAIT = 2  # seconds that a request waits for a manager to answer
+MAX_SIZE = environment.max_size(_variable("MAX_SIZE"))  # The database's limit, in bytes.
+MAX_RECORDS = 1_000_000  # The cap for each of reconciles, admissions and observed changes.
+ANSWER_WAIT = 2  # The seconds that a request waits for a manager to answer.
 
-# Commands that sign nothing need no lasting key; `run` always supplies one.
+# `run` always supplies a key. Other commands sign nothing, so a random key is enough for them.
 SECRET_KEY = _variable("SECRET_KEY") or secrets.token_urlsafe(48)
 DATABASES = {"default": environment.database(_variable("DATABASE_URL"), DATA_DIR)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -73,7 +73,7 @@ MIDDLEWARE = [
     "dashboard.http.middleware.htmx_sign_in",
 ]
 
-# Filters only: the handlers are the process's own.
+# This adds only filters, because the process has configured its own handlers.
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -91,7 +91,7 @@ LOGGING = {
 }
 ROOT_URLCONF = "dashboard.urls"
 
-# The wheel carries templates/ and static/ inside this package; a checkout has them beside it.
+# The wheel has templates/ and static/ inside this package, and a checkout has them beside it.
 _PACKAGE = Path(__file__).resolve().parents[1]
 _ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 
@@ -112,15 +112,15 @@ TEMPLATES = [
 
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
-WHITENOISE_USE_FINDERS = True  # so there is no collectstatic step
+WHITENOISE_USE_FINDERS = True  # This makes collectstatic unnecessary.
 
 CACHES = {
     "default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"},
-    # In the database, so that every web replica counts the same wrong passwords.
+    # This cache is in the database, so that all web replicas count the same failed sign-ins.
     "sign_in": {
         "BACKEND": "django.core.cache.backends.db.DatabaseCache",
         "LOCATION": "sign_in_attempts",
-        # More than a window's worth, or a flood of names could push a count out.
+        # The limit is high, so that attempts with many usernames cannot evict a count.
         "OPTIONS": {"MAX_ENTRIES": 100_000},
     },
 }
@@ -131,10 +131,10 @@ AUTHENTICATION_BACKENDS = [
 ]
 OIDC = oidc.client(_variable)
 OIDC_GROUPS_CLAIM = "groups"
-OIDC_SESSION_AGE = timedelta(hours=8)  # from a sign-on
-OIDC_TOKEN_AGE = timedelta(days=7)  # from the last sign-on of a token's user
-OIDC_TIMEOUT = 5  # seconds, for each call of the provider
-OIDC_VERIFY_SSL: bool | str = True  # or a file of CA certificates
+OIDC_SESSION_AGE = timedelta(hours=8)  # Counted from the sign-on.
+OIDC_TOKEN_AGE = timedelta(days=7)  # Counted from the user's last sign-on.
+OIDC_TIMEOUT = 5  # The seconds that each request to the provider may take.
+OIDC_VERIFY_SSL: bool | str = True  # It may also name a file of CA certificates.
 
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "overview"
@@ -154,7 +154,7 @@ MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 1024
 
 REST_FRAMEWORK = {
-    # The first one's challenge is what makes an anonymous call a 401.
+    # With the bearer class first, an anonymous call gets a 401 and not a 403.
     "DEFAULT_AUTHENTICATION_CLASSES": [
         "dashboard.api.authentication.BearerAuthentication",
         "rest_framework.authentication.SessionAuthentication",
@@ -172,7 +172,7 @@ SPECTACULAR_SETTINGS = {
     "DESCRIPTION": "Ids are stable. Objects may gain fields, and enumerations values.",
     "VERSION": "1",
     "SCHEMA_PATH_PREFIX": "/api/v1",
-    "POSTPROCESSING_HOOKS": [],  # leaves each enumeration beside its field
+    "POSTPROCESSING_HOOKS": [],  # With no hooks, each enumeration stays inline in its field.
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": REST_FRAMEWORK["DEFAULT_PERMISSION_CLASSES"],
     "SWAGGER_UI_DIST": "SIDECAR",
@@ -184,7 +184,7 @@ ALLOWED_HOSTS = [".localhost", "127.0.0.1", "[::1]"]
 if _host := urlsplit(PUBLIC_URL or LISTEN_URL).hostname:
     ALLOWED_HOSTS.append(f"[{_host}]" if ":" in _host else _host)
 if _variable("LISTENS_EVERYWHERE") and not PUBLIC_URL:
-    # Told to listen everywhere and given no public URL, we cannot know our own names.
+    # A server on all addresses with no public URL cannot know its own host names.
     ALLOWED_HOSTS = ["*"]
 if PUBLIC_URL:
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
@@ -194,7 +194,7 @@ if PUBLIC_URL.startswith("https:"):
     SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
     SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^metrics$"]
     SECURE_HSTS_SECONDS = 365 * 86_400
-    # These checks ask for includeSubDomains and preload, which would bind hosts that are not ours.
+    # These checks ask for HSTS includeSubDomains and preload, which would affect other hosts.
     SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
 globals().update(overrides.read(_variable("SETTINGS"), globals()))

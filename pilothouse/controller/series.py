@@ -37,7 +37,7 @@ class Series:
     def note_writes(self, writes: Iterable[Write], kind: Kind, key: Key) -> None:
         """Count the paths that the latest run changed. `kind` and `key` name its own object."""
         for write in writes:
-            if write["verb"] == "event" or not write.get("changed"):
+            if write["verb"] == "event" or not write["changed"]:
                 continue
             is_own = (write["kind"], write["namespace"], write["name"]) == (kind.kind, *key)
             for path in write["paths"]:

@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from controllers_app.models import Finding, SetAsideBatch
-from dashboard.collection import retention, sharing
+from dashboard.collection import quotas, retention
 from dashboard.collection.tasks import store_reconciles
 from tests.support import factories as make
 from tests.support.factories import age_findings
@@ -177,7 +177,7 @@ def test_retention_takes_resolved_findings_and_never_an_open_one():
 
 
 def test_controllers_share_the_places_for_resolved_findings(monkeypatch):
-    monkeypatch.setattr(sharing, "RESOLVED_FINDINGS_KEPT", 3)
+    monkeypatch.setattr(quotas, "RESOLVED_FINDINGS_KEPT", 3)
     found = [
         make.finding(key=str(n), objects=[("", str(n))], since=time.time() - 60 + n)
         for n in range(5)

@@ -18,7 +18,7 @@ from controllers_app.models import (
 )
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app.history.rollups import Window
-from dashboard.collection import retention, sharing, tasks
+from dashboard.collection import quotas, retention, tasks
 from pilothouse.reports.wire import encode
 from tests.support import factories as make
 from webhooks_app.models import Admission
@@ -137,14 +137,14 @@ def test_an_old_failure_goes_only_once_it_is_known_to_be_over(state, is_kept):
 
 def test_two_workers_pruning_at_once_stop_at_the_cap(settings, monkeypatch):
     settings.MAX_RECORDS = 10
-    monkeypatch.setattr(sharing, "CHUNK", 3)
+    monkeypatch.setattr(quotas, "CHUNK", 3)
     make.Reporter().store(*runs(30))
     list(itertools.zip_longest(retention.prune(), retention.prune()))
     assert Reconcile.objects.count() == 10
 
 
 def test_the_pruner_works_in_short_turns_and_then_rests(monkeypatch):
-    monkeypatch.setattr(sharing, "CHUNK", 2)
+    monkeypatch.setattr(quotas, "CHUNK", 2)
     shop = make.Reporter()
     shop.store(*runs(5, age=8 * DAY))
     pruner = retention.Pruner(clock=itertools.count().__next__)  # each look at it takes a second
@@ -172,7 +172,7 @@ def test_a_long_gone_manager_is_forgotten_but_not_its_controllers():
 
 def test_a_worker_that_was_overtaken_by_another_deletes_nothing_more(settings, monkeypatch):
     settings.MAX_RECORDS = 10
-    monkeypatch.setattr(sharing, "CHUNK", 3)
+    monkeypatch.setattr(quotas, "CHUNK", 3)
     shop = make.Reporter()
     for name in ("a", "b"):
         shop.store(*runs(20, outcome="error", controller=name))
@@ -220,7 +220,7 @@ def test_snapshots_drive_the_pruning(monkeypatch):
 
 
 def test_the_pruner_takes_longer_turns_when_it_gets_fewer(monkeypatch):
-    monkeypatch.setattr(sharing, "CHUNK", 1)
+    monkeypatch.setattr(quotas, "CHUNK", 1)
     make.Reporter().store(*runs(30, age=8 * DAY))
     waited = 0
     pruner = retention.Pruner(clock=lambda: waited - Reconcile.objects.count() / 8)

@@ -37,7 +37,7 @@ FAILING = Q(rank=ReconciledObject.Rank.FAILING, controller__removed_at=None)
 
 
 @dataclass(frozen=True)
-class Table:
+class PrunedTable:
     rows: QuerySet[Any]  # The rows that may be pruned.
     owner: str  # The name of the field that holds a row's owner.
     time: str  # The name of the field that holds a row's time.
@@ -49,16 +49,16 @@ class Table:
     def counts(self) -> dict[int | None, int]:
         return dict(self.rows.order_by().values_list(self.owner).annotate(Count("id")))
 
-    def of(self, owner: int | None) -> QuerySet[Any]:
+    def owned_by(self, owner: int | None) -> QuerySet[Any]:
         return self.rows.filter(**{self.owner: owner})
 
-    def surplus(self, owner: int | None, count: int, share: int, *, spare: bool) -> list[int]:
+    def excess_ids(self, owner: int | None, count: int, share: int, *, spare: bool) -> list[int]:
         """Return the ids to delete so that an owner with `count` rows keeps `share` of them.
 
         Successes go before failures, and older rows before newer ones. Spared rows stay if `spare`
         is set, and otherwise go last.
         """
-        rows, spared = self.of(owner).order_by(self.time, "id"), self.spared()
+        rows, spared = self.owned_by(owner).order_by(self.time, "id"), self.spared()
         stages = [(rows, count, spared)] + [(rows, count, ())] * (not spare)
         if self.rollups:
             # With `exclude`, SQLite reads the rows in index order. With `outcome__in`, it would
@@ -76,25 +76,29 @@ class Table:
         return list(chosen)
 
 
-def histories() -> list[Table]:
+def history_tables() -> list[PrunedTable]:
     """Return the tables whose rows are kept for PILOTHOUSE_RETENTION."""
     cap = settings.MAX_RECORDS
     runs = Reconcile.objects.all()
     return [
-        Table(runs, "controller", "started_at", cap, RECONCILE_ROLLUPS, _last_runs_of_failing),
-        Table(Admission.objects.all(), "webhook", "started_at", cap, ADMISSION_ROLLUPS),
-        Table(Change.objects.all(), "observed", "started_at", cap),
-        Table(ReconciledObject.objects.exclude(FAILING), "controller", "last_run_at", cap),
-        Table(RelatedObject.objects.all(), "controller", "seen_at", cap),
-        Table(SetAsideBatch.objects.all(), "manager__operator", "at", SET_ASIDE_KEPT),
+        PrunedTable(
+            runs, "controller", "started_at", cap, RECONCILE_ROLLUPS, _last_runs_of_failing
+        ),
+        PrunedTable(Admission.objects.all(), "webhook", "started_at", cap, ADMISSION_ROLLUPS),
+        PrunedTable(Change.objects.all(), "observed", "started_at", cap),
+        PrunedTable(ReconciledObject.objects.exclude(FAILING), "controller", "last_run_at", cap),
+        PrunedTable(RelatedObject.objects.all(), "controller", "seen_at", cap),
+        PrunedTable(SetAsideBatch.objects.all(), "manager__operator", "at", SET_ASIDE_KEPT),
     ]
 
 
-def tables() -> list[Table]:
+def pruned_tables() -> list[PrunedTable]:
     return [
-        *histories(),
-        Table(Finding.objects.resolved(), "controllers", "first_seen", RESOLVED_FINDINGS_KEPT),
-        Table(Deploy.objects.all(), "operator", "at", DEPLOYS_KEPT),
+        *history_tables(),
+        PrunedTable(
+            Finding.objects.resolved(), "controllers", "first_seen", RESOLVED_FINDINGS_KEPT
+        ),
+        PrunedTable(Deploy.objects.all(), "operator", "at", DEPLOYS_KEPT),
     ]
 
 
