@@ -16,8 +16,13 @@ import importlib.util
 import io
 import json
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    contextmanager,
+    nullcontext,
+)
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, parse_qs, urlencode, urljoin, urlsplit
@@ -40,22 +45,21 @@ class HttpAnswer(NamedTuple):
 
 
 class Exchange:
-    """One intercepted request. The wrapper sends it inside `sending`, and sets `answer` there."""
+    """One intercepted request. A wrapper sends it inside `sending`, then calls `answered`."""
 
     answer = HttpAnswer(0)
+    has_secrets = False
 
-    @contextmanager
-    def sending(self) -> Iterator[None]:
-        yield
-        self.on_answer()
+    def sending(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
-    @asynccontextmanager
-    async def sending_async(self) -> AsyncIterator[None]:
-        yield
-        self.on_answer()
+    def sending_async(self) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
 
-    def on_answer(self) -> None:
-        """Look at the answer. A subclass that only reads answers overrides this alone."""
+    def answered(self, status: int, body: bytes, warnings: Sequence[str]) -> None:
+        if self.has_secrets:
+            remember_json(body)
+        self.answer = HttpAnswer(status, body, warnings)
 
 
 # An interceptor returns None for a request that does not concern it.
@@ -96,17 +100,7 @@ def _wrap(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
     setattr(owner, name, wrapped)
 
 
-class _Intercepted(NamedTuple):
-    exchange: Exchange
-    has_secrets: bool
-
-    def answered(self, status: int, body: bytes, warnings: Sequence[str]) -> None:
-        if self.has_secrets:
-            remember_json(body)
-        self.exchange.answer = HttpAnswer(status, body, warnings)
-
-
-def _intercept(method: str, url: str, headers: Any, body: object) -> _Intercepted | None:
+def _intercept(method: str, url: str, headers: Any, body: object) -> Exchange | None:
     """Return None for a request that should be sent untouched."""
     interceptor, has_secrets = current_interceptor.get(), is_secrets_path(url)
     if not (interceptor or has_secrets) or _is_sending.get():
@@ -119,7 +113,10 @@ def _intercept(method: str, url: str, headers: Any, body: object) -> _Intercepte
         sent = body.encode() if isinstance(body, str) else body if isinstance(body, bytes) else b""
         lowered = {str(name).lower(): str(value) for name, value in dict(headers or ()).items()}
         exchange = interceptor(HttpRequest(method.upper(), address, lowered, sent))
-    return _Intercepted(exchange or Exchange(), has_secrets) if exchange or has_secrets else None
+    if has_secrets:
+        exchange = exchange or Exchange()
+        exchange.has_secrets = True
+    return exchange
 
 
 @contextmanager
@@ -132,11 +129,11 @@ def _outermost() -> Iterator[None]:
 
 
 def _send_urllib3(send: Any, pool: Any, method: str, url: str, *args: Any, **given: Any) -> Any:
-    if not (call := _intercept(method, url, given.get("headers"), given.get("body"))):
+    if not (exchange := _intercept(method, url, given.get("headers"), given.get("body"))):
         return send(pool, method, url, *args, **given)
-    with _outermost(), call.exchange.sending():
+    with _outermost(), exchange.sending():
         response = send(pool, method, url, *args, **given)
-        call.answered(response.status, response.data, response.headers.getlist("Warning"))
+        exchange.answered(response.status, response.data, response.headers.getlist("Warning"))
     if given.get("preload_content", True):
         return response
     # The caller expects to read the body itself, so it gets an unread copy of the response.
@@ -155,35 +152,35 @@ def _send_urllib3(send: Any, pool: Any, method: str, url: str, *args: Any, **giv
 
 
 def _send_requests(send: Any, session: Any, request: Any, **given: Any) -> Any:
-    if not (call := _intercept(request.method, request.url, request.headers, request.body)):
+    if not (exchange := _intercept(request.method, request.url, request.headers, request.body)):
         return send(session, request, **given)
-    with _outermost(), call.exchange.sending():
+    with _outermost(), exchange.sending():
         response = send(session, request, **given)
         # The caller of a stream may read `response.raw`, which only works once.
         body = b"" if given.get("stream") else response.content
-        call.answered(response.status_code, body, _warnings_of(response))
+        exchange.answered(response.status_code, body, _warnings_of(response))
     return response
 
 
 def _send_httpx(send: Any, client: Any, request: Any, **given: Any) -> Any:
-    if not (call := _intercept_httpx(request)):
+    if not (exchange := _intercept_httpx(request)):
         return send(client, request, **given)
-    with call.exchange.sending():
+    with exchange.sending():
         response = send(client, request, **given)
-        call.answered(response.status_code, response.read(), _warnings_of(response))
+        exchange.answered(response.status_code, response.read(), _warnings_of(response))
     return response
 
 
 async def _send_httpx_async(send: Any, client: Any, request: Any, **given: Any) -> Any:
-    if not (call := _intercept_httpx(request)):
+    if not (exchange := _intercept_httpx(request)):
         return await send(client, request, **given)
-    async with call.exchange.sending_async():
+    async with exchange.sending_async():
         response = await send(client, request, **given)
-        call.answered(response.status_code, await response.aread(), _warnings_of(response))
+        exchange.answered(response.status_code, await response.aread(), _warnings_of(response))
     return response
 
 
-def _intercept_httpx(request: Any) -> _Intercepted | None:
+def _intercept_httpx(request: Any) -> Exchange | None:
     body = vars(request).get("_content")  # The public `content` raises for a streamed body.
     return _intercept(request.method, str(request.url), request.headers, body)
 
@@ -203,14 +200,14 @@ def _send_aiohttp(send: Any, session: Any, method: str, url: Any, **given: Any) 
     headers, body = {**session.headers, **dict(given.get("headers") or ())}, given.get("data")
     if given.get("json") is not None and current_interceptor.get():
         body = json.dumps(given["json"], default=str)
-    if not (call := _intercept(method, address, headers, body)):
+    if not (exchange := _intercept(method, address, headers, body)):
         return send(session, method, url, **given)
 
     async def request() -> Any:
-        async with call.exchange.sending_async():
+        async with exchange.sending_async():
             response = await send(session, method, url, **given)
             content = await response.read()  # aiohttp keeps the body for the caller.
-            call.answered(response.status, content, response.headers.getall("Warning", []))
+            exchange.answered(response.status, content, response.headers.getall("Warning", []))
         return response
 
     return request()

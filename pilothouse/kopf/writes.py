@@ -6,7 +6,7 @@ waits for its answer.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -52,8 +52,9 @@ class _Read(Exchange):
     def __init__(self, run: KopfRun) -> None:
         self._seen = run.context.seen
 
-    def on_answer(self) -> None:
-        self._seen.add(object_in(self.answer.body))
+    def answered(self, status: int, body: bytes, warnings: Sequence[str]) -> None:
+        super().answered(status, body, warnings)
+        self._seen.add(object_in(body))
 
 
 class _Write(Exchange):
