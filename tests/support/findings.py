@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from pilothouse.testing import eventually
 
-STEP = 0.5  # Seconds for each look. A longer step would cut an observed loop's series of writes.
+STEP = 1  # The seconds that pass with each look.
 
 
 def findings(running, code=None):

@@ -18,9 +18,7 @@ def test_a_queue_that_never_drains_says_how_many_workers_would_do(client, faulty
 
     things = make_things(client, 12)
     running = faulty(reconcile, workers=1, period=0.1)
-    found = raised(
-        running, "saturated-queue", "Its 1 worker cannot keep up with 12 objects", step=1
-    )
+    found = raised(running, "saturated-queue", "Its 1 worker cannot keep up with 12 objects")
     assert "the controller's period" in found["message"]
 
     for thing in things:
