@@ -20,7 +20,7 @@ from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import Outcome
 
 
-class HoldReason(Enum):
+class BlockReason(Enum):
     STARTING = "Starting"
     PREPARING = "Preparing the cluster"
     STANDBY = "Standing by"
@@ -28,10 +28,10 @@ class HoldReason(Enum):
     STOPPING = "The manager is stopping"
 
 
-class Hold(NamedTuple):
+class Blocker(NamedTuple):
     """Why the manager lets no run start."""
 
-    reason: HoldReason
+    reason: BlockReason
     detail: str = ""  # A more exact message, if there is one.
     cancels_runs: bool = False  # The runs under way must be cut short too.
 
@@ -40,7 +40,7 @@ class Hold(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Streak:
+class FailureStreak:
     """An object's failed runs since its last good one."""
 
     attempts: int
@@ -60,14 +60,16 @@ class Dropped(NamedTuple):
 
 @dataclass
 class Activity:
+    """Native and kopf controllers each have one. Scraped and observed ones have no runs."""
+
     registration: ControllerRegistration
     field_manager: str
     queue: Queue
     sources: Sources
-    hold: Hold | None = field(default=Hold(HoldReason.STARTING))
+    blocker: Blocker | None = field(default=Blocker(BlockReason.STARTING))
     pauses: list[PauseScope] = field(default_factory=list)
     runs: dict[Key, Run] = field(default_factory=dict)
-    streaks: dict[Key, Streak] = field(default_factory=dict)
+    streaks: dict[Key, FailureStreak] = field(default_factory=dict)
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     # How many seconds each of the latest good runs took.
     durations: deque[float] = field(default_factory=lambda: deque(maxlen=200))
@@ -77,7 +79,7 @@ class Activity:
     dropped: LRUCache[tuple[Kind, Key], Dropped] = field(default_factory=lambda: LRUCache(5000))
 
     # The keys found at the start that have yet to finish a run.
-    unvisited: set[Key] = field(default_factory=set)
+    awaiting_first_run: set[Key] = field(default_factory=set)
     panics: int = 0
     # Fixes to suggest in place of those that name the native API, by a finding's code.
     fixes: Mapping[str, str] = field(default_factory=dict)
@@ -86,7 +88,7 @@ class Activity:
         self.gate = WriteGate(self._may_be_paused, self.runs.__contains__)
 
     def _may_be_paused(self, key: Key) -> bool:
-        is_unknown = self.hold is not None and self.hold.reason is HoldReason.PAUSES_UNKNOWN
+        is_unknown = self.blocker is not None and self.blocker.reason is BlockReason.PAUSES_UNKNOWN
         return is_unknown or bool(self.pauses_on(key))
 
     def pauses_on(self, key: Key) -> list[PauseScope]:

@@ -47,7 +47,7 @@ class ControllerCore:
 
     def may_start_runs(self) -> bool:
         activity = self.activity
-        return activity.hold is None and activity.sources.is_synced and self._context.is_leader()
+        return activity.blocker is None and activity.sources.is_synced and self._context.is_leader()
 
     def set_pauses(self, pauses: Sequence[PauseScope]) -> bool:
         """Keep the pauses that have not expired, and return whether that changed anything."""

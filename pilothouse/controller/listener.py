@@ -6,11 +6,11 @@ from pilothouse.cache.store import Change
 from pilothouse.client.written import Written
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work
-from pilothouse.controller.run import Run, Subject
+from pilothouse.controller.run import ObjectRef, Run
 
 
 class RunListener(Protocol):
-    def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
+    def triggered(self, ref: ObjectRef, cause: Cause, change: Change) -> None:
         """A change is about to be queued."""
 
     def wrote(self, run: Run, written: Written) -> None:
@@ -19,5 +19,5 @@ class RunListener(Protocol):
     def ran(self, run: Run, pending: Work | None) -> None:
         """A run has ended. `pending` has the causes that arrived while it ran."""
 
-    def forget(self, subject: Subject) -> None:
+    def forget(self, ref: ObjectRef) -> None:
         """The object has been deleted, or has left the selector."""

@@ -24,6 +24,8 @@ LONGEST_STALE_BACKOFF = 5
 
 
 class Decision(NamedTuple):
+    """A run's outcome, and when the next run is due."""
+
     outcome: Outcome
     error: BaseException | None = None
     delay: float | None = None  # The seconds until the next run. None waits for a change.

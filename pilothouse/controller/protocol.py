@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple, Protocol
 
 from pilothouse.cache.informer import Informer
 from pilothouse.client.connection import Connection
-from pilothouse.controller.activity import Activity, Hold
+from pilothouse.controller.activity import Activity, Blocker
 from pilothouse.controller.listener import RunListener
 from pilothouse.kube.kind import Key, Kind, Object
 from pilothouse.reports.explanations import Answer, Observation
@@ -72,7 +72,7 @@ class Controller(Protocol):
         """Say what the controller knows about an object. This must change nothing."""
         return Explanation()
 
-    def set_hold(self, hold: Hold | None) -> None:
+    def set_blocker(self, blocker: Blocker | None) -> None:
         """Start no run while the manager gives a reason not to, such as standing by."""
         return
 

@@ -26,6 +26,8 @@ OLDEST_EVERY = 4
 
 @dataclass(frozen=True, slots=True)
 class Timer:
+    """A key's scheduled run. `at` is a time on the queue's clock."""
+
     at: float
     type: TriggerType  # It is "updated" if the timer only delays own writes for the rate limit.
     delay: float = math.inf  # The seconds that the last run asked to wait.
@@ -92,6 +94,7 @@ class Queue:
         self._is_paused: Callable[[Key], bool] = lambda key: False
 
     def add(self, key: Key, cause: Cause, *, is_routine: bool = False) -> None:
+        """Ask for a run. A routine one, such as for the first listing, lets edits go ahead."""
         due = self.ready.get(key) or self.held.get(key)
         work = due or self._deferred.get(key) or self._deferred.setdefault(key, Work(key))
         work.add(cause)
@@ -158,6 +161,7 @@ class Queue:
             self._make_ready(key)
 
     def set_paused(self, is_paused: Callable[[Key], bool]) -> None:
+        """Sort the due work into `held` and `ready` again, by the new pauses."""
         self._is_paused = is_paused
         due = sorted([*self.held.values(), *self.ready.values()], key=lambda work: work.ready_at)
         self.held, self.ready = {}, OrderedDict()
@@ -190,6 +194,7 @@ class Queue:
         return None
 
     def _make_ready(self, key: Key) -> None:
+        """Make the key's deferred work due, unless the rate limit delays it."""
         not_before = self.series.not_before(key)
         if not_before > self._clock() and self._deferred[key].is_self_triggered:
             if key not in self.timers or self.timers[key].at > not_before:

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 _FAILED_TASKS = ("failed", "unreachable")
 
 
-class Subject(NamedTuple):
-    """One object of one controller."""
+class ObjectRef(NamedTuple):
+    """Names one object of one controller."""
 
     controller: str
     key: Key
@@ -52,14 +52,14 @@ class Run:
     def __post_init__(self) -> None:
         self.started_at = time.time()
         self.began = time.monotonic()
-        self.replaced = False  # The object was deleted, so a failure must not count for a new one.
+        self.was_deleted = False  # If so, a failure must not count against a new object.
         self.is_revoked = False
-        self.is_aside = False  # It runs beside the object's other runs, as kopf's timers do.
+        self.is_background = False  # It runs beside the object's other runs, as kopf's timers do.
         self.outcome: Outcome | None = None
         self.error_origin = ""
         self.next_run: Timer | None = None
-        self.asked_delay: float | None = None  # until `next_run`, before any rate limit
-        self.subject = Subject(self.registration.name, self.work.key)
+        self.asked_delay: float | None = None  # The seconds until `next_run`, before any limit.
+        self.ref = ObjectRef(self.registration.name, self.work.key)
         self.journal = self.context.journal
         self._span: Span | None = None
         self._deadline: asyncio.TimerHandle | None = None

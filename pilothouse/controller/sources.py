@@ -65,7 +65,7 @@ class Sources:
         self.departures = Departures(self.connection.api)
         self.shared = self.connection.cache
         self._cache = Cache(self.shared)
-        self.families: dict[Kind, ChildWatch] = {}
+        self.child_watches: dict[Kind, ChildWatch] = {}
         registration = self.registration
         kind, where = registration.kind, registration.where
         self.primary = self.shared.informer(kind, Scope(registration.selector, registration.fields))
@@ -93,8 +93,8 @@ class Sources:
         self, kind: Kind, children: OwnerMapper, scope: Scope = _ALL, when: Filter | None = None
     ) -> None:
         """Watch a kind of children, once. The controller does not wait for one that a run adds."""
-        if kind not in self.families:
-            child_watch = self.families[kind] = ChildWatch(
+        if kind not in self.child_watches:
+            child_watch = self.child_watches[kind] = ChildWatch(
                 children, self.shared.informer(kind, scope), when
             )
             self._subscribe(child_watch.informer, partial(self._child_changed, child_watch, kind))
@@ -139,7 +139,7 @@ class Sources:
     def describe(self) -> Iterator[tuple[Literal["kind", "owns", "watches"], Informer, int]]:
         """Yield each watch with its number of objects. An owned kind counts only our children."""
         yield "kind", self.primary, self.primary.count()
-        for child_watch in self.families.values():
+        for child_watch in self.child_watches.values():
             is_selected = self._is_cached if self.registration.is_selective else None
             yield "owns", child_watch.informer, child_watch.count(is_selected)
         for _, informer in self.watched:
@@ -176,7 +176,7 @@ class Sources:
 
     def follows(self, owner: Key, kind: Kind, child: Key) -> bool:
         """Return whether every change to the child runs this owner."""
-        child_watch = self.families.get(kind)
+        child_watch = self.child_watches.get(kind)
         if (
             child_watch is None
             or child_watch.when

@@ -69,7 +69,7 @@ def live_status(info: ControllerInfo, activity: Activity) -> ControllerStatus:
         "sources": _sources(activity),
         "catching_up": not activity.sources.active
         or activity.sources.backlog.length("start") > 0
-        or any(key not in queue.held for key in activity.unvisited),
+        or any(key not in queue.held for key in activity.awaiting_first_run),
         "daemon_count": 0,
         "held_tasks": [],
         "empty_pauses": [each.id for each in activity.pauses if _covers_nothing(activity, each)],
@@ -89,8 +89,8 @@ def still_running(activity: Activity, pause: PauseScope) -> list[RunningKey]:
 
 def waiting_for(activity: Activity) -> str | None:
     """Return why no run can start, or None if one can."""
-    if activity.hold:
-        return str(activity.hold)
+    if activity.blocker:
+        return str(activity.blocker)
     if (informer := activity.sources.awaited()) is None:
         return None
     if faults := informer.faults():

@@ -14,7 +14,7 @@ from pilothouse.client.written import Written
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work
-from pilothouse.controller.run import Run, Subject
+from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.diagnosis.clock import Clock
 from pilothouse.diagnosis.thresholds import LASTING, QUICK
 from pilothouse.handlers.crashes import Crashes
@@ -42,15 +42,15 @@ class DiagnosisContext:
     classes: Sequence[Kind] = ()  # The kinds whose CRDs are generated from Python classes.
     webhook_port: WebhookPort | None = None
 
-    def kind_of(self, subject: Subject) -> Kind:
-        return self.controllers[subject.controller].registration.kind
+    def kind_of(self, ref: ObjectRef) -> Kind:
+        return self.controllers[ref.controller].registration.kind
 
-    def object_of(self, subject: Subject) -> tuple[Kind, Key]:
-        return self.kind_of(subject), subject.key
+    def object_of(self, ref: ObjectRef) -> tuple[Kind, Key]:
+        return self.kind_of(ref), ref.key
 
-    def name(self, *subjects: Subject) -> str:
+    def name(self, *refs: ObjectRef) -> str:
         """Return `Widget prod/blue`, or `Widget prod/blue and 2 more`."""
-        return named(self.kind_of(subjects[0]), [each.key for each in subjects])
+        return named(self.kind_of(refs[0]), [each.key for each in refs])
 
     def is_ours(self, field_manager: str | None) -> bool:
         return (field_manager or "").startswith(f"{self.operator}/")
@@ -94,7 +94,7 @@ class Detector:
     def changed(self, informer: Informer, change: Change) -> None:
         """Called when any watched object has changed."""
 
-    def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
+    def triggered(self, ref: ObjectRef, cause: Cause, change: Change) -> None:
         """Called when a change is about to be queued for one of a controller's objects."""
 
     def wrote(self, run: Run, written: Written) -> None:
@@ -103,7 +103,7 @@ class Detector:
     def ran(self, run: Run, pending: Work | None) -> None:
         """Called when a run has ended. `pending` has the causes that arrived meanwhile."""
 
-    def forget(self, subject: Subject) -> None:
+    def forget(self, ref: ObjectRef) -> None:
         """Called when a controller's object has been deleted, or has left its selector."""
 
     def admitted(self, record: AdmissionRecord) -> None:
@@ -115,7 +115,7 @@ class Detector:
 
     def finding_about(
         self,
-        subjects: Sequence[Subject],
+        refs: Sequence[ObjectRef],
         cause: Iterable[object],
         *,
         message: str,
@@ -128,7 +128,7 @@ class Detector:
         is_writer: bool = False,
     ) -> Finding:
         """Return a finding about some objects of one controller, which `is_writer` blames."""
-        name = subjects[0].controller
+        name = refs[0].controller
         return finding(
             self.code,
             severity,
@@ -137,8 +137,8 @@ class Detector:
             fix=fix,
             since=since,
             controllers=[name],
-            kind=self.context.kind_of(subjects[0]),
-            objects=[each.key for each in subjects],
+            kind=self.context.kind_of(refs[0]),
+            objects=[each.key for each in refs],
             paths=paths,
             writers=[f"{self.context.operator}/{name}"] if is_writer else [],
             related=related,

@@ -9,7 +9,7 @@ from pilothouse.cache.store import Change
 from pilothouse.client.written import Written
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work
-from pilothouse.controller.run import Run, Subject
+from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.diagnosis.blocked_loop import LoopWatchdog
 from pilothouse.diagnosis.conversions import FailingConversions
 from pilothouse.diagnosis.crashes import FailingMappers, crashed
@@ -89,8 +89,8 @@ class Diagnosis:
         }
         context.connection.cache.observer = partial(self._tell, "changed")
 
-    def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
-        self._tell("triggered", subject, cause, change)
+    def triggered(self, ref: ObjectRef, cause: Cause, change: Change) -> None:
+        self._tell("triggered", ref, cause, change)
 
     def wrote(self, run: Run, written: Written) -> None:
         self._tell("wrote", run, written)
@@ -98,8 +98,8 @@ class Diagnosis:
     def ran(self, run: Run, pending: Work | None) -> None:
         self._tell("ran", run, pending)
 
-    def forget(self, subject: Subject) -> None:
-        self._tell("forget", subject)
+    def forget(self, ref: ObjectRef) -> None:
+        self._tell("forget", ref)
 
     def recorded(self, record: Record) -> None:
         if record["type"] == "admission":
@@ -141,7 +141,7 @@ class Diagnosis:
         kept = within_limits([*found, *crashed(self._crashes)])
         unchecked = {code for code, each in _CHECKS.items() if each in self._crashes.current()}
         unchecked |= {each.code for each in self._detectors if each.is_unchecked}
-        if any(each.hold for each in self._context.controllers.values()):
+        if any(each.blocker for each in self._context.controllers.values()):
             unchecked |= _CHECKS.keys()  # While nothing runs, trouble only seems to have ended.
         return Report(kept, sorted(unchecked))
 

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Iterator
 
-from pilothouse.controller.activity import Activity, Streak
-from pilothouse.controller.run import Subject
+from pilothouse.controller.activity import Activity, FailureStreak
+from pilothouse.controller.run import ObjectRef
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.diagnosis.thresholds import FEW, LASTING, LOOP_RUNS
 from pilothouse.kube.kind import Key
@@ -20,20 +20,20 @@ class Failing(Detector):
     def __init__(self, context: DiagnosisContext) -> None:
         super().__init__(context)
         # An object stays reported for the whole of its streak, even if its error gets milder.
-        self._found: dict[Subject, Streak] = {}
+        self._found: dict[ObjectRef, FailureStreak] = {}
 
     def findings(self) -> Iterator[Finding]:
         found = self._found = {
-            Subject(name, key): streak
+            ObjectRef(name, key): streak
             for name, activity in self.context.controllers.items()
             for key, streak in activity.streaks.items()
-            if self._is_lasting(streak, self._found.get(Subject(name, key)))
+            if self._is_lasting(streak, self._found.get(ObjectRef(name, key)))
         }
         groups = group_by(
             sorted(found), lambda s: (s.controller, found[s].outcome == "terminal", found[s].origin)
         )
-        for (name, is_terminal, origin), subjects in groups.items():
-            streak, key, objects = found[subjects[0]], subjects[0].key, self.context.name(*subjects)
+        for (name, is_terminal, origin), refs in groups.items():
+            streak, key, objects = found[refs[0]], refs[0].key, self.context.name(*refs)
             error = clip(streak.error, 500)
             if is_terminal:
                 message = f"{name} has given up on {objects}, and waits for a change: {error}"
@@ -48,14 +48,14 @@ class Failing(Detector):
                     "The latest run has the traceback. Once the cause is fixed, Reconcile now "
                     "skips the wait. If no retry can help, raise TerminalError instead."
                 )
-            if any(found[each].error != streak.error for each in subjects):
+            if any(found[each].error != streak.error for each in refs):
                 message += (
                     f"\nThat is the error of {object_key(*key)}. The other objects fail at the "
                     "same place, but their messages are not all the same."
                 )
-            since = min(found[each].since for each in subjects)
+            since = min(found[each].since for each in refs)
             yield self.finding_about(
-                subjects,
+                refs,
                 [is_terminal, origin],
                 message=message,
                 fix=fix,
@@ -63,7 +63,7 @@ class Failing(Detector):
                 severity="error",
             )
 
-    def _is_lasting(self, streak: Streak, reported: Streak | None) -> bool:
+    def _is_lasting(self, streak: FailureStreak, reported: FailureStreak | None) -> bool:
         if streak.outcome == "terminal" or (reported and reported.since == streak.since):
             return True
         # A busy object normally loses a few write conflicts in a row.

@@ -12,7 +12,7 @@ from pilothouse.client.journal import bounded_paths
 from pilothouse.client.written import Written
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Work
-from pilothouse.controller.run import Run, Subject
+from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.controller.series import MIN_INTERVAL
 from pilothouse.diagnosis.detector import MAX_TRACKED, Detector, DiagnosisContext
 from pilothouse.diagnosis.progress import Place, WriteSeries
@@ -52,32 +52,32 @@ class _RunLoops(Detector, Generic[S]):
 
     def __init__(self, context: DiagnosisContext) -> None:
         super().__init__(context)
-        self._series: FairTable[Subject, S] = FairTable(MAX_TRACKED)
+        self._series: FairTable[ObjectRef, S] = FairTable(MAX_TRACKED)
 
     def wrote(self, run: Run, written: Written) -> None:
-        if series := self._series.get(run.subject):
+        if series := self._series.get(run.ref):
             series.note_write(written)
 
-    def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
+    def triggered(self, ref: ObjectRef, cause: Cause, change: Change) -> None:
         # This adds the writes of the operator's other controllers, and writes to subresources.
-        if (series := self._series.get(subject)) is None or cause.kind is None:
+        if (series := self._series.get(ref)) is None or cause.kind is None:
             return
-        is_ours = self.context.is_ours(cause.writer) and not self._is_report(subject, cause)
+        is_ours = self.context.is_ours(cause.writer) and not self._is_report(ref, cause)
         if cause.own_write or is_ours:
             series.note_change(cause.kind, change)
 
-    def forget(self, subject: Subject) -> None:
-        self._series.pop(subject)
+    def forget(self, ref: ObjectRef) -> None:
+        self._series.pop(ref)
 
-    def _continue(self, subject: Subject, series_type: type[S]) -> S | None:
+    def _continue(self, ref: ObjectRef, series_type: type[S]) -> S | None:
         """Return the object's series, and start one if there is room for it."""
-        if subject not in self._series and self._series.has_room_for(subject.controller):
-            self._series.put(subject, series_type(self.clock), owner=subject.controller)
-        return self._series.get(subject)
+        if ref not in self._series and self._series.has_room_for(ref.controller):
+            self._series.put(ref, series_type(self.clock), owner=ref.controller)
+        return self._series.get(ref)
 
-    def _is_report(self, subject: Subject, cause: Cause) -> bool:
+    def _is_report(self, ref: ObjectRef, cause: Cause) -> bool:
         """Return whether the change is like a Deployment's report on a new spec."""
-        return (cause.kind, cause.source) != self.context.object_of(subject) and all(
+        return (cause.kind, cause.source) != self.context.object_of(ref) and all(
             path.startswith(("status.", "metadata.annotations")) for path in cause.paths
         )
 
@@ -88,14 +88,14 @@ class HotLoops(_RunLoops[WriteSeries]):
     code = "hot-loop"
 
     def ran(self, run: Run, pending: Work | None) -> None:
-        if run.is_aside:
+        if run.is_background:
             return
         causes, later = run.work.causes, pending.causes if pending else []
-        series = self._series.get(run.subject)
-        if run.journal.changes and any(self._is_own(run.subject, each) for each in causes):
+        series = self._series.get(run.ref)
+        if run.journal.changes and any(self._is_own(run.ref, each) for each in causes):
             # If someone else also asked for the run, its writes may answer that. It proves nothing.
-            counts = all(self._is_own(run.subject, each) for each in (*causes, *later))
-            if series := self._continue(run.subject, WriteSeries):
+            counts = all(self._is_own(run.ref, each) for each in (*causes, *later))
+            if series := self._continue(run.ref, WriteSeries):
                 series.add_triggers(_places(each for each in causes if each.own_write), int(counts))
                 if counts:
                     series.end_step()
@@ -103,46 +103,44 @@ class HotLoops(_RunLoops[WriteSeries]):
             # A run for someone's edit can come between a looping write and its watch event.
             is_interrupted = run.journal.changes and series.is_loop and series.steps.silence < SOON
             if not is_interrupted:
-                self.forget(run.subject)
+                self.forget(run.ref)
 
-    def _is_own(self, subject: Subject, cause: Cause) -> bool:
+    def _is_own(self, ref: ObjectRef, cause: Cause) -> bool:
         """Return whether the cause is the controller's own write, or only a reaction to one."""
-        series = self._series.get(subject)
+        series = self._series.get(ref)
         if cause.own_write or series is None:
             return cause.own_write
         if cause.type != "updated" or not series.triggers.keys().isdisjoint(_places([cause])):
             return False  # Two writers of one field have a field fight instead.
         is_written = any(place[:2] == (cause.kind, cause.source) for place in series.triggers)
-        return self.context.is_ours(cause.writer) or (
-            is_written and self._is_report(subject, cause)
-        )
+        return self.context.is_ours(cause.writer) or (is_written and self._is_report(ref, cause))
 
     def findings(self) -> Iterator[Finding]:
-        loops: dict[Subject, WriteSeries] = {}
-        for subject, series in sorted(self._series.items()):
-            queue = self.context.controllers[subject.controller].queue
-            if not queue.is_busy(subject.key) and series.steps.silence > SOON:
-                self.forget(subject)
+        loops: dict[ObjectRef, WriteSeries] = {}
+        for ref, series in sorted(self._series.items()):
+            queue = self.context.controllers[ref.controller].queue
+            if not queue.is_busy(ref.key) and series.steps.silence > SOON:
+                self.forget(ref)
             elif series.is_loop and series.main_triggers():
-                loops[subject] = series
+                loops[ref] = series
         groups = group_by(loops, lambda each: (each.controller, self._describe(each, loops[each])))
-        for (name, changes), subjects in groups.items():
-            paths = {place.path for place in loops[subjects[0]].main_triggers()}
+        for (name, changes), refs in groups.items():
+            paths = {place.path for place in loops[refs[0]].main_triggers()}
             yield self.finding_about(
-                subjects,
+                refs,
                 changes,
-                message=f"{name} keeps triggering itself on {self.context.name(*subjects)}: each "
+                message=f"{name} keeps triggering itself on {self.context.name(*refs)}: each "
                 f"run {listed(changes)}, which starts the next.",
                 fix=_FIX_NAMES if "" in paths else _FIX_VALUES,
-                since=min(loops[each].without_progress.since for each in subjects),
+                since=min(loops[each].without_progress.since for each in refs),
                 paths=sorted(paths - {""}),
                 is_writer=True,
             )
 
-    def _describe(self, subject: Subject, series: WriteSeries) -> tuple[str, ...]:
+    def _describe(self, ref: ObjectRef, series: WriteSeries) -> tuple[str, ...]:
         changes = set()
         for kind, key, path in series.main_triggers():
-            where = "" if (kind, key) == self.context.object_of(subject) else f" of its {kind.kind}"
+            where = "" if (kind, key) == self.context.object_of(ref) else f" of its {kind.kind}"
             changes.add(f"changes {path}{where}" if path else f"creates or deletes a {kind.kind}")
         return tuple(sorted(changes))
 
@@ -154,9 +152,9 @@ class Spinning(_RunLoops[_SpinSeries]):
         if run.outcome == "stale":
             return
         if run.asked_delay is None or run.asked_delay >= MIN_INTERVAL or run.next_run is None:
-            self.forget(run.subject)
+            self.forget(run.ref)
         elif self.clock.since(run.started_at) <= _LONGEST_SPIN and (
-            series := self._continue(run.subject, _SpinSeries)
+            series := self._continue(run.ref, _SpinSeries)
         ):
             series.timer = run.next_run.type
             series.end_step()
@@ -164,17 +162,17 @@ class Spinning(_RunLoops[_SpinSeries]):
                 series.rate = series.steps.times / self.clock.since(series.steps.since)
 
     def findings(self) -> Iterator[Finding]:
-        spins = {subject: series for subject, series in self._series.items() if series.is_loop}
+        spins = {ref: series for ref, series in self._series.items() if series.is_loop}
         groups = group_by(sorted(spins), lambda each: (each.controller, spins[each].timer))
-        for (name, timer), subjects in groups.items():
-            rate, (does, fix) = sum(spins[each].rate for each in subjects), _SPIN_TEXTS[timer]
+        for (name, timer), refs in groups.items():
+            rate, (does, fix) = sum(spins[each].rate for each in refs), _SPIN_TEXTS[timer]
             yield self.finding_about(
-                subjects,
+                refs,
                 [timer],
-                message=f"{name} spins on {self.context.name(*subjects)}: every run {does} less "
+                message=f"{name} spins on {self.context.name(*refs)}: every run {does} less "
                 f"than {MIN_INTERVAL:g} s, which made {rate:,.{int(rate < 10)}f} runs a second.",
                 fix=f"{fix}. To wait for another object, watch it: its change starts a run.",
-                since=min(spins[each].without_progress.since for each in subjects),
+                since=min(spins[each].without_progress.since for each in refs),
             )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pilothouse.client.journal import bounded_paths, identity
 from pilothouse.client.written import Written
 from pilothouse.controller.queue import Work
-from pilothouse.controller.run import Run, Subject
+from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.diagnosis.detector import MAX_TRACKED, Detector, DiagnosisContext
 from pilothouse.diagnosis.repeats import Repeats
 from pilothouse.diagnosis.thresholds import SOON
@@ -76,8 +76,8 @@ class LostWrites(Detector):
     def __init__(self, context: DiagnosisContext) -> None:
         super().__init__(context)
         # The losses of each run under way. True marks one that counts without a retry.
-        self._in_run: dict[Subject, dict[_Loss, bool]] = {}
-        self._losses: FairTable[Subject, dict[_Loss, Repeats]] = FairTable(MAX_TRACKED)
+        self._in_run: dict[ObjectRef, dict[_Loss, bool]] = {}
+        self._losses: FairTable[ObjectRef, dict[_Loss, Repeats]] = FairTable(MAX_TRACKED)
         # For each object, the last of our webhooks to patch it, and the paths that it patched.
         self._patches: FairTable[tuple[str, Key], tuple[str, list[str]]] = FairTable(1000)
 
@@ -106,7 +106,7 @@ class LostWrites(Detector):
             # A value that is only altered misleads only a run that compares it with what it read.
             if loss.why in _DISCARDED or has_read:
                 is_patched = loss.why in _REWRITTEN and written.style is Style.MERGE
-                if len(losses := self._in_run.setdefault(run.subject, {})) < MAX_PATHS:
+                if len(losses := self._in_run.setdefault(run.ref, {})) < MAX_PATHS:
                     is_replaced = written.style is Style.REPLACE
                     losses[loss] = loss.why in _DISCARDED or is_replaced or is_patched
 
@@ -124,31 +124,31 @@ class LostWrites(Detector):
         return _Loss(*written.target, shown, why, blamed, digest(written.stored, path))
 
     def ran(self, run: Run, pending: Work | None) -> None:
-        in_run = self._in_run.pop(run.subject, {})
+        in_run = self._in_run.pop(run.ref, {})
         if run.outcome == "stale":
             return
-        earlier, losses = self._losses.pop(run.subject) or {}, {}
+        earlier, losses = self._losses.pop(run.ref) or {}, {}
         retries = run.outcome == "requeue" and (run.asked_delay or 0) <= SOON
         for loss, always_counts in in_run.items():
             if retries or always_counts:
                 losses[loss] = earlier.get(loss) or Repeats(self.clock)
                 losses[loss].add()
         if losses:
-            self._losses.put(run.subject, losses, owner=run.subject.controller)
+            self._losses.put(run.ref, losses, owner=run.ref.controller)
 
-    def forget(self, subject: Subject) -> None:
-        self._losses.pop(subject)
+    def forget(self, ref: ObjectRef) -> None:
+        self._losses.pop(ref)
 
     def findings(self) -> Iterator[Finding]:
-        groups: dict[tuple[str, Kind, Why, str], dict[Subject, dict[_Loss, Repeats]]] = {}
-        for subject, losses in sorted(self._losses.items()):
-            will_run = self.context.controllers[subject.controller].will_run(subject.key)
+        groups: dict[tuple[str, Kind, Why, str], dict[ObjectRef, dict[_Loss, Repeats]]] = {}
+        for ref, losses in sorted(self._losses.items()):
+            will_run = self.context.controllers[ref.controller].will_run(ref.key)
             for loss, repeats in losses.items():
                 if repeats.is_over and not will_run:
-                    self.forget(subject)
+                    self.forget(ref)
                 elif repeats.is_established:
-                    cause = subject.controller, loss.kind, loss.why, loss.webhook
-                    groups.setdefault(cause, {}).setdefault(subject, {})[loss] = repeats
+                    cause = ref.controller, loss.kind, loss.why, loss.webhook
+                    groups.setdefault(cause, {}).setdefault(ref, {})[loss] = repeats
         for (name, kind, why, webhook), found in groups.items():
             first, losses = next(iter(found.items()))
             paths, own = sorted({loss.path for loss in losses}), self.context.object_of(first)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pilothouse.cache.store import Change
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.causes import Cause
-from pilothouse.controller.run import Subject
+from pilothouse.controller.run import ObjectRef
 from pilothouse.diagnosis.detector import MAX_TRACKED, Detector, DiagnosisContext
 from pilothouse.diagnosis.thresholds import OVERDUE, PATIENCE, SOON
 from pilothouse.kube import managed_fields
@@ -42,13 +42,14 @@ class OrphanedFinalizers(Detector):
 
     def __init__(self, context: DiagnosisContext) -> None:
         super().__init__(context)
-        self._objects: FairTable[Subject, _Deselected] = FairTable(MAX_TRACKED)  # In polling order.
+        # The table is kept in polling order.
+        self._objects: FairTable[ObjectRef, _Deselected] = FairTable(MAX_TRACKED)
         self._listed: set[str] = set()  # The controllers listed since this manager took the lead.
 
-    def triggered(self, subject: Subject, cause: Cause, change: Change) -> None:
-        is_its_own = (cause.kind, cause.source) == self.context.object_of(subject)
+    def triggered(self, ref: ObjectRef, cause: Cause, change: Change) -> None:
+        is_its_own = (cause.kind, cause.source) == self.context.object_of(ref)
         if cause.type == "deselected" and is_its_own:
-            self._note(subject, change.new)
+            self._note(ref, change.new)
 
     async def poll(self, is_leader: bool) -> float:
         selective = [a for a in self.context.controllers.values() if a.registration.is_selective]
@@ -62,17 +63,17 @@ class OrphanedFinalizers(Detector):
                 if activity.sources.active and name not in self._listed:
                     await self._list(activity)
                     self._listed.add(name)
-                own = (subject for subject in self._objects if subject.controller == name)
-                for subject in list(islice(own, _POLLED_AT_ONCE)):
-                    await self._read_again(subject)
+                own = (ref for ref in self._objects if ref.controller == name)
+                for ref in list(islice(own, _POLLED_AT_ONCE)):
+                    await self._read_again(ref)
         self.is_unchecked = len(self._listed) < len(selective)
         return SOON
 
-    async def _read_again(self, subject: Subject) -> None:
-        found = await self.context.connection.api.named(self.context.kind_of(subject), *subject.key)
-        self._objects.pop(subject)
+    async def _read_again(self, ref: ObjectRef) -> None:
+        found = await self.context.connection.api.named(self.context.kind_of(ref), *ref.key)
+        self._objects.pop(ref)
         for obj in found:
-            self._note(subject, obj)
+            self._note(ref, obj)
 
     async def _list(self, activity: Activity) -> None:
         api, registration = self.context.connection.api, activity.registration
@@ -82,39 +83,39 @@ class OrphanedFinalizers(Detector):
                 for obj in page:
                     if activity.field_manager in dict(managed_fields.finalizers(obj)).values():
                         key = obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
-                        self._note(Subject(registration.name, key), obj)
+                        self._note(ObjectRef(registration.name, key), obj)
                 if (pages := pages + 1) * PAGE_SIZE >= _MAX_LISTED and len(page) == PAGE_SIZE:
                     return
 
-    def _note(self, subject: Subject, obj: Object) -> None:
+    def _note(self, ref: ObjectRef, obj: Object) -> None:
         activity, held = (
-            self.context.controllers[subject.controller],
+            self.context.controllers[ref.controller],
             managed_fields.finalizers(obj),
         )
         own = tuple(name for name, adder in held if adder == activity.field_manager)
         names = own or tuple(name for name, _ in held if not _BUILT_IN.match(name))
         is_selected = activity.registration.selector.matches(obj["metadata"].get("labels") or {})
         if activity.registration.fields or activity.registration.where:
-            is_selected = activity.sources.own(subject.key) is not None
-        if names and not is_selected and self._objects.has_room_for(subject.controller):
+            is_selected = activity.sources.own(ref.key) is not None
+        if names and not is_selected and self._objects.has_room_for(ref.controller):
             deselected = _Deselected(names, bool(own), deleted_at(obj))
-            self._objects.put(subject, deselected, owner=subject.controller)
+            self._objects.put(ref, deselected, owner=ref.controller)
 
     def findings(self) -> Iterator[Finding]:
-        groups: dict[tuple[str, tuple[str, ...], bool], list[tuple[float, Subject]]] = {}
-        for subject, (finalizers, is_ours, since) in self._objects.items():
+        groups: dict[tuple[str, tuple[str, ...], bool], list[tuple[float, ObjectRef]]] = {}
+        for ref, (finalizers, is_ours, since) in self._objects.items():
             has_waited = since and self.clock.since(since) >= (PATIENCE if is_ours else OVERDUE)
-            if since and has_waited and not self._will_be_run(subject):
-                cause = subject.controller, finalizers, is_ours
-                groups.setdefault(cause, []).append((since, subject))
+            if since and has_waited and not self._will_be_run(ref):
+                cause = ref.controller, finalizers, is_ours
+                groups.setdefault(cause, []).append((since, ref))
         for (name, finalizers, is_ours), found in groups.items():
-            since, subjects = min(found)[0], [subject for _, subject in sorted(found)]
+            since, refs = min(found)[0], [ref for _, ref in sorted(found)]
             selection = self.context.controllers[name].registration.selection
             whose = f"which {name} added" if is_ours else f"which may be for {name} to remove"
             yield self.finding_about(
-                subjects,
+                refs,
                 [*finalizers, is_ours],
-                message=f"The deletion of {self.context.name(*subjects)} has waited for "
+                message=f"The deletion of {self.context.name(*refs)} has waited for "
                 f"{span(self.clock.since(since))} on the finalizer {listed(finalizers)}, {whose}. "
                 f"It no longer matches the selector {selection}, so {name} will not run for it.",
                 fix="Edit it so that it matches again, and the clean-up runs. To prevent this, "
@@ -124,11 +125,11 @@ class OrphanedFinalizers(Detector):
                 is_writer=is_ours,
             )
 
-    def _will_be_run(self, subject: Subject) -> bool:
+    def _will_be_run(self, ref: ObjectRef) -> bool:
         """Return whether it matches again, or any controller has a run to come for it."""
-        kind, controllers = group_kind(self.context.kind_of(subject)), self.context.controllers
+        kind, controllers = group_kind(self.context.kind_of(ref)), self.context.controllers
         alike = (
             each for each in controllers.values() if group_kind(each.registration.kind) == kind
         )
-        is_back = controllers[subject.controller].sources.own(subject.key)
-        return bool(is_back) or any(each.will_run(subject.key) for each in alike)
+        is_back = controllers[ref.controller].sources.own(ref.key)
+        return bool(is_back) or any(each.will_run(ref.key) for each in alike)

@@ -8,7 +8,7 @@ from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
 from pilothouse.client.journal import identity
 from pilothouse.client.written import Written
-from pilothouse.controller.run import Run, Subject
+from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.diagnosis.detector import MAX_TRACKED, Detector, DiagnosisContext
 from pilothouse.diagnosis.owners import why_collected
 from pilothouse.diagnosis.repeats import Repeats
@@ -54,11 +54,11 @@ class _Deleter(Enum):
 class _Child:
     """The latest object of one name that a run created, or else deleted."""
 
-    subject: Subject  # The object whose run did that.
+    ref: ObjectRef  # The object whose run did that.
     uid: str
     at: float
     content: object = None  # What a run created it from. None if someone else created it.
-    deleted_by: Subject | None = None
+    deleted_by: ObjectRef | None = None
     deleted_on_a_timer: bool = False
     deleted_after_an_edit: bool = False
     cycles: Repeats | None = None
@@ -77,16 +77,16 @@ class RecreateLoops(Detector):
         self._children: FairTable[tuple[Kind, Key], _Child] = FairTable(MAX_TRACKED)
 
     def wrote(self, run: Run, written: Written) -> None:
-        is_own = written.target == self.context.object_of(run.subject)
+        is_own = written.target == self.context.object_of(run.ref)
         if not written.is_creation and (is_own or not written.is_deletion):
             return
         last = self._children.get(written.target)
         if last and last.uid == written.uid:
-            last.deleted_by, last.deleted_on_a_timer = run.subject, is_scheduled(run)
+            last.deleted_by, last.deleted_on_a_timer = run.ref, is_scheduled(run)
             last.deleted_after_an_edit = follows_an_edit(run, written.target)
             return
-        child = _Child(run.subject, written.uid, self.clock.now())
-        self._children.put(written.target, child, owner=run.subject.controller)
+        child = _Child(run.ref, written.uid, self.clock.now())
+        self._children.put(written.target, child, owner=run.ref.controller)
         is_cycle = self._note_creation if written.is_creation else self._note_deletion
         if is_cycle(run, written, last, child) and last:
             # An unknown deleter may be a person who restarts a Pod a few times.
@@ -115,13 +115,13 @@ class RecreateLoops(Detector):
         is_timed = last.deleted_on_a_timer or is_scheduled(run)
         is_slow = self.clock.since(last.at) > LASTING
         is_routine = (is_timed and kind in _RUN_TO_COMPLETION) or (
-            is_slow and (last.deleted_by == run.subject if last.deleted_by else is_timed)
+            is_slow and (last.deleted_by == run.ref if last.deleted_by else is_timed)
         )
         return new.content == last.content and not (is_edited or is_routine)
 
     def _content(self, run: Run, written: Written) -> object:
         """Return a value that differs if the child, or the spec that it was made for, differs."""
-        entry = self.context.controllers[run.subject.controller].sources.primary.get(run.work.key)
+        entry = self.context.controllers[run.ref.controller].sources.primary.get(run.work.key)
         generation = entry.load()["metadata"].get("generation") if entry else None
         if is_scheduled(run):  # A timer may replace a child only to refresh a time in it.
             return run.uid, generation, digest(written.sent, ())
@@ -142,19 +142,17 @@ class RecreateLoops(Detector):
             for (kind, key), child in self._children.items()
             if child.cycles and child.cycles.is_ongoing
         ]
-        groups = group_by(
-            loops, lambda each: (each[2].subject.controller, each[0], each[2].deleter)
-        )
+        groups = group_by(loops, lambda each: (each[2].ref.controller, each[0], each[2].deleter))
         for (name, kind, deleter), found in groups.items():
             found.sort(key=lambda each: each[1])
             keys, (_, _, first, cycles) = [each[1] for each in found], found[0]
-            subjects = list(dict.fromkeys(child.subject for _, _, child, _ in found))
+            refs = list(dict.fromkeys(child.ref for _, _, child, _ in found))
             yield self.finding_about(
-                subjects,
+                refs,
                 [kind, deleter],
                 message=f"{named(kind, keys)} is created and deleted again and again, "
                 f"{cycles.times:,} times so far, around the runs of {name} for "
-                f"{self.context.name(*subjects)}. {first.explanation}",
+                f"{self.context.name(*refs)}. {first.explanation}",
                 fix=deleter.value,
                 since=min(each.since for _, _, _, each in found),
                 paths=["metadata.ownerReferences"] if deleter is _Deleter.COLLECTOR else [],

@@ -89,12 +89,12 @@ class SaturatedQueues(Detector):
 
     def wrote(self, run: Run, written: Written) -> None:
         # Only an object that has come back is compared, so a large first listing costs little.
-        backlog = self._backlogs.get(run.subject.controller)
+        backlog = self._backlogs.get(run.ref.controller)
         if backlog and (obj := backlog.objects.get(run.work.key)):
             obj.note_write(written)
 
     def ran(self, run: Run, pending: Work | None) -> None:
-        (name, key), took = run.subject, self.clock.since(run.started_at)
+        (name, key), took = run.ref, self.clock.since(run.started_at)
         wait = self.clock.since(run.started_at - (run.began - run.work.ready_at)) - took
         if wait >= QUICK:
             backlog = self._backlogs.setdefault(name, _Backlog(self.clock.now()))
@@ -112,7 +112,9 @@ class SaturatedQueues(Detector):
         for name, backlog in list(self._backlogs.items()):
             activity, samples = self.context.controllers[name], backlog.samples
             depth = len(activity.queue.ready)
-            if activity.hold or not (depth or len(activity.runs) >= activity.registration.workers):
+            if activity.blocker or not (
+                depth or len(activity.runs) >= activity.registration.workers
+            ):
                 del self._backlogs[name]
                 continue
             if not samples or self.clock.since(samples[-1][0]) >= PATIENCE:

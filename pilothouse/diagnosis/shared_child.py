@@ -6,7 +6,7 @@ from itertools import islice
 
 from pilothouse.client.journal import bounded_paths, identity
 from pilothouse.client.written import Written
-from pilothouse.controller.run import Run, Subject
+from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.diagnosis.detector import MAX_TRACKED, Detector, DiagnosisContext
 from pilothouse.diagnosis.repeats import Repeats
 from pilothouse.diagnosis.triggers import follows_an_edit
@@ -32,13 +32,13 @@ class _Shared:
 
     undos: Repeats
     # A digest of each field's value, with the object whose run set it.
-    fields: dict[Path, tuple[int, Subject]] = field(default_factory=dict)
+    fields: dict[Path, tuple[int, ObjectRef]] = field(default_factory=dict)
     # A digest of the value that each object's runs last wanted for each field.
-    wanted: dict[tuple[Subject, Path], int] = field(default_factory=dict)
-    rivals: set[Subject] = field(default_factory=set)
+    wanted: dict[tuple[ObjectRef, Path], int] = field(default_factory=dict)
+    rivals: set[ObjectRef] = field(default_factory=set)
     paths: set[Path] = field(default_factory=set)
 
-    def note(self, author: Subject, written: Written) -> list[tuple[Subject, Path]]:
+    def note(self, author: ObjectRef, written: Written) -> list[tuple[ObjectRef, Path]]:
         """Return each field that the author has set back, with the object that had changed it."""
         undone, paths = [], written.changed
         if paths is None:  # The child is not watched, so compare with the last write's answer.
@@ -66,11 +66,11 @@ class SharedChildren(Detector):
 
     def __init__(self, context: DiagnosisContext) -> None:
         super().__init__(context)
-        self._last_authors: FairTable[_Child, Subject] = FairTable(MAX_TRACKED)
+        self._last_authors: FairTable[_Child, ObjectRef] = FairTable(MAX_TRACKED)
         self._shared: FairTable[_Child, _Shared] = FairTable(_MAX_SHARED)
 
     def wrote(self, run: Run, written: Written) -> None:
-        child, author = (*written.target, written.is_status), run.subject
+        child, author = (*written.target, written.is_status), run.ref
         if (shared := self._shared.get(child)) is None:
             if written.changed == []:
                 return
@@ -90,7 +90,7 @@ class SharedChildren(Detector):
         if len(shared.paths) < MAX_PATHS:
             shared.paths |= {path for _, path in undone}
 
-    def _are_rivals(self, one: Subject, other: Subject, child: _Child) -> bool:
+    def _are_rivals(self, one: ObjectRef, other: ObjectRef, child: _Child) -> bool:
         """Two controllers of one object have a `field-fight` instead, if the child is watched."""
         if self.context.object_of(one) != self.context.object_of(other):
             return True

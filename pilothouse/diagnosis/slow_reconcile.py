@@ -42,10 +42,10 @@ class SlowRuns(Detector):
         ]
         # The runs that stand at one line are one finding, which shows the first run's stack.
         for where, runs in group_by(slow, lambda each: each[1].where if each[1] else "").items():
-            (first, position), subjects = runs[0], [run.subject for run, _ in runs]
+            (first, position), refs = runs[0], [run.ref for run, _ in runs]
             tasks = first.journal.tasks
             parts = [
-                f"{registration.name} has been reconciling {self.context.name(*subjects)} for "
+                f"{registration.name} has been reconciling {self.context.name(*refs)} for "
                 f"{span(self.clock.since(first.started_at))}"
                 + (f", where {span(usual)} is usual." if durations else "."),
                 f"It stands at {where}." if where else "",
@@ -53,7 +53,7 @@ class SlowRuns(Detector):
                 "It has timed out, but holds the object until it ends." if first.is_revoked else "",
             ]
             yield self.finding_about(
-                subjects,
+                refs,
                 [where],
                 message=" ".join(filter(None, parts)),
                 fix=_PLAYBOOK_FIX if tasks else _FIX,

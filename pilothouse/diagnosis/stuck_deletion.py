@@ -117,8 +117,8 @@ class StuckDeletions(Detector):
             children = self.context.connection.cache.children_of(obj.uid, obj.key[0])
             has_work = activity.will_run(obj.key) or obj.key in activity.streaks
             return not has_work and next(children, None) is None
-        family = activity.sources.families.get(obj.kind)
-        owners = family.children.owners(entry) if family else ()
+        child_watch = activity.sources.child_watches.get(obj.kind)
+        owners = child_watch.children.owners(entry) if child_watch else ()
         keys = [activity.sources.key(*owner) for owner in owners]
         is_left = not any(activity.sources.own(k) or activity.will_run(k) for k in keys)
         return bool(keys) and is_left

@@ -180,7 +180,7 @@ def _what_runs_it(activity: Activity) -> str:
     when, sources = activity.registration.when, activity.sources
     causes = [
         f"a change to it that passes {filter_name(when)}" if when else "a change to it",
-        *(f"to a {kind.kind} that it owns" for kind in sources.families),
+        *(f"to a {kind.kind} that it owns" for kind in sources.child_watches),
         *(f"to a {informer.kind.kind} that maps to it" for _, informer in sources.watched),
     ]
     return f"It runs again on {', or '.join(dict.fromkeys(causes))}."

@@ -40,7 +40,7 @@ class Relations:
         sources, wanted = self._sources, group_kind(self.lookup.kind)
         is_own_kind = group_kind(sources.primary.kind) == wanted
         found = [self._unwatched(sources.primary) or self._own()] if is_own_kind else []
-        for kind, child_watch in sources.families.items():
+        for kind, child_watch in sources.child_watches.items():
             if group_kind(kind) == wanted:
                 found.append(self._unwatched(child_watch.informer) or self._child(child_watch))
         for watch, informer in sources.watched:

@@ -11,7 +11,7 @@ from itertools import chain, islice
 
 from pilothouse.client.written import Written
 from pilothouse.controller import late_writes
-from pilothouse.controller.activity import Hold, HoldReason
+from pilothouse.controller.activity import Blocker, BlockReason
 from pilothouse.controller.causes import Cause, cause_of
 from pilothouse.controller.core import ControllerCore
 from pilothouse.controller.late_writes import BackgroundTask
@@ -24,7 +24,7 @@ from pilothouse.controller.protocol import (
     ObjectLookup,
 )
 from pilothouse.controller.queue import Timer, Work
-from pilothouse.controller.run import Run, Subject
+from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.controller.status import MAX_RUNNING, live_status, running_key, still_running
 from pilothouse.explain.queue_state import queue_state, with_series
 from pilothouse.explain.relations import Relations
@@ -84,7 +84,7 @@ class KopfController(Controller):
 
     async def stop(self, deadline: Deadline) -> None:
         await self._kopf_has_stopped.wait()  # Daemons may write until then.
-        self.set_hold(Hold(HoldReason.STOPPING, cancels_runs=True))
+        self.set_blocker(Blocker(BlockReason.STOPPING, cancels_runs=True))
         self.core.late_writes.record_all()
 
     def add_status(self, snapshot: Snapshot) -> None:
@@ -106,13 +106,13 @@ class KopfController(Controller):
         note = "kopf sets its own pace, so they are not rate-limited."
         return with_series(state, self.activity, key, pace_note=note)
 
-    def set_hold(self, hold: Hold | None) -> None:
-        self.activity.hold = hold
+    def set_blocker(self, blocker: Blocker | None) -> None:
+        self.activity.blocker = blocker
         self.core.wake()
-        if hold and hold.cancels_runs:
+        if blocker and blocker.cancels_runs:
             self.activity.sources.deactivate()
             for run in chain(self._daemons, *self._runs.values()):
-                run.revoke(str(hold))
+                run.revoke(str(blocker))
 
     def apply_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
         self._set_pauses(pauses)
@@ -204,7 +204,7 @@ class KopfController(Controller):
             self._waiting.get(key, {}).pop(uid, None)
             if not self._waiting.get(key, True):
                 del self._waiting[key]
-            self._context.listener.forget(Subject(self.name, key))
+            self._context.listener.forget(ObjectRef(self.name, key))
             self._publish(key)
 
     def _is_held(self, key: Key) -> bool:
@@ -232,7 +232,7 @@ class KopfController(Controller):
             return Cause("deleted", kind, key) if request.is_gone else last
         # Every kopf operator writes as `kopf`, so only our journals tell which writes are ours.
         self.core.mark_if_own(cause := cause_of(change, kind, ""))
-        self._context.listener.triggered(Subject(self.name, key), cause, change)
+        self._context.listener.triggered(ObjectRef(self.name, key), cause, change)
         if not cause.own_write or any(map(_may_call_handlers, cause.paths)):
             progress.edits.append(cause)
         return cause
@@ -295,7 +295,7 @@ class KopfController(Controller):
 
     def _count_outcome(self, run: Run, record: ReconcileRecord) -> None:
         self.activity.outcomes[record["outcome"]] += 1
-        if record["outcome"] not in FAILURES and record["tasks"] and not run.is_aside:
+        if record["outcome"] not in FAILURES and record["tasks"] and not run.is_background:
             self.activity.durations.append(record["duration_ms"] / 1000)
 
     def _count_in_series(self, run: KopfRun, is_self_triggered: bool) -> None:
@@ -322,7 +322,7 @@ class KopfController(Controller):
         """Release the work that a pause no longer holds, and stop the daemons that one covers."""
         activity = self.activity
         self._set_pauses(activity.pauses)  # This drops the expired ones.
-        if activity.hold is None and activity.sources.is_synced and not activity.sources.active:
+        if activity.blocker is None and activity.sources.is_synced and not activity.sources.active:
             activity.sources.activate(lambda key: None)
         for key in [each for each in self.queue.held if not activity.pauses_on(each)]:
             del self.queue.held[key]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pilothouse.client.journal import bounded_paths
-from pilothouse.controller.activity import Streak
+from pilothouse.controller.activity import FailureStreak
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.outcomes import Decision, origin_of
 from pilothouse.controller.queue import Timer
@@ -26,7 +26,7 @@ _KOPF = ""  # This stands in for a handler's id when kopf itself fails.
 
 
 class Failure(NamedTuple):
-    streak: Streak
+    streak: FailureStreak
     cycle: HandlingCycle | None
 
 
@@ -139,14 +139,16 @@ class ObjectProgress:
         assert decision.error
         error = run.text_of(decision.error)
         error = f"{name}: {error}" if name else error
-        streak = Streak(1, run.started_at, decision.outcome, error, origin_of(decision.error))
+        streak = FailureStreak(
+            1, run.started_at, decision.outcome, error, origin_of(decision.error)
+        )
         if earlier := self.failures.get(name):
             streak = replace(
                 streak, attempts=earlier.streak.attempts + 1, since=earlier.streak.since
             )
         self.failures[name] = Failure(streak, cycle)
 
-    def failure_and_timer(self) -> tuple[Streak | None, Timer | None]:
+    def failure_and_timer(self) -> tuple[FailureStreak | None, Timer | None]:
         """Return the oldest failure and its retry. With no failure, return the soonest timer."""
         if not self.failures:
             return None, min(self.due.values(), key=lambda timer: timer.at, default=None)

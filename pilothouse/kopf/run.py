@@ -111,7 +111,7 @@ class KopfRun(Run):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.is_aside = self.request.run_type is not RunType.EVENT
+        self.is_background = self.request.run_type is not RunType.EVENT
 
     def position(self) -> Position | None:
         return position(traceback.walk_tb(current_stack(self.running_in)))

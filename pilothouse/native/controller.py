@@ -9,7 +9,7 @@ from functools import partial
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.store import Change
 from pilothouse.client.written import Written
-from pilothouse.controller.activity import Dropped, Hold, HoldReason, Streak
+from pilothouse.controller.activity import Blocker, BlockReason, Dropped, FailureStreak
 from pilothouse.controller.causes import Cause, cause_of
 from pilothouse.controller.core import ControllerCore
 from pilothouse.controller.outcomes import Decision
@@ -21,7 +21,7 @@ from pilothouse.controller.protocol import (
     ObjectLookup,
 )
 from pilothouse.controller.queue import Timer, Work
-from pilothouse.controller.run import Run, Subject
+from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.controller.sources import ChangeListener
 from pilothouse.controller.status import idle_status, live_status, still_running, waiting_for
 from pilothouse.explain.queue_state import queue_state, with_series
@@ -75,7 +75,7 @@ class NativeController(Controller, ChangeListener):
 
     async def stop(self, deadline: Deadline) -> None:
         await self._core.wait_for_runs(deadline)
-        self.set_hold(Hold(HoldReason.STOPPING, cancels_runs=True))
+        self.set_blocker(Blocker(BlockReason.STOPPING, cancels_runs=True))
         if results := [run.call.result for run in self.runs.values()]:
             await asyncio.wait(results, timeout=_TIME_TO_RECORD)
         self._core.late_writes.record_all()
@@ -89,13 +89,13 @@ class NativeController(Controller, ChangeListener):
     def _state_of(self, key: Key) -> Answer:
         return with_series(queue_state(self.activity, key), self.activity, key)
 
-    def set_hold(self, hold: Hold | None) -> None:
-        self.activity.hold = hold
+    def set_blocker(self, blocker: Blocker | None) -> None:
+        self.activity.blocker = blocker
         self._core.wake()
-        if hold and hold.cancels_runs:
+        if blocker and blocker.cancels_runs:
             self.sources.deactivate()  # If it goes on later, it starts from the whole cache.
             for run in self.runs.values():
-                run.revoke(str(hold))
+                run.revoke(str(blocker))
 
     def apply_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
         self._set_pauses(pauses)
@@ -146,7 +146,7 @@ class NativeController(Controller, ChangeListener):
         self._core.mark_if_own(cause)
         for key in keys:
             if not cause.own_write or key in self.runs or not self._has_given_up(key):
-                self._listener.triggered(Subject(self.name, key), cause, change)
+                self._listener.triggered(ObjectRef(self.name, key), cause, change)
                 self.queue.add(key, cause)
         self._core.wake()
 
@@ -165,11 +165,11 @@ class NativeController(Controller, ChangeListener):
     def on_gone(self, entry: CachedObject) -> None:
         key = entry.key
         self.streaks.pop(key, None)
-        self._listener.forget(Subject(self.name, key))
+        self._listener.forget(ObjectRef(self.name, key))
         if self.sources.active:
             self._deleted_uids[key] = entry.uid
         if run := self.runs.get(key):
-            run.replaced = True
+            run.was_deleted = True
 
     def _has_given_up(self, key: Key) -> bool:
         return key in self.streaks and self.streaks[key].outcome == "terminal"
@@ -187,7 +187,7 @@ class NativeController(Controller, ChangeListener):
                 self._start_run(work)
 
     def _found_at_start(self, key: Key) -> None:
-        self.activity.unvisited.add(key)
+        self.activity.awaiting_first_run.add(key)
         self.queue.add(key, _STARTUP, is_routine=True)
         self._core.wake()
 
@@ -248,14 +248,14 @@ class NativeController(Controller, ChangeListener):
         key, outcome = run.work.key, record["outcome"]
         self.activity.outcomes[outcome] += 1
         self.activity.panics += record["panicked"]
-        self.activity.unvisited.discard(key)
+        self.activity.awaiting_first_run.discard(key)
         if outcome in ("success", "requeue"):
             self.activity.durations.append(record["duration_ms"] / 1000)
         earlier = self.streaks.pop(key, None)
         is_over = outcome == "terminal" and self.sources.own(key) is None
-        if record["error"] and not run.replaced and not is_over:
+        if record["error"] and not run.was_deleted and not is_over:
             since = earlier.since if earlier else run.started_at
-            self.streaks[key] = Streak(
+            self.streaks[key] = FailureStreak(
                 run.attempt, since, outcome, record["error"], run.error_origin
             )
         if outcome in FAILURES:

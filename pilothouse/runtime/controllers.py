@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 
-from pilothouse.controller.activity import Hold, HoldReason
+from pilothouse.controller.activity import Blocker, BlockReason
 from pilothouse.controller.protocol import Controller, Deadline
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.requests import Queued
@@ -16,7 +16,7 @@ class ControllerList:
     def __init__(self) -> None:
         self._controllers: list[Controller] = []
         self._unstarted: asyncio.Queue[Controller] = asyncio.Queue()
-        self._hold: Hold | None = Hold(HoldReason.STARTING)
+        self._blocker: Blocker | None = Blocker(BlockReason.STARTING)
         self._pauses: Sequence[PauseScope] = ()
 
     def __iter__(self) -> Iterator[Controller]:
@@ -28,7 +28,7 @@ class ControllerList:
     def add(self, controller: Controller) -> None:
         self._controllers.append(controller)
         self._give_pauses(controller)
-        controller.set_hold(self._hold)
+        controller.set_blocker(self._blocker)
         self._unstarted.put_nowait(controller)
 
     async def next_unstarted(self) -> Controller:
@@ -37,10 +37,10 @@ class ControllerList:
     async def stop(self, deadline: Deadline) -> None:
         await asyncio.gather(*(each.stop(deadline) for each in self))
 
-    def set_hold(self, hold: Hold | None) -> None:
-        self._hold = hold
+    def set_blocker(self, blocker: Blocker | None) -> None:
+        self._blocker = blocker
         for controller in self:
-            controller.set_hold(hold)
+            controller.set_blocker(blocker)
 
     def apply_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
         """Replace all pauses. Returns, by pause id, the covered work that is still under way."""

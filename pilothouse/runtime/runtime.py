@@ -170,9 +170,12 @@ class Runtime:
     def _apply_state(self) -> None:
         """Start, block or cancel the runnables and controllers, to match the manager's state."""
         state = self._state
-        hold, may_start = state.hold(), state.prepared.is_set() and not state.stopping.is_set()
-        self._services.update_runnables(hold, may_start=may_start)
-        self.controllers.set_hold(hold)
+        blocker, may_start = (
+            state.blocker(),
+            state.prepared.is_set() and not state.stopping.is_set(),
+        )
+        self._services.update_runnables(blocker, may_start=may_start)
+        self.controllers.set_blocker(blocker)
 
     async def _ping(self) -> None:
         """Keep the cluster's status true while there is no other traffic."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection
-from pilothouse.controller.activity import Hold
+from pilothouse.controller.activity import Blocker
 from pilothouse.registry.manager import Manager
 from pilothouse.reports.records import Sink
 from pilothouse.runtime.checks import Check
@@ -20,6 +20,8 @@ from pilothouse.webhook.server import WebhookServer
 
 
 class Services:
+    """Builds these parts from the registry. The runtime decides when each starts and stops."""
+
     def __init__(
         self,
         manager: Manager,
@@ -76,11 +78,11 @@ class Services:
             await self.conversion_wait.wait(self.webhook_port.server)
         await self.lifespans.enter()
 
-    def update_runnables(self, hold: Hold | None, *, may_start: bool) -> None:
+    def update_runnables(self, blocker: Blocker | None, *, may_start: bool) -> None:
         """Cancel the leader's runnables on a standby, and start the others if `may_start`."""
         for runnable in self.runnables:
-            if runnable.leader_only and hold and hold.cancels_runs:
-                runnable.cancel(str(hold))
+            if runnable.leader_only and blocker and blocker.cancels_runs:
+                runnable.cancel(str(blocker))
             elif may_start:
                 runnable.start()
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pilothouse.controller.activity import Hold, HoldReason
+from pilothouse.controller.activity import Blocker, BlockReason
 from pilothouse.reports.pauses import PAUSES_TRUSTED_FOR
 from pilothouse.reports.snapshot import ClusterStatus
 from pilothouse.runtime.election import Election
@@ -29,21 +29,21 @@ class ManagerState:
         self._pauses_read_at = self.clock()
         self._takeovers = 0
 
-    def hold(self) -> Hold | None:
+    def blocker(self) -> Blocker | None:
         """Return why no run may start. If the manager does not lead, runs are cancelled too."""
         self._reread_pauses_on_takeover()
         is_standby = bool(self.election and not self.election.is_leader())
         if self.stopping.is_set():
-            return Hold(HoldReason.STOPPING, cancels_runs=is_standby)
+            return Blocker(BlockReason.STOPPING, cancels_runs=is_standby)
         if not self.prepared.is_set():
             detail = self.cluster["detail"] or self.lifespans.detail
-            return Hold(HoldReason.PREPARING, detail, cancels_runs=is_standby)
+            return Blocker(BlockReason.PREPARING, detail, cancels_runs=is_standby)
         if self.election and is_standby:
-            return Hold(HoldReason.STANDBY, self.election.detail, cancels_runs=True)
+            return Blocker(BlockReason.STANDBY, self.election.detail, cancels_runs=True)
         if not self.is_placed:
             detail = self.cluster["detail"] or "Asking the cluster which one it is"
-            return Hold(HoldReason.PREPARING, detail)
-        return None if self._pauses_known else Hold(HoldReason.PAUSES_UNKNOWN)
+            return Blocker(BlockReason.PREPARING, detail)
+        return None if self._pauses_known else Blocker(BlockReason.PAUSES_UNKNOWN)
 
     def note_pauses_read(self, is_placed: bool) -> bool:
         """Note that the pauses are up to date, and return whether runs may now start or stop."""

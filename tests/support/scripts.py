@@ -10,7 +10,7 @@ from pilothouse.client.journal import Journal, bounded_paths
 from pilothouse.client.written import Written
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Queue, Timer, Work
-from pilothouse.controller.run import Subject
+from pilothouse.controller.run import ObjectRef
 from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.kube.diff import changed_paths
 from pilothouse.kube.selectors import Selector
@@ -30,7 +30,7 @@ def _controller(name, clock):
         field_manager=f"operator/{name}",
         queue=Queue(clock.now),
         sources=SimpleNamespace(primary={}),
-        hold=None,
+        blocker=None,
         runs={},
         streaks={},
         durations=deque(),
@@ -95,13 +95,13 @@ class Script:
     ):
         """Make one run, which asks for the next one after `delay` seconds."""
         run = SimpleNamespace(
-            subject=Subject(controller, key),
+            ref=ObjectRef(controller, key),
             work=Work(key, list(causes), ready_at=-waited),
             journal=Journal(controller, *key),
             uid="uid",
             began=0,
             started_at=self.clock.now(),
-            is_aside=False,
+            is_background=False,
             outcome="success" if delay is None else "requeue",
             asked_delay=delay,
             next_run=None if delay is None else Timer(0, timer),

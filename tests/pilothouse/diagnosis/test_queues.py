@@ -3,7 +3,7 @@
 import asyncio
 
 from pilothouse import Requeue
-from pilothouse.controller.activity import Hold, HoldReason
+from pilothouse.controller.activity import Blocker, BlockReason
 from tests.support.findings import raised, resolved
 from tests.support.things import Thing, do_nothing, get_thing, wait_for_runs
 
@@ -41,6 +41,6 @@ def test_a_backlog_that_drains_is_healthy(cluster, client, healthy):
 def test_a_stop_does_not_pass_for_a_queue_that_has_drained(faulty):
     running = faulty(do_nothing)
     assert "saturated-queue" not in running.thread.snapshot()["unchecked"]
-    stopping = Hold(HoldReason.STOPPING)
-    running.thread.call(lambda runtime: runtime.controllers["thing"].set_hold(stopping))
+    stopping = Blocker(BlockReason.STOPPING)
+    running.thread.call(lambda runtime: runtime.controllers["thing"].set_blocker(stopping))
     assert "saturated-queue" in running.thread.snapshot()["unchecked"]

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from pilothouse.controller.activity import Streak
+from pilothouse.controller.activity import FailureStreak
 from pilothouse.controller.causes import Cause
-from pilothouse.controller.run import Subject
+from pilothouse.controller.run import ObjectRef
 from pilothouse.diagnosis.failing import Failing
 from pilothouse.diagnosis.not_converging import NotConverging
 from pilothouse.diagnosis.saturated_queue import SaturatedQueues
@@ -30,7 +30,9 @@ POLL, CHATTER = Cause("requeue"), Cause("updated", ConfigMap, KEY, ("data.at",))
 )
 def test_failing(outcome, attempts, seconds, is_found):
     script = Script(Failing)
-    script.controller.streaks[KEY] = Streak(attempts, script.clock.now(), outcome, "Oops", "a.py:1")
+    script.controller.streaks[KEY] = FailureStreak(
+        attempts, script.clock.now(), outcome, "Oops", "a.py:1"
+    )
     script.clock.advance(seconds)
     assert bool(script.findings()) == is_found
 
@@ -51,7 +53,7 @@ def test_slow_reconcile(earlier, timeout, has_timed_out, limit):
     script.controller.durations.extend(earlier)
     script.controller.registration.timeout = timeout
     script.controller.runs[KEY] = SimpleNamespace(
-        subject=Subject("thing", KEY),
+        ref=ObjectRef("thing", KEY),
         started_at=script.clock.now(),
         is_revoked=has_timed_out,
         position=lambda: None,

@@ -20,13 +20,13 @@ BUSY = {"namespace": "", "name": "a", "started_at": 1}
 
 class Minimal(Controller):
     def __init__(self, name):
-        self.name, self.pauses, self.hold = name, None, None
+        self.name, self.pauses, self.blocker = name, None, None
 
     def add_status(self, snapshot):
-        snapshot["gates"][self.name] = self.hold is None
+        snapshot["gates"][self.name] = self.blocker is None
 
-    def set_hold(self, hold):
-        self.hold = hold
+    def set_blocker(self, blocker):
+        self.blocker = blocker
 
     def apply_pauses(self, pauses):
         self.pauses = pauses
@@ -56,7 +56,7 @@ def test_a_controller_that_is_added_later_gets_the_orders_given_so_far():
     controllers, late = ControllerList(), Capable("late")
     controllers.apply_pauses([PauseScope(1, "late")])
     controllers.add(late)
-    assert (late.pauses, str(late.hold)) == ([PauseScope(1, "late")], "Starting")
+    assert (late.pauses, str(late.blocker)) == ([PauseScope(1, "late")], "Starting")
 
 
 @pytest.fixture

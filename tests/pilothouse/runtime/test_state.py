@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pilothouse.controller.activity import HoldReason
+from pilothouse.controller.activity import BlockReason
 from pilothouse.reports.pauses import PAUSES_TRUSTED_FOR
 from pilothouse.runtime.state import ManagerState
 
@@ -17,9 +17,9 @@ def test_a_standby_that_may_have_missed_a_pause_rereads_before_it_leads(waited, 
     state = ManagerState({"detail": ""}, None, election, awaits_pauses=True, clock=lambda: now)
     state.prepared.set()
     state.note_pauses_read(is_placed=True)
-    assert (state.hold().reason, state.hold().cancels_runs) == (HoldReason.STANDBY, True)
+    assert (state.blocker().reason, state.blocker().cancels_runs) == (BlockReason.STANDBY, True)
 
     now, election.takeovers = waited, takeovers
-    assert (state.hold() is not None) == rereads
+    assert (state.blocker() is not None) == rereads
     state.note_pauses_read(is_placed=True)
-    assert state.hold() is None
+    assert state.blocker() is None
