@@ -1,4 +1,4 @@
-"""Defines `RunContext`: the client, journal, deadline and revocation of one run.
+"""Defines `RunContext`: the client, journal and revocation of one run.
 
 Python reconcilers, playbooks and kopf handlers all act through it.
 """
@@ -44,8 +44,6 @@ class RunContext(Caller):
     gate: Callable[["RunContext", Key], AbstractAsyncContextManager[None]]
     # After the end, tasks and threads that the run started may still use its client.
     has_ended: bool = False
-    # The `time.monotonic` value at which the run times out.
-    deadline: float | None = None
     # The seconds from this run's success to the next run. The run may change it.
     period: float | None = None
 

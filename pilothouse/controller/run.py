@@ -67,7 +67,6 @@ class Run:
     def start(self, handler: Handler) -> None:
         context, (namespace, name) = self.context, self.work.key
         timeout = self.registration.timeout
-        context.deadline = None if timeout is None else self.began + timeout
         token = current_caller.set(context)
         self._span = spans.begin()
         with spans.inside(self._span), self.context.masks.in_use():
