@@ -1,6 +1,7 @@
 """For tests of pages: a database with something on every page, and a reader of HTML."""
 
 import time
+from contextlib import suppress
 from html.parser import HTMLParser
 from urllib.parse import urlencode
 
@@ -15,6 +16,10 @@ HTMX = {"HX-Request": "true"}
 _VOID = {"input", "img", "link", "meta", "br", "hr"}
 
 
+class _ElementEnded(Exception):
+    pass
+
+
 class Html(HTMLParser):
     """A response's `elements`, as (tag, attributes), and its `text`: all, or that within an id."""
 
@@ -22,7 +27,12 @@ class Html(HTMLParser):
         super().__init__()
         self.elements, self._words = [], []
         self._within, self._depth = within, 0 if within else 1
-        self.feed(response.content.decode())
+        html = response.content.decode()
+        if within:  # Parsing is slow, so start at the element.
+            start = html.find(f'id="{within}"')
+            html = html[html.rfind("<", 0, start) :] if start > 0 else ""
+        with suppress(_ElementEnded):
+            self.feed(html)
         self.text = " ".join(" ".join(self._words).split())
 
     def handle_starttag(self, tag, attrs):
@@ -33,6 +43,8 @@ class Html(HTMLParser):
     def handle_endtag(self, tag):
         if self._depth and tag not in _VOID:
             self._depth -= 1
+            if self._within and not self._depth:
+                raise _ElementEnded
 
     def handle_data(self, data):
         if self._depth:
@@ -146,7 +158,7 @@ def busy_operator(operator="shop", *, rows=1, words="plain", **options):
 
 
 def page_urls(reporter):
-    """Every page that polls."""
+    """Every page that refreshes itself. The guard tests visit these, so list a new page here."""
     controller = reporter.controller()
     run = Reconcile.objects.filter(controller=controller, name="one").first()
     findings = Finding.objects.filter(controllers=controller)

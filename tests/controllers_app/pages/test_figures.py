@@ -3,9 +3,11 @@
 import csv
 import io
 import random
+import re
 import time
 from collections import Counter
 from datetime import UTC, datetime
+from html import unescape
 from urllib.parse import urlencode
 
 import pytest
@@ -84,8 +86,8 @@ def search(rng, records):
 def pages(client, url):
     while url:
         yield (response := client.get(url))
-        older = Html(response).all("a", rel="next")
-        url = older and url.partition("?")[0] + older[0]["href"]
+        older = re.search(r'<a [^>]*rel="next"[^>]*>', response.text)
+        url = older and url.partition("?")[0] + unescape(re.search('href="(.*?)"', older[0])[1])
 
 
 def listed(client, url):
@@ -126,7 +128,8 @@ def test_total_side_counts_list_folds_and_csv(viewer, shop, seed, kind, page, ow
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_figures_charts_and_the_searches_that_they_link_to(viewer, shop, seed):
+def test_figures_charts_and_the_searches_that_they_link_to(viewer, shop, seed, monkeypatch):
+    monkeypatch.setattr(folding, "MOST_FOLDED", 1)  # Only totals are read, so render few rows.
     shop.report(controllers=[make.controller("widget"), make.controller("gadget")])
     records = history(random.Random(seed), shop)
     for period in PERIODS:

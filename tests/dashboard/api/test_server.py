@@ -11,6 +11,7 @@ import uvicorn
 from core_app import paging
 from core_app.api import export
 from dashboard.asgi import application
+from dashboard.http import body_limit
 from tests.support import factories as make
 from tests.support.postgres import close_pool
 
@@ -50,7 +51,8 @@ def test_an_export_starts_before_its_rows_have_all_been_read(connection, viewer,
     assert [row["name"] for row in json.loads(start + response.read())] == ["newer", "older"]
 
 
-def test_a_huge_body_is_refused_before_it_has_all_arrived(connection):
+def test_a_huge_body_is_refused_before_it_has_all_arrived(connection, monkeypatch):
+    monkeypatch.setattr(body_limit, "_DRAIN_SECONDS", 0)  # The rest of the body never comes.
     connection.putrequest("POST", "/api/v1/pauses/")
     connection.putheader("Content-Length", str(10**10))
     connection.endheaders(b" " * 70_000)

@@ -47,8 +47,16 @@ def users(db):
 
 
 @pytest.fixture
-def visits(users):
-    return visits_to(busy_operator(), users["viewer"])
+def visits(users, monkeypatch):
+    found = visits_to(busy_operator(), users["viewer"])
+    freeze_time(monkeypatch)
+    return found
+
+
+def freeze_time(monkeypatch):
+    """Otherwise the manager would count as silent by the end of a slow walk."""
+    now = timezone.now()
+    monkeypatch.setattr(timezone, "now", lambda: now)
 
 
 def visits_to(shop, viewer):
@@ -192,11 +200,12 @@ def test_the_walk_covers_every_route(visits):
 def test_every_route_gives_each_role_only_what_it_may_have(visits, users, role):
     expected, actual = {}, {}
     client = Client()
+    if role in users:
+        client.force_login(users[role])
+    cookies = client.cookies
     for visit in visits:
         with transaction.atomic():
-            client.cookies.clear()
-            if role in users:
-                client.force_login(users[role])
+            client.cookies = deepcopy(cookies)
             response = ask(client, visit)
             b"".join(getattr(response, "streaming_content", ()))
             transaction.set_rollback(True)
@@ -306,8 +315,8 @@ def test_a_grant_shows_no_trace_of_another_operator(users, role, monkeypatch):
     )
     every = (*visits_to(other, users["viewer"]), *probes(), pause, *own)
     visits = list({visit[:2]: visit for visit in every}.values())
-    user, now = make.grantee(shop=role), timezone.now()
-    monkeypatch.setattr(timezone, "now", lambda: now)
+    user = make.grantee(shop=role)
+    freeze_time(monkeypatch)
 
     beside = answers_to(user, visits)
     AuditEntry.objects.exclude(operator_name="shop").delete()
