@@ -13,9 +13,8 @@ from django.utils import timezone
 from controllers_app.fleet.scopes import clean_scope, on_cluster
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Controller, Operator, Pause, ReconcileRequest
-from controllers_app.models.actions import Scoped
-from core_app.validation import ActionError, Uncontrollable, check_expiry, clean_text
-from pilothouse.reports.requests import NO_RECONCILE_FOR_KOPF
+from controllers_app.models.actions import ObjectScope
+from core_app.validation import ActionError, check_expiry, clean_text
 
 MAX_REASON_CHARS = 500
 MAX_PAUSES = 1000  # in force on one operator
@@ -40,6 +39,8 @@ def pause(
     holds on every cluster that the operator runs on, now or later.
     """
     controller = on_cluster(controller, cluster) if cluster else controller
+    if error := controller.why_unsupported("pause"):
+        raise error
     namespace, name = clean_scope(controller, namespace, name)
     reason = clean_text("reason", reason, MAX_REASON_CHARS, required=True)
     check_expiry(expires_at)
@@ -90,10 +91,10 @@ def reconcile_now(
 
     Return that entry and whether the request is new. It is not if the same one is still waiting.
     """
+    if error := controller.why_unsupported("reconcile"):
+        raise error
     namespace, name = clean_scope(controller, namespace, name)
     reason = clean_text("reason", reason, MAX_REASON_CHARS)
-    if controller.runs_kopf:
-        raise Uncontrollable("controller", NO_RECONCILE_FOR_KOPF)
     if Fleet().controller(controller).state == "removed":
         raise ActionError("controller", f"{controller} is no longer registered.")
     _lock(controller)
@@ -147,7 +148,11 @@ def _lock(controller: Controller) -> Operator:
 
 
 def _publish(
-    action: AuditEntry.Action, subject: Scoped, controller: Controller, by: str, reason: str = ""
+    action: AuditEntry.Action,
+    subject: ObjectScope,
+    controller: Controller,
+    by: str,
+    reason: str = "",
 ) -> AuditEntry:
     """Raise the revision that the managers poll, and write the audit entry."""
     Operator.raise_revision(controller.operator_name)

@@ -94,7 +94,7 @@ def _verdict(fleet: Fleet, working: str, found: list[Problem], unseen: str) -> V
 def _working(statuses: Sequence[ControllerStatus], fleet: Fleet) -> str:
     """Of an operator that runs elsewhere, we know only that we can see it."""
     kinds = {(e["api_version"], e["kind"]) for _, e in fleet.observed if e["state"] == "watching"}
-    read = sum(scrape["state"] == "running" for _, scrape in fleet.scrapes)
+    read = sum(scrape.reading["state"] == "running" for scrape in fleet.scrapes)
     hosted = [each for each in statuses if not each.controller.scraped]
     parts = [
         *([_running(hosted)] if hosted or not (fleet.observed or fleet.scrapes) else []),

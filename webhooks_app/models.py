@@ -45,12 +45,12 @@ class Webhook(ScopedModel):
 
     @property
     def scraped(self) -> bool:
-        return self.operator.scraped_by_id is not None
+        return self.operator.scraped
 
     def figures(self, fleet: Fleet) -> Figures | None:
-        """What a scraped operator's metrics say of it right now."""
-        scraper, scrape = fleet.scrape_of(self.operator) if self.scraped else (None, None)
-        current = scrape["webhooks"] if scrape and scraper and scraper.state == "live" else []
+        """Return this path's figures from a scraped operator's metrics, if they are current."""
+        scrape = fleet.scrape_of(self.operator) if self.scraped else None
+        current = scrape.reading["webhooks"] if scrape and scrape.scraper.state == "live" else []
         return next((each for each in current if each["name"] == self.path), None)
 
 

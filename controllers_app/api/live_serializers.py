@@ -270,6 +270,7 @@ class OperatorSerializer(serializers.ModelSerializer[Operator]):
         return operator.cluster.uid or "" if operator.cluster else ""
 
     def get_scraped_by(self, operator: Operator) -> str | None:
-        if (scraper := operator.scraped_by) is None:
+        if operator.scrape_target is None:
             return None
+        scraper = operator.scrape_target.scraper
         return scraper.name if scraper.name in scoping.visible_operators() else ""

@@ -51,7 +51,7 @@ class LiveResource(Resource[Row]):
 class Operators(Resource[Operator]):
     """Every operator that has run, once for each cluster. A retired one is in no count."""
 
-    queryset = Operator.objects.select_related("cluster", "scraped_by")
+    queryset = Operator.objects.select_related("cluster", "scrape_target__scraper")
     serializer_class = live.OperatorSerializer
     lookup_field, lookup_value_regex = "name", "[-a-z0-9]+"
     needs = {"destroy": permissions.FORGET}

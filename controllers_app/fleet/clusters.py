@@ -29,7 +29,7 @@ def assign_operator(name: str, reported: ClusterIdentity | None, folders: list[s
     else:
         row = _row_while_waiting(name, rows, reported or ClusterIdentity(""))
     row.revision = max((each.revision for each in rows), default=0)
-    row.retired_at = row.scraped_by = None
+    row.retired_at = row.scrape_target = None
     row.save()
     if row.cluster:
         # Pauses may now reach this cluster that did not before, so its managers must reread them.

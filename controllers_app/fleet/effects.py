@@ -8,7 +8,7 @@ from django.conf import settings
 from controllers_app.fleet.pauses import PauseStatus
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import AuditEntry, Controller, Pause
-from controllers_app.models.actions import Scoped
+from controllers_app.models.actions import ObjectScope
 from pilothouse.reports.text import counted
 
 _MAX_LISTED = 3
@@ -71,7 +71,7 @@ def obstacle(fleet: Fleet, controller: Controller) -> str:
     return status.detail if status.state != "running" or status.stale else ""
 
 
-def _other_pauses(opening: str, fleet: Fleet, controller: Controller, scope: Scoped) -> str:
+def _other_pauses(opening: str, fleet: Fleet, controller: Controller, scope: ObjectScope) -> str:
     """Describe the other pauses that overlap the scope."""
     pauses = (status.pause for status in fleet.controller(controller).pauses)
     return describe(opening, (each for each in pauses if each != scope and each.overlaps(scope)))

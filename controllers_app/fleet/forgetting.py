@@ -1,4 +1,4 @@
-"""Forgetting a manager, controller or operator that is gone. Its history ages out as usual."""
+"""Forgets a manager, controller or operator that is gone. Its history is pruned as usual."""
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -15,7 +15,7 @@ from pilothouse.reports.text import counted
 
 @transaction.atomic
 def forget_manager(manager: Manager, *, by: str) -> None:
-    """Take a person's word that a silent manager is gone, so that no pause waits for it."""
+    """Mark a silent manager as gone, so that no pause waits for it."""
     _refuse_if_alive(manager)
     if Manager.objects.filter(pk=manager.pk, exit="").update(exit=Manager.Exit.FORGOTTEN):
         _audit(f"the manager {manager.identity} of {manager.operator}", by, manager)
@@ -23,32 +23,30 @@ def forget_manager(manager: Manager, *, by: str) -> None:
 
 @transaction.atomic
 def forget_controller(controller: Controller, *, by: str) -> None:
-    reporter = controller.operator.scraped_by_id or controller.operator_id
-    with scoping.unrestricted():  # its scraper may be hidden from this user
+    target = controller.operator.scrape_target
+    reporter = target.scraper_id if target else controller.operator_id
+    with scoping.unrestricted():  # The scraper may be hidden from this user.
         may_be_running = bool(Fleet().managers_of(reporter))
     if not controller.removed_at and may_be_running:
         raise WrongState(f"{controller} is still registered, by a manager that may be running.")
     if _hide(Controller.objects.filter(pk=controller.pk), str(controller)):
-        # So that it is listed again, should its operator start unchanged.
+        # Clearing the digest lists the controller again if its operator starts unchanged.
         Operator.objects.filter(pk=controller.operator_id).update(registry_digest="")
         _audit(f"the controller {controller.operator}/{controller}", by, controller)
 
 
 @transaction.atomic
 def forget_operator(operator: Operator, *, by: str) -> None:
-    if scraper := Fleet().scrape_of(operator)[0]:
-        who = (
-            scraper.manager.operator_name
-            if scraper.manager.operator_name in scoping.visible_operators()
-            else "A manager"
-        )
+    if scrape := Fleet().scrape_of(operator):
+        scraper = scrape.target.scraper.name
+        who = scraper if scraper in scoping.visible_operators() else "A manager"
         raise WrongState(f"{who} scrapes {operator}. Take out that --scrape.")
     present = operator.managers.filter(exit="")
     for manager in present:
         _refuse_if_alive(manager)
     if _hide(operator.controllers.all(), str(operator)) or not operator.retired_at:
         present.update(exit=Manager.Exit.FORGOTTEN)
-        with scoping.unrestricted():  # those that it scrapes go with it
+        with scoping.unrestricted():  # The operators that it scrapes are retired too.
             registration.retire(operator)
         _audit(f"the operator {operator}", by, operator)
 

@@ -1,4 +1,4 @@
-"""The present state of managers, and what they last reported."""
+"""The live state of managers, and what they last reported."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,7 +19,7 @@ class ManagerStatus:
     manager: Manager
     state: health.ManagerState
     detail: str
-    leader: bool  # right now: never true of a manager that is not alive
+    leader: bool  # False if the manager is not alive, whatever it last said
     snapshot: wire.Snapshot | None  # the last one stored, however old
 
     @property
@@ -27,20 +27,20 @@ class ManagerStatus:
         return None if self.state == "silent" else not self.manager.exit
 
 
-def _in_scope(snapshot: wire.Snapshot | None) -> wire.Snapshot | None:
-    """Without what it says of others: the operators it scrapes, and the cluster's webhooks."""
-    if snapshot is None or not (reach := scoping.allowed_operators()).is_limited:
+def _visible_part(snapshot: wire.Snapshot | None) -> wire.Snapshot | None:
+    """Remove from a snapshot the scraped operators and webhooks that the user may not see."""
+    if snapshot is None or not (allowed := scoping.allowed_operators()).is_limited:
         return snapshot
     survey = snapshot["cluster_webhooks"]
     ours = [entry for entry in survey["entries"] if entry["ours"]]
     return snapshot | {
-        "scrapes": [each for each in snapshot["scrapes"] if each["name"] in reach],
+        "scrapes": [each for each in snapshot["scrapes"] if each["name"] in allowed],
         "cluster_webhooks": survey | {"entries": ours, "omitted": 0},
     }
 
 
 class Managers:
-    """Cached for one request."""
+    """The live state of all managers. Make one for each request, as it caches what it reads."""
 
     def __init__(self, now: datetime | None = None, *, cluster: str = "") -> None:
         self.now = now or timezone.now()
@@ -63,12 +63,12 @@ class Managers:
     def manager(self, manager: Manager) -> ManagerStatus:
         state, detail = health.manager_state(manager, self.now)
         leader = manager.leader and health.is_alive(manager, self.now)
-        return ManagerStatus(manager, state, detail, leader, _in_scope(manager.feed.snapshot))
+        return ManagerStatus(manager, state, detail, leader, _visible_part(manager.feed.snapshot))
 
     @cached_property
     def stopped_operators(self) -> list[Operator]:
-        """Those that have no manager, and have not been retired."""
-        in_use = Operator.objects.filter(retired_at=None, scraped_by=None)
+        """The operators that have no manager and have not been retired."""
+        in_use = Operator.objects.filter(retired_at=None, scrape_target=None)
         return list(filter_by_cluster(in_use, self.cluster).exclude(managers__exit=""))
 
     @cached_property
@@ -80,7 +80,7 @@ class Managers:
         return [status for status in self.managers if status.manager.operator_id == operator_id]
 
     def main_manager(self, operator_id: int) -> ManagerStatus | None:
-        """The manager whose report stands for an operator: its leader, or any that is alive."""
+        """Return the operator's leader, or else any of its managers that is alive."""
         return next((s for s in self._alive if s.manager.operator_id == operator_id), None)
 
     def is_lease_held(self, manager: Manager) -> bool:
@@ -88,10 +88,14 @@ class Managers:
         return bool(manager.lease) and manager.lease in leases
 
     def is_removed(self, controller: Controller) -> bool:
-        """Retiring an operator removes its controllers, which says nothing of its next start."""
+        """Return whether the operator no longer registers the controller.
+
+        Retiring an operator marks all its controllers as removed. That mark is ignored once the
+        operator has started again, until its first snapshot is stored.
+        """
         operator = controller.operator
-        is_back = not operator.registry_digest and bool(self.managers_of(operator.pk))
-        return bool(controller.removed_at) and not is_back
+        has_restarted = not operator.registry_digest and bool(self.managers_of(operator.pk))
+        return bool(controller.removed_at) and not has_restarted
 
     @cached_property
     def _alive(self) -> list[ManagerStatus]:
@@ -100,17 +104,19 @@ class Managers:
         return sorted(alive, key=lambda status: not status.leader)
 
     @cached_property
-    def _mains(self) -> list[tuple[ManagerStatus, wire.Snapshot]]:
+    def observed(self) -> list[tuple[ManagerStatus, wire.ObservedStatus]]:
+        """The kinds that each operator's main manager observes."""
         mains = {status.manager.operator_id: status for status in reversed(self._alive)}
-        return [(status, status.snapshot) for status in mains.values() if status.snapshot]
+        return [(m, each) for m in mains.values() if m.snapshot for each in m.snapshot["observed"]]
 
     @cached_property
     def reports(
         self,
     ) -> dict[tuple[int, str], tuple[ManagerStatus, wire.Snapshot, wire.ControllerStatus]]:
+        """The latest report of each controller, by its operator's id and its key."""
         return {
             (status.manager.operator_id, report["key"]): (status, status.snapshot, report)
-            for status in reversed(self._alive)  # so that the leader's word is the last
+            for status in reversed(self._alive)  # The leader comes last, so its report wins.
             if status.snapshot
             for report in status.snapshot["controllers"]
         }

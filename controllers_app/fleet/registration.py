@@ -74,7 +74,7 @@ def retire_silent_peers(leader: Manager) -> None:
 
 def retire_unheard_operators() -> None:
     """Retire the operators whose last manager has been pruned."""
-    _retire_if_stopped(Operator.objects.filter(managers=None, scraped_by=None))
+    _retire_if_stopped(Operator.objects.filter(managers=None, scrape_target=None))
 
 
 @transaction.atomic
@@ -86,9 +86,9 @@ def retire(operator: Operator) -> None:
     operator.conflicts.all().delete()
     for finding in operator.findings.open():
         finding.close(now, abandoned=True)
-    if operator.scraped_by_id:
-        operator.controllers.filter(kind="").update(forgotten=True)  # they have no history
-    for scraped in operator.scraped.filter(retired_at=None):
+    if operator.scraped:
+        operator.controllers.filter(kind="").update(forgotten=True)  # These have no history.
+    for scraped in Operator.objects.filter(scrape_target__scraper=operator, retired_at=None):
         retire(scraped)
 
 

@@ -7,7 +7,7 @@ import re
 
 from controllers_app.models import Controller
 from core_app.search.fields import hint
-from core_app.validation import ActionError, Uncontrollable, clean_text
+from core_app.validation import ActionError, clean_text
 from pilothouse.kube.kind import DNS_LABEL
 
 MAX_NAME_CHARS = 253
@@ -20,14 +20,7 @@ _FREELY_NAMED = {
 
 
 def clean_scope(controller: Controller, namespace: str, name: str) -> tuple[str, str]:
-    if controller.scraped:
-        raise Uncontrollable(
-            "controller",
-            f"{controller} runs elsewhere, and Pilothouse only reads its metrics, so it can "
-            "neither pause nor run it. To stop it, scale its Deployment to zero.",
-        )
-    if controller.refused:
-        raise ActionError("controller", f"This {controller} lost a name clash, and never runs.")
+    """Return the cleaned namespace and name, or raise `ActionError`."""
     namespace, name = _clean("namespace", namespace), _clean("name", name)
     if namespace and not DNS_LABEL.fullmatch(namespace):
         raise ActionError(

@@ -1,14 +1,14 @@
-"""The present state of controllers, worked out from their managers and pauses."""
+"""The live state of controllers, worked out from their managers, scrapes and pauses."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from controllers_app.fleet.health import is_alive
 from controllers_app.fleet.managers import Managers, ManagerStatus
 from controllers_app.fleet.pauses import PauseStatus, status_in_force
-from controllers_app.models import Controller, Operator, Pause
-from core_app import scoping
+from controllers_app.models import Controller, Operator, Pause, ScrapeTarget
 from pilothouse.reports import snapshot as wire
 from pilothouse.reports.scrapes import Figures, ScrapeStatus
 
@@ -21,12 +21,12 @@ class ControllerStatus:
     controller: Controller
     state: ControllerState
     detail: str
-    stale: bool  # its manager is up, but `state` and `report` are old news
+    stale: bool  # its manager is up, but `state` and `report` may be out of date
     report: wire.ControllerStatus | None  # queue, runs and failing keys; None when offline
     watches: list[wire.WatchStatus]
     pauses: list[PauseStatus]
-    alive: bool | None = True  # whether a manager runs it; None if only an unheard one might
-    figures: Figures | None = None  # for a scraped one, in place of a report
+    alive: bool | None = True  # whether a manager runs it; None if that is unknown
+    figures: Figures | None = None  # a scraped controller has these instead of a report
 
     @property
     def current_figures(self) -> Figures | None:
@@ -43,6 +43,13 @@ class ControllerStatus:
         return "partial" if self.pauses else None
 
 
+@dataclass(frozen=True)
+class Scrape:
+    target: ScrapeTarget
+    scraper: ManagerStatus  # The user may have no grant for it, so check before showing its name.
+    reading: ScrapeStatus
+
+
 class Fleet(Managers):
     """The live state of managers, controllers and pauses, cached for one request."""
 
@@ -56,47 +63,41 @@ class Fleet(Managers):
         ]
 
     @cached_property
-    def observed(self) -> list[tuple[ManagerStatus, wire.ObservedStatus]]:
-        return [(m, each) for m, snapshot in self._mains for each in snapshot["observed"]]
+    def scrapes(self) -> list[Scrape]:
+        """The scrape targets that a live manager is reading."""
+        targets = ScrapeTarget.objects.select_related("scraper", "manager__feed")
+        if self.cluster:
+            targets = targets.filter(scraper__cluster__name=self.cluster)
+        return [
+            Scrape(target, self.manager(target.manager), target.reading)
+            for target in targets
+            if target.manager and target.reading and is_alive(target.manager, self.now)
+        ]
 
-    @cached_property
-    def scrapes(self) -> list[tuple[ManagerStatus, ScrapeStatus]]:
-        """A user may see a scraped operator and not its scraper, which must then go unnamed."""
-        reach = scoping.allowed_operators()
-        with scoping.unrestricted():
-            mains = (Fleet(self.now, cluster=self.cluster) if reach.is_limited else self)._mains
-        found = ((m, each) for m, snapshot in mains for each in snapshot["scrapes"])
-        return [(scraper, each) for scraper, each in found if each["name"] in reach]
-
-    def scrape_of(
-        self, operator: Operator
-    ) -> tuple[ManagerStatus, ScrapeStatus] | tuple[None, None]:
-        for scraper, scrape in self.scrapes:
-            if (scraper.manager.operator_id, scrape["name"]) == (
-                operator.scraped_by_id,
-                operator.name,
-            ):
-                return scraper, scrape
-        return None, None
+    def scrape_of(self, operator: Operator) -> Scrape | None:
+        return next((s for s in self.scrapes if s.target.pk == operator.scrape_target_id), None)
 
     def pauses_of(self, controller: Controller) -> list[PauseStatus]:
         return self._pauses_by_controller.get((controller.operator_id, controller.key), [])
 
-    def _scraped(self, controller: Controller) -> ControllerStatus:
+    def _scraped_controller(self, controller: Controller) -> ControllerStatus:
         pauses = self.pauses_of(controller)
-        scraper, scrape = self.scrape_of(controller.operator)
+        scrape = self.scrape_of(controller.operator)
         if controller.removed_at:
             detail = "Its operator's metrics no longer name it, or are no longer read."
             return ControllerStatus(controller, "removed", detail, False, None, [], pauses, False)
-        if scraper is None or scrape is None:
+        if scrape is None:
             detail = "No manager is reading its metrics, so whether it is running is unknown."
             return ControllerStatus(controller, "offline", detail, False, None, [], pauses, None)
-        figures = next((f for f in scrape["controllers"] if f["name"] == controller.key), None)
-        without_figures: ControllerState = "waiting" if scrape["state"] == "starting" else "offline"
+        scraper, reading = scrape.scraper, scrape.reading
+        figures = next((f for f in reading["controllers"] if f["name"] == controller.key), None)
+        without_figures: ControllerState = (
+            "waiting" if reading["state"] == "starting" else "offline"
+        )
         return ControllerStatus(
             controller,
             state="running" if figures else without_figures,
-            detail=scraper.detail or scrape["detail"],
+            detail=scraper.detail or reading["detail"],
             stale=scraper.state != "live",
             report=None,
             watches=[],
@@ -107,15 +108,15 @@ class Fleet(Managers):
 
     def controller(self, controller: Controller) -> ControllerStatus:
         if controller.scraped:
-            return self._scraped(controller)
+            return self._scraped_controller(controller)
         pauses = self.pauses_of(controller)
         found = self.reports.get((controller.operator_id, controller.key))
         if found is None:
             state: ControllerState = "refused" if controller.refused else "offline"
             state = "removed" if self.is_removed(controller) else state
             ours = self.managers_of(controller.operator_id)
-            unheard = any(each.state == "silent" or not each.snapshot for each in ours)
-            alive = None if unheard and state == "offline" else False
+            is_unknown = any(each.state == "silent" or not each.snapshot for each in ours)
+            alive = None if is_unknown and state == "offline" else False
             detail = self._why_unreported(controller)
             return ControllerStatus(controller, state, detail, False, None, [], pauses, alive)
         reporter, snapshot, report = found
@@ -136,7 +137,7 @@ class Fleet(Managers):
             return PauseStatus(pause, "expired")
         if self.cluster:  # A pause's state depends on every cluster that it reaches.
             return self._on_all_clusters.pause(pause)
-        operators = [each for each in self._hosted if pause.reaches(each)]
+        operators = [each for each in self._hosted_operators if pause.reaches(each)]
         return status_in_force(pause, operators or [pause.controller.operator], self)
 
     @cached_property
@@ -144,9 +145,9 @@ class Fleet(Managers):
         return Fleet(self.now)
 
     @cached_property
-    def _hosted(self) -> list[Operator]:
+    def _hosted_operators(self) -> list[Operator]:
         return list(
-            Operator.objects.filter(scraped_by=None).select_related("cluster").defer("kinds")
+            Operator.objects.filter(scrape_target=None).select_related("cluster").defer("kinds")
         )
 
     def _why_unreported(self, controller: Controller) -> str:

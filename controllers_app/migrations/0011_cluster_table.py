@@ -1,4 +1,4 @@
-"""Move what `Operator` rows knew of their clusters into a table. No history row is touched."""
+"""Move clusters and scrape targets out of `Operator`, into tables. No history row is touched."""
 
 from itertools import chain, count
 from typing import Any
@@ -6,7 +6,23 @@ from typing import Any
 from django.db import migrations, models
 
 
-def make_clusters(apps: Any, schema_editor: Any) -> None:
+def convert(apps: Any, schema_editor: Any) -> None:
+    _make_clusters(apps)
+    _make_scrape_targets(apps)
+    if schema_editor.connection.vendor == "postgresql":
+        # PostgreSQL alters no table that has deferred checks pending, so run them now.
+        schema_editor.execute("SET CONSTRAINTS ALL IMMEDIATE")
+
+
+def _make_scrape_targets(apps: Any) -> None:
+    operators = apps.get_model("controllers_app", "Operator").objects
+    targets = apps.get_model("controllers_app", "ScrapeTarget").objects
+    for row in operators.exclude(scraped_by=None):
+        target, _ = targets.get_or_create(scraper_id=row.scraped_by_id, name=row.name)
+        operators.filter(pk=row.pk).update(scrape_target=target)
+
+
+def _make_clusters(apps: Any) -> None:
     clusters, operators, pauses = (
         apps.get_model("controllers_app", name).objects for name in ("Cluster", "Operator", "Pause")
     )
@@ -24,9 +40,6 @@ def make_clusters(apps: Any, schema_editor: Any) -> None:
     # From now on, all rows with one name have one revision.
     for name, latest in operators.values_list("name").annotate(models.Max("revision")).order_by():
         operators.filter(name=name).update(revision=latest)
-    if schema_editor.connection.vendor == "postgresql":
-        # PostgreSQL alters no table that has deferred checks pending, so run them now.
-        schema_editor.execute("SET CONSTRAINTS ALL IMMEDIATE")
 
 
 def _existing_cluster(clusters: Any, row: Any) -> Any:
@@ -104,7 +117,42 @@ class Migration(migrations.Migration):
                 "controllers_app.cluster", models.PROTECT, null=True, related_name="operators"
             ),
         ),
-        migrations.RunPython(make_clusters),
+        migrations.CreateModel(
+            "ScrapeTarget",
+            [
+                ("id", _id()),
+                ("name", models.TextField()),
+                ("reading", models.JSONField(null=True)),
+                (
+                    "manager",
+                    models.ForeignKey(
+                        "controllers_app.manager", models.SET_NULL, null=True, related_name="+"
+                    ),
+                ),
+                (
+                    "scraper",
+                    models.ForeignKey(
+                        "controllers_app.operator", models.CASCADE, related_name="+", db_index=False
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
+                "ordering": ["id"],
+                "constraints": [
+                    models.UniqueConstraint(fields=("scraper", "name"), name="scrape_target_key")
+                ],
+            },
+        ),
+        migrations.AddField(
+            "operator",
+            "scrape_target",
+            models.ForeignKey(
+                "controllers_app.scrapetarget", models.SET_NULL, null=True, related_name="operators"
+            ),
+        ),
+        migrations.RunPython(convert),
+        migrations.RemoveField("operator", "scraped_by"),
         migrations.RemoveField("operator", "old_name"),
         migrations.RemoveField("operator", "cluster_uid"),
         migrations.RemoveField("operator", "cluster_addresses"),

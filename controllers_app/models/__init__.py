@@ -9,6 +9,7 @@ from controllers_app.models.history import Reconcile, ReconcileRollup
 from controllers_app.models.managers import Feed, Inquiry, Manager, Operator, SetAsideBatch
 from controllers_app.models.objects import ReconciledObject, RelatedObject
 from controllers_app.models.registry import Conflict, Controller
+from controllers_app.models.scrapes import ScrapeTarget
 
 __all__ = [
     "AuditEntry",
@@ -29,5 +30,6 @@ __all__ = [
     "ReconcileRollup",
     "ReconciledObject",
     "RelatedObject",
+    "ScrapeTarget",
     "SetAsideBatch",
 ]

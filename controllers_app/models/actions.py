@@ -1,4 +1,4 @@
-"""What people have asked for: pauses, reconciles, and the audit log of it all."""
+"""Pauses, reconcile requests and the audit log."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -14,8 +14,8 @@ from core_app.scoping import ScopedManager, ScopedModel
 from pilothouse.reports.pauses import PauseScope
 
 
-class Scoped(ScopedModel):
-    """Covers one object if it has a name, else one namespace if it has that, else everything."""
+class ObjectScope(ScopedModel):
+    """Selects one object if `name` is set, else one namespace if that is set, else every object."""
 
     namespace = models.TextField(default="")
     name = models.TextField(default="")
@@ -29,7 +29,7 @@ class Scoped(ScopedModel):
             return f"{self.namespace}/{self.name}" if self.namespace else self.name
         return f"namespace {self.namespace}" if self.namespace else "every object"
 
-    def overlaps(self, other: "Scoped") -> bool:
+    def overlaps(self, other: "ObjectScope") -> bool:
         pairs = (self.namespace, other.namespace), (self.name, other.name)
         return all(mine == theirs or not (mine and theirs) for mine, theirs in pairs)
 
@@ -40,12 +40,12 @@ class PauseQuerySet(models.QuerySet["Pause"]):
         return self.filter(unexpired, ended_at=None)
 
     def of_operator(self, name: str) -> Self:
-        """On any of its clusters."""
+        """Keep the named operator's pauses, on any of its clusters."""
         named = self.filter(controller__operator__name=name)
         return named.select_related("controller__operator__cluster")
 
     def holding(self, operator: Operator, key: str) -> list["Pause"]:
-        """Those in force on the operator's controller with that key."""
+        """Return the pauses in force on the operator's controller with that key."""
         named = self.active().of_operator(operator.name).filter(controller__key=key)
         return [pause for pause in named if pause.reaches(operator)]
 
@@ -53,17 +53,17 @@ class PauseQuerySet(models.QuerySet["Pause"]):
 PauseManager = ScopedManager.from_queryset(PauseQuerySet)
 
 
-class Pause(Scoped):
+class Pause(ObjectScope):
     OPERATOR_LOOKUP = "controller__operator__name"
 
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="pauses")
-    # If so, it holds the controller of this name on each of its operator's clusters, now and later.
+    # If true, it holds this controller on every cluster that its operator runs on, now or later.
     all_clusters = models.BooleanField(default=True)
     reason = models.TextField()
     by = models.TextField()  # a copy of the user's name, which outlasts the user
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(null=True)
-    revision = models.BigIntegerField()  # the operator's, as of this pause
+    revision = models.BigIntegerField()  # the operator's revision that added this pause
     ended_at = models.DateTimeField(null=True)
     ended_by = models.TextField(default="")  # empty if it expired
 
@@ -82,20 +82,23 @@ class Pause(Scoped):
 
     @property
     def where(self) -> str:
-        """Words to follow its scope, if there is more than one cluster."""
+        """Words such as " on east" to follow its scope, or nothing if there is only one cluster."""
         if not self.all_clusters:
             return f" on {self.cluster}"
         return " on every cluster" if self.controller.cluster_label else ""
 
     def reaches(self, operator: Operator) -> bool:
-        """A pause on one cluster also holds on any that cannot be told from that one."""
+        """Return whether the pause holds on this operator's cluster. Nothing else decides that.
+
+        A pause for one cluster also holds on any cluster that may be the same one.
+        """
         own = self.controller.operator
         return own.name == operator.name and (
             self.all_clusters or own.pk == operator.pk or operator.may_share_cluster(own)
         )
 
     def covers(self, namespace: str, name: str) -> bool:
-        return PauseScope(self.pk, "", self.namespace, self.name).covers(namespace, name)
+        return self.for_manager().covers(namespace, name)
 
     def for_manager(self) -> PauseScope:
         expires_at = self.expires_at.timestamp() if self.expires_at else None
@@ -103,7 +106,7 @@ class Pause(Scoped):
         return PauseScope(self.pk, *scope, expires_at, self.created_at.timestamp())
 
 
-class ReconcileRequest(Scoped):
+class ReconcileRequest(ObjectScope):
     """A "reconcile now" that the leading manager has yet to pick up."""
 
     OPERATOR_LOOKUP = "controller__operator__name"
@@ -120,9 +123,9 @@ class ReconcileRequest(Scoped):
         ]
 
 
-class AuditEntry(Scoped):
+class AuditEntry(ObjectScope):
     OPERATOR_LOOKUP = "operator_name"
-    SYSTEM = "(pilothouse)"  # no user name may hold brackets
+    SYSTEM = "(pilothouse)"  # A user name cannot contain brackets.
 
     class Action(models.TextChoices):
         PAUSE = "pause"
@@ -136,7 +139,7 @@ class AuditEntry(Scoped):
         CREATE_TOKEN = "create-token"
         REVOKE_TOKEN = "revoke-token"
         CREATE_LOGIN_LINK = "create-login-link"
-        CREATE_ACCOUNT = "create-account"  # of a user or a group, as are the next two
+        CREATE_ACCOUNT = "create-account"  # An account is a user or a group.
         CHANGE_ACCOUNT = "change-account"
         DELETE_ACCOUNT = "delete-account"
         GRANT = "grant"
@@ -152,7 +155,7 @@ class AuditEntry(Scoped):
     pause = models.ForeignKey(Pause, models.SET_NULL, null=True, related_name="audit")
     expires_at = models.DateTimeField(null=True)  # of the pause, acknowledgement or token
     detail = models.TextField(default="")  # what changed, or why a reconcile queued nothing
-    queued = models.BigIntegerField(null=True)  # objects, once a manager has taken up a reconcile
+    queued = models.BigIntegerField(null=True)  # how many objects a reconcile request queued
 
     class Meta:
         ordering = ["-at", "-id"]
@@ -164,7 +167,7 @@ class AuditEntry(Scoped):
 
     @staticmethod
     def about(controllers: Sequence[Controller]) -> Q:
-        """With the entries for pauses on all clusters, from whichever cluster those were set."""
+        """Match these controllers' entries, including all-cluster pauses set from any cluster."""
         namesakes = (Q(operator_name=c.operator_name, controller__key=c.key) for c in controllers)
         anywhere = Q(Q(pk__in=[]), *namesakes, _connector=Q.OR) & Q(pause__all_clusters=True)
         return Q(controller__in=controllers) | anywhere

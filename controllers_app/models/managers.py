@@ -1,4 +1,4 @@
-"""Operators, the processes that run them, and what has arrived from each process."""
+"""Operators, the manager processes that run them, and what has been stored from each manager."""
 
 from typing import NamedTuple, Self
 
@@ -28,8 +28,10 @@ class Operator(ScopedModel):
     # When it was forgotten, or another operator took over its data folder. A new start clears it.
     retired_at = models.DateTimeField(null=True)
     kinds = models.JSONField(default=list)  # of KindNames, from all its managers
-    # Set if it runs elsewhere, and this other operator's manager reads its metrics.
-    scraped_by = models.ForeignKey("self", models.SET_NULL, null=True, related_name="scraped")
+    # Set if the operator runs elsewhere, and is known only from its metrics.
+    scrape_target = models.ForeignKey(
+        "ScrapeTarget", models.SET_NULL, null=True, related_name="operators"
+    )
 
     class Meta:
         ordering = ["name", "id"]
@@ -52,6 +54,10 @@ class Operator(ScopedModel):
     def raise_revision(cls, name: str) -> None:
         """Tell the operator's managers to reread their pauses. Call `lock_all` first."""
         cls.objects.filter(name=name).update(revision=F("revision") + 1)
+
+    @property
+    def scraped(self) -> bool:
+        return self.scrape_target_id is not None
 
     @property
     def cluster_name(self) -> str:
@@ -92,11 +98,11 @@ def clusters() -> Clusters:
 
 
 class Manager(ScopedModel):
-    """One run of a manager process. It writes this row itself, with no broker in between."""
+    """One run of a manager process. The manager writes this row itself, without Redis."""
 
     class Exit(models.TextChoices):
         CLEAN = "clean"
-        REPLACED = "replaced"  # it never said so, but another manager has taken its place
+        REPLACED = "replaced"  # it did not exit cleanly, and another manager has taken its place
         FORGOTTEN = "forgotten"  # it went silent, and a person has said that it is gone
 
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="managers")
@@ -111,9 +117,9 @@ class Manager(ScopedModel):
     lease = models.TextField(default="")  # the uid of the Lease that it competes for
     blocked = models.BooleanField(default=False)  # its event loop does not answer
 
-    # It obeys every pause up to this revision of the operator, though the runs in `draining`
-    # (lists of RunningKey, by pause id) began earlier and are still under way.
+    # The manager obeys every pause up to this revision of its operator.
     revision = models.BigIntegerField(default=0)
+    # For each pause's id, the runs (as RunningKey) that began before it and are still under way.
     draining = models.JSONField(default=dict)
 
     broker_error = models.TextField(default="")
@@ -121,7 +127,7 @@ class Manager(ScopedModel):
     pending_since = models.DateTimeField(null=True)
     batches_made = models.BigIntegerField(default=0)
     records_dropped = models.BigIntegerField(default=0)
-    # Lists of a type of record, the controller, webhook path or observed kind, and a count.
+    # A list of [record type, source, count]. A source is a controller, webhook or observed kind.
     dropped_by = models.JSONField(default=list)
     first_dropped_at = models.DateTimeField(null=True)
     last_dropped_at = models.DateTimeField(null=True)
@@ -141,11 +147,11 @@ class Feed(ScopedModel):
     manager = models.OneToOneField(Manager, models.CASCADE, primary_key=True, related_name="feed")
     snapshot = models.JSONField(null=True)
     snapshot_at = models.DateTimeField(null=True)
-    # Since when it has been leading and at work, and so able to find what is wrong.
+    # Since when the manager has been leading and running, and so able to report findings.
     diagnosing_since = models.DateTimeField(null=True)
-    first_led_at = models.DateTimeField(null=True)  # its first snapshot as the leader
+    first_led_at = models.DateTimeField(null=True)  # the time of its first snapshot as the leader
     last_record_at = models.DateTimeField(null=True)  # the time of its newest stored record
-    # Batches are numbered from 1. All up to `stored_through` are in, and those in `stored_beyond`.
+    # Batches are numbered from 1. All up to `stored_through` are stored, as are `stored_beyond`.
     stored_through = models.BigIntegerField(default=0)
     stored_beyond = models.JSONField(default=list)
     records_set_aside = models.BigIntegerField(default=0)
@@ -158,7 +164,7 @@ class Feed(ScopedModel):
 
 
 class SetAsideBatch(ScopedModel):
-    """The records of a batch that can never be stored, kept for whoever wants to know why."""
+    """A batch of records that could not be stored, kept with the error for debugging."""
 
     OPERATOR_LOOKUP = "manager__operator__name"
 
@@ -176,7 +182,7 @@ class SetAsideBatch(ScopedModel):
 
 
 class Inquiry(ScopedModel):
-    """A question for an operator's leader, which writes its reply here. It lasts for seconds."""
+    """A question about an object. The leading manager writes its reply to the same row."""
 
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="+", db_index=False)
     asked_at = models.DateTimeField(default=timezone.now)

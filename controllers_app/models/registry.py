@@ -1,6 +1,6 @@
-"""What operators have registered. Rows outlast restarts, so their ids are stable."""
+"""The controllers and conflicts of operators. Rows outlast restarts, so their ids are stable."""
 
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from django.conf import settings
 from django.db import models
@@ -9,6 +9,8 @@ from django.utils import timezone
 
 from controllers_app.models.managers import Operator
 from core_app.scoping import ScopedManager, ScopedModel
+from core_app.validation import ActionError, Uncontrollable
+from pilothouse.reports.requests import NO_RECONCILE_FOR_KOPF
 
 
 class ControllerQuerySet(models.QuerySet["Controller"]):
@@ -16,11 +18,11 @@ class ControllerQuerySet(models.QuerySet["Controller"]):
         return self.filter(removed_at=None).select_related("operator")
 
     def hosted(self) -> Self:
-        """Those that a manager runs, and so has records of."""
-        return self.filter(operator__scraped_by=None)
+        """Keep the controllers that a Pilothouse manager runs, and leave out scraped ones."""
+        return self.filter(operator__scrape_target=None)
 
     def listed(self) -> Self:
-        """All that are registered, and removed ones while their history or a pause lasts."""
+        """Keep registered controllers, and removed ones that still have history or a pause."""
         recent = Q(
             removed_at__gt=timezone.now() - settings.RETENTION, key=F("name"), forgotten=False
         )
@@ -35,7 +37,7 @@ ControllerManager = ScopedManager.from_queryset(ControllerQuerySet)
 
 class Controller(ScopedModel):
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="controllers")
-    key = models.TextField()  # the name, or "name#2" for a refused claimant of it
+    key = models.TextField()  # the name, or "name#2" for a second controller with that name
     name = models.TextField()
     api_version = models.TextField(default="")
     kind = models.TextField(default="")
@@ -48,7 +50,7 @@ class Controller(ScopedModel):
     period = models.FloatField(null=True)
     removed_at = models.DateTimeField(null=True)
     forgotten = models.BooleanField(default=False)
-    panics = models.BigIntegerField(default=0)  # runs ever stored that raised unexpectedly
+    panics = models.BigIntegerField(default=0)  # counts the stored runs that raised unexpectedly
 
     objects: ClassVar["ControllerManager[Self]"] = ControllerManager()
 
@@ -67,15 +69,38 @@ class Controller(ScopedModel):
 
     @property
     def refused(self) -> bool:
+        """Whether it never runs, because another controller registered its name first."""
         return self.key != self.name
 
     @property
     def scraped(self) -> bool:
-        return self.operator.scraped_by_id is not None
+        return self.operator.scraped
 
     @property
     def runs_kopf(self) -> bool:
         return bool(self.handlers)
+
+    @property
+    def can_pause(self) -> bool:
+        return self.why_unsupported("pause") is None
+
+    @property
+    def can_reconcile(self) -> bool:
+        return self.why_unsupported("reconcile") is None
+
+    def why_unsupported(self, action: Literal["pause", "reconcile"]) -> ActionError | None:
+        """Return the error to raise if this kind of controller does not support the action."""
+        if self.scraped:
+            return Uncontrollable(
+                "controller",
+                f"{self} runs elsewhere, and Pilothouse only reads its metrics, so it can "
+                "neither pause nor run it. To stop it, scale its Deployment to zero.",
+            )
+        if self.refused:
+            return ActionError("controller", f"This {self} lost a name clash, and never runs.")
+        if self.runs_kopf and action == "reconcile":
+            return Uncontrollable("controller", NO_RECONCILE_FOR_KOPF)
+        return None
 
 
 class Conflict(ScopedModel):
@@ -87,7 +112,7 @@ class Conflict(ScopedModel):
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="conflicts")
     code = models.TextField()
     subject = models.TextField()
-    occurrence = models.IntegerField(default=1)  # tells apart those with one code and subject
+    occurrence = models.IntegerField(default=1)  # numbers conflicts with one code and subject
     severity = models.TextField(choices=Severity)
     claimants = models.JSONField(default=list)  # of Claimant
     message = models.TextField()

@@ -77,7 +77,7 @@ def controller_detail(request: HttpRequest, pk: int) -> HttpResponse:
     fleet, period = Fleet(), chosen_period(request)
     status = fleet.controller(controller)
     if controller.scraped:
-        scrape = fleet.scrape_of(controller.operator)[1]
+        scrape = fleet.scrape_of(controller.operator)
         shown = {"fleet": fleet, "controller": controller, "status": status, "scrape": scrape}
         return render(request, "controllers_app/scraped/detail.html", shown)
     nodes = _wiring(status)

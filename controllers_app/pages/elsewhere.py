@@ -21,16 +21,17 @@ def of_observed(fleet: Fleet) -> Iterator[Problem]:
 
 
 def of_scrapes(fleet: Fleet, statuses: Sequence[ControllerStatus]) -> Iterator[Problem]:
-    read = [(scrape["name"], each.manager.operator.cluster_id) for each, scrape in fleet.scrapes]
-    namesakes = Operator.objects.filter(name__in=[name for name, _ in read], scraped_by=None)
-    hosted = set(namesakes.values_list("name", "cluster"))
-    for (name, cluster), (_, scrape) in zip(read, fleet.scrapes, strict=True):
-        if hosted & {(name, cluster), (name, None)} or read.count((name, cluster)) > 1:
+    targets = [scrape.target for scrape in fleet.scrapes]
+    in_use = Operator.objects.filter(scrape_target__in=targets, retired_at=None)
+    listed = set(in_use.values_list("scrape_target", flat=True))
+    for scrape in fleet.scrapes:
+        name = scrape.target.name
+        if scrape.target.pk not in listed:
             detail = "Only one of them can be shown. Give --scrape another NAME."
             yield Problem("warning", f"Two operators are named {name}", detail, "#health", name)
-        elif scrape["state"] == "offline":
+        elif scrape.reading["state"] == "offline":
             title = f"The metrics of {name} cannot be read"
-            yield Problem("warning", title, scrape["detail"], reverse("controllers"), name)
+            yield Problem("warning", title, scrape.reading["detail"], reverse("controllers"), name)
     for status in statuses:
         figures, controller = status.figures, status.controller
         if not figures or status.stale:

@@ -42,9 +42,10 @@ def staleness(fleet: Fleet) -> list[Problem]:
         else:
             continue
         problems.append(problem._replace(operator=operator))
-    for scraper, scrape in fleet.scrapes:
+    for scrape in fleet.scrapes:
+        scraper = scrape.scraper
         if scraper.state in _LAGGING and not fleet.managers_of(scraper.manager.operator_id):
-            lag = Problem(*_LAGGING[scraper.state], scraper.detail, operator=scrape["name"])
+            lag = Problem(*_LAGGING[scraper.state], scraper.detail, operator=scrape.target.name)
             problems.append(lag)  # of a scraper that is hidden from this user
     return problems
 
@@ -84,7 +85,7 @@ def of_clusters(cluster: str) -> Iterator[Problem]:
     if not (known.names or known.namesakes):
         return
     hosted = (
-        Operator.objects.filter(retired_at=None, scraped_by=None)
+        Operator.objects.filter(retired_at=None, scrape_target=None)
         .select_related("cluster")
         .defer("kinds")
     )

@@ -90,7 +90,7 @@ def _add_controllers(samples: _Samples, fleet: Fleet) -> None:
 
 def _add_webhooks(samples: _Samples, fleet: Fleet) -> None:
     totals = ADMISSION_ROLLUPS.totals()
-    hosted = Webhook.objects.listed().filter(operator__scraped_by=None)
+    hosted = Webhook.objects.listed().filter(operator__scrape_target=None)
     for webhook in filter_by_cluster(hosted, fleet.cluster):
         labels = _whose(webhook.operator) | {"webhook": webhook.path}
         stats = totals[webhook.pk]

@@ -1,89 +1,86 @@
-"""Give each operator that a manager scrapes its rows, so that it is listed like any other."""
+"""Stores what a manager has scraped, and lists the controllers and webhooks that it names."""
 
-import hashlib
-from typing import cast
-
-import orjson
+from django.db.models import Q
 from django.utils import timezone
 
+from controllers_app.fleet.health import is_alive
 from controllers_app.fleet.registration import retire
-from controllers_app.ingest.registry import sync_controllers
-from controllers_app.models import Operator
+from controllers_app.models import Manager, Operator, ScrapeTarget
 from pilothouse.reports.scrapes import ScrapeStatus
-from pilothouse.reports.snapshot import ControllerInfo, Snapshot, WebhookInfo
-from webhooks_app.ingest import sync_webhooks
+from pilothouse.reports.snapshot import Snapshot
+
+_MAX_WORKERS = 2**31 - 1  # the most that the column holds
 
 
-def sync_scraped(scraper: Operator, snapshot: Snapshot) -> None:
-    """Their figures stay in the snapshot. Call it in a transaction."""
-    if not snapshot["leader"]:
-        return
-    scrapes = {each["name"]: each for each in snapshot["scrapes"]}
-    for dropped in scraper.scraped.filter(retired_at=None).exclude(name__in=scrapes):
-        retire(dropped)
-    for name, scrape in scrapes.items():
-        named = Operator.objects.filter(name=name)
-        here = named.filter(cluster=scraper.cluster).first() or named.filter(cluster=None).first()
-        operator = (
-            here
-            or Operator.objects.get_or_create(
-                {"scraped_by": scraper, "revision": _revision_of(name)},
-                name=name,
-                cluster=scraper.cluster,
-            )[0]
+def sync_scrape_targets(manager: Manager, snapshot: Snapshot) -> None:
+    """Store the readings in a manager's snapshot. Call it in a transaction."""
+    targets = ScrapeTarget.objects.filter(scraper=manager.operator_id)
+    readings = {each["name"]: each for each in snapshot["scrapes"]}
+    for unread in targets.exclude(name__in=readings):
+        if unread.manager_id and (snapshot["leader"] or unread.manager_id == manager.pk):
+            targets.filter(pk=unread.pk).update(manager=None)
+        if snapshot["leader"]:  # Only a leader scrapes, so this --scrape has been removed.
+            for operator in unread.operators.filter(retired_at=None):
+                retire(operator)
+    for name, reading in readings.items():
+        target, _ = ScrapeTarget.objects.update_or_create(
+            {"manager": manager, "reading": reading}, scraper=manager.operator, name=name
         )
-        if operator.scraped_by_id or operator.retired_at:
-            _sync(operator, scraper, scrape)
+        if listed := _operator_for(target, manager.operator.cluster_id):
+            _list_controllers(listed, reading)
+            _list_webhooks(listed, reading)
 
 
-def _revision_of(name: str) -> int:
-    """A manager may take the row over, and all rows of one name have one revision."""
-    return max((row.revision for row in Operator.lock_all(name)), default=0)
-
-
-def _sync(operator: Operator, scraper: Operator, scrape: ScrapeStatus) -> None:
-    is_known = operator.scraped_by_id == scraper.pk and operator.registry_digest
-    if scrape["state"] != "running" and is_known:
-        return  # its controllers stay, and are shown as offline
-    # Until its page has been read, one row under its own name carries the reason.
-    names = [each["name"] for each in scrape["controllers"]] or [scrape["name"]] * (
-        scrape["state"] != "running"
+def _operator_for(target: ScrapeTarget, cluster_id: int | None) -> Operator | None:
+    """Return the row that lists the target, or None if another operator has its name."""
+    if current := target.operators.filter(cluster=cluster_id, retired_at=None).first():
+        return current
+    revision = max((row.revision for row in Operator.lock_all(target.name)), default=0)
+    named = Operator.objects.filter(name=target.name)
+    row = (
+        named.filter(cluster=cluster_id).first()
+        or named.filter(Q(cluster=None) | Q(scrape_target=target)).first()
+        or Operator.objects.get_or_create(
+            {"scrape_target": target, "revision": revision}, name=target.name, cluster_id=cluster_id
+        )[0]
     )
-    workers = {each["name"]: each["workers"] or 0 for each in scrape["controllers"]}
-    paths = [each["name"] for each in scrape["webhooks"]]
-    digest = hashlib.sha256(orjson.dumps([names, workers, paths])).hexdigest()
-    if is_known and digest == operator.registry_digest:
+    if row.scrape_target != target and _is_in_use(row):
+        return None
+    for on_former_cluster in target.operators.filter(retired_at=None).exclude(pk=row.pk):
+        retire(on_former_cluster)
+    row.scrape_target, row.cluster_id, row.retired_at = target, cluster_id, None
+    row.save(update_fields=["scrape_target", "cluster", "retired_at"])
+    return row
+
+
+def _is_in_use(operator: Operator) -> bool:
+    if operator.retired_at or operator.scrape_target is None:
+        return not operator.retired_at
+    reader = operator.scrape_target.manager
+    return reader is not None and is_alive(reader, timezone.now())
+
+
+def _list_controllers(operator: Operator, reading: ScrapeStatus) -> None:
+    listed = operator.controllers.filter(removed_at=None)
+    known = dict(listed.values_list("key", "workers"))
+    workers = {c["name"]: min(c["workers"] or 0, _MAX_WORKERS) for c in reading["controllers"]}
+    if reading["state"] != "running":
+        # The known controllers are shown as offline. With none, one row shows the reason.
+        workers = known or {operator.name: 0}
+    if workers == known:
         return
-    Operator.objects.filter(pk=operator.pk).update(
-        cluster=scraper.cluster,
-        scraped_by=scraper,
-        retired_at=None,
-        registry_digest=digest,
-        registry_at=timezone.now(),
-    )
-    sync_controllers(operator, [_controller(name, workers.get(name, 0)) for name in names])
-    # Metrics do not tell whether a path mutates or validates.
-    sync_webhooks(
-        operator, [cast(WebhookInfo, {"path": each, "type": "", "handlers": []}) for each in paths]
-    )
+    for name, count in workers.items():
+        fields = {"name": name, "workers": count, "removed_at": None, "forgotten": False}
+        operator.controllers.update_or_create(key=name, defaults=fields)
+    # A scraped controller has no history, so there is no reason to list one that has gone.
+    listed.exclude(key__in=workers).update(removed_at=timezone.now(), forgotten=True)
 
 
-def _controller(name: str, workers: int) -> ControllerInfo:
-    return {
-        "key": name,
-        "name": name,
-        "api_version": "",
-        "kind": "",
-        "source": "",
-        "handler": "",
-        "watches": [],
-        "workers": min(workers, 2**31 - 1),
-        "timeout": None,
-        "period": None,
-        "state": "offline",
-        "detail": "",
-        "when": "",
-        "mappers": [],
-        "where": "",
-        "handlers": [],
-    }
+def _list_webhooks(operator: Operator, reading: ScrapeStatus) -> None:
+    listed = operator.webhooks.filter(removed_at=None)
+    paths = {each["name"] for each in reading["webhooks"]}
+    if reading["state"] != "running" or paths == set(listed.values_list("path", flat=True)):
+        return
+    for path in sorted(paths):
+        operator.webhooks.update_or_create(path=path, defaults={"removed_at": None})
+    listed.exclude(path__in=paths).update(removed_at=timezone.now())

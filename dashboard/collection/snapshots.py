@@ -20,7 +20,7 @@ from controllers_app.ingest.registry import (
 )
 from controllers_app.models import Feed, Manager, Operator
 from core_app.times import from_epoch
-from dashboard.collection.scrapes import sync_scraped
+from dashboard.collection.scrapes import sync_scrape_targets
 from pilothouse.reports.snapshot import Snapshot
 from webhooks_app.ingest import sync_webhooks
 
@@ -49,7 +49,7 @@ def save_snapshot(snapshot: Snapshot) -> None:
         _save_registry(manager, snapshot, taken_at)
         sync_kinds(manager.operator, snapshot["kinds"])
         record_deploy(manager.operator, snapshot)
-        sync_scraped(manager.operator, snapshot)
+        sync_scrape_targets(manager, snapshot)
         sync_findings(manager, snapshot)
 
 

@@ -83,3 +83,31 @@ def test_changes_are_pruned_by_age_and_by_number(shop):
     shop.store(make.change(name="old", at=1e9), *(make.change(name=name) for name in "abc"))
     list(prune())
     assert [each.name for each in Change.objects.all()] == ["c", "b"]
+
+
+def test_a_second_scraper_takes_over_a_name_only_once_the_first_has_stopped(viewer, shop):
+    shop.report(scrapes=[make.scrape()])
+    other = make.Reporter("billing", scrapes=[make.scrape(controllers=[make.figures("other")])])
+    assert (theirs(viewer), problems(viewer)) == (
+        [("site", "running", True)],
+        ["Two operators are named theirs"],
+    )
+    shop.stop()
+    other.report()
+    assert (theirs(viewer), problems(viewer)) == ([("other", "running", True)], [])
+    assert viewer.read("operators/theirs/")["scraped_by"] == "billing"
+
+
+def test_no_figure_is_shown_once_its_scraper_has_lost_the_lease(viewer, shop):
+    shop.report(scrapes=[make.scrape()])
+    shop.report(leader=False, scrapes=[])
+    assert theirs(viewer) == [("site", "offline", None)]
+
+
+def test_a_scraped_operator_follows_its_scraper_to_its_cluster(viewer, shop):
+    shop.report(scrapes=[make.scrape()])
+    before = viewer.read("operators/theirs/")
+    shop.register(make.cluster("east"))
+    shop.report()
+    after = viewer.read("operators/theirs/")
+    assert (after["id"], before["cluster"], after["cluster"]) == (before["id"], "", "east")

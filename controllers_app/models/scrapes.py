@@ -1,0 +1,29 @@
+"""The metrics pages of operators that run elsewhere."""
+
+from django.db import models
+
+from controllers_app.models.managers import Manager, Operator
+from core_app.scoping import ScopedModel
+
+
+class ScrapeTarget(ScopedModel):
+    """One `--scrape NAME=URL` of an operator, with the latest reading of that page.
+
+    The `Operator` row that lists what the page names points here. A target has no such row while
+    another operator on its cluster has its name.
+    """
+
+    OPERATOR_LOOKUP = "name"  # A grant on the scraped operator is enough to see its target.
+
+    scraper = models.ForeignKey(Operator, models.CASCADE, related_name="+", db_index=False)
+    name = models.TextField()
+    # The scraper's leading manager, or None if no manager has reported reading the page.
+    manager = models.ForeignKey(Manager, models.SET_NULL, null=True, related_name="+")
+    reading = models.JSONField(null=True)  # a ScrapeStatus
+
+    class Meta:
+        default_permissions = ()
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(fields=["scraper", "name"], name="scrape_target_key")
+        ]
