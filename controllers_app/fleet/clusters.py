@@ -5,27 +5,30 @@ from dataclasses import replace
 from itertools import chain, count
 
 from django.db import connection
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from controllers_app.fleet.health import is_alive
-from controllers_app.models import Cluster, Operator, Pause
+from controllers_app.models import Cluster, Manager, Operator, Pause
 from pilothouse.reports.clusters import IN_CLUSTER, ClusterIdentity
 
 _MAX_REPORTED = 50  # addresses of one cluster, and as many names
 _ADVISORY_LOCK = 0x706C616365
 
 
-def assign_operator(name: str, reported: ClusterIdentity | None, folders: list[str]) -> Operator:
+def assign_operator(
+    name: str, reported: ClusterIdentity | None, identity: str, earlier: QuerySet[Manager]
+) -> Operator:
     """Return the operator's row on the reported cluster. Call it in a transaction.
 
-    `folders` has the ids by which the manager's data folder is known.
+    `identity` is the manager's, and `earlier` has the managers that used its data folder before.
     """
     if connection.vendor == "postgresql":  # There may be no row to lock yet.
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
     rows = Operator.lock_all(name)
     if reported and reported.has_answered:
-        row = _row_on_cluster(name, rows, reported, folders)
+        row = _row_on_cluster(name, rows, reported, identity, earlier)
     else:
         row = _row_while_waiting(name, rows, reported or ClusterIdentity(""))
     row.revision = max((each.revision for each in rows), default=0)
@@ -78,7 +81,11 @@ def _row_while_waiting(name: str, rows: list[Operator], reported: ClusterIdentit
 
 
 def _row_on_cluster(
-    name: str, rows: list[Operator], reported: ClusterIdentity, folders: list[str]
+    name: str,
+    rows: list[Operator],
+    reported: ClusterIdentity,
+    identity: str,
+    earlier: QuerySet[Manager],
 ) -> Operator:
     by_cluster = {row.cluster: row for row in rows}
     known_without_uid = _by_name_or_address(name, reported)
@@ -88,10 +95,9 @@ def _row_on_cluster(
     cluster.save()
 
     row = by_cluster.get(cluster) or (known_without_uid and by_cluster.get(known_without_uid))
-    row = row or _take_over_unidentified(rows, reported)
-    if row is None:
-        row = Operator(name=name)
-        for old in _replaced_clusters(rows, cluster, reported, folders):
+    if row is None:  # This is the operator's first appearance on the cluster.
+        row = _take_over_unidentified(rows, reported) or Operator(name=name)
+        for old in _replaced_clusters(rows, cluster, reported, identity, earlier):
             cluster.predecessors = sorted({*cluster.predecessors, *old.predecessors, old.pk})
         cluster.save(update_fields=["predecessors"])
     row.cluster = cluster
@@ -111,7 +117,11 @@ def _take_over_unidentified(rows: list[Operator], reported: ClusterIdentity) -> 
 
 
 def _replaced_clusters(
-    rows: list[Operator], new: Cluster, reported: ClusterIdentity, folders: list[str]
+    rows: list[Operator],
+    new: Cluster,
+    reported: ClusterIdentity,
+    identity: str,
+    earlier: QuerySet[Manager],
 ) -> Iterable[Cluster]:
     """Yield the operator's clusters that `new` may replace, now that the operator appears on it.
 
@@ -123,11 +133,10 @@ def _replaced_clusters(
         old = row.cluster
         if old is None or (old.uid and new.uid and not old.shares_name_with(new)):
             continue
-        is_running = any(is_alive(each, now) for each in row.managers.filter(exit=""))
+        others = row.managers.filter(exit="").exclude(identity=identity)
+        is_running = any(is_alive(each, now) for each in others)
         has_its_name = reported.is_named and reported.name in old.reported_names
-        if row.managers.filter(data_folder__in=folders).exists() or (
-            has_its_name and not is_running
-        ):
+        if earlier.filter(operator=row).exists() or (has_its_name and not is_running):
             yield old
 
 

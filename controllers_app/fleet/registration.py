@@ -30,7 +30,8 @@ def register(
     """
     # Rows of format 1 lack the folder's random id, which follows the "#".
     folders = [each for each in (data_folder, data_folder.rpartition("#")[0]) if each]
-    operator = assign_operator(operator_name, cluster, folders)
+    earlier = Manager.objects.filter(data_folder__in=folders).exclude(identity=identity)
+    operator = assign_operator(operator_name, cluster, identity, earlier)
     now = timezone.now()
     manager, _ = Manager.objects.get_or_create(
         identity=identity,
@@ -46,10 +47,8 @@ def register(
     Feed.objects.get_or_create(manager=manager)
     if manager.operator_id != operator.pk:
         _move(manager, operator)
-    if folders:
-        predecessors = Manager.objects.filter(data_folder__in=folders)
-        predecessors.filter(exit="").exclude(pk=manager.pk).update(exit=Manager.Exit.REPLACED)
-        _retire_if_stopped(Operator.objects.filter(pk__in=predecessors.values("operator")))
+    earlier.filter(exit="").update(exit=Manager.Exit.REPLACED)
+    _retire_if_stopped(Operator.objects.filter(pk__in=earlier.values("operator")))
     return manager
 
 

@@ -123,6 +123,34 @@ def test_a_pause_holds_on_a_new_cluster_that_may_be_the_old_one(before, after, f
     assert (Cluster.objects.count(), is_held(second)) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "folder"),
+    [
+        (cluster(uid=""), cluster("other", uid=""), "here"),
+        (cluster(), cluster(uid="new", server="https://east:7000", is_named=True), ""),
+    ],
+    ids=["listed with no cluster", "listed under the old cluster"],
+)
+def test_a_pause_carries_over_though_the_manager_first_waited_for_its_cluster(
+    before, after, folder
+):
+    first = Reporter(on=before, home=folder)
+    pause(first)
+    first.stop()
+    second = Reporter(on=replace(after, has_answered=False, uid=""), home=folder)
+    second.register(after)
+    second.report()
+    assert (Cluster.objects.count(), is_held(second)) == (2, True)
+
+
+def test_waiting_under_a_namesake_cluster_does_not_link_the_two():
+    pause(Reporter(on=cluster("default")))
+    second = Reporter(on=ClusterIdentity("https://other", "default"), home="here")
+    second.register(cluster("default", uid="3fa29c00", server="https://other"))
+    second.report()
+    assert not is_held(second)
+
+
 def test_a_pause_holds_through_a_second_rebuild_and_a_rename():
     pause(Reporter(on=cluster(), home="here"))
     for uid in ("second", "third"):
