@@ -1,4 +1,4 @@
-"""What managers have reported, and what people have asked of them."""
+"""The tables for what managers have reported, and for what users have asked them to do."""
 
 from controllers_app.models.actions import AuditEntry, Pause, ReconcileRequest
 from controllers_app.models.changes import Change, ObservedKind

@@ -1,4 +1,4 @@
-"""Each time that an operator began to run as a new revision."""
+"""Deploys: one row for each time that an operator started with a new revision."""
 
 from django.db import models
 
@@ -11,10 +11,10 @@ class Deploy(ScopedModel):
     revision = models.TextField()
     previous_revision = models.TextField(null=True)  # noqa: DJ001 - none for the first
     at = models.DateTimeField()  # when a manager of this revision began to lead
-    # For each of controllers, webhooks and gates: every one's settings, by its name.
+    # Maps "controllers", "webhooks" and "gates" to the settings of each one, by name.
     registry = models.JSONField()
-    changes = models.JSONField()  # of Changes, for the same three
-    figures = models.JSONField(null=True)  # before and after, once they can no longer change
+    changes = models.JSONField()  # what differs from the previous deploy's registry
+    figures = models.JSONField(null=True)  # the stats before and after it, once they are final
 
     class Meta:
         default_permissions = ()

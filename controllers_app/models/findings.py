@@ -1,4 +1,4 @@
-"""Findings, open and resolved: one row for each period in which a cause lasted."""
+"""Findings, open and resolved: one row for each period during which a problem lasted."""
 
 import json
 import re
@@ -17,12 +17,12 @@ from pilothouse.reports.findings import MAX_OBJECTS, FindingCode
 from pilothouse.reports.snapshot import ObjectKey
 
 CODES: tuple[FindingCode, ...] = get_args(FindingCode)
-_WITH_STACKS = ("slow-reconcile", "mapper-failing", "detector-failing", "conversion-failing")
+_CODES_WITH_STACKS = ("slow-reconcile", "mapper-failing", "detector-failing", "conversion-failing")
 STALE_AFTER = timedelta(seconds=20)
 
 
 def about_objects(namespaces: Sequence[str] = (), names: Sequence[str] = ()) -> Q:
-    """Findings about an object that is in one of the namespaces and has one of the names."""
+    """Match findings about an object that has one of the namespaces and one of the names."""
     namespace = f'"{_any_of(namespaces)}' if namespaces else ""
     name = f'{_any_of(names)}"' if names else ""
     return Q(keys__regex=f"{namespace}/{name}")
@@ -34,7 +34,7 @@ def acknowledged_now() -> Q:
 
 
 def _any_of(values: Sequence[str]) -> str:
-    # SQLite's JSON has escapes for all but ASCII, and PostgreSQL's does not.
+    # SQLite stores JSON with non-ASCII characters escaped, and PostgreSQL stores them as they are.
     spellings = {json.dumps(v, ensure_ascii=plain)[1:-1] for v in values for plain in (True, False)}
     return f"(?:{'|'.join(map(re.escape, sorted(spellings)))})"
 
@@ -50,14 +50,14 @@ class FindingQuerySet(models.QuerySet["Finding"]):
         return self.filter(acknowledged_now())
 
     def pressing(self) -> Self:
-        """Open, and not acknowledged."""
+        """Keep the findings that are open and not acknowledged."""
         return self.open().exclude(acknowledged_now())
 
     def with_owners(self) -> Self:
         return self.select_related("operator").prefetch_related("controllers")
 
     def worst_first(self) -> Self:
-        """Open findings first, errors before warnings, without loading their lists of objects."""
+        """Order open findings first, then errors before warnings. Defer the lists of objects."""
         resolved_last = F("resolved_at").desc(nulls_first=True)
         return (
             self.with_owners()
@@ -75,19 +75,19 @@ class Finding(ScopedModel):
         WARNING = "warning"
 
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="findings", db_index=False)
-    key = models.TextField()  # the same for the same cause
+    key = models.TextField()  # identifies the cause across snapshots
     code = models.TextField()
     severity = models.TextField(choices=Severity)
     controllers = models.ManyToManyField(Controller, related_name="findings")
     webhook = models.TextField(default="")  # a path
     api_version = models.TextField(default="")
     kind = models.TextField(default="")
-    count = models.BigIntegerField(default=0)  # of objects, those not in `keys` included
+    count = models.BigIntegerField(default=0)  # all its objects, even those left out of `keys`
 
     first_seen = models.DateTimeField()
     last_seen = models.DateTimeField()
     resolved_at = models.DateTimeField(null=True)
-    # Closed because what it concerns is no longer registered, and not because it was seen to end.
+    # True if it was closed because its controller or operator has gone, and was not seen to end.
     abandoned = models.BooleanField(default=False)
     reopened = models.IntegerField(default=0)
     # The identity of the leader that last reported it; empty if only a standby has.
@@ -99,7 +99,7 @@ class Finding(ScopedModel):
     message = models.TextField()
     fix = models.TextField()
     snippet = models.TextField(default="")
-    # "namespace/name" of each object. One column, so that 1,000 objects are still one write.
+    # The "namespace/name" of each object. They share a column so that 1,000 objects are one write.
     keys = models.JSONField(default=list)
     # The objects that have left it while it was open, and the highest that `count` has been.
     former_keys = models.JSONField(default=list)
@@ -110,7 +110,7 @@ class Finding(ScopedModel):
     acknowledged_until = models.DateTimeField(null=True)
     acknowledged_by = models.TextField(default="")
     acknowledged_reason = models.TextField(default="")
-    acknowledged_count = models.BigIntegerField(default=0)  # `count`, as it was then
+    acknowledged_count = models.BigIntegerField(default=0)  # `count` when it was acknowledged
 
     objects: ClassVar["FindingManager[Self]"] = FindingManager()
 
@@ -149,13 +149,13 @@ class Finding(ScopedModel):
         )
 
     def note_leavers(self, staying: Sequence[str]) -> None:
-        """Call it before `keys` is replaced."""
+        """Add the objects that are leaving to `former_keys`. Call it before replacing `keys`."""
         kept = set(staying)
         ever = dict.fromkeys([*self.former_keys, *self.keys])
         self.former_keys = [key for key in ever if key not in kept][:MAX_OBJECTS]
 
     def close(self, at: datetime, *, abandoned: bool = False) -> None:
-        """From now on it names every object that it ever did."""
+        """Resolve and save the finding. It then lists every object that it has ever concerned."""
         keys = list(dict.fromkeys([*self.keys, *self.former_keys]))
         self.keys, self.former_keys = keys[:MAX_OBJECTS], []
         self.count = max(len(keys), self.peak, self.count)
@@ -163,7 +163,7 @@ class Finding(ScopedModel):
         self.save()
 
     def is_stale(self, now: datetime | None = None) -> bool:
-        """Open, though no manager has confirmed it lately."""
+        """Return whether it is open although no manager has confirmed it lately."""
         return not self.resolved and (now or timezone.now()) - self.last_seen > STALE_AFTER
 
     @property
@@ -180,4 +180,4 @@ class Finding(ScopedModel):
     @property
     def snippet_is_stack(self) -> bool:
         """Whether the snippet is a stack, which viewers may not see."""
-        return self.code in _WITH_STACKS and bool(self.snippet)
+        return self.code in _CODES_WITH_STACKS and bool(self.snippet)

@@ -1,4 +1,4 @@
-"""The objects that history knows of, kept up as records are stored, so that no list reads those."""
+"""The objects in history. They are updated as runs are stored, so that no list scans the runs."""
 
 from typing import ClassVar, Self
 
@@ -24,7 +24,7 @@ class NamedObject(ScopedModel):
 
 class ReconciledObjectQuerySet(models.QuerySet["ReconciledObject"]):
     def with_last_run(self) -> Self:
-        """Adds `last_run_id`, which is None if that record has been pruned."""
+        """Annotate `last_run_id`, which is None if that record has been pruned."""
         same = {column: OuterRef(column) for column in ("controller", "namespace", "name")}
         runs = Reconcile.objects.filter(started_at=OuterRef("last_run_at"), **same)
         rows = self.select_related("controller__operator")
@@ -38,7 +38,7 @@ class ReconciledObject(NamedObject):
     """An object that a controller has run for, as of its latest run."""
 
     class Rank(models.IntegerChoices):
-        """The order in which they are listed."""
+        """An object's state, in the order in which objects are listed."""
 
         FAILING = 0
         WELL = 1
@@ -73,17 +73,17 @@ class ReconciledObject(NamedObject):
 
     @property
     def gone(self) -> str | None:
-        """`deleted`, `deselected` or `absent`, unless its last run found it."""
+        """`deleted`, `deselected` or `absent`, or None if its last run found the object."""
         return self.Rank(self.rank).name.lower() if self.rank > self.Rank.WELL else None
 
 
 class RelatedObject(NamedObject):
-    """An object that the runs for another one, its owner here, have written or been caused by."""
+    """An object that the runs of another object, called its owner, wrote or were triggered by."""
 
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="+", db_index=False)
     owner_namespace = models.TextField()
     owner_name = models.TextField()
-    # Each is the start of the latest such run.
+    # When the latest run began that involved the object, that wrote it, and that saw its deletion.
     seen_at = models.DateTimeField()
     written_at = models.DateTimeField(null=True)
     deleted_at = models.DateTimeField(null=True)
@@ -107,7 +107,7 @@ class RelatedObject(NamedObject):
 
     @property
     def is_deleted(self) -> bool:
-        """A run that is told of a deletion may make the object again."""
+        """Whether the object was deleted, and the same run did not create it again."""
         return bool(
             self.deleted_at and self.deleted_at >= self.seen_at and self.written_at != self.seen_at
         )
