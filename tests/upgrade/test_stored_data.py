@@ -156,6 +156,7 @@ def assert_every_row_survives(before, after):
         row["cluster"], row["cluster_uid"] = cluster.get("name"), cluster.get("uid")
         row["cluster_addresses"] = cluster.get("reported_addresses")
         row["cluster_names"] = cluster.get("reported_names")
+        row["scraped_by_id"] = row["scrape_target_id"]  # No release's data has a scraped operator.
     for row in after["controllers_app_manager"]:
         row["home"] = row["data_folder"]
     assert all(before[f"controllers_app_{name}"] for name in ("reconcile", "pause", "finding"))
