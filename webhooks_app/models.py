@@ -1,4 +1,4 @@
-"""Webhook paths, a row per admission, and their roll-ups."""
+"""Webhook paths, a row for each admission request, and the roll-ups of those rows."""
 
 from typing import ClassVar, Self
 
@@ -73,7 +73,7 @@ class Admission(Record):
     )
 
     class Outcome(models.TextChoices):
-        ALLOWED = "allowed"  # as it came
+        ALLOWED = "allowed"  # allowed, with no changes
         PATCHED = "patched"  # allowed, with changes
         DENIED = "denied"
         ERROR = "error"  # refused because a handler failed
@@ -91,11 +91,11 @@ class Admission(Record):
     paths_omitted = models.BigIntegerField()
     paths = models.JSONField()
     warnings = models.JSONField()
-    subresource = models.TextField(null=True)  # noqa: DJ001 - adding it rewrites no row
-    # Set only for a path that the API server calls in several parts, each with a row.
+    subresource = models.TextField(null=True)  # noqa: DJ001 - None if there is no subresource
+    # Set only if the path is registered as several webhook entries. Each entry's call has a row.
     part = models.IntegerField(null=True)
     parts = models.IntegerField(null=True)
-    trace_id = models.TextField(null=True)  # noqa: DJ001 - as above
+    trace_id = models.TextField(null=True)  # noqa: DJ001 - None if it was not traced
 
     class Meta:
         ordering = NEWEST_FIRST

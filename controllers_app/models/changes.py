@@ -1,4 +1,4 @@
-"""The kinds that operators' managers observe, and a row for each change to their objects."""
+"""The kinds that managers observe, and a row for each change to an object of those kinds."""
 
 from django.db import models
 
@@ -23,7 +23,7 @@ class ObservedKind(ScopedModel):
 
 
 class Change(Record):
-    """It has the columns of any record, so that it is searched, folded and pruned as they are."""
+    """A change to an observed object. It is searched and pruned like any other record."""
 
     OPERATOR_LOOKUP = "observed__operator__name"
     OWNER = "observed"

@@ -1,4 +1,4 @@
-"""A row per reconcile, and the roll-ups that charts and counts read instead of the rows."""
+"""A row for each reconcile, and the roll-ups that charts and counts read instead of the rows."""
 
 from django.db import models
 
@@ -43,7 +43,7 @@ class Reconcile(Record):
     tasks = models.JSONField()  # of Task; empty unless a playbook or a kopf handler ran
     logs = models.JSONField()  # of LogLine
     traceback = models.TextField()
-    trace_id = models.TextField(null=True)  # noqa: DJ001 - adding it rewrites no row
+    trace_id = models.TextField(null=True)  # noqa: DJ001 - None if the run was not traced
     search_logs = search_column()
     search_long_logs = search_column()
 
@@ -64,7 +64,7 @@ class Reconcile(Record):
 
     @property
     def called_kopf_handlers(self) -> bool:
-        """If so, it may have made writes that no record shows."""
+        """Whether kopf handlers ran. They may have made writes that the record does not show."""
         return any("source" in task for task in self.tasks)
 
 
