@@ -17,7 +17,7 @@ from controllers_app.models import Change, Controller, Reconcile, ReconciledObje
 from controllers_app.models.managers import clusters
 from core_app.cluster_filter import filter_by_cluster
 from pilothouse.kube.kind import Key
-from pilothouse.reports.explanations import OUT_OF_REACH, Answer, Observation, Reply, answer
+from pilothouse.reports.explanations import UNRECONCILED_STATES, Answer, Observation, Reply, answer
 from pilothouse.reports.text import UNKNOWN_WRITER, object_key
 from pilothouse.reports.wording import listed
 
@@ -42,7 +42,7 @@ class Explanation:
     @property
     def covers_object(self) -> bool:
         """Whether the object is within the controller's namespaces, selector and ownership."""
-        return self.answer["state"] not in OUT_OF_REACH
+        return self.answer["state"] not in UNRECONCILED_STATES
 
     @property
     def is_reconciled(self) -> bool:

@@ -18,7 +18,7 @@ from pilothouse.kube import managed_fields
 from pilothouse.kube.diff import format_path
 from pilothouse.kube.kind import Key, deleted_at, group_kind
 from pilothouse.kube.ownership import controller_reference, referenced_kind
-from pilothouse.reports.explanations import OUT_OF_REACH, Answer, answer
+from pilothouse.reports.explanations import UNRECONCILED_STATES, Answer, answer
 from pilothouse.reports.text import clip, summary
 from pilothouse.reports.wording import listed, named
 
@@ -47,7 +47,7 @@ class Relations:
             if group_kind(informer.kind) == wanted:
                 found.append(self._unwatched(informer) or self._watched(watch, informer))
         return Explanation(
-            min(found, key=lambda each: each["state"] in OUT_OF_REACH, default=None),
+            min(found, key=lambda each: each["state"] in UNRECONCILED_STATES, default=None),
             is_own=is_own_kind and sources.own(self.lookup.key) is not None,
         )
 

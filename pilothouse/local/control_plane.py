@@ -52,6 +52,7 @@ class ControlPlane(Service):
         # The API server's own self-signed certificate would expire within a year.
         serving = read_or_create(folder / "serving.pem", _new_certificate_and_key)
         self._certificate = "".join(serving.partition(f"{ssl.PEM_FOOTER}\n")[:2])
+        self._tls = ssl.create_default_context(cadata=self._certificate)
         read_or_create(folder / "service-accounts.pem", _new_certificate_and_key)
         self._authority = read_or_create(
             folder / "clients.pem", lambda: new_authority("pilothouse-clients").as_text()
@@ -155,8 +156,7 @@ class ControlPlane(Service):
         return Supervised(name, argv, log=log, cwd=self.folder, env={}, prepare=prepare)
 
     def _is_ready(self) -> bool:
-        tls = ssl.create_default_context(cadata=self._certificate)
-        connection = http.client.HTTPSConnection(HOST, self._port, context=tls, timeout=5)
+        connection = http.client.HTTPSConnection(HOST, self._port, context=self._tls, timeout=5)
         with suppress(OSError, http.client.HTTPException), closing(connection):
             # The `default` namespace can lag behind readiness.
             for path in ("/readyz", "/api/v1/namespaces/default"):

@@ -27,7 +27,7 @@ ObjectState: TypeAlias = Literal[
 ]
 
 # The states in which no change to the object can lead to a run.
-OUT_OF_REACH = ("not-found", "not-owned", "not-selected", "namespace-not-watched")
+UNRECONCILED_STATES = ("not-found", "not-owned", "not-selected", "namespace-not-watched")
 
 
 class Question(TypedDict):

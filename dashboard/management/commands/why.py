@@ -7,7 +7,7 @@ from django.core.management import CommandError
 
 from dashboard.management import terminal
 from dashboard.management.tables import paragraph, printable
-from pilothouse.reports.explanations import OUT_OF_REACH
+from pilothouse.reports.explanations import UNRECONCILED_STATES
 from pilothouse.reports.text import object_key
 
 
@@ -42,11 +42,11 @@ class Command(terminal.ApiCommand):
             )
         with_cluster = terminal.spans_clusters(answers)
         several = with_cluster or len({each["operator"] for each in answers}) > 1
-        is_reached = answers[0]["state"] not in OUT_OF_REACH
+        is_reached = answers[0]["state"] not in UNRECONCILED_STATES
         alike: dict[tuple[str, ...], list[str]] = {}
         for each in answers:
             state = each["state"] + ("" if each["live"] else " (from history)")
-            is_brief = is_reached and each["state"] in OUT_OF_REACH
+            is_brief = is_reached and each["state"] in UNRECONCILED_STATES
             said = (
                 ("", "") if is_brief else (each["message"], each["fix"] and f"Fix: {each['fix']}")
             )
