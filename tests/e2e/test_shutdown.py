@@ -53,7 +53,7 @@ def test_nothing_is_left_running(tmp_path, hangups, number, status):
 
 
 def test_ctrl_c_during_start_up_leaves_nothing(home):
-    with Server(home, "run", "widget.py", "--local-cluster") as server:
+    with Server(home, "run", "widget.py", "--local-cluster", migrates=True) as server:
         eventually(lambda: server.child("kube-apiserver"), timeout=90)
         assert server.stop(signal.SIGINT) == 0
         eventually(lambda: server.processes() == [])

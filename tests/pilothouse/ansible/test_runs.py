@@ -349,7 +349,7 @@ def test_an_objects_artifacts_are_removed_with_it(cluster, start):
 
     cluster.client.delete(probe)
     eventually(lambda: cluster.reconciles[-1]["outcome"] == "gone")
-    assert not artifacts.exists()
+    eventually(lambda: not artifacts.exists())  # A run that was under way also ends as `gone`.
 
 
 def test_a_kind_with_no_status_is_told_of_manage_status(cluster, start):
