@@ -1,4 +1,4 @@
-"""Whether anything is wrong, in one sentence, and the problems behind that."""
+"""The verdict: one sentence that says whether anything is wrong, and the problems behind it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,12 +6,17 @@ from typing import NamedTuple
 from controllers_app.fleet.managers import ManagerStatus
 from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Controller, Finding
-from controllers_app.pages import elsewhere, problems
+from controllers_app.pages import external_problems, problems
 from core_app import scoping
 from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.looks import SEVERITIES, Problem
 from pilothouse.reports.text import counted
-from webhooks_app.pages.cluster import Survey, flagged_entries, surveys, unchecked
+from webhooks_app.pages.cluster_webhooks import (
+    WebhookListing,
+    flagged_entries,
+    unchecked,
+    webhook_listings,
+)
 from webhooks_app.pages.problems import crashing_handlers, unusable_certificates
 
 
@@ -22,16 +27,17 @@ class Verdict(NamedTuple):
 
 class Assessment(NamedTuple):
     verdict: Verdict
-    problems: list[Problem]  # the worst first
+    problems: list[Problem]  # The most severe comes first.
     statuses: list[ControllerStatus]
-    surveys: list[Survey]
-    inspecting: bool  # no operator is run, and only the cluster's webhooks are looked at
+    listings: list[WebhookListing]
+    inspecting: bool  # True if the managers run no operator, and only check the cluster's webhooks.
 
 
 def assess(fleet: Fleet) -> Assessment:
+    """Collect every problem on the fleet's cluster, and sum them up in a verdict."""
     controllers = filter_by_cluster(Controller.objects.listed(), fleet.cluster)
     statuses = [fleet.controller(controller) for controller in controllers]
-    clusters = surveys(fleet)
+    clusters = webhook_listings(fleet)
     found = [
         *problems.staleness(fleet),
         *problems.of_managers(fleet),
@@ -42,31 +48,31 @@ def assess(fleet: Fleet) -> Assessment:
         *crashing_handlers(fleet.cluster),
         *problems.of_controllers(fleet, statuses),
         *problems.of_failures(statuses),
-        *elsewhere.of_observed(fleet),
-        *elsewhere.of_scrapes(fleet, statuses),
+        *external_problems.of_observed(fleet),
+        *external_problems.of_scrapes(fleet, statuses),
         *problems.of_conflicts(fleet),
         *problems.of_pauses(fleet.pauses),
     ]
     found.sort(key=lambda problem: SEVERITIES.index(problem.severity))
     sees_cluster = bool(clusters) and not scoping.allowed_operators().is_limited
-    inspecting = sees_cluster and not any(map(_has_operator, fleet.managers))
+    inspecting = sees_cluster and not any(map(_runs_operator, fleet.managers))
     verdict = _verdict(
         fleet,
-        _inspected(clusters) if inspecting else _working(statuses, fleet),
+        _webhooks_summary(clusters) if inspecting else _summary(statuses, fleet),
         found,
         unchecked(clusters),
     )
     if inspecting and verdict.state == "ok" and clusters[0].report["state"] != "listed":
-        verdict = Verdict("unknown", f"{_inspected(clusters)}.")
+        verdict = Verdict("unknown", f"{_webhooks_summary(clusters)}.")
     elif inspecting and verdict.state == "ok" and unchecked(clusters):
         verdict = verdict._replace(state="unknown")
     if count := filter_by_cluster(Finding.objects.acknowledged(), fleet.cluster).count():
-        noted = f"{counted(count, 'open finding')} {'is' if count == 1 else 'are'} acknowledged."
-        verdict = verdict._replace(sentence=f"{verdict.sentence} {noted}")
+        note = _are(count, "open finding", "acknowledged")
+        verdict = verdict._replace(sentence=f"{verdict.sentence} {note}.")
     return Assessment(verdict, found, statuses, clusters, inspecting)
 
 
-def _has_operator(status: ManagerStatus) -> bool:
+def _runs_operator(status: ManagerStatus) -> bool:
     snapshot = status.snapshot
     if snapshot is None:
         return False
@@ -74,33 +80,36 @@ def _has_operator(status: ManagerStatus) -> bool:
     return any(map(snapshot.get, parts))
 
 
-def _verdict(fleet: Fleet, working: str, found: list[Problem], unseen: str) -> Verdict:
-    if absence := problems.absence(fleet):
-        return Verdict("warning", f"{absence}.")
-    if doubts := problems.staleness(fleet):
-        return Verdict(found[0].severity, f"{doubts[0].title}: this page may be out of date.")
+def _verdict(fleet: Fleet, summary: str, found: list[Problem], unchecked_note: str) -> Verdict:
+    if no_manager := problems.no_manager_title(fleet):
+        return Verdict("warning", f"{no_manager}.")
+    if stale := problems.staleness(fleet):
+        return Verdict(found[0].severity, f"{stale[0].title}: this page may be out of date.")
     if not (fleet.scrapes or any(status.snapshot for status in fleet.managers)):
         return Verdict("waiting", "Waiting for the manager's first report.")
-    if not found and unseen:
-        return Verdict("ok", f"{working}, and no problem was found. {unseen}")
+    if not found and unchecked_note:
+        return Verdict("ok", f"{summary}, and no problem was found. {unchecked_note}")
     if not found:
-        return Verdict("ok", f"{working}, and nothing needs attention.")
+        return Verdict("ok", f"{summary}, and nothing needs attention.")
     need = "needs" if len(found) == 1 else "need"
     return Verdict(
-        found[0].severity, f"{working}; {counted(len(found), 'problem')} {need} attention."
+        found[0].severity, f"{summary}; {counted(len(found), 'problem')} {need} attention."
     )
 
 
-def _working(statuses: Sequence[ControllerStatus], fleet: Fleet) -> str:
-    """Of an operator that runs elsewhere, we know only that we can see it."""
-    kinds = {(e["api_version"], e["kind"]) for _, e in fleet.observed if e["state"] == "watching"}
-    read = sum(scrape.reading["state"] == "running" for scrape in fleet.scrapes)
+def _summary(statuses: Sequence[ControllerStatus], fleet: Fleet) -> str:
+    """Say what is working. An external operator is only said to be observed or scraped."""
     hosted = [each for each in statuses if not each.controller.scraped]
-    parts = [
-        *([_running(hosted)] if hosted or not (fleet.observed or fleet.scrapes) else []),
-        *([_are(len(kinds), "kind", "observed")] if fleet.observed else []),
-        *([_are(read, "operator", "scraped")] if fleet.scrapes else []),
-    ]
+    parts = []
+    if hosted or not (fleet.observed or fleet.scrapes):
+        parts.append(_controllers_summary(hosted))
+    if fleet.observed:
+        watched = (each for _, each in fleet.observed if each["state"] == "watching")
+        kinds = {(each["api_version"], each["kind"]) for each in watched}
+        parts.append(_are(len(kinds), "kind", "observed"))
+    if fleet.scrapes:
+        scraped = sum(scrape.reading["state"] == "running" for scrape in fleet.scrapes)
+        parts.append(_are(scraped, "operator", "scraped"))
     return ", ".join(parts)
 
 
@@ -108,7 +117,7 @@ def _are(count: int, noun: str, state: str) -> str:
     return f"{counted(count, noun)} {'is' if count == 1 else 'are'} {state}"
 
 
-def _running(statuses: Sequence[ControllerStatus]) -> str:
+def _controllers_summary(statuses: Sequence[ControllerStatus]) -> str:
     current = [s for s in statuses if s.state not in ("removed", "refused")]
     running = sum(s.state == "running" and s.pause_state in (None, "partial") for s in current)
     if not current:
@@ -120,7 +129,7 @@ def _running(statuses: Sequence[ControllerStatus]) -> str:
     return f"{running} of {len(current)} controllers {'is' if running == 1 else 'are'} running"
 
 
-def _inspected(clusters: Sequence[Survey]) -> str:
+def _webhooks_summary(clusters: Sequence[WebhookListing]) -> str:
     if clusters[0].report["state"] != "listed":
         return "The cluster's webhooks have not been listed"
     return f"The cluster has {counted(sum(cluster.total for cluster in clusters), 'webhook')}"

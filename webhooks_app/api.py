@@ -1,15 +1,14 @@
-"""The routes for webhook paths and admissions. Their docstrings are the API's documentation."""
+"""The routes for webhooks and admissions. The views' docstrings are published in the API docs."""
 
 from collections.abc import Mapping
 from functools import cached_property
 
 from rest_framework import serializers
 
-from controllers_app.fleet.status import Fleet
+from controllers_app.api.views import LiveResource
 from controllers_app.search import owners
 from core_app.api.fields import ClusterField, typed
 from core_app.api.history import History
-from core_app.api.listing import Resource
 from core_app.history.rollups import Stats
 from core_app.search import fields
 from pilothouse.reports.scrapes import Figures
@@ -23,8 +22,8 @@ class WebhookSerializer(serializers.ModelSerializer[Webhook]):
     cluster = ClusterField(source="operator.cluster_name")
     handlers = typed(list[HandlerInfo], help_text="In the order they run")
     counts = serializers.SerializerMethodField(help_text="Admissions ever stored, by outcome")
-    scraped = serializers.BooleanField(help_text="If so, its type and handlers are unknown")
-    metrics = serializers.SerializerMethodField(help_text="Only for one that is scraped")
+    scraped = serializers.BooleanField(help_text="If true, its type and handlers are unknown")
+    metrics = serializers.SerializerMethodField(help_text="Null unless it is scraped")
 
     class Meta:
         model = Webhook
@@ -48,7 +47,7 @@ class AdmissionSerializer(serializers.ModelSerializer[Admission]):
     paths = typed(list[str], help_text="The fields that were patched")
     admitted = serializers.BooleanField(
         allow_null=True,
-        help_text="As `allowed`, but null if the API server hung up before the answer",
+        help_text="The same as `allowed`, but null if the API server disconnected first",
     )
     warnings = typed(list[str])
 
@@ -63,7 +62,7 @@ class AdmissionSerializer(serializers.ModelSerializer[Admission]):
         ]
 
 
-class Webhooks(Resource[Webhook]):
+class Webhooks(LiveResource[Webhook]):
     """The paths that are served, each with its handlers."""
 
     queryset = Webhook.objects.listed()
@@ -74,10 +73,6 @@ class Webhooks(Resource[Webhook]):
         fields.any_case_of("path", "The webhook's path"),
         fields.choice("type", "What its handlers may do", Webhook.Type.values),
     )
-
-    @cached_property
-    def fleet(self) -> Fleet:
-        return Fleet()
 
     @cached_property
     def totals(self) -> Mapping[int, Stats]:

@@ -1,1 +1,1 @@
-"""The REST API for managers, controllers, pauses, reconciles and the audit log."""
+"""This app's REST API. The docstrings of its views are published as the API's documentation."""

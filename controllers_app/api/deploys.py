@@ -1,4 +1,4 @@
-"""The route for deploys."""
+"""The `deploys/` route."""
 
 from typing import Any
 
@@ -14,12 +14,16 @@ from core_app.search import fields
 
 
 class SideSerializer(serializers.Serializer[Any]):
+    """The runs in the period before a deploy, or in the period after it."""
+
     since = serializers.DateTimeField()
     until = serializers.DateTimeField()
     reconciles = serializers.IntegerField(source="stats.total")
     failures = serializers.IntegerField(source="stats.failures")
     failure_rate = serializers.FloatField(
-        source="stats.error_share", allow_null=True, help_text="From 0 to 1. Null with no run"
+        source="stats.error_share",
+        allow_null=True,
+        help_text="From 0 to 1. Null if there were no runs",
     )
     p50_ms = serializers.FloatField(source="stats.p50_ms", allow_null=True)
     p95_ms = serializers.FloatField(source="stats.p95_ms", allow_null=True)
@@ -33,7 +37,7 @@ class DeploySerializer(serializers.Serializer[Any]):
     previous_revision = serializers.CharField(
         source="deploy.previous_revision",
         allow_null=True,
-        help_text="Null for the first on record, which lists no change",
+        help_text="Null for the first recorded deploy, which lists no changes",
     )
     at = serializers.DateTimeField(source="deploy.at")
     controllers = typed(Changes, source="deploy.changes.controllers")
@@ -48,7 +52,7 @@ class DeploySerializer(serializers.Serializer[Any]):
 
 
 class Deploys(Resource[Deploy]):
-    """Each new revision of an operator, newest first, with up to an hour of runs on each side."""
+    """Each new revision of an operator, newest first, with figures from before and after."""
 
     queryset = Deploy.objects.select_related("operator").defer("registry")
     serializer_class = DeploySerializer

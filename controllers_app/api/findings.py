@@ -1,4 +1,4 @@
-"""The route for findings."""
+"""The `findings/` route."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -49,27 +49,33 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
     )
     controller_id = serializers.IntegerField(source="controller.pk", allow_null=True)
     controllers: Any = serializers.SlugRelatedField("name", many=True, read_only=True)
-    webhook = serializers.CharField(help_text="The served path that it concerns, if any")
-    namespace = serializers.SerializerMethodField(help_text="Of the first of `objects`")
-    name = serializers.SerializerMethodField(help_text="Of the first of `objects`")
-    objects = typed(list[ObjectKey], source="object_keys", help_text="At most 1,000 of `count`")
+    webhook = serializers.CharField(help_text="The webhook path that it is about, if any")
+    namespace = serializers.SerializerMethodField(help_text="From the first item of `objects`")
+    name = serializers.SerializerMethodField(help_text="From the first item of `objects`")
+    objects = typed(
+        list[ObjectKey], source="object_keys", help_text="Up to 1,000 of the `count` objects"
+    )
     paths = typed(list[str])
     writers = typed(list[str], help_text="Field managers")
     pauses = typed(list[int], help_text="The ids of the pauses that hold it")
     snippet = serializers.SerializerMethodField(
-        help_text="A rule to add, or a stack. A stack is null for a viewer"
+        help_text="An RBAC rule to add, or a stack trace. A stack trace is null without view_logs"
     )
     resolved = serializers.BooleanField()
     mended = serializers.BooleanField(
         allow_null=True, help_text="Whether its cause has gone. Null if that is unknown"
     )
     stale = serializers.BooleanField(
-        source="is_stale", help_text="Open, though no manager has confirmed it lately"
+        source="is_stale", help_text="True if it is open but no manager has recently confirmed it"
     )
-    runs = serializers.SerializerMethodField(help_text="The reconciles that show it, if any can")
-    related = typed(list[Identity], help_text="Up to 20 other objects that it names, as children")
+    runs = serializers.SerializerMethodField(
+        help_text="The URL of the reconciles that show it, or null"
+    )
+    related = typed(
+        list[Identity], help_text="Up to 20 other objects that it names, such as children"
+    )
     acknowledged = serializers.BooleanField()
-    acknowledgement = serializers.SerializerMethodField(help_text="Null unless one is in force")
+    acknowledgement = serializers.SerializerMethodField(help_text="Null unless it is acknowledged")
 
     class Meta:
         model = Finding
@@ -113,12 +119,12 @@ def _match_controller(values: Sequence[str]) -> Q:
 
 _NAMESPACE = fields.Field(
     "namespace",
-    "That of any of its objects",
+    "The namespace of any of its objects",
     lambda values: about_objects(fields.spellings(values)),
 )
 _NAME = fields.Field(
     "name",
-    "That of any of its objects",
+    "The name of any of its objects",
     lambda values: about_objects(names=fields.spellings(values)),
 )
 
@@ -132,13 +138,13 @@ class Findings(Resource[Finding]):
         owners.OWN_OPERATOR,
         owners.OWN_CLUSTER,
         fields.choice("code", "The kind of finding", CODES),
-        fields.choice("severity", "How much it matters", Finding.Severity.values),
+        fields.choice("severity", "The severity", Finding.Severity.values),
         fields.Field("controller", owners.CONTROLLER.help, _match_controller),
         fields.any_case_of("webhook", "The webhook's path"),
         fields.any_case_of("kind", "The kind of its objects"),
         _NAMESPACE,
         _NAME,
-        fields.flag("resolved", "Whether it is over", lambda: Q(resolved_at__isnull=False)),
+        fields.flag("resolved", "Whether it is resolved", lambda: Q(resolved_at__isnull=False)),
         fields.flag("acknowledged", "Whether an acknowledgement is in force", acknowledged_now),
         *fields.time_range("first_seen", owners.deploys(lambda pk: Q(operator=pk))),
     )
@@ -152,7 +158,10 @@ class Findings(Resource[Finding]):
     )
     @action(detail=True, methods=["post"])
     def acknowledge(self, request: Request, pk: str) -> Response:
-        """Take it out of the verdict and the alert gauge, until this expires or it grows worse."""
+        """Leave the finding out of the verdict and the alert gauge, until it gets worse.
+
+        With `expires_at`, the acknowledgement also ends at that time.
+        """
         finding, body = self.get_object(), NewAcknowledgementSerializer(data=request.data)
         body.is_valid(raise_exception=True)
         acknowledging.acknowledge(finding, by=request.user.get_username(), **body.validated_data)
@@ -161,12 +170,12 @@ class Findings(Resource[Finding]):
     @extend_schema(responses={204: None})
     @acknowledge.mapping.delete
     def withdraw(self, request: Request, pk: str) -> Response:
-        """End its acknowledgement, if it has one."""
+        """Remove the finding's acknowledgement, if it has one."""
         acknowledging.withdraw(self.get_object(), by=request.user.get_username())
         return Response(status=204)
 
     def filter_queryset(self, queryset: QuerySet[Finding, Any]) -> QuerySet[Finding, Any]:
-        """A namespace and a name have to be those of one and the same object."""
+        """When both a namespace and a name are given, require them to match the same object."""
         rows = super().filter_queryset(queryset)
         namespaces, names = (fields.spellings(self.values_of(f)) for f in (_NAMESPACE, _NAME))
         return rows.filter(about_objects(namespaces, names)) if namespaces and names else rows

@@ -1,4 +1,4 @@
-"""Managers, controllers and pauses, as they stand right now."""
+"""Serializers for operators, and for the current state of managers, controllers and pauses."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ class RunningKeySerializer(_Key):
     started_at = EpochField()
     age_seconds = serializers.SerializerMethodField()
     daemon = serializers.CharField(
-        default=None, allow_null=True, help_text="Its id, for a kopf daemon"
+        default=None, allow_null=True, help_text="The daemon's id, if this is a kopf daemon"
     )
 
     def get_age_seconds(self, run: wire.RunningKey) -> float:
@@ -59,7 +59,7 @@ class WatchSerializer(serializers.Serializer[Any]):
     state = typed(wire.WatchStatus.__annotations__["state"])
     detail = serializers.CharField()
     objects = serializers.IntegerField()
-    bytes = serializers.IntegerField(help_text="Of JSON kept")
+    bytes = serializers.IntegerField(help_text="The size of the cached JSON")
     field_selector = serializers.CharField(source="fields")
     metadata_only = serializers.BooleanField()
     last_heard_at = EpochField(allow_null=True)
@@ -95,7 +95,7 @@ class ManagerSerializer(serializers.Serializer[Manager]):
     reported_at = serializers.DateTimeField(
         source="manager.feed.snapshot_at",
         allow_null=True,
-        help_text="When `cluster` and the fields after it were true",
+        help_text="When the manager reported `cluster` and the fields after it",
     )
     broker_error = serializers.CharField(source="manager.broker_error")
     records_pending = serializers.IntegerField(source="manager.records_pending")
@@ -117,8 +117,8 @@ class ManagerSerializer(serializers.Serializer[Manager]):
         ClusterWebhooks,
         source="snapshot.cluster_webhooks",
         allow_null=True,
-        help_text="Every webhook entry in the cluster, whoever owns it, or with a grant those that "
-        "call this operator. Only a leader looks",
+        help_text="Every webhook in the cluster. A user with only grants sees those that call "
+        "this operator. Only a leader lists them",
     )
 
     def to_representation(self, instance: Manager) -> dict[str, Any]:
@@ -134,9 +134,11 @@ class ControllerSerializer(serializers.Serializer[Controller]):
     kind = serializers.CharField(source="controller.kind")
     source = serializers.SerializerMethodField(help_text="Null if it is scraped")  # type: ignore[assignment]
     scraped = serializers.BooleanField(source="controller.scraped")
-    metrics = typed(Figures | None, source="figures", help_text="Only for one that is scraped")
+    metrics = typed(Figures | None, source="figures", help_text="Null unless it is scraped")
     handler = serializers.CharField(source="controller.handler")
-    handlers = typed(list[wire.KopfHandlerInfo], source="controller.handlers", help_text="kopf's")
+    handlers = typed(
+        list[wire.KopfHandlerInfo], source="controller.handlers", help_text="Its kopf handlers"
+    )
     watches = typed(list[wire.WatchedKind], source="controller.watches")
     workers = serializers.IntegerField(
         source="controller.workers", help_text="0 if that is unknown"
@@ -152,7 +154,7 @@ class ControllerSerializer(serializers.Serializer[Controller]):
         list[wire.SourceStatus],
         source="report.sources",
         default=list,
-        help_text="What it watches right now, and how many objects of each kind are its own",
+        help_text="The kinds that it watches, and how many objects of each belong to it",
     )
     stale = serializers.BooleanField(help_text="The manager is up, but its last report is old")
     pause_state = typed(ControllerPauseState | None)
@@ -187,13 +189,15 @@ class ControllerSerializer(serializers.Serializer[Controller]):
 
 class PauseSerializer(serializers.Serializer[Pause]):
     id = serializers.IntegerField(source="pause.pk")
-    controller = serializers.IntegerField(source="pause.controller_id", help_text="Its id")
+    controller = serializers.IntegerField(
+        source="pause.controller_id", help_text="The controller's id"
+    )
     controller_name = serializers.CharField(source="pause.controller.name")
     operator = serializers.CharField(source="pause.controller.operator.name")
     cluster = serializers.CharField(
         source="pause.cluster", allow_null=True, help_text="Null if it is for all clusters"
     )
-    clusters = typed(list[str], help_text="Those on which it holds right now")
+    clusters = typed(list[str], help_text="The clusters on which it is in force")
     namespace = serializers.CharField(source="pause.namespace")
     name = serializers.CharField(source="pause.name")
     reason = serializers.CharField(source="pause.reason")
@@ -231,8 +235,8 @@ class NewReconcileSerializer(StrictSerializer):
 
 
 class NewPauseSerializer(StrictSerializer):
-    controller = serializers.IntegerField(help_text="Its id, on any of its clusters")
-    cluster = _OptionalText(MAX_NAME_CHARS, "Only on this cluster. By default, on all")
+    controller = serializers.IntegerField(help_text="The controller's id on any of its clusters")
+    cluster = _OptionalText(MAX_NAME_CHARS, "Pause only on this cluster. The default is all")
     namespace = _OptionalText(MAX_NAME_CHARS)
     name = _OptionalText(MAX_NAME_CHARS)
     reason = serializers.CharField(max_length=MAX_REASON_CHARS)
@@ -248,7 +252,8 @@ class NewPauseSerializer(StrictSerializer):
 class RequestedSerializer(serializers.Serializer[Any]):
     created = serializers.BooleanField(help_text="False if the same request was already waiting")
     queued = serializers.IntegerField(
-        allow_null=True, help_text="How many objects. Null if no running manager has answered"
+        allow_null=True,
+        help_text="The number of objects queued. Null if no running manager has answered",
     )
     detail = serializers.CharField()
 
@@ -257,8 +262,8 @@ class OperatorSerializer(serializers.ModelSerializer[Operator]):
     cluster = ClusterField(source="cluster_name")
     cluster_uid = serializers.SerializerMethodField(help_text="Empty if it is unknown")
     scraped_by = serializers.SerializerMethodField(
-        help_text="If it runs elsewhere: the operator whose manager reads its metrics, "
-        "or an empty string if that is hidden from you",
+        help_text="For a scraped operator, the operator whose manager reads its metrics, "
+        "or an empty string if you may not see that one",
     )
 
     class Meta:

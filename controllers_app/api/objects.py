@@ -1,4 +1,4 @@
-"""The routes for objects: the list of them, and why one is as it is."""
+"""The `objects/` and `explain/` routes."""
 
 from functools import cached_property
 from typing import Any, Literal
@@ -30,14 +30,14 @@ class LastRunSerializer(serializers.Serializer[Any]):
     error = serializers.CharField()
 
 
-class _Named(serializers.Serializer[Any]):
+class _ControllerFields(serializers.Serializer[Any]):
     operator = serializers.CharField(source="controller.operator.name")
     cluster = ClusterField(source="controller.operator.cluster_name")
     controller = serializers.CharField(source="controller.name")
     controller_id = serializers.IntegerField(source="controller.pk")
 
 
-class ExplanationSerializer(_Named):
+class ExplanationSerializer(_ControllerFields):
     api_version = serializers.CharField(source="target.api_version")
     kind = serializers.CharField(source="target.kind")
     namespace = serializers.CharField(source="target.namespace")
@@ -47,7 +47,7 @@ class ExplanationSerializer(_Named):
     fix = serializers.CharField(source="answer.fix")
     since = EpochField(source="answer.since", allow_null=True)
     next_at = EpochField(source="answer.next_at", allow_null=True)
-    last_run = LastRunSerializer(allow_null=True, help_text="For a child, its owner's")
+    last_run = LastRunSerializer(allow_null=True, help_text="For a child, its owner's last run")
     paths = typed(list[str], source="answer.paths")
     writer = serializers.CharField(source="answer.writer", allow_null=True)
     owner = typed(Owner | None, source="answer.owner")
@@ -62,7 +62,7 @@ class ExplanationListSerializer(serializers.Serializer[Any]):
 
 
 class Explain(Route[Reconcile]):
-    """Why an object is as it is, for each controller that reconciles, owns or watches its kind."""
+    """An object's state and its cause, from each controller that reconciles or watches its kind."""
 
     pagination_class = None
     filters = (
@@ -71,7 +71,7 @@ class Explain(Route[Reconcile]):
         fields.parameter("namespace", "Needed only if the name is in several"),
         fields.parameter("api_version", "Needed only if the kind is in several groups"),
         fields.parameter("operator", "Only this operator's controllers"),
-        fields.parameter("cluster", "Only this cluster. By default, each one has its answers"),
+        fields.parameter("cluster", "Only this cluster. The default is every cluster"),
     )
 
     @extend_schema(responses=ExplanationListSerializer)
@@ -91,7 +91,7 @@ class Explain(Route[Reconcile]):
         return Response(ExplanationListSerializer(found | {"next": None}).data)
 
 
-class ReconciledObjectSerializer(_Named):
+class ReconciledObjectSerializer(_ControllerFields):
     id = serializers.IntegerField()
     api_version = serializers.CharField()
     kind = serializers.CharField()
@@ -99,12 +99,15 @@ class ReconciledObjectSerializer(_Named):
     name = serializers.CharField()
     failing = serializers.BooleanField()
     gone = typed(
-        Literal["deleted", "deselected", "absent"] | None, help_text="Null if its last run found it"
+        Literal["deleted", "deselected", "absent"] | None,
+        help_text="Null if the object existed at its last run",
     )
     last_outcome = typed(Outcome, source="outcome")
     last_run = serializers.SerializerMethodField()
-    next_at = serializers.DateTimeField(allow_null=True, help_text="As its last run set it")
-    findings = serializers.SerializerMethodField(help_text="The ids of the open ones")
+    next_at = serializers.DateTimeField(
+        allow_null=True, help_text="When its last run scheduled the next one for"
+    )
+    findings = serializers.SerializerMethodField(help_text="The ids of its open findings")
 
     @extend_schema_field(LastRunSerializer)
     def get_last_run(self, row: ReconciledObject) -> Any:
@@ -121,7 +124,7 @@ class FailingFirst(CursorPagination):
 
 
 class Objects(Resource[ReconciledObject]):
-    """The objects that each controller has run for, as of their last runs. Failing ones first."""
+    """The objects that each controller has reconciled, as of their last runs, failing first."""
 
     queryset = ReconciledObject.objects.with_last_run().filter(controller__forgotten=False)
     serializer_class = ReconciledObjectSerializer

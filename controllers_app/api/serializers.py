@@ -1,4 +1,4 @@
-"""Conflicts, reconciles and audit entries, as they are stored."""
+"""Serializers for conflicts, reconciles and audit entries."""
 
 from typing import Any
 
@@ -42,8 +42,8 @@ class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
     unrecorded_writes = serializers.SerializerMethodField(
         help_text="True if it may also have made writes that are not recorded, as kopf handlers can"
     )
-    traceback = serializers.CharField(allow_null=True, help_text="Null for a viewer")
-    logs = LogLineSerializer(many=True, allow_null=True, help_text="Null for a viewer")
+    traceback = serializers.CharField(allow_null=True, help_text="Null without view_logs")
+    logs = LogLineSerializer(many=True, allow_null=True, help_text="Null without view_logs")
 
     class Meta:
         model = Reconcile
@@ -67,7 +67,7 @@ class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
 
 class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
     cluster = serializers.SerializerMethodField(
-        help_text="Its controller's. Null if it has none, and for a pause on all clusters"
+        help_text="The controller's cluster. Null with no controller, or for a pause on all"
     )
 
     class Meta:

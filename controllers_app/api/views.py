@@ -1,4 +1,4 @@
-"""The routes. Their docstrings are the API's documentation."""
+"""The routes for operators, managers, controllers, pauses, conflicts, reconciles and audit."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -36,12 +36,13 @@ from core_app.paging import Row
 from core_app.search import fields
 from core_app.validation import ActionError
 
-_A_PAUSE = {"controller": 1, "reason": "Database migration"}
-_REASON = fields.parameter("reason", "For the audit log")
+_EXAMPLE_PAUSE = {"controller": 1, "reason": "Database migration"}
+_REASON = fields.parameter("reason", "The reason, for the audit log")
 
 
 class LiveResource(Resource[Row]):
-    # Its serializer adds what the managers say right now, read once for the request.
+    # The base of routes whose serializers show what the managers report now. It has no docstring,
+    # because the schema would publish one.
 
     @cached_property
     def fleet(self) -> Fleet:
@@ -49,7 +50,7 @@ class LiveResource(Resource[Row]):
 
 
 class Operators(Resource[Operator]):
-    """Every operator that has run, once for each cluster. A retired one is in no count."""
+    """Every operator that has run, once for each cluster, including retired ones."""
 
     queryset = Operator.objects.select_related("cluster", "scrape_target__scraper")
     serializer_class = live.OperatorSerializer
@@ -60,7 +61,7 @@ class Operators(Resource[Operator]):
         return [owners.CLUSTER]
 
     def filter_queryset(self, queryset: QuerySet[Operator, Any]) -> QuerySet[Operator, Any]:
-        """A name alone means the row that was made first, of those in use if any is."""
+        """Of several operators with the name, choose the oldest, preferring one that is in use."""
         rows = super().filter_queryset(queryset)
         if self.action == "list":
             return rows
@@ -68,18 +69,18 @@ class Operators(Resource[Operator]):
             rows.filter(name=self.kwargs["name"]), key=lambda row: (bool(row.retired_at), row.pk)
         )
         if self.action == "destroy" and len(in_use := [r for r in named if not r.retired_at]) > 1:
-            places = ", ".join(row.cluster_name or "an unknown cluster" for row in in_use)
-            raise ActionError("cluster", f"{named[0].name} is on {places}. Say which.")
+            names = ", ".join(row.cluster_name or "an unknown cluster" for row in in_use)
+            raise ActionError("cluster", f"{named[0].name} is on {names}. Say which.")
         return rows.filter(pk__in=[row.pk for row in named[:1]])
 
     def destroy(self, request: Request, name: str) -> Response:
-        """Forget one that is not running, with its silent managers. Its history ages out."""
+        """Forget an operator that is not running, and its silent managers. Its history remains."""
         forgetting.forget_operator(self.get_object(), by=request.user.get_username())
         return Response(status=204)
 
 
 class Managers(LiveResource[Manager]):
-    """Each run of a manager process, newest first. Those that have ended stay for a while."""
+    """Each manager process, newest first. Those that have ended are listed for a while."""
 
     queryset = Manager.objects.select_related("operator", "feed")
     serializer_class = live.ManagerSerializer
@@ -91,7 +92,7 @@ class Managers(LiveResource[Manager]):
     needs = {"destroy": permissions.FORGET}
 
     def destroy(self, request: Request, pk: str) -> Response:
-        """Say that a silent manager is gone, so that no pause waits for it."""
+        """Declare that a silent manager is gone, so that no pause waits for it."""
         forgetting.forget_manager(self.get_object(), by=request.user.get_username())
         return Response(status=204)
 
@@ -117,7 +118,7 @@ class Controllers(LiveResource[Controller]):
         return Controller.objects.listed() if self.action == "list" else super().get_queryset()
 
     def destroy(self, request: Request, pk: str) -> Response:
-        """Forget one that has been removed, or whose operator has stopped. Its history ages out."""
+        """Forget a controller that was removed, or whose operator has stopped. History remains."""
         forgetting.forget_controller(self.get_object(), by=request.user.get_username())
         return Response(status=204)
 
@@ -128,7 +129,7 @@ class Controllers(LiveResource[Controller]):
     )
     @action(detail=True, methods=["post"])
     def reconcile(self, request: Request, pk: str) -> Response:
-        """Reconcile one object, a namespace, or with an empty body every object. Pauses hold."""
+        """Queue one object, a namespace, or with an empty body every object. Pauses still apply."""
         controller = self.get_object()
         body = live.NewReconcileSerializer(data=request.data)
         body.is_valid(raise_exception=True)
@@ -153,19 +154,19 @@ class Pauses(LiveResource[Pause]):
     @extend_schema(
         request=live.NewPauseSerializer,
         responses={201: live.PauseSerializer, 200: live.PauseSerializer},
-        examples=[OpenApiExample("A whole controller", _A_PAUSE, request_only=True)],
+        examples=[OpenApiExample("A whole controller", _EXAMPLE_PAUSE, request_only=True)],
     )
     def create(self, request: Request) -> Response:
-        """Pause a controller, a namespace or an object. A repeat of one's own gets 200."""
+        """Pause a controller, a namespace or an object. Repeating your own pause returns 200."""
         body = live.NewPauseSerializer(data=request.data)
         body.is_valid(raise_exception=True)
         pause, created = actions.pause(by=request.user.get_username(), **body.validated_data)
-        return Response(self._in_full(pause), status=201 if created else 200)
+        return Response(self._with_notice(pause), status=201 if created else 200)
 
     def retrieve(self, request: Request, *args: object, **kwargs: object) -> Response:
-        return Response(self._in_full(self.get_object()))
+        return Response(self._with_notice(self.get_object()))
 
-    def _in_full(self, pause: Pause) -> Mapping[str, object]:
+    def _with_notice(self, pause: Pause) -> Mapping[str, object]:
         data, status = self.get_serializer(pause).data, self.fleet.pause(pause)
         notice = "" if status.state in ("resumed", "expired") else effects.unseen_scope(status)
         return {**data, "detail": f"{status.detail} {notice}".strip()}
@@ -174,14 +175,14 @@ class Pauses(LiveResource[Pause]):
         return [_REASON] if self.action == "destroy" else super().accepted_filters()
 
     def destroy(self, request: Request, pk: str) -> Response:
-        """Resume. Work that queued meanwhile runs now, unless another pause holds it."""
+        """End a pause. The work that has queued up runs now, unless another pause holds it."""
         by, reason = request.user.get_username(), self.value_of(_REASON)
         actions.resume(self.get_object(), by=by, reason=reason)
         return Response(status=204)
 
 
 class Conflicts(Resource[Conflict]):
-    """Registrations that clash, what is being served, and the fix."""
+    """Registrations that conflict, which of them is served, and how to fix the conflict."""
 
     queryset = Conflict.objects.select_related("operator")
     serializer_class = serializers.ConflictSerializer
@@ -189,7 +190,7 @@ class Conflicts(Resource[Conflict]):
         owners.OWN_OPERATOR,
         owners.OWN_CLUSTER,
         fields.exact("code", "The kind of conflict"),
-        fields.choice("severity", "How much it matters", Conflict.Severity.values),
+        fields.choice("severity", "The severity", Conflict.Severity.values),
     )
 
 

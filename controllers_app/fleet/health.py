@@ -48,8 +48,10 @@ def manager_state(manager: Manager, now: datetime) -> tuple[ManagerState, str]:
         return "blocked", "The manager is up, but a handler is blocking its event loop."
     reported_at = manager.feed.snapshot_at or manager.started_at
     if now - min(reported_at, manager.pending_since or now) > BEHIND_AFTER:
-        cause = "it cannot reach Redis" if manager.broker_error else "no worker is keeping up"
-        return "behind", f"The manager is up, but collection is behind: {cause}."
+        cause = (
+            "it cannot reach Redis" if manager.broker_error else "no Celery worker is keeping up"
+        )
+        return "behind", f"The manager is up, but its reports are not being stored: {cause}."
     return "live", ""
 
 

@@ -1,1 +1,1 @@
-"""HTML pages about controllers."""
+"""The HTML pages about controllers, findings, objects, deploys and the audit log."""

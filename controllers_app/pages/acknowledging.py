@@ -1,4 +1,4 @@
-"""The form that acknowledges a finding, and the button that withdraws that."""
+"""The views that acknowledge a finding and remove an acknowledgement."""
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
@@ -16,11 +16,11 @@ from core_app.validation import ActionError, WrongState
 class AcknowledgeForm(forms.Form):
     reason = forms.CharField(
         max_length=MAX_REASON_CHARS,
-        widget=forms.TextInput({"autofocus": True, "placeholder": "For whoever sees it next"}),
+        widget=forms.TextInput({"autofocus": True, "placeholder": "Why it can wait"}),
         error_messages={"required": "A reason is required."},
     )
     expires_at = ExpiryField(
-        label="Count it again",
+        label="Remove acknowledgement",
         required=False,
         initial="1d",
         choices=[
@@ -28,7 +28,7 @@ class AcknowledgeForm(forms.Form):
             ("4h", "In 4 hours"),
             ("1d", "In 1 day"),
             ("7d", "In 7 days"),
-            ("", "Only if it grows worse"),
+            ("", "Only if the finding gets worse"),
         ],
     )
 
@@ -45,7 +45,11 @@ def acknowledge(request: HttpRequest, pk: int) -> HttpResponse:
         except WrongState as error:
             return _done(request, finding, str(error))
         else:
-            return _done(request, finding, "Acknowledged. It stays open, outside the verdict.")
+            return _done(
+                request,
+                finding,
+                "Acknowledged. The finding stays open, but is left out of the verdict.",
+            )
     context = {"finding": finding, "form": form}
     return render_sheet(request, "controllers_app/findings/acknowledge.html", context)
 
@@ -54,7 +58,7 @@ def acknowledge(request: HttpRequest, pk: int) -> HttpResponse:
 def withdraw(request: HttpRequest, pk: int) -> HttpResponse:
     finding = get_object_or_404(Finding, pk=pk)
     acknowledging.withdraw(finding, by=request.user.get_username())
-    return _done(request, finding, "It is no longer acknowledged.")
+    return _done(request, finding, "The acknowledgement was removed.")
 
 
 def _done(request: HttpRequest, finding: Finding, message: str) -> HttpResponse:

@@ -1,13 +1,12 @@
-"""Who did what, when and why."""
+"""The audit log's page."""
 
-from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from controllers_app.models import AuditEntry
 from core_app import paging
 from core_app.pages.folding import PAGE_ROWS
-from core_app.pages.serving import view
+from core_app.pages.serving import choice_parameter, view
 
 _Action = AuditEntry.Action
 _TOPICS = {
@@ -31,9 +30,7 @@ _TOPICS = {
 @view("GET")
 def audit_log(request: HttpRequest) -> HttpResponse:
     rows = AuditEntry.objects.all()
-    if topic := request.GET.get("topic", ""):
-        if topic not in _TOPICS:
-            raise BadRequest(f"{topic!r} is not a topic. Choose from: {', '.join(_TOPICS)}.")
+    if topic := choice_parameter(request, "topic", _TOPICS):
         rows = rows.filter(action__in=_TOPICS[topic])
     entries, cursor = paging.page(rows, request.GET.get("cursor", ""), PAGE_ROWS)
     context = {"entries": entries, "cursor": cursor, "topic": topic, "topics": list(_TOPICS)}

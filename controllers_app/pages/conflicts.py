@@ -1,4 +1,4 @@
-"""Registrations that claim the same thing."""
+"""The page that lists conflicting registrations."""
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render

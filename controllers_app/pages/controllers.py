@@ -1,4 +1,4 @@
-"""The list of controllers, and one controller."""
+"""The list of controllers, and the page of one controller."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,8 @@ from core_app.pages.activity import SPARKLINE_POINTS, activity, chosen_period, c
 from core_app.pages.folding import RECENT_ROWS
 from core_app.pages.serving import view
 
-_PAST_LAST = (
+# Retired operators and removed controllers come last.
+_LIST_ORDER = (
     F("operator__retired_at").desc(nulls_first=True),
     "operator__name",
     "operator__cluster__name",
@@ -50,7 +51,9 @@ def controller_list(request: HttpRequest, cluster: str) -> HttpResponse:
     )
     findings = Counter(Finding.objects.open().values_list("controllers", flat=True))
     rows = []
-    for controller in filter_by_cluster(Controller.objects.listed(), cluster).order_by(*_PAST_LAST):
+    for controller in filter_by_cluster(Controller.objects.listed(), cluster).order_by(
+        *_LIST_ORDER
+    ):
         points = series[controller.pk]
         stats = _stats_since_first_start(points, first_start.get(controller.operator_id), fleet.now)
         status = fleet.controller(controller)
@@ -62,9 +65,9 @@ def controller_list(request: HttpRequest, cluster: str) -> HttpResponse:
 def _stats_since_first_start(
     points: list[Point], first_start: datetime | None, now: datetime
 ) -> Stats:
-    """The points combined, with rates over only the time since the operator first ran."""
+    """Sum the points. Rates cover only the time since the operator first started."""
     stats = combined(points)
-    # Roll-ups outlast the rows of old managers, so they may know of an earlier life.
+    # Old managers' rows are pruned before roll-ups are, so runs may predate `first_start`.
     ends = (start + timedelta(seconds=step.seconds) for start, step in points if step.total)
     if first_start and first_start <= next(ends, now):
         stats.seconds = min(stats.seconds, max((now - first_start).total_seconds(), 60))
@@ -80,7 +83,7 @@ def controller_detail(request: HttpRequest, pk: int) -> HttpResponse:
         scrape = fleet.scrape_of(controller.operator)
         shown = {"fleet": fleet, "controller": controller, "status": status, "scrape": scrape}
         return render(request, "controllers_app/scraped/detail.html", shown)
-    nodes = _wiring(status)
+    nodes = _watched_kinds(status)
     sources = [node for node in nodes if node["relation"] != "owns"]
     children = [node for node in nodes if node["relation"] == "owns"]
     context = {
@@ -105,8 +108,8 @@ def controller_detail(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "controllers_app/detail.html", context)
 
 
-def _wiring(status: ControllerStatus) -> Sequence[Mapping[str, object]]:
-    """What its manager says that it watches. With no fresh word, what was last known."""
+def _watched_kinds(status: ControllerStatus) -> Sequence[Mapping[str, object]]:
+    """Return the kinds that the controller watches. Without a fresh report, states are unknown."""
     reported = status.report["sources"] if status.report else None
     if reported and not status.stale:
         return reported

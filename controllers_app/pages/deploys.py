@@ -1,4 +1,4 @@
-"""The list of deploys, one deploy's before and after, and their marks on charts."""
+"""The list of deploys, the page of one deploy, and the marks that deploys put on charts."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,9 @@ FINDINGS_SHOWN = 10
 
 
 class Comparison(NamedTuple):
-    controller: Controller | None  # None for all of them together
+    """A controller's runs before and after a deploy."""
+
+    controller: Controller | None  # None for the total of all controllers.
     before: Stats
     after: Stats
 
@@ -34,6 +36,7 @@ class Comparison(NamedTuple):
 
 
 def deploy_marks(period: Period, deploys: QuerySet[Deploy]) -> list[Event]:
+    """Return chart marks for those of the deploys that fall in the period, oldest first."""
     rows = deploys.filter(at__gte=from_epoch(period.window.start))
     shown = rows.select_related("operator").only(
         "at", "revision", "operator__name", "operator__cluster__name"
@@ -65,7 +68,7 @@ def deploy_detail(request: HttpRequest, pk: int) -> HttpResponse:
         Comparison(each, *(side.by_controller.get(each.pk, nothing) for side in (before, after)))
         for each in active
     ]
-    began = deploy.operator.findings.filter(
+    new_findings = deploy.operator.findings.filter(
         first_seen__gte=after.since, first_seen__lte=after.until
     )
     context = {
@@ -75,7 +78,7 @@ def deploy_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "after": after,
         "total": Comparison(None, before.stats, after.stats),
         "rows": sorted(rows, key=lambda row: not row.fails_more),
-        "findings": began.worst_first()[:FINDINGS_SHOWN],
-        "finding_count": began.count(),
+        "findings": new_findings.worst_first()[:FINDINGS_SHOWN],
+        "finding_count": new_findings.count(),
     }
     return render(request, "controllers_app/deploys/detail.html", context)

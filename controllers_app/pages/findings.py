@@ -1,9 +1,8 @@
-"""The list of findings, and one finding."""
+"""The list of findings, and the page of one finding."""
 
 from collections import Counter
 from typing import NamedTuple
 
-from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
@@ -15,7 +14,7 @@ from controllers_app.search.reconciles import RECONCILE_SEARCH, runs_query
 from core_app import paging, scoping
 from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.folding import PAGE_ROWS, Folded
-from core_app.pages.serving import view
+from core_app.pages.serving import choice_parameter, view
 from core_app.search.query import Query
 
 RUNS_SHOWN = 8
@@ -53,7 +52,7 @@ CODES = {
 
 
 def title(finding: Finding) -> str:
-    """A title such as "Hot loop in widget", which still fits once the finding is resolved."""
+    """Return a title such as "Hot loop in widget". It also suits a resolved finding."""
     label = CODES[finding.code].label if finding.code in CODES else finding.code
     if finding.code == "field-fight" and finding.paths:
         return f"{label} over {finding.paths[0]}"
@@ -69,9 +68,7 @@ def title(finding: Finding) -> str:
 @view("GET")
 @with_cluster_picker
 def finding_list(request: HttpRequest, cluster: str) -> HttpResponse:
-    code = request.GET.get("code", "")
-    if code and code not in CODES:
-        raise BadRequest(f"{code!r} is not a code. Choose from: {', '.join(CODES)}.")
+    code = choice_parameter(request, "code", CODES)
     findings = filter_by_cluster(Finding.objects.all(), cluster)
     current = findings.open().worst_first()
     counts = Counter(finding.code for finding in current)

@@ -1,4 +1,4 @@
-"""The Forget buttons."""
+"""The view behind the Forget buttons of controllers, managers and operators."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The list of objects."""
+"""The list of the objects that controllers have reconciled."""
 
 from django.core.exceptions import BadRequest
 from django.db.models import Count
@@ -13,7 +13,7 @@ from core_app.pages.folding import PAGE_ROWS
 from core_app.pages.serving import view
 
 _Rank = ReconciledObject.Rank
-_SHOWN = {
+_RANKS = {
     "present": [_Rank.FAILING, _Rank.WELL],
     "failing": [_Rank.FAILING],
     "gone": [_Rank.DESELECTED, _Rank.DELETED, _Rank.ABSENT],
@@ -26,8 +26,8 @@ def object_list(request: HttpRequest, cluster: str) -> HttpResponse:
     show, chosen = request.GET.get("show") or "present", request.GET.get("controller", "")
     hosted = filter_by_cluster(Controller.objects.listed().hosted(), cluster)
     controllers = {str(each.pk): each for each in hosted if not each.refused}
-    if show not in _SHOWN:
-        raise BadRequest(f"{show!r} cannot be shown. Choose from: {', '.join(_SHOWN)}.")
+    if show not in _RANKS:
+        raise BadRequest(f"{show!r} cannot be shown. Choose from: {', '.join(_RANKS)}.")
     if chosen and chosen not in controllers:
         raise BadRequest("No listed controller has that id.")
     ids = [int(pk) for pk in ([chosen] if chosen else controllers)]
@@ -37,7 +37,7 @@ def object_list(request: HttpRequest, cluster: str) -> HttpResponse:
     def total(among: list[int], ranks: list[ReconciledObject.Rank]) -> int:
         return sum(count for pk, rank, count in counts if pk in among and rank in ranks)
 
-    wanted = ReconciledObject.objects.filter(controller__in=ids, rank__in=_SHOWN[show])
+    wanted = ReconciledObject.objects.filter(controller__in=ids, rank__in=_RANKS[show])
     rows, cursor = objects.page(wanted.with_last_run(), request.GET.get("cursor", ""), PAGE_ROWS)
     findings = objects.OpenFindings()
     context = {
@@ -45,8 +45,8 @@ def object_list(request: HttpRequest, cluster: str) -> HttpResponse:
         "cursor": cursor,
         "show": show,
         "chosen": controllers.get(chosen),
-        "total": total(ids, _SHOWN[show]),
-        "groups": [(name, total(ids, ranks)) for name, ranks in _SHOWN.items()],
-        "controllers": [(each, total([each.pk], _SHOWN[show])) for each in controllers.values()],
+        "total": total(ids, _RANKS[show]),
+        "groups": [(name, total(ids, ranks)) for name, ranks in _RANKS.items()],
+        "controllers": [(each, total([each.pk], _RANKS[show])) for each in controllers.values()],
     }
     return render(request, "controllers_app/objects.html", context)

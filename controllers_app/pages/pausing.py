@@ -1,4 +1,4 @@
-"""Pause, resume and reconcile now: the forms and their views."""
+"""The forms and views for Pause, Resume and Reconcile now."""
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
@@ -17,11 +17,11 @@ from core_app.validation import ActionError
 class BulkPauseForm(forms.Form):
     reason = forms.CharField(
         max_length=MAX_REASON_CHARS,
-        widget=forms.TextInput({"autofocus": True, "placeholder": "For whoever finds it paused"}),
+        widget=forms.TextInput({"autofocus": True, "placeholder": "Why it is being paused"}),
         error_messages={"required": "A reason is required."},
     )
     expires_at = ExpiryField(
-        label="Resume by itself",
+        label="Resume automatically",
         required=False,
         choices=[
             ("", "Never"),
@@ -54,11 +54,11 @@ def pause(request: HttpRequest, pk: int) -> HttpResponse:
     if form.is_valid():
         by = request.user.get_username()
         try:
-            made, is_new = actions.pause(controller, by=by, **form.cleaned_data)
+            created, is_new = actions.pause(controller, by=by, **form.cleaned_data)
         except ActionError as error:
             add_refusal(form, error)
         else:
-            return _done(request, controller, effects.after_pause(made, is_new))
+            return _done(request, controller, effects.after_pause(created, is_new))
     return render_sheet(
         request, "controllers_app/pause.html", {"controller": controller, "form": form}
     )
@@ -66,9 +66,9 @@ def pause(request: HttpRequest, pk: int) -> HttpResponse:
 
 @view("POST", needs=permissions.RESUME)
 def resume(request: HttpRequest, pk: int) -> HttpResponse:
-    ending = get_object_or_404(Pause, pk=pk)
-    has_ended_it = actions.resume(ending, by=request.user.get_username())
-    return _done(request, ending.controller, effects.after_resume(ending, has_ended_it))
+    ended_pause = get_object_or_404(Pause, pk=pk)
+    was_active = actions.resume(ended_pause, by=request.user.get_username())
+    return _done(request, ended_pause.controller, effects.after_resume(ended_pause, was_active))
 
 
 @view("POST", needs=permissions.RECONCILE)

@@ -1,4 +1,4 @@
-"""What is wrong with managers, controllers and collection, each as one line with a link."""
+"""The problems with managers, controllers, findings and pauses that the overview lists."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,36 +22,37 @@ from core_app.pages.looks import Problem
 from pilothouse.reports.text import counted
 from pilothouse.reports.wording import listed
 
-LATELY = timedelta(minutes=5)
-WORRYING_SHARE = 0.1  # of a controller's runs
-_LAGGING = {"behind": ("warning", "Collection behind"), "blocked": ("error", "Manager blocked")}
+RECENT = timedelta(minutes=5)
+_STALE_STATES = {"behind": ("warning", "History is late"), "blocked": ("error", "Manager blocked")}
 
 
 def staleness(fleet: Fleet) -> list[Problem]:
-    """Reasons not to trust what the pages show. Every page carries these."""
+    """Return the reasons why the pages may be out of date. Every page shows them."""
     problems = []
     for status in fleet.managers:
         manager = status.manager
         operator, main = str(manager.operator), fleet.main_manager(manager.operator_id)
         if status.state == "silent" and not (main and main.leader):
             problem = Problem("error", "Manager silent", SILENCE, since=manager.last_seen)
-        elif status is main and status.state in _LAGGING:
+        elif status is main and status.state in _STALE_STATES:
             problem = Problem(
-                *_LAGGING[status.state], status.detail, since=manager.feed.snapshot_at
+                *_STALE_STATES[status.state], status.detail, since=manager.feed.snapshot_at
             )
         else:
             continue
         problems.append(problem._replace(operator=operator))
     for scrape in fleet.scrapes:
         scraper = scrape.scraper
-        if scraper.state in _LAGGING and not fleet.managers_of(scraper.manager.operator_id):
-            lag = Problem(*_LAGGING[scraper.state], scraper.detail, operator=scrape.target.name)
-            problems.append(lag)  # of a scraper that is hidden from this user
+        if scraper.state in _STALE_STATES and not fleet.managers_of(scraper.manager.operator_id):
+            lag = Problem(
+                *_STALE_STATES[scraper.state], scraper.detail, operator=scrape.target.name
+            )
+            problems.append(lag)  # The scraper itself is hidden from this user.
     return problems
 
 
-def absence(fleet: Fleet) -> str:
-    """A title, if no manager reports anything that this user may see."""
+def no_manager_title(fleet: Fleet) -> str:
+    """Return a warning's title if no manager reports on the user's operators, or else ""."""
     if fleet.managers or fleet.scrapes:
         return ""
     return f"No manager{' of your operators' * scoping.allowed_operators().is_limited} is running"
@@ -73,14 +74,14 @@ def of_managers(fleet: Fleet) -> Iterator[Problem]:
             )
         elif status is main:
             yield from _of_manager(status)
-            yield from _rival_leaders(fleet.managers_of(manager.operator_id))
+            yield from _competing_leaders(fleet.managers_of(manager.operator_id))
     for operator in fleet.stopped_operators:
         detail = "Every manager of it has stopped. If it is gone for good, forget it."
         yield Problem("warning", f"{operator} is not running", detail, "#health")
 
 
 def of_clusters(cluster: str) -> Iterator[Problem]:
-    """With several clusters: those that cannot be told apart for certain, or that share a name."""
+    """Report clusters that cannot be told apart for certain, or that share a name."""
     known = clusters()
     if not (known.names or known.namesakes):
         return
@@ -93,12 +94,13 @@ def of_clusters(cluster: str) -> Iterator[Problem]:
     for row in rows:
         if cluster not in ("", row.cluster_name):
             continue
-        rivals = [o for o in rows if o.name == row.name and o != row and row.may_share_cluster(o)]
-        if rivals and not (row.cluster and row.cluster.uid):
+        lookalikes = [
+            o for o in rows if o.name == row.name and o != row and row.may_share_cluster(o)
+        ]
+        if lookalikes and not (row.cluster and row.cluster.uid):
             detail = (
-                f"It may be the same as that of {listed(map(str, rivals), 5)}, so a pause on one "
-                "holds on both. Its manager must be of this release, and allowed to get the "
-                "namespace kube-system."
+                f"It may be the same cluster as that of {listed(map(str, lookalikes), 5)}, so a "
+                "pause on one holds on both. Allow its manager to get the namespace kube-system."
             )
             title = f"The cluster of {row} is not identified"
             yield Problem("warning", title, detail, "#health", str(row))
@@ -109,7 +111,7 @@ def of_clusters(cluster: str) -> Iterator[Problem]:
 
 
 def _failing_checks(status: ManagerStatus) -> Iterator[Problem]:
-    """Of any replica, since each is probed by itself."""
+    """Report a replica's failing checks. Standbys count too, as each replica has its own probes."""
     checks = status.snapshot["checks"] if status.snapshot and status.state == "live" else ()
     for check in checks:
         if check["passing"] is False:
@@ -121,9 +123,10 @@ def _failing_checks(status: ManagerStatus) -> Iterator[Problem]:
             yield Problem("error", title, detail, "#health", str(status.manager.operator))
 
 
-def _rival_leaders(managers: Sequence[ManagerStatus]) -> Iterator[Problem]:
+def _competing_leaders(managers: Sequence[ManagerStatus]) -> Iterator[Problem]:
+    """Report managers of one operator that all lead, because they share no Lease."""
     leaders = [status.manager for status in managers if status.leader]
-    # On one Lease, two can seem to lead for the moment between their heartbeats.
+    # During a failover on one Lease, two heartbeats can briefly both claim to lead.
     if len({leader.lease or leader.pk for leader in leaders}) > 1:
         detail = (
             "They share a name but no Lease, so all of them reconcile, and these pages show the "
@@ -151,53 +154,62 @@ def _of_manager(status: ManagerStatus) -> Iterator[Problem]:
 
 
 def of_controllers(fleet: Fleet, statuses: Iterable[ControllerStatus]) -> Iterator[Problem]:
-    """One problem for each group of controllers that are not running for the same reason."""
+    """Report controllers that are not running. Those with the same reason share one problem."""
     idle = defaultdict(list)
     for status in statuses:
         controller = status.controller
         if status.state in ("removed", "refused") or not fleet.main_manager(controller.operator_id):
-            continue  # with no manager up, that is the problem to show
-        # A finding says why a watch fails, and that is what the controller waits for.
+            continue  # A missing manager is reported as a problem of its own.
+        # A failing watch has a finding, which explains why the controller is waiting.
         explained = any(watch["state"] == "failing" for watch in status.watches)
         if status.state != "running" and not explained:
             idle[str(controller.operator), status.state, status.detail].append(controller)
     for (operator, state, detail), controllers in idle.items():
         if len(controllers) == 1:
-            title, url = f"{controllers[0]} is {state}", _url(controllers[0].pk)
+            title, url = f"{controllers[0]} is {state}", _controller_url(controllers[0].pk)
         else:
             title, url = f"{len(controllers)} controllers are {state}", reverse("controllers")
         yield Problem("warning", title, detail, url, operator)
 
 
+def failure_severity(failed: int, total: int) -> str:
+    """Return "warning" if a tenth of the runs failed, and "error" if half did. One is ignored."""
+    if failed < 2 or 10 * failed < total:
+        return ""
+    return "error" if 2 * failed >= total else "warning"
+
+
 def of_failures(statuses: Iterable[ControllerStatus]) -> Iterator[Problem]:
-    """Failures that no finding covers, such as those of objects that succeed on a third try."""
-    totals = RECONCILE_ROLLUPS.totals(window := Window.last(LATELY))
+    """Report failures that have no finding, such as runs that succeed on the third attempt."""
+    totals = RECONCILE_ROLLUPS.totals(window := Window.last(RECENT))
     found = set(Finding.objects.open().filter(code="failing").values_list("controllers", flat=True))
     for status in statuses:
         controller, report = status.controller, status.report
         if status.state == "removed" or controller.pk in found:
             continue
-        stats, share = totals[controller.pk], totals[controller.pk].error_share or 0
-        if stats.failures > 1 and share >= WORRYING_SHARE:
+        stats = totals[controller.pk]
+        if severity := failure_severity(stats.failures, stats.total):
             detail = f"{stats.failures:,} of {stats.total:,} runs failed since {window.since}."
-            severity, title = "error" if share >= 0.5 else "warning", f"Runs of {controller} fail"
+            title = f"Runs of {controller} fail"
         elif report and report["failing_count"] and not status.stale:
             detail = f"The last run failed for {counted(report['failing_count'], 'object')}."
             severity, title = "warning", f"Objects of {controller} are failing"
         else:
             continue
-        yield Problem(severity, title, detail, _url(controller.pk), str(controller.operator))
+        yield Problem(
+            severity, title, detail, _controller_url(controller.pk), str(controller.operator)
+        )
 
 
-def _is_cut_off(fleet: Fleet, operator_id: int) -> bool:
+def _is_cluster_unreachable(fleet: Fleet, operator_id: int) -> bool:
     main = fleet.main_manager(operator_id)
     return bool(main and main.snapshot and main.snapshot["cluster"]["reachable"] is False)
 
 
 def of_findings(fleet: Fleet) -> Iterator[Problem]:
     for finding in filter_by_cluster(Finding.objects.pressing(), fleet.cluster).worst_first():
-        if finding.code == "watch-failing" and _is_cut_off(fleet, finding.operator_id):
-            continue  # "Cluster unreachable" says it better
+        if finding.code == "watch-failing" and _is_cluster_unreachable(fleet, finding.operator_id):
+            continue  # The problem "Cluster unreachable" covers it.
         url, operator = reverse("finding", args=[finding.pk]), str(finding.operator)
         if finding.is_stale(fleet.now):
             seen = relative((fleet.now - finding.last_seen).total_seconds())
@@ -228,14 +240,14 @@ def of_pauses(pauses: Sequence[PauseStatus]) -> Iterator[Problem]:
         if status.held_deletions:
             detail += f" It holds up {counted(len(status.held_deletions), 'deletion')}."
         url, operator = (
-            _url(pause.controller_id),
+            _controller_url(pause.controller_id),
             pause.operator_name if pause.all_clusters else str(pause.controller.operator),
         )
         yield Problem("warning", title, detail, url, operator, pause.created_at)
 
 
 def of_conflicts(fleet: Fleet) -> Iterator[Problem]:
-    """The conflicts that are warnings or errors, of the operators that may be running."""
+    """Report the warnings and errors among the conflicts of operators that may be running."""
     running = Conflict.objects.exclude(operator__in=fleet.stopped_operators)
     running = filter_by_cluster(running, fleet.cluster)
     for conflict in running.exclude(severity="info").select_related("operator"):
@@ -244,5 +256,5 @@ def of_conflicts(fleet: Fleet) -> Iterator[Problem]:
         yield Problem(conflict.severity, title, conflict.message, url, str(conflict.operator))
 
 
-def _url(controller_id: int) -> str:
+def _controller_url(controller_id: int) -> str:
     return reverse("controller", args=[controller_id])

@@ -1,4 +1,4 @@
-"""A reconcile's causes and writes, and audit entries, in a few words."""
+"""Short phrases that describe a reconcile's triggers and writes, and an audit entry's action."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from core_app.pages.formats import milliseconds, span
 from pilothouse.reports.records import Trigger, Write
 from pilothouse.reports.text import UNKNOWN_WRITER
 
-_SHORT = 40
+_MAX_PAIR_CHARS = 40
 _CAUSES = {
     "startup": "found at start-up",
     "requeue": "requeue",
@@ -29,7 +29,7 @@ _AUDIT_VERBS: dict[str, str] = {
     AuditEntry.Action.CHANGE_ACCOUNT: "changed",
     AuditEntry.Action.DELETE_ACCOUNT: "deleted",
     AuditEntry.Action.GRANT: "granted",
-    AuditEntry.Action.REVOKE_GRANT: "took back the grant of",
+    AuditEntry.Action.REVOKE_GRANT: "revoked the grant of",
     AuditEntry.Action.CREATE_TOKEN: "created",
     AuditEntry.Action.REVOKE_TOKEN: "revoked",
     AuditEntry.Action.CREATE_LOGIN_LINK: "made a sign-in link for",
@@ -41,7 +41,7 @@ def audit_verb(entry: AuditEntry) -> str:
 
 
 def cause(run: Reconcile) -> str:
-    """Why it ran. Of several triggers, prefer another writer's change to our own or a timer."""
+    """Say why the run started. Of several triggers, another writer's change is preferred."""
     triggers: list[Trigger] = run.triggers
     if not triggers:
         return ""
@@ -51,7 +51,7 @@ def cause(run: Reconcile) -> str:
 
 
 def writer(trigger: Trigger) -> str:
-    """Who made the change, if the trigger is one."""
+    """Say who made the change. Return "" for a trigger that is not a change."""
     if trigger["type"] in _CAUSES:
         return ""
     if trigger["own_write"]:
@@ -60,18 +60,18 @@ def writer(trigger: Trigger) -> str:
 
 
 def effect(run: Reconcile) -> str:
-    """What it changed in the cluster, or may have."""
+    """Say which kinds the run changed ("wrote"), and which it may have changed ("sent")."""
     targets: dict[bool | None, dict[str, None]] = {True: {}, None: {}, False: {}}
     for write in run.writes:
         is_status = write["verb"] == "patch_status" and _is_subject(write, run)
         if write["verb"] != "event":
             targets[write["changed"]]["status" if is_status else write["kind"]] = None
     verbs = ("wrote", targets[True]), ("sent", targets[None])
-    return ", ".join(f"{verb} {_some(list(kinds))}" for verb, kinds in verbs if kinds)
+    return ", ".join(f"{verb} {_abbreviated_list(list(kinds))}" for verb, kinds in verbs if kinds)
 
 
 def delay(run: Reconcile) -> str:
-    """How long after its end the next run was set for. A change may have brought that forward."""
+    """Say how long after the run's end the next run was scheduled. It may have come sooner."""
     if run.next_at is None:
         return ""
     wait = (run.next_at - run.started_at).total_seconds() - run.duration_ms / 1000
@@ -83,23 +83,23 @@ def _describe(trigger: Trigger, run: Reconcile) -> str:
         return _CAUSES[trigger["type"]]
     words = [] if _is_subject(trigger, run) else [trigger["kind"], trigger["name"]]
     if trigger["type"] == "updated" and trigger["paths"]:
-        # `kubectl apply` changes an annotation along with every field that it was asked to.
+        # List metadata last: `kubectl apply` changes an annotation with every edit.
         paths = sorted(trigger["paths"], key=lambda path: path.startswith("metadata."))
-        words += [_some(paths, trigger["paths_omitted"]), "changed"]
+        words += [_abbreviated_list(paths, trigger["paths_omitted"]), "changed"]
     else:
         words.append(
             "taken out of the selector" if trigger["type"] == "deselected" else trigger["type"]
         )
-    unseen = ["(only its metadata is watched)"] * trigger.get("metadata_only", False)
-    return " ".join([*words, writer(trigger), *unseen])
+    note = ["(only its metadata is watched)"] * trigger.get("metadata_only", False)
+    return " ".join([*words, writer(trigger), *note])
 
 
 def _is_subject(other: Trigger | Write, run: Reconcile) -> bool:
     return (other["kind"], other["namespace"], other["name"]) == (run.kind, run.namespace, run.name)
 
 
-def _some(items: Sequence[str], omitted: int = 0) -> str:
-    """The first item, or the first two if they are short, and a count of the rest."""
-    shown = items[:2] if len("".join(items[:2])) <= _SHORT else items[:1]
+def _abbreviated_list(items: Sequence[str], omitted: int = 0) -> str:
+    """Show the first item, or the first two if they are short, and count the rest."""
+    shown = items[:2] if len("".join(items[:2])) <= _MAX_PAIR_CHARS else items[:1]
     more = len(items) - len(shown) + omitted
     return ", ".join(shown) + (f" and {more} more" if more else "")

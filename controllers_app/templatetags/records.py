@@ -1,4 +1,4 @@
-"""Words for controllers, reconciles and findings."""
+"""Template filters for controllers, reconciles and findings."""
 
 from collections.abc import Mapping
 
@@ -24,6 +24,7 @@ register.filter("finding_title", findings.title)
 
 @register.filter
 def whole_pauses(status: ControllerStatus) -> list[PauseStatus]:
+    """Return the pauses that cover the whole controller."""
     return [one for one in status.pauses if not (one.pause.namespace or one.pause.name)]
 
 
@@ -56,11 +57,15 @@ def server_warnings(run: Reconcile) -> list[str]:
 
 @register.filter
 def figure(figures: Mapping[str, object] | None, name: str) -> object:
-    """None, which pages show as a dash, if a scraped operator's figures are unknown."""
+    """Return one of a scraped operator's figures, or None if it is unknown."""
     return figures[name] if figures else None
 
 
 @register.filter
 def pairs(fields: dict[str, object] | str) -> list[str]:
-    """In a template, `fields.items` would give a field of that name. Missing fields come as ""."""
+    """Format a log line's extra fields as `name=value`.
+
+    A template cannot use `fields.items`, because a field may be named "items". It passes "" for a
+    variable that is missing.
+    """
     return [f"{name}={value}" for name, value in fields.items()] if isinstance(fields, dict) else []

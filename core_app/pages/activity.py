@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 
-from django.core.exceptions import BadRequest
 from django.http import HttpRequest
 
 from core_app.history.rollups import Point, Stats, Window
 from core_app.pages import charts
 from core_app.pages.charts import Chart, Series
 from core_app.pages.looks import look
+from core_app.pages.serving import choice_parameter
 from core_app.times import from_epoch
 
 SPARKLINE_POINTS = 30
@@ -48,9 +48,7 @@ class Activity:
 
 def chosen_period(request: HttpRequest) -> Period:
     by_key = {period.key: period for period in PERIODS}
-    key = request.GET.get("period") or PERIODS[0].key
-    if key not in by_key:
-        raise BadRequest(f"{key!r} is not a period. Choose from: {', '.join(by_key)}.")
+    key = choice_parameter(request, "period", by_key) or PERIODS[0].key
     return replace(by_key[key])  # a copy, to have a window of its own
 
 

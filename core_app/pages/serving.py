@@ -1,6 +1,6 @@
 """What views share: who may call one, dialogs and their forms, and how an action answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from functools import wraps
 from typing import Concatenate, ParamSpec, TypeAlias
@@ -74,6 +74,13 @@ def done(request: HttpRequest, message: str, next_url: str) -> HttpResponse:
         return trigger_client_event(HttpResponse(status=204), "done", {"message": message})
     messages.info(request, message)
     return redirect(next_url)
+
+
+def choice_parameter(request: HttpRequest, name: str, choices: Collection[str]) -> str:
+    """Return a query parameter, or "" if it is absent. Any value outside `choices` is a 400."""
+    if (value := request.GET.get(name, "")) and value not in choices:
+        raise BadRequest(f"{value!r} is not a {name}. Choose from: {', '.join(choices)}.")
+    return value
 
 
 def add_refusal(form: BaseForm, error: ActionError) -> None:

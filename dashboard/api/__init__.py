@@ -1,1 +1,1 @@
-"""The REST API as a whole: its routes, who is calling, and its OpenAPI schema."""
+"""The REST API's URLs, authentication and OpenAPI schema, and the routes that span both apps."""

@@ -1,6 +1,6 @@
-"""`/metrics`, from the database, under the names and labels that controller-runtime uses.
+"""Serves `/metrics` from the database, with the names and labels of controller-runtime.
 
-It adds an `operator` label, as several can share a dashboard, and with several clusters `cluster`.
+Each series also has an `operator` label, and a `cluster` label if there are several clusters.
 """
 
 from collections import Counter
@@ -8,9 +8,7 @@ from itertools import accumulate
 
 from django.http import HttpResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from prometheus_client.core import (
-    HistogramMetricFamily,
-)
+from prometheus_client.core import HistogramMetricFamily
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
@@ -60,8 +58,8 @@ class Metrics(APIView):
         return HttpResponse(generate_latest(samples), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def _whose(operator: Operator) -> dict[str, str]:
-    """With one cluster, a `cluster` label is left for Prometheus itself to add."""
+def _operator_labels(operator: Operator) -> dict[str, str]:
+    """With only one cluster, leave the `cluster` label for Prometheus to add."""
     cluster = operator.shown_cluster
     return {"operator": operator.name} | ({"cluster": cluster} if cluster else {})
 
@@ -71,7 +69,7 @@ def _add_controllers(samples: _Samples, fleet: Fleet) -> None:
     for controller in filter_by_cluster(Controller.objects.current().hosted(), fleet.cluster):
         if controller.refused:
             continue
-        labels = _whose(controller.operator) | {"controller": controller.name}
+        labels = _operator_labels(controller.operator) | {"controller": controller.name}
         stats, status = totals[controller.pk], fleet.controller(controller)
         samples.add_outcomes(stats.counts, controller.panics, controller.workers, **labels)
         samples.add_histogram("controller_runtime_reconcile_time_seconds", stats, **labels)
@@ -79,7 +77,7 @@ def _add_controllers(samples: _Samples, fleet: Fleet) -> None:
             count = sum(pause.state == state for pause in status.pauses)
             samples.add("pilothouse_pauses", count, state=state, **labels)
 
-        # A gauge that nobody can vouch for is left out: a stale zero would look healthy.
+        # Leave the gauges out if the report is stale, because an old zero would look healthy.
         if status.report and not status.stale:
             now = fleet.now.timestamp()
             ages = [max(0, now - run["started_at"]) for run in status.report["running"]]
@@ -92,9 +90,9 @@ def _add_webhooks(samples: _Samples, fleet: Fleet) -> None:
     totals = ADMISSION_ROLLUPS.totals()
     hosted = Webhook.objects.listed().filter(operator__scrape_target=None)
     for webhook in filter_by_cluster(hosted, fleet.cluster):
-        labels = _whose(webhook.operator) | {"webhook": webhook.path}
+        labels = _operator_labels(webhook.operator) | {"webhook": webhook.path}
         stats = totals[webhook.pk]
-        # A refusal travels in a 200 too, so only our own metric shows denials.
+        # A denial is also sent with HTTP 200, so only pilothouse_admissions_total shows denials.
         answered = stats.total - stats.counts["unanswered"]
         samples.add("controller_runtime_webhook_requests_total", answered, code="200", **labels)
         samples.add_histogram("controller_runtime_webhook_latency_seconds", stats, **labels)
@@ -103,7 +101,7 @@ def _add_webhooks(samples: _Samples, fleet: Fleet) -> None:
 
 
 def _add_findings(samples: _Samples, fleet: Fleet) -> None:
-    """A finding about several controllers is counted once, under the first."""
+    """Count open findings. One that concerns several controllers counts under the first."""
     findings = Finding.objects.pressing().with_owners().defer("keys", "former_keys")
     counts = Counter(
         (each.operator, each.code, each.severity, str(each.controller or ""))
@@ -112,13 +110,13 @@ def _add_findings(samples: _Samples, fleet: Fleet) -> None:
     )
     for (operator, code, severity, controller), count in counts.items():
         labels = {"code": code, "severity": severity, "controller": controller}
-        samples.add("pilothouse_findings", count, **_whose(operator), **labels)
+        samples.add("pilothouse_findings", count, **_operator_labels(operator), **labels)
 
 
 def _add_managers(samples: _Samples, fleet: Fleet) -> None:
     for status in fleet.managers:
         manager = status.manager
-        labels = _whose(manager.operator) | {"identity": manager.identity}
+        labels = _operator_labels(manager.operator) | {"identity": manager.identity}
         for name, value in {
             "pilothouse_manager_up": status.state != "silent",
             "pilothouse_manager_reporting": status.state == "live",

@@ -1,4 +1,4 @@
-"""What drf-spectacular cannot work out alone: our filters, errors, exports and tokens."""
+"""Adds to the OpenAPI schema what drf-spectacular cannot infer: filters, errors and exports."""
 
 from typing import TYPE_CHECKING, Any, cast
 
@@ -18,7 +18,7 @@ _ERRORS = {
     401: "No session, and no usable token",
     403: "A permission is missing",
     404: "No such item",
-    409: "As things stand it cannot be done, as when what is to be forgotten is running",
+    409: "The item's state does not allow it. For example, a running manager cannot be forgotten",
     413: "The body is too large",
     415: "The body is not JSON",
     422: "The search took too long, and was cancelled",
@@ -32,7 +32,8 @@ class ErrorSerializer(serializers.Serializer[Any]):
     def get_fields(self) -> dict[str, Any]:
         messages = serializers.ListField(child=serializers.CharField())
         by_field = serializers.DictField(child=messages, required=False)
-        return super().get_fields() | {"fields": by_field}  # a name that serializers use too
+        # A class attribute named `fields` would shadow the serializer's own.
+        return super().get_fields() | {"fields": by_field}
 
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
@@ -55,7 +56,7 @@ class AutoSchema(openapi.AutoSchema):
             else OpenApiParameter(
                 field.name,
                 str,
-                description=f"{field.help}. Any of several, with commas between.",
+                description=f"{field.help}. Separate several values with commas.",
                 enum=field.choices or None,
                 many=True,
                 explode=False,

@@ -1,4 +1,4 @@
-"""The route for the overview's verdict."""
+"""The `status/` route, which returns the overview's verdict."""
 
 from typing import Any, Literal
 
@@ -22,8 +22,10 @@ class ProblemSerializer(serializers.Serializer[Any]):
     severity = typed(Severity)
     title = serializers.CharField()
     detail = serializers.CharField()
-    operator = serializers.SerializerMethodField(help_text="Empty if it is about no one operator")
-    cluster = serializers.SerializerMethodField(help_text="Empty unless there are several")
+    operator = serializers.SerializerMethodField(
+        help_text="Empty unless the problem is about one operator"
+    )
+    cluster = serializers.SerializerMethodField(help_text="Empty unless there are several clusters")
     since = serializers.DateTimeField(allow_null=True)
 
     def get_operator(self, problem: Problem) -> str:
@@ -38,7 +40,7 @@ class StatusSerializer(serializers.Serializer[Any]):
     state = typed(Literal["ok", "info", "warning", "error", "waiting", "unknown"])
     sentence = serializers.CharField()
     problems = ProblemSerializer(many=True)
-    user = serializers.CharField(help_text="Who is asking")
+    user = serializers.CharField(help_text="The name of the user who made the request")
 
 
 class Status(Route[Operator]):
@@ -49,6 +51,6 @@ class Status(Route[Operator]):
 
     @extend_schema(responses=StatusSerializer)
     def list(self, request: Request) -> Response:
-        found = assess(Fleet(cluster=check_cluster(self.value_of(self.filters[0]))))
-        more = {"problems": found.problems, "user": request.user.get_username()}
-        return Response(StatusSerializer(found.verdict._asdict() | more).data)
+        assessment = assess(Fleet(cluster=check_cluster(self.value_of(self.filters[0]))))
+        more = {"problems": assessment.problems, "user": request.user.get_username()}
+        return Response(StatusSerializer(assessment.verdict._asdict() | more).data)

@@ -24,7 +24,7 @@ app_name = "api"
 
 
 class NoSuchRoute(APIView):
-    """Django would add a missing slash by a redirect, which turns a client's POST into a GET."""
+    """Answers 404. Django's redirect that adds a slash would turn a client's POST into a GET."""
 
     schema = None
 
@@ -35,7 +35,7 @@ class NoSuchRoute(APIView):
 
 
 class Docs(SpectacularSwaggerSplitView):
-    """A page for people, so it sends one who is signed out to sign in."""
+    """The API reference. It redirects an anonymous visitor to the sign-in page."""
 
     def handle_exception(self, exc: Exception) -> Any:
         if isinstance(exc, NotAuthenticated):
@@ -62,25 +62,18 @@ router.register("admissions", webhooks.Admissions, "admission")
 router.register("changes", Changes, "change")
 router.register("audit", controllers.Audit, "audit")
 
-_EXPORT = r"export\.(?P<extension>csv|json)$"
 _SCHEMA_RENDERERS = [renderers.OpenApiJsonRenderer2]
 
 urlpatterns = [
     *router.urls,
-    re_path(
-        f"^reconciles/{_EXPORT}",
-        controllers.Reconciles.as_view({"get": "export"}, pagination_class=None),
-        name="reconcile-export",
-    ),
-    re_path(
-        f"^admissions/{_EXPORT}",
-        webhooks.Admissions.as_view({"get": "export"}, pagination_class=None),
-        name="admission-export",
-    ),
-    re_path(
-        f"^changes/{_EXPORT}",
-        Changes.as_view({"get": "export"}, pagination_class=None),
-        name="change-export",
+    *(
+        re_path(
+            rf"^{prefix}/export\.(?P<extension>csv|json)$",
+            viewset.as_view({"get": "export"}, pagination_class=None),
+            name=f"{name}-export",
+        )
+        for prefix, viewset, name in router.registry
+        if hasattr(viewset, "export")
     ),
     path("schema/", SpectacularAPIView.as_view(renderer_classes=_SCHEMA_RENDERERS), name="schema"),
     path("docs/", Docs.as_view(url_name="api:schema"), name="docs"),

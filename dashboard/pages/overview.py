@@ -40,7 +40,7 @@ def overview(request: HttpRequest, cluster: str) -> HttpResponse:
         ),
         "admissions": combined(ADMISSION_ROLLUPS.series(period.window, cluster=cluster)),
         "queued": sum(report["queue_depth"] for report in reports) if queues_are_known else None,
-        "only_elsewhere": watches_others and not hosted,
+        "only_external": watches_others and not hosted,
         "changes": CHANGES.page(changes, size=LATEST_ROWS) if fleet.observed else None,
         "page": RECONCILES.page(runs, size=LATEST_ROWS),
     }

@@ -9,7 +9,7 @@ from django.urls import reverse
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Conflict, Controller, Finding, Operator
 from controllers_app.models.managers import clusters
-from controllers_app.pages.problems import absence, staleness
+from controllers_app.pages.problems import no_manager_title, staleness
 from core_app import scoping
 from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.looks import Problem
@@ -62,7 +62,7 @@ def shell(context: template.Context) -> Shell:
     ]
     operators = Operator.objects.count()
     warnings = staleness(fleet)
-    if operators and (title := absence(fleet)):
+    if operators and (title := no_manager_title(fleet)):
         detail = "This is what was last reported. Start one with “pilothouse run”."
         warnings = [Problem("warning", title, detail)]
     section = context["request"].path.split("/")[1] or "overview"

@@ -140,7 +140,7 @@ def test_a_stopped_worker_reads_as_collection_behind(page, server):
     state = page.locator("tbody .badge")
     expect(state).to_have_text("running")
     with server.worker_stopped():
-        expect(page.locator("#freshness")).to_contain_text("Collection behind")
+        expect(page.locator("#freshness")).to_contain_text("History is late")
         expect(state).to_have_text("unknown")
         expect(page.locator("#live-toggle")).to_have_text("Live")
     expect(state).to_have_text("running")

@@ -1,1 +1,1 @@
-"""HTML pages about webhooks."""
+"""The HTML pages about webhooks."""

@@ -1,4 +1,4 @@
-"""Pages about webhooks."""
+"""The URLs of this app's pages."""
 
 from django.urls import path
 

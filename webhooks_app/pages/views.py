@@ -1,4 +1,4 @@
-"""Webhook paths, and the history of admissions."""
+"""The list of webhooks, and the history of admissions."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ from core_app.pages.folding import RECENT_ROWS, Folding
 from core_app.pages.searching import HistoryPage
 from core_app.pages.serving import view
 from webhooks_app.models import ADMISSION_ROLLUPS, Admission, Webhook
-from webhooks_app.pages.cluster import surveys
+from webhooks_app.pages.cluster_webhooks import webhook_listings
 from webhooks_app.pages.problems import unusable_certificates
 from webhooks_app.search import ADMISSION_SEARCH
 
@@ -47,7 +47,7 @@ class WebhookRow:
 
     @property
     def faults(self) -> int:
-        """The calls that a handler crashed in, or was too slow for."""
+        """The number of calls in which a handler crashed or timed out."""
         return self.stats.failures - self.stats.counts["denied"]
 
     @property
@@ -88,7 +88,7 @@ def webhook_list(request: HttpRequest, cluster: str) -> HttpResponse:
         "scraped": [(row, row.figures(fleet)) for row in listed if row.scraped],
         "problems": list(unusable_certificates(fleet)),
         "findings": findings,
-        "surveys": surveys(fleet),
+        "listings": webhook_listings(fleet),
         "activity": activity(
             ADMISSION_ROLLUPS.series(period.window, cluster=cluster), period, marks
         ),

@@ -214,7 +214,7 @@ def test_a_scraped_operator_can_be_granted_without_its_scraper(db):
         assert b"hush" not in response.content
         assert b"No manager" not in response.content
     scraper.fall_behind()
-    assert api.read("status/")["sentence"] == "Collection behind: this page may be out of date."
+    assert api.read("status/")["sentence"] == "History is late: this page may be out of date."
 
 
 def test_forgetting_a_scraper_retires_what_it_scraped_though_that_is_hidden(db):

@@ -124,7 +124,7 @@ def test_a_cookie_lasts_eight_hours_and_a_token_seven_days_from_the_last_sign_on
     browser, by_link = sign_on(provider), Client()
     by_link.post(make_login_link("ann", ""))
     api, local = Api(User.objects.get(username="ann")), Api(make.user("viewer"))
-    assert "Yours work until" in text(browser, "/tokens/")
+    assert "Your tokens work until" in text(browser, "/tokens/")
 
     move_clock(monkeypatch, hours=7, minutes=55)
     assert browser.post("/tokens/new/", {"name": "use extends nothing"}).status_code == 200

@@ -7,7 +7,7 @@ from tests.support.pages import Html, page_urls, text
 
 TROUBLES = {
     "Manager silent": lambda shop: shop.go_silent(),
-    "Collection behind": lambda shop: shop.fall_behind(),
+    "History is late": lambda shop: shop.fall_behind(),
     "Manager blocked": lambda shop: shop.heartbeat(blocked=True),
     "No manager is running": lambda shop: shop.stop(),
 }

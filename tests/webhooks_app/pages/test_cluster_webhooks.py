@@ -27,7 +27,7 @@ def test_a_fault_is_one_problem_however_many_entries_and_operators_see_it(viewer
         make.Reporter(operator, cluster_webhooks=listing([MISSING], [MISSING], [UNCHECKED]))
     assert text(viewer, "/", "problems") == (
         "error: The webhook configuration policy calls a Service that does not exist "
-        "The Service guard/policy does not exist. Likewise for 1 more webhook."
+        "The Service guard/policy does not exist. The same applies to 1 more webhook."
     )
     assert text(viewer, "/webhooks/").count("Webhooks in the cluster") == 1
 

@@ -1,4 +1,4 @@
-"""The webhook configurations of each cluster, whoever owns them."""
+"""Presents all the admission webhooks in each cluster, whoever owns them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from core_app.pages.looks import Problem
 from pilothouse.reports.findings import ClusterWebhook, ClusterWebhooks
 from pilothouse.reports.text import counted
 
-_MOST_TELLING_FIRST = ("listed", "forbidden", "failing", "unknown")
+_STATE_PREFERENCE = ("listed", "forbidden", "failing", "unknown")
 _FLAGS = {
     "missing-service": ("error", "no Service"),
     "no-endpoints": ("error", "no endpoints"),
@@ -32,14 +32,14 @@ class Flag:
 
 
 @dataclass(frozen=True)
-class Survey:
-    """What one manager has seen of its cluster."""
+class WebhookListing:
+    """The webhooks that one manager has listed in its cluster."""
 
     operator: str
     server: str
     stale: bool
     report: ClusterWebhooks
-    cluster: str = ""  # its name, if there are several
+    cluster: str = ""  # The cluster's name, if there are several clusters.
 
     @property
     def total(self) -> int:
@@ -47,7 +47,7 @@ class Survey:
 
     @property
     def rows(self) -> list[tuple[ClusterWebhook, list[Flag]]]:
-        """The flagged ones first, the worst of them at the top."""
+        """Each entry with its flags. Errors come first, and then warnings."""
         rows = [(entry, list(_flags(entry))) for entry in self.report["entries"]]
         return sorted(rows, key=lambda row: [not _has(row[1], s) for s in ("error", "warning")])
 
@@ -63,10 +63,10 @@ def _has(flags: Iterable[Flag], state: str) -> bool:
     return any(flag.state == state for flag in flags)
 
 
-def surveys(fleet: Fleet) -> list[Survey]:
-    """One for each cluster, however many operators run there."""
+def webhook_listings(fleet: Fleet) -> list[WebhookListing]:
+    """Return one listing for each cluster, however many operators run there."""
     found = [
-        Survey(
+        WebhookListing(
             str(status.manager.operator),
             status.snapshot["cluster"]["server"],
             status.state != "live",
@@ -76,45 +76,45 @@ def surveys(fleet: Fleet) -> list[Survey]:
         for status in fleet.managers
         if status.snapshot and status is fleet.main_manager(status.manager.operator_id)
     ]
-    found.sort(key=lambda one: (_MOST_TELLING_FIRST.index(one.report["state"]), one.stale))
-    by_cluster: dict[object, Survey] = {}
-    for survey in found:
-        # From inside, many clusters have the same address, so their entries tell them apart.
-        entries = tuple((e["configuration"], e["name"]) for e in survey.report["entries"])
+    found.sort(key=lambda one: (_STATE_PREFERENCE.index(one.report["state"]), one.stale))
+    by_cluster: dict[object, WebhookListing] = {}
+    for listing in found:
+        # Seen from a pod, many clusters have the same address. Their entries tell them apart.
+        entries = tuple((e["configuration"], e["name"]) for e in listing.report["entries"])
         by_cluster.setdefault(
-            (survey.cluster or survey.server, survey.report["state"], entries), survey
+            (listing.cluster or listing.server, listing.report["state"], entries), listing
         )
     return list(by_cluster.values())
 
 
-def unchecked(found: Sequence[Survey]) -> str:
-    """A sentence for the verdict, if there are webhooks of which nothing is known."""
-    if any(survey.report["state"] in ("forbidden", "failing") for survey in found):
+def unchecked(found: Sequence[WebhookListing]) -> str:
+    """Return a sentence for the verdict if some webhooks could not be checked, or else ""."""
+    if any(listing.report["state"] in ("forbidden", "failing") for listing in found):
         return "The cluster's webhooks are not checked."
     flags = (flag for each in found for entry in each.report["entries"] for flag in entry["flags"])
     count = sum(flag["code"] == "unchecked" for flag in flags)
-    count += sum(survey.report["omitted"] for survey in found)
+    count += sum(listing.report["omitted"] for listing in found)
     return (
         f"{counted(count, 'webhook')} {'is' if count == 1 else 'are'} not checked." if count else ""
     )
 
 
-def flagged_entries(found: Iterable[Survey]) -> Iterator[Problem]:
-    """One problem for each configuration and fault, however many of its entries have it."""
-    for survey in found:
-        alike: dict[tuple[str, str], list[Flag]] = {}
-        for entry in survey.report["entries"]:
+def flagged_entries(found: Iterable[WebhookListing]) -> Iterator[Problem]:
+    """Report one problem for each configuration and fault, however many entries have it."""
+    for listing in found:
+        grouped: dict[tuple[str, str], list[Flag]] = {}
+        for entry in listing.report["entries"]:
             codes: list[str] = [flag["code"] for flag in entry["flags"]]
             for code, flag in dict(zip(codes, _flags(entry), strict=True)).items():
                 if code in _TITLES:
-                    alike.setdefault((entry["configuration"], code), []).append(flag)
-        for (configuration, code), flags in alike.items():
+                    grouped.setdefault((entry["configuration"], code), []).append(flag)
+        for (configuration, code), flags in grouped.items():
             first, *rest = sorted(flags, key=lambda flag: flag.state != "error")
-            more = f" Likewise for {counted(len(rest), 'more webhook')}." if rest else ""
+            more = f" The same applies to {counted(len(rest), 'more webhook')}." if rest else ""
             yield Problem(
                 first.state,
                 _TITLES[code].format(f"The webhook configuration {configuration}")
-                + (survey.cluster and f" on {survey.cluster}"),
+                + (listing.cluster and f" on {listing.cluster}"),
                 first.message + more,
                 f"{reverse('webhooks')}#cluster",
             )

@@ -1,4 +1,4 @@
-"""What is wrong with operators that run elsewhere, or with our sight of them."""
+"""The problems with operators that run outside Pilothouse, and are observed or scraped."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,21 +6,22 @@ from django.urls import reverse
 
 from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Operator
-from controllers_app.pages.problems import WORRYING_SHARE
+from controllers_app.pages.problems import failure_severity
 from core_app.pages.formats import span
 from core_app.pages.looks import Problem
 
 
 def of_observed(fleet: Fleet) -> Iterator[Problem]:
-    """A kind that has been found, and whose watch fails, is a finding."""
+    """Report kinds that cannot be discovered. A failing watch of a known kind is a finding."""
     for observer, observed in fleet.observed:
-        is_cut_off = observer.snapshot and observer.snapshot["cluster"]["reachable"] is False
-        if observed["state"] == "failing" and not (observed["kind"] or is_cut_off):
+        is_unreachable = observer.snapshot and observer.snapshot["cluster"]["reachable"] is False
+        if observed["state"] == "failing" and not (observed["kind"] or is_unreachable):
             title, operator = f"{observed['asked']} is not observed", str(observer.manager.operator)
             yield Problem("warning", title, observed["detail"], reverse("controllers"), operator)
 
 
 def of_scrapes(fleet: Fleet, statuses: Sequence[ControllerStatus]) -> Iterator[Problem]:
+    """Report metrics that cannot be read, clashing names, and failing scraped controllers."""
     targets = [scrape.target for scrape in fleet.scrapes]
     in_use = Operator.objects.filter(scrape_target__in=targets, retired_at=None)
     listed = set(in_use.values_list("scrape_target", flat=True))
@@ -37,9 +38,9 @@ def of_scrapes(fleet: Fleet, statuses: Sequence[ControllerStatus]) -> Iterator[P
         if not figures or status.stale:
             continue
         failed, total = figures["recent_errors"] or 0, figures["recent"] or 0
-        if failed > 1 and failed >= WORRYING_SHARE * total:
+        if severity := failure_severity(failed, total):
             yield Problem(
-                "error" if 2 * failed >= total else "warning",
+                severity,
                 f"Runs of {controller} fail",
                 f"By its metrics, {failed:,} of {total:,} failed in the last "
                 f"{span(figures['window'])}. Its own log says why.",
