@@ -62,7 +62,7 @@ class Feeder:
             objects=[(hot["namespace"], hot["name"])],
         )
         self._reporter = factories.Reporter(
-            home="benchmark",
+            data_folder="benchmark",
             on=factories.cluster("east"),
             controllers=[factories.controller(kind.lower(), kind=kind) for kind in KINDS],
             webhooks=[factories.webhook(webhook_path(kind)) for kind in KINDS],
@@ -94,7 +94,7 @@ class Feeder:
         """Add `billing` on the cluster `west`. Its few records lie behind most of the others."""
         if Reconcile.objects.filter(controller__operator__name="billing").exists():
             return
-        quiet = factories.Reporter("billing", home="quiet", on=factories.cluster("west"))
+        quiet = factories.Reporter("billing", data_folder="quiet", on=factories.cluster("west"))
         start = time.time() - (DAYS - 1) * 86_400
         self._store(quiet.operator_id, [start + number for number in range(_QUIET_RECORDS)])
         quiet.stop()

@@ -92,7 +92,7 @@ class Admission(Record):
     paths = models.JSONField()
     warnings = models.JSONField()
     subresource = models.TextField(null=True)  # noqa: DJ001 - None if there is no subresource
-    # Set only if the path is registered as several webhook entries. Each entry's call has a row.
+    # Set only if the API server calls the path in several parts. Each call has its own row.
     part = models.IntegerField(null=True)
     parts = models.IntegerField(null=True)
     trace_id = models.TextField(null=True)  # noqa: DJ001 - None if it was not traced

@@ -93,7 +93,7 @@ class ManagerSerializer(serializers.Serializer[Manager]):
     started_at = serializers.DateTimeField(source="manager.started_at")
     last_seen = serializers.DateTimeField(source="manager.last_seen")
     reported_at = serializers.DateTimeField(
-        source="manager.feed.snapshot_at",
+        source="manager.ingest_state.snapshot_at",
         allow_null=True,
         help_text="When the manager reported `cluster` and the fields after it",
     )
@@ -102,7 +102,7 @@ class ManagerSerializer(serializers.Serializer[Manager]):
     records_dropped = serializers.IntegerField(source="manager.records_dropped")
     first_dropped_at = serializers.DateTimeField(source="manager.first_dropped_at", allow_null=True)
     last_dropped_at = serializers.DateTimeField(source="manager.last_dropped_at", allow_null=True)
-    records_set_aside = serializers.IntegerField(source="manager.feed.records_set_aside")
+    records_set_aside = serializers.IntegerField(source="manager.ingest_state.records_set_aside")
     cluster = typed(wire.ClusterStatus, source="snapshot.cluster", allow_null=True)
     certificate = CertificateSerializer(source="snapshot.certificate", allow_null=True)
     runnables = typed(list[wire.RunnableStatus], source="snapshot.runnables", default=list)

@@ -82,7 +82,7 @@ class Operators(Resource[Operator]):
 class Managers(LiveResource[Manager]):
     """Each manager process, newest first. Those that have ended are listed for a while."""
 
-    queryset = Manager.objects.select_related("operator", "feed")
+    queryset = Manager.objects.select_related("operator", "ingest_state")
     serializer_class = live.ManagerSerializer
     filters = (
         owners.OWN_OPERATOR,

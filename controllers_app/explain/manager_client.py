@@ -1,6 +1,6 @@
 """Asks the leading managers of operators about an object.
 
-A question is an `Inquiry` row. The leader polls for these rows, and writes its reply into each.
+A question is an `ExplainRequest` row. The leader polls for these, and writes its reply into each.
 """
 
 import time
@@ -12,7 +12,7 @@ from django.db import OperationalError, transaction
 
 from controllers_app.explain.kinds import KnownKind
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import Inquiry
+from controllers_app.models import ExplainRequest
 from core_app import scoping
 from core_app.database import short_lock_wait
 from pilothouse.reports.explanations import Question, Reply
@@ -50,7 +50,7 @@ class ManagerClient:
             if unasked and (waiting := _create_inquiries(unasked, question)):
                 unasked = []
             time.sleep(_POLL_SECONDS)
-            answered = Inquiry.objects.filter(pk__in=waiting, reply__isnull=False)
+            answered = ExplainRequest.objects.filter(pk__in=waiting, reply__isnull=False)
             replies = {
                 pk: reply for pk, reply in answered.values_list("operator", "reply") if reply
             }
@@ -65,7 +65,7 @@ def _create_inquiries(operator_ids: list[int], question: Question) -> list[int]:
     """Return the ids of the new rows, or none if the database is locked or full."""
     try:
         with short_lock_wait(), transaction.atomic():
-            rows = [Inquiry(operator_id=pk, question=question) for pk in operator_ids]
-            return [row.pk for row in Inquiry.objects.bulk_create(rows)]
+            rows = [ExplainRequest(operator_id=pk, question=question) for pk in operator_ids]
+            return [row.pk for row in ExplainRequest.objects.bulk_create(rows)]
     except OperationalError:
         return []

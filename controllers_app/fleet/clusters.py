@@ -94,7 +94,9 @@ def _row_on_cluster(
         cluster.name = _unused_name(cluster, reported.name)
     cluster.save()
 
-    row = by_cluster.get(cluster) or (known_without_uid and by_cluster.get(known_without_uid))
+    row = by_cluster.get(cluster)
+    if row is None and known_without_uid:
+        row = by_cluster.get(known_without_uid)
     if row is None:  # This is the operator's first appearance on the cluster.
         row = _take_over_unidentified(rows, reported) or Operator(name=name)
         for old in _replaced_clusters(rows, cluster, reported, identity, earlier):

@@ -46,7 +46,7 @@ def manager_state(manager: Manager, now: datetime) -> tuple[ManagerState, str]:
         return "silent", f"The manager is silent. {SILENCE}"
     if manager.blocked:
         return "blocked", "The manager is up, but a handler is blocking its event loop."
-    reported_at = manager.feed.snapshot_at or manager.started_at
+    reported_at = manager.ingest_state.snapshot_at or manager.started_at
     if now - min(reported_at, manager.pending_since or now) > BEHIND_AFTER:
         cause = (
             "it cannot reach Redis" if manager.broker_error else "no Celery worker is keeping up"
@@ -71,6 +71,6 @@ def collector_health(alive: Sequence[Manager], now: datetime) -> Health:
     if any(manager_state(manager, now)[0] == "behind" for manager in sending):
         pending = sum(manager.records_pending for manager in sending)
         return Health("failing", f"No Celery worker is keeping up. Records waiting: {pending:,}.")
-    if not any(manager.feed.snapshot_at for manager in sending):
+    if not any(manager.ingest_state.snapshot_at for manager in sending):
         return Health("unknown", "Waiting for the first report.")
     return Health("ok", "Records are being stored as they come.")

@@ -49,7 +49,7 @@ class Managers:
     @cached_property
     def managers(self) -> list[ManagerStatus]:
         """The managers that have not exited, silent ones included, newest first."""
-        present = Manager.objects.filter(exit="").select_related("operator", "feed")
+        present = Manager.objects.filter(exit="").select_related("operator", "ingest_state")
         return [self.manager(manager) for manager in filter_by_cluster(present, self.cluster)]
 
     @property
@@ -63,7 +63,9 @@ class Managers:
     def manager(self, manager: Manager) -> ManagerStatus:
         state, detail = health.manager_state(manager, self.now)
         leader = manager.leader and health.is_alive(manager, self.now)
-        return ManagerStatus(manager, state, detail, leader, _visible_part(manager.feed.snapshot))
+        return ManagerStatus(
+            manager, state, detail, leader, _visible_part(manager.ingest_state.snapshot)
+        )
 
     @cached_property
     def stopped_operators(self) -> list[Operator]:

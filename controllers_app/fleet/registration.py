@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from controllers_app.fleet.clusters import assign_operator
-from controllers_app.models import Feed, Manager, Operator
+from controllers_app.models import IngestState, Manager, Operator
 from pilothouse.reports.clusters import ClusterIdentity
 from pilothouse.reports.pauses import PAUSES_TRUSTED_FOR
 
@@ -44,7 +44,7 @@ def register(
             "last_seen": now,
         },
     )
-    Feed.objects.get_or_create(manager=manager)
+    IngestState.objects.get_or_create(manager=manager)
     if manager.operator_id != operator.pk:
         _move(manager, operator)
     earlier.filter(exit="").update(exit=Manager.Exit.REPLACED)

@@ -42,7 +42,7 @@ class Gap(NamedTuple):
 
 def gaps(managers: QuerySet[Manager], since: datetime, now: datetime) -> list[Gap]:
     """Return these managers' gaps that ended after `since`, the latest first."""
-    managers = managers.select_related("operator", "feed").defer("feed__snapshot")
+    managers = managers.select_related("operator", "ingest_state").defer("ingest_state__snapshot")
     found = [
         *_dropped(managers, since),
         *_set_aside(managers, since),
@@ -100,8 +100,8 @@ def _dropped(managers: QuerySet[Manager], since: datetime) -> Iterator[Gap]:
 def _set_aside(managers: QuerySet[Manager], since: datetime) -> Iterator[Gap]:
     managers = managers.annotate(first_aside=Min("set_aside__at"), last_aside=Max("set_aside__at"))
     for operator, affected in _by_operator(managers.filter(last_aside__gt=since)):
-        # Old set-aside batches are pruned, so the count comes from the feeds.
-        records = sum(manager.feed.records_set_aside for manager in affected)
+        # Old set-aside batches are pruned, so the count comes from `IngestState`.
+        records = sum(manager.ingest_state.records_set_aside for manager in affected)
         start = min(manager.first_aside for manager in affected)
         end = max(manager.last_aside for manager in affected)
         message = (
@@ -132,7 +132,7 @@ def _until_successors(
     if not (killed := list(gone)):
         return
     peers = peers.filter(last_seen__gt=min(each.last_seen for each in killed))
-    times = list(peers.values_list("started_at", "feed__first_led_at"))
+    times = list(peers.values_list("started_at", "ingest_state__first_led_at"))
     starts, leads = sorted(start for start, _ in times), sorted(led for _, led in times if led)
     for manager in killed:
         # A leader's successor may be a standby that started long ago.
@@ -140,7 +140,7 @@ def _until_successors(
         takeovers = (_first_after(starts, manager.last_seen), next_lead)
         end = min(filter(None, takeovers), default=manager.last_seen if manager.exit else None)
         if end and end > since:
-            last_record = manager.feed.last_record_at or manager.started_at
+            last_record = manager.ingest_state.last_record_at or manager.started_at
             start = min(last_record, manager.pending_since or last_record, end)
             message = (
                 f"Records may be missing {_period(start, end)}. The manager {manager.identity} "
@@ -157,7 +157,7 @@ def _first_after(times: list[datetime], moment: datetime) -> datetime | None:
 def _stopped_early(managers: QuerySet[Manager], since: datetime) -> Iterator[Gap]:
     """Yield gaps for managers that exited cleanly, but whose last batches are not stored."""
     stopped = managers.filter(exit=Manager.Exit.CLEAN, last_seen__gt=since, records_pending__gt=0)
-    for manager in stopped.filter(batches_made__gt=F("feed__stored_through")):
+    for manager in stopped.filter(batches_made__gt=F("ingest_state__stored_through")):
         start, end = manager.pending_since or manager.last_seen, manager.last_seen
         message = (
             f"Records are missing {_period(start, end)}. The manager {manager.identity} stopped "

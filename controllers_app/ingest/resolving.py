@@ -7,7 +7,7 @@ each problem is listed once.
 
 from datetime import datetime, timedelta
 
-from controllers_app.models import Feed, Finding, Manager, Pause
+from controllers_app.models import Finding, IngestState, Manager, Pause
 from pilothouse.reports import findings as wire
 from pilothouse.reports.snapshot import ControllerStatus, Snapshot
 
@@ -100,7 +100,7 @@ def _could_check(row: Finding, snapshot: Snapshot) -> bool:
 
 def _has_had_time(row: Finding, leader: Manager, at: datetime) -> bool:
     """Whether a new leader has been diagnosing for long enough to have found it again."""
-    since = Feed.objects.values_list("diagnosing_since", flat=True).get(manager=leader)
+    since = IngestState.objects.values_list("diagnosing_since", flat=True).get(manager=leader)
     return since is not None and at - max(since, row.last_seen) >= REDISCOVERY
 
 

@@ -169,6 +169,19 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.RenameField("manager", "home", "data_folder"),
+        migrations.RenameModel("Inquiry", "ExplainRequest"),
+        migrations.RenameModel("Feed", "IngestState"),
+        migrations.AlterField(
+            "ingeststate",
+            "manager",
+            models.OneToOneField(
+                "controllers_app.manager",
+                models.CASCADE,
+                primary_key=True,
+                related_name="ingest_state",
+                serialize=False,
+            ),
+        ),
         migrations.SeparateDatabaseAndState(
             state_operations=[
                 migrations.AlterField(path.partition(".")[0], path.partition(".")[2], field)

@@ -6,7 +6,13 @@ from controllers_app.models.clusters import Cluster
 from controllers_app.models.deploys import Deploy
 from controllers_app.models.findings import Finding
 from controllers_app.models.history import Reconcile, ReconcileRollup
-from controllers_app.models.managers import Feed, Inquiry, Manager, Operator, SetAsideBatch
+from controllers_app.models.managers import (
+    ExplainRequest,
+    IngestState,
+    Manager,
+    Operator,
+    SetAsideBatch,
+)
 from controllers_app.models.objects import ReconciledObject, RelatedObject
 from controllers_app.models.registry import Conflict, Controller
 from controllers_app.models.scrapes import ScrapeTarget
@@ -18,9 +24,9 @@ __all__ = [
     "Conflict",
     "Controller",
     "Deploy",
-    "Feed",
+    "ExplainRequest",
     "Finding",
-    "Inquiry",
+    "IngestState",
     "Manager",
     "ObservedKind",
     "Operator",

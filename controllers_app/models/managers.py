@@ -139,12 +139,14 @@ class Manager(ScopedModel):
         return self.identity
 
 
-class Feed(ScopedModel):
-    """What the Celery workers have stored from one manager."""
+class IngestState(ScopedModel):
+    """A manager's latest snapshot, and which of its batches the Celery workers have stored."""
 
     OPERATOR_LOOKUP = "manager__operator__name"
 
-    manager = models.OneToOneField(Manager, models.CASCADE, primary_key=True, related_name="feed")
+    manager = models.OneToOneField(
+        Manager, models.CASCADE, primary_key=True, related_name="ingest_state"
+    )
     snapshot = models.JSONField(null=True)
     snapshot_at = models.DateTimeField(null=True)
     # Since when the manager has been leading and running, and so able to report findings.
@@ -181,7 +183,7 @@ class SetAsideBatch(ScopedModel):
         verbose_name_plural = "set-aside batches"
 
 
-class Inquiry(ScopedModel):
+class ExplainRequest(ScopedModel):
     """A question about an object. The leading manager writes its reply to the same row."""
 
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="+", db_index=False)

@@ -36,7 +36,7 @@ def staleness(fleet: Fleet) -> list[Problem]:
             problem = Problem("error", "Manager silent", SILENCE, since=manager.last_seen)
         elif status is main and status.state in _STALE_STATES:
             problem = Problem(
-                *_STALE_STATES[status.state], status.detail, since=manager.feed.snapshot_at
+                *_STALE_STATES[status.state], status.detail, since=manager.ingest_state.snapshot_at
             )
         else:
             continue

@@ -122,7 +122,7 @@ def _add_managers(samples: _Samples, fleet: Fleet) -> None:
             "pilothouse_manager_reporting": status.state == "live",
             "pilothouse_records_pending": manager.records_pending,
             "pilothouse_records_dropped_total": manager.records_dropped,
-            "pilothouse_records_set_aside_total": manager.feed.records_set_aside,
+            "pilothouse_records_set_aside_total": manager.ingest_state.records_set_aside,
         }.items():
             samples.add(name, value, **labels)
         samples.add(

@@ -1,4 +1,4 @@
-"""Passes the dashboard's questions (`Inquiry` rows) to a leader, and stores its replies."""
+"""Passes the dashboard's questions (`ExplainRequest` rows) to a leader, and stores its replies."""
 
 import time
 from concurrent.futures import Future, wait
@@ -8,7 +8,7 @@ from datetime import timedelta
 import orjson
 from django.utils import timezone
 
-from controllers_app.models import Inquiry
+from controllers_app.models import ExplainRequest
 from dashboard.database import schema
 from pilothouse.reports.crashes import crash_log
 from pilothouse.reports.explanations import Reply
@@ -35,7 +35,7 @@ class Answerer:
         if not self._thread.leader:
             return
         schema.require_current()
-        ours = Inquiry.objects.filter(operator__managers__identity=self._thread.identity)
+        ours = ExplainRequest.objects.filter(operator__managers__identity=self._thread.identity)
         cutoff = timezone.now() - _QUESTION_LIFETIME
         waiting = ours.filter(reply__isnull=True, asked_at__gt=cutoff).order_by("-id")
         if not (questions := dict(waiting.values_list("pk", "question")[:AT_ONCE])):
@@ -51,7 +51,7 @@ class Answerer:
         ours.filter(asked_at__lt=cutoff).delete()
 
     def _store(self, pk: int, future: Future[Reply]) -> None:
-        row = Inquiry.objects.filter(pk=pk)
+        row = ExplainRequest.objects.filter(pk=pk)
         if future.cancelled():
             return
         if error := future.exception():

@@ -9,7 +9,7 @@ import msgspec
 from django.db import Error, OperationalError, connection, transaction
 from django.utils import timezone
 
-from controllers_app.models import Feed, SetAsideBatch
+from controllers_app.models import IngestState, SetAsideBatch
 from core_app.outages import explain, is_outage
 from core_app.times import from_epoch
 from dashboard.database import schema
@@ -49,14 +49,14 @@ def store_batch(
 ) -> None:
     """Call `insert(operator_id, records)`, in the transaction that marks the batch as stored."""
 
-    def store(feed: Feed, payload: str) -> None:
+    def store(state: IngestState, payload: str) -> None:
         records = decode(payload, shape, version)
-        insert(feed.manager.operator_id, records)
-        times = [from_epoch(max(map(_time_of, records), default=0)), feed.last_record_at]
-        feed.last_record_at = max(filter(None, times))
+        insert(state.manager.operator_id, records)
+        times = [from_epoch(max(map(_time_of, records), default=0)), state.last_record_at]
+        state.last_record_at = max(filter(None, times))
 
     try:
-        _write_once(batch, lambda feed: store(feed, batch.payload))
+        _write_once(batch, lambda state: store(state, batch.payload))
     except Exception as error:
         if is_outage(error):
             raise
@@ -64,7 +64,7 @@ def store_batch(
             raise OperationalError("The database is being migrated") from error
         # The batch itself is at fault, so resending it would only delay the batches behind it.
         reason = clip(f"{type(error).__name__}: {error}")
-        _write_once(batch, lambda feed: _store_valid_records(feed, batch, store, reason))
+        _write_once(batch, lambda state: _store_valid_records(state, batch, store, reason))
 
 
 def _time_of(record: Record) -> float:
@@ -72,30 +72,34 @@ def _time_of(record: Record) -> float:
 
 
 @transaction.atomic
-def _write_once(batch: Batch, write: Callable[[Feed], None]) -> None:
+def _write_once(batch: Batch, write: Callable[[IngestState], None]) -> None:
     """Call `write` and mark the batch as stored, unless it is already marked."""
-    feeds = Feed.objects.select_for_update(of=["self"]).select_related("manager").defer("snapshot")
-    feed = feeds.filter(manager__identity=batch.identity).first()
-    if feed is None:
+    states = (
+        IngestState.objects.select_for_update(of=["self"])
+        .select_related("manager")
+        .defer("snapshot")
+    )
+    state = states.filter(manager__identity=batch.identity).first()
+    if state is None:
         logger.warning(
             "Ignoring a batch from %s, which this database does not know", batch.identity
         )
         return
-    if feed.has(batch.sequence):
+    if state.has(batch.sequence):
         return
-    write(feed)
-    through = max(feed.stored_through, batch.settled)
-    beyond = {*feed.stored_beyond, batch.sequence}
+    write(state)
+    through = max(state.stored_through, batch.settled)
+    beyond = {*state.stored_beyond, batch.sequence}
     while through + 1 in beyond:
         through += 1
-    feed.stored_through, feed.stored_beyond = through, sorted(n for n in beyond if n > through)
-    feed.save(
+    state.stored_through, state.stored_beyond = through, sorted(n for n in beyond if n > through)
+    state.save(
         update_fields=["stored_through", "stored_beyond", "records_set_aside", "last_record_at"]
     )
 
 
 def _store_valid_records(
-    feed: Feed, batch: Batch, store: Callable[[Feed, str], None], reason: str
+    state: IngestState, batch: Batch, store: Callable[[IngestState, str], None], reason: str
 ) -> None:
     """Store the batch's valid records, and keep the others in a `SetAsideBatch`."""
     try:
@@ -103,18 +107,18 @@ def _store_valid_records(
     except ValueError:
         payload, lost = batch.payload, batch.size
     else:
-        refused = _store_by_halves(records, lambda some: store(feed, _array(some)))
+        refused = _store_by_halves(records, lambda some: store(state, _array(some)))
         payload, lost = _array(refused), batch.size - (len(records) - len(refused))
     if lost:
         SetAsideBatch.objects.create(
-            manager=feed.manager,
+            manager=state.manager,
             sequence=batch.sequence,
             at=timezone.now(),
             records=lost,
             error=reason,
             payload=clip(payload, _KEPT_PAYLOAD_CHARS),
         )
-        feed.records_set_aside += lost
+        state.records_set_aside += lost
         logger.error("Set aside %d records from %s: %s", lost, batch.identity, reason)
 
 

@@ -18,8 +18,8 @@ from controllers_app.fleet.managers import Managers
 from controllers_app.fleet.registration import retire_unheard_operators
 from controllers_app.models import (
     Change,
+    ExplainRequest,
     Finding,
-    Inquiry,
     Manager,
     Pause,
     Reconcile,
@@ -83,7 +83,7 @@ def prune(*, analyze_all: bool = False) -> Iterator[int]:
             yield from _prune_rollups(table.rollups, now)
     for table in quotas.pruned_tables():
         yield from _enforce_cap(table)
-    yield from _delete(Inquiry.objects.filter(asked_at__lt=now - timedelta(minutes=1)))
+    yield from _delete(ExplainRequest.objects.filter(asked_at__lt=now - timedelta(minutes=1)))
     yield from _delete(Manager.objects.filter(last_seen__lt=min(cutoff, now - timedelta(days=1))))
     retire_unheard_operators()
     resolved = Finding.objects.resolved()

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from controllers_app.fleet.health import is_alive
 from controllers_app.fleet.registration import retire
-from controllers_app.models import Manager, Operator, ScrapeTarget
+from controllers_app.models import Cluster, Manager, Operator, ScrapeTarget
 from pilothouse.reports.scrapes import ScrapeStatus
 from pilothouse.reports.snapshot import Snapshot
 
@@ -26,29 +26,29 @@ def sync_scrape_targets(manager: Manager, snapshot: Snapshot) -> None:
         target, _ = ScrapeTarget.objects.update_or_create(
             {"manager": manager, "reading": reading}, scraper=manager.operator, name=name
         )
-        if listed := _operator_for(target, manager.operator.cluster_id):
+        if listed := _operator_for(target, manager.operator.cluster):
             _list_controllers(listed, reading)
             _list_webhooks(listed, reading)
 
 
-def _operator_for(target: ScrapeTarget, cluster_id: int | None) -> Operator | None:
+def _operator_for(target: ScrapeTarget, cluster: Cluster | None) -> Operator | None:
     """Return the row that lists the target, or None if another operator has its name."""
-    if current := target.operators.filter(cluster=cluster_id, retired_at=None).first():
+    if current := target.operators.filter(cluster=cluster, retired_at=None).first():
         return current
     revision = max((row.revision for row in Operator.lock_all(target.name)), default=0)
     named = Operator.objects.filter(name=target.name)
     row = (
-        named.filter(cluster=cluster_id).first()
+        named.filter(cluster=cluster).first()
         or named.filter(Q(cluster=None) | Q(scrape_target=target)).first()
         or Operator.objects.get_or_create(
-            {"scrape_target": target, "revision": revision}, name=target.name, cluster_id=cluster_id
+            {"scrape_target": target, "revision": revision}, name=target.name, cluster=cluster
         )[0]
     )
     if row.scrape_target != target and _is_in_use(row):
         return None
     for on_former_cluster in target.operators.filter(retired_at=None).exclude(pk=row.pk):
         retire(on_former_cluster)
-    row.scrape_target, row.cluster_id, row.retired_at = target, cluster_id, None
+    row.scrape_target, row.cluster, row.retired_at = target, cluster, None
     row.save(update_fields=["scrape_target", "cluster", "retired_at"])
     return row
 

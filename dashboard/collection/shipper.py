@@ -14,7 +14,7 @@ from typing import NamedTuple
 from django.db import Error as DatabaseError
 from django.db import connection
 
-from controllers_app.models import Feed
+from controllers_app.models import IngestState
 from core_app.times import from_epoch
 from dashboard.collection.broker import Broker, BrokerError
 from dashboard.collection.buffer import Buffer, Dropped
@@ -131,20 +131,24 @@ class Shipper:
     def _confirm(self) -> None:
         """Forget the batches and the snapshot that the database says are stored."""
         try:
-            feed = Feed.objects.defer("snapshot").filter(manager__identity=self._identity).first()
+            state = (
+                IngestState.objects.defer("snapshot")
+                .filter(manager__identity=self._identity)
+                .first()
+            )
         except DatabaseError:
             connection.close()  # The pause sync reports the outage.
             return
-        self._registered = feed is not None
-        if feed is None:
+        self._registered = state is not None
+        if state is None:
             return
-        stored = (held for held in self._unconfirmed if feed.has(held.batch.sequence))
+        stored = (held for held in self._unconfirmed if state.has(held.batch.sequence))
         self._last_stored_sent_at = max(
             [self._last_stored_sent_at, *(held.first_sent for held in stored)]
         )
-        self._unconfirmed = tuple(u for u in self._unconfirmed if not feed.has(u.batch.sequence))
+        self._unconfirmed = tuple(u for u in self._unconfirmed if not state.has(u.batch.sequence))
         awaited = self._snapshot_taken_at
-        if awaited and feed.snapshot_at and feed.snapshot_at >= from_epoch(awaited):
+        if awaited and state.snapshot_at and state.snapshot_at >= from_epoch(awaited):
             self._last_stored_sent_at = max(self._last_stored_sent_at, self._snapshot_sent)
             self._snapshot_taken_at = None
 

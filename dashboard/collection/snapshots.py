@@ -18,7 +18,7 @@ from controllers_app.ingest.registry import (
     sync_controllers,
     sync_kinds,
 )
-from controllers_app.models import Feed, Manager, Operator
+from controllers_app.models import IngestState, Manager, Operator
 from core_app.times import from_epoch
 from dashboard.collection.scrapes import sync_scrape_targets
 from pilothouse.reports.snapshot import Snapshot
@@ -34,7 +34,9 @@ def save_snapshot(snapshot: Snapshot) -> None:
         Manager.objects.select_related("operator").filter(identity=snapshot["identity"]).first()
     )
     taken_at = from_epoch(snapshot["taken_at"])
-    older = Feed.objects.filter(manager=manager).exclude(snapshot_at__range=_newer_than(taken_at))
+    older = IngestState.objects.filter(manager=manager).exclude(
+        snapshot_at__range=_newer_than(taken_at)
+    )
     since = Coalesce("diagnosing_since", Value(taken_at)) if is_diagnosing(snapshot) else None
     # Findings and kinds are stored apart. Every page reads this copy, so it is kept small.
     live = {**snapshot, "findings": [], "kinds": []}

@@ -14,7 +14,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from controllers_app.fleet import registration
-from controllers_app.models import Controller, Feed, Finding, Manager, Operator
+from controllers_app.models import Controller, Finding, IngestState, Manager, Operator
 from dashboard.collection.snapshots import save_snapshot
 from dashboard.collection.tasks import store_admissions, store_changes, store_reconciles
 from dashboard.models import Grant
@@ -325,18 +325,18 @@ def age_findings(seconds):
     """Move all that findings go by into the past, as if that much time had gone by."""
     by = timedelta(seconds=seconds)
     Finding.objects.update(**{t: F(t) - by for t in ("first_seen", "last_seen", "resolved_at")})
-    Feed.objects.update(diagnosing_since=F("diagnosing_since") - by)
+    IngestState.objects.update(diagnosing_since=F("diagnosing_since") - by)
 
 
 class Reporter:
     """A manager as the database sees it. It is `on` a cluster; other keywords are a snapshot's."""
 
-    def __init__(self, operator="shop", *, home="", lease="the-lease", on=None, **fields):
+    def __init__(self, operator="shop", *, data_folder="", lease="the-lease", on=None, **fields):
         self.snapshot = snapshot(operator=operator, **fields)
         self.identity = self.snapshot["identity"]
         self.sequence = 0
         self.lease = lease if self.snapshot["leader_elect"] else ""
-        self.home = home
+        self.data_folder = data_folder
         if on:
             self.snapshot["cluster"] = self.snapshot["cluster"] | {"server": on.server}
         self.register(on)
@@ -346,7 +346,7 @@ class Reporter:
         row = registration.register(
             self.snapshot["operator"],
             self.identity,
-            data_folder=self.home,
+            data_folder=self.data_folder,
             leader_elect=self.snapshot["leader_elect"],
             cluster=cluster,
         )
@@ -392,7 +392,7 @@ class Reporter:
 
     def fall_behind(self, seconds=60):
         then = timezone.now() - timedelta(seconds=seconds)
-        Feed.objects.filter(pk=self.pk).update(snapshot_at=then)
+        IngestState.objects.filter(pk=self.pk).update(snapshot_at=then)
 
     def stop(self):
         self.heartbeat(exit=Manager.Exit.CLEAN)

@@ -159,6 +159,11 @@ def assert_every_row_survives(before, after):
         row["scraped_by_id"] = row["scrape_target_id"]  # No release's data has a scraped operator.
     for row in after["controllers_app_manager"]:
         row["home"] = row["data_folder"]
+    after["controllers_app_feed"] = after["controllers_app_ingeststate"]
+    after["controllers_app_inquiry"] = after["controllers_app_explainrequest"]
+    for row in before["django_content_type"]:
+        renamed = {"feed": "ingeststate", "inquiry": "explainrequest"}
+        row["model"] = renamed.get(row["model"], row["model"])
     assert all(before[f"controllers_app_{name}"] for name in ("reconcile", "pause", "finding"))
     assert {name: lost for name in before if (lost := missing(before[name], after[name]))} == {}
 
@@ -168,7 +173,7 @@ def assert_stored_json_has_todays_fields(released):
         rows = released.sql(f"SELECT CAST({column} AS TEXT) FROM {table}").fetchall()
         return [decode(text, shape) for (text,) in rows]
 
-    assert decoded("controllers_app_feed", "snapshot", Snapshot)
+    assert decoded("controllers_app_ingeststate", "snapshot", Snapshot)
     assert any(decoded("controllers_app_reconcile", "writes", list[Write]))
     watches = decoded("controllers_app_controller", "watches", list[WatchedKind])
     (handlers,) = decoded("webhooks_app_webhook", "handlers", list[HandlerInfo])

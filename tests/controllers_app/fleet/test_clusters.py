@@ -116,10 +116,10 @@ def test_a_cluster_keeps_its_history_and_pauses_when_what_is_known_of_it_changes
     ],
 )
 def test_a_pause_holds_on_a_new_cluster_that_may_be_the_old_one(before, after, folder):
-    first = Reporter(on=before, home=folder)
+    first = Reporter(on=before, data_folder=folder)
     pause(first)
     first.stop()
-    second = Reporter(on=after, home=folder)
+    second = Reporter(on=after, data_folder=folder)
     assert (Cluster.objects.count(), is_held(second)) == (2, True)
 
 
@@ -134,10 +134,10 @@ def test_a_pause_holds_on_a_new_cluster_that_may_be_the_old_one(before, after, f
 def test_a_pause_carries_over_though_the_manager_first_waited_for_its_cluster(
     before, after, folder
 ):
-    first = Reporter(on=before, home=folder)
+    first = Reporter(on=before, data_folder=folder)
     pause(first)
     first.stop()
-    second = Reporter(on=replace(after, has_answered=False, uid=""), home=folder)
+    second = Reporter(on=replace(after, has_answered=False, uid=""), data_folder=folder)
     second.register(after)
     second.report()
     assert (Cluster.objects.count(), is_held(second)) == (2, True)
@@ -145,23 +145,23 @@ def test_a_pause_carries_over_though_the_manager_first_waited_for_its_cluster(
 
 def test_waiting_under_a_namesake_cluster_does_not_link_the_two():
     pause(Reporter(on=cluster("default")))
-    second = Reporter(on=ClusterIdentity("https://other", "default"), home="here")
+    second = Reporter(on=ClusterIdentity("https://other", "default"), data_folder="here")
     second.register(cluster("default", uid="3fa29c00", server="https://other"))
     second.report()
     assert not is_held(second)
 
 
 def test_a_pause_holds_through_a_second_rebuild_and_a_rename():
-    pause(Reporter(on=cluster(), home="here"))
+    pause(Reporter(on=cluster(), data_folder="here"))
     for uid in ("second", "third"):
-        latest = Reporter(on=cluster(uid=uid, server=f"https://{uid}"), home="here")
+        latest = Reporter(on=cluster(uid=uid, server=f"https://{uid}"), data_folder="here")
     latest.register(cluster("prod", uid="third", server="https://moved", is_named=True))
     assert (in_use(), is_held(latest)) == (["prod"], True)
 
 
 def test_a_data_folder_does_not_link_two_clusters_that_differ_in_uid_and_name():
-    pause(Reporter(on=cluster("east"), home="here"))
-    assert not is_held(Reporter(on=cluster("west"), home="here"))
+    pause(Reporter(on=cluster("east"), data_folder="here"))
+    assert not is_held(Reporter(on=cluster("west"), data_folder="here"))
 
 
 def test_an_operator_that_may_not_read_the_uid_joins_the_cluster_at_its_address():

@@ -63,12 +63,12 @@ def test_it_stays_paused_through_a_restart():
 
 
 def test_a_restart_on_the_same_data_folder_proves_the_old_manager_dead():
-    killed = make.Reporter(home="host:/data")
+    killed = make.Reporter(data_folder="host:/data")
     killed.go_silent()
     made = pause(killed)
-    make.Reporter(home="host:/elsewhere")
+    make.Reporter(data_folder="host:/elsewhere")
     assert state(made) == "unconfirmed"
-    make.Reporter(home="host:/data")
+    make.Reporter(data_folder="host:/data")
     assert state(made) == "paused"
     assert killed.row.exit == "replaced"
 
@@ -125,8 +125,8 @@ def test_a_pause_names_the_background_tasks_whose_writes_it_has_stopped():
 
 @pytest.mark.parametrize("elect", [True, False])
 def test_a_silent_manager_that_shares_no_lease_is_awaited_until_it_is_forgotten(elect):
-    here = make.Reporter(leader_elect=elect, lease="here", home="op-0:/data#1")
-    there = make.Reporter(leader_elect=elect, lease="there", home="op-0:/data#2")
+    here = make.Reporter(leader_elect=elect, lease="here", data_folder="op-0:/data#1")
+    there = make.Reporter(leader_elect=elect, lease="there", data_folder="op-0:/data#2")
     made = pause(here)
     here.acknowledge()
     assert state(made) == "pausing"

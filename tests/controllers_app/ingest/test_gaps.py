@@ -7,7 +7,7 @@ from django.db.models.signals import post_init
 from django.utils import timezone
 
 from controllers_app.ingest.gaps import gaps
-from controllers_app.models import Feed, Finding, Manager
+from controllers_app.models import Finding, IngestState, Manager
 from core_app.pages.formats import exact
 from tests.support import factories as make
 from tests.support.pages import Html
@@ -24,7 +24,7 @@ def killed(last_record, last_seen, **fields):
     manager.store(make.reconcile(started_at=last_record.timestamp()))
     manager.store(make.admission(started_at=last_record.timestamp() - 5))
     manager.heartbeat(started_at=last_record - timedelta(hours=1), last_seen=last_seen)
-    Feed.objects.filter(pk=manager.pk).update(first_led_at=last_record)
+    IngestState.objects.filter(pk=manager.pk).update(first_led_at=last_record)
     return manager
 
 
@@ -47,12 +47,12 @@ def test_the_finding_names_whose_records_were_dropped():
     assert [controller.name for controller in gap.controllers.all()] == ["noisy"]
 
 
-@pytest.mark.parametrize("home", ["", "host:/data"], ids=["another pod", "the same folder"])
-def test_a_killed_manager_leaves_a_gap_from_its_last_record_to_its_successor(history, home):
+@pytest.mark.parametrize("data_folder", ["", "host:/data"], ids=["another pod", "the same folder"])
+def test_a_killed_manager_leaves_a_gap_from_its_last_record_to_its_successor(history, data_folder):
     last_record = ago(minutes=3)
-    killed(last_record, ago(minutes=2), home=home)
+    killed(last_record, ago(minutes=2), data_folder=data_folder)
     assert "may be missing" not in history()  # It may only be cut off from the database.
-    successor = make.Reporter(home=home)
+    successor = make.Reporter(data_folder=data_folder)
     period = f"may be missing from {exact(last_record)} to {exact(successor.row.started_at)}."
     assert period in history()
     assert period in Finding.objects.get(code="history-gap").message
@@ -75,7 +75,7 @@ def test_managers_that_were_replaced_before_the_period_are_not_read():
 def test_a_killed_leaders_gap_ends_when_a_standby_takes_over(history):
     standby = make.Reporter(leader_elect=True, leader=False)
     standby.heartbeat(started_at=ago(days=2))
-    Feed.objects.update(snapshot_at=ago(minutes=5))
+    IngestState.objects.update(snapshot_at=ago(minutes=5))
     last_record, takeover = ago(minutes=3), ago(minutes=1)
     killed(last_record, ago(minutes=2), leader_elect=True)
     standby.report(leader=True, taken_at=takeover.timestamp())
@@ -102,8 +102,8 @@ def test_a_clean_exit_leaves_a_gap_only_while_its_last_batches_are_not_stored(hi
 
 
 def test_an_old_gap_is_shown_with_the_records_around_it_and_is_no_finding(history):
-    killed(ago(days=3), ago(days=3), home="here")
-    successor = make.Reporter(home="here")
+    killed(ago(days=3), ago(days=3), data_folder="here")
+    successor = make.Reporter(data_folder="here")
     successor.heartbeat(started_at=ago(days=2))
     successor.store(make.reconcile(name="new"))
     successor.report()
@@ -114,7 +114,7 @@ def test_an_old_gap_is_shown_with_the_records_around_it_and_is_no_finding(histor
 
 def test_a_crash_loop_is_one_finding_and_a_few_lines(history):
     for minutes in range(50, 0, -10):
-        killed(ago(minutes=minutes), ago(minutes=minutes), home="here")
-    make.Reporter(home="here")
+        killed(ago(minutes=minutes), ago(minutes=minutes), data_folder="here")
+    make.Reporter(data_folder="here")
     assert "the latest of 5 such gaps" in Finding.objects.get().message
     assert (history().count("without a clean exit"), "2 more gaps" in history()) == (3, True)

@@ -133,7 +133,7 @@ def test_a_run_reaches_the_database_and_stopping_ships_the_last_ones(shop, worke
     assert Reconcile.objects.count() == len(shop.calls)
     row = ManagerRow.objects.get()
     assert (row.exit, row.records_pending) == ("clean", 0)
-    assert row.batches_made == row.feed.stored_through > 0
+    assert row.batches_made == row.ingest_state.stored_through > 0
     assert row.dropped_by == [["reconcile", "widget", 1]]
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import InternalError, OperationalError, connection
 
-from controllers_app.models import Feed, Reconcile, SetAsideBatch
+from controllers_app.models import IngestState, Reconcile, SetAsideBatch
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from dashboard.collection.tasks import store_reconciles, store_snapshot
 from pilothouse.reports.wire import encode
@@ -31,7 +31,7 @@ def test_redelivery_in_any_order_doubles_nothing():
     for sequence in (3, 1, 3, 2, 1, 5, 2, 5):
         deliver(shop, sequence)
     assert stored() == (8, 8)
-    assert Feed.objects.values_list("stored_through", "stored_beyond").get() == (3, [5])
+    assert IngestState.objects.values_list("stored_through", "stored_beyond").get() == (3, [5])
 
 
 def test_each_manager_numbers_its_own_batches():
@@ -42,7 +42,7 @@ def test_each_manager_numbers_its_own_batches():
 
 def test_a_database_restored_from_a_backup_does_not_wait_for_settled_batches():
     deliver(make.Reporter(), 900, settled=899)
-    assert Feed.objects.values_list("stored_through", "stored_beyond").get() == (900, [])
+    assert IngestState.objects.values_list("stored_through", "stored_beyond").get() == (900, [])
 
 
 @pytest.mark.django_db(transaction=True)
@@ -112,14 +112,14 @@ def test_a_record_that_can_never_be_stored_is_set_aside_and_costs_no_other(fault
     shop.store(sound, make.reconcile(**fault), sound, sound)
     shop.store(sound)
     assert stored() == (4, 4)
-    assert Feed.objects.values_list("stored_through", "records_set_aside").get() == (2, 1)
+    assert IngestState.objects.values_list("stored_through", "records_set_aside").get() == (2, 1)
     aside = SetAsideBatch.objects.get()
     assert ("Error" in aside.error, "quiet" in aside.payload) == (True, False)
 
 
 def test_a_batch_that_is_not_json_is_set_aside_whole():
     store_reconciles(make.Reporter().identity, 1, 0, 3, "[{")
-    assert Feed.objects.values_list("stored_through", "records_set_aside").get() == (1, 3)
+    assert IngestState.objects.values_list("stored_through", "records_set_aside").get() == (1, 3)
 
 
 def test_a_batch_meant_for_another_database_is_ignored(caplog):
@@ -138,7 +138,7 @@ def test_records_may_overtake_the_snapshot_that_describes_their_source():
 
 def test_a_snapshot_of_the_wrong_shape_is_reported_and_changes_nothing(caplog):
     shop = make.Reporter()
-    before = Feed.objects.get().snapshot
+    before = IngestState.objects.get().snapshot
     store_snapshot(encode(shop.snapshot | {"taken_at": 2e9, "watches": 7}).decode())
     assert "Cannot read a manager's snapshot: Expected `array`" in caplog.text
-    assert Feed.objects.get().snapshot == before
+    assert IngestState.objects.get().snapshot == before

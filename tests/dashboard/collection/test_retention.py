@@ -10,7 +10,7 @@ import pytest
 from controllers_app import actions
 from controllers_app.models import (
     Change,
-    Feed,
+    IngestState,
     Manager,
     Reconcile,
     ReconciledObject,
@@ -97,7 +97,7 @@ def test_a_failing_object_and_its_last_run_outlast_the_retention_and_the_cap(set
     settings.MAX_RECORDS = 2
     shop = make.Reporter()
     failing = make.controller(failing=[make.OBJECT], failing_count=1)
-    Feed.objects.update(snapshot=shop.snapshot | {"controllers": [failing]})
+    IngestState.objects.update(snapshot=shop.snapshot | {"controllers": [failing]})
     shop.store(*runs(3, age=8 * DAY, outcome="terminal"))
     shop.store(*runs(4, name="another", outcome="timeout"))
     assert left() == {("widget", "terminal"): 1, ("widget", "timeout"): 1}

@@ -9,7 +9,7 @@ from django.db import OperationalError, connection
 from django.utils import timezone
 from redis import Redis
 
-from controllers_app.models import Feed, Reconcile
+from controllers_app.models import IngestState, Reconcile
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from dashboard.collection import shipper as shipping
 from dashboard.collection.broker import Broker
@@ -103,7 +103,7 @@ def test_with_no_worker_redis_stays_small_and_afterwards_all_is_accounted_for(li
 
     def reported_depth():
         line.step()
-        return Feed.objects.get().snapshot["controllers"][0]["queue_depth"]
+        return IngestState.objects.get().snapshot["controllers"][0]["queue_depth"]
 
     eventually(lambda: reported_depth() == line.made)
 
@@ -125,7 +125,7 @@ def test_a_lost_batch_is_sent_again_though_others_keep_the_queue_busy(line):
     line.reconcile(1)
     line.step()
     before = line.queued()
-    Feed.objects.update(stored_beyond=[2])
+    IngestState.objects.update(stored_beyond=[2])
     line.step(5)
     assert line.queued() == before + 2  # the first batch, and the snapshot sent with it
 
@@ -203,7 +203,7 @@ def test_a_frozen_redis_is_noticed_and_loses_nothing(line, redis, worker):
 def test_a_snapshot_that_says_nothing_new_is_sent_less_often(line):
     def sent_in_a_second():
         line.redis.delete(queue_name())
-        Feed.objects.update(snapshot_at=timezone.now())  # as if a worker had stored the last
+        IngestState.objects.update(snapshot_at=timezone.now())  # as if a worker had stored the last
         line.step()
         return line.queued()
 

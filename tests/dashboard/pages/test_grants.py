@@ -16,8 +16,8 @@ from controllers_app.models import (
     AuditEntry,
     Cluster,
     Controller,
+    ExplainRequest,
     Finding,
-    Inquiry,
     Operator,
     Pause,
     Reconcile,
@@ -283,7 +283,7 @@ def test_a_question_is_put_only_to_ones_own_operators(three, settings):
     settings.ANSWER_WAIT = 0.05
     api = Api(make.grantee(seen="viewer"))
     assert len(api.rows("explain/", kind="widget", namespace="default", name="one")) == 1
-    assert {each.operator_name for each in Inquiry.objects.all()} == {"seen"}
+    assert {each.operator_name for each in ExplainRequest.objects.all()} == {"seen"}
 
 
 def test_entries_from_before_grants_are_given_their_operator(three):

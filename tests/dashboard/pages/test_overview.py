@@ -6,7 +6,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from controllers_app import actions
-from controllers_app.models import Feed, SetAsideBatch
+from controllers_app.models import IngestState, SetAsideBatch
 from tests.support import factories as make
 from tests.support.pages import Html, text
 
@@ -120,7 +120,7 @@ def test_lost_records_are_shown_here_and_over_the_history(viewer, shop):
     now = timezone.now()
     shop.heartbeat(records_dropped=1200, first_dropped_at=now, last_dropped_at=now)
     SetAsideBatch.objects.create(manager=shop.row, sequence=1, at=now, records=7, payload="private")
-    Feed.objects.update(records_set_aside=7)
+    IngestState.objects.update(records_set_aside=7)
     shop.report()
     assert verdict(viewer).endswith("; 2 problems need attention.")
     for url in ("/", "/history/"):

@@ -22,17 +22,17 @@ def tabs(client):
     return html.text[html.text.index("Overview Findings") : html.text.index(" History")]
 
 
-@pytest.mark.parametrize("home", ["host:/data#1", "host:/data"])
-def test_an_operator_whose_data_folder_another_has_taken_is_past(operator, home):
-    old = troubled(home=home)
-    make.Reporter("new", home="host:/data#1")
+@pytest.mark.parametrize("data_folder", ["host:/data#1", "host:/data"])
+def test_an_operator_whose_data_folder_another_has_taken_is_past(operator, data_folder):
+    old = troubled(data_folder=data_folder)
+    make.Reporter("new", data_folder="host:/data#1")
     old.report()  # a snapshot that was still on its way
     assert text(operator, "/", "verdict").startswith("The controller is running, and nothing needs")
     assert tabs(operator) == "Overview Findings Controllers 1 Objects Webhooks Conflicts"
     assert Finding.objects.get().mended is None
     assert "old 1 No longer run Forget" in text(operator, "/controllers/")
 
-    troubled(home="host:/data#1")  # Its forerunner's abrupt end is the second finding.
+    troubled(data_folder="host:/data#1")  # Its forerunner's abrupt end is the second finding.
     assert tabs(operator) == "Overview Findings 2 Controllers 1 Objects Webhooks 1 Conflicts 1"
 
 
@@ -88,10 +88,10 @@ def test_a_silent_managers_controllers_and_webhooks_are_unknown_not_offline(oper
 
 
 def test_a_retired_operator_keeps_its_pause_and_is_unknown_until_its_next_report(operator):
-    old = troubled(home="host:/data#1")
+    old = troubled(data_folder="host:/data#1")
     pk = old.controller().pk
     pause, _ = actions.pause(old.controller(), by="ann", reason="why")
-    make.Reporter("new", home="host:/data#1")
+    make.Reporter("new", data_folder="host:/data#1")
     assert "will hold if" in operator.get(f"/api/v1/pauses/{pause.pk}/").json()["detail"]
 
     registration.register("old", "back", data_folder="", leader_elect=False)
