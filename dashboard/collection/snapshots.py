@@ -1,4 +1,4 @@
-"""Store a manager's snapshot: live state and findings each time, its registry on a change."""
+"""Stores a manager's snapshot. Its controllers and webhooks are rewritten only when they change."""
 
 import hashlib
 from datetime import datetime, timedelta
@@ -24,12 +24,12 @@ from dashboard.collection.scrapes import sync_scrape_targets
 from pilothouse.reports.snapshot import Snapshot
 from webhooks_app.ingest import sync_webhooks
 
-_HORIZON = timedelta(minutes=1)
+_CLOCK_SKEW = timedelta(minutes=1)
 
 
 @transaction.atomic
 def save_snapshot(snapshot: Snapshot) -> None:
-    """A snapshot that is older than the stored one is ignored."""
+    """Store the snapshot, unless a newer one from its manager is already stored."""
     manager = (
         Manager.objects.select_related("operator").filter(identity=snapshot["identity"]).first()
     )
@@ -38,7 +38,7 @@ def save_snapshot(snapshot: Snapshot) -> None:
         snapshot_at__range=_newer_than(taken_at)
     )
     since = Coalesce("diagnosing_since", Value(taken_at)) if is_diagnosing(snapshot) else None
-    # Findings and kinds are stored apart. Every page reads this copy, so it is kept small.
+    # Findings and kinds are stored elsewhere. Every page reads this copy, so it is kept small.
     live = {**snapshot, "findings": [], "kinds": []}
     led_at = Coalesce("first_led_at", Value(taken_at)) if snapshot["leader"] else F("first_led_at")
     if manager and older.update(
@@ -46,7 +46,7 @@ def save_snapshot(snapshot: Snapshot) -> None:
     ):
         if manager.operator.retired_at:
             if manager.exit:
-                return  # a last word that has been overtaken
+                return  # This late snapshot is from a manager that has since exited.
             Operator.objects.filter(pk=manager.operator_id).update(retired_at=None)
         _save_registry(manager, snapshot, taken_at)
         sync_kinds(manager.operator, snapshot["kinds"])
@@ -56,13 +56,13 @@ def save_snapshot(snapshot: Snapshot) -> None:
 
 
 def _newer_than(moment: datetime) -> tuple[datetime, datetime]:
-    """The range of times that count as newer. One far in the future came from a wrong clock."""
-    return moment, timezone.now() + _HORIZON
+    """Return the range of times that count as newer. One far ahead came from a wrong clock."""
+    return moment, timezone.now() + _CLOCK_SKEW
 
 
 def _save_registry(manager: Manager, snapshot: Snapshot, taken_at: datetime) -> None:
     if snapshot["registry_pending"] and manager.operator.registry_digest:
-        return  # the last one says more
+        return  # Keep the previous registry, which is complete.
     digest = _registry_digest(snapshot)
     if digest == manager.operator.registry_digest or not _represents_operator(manager, snapshot):
         return
