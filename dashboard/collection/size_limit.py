@@ -48,7 +48,7 @@ class SizeGuard:
             if connection.vendor == "postgresql" and size.bytes_in_use() > max_bytes * ROWS:
                 for table in quotas.pruned_tables():
                     size.reclaim_postgresql(table.rows.model)
-        self._unmeasured += incoming
+        self._unmeasured += 2 * incoming  # Text is stored twice, because of the search columns.
         if not self._has_compacted:
             self._has_compacted = True  # The limit changes only with a restart.
             size.compact_sqlite(settings.MAX_SIZE)
@@ -104,6 +104,8 @@ def _rows_to_delete(max_bytes: int) -> list[tuple[quotas.PrunedTable, list[int]]
     if connection.vendor == "postgresql":
         # PostgreSQL's files do not shrink when rows are deleted, so estimate from the rows instead.
         used = sum(amounts) + size.bytes_in_use(without=(table.rows.model for table in tables))
+        # A text index keeps its size after a large deletion, so only part of it may be in use.
+        used += min(size.gin_index_bytes(), 2 * sum(amounts))
         if used <= tolerated:
             return []
     room = max(sum(amounts) - (used - max_bytes * ROWS), max_bytes * LEAST_HISTORY)

@@ -21,7 +21,11 @@ _SAMPLE_ROWS = 300
 _ENTRY_BYTES = 80  # The approximate size of an index entry, and of a row's header and numbers.
 _COLUMN_BYTES = {
     "sqlite": "coalesce(length(CAST(%(expressions)s AS BLOB)), 0)",
-    "postgresql": "coalesce(pg_column_size(%(expressions)s), 0)",
+    # A long value is stored in chunks of 2 kB, and its last chunk may waste the room of a full one.
+    "postgresql": (
+        "coalesce(pg_column_size(%(expressions)s) "
+        "+ 2000 * (pg_column_size(%(expressions)s) > 2000)::int, 0)"
+    ),
 }
 _SPARSE_INDEXES = """
     SELECT indexrelid::regclass::text FROM pg_index JOIN pg_class ON pg_class.oid = indrelid
@@ -39,10 +43,8 @@ def mean_row_bytes(rows: QuerySet[Any]) -> float:
     meta, template = rows.model._meta, _COLUMN_BYTES[connection.vendor]
     texts = (field for field in meta.concrete_fields if isinstance(field, TextField | JSONField))
     size: Any = Value(_ENTRY_BYTES * (2 + len(meta.indexes) + len(meta.constraints)))
-    indexed = rows.model.SEARCHED.indexed_columns if issubclass(rows.model, Record) else ()
     for field in texts:
-        copies = 2 if field.name in indexed else 1  # A text index is about as large as its text.
-        size += copies * Func(field.name, template=template, output_field=IntegerField())
+        size += Func(field.name, template=template, output_field=IntegerField())
     sample = list(rows.order_by("?").values_list("pk", flat=True)[:_SAMPLE_ROWS])
     return float(rows.model.objects.filter(pk__in=sample).aggregate(n=Avg(size))["n"] or 0)
 
@@ -60,6 +62,18 @@ def bytes_in_use(without: Iterable[type[Model]] = ()) -> int:
         cursor.execute(
             "SELECT sum(pg_total_relation_size(to_regclass(name))) FROM unnest(%s::text[]) AS name",
             [[model._meta.db_table for model in models]],
+        )
+        return int(cursor.fetchone()[0])
+
+
+def gin_index_bytes() -> int:
+    """Return the size of PostgreSQL's text indexes, which cannot be estimated from the rows."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT coalesce(sum(pg_relation_size(indexrelid)), 0) FROM pg_index "
+            "JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_am ON pg_am.oid = relam "
+            "WHERE amname = 'gin' AND indrelid = ANY (%s::regclass[])",
+            [[model._meta.db_table for model in apps.get_models() if issubclass(model, Record)]],
         )
         return int(cursor.fetchone()[0])
 

@@ -77,22 +77,23 @@ def test_failing_objects_stay_listed_when_their_last_runs_alone_exceed_the_limit
     assert ReconciledObject.objects.count() == 120
 
 
-def test_indexed_text_stays_within_the_limit_without_crowding_out_records(shop, settings):
-    settings.MAX_SIZE, sizes = 8 * MIB, []
-    for _ in range(70):
-        logs = ([make.log_line(secrets.token_hex(1000)) for _ in range(3)] for _ in range(12))
+def test_indexed_text_stays_within_the_limit_without_crowding_out_records(shop):
+    sizes = []
+    for _ in range(55):
+        logs = ([make.log_line(secrets.token_hex(1000)) for _ in range(3)] for _ in range(20))
         shop.store(*(make.reconcile(logs=each) for each in logs))
         sizes.append(files())
-    assert max(sizes) <= 8 * MIB
-    assert 200 < Reconcile.objects.count() < 600
+    assert max(sizes) <= LIMIT
+    assert 300 < Reconcile.objects.count() < 1000
 
 
 @pytest.mark.postgres
 def test_indexes_that_pruning_has_left_sparse_are_rebuilt(shop):
     def index_bytes():
         with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_indexes_size('controllers_app_reconcile')")
-            return cursor.fetchone()[0]
+            names = [index.name for index in Reconcile._meta.indexes]
+            query = "SELECT sum(pg_relation_size(name)) FROM unnest(%s::regclass[]) AS name"
+            return cursor.execute(query, [names]).fetchone()[0]
 
     shop.store(*(make.reconcile(attempt=number % 50) for number in range(5000)))
     full = index_bytes()
