@@ -124,9 +124,7 @@ class _InScope(models.Func):
                 ids.order_by().values("pk").query.get_compiler(None, connection).as_sql()
             )
         column, params = compiler.compile(self.source_expressions[0])
-        # The CASE keeps the query planner from choosing an index for this condition instead of
-        # the index that suits the rest of the query.
-        return f"CASE WHEN {column} IN ({among}) THEN TRUE ELSE FALSE END", (*params, *values)
+        return f"{column} IN ({among})", (*params, *values)
 
 
 class ScopedManager(models.Manager[Row]):

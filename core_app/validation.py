@@ -20,7 +20,7 @@ class WrongState(Exception):
     """The action is valid, but the current state does not allow it. The API answers 409."""
 
 
-class Uncontrollable(ActionError, WrongState):
+class UnsupportedAction(ActionError, WrongState):
     """The controller does not support the action. A form shows the error; the API answers 409."""
 
 

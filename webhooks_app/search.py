@@ -25,7 +25,7 @@ ADMISSION_SEARCH = Search(
         fields.Field(
             "path",
             "The webhook's path",
-            lambda values: fields.owned(Webhook, "webhook", fields.any_case("path", values)),
+            lambda values: fields.related_to(Webhook, "webhook", fields.any_case("path", values)),
             lambda prefix: Webhook.objects.listed().values_list("path", flat=True),
         ),
         fields.choice("outcome", "What the webhook answered", Admission.Outcome.values),
@@ -43,7 +43,7 @@ ADMISSION_SEARCH = Search(
         ),
         owners.operator(Webhook, "webhook"),
         owners.cluster(Webhook, "webhook"),
-        *records.time_fields(Admission, owners.deploys_through(Webhook, "webhook")),
+        *records.time_fields(Admission, owners.latest_deploys(Webhook, "webhook")),
     ],
     owners_named=lambda word: Q(path__iexact=word),
 )

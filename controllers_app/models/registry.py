@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from controllers_app.models.managers import Operator
 from core_app.scoping import ScopedManager, ScopedModel
-from core_app.validation import ActionError, Uncontrollable
+from core_app.validation import ActionError, UnsupportedAction
 from pilothouse.reports.requests import NO_RECONCILE_FOR_KOPF
 
 
@@ -91,7 +91,7 @@ class Controller(ScopedModel):
     def why_unsupported(self, action: Literal["pause", "reconcile"]) -> ActionError | None:
         """Return the error to raise if this kind of controller does not support the action."""
         if self.scraped:
-            return Uncontrollable(
+            return UnsupportedAction(
                 "controller",
                 f"{self} runs elsewhere, and Pilothouse only reads its metrics, so it can "
                 "neither pause nor run it. To stop it, scale its Deployment to zero.",
@@ -99,7 +99,7 @@ class Controller(ScopedModel):
         if self.refused:
             return ActionError("controller", f"This {self} lost a name clash, and never runs.")
         if self.runs_kopf and action == "reconcile":
-            return Uncontrollable("controller", NO_RECONCILE_FOR_KOPF)
+            return UnsupportedAction("controller", NO_RECONCILE_FOR_KOPF)
         return None
 
 

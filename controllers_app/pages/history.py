@@ -23,7 +23,7 @@ from pilothouse.reports.text import counted
 
 NEIGHBOURS = 4  # runs shown on each side of one
 
-RECONCILES = Folding(FAILURES, unread=("logs", "traceback"))
+RECONCILES = Folding(FAILURES, deferred=("logs", "traceback"))
 _PAGE = HistoryPage(
     "controllers_app/history/reconciles.html",
     RECONCILE_SEARCH,

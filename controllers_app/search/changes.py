@@ -21,6 +21,6 @@ CHANGE_SEARCH = Search(
         fields.indexed(Change, "writer", "The field manager that made the change"),
         owners.operator(ObservedKind, "observed"),
         owners.cluster(ObservedKind, "observed"),
-        *records.time_fields(Change, owners.deploys_through(ObservedKind, "observed")),
+        *records.time_fields(Change, owners.latest_deploys(ObservedKind, "observed")),
     ],
 )

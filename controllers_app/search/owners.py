@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from django.db.models import Max, Model, Q
 
 from controllers_app.models import Controller, Deploy, Operator
-from core_app.search.fields import Deploys, Field, any_case, any_case_of, hint, owned
+from core_app.search.fields import Deploys, Field, any_case, any_case_of, hint, related_to
 from core_app.validation import ActionError
 
 
@@ -13,7 +13,7 @@ def operator(owner: type[Model], column: str) -> Field:
     return Field(
         "operator",
         "The operator's name",
-        lambda values: owned(owner, column, any_case("operator__name", values)),
+        lambda values: related_to(owner, column, any_case("operator__name", values)),
         lambda prefix: Operator.objects.values_list("name", flat=True),
     )
 
@@ -22,7 +22,7 @@ def cluster(owner: type[Model], column: str) -> Field:
     return Field(
         "cluster",
         "The cluster's name",
-        lambda values: owned(owner, column, any_case("operator__cluster__name", values)),
+        lambda values: related_to(owner, column, any_case("operator__cluster__name", values)),
         lambda prefix: _cluster_names(),
     )
 
@@ -46,8 +46,8 @@ def deploys(rows_of: Callable[[int], Q]) -> Deploys:
     return lambda: [(rows_of(operator_id), at) for operator_id, at in latest.all()]
 
 
-def deploys_through(owner: type[Model], column: str) -> Deploys:
-    return deploys(lambda operator_id: owned(owner, column, Q(operator=operator_id)))
+def latest_deploys(owner: type[Model], column: str) -> Deploys:
+    return deploys(lambda operator_id: related_to(owner, column, Q(operator=operator_id)))
 
 
 def named(values: Sequence[str]) -> Q:
@@ -70,7 +70,7 @@ def named_or_numbered(values: Sequence[str]) -> Q:
 CONTROLLER = Field(
     "controller",
     "The controller's name, or its id",
-    lambda values: owned(Controller, "controller", named_or_numbered(values)),
+    lambda values: related_to(Controller, "controller", named_or_numbered(values)),
     lambda prefix: Controller.objects.listed().hosted().values_list("name", flat=True),
 )
 

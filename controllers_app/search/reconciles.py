@@ -26,7 +26,7 @@ RECONCILE_SEARCH = Search(
         *records.object_fields(Reconcile),
         owners.operator(Controller, "controller"),
         owners.cluster(Controller, "controller"),
-        *records.time_fields(Reconcile, owners.deploys_through(Controller, "controller")),
+        *records.time_fields(Reconcile, owners.latest_deploys(Controller, "controller")),
     ],
     owners_named=lambda word: owners.named([word]),
 )

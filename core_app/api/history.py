@@ -19,7 +19,7 @@ from rest_framework.serializers import Serializer
 from core_app import guard, paging
 from core_app.api import export
 from core_app.api.listing import CursorPagination, Resource
-from core_app.history.following import complete_through
+from core_app.history.following import highest_committed_id
 from core_app.history.search_columns import COLUMNS as SEARCH_COLUMNS
 from core_app.paging import Row
 from core_app.permissions import READ_LOGS
@@ -68,7 +68,7 @@ class HistoryPagination(CursorPagination):
         if not re.fullmatch("now|[0-9]{1,18}", self._stored_after):
             raise ValidationError({STORED_AFTER.name: ["Give a record's id, or now."]})
         ids = rows.model.objects.order_by("pk").values_list("pk", flat=True)
-        last = complete_through(rows.model, ids.last() or 0)
+        last = highest_committed_id(rows.model, ids.last() or 0)
         after = last if self._stored_after == "now" else int(self._stored_after)
         found = list(rows.filter(pk__gt=after, pk__lte=last).order_by("pk")[:size])
         fitting = _within_page_bytes(found)

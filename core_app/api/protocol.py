@@ -64,7 +64,7 @@ class StrictSerializer(serializers.Serializer[Any]):
         return super().to_internal_value(data)
 
 
-class OneFormat(negotiation.DefaultContentNegotiation):
+class IgnoreAcceptHeader(negotiation.DefaultContentNegotiation):
     """Ignores the `Accept` header. Each route has only one format, so it never answers 406."""
 
     def select_renderer(

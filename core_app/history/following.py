@@ -13,7 +13,7 @@ _ID_BITS = 48  # The low bits of a lock's key hold the id, and the high bits ide
 _TABLE_KEY = "(%s::regclass::oid::bigint & 32767)"
 
 
-def announce_insert(model: type[Model]) -> None:
+def mark_insert_pending(model: type[Model]) -> None:
     """Take the advisory lock. Call this before an insert, in the same transaction."""
     if connection.vendor != "postgresql":
         return
@@ -26,7 +26,7 @@ def announce_insert(model: type[Model]) -> None:
         )
 
 
-def complete_through(model: type[Model], seen: int) -> int:
+def highest_committed_id(model: type[Model], seen: int) -> int:
     """Return the highest id with no uncommitted row below it. `seen` is the highest id so far."""
     if connection.vendor != "postgresql":
         return seen

@@ -8,7 +8,7 @@ from django.db import connection, models
 from django.db.models import DateTimeField, Field, JSONField, Model, TextField
 
 from core_app.history import search_columns
-from core_app.history.following import announce_insert
+from core_app.history.following import mark_insert_pending
 from core_app.history.search_columns import SearchedFields
 from core_app.scoping import ScopedModel
 from core_app.times import from_epoch
@@ -102,7 +102,7 @@ def insert_records(
 ) -> None:
     """Insert a row for each record, filling each column from the field of the same name."""
     if issubclass(model, Record):
-        announce_insert(model)
+        mark_insert_pending(model)
         records = [{**each, **model.SEARCHED.column_values(each)} for each in records]
     fields = [field for field in model._meta.concrete_fields if not field.primary_key]
     columns = [(field.attname, _converter(field)) for field in fields]

@@ -20,7 +20,7 @@ Row = TypeVar("Row", bound=Record)
 
 PAGE_ROWS = 50
 RECENT_ROWS = 12
-MOST_FOLDED = 2000  # records read for one page
+MAX_FOLDED = 2000  # records read for one page
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Folding:
     """The rules for folding the records of one table."""
 
     failures: Collection[str]  # the outcomes that count as failing
-    unread: Sequence[str] = ()  # large columns that no row shows
+    deferred: Sequence[str] = ()  # large columns that no row shows
 
     def page(
         self,
@@ -61,13 +61,13 @@ class Folding:
         most: int = 0,
         fold: bool = True,
     ) -> Folded[Row]:
-        """Return the `size` newest folds, made of at most `most` (or `MOST_FOLDED`) records."""
-        most = (most or MOST_FOLDED) if fold else size
+        """Return the `size` newest folds, made of at most `most` (or `MAX_FOLDED`) records."""
+        most = (most or MAX_FOLDED) if fold else size
         records = _read(paging.after(rows, cursor), first=4 * size, most=most + 1)
         groups, last_id = self._group(records, size, most, fold)
         ends = {pk for ids in groups.values() for pk in (ids[0], ids[-1])}
         whole = rows.model.objects.select_related(f"{rows.model.OWNER}__operator")
-        found = whole.defer(*self.unread, *rows.model.SEARCHED.columns).in_bulk(ends)
+        found = whole.defer(*self.deferred, *rows.model.SEARCHED.columns).in_bulk(ends)
         return Folded(
             [
                 Fold(key, found[ids[0]], found[ids[-1]], len(ids))

@@ -15,6 +15,7 @@ from django_htmx.middleware import HtmxDetails
 
 from core_app import guard, permissions
 from core_app.cluster_filter import filter_by_cluster
+from core_app.pages import folding
 from core_app.pages.folding import Folding, Row
 from core_app.pages.looks import Problem
 from core_app.search.counting import capped_count, capped_values, format_count, is_exact
@@ -63,7 +64,7 @@ class HistoryPage(Generic[Row]):
                 request, "core_app/history/suggestions.html", {"suggestions": suggestions}
             )
 
-        fold = request.GET.get("fold") != "off"
+        cursor, fold = request.GET.get("cursor", ""), request.GET.get("fold") != "off"
         query, page, total, counts = Query(), None, 0, None
         error, status = "", HTTPStatus.OK
         try:
@@ -72,8 +73,12 @@ class HistoryPage(Generic[Row]):
             with time_limit():
                 rows = self.search.rows().filter(self.search.condition(query, logs=logs))
                 rows = filter_by_cluster(rows, cluster)
-                page = self.folding.page(rows, request.GET.get("cursor", ""), fold=fold)
-                total, counts = self._count(rows, query)
+                matches = capped_values(rows, "pk", "outcome", rows.model.OWNER)
+                total, counts = len(matches), self._count(rows, query, matches)
+                if not cursor:  # The first page needs no second search: it is among those counted.
+                    newest = [pk for pk, _, _ in matches[: folding.MAX_FOLDED + 1]]
+                    rows = rows.model.objects.filter(pk__in=newest)
+                page = self.folding.page(rows, cursor, fold=fold)
         except SearchError as mistake:
             error, status = str(mistake), HTTPStatus.BAD_REQUEST
         except SearchTimeout as timeout:
@@ -96,23 +101,24 @@ class HistoryPage(Generic[Row]):
         # A page that refreshes itself would report any error status as a failing server.
         return render(request, self.template, context, status=HTTPStatus.OK if htmx else status)
 
-    def _count(self, rows: QuerySet[Row], query: Query) -> tuple[int, FacetCounts | None]:
-        """Return the total, and the counts by outcome and by owner if those can be had."""
-        matches = capped_values(rows, "outcome", rows.model.OWNER)
+    def _count(
+        self, rows: QuerySet[Row], query: Query, matches: Sequence[tuple[int, str, int]]
+    ) -> FacetCounts | None:
+        """Return the counts by outcome and by owner, or None if counting would take too long."""
         names = dict(self.owners())
         if is_exact(len(matches)):
-            return len(matches), {
-                self.outcome_field: Counter(outcome for outcome, _ in matches),
-                self.owner_field: Counter(names[pk] for _, pk in matches if pk in names),
+            return {
+                self.outcome_field: Counter(outcome for _, outcome, _ in matches),
+                self.owner_field: Counter(names[pk] for _, _, pk in matches if pk in names),
             }
         # Each filter now needs a query of its own, which is quick only if an index answers it.
         indexed = {self.outcome_field, self.owner_field, *_OWNER_AND_TIME_FIELDS}
         if query.words or not indexed.issuperset(name.lstrip("-") for name in query.terms):
-            return len(matches), None
+            return None
         ids = defaultdict(list)
         for pk, name in names.items():
             ids[name].append(pk)
-        return len(matches), {
+        return {
             self.outcome_field: {
                 outcome: capped_count(rows.filter(outcome=outcome)) for outcome in self.outcomes
             },

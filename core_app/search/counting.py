@@ -13,8 +13,8 @@ def capped_count(rows: QuerySet[Any]) -> int:
 
 
 def capped_values(rows: QuerySet[Any], *columns: str) -> list[tuple[Any, ...]]:
-    """Return the columns of every row, or of any `MAX_COUNT + 1` rows if there are more."""
-    return list(rows.prefetch_related(None).order_by().values_list(*columns)[: MAX_COUNT + 1])
+    """Return the columns of the first `MAX_COUNT + 1` rows."""
+    return list(rows.prefetch_related(None).values_list(*columns)[: MAX_COUNT + 1])
 
 
 def is_exact(count: int) -> bool:

@@ -152,7 +152,7 @@ def _around_deploys(lookup: str, deploys: Sequence[tuple[Q, datetime]]) -> Q:
     return widest & Q(*(rows & Q((lookup, at)) for rows, at in deploys), _connector=Q.OR)
 
 
-def owned(model: type[Model], column: str, condition: Q) -> Q:
+def related_to(model: type[Model], column: str, condition: Q) -> Q:
     """Return the condition for rows whose foreign key `column` points to a matching `model`.
 
     It lists the ids, because the database plans better with those than with a join.

@@ -10,7 +10,7 @@ from controllers_app.models import AuditEntry, Change, Reconcile
 from controllers_app.pages.changes import CHANGES
 from controllers_app.pages.history import RECONCILES
 from core_app import paging
-from core_app.pages.folding import MOST_FOLDED, PAGE_ROWS, Folding
+from core_app.pages.folding import MAX_FOLDED, PAGE_ROWS, Folding
 from webhooks_app.models import Admission
 from webhooks_app.pages.views import ADMISSIONS
 
@@ -67,7 +67,7 @@ def page(
 def _record_reader(name: str, folding: Folding, rows: QuerySet[Any]) -> Reader:
     def read(cursor: str, end: datetime | None) -> Page:
         within = rows.filter(started_at__gte=end) if end else rows
-        found = folding.page(within, cursor, size=_ROWS, most=MOST_FOLDED // 2)
+        found = folding.page(within, cursor, size=_ROWS, most=MAX_FOLDED // 2)
         return [Event(fold.newest.started_at, name, fold) for fold in found.folds], found.cursor
 
     return read

@@ -162,7 +162,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PERMISSION_CLASSES": ["core_app.api.protocol.HasPermissions"],
     "DEFAULT_PARSER_CLASSES": ["core_app.api.protocol.BoundedJSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "core_app.api.protocol.OneFormat",
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "core_app.api.protocol.IgnoreAcceptHeader",
     "DEFAULT_METADATA_CLASS": None,
     "DEFAULT_SCHEMA_CLASS": "dashboard.api.schema.AutoSchema",
     "EXCEPTION_HANDLER": "core_app.api.errors.handle_exception",

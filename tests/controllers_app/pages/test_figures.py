@@ -35,8 +35,8 @@ ANSWERS = {
 
 @pytest.fixture(autouse=True)
 def _small_pages(monkeypatch):
-    monkeypatch.setattr(folding, "MOST_FOLDED", 70)
-    monkeypatch.setattr(timeline, "MOST_FOLDED", 20)
+    monkeypatch.setattr(folding, "MAX_FOLDED", 70)
+    monkeypatch.setattr(timeline, "MAX_FOLDED", 20)
 
 
 def history(rng, shop, size=240):
@@ -129,7 +129,7 @@ def test_total_side_counts_list_folds_and_csv(viewer, shop, seed, kind, page, ow
 
 @pytest.mark.parametrize("seed", range(2))
 def test_figures_charts_and_the_searches_that_they_link_to(viewer, shop, seed, monkeypatch):
-    monkeypatch.setattr(folding, "MOST_FOLDED", 1)  # Only totals are read, so render few rows.
+    monkeypatch.setattr(folding, "MAX_FOLDED", 1)  # Only totals are read, so render few rows.
     shop.report(controllers=[make.controller("widget"), make.controller("gadget")])
     records = history(random.Random(seed), shop)
     for period in PERIODS:

@@ -62,7 +62,7 @@ def test_a_growing_fold_keeps_its_row(viewer, shop):
 
 
 def test_paging_counts_every_record_once(viewer, shop, monkeypatch):
-    monkeypatch.setattr(folding, "MOST_FOLDED", 70)
+    monkeypatch.setattr(folding, "MAX_FOLDED", 70)
     store(shop, *({"name": f"object-{n}"} for n in range(120)), *[{"name": "hot"}] * 100)
     url, counts = "/history/", []
     while url:

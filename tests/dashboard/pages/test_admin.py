@@ -84,7 +84,7 @@ def test_a_viewer_cannot_probe_logs_with_a_filter(viewer, operator):
 
 
 def test_a_long_history_is_listed_in_part_and_says_so(viewer, shop, monkeypatch):
-    monkeypatch.setattr(read_only, "MOST_LISTED", 60)
+    monkeypatch.setattr(read_only, "MAX_COUNT", 60)
     shop.store(*(make.reconcile() for _ in range(70)))
     second = viewer.get("/admin/controllers_app/reconcile/", {"p": 2})
     assert len(second.context["cl"].result_list) == 10
