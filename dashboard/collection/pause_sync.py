@@ -208,7 +208,7 @@ class PauseSync:
 
     def _run_chores(self) -> None:
         self._copy.retry_saving()
-        if any(pause.expires_at and pause.expires_at <= time.time() for pause in self._pauses):
+        if any(pause.has_expired() for pause in self._pauses):
             expire_pauses()
         if self._clock() >= self._retire_at:
             if self._acknowledged.leader:

@@ -17,9 +17,7 @@ from kopf._core.engines import admission, daemons, posting
 from kopf._core.intents import causes, handlers, registries, stoppers
 from kopf._core.reactor import observation, processing, queueing
 
-AdmissionError = kopf.AdmissionError
 PermanentError = kopf.PermanentError
-TemporaryError = kopf.TemporaryError
 get_default_registry = kopf.get_default_registry
 set_default_registry = kopf.set_default_registry
 operator = kopf.operator
