@@ -48,6 +48,9 @@ class _Loader(yaml.CSafeLoader):
         mapping = super().construct_mapping(node, deep)
         return {k if isinstance(k, str) else str(k).lower(): v for k, v in mapping.items()}
 
+    def construct_text(self, node: yaml.ScalarNode) -> object:
+        return self.construct_scalar(node)
+
     def construct_number(self, node: yaml.ScalarNode) -> object:
         if re.search(r":|\.(inf|nan)", node.value, re.IGNORECASE):
             return node.value
@@ -70,7 +73,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 for _name in ("timestamp", "value", "binary"):
-    _Loader.add_constructor(_TAG + _name, _Loader.construct_yaml_str)
+    _Loader.add_constructor(_TAG + _name, _Loader.construct_text)
 for _name in ("int", "float"):
     _Loader.add_constructor(_TAG + _name, _Loader.construct_number)
 del _Loader.yaml_constructors[f"{_TAG}set"]  # JSON has no sets.

@@ -81,7 +81,11 @@ class SharedConfiguration:
     async def renew(self) -> None:
         self._has_joined = True
         # A cancelled write may still reach the server, and `leave` must come after it.
-        await asyncio.shield(self._renew())
+        # If the caller is cancelled, nobody reads the task's error, so the callback does.
+        task = asyncio.create_task(self._renew())
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        await asyncio.wait([task])  # Cancelling this leaves the task running.
+        task.result()
 
     async def keep_renewing(self) -> None:
         problem = ""

@@ -336,8 +336,9 @@ def test_a_plugin_that_hangs_is_killed_with_its_children(server, tmp_path, plugi
     monkeypatch.setattr(os, "isatty", lambda descriptor: False)
     script = '#!/bin/sh\nsleep 600 &\necho $! > "$FOLDER/pid"\nwait\n'
     (tmp_path / "bin" / "plugin").write_text(script)
+    config = ClusterConfig.load(save(tmp_path / "config", kubeconfig(server, plugin.user)))
     with pytest.raises(ClusterUnreachable, match="was killed"):
-        who_is(ClusterConfig.load(save(tmp_path / "config", kubeconfig(server, plugin.user))))
+        asyncio.run(CredentialSource.of(config).get())
     with suppress(psutil.NoSuchProcess):
         child = psutil.Process(int((tmp_path / "pid").read_text()))
         eventually(lambda: not is_alive(child))

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import gc
 import json
 import socket
 from contextlib import asynccontextmanager
@@ -12,9 +13,11 @@ import requests
 
 from pilothouse import ApiError, Denied, Kind
 from pilothouse.inputs.address import Address
+from pilothouse.kube.api import Api
 from pilothouse.testing import eventually
 from pilothouse.webhook.certificates import self_signed
 from pilothouse.webhook.configurations import KINDS
+from pilothouse.webhook.replicas import Endpoint, SharedConfiguration
 from tests.support.forwarding import forwarding
 from tests.support.manifests import manager_of
 from tests.support.replicas import answer_to_a_write, quick_renewals  # noqa: F401
@@ -155,6 +158,23 @@ def test_a_killed_replica_expires(client, memo, replica, proxy, monkeypatch):
     start_and_kill()
     survivor.stop()  # before the other has expired
     assert installed(client) == []
+
+
+def test_a_cancelled_renewal_that_then_fails_is_not_logged_as_a_crash(proxy, crashes):
+    async def cancel_a_renewal():
+        api = Api(proxy.config)
+        shared = SharedConfiguration(api, KINDS["validating"], "a", lambda: Endpoint("", b""))
+        renewal = asyncio.create_task(shared.renew())
+        await asyncio.sleep(0)
+        renewal.cancel()
+        with pytest.raises(ApiError):
+            await shared.renew()  # It waits for the cancelled one.
+        await api.transport.close()
+
+    proxy.answer(".", 500)
+    asyncio.run(cancel_a_renewal())
+    gc.collect()  # asyncio logs a task's unread exception when it is collected.
+    assert (len(proxy.seen("PATCH")), crashes.seen) == (2, [])
 
 
 def test_a_deployed_operator_gets_its_configuration_back(client, replica):
