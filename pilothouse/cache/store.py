@@ -173,7 +173,7 @@ class Store:
 class Change:
     """One change to one object. Its paths and its writer are computed on first use."""
 
-    # A watch with a selector reports an object that has left it as deleted. See `Departures`.
+    # A watch reports an object that leaves its selector as deleted. See `DeselectionCheck`.
     event: Literal["created", "updated", "deleted", "deselected"]
     entry: CachedObject  # for a deletion, the last known state
     previous: CachedObject | None = None  # for an update

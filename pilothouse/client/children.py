@@ -8,7 +8,7 @@ from pilothouse.kube.applying import is_applied
 from pilothouse.kube.errors import AlreadyOwned, NotFound, OwnerTerminating
 from pilothouse.kube.kind import Object, is_terminating, label
 from pilothouse.kube.ownership import controller_reference, refers_to, set_controller_reference
-from pilothouse.kube.unstored import Style
+from pilothouse.kube.stored_differences import WriteStyle
 
 
 async def create(session: Session, obj: Object, owner: Object | None) -> Object:
@@ -44,7 +44,7 @@ async def apply(
             Written(
                 target.resource,
                 target.key,
-                Style.APPLY,
+                WriteStyle.APPLY,
                 is_status=False,
                 sent=body,
                 stored=existing,

@@ -22,7 +22,7 @@ from pilothouse.client.written import Written
 from pilothouse.kube import codec
 from pilothouse.kube.diff import Path
 from pilothouse.kube.kind import Kind, Object, is_terminating
-from pilothouse.kube.unstored import Style
+from pilothouse.kube.stored_differences import WriteStyle
 from pilothouse.kube.warnings import read_warnings
 from pilothouse.masking.refusals import remember_refusal
 from pilothouse.masking.secrets import remember_body
@@ -190,9 +190,13 @@ class WriteRecorder:
         *,
         is_creation: bool = False,
     ) -> None:
-        request, style = self._request, Style.REPLACE
+        request, style = self._request, WriteStyle.REPLACE
         if request.method == "PATCH":
-            style = Style.MERGE if request.content_type.startswith(MERGE_PATCH) else Style.APPLY
+            style = (
+                WriteStyle.MERGE
+                if request.content_type.startswith(MERGE_PATCH)
+                else WriteStyle.APPLY
+            )
         self._caller.on_write(
             Written(
                 request.resource,

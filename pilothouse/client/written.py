@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pilothouse.kube.diff import Path
 from pilothouse.kube.discovery import Resource
 from pilothouse.kube.kind import Key, Kind, Object
-from pilothouse.kube.unstored import Style
+from pilothouse.kube.stored_differences import WriteStyle
 
 
 @dataclass(slots=True)
@@ -17,7 +17,7 @@ class Written:
 
     resource: Resource
     key: Key
-    style: Style
+    style: WriteStyle
     is_status: bool  # Whether it was sent to the status subresource.
     sent: Object  # Empty for a JSON Patch, and for a body that is not JSON.
     stored: Object  # The answer to a deletion may be a Status instead of the object.

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain
 from typing import Literal
 
-from pilothouse.cache.departures import Departures
+from pilothouse.cache.deselection import DeselectionCheck
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.indexes import KeysOf
 from pilothouse.cache.informer import Informer, Subscriber
@@ -62,7 +62,7 @@ class Sources:
         self.crashes = Crashes()
         self._guard = partial(self.crashes.guard, Callback(Role.DETECTOR, "handling of events"))
         self.backlog = Backlog(self._guard)
-        self.departures = Departures(self.connection.api)
+        self.deselections = DeselectionCheck(self.connection.api)
         self.shared = self.connection.cache
         self._cache = Cache(self.shared)
         self.child_watches: dict[Kind, ChildWatch] = {}
@@ -85,7 +85,9 @@ class Sources:
         for watch, informer in self.watched:
             self._subscribe(
                 informer,
-                partial(self.departures.tell, informer, then=partial(self._other_changed, watch)),
+                partial(
+                    self.deselections.forward, informer, then=partial(self._other_changed, watch)
+                ),
             )
         self._needed = [informer for _, informer, _ in self.describe()]
 
@@ -134,7 +136,7 @@ class Sources:
     def deactivate(self) -> None:
         self.active = False
         self.backlog.clear()
-        self.departures.clear()
+        self.deselections.clear()
 
     def describe(self) -> Iterator[tuple[Literal["kind", "owns", "watches"], Informer, int]]:
         """Yield each watch with its number of objects. An owned kind counts only our children."""
@@ -229,7 +231,7 @@ class Sources:
             self.listener.on_gone(entry)
             self._forget(entry.key)
             if self.active and was_ours:
-                self.departures.tell(self.primary, change, enqueue)
+                self.deselections.forward(self.primary, change, enqueue)
         elif not self.active:
             return
         elif not (self._selection or (when and change.previous)):
@@ -264,7 +266,7 @@ class Sources:
         if when and change.previous and self.backlog.length(kind) < MAX_BACKLOG:
             self.backlog.add(kind, handle)
         else:
-            self.departures.tell(child_watch.informer, change, enqueue)
+            self.deselections.forward(child_watch.informer, change, enqueue)
 
     def _other_changed(self, watch: Watch, change: Change) -> None:
         kind = _kind_of(watch)

@@ -15,7 +15,7 @@ from pilothouse.diagnosis.thresholds import SOON
 from pilothouse.diagnosis.triggers import follows_an_edit
 from pilothouse.kube.diff import Path, digest
 from pilothouse.kube.kind import Key, Kind
-from pilothouse.kube.unstored import Fate, Style, unstored
+from pilothouse.kube.stored_differences import Difference, WriteStyle, stored_differences
 from pilothouse.kube.warnings import unknown_fields
 from pilothouse.reports.fair_table import FairTable
 from pilothouse.reports.findings import Finding
@@ -91,10 +91,12 @@ class LostWrites(Detector):
         is_edited = has_changed and follows_an_edit(run, written.target)
         if written.is_creation or written.is_deletion or is_edited:
             return
-        if written.is_status and written.style is Style.REPLACE:
+        if written.is_status and written.style is WriteStyle.REPLACE:
             sent = {"status": sent.get("status")}  # The API server is meant to ignore the rest.
         has_read = run.journal.has_read(written.resource.kind, written.key[1])
-        for path, fate in islice(unstored(sent, written.stored, written.style), MAX_PATHS):
+        for path, difference in islice(
+            stored_differences(sent, written.stored, written.style), MAX_PATHS
+        ):
             # `set_condition` adds this field by itself, and works if the schema lacks it.
             if has_changed and path[:2] + path[3:] == (
                 "status",
@@ -102,18 +104,21 @@ class LostWrites(Detector):
                 "observedGeneration",
             ):
                 continue
-            loss = self._loss(written, path, fate)
+            loss = self._loss(written, path, difference)
             # A value that is only altered misleads only a run that compares it with what it read.
             if loss.why in _DISCARDED or has_read:
-                is_patched = loss.why in _REWRITTEN and written.style is Style.MERGE
+                is_patched = loss.why in _REWRITTEN and written.style is WriteStyle.MERGE
                 if len(losses := self._in_run.setdefault(run.ref, {})) < MAX_PATHS:
-                    is_replaced = written.style is Style.REPLACE
+                    is_replaced = written.style is WriteStyle.REPLACE
                     losses[loss] = loss.why in _DISCARDED or is_replaced or is_patched
 
-    def _loss(self, written: Written, path: Path, fate: Fate) -> _Loss:
+    def _loss(self, written: Written, path: Path, difference: Difference) -> _Loss:
         (shown,), _ = bounded_paths([path])
         webhook, patched = self._patches.get((written.resource.kind.kind, written.key)) or ("", [])
-        why, is_lost = Why[fate.name], fate in (Fate.DROPPED, Fate.REWRITTEN)
+        why, is_lost = (
+            Why[difference.name],
+            difference in (Difference.DROPPED, Difference.REWRITTEN),
+        )
         if any(_is_within(shown, each) for each in unknown_fields(written.warnings)):
             why = Why.PRUNED
         elif is_lost and written.resource.has_status and (path[0] == "status") != written.is_status:

@@ -14,7 +14,7 @@ from pilothouse.controller.run import ObjectRef
 from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.kube.diff import changed_paths
 from pilothouse.kube.selectors import Selector
-from pilothouse.kube.unstored import Style
+from pilothouse.kube.stored_differences import WriteStyle
 from tests.support.clocks import StoppedClock
 from tests.support.things import Thing
 
@@ -72,7 +72,7 @@ class Script:
         return Written(
             SimpleNamespace(kind=kind, has_status=False),
             ("default", name),
-            Style.APPLY,
+            WriteStyle.APPLY,
             is_status=False,
             sent=content or {},
             stored=new,

@@ -10,7 +10,7 @@ from pilothouse.diagnosis.lost_write import LostWrites
 from pilothouse.diagnosis.recreate_loop import ObservedRecreateLoops, RecreateLoops
 from pilothouse.diagnosis.shared_child import SharedChildren
 from pilothouse.kube.selectors import Selector
-from pilothouse.kube.unstored import Style
+from pilothouse.kube.stored_differences import WriteStyle
 from tests.support.scripts import KEY, Script
 from tests.support.things import ConfigMap, Thing
 
@@ -149,14 +149,14 @@ def test_an_observed_name_that_keeps_coming_back(after, times, is_found):
 @pytest.mark.parametrize(
     ("stored", "style", "delay", "runs", "is_found"),
     [
-        ({}, Style.APPLY, 60, 5, True),
-        ({}, Style.APPLY, 60, 4, False),
-        ({"memory": "2Gi"}, Style.APPLY, 5, 5, True),
-        ({"memory": "2Gi"}, Style.REPLACE, 60, 5, True),
-        ({"memory": "2Gi"}, Style.MERGE, 60, 30, False),
-        ({"memory": "1Gi"}, Style.MERGE, 60, 5, True),
-        ({"memory": "1Gi"}, Style.APPLY, 60, 30, False),
-        ({"memory": "2048Mi"}, Style.REPLACE, 1, 30, False),
+        ({}, WriteStyle.APPLY, 60, 5, True),
+        ({}, WriteStyle.APPLY, 60, 4, False),
+        ({"memory": "2Gi"}, WriteStyle.APPLY, 5, 5, True),
+        ({"memory": "2Gi"}, WriteStyle.REPLACE, 60, 5, True),
+        ({"memory": "2Gi"}, WriteStyle.MERGE, 60, 30, False),
+        ({"memory": "1Gi"}, WriteStyle.MERGE, 60, 5, True),
+        ({"memory": "1Gi"}, WriteStyle.APPLY, 60, 30, False),
+        ({"memory": "2048Mi"}, WriteStyle.REPLACE, 1, 30, False),
     ],
 )
 def test_lost_write(stored, style, delay, runs, is_found):

@@ -1,6 +1,6 @@
 import pytest
 
-from pilothouse.kube.unstored import Fate, Style, unstored
+from pilothouse.kube.stored_differences import Difference, WriteStyle, stored_differences
 
 
 def metric(name, **target):
@@ -8,21 +8,24 @@ def metric(name, **target):
 
 
 @pytest.mark.parametrize(
-    ("sent", "stored", "fates"),
+    ("sent", "stored", "differences"),
     [
         (
             [metric("cpu", utilization=80), metric("memory", value="1024Mi")],
             [metric("cpu", utilization=80), metric("memory", value="1Gi")],
-            [Fate.RESPELLED],
+            [Difference.RESPELLED],
         ),
         ([{"name": "app"}], [{"name": "sidecar"}, {"name": "app", "pull": "Always"}], []),
-        ({"clusterIP": ""}, {"clusterIP": "10.0.0.1"}, [Fate.DEFAULTED]),
+        ({"clusterIP": ""}, {"clusterIP": "10.0.0.1"}, [Difference.DEFAULTED]),
         (
             {"cpu": 0.5, "memory": "1Ki"},
             {"cpu": "500m", "memory": "1000"},
-            [Fate.RESPELLED, Fate.REWRITTEN],
+            [Difference.RESPELLED, Difference.REWRITTEN],
         ),
     ],
 )
-def test_what_became_of_an_applied_field(sent, stored, fates):
-    assert [fate for _, fate in unstored({"spec": sent}, {"spec": stored}, Style.APPLY)] == fates
+def test_what_became_of_an_applied_field(sent, stored, differences):
+    assert [
+        difference
+        for _, difference in stored_differences({"spec": sent}, {"spec": stored}, WriteStyle.APPLY)
+    ] == differences

@@ -22,7 +22,7 @@ _MAX_CONCURRENT = 8
 Callback = Callable[[Change], None]
 
 
-class Departures:
+class DeselectionCheck:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._waiting: deque[tuple[Informer, Change, Callback]] = deque()
@@ -31,7 +31,7 @@ class Departures:
     def __bool__(self) -> bool:
         return bool(self._tasks)
 
-    def tell(self, informer: Informer, change: Change, then: Callback) -> None:
+    def forward(self, informer: Informer, change: Change, then: Callback) -> None:
         """Pass a change to `then`. A deletion that may be a deselection is checked first."""
         if change.event != "deleted" or not informer.scope.hides_objects:
             then(change)

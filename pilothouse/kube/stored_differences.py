@@ -17,7 +17,7 @@ _QUANTITY = re.compile(r"([+-]?\d*\.?\d+(?:[eE][+-]?\d\d?)?)([numkMGTPE]?)(i?)")
 _POWERS = {suffix: power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)}
 
 
-class Style(Enum):
+class WriteStyle(Enum):
     """The type of a write, which decides what happens to a field that the write omits."""
 
     REPLACE = auto()  # The field is removed.
@@ -25,7 +25,7 @@ class Style(Enum):
     APPLY = auto()  # The field is left to other field managers.
 
 
-class Fate(Enum):
+class Difference(Enum):
     """What the API server did with a field that it did not store as it was sent."""
 
     DROPPED = auto()
@@ -35,8 +35,10 @@ class Fate(Enum):
     DEFAULTED = auto()  # The write omitted or removed the field, and the server filled it in.
 
 
-def unstored(sent: Object, stored: Object, style: Style) -> Iterator[tuple[Path, Fate]]:
-    """Yield the path and fate of each difference, within the top-level fields that were sent."""
+def stored_differences(
+    sent: Object, stored: Object, style: WriteStyle
+) -> Iterator[tuple[Path, Difference]]:
+    """Yield each differing path and how it differs, within the top-level fields sent."""
     for name, value in sent.items():
         if name == "metadata" and isinstance(value, dict):
             own, theirs = (_without_bookkeeping(each) for each in (value, stored["metadata"]))
@@ -45,7 +47,7 @@ def unstored(sent: Object, stored: Object, style: Style) -> Iterator[tuple[Path,
             for key, text in value.items():
                 encoded = base64.b64encode(str(text).encode()).decode()
                 is_kept = stored.get("data", {}).get(key) == encoded
-                yield (name, key), Fate.RESPELLED if is_kept else Fate.REWRITTEN
+                yield (name, key), Difference.RESPELLED if is_kept else Difference.REWRITTEN
         elif name not in ("apiVersion", "kind"):
             yield from _compare(value, stored.get(name, _ABSENT), (name,), style)
 
@@ -54,42 +56,46 @@ def _without_bookkeeping(metadata: Object) -> Object:
     return {name: value for name, value in metadata.items() if name not in BOOKKEEPING}
 
 
-def _compare(sent: Any, stored: Any, path: Path, style: Style) -> Iterator[tuple[Path, Fate]]:
-    if sent == stored or (sent is None and (stored is _ABSENT or style is Style.APPLY)):
+def _compare(
+    sent: Any, stored: Any, path: Path, style: WriteStyle
+) -> Iterator[tuple[Path, Difference]]:
+    if sent == stored or (sent is None and (stored is _ABSENT or style is WriteStyle.APPLY)):
         return
     if sent is None or (sent == "" and stored is not _ABSENT):
-        yield path, Fate.DEFAULTED
+        yield path, Difference.DEFAULTED
     elif isinstance(sent, dict) and (isinstance(stored, dict) or (sent and stored is _ABSENT)):
         fields = {} if stored is _ABSENT else stored
         for name, value in sent.items():
             yield from _compare(value, fields.get(str(name), _ABSENT), (*path, name), style)
-        if style is Style.REPLACE:
-            yield from (((*path, name), Fate.DEFAULTED) for name in fields if name not in sent)
+        if style is WriteStyle.REPLACE:
+            yield from (
+                ((*path, name), Difference.DEFAULTED) for name in fields if name not in sent
+            )
     elif stored is _ABSENT:
-        yield path, Fate.DROPPED if sent else Fate.RESPELLED
+        yield path, Difference.DROPPED if sent else Difference.RESPELLED
     elif isinstance(sent, list | tuple) and isinstance(stored, list):
         yield from _compare_lists(list(sent), stored, path, style)
     elif isinstance(sent, str | int | float):  # Other types changed when they were sent as JSON.
         amount = _amount(sent)
         is_same = amount is not None and amount == _amount(stored)
-        yield path, Fate.RESPELLED if is_same else Fate.REWRITTEN
+        yield path, Difference.RESPELLED if is_same else Difference.REWRITTEN
 
 
 def _compare_lists(
-    sent: list[Any], stored: list[Any], path: Path, style: Style
-) -> Iterator[tuple[Path, Fate]]:
+    sent: list[Any], stored: list[Any], path: Path, style: WriteStyle
+) -> Iterator[tuple[Path, Difference]]:
     if sent == stored or max(len(sent), len(stored)) > _LONGEST_LIST:
         return
-    if style is Style.APPLY:
+    if style is WriteStyle.APPLY:
         for index, item in enumerate(sent):
             yield from _compare(item, _counterpart(item, index, stored), (*path, index), style)
     elif all(item in stored for item in sent):
-        yield path, Fate.DEFAULTED if len(stored) > len(sent) else Fate.RESPELLED
+        yield path, Difference.DEFAULTED if len(stored) > len(sent) else Difference.RESPELLED
     elif len(sent) != len(stored):
-        yield path, Fate.DEFAULTED if len(stored) > len(sent) else Fate.REWRITTEN
+        yield path, Difference.DEFAULTED if len(stored) > len(sent) else Difference.REWRITTEN
     else:
         for index, pair in enumerate(zip(sent, stored, strict=True)):
-            yield from _compare(*pair, (*path, index), Style.REPLACE)
+            yield from _compare(*pair, (*path, index), WriteStyle.REPLACE)
 
 
 def _counterpart(item: Any, index: int, stored: list[Any]) -> Any:
@@ -101,7 +107,7 @@ def _counterpart(item: Any, index: int, stored: list[Any]) -> Any:
         others = [each for each in stored if isinstance(each, dict)]
         # Take the closest match, since two mounts may share a name and two metrics a type.
         if alike := [each for each in others if each.get(key) == item.get(key)]:
-            return min(alike, key=lambda each: len([*_compare(item, each, (), Style.APPLY)]))
+            return min(alike, key=lambda each: len([*_compare(item, each, (), WriteStyle.APPLY)]))
     return stored[index] if index < len(stored) else _ABSENT
 
 
