@@ -1,7 +1,7 @@
-"""The workers' Celery app. A manager's process never imports it, so an operator's own is safe.
+"""The workers' Celery app. Managers never import it, so it cannot clash with an operator's own.
 
 Start a worker with `celery -A dashboard.celery worker -P solo --without-gossip --without-mingle
---without-heartbeat`. There is no beat process: pruning rides on the snapshots.
+--without-heartbeat`. No beat process is needed: storing a snapshot triggers the pruning.
 """
 
 import os
@@ -14,7 +14,7 @@ from dashboard.database.connections import limit_waits
 from pilothouse.reports.wire import QUEUE_VERSIONS, queue_name
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
-# The checks would import every view into a process that serves none.
+# Django's system checks would import every view into a process that serves none.
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
 
@@ -35,7 +35,7 @@ app.conf.update(
     task_reject_on_worker_lost=True,
     # With remote control on, a restart of Redis crashes the worker.
     worker_enable_remote_control=False,
-    # With any limit, a worker whose acknowledgements failed stays up and takes nothing more.
+    # With a prefetch limit, a worker whose acknowledgements have failed takes no more tasks.
     worker_prefetch_multiplier=0,
     # Otherwise Celery reconnects to the database for every task.
     CELERY_DB_REUSE_MAX=10_000,
