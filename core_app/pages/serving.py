@@ -1,4 +1,4 @@
-"""What views share: who may call one, dialogs and their forms, and how an action answers."""
+"""Helpers for views: the permission check, dialogs and their forms, and an action's response."""
 
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
@@ -37,7 +37,7 @@ def lacking(permission: str) -> str:
 
 
 def view(*methods: str, needs: str = permissions.READ) -> Callable[[View[P]], View[P]]:
-    """Admit signed-in users who have the permission. A bad request is shown with its message."""
+    """Decorate a view to require a user with the permission, and to show bad input as a 400."""
 
     def decorate(function: View[P]) -> View[P]:
         @wraps(function)
@@ -53,7 +53,7 @@ def view(*methods: str, needs: str = permissions.READ) -> Callable[[View[P]], Vi
 
         allowed = [*methods, "HEAD"] if "GET" in methods else list(methods)
         admitted = login_required(require_http_methods(allowed)(guarded))
-        # One URL gives a page or a fragment, and Back must never show the fragment.
+        # One URL gives a page or a fragment, and the Back button must never show the fragment.
         return never_cache(vary_on_headers("HX-Request")(admitted))
 
     return decorate
@@ -62,14 +62,14 @@ def view(*methods: str, needs: str = permissions.READ) -> Callable[[View[P]], Vi
 def render_sheet(
     request: HttpRequest, template: str, context: Mapping[str, object]
 ) -> HttpResponse:
-    """Fill the dialog, or without htmx a page of its own."""
+    """Render the content of a dialog, or for a request without htmx, a whole page with it."""
     if HtmxDetails(request):
         return render(request, template, context)
     return render(request, "layout/sheet.html", {**context, "sheet": template, "still": True})
 
 
 def done(request: HttpRequest, message: str, next_url: str) -> HttpResponse:
-    """Report an action: in a toast over the page it came from, or else on the next page."""
+    """Confirm an action with a toast, or for a request without htmx, on the next page."""
     if HtmxDetails(request):
         return trigger_client_event(HttpResponse(status=204), "done", {"message": message})
     messages.info(request, message)
@@ -92,7 +92,7 @@ def search_link(route: str, query: str) -> str:
 
 
 class ExpiryField(forms.ChoiceField):
-    """A choice of durations, cleaned to the moment that one ends; None for the empty choice."""
+    """A choice of durations. It cleans to the time when the duration ends, or None if empty."""
 
     def clean(self, value: object) -> datetime | None:
         duration = super().clean(value)
