@@ -112,19 +112,27 @@ class _InScope(models.Func):
         super().__init__(F(self.column))
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **options: Any) -> Any:
-        if (allowed := allowed_operators().names) is None:
+        scope = current_scope()
+        if scope is None or (allowed := scope.operators.names) is None:
             raise FullResultSet
-        if not allowed:
+        values = self._parent_ids(scope, allowed) if self.parent_lookup else sorted(allowed)
+        if not values:
             raise EmptyResultSet
-        among, values = ", ".join(["%s"] * len(allowed)), sorted(allowed)
-        if self.parent_lookup:
-            parent: Any = self.model._meta.get_field(self.column).related_model
-            ids = parent._base_manager.filter(Q((f"{self.parent_lookup}__in", values)))
-            among, values = (
-                ids.order_by().values("pk").query.get_compiler(None, connection).as_sql()
-            )
         column, params = compiler.compile(self.source_expressions[0])
-        return f"{column} IN ({among})", (*params, *values)
+        return f"{column} IN ({', '.join(['%s'] * len(values))})", (*params, *values)
+
+    def _parent_ids(self, scope: AccessScope, allowed: frozenset[str]) -> list[Any]:
+        """Return the ids of the allowed operators' parent rows, such as their controllers.
+
+        Given a subquery instead, PostgreSQL could not tell a quiet operator from a busy one.
+        """
+        parent: Any = self.model._meta.get_field(self.column).related_model
+        key = f"ids of {parent._meta.label} for {sorted(allowed)}"
+        if key not in scope.cache:
+            rows = parent._base_manager.filter(Q((f"{self.parent_lookup}__in", allowed)))
+            scope.cache[key] = list(rows.order_by().values_list("pk", flat=True))
+        ids: list[Any] = scope.cache[key]
+        return ids
 
 
 class ScopedManager(models.Manager[Row]):

@@ -1,4 +1,4 @@
-"""The period that a page covers, and roll-ups turned into its figures and charts."""
+"""Turns roll-ups into the figures and charts for the period that a page shows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ class Period:
 
     @cached_property
     def window(self) -> Window:
-        """Fixed at first use, so that all the figures of a page agree."""
+        """The window is fixed at first use, so that all the figures of a page agree."""
         return Window.last(self.length)
 
 
@@ -49,7 +49,7 @@ class Activity:
 def chosen_period(request: HttpRequest) -> Period:
     by_key = {period.key: period for period in PERIODS}
     key = choice_parameter(request, "period", by_key) or PERIODS[0].key
-    return replace(by_key[key])  # a copy, to have a window of its own
+    return replace(by_key[key])  # Each request needs a copy, because `window` is cached.
 
 
 def activity(points: Sequence[Point], period: Period, events: Sequence[charts.Event]) -> Activity:
@@ -73,7 +73,7 @@ def sparkline(points: Sequence[Point]) -> Chart:
 
 
 def combined(points: Sequence[Point]) -> Stats:
-    """The sum of all the points."""
+    """Return the sum of the points' stats."""
     return Stats.sum([point.stats for point in points])
 
 

@@ -115,9 +115,12 @@ class HistoryPage(Generic[Row]):
         indexed = {self.outcome_field, self.owner_field, *_OWNER_AND_TIME_FIELDS}
         if query.words or not indexed.issuperset(name.lstrip("-") for name in query.terms):
             return None
-        ids = defaultdict(list)
+        ids: dict[str, list[int]] = defaultdict(list)
         for pk, name in names.items():
             ids[name].append(pk)
+        chosen = {name.lower() for name in query.terms.get(self.owner_field, ())}
+        if chosen and chosen <= {name.lower() for name in ids}:  # Then no other owner has a match.
+            ids = {name: pks for name, pks in ids.items() if name.lower() in chosen}
         return {
             self.outcome_field: {
                 outcome: capped_count(rows.filter(outcome=outcome)) for outcome in self.outcomes

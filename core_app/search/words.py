@@ -6,6 +6,8 @@ from typing import Any
 from django.db import connection
 from django.db.models import BooleanField, F, Func, Q, Value
 from django.db.models.expressions import RawSQL
+from django.db.models.functions import StrIndex
+from django.db.models.lookups import GreaterThan
 
 from core_app.history.search_columns import (
     LOGS,
@@ -21,6 +23,7 @@ from core_app.scoping import OperatorSet
 
 # Above this, reading records newest first fills a page sooner than sorting the candidates does.
 MAX_CANDIDATES = 50_000
+_TRIGRAM = 3  # No index can find a word with fewer characters.
 
 
 class _HasLine(Func):
@@ -41,10 +44,10 @@ def containing(model: type[Record], words: Mapping[str, Sequence[int]], logs: Op
     condition = Q()
     for word, owners in words.items():
         text = normalize(word)
-        found = Q((f"{TEXT}__contains", text)) | _has_value(word)
+        found = _contains(TEXT, text) | _has_value(word)
         found |= Q((f"{model.OWNER}__in", owners))
         if with_logs:
-            logged = Q((f"{LOGS}__contains", text)) | Q((f"{LONG_LOGS}__contains", text))
+            logged = _contains(LOGS, text) | _contains(LONG_LOGS, text)
             found |= _of_operators(model, logs) & logged
         condition &= found
     if connection.vendor == "sqlite":
@@ -60,9 +63,17 @@ def _of_operators(model: type[Record], operators: OperatorSet) -> Q:
     return Q((f"{model.OWNER}__in", list(ids)))
 
 
+def _contains(column: str, text: str) -> Q:
+    if (
+        len(text) < _TRIGRAM
+    ):  # Given LIKE, PostgreSQL would read its whole index, and then the table.
+        return Q(GreaterThan(StrIndex(column, Value(text)), 0))
+    return Q((f"{column}__contains", text))
+
+
 def _has_value(word: str) -> Q:
     value = normalize(word[:MAX_VALUE_CHARS])
-    if connection.vendor == "sqlite":
+    if connection.vendor == "sqlite" or len(value) < _TRIGRAM:
         return Q((f"{VALUES}__contains", f"\n{value}\n"))
     return Q(_HasLine(F(VALUES), Value(value)))
 
@@ -77,7 +88,7 @@ def _among_fts5_candidates(
     """
     fewest, condition = MAX_CANDIDATES, Q()
     for word, owners in words.items():
-        if len(normalize(word)) >= 3:  # A shorter word has no trigram.
+        if len(normalize(word)) >= _TRIGRAM:
             sql, parameters = _candidates(model, word, owners, with_logs)
             with connection.cursor() as cursor:
                 cursor.execute(f"SELECT count(*) FROM ({sql} LIMIT {fewest})", parameters)

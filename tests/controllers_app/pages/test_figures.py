@@ -183,6 +183,8 @@ def test_an_objects_timeline_pages_through_everything_once(viewer, shop, seed):
             "over 5",
             {"success": "over 5", "widget": "over 5", "gadget": "3"},
         ),
+        ("controller:Widget", "over 5", {"success": "over 5", "widget": "over 5"}),
+        ("controller:shop/widget", "over 5", {"success": "over 5", "widget": "over 5"}),
         ("boom", "2", {"error": "2", "gadget": "2"}),
         ("pay", "over 5", {}),
     ],
