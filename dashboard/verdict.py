@@ -9,7 +9,7 @@ from controllers_app.models import Controller, Finding
 from controllers_app.pages import external_problems, problems
 from core_app import scoping
 from core_app.cluster_filter import filter_by_cluster
-from core_app.pages.looks import SEVERITIES, Problem
+from core_app.pages.states import SEVERITIES, Problem
 from pilothouse.reports.text import counted
 from webhooks_app.pages.cluster_webhooks import (
     WebhookListing,

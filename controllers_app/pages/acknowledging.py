@@ -9,7 +9,7 @@ from controllers_app import acknowledging
 from controllers_app.actions import MAX_REASON_CHARS
 from controllers_app.models import Finding
 from core_app import permissions
-from core_app.pages.serving import ExpiryField, add_refusal, done, render_sheet, view
+from core_app.pages.serving import ExpiryField, add_action_error, done, render_dialog, view
 from core_app.validation import ActionError, WrongState
 
 
@@ -41,7 +41,7 @@ def acknowledge(request: HttpRequest, pk: int) -> HttpResponse:
         try:
             acknowledging.acknowledge(finding, by=request.user.get_username(), **form.cleaned_data)
         except ActionError as error:
-            add_refusal(form, error)
+            add_action_error(form, error)
         except WrongState as error:
             return _done(request, finding, str(error))
         else:
@@ -51,7 +51,7 @@ def acknowledge(request: HttpRequest, pk: int) -> HttpResponse:
                 "Acknowledged. The finding stays open, but is left out of the verdict.",
             )
     context = {"finding": finding, "form": form}
-    return render_sheet(request, "controllers_app/findings/acknowledge.html", context)
+    return render_dialog(request, "controllers_app/findings/acknowledge.html", context)
 
 
 @view("POST", needs=permissions.ACKNOWLEDGE)

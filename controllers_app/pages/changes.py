@@ -17,7 +17,7 @@ _PAGE = HistoryPage(
     CHANGES,
     "kind",
     owners=lambda: ObservedKind.objects.values_list("pk", "kind"),
-    offered=lambda: ObservedKind.objects.values_list("kind", flat=True),
+    listed_owners=lambda: ObservedKind.objects.values_list("kind", flat=True),
     outcomes=Change.Type.values,
     outcome_field="type",
 )

@@ -7,8 +7,8 @@ from controllers_app.fleet.status import Fleet
 from controllers_app.models import Conflict
 from controllers_app.pages.cluster_picker import with_cluster_picker
 from core_app.cluster_filter import filter_by_cluster
-from core_app.pages.looks import SEVERITIES
 from core_app.pages.serving import view
+from core_app.pages.states import SEVERITIES
 
 
 @view("GET")

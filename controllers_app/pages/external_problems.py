@@ -8,7 +8,7 @@ from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Operator
 from controllers_app.pages.problems import failure_severity
 from core_app.pages.formats import span
-from core_app.pages.looks import Problem
+from core_app.pages.states import Problem
 
 
 def of_observed(fleet: Fleet) -> Iterator[Problem]:

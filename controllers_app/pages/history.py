@@ -15,9 +15,9 @@ from core_app import paging, permissions
 from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.folding import Folding
 from core_app.pages.formats import exact
-from core_app.pages.looks import Problem
 from core_app.pages.searching import HistoryPage
 from core_app.pages.serving import view
+from core_app.pages.states import Problem
 from pilothouse.reports.records import FAILURES
 from pilothouse.reports.text import counted
 
@@ -30,7 +30,7 @@ _PAGE = HistoryPage(
     RECONCILES,
     "controller",
     owners=lambda: Controller.objects.values_list("pk", "name"),
-    offered=lambda: Controller.objects.current().hosted().values_list("name", flat=True),
+    listed_owners=lambda: Controller.objects.current().hosted().values_list("name", flat=True),
     outcomes=Reconcile.Outcome.values,
 )
 GAPS_SHOWN_FOR = timedelta(days=1)

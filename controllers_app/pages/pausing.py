@@ -10,7 +10,7 @@ from controllers_app.actions import MAX_REASON_CHARS
 from controllers_app.fleet import effects
 from controllers_app.models import Controller, Pause
 from core_app import permissions
-from core_app.pages.serving import ExpiryField, add_refusal, done, render_sheet, view
+from core_app.pages.serving import ExpiryField, add_action_error, done, render_dialog, view
 from core_app.validation import ActionError
 
 
@@ -56,10 +56,10 @@ def pause(request: HttpRequest, pk: int) -> HttpResponse:
         try:
             created, is_new = actions.pause(controller, by=by, **form.cleaned_data)
         except ActionError as error:
-            add_refusal(form, error)
+            add_action_error(form, error)
         else:
             return _done(request, controller, effects.after_pause(created, is_new))
-    return render_sheet(
+    return render_dialog(
         request, "controllers_app/pause.html", {"controller": controller, "form": form}
     )
 

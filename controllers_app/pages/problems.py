@@ -18,7 +18,7 @@ from core_app import scoping
 from core_app.cluster_filter import filter_by_cluster
 from core_app.history.rollups import Window
 from core_app.pages.formats import relative
-from core_app.pages.looks import Problem
+from core_app.pages.states import Problem
 from pilothouse.reports.text import counted
 from pilothouse.reports.wording import listed
 

@@ -10,8 +10,8 @@ from django.http import HttpRequest
 from core_app.history.rollups import Point, Stats, Window
 from core_app.pages import charts
 from core_app.pages.charts import Chart, Series
-from core_app.pages.looks import look
 from core_app.pages.serving import choice_parameter
+from core_app.pages.states import style_of
 from core_app.times import from_epoch
 
 SPARKLINE_POINTS = 30
@@ -81,7 +81,7 @@ def _rates(points: Sequence[Point]) -> list[Series]:
     return [
         Series(
             outcome,
-            look(outcome).tone,
+            style_of(outcome).tone,
             [point.stats.counts[outcome] * 60 / point.stats.seconds for point in points],
             [point.stats.counts[outcome] for point in points],
         )

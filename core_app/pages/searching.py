@@ -17,7 +17,7 @@ from core_app import guard, permissions
 from core_app.cluster_filter import filter_by_cluster
 from core_app.pages import folding
 from core_app.pages.folding import Folding, Row
-from core_app.pages.looks import Problem
+from core_app.pages.states import Problem
 from core_app.search.counting import capped_count, capped_values, format_count, is_exact
 from core_app.search.language import Search
 from core_app.search.query import Query, SearchError
@@ -51,7 +51,7 @@ class HistoryPage(Generic[Row]):
     folding: Folding
     owner_field: str  # the search field that names an owner
     owners: Callable[[], Iterable[tuple[int, str]]]  # the id and name of every owner
-    offered: Callable[[], QuerySet[Any, str]]  # the owners to list even when they have no match
+    listed_owners: Callable[[], QuerySet[Any, str]]  # They are shown even with no match.
     outcomes: Sequence[str]
     outcome_field: str = "outcome"  # the search field that names an outcome
 
@@ -134,7 +134,7 @@ class HistoryPage(Generic[Row]):
     def _facets(
         self, query: Query, counts: FacetCounts | None, cluster: str
     ) -> Mapping[str, list[Facet]]:
-        owners = list(filter_by_cluster(self.offered(), cluster))
+        owners = list(filter_by_cluster(self.listed_owners(), cluster))
         always_listed = {self.outcome_field: self.outcomes, self.owner_field: owners}
         facets = {}
         for field, values in always_listed.items():

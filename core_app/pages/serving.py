@@ -31,7 +31,7 @@ P = ParamSpec("P")
 View: TypeAlias = Callable[Concatenate[HttpRequest, P], HttpResponse]
 
 
-def lacking(permission: str) -> str:
+def permission_message(permission: str) -> str:
     group = "viewer" if permission == permissions.READ else "operator"
     return f"This needs the permission {permission.partition('.')[2]}, which the {group} group has."
 
@@ -43,7 +43,7 @@ def view(*methods: str, needs: str = permissions.READ) -> Callable[[View[P]], Vi
         @wraps(function)
         def guarded(request: HttpRequest, /, *args: P.args, **kwargs: P.kwargs) -> HttpResponse:
             if missing := guard.admit(request.user, needs):
-                raise PermissionDenied(lacking(missing))
+                raise PermissionDenied(permission_message(missing))
             try:
                 return function(request, *args, **kwargs)
             except (ActionError, BadRequest, CursorError, SearchError) as error:
@@ -59,7 +59,7 @@ def view(*methods: str, needs: str = permissions.READ) -> Callable[[View[P]], Vi
     return decorate
 
 
-def render_sheet(
+def render_dialog(
     request: HttpRequest, template: str, context: Mapping[str, object]
 ) -> HttpResponse:
     """Render the content of a dialog, or for a request without htmx, a whole page with it."""
@@ -83,7 +83,7 @@ def choice_parameter(request: HttpRequest, name: str, choices: Collection[str]) 
     return value
 
 
-def add_refusal(form: BaseForm, error: ActionError) -> None:
+def add_action_error(form: BaseForm, error: ActionError) -> None:
     form.add_error(error.field if error.field in form.fields else None, str(error))
 
 

@@ -12,7 +12,7 @@ from django.utils.http import urlencode
 
 from core_app import guard, permissions
 from core_app.pages.folding import Fold
-from core_app.pages.serving import lacking, search_link
+from core_app.pages.serving import permission_message, search_link
 from core_app.scoping import ScopedModel
 from core_app.search.query import Query
 from pilothouse.reports.text import object_key
@@ -80,7 +80,7 @@ def lacks(user: User, permission: str, row: ScopedModel | None = None) -> str:
     """Return a message if the user lacks the permission on the row (or everywhere), else ""."""
     needed = getattr(permissions, permission)
     may = user.has_perm(needed, row) if row else guard.permitted_operators(user, needed)
-    return "" if may else lacking(needed)
+    return "" if may else permission_message(needed)
 
 
 @register.simple_tag

@@ -11,7 +11,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from core_app.pages import formats
 from core_app.pages.activity import PERIODS, Period
-from core_app.pages.looks import look
+from core_app.pages.states import style_of
 from core_app.times import from_epoch
 from pilothouse.reports.text import counted
 
@@ -32,12 +32,12 @@ def icon(name: str) -> SafeString:
 
 @register.simple_tag
 def state_icon(state: str) -> SafeString:
-    return icon(look(state).icon)
+    return icon(style_of(state).icon)
 
 
 @register.filter
 def tone(state: str) -> str:
-    return f"tone-{look(state).tone}"
+    return f"tone-{style_of(state).tone}"
 
 
 @register.simple_tag

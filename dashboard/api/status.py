@@ -12,7 +12,7 @@ from controllers_app.models import Operator
 from controllers_app.search.owners import check_cluster
 from core_app.api.fields import typed
 from core_app.api.listing import Route
-from core_app.pages.looks import Problem
+from core_app.pages.states import Problem
 from core_app.search import fields
 from dashboard.verdict import assess
 from pilothouse.reports.snapshot import Severity

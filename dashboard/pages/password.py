@@ -7,7 +7,7 @@ from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
-from core_app.pages.serving import done, render_sheet, view
+from core_app.pages.serving import done, render_dialog, view
 from dashboard.accounts import throttle
 from dashboard.accounts.sso_expiry import is_sso_user
 
@@ -43,6 +43,6 @@ def change_password(request: HttpRequest) -> HttpResponse:
         update_session_auth_hash(request, user)
         message = "Your password is changed, and your other sessions are signed out."
         return done(request, message, reverse("overview"))
-    return render_sheet(
+    return render_dialog(
         request, "dashboard/accounts/password.html", {"form": form, "title": "Password"}
     )

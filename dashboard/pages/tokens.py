@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 
-from core_app.pages.serving import ExpiryField, add_refusal, done, render_sheet, view
+from core_app.pages.serving import ExpiryField, add_action_error, done, render_dialog, view
 from core_app.validation import ActionError
 from dashboard.accounts import tokens
 from dashboard.accounts.sso_expiry import tokens_expire_at
@@ -41,11 +41,11 @@ def create_token(request: HttpRequest) -> HttpResponse:
         try:
             token, secret = tokens.create_token(user, by=user.username, **form.cleaned_data)
         except ActionError as error:
-            add_refusal(form, error)
+            add_action_error(form, error)
         else:
             context = {"token": token, "secret": secret, "site": request.build_absolute_uri("/")}
-            return render_sheet(request, "dashboard/accounts/token_secret.html", context)
-    return render_sheet(request, "dashboard/accounts/token_form.html", {"form": form})
+            return render_dialog(request, "dashboard/accounts/token_secret.html", context)
+    return render_dialog(request, "dashboard/accounts/token_form.html", {"form": form})
 
 
 @view("POST")

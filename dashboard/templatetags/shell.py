@@ -12,7 +12,7 @@ from controllers_app.models.managers import clusters
 from controllers_app.pages.problems import no_manager_title, staleness
 from core_app import scoping
 from core_app.cluster_filter import filter_by_cluster
-from core_app.pages.looks import Problem
+from core_app.pages.states import Problem
 from webhooks_app.models import Webhook
 
 register = template.Library()

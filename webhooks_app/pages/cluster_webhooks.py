@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.urls import reverse
 
 from controllers_app.fleet.status import Fleet
-from core_app.pages.looks import Problem
+from core_app.pages.states import Problem
 from pilothouse.reports.findings import ClusterWebhook, ClusterWebhooks
 from pilothouse.reports.text import counted
 

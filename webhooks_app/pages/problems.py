@@ -8,8 +8,8 @@ from controllers_app.fleet.status import Fleet
 from controllers_app.pages.problems import RECENT
 from core_app.cluster_filter import filter_by_cluster
 from core_app.history.rollups import Window
-from core_app.pages.looks import Problem
 from core_app.pages.serving import search_link
+from core_app.pages.states import Problem
 from core_app.search.query import Query
 from webhooks_app.models import ADMISSION_ROLLUPS, Webhook
 

@@ -31,7 +31,7 @@ _PAGE = HistoryPage(
     ADMISSIONS,
     "path",
     owners=lambda: Webhook.objects.values_list("pk", "path"),
-    offered=lambda: Webhook.objects.listed().values_list("path", flat=True),
+    listed_owners=lambda: Webhook.objects.listed().values_list("path", flat=True),
     outcomes=Admission.Outcome.values,
 )
 

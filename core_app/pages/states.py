@@ -1,0 +1,61 @@
+"""The colour and icon of each state, and the one-line problems that pages list."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+SEVERITIES = ("error", "warning", "info")
+
+
+class Style(NamedTuple):
+    tone: str  # a `tone-` class of theme.css
+    icon: str  # a symbol of core_app/icons.html
+
+
+# The states, outcomes, severities and audited actions that share each style.
+_STATES = {
+    Style("ok", "check"): "success allowed ok running watching serving resolved live idle created",
+    Style("info", "repeat"): "requeue reconcile scheduled",
+    Style("neutral", "minus"): "gone deleted deselected absent not-found",
+    Style("violet", "repeat"): "stale",
+    Style("error", "error"): "error failed unreachable critical failing silent blocked backing-off",
+    Style("orange", "clock"): "timeout",
+    Style("plum", "ban"): "terminal given-up",
+    Style("info", "pencil"): "patched changed updated",
+    Style("orange", "ban"): "denied",
+    Style(
+        "warning", "warning"
+    ): "ignored rescued warning restarting unconfirmed behind unacknowledge",
+    Style("info", "info"): "info",
+    Style("neutral", "clock"): "waiting starting expire",
+    Style("neutral", "offline"): "offline removed forget",
+    Style("error", "ban"): "refused",
+    Style("violet", "help"): "unanswered",
+    Style("neutral", "help"): "unknown",
+    Style("warning", "pause"): "paused pause restore",
+    Style("warning", "clock"): "pausing queued",
+    Style("warning", "ban"): "filtered not-selected not-owned namespace-not-watched",
+    Style("info", "box"): "owned",
+    Style("neutral", "check"): "acknowledged acknowledge",
+    Style("ok", "play"): "resume",
+    Style("neutral", "key"): "create-token grant",
+    Style("neutral", "ban"): "revoke-token revoke-grant",
+    Style("neutral", "user"): "create-login-link create-account change-account delete-account",
+}
+_UNLISTED = Style("neutral", "minus")
+_STYLES = {state: each for each, states in _STATES.items() for state in states.split()}
+
+
+def style_of(state: str) -> Style:
+    """Return the colour and icon of a state. An unknown state is grey."""
+    return _STYLES.get(state, _UNLISTED)
+
+
+class Problem(NamedTuple):
+    """A warning or error that a page lists in one line."""
+
+    severity: str  # one of SEVERITIES
+    title: str
+    detail: str
+    url: str = ""
+    operator: str = ""  # the operator's name, or with several clusters "name@cluster"
+    since: datetime | None = None
