@@ -65,7 +65,9 @@ class Fleet(Managers):
     @cached_property
     def scrapes(self) -> list[Scrape]:
         """The scrape targets that a live manager is reading."""
-        targets = ScrapeTarget.objects.select_related("scraper", "manager__ingest_state")
+        targets = ScrapeTarget.objects.filter(manager__exit="").select_related(
+            "scraper", "manager__ingest_state"
+        )
         if self.cluster:
             targets = targets.filter(scraper__cluster__name=self.cluster)
         return [

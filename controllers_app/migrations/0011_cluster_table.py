@@ -126,7 +126,12 @@ class Migration(migrations.Migration):
                 (
                     "manager",
                     models.ForeignKey(
-                        "controllers_app.manager", models.SET_NULL, null=True, related_name="+"
+                        "controllers_app.manager",
+                        models.SET_NULL,
+                        to_field="identity",
+                        db_constraint=False,
+                        null=True,
+                        related_name="+",
                     ),
                 ),
                 (

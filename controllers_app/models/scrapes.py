@@ -18,7 +18,15 @@ class ScrapeTarget(ScopedModel):
     scraper = models.ForeignKey(Operator, models.CASCADE, related_name="+", db_index=False)
     name = models.TextField()
     # The scraper's leading manager, or None if no manager has reported reading the page.
-    manager = models.ForeignKey(Manager, models.SET_NULL, null=True, related_name="+")
+    # It has no constraint, so that a target can be copied to a database without that manager.
+    manager = models.ForeignKey(
+        Manager,
+        models.SET_NULL,
+        to_field="identity",
+        db_constraint=False,
+        null=True,
+        related_name="+",
+    )
     reading = models.JSONField(null=True)  # a ScrapeStatus
 
     class Meta:

@@ -13,7 +13,15 @@ from controllers_app.models import Controller, Operator, Pause
 from core_app.outages import sqlite_file
 from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.files import write_private
-from pilothouse.local.stored_pauses import PauseRow, StoredPause, in_force, read_copy, read_database
+from pilothouse.local.stored_pauses import (
+    QUERY,
+    PauseRow,
+    StoredPause,
+    in_force,
+    pause_row,
+    read_copy,
+    read_database,
+)
 from pilothouse.reports.clusters import ClusterIdentity
 
 logger = logging.getLogger(__name__)
@@ -65,10 +73,7 @@ class PauseCopy:
         try:
             rows = self._read_rows(reported)
         except Error:
-            if connection.vendor != "sqlite":
-                raise
-            connection.close()
-            rows = [row for row in read_database(sqlite_file()) if row.operator == self._operator]
+            rows = [row for row in _read_without_models() if row.operator == self._operator]
         self._keep(in_force(rows, self._copies))
         return self._copies
 
@@ -114,6 +119,17 @@ class PauseCopy:
             self._is_saved = False
         else:
             self._is_saved = True
+
+
+def _read_without_models() -> list[PauseRow]:
+    """Read every pause from the few columns that every release has had."""
+    if connection.vendor == "sqlite":
+        connection.close()  # On a full disk, reading needs an exclusive lock.
+        return read_database(sqlite_file())
+    with connection.cursor() as cursor:
+        cursor.execute(QUERY)
+        names = [column[0] for column in cursor.description]
+        return [pause_row(dict(zip(names, row, strict=True))) for row in cursor.fetchall()]
 
 
 def _copy_of(pause: Pause, operator: Operator) -> StoredPause:

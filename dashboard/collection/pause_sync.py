@@ -125,7 +125,7 @@ class PauseSync:
                 # The ids are negative, so that none is mistaken for a row's id.
                 pauses = [each.for_manager(-number) for number, each in enumerate(stored, 1)]
                 self._pauses_read = _NO_REVISION
-                self._thread.set_pauses(pauses, is_placed=cluster.has_answered)
+                self._thread.set_pauses(pauses, is_cluster_known=cluster.has_answered)
 
     def _register(self, cluster: ClusterIdentity | None, *, is_new: bool) -> int:
         manager = registration.register(
@@ -153,8 +153,10 @@ class PauseSync:
             self._ended = _ended_pauses(operator)
         elif not (due or self._acknowledged.draining):
             return
-        is_placed = bool(self._cluster and self._cluster.has_answered)
-        running = self._thread.set_pauses([*self._ended, *self._pauses], is_placed=is_placed)
+        is_cluster_known = bool(self._cluster and self._cluster.has_answered)
+        running = self._thread.set_pauses(
+            [*self._ended, *self._pauses], is_cluster_known=is_cluster_known
+        )
         draining = {pause_id: runs for pause_id, runs in running.items() if runs}
         self._acknowledged = self._acknowledged._replace(revision=revision, draining=draining)
         self._pauses_read = revision

@@ -17,7 +17,7 @@ def sync_scrape_targets(manager: Manager, snapshot: Snapshot) -> None:
     targets = ScrapeTarget.objects.filter(scraper=manager.operator_id)
     readings = {each["name"]: each for each in snapshot["scrapes"]}
     for unread in targets.exclude(name__in=readings):
-        if unread.manager_id and (snapshot["leader"] or unread.manager_id == manager.pk):
+        if unread.manager_id and (snapshot["leader"] or unread.manager_id == manager.identity):
             targets.filter(pk=unread.pk).update(manager=None)
         if snapshot["leader"]:  # Only a leader scrapes, so this --scrape has been removed.
             for operator in unread.operators.filter(retired_at=None):
@@ -56,7 +56,7 @@ def _operator_for(target: ScrapeTarget, cluster: Cluster | None) -> Operator | N
 def _is_in_use(operator: Operator) -> bool:
     if operator.retired_at or operator.scrape_target is None:
         return not operator.retired_at
-    reader = operator.scrape_target.manager
+    reader = Manager.objects.filter(identity=operator.scrape_target.manager_id or "").first()
     return reader is not None and is_alive(reader, timezone.now())
 
 

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 # Every release has had these columns, so the database need not be migrated first. The query
 # ignores clusters, so a pause that was set for one cluster is read as a pause for all.
-_QUERY = """
+QUERY = """
     SELECT o.name AS operator, c.name AS controller, p.namespace, p.name, p.reason, p.by,
         p.created_at, p.expires_at, p.ended_at
     FROM controllers_app_pause p
@@ -93,12 +93,13 @@ def _select(file: Path, *, locking: str) -> list[PauseRow]:
         if database.execute("SELECT count(*) FROM sqlite_master").fetchall() == [(0,)]:
             return []
         database.row_factory = sqlite3.Row
-        return [_pause_row(dict(row)) for row in database.execute(_QUERY)]
+        return [pause_row(dict(row)) for row in database.execute(QUERY)]
 
 
-def _pause_row(columns: dict[str, str | None]) -> PauseRow:
+def pause_row(columns: dict[str, object]) -> PauseRow:
+    """Convert one row of `QUERY`."""
     for name in ("created_at", "expires_at"):
-        if time := columns[name]:
-            columns[name] = f"{time}Z"  # Django stores times in UTC, without a zone.
+        if isinstance(time := columns[name], str):
+            columns[name] = f"{time}Z"  # In SQLite, Django stores UTC without a zone.
     pause = msgspec.convert(columns, StoredPause)
     return PauseRow(str(columns["operator"]), pause, columns["ended_at"] is not None)

@@ -183,7 +183,7 @@ class Runtime:
         while True:
             with suppress(ApiError):
                 await transport.request("GET", "/version", timeout=_PING_EVERY)
-            if not (self._state.prepared.is_set() and self._state.is_placed):
+            if not (self._state.prepared.is_set() and self._state.is_cluster_known):
                 self._apply_state()
             await asyncio.sleep(_PING_EVERY if transport.status["reachable"] else 2)
 
@@ -236,15 +236,15 @@ class Runtime:
                 crash_log.exception("A record was lost")
 
     def set_pauses(
-        self, pauses: Sequence[PauseScope], *, is_placed: bool = True
+        self, pauses: Sequence[PauseScope], *, is_cluster_known: bool = True
     ) -> dict[int, list[RunningKey]]:
         """Replace the pauses. Returns, by pause id, the covered runs that are still under way.
 
-        Nothing runs while `is_placed` is false, as the dashboard cannot yet tell which cluster
-        this is, and so which pauses apply.
+        Nothing runs while `is_cluster_known` is false, because the dashboard cannot yet tell which
+        pauses apply.
         """
         under_way = self.controllers.apply_pauses(pauses)
-        if self._state.note_pauses_read(is_placed):
+        if self._state.note_pauses_read(is_cluster_known):
             self._apply_state()
         return under_way
 

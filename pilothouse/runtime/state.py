@@ -23,7 +23,7 @@ class ManagerState:
     def __post_init__(self) -> None:
         self.prepared = asyncio.Event()
         self.stopping = asyncio.Event()
-        self.is_placed = True  # It is false while the dashboard cannot tell which cluster this is.
+        self.is_cluster_known = True  # False while the dashboard cannot tell which cluster this is.
         self.leading_since = time.time()
         self._pauses_known = not self.awaits_pauses
         self._pauses_read_at = self.clock()
@@ -40,15 +40,15 @@ class ManagerState:
             return Blocker(BlockReason.PREPARING, detail, cancels_runs=is_standby)
         if self.election and is_standby:
             return Blocker(BlockReason.STANDBY, self.election.detail, cancels_runs=True)
-        if not self.is_placed:
+        if not self.is_cluster_known:
             detail = self.cluster["detail"] or "Asking the cluster which one it is"
             return Blocker(BlockReason.PREPARING, detail)
         return None if self._pauses_known else Blocker(BlockReason.PAUSES_UNKNOWN)
 
-    def note_pauses_read(self, is_placed: bool) -> bool:
+    def note_pauses_read(self, is_cluster_known: bool) -> bool:
         """Note that the pauses are up to date, and return whether runs may now start or stop."""
-        has_changed = not self._pauses_known or is_placed != self.is_placed
-        self._pauses_known, self.is_placed = True, is_placed
+        has_changed = not self._pauses_known or is_cluster_known != self.is_cluster_known
+        self._pauses_known, self.is_cluster_known = True, is_cluster_known
         self._pauses_read_at = self.clock()
         return has_changed
 

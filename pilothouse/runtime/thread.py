@@ -108,9 +108,11 @@ class ManagerThread:
         return snapshot
 
     def set_pauses(
-        self, pauses: Sequence[PauseScope], *, is_placed: bool = True
+        self, pauses: Sequence[PauseScope], *, is_cluster_known: bool = True
     ) -> dict[int, list[RunningKey]]:
-        return self.call(lambda runtime: runtime.set_pauses(pauses, is_placed=is_placed))
+        return self.call(
+            lambda runtime: runtime.set_pauses(pauses, is_cluster_known=is_cluster_known)
+        )
 
     def reconcile_now(self, controller: str, namespace: str = "", name: str = "") -> Queued:
         return self.call(lambda it: it.controllers.reconcile_now(controller, namespace, name))

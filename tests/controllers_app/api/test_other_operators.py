@@ -1,8 +1,9 @@
 """What is said of kopf's controllers and of scraped operators, as their managers come and go."""
 
+from django.core.management import call_command
 from django.test import override_settings
 
-from controllers_app.models import Change, Deploy
+from controllers_app.models import Change, Cluster, Deploy, Operator
 from dashboard.collection.retention import prune
 from tests.support import factories as make
 from tests.support.pages import text
@@ -111,3 +112,14 @@ def test_a_scraped_operator_follows_its_scraper_to_its_cluster(viewer, shop):
     shop.report()
     after = viewer.read("operators/theirs/")
     assert (after["id"], before["cluster"], after["cluster"]) == (before["id"], "", "east")
+
+
+def test_a_dump_of_operators_loads_without_their_managers(viewer, tmp_path):
+    make.Reporter(on=make.cluster("east"), scrapes=[make.scrape()])
+    dump = tmp_path / "dump.json"
+    call_command("dumpdata", "controllers_app.Operator", "controllers_app.Controller", output=dump)
+    Operator.objects.all().delete()
+    Cluster.objects.all().delete()
+    call_command("loaddata", dump)
+    assert theirs(viewer) == [("site", "offline", None)]
+    assert viewer.read("operators/theirs/")["cluster"] == "east"

@@ -397,6 +397,23 @@ def test_a_new_manager_waits_if_a_newer_schema_hides_the_pauses(shop, widget):
     assert shop.calls == []
 
 
+def test_a_new_manager_obeys_the_pauses_though_a_newer_schema_has_changed_other_tables(
+    shop, widget
+):
+    shop.create("held")
+    shop.create("free")
+    tomorrow = timezone.now() + timedelta(days=1)
+    pause(widget, namespace=shop.cluster.namespace, name="held", expires_at=tomorrow)
+    sync = sync_of(thread := shop.start())
+    with newer_schema():
+        connection.cursor().execute("ALTER TABLE controllers_app_cluster RENAME TO moved")
+        try:
+            eventually(lambda: refused(sync.step) or report(thread)["paused_count"] == 1)
+        finally:
+            connection.cursor().execute("ALTER TABLE moved RENAME TO controllers_app_cluster")
+    eventually(lambda: shop.calls == ["free"])
+
+
 def test_a_copy_of_the_pauses_that_could_not_be_written_is_written_later(shop, widget, tmp_path):
     pause(widget)
     (copy := tmp_path / "pauses-shop.json").mkdir()
@@ -457,7 +474,7 @@ def test_nothing_runs_until_the_cluster_has_said_which_it_is(shop):
 
     shop.create("one")
     answered = shop.start()
-    answered.set_pauses([], is_placed=False)
+    answered.set_pauses([], is_cluster_known=False)
     eventually(lambda: report(answered)["detail"] == "Asking the cluster which one it is")
     assert shop.calls == []
     sync_of(answered).step()

@@ -16,10 +16,10 @@ def test_a_standby_that_may_have_missed_a_pause_rereads_before_it_leads(waited, 
     election = SimpleNamespace(takeovers=0, detail="", is_leader=lambda: election.takeovers > 0)
     state = ManagerState({"detail": ""}, None, election, awaits_pauses=True, clock=lambda: now)
     state.prepared.set()
-    state.note_pauses_read(is_placed=True)
+    state.note_pauses_read(is_cluster_known=True)
     assert (state.blocker().reason, state.blocker().cancels_runs) == (BlockReason.STANDBY, True)
 
     now, election.takeovers = waited, takeovers
     assert (state.blocker() is not None) == rereads
-    state.note_pauses_read(is_placed=True)
+    state.note_pauses_read(is_cluster_known=True)
     assert state.blocker() is None
