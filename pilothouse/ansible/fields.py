@@ -20,15 +20,6 @@ _BOOLEANS = {
     **dict.fromkeys(("false", "no", "n", "off"), False),
 }
 
-# People expect these keys to work, but the Operator SDK ignores them too. Each maps to the setting
-# to use instead.
-_ELSEWHERE = {
-    "maxworkers": "--max-concurrent-reconciles or MAX_CONCURRENT_RECONCILES_<KIND>_<GROUP>",
-    "maxconcurrentreconciles": "--max-concurrent-reconciles",
-    "ansibleverbosity": "--ansible-verbosity or ANSIBLE_VERBOSITY_<KIND>_<GROUP>",
-    "apiversion": "group and version",
-}
-
 
 class Fields:
     """The fields of one mapping. Keys match in any letter case. A key with no value is absent."""
@@ -142,7 +133,5 @@ class Fields:
 
 
 def _hint(key: str, spellings: dict[str, str]) -> str:
-    if key in _ELSEWHERE:
-        return f" Use {_ELSEWHERE[key]}."
     near = difflib.get_close_matches(key, spellings, n=1)
     return f" Did you mean {spellings[near[0]]}?" if near else ""

@@ -7,7 +7,7 @@ kinds, and records writes. It uses TLS because kubectl and Helm send no token ot
 import base64
 import secrets
 import socket
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from typing import Any, Self
 from urllib.parse import urlencode
@@ -31,7 +31,9 @@ from pilothouse.kube import codec
 from pilothouse.kube.config import kubeconfig_of
 from pilothouse.kube.errors import ApiError, ClientRevoked
 from pilothouse.kube.kind import Object
-from pilothouse.masking.secrets import is_secrets_path, remember_json
+from pilothouse.kube.transport import Headers
+from pilothouse.masking.refusals import remember_refusal
+from pilothouse.masking.secrets import is_secrets_path, remember_body, remember_json
 from pilothouse.webhook.certificates import Certificates
 
 # This is well over the API server's own limit, so that its error is the one that users see.
@@ -55,7 +57,7 @@ def _asking_for_json(request: web.Request) -> list[tuple[str, str]]:
 class Proxy:
     def __init__(self, run: RunContext, owner: Owner) -> None:
         self._run = run
-        self._api = run.api
+        self._api = run.connection.api
         self._owner = owner
         self._secret = secrets.token_urlsafe(32)
         self._port = 0
@@ -115,44 +117,50 @@ class Proxy:
             remember_json(body)
         if parsed and parsed.is_create and (owned := self._with_owner(parsed)):
             parsed, body = parsed._replace(body=owned), codec.encode(owned)
-        if parsed and parsed.is_write:
-            return await self._write(parsed, request, body)
-        endless = "watch" in request.query or "follow" in request.query
-        headers = _asking_for_json(request) if is_secret else relay.headers_of(request)
+        is_inspected = is_secret or (parsed and parsed.is_write)
+        headers = _asking_for_json(request) if is_inspected else relay.headers_of(request)
+        endless = method == "GET" and ("watch" in request.query or "follow" in request.query)
+        is_one_object = parsed and parsed.subresource in OBJECT_VIEWS and (parsed.name or body)
+        if parsed and (is_inspected or is_one_object) and not endless:
+            return await self._exchange(parsed, request, headers, body)
         async with self._api.transport.forward(
             method, url, headers, body or None, endless=endless
         ) as response:
-            reads_one = (
-                parsed and method == "GET" and parsed.name and parsed.subresource in OBJECT_VIEWS
-            )
-            if response.status < 400 and (endless or not reads_one):
-                return await relay.stream(request, response, remember_json if is_secret else None)
-            raw = await response.read()
-        if parsed and response.status < 400:
-            self._run.note_read(answer := codec.object_in(raw))
-            self._watch_if_dependent(parsed, answer)
-        return relay.buffered(response, raw)
+            return await relay.stream(request, response, remember_json if is_secret else None)
 
-    async def _write(self, parsed: ApiRequest, request: web.Request, body: bytes) -> web.Response:
-        url = request.rel_url.raw_path_qs
+    async def _exchange(
+        self, parsed: ApiRequest, request: web.Request, headers: Headers, body: bytes
+    ) -> web.Response:
+        """Forward a request whose answer is read whole, to be masked and recorded."""
+        method, url, is_write = parsed.method, request.rel_url.raw_path_qs, parsed.is_write
         # An apply must name its own field manager. The API server refuses one that does not.
-        if not parsed.is_apply and (param := field_manager_param(parsed, url)):
+        if is_write and not parsed.is_apply and (param := field_manager_param(parsed, url)):
             url += f"{'&' if request.query_string else '?'}{urlencode(param)}"
         async with (
-            self._run.recording(parsed) as recorder,
-            self._api.transport.forward(
-                parsed.method, url, _asking_for_json(request), body
-            ) as response,
+            self._run.session.recording(parsed) if is_write else nullcontext() as recorder,
+            self._api.transport.forward(method, url, headers, body or None) as response,
         ):
             raw = await response.read()
-            recorder.record_forwarded(response.status, raw, response.headers.getall("Warning", []))
-        answer = codec.object_in(raw)
-        if parsed.is_create and parsed.body is None and is_object_of(parsed.resource.kind, answer):
-            # The object came as protobuf or YAML, so its owner could not be added before.
-            added = self._owner.owner_metadata(answer["metadata"], parsed.namespace)
-            answer = await self._run.client.patch(answer, {"metadata": added})
-            raw = codec.encode(answer)
-        self._watch_if_dependent(parsed, answer)
+            answer = codec.object_in(raw)
+            if is_secrets_path(request.path):
+                remember_body(answer)
+            if response.status >= 400 and method != "GET":
+                remember_refusal(answer, [parsed.body])
+            if recorder:
+                recorder.record(response.status, answer, response.headers.getall("Warning", []))
+        if parsed.is_dry_run:
+            return relay.buffered(response, raw)
+
+        self._run.note_read(answer)
+        if is_object_of(parsed.resource.kind, answer):
+            if parsed.is_create and parsed.body is None:
+                # The object came as protobuf or YAML, so its owner could not be added before.
+                added = self._owner.owner_metadata(answer["metadata"], parsed.namespace)
+                answer = await self._run.client.patch(answer, {"metadata": added})
+                raw = codec.encode(answer)
+            # Reads start a watch too, because after a restart a run finds its dependents in place.
+            if owners := self._owner.watch_for(parsed.resource, answer):
+                self._run.watch(parsed.resource.kind, owners)
         return relay.buffered(response, raw)
 
     def _with_owner(self, parsed: ApiRequest) -> Object | None:
@@ -166,11 +174,3 @@ class Proxy:
             codec.encode(owned := {**obj, "metadata": obj["metadata"] | added})
             return owned
         return None
-
-    def _watch_if_dependent(self, parsed: ApiRequest, answer: Object) -> None:
-        """Reads start a watch too, because after a restart a run finds its dependents in place."""
-        kind = parsed.resource.kind
-        if is_object_of(kind, answer) and (
-            owners := self._owner.watch_for(parsed.resource, answer)
-        ):
-            self._run.watch(kind, owners)

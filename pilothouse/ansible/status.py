@@ -65,7 +65,7 @@ async def write_conditions(run: RunContext, obj: Object, changes: Sequence[Objec
             _apply(conditions, change)
         return None if conditions == before else {"status": {"conditions": conditions}}
 
-    return await run.edit_status(obj, make_patch)
+    return await patches.edit(run.session, obj, make_patch, status=True)
 
 
 def _apply(conditions: list[Object], change: Object) -> None:

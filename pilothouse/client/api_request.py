@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, unquote
 from pilothouse.kube import codec
 from pilothouse.kube.discovery import Discovery, Resource
 from pilothouse.kube.errors import ApiError
-from pilothouse.kube.kind import Key, Kind
+from pilothouse.kube.kind import Key, Kind, Object
 
 JSON = "application/json"
 JSON_PATCH = "application/json-patch+json"
@@ -42,6 +42,11 @@ class ApiRequest(NamedTuple):
     @property
     def key(self) -> Key:
         return self.namespace, self.name
+
+    @property
+    def sent(self) -> Object:
+        """The body if it is a map. It is empty for a JSON Patch, and for any other encoding."""
+        return self.body if isinstance(self.body, dict) else {}
 
     @property
     def is_apply(self) -> bool:

@@ -1,7 +1,6 @@
 """Defines `BlockingClient`, which runs `Client`'s methods on an event loop in another thread."""
 
 import asyncio
-import builtins
 import functools
 import threading
 from collections.abc import Callable, Coroutine, Mapping
@@ -12,8 +11,7 @@ from pilothouse.client.connection import Caller, Connection
 from pilothouse.client.forms import BlockingWrite, Write
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.errors import ClientRevoked
-from pilothouse.kube.kind import Kind, Object, ObjectT, Typed
-from pilothouse.kube.selectors import Labels
+from pilothouse.kube.kind import Kind, ObjectT
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -67,6 +65,7 @@ class BlockingClient:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    # With `_blocking`, mypy would lose the type of the dict that a plain `Kind` gives.
     def get(
         self,
         kind: Kind | type[ObjectT],
@@ -78,31 +77,7 @@ class BlockingClient:
         """Return one object. See `Client.get`."""
         return run_with(self, lambda client: client.get(kind, name, namespace, live=live))
 
-    def list(
-        self,
-        kind: Kind | type[ObjectT],
-        namespace: str | None = None,
-        *,
-        labels: Labels | None = None,
-        owner: Object | Typed | None = None,
-        index: tuple[str, str] | None = None,
-        live: bool = False,
-        skip_invalid: bool = False,
-    ) -> builtins.list[ObjectT]:
-        """Return the matching objects. See `Client.list`."""
-        return run_with(
-            self,
-            lambda it: it.list(
-                kind,
-                namespace,
-                labels=labels,
-                owner=owner,
-                index=index,
-                live=live,
-                skip_invalid=skip_invalid,
-            ),
-        )
-
+    list = _blocking(Client.list)
     create = _blocking_write(Client.create)
     apply = _blocking_write(Client.apply)
     update = _blocking_write(Client.update)

@@ -1,14 +1,13 @@
 """Implements `Client.create` and `Client.apply`, including the checks of a child's owner."""
 
 from pilothouse.client import patches
-from pilothouse.client.api_request import APPLY_PATCH
+from pilothouse.client.api_request import APPLY_PATCH, ApiRequest
 from pilothouse.client.session import Session, Target
 from pilothouse.client.written import Written
 from pilothouse.kube.applying import is_applied
 from pilothouse.kube.errors import AlreadyOwned, NotFound, OwnerTerminating
 from pilothouse.kube.kind import Object, is_terminating, label
 from pilothouse.kube.ownership import controller_reference, refers_to, set_controller_reference
-from pilothouse.kube.stored_differences import WriteStyle
 
 
 async def create(session: Session, obj: Object, owner: Object | None) -> Object:
@@ -40,20 +39,8 @@ async def apply(
     ):
         session.check_write()
         # The detectors still compare what the run wanted with what is stored.
-        caller.on_write(
-            Written(
-                target.resource,
-                target.key,
-                WriteStyle.APPLY,
-                is_status=False,
-                sent=body,
-                stored=existing,
-                changed=[],
-                warnings=[],
-                is_creation=False,
-                is_deletion=False,
-            )
-        )
+        request = ApiRequest("PATCH", *target, body=body, content_type=APPLY_PATCH)
+        caller.on_write(Written.of(request, existing, changed=[], warnings=[]))
         return existing
     params = {"force": "true" if force else "false"}
     return await session.write("PATCH", target, body, content_type=APPLY_PATCH, params=params)
@@ -97,11 +84,9 @@ async def _check_ownership(
         raise AlreadyOwned(
             f"{target} exists and {whose}. Pass adopt=True to hand it to {label(owner)}."
         )
-    return (
-        await patches.edit(session, existing, _remove_controller_reference)
-        if controller
-        else existing
-    )
+    if controller:
+        return await patches.edit(session, existing, _remove_controller_reference)
+    return existing
 
 
 def _remove_controller_reference(current: Object) -> Object:

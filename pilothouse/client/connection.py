@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pilothouse.cache.shared import SharedCache
 from pilothouse.client.event_history import EventHistory
@@ -43,7 +43,7 @@ class Caller:
     # Says whether a change to a given child is sure to trigger another run.
     follows: Callable[[Kind, Key], bool] = lambda kind, key: False
     on_write: Callable[[Written], None] = lambda written: None
-    seen: SeenObjects | None = None
+    seen: SeenObjects = field(default_factory=SeenObjects)
 
     def revoke(self, reason: str) -> None:
         """Make every later call fail. Their errors give the reason of the first revocation."""

@@ -11,41 +11,29 @@ from typing import Any, NamedTuple
 from pilothouse.client.api_request import ApiRequest
 from pilothouse.kube import managed_fields
 from pilothouse.kube.diff import Path, changed_paths
-from pilothouse.kube.kind import Object, is_terminating
+from pilothouse.kube.kind import Object
 
 
 class Effect(NamedTuple):
     changed: bool | None  # None if it is not known whether the write changed anything.
-    paths: list[Path] | None  # None if it is not known which fields changed.
+    paths: list[Path] | None = None  # None if it is not known which fields changed.
 
 
-UNKNOWN = Effect(None, None)
-
-
-def effect_of_update(request: ApiRequest, before: Object | None, stored: Object) -> Effect:
-    """Return the effect of a PUT or a PATCH that left the object in place."""
-    version, required, earlier = version_of(stored), version_of(request.body), version_of(before)
-    if version in (required, earlier):
-        return Effect(False, [])
-    if before and required == earlier:
-        # The write was conditional on this very version, so every difference is its own.
-        return Effect(True, _differences(request, before, stored))
-    if required:
-        return Effect(True, None)
-    if before and (paths := own_paths(request, before, stored)):
+def effect_of_update(request: ApiRequest, before: Object, stored: Object, is_gone: bool) -> Effect:
+    """Return the effect of a PUT or a PATCH. `before` is empty if the object was not known."""
+    if is_gone:  # The write removed the last finalizer.
+        return Effect(True, _own_paths(request, before, stored) if before else None)
+    if required := version_of(request.body):
+        # The write was conditional, so every difference from that very version is its own.
+        is_known = required == version_of(before)
+        return Effect(True, _differences(request, before, stored) if is_known else None)
+    if before and (paths := _own_paths(request, before, stored)):
         return Effect(True, paths)
     # If the version moved and no field differs, this write may have undone someone else's.
-    return UNKNOWN
+    return Effect(None)
 
 
-def effect_of_held_deletion(before: Object | None, stored: Object) -> Effect:
-    """Return the effect of a DELETE after which a finalizer or a grace period holds the object."""
-    if before and not is_terminating(before):
-        return Effect(True, [])
-    return Effect(False if version_of(before) == version_of(stored) else None, [])
-
-
-def own_paths(request: ApiRequest, before: Object, stored: Object) -> list[Path]:
+def _own_paths(request: ApiRequest, before: Object, stored: Object) -> list[Path]:
     """Return the differences between two versions that the request could have made."""
     # A PUT or an apply also removes the fields that it leaves out.
     if request.method == "PUT" or request.is_apply:

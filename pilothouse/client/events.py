@@ -3,8 +3,9 @@
 import logging
 from functools import partial
 
-from pilothouse.client.api_request import MERGE_PATCH, ApiRequest
+from pilothouse.client.api_request import MERGE_PATCH
 from pilothouse.client.event_history import BURST, REFILL_SECONDS
+from pilothouse.client.journal import identity
 from pilothouse.client.patches import timestamp
 from pilothouse.client.session import Session
 from pilothouse.kube.discovery import Resource
@@ -47,16 +48,18 @@ async def post_event(
             )
         return
 
-    request = ApiRequest("POST", _EVENTS, namespace, name)
-    key = metadata.get("namespace", ""), metadata["name"]
-    async with session.recording(request, paused_with=key) as recorder:
+    # The pause that holds an Event is that of the object which the Event is about.
+    async with session.writing((metadata.get("namespace", ""), metadata["name"])):
         try:
             status = await _send(session, obj, EVENT.new(name, namespace, count=count, **event))
         except ApiError as error:
             # An Event only informs people, so its failure does not fail the run.
             status = answered_status(error)
             log.warning("Could not post the event %s for %s: %s", reason, label(obj), error)
-        recorder.record_event(status)
+        # An Event bypasses the recorder, so that it does not count as a change to the cluster.
+        if journal := session.caller.journal:
+            changed = status < 300 if 200 <= status < 500 else None
+            journal.add_write("event", identity(EVENT, namespace, name), [], status, changed)
 
 
 async def _send(session: Session, obj: Object, event: Object) -> int:

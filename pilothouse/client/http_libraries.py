@@ -4,7 +4,7 @@ The official client uses urllib3, pykube uses requests, kr8s uses httpx, and kop
 kubernetes_asyncio use aiohttp. This module wraps the method that sends a request in each library.
 It has two users:
 
-- The Secrets in an answer are remembered, so that their values are masked.
+- The Secrets in a request or an answer are remembered, so that their values are masked.
 - Hosted kopf sets `current_interceptor`, to pause and record its handlers' writes.
 
 Every other request is sent untouched.
@@ -27,7 +27,10 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, parse_qs, urlencode, urljoin, urlsplit
 
+from pilothouse.client.api_request import json_or_none
+from pilothouse.kube.codec import object_in
 from pilothouse.kube.transport import USER_AGENT
+from pilothouse.masking.refusals import remember_refusal
 from pilothouse.masking.secrets import is_secrets_path, remember, remember_json
 
 
@@ -47,8 +50,8 @@ class HttpAnswer(NamedTuple):
 class Exchange:
     """One intercepted request. A wrapper sends it inside `sending`, then calls `answered`."""
 
-    answer = HttpAnswer(0)
-    has_secrets = False
+    def __init__(self, request: HttpRequest) -> None:
+        self.request, self.answer = request, HttpAnswer(0)
 
     def sending(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -57,9 +60,11 @@ class Exchange:
         return nullcontext()
 
     def answered(self, status: int, body: bytes, warnings: Sequence[str]) -> None:
-        if self.has_secrets:
-            remember_json(body)
         self.answer = HttpAnswer(status, body, warnings)
+        if is_secrets_path(self.request.url.path):
+            remember_json(body)
+        if status >= 400 and self.request.method != "GET":
+            remember_refusal(object_in(body), [json_or_none(self.request.body)])
 
 
 # An interceptor returns None for a request that does not concern it.
@@ -108,15 +113,14 @@ def _intercept(method: str, url: str, headers: Any, body: object) -> Exchange | 
     address = urlsplit(url)
     if parse_qs(address.query).get("watch", ["0"])[0].lower() not in ("0", "false"):
         return None  # The answer to a watch never ends, so it cannot be read here.
-    exchange = None
-    if interceptor:
-        sent = body.encode() if isinstance(body, str) else body if isinstance(body, bytes) else b""
-        lowered = {str(name).lower(): str(value) for name, value in dict(headers or ()).items()}
-        exchange = interceptor(HttpRequest(method.upper(), address, lowered, sent))
-    if has_secrets:
-        exchange = exchange or Exchange()
-        exchange.has_secrets = True
-    return exchange
+    sent = body.encode() if isinstance(body, str) else body if isinstance(body, bytes) else b""
+    lowered = {str(name).lower(): str(value) for name, value in dict(headers or ()).items()}
+    request = HttpRequest(method.upper(), address, lowered, sent)
+    exchange = interceptor(request) if interceptor else None
+    if not has_secrets:
+        return exchange
+    remember_json(sent)
+    return exchange or Exchange(request)
 
 
 @contextmanager

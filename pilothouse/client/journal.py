@@ -46,10 +46,7 @@ class BoundedList(Generic[T]):
 class Journal:
     def __init__(self, controller: str, namespace: str, name: str) -> None:
         self.run = {"controller": controller, "namespace": namespace, "name": name}
-        self.writes = BoundedList(MAX_WRITES, _write_weight)
-        self.logs = BoundedList(MAX_LOGS, _log_weight)
-        self.tasks: list[Task] = []
-        self.tasks_omitted = 0
+        self.clear()
         # The stamp of each change that the run made: the object's uid, and its new resource
         # version. The version is "" for a deletion.
         self.changes: set[tuple[str, str]] = set()
@@ -59,7 +56,8 @@ class Journal:
         """Forget the writes, log lines and tasks, after they have been put in a record."""
         self.writes = BoundedList(MAX_WRITES, _write_weight)
         self.logs = BoundedList(MAX_LOGS, _log_weight)
-        self.tasks, self.tasks_omitted = [], 0
+        self.tasks: list[Task] = []
+        self.tasks_omitted = 0
 
     def mask_again(self) -> None:
         """Mask the texts again, since a run may log a password before it writes it to a Secret."""

@@ -1,18 +1,18 @@
 """Implements `Client.list`, from the cache or the API server. It never returns a partial list."""
 
 import logging
-from collections.abc import Callable
 from typing import Any
 
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.indexes import UNKNOWN_KEY
 from pilothouse.client.session import Session
-from pilothouse.kube.discovery import Resource
 from pilothouse.kube.errors import DoesNotFit, Forbidden
 from pilothouse.kube.kind import Kind, Object, label
 from pilothouse.kube.selectors import Selector
 
 log = logging.getLogger("pilothouse.client")
+
+_WHOLE_CLUSTER = "A list with no namespace covers the whole cluster. Name a namespace."
 
 
 async def find(
@@ -35,18 +35,7 @@ async def find(
     namespace = namespace if namespace and resource.namespaced else ""
 
     objects: list[Object] = []
-    unindexed: list[Object] = []
-
-    def take(obj: Object) -> None:
-        owners = (each["uid"] for each in obj["metadata"].get("ownerReferences") or ())
-        if uid is not None and uid not in owners:
-            return
-        keys = keys_of(CachedObject(obj)) if keys_of else ()
-        if UNKNOWN_KEY in keys:
-            unindexed.append(obj)
-        elif not index or index[1] in keys:
-            objects.append(obj)
-
+    unindexed: list[Object] = []  # The index's function raises on these.
     store = cache.covering(kind, namespace, selector)
     if store and not live and not session.caller.admission:
         objects += (each.load() for each in store.select(namespace, selector, uid, index))
@@ -54,40 +43,33 @@ async def find(
             entries = store.select(namespace, selector, uid, (index[0], UNKNOWN_KEY))
             unindexed += (each.load() for each in entries)
     else:
-        await _ask_server(session, resource, namespace, selector, take)
+        try:
+            async for page, _ in session.connection.api.pages(resource, namespace, selector):
+                for obj in (each for each in page if uid is None or _has_owner(each, uid)):
+                    keys = keys_of(CachedObject(obj)) if keys_of else ()
+                    if UNKNOWN_KEY in keys:
+                        unindexed.append(obj)
+                    elif not index or index[1] in keys:
+                        objects.append(obj)
+        except Forbidden as error:
+            if resource.namespaced and not namespace:
+                error.add_note(_WHOLE_CLUSTER)
+            raise
+    return _present(kind, objects, unindexed, index[0] if index else "", skip_invalid)
 
-    errors: list[Exception] = [
-        ValueError(f"The index {index[0]} raises on {label(obj)}, so its keys are not known")
-        for obj in unindexed
-        if index
-    ]
-    return _present(kind, objects, errors, skip_invalid)
 
-
-async def _ask_server(
-    session: Session,
-    resource: Resource,
-    namespace: str,
-    selector: Selector,
-    take: Callable[[Object], None],
-) -> None:
-    try:
-        async for page, _ in session.connection.api.pages(resource, namespace, selector):
-            for obj in page:
-                take(obj)
-    except Forbidden as error:
-        if resource.namespaced and not namespace:
-            error.add_note("A list with no namespace covers the whole cluster. Name a namespace.")
-        raise
+def _has_owner(obj: Object, uid: str) -> bool:
+    return any(each["uid"] == uid for each in obj["metadata"].get("ownerReferences") or ())
 
 
 def _present(
-    kind: Kind, objects: list[Object], errors: list[Exception], skip_invalid: bool
+    kind: Kind, objects: list[Object], unindexed: list[Object], index: str, skip_invalid: bool
 ) -> list[Any]:
-    """Return the objects in the form that the caller asked for.
-
-    `errors` has an error for each object that has already been left out.
-    """
+    """Return the objects in the form that the caller asked for, or raise if any is left out."""
+    errors: list[Exception] = [
+        ValueError(f"The index {index} raises on {label(obj)}, so its keys are not known")
+        for obj in unindexed
+    ]
     found = []
     for obj in objects:
         try:

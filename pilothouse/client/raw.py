@@ -19,13 +19,12 @@ async def request(session: Session, method: str, path: str, body: object) -> Any
     if not path.startswith("/"):
         raise ValueError(f"The path must start with /, such as /version, not {path!r}")
     method, api, caller = method.upper(), session.connection.api, session.caller
-    session.check()
+    caller.check()
     if method in ("GET", "HEAD"):
         _, found = await api.transport.request(method, path)
         if is_secrets_path(path):
             remember_body(found)
-        if caller.seen:
-            caller.seen.add(found)
+        caller.seen.add(found)
         return found
 
     content_type = JSON
@@ -39,7 +38,7 @@ async def request(session: Session, method: str, path: str, body: object) -> Any
     # A call to a Pod's proxy is not recorded, but it may have effects that a pause should hold.
     is_review = parsed and parsed.is_review
     async with nullcontext() if is_review else session.writing(parsed.key if parsed else ("", "")):
-        check = session.check if is_review else session.check_write
+        check = caller.check if is_review else session.check_write
         # A dry run must behave as the write would, so it has the same field manager.
         params = field_manager_param(parsed, path) if parsed and parsed.is_dry_run else {}
         _, answer = await api.transport.request(

@@ -10,15 +10,10 @@ from typing import Protocol, Self
 
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.store import Change
-from pilothouse.client import patches
-from pilothouse.client.api_request import ApiRequest
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller, Connection, current_caller
 from pilothouse.client.journal import Journal
-from pilothouse.client.recorder import WriteRecorder
-from pilothouse.client.seen import SeenObjects
 from pilothouse.client.session import Session
-from pilothouse.kube.api import Api
 from pilothouse.kube.kind import Key, Kind, Object
 from pilothouse.masking.masks import RunMasks
 from pilothouse.masking.secrets import remember
@@ -37,7 +32,6 @@ class OwnerMapper(Protocol):
 class RunContext(Caller):
     connection: Connection
     journal: Journal
-    seen: SeenObjects = field(default_factory=SeenObjects)
     masks: RunMasks = field(default_factory=RunMasks)
     watch: Callable[[Kind, OwnerMapper], None]  # Makes the controller watch a kind of children.
     # Holds a write while a pause covers it.
@@ -61,23 +55,14 @@ class RunContext(Caller):
         return Client(self.connection, self)
 
     @property
-    def api(self) -> Api:
-        """The API server, for requests that bypass the client. Call `check` before each one."""
-        return self.connection.api
-
-    def recording(self, request: ApiRequest) -> AbstractAsyncContextManager[WriteRecorder]:
-        """Surround a write that bypasses the client. See `Session.recording`."""
-        return Session(self.connection, self).recording(request)
+    def session(self) -> Session:
+        return Session(self.connection, self)
 
     def note_read(self, obj: Object) -> None:
         """Note an object that the run got without its client, to mask it and to compare writes."""
         with self.masks.in_use():
             remember(obj)
         self.seen.add(obj)
-
-    async def edit_status(self, obj: Object, edit: Callable[[Object], Object | None]) -> Object:
-        """Send the status patch that `edit` makes from the current object, unless it is None."""
-        return await patches.edit(Session(self.connection, self), obj, edit, status=True)
 
 
 def current_run() -> dict[str, str] | None:

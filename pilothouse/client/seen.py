@@ -16,8 +16,8 @@ _lock = threading.Lock()  # A kopf handler adds objects from its own thread.
 
 
 class SeenObjects:
-    # Most runs touch only cached objects, so this is created on first use.
-    _entries: LRUCache[tuple[str, str, Key], CachedObject] | None = None
+    def __init__(self) -> None:
+        self._entries: LRUCache[tuple[str, str, Key], CachedObject] = LRUCache(_MOST_OBJECTS)
 
     def add(self, answer: object) -> None:
         """Keep a copy of an answer from the API server, if the answer is one stored object."""
@@ -29,11 +29,8 @@ class SeenObjects:
             } if isinstance(answer, dict):
                 entry = CachedObject(answer)
                 with _lock:
-                    self._entries = self._entries or LRUCache(_MOST_OBJECTS)
                     self._entries[api_version, kind, entry.key] = entry
 
     def get(self, kind: Kind, key: Key) -> CachedObject | None:
-        if self._entries is None:
-            return None
         with _lock:
             return self._entries.get((kind.api_version, kind.kind, key))

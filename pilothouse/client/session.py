@@ -1,7 +1,7 @@
 """Implements the steps that every client call is made of: find, read and write one object."""
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any, NamedTuple, cast
 
 from pilothouse.cache.store import version_number
@@ -58,36 +58,35 @@ class Session:
         self.connection = connection
         self.caller = caller
 
-    def check(self) -> None:
-        self.caller.check()
-
     def check_write(self) -> None:
-        self.check()
+        self.caller.check()
         if self.caller.admission:
             raise RuntimeError("A webhook's client cannot write; leave that to a controller")
         if self.caller.standalone and (run := current_caller.get()):
             run.check()
 
-    def writing(self, target: Key) -> AbstractAsyncContextManager[None]:
+    @asynccontextmanager
+    async def writing(self, target: Key) -> AsyncIterator[None]:
         """Wait until no pause holds the write, in the client's own run or in the calling run."""
         self.check_write()
         run = current_caller.get()
-        if run is None or run is self.caller:
-            return self.caller.writing(target)
-        return _both(self.caller.writing(target), run.writing(target))
+        async with (
+            self.caller.writing(target),
+            run.writing(target) if run and run is not self.caller else nullcontext(),
+        ):
+            self.check_write()  # The wait may have been long.
+            yield
 
     @asynccontextmanager
     async def recording(
-        self, request: ApiRequest, known: Object | None = None, *, paused_with: Key | None = None
+        self, request: ApiRequest, known: Object | None = None
     ) -> AsyncIterator[WriteRecorder]:
-        """Surround the sending of one write. Every write of every client passes through here.
+        """Surround the sending of one write, whichever client sends it.
 
         The block sends the request and gives the answer to the recorder. If the block raises,
         the write is recorded as refused or unanswered. `known` is the caller's copy of the object.
-        `paused_with` names the object whose pause holds the write, if that is not its target.
         """
-        async with self.writing(paused_with or request.key):
-            self.check_write()  # The wait may have been long.
+        async with self.writing(request.key):
             recorder = WriteRecorder(self.connection.cache, self.caller, request, known)
             try:
                 yield recorder
@@ -99,7 +98,7 @@ class Session:
                 raise
 
     async def resolve(self, kind: Kind) -> Resource:
-        self.check()
+        self.caller.check()
         return await self.connection.api.discovery.resolve(require_kind(kind, "kind"))
 
     async def target(self, kind: Kind, name: str, namespace: str | None) -> Target:
@@ -139,8 +138,7 @@ class Session:
         except ApiError as error:
             _raise_if_clearer(error, target)
             raise
-        if self.caller.seen:
-            self.caller.seen.add(obj)
+        self.caller.seen.add(obj)
         return cast(Object, obj)
 
     async def write(
@@ -155,14 +153,11 @@ class Session:
         known: Object | None = None,
     ) -> Object:
         """Write one object, and return the answer. `known` is the caller's copy of the object."""
-        resource, namespace, name = target
-        path = resource.path(namespace, None if method == "POST" else name)
+        path = target.resource.path(target.namespace) if method == "POST" else target.path
         if subresource:
             path += f"/{subresource}"
         manager = self.caller.field_manager
-        request = ApiRequest(
-            method, resource, namespace, name, subresource, body, content_type, manager
-        )
+        request = ApiRequest(method, *target, subresource, body, content_type, manager)
         try:
             stored: Object = await self.send(request, path, params, known)
         except ApiError as error:
@@ -191,14 +186,6 @@ class Session:
             )
             recorder.record(status, answer, warnings)
         return answer
-
-
-@asynccontextmanager
-async def _both(
-    first: AbstractAsyncContextManager[None], second: AbstractAsyncContextManager[None]
-) -> AsyncIterator[None]:
-    async with first, second:
-        yield
 
 
 def _raise_if_clearer(error: ApiError, target: Target) -> None:

@@ -1,7 +1,9 @@
 """Describes a write that the API server has accepted, for the detectors that diagnose problems."""
 
 from dataclasses import dataclass
+from typing import Self
 
+from pilothouse.client.api_request import MERGE_PATCH, ApiRequest
 from pilothouse.kube.diff import Path
 from pilothouse.kube.discovery import Resource
 from pilothouse.kube.kind import Key, Kind, Object
@@ -25,6 +27,35 @@ class Written:
     warnings: list[str]
     is_creation: bool
     is_deletion: bool
+
+    @classmethod
+    def of(
+        cls,
+        request: ApiRequest,
+        stored: Object,
+        changed: list[Path] | None,
+        warnings: list[str],
+        status: int = 200,
+    ) -> Self:
+        style, metadata = WriteStyle.REPLACE, stored.get("metadata") or {}
+        if request.method == "PATCH":
+            style = (
+                WriteStyle.MERGE
+                if request.content_type.startswith(MERGE_PATCH)
+                else WriteStyle.APPLY
+            )
+        return cls(
+            request.resource,
+            (metadata.get("namespace", request.namespace), metadata.get("name", request.name)),
+            style,
+            is_status=request.subresource == "status",
+            sent=request.sent,
+            stored=stored,
+            changed=changed,
+            warnings=warnings,
+            is_creation=status == 201,
+            is_deletion=request.method == "DELETE",
+        )
 
     @property
     def target(self) -> tuple[Kind, Key]:

@@ -35,21 +35,22 @@ write_slots: ContextVar[asyncio.Semaphore | None] = ContextVar("write_slots", de
 def intercept(manager: LoopBridge, request: HttpRequest) -> Exchange | None:
     """Intercept a run's writes to the manager's cluster, and its reads of single objects there."""
     run = current_kopf_run.get()
-    if run is None or not _is_the_cluster(request.url, config := run.context.api.config):
+    if run is None or not _is_the_cluster(request.url, config := run.context.connection.api.config):
         return None
     path = request.url.path.removeprefix(urlsplit(config.server).path)
     if request.method in WRITE_VERBS:
         return _Write(manager, run, request, f"{path}?{request.url.query}")
     match = RESOURCE_PATH.fullmatch(path)
     if match and match["name"] and (match["subresource"] or "") in OBJECT_VIEWS:
-        return _Read(run)
+        return _Read(run, request)
     return None
 
 
 class _Read(Exchange):
     """Keeps an object that a handler reads, to show what the handler's next write changes."""
 
-    def __init__(self, run: KopfRun) -> None:
+    def __init__(self, run: KopfRun, request: HttpRequest) -> None:
+        super().__init__(request)
         self._seen = run.context.seen
 
     def answered(self, status: int, body: bytes, warnings: Sequence[str]) -> None:
@@ -59,7 +60,8 @@ class _Read(Exchange):
 
 class _Write(Exchange):
     def __init__(self, manager: LoopBridge, run: KopfRun, request: HttpRequest, url: str) -> None:
-        self._manager, self._run, self._request, self._url = manager, run, request, url
+        super().__init__(request)
+        self._manager, self._run, self._url = manager, run, url
         self._origin = current_origin.get()
         self._allowed: Future[None] = Future()
         self._allowed.set_running_or_notify_cancel()  # Now a waiter cannot cancel it.
@@ -107,12 +109,12 @@ class _Write(Exchange):
                 self._allowed.set_exception(ClientRevoked("The manager has stopped"))
 
     async def _allow_and_record(self, may_wait: bool) -> None:
-        context, headers = self._run.context, self._request.headers
+        context, headers = self._run.context, self.request.headers
         request = await parse_request(
-            context.api.discovery,
-            self._request.method,
+            context.connection.api.discovery,
+            self.request.method,
             self._url,
-            json_or_none(self._request.body),
+            json_or_none(self.request.body),
             headers.get("content-type", ""),
             # The API server names the field manager after the client, unless the URL names one.
             headers.get("user-agent", "").partition("/")[0],
@@ -124,13 +126,13 @@ class _Write(Exchange):
         try:
             async with (
                 asyncio.timeout(None if may_wait else 0.1) as waiting,
-                context.recording(request) as recorder,
+                context.session.recording(request) as recorder,
             ):
                 waiting.reschedule(None)
                 self._allowed.set_result(None)
-                answer = await asyncio.wrap_future(self._answered)
+                status, body, warnings = await asyncio.wrap_future(self._answered)
                 with context.masks.in_use():
-                    recorder.record_forwarded(*answer)
+                    recorder.record(status, object_in(body), warnings)
                 self._note_if_late(request.key)
         except TimeoutError:
             refusal = ClientRevoked(

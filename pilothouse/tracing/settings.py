@@ -3,7 +3,8 @@
 import logging
 import os
 from importlib import import_module
-from urllib.parse import urlsplit
+
+from pilothouse.inputs.address import split_url
 
 log = logging.getLogger("pilothouse.tracing")
 
@@ -25,7 +26,7 @@ def wants_spans() -> bool:
 def _variable_problem() -> str | None:
     """Describe the first invalid variable, without its value, which may hold a password."""
     name, endpoint = _variable("ENDPOINT")
-    if not _is_url(endpoint):
+    if not split_url(endpoint, "http", "https"):
         return f"{name} must be a URL such as http://collector:4318."
     name, protocol = _variable("PROTOCOL")
     if protocol.lower() not in ("", "http/protobuf"):
@@ -54,11 +55,3 @@ def _variable(suffix: str) -> tuple[str, str]:
     names = f"OTEL_EXPORTER_OTLP_TRACES_{suffix}", f"OTEL_EXPORTER_OTLP_{suffix}"
     name = names[0] if os.environ.get(names[0]) else names[1]
     return name, os.environ.get(name, "").strip()
-
-
-def _is_url(text: str) -> bool:
-    try:
-        url = urlsplit(text)
-        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
-    except ValueError:
-        return False

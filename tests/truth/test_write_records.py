@@ -138,6 +138,8 @@ STEPS = [
     scale("web", 3, True, ["spec.replicas"]),
     scale("web", 3, False, []),
     scale("web", 0, True, ["spec.replicas"]),
+    read(Deployment, "api/scale"),
+    scale("api", 2, True, ["spec.replicas"]),
     read(Secret, "login"),
     patch(Secret, "login", {"stringData": {"word": "new"}}, True, ["data.word"]),
     read(ConfigMap, "held"),
@@ -320,7 +322,7 @@ def test_every_client_gets_the_same_records(
     for obj in (
         *(ConfigMap.new(name, data={"x": "1"}) for name in ("old", "never-read", "not-applied")),
         *(ConfigMap.new(name, metadata=HOLD) for name in ("held", "held-too")),
-        *(Deployment.new(name, spec=PODS) for name in ("web", "idle")),
+        *(Deployment.new(name, spec=PODS) for name in ("web", "api", "idle")),
         ConfigMap.new("batch", labels={"batch": "yes"}),
         Secret.new("login", stringData={"word": "old"}),
         Thing.new("thing"),

@@ -287,12 +287,22 @@ def test_a_malformed_object_is_the_api_servers_to_refuse(hold, body):
     assert response.json()["kind"] == "Status"
 
 
-def test_a_refused_json_patch_loses_its_values(hold, cluster):
+def test_a_list_of_secrets_is_masked_even_if_it_spans_many_lines(hold, cluster):
+    run = hold()
+    cluster.client.create(Kind("v1", "Secret").new("db", stringData={"word": "swordfish"}))
+    run.request("GET", f"/api/v1/namespaces/{cluster.namespace}/secrets?pretty=true")
+
+    with run.context.masks.in_use():
+        assert mask("swordfish") == "***"
+
+
+@pytest.mark.parametrize("query", ["", "?dryRun=All"])
+def test_a_refused_json_patch_loses_its_values(hold, cluster, query):
     run = hold()
     cluster.client.create(ConfigMap.new("settings"))
     patch = [{"op": "add", "path": "/metadata/creationTimestamp", "value": "hunter2"}]
     headers = {"Content-Type": "application/json-patch+json"}
-    refusal = run.request("PATCH", f"{run.config_maps}/settings", patch, headers).text
+    refusal = run.request("PATCH", f"{run.config_maps}/settings{query}", patch, headers).text
 
     assert "hunter2" in refusal
     with run.proxy._run.masks.in_use():

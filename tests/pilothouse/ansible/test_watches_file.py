@@ -120,7 +120,7 @@ def test_a_selector_with_an_unset_variable_matches_nothing(project, caplog):
     ("line", "warning"),
     [
         ("reconcile_period: 5s", "reconcile_period is ignored. Did you mean reconcilePeriod?"),
-        ("maxWorkers: 4", "maxWorkers is ignored. Use --max-concurrent-reconciles"),
+        ("maxWorkers: 4", "the unknown key maxWorkers is ignored."),
         ("selector: {matchLabel: {a: b}}", "Did you mean matchLabels?"),
         ("role: probe", "role is already set at line 4. The later value is used."),
     ],

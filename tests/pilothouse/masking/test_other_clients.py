@@ -64,3 +64,19 @@ def test_a_secret_that_another_client_reads_is_masked(cluster, client, control_p
     wait_for_runs(cluster, 1)
 
     assert cluster.reconciles[0]["error"] == "ValueError: no login with ***"
+
+
+def test_a_secret_that_another_client_fails_to_write_is_masked(cluster, client, control_plane):
+    def reconcile(request, client):
+        connection = kubernetes.config.new_client_from_config(str(control_plane.kubeconfig))
+        secret = Secret.new("Not a name", stringData={"word": VALUE})
+        try:
+            kubernetes.client.CoreV1Api(connection).create_namespaced_secret("default", secret)
+        except kubernetes.client.ApiException:
+            raise ValueError(f"could not store {VALUE}") from None
+
+    client.create(Thing.new("a"))
+    cluster.run(lambda manager: manager.add_controller("thing", reconcile, kind=Thing))
+    wait_for_runs(cluster, 1)
+
+    assert cluster.reconciles[0]["error"] == "ValueError: could not store ***"
