@@ -57,6 +57,11 @@ class Database:
         self._tried.wait(FIRST_TRY_SECONDS)
         self.check()
 
+    @property
+    def is_starting(self) -> bool:
+        """Whether the first attempt to migrate is still under way."""
+        return not (self.ready or self._tried.is_set())
+
     def check(self) -> None:
         """Raise the error that ended the background thread, if there was one."""
         if self._failure:

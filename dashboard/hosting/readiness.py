@@ -10,8 +10,9 @@ from dashboard.hosting.database import Database
 
 
 def require_current_schema(database: Database, application: ASGI3Application) -> ASGI3Application:
-    """Refuse every request under a newer schema, and `/healthz` until the database is prepared.
+    """Refuse every request under a newer schema, and during the migration at start.
 
+    If that migration fails, only `/healthz` is refused, and the other views explain the outage.
     `/healthz` reads one table, so by itself it would pass on the schema of an older release.
     """
 
@@ -20,6 +21,8 @@ def require_current_schema(database: Database, application: ASGI3Application) ->
             await _refuse(scope["path"], NEEDS_UPGRADE, send)
         elif scope["type"] == "http" and scope["path"] == "/healthz" and not database.ready:
             await _refuse(scope["path"], "database not ready", send)
+        elif scope["type"] == "http" and database.is_starting:
+            await _refuse(scope["path"], "The database is being prepared. Try again shortly.", send)
         else:
             await application(scope, receive, send)
 
