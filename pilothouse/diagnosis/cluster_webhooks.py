@@ -70,9 +70,7 @@ class WebhookSurvey:
 
     def _check_url(self, entry: WebhookEntry) -> WebhookFlag | None:
         """Pilothouse calls no webhook, so it can vouch only for its own URL, once that is used."""
-        port = self._port
-        is_own = port and entry.endpoint[:2] == endpoint_of({"url": port.url})[:2]
-        if port and is_own and port.server.was_called:
+        if self._port and entry.endpoint.is_at(self._port.url) and self._port.server.was_called:
             return None
         return {"code": "unchecked", "message": "Whether this URL answers is unknown."}
 

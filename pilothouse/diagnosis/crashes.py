@@ -9,6 +9,32 @@ from pilothouse.handlers.crashes import Crashes, Role
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import named
 
+_MISSING_FIELD = "Fix the function. A field that it reads may be missing."
+# The message and the fix, for each role of a function that raises.
+_TEXTS = {
+    Role.DETECTOR: (
+        "Pilothouse's own {name} raised, so it may have missed something.",
+        "This is a fault in Pilothouse. Report it with the traceback.",
+    ),
+    Role.MAPPER: (
+        "{controller} is losing events: its mapper {name} raises on {objects}, so no object runs "
+        "for those changes.",
+        "Fix the mapper. Meanwhile Reconcile all runs the objects that were missed.",
+    ),
+    Role.SELECTOR: (
+        "{controller} does not run for {objects}, because its `where` function {name} raises.",
+        _MISSING_FIELD,
+    ),
+    Role.INDEX: (
+        "The index {name} raises on {objects}, so lists and watches that use it fail or miss them.",
+        _MISSING_FIELD,
+    ),
+    Role.FILTER: (
+        "The filter {name} of {controller} raises on {objects}, so it lets those updates through.",
+        _MISSING_FIELD,
+    ),
+}
+
 
 class FailingMappers(Detector):
     code = "mapper-failing"
@@ -27,33 +53,9 @@ def crashed(crashes: Crashes, controller: str = "") -> Iterator[Finding]:
     """Yield one finding for each function that has raised lately."""
     for (role, name, kind), crash in crashes.current().items():
         keys = sorted(filter(None, crash.until))
-        if role is Role.DETECTOR or kind is None:
-            message = f"Pilothouse's own {name} raised, so it may have missed something."
-            fix = "This is a fault in Pilothouse. Report it with the traceback."
-        elif role is Role.MAPPER:
-            message = (
-                f"{controller} is losing events: its mapper {name} raises on {named(kind, keys)}, "
-                "so no object runs for those changes."
-            )
-            fix = "Fix the mapper. Meanwhile Reconcile all runs the objects that were missed."
-        elif role is Role.SELECTOR:
-            message = (
-                f"{controller} does not run for {named(kind, keys)}, because its `where` "
-                f"function {name} raises on that."
-            )
-            fix = "Fix the function. A field that it reads may be missing."
-        elif role is Role.INDEX:
-            effect = "lists by that index fail on such objects, or skip them"
-            if controller:
-                effect = f"{controller} misses changes to the objects that it refers to"
-            message = f"The index {name} raises on {named(kind, keys)}, so {effect}."
-            fix = "Fix the index's function. A field that it reads may be missing."
-        else:
-            message = (
-                f"The filter {name} of {controller} raises on {named(kind, keys)}, so it lets "
-                "those updates through."
-            )
-            fix = "Fix the filter. A field that it reads may be missing from either version."
+        text, fix = _TEXTS[role]
+        objects = named(kind, keys) if kind else ""
+        message = text.format(controller=controller, name=name, objects=objects)
         yield finding(
             "detector-failing" if role is Role.DETECTOR else "mapper-failing",
             "warning" if role in (Role.FILTER, Role.DETECTOR) else "error",

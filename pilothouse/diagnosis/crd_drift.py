@@ -1,14 +1,11 @@
 """`crd-drift`: a CRD in the cluster lacks a field of its class, or does not call its conversion."""
 
-import base64
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from pilothouse.client.client import Client
-from pilothouse.client.connection import Caller
 from pilothouse.diagnosis.detector import DiagnosisContext, PollingDetector
-from pilothouse.diagnosis.webhook_entries import endpoint_of
+from pilothouse.diagnosis.webhook_entries import ca_bundle_of, endpoint_of
 from pilothouse.kube.diff import Path, format_path
 from pilothouse.kube.errors import NotFound
 from pilothouse.kube.kind import Kind, Object, group_kind
@@ -30,7 +27,6 @@ class CrdDrift(PollingDetector):
         endpoint = context.webhook_port.server.conversions if context.webhook_port else None
         self._conversions = endpoint.converter.conversions if endpoint else ()
         self._kinds = [*context.classes, *(each.hub for each in self._conversions)]
-        self._client = Client(context.connection, Caller(context.operator))
         self.is_unchecked = bool(self._kinds)
 
     async def poll(self, is_leader: bool) -> float | None:
@@ -41,7 +37,7 @@ class CrdDrift(PollingDetector):
         found: list[Finding] = []
         for name in dict.fromkeys(f"{plural}.{kind.group}" for kind, plural in plurals.items()):
             with suppress(NotFound):  # That is a `watch-failing` finding.
-                found += self._compare(await self._client.get(CRD, name, live=True))
+                found += self._compare(await self.client.get(CRD, name, live=True))
         return found
 
     def _compare(self, crd: Object) -> Iterator[Finding]:
@@ -72,13 +68,12 @@ class CrdDrift(PollingDetector):
             )
         config = conversion["webhook"]["clientConfig"]
         endpoint, effect = endpoint_of(config), "so requests that need a conversion fail"
-        is_here = endpoint[:2] == endpoint_of({"url": port.url})[:2]
-        if not (is_here or (endpoint.service and port.certificates.names(endpoint.host))):
+        is_our_service = endpoint.service and port.certificates.names(endpoint.host)
+        if not (is_our_service or endpoint.is_at(port.url)):
             return ""  # It may lead to another copy of the operator, or through a proxy.
         if not endpoint.path.endswith(CONVERT_PATH):
             return f"calls {endpoint.path} and not {CONVERT_PATH}, {effect}"
-        bundle = base64.b64decode(config.get("caBundle") or "")
-        if error := port.certificates.verify_error(bundle, endpoint.host):
+        if error := port.certificates.verify_error(ca_bundle_of(config), endpoint.host):
             return f"has a caBundle that does not verify the certificate served ({error}), {effect}"
         return ""
 

@@ -9,7 +9,8 @@ from typing import ClassVar, Literal
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
-from pilothouse.client.connection import Connection
+from pilothouse.client.client import Client
+from pilothouse.client.connection import Caller, Connection
 from pilothouse.client.written import Written
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.causes import Cause
@@ -51,6 +52,10 @@ class DiagnosisContext:
     def name(self, *refs: ObjectRef) -> str:
         """Return `Widget prod/blue`, or `Widget prod/blue and 2 more`."""
         return named(self.kind_of(refs[0]), [each.key for each in refs])
+
+    def controllers_among(self, names: Iterable[str]) -> list[str]:
+        """Leave out the names that are not controllers, such as the subscriber for `--observe`."""
+        return sorted(self.controllers.keys() & names)
 
     def is_ours(self, field_manager: str | None) -> bool:
         return (field_manager or "").startswith(f"{self.operator}/")
@@ -126,15 +131,19 @@ class Detector:
         related: Sequence[Identity] = (),
         snippet: str = "",
         is_writer: bool = False,
+        topic: str = "",
     ) -> Finding:
-        """Return a finding about some objects of one controller, which `is_writer` blames."""
+        """Return a finding about some objects of one controller, which `is_writer` blames.
+
+        A kopf controller has fixes in its own terms, which it keeps by `topic` or else by code.
+        """
         name = refs[0].controller
         return finding(
             self.code,
             severity,
             [name, *cause],
             message=message,
-            fix=fix,
+            fix=self.context.controllers[name].fixes.get(topic or self.code, fix),
             since=since,
             controllers=[name],
             kind=self.context.kind_of(refs[0]),
@@ -149,8 +158,11 @@ class Detector:
 class PollingDetector(Detector):
     """A detector whose findings come from reading the cluster every 10 s. Override `check`."""
 
-    is_unchecked = True
-    found: Sequence[Finding] = ()
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
+        self.client = Client(context.connection, Caller(context.operator))
+        self.found: Sequence[Finding] = ()
+        self.is_unchecked = True
 
     async def check(self) -> Iterable[Finding]:
         """Read the cluster, and return the findings. Their `since` is filled in afterwards."""

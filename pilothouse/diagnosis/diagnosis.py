@@ -17,7 +17,6 @@ from pilothouse.diagnosis.crd_drift import CrdDrift
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.diagnosis.failing import Failing
 from pilothouse.diagnosis.field_fight import FieldFights
-from pilothouse.diagnosis.foreign_fixes import replace_fix
 from pilothouse.diagnosis.limits import within_limits
 from pilothouse.diagnosis.loops import HotLoops, ObservedHotLoops, Spinning
 from pilothouse.diagnosis.lost_write import LostWrites
@@ -134,7 +133,6 @@ class Diagnosis:
                 with self._crashes.guard(_CHECKS[detector.code]):
                     found += (own := list(detector.findings()))
                     for one in own:
-                        replace_fix(one, self._context)
                         for code in detector.hides:
                             hidden.update((code, *each) for each in _all_named(one))
         found = [each for each in found if not _is_hidden(each, hidden)]

@@ -61,6 +61,7 @@ class Failing(Detector):
                 fix=fix,
                 since=since,
                 severity="error",
+                topic="given-up" if is_terminal else "failing",
             )
 
     def _is_lasting(self, streak: FailureStreak, reported: FailureStreak | None) -> bool:

@@ -114,9 +114,9 @@ class FieldFights(Detector):
                 message=f"{listed(writers)} keep undoing each other's value of {listed(paths)} on "
                 f"{named(kind, keys)}.",
                 fix="Let one of them own the field, and have the other leave it out of what it "
-                "writes. `apply(..., force=False)` raises FieldConflict instead of taking it back.",
+                "writes.",
                 since=min(self._undos[each].since for each in fights),
-                controllers=ours or sorted(watchers),
+                controllers=self.context.controllers_among(ours or watchers),
                 kind=kind,
                 objects=keys,
                 paths=paths,

@@ -4,7 +4,6 @@ The detectors here decide which steps belong to one series. `WriteSeries` judges
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Generic, TypeVar
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
@@ -24,8 +23,6 @@ from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.text import UNKNOWN_WRITER, clip
 from pilothouse.reports.wording import listed, named
 
-S = TypeVar("S", bound=WriteSeries)
-
 _LONGEST_SPIN = 0.25  # A run that takes more seconds may be doing work that cannot be seen.
 _FIX_NAMES = (
     "Give children fixed names and `apply` them, so that a second run finds them as it wants them."
@@ -35,24 +32,14 @@ _FIX_VALUES = (
     "secret once, and read it back. `set_condition` keeps lastTransitionTime still. For a "
     "heartbeat in the status, filter with `when=generation_changed`."
 )
-_SPIN_TEXTS = {
-    "requeue": ("returns Requeue with", "Requeue after as long as the thing awaited may take"),
-    "retry": ("raises RetryError with", "Give RetryError a longer `after`"),
-    "period": ("is followed by a period of", "Give the controller a longer `period`"),
-}
 
 
-class _SpinSeries(WriteSeries):
-    timer = ""  # The type of timer that the latest run set.
-    rate = 0.0  # Runs a second, when it was found. The queue may limit the rate later.
-
-
-class _RunLoops(Detector, Generic[S]):
+class _RunLoops(Detector):
     """Keeps a series for each object whose runs are asking for more runs."""
 
     def __init__(self, context: DiagnosisContext) -> None:
         super().__init__(context)
-        self._series: FairTable[ObjectRef, S] = FairTable(MAX_TRACKED)
+        self._series: FairTable[ObjectRef, WriteSeries] = FairTable(MAX_TRACKED)
 
     def wrote(self, run: Run, written: Written) -> None:
         if series := self._series.get(run.ref):
@@ -69,10 +56,10 @@ class _RunLoops(Detector, Generic[S]):
     def forget(self, ref: ObjectRef) -> None:
         self._series.pop(ref)
 
-    def _continue(self, ref: ObjectRef, series_type: type[S]) -> S | None:
+    def _continue(self, ref: ObjectRef) -> WriteSeries | None:
         """Return the object's series, and start one if there is room for it."""
         if ref not in self._series and self._series.has_room_for(ref.controller):
-            self._series.put(ref, series_type(self.clock), owner=ref.controller)
+            self._series.put(ref, WriteSeries(self.clock), owner=ref.controller)
         return self._series.get(ref)
 
     def _is_report(self, ref: ObjectRef, cause: Cause) -> bool:
@@ -82,7 +69,7 @@ class _RunLoops(Detector, Generic[S]):
         )
 
 
-class HotLoops(_RunLoops[WriteSeries]):
+class HotLoops(_RunLoops):
     """A healthy controller soon makes a run that changes nothing, which ends its series."""
 
     code = "hot-loop"
@@ -95,7 +82,7 @@ class HotLoops(_RunLoops[WriteSeries]):
         if run.journal.changes and any(self._is_own(run.ref, each) for each in causes):
             # If someone else also asked for the run, its writes may answer that. It proves nothing.
             counts = all(self._is_own(run.ref, each) for each in (*causes, *later))
-            if series := self._continue(run.ref, WriteSeries):
+            if series := self._continue(run.ref):
                 series.add_triggers(_places(each for each in causes if each.own_write), int(counts))
                 if counts:
                     series.end_step()
@@ -145,34 +132,30 @@ class HotLoops(_RunLoops[WriteSeries]):
         return tuple(sorted(changes))
 
 
-class Spinning(_RunLoops[_SpinSeries]):
+class Spinning(_RunLoops):
     code = "spinning"
 
     def ran(self, run: Run, pending: Work | None) -> None:
         if run.outcome == "stale":
             return
+        is_brief = self.clock.since(run.started_at) <= _LONGEST_SPIN
         if run.asked_delay is None or run.asked_delay >= MIN_INTERVAL or run.next_run is None:
             self.forget(run.ref)
-        elif self.clock.since(run.started_at) <= _LONGEST_SPIN and (
-            series := self._continue(run.ref, _SpinSeries)
-        ):
-            series.timer = run.next_run.type
+        elif is_brief and (series := self._continue(run.ref)):
             series.end_step()
-            if series.is_loop and not series.rate:
-                series.rate = series.steps.times / self.clock.since(series.steps.since)
 
     def findings(self) -> Iterator[Finding]:
-        spins = {ref: series for ref, series in self._series.items() if series.is_loop}
-        groups = group_by(sorted(spins), lambda each: (each.controller, spins[each].timer))
-        for (name, timer), refs in groups.items():
-            rate, (does, fix) = sum(spins[each].rate for each in refs), _SPIN_TEXTS[timer]
+        spins = {ref: each.without_progress for ref, each in self._series.items() if each.is_loop}
+        for name, refs in group_by(sorted(spins), lambda each: each.controller).items():
+            rate = sum(spins[each].times / self.clock.since(spins[each].since) for each in refs)
             yield self.finding_about(
                 refs,
-                [timer],
-                message=f"{name} spins on {self.context.name(*refs)}: every run {does} less "
-                f"than {MIN_INTERVAL:g} s, which made {rate:,.{int(rate < 10)}f} runs a second.",
-                fix=f"{fix}. To wait for another object, watch it: its change starts a run.",
-                since=min(spins[each].without_progress.since for each in refs),
+                [],
+                message=f"{name} spins on {self.context.name(*refs)}: every run asks for the next "
+                f"within {MIN_INTERVAL:g} s, which has made {rate:,.1f} runs a second.",
+                fix="Wait longer, in Requeue, RetryError or the controller's `period`. To wait for "
+                "another object, watch it: its change starts a run.",
+                since=min(spins[each].since for each in refs),
             )
 
 

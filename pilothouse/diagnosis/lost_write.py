@@ -57,7 +57,8 @@ class Why(Enum):
 
 
 _DISCARDED = (Why.PRUNED, Why.SUBRESOURCE, Why.DROPPED)
-_REWRITTEN = (Why.WEBHOOK, Why.REWRITTEN)
+# `set_condition` adds this field to each condition by itself, and works if the schema lacks it.
+_CONDITION_GENERATION = "status", "conditions", "observedGeneration"
 
 
 class _Loss(NamedTuple):
@@ -94,31 +95,22 @@ class LostWrites(Detector):
         if written.is_status and written.style is WriteStyle.REPLACE:
             sent = {"status": sent.get("status")}  # The API server is meant to ignore the rest.
         has_read = run.journal.has_read(written.resource.kind, written.key[1])
-        for path, difference in islice(
-            stored_differences(sent, written.stored, written.style), MAX_PATHS
-        ):
-            # `set_condition` adds this field by itself, and works if the schema lacks it.
-            if has_changed and path[:2] + path[3:] == (
-                "status",
-                "conditions",
-                "observedGeneration",
-            ):
+        differences = stored_differences(sent, written.stored, written.style)
+        for path, difference in islice(differences, MAX_PATHS):
+            if has_changed and path[:2] + path[3:] == _CONDITION_GENERATION:
                 continue
             loss = self._loss(written, path, difference)
             # A value that is only altered misleads only a run that compares it with what it read.
             if loss.why in _DISCARDED or has_read:
-                is_patched = loss.why in _REWRITTEN and written.style is WriteStyle.MERGE
-                if len(losses := self._in_run.setdefault(run.ref, {})) < MAX_PATHS:
-                    is_replaced = written.style is WriteStyle.REPLACE
-                    losses[loss] = loss.why in _DISCARDED or is_replaced or is_patched
+                losses = self._in_run.setdefault(run.ref, {})
+                if len(losses) < MAX_PATHS:
+                    losses[loss] = loss.why in _DISCARDED or _insists(written.style, difference)
 
     def _loss(self, written: Written, path: Path, difference: Difference) -> _Loss:
         (shown,), _ = bounded_paths([path])
         webhook, patched = self._patches.get((written.resource.kind.kind, written.key)) or ("", [])
-        why, is_lost = (
-            Why[difference.name],
-            difference in (Difference.DROPPED, Difference.REWRITTEN),
-        )
+        why = Why[difference.name]
+        is_lost = why in (Why.DROPPED, Why.REWRITTEN)
         if any(_is_within(shown, each) for each in unknown_fields(written.warnings)):
             why = Why.PRUNED
         elif is_lost and written.resource.has_status and (path[0] == "status") != written.is_status:
@@ -171,6 +163,13 @@ class LostWrites(Detector):
                 related=[identity(kind, *key) for key in others],
                 is_writer=True,
             )
+
+
+def _insists(style: WriteStyle, difference: Difference) -> bool:
+    """Return whether the write tries to undo the difference, which an `apply` never does."""
+    if style is WriteStyle.MERGE:
+        return difference is Difference.REWRITTEN
+    return style is WriteStyle.REPLACE
 
 
 def _is_within(path: str, outer: str) -> bool:

@@ -67,9 +67,8 @@ class NotConverging(Detector):
                 has_moved = earlier.observed != progress.observed
                 since[_BEHIND] = now if has_moved else earlier.since.get(_BEHIND, now)
         if progress.is_ready is False:
-            since[_UNREADY] = earlier.since.get(
-                _UNREADY, min(progress.ready_changed_at or now, now)
-            )
+            changed_at = min(progress.ready_changed_at or now, now)
+            since[_UNREADY] = earlier.since.get(_UNREADY, changed_at)
         if since or progress.is_behind:
             lags[key] = _Lag(progress.observed, since, known)
 
@@ -101,8 +100,5 @@ class NotConverging(Detector):
 def _flags(obj: Object) -> frozenset[str]:
     """Return the fields of the spec that are `true`, whatever they are called."""
     spec = obj.get("spec")
-    return (
-        frozenset(k for k, v in spec.items() if v is True)
-        if isinstance(spec, dict)
-        else frozenset()
-    )
+    fields = spec.items() if isinstance(spec, dict) else ()
+    return frozenset(name for name, value in fields if value is True)

@@ -88,10 +88,8 @@ class OrphanedFinalizers(Detector):
                     return
 
     def _note(self, ref: ObjectRef, obj: Object) -> None:
-        activity, held = (
-            self.context.controllers[ref.controller],
-            managed_fields.finalizers(obj),
-        )
+        activity = self.context.controllers[ref.controller]
+        held = managed_fields.finalizers(obj)
         own = tuple(name for name, adder in held if adder == activity.field_manager)
         names = own or tuple(name for name, _ in held if not _BUILT_IN.match(name))
         is_selected = activity.registration.selector.matches(obj["metadata"].get("labels") or {})

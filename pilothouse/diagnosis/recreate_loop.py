@@ -12,10 +12,10 @@ from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.diagnosis.detector import MAX_TRACKED, Detector, DiagnosisContext
 from pilothouse.diagnosis.owners import why_collected
 from pilothouse.diagnosis.repeats import Repeats
-from pilothouse.diagnosis.thresholds import LASTING, LOOP_RUNS, REPEATS
+from pilothouse.diagnosis.thresholds import LASTING, LOOP_RUNS
 from pilothouse.diagnosis.triggers import follows_an_edit, is_scheduled
 from pilothouse.diagnosis.values import read_value
-from pilothouse.kube.diff import digest, json_at
+from pilothouse.kube.diff import json_at
 from pilothouse.kube.kind import Key, Kind, group_kind
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.fair_table import FairTable
@@ -57,7 +57,8 @@ class _Child:
     ref: ObjectRef  # The object whose run did that.
     uid: str
     at: float
-    content: object = None  # What a run created it from. None if someone else created it.
+    # The uid of the run's object, and a digest of what it sent. None if someone else created it.
+    content: tuple[str | None, int] | None = None
     deleted_by: ObjectRef | None = None
     deleted_on_a_timer: bool = False
     deleted_after_an_edit: bool = False
@@ -89,43 +90,38 @@ class RecreateLoops(Detector):
         self._children.put(written.target, child, owner=run.ref.controller)
         is_cycle = self._note_creation if written.is_creation else self._note_deletion
         if is_cycle(run, written, last, child) and last:
-            # An unknown deleter may be a person who restarts a Pod a few times.
-            needed = LOOP_RUNS if child.deleter is _Deleter.UNKNOWN else REPEATS
-            child.cycles = last.cycles or Repeats(self.clock, needed)
+            child.cycles = last.cycles or Repeats(self.clock, LOOP_RUNS)
             child.cycles.add_or_restart()
 
     def _note_creation(self, run: Run, written: Written, last: _Child | None, new: _Child) -> bool:
         """Describe the new child, and return whether its creation completes an unintended cycle."""
-        new.content = self._content(run, written)
+        new.content = run.uid, self._digest(run, written)
         if last is None or last.content is None:
             return False
-        fault = why_collected(written.stored, run, self.context.connection.cache)
-        if fault and not last.deleted_by:
-            new.deleter, new.explanation = _Deleter.COLLECTOR, _COLLECTED.format(fault)
-            return True
         kind = group_kind(written.resource.kind)
+        is_timed = last.deleted_on_a_timer or is_scheduled(run)
         if last.deleted_by:
             runs = f"in its runs for {self.context.name(last.deleted_by)}"
             new.deleter = _Deleter.OPERATOR
             new.explanation = f"{last.deleted_by.controller} deletes it, {runs}."
+        elif fault := why_collected(written.stored, run, self.context.connection.cache):
+            new.deleter, new.explanation = _Deleter.COLLECTOR, _COLLECTED.format(fault)
+            return True
         elif kind == _JOB and "ttlSecondsAfterFinished" in written.stored["spec"]:
             new.deleter = _Deleter.TTL
             new.explanation = "Most likely Kubernetes deletes it, for its ttlSecondsAfterFinished."
-        is_edited = last.deleted_after_an_edit or follows_an_edit(run, written.target)
-        is_timed = last.deleted_on_a_timer or is_scheduled(run)
-        is_slow = self.clock.since(last.at) > LASTING
-        is_routine = (is_timed and kind in _RUN_TO_COMPLETION) or (
-            is_slow and (last.deleted_by == run.ref if last.deleted_by else is_timed)
-        )
-        return new.content == last.content and not (is_edited or is_routine)
 
-    def _content(self, run: Run, written: Written) -> object:
-        """Return a value that differs if the child, or the spec that it was made for, differs."""
-        entry = self.context.controllers[run.ref.controller].sources.primary.get(run.work.key)
-        generation = entry.load()["metadata"].get("generation") if entry else None
-        if is_scheduled(run):  # A timer may replace a child only to refresh a time in it.
-            return run.uid, generation, digest(written.sent, ())
-        return run.uid, generation, read_value(json_at(written.sent, ()), self.clock.now()).digest
+        is_edited = last.deleted_after_an_edit or follows_an_edit(run, written.target)
+        if new.content != last.content or is_edited or (is_timed and kind in _RUN_TO_COMPLETION):
+            return False
+        # With no timer to explain it, this run answers a deletion that a watch has reported.
+        is_deleted_by_another = last.deleted_by != run.ref if last.deleted_by else not is_timed
+        return is_deleted_by_another or self.clock.since(last.at) <= LASTING
+
+    def _digest(self, run: Run, written: Written) -> int:
+        """Times are left out, unless a timer asked for the run: it may be meant to refresh them."""
+        sent = json_at(written.sent, ())
+        return hash(sent) if is_scheduled(run) else read_value(sent, self.clock.now()).digest
 
     def _note_deletion(self, run: Run, written: Written, last: _Child | None, new: _Child) -> bool:
         """Describe a child that someone else created, and return whether deleting it is a cycle."""
@@ -182,7 +178,7 @@ class ObservedRecreateLoops(Detector):
         fault = why_collected(change.new, None, self.context.connection.cache) if last else ""
         # A name that comes back more slowly may be a recurring job's.
         is_cycle = last and (fault or last.creations.silence <= LASTING)
-        creations = last.creations if last and is_cycle else Repeats(self.clock)
+        creations = last.creations if last and is_cycle else Repeats(self.clock, LOOP_RUNS)
         creations.add_or_restart()
         observed = _Observed(creations, change.writer, fault)
         self._objects.put(obj, observed, owner=(informer.kind, change.writer))

@@ -16,7 +16,7 @@ from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run
 from pilothouse.diagnosis.detector import MAX_TRACKED, Detector, DiagnosisContext
 from pilothouse.diagnosis.progress import WriteSeries
-from pilothouse.diagnosis.thresholds import FEW, LOOP_RUNS, NOTICEABLE, OVERDUE, PATIENCE, QUICK
+from pilothouse.diagnosis.thresholds import LOOP_RUNS, NOTICEABLE, OVERDUE, PATIENCE, QUICK, REPEATS
 from pilothouse.kube.kind import Key
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.text import counted
@@ -28,23 +28,24 @@ _TIMERS = {"requeue": "their Requeue", "period": "the controller's period", "ret
 
 
 class _QueuedObject(WriteSeries):
-    returns_through = ""  # What keeps bringing it back. Empty unless it keeps coming back.
+    returns_through = ""  # What asked for its latest run.
     workers = 1.0  # The share of one worker that it would take if it never had to wait.
+
+    @property
+    def is_stalled(self) -> bool:
+        return self.without_news.times >= REPEATS or self.without_progress.times >= LOOP_RUNS
 
     def note_run(self, run: Run, wait: float, took: float) -> None:
         self.end_step()
-        causes, timer = run.work.causes, run.next_run
-        reason, self.workers, is_poll = "their own writes", 1.0, False
+        causes = run.work.causes
         if others := [cause.kind for cause in causes if cause.kind and not cause.own_write]:
-            reason = f"changes to {others[0].kind} objects"
+            self.returns_through = f"changes to {others[0].kind} objects"
             self.workers = min(1, took * (len(causes) + run.work.omitted) / (wait + took))
-        elif timer and any(cause.type in _TIMERS for cause in causes):
-            reason, self.workers = _TIMERS[timer.type], took / (took + (run.asked_delay or 0))
-            is_poll = timer.type != "retry" and self.without_news.times > 0
-        has_stalled = self.without_progress.times >= LOOP_RUNS
-        self.returns_through = (
-            reason if has_stalled or (is_poll and self.steps.times >= FEW) else ""
-        )
+        elif run.next_run and any(cause.type in _TIMERS for cause in causes):
+            self.returns_through = _TIMERS[run.next_run.type]
+            self.workers = took / (took + (run.asked_delay or 0))
+        else:
+            self.returns_through, self.workers = "their own writes", 1.0
 
 
 @dataclass
@@ -62,7 +63,7 @@ class _Backlog:
 
     def returning_load(self, activity: Activity) -> tuple[str, float] | None:
         due = [each for key, each in self.objects.items() if activity.will_run(key)]
-        returning = [each for each in due if each.returns_through]
+        returning = [each for each in due if each.is_stalled]
         depth = len(activity.queue.ready) + len(activity.runs)
         if not returning or len(returning) < _MOST * min(depth, MAX_TRACKED):
             return None
@@ -112,9 +113,8 @@ class SaturatedQueues(Detector):
         for name, backlog in list(self._backlogs.items()):
             activity, samples = self.context.controllers[name], backlog.samples
             depth = len(activity.queue.ready)
-            if activity.blocker or not (
-                depth or len(activity.runs) >= activity.registration.workers
-            ):
+            is_idle = not depth and len(activity.runs) < activity.registration.workers
+            if activity.blocker or is_idle:
                 del self._backlogs[name]
                 continue
             if not samples or self.clock.since(samples[-1][0]) >= PATIENCE:

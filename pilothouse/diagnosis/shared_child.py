@@ -120,8 +120,8 @@ class SharedChildren(Detector):
             [child, *controllers],
             message=f"The runs for {listed(names)} all write {named(child, [*found][:1])}, and "
             f"keep undoing each other's value of {listed(paths)}.{others}",
-            fix="Give each object a child of its own, named after it. `apply(..., owner=...)` "
-            "refuses a child that another object owns. To share one, `patch` a key for each.",
+            fix="Give each object a child of its own, named after it. To share one, have each "
+            "object patch only a key of its own.",
             since=min(each.undos.since for each in found.values()),
             controllers=controllers,
             kind=kind,

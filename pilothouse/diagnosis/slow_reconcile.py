@@ -1,6 +1,5 @@
 """`slow-reconcile`: a run has been under way far longer than its controller's runs usually take."""
 
-import statistics
 from collections.abc import Iterator
 
 from pilothouse.controller.activity import Activity
@@ -10,6 +9,7 @@ from pilothouse.registry.repeats import group_by
 from pilothouse.reports.findings import Finding
 from pilothouse.reports.wording import span
 
+_TIMES_THE_LONGEST = 5
 _FIRST_RUNS_WITHOUT_TIMEOUT = 1800  # A playbook's first run can really take many minutes.
 _FIX = (
     "Give that call a timeout. To wait for something, return `Requeue(after=...)` and look again, "
@@ -31,8 +31,8 @@ class SlowRuns(Detector):
 
     def _slow_runs(self, activity: Activity) -> Iterator[Finding]:
         registration, durations = activity.registration, activity.durations
-        usual = statistics.median(durations) if durations else 0
-        limit = max(LASTING, 10 * usual, 2 * max(durations, default=0))
+        longest = max(durations, default=0)
+        limit = max(LASTING, _TIMES_THE_LONGEST * longest)
         if len(durations) < FEW:
             limit = max(limit, PATIENCE if registration.timeout else _FIRST_RUNS_WITHOUT_TIMEOUT)
         slow = [
@@ -46,8 +46,8 @@ class SlowRuns(Detector):
             tasks = first.journal.tasks
             parts = [
                 f"{registration.name} has been reconciling {self.context.name(*refs)} for "
-                f"{span(self.clock.since(first.started_at))}"
-                + (f", where {span(usual)} is usual." if durations else "."),
+                f"{span(self.clock.since(first.started_at))}.",
+                f"Its recent good runs took at most {span(longest)}." if durations else "",
                 f"It stands at {where}." if where else "",
                 f"The last task to finish was {tasks[-1]['name']}." if tasks else "",
                 "It has timed out, but holds the object until it ends." if first.is_revoked else "",

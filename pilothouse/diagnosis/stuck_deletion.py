@@ -137,12 +137,6 @@ class StuckDeletions(Detector):
                 f"{listed(obstacles.idle)} has left it in place, and has no run to come for the "
                 "object or an owner of it."
             )
-        parts += [
-            f"No controller of this operator writes as {adder} now."
-            for _, adder in obj.finalizers
-            if self.context.is_ours(adder)
-            and all(each.field_manager != adder for each in self.context.controllers.values())
-        ]
         for name, _ in obstacles.errors:
             error = clip(self.context.controllers[name].streaks[obj.key].error, 500)
             parts.append(f"The last error of {name}: {error}")
@@ -158,10 +152,10 @@ def _fix(obj: _Terminating, obstacles: _Obstacles) -> str:
         return "Fix the error. The clean-up is tried again, and then removes the finalizer."
     if obstacles.idle:
         return (
-            "Have the reconciler call `remove_finalizer` with exactly this name on every path "
-            "through a deletion. Remove a child's finalizer before its owner's."
+            "Have the controller remove exactly this finalizer on every path through a deletion. "
+            "Remove a child's finalizer before its owner's."
         )
     return (
-        "Check that whoever added the finalizer is running, and calls `remove_finalizer` once it "
-        "has cleaned up. Removing it by hand skips that clean-up."
+        "Check that whoever added the finalizer is running, and that its clean-up comes to an end "
+        "and removes the finalizer. Removing it by hand skips that clean-up."
     )

@@ -3,7 +3,7 @@
 FEW = 3  # This many failures, polls or good runs are no longer a coincidence.
 REPEATS = 5  # Something that happens this many times keeps happening.
 LOOP_RUNS = 10  # This many runs that write nothing new are a loop.
-LONG_LOOP_RUNS = 100  # So are this many that write new values and make no progress.
+LONG_LOOP_RUNS = 75  # So are this many that write new values and make no progress.
 
 QUICK = 1  # Something that follows within this time follows at once.
 NOTICEABLE = 3  # A user notices a wait or an outage of this length.

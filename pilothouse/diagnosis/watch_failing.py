@@ -1,7 +1,7 @@
 """`watch-failing`: a missing CRD, a refused permission, or a dead connection."""
 
 from collections.abc import Iterator
-from enum import StrEnum, auto
+from typing import NamedTuple
 
 import yaml
 
@@ -11,18 +11,24 @@ from pilothouse.diagnosis.detector import Detector
 from pilothouse.diagnosis.thresholds import NOTICEABLE
 from pilothouse.kube.errors import ClusterUnreachable, Forbidden, UnknownKind
 from pilothouse.kube.kind import Kind, likely_plural
+from pilothouse.registry.repeats import group_by
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import listed
 
-Failure = tuple[Informer, str, Fault]  # The text is the namespace.
+_FIXES = {
+    "connection": "Check that the API server is up, and the network and kubeconfig on the way.",
+    "credentials": "Renew the operator's credentials.",
+    "permission": "Add this rule to {role} that is bound to the operator's account.",
+    "kind": "Install the CustomResourceDefinition of {kind.kind}, with {kind.version} served, or "
+    "correct the Kind's spelling.",
+    "server": "Look at the API server, and at the kind's conversion webhook if it has one.",
+}
 
 
-class _Cause(StrEnum):
-    CONNECTION = auto()
-    CREDENTIALS = auto()
-    PERMISSION = auto()
-    KIND = auto()
-    SERVER = auto()
+class _Failure(NamedTuple):
+    informer: Informer
+    namespace: str
+    fault: Fault
 
 
 class FailingWatches(Detector):
@@ -30,61 +36,45 @@ class FailingWatches(Detector):
     on_standby = True
 
     def findings(self) -> Iterator[Finding]:
-        groups: dict[tuple[_Cause, Kind | None], list[Failure]] = {}
-        for informer in self.context.connection.cache:
-            for namespace, fault in informer.faults():
-                if self.clock.since(fault.since) >= NOTICEABLE:
-                    cause = _cause(fault)
-                    is_general = cause in (_Cause.CONNECTION, _Cause.CREDENTIALS)
-                    group = cause, None if is_general else informer.kind
-                    groups.setdefault(group, []).append((informer, namespace, fault))
-
-        for (cause, kind), failures in groups.items():
-            controllers = sorted(
-                {s.name for informer, _, _ in failures for s in informer.subscribers}
-            )
-            kinds = listed(sorted({str(informer.kind) for informer, _, _ in failures}))
-            fix, snippet = _fix_and_snippet(cause, failures)
+        lasting = (
+            _Failure(informer, namespace, fault)
+            for informer in self.context.connection.cache
+            for namespace, fault in informer.faults()
+            if self.clock.since(fault.since) >= NOTICEABLE
+        )
+        for cause, failures in group_by(lasting, _cause).items():
+            kind, fault = failures[0].informer.kind, failures[0].fault
+            watchers = sorted({s.name for each in failures for s in each.informer.subscribers})
+            kinds = sorted({str(each.informer.kind) for each in failures})
+            namespaces = sorted({each.namespace for each in failures})
+            role = f"a Role in {listed(namespaces)}" if all(namespaces) else "a ClusterRole"
+            fix = _FIXES[cause[0]].format(role=role, kind=kind)
             yield finding(
                 "watch-failing",
                 "error",
-                [cause, kind],
-                message=f"{listed(controllers)} cannot watch {kinds}. {failures[0][2].detail}",
+                cause,
+                message=f"{listed(watchers)} cannot watch {listed(kinds)}. {fault.detail}",
                 fix=f"{fix} The watch resumes by itself, and nothing is lost.",
-                since=min(fault.since for _, _, fault in failures),
-                controllers=controllers,
-                kind=failures[0][0].kind,
-                snippet=snippet,
+                since=min(each.fault.since for each in failures),
+                controllers=self.context.controllers_among(watchers),
+                kind=kind,
+                snippet=_rule(kind, fault.error) if isinstance(fault.error, Forbidden) else "",
             )
 
 
-def _cause(fault: Fault) -> _Cause:
-    if isinstance(fault.error, ClusterUnreachable):
-        return _Cause.CONNECTION
-    if isinstance(fault.error, Forbidden):
-        return _Cause.PERMISSION
-    if isinstance(fault.error, UnknownKind):
-        return _Cause.KIND
-    return _Cause.CREDENTIALS if getattr(fault.error, "code", None) == 401 else _Cause.SERVER
+def _cause(failure: _Failure) -> tuple[str, Kind | None]:
+    """Return what is wrong, and for which kind. Some causes affect every kind at once."""
+    error, kind = failure.fault.error, failure.informer.kind
+    if isinstance(error, ClusterUnreachable):
+        return "connection", None
+    if getattr(error, "code", None) == 401:
+        return "credentials", None
+    if isinstance(error, Forbidden):
+        return "permission", kind
+    return "kind" if isinstance(error, UnknownKind) else "server", kind
 
 
-def _fix_and_snippet(cause: _Cause, failures: list[Failure]) -> tuple[str, str]:
-    informer, _, fault = failures[0]
-    kind = informer.kind
-    if cause is _Cause.PERMISSION and isinstance(fault.error, Forbidden):
-        namespaces = sorted({namespace for _, namespace, _ in failures})
-        role = f"a Role in {listed(namespaces)}" if all(namespaces) else "a ClusterRole"
-        rule = {
-            "apiGroups": [kind.group],
-            "resources": [fault.error.details.get("kind") or likely_plural(kind)],
-            "verbs": ["get", "list", "watch"],
-        }
-        snippet = yaml.safe_dump([rule], default_flow_style=None)
-        return f"Add this rule to {role} that is bound to the operator's account.", snippet
-    return {
-        _Cause.KIND: f"Install the CustomResourceDefinition of {kind.kind}, with {kind.version} "
-        "served, or correct the Kind's spelling.",
-        _Cause.CONNECTION: "Check that the API server is up, and the network and kubeconfig "
-        "on the way.",
-        _Cause.CREDENTIALS: "Renew the operator's credentials.",
-    }.get(cause, "Look at the API server, and at the kind's conversion webhook if it has one."), ""
+def _rule(kind: Kind, refusal: Forbidden) -> str:
+    plural = refusal.details.get("kind") or likely_plural(kind)
+    rule = {"apiGroups": [kind.group], "resources": [plural], "verbs": ["get", "list", "watch"]}
+    return yaml.safe_dump([rule], default_flow_style=None)

@@ -1,15 +1,12 @@
 """`webhook-drift`: what the cluster is configured to call differs from what is served."""
 
-import base64
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from pilothouse.client.client import Client
-from pilothouse.client.connection import Caller
 from pilothouse.diagnosis.cluster_webhooks import UNKNOWN, WebhookSurvey, unlisted
 from pilothouse.diagnosis.detector import DiagnosisContext, PollingDetector
-from pilothouse.diagnosis.webhook_entries import WebhookEntry, endpoint_of
+from pilothouse.diagnosis.webhook_entries import WebhookEntry, ca_bundle_of, endpoint_of
 from pilothouse.kube.errors import ApiError, Forbidden
 from pilothouse.kube.kind import Kind
 from pilothouse.registry.webhooks import WebhookPath
@@ -32,8 +29,7 @@ class WebhookDrift(PollingDetector):
         super().__init__(context)
         self.paths, self.port = paths, context.webhook_port
         self.cluster_webhooks = UNKNOWN
-        client = Client(context.connection, Caller(context.operator))
-        self._survey = WebhookSurvey(client, self.port, self.clock)
+        self._survey = WebhookSurvey(self.client, self.port, self.clock)
         self._addresses = {
             route.address: served for served in self.paths for route in routes_of(served)
         }
@@ -108,7 +104,7 @@ class WebhookDrift(PollingDetector):
             return
         groups: dict[tuple[str, str], list[WebhookEntry]] = {}
         for entry in ours:
-            bundle = base64.b64decode(entry.spec["clientConfig"].get("caBundle") or "")
+            bundle = ca_bundle_of(entry.spec["clientConfig"])
             if problem := self.port.certificates.verify_error(bundle, entry.endpoint.host):
                 groups.setdefault((entry.configuration, problem), []).append(entry)
         for (configuration, problem), entries in groups.items():

@@ -1,5 +1,6 @@
 """One entry of a webhook configuration: whom it calls, and for what."""
 
+import base64
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -18,6 +19,10 @@ class Endpoint(NamedTuple):
     path: str
     service: tuple[str, str] | None  # Its namespace and name.
 
+    def is_at(self, url: str) -> bool:
+        other = endpoint_of({"url": url})
+        return (self.host, self.port) == (other.host, other.port)
+
     def __str__(self) -> str:
         return f"{'' if self.service else 'https://'}{self.host}:{self.port}{self.path}"
 
@@ -32,6 +37,10 @@ def endpoint_of(client_config: Object) -> Endpoint:
         return Endpoint(url.hostname or "", url.port or 443, url.path or "/", None)
     except ValueError:  # Go accepts some ports that Python does not.
         return Endpoint(client_config["url"], 0, "", None)
+
+
+def ca_bundle_of(client_config: Object) -> bytes:
+    return base64.b64decode(client_config.get("caBundle") or "")
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,10 @@
 """Suggested fixes in kopf's terms, by the code of a finding or the state of an object."""
 
-from pilothouse.diagnosis.foreign_fixes import GENERAL_FIXES
-
 _RETRYING = (
     "The handler's last run has the traceback. kopf calls it again by itself. If no retry can "
     "help, raise kopf.PermanentError."
 )
-FIXES = GENERAL_FIXES | {
+FIXES = {
     "failing": _RETRYING,
     "backing-off": _RETRYING,
     "given-up": "Fix the cause. Then edit the object: kopf calls the handlers that match that "
@@ -17,5 +15,4 @@ FIXES = GENERAL_FIXES | {
     "spinning": "Give the timer a longer `interval`, or TemporaryError a longer `delay`.",
     "slow-reconcile": "Give that call a timeout. To wait for something, raise "
     "`kopf.TemporaryError(delay=...)` and look again.",
-    "shared-child": "Give each object a child of its own, named after it.",
 }

@@ -9,7 +9,7 @@ from pilothouse.reports.records import MAX_WARNINGS
 from pilothouse.reports.text import clip
 
 _HEADER = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
-_ABOUT_A_FIELD = re.compile(r'(unknown|duplicate) field "(.*)"')
+_UNKNOWN_FIELD = re.compile(r'unknown field "(.*)"')
 
 
 def read_warnings(headers: Sequence[str], *objects: Object) -> list[str]:
@@ -21,5 +21,4 @@ def read_warnings(headers: Sequence[str], *objects: Object) -> list[str]:
 
 def unknown_fields(warnings: Sequence[str]) -> list[str]:
     """Return the paths of the fields that the API server reports as unknown and has pruned."""
-    matches = filter(None, map(_ABOUT_A_FIELD.fullmatch, warnings))
-    return [match[2] for match in matches if match[1] == "unknown"]
+    return [match[1] for text in warnings if (match := _UNKNOWN_FIELD.fullmatch(text))]

@@ -33,6 +33,7 @@ def _controller(name, clock):
         blocker=None,
         runs={},
         streaks={},
+        fixes={},
         durations=deque(),
         made=lambda stamp: False,
         will_run=lambda key: True,

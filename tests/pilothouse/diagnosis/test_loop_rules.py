@@ -107,8 +107,8 @@ def test_writing_nothing_new_is_a_loop_after_ten_seconds(way, case):
 
 @each_way
 @pytest.mark.parametrize("case", NO_PROGRESS)
-def test_new_values_with_no_progress_are_a_loop_after_a_hundred_steps(way, case):
-    assert 100 <= steps_until_found(way, NO_PROGRESS[case]) < 120
+def test_new_values_with_no_progress_are_a_loop_after_75_steps(way, case):
+    assert 75 <= steps_until_found(way, NO_PROGRESS[case]) < 95
 
 
 @each_way
@@ -124,7 +124,16 @@ def test_a_job_that_counts_is_healthy_however_long():
 @pytest.mark.parametrize("case", [*NOTHING_NEW, *NO_PROGRESS, *PROGRESS])
 def test_renaming_the_fields_changes_no_verdict(case):
     values = (NOTHING_NEW | NO_PROGRESS | PROGRESS)[case]
-    assert len({steps_until_found(hot_loop, values, names, steps=130) for names in NAMES}) == 1
+    assert len({steps_until_found(hot_loop, values, names, steps=100) for names in NAMES}) == 1
+
+
+@pytest.mark.parametrize("case", [*NOTHING_NEW, *NO_PROGRESS])
+def test_a_loop_whose_runs_take_300_ms_is_named_within_30_seconds(case):
+    script, rng, values = Script(HotLoops), random.Random(0), (NOTHING_NEW | NO_PROGRESS)[case]
+    for n in range(100):
+        write = script.write({"status": {"a": values(n, script.clock.now(), rng)[0]}})
+        script.run(write, causes=script.own_writes, takes=0.3)
+    assert [each["code"] for each in script.findings()] == ["hot-loop"]
 
 
 def test_a_slow_loop_takes_ten_runs():

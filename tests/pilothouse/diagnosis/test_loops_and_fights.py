@@ -108,7 +108,7 @@ def test_spinning_is_named_with_its_rate_and_resolves(cluster, client, faulty, h
 
     running = faulty(reconcile, period=0.001)
     thing = client.create(Thing.new("a"))
-    found = raised(running, "spinning", how)
+    found = raised(running, "spinning")
     assert found["objects"] == [(cluster.namespace, "a")]
     assert re.search(r"made [\d,.]+ runs a second", found["message"])
 

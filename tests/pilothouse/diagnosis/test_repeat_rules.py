@@ -29,6 +29,7 @@ def take_turns(script, values, writers=("ann", "bob"), after=5):
     [
         ("abababab", {}, ["ann", "bob"]),
         ("abababab", {"after": 600}, ["ann", "bob"]),
+        ("ab" * 20, {"after": 0.3}, ["ann", "bob"]),
         ("abacadaeafaga", {}, ["ann", "bob"]),
         (
             "abababab",
@@ -43,8 +44,9 @@ def take_turns(script, values, writers=("ann", "bob"), after=5):
         ("abcdefghijklmnop", {}, None),
     ],
     ids=[
-        *("fight", "slow fight", "one side varies", "removed by someone", "three reverted edits"),
-        *("brief", "too rare", "one writer", "may be one writer", "no value returns"),
+        *("fight", "slow fight", "quick fight", "one side varies", "removed by someone"),
+        *("three reverted edits", "brief", "too rare", "one writer", "may be one writer"),
+        "no value returns",
     ],
 )
 def test_field_fight(values, options, writers):
@@ -90,23 +92,19 @@ def same(n, now):
     return {"spec": {}}
 
 
+def with_ttl(n, now):
+    return {"spec": {"ttlSecondsAfterFinished": 0}}
+
+
 @pytest.mark.parametrize(
     ("kind", "content", "cause", "deleter", "seconds", "cycles"),
     [
-        (ConfigMap, same, DELETION, "itself", 3, 5),
-        (ConfigMap, same, TIMER, "itself", 3, 5),
-        (ConfigMap, lambda n, now: {"spec": {"at": now}}, DELETION, "itself", 3, 5),
-        (ConfigMap, same, TIMER, "another object", 60, 5),
+        (ConfigMap, same, DELETION, "itself", 3, 10),
+        (ConfigMap, same, TIMER, "itself", 3, 10),
+        (ConfigMap, lambda n, now: {"spec": {"at": now}}, DELETION, "itself", 3, 10),
+        (ConfigMap, same, TIMER, "another object", 60, 10),
         (ConfigMap, same, DELETION, "outsider", 180, 10),
-        (Job, lambda n, now: {"spec": {"ttlSecondsAfterFinished": 0}}, DELETION, "outsider", 60, 5),
-        (
-            Thing,
-            lambda n, now: {"spec": {"ttlSecondsAfterFinished": 0}},
-            DELETION,
-            "outsider",
-            60,
-            10,
-        ),
+        (Job, with_ttl, DELETION, "outsider", 60, 10),
         (ConfigMap, lambda n, now: {"spec": {"key": n}}, TIMER, "itself", 3, None),
         (ConfigMap, lambda n, now: {"spec": {"at": now}}, TIMER, "itself", 3, None),
         (ConfigMap, same, EDIT, "itself", 3, None),
@@ -117,7 +115,7 @@ def same(n, now):
     ],
     ids=[
         *("replaced", "replaced by a quick poll", "replaced with a new time", "pruned"),
-        *("pruned by GitOps", "expired Job", "another kind's TTL means nothing", "rotation"),
+        *("pruned by GitOps", "expired Job", "rotation"),
         *("heartbeat", "edits", "slow timer", "consumed", "recurring Job", "Jobs back to back"),
     ],
 )
@@ -136,8 +134,18 @@ def test_recreate_loop(kind, content, cause, deleter, seconds, cycles):
     assert found_after == cycles
 
 
+@pytest.mark.parametrize(("kind", "is_blamed"), [(Job, True), (ConfigMap, False)])
+def test_only_a_job_is_taken_to_be_deleted_for_its_time_to_live(kind, is_blamed):
+    script = Script(RecreateLoops)
+    for n in range(11):
+        script.run(script.write(with_ttl(n, 0), kind, "child"), causes=[DELETION], takes=3)
+        script.write(None, kind, "child")
+    (found,) = script.findings()
+    assert ("ttlSecondsAfterFinished" in found["message"]) == is_blamed
+
+
 @pytest.mark.parametrize(
-    ("after", "times", "is_found"), [(3, 5, True), (3, 4, False), (11, 30, False)]
+    ("after", "times", "is_found"), [(3, 10, True), (3, 9, False), (11, 30, False)]
 )
 def test_an_observed_name_that_keeps_coming_back(after, times, is_found):
     script = Script(ObservedRecreateLoops)

@@ -173,11 +173,11 @@ def test_a_run_is_judged_by_what_is_usual_for_its_controller(client, start, gate
     usually.extend([600] * 5)
     client.create(Thing.new("a"))
     eventually(lambda: running.controller()["running"])
-    running.clock.advance(3000)
+    running.clock.advance(2500)
     assert not findings(running)
 
     running.thread.call(lambda runtime: (usually.clear(), usually.extend([0.01] * 5)))
-    raised(running, "slow-reconcile", "where 10 ms is usual")
+    raised(running, "slow-reconcile", "took at most 10 ms")
 
 
 def test_a_handler_that_blocks_the_loop_is_reported_while_it_does(cluster, client, start, gate):
@@ -186,6 +186,8 @@ def test_a_handler_that_blocks_the_loop_is_reported_while_it_does(cluster, clien
 
     running = start(controller(reconcile)).wait_running()
     watchdog = running.thread.call(lambda runtime: runtime.diagnosis.watchdog)
+    activity = running.thread.call(lambda runtime: runtime.controllers["thing"].activity)
+    activity.fixes = {"slow-reconcile": "Advice for a slow run, as a kopf controller has."}
     client.create(Thing.new("a"))
     eventually(lambda: watchdog.blocked)
 
@@ -193,6 +195,7 @@ def test_a_handler_that_blocks_the_loop_is_reported_while_it_does(cluster, clien
         running, "slow-reconcile", f"blocks the event loop at {line_of(reconcile, 'gate.wait')}"
     )
     assert (found["controllers"], found["objects"]) == (["thing"], [(cluster.namespace, "a")])
+    assert "asyncio.to_thread" in found["fix"]
     gate.set()
     resolved(running, "slow-reconcile")
 

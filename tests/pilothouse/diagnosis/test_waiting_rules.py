@@ -41,8 +41,8 @@ def test_failing(outcome, attempts, seconds, is_found):
     ("earlier", "timeout", "has_timed_out", "limit"),
     [
         ([0.1] * 3, None, False, 10),
-        ([5] * 3, None, False, 50),
-        ([0.1, 0.1, 60], None, False, 120),
+        ([5] * 3, None, False, 25),
+        ([0.1, 0.1, 60], None, False, 300),
         ([], 600, False, 30),
         ([], None, False, 1800),
         ([60] * 3, 5, True, 10),
@@ -72,10 +72,10 @@ def set_depth(script, depth):
 @pytest.mark.parametrize(
     ("cause", "status", "waited", "rounds"),
     [
-        (POLL, None, 20, 3),
-        (POLL, lambda n, now: {"at": now}, 20, 3),
+        (POLL, None, 20, 5),
+        (POLL, lambda n, now: {"at": now}, 20, 7),
         (POLL, lambda n, now: {"load": n % 2 * 100 + n}, 20, 13),
-        (CHATTER, None, 20, 10),
+        (CHATTER, None, 20, 5),
         (POLL, None, 2, None),
         (POLL, lambda n, now: {"done": n}, 20, None),
     ],
@@ -101,7 +101,7 @@ def test_a_queue_whose_objects_keep_coming_back(cause, status, waited, rounds):
 def test_a_saturated_queue_says_how_many_workers_would_do_and_resolves_as_it_drains():
     script = Script(SaturatedQueues)
     set_depth(script, 20)
-    for n in range(60):
+    for n in range(100):
         script.run(causes=[POLL], delay=3, takes=1, waited=17, key=("default", str(n % 20)))
     assert "About 5 workers would do" in script.findings()[0]["message"]
     script.controller.will_run = lambda key: False
