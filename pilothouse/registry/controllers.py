@@ -1,7 +1,7 @@
 """Decides which of the registered controllers run, and reports their conflicts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Literal
 
 from pilothouse.cache.scope import Scope
@@ -9,7 +9,7 @@ from pilothouse.handlers.signatures import handler_name
 from pilothouse.handlers.watch import Watch, filter_name, mapper_name, watched_scope
 from pilothouse.kube.kind import Kind, group_kind
 from pilothouse.registry.registrations import ControllerRegistration
-from pilothouse.registry.repeats import duplicate, group_by, group_equal
+from pilothouse.registry.repeats import differences, duplicates, group_by, group_equal
 from pilothouse.reports.snapshot import Conflict, ControllerInfo, WatchedKind
 
 
@@ -75,8 +75,7 @@ def plan_controllers(
         planned.append(PlannedController(name, first))
         for number, (other, *_) in enumerate(others, start=2):
             planned.append(PlannedController(f"{name}#{number}", other, _refusal(other, first)))
-        if len(repeats) > 1:
-            conflicts.append(_duplicate(repeats))
+        conflicts += duplicates("controller", repeats)
         if clashing := [r for r in same_name if r != first and not r.repeats]:
             conflicts.append(_name_clash(first, clashing))
         conflicts += _duplicate_watches(first, [other for other, *_ in others if other.repeats])
@@ -109,28 +108,14 @@ def _duplicate_watches(
         }
 
 
-def _duplicate(repeats: list[ControllerRegistration]) -> Conflict:
-    first = repeats[0]
-    text = (
-        f"The controller {first.name} is registered {len(repeats)} times with the same "
-        "reconciler and options. It runs once."
-    )
-    return duplicate("duplicate-controller", first.name, first.name, repeats, text)
-
-
 def _name_clash(first: ControllerRegistration, others: list[ControllerRegistration]) -> Conflict:
-    differing = [
-        {"selector": "labels", "reconcile": "reconciler"}.get(f.name, f.name)
-        for f in fields(first)
-        if f.compare and any(getattr(other, f.name) != getattr(first, f.name) for other in others)
-    ]
     return {
         "code": "controller-name-clash",
         "severity": "error",
         "subject": first.name,
         "claimants": [r.source.claimant(r.name, serving=r is first) for r in (first, *others)],
         "message": f"{len(others) + 1} controllers are named {first.name}, and differ in: "
-        f"{', '.join(differing)}. Only the first runs.",
+        f"{differences([first, *others])}. Only the first runs.",
         "fix": "Give each controller its own name. Several may reconcile one kind.",
     }
 

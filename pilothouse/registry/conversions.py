@@ -1,11 +1,11 @@
 """Decides which of the registered conversions are served, and reports their conflicts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from pilothouse.handlers.signatures import handler_name
-from pilothouse.kube.kind import Kind, group_kind
+from pilothouse.kube.kind import group_kind
 from pilothouse.registry.registrations import ConversionRegistration
-from pilothouse.registry.repeats import duplicate, group_by, group_equal
+from pilothouse.registry.repeats import duplicates, group_by, group_equal
 from pilothouse.reports.records import CONVERT
 from pilothouse.reports.snapshot import Conflict, HandlerInfo, WebhookInfo
 
@@ -26,7 +26,9 @@ def plan_conversions(
         for of_pair in group_by(to_hub, lambda r: r.old).values():
             repeats, *others = group_equal(of_pair)
             planned.append(repeats[0])
-            conflicts += _pair_conflicts(repeats, [other for other, *_ in others])
+            conflicts += duplicates("conversion", repeats, _subject(repeats[0]))
+            if others:
+                conflicts.append(_clash(repeats[0], [other for other, *_ in others]))
     return planned, conflicts
 
 
@@ -56,33 +58,20 @@ def _pair(conversion: ConversionRegistration) -> str:
     return f"{conversion.old.version} and {conversion.hub.version}"
 
 
-def _subject(kind: Kind) -> str:
-    return f"{kind.kind}.{kind.group}"
+def _subject(conversion: ConversionRegistration) -> str:
+    return f"{conversion.hub.kind}.{conversion.hub.group} {_pair(conversion)}"
 
 
-def _pair_conflicts(
-    repeats: list[ConversionRegistration], others: list[ConversionRegistration]
-) -> Iterator[Conflict]:
-    first = repeats[0]
-    subject = f"{_subject(first.hub)} {_pair(first)}"
-    if len(repeats) > 1:
-        text = (
-            f"The conversion of {first.hub.kind} between {_pair(first)} is registered "
-            f"{len(repeats)} times with the same functions. It runs once."
-        )
-        yield duplicate("duplicate-conversion", subject, handler_name(first.up), repeats, text)
-    if others:
-        yield {
-            "code": "conversion-clash",
-            "severity": "error",
-            "subject": subject,
-            "claimants": [
-                r.source.claimant(handler_name(r.up), serving=r is first) for r in (first, *others)
-            ],
-            "message": f"{len(others) + 1} different conversions of {first.hub.kind} are "
-            f"registered between {_pair(first)}. Only the first runs.",
-            "fix": "Keep one conversion for each version.",
-        }
+def _clash(first: ConversionRegistration, others: list[ConversionRegistration]) -> Conflict:
+    return {
+        "code": "conversion-clash",
+        "severity": "error",
+        "subject": _subject(first),
+        "claimants": [r.source.claimant(r.name, serving=r is first) for r in (first, *others)],
+        "message": f"{len(others) + 1} different conversions of {first.hub.kind} are "
+        f"registered between {_pair(first)}. Only the first runs.",
+        "fix": "Keep one conversion for each version.",
+    }
 
 
 def _two_hubs(first: ConversionRegistration, others: list[ConversionRegistration]) -> Conflict:
@@ -90,7 +79,7 @@ def _two_hubs(first: ConversionRegistration, others: list[ConversionRegistration
     return {
         "code": "conversion-clash",
         "severity": "error",
-        "subject": _subject(first.hub),
+        "subject": f"{first.hub.kind}.{first.hub.group}",
         "claimants": [r.source.claimant(_pair(r), serving=r is first) for r in (first, *others)],
         "message": f"{first.hub.kind} has the hubs {hubs}, but only one version can be stored. "
         f"Only the conversions to {first.hub.version} run.",

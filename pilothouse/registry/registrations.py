@@ -131,6 +131,10 @@ class ConversionRegistration:
     down: Callable[[Any], object]
     source: Source = field(compare=False)
 
+    @property
+    def name(self) -> str:
+        return handler_name(self.up)
+
 
 @dataclass(frozen=True)
 class IndexRegistration:

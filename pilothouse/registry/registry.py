@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pilothouse.kube.kind import Kind
 from pilothouse.registry.controllers import PlannedController, plan_controllers
 from pilothouse.registry.conversions import describe_conversions, plan_conversions
-from pilothouse.registry.indexes import plan_indexes
 from pilothouse.registry.kopf_handlers import (
     KopfHandler,
     KopfOperator,
@@ -14,7 +13,6 @@ from pilothouse.registry.kopf_handlers import (
     plan_kinds,
     plan_paths,
 )
-from pilothouse.registry.lifecycle import plan_checks, plan_lifespans, plan_runnables
 from pilothouse.registry.registrations import (
     CheckRegistration,
     ControllerRegistration,
@@ -23,6 +21,12 @@ from pilothouse.registry.registrations import (
     LifespanRegistration,
     RunnableRegistration,
     WebhookRegistration,
+)
+from pilothouse.registry.repeats import distinct, duplicates, group_by
+from pilothouse.registry.shared_names import (
+    index_name_clashes,
+    shared_check_names,
+    shared_runnable_names,
 )
 from pilothouse.registry.webhooks import WebhookPath, plan_webhooks
 from pilothouse.reports.snapshot import Conflict, RegistryInfo
@@ -50,19 +54,20 @@ class Registry:
         return plan_controllers(self.controllers)[0]
 
     def planned_runnables(self) -> list[RunnableRegistration]:
-        return plan_runnables(self.runnables)[0]
+        return distinct(self.runnables)
 
     def planned_conversions(self) -> list[ConversionRegistration]:
         return plan_conversions(self.conversions)[0]
 
     def planned_indexes(self) -> list[IndexRegistration]:
-        return plan_indexes(self.indexes)[0]
+        """Of a kind's indexes that share a name, only the first is used."""
+        return [first for first, *_ in group_by(self.indexes, lambda r: (r.kind, r.name)).values()]
 
     def planned_lifespans(self) -> list[LifespanRegistration]:
-        return plan_lifespans(self.lifespans)[0]
+        return distinct(self.lifespans)
 
     def planned_checks(self) -> list[CheckRegistration]:
-        return plan_checks(self.checks)[0]
+        return distinct(self.checks)
 
     @property
     def serves_webhooks(self) -> bool:
@@ -78,10 +83,13 @@ class Registry:
             *plan_controllers(self.controllers)[1],
             *plan_webhooks(self.webhooks, self.conversions)[1],
             *plan_conversions(self.conversions)[1],
-            *plan_indexes(self.indexes)[1],
-            *plan_lifespans(self.lifespans)[1],
-            *plan_checks(self.checks)[1],
-            *plan_runnables(self.runnables)[1],
+            *duplicates("index", self.indexes),
+            *duplicates("lifespan", self.lifespans),
+            *duplicates("check", self.checks),
+            *duplicates("runnable", self.runnables),
+            *index_name_clashes(self.indexes),
+            *shared_check_names(self.checks),
+            *shared_runnable_names(self.runnables),
             *duplicate_handlers(self._kopf_handlers),
         ]
         return sorted(found, key=lambda conflict: _SEVERITIES.index(conflict["severity"]))

@@ -1,20 +1,16 @@
 """Groups registrations, which can be compared but not hashed, and reports exact duplicates."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import fields
+from typing import Any, TypeVar
 
 from pilothouse.reports.snapshot import Conflict
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
-
-class _Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-
-R = TypeVar("R", bound=_Named)
+# The words that messages use for some fields of a registration.
+_FIELD_WORDS = {"selector": "labels", "reconcile": "reconciler", "run": "function"}
 
 
 def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -34,25 +30,32 @@ def group_equal(items: Iterable[T]) -> list[list[T]]:
     return groups
 
 
-def without_duplicates(
-    noun: str, registrations: Sequence[R], effect: str
-) -> tuple[list[R], list[Conflict]]:
-    """Return the distinct registrations, and a conflict for each one that was repeated."""
-    groups, conflicts = group_equal(registrations), []
-    for repeats in groups:
-        if len(repeats) > 1:
-            name = repeats[0].name
-            text = f"The {noun} {name} is registered {len(repeats)} times in the same way. {effect}"
-            conflicts.append(duplicate(f"duplicate-{noun}", name, name, repeats, text))
-    return [first for first, *_ in groups], conflicts
+def distinct(items: Iterable[T]) -> list[T]:
+    return [first for first, *_ in group_equal(items)]
 
 
-def duplicate(code: str, subject: str, name: str, repeats: Sequence[Any], text: str) -> Conflict:
-    return {
-        "code": code,
-        "severity": "info",
-        "subject": subject,
-        "claimants": [r.source.claimant(name, serving=r is repeats[0]) for r in repeats],
-        "message": text,
-        "fix": "Nothing is lost. To clear this, register it in one place.",
-    }
+def differences(registrations: Sequence[Any]) -> str:
+    """List the options in which registrations of one type differ."""
+    first, *others = registrations
+    return ", ".join(
+        _FIELD_WORDS.get(f.name, f.name)
+        for f in fields(first)
+        if f.compare and any(getattr(other, f.name) != getattr(first, f.name) for other in others)
+    )
+
+
+def duplicates(noun: str, registrations: Sequence[Any], subject: str = "") -> Iterator[Conflict]:
+    """Yield a conflict for each repeated registration. The subject defaults to its name."""
+    for first, *repeats in group_equal(registrations):
+        if repeats:
+            yield {
+                "code": f"duplicate-{noun}",
+                "severity": "info",
+                "subject": subject or first.name,
+                "claimants": [
+                    r.source.claimant(first.name, serving=r is first) for r in (first, *repeats)
+                ],
+                "message": f"The {noun} {first.name} is registered {len(repeats) + 1} times in "
+                "the same way. It is used once.",
+                "fix": "Nothing is lost. To clear this, register it in one place.",
+            }

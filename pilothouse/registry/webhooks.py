@@ -11,7 +11,7 @@ from pilothouse.registry.registrations import (
     WebhookRegistration,
     default_path,
 )
-from pilothouse.registry.repeats import duplicate, group_by, group_equal
+from pilothouse.registry.repeats import distinct, duplicates, group_by
 from pilothouse.reports.snapshot import Conflict, HandlerInfo, WebhookInfo, WebhookType
 
 _NOUNS: dict[WebhookType, str] = {"mutating": "defaulter", "validating": "validator"}
@@ -45,7 +45,7 @@ def _describe(handler: WebhookRegistration, part: int | None) -> HandlerInfo:
         "operations": list(handler.operations),
         "failure_policy": handler.routing.failure_policy,
         "source": str(handler.source),
-        "subresource": handler.subresource or "",
+        "subresource": handler.subresource,
         "part": part,
         "converts_to": "",
     }
@@ -62,10 +62,9 @@ def plan_webhooks(
         conflicts.append(_conversion_path_clash(conversions[0], displaced))
     paths = []
     for path, claimants in group_by(placed, lambda r: r.path).items():
-        groups = group_equal(claimants)
-        served = WebhookPath(path, claimants[0].type, tuple(group[0] for group in groups))
+        served = WebhookPath(path, claimants[0].type, tuple(distinct(claimants)))
         paths.append(served)
-        conflicts += (_duplicate(group) for group in groups if len(group) > 1)
+        conflicts += duplicates("webhook", claimants, path)
         conflicts += _shared_path(served)
         conflicts += _connects_without_subresource(served)
     return paths, conflicts
@@ -127,17 +126,8 @@ def _clash(first: WebhookRegistration, moved: list[WebhookRegistration]) -> Conf
     }
 
 
-def _duplicate(repeats: list[WebhookRegistration]) -> Conflict:
-    first = repeats[0]
-    text = (
-        f"The {_NOUNS[first.type]} {first.name} is registered {len(repeats)} times for "
-        f"{first.kind.kind} with the same options. It runs once for each request."
-    )
-    return duplicate("duplicate-webhook", first.path, first.name, repeats, text)
-
-
 def _shared_path(served: WebhookPath) -> Iterator[Conflict]:
-    functions = len(group_equal(each.handler for each in served.handlers))
+    functions = len(distinct(each.handler for each in served.handlers))
     calls = [(r.kind, r.subresource, op) for r in served.handlers for op in r.operations]
     if functions == 1 and len(set(calls)) == len(calls):
         return
