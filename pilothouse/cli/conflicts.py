@@ -4,7 +4,6 @@ import argparse
 import json
 import sys
 from collections.abc import Iterable
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from pilothouse.cli import operators
@@ -28,8 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def perform(options: argparse.Namespace) -> None:
     try:
-        with redirect_stdout(sys.stderr):  # Keep the operator's prints out of the JSON.
-            manager = operators.load_operators(options)
+        manager = operators.load_offline(options)
     except StartupError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from contextlib import redirect_stdout
 
 from pilothouse.cli import operators
 from pilothouse.inputs.errors import StartupError
@@ -23,8 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def perform(options: argparse.Namespace) -> None:
-    with redirect_stdout(sys.stderr):  # Keep the operator's prints out of the YAML.
-        registry = operators.load_operators(options).registry
+    registry = operators.load_offline(options).registry
     if not (crds := crds_of(registry)):
         raise StartupError(
             "No CRD can be made: that needs a Resource class for each version of a kind, named in "

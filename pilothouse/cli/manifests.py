@@ -3,11 +3,10 @@
 import argparse
 import re
 import sys
-from contextlib import redirect_stdout
 
 from pilothouse.cli import arguments, observing, operators
-from pilothouse.deployment import Layout, render_manifests
-from pilothouse.deployment.workloads import WEBHOOK_PORT
+from pilothouse.deployment.installation import WEBHOOK_PORT, Installation, Layout
+from pilothouse.deployment.render import render_manifests
 from pilothouse.inputs.errors import StartupError
 
 HELP = "Print the YAML that deploys operators, for `kubectl apply -f -`. It needs no cluster."
@@ -87,32 +86,30 @@ def perform(options: argparse.Namespace) -> None:
         sys.exit(2)
     if options.scrape and options.layout == Layout.BARE:
         raise StartupError("--layout bare has no dashboard to show what --scrape reads.")
-    with redirect_stdout(sys.stderr):  # Keep the operator's prints out of the YAML.
-        manager = operators.load_operators(options)
+    manager = operators.load_offline(options)
     scraped = observing.targets(options, manager.name)
     named = [f"--cluster-name={options.cluster_name}"] if options.cluster_name else []
-    sys.stdout.write(
-        render_manifests(
-            manager,
-            operators=options.operators,
-            image=options.image,
-            namespace=options.namespace or f"{manager.name[:56].rstrip('-')}-system",
-            watch_namespaces=options.watch_namespace,
-            run_options=[
-                *operators.ansible_arguments(options),
-                *observing.as_arguments(options),
-                *named,
-            ],
-            observed=options.observe,
-            reads_metrics=any(each.account for each in scraped),
-            layout=options.layout,
-            service_monitor=options.service_monitor,
-            ingress_host=options.ingress,
-            webhook_port=options.webhook_port,
-            exempt_namespaces=options.exempt_namespace,
-            namespaced_crds=dict(options.crd_scope),
-        )
+    install = Installation(
+        manager,
+        operators=options.operators,
+        image=options.image,
+        namespace=options.namespace or f"{manager.name[:56].rstrip('-')}-system",
+        watch_namespaces=list(dict.fromkeys(options.watch_namespace)),
+        run_options=[
+            *operators.ansible_arguments(options),
+            *observing.as_arguments(options),
+            *named,
+        ],
+        observed=options.observe,
+        reads_metrics=any(each.account for each in scraped),
+        layout=Layout(options.layout),
+        service_monitor=options.service_monitor,
+        ingress_host=options.ingress,
+        webhook_port=options.webhook_port,
+        exempt_namespaces=options.exempt_namespace,
+        namespaced_crds=dict(options.crd_scope),
     )
+    sys.stdout.write(render_manifests(install))
 
 
 def _crd_scope(text: str) -> tuple[str, bool]:

@@ -2,7 +2,9 @@
 
 import argparse
 import dataclasses
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 
 from pilothouse import Manager
 from pilothouse.ansible import AnsibleOptions
@@ -73,9 +75,7 @@ def add_ansible_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def load_operators(
-    options: argparse.Namespace, cluster: Callable[[], ClusterConfig] = lambda: NOWHERE
-) -> Manager:
+def load_operators(options: argparse.Namespace, cluster: Callable[[], ClusterConfig]) -> Manager:
     return load_manager(
         options.operators,
         name=default_name(options.operators) if options.name is None else options.name,
@@ -83,6 +83,12 @@ def load_operators(
         ansible=_ansible_options(options),
         cluster=cluster,
     )
+
+
+def load_offline(options: argparse.Namespace) -> Manager:
+    """Load the operators with no cluster, and keep their prints out of the command's output."""
+    with redirect_stdout(sys.stderr):
+        return load_operators(options, lambda: NOWHERE)
 
 
 def ansible_arguments(options: argparse.Namespace) -> list[str]:

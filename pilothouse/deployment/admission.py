@@ -4,12 +4,11 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from pilothouse.deployment.workloads import Workloads
+from pilothouse.deployment.installation import Installation
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import Kind, Object
 from pilothouse.registry.conversions import CONVERT_PATH
 from pilothouse.registry.crds import with_conversion
-from pilothouse.registry.manager import Manager
 from pilothouse.webhook.configurations import configurations
 
 _ISSUER = Kind("cert-manager.io/v1", "Issuer")
@@ -18,33 +17,32 @@ _CERTIFICATE = Kind("cert-manager.io/v1", "Certificate")
 _SEGMENT = re.compile(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
 
 
-def admission(
-    manager: Manager, workloads: Workloads, watch_namespaces: Sequence[str], exempt: Sequence[str]
-) -> list[Object]:
-    service, namespace = workloads.webhook_service, workloads.namespace
-    client_config = partial(_client_config, workloads)
-    paths = manager.registry.webhook_paths()
-    found = configurations(manager.name, paths, client_config, [namespace, *exempt])
+def admission(install: Installation) -> list[Object]:
+    service, namespace = install.webhook_service, install.namespace
+    client_config = partial(_client_config, install)
+    paths = install.manager.registry.webhook_paths()
+    exempt = [namespace, *install.exempt_namespaces]
+    found = configurations(install.name, paths, client_config, exempt)
     for configuration in found:
-        configuration["metadata"]["annotations"] = _ca_injection(workloads)
-        if watch_namespaces:
-            _limit_to_namespaces(configuration, watch_namespaces)
+        configuration["metadata"]["annotations"] = _ca_injection(install)
+        if install.watch_namespaces:
+            _limit_to_namespaces(configuration, install.watch_namespaces)
     return [*_certificates(service, f"{service}-ca", namespace), *found]
 
 
-def with_conversion_webhook(crd: Object, workloads: Workloads) -> Object:
-    metadata = {**crd["metadata"], "annotations": _ca_injection(workloads)}
-    return with_conversion(crd, _client_config(workloads, CONVERT_PATH)) | {"metadata": metadata}
+def with_conversion_webhook(crd: Object, install: Installation) -> Object:
+    metadata = {**crd["metadata"], "annotations": _ca_injection(install)}
+    return with_conversion(crd, _client_config(install, CONVERT_PATH)) | {"metadata": metadata}
 
 
-def _client_config(workloads: Workloads, address: str) -> Object:
-    service = {"name": workloads.webhook_service, "namespace": workloads.namespace}
+def _client_config(install: Installation, address: str) -> Object:
+    service = {"name": install.webhook_service, "namespace": install.namespace}
     return {"service": {**service, "path": _path(address)}}
 
 
-def _ca_injection(workloads: Workloads) -> dict[str, str]:
+def _ca_injection(install: Installation) -> dict[str, str]:
     """Return the annotation that makes cert-manager keep the object's `caBundle` current."""
-    authority = f"{workloads.namespace}/{workloads.webhook_service}-ca"
+    authority = f"{install.namespace}/{install.webhook_service}-ca"
     return {"cert-manager.io/inject-ca-from": authority}
 
 

@@ -2,23 +2,23 @@
 
 import re
 
-from pilothouse.deployment.workloads import Workloads
+from pilothouse.deployment.installation import Installation
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import DNS_LABEL, Kind, Object
 
 _INGRESS = Kind("networking.k8s.io/v1", "Ingress")
 
 
-def ingress(workloads: Workloads, host: str) -> Object:
+def ingress(install: Installation, host: str) -> Object:
     """Return an Ingress of the default class. It always has TLS, since users sign in through it."""
-    backend = {"service": {"name": workloads.web_service, "port": {"name": "web"}}}
+    backend = {"service": {"name": install.web_service, "port": {"name": "web"}}}
     paths = [{"path": "/", "pathType": "Prefix", "backend": backend}]
     spec = {
-        "tls": [{"hosts": [host], "secretName": workloads.ingress_secret}],
+        "tls": [{"hosts": [host], "secretName": install.ingress_secret}],
         "rules": [{"host": host, "http": {"paths": paths}}],
     }
     return _INGRESS.new(
-        workloads.web_service, workloads.namespace, labels=workloads.labels("web"), spec=spec
+        install.web_service, install.namespace, labels=install.labels("web"), spec=spec
     )
 
 

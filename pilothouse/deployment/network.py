@@ -5,8 +5,7 @@ whatever the operator calls are unknown here. Probes and `kubectl port-forward` 
 own node, which a policy never blocks.
 """
 
-from pilothouse.deployment.layout import Layout
-from pilothouse.deployment.workloads import Workloads
+from pilothouse.deployment.installation import Installation, Layout
 from pilothouse.kube.kind import Kind, Object
 
 _POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy")
@@ -22,26 +21,24 @@ _NAMES = {
 _PROMETHEUS = {"namespaceSelector": {}, "podSelector": {"matchExpressions": [_NAMES]}}
 
 
-def network_policies(
-    workloads: Workloads, *, webhooks: bool, kopf_webhooks: bool, monitors: bool
-) -> list[Object]:
-    scrapers = [_namespaces(_METRICS_LABEL), *([_PROMETHEUS] if monitors else ())]
+def network_policies(install: Installation) -> list[Object]:
+    scrapers = [_namespaces(_METRICS_LABEL), *([_PROMETHEUS] if install.service_monitor else ())]
     # An ingress controller may be in any namespace, on a node's network, or outside the cluster.
-    visitors = None if workloads.host else [_namespaces(_DASHBOARD_LABEL), *scrapers]
-    web = workloads.ports["web"]
+    visitors = None if install.ingress_host else [_namespaces(_DASHBOARD_LABEL), *scrapers]
+    web = install.ports["web"]
     # The allowed peers for each role and port. None allows anyone.
-    manager: dict[int, list[Object] | None] = {workloads.ports["metrics"]: scrapers}
-    roles = {} if kopf_webhooks else {"manager": manager}
-    if webhooks:
-        manager[workloads.ports["webhook"]] = None
-    if workloads.layout is Layout.SINGLE:
+    manager: dict[int, list[Object] | None] = {install.ports["metrics"]: scrapers}
+    roles = {} if install.has_kopf_webhooks else {"manager": manager}
+    if install.has_webhooks:
+        manager[install.ports["webhook"]] = None
+    if install.layout is Layout.SINGLE:
         manager[web] = visitors
-    elif workloads.layout is Layout.FLEET:
+    elif install.layout is Layout.FLEET:
         roles |= {"web": {web: visitors}, "worker": {}}
-    return [_policy(workloads, role, ports) for role, ports in roles.items()]
+    return [_policy(install, role, ports) for role, ports in roles.items()]
 
 
-def network_note(workloads: Workloads, *, webhooks: bool, kopf_webhooks: bool) -> list[str]:
+def network_note(install: Installation) -> list[str]:
     """Return the lines of the header comment that explain which ports are open, and why."""
     label = "  kubectl label namespace NAMESPACE {}=enabled".format
     lines = [
@@ -50,19 +47,19 @@ def network_note(workloads: Workloads, *, webhooks: bool, kopf_webhooks: bool) -
         label(_METRICS_LABEL),
         "",
     ]
-    if workloads.host:
+    if install.ingress_host:
         lines.append(
             "The dashboard's port is open, as the ingress controller's address is unknown."
         )
-    elif workloads.layout is not Layout.BARE:
+    elif install.layout is not Layout.BARE:
         lines += ["To let a namespace reach the dashboard:", "", label(_DASHBOARD_LABEL), ""]
-    if kopf_webhooks:
+    if install.has_kopf_webhooks:
         lines += [
             "The manager has no NetworkPolicy, so any Pod can reach its ports. kopf chooses its",
             "webhook port as it starts, and a policy that missed that port would block writes.",
         ]
         return lines
-    if webhooks:
+    if install.has_webhooks:
         lines.append("The webhook port is open, as the control plane's address is unknown.")
     return [*lines, "A port that the operator's own code opens needs a NetworkPolicy of yours."]
 
@@ -71,11 +68,11 @@ def _namespaces(label: str) -> Object:
     return {"namespaceSelector": {"matchLabels": {label: "enabled"}}}
 
 
-def _policy(workloads: Workloads, role: str, ports: dict[int, list[Object] | None]) -> Object:
-    labels = workloads.labels(role)
+def _policy(install: Installation, role: str, ports: dict[int, list[Object] | None]) -> Object:
+    labels = install.labels(role)
     rules = [
         {"ports": [{"protocol": "TCP", "port": port}], **({"from": peers} if peers else {})}
         for port, peers in ports.items()
     ]
     spec = {"podSelector": {"matchLabels": labels}, "policyTypes": ["Ingress"], "ingress": rules}
-    return _POLICY.new(f"{workloads.name}-{role}", workloads.namespace, labels=labels, spec=spec)
+    return _POLICY.new(f"{install.name}-{role}", install.namespace, labels=labels, spec=spec)

@@ -3,7 +3,8 @@
 import yaml
 
 from pilothouse import Forbidden, Kind, Manager
-from pilothouse.deployment import render_manifests
+from pilothouse.deployment.installation import Installation, Layout
+from pilothouse.deployment.render import render_manifests
 from pilothouse.testing import eventually
 from tests.support.command import REPOSITORY
 
@@ -14,9 +15,13 @@ def manager_of(setup, name="shop"):
     return manager
 
 
-def render(manager, **options):
+def render_text(manager, layout="fleet", **options):
     defaults = {"operators": ["shop.py"], "image": "example.com/shop:1", "namespace": "shop-system"}
-    return list(yaml.safe_load_all(render_manifests(manager, **defaults | options)))
+    return render_manifests(Installation(manager, layout=Layout(layout), **defaults | options))
+
+
+def render(manager, **options):
+    return list(yaml.safe_load_all(render_text(manager, **options)))
 
 
 def of_kind(objects, kind):

@@ -8,7 +8,7 @@ import pytest
 
 from pilothouse import Manager
 from pilothouse.cli.revision import revision_of, source_files
-from pilothouse.deployment import render_manifests
+from tests.support.manifests import render_text
 
 
 def test_it_follows_the_content_of_the_source_and_not_its_place(tmp_path, monkeypatch):
@@ -45,5 +45,5 @@ def test_it_follows_the_content_of_the_source_and_not_its_place(tmp_path, monkey
     ],
 )
 def test_manifests_take_it_from_the_image(image, revision):
-    printed = render_manifests(Manager("shop"), operators=["a.py"], image=image, namespace="shop")
+    printed = render_text(Manager("shop"), operators=["a.py"], image=image, namespace="shop")
     assert re.findall(r"--revision=(\S+)", printed) == [revision] * bool(revision)

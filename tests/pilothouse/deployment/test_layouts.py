@@ -195,3 +195,13 @@ def test_a_custom_kind_is_observed_by_its_full_name(printed, words, role, resour
 def test_an_observed_kind_s_plural_and_scope_are_not_guessed(printed, words, cause):
     with pytest.raises(StartupError, match=cause):
         printed(*words)
+
+
+@pytest.mark.parametrize(
+    ("flag", "name"),
+    [("--namespace", "Shop"), ("--namespace", "a" * 64), ("--watch-namespace", "a,b")],
+)
+def test_a_bad_namespace_is_refused(printed, capsys, flag, name):
+    with pytest.raises(SystemExit):
+        printed(WIDGET, flag, name)
+    assert f"{name!r} is not the name of a namespace" in capsys.readouterr().err

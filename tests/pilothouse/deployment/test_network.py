@@ -4,10 +4,9 @@ import kopf
 import pytest
 
 from pilothouse import Kind
-from pilothouse.deployment import render_manifests
 from pilothouse.kopf.registration import register
 from pilothouse.kube.selectors import Selector
-from tests.support.manifests import container, manager_of, nothing, of_kind, render
+from tests.support.manifests import container, manager_of, nothing, of_kind, render, render_text
 
 # The labels of each caller's namespace and Pod. No selector matches a caller outside the cluster.
 CALLERS = {
@@ -75,5 +74,5 @@ def test_a_manager_with_kopf_s_webhooks_has_no_policy_and_the_comment_says_why()
     manager = manager_of(lambda manager: register(manager, registry))
 
     assert set(of_kind(render(manager), "NetworkPolicy")) == {"shop-web", "shop-worker"}
-    text = render_manifests(manager, operators=["a.py"], image="a", namespace="a")
+    text = render_text(manager, operators=["a.py"], image="a", namespace="a")
     assert "The manager has no NetworkPolicy" in text

@@ -9,11 +9,10 @@ from pilothouse import Kind
 from pilothouse.cli import run
 from pilothouse.cli.arguments import parse
 from pilothouse.cli.loader import load_manager
-from pilothouse.deployment import render_manifests
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.selectors import Selector
 from tests.support.command import EXAMPLES
-from tests.support.manifests import container, manager_of, nothing, of_kind, render
+from tests.support.manifests import container, manager_of, nothing, of_kind, render, render_text
 
 Pod = Kind("v1", "Pod")
 
@@ -193,7 +192,7 @@ def test_an_ansible_operator_is_told_that_its_roles_need_grants(caplog):
         caplog.clear()
         operators = [str(EXAMPLES / each) for each in operators]
         manager = load_manager(operators, name="shop")
-        text = render_manifests(manager, operators=operators, image="shop", namespace="home")
+        text = render_text(manager, operators=operators, image="shop", namespace="home")
         return text.partition("---")[0]
 
     assert "service account home:shop" in header("two_kinds/watches.yaml")
@@ -215,7 +214,7 @@ def test_only_the_manager_gets_the_cluster_s_credentials():
 
 @pytest.mark.parametrize("name", ["no", "1e3", "y"])
 def test_a_name_that_yaml_could_misread_stays_text_for_kubectl(cluster, name):
-    text = render_manifests(
+    text = render_text(
         manager_of(lambda manager: None), operators=["a.py"], image=name, namespace=name
     )
     result = cluster.kubectl(
@@ -238,9 +237,6 @@ def test_a_name_that_yaml_could_misread_stays_text_for_kubectl(cluster, name):
         ({"image": ""}, "--image must be like"),
         ({"image": "shop:1 --privileged"}, "--image must be like"),
         ({"image": "https://example.com/shop"}, "--image must be like"),
-        ({"namespace": "Shop"}, "not 'Shop'"),
-        ({"namespace": "a" * 64}, "up to 63"),
-        ({"watch_namespaces": ["a,b"]}, "not 'a,b'"),
     ],
 )
 def test_bad_options_are_refused(options, message):

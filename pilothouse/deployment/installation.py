@@ -1,11 +1,22 @@
-"""Generates a layout's Deployments and Services."""
+"""Describes one installation of an operator, and generates its Deployments and Services."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
 
-from pilothouse.deployment.layout import Layout
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import Kind, Object
+from pilothouse.kube.kind_pattern import KindPattern
+from pilothouse.registry.kopf_handlers import ADMISSION
+from pilothouse.registry.manager import Manager
+
+
+class Layout(StrEnum):
+    FLEET = "fleet"  # a Deployment for each role, with an external PostgreSQL and Redis
+    SINGLE = "single"  # every role in one pod, with SQLite on a volume and a Redis of its own
+    BARE = "bare"  # managers alone, with no dashboard
+
 
 _DEPLOYMENT = Kind("apps/v1", "Deployment")
 _SERVICE = Kind("v1", "Service")
@@ -41,20 +52,56 @@ _SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Workloads:
-    name: str
-    namespace: str
+class Installation:
+    """The options of `pilothouse manifests`, and the names of the objects that follow from them."""
+
+    manager: Manager
+    operators: Sequence[str]  # the OPERATOR arguments, as paths inside the image
     image: str
+    namespace: str
+    watch_namespaces: Sequence[str] = ()
+    run_options: Sequence[str] = ()  # further options for the manager's `pilothouse run`
+    observed: Sequence[KindPattern] = ()
+    reads_metrics: bool = False
     layout: Layout = Layout.FLEET
-    host: str | None = None  # the Ingress's host name
+    service_monitor: bool = False
+    ingress_host: str | None = None
     webhook_port: int = WEBHOOK_PORT
+    exempt_namespaces: Sequence[str] = ()
+    namespaced_crds: Mapping[str, bool] = field(default_factory=dict)  # by the CRD's name
 
     def __post_init__(self) -> None:
+        if not self.name[0].isalpha():
+            raise StartupError(
+                f"A Service's name starts with a letter, so {self.name} needs another --name."
+            )
+        if not re.fullmatch(r"[\w][\w./:@-]*", self.image, re.ASCII) or "://" in self.image:
+            raise StartupError(
+                f"--image must be like registry.example.com/widget:1.0, not {self.image!r}."
+            )
         if not 1024 <= self.webhook_port <= 65535 or self.webhook_port in _PORTS.values():
             raise StartupError(
                 "--webhook-port must be from 1024 to 65535, since the pod is not root, and not "
                 f"{_PORTS['web']} or {_PORTS['metrics']}, which it already uses."
             )
+
+    @property
+    def name(self) -> str:
+        return self.manager.name
+
+    @property
+    def has_webhooks(self) -> bool:
+        return self.manager.registry.serves_webhooks
+
+    @property
+    def has_kopf_webhooks(self) -> bool:
+        kopf = self.manager.registry.kopf
+        return kopf is not None and any(each.type in ADMISSION for each in kopf.handlers)
+
+    @property
+    def elects(self) -> bool:
+        """Whether the managers hold a Lease. One that only observes needs no right to write."""
+        return bool(self.operators) and self.layout is not Layout.SINGLE
 
     @property
     def ports(self) -> dict[str, int]:
@@ -81,22 +128,22 @@ class Workloads:
         """The name of the webhook's Service, Certificate and Secret."""
         return f"{self.name}-webhook"
 
-    def manager(self, arguments: Sequence[str], *, webhooks: bool, elects: bool) -> list[Object]:
+    def manager_objects(self, arguments: Sequence[str]) -> list[Object]:
         """Return the manager's objects. The Deployment has the same name in every layout.
 
         Applying another layout therefore replaces it.
         """
         is_single = self.layout is Layout.SINGLE
         listen = [f"--metrics-listen=:{_PORTS['metrics']}"]
-        if webhooks:
+        if self.has_webhooks:
             listen += [f"--webhook-listen=:{self.webhook_port}", f"--cert-dir={_CERT_DIR}"]
         if is_single:
             listen.append(f"--listen=:{_PORTS['web']}")
-        election = ["--leader-elect"] * elects
+        election = ["--leader-elect"] * self.elects
         deployment = self._deployment(
-            "manager", [*arguments, *election, *listen], replicas=1 + elects
+            "manager", [*arguments, *election, *listen], replicas=1 + self.elects
         )
-        if not elects:
+        if not self.elects:
             # Without a Lease, two overlapping pods would do and record everything twice.
             deployment["spec"]["strategy"] = {"type": "Recreate"}
         pod = deployment["spec"]["template"]["spec"]
@@ -109,7 +156,7 @@ class Workloads:
             self._service(f"{self.name}-metrics", "manager", "metrics", _PORTS["metrics"]),
             *(self._add_dashboard(pod) if is_single else [self._budget()]),
         ]
-        if webhooks:
+        if self.has_webhooks:
             container["ports"].append({"name": "webhook", "containerPort": self.webhook_port})
             if not is_single:
                 # The API server keeps calling until it learns that the pod has left the Service.
@@ -121,7 +168,7 @@ class Workloads:
             objects.append(self._service(self.webhook_service, "manager", "webhook", 443))
         return objects
 
-    def web(self) -> list[Object]:
+    def web_objects(self) -> list[Object]:
         deployment = self._deployment("web", [f"--listen=:{_PORTS['web']}"], replicas=1)
         container = deployment["spec"]["template"]["spec"]["containers"][0]
         # Liveness checks only the port: /healthz fails with the database, which a restart cannot
@@ -129,7 +176,7 @@ class Workloads:
         container |= _serving("web", {"tcpSocket": {"port": "web"}}, _http("web", "/healthz"))
         return [deployment, self._service(self.web_service, "web", "web", 80)]
 
-    def worker(self) -> list[Object]:
+    def worker_objects(self) -> list[Object]:
         return [self._deployment("worker", [], replicas=1)]
 
     def labels(self, role: str) -> dict[str, str]:
@@ -207,8 +254,8 @@ class Workloads:
         return _DEPLOYMENT.new(f"{self.name}-{role}", self.namespace, labels=labels, spec=spec)
 
     def _setting(self, name: str) -> Object:
-        if name == _PUBLIC_URL and self.host:
-            return {"name": name, "value": f"https://{self.host}"}
+        if name == _PUBLIC_URL and self.ingress_host:
+            return {"name": name, "value": f"https://{self.ingress_host}"}
         key = {"name": self.settings_secret, "key": name, "optional": name not in _REQUIRED}
         return {"name": name, "valueFrom": {"secretKeyRef": key}}
 
