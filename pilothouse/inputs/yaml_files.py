@@ -19,6 +19,7 @@ MAX_VALUES = 1_000_000  # with aliases expanded
 Documents: TypeAlias = list[tuple[int, Any]]  # each document's first line, and its value
 
 _TAG = "tag:yaml.org,2002:"
+_JSON_EXPONENT = re.compile(r"-?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]+")
 _NEXT_JSON_OBJECT = re.compile(r"(?:\s|---)*+(?=\{|\Z)")
 
 
@@ -44,11 +45,15 @@ class LinedMap(dict[str, Any]):
 class _Loader(yaml.CSafeLoader):
     """Loads only values that JSON can hold. Dates, `=` and `12:30` stay text, as in kubectl."""
 
+    is_json = False  # whether the current document starts with {"
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping = super().construct_mapping(node, deep)
         return {k if isinstance(k, str) else str(k).lower(): v for k, v in mapping.items()}
 
     def construct_text(self, node: yaml.ScalarNode) -> object:
+        if self.is_json and not node.style and _JSON_EXPONENT.fullmatch(node.value):
+            return float(node.value)  # In JSON 1e3 is a number, but in YAML 1.1 it is text.
         return self.construct_scalar(node)
 
     def construct_number(self, node: yaml.ScalarNode) -> object:
@@ -72,14 +77,12 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-for _name in ("timestamp", "value", "binary"):
+for _name in ("str", "timestamp", "value", "binary"):
     _Loader.add_constructor(_TAG + _name, _Loader.construct_text)
 for _name in ("int", "float"):
     _Loader.add_constructor(_TAG + _name, _Loader.construct_number)
 del _Loader.yaml_constructors[f"{_TAG}set"]  # JSON has no sets.
 _LinedLoader.add_constructor(f"{_TAG}map", _LinedLoader.construct_lined_map)
-# JSON writes small numbers like 1e-07. kubectl reads that as a number, but PyYAML as text.
-_Loader.add_implicit_resolver(f"{_TAG}float", re.compile(r"-?[0-9]+[eE][-+][0-9]+$"), "-0123456789")
 # Quote the text that kubectl would read as a boolean or a number, such as y, n, 1e3 and 0o17.
 _Dumper.add_implicit_resolver("!ambiguous", re.compile(r"[yYnN]$|[-+.]*[0-9]"), None)
 
@@ -162,6 +165,8 @@ def _yaml_documents(loader: _Loader, source: str, manifests: bool) -> Iterator[t
         node = loader.get_node()
         assert node is not None
         line = node.start_mark.line + 1
+        in_braces = isinstance(node, yaml.MappingNode) and node.flow_style and node.value
+        loader.is_json = bool(in_braces) and getattr(node.value[0][0], "style", "") == '"'
         if manifests and isinstance(node, yaml.MappingNode):
             _check_one_object(node, source)
         try:

@@ -45,7 +45,7 @@ JSON_VALUES = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=100)
+@settings(derandomize=True, deadline=None, max_examples=300)
 @given(JSON_VALUES, st.booleans(), st.sampled_from([None, 2, "\t"]))
 def test_any_json_object_is_read_unchanged(value, ensure_ascii, indent):
     text = json.dumps({"spec": value}, ensure_ascii=ensure_ascii, indent=indent)
@@ -72,9 +72,14 @@ def test_a_control_character_is_refused_with_its_line(read):
         read(f"# {'é' * 99}\n{SETTINGS}data: \x1b[0m\n")
 
 
-def test_json_with_a_trailing_comma_keeps_its_small_numbers(read):
-    (document,) = read(json.dumps(WIDGET)[:-1] + ', "spec": [1e-07, 1.5e-07, 1e+21],}')
-    assert document.obj["spec"] == [1e-07, 1.5e-07, 1e21]
+def test_json_with_a_trailing_comma_keeps_its_numbers(read):
+    (document,) = read(json.dumps(WIDGET)[:-1] + ', "spec": [1e-07, 1.5e3, 1E21, "1e3"],}')
+    assert document.obj["spec"] == [1e-07, 1500, 1e21, "1e3"]
+
+
+def test_a_bare_exponent_is_text_in_yaml_and_a_number_in_json_of_the_same_file():
+    documents = parse_yaml('rate: 1e-5\n---\n{"rate": 1e-5, "size": 1e3}', "input", lined=True)
+    assert documents == [(1, {"rate": "1e-5"}), (3, {"rate": 1e-5, "size": 1000})]
 
 
 def test_json_is_held_to_the_limit_on_values(read):
