@@ -8,11 +8,12 @@ from pilothouse.cache.indexes import KeysOf
 from pilothouse.cache.informer import Informer, Observer
 from pilothouse.cache.scope import Scope
 from pilothouse.cache.store import Store
+from pilothouse.kube.built_in import built_in_kinds
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.kube.ownership import controller_reference
 from pilothouse.kube.selectors import Selector
 
-_CLUSTER_SCOPED = ("Namespace", "Node")  # common built-in owners that are cluster-scoped
+_CLUSTER_SCOPED = {group_kind(kind) for kind, _ in built_in_kinds() if not kind.namespaced}
 
 
 class SharedCache:
@@ -69,7 +70,7 @@ class SharedCache:
         """Return the kind and key of the object's controlling owner, or else of its first owner.
 
         An owner reference does not say whether the owner is namespaced. It is taken to be, unless
-        an informer or `_CLUSTER_SCOPED` says otherwise.
+        an informer or the table of built-in kinds says otherwise.
         """
         references = obj["metadata"].get("ownerReferences") or [None]
         if (reference := controller_reference(obj) or references[0]) is None:
@@ -80,7 +81,7 @@ class SharedCache:
             return None
         informers = self.of_any_version(group_kind(kind))
         is_namespaced = (
-            all(each.namespaced for each in informers) and kind.kind not in _CLUSTER_SCOPED
+            all(each.namespaced for each in informers) and group_kind(kind) not in _CLUSTER_SCOPED
         )
         return kind, (obj["metadata"].get("namespace", "") * is_namespaced, reference["name"])
 
