@@ -11,12 +11,13 @@ import orjson
 from pilothouse.client.client import Client
 from pilothouse.client.forms import to_json
 from pilothouse.handlers.admission import AdmissionRequest, FieldError, Invalid
-from pilothouse.handlers.calls import Handler, HandlerCall, Result
+from pilothouse.handlers.calls import Handler
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.kube.diff import json_patch
 from pilothouse.kube.errors import ApiError, DoesNotFit
 from pilothouse.kube.kind import Kind, Object, as_object
 from pilothouse.reports.text import summary
+from pilothouse.webhook.calls import HandlerPool, WebhookTimeout
 from pilothouse.webhook.review import Decision
 
 log = logging.getLogger("pilothouse.webhook")
@@ -24,14 +25,9 @@ log = logging.getLogger("pilothouse.webhook")
 THREADS = 32
 
 
-class WebhookTimeout(TimeoutError):
-    """The webhook's timeout expired, as opposed to the timeout of a call inside the handler."""
-
-
 class Admitter:
     def __init__(self, client: Client) -> None:
-        self._client = client
-        self._threads = asyncio.Semaphore(THREADS)
+        self._pool = HandlerPool(client, THREADS)
 
     async def decide(
         self,
@@ -55,7 +51,7 @@ class Admitter:
             old = request.old_object and form.present(_copy(request.old_object))
             own = replace(request, object=form.present(_copy(current)), old_object=old)
             as_read = as_object(own.object) if form.model else None
-            result = await self._call(handler, own, deadline)
+            result = await self._pool.call(handler, own, deadline)
             try:
                 if result.error:
                     raise result.error
@@ -76,23 +72,6 @@ class Admitter:
         decision.object = current
         decision.patch = json_patch(request.object, current) if mutating else []
         return decision
-
-    async def _call(self, handler: Handler, request: AdmissionRequest, deadline: float) -> Result:
-        call = None
-        try:
-            async with asyncio.timeout_at(deadline):
-                if not handler.is_async:
-                    await self._threads.acquire()
-                call = HandlerCall(handler, request, self._client)
-                if not handler.is_async:
-                    call.result.add_done_callback(lambda _: self._threads.release())
-                return await asyncio.shield(call.result)
-        except TimeoutError:
-            error = WebhookTimeout("no answer before the webhook's timeout")
-            return Result(error=error.with_traceback(call.position() if call else None))
-        finally:
-            if call:
-                call.interrupt()
 
 
 def _copy(value: Any) -> Any:

@@ -11,7 +11,8 @@ import orjson
 from cachetools import TTLCache
 
 from pilothouse.client.client import Client
-from pilothouse.handlers.calls import Handler, HandlerCall
+from pilothouse.handlers.admission import AdmissionRequest
+from pilothouse.handlers.calls import Handler
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.kube import codec
 from pilothouse.kube.errors import ApiError
@@ -21,8 +22,10 @@ from pilothouse.registry.crds import CRD
 from pilothouse.reports.fair_table import FairTable
 from pilothouse.reports.records import CONVERT, AdmissionRecord
 from pilothouse.reports.text import clip, counted, object_key, summary
+from pilothouse.webhook.calls import HandlerPool
 from pilothouse.webhook.conversion import Converter
-from pilothouse.webhook.review import bad_request
+from pilothouse.webhook.records import record_of
+from pilothouse.webhook.review import Decision, bad_request
 
 log = logging.getLogger("pilothouse.webhook")
 
@@ -59,7 +62,7 @@ class ConversionEndpoint:
         self.failures: FairTable[tuple[Kind, Key, str], Failure] = FairTable(_MOST_FAILURES)
         self._client = client
         self._schemas: TTLCache[Kind, dict[Kind, Object]] = TTLCache(256, _CRD_KEPT_FOR)
-        self._threads = asyncio.Semaphore(_THREADS)
+        self._pool = HandlerPool(client, _THREADS)
         self._handler = Handler(self._convert_all)
 
     async def answer(self, body: bytes) -> tuple[bytes, AdmissionRecord]:
@@ -84,17 +87,11 @@ class ConversionEndpoint:
 
     async def _run(self, batch: _Batch) -> BaseException | None:
         """Convert on a thread, since a list may hold thousands of objects. Return any error."""
-        call = None
-        with suppress(TimeoutError):
-            async with asyncio.timeout(TIMEOUT - 1):
-                batch.crd_schemas = await self._crd_schemas(Kind.of(batch.objects[0]))
-                await self._threads.acquire()
-                call = HandlerCall(self._handler, batch, self._client)
-                call.result.add_done_callback(lambda _: self._threads.release())
-                return (await asyncio.shield(call.result)).error
-        batch.is_abandoned = True
-        error = TimeoutError("no answer before the API server's timeout")
-        return error.with_traceback(call.position() if call else None)
+        deadline = asyncio.get_running_loop().time() + TIMEOUT - 1
+        batch.crd_schemas = await self._crd_schemas(Kind.of(batch.objects[0]))
+        result = await self._pool.call(self._handler, batch, deadline)
+        batch.is_abandoned = True  # After a timeout, this ends the thread's loop.
+        return result.error
 
     async def _crd_schemas(self, kind: Kind) -> dict[Kind, Object]:
         """Return the CRD's schema of each version, or nothing if unneeded or unreadable."""
@@ -155,28 +152,10 @@ def _record(
     obj: Object, names_object: bool, succeeded: bool, message: str, started_at: float
 ) -> AdmissionRecord:
     kind, (namespace, name) = Kind.of(obj), _key(obj) if names_object else ("", "")
-    return {
-        "type": "admission",
-        "path": CONVERT_PATH,
-        "operation": CONVERT,
-        "api_version": clip(kind.api_version, 253),
-        "kind": clip(kind.kind, 63),
-        "namespace": namespace,
-        "name": name,
-        "uid": "",
-        "user": "",  # The API server does not say which user caused it.
-        "dry_run": False,
-        "started_at": started_at,
-        "duration_ms": round((time.time() - started_at) * 1000, 3),
-        "allowed": succeeded,
-        "code": 200 if succeeded else 500,
-        "message": clip(message),
-        "paths": [],
-        "paths_omitted": 0,
-        "warnings": [],
-        "subresource": "",
-        "part": None,
-        "parts": None,
-        "denied": False,
-        "trace_id": None,
-    }
+    request: AdmissionRequest = AdmissionRequest(
+        operation=CONVERT, object={}, name=name, namespace=namespace
+    )
+    took = time.time() - started_at
+    record = record_of(CONVERT_PATH, kind, request, Decision(), started_at, took)
+    code = 200 if succeeded else 500
+    return record | {"allowed": succeeded, "code": code, "message": clip(message)}
