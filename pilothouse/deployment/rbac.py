@@ -16,6 +16,8 @@ from pilothouse.runtime.conversion_wait import kinds_read_at_start
 from pilothouse.webhook.configurations import KINDS
 
 _RBAC = "rbac.authorization.k8s.io"
+_ACCOUNT = Kind("v1", "ServiceAccount")
+_LEASE = Kind("coordination.k8s.io/v1", "Lease")
 _READ = ("get", "list", "watch")
 
 
@@ -46,18 +48,10 @@ def rbac(
     wanted = [*_grants(manager), *_kopf_grants(manager, known), _IDENTITY]
     wanted += (Grant(kind, _READ) for kind in observed)
     name = manager.name
-    lease_rules = [
-        {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create"]},
-        {
-            "apiGroups": ["coordination.k8s.io"],
-            "resources": ["leases"],
-            "resourceNames": [name],
-            "verbs": ["get", "update"],
-        },
-    ]
+    lease_rules = _rules([Grant(_LEASE, ("create",)), Grant(_LEASE, ("get", "update"), name=name)])
     account = {"kind": "ServiceAccount", "name": name, "namespace": namespace}
     return [
-        Kind("v1", "ServiceAccount").new(name, namespace),
+        _ACCOUNT.new(name, namespace),
         *(
             _role_and_binding(f"{name}-leader-election", namespace, lease_rules, account)
             if elects
@@ -81,16 +75,11 @@ def _metrics_reader(operator: str, namespace: str, manager_account: Object) -> l
     name = metrics_account(operator)
     reader = {"kind": "ServiceAccount", "name": name, "namespace": namespace}
     read = {"nonResourceURLs": ["/metrics"], "verbs": ["get"]}
-    issue = {
-        "apiGroups": [""],
-        "resources": ["serviceaccounts/token"],
-        "resourceNames": [name],
-        "verbs": ["create"],
-    }
+    issue = _rules([Grant(_ACCOUNT, ("create:token",), name=name)])
     return [
-        Kind("v1", "ServiceAccount").new(name, namespace),
+        _ACCOUNT.new(name, namespace),
         *_role_and_binding(f"{namespace}:{name}", None, [read], reader),
-        *_role_and_binding(f"{name}-tokens", namespace, [issue], manager_account),
+        *_role_and_binding(f"{name}-tokens", namespace, issue, manager_account),
     ]
 
 

@@ -68,12 +68,14 @@ class Discovery:
             raise UnknownKind(f"The cluster does not serve {kind}. {self._hint(kind)}")
         return self._resources[kind]
 
+    def _known(self, api_version: str, pattern: KindPattern) -> Resource | None:
+        """Return the discovered resource of this API version that has the pattern's name."""
+        served = (r for r in self._resources.values() if r.kind.api_version == api_version)
+        return next((r for r in served if pattern.matches(r.kind, r.plural, *r.aliases)), None)
+
     def _hint(self, unknown: Kind) -> str:
-        pattern = KindPattern(unknown.kind)
-        for each in self._resources.values():
-            is_named = pattern.matches(each.kind, each.plural, *each.aliases)
-            if is_named and each.kind.api_version == unknown.api_version:
-                return f"The kind is spelled {each.kind.kind}."
+        if known := self._known(unknown.api_version, KindPattern(unknown.kind)):
+            return f"The kind is spelled {known.kind.kind}."
         if "." not in unknown.group:  # a CRD's group must have a dot
             return "Check its apiVersion and kind."
         return "Is its CustomResourceDefinition installed?"
@@ -127,10 +129,8 @@ class Discovery:
                 api_version = f"{group}/{version}".removeprefix("/")
                 with suppress(ApiError if pattern.group is None and group else UnknownKind):
                     await self._discover(api_version)  # One broken API must not hide the others.
-                for each in self._resources.values():
-                    is_named = pattern.matches(each.kind, each.plural, *each.aliases)
-                    if is_named and each.kind.api_version == api_version:
-                        return each
+                if resource := self._known(api_version, pattern):
+                    return resource
         return None
 
     async def _discover(self, api_version: str) -> None:

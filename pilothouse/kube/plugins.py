@@ -15,9 +15,9 @@ import tempfile
 import time
 from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 
 from pilothouse.kube.kind import Object
+from pilothouse.kube.tls import take_pems
 
 TIMEOUT = 60
 _EXPIRY_MARGIN = 10
@@ -103,10 +103,8 @@ def _environment(plugin: Object, cluster: Object) -> dict[str, str]:
 
 def _cluster_info(cluster: Object) -> Object:
     info = {key: cluster[key] for key in _CLUSTER_KEYS if key in cluster}
-    if inline := cluster.get("certificate-authority-data"):
-        info["certificate-authority-data"] = inline
-    elif file := cluster.get("certificate-authority"):
-        info["certificate-authority-data"] = _base64(Path(file).read_bytes())
+    if authority := take_pems(dict(cluster)).get("certificate-authority"):
+        info["certificate-authority-data"] = _base64(authority)
     for each in cluster.get("extensions") or ():
         if each.get("name") == "client.authentication.k8s.io/exec":
             info["config"] = each.get("extension")

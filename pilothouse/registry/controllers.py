@@ -24,9 +24,9 @@ class PlannedController:
     def describe(self) -> ControllerInfo:
         r = self.registration
         watches: list[WatchedKind] = [
-            _watched("kind", r.kind, Scope(r.selector, r.fields)),
-            *(_watched("owns", *watched_scope(each)) for each in r.owns),
-            *(_watched("watches", *watched_scope(each)) for each in r.watches),
+            watched_kind("kind", r.kind, Scope(r.selector, r.fields)),
+            *(watched_kind("owns", *watched_scope(each)) for each in r.owns),
+            *(watched_kind("watches", *watched_scope(each)) for each in r.watches),
         ]
         return {
             "key": self.key,
@@ -53,7 +53,9 @@ def _mapper(watch: Watch) -> str:
     return " ".join(filter(None, (mapper_name(watch), when, watch.namespace)))
 
 
-def _watched(relation: Literal["kind", "owns", "watches"], kind: Kind, scope: Scope) -> WatchedKind:
+def watched_kind(
+    relation: Literal["kind", "owns", "watches"], kind: Kind, scope: Scope
+) -> WatchedKind:
     return {
         "relation": relation,
         "api_version": kind.api_version,

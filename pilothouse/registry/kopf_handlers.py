@@ -7,8 +7,10 @@ from itertools import combinations
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from pilothouse.cache.scope import Scope
 from pilothouse.kube.kind import Kind, likely_plural
 from pilothouse.kube.kind_pattern import KindPattern
+from pilothouse.registry.controllers import watched_kind
 from pilothouse.registry.registrations import Source
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.snapshot import (
@@ -83,17 +85,7 @@ class PlannedKind(NamedTuple):
             "source": str(self.handlers[0].source),
             "handler": ", ".join(dict.fromkeys(each.id for each in self.handlers)),
             "handlers": [each.describe() for each in self.handlers],
-            "watches": [
-                {
-                    "relation": "kind",
-                    "api_version": each.api_version,
-                    "kind": each.kind,
-                    "labels": "",
-                    "fields": "",
-                    "metadata_only": False,
-                }
-                for each in filter(None, [kind])
-            ],
+            "watches": [watched_kind("kind", kind, Scope())] if kind else [],
             "workers": 0,
             "timeout": None,
             "period": None,
