@@ -17,14 +17,11 @@ _COLLECTION_ROLE = re.compile(r"(\w+)\.(\w+)\.([\w-]+)")
 
 
 @dataclass(frozen=True)
-class Playbook:
-    path: Path
+class Content:
+    """A playbook or a role."""
 
-
-@dataclass(frozen=True)
-class Role:
     path: Path
-    name: str  # The name by which a play refers to the role.
+    role: str | None = None  # The name by which a play refers to the role. None for a playbook.
 
 
 @dataclass(frozen=True)
@@ -54,17 +51,17 @@ class Locations:
         )
         return cls(bases, tuple(dict.fromkeys(roles)), tuple(dict.fromkeys(collections)))
 
-    def playbook(self, text: str) -> Playbook:
-        return Playbook(_first("playbook", text, [base / text for base in self.bases]))
+    def playbook(self, text: str) -> Content:
+        return Content(_first("playbook", text, [base / text for base in self.bases]))
 
-    def role(self, text: str) -> Role:
+    def role(self, text: str) -> Content:
         collected = []
         if match := _COLLECTION_ROLE.fullmatch(text):
             folders = self.collection_folders(f"{match[1]}.{match[2]}")
             collected = [folder / "roles" / match[3] for folder in folders]
         plain = [folder / text for folder in (*self.roles, *self.bases)]
         path = _first("role", text, collected + plain)
-        return Role(path, text if path in collected else path.name)
+        return Content(path, text if path in collected else path.name)
 
     def collection_folders(self, name: str) -> list[Path]:
         """Return the folders that may hold a collection, including those that pip installs to."""

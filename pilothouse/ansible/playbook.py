@@ -10,15 +10,13 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 
 from pilothouse.ansible.events import Event, Job
-from pilothouse.ansible.locations import Locations, Playbook, Role
+from pilothouse.ansible.locations import Content, Locations
 from pilothouse.local.process import python_module
 
 _LONGEST_LINE = 16 * 1024 * 1024
 
 
-async def play(
-    job: Job, content: Playbook | Role, locations: Locations
-) -> AsyncGenerator[Event, None]:
+async def play(job: Job, content: Content, locations: Locations) -> AsyncGenerator[Event, None]:
     """Run a playbook and yield its events.
 
     Closing the generator kills the playbook, and waits until it is gone.
@@ -44,11 +42,11 @@ async def play(
             await asyncio.to_thread(supervisor.wait, 30)
 
 
-def _start(channel: int, content: Playbook | Role, locations: Locations) -> subprocess.Popen[bytes]:
+def _start(channel: int, content: Content, locations: Locations) -> subprocess.Popen[bytes]:
     argv, inherited = python_module("pilothouse.ansible.supervisor")
     # Variables such as K8S_AUTH_HOST would make kubernetes.core bypass the proxy.
     env = {k: v for k, v in inherited.items() if not k.startswith(("PILOTHOUSE_", "K8S_AUTH_"))}
-    roles = [content.path.parent] if isinstance(content, Role) else []
+    roles = [content.path.parent] if content.role else []
     no_proxy = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1")))
     env |= {
         # Use the Ansible that is installed with Pilothouse, even if its environment is not active.

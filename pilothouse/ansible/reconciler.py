@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pilothouse.ansible import status
 from pilothouse.ansible.events import Job
-from pilothouse.ansible.locations import Locations, Playbook, Role
+from pilothouse.ansible.locations import Locations
 from pilothouse.ansible.options import VERBOSITIES, whole_number
 from pilothouse.ansible.owner import Owner
 from pilothouse.ansible.playbook import play
@@ -96,8 +96,8 @@ class AnsibleReconciler:
         namespace, name = metadata.get("namespace", ""), metadata["name"]
         async with Proxy(run, Owner(entry, obj)) as proxy:
             job: Job = {
-                "playbook": str(content.path) if isinstance(content, Playbook) else None,
-                "role": content.name if isinstance(content, Role) else None,
+                "playbook": None if content.role else str(content.path),
+                "role": content.role,
                 "object_variables": object_variables(entry, obj),
                 "mark_unsafe": entry.mark_unsafe,
                 "own_variables": entry.vars | (finalizer.vars if finalizer else {}),

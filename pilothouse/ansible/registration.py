@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pilothouse.ansible.installed import check_installed
-from pilothouse.ansible.locations import Locations, Role
+from pilothouse.ansible.locations import Locations
 from pilothouse.ansible.options import VERBOSITIES, AnsibleOptions, whole_number
 from pilothouse.ansible.reconciler import AnsibleReconciler
 from pilothouse.ansible.watches_file import WatchesEntry, read_watches
@@ -68,9 +68,7 @@ def load_setup(path: Path, options: AnsibleOptions) -> Callable[[Manager], None]
 def _source(path: Path, entry: WatchesEntry) -> Source:
     """Return the entry's place in the file, and a summary without its vars, which may be secret."""
     kind, content = entry.kind, entry.content
-    runs = (
-        f"role: {content.name}" if isinstance(content, Role) else f"playbook: {content.path.name}"
-    )
+    runs = f"role: {content.role}" if content.role else f"playbook: {content.path.name}"
     code = f"- {{group: {kind.group}, version: {kind.version}, kind: {kind.kind}, {runs}}}"
     return Source({"file": str(path.resolve()), "line": entry.line, "code": clip(code, 300)})
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pilothouse.ansible.fields import Fields
-from pilothouse.ansible.locations import Locations, Playbook, Role
+from pilothouse.ansible.locations import Content, Locations
 from pilothouse.inputs.durations import parse_duration
 from pilothouse.inputs.yaml_files import BadYaml, LinedMap, parse_yaml, read_text
 from pilothouse.kube.kind import Kind, Object
@@ -39,7 +39,7 @@ _SHAPE = "a watches file is a list of entries, each starting like '- group: exam
 @dataclass(frozen=True)
 class Finalizer:
     name: str
-    content: Playbook | Role
+    content: Content
     vars: Object
 
 
@@ -47,7 +47,7 @@ class Finalizer:
 class WatchesEntry:
     line: int
     kind: Kind
-    content: Playbook | Role
+    content: Content
     vars: Object
     finalizer: Finalizer | None
     selector: Selector
@@ -171,7 +171,7 @@ def _period(text: str) -> float:
         raise ValueError(f"reconcilePeriod cannot be {text}: {error}") from None
 
 
-def _content(fields: Fields, locations: Locations) -> Playbook | Role | None:
+def _content(fields: Fields, locations: Locations) -> Content | None:
     if not fields.text("playbook"):
         return fields.parsed("role", locations.role)
     if "role" in fields:
@@ -179,9 +179,7 @@ def _content(fields: Fields, locations: Locations) -> Playbook | Role | None:
     return fields.parsed("playbook", locations.playbook)
 
 
-def _finalizer(
-    entry: Fields, main: Playbook | Role | None, locations: Locations
-) -> Finalizer | None:
+def _finalizer(entry: Fields, main: Content | None, locations: Locations) -> Finalizer | None:
     if (fields := entry.section("finalizer", ("name", "playbook", "role", "vars"))) is None:
         return None
     name = fields.required("name", "the finalizer")

@@ -1,18 +1,18 @@
 """Implements `Client.list`, from the cache or the API server. It never returns a partial list."""
 
 import logging
+from collections.abc import AsyncIterator
 from typing import Any
 
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.indexes import UNKNOWN_KEY
 from pilothouse.client.session import Session
+from pilothouse.kube.discovery import Resource
 from pilothouse.kube.errors import DoesNotFit, Forbidden
 from pilothouse.kube.kind import Kind, Object, label
 from pilothouse.kube.selectors import Selector
 
 log = logging.getLogger("pilothouse.client")
-
-_WHOLE_CLUSTER = "A list with no namespace covers the whole cluster. Name a namespace."
 
 
 async def find(
@@ -43,19 +43,28 @@ async def find(
             entries = store.select(namespace, selector, uid, (index[0], UNKNOWN_KEY))
             unindexed += (each.load() for each in entries)
     else:
-        try:
-            async for page, _ in session.connection.api.pages(resource, namespace, selector):
-                for obj in (each for each in page if uid is None or _has_owner(each, uid)):
-                    keys = keys_of(CachedObject(obj)) if keys_of else ()
-                    if UNKNOWN_KEY in keys:
-                        unindexed.append(obj)
-                    elif not index or index[1] in keys:
-                        objects.append(obj)
-        except Forbidden as error:
-            if resource.namespaced and not namespace:
-                error.add_note(_WHOLE_CLUSTER)
-            raise
+        async for obj in _from_server(session, resource, namespace, selector):
+            if uid is not None and not _has_owner(obj, uid):
+                continue
+            keys = keys_of(CachedObject(obj)) if keys_of else ()
+            if UNKNOWN_KEY in keys:
+                unindexed.append(obj)
+            elif not index or index[1] in keys:
+                objects.append(obj)
     return _present(kind, objects, unindexed, index[0] if index else "", skip_invalid)
+
+
+async def _from_server(
+    session: Session, resource: Resource, namespace: str, selector: Selector
+) -> AsyncIterator[Object]:
+    try:
+        async for page, _ in session.connection.api.pages(resource, namespace, selector):
+            for obj in page:
+                yield obj
+    except Forbidden as error:
+        if resource.namespaced and not namespace:
+            error.add_note("A list with no namespace covers the whole cluster. Name a namespace.")
+        raise
 
 
 def _has_owner(obj: Object, uid: str) -> bool:

@@ -128,9 +128,9 @@ class WriteRecorder:
             return []
         if status == 201 and effect.changed:
             return sent_paths(answer if body is None else body)
-        if effect.paths is not None or effect.changed:
-            return effect.paths or []
-        return sent_paths(body)
+        if effect.paths is None and not effect.changed:
+            return sent_paths(body)
+        return effect.paths or []
 
 
 def is_object_of(kind: Kind, answer: Object) -> bool:

@@ -39,11 +39,8 @@ class Written:
     ) -> Self:
         style, metadata = WriteStyle.REPLACE, stored.get("metadata") or {}
         if request.method == "PATCH":
-            style = (
-                WriteStyle.MERGE
-                if request.content_type.startswith(MERGE_PATCH)
-                else WriteStyle.APPLY
-            )
+            is_merge = request.content_type.startswith(MERGE_PATCH)
+            style = WriteStyle.MERGE if is_merge else WriteStyle.APPLY
         return cls(
             request.resource,
             (metadata.get("namespace", request.namespace), metadata.get("name", request.name)),

@@ -66,7 +66,7 @@ class Trigger(Identity):
 class Write(Identity):
     """One write request that a run sent to the API server."""
 
-    verb: str  # create, update, patch, patch_status, apply, delete, event
+    verb: str  # Such as create, apply, patch_status, deletecollection or event.
     paths: list[str]  # Empty for a delete, and for a write that changed nothing.
     paths_omitted: int
     status: int  # The HTTP status, or 0 if no response came.
@@ -93,7 +93,7 @@ class Task(TypedDict):
     ]
     duration_ms: float
     message: str  # Why the task failed, if it did.
-    source: NotRequired[str]  # The "file:line" of a kopf handler. Ansible tasks have none.
+    source: NotRequired[str]  # The "file:line" of a kopf handler, or of a failed Ansible task.
 
 
 class ReconcileRecord(Identity):

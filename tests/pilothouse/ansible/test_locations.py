@@ -21,14 +21,14 @@ def test_a_role_is_the_first_found_in_the_operator_sdks_order(project, tmp_path,
     ]
     for place in reversed(places):
         place.mkdir(parents=True)
-        role = project.entry(entry(runs="role: acme.db.backup")).content
-        assert (role.path, role.name) == (place, "acme.db.backup")
+        content = project.entry(entry(runs="role: acme.db.backup")).content
+        assert (content.path, content.role) == (place, "acme.db.backup")
 
 
 def test_a_role_may_be_a_path(project):
     for text in (project.root / "roles/probe", "roles/probe/", "./roles/probe"):
-        role = project.entry(entry(runs=f"role: {text}")).content
-        assert (role.path, role.name) == (project.root / "roles/probe", "probe")
+        content = project.entry(entry(runs=f"role: {text}")).content
+        assert (content.path, content.role) == (project.root / "roles/probe", "probe")
 
 
 def test_a_playbook_is_tried_from_the_working_folder_first(project):

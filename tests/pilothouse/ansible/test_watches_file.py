@@ -104,7 +104,7 @@ def test_variables_are_replaced_and_unset_ones_stay(project, monkeypatch):
     text = entry("reconcilePeriod: ${EVERY}m", "vars: {a: '$NOT_SET', b: 5$}", runs="role: $ROLE")
     read = project.entry(text)
 
-    assert (read.content.name, read.reconcile_period) == ("probe", 300)
+    assert (read.content.role, read.reconcile_period) == ("probe", 300)
     assert read.vars == {"a": "${NOT_SET}", "b": "5$"}
 
 
