@@ -7,6 +7,7 @@ each problem is listed once.
 
 from datetime import datetime, timedelta
 
+from controllers_app.finding_codes import ABOUT_OBJECTS, HALTED_BY_PAUSE, SHOWN_BY_RUNS
 from controllers_app.models import Finding, IngestState, Manager, Pause
 from pilothouse.reports import findings as wire
 from pilothouse.reports.snapshot import ControllerStatus, Snapshot
@@ -16,21 +17,6 @@ from pilothouse.reports.snapshot import ControllerStatus, Snapshot
 REFRESH_EVERY = timedelta(seconds=5)
 # A new leader has no state, and needs this long to detect what the previous leader had found.
 REDISCOVERY = timedelta(seconds=40)
-_LOOPS = ("hot-loop", "lost-write", "recreate-loop", "shared-child", "spinning")
-# Two findings with one of these codes are the same problem if they share an object, even if the
-# error, line or field differs.
-_ABOUT_OBJECTS = (
-    *_LOOPS,
-    "failing",
-    "slow-reconcile",
-    "stuck-deletion",
-    "orphaned-finalizer",
-    "not-converging",
-)
-# A pause hides these problems without fixing them.
-_HALTED_BY_PAUSE = (*_LOOPS, "field-fight", "saturated-queue")
-# A manager can detect these only by running the objects.
-_SHOWN_BY_RUNS = (*_HALTED_BY_PAUSE, "failing", "slow-reconcile", "mapper-failing")
 
 
 def keys_of(report: wire.Finding) -> list[str]:
@@ -52,7 +38,7 @@ def is_same_problem(report: wire.Finding, row: Finding) -> bool:
     """Whether the report describes the row's problem, for any of the row's objects."""
     if not _is_alike(report, row):
         return False
-    if row.code not in _ABOUT_OBJECTS:
+    if row.code not in ABOUT_OBJECTS:
         return row.code == "watch-failing"
     return not set(row.keys).isdisjoint(keys_of(report))
 
@@ -70,13 +56,13 @@ def resolve_unreported(row: Finding, leader: Manager, snapshot: Snapshot, at: da
     is_own = row.reported_by == leader.identity
     if row.code == "history-gap":
         row.close(at)
-    elif row.code in _ABOUT_OBJECTS and any(is_same_problem(each, row) for each in alike):
+    elif row.code in ABOUT_OBJECTS and any(is_same_problem(each, row) for each in alike):
         if not is_reported_by_another(row, leader.identity, at):
             row.close(at, abandoned=True)  # Another finding now covers its objects.
     elif _could_check(row, snapshot) and (is_own or _has_had_time(row, leader, at)):
         names = {controller.key for controller in row.controllers.all()}
         controllers = [each for each in snapshot["controllers"] if each["key"] in names]
-        if row.code in _HALTED_BY_PAUSE and any(_is_paused(each, row) for each in controllers):
+        if row.code in HALTED_BY_PAUSE and any(_is_paused(each, row) for each in controllers):
             return
         if any(_may_include(each, row) for each in alike):
             row.close(at, abandoned=True)
@@ -86,7 +72,7 @@ def resolve_unreported(row: Finding, leader: Manager, snapshot: Snapshot, at: da
 
 def _may_include(report: wire.Finding, row: Finding) -> bool:
     """Whether the report's list of objects is incomplete, so that it may cover the row's."""
-    is_cut = row.code in _ABOUT_OBJECTS and report["count"] > len(report["objects"])
+    is_cut = row.code in ABOUT_OBJECTS and report["count"] > len(report["objects"])
     return is_cut or report["is_summary"]
 
 
@@ -108,7 +94,7 @@ def _has_checked_objects(
     controller: ControllerStatus, row: Finding, alike: list[wire.Finding]
 ) -> bool:
     """Whether a new leader's controller has run the finding's objects, and none is failing."""
-    if row.code not in _SHOWN_BY_RUNS:
+    if row.code not in SHOWN_BY_RUNS:
         return True
     if controller["state"] != "running" or controller["catching_up"]:
         return False

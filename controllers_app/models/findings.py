@@ -10,6 +10,7 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
+from controllers_app.finding_codes import WITH_STACKS
 from controllers_app.models.managers import Operator
 from controllers_app.models.registry import Controller
 from core_app.scoping import ScopedManager, ScopedModel
@@ -17,7 +18,6 @@ from pilothouse.reports.findings import MAX_OBJECTS, FindingCode
 from pilothouse.reports.snapshot import ObjectKey
 
 CODES: tuple[FindingCode, ...] = get_args(FindingCode)
-_CODES_WITH_STACKS = ("slow-reconcile", "mapper-failing", "detector-failing", "conversion-failing")
 STALE_AFTER = timedelta(seconds=20)
 
 
@@ -180,4 +180,4 @@ class Finding(ScopedModel):
     @property
     def snippet_is_stack(self) -> bool:
         """Whether the snippet is a stack, which viewers may not see."""
-        return self.code in _CODES_WITH_STACKS and bool(self.snippet)
+        return self.code in WITH_STACKS and bool(self.snippet)

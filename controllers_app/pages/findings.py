@@ -1,11 +1,11 @@
 """The list of findings, and the page of one finding."""
 
 from collections import Counter
-from typing import NamedTuple
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
+from controllers_app.finding_codes import CODES
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Finding, Pause, Reconcile
 from controllers_app.pages.cluster_picker import with_cluster_picker
@@ -19,36 +19,6 @@ from core_app.search.query import Query
 
 RUNS_SHOWN = 8
 OBJECTS_SHOWN = 100
-
-
-class Code(NamedTuple):
-    label: str
-    meaning: str
-
-
-CODES = {
-    "hot-loop": Code("Hot loop", "A controller's own writes keep triggering it."),
-    "field-fight": Code("Field fight", "Two writers keep undoing each other's value."),
-    "shared-child": Code("Shared child", "Two objects' runs keep rewriting one child."),
-    "recreate-loop": Code("Recreate loop", "One name is created and deleted again and again."),
-    "lost-write": Code("Lost write", "Run after run sends a field that is not stored."),
-    "spinning": Code("Spinning", "Every run asks for the next at once."),
-    "saturated-queue": Code("Saturated queue", "The workers never catch up, so changes wait."),
-    "failing": Code("Failing reconciles", "An object keeps failing, or has been given up on."),
-    "stuck-deletion": Code("Stuck deletion", "An object has been terminating for too long."),
-    "orphaned-finalizer": Code("Orphaned finalizer", "No controller will run for the deletion."),
-    "not-converging": Code(
-        "Not converging", "An observed object's status stays behind or unready."
-    ),
-    "slow-reconcile": Code("Slow reconcile", "A run takes too long, or blocks the event loop."),
-    "watch-failing": Code("Failing watch", "A CRD, a permission or the connection is missing."),
-    "webhook-drift": Code("Webhook drift", "What the cluster calls is not what is served."),
-    "conversion-failing": Code("Failing conversion", "A kind cannot be served in some version."),
-    "crd-drift": Code("CRD drift", "The cluster's CRD is not the one that the code needs."),
-    "history-gap": Code("History gap", "Records were dropped, lost, or could not be stored."),
-    "mapper-failing": Code("Failing mapper, filter or index", "It raises, so runs may be lost."),
-    "detector-failing": Code("Failing detector", "One of Pilothouse's own checks has crashed."),
-}
 
 
 def title(finding: Finding) -> str:

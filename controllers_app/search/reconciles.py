@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from controllers_app.finding_codes import WITH_RECENT_RUNS, WITH_RUNS
 from controllers_app.models import Controller, Finding, Reconcile
 from controllers_app.search import owners
 from core_app.search import fields, records
@@ -10,13 +11,6 @@ from core_app.search.query import MAX_QUERY_CHARS, Query
 
 _MAX_NAMES = 10  # of controllers, and of objects, in a finding's query
 _FAILURES = ("error", "terminal", "timeout", "stale")
-# For these codes, only runs since the finding began matter. For others, older runs may too.
-_CODES_WITH_START = (
-    *("hot-loop", "field-fight", "stuck-deletion", "lost-write", "shared-child"),
-    *("recreate-loop", "spinning", "saturated-queue"),
-)
-_CODES_WITH_RUNS = (*_CODES_WITH_START, "failing", "slow-reconcile", "orphaned-finalizer")
-
 
 RECONCILE_SEARCH = Search(
     model=Reconcile,
@@ -35,7 +29,7 @@ RECONCILE_SEARCH = Search(
 def runs_query(finding: Finding) -> Query | None:
     """Return the search for the runs of a finding's first objects, or None if no run shows it."""
     controllers = finding.controllers.all()[:_MAX_NAMES]
-    if finding.code not in _CODES_WITH_RUNS or not controllers:
+    if finding.code not in WITH_RUNS or not controllers:
         return None
     query = Query(
         {"operator": (finding.operator.name,), "controller": tuple(c.name for c in controllers)}
@@ -44,7 +38,7 @@ def runs_query(finding: Finding) -> Query | None:
         query = query.with_term("cluster", finding.cluster_label)
     if finding.code == "failing":
         query = query.with_term("outcome", *_FAILURES)
-    if finding.code in _CODES_WITH_START:
+    if finding.code in WITH_RECENT_RUNS:
         query = query.with_term("since", _second(finding.first_seen - timedelta(seconds=1)))
     if finding.resolved_at:
         query = query.with_term("until", _second(finding.resolved_at + timedelta(seconds=1)))

@@ -21,6 +21,7 @@ from tests.support.docs import (
     tutorial_files,
 )
 from tests.support.manifests import manager_of, of_kind, render
+from tests.support.scripts import Script
 
 Site = Kind("example.com/v1", "Site")
 Widget = Kind("example.com/v1", "Widget")
@@ -268,6 +269,20 @@ def allow_reaches_the_role(code, cluster):
 
     assert resources("ClusterRole") == ["namespaces", "indices"]
     assert resources("Role") == ["deployments", "deployments/scale"]
+
+
+@scenario("architecture.md")
+def the_detector_finds_timeouts_until_a_run_succeeds(code, cluster):
+    script = Script(code["Add a finding"].Timeouts)
+    script.run(outcome="timeout")
+    assert script.findings() == []
+
+    script.run(outcome="timeout", takes=120)
+    (found,) = script.findings()
+    assert found["message"] == "Every run of Thing default/a times out."
+
+    script.run()
+    assert script.findings() == []
 
 
 @pytest.mark.parametrize("page", SCENARIOS, ids=name_of)

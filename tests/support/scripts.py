@@ -93,6 +93,7 @@ class Script:
         waited=0,
         key=KEY,
         controller="thing",
+        outcome=None,
     ):
         """Make one run, which asks for the next one after `delay` seconds."""
         run = SimpleNamespace(
@@ -103,7 +104,7 @@ class Script:
             began=0,
             started_at=self.clock.now(),
             is_background=False,
-            outcome="success" if delay is None else "requeue",
+            outcome=outcome or ("success" if delay is None else "requeue"),
             asked_delay=delay,
             next_run=None if delay is None else Timer(0, timer),
         )

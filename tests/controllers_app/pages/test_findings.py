@@ -1,9 +1,8 @@
 import pytest
 
-from controllers_app import actions
+from controllers_app import actions, finding_codes
 from controllers_app.models import Finding
 from controllers_app.models.findings import CODES
-from controllers_app.pages import findings
 from tests.support import factories as make
 from tests.support.pages import Html, object_url, text
 
@@ -21,7 +20,7 @@ def tab(client):
 
 
 def test_every_code_has_words():
-    assert sorted(findings.CODES) == sorted(CODES)
+    assert sorted(finding_codes.CODES) == sorted(CODES)
 
 
 def test_the_list_has_errors_then_warnings_then_what_is_over(viewer, shop):
