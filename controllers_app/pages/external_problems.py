@@ -24,15 +24,15 @@ def of_scrapes(fleet: Fleet, statuses: Sequence[ControllerStatus]) -> Iterator[P
     """Report metrics that cannot be read, clashing names, and failing scraped controllers."""
     targets = [scrape.target for scrape in fleet.scrapes]
     in_use = Operator.objects.filter(scrape_target__in=targets, retired_at=None)
-    listed = set(in_use.values_list("scrape_target", flat=True))
+    operators = {each.scrape_target_id: each for each in in_use.defer("kinds")}
     for scrape in fleet.scrapes:
         name = scrape.target.name
-        if scrape.target.pk not in listed:
+        if (operator := operators.get(scrape.target.pk)) is None:
             detail = "Only one of them can be shown. Give --scrape another NAME."
             yield Problem("warning", f"Two operators are named {name}", detail, "#health", name)
         elif scrape.reading["state"] == "offline":
-            title = f"The metrics of {name} cannot be read"
-            yield Problem("warning", title, scrape.reading["detail"], reverse("controllers"), name)
+            title, detail = f"The metrics of {name} cannot be read", scrape.reading["detail"]
+            yield Problem("warning", title, detail, reverse("controllers"), str(operator))
     for status in statuses:
         figures, controller = status.figures, status.controller
         if not figures or status.stale:

@@ -71,7 +71,7 @@ def _read_or_create_token(file: Path) -> str:
         try:
             return check_token(str(file), secret)
         except ImproperlyConfigured as error:
-            raise StartupError(f"{error} Delete it to have a new one system_tokens.") from None
+            raise StartupError(f"{error} Delete it to have a new one made.") from None
     secret = new_secret()
     with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as stream:
         stream.write(secret + "\n")

@@ -51,7 +51,7 @@ def test_a_restart_does_not_revive_a_revoked_token(tmp_path, settings):
 
 def test_a_guessable_admin_token_is_refused(tmp_path):
     (tmp_path / "admin.token").write_text("admin")
-    with pytest.raises(StartupError, match="token must hold at least 16"):
+    with pytest.raises(StartupError, match=r"token must hold at least 16.* a new one made\.$"):
         ensure_admin(tmp_path)
 
 

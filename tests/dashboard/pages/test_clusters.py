@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import Pause
+from controllers_app.models import Controller, Pause
 from tests.support import factories as make
 from tests.support.api_fixtures import Api
 from tests.support.page_fixtures import signed_in
@@ -103,6 +103,7 @@ def test_nothing_on_another_cluster_changes_a_page_that_has_the_picker(
 
     before = read()
     busy_operator("billing", rows=2, on=make.cluster("lima")).go_silent()
+    lima.report(scrapes=[make.scrape(), make.scrape("down", state="offline", controllers=[])])
     for url, page in read().items():
         assert page == before[url], url
 
@@ -134,6 +135,26 @@ def test_the_api_has_the_cluster_as_a_field_and_a_filter(oslo, lima, operator):
     assert [line.rpartition(b",")[2] for line in export.splitlines()] == [b"cluster", b'"lima"']
     metrics = api.get("/metrics?cluster=lima").text
     assert ('cluster="lima"' in metrics, "oslo" in metrics) == (True, False)
+
+
+def test_metrics_that_cannot_be_read_are_reported_with_their_cluster(oslo, lima, viewer):
+    oslo.report(scrapes=[make.scrape()])
+    lima.report(scrapes=[make.scrape(state="offline", controllers=[], webhooks=[])])
+    problems = Api(viewer.user).read("status/")["problems"]
+    unread = [(p["operator"], p["cluster"]) for p in problems if "cannot be read" in p["title"]]
+    assert unread == [("theirs", "lima")]
+
+
+def test_a_grant_on_a_scraped_operator_shows_nothing_of_its_scraper(oslo, lima):
+    lima.report(scrapes=[make.scrape(), make.scrape("unseen")])
+    scraped = Controller.objects.get(operator__name="theirs")
+    gail = signed_in(make.grantee(theirs="viewer"))
+    routes = (f"/api/v1/{route}/" for route in (*ROUTES, "managers", "status", "audit"))
+    pages = {url: gail.get(url).text for url in (*LISTS, *routes, "/metrics")}
+    pages["its page"] = content(gail, f"/controllers/{scraped.pk}/")
+    assert "theirs" in pages["/controllers/"]
+    for url, page in pages.items():
+        assert not re.search(rf"shop|oslo|{lima.identity}|unseen", page), url
 
 
 def test_an_operators_route_takes_its_name_alone_but_forgets_only_one_cluster(oslo, lima, operator):

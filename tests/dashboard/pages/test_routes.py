@@ -16,6 +16,7 @@ from django.utils import timezone
 from controllers_app.models import (
     AuditEntry,
     Change,
+    Cluster,
     Deploy,
     Finding,
     Manager,
@@ -232,6 +233,7 @@ def test_no_route_changes_anything_without_a_csrf_token(visits, users):
 HIDDEN = "hush"  # in every name and text that is only the other operator's
 SEARCHES = ("/history/", "/history/admissions/", "/history/changes/")
 FIELDS = ("operator", "controller", "path", "namespace", "name", "kind", "user", "writer")
+FIELDS += ("cluster",)
 VARYING = re.compile(rb"[a-zA-Z0-9]{64}")  # a CSRF token is masked anew each time
 
 
@@ -251,6 +253,7 @@ def other_operator():
         make.change(writer=HIDDEN, **kind, **where),
     )
     other.go_silent()  # of which every page would warn
+    make.Reporter(f"{HIDDEN}-far", on=make.cluster(f"{HIDDEN}-cluster"), scrapes=[make.scrape()])
     return other
 
 
@@ -271,6 +274,8 @@ def probes():
     ):
         yield Visit("GET", f"/api/v1/explain/?{query}", ())
     yield Visit("GET", "/object/?kind=nothing&name=one", ())
+    for url in ("/", "/metrics", "/api/v1/status/", "/api/v1/operators/"):
+        yield Visit("GET", f"{url}?cluster={HIDDEN}-cluster", ())
     for route in ("reconciles", "admissions", "changes"):
         yield Visit("GET", f"/api/v1/{route}/?stored_after=0", ())
     yield Visit("GET", "/admin/controllers_app/controller/?_facets=1", ())
@@ -321,6 +326,7 @@ def test_a_grant_shows_no_trace_of_another_operator(users, role, monkeypatch):
     beside = answers_to(user, visits)
     AuditEntry.objects.exclude(operator_name="shop").delete()
     Operator.objects.exclude(name="shop").delete()
+    Cluster.objects.filter(operators=None).delete()
     alone = answers_to(user, visits)
 
     for asked, answer in beside.items():
