@@ -37,13 +37,13 @@ def assess(fleet: Fleet) -> Assessment:
     """Collect every problem on the fleet's cluster, and sum them up in a verdict."""
     controllers = filter_by_cluster(Controller.objects.listed(), fleet.cluster)
     statuses = [fleet.controller(controller) for controller in controllers]
-    clusters = webhook_listings(fleet)
+    listings = webhook_listings(fleet)
     found = [
         *problems.staleness(fleet),
         *problems.of_managers(fleet),
         *problems.of_clusters(fleet.cluster),
         *problems.of_findings(fleet),
-        *flagged_entries(clusters),
+        *flagged_entries(listings),
         *unusable_certificates(fleet),
         *crashing_handlers(fleet.cluster),
         *problems.of_controllers(fleet, statuses),
@@ -54,22 +54,22 @@ def assess(fleet: Fleet) -> Assessment:
         *problems.of_pauses(fleet.pauses),
     ]
     found.sort(key=lambda problem: SEVERITIES.index(problem.severity))
-    sees_cluster = bool(clusters) and not scoping.allowed_operators().is_limited
+    sees_cluster = bool(listings) and not scoping.allowed_operators().is_limited
     inspecting = sees_cluster and not any(map(_runs_operator, fleet.managers))
     verdict = _verdict(
         fleet,
-        _webhooks_summary(clusters) if inspecting else _summary(statuses, fleet),
+        _webhooks_summary(listings) if inspecting else _summary(statuses, fleet),
         found,
-        unchecked(clusters),
+        unchecked(listings),
     )
-    if inspecting and verdict.state == "ok" and clusters[0].report["state"] != "listed":
-        verdict = Verdict("unknown", f"{_webhooks_summary(clusters)}.")
-    elif inspecting and verdict.state == "ok" and unchecked(clusters):
+    if inspecting and verdict.state == "ok" and listings[0].report["state"] != "listed":
+        verdict = Verdict("unknown", f"{_webhooks_summary(listings)}.")
+    elif inspecting and verdict.state == "ok" and unchecked(listings):
         verdict = verdict._replace(state="unknown")
     if count := filter_by_cluster(Finding.objects.acknowledged(), fleet.cluster).count():
         note = _are(count, "open finding", "acknowledged")
         verdict = verdict._replace(sentence=f"{verdict.sentence} {note}.")
-    return Assessment(verdict, found, statuses, clusters, inspecting)
+    return Assessment(verdict, found, statuses, listings, inspecting)
 
 
 def _runs_operator(status: ManagerStatus) -> bool:
@@ -129,7 +129,7 @@ def _controllers_summary(statuses: Sequence[ControllerStatus]) -> str:
     return f"{running} of {len(current)} controllers {'is' if running == 1 else 'are'} running"
 
 
-def _webhooks_summary(clusters: Sequence[WebhookListing]) -> str:
-    if clusters[0].report["state"] != "listed":
+def _webhooks_summary(listings: Sequence[WebhookListing]) -> str:
+    if listings[0].report["state"] != "listed":
         return "The cluster's webhooks have not been listed"
-    return f"The cluster has {counted(sum(cluster.total for cluster in clusters), 'webhook')}"
+    return f"The cluster has {counted(sum(each.total for each in listings), 'webhook')}"

@@ -1,12 +1,12 @@
-"""Serializers for conflicts, reconciles and audit entries."""
+"""Serializers for conflicts, reconciles, observed changes and audit entries."""
 
 from typing import Any
 
 from rest_framework import serializers
 
-from controllers_app.models import AuditEntry, Conflict, Reconcile
+from controllers_app.models import AuditEntry, Change, Conflict, Reconcile
 from core_app.api.fields import ClusterField, EpochField, typed
-from pilothouse.reports.records import Task, Trigger, Write
+from pilothouse.reports.records import ChangeType, Identity, Task, Trigger, Write
 from pilothouse.reports.snapshot import Claimant
 
 
@@ -39,8 +39,11 @@ class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
     triggers = typed(list[Trigger])
     writes = typed(list[Write])
     tasks = typed(list[Task], help_text="A playbook's tasks, or the kopf handlers that ran")
-    unrecorded_writes = serializers.SerializerMethodField(
-        help_text="True if it may also have made writes that are not recorded, as kopf handlers can"
+    unrecorded_writes = serializers.BooleanField(
+        source="called_kopf_handlers",
+        read_only=True,
+        help_text="True if it may also have made writes that are not recorded, "
+        "as kopf handlers can",
     )
     traceback = serializers.CharField(allow_null=True, help_text="Null without view_logs")
     logs = LogLineSerializer(many=True, allow_null=True, help_text="Null without view_logs")
@@ -56,13 +59,30 @@ class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
             *("tasks", "tasks_omitted", "unrecorded_writes", "trace_id", "cluster"),
         ]
 
-    def get_unrecorded_writes(self, run: Reconcile) -> bool:
-        return run.called_kopf_handlers
-
     def to_representation(self, instance: Reconcile) -> dict[str, Any]:
         data = super().to_representation(instance)
         may_read_logs = instance.operator_name in self.context["view"].logs
         return data if may_read_logs else data | {"traceback": None, "logs": None}
+
+
+class ChangeSerializer(serializers.ModelSerializer[Change]):
+    operator = serializers.CharField(source="observed.operator.name", help_text="The observer")
+    cluster = ClusterField(source="observed.operator.cluster_name")
+    type = typed(ChangeType, source="outcome")
+    at = serializers.DateTimeField(source="started_at", help_text="When the watch delivered it")
+    paths = typed(list[str])
+    writer = serializers.CharField(allow_null=True, help_text="Null if it is unknown")
+    owner = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Change
+        fields = [
+            *("id", "operator", "api_version", "kind", "namespace", "name", "uid"),
+            *("type", "at", "paths", "paths_omitted", "writer", "owner", "cluster"),
+        ]
+
+    def get_owner(self, change: Change) -> Identity | None:
+        return change.owner or None
 
 
 class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):

@@ -1,4 +1,4 @@
-"""The routes for operators, managers, controllers, pauses, conflicts, reconciles and audit."""
+"""The routes for operators, managers, controllers, pauses, conflicts, history and audit."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -17,6 +17,7 @@ from controllers_app.fleet import effects, forgetting
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import (
     AuditEntry,
+    Change,
     Conflict,
     Controller,
     Manager,
@@ -27,6 +28,7 @@ from controllers_app.models import (
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.search import actions as actions_search
 from controllers_app.search import owners
+from controllers_app.search.changes import CHANGE_SEARCH
 from controllers_app.search.reconciles import RECONCILE_SEARCH
 from core_app import permissions
 from core_app.api.history import History
@@ -199,6 +201,14 @@ class Reconciles(History[Reconcile]):
 
     search = RECONCILE_SEARCH
     serializer_class = serializers.ReconcileSerializer
+
+
+class Changes(History[Change]):
+    """One record for each change to an object of an observed kind, newest first."""
+
+    search = CHANGE_SEARCH
+    example = "kind:Deployment type:updated spec.replicas"
+    serializer_class = serializers.ChangeSerializer
 
 
 class Audit(Resource[AuditEntry]):

@@ -35,14 +35,12 @@ def from_history(
     history = [
         last_run_sentence(last_run, fleet.now) if is_own or link else "",
         *(f"{each.pause.by} has paused it: “{each.pause.reason}”." for each in pauses[:3]),
+        _GONE_SENTENCES.get(gone or "", ""),
     ]
-    history.append(_GONE_SENTENCES.get(gone or "", ""))
     since = last_run.started_at if last_run else None
-    state, reason, fix = (
-        _last_state(last_run, gone, pauses),
-        "Its manager did not answer in time.",
-        "",
-    )
+    next_at = last_run.next_at if last_run and status.report else None
+    state = _last_state(last_run, gone, pauses)
+    reason, fix = "Its manager did not answer in time.", ""
     if last_run is None:
         reason += " The object's state is unknown."
     if status.report is None:
@@ -75,9 +73,7 @@ def from_history(
         *history,
         fix=fix,
         since=since.timestamp() if since else None,
-        next_at=last_run.next_at.timestamp()
-        if last_run and last_run.next_at and status.report
-        else None,
+        next_at=next_at.timestamp() if next_at else None,
         owner=owner,
     )
 

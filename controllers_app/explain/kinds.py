@@ -70,9 +70,9 @@ def kinds_of(controller: Controller) -> list[tuple[str, str]]:
     return [(controller.api_version, controller.kind), *watched] if controller.kind else []
 
 
-def find_kind(text: str, api_version: str = "", among: list[KnownKind] | None = None) -> KnownKind:
+def find_kind(text: str, api_version: str = "") -> KnownKind:
     """Return the one kind with this name, or raise `ActionError` with suggestions."""
-    kinds = known_kinds() if among is None else among
+    kinds = known_kinds()
     group = api_version.rpartition("/")[0]
     named = [each for each in kinds if each.has_name(text)]
     match [each for each in named if not api_version or each.group == group]:

@@ -47,7 +47,7 @@ class ManagerClient:
         waiting: list[int] = []
         replies: dict[int, Reply] = {}
         while (unasked or len(replies) < len(waiting)) and time.monotonic() < self._deadline:
-            if unasked and (waiting := _create_inquiries(unasked, question)):
+            if unasked and (waiting := _create_requests(unasked, question)):
                 unasked = []
             time.sleep(_POLL_SECONDS)
             answered = ExplainRequest.objects.filter(pk__in=waiting, reply__isnull=False)
@@ -61,7 +61,7 @@ class ManagerClient:
         return main is not None and main.leader and main.state != "blocked"
 
 
-def _create_inquiries(operator_ids: list[int], question: Question) -> list[int]:
+def _create_requests(operator_ids: list[int], question: Question) -> list[int]:
     """Return the ids of the new rows, or none if the database is locked or full."""
     try:
         with short_lock_wait(), transaction.atomic():

@@ -43,13 +43,10 @@ def acknowledge(request: HttpRequest, pk: int) -> HttpResponse:
         except ActionError as error:
             add_action_error(form, error)
         except WrongState as error:
-            return _done(request, finding, str(error))
+            return done(request, str(error), reverse("finding", args=[pk]))
         else:
-            return _done(
-                request,
-                finding,
-                "Acknowledged. The finding stays open, but is left out of the verdict.",
-            )
+            message = "Acknowledged. The finding stays open, but is left out of the verdict."
+            return done(request, message, reverse("finding", args=[pk]))
     context = {"finding": finding, "form": form}
     return render_dialog(request, "controllers_app/findings/acknowledge.html", context)
 
@@ -58,8 +55,4 @@ def acknowledge(request: HttpRequest, pk: int) -> HttpResponse:
 def withdraw(request: HttpRequest, pk: int) -> HttpResponse:
     finding = get_object_or_404(Finding, pk=pk)
     acknowledging.withdraw(finding, by=request.user.get_username())
-    return _done(request, finding, "The acknowledgement was removed.")
-
-
-def _done(request: HttpRequest, finding: Finding, message: str) -> HttpResponse:
-    return done(request, message, reverse("finding", args=[finding.pk]))
+    return done(request, "The acknowledgement was removed.", reverse("finding", args=[pk]))

@@ -23,7 +23,7 @@ from core_app.pages.folding import RECENT_ROWS
 from core_app.pages.serving import view
 
 # Retired operators and removed controllers come last.
-_LIST_ORDER = (
+_ORDER = (
     F("operator__retired_at").desc(nulls_first=True),
     "operator__name",
     "operator__cluster__name",
@@ -51,9 +51,7 @@ def controller_list(request: HttpRequest, cluster: str) -> HttpResponse:
     )
     findings = Counter(Finding.objects.open().values_list("controllers", flat=True))
     rows = []
-    for controller in filter_by_cluster(Controller.objects.listed(), cluster).order_by(
-        *_LIST_ORDER
-    ):
+    for controller in filter_by_cluster(Controller.objects.listed().order_by(*_ORDER), cluster):
         points = series[controller.pk]
         stats = _stats_since_first_start(points, first_start.get(controller.operator_id), fleet.now)
         status = fleet.controller(controller)

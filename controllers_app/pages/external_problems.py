@@ -6,7 +6,7 @@ from django.urls import reverse
 
 from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Operator
-from controllers_app.pages.problems import failure_severity
+from controllers_app.pages.problems import failure_severity, is_cut_off
 from core_app.pages.formats import span
 from core_app.pages.states import Problem
 
@@ -14,8 +14,7 @@ from core_app.pages.states import Problem
 def of_observed(fleet: Fleet) -> Iterator[Problem]:
     """Report kinds that cannot be discovered. A failing watch of a known kind is a finding."""
     for observer, observed in fleet.observed:
-        is_unreachable = observer.snapshot and observer.snapshot["cluster"]["reachable"] is False
-        if observed["state"] == "failing" and not (observed["kind"] or is_unreachable):
+        if observed["state"] == "failing" and not (observed["kind"] or is_cut_off(observer)):
             title, operator = f"{observed['asked']} is not observed", str(observer.manager.operator)
             yield Problem("warning", title, observed["detail"], reverse("controllers"), operator)
 

@@ -1,4 +1,4 @@
-"""The history of reconciles, and one reconcile."""
+"""The history of reconciles and of observed changes, and the page of one reconcile."""
 
 from datetime import datetime, timedelta
 
@@ -8,8 +8,9 @@ from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
 from controllers_app.ingest.gaps import gaps
-from controllers_app.models import Controller, Manager, Reconcile
+from controllers_app.models import Change, Controller, Manager, ObservedKind, Reconcile
 from controllers_app.pages.cluster_picker import with_cluster_picker
+from controllers_app.search.changes import CHANGE_SEARCH
 from controllers_app.search.reconciles import RECONCILE_SEARCH
 from core_app import paging, permissions
 from core_app.cluster_filter import filter_by_cluster
@@ -21,10 +22,12 @@ from core_app.pages.states import Problem
 from pilothouse.reports.records import FAILURES
 from pilothouse.reports.text import counted
 
-NEIGHBOURS = 4  # runs shown on each side of one
+NEIGHBOURS = 4  # A run's page lists this many earlier runs, and this many later ones.
+GAPS_SHOWN_FOR = timedelta(days=1)
+MOST_GAPS = 3  # Any further gaps share one warning.
 
 RECONCILES = Folding(FAILURES, deferred=("logs", "traceback"))
-_PAGE = HistoryPage(
+_RECONCILES_PAGE = HistoryPage(
     "controllers_app/history/reconciles.html",
     RECONCILE_SEARCH,
     RECONCILES,
@@ -33,14 +36,30 @@ _PAGE = HistoryPage(
     listed_owners=lambda: Controller.objects.current().hosted().values_list("name", flat=True),
     outcomes=Reconcile.Outcome.values,
 )
-GAPS_SHOWN_FOR = timedelta(days=1)
-MOST_GAPS = 3  # that are described one by one
+
+CHANGES = Folding(failures=())
+_CHANGES_PAGE = HistoryPage(
+    "controllers_app/history/changes.html",
+    CHANGE_SEARCH,
+    CHANGES,
+    "kind",
+    owners=lambda: ObservedKind.objects.values_list("pk", "kind"),
+    listed_owners=lambda: ObservedKind.objects.values_list("kind", flat=True),
+    outcomes=Change.Type.values,
+    outcome_field="type",
+)
 
 
 @view("GET")
 @with_cluster_picker
 def history(request: HttpRequest, cluster: str) -> HttpResponse:
-    return _PAGE.respond(request, cluster, history_gaps)
+    return _RECONCILES_PAGE.respond(request, cluster, history_gaps)
+
+
+@view("GET")
+@with_cluster_picker
+def change_history(request: HttpRequest, cluster: str) -> HttpResponse:
+    return _CHANGES_PAGE.respond(request, cluster, history_gaps)
 
 
 @view("GET")

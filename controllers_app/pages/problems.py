@@ -130,21 +130,23 @@ def _competing_leaders(managers: Sequence[ManagerStatus]) -> Iterator[Problem]:
     if len({leader.lease or leader.pk for leader in leaders}) > 1:
         detail = (
             "They share a name but no Lease, so all of them reconcile, and these pages show the "
-            "queues of only one. Use --leader-elect, or give each its own --name."
+            "queues of only one. Use --leader-elect, or give each its own --name. If they run on "
+            "different clusters, allow each to get the namespace kube-system."
         )
-        if len({s.snapshot["cluster"]["server"] for s in managers if s.snapshot}) > 1 or all(
-            leader.lease for leader in leaders
-        ):
-            detail += " If their clusters differ, let each get the namespace kube-system."
         title = f"{len(leaders)} managers are leading"
         yield Problem("warning", title, detail, "#health", str(leaders[0].operator))
+
+
+def is_cut_off(status: ManagerStatus) -> bool:
+    """Return whether the manager has reported that it cannot reach its cluster."""
+    return status.snapshot is not None and status.snapshot["cluster"]["reachable"] is False
 
 
 def _of_manager(status: ManagerStatus) -> Iterator[Problem]:
     if not status.snapshot:
         return
     operator, cluster = str(status.manager.operator), status.snapshot["cluster"]
-    if cluster["reachable"] is False:
+    if is_cut_off(status):
         detail = f"{cluster['server']}: {cluster['detail']}"
         yield Problem("error", "Cluster unreachable", detail, operator=operator)
     for runnable in status.snapshot["runnables"]:
@@ -201,28 +203,20 @@ def of_failures(statuses: Iterable[ControllerStatus]) -> Iterator[Problem]:
         )
 
 
-def _is_cluster_unreachable(fleet: Fleet, operator_id: int) -> bool:
-    main = fleet.main_manager(operator_id)
-    return bool(main and main.snapshot and main.snapshot["cluster"]["reachable"] is False)
-
-
 def of_findings(fleet: Fleet) -> Iterator[Problem]:
     for finding in filter_by_cluster(Finding.objects.pressing(), fleet.cluster).worst_first():
-        if finding.code == "watch-failing" and _is_cluster_unreachable(fleet, finding.operator_id):
+        main = fleet.main_manager(finding.operator_id)
+        if finding.code == "watch-failing" and main and is_cut_off(main):
             continue  # The problem "Cluster unreachable" covers it.
-        url, operator = reverse("finding", args=[finding.pk]), str(finding.operator)
+        title, operator = finding_title(finding), str(finding.operator)
+        url = reverse("finding", args=[finding.pk])
         if finding.is_stale(fleet.now):
             seen = relative((fleet.now - finding.last_seen).total_seconds())
             detail = f"Unconfirmed; last seen {seen}. {finding.message}"
-            yield Problem("info", finding_title(finding), detail, url, operator)
+            yield Problem("info", title, detail, url, operator)
         else:
             yield Problem(
-                finding.severity,
-                finding_title(finding),
-                finding.message,
-                url,
-                operator,
-                finding.first_seen,
+                finding.severity, title, finding.message, url, operator, finding.first_seen
             )
 
 
@@ -239,10 +233,8 @@ def of_pauses(pauses: Sequence[PauseStatus]) -> Iterator[Problem]:
         detail = f"{pause.by}: “{pause.reason}” {status.detail}"
         if status.held_deletions:
             detail += f" It holds up {counted(len(status.held_deletions), 'deletion')}."
-        url, operator = (
-            _controller_url(pause.controller_id),
-            pause.operator_name if pause.all_clusters else str(pause.controller.operator),
-        )
+        url = _controller_url(pause.controller_id)
+        operator = pause.operator_name if pause.all_clusters else str(pause.controller.operator)
         yield Problem("warning", title, detail, url, operator, pause.created_at)
 
 

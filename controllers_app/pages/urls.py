@@ -7,7 +7,6 @@ from controllers_app.models import Controller, Manager, Operator
 from controllers_app.pages import (
     acknowledging,
     audit,
-    changes,
     conflicts,
     controllers,
     deploys,
@@ -46,7 +45,7 @@ urlpatterns = [
     path("deploys/", deploys.deploy_list, name="deploys"),
     path("deploys/<int:pk>/", deploys.deploy_detail, name="deploy"),
     path("history/", history.history, name="history"),
-    path("history/changes/", changes.change_history, name="changes"),
+    path("history/changes/", history.change_history, name="changes"),
     path("history/<int:pk>/", history.reconcile_detail, name="reconcile"),
     path("audit/", audit.audit_log, name="audit"),
 ]

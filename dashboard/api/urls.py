@@ -13,7 +13,6 @@ from rest_framework.routers import DefaultRouter
 from rest_framework.views import APIView
 
 from controllers_app.api import views as controllers
-from controllers_app.api.changes import Changes
 from controllers_app.api.deploys import Deploys
 from controllers_app.api.findings import Findings
 from controllers_app.api.objects import Explain, Objects
@@ -59,7 +58,7 @@ router.register("conflicts", controllers.Conflicts, "conflict")
 router.register("findings", Findings, "finding")
 router.register("reconciles", controllers.Reconciles, "reconcile")
 router.register("admissions", webhooks.Admissions, "admission")
-router.register("changes", Changes, "change")
+router.register("changes", controllers.Changes, "change")
 router.register("audit", controllers.Audit, "audit")
 
 _SCHEMA_RENDERERS = [renderers.OpenApiJsonRenderer2]

@@ -57,7 +57,7 @@ def find(request: HttpRequest, cluster: str) -> HttpResponse:
         "text": text,
         "found": found,
         "similar": [] if found else similar_objects(name, cluster, most=SIMILAR_SHOWN),
-        "kind_error": "" if found or not before else _unknown_kind_message(before[0], kinds),
+        "kind_error": "" if found or not before else _unknown_kind_message(before[0]),
         "history_url": search_link("history", text),
         "still": True,
     }
@@ -94,9 +94,9 @@ def _seen_by_webhooks(
     ]
 
 
-def _unknown_kind_message(word: str, kinds: list[KnownKind]) -> str:
+def _unknown_kind_message(word: str) -> str:
     try:
-        find_kind(word, among=kinds)
+        find_kind(word)
     except ActionError as error:
         return str(error)
     return ""

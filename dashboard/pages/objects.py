@@ -53,9 +53,7 @@ def object_page(request: HttpRequest, cluster: str) -> HttpResponse:
         AuditEntry.objects.filter(covers_target, AuditEntry.about(controllers)),
         request.GET.get("cursor", ""),
     )
-    findings = filter_by_cluster(
-        Finding.objects.filter(_findings_about(target)), cluster
-    ).worst_first()
+    findings = filter_by_cluster(Finding.objects.filter(_findings_about(target)), cluster)
     context = {
         "fleet": client.fleet,
         "subject": target,
@@ -63,7 +61,7 @@ def object_page(request: HttpRequest, cluster: str) -> HttpResponse:
         "observation": explainer.observation(),
         "others": explanations[shown:],
         "pauses": {p.pause.pk: p for each in explanations for p in each.pauses}.values(),
-        "findings": findings[:FINDINGS_SHOWN],
+        "findings": findings.worst_first()[:FINDINGS_SHOWN],
         "finding_count": findings.count(),
         "children": children_of(target, explainer.children(), cluster),
         "writers": [link for link in explainer.links if link.written_at][:WRITERS_SHOWN],
@@ -94,6 +92,5 @@ def _findings_about(target: Target) -> Q:
         for pk, others in candidates.values_list("pk", "related")
         if target in (make_target(**each) for each in others)
     ]
-    return (target.known_kind.condition & about_objects([target.namespace], [target.name])) | Q(
-        pk__in=ids
-    )
+    lists_it = target.known_kind.condition & about_objects([target.namespace], [target.name])
+    return lists_it | Q(pk__in=ids)

@@ -6,10 +6,9 @@ from django.shortcuts import render
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Change, Deploy, Reconcile
 from controllers_app.models.history import RECONCILE_ROLLUPS
-from controllers_app.pages.changes import CHANGES
 from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.pages.deploys import deploy_marks
-from controllers_app.pages.history import RECONCILES
+from controllers_app.pages.history import CHANGES, RECONCILES
 from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.activity import activity, chosen_period, combined
 from core_app.pages.serving import view

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from django.db.models import QuerySet
 
 from controllers_app.models import AuditEntry, Change, Reconcile
-from controllers_app.pages.changes import CHANGES
-from controllers_app.pages.history import RECONCILES
+from controllers_app.pages.history import CHANGES, RECONCILES
 from core_app import paging
 from core_app.pages.folding import MAX_FOLDED, PAGE_ROWS, Folding
 from webhooks_app.models import Admission

@@ -4,7 +4,6 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from django import template
-from django.urls import reverse
 
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Conflict, Controller, Finding, Operator
@@ -23,10 +22,6 @@ class Tab(NamedTuple):
     key: str  # The keyboard shortcut, pressed after `g`.
     total: int = 0
     tone: str = ""
-
-    @property
-    def url(self) -> str:
-        return reverse(self.route)
 
 
 class Shell(NamedTuple):

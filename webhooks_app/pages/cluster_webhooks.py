@@ -26,6 +26,7 @@ _TITLES = {
 
 @dataclass(frozen=True)
 class Flag:
+    code: str
     state: str
     label: str
     message: str
@@ -56,7 +57,7 @@ def _flags(entry: ClusterWebhook) -> Iterator[Flag]:
     for flag in entry["flags"]:
         state, label = _FLAGS.get(flag["code"], ("warning", flag["code"]))
         refuses_nothing = state == "error" and entry["failure_policy"] == "Ignore"
-        yield Flag("warning" if refuses_nothing else state, label, flag["message"])
+        yield Flag(flag["code"], "warning" if refuses_nothing else state, label, flag["message"])
 
 
 def _has(flags: Iterable[Flag], state: str) -> bool:
@@ -104,8 +105,7 @@ def flagged_entries(found: Iterable[WebhookListing]) -> Iterator[Problem]:
     for listing in found:
         grouped: dict[tuple[str, str], list[Flag]] = {}
         for entry in listing.report["entries"]:
-            codes: list[str] = [flag["code"] for flag in entry["flags"]]
-            for code, flag in dict(zip(codes, _flags(entry), strict=True)).items():
+            for code, flag in {flag.code: flag for flag in _flags(entry)}.items():
                 if code in _TITLES:
                     grouped.setdefault((entry["configuration"], code), []).append(flag)
         for (configuration, code), flags in grouped.items():
