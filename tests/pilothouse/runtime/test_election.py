@@ -5,8 +5,8 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -254,18 +254,32 @@ thread.stop()
 
 
 @pytest.mark.drill
-@pytest.mark.parametrize(("how", "bound"), [(signal.SIGTERM, 5), (signal.SIGKILL, 25)])
-def test_as_shipped_a_standby_takes_over_in_time(cluster, client, candidate, how, bound):
+@pytest.mark.parametrize(
+    ("how", "soonest", "latest"), [(signal.SIGTERM, 0, 5), (signal.SIGKILL, 15, 25)]
+)
+def test_as_shipped_a_standby_takes_over_in_time(
+    cluster, client, candidate, monkeypatch, how, soonest, latest
+):
+    clock, is_gone = Clock(), threading.Event()
+
+    async def skip(seconds):
+        """Move the standby's clock by each of its waits, from the leader's end to the takeover."""
+        if is_gone.is_set() and not standby.thread.leader:
+            clock.now += seconds
+        await asyncio.sleep(0.05)
+
+    skipping = SimpleNamespace(sleep=skip, get_running_loop=asyncio.get_running_loop)
+    monkeypatch.setattr("pilothouse.runtime.election.asyncio", skipping)
     leader = subprocess.Popen([sys.executable, "-c", LEADER, cluster.kubeconfig, cluster.namespace])
     try:
         eventually(lambda: client.get(LEASE, "operator"))
-        standby = candidate(timings=LeaseTimings())
+        standby = candidate(timings=LeaseTimings(clock=clock))
         standby.wait_detail("holds the Lease")
         leader.send_signal(how)
         leader.wait(30)
-        began = time.monotonic()
-        eventually(lambda: standby.thread.leader, timeout=bound)
-        print(f"took over after {time.monotonic() - began:.1f} s")
+        is_gone.set()
+        eventually(lambda: standby.thread.leader)
+        assert soonest <= clock.now - Clock.now <= latest
     finally:
         leader.kill()
         leader.wait()
