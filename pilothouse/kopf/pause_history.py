@@ -20,24 +20,29 @@ class PauseHistory:
         """Take in the controller's pauses, which may include some that ended before it started."""
         now, before = time.time(), self._in_force
         began = {pause.id: since for pause, since in before.items()}
-        self._in_force = {
+        in_force = {
             pause: began.get(pause.id) or min(pause.since or now, now)
             for pause in pauses
             if not pause.has_expired(now)
         }
         ended = [pause for pause in pauses if pause.since and pause.has_expired(now)]
-        lifted = (pause for pause in before if pause not in self._in_force)
+        lifted = (pause for pause in before if pause not in in_force)
         ended += [replace(pause, since=before[pause], expires_at=now) for pause in lifted]
         if ended:
             # If a pause is listed twice, keep the later end, which is when it stopped holding here.
             by_end = sorted([*self._ended, *ended], key=lambda pause: pause.expires_at or 0)
             distinct = {(pause.id, pause.since): pause for pause in by_end}
             self._ended = list(distinct.values())[-_REMEMBERED:]
+        self._in_force = in_force  # This comes last, so that kopf's thread misses no pause.
 
     def seconds_paused(self, key: Key, start: float) -> float:
         """Return for how long pauses that have now ended covered the object after `start`."""
         total = 0.0
-        own = (pause for pause in self._ended if pause.covers(*key, at=pause.since or 0))
+        # A run may start as soon as a pause has expired, which can be before the next update.
+        expired = [
+            replace(p, since=since) for p, since in self._in_force.items() if p.has_expired()
+        ]
+        own = (p for p in (*expired, *self._ended) if p.covers(*key, at=p.since or 0))
         for since, until in sorted((pause.since or 0, pause.expires_at or 0) for pause in own):
             total, start = total + max(until - max(since, start), 0), max(start, until)
         return total

@@ -1,4 +1,4 @@
-"""A manager that starts after a resume learns of the pause from the database."""
+"""A pause that has ended counts against no handler's timeout."""
 
 import json
 from datetime import timedelta
@@ -12,11 +12,22 @@ from controllers_app.models import Pause
 from dashboard.collection.buffer import Dropped
 from dashboard.collection.pause_sync import PauseSync
 from dashboard.collection.shipper import Progress
+from pilothouse.kopf.pause_history import PauseHistory
 from pilothouse.local.data_folder import DataFolder
+from pilothouse.reports.pauses import PauseScope
 from pilothouse.testing import eventually
 from tests.support import factories as make
 from tests.support.kopf import THINGS, called
 from tests.support.things import Thing
+
+
+def test_a_pause_counts_from_the_moment_that_it_expires(monkeypatch):
+    history, pause = PauseHistory(), PauseScope(1, "things", expires_at=160, since=100)
+    with monkeypatch.context() as patch:
+        patch.setattr("time.time", lambda: 130)
+        history.update([pause])
+        assert history.seconds_paused(("", "a"), 0) == 0
+    assert history.seconds_paused(("", "a"), 110) == 50
 
 
 @pytest.mark.django_db(transaction=True)
