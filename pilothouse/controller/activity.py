@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
-from cachetools import LRUCache
+from cachetools import FIFOCache, LRUCache
 
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.gate import WriteGate
@@ -73,8 +73,8 @@ class Activity:
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     # How many seconds each of the latest good runs took.
     durations: deque[float] = field(default_factory=lambda: deque(maxlen=200))
-    # The uid and resource version of the latest changes that finished runs made, oldest first.
-    own_changes: dict[tuple[str, str], None] = field(default_factory=dict)
+    # The uid and resource version of the latest changes that finished runs made.
+    own_changes: FIFOCache[tuple[str, str], None] = field(default_factory=lambda: FIFOCache(8192))
     # Each object's last dropped change. A run of the object removes its entry.
     dropped: LRUCache[tuple[Kind, Key], Dropped] = field(default_factory=lambda: LRUCache(5000))
 

@@ -51,6 +51,7 @@ class Cause:
 def cause_of(change: Change, kind: Kind, field_manager: str) -> Cause:
     entry, writer = change.entry, change.writer
     paths, omitted = bounded_paths(change.paths)
+    was_terminating = change.event == "deleted" and entry.terminating
     return Cause(
         change.event,
         kind,
@@ -60,10 +61,6 @@ def cause_of(change: Change, kind: Kind, field_manager: str) -> Cause:
         writer and clip(writer, 200),
         own_write=writer == field_manager,
         stamp=change.stamp,
-        ends_deletion=change.event == "deleted" and entry.terminating and _had_finalizers(change),
+        ends_deletion=was_terminating and bool(change.new["metadata"].get("finalizers")),
         is_metadata=change.is_metadata and change.event in ("updated", "deselected"),
     )
-
-
-def _had_finalizers(change: Change) -> bool:
-    return bool(change.new["metadata"].get("finalizers"))

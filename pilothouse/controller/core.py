@@ -2,23 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from pilothouse.client.journal import Journal
 from pilothouse.client.run_context import RunContext
 from pilothouse.client.written import Written
-from pilothouse.controller.activity import Activity
+from pilothouse.controller.activity import Activity, Blocker
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.late_writes import LateWrites
-from pilothouse.controller.protocol import ControllerContext, Deadline
+from pilothouse.controller.protocol import ControllerContext
 from pilothouse.controller.queue import Queue, Work
+from pilothouse.controller.run import Run
 from pilothouse.controller.sources import ChangeListener, Sources
 from pilothouse.kube.kind import Key
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.reports.pauses import PauseScope
-
-_REMEMBERED_CHANGES = 4096
 
 
 class ControllerCore:
@@ -48,6 +47,15 @@ class ControllerCore:
     def may_start_runs(self) -> bool:
         activity = self.activity
         return activity.blocker is None and activity.sources.is_synced and self._context.is_leader()
+
+    def set_blocker(self, blocker: Blocker | None, runs: Iterable[Run]) -> None:
+        """Store the blocker, and revoke the given runs if it asks for that."""
+        self.activity.blocker = blocker
+        self.wake()
+        if blocker and blocker.cancels_runs:
+            self.activity.sources.deactivate()  # If it goes on, it starts from the whole cache.
+            for run in runs:
+                run.revoke(str(blocker))
 
     def set_pauses(self, pauses: Sequence[PauseScope]) -> bool:
         """Keep the pauses that have not expired, and return whether that changed anything."""
@@ -105,15 +113,7 @@ class ControllerCore:
 
     def remember_changes(self, journal: Journal, pending: Work | None = None) -> None:
         """Keep a finished run's changes, so that their watch events are known as our own."""
-        changes = self.activity.own_changes
-        changes.update(dict.fromkeys(journal.changes))
-        if len(changes) > 2 * _REMEMBERED_CHANGES:
-            self.activity.own_changes = dict.fromkeys(list(changes)[-_REMEMBERED_CHANGES:])
+        self.activity.own_changes.update(dict.fromkeys(journal.changes))
         # A change's event can arrive before the answer to the write that made it.
         for cause in pending.causes if pending else ():
             self.mark_if_own(cause)
-
-    async def wait_for_runs(self, deadline: Deadline) -> None:
-        # It polls, because the deadline can move.
-        while self.activity.runs and time.monotonic() < deadline():  # noqa: ASYNC110
-            await asyncio.sleep(0.02)

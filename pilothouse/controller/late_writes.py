@@ -12,8 +12,7 @@ from pilothouse.controller.causes import Cause
 from pilothouse.controller.outcomes import Decision
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run
-from pilothouse.reports.records import ReconcileRecord, Sink
-from pilothouse.reports.text import clip, summary
+from pilothouse.reports.records import Sink
 
 RECORD_EVERY = 10.0  # seconds
 
@@ -65,38 +64,28 @@ class LateWrites:
         activity, about = self._activity, context.journal.run
         key, error = (about["namespace"], about["name"]), task.error if task else None
         entry, streak = activity.sources.own(key), activity.streaks.get(key)
-
-        def complete(run: Run, record: ReconcileRecord) -> None:
-            if task:
-                record["triggers"][0]["handler"] = task.name
-            if streak and not error:
-                record["still_failing"] = streak.error
-
+        run = Run(
+            activity.registration,
+            Work(key, [Cause("daemon")], ready_at=time.monotonic()),
+            uid=entry.uid if entry else "",
+            is_absent=entry is None,
+            context=context,
+        )
+        run.still_failing = streak.error if streak else ""
+        if under_way := activity.runs.get(key):
+            run.started_at = under_way.started_at - 0.001  # That run's record must be the latest.
+        decision = Decision("error" if error else "success", error)
+        record = run.finish(decision, activity.queue.timers.get(key))
+        context.journal.clear()
         if task:
-            with context.masks.in_use():
-                message = clip(summary(error)) if error else ""
-            context.journal.tasks = [
+            record["triggers"][0]["handler"] = task.name
+            record["tasks"] = [
                 {
                     "name": task.name,
                     "result": "failed" if error else "running",
                     "duration_ms": 0,
-                    "message": message,
+                    "message": record["error"],
                     "source": task.source,
                 }
             ]
-        run = Run(
-            activity.registration,
-            Work(key, [Cause("daemon")], ready_at=time.monotonic()),
-            attempt=1,
-            uid=entry.uid if entry else "",
-            is_absent=entry is None,
-            context=context,
-            sink=self._sink,
-            next_timer=lambda run, decision: activity.queue.timers.get(key),
-            on_outcome=complete,
-            on_end=lambda run: None,
-        )
-        if under_way := activity.runs.get(key):
-            run.started_at = under_way.started_at - 0.001  # That run's record must be the latest.
-        run.record_outcome(Decision("error" if error else "success", error))
-        context.journal.clear()
+        self._sink(record)

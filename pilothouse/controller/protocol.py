@@ -61,8 +61,12 @@ class Controller(Protocol):
         """
         return
 
+    def is_busy(self) -> bool:
+        """Return whether a run is under way. No controller is stopped while any is busy."""
+        return False
+
     async def stop(self, deadline: Deadline) -> None:
-        """Let the work under way finish until the deadline, and then cut it short."""
+        """Cut the remaining work short. This is called once no run is left, or at the deadline."""
         return
 
     def add_status(self, snapshot: Snapshot) -> None:

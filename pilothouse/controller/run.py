@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from pilothouse.client.connection import current_caller
+from pilothouse.client.journal import identity
 from pilothouse.client.run_context import RunContext
 from pilothouse.controller.outcomes import Decision, decide, failure, origin_of
 from pilothouse.controller.queue import Timer, Work, wall_time
@@ -17,7 +18,7 @@ from pilothouse.handlers.tracebacks import Position, position, user_traceback
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.kube.kind import Key
 from pilothouse.registry.registrations import ControllerRegistration
-from pilothouse.reports.records import Outcome, ReconcileRecord, Sink
+from pilothouse.reports.records import Outcome, ReconcileRecord
 from pilothouse.reports.text import clip, summary
 from pilothouse.tracing import spans
 
@@ -40,23 +41,20 @@ class Run:
 
     registration: ControllerRegistration
     work: Work
-    attempt: int
     uid: str
     is_absent: bool  # The object was not in the cache.
     context: RunContext
-    sink: Sink
-    next_timer: Callable[["Run", Decision], Timer | None]
-    on_outcome: Callable[["Run", ReconcileRecord], None]  # A timeout calls it well before `on_end`.
-    on_end: Callable[["Run"], None]
 
     def __post_init__(self) -> None:
         self.started_at = time.time()
         self.began = time.monotonic()
+        self.attempt = 1
         self.was_deleted = False  # If so, a failure must not count against a new object.
         self.is_revoked = False
         self.is_background = False  # It runs beside the object's other runs, as kopf's timers do.
         self.outcome: Outcome | None = None
         self.error_origin = ""
+        self.still_failing = ""  # The object's error from an earlier run, if this one leaves it.
         self.next_run: Timer | None = None
         self.asked_delay: float | None = None  # The seconds until `next_run`, before any limit.
         self.ref = ObjectRef(self.registration.name, self.work.key)
@@ -64,7 +62,14 @@ class Run:
         self._span: Span | None = None
         self._deadline: asyncio.TimerHandle | None = None
 
-    def start(self, handler: Handler) -> None:
+    def start(
+        self,
+        handler: Handler,
+        on_decision: Callable[["Run", Decision], None],
+        on_end: Callable[["Run"], None],
+    ) -> None:
+        """Call the handler. After a timeout, `on_decision` is called well before `on_end`."""
+        self._on_decision, self._on_end = on_decision, on_end
         context, (namespace, name) = self.context, self.work.key
         timeout = self.registration.timeout
         token = current_caller.set(context)
@@ -95,7 +100,7 @@ class Run:
         error = error_type(f"The run was cut short: {self.context.revoked_because}")
         error.__traceback__ = self.call.position()
         self.call.interrupt()
-        self.record_outcome(failure(outcome, error, self.attempt))
+        self._on_decision(self, failure(outcome, error, self.attempt))
 
     def _ended(self, result: asyncio.Future[Result]) -> None:
         if self._deadline:
@@ -109,21 +114,20 @@ class Run:
                     else result.result()
                 )
                 kind, period = self.registration.kind, self.context.period
-                self.record_outcome(decide(ending, kind, self.work.key, self.attempt, period))
+                self._on_decision(self, decide(ending, kind, self.work.key, self.attempt, period))
         finally:
-            self.on_end(self)
+            self._on_end(self)
 
-    def record_outcome(self, decision: Decision) -> None:
-        self.outcome, self.asked_delay = decision.outcome, decision.delay
+    def finish(self, decision: Decision, next_run: Timer | None) -> ReconcileRecord:
+        """Store how the run ended, and return its record."""
+        self.outcome, self.asked_delay, self.next_run = decision.outcome, decision.delay, next_run
         self.error_origin = self._origin_of(decision.error) if decision.error else ""
-        self.next_run = self.next_timer(self, decision)
         with self.context.masks.in_use():
             if self.context.masks.secrets:
                 self.journal.mask_again()
             record = self._record(decision)
         spans.finish(self._span, record)
-        self.on_outcome(self, record)
-        self.sink(record)
+        return record
 
     def _origin_of(self, error: BaseException) -> str:
         if self.is_revoked:  # The line at which a run is cut short is a matter of chance.
@@ -135,10 +139,7 @@ class Run:
     def _record(self, decision: Decision) -> ReconcileRecord:
         kind, work, journal, error = self.registration.kind, self.work, self.journal, decision.error
         return {
-            "api_version": kind.api_version,
-            "kind": kind.kind,
-            "namespace": work.key[0],
-            "name": work.key[1],
+            **identity(kind, *work.key),
             "type": "reconcile",
             "controller": self.registration.name,
             "uid": self.uid,
@@ -160,6 +161,6 @@ class Run:
             "tasks": list(journal.tasks),
             "tasks_omitted": journal.tasks_omitted,
             "panicked": decision.panicked,
-            "still_failing": "",
+            "still_failing": "" if error else self.still_failing,
             "trace_id": None,
         }

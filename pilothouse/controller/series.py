@@ -4,8 +4,9 @@ A run is self-triggered if only the controller's own writes or immediate requeue
 A series is a row of such runs. Any other run ends it, such as one for someone else's edit.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.reports.records import Write
@@ -16,7 +17,6 @@ LIMIT_AFTER = 1000  # After this many runs, the rest of a series is rate-limited
 MIN_INTERVAL = 0.1
 # A series also ends if no run is asked for within this many seconds of the last one's end.
 ENDS_AFTER = 5
-_MAX_PATHS = 100
 
 
 @dataclass(slots=True)
@@ -27,33 +27,25 @@ class Series:
     last_started_at: float
     runs: int = 0
     idle_since: float | None = None  # None while a run is due or under way.
-    # For each kind and path that was changed: how often, and the number of the last run to do so.
-    _changes: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)
+    _changed: tuple[list[str], ...] = ()  # The paths that each of the last ten runs changed.
 
     @property
     def is_limited(self) -> bool:
         return self.runs >= LIMIT_AFTER
 
     def note_writes(self, writes: Iterable[Write], kind: Kind, key: Key) -> None:
-        """Count the paths that the latest run changed. `kind` and `key` name its own object."""
+        """Keep the paths that the latest run changed. `kind` and `key` name its own object."""
+        paths = []
         for write in writes:
-            if write["verb"] == "event" or not write["changed"]:
-                continue
-            is_own = (write["kind"], write["namespace"], write["name"]) == (kind.kind, *key)
-            for path in write["paths"]:
-                place = "" if is_own else write["kind"], path
-                times, _ = self._changes.pop(place, (0, 0))
-                self._changes[place] = times + 1, self.runs
-                if len(self._changes) > _MAX_PATHS:
-                    del self._changes[next(iter(self._changes))]
+            if write["changed"] and write["verb"] != "event":
+                is_own = (write["kind"], write["namespace"], write["name"]) == (kind.kind, *key)
+                paths += [p if is_own else f"{p} of a {write['kind']}" for p in write["paths"]]
+        self._changed = (*self._changed, paths)[-LONG_SERIES:]
 
     def changing_paths(self) -> list[str]:
-        """Return the paths that were changed more than once, and within the last ten runs."""
-        return [
-            f"{path} of a {kind}" if kind else path
-            for (kind, path), (times, last_run) in sorted(self._changes.items())
-            if times > 1 and self.runs - last_run < LONG_SERIES
-        ]
+        """Return the paths that were changed more than once in the last ten runs."""
+        times = Counter(path for paths in self._changed for path in paths)
+        return [path for path in times if times[path] > 1]
 
 
 class SeriesTable:

@@ -52,8 +52,7 @@ def live_status(info: ControllerInfo, activity: Activity) -> ControllerStatus:
     running = islice(activity.runs.items(), MAX_KEYS)
     depth = len(queue.ready) + len(queue.held)
     failing = [key for key, streak in activity.streaks.items() if streak.outcome in FAILURES]
-    return {
-        **info,
+    return idle_status(info) | {
         "state": "waiting" if obstacle else "running",
         "detail": clip(obstacle or ""),
         "queue_depth": depth,
@@ -70,8 +69,6 @@ def live_status(info: ControllerInfo, activity: Activity) -> ControllerStatus:
         "catching_up": not activity.sources.active
         or activity.sources.backlog.length("start") > 0
         or any(key not in queue.held for key in activity.awaiting_first_run),
-        "daemon_count": 0,
-        "held_tasks": [],
         "empty_pauses": [each.id for each in activity.pauses if _covers_nothing(activity, each)],
     }
 

@@ -17,7 +17,7 @@ def adapt_to_kopf(
     handlers: Sequence[KopfHandler],
     daemons: Sequence[str],
 ) -> Answer:
-    """KopfRun the answer that a native controller would give into one about kopf's handlers."""
+    """Turn the answer that a native controller would give into one about kopf's handlers."""
     if usual["state"] in ("idle", "scheduled"):
         usual = _when_idle(usual, progress, handlers)
     running = f" Daemons that are running: {listed(daemons, 10)}." if daemons else ""

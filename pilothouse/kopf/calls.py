@@ -9,10 +9,12 @@ from datetime import timedelta
 from typing import Any
 
 from pilothouse.client.connection import current_caller
+from pilothouse.controller.late_writes import BackgroundTask
 from pilothouse.kopf import internals
 from pilothouse.kopf.events import Wrapped
+from pilothouse.kopf.kinds import KopfKinds
 from pilothouse.kopf.registration import source_of
-from pilothouse.kopf.run import CallResult, KopfRun, Origin, current_kopf_run, current_origin
+from pilothouse.kopf.run import CallResult, KopfRun, current_kopf_run, current_origin
 from pilothouse.kube.config import ClusterConfig, proxy_for
 from pilothouse.reports.text import clip, summary
 
@@ -21,15 +23,15 @@ raised: ContextVar[list[Exception] | None] = ContextVar("raised", default=None)
 
 
 class HandlerWrappers:
-    def __init__(self, cluster: ClusterConfig, on_start_error: Callable[[str], None]) -> None:
-        self._cluster, self._on_start_error = cluster, on_start_error
+    def __init__(self, cluster: ClusterConfig, kinds: KopfKinds) -> None:
+        self._cluster, self._kinds = cluster, kinds
 
     async def on_handler(self, execute: Wrapped, **given: Any) -> Any:
         run, handler, state = current_kopf_run.get(), given["handler"], given["state"]
         if run is None:
             outcome = await execute(**given)
             if outcome.exception and internals.type_of(handler) in ("startup", "authentication"):
-                self._on_start_error(clip(f"{handler.id}: {summary(outcome.exception)}", 500))
+                self._kinds.start_error = clip(f"{handler.id}: {summary(outcome.exception)}", 500)
             if isinstance(outcome.result, internals.ConnectionInfo):
                 return dataclasses.replace(outcome, result=self._with_proxy(outcome.result))
             return outcome
@@ -79,7 +81,9 @@ class HandlerWrappers:
         if run:
             run.running_in = work
         token = current_caller.set(run.context if run else None)
-        parent = current_origin.set(Origin(clip(handler.id, 200), str(source_of(handler.fn))))
+        parent = current_origin.set(
+            BackgroundTask(clip(handler.id, 200), str(source_of(handler.fn)))
+        )
         try:
             return await work
         except Exception as error:

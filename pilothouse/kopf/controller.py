@@ -16,15 +16,9 @@ from pilothouse.controller.causes import Cause, cause_of
 from pilothouse.controller.core import ControllerCore
 from pilothouse.controller.late_writes import BackgroundTask
 from pilothouse.controller.outcomes import Decision
-from pilothouse.controller.protocol import (
-    Controller,
-    ControllerContext,
-    Deadline,
-    Explanation,
-    ObjectLookup,
-)
+from pilothouse.controller.protocol import Controller, ControllerContext, Explanation, ObjectLookup
 from pilothouse.controller.queue import Timer, Work
-from pilothouse.controller.run import ObjectRef, Run
+from pilothouse.controller.run import ObjectRef
 from pilothouse.controller.status import MAX_RUNNING, live_status, running_key, still_running
 from pilothouse.explain.queue_state import queue_state, with_series
 from pilothouse.explain.relations import Relations
@@ -32,14 +26,14 @@ from pilothouse.kopf.answers import adapt_to_kopf
 from pilothouse.kopf.fixes import FIXES
 from pilothouse.kopf.pause_history import PauseHistory
 from pilothouse.kopf.progress import ObjectProgress
-from pilothouse.kopf.run import KopfRun, LateWrite, Refusal, RunRequest, RunType
+from pilothouse.kopf.run import KopfRun, Refusal, RunRequest, RunType
 from pilothouse.kopf.slots import RunSlots
 from pilothouse.kube.kind import Key
 from pilothouse.registry.kopf_handlers import PlannedKind
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.reports.explanations import Answer
 from pilothouse.reports.pauses import PauseScope
-from pilothouse.reports.records import FAILURES, ReconcileRecord
+from pilothouse.reports.records import FAILURES
 from pilothouse.reports.snapshot import MAX_KEYS, RunningKey, Snapshot
 
 
@@ -49,14 +43,10 @@ class KopfController(Controller):
     supports_pause = True
 
     def __init__(
-        self,
-        planned: PlannedKind,
-        registration: ControllerRegistration,
-        context: ControllerContext,
-        kopf_has_stopped: asyncio.Event,
+        self, planned: PlannedKind, registration: ControllerRegistration, context: ControllerContext
     ) -> None:
         self.name, self.planned, self.registration = planned.name, planned, registration
-        self._context, self._kopf_has_stopped = context, kopf_has_stopped
+        self._context = context
         self.core = ControllerCore(registration, context, self._dispatch)
         self.activity, self.queue = self.core.activity, self.core.activity.queue
         self.activity.fixes = FIXES
@@ -70,7 +60,7 @@ class KopfController(Controller):
         # For a paused object and a handler: whether its background task's write was refused.
         self._held_tasks: dict[tuple[Key, str], bool] = {}
 
-    # The runtime calls these.
+    # The runtime and the runner call these.
 
     async def start(self) -> None:
         """Keep recording what running daemons write and log."""
@@ -82,8 +72,11 @@ class KopfController(Controller):
                     task = BackgroundTask(run.request.handler, run.request.source)
                     self.core.late_writes.record(run.context, task)
 
-    async def stop(self, deadline: Deadline) -> None:
-        await self._kopf_has_stopped.wait()  # Daemons may write until then.
+    def is_busy(self) -> bool:
+        return bool(self._runs)
+
+    def close(self) -> None:
+        """Revoke what is left. The runner calls this after kopf, whose daemons write until then."""
         self.set_blocker(Blocker(BlockReason.STOPPING, cancels_runs=True))
         self.core.late_writes.record_all()
 
@@ -107,12 +100,7 @@ class KopfController(Controller):
         return with_series(state, self.activity, key, pace_note=note)
 
     def set_blocker(self, blocker: Blocker | None) -> None:
-        self.activity.blocker = blocker
-        self.core.wake()
-        if blocker and blocker.cancels_runs:
-            self.activity.sources.deactivate()
-            for run in chain(self._daemons, *self._runs.values()):
-                run.revoke(str(blocker))
+        self.core.set_blocker(blocker, chain(self._daemons, *self._runs.values()))
 
     def apply_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
         self._set_pauses(pauses)
@@ -180,7 +168,7 @@ class KopfController(Controller):
         run.attempt = max((each.retry for each in run.calls), default=0) + 1
         has_written = run.journal.changes and request.run_type is not RunType.BOOKKEEPING
         if run.calls or run.error or has_written or (request.is_gone and progress.is_selected):
-            run.finish(decision)
+            self._record(run, decision)
             if request.run_type is RunType.EVENT:
                 self._count_in_series(run, is_self_triggered)
             self._context.listener.ran(run, None)
@@ -247,14 +235,9 @@ class KopfController(Controller):
         run: KopfRun = KopfRun(
             self.registration,
             Work(key, [cause], ready_at=time.monotonic()),
-            attempt=1,
             uid=request.uid,
             is_absent=request.is_gone,
             context=self.core.new_run_context(key, on_write),
-            sink=self._context.sink,
-            next_timer=self._next_timer,
-            on_outcome=self._count_outcome,
-            on_end=lambda run: None,
             request=request,
             paused_since=lambda start: self._pause_history.seconds_paused(key, start),
             is_paused=lambda: bool(self.activity.pauses_on(key)),
@@ -286,14 +269,15 @@ class KopfController(Controller):
         if timer:
             self.queue.timers[key] = timer
 
-    def _next_timer(self, run: Run, decision: Decision) -> Timer | None:
+    def _next_timer(self, run: KopfRun, decision: Decision) -> Timer | None:
         if decision.delay is not None:
             return Timer(time.monotonic() + decision.delay, decision.trigger)
         progress = self._objects.get(run.work.key)
         timers = progress.due.values() if progress and not (decision.error or run.is_absent) else ()
         return min(timers, key=lambda timer: timer.at, default=None)
 
-    def _count_outcome(self, run: Run, record: ReconcileRecord) -> None:
+    def _record(self, run: KopfRun, decision: Decision) -> None:
+        self._context.sink(record := run.finish(decision, self._next_timer(run, decision)))
         self.activity.outcomes[record["outcome"]] += 1
         if record["outcome"] not in FAILURES and record["tasks"] and not run.is_background:
             self.activity.durations.append(record["duration_ms"] / 1000)
@@ -309,14 +293,13 @@ class KopfController(Controller):
         self.core.remember_changes(run.journal)
         run.journal.changes.clear()
 
-    def _note_late_write(self, run: KopfRun, write: LateWrite) -> None:
+    def _note_late_write(self, run: KopfRun, task: BackgroundTask, target: Key) -> None:
         self._remember_changes(run)
-        keys = (key for key in (run.work.key, write.target) if self.activity.pauses_on(key))
+        keys = (key for key in (run.work.key, target) if self.activity.pauses_on(key))
         if paused := next(keys, None):
-            self._held_tasks[paused, write.origin.id] = write.refusal is not None
-        name = f"{write.origin.id} (background task)"
-        task = BackgroundTask(name, write.origin.source, write.refusal)
-        self.core.late_writes.note(run.context, task)
+            self._held_tasks[paused, task.name] = task.error is not None
+        shown = task._replace(name=f"{task.name} (background task)")
+        self.core.late_writes.note(run.context, shown)
 
     def _dispatch(self) -> None:
         """Release the work that a pause no longer holds, and stop the daemons that one covers."""

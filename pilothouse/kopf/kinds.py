@@ -1,6 +1,5 @@
 """Tracks the kinds that kopf's handlers name, as kopf learns which ones the cluster serves."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -34,13 +33,13 @@ class KopfKinds:
     registry: Any  # kopf's registry of handlers.
     context: ControllerContext
     taken: Sequence[str]  # The names of the manager's other controllers.
-    kopf_has_stopped: asyncio.Event
 
     def __post_init__(self) -> None:
         self.is_resolved = False
         self.controllers: dict[Any, KopfController] = {}  # The keys are resources.
-        self._start_error = ""
-        self._apis_down: Sequence[str] = ()
+        # kopf's thread replaces these two, to say why a kind has not been found.
+        self.start_error = ""
+        self.apis_down: frozenset[str] = frozenset()  # Each is GROUP/VERSION.
         self._admitted: list[Any] = []
         self._read_handlers()
 
@@ -59,17 +58,9 @@ class KopfKinds:
             pattern = KindPattern(resource.plural, resource.group, resource.version)
             planned = PlannedKind(self._name(resource, pattern), pattern, handlers)
             registration = _registration(planned, _kind_of(resource))
-            self.controllers[resource] = controller = KopfController(
-                planned, registration, self.context, self.kopf_has_stopped
-            )
-            self.context.add(controller)
+            self.controllers[resource] = KopfController(planned, registration, self.context)
+            self.context.add(self.controllers[resource])
         return self.controllers[resource]
-
-    def note_start_error(self, text: str) -> None:
-        self._start_error = text
-
-    def note_apis_down(self, api_versions: Sequence[str]) -> None:
-        self._apis_down = api_versions
 
     def unresolved(self) -> list[ControllerStatus]:
         """Return a waiting controller for each kind that handlers name but kopf has not found."""
@@ -102,12 +93,13 @@ class KopfKinds:
 
     def _why_not(self, planned: PlannedKind) -> str:
         if self.is_resolved:
-            down = f" These APIs do not answer: {listed(self._apis_down)}." * bool(self._apis_down)
+            apis = sorted(self.apis_down)
+            down = f" These APIs do not answer: {listed(apis)}." if apis else ""
             return (
                 f"kopf finds no kind for {planned.resource} that it can watch and patch, or finds "
                 f"several. Is its CustomResourceDefinition installed?{down}"
             )
-        failure = f" The last failure was in {self._start_error}" if self._start_error else ""
+        failure = f" The last failure was in {self.start_error}" if self.start_error else ""
         return f"kopf is running its start-up handlers, or reading the cluster's kinds.{failure}"
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import aiohttp
 
 from pilothouse.kopf import internals
+from pilothouse.kopf.kinds import KopfKinds
 
 log = logging.getLogger("pilothouse.kopf")
 
@@ -22,11 +23,9 @@ _OUTAGES = (internals.ApiDown, aiohttp.ClientError, TimeoutError)
 
 
 class DiscoveryWrappers:
-    def __init__(self, on_change: Callable[[list[str]], None]) -> None:
-        """`on_change` is given the API versions that do not answer."""
-        self._on_change = on_change
-        self._down: set[tuple[str, str]] = set()  # Each is a group and a version.
-        self._known: dict[tuple[str, str], Collection[Any]] = {}
+    def __init__(self, kinds: KopfKinds) -> None:
+        self._kinds = kinds
+        self._known: dict[str, Collection[Any]] = {}  # The resources of each GROUP/VERSION.
 
     async def on_resources(self, observe: Callable[..., Awaitable[None]], **given: Any) -> None:
         retrying = asyncio.create_task(self._keep_asking(given))
@@ -39,7 +38,7 @@ class DiscoveryWrappers:
         self, read: Callable[..., Awaitable[Collection[Any]]], **given: Any
     ) -> Collection[Any]:
         """An API version that does not answer keeps the kinds that it last had."""
-        api, settings = (given["group"], given["version"]), given["settings"]
+        api, settings = f"{given['group']}/{given['version']}", given["settings"]
         if given["group"] in internals.OWN_GROUPS:
             return await read(**given)
         once = replace(settings.networking, error_backoffs=(), request_timeout=_DISCOVERY_TIMEOUT)
@@ -48,23 +47,18 @@ class DiscoveryWrappers:
                 **given | {"settings": replace(settings, networking=once)}
             )
         except (*_OUTAGES, internals.ApiRefusal):
-            self._set_down(self._down | {api})
+            if api not in self._kinds.apis_down:
+                log.warning("The API %s does not answer. kopf goes on with the others.", api)
+            self._kinds.apis_down |= {api}
         else:
-            self._set_down(self._down - {api})
+            self._kinds.apis_down -= {api}
         return self._known.get(api, ())
-
-    def _set_down(self, down: set[tuple[str, str]]) -> None:
-        for api in down - self._down:
-            log.warning("The API %s/%s does not answer. kopf goes on with the others.", *api)
-        if down != self._down:
-            self._down = down
-            self._on_change(sorted(map("/".join, down)))
 
     async def _keep_asking(self, given: dict[str, Any]) -> None:
         await given["insights"].ready_resources.wait()
         while True:
             await asyncio.sleep(RETRY_EVERY)
-            for group in {group for group, _ in self._down}:
+            for group in {api.partition("/")[0] for api in self._kinds.apis_down}:
                 with suppress(*_OUTAGES, internals.ApiRefusal):
                     await internals.discover_again(group, **given)
 

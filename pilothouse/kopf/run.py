@@ -9,12 +9,13 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from pilothouse.cache.store import Change
+from pilothouse.controller.late_writes import BackgroundTask
 from pilothouse.controller.outcomes import Decision
+from pilothouse.controller.queue import Timer
 from pilothouse.controller.run import Run
 from pilothouse.handlers.calls import current_stack
 from pilothouse.handlers.tracebacks import Position, position
 from pilothouse.kube.diff import Path
-from pilothouse.kube.errors import ClientRevoked
 from pilothouse.kube.kind import Key
 from pilothouse.reports.records import MAX_TASKS, ReconcileRecord, Task
 from pilothouse.reports.text import clip, summary
@@ -75,21 +76,6 @@ class CallResult(NamedTuple):
     is_waiting: bool  # It waits for its sub-handlers.
 
 
-class Origin(NamedTuple):
-    """The handler that started a task or a thread."""
-
-    id: str
-    source: str
-
-
-class LateWrite(NamedTuple):
-    """A write by a task or a thread that has outlived its run."""
-
-    origin: Origin
-    target: Key
-    refusal: ClientRevoked | None = None
-
-
 @dataclass(eq=False)
 class KopfRun(Run):
     """The manager creates it, kopf's thread fills it in, and then the manager records it."""
@@ -98,14 +84,14 @@ class KopfRun(Run):
     # Any thread may call these two. The first returns the seconds paused since a given time.
     paused_since: Callable[[float], float]
     is_paused: Callable[[], bool]
-    on_late_write: Callable[["KopfRun", LateWrite], None]  # Called before and after the write.
+    # It is called with the target, before and after each write of a task that outlives the run.
+    on_late_write: Callable[["KopfRun", BackgroundTask, Key], None]
     calls: list[CallResult] = field(default_factory=list)
     cycle: HandlingCycle | None = None
     error: BaseException | None = None  # A failure of kopf itself, such as a refused patch.
     # Whether any handler's filters match the object. It is None if this pass could not tell.
     is_selected: bool | None = None
     running_in: object = None  # The current handler's coroutine, or the id of its thread.
-    still_failing: str = ""
     has_begun: bool = False  # A handler has been called.
     is_withdrawn: bool = False  # A pause came before the first handler was called.
 
@@ -128,14 +114,17 @@ class KopfRun(Run):
             raise Refused(Refusal.HELD)
         self.has_begun = True
 
-    def finish(self, decision: Decision) -> None:
-        """Record the run, with each call of a handler as a task."""
+    def finish(self, decision: Decision, next_run: Timer | None) -> ReconcileRecord:
+        """Return the run's record, with each call of a handler as a task."""
         tasks = [self._task(each) for each in self.calls]
         self.journal.tasks, self.journal.tasks_omitted = tasks[:MAX_TASKS], len(tasks[MAX_TASKS:])
         if self.request.run_type is RunType.DAEMON:  # A daemon's lifetime is not a latency.
             self.started_at = time.time()
             self.began = self.work.ready_at = time.monotonic()
-        self.record_outcome(decision)
+        record = super().finish(decision, next_run)
+        if record["tasks"]:
+            record["triggers"][0]["handler"] = record["tasks"][-1]["name"]
+        return record
 
     def text_of(self, error: BaseException) -> str:
         with self.context.masks.in_use():
@@ -150,15 +139,8 @@ class KopfRun(Run):
             "source": call.source,
         }
 
-    def _record(self, decision: Decision) -> ReconcileRecord:
-        record = super()._record(decision)
-        if tasks := record["tasks"]:
-            record["triggers"][0]["handler"] = tasks[-1]["name"]
-        if not decision.error:
-            record["still_failing"] = self.still_failing
-        return record
 
-
-# Tasks and threads that kopf or a handler starts inherit these, and may outlive the run.
+# Tasks and threads that kopf or a handler starts inherit this, and may outlive the run.
 current_kopf_run: ContextVar[KopfRun | None] = ContextVar("kopf_run", default=None)
-current_origin: ContextVar[Origin] = ContextVar("origin", default=Origin("kopf", ""))  # noqa: B039
+# The handler that started the calling task or thread.
+current_origin: ContextVar[BackgroundTask] = ContextVar("origin")

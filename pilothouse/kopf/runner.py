@@ -57,13 +57,11 @@ class KopfRunner(Controller):
         assert registry.kopf
         self.name = "kopf runner"
         self._context, self._webhooks = context, webhooks
-        self._has_stopped = asyncio.Event()
         taken = [each.name for each in registry.controllers]
-        self.kinds = KopfKinds(registry.kopf.registry, context, taken, self._has_stopped)
+        self.kinds = KopfKinds(registry.kopf.registry, context, taken)
         self._self_started = registry.kopf.self_started or Future()
-        self._loop = asyncio.get_running_loop()
-        self._manager = LoopBridge(self._loop)
-        self._ended: asyncio.Future[BaseException | None] = self._loop.create_future()
+        self._manager = LoopBridge(asyncio.get_running_loop())
+        self._ended: asyncio.Future[BaseException | None] = asyncio.Future()
         self._stop: Callable[[], None] | None = None  # It is None until kopf has been started.
         self._is_stopping = False
         self._heartbeat_at: float | None = None
@@ -103,8 +101,6 @@ class KopfRunner(Controller):
         return self._heartbeat_at is None or time.monotonic() - self._heartbeat_at < _BLOCKED_AFTER
 
     async def stop(self, deadline: Deadline) -> None:
-        for controller in list(self.kinds.controllers.values()):
-            await controller.core.wait_for_runs(deadline)
         self._is_stopping, earliest = True, time.monotonic() + _MIN_CLEAN_UP_TIME
         if self._stop:
             self._stop()
@@ -112,7 +108,8 @@ class KopfRunner(Controller):
                 await asyncio.wait([self._ended], timeout=0.1)
             if not self._ended.done():
                 log.warning("kopf did not stop in time, so its clean-up handlers may not have run")
-        self._has_stopped.set()
+        for controller in self.kinds.controllers.values():
+            controller.close()
 
     def _main(self, loop: asyncio.AbstractEventLoop, stop_flag: asyncio.Event) -> None:
         failure = None
@@ -126,17 +123,13 @@ class KopfRunner(Controller):
     async def _operate(self, stop_flag: asyncio.Event) -> None:
         kinds, manager = self.kinds, self._manager
         events = EventWrappers(manager, kinds.controller_of)
-        cluster = self._context.connection.api.config
-        calls = HandlerWrappers(
-            cluster, lambda text: manager.call_soon(kinds.note_start_error, text)
-        )
-        discovery = DiscoveryWrappers(lambda down: manager.call_soon(kinds.note_apis_down, down))
+        calls = HandlerWrappers(self._context.connection.api.config, kinds)
         admissions = AdmissionWrappers(
             self._context.operator,
             self._webhooks,
             lambda each: manager.call_soon(self._context.sink, each),
         )
-        parts = events, BackgroundWrappers(events), calls, admissions, discovery
+        parts = events, BackgroundWrappers(events), calls, admissions, DiscoveryWrappers(kinds)
         internals.wrappers.set(internals.wrappers_of(*parts))
         http_libraries.current_interceptor.set(lambda request: writes.intercept(manager, request))
         self_start.is_ours.set(True)
@@ -167,10 +160,8 @@ class KopfRunner(Controller):
         await insights.ready_resources.wait()
         async with insights.revised:
             while True:
-                watched, admitted = (
-                    list(insights.watched_resources),
-                    list(insights.webhook_resources),
-                )
+                watched = list(insights.watched_resources)
+                admitted = list(insights.webhook_resources)
                 self._manager.call_soon(self.kinds.resolve, watched, admitted)
                 await insights.revised.wait()
 

@@ -20,8 +20,9 @@ from pilothouse.client.api_request import (
     parse_request,
 )
 from pilothouse.client.http_libraries import Exchange, HttpAnswer, HttpRequest
+from pilothouse.controller.late_writes import BackgroundTask
 from pilothouse.kopf.loop_bridge import LoopBridge
-from pilothouse.kopf.run import KopfRun, LateWrite, current_kopf_run, current_origin
+from pilothouse.kopf.run import KopfRun, current_kopf_run, current_origin
 from pilothouse.kube.codec import object_in
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.errors import ClientRevoked
@@ -62,7 +63,7 @@ class _Write(Exchange):
     def __init__(self, manager: LoopBridge, run: KopfRun, request: HttpRequest, url: str) -> None:
         super().__init__(request)
         self._manager, self._run, self._url = manager, run, url
-        self._origin = current_origin.get()
+        self._origin = current_origin.get(BackgroundTask("kopf", ""))
         self._allowed: Future[None] = Future()
         self._allowed.set_running_or_notify_cancel()  # Now a waiter cannot cancel it.
         self._answered: Future[HttpAnswer] = Future()
@@ -144,7 +145,7 @@ class _Write(Exchange):
 
     def _note_if_late(self, target: Key, refusal: ClientRevoked | None = None) -> None:
         if self._run.context.has_ended:
-            self._run.on_late_write(self._run, LateWrite(self._origin, target, refusal))
+            self._run.on_late_write(self._run, self._origin._replace(error=refusal), target)
 
 
 def _is_in_event_loop() -> bool:

@@ -32,7 +32,7 @@ from pilothouse.kube.kind import Key, Kind
 from pilothouse.registry.controllers import PlannedController
 from pilothouse.reports.explanations import Answer
 from pilothouse.reports.pauses import PauseScope
-from pilothouse.reports.records import FAILURES, ReconcileRecord
+from pilothouse.reports.records import FAILURES
 from pilothouse.reports.requests import Queued
 from pilothouse.reports.snapshot import RunningKey, Snapshot
 from pilothouse.reports.text import object_key
@@ -73,8 +73,10 @@ class NativeController(Controller, ChangeListener):
         self._deleted_uids: dict[Key, str] = {}  # Kept until the run for the deletion starts.
         self._abandoned = 0
 
+    def is_busy(self) -> bool:
+        return bool(self.runs)
+
     async def stop(self, deadline: Deadline) -> None:
-        await self._core.wait_for_runs(deadline)
         self.set_blocker(Blocker(BlockReason.STOPPING, cancels_runs=True))
         if results := [run.call.result for run in self.runs.values()]:
             await asyncio.wait(results, timeout=_TIME_TO_RECORD)
@@ -90,12 +92,7 @@ class NativeController(Controller, ChangeListener):
         return with_series(queue_state(self.activity, key), self.activity, key)
 
     def set_blocker(self, blocker: Blocker | None) -> None:
-        self.activity.blocker = blocker
-        self._core.wake()
-        if blocker and blocker.cancels_runs:
-            self.sources.deactivate()  # If it goes on later, it starts from the whole cache.
-            for run in self.runs.values():
-                run.revoke(str(blocker))
+        self._core.set_blocker(blocker, self.runs.values())
 
     def apply_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
         self._set_pauses(pauses)
@@ -199,16 +196,12 @@ class NativeController(Controller, ChangeListener):
         run = self.runs[key] = Run(
             self.registration,
             work,
-            attempt=streak.attempts + 1 if streak else 1,
             uid=entry.uid if entry else deleted_uid,
             is_absent=entry is None,
             context=self._core.new_run_context(key, partial(self._wrote, key)),
-            sink=self._sink,
-            next_timer=self._next_timer,
-            on_outcome=self._count_outcome,
-            on_end=self._run_ended,
         )
-        run.start(self._handler)
+        run.attempt = streak.attempts + 1 if streak else 1
+        run.start(self._handler, self._record, self._run_ended)
 
     def _wrote(self, key: Key, written: Written) -> None:
         if run := self.runs.get(key):
@@ -222,8 +215,8 @@ class NativeController(Controller, ChangeListener):
         pending = self.queue.pending(key)
         if run.journal.changes:
             self._core.remember_changes(run.journal, pending)
-            if series := self.queue.series.get(key):
-                series.note_writes(run.journal.writes.items, self.registration.kind, key)
+        if series := self.queue.series.get(key):
+            series.note_writes(run.journal.writes.items, self.registration.kind, key)
         self._listener.ran(run, pending)
         run.journal.clear()
         self.queue.done(key, run.next_run, drop_own_writes=run.outcome == "terminal")
@@ -231,8 +224,7 @@ class NativeController(Controller, ChangeListener):
             self.queue.forget(key)
         self._core.wake()
 
-    def _next_timer(self, run: Run, decision: Decision) -> Timer | None:
-        key = run.work.key
+    def _next_timer(self, key: Key, decision: Decision) -> Timer | None:
         if decision.delay is None:
             return None
         if decision.trigger == "period" and self.sources.own(key) is None:
@@ -241,7 +233,9 @@ class NativeController(Controller, ChangeListener):
             return None
         return Timer(time.monotonic() + decision.delay, decision.trigger, decision.delay)
 
-    def _count_outcome(self, run: Run, record: ReconcileRecord) -> None:
+    def _record(self, run: Run, decision: Decision) -> None:
+        """Record how the run ended, and update the counters and the object's failures."""
+        record = run.finish(decision, self._next_timer(run.work.key, decision))
         if run.is_revoked:
             self._abandoned += 1
             self._core.wake()
@@ -267,3 +261,4 @@ class NativeController(Controller, ChangeListener):
                 run.attempt,
                 f"\n{record['traceback'].rstrip()}" if is_new_error else record["error"],
             )
+        self._sink(record)

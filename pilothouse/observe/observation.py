@@ -19,7 +19,7 @@ def observation_of(informer: Informer, lookup: ObjectLookup, cache: SharedCache)
         return {"message": _why_unseen(informer, lookup), "converged": None, "owner": None}
     obj = entry.load()
     progress, owner = progress_of(obj), cache.owner_of(obj)
-    signs = [sign for sign in (progress.is_behind, _negated(progress.is_ready)) if sign is not None]
+    is_unknown = progress.is_behind is None and progress.is_ready is None
     since = progress.ready_changed_at
     lasting = f", and has been for {span(time.time() - since)}" if since else ""
     sentences = [
@@ -36,13 +36,11 @@ def observation_of(informer: Informer, lookup: ObjectLookup, cache: SharedCache)
     ]
     return {
         "message": " ".join(filter(None, sentences)),
-        "converged": not any(signs) if signs else None,
+        "converged": None
+        if is_unknown
+        else not progress.is_behind and progress.is_ready is not False,
         "owner": identity(owner[0], *owner[1]) if owner else None,
     }
-
-
-def _negated(sign: bool | None) -> bool | None:
-    return None if sign is None else not sign
 
 
 def _why_unseen(informer: Informer, lookup: ObjectLookup) -> str:

@@ -1,6 +1,7 @@
 """A manager's list of controllers. It knows them only through the `Controller` protocol."""
 
 import asyncio
+import time
 from collections.abc import Iterator, Sequence
 
 from pilothouse.controller.activity import Blocker, BlockReason
@@ -35,6 +36,10 @@ class ControllerList:
         return await self._unstarted.get()
 
     async def stop(self, deadline: Deadline) -> None:
+        """Let all runs finish first, since a native run may need one of kopf's webhooks."""
+        # It polls, because the deadline can move.
+        while any(each.is_busy() for each in self) and time.monotonic() < deadline():  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
         await asyncio.gather(*(each.stop(deadline) for each in self))
 
     def set_blocker(self, blocker: Blocker | None) -> None:
