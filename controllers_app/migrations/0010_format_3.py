@@ -1,9 +1,10 @@
-"""Give the JSON that managers of wire formats 1 and 2 reported every field of format 3."""
+"""Fill in the JSON fields and the columns that managers of wire formats 1 and 2 did not report."""
 
 import json
 from typing import Any
 
 from django.db import connection, migrations
+from django.db.models import F, OuterRef, Subquery
 
 from pilothouse.reports.old_formats import (
     to_format_3,
@@ -28,6 +29,16 @@ def upgrade(apps: Any, schema_editor: object) -> None:
     _rewrite(deploys, "registry", _upgrade_registry)
     of_format_1 = runs.filter(writes__0__verb__isnull=False, writes__0__warnings__isnull=True)
     _rewrite(of_format_1, "writes", lambda writes: list(map(upgrade_write, writes)))
+
+
+def fill_gap_times(apps: Any, schema_editor: object) -> None:
+    """Without these times, a killed manager's whole life would be shown as a gap in history."""
+    feeds = apps.get_model("controllers_app", "Feed").objects
+    managers = apps.get_model("controllers_app", "Manager").objects
+    # What was not stored by the last heartbeat is covered by the manager's `pending_since`.
+    last_seen = Subquery(managers.filter(pk=OuterRef("manager")).values("last_seen"))
+    feeds.filter(last_record_at=None).update(last_record_at=last_seen)
+    feeds.filter(first_led_at=None).update(first_led_at=F("diagnosing_since"))
 
 
 def _upgrade_registry(registry: dict[str, Any]) -> dict[str, Any]:
@@ -55,4 +66,7 @@ class Migration(migrations.Migration):
         ("webhooks_app", "0003_conversions_and_traces"),
     ]
 
-    operations = [migrations.RunPython(upgrade, migrations.RunPython.noop)]
+    operations = [
+        migrations.RunPython(upgrade, migrations.RunPython.noop),
+        migrations.RunPython(fill_gap_times, migrations.RunPython.noop),
+    ]

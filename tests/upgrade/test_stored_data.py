@@ -143,6 +143,7 @@ def test_the_migrations_keep_every_row_and_bring_it_up_to_date(released, release
 
     assert_every_row_survives(before, released.tables())
     assert_stored_json_has_todays_fields(released)
+    assert_a_gap_would_start_at_the_last_heartbeat(released)
     assert_groups_gain_only_new_permissions(released)
     if released.is_sqlite and release == "bca92ec":
         assert_statistics_are_measured(released)
@@ -182,6 +183,17 @@ def assert_stored_json_has_todays_fields(released):
         assert [each["watches"] for each in registry["controllers"].values()] == watches
         (webhook,) = registry["webhooks"].values()
         assert webhook["handlers"] == [each | {"source": ""} for each in handlers]
+
+
+def assert_a_gap_would_start_at_the_last_heartbeat(released):
+    """With no `last_record_at`, the gap of a killed manager would start when the manager did."""
+    rows = released.sql(
+        "SELECT last_record_at, last_seen, first_led_at, diagnosing_since "
+        "FROM controllers_app_ingeststate JOIN controllers_app_manager ON id = manager_id"
+    ).fetchall()
+    assert rows
+    for last_record_at, last_seen, first_led_at, diagnosing_since in rows:
+        assert (last_record_at, first_led_at) == (last_seen, diagnosing_since)
 
 
 def assert_groups_gain_only_new_permissions(released):
