@@ -30,7 +30,12 @@ class Bridge:
     def __init__(self) -> None:
         self._buffer = Buffer()
         self._threads: list[PeriodicThread] = []
+        self._shipper: Shipper | None = None
         self.sink = self._buffer.append
+
+    @property
+    def has_unstored_records(self) -> bool:
+        return bool(self._shipper and self._shipper.progress().pending)
 
     def start(self, thread: ManagerThread) -> None:
         """Start the threads.
@@ -38,7 +43,7 @@ class Bridge:
         The caller must have locked the data folder, and started the manager with `await_pauses`.
         """
         self.stop()  # After a reload, this stops the previous manager's threads.
-        shipper = Shipper(
+        self._shipper = shipper = Shipper(
             thread.identity, thread.snapshot, self._buffer, Broker(settings.REDIS_URL)
         )
         sync = PauseSync(thread, shipper.progress, folder=DataFolder(settings.DATA_DIR))

@@ -55,10 +55,8 @@ def start(host: Host, plan: Plan, activity: BackgroundActivity | None = None) ->
     worker = None
     if plan.worker:
         worker = supervised_worker(folder, plan.log_format, plan.log_levels)
-        # A graceful stop takes a second or two to give messages back to Redis. A private Redis is
-        # about to lose them anyway, and SQLite or PostgreSQL rolls back an unfinished batch.
         stack.callback(_checkpoint_sqlite)
-        stack.callback(worker.stop, grace=0 if redis else 5)
+        stack.callback(worker.stop)
         worker.start()
 
     from dashboard.collection.bridge import Bridge
@@ -84,6 +82,10 @@ def start(host: Host, plan: Plan, activity: BackgroundActivity | None = None) ->
         web.start()
     if operator and cluster:
         bridge = Bridge()
+        if worker and redis:
+            # A graceful stop lets the worker finish its batch. It then takes a second or two to
+            # give messages back to Redis, which is of no use with a private one.
+            stack.callback(lambda: worker.stop(grace=5 if bridge.has_unstored_records else 0))
         # It stops after the manager, to ship the records of the last runs.
         stack.callback(bridge.stop)
         host.start_manager(operator, cluster, bridge.start, bridge.sink)

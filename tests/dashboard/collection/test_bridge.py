@@ -135,6 +135,19 @@ def test_a_run_reaches_the_database_and_stopping_ships_the_last_ones(shop, worke
     assert (row.exit, row.records_pending) == ("clean", 0)
     assert row.batches_made == row.ingest_state.stored_through > 0
     assert row.dropped_by == [["reconcile", "widget", 1]]
+    assert not bridge.has_unstored_records
+
+
+def test_a_stopped_bridge_says_that_the_worker_has_records_left_to_store(shop, redis, monkeypatch):
+    monkeypatch.setattr("dashboard.collection.shipper.FLUSH_IDLE_LIMIT", 0)
+    bridge = Bridge()
+    shop.stack.callback(bridge.stop)
+    bridge.start(thread := shop.start(bridge.sink))
+    bridge.sink(make.reconcile())
+    eventually(ManagerRow.objects.filter(batches_made=1).exists)
+    thread.stop()
+    bridge.stop()
+    assert bridge.has_unstored_records
 
 
 def test_pause_resume_and_reconcile_now_work_with_redis_down(shop, widget, redis, monkeypatch):
