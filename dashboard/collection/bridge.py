@@ -66,7 +66,7 @@ class Bridge:
             self._threads.pop(0).stop()
 
 
-class PeriodicThread:
+class PeriodicThread(threading.Thread):
     """Calls `step` repeatedly, even after an exception, and calls `finish` when stopped."""
 
     def __init__(
@@ -77,21 +77,18 @@ class PeriodicThread:
         timeout: float,
         interval: Callable[[], float] = lambda: INTERVAL,
     ) -> None:
-        self._name, self._step, self._finish, self._timeout = name, step, finish, timeout
+        # It is a daemon thread, so that a hung database cannot keep the process from exiting.
+        super().__init__(name=name, daemon=True)
+        self._step, self._finish, self._timeout = step, finish, timeout
         self._interval = interval
         self._stopping = threading.Event()
         self._failing = False
-        # It is a daemon thread, so that a hung database cannot keep the process from exiting.
-        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
-        self._thread.join(self._timeout)
+        self.join(self._timeout)
 
-    def _run(self) -> None:
+    def run(self) -> None:
         limit_waits()
         self._attempt(self._step)
         while not self._stopping.wait(self._interval()):
@@ -106,11 +103,11 @@ class PeriodicThread:
             connection.close()  # Django opens a fresh one on the next query.
             if not self._failing:
                 if is_outage(error):
-                    logger.warning("The %s keeps trying. %s", self._name, explain(error))
+                    logger.warning("The %s keeps trying. %s", self.name, explain(error))
                 else:
-                    crash_log.exception("The %s failed, and keeps trying", self._name)
+                    crash_log.exception("The %s failed, and keeps trying", self.name)
             self._failing = True
         else:
             if self._failing and not self._stopping.is_set():
-                logger.info("The %s is working again", self._name)
+                logger.info("The %s is working again", self.name)
             self._failing = False

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from itertools import count
+from typing import Any
 
 from celery import current_task
 from celery.exceptions import WorkerShutdown
@@ -35,22 +36,20 @@ _pruner = Pruner()
 _size_guard = SizeGuard()
 
 
-@app.task(name=STORE_RECORDS["reconcile"], shared=False)
-def store_reconciles(identity: str, sequence: int, settled: int, size: int, payload: str) -> None:
-    batch = Batch(identity, sequence, settled, size, payload)
-    _store(batch, list[ReconcileRecord], insert_reconciles)
+def _batch_task(name: str, shape: type[list[R]], insert: Callable[[int, list[R]], None]) -> Any:
+    """Register a task that takes the fields of a `Batch`, and stores its records."""
+
+    @app.task(name=name, shared=False)
+    def store(*fields: Any) -> None:
+        batch = Batch(*fields)
+        _write(lambda: store_batch(batch, _message_version(), shape, insert), len(batch.payload))
+
+    return store
 
 
-@app.task(name=STORE_RECORDS["admission"], shared=False)
-def store_admissions(identity: str, sequence: int, settled: int, size: int, payload: str) -> None:
-    batch = Batch(identity, sequence, settled, size, payload)
-    _store(batch, list[AdmissionRecord], insert_admissions)
-
-
-@app.task(name=STORE_RECORDS["change"], shared=False)
-def store_changes(identity: str, sequence: int, settled: int, size: int, payload: str) -> None:
-    batch = Batch(identity, sequence, settled, size, payload)
-    _store(batch, list[ChangeRecord], insert_changes)
+store_reconciles = _batch_task(STORE_RECORDS["reconcile"], list[ReconcileRecord], insert_reconciles)
+store_admissions = _batch_task(STORE_RECORDS["admission"], list[AdmissionRecord], insert_admissions)
+store_changes = _batch_task(STORE_RECORDS["change"], list[ChangeRecord], insert_changes)
 
 
 @app.task(name=STORE_SNAPSHOT, shared=False)
@@ -61,10 +60,6 @@ def store_snapshot(payload: str) -> None:
         logger.error("Cannot read a manager's snapshot: %s", error)
     # Every running manager sends snapshots, so they also serve as the timer for pruning.
     retry_outages(_pruner.advance)
-
-
-def _store(batch: Batch, shape: type[list[R]], insert: Callable[[int, list[R]], None]) -> None:
-    _write(lambda: store_batch(batch, _message_version(), shape, insert), len(batch.payload))
 
 
 def _message_version() -> int:

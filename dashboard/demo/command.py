@@ -2,14 +2,33 @@
 
 import argparse
 import logging
+import os
+from functools import partial
 from pathlib import Path
 
-from dashboard.demo.plan import plan_demo
 from dashboard.demo.traffic import traffic
 from dashboard.hosting.host import start
+from dashboard.hosting.plan import Plan
+from pilothouse.ansible.installed import missing
 from pilothouse.cli import arguments, logs
 from pilothouse.cli.host import Host
+from pilothouse.cli.loader import load_manager
+from pilothouse.cli.plan import FREE_ADDRESS, Operator, local_config
+from pilothouse.cli.revision import revision_of, source_files
 from pilothouse.inputs.address import Address
+from pilothouse.kopf import installed as kopf
+from pilothouse.kube.config import ClusterConfig
+from pilothouse.kube.documents import Document, read_documents
+from pilothouse.kube.kind_pattern import KindPattern
+from pilothouse.local.data_folder import DataFolder
+from pilothouse.local.workload_controllers import WorkloadControllers
+from pilothouse.observe.targets import ScrapeTarget
+from pilothouse.runtime import Options
+from pilothouse.runtime.setup import with_crds
+
+# The wheel has the examples inside this package, and a checkout has them beside it.
+_PACKAGE = Path(__file__).resolve().parents[1]
+EXAMPLES = (_PACKAGE if (_PACKAGE / "examples").is_dir() else _PACKAGE.parent) / "examples"
 
 HELP = (
     "Run the examples on a local cluster, with a little traffic, until interrupted. "
@@ -37,8 +56,51 @@ def perform(options: argparse.Namespace) -> None:
 
 
 def _start(host: Host, listen: Address, data_dir: Path | None) -> None:
-    plan, workloads = plan_demo(listen, data_dir)
-    start(host, plan, traffic)
+    # The demo's history must never reach a real database, nor the folder that holds one.
+    for name in ("PILOTHOUSE_DATABASE_URL", "PILOTHOUSE_REDIS_URL"):
+        os.environ.pop(name, None)
+    folder = DataFolder(data_dir) if data_dir else DataFolder.named("demo")
+
+    operators, notes = _find_examples()
+    notes.append("the controllers named broken-* are broken on purpose, to show findings")
+    host.rows += [("Note", note) for note in notes]
+    files, samples = [str(path) for path in operators], _read_beside(operators, "samples.yaml")
+    manager = load_manager(files, name="demo", cluster=partial(local_config, folder))
+    workloads = WorkloadControllers(folder.cluster)
+    metrics = workloads.metrics_url, workloads.token_file, workloads.ca_file
+    options = partial(
+        Options,
+        revision=revision_of(source_files(files, set())),
+        documents=with_crds(manager.registry, _read_beside(operators, "crd.yaml") + samples),
+        observed=[KindPattern("deployments", "apps"), KindPattern("replicasets", "apps")],
+        scraped=[ScrapeTarget("kube-controller-manager", *metrics)],
+        webhook_listen=FREE_ADDRESS,
+        install_webhooks=True,
+    )
+    start(host, Plan(folder, listen, Operator(manager, cluster=None, options=options)))
+
+    cluster = ClusterConfig.load(folder.kubeconfig)
+    host.stack.enter_context(traffic(cluster, [each.obj for each in samples]))
     controllers = workloads.process()
     host.stack.callback(controllers.stop, grace=0)
     controllers.start()
+
+
+def _find_examples() -> tuple[list[Path], list[str]]:
+    """Return the examples that can run here, and a note for each one that cannot."""
+    operators, notes = sorted(EXAMPLES.glob("*/main.py")), []
+    for handlers in sorted(EXAMPLES.glob("*/handlers.py")):
+        if needed := kopf.missing():
+            notes.append(f"{handlers.parent.name} is left out: it needs {needed}")
+        else:
+            operators.append(handlers)
+    for watches in sorted(EXAMPLES.glob("*/watches.yaml")):
+        if needs := missing(watches):
+            notes.append(f"{watches.parent.name} is left out: it needs {' and '.join(needs)}")
+        else:
+            operators.append(watches)
+    return operators, notes
+
+
+def _read_beside(operators: list[Path], name: str) -> list[Document]:
+    return read_documents(filter(Path.exists, (each.with_name(name) for each in operators)))

@@ -3,12 +3,10 @@
 import logging
 import random
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from itertools import cycle
 
-from dashboard.demo.plan import read_samples
 from pilothouse import AlreadyExists, ApiError, BlockingClient, Kind, NotFound
 from pilothouse.client.blocking import connect
 from pilothouse.kube.config import ClusterConfig
@@ -19,51 +17,34 @@ logger = logging.getLogger(__name__)
 WRITER = "demo-user"
 OPENING_STEPS = 12  # These steps run quickly, so that the first page is not empty.
 
-
-Spec = Mapping[str, object]
-
-
-@dataclass(frozen=True)
-class Actions:
-    """What the simulated user does to the samples of one kind."""
-
-    edit: Callable[[], Spec] | None = None  # Returns a change to the spec.
-    mistake: Spec | None = None  # A change to the spec that a webhook refuses.
-    child: Kind | None = None  # An owned kind. The user deletes a child, which comes back.
-
-
-def _rollout() -> Spec:
-    return random.choice(
+# These three tables say what the simulated user does to the samples of each kind.
+EDITS: dict[str, Callable[[], Object]] = {
+    "Widget": lambda: {"size": random.randint(1, 10)},
+    "MyKind": lambda: random.choice(
         [
             {"replicas": random.randint(1, 6)},
             {"image": f"registry.example.com/app:1.{random.randint(1, 30)}"},
         ]
-    )
-
-
-# The keys are kinds. Samples of other kinds are not changed.
-ACTIONS = {
-    "Widget": Actions(
-        edit=lambda: {"size": random.randint(1, 10)},
-        mistake={"size": 50},
-        child=Kind("v1", "ConfigMap"),
     ),
-    "MyKind": Actions(edit=_rollout, mistake={"port": 80}, child=Kind("v1", "Service")),
-    "Greeting": Actions(
-        edit=lambda: {"text": f"Hello, visitor {random.randint(1, 99)}"}, mistake={"text": ""}
-    ),
-    "RemoteEndpoint": Actions(edit=lambda: {"port": {"port": random.randint(8080, 8089)}}),
-    "KubeadmConfig": Actions(
-        edit=lambda: {"verbosity": random.randint(0, 9)},
-        mistake={"format": "ignition", "ignition": {}},
-    ),
+    "Greeting": lambda: {"text": f"Hello, visitor {random.randint(1, 99)}"},
+    "RemoteEndpoint": lambda: {"port": {"port": random.randint(8080, 8089)}},
+    "KubeadmConfig": lambda: {"verbosity": random.randint(0, 9)},
 }
+REFUSED_EDITS: dict[str, Object] = {
+    "Widget": {"size": 50},
+    "MyKind": {"port": 80},
+    "Greeting": {"text": ""},
+    "KubeadmConfig": {"format": "ignition", "ignition": {}},
+}
+CHILDREN_TO_DELETE = {"Widget": Kind("v1", "ConfigMap"), "MyKind": Kind("v1", "Service")}
 
 
 @contextmanager
-def traffic(cluster: ClusterConfig) -> Iterator[None]:
+def traffic(cluster: ClusterConfig, samples: Sequence[Object]) -> Iterator[None]:
     stopping = threading.Event()
-    thread = threading.Thread(target=_run, args=[cluster, stopping], name="traffic", daemon=True)
+    thread = threading.Thread(
+        target=_run, args=[cluster, samples, stopping], name="traffic", daemon=True
+    )
     thread.start()
     try:
         yield
@@ -72,9 +53,12 @@ def traffic(cluster: ClusterConfig) -> Iterator[None]:
         thread.join(5)
 
 
-def _run(cluster: ClusterConfig, stopping: threading.Event) -> None:
+def _run(cluster: ClusterConfig, samples: Sequence[Object], stopping: threading.Event) -> None:
     with connect(cluster, WRITER) as client:
-        for number, step in enumerate(User(client).steps()):
+        user = User(client, samples)
+        edit = user.edit
+        steps = (edit, user.make_mistake, edit, user.delete_child, edit, user.toggle_copy, edit)
+        for number, step in enumerate(cycle(steps)):
             if stopping.wait(0.3 if number < OPENING_STEPS else random.uniform(1, 4)):
                 return
             try:
@@ -86,50 +70,32 @@ def _run(cluster: ClusterConfig, stopping: threading.Event) -> None:
 
 
 class User:
-    def __init__(self, client: BlockingClient) -> None:
-        self._client = client
-        self._samples = [each.obj for each in read_samples() if each.obj["kind"] in ACTIONS]
+    def __init__(self, client: BlockingClient, samples: Sequence[Object]) -> None:
+        self._client, self._samples = client, samples
 
-    def steps(self) -> Iterator[Callable[[], None]]:
-        edit = self._edit
-        return cycle(
-            [
-                edit,
-                self._make_mistake,
-                edit,
-                self._delete_child,
-                edit,
-                self._create_or_delete_copy,
-                edit,
-            ]
-        )
-
-    def _pick(self, has: Callable[[Actions], object]) -> tuple[Object, Actions]:
-        """Return the current state of a random sample whose kind has the given action."""
-        sample = random.choice([each for each in self._samples if has(ACTIONS[each["kind"]])])
+    def _pick(self, kinds: Collection[str]) -> Object:
+        """Return the current state of a random sample of one of these kinds."""
+        sample = random.choice([each for each in self._samples if each["kind"] in kinds])
         metadata = sample["metadata"]
-        current = self._client.get(Kind.of(sample), metadata["name"], metadata.get("namespace"))
-        return current, ACTIONS[sample["kind"]]
+        return self._client.get(Kind.of(sample), metadata["name"], metadata.get("namespace"))
 
-    def _edit(self) -> None:
-        obj, actions = self._pick(lambda actions: actions.edit)
-        assert actions.edit
-        self._client.patch(obj, {"spec": actions.edit()})
+    def edit(self) -> None:
+        obj = self._pick(EDITS)
+        self._client.patch(obj, {"spec": EDITS[obj["kind"]]()})
 
-    def _make_mistake(self) -> None:
-        obj, actions = self._pick(lambda actions: actions.mistake)
+    def make_mistake(self) -> None:
+        obj = self._pick(REFUSED_EDITS)
         with suppress(ApiError):  # The webhook is expected to refuse this.
-            self._client.patch(obj, {"spec": actions.mistake})
+            self._client.patch(obj, {"spec": REFUSED_EDITS[obj["kind"]]})
 
-    def _delete_child(self) -> None:
-        obj, actions = self._pick(lambda actions: actions.child)
-        assert actions.child
-        for child in self._client.list(actions.child, owner=obj)[:1]:
+    def delete_child(self) -> None:
+        obj = self._pick(CHILDREN_TO_DELETE)
+        for child in self._client.list(CHILDREN_TO_DELETE[obj["kind"]], owner=obj)[:1]:
             self._client.delete(child)
 
-    def _create_or_delete_copy(self) -> None:
+    def toggle_copy(self) -> None:
         """Make a trial copy of a sample, or delete the one made earlier."""
-        obj, _ = self._pick(lambda actions: actions.child)
+        obj = self._pick(CHILDREN_TO_DELETE)
         metadata = obj["metadata"]
         name = f"{metadata['name']}-trial"
         trial = Kind.of(obj).new(name, metadata.get("namespace"), spec=obj["spec"])

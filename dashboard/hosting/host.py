@@ -2,19 +2,15 @@
 
 import argparse
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import closing, suppress
 
 from dashboard.hosting.environment import has_outside_database, has_outside_redis, set_up_django
 from dashboard.hosting.plan import Plan, plan_run
 from dashboard.hosting.worker import supervised_worker
 from pilothouse.cli.host import Host
 from pilothouse.cli.logs import configure_logging
-from pilothouse.kube.config import ClusterConfig
 from pilothouse.local.process import Supervised
 from pilothouse.local.redis import RedisServer
-
-BackgroundActivity = Callable[[ClusterConfig], AbstractContextManager[object]]
 
 
 def perform(options: argparse.Namespace) -> None:
@@ -22,8 +18,7 @@ def perform(options: argparse.Namespace) -> None:
     Host().serve(lambda host: start(host, plan_run(options)), options.log_format)
 
 
-def start(host: Host, plan: Plan, activity: BackgroundActivity | None = None) -> None:
-    """Start the plan's parts. `activity` is entered once the manager is ready."""
+def start(host: Host, plan: Plan) -> None:
     stack, folder, operator = host.stack, plan.folder, plan.operator
     folder.create()
     # Web and worker replicas on an outside database can share a data folder.
@@ -89,10 +84,8 @@ def start(host: Host, plan: Plan, activity: BackgroundActivity | None = None) ->
         # It stops after the manager, to ship the records of the last runs.
         stack.callback(bridge.stop)
         host.start_manager(operator, cluster, bridge.start, bridge.sink)
-        if activity:
-            stack.enter_context(activity(cluster))
 
-    host.rows += [*(("Note", note) for note in plan.notes), ("Data", str(folder.path))]
+    host.rows.append(("Data", str(folder.path)))
     if url:
         # JSON output probably goes to a log collector, and the sign-in link is a credential.
         private = sys.stdout.isatty() and plan.log_format == "text"

@@ -27,7 +27,6 @@ class Plan:
     worker: bool = True
     log_format: str = "text"
     log_levels: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()  # Extra lines for the start-up banner.
 
 
 def plan_run(options: argparse.Namespace) -> Plan:

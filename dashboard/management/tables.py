@@ -33,9 +33,5 @@ def paragraph(text: str) -> str:
     return "\n".join(f"  {line}" for line in lines)
 
 
-def ago(moment: str | None) -> str:
-    return (
-        relative((timezone.now() - datetime.fromisoformat(moment)).total_seconds())
-        if moment
-        else ""
-    )
+def ago(moment: str) -> str:
+    return relative((timezone.now() - datetime.fromisoformat(moment)).total_seconds())

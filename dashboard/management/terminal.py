@@ -104,14 +104,14 @@ def add_scope_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--name", default="", help="only this object")
 
 
-def find_controllers(api: Api, name: str, operator: str | None, cluster: str | None) -> list[Any]:
-    """Return one operator's controller with that name on each cluster, active ones first."""
+def find_controller(api: Api, name: str, operator: str | None, cluster: str | None) -> Any:
+    """Return the named controller. If it is on several clusters, prefer an active one."""
     rows = api.rows("controllers/", operator=operator, cluster=known_cluster(api, cluster))
     candidates = [each for each in rows if each["state"] != "refused"]
     named = [controller for controller in candidates if controller["name"] == name]
     match list(dict.fromkeys(controller["operator"] for controller in named)):
         case [_]:
-            return sorted(named, key=lambda each: (each["scraped"], each["state"] == "removed"))
+            return min(named, key=lambda each: (each["scraped"], each["state"] == "removed"))
         case []:
             owner = (f" of {operator}" if operator else "") + (f" on {cluster}" if cluster else "")
             if not candidates:

@@ -133,10 +133,6 @@ class ControlPlane(Service):
         self.api_server.start()
         self.api_server.wait_until(self._is_ready)
 
-    def restart_api_server(self) -> None:
-        self.stop_api_server()
-        self.start_api_server()
-
     def client_certificate(self, user: str) -> tuple[bytes, bytes]:
         """Return a PEM certificate and key for `user`, who has no rights until a role is bound."""
         return issue(user, authority=self._authority.encode())[:2]

@@ -40,7 +40,7 @@ class Command(terminal.ApiCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         wanted = options["controller"], options["operator"], options["cluster"]
-        controller = terminal.find_controllers(self.api, *wanted)[0]
+        controller = terminal.find_controller(self.api, *wanted)
         body = {key: options[key] for key in ("reason", "namespace", "name", "expires_at")}
         if options["cluster"]:
             body["cluster"] = options["cluster"]

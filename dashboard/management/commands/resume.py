@@ -26,10 +26,9 @@ class Command(terminal.ApiCommand):
         if options["all"] and any(scope):
             raise CommandError("--all cannot be combined with --namespace or --name.")
         cluster = options["cluster"]
-        found = terminal.find_controllers(
+        controller = terminal.find_controller(
             self.api, options["controller"], options["operator"], cluster
         )
-        controller = found[0]
         name, pauses = controller["name"], self._pauses(controller, cluster)
         if cluster or not options["all"]:
             pauses = [pause for pause in pauses if pause["cluster"] == cluster]

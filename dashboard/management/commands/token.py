@@ -8,6 +8,7 @@ from django.db import transaction
 
 from dashboard.accounts.tokens import create_token, revoke_token, usable_tokens
 from dashboard.management import terminal
+from dashboard.management.tables import table
 from dashboard.models import ApiToken
 
 
@@ -45,10 +46,11 @@ class Command(terminal.TerminalCommand):
         tokens = usable_tokens().select_related("user")
         if username:
             tokens = tokens.filter(user=terminal.find_user(username))
-        self.stdout.write(f"{'ID':6}{'USER':20} {'LAST USED':18}NAME")
+        rows = [("ID", "USER", "LAST USED", "NAME")]
         for token in tokens:
             used = f"{token.last_used_at:%Y-%m-%d %H:%M}" if token.last_used_at else "never"
-            self.stdout.write(f"{token.pk:<6}{token.user.username:20} {used:18}{token.name}")
+            rows.append((str(token.pk), token.user.username, used, token.name))
+        self.stdout.write(table(rows))
 
     def _revoke(self, pk: int) -> None:
         if not (token := ApiToken.objects.filter(pk=pk).first()):
