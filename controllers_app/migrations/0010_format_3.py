@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from django.db import connection, migrations
+from django.db import connection, migrations, transaction
 from django.db.models import F, OuterRef, Subquery
 
 from pilothouse.reports.old_formats import (
@@ -53,14 +53,18 @@ def _rewrite(rows: Any, column: str, convert: Any) -> None:
     """Replace a JSON column in each row. `bulk_update` would take minutes for a full history."""
     ids, model = list(rows.order_by().values_list("pk", flat=True)), rows.model
     update = f"UPDATE {model._meta.db_table} SET {column} = %s WHERE {model._meta.pk.column} = %s"
-    with connection.cursor() as cursor:
-        for start in range(0, len(ids), _CHUNK):
+    for start in range(0, len(ids), _CHUNK):
+        with transaction.atomic(), connection.cursor() as cursor:
             chunk = model.objects.filter(pk__in=ids[start : start + _CHUNK])
             values = chunk.values_list(column, "pk")
             cursor.executemany(update, [(json.dumps(convert(old)), pk) for old, pk in values])
 
 
 class Migration(migrations.Migration):
+    # One transaction would need as much free disk as the history takes. Every step can be repeated,
+    # so an interrupted migration carries on where it stopped.
+    atomic = False
+
     dependencies = [
         ("controllers_app", "0009_history_gaps"),
         ("webhooks_app", "0003_conversions_and_traces"),
