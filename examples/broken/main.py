@@ -26,7 +26,7 @@ async def paint_red(request: Request, client: Client) -> None:
 
 
 async def paint_blue(request: Request, client: Client) -> None:
-    """Broken: the field is `paint_red`'s too."""
+    """Broken: `paint_red` writes another value to the same field."""
     gremlin = await client.get(Gremlin, request.name, request.namespace)
     if not gremlin["spec"]["mended"]:
         await client.patch_status(gremlin, {"color": "blue"})

@@ -1,4 +1,4 @@
-"""The kinds, and what a Garden names."""
+"""The kinds, and the objects that a Garden refers to."""
 
 from pilothouse import Kind, Object
 
@@ -7,12 +7,12 @@ ConfigMap = Kind("v1", "ConfigMap")
 Deployment = Kind("apps/v1", "Deployment")
 Secret = Kind("v1", "Secret")
 
-# Gardens have no namespace. Their Deployments, and all that they name, are in this one.
+# Gardens have no namespace. Their Deployments, Secrets and ConfigMaps are in this one.
 NAMESPACE = "garden"
 
 
 def kubeconfig_secret(garden: Object) -> str | None:
-    """The Secret that reaches the Garden's virtual cluster, if it has one."""
+    """Return the name of the Secret with the virtual cluster's kubeconfig, if there is one."""
     name: str | None = garden["spec"].get("virtualCluster", {}).get("kubeconfigSecretName")
     return name
 

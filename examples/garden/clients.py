@@ -14,7 +14,7 @@ PATIENCE = 10  # seconds for one use of another cluster
 
 
 class Unavailable(Exception):
-    """The other cluster cannot be used just now. `reason` suits a condition."""
+    """The other cluster cannot be used now. `reason` is for a status condition."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -28,15 +28,15 @@ class ClientPool:
 
     @asynccontextmanager
     async def lifespan(self, client: Client) -> AsyncIterator[None]:
-        """It is left once the controllers have stopped, so no client is in use."""
+        """Close every client, after the controllers have stopped."""
         yield
         for secret_name in list(self._clients):
             await self._discard(secret_name)
 
     @asynccontextmanager
     async def connect(self, client: Client, secret_name: str) -> AsyncIterator[Client]:
-        """Lend the client for a Secret. Whatever goes wrong over there raises `Unavailable`."""
-        # One borrower at a time, so that a replacement never closes a client in use.
+        """Yield the client for a Secret. An error from that cluster raises `Unavailable`."""
+        # The lock keeps a changed kubeconfig from closing a client that is in use.
         async with self._locks[secret_name]:
             remote = await self._current(client, secret_name)
             try:
@@ -55,7 +55,7 @@ class ClientPool:
             message = f"There is no Secret {NAMESPACE}/{secret_name} with the key kubeconfig"
             raise Unavailable("NoKubeconfig", message) from None
 
-        # By content, since the Secret's version also moves with its finalizers.
+        # Compare the content, since a new finalizer also changes the Secret's version.
         if secret_name not in self._clients or self._clients[secret_name][0] != kubeconfig:
             await self._discard(secret_name)
             try:

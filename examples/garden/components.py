@@ -18,12 +18,12 @@ class Components:
     async def reconcile(self, request: Request, client: Client) -> Requeue | None:
         garden = await client.get(Garden, request.name)
         if is_terminating(garden):
-            return None  # the garbage collector takes its Deployments
+            return None  # the garbage collector deletes its Deployments
         try:
             await self._deploy(garden, client)
             await self._publish_images(garden, client)
         except Unavailable as error:
-            # To be expected at first: the components just deployed are what serves that cluster.
+            # This is normal at first, because the components just deployed serve that cluster.
             await report(garden, client, "Processing", f"Waiting for the virtual cluster: {error}")
             return Requeue(after=30)
         except (ApiError, AlreadyOwned) as error:
@@ -57,7 +57,7 @@ class Components:
         return Deployment.new(name, NAMESPACE, spec=spec)
 
     async def _publish_images(self, garden: Object, client: Client) -> None:
-        """Tell the users of the virtual cluster what it runs on."""
+        """Publish the components' images in the virtual cluster."""
         if secret_name := kubeconfig_secret(garden):
             name = f"{garden['metadata']['name']}-images"
             data = {

@@ -44,7 +44,7 @@ def setup(manager: Manager) -> None:
             Watch(Secret, references.gardens_concerned, namespace=NAMESPACE),
             Watch(ConfigMap, references.gardens_concerned, namespace=NAMESPACE),
         ],
-        workers=1,  # or one Garden's run could lift what another's has just added
+        workers=1,  # or one run could remove a finalizer that another has just added
     )
     manager.allow(Secret, "patch", namespace=NAMESPACE)
     manager.allow(ConfigMap, "patch", namespace=NAMESPACE)

@@ -1,4 +1,4 @@
-"""The `garden-reference` controller: what a Garden names cannot be deleted from under it."""
+"""The `garden-reference` controller: finalizers keep the objects that a Garden refers to."""
 
 from pilothouse import Cache, Client, Kind, Object, Request, is_terminating
 
@@ -10,13 +10,13 @@ Reference = tuple[Kind, str]
 
 
 async def reconcile(request: Request, client: Client) -> None:
-    # Listed, because Gardens may share a Secret, and because this one may have gone.
+    # List all Gardens, because they may share a Secret, and this one may have been deleted.
     gardens = {garden["metadata"]["name"]: garden for garden in await client.list(Garden)}
     in_use = {reference for garden in gardens.values() for reference in references(garden)}
     garden = gardens.get(request.name)
     own = references(garden) if garden else set()
 
-    # The Garden's finalizer comes first and goes last, so that a crash strands none of the others.
+    # Add the Garden's finalizer first and remove it last, so that a crash leaves no other behind.
     if garden and own:
         await client.add_finalizer(garden, FINALIZER)
     for kind in (Secret, ConfigMap):
@@ -30,7 +30,7 @@ async def reconcile(request: Request, client: Client) -> None:
 
 
 def gardens_concerned(obj: Object, cache: Cache) -> list[Request]:
-    """Those that name a Secret or ConfigMap. Any Garden's run lifts a finalizer that none needs."""
+    """Map an object to the Gardens that refer to it. Any run removes an unneeded finalizer."""
     gardens = cache.list(Garden)
     concerned = [garden for garden in gardens if reference_to(obj) in references(garden)]
     if not concerned and FINALIZER in obj["metadata"].get("finalizers", []):

@@ -46,7 +46,7 @@ async def validate(request: AdmissionRequest, client: Client) -> None:
     siblings = {BALANCER_LABEL: balancer["metadata"]["name"]}
     for other in await client.list(RemoteEndpoint, request.namespace, labels=siblings):
         name = other["metadata"]["name"]
-        # A namesake is left to the API server, whose AlreadyExists clients know how to handle.
+        # The API server refuses a duplicate name itself, with the usual AlreadyExists.
         if name != request.name and without_blanks(other["spec"]) == without_blanks(spec):
             raise Denied(f"The endpoint {name} already has this spec")
 
