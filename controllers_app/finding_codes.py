@@ -44,7 +44,7 @@ HALTED_BY_PAUSE = (*_LOOPS, "field-fight", "saturated-queue")
 SHOWN_BY_RUNS = (*HALTED_BY_PAUSE, *_OF_RUNS, "mapper-failing")
 # These findings link to the runs since they began.
 WITH_RECENT_RUNS = (*HALTED_BY_PAUSE, "stuck-deletion")
-# These findings link to runs, and the last three to earlier runs too.
+# These findings link to runs. Those not in `WITH_RECENT_RUNS` link to earlier runs too.
 WITH_RUNS = (*WITH_RECENT_RUNS, *_OF_RUNS, "orphaned-finalizer")
 # The snippet of these findings is a stack, which only users who may read logs can see.
 WITH_STACKS = ("slow-reconcile", "mapper-failing", "detector-failing", "conversion-failing")

@@ -51,7 +51,7 @@ class HistoryPage(Generic[Row]):
     folding: Folding
     owner_field: str  # the search field that names an owner
     owners: Callable[[], Iterable[tuple[int, str]]]  # the id and name of every owner
-    listed_owners: Callable[[], QuerySet[Any, str]]  # They are shown even with no match.
+    listed_owners: Callable[[], QuerySet[Any, str]]  # owners to show even with no match
     outcomes: Sequence[str]
     outcome_field: str = "outcome"  # the search field that names an outcome
 

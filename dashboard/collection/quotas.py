@@ -42,7 +42,7 @@ class PrunedTable:
     owner: str  # The name of the field that holds a row's owner.
     time: str  # The name of the field that holds a row's time.
     cap: int  # The most rows that the table may hold.
-    rollups: Rollups | None = None  # They say which outcomes are failures.
+    rollups: Rollups | None = None  # Its roll-ups, which say which outcomes are failures.
     # Returns the ids of rows that only the size limit may delete.
     spared: Callable[[], Collection[int]] = frozenset
 

@@ -63,7 +63,7 @@ class ControllerCore:
         if current == self.activity.pauses:
             return False
         self.activity.pauses = current
-        self.late_writes.record_all()  # History must not show them as made during the pause.
+        self.late_writes.record_all()  # Earlier writes must not be dated within the pause.
         self.wake()
         return True
 

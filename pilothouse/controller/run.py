@@ -49,7 +49,7 @@ class Run:
         self.started_at = time.time()
         self.began = time.monotonic()
         self.attempt = 1
-        self.was_deleted = False  # If so, a failure must not count against a new object.
+        self.was_deleted = False  # A deleted object's failure must not count against a new one.
         self.is_revoked = False
         self.is_background = False  # It runs beside the object's other runs, as kopf's timers do.
         self.outcome: Outcome | None = None

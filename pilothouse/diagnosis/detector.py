@@ -133,9 +133,9 @@ class Detector:
         is_writer: bool = False,
         topic: str = "",
     ) -> Finding:
-        """Return a finding about some objects of one controller, which `is_writer` blames.
+        """Return a finding about one controller's objects. `is_writer` lists it as a writer.
 
-        A kopf controller has fixes in its own terms, which it keeps by `topic` or else by code.
+        A kopf controller may replace `fix` with its own, looked up by `topic` or else by code.
         """
         name = refs[0].controller
         return finding(

@@ -140,7 +140,7 @@ class Diagnosis:
         unchecked = {code for code, each in _CHECKS.items() if each in self._crashes.current()}
         unchecked |= {each.code for each in self._detectors if each.is_unchecked}
         if any(each.blocker for each in self._context.controllers.values()):
-            unchecked |= _CHECKS.keys()  # While nothing runs, trouble only seems to have ended.
+            unchecked |= _CHECKS.keys()  # With no runs, a missing finding proves nothing.
         return Report(kept, sorted(unchecked))
 
 

@@ -80,7 +80,7 @@ class HotLoops(_RunLoops):
         causes, later = run.work.causes, pending.causes if pending else []
         series = self._series.get(run.ref)
         if run.journal.changes and any(self._is_own(run.ref, each) for each in causes):
-            # If someone else also asked for the run, its writes may answer that. It proves nothing.
+            # A run that someone else also triggered is not counted: it may have had real work.
             counts = all(self._is_own(run.ref, each) for each in (*causes, *later))
             if series := self._continue(run.ref):
                 series.add_triggers(_places(each for each in causes if each.own_write), int(counts))
@@ -164,7 +164,7 @@ class _ObservedSeries(WriteSeries):
 
 
 class ObservedHotLoops(Detector):
-    """No run shows why an observed object was written, so writes in quick succession stand in."""
+    """An observed object has no runs, so this counts writes in quick succession instead."""
 
     code = "hot-loop"
 

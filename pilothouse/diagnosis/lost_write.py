@@ -100,7 +100,7 @@ class LostWrites(Detector):
             if has_changed and path[:2] + path[3:] == _CONDITION_GENERATION:
                 continue
             loss = self._loss(written, path, difference)
-            # A value that is only altered misleads only a run that compares it with what it read.
+            # A value that was altered, and not discarded, counts only if the run read the object.
             if loss.why in _DISCARDED or has_read:
                 losses = self._in_run.setdefault(run.ref, {})
                 if len(losses) < MAX_PATHS:

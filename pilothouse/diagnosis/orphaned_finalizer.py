@@ -25,7 +25,7 @@ from pilothouse.reports.fair_table import FairTable
 from pilothouse.reports.findings import Finding
 from pilothouse.reports.wording import listed, span
 
-_POLLED_AT_ONCE = 5  # For each controller.
+_POLLED_AT_ONCE = 5  # The most objects of one controller that a poll reads.
 _BUILT_IN = re.compile(r"(foregroundDeletion|orphan)$|([\w.-]+\.)?(kubernetes|k8s)\.io/")
 _MAX_LISTED = 20_000
 

@@ -110,7 +110,7 @@ class WriteSeries:
         digest, numbers = read_value(json, self._clock.now())
         earlier = self._fields.pop(name, None)
         self._has_progressed |= earlier is None
-        # A number moves one way until it turns back. After that it must prove itself again.
+        # After a number changes direction, it needs `LOOP_RUNS` moves one way to count again.
         trends = {}
         for position, number in numbers.items():
             trend = _Trend(number, moves=0 if earlier else LOOP_RUNS)

@@ -19,8 +19,8 @@ from pilothouse.reports.records import MAX_PATHS
 from pilothouse.reports.wording import listed, named
 
 _MAX_SHARED = 500
-_MAX_FIELDS = 200  # Of one child.
-_MAX_WANTED = 1000  # Of one child.
+_MAX_FIELDS = 200  # The most fields that are tracked for one child.
+_MAX_WANTED = 1000  # The most wanted values that are tracked for one child.
 _ABSENT = digest({}, ("",))
 
 _Child = tuple[Kind, Key, bool]  # The flag marks the status, which has a writer of its own.

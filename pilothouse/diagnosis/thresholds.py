@@ -3,12 +3,12 @@
 FEW = 3  # This many failures, polls or good runs are no longer a coincidence.
 REPEATS = 5  # Something that happens this many times keeps happening.
 LOOP_RUNS = 10  # This many runs that write nothing new are a loop.
-LONG_LOOP_RUNS = 75  # So are this many that write new values and make no progress.
+LONG_LOOP_RUNS = 75  # This many runs that write new values but make no progress are a loop.
 
 QUICK = 1  # Something that follows within this time follows at once.
 NOTICEABLE = 3  # A user notices a wait or an outage of this length.
 SOON = 5  # A run that asks for the next one within this time is retrying, and not polling.
-LASTING = 10  # Repeats must span this time to be a finding. As long a silence ends them.
+LASTING = 10  # Repeats must span this time to be a finding. They end after this time with none.
 PATIENCE = 30  # The wait before reporting a delay whose cause is known.
 OVERDUE = 120  # The wait before reporting a delay whose cause is not known.
 LONGEST_GAP = 900  # Something that repeats more slowly than this is not counted.

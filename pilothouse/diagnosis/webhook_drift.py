@@ -47,7 +47,7 @@ class WebhookDrift(PollingDetector):
         return list(self._compare(ours, plurals))
 
     def check_failed(self, error: ApiError | None) -> None:
-        # An operator that may never list them has no drift to lose sight of. It does not count as
+        # An operator that may never list configurations cannot detect drift. It does not count as
         # unchecked, so that a finding about its certificate can resolve.
         if error is None or self.cluster_webhooks["state"] != "forbidden":
             self.is_unchecked = bool(self.found) or not isinstance(error, Forbidden)

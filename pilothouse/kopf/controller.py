@@ -38,7 +38,7 @@ from pilothouse.reports.snapshot import MAX_KEYS, RunningKey, Snapshot
 
 
 class KopfController(Controller):
-    """Our own watch of the kind queues nothing. It only serves findings and explanations."""
+    """The controller for one kind. Its watch serves only findings and explanations."""
 
     supports_pause = True
 
@@ -118,7 +118,7 @@ class KopfController(Controller):
                 found.append(daemon | {"daemon": run.request.handler})
         return found[:MAX_RUNNING]
 
-    # The wrappers on kopf's thread have these called on the manager's loop.
+    # The wrappers on kopf's thread schedule these methods on the manager's loop.
 
     async def begin(
         self, request: RunRequest, stop: Callable[[], None] | None = None

@@ -30,7 +30,7 @@ from pilothouse.masking.secrets import remember
 
 Wrapped = Callable[..., Awaitable[Any]]
 
-# kopf has no limit, so each object that a start or a resume frees would open a connection.
+# kopf has no limit, so after a start or a resume it would open a connection for every object.
 PATCHES_AT_ONCE = 64
 
 
@@ -40,7 +40,7 @@ class ObjectTask:
 
     stream: WatchStream
     request: RunRequest
-    held: HeldEvent | None = None  # The held event that this pass makes up for.
+    held: HeldEvent | None = None  # The held event that this pass replays.
 
     async def begin(
         self, request: RunRequest | None = None, stop: Callable[[], None] | None = None

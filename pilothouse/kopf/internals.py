@@ -57,7 +57,7 @@ _WRAPPED: dict[str, tuple[Any, str]] = {
     "request": (kopf.WebhookServer, "_serve"),
 }
 
-# The wrappers of the kopf that the calling code is part of. Any other kopf is left as it is.
+# The wrappers for the kopf instance that runs this code. Other instances are not wrapped.
 wrappers: ContextVar[dict[str, Callable[..., Any]]] = ContextVar("wrappers")
 
 

@@ -21,7 +21,7 @@ _TRIGGERS: dict[str, TriggerType] = {
     "delete": "deleted",
     "resume": "startup",
 }
-_OUTSIDE_CYCLES = ("event", "timer", "daemon")  # These types of handler are no part of a cycle.
+_OUTSIDE_CYCLES = ("event", "timer", "daemon")  # These handlers run outside a `HandlingCycle`.
 _KOPF = ""  # This stands in for a handler's id when kopf itself fails.
 
 

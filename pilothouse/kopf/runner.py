@@ -32,7 +32,7 @@ log = logging.getLogger("pilothouse.kopf")
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
-_MIN_CLEAN_UP_TIME = 10  # Daemons and clean-up handlers get this many seconds, even past the grace.
+_MIN_CLEAN_UP_TIME = 10  # Seconds for daemons and clean-up handlers, even after the grace period.
 _BLOCKED_AFTER = 60
 
 

@@ -19,7 +19,7 @@ _FEW_PREFIXES = 100
 _SHORTEST_CUT_VALUE = 8
 _CUT = re.compile(r"…|\.\.\.|\Z")
 _AFTER_A_CUT = re.compile(rf"(?:…\n?|\.\.\.)(?=([^\s.]\S{{{_SHORTEST_CUT_VALUE - 1}}}))")
-_MOST_CUTS = 50  # Each one that is looked at costs a pass over all the values.
+_MOST_CUTS = 50  # Each ellipsis that is checked costs a pass over all the values.
 
 
 class ValueFinder:

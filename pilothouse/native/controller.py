@@ -57,7 +57,7 @@ class RefusedController(Controller):
 
 
 class NativeController(Controller, ChangeListener):
-    """It needs no task of its own: watch events, timers and finished runs wake it."""
+    """Runs a reconciler. It has no task: watch events, timers and finished runs wake it."""
 
     supports_pause = True
     supports_reconcile_now = True

@@ -12,7 +12,7 @@ from pilothouse.reports.snapshot import RunningKey
 
 
 class ControllerList:
-    """It remembers the manager's latest orders, so that a controller added later gets them too."""
+    """Keeps the latest pauses and blocker, so that a controller added later gets them too."""
 
     def __init__(self) -> None:
         self._controllers: list[Controller] = []

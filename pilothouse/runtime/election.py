@@ -25,7 +25,7 @@ class LeaseTimings:
     duration: int = 15
     renew_deadline: float = 10
     retry_period: float = 2
-    clock: Callable[[], float] = time.monotonic  # The Lease and the deadline expire by it.
+    clock: Callable[[], float] = time.monotonic  # Times the Lease and the renew deadline.
 
 
 class _State(Enum):
