@@ -1,16 +1,22 @@
 """Keeps the database within PILOTHOUSE_MAX_SIZE, by deleting rows of the largest owners."""
 
+import logging
 import math
 from collections.abc import Iterator
+from functools import cache
 
 from django.conf import settings
 from django.db import OperationalError, connection
+from django.db.migrations.recorder import MigrationRecorder
+from django.utils import timezone
 
 from core_app.history.tables import Record
 from core_app.history.text_indexes import merge_text_indexes
 from dashboard.collection import quotas
 from dashboard.database import size
 from pilothouse.reports.fair_table import fair_share
+
+logger = logging.getLogger(__name__)
 
 # These are fractions of PILOTHOUSE_MAX_SIZE.
 ROWS = 0.8  # For rows. The rest is for the write-ahead log, and for space not yet reused.
@@ -21,14 +27,40 @@ LEAST_HISTORY = 0.1  # History keeps this much, even if other tables take all th
 
 # The limit never goes below this, so that a disk full of other files does not erase all history.
 _LEAST_CAPACITY = 8 * 2**20
+# Releases from before this migration had no size limit.
+_LIMITED_SINCE = {"app": "controllers_app", "name": "0012_search_columns"}
 
 
 def limit() -> int:
     """Return PILOTHOUSE_MAX_SIZE, or less if SQLite's disk has no room for that much."""
-    configured: int = settings.MAX_SIZE
     if connection.vendor != "sqlite":
-        return configured
-    return min(configured, max(size.sqlite_capacity(), _LEAST_CAPACITY))
+        return _configured_limit()
+    return min(_configured_limit(), max(size.sqlite_capacity(), _LEAST_CAPACITY))
+
+
+def _configured_limit() -> int:
+    """Return PILOTHOUSE_MAX_SIZE.
+
+    An upgrade must not cost history, so the default stays well above the database's size until
+    the records from before the upgrade have expired.
+    """
+    configured: int = settings.MAX_SIZE
+    if settings.MAX_SIZE_IS_DEFAULT and _has_records_from_before_the_limit():
+        return max(configured, 2 * size.bytes_in_use())
+    return configured
+
+
+def _has_records_from_before_the_limit() -> bool:
+    upgraded_at = MigrationRecorder(connection).migration_qs.get(**_LIMITED_SINCE).applied
+    period = (timezone.now() - settings.RETENTION, upgraded_at)
+    return any(
+        model.objects.filter(started_at__range=period).exists() for model in _record_models()
+    )
+
+
+def _record_models() -> list[type[Record]]:
+    models = (table.rows.model for table in quotas.history_tables())
+    return [model for model in models if issubclass(model, Record)]
 
 
 class SizeGuard:
@@ -51,7 +83,7 @@ class SizeGuard:
         self._unmeasured += 2 * incoming  # Text is stored twice, because of the search columns.
         if not self._has_compacted:
             self._has_compacted = True  # The limit changes only with a restart.
-            size.compact_sqlite(settings.MAX_SIZE)
+            size.compact_sqlite(_configured_limit())
 
 
 class _TextIndexes:
@@ -65,11 +97,10 @@ class _TextIndexes:
 
     def merge(self, max_bytes: int) -> Iterator[int]:
         self.pruned_bytes = 0
-        for model in (table.rows.model for table in quotas.history_tables()):
-            if issubclass(model, Record):
-                for _ in merge_text_indexes(model._meta.db_table, model.SEARCHED.indexed_columns):
-                    size.trim_wal(int(max_bytes * WAL))
-                    yield 0
+        for model in _record_models():
+            for _ in merge_text_indexes(model._meta.db_table, model.SEARCHED.indexed_columns):
+                size.trim_wal(int(max_bytes * WAL))
+                yield 0
 
 
 _text_indexes = _TextIndexes()
@@ -82,11 +113,22 @@ def shrink() -> Iterator[int]:
         if _text_indexes.merge_is_due(max_bytes):
             yield from _text_indexes.merge(max_bytes)
             continue
+        _warn_of_pruning()
         _text_indexes.pruned_bytes += size.bytes_in_use() - max_bytes * ROWS
         for table, ids in surplus:
             for deleted in quotas.delete(table.rows, ids):
                 size.trim_wal(int(max_bytes * WAL))
                 yield deleted
+
+
+@cache
+def _warn_of_pruning() -> None:
+    """Log the warning once in each process."""
+    logger.warning(
+        "History has reached its size limit of %d MiB, so records are pruned before they expire. "
+        "To keep more, raise PILOTHOUSE_MAX_SIZE and give the database enough disk.",
+        limit() / 2**20,
+    )
 
 
 def _rows_to_delete(max_bytes: int) -> list[tuple[quotas.PrunedTable, list[int]]]:

@@ -27,6 +27,7 @@ REDIS_URL = environment.redis_url(_variable("REDIS_URL"), DATA_DIR)
 ADMIN_TOKEN = environment.check_token("PILOTHOUSE_ADMIN_TOKEN", _variable("ADMIN_TOKEN"))
 RETENTION = environment.retention(_variable("RETENTION"))
 MAX_SIZE = environment.max_size(_variable("MAX_SIZE"))  # The database's limit, in bytes.
+MAX_SIZE_IS_DEFAULT = not _variable("MAX_SIZE")
 MAX_RECORDS = 1_000_000  # The cap for each of reconciles, admissions and observed changes.
 ANSWER_WAIT = 2  # The seconds that a request waits for a manager to answer.
 

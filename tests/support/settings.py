@@ -13,6 +13,7 @@ ADMIN_TOKEN = ""
 OIDC = None
 RETENTION = environment.retention("")
 MAX_SIZE = environment.max_size("")
+MAX_SIZE_IS_DEFAULT = False  # Tests set the limit, and backdate records to before the migrations.
 
 _database = environment.database(os.environ.get("PILOTHOUSE_TEST_DATABASE_URL", ""), DATA_DIR)
 if _database["ENGINE"] == environment.SQLITE:

@@ -6,11 +6,13 @@ import sqlite3
 import time
 from collections import Counter
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.db import OperationalError, connection
+from django.db.migrations.recorder import MigrationRecorder
 
 from controllers_app.models import Reconcile, ReconciledObject
 from dashboard.collection import size_limit, tasks
@@ -128,6 +130,30 @@ def test_batches_wait_while_a_long_read_keeps_the_write_ahead_log_growing(shop):
             size_limit.SizeGuard().make_room(1)
     shop.store(noisy())
     assert Reconcile.objects.count() == 41
+
+
+def test_the_default_limit_waits_until_records_from_before_an_upgrade_have_expired(
+    shop, settings, caplog
+):
+    migrated_at = MigrationRecorder(connection).migration_qs.earliest("applied").applied
+    shop.store(make.reconcile(started_at=migrated_at.timestamp() - 7200))
+    flood(shop, 14)
+    settings.MAX_SIZE, settings.MAX_SIZE_IS_DEFAULT = 4 * MIB, True
+    size_limit._warn_of_pruning.cache_clear()
+    size_limit.SizeGuard().make_room(0)
+    assert Reconcile.objects.count() == 113
+    assert "size limit" not in caplog.text
+
+    settings.RETENTION = timedelta(hours=1)
+    size_limit.SizeGuard().make_room(0)
+    assert Reconcile.objects.count() < 70
+    assert caplog.text.count("History has reached its size limit of 4 MiB") == 1
+
+
+def test_a_limit_that_was_set_holds_for_records_from_before_an_upgrade(shop, settings):
+    shop.store(make.reconcile(started_at=time.time() - 86_400))
+    settings.MAX_SIZE = size.bytes_in_use()
+    assert size_limit.limit() == settings.MAX_SIZE
 
 
 def test_the_default_leaves_room_on_the_volume_that_manifests_prints():
