@@ -259,6 +259,7 @@ def _last_runs(keys: Mapping[Controller, Key]) -> dict[int, tuple[Reconcile | No
     )
     rows = ReconciledObject.objects.filter(Q(Q(pk__in=[]), *each, _connector=Q.OR)).with_last_run()
     ids = [row.last_run_id for row in rows if row.last_run_id]
-    runs = Reconcile.objects.filter(pk__in=ids).defer("logs", "traceback", "tasks")
+    unused = ("logs", "traceback", "tasks", *Reconcile.SEARCHED.columns)
+    runs = Reconcile.objects.filter(pk__in=ids).defer(*unused)
     by_id = {run.pk: run for run in runs}
     return {row.controller_id: (by_id.get(row.last_run_id or 0), row.gone) for row in rows}

@@ -67,7 +67,7 @@ def reconcile_detail(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_object_or_404(Reconcile.objects.select_related("controller__operator"), pk=pk)
     same_object = Reconcile.objects.filter(
         controller=run.controller, namespace=run.namespace, name=run.name
-    ).defer("logs", "traceback", "writes")
+    ).defer("logs", "traceback", "writes", *Reconcile.SEARCHED.columns)
     later = same_object.filter(
         Q(started_at__gte=run.started_at), ~Q(started_at=run.started_at, pk__lte=run.pk)
     )

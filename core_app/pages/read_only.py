@@ -1,7 +1,7 @@
 """The base classes of the models' admins. Managers report the rows, so nobody may edit them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from django.contrib import admin
 from django.core.paginator import Paginator
@@ -13,6 +13,8 @@ from core_app.history.tables import Record
 from core_app.pages import formats
 from core_app.paging import Row
 from core_app.search.counting import MAX_COUNT
+
+RecordRow = TypeVar("RecordRow", bound=Record)
 
 
 class ReadOnlyAdmin(admin.ModelAdmin[Row]):
@@ -40,13 +42,16 @@ class ReadOnlyAdmin(admin.ModelAdmin[Row]):
         return False
 
 
-class RecordAdmin(ReadOnlyAdmin[Row]):
+class RecordAdmin(ReadOnlyAdmin[RecordRow]):
     """The admin of a history table, which is too large to count or to page through by offset."""
 
     list_per_page = 50
     show_facets = admin.ShowFacets.NEVER
     show_full_result_count = False
     sortable_by = ["started"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[RecordRow]:
+        return super().get_queryset(request).defer(*self.model.SEARCHED.columns)
 
     @admin.display(ordering="started_at")
     def started(self, record: Record) -> str:
@@ -56,8 +61,8 @@ class RecordAdmin(ReadOnlyAdmin[Row]):
         return formats.milliseconds(record.duration_ms)
 
     def get_paginator(
-        self, request: HttpRequest, queryset: QuerySet[Row], *args: Any, **options: Any
-    ) -> Paginator[Row]:
+        self, request: HttpRequest, queryset: QuerySet[RecordRow], *args: Any, **options: Any
+    ) -> Paginator[RecordRow]:
         return super().get_paginator(request, queryset[:MAX_COUNT], *args, **options)
 
     def changelist_view(

@@ -10,6 +10,7 @@ from core_app.history.tables import Record
 from core_app.scoping import OperatorSet
 from core_app.search.fields import MAX_SUGGESTIONS, Field, hint
 from core_app.search.query import Query, SearchError, Token, quote, tokenize
+from core_app.search.timeout import SearchTimeout, time_limit
 from core_app.search.words import containing
 
 Row = TypeVar("Row", bound=Record)
@@ -68,7 +69,7 @@ class Search(Generic[Row]):
         return condition
 
     def suggest(self, text: str) -> list[Suggestion]:
-        """Return ways to complete the last term of the text, or none if the text has a mistake."""
+        """Return ways to complete the text's last term, or none after a mistake or a timeout."""
         try:
             tokens = list(self._tokenize(text))
             if not tokens or (text[-1].isspace() and tokens[-1].values):
@@ -79,7 +80,7 @@ class Search(Generic[Row]):
                 return self._suggest_fields(before, last.values[0].lower())
             typed = last.values if last.values and not text.endswith(",") else (*last.values, "")
             return self._suggest_values(f"{before}{last.field}:", self._field(last.field), typed)
-        except SearchError:
+        except (SearchError, SearchTimeout):
             return []
 
     def _owner_ids(self, word: str) -> list[int]:
@@ -97,9 +98,11 @@ class Search(Generic[Row]):
 
     def _suggest_values(self, before: str, field: Field, typed: Sequence[str]) -> list[Suggestion]:
         *chosen, prefix = typed
+        with time_limit():
+            known = dict.fromkeys(field.known(prefix))
         values = [
             value
-            for value in dict.fromkeys(field.known(prefix))
+            for value in known
             if value and value.lower().startswith(prefix.lower()) and value not in chosen
         ]
         return [

@@ -64,9 +64,8 @@ def _of_operators(model: type[Record], operators: OperatorSet) -> Q:
 
 
 def _contains(column: str, text: str) -> Q:
-    if (
-        len(text) < _TRIGRAM
-    ):  # Given LIKE, PostgreSQL would read its whole index, and then the table.
+    if len(text) < _TRIGRAM:
+        # Given LIKE, PostgreSQL would read its whole index, and then the table.
         return Q(GreaterThan(StrIndex(column, Value(text)), 0))
     return Q((f"{column}__contains", text))
 

@@ -1,5 +1,7 @@
 """A search that takes too long is cancelled in the database, and its user is told what to do."""
 
+from dataclasses import replace
+
 import pytest
 from django.core.management import CommandError, call_command
 from django.db import OperationalError, connection
@@ -7,7 +9,8 @@ from django.db.models import BooleanField, Q
 from django.db.models.expressions import RawSQL
 
 from controllers_app.models import Reconcile
-from core_app.search import timeout
+from controllers_app.search.reconciles import RECONCILE_SEARCH
+from core_app.search import fields, timeout
 from core_app.search.language import Search
 from tests.support import factories as make
 from tests.support.pages import Html
@@ -54,6 +57,23 @@ def test_a_refresh_shows_the_message_and_no_outage(client, viewer):
 def test_the_command_fails_with_the_message():
     with pytest.raises(CommandError, match=ADVICE):
         call_command("history", "needle")
+
+
+def test_following_ends_with_the_message_when_a_later_search_is_cancelled(monkeypatch):
+    conditions = iter([Q(), Q(RawSQL(ENDLESS, [], output_field=BooleanField()))])
+    monkeypatch.setattr(Search, "condition", lambda *args, **options: next(conditions))
+    monkeypatch.setattr("core_app.api.history.highest_committed_id", lambda *args: next(ids))
+    ids = iter([0, Reconcile.objects.get().pk])
+    with pytest.raises(CommandError, match=ADVICE):
+        call_command("history", "needle", "--follow")
+
+
+def test_slow_suggestions_are_given_up():
+    endless = Reconcile.objects.filter(RawSQL(ENDLESS, [], output_field=BooleanField()))
+    field = replace(
+        fields.exact("name", ""), known=lambda _: endless.values_list("name", flat=True)
+    )
+    assert replace(RECONCILE_SEARCH, fields=[field]).suggest("name:") == []
 
 
 def test_later_queries_on_the_connection_have_no_limit(monkeypatch):

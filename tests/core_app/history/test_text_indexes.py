@@ -1,9 +1,11 @@
 """A word is found as plain text through the indexes, with the same results on both databases."""
 
 import logging
+import re
 
 import pytest
 from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -79,6 +81,36 @@ def test_a_path_or_a_writer_is_found_only_as_a_whole(shop):
     shop.store(make.reconcile(name="a", triggers=[make.trigger(paths=[path], writer="argo-cd")]))
     assert [names(word) for word in (path.upper(), "Argo-CD")] == [["a"], ["a"]]
     assert [names(word) for word in ("metadata.labels", "argo", "writer")] == [[], [], []]
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["Größe", "日本", "😀", "a%_\\'\"*", "a\tb\x1b", "a\u2028\xa0b", "x" * 400, "ΐ" * 450, LONG],
+)
+def test_any_characters_can_be_in_a_whole_value(shop, value):
+    shop.store(
+        make.reconcile(name="n", triggers=[make.trigger(paths=[value])]),
+        make.reconcile(name="m", triggers=[make.trigger(paths=[f"z{value}"])]),
+    )
+    assert names(value) == ["n"]
+
+
+def test_lists_do_not_load_the_search_columns(client, shop):
+    shop.store(make.reconcile(name="a"), make.admission(name="a"), make.change(name="a"))
+    client.force_login(make.user("root", is_superuser=True, is_staff=True))
+    run = Reconcile.objects.get()
+    paths = [
+        *("/", "/history/?q=widget", "/objects/", "/api/v1/reconciles/"),
+        *("/api/v1/admissions/", "/api/v1/changes/", "/admin/controllers_app/reconcile/"),
+        "/admin/webhooks_app/admission/",
+    ]
+    for path in paths:
+        with CaptureQueriesContext(connection) as queries:
+            assert client.get(path, follow=True).status_code == 200, path
+        selected = (query["sql"].partition(" FROM ")[0] for query in queries)
+        assert not [each for each in selected if re.search('"search_(text|logs)"', each)], path
+    page = client.get(f"/admin/controllers_app/reconcile/{run.pk}/change/")
+    assert not re.search(rb"search.(text|values|logs|long)", page.content, re.I)
 
 
 def test_a_changes_path_is_found_by_any_part(shop):
