@@ -27,8 +27,4 @@ class Migration(migrations.Migration):
             name="dropped_by",
             field=models.JSONField(default=list),
         ),
-        migrations.AddIndex(
-            model_name="change",
-            index=models.Index(fields=["observed", "started_at", "id"], name="change_observed"),
-        ),
     ]

@@ -3,6 +3,7 @@
 from django.db import migrations, models
 
 from core_app.history.text_indexes import text_index_operation
+from core_app.migrating import Batch
 
 INDEXES = {
     "change_time": "started_at id observed outcome kind namespace",
@@ -27,16 +28,20 @@ class Migration(migrations.Migration):
     dependencies = [("controllers_app", "0013_fill_search_columns")]
 
     operations = [
-        *(
-            migrations.AddIndex(name.partition("_")[0], models.Index(fields=key.split(), name=name))
-            for name, key in INDEXES.items()
-        ),
-        migrations.AddIndex(
-            "reconcile",
-            models.Index(
-                fields=["id"],
-                condition=models.Q(search_long_logs__isnull=False),
-                name="reconcile_long_logs",
+        Batch(
+            *(
+                migrations.AddIndex(
+                    name.partition("_")[0], models.Index(fields=key.split(), name=name)
+                )
+                for name, key in INDEXES.items()
+            ),
+            migrations.AddIndex(
+                "reconcile",
+                models.Index(
+                    fields=["id"],
+                    condition=models.Q(search_long_logs__isnull=False),
+                    name="reconcile_long_logs",
+                ),
             ),
         ),
         text_index_operation(

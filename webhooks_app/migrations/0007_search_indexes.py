@@ -3,6 +3,7 @@
 from django.db import migrations, models
 
 from core_app.history.text_indexes import text_index_operation
+from core_app.migrating import Batch
 
 INDEXES = {
     "admission_time": "started_at id webhook outcome kind namespace",
@@ -21,9 +22,13 @@ class Migration(migrations.Migration):
     dependencies = [("webhooks_app", "0006_fill_search_columns")]
 
     operations = [
-        *(
-            migrations.AddIndex(name.partition("_")[0], models.Index(fields=key.split(), name=name))
-            for name, key in INDEXES.items()
+        Batch(
+            *(
+                migrations.AddIndex(
+                    name.partition("_")[0], models.Index(fields=key.split(), name=name)
+                )
+                for name, key in INDEXES.items()
+            ),
         ),
         text_index_operation("webhooks_app_admission", ["search_text", "search_values"]),
     ]
