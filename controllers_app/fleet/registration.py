@@ -31,7 +31,7 @@ def register(
     # Rows of format 1 lack the folder's random id, which follows the "#".
     folders = [each for each in (data_folder, data_folder.rpartition("#")[0]) if each]
     earlier = Manager.objects.filter(data_folder__in=folders).exclude(identity=identity)
-    operator = assign_operator(operator_name, cluster, identity, earlier)
+    operator = assign_operator(operator_name, cluster, earlier)
     now = timezone.now()
     manager, _ = Manager.objects.get_or_create(
         identity=identity,
@@ -56,7 +56,7 @@ def _move(manager: Manager, operator: Operator) -> None:
     """Move a manager to another cluster's row, and retire the row if it only waited there."""
     left, manager.operator = manager.operator, operator
     manager.save(update_fields=["operator"])
-    if not ((left.cluster and left.cluster.uid) or left.managers.filter(exit="").exists()):
+    if not (left.reported_uid or left.managers.filter(exit="").exists()):
         retire(left)
         left.controllers.filter(reconciles=None).update(forgotten=True)
 

@@ -135,7 +135,7 @@ class Fleet(Managers):
     def pause(self, pause: Pause) -> PauseStatus:
         if pause.ended_by:
             return PauseStatus(pause, "resumed")
-        if pause.expires_at and pause.expires_at <= self.now:
+        if pause.for_manager().has_expired(self.now.timestamp()):
             return PauseStatus(pause, "expired")
         if self.cluster:  # A pause's state depends on every cluster that it reaches.
             return self._on_all_clusters.pause(pause)

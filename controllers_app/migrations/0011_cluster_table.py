@@ -1,9 +1,14 @@
-"""Move clusters and scrape targets out of `Operator`, into tables. No history row is touched."""
+"""Move clusters and scrape targets out of `Operator`, into tables. No history row is touched.
+
+Each row keeps the uid, addresses and names that it had, so every pause holds where it held before.
+"""
 
 from itertools import chain, count
 from typing import Any
 
 from django.db import migrations, models
+
+from core_app.migrating import Batch
 
 
 def convert(apps: Any, schema_editor: Any) -> None:
@@ -30,9 +35,6 @@ def _make_clusters(apps: Any) -> None:
     rows = sorted(operators.exclude(old_name=""), key=lambda row: (not row.cluster_uid, row.pk))
     for row in rows:
         cluster = _existing_cluster(clusters, row) or _new_cluster(clusters, row)
-        cluster.reported_addresses = _union(cluster.reported_addresses, row.cluster_addresses)
-        cluster.reported_names = _union(cluster.reported_names, row.cluster_names)
-        cluster.save()
         operators.filter(pk=row.pk).update(cluster=cluster)
 
     # A pause on an unknown cluster held on every cluster.
@@ -57,11 +59,7 @@ def _new_cluster(clusters: Any, row: Any) -> Any:
     name = next(name for name in names if not clusters.filter(name=name).exists())
     # If one operator has two rows with the same uid, the second gets a cluster without a uid.
     uid = None if clusters.filter(uid=row.cluster_uid).exists() else row.cluster_uid or None
-    return clusters.model(name=name, uid=uid)
-
-
-def _union(first: list[str], second: list[str]) -> list[str]:
-    return list(dict.fromkeys([*first, *second]))
+    return clusters.create(name=name, uid=uid)
 
 
 # These fields lose their `db_default`. The databases keep the unused defaults, because SQLite
@@ -81,6 +79,9 @@ _WITHOUT_DB_DEFAULT: dict[str, "models.Field[Any, Any]"] = {
     "finding.related": models.JSONField(default=list),
     "manager.lease": models.TextField(default=""),
     "operator.kinds": models.JSONField(default=list),
+    "operator.reported_addresses": models.JSONField(default=list),
+    "operator.reported_names": models.JSONField(default=list),
+    "operator.reported_uid": models.TextField(default=""),
     "pause.all_clusters": models.BooleanField(default=True),
 }
 
@@ -101,9 +102,6 @@ class Migration(migrations.Migration):
                 ("id", _id()),
                 ("uid", models.TextField(null=True, unique=True)),
                 ("name", models.TextField(unique=True)),
-                ("reported_addresses", models.JSONField(default=list)),
-                ("reported_names", models.JSONField(default=list)),
-                ("predecessors", models.JSONField(default=list)),
             ],
             options={"default_permissions": (), "ordering": ["name"]},
         ),
@@ -159,9 +157,10 @@ class Migration(migrations.Migration):
         migrations.RunPython(convert),
         migrations.RemoveField("operator", "scraped_by"),
         migrations.RemoveField("operator", "old_name"),
-        migrations.RemoveField("operator", "cluster_uid"),
-        migrations.RemoveField("operator", "cluster_addresses"),
-        migrations.RemoveField("operator", "cluster_names"),
+        migrations.RenameField("operator", "cluster_uid", "reported_uid"),
+        migrations.RenameField("operator", "cluster_addresses", "reported_addresses"),
+        migrations.RenameField("operator", "cluster_names", "reported_names"),
+        migrations.AddField("operator", "predecessors", models.JSONField(default=list)),
         migrations.AddConstraint(
             "operator", models.UniqueConstraint(fields=("name", "cluster"), name="operator_key")
         ),
@@ -187,10 +186,11 @@ class Migration(migrations.Migration):
                 serialize=False,
             ),
         ),
-        migrations.SeparateDatabaseAndState(
-            state_operations=[
+        Batch(
+            *(
                 migrations.AlterField(path.partition(".")[0], path.partition(".")[2], field)
                 for path, field in _WITHOUT_DB_DEFAULT.items()
-            ]
+            ),
+            state_only=True,
         ),
     ]

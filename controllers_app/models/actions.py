@@ -36,6 +36,7 @@ class ObjectScope(ScopedModel):
 
 class PauseQuerySet(models.QuerySet["Pause"]):
     def active(self, now: datetime | None = None) -> Self:
+        """Keep the pauses in force. This is the SQL form of `PauseScope.has_expired`."""
         unexpired = Q(expires_at=None) | Q(expires_at__gt=now or timezone.now())
         return self.filter(unexpired, ended_at=None)
 

@@ -9,6 +9,9 @@ from django.utils import timezone
 from controllers_app.models.clusters import Cluster
 from core_app import scoping
 from core_app.scoping import ScopedModel
+from pilothouse.reports.clusters import IN_CLUSTER, ClusterIdentity
+
+_MAX_REPORTED = 50  # addresses, and as many names
 
 
 class Operator(ScopedModel):
@@ -19,6 +22,13 @@ class Operator(ScopedModel):
     name = models.TextField()
     # None until a manager's cluster has answered, and for history from before clusters.
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="operators")
+    # What its own managers have reported about the cluster, with the latest last. Only this decides
+    # where a pause holds, so no other operator's report can take a cluster out of a pause's reach.
+    reported_uid = models.TextField(default="")
+    reported_addresses = models.JSONField(default=list)
+    reported_names = models.JSONField(default=list)
+    # The ids of the rows whose data folder or --cluster-name it took over. Their pauses hold here.
+    predecessors = models.JSONField(default=list)
     # Rises with every pause, resume and reconcile request, so managers poll this one number.
     # All rows with the same name have the same revision.
     revision = models.BigIntegerField(default=0)
@@ -72,9 +82,38 @@ class Operator(ScopedModel):
         known = clusters()
         return self.cluster_name if known.names or self.pk in known.namesakes else ""
 
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether its managers are pods with no uid and no name, which may be on any cluster."""
+        is_identified = self.reported_uid or self.reported_names
+        return IN_CLUSTER in self.reported_addresses and not is_identified
+
+    def add_report(self, reported: ClusterIdentity) -> None:
+        """Remember what one of its managers reports about the cluster. Nothing is saved."""
+        self.reported_uid = reported.uid or self.reported_uid
+        self.reported_addresses = _with_latest(self.reported_addresses, reported.address)
+        self.reported_names = _with_latest(self.reported_names, reported.name)
+
+    def shares_name_with(self, other: "Operator") -> bool:
+        return not set(self.reported_names).isdisjoint(other.reported_names)
+
     def may_share_cluster(self, other: "Operator") -> bool:
-        """Return False only if this row is known to be on another cluster than `other`."""
-        return not (self.cluster and other.cluster) or self.cluster.may_be(other.cluster)
+        """Return False only if this row's cluster is neither `other`'s nor a replacement of it."""
+        if other.pk in self.predecessors:
+            return True
+        mine, theirs = set(self.reported_addresses), set(other.reported_addresses)
+        if self.reported_uid and other.reported_uid:
+            # A rebuilt cluster has a new uid, but its old name and address.
+            may_be_rebuilt = self.shares_name_with(other) and bool(mine & theirs)
+            return self.reported_uid == other.reported_uid or may_be_rebuilt
+        addresses_differ = mine and theirs and not mine & theirs and IN_CLUSTER not in mine | theirs
+        return self.shares_name_with(other) or not addresses_differ
+
+
+def _with_latest(known: list[str], latest: str) -> list[str]:
+    if not latest:
+        return known
+    return [*(each for each in known if each != latest), latest][-_MAX_REPORTED:]
 
 
 class Clusters(NamedTuple):

@@ -97,14 +97,14 @@ def of_clusters(cluster: str) -> Iterator[Problem]:
         lookalikes = [
             o for o in rows if o.name == row.name and o != row and row.may_share_cluster(o)
         ]
-        if lookalikes and not (row.cluster and row.cluster.uid):
+        if lookalikes and not row.reported_uid:
             detail = (
                 f"It may be the same cluster as that of {listed(map(str, lookalikes), 5)}, so a "
                 "pause on one holds on both. Allow its manager to get the namespace kube-system."
             )
             title = f"The cluster of {row} is not identified"
             yield Problem("warning", title, detail, "#health", str(row))
-        for name in row.cluster.reported_names[-1:] if row.cluster else ():
+        for name in row.reported_names[-1:]:
             if row.cluster_name.startswith(f"{name}-") and name in known.names:
                 detail = f"This one is shown as {row.cluster}. Give it another --cluster-name."
                 yield Problem("info", f"Two clusters are named {name}", detail, "", str(row))

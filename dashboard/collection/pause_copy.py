@@ -8,7 +8,7 @@ from django.db import Error, connection
 from django.db.models import Q
 
 from controllers_app import actions
-from controllers_app.fleet.clusters import identify
+from controllers_app.fleet.clusters import operator_as_reported
 from controllers_app.models import Controller, Operator, Pause
 from core_app.outages import sqlite_file
 from pilothouse.local.data_folder import DataFolder
@@ -82,7 +82,7 @@ class PauseCopy:
             self._write()
 
     def _read_rows(self, reported: ClusterIdentity) -> list[PauseRow]:
-        here = Operator(name=self._operator, cluster=identify(self._operator, reported))
+        here = operator_as_reported(self._operator, reported)
         is_copied = Q(created_at__in=[copy.created_at for copy in self._copies])
         return [
             PauseRow(here.name, _copy_of(row, here), row.ended_at is not None)
@@ -100,9 +100,7 @@ class PauseCopy:
             key=copy.controller,
         )
         # Without a uid, the manager may yet move to another cluster, and must take the pause along.
-        fields["all_clusters"] = copy.all_clusters or not (
-            operator.cluster and operator.cluster.uid
-        )
+        fields["all_clusters"] = copy.all_clusters or not operator.reported_uid
         return actions.restore(Pause(**fields))
 
     def _keep(self, copies: list[StoredPause]) -> None:

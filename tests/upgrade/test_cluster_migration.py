@@ -10,7 +10,7 @@ from django.db.utils import ConnectionHandler
 from django.utils import timezone
 
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import Cluster, Controller, Operator, Pause, Reconcile
+from controllers_app.models import Controller, Operator, Pause, Reconcile
 from dashboard.settings import environment
 from tests.support import factories as make
 from tests.support.postgres import PostgresServer
@@ -26,6 +26,8 @@ ROWS = {
     "billing east": ("billing", "east", "uid-east", "in-cluster", "prod"),
     "mail without uid": ("mail", "east", "", "https://tunnel:1", "east"),
     "mail far": ("mail", "far", "", "https://far:6443", "far"),
+    "ads pod without uid": ("ads", "east", "", "in-cluster", "east"),
+    "ads west": ("ads", "west", "uid-west", "https://west:6443", "west"),
     "old": ("old", "", "", "", ""),
     "other west": ("other", "west", "3fa29c00", "https://other:6443", "west"),
     "twice with uid": ("twice", "east-2", "uid-east", "https://east:6443", "east"),
@@ -39,8 +41,10 @@ PAUSES = {
     "on east": ("shop east", False, {"shop east", "shop rebuilt"}),
     "on west": ("shop west", False, {"shop west"}),
     "on all": ("shop west", True, {"shop east", "shop west", "shop rebuilt"}),
-    # This one gains a cluster: billing reaches east from a pod, so far may be east.
-    "without uid": ("mail far", False, {"mail far", "mail without uid"}),
+    "without uid": ("mail far", False, {"mail far"}),
+    # The pod's row joins the cluster east, whose uid is known only to other operators.
+    "on a joined row": ("ads pod without uid", False, {"ads pod without uid", "ads west"}),
+    "beside a joined row": ("ads west", False, {"ads pod without uid", "ads west"}),
     "on no cluster": ("old", False, {"old"}),
     "on either": ("twice without uid", False, {"twice with uid", "twice without uid"}),
     "on a pod": ("anonymous pod", False, {"anonymous pod"}),
@@ -136,6 +140,8 @@ def test_rows_with_one_uid_or_name_share_a_cluster_and_clashing_names_get_a_suff
         "billing east": ("east", "uid-east"),
         "mail without uid": ("east", "uid-east"),
         "mail far": ("far", None),
+        "ads pod without uid": ("east", "uid-east"),
+        "ads west": ("west", "uid-west"),
         "old": ("", None),
         "other west": ("west-3fa29c", "3fa29c00"),
         "twice with uid": ("east", "uid-east"),
@@ -144,9 +150,6 @@ def test_rows_with_one_uid_or_name_share_a_cluster_and_clashing_names_get_a_suff
         "anonymous pod": ("in-cluster-2", None),
         "scraped": ("east", "uid-east"),
     }
-    east = Cluster.objects.get(name="east")
-    assert east.reported_addresses == ["https://east:6443", "in-cluster", "https://tunnel:1"]
-    assert sorted(east.reported_names) == ["east", "prod"]
 
 
 def test_every_pause_still_holds(ids):
@@ -163,6 +166,7 @@ def test_every_pause_still_holds(ids):
         ("mail without uid", make.cluster("east", uid="", server="https://tunnel:1")),
         ("mail far", make.cluster("far", uid="")),
         ("mail far", make.cluster("far")),
+        ("ads pod without uid", make.cluster("east", uid="", is_named=True, **POD)),
         ("old", make.cluster("west")),
         ("anonymous pod", make.cluster("", uid="", **POD)),
         ("anonymous pod", make.cluster("", uid="uid-pod", **POD)),

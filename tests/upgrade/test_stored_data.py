@@ -153,10 +153,9 @@ def assert_every_row_survives(before, after):
     before.pop("dashboard_signinfailure", None)  # Another test finds them as a count.
     clusters = {row["id"]: row for row in after["controllers_app_cluster"]}
     for row in after["controllers_app_operator"]:
-        cluster = clusters.get(row["cluster_id"], {})
-        row["cluster"], row["cluster_uid"] = cluster.get("name"), cluster.get("uid")
-        row["cluster_addresses"] = cluster.get("reported_addresses")
-        row["cluster_names"] = cluster.get("reported_names")
+        row["cluster"] = clusters.get(row["cluster_id"], {}).get("name")
+        for fact in ("uid", "addresses", "names"):
+            row[f"cluster_{fact}"] = row[f"reported_{fact}"]
         row["scraped_by_id"] = row["scrape_target_id"]  # No release's data has a scraped operator.
     for row in after["controllers_app_manager"]:
         row["home"] = row["data_folder"]

@@ -178,13 +178,42 @@ def test_an_operator_keeps_its_history_when_its_uid_shows_it_to_be_on_a_known_cl
     assert (in_use(), shop.controller(), is_held(shop)) == (["east", "east"], controller, True)
 
 
-def test_a_manager_rereads_its_pauses_when_another_operator_describes_its_cluster():
+def test_a_manager_rereads_its_pauses_when_a_peer_describes_its_cluster():
     pause(Reporter(on=cluster("east")))
     west = Reporter(on=cluster("west"))
     revision = west.row.operator.revision
-    Reporter("billing", on=cluster("east", uid="uid-west"))
+    Reporter(on=cluster("east", uid="uid-west"))
     assert is_held(west)
     assert west.row.operator.revision > revision
+
+
+def test_a_uid_that_only_another_operator_has_read_takes_no_cluster_out_of_a_pause():
+    pause(Reporter(on=cluster("east", uid="", is_named=True, **POD)))
+    west = Reporter(on=cluster("west"))
+    Reporter("billing", on=cluster("east", is_named=True, **POD))
+    assert (Cluster.objects.get(name="east").uid, is_held(west)) == ("uid-east", True)
+
+
+def test_a_carried_pause_still_holds_when_the_uid_shows_the_cluster_to_be_a_known_one():
+    Reporter("billing", on=cluster("prod"))
+    pause(Reporter(on=cluster("east", uid=""), data_folder="here"))
+    moved = Reporter(on=cluster("tunnel", uid=""), data_folder="here")
+    moved.register(cluster("tunnel", uid="uid-prod"))
+    assert (moved.row.operator.cluster_name, is_held(moved)) == ("prod", True)
+
+
+def test_an_operator_keeps_its_pause_when_its_uid_shows_that_it_joined_the_wrong_cluster():
+    Reporter("billing", on=cluster())
+    first = Reporter(on=cluster(uid=""))
+    controller = pause(first).controller
+    first.stop()
+    second = Reporter(on=cluster("other", server="https://east:6443"))
+    assert (second.controller(), is_held(second)) == (controller, True)
+
+
+def test_a_pause_follows_the_cluster_name_though_the_old_manager_still_runs():
+    pause(Reporter(on=cluster(is_named=True)))
+    assert is_held(Reporter(on=cluster(uid="new", server="https://east:7000", is_named=True)))
 
 
 def test_only_a_given_name_renames_a_cluster_and_it_does_so_for_every_operator():

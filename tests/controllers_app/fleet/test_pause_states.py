@@ -1,6 +1,9 @@
 """When a pause may be called `paused`."""
 
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 
 from controllers_app import actions
 from controllers_app.fleet import registration
@@ -137,3 +140,14 @@ def test_a_silent_manager_that_shares_no_lease_is_awaited_until_it_is_forgotten(
     assert state(made) == "paused"
     there.heartbeat(exit="")  # it was alive after all
     assert state(made) == "pausing"
+
+
+@pytest.mark.parametrize(("milliseconds", "holds"), [(-1, True), (0, False)])
+def test_the_database_the_dashboard_and_the_manager_agree_on_when_a_pause_expires(
+    milliseconds, holds
+):
+    made = pause(make.Reporter(), expires_at=timezone.now() + timedelta(hours=1))
+    now = made.expires_at + timedelta(milliseconds=milliseconds)
+    assert bool(Fleet(now).pauses) == holds
+    assert (Fleet(now).pause(made).state != "expired") == holds
+    assert made.for_manager().covers("prod", "one", now.timestamp()) == holds
