@@ -1,6 +1,8 @@
 """What makes a controller run, and how history tells it."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -14,7 +16,7 @@ from pilothouse import (
     labels_changed,
 )
 from pilothouse.testing import eventually
-from tests.support.things import ConfigMap, Secret, Thing, Zone, do_nothing, outcomes, trigger_types
+from tests.support.things import ConfigMap, Secret, Thing, Zone, do_nothing, trigger_types
 
 
 def controller(reconcile=do_nothing, kind=Thing, **options):
@@ -224,6 +226,9 @@ def test_nothing_is_kept_of_objects_that_have_gone(cluster, client, start, proxy
             raise ValueError("odd")
         return Requeue(after=600)
 
+    def have_run(names, earlier):
+        return names <= {run["name"] for run in cluster.reconciles[earlier:]}
+
     def leftovers(runtime):
         thing = runtime.controllers["thing"]
         (reflector,) = thing.sources.primary.reflectors.values()
@@ -236,12 +241,13 @@ def test_nothing_is_kept_of_objects_that_have_gone(cluster, client, start, proxy
         )
 
     running = start(controller(reconcile), via=proxy.config).wait_running()
-    for batch in range(0, count, 20):
-        things = [client.create(Thing.new(str(number))) for number in range(batch, batch + 20)]
-        eventually(lambda name=things[-1]["metadata"]["name"]: outcomes(cluster, name))
-        assert running.thread.call(leftovers)
-        proxy.cut_watches()
-        for thing in things:
-            client.delete(thing)
+    with ThreadPoolExecutor(10) as pool:
+        for batch in range(0, count, 20):
+            names, earlier = set(map(str, range(batch, batch + 20))), len(cluster.reconciles)
+            things = list(pool.map(client.create, map(Thing.new, names)))
+            eventually(partial(have_run, names, earlier))
+            assert running.thread.call(leftovers)
+            proxy.cut_watches()
+            list(pool.map(client.delete, things))
     cluster.settle()
     assert running.thread.call(leftovers) == 0
