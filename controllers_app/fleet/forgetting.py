@@ -40,7 +40,7 @@ def forget_operator(operator: Operator, *, by: str) -> None:
     if scrape := Fleet().scrape_of(operator):
         scraper = scrape.target.scraper.name
         who = scraper if scraper in scoping.visible_operators() else "A manager"
-        raise WrongState(f"{who} scrapes {operator}. Take out that --scrape.")
+        raise WrongState(f"{who} scrapes {operator}. Remove that --scrape.")
     present = operator.managers.filter(exit="")
     for manager in present:
         _refuse_if_alive(manager)

@@ -57,10 +57,10 @@ def manager_state(manager: Manager, now: datetime) -> tuple[ManagerState, str]:
 
 def broker_health(alive: Sequence[Manager]) -> Health:
     if not alive:
-        return Health("unknown", "No manager is up to say.")
+        return Health("unknown", "No manager is running to report on Redis.")
     if error := next((manager.broker_error for manager in alive if manager.broker_error), ""):
         return Health("failing", f"Redis cannot be reached: {error}")
-    return Health("ok", "Redis is taking what the managers send.")
+    return Health("ok", "Redis is accepting the managers' messages.")
 
 
 def collector_health(alive: Sequence[Manager], now: datetime) -> Health:

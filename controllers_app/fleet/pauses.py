@@ -63,7 +63,7 @@ def status_in_force(pause: Pause, operators: list[Operator], managers: Managers)
     if is_empty:
         sentences.append(f"It covers nothing yet: no {pause.controller.kind} is in its scope.")
     elif not in_use:
-        sentences.append("Its operator is no longer run. It will hold if that starts again.")
+        sentences.append("Its operator is retired. The pause will hold if it starts again.")
     elif in_use == [own] and managers.is_removed(pause.controller) and not reports:
         sentences.append("It covers nothing: the controller has been removed or renamed.")
     others = [each.cluster_name or "an unknown cluster" for each in in_use if each != own]

@@ -154,7 +154,7 @@ class Fleet(Managers):
 
     def _why_unreported(self, controller: Controller) -> str:
         if controller.operator.retired_at:
-            return "Its operator is no longer run."
+            return "Its operator is retired."
         if self.is_removed(controller):
             return "The operator no longer registers this controller."
         if controller.refused:
