@@ -120,7 +120,7 @@ def _facts(report: wire.Finding) -> dict[str, object]:
 def _write(row: Finding, report: wire.Finding, at: datetime, leader: str) -> None:
     linked = {controller.key for controller in row.controllers.all()} if row.pk else set()
     lapse_if_worse(row, report)
-    row.note_leavers(keys_of(report))
+    row.remember_former_keys(keys_of(report))
     for name, value in _facts(report).items():
         setattr(row, name, value)
     row.key, row.peak = report["key"], max(row.peak, row.count)

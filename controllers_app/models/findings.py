@@ -49,7 +49,7 @@ class FindingQuerySet(models.QuerySet["Finding"]):
     def acknowledged(self) -> Self:
         return self.filter(acknowledged_now())
 
-    def pressing(self) -> Self:
+    def unacknowledged(self) -> Self:
         """Keep the findings that are open and not acknowledged."""
         return self.open().exclude(acknowledged_now())
 
@@ -148,7 +148,7 @@ class Finding(ScopedModel):
             and (not until or until > timezone.now())
         )
 
-    def note_leavers(self, staying: Sequence[str]) -> None:
+    def remember_former_keys(self, staying: Sequence[str]) -> None:
         """Add the objects that are leaving to `former_keys`. Call it before replacing `keys`."""
         kept = set(staying)
         ever = dict.fromkeys([*self.former_keys, *self.keys])

@@ -76,7 +76,7 @@ def of_managers(fleet: Fleet) -> Iterator[Problem]:
             yield from _of_manager(status)
             yield from _competing_leaders(fleet.managers_of(manager.operator_id))
     for operator in fleet.stopped_operators:
-        detail = "Every manager of it has stopped. If it is gone for good, forget it."
+        detail = "All of its managers have stopped. If it is gone for good, forget it."
         yield Problem("warning", f"{operator} is not running", detail, "#health")
 
 
@@ -204,7 +204,7 @@ def of_failures(statuses: Iterable[ControllerStatus]) -> Iterator[Problem]:
 
 
 def of_findings(fleet: Fleet) -> Iterator[Problem]:
-    for finding in filter_by_cluster(Finding.objects.pressing(), fleet.cluster).worst_first():
+    for finding in filter_by_cluster(Finding.objects.unacknowledged(), fleet.cluster).worst_first():
         main = fleet.main_manager(finding.operator_id)
         if finding.code == "watch-failing" and main and is_cut_off(main):
             continue  # The problem "Cluster unreachable" covers it.

@@ -102,7 +102,7 @@ def _add_webhooks(samples: _Samples, fleet: Fleet) -> None:
 
 def _add_findings(samples: _Samples, fleet: Fleet) -> None:
     """Count open findings. One that concerns several controllers counts under the first."""
-    findings = Finding.objects.pressing().with_owners().defer("keys", "former_keys")
+    findings = Finding.objects.unacknowledged().with_owners().defer("keys", "former_keys")
     counts = Counter(
         (each.operator, each.code, each.severity, str(each.controller or ""))
         for each in filter_by_cluster(findings, fleet.cluster)

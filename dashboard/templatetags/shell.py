@@ -41,7 +41,7 @@ def shell(context: template.Context) -> Shell:
     conflicts = list(
         filter_by_cluster(Conflict.objects.values_list("severity", flat=True), cluster)
     )
-    findings = Finding.objects.pressing().only("severity", "last_seen", "resolved_at")
+    findings = Finding.objects.unacknowledged().only("severity", "last_seen", "resolved_at")
     findings = filter_by_cluster(findings, cluster)
     confirmed = {finding.severity for finding in findings if not finding.is_stale(fleet.now)}
     tabs = [

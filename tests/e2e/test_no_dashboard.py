@@ -102,7 +102,9 @@ def test_an_option_that_would_do_nothing_is_refused(home, option):
 def test_an_operator_with_django_settings_is_refused_a_dashboard(tmp_path, control_plane, way):
     (tmp_path / "probe.py").write_text(OPERATOR + OWN_DJANGO[way])
     env = {"DJANGO_SETTINGS_MODULE": "own"} if way == "shell" else {}
-    with Server(tmp_path, "run", "probe.py", kubeconfig=control_plane.kubeconfig, env=env) as run:
+    with Server(
+        tmp_path, "run", "probe.py", migrates=True, kubeconfig=control_plane.kubeconfig, env=env
+    ) as run:
         assert run.wait() == 1
     assert re.fullmatch(r"error: .*Django settings of its own.*--no-dashboard\.\n", run.stderr)
     assert not run.data.exists()

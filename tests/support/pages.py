@@ -68,6 +68,12 @@ def object_url(name="one", **changes):
     return "/object/?" + urlencode(make.OBJECT | {"name": name} | changes)
 
 
+def freeze_time(monkeypatch):
+    """Stop Django's clock, or a manager would count as silent by the end of a slow test."""
+    now = timezone.now()
+    monkeypatch.setattr(timezone, "now", lambda: now)
+
+
 def busy_operator(operator="shop", *, rows=1, words="plain", **options):
     """`rows` of everything that pages list, with `words` wherever a user's text can be."""
     now = time.time()

@@ -28,7 +28,7 @@ from dashboard.models import Grant
 from tests.support import factories as make
 from tests.support.api_fixtures import Api
 from tests.support.page_fixtures import signed_in
-from tests.support.pages import Html, busy_operator, page_urls, text
+from tests.support.pages import Html, busy_operator, freeze_time, page_urls, text
 
 ADMIN = "/admin/controllers_app"
 
@@ -267,7 +267,9 @@ def test_grants_are_made_in_the_admin_and_audited(superuser, shop):
 
 
 @pytest.mark.drill
-def test_with_grants_no_page_makes_more_queries_for_more_rows(db):
+def test_with_grants_no_page_makes_more_queries_for_more_rows(db, monkeypatch):
+    freeze_time(monkeypatch)
+
     def count_queries(name, rows):
         browser, counts = signed_in(make.grantee(name, **{name: "operator"})), []
         for url in page_urls(busy_operator(name, rows=rows)):

@@ -110,7 +110,7 @@ def test_one_cause_behind_many_controllers_is_one_problem(viewer):
     make.Reporter(controllers=[make.controller(name) for name in names]).stop()
     problems = text(viewer, "/", "problems")
     assert problems == (
-        "warning: shop is not running Every manager of it has stopped. "
+        "warning: shop is not running All of its managers have stopped. "
         "If it is gone for good, forget it."
     )
     assert verdict(viewer) == "No manager is running."

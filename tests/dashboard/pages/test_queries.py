@@ -3,7 +3,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from dashboard.accounts.tokens import create_token
-from tests.support.pages import busy_operator, page_urls
+from tests.support.pages import busy_operator, freeze_time, page_urls
 
 
 def count_queries(client, urls):
@@ -15,7 +15,8 @@ def count_queries(client, urls):
     return counts
 
 
-def test_no_page_makes_more_queries_for_more_rows(superuser):
+def test_no_page_makes_more_queries_for_more_rows(superuser, monkeypatch):
+    freeze_time(monkeypatch)
     lists = [f"/admin/{m._meta.app_label}/{m._meta.model_name}/" for m in admin.site._registry]
     create_token(superuser.user, "first", by="root")
     urls = [*page_urls(busy_operator("small", rows=2)), *lists]

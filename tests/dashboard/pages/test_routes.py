@@ -11,7 +11,6 @@ from django.contrib.contenttypes.models import ContentType
 from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
-from django.utils import timezone
 
 from controllers_app.models import (
     AuditEntry,
@@ -29,7 +28,7 @@ from dashboard.accounts.tokens import create_token, make_login_link
 from dashboard.http.middleware import POLICY
 from dashboard.models import Grant
 from tests.support import factories as make
-from tests.support.pages import HTMX, busy_operator, page_urls
+from tests.support.pages import HTMX, busy_operator, freeze_time, page_urls
 
 SIGN_IN = "sent to sign in"
 ROLES = ("anonymous", "stranger", "viewer", "operator")  # a stranger is in no group
@@ -52,12 +51,6 @@ def visits(users, monkeypatch):
     found = visits_to(busy_operator(), users["viewer"])
     freeze_time(monkeypatch)
     return found
-
-
-def freeze_time(monkeypatch):
-    """Otherwise the manager would count as silent by the end of a slow walk."""
-    now = timezone.now()
-    monkeypatch.setattr(timezone, "now", lambda: now)
 
 
 def visits_to(shop, viewer):
