@@ -32,7 +32,7 @@ def unseen_scope(status: PauseStatus) -> str:
     held = Controller.objects.filter(operator__in=status.operators, key=pause.controller.key)
     if not scope or status.is_empty or any(c.reconciles.filter(**scope).exists() for c in held):
         return ""
-    return f"No run is on record for {pause.scope}, so the pause may cover nothing yet."
+    return f"No run is on record for {pause.scope}, so perhaps the pause covers nothing yet."
 
 
 def after_resume(pause: Pause, has_ended_it: bool) -> str:
