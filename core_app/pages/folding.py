@@ -106,12 +106,17 @@ def _read(rows: QuerySet[Row], first: int, most: int) -> Iterator[tuple[Any, ...
     # As text, JSON can be compared without being parsed.
     texts = [Cast(column, TextField()) for column in rows.model.CONTENT]
     columns: list[str | Cast] = ["pk", rows.model.OWNER, *SUBJECT, "outcome", *texts]
-    rows = rows.prefetch_related(None)
-    head = list(rows.values_list(*columns, "started_at")[: min(first, most)])
+
+    def newest(among: QuerySet[Row], count: int) -> QuerySet[Row, tuple[Any, ...]]:
+        # An index alone can find the ids, so the records that are passed over are never read.
+        found = rows.model.objects.filter(pk__in=among.values("pk")[:count])
+        return found.values_list(*columns, "started_at")
+
+    head = list(newest(rows, min(first, most)))
     yield from (record[:-1] for record in head)
     if len(head) == first:
         rest = rows.filter(paging.older("started_at", head[-1][-1], head[-1][0]))
-        yield from rest.values_list(*columns)[: most - first]
+        yield from (record[:-1] for record in newest(rest, most - first))
 
 
 def _with_keys(groups: dict[tuple[object, int], list[int]]) -> dict[str, list[int]]:

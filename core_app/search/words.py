@@ -72,9 +72,11 @@ def _contains(column: str, text: str) -> Q:
 
 def _has_value(word: str) -> Q:
     value = normalize(word[:MAX_VALUE_CHARS])
+    found = Q((f"{VALUES}__contains", f"\n{value}\n"))
     if connection.vendor == "sqlite" or len(value) < _TRIGRAM:
-        return Q((f"{VALUES}__contains", f"\n{value}\n"))
-    return Q(_HasLine(F(VALUES), Value(value)))
+        return found
+    # Both tests mean the same. The first is quicker on a row, and only the second has an index.
+    return found & Q(_HasLine(F(VALUES), Value(value)))
 
 
 def _among_fts5_candidates(
