@@ -6,16 +6,13 @@ from collections import deque
 from typing import NamedTuple
 
 from pilothouse.ansible.events import Event, RecapEvent, TaskEvent
-from pilothouse.client.journal import Journal
+from pilothouse.client.journal import FAILED_TASKS, Journal
 from pilothouse.kube.kind import Object
 from pilothouse.masking.masks import mask
 from pilothouse.reports.records import MAX_TASKS, Task
 from pilothouse.reports.text import clip
 
 log = logging.getLogger("pilothouse.ansible")
-
-# When the list of tasks is full, a failure replaces a task with the first of these results.
-_DISPENSABLE = ("skipped", "ok", "changed", "ignored")
 
 
 class Failure(NamedTuple):
@@ -93,17 +90,10 @@ class Report:
             "duration_ms": event["duration_ms"],
             "message": clip(mask(event["message"])),
         }
-        tasks, failed = self._journal.tasks, task["result"] in ("failed", "unreachable")
-        if failed:
+        if task["result"] in FAILED_TASKS:
             task["source"] = event["source"]
             self._failures.append(Failure(event["host"], task, event["message"]))
-        if len(tasks) == MAX_TASKS:
-            self._journal.tasks_omitted += 1
-            if not failed:
-                return
-            results = [each["result"] for each in tasks]
-            del tasks[next((results.index(r) for r in _DISPENSABLE if r in results), 0)]
-        tasks.append(task)
+        self._journal.add_task(task)
 
     def _add_recap(self, recap: RecapEvent) -> None:
         """Relabel the failures that the recap does not count, which were rescued or ignored."""

@@ -11,6 +11,7 @@ from pilothouse.reports.records import (
     MAX_LOGS,
     MAX_PATH_CHARS,
     MAX_PATHS,
+    MAX_TASKS,
     MAX_WRITES,
     Identity,
     LogLine,
@@ -21,6 +22,9 @@ from pilothouse.reports.text import clip
 
 T = TypeVar("T")
 
+FAILED_TASKS = ("failed", "unreachable")
+# When the list of tasks is full, a failure replaces a task with the first of these results.
+_DISPENSABLE_TASKS = ("skipped", "ok", "changed", "ignored")
 _MAX_READS = 1000
 
 
@@ -76,6 +80,16 @@ class Journal:
 
     def has_read(self, kind: Kind, name: str) -> bool:
         return (kind.kind, name) in self._reads or (kind.kind, "") in self._reads
+
+    def add_task(self, task: Task) -> None:
+        """Add a task. Once the list is full, only a failed task is added, in place of another."""
+        if len(self.tasks) == MAX_TASKS:
+            self.tasks_omitted += 1
+            if task["result"] not in FAILED_TASKS:
+                return
+            results = [each["result"] for each in self.tasks]
+            del self.tasks[next((results.index(r) for r in _DISPENSABLE_TASKS if r in results), 0)]
+        self.tasks.append(task)
 
     def add_write(
         self,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from pilothouse.client.connection import current_caller
-from pilothouse.client.journal import identity
+from pilothouse.client.journal import FAILED_TASKS, identity
 from pilothouse.client.run_context import RunContext
 from pilothouse.controller.outcomes import Decision, decide, failure, origin_of
 from pilothouse.controller.queue import Timer, Work, wall_time
@@ -24,8 +24,6 @@ from pilothouse.tracing import spans
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
-
-_FAILED_TASKS = ("failed", "unreachable")
 
 
 class ObjectRef(NamedTuple):
@@ -133,7 +131,7 @@ class Run:
         if self.is_revoked:  # The line at which a run is cut short is a matter of chance.
             return type(error).__qualname__
         # A playbook has no line of Python, so the file and line of its failed task stand in.
-        failed = (each for each in self.journal.tasks if each["result"] in _FAILED_TASKS)
+        failed = (each for each in self.journal.tasks if each["result"] in FAILED_TASKS)
         return next((each.get("source") for each in failed), None) or origin_of(error)
 
     def _record(self, decision: Decision) -> ReconcileRecord:

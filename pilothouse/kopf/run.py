@@ -17,7 +17,7 @@ from pilothouse.handlers.calls import current_stack
 from pilothouse.handlers.tracebacks import Position, position
 from pilothouse.kube.diff import Path
 from pilothouse.kube.kind import Key
-from pilothouse.reports.records import MAX_TASKS, ReconcileRecord, Task
+from pilothouse.reports.records import ReconcileRecord, Task
 from pilothouse.reports.text import clip, summary
 
 
@@ -116,8 +116,8 @@ class KopfRun(Run):
 
     def finish(self, decision: Decision, next_run: Timer | None) -> ReconcileRecord:
         """Return the run's record, with each call of a handler as a task."""
-        tasks = [self._task(each) for each in self.calls]
-        self.journal.tasks, self.journal.tasks_omitted = tasks[:MAX_TASKS], len(tasks[MAX_TASKS:])
+        for call in self.calls:
+            self.journal.add_task(self._task(call))
         if self.request.run_type is RunType.DAEMON:  # A daemon's lifetime is not a latency.
             self.started_at = time.time()
             self.began = self.work.ready_at = time.monotonic()

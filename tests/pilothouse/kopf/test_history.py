@@ -11,6 +11,7 @@ import kubernetes_asyncio
 import pykube
 import pytest
 
+from pilothouse.client import journal
 from pilothouse.controller import late_writes
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf.registration import register
@@ -88,6 +89,28 @@ def test_each_type_of_handler_is_recorded_with_its_cause(cluster, client, run, m
     assert runs_of(cluster, "leave")[0]["triggers"][0]["type"] == "deleted"
     eventually(lambda: cluster.reconciles[-1]["outcome"] == "gone")
     assert running.controller()["waiting"] == []
+
+
+def test_a_pass_with_too_many_calls_to_record_keeps_the_failed_one(
+    cluster, client, run, monkeypatch
+):
+    monkeypatch.setattr(journal, "MAX_TASKS", 3)
+
+    def succeed(**_):
+        pass
+
+    def fail(**_):
+        raise ValueError("the last one")
+
+    for number in range(4):
+        kopf.on.event(THINGS, id=f"fine-{number}")(succeed)
+    kopf.on.event(THINGS, id="broken")(fail)
+
+    run()
+    client.create(Thing.new("a"))
+    record = runs_of(cluster, "broken")[0]
+    assert [task["name"] for task in record["tasks"]] == ["fine-1", "fine-2", "broken"]
+    assert record["tasks_omitted"] == 2
 
 
 def test_a_failure_stands_until_its_own_handler_succeeds(cluster, client, run):
