@@ -9,7 +9,7 @@ from controllers_app.ingest.deploys import Changes
 from controllers_app.models import Deploy
 from controllers_app.search import owners
 from core_app.api.fields import ClusterField, typed
-from core_app.api.listing import Resource
+from core_app.api.listing import ListAndDetail
 from core_app.search import fields
 
 
@@ -51,7 +51,7 @@ class DeploySerializer(serializers.Serializer[Any]):
         return super().to_representation({"deploy": instance, "before": before, "after": after})
 
 
-class Deploys(Resource[Deploy]):
+class Deploys(ListAndDetail[Deploy]):
     """Each new revision of an operator, newest first, with figures from before and after."""
 
     queryset = Deploy.objects.select_related("operator").defer("registry")

@@ -19,7 +19,7 @@ from controllers_app.models.findings import CODES, about_objects, acknowledged_n
 from controllers_app.search import owners
 from controllers_app.search.reconciles import runs_query
 from core_app.api.fields import ClusterField, typed
-from core_app.api.listing import Resource
+from core_app.api.listing import ListAndDetail
 from core_app.api.protocol import StrictSerializer
 from core_app.permissions import ACKNOWLEDGE, READ_LOGS
 from core_app.search import fields
@@ -129,7 +129,7 @@ _NAME = fields.Field(
 )
 
 
-class Findings(Resource[Finding]):
+class Findings(ListAndDetail[Finding]):
     """What is wrong and why, newest first. For what is wrong now, add `?resolved=false`."""
 
     queryset = Finding.objects.with_owners().defer("former_keys")

@@ -16,7 +16,7 @@ from controllers_app.fleet.status import Fleet
 from controllers_app.models import Operator, Reconcile, ReconciledObject
 from controllers_app.search import objects, owners
 from core_app.api.fields import ClusterField, EpochField, typed
-from core_app.api.listing import CursorPagination, Resource, Route
+from core_app.api.listing import CursorPagination, ListAndDetail, Route
 from core_app.search import fields
 from core_app.validation import ActionError
 from pilothouse.reports.explanations import ObjectState, Observation, Owner
@@ -123,7 +123,7 @@ class FailingFirst(CursorPagination):
         return objects.page(rows, cursor, size)
 
 
-class Objects(Resource[ReconciledObject]):
+class Objects(ListAndDetail[ReconciledObject]):
     """The objects that each controller has reconciled, as of their last runs, failing first."""
 
     queryset = ReconciledObject.objects.with_last_run().filter(controller__forgotten=False)

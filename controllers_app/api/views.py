@@ -32,7 +32,7 @@ from controllers_app.search.changes import CHANGE_SEARCH
 from controllers_app.search.reconciles import RECONCILE_SEARCH
 from core_app import permissions
 from core_app.api.history import History
-from core_app.api.listing import Resource
+from core_app.api.listing import ListAndDetail
 from core_app.history.rollups import Stats
 from core_app.paging import Row
 from core_app.search import fields
@@ -42,7 +42,7 @@ _EXAMPLE_PAUSE = {"controller": 1, "reason": "Database migration"}
 _REASON = fields.parameter("reason", "The reason, for the audit log")
 
 
-class LiveResource(Resource[Row]):
+class LiveResource(ListAndDetail[Row]):
     # The base of routes whose serializers show what the managers report now. It has no docstring,
     # because the schema would publish one.
 
@@ -51,7 +51,7 @@ class LiveResource(Resource[Row]):
         return Fleet()
 
 
-class Operators(Resource[Operator]):
+class Operators(ListAndDetail[Operator]):
     """Every operator that has run, once for each cluster, including retired ones."""
 
     queryset = Operator.objects.select_related("cluster", "scrape_target__scraper")
@@ -183,7 +183,7 @@ class Pauses(LiveResource[Pause]):
         return Response(status=204)
 
 
-class Conflicts(Resource[Conflict]):
+class Conflicts(ListAndDetail[Conflict]):
     """Registrations that conflict, which of them is served, and how to fix the conflict."""
 
     queryset = Conflict.objects.select_related("operator")
@@ -211,7 +211,7 @@ class Changes(History[Change]):
     serializer_class = serializers.ChangeSerializer
 
 
-class Audit(Resource[AuditEntry]):
+class Audit(ListAndDetail[AuditEntry]):
     """Who did what, why and when, newest first."""
 
     queryset = AuditEntry.objects.select_related("controller__operator", "pause")

@@ -18,7 +18,7 @@ from rest_framework.serializers import Serializer
 
 from core_app import guard, paging
 from core_app.api import export
-from core_app.api.listing import CursorPagination, Resource
+from core_app.api.listing import CursorPagination, ListAndDetail
 from core_app.history.following import highest_committed_id
 from core_app.history.search_columns import COLUMNS as SEARCH_COLUMNS
 from core_app.paging import Row
@@ -90,7 +90,7 @@ class HistoryPagination(CursorPagination):
         return page
 
 
-class History(Resource[Row]):
+class History(ListAndDetail[Row]):
     search: ClassVar[Search[Any]]
     example = 'namespace:prod outcome:error "timed out"'
     serializer_class: type[Serializer[Row]]

@@ -110,5 +110,5 @@ class Route(viewsets.GenericViewSet[Row]):
         return list(filter(None, map(str.strip, parts)))
 
 
-class Resource(mixins.ListModelMixin, mixins.RetrieveModelMixin, Route[Row]):
+class ListAndDetail(mixins.ListModelMixin, mixins.RetrieveModelMixin, Route[Row]):
     pass

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pilothouse.ansible.watches_file import WatchesEntry
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.store import Change
-from pilothouse.kube.discovery import Resource
+from pilothouse.kube.discovery import APIResource
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.kube.ownership import referenced_kind
 
@@ -37,7 +37,7 @@ class Owner:
         own = {"apiVersion": kind.api_version, "kind": kind.kind, "name": self._name}
         return {"ownerReferences": [*references, own | {"uid": self._uid}]}
 
-    def watch_for(self, resource: Resource, obj: Object) -> "Dependents | None":
+    def watch_for(self, resource: APIResource, obj: Object) -> "Dependents | None":
         """Return the mapper for a watch on the object's kind, or None if no watch is wanted."""
         entry = self._entry
         wanted = (

@@ -24,7 +24,7 @@ from pilothouse.ansible.watches_file import Finalizer, WatchesEntry
 from pilothouse.client.client import Client
 from pilothouse.client.run_context import RunContext
 from pilothouse.handlers.reconcile import Request, Requeue
-from pilothouse.inputs.durations import parse_duration
+from pilothouse.inputs.durations import parse_go_duration
 from pilothouse.kube.errors import ApiError, NoStatusSubresource, NotFound
 from pilothouse.kube.kind import Object, is_terminating
 
@@ -80,7 +80,7 @@ class AnsibleReconciler:
         if (text := _annotation(obj, "reconcile-period")) is None:
             return
         try:
-            period = parse_duration(text)
+            period = parse_go_duration(text)
         except ValueError as error:
             message = f"Unable to parse the annotation {ANNOTATIONS}/reconcile-period: {error}"
             await self._write_failure(run, obj, status.could_not_run(message))
@@ -158,7 +158,7 @@ class AnsibleReconciler:
 
 def _requeue(run: RunContext, text: str) -> Requeue | None:
     try:
-        after = parse_duration(text)
+        after = parse_go_duration(text)
     except ValueError as error:
         raise PlaybookFailed(f"Unable to parse the time of requeue_after: {error}") from None
     run.period = None

@@ -10,7 +10,7 @@ from typing import Any
 
 from pilothouse.ansible.fields import Fields
 from pilothouse.ansible.locations import Content, Locations
-from pilothouse.inputs.durations import parse_duration
+from pilothouse.inputs.durations import parse_go_duration
 from pilothouse.inputs.yaml_files import BadYaml, LinedMap, parse_yaml, read_text
 from pilothouse.kube.kind import Kind, Object
 from pilothouse.kube.selectors import Selector
@@ -166,7 +166,7 @@ def _kind(fields: Fields, whose: str) -> Kind | None:
 
 def _period(text: str) -> float:
     try:
-        return parse_duration(text)
+        return parse_go_duration(text)
     except ValueError as error:
         raise ValueError(f"reconcilePeriod cannot be {text}: {error}") from None
 

@@ -10,7 +10,7 @@ from pilothouse import Manager
 from pilothouse.ansible import AnsibleOptions
 from pilothouse.ansible.options import VERBOSITIES
 from pilothouse.cli.loader import default_name, load_manager, parse_feature_gates
-from pilothouse.inputs.durations import parse_duration
+from pilothouse.inputs.durations import parse_go_duration
 from pilothouse.kopf.kubeconfig import NOWHERE
 from pilothouse.kube.config import ClusterConfig
 
@@ -111,7 +111,7 @@ def _ansible_options(options: argparse.Namespace) -> AnsibleOptions:
 
 def _period(text: str) -> float:
     try:
-        return max(0.0, parse_duration(text))  # Operator SDK reads a negative one as never too.
+        return max(0.0, parse_go_duration(text))  # Operator SDK reads a negative one as never too.
     except ValueError as error:
         raise argparse.ArgumentTypeError(f"{text!r} is not usable: {error}") from None
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, unquote
 
 from pilothouse.kube import codec
-from pilothouse.kube.discovery import Discovery, Resource
+from pilothouse.kube.discovery import APIResource, Discovery
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Key, Kind, Object
 
@@ -30,7 +30,7 @@ _CONNECTIONS = ("proxy", "exec", "attach", "portforward")
 
 class ApiRequest(NamedTuple):
     method: str
-    resource: Resource
+    resource: APIResource
     namespace: str
     name: str  # Empty if the name is not known, or if the request addresses a collection.
     subresource: str = ""
@@ -127,7 +127,7 @@ def field_manager_param(request: ApiRequest, url: str) -> dict[str, str]:
     return {} if is_named or request.method == "DELETE" else {"fieldManager": request.field_manager}
 
 
-def _unserved(api_version: str, plural: str, is_namespaced: bool) -> Resource:
+def _unserved(api_version: str, plural: str, is_namespaced: bool) -> APIResource:
     """Describe a resource that discovery does not list. Its plural stands in for its kind."""
     kind, is_review = Kind(api_version, plural), plural.endswith("reviews")
-    return Resource(kind, plural, is_namespaced, has_status=False, watchable=not is_review)
+    return APIResource(kind, plural, is_namespaced, has_status=False, watchable=not is_review)

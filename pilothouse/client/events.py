@@ -8,7 +8,7 @@ from pilothouse.client.event_history import BURST, REFILL_SECONDS
 from pilothouse.client.journal import identity
 from pilothouse.client.patches import timestamp
 from pilothouse.client.session import Session
-from pilothouse.kube.discovery import Resource
+from pilothouse.kube.discovery import APIResource
 from pilothouse.kube.errors import ApiError, NotFound, answered_status
 from pilothouse.kube.kind import Kind, Object, label
 from pilothouse.masking.masks import mask
@@ -17,7 +17,7 @@ from pilothouse.reports.text import clip
 log = logging.getLogger("pilothouse.events")
 
 EVENT = Kind("v1", "Event")
-_EVENTS = Resource(EVENT, "events", namespaced=True, has_status=False)
+_EVENTS = APIResource(EVENT, "events", namespaced=True, has_status=False)
 _MESSAGE_CHARS = 1024
 _TIMEOUT = 5
 

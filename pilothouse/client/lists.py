@@ -7,7 +7,7 @@ from typing import Any
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.indexes import UNKNOWN_KEY
 from pilothouse.client.session import Session
-from pilothouse.kube.discovery import Resource
+from pilothouse.kube.discovery import APIResource
 from pilothouse.kube.errors import DoesNotFit, Forbidden
 from pilothouse.kube.kind import Kind, Object, label
 from pilothouse.kube.selectors import Selector
@@ -55,7 +55,7 @@ async def find(
 
 
 async def _from_server(
-    session: Session, resource: Resource, namespace: str, selector: Selector
+    session: Session, resource: APIResource, namespace: str, selector: Selector
 ) -> AsyncIterator[Object]:
     try:
         async for page, _ in session.connection.api.pages(resource, namespace, selector):

@@ -8,7 +8,7 @@ from pilothouse.cache.store import version_number
 from pilothouse.client.api_request import JSON, ApiRequest, field_manager_param
 from pilothouse.client.connection import Caller, Connection, current_caller
 from pilothouse.client.recorder import WriteRecorder
-from pilothouse.kube.discovery import Resource
+from pilothouse.kube.discovery import APIResource
 from pilothouse.kube.errors import (
     ApiError,
     ClientRevoked,
@@ -23,7 +23,7 @@ from pilothouse.kube.kind import Key, Kind, Object, require_kind
 class Target(NamedTuple):
     """The object that a call addresses."""
 
-    resource: Resource
+    resource: APIResource
     namespace: str
     name: str
 
@@ -97,7 +97,7 @@ class Session:
                     recorder.record(answered_status(error) if isinstance(error, ApiError) else 0)
                 raise
 
-    async def resolve(self, kind: Kind) -> Resource:
+    async def resolve(self, kind: Kind) -> APIResource:
         self.caller.check()
         return await self.connection.api.discovery.resolve(require_kind(kind, "kind"))
 

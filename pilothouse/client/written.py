@@ -5,7 +5,7 @@ from typing import Self
 
 from pilothouse.client.api_request import MERGE_PATCH, ApiRequest
 from pilothouse.kube.diff import Path
-from pilothouse.kube.discovery import Resource
+from pilothouse.kube.discovery import APIResource
 from pilothouse.kube.kind import Key, Kind, Object
 from pilothouse.kube.stored_differences import WriteStyle
 
@@ -17,7 +17,7 @@ class Written:
     Do not keep `sent` or `stored`. They hold the values of fields, and the handler may change them.
     """
 
-    resource: Resource
+    resource: APIResource
     key: Key
     style: WriteStyle
     is_status: bool  # Whether it was sent to the status subresource.

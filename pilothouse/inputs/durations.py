@@ -28,7 +28,7 @@ def seconds(value: Duration, what: str, *, allow_zero: bool = False) -> float:
     return float(value)
 
 
-def parse_duration(text: str) -> float:
+def parse_go_duration(text: str) -> float:
     """Parse a Go duration into seconds, which may be 0 or negative."""
     text = text.strip()
     if re.fullmatch(r"[0-9.]+", text) and text != "0":

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from pilothouse.kube.config import ClusterConfig
-from pilothouse.kube.discovery import Discovery, Resource
+from pilothouse.kube.discovery import APIResource, Discovery
 from pilothouse.kube.kind import Kind, Object
 from pilothouse.kube.selectors import Selector, field_selector
 
@@ -23,7 +23,7 @@ class Api:
 
     async def pages(
         self,
-        resource: Resource,
+        resource: APIResource,
         namespace: str,
         selector: Selector,
         *,

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from pilothouse.kube.kind import Object
+from pilothouse.kube.managed_fields import refers_to
 
 _IDENTITY = ("name", "namespace", "uid", "resourceVersion")  # No field manager owns these.
 _LONGEST_LIST = 200  # Matching list items takes quadratic time.
@@ -54,11 +55,8 @@ def _matches(sent: Any, stored: Any, fields: Object, others: Sequence[Object]) -
             for key, value in sent.items()
         )
     if isinstance(sent, list) and isinstance(stored, list) and len(stored) <= _LONGEST_LIST:
-        identities = {name: orjson.loads(name[2:]) for name in names if name[:2] in ("k:", "v:")}
         # Keep the stored order, because an apply also reorders the items to match what was sent.
-        owned = [
-            (n, item) for item in stored for n, i in identities.items() if _refers_to(item, n, i)
-        ]
+        owned = [(name, item) for item in stored for name in names if refers_to(name, item)]
         return len(sent) == len(owned) == len({n for n, _ in owned}) == len(names) and all(
             _child_matches(item, theirs, name, fields, others)
             for item, (name, theirs) in zip(sent, owned, strict=True)
@@ -70,13 +68,6 @@ def _child_matches(
     sent: Any, stored: Any, name: str, fields: Object, others: Sequence[Object]
 ) -> bool:
     return _matches(sent, stored, fields[name], [each[name] for each in others if name in each])
-
-
-def _refers_to(item: Any, name: str, identity: Any) -> bool:
-    """Return whether a `fieldsV1` name refers to this list item, by its value or its key fields."""
-    if name.startswith("v:"):
-        return bool(item == identity)
-    return isinstance(item, dict) and all(item.get(k) == v for k, v in identity.items())
 
 
 def _json(value: object) -> bytes | None:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True)
-class Resource:
+class APIResource:
     """What the API server's discovery says about one kind."""
 
     kind: Kind
@@ -51,10 +51,10 @@ class Discovery:
     def __init__(self, transport: "Transport") -> None:
         self._transport = transport
         self.asked: set[Kind] = set()
-        self._resources: dict[Kind, Resource] = {}
+        self._resources: dict[Kind, APIResource] = {}
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def resolve(self, kind: Kind, *, fresh: bool = False) -> Resource:
+    async def resolve(self, kind: Kind, *, fresh: bool = False) -> APIResource:
         """Return a kind's resource, or raise `UnknownKind`. `fresh` bypasses the cached answer."""
         self.asked.add(kind)
         if fresh:
@@ -68,7 +68,7 @@ class Discovery:
             raise UnknownKind(f"The cluster does not serve {kind}. {self._hint(kind)}")
         return self._resources[kind]
 
-    def _known(self, api_version: str, pattern: KindPattern) -> Resource | None:
+    def _known(self, api_version: str, pattern: KindPattern) -> APIResource | None:
         """Return the discovered resource of this API version that has the pattern's name."""
         served = (r for r in self._resources.values() if r.kind.api_version == api_version)
         return next((r for r in served if pattern.matches(r.kind, r.plural, *r.aliases)), None)
@@ -102,10 +102,10 @@ class Discovery:
             for each in found
         ]
 
-    async def find(self, api_version: str, plural: str) -> Resource | None:
+    async def find(self, api_version: str, plural: str) -> APIResource | None:
         """Return the resource with this plural, or None if the cluster does not serve it."""
 
-        def known() -> Resource | None:
+        def known() -> APIResource | None:
             served = (r for r in self._resources.values() if r.kind.api_version == api_version)
             return next((resource for resource in served if resource.plural == plural), None)
 
@@ -115,7 +115,7 @@ class Discovery:
             self.asked.add(resource.kind)
         return resource
 
-    async def search(self, pattern: KindPattern) -> Resource | None:
+    async def search(self, pattern: KindPattern) -> APIResource | None:
         """Find a kind by any of its names. As in kubectl, the first API group that has it wins."""
         _, listing = await self._transport.request("GET", "/apis")
         groups = [("", ["v1"])] + [
@@ -151,6 +151,6 @@ class Discovery:
                 has_status = f"{plural}/status" in entries
                 watchable = {"get", "list", "watch"} <= set(entry.get("verbs") or ())
                 aliases = filter(None, [entry.get("singularName"), *entry.get("shortNames", ())])
-                self._resources[kind] = Resource(
+                self._resources[kind] = APIResource(
                     kind, plural, entry["namespaced"], has_status, watchable, tuple(aliases)
                 )

@@ -128,10 +128,10 @@ def _child(value: Any, name: str) -> Any:
     if name.startswith("f:"):
         return value.get(name[2:], _ABSENT) if isinstance(value, dict) else _ABSENT
     items = value if isinstance(value, list) else ()
-    return next((item for item in items if _refers_to(name, item)), _ABSENT)
+    return next((item for item in items if refers_to(name, item)), _ABSENT)
 
 
-def _refers_to(name: str, item: Any) -> bool:
+def refers_to(name: str, item: Any) -> bool:
     """Return whether a name such as `v:"a"` or `k:{"type":"Ready"}` refers to this list item."""
     if name.startswith("k:") and isinstance(item, dict):
         return all(item.get(key) == value for key, value in orjson.loads(name[2:]).items())
@@ -149,7 +149,7 @@ def _owns(fields: Any, value: Any, path: Path) -> bool:
             return path[0] != "metadata"
         else:
             value = value[part]
-            fields = next((held for name, held in fields.items() if _refers_to(name, value)), None)
+            fields = next((held for name, held in fields.items() if refers_to(name, value)), None)
         if fields is None or value is _ABSENT:
             return False
     return True

@@ -10,14 +10,14 @@ from datetime import UTC, datetime
 from enum import Enum
 
 from pilothouse.kube.api import Api
-from pilothouse.kube.discovery import Resource
+from pilothouse.kube.discovery import APIResource
 from pilothouse.kube.errors import AlreadyExists, ApiError, NotFound, StaleObject
 from pilothouse.kube.kind import Kind, Object
 
 log = logging.getLogger("pilothouse.election")
 
 LEASE = Kind("coordination.k8s.io/v1", "Lease")
-_LEASES = Resource(LEASE, "leases", namespaced=True, has_status=False)
+_LEASES = APIResource(LEASE, "leases", namespaced=True, has_status=False)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from pilothouse.client.api_request import MERGE_PATCH
 from pilothouse.kube.api import Api
-from pilothouse.kube.discovery import Resource
+from pilothouse.kube.discovery import APIResource
 from pilothouse.kube.errors import ApiError, NotFound, StaleObject
 from pilothouse.kube.kind import Kind, Object, likely_plural
 
@@ -49,7 +49,7 @@ class _Replica(NamedTuple):
 class SharedConfiguration:
     def __init__(self, api: Api, kind: Kind, name: str, endpoint: Callable[[], Endpoint]) -> None:
         self._api, self._endpoint = api, endpoint
-        self._path = Resource(kind, likely_plural(kind), False, has_status=False).path(name=name)
+        self._path = APIResource(kind, likely_plural(kind), False, has_status=False).path(name=name)
         self._stored = kind.new(name)
         self._id = _REPLICA + uuid.uuid4().hex[:12]
         self._entries: list[Object] | None = None  # None while this replica starts or stops

@@ -5,7 +5,7 @@ import pytest
 
 from pilothouse import Kind
 from pilothouse.cli.loader import load_manager
-from pilothouse.inputs.durations import parse_duration
+from pilothouse.inputs.durations import parse_go_duration
 from pilothouse.inputs.errors import StartupError
 from tests.support.ansible import ConfigMap, Probe, entry
 
@@ -203,13 +203,13 @@ def test_a_missing_file_is_not_taken_for_a_module(project):
     [("0", 0), ("300ms", 0.3), ("1.5h", 5400), ("2h45m", 9900), ("+.5s", 0.5), ("-5µs", -5e-6)],
 )
 def test_durations_are_gos(text, seconds):
-    assert parse_duration(text) == pytest.approx(seconds)
+    assert parse_go_duration(text) == pytest.approx(seconds)
 
 
 @pytest.mark.parametrize("text", ["", "s", "1h 30m", "1H", "1e3s", "9" * 400 + "h"])
 def test_other_durations_are_refused(text):
     with pytest.raises(ValueError, match="a duration"):
-        parse_duration(text)
+        parse_go_duration(text)
 
 
 @pytest.mark.parametrize(
