@@ -24,8 +24,8 @@ from pilothouse.reports.text import UNKNOWN_WRITER, clip
 from pilothouse.reports.wording import listed, named
 
 _LONGEST_SPIN = 0.25  # A run that takes more seconds may be doing work that cannot be seen.
-_FIX_NAMES = (
-    "Give children fixed names and `apply` them, so that a second run finds them as it wants them."
+_FIX_CHILDREN = (
+    "Have a run keep the children that an earlier run made, and `apply` them without deleting them."
 )
 _FIX_VALUES = (
     "Write only what follows from the object's state: no current time or random value. Make a "
@@ -118,7 +118,7 @@ class HotLoops(_RunLoops):
                 changes,
                 message=f"{name} keeps triggering itself on {self.context.name(*refs)}: each "
                 f"run {listed(changes)}, which starts the next.",
-                fix=_FIX_NAMES if "" in paths else _FIX_VALUES,
+                fix=_FIX_CHILDREN if "" in paths else _FIX_VALUES,
                 since=min(loops[each].without_progress.since for each in refs),
                 paths=sorted(paths - {""}),
                 is_writer=True,
@@ -143,6 +143,8 @@ class Spinning(_RunLoops):
             self.forget(run.ref)
         elif is_brief and (series := self._continue(run.ref)):
             series.end_step()
+        elif (series := self._series.get(run.ref)) and series.steps.silence >= QUICK:
+            self.forget(run.ref)  # A shorter stall between two brief runs does not end a spin.
 
     def findings(self) -> Iterator[Finding]:
         spins = {ref: each.without_progress for ref, each in self._series.items() if each.is_loop}

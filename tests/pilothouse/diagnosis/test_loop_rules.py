@@ -208,6 +208,26 @@ def test_spinning_takes_a_short_run_and_a_short_wait(delay, takes, codes):
     assert script.codes == codes
 
 
+def test_spinning_outlasts_a_short_stall_and_resolves_once_runs_are_slow():
+    script = Script(Spinning)
+    for _ in range(150):
+        script.run(delay=0)
+    script.run(delay=0, takes=0.3)
+    assert [each["code"] for each in script.findings()] == ["spinning"]
+
+    for _ in range(4):
+        script.run(delay=0, takes=0.3)
+    assert not script.findings()
+
+
+def test_a_slow_job_with_a_brief_run_now_and_then_is_not_spinning():
+    script = Script(Spinning)
+    for number in range(300):
+        script.run(delay=0, takes=2 if number % 20 else 0.1)
+        script.findings()
+    assert not script.codes
+
+
 @pytest.mark.parametrize(
     ("after", "writers", "codes"),
     [
