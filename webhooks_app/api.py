@@ -5,7 +5,7 @@ from functools import cached_property
 
 from rest_framework import serializers
 
-from controllers_app.api.views import LiveResource
+from controllers_app.api.views import LiveListAndDetail
 from controllers_app.search import owners
 from core_app.api.fields import ClusterField, typed
 from core_app.api.history import History
@@ -62,7 +62,7 @@ class AdmissionSerializer(serializers.ModelSerializer[Admission]):
         ]
 
 
-class Webhooks(LiveResource[Webhook]):
+class Webhooks(LiveListAndDetail[Webhook]):
     """The paths that are served, each with its handlers."""
 
     queryset = Webhook.objects.listed()

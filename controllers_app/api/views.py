@@ -42,7 +42,7 @@ _EXAMPLE_PAUSE = {"controller": 1, "reason": "Database migration"}
 _REASON = fields.parameter("reason", "The reason, for the audit log")
 
 
-class LiveResource(ListAndDetail[Row]):
+class LiveListAndDetail(ListAndDetail[Row]):
     # The base of routes whose serializers show what the managers report now. It has no docstring,
     # because the schema would publish one.
 
@@ -81,7 +81,7 @@ class Operators(ListAndDetail[Operator]):
         return Response(status=204)
 
 
-class Managers(LiveResource[Manager]):
+class Managers(LiveListAndDetail[Manager]):
     """Each manager process, newest first. Those that have ended are listed for a while."""
 
     queryset = Manager.objects.select_related("operator", "ingest_state")
@@ -99,7 +99,7 @@ class Managers(LiveResource[Manager]):
         return Response(status=204)
 
 
-class Controllers(LiveResource[Controller]):
+class Controllers(LiveListAndDetail[Controller]):
     """Registered controllers, with what their manager last reported."""
 
     queryset = Controller.objects.select_related("operator")
@@ -142,7 +142,7 @@ class Controllers(LiveResource[Controller]):
         return Response({"created": created, "queued": entry.queued, "detail": detail}, status=202)
 
 
-class Pauses(LiveResource[Pause]):
+class Pauses(LiveListAndDetail[Pause]):
     """The pauses in force, newest first. One that has ended can still be read by its id."""
 
     serializer_class = live.PauseSerializer

@@ -14,7 +14,7 @@ from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 
 from core_app import paging
-from core_app.history.tables import SUBJECT, Record
+from core_app.history.tables import NEWEST_FIRST, SUBJECT, Record
 
 Row = TypeVar("Row", bound=Record)
 
@@ -108,9 +108,9 @@ def _read(rows: QuerySet[Row], first: int, most: int) -> Iterator[tuple[Any, ...
     columns: list[str | Cast] = ["pk", rows.model.OWNER, *SUBJECT, "outcome", *texts]
 
     def newest(among: QuerySet[Row], count: int) -> QuerySet[Row, tuple[Any, ...]]:
-        # An index alone can find the ids, so the records that are passed over are never read.
+        # Find the ids in an index first, so that only the wanted rows are read.
         found = rows.model.objects.filter(pk__in=among.values("pk")[:count])
-        return found.values_list(*columns, "started_at")
+        return found.order_by(*NEWEST_FIRST).values_list(*columns, "started_at")
 
     head = list(newest(rows, min(first, most)))
     yield from (record[:-1] for record in head)

@@ -7,6 +7,7 @@ zero.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -134,8 +135,13 @@ def _child(value: Any, name: str) -> Any:
 def refers_to(name: str, item: Any) -> bool:
     """Return whether a name such as `v:"a"` or `k:{"type":"Ready"}` refers to this list item."""
     if name.startswith("k:") and isinstance(item, dict):
-        return all(item.get(key) == value for key, value in orjson.loads(name[2:]).items())
-    return name.startswith("v:") and bool(orjson.loads(name[2:]) == item)
+        return all(item.get(key) == value for key, value in _json_in(name).items())
+    return name.startswith("v:") and bool(_json_in(name) == item)
+
+
+@lru_cache(maxsize=1024)
+def _json_in(name: str) -> Any:
+    return orjson.loads(name[2:])
 
 
 def _owns(fields: Any, value: Any, path: Path) -> bool:
