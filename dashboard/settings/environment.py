@@ -42,6 +42,8 @@ def database(url: str, data_dir: Path) -> dj_database_url.DBConfig:
             # A deferred transaction that reads first fails instead of waiting for the write lock.
             "transaction_mode": "IMMEDIATE",
             "timeout": 20,
+            # Each size of batch is a large statement of its own. Keeping 128 takes over 50 MiB.
+            "cached_statements": 16,
         }
     elif config.get("ENGINE") == POSTGRESQL:
         config["ENGINE"] = "dashboard.database.postgresql"
