@@ -14,7 +14,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import OperationalError, connection
 from django.db.migrations.recorder import MigrationRecorder
 
-from controllers_app.models import Reconcile, ReconciledObject
+from controllers_app.models import Change, Reconcile, ReconciledObject
+from core_app.history.text_indexes import create_text_indexes
 from dashboard.collection import size_limit, tasks
 from dashboard.database import size
 from dashboard.settings.environment import max_size
@@ -30,11 +31,15 @@ LIMIT = 16 * MIB
 @pytest.fixture
 def shop(transactional_db, settings, monkeypatch):
     """An operator, in a database whose files have no space left over from earlier tests."""
+    if connection.vendor == "sqlite":  # Its text indexes keep the entries of deleted rows.
+        for model in (Reconcile, Admission, Change):
+            create_text_indexes(model._meta.db_table, model.SEARCHED.indexed_columns)
     with connection.cursor() as cursor:
         cursor.execute("VACUUM")
     size.trim_wal(0)
     settings.MAX_SIZE = LIMIT
     monkeypatch.setattr(tasks, "_size_guard", size_limit.SizeGuard())
+    monkeypatch.setattr(size_limit, "_text_indexes", size_limit._TextIndexes())
     return make.Reporter()
 
 
