@@ -15,7 +15,7 @@ def follow(programs, home):
     project = home / "routines"
 
     def run(program, *arguments, folder=project):
-        command = run_to_end(folder, *arguments, migrates=True, executable=programs / program)
+        command = run_to_end(folder, *arguments, executable=programs / program)
         assert command.status == 0, command.output
         return command.stdout
 
