@@ -86,7 +86,15 @@ def merge_text_indexes(table: str, columns: Sequence[str]) -> Iterator[None]:
     """
     if connection.vendor != "sqlite":
         return
-    for name in (index_name(table, column) for column in columns):
+    for column in columns:
+        name = index_name(table, column)
+        # FTS5 would leave a lone segment as it is, even one that holds nothing but deletions.
+        # Adding and deleting an entry for an id that no row has gives it a second segment.
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute(f"INSERT INTO {name} (rowid, {column}) VALUES (0, 'none')")
+            cursor.execute(
+                f"INSERT INTO {name} ({name}, rowid, {column}) VALUES ('delete', 0, 'none')"
+            )
         pages, has_merged = -_MERGE_PAGES, True  # A negative number starts a merge of all segments.
         while has_merged:
             with connection.cursor() as cursor:
