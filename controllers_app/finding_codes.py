@@ -22,6 +22,8 @@ CODES = {
     "not-converging": Code(
         "Not converging", "An observed object's status stays behind or unready."
     ),
+    "degraded": Code("Degraded objects", "Something has failed, and has not been made good."),
+    "growing-children": Code("Growing children", "Each scheduled run adds one more child."),
     "slow-reconcile": Code("Slow reconcile", "A run takes too long, or blocks the event loop."),
     "watch-failing": Code("Failing watch", "A CRD, a permission or the connection is missing."),
     "webhook-drift": Code("Webhook drift", "What the cluster calls is not what is served."),

@@ -48,6 +48,12 @@ class FailureStreak:
     outcome: Outcome
     error: str
     origin: str  # Where the error comes from. See `origin_of`.
+    first_error: str = ""  # The error of the first attempt.
+    run_at: float = 0  # When the latest of these runs started.
+    # The latest error is a `RetryError` or kopf's `TemporaryError`, which says what it waits for.
+    is_waiting: bool = False
+    handler: str = ""  # The id of the kopf handler that failed.
+    others: tuple["FailureStreak", ...] = ()  # The streaks of the object's other kopf handlers.
 
 
 class Dropped(NamedTuple):

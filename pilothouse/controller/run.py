@@ -53,6 +53,7 @@ class Run:
         self.outcome: Outcome | None = None
         self.error_origin = ""
         self.still_failing = ""  # The object's error from an earlier run, if this one leaves it.
+        self.waiting_for = ""  # The `reason` of the `Requeue` that the run returned, masked.
         self.next_run: Timer | None = None
         self.asked_delay: float | None = None  # The seconds until `next_run`, before any limit.
         self.ref = ObjectRef(self.registration.name, self.work.key)

@@ -22,6 +22,7 @@ from pilothouse.handlers.crashes import Crashes
 from pilothouse.kube.errors import ApiError, Forbidden
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.reports.findings import Finding, FindingCode, finding
+from pilothouse.reports.health import DEFAULT_PROGRESS_DEADLINE
 from pilothouse.reports.records import AdmissionRecord, Identity
 from pilothouse.reports.wording import named
 from pilothouse.webhook.port import WebhookPort
@@ -42,9 +43,15 @@ class DiagnosisContext:
     index_crashes: Crashes = field(default_factory=Crashes)
     classes: Sequence[Kind] = ()  # The kinds whose CRDs are generated from Python classes.
     webhook_port: WebhookPort | None = None
+    progress_deadline: float = DEFAULT_PROGRESS_DEADLINE  # For controllers that set none.
 
     def kind_of(self, ref: ObjectRef) -> Kind:
         return self.controllers[ref.controller].registration.kind
+
+    def deadline_of(self, controller: str) -> float:
+        """Return the seconds that its objects may show no progress. Pass "" if observed."""
+        activity = self.controllers.get(controller)
+        return (activity and activity.registration.progress_deadline) or self.progress_deadline
 
     def object_of(self, ref: ObjectRef) -> tuple[Kind, Key]:
         return self.kind_of(ref), ref.key

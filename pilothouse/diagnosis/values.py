@@ -25,10 +25,12 @@ class Value(NamedTuple):
     numbers: dict[int, float]
 
 
-def read_value(json: bytes, now: float) -> Value:
+def read_value(json: bytes, now: float, ignored: re.Pattern[bytes] | None = None) -> Value:
     middle = json[_EDGE:-_EDGE]
     edges = json[:_EDGE] + b" " + json[-_EDGE:] if middle else json
     text = _TIME.sub(lambda match: b"" if _is_current(match, now) else match[0], edges)
+    if ignored:
+        text = ignored.sub(b"", text)
     found = _NUMBER.findall(text)
     numbered = [*enumerate(found[:50], 1), *zip(range(-1, -6, -1), reversed(found), strict=False)]
     numbers = {0: len(text) + len(middle)} | {place: float(each) for place, each in numbered}

@@ -25,7 +25,7 @@ async def reply_to(
 ) -> Reply:
     kinds = [_kind_in_use(connection, *each) for each in question["kinds"]]
     name, own_only = question["name"], question["own_only"]
-    reply: Reply = {"exists": None, "answers": [], "objects": [], "observation": None}
+    reply: Reply = {"exists": None, "answers": [], "objects": [], "observation": None, "health": []}
     if question["type"] == "locate":
         found = await asyncio.gather(
             *(_locate(connection, kind, name, own_only) for kind in kinds if kind)

@@ -73,6 +73,7 @@ class ControllerRegistration:
     runs_ansible: bool = field(default=False, compare=False)
     fields: str = ""
     where: Callable[[Any], object] | None = None
+    progress_deadline: float | None = None  # None leaves it to `--progress-deadline`.
 
     @property
     def is_selective(self) -> bool:

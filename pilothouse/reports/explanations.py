@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, TypeAlias, TypedDict
 
+from pilothouse.reports.health import HealthAnswer
 from pilothouse.reports.records import Identity
 from pilothouse.reports.text import clip
 
@@ -78,6 +79,9 @@ class Reply(TypedDict):
     answers: list[Answer]
     objects: list[Identity]  # The object's children. For `locate`, every object with the name.
     observation: Observation | None
+    # One for each controller that reconciles the object, and one with no controller if the object
+    # is observed or is someone's child.
+    health: list[HealthAnswer]
 
 
 def answer(

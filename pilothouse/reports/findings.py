@@ -33,6 +33,8 @@ FindingCode: TypeAlias = Literal[
     "not-converging",
     "conversion-failing",
     "crd-drift",
+    "degraded",
+    "growing-children",
 ]
 
 

@@ -63,6 +63,8 @@ def _snapshot(snapshot: Json) -> Json:
     lists = ("lifespans", "checks", "indexes", "unchecked", "kinds", "observed", "scrapes")
     return {
         **{name: [] for name in lists},
+        "judged": [],
+        "event_watch": {"state": "off", "detail": "", "rule": ""},
         "revision": "",
         "leading_since": None,
         "registry_pending": False,

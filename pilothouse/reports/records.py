@@ -146,6 +146,16 @@ class AdmissionRecord(Identity):
     trace_id: str | None
 
 
+class Condition(TypedDict):
+    """One of an object's status conditions. Its text is masked and cut to length."""
+
+    type: str
+    status: str
+    reason: str
+    message: str
+    changed_at: float | None
+
+
 class ChangeRecord(Identity):
     """A change to an object of an observed kind."""
 

@@ -7,6 +7,7 @@ another field has the full count.
 from typing import Literal, NotRequired, TypeAlias, TypedDict
 
 from pilothouse.reports.findings import ClusterWebhooks, Finding, FindingCode
+from pilothouse.reports.health import EventWatch, JudgedKind
 from pilothouse.reports.records import Outcome, TriggerType
 from pilothouse.reports.scrapes import ScrapeStatus
 
@@ -280,3 +281,5 @@ class Snapshot(TypedDict):
     registry_pending: bool  # kopf has not yet resolved the kinds that its handlers name.
     observed: list[ObservedStatus]
     scrapes: list[ScrapeStatus]  # Empty unless the manager is the leader.
+    judged: list[JudgedKind]  # Empty unless the manager is the leader.
+    event_watch: EventWatch

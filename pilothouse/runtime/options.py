@@ -11,6 +11,7 @@ from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import Document
 from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.observe.targets import ScrapeTarget
+from pilothouse.reports.health import DEFAULT_PROGRESS_DEADLINE
 from pilothouse.runtime.election import LeaseTimings
 
 
@@ -26,6 +27,8 @@ class Options:
 
     observed: Sequence[KindPattern] = ()
     scraped: Sequence[ScrapeTarget] = ()
+    # The seconds without progress after which an object is degraded. A controller may set its own.
+    progress_deadline: float = DEFAULT_PROGRESS_DEADLINE
 
     webhook_listen: Address = field(default=Address("127.0.0.1", 9443))
     cert_dir: Path | None = None  # Without it, a self-signed certificate is made.

@@ -78,6 +78,7 @@ class Runtime:
             options.clock,
             classes=classes_of(registry),
             webhook_port=self.webhook_port,
+            progress_deadline=options.progress_deadline,
         )
         self._indexes: list[IndexInfo] = []
         for index in registry.planned_indexes():
@@ -280,6 +281,8 @@ class Runtime:
             "registry_pending": False,
             "observed": [],
             "scrapes": [],
+            "judged": [],
+            "event_watch": {"state": "off", "detail": "", "rule": ""},
         }
         for controller in self.controllers:
             controller.add_status(snapshot)

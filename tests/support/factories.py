@@ -309,6 +309,8 @@ def snapshot(**fields):
         "kinds": [],
         "observed": [],
         "scrapes": [],
+        "judged": [],
+        "event_watch": {"state": "off", "detail": "", "rule": ""},
         "revision": "",
         "leading_since": None,
         "registry_pending": False,
