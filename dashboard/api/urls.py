@@ -14,8 +14,9 @@ from rest_framework.views import APIView
 
 from controllers_app.api import views as controllers
 from controllers_app.api.deploys import Deploys
+from controllers_app.api.explain import Explain
 from controllers_app.api.findings import Findings
-from controllers_app.api.objects import Explain, Objects
+from controllers_app.api.objects import Objects
 from dashboard.api.status import Status
 from webhooks_app import api as webhooks
 
