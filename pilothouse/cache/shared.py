@@ -59,6 +59,17 @@ class SharedCache:
     def of_any_version(self, group_and_kind: tuple[str, str]) -> list[Informer]:
         return self._informers.get(group_and_kind, [])
 
+    def owned_by(self, uid: str) -> Iterator[tuple[Informer, CachedObject]]:
+        """Yield the watched objects that have an owner reference to this uid, in no fixed order.
+
+        An object is yielded once for each informer that holds it.
+        """
+        for informers in self._informers.values():
+            for informer in informers:
+                for reflector in informer.reflectors.values():
+                    for entry in reflector.store.owned_by(uid):
+                        yield informer, entry
+
     def children_of(self, uid: str, namespace: str) -> Iterator[tuple[Kind, Key]]:
         """Yield the watched objects that this uid owns. An object may be yielded twice."""
         for informer in self:

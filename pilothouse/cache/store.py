@@ -1,7 +1,7 @@
 """Stores one watch's objects, overlaid with this manager's writes until the watch delivers them."""
 
 import time
-from collections.abc import Hashable, Iterator, Mapping, Set
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -141,6 +141,11 @@ class Store:
             return None  # Only the API server can evaluate a field selector.
         entry = written or self.watched.get(key)
         return None if entry is None or entry.uid in self._deleted else entry
+
+    def owned_by(self, uid: str) -> Sequence[CachedObject]:
+        """Return the objects with this owner, as the watch delivered them, in no fixed order."""
+        keys = self._by_owner.get(uid)
+        return [self.watched[key] for key in keys] if keys else ()
 
     def has_any_in(self, namespace: str) -> bool:
         return namespace in self._by_namespace

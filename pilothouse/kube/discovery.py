@@ -68,13 +68,17 @@ class Discovery:
             raise UnknownKind(f"The cluster does not serve {kind}. {self._hint(kind)}")
         return self._resources[kind]
 
-    def _known(self, api_version: str, pattern: KindPattern) -> APIResource | None:
+    def known(self, kind: Kind) -> APIResource | None:
+        """Return the kind's resource if it has been discovered already. This sends no request."""
+        return self._resources.get(kind)
+
+    def _named(self, api_version: str, pattern: KindPattern) -> APIResource | None:
         """Return the discovered resource of this API version that has the pattern's name."""
         served = (r for r in self._resources.values() if r.kind.api_version == api_version)
         return next((r for r in served if pattern.matches(r.kind, r.plural, *r.aliases)), None)
 
     def _hint(self, unknown: Kind) -> str:
-        if known := self._known(unknown.api_version, KindPattern(unknown.kind)):
+        if known := self._named(unknown.api_version, KindPattern(unknown.kind)):
             return f"The kind is spelled {known.kind.kind}."
         if "." not in unknown.group:  # a CRD's group must have a dot
             return "Check its apiVersion and kind."
@@ -129,7 +133,7 @@ class Discovery:
                 api_version = f"{group}/{version}".removeprefix("/")
                 with suppress(ApiError if pattern.group is None and group else UnknownKind):
                     await self._discover(api_version)  # One broken API must not hide the others.
-                if resource := self._known(api_version, pattern):
+                if resource := self._named(api_version, pattern):
                     return resource
         return None
 

@@ -8,12 +8,13 @@ from pilothouse.cache.scope import Scope
 from pilothouse.cache.store import Change
 from pilothouse.client.journal import bounded_paths, identity
 from pilothouse.controller.protocol import Controller, ControllerContext, Explanation, ObjectLookup
+from pilothouse.kube.conditions import conditions_by_type, describe_condition
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import group_kind
 from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.observe.observation import observation_of
 from pilothouse.reports.crashes import crash_log
-from pilothouse.reports.records import ChangeRecord
+from pilothouse.reports.records import MAX_CHANGED_CONDITIONS, ChangeRecord, Condition
 from pilothouse.reports.snapshot import ObservedStatus, Snapshot
 from pilothouse.reports.text import clip
 
@@ -107,4 +108,19 @@ class ObservedKind(Controller):
             "paths_omitted": omitted,
             "writer": change.writer and clip(change.writer, 200),
             "owner": identity(owner[0], *owner[1]) if owner else None,
+            "conditions": changed_conditions(change),
         }
+
+
+def changed_conditions(change: Change) -> list[Condition]:
+    """Return the conditions that are new in this change, or have a new status or reason."""
+    if change.event not in ("created", "updated"):
+        return []
+    before = conditions_by_type(change.old)
+    changed = [
+        condition
+        for name, condition in conditions_by_type(change.new).items()
+        if name not in before
+        or any(condition.get(field) != before[name].get(field) for field in ("status", "reason"))
+    ]
+    return [describe_condition(each) for each in changed[:MAX_CHANGED_CONDITIONS]]

@@ -47,7 +47,7 @@ def _record(record: Json) -> Json:
             **record,
             "writes": [upgrade_write(each) for each in record["writes"]],
         }
-    return record
+    return {"conditions": []} | record
 
 
 def _was_absent(record: Json) -> bool:

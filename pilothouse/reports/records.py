@@ -34,6 +34,7 @@ MAX_LOGS = 100
 MAX_TASKS = 300
 MAX_PATHS = 20
 MAX_WARNINGS = 5
+MAX_CHANGED_CONDITIONS = 10
 MAX_PATH_CHARS = 300
 MAX_TRACEBACK_CHARS = 16_000
 
@@ -167,6 +168,8 @@ class ChangeRecord(Identity):
     paths_omitted: int
     writer: str | None  # The field manager, or None if it is unknown.
     owner: Identity | None
+    # The conditions whose status or reason changed. A creation has all, and a deletion has none.
+    conditions: list[Condition]
 
 
 Record: TypeAlias = ReconcileRecord | AdmissionRecord | ChangeRecord

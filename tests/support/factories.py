@@ -133,6 +133,7 @@ def change(**fields):
         "uid": "uid-1",
         "at": time.time(),
         "owner": None,
+        "conditions": [],
         **what,
     } | fields
 
