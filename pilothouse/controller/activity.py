@@ -13,6 +13,7 @@ from pilothouse.controller.gate import WriteGate
 from pilothouse.controller.queue import Queue, wall_time
 from pilothouse.controller.run import Run
 from pilothouse.controller.sources import Sources
+from pilothouse.controller.streaks import FailureStreak
 from pilothouse.handlers.watch import Filter
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.registry.registrations import ControllerRegistration
@@ -37,23 +38,6 @@ class Blocker(NamedTuple):
 
     def __str__(self) -> str:
         return self.detail or self.reason.value
-
-
-@dataclass(frozen=True, slots=True)
-class FailureStreak:
-    """An object's failed runs since its last good one."""
-
-    attempts: int
-    since: float
-    outcome: Outcome
-    error: str
-    origin: str  # Where the error comes from. See `origin_of`.
-    first_error: str = ""  # The error of the first attempt.
-    run_at: float = 0  # When the latest of these runs started.
-    # The latest error is a `RetryError` or kopf's `TemporaryError`, which says what it waits for.
-    is_waiting: bool = False
-    handler: str = ""  # The id of the kopf handler that failed.
-    others: tuple["FailureStreak", ...] = ()  # The streaks of the object's other kopf handlers.
 
 
 class Dropped(NamedTuple):

@@ -31,16 +31,19 @@ class Decision(NamedTuple):
     delay: float | None = None  # The seconds until the next run. None waits for a change.
     trigger: TriggerType = "retry"
     panicked: bool = False
+    is_waiting: bool = False  # The error is a wait that the operator's code asked for.
+    reason: str = ""  # The `reason` of a `Requeue`, not yet masked.
 
 
 def decide(result: Result, kind: Kind, key: Key, attempt: int, period: float | None) -> Decision:
+    """`attempt` sets the backoff. It is 1 plus the real failures so far, and leaves out waits."""
     value, error = result.value, result.error
     if error is None:
         if value is None:
             return Decision("success", delay=period, trigger="period")
         if isinstance(value, Requeue):
             delay = seconds(value.after, "after", allow_zero=True)
-            return Decision("requeue", delay=delay, trigger="requeue")
+            return Decision("requeue", delay=delay, trigger="requeue", reason=value.reason)
         error = TypeError(
             f"A reconciler returns None or Requeue(after=...), not a {type(value).__name__}"
         )
@@ -55,7 +58,7 @@ def decide(result: Result, kind: Kind, key: Key, attempt: int, period: float | N
     ):
         return Decision("terminal", error)
     if isinstance(cause, RetryError):
-        return Decision("error", error, cause.after)
+        return Decision("error", error, cause.after, is_waiting=True)
     # Any other exception counts as a panic, as in controller-runtime's metrics.
     is_expected = type(cause).__module__.startswith("pilothouse.") or isinstance(cause, ApiError)
     return failure("error", error, attempt)._replace(panicked=not is_expected)

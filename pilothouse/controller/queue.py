@@ -31,6 +31,7 @@ class Timer:
     at: float
     type: TriggerType  # It is "updated" if the timer only delays own writes for the rate limit.
     delay: float = math.inf  # The seconds that the last run asked to wait.
+    reason: str = ""  # What the last run said that it waits for.
 
     def as_cause(self) -> Cause:
         return Cause(self.type, is_immediate=self.delay < MIN_INTERVAL)

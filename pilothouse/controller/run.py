@@ -4,7 +4,7 @@ import asyncio
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from pilothouse.client.connection import current_caller
@@ -17,6 +17,7 @@ from pilothouse.handlers.reconcile import Request
 from pilothouse.handlers.tracebacks import Position, position, user_traceback
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.kube.kind import Key
+from pilothouse.masking.masks import mask
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.reports.records import Outcome, ReconcileRecord
 from pilothouse.reports.text import clip, summary
@@ -47,6 +48,7 @@ class Run:
         self.started_at = time.time()
         self.began = time.monotonic()
         self.attempt = 1
+        self.failures = 0  # The earlier attempts that failed, and did not merely wait.
         self.was_deleted = False  # A deleted object's failure must not count against a new one.
         self.is_revoked = False
         self.is_background = False  # It runs beside the object's other runs, as kopf's timers do.
@@ -99,7 +101,7 @@ class Run:
         error = error_type(f"The run was cut short: {self.context.revoked_because}")
         error.__traceback__ = self.call.position()
         self.call.interrupt()
-        self._on_decision(self, failure(outcome, error, self.attempt))
+        self._on_decision(self, failure(outcome, error, self.failures + 1))
 
     def _ended(self, result: asyncio.Future[Result]) -> None:
         if self._deadline:
@@ -113,7 +115,8 @@ class Run:
                     else result.result()
                 )
                 kind, period = self.registration.kind, self.context.period
-                self._on_decision(self, decide(ending, kind, self.work.key, self.attempt, period))
+                decision = decide(ending, kind, self.work.key, self.failures + 1, period)
+                self._on_decision(self, decision)
         finally:
             self._on_end(self)
 
@@ -124,9 +127,25 @@ class Run:
         with self.context.masks.in_use():
             if self.context.masks.secrets:
                 self.journal.mask_again()
+            if decision.reason:
+                self._note_wait(decision.reason)
             record = self._record(decision)
         spans.finish(self._span, record)
         return record
+
+    def _note_wait(self, reason: str) -> None:
+        """Keep what the run waits for, and add it to the run's log."""
+        self.waiting_for = clip(mask(reason), 500)
+        if self.next_run:
+            self.next_run = replace(self.next_run, reason=self.waiting_for)
+        self.journal.logs.add(
+            {
+                "at": time.time(),
+                "level": "INFO",
+                "logger": "pilothouse",
+                "message": f"Waiting: {self.waiting_for}",
+            }
+        )
 
     def _origin_of(self, error: BaseException) -> str:
         if self.is_revoked:  # The line at which a run is cut short is a matter of chance.

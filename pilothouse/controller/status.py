@@ -51,7 +51,11 @@ def live_status(info: ControllerInfo, activity: Activity) -> ControllerStatus:
     queue, obstacle = activity.queue, waiting_for(activity)
     running = islice(activity.runs.items(), MAX_KEYS)
     depth = len(queue.ready) + len(queue.held)
-    failing = [key for key, streak in activity.streaks.items() if streak.outcome in FAILURES]
+    failing = [
+        key
+        for key, streak in activity.streaks.items()
+        if streak.outcome in FAILURES and not streak.is_waiting
+    ]
     return idle_status(info) | {
         "state": "waiting" if obstacle else "running",
         "detail": clip(obstacle or ""),
@@ -146,7 +150,7 @@ def _waiting(activity: Activity) -> list[WaitingKey]:
             **_named(key),
             "next_at": activity.next_run_at(key),
             "reason": reason,
-            "attempt": streak.attempts + 1 if (streak := activity.streaks.get(key)) else 1,
+            "attempt": streak.runs + 1 if (streak := activity.streaks.get(key)) else 1,
             "paused": key in queue.held,
         }
         for key, reason in reasons.items()

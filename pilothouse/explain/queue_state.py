@@ -2,10 +2,12 @@
 
 import inspect
 import time
+from collections.abc import Iterator
 from itertools import takewhile
 
 from pilothouse.controller.activity import Activity, Dropped
 from pilothouse.controller.series import LONG_SERIES, MIN_INTERVAL
+from pilothouse.controller.streaks import FailureStreak
 from pilothouse.handlers.tracebacks import is_ours
 from pilothouse.handlers.watch import filter_name
 from pilothouse.kube.kind import Key, Kind
@@ -30,6 +32,8 @@ def queue_state(activity: Activity, key: Key) -> Answer:
         return _queued(activity, key)
     streak, next_at = activity.streaks.get(key), activity.next_run_at(key)
     dropped = dropped_change(activity, activity.registration.kind, key)
+    if streak and next_at and streak.is_waiting:
+        return _waiting(activity, streak, next_at, dropped)
     if streak and next_at:
         return _backing_off(activity, key, next_at, dropped)
     when = f"in {span(next_at - time.time())}" if next_at else ""
@@ -43,13 +47,20 @@ def queue_state(activity: Activity, key: Key) -> Answer:
             name,
             "given-up",
             f"It gave up after {counted(streak.attempts, 'attempt')}: {_error(streak.error)}",
+            *_other_errors(streak),
             f"No retry is scheduled. {_what_runs_it(activity)}",
             fix="Fix the cause. Then edit the object, or use Reconcile now.",
             since=streak.since,
         )
     if next_at:
-        why = _TIMERS[activity.queue.timers[key].type]
-        return answer(name, "scheduled", f"The next run is {when}, {why}.", next_at=next_at)
+        timer = activity.queue.timers[key]
+        return answer(
+            name,
+            "scheduled",
+            f"The next run is {when}, {_TIMERS[timer.type]}.",
+            f"It is waiting: {_error(timer.reason)}" if timer.reason else "",
+            next_at=next_at,
+        )
     return answer(name, "idle", f"No run is due. {_what_runs_it(activity)}")
 
 
@@ -160,16 +171,44 @@ def _queued(activity: Activity, key: Key) -> Answer:
 
 def _backing_off(activity: Activity, key: Key, next_at: float, dropped: Dropped | None) -> Answer:
     streak = activity.streaks[key]
+    how = "with waits between them" if streak.waited else "in a row"
     return answer(
         activity.registration.name,
         "backing-off",
-        f"{counted(streak.attempts, 'attempt')} in a row failed: {_error(streak.error)}",
+        f"{counted(streak.attempts, 'attempt')} {how} failed: {_error(streak.error)}",
         f"The next is in {span(next_at - time.time())}.",
+        *_other_errors(streak),
         _describe(activity, dropped) if dropped else "",
         fix="The last run has the traceback. Once that is fixed, Reconcile now skips the wait.",
         since=streak.since,
         next_at=next_at,
     )
+
+
+def _waiting(
+    activity: Activity, streak: FailureStreak, next_at: float, dropped: Dropped | None
+) -> Answer:
+    failed = streak.interrupted
+    return answer(
+        activity.registration.name,
+        "backing-off",
+        f"It has been waiting for {span(time.time() - streak.since)}: {_error(streak.error)}",
+        f"The next attempt is in {span(next_at - time.time())}.",
+        f"Before this wait, an attempt failed: {_error(failed.error)}" if failed else "",
+        *_other_errors(streak),
+        _describe(activity, dropped) if dropped else "",
+        since=streak.since,
+        next_at=next_at,
+    )
+
+
+def _other_errors(streak: FailureStreak) -> Iterator[str]:
+    """Yield a sentence for the first error if it differs, and one for each other kopf handler."""
+    if streak.failures and streak.first_error not in ("", streak.failures.error):
+        yield f"The first error was: {_error(streak.first_error)}"
+    for other in streak.others:
+        state = "is waiting" if other.is_waiting else "has failed"
+        yield f"Another handler {state}: {_error(other.error)}"
 
 
 def _error(text: str) -> str:

@@ -19,12 +19,18 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Requeue:
-    """Return this to run again after a delay. A change to the object triggers a run sooner."""
+    """Return this to run again after a delay. A change to the object triggers a run sooner.
+
+    Give a `reason` if the object is not finished, to say what it waits for.
+    """
 
     after: Duration
+    reason: str = ""
 
     def __post_init__(self) -> None:
         seconds(self.after, "after", allow_zero=True)
+        if not isinstance(self.reason, str):
+            raise TypeError(f"reason must be a string, not a {type(self.reason).__name__}")
 
 
 class TerminalError(Exception):
@@ -32,7 +38,7 @@ class TerminalError(Exception):
 
 
 class RetryError(Exception):
-    """Raise this to fail, and to be retried after a given delay instead of with backoff."""
+    """Raise this to wait for something, which the text names. The retry comes after the delay."""
 
     def __init__(self, text: str, *, after: Duration) -> None:
         super().__init__(text)

@@ -21,7 +21,7 @@ def adapt_to_kopf(
     if usual["state"] in ("idle", "scheduled"):
         usual = _when_idle(usual, progress, handlers)
     running = f" Daemons that are running: {listed(daemons, 10)}." if daemons else ""
-    fix = FIXES.get(usual["state"], usual["fix"])
+    fix = usual["fix"] and FIXES.get(usual["state"], usual["fix"])
     return usual | {"message": clip(usual["message"] + running), "fix": fix}
 
 

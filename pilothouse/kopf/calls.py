@@ -48,7 +48,7 @@ class HandlerWrappers:
             raised.reset(token)
             current_caller.reset(parent)
         seconds = time.monotonic() - began
-        is_waiting = isinstance(outcome.exception, internals.ChildrenUnfinished)
+        awaits_children = isinstance(outcome.exception, internals.ChildrenUnfinished)
         run.calls.append(
             CallResult(
                 clip(handler.id, 200),
@@ -56,10 +56,11 @@ class HandlerWrappers:
                 str(source_of(handler.fn)),
                 state.retries,
                 seconds,
-                None if is_waiting else errors[0] if errors else outcome.exception,
+                None if awaits_children else errors[0] if errors else outcome.exception,
                 outcome.final,
                 _interval(handler, seconds) if outcome.final else outcome.delay or 0,
-                is_waiting,
+                awaits_children,
+                internals.is_wait(outcome),
             )
         )
         return outcome

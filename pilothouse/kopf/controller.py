@@ -171,6 +171,7 @@ class KopfController(Controller):
             self._record(run, decision)
             if request.run_type is RunType.EVENT:
                 self._count_in_series(run, is_self_triggered)
+            self._publish(key)  # Listeners read the failures as this run has left them.
             self._context.listener.ran(run, None)
             run.journal.clear()  # Background tasks may go on writing to it.
         if request.is_gone:

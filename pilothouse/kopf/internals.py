@@ -119,6 +119,12 @@ def type_of(handler: Any) -> str:
     return names[type(handler)]
 
 
+def is_wait(outcome: Any) -> bool:
+    """Return whether the handler raised `TemporaryError`, and kopf will call it again."""
+    error = outcome.exception
+    return isinstance(error, kopf.TemporaryError) and not isinstance(error, ChildrenUnfinished)
+
+
 def purge_progress(cause: Any, storage: Any, registry: Any) -> None:
     """Forget which handlers have finished, as kopf does at the end of a change."""
     owned = registry._changing.get_resource_handlers(resource=cause.resource)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pilothouse.client.journal import bounded_paths
-from pilothouse.controller.activity import FailureStreak
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.outcomes import Decision, origin_of
 from pilothouse.controller.queue import Timer
+from pilothouse.controller.streaks import FailureStreak, extend
 from pilothouse.kopf.run import CallResult, HandlingCycle, KopfRun, RunType
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.kube.kind import Kind
@@ -82,7 +82,7 @@ class ObjectProgress:
         if run.error:  # kopf does not try again until the object changes.
             self._fail(run.request.handler or _KOPF, run, Decision("terminal", run.error), None)
             return Decision("terminal", run.error)
-        failed = [each for each in decisions if each.error]
+        failed = sorted((each for each in decisions if each.error), key=lambda d: d.is_waiting)
         if run.request.is_gone and not failed:
             return Decision("gone")
         return next(iter(failed or decisions[-1:]), Decision("success"))
@@ -120,16 +120,18 @@ class ObjectProgress:
     def _update_from_call(self, run: KopfRun, call: CallResult) -> Decision:
         trigger: TriggerType = "period" if call.is_final else "retry"
         decision = Decision("success", None, call.delay, trigger)
-        if call.is_waiting:
+        if call.awaits_children:
             decision = Decision("requeue", None, call.delay, "requeue")
         self.due.pop(call.id, None)
-        if call.delay is not None and not call.is_waiting:
+        if call.delay is not None and not call.awaits_children:
             self.due[call.id] = Timer(time.monotonic() + call.delay, trigger, call.delay)
         if call.error is None:
             self.failures.pop(call.id, None)
             return decision
         is_over = call.is_final and call.delay is None
-        decision = decision._replace(outcome="terminal" if is_over else "error", error=call.error)
+        decision = decision._replace(
+            outcome="terminal" if is_over else "error", error=call.error, is_waiting=call.is_waiting
+        )
         self._fail(call.id, run, decision, None if call.type in _OUTSIDE_CYCLES else run.cycle)
         return decision
 
@@ -139,18 +141,26 @@ class ObjectProgress:
         assert decision.error
         error = run.text_of(decision.error)
         error = f"{name}: {error}" if name else error
-        streak = FailureStreak(
-            1, run.started_at, decision.outcome, error, origin_of(decision.error)
+        latest = FailureStreak(
+            attempts=1,
+            since=run.started_at,
+            outcome=decision.outcome,
+            error=error,
+            origin=origin_of(decision.error),
+            run_at=run.started_at,
+            is_waiting=decision.is_waiting,
+            handler=name,
         )
-        if earlier := self.failures.get(name):
-            streak = replace(
-                streak, attempts=earlier.streak.attempts + 1, since=earlier.streak.since
-            )
-        self.failures[name] = Failure(streak, cycle)
+        earlier = self.failures.get(name)
+        self.failures[name] = Failure(extend(earlier.streak if earlier else None, latest), cycle)
 
     def failure_and_timer(self) -> tuple[FailureStreak | None, Timer | None]:
-        """Return the oldest failure and its retry. With no failure, return the soonest timer."""
+        """Return the oldest real failure, or else the oldest wait, and its retry.
+
+        With neither, return the soonest timer.
+        """
         if not self.failures:
             return None, min(self.due.values(), key=lambda timer: timer.at, default=None)
-        name = min(self.failures, key=lambda each: self.failures[each].streak.since)
-        return self.failures[name].streak, self.due.get(name)
+        streaks = (each.streak for each in self.failures.values())
+        first, *others = sorted(streaks, key=lambda each: (each.is_waiting, each.since))
+        return replace(first, others=tuple(others)), self.due.get(first.handler)

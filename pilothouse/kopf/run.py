@@ -73,7 +73,8 @@ class CallResult(NamedTuple):
     error: BaseException | None
     is_final: bool  # kopf will not call the handler again for this change.
     delay: float | None  # The seconds until its next call, if that is known.
-    is_waiting: bool  # It waits for its sub-handlers.
+    awaits_children: bool  # Its sub-handlers have not finished.
+    is_waiting: bool  # The error is a `TemporaryError` of the operator's, and kopf will retry.
 
 
 @dataclass(eq=False)
@@ -133,7 +134,7 @@ class KopfRun(Run):
     def _task(self, call: CallResult) -> Task:
         return {
             "name": call.id,
-            "result": "failed" if call.error else "running" if call.is_waiting else "ok",
+            "result": "failed" if call.error else "running" if call.awaits_children else "ok",
             "duration_ms": round(call.seconds * 1000, 3),
             "message": self.text_of(call.error) if call.error else "",
             "source": call.source,

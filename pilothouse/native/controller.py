@@ -9,7 +9,7 @@ from functools import partial
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.store import Change
 from pilothouse.client.written import Written
-from pilothouse.controller.activity import Blocker, BlockReason, Dropped, FailureStreak
+from pilothouse.controller.activity import Blocker, BlockReason, Dropped
 from pilothouse.controller.causes import Cause, cause_of
 from pilothouse.controller.core import ControllerCore
 from pilothouse.controller.outcomes import Decision
@@ -24,6 +24,7 @@ from pilothouse.controller.queue import Timer, Work
 from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.controller.sources import ChangeListener
 from pilothouse.controller.status import idle_status, live_status, still_running, waiting_for
+from pilothouse.controller.streaks import FailureStreak, extend
 from pilothouse.explain.queue_state import queue_state, with_series
 from pilothouse.explain.relations import Relations
 from pilothouse.handlers.calls import Handler
@@ -200,7 +201,9 @@ class NativeController(Controller, ChangeListener):
             is_absent=entry is None,
             context=self._core.new_run_context(key, partial(self._wrote, key)),
         )
-        run.attempt = streak.attempts + 1 if streak else 1
+        if streak:
+            run.attempt = streak.runs + 1
+            run.failures = streak.failures.attempts if streak.failures else 0
         run.start(self._handler, self._record, self._run_ended)
 
     def _wrote(self, key: Key, written: Written) -> None:
@@ -248,11 +251,19 @@ class NativeController(Controller, ChangeListener):
         earlier = self.streaks.pop(key, None)
         is_over = outcome == "terminal" and self.sources.own(key) is None
         if record["error"] and not run.was_deleted and not is_over:
-            since = earlier.since if earlier else run.started_at
-            self.streaks[key] = FailureStreak(
-                run.attempt, since, outcome, record["error"], run.error_origin
+            latest = FailureStreak(
+                attempts=1,
+                since=run.started_at,
+                outcome=outcome,
+                error=record["error"],
+                origin=run.error_origin,
+                run_at=run.started_at,
+                is_waiting=decision.is_waiting,
             )
-        if outcome in FAILURES:
+            self.streaks[key] = extend(earlier, latest)
+        if decision.is_waiting:
+            log.info("%s waits on %s: %s", self.name, object_key(*key), record["error"])
+        elif outcome in FAILURES:
             is_new_error = earlier is None or earlier.error != record["error"]
             log.warning(
                 "%s failed on %s (attempt %d): %s",

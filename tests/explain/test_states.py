@@ -162,18 +162,27 @@ def test_running_and_queued(live, cluster, client, gate):
 
 
 @pytest.mark.parametrize(
-    ("error", "state"),
-    [(RetryError("no route", after=600), "backing-off"), (TerminalError("no route"), "given-up")],
+    ("ending", "state", "said"),
+    [
+        (RetryError("no route", after=600), "backing-off", "It has been waiting for"),
+        (Requeue(600, reason="no route"), "scheduled", "It is waiting: no route."),
+        (TerminalError("no route"), "given-up", "The first error was: OSError: refused."),
+    ],
 )
-def test_backing_off_and_given_up(live, client, error, state):
+def test_waiting_and_given_up(live, client, ending, state, said):
+    endings = [ending, OSError("refused")]
+
     def reconcile(request, client):
-        raise error
+        if isinstance(ending := endings.pop(), Exception):
+            raise ending
+        return ending
 
     live.run(reconcile)
     client.create(thing())
+    eventually(lambda: said in live.why()["message"])
     answer = live.reaches(state)
-    assert ("1 attempt" in answer["message"], "no route" in answer["message"]) == (True, True)
-    assert bool(answer["next_at"]) == (state == "backing-off")
+    assert "no route" in answer["message"]
+    assert bool(answer["next_at"]) == (state != "given-up")
 
 
 def test_owned_and_not_owned(live, cluster, client):

@@ -109,6 +109,23 @@ def test_a_retry_error_names_its_own_wait(run):
     assert wait_of(record) == pytest.approx(600, abs=1)
 
 
+def test_waits_do_not_lengthen_the_backoff_of_a_failure_that_follows(run):
+    records = run(script(*[RetryError("not yet", after=0)] * 20, ValueError()), 22)
+    assert [(each["attempt"], each["outcome"]) for each in records[20:]] == [
+        (21, "error"),
+        (22, "success"),
+    ]
+
+
+def test_the_reason_of_a_requeue_is_logged_and_cut_to_length(run):
+    (record,) = run(script(Requeue(600, reason="the backup " * 1000)))
+    (line,) = record["logs"]
+    assert line["message"].startswith("Waiting: the backup")
+    assert len(line["message"]) < 600
+    with pytest.raises(TypeError, match="reason must be a string, not a NoneType"):
+        Requeue(1, reason=None)
+
+
 def test_a_stale_object_is_retried(run):
     assert [record["outcome"] for record in run(script(StaleObject("old")), 2)] == [
         "stale",

@@ -112,18 +112,6 @@ def test_an_owned_kind_counts_only_the_controllers_children(cluster, client, sta
     eventually(lambda: seen()[1][2] == 1)
 
 
-def test_an_object_stays_failing_when_its_error_becomes_a_milder_one(cluster, client, start):
-    async def reconcile(request, client):
-        thing = await client.get(Thing, request.name, request.namespace)
-        raise RetryError("later", after=600) if "spec" in thing else TerminalError("never")
-
-    thing = client.create(Thing.new("a"))
-    running = start(controller(reconcile))
-    raised(running, "failing", "never")
-    client.patch(thing, {"spec": {}})
-    raised(running, "failing", "later")
-
-
 def test_an_object_deleted_while_the_lease_was_lost_is_no_longer_failing(cluster, client, start):
     async def reconcile(request, client):
         raise TerminalError("never")

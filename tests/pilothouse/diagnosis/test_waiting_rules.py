@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from pilothouse.controller.activity import FailureStreak
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.run import ObjectRef
+from pilothouse.controller.streaks import FailureStreak, extend
 from pilothouse.diagnosis.failing import Failing
 from pilothouse.diagnosis.not_converging import NotConverging
 from pilothouse.diagnosis.saturated_queue import SaturatedQueues
@@ -31,10 +31,60 @@ POLL, CHATTER = Cause("requeue"), Cause("updated", ConfigMap, KEY, ("data.at",))
 def test_failing(outcome, attempts, seconds, is_found):
     script = Script(Failing)
     script.controller.streaks[KEY] = FailureStreak(
-        attempts, script.clock.now(), outcome, "Oops", "a.py:1"
+        attempts, script.clock.now(), outcome, "Oops", "a.py:1", script.clock.now()
     )
     script.clock.advance(seconds)
     assert bool(script.findings()) == is_found
+
+
+def attempts(script, steps):
+    """Play runs such as `fail:5`, each with the seconds until the next.
+
+    Return a mark for each run, which is `x` if there is a finding just before the next one.
+    """
+    marks = ""
+    for step in steps.split():
+        how, seconds = step.split(":")
+        now, streaks = script.clock.now(), script.controller.streaks
+        outcome = how if how in ("stale", "terminal") else "error"
+        latest = FailureStreak(1, now, outcome, how, "a.py:1", now, is_waiting=how == "wait")
+        streaks[KEY] = extend(streaks.get(KEY), latest)
+        script.clock.advance(float(seconds))
+        marks += "x" if script.findings() else "."
+    return marks
+
+
+@pytest.mark.parametrize(
+    ("steps", "marks"),
+    [
+        ("wait:20 " * 4, "...."),
+        ("wait:20 wait:20 wait:20 fail:20 fail:20 fail:1", ".....x"),
+        ("fail:1 fail:1 fail:1 wait:60 fail:1", "....."),
+        ("fail:5 fail:5 fail:5 wait:1", "..x."),
+        ("terminal:1 wait:1", "x."),
+        ("fail:4 wait:9 " * 4 + "wait:9 wait:9", "....xxxxx."),
+        ("fail:0 wait:9 " * 11, "." * 18 + "xxxx"),
+        ("stale:0 wait:9 " * 11, "." * 22),
+        ("terminal:1 fail:1", "xx"),
+    ],
+    ids=[
+        *("only waits", "waits and then fails", "slips around a wait", "mended and then waits"),
+        *("edited and then waits", "alternates", "alternates briefly", "conflicts between waits"),
+        "gets milder",
+    ],
+)
+def test_waits_do_not_count_as_failing(steps, marks):
+    assert attempts(Script(Failing), steps) == marks
+
+
+@pytest.mark.parametrize(
+    ("steps", "first"),
+    [("wait:1 stale:1 refused:5 wait:1 exists:5", ["refused"]), ("exists:5 " * 3, [])],
+)
+def test_failing_gives_the_first_real_error_if_it_differs(steps, first):
+    script = Script(Failing)
+    attempts(script, steps)
+    assert script.findings()[0]["message"].split("The first error was: ")[1:] == first
 
 
 @pytest.mark.parametrize(
