@@ -13,7 +13,7 @@ from controllers_app.explain.manager_client import ManagerClient
 from controllers_app.explain.targets import Target, objects_in, similar_objects
 from controllers_app.fleet.pauses import PauseStatus
 from controllers_app.fleet.status import ControllerStatus
-from controllers_app.models import Change, Controller, Reconcile, ReconciledObject, RelatedObject
+from controllers_app.models import Change, Controller, Reconcile, RelatedObject, TrackedObject
 from controllers_app.models.managers import clusters
 from core_app.cluster_filter import filter_by_cluster
 from pilothouse.kube.kind import Key
@@ -189,7 +189,7 @@ class Explainer:
 
     @cached_property
     def _controllers_with_runs(self) -> set[int]:
-        rows = ReconciledObject.objects.filter(self.target.condition)
+        rows = TrackedObject.objects.filter(self.target.condition).exclude(last_run_at=None)
         return set(rows.values_list("controller", flat=True))
 
     def _unwatched_child_answer(self, link: RelatedObject, reply: Reply) -> Answer:
@@ -237,8 +237,8 @@ class Explainer:
 
     def _deleted_at(self, cluster: str) -> datetime | None:
         latest = None
-        objects = self.target.rows_in(ReconciledObject, cluster)
-        if objects.filter(rank=ReconciledObject.Rank.DELETED).exists():
+        objects = self.target.rows_in(TrackedObject, cluster)
+        if objects.filter(rank=TrackedObject.Rank.DELETED).exists():
             # Runs that came after the deletion have no uid.
             runs = self.target.rows_in(Reconcile, cluster).exclude(uid="")
             latest = runs.values_list("started_at", flat=True).first()
@@ -257,9 +257,13 @@ def _last_runs(keys: Mapping[Controller, Key]) -> dict[int, tuple[Reconcile | No
     each = (
         Q(controller=c, namespace=namespace, name=name) for c, (namespace, name) in keys.items()
     )
-    rows = ReconciledObject.objects.filter(Q(Q(pk__in=[]), *each, _connector=Q.OR)).with_last_run()
+    rows = TrackedObject.objects.filter(Q(Q(pk__in=[]), *each, _connector=Q.OR)).with_last_run()
     ids = [row.last_run_id for row in rows if row.last_run_id]
     unused = ("logs", "traceback", "tasks", *Reconcile.SEARCHED.columns)
     runs = Reconcile.objects.filter(pk__in=ids).defer(*unused)
     by_id = {run.pk: run for run in runs}
-    return {row.controller_id: (by_id.get(row.last_run_id or 0), row.gone) for row in rows}
+    return {
+        row.controller_id: (by_id.get(row.last_run_id or 0), row.gone)
+        for row in rows
+        if row.controller_id and row.last_run_at
+    }

@@ -10,7 +10,7 @@ from django.db.models import Q, QuerySet
 from controllers_app.explain.kinds import KnownKind
 from controllers_app.explain.manager_client import ManagerClient
 from controllers_app.fleet.scopes import MAX_NAME_CHARS
-from controllers_app.models import Change, Controller, ReconciledObject, RelatedObject
+from controllers_app.models import Change, Controller, RelatedObject, TrackedObject
 from core_app.cluster_filter import filter_by_cluster
 from core_app.scoping import Row
 from core_app.search.fields import spellings
@@ -22,6 +22,7 @@ from pilothouse.reports.wording import listed
 
 _MAX_NAMES_COMPARED = 2000
 _COLUMNS = ("api_version", "kind", "namespace", "name")
+_IN_CLUSTER = Q(is_gone=False) | Q(rank=TrackedObject.Rank.DESELECTED)
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,8 @@ def find_objects(
     """
     wanted = Q(name__in=spellings([name])) & (kind.condition if kind else Q())
     wanted &= Q(namespace__in=spellings([namespace])) if namespace else Q()
-    reconciled = ReconciledObject.objects.filter(wanted)
-    present = reconciled.filter(rank__lt=ReconciledObject.Rank.DELETED)
+    reconciled = TrackedObject.objects.filter(wanted)
+    present = reconciled.filter(_IN_CLUSTER)
 
     def recorded(rows: QuerySet[Any]) -> list[Target]:
         rows = filter_by_cluster(rows, client.fleet.cluster)
@@ -133,7 +134,7 @@ def similar_objects(
     name = name.lower()
     alike = Q(name__startswith=name[:2]) | Q(name__endswith=name[-3:]) | Q(name__contains=name)
     wanted = alike & (kind.condition if kind else Q())
-    present = ReconciledObject.objects.filter(rank__lt=ReconciledObject.Rank.DELETED)
+    present = TrackedObject.objects.filter(_IN_CLUSTER)
     by_name: dict[str, list[Target]] = {}
     for rows in (present, RelatedObject.objects.exclude(written_at=None)):
         candidates = filter_by_cluster(rows.filter(wanted), cluster)

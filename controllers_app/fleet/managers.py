@@ -85,6 +85,15 @@ class Managers:
         """Return the operator's leader, or else any of its managers that is alive."""
         return next((s for s in self._alive if s.manager.operator_id == operator_id), None)
 
+    @cached_property
+    def live_leaders(self) -> dict[int, wire.Snapshot]:
+        """The snapshot of each leader whose reports are current, by its operator's id."""
+        return {
+            status.manager.operator_id: status.snapshot
+            for status in reversed(self._alive)
+            if status.leader and status.state == "live" and status.snapshot
+        }
+
     def is_lease_held(self, manager: Manager) -> bool:
         leases = {status.manager.lease for status in self._alive if status.leader}
         return bool(manager.lease) and manager.lease in leases

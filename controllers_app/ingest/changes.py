@@ -2,18 +2,14 @@
 
 from collections.abc import Sequence
 
-from controllers_app.models import Change, ObservedKind
+from controllers_app.ingest.owners import observed_kind_ids
+from controllers_app.models import Change
 from core_app.history.tables import insert_records
 from pilothouse.reports.records import ChangeRecord
 
 
 def insert_changes(operator_id: int, records: Sequence[ChangeRecord]) -> None:
-    ids = {
-        (api_version, kind): ObservedKind.objects.get_or_create(
-            operator_id=operator_id, api_version=api_version, kind=kind
-        )[0].pk
-        for api_version, kind in sorted({(each["api_version"], each["kind"]) for each in records})
-    }
+    ids = observed_kind_ids(operator_id, records)
     rows = (
         {
             **each,

@@ -1,23 +1,30 @@
-"""Updates the `ReconciledObject` and `RelatedObject` tables from reconcile records."""
+"""Updates the `TrackedObject` and `RelatedObject` tables from reconcile records."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from controllers_app.models import ReconciledObject, RelatedObject
+from controllers_app.models import RelatedObject, TrackedObject
 from core_app.history.tables import insert_records
 from pilothouse.reports.records import FAILURES, Identity, ReconcileRecord
 
 _LONGEST_KEY = 253 + 63  # The longest name and namespace that a real object can have.
 _ERROR_CHARS = 300
-_TABLE = ReconciledObject._meta.db_table
-_Rank = ReconciledObject.Rank
+_TABLE = TrackedObject._meta.db_table
+_Rank = TrackedObject.Rank
 _ENDS = {"deleted": _Rank.DELETED, "deselected": _Rank.DESELECTED}
 
 Row = dict[str, Any]
 
+_UNJUDGED: Row = {
+    "judged_at": None,
+    "health": int(TrackedObject.Health.UNKNOWN),
+    "reasons": [],
+    "facts": None,
+}
+
 
 def update_object_tables(
-    records: Sequence[ReconcileRecord], controller_ids: Mapping[str, int]
+    operator_id: int, records: Sequence[ReconcileRecord], controller_ids: Mapping[str, int]
 ) -> None:
     """Upsert a row for each object.
 
@@ -26,7 +33,7 @@ def update_object_tables(
     latest: dict[tuple[str, str, int], ReconcileRecord] = {}
     ranks: dict[tuple[str, str, int], _Rank] = {}
     related: dict[tuple[object, ...], Row] = {}
-    for record in sorted(filter(_has_valid_key, records), key=lambda each: each["started_at"]):
+    for record in sorted(filter(has_valid_key, records), key=lambda each: each["started_at"]):
         controller_id, at = controller_ids[record["controller"]], record["started_at"]
         own = record["name"], record["namespace"], controller_id
         latest[own], ranks[own] = record, _rank(record, ranks.get(own))
@@ -37,8 +44,11 @@ def update_object_tables(
             row |= {"api_version": other["api_version"], "seen_at": at, column: at}
     # The rows are sorted, so that two workers lock them in the same order and cannot deadlock.
     insert_records(
-        ReconciledObject,
-        (_object_row(record, ranks[key], key[2]) for key, record in sorted(latest.items())),
+        TrackedObject,
+        (
+            _object_row(record, ranks[key], operator_id, key[2])
+            for key, record in sorted(latest.items())
+        ),
         _REPLACE_IF_LATER,
     )
     insert_records(
@@ -51,7 +61,7 @@ def update_object_tables(
     )
 
 
-def _has_valid_key(obj: Identity) -> bool:
+def has_valid_key(obj: Identity) -> bool:
     return bool(obj["name"]) and len(obj["name"]) + len(obj["namespace"]) <= _LONGEST_KEY
 
 
@@ -74,10 +84,15 @@ def _rank(record: ReconcileRecord, earlier: _Rank | None) -> _Rank:
     return ends[-1] if ends else earlier if earlier and earlier > _Rank.WELL else _Rank.ABSENT
 
 
-def _object_row(record: ReconcileRecord, rank: _Rank, controller_id: int) -> Row:
+def _object_row(record: ReconcileRecord, rank: _Rank, operator_id: int, controller_id: int) -> Row:
     return {
         **record,
+        **_UNJUDGED,
+        "operator_id": operator_id,
         "controller_id": controller_id,
+        "observed_id": None,
+        "updated_at": record["started_at"],
+        "is_gone": record["absent"],
         "rank": int(rank),
         "error": (record["error"] or record["still_failing"])[:_ERROR_CHARS],
         "last_run_at": record["started_at"],
@@ -97,7 +112,7 @@ def _relations(record: ReconcileRecord) -> Iterator[tuple[Identity, str]]:
 
 
 def _is_other(obj: Identity, record: ReconcileRecord) -> bool:
-    return not _is_subject(obj, record) and _has_valid_key(obj)
+    return not _is_subject(obj, record) and has_valid_key(obj)
 
 
 def _later(column: str) -> str:
@@ -105,15 +120,28 @@ def _later(column: str) -> str:
     return f"{column} = CASE WHEN {old} IS NULL OR {new} > {old} THEN {new} ELSE {old} END"
 
 
-_REPLACED = ("api_version", "kind", "outcome", "error", "last_run_at", "next_at")
+def replace_columns(*columns: str) -> str:
+    """Return the SET clause of an upsert of a run or of a health.
+
+    Of the two, the later one says whether the object is gone.
+    """
+    is_latest = f"excluded.updated_at >= {_TABLE}.updated_at"
+    always = [f'"{column}" = excluded."{column}"' for column in ("api_version", "kind", *columns)]
+    if_latest = [
+        f"{column} = CASE WHEN {is_latest} THEN excluded.{column} ELSE {_TABLE}.{column} END"
+        for column in ("is_gone", "updated_at")
+    ]
+    return "SET " + ", ".join(always + if_latest)
+
+
 _REPLACE_IF_LATER = (
-    "ON CONFLICT (name, namespace, controller_id) DO UPDATE SET "
-    + ", ".join(f'"{column}" = excluded."{column}"' for column in _REPLACED)
+    "ON CONFLICT (name, namespace, controller_id) DO UPDATE "
+    + replace_columns("outcome", "error", "last_run_at", "next_at")
     # A later run that only finds the object absent must not erase whether it was deleted or
     # deselected.
     + f', "rank" = CASE WHEN excluded."rank" = {_Rank.ABSENT} AND {_TABLE}."rank" > {_Rank.WELL}'
     + f' THEN {_TABLE}."rank" ELSE excluded."rank" END'
-    + f" WHERE excluded.last_run_at >= {_TABLE}.last_run_at"
+    + f" WHERE {_TABLE}.last_run_at IS NULL OR excluded.last_run_at >= {_TABLE}.last_run_at"
 )
 _KEEP_THE_LATER = f"ON CONFLICT ({', '.join(RelatedObject.KEY)}) DO UPDATE SET " + ", ".join(
     map(_later, ("seen_at", "written_at", "deleted_at"))

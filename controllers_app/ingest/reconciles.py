@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from django.db.models import F
 
 from controllers_app.ingest.objects import update_object_tables
+from controllers_app.ingest.owners import controller_ids
 from controllers_app.models import Controller, Reconcile
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app.history.rollups import Sample
@@ -14,13 +15,7 @@ from pilothouse.reports.records import ReconcileRecord
 
 
 def insert_reconciles(operator_id: int, records: Sequence[ReconcileRecord]) -> None:
-    ids = dict(Controller.objects.filter(operator=operator_id).values_list("key", "id"))
-    for record in records:
-        if (name := record["controller"]) not in ids:
-            # The records arrived before the first snapshot, which will fill in the other columns.
-            known = {"name": name, "api_version": record["api_version"], "kind": record["kind"]}
-            row, _ = Controller.objects.get_or_create(known, operator_id=operator_id, key=name)
-            ids[name] = row.pk
+    ids = controller_ids(operator_id, records)
     panics = Counter(ids[each["controller"]] for each in records if each["panicked"])
     for pk, count in sorted(panics.items()):
         Controller.objects.filter(pk=pk).update(panics=F("panics") + count)
@@ -29,7 +24,7 @@ def insert_reconciles(operator_id: int, records: Sequence[ReconcileRecord]) -> N
         for each in records
     )
     insert_records(Reconcile, rows)
-    update_object_tables(records, ids)
+    update_object_tables(operator_id, records, ids)
     RECONCILE_ROLLUPS.add(
         Sample(ids[r["controller"]], r["started_at"], r["outcome"], r["duration_ms"])
         for r in records

@@ -13,7 +13,7 @@ from controllers_app.models.managers import (
     Operator,
     SetAsideBatch,
 )
-from controllers_app.models.objects import ReconciledObject, RelatedObject
+from controllers_app.models.objects import RelatedObject, TrackedObject
 from controllers_app.models.registry import Conflict, Controller
 from controllers_app.models.scrapes import ScrapeTarget
 
@@ -34,8 +34,8 @@ __all__ = [
     "Reconcile",
     "ReconcileRequest",
     "ReconcileRollup",
-    "ReconciledObject",
     "RelatedObject",
     "ScrapeTarget",
     "SetAsideBatch",
+    "TrackedObject",
 ]

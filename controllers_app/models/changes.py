@@ -12,6 +12,8 @@ class ObservedKind(ScopedModel):
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="observed_kinds")
     api_version = models.TextField()
     kind = models.TextField()
+    # When the latest full round of judging its objects began.
+    round_at = models.DateTimeField(null=True, editable=False)
 
     class Meta:
         default_permissions = ()

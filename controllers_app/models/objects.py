@@ -1,18 +1,18 @@
-"""The objects in history. They are updated as runs are stored, so that no list scans the runs."""
+"""The objects that managers have reported, kept up to date so that no list scans the runs."""
 
 from typing import ClassVar, Self
 
 from django.db import models
-from django.db.models import OuterRef, Subquery
+from django.db.models import OuterRef, Q, Subquery
 
+from controllers_app.models.changes import ObservedKind
 from controllers_app.models.history import Reconcile
+from controllers_app.models.managers import Operator
 from controllers_app.models.registry import Controller
 from core_app.scoping import ScopedManager, ScopedModel
 
 
 class NamedObject(ScopedModel):
-    OPERATOR_LOOKUP = "controller__operator__name"
-
     api_version = models.TextField()
     kind = models.TextField()
     namespace = models.TextField()
@@ -22,23 +22,35 @@ class NamedObject(ScopedModel):
         abstract = True
 
 
-class ReconciledObjectQuerySet(models.QuerySet["ReconciledObject"]):
+class TrackedObjectQuerySet(models.QuerySet["TrackedObject"]):
+    def present(self) -> Self:
+        return self.filter(is_gone=False)
+
+    def listed(self) -> Self:
+        """Leave out the objects of forgotten controllers, and observed objects that are gone."""
+        forgotten = Controller.objects.filter(forgotten=True)
+        return self.exclude(controller__in=forgotten).exclude(controller=None, is_gone=True)
+
     def with_last_run(self) -> Self:
-        """Annotate `last_run_id`, which is None if that record has been pruned."""
+        """Annotate `last_run_id`, which is None if there is no run or it has been pruned."""
         same = {column: OuterRef(column) for column in ("controller", "namespace", "name")}
         runs = Reconcile.objects.filter(started_at=OuterRef("last_run_at"), **same)
-        rows = self.select_related("controller__operator")
+        rows = self.select_related("operator", "controller").defer("facts")
         return rows.annotate(last_run_id=Subquery(runs.order_by().values("pk")[:1]))
 
 
-ReconciledObjectManager = ScopedManager.from_queryset(ReconciledObjectQuerySet)
+TrackedObjectManager = ScopedManager.from_queryset(TrackedObjectQuerySet)
 
 
-class ReconciledObject(NamedObject):
-    """An object that a controller has run for, as of its latest run."""
+class TrackedObject(NamedObject):
+    """An object that a controller reconciles or a manager observes, with its last run and health.
+
+    Runs and health arrive separately, so a row may have only one of them. The stored health may be
+    out of date. `fleet.object_health` gives the health to show.
+    """
 
     class Rank(models.IntegerChoices):
-        """An object's state, in the order in which objects are listed."""
+        """What the object's last run found."""
 
         FAILING = 0
         WELL = 1
@@ -46,26 +58,66 @@ class ReconciledObject(NamedObject):
         DELETED = 3
         ABSENT = 4  # it was not among the controller's objects, and why is unknown
 
-    controller = models.ForeignKey(Controller, models.CASCADE, related_name="+", db_index=False)
-    rank = models.IntegerField(choices=Rank)
-    outcome = models.TextField(choices=Reconcile.Outcome)
+    class Health(models.IntegerChoices):
+        """An object's health, as its index in `WORST_FIRST`."""
+
+        DEGRADED = 0
+        UNKNOWN = 1
+        TERMINATING = 2
+        PROGRESSING = 3
+        HEALTHY = 4
+
+    operator = models.ForeignKey(Operator, models.CASCADE, related_name="+", db_index=False)
+    # A row has either a controller or an observed kind.
+    controller = models.ForeignKey(
+        Controller, models.CASCADE, null=True, related_name="+", db_index=False
+    )
+    observed = models.ForeignKey(
+        ObservedKind, models.CASCADE, null=True, related_name="+", db_index=False
+    )
+    # The later of `last_run_at` and `judged_at`, and whether the object was gone at that time.
+    updated_at = models.DateTimeField()
+    is_gone = models.BooleanField(default=False)
+
+    last_run_at = models.DateTimeField(null=True)
+    rank = models.IntegerField(choices=Rank, null=True)
+    outcome = models.TextField(choices=Reconcile.Outcome, null=True)  # noqa: DJ001 - None if no run
     error = models.TextField()
-    last_run_at = models.DateTimeField()
     next_at = models.DateTimeField(null=True)
+
+    judged_at = models.DateTimeField(null=True)
+    health = models.IntegerField(choices=Health, default=Health.UNKNOWN)
+    uid = models.TextField(default="")
+    reasons = models.JSONField(default=list)  # of Reason
+    facts = models.JSONField(null=True)  # a RunFacts, for the next leader
 
     last_run_id: int | None  # only from `with_last_run`
 
-    objects: ClassVar["ReconciledObjectManager[Self]"] = ReconciledObjectManager()
+    objects: ClassVar["TrackedObjectManager[Self]"] = TrackedObjectManager()
 
     class Meta:
         default_permissions = ()
-        ordering = ["rank", "namespace", "name", "id"]
+        ordering = ["namespace", "name", "id"]
         constraints = [
             models.UniqueConstraint(
-                fields=["name", "namespace", "controller"], name="reconciled_object_key"
+                fields=["name", "namespace", "controller"], name="tracked_object_key"
+            ),
+            models.UniqueConstraint(
+                fields=["name", "namespace", "observed"],
+                condition=Q(observed__isnull=False),
+                name="observed_object_key",
+            ),
+        ]
+        indexes = [
+            # Counting and ordering by health need only this index, and not the much larger rows.
+            models.Index(
+                fields=[
+                    *("controller", "observed", "kind", "is_gone", "health", "judged_at"),
+                    *("operator", "namespace", "name"),
+                ],
+                name="tracked_object_health",
             )
         ]
-        indexes = [models.Index(fields=ordering, name="reconciled_object_order")]
 
     @property
     def failing(self) -> bool:
@@ -73,12 +125,18 @@ class ReconciledObject(NamedObject):
 
     @property
     def gone(self) -> str | None:
-        """`deleted`, `deselected` or `absent`, or None if its last run found the object."""
-        return self.Rank(self.rank).name.lower() if self.rank > self.Rank.WELL else None
+        """`deleted`, `deselected` or `absent`, or None if the object exists."""
+        if not self.is_gone:
+            return None
+        if self.rank == self.Rank.DESELECTED:
+            return "deselected"
+        return "deleted" if self.rank == self.Rank.DELETED else "absent"
 
 
 class RelatedObject(NamedObject):
     """An object that the runs of another object, called its owner, wrote or were triggered by."""
+
+    OPERATOR_LOOKUP = "controller__operator__name"
 
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="+", db_index=False)
     owner_namespace = models.TextField()

@@ -51,6 +51,8 @@ class Controller(ScopedModel):
     removed_at = models.DateTimeField(null=True)
     forgotten = models.BooleanField(default=False)
     panics = models.BigIntegerField(default=0)  # counts the stored runs that raised unexpectedly
+    # When the latest full round of judging its objects began.
+    round_at = models.DateTimeField(null=True, editable=False)
 
     objects: ClassVar["ControllerManager[Self]"] = ControllerManager()
 

@@ -2,36 +2,48 @@
 
 import base64
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
 import orjson
 from django.db.models import Q, QuerySet
 
-from controllers_app.models import Controller, Finding, Reconcile, ReconciledObject
+from controllers_app.models import Finding, Reconcile, TrackedObject
 from controllers_app.search import owners
 from core_app.paging import CursorError
 from core_app.search import fields
 from core_app.search.query import check_text
+from pilothouse.reports.health import WORST_FIRST
 from pilothouse.reports.wire import decode
 
-_Rank = ReconciledObject.Rank
+FAILING = Q(rank=TrackedObject.Rank.FAILING)
+_ORDER = ("shown_health", "namespace", "name", "id")
+
+
+def has_health(values: Sequence[str]) -> Q:
+    """Return the condition for any of these healths, for rows from `ObjectHealth.annotate`."""
+    return Q(shown_health__in=[rank for rank, each in enumerate(WORST_FIRST) if each in values])
+
 
 FIELDS = (
-    owners.operator(Controller, "controller"),
-    owners.cluster(Controller, "controller"),
+    owners.OWN_OPERATOR,
+    owners.OWN_CLUSTER,
     owners.CONTROLLER,
     fields.any_case_of("kind", "The object's kind"),
     fields.exact("namespace", "The object's namespace"),
     fields.exact("name", "The object's name"),
     fields.choice("outcome", "How its last run ended", Reconcile.Outcome.values),
-    fields.flag("failing", "Whether its last run failed", lambda: Q(rank=_Rank.FAILING)),
-    fields.flag("gone", "Whether its last run found it gone", lambda: Q(rank__gt=_Rank.WELL)),
+    fields.flag("failing", "Whether its last run failed", lambda: FAILING),
+    fields.flag("gone", "Whether it is gone", lambda: Q(is_gone=True)),
+    fields.Field("health", "The object's health", has_health, choices=WORST_FIRST),
 )
 
 
-def page(
-    rows: QuerySet[ReconciledObject], cursor: str, size: int
-) -> tuple[list[ReconciledObject], str | None]:
-    """Return a page of objects, ordered by rank, namespace and name, and the next cursor."""
+def page(rows: QuerySet[Any], cursor: str, size: int) -> tuple[list[TrackedObject], str | None]:
+    """Return a page of objects, worst first and then by namespace and name, and the next cursor.
+
+    The rows must come from `ObjectHealth.annotate`.
+    """
     if cursor:
         try:
             text = base64.urlsafe_b64decode(cursor).decode()
@@ -41,24 +53,26 @@ def page(
             raise CursorError from None
         later = Q(name__gt=name) | Q(name=name, pk__gt=pk)
         later = Q(namespace__gt=namespace) | Q(later, namespace=namespace)
-        rows = rows.filter(Q(rank__gt=rank) | Q(later, rank=rank), rank__gte=rank)
-    found = list(rows[: size + 1])
-    if len(found) <= size:
+        rows = rows.filter(Q(shown_health__gt=rank) | Q(later, shown_health=rank))
+    # Sorting only the positions is much quicker than sorting whole rows.
+    positions = list(rows.order_by(*_ORDER).values_list(*_ORDER)[: size + 1])
+    ids = [position[-1] for position in positions[:size]]
+    by_id = TrackedObject.objects.with_last_run().in_bulk(ids)
+    found = [by_id[pk] for pk in ids if pk in by_id]
+    if len(positions) <= size:
         return found, None
-    last = found[size - 1]
-    position = orjson.dumps([last.rank, last.namespace, last.name, last.pk])
-    return found[:size], base64.urlsafe_b64encode(position).decode()
+    return found, base64.urlsafe_b64encode(orjson.dumps(positions[size - 1])).decode()
 
 
 class OpenFindings:
     """The open findings by object, loaded once for a whole page of objects."""
 
     def __init__(self) -> None:
-        self._by_object: dict[tuple[int, str, str], list[Finding]] = defaultdict(list)
+        self._by_object: dict[tuple[int | None, str, str], list[Finding]] = defaultdict(list)
         for finding in Finding.objects.open().with_owners().defer("former_keys"):
             for controller in finding.controllers.all():
                 for key in finding.keys:
                     self._by_object[controller.pk, finding.kind, key].append(finding)
 
-    def of(self, row: ReconciledObject) -> list[Finding]:
+    def of(self, row: TrackedObject) -> list[Finding]:
         return self._by_object.get((row.controller_id, row.kind, f"{row.namespace}/{row.name}"), [])

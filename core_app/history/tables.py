@@ -114,7 +114,7 @@ def insert_records(
 def _converter(field: "Field[Any, Any]") -> Callable[[Any], object]:
     """Return the function that turns a record's value into the database driver's."""
     if isinstance(field, JSONField):
-        return lambda value: orjson.dumps(value).decode()
+        return lambda value: None if value is None and field.null else orjson.dumps(value).decode()
     if isinstance(field, DateTimeField):
         # This is Django's format on SQLite. PostgreSQL reads it in the connection's zone, UTC.
         return lambda at: None if at is None else str(from_epoch(at)).removesuffix("+00:00")

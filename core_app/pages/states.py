@@ -13,12 +13,16 @@ class Style(NamedTuple):
 
 # The states, outcomes, severities and audited actions that share each style.
 _STATES = {
-    Style("ok", "check"): "success allowed ok running watching serving resolved live idle created",
-    Style("info", "repeat"): "requeue reconcile scheduled",
+    Style("ok", "check"): (
+        "success allowed ok running watching serving resolved live idle created healthy"
+    ),
+    Style("info", "repeat"): "requeue reconcile scheduled progressing",
     Style("neutral", "minus"): "gone deleted deselected absent not-found",
     Style("violet", "repeat"): "stale",
-    Style("error", "error"): "error failed unreachable critical failing silent blocked backing-off",
-    Style("orange", "clock"): "timeout",
+    Style("error", "error"): (
+        "error failed unreachable critical failing silent blocked backing-off degraded"
+    ),
+    Style("orange", "clock"): "timeout terminating",
     Style("plum", "ban"): "terminal given-up",
     Style("info", "pencil"): "patched changed updated",
     Style("orange", "ban"): "denied",

@@ -9,10 +9,12 @@ import msgspec
 from django.db import Error, OperationalError, connection, transaction
 from django.utils import timezone
 
+from controllers_app.ingest.health import upsert_health
 from controllers_app.models import IngestState, SetAsideBatch
 from core_app.outages import explain, is_outage
 from core_app.times import from_epoch
 from dashboard.database import schema
+from pilothouse.reports.health import HealthRecord
 from pilothouse.reports.records import Record
 from pilothouse.reports.text import clip
 from pilothouse.reports.wire import Batch, decode
@@ -55,6 +57,32 @@ def store_batch(
         times = [from_epoch(max(map(_time_of, records), default=0)), state.last_record_at]
         state.last_record_at = max(filter(None, times))
 
+    _store_or_refuse(batch, store, _set_aside)
+
+
+def store_health_batch(batch: Batch) -> None:
+    """Store a batch of health records. They are not history, so losing one is not a gap."""
+
+    def store(state: IngestState, payload: str) -> None:
+        upsert_health(state.manager.operator_id, decode(payload, list[HealthRecord]))
+
+    def log(state: IngestState, refused: Batch, reason: str) -> None:
+        logger.error(
+            "Cannot store the health of %d objects from %s: %s",
+            refused.size,
+            refused.identity,
+            reason,
+        )
+
+    _store_or_refuse(batch, store, log)
+
+
+def _store_or_refuse(
+    batch: Batch,
+    store: Callable[[IngestState, str], None],
+    on_refused: Callable[[IngestState, Batch, str], None],
+) -> None:
+    """Store the batch. Give the records that cannot be stored, and the error, to `on_refused`."""
     try:
         _write_once(batch, lambda state: store(state, batch.payload))
     except Exception as error:
@@ -64,7 +92,12 @@ def store_batch(
             raise OperationalError("The database is being migrated") from error
         # The batch itself is at fault, so resending it would only delay the batches behind it.
         reason = clip(f"{type(error).__name__}: {error}")
-        _write_once(batch, lambda state: _store_valid_records(state, batch, store, reason))
+
+        def store_the_rest(state: IngestState) -> None:
+            if (refused := _store_valid_records(state, batch, store)).size:
+                on_refused(state, refused, reason)
+
+        _write_once(batch, store_the_rest)
 
 
 def _time_of(record: Record) -> float:
@@ -99,27 +132,28 @@ def _write_once(batch: Batch, write: Callable[[IngestState], None]) -> None:
 
 
 def _store_valid_records(
-    state: IngestState, batch: Batch, store: Callable[[IngestState, str], None], reason: str
-) -> None:
-    """Store the batch's valid records, and keep the others in a `SetAsideBatch`."""
+    state: IngestState, batch: Batch, store: Callable[[IngestState, str], None]
+) -> Batch:
+    """Store the batch's valid records, and return a batch of the others."""
     try:
         records = [bytes(each).decode() for each in decode(batch.payload, list[msgspec.Raw])]
     except ValueError:
-        payload, lost = batch.payload, batch.size
-    else:
-        refused = _store_by_halves(records, lambda some: store(state, _array(some)))
-        payload, lost = _array(refused), batch.size - (len(records) - len(refused))
-    if lost:
-        SetAsideBatch.objects.create(
-            manager=state.manager,
-            sequence=batch.sequence,
-            at=timezone.now(),
-            records=lost,
-            error=reason,
-            payload=clip(payload, _KEPT_PAYLOAD_CHARS),
-        )
-        state.records_set_aside += lost
-        logger.error("Set aside %d records from %s: %s", lost, batch.identity, reason)
+        return batch
+    refused = _store_by_halves(records, lambda some: store(state, _array(some)))
+    return batch._replace(payload=_array(refused), size=batch.size - (len(records) - len(refused)))
+
+
+def _set_aside(state: IngestState, refused: Batch, reason: str) -> None:
+    SetAsideBatch.objects.create(
+        manager=state.manager,
+        sequence=refused.sequence,
+        at=timezone.now(),
+        records=refused.size,
+        error=reason,
+        payload=clip(refused.payload, _KEPT_PAYLOAD_CHARS),
+    )
+    state.records_set_aside += refused.size
+    logger.error("Set aside %d records from %s: %s", refused.size, refused.identity, reason)
 
 
 def _store_by_halves(records: list[str], store: Callable[[list[str]], None]) -> list[str]:

@@ -18,9 +18,9 @@ from controllers_app.models import (
     Deploy,
     Finding,
     Reconcile,
-    ReconciledObject,
     RelatedObject,
     SetAsideBatch,
+    TrackedObject,
 )
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app.history.rollups import Rollups
@@ -33,7 +33,11 @@ RESOLVED_FINDINGS_KEPT = 5000
 # An owner's newest successes keep this fraction of its share, however many failures it has.
 SUCCESS_SHARE = 0.1
 
-FAILING = Q(rank=ReconciledObject.Rank.FAILING, controller__removed_at=None)
+_EXISTS = Q(is_gone=False, controller__removed_at=None)
+_FAILING = _EXISTS & Q(rank=TrackedObject.Rank.FAILING)
+# The rows of these objects are never pruned. A manager reports an object's health only when it
+# changes, so a pruned row would not come back.
+KEPT_OBJECTS = _FAILING | _EXISTS & Q(judged_at__isnull=False)
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ def history_tables() -> list[PrunedTable]:
         ),
         PrunedTable(Admission.objects.all(), "webhook", "started_at", cap, ADMISSION_ROLLUPS),
         PrunedTable(Change.objects.all(), "observed", "started_at", cap),
-        PrunedTable(ReconciledObject.objects.exclude(FAILING), "controller", "last_run_at", cap),
+        PrunedTable(TrackedObject.objects.exclude(KEPT_OBJECTS), "controller", "updated_at", cap),
         PrunedTable(RelatedObject.objects.all(), "controller", "seen_at", cap),
         PrunedTable(SetAsideBatch.objects.all(), "manager__operator", "at", SET_ASIDE_KEPT),
     ]
@@ -103,7 +107,7 @@ def pruned_tables() -> list[PrunedTable]:
 
 
 def _last_runs_of_failing() -> set[int]:
-    failing: QuerySet[Any] = ReconciledObject.objects.filter(FAILING).with_last_run()
+    failing: QuerySet[Any] = TrackedObject.objects.filter(_FAILING).with_last_run()
     return set(failing.order_by().values_list("last_run_id", flat=True))
 
 

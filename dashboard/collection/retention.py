@@ -9,21 +9,22 @@ from typing import Any
 from django.conf import settings
 from django.contrib.sessions.models import Session
 from django.db import connection
-from django.db.models import Model, QuerySet
+from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
 
 from controllers_app.actions import expire_pauses
 from controllers_app.fleet.deploys import settle_figures
 from controllers_app.fleet.managers import Managers
+from controllers_app.fleet.object_health import ObjectHealth
 from controllers_app.fleet.registration import retire_unheard_operators
 from controllers_app.models import (
     Change,
     ExplainRequest,
     Finding,
     Manager,
-    Pause,
+    ObservedKind,
     Reconcile,
-    ReconciledObject,
+    TrackedObject,
 )
 from core_app.database import id_span
 from core_app.history.rollups import KEPT, Rollups
@@ -36,6 +37,8 @@ from webhooks_app.models import Admission
 
 EVERY = 60  # The seconds between two rounds of pruning.
 ANALYZE_EVERY = 86_400
+# How long to wait for a late batch about an observed object, or for a new leader to find its kind.
+OBSERVED_GRACE = timedelta(minutes=15)
 # The limits on the seconds that one call of `Pruner.advance` works for.
 SHORTEST_TURN, LONGEST_TURN = 0.2, 1
 
@@ -76,7 +79,7 @@ def prune(*, analyze_all: bool = False) -> Iterator[int]:
     cutoff = now - settings.RETENTION
     expire_pauses()
     yield from settle_figures()
-    yield from _forget_past_failures(cutoff)
+    yield from _forget_observed_objects(now)
     for table in quotas.history_tables():
         yield from _delete(table.rows.filter(**{f"{table.time}__lt": cutoff}), table.spared())
         if table.rollups:
@@ -95,21 +98,21 @@ def prune(*, analyze_all: bool = False) -> Iterator[int]:
         yield from analyze(model, always=analyze_all)
 
 
-def _forget_past_failures(cutoff: datetime) -> Iterator[int]:
-    """Delete old rows of failing objects that their controller no longer lists as failing.
-
-    Such an object was deleted while no manager ran, so no later run has replaced its row.
-    """
-    old = ReconciledObject.objects.filter(quotas.FAILING, last_run_at__lt=cutoff)
-    for (operator_id, key), (status, _, report) in Managers().reports.items():
-        failing = {(each["namespace"], each["name"]) for each in report["failing"]}
-        has_run_all = report["state"] == "running" and not report["catching_up"]
-        is_complete = status.state == "live" and report["failing_count"] == len(failing)
-        if has_run_all and is_complete and not Pause.objects.holding(status.manager.operator, key):
-            rows = old.filter(controller__operator=operator_id, controller__key=key)
-            keys = rows.values_list("pk", "namespace", "name")
-            past = [pk for pk, namespace, name in keys if (namespace, name) not in failing]
-            yield from quotas.delete(rows, past)
+def _forget_observed_objects(now: datetime) -> Iterator[int]:
+    """Delete the rows of observed objects that are gone, or whose kind is no longer observed."""
+    before = now - OBSERVED_GRACE
+    managers = Managers(now)
+    settled = [
+        operator
+        for operator, snapshot in managers.live_leaders.items()
+        if (snapshot["leading_since"] or math.inf) < before.timestamp()
+    ]
+    judged = [kind for _, kind in ObjectHealth(managers).judged if kind]
+    dropped = ObservedKind.objects.filter(
+        Q(operator__retired_at__isnull=False) | Q(operator__in=settled) & ~Q(pk__in=judged)
+    )
+    old = TrackedObject.objects.filter(controller=None, judged_at__lt=before)
+    yield from _delete(old.filter(Q(is_gone=True) | Q(observed__in=dropped)))
 
 
 def _prune_rollups(rollups: Rollups, now: datetime) -> Iterator[int]:

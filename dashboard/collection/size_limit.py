@@ -10,6 +10,7 @@ from django.db import OperationalError, connection
 from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
+from controllers_app.models import TrackedObject
 from core_app.history.tables import Record
 from core_app.history.text_indexes import merge_text_indexes
 from dashboard.collection import quotas
@@ -146,6 +147,8 @@ def _rows_to_delete(max_bytes: int) -> list[tuple[quotas.PrunedTable, list[int]]
     if connection.vendor == "postgresql":
         # PostgreSQL's files do not shrink when rows are deleted, so estimate from the rows instead.
         used = sum(amounts) + size.bytes_in_use(without=(table.rows.model for table in tables))
+        kept = TrackedObject.objects.filter(quotas.KEPT_OBJECTS)
+        used += int(kept.count() * size.mean_row_bytes(kept))
         # A text index keeps its size after a large deletion, so only part of it may be in use.
         used += min(size.gin_index_bytes(), 2 * sum(amounts))
         if used <= tolerated:

@@ -13,7 +13,7 @@ from celery.worker.state import maybe_shutdown
 from controllers_app.ingest.changes import insert_changes
 from controllers_app.ingest.reconciles import insert_reconciles
 from dashboard.celery import app
-from dashboard.collection.batches import R, retry_outages, store_batch
+from dashboard.collection.batches import R, retry_outages, store_batch, store_health_batch
 from dashboard.collection.retention import Pruner
 from dashboard.collection.size_limit import SizeGuard
 from dashboard.collection.snapshots import save_snapshot
@@ -22,6 +22,7 @@ from pilothouse.reports.records import AdmissionRecord, ChangeRecord, ReconcileR
 from pilothouse.reports.snapshot import Snapshot
 from pilothouse.reports.wire import (
     QUEUE_VERSIONS,
+    STORE_HEALTH,
     STORE_RECORDS,
     STORE_SNAPSHOT,
     VERSION,
@@ -50,6 +51,12 @@ def _batch_task(name: str, shape: type[list[R]], insert: Callable[[int, list[R]]
 store_reconciles = _batch_task(STORE_RECORDS["reconcile"], list[ReconcileRecord], insert_reconciles)
 store_admissions = _batch_task(STORE_RECORDS["admission"], list[AdmissionRecord], insert_admissions)
 store_changes = _batch_task(STORE_RECORDS["change"], list[ChangeRecord], insert_changes)
+
+
+@app.task(name=STORE_HEALTH, shared=False)
+def store_health(*fields: Any) -> None:
+    batch = Batch(*fields)
+    _write(lambda: store_health_batch(batch), len(batch.payload))
 
 
 @app.task(name=STORE_SNAPSHOT, shared=False)

@@ -21,12 +21,13 @@ T = TypeVar("T")
 
 VERSION = 3
 
-# The names of the Celery tasks that store each type of record, and a snapshot.
+# The names of the Celery tasks that store each type of history, health, and a snapshot.
 STORE_RECORDS = {
     "reconcile": "pilothouse.store_reconciles",
     "admission": "pilothouse.store_admissions",
     "change": "pilothouse.store_changes",
 }
+STORE_HEALTH = "pilothouse.store_health"
 STORE_SNAPSHOT = "pilothouse.store_snapshot"
 
 _ESCAPED_NUL = re.compile(rb"(?<!\\)((?:\\\\)*)\\u0000")

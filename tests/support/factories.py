@@ -16,7 +16,12 @@ from django.utils import timezone
 from controllers_app.fleet import registration
 from controllers_app.models import Controller, Finding, IngestState, Manager, Operator
 from dashboard.collection.snapshots import save_snapshot
-from dashboard.collection.tasks import store_admissions, store_changes, store_reconciles
+from dashboard.collection.tasks import (
+    store_admissions,
+    store_changes,
+    store_health,
+    store_reconciles,
+)
 from dashboard.models import Grant
 from pilothouse.controller.status import idle_status
 from pilothouse.reports.clusters import ClusterIdentity
@@ -285,6 +290,38 @@ def cluster_webhooks(*entries, **fields):
     return {"state": "listed", "detail": "", "entries": list(entries), "omitted": 0} | fields
 
 
+def reason(code="not-ready", **fields):
+    return {
+        "code": code,
+        "health": "degraded",
+        "message": "Ready is False.",
+        "since": time.time(),
+        "object": None,
+        "chain": [],
+        "paths": [],
+        "run_at": None,
+    } | fields
+
+
+def health(health="healthy", **fields):
+    """The health of `OBJECT`. With `controller=""` it is observed, and `name=""` ends a round."""
+    return {
+        "type": "health",
+        **OBJECT,
+        "controller": "widget",
+        "uid": "uid-1",
+        "at": time.time(),
+        "health": health,
+        "reasons": [],
+        "facts": None,
+    } | fields
+
+
+def judged(controller="widget", **fields):
+    """An entry of a snapshot's `judged`. With `controller=""` it is an observed kind."""
+    return {"controller": controller, **WIDGET, "since": 1, "blind_because": ""} | fields
+
+
 def snapshot(**fields):
     return {
         "operator": "shop",
@@ -376,6 +413,7 @@ class Reporter:
             "reconcile": store_reconciles,
             "admission": store_admissions,
             "change": store_changes,
+            "health": store_health,
         }
         for kind, task in tasks.items():
             if batch := [record for record in records if record["type"] == kind]:

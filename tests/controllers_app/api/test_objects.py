@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from controllers_app.models import ReconciledObject, RelatedObject
+from controllers_app.models import RelatedObject, TrackedObject
 from dashboard.collection import retention
 from tests.support import factories as make
 
@@ -23,7 +23,7 @@ SERVICES = [
 WIDGETS = {**make.WIDGET, "plural": "widgets", "aliases": ["wd"], "namespaced": True}
 
 
-def test_objects_are_listed_failing_first_as_of_their_last_runs(viewer, shop):
+def test_objects_are_listed_as_of_their_last_runs(viewer, shop):
     shop.store(make.reconcile(name="mended", started_at=2000), make.reconcile(name="well"))
     shop.store(  # a batch that was overtaken
         make.reconcile(name="mended", outcome="error", started_at=1000),
@@ -41,13 +41,13 @@ def test_objects_are_listed_failing_first_as_of_their_last_runs(viewer, shop):
     while rows.extend(page["results"]) or page["next"]:
         page = viewer.get(page["next"]).json()
     assert [(row["name"], row["failing"], row["gone"]) for row in rows] == [
-        ("sick", True, None),
         ("mended", False, None),
+        ("sick", True, None),
         ("well", False, None),
-        ("left", False, "deselected"),
         ("deleted", False, "deleted"),
+        ("left", False, "deselected"),
     ]
-    sick = rows[0]
+    sick = rows[1]
     assert (sick["last_outcome"], sick["next_at"]) == ("error", "2033-05-18T03:33:20Z")
     assert sick["last_run"]["id"] == viewer.rows("reconciles/", name="sick")[0]["id"]
     assert sick["findings"] == [viewer.rows("findings/")[0]["id"]]
@@ -63,10 +63,10 @@ def test_objects_age_out_with_their_runs_and_under_the_cap(shop, settings):
     shop.store(make.reconcile(name="old", started_at=1000, writes=[child], triggers=[]))
     shop.store(*(make.reconcile(name=name, writes=[child], triggers=[]) for name in "abc"))
     list(retention.prune())
-    assert (ReconciledObject.objects.count(), RelatedObject.objects.count()) == (3, 3)
+    assert (TrackedObject.objects.count(), RelatedObject.objects.count()) == (3, 3)
     settings.MAX_RECORDS = 1
     list(retention.prune())
-    assert (ReconciledObject.objects.get().name, RelatedObject.objects.get().owner_name) == (
+    assert (TrackedObject.objects.get().name, RelatedObject.objects.get().owner_name) == (
         "c",
         "c",
     )

@@ -27,7 +27,7 @@ from controllers_app.models import (
     Operator,
     Pause,
     Reconcile,
-    ReconciledObject,
+    TrackedObject,
 )
 from tests.support import factories as make
 from webhooks_app.models import Admission, Webhook
@@ -86,7 +86,7 @@ def every_kind_of_row(shop):
         "findings": Finding.objects.first(),
         "reconciles": Reconcile.objects.get(),
         "admissions": Admission.objects.get(),
-        "objects": ReconciledObject.objects.get(),
+        "objects": TrackedObject.objects.get(),
         "changes": Change.objects.first(),
         "deploys": Deploy.objects.get(),
         "audit": AuditEntry.objects.first(),

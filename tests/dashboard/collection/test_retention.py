@@ -7,14 +7,14 @@ from datetime import timedelta
 
 import pytest
 
-from controllers_app import actions
+from controllers_app.fleet.forgetting import forget_operator
 from controllers_app.models import (
     Change,
     IngestState,
     Manager,
     Reconcile,
-    ReconciledObject,
     ReconcileRollup,
+    TrackedObject,
 )
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app.history.rollups import Window
@@ -89,7 +89,7 @@ def test_a_controller_of_many_objects_does_not_push_out_those_of_another(setting
     many = (make.reconcile(name=str(number)) for number in range(30))
     make.Reporter().store(*runs(1, age=DAY, controller="quiet"), *many)
     list(retention.prune())
-    owners = ReconciledObject.objects.values_list("controller__name", flat=True)
+    owners = TrackedObject.objects.values_list("controller__name", flat=True)
     assert Counter(owners) == {"quiet": 1, "widget": 9}
 
 
@@ -101,7 +101,7 @@ def test_a_failing_object_and_its_last_run_outlast_the_retention_and_the_cap(set
     shop.store(*runs(3, age=8 * DAY, outcome="terminal"))
     shop.store(*runs(4, name="another", outcome="timeout"))
     assert left() == {("widget", "terminal"): 1, ("widget", "timeout"): 1}
-    last_run = ReconciledObject.objects.with_last_run().get(name="one").last_run_id
+    last_run = TrackedObject.objects.with_last_run().get(name="one").last_run_id
     assert Reconcile.objects.get(pk=last_run).attempt == 2
 
     shop.store(make.reconcile())
@@ -110,29 +110,51 @@ def test_a_failing_object_and_its_last_run_outlast_the_retention_and_the_cap(set
 
 @pytest.mark.parametrize(
     ("state", "is_kept"),
-    [
-        ("running", False),
-        ("removed", False),
-        ("paused", True),
-        ("catching up", True),
-        ("too many failing to list", True),
-        ("stopped", True),
-    ],
+    [("running", True), ("stopped", True), ("removed", False), ("gone", False)],
 )
-def test_an_old_failure_goes_only_once_it_is_known_to_be_over(state, is_kept):
+def test_an_old_failure_is_kept_until_its_object_or_controller_is_gone(state, is_kept):
     shop = make.Reporter()
-    shop.store(*runs(1, age=8 * DAY, outcome="terminal"))
+    shop.store(*runs(1, age=9 * DAY, outcome="terminal"))
     {
         "running": shop.report,
-        "removed": lambda: shop.report(controllers=[]),
-        "paused": lambda: actions.pause(shop.controller(), by="ann", reason="why"),
-        "catching up": lambda: shop.report(controllers=[make.controller(catching_up=True)]),
-        "too many failing to list": lambda: shop.report(
-            controllers=[make.controller(failing_count=500)]
-        ),
         "stopped": shop.stop,
+        "removed": lambda: shop.report(controllers=[]),
+        "gone": lambda: shop.store(make.health(name="", at=time.time() - 8 * DAY)),
     }[state]()
-    assert (left().total(), ReconciledObject.objects.count()) == (is_kept, is_kept)
+    assert (left().total(), TrackedObject.objects.count()) == (is_kept, is_kept)
+
+
+def tracked():
+    list(retention.prune())
+    return {row.name for row in TrackedObject.objects.all()}
+
+
+def test_a_judged_object_outlasts_its_runs_and_the_cap_until_its_controller_is_removed(settings):
+    settings.MAX_RECORDS = 1
+    shop, long_ago = make.Reporter(), time.time() - 8 * DAY
+    shop.store(*runs(1, age=8 * DAY), make.health(at=long_ago), make.health(name="b", at=long_ago))
+    shop.store(make.health(None, name="deleted", at=long_ago))
+    assert (tracked(), left().total()) == ({"one", "b"}, 0)
+    shop.report(controllers=[])
+    assert tracked() == set()
+
+
+def test_observed_objects_are_kept_until_they_or_their_kind_or_operator_are_gone():
+    shop = make.Reporter(judged=[make.judged("")], leading_since=time.time())
+    old = {"controller": "", "at": time.time() - 8 * DAY}
+    shop.store(
+        make.health(name="widget", **old),
+        make.health(name="gadget", kind="Gadget", **old),
+        make.health(None, name="gone", controller="", at=time.time() - 3600),
+        make.health(None, name="just-gone", controller=""),
+    )
+    assert tracked() == {"widget", "gadget", "just-gone"}  # A new leader may yet find Gadgets.
+    shop.report(leading_since=time.time() - 3600)
+    assert tracked() == {"widget", "just-gone"}
+    shop.stop()
+    assert tracked() == {"widget", "just-gone"}
+    forget_operator(shop.row.operator, by="ann")
+    assert tracked() == {"just-gone"}
 
 
 def test_two_workers_pruning_at_once_stop_at_the_cap(settings, monkeypatch):

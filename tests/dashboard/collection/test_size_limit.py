@@ -14,7 +14,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import OperationalError, connection
 from django.db.migrations.recorder import MigrationRecorder
 
-from controllers_app.models import Change, Reconcile, ReconciledObject
+from controllers_app.models import Change, Reconcile, TrackedObject
 from core_app.history.text_indexes import create_text_indexes
 from dashboard.collection import size_limit, tasks
 from dashboard.database import size
@@ -81,7 +81,7 @@ def test_failing_objects_stay_listed_when_their_last_runs_alone_exceed_the_limit
     for batch in range(15):
         shop.store(*(noisy(name=f"{batch}-{n}", outcome="terminal") for n in range(8)))
     assert Reconcile.objects.count() < 100
-    assert ReconciledObject.objects.count() == 120
+    assert TrackedObject.objects.count() == 120
 
 
 def test_indexed_text_stays_within_the_limit_without_crowding_out_records(shop):

@@ -21,7 +21,7 @@ from controllers_app.models import (
     Manager,
     Operator,
     Pause,
-    ReconciledObject,
+    TrackedObject,
 )
 from core_app import scoping
 from dashboard.accounts.tokens import create_token, make_login_link
@@ -128,7 +128,7 @@ def api_visits(controller, pause):
     listed += ("finding",)
     others = (
         ("audit", AuditEntry),
-        ("objects", ReconciledObject),
+        ("objects", TrackedObject),
         ("deploys", Deploy),
         ("changes", Change),
     )
