@@ -100,9 +100,11 @@ def main() -> None:
         site(chosen.database, chosen.records, chosen.keep) as running,
         web_server(running) as (port, web),
     ):
+        from benchmarks.catalog import Catalog
         from benchmarks.visits import visits
 
         running.feeder.add_quiet_operator()
+        catalog = Catalog()
         planned = [visit for visit in visits(running.feeder) if chosen.only in visit.path]
         cookies = {user: signed_in(user) for user in {visit.user for visit in planned}}
         times: dict[str, list[float]] = {visit.label: [] for visit in planned}
@@ -111,6 +113,7 @@ def main() -> None:
             get(port, visit.path, cookies[visit.user] | visit.headers)
         with ingest(running, chosen.rate):
             for visit in planned * chosen.rounds:
+                catalog.report(is_leading=visit.is_judged)
                 before = cpu_seconds(web)
                 elapsed, _ = get(port, visit.path, cookies[visit.user] | visit.headers)
                 cpu[visit.label] += (cpu_seconds(web) - before) * 1000 / chosen.rounds

@@ -14,11 +14,28 @@ class Visit(NamedTuple):
     path: str
     headers: dict[str, str]
     user: str = "admin"  # Any other has only a grant, on the operator of the same name.
+    is_judged: bool = False  # Whether the manager of the 50,000 objects is leading.
 
 
 def _visit(path: str, label: str = "", **query: object) -> Visit:
     shown = " ".join([path, *(f"{name}={value}" for name, value in query.items())])
     return Visit(label or f"`{shown}`", f"{path}?{urlencode(query)}", {})
+
+
+def _object_lists() -> Iterator[Visit]:
+    judged = [
+        _visit("/objects/"),
+        _visit("/objects/", health="healthy"),
+        _visit("/objects/", kind="Shelf3", health="degraded"),
+        _visit("/objects/", namespace="team-7"),
+        _visit("/objects/", name="shelf"),
+        _visit("/objects/", cluster="east"),
+        _visit("/objects/", "`/objects/`, granted catalog")._replace(user="catalog"),
+        _visit("/api/v1/objects/"),
+        _visit("/api/v1/objects/", health="degraded,progressing", operator="catalog"),
+    ]
+    yield from (each._replace(is_judged=True) for each in judged)
+    yield _visit("/objects/", "`/objects/`, all unknown")
 
 
 def visits(feeder: Feeder) -> Iterator[Visit]:
@@ -41,7 +58,8 @@ def visits(feeder: Feeder) -> Iterator[Visit]:
     yield _visit("/object/", "A child", **written.values(*hot)[0])
     yield _visit("/find/", "A name that is not found", q="widget-9999999")
     yield _visit(f"/deploys/{Deploy.objects.earliest('at').pk}/", "A deploy")
-    yield from map(_visit, ("/objects/", "/deploys/", "/api/v1/objects/", "/api/v1/deploys/"))
+    yield from map(_visit, ("/deploys/", "/api/v1/deploys/"))
+    yield from _object_lists()
     yield _visit("/api/v1/explain/", "`explain/`", **hot)
     yield from map(_visit, ("/findings/", "/conflicts/", "/audit/", "/tokens/", "/metrics"))
 

@@ -3,21 +3,24 @@
 Each series also has an `operator` label, and a `cluster` label if there are several clusters.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import accumulate
 
+from django.db.models import Count
 from django.http import HttpResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import HistogramMetricFamily
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from controllers_app.fleet.object_health import ObjectHealth
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import Controller, Finding, Operator
+from controllers_app.models import Controller, Finding, Operator, TrackedObject
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.search.owners import check_cluster
 from core_app.cluster_filter import filter_by_cluster
 from core_app.history.rollups import BOUNDS_MS, Stats
+from pilothouse.reports.health import WORST_FIRST
 from pilothouse.reports.metrics import Samples
 from webhooks_app.models import ADMISSION_ROLLUPS, Webhook
 
@@ -26,6 +29,7 @@ _HELP = {
     "controller_runtime_webhook_requests_total": "Admission requests, by HTTP status",
     "controller_runtime_webhook_latency_seconds": "How long admission requests took",
     "pilothouse_admissions_total": "Admission requests, by outcome",
+    "pilothouse_objects": "Reconciled and observed objects, by health",
     "pilothouse_pauses": "Pauses in force, by state",
     "pilothouse_manager_up": "1 for a manager whose heartbeat is recent",
     "pilothouse_manager_reporting": "1 for a manager whose reports are being stored in time",
@@ -55,6 +59,7 @@ class Metrics(APIView):
         _add_webhooks(samples, fleet)
         _add_managers(samples, fleet)
         _add_findings(samples, fleet)
+        _add_objects(samples, fleet)
         return HttpResponse(generate_latest(samples), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
@@ -111,6 +116,24 @@ def _add_findings(samples: _Samples, fleet: Fleet) -> None:
     for (operator, code, severity, controller), count in counts.items():
         labels = {"code": code, "severity": severity, "controller": controller}
         samples.add("pilothouse_findings", count, **_operator_labels(operator), **labels)
+
+
+def _add_objects(samples: _Samples, fleet: Fleet) -> None:
+    """Count the objects of each kind. An observed kind has an empty `controller` label."""
+    present = TrackedObject.objects.listed().present().filter(operator__retired_at=None)
+    rows = ObjectHealth(fleet).annotate(filter_by_cluster(present, fleet.cluster))
+    groups = rows.order_by().values_list("operator", "controller", "kind", "shown_health")
+    operators = Operator.objects.defer("kinds").in_bulk()
+    names: dict[int | None, str] = {None: ""}
+    names.update(Controller.objects.current().values_list("pk", "name"))
+    counts: dict[tuple[int, str, str], Counter[int]] = defaultdict(Counter)
+    for operator, controller, kind, rank, count in groups.annotate(Count("id")):
+        if operator in operators and controller in names:
+            counts[operator, names[controller], kind][rank] = count
+    for (operator, controller, kind), by_rank in counts.items():
+        labels = _operator_labels(operators[operator]) | {"controller": controller, "kind": kind}
+        for rank, health in enumerate(WORST_FIRST):
+            samples.add("pilothouse_objects", by_rank[rank], **labels, health=health)
 
 
 def _add_managers(samples: _Samples, fleet: Fleet) -> None:

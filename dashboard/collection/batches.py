@@ -16,7 +16,7 @@ from core_app.times import from_epoch
 from dashboard.database import schema
 from pilothouse.reports.health import HealthRecord
 from pilothouse.reports.records import Record
-from pilothouse.reports.text import clip
+from pilothouse.reports.text import clip, counted
 from pilothouse.reports.wire import Batch, decode
 
 logger = logging.getLogger(__name__)
@@ -68,8 +68,8 @@ def store_health_batch(batch: Batch) -> None:
 
     def log(state: IngestState, refused: Batch, reason: str) -> None:
         logger.error(
-            "Cannot store the health of %d objects from %s: %s",
-            refused.size,
+            "Cannot store the health of %s from %s: %s",
+            counted(refused.size, "object"),
             refused.identity,
             reason,
         )

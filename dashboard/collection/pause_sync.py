@@ -100,6 +100,10 @@ class PauseSync:
             self._write_heartbeat()
         self._run_chores()
 
+    def is_cluster_known(self) -> bool:
+        """Return whether the manager is registered on a cluster that has answered it."""
+        return bool(self._cluster and self._cluster.has_answered)
+
     def sign_off(self) -> None:
         """Record that the manager has stopped cleanly."""
         schema.require_current()
@@ -153,9 +157,8 @@ class PauseSync:
             self._ended = _ended_pauses(operator)
         elif not (due or self._acknowledged.draining):
             return
-        is_cluster_known = bool(self._cluster and self._cluster.has_answered)
         running = self._thread.set_pauses(
-            [*self._ended, *self._pauses], is_cluster_known=is_cluster_known
+            [*self._ended, *self._pauses], is_cluster_known=self.is_cluster_known()
         )
         draining = {pause_id: runs for pause_id, runs in running.items() if runs}
         self._acknowledged = self._acknowledged._replace(revision=revision, draining=draining)

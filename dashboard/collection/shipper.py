@@ -2,6 +2,9 @@
 
 At most a fixed number of batches and one snapshot are unconfirmed at a time. So Redis does not fill
 up while the workers are stopped. Records wait in the buffer instead, which can choose what to drop.
+
+Health has one batch of its own besides those, so neither it nor history can hold the other up. With
+only one unconfirmed, a manager's health is stored in order.
 """
 
 import logging
@@ -18,9 +21,10 @@ from controllers_app.models import IngestState
 from core_app.times import from_epoch
 from dashboard.collection.broker import Broker, BrokerError
 from dashboard.collection.buffer import Buffer, Dropped
+from dashboard.collection.health_feed import HealthFeed
 from pilothouse.reports.snapshot import Snapshot
 from pilothouse.reports.text import clip
-from pilothouse.reports.wire import STORE_RECORDS, STORE_SNAPSHOT, Batch, encode
+from pilothouse.reports.wire import STORE_HEALTH, STORE_RECORDS, STORE_SNAPSHOT, Batch, encode
 from pilothouse.runtime import ManagerStopped
 
 logger = logging.getLogger(__name__)
@@ -40,13 +44,13 @@ FLUSH_IDLE_LIMIT = 4  # `flush` gives up after this many seconds with nothing st
 
 
 class Progress(NamedTuple):
-    """The state of shipping, which the manager's heartbeat writes to the database."""
+    """The state of shipping history, which the manager's heartbeat writes to the database."""
 
     pending: int
     pending_since: float | None
     dropped: Dropped
     broker_error: str
-    batches: int = 0  # How many batches the shipper has made.
+    batches: int = 0  # The number of the latest batch of history.
 
 
 @dataclass
@@ -68,13 +72,15 @@ class Shipper:
         broker: Broker,
         clock: Callable[[], float] = time.monotonic,
         sleep: Callable[[float], None] = time.sleep,
+        *,
+        health: HealthFeed | None = None,
     ) -> None:
         self._identity, self._snapshot = identity, snapshot
-        self._buffer, self._broker = buffer, broker
+        self._buffer, self._broker, self._health = buffer, broker, health
         self._clock, self._sleep = clock, sleep
         # The heartbeat's thread reads this, so it is replaced and never mutated.
         self._unconfirmed: tuple[_Unconfirmed, ...] = ()
-        self._sequence = 0
+        self._sequence = self._history_sequence = 0
         self._registered = False
         self._snapshot_taken_at: float | None = None  # Set while a snapshot is unconfirmed.
         self._snapshot_sent = self._snapshot_looked_at = self._looked_at_queue = -math.inf
@@ -85,19 +91,20 @@ class Shipper:
         self._broker_error = ""
 
     def progress(self) -> Progress:
-        unconfirmed = self._unconfirmed
+        unconfirmed = self._unconfirmed_history()
         waiting_since = (self._buffer.oldest_at(), *(held.since for held in unconfirmed))
         return Progress(
             pending=len(self._buffer) + sum(held.batch.size for held in unconfirmed),
             pending_since=min(filter(None, waiting_since), default=None),
             dropped=self._buffer.dropped,
             broker_error=self._broker_error,
-            batches=self._sequence,
+            batches=self._history_sequence,
         )
 
     def step(self) -> None:
         snapshot_due = self._clock() - self._snapshot_looked_at >= SNAPSHOT_EVERY
-        if not (snapshot_due or self._unconfirmed or len(self._buffer)):
+        has_health = self._health and self._health.has_work(self._clock())
+        if not (snapshot_due or self._unconfirmed or len(self._buffer) or has_health):
             return
         if self._unconfirmed or self._snapshot_taken_at or not self._registered:
             self._confirm()
@@ -108,6 +115,7 @@ class Shipper:
             if snapshot_due and self._snapshot_taken_at is None:
                 self._send_snapshot()
             self._send_batches()
+            self._send_health()
         except BrokerError as error:
             if not self._broker_error:
                 logger.warning("Cannot reach Redis, so history is being held back: %s", error)
@@ -117,16 +125,22 @@ class Shipper:
         """Keep shipping while records are being stored. Records never sent count as dropped."""
         deadline = self._clock() + LONGEST_FLUSH
         fewest, give_up = math.inf, deadline
-        while (pending := self.progress().pending) and self._clock() < give_up:
+        while (pending := self._count_unstored()) and self._clock() < give_up:
             if pending < fewest:
                 fewest, give_up = pending, min(deadline, self._clock() + FLUSH_IDLE_LIMIT)
             self._gather_until = -math.inf
             self.step()
             self._sleep(0.05)
-        if pending:
+        if pending := self.progress().pending:
             logger.warning("Stopping with %d records not yet stored", pending)
         self._buffer.drop_all()
         self._broker.close()
+
+    def _count_unstored(self) -> int:
+        return len(self._buffer) + sum(held.batch.size for held in self._unconfirmed)
+
+    def _unconfirmed_history(self) -> list[_Unconfirmed]:
+        return [held for held in self._unconfirmed if held.task != STORE_HEALTH]
 
     def _confirm(self) -> None:
         """Forget the batches and the snapshot that the database says are stored."""
@@ -176,6 +190,8 @@ class Shipper:
             snapshot = self._snapshot()
         except (TimeoutError, ManagerStopped):
             return
+        if self._health:
+            self._health.follow(snapshot["leading_since"])
         content = encode({**snapshot, "taken_at": None})
         overdue = self._clock() - self._snapshot_sent >= UNCHANGED_SNAPSHOT_EVERY
         if overdue or content != self._last_content:
@@ -195,21 +211,29 @@ class Shipper:
         self._gather_until = now + min(waiting / BUSY_RATE, LONGEST_GATHERING)
         # Records that arrive during this loop wait for the next step. Otherwise each step would end
         # with a tiny batch.
-        while waiting > 0 and len(self._unconfirmed) < MAX_UNCONFIRMED:
-            if not (new := self._next_batch()):
+        while waiting > 0 and len(self._unconfirmed_history()) < MAX_UNCONFIRMED:
+            if not (taken := self._buffer.take(BATCH_RECORDS, BATCH_BYTES)):
                 return
-            waiting -= new.batch.size
-            self._unconfirmed += (new,)
+            waiting -= len(taken.entries)
+            records = [entry.json for entry in taken.entries]
+            new = self._add_batch(STORE_RECORDS[taken.type], records, taken.entries[0].at)
+            self._history_sequence = new.batch.sequence
             self._send(new)
 
-    def _next_batch(self) -> _Unconfirmed | None:
-        if not (taken := self._buffer.take(BATCH_RECORDS, BATCH_BYTES)):
-            return None
+    def _send_health(self) -> None:
+        if not self._health or any(held.task == STORE_HEALTH for held in self._unconfirmed):
+            return
+        if records := self._health.next_records(self._clock(), BATCH_BYTES):
+            self._send(self._add_batch(STORE_HEALTH, records, time.time()))
+
+    def _add_batch(self, task: str, records: list[bytes], since: float) -> _Unconfirmed:
         self._sequence += 1
         first_open = self._unconfirmed[0].batch.sequence if self._unconfirmed else self._sequence
-        payload = (b"[" + b",".join(entry.json for entry in taken.entries) + b"]").decode()
-        batch = Batch(self._identity, self._sequence, first_open - 1, len(taken.entries), payload)
-        return _Unconfirmed(STORE_RECORDS[taken.type], batch, taken.entries[0].at, self._clock())
+        payload = (b"[" + b",".join(records) + b"]").decode()
+        batch = Batch(self._identity, self._sequence, first_open - 1, len(records), payload)
+        new = _Unconfirmed(task, batch, since, self._clock())
+        self._unconfirmed += (new,)
+        return new
 
     def _send(self, held: _Unconfirmed) -> None:
         self._broker.send(held.task, list(held.batch))

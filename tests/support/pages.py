@@ -112,6 +112,8 @@ def busy_operator(operator="shop", *, rows=1, words="plain", **options):
         gates={words: True},
         revision="first",
         leading_since=now - 100,
+        judged=[*map(make.judged, names), make.judged("", kind=words)],
+        event_watch={"state": "forbidden", "detail": words, "rule": words},
         **options,
     )
     for number in range(rows):
@@ -129,12 +131,16 @@ def busy_operator(operator="shop", *, rows=1, words="plain", **options):
         "writes": [make.write(name=words, paths=[words], warnings=[words])],
     }
     refusal = {"allowed": False, "code": 403, "message": words, "user": words, "warnings": [words]}
+    child = make.OBJECT | {"name": words}
+    reasons = [make.reason(message=words, object=child, chain=[child], paths=[words], run_at=now)]
     for name, key in zip(names, keys, strict=True):
         for subject in (key, {"name": "one"}):
             reporter.store(
                 make.reconcile(controller=name, **subject, **details),
                 make.admission(path=f"/{name}", **subject, **refusal),
                 make.change(**subject, paths=[words], writer=words, owner=make.OBJECT | key),
+                make.health("degraded", controller=name, **subject, reasons=reasons),
+                make.health("degraded", controller="", kind=words, **subject, reasons=reasons),
             )
         actions.pause(reporter.controller(name), by=words, reason=words)
         actions.pause(reporter.controller(), by=words, reason=words, namespace=name)

@@ -9,11 +9,12 @@ from django.db import OperationalError, connection
 from django.utils import timezone
 from redis import Redis
 
-from controllers_app.models import IngestState, Reconcile
+from controllers_app.models import IngestState, Reconcile, TrackedObject
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from dashboard.collection import shipper as shipping
 from dashboard.collection.broker import Broker
 from dashboard.collection.buffer import Buffer
+from dashboard.collection.health_feed import TAKE_RECORDS, HealthFeed
 from pilothouse.reports.wire import queue_name
 from pilothouse.testing import eventually
 from tests.support import factories as make
@@ -26,7 +27,8 @@ class Line:
     """A manager's end of the line."""
 
     def __init__(self, redis):
-        self.reporter = make.Reporter()
+        self.reporter = make.Reporter(leading_since=1)
+        self.health = []
         self.buffer = Buffer(max_records=3000)
         self.broker = Broker(redis.url)
         self.redis = Redis(unix_socket_path=str(redis.socket))
@@ -39,7 +41,12 @@ class Line:
             self.broker,
             lambda: self.now,
             self.sleep,
+            health=HealthFeed(self.reporter.identity, self.take_health, lambda rows: None),
         )
+
+    def take_health(self, limit):
+        taken, self.health = self.health[:limit], self.health[limit:]
+        return taken
 
     def sleep(self, seconds):
         self.now += seconds
@@ -210,3 +217,22 @@ def test_a_snapshot_that_says_nothing_new_is_sent_less_often(line):
     assert [sent_in_a_second() for _ in range(4)] == [1, 0, 0, 1]
     line.made += 1
     assert sent_in_a_second() == 1
+
+
+def test_health_and_history_do_not_hold_each_other_up_and_lost_health_is_sent_again(
+    line, worker, monkeypatch
+):
+    monkeypatch.setattr(shipping, "MAX_UNCONFIRMED", 1)
+    line.health = [make.health(name=f"judged-{n}") for n in range(TAKE_RECORDS + 1)]
+    progress = line.step()
+    assert (progress.pending, progress.pending_since, progress.batches) == (0, None, 0)
+    line.reconcile(shipping.BATCH_RECORDS + 1)
+    line.step()
+    # A snapshot and one batch of each sort are waiting. The manager keeps the rest of the health.
+    assert (line.queued(), len(line.health)) == (3, 1)
+
+    line.redis.delete(queue_name())
+    worker.start()
+    line.assert_all_stored_once()
+    judged = TrackedObject.objects.exclude(judged_at=None)
+    eventually(lambda: line.step() and judged.count() == TAKE_RECORDS + 1)
