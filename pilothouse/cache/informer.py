@@ -34,8 +34,14 @@ class Informer:
         self.reflectors: dict[str, Reflector] = {}  # by namespace, or "" for all namespaces
         self._discovery_fault: Fault | None = None
         self._observe = observe
+        self._task: asyncio.Task[object] | None = None
+        self._is_stopped = False
 
     async def run(self, api: Api, namespaces: Sequence[str], timings: WatchTimings) -> None:
+        """Watch until `stop` cancels the task that awaits this."""
+        if self._is_stopped:
+            return
+        self._task = asyncio.current_task()
         self.namespaced = await self._discover_scope(api)
         namespaces = [self.namespace] if self.namespace else namespaces
         for namespace in namespaces if namespaces and self.namespaced else [""]:
@@ -50,6 +56,16 @@ class Informer:
                 self._health_changed,
             )
         await asyncio.gather(*(reflector.run() for reflector in self.reflectors.values()))
+
+    def stop(self) -> None:
+        """End the watches for good."""
+        self._is_stopped = True
+        if self._task:
+            self._task.cancel()
+
+    def unsubscribe(self, subscriber: Subscriber) -> None:
+        # The list is replaced, because a subscriber may leave while the list is being notified.
+        self.subscribers = [each for each in self.subscribers if each is not subscriber]
 
     async def _discover_scope(self, api: Api) -> bool:
         failures = count(1)

@@ -1,13 +1,15 @@
 """Holds all of a manager's informers, and finds the one that can answer a read."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterator
+from typing import TypeVar
 
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.indexes import KeysOf
 from pilothouse.cache.informer import Informer, Observer
 from pilothouse.cache.scope import Scope
-from pilothouse.cache.store import Store
+from pilothouse.cache.store import Change, Store
 from pilothouse.kube.built_in import built_in_kinds
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.kube.ownership import controller_reference
@@ -15,11 +17,20 @@ from pilothouse.kube.selectors import Selector
 
 _CLUSTER_SCOPED = {group_kind(kind) for kind, _ in built_in_kinds() if not kind.namespaced}
 
+KeyT = TypeVar("KeyT")
+
+
+def _without(informer: Informer, table: dict[KeyT, list[Informer]]) -> dict[KeyT, list[Informer]]:
+    """Return a copy of the table, so that a loop over the original is not disturbed."""
+    kept = {key: [each for each in row if each is not informer] for key, row in table.items()}
+    return {key: row for key, row in kept.items() if row}
+
 
 class SharedCache:
     def __init__(self) -> None:
         self._informers: dict[tuple[str, str], list[Informer]] = {}
         self._by_kind: dict[Kind, list[Informer]] = {}
+        self._users: Counter[Informer] = Counter()
         self.indexes: dict[Kind, dict[str, KeysOf]] = {}  # All are added before the first informer.
         self.observer: Observer = lambda informer, change: None  # called for every change
         self.unstarted: asyncio.Queue[Informer] = asyncio.Queue()
@@ -29,17 +40,35 @@ class SharedCache:
             yield from informers
 
     def informer(self, kind: Kind, scope: Scope, namespace: str = "") -> Informer:
-        """Return the informer for this kind and scope. A new one is queued in `unstarted`."""
+        """Return the informer for this kind and scope. A new one is queued in `unstarted`.
+
+        The informer runs until each caller has passed it to `release`.
+        """
         for informer in self.of_kind(kind):
             if (informer.scope, informer.namespace) == (scope, namespace):
+                self._users[informer] += 1
                 return informer
         informer = Informer(kind, scope, namespace, lambda *seen: self.observer(*seen))
         if not scope.metadata_only:
             informer.indexes.update(self.indexes.get(kind, {}).items())
         self._informers.setdefault(group_kind(kind), []).append(informer)
         self._by_kind.setdefault(kind, []).append(informer)
+        self._users[informer] = 1
         self.unstarted.put_nowait(informer)
         return informer
+
+    def release(self, informer: Informer) -> None:
+        """Give up one use of an informer. After the last, it stops and leaves the cache."""
+        self._users[informer] -= 1
+        if self._users[informer]:
+            return
+        del self._users[informer]
+        informer.stop()
+        self._informers = _without(informer, self._informers)
+        self._by_kind = _without(informer, self._by_kind)
+        # The observer hears of these objects as it does of one that leaves a watch's selector.
+        for entry in informer.entries():
+            self.observer(informer, Change("deleted", entry, is_one_write=False))
 
     def index_for(self, kind: Kind, index: tuple[str, str]) -> KeysOf:
         """Validate the `index` argument of a read, and return the index's key function."""

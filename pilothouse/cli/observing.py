@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_kinds,
         metavar="KIND",
-        help="record every change to objects of this kind, such as deploy or apps/v1/Deployment "
-        "(repeatable)",
+        help="record every change to objects of this kind, such as deploy or apps/v1/Deployment; "
+        "'*.GROUP' is all kinds of an API group, and '*' all custom kinds (repeatable)",
     )
     add(
         "--scrape",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from pilothouse.kube.errors import ApiError, UnknownKind
-from pilothouse.kube.kind import Kind, likely_plural
+from pilothouse.kube.kind import Kind, Object, likely_plural
 from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.reports.snapshot import KindNames
 
@@ -45,6 +45,12 @@ def _segment(name: str) -> str:
             "A name or namespace must be text other than '', '.' and '..', without / or %"
         )
     return quote(name, safe="")
+
+
+def _versions(group: Object) -> list[str]:
+    """Return an API group's versions, with the preferred one first."""
+    listed = filter(None, [group.get("preferredVersion"), *(group.get("versions") or ())])
+    return list(dict.fromkeys(each["version"] for each in listed))
 
 
 class Discovery:
@@ -122,12 +128,9 @@ class Discovery:
     async def search(self, pattern: KindPattern) -> APIResource | None:
         """Find a kind by any of its names. As in kubectl, the first API group that has it wins."""
         _, listing = await self._transport.request("GET", "/apis")
-        groups = [("", ["v1"])] + [
-            (each["name"], [v["version"] for v in (each["preferredVersion"], *each["versions"])])
-            for each in listing["groups"]
-        ]
+        groups = [("", ["v1"])] + [(each["name"], _versions(each)) for each in listing["groups"]]
         for group, versions in groups:
-            for version in dict.fromkeys(versions) if pattern.group in (None, group) else ():
+            for version in versions if pattern.group in (None, group) else ():
                 if pattern.version not in (None, version):
                     continue
                 api_version = f"{group}/{version}".removeprefix("/")
@@ -137,18 +140,21 @@ class Discovery:
                     return resource
         return None
 
-    async def _discover(self, api_version: str) -> None:
-        try:
-            _, answer = await self._transport.request("GET", _root(api_version))
-        except ApiError as error:
-            if error.code != 404:
-                raise
-            return
-        if not isinstance(answer, dict):
-            raise ApiError(
-                f"{_root(api_version)} is not JSON. Is the server a Kubernetes API server?"
-            )
+    async def kinds_in(self, group: str) -> list[APIResource]:
+        """Ask for an API group's kinds. Each comes in the most preferred version that serves it."""
+        by_name: dict[str, APIResource] = {}
+        for version in _versions(await self._read(f"/apis/{group}")):
+            for resource in await self._discover(f"{group}/{version}"):
+                by_name.setdefault(resource.kind.kind, resource)
+        return [resource for _, resource in sorted(by_name.items())]
+
+    async def _discover(self, api_version: str) -> list[APIResource]:
+        """Ask for the kinds of an API version, and forget those that it no longer serves."""
+        answer = await self._read(_root(api_version))
         entries = {entry["name"]: entry for entry in answer.get("resources") or ()}
+        for kind in [each for each in self._resources if each.api_version == api_version]:
+            del self._resources[kind]
+        served = []
         for plural, entry in entries.items():
             if "/" not in plural:
                 kind = Kind(api_version, entry["kind"])
@@ -158,3 +164,17 @@ class Discovery:
                 self._resources[kind] = APIResource(
                     kind, plural, entry["namespaced"], has_status, watchable, tuple(aliases)
                 )
+                served.append(self._resources[kind])
+        return served
+
+    async def _read(self, path: str) -> Object:
+        """Return a discovery document, which is empty if the cluster does not serve the path."""
+        try:
+            _, answer = await self._transport.request("GET", path)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return {}
+        if not isinstance(answer, dict):
+            raise ApiError(f"{path} is not JSON. Is the server a Kubernetes API server?")
+        return answer

@@ -1,4 +1,4 @@
-"""Matches kinds by the names that people type: `deploy`, `deployments.apps`, `v1/Pod`."""
+"""Matches kinds by the names that people type: `deploy`, `deployments.apps`, `v1/Pod`, `*.apps`."""
 
 import re
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ _VERSION = re.compile(r"v\d+((alpha|beta)\d+)?")
 
 @dataclass(frozen=True)
 class KindPattern:
-    name: str  # a kind, or its plural, singular or short name
+    name: str  # a kind, or its plural, singular or short name, or *
     group: str | None = None  # None matches any group.
     version: str | None = None  # None means the cluster's preferred version.
 
@@ -23,6 +23,8 @@ class KindPattern:
     def parse(cls, text: str) -> Self:
         group: str | None
         version: str | None
+        if "*" in text:
+            return cls._parse_wildcard(text)
         if "/" in text:
             api_version, _, name = text.rpartition("/")
             group, _, version = api_version.rpartition("/")
@@ -37,6 +39,21 @@ class KindPattern:
                 f"{text!r} is not a kind, such as apps/v1/Deployment, deployments.apps or deploy"
             )
         return cls(name, group, version)
+
+    @classmethod
+    def _parse_wildcard(cls, text: str) -> Self:
+        name, dot, group = text.partition(".")
+        if name != "*" or (dot and not (group and _GROUP.fullmatch(group))):
+            raise ValueError(
+                f"{text!r} is not a wildcard: write *.GROUP for all kinds of an API group, as in "
+                "*.cert-manager.io, or * for all custom kinds"
+            )
+        return cls(name, group or None)
+
+    @property
+    def is_wildcard(self) -> bool:
+        """Whether it stands for all kinds of its group or, with no group, for all custom kinds."""
+        return self.name == "*"
 
     def matches(self, kind: Kind, *other_names: str) -> bool:
         is_called = self.name.lower() in (kind.kind.lower(), *other_names)

@@ -1,126 +1,140 @@
-"""`--observe`: makes a record of each change to the objects of a kind."""
+"""`--observe`: keeps one watch for each kind that the patterns stand for."""
 
 import asyncio
+import logging
 import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from pilothouse.cache.informer import Informer, Subscriber
-from pilothouse.cache.scope import Scope
-from pilothouse.cache.store import Change
-from pilothouse.client.journal import bounded_paths, identity
 from pilothouse.controller.protocol import Controller, ControllerContext, Explanation, ObjectLookup
-from pilothouse.kube.conditions import conditions_by_type, describe_condition
-from pilothouse.kube.errors import ApiError
-from pilothouse.kube.kind import group_kind
+from pilothouse.kube.discovery import APIResource
+from pilothouse.kube.kind import Kind, group_kind
 from pilothouse.kube.kind_pattern import KindPattern
+from pilothouse.observe.changes import ChangeRecorder
 from pilothouse.observe.observation import observation_of
-from pilothouse.reports.crashes import crash_log
-from pilothouse.reports.records import MAX_CHANGED_CONDITIONS, ChangeRecord, Condition
+from pilothouse.observe.searches import Search, search_for
 from pilothouse.reports.snapshot import ObservedStatus, Snapshot
 from pilothouse.reports.text import clip
+from pilothouse.reports.wording import listed
 
-_LOOK_EVERY = 5  # The seconds between searches for a kind that the cluster does not serve yet.
+log = logging.getLogger("pilothouse.observe")
+
+# Each kind costs a connection for each watched namespace. Named kinds are not counted.
+MAX_WILDCARD_KINDS = 200
+
+_GroupKind = tuple[str, str]
 
 
-class ObservedKind(Controller):
-    def __init__(self, pattern: KindPattern, context: ControllerContext) -> None:
-        self.name = f"--observe {pattern}"
-        self._pattern, self._context = pattern, context
-        self._informer: Informer | None = None
-        self._problem = ""
-        self._began = ""
+class _Match(NamedTuple):
+    search: Search
+    resource: APIResource
+
+
+class ObservedKinds(Controller):
+    name = "--observe"
+
+    def __init__(self, patterns: Sequence[KindPattern], context: ControllerContext) -> None:
+        self._context = context
+        # A kind belongs to the first search that finds it, so the named ones come first.
+        ordered = sorted(patterns, key=lambda each: each.is_wildcard)
+        self._searches = [search_for(each, context.connection.api) for each in ordered]
+        self._matches: dict[_GroupKind, _Match] = {}
+        self._left_out: list[_Match] = []
+        self._recorders: dict[_GroupKind, ChangeRecorder] = {}
+        self._started_at = ""
+        self._stopped_at: dict[_GroupKind, str] = {}  # When each kind's last watch was stopped.
 
     async def start(self) -> None:
-        """Wait until the cluster serves the kind, and then ask for its watch."""
         await self._context.prepared.wait()
-        while (informer := await self._find()) is None:  # noqa: ASYNC110
-            await asyncio.sleep(_LOOK_EVERY)
-        self._informer, self._began = informer, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        if informer not in self._context.observed:  # Two patterns may name one kind.
-            self._context.observed.add(informer)
-            informer.subscribers.append(Subscriber("--observe", self._changed, lambda: None))
+        self._started_at = _timestamp()
+        async with asyncio.TaskGroup() as tasks:
+            for search in self._searches:
+                tasks.create_task(search.run(self._update))
 
     def explain(self, lookup: ObjectLookup) -> Explanation:
-        informer = self._informer
-        if informer is None or group_kind(informer.kind) != group_kind(lookup.kind):
+        if (recorder := self._recorders.get(group_kind(lookup.kind))) is None:
             return Explanation()
-        observation = observation_of(informer, lookup, self._context.connection.cache)
+        observation = observation_of(recorder.informer, lookup, self._context.connection.cache)
         return Explanation(observation=observation, is_own=True)
 
     def add_status(self, snapshot: Snapshot) -> None:
-        informer = self._informer
-        faults = informer.faults() if informer else []
-        status: ObservedStatus = {
-            "asked": str(self._pattern),
-            "api_version": informer.kind.api_version if informer else "",
-            "kind": informer.kind.kind if informer else "",
-            "state": informer.state.value
-            if informer
-            else "failing"
-            if self._problem
-            else "starting",
-            "detail": clip(faults[0][1].detail if faults else self._problem),
-            "objects": informer.count() if informer else 0,
-        }
-        snapshot["observed"].append(status)
+        for search in self._searches:
+            snapshot["observed"] += self._statuses(search)
 
-    async def _find(self) -> Informer | None:
-        connection = self._context.connection
-        try:
-            resource = await connection.api.discovery.search(self._pattern)
-        except ApiError as error:
-            self._problem = str(error)
-            return None
-        if resource is None:
-            self._problem = (
-                f"The cluster serves no kind called {self._pattern}. "
-                "Is its CustomResourceDefinition installed?"
-            )
-        elif not resource.watchable:
-            self._problem = f"{resource.kind} cannot be watched."
-        else:
-            self._problem = ""
-            return connection.cache.informer(resource.kind, Scope())
-        return None
+    def _statuses(self, search: Search) -> Iterator[ObservedStatus]:
+        """Yield a status for each of the search's kinds, and one with no kind for what it lacks."""
+        for key, match in self._matches.items():
+            if match.search is search:
+                informer = self._recorders[key].informer
+                faults = informer.faults()
+                yield {
+                    "asked": str(search.pattern),
+                    "api_version": informer.kind.api_version,
+                    "kind": informer.kind.kind,
+                    "state": informer.state.value,
+                    "detail": clip(faults[0][1].detail) if faults else "",
+                    "objects": informer.count(),
+                }
+        left_out = [each for each in self._left_out if each.search is search]
+        problem = search.problem or _over_the_limit(left_out)
+        if problem or not search.found:
+            yield {
+                "asked": str(search.pattern),
+                "api_version": "",
+                "kind": "",
+                "state": "failing" if problem else "starting",
+                "detail": clip(problem),
+                "objects": 0,
+            }
 
-    def _changed(self, change: Change) -> None:
-        try:
-            if self._context.is_leader() and not self._was_there_at_the_start(change):
-                self._context.sink(self._record(change))
-        except Exception:
-            crash_log.exception("A change was not recorded")
+    def _note_gone(self, kind: Kind) -> None:
+        for search in self._searches:
+            search.note_gone(kind)
+        self._update()
 
-    def _was_there_at_the_start(self, change: Change) -> bool:
-        if change.event != "created" or change.is_one_write:
-            return False
-        return bool(change.new["metadata"].get("creationTimestamp", "") <= self._began)
+    def _update(self) -> None:
+        """Start and stop watches, to match what the searches have found."""
+        matches, left_out = self._choose()
+        for key, old in self._matches.items():
+            if key not in matches or not _is_same_watch(old.resource, matches[key].resource):
+                self._recorders.pop(key).stop()
+                self._stopped_at[key] = _timestamp()
+        for key, match in matches.items():
+            if key not in self._recorders:
+                since = self._stopped_at.pop(key, self._started_at)
+                self._recorders[key] = ChangeRecorder(
+                    match.resource.kind, self._context, since, self._note_gone
+                )
+        if left_out and not self._left_out:
+            log.warning("%s", _over_the_limit(left_out))
+        self._matches, self._left_out = matches, left_out
 
-    def _record(self, change: Change) -> ChangeRecord:
-        assert self._informer
-        paths, omitted = bounded_paths(change.paths)
-        owner = self._context.connection.cache.owner_of(change.new)
-        return {
-            **identity(self._informer.kind, *change.entry.key),
-            "type": "change",
-            "event": "deleted" if change.event == "deselected" else change.event,
-            "uid": change.entry.uid,
-            "at": time.time(),
-            "paths": paths,
-            "paths_omitted": omitted,
-            "writer": change.writer and clip(change.writer, 200),
-            "owner": identity(owner[0], *owner[1]) if owner else None,
-            "conditions": changed_conditions(change),
-        }
+    def _choose(self) -> tuple[dict[_GroupKind, _Match], list[_Match]]:
+        """Return the kinds to observe, and those that are over the limit."""
+        matches: dict[_GroupKind, _Match] = {}
+        for search in self._searches:
+            for resource in search.found:
+                matches.setdefault(group_kind(resource.kind), _Match(search, resource))
+        counted = [key for key, match in matches.items() if match.search.pattern.is_wildcard]
+        counted.sort(key=lambda key: key not in self._matches)  # A new kind displaces no other.
+        left_out = [matches.pop(key) for key in counted[MAX_WILDCARD_KINDS:]]
+        return matches, left_out
 
 
-def changed_conditions(change: Change) -> list[Condition]:
-    """Return the conditions that are new in this change, or have a new status or reason."""
-    if change.event not in ("created", "updated"):
-        return []
-    before = conditions_by_type(change.old)
-    changed = [
-        condition
-        for name, condition in conditions_by_type(change.new).items()
-        if name not in before
-        or any(condition.get(field) != before[name].get(field) for field in ("status", "reason"))
-    ]
-    return [describe_condition(each) for each in changed[:MAX_CHANGED_CONDITIONS]]
+def _is_same_watch(old: APIResource, new: APIResource) -> bool:
+    return (old.kind, old.namespaced) == (new.kind, new.namespaced)
+
+
+def _over_the_limit(left_out: Sequence[_Match]) -> str:
+    if not left_out:
+        return ""
+    names = listed(f"{each.resource.plural}.{each.resource.kind.group}" for each in left_out)
+    return (
+        f"Wildcards observe at most {MAX_WILDCARD_KINDS} kinds, which leaves out {names}. "
+        "Name the API groups or the kinds that you need."
+    )
+
+
+def _timestamp() -> str:
+    """Return the time in the form of a `creationTimestamp`."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())

@@ -243,7 +243,7 @@ class CertificateStatus(TypedDict):
 
 
 class ObservedStatus(TypedDict):
-    """One `--observe` option. `api_version` and `kind` are empty until discovery resolves it."""
+    """One observed kind. If `kind` is empty, it tells why the pattern `asked` lacks some kinds."""
 
     asked: str
     api_version: str

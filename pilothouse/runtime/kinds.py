@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pilothouse.controller.protocol import Controller, ControllerContext
 from pilothouse.native.controller import NativeController, RefusedController
-from pilothouse.observe.kinds import ObservedKind
+from pilothouse.observe.kinds import ObservedKinds
 from pilothouse.observe.scraper import Scraper
 from pilothouse.registry.registry import Registry
 from pilothouse.runtime.options import Options
@@ -16,7 +16,8 @@ def make_controllers(
     api = context.connection.api
     for each in registry.planned_controllers():
         yield RefusedController(each) if each.refusal else NativeController(each, context)
-    yield from (ObservedKind(each, context) for each in options.observed)
+    if options.observed:
+        yield ObservedKinds(options.observed, context)
     yield from (Scraper(each, context.is_leader, api) for each in options.scraped)
     if registry.kopf:
         yield _kopf_runner(registry, options, context)

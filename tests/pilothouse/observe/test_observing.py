@@ -3,40 +3,23 @@
 import itertools
 import json
 
-import pytest
-
 from pilothouse import Kind
 from pilothouse.client.blocking import connect
-from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.testing import eventually
 from tests.support.findings import findings, only, raised, repeatedly, resolved
-from tests.support.things import GROUP, Thing
-
-
-@pytest.fixture
-def observe(cluster, start, monkeypatch):
-    def observe(*kinds):
-        monkeypatch.setattr(cluster, "_record", cluster.changes.append)
-        running = start(lambda m: None, observed=list(map(KindPattern.parse, kinds)))
-        eventually(
-            lambda: all(o["state"] != "starting" for o in running.thread.snapshot()["observed"])
-        )
-        return running
-
-    cluster.changes = []
-    return observe
+from tests.support.things import GROUP, Statusless, Thing
 
 
 def test_kinds_are_found_as_kubectl_finds_them(observe):
     spellings = "apps/v1/Deployment", "deploy", "Deployments.apps", "v1/Secret", f"th.v2.{GROUP}"
     found = observe(*spellings, "nonesuch", "tokenreviews").thread.snapshot()["observed"]
-    assert [(each["api_version"], each["kind"]) for each in found[:5]] == [
-        *[("apps/v1", "Deployment")] * 3,
+    assert [(each["api_version"], each["kind"]) for each in found[:3]] == [
+        ("apps/v1", "Deployment"),
         ("v1", "Secret"),
         (f"{GROUP}/v2", "Thing"),
     ]
-    assert "serves no kind called nonesuch" in found[5]["detail"]
-    assert "cannot be watched" in found[6]["detail"]
+    assert "serves no kind called nonesuch" in found[3]["detail"]
+    assert "cannot be watched" in found[4]["detail"]
 
 
 def test_each_change_is_recorded_once_without_its_values(cluster, client, observe):
@@ -55,6 +38,36 @@ def test_each_change_is_recorded_once_without_its_values(cluster, client, observ
         ("deleted", "new", [], None),
     ]
     assert secret["data"]["key"] not in json.dumps(cluster.changes)
+
+
+def test_a_change_has_the_conditions_whose_status_or_reason_it_changed(cluster, client, observe):
+    def report(**conditions):
+        fields = "status", "reason", "message"
+        listed = [
+            {"type": name, **dict(zip(fields, text.split(), strict=True))}
+            for name, text in conditions.items()
+        ]
+        client.patch(thing, {"status": {"conditions": listed}})
+
+    observe("statuslesses")
+    many = [{"type": f"T{number}", "status": "True"} for number in range(12)]
+    thing = client.create(Statusless.new("a", status={"conditions": many}))
+    report(Ready="False Starting a", Synced="True Done a")
+    report(Ready="False Pulling a", Synced="True Done b")
+    report(Ready="False Pulling a", Synced="False Done b")
+    client.patch(thing, {"status": {"conditions": "odd"}})
+    report(Ready="True Up a")
+    client.delete(thing)
+    eventually(lambda: len(cluster.changes) >= 7)
+    assert [[each["type"] for each in change["conditions"]] for change in cluster.changes] == [
+        [each["type"] for each in many[:10]],
+        ["Ready", "Synced"],
+        ["Ready"],
+        ["Synced"],
+        [],
+        ["Ready"],
+        [],
+    ]
 
 
 def test_a_status_that_flips_for_ever_is_a_hot_loop(client, observe):
