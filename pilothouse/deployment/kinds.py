@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pilothouse.inputs.errors import StartupError
+from pilothouse.kube.built_in import built_in_kinds
 from pilothouse.kube.kind import Kind, likely_plural
 from pilothouse.kube.kind_pattern import KindPattern
 
 # Looks like a plural. Singulars such as "gatewayclass", "prometheus" and "redis" do not match.
 _PLURAL = re.compile(r"[-a-z0-9]*[^sui]s")
+
+ALL_RESOURCES = "*"
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,20 @@ class KnownKinds:
             return self.namespaced.get(f"{likely_plural(kind)}.{kind.group}")
         return known.namespaced is not False
 
+    def in_group(self, group: str) -> list[Kind]:
+        """Return those kinds of an API group that are known without a cluster."""
+        known = (*(kind for kind, _ in built_in_kinds()), *self.classes)
+        kinds = [kind for kind in known if kind.group == group]
+        for name in self.namespaced:
+            plural, _, its_group = name.partition(".")
+            if its_group == group:
+                kinds.append(Kind(f"{group}/v1", "Any", plural=plural))
+        return kinds
+
     def observed(self, pattern: KindPattern, *, needs_scope: bool) -> Kind:
         """Resolve an `--observe` argument. Raises `StartupError` if that would take a guess."""
+        if pattern.is_wildcard:
+            return _whole_group(pattern)
         if known := self.find(pattern):
             return known
         plural, name = pattern.name, f"{pattern.name}.{pattern.group}"
@@ -47,3 +62,14 @@ class KnownKinds:
                 f"--crd-scope {name}=Namespaced or --crd-scope {name}=Cluster, as its CRD says."
             )
         return Kind(f"{pattern.group}/v1", plural, plural=plural)
+
+
+def _whole_group(pattern: KindPattern) -> Kind:
+    """Return a stand-in for all kinds of the pattern's group. Its plural is RBAC's wildcard."""
+    if not pattern.group:
+        raise StartupError(
+            "No role can grant all custom kinds without also granting Secrets, so `manifests` "
+            "does not take --observe '*'. Give --observe '*.GROUP' for each API group. This lists "
+            "a cluster's groups: kubectl get crd -o custom-columns=:spec.group | sort -u"
+        )
+    return Kind(f"{pattern.group}/v1", "Any", plural=ALL_RESOURCES)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pilothouse.client.events import EVENT
-from pilothouse.deployment.kinds import KnownKinds
+from pilothouse.deployment.kinds import ALL_RESOURCES, KnownKinds
 from pilothouse.handlers.watch import watched_scope
 from pilothouse.kube.kind import Kind, Object, likely_plural
 from pilothouse.observe.targets import metrics_account
@@ -18,7 +18,20 @@ from pilothouse.webhook.configurations import KINDS
 _RBAC = "rbac.authorization.k8s.io"
 _ACCOUNT = Kind("v1", "ServiceAccount")
 _LEASE = Kind("coordination.k8s.io/v1", "Lease")
+_POD = Kind("v1", "Pod")
+_REPLICA_SET = Kind("apps/v1", "ReplicaSet")
 _READ = ("get", "list", "watch")
+_WATCH = ("list", "watch")
+_WRITE = {"create", "update", "patch", "*"}
+
+# The kinds that lie between each workload and the reason why it is not ready.
+_BELOW_WORKLOADS = {
+    ("apps", "deployments"): (_REPLICA_SET, _POD),
+    ("apps", "daemonsets"): (_POD,),
+    ("apps", "replicasets"): (_POD,),
+    ("apps", "statefulsets"): (_POD,),
+    ("batch", "jobs"): (_POD,),
+}
 
 
 class Grant(NamedTuple):
@@ -46,7 +59,8 @@ def rbac(
     """Return the account, roles and bindings. `watch_namespaces` limits namespaced grants."""
     known = known or KnownKinds(classes_of(manager.registry))
     wanted = [*_grants(manager), *_kopf_grants(manager, known), _IDENTITY]
-    wanted += (Grant(kind, _READ) for kind in observed)
+    wanted += _health_grants(manager, wanted, observed)
+    wanted += _observer_grants(observed, known, watch_namespaces)
     name = manager.name
     lease_rules = _rules([Grant(_LEASE, ("create",)), Grant(_LEASE, ("get", "update"), name=name)])
     account = {"kind": "ServiceAccount", "name": name, "namespace": namespace}
@@ -143,6 +157,38 @@ def _kopf_grants(manager: Manager, known: KnownKinds) -> Iterator[Grant]:
             # Some clusters require update:finalizers on an owner before `kopf.adopt` may name it.
             writes = ("patch", "patch:status", "update:finalizers")
             yield Grant(kind, _READ if handler.type == "index" else (*_READ, *writes))
+
+
+def _observer_grants(
+    observed: Sequence[Kind], known: KnownKinds, watch_namespaces: Sequence[str]
+) -> Iterator[Grant]:
+    for kind in observed:
+        if kind.plural != ALL_RESOURCES:
+            yield Grant(kind, _READ)
+            continue
+        # The wildcard covers subresources too, where `get` may open a console. It is left out.
+        yield Grant(kind, _WATCH)
+        if watch_namespaces:
+            for member in known.in_group(kind.group):
+                if known.is_namespaced(member) is False:  # A Role cannot grant it.
+                    yield Grant(member, _WATCH)
+
+
+def _health_grants(
+    manager: Manager, grants: Sequence[Grant], observed: Sequence[Kind]
+) -> list[Grant]:
+    """Return what judging health needs: Warning Events, and the Pods of judged workloads."""
+    if not (_running(manager) or manager.registry.kopf or observed):
+        return []
+    # A workload that the operator may write is one that it reconciles, or may be a run's child.
+    judged = [(each.kind, each.namespace) for each in grants if _WRITE.intersection(each.verbs)]
+    judged += ((kind, None) for kind in observed)
+    needed = [Grant(EVENT, _WATCH)]
+    for kind, namespace in judged:
+        for (group, plural), below in _BELOW_WORKLOADS.items():
+            if kind.group == group and likely_plural(kind) in (plural, ALL_RESOURCES):
+                needed += (Grant(each, ("list",), namespace) for each in below)
+    return needed
 
 
 def kind_of(handler: KopfHandler, known: KnownKinds) -> Kind | None:

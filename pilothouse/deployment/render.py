@@ -26,6 +26,12 @@ _ANSIBLE_NOTE = """\
 # Or bind a role of your own to the service account {namespace}:{name}.
 """
 
+_WILDCARD_NOTE = """\
+#
+# With --watch-namespace, --observe '*.GROUP' is granted only in those namespaces. If the group has
+# a cluster-scoped custom kind, generate this with --crd-scope PLURAL.GROUP=Cluster for it.
+"""
+
 
 def render_manifests(install: Installation) -> str:
     """Return the YAML that `pilothouse manifests` prints."""
@@ -73,6 +79,8 @@ def render_manifests(install: Installation) -> str:
     ]
     header = instructions(install, crds=bool(crds))
     header += "".join(_conversion_note(converted[k], install) for k in converted if k not in crds)
+    if watched and any(each.is_wildcard for each in install.observed):
+        header += _WILDCARD_NOTE
     if any(controller.runs_ansible for controller in manager.registry.controllers):
         header += _ANSIBLE_NOTE.format(namespace=namespace, name=manager.name)
         if not manager.registry.allowed:

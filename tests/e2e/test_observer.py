@@ -19,8 +19,11 @@ def test_an_observer_gets_a_role_that_can_only_read(tmp_path):
     rules = [rule for each in objects for rule in each.get("rules", ())]
     assert {verb for rule in rules for verb in rule["verbs"]} == {"get", "list", "watch"}
     assert [(rule.get("resources"), rule.get("resourceNames")) for rule in rules] == [
+        (["events"], None),
         (["namespaces"], ["kube-system"]),
+        (["pods"], None),
         (["deployments"], None),
+        (["replicasets"], None),
         (["sites"], None),
     ]
     assert "--observe=sites.example.com" in command.stdout

@@ -74,6 +74,7 @@ def test_the_role_has_what_was_registered_or_asked_for(install):
         "watch nodes",
         "list octopodes.example.com",
         "create events",
+        "watch events",
         "get deployments.apps",
         "patch deployments.apps/scale",
     ]
@@ -89,7 +90,8 @@ def test_the_role_has_nothing_else(install):
         "patch nodes",
         "get secrets",
         "get pods",
-        "list events",
+        "delete events",
+        "list pods",
         "list deployments.apps",
         "patch deployments.apps",
         "create rolebindings.rbac.authorization.k8s.io",
