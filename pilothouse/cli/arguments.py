@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from types import ModuleType
 
+from pilothouse.cli.shell_expansion import expanded_star_problem
 from pilothouse.inputs.address import Address, split_url
+from pilothouse.inputs.durations import parse_go_duration, seconds
 from pilothouse.kube.kind import DNS_LABEL
 from pilothouse.reports.clusters import CLUSTER_NAME
+from pilothouse.reports.health import DEFAULT_PROGRESS_DEADLINE
 
 DASHBOARD_ADDRESS = Address("127.0.0.1", 8000)
 
@@ -42,6 +45,13 @@ def revision(text: str) -> str:
     return text.strip()
 
 
+def positive_duration(text: str) -> float:
+    try:
+        return seconds(parse_go_duration(text), "the duration")
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not usable: {error}") from None
+
+
 def https_url(text: str) -> str:
     if not (url := split_url(text, "https")) or url.query or url.fragment or url.username:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form https://HOST[:PORT][/PATH]")
@@ -54,6 +64,17 @@ def add_listen_argument(parser: argparse._ActionsContainer) -> None:
         type=address,
         metavar="HOST:PORT",
         help=f"where to serve the dashboard and API (default: {DASHBOARD_ADDRESS})",
+    )
+
+
+def add_progress_deadline_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--progress-deadline",
+        type=positive_duration,
+        default=DEFAULT_PROGRESS_DEADLINE,
+        metavar="DURATION",
+        help="how long an object may show no progress before it is degraded, unless its "
+        f"controller sets its own deadline (default: {DEFAULT_PROGRESS_DEADLINE / 60:g}m)",
     )
 
 
@@ -75,7 +96,10 @@ def make_parser(name: str, command: ModuleType) -> argparse.ArgumentParser:
 
 
 def parse(name: str, command: ModuleType, words: Sequence[str]) -> argparse.Namespace:
-    options = make_parser(name, command).parse_args(words)
+    parser = make_parser(name, command)
+    if problem := expanded_star_problem(words):
+        parser.error(problem)
+    options = parser.parse_args(words)
     if options.pythonpath:
         sys.path.insert(0, options.pythonpath)
     return options

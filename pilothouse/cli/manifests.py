@@ -3,11 +3,13 @@
 import argparse
 import re
 import sys
+from collections.abc import Iterator
 
 from pilothouse.cli import arguments, observing, operators
 from pilothouse.deployment.installation import WEBHOOK_PORT, Installation, Layout
 from pilothouse.deployment.render import render_manifests
 from pilothouse.inputs.errors import StartupError
+from pilothouse.reports.health import DEFAULT_PROGRESS_DEADLINE
 
 HELP = "Print the YAML that deploys operators, for `kubectl apply -f -`. It needs no cluster."
 
@@ -76,6 +78,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PLURAL.GROUP=SCOPE",
         help="whether a custom kind is Namespaced or Cluster, as its CRD says (repeatable)",
     )
+    arguments.add_progress_deadline_argument(parser)
     observing.add_arguments(parser)
     operators.add_ansible_arguments(parser)
 
@@ -88,7 +91,6 @@ def perform(options: argparse.Namespace) -> None:
         raise StartupError("--layout bare has no dashboard to show what --scrape reads.")
     manager = operators.load_offline(options)
     scraped = observing.targets(options, manager.name)
-    named = [f"--cluster-name={options.cluster_name}"] if options.cluster_name else []
     install = Installation(
         manager,
         operators=options.operators,
@@ -98,7 +100,7 @@ def perform(options: argparse.Namespace) -> None:
         run_options=[
             *operators.ansible_arguments(options),
             *observing.as_arguments(options),
-            *named,
+            *_manager_arguments(options),
         ],
         observed=options.observe,
         reads_metrics=any(each.account for each in scraped),
@@ -110,6 +112,16 @@ def perform(options: argparse.Namespace) -> None:
         namespaced_crds=dict(options.crd_scope),
     )
     sys.stdout.write(render_manifests(install))
+
+
+def _manager_arguments(options: argparse.Namespace) -> Iterator[str]:
+    """Yield the manager's options that differ from the defaults, as arguments for `run`."""
+    if options.cluster_name:
+        yield f"--cluster-name={options.cluster_name}"
+    if options.progress_deadline != DEFAULT_PROGRESS_DEADLINE:
+        # A Go duration cannot have an exponent.
+        length = f"{options.progress_deadline:f}".rstrip("0").removesuffix(".")
+        yield f"--progress-deadline={length}s"
 
 
 def _crd_scope(text: str) -> tuple[str, bool]:

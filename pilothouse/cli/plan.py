@@ -93,6 +93,7 @@ def plan_operator(options: argparse.Namespace, running: ClusterConfig | None = N
             documents=tuple(documents),
             observed=tuple(dict.fromkeys(options.observe)),
             scraped=tuple(scraped),
+            progress_deadline=options.progress_deadline,
             webhook_listen=webhook_listen,
             cert_dir=options.cert_dir,
             client_ca=options.client_ca,

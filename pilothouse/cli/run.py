@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="for development: restart the operator when its source changes",
     )
+    arguments.add_progress_deadline_argument(parser)
     _add_cluster_arguments(parser)
     observing.add_arguments(parser)
     _add_webhook_arguments(parser)

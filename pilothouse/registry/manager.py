@@ -93,6 +93,7 @@ class Manager:
         workers: int = 4,
         timeout: Duration | None = 600,
         period: Duration | None = None,
+        progress_deadline: Duration | None = None,
     ) -> None:
         """Call `reconcile(request, client)` for each object of `kind`, whenever it may need work.
 
@@ -105,7 +106,8 @@ class Manager:
         `watches`.
 
         Up to `workers` objects are reconciled at once. A run is cancelled after `timeout`, or never
-        if that is None. Durations are seconds or a `timedelta`.
+        if that is None. An object that shows no progress for `progress_deadline` is degraded, and
+        None leaves that to `--progress-deadline`. Durations are seconds or a `timedelta`.
         """
         self._require_open()
         _require_name(name, "A controller's name")
@@ -121,6 +123,8 @@ class Manager:
             require_sync_function(where, "where", "obj")
         if isinstance(workers, bool) or not isinstance(workers, int) or workers < 1:
             raise ValueError(f"workers must be a whole number, 1 or more, not {workers!r}")
+        if progress_deadline is not None:
+            progress_deadline = seconds(progress_deadline, "progress_deadline")
         self.registry.controllers.append(
             ControllerRegistration(
                 name,
@@ -136,6 +140,7 @@ class Manager:
                 Source.of_caller(),
                 fields=field_selector(fields),
                 where=where,
+                progress_deadline=progress_deadline,
             )
         )
 

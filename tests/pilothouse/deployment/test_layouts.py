@@ -149,6 +149,14 @@ def test_an_unknown_layout_is_answered_with_the_known_ones(printed, capsys):
     assert all(word in error for word in ("--layout", "tiny", "fleet", "single", "bare"))
 
 
+def test_the_manager_is_given_the_wildcards_and_the_progress_deadline(printed):
+    objects = list(yaml.safe_load_all(printed("--observe=*.a.io", "--progress-deadline=20m")))
+
+    words = container(of_kind(objects, "Deployment")["shop-manager"])["args"]
+    assert {"--observe=*.a.io", "--progress-deadline=1200s"} <= set(words)
+    assert "--progress-deadline" not in printed(WIDGET)
+
+
 def test_the_comment_names_the_webhook_port_for_a_private_gke_cluster(printed):
     assert "--webhook-port 10250" in printed(WIDGET)
     text = printed(WIDGET, "--webhook-port=10250")
@@ -178,7 +186,7 @@ def test_a_custom_kind_is_observed_by_its_full_name(printed, words, role, resour
 
     rules = [(obj["kind"], rule) for obj in objects for rule in obj.get("rules", ())]
     watched = [(kind, rule["resources"]) for kind, rule in rules if "watch" in rule["verbs"]]
-    assert watched == [(role, [resource])]
+    assert [each for each in watched if each[1] != ["events"]] == [(role, [resource])]
 
 
 @pytest.mark.parametrize(

@@ -150,6 +150,10 @@ def test_what_is_no_conflict(cluster, client):
         ),
         (lambda m: m.add_controller("a", do_nothing, kind=Thing, workers=0), "1 or more"),
         (
+            lambda m: m.add_controller("a", do_nothing, kind=Thing, progress_deadline=0),
+            "progress_deadline must be above 0",
+        ),
+        (
             lambda m: m.add_controller("a", do_nothing, kind=Thing, period="5m"),
             "seconds or a timedelta",
         ),

@@ -1,0 +1,63 @@
+"""Parsing `--observe` and `--progress-deadline`."""
+
+import pytest
+
+from pilothouse.cli import run
+from pilothouse.cli.arguments import parse
+from pilothouse.cli.plan import plan_operator
+
+
+@pytest.fixture
+def refusal(capsys):
+    def refusal(*words):
+        with pytest.raises(SystemExit):
+            parse("run", run, words)
+        return capsys.readouterr().err
+
+    return refusal
+
+
+@pytest.fixture
+def folder_with(tmp_path, monkeypatch):
+    """Enters a folder with these entries, and returns what a shell makes of a star there."""
+
+    def folder_with(names):
+        for name in (".hidden", *names):
+            (tmp_path / name).mkdir() if name.endswith("/") else (tmp_path / name).touch()
+        monkeypatch.chdir(tmp_path)
+        return [name.removesuffix("/") for name in names]
+
+    return folder_with
+
+
+@pytest.mark.parametrize("text", ["*.", "**", "cert*", "*.*.io", "*.Example.com", "apps/v1/*"])
+def test_a_malformed_wildcard_is_told_the_two_forms(refusal, text):
+    assert "write *.GROUP" in refusal("--observe", text)
+
+
+@pytest.mark.parametrize(
+    "names", [["main.py"], ["README.md", "main.py"], ["deploy/", "go.mod"], ["a_b", "src/"]]
+)
+def test_a_star_that_the_shell_expanded_is_recognised(refusal, folder_with, names):
+    assert "--observe '*'" in refusal("--observe", *folder_with(names), "--namespace=a")
+
+
+@pytest.mark.parametrize("names", [["pods"], ["widgets/"], ["deploy/", "main.py"]])
+def test_a_kind_may_share_its_name_with_a_file(folder_with, names):
+    words = folder_with(names)
+    assert list(map(str, parse("run", run, ["--observe", *words]).observe)) == words[:1]
+
+
+@pytest.mark.parametrize(("words", "seconds"), [([], 600), (["--progress-deadline=1h30m"], 5400)])
+def test_the_progress_deadline_reaches_the_manager(tmp_path, words, seconds):
+    words = [*words, "--observe=*", "--local-cluster", f"--data-dir={tmp_path}"]
+    options = plan_operator(parse("run", run, words)).options(cluster=None)
+    assert options.progress_deadline == seconds
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("0s", "above 0"), ("-1m", "above 0"), ("600", "a unit"), ("1d", "like 30s")],
+)
+def test_a_bad_progress_deadline_is_refused(refusal, text, cause):
+    assert cause in refusal(f"--progress-deadline={text}")
