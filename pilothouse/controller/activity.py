@@ -65,6 +65,11 @@ class Activity:
     durations: deque[float] = field(default_factory=lambda: deque(maxlen=200))
     # The uid and resource version of the latest changes that finished runs made.
     own_changes: FIFOCache[tuple[str, str], None] = field(default_factory=lambda: FIFOCache(8192))
+    # Those of the latest writes that may have changed something, noted as soon as each is answered.
+    # They include the writes of daemons and background tasks.
+    possible_changes: FIFOCache[tuple[str, str], None] = field(
+        default_factory=lambda: FIFOCache(4096)
+    )
     # Each object's last dropped change. A run of the object removes its entry.
     dropped: LRUCache[tuple[Kind, Key], Dropped] = field(default_factory=lambda: LRUCache(5000))
 

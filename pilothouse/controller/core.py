@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
+from pilothouse.client.effects import version_of
 from pilothouse.client.journal import Journal
 from pilothouse.client.run_context import RunContext
 from pilothouse.client.written import Written
@@ -91,12 +92,18 @@ class ControllerCore:
 
     def new_run_context(self, key: Key, on_write: Callable[[Written], None]) -> RunContext:
         activity = self.activity
+
+        def note_write(written: Written) -> None:
+            if written.changed != [] and (version := version_of(written.stored)):
+                activity.possible_changes[written.uid, version] = None
+            on_write(written)
+
         return RunContext(
             activity.field_manager,
             may_act=self._context.is_leader,
             connection=self._context.connection,
             journal=Journal(activity.registration.name, *key),
-            on_write=on_write,
+            on_write=note_write,
             follows=partial(activity.sources.follows, key),
             watch=activity.sources.add,
             gate=activity.gate,

@@ -14,12 +14,14 @@ from pilothouse.kopf import internals
 from pilothouse.kopf.events import Wrapped
 from pilothouse.kopf.kinds import KopfKinds
 from pilothouse.kopf.registration import source_of
-from pilothouse.kopf.run import CallResult, KopfRun, current_kopf_run, current_origin
+from pilothouse.kopf.run import Assignment, CallResult, KopfRun, current_kopf_run, current_origin
 from pilothouse.kube.config import ClusterConfig, proxy_for
 from pilothouse.reports.text import clip, summary
 
 # The errors that handlers have raised. kopf's own outcome leaves out those that it ignores.
 raised: ContextVar[list[Exception] | None] = ContextVar("raised", default=None)
+# The work of the outermost handler that is being called.
+_assignment: ContextVar[Assignment | None] = ContextVar("assignment", default=None)
 
 
 class HandlerWrappers:
@@ -39,12 +41,18 @@ class HandlerWrappers:
             # Move the handler's start, so that a pause uses up none of its timeout.
             started = state.started + timedelta(seconds=paused)
             given["state"] = dataclasses.replace(state, started=started)
+        cause = given["cause"]
+        assignment = _assignment.get() or Assignment(
+            handler, getattr(cause, "reason", None), getattr(cause, "old", None)
+        )
         errors: list[Exception] = []
+        outer = _assignment.set(assignment)
         token, began = raised.set(errors), time.monotonic()
         parent = current_caller.set(None)  # Keep kopf's log lines out of a parent handler's record.
         try:
             outcome = await execute(**given)
         finally:
+            _assignment.reset(outer)
             raised.reset(token)
             current_caller.reset(parent)
         seconds = time.monotonic() - began
@@ -54,6 +62,7 @@ class HandlerWrappers:
                 clip(handler.id, 200),
                 internals.type_of(handler),
                 str(source_of(handler.fn)),
+                assignment,
                 state.retries,
                 seconds,
                 None if awaits_children else errors[0] if errors else outcome.exception,

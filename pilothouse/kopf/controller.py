@@ -182,8 +182,7 @@ class KopfController(Controller):
     def drop_handler(self, request: RunRequest) -> None:
         """Forget a timer or a daemon that kopf has stopped, as it is neither due nor failing."""
         if progress := self._progress_of(request):
-            progress.due.pop(request.handler, None)
-            progress.failures.pop(request.handler, None)
+            progress.drop(request.handler)
             self._publish(request.key)
 
     def forget(self, key: Key, uid: str) -> None:
@@ -244,6 +243,8 @@ class KopfController(Controller):
             is_paused=lambda: bool(self.activity.pauses_on(key)),
             on_late_write=self._note_late_write,
         )
+        if progress := self._progress_of(request):
+            run.failed = progress.failed_changes()
         return run
 
     def _release(self, run: KopfRun) -> None:

@@ -22,7 +22,7 @@ from pilothouse.kopf.run import (
 )
 from pilothouse.kopf.watch_stream import HeldEvent, WatchEvent, WatchStream
 from pilothouse.kopf.writes import write_slots
-from pilothouse.kube.diff import changed_paths, digest
+from pilothouse.kube.diff import changed_paths
 from pilothouse.kube.errors import ClientRevoked, error_from
 from pilothouse.kube.kind import Key
 from pilothouse.masking.masks import current_masks, mask
@@ -157,13 +157,24 @@ class EventWrappers:
             run.is_selected = False
         return delays, is_matched
 
+    def on_detect(self, detect: Callable[..., Any], **given: Any) -> Any:
+        """Check the failed work here, as kopf goes no further if no handler's filters match."""
+        causes, run = detect(**given), current_kopf_run.get()
+        assert run
+        run.unwanted = {
+            name
+            for name, work in run.failed.items()
+            if not internals.is_still_wanted(*work, causes.changing_cause)
+        }
+        return causes
+
     async def on_change(self, process: Wrapped, **given: Any) -> Any:
         task, run, cause = current_object_task.get(), current_kopf_run.get(), given["cause"]
         assert run
         task.stream.mark_handled(task.request.uid, task.held)  # The object's timers may now go on.
         reason, new = str(cause.reason), cause.new or {}
         paths = changed_paths(cause.old, new) if reason == "update" else []
-        run.cycle = HandlingCycle(reason, paths, digest(new, ()))
+        run.cycle = HandlingCycle(reason, paths)
         delays = await process(**given)
         interrupted.track_partial_handling(
             run, cause, given["settings"], given["registry"], is_over=not delays

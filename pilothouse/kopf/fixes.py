@@ -12,6 +12,9 @@ FIXES = {
     "queued": "If such waits are usual, raise `settings.queueing.worker_limit`.",
     "hot-loop": "Write only what follows from the object's state: no current time or "
     "random value. For a heartbeat, use a timer that writes to the status.",
+    "finalizer-fight": "kopf operators share one finalizer by default, and one that has no use for "
+    "it removes it. If the other writer is a kopf operator, give each operator its own "
+    "`settings.persistence.finalizer`.",
     "spinning": "Give the timer a longer `interval`, or TemporaryError a longer `delay`.",
     "slow-reconcile": "Give that call a timeout. To wait for something, raise "
     "`kopf.TemporaryError(delay=...)` and look again.",

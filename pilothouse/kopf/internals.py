@@ -3,6 +3,7 @@
 `installed.TESTED` has the versions for which they are known to hold.
 """
 
+import dataclasses
 import functools
 import ssl
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from typing import Any
 
 import kopf
 from kopf._cogs.clients import errors, events, scanning, watching
-from kopf._cogs.structs import references
+from kopf._cogs.structs import diffs, references
 from kopf._core.actions import application, execution, invocation, progression
 from kopf._core.engines import admission, daemons, posting
 from kopf._core.intents import causes, handlers, registries, stoppers
@@ -43,6 +44,7 @@ _WRAPPED: dict[str, tuple[Any, str]] = {
     "watch": (watching, "infinite_watch"),
     "event": (processing, "process_resource_event"),
     "causes": (processing, "process_resource_causes"),
+    "detect": (processing, "_detect_causes"),
     "change": (processing, "process_changing_cause"),
     "background": (daemons, "_runner"),
     "handlers": (execution, "execute_handlers_once"),
@@ -123,6 +125,24 @@ def is_wait(outcome: Any) -> bool:
     """Return whether the handler raised `TemporaryError`, and kopf will call it again."""
     error = outcome.exception
     return isinstance(error, kopf.TemporaryError) and not isinstance(error, ChildrenUnfinished)
+
+
+def is_still_wanted(handler: Any, reason: Any, old: Any, now: Any) -> bool:
+    """Return whether kopf would call a handler if its change had led from `old` to today's state.
+
+    `now` is the cause of the current pass, and `reason` is that of the earlier change.
+    """
+    if now.deleted != (reason is causes.Reason.DELETE):
+        return False
+    diff = diffs.diff(old, now.new)
+    if reason is causes.Reason.UPDATE and not (diff or handler.initial):
+        return False
+    try:
+        return registries.match(
+            handler, dataclasses.replace(now, reason=reason, old=old, diff=diff)
+        )
+    except Exception:  # The operator's filter has raised, so nothing is known to have changed.
+        return True
 
 
 def purge_progress(cause: Any, storage: Any, registry: Any) -> None:

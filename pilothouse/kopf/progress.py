@@ -10,7 +10,7 @@ from pilothouse.controller.causes import Cause
 from pilothouse.controller.outcomes import Decision, origin_of
 from pilothouse.controller.queue import Timer
 from pilothouse.controller.streaks import FailureStreak, extend
-from pilothouse.kopf.run import CallResult, HandlingCycle, KopfRun, RunType
+from pilothouse.kopf.run import Assignment, CallResult, HandlingCycle, KopfRun, RunType
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.kube.kind import Kind
 from pilothouse.reports.records import TriggerType
@@ -27,7 +27,7 @@ _KOPF = ""  # This stands in for a handler's id when kopf itself fails.
 
 class Failure(NamedTuple):
     streak: FailureStreak
-    cycle: HandlingCycle | None
+    call: CallResult | None  # It is None if kopf itself failed.
 
 
 @dataclass(slots=True)
@@ -70,6 +70,19 @@ class ObjectProgress:
         is_own = bool(writer) and all(each.own_write for each in edits)
         return Cause(trigger, kind, run.work.key, tuple(paths), omitted, writer, is_own)
 
+    def failed_changes(self) -> dict[str, Assignment]:
+        """Return the work of each handler that has failed on a change, by the handler's id."""
+        return {
+            name: call.assignment
+            for name, (_, call) in self.failures.items()
+            if call and call.assignment.reason
+        }
+
+    def drop(self, name: str) -> None:
+        """Forget a handler's failure and its next call."""
+        self.failures.pop(name, None)
+        self.due.pop(name, None)
+
     def update(self, run: KopfRun) -> Decision:
         """Update the failures and timers from a finished run, and return its outcome."""
         if run.request.run_type is RunType.EVENT and not run.error:
@@ -94,15 +107,15 @@ class ObjectProgress:
         if run.journal.changes:
             self.failures.pop(_KOPF, None)
         is_idle = is_known and (cycle is None or cycle.reason not in _TRIGGERS)
-        is_called = any(each.type not in _OUTSIDE_CYCLES for each in run.calls)
-        for name, (streak, its_cycle) in list(self.failures.items()):
-            if streak.outcome == "terminal":
-                is_over = is_called and its_cycle != cycle
+        called = {each.id for each in run.calls}
+        for name, (streak, call) in list(self.failures.items()):
+            if call and call.type == "event":
+                is_over = name not in called  # Each pass calls all whose filters match.
             else:
-                is_over = is_idle or bool(cycle and its_cycle and its_cycle.reason != cycle.reason)
-            if its_cycle and is_over:
-                self.failures.pop(name)
-                self.due.pop(name, None)
+                has_lost_retry = is_idle and name in run.failed and streak.outcome != "terminal"
+                is_over = name in run.unwanted or has_lost_retry
+            if is_over:
+                self.drop(name)
         self._note_if_ignored(run)
         if is_idle and not run.journal.changes:
             self.edits.clear()
@@ -127,17 +140,29 @@ class ObjectProgress:
             self.due[call.id] = Timer(time.monotonic() + call.delay, trigger, call.delay)
         if call.error is None:
             self.failures.pop(call.id, None)
+            if call.is_final and call.type != "subhandler":
+                self._make_good(run, call.assignment)
             return decision
         is_over = call.is_final and call.delay is None
         decision = decision._replace(
             outcome="terminal" if is_over else "error", error=call.error, is_waiting=call.is_waiting
         )
-        self._fail(call.id, run, decision, None if call.type in _OUTSIDE_CYCLES else run.cycle)
+        self._fail(call.id, run, decision, call)
         return decision
 
-    def _fail(
-        self, name: str, run: KopfRun, decision: Decision, cycle: HandlingCycle | None
-    ) -> None:
+    def _make_good(self, run: KopfRun, done: Assignment) -> None:
+        """End the failures that kopf gave up on, now that their function has done later work.
+
+        The function may be registered under several ids, or may have failed in a sub-handler.
+        """
+        for name, (streak, call) in list(self.failures.items()):
+            if call is None or streak.outcome != "terminal" or streak.run_at == run.started_at:
+                continue
+            failed = call.assignment
+            if failed.handler.fn == done.handler.fn and not failed.is_same_change(done):
+                self.drop(name)
+
+    def _fail(self, name: str, run: KopfRun, decision: Decision, call: CallResult | None) -> None:
         assert decision.error
         error = run.text_of(decision.error)
         error = f"{name}: {error}" if name else error
@@ -152,7 +177,9 @@ class ObjectProgress:
             handler=name,
         )
         earlier = self.failures.get(name)
-        self.failures[name] = Failure(extend(earlier.streak if earlier else None, latest), cycle)
+        streak = extend(earlier.streak if earlier else None, latest)
+        # The exception is left out, as its traceback would keep the handler's variables alive.
+        self.failures[name] = Failure(streak, call._replace(error=None) if call else None)
 
     def failure_and_timer(self) -> tuple[FailureStreak | None, Timer | None]:
         """Return the oldest real failure, or else the oldest wait, and its retry.

@@ -2,11 +2,11 @@
 
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pilothouse.cache.store import Change
 from pilothouse.controller.late_writes import BackgroundTask
@@ -15,8 +15,10 @@ from pilothouse.controller.queue import Timer
 from pilothouse.controller.run import Run
 from pilothouse.handlers.calls import current_stack
 from pilothouse.handlers.tracebacks import Position, position
+from pilothouse.kube.codec import object_in
 from pilothouse.kube.diff import Path
 from pilothouse.kube.kind import Key
+from pilothouse.masking.masks import mask
 from pilothouse.reports.records import ReconcileRecord, Task
 from pilothouse.reports.text import clip, summary
 
@@ -59,7 +61,17 @@ class HandlingCycle(NamedTuple):
 
     reason: str  # create, update, delete or resume. Any other value means that there is no cycle.
     paths: Sequence[Path]
-    digest: int
+
+
+class Assignment(NamedTuple):
+    """The work that kopf gave to a handler. A sub-handler has its parent's assignment."""
+
+    handler: Any  # kopf's own object.
+    reason: Any  # kopf's reason for the change. It is None outside a `HandlingCycle`.
+    old: Any  # The state from which the change began.
+
+    def is_same_change(self, other: "Assignment") -> bool:
+        return self.reason is not None and (self.reason, self.old) == (other.reason, other.old)
 
 
 class CallResult(NamedTuple):
@@ -68,6 +80,7 @@ class CallResult(NamedTuple):
     id: str
     type: str
     source: str
+    assignment: Assignment
     retry: int
     seconds: float
     error: BaseException | None
@@ -89,6 +102,9 @@ class KopfRun(Run):
     on_late_write: Callable[["KopfRun", BackgroundTask, Key], None]
     calls: list[CallResult] = field(default_factory=list)
     cycle: HandlingCycle | None = None
+    # The failed work on earlier changes, by handler's id, and the ids that kopf no longer wants.
+    failed: Mapping[str, Assignment] = field(default_factory=dict)
+    unwanted: set[str] = field(default_factory=set)
     error: BaseException | None = None  # A failure of kopf itself, such as a refused patch.
     # Whether any handler's filters match the object. It is None if this pass could not tell.
     is_selected: bool | None = None
@@ -129,7 +145,7 @@ class KopfRun(Run):
 
     def text_of(self, error: BaseException) -> str:
         with self.context.masks.in_use():
-            return clip(summary(error))
+            return clip(_refusal_in(error) or summary(error))
 
     def _task(self, call: CallResult) -> Task:
         return {
@@ -139,6 +155,20 @@ class KopfRun(Run):
             "message": self.text_of(call.error) if call.error else "",
             "source": call.source,
         }
+
+
+def _refusal_in(error: BaseException) -> str:
+    """Return the API server's message from an `ApiException` of the official client, or else "".
+
+    That exception's own text begins with the HTTP headers, which differ on every attempt.
+    """
+    body = getattr(error, "body", None)
+    if isinstance(body, str):
+        body = body.encode(errors="replace")
+    match object_in(body) if isinstance(body, bytes) else None:
+        case {"kind": "Status", "code": int(code), "message": str(message)}:
+            return f"{type(error).__name__}: ({code}) {mask(message)}"
+    return ""
 
 
 # Tasks and threads that kopf or a handler starts inherit this, and may outlive the run.

@@ -23,17 +23,18 @@ KEY = ("default", "a")
 
 def _controller(name, clock):
     registration = SimpleNamespace(
-        name=name, kind=Thing, workers=1, timeout=None, runs_ansible=False
+        name=name, kind=Thing, workers=1, timeout=None, runs_ansible=False, progress_deadline=None
     )
     return SimpleNamespace(
         registration=registration,
         field_manager=f"operator/{name}",
         queue=Queue(clock.now),
-        sources=SimpleNamespace(primary={}),
+        sources=SimpleNamespace(primary={}, own=lambda key: None),
         blocker=None,
         runs={},
         streaks={},
         fixes={},
+        possible_changes={},
         durations=deque(),
         made=lambda stamp: False,
         will_run=lambda key: True,
@@ -94,13 +95,16 @@ class Script:
         key=KEY,
         controller="thing",
         outcome=None,
+        waiting_for="",
+        uid="uid",
     ):
         """Make one run, which asks for the next one after `delay` seconds."""
         run = SimpleNamespace(
             ref=ObjectRef(controller, key),
             work=Work(key, list(causes), ready_at=-waited),
             journal=Journal(controller, *key),
-            uid="uid",
+            uid=uid,
+            waiting_for=waiting_for,
             began=0,
             started_at=self.clock.now(),
             is_background=False,

@@ -52,6 +52,29 @@ def take_turns(script, values, writers=("ann", "bob"), after=5):
 def test_field_fight(values, options, writers):
     script = Script(FieldFights)
     take_turns(script, values, **options)
+    script.clock.advance(1)
+    assert [each["writers"] for each in script.findings()] == ([writers] if writers else [])
+
+
+@pytest.mark.parametrize(
+    ("names", "ours", "writers"),
+    [
+        (("kopf", "kopf"), {0}, ["another writer named kopf", "operator/thing"]),
+        (("kopf", None), {0}, ["an unknown writer", "operator/thing"]),
+        (("kopf", None), {1}, ["kopf", "operator/thing"]),
+        (("kopf", "kopf"), {0, 1}, None),
+        (("kopf", None), {0, 1}, None),
+        (("kopf", "kopf"), set(), None),
+    ],
+)
+def test_journals_tell_writers_of_one_name_apart(names, ours, writers):
+    script, stamps = Script(FieldFights), set()
+    script.controller.made = stamps.__contains__
+    for n in range(10):
+        change = script.change({"spec": {"size": n % 2}}, by=names[n % 2], after=5)
+        script.findings()
+        if n % 2 in ours:  # The answer to our write comes after its watch event.
+            stamps.add(change.stamp)
     assert [each["writers"] for each in script.findings()] == ([writers] if writers else [])
 
 
