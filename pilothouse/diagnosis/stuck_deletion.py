@@ -1,26 +1,38 @@
-"""`stuck-deletion`: a watched object has been terminating too long."""
+"""`stuck-deletion`: a watched object is terminating, and has shown no progress for too long."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
+from pilothouse.controller.activity import Activity
+from pilothouse.controller.queue import Work
+from pilothouse.controller.run import Run
+from pilothouse.controller.streaks import FailureStreak
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext
-from pilothouse.diagnosis.thresholds import OVERDUE, PATIENCE
+from pilothouse.diagnosis.stalls import Stall
+from pilothouse.diagnosis.thresholds import LASTING, OVERDUE, PATIENCE
 from pilothouse.kube import managed_fields
-from pilothouse.kube.kind import Key, Kind, deleted_at, group_kind
+from pilothouse.kube.kind import Key, Kind, Object, deleted_at, group_kind
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.text import clip
 from pilothouse.reports.wording import listed, named, span
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Terminating:
     kind: Kind
     key: Key
     uid: str
     since: float  # The end of its grace period.
-    finalizers: tuple[tuple[str, str | None], ...]  # Each with the manager that added it.
+    progress_at: float  # When it last showed progress, or `since` if that is later.
+    owners: tuple[str, ...] = ()  # Their uids.
+    finalizers: tuple[tuple[str, str | None], ...] = ()  # Each with the manager that added it.
+    # One for each informer, as informers see different fields, and one for each controller.
+    stalls: dict[Informer | str, Stall] = field(default_factory=dict)
+    waiting_for: dict[str, str] = field(default_factory=dict)  # What each controller's run said.
+    is_reported: bool = False  # It stays reported until it shows progress, or has gone.
 
 
 @dataclass(frozen=True)
@@ -39,28 +51,76 @@ class StuckDeletions(Detector):
     def __init__(self, context: DiagnosisContext) -> None:
         super().__init__(context)
         self._terminating: dict[str, _Terminating] = {}  # By uid.
-        self._found: set[str] = set()  # A uid stays reported until its object has gone.
 
     def changed(self, informer: Informer, change: Change) -> None:
         entry = change.entry
         if change.event == "deleted" or not entry.terminating:
             self._terminating.pop(entry.uid, None)
-            self._found.discard(entry.uid)
+            if change.event == "deleted":
+                self._child_went(change)
             return
         since = deleted_at(change.new) or self.clock.now()
-        self._terminating[entry.uid] = _Terminating(
-            informer.kind, entry.key, entry.uid, since, managed_fields.finalizers(change.new)
-        )
+        if (obj := self._terminating.get(entry.uid)) is None:
+            # If the deletion began before the watch did, its latest write may have been progress.
+            written_at = min(_last_written_at(change.new), self.clock.now())
+            obj = _Terminating(informer.kind, entry.key, entry.uid, since, max(since, written_at))
+            self._terminating[entry.uid] = obj
+        elif since < obj.since:  # A second request has shortened the grace period.
+            obj.since, obj.progress_at = since, min(obj.progress_at, max(since, self.clock.now()))
+        obj.owners, obj.finalizers = tuple(entry.owners), managed_fields.finalizers(change.new)
+        self._note_state(obj, informer, change.new)
+
+    def ran(self, run: Run, pending: Work | None) -> None:
+        if (obj := self._terminating.get(run.uid)) and not run.is_background:
+            streak = self.context.controllers[run.ref.controller].streaks.get(obj.key)
+            reason = streak.error if streak and streak.is_waiting else run.waiting_for
+            obj.waiting_for[run.ref.controller] = reason
+            if reason:
+                self._note_state(obj, run.ref.controller, {"metadata": {}}, reason)
+
+    def _note_state(
+        self, obj: _Terminating, source: Informer | str, state: Object, waiting_for: str = ""
+    ) -> None:
+        stall = obj.stalls.setdefault(source, Stall(obj.since))
+        before = stall.since
+        stall.note(state, self.clock.now(), waiting_for)
+        if stall.since != before and not self._may_count_attempts(obj):
+            self._note_progress(obj, stall.since)
+
+    def _may_count_attempts(self, obj: _Terminating) -> bool:
+        """Return whether its clean-up is failing, and no retry has been at work for long."""
+        for activity in self._own_controllers(obj).values():
+            run = activity.runs.get(obj.key)
+            is_at_work = run and self.clock.since(run.started_at) >= LASTING
+            if _failure(activity, obj.key) and not is_at_work:
+                return True
+        return False
+
+    def _child_went(self, change: Change) -> None:
+        for owner in filter(None, map(self._terminating.get, change.entry.owners)):
+            # A clean-up can make and delete a child on every attempt, without end.
+            if _time(change.new["metadata"].get("creationTimestamp")) <= owner.since:
+                self._note_progress(owner, self.clock.now())
+
+    def _note_progress(self, obj: _Terminating, at: float) -> None:
+        """Note progress for the object, and for the terminating owners that may wait for it."""
+        pending = [obj]
+        while pending:
+            if (each := pending.pop()).progress_at < at:
+                each.progress_at, each.is_reported = at, False
+                pending += filter(None, map(self._terminating.get, each.owners))
 
     def findings(self) -> Iterator[Finding]:
         groups: dict[tuple[Kind, object, _Obstacles], list[_Terminating]] = {}
-        for uid, each in self._terminating.items():
-            if (waited := self.clock.since(each.since)) < PATIENCE:
+        soonest = min(PATIENCE, *map(self.context.deadline_of, ["", *self.context.controllers]))
+        for each in self._terminating.values():
+            if (waited := self.clock.since(each.progress_at)) < soonest:
                 continue
             obstacles = self._obstacles(each)
-            is_late = uid in self._found or waited >= OVERDUE
-            if obstacles.errors or obstacles.pauses or obstacles.idle or is_late:
-                self._found.add(uid)
+            is_explained = obstacles.errors or obstacles.pauses or obstacles.idle
+            is_late = waited >= self._limit(each) or (is_explained and waited >= PATIENCE)
+            if is_late or each.is_reported:
+                each.is_reported = True
                 groups.setdefault((each.kind, each.finalizers, obstacles), []).append(each)
 
         for (kind, _, obstacles), stuck in groups.items():
@@ -82,23 +142,34 @@ class StuckDeletions(Detector):
                 pauses=obstacles.pauses,
             )
 
-    def _obstacles(self, obj: _Terminating) -> _Obstacles:
-        adders = {adder for _, adder in obj.finalizers}
-        own = {
+    def _limit(self, obj: _Terminating) -> float:
+        """Return the seconds that it may show no progress, if no cause is known."""
+        deadlines = [
+            self.context.deadline_of(name)
+            for name, activity in self._own_controllers(obj).items()
+            if obj.key in activity.runs or obj.waiting_for.get(name)
+        ]
+        return max(deadlines, default=OVERDUE)
+
+    def _own_controllers(self, obj: _Terminating) -> dict[str, Activity]:
+        return {
             name: activity
             for name, activity in self.context.controllers.items()
             if group_kind(activity.registration.kind) == group_kind(obj.kind)
             and activity.sources.own(obj.key)
         }
+
+    def _obstacles(self, obj: _Terminating) -> _Obstacles:
+        adders, own = {adder for _, adder in obj.finalizers}, self._own_controllers(obj)
         blamed = [n for n, each in self.context.controllers.items() if each.field_manager in adders]
         # A finalizer that came with the object, or from a defaulter, may be any controller's.
         concerned = own if not blamed else {n: own[n] for n in blamed if n in own}
         return _Obstacles(
             tuple(blamed or own),
             tuple(
-                (name, activity.streaks[obj.key].origin)
+                (name, failure.origin)
                 for name, activity in concerned.items()
-                if obj.key in activity.streaks
+                if (failure := _failure(activity, obj.key))
             ),
             tuple(pause.id for each in concerned.values() for pause in each.pauses_on(obj.key)),
             tuple(name for name in blamed if self._is_idle(name, obj, name in own)),
@@ -130,6 +201,11 @@ class StuckDeletions(Detector):
             (f"{name} (added by {adder})" if adder else name for name, adder in obj.finalizers), 10
         )
         parts = [f" on the finalizer{'s' * (len(obj.finalizers) > 1)} {holders}."]
+        if obj.progress_at >= obj.since + LASTING:
+            parts.append(f"It has shown no progress for {span(self.clock.since(obj.progress_at))}.")
+        for name, reason in obj.waiting_for.items():
+            if reason:
+                parts.append(f"{name} is waiting: {clip(reason, 500).rstrip('.')}.")
         if obstacles.pauses:
             parts.append("A pause keeps its controller from running.")
         if obstacles.idle:
@@ -141,6 +217,20 @@ class StuckDeletions(Detector):
             error = clip(self.context.controllers[name].streaks[obj.key].error, 500)
             parts.append(f"The last error of {name}: {error}")
         return " ".join(parts)
+
+
+def _failure(activity: Activity, key: Key) -> FailureStreak | None:
+    streak = activity.streaks.get(key)
+    return streak if streak and not streak.is_waiting else None
+
+
+def _last_written_at(obj: Object) -> float:
+    entries = obj["metadata"].get("managedFields") or ()
+    return max((_time(each.get("time")) for each in entries), default=0)
+
+
+def _time(stamp: str | None) -> float:
+    return datetime.fromisoformat(stamp).timestamp() if stamp else 0
 
 
 def _fix(obj: _Terminating, obstacles: _Obstacles) -> str:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pilothouse import NotFound, is_terminating
+from pilothouse import NotFound, Requeue, is_terminating
 from pilothouse.testing import eventually
 from tests.support.findings import findings, only, resolved
 from tests.support.things import ConfigMap, Thing, get_thing, trigger_types
@@ -105,3 +105,19 @@ def test_a_reconciler_that_lets_go_of_what_leaves_its_selector_is_healthy(cluste
     with pytest.raises(NotFound):
         client.get(Thing, "a")
     assert findings(running) == []
+
+
+def test_a_long_clean_up_that_counts_its_progress_is_healthy(cluster, client, healthy):
+    async def reconcile(request, client):
+        thing = await get_thing(request, client)
+        removed = thing.get("status", {}).get("removed", 0)
+        if is_terminating(thing) and removed < 15:
+            await client.patch_status(thing, {"removed": removed + 1})
+            return Requeue(after=1)
+        return await holding(request, client)
+
+    healthy(reconcile, step=20)
+    thing = client.create(Thing.new("a"))
+    cluster.settle()
+    client.delete(thing)
+    eventually(lambda: client.list(Thing, cluster.namespace) == [])
