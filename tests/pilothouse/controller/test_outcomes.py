@@ -11,7 +11,7 @@ import pytest
 from pilothouse import ClientRevoked, Requeue, RetryError, StaleObject, TerminalError
 from pilothouse.handlers.tracebacks import PACKAGE
 from pilothouse.testing import eventually
-from tests.support.things import ConfigMap, Thing, outcomes, trigger_types
+from tests.support.things import ConfigMap, Secret, Thing, outcomes, trigger_types
 
 
 @pytest.fixture
@@ -117,10 +117,15 @@ def test_waits_do_not_lengthen_the_backoff_of_a_failure_that_follows(run):
     ]
 
 
-def test_the_reason_of_a_requeue_is_logged_and_cut_to_length(run):
-    (record,) = run(script(Requeue(600, reason="the backup " * 1000)))
+def test_the_reason_of_a_requeue_is_logged_masked_and_cut_to_length(client, run):
+    def reconcile(request, client):
+        client.get(Secret, "login", request.namespace)
+        return Requeue(600, reason="a login with hunter2-hunter2 " * 1000)
+
+    client.create(Secret.new("login", stringData={"password": "hunter2-hunter2"}))
+    (record,) = run(reconcile)
     (line,) = record["logs"]
-    assert line["message"].startswith("Waiting: the backup")
+    assert line["message"].startswith("Waiting: a login with *** a login")
     assert len(line["message"]) < 600
     with pytest.raises(TypeError, match="reason must be a string, not a NoneType"):
         Requeue(1, reason=None)
