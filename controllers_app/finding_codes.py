@@ -20,7 +20,7 @@ CODES = {
     "stuck-deletion": Code("Stuck deletion", "An object has been terminating for too long."),
     "orphaned-finalizer": Code("Orphaned finalizer", "No controller will run for the deletion."),
     "not-converging": Code(
-        "Not converging", "An observed object's status stays behind or unready."
+        "Not converging", "An observed object stays behind or unready, with no progress."
     ),
     "degraded": Code("Degraded objects", "Something has failed, and has not been made good."),
     "growing-children": Code("Growing children", "Each scheduled run adds one more child."),
@@ -39,14 +39,22 @@ _OF_RUNS = ("failing", "slow-reconcile")
 
 # Two findings with one of these codes are the same problem if they share an object, even if the
 # error, line or field differs.
-ABOUT_OBJECTS = (*_LOOPS, *_OF_RUNS, "stuck-deletion", "orphaned-finalizer", "not-converging")
+ABOUT_OBJECTS = (
+    *_LOOPS,
+    *_OF_RUNS,
+    "stuck-deletion",
+    "orphaned-finalizer",
+    "not-converging",
+    "degraded",
+    "growing-children",
+)
 # A pause hides these problems without fixing them.
-HALTED_BY_PAUSE = (*_LOOPS, "field-fight", "saturated-queue")
-# A manager can detect these only by running the objects.
-SHOWN_BY_RUNS = (*HALTED_BY_PAUSE, *_OF_RUNS, "mapper-failing")
+HALTED_BY_PAUSE = (*_LOOPS, "field-fight", "saturated-queue", "growing-children")
+# A manager can detect these only by running the objects, if it has a controller for them.
+SHOWN_BY_RUNS = (*HALTED_BY_PAUSE, *_OF_RUNS, "mapper-failing", "degraded")
 # These findings link to the runs since they began.
 WITH_RECENT_RUNS = (*HALTED_BY_PAUSE, "stuck-deletion")
 # These findings link to runs. Those not in `WITH_RECENT_RUNS` link to earlier runs too.
-WITH_RUNS = (*WITH_RECENT_RUNS, *_OF_RUNS, "orphaned-finalizer")
+WITH_RUNS = (*WITH_RECENT_RUNS, *_OF_RUNS, "orphaned-finalizer", "degraded")
 # The snippet of these findings is a stack, which only users who may read logs can see.
 WITH_STACKS = ("slow-reconcile", "mapper-failing", "detector-failing", "conversion-failing")

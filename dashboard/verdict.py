@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from django.db.models import Count
+
 from controllers_app.fleet.managers import ManagerStatus
+from controllers_app.fleet.object_health import ObjectHealth
 from controllers_app.fleet.status import ControllerStatus, Fleet
-from controllers_app.models import Controller, Finding
+from controllers_app.models import Controller, Finding, TrackedObject
 from controllers_app.pages import external_problems, problems
 from core_app import scoping
 from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.states import SEVERITIES, Problem
+from pilothouse.reports.health import WORST_FIRST, Health
 from pilothouse.reports.text import counted
 from webhooks_app.pages.cluster_webhooks import (
     WebhookListing,
@@ -30,6 +34,7 @@ class Assessment(NamedTuple):
     problems: list[Problem]  # The most severe comes first.
     statuses: list[ControllerStatus]
     listings: list[WebhookListing]
+    healths: dict[Health, int]  # The number of objects with each health, the worst first.
     inspecting: bool  # True if the managers run no operator, and only check the cluster's webhooks.
 
 
@@ -56,20 +61,38 @@ def assess(fleet: Fleet) -> Assessment:
     found.sort(key=lambda problem: SEVERITIES.index(problem.severity))
     sees_cluster = bool(listings) and not scoping.allowed_operators().is_limited
     inspecting = sees_cluster and not any(map(_runs_operator, fleet.managers))
+    healths = _count_by_health(fleet)
+    acknowledged = filter_by_cluster(Finding.objects.acknowledged(), fleet.cluster).count()
     verdict = _verdict(
         fleet,
         _webhooks_summary(listings) if inspecting else _summary(statuses, fleet),
         found,
         unchecked(listings),
+        _degraded_note(healths.get("degraded", 0), acknowledged),
     )
     if inspecting and verdict.state == "ok" and listings[0].report["state"] != "listed":
         verdict = Verdict("unknown", f"{_webhooks_summary(listings)}.")
     elif inspecting and verdict.state == "ok" and unchecked(listings):
         verdict = verdict._replace(state="unknown")
-    if count := filter_by_cluster(Finding.objects.acknowledged(), fleet.cluster).count():
-        note = _are(count, "open finding", "acknowledged")
+    if acknowledged:
+        note = _are(acknowledged, "open finding", "acknowledged")
         verdict = verdict._replace(sentence=f"{verdict.sentence} {note}.")
-    return Assessment(verdict, found, statuses, listings, inspecting)
+    return Assessment(verdict, found, statuses, listings, healths, inspecting)
+
+
+def _count_by_health(fleet: Fleet) -> dict[Health, int]:
+    rows = filter_by_cluster(TrackedObject.objects.listed().present(), fleet.cluster)
+    groups = ObjectHealth(fleet).annotate(rows).values_list("shown_health").annotate(Count("id"))
+    return {WORST_FIRST[rank]: count for rank, count in sorted(groups.order_by())}
+
+
+def _degraded_note(degraded: int, acknowledged: int) -> str:
+    """Describe the degraded objects for a verdict that has no problem to list."""
+    if not degraded:
+        return ""
+    note = f"{_are(degraded, 'object', 'degraded')}."
+    # An acknowledged finding may already cover them, and then no other will open.
+    return note if acknowledged else f"{note} If that lasts, it becomes a finding."
 
 
 def _runs_operator(status: ManagerStatus) -> bool:
@@ -80,13 +103,17 @@ def _runs_operator(status: ManagerStatus) -> bool:
     return any(map(snapshot.get, parts))
 
 
-def _verdict(fleet: Fleet, summary: str, found: list[Problem], unchecked_note: str) -> Verdict:
+def _verdict(
+    fleet: Fleet, summary: str, found: list[Problem], unchecked_note: str, degraded_note: str
+) -> Verdict:
     if no_manager := problems.no_manager_title(fleet):
         return Verdict("warning", f"{no_manager}.")
     if stale := problems.staleness(fleet):
         return Verdict(found[0].severity, f"{stale[0].title}: this page may be out of date.")
     if not (fleet.scrapes or any(status.snapshot for status in fleet.managers)):
         return Verdict("waiting", "Waiting for the manager's first report.")
+    if not found and degraded_note:
+        return Verdict("ok", f"{summary}, but {degraded_note} {unchecked_note}".rstrip())
     if not found and unchecked_note:
         return Verdict("ok", f"{summary}, and no problem was found. {unchecked_note}")
     if not found:

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 
+from django.db.models import Count, Q
 from django.urls import reverse
 
 from controllers_app.fleet.health import SILENCE
 from controllers_app.fleet.managers import ManagerStatus
 from controllers_app.fleet.pauses import PauseStatus
 from controllers_app.fleet.status import ControllerStatus, Fleet
-from controllers_app.models import Conflict, Finding, Manager, Operator
+from controllers_app.models import Conflict, Finding, Manager, Operator, Reconcile
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.models.managers import clusters
 from controllers_app.pages.findings import title as finding_title
@@ -19,10 +20,13 @@ from core_app.cluster_filter import filter_by_cluster
 from core_app.history.rollups import Window
 from core_app.pages.formats import relative
 from core_app.pages.states import Problem
+from core_app.times import from_epoch
 from pilothouse.reports.text import counted
 from pilothouse.reports.wording import listed
 
 RECENT = timedelta(minutes=5)
+# A run's error begins with the name of its exception.
+_WAITS = Q(error__startswith="RetryError") | Q(error__startswith="TemporaryError")
 _STALE_STATES = {"behind": ("warning", "History is late"), "blocked": ("error", "Manager blocked")}
 
 
@@ -184,14 +188,16 @@ def failure_severity(failed: int, total: int) -> str:
 def of_failures(statuses: Iterable[ControllerStatus]) -> Iterator[Problem]:
     """Report failures that have no finding, such as runs that succeed on the third attempt."""
     totals = RECONCILE_ROLLUPS.totals(window := Window.last(RECENT))
+    waits = _count_waits([pk for pk, stats in totals.items() if stats.failures], window)
     found = set(Finding.objects.open().filter(code="failing").values_list("controllers", flat=True))
     for status in statuses:
         controller, report = status.controller, status.report
         if status.state == "removed" or controller.pk in found:
             continue
         stats = totals[controller.pk]
-        if severity := failure_severity(stats.failures, stats.total):
-            detail = f"{stats.failures:,} of {stats.total:,} runs failed since {window.since}."
+        failed = stats.failures - waits.get(controller.pk, 0)
+        if severity := failure_severity(failed, stats.total):
+            detail = f"{failed:,} of {stats.total:,} runs failed since {window.since}."
             title = f"Runs of {controller} fail"
         elif report and report["failing_count"] and not status.stale:
             detail = f"The last run failed for {counted(report['failing_count'], 'object')}."
@@ -201,6 +207,17 @@ def of_failures(statuses: Iterable[ControllerStatus]) -> Iterator[Problem]:
         yield Problem(
             severity, title, detail, _controller_url(controller.pk), str(controller.operator)
         )
+
+
+def _count_waits(controller_ids: Sequence[int], window: Window) -> dict[int, int]:
+    """Count each controller's runs that ended in `error` only because they asked to wait."""
+    runs = Reconcile.objects.filter(
+        _WAITS,
+        controller__in=controller_ids,
+        outcome=Reconcile.Outcome.ERROR,
+        started_at__gte=from_epoch(window.start),
+    )
+    return dict(runs.order_by().values_list("controller").annotate(Count("id")))
 
 
 def of_findings(fleet: Fleet) -> Iterator[Problem]:

@@ -136,8 +136,28 @@ def test_the_finding_of_a_removed_controller_is_closed_and_not_called_resolved(c
     assert ("is unknown" in page, "esolved" in page) == (True, False)
 
 
-def test_a_fight_that_a_pause_has_stopped_is_not_resolved():
-    shop = make.Reporter(findings=[make.finding("field-fight")])
+@pytest.mark.parametrize("controllers", [["widget"], []])
+def test_degraded_objects_stay_open_until_a_new_leader_has_judged_them(controllers):
+    make.Reporter(findings=[make.finding("degraded", controllers=controllers)]).stop()
+    new = make.Reporter(unchecked=["degraded"])
+    age_findings(60)
+    new.report()
+    assert not Finding.objects.get().resolved
+    new.report(unchecked=[], controllers=[make.controller(catching_up=True)])
+    assert Finding.objects.get().resolved is (not controllers)
+    new.report(controllers=[make.controller()])
+    assert Finding.objects.get().mended
+
+
+def test_a_degraded_object_keeps_its_finding_when_the_cause_changes():
+    shop = make.Reporter(findings=[make.finding("degraded", key="a", message="refused")])
+    shop.report(findings=[make.finding("degraded", key="b", message="not ready")])
+    assert states() == [("not ready", False)]
+
+
+@pytest.mark.parametrize("code", ["field-fight", "growing-children"])
+def test_a_problem_that_a_pause_has_stopped_is_not_resolved(code):
+    shop = make.Reporter(findings=[make.finding(code)])
     pause, _ = actions.pause(shop.controller(), by="ann", reason="why")
     shop.report(findings=[])
     assert not Finding.objects.get().resolved

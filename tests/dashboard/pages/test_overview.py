@@ -6,7 +6,8 @@ from django.urls import reverse
 from django.utils import timezone
 
 from controllers_app import actions
-from controllers_app.models import IngestState, SetAsideBatch
+from controllers_app.acknowledging import acknowledge
+from controllers_app.models import Finding, IngestState, SetAsideBatch
 from tests.support import factories as make
 from tests.support.pages import Html, text
 
@@ -162,6 +163,35 @@ def test_the_verdict_follows_failures_that_no_finding_covers(
 ):
     shop.store(*(make.reconcile(outcome=o) for o in ["error"] * failures + ["success"] * successes))
     assert viewer.get("/").context["verdict"].state == state
+
+
+def test_runs_that_only_wait_are_not_a_problem(viewer, shop):
+    errors = ["RetryError: No database yet", "TemporaryError: No database yet"] * 3
+    shop.store(*(make.reconcile(outcome="error", error=each) for each in errors))
+    assert viewer.get("/").context["verdict"].state == "ok"
+    shop.store(*(make.reconcile(outcome="error", error="KeyError: 'spec'") for _ in range(2)))
+    assert "2 of 8 runs failed" in text(viewer, "/", "problems")
+
+
+def test_the_verdict_mentions_degraded_objects_before_their_finding_opens(viewer, shop):
+    shop.report(judged=[make.judged()])
+    shop.store(
+        make.health("degraded"),
+        make.health(name="two"),
+        make.health(name="three"),
+        make.health(None, name="deleted"),
+    )
+    assert text(viewer, "/", "object-counts") == "Objects 1 degraded 2 healthy"
+    assert viewer.get("/").context["verdict"] == (
+        "ok",
+        "The controller is running, but 1 object is degraded. If that lasts, it becomes a finding.",
+    )
+    shop.report(findings=[make.finding("degraded", severity="error")])
+    assert verdict(viewer) == "The controller is running; 1 problem needs attention."
+    acknowledge(Finding.objects.get(), by="ada", reason="known")
+    assert verdict(viewer).endswith("1 object is degraded. 1 open finding is acknowledged.")
+    shop.go_silent()
+    assert text(viewer, "/", "object-counts") == "Objects 3 unknown"
 
 
 def test_an_object_that_waits_long_for_its_retry_is_not_green(viewer, shop):
