@@ -7,7 +7,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from controllers_app.api.judgements import JudgementFields
 from controllers_app.api.objects import ControllerFields, LastRunSerializer
+from controllers_app.api.reasons import ReasonSerializer
 from controllers_app.explain.answers import Explainer
 from controllers_app.explain.kinds import find_kind
 from controllers_app.explain.manager_client import ManagerClient
@@ -19,10 +21,12 @@ from core_app.api.fields import EpochField, typed
 from core_app.api.listing import Route
 from core_app.search import fields
 from core_app.validation import ActionError
-from pilothouse.reports.explanations import ObjectState, Observation, Owner
+from pilothouse.reports.explanations import ObjectState, Owner
+from pilothouse.reports.health import Health
+from pilothouse.reports.records import Identity
 
 
-class ExplanationSerializer(ControllerFields):
+class ExplanationSerializer(ControllerFields, JudgementFields):
     api_version = serializers.CharField(source="target.api_version")
     kind = serializers.CharField(source="target.kind")
     namespace = serializers.CharField(source="target.namespace")
@@ -39,15 +43,34 @@ class ExplanationSerializer(ControllerFields):
     live = serializers.BooleanField(help_text="False if it comes from history")
 
 
+class ObservationSerializer(JudgementFields):
+    """What an object of an observed kind reports about itself."""
+
+    message = serializers.CharField()
+    converged = serializers.BooleanField(
+        allow_null=True, help_text="Null if the object's status does not say"
+    )
+    owner = typed(Identity | None)
+
+
 @extend_schema_serializer(many=False)
 class ExplanationListSerializer(serializers.Serializer[Any]):
+    health = typed(
+        Health | None,
+        source="judgement.health",
+        help_text="The worst that any controller or observer gives it. Null if none does, or if "
+        "the answer spans several clusters",
+    )
+    reasons = ReasonSerializer(source="judgement.reasons", many=True)
     results = ExplanationSerializer(many=True)
     next = serializers.URLField(allow_null=True, help_text="Always null")
-    observation = typed(Observation | None, help_text="Null unless its kind is observed")
+    observation = ObservationSerializer(
+        allow_null=True, help_text="Null unless its kind is observed"
+    )
 
 
 class Explain(Route[Reconcile]):
-    """An object's state and its cause, from each controller that reconciles or watches its kind."""
+    """An object's health, and its state in each controller that reconciles or watches its kind."""
 
     pagination_class = None
     filters = (
@@ -72,5 +95,12 @@ class Explain(Route[Reconcile]):
             )
         target = resolve_target(find_kind(kind, api_version), namespace, name, client)
         explainer = Explainer(target, client, operator)
-        found = {"results": explainer.explanations(), "observation": explainer.observation()}
-        return Response(ExplanationListSerializer(found | {"next": None}).data)
+        observation = explainer.observation()
+        found = {
+            "judgement": explainer.judgement(),
+            "results": explainer.explanations(),
+            "next": None,
+            "observation": observation
+            and {**observation, "judgement": explainer.observed_judgement()},
+        }
+        return Response(ExplanationListSerializer(found).data)

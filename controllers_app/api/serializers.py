@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from controllers_app.api.judgements import ConditionSerializer
 from controllers_app.models import AuditEntry, Change, Conflict, Reconcile
 from core_app.api.fields import ClusterField, EpochField, typed
 from pilothouse.reports.records import ChangeType, Identity, Task, Trigger, Write
@@ -73,16 +75,23 @@ class ChangeSerializer(serializers.ModelSerializer[Change]):
     paths = typed(list[str])
     writer = serializers.CharField(allow_null=True, help_text="Null if it is unknown")
     owner = serializers.SerializerMethodField()
+    conditions = serializers.SerializerMethodField(
+        help_text="The conditions whose status or reason changed"
+    )
 
     class Meta:
         model = Change
         fields = [
             *("id", "operator", "api_version", "kind", "namespace", "name", "uid"),
-            *("type", "at", "paths", "paths_omitted", "writer", "owner", "cluster"),
+            *("type", "at", "paths", "paths_omitted", "writer", "owner", "cluster", "conditions"),
         ]
 
     def get_owner(self, change: Change) -> Identity | None:
         return change.owner or None
+
+    @extend_schema_field(ConditionSerializer(many=True))
+    def get_conditions(self, change: Change) -> Any:
+        return ConditionSerializer(change.conditions, many=True).data if change.conditions else []
 
 
 class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):

@@ -8,6 +8,7 @@ from functools import cached_property
 from django.db.models import Q
 
 from controllers_app.explain.from_history import ago, from_history, last_run_sentence
+from controllers_app.explain.health import Judgement, Judgements
 from controllers_app.explain.kinds import KnownKind, kinds_of
 from controllers_app.explain.manager_client import ManagerClient
 from controllers_app.explain.targets import Target, objects_in, similar_objects
@@ -34,6 +35,7 @@ class Explanation:
     live: bool  # False if the answer comes from history.
     last_run: Reconcile | None  # For a child, this is its owner's last run.
     pauses: list[PauseStatus]  # The pauses that cover the object or its owner.
+    judgement: Judgement  # For a child, this is about the child itself.
 
     @property
     def controller(self) -> Controller:
@@ -81,6 +83,8 @@ class Explainer:
         asked = [*relevant, *(each.pk for each in self._observers)]
         kinds = [target.known_kind]
         self._replies = client.ask(asked, "explain", kinds, target.namespace, target.name)
+        current = [each.controller for each in self._statuses if each.state != "removed"]
+        self._judgements = Judgements(target, self._fleet, current, self._replies, operator)
 
     @property
     def spans_clusters(self) -> bool:
@@ -106,22 +110,34 @@ class Explainer:
             key, live = keys[controller], replied[controller]
             last_run, gone = runs.get(controller.pk, (None, None))
             pauses = [each for each in status.pauses if key and each.pause.covers(*key)]
+            judgement = self._judgements.of(controller)
             if live:
                 given = self._add_history(live, last_run, pauses, controller.cluster_label)
             else:
                 is_own = self._reconciles_kind(controller)
                 link = None if is_own else self._link(controller)
                 given = from_history(self._fleet, status, last_run, gone, pauses, link, is_own)
-            found.append(Explanation(self.target, status, given, bool(live), last_run, pauses))
+            given = _with_caveat(given, judgement)
+            found.append(
+                Explanation(self.target, status, given, bool(live), last_run, pauses, judgement)
+            )
         return sorted(
             found,
             key=lambda each: (not each.covers_object, not each.last_run, not each.is_reconciled),
         )
 
+    def judgement(self) -> Judgement:
+        """Return the object's overall health. It is empty if the answer spans several clusters."""
+        return Judgement() if self.spans_clusters else self._judgements.overall()
+
+    def observed_judgement(self) -> Judgement:
+        """Return the health that the object's observers give it."""
+        return Judgement() if self.spans_clusters else self._judgements.without_controller()
+
     def observation(self) -> Observation | None:
         """Return the state of an observed object, or None if its kind was never observed."""
         last = self.target.rows_in(Change, self._fleet.cluster).first()
-        if not (self._observers or last):
+        if not (self._observers or last or self._judgements.was_observed):
             return None
         if self.spans_clusters:
             message = "Its kind is observed. Choose one cluster to see its state."
@@ -143,16 +159,19 @@ class Explainer:
         """Return the watched objects that now have an owner reference to the target."""
         return objects_in(self._replies.values())
 
+    @cached_property
+    def watched_kinds(self) -> set[KnownKind]:
+        """The kinds that are reconciled, watched or observed, so their objects have an answer."""
+        observed = ((each["api_version"], each["kind"]) for _, each in self._fleet.observed)
+        used = (kind for status in self._statuses for kind in _watched_by(status))
+        return {*used, *(KnownKind(*each) for each in observed)}
+
     def _is_relevant(self, status: ControllerStatus) -> bool:
         """Return whether the controller watches the target's kind, or has touched the target."""
         controller = status.controller
         if status.state == "removed":
             return controller.pk in self._controllers_with_runs
-        sources = status.report["sources"] if status.report else []
-        kinds = [*kinds_of(controller), *((each["api_version"], each["kind"]) for each in sources)]
-        return any(KnownKind(*each) == self.target.known_kind for each in kinds) or bool(
-            self._link(controller)
-        )
+        return self.target.known_kind in _watched_by(status) or bool(self._link(controller))
 
     def _link(self, controller: Controller) -> RelatedObject | None:
         """Return the controller's link to the target, preferring one whose runs wrote it."""
@@ -250,6 +269,19 @@ class Explainer:
         others = [each for each in similar if each != self.target]
         keys = [object_key(each.namespace, each.name) for each in others]
         return f"Objects with similar names: {listed(keys, 5)}." if keys else ""
+
+
+def _watched_by(status: ControllerStatus) -> list[KnownKind]:
+    sources = status.report["sources"] if status.report else []
+    more = ((each["api_version"], each["kind"]) for each in sources)
+    return [KnownKind(*each) for each in (*kinds_of(status.controller), *more)]
+
+
+def _with_caveat(given: Answer, judgement: Judgement) -> Answer:
+    """Keep an answer that tells of a successful run from reading as if the object were well."""
+    if given["state"] not in ("idle", "scheduled") or judgement.health != "degraded":
+        return given
+    return given | {"message": f"{given['message']} Even so, the object is degraded."}
 
 
 def _last_runs(keys: Mapping[Controller, Key]) -> dict[int, tuple[Reconcile | None, str | None]]:

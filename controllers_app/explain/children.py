@@ -8,6 +8,7 @@ from controllers_app.explain.targets import Target, make_target
 from controllers_app.models import Controller, Reconcile, RelatedObject
 from core_app.cluster_filter import filter_by_cluster
 from pilothouse.reports.explanations import MAX_LISTED
+from pilothouse.reports.health import WORST_FIRST, ChildHealth
 
 _MAX_OWNERS = 10
 # No index says which objects a run touched, so each run's record has to be read.
@@ -20,10 +21,20 @@ class Child(NamedTuple):
     is_owned: bool  # Whether a manager sees its owner reference right now.
     written_at: datetime | None = None
     is_deleted: bool = False
+    judged: ChildHealth | None = None  # None if no manager has judged it.
+
+    @property
+    def rank(self) -> tuple[int, str]:
+        """The key that sorts the worst child first, and deleted children last."""
+        if self.judged:  # A child that should exist, and is gone, is as bad as a degraded one.
+            return WORST_FIRST.index(self.judged["health"] or "degraded"), str(self.target)
+        return len(WORST_FIRST) + self.is_deleted, str(self.target)
 
 
-def children_of(owner: Target, owned: Sequence[Target], cluster: str) -> list[Child]:
-    """Return the objects that the owner now owns, and any others that its runs have written."""
+def children_of(
+    owner: Target, owned: Sequence[Target], judged: Sequence[ChildHealth], cluster: str
+) -> list[Child]:
+    """Return the owner's children and any other objects that its runs wrote, the worst first."""
     links = RelatedObject.objects.filter(
         controller__in=filter_by_cluster(
             Controller.objects.filter(owner.known_kind.condition), cluster
@@ -38,7 +49,11 @@ def children_of(owner: Target, owned: Sequence[Target], cluster: str) -> list[Ch
         found[child] = Child(
             child, child in owned, link.written_at, link.is_deleted and child not in owned
         )
-    return sorted(found.values(), key=lambda each: (each.is_deleted, str(each.target)))
+    for each in judged:
+        child = make_target(each["api_version"], each["kind"], each["namespace"], each["name"])
+        known = found.get(child, Child(child, False))
+        found[child] = known._replace(judged=each, is_deleted=each["health"] is None)
+    return sorted(found.values(), key=lambda each: each.rank)
 
 
 def runs_touching(child: Target, links: Sequence[RelatedObject]) -> list[int]:

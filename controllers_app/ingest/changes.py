@@ -19,6 +19,7 @@ def insert_changes(operator_id: int, records: Sequence[ChangeRecord]) -> None:
             "outcome": each["event"],
             "writer": each["writer"] or "",
             "owner": each["owner"] or {},
+            "conditions": each["conditions"] or None,
         }
         for each in records
     )

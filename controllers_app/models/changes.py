@@ -29,8 +29,10 @@ class Change(Record):
 
     OPERATOR_LOOKUP = "observed__operator__name"
     OWNER = "observed"
-    CONTENT = ("paths", "writer")
-    SEARCHED = SearchedFields(text=["paths"], values=["kind", "uid", "outcome", "writer"])
+    CONTENT = ("paths", "writer", "conditions")
+    SEARCHED = SearchedFields(
+        text=["paths", "conditions"], values=["kind", "uid", "outcome", "writer"]
+    )
 
     class Type(models.TextChoices):
         CREATED = "created"
@@ -43,6 +45,9 @@ class Change(Record):
     paths_omitted = models.BigIntegerField()
     paths = models.JSONField()
     owner = models.JSONField()  # an Identity, or an empty object
+    # The Conditions whose status or reason changed. It is None if there are none, so that adding
+    # the column rewrote no row.
+    conditions = models.JSONField(null=True)
 
     class Meta:
         default_permissions = ()

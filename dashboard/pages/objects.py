@@ -1,4 +1,4 @@
-"""The page of one Kubernetes object: its state, findings, children and timeline."""
+"""The page of one Kubernetes object: its health, state, findings, children and timeline."""
 
 from django import forms
 from django.core.exceptions import BadRequest
@@ -19,6 +19,7 @@ from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.serving import view
 from core_app.search.records import as_json
 from dashboard.pages import timeline
+from dashboard.pages.object_health import health_context
 from webhooks_app.models import Admission
 
 FINDINGS_SHOWN = 10
@@ -54,7 +55,11 @@ def object_page(request: HttpRequest, cluster: str) -> HttpResponse:
         request.GET.get("cursor", ""),
     )
     findings = filter_by_cluster(Finding.objects.filter(_findings_about(target)), cluster)
+    judgement = explainer.judgement()
+    children = children_of(target, explainer.children(), judgement.children, cluster)
     context = {
+        **health_context(judgement, explainer.watched_kinds, children, client.fleet.now),
+        "spans_clusters": explainer.spans_clusters,
         "fleet": client.fleet,
         "subject": target,
         "explanations": explanations[:shown],
@@ -63,7 +68,7 @@ def object_page(request: HttpRequest, cluster: str) -> HttpResponse:
         "pauses": {p.pause.pk: p for each in explanations for p in each.pauses}.values(),
         "findings": findings.worst_first()[:FINDINGS_SHOWN],
         "finding_count": findings.count(),
-        "children": children_of(target, explainer.children(), cluster),
+        "children": children,
         "writers": [link for link in explainer.links if link.written_at][:WRITERS_SHOWN],
         "events": events,
         "cursor": cursor,

@@ -5,14 +5,15 @@ from typing import Any
 
 from django.core.management import CommandError
 
+from controllers_app.explain.sentences import name_of
 from dashboard.management import terminal
+from dashboard.management.health_text import describe_health
 from dashboard.management.tables import paragraph, printable
 from pilothouse.reports.explanations import UNRECONCILED_STATES
-from pilothouse.reports.text import object_key
 
 
 class Command(terminal.ApiCommand):
-    help = "Say why an object is as it is, for each controller that reconciles, owns or watches it."
+    help = "Say whether an object is healthy and why, and what each controller is doing about it."
     prints_json = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -29,35 +30,54 @@ class Command(terminal.ApiCommand):
         found = self.api.get("explain/", kind=kind, name=name, **scope)
         if options["json"]:
             return self.write_json(found)
+        parts = _health_parts(found, f"{kind}/{name}")
         if observation := found["observation"]:
-            self.stdout.write(
-                f"{printable(f'{kind}/{name}: observed')}\n{paragraph(observation['message'])}"
-            )
-            if not found["results"]:
-                return None
-            self.stdout.write("")
-        if not (answers := found["results"]):
-            return self.stdout.write(
-                printable(f"No controller reconciles, owns or watches {kind}.")
-            )
-        with_cluster = terminal.spans_clusters(answers)
-        several = with_cluster or len({each["operator"] for each in answers}) > 1
-        is_reached = answers[0]["state"] not in UNRECONCILED_STATES
-        alike: dict[tuple[str, ...], list[str]] = {}
-        for each in answers:
-            state = each["state"] + ("" if each["live"] else " (from history)")
-            is_brief = is_reached and each["state"] in UNRECONCILED_STATES
-            said = (
-                ("", "") if is_brief else (each["message"], each["fix"] and f"Fix: {each['fix']}")
-            )
-            whose = f"{terminal.operator_of(each, with_cluster)}/" * several + each["controller"]
-            alike.setdefault((state, *said), []).append(whose)
-        what = f"{answers[0]['kind']} {object_key(answers[0]['namespace'], answers[0]['name'])}"
-        parts = (
-            [
-                printable(f"{what} in {', '.join(controllers)}: {state}"),
-                *map(paragraph, filter(None, said)),
-            ]
-            for (state, *said), controllers in alike.items()
+            title = printable(f"{kind}/{name}: observed")
+            parts.append(f"{title}\n{paragraph(observation['message'])}")
+        if found["results"]:
+            parts += _state_parts(found["results"])
+        elif not observation:
+            parts.append(printable(f"No controller reconciles, owns or watches {kind}."))
+        return self.stdout.write("\n\n".join(parts))
+
+
+def _health_parts(found: Any, asked: str) -> list[str]:
+    """Describe the object's health, once for each cluster that has the object."""
+    answers = found["results"]
+    what = name_of(answers[0]) if answers else asked
+    if found["health"]:
+        judged = [*answers, *filter(None, [found["observation"]])]
+        return [describe_health(what, found["health"], found["reasons"], judged)]
+    return [
+        describe_health(
+            f"{name_of(each)} in {terminal.operator_of(each, True)}/{each['controller']}",
+            each["health"],
+            each["reasons"],
+            [each],
         )
-        return self.stdout.write("\n\n".join(map("\n".join, parts)))
+        for each in answers
+        if each["health"]
+    ]
+
+
+def _state_parts(answers: list[Any]) -> list[str]:
+    """Describe the object's state in each controller. Controllers that agree share a part."""
+    with_cluster = terminal.spans_clusters(answers)
+    several = with_cluster or len({each["operator"] for each in answers}) > 1
+    is_reached = answers[0]["state"] not in UNRECONCILED_STATES
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for each in answers:
+        state = each["state"] + ("" if each["live"] else " (from history)")
+        is_brief = is_reached and each["state"] in UNRECONCILED_STATES
+        said = ("", "") if is_brief else (each["message"], each["fix"] and f"Fix: {each['fix']}")
+        whose = f"{terminal.operator_of(each, with_cluster)}/" * several + each["controller"]
+        alike.setdefault((state, *said), []).append(whose)
+    what = name_of(answers[0])
+    parts = (
+        [
+            printable(f"{what} in {', '.join(controllers)}: {state}"),
+            *map(paragraph, filter(None, said)),
+        ]
+        for (state, *said), controllers in alike.items()
+    )
+    return list(map("\n".join, parts))

@@ -1,0 +1,51 @@
+"""Formats an object's health for a terminal, from what `explain/` answers."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from django.utils import timezone
+
+from controllers_app.explain import sentences
+from core_app.pages.formats import span
+from dashboard.management.tables import ago, paragraph, printable
+from pilothouse.reports.wording import listed
+
+
+def describe_health(what: str, health: str, reasons: Sequence[Any], judged: Sequence[Any]) -> str:
+    """Return the health, its reasons, and the other facts that the items in `judged` have.
+
+    A fact that several items share is given once.
+    """
+    lines = [printable(f"{what} is {health}")]
+    lines += [paragraph(each["unknown_because"]) for each in judged if each["unknown_because"]]
+    lines += [paragraph(_reason(each)) for each in reasons]
+    facts = dict.fromkeys("\n".join(_facts(each)) for each in judged)
+    unchecked = [paragraph(text) for each in judged for text in each["unchecked"]]
+    blocks = ["\n".join(dict.fromkeys(lines)), *facts, "\n".join(dict.fromkeys(unchecked))]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _reason(reason: Any) -> str:
+    chain = f"{sentences.chain_of(reason)}: " if reason["chain"] else ""
+    age = span((timezone.now() - datetime.fromisoformat(reason["since"])).total_seconds())
+    return f"{reason['code']}, for {age}: {chain}{sentences.cause_of(reason)}"
+
+
+def _facts(item: Any) -> Iterator[str]:
+    if edit := item["last_edit"]:
+        yield paragraph(sentences.edit_sentences(edit, _ago(edit["at"])))
+        yield from map(_write, edit["wrote"])
+    if item["unasked"]:
+        yield paragraph("Runs that no edit asked for made these changes:")
+        yield from map(_write, item["unasked"])
+
+
+def _write(write: Any) -> str:
+    text = f"{sentences.past_tense(write)} {sentences.name_of(write)} {_ago(write['at'])}"
+    paths = f": {listed(write['paths'], 5)}" if write["paths"] else ""
+    return f"    {printable(text + paths)}"
+
+
+def _ago(moment: str) -> str:
+    return ago(moment).replace("now", "just now")

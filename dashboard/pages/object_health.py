@@ -1,0 +1,60 @@
+"""Prepares an object's health for the templates of its page."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from controllers_app.explain import sentences
+from controllers_app.explain.children import Child
+from controllers_app.explain.from_history import ago
+from controllers_app.explain.health import Judgement
+from controllers_app.explain.kinds import KnownKind
+from controllers_app.explain.targets import Target, make_target
+from core_app.times import from_epoch
+from pilothouse.reports.health import Health, Reason, Wrote
+from pilothouse.reports.records import Identity
+
+_MEANINGS: dict[Health | None, str] = {
+    "healthy": "Nothing is known against it.",
+    "progressing": "Work is under way or awaited, and nothing has failed.",
+    "degraded": "Something has failed, and has not been made good.",
+    "terminating": "Its deletion has begun.",
+    "unknown": "Nobody can look at it now.",
+}
+
+
+class Mention(NamedTuple):
+    """An object that the page names."""
+
+    target: Target
+    has_page: bool  # Whether the object's own page has anything to say.
+
+
+def health_context(
+    judgement: Judgement, watched: Collection[KnownKind], children: Sequence[Child], now: datetime
+) -> dict[str, Any]:
+    written = {child.target for child in children if child.written_at}
+
+    def mention(named: Identity) -> Mention:
+        target = make_target(named["api_version"], named["kind"], named["namespace"], named["name"])
+        return Mention(target, target.known_kind in watched or target in written)
+
+    def shown_reason(reason: Reason) -> dict[str, Any]:
+        chain = reason["chain"] or ([reason["object"]] if reason["object"] else [])
+        return {**reason, "chain": list(map(mention, chain)), "cause": sentences.cause_of(reason)}
+
+    def shown_write(write: Wrote) -> dict[str, Any]:
+        return {**write, "mention": mention(write), "did": sentences.past_tense(write)}
+
+    edit = judgement.last_edit
+    events = [{**each, "mention": mention(each["object"])} for each in judgement.events]
+    return {
+        "judgement": judgement,
+        "meaning": judgement.unknown_because or _MEANINGS.get(judgement.health, ""),
+        "reasons": list(map(shown_reason, judgement.reasons)),
+        "edit": sentences.edit_sentences(edit, ago(from_epoch(edit["at"]), now)) if edit else "",
+        "edit_wrote": list(map(shown_write, edit["wrote"])) if edit else [],
+        "unasked": list(map(shown_write, judgement.unasked)),
+        "current_events": [each for each in events if each["is_current"]],
+        "past_events": [each for each in events if not each["is_current"]],
+    }
