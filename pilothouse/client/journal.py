@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from pilothouse.kube.diff import Path, format_path
-from pilothouse.kube.kind import Kind
+from pilothouse.kube.kind import Key, Kind
 from pilothouse.masking.masks import mask
 from pilothouse.reports.records import (
     MAX_LOGS,
@@ -47,6 +47,17 @@ class BoundedList(Generic[T]):
         items.append(item)
 
 
+class RefusedWrite(NamedTuple):
+    """A write that the API server refused or did not answer."""
+
+    kind: Kind
+    key: Key  # The name is empty if the server was to generate it.
+    subresource: str
+    verb: str
+    status: int  # The HTTP status, or 0 if no response came.
+    message: str  # The server's reason, with the object's values masked.
+
+
 class Journal:
     def __init__(self, controller: str, namespace: str, name: str) -> None:
         self.run = {"controller": controller, "namespace": namespace, "name": name}
@@ -62,9 +73,12 @@ class Journal:
         self.logs = BoundedList(MAX_LOGS, _log_weight)
         self.tasks: list[Task] = []
         self.tasks_omitted = 0
+        # The refused writes that no later write to the same object has made good.
+        self.refused: list[RefusedWrite] = []
 
     def mask_again(self) -> None:
         """Mask the texts again, since a run may log a password before it writes it to a Secret."""
+        self.refused = [each._replace(message=mask(each.message)) for each in self.refused]
         for task in self.tasks:
             task["name"], task["message"] = mask(task["name"]), mask(task["message"])
         for line in self.logs.items:

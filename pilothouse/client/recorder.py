@@ -15,11 +15,14 @@ from pilothouse.cache.store import version_number
 from pilothouse.client.api_request import ApiRequest
 from pilothouse.client.connection import Caller
 from pilothouse.client.effects import Effect, effect_of_update, metadata_of, sent_paths, version_of
-from pilothouse.client.journal import identity
+from pilothouse.client.journal import Journal, RefusedWrite, identity
 from pilothouse.client.written import Written
 from pilothouse.kube.diff import Path
+from pilothouse.kube.errors import ApiError, answered_status
 from pilothouse.kube.kind import Kind, Object, is_terminating
 from pilothouse.kube.warnings import read_warnings
+from pilothouse.masking.refusals import without_values
+from pilothouse.reports.records import MAX_WRITES
 
 _SCALE = Kind("autoscaling/v1", "Scale")
 
@@ -41,6 +44,11 @@ class WriteRecorder:
         copies = filter(None, [*seen, cached])
         self._copy = max(copies, key=lambda each: version_number(each.version), default=None)
 
+    def record_error(self, error: ApiError | None) -> None:
+        """Record a write that raised. With no error from the API, no answer came."""
+        answer = {"reason": error.reason, "message": error.message} if error else None
+        self.record(answered_status(error) if error else 0, answer)
+
     def record(self, status: int, answer: object = None, headers: Sequence[str] = ()) -> None:
         """Record the answer, with its Warning headers. The status is 0 if no answer came."""
         self.is_recorded = True
@@ -59,6 +67,21 @@ class WriteRecorder:
             target = identity(self._kind, request.namespace, request.name or name)
             paths = self._shown_paths(status, stored, effect)
             journal.add_write(request.verb, target, paths, status, effect.changed, warnings)
+            if journal.refused or not 200 <= status < 300:
+                self._update_refused(journal, status, stored)
+
+    def _update_refused(self, journal: Journal, status: int, answer: Object) -> None:
+        """A later write to the same object replaces a refusal, as a retry or a fallback does."""
+        request = self._request
+        name = request.name or metadata_of(request.body).get("name") or ""
+        slot = self._kind, (request.namespace, str(name)), request.subresource
+        journal.refused = [each for each in journal.refused if each[:3] != slot][-MAX_WRITES:]
+        is_normal = (request.method, status) == ("DELETE", 404) or (
+            answer.get("reason") == "AlreadyExists"
+        )
+        if not (200 <= status < 300 or is_normal):
+            message = without_values(str(answer.get("message") or ""), [request.body])
+            journal.refused.append(RefusedWrite(*slot, request.verb, status, message))
 
     def _note_object(self, status: int, answer: Object, warnings: list[str]) -> Effect:
         """Pass an accepted write on to the cache, the stamps and the detectors."""

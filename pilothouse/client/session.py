@@ -15,7 +15,6 @@ from pilothouse.kube.errors import (
     NotFound,
     StaleObject,
     UnknownKind,
-    answered_status,
 )
 from pilothouse.kube.kind import Key, Kind, Object, require_kind
 
@@ -94,7 +93,7 @@ class Session:
                 raise  # The request was never sent.
             except BaseException as error:
                 if not recorder.is_recorded:
-                    recorder.record(answered_status(error) if isinstance(error, ApiError) else 0)
+                    recorder.record_error(error if isinstance(error, ApiError) else None)
                 raise
 
     async def resolve(self, kind: Kind) -> APIResource:

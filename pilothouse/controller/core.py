@@ -14,7 +14,7 @@ from pilothouse.controller.causes import Cause
 from pilothouse.controller.late_writes import LateWrites
 from pilothouse.controller.protocol import ControllerContext
 from pilothouse.controller.queue import Queue, Work
-from pilothouse.controller.run import Run
+from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.controller.sources import ChangeListener, Sources
 from pilothouse.kube.kind import Key
 from pilothouse.registry.registrations import ControllerRegistration
@@ -96,6 +96,7 @@ class ControllerCore:
         def note_write(written: Written) -> None:
             if written.changed != [] and (version := version_of(written.stored)):
                 activity.possible_changes[written.uid, version] = None
+            self._context.listener.wrote_for(ObjectRef(activity.registration.name, key), written)
             on_write(written)
 
         return RunContext(

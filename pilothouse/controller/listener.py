@@ -16,6 +16,9 @@ class RunListener(Protocol):
     def wrote(self, run: Run, written: Written) -> None:
         """The API server has accepted one of a run's writes."""
 
+    def wrote_for(self, ref: ObjectRef, written: Written) -> None:
+        """Like `wrote`, but for daemons too, and for tasks that outlive their run."""
+
     def ran(self, run: Run, pending: Work | None) -> None:
         """A run has ended. `pending` has the causes that arrived while it ran."""
 

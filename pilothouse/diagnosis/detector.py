@@ -3,7 +3,7 @@
 To add a detector, subclass `Detector` and list it in `DETECTORS`, in diagnosis.py.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
@@ -26,6 +26,8 @@ from pilothouse.reports.health import DEFAULT_PROGRESS_DEADLINE
 from pilothouse.reports.records import AdmissionRecord, Identity
 from pilothouse.reports.wording import named
 from pilothouse.webhook.port import WebhookPort
+
+Poll = Callable[[bool], Awaitable[float | None]]
 
 MAX_TRACKED = 5000  # The objects that one table of a detector may hold.
 _AFTER_FORBIDDEN = 60  # Seconds until the next poll. Each refusal is a line in the audit log.
@@ -90,6 +92,7 @@ class Detector:
     """
 
     code: ClassVar[FindingCode]
+    other_codes: ClassVar[tuple[FindingCode, ...]] = ()  # The other codes that it reports.
     # Findings of these codes are left out for the objects that this detector reports.
     hides: ClassVar[tuple[FindingCode, ...]] = ()
     on_standby: ClassVar[bool] = False  # Whether a manager that is not the leader reports it too.
@@ -112,6 +115,9 @@ class Detector:
     def wrote(self, run: Run, written: Written) -> None:
         """Called when the API server has accepted one of a run's writes."""
 
+    def wrote_for(self, ref: ObjectRef, written: Written) -> None:
+        """Like `wrote`, but for daemons too, and for tasks that outlive their run."""
+
     def ran(self, run: Run, pending: Work | None) -> None:
         """Called when a run has ended. `pending` has the causes that arrived meanwhile."""
 
@@ -121,9 +127,16 @@ class Detector:
     def admitted(self, record: AdmissionRecord) -> None:
         """Called when one of the operator's webhooks has answered."""
 
+    def reported(self, findings: Sequence[Finding]) -> None:
+        """Called with the findings of all detectors, each time that they have been gathered."""
+
     async def poll(self, is_leader: bool) -> float | None:
         """Read what no watch delivers. Return the seconds until the next call, or None to stop."""
         return None
+
+    def polls(self) -> Sequence[Poll]:
+        """Return the functions to call as `poll` is called, each in a task of its own."""
+        return [self.poll]
 
     def finding_about(
         self,

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import starmap
 from typing import NamedTuple, get_args
 
 from pilothouse.cache.store import Change
@@ -14,13 +15,12 @@ from pilothouse.diagnosis.blocked_loop import LoopWatchdog
 from pilothouse.diagnosis.conversions import FailingConversions
 from pilothouse.diagnosis.crashes import FailingMappers, crashed
 from pilothouse.diagnosis.crd_drift import CrdDrift
-from pilothouse.diagnosis.detector import Detector, DiagnosisContext
+from pilothouse.diagnosis.detector import Detector, DiagnosisContext, Poll
 from pilothouse.diagnosis.failing import Failing
 from pilothouse.diagnosis.field_fight import FieldFights
 from pilothouse.diagnosis.limits import within_limits
 from pilothouse.diagnosis.loops import HotLoops, ObservedHotLoops, Spinning
 from pilothouse.diagnosis.lost_write import LostWrites
-from pilothouse.diagnosis.not_converging import NotConverging
 from pilothouse.diagnosis.orphaned_finalizer import OrphanedFinalizers
 from pilothouse.diagnosis.recreate_loop import ObservedRecreateLoops, RecreateLoops
 from pilothouse.diagnosis.saturated_queue import SaturatedQueues
@@ -44,7 +44,6 @@ DETECTORS: tuple[type[Detector], ...] = (
     FieldFights,
     HotLoops,
     LostWrites,
-    NotConverging,
     ObservedHotLoops,
     ObservedRecreateLoops,
     OrphanedFinalizers,
@@ -56,7 +55,7 @@ DETECTORS: tuple[type[Detector], ...] = (
     StuckDeletions,
 )
 
-_HOOKS = ("changed", "triggered", "wrote", "ran", "forget", "admitted")
+_HOOKS = ("changed", "triggered", "wrote", "wrote_for", "ran", "forget", "admitted", "reported")
 _CHECKS = {code: Callback(Role.DETECTOR, f"check for {code}") for code in get_args(FindingCode)}
 
 
@@ -72,10 +71,13 @@ class Diagnosis:
         webhook_paths: Sequence[WebhookPath],
         is_leader: Callable[[], bool],
         detectors: Sequence[type[Detector]] = DETECTORS,
+        also: Sequence[Detector] = (),
     ) -> None:
+        """`also` has the detectors that another package has made."""
         self.watchdog = LoopWatchdog(context)
         self.drift = WebhookDrift(context, webhook_paths)
         self._detectors = [self.watchdog, self.drift, *(each(context) for each in detectors)]
+        self._detectors += also
         self._context, self._is_leader = context, is_leader
         self._crashes = Crashes()
         self._listeners = {
@@ -93,6 +95,9 @@ class Diagnosis:
 
     def wrote(self, run: Run, written: Written) -> None:
         self._tell("wrote", run, written)
+
+    def wrote_for(self, ref: ObjectRef, written: Written) -> None:
+        self._tell("wrote_for", ref, written)
 
     def ran(self, run: Run, pending: Work | None) -> None:
         self._tell("ran", run, pending)
@@ -112,12 +117,13 @@ class Diagnosis:
                 self._crashes.note(_CHECKS[code], error)
 
     async def poll(self) -> None:
-        await asyncio.gather(*map(self._keep_polling, self._detectors))
+        polls = [(each, poll) for each in self._detectors for poll in each.polls()]
+        await asyncio.gather(*starmap(self._keep_polling, polls))
 
-    async def _keep_polling(self, detector: Detector) -> None:
+    async def _keep_polling(self, detector: Detector, poll: Poll) -> None:
         while True:
             try:
-                wait = await detector.poll(self._is_leader())
+                wait = await poll(self._is_leader())
             except Exception as error:
                 self._crashes.note(_CHECKS[detector.code], error)
                 wait = LASTING
@@ -137,8 +143,11 @@ class Diagnosis:
                             hidden.update((code, *each) for each in _all_named(one))
         found = [each for each in found if not _is_hidden(each, hidden)]
         kept = within_limits([*found, *crashed(self._crashes)])
+        self._tell("reported", kept)
         unchecked = {code for code, each in _CHECKS.items() if each in self._crashes.current()}
-        unchecked |= {each.code for each in self._detectors if each.is_unchecked}
+        for detector in self._detectors:
+            if detector.is_unchecked:
+                unchecked |= {detector.code, *detector.other_codes}
         if any(each.blocker for each in self._context.controllers.values()):
             unchecked |= _CHECKS.keys()  # With no runs, a missing finding proves nothing.
         return Report(kept, sorted(unchecked))

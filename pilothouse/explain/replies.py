@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from typing import Protocol
 
 from pilothouse.cache.informer import Informer
 from pilothouse.client.connection import Connection
@@ -14,14 +15,20 @@ from pilothouse.explain.relations import is_current
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.reports.explanations import MAX_LISTED, Question, Reply
+from pilothouse.reports.health import HealthAnswer
 from pilothouse.reports.records import Identity
 
 _LOOKUP_TIMEOUT = 0.8  # In seconds. The dashboard waits two seconds for the whole reply.
 _CATCH_UP = 0.3  # The seconds that a watch gets to deliver what the API server has shown.
 
 
+class HealthJudge(Protocol):
+    async def answers(self, lookup: ObjectLookup, *, is_child: bool) -> list[HealthAnswer]:
+        """Judge the object afresh. If it `is_child`, do so even if nothing reconciles it."""
+
+
 async def reply_to(
-    question: Question, connection: Connection, controllers: Iterable[Controller]
+    question: Question, connection: Connection, controllers: Iterable[Controller], judge: HealthJudge
 ) -> Reply:
     kinds = [_kind_in_use(connection, *each) for each in question["kinds"]]
     name, own_only = question["name"], question["own_only"]
@@ -48,8 +55,10 @@ async def reply_to(
         uid = lookup.obj["metadata"]["uid"] if lookup.obj else ""
         children = islice(connection.cache.children_of(uid, lookup.key[0]), MAX_LISTED)
         reply["objects"] = [identity(kind, *key) for kind, key in dict.fromkeys(children)]
+    is_child = any(part.answer and part.answer["owner"] for part in parts)
     return reply | {
         "exists": lookup.exists,
+        "health": await judge.answers(lookup, is_child=is_child),
         "answers": [part.answer for part in parts if part.answer],
         "observation": next((part.observation for part in parts if part.observation), None),
     }

@@ -71,6 +71,7 @@ class ControllerRegistration:
     # If a watches.yaml lists the kind again, this is the entry that listed it first.
     repeats: Source | None = None
     runs_ansible: bool = field(default=False, compare=False)
+    runs_kopf: bool = field(default=False, compare=False)
     fields: str = ""
     where: Callable[[Any], object] | None = None
     progress_deadline: float | None = None  # None leaves it to `--progress-deadline`.

@@ -13,7 +13,9 @@ from prometheus_client.registry import Collector
 
 from pilothouse.controller.activity import Activity
 from pilothouse.diagnosis.diagnosis import Diagnosis
+from pilothouse.health.monitor import HealthMonitor
 from pilothouse.kube.transport import Transport
+from pilothouse.reports.health import WORST_FIRST
 from pilothouse.reports.metrics import Samples
 from pilothouse.reports.records import UNANSWERED, AdmissionRecord, ReconcileRecord, Record
 from pilothouse.reports.snapshot import RegistryInfo
@@ -38,6 +40,7 @@ class Metrics(Collector):
     activities: Mapping[str, Activity]
     webhook_port: WebhookPort | None
     diagnosis: Diagnosis
+    health: HealthMonitor
     election: Election | None
     transport: Transport
 
@@ -116,6 +119,11 @@ class Metrics(Collector):
         )
         for (code, severity, name), count in findings.items():
             add("pilothouse_findings", count, code=code, severity=severity, controller=name)
+        for objects in self.health.tracker.kinds.values():
+            kind = objects.informer.kind
+            labels = {"controller": objects.controller, "group": kind.group, "kind": kind.kind}
+            for health, count in (dict.fromkeys(WORST_FIRST, 0) | dict(objects.counts())).items():
+                add("pilothouse_objects", count, health=health, **labels)
         conflicts = collections.Counter(
             (c["code"], c["severity"]) for c in self.registered["conflicts"]
         )
@@ -135,6 +143,7 @@ _HELP = {
     "workqueue_retries_total": "Keys put on a timer",
     "certwatcher_read_certificate_total": "Reads of the webhook certificate",
     "certwatcher_read_certificate_errors_total": "Reads of the webhook certificate that failed",
+    "pilothouse_objects": "Reconciled and observed objects, by health",
     "pilothouse_conflicts": "Registrations that clash",
     "rest_client_requests_total": "Requests to the API server",
 }

@@ -14,6 +14,7 @@ from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.diagnosis.diagnosis import Diagnosis
 from pilothouse.explain.replies import reply_to
 from pilothouse.handlers.indexing import guarded_keys
+from pilothouse.health.monitor import HealthMonitor
 from pilothouse.kube.errors import ApiError
 from pilothouse.registry.crds import classes_of
 from pilothouse.registry.manager import Manager
@@ -85,7 +86,9 @@ class Runtime:
             keys_of = guarded_keys(index.kind, index.name, index.keys, context.index_crashes)
             connection.cache.indexes.setdefault(index.kind, {})[index.name] = keys_of
             self._indexes.append(index.describe())
-        self.diagnosis = Diagnosis(context, registry.webhook_paths(), self.is_leader)
+        self.health = HealthMonitor(context, self._leading_since)
+        paths = registry.webhook_paths()
+        self.diagnosis = Diagnosis(context, paths, self.is_leader, also=[self.health])
         self._sinks = [sink, self.diagnosis.recorded]
 
         self.controllers = ControllerList()
@@ -106,6 +109,9 @@ class Runtime:
 
     def is_leader(self) -> bool:
         return self.election is None or self.election.is_leader()
+
+    def _leading_since(self) -> float | None:
+        return self._state.leading_since if self.is_leader() else None
 
     async def run(self, on_listening: Callable[[], None], on_ready: Callable[[], None]) -> None:
         capture_logs()
@@ -197,6 +203,7 @@ class Runtime:
             self.activities,
             self.webhook_port,
             self.diagnosis,
+            self.health,
             self.election,
             self.connection.api.transport,
         )
@@ -250,7 +257,7 @@ class Runtime:
         return under_way
 
     async def reply_to(self, question: Question) -> Reply:
-        return await reply_to(question, self.connection, self.controllers)
+        return await reply_to(question, self.connection, self.controllers, self.health)
 
     def snapshot(self) -> Snapshot:
         port, report, services = self.webhook_port, self.diagnosis.report(), self._services
@@ -277,12 +284,12 @@ class Runtime:
             "cluster_webhooks": self.diagnosis.drift.cluster_webhooks,
             "kinds": self.connection.api.discovery.names(),
             "revision": self._options.revision,
-            "leading_since": self._state.leading_since if self.is_leader() else None,
+            "leading_since": self._leading_since(),
             "registry_pending": False,
             "observed": [],
             "scrapes": [],
-            "judged": [],
-            "event_watch": {"state": "off", "detail": "", "rule": ""},
+            "judged": self.health.judged_kinds(),
+            "event_watch": self.health.events.status(),
         }
         for controller in self.controllers:
             controller.add_status(snapshot)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pilothouse.registry.manager import Manager
 from pilothouse.reports.clusters import ClusterIdentity
 from pilothouse.reports.explanations import Question, Reply
+from pilothouse.reports.health import HealthRecord, Recalled
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import Sink
 from pilothouse.reports.requests import Queued
@@ -116,6 +117,14 @@ class ManagerThread:
 
     def reconcile_now(self, controller: str, namespace: str = "", name: str = "") -> Queued:
         return self.call(lambda it: it.controllers.reconcile_now(controller, namespace, name))
+
+    def take_health(self, limit: int) -> list[HealthRecord]:
+        """Return up to `limit` objects whose health has changed since they were last taken."""
+        return self.call(lambda runtime: runtime.health.tracker.take(limit))
+
+    def recall_health(self, rows: Sequence[Recalled]) -> None:
+        """Give the manager what earlier leaders have reported about its objects."""
+        self.call(lambda runtime: runtime.health.tracker.recall(rows))
 
     def ask(self, question: Question) -> Future[Reply]:
         """Ask about an object. This returns at once, even while a handler blocks the loop."""

@@ -1,0 +1,1 @@
+"""Judges the health of every reconciled and observed object. docs/health.md states the rules."""

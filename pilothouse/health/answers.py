@@ -1,0 +1,134 @@
+"""Answers a question about one object's health, after judging it afresh."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+
+from pilothouse.controller.protocol import ObjectLookup
+from pilothouse.controller.run import ObjectRef
+from pilothouse.health.histories import History
+from pilothouse.health.judge import Judgement, Node
+from pilothouse.health.judged_kinds import JudgedObjects
+from pilothouse.health.lookups import Lookup
+from pilothouse.health.problems import Named, sentence
+from pilothouse.health.refreshing import Judged, refresh
+from pilothouse.health.tracker import Tracker
+from pilothouse.kube.conditions import conditions_by_type, describe_condition
+from pilothouse.kube.kind import group_kind
+from pilothouse.reports.explanations import MAX_LISTED
+from pilothouse.reports.health import WORST_FIRST, ChildHealth, HealthAnswer
+from pilothouse.reports.text import clip, counted
+
+_LOOKUPS_TAKE = 0.5  # In seconds. The dashboard waits two seconds for the whole reply.
+_MAX_EVENTS = 20
+
+
+async def health_answers(
+    tracker: Tracker, lookup: ObjectLookup, *, is_child: bool
+) -> list[HealthAnswer]:
+    """Answer for each controller that reconciles the object, and for it as observed or a child."""
+    if lookup.exists is False:
+        return []
+    tracker.follow_kinds()
+    kinds = [each for each in tracker.judged_as(group_kind(lookup.kind)) if each.entry(lookup.key)]
+    answers = [
+        _unknown(each) if each.blind_because() else _answer(tracker, each.controller, partial(tracker.judge, each, lookup.key))
+        for each in kinds
+    ]
+    if is_child and all(each.controller for each in kinds):
+        answers.append(_answer(tracker, "", partial(_judge_child, tracker, lookup)))
+    return [each for each in await asyncio.gather(*answers) if each]
+
+
+def _judge_child(tracker: Tracker, lookup: ObjectLookup) -> Judged:
+    cache = tracker.evidence.context.connection.cache
+    _, entry = cache.lookup(lookup.kind, lookup.key)
+    named = Named(lookup.kind, lookup.key)
+    if (entry := entry or tracker.evidence.lookups.child(named.address)) is None:
+        return None
+    judgement = Judgement(tracker.evidence, "")
+    return judgement, judgement.of(named, entry)
+
+
+async def _unknown(objects: JudgedObjects) -> HealthAnswer | None:
+    return {
+        "controller": objects.controller,
+        "health": "unknown",
+        "reasons": [],
+        "last_edit": None,
+        "unasked": [],
+        "conditions": [],
+        "events": [],
+        "children": [],
+        "unchecked": [sentence(objects.blind_because())],
+    }
+
+
+async def _answer(
+    tracker: Tracker, controller: str, judge: Callable[[], Judged]
+) -> HealthAnswer | None:
+    done: set[Lookup] = set()
+    is_late = True
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LOOKUPS_TAKE):
+            await refresh(tracker.evidence, judge, done)
+            is_late = False
+    if (judged := judge()) is None:
+        return None
+    judgement, node = judged
+    history = tracker.evidence.histories.get(ObjectRef(controller, node.named.key), node.entry.uid)
+    facts = history.facts(()) if history else None
+    conditions = [describe_condition(each) for each in conditions_by_type(node.obj).values()]
+    for condition in conditions:
+        condition["message"] = history.mask(condition["message"]) if history else condition["message"]
+    events = sorted(judgement.events, key=lambda each: -each.event.last_at)
+    return {
+        "controller": controller,
+        "health": node.health,
+        "reasons": [each.as_reason() for each in node.problems],
+        "last_edit": facts["last_edit"] if facts else None,
+        "unasked": facts["unasked"] if facts else [],
+        "conditions": conditions,
+        "events": [each.as_report() for each in events[:_MAX_EVENTS]],
+        "children": _children(judgement.children, history)[:MAX_LISTED],
+        "unchecked": list(dict.fromkeys(_unchecked(tracker, judgement, done, is_late))),
+    }
+
+
+def _children(nodes: list[Node], history: History | None) -> list[ChildHealth]:
+    """List the children, worst first. Those that are only on record have no status to read."""
+    found: dict[Named, ChildHealth] = {}
+    for node in nodes:
+        found[node.named] = {
+            **node.named.as_identity(),
+            "health": node.health,
+            "message": clip(node.problems[0].message) if node.problems else "",
+            "is_watched": node.is_watched,
+        }
+    for child in history.children.values() if history else ():
+        if child.missing_since or child.named not in found:
+            found[child.named] = {
+                **child.named.as_identity(),
+                "health": None if child.missing_since else "healthy" if child.read_at else "unknown",
+                "message": "",
+                "is_watched": not child.read_at and bool(child.missing_since),
+            }
+    order = (None, *WORST_FIRST)
+    return sorted(found.values(), key=lambda c: (order.index(c["health"]), c["kind"], c["name"]))
+
+
+def _unchecked(
+    tracker: Tracker, judgement: Judgement, done: set[Lookup], is_late: bool
+) -> Iterator[str]:
+    watch = tracker.evidence.events.status()
+    if watch["state"] == "forbidden":
+        yield "Warning Events were not checked, as the manager may not list and watch events."
+    elif watch["state"] != "watching":
+        yield sentence(f"Warning Events are not being watched. {watch['detail']}".strip())
+    obstacles = {each: tracker.evidence.lookups.obstacle(each) for each in judgement.wanted}
+    yield from filter(None, obstacles.values())
+    if is_late:
+        yield "Its unwatched children were not all read in time, and are shown as they last were."
+    elif left := sum(not text and each not in done for each, text in obstacles.items()):
+        yield f"{counted(left, 'unwatched object')} below it were not read this time."

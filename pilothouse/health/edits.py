@@ -1,0 +1,180 @@
+"""Follows what asked for an object's runs, which gives its `last_edit` and its `unasked` changes."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+from pilothouse.cache.store import Change, version_number
+from pilothouse.client.journal import bounded_paths
+from pilothouse.controller.causes import Cause
+from pilothouse.controller.run import Run
+from pilothouse.diagnosis.thresholds import SOON
+from pilothouse.health.flapping import is_spec_edit
+from pilothouse.kube.diff import Path
+from pilothouse.reports.health import LastEdit, Wrote
+from pilothouse.reports.records import Write
+from pilothouse.reports.text import clip
+
+MAX_WROTE = 20
+MAX_UNASKED = 10
+SCHEDULED = ("startup", "period", "requeue", "manual", "daemon")
+# Controllers and kubectl keep their own notes in these annotations.
+_NOTES = ("kopf.zalando.org/", "kubectl.kubernetes.io/last-", "deployment.kubernetes.io/")
+_NOTE_PATHS = ("metadata.finalizers", *(f"metadata.annotations[{each}" for each in _NOTES))
+
+
+class MadeChange(NamedTuple):
+    """The short form in which a `Wrote` is kept."""
+
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    verb: str
+    paths: tuple[str, ...]
+    run_at: float
+
+    @classmethod
+    def of(cls, write: Write | Wrote, run_at: float) -> Self:
+        # A creation sets every field, so its paths say nothing.
+        paths = () if write.get("status") == 201 else _shared(tuple(write["paths"]))
+        verb = "create" if write.get("status") == 201 else write["verb"]
+        named = write["api_version"], write["kind"], write["namespace"], write["name"]
+        return cls(*named, verb, paths, run_at)
+
+    def as_wrote(self) -> Wrote:
+        return {
+            "api_version": self.api_version,
+            "kind": self.kind,
+            "namespace": self.namespace,
+            "name": self.name,
+            "verb": self.verb,
+            "paths": list(self.paths),
+            "run_at": self.run_at,
+        }
+
+
+@dataclass(slots=True)
+class Edit:
+    at: float
+    writer: str | None
+    paths: tuple[str, ...]
+    runs: int = 0
+    wrote: tuple[MadeChange, ...] = ()
+    is_followed: bool = False  # Its runs have not ended yet.
+    version: str = ""
+    is_to_spec: bool = False
+    # The edit before it, which is restored if this one proves to be the controller's own write.
+    previous: "Edit | None" = None
+
+    @classmethod
+    def from_report(cls, edit: LastEdit) -> Self:
+        wrote = tuple(MadeChange.of(each, each["run_at"]) for each in edit["wrote"])
+        return cls(edit["at"], edit["writer"], tuple(edit["paths"]), edit["runs"], wrote)
+
+    def as_report(self) -> LastEdit:
+        return {
+            "at": self.at,
+            "writer": self.writer,
+            "paths": list(self.paths),
+            "runs": self.runs,
+            "wrote": [each.as_wrote() for each in self.wrote],
+        }
+
+
+class Edits:
+    __slots__ = ("is_asked", "is_settled", "last", "unasked")
+
+    def __init__(self) -> None:
+        self.last: Edit | None = None
+        self.unasked: tuple[MadeChange, ...] = ()  # The newest comes first.
+        self.is_asked = False  # Someone's change began the current series of runs.
+        self.is_settled = True  # The work that the change asked for has come to an end.
+
+    def note_edit(self, change: Change, now: float) -> bool:
+        """Take in another writer's change to the object. Return whether it was a new edit."""
+        version, last = change.entry.version, self.last
+        if last and version_number(version) <= version_number(last.version):
+            return False
+        if not (paths := [path for path in change.paths if _is_edit(path)]):
+            return False
+        if last:
+            last.previous = None
+        writer = change.writer and clip(change.writer, 200)
+        self.last = Edit(now, writer, _shared(tuple(bounded_paths(paths)[0])), previous=last)
+        self.last.version, self.last.is_to_spec = version, is_spec_edit(change)
+        self.last.is_followed = True
+        return True
+
+    def note_run(self, run: Run) -> bool:
+        """Take in a finished run. Return whether that changed what is reported."""
+        if self.last and (run.uid, self.last.version) in run.journal.changes:
+            self.last = self.last.previous  # The watch was quicker than the write's answer.
+        last, causes = self.last, run.work.causes
+        follows = last is not None and last.is_followed and last.at <= run.started_at
+        # A filter may have dropped the edit, and then the next run is its first.
+        is_first = follows and last is not None and last.runs == 0 and not run.is_background
+        if is_first or any(map(is_request, causes)):
+            follows = follows and (is_first or not self.is_settled)
+            self.is_asked, self.is_settled = True, False
+        elif self.is_settled and any(each.type in SCHEDULED for each in causes):
+            self.is_asked = follows = False
+        if not run.is_background:
+            self.is_settled |= _settles(run)
+        if last and last.runs and not follows:
+            last.is_followed = False
+
+        changes = [MadeChange.of(each, run.started_at) for each in _changes_of(run)]
+        if last and follows and (changes or not run.is_background):
+            last.runs += 1
+            last.wrote = (*last.wrote, *changes)[:MAX_WROTE]
+            return len(last.wrote) < MAX_WROTE or last.runs < MAX_WROTE
+        own = run.registration.kind.kind, *run.work.key
+        of_children = [each for each in changes if each[1:4] != own]
+        if of_children and not self.is_asked:
+            earlier = [e for e in self.unasked if not any(e[:6] == new[:6] for new in of_children)]
+            self.unasked = (*of_children, *earlier)[:MAX_UNASKED]
+            return True
+        return False
+
+
+def is_request(cause: Cause) -> bool:
+    """Return whether someone else's change, other than to a status, asked for the run."""
+    return cause.kind is not None and not (cause.own_write or cause.is_status)
+
+
+def _settles(run: Run) -> bool:
+    """A run that asks to be run again is done too if it is only polling."""
+    is_polling = not run.journal.changes or (run.asked_delay or 0) >= SOON
+    return run.outcome == "success" or (
+        run.outcome == "requeue" and not run.waiting_for and is_polling
+    )
+
+
+def _is_edit(path: Path) -> bool:
+    if path[0] != "metadata":
+        return path[0] != "status"
+    is_note = path[1] == "annotations" and str(path[-1]).startswith(_NOTES)
+    return path[1] in ("labels", "annotations") and not is_note
+
+
+def _changes_of(run: Run) -> list[Write]:
+    """Return the run's changes, without Events and without its own object's status and notes."""
+    own = run.registration.kind.kind, *run.work.key
+    found = []
+    for write in run.journal.writes.items:
+        if not 200 <= write["status"] < 300 or write["changed"] is False:
+            continue
+        is_own = (write["kind"], write["namespace"], write["name"]) == own
+        is_bookkeeping = write["verb"] != "delete" and all(
+            path.startswith(("status", *_NOTE_PATHS)) for path in write["paths"]
+        )
+        if write["kind"] != "Event" and not (is_own and is_bookkeeping):
+            found.append(write)
+    return found
+
+
+@lru_cache(maxsize=256)
+def _shared(paths: tuple[str, ...]) -> tuple[str, ...]:
+    """Let the objects whose changes are alike share one copy of the paths."""
+    return paths

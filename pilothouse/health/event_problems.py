@@ -1,0 +1,82 @@
+"""Decides which Warning Events about an object still count against it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pilothouse.diagnosis.clock import Clock
+from pilothouse.diagnosis.thresholds import OVERDUE, PATIENCE
+from pilothouse.health.event_watch import Event, ObjectEvents
+from pilothouse.health.problems import Named, Problem, sentence
+from pilothouse.health.readings import Reading
+from pilothouse.health.status import last_report
+from pilothouse.kube.conditions import shown_text
+from pilothouse.kube.kind import Object
+from pilothouse.reports.health import WarningEvent
+
+RECENT = 300  # The seconds for which an Event counts if it happened once.
+RECENT_IF_REPEATED = 1200  # A Go controller retries at least every 1,000 s.
+
+
+class LaterFacts(NamedTuple):
+    """What else may have happened after an Event."""
+
+    child_created_at: float = 0
+    good_run_at: float = 0
+    own_sources: tuple[str, ...] = ()  # The sources of the Events that those runs post.
+
+
+class JudgedEvent(NamedTuple):
+    event: Event
+    about: Named
+    seconds_left: float  # How much longer it counts. It is 0 or less if it does not count.
+
+    def as_problem(self) -> Problem:
+        event, is_pod = self.event, self.about.address[0] == ("", "Pod")
+        times = f" ({event.times:,} times)" if event.times > 1 else ""
+        parts = f"Warning Event {shown_text(event.reason)}{times}", shown_text(event.message)
+        return Problem(
+            "warning-event",
+            # A probe fails while a container starts, and an autoscaler needs minutes to add a node.
+            "progressing" if is_pod and event.reason == "Unhealthy" else "degraded",
+            sentence(": ".join(filter(None, parts))),
+            event.first_at,
+            cause=event.reason,
+            patience=OVERDUE if is_pod and event.reason == "FailedScheduling" else PATIENCE,
+        )
+
+    def as_report(self) -> WarningEvent:
+        event = self.event
+        return {
+            "object": self.about.as_identity(),
+            "reason": shown_text(event.reason),
+            "message": shown_text(event.message),
+            "count": event.times,
+            "source": event.source,
+            "first_at": event.first_at,
+            "last_at": event.last_at,
+            "is_current": self.seconds_left > 0,
+        }
+
+
+def judge_events(
+    known: ObjectEvents, about: Named, obj: Object, reading: Reading, later: LaterFacts, clock: Clock
+) -> Iterator[JudgedEvent]:
+    """Yield the Events about this very object, and not about an earlier one with its name."""
+    is_ready_pod = about.address[0] == ("", "Pod") and reading.says_ready
+    # Times in the cluster are whole seconds, so only a later second proves that something is later.
+    superseded_at = max(known.edited_at - 1, later.child_created_at)
+    for event in known.warnings:
+        if event.object_uid not in ("", obj["metadata"]["uid"]):
+            continue
+        is_own = event.source in later.own_sources
+        is_superseded = (
+            reading.is_at_rest
+            or is_ready_pod
+            or event.last_at < max(superseded_at, known.normal_at.get(event.source, 0))
+            or (is_own and event.last_at < later.good_run_at - 1)
+            or (reading.says_ready and event.last_at < last_report(obj))
+        )
+        is_repeated = event.times > 1 or [e.reason for e in known.warnings].count(event.reason) > 1
+        recent = RECENT_IF_REPEATED if is_repeated else RECENT
+        left = 0 if is_superseded else recent - max(clock.since(event.last_at), 0)
+        yield JudgedEvent(event, about, left)

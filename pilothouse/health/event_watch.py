@@ -1,0 +1,154 @@
+"""Watches the cluster's Warning Events, and keeps a bounded number of them in a short form."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pilothouse.cache.reflector import Reflector, WatchState, WatchTimings, note_fault
+from pilothouse.cache.scope import Scope
+from pilothouse.client.connection import Connection
+from pilothouse.client.events import EVENT
+from pilothouse.diagnosis.clock import Clock
+from pilothouse.diagnosis.detector import MAX_TRACKED
+from pilothouse.diagnosis.thresholds import PATIENCE
+from pilothouse.health.problems import Address
+from pilothouse.kube.api import Api
+from pilothouse.kube.conditions import as_map, time_in
+from pilothouse.kube.errors import Forbidden, error_from
+from pilothouse.kube.kind import Object
+from pilothouse.reports.fair_table import FairTable
+from pilothouse.reports.health import EventWatch
+from pilothouse.reports.text import clip
+
+EVENTS_PER_OBJECT = 5
+RULE = "- apiGroups: ['']\n  resources: [events]\n  verbs: [list, watch]\n"
+_LONGEST_KEPT = 2_000
+
+
+class Event(NamedTuple):
+    """One Event. Its text is masked when it is shown, as more Secrets may be known by then."""
+
+    uid: str
+    object_uid: str
+    reason: str
+    message: str
+    source: str
+    times: int
+    first_at: float
+    last_at: float
+
+    @classmethod
+    def of(cls, event: Object) -> "Event":
+        series, message = as_map(event.get("series")), event.get("message") or ""
+        stamps = event.get("firstTimestamp"), event.get("eventTime"), event.get("lastTimestamp")
+        times = [at for each in (*stamps, series.get("lastObservedTime")) if (at := time_in(each))]
+        times = times or [time_in(event["metadata"].get("creationTimestamp")) or 0]
+        source = as_map(event.get("source")).get("component") or event.get("reportingComponent")
+        return cls(
+            event["metadata"]["uid"],
+            clip(as_map(event.get("involvedObject")).get("uid") or "", 100),
+            clip(event.get("reason") or "", 200),
+            # The dots let the masks recognise the start of a Secret's value where the text is cut.
+            message if len(message) <= _LONGEST_KEPT else f"{message[:_LONGEST_KEPT]}...",
+            clip(source or "", 200),
+            max(series.get("count") or event.get("count") or 1, 1),
+            min(times),
+            max(times),
+        )
+
+
+@dataclass(slots=True)
+class ObjectEvents:
+    warnings: list[Event] = field(default_factory=list)  # The newest comes first.
+    edited_at: float = 0  # When the object's spec was last edited, if that came after a warning.
+    normal_at: dict[str, float] = field(default_factory=dict)  # Each source's last Normal Event.
+
+
+class WarningEvents:
+    def __init__(
+        self, connection: Connection, clock: Clock, on_change: Callable[[Address], None]
+    ) -> None:
+        self._connection, self._clock, self._on_change = connection, clock, on_change
+        # Kinds share the room, so that a flood about Pods costs other kinds no Event.
+        self._objects: FairTable[Address, ObjectEvents] = FairTable(MAX_TRACKED)
+        self._watches: list[_EventReflector] = []
+
+    async def watch(self) -> None:
+        self._watches = [
+            _EventReflector(self._connection.api, namespace, self, self._clock)
+            for namespace in self._connection.namespaces or [""]
+        ]
+        await asyncio.gather(*(each.run() for each in self._watches))
+
+    def about(self, address: Address) -> ObjectEvents | None:
+        return self._objects.get(address)
+
+    def note(self, obj: Object, *, is_deleted: bool = False) -> None:
+        involved, event = as_map(obj.get("involvedObject")), Event.of(obj)
+        if (event.source, event.reason) == ("kopf", "Logging"):
+            return  # kopf posts its handlers' log lines as Events.
+        group = (involved.get("apiVersion") or "").rpartition("/")[0]
+        kind, namespace, name = (involved.get(k) or "" for k in ("kind", "namespace", "name"))
+        if len(group + kind + namespace + name) > 1000:
+            return  # No object has such a name.
+        address: Address = (group, kind), (namespace, name)
+        known = self._objects.get(address) or ObjectEvents()
+        kept = [each for each in known.warnings if each.uid != event.uid]
+        kept += [] if is_deleted else [event]
+        known.warnings = sorted(kept, key=lambda each: -each.last_at)[:EVENTS_PER_OBJECT]
+        if known.warnings:
+            self._objects.put(address, known, owner=address[0])
+        else:
+            self._objects.pop(address)
+        self._on_change(address)
+
+    def status(self) -> EventWatch:
+        if faults := [each.fault for each in self._watches if each.fault]:
+            is_forbidden = isinstance(faults[0].error, Forbidden)
+            return {
+                "state": "forbidden" if is_forbidden else "failing",
+                "detail": clip(faults[0].detail),
+                "rule": RULE if is_forbidden else "",
+            }
+        if not self._watches:
+            return {"state": "off", "detail": "", "rule": ""}
+        is_watching = all(each.state is WatchState.WATCHING for each in self._watches)
+        return {"state": "watching" if is_watching else "starting", "detail": "", "rule": ""}
+
+
+class _EventReflector(Reflector):
+    """Hands each Event on, and caches none: a cluster can have hundreds of thousands."""
+
+    def __init__(self, api: Api, namespace: str, events: WarningEvents, clock: Clock) -> None:
+        scope = Scope(fields="type=Warning")
+        super().__init__(
+            api, EVENT, namespace, scope, {}, WatchTimings(), lambda _: None, lambda: None
+        )
+        self._events, self._clock = events, clock
+
+    async def _list(self) -> None:
+        resource = await self.api.discovery.resolve(EVENT)
+        pages = self.api.pages(resource, self.namespace, self.scope.selector, fields="type=Warning")
+        async for items, version in pages:
+            for item in items:
+                self._events.note(item)
+            self.store.advance(version)
+        self._relist_at = math.inf  # An Event whose deletion is missed ages out by itself.
+
+    def _handle(self, event: Object) -> None:
+        obj = event["object"]
+        if event["type"] == "ERROR":
+            raise error_from(obj.get("code") or 500, obj)
+        self.store.advance(obj["metadata"]["resourceVersion"])
+        if event["type"] != "BOOKMARK":
+            self._events.note(obj, is_deleted=event["type"] == "DELETED")
+
+    async def _recover(self, error: Exception) -> None:
+        if not isinstance(error, Forbidden):
+            await super()._recover(error)
+            return
+        # Health works without this permission, and each refusal is a line in the audit log.
+        self.state, self.fault = WatchState.FAILING, note_fault(EVENT, error, self.fault)
+        await self._clock.sleep(PATIENCE)

@@ -1,0 +1,151 @@
+"""Turns degraded objects into findings, one for each cause, and other findings into problems."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from pilothouse.diagnosis.thresholds import LASTING
+from pilothouse.health.judged_kinds import JudgedObjects
+from pilothouse.health.problems import Address, Problem, address_of
+from pilothouse.health.tracker import Tracker
+from pilothouse.health.unresolved import HANDLER
+from pilothouse.kube.kind import Key, Kind
+from pilothouse.registry.repeats import group_by
+from pilothouse.reports.findings import Finding, FindingCode, finding
+from pilothouse.reports.text import object_key
+from pilothouse.reports.wording import named
+
+# These findings say that something is wrong with each object that they list.
+_ABOUT_OBJECTS = (
+    "field-fight",
+    "growing-children",
+    "hot-loop",
+    "lost-write",
+    "recreate-loop",
+    "shared-child",
+    "spinning",
+)
+_ERRORS = ("run-failed", "write-refused", "child-missing", "child-degraded", "not-ready")
+_FIXES = {
+    "run-failed": "kopf does not call this handler again until a change asks for it. Fix the "
+    "cause, and then edit the object or create it again.",
+    "write-refused": "The run carried on as if the write had worked. Fix what the server objects "
+    "to, and let such an error end the run, so that it is retried.",
+    "child-missing": "Have every run make sure that the child exists, and watch its kind, so that "
+    "its deletion starts a run.",
+    "child-changed": "Have every run apply the whole child, and watch its kind. If others may "
+    "change the field, leave it out of what the run writes.",
+    "child-degraded": "Look at the last object of the chain. The object's page has its Events.",
+    "not-ready": "The object's page has its conditions, its Events and its children.",
+    "not-observed": "Check that its operator is running, holds its Lease, and watches this "
+    "namespace. Then look in the operator's log for errors about the object.",
+    "warning-event": "Fix what the Event reports. It stops counting once the object is edited or "
+    "reports that it is ready, or when it has not happened for some minutes.",
+    "flapping": "Work out the condition first, and then write it once in each run. If the object "
+    "really comes and goes, look at its children.",
+    "waiting": "Check that what it waits for will come. If such waits are normal, raise the "
+    "progress deadline.",
+}
+
+
+def degraded_findings(tracker: Tracker) -> Iterator[Finding]:
+    clock = tracker.evidence.context.clock
+    for objects in tracker.kinds.values():
+        worst = {
+            key: result.problems[0]
+            for key, result in (() if objects.blind_because() else objects.unwell.items())
+            if result.health == "degraded" and not result.is_covered
+        }
+        lasting = [
+            key
+            for key, problem in worst.items()
+            if clock.since(problem.since) >= problem.patience
+            and not _has_another_finding(objects, key, problem)
+        ]
+        for keys in group_by(sorted(lasting), lambda key, of=worst: _cause(of[key])).values():
+            yield _finding(objects, keys, [worst[key] for key in keys])
+
+
+def _cause(problem: Problem) -> tuple[str, str, str]:
+    return problem.code, problem.chain[-1].kind.kind if problem.chain else "", problem.cause
+
+
+def _has_another_finding(objects: JudgedObjects, key: Key, problem: Problem) -> bool:
+    """`failing` reports the failures of this leader's own runs."""
+    if problem.code == "run-failed" and objects.activity:
+        return key in objects.activity.streaks or not problem.cause.startswith(HANDLER)
+    return problem.code in _ABOUT_OBJECTS
+
+
+def _finding(objects: JudgedObjects, keys: list[Key], problems: list[Problem]) -> Finding:
+    kind, first = objects.informer.kind, problems[0]
+    code: FindingCode = "degraded"
+    if first.is_overdue and not objects.controller and not first.chain:
+        code = "not-converging"
+    severity: Literal["warning", "error"] = "warning"
+    if first.code in _ERRORS and not first.is_overdue:
+        severity = "error"
+    opening = f"{named(kind, keys)} is degraded."
+    if len(keys) > 1:
+        opening = f"{named(kind, keys)} are degraded. For {object_key(*keys[0])}:"
+    related = dict.fromkeys(each for p in problems[:20] for each in (p.about, *p.chain) if each)
+    return finding(
+        code,
+        severity,
+        [objects.controller, kind, *_cause(first)],
+        message=f"{opening} {first.message}",
+        fix=_FIXES.get(first.code, _FIXES["child-degraded"]),
+        since=min(each.since for each in problems),
+        controllers=filter(None, [objects.controller]),
+        kind=kind,
+        objects=keys,
+        paths=first.paths,
+        related=[each.as_identity() for each in related if each.key[1]],
+    )
+
+
+def growth_findings(tracker: Tracker) -> Iterator[Finding]:
+    context, growing = tracker.evidence.context, tracker.evidence.histories.growing
+    found = {}
+    for ref, history in list(growing.items()):
+        growth, objects = history.growth, tracker.kinds.get(ref.controller)
+        will_run = context.controllers[ref.controller].will_run(ref.key)
+        if not (growth and growth.is_established and objects):
+            del growing[ref]
+        elif will_run or context.clock.since(growth.last_at) < LASTING:
+            result = objects.unwell.get(ref.key)
+            # An object that says that it is not done yet may be building its children one by one.
+            waits = (p.can_expire and not p.chain for p in (result.problems if result else ()) if p.health == "progressing")
+            if context.clock.since(growth.since) >= LASTING and not any(waits):
+                found[ref] = growth
+    groups = group_by(sorted(found), lambda ref: (ref.controller, found[ref].kind))
+    for (controller, kind), refs in groups.items():
+        children = [c.named for c in growing[refs[0]].children.values() if c.named.kind == kind]
+        yield finding(
+            "growing-children",
+            "warning",
+            [controller, kind],
+            message=f"{controller} keeps adding children to {context.name(*refs)}: "
+            f"{found[refs[0]].runs:,} runs in a row have each created one more {kind.kind}. No "
+            "edit asked for them, and none has been deleted.",
+            fix="Give the child a name that follows from its owner, and apply it. If each run "
+            "must create a new one, delete the old ones.",
+            since=min(found[each].since for each in refs),
+            controllers=[controller],
+            kind=context.kind_of(refs[0]),
+            objects=[each.key for each in refs],
+            related=[each.as_identity() for each in children[-5:]],
+        )
+
+
+def problems_from(
+    findings: Sequence[Finding]
+) -> dict[tuple[str, Address], Problem]:
+    """Return a problem for each object that a finding lists, by controller and address."""
+    found = {}
+    for each in findings:
+        if each["code"] in _ABOUT_OBJECTS and each["kind"]:
+            kind, paths = Kind(each["api_version"], each["kind"]), tuple(each["paths"])
+            problem = Problem(each["code"], "degraded", each["message"], each["since"], paths=paths)
+            for controller in (*each["controllers"], ""):
+                found |= {(controller, address_of(kind, key)): problem for key in each["objects"]}
+    return found

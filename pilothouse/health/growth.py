@@ -1,0 +1,49 @@
+"""Counts the runs in a row that each add one more child, for the finding `growing-children`."""
+
+from dataclasses import dataclass
+
+from pilothouse.controller.run import Run
+from pilothouse.diagnosis.thresholds import LONG_LOOP_RUNS
+from pilothouse.health.edits import is_request
+from pilothouse.kube.kind import Kind
+
+SCHEDULED_RUNS = 8  # More than a week of daily backups, which is a common number to keep.
+
+
+@dataclass(slots=True)
+class Growth:
+    kind: Kind
+    handler: str  # The kopf timer that adds the children, if one does.
+    since: float
+    last_at: float
+    runs: int = 0
+    scheduled_runs: int = 0
+
+    @property
+    def is_established(self) -> bool:
+        return self.scheduled_runs >= SCHEDULED_RUNS or self.runs >= LONG_LOOP_RUNS
+
+
+def after_run(growth: Growth | None, run: Run, added: dict[Kind, bool]) -> Growth | None:
+    """`added` has the kinds of the lasting children that the run created.
+
+    Each says whether the API server generated the name. A run that asks for the next run itself
+    may be working through a list, so it counts only if it did not even choose the name.
+    """
+    causes = run.work.causes
+    if any(map(is_request, causes)):
+        return None
+    is_periodic = any(each.type in ("period", "startup") for each in causes)
+    is_scheduled = is_periodic or any(c.type == "requeue" and not c.is_immediate for c in causes)
+    handler = run.journal.tasks[0]["name"] if run.is_background and run.journal.tasks else ""
+    kinds = [kind for kind, is_generated in added.items() if is_periodic or is_generated]
+    if not (growth and growth.kind in kinds):
+        if growth and not (is_scheduled and handler == growth.handler):
+            return growth
+        if not kinds:
+            return None
+        growth = Growth(kinds[0], handler, run.started_at, run.started_at)
+    growth.runs += 1
+    growth.scheduled_runs += is_scheduled
+    growth.last_at = run.started_at
+    return growth

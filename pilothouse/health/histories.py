@@ -1,0 +1,264 @@
+"""Keeps what each reconciled object's runs have done, from the writes and runs as they happen."""
+
+from collections.abc import Iterator
+
+from pilothouse.cache.store import Change
+from pilothouse.client.written import Written
+from pilothouse.controller.activity import Activity
+from pilothouse.controller.run import ObjectRef, Run
+from pilothouse.diagnosis.detector import DiagnosisContext
+from pilothouse.health import growth, unresolved
+from pilothouse.health.edits import Edit, Edits, MadeChange
+from pilothouse.health.growth import Growth
+from pilothouse.health.made_children import MadeChild, may_go
+from pilothouse.health.problems import Address, Named, Problem, address_of
+from pilothouse.health.status import read_status
+from pilothouse.health.unresolved import Unresolved
+from pilothouse.kube.conditions import conditions_by_type, shown_text
+from pilothouse.kube.kind import Key, Kind
+from pilothouse.reports.health import RunFacts
+
+MAX_CHILDREN = 1_000  # For one object. Past this, the oldest child is no longer followed.
+_MAX_REPORTED = 100  # The children that the next leader is told of.
+MISSING = "missing "  # In `RunFacts.unresolved`, this starts the key of a child that is gone.
+
+
+class History:
+    """What one controller's runs have done for one object."""
+
+    __slots__ = (
+        "children",
+        "edits",
+        "good_run_at",
+        "growth",
+        "is_unreported",
+        "masked",
+        "ref",
+        "run_at",
+        "uid",
+        "unresolved",
+        "waiting",
+    )
+
+    def __init__(self, ref: ObjectRef, uid: str) -> None:
+        self.ref, self.uid = ref, uid
+        self.edits = Edits()
+        self.children: dict[Address, MadeChild] = {}
+        self.unresolved: dict[str, Unresolved] | None = None
+        self.waiting: Problem | None = None  # What the last run's `Requeue` waits for.
+        self.growth: Growth | None = None
+        # The conditions' messages that only the run which wrote them could mask in full.
+        self.masked: dict[str, str] | None = None
+        self.run_at = 0.0  # When the last finished run started.
+        self.good_run_at = 0.0  # The same, for the last good run that was not self-triggered.
+        self.is_unreported = False  # Its facts have changed since they were last reported.
+
+    def mask(self, text: str) -> str:
+        for shown, masked in (self.masked or {}).items():
+            text = text.replace(shown, masked)
+        return text
+
+    def facts(self, problems: tuple[Problem, ...]) -> RunFacts:
+        """Return what the next leader should know. `problems` are the object's current ones."""
+        kept = {key: e.problem for key, e in (self.unresolved or {}).items() if e.is_lasting}
+        for problem in problems:
+            if problem.code == "child-missing":
+                kept[f"{MISSING}{problem.about}"] = problem
+            elif problem.cause.startswith(unresolved.HANDLER):
+                kept[problem.cause] = problem
+        lasting = [each.named for each in self.children.values() if not each.may_go]
+        return {
+            "last_edit": self.edits.last.as_report() if self.edits.last else None,
+            "unasked": [each.as_wrote() for each in self.edits.unasked],
+            "children": [each.as_identity() for each in lasting[-_MAX_REPORTED:]],
+            "unresolved": [(key, problem.as_reason()) for key, problem in kept.items()],
+        }
+
+
+class Histories:
+    def __init__(self, context: DiagnosisContext) -> None:
+        self._context, self._clock = context, context.clock
+        self._histories: dict[ObjectRef, History] = {}
+        self._makers: dict[Address, History] = {}  # The history that has each child.
+        # What each run under way has done so far: the children that it wrote, and those it added.
+        self._written: dict[ObjectRef, set[Address]] = {}
+        self._added: dict[ObjectRef, dict[Kind, bool]] = {}
+        self.growing: dict[ObjectRef, History] = {}
+
+    def get(self, ref: ObjectRef, uid: str) -> History | None:
+        history = self._histories.get(ref)
+        return history if history and history.uid == uid else None
+
+    def maker_of(self, child: Address) -> History | None:
+        return self._makers.get(child)
+
+    def open(self, ref: ObjectRef) -> History | None:
+        """Return the object's history, which may be new, or None if the object is gone."""
+        if (entry := self._context.controllers[ref.controller].sources.own(ref.key)) is None:
+            return None
+        if (history := self.get(ref, entry.uid)) is None:
+            self.forget(ref)
+            history = self._histories[ref] = History(ref, entry.uid)
+        return history
+
+    def forget(self, ref: ObjectRef) -> None:
+        self._written.pop(ref, None)
+        self._added.pop(ref, None)
+        self.growing.pop(ref, None)
+        if history := self._histories.pop(ref, None):
+            for address in history.children:
+                del self._makers[address]
+
+    def edited(self, ref: ObjectRef, activity: Activity, change: Change) -> None:
+        if change.writer == activity.field_manager or change.previous is None:
+            return
+        if not (change.stamp and activity.made(change.stamp)) and (history := self.open(ref)):
+            history.is_unreported |= history.edits.note_edit(change, self._clock.now())
+
+    def child_deleted(self, kind: Kind, change: Change) -> None:
+        address = address_of(kind, change.entry.key)
+        if history := self._makers.get(address):
+            child = history.children[address]
+            child.seen_at = self._clock.now()
+            child.may_go |= read_status(kind, change.new).is_at_rest
+
+    def drop_child(self, address: Address) -> None:
+        if history := self._makers.pop(address, None):
+            kind = history.children.pop(address).named.kind
+            history.is_unreported = True
+            if history.growth and history.growth.kind == kind:
+                history.growth = None
+
+    def wrote(self, ref: ObjectRef, written: Written) -> None:
+        kind, key = written.target
+        address, history = address_of(kind, key), self.open(ref)
+        if history and history.unresolved:
+            slot = unresolved.key_of(Named(kind, key), "status" * written.is_status)
+            history.is_unreported |= history.unresolved.pop(slot, None) is not None
+        if written.is_deletion:
+            for each in [address, *self._children_inside(address)]:
+                self.drop_child(each)
+        elif not written.is_status and kind.kind != "Event":
+            self._written.setdefault(ref, set()).add(address)
+            self._note_child(history, address, written)
+
+    def _children_inside(self, deleted: Address) -> Iterator[Address]:
+        if deleted[0] == ("", "Namespace"):
+            yield from (each for each in self._makers if each[1][0] == deleted[1][1])
+
+    def _note_child(self, history: History | None, address: Address, written: Written) -> None:
+        """A child is an object that a run has created, or has written and owns."""
+        metadata, now, maker = written.stored["metadata"], self._clock.now(), self._makers.get(address)
+        if history and maker is not history and metadata["uid"] != history.uid:
+            owners = (each["uid"] for each in metadata.get("ownerReferences") or ())
+            if written.is_creation or (maker is None and history.uid in owners):
+                self._add_child(maker := history, MadeChild(Named(*written.target), 0, now))
+        if maker is None:
+            return
+        child = maker.children[address]
+        # An apply that changed nothing proves that the fields are as they were set.
+        is_known = written.changed == [] and child.version and not child.changed
+        if is_known and not child.missing_since:
+            child.seen_at = now
+            return
+        child.note_write(written, now)
+        child.may_go = may_go(written, maker.uid)
+        if written.is_creation:
+            is_new, child.made_at = not child.made_at, now
+            if is_new and not child.may_go:
+                added = self._added.setdefault(maker.ref, {})
+                added[child.named.kind] = not written.sent.get("metadata", {}).get("name")
+
+    def _add_child(self, history: History, child: MadeChild) -> None:
+        address = child.named.address
+        self.drop_child(address)
+        if len(history.children) >= MAX_CHILDREN:
+            del history.children[oldest := next(iter(history.children))], self._makers[oldest]
+        history.children[address], self._makers[address] = child, history
+        history.is_unreported = True
+
+    def ran(self, run: Run) -> None:
+        written, added = self._written.pop(run.ref, set()), self._added.pop(run.ref, {})
+        if (history := self.open(run.ref)) is None or history.uid != run.uid:
+            return
+        history.is_unreported |= history.edits.note_run(run)
+        history.run_at = run.started_at
+        if run.outcome in ("success", "requeue") and not run.work.is_self_triggered:
+            history.good_run_at = run.started_at
+        if history.unresolved or run.journal.refused:
+            found = unresolved.after_run(history.unresolved or {}, run, history.edits.last)
+            history.unresolved = found or None
+        if not run.is_background:
+            history.waiting = _waiting(run, history.waiting)
+        if added or history.growth:
+            history.growth = growth.after_run(history.growth, run, added)
+            if history.growth and history.growth.is_established:
+                self.growing[run.ref] = history
+        if run.context.masks.secrets or run.context.masks.refusals:
+            self._mask_conditions(history, run)
+        if _answers_an_edit(run, history.edits.last):
+            self._release_unwanted(history, run, written)
+
+    def _release_unwanted(self, history: History, run: Run, written: set[Address]) -> None:
+        """Stop following the children that the run had no use for under the new spec."""
+        for address, child in list(history.children.items()):
+            kind, key = child.named
+            if address not in written and not _has_touched(run, kind, key):
+                self.drop_child(address)
+
+    def _mask_conditions(self, history: History, run: Run) -> None:
+        """Mask with the run's own Secrets, of which the process keeps only the distinctive ones."""
+        entry = self._context.controllers[run.ref.controller].sources.own(run.ref.key)
+        conditions = conditions_by_type(entry.load()).values() if entry else ()
+        masked = {}
+        for message in (each.get("message") for each in conditions):
+            shown = shown_text(message)
+            with run.context.masks.in_use():
+                in_run = shown_text(message)
+            if in_run != shown or shown in (history.masked or {}):
+                masked[shown] = (history.masked or {}).get(shown, in_run)
+        history.masked = masked or None
+
+    def recall(self, history: History, facts: RunFacts) -> None:
+        """Add what an earlier leader knew. What this leader has seen for itself comes first."""
+        edits, reasons = history.edits, dict(facts["unresolved"])
+        if facts["last_edit"] and not edits.last:
+            edits.last = Edit.from_report(facts["last_edit"])
+        edits.unasked = edits.unasked or tuple(
+            MadeChange.of(each, each["run_at"]) for each in facts["unasked"]
+        )
+        for named in map(Named.of, facts["children"]):
+            missing = reasons.pop(f"{MISSING}{named}", None)
+            if named.address not in self._makers:
+                # The last leader may have deleted the child just before it stopped. So a child
+                # counts only once it has been seen, or if it was already known to be missing.
+                since = missing["since"] if missing else None
+                self._add_child(history, MadeChild(named, 0, since or 0, missing_since=since))
+            else:
+                reasons.pop(unresolved.key_of(named), None)
+        recalled = {
+            key: Unresolved(Problem.from_reason(reason, key))
+            for key, reason in reasons.items()
+            if not key.startswith(MISSING)
+        }
+        history.unresolved = (recalled | (history.unresolved or {})) or None
+        history.is_unreported = True
+
+
+def _waiting(run: Run, earlier: Problem | None) -> Problem | None:
+    if not run.waiting_for:
+        return None
+    since, text = earlier.since if earlier else run.started_at, run.waiting_for
+    return Problem("waiting", "progressing", f"It is waiting: {text}", since, run_at=run.started_at)
+
+
+def _answers_an_edit(run: Run, edit: Edit | None) -> bool:
+    """A kopf handler deals with one change, so only other runs show all that the spec wants."""
+    is_first = edit is not None and edit.is_to_spec and edit.is_followed and edit.runs == 1
+    is_good = run.outcome in ("success", "requeue") and not run.waiting_for
+    return is_first and is_good and not run.registration.runs_kopf
+
+
+def _has_touched(run: Run, kind: Kind, key: Key) -> bool:
+    sent = ((each["kind"], each["name"]) for each in run.journal.writes.items)
+    return run.journal.has_read(kind, key[1]) or (kind.kind, key[1]) in sent

@@ -1,0 +1,296 @@
+"""Judges one object from what is known now: its status, its runs, its Events and its children."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from pilothouse.cache.entry import CachedObject
+from pilothouse.controller.activity import Activity
+from pilothouse.controller.run import ObjectRef
+from pilothouse.diagnosis.detector import DiagnosisContext
+from pilothouse.diagnosis.thresholds import LASTING, NOTICEABLE
+from pilothouse.health.deadlines import Deadlines
+from pilothouse.health.event_problems import JudgedEvent, LaterFacts, judge_events
+from pilothouse.health.event_watch import WarningEvents
+from pilothouse.health.flapping import Flapping
+from pilothouse.health.histories import Histories, History
+from pilothouse.health.lookups import WORKLOADS, Lookup, Lookups
+from pilothouse.health.made_children import MadeChild
+from pilothouse.health.problems import Address, Named, Problem
+from pilothouse.health.readings import NOTHING_SAID, Reading
+from pilothouse.health.run_problems import (
+    child_problem,
+    deletion_problem,
+    pending_run,
+    problems_of_runs,
+)
+from pilothouse.health.status import created_at, may_say_something, read_status
+from pilothouse.kube.conditions import as_map
+from pilothouse.kube.kind import Object
+from pilothouse.kube.selectors import Selector
+from pilothouse.reports.health import Health
+
+MAX_REASONS = 10
+MAX_DEPTH = 5  # The longest chain of children that is followed.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Everything that a judgement may read."""
+
+    context: DiagnosisContext
+    histories: Histories
+    events: WarningEvents
+    flapping: Flapping
+    deadlines: Deadlines
+    lookups: Lookups
+    # Returns the problems of a child that one of the manager's own controllers reconciles.
+    reconciled: Callable[[Address], tuple[Problem, ...] | None]
+
+
+class Node:
+    """One object of the tree that is being judged. It is parsed only if that is needed."""
+
+    def __init__(self, named: Named, entry: CachedObject, *, is_watched: bool = True) -> None:
+        self.named, self.entry, self.is_watched = named, entry, is_watched
+        self.reading = NOTHING_SAID
+        self.problems: list[Problem] = []  # The worst comes first.
+
+    @cached_property
+    def obj(self) -> Object:
+        return self.entry.load()
+
+    @property
+    def health(self) -> Health:
+        return self.problems[0].health if self.problems else "healthy"
+
+    @property
+    def is_working(self) -> bool:
+        """Whether work is under way whose own deadline, if it needs one, has not passed."""
+        waits = (each.health == "progressing" and each.can_expire for each in self.problems)
+        return self.reading.is_working or (any(waits) and not self.reading.is_unreported)
+
+
+class Own(NamedTuple):
+    """What only the object's own controller knows about it."""
+
+    activity: Activity
+    history: History | None
+
+
+@dataclass
+class Judgement:
+    """One judgement of one object. Beside the problems, it gathers what an answer shows."""
+
+    evidence: Evidence
+    controller: str  # Empty for an object that is only observed or watched.
+    recheck_after: float = math.inf  # The seconds after which time alone may change the result.
+    wanted: list[Lookup] = field(default_factory=list)
+    events: list[JudgedEvent] = field(default_factory=list)
+    children: list[Node] = field(default_factory=list)
+
+    def of(self, named: Named, entry: CachedObject, findings: tuple[Problem, ...] = ()) -> Node:
+        """`findings` are the problems that other detectors have found with the object."""
+        own = None
+        if activity := self.evidence.context.controllers.get(self.controller):
+            history = self.evidence.histories.get(ObjectRef(self.controller, named.key), entry.uid)
+            own = Own(activity, history)
+        node = Node(named, entry)
+        if entry.terminating:
+            self._judge_deletion(node, own, findings)
+        else:
+            self._judge(node, (entry.uid,), own, findings)
+        return node
+
+    def _judge_deletion(self, node: Node, own: Own | None, findings: tuple[Problem, ...]) -> None:
+        node.problems = [deletion_problem(node.obj, own and own.activity, node.named.key)]
+        if own:
+            found = problems_of_runs(own.activity, node.named.key, own.history)
+            node.problems += [*found, *findings][: MAX_REASONS - 1]
+            self._recheck(NOTICEABLE)
+
+    def _judge(
+        self,
+        node: Node,
+        path: tuple[str, ...],
+        own: Own | None = None,
+        findings: tuple[Problem, ...] = (),
+    ) -> None:
+        """`path` has the uids from the object that was asked about down to this one."""
+        history = own and own.history
+        node.reading = self._read(node)
+        problems = [*_masked(node.reading.problems, history), *findings]
+        children = self._children(node, path, history)
+        problems += _of_children(children, node.reading)
+        problems += self._of_events(node, children, own)
+        if flapping := self.evidence.flapping.problems(node.entry.uid):
+            problems += flapping
+            self._recheck(NOTICEABLE)
+        if own:
+            problems += self._of_runs(node, own)
+        if len(path) == 1:
+            self.children = children
+        node.problems = sorted(self._in_time(node, problems, children, own), key=lambda p: p.rank)
+        del node.problems[MAX_REASONS:]
+
+    def _read(self, node: Node) -> Reading:
+        kind = node.named.kind
+        if not may_say_something(kind, node.entry.raw):
+            return NOTHING_SAID
+        resource = self.evidence.context.connection.api.discovery.known(kind)
+        return read_status(kind, node.obj, has_subresource=not resource or resource.has_status)
+
+    def _children(self, node: Node, path: tuple[str, ...], history: History | None) -> list[Node]:
+        """Judge the object's children. A workload that is well is not looked into."""
+        is_workload = node.named.address[0] in WORKLOADS
+        is_open = bool(node.reading.problems) or node.reading.is_working
+        if len(path) > MAX_DEPTH or (is_workload and len(path) > 1 and not is_open):
+            return []
+        found = {
+            entry.uid: Node(Named(informer.kind, entry.key), entry)
+            for informer, entry in self.evidence.context.connection.cache.owned_by(node.entry.uid)
+        }
+        made = self._made_children(history) if history else ()
+        below = self._below(node) if is_workload and is_open else ()
+        for child in (*below, *made):
+            if child.entry.uid not in found or b'"status"' not in found[child.entry.uid].entry.raw:
+                found[child.entry.uid] = child
+        children = [child for uid, child in found.items() if uid not in path]
+        for child in children:
+            if child.entry.terminating:
+                child.problems = [deletion_problem(child.obj, None, child.named.key)]
+            elif (known := self.evidence.reconciled(child.named.address)) is not None:
+                child.reading = self._read(child)
+                child.problems = [each for each in known if len(each.chain) < MAX_DEPTH]
+            else:
+                self._judge(child, (*path, child.entry.uid))
+        return children
+
+    def _below(self, node: Node) -> Iterator[Node]:
+        """Yield the ReplicaSets or Pods of a workload, if they have been looked up."""
+        lookup = Lookup("below", node.named, node.entry.uid)
+        cache, namespace = self.evidence.context.connection.cache, node.named.key[0]
+        if node.reading.is_unreported or cache.covering(lookup.kind, namespace, Selector()):
+            return
+        if selector := Selector.parse(as_map(as_map(node.obj.get("spec")).get("selector"))):
+            self.wanted.append(lookup._replace(selector=selector))
+            for entry in self.evidence.lookups.below(node.entry.uid):
+                yield Node(Named(lookup.kind, entry.key), entry, is_watched=False)
+
+    def _made_children(self, history: History) -> Iterator[Node]:
+        """Bring the record of children up to date, and yield those whose content is known."""
+        context, now = self.evidence.context, self.evidence.context.clock.now()
+        for address, child in list(history.children.items()):
+            is_watched, entry = context.connection.cache.lookup(*child.named, metadata_only=True)
+            if entry:
+                is_whole, _ = context.connection.cache.lookup(*child.named)
+                child.note_seen(entry, f"{context.operator}/", now, is_whole=is_whole)
+            elif is_watched:
+                child.missing_since = child.missing_since or child.seen_at or now
+            else:
+                self.wanted.append(Lookup("child", child.named))
+                entry = self.evidence.lookups.child(address)
+            if child.missing_since and _is_not_missed(child, history):
+                self.evidence.histories.drop_child(address)
+            elif entry and not child.missing_since:
+                yield Node(child.named, entry, is_watched=is_watched)
+
+    def _of_events(self, node: Node, children: list[Node], own: Own | None) -> list[Problem]:
+        if not (known := self.evidence.events.about(node.named.address)):
+            return []
+        later = LaterFacts(max((created_at(each.obj) for each in children), default=0))
+        if own and own.history:
+            sources = own.activity.field_manager, "kopf" * own.activity.registration.runs_kopf
+            sources_of_runs = tuple(filter(None, sources))
+            later = later._replace(good_run_at=own.history.good_run_at, own_sources=sources_of_runs)
+        clock = self.evidence.context.clock
+        judged = list(judge_events(known, node.named, node.obj, node.reading, later, clock))
+        self.events += judged
+        latest = {each.event.reason: each for each in reversed(judged) if each.seconds_left > 0}
+        if latest:
+            self.wanted.append(Lookup("events", node.named, node.entry.uid))
+            self._recheck(min(each.seconds_left for each in latest.values()))
+        return [each.as_problem() for each in reversed(latest.values())]
+
+    def _of_runs(self, node: Node, own: Own) -> Iterator[Problem]:
+        activity, history = own
+        yield from problems_of_runs(activity, node.named.key, history)
+        if history and not node.reading.is_at_rest:
+            for child in history.children.values():
+                if problem := child_problem(child, activity, history):
+                    yield problem
+                    self._recheck(NOTICEABLE if problem.health == "progressing" else math.inf)
+
+    def _in_time(
+        self, node: Node, problems: list[Problem], children: list[Node], own: Own | None
+    ) -> list[Problem]:
+        """Apply the progress deadline, and add the run that the object is waiting for."""
+        deadlines, key, context = self.evidence.deadlines, node.named.key, self.evidence.context
+        if pending := pending_run(own.activity, key) if own else "":
+            problems.append(Problem("waiting", "progressing", pending, 0, can_expire=False))
+            self._recheck(NOTICEABLE)
+        if not problems:
+            deadlines.forget(self.controller, node.entry.uid)
+            return problems
+        if is_held := bool(pending or (own and own.activity.pauses_on(key))):
+            self._recheck(LASTING)
+        waits = [each.text for each in problems if each.code == "waiting" and each.can_expire]
+        edit = own and own.history and own.history.edits.last
+        problems, seconds_left = deadlines.apply(
+            self.controller,
+            node.obj,
+            problems,
+            context.deadline_of(self.controller),
+            also_progress=f"{waits} {len(children)} {edit.version if edit else ''}",
+            is_working=any(each.is_working for each in children if not each.reading.has_ended),
+            is_held=is_held,
+        )
+        self._recheck(seconds_left or math.inf)
+        return problems
+
+    def _recheck(self, seconds: float) -> None:
+        self.recheck_after = min(self.recheck_after, seconds)
+
+
+def _masked(problems: tuple[Problem, ...], history: History | None) -> Iterator[Problem]:
+    for problem in problems:
+        yield problem._replace(text=history.mask(problem.text)) if history else problem
+
+
+def _is_not_missed(child: MadeChild, history: History) -> bool:
+    """Return whether the child was meant to go, was never seen, or has been replaced."""
+    siblings = (each for each in history.children.values() if each.named.kind == child.named.kind)
+    is_replaced = any(each.made_at > child.seen_at for each in siblings if each is not child)
+    return child.may_go or not child.seen_at or is_replaced
+
+
+def is_superseded(node: Node, siblings: list[Node]) -> bool:
+    """Return whether the object has failed for good, and a sibling has been created since."""
+    if not node.reading.has_ended:
+        return False
+    failed_at = max(node.reading.problems[0].since, created_at(node.obj) + 1)
+    same_kind = (each for each in siblings if each.named.kind == node.named.kind)
+    return any(created_at(each.obj) >= failed_at for each in same_kind)
+
+
+def _of_children(children: list[Node], reading: Reading) -> Iterator[Problem]:
+    """Yield each child's worst problem and its worst Event, with the chain down to them."""
+    for child in () if reading.is_at_rest else children:
+        if child.health in ("healthy", "terminating") or is_superseded(child, children):
+            continue
+        events = [each for each in child.problems if each.code == "warning-event"]
+        others = [each for each in child.problems if each.code != "warning-event"]
+        # A workload that no controller has reported on says nothing against its owner.
+        others = [] if child.reading.is_unreported else others
+        for problem in (*others[:1], *events[:1]):
+            code = problem.code
+            if code != "warning-event":
+                code = "child-degraded" if problem.health == "degraded" else "child-progressing"
+            yield problem._replace(
+                code=code,
+                about=child.named,
+                chain=(child.named, *problem.chain),
+                run_at=None,
+                            )

@@ -1,0 +1,118 @@
+"""Holds the latest health of the objects of one controller, or of one observed kind."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.informer import Informer
+from pilothouse.cache.reflector import WatchState
+from pilothouse.controller.activity import Activity
+from pilothouse.controller.status import waiting_for
+from pilothouse.health.problems import Problem
+from pilothouse.kube.kind import Key
+from pilothouse.reports.health import Health, JudgedKind
+from pilothouse.reports.text import clip
+
+END_OF_ROUND: Key = ("", "")
+
+
+class Unwell(NamedTuple):
+    """The result for an object that is not healthy."""
+
+    problems: tuple[Problem, ...]  # The worst comes first.
+    is_covered: bool  # Another object's finding reports its cause, or a newer sibling replaces it.
+
+    @property
+    def health(self) -> Health:
+        return self.problems[0].health
+
+
+@dataclass(eq=False)
+class JudgedObjects:
+    controller: str  # Empty for an observed kind.
+    informer: Informer
+    activity: Activity | None
+    since: float
+
+    def __post_init__(self) -> None:
+        self.uids: dict[Key, str] = {}  # Every object that has been judged.
+        self.unwell: dict[Key, Unwell] = {}
+        self.due: OrderedDict[Key, None] = OrderedDict()  # The objects to judge next.
+        # New objects whose first run is queued, each with the time at which it was put off.
+        self.put_off: OrderedDict[Key, float] = OrderedDict()
+        # When each object was judged, and after how many seconds it must be judged again.
+        self.rechecks: dict[Key, tuple[float, float]] = {}
+        # The objects of the first round that are still to be judged. It is None before that round.
+        self.first_round: set[Key] | None = None
+        self.unreported: OrderedDict[Key, None] = OrderedDict()
+        self.reported: set[Key] = set()  # The objects that the dashboard has a health for.
+
+    def entry(self, key: Key) -> CachedObject | None:
+        if self.activity is None:
+            return self.informer.get(key)
+        return self.activity.sources.own(key) if self.activity.handles(key) else None
+
+    def blind_because(self) -> str:
+        """Return why the objects cannot be judged now, or "" if they can."""
+        if activity := self.activity:
+            is_blind = not activity.sources.active or not activity.sources.is_synced
+            return clip(waiting_for(activity) or "The controller is starting") if is_blind else ""
+        if self.informer.state is WatchState.WATCHING:
+            return ""
+        kind, faults = self.informer.kind, self.informer.faults()
+        return clip(f"Cannot watch {kind}: {faults[0][1].detail}" if faults else f"Listing {kind}")
+
+    def begin_first_round(self) -> None:
+        self.first_round = {entry.key for entry in self.informer.entries()}
+        self.due.update(dict.fromkeys(self.first_round))
+        if not self.first_round:
+            self.unreported[END_OF_ROUND] = None
+
+    def store(self, key: Key, uid: str, result: Unwell | None, *, has_news: bool) -> bool:
+        """Keep an object's new health, and return whether it differs from the last."""
+        has_changed = self.uids.get(key) != uid or self.unwell.get(key) != result
+        self.uids[key] = uid
+        if result:
+            self.unwell[key] = result
+        else:
+            self.unwell.pop(key, None)
+        if has_changed or has_news:
+            self.unreported[key] = None
+        self._leave_first_round(key)
+        return has_changed
+
+    def remove(self, key: Key) -> None:
+        for table in (self.uids, self.unwell, self.rechecks, self.put_off, self.unreported):
+            table.pop(key, None)
+        if key in self.reported:
+            self.unreported[key] = None
+        self._leave_first_round(key)
+
+    def _leave_first_round(self, key: Key) -> None:
+        if self.first_round and key in self.first_round:
+            self.first_round.remove(key)
+            if not self.first_round:
+                self.first_round = set()  # A set that has been emptied keeps its memory.
+                self.unreported[END_OF_ROUND] = None
+
+    @property
+    def is_complete(self) -> bool:
+        return self.first_round is not None and not self.first_round and not self.blind_because()
+
+    def counts(self) -> Iterator[tuple[Health, int]]:
+        if self.blind_because():
+            yield "unknown", len(self.uids)
+        else:
+            yield "healthy", len(self.uids) - len(self.unwell)
+            yield from Counter(each.health for each in self.unwell.values()).items()
+
+    def describe(self) -> JudgedKind:
+        return {
+            "controller": self.controller,
+            "api_version": self.informer.kind.api_version,
+            "kind": self.informer.kind.kind,
+            "since": self.since,
+            "blind_because": self.blind_because(),
+        }

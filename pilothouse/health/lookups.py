@@ -1,0 +1,122 @@
+"""Reads from the API server what no watch delivers, but an object's health depends on."""
+
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from cachetools import LRUCache
+
+from pilothouse.cache.entry import CachedObject
+from pilothouse.client.events import EVENT
+from pilothouse.diagnosis.detector import DiagnosisContext
+from pilothouse.diagnosis.thresholds import OVERDUE
+from pilothouse.health.event_watch import Event, WarningEvents
+from pilothouse.health.histories import Histories
+from pilothouse.health.problems import Address, Named
+from pilothouse.health.status import may_say_something
+from pilothouse.kube.errors import ApiError, Forbidden, NotFound
+from pilothouse.kube.kind import Kind, Object, likely_plural
+from pilothouse.kube.selectors import Selector
+
+_POD, _REPLICA_SET = Kind("v1", "Pod"), Kind("apps/v1", "ReplicaSet")
+# The kind of children that each built-in workload makes.
+WORKLOADS = {
+    ("apps", "Deployment"): _REPLICA_SET,
+    ("apps", "ReplicaSet"): _POD,
+    ("apps", "StatefulSet"): _POD,
+    ("apps", "DaemonSet"): _POD,
+    ("batch", "Job"): _POD,
+}
+_LISTED = 100  # The most objects that are read from one list.
+_KEPT_BYTES = 32 * 2**20
+_TIMEOUT = 5
+
+
+class Lookup(NamedTuple):
+    """A request to read a child, a workload's own children, or an object's Normal Events."""
+
+    what: Literal["child", "below", "events"]
+    named: Named
+    uid: str = ""
+    selector: Selector | None = None
+
+    @property
+    def kind(self) -> Kind:
+        """The kind that is read."""
+        if self.what == "below":
+            return WORKLOADS[self.named.address[0]]
+        return EVENT if self.what == "events" else self.named.kind
+
+
+class Lookups:
+    def __init__(
+        self, context: DiagnosisContext, histories: Histories, events: WarningEvents
+    ) -> None:
+        self._context, self._histories, self._events = context, histories, events
+        self._api, self._clock = context.connection.api, context.clock
+        self._found: LRUCache[Address | str, list[CachedObject]] = LRUCache(
+            _KEPT_BYTES, lambda entries: sum(len(each.raw) for each in entries) + 200
+        )
+        self._refused_at: dict[tuple[Kind, str], float] = {}  # By kind and namespace.
+
+    def child(self, address: Address) -> CachedObject | None:
+        """Return an unwatched child as it last was, if its kind has a status to read."""
+        return next(iter(self._found.get(address, ())), None)
+
+    def below(self, uid: str) -> list[CachedObject]:
+        return self._found.get(uid, [])
+
+    def obstacle(self, lookup: Lookup) -> str:
+        """Return a sentence if the lookup was refused lately. It is not sent again for a while."""
+        at = self._refused_at.get((lookup.kind, lookup.named.key[0]))
+        if at is None or self._clock.since(at) > OVERDUE:
+            return ""
+        kind, verb = lookup.kind, "get" if lookup.what == "child" else "list"
+        resource = ".".join(filter(None, (likely_plural(kind), kind.group)))
+        return f"{kind.kind} objects were not checked, as the manager may not {verb} {resource}."
+
+    async def fetch(self, lookup: Lookup) -> None:
+        """Read what is asked for. If that fails, what was known before stands."""
+        readers = {"child": self._child, "below": self._below, "events": self._normal_events}
+        with suppress(ApiError, ValueError):
+            try:
+                await readers[lookup.what](lookup)
+            except Forbidden:
+                self._refused_at[lookup.kind, lookup.named.key[0]] = self._clock.now()
+
+    async def _child(self, lookup: Lookup) -> None:
+        (kind, key), address, began = lookup.named, lookup.named.address, self._clock.now()
+        path = (await self._api.discovery.resolve(kind)).path(*key)
+        obj = None
+        with suppress(NotFound):
+            _, obj = await self._api.transport.request("GET", path, timeout=_TIMEOUT)
+        history = self._histories.maker_of(address)
+        if history is None or (child := history.children[address]).seen_at > began:
+            return  # A run has deleted or written the child meanwhile.
+        self._found.pop(address, None)
+        child.read_at = began
+        if obj is None:
+            child.missing_since = child.missing_since or began
+            return
+        entry = CachedObject(obj)
+        child.note_seen(entry, f"{self._context.operator}/", began)
+        if may_say_something(kind, entry.raw) and len(entry.raw) < _KEPT_BYTES / 4:
+            self._found[address] = [entry]
+
+    async def _below(self, lookup: Lookup) -> None:
+        items = await self._list(lookup.kind, lookup.named.key[0], labelSelector=lookup.selector)
+        head = {"apiVersion": lookup.kind.api_version, "kind": lookup.kind.kind}
+        entries = (CachedObject(head | item) for item in items)
+        self._found[lookup.uid] = [each for each in entries if lookup.uid in each.owners]
+
+    async def _normal_events(self, lookup: Lookup) -> None:
+        fields = f"involvedObject.uid={lookup.uid},type=Normal"
+        items = await self._list(EVENT, lookup.named.key[0] or "default", fieldSelector=fields)
+        if known := self._events.about(lookup.named.address):
+            oldest_first = sorted(map(Event.of, items), key=lambda each: each.last_at)
+            known.normal_at = {each.source: each.last_at for each in oldest_first}
+
+    async def _list(self, kind: Kind, namespace: str, **selectors: object) -> list[Object]:
+        path = (await self._api.discovery.resolve(kind)).path(namespace)
+        params = {name: str(value) for name, value in selectors.items()} | {"limit": str(_LISTED)}
+        _, page = await self._api.transport.request("GET", path, params=params, timeout=_TIMEOUT)
+        return list(page.get("items") or ())

@@ -1,0 +1,27 @@
+"""Judges an object afresh, after reading what its health depends on and no watch delivers."""
+
+import asyncio
+from collections.abc import Callable
+
+from pilothouse.health.judge import Evidence, Judgement, Node
+from pilothouse.health.lookups import Lookup
+
+MAX_LOOKUPS = 20  # For one object at one time. The children that were read longest ago go first.
+
+Judged = tuple[Judgement, Node] | None
+
+
+async def refresh(evidence: Evidence, judge: Callable[[], Judged], done: set[Lookup]) -> None:
+    """Read level by level, down to a Deployment's Pods. `done` gathers what has been read."""
+
+    def last_read(lookup: Lookup) -> float:
+        maker = evidence.histories.maker_of(lookup.named.address) if lookup.what == "child" else None
+        child = maker and maker.children[lookup.named.address]
+        return child.read_at if child else 0
+
+    while len(done) < MAX_LOOKUPS and (judged := judge()):
+        new = {each for each in judged[0].wanted if not evidence.lookups.obstacle(each)} - done
+        if not (chosen := sorted(new, key=last_read)[: MAX_LOOKUPS - len(done)]):
+            return
+        done.update(chosen)
+        await asyncio.gather(*map(evidence.lookups.fetch, chosen))

@@ -1,0 +1,117 @@
+"""The problems that an object's own runs show: failures, waits, refused writes and lost children."""
+
+from collections.abc import Iterator
+
+from pilothouse.client.journal import bounded_paths
+from pilothouse.controller.activity import Activity, FailureStreak
+from pilothouse.diagnosis.thresholds import LASTING, LOOP_RUNS
+from pilothouse.health.edits import is_request
+from pilothouse.health.histories import History
+from pilothouse.health.made_children import MadeChild
+from pilothouse.health.problems import Problem, sentence
+from pilothouse.health.unresolved import HANDLER
+from pilothouse.kube import managed_fields
+from pilothouse.kube.kind import Key, Object, deleted_at
+from pilothouse.reports.text import UNKNOWN_WRITER, clip
+from pilothouse.reports.wording import listed
+
+
+def problems_of_runs(activity: Activity, key: Key, history: History | None) -> Iterator[Problem]:
+    published = activity.streaks.get(key)
+    streaks = [published, *published.others] if published else []
+    unresolved = (history and history.unresolved) or {}
+    details = [each.problem for each in unresolved.values() if each.has_failed]
+    for streak in streaks:
+        if streak.is_waiting:
+            text = sentence(f"It is waiting: {clip(streak.error, 1000)}")
+            yield Problem("waiting", "progressing", text, streak.since, run_at=streak.run_at)
+            yield from (each for each in details if each.run_at == streak.run_at)
+        # A busy object normally loses a few write conflicts in a row.
+        elif streak.outcome != "stale" or streak.attempts >= LOOP_RUNS:
+            yield _failure(streak, [each for each in details if each.run_at == streak.run_at])
+    yield from (each.problem for each in unresolved.values() if not each.has_failed)
+    if history and history.waiting:
+        yield history.waiting._replace(text=sentence(history.waiting.text))
+
+
+def _failure(streak: FailureStreak, refusals: list[Problem]) -> Problem:
+    has_given_up = streak.outcome == "terminal"
+    opening = "A run failed, and will not be retried" if has_given_up else "The last run failed"
+    parts = [sentence(f"{opening}: {clip(streak.error, 600)}")]
+    # A client's own error may leave out the server's reason.
+    parts += [each.text for each in refusals[-1:] if each.text[-30:-1] not in parts[0]]
+    if streak.first_error not in ("", streak.error):
+        parts.append(sentence(f"The first error was: {clip(streak.first_error, 600)}"))
+    return Problem(
+        "run-failed",
+        "degraded",
+        " ".join(parts),
+        streak.since,
+        # kopf never calls such a handler again, even after a restart.
+        cause=f"{HANDLER}{streak.handler}" if has_given_up and streak.handler else "",
+        about=refusals[-1].about if refusals else None,
+        run_at=streak.run_at,
+    )
+
+
+def pending_run(activity: Activity, key: Key) -> str:
+    """Return a sentence if a run that a change or the manager's start asked for is not done."""
+    queue, run = activity.queue, activity.runs.get(key)
+    for work, state in (
+        (run.work if run and not run.is_background else None, "is under way"),
+        (queue.ready.get(key), "is queued"),
+        (queue.held.get(key), "is held by a pause"),
+    ):
+        if work and any(map(is_request, work.causes)):
+            return f"A run for the latest change {state}."
+        if work and key in activity.awaiting_first_run:
+            return f"Its first run since the manager started {state}."
+    return ""
+
+
+def child_problem(child: MadeChild, activity: Activity, history: History) -> Problem | None:
+    """Return the problem of a child that is gone or has been changed."""
+    named = child.named
+    if child.missing_since:
+        problem = Problem("child-missing", "degraded", "", child.missing_since)
+        fact, remedy = f"{named}, which its runs made, is gone", "made it again"
+    elif child.changed:
+        paths = bounded_paths(child.changed.paths)[0]
+        problem = Problem("child-changed", "degraded", "", child.changed.since, paths=tuple(paths))
+        writers = listed(clip(each, 200) for each in child.changed.writers) or UNKNOWN_WRITER
+        fact, remedy = f"{listed(paths)} of {named} was changed by {writers}", "restored it"
+    else:
+        return None
+    key = history.ref.key
+    is_awaited = history.waiting or (activity.queue.is_busy(key) and history.run_at < problem.since)
+    is_watched = any(kind.kind == named.kind.kind for kind in activity.sources.child_watches)
+    text = f"{fact}, and no run has {remedy}{' yet' if is_awaited else ''}."
+    if not is_watched:
+        why = "kopf follows no children" if activity.registration.runs_kopf else "it is not in `owns`"
+        text += f" The kind {named.kind.kind} is not watched, as {why}, so this starts no run."
+    return problem._replace(
+        health="progressing" if is_awaited else "degraded",
+        text=text,
+        cause=named.kind.kind,
+        about=named,
+        patience=LASTING,
+    )
+
+
+def deletion_problem(obj: Object, activity: Activity | None, key: Key) -> Problem:
+    held = managed_fields.finalizers(obj)
+    names = listed((f"{name} (added by {by})" if by else name for name, by in held), 10)
+    parts = [f"Its deletion waits on the finalizer{'s' * (len(held) > 1)} {names}."]
+    if not held:
+        parts = ["Its deletion has begun, and no finalizer holds it."]
+    elif activity:
+        name = activity.registration.name
+        if activity.pauses_on(key):
+            parts.append(f"A pause keeps {name} from running.")
+        elif activity.will_run(key) or key in activity.runs:
+            parts.append(f"{name} is still working on it.")
+        else:
+            parts.append(f"{name} has no run to come for it.")
+    paths = ("metadata.finalizers",) if held else ()
+    text = clip(" ".join(parts))
+    return Problem("deletion-blocked", "terminating", text, deleted_at(obj) or 0, paths=paths)

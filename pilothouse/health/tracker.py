@@ -1,0 +1,224 @@
+"""Keeps every object's health up to date during one term as the leader."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from pilothouse.cache.entry import CachedObject
+from pilothouse.controller.run import ObjectRef
+from pilothouse.diagnosis.detector import DiagnosisContext
+from pilothouse.diagnosis.thresholds import LASTING, OVERDUE
+from pilothouse.health.deadlines import Deadlines
+from pilothouse.health.event_watch import WarningEvents
+from pilothouse.health.flapping import Flapping
+from pilothouse.health.histories import Histories
+from pilothouse.health.judge import MAX_DEPTH, Evidence, Judgement, Node, is_superseded
+from pilothouse.health.judged_kinds import END_OF_ROUND, JudgedObjects, Unwell
+from pilothouse.health.lookup_schedule import LookupSchedule
+from pilothouse.health.lookups import Lookups
+from pilothouse.health.problems import Address, Named, Problem, address_of
+from pilothouse.kube.kind import Key, Object, group_kind
+from pilothouse.kube.ownership import referenced_kind
+from pilothouse.reports.health import HealthRecord, Recalled
+
+
+class Tracker:
+    def __init__(self, context: DiagnosisContext, events: WarningEvents) -> None:
+        self._context, self._clock = context, context.clock
+        histories = Histories(context)
+        self.evidence = Evidence(
+            context,
+            histories,
+            events,
+            Flapping(self._clock),
+            Deadlines(self._clock),
+            Lookups(context, histories, events),
+            self._problems_if_reconciled,
+        )
+        self.schedule = LookupSchedule(self._clock)
+        self.kinds: dict[object, JudgedObjects] = {}  # By controller's name, or by informer.
+        self._by_kind: dict[tuple[str, str], list[JudgedObjects]] = {}
+        self._recalled: dict[ObjectRef, Recalled] = {}
+        # The problems that other detectors have found, by the controller's name and the address.
+        self._findings: dict[tuple[str, Address], tuple[Problem, ...]] = {}
+
+    def follow_kinds(self) -> None:
+        """Take in the controllers and the observed kinds that have come or gone."""
+        context, now = self._context, self._clock.now()
+        if self.kinds.keys() == {*context.controllers, *context.observed}:
+            return
+        kinds: dict[object, JudgedObjects] = {}
+        for name, activity in context.controllers.items():
+            new = JudgedObjects(name, activity.sources.primary, activity, now)
+            kinds[name] = self.kinds.get(name, new)
+        for informer in context.observed:
+            kinds[informer] = self.kinds.get(informer, JudgedObjects("", informer, None, now))
+        self.kinds, self._by_kind = kinds, {}
+        for each in kinds.values():
+            self._by_kind.setdefault(group_kind(each.informer.kind), []).append(each)
+
+    def judged_as(self, kind: tuple[str, str]) -> Sequence[JudgedObjects]:
+        return self._by_kind.get(kind, ())
+
+    def mark(self, ref: ObjectRef) -> None:
+        """Have one controller's object judged again."""
+        if objects := self.kinds.get(ref.controller):
+            objects.due[ref.key] = None
+
+    def mark_affected(self, address: Address, obj: Object | None = None, depth: int = 0) -> None:
+        """Have an object judged again, and all those that it is a child of."""
+        for objects in self.judged_as(address[0]):
+            objects.due[address[1]] = None
+        self._mark_owners(address, obj, depth)
+
+    def _mark_owners(self, address: Address, obj: Object | None, depth: int) -> None:
+        if maker := self.evidence.histories.maker_of(address):
+            self.mark(maker.ref)
+        if obj is None and (entry := self._cached(address)) and entry.owners:
+            obj = entry.load()
+        for owner in _owners_of(obj, self._context) if obj and depth < MAX_DEPTH else ():
+            self.mark_affected(owner, None, depth + 1)
+
+    def _cached(self, address: Address) -> CachedObject | None:
+        for informer in self._context.connection.cache.of_any_version(address[0]):
+            if entry := informer.get(address[1]):
+                return entry
+        return None
+
+    def set_findings(self, found: dict[tuple[str, Address], Problem]) -> None:
+        """A finding's message keeps changing, so each keeps the message that it first had."""
+        earlier, self._findings = self._findings, {}
+        for slot, problem in found.items():
+            is_known = slot in earlier and earlier[slot][0].code == problem.code
+            self._findings[slot] = earlier[slot] if is_known else (problem,)
+        for slot in earlier.keys() | self._findings.keys():
+            if earlier.get(slot) != self._findings.get(slot):
+                self.mark_affected(slot[1])
+
+    def recall(self, rows: Sequence[Recalled]) -> None:
+        for row in rows:
+            ref = ObjectRef(row["controller"], (row["namespace"], row["name"]))
+            self._recalled[ref] = row
+            self.mark(ref)
+
+    def due(self) -> Iterator[tuple[JudgedObjects, Key]]:
+        """Yield the objects to judge now. The caller may pause between them."""
+        for objects in list(self.kinds.values()):
+            if objects.blind_because():
+                continue
+            if objects.first_round is None:
+                objects.begin_first_round()
+            since = self._clock.since
+            late = [key for key, (at, wait) in objects.rechecks.items() if since(at) >= wait]
+            objects.due.update(dict.fromkeys(late))
+            while objects.put_off and since(next(iter(objects.put_off.values()))) >= LASTING:
+                yield objects, objects.put_off.popitem(last=False)[0]
+            for _ in range(len(objects.due)):
+                key, _ = objects.due.popitem(last=False)
+                # Most new objects are healthy a moment later, so each is judged only once.
+                is_queued = objects.activity and key in objects.activity.queue.ready
+                if is_queued and key not in objects.uids:
+                    objects.put_off.setdefault(key, self._clock.now())
+                else:
+                    yield objects, key
+
+    def judge(self, objects: JudgedObjects, key: Key) -> tuple[Judgement, Node] | None:
+        """Judge one object, and keep the result. Return None if the object is gone."""
+        ref, named = ObjectRef(objects.controller, key), Named(objects.informer.kind, key)
+        recalled, histories = self._recalled.pop(ref, None), self.evidence.histories
+        if (entry := objects.entry(key)) is None:
+            if recalled and objects.informer.get(key):
+                self._recalled[ref] = recalled  # kopf may not have come to the object yet.
+            objects.remove(key)
+            self.schedule.remove(objects, key)
+            return None
+        if recalled and recalled["uid"] == entry.uid and (history := histories.open(ref)):
+            histories.recall(history, recalled["facts"])
+        judgement = Judgement(self.evidence, objects.controller)
+        findings = self._findings.get((ref.controller, named.address), ()) if self._findings else ()
+        node = judgement.of(named, entry, findings)
+        result = None
+        if node.problems:
+            result = Unwell(tuple(node.problems), self._is_covered(objects, node, judgement))
+        history = histories.get(ref, entry.uid)
+        has_news = history is not None and history.is_unreported
+        if objects.store(key, entry.uid, result, has_news=has_news) and objects.activity:
+            self._mark_owners(named.address, None, MAX_DEPTH - 1)
+        objects.put_off.pop(key, None)
+        objects.rechecks.pop(key, None)
+        if judgement.recheck_after < math.inf:
+            objects.rechecks[key] = self._clock.now(), judgement.recheck_after
+        self.schedule.update(objects, key, judgement.wanted, is_well=result is None)
+        return judgement, node
+
+    def _problems_if_reconciled(self, address: Address) -> tuple[Problem, ...] | None:
+        for objects in self.judged_as(address[0]):
+            if objects.activity and address[1] in objects.uids:
+                result = objects.unwell.get(address[1])
+                return result.problems if result else ()
+        return None
+
+    def _is_covered(self, objects: JudgedObjects, node: Node, judgement: Judgement) -> bool:
+        """Return whether the object needs no finding of its own."""
+        if node.health != "degraded":
+            return False
+        is_reconciled = self._problems_if_reconciled
+        if any(is_reconciled(each.address) is not None for each in node.problems[0].chain):
+            return True
+        if objects.activity is None and (
+            is_reconciled(node.named.address) is not None
+            or self.evidence.histories.maker_of(node.named.address)
+            or any(self._is_judged(each) for each in _owners_of(node.obj, self._context))
+        ):
+            return True
+        if not node.reading.has_ended:
+            return False
+        judgement.recheck_after = min(judgement.recheck_after, OVERDUE)
+        siblings = [
+            Node(Named(informer.kind, entry.key), entry)
+            for uid in node.entry.owners
+            for informer, entry in self._context.connection.cache.owned_by(uid)
+        ]
+        return is_superseded(node, siblings)
+
+    def _is_judged(self, address: Address) -> bool:
+        return any(objects.entry(address[1]) for objects in self.judged_as(address[0]))
+
+    def take(self, limit: int) -> list[HealthRecord]:
+        """Return the news since the last call. The kinds take turns."""
+        records: list[HealthRecord] = []
+        while waiting := [each for each in self.kinds.values() if each.unreported]:
+            for objects in waiting:
+                if len(records) == limit:
+                    return records
+                records.append(self._record(objects, objects.unreported.popitem(last=False)[0]))
+        return records
+
+    def _record(self, objects: JudgedObjects, key: Key) -> HealthRecord:
+        uid, result = objects.uids.get(key), objects.unwell.get(key)
+        problems = result.problems if result else ()
+        history = self.evidence.histories.get(ObjectRef(objects.controller, key), uid or "")
+        if history:
+            history.is_unreported = False
+        if uid:
+            objects.reported.add(key)
+        else:
+            objects.reported.discard(key)
+        return {
+            **Named(objects.informer.kind, key).as_identity(),
+            "type": "health",
+            "controller": objects.controller,
+            "uid": uid or "",
+            "at": objects.since if key == END_OF_ROUND else self._clock.now(),
+            "health": result.health if result else "healthy" if uid else None,
+            "reasons": [each.as_reason() for each in problems],
+            "facts": history.facts(problems) if history else None,
+        }
+
+
+def _owners_of(obj: Object, context: DiagnosisContext) -> Iterator[Address]:
+    """Yield the object's owners of the watched kinds."""
+    metadata = obj["metadata"]
+    for reference in metadata.get("ownerReferences") or ():
+        for informer in context.connection.cache.of_any_version(referenced_kind(reference))[:1]:
+            namespace = metadata.get("namespace", "") if informer.namespaced else ""
+            yield address_of(informer.kind, (namespace, reference["name"]))
