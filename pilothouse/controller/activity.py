@@ -1,7 +1,7 @@
 """A controller's live state. The controller writes it. Status, metrics and diagnosis read it."""
 
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
@@ -78,6 +78,8 @@ class Activity:
     panics: int = 0
     # Fixes to suggest in place of those that name the native API, by a finding's code.
     fixes: Mapping[str, str] = field(default_factory=dict)
+    # Whether one of kopf's handlers matches the object. It is None until kopf has looked at it.
+    handles: Callable[[Key], bool | None] = lambda key: True
 
     def __post_init__(self) -> None:
         self.gate = WriteGate(self._may_be_paused, self.runs.__contains__)

@@ -55,7 +55,17 @@ DETECTORS: tuple[type[Detector], ...] = (
     StuckDeletions,
 )
 
-_HOOKS = ("changed", "triggered", "wrote", "wrote_for", "ran", "forget", "admitted", "reported")
+_HOOKS = (
+    "changed",
+    "triggered",
+    "wrote",
+    "wrote_for",
+    "ran",
+    "selection_changed",
+    "forget",
+    "admitted",
+    "reported",
+)
 _CHECKS = {code: Callback(Role.DETECTOR, f"check for {code}") for code in get_args(FindingCode)}
 
 
@@ -101,6 +111,9 @@ class Diagnosis:
 
     def ran(self, run: Run, pending: Work | None) -> None:
         self._tell("ran", run, pending)
+
+    def selection_changed(self, ref: ObjectRef) -> None:
+        self._tell("selection_changed", ref)
 
     def forget(self, ref: ObjectRef) -> None:
         self._tell("forget", ref)

@@ -28,7 +28,10 @@ class HealthJudge(Protocol):
 
 
 async def reply_to(
-    question: Question, connection: Connection, controllers: Iterable[Controller], judge: HealthJudge
+    question: Question,
+    connection: Connection,
+    controllers: Iterable[Controller],
+    judge: HealthJudge,
 ) -> Reply:
     kinds = [_kind_in_use(connection, *each) for each in question["kinds"]]
     name, own_only = question["name"], question["own_only"]

@@ -33,7 +33,9 @@ async def health_answers(
     tracker.follow_kinds()
     kinds = [each for each in tracker.judged_as(group_kind(lookup.kind)) if each.entry(lookup.key)]
     answers = [
-        _unknown(each) if each.blind_because() else _answer(tracker, each.controller, partial(tracker.judge, each, lookup.key))
+        _unknown(each)
+        if each.blind_because()
+        else _answer(tracker, each.controller, partial(tracker.judge, each, lookup.key))
         for each in kinds
     ]
     if is_child and all(each.controller for each in kinds):
@@ -81,7 +83,9 @@ async def _answer(
     facts = history.facts(()) if history else None
     conditions = [describe_condition(each) for each in conditions_by_type(node.obj).values()]
     for condition in conditions:
-        condition["message"] = history.mask(condition["message"]) if history else condition["message"]
+        condition["message"] = (
+            history.mask(condition["message"]) if history else condition["message"]
+        )
     events = sorted(judgement.events, key=lambda each: -each.event.last_at)
     return {
         "controller": controller,
@@ -110,7 +114,11 @@ def _children(nodes: list[Node], history: History | None) -> list[ChildHealth]:
         if child.missing_since or child.named not in found:
             found[child.named] = {
                 **child.named.as_identity(),
-                "health": None if child.missing_since else "healthy" if child.read_at else "unknown",
+                "health": None
+                if child.missing_since
+                else "healthy"
+                if child.read_at
+                else "unknown",
                 "message": "",
                 "is_watched": not child.read_at and bool(child.missing_since),
             }

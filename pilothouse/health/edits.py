@@ -1,4 +1,4 @@
-"""Follows what asked for an object's runs, which gives its `last_edit` and its `unasked` changes."""
+"""Follows what asked for an object's runs, to report its `last_edit` and `unasked` changes."""
 
 from dataclasses import dataclass
 from functools import lru_cache

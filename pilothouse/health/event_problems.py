@@ -59,7 +59,12 @@ class JudgedEvent(NamedTuple):
 
 
 def judge_events(
-    known: ObjectEvents, about: Named, obj: Object, reading: Reading, later: LaterFacts, clock: Clock
+    known: ObjectEvents,
+    about: Named,
+    obj: Object,
+    reading: Reading,
+    later: LaterFacts,
+    clock: Clock,
 ) -> Iterator[JudgedEvent]:
     """Yield the Events about this very object, and not about an earlier one with its name."""
     is_ready_pod = about.address[0] == ("", "Pod") and reading.says_ready

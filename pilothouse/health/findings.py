@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from pilothouse.diagnosis.thresholds import LASTING
-from pilothouse.health.judged_kinds import JudgedObjects
+from pilothouse.health.judged_kinds import JudgedObjects, Unwell
 from pilothouse.health.problems import Address, Problem, address_of
 from pilothouse.health.tracker import Tracker
 from pilothouse.health.unresolved import HANDLER
@@ -50,19 +50,16 @@ _FIXES = {
 def degraded_findings(tracker: Tracker) -> Iterator[Finding]:
     clock = tracker.evidence.context.clock
     for objects in tracker.kinds.values():
-        worst = {
-            key: result.problems[0]
-            for key, result in (() if objects.blind_because() else objects.unwell.items())
-            if result.health == "degraded" and not result.is_covered
-        }
-        lasting = [
-            key
-            for key, problem in worst.items()
-            if clock.since(problem.since) >= problem.patience
-            and not _has_another_finding(objects, key, problem)
-        ]
-        for keys in group_by(sorted(lasting), lambda key, of=worst: _cause(of[key])).values():
-            yield _finding(objects, keys, [worst[key] for key in keys])
+        by_cause: dict[tuple[str, str, str], dict[Key, Problem]] = {}
+        for key, result in () if objects.blind_because() else objects.unwell.items():
+            problem = result.problems[0]
+            is_own = problem.health == "degraded" and not result.is_covered
+            has_lasted = is_own and clock.since(problem.since) >= problem.patience
+            if has_lasted and not _has_another_finding(objects, key, problem):
+                by_cause.setdefault(_cause(problem), {})[key] = problem
+        for problems in by_cause.values():
+            keys = sorted(problems)
+            yield _finding(objects, keys, [problems[key] for key in keys])
 
 
 def _cause(problem: Problem) -> tuple[str, str, str]:
@@ -112,10 +109,8 @@ def growth_findings(tracker: Tracker) -> Iterator[Finding]:
         if not (growth and growth.is_established and objects):
             del growing[ref]
         elif will_run or context.clock.since(growth.last_at) < LASTING:
-            result = objects.unwell.get(ref.key)
-            # An object that says that it is not done yet may be building its children one by one.
-            waits = (p.can_expire and not p.chain for p in (result.problems if result else ()) if p.health == "progressing")
-            if context.clock.since(growth.since) >= LASTING and not any(waits):
+            has_lasted = context.clock.since(growth.since) >= LASTING
+            if has_lasted and not _says_it_is_not_done(objects.unwell.get(ref.key)):
                 found[ref] = growth
     groups = group_by(sorted(found), lambda ref: (ref.controller, found[ref].kind))
     for (controller, kind), refs in groups.items():
@@ -137,11 +132,15 @@ def growth_findings(tracker: Tracker) -> Iterator[Finding]:
         )
 
 
-def problems_from(
-    findings: Sequence[Finding]
-) -> dict[tuple[str, Address], Problem]:
+def _says_it_is_not_done(result: Unwell | None) -> bool:
+    """An object that is not done yet may be creating its children one by one."""
+    own = (each for each in (result.problems if result else ()) if not each.chain)
+    return any(each.health == "progressing" and each.can_expire for each in own)
+
+
+def problems_from(findings: Sequence[Finding]) -> dict[tuple[str, Address], Problem]:
     """Return a problem for each object that a finding lists, by controller and address."""
-    found = {}
+    found: dict[tuple[str, Address], Problem] = {}
     for each in findings:
         if each["code"] in _ABOUT_OBJECTS and each["kind"]:
             kind, paths = Kind(each["api_version"], each["kind"]), tuple(each["paths"])

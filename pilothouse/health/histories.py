@@ -148,7 +148,11 @@ class Histories:
 
     def _note_child(self, history: History | None, address: Address, written: Written) -> None:
         """A child is an object that a run has created, or has written and owns."""
-        metadata, now, maker = written.stored["metadata"], self._clock.now(), self._makers.get(address)
+        metadata, now, maker = (
+            written.stored["metadata"],
+            self._clock.now(),
+            self._makers.get(address),
+        )
         if history and maker is not history and metadata["uid"] != history.uid:
             owners = (each["uid"] for each in metadata.get("ownerReferences") or ())
             if written.is_creation or (maker is None and history.uid in owners):

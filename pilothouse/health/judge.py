@@ -293,4 +293,4 @@ def _of_children(children: list[Node], reading: Reading) -> Iterator[Problem]:
                 about=child.named,
                 chain=(child.named, *problem.chain),
                 run_at=None,
-                            )
+            )

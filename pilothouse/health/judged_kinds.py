@@ -52,7 +52,11 @@ class JudgedObjects:
     def entry(self, key: Key) -> CachedObject | None:
         if self.activity is None:
             return self.informer.get(key)
-        return self.activity.sources.own(key) if self.activity.handles(key) else None
+        return None if self.activity.handles(key) is False else self.activity.sources.own(key)
+
+    def is_queued(self, key: Key) -> bool:
+        activity = self.activity
+        return bool(activity and (key in activity.queue.ready or activity.handles(key) is None))
 
     def blind_because(self) -> str:
         """Return why the objects cannot be judged now, or "" if they can."""

@@ -68,7 +68,9 @@ class MadeChild:
         self.version = stored["metadata"]["resourceVersion"]
         self.seen_at, self.missing_since = now, None
 
-    def note_seen(self, entry: CachedObject, own_prefix: str, now: float, *, is_whole: bool = True) -> None:
+    def note_seen(
+        self, entry: CachedObject, own_prefix: str, now: float, *, is_whole: bool = True
+    ) -> None:
         """Note that the child exists. The names of the operator's writers start with the prefix."""
         if self.seen_at or not entry.terminating:
             self.seen_at, self.missing_since = now, None

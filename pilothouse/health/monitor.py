@@ -92,6 +92,9 @@ class HealthMonitor(Detector):
         tracker.evidence.histories.ran(run)
         tracker.mark(run.ref)
 
+    def selection_changed(self, ref: ObjectRef) -> None:
+        self.tracker.mark(ref)
+
     def forget(self, ref: ObjectRef) -> None:
         self.tracker.evidence.histories.forget(ref)
         self.tracker.mark(ref)
@@ -101,7 +104,9 @@ class HealthMonitor(Detector):
 
     def findings(self) -> Iterator[Finding]:
         tracker, activities = self.tracker, self.context.controllers.values()
-        is_running = any(key not in a.queue.held for a in activities for key in a.awaiting_first_run)
+        is_running = any(
+            key not in a.queue.held for a in activities for key in a.awaiting_first_run
+        )
         self.is_unchecked = is_running or not all(k.is_complete for k in tracker.kinds.values())
         yield from degraded_findings(tracker)
         yield from growth_findings(tracker)

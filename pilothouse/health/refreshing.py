@@ -15,7 +15,9 @@ async def refresh(evidence: Evidence, judge: Callable[[], Judged], done: set[Loo
     """Read level by level, down to a Deployment's Pods. `done` gathers what has been read."""
 
     def last_read(lookup: Lookup) -> float:
-        maker = evidence.histories.maker_of(lookup.named.address) if lookup.what == "child" else None
+        maker = (
+            evidence.histories.maker_of(lookup.named.address) if lookup.what == "child" else None
+        )
         child = maker and maker.children[lookup.named.address]
         return child.read_at if child else 0
 

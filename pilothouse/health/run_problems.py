@@ -1,10 +1,11 @@
-"""The problems that an object's own runs show: failures, waits, refused writes and lost children."""
+"""The problems that an object's runs show: failures, waits, refused writes and lost children."""
 
 from collections.abc import Iterator
 
 from pilothouse.client.journal import bounded_paths
-from pilothouse.controller.activity import Activity, FailureStreak
-from pilothouse.diagnosis.thresholds import LASTING, LOOP_RUNS
+from pilothouse.controller.activity import Activity
+from pilothouse.controller.streaks import FailureStreak
+from pilothouse.diagnosis.thresholds import FEW, LASTING, LOOP_RUNS
 from pilothouse.health.edits import is_request
 from pilothouse.health.histories import History
 from pilothouse.health.made_children import MadeChild
@@ -19,6 +20,8 @@ from pilothouse.reports.wording import listed
 def problems_of_runs(activity: Activity, key: Key, history: History | None) -> Iterator[Problem]:
     published = activity.streaks.get(key)
     streaks = [published, *published.others] if published else []
+    # Failures that take turns with waits are still failures.
+    streaks += [s.interrupted for s in streaks if s.interrupted and s.interrupted.attempts >= FEW]
     unresolved = (history and history.unresolved) or {}
     details = [each.problem for each in unresolved.values() if each.has_failed]
     for streak in streaks:
@@ -87,7 +90,9 @@ def child_problem(child: MadeChild, activity: Activity, history: History) -> Pro
     is_watched = any(kind.kind == named.kind.kind for kind in activity.sources.child_watches)
     text = f"{fact}, and no run has {remedy}{' yet' if is_awaited else ''}."
     if not is_watched:
-        why = "kopf follows no children" if activity.registration.runs_kopf else "it is not in `owns`"
+        why = (
+            "kopf follows no children" if activity.registration.runs_kopf else "it is not in `owns`"
+        )
         text += f" The kind {named.kind.kind} is not watched, as {why}, so this starts no run."
     return problem._replace(
         health="progressing" if is_awaited else "degraded",

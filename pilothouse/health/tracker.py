@@ -115,8 +115,7 @@ class Tracker:
             for _ in range(len(objects.due)):
                 key, _ = objects.due.popitem(last=False)
                 # Most new objects are healthy a moment later, so each is judged only once.
-                is_queued = objects.activity and key in objects.activity.queue.ready
-                if is_queued and key not in objects.uids:
+                if key not in objects.uids and objects.is_queued(key):
                     objects.put_off.setdefault(key, self._clock.now())
                 else:
                     yield objects, key
@@ -126,8 +125,6 @@ class Tracker:
         ref, named = ObjectRef(objects.controller, key), Named(objects.informer.kind, key)
         recalled, histories = self._recalled.pop(ref, None), self.evidence.histories
         if (entry := objects.entry(key)) is None:
-            if recalled and objects.informer.get(key):
-                self._recalled[ref] = recalled  # kopf may not have come to the object yet.
             objects.remove(key)
             self.schedule.remove(objects, key)
             return None
@@ -161,6 +158,8 @@ class Tracker:
         """Return whether the object needs no finding of its own."""
         if node.health != "degraded":
             return False
+        if objects.activity and objects.activity.handles(node.named.key) is None:
+            return True  # It may prove to be none of kopf's business.
         is_reconciled = self._problems_if_reconciled
         if any(is_reconciled(each.address) is not None for each in node.problems[0].chain):
             return True

@@ -40,7 +40,7 @@ def _when_idle(
     active = [each for each in handlers if each.type != "index"]
     if not active:
         return answer(name, "idle", "kopf only indexes this kind.")
-    if not progress.is_selected:
+    if progress.is_selected is False:
         return answer(
             name,
             "not-selected",

@@ -49,7 +49,7 @@ class KopfController(Controller):
         self._context = context
         self.core = ControllerCore(registration, context, self._dispatch)
         self.activity, self.queue = self.core.activity, self.core.activity.queue
-        self.activity.fixes = FIXES
+        self.activity.fixes, self.activity.handles = FIXES, self._handles
         self.slots = RunSlots(self.queue)
         self._pause_history = PauseHistory()
         self._objects: dict[Key, ObjectProgress] = {}
@@ -162,12 +162,15 @@ class KopfController(Controller):
         progress = self._progress_of(request) or ObjectProgress(request.uid)
         run.work.causes = progress.causes_of(run, self.registration.kind)
         is_self_triggered = progress.is_self_triggered(run)
-        decision = progress.update(run)
+        was_selected, decision = progress.is_selected, progress.update(run)
+        if progress.is_selected != was_selected:
+            self._context.listener.selection_changed(ObjectRef(self.name, key))
         streak, _ = progress.failure_and_timer()
         run.still_failing = streak.error if streak and not request.is_gone else ""
         run.attempt = max((each.retry for each in run.calls), default=0) + 1
         has_written = run.journal.changes and request.run_type is not RunType.BOOKKEEPING
-        if run.calls or run.error or has_written or (request.is_gone and progress.is_selected):
+        was_ours = request.is_gone and progress.is_selected is not False
+        if run.calls or run.error or has_written or was_ours:
             self._record(run, decision)
             if request.run_type is RunType.EVENT:
                 self._count_in_series(run, is_self_triggered)
@@ -194,6 +197,9 @@ class KopfController(Controller):
                 del self._waiting[key]
             self._context.listener.forget(ObjectRef(self.name, key))
             self._publish(key)
+
+    def _handles(self, key: Key) -> bool | None:
+        return self._objects[key].is_selected if key in self._objects else None
 
     def _is_held(self, key: Key) -> bool:
         return not self.core.may_start_runs() or bool(self.activity.pauses_on(key))

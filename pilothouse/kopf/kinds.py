@@ -121,4 +121,5 @@ def _registration(planned: PlannedKind, kind: Kind) -> ControllerRegistration:
         timeout=None,
         period=None,
         source=first.source,
+        runs_kopf=True,
     )

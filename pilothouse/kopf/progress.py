@@ -38,7 +38,7 @@ class ObjectProgress:
     failures: dict[str, Failure] = field(default_factory=dict)  # The keys are handlers' ids.
     due: dict[str, Timer] = field(default_factory=dict)  # Each handler's next call.
     ignored: tuple[float, Cause] | None = None  # The last edit, if it called no handler.
-    is_selected: bool = True
+    is_selected: bool | None = None  # Whether any handler matches it, once a pass has shown that.
 
     def causes_of(self, run: KopfRun, kind: Kind) -> list[Cause]:
         """Return the edit that the handlers answered. kopf's own patch often starts the pass."""
@@ -104,6 +104,8 @@ class ObjectProgress:
         cycle, is_known = run.cycle, run.is_selected is not None
         if run.is_selected is not None:
             self.is_selected = run.is_selected
+        elif run.calls:
+            self.is_selected = True
         if run.journal.changes:
             self.failures.pop(_KOPF, None)
         is_idle = is_known and (cycle is None or cycle.reason not in _TRIGGERS)

@@ -1,16 +1,13 @@
 """Explains an observed object from its own status, as its operator runs elsewhere."""
 
-import time
-
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.shared import SharedCache
 from pilothouse.client.journal import identity
 from pilothouse.controller.protocol import ObjectLookup
 from pilothouse.health.status import is_behind, observed_generation, read_status
 from pilothouse.kube.conditions import conditions_by_type
-from pilothouse.kube.kind import Object, deleted_at
 from pilothouse.reports.explanations import Observation
-from pilothouse.reports.wording import listed, named, span
+from pilothouse.reports.wording import listed, named
 
 _UNSEEN = "Pilothouse only observes it, so what its operator has queued or is doing is unknown."
 

@@ -3,12 +3,12 @@
 from types import SimpleNamespace
 
 import pytest
+from pilothouse.diagnosis.not_converging import NotConverging
 
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.run import ObjectRef
 from pilothouse.controller.streaks import FailureStreak, extend
 from pilothouse.diagnosis.failing import Failing
-from pilothouse.diagnosis.not_converging import NotConverging
 from pilothouse.diagnosis.saturated_queue import SaturatedQueues
 from pilothouse.diagnosis.slow_reconcile import SlowRuns
 from tests.support.scripts import KEY, Script
