@@ -17,6 +17,7 @@ from pilothouse.client.connection import Caller
 from pilothouse.client.effects import Effect, effect_of_update, metadata_of, sent_paths, version_of
 from pilothouse.client.journal import Journal, RefusedWrite, identity
 from pilothouse.client.written import Written
+from pilothouse.kube.conditions import maps_in
 from pilothouse.kube.diff import Path
 from pilothouse.kube.errors import ApiError, answered_status
 from pilothouse.kube.kind import Kind, Object, is_terminating
@@ -76,10 +77,10 @@ class WriteRecorder:
         name = request.name or metadata_of(request.body).get("name") or ""
         slot = self._kind, (request.namespace, str(name)), request.subresource
         journal.refused = [each for each in journal.refused if each[:3] != slot][-MAX_WRITES:]
-        is_normal = (request.method, status) == ("DELETE", 404) or (
-            answer.get("reason") == "AlreadyExists"
-        )
-        if not (200 <= status < 300 or is_normal):
+        if status == 422 and _has_precondition(request.body):
+            status = 409  # A failed `test` of a JSON Patch is a conflict too.
+        is_gone = request.method == "DELETE" and status in (404, 409)
+        if not (200 <= status < 300 or is_gone or answer.get("reason") == "AlreadyExists"):
             message = without_values(str(answer.get("message") or ""), [request.body])
             journal.refused.append(RefusedWrite(*slot, request.verb, status, message))
 
@@ -160,6 +161,10 @@ def is_object_of(kind: Kind, answer: Object) -> bool:
     """Whether the answer is one stored object of this kind, and not a Status or a list."""
     is_same_kind = answer.get("kind") == kind.kind and answer.get("apiVersion") == kind.api_version
     return is_same_kind and {"uid", "resourceVersion"} <= metadata_of(answer).keys()
+
+
+def _has_precondition(body: object) -> bool:
+    return any(each.get("op") == "test" for each in maps_in(body))
 
 
 def _gone_uid(answer: Object, is_deletion: bool) -> str:

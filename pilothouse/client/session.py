@@ -138,6 +138,8 @@ class Session:
             _raise_if_clearer(error, target)
             raise
         self.caller.seen.add(obj)
+        if journal := self.caller.journal:
+            journal.forgive_conflicts(target.resource.kind, target.key)
         return cast(Object, obj)
 
     async def write(

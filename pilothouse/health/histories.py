@@ -16,6 +16,7 @@ from pilothouse.health.status import read_status
 from pilothouse.health.unresolved import Unresolved
 from pilothouse.kube.conditions import conditions_by_type, shown_text
 from pilothouse.kube.kind import Key, Kind
+from pilothouse.kube.stored_differences import WriteStyle
 from pilothouse.reports.health import RunFacts
 
 MAX_CHILDREN = 1_000  # For one object. Past this, the oldest child is no longer followed.
@@ -169,6 +170,7 @@ class Histories:
         child.may_go = may_go(written, maker.uid)
         if written.is_creation:
             is_new, child.made_at = not child.made_at, now
+            child.is_maintained = written.style is not WriteStyle.REPLACE
             if is_new and not child.may_go:
                 added = self._added.setdefault(maker.ref, {})
                 added[child.named.kind] = not written.sent.get("metadata", {}).get("name")
@@ -198,16 +200,19 @@ class Histories:
             history.growth = growth.after_run(history.growth, run, added)
             if history.growth and history.growth.is_established:
                 self.growing[run.ref] = history
+                history.edits.is_asked = False  # No change explains so many runs.
         if run.context.masks.secrets or run.context.masks.refusals:
             self._mask_conditions(history, run)
-        if _answers_an_edit(run, history.edits.last):
+        if history.children:
             self._release_unwanted(history, run, written)
 
     def _release_unwanted(self, history: History, run: Run, written: set[Address]) -> None:
-        """Stop following the children that the run had no use for under the new spec."""
+        """Stop following the maintained children that the run had no use for under a new spec."""
+        is_new_spec = _answers_an_edit(run, history.edits.last)
         for address, child in list(history.children.items()):
-            kind, key = child.named
-            if address not in written and not _has_touched(run, kind, key):
+            if not child.is_maintained:
+                child.is_maintained = _has_looked_for(run, *child.named)
+            elif is_new_spec and address not in written and not _has_looked_for(run, *child.named):
                 self.drop_child(address)
 
     def _mask_conditions(self, history: History, run: Run) -> None:
@@ -263,6 +268,9 @@ def _answers_an_edit(run: Run, edit: Edit | None) -> bool:
     return is_first and is_good and not run.registration.runs_kopf
 
 
-def _has_touched(run: Run, kind: Kind, key: Key) -> bool:
-    sent = ((each["kind"], each["name"]) for each in run.journal.writes.items)
-    return run.journal.has_read(kind, key[1]) or (kind.kind, key[1]) in sent
+def _has_looked_for(run: Run, kind: Kind, key: Key) -> bool:
+    """Return whether the run read the child, or sent any write to it but its creation."""
+    sent = (each for each in run.journal.writes.items if each["status"] != 201)
+    return run.journal.has_read(kind, key[1]) or any(
+        (each["kind"], each["name"]) == (kind.kind, key[1]) for each in sent
+    )

@@ -120,7 +120,7 @@ class Judgement:
     ) -> None:
         """`path` has the uids from the object that was asked about down to this one."""
         history = own and own.history
-        node.reading = self._read(node)
+        node.reading = self._read(node, history)
         problems = [*_masked(node.reading.problems, history), *findings]
         children = self._children(node, path, history)
         problems += _of_children(children, node.reading)
@@ -135,12 +135,18 @@ class Judgement:
         node.problems = sorted(self._in_time(node, problems, children, own), key=lambda p: p.rank)
         del node.problems[MAX_REASONS:]
 
-    def _read(self, node: Node) -> Reading:
+    def _read(self, node: Node, history: History | None = None) -> Reading:
         kind = node.named.kind
         if not may_say_something(kind, node.entry.raw):
             return NOTHING_SAID
         resource = self.evidence.context.connection.api.discovery.known(kind)
-        return read_status(kind, node.obj, has_subresource=not resource or resource.has_status)
+        # Without the status subresource, each write of the status raises the generation too.
+        has_generation = not resource or resource.has_status
+        if history and "observedGeneration" not in as_map(node.obj.get("status")):
+            # Ready has a generation too, but a run need not touch Ready to have seen the spec.
+            edit = history.edits.last
+            has_generation &= history.good_run_at <= (edit.at if edit else 0)
+        return read_status(kind, node.obj, may_be_behind=has_generation)
 
     def _children(self, node: Node, path: tuple[str, ...], history: History | None) -> list[Node]:
         """Judge the object's children. A workload that is well is not looked into."""

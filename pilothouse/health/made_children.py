@@ -44,6 +44,8 @@ class MadeChild:
     paths: tuple[Path, ...] = ()
     digests: bytes = b""
     may_go: bool = False  # It is normal for it to be deleted by someone else.
+    # The runs apply it or look for it, so a run that does neither no longer wants it.
+    is_maintained: bool = True
     missing_since: float | None = None
     changed: ChangedFields | None = None
 

@@ -17,8 +17,7 @@ def may_say_something(kind: Kind, json: bytes) -> bool:
     return b'"conditions"' in json or b'"observedGeneration"' in json or group_kind(kind) in READERS
 
 
-def read_status(kind: Kind, obj: Object, *, has_subresource: bool = True) -> Reading:
-    """Without a status subresource, each write of the status raises the generation too."""
+def read_status(kind: Kind, obj: Object, *, may_be_behind: bool = True) -> Reading:
     status, conditions = as_map(obj.get("status")), conditions_by_type(obj)
     if reader := READERS.get(group_kind(kind)):
         reading = reader(as_map(obj.get("spec")), status, conditions)
@@ -26,7 +25,7 @@ def read_status(kind: Kind, obj: Object, *, has_subresource: bool = True) -> Rea
             reading = reading._replace(is_unreported=True)
     else:
         reading = _read_conditions(conditions)
-    if not has_subresource or not is_behind(obj) or _has_no_work(reading, conditions):
+    if not may_be_behind or not is_behind(obj) or _has_no_work(reading, conditions):
         return reading
     # What the status says is about an earlier spec, so a failure in it may already have been fixed.
     earlier = tuple(each._replace(health="progressing") for each in reading.problems)

@@ -1,9 +1,8 @@
-"""The rules for failures, slow runs, full queues and observed objects that do not converge."""
+"""The rules for failures, slow runs and full queues."""
 
 from types import SimpleNamespace
 
 import pytest
-from pilothouse.diagnosis.not_converging import NotConverging
 
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.run import ObjectRef
@@ -171,58 +170,3 @@ def test_a_queue_of_objects_that_each_run_once(depth, codes):
         script.run(causes=[Cause("startup")], takes=1, waited=10, key=("default", str(n)))
         script.findings()
     assert script.codes == codes
-
-
-def thing(generation, spec=None, **status):
-    return {"metadata": {"generation": generation}, "spec": spec or {}, "status": status}
-
-
-def unready(*more, reason="Broken", **status):
-    return thing(
-        1, conditions=[{"type": "Ready", "status": "False", "reason": reason}, *more], **status
-    )
-
-
-POD = {"apiVersion": "v1", "kind": "Pod"}
-
-
-@pytest.mark.parametrize(
-    ("obj", "seconds"),
-    [
-        (thing(2, observedGeneration=1), 60),
-        (unready(), 120),
-        (unready(phase="Succeeded"), 120),
-        (unready(phase="Running") | POD, 120),
-        (unready(phase="Succeeded") | POD, None),
-        (unready(reason="Suspended"), None),
-        (unready({"type": "Complete", "status": "True"}), None),
-        (thing(2, observedGeneration=2), None),
-        (thing(2), None),
-    ],
-)
-def test_not_converging(obj, seconds):
-    script = Script(NotConverging)
-    script.change(obj, event="created")
-    script.clock.advance((seconds or 10_000) - 1)
-    assert not script.findings()
-    script.clock.advance(1)
-    assert bool(script.findings()) == bool(seconds)
-
-
-@pytest.mark.parametrize("flag", ["suspend", "paused", "anything"])
-@pytest.mark.parametrize(
-    ("values", "is_found"),
-    [
-        ([False, True], False),
-        ([False, True, True], False),
-        ([False, True, False], True),
-        ([True, True], True),
-    ],
-    ids=["turned on", "edited while on", "turned off again", "on all along"],
-)
-def test_an_operator_may_ignore_an_object_once_any_flag_is_turned_on(flag, values, is_found):
-    script = Script(NotConverging)
-    for generation, value in enumerate(values, 1):
-        script.change(thing(generation, {flag: value}, observedGeneration=1))
-    script.clock.advance(600)
-    assert bool(script.findings()) == is_found

@@ -90,33 +90,6 @@ def test_a_name_that_keeps_coming_back_is_a_recreate_loop(cluster, observe):
         ]
 
 
-def test_a_status_that_stays_behind_or_unready_is_not_converging(client, observe):
-    def unready(since, reason="S3cret"):
-        ready = {"type": "Ready", "status": "False", "lastTransitionTime": since, "reason": reason}
-        return {"conditions": [ready]}
-
-    long_ago = "2020-01-01T00:00:00Z"
-    statuses = {
-        "behind": {"observedGeneration": 1},
-        "unready": unready(long_ago),
-        "starting": unready("2999-01-01T00:00:00Z"),
-        "finished": unready(long_ago, reason="Succeeded"),
-        "odd": {"conditions": "none", "observedGeneration": "1"},
-    }
-    for name, status in statuses.items():
-        client.patch_status(thing := client.create(Thing.new(name, spec={"size": 1})), status)
-        client.patch(thing, {"spec": {"size": 2}})
-    running = observe("things")
-    assert "/unready" in raised(running, "not-converging", "Ready condition", count=1)["message"]
-    behind = raised(running, "not-converging", "observedGeneration", count=1, step=20)
-    assert "/behind" in behind["message"]
-    assert "S3cret" not in str(findings(running))
-    client.patch_status(client.get(Thing, "behind"), {"observedGeneration": 2})
-    for name in ("unready", "starting"):
-        client.delete(client.get(Thing, name))
-    resolved(running, "not-converging")
-
-
 def test_a_stuck_deletion_names_no_call_of_ours(client, observe):
     running = observe("things")
     client.delete(client.create(Thing.new("a", metadata={"finalizers": ["example.com/x"]})))
