@@ -18,7 +18,9 @@ def health_of(running, name="a", kind=Thing):
         "name": name,
         "own_only": False,
     }
-    return running.thread.ask(question).result(10)["health"][0]
+    answers = running.thread.ask(question).result(10)["health"]
+    assert answers, f"{name} has not been judged"
+    return answers[0]
 
 
 def becomes(running, health, *codes, name="a", kind=Thing, text="", step=0):

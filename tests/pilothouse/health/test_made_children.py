@@ -114,10 +114,8 @@ def test_the_next_leader_is_told_what_the_last_one_knew(cluster, client, operate
     running = operate(once(None))
     running.thread.recall_health(records)
     after = becomes(running, "degraded", "child-missing")
-    assert (after["reasons"], after["last_edit"]["paths"]) == (
-        before["a"]["reasons"],
-        ["spec.size"],
-    )
+    assert after["reasons"] == before["a"]["reasons"]
+    assert after["last_edit"]["paths"] == ["spec.size"]
     becomes(running, "healthy", name="b")
     becomes(running, "healthy", name="c")
     client.delete(client.get(ConfigMap, "b"))
@@ -134,7 +132,8 @@ def test_one_more_child_in_each_scheduled_run_is_a_finding(client, operate, styl
     running = operate(work, period=0.11)
     thing = client.create(Thing.new("a", spec={"leaks": True}))
     assert only(running, "growing-children", "one more ConfigMap")["count"] == 1
-    assert becomes(running, "degraded", "growing-children")["unasked"][0]["verb"] == "create"
+    unasked = eventually(lambda: becomes(running, "degraded", "growing-children")["unasked"])
+    assert unasked[0]["verb"] == "create"
     client.patch(thing, {"spec": {"leaks": False}})
     resolved(running, "growing-children")
     becomes(running, "healthy")

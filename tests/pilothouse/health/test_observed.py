@@ -32,10 +32,10 @@ def test_an_unready_object_is_degraded_only_once_it_stops_making_progress(client
     thing = with_conditions(client, "a", condition("Ready", False, reason="Restoring"))
     for done in range(3):
         ready = condition("Ready", False, reason="Restoring", message=f"{done} of 9 tables")
-        client.patch_status(thing, {"conditions": [ready]})
+        client.patch_status(thing, {"conditions": [ready], "heartbeat": stamp()})
         becomes(running, "progressing", "not-ready", text=f"(Restoring): {done} of 9")
         running.clock.advance(400)
-    client.patch_status(thing, {"conditions": [ready | {"lastHeartbeatTime": stamp()}]})
+    client.patch_status(thing, {"heartbeat": stamp(5)})
     assert (health_of(running)["health"], findings(running)) == ("progressing", [])
     running.clock.advance(201)
     only(running, "not-converging", "2 of 9 tables. It has shown no progress", step=0)
@@ -162,7 +162,8 @@ def test_health_is_unknown_while_the_watch_is_down(cluster, client, observe, pro
     client.create(Thing.new("a"))
     running = observe("things", via=proxy.config)
     becomes(running, "healthy")
-    proxy.close()
+    proxy.answer("/things", 500)
+    proxy.cut_watches()
     assert "Cannot watch Thing" in becomes(running, "unknown")["unchecked"][0]
     assert "degraded" in running.thread.snapshot()["unchecked"]
 
@@ -196,7 +197,7 @@ def test_the_real_deployment_controller_leads_to_a_quota_and_to_an_image(
     eventually(lambda: cause(observer, "web", Deployment, "exceeded quota: none") == ["ReplicaSet"])
     only(observer, "degraded", "exceeded quota", step=10)
     client.delete(quota)
-    (pod,) = eventually(lambda: client.list(Pod), timeout=60)
+    (pod,) = eventually(lambda: client.list(Pod, cluster.namespace), timeout=60)
     waiting = {"reason": "ImagePullBackOff", "message": "Back-off pulling image"}
     state = {"name": "app", "image": "app:1", "imageID": "", "ready": False, "restartCount": 0}
     client.patch_status(pod, {"containerStatuses": [state | {"state": {"waiting": waiting}}]})

@@ -177,7 +177,7 @@ def test_a_deletion_says_what_holds_it(client, operate):
         await client.add_finalizer(thing, "example.com/dns")
 
     running = operate(work)
-    thing = client.create(Thing.new("a"))
+    thing = client.create(Thing.new("a", spec={"size": 1}))
     eventually(lambda: client.get(Thing, "a")["metadata"].get("finalizers"))
     client.delete(thing)
     text = "example.com/dns (added by operator/thing). thing has no run to come"

@@ -122,29 +122,10 @@ def test_a_built_in_kind(kind, status, spec, expected):
     assert health(kind, status, spec) == expected
 
 
-WORDS = st.sampled_from(
-    [
-        "conditions",
-        "type",
-        "status",
-        "reason",
-        "message",
-        "lastTransitionTime",
-        "observedGeneration",
-        "replicas",
-        "phase",
-        "containerStatuses",
-        "state",
-        "waiting",
-        "Ready",
-        "Stalled",
-        "Failed",
-        "Progressing",
-        "True",
-        "False",
-        "0001-01-01",
-    ]
-)
+FIELDS = ("conditions", "observedGeneration", "replicas", "phase", "containerStatuses", "state")
+IN_CONDITIONS = ("type", "status", "reason", "message", "lastTransitionTime")
+VALUES = ("Ready", "Stalled", "Failed", "Progressing", "True", "False", "0001-01-01")
+WORDS = st.sampled_from([*FIELDS, *IN_CONDITIONS, *VALUES])
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-5, 5) | WORDS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=4),

@@ -6,7 +6,7 @@ import json
 from pilothouse import Kind
 from pilothouse.client.blocking import connect
 from pilothouse.testing import eventually
-from tests.support.findings import findings, only, raised, repeatedly, resolved
+from tests.support.findings import only, repeatedly, resolved
 from tests.support.things import GROUP, Statusless, Thing
 
 
