@@ -24,6 +24,16 @@ class Child(NamedTuple):
     judged: ChildHealth | None = None  # None if no manager has judged it.
 
     @property
+    def notes(self) -> list[str]:
+        """The short facts to show under its name."""
+        holds = {
+            "deleted": self.is_deleted and not self.judged,  # Otherwise its health says so.
+            "owned": self.is_owned,
+            "not watched": self.judged and not self.judged["is_watched"],
+        }
+        return [note for note, is_true in holds.items() if is_true]
+
+    @property
     def rank(self) -> tuple[int, str]:
         """The key that sorts the worst child first, and deleted children last."""
         if self.judged:  # A child that should exist, and is gone, is as bad as a degraded one.
