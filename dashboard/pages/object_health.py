@@ -10,8 +10,9 @@ from controllers_app.explain.from_history import ago
 from controllers_app.explain.health import Judgement
 from controllers_app.explain.kinds import KnownKind
 from controllers_app.explain.targets import Target, make_target
+from controllers_app.models import Finding
 from core_app.times import from_epoch
-from pilothouse.reports.health import Health, Reason, Wrote
+from pilothouse.reports.health import Health, Reason, WarningEvent, Wrote
 from pilothouse.reports.records import Identity
 
 _MEANINGS: dict[Health | None, str] = {
@@ -19,7 +20,6 @@ _MEANINGS: dict[Health | None, str] = {
     "progressing": "Work is under way or awaited, and nothing has failed.",
     "degraded": "Something has failed, and has not been made good.",
     "terminating": "Its deletion has begun.",
-    "unknown": "Nobody can look at it now.",
 }
 
 
@@ -47,10 +47,10 @@ def health_context(
         return {**write, "mention": mention(write), "did": sentences.past_tense(write)}
 
     edit = judgement.last_edit
-    events = [{**each, "mention": mention(each["object"])} for each in judgement.events]
+    events = [{**each, "mention": mention(each["object"])} for each in _folded(judgement.events)]
     return {
         "judgement": judgement,
-        "meaning": judgement.unknown_because or _MEANINGS.get(judgement.health, ""),
+        "meaning": _meaning(judgement),
         "reasons": list(map(shown_reason, judgement.reasons)),
         "edit": sentences.edit_sentences(edit, ago(from_epoch(edit["at"]), now)) if edit else "",
         "edit_wrote": list(map(shown_write, edit["wrote"])) if edit else [],
@@ -58,3 +58,28 @@ def health_context(
         "current_events": [each for each in events if each["is_current"]],
         "past_events": [each for each in events if not each["is_current"]],
     }
+
+
+def is_among_reasons(finding: Finding, judgement: Judgement) -> bool:
+    """Whether the object's reasons already say what the finding says."""
+    codes: set[str] = {reason["code"] for reason in judgement.reasons}
+    if judgement.health == "degraded":
+        codes |= {"degraded", "not-converging"}  # These findings are made from other reasons.
+    return finding.code in codes and not finding.resolved
+
+
+def _folded(events: Sequence[WarningEvent]) -> list[WarningEvent]:
+    """Keep the newest of the Events that have one object and reason, with their total count."""
+    newest: dict[tuple[object, ...], WarningEvent] = {}
+    for event in events:
+        key = *event["object"].values(), event["reason"], event["is_current"]
+        kept = newest.get(key)
+        newest[key] = kept | {"count": kept["count"] + event["count"]} if kept else event
+    return list(newest.values())
+
+
+def _meaning(judgement: Judgement) -> str:
+    """Say what the health means, or why it is unknown."""
+    if judgement.health != "unknown":
+        return _MEANINGS.get(judgement.health, "")
+    return judgement.unknown_because or " ".join(judgement.unchecked)

@@ -19,7 +19,7 @@ from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.serving import view
 from core_app.search.records import as_json
 from dashboard.pages import timeline
-from dashboard.pages.object_health import health_context
+from dashboard.pages.object_health import health_context, is_among_reasons
 from webhooks_app.models import Admission
 
 FINDINGS_SHOWN = 10
@@ -56,6 +56,8 @@ def object_page(request: HttpRequest, cluster: str) -> HttpResponse:
     )
     findings = filter_by_cluster(Finding.objects.filter(_findings_about(target)), cluster)
     judgement = explainer.judgement()
+    worst = list(findings.worst_first()[:FINDINGS_SHOWN])
+    repeated = [each for each in worst if is_among_reasons(each, judgement)]
     children = children_of(target, explainer.children(), judgement.children, cluster)
     context = {
         **health_context(judgement, explainer.watched_kinds, children, client.fleet.now),
@@ -66,8 +68,9 @@ def object_page(request: HttpRequest, cluster: str) -> HttpResponse:
         "observation": explainer.observation(),
         "others": explanations[shown:],
         "pauses": {p.pause.pk: p for each in explanations for p in each.pauses}.values(),
-        "findings": findings.worst_first()[:FINDINGS_SHOWN],
-        "finding_count": findings.count(),
+        "findings": [each for each in worst if each not in repeated],
+        "finding_count": findings.count() - len(repeated),
+        "reasons_findings": repeated,
         "children": children,
         "writers": [link for link in explainer.links if link.written_at][:WRITERS_SHOWN],
         "events": events,

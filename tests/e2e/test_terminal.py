@@ -8,6 +8,12 @@ from tests.support.command import Command, closed_port, run_to_end
 from tests.support.widgets import run_widget_operator, widget
 
 
+def _last_edit_wrote(server, name):
+    (answer,) = server.results("explain/", kind="widget", name=name)
+    assert answer["health"] == "healthy"
+    return [each["kind"] for each in answer["last_edit"]["wrote"] if each["run"]]
+
+
 def test_the_commands_work_by_url_with_a_token_and_no_data_folder(tmp_path):
     away = tmp_path / "away"
     with run_widget_operator(tmp_path, "--revision", "v1.2") as server:
@@ -37,6 +43,9 @@ def test_the_commands_work_by_url_with_a_token_and_no_data_folder(tmp_path):
         assert server.results("audit/", action="resume")[0]["reason"] == "done & dusted"
         (answer,) = json.loads(ask("why", "cm/blue", "--json").stdout)["results"]
         assert (answer["state"], answer["live"], answer["owner"]["name"]) == ("owned", True, "blue")
+        assert answer["health"] == "healthy"
+        server.kubectl("patch", "widget", "early", "--type=merge", '-p={"spec":{"size":2}}')
+        eventually(lambda: _last_edit_wrote(server, "early") == ["ConfigMap"])
         assert [each["revision"] for each in server.results("deploys/")] == ["v1.2"]
 
         refusals = {

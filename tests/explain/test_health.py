@@ -257,6 +257,20 @@ def test_the_page_opens_with_the_chain_to_the_cause(browser, shop, reply):
     assert children.endswith("written 3 d ago degraded")
 
 
+def test_the_page_does_not_repeat_a_reason_as_a_finding_or_an_event_many_times(
+    browser, shop, reply
+):
+    shop.report(findings=[make.finding("degraded", key="a"), make.finding("hot-loop", key="b")])
+    events = [event("Failed", True, "The newest"), event("Failed", True, "An older one")]
+    reply(shop, degraded() | {"events": events})
+    response = browser.get(object_url())
+    assert Html(response, "health-findings").text == "Finding: Degraded objects in widget"
+    assert "Degraded" not in Html(response, "findings").text
+    assert "Hot loop" in Html(response, "findings").text
+    shown = Html(response, "events").text
+    assert ("\N{MULTIPLICATION SIGN}6" in shown, "older" in shown) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("fields", "says"),
     [

@@ -30,9 +30,10 @@ class Command(terminal.ApiCommand):
         found = self.api.get("explain/", kind=kind, name=name, **scope)
         if options["json"]:
             return self.write_json(found)
-        parts = _health_parts(found, f"{kind}/{name}")
+        what = name_of(found["results"][0]) if found["results"] else f"{kind}/{name}"
+        parts = _health_parts(found, what)
         if observation := found["observation"]:
-            title = printable(f"{kind}/{name}: observed")
+            title = printable(f"{what}: observed")
             parts.append(f"{title}\n{paragraph(observation['message'])}")
         if found["results"]:
             parts += _state_parts(found["results"])
@@ -41,10 +42,9 @@ class Command(terminal.ApiCommand):
         return self.stdout.write("\n\n".join(parts))
 
 
-def _health_parts(found: Any, asked: str) -> list[str]:
-    """Describe the object's health, once for each cluster that has the object."""
+def _health_parts(found: Any, what: str) -> list[str]:
+    """Describe the object's health, or across clusters its health in each controller."""
     answers = found["results"]
-    what = name_of(answers[0]) if answers else asked
     if found["health"]:
         judged = [*answers, *filter(None, [found["observation"]])]
         return [describe_health(what, found["health"], found["reasons"], judged)]
