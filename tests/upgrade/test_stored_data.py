@@ -161,6 +161,10 @@ def assert_every_row_survives(before, after):
         row["home"] = row["data_folder"]
     after["controllers_app_feed"] = after["controllers_app_ingeststate"]
     after["controllers_app_inquiry"] = after["controllers_app_explainrequest"]
+    after["controllers_app_reconciledobject"] = after["controllers_app_trackedobject"]
+    for row in after["controllers_app_trackedobject"]:
+        assert (row["judged_at"], row["updated_at"]) == (None, row["last_run_at"])
+        assert bool(row["is_gone"]) == (row["rank"] > 1)
     for row in before["django_content_type"]:
         renamed = {"feed": "ingeststate", "inquiry": "explainrequest"}
         row["model"] = renamed.get(row["model"], row["model"])
