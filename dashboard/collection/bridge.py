@@ -14,6 +14,7 @@ from core_app.outages import explain, is_outage
 from dashboard.collection.answering import Answerer
 from dashboard.collection.broker import Broker
 from dashboard.collection.buffer import Buffer
+from dashboard.collection.health_feed import HealthFeed
 from dashboard.collection.pause_sync import PauseSync
 from dashboard.collection.shipper import LONGEST_FLUSH, Shipper
 from dashboard.database.connections import limit_waits
@@ -43,10 +44,18 @@ class Bridge:
         The caller must have locked the data folder, and started the manager with `await_pauses`.
         """
         self.stop()  # After a reload, this stops the previous manager's threads.
-        self._shipper = shipper = Shipper(
-            thread.identity, thread.snapshot, self._buffer, Broker(settings.REDIS_URL)
+        sync = PauseSync(thread, lambda: shipper.progress(), folder=DataFolder(settings.DATA_DIR))
+        health = HealthFeed(
+            thread.identity, thread.take_health, thread.recall_health, sync.is_cluster_known
         )
-        sync = PauseSync(thread, shipper.progress, folder=DataFolder(settings.DATA_DIR))
+        shipper: Shipper = Shipper(
+            thread.identity,
+            thread.snapshot,
+            self._buffer,
+            Broker(settings.REDIS_URL),
+            health=health,
+        )
+        self._shipper = shipper
         answerer = Answerer(thread)
         self._threads = [
             PeriodicThread(

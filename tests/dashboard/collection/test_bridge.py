@@ -17,6 +17,7 @@ from django.utils import timezone
 
 from controllers_app import actions
 from controllers_app.fleet.effects import after_reconcile
+from controllers_app.fleet.object_health import ObjectHealth
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import (
     AuditEntry,
@@ -25,6 +26,7 @@ from controllers_app.models import (
     Pause,
     Reconcile,
     ReconcileRequest,
+    TrackedObject,
 )
 from controllers_app.models import Manager as ManagerRow
 from core_app.outages import WrongSchema
@@ -117,6 +119,9 @@ def sync_of(thread, folder=None, **options):
 
 def test_a_run_reaches_the_database_and_stopping_ships_the_last_ones(shop, worker):
     worker.start()
+    earlier = make.Reporter()
+    earlier.store(make.health(name="deleted-meanwhile"))
+    earlier.row.delete()
     bridge = Bridge()
     shop.stack.callback(bridge.stop)
     bridge.start(thread := shop.start(bridge.sink))
@@ -124,6 +129,9 @@ def test_a_run_reaches_the_database_and_stopping_ships_the_last_ones(shop, worke
     eventually(Reconcile.objects.filter(name="first").exists)
     eventually(lambda: Fleet().controller(Controller.objects.get()).state == "running")
     assert (Fleet().broker.state, Fleet().collectors.state) == ("ok", "ok")
+    first = TrackedObject.objects.filter(name="first")
+    eventually(lambda: ObjectHealth(Fleet()).of(first.get()).health == "healthy")
+    eventually(lambda: TrackedObject.objects.get(name="deleted-meanwhile").gone)
 
     shop.create("last")
     eventually(lambda: "last" in shop.calls)
@@ -133,7 +141,7 @@ def test_a_run_reaches_the_database_and_stopping_ships_the_last_ones(shop, worke
     assert Reconcile.objects.count() == len(shop.calls)
     row = ManagerRow.objects.get()
     assert (row.exit, row.records_pending) == ("clean", 0)
-    assert row.batches_made == row.ingest_state.stored_through > 0
+    assert 0 < row.batches_made <= row.ingest_state.stored_through
     assert row.dropped_by == [["reconcile", "widget", 1]]
     assert not bridge.has_unstored_records
 
@@ -144,7 +152,7 @@ def test_a_stopped_bridge_says_that_the_worker_has_records_left_to_store(shop, r
     shop.stack.callback(bridge.stop)
     bridge.start(thread := shop.start(bridge.sink))
     bridge.sink(make.reconcile())
-    eventually(ManagerRow.objects.filter(batches_made=1).exists)
+    eventually(ManagerRow.objects.filter(batches_made__gt=0).exists)
     thread.stop()
     bridge.stop()
     assert bridge.has_unstored_records
