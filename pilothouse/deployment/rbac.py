@@ -6,7 +6,8 @@ from typing import NamedTuple
 from pilothouse.client.events import EVENT
 from pilothouse.deployment.kinds import ALL_RESOURCES, KnownKinds
 from pilothouse.handlers.watch import watched_scope
-from pilothouse.kube.kind import Kind, Object, likely_plural
+from pilothouse.kube.kind import Kind, Object, is_built_in, likely_plural
+from pilothouse.kube.workloads import CHILD_KINDS, POD, USUAL_CHILDREN
 from pilothouse.observe.targets import metrics_account
 from pilothouse.registry.crds import CRD, classes_of
 from pilothouse.registry.kopf_handlers import ADMISSION, KopfHandler
@@ -18,20 +19,9 @@ from pilothouse.webhook.configurations import KINDS
 _RBAC = "rbac.authorization.k8s.io"
 _ACCOUNT = Kind("v1", "ServiceAccount")
 _LEASE = Kind("coordination.k8s.io/v1", "Lease")
-_POD = Kind("v1", "Pod")
-_REPLICA_SET = Kind("apps/v1", "ReplicaSet")
 _READ = ("get", "list", "watch")
 _WATCH = ("list", "watch")
 _WRITE = {"create", "update", "patch", "*"}
-
-# The kinds that lie between each workload and the reason why it is not ready.
-_BELOW_WORKLOADS = {
-    ("apps", "deployments"): (_REPLICA_SET, _POD),
-    ("apps", "daemonsets"): (_POD,),
-    ("apps", "replicasets"): (_POD,),
-    ("apps", "statefulsets"): (_POD,),
-    ("batch", "jobs"): (_POD,),
-}
 
 
 class Grant(NamedTuple):
@@ -184,10 +174,14 @@ def _health_grants(
     judged = [(each.kind, each.namespace) for each in grants if _WRITE.intersection(each.verbs)]
     judged += ((kind, None) for kind in observed)
     needed = [Grant(EVENT, _WATCH)]
+    if not all(map(is_built_in, observed)):
+        needed += (Grant(kind, ("list",)) for kind in USUAL_CHILDREN)
+        judged += ((kind, None) for kind in USUAL_CHILDREN)
     for kind, namespace in judged:
-        for (group, plural), below in _BELOW_WORKLOADS.items():
-            if kind.group == group and likely_plural(kind) in (plural, ALL_RESOURCES):
-                needed += (Grant(each, ("list",), namespace) for each in below)
+        for workload, child in CHILD_KINDS.items():
+            is_named = likely_plural(kind) in (likely_plural(workload), ALL_RESOURCES)
+            if kind.group == workload.group and is_named:
+                needed += (Grant(each, ("list",), namespace) for each in (child, POD))
     return needed
 
 

@@ -7,7 +7,7 @@ from pilothouse.controller.activity import Activity
 from pilothouse.controller.run import ObjectRef
 from pilothouse.controller.streaks import FailureStreak
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext
-from pilothouse.diagnosis.thresholds import FEW, LASTING, LOOP_RUNS
+from pilothouse.diagnosis.thresholds import FEW, LASTING, LOOP_RUNS, OVERDUE
 from pilothouse.kube.kind import Key
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.findings import Finding
@@ -44,8 +44,9 @@ class Failing(Detector):
                 fix = "Fix the cause. An edit of the object, or Reconcile now, runs it again."
             else:
                 how = "between waits" if streak.waited else "in a row"
+                how = f"{streak.attempts} times {how}" if streak.attempts > 1 else "once"
                 message = (
-                    f"{name} has failed {streak.attempts} times {how} on {objects}, over "
+                    f"{name} has failed {how} on {objects}, over "
                     f"{span(self.clock.since(streak.since))}: {error.rstrip('.')}. "
                     + _next_attempt(self.context.controllers[name], key, streak.handler)
                 ).rstrip()
@@ -91,8 +92,8 @@ class Failing(Detector):
         if streak.attempts >= LOOP_RUNS:
             return elapsed >= LASTING
         # A busy object normally loses a few write conflicts in a row.
-        is_repeated = streak.attempts >= FEW and streak.outcome != "stale"
-        return is_repeated and elapsed - streak.waited >= LASTING
+        needed = {1: OVERDUE, 2: OVERDUE / 2}.get(streak.attempts, LASTING)
+        return streak.outcome != "stale" and elapsed - streak.waited >= needed
 
 
 def _next_attempt(activity: Activity, key: Key, handler: str) -> str:

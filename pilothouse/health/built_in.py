@@ -16,7 +16,7 @@ from pilothouse.health.readings import (
     condition_problem,
     status_of,
 )
-from pilothouse.kube.conditions import as_map, maps_in, shown_text, time_in
+from pilothouse.kube.conditions import as_map, conditions_by_type, maps_in, shown_text, time_in
 from pilothouse.kube.kind import Object
 
 Conditions = dict[str, Object]
@@ -136,8 +136,7 @@ def _pod(spec: Object, status: Object, conditions: Conditions) -> Reading:
         return AT_REST
     if phase == "Running" and ready.get("status") == "True":
         return READY
-    containers = maps_in(status.get("initContainerStatuses"))
-    for container in containers + maps_in(status.get("containerStatuses")):
+    for container in _containers(status):
         waiting = as_map(as_map(container.get("state")).get("waiting"))
         if (reason := waiting.get("reason")) in _CANNOT_START:
             parts = f"The container {shown_text(container.get('name'), 100)} is in {reason}"
@@ -154,6 +153,30 @@ def _pod(spec: Object, status: Object, conditions: Conditions) -> Reading:
         return _in_progress("It is running, but is not ready.", "status.conditions")
     is_unreported = not conditions and not status.get("containerStatuses")
     return _in_progress("It has not started.", "status.phase", is_unreported=is_unreported)
+
+
+def failed_pod(pod: Object) -> Reading | None:
+    """Return why the Pod has failed, if it has. kstatus does not hold that against the Pod."""
+    status = as_map(pod.get("status"))
+    if status.get("phase") != "Failed":
+        return None
+    parts = [shown_text(status.get("reason"), 100), shown_text(status.get("message"))]
+    ends = [each.get("lastTransitionTime") for each in conditions_by_type(pod).values()]
+    for container in _containers(status):
+        end = as_map(as_map(container.get("state")).get("terminated"))
+        ends.append(end.get("finishedAt"))
+        if code := _number(end, "exitCode"):
+            name, reason = shown_text(container.get("name")), shown_text(end.get("reason"), 100)
+            parts.append(f"the container {name} exited with {code}" + f" ({reason})" * bool(reason))
+    text = sentence(": ".join(filter(None, ["It has failed", *parts[:4]])))
+    since = max((time_in(each) or 0 for each in ends), default=0)
+    since = since or time_in(pod["metadata"].get("creationTimestamp")) or 0
+    problem = Problem("not-ready", "degraded", text, since, "failed", paths=("status.phase",))
+    return Reading((problem,), has_ended=True)
+
+
+def _containers(status: Object) -> list[Object]:
+    return maps_in(status.get("initContainerStatuses")) + maps_in(status.get("containerStatuses"))
 
 
 def _job(spec: Object, status: Object, conditions: Conditions) -> Reading:

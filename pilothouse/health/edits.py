@@ -113,23 +113,27 @@ class Edits:
         last, causes = self.last, run.work.causes
         follows = last is not None and last.is_followed and last.at <= run.started_at
         # A filter may have dropped the edit, and then the next run is its first.
-        is_first = follows and last is not None and last.runs == 0 and not run.is_background
+        writes = _changes_of(run)
+        is_first = follows and last is not None and last.runs == 0
+        is_first &= bool(writes) or not run.is_background
         if is_first or any(map(is_request, causes)):
             follows = follows and (is_first or not self.is_settled)
             self.is_asked, self.is_settled = True, False
         elif self.is_settled and any(each.type in SCHEDULED for each in causes):
             self.is_asked = follows = False
-        if not run.is_background:
+        if is_first or not run.is_background:
             self.is_settled |= _settles(run)
         if last and last.runs and not follows:
             last.is_followed = False
 
-        changes = [MadeChange.of(each, run.started_at) for each in _changes_of(run)]
-        if last and follows and (changes or not run.is_background):
+        if last and follows and (writes or not run.is_background):
+            changes = [MadeChange.of(each, run.started_at) for each in writes]
             last.runs += 1
             last.wrote = (*last.wrote, *changes)[:MAX_WROTE]
             return len(last.wrote) < MAX_WROTE or last.runs < MAX_WROTE
         own = run.registration.kind.kind, *run.work.key
+        # A write whose effect is not known is left out, as it may have changed nothing.
+        changes = [MadeChange.of(each, run.started_at) for each in writes if each["changed"]]
         of_children = [each for each in changes if each[1:4] != own]
         if of_children and not self.is_asked:
             earlier = [e for e in self.unasked if not any(e[:6] == new[:6] for new in of_children)]

@@ -1,7 +1,7 @@
 """Judges one object from what is known now: its status, its runs, its Events and its children."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -11,12 +11,13 @@ from pilothouse.controller.activity import Activity
 from pilothouse.controller.run import ObjectRef
 from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.diagnosis.thresholds import LASTING, NOTICEABLE
+from pilothouse.health.built_in import failed_pod
 from pilothouse.health.deadlines import Deadlines
 from pilothouse.health.event_problems import JudgedEvent, LaterFacts, judge_events
 from pilothouse.health.event_watch import WarningEvents
 from pilothouse.health.flapping import Flapping
 from pilothouse.health.histories import Histories, History
-from pilothouse.health.lookups import WORKLOADS, Lookup, Lookups
+from pilothouse.health.lookups import WORKLOADS, Lookup, Lookups, owned_lookups
 from pilothouse.health.made_children import MadeChild
 from pilothouse.health.problems import Address, Named, Problem
 from pilothouse.health.readings import NOTHING_SAID, Reading
@@ -28,12 +29,14 @@ from pilothouse.health.run_problems import (
 )
 from pilothouse.health.status import created_at, may_say_something, read_status
 from pilothouse.kube.conditions import as_map
-from pilothouse.kube.kind import Object
+from pilothouse.kube.kind import Object, is_built_in
 from pilothouse.kube.selectors import Selector
+from pilothouse.kube.workloads import POD
 from pilothouse.reports.health import Health
 
 MAX_REASONS = 10
 MAX_DEPTH = 5  # The longest chain of children that is followed.
+_EVERYTHING = Selector()
 
 
 @dataclass(frozen=True)
@@ -158,9 +161,13 @@ class Judgement:
             entry.uid: Node(Named(informer.kind, entry.key), entry)
             for informer, entry in self.evidence.context.connection.cache.owned_by(node.entry.uid)
         }
-        made = self._made_children(history) if history else ()
+        others: Iterable[Node] = ()
+        if history:
+            others = self._made_children(history)
+        elif len(path) == 1 and not self.controller and not is_built_in(node.named.kind):
+            others = self._owned(node)
         below = self._below(node) if is_workload and is_open else ()
-        for child in (*below, *made):
+        for child in (*below, *others):
             if child.entry.uid not in found or b'"status"' not in found[child.entry.uid].entry.raw:
                 found[child.entry.uid] = child
         children = [child for uid, child in found.items() if uid not in path]
@@ -172,18 +179,29 @@ class Judgement:
                 child.problems = [each for each in known if len(each.chain) < MAX_DEPTH]
             else:
                 self._judge(child, (*path, child.entry.uid))
+            if child.named.kind == POD and not (is_workload or node.reading.says_ready):
+                _count_if_failed(child)
         return children
 
     def _below(self, node: Node) -> Iterator[Node]:
         """Yield the ReplicaSets or Pods of a workload, if they have been looked up."""
         lookup = Lookup("below", node.named, node.entry.uid)
         cache, namespace = self.evidence.context.connection.cache, node.named.key[0]
-        if node.reading.is_unreported or cache.covering(lookup.kind, namespace, Selector()):
+        if node.reading.is_unreported or cache.covering(lookup.kind, namespace, _EVERYTHING):
             return
         if selector := Selector.parse(as_map(as_map(node.obj.get("spec")).get("selector"))):
             self.wanted.append(lookup._replace(selector=selector))
             for entry in self.evidence.lookups.below(node.entry.uid):
                 yield Node(Named(lookup.kind, entry.key), entry, is_watched=False)
+
+    def _owned(self, node: Node) -> Iterator[Node]:
+        """Yield the unwatched workloads and Pods of an observed object, if they were looked up."""
+        cache, namespace = self.evidence.context.connection.cache, node.named.key[0]
+        for lookup in owned_lookups(namespace) if namespace else ():
+            if not cache.covering(lookup.kind, namespace, _EVERYTHING):
+                self.wanted.append(lookup)
+                for entry in self.evidence.lookups.owned(lookup).get(node.entry.uid, ()):
+                    yield Node(Named(lookup.kind, entry.key), entry, is_watched=False)
 
     def _made_children(self, history: History) -> Iterator[Node]:
         """Bring the record of children up to date, and yield those whose content is known."""
@@ -263,6 +281,12 @@ class Judgement:
 def _masked(problems: tuple[Problem, ...], history: History | None) -> Iterator[Problem]:
     for problem in problems:
         yield problem._replace(text=history.mask(problem.text)) if history else problem
+
+
+def _count_if_failed(pod: Node) -> None:
+    """A workload replaces or reports its failed Pods. Another owner may never notice one."""
+    if reading := failed_pod(pod.obj):
+        pod.reading, pod.problems = reading, list(reading.problems)
 
 
 def _is_not_missed(child: MadeChild, history: History) -> bool:

@@ -1,6 +1,7 @@
-"""Decides when an object's unwatched children are next read, if nobody asks about it."""
+"""Decides when unwatched children are next read, if nobody asks about their owner."""
 
 from collections import OrderedDict
+from typing import Generic, TypeVar
 
 from pilothouse.diagnosis.clock import Clock
 from pilothouse.diagnosis.thresholds import LASTING, PATIENCE
@@ -8,37 +9,52 @@ from pilothouse.health.judged_kinds import JudgedObjects
 from pilothouse.health.lookups import Lookup
 from pilothouse.kube.kind import Key
 
+T = TypeVar("T")
 Slot = tuple[JudgedObjects, Key]
 
 REQUESTS_PER_SECOND = 2
-_WAITS = {False: LASTING, True: PATIENCE}  # By whether the object is well.
+
+
+class _Queue(Generic[T]):
+    """Lets each item out once it has waited for a fixed time."""
+
+    def __init__(self, clock: Clock, wait: float) -> None:
+        self._clock, self._wait = clock, wait
+        self._joined_at: OrderedDict[T, float] = OrderedDict()
+
+    def add(self, item: T) -> None:
+        self._joined_at.setdefault(item, self._clock.now())
+
+    def remove(self, item: T) -> None:
+        self._joined_at.pop(item, None)
+
+    def take(self) -> list[T]:
+        """Remove and return the first item, if it is due."""
+        first = next(iter(self._joined_at.values()), None)
+        is_due = first is not None and self._clock.since(first) >= self._wait
+        return [self._joined_at.popitem(last=False)[0]] if is_due else []
 
 
 class LookupSchedule:
-    """Objects that are well take turns with those that are not, so neither starves the other."""
+    """The queues take turns, so that none of them starves another."""
 
     def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        # Each line has the times at which its objects joined it, oldest first.
-        self._lines: dict[bool, OrderedDict[Slot, float]] = {k: OrderedDict() for k in _WAITS}
+        self._well = _Queue[Slot](clock, PATIENCE)
+        self._unwell = _Queue[Slot](clock, LASTING)
+        self.namespaces = _Queue[Lookup](clock, LASTING)  # These lookups serve many objects.
 
     def update(
         self, objects: JudgedObjects, key: Key, wanted: list[Lookup], *, is_well: bool
     ) -> None:
-        if wanted:
-            self._lines[not is_well].pop((objects, key), None)
-            self._lines[is_well].setdefault((objects, key), self._clock.now())
+        shared = [each for each in wanted if each.what == "owned"]
+        for lookup in shared:
+            self.namespaces.add(lookup)
+        joined, left = (self._well, self._unwell) if is_well else (self._unwell, self._well)
+        left.remove((objects, key))
+        if len(wanted) > len(shared):
+            joined.add((objects, key))
         else:
-            self.remove(objects, key)
-
-    def remove(self, objects: JudgedObjects, key: Key) -> None:
-        for line in self._lines.values():
-            line.pop((objects, key), None)
+            joined.remove((objects, key))
 
     def take_due(self) -> list[Slot]:
-        """Remove and return the first object of each line, if it has waited long enough."""
-        return [
-            line.popitem(last=False)[0]
-            for is_well, line in self._lines.items()
-            if line and self._clock.since(next(iter(line.values()))) >= _WAITS[is_well]
-        ]
+        return self._unwell.take() + self._well.take()

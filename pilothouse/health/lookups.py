@@ -1,6 +1,9 @@
 """Reads from the API server what no watch delivers, but an object's health depends on."""
 
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from cachetools import LRUCache
@@ -11,33 +14,33 @@ from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.diagnosis.thresholds import OVERDUE
 from pilothouse.health.event_watch import Event, WarningEvents
 from pilothouse.health.histories import Histories
-from pilothouse.health.problems import Address, Named
+from pilothouse.health.problems import Address, Named, address_of
 from pilothouse.health.status import may_say_something
 from pilothouse.kube.errors import ApiError, Forbidden, NotFound
-from pilothouse.kube.kind import Kind, Object, likely_plural
+from pilothouse.kube.kind import Kind, Object, group_kind, likely_plural
 from pilothouse.kube.selectors import Selector
+from pilothouse.kube.workloads import CHILD_KINDS, USUAL_CHILDREN
 
-_POD, _REPLICA_SET = Kind("v1", "Pod"), Kind("apps/v1", "ReplicaSet")
-# The kind of children that each built-in workload makes.
-WORKLOADS = {
-    ("apps", "Deployment"): _REPLICA_SET,
-    ("apps", "ReplicaSet"): _POD,
-    ("apps", "StatefulSet"): _POD,
-    ("apps", "DaemonSet"): _POD,
-    ("batch", "Job"): _POD,
-}
-_LISTED = 100  # The most objects that are read from one list.
+WORKLOADS = {group_kind(workload): child for workload, child in CHILD_KINDS.items()}
+_LISTED = 500  # The most objects that are read from one list.
 _KEPT_BYTES = 32 * 2**20
 _TIMEOUT = 5
 
 
 class Lookup(NamedTuple):
-    """A request to read a child, a workload's own children, or an object's Normal Events."""
+    """A request to read something that no watch delivers."""
 
-    what: Literal["child", "below", "events"]
+    # It is one child, a workload's own children, an object's Normal Events, or the children of
+    # all custom objects among one kind in one namespace. For the last, the name is empty.
+    what: Literal["child", "below", "events", "owned"]
     named: Named
     uid: str = ""
     selector: Selector | None = None
+
+    @property
+    def cost(self) -> int:
+        """The number of requests that it counts as."""
+        return 4 if self.what == "owned" else 1
 
     @property
     def kind(self) -> Kind:
@@ -47,14 +50,27 @@ class Lookup(NamedTuple):
         return EVENT if self.what == "events" else self.named.kind
 
 
+@lru_cache(maxsize=256)
+def owned_lookups(namespace: str) -> list[Lookup]:
+    return [Lookup("owned", Named(kind, (namespace, ""))) for kind in USUAL_CHILDREN]
+
+
 class Lookups:
     def __init__(
-        self, context: DiagnosisContext, histories: Histories, events: WarningEvents
+        self,
+        context: DiagnosisContext,
+        histories: Histories,
+        events: WarningEvents,
+        on_change: Callable[[Address, Object], None],
     ) -> None:
+        """`on_change` is told of a changed child that may belong to any object."""
+        self._on_change = on_change
         self._context, self._histories, self._events = context, histories, events
         self._api, self._clock = context.connection.api, context.clock
-        self._found: LRUCache[Address | str, list[CachedObject]] = LRUCache(
-            _KEPT_BYTES, lambda entries: sum(len(each.raw) for each in entries) + 200
+        self._found: LRUCache[Address | str, list[CachedObject]] = LRUCache(_KEPT_BYTES, _size)
+        # By kind and namespace, and then by the owner's uid.
+        self._owned: LRUCache[Named, dict[str, list[CachedObject]]] = LRUCache(
+            _KEPT_BYTES, lambda owners: _size(chain(*owners.values()))
         )
         self._refused_at: dict[tuple[Kind, str], float] = {}  # By kind and namespace.
 
@@ -64,6 +80,9 @@ class Lookups:
 
     def below(self, uid: str) -> list[CachedObject]:
         return self._found.get(uid, [])
+
+    def owned(self, lookup: Lookup) -> dict[str, list[CachedObject]]:
+        return self._owned.get(lookup.named, {})
 
     def obstacle(self, lookup: Lookup) -> str:
         """Return a sentence if the lookup was refused lately. It is not sent again for a while."""
@@ -76,7 +95,12 @@ class Lookups:
 
     async def fetch(self, lookup: Lookup) -> None:
         """Read what is asked for. If that fails, what was known before stands."""
-        readers = {"child": self._child, "below": self._below, "events": self._normal_events}
+        readers = {
+            "child": self._child,
+            "below": self._below,
+            "events": self._normal_events,
+            "owned": self._children_of_custom_objects,
+        }
         with suppress(ApiError, ValueError):
             try:
                 await readers[lookup.what](lookup)
@@ -104,9 +128,21 @@ class Lookups:
 
     async def _below(self, lookup: Lookup) -> None:
         items = await self._list(lookup.kind, lookup.named.key[0], labelSelector=lookup.selector)
-        head = {"apiVersion": lookup.kind.api_version, "kind": lookup.kind.kind}
-        entries = (CachedObject(head | item) for item in items)
+        entries = map(CachedObject, items)
         self._found[lookup.uid] = [each for each in entries if lookup.uid in each.owners]
+
+    async def _children_of_custom_objects(self, lookup: Lookup) -> None:
+        by_owner: dict[str, list[CachedObject]] = {}
+        for item in await self._list(lookup.kind, lookup.named.key[0]):
+            for owner in item["metadata"].get("ownerReferences") or ():
+                if "." in owner["apiVersion"]:  # The group of a CRD has a dot.
+                    by_owner.setdefault(owner["uid"], []).append(CachedObject(item))
+        before, self._owned[lookup.named] = self.owned(lookup), by_owner
+        for uid in before.keys() | by_owner.keys():
+            old, new = before.get(uid, []), by_owner.get(uid, [])
+            if [each.version for each in old] != [each.version for each in new]:
+                child = (new or old)[0]
+                self._on_change(address_of(lookup.kind, child.key), child.load())
 
     async def _normal_events(self, lookup: Lookup) -> None:
         fields = f"involvedObject.uid={lookup.uid},type=Normal"
@@ -119,4 +155,9 @@ class Lookups:
         path = (await self._api.discovery.resolve(kind)).path(namespace)
         params = {name: str(value) for name, value in selectors.items()} | {"limit": str(_LISTED)}
         _, page = await self._api.transport.request("GET", path, params=params, timeout=_TIMEOUT)
-        return list(page.get("items") or ())
+        head = {"apiVersion": kind.api_version, "kind": kind.kind}
+        return [head | item for item in page.get("items") or ()]
+
+
+def _size(entries: Iterable[CachedObject]) -> int:
+    return sum(len(each.raw) for each in entries) + 200

@@ -135,7 +135,10 @@ class HealthMonitor(Detector):
                     await refresh(tracker.evidence, partial(tracker.judge, objects, key), done)
             finally:
                 objects.due[key] = None  # Judging it again puts it back on the schedule.
-            requests += len(done)
+            requests += sum(each.cost for each in done)
+        for lookup in tracker.schedule.namespaces.take():
+            await tracker.list_children(lookup)
+            requests += lookup.cost
         return max(requests, 1) / REQUESTS_PER_SECOND
 
     async def watch_events(self, is_leader: bool) -> float | None:

@@ -50,6 +50,8 @@ def _read_conditions(conditions: dict[str, Object]) -> Reading:
         ("Ready", ("False", "Unknown")),
         ("Available", ("False",)),
         ("Reconciling", ("True",)),
+        # A kind that is modelled on Deployment leaves this True once it is available.
+        ("Progressing", () if says_ready else ("True",)),
     ):
         if status_of(conditions, name) in statuses:
             problems.append(condition_problem(conditions[name], "progressing"))

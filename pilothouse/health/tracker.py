@@ -14,7 +14,7 @@ from pilothouse.health.histories import Histories
 from pilothouse.health.judge import MAX_DEPTH, Evidence, Judgement, Node, is_superseded
 from pilothouse.health.judged_kinds import END_OF_ROUND, JudgedObjects, Unwell
 from pilothouse.health.lookup_schedule import LookupSchedule
-from pilothouse.health.lookups import Lookups
+from pilothouse.health.lookups import Lookup, Lookups
 from pilothouse.health.problems import Address, Named, Problem, address_of
 from pilothouse.kube.kind import Key, Object, group_kind
 from pilothouse.kube.ownership import referenced_kind
@@ -31,7 +31,7 @@ class Tracker:
             events,
             Flapping(self._clock),
             Deadlines(self._clock),
-            Lookups(context, histories, events),
+            Lookups(context, histories, events, self.mark_affected),
             self._problems_if_reconciled,
         )
         self.schedule = LookupSchedule(self._clock)
@@ -77,6 +77,15 @@ class Tracker:
             obj = entry.load()
         for owner in _owners_of(obj, self._context) if obj and depth < MAX_DEPTH else ():
             self.mark_affected(owner, None, depth + 1)
+
+    async def list_children(self, lookup: Lookup) -> None:
+        """Look for observed objects' children in a namespace, while it has such objects."""
+        lookups, namespace = self.evidence.lookups, lookup.named.key[0]
+        watches = (informer.reflector(namespace) for informer in self._context.observed)
+        if any(each and each.store.has_any_in(namespace) for each in watches):
+            self.schedule.namespaces.add(lookup)
+            if not lookups.obstacle(lookup):
+                await lookups.fetch(lookup)
 
     def _cached(self, address: Address) -> CachedObject | None:
         for informer in self._context.connection.cache.of_any_version(address[0]):
@@ -126,7 +135,7 @@ class Tracker:
         recalled, histories = self._recalled.pop(ref, None), self.evidence.histories
         if (entry := objects.entry(key)) is None:
             objects.remove(key)
-            self.schedule.remove(objects, key)
+            self.schedule.update(objects, key, [], is_well=True)
             return None
         if recalled and recalled["uid"] == entry.uid and (history := histories.open(ref)):
             histories.recall(history, recalled["facts"])

@@ -53,7 +53,8 @@ def kopf_on_jobs(manager):
         ({"setup": kopf_on_jobs}, ["pods"]),
         ({"observe": ["ds"]}, ["pods"]),
         ({"observe": ["*.apps"]}, ["pods", "replicasets.apps"]),
-        ({"observe": ["*.example.com"]}, []),
+        ({"observe": ["*.example.com"]}, ["pods", "replicasets.apps"]),
+        ({"observe": ["cm"]}, []),
     ],
 )
 @pytest.mark.parametrize("namespace", ["", "shop"])
@@ -76,7 +77,11 @@ def test_an_operator_with_only_webhooks_reads_no_events():
 
 
 def test_a_group_is_granted_for_listing_and_watching_alone():
+    workloads = (
+        f"{each}.apps" for each in ("daemonsets", "deployments", "replicasets", "statefulsets")
+    )
     assert granted(observe=["*.example.com"], operators=[]) == {
+        **{("", resource): ["list"] for resource in (*workloads, "jobs.batch", "pods")},
         ("", "*.example.com"): ["list", "watch"],
         ("", "events"): ["list", "watch"],
         ("", "namespaces"): ["get"],

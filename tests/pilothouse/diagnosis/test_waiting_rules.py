@@ -20,7 +20,10 @@ POLL, CHATTER = Cause("requeue"), Cause("updated", ConfigMap, KEY, ("data.at",))
     ("outcome", "attempts", "seconds", "is_found"),
     [
         ("error", 3, 10, True),
-        ("error", 2, 600, False),
+        ("error", 2, 59, False),
+        ("error", 2, 60, True),
+        ("error", 1, 119, False),
+        ("error", 1, 120, True),
         ("error", 20, 9, False),
         ("stale", 9, 600, False),
         ("stale", 10, 10, True),

@@ -108,7 +108,9 @@ def test_it_works_without_the_permission_for_events_and_says_so(cluster, client,
     running = observe("things", via=account.config)
     watch = eventually(lambda: (w := running.thread.snapshot()["event_watch"])["rule"] and w)
     assert (watch["state"], "resources: [events]" in watch["rule"]) == ("forbidden", True)
-    assert "may not list and watch events" in becomes(running, "healthy")["unchecked"][0]
+    unchecked = " ".join(becomes(running, "healthy")["unchecked"])
+    assert "may not list and watch events" in unchecked
+    assert "may not list deployments.apps" in unchecked
     running.clock.advance(10)
     assert findings(running) == []
     account.grant("events", "list", "watch", group="")
@@ -129,6 +131,21 @@ def test_a_failed_job_counts_until_a_newer_one_is_created(client, observe):
     client.create(Job.new("second", spec=spec), owner=thing)
     becomes(running, "healthy")
     resolved(running, "degraded")
+
+
+def test_children_of_kinds_that_are_not_observed_are_found(client, observe):
+    things = {name: client.create(Thing.new(name)) for name in ("a", "b", "ready")}
+    client.patch_status(things["ready"], {"conditions": [condition("Ready", True)]})
+    warn(client, client.create(deployment("web", None), owner=things["a"]), "FailedCreate")
+    for name in ("b", "ready"):
+        pod = client.create(Pod.new(name, spec=pod_spec()), owner=things[name])
+        client.patch_status(pod, {"phase": "Failed", "reason": "Evicted"})
+    running = observe("things")
+    raised(running, "degraded", "Deployment", count=1, step=5)
+    raised(running, "degraded", "It has failed: Evicted", count=1, step=5)
+    answer = becomes(running, "degraded", "warning-event", text="FailedCreate")
+    assert [(each["name"], each["is_watched"]) for each in answer["children"]] == [("web", False)]
+    becomes(running, "healthy", name="ready")
 
 
 def test_reports_are_coalesced_and_say_what_is_gone(client, observe):

@@ -42,6 +42,8 @@ def says(*conditions, **status):
         (says("Ready=True", "Reconciling=True"), "progressing"),
         (says("Ready=False", "Stalled=True"), "degraded"),
         (says("Ready=True", "Degraded=True"), "degraded"),
+        (says("Progressing=True"), "progressing"),
+        (says("Progressing=True", "Available=True"), "healthy"),
         (says("Failed=True"), "degraded"),
         (says("Failure=True"), "degraded"),
         (says("Failed=False", "Degraded=Unknown", "DiskFull=True"), "healthy"),
