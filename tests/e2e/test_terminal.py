@@ -9,8 +9,8 @@ from tests.support.widgets import run_widget_operator, widget
 
 
 def _last_edit_wrote(server, name):
-    (answer,) = server.results("explain/", kind="widget", name=name)
-    assert answer["health"] == "healthy"
+    (answer,) = server.request("GET", f"explain/?kind=widget&name={name}").json()["results"]
+    assert (answer["health"], bool(answer["last_edit"])) == ("healthy", True)
     return [each["kind"] for each in answer["last_edit"]["wrote"] if each["run"]]
 
 
