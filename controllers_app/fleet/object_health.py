@@ -1,13 +1,13 @@
 """Decides which health to show for a stored object, as a stored health may be out of date."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from django.db.models import Case, F, IntegerField, Q, QuerySet, Value, When
+from django.db.models import Case, DateTimeField, F, Func, IntegerField, QuerySet, Value, When
+from django.db.models.functions import Coalesce
 
 from controllers_app.fleet.managers import Managers
 from controllers_app.models import Controller, ObservedKind, Reconcile, TrackedObject
@@ -26,6 +26,24 @@ class ShownHealth:
     health: Health | None  # None if the object is gone.
     reasons: list[Reason] = field(default_factory=list)
     unknown_because: str = ""  # A sentence, if the stored health is not current.
+
+
+class _TimeById(Func):
+    """Looks up a column's id in a dict. This is much quicker than a `When` for each id."""
+
+    output_field = DateTimeField()
+
+    def __init__(self, column: str, times: dict[int, datetime]) -> None:
+        super().__init__(F(column))
+        self.times = times
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **options: Any) -> Any:
+        if not self.times:
+            return "CAST(NULL AS timestamptz)", ()
+        column, params = compiler.compile(self.source_expressions[0])
+        branches = " ".join(f"WHEN {pk:d} THEN %s" for pk in self.times)
+        times = map(connection.ops.adapt_datetimefield_value, self.times.values())
+        return f"CASE {column} {branches} END", (*params, *times)
 
 
 class ObjectHealth:
@@ -48,16 +66,14 @@ class ObjectHealth:
 
     def annotate(self, rows: QuerySet[TrackedObject]) -> QuerySet[Any]:
         """Add `shown_health` to the rows, by which they can be counted, filtered and ordered."""
-        groups: dict[tuple[str, datetime], list[int | None]] = defaultdict(list)
-        for (controller, observed), since in self._current_since.items():
-            groups["controller" if controller else "observed", since].append(controller or observed)
-        current = (
-            When(Q((f"{column}__in", ids), judged_at__gte=since), then=F("health"))
-            for (column, since), ids in groups.items()
+        current = self._current_since.items()
+        since = Coalesce(
+            _TimeById("controller", {pk: at for (pk, _), at in current if pk}),
+            _TimeById("observed", {pk: at for (_, pk), at in current if pk}),
         )
         shown = Case(
             When(is_gone=True, then=Value(GONE)),
-            *current,
+            When(judged_at__gte=since, then=F("health")),
             default=Value(int(TrackedObject.Health.UNKNOWN)),
             output_field=IntegerField(),
         )

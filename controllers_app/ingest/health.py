@@ -18,7 +18,7 @@ from core_app.times import from_epoch
 from pilothouse.reports.health import WORST_FIRST, HealthRecord
 
 _TABLE = TrackedObject._meta.db_table
-_NO_RUN: Row = {"last_run_at": None, "rank": None, "outcome": "", "error": "", "next_at": None}
+_RUN_COLUMNS = ("last_run_at", "rank", "outcome", "next_at")
 _REPLACE_IF_LATER = (
     f"DO UPDATE {replace_columns('judged_at', 'health', 'uid', 'reasons', 'facts')} "
     f"WHERE {_TABLE}.judged_at IS NULL OR excluded.judged_at >= {_TABLE}.judged_at"
@@ -53,13 +53,13 @@ def _store(owner: Controller | ObservedKind, column: str, records: Sequence[Heal
         _row(_unless_overtaken(record, owner)) | owners | {"operator_id": owner.operator_id}
         for _, record in sorted(latest.items())
     )
-    insert_records(TrackedObject, rows, _ON_CONFLICT[column])
+    insert_records(TrackedObject, rows, _ON_CONFLICT[column], without=_RUN_COLUMNS)
     if ends := [each["at"] for each in records if not each["name"]]:
         _end_round(owner, column, ends[-1])
 
 
 def _unless_overtaken(record: HealthRecord, owner: Controller | ObservedKind) -> HealthRecord:
-    """Return the record, or what a full round that came after it has said about its object."""
+    """Return the record, as gone if a full round has ended since it was made."""
     if owner.round_at and from_epoch(record["at"]) < owner.round_at:
         return record | {"health": None, "reasons": [], "facts": None}
     return record
@@ -68,7 +68,7 @@ def _unless_overtaken(record: HealthRecord, owner: Controller | ObservedKind) ->
 def _row(record: HealthRecord) -> Row:
     return {
         **record,
-        **_NO_RUN,
+        "error": "",
         "updated_at": record["at"],
         "judged_at": record["at"],
         "is_gone": record["health"] is None,

@@ -15,12 +15,7 @@ _ENDS = {"deleted": _Rank.DELETED, "deselected": _Rank.DESELECTED}
 
 Row = dict[str, Any]
 
-_UNJUDGED: Row = {
-    "judged_at": None,
-    "health": int(TrackedObject.Health.UNKNOWN),
-    "reasons": [],
-    "facts": None,
-}
+_UNJUDGED: Row = {"health": int(TrackedObject.Health.UNKNOWN), "reasons": []}
 
 
 def update_object_tables(
@@ -50,6 +45,7 @@ def update_object_tables(
             for key, record in sorted(latest.items())
         ),
         _REPLACE_IF_LATER,
+        without=("observed", "judged_at", "facts"),
     )
     insert_records(
         RelatedObject,
@@ -90,7 +86,6 @@ def _object_row(record: ReconcileRecord, rank: _Rank, operator_id: int, controll
         **_UNJUDGED,
         "operator_id": operator_id,
         "controller_id": controller_id,
-        "observed_id": None,
         "updated_at": record["started_at"],
         "is_gone": record["absent"],
         "rank": int(rank),

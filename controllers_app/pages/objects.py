@@ -10,7 +10,7 @@ from django.shortcuts import render
 
 from controllers_app.fleet.managers import Managers
 from controllers_app.fleet.object_health import GONE, ObjectHealth
-from controllers_app.models import Controller, TrackedObject
+from controllers_app.models import Controller, Operator, TrackedObject
 from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.search import objects
 from core_app.cluster_filter import filter_by_cluster
@@ -49,7 +49,9 @@ def object_list(request: HttpRequest, cluster: str) -> HttpResponse:
 
     managers = Managers(cluster=cluster)
     health = ObjectHealth(managers)
-    rows = health.annotate(filter_by_cluster(TrackedObject.objects.listed(), cluster))
+    rows = health.annotate(TrackedObject.objects.listed())
+    if cluster:  # A list of ids is much quicker than a join.
+        rows = rows.filter(operator__in=list(filter_by_cluster(Operator.objects.all(), cluster)))
     if chosen["controller"]:
         rows = rows.filter(controller=chosen["controller"])
     if chosen["namespace"]:
@@ -62,7 +64,7 @@ def object_list(request: HttpRequest, cluster: str) -> HttpResponse:
     ranks = [_HEALTHS.index(chosen["health"])] if chosen["health"] else range(GONE)
     if chosen["kind"]:
         rows = rows.filter(kind__in=[each.kind for each in wanted])
-    rows = rows.filter(shown_health__in=ranks)
+    rows = rows.filter(shown_health__in=ranks) if chosen["health"] else rows.filter(is_gone=False)
 
     found, cursor = objects.page(rows, request.GET.get("cursor", ""), PAGE_ROWS)
     findings = objects.OpenFindings()

@@ -1,6 +1,6 @@
 """The abstract models of records and of their roll-ups, and fast inserts into their tables."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import orjson
@@ -98,14 +98,20 @@ class Rollup(ScopedModel):
 
 
 def insert_records(
-    model: type[Model], records: Iterable[Mapping[str, Any]], suffix: str = ""
+    model: type[Model],
+    records: Iterable[Mapping[str, Any]],
+    suffix: str = "",
+    without: Collection[str] = (),
 ) -> None:
-    """Insert a row for each record, filling each column from the field of the same name."""
+    """Insert a row for each record, filling each column from the field of the same name.
+
+    The columns in `without` are left null, which is cheaper than sending a null for each row.
+    """
     if issubclass(model, Record):
         mark_insert_pending(model)
         records = [{**each, **model.SEARCHED.column_values(each)} for each in records]
     fields = [field for field in model._meta.concrete_fields if not field.primary_key]
-    columns = [(field.attname, _converter(field)) for field in fields]
+    columns = [(field.attname, _converter(field)) for field in fields if field.name not in without]
     insert_rows(
         model, [{name: to(record[name]) for name, to in columns} for record in records], suffix
     )
