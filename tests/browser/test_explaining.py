@@ -81,6 +81,6 @@ def test_a_deploys_mark_leads_to_before_and_after_and_its_finding_is_acknowledge
         expect(page.locator("#acknowledgement")).to_contain_text("Rolling back")
         page.goto(new.url)
         expect(page.locator("#verdict")).to_contain_text(
-            re.compile("no problem was found.* 1 open finding is acknowledged")
+            re.compile("1 object is degraded.* 1 open finding is acknowledged")
         )
         page.goto("about:blank")
