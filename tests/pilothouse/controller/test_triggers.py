@@ -202,7 +202,7 @@ def test_controllers_share_one_watch_of_a_kind(start, proxy):
         manager.add_controller("second", do_nothing, kind=Thing)
 
     running = start(setup, via=proxy.config).wait_running()
-    assert len(proxy.seen("watch=true")) == 1
+    assert len(proxy.seen(r"things\?watch=true")) == 1
     assert running.thread.snapshot()["watches"][0]["controllers"] == ["first", "second"]
 
 

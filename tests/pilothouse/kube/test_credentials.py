@@ -162,13 +162,13 @@ def test_a_pods_token_is_read_again_when_refused_and_the_watches_stay(
     start(
         lambda m: m.add_controller("thing", reconcile, kind=Thing, owns=[ConfigMap]), via=via
     ).wait_running()
-    watches = proxy.seen("watch=true")
+    watches = proxy.seen(r"(things|configmaps)\?watch=true")
     (tmp_path / "token").write_text(new)
     proxy.answer("things/a", 401, times=1)
     client.create(Thing.new("a"))
 
     assert eventually(lambda: outcomes(cluster)) == ["success"]
-    assert (proxy.tokens[-1], proxy.seen("watch=true")) == (new, watches)
+    assert (proxy.tokens[-1], proxy.seen(r"(things|configmaps)\?watch=true")) == (new, watches)
 
 
 def test_refused_credentials_are_reported(server, start):
