@@ -111,6 +111,7 @@ class Traffic:
             "tasks_omitted": 0,
             "absent": False,
             "panicked": False,
+            "waiting": False,
             "still_failing": "",
             "trace_id": None,
         }

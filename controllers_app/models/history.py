@@ -34,6 +34,8 @@ class Reconcile(Record):
     attempt = models.BigIntegerField()
     next_at = models.DateTimeField(null=True)
     error = models.TextField()
+    # Whether the error only says what the run waits for. It is None for an older release's runs.
+    waiting = models.BooleanField(null=True)
     triggers_omitted = models.BigIntegerField()
     writes_omitted = models.BigIntegerField()
     logs_omitted = models.BigIntegerField()

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 
-from django.db.models import Count, Q
+from django.db.models import Count
 from django.urls import reverse
 
 from controllers_app.fleet.health import SILENCE
@@ -25,8 +25,6 @@ from pilothouse.reports.text import counted
 from pilothouse.reports.wording import listed
 
 RECENT = timedelta(minutes=5)
-# A run's error begins with the name of its exception.
-_WAITS = Q(error__startswith="RetryError") | Q(error__startswith="TemporaryError")
 _STALE_STATES = {"behind": ("warning", "History is late"), "blocked": ("error", "Manager blocked")}
 
 
@@ -212,7 +210,7 @@ def of_failures(statuses: Iterable[ControllerStatus]) -> Iterator[Problem]:
 def _count_waits(controller_ids: Sequence[int], window: Window) -> dict[int, int]:
     """Count each controller's runs that ended in `error` only because they asked to wait."""
     runs = Reconcile.objects.filter(
-        _WAITS,
+        waiting=True,
         controller__in=controller_ids,
         outcome=Reconcile.Outcome.ERROR,
         started_at__gte=from_epoch(window.start),

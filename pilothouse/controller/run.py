@@ -179,6 +179,7 @@ class Run:
             "tasks": list(journal.tasks),
             "tasks_omitted": journal.tasks_omitted,
             "panicked": decision.panicked,
+            "waiting": decision.is_waiting,
             "still_failing": "" if error else self.still_failing,
             "trace_id": None,
         }

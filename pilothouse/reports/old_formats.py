@@ -42,6 +42,7 @@ def _record(record: Json) -> Json:
             "tasks_omitted": 0,
             "absent": _was_absent(record),
             "panicked": False,
+            "waiting": False,
             "still_failing": "",
             "trace_id": None,
             **record,

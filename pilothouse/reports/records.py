@@ -119,6 +119,7 @@ class ReconcileRecord(Identity):
     tasks_omitted: int
     absent: bool  # The object was not in the controller's cache when the run began.
     panicked: bool  # The reconciler raised an exception that is not one of Pilothouse's own.
+    waiting: bool  # The error is a `RetryError` or kopf's `TemporaryError`, and so is no failure.
     still_failing: str  # An earlier error of the object that this run did not clear.
     trace_id: str | None  # None if the run has no span, and empty if its trace was not sampled.
 

@@ -100,6 +100,7 @@ def reconcile(**fields):
         "tasks_omitted": 0,
         "absent": False,
         "panicked": False,
+        "waiting": False,
         "still_failing": "",
         "trace_id": None,
     } | fields

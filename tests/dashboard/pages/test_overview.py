@@ -166,10 +166,9 @@ def test_the_verdict_follows_failures_that_no_finding_covers(
 
 
 def test_runs_that_only_wait_are_not_a_problem(viewer, shop):
-    errors = ["RetryError: No database yet", "TemporaryError: No database yet"] * 3
-    shop.store(*(make.reconcile(outcome="error", error=each) for each in errors))
+    shop.store(*(make.reconcile(outcome="error", error="NotYet", waiting=True) for _ in range(6)))
     assert viewer.get("/").context["verdict"].state == "ok"
-    shop.store(*(make.reconcile(outcome="error", error="KeyError: 'spec'") for _ in range(2)))
+    shop.store(*(make.reconcile(outcome="error", error="RetryError") for _ in range(2)))
     assert "2 of 8 runs failed" in text(viewer, "/", "problems")
 
 

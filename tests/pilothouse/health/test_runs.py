@@ -107,6 +107,7 @@ def test_a_wait_is_progressing_until_it_shows_no_progress_for_too_long(client, o
     running.clock.advance(60)
     becomes(running, "degraded", "waiting", text="no progress for over 100 s")
     only(running, "degraded", "Copied 3 of 9")
+    assert {each["waiting"] for each in running.cluster.reconciles} == {style == "retry"}
     said["text"] = ""
     becomes(running, "healthy")
 
