@@ -54,7 +54,13 @@ def _record(number: int, chance: random.Random) -> HealthRecord:
         for each in children
     ]
     edit = {"at": time.time(), "writer": "helm", "paths": ["spec.size"], "runs": 1, "wrote": wrote}
-    facts: Any = {"last_edit": edit, "unasked": wrote, "children": children, "unresolved": []}
+    facts: Any = {
+        "last_edit": edit,
+        "unasked": wrote,
+        "children": [[each, None] for each in children],
+        "failures": [],
+        "revision": "1",
+    }
     reason = factories.reason(health=health, message="Ready is False: no replica is available.")
     record: HealthRecord = factories.health(
         health,

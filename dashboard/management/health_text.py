@@ -17,7 +17,8 @@ def describe_health(what: str, health: str, reasons: Sequence[Any], judged: Sequ
 
     A fact that several items share is given once.
     """
-    lines = [printable(f"{what} is {health}")]
+    subject = f"The health of {what}" if health == "unknown" else what
+    lines = [printable(f"{subject} is {health}")]
     lines += [paragraph(each["unknown_because"]) for each in judged if each["unknown_because"]]
     lines += [paragraph(_reason(each)) for each in reasons]
     facts = dict.fromkeys("\n".join(_facts(each)) for each in judged)

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from pilothouse.cache.shared import SharedCache
+from pilothouse.client.effects import metadata_of
 from pilothouse.client.event_history import EventHistory
 from pilothouse.client.journal import Journal
 from pilothouse.client.seen import SeenObjects
@@ -48,6 +49,14 @@ class Caller:
     def revoke(self, reason: str) -> None:
         """Make every later call fail. Their errors give the reason of the first revocation."""
         self.revoked_because = self.revoked_because or reason
+
+    def note_seen(self, obj: object) -> None:
+        """Note an answer to a read. After a conflict, the run may find nothing left to write."""
+        self.seen.add(obj)
+        if self.journal and self.journal.refused and isinstance(obj, dict):
+            metadata = metadata_of(obj)
+            key = metadata.get("namespace", ""), metadata.get("name", "")
+            self.journal.forgive_conflicts(str(obj.get("kind")), key)
 
     def writing(self, target: Key) -> AbstractAsyncContextManager[None]:
         """Return the context to hold during a write. Entering it may wait for a pause to end."""

@@ -92,9 +92,9 @@ class Journal:
         if len(self._reads) < _MAX_READS:
             self._reads.add((kind.kind, name))
 
-    def forgive_conflicts(self, kind: Kind, key: Key) -> None:
-        """Note that the run has read the object again. It may find nothing left to write."""
-        self.refused = [e for e in self.refused if (e.kind, e.key, e.status) != (kind, key, 409)]
+    def forgive_conflicts(self, kind: str, key: Key) -> None:
+        conflict = kind, key, 409
+        self.refused = [e for e in self.refused if (e.kind.kind, e.key, e.status) != conflict]
 
     def has_read(self, kind: Kind, name: str) -> bool:
         return (kind.kind, name) in self._reads or (kind.kind, "") in self._reads

@@ -47,7 +47,11 @@ class WriteRecorder:
 
     def record_error(self, error: ApiError | None) -> None:
         """Record a write that raised. With no error from the API, no answer came."""
-        answer = {"reason": error.reason, "message": error.message} if error else None
+        # An error has no reason if the answer was not a Status, as for a kind that is not served.
+        has_status = error and (error.reason or error.code != 404)
+        answer = (
+            {"reason": error.reason, "message": error.message} if error and has_status else None
+        )
         self.record(answered_status(error) if error else 0, answer)
 
     def record(self, status: int, answer: object = None, headers: Sequence[str] = ()) -> None:

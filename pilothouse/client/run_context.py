@@ -62,7 +62,7 @@ class RunContext(Caller):
         """Note an object that the run got without its client, to mask it and to compare writes."""
         with self.masks.in_use():
             remember(obj)
-        self.seen.add(obj)
+        self.note_seen(obj)
 
 
 def current_run() -> dict[str, str] | None:

@@ -137,9 +137,7 @@ class Session:
         except ApiError as error:
             _raise_if_clearer(error, target)
             raise
-        self.caller.seen.add(obj)
-        if journal := self.caller.journal:
-            journal.forgive_conflicts(target.resource.kind, target.key)
+        self.caller.note_seen(obj)
         return cast(Object, obj)
 
     async def write(

@@ -45,6 +45,7 @@ class DiagnosisContext:
     index_crashes: Crashes = field(default_factory=Crashes)
     classes: Sequence[Kind] = ()  # The kinds whose CRDs are generated from Python classes.
     webhook_port: WebhookPort | None = None
+    revision: str = ""  # The version of the operator's code.
     progress_deadline: float = DEFAULT_PROGRESS_DEADLINE  # For controllers that set none.
 
     def kind_of(self, ref: ObjectRef) -> Kind:

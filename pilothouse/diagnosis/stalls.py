@@ -11,7 +11,7 @@ from pilothouse.kube.kind import Object
 
 _STATES_KEPT = 16
 # A long word with both letters and digits is a request id or a generated name, and not a count.
-_RANDOM_WORD = re.compile(rb"\b(?=[\w-]{8})(?=[\w-]{0,64}\d)(?=[\w-]{0,64}[a-zA-Z])[\w-]{8,64}\b")
+RANDOM_WORD = re.compile(rb"\b(?=[\w-]{8})(?=[\w-]{0,64}\d)(?=[\w-]{0,64}[a-zA-Z])[\w-]{8,64}\b")
 
 
 class Stall:
@@ -32,7 +32,7 @@ class Stall:
         # kopf can be set to count its retries in `status.kopf`.
         status = {k: v for k, v in as_map(obj.get("status")).items() if k != "kopf"}
         state = orjson.dumps([status, metadata.get("finalizers"), ascii(waiting_for)])
-        digest = read_value(state, now, ignored=_RANDOM_WORD).digest
+        digest = read_value(state, now, ignored=RANDOM_WORD).digest
         if digest not in self._states:
             if self._states:
                 self.since = now

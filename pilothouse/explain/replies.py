@@ -23,8 +23,8 @@ _CATCH_UP = 0.3  # The seconds that a watch gets to deliver what the API server 
 
 
 class HealthJudge(Protocol):
-    async def answers(self, lookup: ObjectLookup, *, is_child: bool) -> list[HealthAnswer]:
-        """Judge the object afresh. If it `is_child`, do so even if nothing reconciles it."""
+    async def answers(self, lookup: ObjectLookup, *, is_mapped: bool) -> list[HealthAnswer]:
+        """Judge the object afresh. `is_mapped` says that its changes run another object."""
 
 
 async def reply_to(
@@ -58,10 +58,10 @@ async def reply_to(
         uid = lookup.obj["metadata"]["uid"] if lookup.obj else ""
         children = islice(connection.cache.children_of(uid, lookup.key[0]), MAX_LISTED)
         reply["objects"] = [identity(kind, *key) for kind, key in dict.fromkeys(children)]
-    is_child = any(part.answer and part.answer["owner"] for part in parts)
+    is_mapped = any(part.answer and part.answer["owner"] for part in parts)
     return reply | {
         "exists": lookup.exists,
-        "health": await judge.answers(lookup, is_child=is_child),
+        "health": await judge.answers(lookup, is_mapped=is_mapped),
         "answers": [part.answer for part in parts if part.answer],
         "observation": next((part.observation for part in parts if part.observation), None),
     }

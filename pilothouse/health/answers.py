@@ -7,6 +7,7 @@ from functools import partial
 
 from pilothouse.controller.protocol import ObjectLookup
 from pilothouse.controller.run import ObjectRef
+from pilothouse.health.edits import Edits
 from pilothouse.health.histories import History
 from pilothouse.health.judge import Judgement, Node
 from pilothouse.health.judged_kinds import JudgedObjects
@@ -17,7 +18,7 @@ from pilothouse.health.tracker import Tracker
 from pilothouse.kube.conditions import conditions_by_type, describe_condition
 from pilothouse.kube.kind import group_kind
 from pilothouse.reports.explanations import MAX_LISTED
-from pilothouse.reports.health import WORST_FIRST, ChildHealth, HealthAnswer
+from pilothouse.reports.health import WORST_FIRST, ChildHealth, Health, HealthAnswer
 from pilothouse.reports.text import clip, counted
 
 _LOOKUPS_TAKE = 0.5  # In seconds. The dashboard waits two seconds for the whole reply.
@@ -25,7 +26,7 @@ _MAX_EVENTS = 20
 
 
 async def health_answers(
-    tracker: Tracker, lookup: ObjectLookup, *, is_child: bool
+    tracker: Tracker, lookup: ObjectLookup, *, is_mapped: bool
 ) -> list[HealthAnswer]:
     """Answer for each controller that reconciles the object, and for it as observed or a child."""
     if lookup.exists is False:
@@ -38,15 +39,16 @@ async def health_answers(
         else _answer(tracker, each.controller, partial(tracker.judge, each, lookup.key))
         for each in kinds
     ]
-    if is_child and all(each.controller for each in kinds):
-        answers.append(_answer(tracker, "", partial(_judge_child, tracker, lookup)))
+    named = Named(lookup.kind, lookup.key)
+    # A Watch may map an object of some other operator, which a user with grants may not see.
+    may_tell = tracker.is_child(named, lookup.obj) or (is_mapped and not lookup.own_only)
+    if may_tell and all(each.controller for each in kinds):
+        answers.append(_answer(tracker, "", partial(_judge_child, tracker, named)))
     return [each for each in await asyncio.gather(*answers) if each]
 
 
-def _judge_child(tracker: Tracker, lookup: ObjectLookup) -> Judged:
-    cache = tracker.evidence.context.connection.cache
-    _, entry = cache.lookup(lookup.kind, lookup.key)
-    named = Named(lookup.kind, lookup.key)
+def _judge_child(tracker: Tracker, named: Named) -> Judged:
+    _, entry = tracker.evidence.context.connection.cache.lookup(*named)
     if (entry := entry or tracker.evidence.lookups.child(named.address)) is None:
         return None
     judgement = Judgement(tracker.evidence, "")
@@ -80,19 +82,17 @@ async def _answer(
         return None
     judgement, node = judged
     history = tracker.evidence.histories.get(ObjectRef(controller, node.named.key), node.entry.uid)
-    facts = history.facts(()) if history else None
+    edits = history.edits if history else Edits()
     conditions = [describe_condition(each) for each in conditions_by_type(node.obj).values()]
-    for condition in conditions:
-        condition["message"] = (
-            history.mask(condition["message"]) if history else condition["message"]
-        )
+    if history:
+        conditions = [each | {"message": history.mask(each["message"])} for each in conditions]
     events = sorted(judgement.events, key=lambda each: -each.event.last_at)
     return {
         "controller": controller,
         "health": node.health,
         "reasons": [each.as_reason() for each in node.problems],
-        "last_edit": facts["last_edit"] if facts else None,
-        "unasked": facts["unasked"] if facts else [],
+        "last_edit": edits.last.as_report() if edits.last else None,
+        "unasked": [each.as_wrote() for each in edits.unasked],
         "conditions": conditions,
         "events": [each.as_report() for each in events[:_MAX_EVENTS]],
         "children": _children(judgement.children, history)[:MAX_LISTED],
@@ -112,13 +112,10 @@ def _children(nodes: list[Node], history: History | None) -> list[ChildHealth]:
         }
     for child in history.children.values() if history else ():
         if child.missing_since or child.named not in found:
+            health: Health = "healthy" if child.read_at else "unknown"
             found[child.named] = {
                 **child.named.as_identity(),
-                "health": None
-                if child.missing_since
-                else "healthy"
-                if child.read_at
-                else "unknown",
+                "health": None if child.missing_since else health,
                 "message": "",
                 "is_watched": not child.read_at and bool(child.missing_since),
             }

@@ -7,7 +7,6 @@ from cachetools import LRUCache
 from pilothouse.cache.store import Change
 from pilothouse.diagnosis.clock import Clock
 from pilothouse.diagnosis.stalls import Stall
-from pilothouse.diagnosis.thresholds import PATIENCE
 from pilothouse.health.problems import Problem
 from pilothouse.health.status import is_behind, last_write
 from pilothouse.kube.conditions import as_map
@@ -21,8 +20,6 @@ _MAX_FOLLOWED = 50_000
 class _Wait:
     stall: Stall
     began: float
-    first_seen: float
-    last_write: float  # When the object had last been written, at the time it was first seen.
     was_working: bool = False
 
 
@@ -59,9 +56,10 @@ class Deadlines:
         """
         now, uid = self._clock.now(), obj["metadata"]["uid"]
         if (wait := self._waits.get((controller, uid))) is None:
+            # The last write before the object was first seen may have been progress.
             written = min(last_write(obj) or now, now)
             began = min(max(each.since for each in problems) or written, now)
-            wait = self._waits[controller, uid] = _Wait(Stall(began), began, now, written)
+            wait = self._waits[controller, uid] = _Wait(Stall(max(began, written)), began)
         wait.stall.note(obj, now, also_progress)
         if is_working or wait.was_working:
             wait.stall.since = now
@@ -69,17 +67,13 @@ class Deadlines:
         problems = [
             each if 0 < each.since <= now else each._replace(since=wait.began) for each in problems
         ]
-        if is_working or is_held or self._may_be_suspended(obj, problems):
+        if self._may_be_suspended(obj, problems):
+            return [each._replace(can_expire=False) for each in problems], None
+        if is_working or is_held:
             return problems, None
-        if (left := self._seconds_left(wait, deadline)) > 0:
+        if (left := deadline - self._clock.since(wait.stall.since)) > 0:
             return problems, left
         return [_expired(each, deadline) for each in problems], None
-
-    def _seconds_left(self, wait: _Wait, deadline: float) -> float:
-        # An object that was written just before it was first seen gets time to show progress.
-        since = self._clock.since
-        grace = min(PATIENCE - since(wait.first_seen), deadline - since(wait.last_write))
-        return max(deadline - since(wait.stall.since), grace)
 
     def _may_be_suspended(self, obj: Object, problems: list[Problem]) -> bool:
         """Any field that has been set to `true` might tell the operator to leave it alone."""

@@ -1,5 +1,6 @@
 """Follows what asked for an object's runs, to report its `last_edit` and `unasked` changes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, Self
@@ -9,7 +10,6 @@ from pilothouse.client.journal import bounded_paths
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.run import Run
 from pilothouse.diagnosis.thresholds import SOON
-from pilothouse.health.flapping import is_spec_edit
 from pilothouse.kube.diff import Path
 from pilothouse.reports.health import LastEdit, Wrote
 from pilothouse.reports.records import Write
@@ -96,7 +96,7 @@ class Edits:
         version, last = change.entry.version, self.last
         if last and version_number(version) <= version_number(last.version):
             return False
-        if not (paths := [path for path in change.paths if _is_edit(path)]):
+        if not (paths := [path for path in change.paths if is_edit(path)]):
             return False
         if last:
             last.previous = None
@@ -143,8 +143,17 @@ class Edits:
 
 
 def is_request(cause: Cause) -> bool:
-    """Return whether someone else's change, other than to a status, asked for the run."""
-    return cause.kind is not None and not (cause.own_write or cause.is_status)
+    """Return whether someone else's change asked for the run. A controller's report is not one."""
+    is_report = bool(cause.paths) and _are_reports(cause.paths)
+    return cause.kind is not None and not (cause.own_write or is_report)
+
+
+def _are_reports(paths: Sequence[str]) -> bool:
+    return all(path.startswith(("status", *_NOTE_PATHS)) for path in paths)
+
+
+def is_spec_edit(change: Change) -> bool:
+    return any(path[0] not in ("status", "metadata") for path in change.paths)
 
 
 def _settles(run: Run) -> bool:
@@ -155,7 +164,7 @@ def _settles(run: Run) -> bool:
     )
 
 
-def _is_edit(path: Path) -> bool:
+def is_edit(path: Path) -> bool:
     if path[0] != "metadata":
         return path[0] != "status"
     is_note = path[1] == "annotations" and str(path[-1]).startswith(_NOTES)
@@ -170,9 +179,7 @@ def _changes_of(run: Run) -> list[Write]:
         if not 200 <= write["status"] < 300 or write["changed"] is False:
             continue
         is_own = (write["kind"], write["namespace"], write["name"]) == own
-        is_bookkeeping = write["verb"] != "delete" and all(
-            path.startswith(("status", *_NOTE_PATHS)) for path in write["paths"]
-        )
+        is_bookkeeping = write["verb"] != "delete" and _are_reports(write["paths"])
         if write["kind"] != "Event" and not (is_own and is_bookkeeping):
             found.append(write)
     return found

@@ -9,12 +9,14 @@ from pilothouse.health.event_watch import Event, ObjectEvents
 from pilothouse.health.problems import Named, Problem, sentence
 from pilothouse.health.readings import Reading
 from pilothouse.health.status import last_report
-from pilothouse.kube.conditions import shown_text
-from pilothouse.kube.kind import Object
+from pilothouse.kube.conditions import conditions_by_type, shown_text, time_in
+from pilothouse.kube.kind import Object, is_built_in
 from pilothouse.reports.health import WarningEvent
 
 RECENT = 300  # The seconds for which an Event counts if it happened once.
 RECENT_IF_REPEATED = 1200  # A Go controller retries at least every 1,000 s.
+# A new Pod may wait minutes for a node, and a new autoscaler for its first metrics.
+_ROUTINE_AT_FIRST = ("FailedScheduling", "FailedGetResourceMetric", "FailedComputeMetrics")
 
 
 class LaterFacts(NamedTuple):
@@ -36,12 +38,12 @@ class JudgedEvent(NamedTuple):
         parts = f"Warning Event {shown_text(event.reason)}{times}", shown_text(event.message)
         return Problem(
             "warning-event",
-            # A probe fails while a container starts, and an autoscaler needs minutes to add a node.
+            # A probe fails while a container starts.
             "progressing" if is_pod and event.reason == "Unhealthy" else "degraded",
             sentence(": ".join(filter(None, parts))),
             event.first_at,
             cause=event.reason,
-            patience=OVERDUE if is_pod and event.reason == "FailedScheduling" else PATIENCE,
+            patience=OVERDUE if event.reason.startswith(_ROUTINE_AT_FIRST) else PATIENCE,
         )
 
     def as_report(self) -> WarningEvent:
@@ -70,6 +72,11 @@ def judge_events(
     is_ready_pod = about.address[0] == ("", "Pod") and reading.says_ready
     # Times in the cluster are whole seconds, so only a later second proves that something is later.
     superseded_at = max(known.edited_at - 1, later.child_created_at)
+    if is_built_in(about.kind) and not reading.problems:
+        # Kubernetes' own kinds report recovery in a condition, as an autoscaler's ScalingActive.
+        true = (each for each in conditions_by_type(obj).values() if each.get("status") == "True")
+        changes = (time_in(each.get("lastTransitionTime")) or 0 for each in true)
+        superseded_at = max([superseded_at, *changes])
     for event in known.warnings:
         if event.object_uid not in ("", obj["metadata"]["uid"]):
             continue

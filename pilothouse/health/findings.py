@@ -7,7 +7,6 @@ from pilothouse.diagnosis.thresholds import LASTING
 from pilothouse.health.judged_kinds import JudgedObjects, Unwell
 from pilothouse.health.problems import Address, Problem, address_of
 from pilothouse.health.tracker import Tracker
-from pilothouse.health.unresolved import HANDLER
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.findings import Finding, FindingCode, finding
@@ -24,6 +23,7 @@ _ABOUT_OBJECTS = (
     "shared-child",
     "spinning",
 )
+_UNANSWERED_FOR = 60  # In seconds. An operator that is running writes something sooner.
 _ERRORS = ("run-failed", "write-refused", "child-missing", "child-degraded", "not-ready")
 _FIXES = {
     "run-failed": "kopf does not call this handler again until a change asks for it. Fix the "
@@ -53,8 +53,10 @@ def degraded_findings(tracker: Tracker) -> Iterator[Finding]:
         by_cause: dict[tuple[str, str, str], dict[Key, Problem]] = {}
         for key, result in () if objects.blind_because() else objects.unwell.items():
             problem = result.problems[0]
-            is_own = problem.health == "degraded" and not result.is_covered
-            has_lasted = is_own and clock.since(problem.since) >= problem.patience
+            is_degraded = problem.health == "degraded"
+            is_own = (is_degraded or objects.is_unanswered(problem)) and not result.is_covered
+            patience = problem.patience if is_degraded else _UNANSWERED_FOR
+            has_lasted = is_own and clock.since(problem.since) >= patience
             if has_lasted and not _has_another_finding(objects, key, problem):
                 by_cause.setdefault(_cause(problem), {})[key] = problem
         for problems in by_cause.values():
@@ -69,21 +71,22 @@ def _cause(problem: Problem) -> tuple[str, str, str]:
 def _has_another_finding(objects: JudgedObjects, key: Key, problem: Problem) -> bool:
     """`failing` reports the failures of this leader's own runs."""
     if problem.code == "run-failed" and objects.activity:
-        return key in objects.activity.streaks or not problem.cause.startswith(HANDLER)
+        return key in objects.activity.streaks or not problem.handler
     return problem.code in _ABOUT_OBJECTS
 
 
 def _finding(objects: JudgedObjects, keys: list[Key], problems: list[Problem]) -> Finding:
     kind, first = objects.informer.kind, problems[0]
     code: FindingCode = "degraded"
-    if first.is_overdue and not objects.controller and not first.chain:
+    if not objects.controller and not first.chain and (first.is_overdue or first.is_unanswered):
         code = "not-converging"
     severity: Literal["warning", "error"] = "warning"
     if first.code in _ERRORS and not first.is_overdue:
         severity = "error"
-    opening = f"{named(kind, keys)} is degraded."
+    state = "degraded" if first.health == "degraded" else "getting no answer from the operator"
+    opening = f"{named(kind, keys)} is {state}."
     if len(keys) > 1:
-        opening = f"{named(kind, keys)} are degraded. For {object_key(*keys[0])}:"
+        opening = f"{named(kind, keys)} are {state}. For {object_key(*keys[0])}:"
     related = dict.fromkeys(each for p in problems[:20] for each in (p.about, *p.chain) if each)
     return finding(
         code,

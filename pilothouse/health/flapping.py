@@ -7,6 +7,7 @@ from pilothouse.diagnosis.clock import Clock
 from pilothouse.diagnosis.detector import MAX_TRACKED
 from pilothouse.diagnosis.repeats import Repeats
 from pilothouse.diagnosis.thresholds import REPEATS
+from pilothouse.health.edits import is_edit
 from pilothouse.health.problems import Problem
 from pilothouse.health.status import FAILURE_CONDITIONS, READY_CONDITIONS
 from pilothouse.kube.conditions import conditions_by_type
@@ -30,7 +31,7 @@ class Flapping:
 
     def changed(self, kind: Kind, change: Change) -> None:
         uid = change.entry.uid
-        if change.previous is None or (uid in self._objects and is_spec_edit(change)):
+        if change.previous is None or (uid in self._objects and any(map(is_edit, change.paths))):
             self.forget(uid)
         elif b'"conditions"' in change.previous.raw:
             before = _statuses(change.old)
@@ -67,10 +68,6 @@ class Flapping:
             for name, flips in (self._objects.get(uid) or {}).items()
             if flips.repeats.is_ongoing
         ]
-
-
-def is_spec_edit(change: Change) -> bool:
-    return any(path[0] not in ("status", "metadata") for path in change.paths)
 
 
 def _statuses(obj: Object) -> dict[str, str]:

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+from pilothouse.client.written import Written
 from pilothouse.controller.run import Run
+from pilothouse.diagnosis.stalls import RANDOM_WORD
 from pilothouse.diagnosis.thresholds import LONG_LOOP_RUNS
 from pilothouse.health.edits import is_request
+from pilothouse.kube.conditions import as_map
 from pilothouse.kube.kind import Kind
 
 SCHEDULED_RUNS = 8  # More than a week of daily backups, which is a common number to keep.
@@ -24,10 +27,17 @@ class Growth:
         return self.scheduled_runs >= SCHEDULED_RUNS or self.runs >= LONG_LOOP_RUNS
 
 
+def has_generated_name(written: Written) -> bool:
+    """Return whether the API server chose the new object's name, or it has a random part."""
+    name = written.key[1].encode()
+    is_sent = as_map(written.sent.get("metadata")).get("name")
+    return not is_sent or any(map(RANDOM_WORD.fullmatch, name.split(b"-")))
+
+
 def after_run(growth: Growth | None, run: Run, added: dict[Kind, bool]) -> Growth | None:
     """`added` has the kinds of the lasting children that the run created.
 
-    Each says whether the API server generated the name. A run that asks for the next run itself
+    Each says whether the name was generated. A run that asks for the next run itself
     may be working through a list, so it counts only if it did not even choose the name.
     """
     causes = run.work.causes

@@ -1,6 +1,7 @@
 """Keeps what each reconciled object's runs have done, from the writes and runs as they happen."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from pilothouse.cache.store import Change
 from pilothouse.client.written import Written
@@ -8,7 +9,7 @@ from pilothouse.controller.activity import Activity
 from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.health import growth, unresolved
-from pilothouse.health.edits import Edit, Edits, MadeChange
+from pilothouse.health.edits import Edit, Edits
 from pilothouse.health.growth import Growth
 from pilothouse.health.made_children import MadeChild, may_go
 from pilothouse.health.problems import Address, Named, Problem, address_of
@@ -17,17 +18,16 @@ from pilothouse.health.unresolved import Unresolved
 from pilothouse.kube.conditions import conditions_by_type, shown_text
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.kube.stored_differences import WriteStyle
-from pilothouse.reports.health import RunFacts
 
 MAX_CHILDREN = 1_000  # For one object. Past this, the oldest child is no longer followed.
-_MAX_REPORTED = 100  # The children that the next leader is told of.
-MISSING = "missing "  # In `RunFacts.unresolved`, this starts the key of a child that is gone.
+_NO_HANDLERS = frozenset[str]()
 
 
 class History:
     """What one controller's runs have done for one object."""
 
     __slots__ = (
+        "called",
         "children",
         "edits",
         "good_run_at",
@@ -50,6 +50,7 @@ class History:
         self.growth: Growth | None = None
         # The conditions' messages that only the run which wrote them could mask in full.
         self.masked: dict[str, str] | None = None
+        self.called = _NO_HANDLERS  # The kopf handlers that this leader has called for it.
         self.run_at = 0.0  # When the last finished run started.
         self.good_run_at = 0.0  # The same, for the last good run that was not self-triggered.
         self.is_unreported = False  # Its facts have changed since they were last reported.
@@ -58,22 +59,6 @@ class History:
         for shown, masked in (self.masked or {}).items():
             text = text.replace(shown, masked)
         return text
-
-    def facts(self, problems: tuple[Problem, ...]) -> RunFacts:
-        """Return what the next leader should know. `problems` are the object's current ones."""
-        kept = {key: e.problem for key, e in (self.unresolved or {}).items() if e.is_lasting}
-        for problem in problems:
-            if problem.code == "child-missing":
-                kept[f"{MISSING}{problem.about}"] = problem
-            elif problem.cause.startswith(unresolved.HANDLER):
-                kept[problem.cause] = problem
-        lasting = [each.named for each in self.children.values() if not each.may_go]
-        return {
-            "last_edit": self.edits.last.as_report() if self.edits.last else None,
-            "unasked": [each.as_wrote() for each in self.edits.unasked],
-            "children": [each.as_identity() for each in lasting[-_MAX_REPORTED:]],
-            "unresolved": [(key, problem.as_reason()) for key, problem in kept.items()],
-        }
 
 
 class Histories:
@@ -149,15 +134,16 @@ class Histories:
 
     def _note_child(self, history: History | None, address: Address, written: Written) -> None:
         """A child is an object that a run has created, or has written and owns."""
-        metadata, now, maker = (
-            written.stored["metadata"],
-            self._clock.now(),
-            self._makers.get(address),
-        )
+        metadata, maker = written.stored["metadata"], self._makers.get(address)
+        now, is_new = self._clock.now(), False
         if history and maker is not history and metadata["uid"] != history.uid:
             owners = (each["uid"] for each in metadata.get("ownerReferences") or ())
-            if written.is_creation or (maker is None and history.uid in owners):
-                self._add_child(maker := history, MadeChild(Named(*written.target), 0, now))
+            is_new = written.is_creation
+            if is_new or (maker is None and history.uid in owners):
+                run = self._context.controllers[history.ref.controller].runs.get(history.ref.key)
+                made_at = run.started_at if run else now
+                child = MadeChild(Named(*written.target), made_at if is_new else 0, now)
+                self.add_child(maker := history, child)
         if maker is None:
             return
         child = maker.children[address]
@@ -168,14 +154,16 @@ class Histories:
             return
         child.note_write(written, now)
         child.may_go = may_go(written, maker.uid)
-        if written.is_creation:
-            is_new, child.made_at = not child.made_at, now
+        if is_new:
             child.is_maintained = written.style is not WriteStyle.REPLACE
-            if is_new and not child.may_go:
-                added = self._added.setdefault(maker.ref, {})
-                added[child.named.kind] = not written.sent.get("metadata", {}).get("name")
+            is_generated = growth.has_generated_name(written)
+            child.is_in_series = is_generated or any(
+                map(str.isdigit, written.key[1].split("-")[-1])
+            )
+            if not child.may_go:
+                self._added.setdefault(maker.ref, {})[child.named.kind] = is_generated
 
-    def _add_child(self, history: History, child: MadeChild) -> None:
+    def add_child(self, history: History, child: MadeChild) -> None:
         address = child.named.address
         self.drop_child(address)
         if len(history.children) >= MAX_CHILDREN:
@@ -204,13 +192,32 @@ class Histories:
         if run.context.masks.secrets or run.context.masks.refusals:
             self._mask_conditions(history, run)
         if history.children:
-            self._release_unwanted(history, run, written)
+            self._note_subresources(run)
+            self._review_children(history, run, written)
+        if run.registration.runs_kopf:
+            history.called = _union(history.called, *(e["name"] for e in run.journal.tasks))
 
-    def _release_unwanted(self, history: History, run: Run, written: set[Address]) -> None:
+    def _note_subresources(self, run: Run) -> None:
+        """Take in the run's own evictions and changes of scale, whose answers show no object."""
+        for write in run.journal.writes.items:
+            if write["verb"].endswith(("_eviction", "_scale")) and 200 <= write["status"] < 300:
+                address = Named.of(write).address
+                if write["verb"].endswith("_eviction"):
+                    self.drop_child(address)
+                elif maker := self._makers.get(address):
+                    maker.children[address].forget_field(("spec", "replicas"))
+
+    def _review_children(self, history: History, run: Run, written: set[Address]) -> None:
         """Stop following the maintained children that the run had no use for under a new spec."""
         is_new_spec = _answers_an_edit(run, history.edits.last)
+        is_periodic = any(each.type in ("period", "requeue") for each in run.work.causes)
         for address, child in list(history.children.items()):
-            if not child.is_maintained:
+            if address in written and child.made_at >= run.started_at:
+                child.is_periodic = is_periodic
+                # Ansible's module looks for an object before it creates one.
+                has_read = run.journal.has_read(child.named.kind, child.named.key[1])
+                child.is_maintained |= has_read or run.registration.runs_ansible
+            elif not child.is_maintained:
                 child.is_maintained = _has_looked_for(run, *child.named)
             elif is_new_spec and address not in written and not _has_looked_for(run, *child.named):
                 self.drop_child(address)
@@ -228,31 +235,6 @@ class Histories:
                 masked[shown] = (history.masked or {}).get(shown, in_run)
         history.masked = masked or None
 
-    def recall(self, history: History, facts: RunFacts) -> None:
-        """Add what an earlier leader knew. What this leader has seen for itself comes first."""
-        edits, reasons = history.edits, dict(facts["unresolved"])
-        if facts["last_edit"] and not edits.last:
-            edits.last = Edit.from_report(facts["last_edit"])
-        edits.unasked = edits.unasked or tuple(
-            MadeChange.of(each, each["run_at"]) for each in facts["unasked"]
-        )
-        for named in map(Named.of, facts["children"]):
-            missing = reasons.pop(f"{MISSING}{named}", None)
-            if named.address not in self._makers:
-                # The last leader may have deleted the child just before it stopped. So a child
-                # counts only once it has been seen, or if it was already known to be missing.
-                since = missing["since"] if missing else None
-                self._add_child(history, MadeChild(named, 0, since or 0, missing_since=since))
-            else:
-                reasons.pop(unresolved.key_of(named), None)
-        recalled = {
-            key: Unresolved(Problem.from_reason(reason, key))
-            for key, reason in reasons.items()
-            if not key.startswith(MISSING)
-        }
-        history.unresolved = (recalled | (history.unresolved or {})) or None
-        history.is_unreported = True
-
 
 def _waiting(run: Run, earlier: Problem | None) -> Problem | None:
     if not run.waiting_for:
@@ -269,8 +251,13 @@ def _answers_an_edit(run: Run, edit: Edit | None) -> bool:
 
 
 def _has_looked_for(run: Run, kind: Kind, key: Key) -> bool:
-    """Return whether the run read the child, or sent any write to it but its creation."""
-    sent = (each for each in run.journal.writes.items if each["status"] != 201)
-    return run.journal.has_read(kind, key[1]) or any(
-        (each["kind"], each["name"]) == (kind.kind, key[1]) for each in sent
-    )
+    """Return whether the run read the child, or sent any write to it."""
+    sent = ((each["kind"], each["name"]) for each in run.journal.writes.items)
+    has_read = run.journal.has_read(kind, key[1]) or run.context.seen.get(kind, key)
+    return bool(has_read) or (kind.kind, key[1]) in sent
+
+
+@lru_cache(maxsize=256)
+def _union(called: frozenset[str], *names: str) -> frozenset[str]:
+    """Let the objects whose handlers are alike share one set."""
+    return called.union(names)

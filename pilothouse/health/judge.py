@@ -29,7 +29,7 @@ from pilothouse.health.run_problems import (
 )
 from pilothouse.health.status import created_at, may_say_something, read_status
 from pilothouse.kube.conditions import as_map
-from pilothouse.kube.kind import Object, is_built_in
+from pilothouse.kube.kind import Kind, Object, is_built_in
 from pilothouse.kube.selectors import Selector
 from pilothouse.kube.workloads import POD
 from pilothouse.reports.health import Health
@@ -206,6 +206,8 @@ class Judgement:
     def _made_children(self, history: History) -> Iterator[Node]:
         """Bring the record of children up to date, and yield those whose content is known."""
         context, now = self.evidence.context, self.evidence.context.clock.now()
+        oldest_first = sorted(history.children.values(), key=lambda each: each.made_at)
+        newest = {each.named.kind: each.made_at for each in oldest_first}
         for address, child in list(history.children.items()):
             is_watched, entry = context.connection.cache.lookup(*child.named, metadata_only=True)
             if entry:
@@ -216,8 +218,10 @@ class Judgement:
             else:
                 self.wanted.append(Lookup("child", child.named))
                 entry = self.evidence.lookups.child(address)
-            if child.missing_since and _is_not_missed(child, history):
+            if child.missing_since and _is_not_missed(child, newest[child.named.kind]):
                 self.evidence.histories.drop_child(address)
+            elif child.is_namespace_in_doubt(history.ref.key):
+                self.wanted.append(Lookup("namespace", child.named))
             elif entry and not child.missing_since:
                 yield Node(child.named, entry, is_watched=is_watched)
 
@@ -289,26 +293,37 @@ def _count_if_failed(pod: Node) -> None:
         pod.reading, pod.problems = reading, list(reading.problems)
 
 
-def _is_not_missed(child: MadeChild, history: History) -> bool:
-    """Return whether the child was meant to go, was never seen, or has been replaced."""
-    siblings = (each for each in history.children.values() if each.named.kind == child.named.kind)
-    is_replaced = any(each.made_at > child.seen_at for each in siblings if each is not child)
-    return child.may_go or not child.seen_at or is_replaced
+def _is_not_missed(child: MadeChild, newest: float) -> bool:
+    """Return whether the child was meant to go, was never seen, or has been replaced.
+
+    `newest` is when the runs last created a child of its kind. Someone else may expire the older
+    children that a schedule has made.
+    """
+    is_replaced = newest > (child.made_at if child.is_periodic else child.seen_at)
+    return child.may_go or not child.seen_at or (is_replaced and child.is_in_series)
 
 
-def is_superseded(node: Node, siblings: list[Node]) -> bool:
+def newest_by_kind(siblings: list[Node]) -> dict[Kind, float]:
+    """Return when the newest was created, for the kinds of which one has failed for good."""
+    newest = dict.fromkeys((each.named.kind for each in siblings if each.reading.has_ended), 0.0)
+    for each in siblings if newest else ():
+        if each.named.kind in newest:
+            newest[each.named.kind] = max(newest[each.named.kind], created_at(each.obj))
+    return newest
+
+
+def is_superseded(node: Node, newest: dict[Kind, float]) -> bool:
     """Return whether the object has failed for good, and a sibling has been created since."""
     if not node.reading.has_ended:
         return False
-    failed_at = max(node.reading.problems[0].since, created_at(node.obj) + 1)
-    same_kind = (each for each in siblings if each.named.kind == node.named.kind)
-    return any(created_at(each.obj) >= failed_at for each in same_kind)
+    return newest[node.named.kind] >= max(node.reading.problems[0].since, created_at(node.obj) + 1)
 
 
 def _of_children(children: list[Node], reading: Reading) -> Iterator[Problem]:
     """Yield each child's worst problem and its worst Event, with the chain down to them."""
+    newest = newest_by_kind(children)
     for child in () if reading.is_at_rest else children:
-        if child.health in ("healthy", "terminating") or is_superseded(child, children):
+        if child.health in ("healthy", "terminating") or is_superseded(child, newest):
             continue
         events = [each for each in child.problems if each.code == "warning-event"]
         others = [each for each in child.problems if each.code != "warning-event"]

@@ -58,6 +58,10 @@ class JudgedObjects:
         activity = self.activity
         return bool(activity and (key in activity.queue.ready or activity.handles(key) is None))
 
+    def is_unanswered(self, problem: Problem) -> bool:
+        """Return whether it shows that an observed object's operator may not be running."""
+        return problem.is_unanswered and problem.can_expire and not (self.activity or problem.chain)
+
     def blind_because(self) -> str:
         """Return why the objects cannot be judged now, or "" if they can."""
         if activity := self.activity:

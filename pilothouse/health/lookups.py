@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from cachetools import LRUCache
 
@@ -17,11 +17,12 @@ from pilothouse.health.histories import Histories
 from pilothouse.health.problems import Address, Named, address_of
 from pilothouse.health.status import may_say_something
 from pilothouse.kube.errors import ApiError, Forbidden, NotFound
-from pilothouse.kube.kind import Kind, Object, group_kind, likely_plural
+from pilothouse.kube.kind import Key, Kind, Object, group_kind, is_terminating, likely_plural
 from pilothouse.kube.selectors import Selector
 from pilothouse.kube.workloads import CHILD_KINDS, USUAL_CHILDREN
 
 WORKLOADS = {group_kind(workload): child for workload, child in CHILD_KINDS.items()}
+_NAMESPACE = Kind("v1", "Namespace")
 _LISTED = 500  # The most objects that are read from one list.
 _KEPT_BYTES = 32 * 2**20
 _TIMEOUT = 5
@@ -30,9 +31,10 @@ _TIMEOUT = 5
 class Lookup(NamedTuple):
     """A request to read something that no watch delivers."""
 
-    # It is one child, a workload's own children, an object's Normal Events, or the children of
-    # all custom objects among one kind in one namespace. For the last, the name is empty.
-    what: Literal["child", "below", "events", "owned"]
+    # child: the object itself. below: a workload's own children. events: its Normal Events.
+    # namespace: the namespace that it was in. owned: the children of all custom objects among one
+    # kind in one namespace, for which the name is empty.
+    what: Literal["child", "below", "events", "namespace", "owned"]
     named: Named
     uid: str = ""
     selector: Selector | None = None
@@ -47,7 +49,7 @@ class Lookup(NamedTuple):
         """The kind that is read."""
         if self.what == "below":
             return WORKLOADS[self.named.address[0]]
-        return EVENT if self.what == "events" else self.named.kind
+        return {"events": EVENT, "namespace": _NAMESPACE}.get(self.what, self.named.kind)
 
 
 @lru_cache(maxsize=256)
@@ -99,6 +101,7 @@ class Lookups:
             "child": self._child,
             "below": self._below,
             "events": self._normal_events,
+            "namespace": self._namespace,
             "owned": self._children_of_custom_objects,
         }
         with suppress(ApiError, ValueError):
@@ -109,10 +112,7 @@ class Lookups:
 
     async def _child(self, lookup: Lookup) -> None:
         (kind, key), address, began = lookup.named, lookup.named.address, self._clock.now()
-        path = (await self._api.discovery.resolve(kind)).path(*key)
-        obj = None
-        with suppress(NotFound):
-            _, obj = await self._api.transport.request("GET", path, timeout=_TIMEOUT)
+        obj = await self._get(kind, key)
         history = self._histories.maker_of(address)
         if history is None or (child := history.children[address]).seen_at > began:
             return  # A run has deleted or written the child meanwhile.
@@ -125,6 +125,26 @@ class Lookups:
         child.note_seen(entry, f"{self._context.operator}/", began)
         if may_say_something(kind, entry.raw) and len(entry.raw) < _KEPT_BYTES / 4:
             self._found[address] = [entry]
+
+    async def _namespace(self, lookup: Lookup) -> None:
+        """A child that has gone with its whole namespace is not missed."""
+        is_gone = False
+        # An operator that follows namespaces as they come and go may read them.
+        with suppress(Forbidden):
+            namespace = await self._get(_NAMESPACE, ("", lookup.named.key[0]))
+            is_gone = namespace is None or is_terminating(namespace)
+        if is_gone:
+            self._histories.drop_child(lookup.named.address)
+        elif history := self._histories.maker_of(lookup.named.address):
+            history.children[lookup.named.address].is_namespace_there = True
+
+    async def _get(self, kind: Kind, key: Key) -> Object | None:
+        path = (await self._api.discovery.resolve(kind)).path(*key)
+        try:
+            _, obj = await self._api.transport.request("GET", path, timeout=_TIMEOUT)
+        except NotFound:
+            return None
+        return cast(Object, obj)
 
     async def _below(self, lookup: Lookup) -> None:
         items = await self._list(lookup.kind, lookup.named.key[0], labelSelector=lookup.selector)

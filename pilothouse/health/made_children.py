@@ -7,21 +7,28 @@ from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.store import version_number
 from pilothouse.client.written import Written
+from pilothouse.health.fields import (
+    UNSET,
+    Field,
+    digest_of,
+    field_at,
+    fields_in,
+    is_content,
+    path_of,
+)
 from pilothouse.health.problems import Named
 from pilothouse.kube import managed_fields
 from pilothouse.kube.conditions import as_map
 from pilothouse.kube.diff import Path
-from pilothouse.kube.kind import Object, group_kind
+from pilothouse.kube.kind import Key, Object, group_kind
 from pilothouse.kube.stored_differences import WriteStyle
 
 _MAX_FIELDS = 200
-_UNSET = 0  # The digest of a field that is absent or empty.
-_NOT_CONTENT = ("apiVersion", "kind", "metadata", "status")
 # The control plane deletes these by itself, once they have done their work.
 _SHORT_LIVED = (("batch", "Job"), ("certificates.k8s.io", "CertificateSigningRequest"))
 # These writers change fields on the cluster's behalf, as an autoscaler changes the replicas.
@@ -29,7 +36,8 @@ _CONTROL_PLANE = ("kube-controller-manager", "kube-scheduler", "kubelet", "keda"
 
 
 class ChangedFields(NamedTuple):
-    paths: tuple[Path, ...]
+    paths: tuple[Field, ...]
+    shown: list[Path]  # The same fields, with list items given by position.
     writers: list[str]
     since: float
 
@@ -37,15 +45,18 @@ class ChangedFields(NamedTuple):
 @dataclass(slots=True)
 class MadeChild:
     named: Named
-    made_at: float  # When a run created it. It is 0 if the child existed already.
+    made_at: float  # When the run that created it started. It is 0 if the child existed already.
     seen_at: float  # When it was last known to exist. It is 0 if that was before this leader.
     read_at: float = 0  # When it was last read from the API server, if no watch delivers it.
     version: str = ""  # The last resource version that was written or compared.
-    paths: tuple[Path, ...] = ()
+    paths: tuple[Field, ...] = ()
     digests: bytes = b""
     may_go: bool = False  # It is normal for it to be deleted by someone else.
     # The runs apply it or look for it, so a run that does neither no longer wants it.
     is_maintained: bool = True
+    is_in_series: bool = True  # Its name is generated or numbered, or how it was made is unknown.
+    is_periodic: bool = False  # A period or a requeue asked for the run that created it.
+    is_namespace_there: bool = False  # Its namespace has been seen to outlast it.
     missing_since: float | None = None
     changed: ChangedFields | None = None
 
@@ -56,19 +67,30 @@ class MadeChild:
             self.paths, self.changed = (), None
         # A PUT also sends every field that it has only read.
         is_replacement = written.style is WriteStyle.REPLACE and not written.is_creation
-        sent = [] if is_replacement else list(_leaves_of(written.sent))
-        sent += [path for path in changed if _is_content(path)]
+        sent = [] if is_replacement else list(fields_in(written.sent))
+        sent += [field_at(stored, path) for path in changed if is_content(path)]
         kept = {}
         if self.changed:
             # Someone else's change stands, unless this write has set that field again.
             left = tuple(path for path in self.changed.paths if path not in sent)
             kept = {path: old for path, old in self._fields() if path in left}
-            self.changed = self.changed._replace(paths=left) if left else None
+            self.changed = self._as_changed(stored, left, self.changed.since) if left else None
         self.paths = _shared(tuple(dict.fromkeys([*self.paths, *sent]))[:_MAX_FIELDS])
-        digests = [kept.get(path) or _digest(stored, path) for path in self.paths]
+        digests = [kept.get(path) or digest_of(stored, path) for path in self.paths]
         self.digests = array("q", digests).tobytes()
         self.version = stored["metadata"]["resourceVersion"]
-        self.seen_at, self.missing_since = now, None
+        self.seen_at, self.missing_since, self.is_namespace_there = now, None, False
+
+    def forget_field(self, field: Field) -> None:
+        kept = {path: digest for path, digest in self._fields() if path != field}
+        self.paths, self.digests = _shared(tuple(kept)), array("q", kept.values()).tobytes()
+        if self.changed and field in self.changed.paths:
+            self.changed, self.version = None, ""  # The other fields are compared afresh.
+
+    def is_namespace_in_doubt(self, owner: Key) -> bool:
+        """Return whether it is missing from another namespace, which may have been deleted."""
+        is_elsewhere = self.named.key[0] not in ("", owner[0])
+        return bool(self.missing_since) and is_elsewhere and not self.is_namespace_there
 
     def note_seen(
         self, entry: CachedObject, own_prefix: str, now: float, *, is_whole: bool = True
@@ -82,21 +104,21 @@ class MadeChild:
 
     def _compare(self, obj: Object, own_prefix: str, now: float) -> None:
         """Find the fields that the runs set, and that someone else has changed."""
-        writers = {
-            path: managed_fields.owner(obj, path)
-            for path, digest in self._fields()
-            if digest != _UNSET and digest != _digest(obj, path)
-        }
-        others = {
-            path: writer
-            for path, writer in writers.items()
-            if writer not in _CONTROL_PLANE and not (writer or "").startswith(own_prefix)
-        }
+        changed = []
+        for path, digest in self._fields():
+            if digest not in (UNSET, digest_of(obj, path)):
+                writer = managed_fields.owner(obj, path_of(obj, path)) or ""
+                if writer not in _CONTROL_PLANE and not writer.startswith(own_prefix):
+                    changed.append(path)
         since = self.changed.since if self.changed else now
-        known = sorted({writer for writer in others.values() if writer})
-        self.changed = ChangedFields(tuple(others), known, since) if others else None
+        self.changed = self._as_changed(obj, tuple(changed), since) if changed else None
 
-    def _fields(self) -> Iterator[tuple[Path, int]]:
+    def _as_changed(self, obj: Object, fields: tuple[Field, ...], since: float) -> ChangedFields:
+        shown = list(dict.fromkeys(path_of(obj, each) for each in fields))
+        writers = {managed_fields.owner(obj, path) for path in shown}
+        return ChangedFields(fields, shown, sorted(filter(None, writers)), since)
+
+    def _fields(self) -> Iterator[tuple[Field, int]]:
         return zip(self.paths, array("q", self.digests), strict=False)
 
 
@@ -110,41 +132,6 @@ def may_go(written: Written, owner_uid: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _shared(paths: tuple[Path, ...]) -> tuple[Path, ...]:
+def _shared(paths: tuple[Field, ...]) -> tuple[Field, ...]:
     """Let the children of one shape share one copy of their paths."""
     return paths
-
-
-def _is_content(path: Path) -> bool:
-    if path[0] == "metadata":
-        return len(path) > 2 and path[1] in ("labels", "annotations")
-    return path[0] not in _NOT_CONTENT
-
-
-def _leaves_of(sent: Object) -> Iterator[Path]:
-    metadata, is_secret = as_map(sent.get("metadata")), sent.get("kind", "Secret") == "Secret"
-    for name in ("labels", "annotations"):
-        for key in as_map(metadata.get(name)):
-            yield "metadata", name, key
-    for name, value in sent.items():
-        if name not in _NOT_CONTENT:
-            yield from _leaves(value, ("data" if name == "stringData" and is_secret else name,))
-
-
-def _leaves(value: Any, path: Path) -> Iterator[Path]:
-    if isinstance(value, dict | list):
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(child, (*path, key))
-    else:
-        yield path
-
-
-def _digest(obj: Object, path: Path) -> int:
-    value: Any = obj
-    try:
-        for part in path:
-            value = value[part]
-    except (LookupError, TypeError):
-        return _UNSET
-    # An empty value is often a place for another controller to fill in.
-    return _UNSET if value in (None, "") or isinstance(value, dict | list) else hash(repr(value))

@@ -14,9 +14,9 @@ from pilothouse.controller.queue import Work
 from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext, Poll
 from pilothouse.health.answers import health_answers
+from pilothouse.health.edits import is_request, is_spec_edit
 from pilothouse.health.event_watch import WarningEvents
 from pilothouse.health.findings import degraded_findings, growth_findings, problems_from
-from pilothouse.health.flapping import is_spec_edit
 from pilothouse.health.lookup_schedule import REQUESTS_PER_SECOND
 from pilothouse.health.lookups import Lookup
 from pilothouse.health.problems import address_of
@@ -71,7 +71,7 @@ class HealthMonitor(Detector):
         tracker.mark_affected(address, change.new if entry.owners else {"metadata": {}})
 
     def triggered(self, ref: ObjectRef, cause: Cause, change: Change) -> None:
-        if cause.own_write or cause.is_status:
+        if not is_request(cause):
             return
         tracker, activity = self.tracker, self.context.controllers[ref.controller]
         if (cause.kind, cause.source) == self.context.object_of(ref):
@@ -153,7 +153,7 @@ class HealthMonitor(Detector):
     def judged_kinds(self) -> list[JudgedKind]:
         return [each.describe() for each in self.tracker.kinds.values()]
 
-    async def answers(self, lookup: ObjectLookup, *, is_child: bool) -> list[HealthAnswer]:
+    async def answers(self, lookup: ObjectLookup, *, is_mapped: bool) -> list[HealthAnswer]:
         if self._current_term() is None:
             return []
-        return await health_answers(self.tracker, lookup, is_child=is_child)
+        return await health_answers(self.tracker, lookup, is_mapped=is_mapped)

@@ -69,6 +69,8 @@ class Problem(NamedTuple):
     chain: tuple[Named, ...] = ()
     paths: tuple[str, ...] = ()
     run_at: float | None = None
+    handler: str = ""  # The kopf handler that has failed, if kopf will not call it again.
+    is_unanswered: bool = False  # Its operator has written nothing to it since the edit.
     can_expire: bool = True  # Whether the progress deadline turns it from progressing to degraded.
     is_overdue: bool = False  # The progress deadline has done so.
     patience: float = PATIENCE  # The seconds for which it must last to be a finding.
@@ -94,21 +96,6 @@ class Problem(NamedTuple):
             "paths": list(self.paths),
             "run_at": self.run_at,
         }
-
-    @classmethod
-    def from_reason(cls, reason: Reason, key: str) -> Self:
-        """Rebuild a problem with no chain, which an earlier leader reported."""
-        about = Named.of(reason["object"]) if reason["object"] else None
-        return cls(
-            reason["code"],
-            reason["health"],
-            reason["message"],
-            reason["since"],
-            cause=about.kind.kind if about else key,
-            about=about,
-            paths=tuple(reason["paths"]),
-            run_at=reason["run_at"],
-        )
 
 
 def sentence(text: str) -> str:

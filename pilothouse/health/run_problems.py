@@ -10,7 +10,6 @@ from pilothouse.health.edits import is_request
 from pilothouse.health.histories import History
 from pilothouse.health.made_children import MadeChild
 from pilothouse.health.problems import Problem, sentence
-from pilothouse.health.unresolved import HANDLER
 from pilothouse.kube import managed_fields
 from pilothouse.kube.kind import Key, Object, deleted_at
 from pilothouse.reports.text import UNKNOWN_WRITER, clip
@@ -50,8 +49,8 @@ def _failure(streak: FailureStreak, refusals: list[Problem]) -> Problem:
         "degraded",
         " ".join(parts),
         streak.since,
-        # kopf never calls such a handler again, even after a restart.
-        cause=f"{HANDLER}{streak.handler}" if has_given_up and streak.handler else "",
+        cause=streak.handler,
+        handler=streak.handler if has_given_up else "",
         about=refusals[-1].about if refusals else None,
         run_at=streak.run_at,
     )
@@ -75,14 +74,16 @@ def pending_run(activity: Activity, key: Key) -> str:
 def child_problem(child: MadeChild, activity: Activity, history: History) -> Problem | None:
     """Return the problem of a child that is gone or has been changed."""
     named = child.named
-    if child.missing_since:
+    if child.missing_since and not child.is_namespace_in_doubt(history.ref.key):
         problem = Problem("child-missing", "degraded", "", child.missing_since)
         fact, remedy = f"{named}, which its runs made, is gone", "made it again"
-    elif child.changed:
-        paths = bounded_paths(child.changed.paths)[0]
+    elif child.changed and not child.missing_since:
+        paths = bounded_paths(child.changed.shown)[0]
         problem = Problem("child-changed", "degraded", "", child.changed.since, paths=tuple(paths))
         writers = listed(clip(each, 200) for each in child.changed.writers) or UNKNOWN_WRITER
-        fact, remedy = f"{listed(paths)} of {named} was changed by {writers}", "restored it"
+        were, them = ("was", "it") if len(paths) == 1 else ("were", "them")
+        fact = f"{listed(paths)} of {named} {were} changed by {writers}"
+        remedy = f"restored {them}"
     else:
         return None
     key = history.ref.key

@@ -29,12 +29,14 @@ def read_status(kind: Kind, obj: Object, *, may_be_behind: bool = True) -> Readi
         return reading
     # What the status says is about an earlier spec, so a failure in it may already have been fixed.
     earlier = tuple(each._replace(health="progressing") for each in reading.problems)
+    edited_at = last_write(obj, with_status=False)
     behind = Problem(
         "not-observed",
         "progressing",
         "Its operator has not reported on the latest spec: observedGeneration is behind the "
         "generation.",
-        last_write(obj, with_status=False),
+        edited_at,
+        is_unanswered=last_report(obj) <= edited_at,
         paths=("status.observedGeneration",),
     )
     return Reading((behind, *earlier))

@@ -10,8 +10,16 @@ from pilothouse.diagnosis.thresholds import LASTING, OVERDUE
 from pilothouse.health.deadlines import Deadlines
 from pilothouse.health.event_watch import WarningEvents
 from pilothouse.health.flapping import Flapping
+from pilothouse.health.handover import facts_of, recall
 from pilothouse.health.histories import Histories
-from pilothouse.health.judge import MAX_DEPTH, Evidence, Judgement, Node, is_superseded
+from pilothouse.health.judge import (
+    MAX_DEPTH,
+    Evidence,
+    Judgement,
+    Node,
+    is_superseded,
+    newest_by_kind,
+)
 from pilothouse.health.judged_kinds import END_OF_ROUND, JudgedObjects, Unwell
 from pilothouse.health.lookup_schedule import LookupSchedule
 from pilothouse.health.lookups import Lookup, Lookups
@@ -138,7 +146,7 @@ class Tracker:
             self.schedule.update(objects, key, [], is_well=True)
             return None
         if recalled and recalled["uid"] == entry.uid and (history := histories.open(ref)):
-            histories.recall(history, recalled["facts"])
+            recall(histories, history, recalled["facts"], self._context.revision)
         judgement = Judgement(self.evidence, objects.controller)
         findings = self._findings.get((ref.controller, named.address), ()) if self._findings else ()
         node = judgement.of(named, entry, findings)
@@ -165,7 +173,7 @@ class Tracker:
 
     def _is_covered(self, objects: JudgedObjects, node: Node, judgement: Judgement) -> bool:
         """Return whether the object needs no finding of its own."""
-        if node.health != "degraded":
+        if node.health != "degraded" and not objects.is_unanswered(node.problems[0]):
             return False
         if objects.activity and objects.activity.handles(node.named.key) is None:
             return True  # It may prove to be none of kopf's business.
@@ -186,7 +194,13 @@ class Tracker:
             for uid in node.entry.owners
             for informer, entry in self._context.connection.cache.owned_by(uid)
         ]
-        return is_superseded(node, siblings)
+        return is_superseded(node, newest_by_kind([node, *siblings]))
+
+    def is_child(self, named: Named, obj: Object | None) -> bool:
+        """Return whether a run has made the object, or its owner is reconciled or observed."""
+        owners = _owners_of(obj, self._context) if obj else ()
+        is_made = self.evidence.histories.maker_of(named.address) is not None
+        return is_made or any(map(self._is_judged, owners))
 
     def _is_judged(self, address: Address) -> bool:
         return any(objects.entry(address[1]) for objects in self.judged_as(address[0]))
@@ -219,7 +233,7 @@ class Tracker:
             "at": objects.since if key == END_OF_ROUND else self._clock.now(),
             "health": result.health if result else "healthy" if uid else None,
             "reasons": [each.as_reason() for each in problems],
-            "facts": history.facts(problems) if history else None,
+            "facts": facts_of(history, problems, self._context.revision) if history else None,
         }
 
 

@@ -7,11 +7,11 @@ from pilothouse.controller.run import Run
 from pilothouse.diagnosis.thresholds import LASTING
 from pilothouse.health.edits import Edit
 from pilothouse.health.problems import Named, Problem, sentence
+from pilothouse.kube.kind import is_built_in
 from pilothouse.reports.records import FAILURES
 from pilothouse.reports.text import clip
 
 MAX_UNRESOLVED = 10
-HANDLER = "handler "  # The key of a kopf handler's failure is this, and then the handler's id.
 _INVALID = (400, 422)  # The same write will always be refused again.
 _PASSING = (0, 409, 429)  # Like a server error, these say nothing about the write itself.
 
@@ -32,12 +32,10 @@ def after_run(earlier: dict[str, Unresolved], run: Run, edit: Edit | None) -> di
     """Return what is unresolved once the run has ended."""
     handlers = tuple(each["name"] for each in run.journal.tasks if run.registration.runs_kopf)
     kept = {
-        key: each
-        for key, each in earlier.items()
-        if not _is_made_good(key, each, run, handlers, edit)
+        key: each for key, each in earlier.items() if not _is_made_good(each, run, handlers, edit)
     }
     for refused in run.journal.refused:
-        if refused.kind.kind != "Event":
+        if not _is_for_information(refused):
             key = key_of(Named(refused.kind, refused.key), refused.subresource)
             since = earlier[key].problem.since if key in earlier else run.started_at
             kept[key] = _refusal(refused, run, since, handlers)
@@ -45,33 +43,47 @@ def after_run(earlier: dict[str, Unresolved], run: Run, edit: Edit | None) -> di
 
 
 def _is_made_good(
-    key: str, failure: Unresolved, run: Run, handlers: tuple[str, ...], edit: Edit | None
+    failure: Unresolved, run: Run, handlers: tuple[str, ...], edit: Edit | None
 ) -> bool:
-    if key.startswith(HANDLER):
-        return key.removeprefix(HANDLER) in handlers
-    about, run_at = failure.problem.about, failure.problem.run_at or 0
-    for write in run.journal.writes.items:
-        if about and write["kind"] == about.kind.kind:
-            is_same = (write["namespace"], write["name"]) == about.key
-            # A child with a generated name is made good by another of its kind.
-            if write["status"] == 201 and (is_same or _is_unnamed(about, run)):
-                return True
-            if is_same and write["verb"] == "create" and write["status"] == 409:
-                return True
-    if run.outcome not in ("success", "requeue"):
-        return False
     is_same_code = not failure.handlers or not set(handlers).isdisjoint(failure.handlers)
-    if edit and edit.is_to_spec and run_at < edit.at <= run.started_at:
-        return is_same_code or not run.is_background
+    if failure.problem.handler:
+        return is_same_code  # If it has failed again, the controller's own record says so.
+    run_at = failure.problem.run_at or 0
+    follows_edit = edit is not None and edit.is_to_spec and run_at < edit.at <= run.started_at
+    if _now_exists(failure, run, may_be_renamed=is_same_code or follows_edit):
+        return True
+    if run.outcome not in ("success", "requeue") or not is_same_code:
+        return False
     # The run that a status write causes often only sees that there is nothing left to do.
     was_to_retry = failure.has_failed or failure.problem.health == "progressing"
     is_new_attempt = was_to_retry or not run.work.is_self_triggered
-    return not failure.is_lasting and is_same_code and is_new_attempt
+    return follows_edit or (is_new_attempt and not failure.is_lasting)
 
 
-def _is_unnamed(about: Named, run: Run) -> bool:
-    """Return whether the run has no more use for the refused name, as with a random one."""
-    return not about.key[1] or not run.journal.refused
+def _now_exists(failure: Unresolved, run: Run, *, may_be_renamed: bool) -> bool:
+    """Return whether the run has created or found the object whose creation was refused."""
+    if (about := failure.problem.about) is None:
+        return False
+    if failure.problem.cause.startswith("create ") and about.key[1]:
+        _, cached = run.context.connection.cache.lookup(*about, metadata_only=True)
+        if cached or run.context.seen.get(*about):
+            return True
+    # A run with no refusal has no more use for the refused name, which may have been random.
+    is_any_name = may_be_renamed and not (about.key[1] and run.journal.refused)
+    for write in run.journal.writes.items:
+        if write["kind"] == about.kind.kind:
+            is_same = (write["namespace"], write["name"]) == about.key
+            if write["status"] == 201 and (is_same or is_any_name):
+                return True
+            if is_same and (write["verb"], write["status"]) == ("create", 409):
+                return True
+    return False
+
+
+def _is_for_information(refused: RefusedWrite) -> bool:
+    """An Event only informs, and a kind that the cluster lacks is an optional integration."""
+    is_not_served = refused.status == 404 and not refused.message
+    return refused.kind.kind == "Event" or (is_not_served and not is_built_in(refused.kind))
 
 
 def _refusal(
@@ -90,7 +102,8 @@ def _refusal(
     target = str(named) if named.key[1] else f"a {named.kind.kind}"
     target = f"the {subresource} of {target}" if subresource else target
     action = "refused" if status else "did not answer"
-    reason = clip(refused.message, 1000) or f"HTTP {status}"
+    unsaid = "it does not serve that kind or version" if status == 404 else f"HTTP {status}"
+    reason = clip(refused.message, 1000) or unsaid
     problem = Problem(
         "write-refused",
         "progressing" if is_awaited else "degraded",

@@ -52,11 +52,11 @@ class _Read(Exchange):
 
     def __init__(self, run: KopfRun, request: HttpRequest) -> None:
         super().__init__(request)
-        self._seen = run.context.seen
+        self._context = run.context
 
     def answered(self, status: int, body: bytes, warnings: Sequence[str]) -> None:
         super().answered(status, body, warnings)
-        self._seen.add(object_in(body))
+        self._context.note_seen(object_in(body))
 
 
 class _Write(Exchange):

@@ -57,13 +57,24 @@ class LastEdit(TypedDict):
     wrote: list[Wrote]  # What those runs changed, other than the object's own status.
 
 
+class StoredFailure(TypedDict):
+    """A refused write or a failure of a kopf handler, which no run may try again."""
+
+    key: str  # It names the object that was written, or the handler.
+    cause: str
+    handlers: list[str]  # The ids of the kopf handlers whose success would make it good.
+    reason: Reason
+
+
 class RunFacts(TypedDict):
     """What an object's runs have done. The dashboard gives it back to the next leader."""
 
+    revision: str  # The revision of the operator's code.
     last_edit: LastEdit | None
     unasked: list[Wrote]  # The latest changes to children that no edit asked for, newest first.
-    children: list[Identity]  # The children that its runs made, and that should exist.
-    unresolved: list[tuple[str, Reason]]  # Failures that no run will repeat, each with its key.
+    # The children that should exist. One that is missing has the time at which it went.
+    children: list[tuple[Identity, float | None]]
+    failures: list[StoredFailure]
 
 
 class HealthRecord(Identity):

@@ -79,6 +79,7 @@ class Runtime:
             options.clock,
             classes=classes_of(registry),
             webhook_port=self.webhook_port,
+            revision=options.revision,
             progress_deadline=options.progress_deadline,
         )
         self._indexes: list[IndexInfo] = []

@@ -153,7 +153,8 @@ class ManagerThread:
         try:
             return answer.result(_CALL_TIMEOUT)
         except TimeoutError:
-            answer.cancel()
+            if not answer.cancel():
+                return answer.result()  # The function has begun, and its result must not be lost.
             if self._running is None:
                 raise ManagerStopped from None
             raise

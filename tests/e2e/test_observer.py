@@ -22,8 +22,11 @@ def test_an_observer_gets_a_role_that_can_only_read(tmp_path):
         (["events"], None),
         (["namespaces"], ["kube-system"]),
         (["pods"], None),
+        (["daemonsets"], None),
         (["deployments"], None),
         (["replicasets"], None),
+        (["statefulsets"], None),
+        (["jobs"], None),
         (["sites"], None),
     ]
     assert "--observe=sites.example.com" in command.stdout

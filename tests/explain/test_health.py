@@ -157,7 +157,13 @@ def test_the_overall_health_is_the_worst_and_has_each_reason_once(api, shop, rep
 
 
 def test_with_no_answer_the_stored_health_holds_until_the_manager_is_silent(api, browser, shop):
-    facts = {"last_edit": edit(), "unasked": [wrote()], "children": [], "unresolved": []}
+    facts = {
+        "last_edit": edit(),
+        "unasked": [wrote()],
+        "children": [],
+        "failures": [],
+        "revision": "",
+    }
     shop.store(make.health("degraded", reasons=[make.reason(run_at=RUN_AT)], facts=facts))
     (item,) = api.rows("explain/", **ONE)
     assert (item["live"], item["health"]) == (False, "degraded")

@@ -10,15 +10,19 @@ Deployment, Pod = Kind("apps/v1", "Deployment"), Kind("v1", "Pod")
 Job, Event = Kind("batch/v1", "Job"), Kind("v1", "Event")
 
 
-def health_of(running, name="a", kind=Thing):
+def health_answers(running, name="a", kind=Thing, *, own_only=False):
     question = {
         "type": "explain",
         "kinds": [(kind.api_version, kind.kind)],
         "namespace": running.cluster.namespace,
         "name": name,
-        "own_only": False,
+        "own_only": own_only,
     }
-    answers = running.thread.ask(question).result(10)["health"]
+    return running.thread.ask(question).result(10)["health"]
+
+
+def health_of(running, name="a", kind=Thing):
+    answers = health_answers(running, name, kind)
     assert answers, f"{name} has not been judged"
     return answers[0]
 

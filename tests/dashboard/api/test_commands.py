@@ -92,9 +92,8 @@ def test_tables_hold_what_the_api_does_and_no_control_character(shop):
     }
     assert all("boom \\x1b[2J again" in output for output in printed.values()), printed
     assert "well" not in printed["history outcome:error"]
-    assert printed["why widget one"].startswith(
-        "Widget default/one in widget: given-up (from history)"
-    )
+    assert printed["why widget one"].startswith("The health of Widget default/one is unknown")
+    assert "in widget: given-up (from history)" in printed["why widget one"]
     assert printed["status"].splitlines()[-1].split() == [
         "shop",
         "widget",

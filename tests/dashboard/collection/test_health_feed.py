@@ -8,7 +8,13 @@ from tests.support import factories as make
 
 pytestmark = pytest.mark.django_db
 
-FACTS = {"last_edit": None, "unasked": [], "children": [make.OBJECT], "unresolved": []}
+FACTS = {
+    "last_edit": None,
+    "unasked": [],
+    "children": [[make.OBJECT, None]],
+    "failures": [],
+    "revision": "1",
+}
 
 
 class Leader:

@@ -1,15 +1,19 @@
 """The record of children: those that go missing, are changed, or only grow in number."""
 
 import itertools
+import threading
+import uuid
 
 import pytest
 
-from pilothouse import NotFound, Requeue
+from pilothouse import Kind, NotFound, Requeue
 from pilothouse.client.blocking import connect
 from pilothouse.testing import eventually
 from tests.support.findings import findings, only, resolved
 from tests.support.health import Deployment, Job, becomes, deployment, health_of, pod_spec
 from tests.support.things import ConfigMap, Thing
+
+Namespace = Kind("v1", "Namespace")
 
 
 def settings(thing, name="settings", **fields):
@@ -56,15 +60,19 @@ def test_a_change_to_a_field_that_a_run_set_names_its_writer(cluster, client, op
     cluster.settle()
     child = client.get(Deployment, "web")
     client.patch(child, {"spec": {"revisionHistoryLimit": 1}, "metadata": {"labels": {"a": "b"}}})
+    containers = [*pod_spec("sidecar")["containers"], *pod_spec()["containers"]]
+    client.patch(child, {"spec": {"template": {"spec": {"containers": containers}}}})
     with connect(cluster._config, "kube-controller-manager") as autoscaler:
         autoscaler.patch(child, {"spec": {"replicas": 3}})
     cluster.settle()
     becomes(running, "healthy")
 
-    client.patch(child, {"spec": {"replicas": 0}})
-    answer = becomes(running, "degraded", "child-changed", text="was changed by test")
-    assert answer["reasons"][0]["paths"] == ["spec.replicas"]
-    client.patch(child, {"spec": {"replicas": 2}})
+    edited = [containers[0], containers[1] | {"image": "app:2"}]
+    client.patch(child, {"spec": {"replicas": 0, "template": {"spec": {"containers": edited}}}})
+    answer = becomes(running, "degraded", "child-changed", text="were changed by test")
+    paths = ["spec.replicas", "spec.template.spec.containers[1].image"]
+    assert sorted(answer["reasons"][0]["paths"]) == paths
+    client.patch(child, {"spec": {"replicas": 2, "template": {"spec": {"containers": containers}}}})
     becomes(running, "healthy")
     client.delete(child)
     message = becomes(running, "degraded", "child-missing")["reasons"][0]["message"]
@@ -100,6 +108,41 @@ def test_a_child_that_is_not_missed(cluster, client, operate, work, kind, is_wat
     assert health_of(running)["reasons"] == []
 
 
+def test_a_copy_that_went_with_its_namespace_is_not_missed(cluster, client, operate):
+    kept, deleted = (client.create(Namespace.new(f"{cluster.namespace}-{n}")) for n in "ab")
+
+    async def work(thing, client):
+        for each in (kept, deleted):
+            await client.create(ConfigMap.new("copy", each["metadata"]["name"]))
+
+    running = operate(work)
+    client.create(Thing.new("a"))
+    cluster.settle()
+    client.delete(deleted)
+    for each in (deleted, kept):
+        client.delete(ConfigMap.new("copy", each["metadata"]["name"]))
+    becomes(running, "degraded", "child-missing", text=kept["metadata"]["name"])
+
+
+def test_an_old_backup_that_someone_else_expires_is_not_missed(cluster, client, operate):
+    numbers = itertools.count()
+
+    async def work(thing, client):
+        await client.create(settings(thing, f"backup-{next(numbers)}"))
+
+    running = operate(work, period=3600)
+    client.create(Thing.new("a"))
+    for _ in range(2):
+        cluster.settle()
+        cluster.advance(3600)
+    cluster.settle()
+    assert len(health_of(running)["children"]) == 3
+    client.delete(client.get(ConfigMap, "backup-1"))
+    assert health_of(running)["reasons"] == []
+    client.delete(client.get(ConfigMap, "backup-2"))
+    becomes(running, "degraded", "child-missing", text="backup-2")
+
+
 def test_the_next_leader_is_told_what_the_last_one_knew(cluster, client, operate):
     running = operate(once(lambda thing: settings(thing, thing["metadata"]["name"])))
     for name in "abc":
@@ -123,13 +166,20 @@ def test_the_next_leader_is_told_what_the_last_one_knew(cluster, client, operate
 
 
 @pytest.mark.parametrize("style", ["period", "requeue"])
-def test_one_more_child_in_each_scheduled_run_is_a_finding(client, operate, style):
-    async def work(thing, client):
-        if thing["spec"]["leaks"]:
-            await client.create(generated(thing), owner=thing)
+def test_one_more_child_in_each_scheduled_run_is_a_finding(cluster, client, operate, style):
+    def work(thing):
+        if not thing["spec"]["leaks"]:
+            return None
+        if style == "requeue":
+            return settings(thing, f"copy-a1{uuid.uuid4().hex}")
+        return generated(thing)
+
+    async def reconcile(thing, client):
+        if child := work(thing):
+            await client.create(child, owner=thing)
         return Requeue(0.11) if style == "requeue" else None
 
-    running = operate(work, period=0.11)
+    running = operate(reconcile, period=0.11)
     thing = client.create(Thing.new("a", spec={"leaks": True}))
     assert only(running, "growing-children", "one more ConfigMap")["count"] == 1
     unasked = eventually(lambda: becomes(running, "degraded", "growing-children")["unasked"])
@@ -137,6 +187,27 @@ def test_one_more_child_in_each_scheduled_run_is_a_finding(client, operate, styl
     client.patch(thing, {"spec": {"leaks": False}})
     resolved(running, "growing-children")
     becomes(running, "healthy")
+
+
+def test_the_deployment_controllers_notes_do_not_hide_growth(cluster, client, operate):
+    is_due = threading.Event()
+
+    async def work(thing, client):
+        if is_due.is_set():
+            is_due.clear()
+            await client.create(deployment(f"w-{uuid.uuid4()}", cluster.namespace), owner=thing)
+
+    running = operate(work, period=3600, owns=[Deployment])
+    client.create(Thing.new("a"))
+    for _ in range(8):
+        cluster.settle()
+        is_due.set()
+        cluster.advance(3600)
+        cluster.settle()
+        for each in client.list(Deployment, cluster.namespace):
+            notes = {"deployment.kubernetes.io/revision": "1"}
+            client.patch(each, {"metadata": {"annotations": notes}})
+    only(running, "growing-children", "8 runs in a row")
 
 
 def test_backups_that_are_pruned_and_numbered_shards_are_not_growth(cluster, client, operate):

@@ -45,16 +45,43 @@ def test_an_unready_object_is_degraded_only_once_it_stops_making_progress(client
 
 
 def test_only_an_object_that_may_not_be_suspended_is_late_for_being_behind(client, observe):
-    running = observe("things", "statuslesses", progress_deadline=60)
+    running = observe("things", "statuslesses")
     for name, spec in {"a": {"size": 2}, "suspended": {"anything": True}}.items():
         client.patch(with_conditions(client, name, observedGeneration=1), {"spec": spec})
         becomes(running, "progressing", "not-observed", name=name)
     # Without the subresource, a write of the status raises the generation.
     plain = client.create(Statusless.new("a"))
     client.patch(plain, {"status": {"observedGeneration": 1}})
-    assert only(running, "not-converging", "observedGeneration", step=30)["count"] == 1
+    assert only(running, "not-converging", "getting no answer", step=10)["count"] == 1
+    becomes(running, "progressing", "not-observed")
+    running.clock.advance(600)
+    assert only(running, "not-converging", "no progress")["count"] == 1
     becomes(running, "progressing", "not-observed", name="suspended")
     becomes(running, "healthy", kind=Statusless)
+
+
+def test_a_recent_write_counts_as_progress_for_an_object_that_is_first_seen(client, observe):
+    with_conditions(client, "a", condition("Ready", False, lastTransitionTime=stamp(-3600)))
+    running = observe("things")
+    becomes(running, "progressing", "not-ready")
+    running.clock.advance(500)
+    assert health_of(running)["health"] == "progressing"
+    becomes(running, "degraded", "not-ready", step=101)
+
+
+def test_an_autoscalers_warning_ends_when_it_starts_scaling(client, observe):
+    kind = Kind("autoscaling/v2", "HorizontalPodAutoscaler")
+    spec = {
+        "maxReplicas": 2,
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
+    }
+    autoscaler = client.create(kind.new("a", spec=spec))
+    running = observe("hpa")
+    warn(client, autoscaler, "FailedGetResourceMetric", at=-40, count=3)
+    becomes(running, "degraded", "warning-event", kind=kind)
+    assert findings(running) == []
+    client.patch_status(autoscaler, {"conditions": [condition("ScalingActive", True)]})
+    becomes(running, "healthy", kind=kind)
 
 
 def test_objects_with_one_cause_are_one_finding(client, observe):

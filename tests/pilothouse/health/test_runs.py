@@ -5,10 +5,18 @@ from contextlib import suppress
 
 import pytest
 
-from pilothouse import ApiError, Requeue, RetryError
+from pilothouse import ApiError, Request, Requeue, RetryError, Watch
 from pilothouse.testing import eventually
 from tests.support.findings import findings, only, resolved
-from tests.support.health import Deployment, Pod, becomes, deployment, health_of, pod_spec
+from tests.support.health import (
+    Deployment,
+    Pod,
+    becomes,
+    deployment,
+    health_answers,
+    health_of,
+    pod_spec,
+)
 from tests.support.things import ConfigMap, Secret, Thing
 
 
@@ -38,6 +46,49 @@ def test_a_swallowed_refusal_outlasts_the_runs_that_do_not_try_again(cluster, cl
     client.patch(thing, {"spec": {"container": "valid"}})
     becomes(running, "healthy")
     resolved(running, "degraded")
+
+
+@pytest.mark.parametrize(
+    ("container", "revision", "codes"),
+    [(None, "1", ["write-refused"]), (None, "2", []), ("valid", "1", [])],
+    ids=["restart", "deploy", "made since"],
+)
+def test_a_refusal_outlasts_a_restart_unless_it_may_be_over(
+    cluster, client, operate, container, revision, codes
+):
+    def creating(container):
+        async def work(thing, client):
+            with suppress(ApiError):
+                if container:
+                    await client.create(Pod.new("web", cluster.namespace, spec=pod_spec(container)))
+
+        return work
+
+    running = operate(creating("Not_Valid"), options={"revision": "1"})
+    client.create(Thing.new("a"))
+    becomes(running, "degraded", "write-refused")
+    records = [each for each in running.thread.take_health(10) if each["name"]]
+    running.stop()
+    running = operate(creating(container), options={"revision": revision})
+    cluster.settle()
+    running.thread.recall_health(records)
+    assert [each["code"] for each in health_of(running)["reasons"]] == codes
+
+
+def test_a_user_with_grants_learns_nothing_of_an_object_that_is_only_mapped(
+    cluster, client, operate
+):
+    async def work(thing, client):
+        await client.apply(ConfigMap.new("ours", cluster.namespace), owner=thing)
+
+    watch = Watch(ConfigMap, lambda obj, cache: [Request("a", cluster.namespace)])
+    running = operate(work, watches=[watch])
+    client.create(Thing.new("a"))
+    client.create(ConfigMap.new("theirs"))
+    cluster.settle()
+    assert health_answers(running, "theirs", ConfigMap)
+    assert health_answers(running, "ours", ConfigMap, own_only=True)
+    assert health_answers(running, "theirs", ConfigMap, own_only=True) == []
 
 
 def test_refusals_that_a_run_expects_and_handles_are_normal(cluster, client, operate):

@@ -5,10 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pilothouse import Kind
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.store import Change
 from pilothouse.diagnosis.stalls import Stall
 from pilothouse.health.built_in import READERS
+from pilothouse.health.flapping import Flapping
 from pilothouse.health.status import may_say_something, read_status
 from pilothouse.kube import codec
+from tests.support.clocks import StoppedClock
 from tests.support.health import Deployment, Job, Pod, condition
 from tests.support.things import Thing
 
@@ -140,6 +144,22 @@ def test_no_shape_of_status_raises(value, conditions):
     for kind in KINDS:
         for status in (value, {"conditions": conditions}):
             assert health(kind, status, value) in ("healthy", "progressing", "degraded")
+
+
+def test_an_edit_of_an_annotation_explains_a_change_of_ready():
+    def flips(*, is_edited):
+        clock = StoppedClock()
+        flapping, previous = Flapping(clock), None
+        for number in range(8):
+            notes = {"restartedAt": str(number // 2 * is_edited)}
+            metadata = {"name": "a", "uid": "a", "annotations": notes}
+            entry = CachedObject({"metadata": metadata, "status": says(f"Ready={number % 2 == 1}")})
+            flapping.changed(Thing, Change("updated", entry, previous))
+            previous = entry
+            clock.advance(5)
+        return [each.code for each in flapping.problems("a")]
+
+    assert (flips(is_edited=False), flips(is_edited=True)) == (["flapping"], [])
 
 
 def test_a_huge_message_is_cut():

@@ -1,0 +1,83 @@
+"""Passes what an object's runs have done from one leader to the next, through the dashboard."""
+
+from pilothouse.health.edits import Edit, MadeChange
+from pilothouse.health.histories import Histories, History
+from pilothouse.health.made_children import MadeChild
+from pilothouse.health.problems import Named, Problem
+from pilothouse.health.unresolved import Unresolved
+from pilothouse.reports.health import RunFacts, StoredFailure
+
+_MAX_CHILDREN = 100
+
+
+def facts_of(history: History, problems: tuple[Problem, ...], revision: str) -> RunFacts:
+    """Return what the next leader should know. `problems` are the object's current ones."""
+    failures = [
+        _stored(key, each.problem, each.handlers)
+        for key, each in (history.unresolved or {}).items()
+        if each.is_lasting and each.problem.code == "write-refused"
+    ]
+    failures += (_stored(p.handler, p, (p.handler,)) for p in problems if p.handler)
+    lasting = [each for each in history.children.values() if not each.may_go][-_MAX_CHILDREN:]
+    return {
+        "revision": revision,
+        "last_edit": history.edits.last.as_report() if history.edits.last else None,
+        "unasked": [each.as_wrote() for each in history.edits.unasked],
+        "children": [(each.named.as_identity(), each.missing_since) for each in lasting],
+        "failures": failures,
+    }
+
+
+def _stored(key: str, problem: Problem, handlers: tuple[str, ...]) -> StoredFailure:
+    reason = problem.as_reason()
+    return {"key": key, "cause": problem.cause, "handlers": list(handlers), "reason": reason}
+
+
+def recall(histories: Histories, history: History, facts: RunFacts, revision: str) -> None:
+    """Add what an earlier leader knew. What this leader has seen for itself comes first."""
+    recalled = {
+        each["key"]: failure
+        for each in facts["failures"]
+        if _still_stands(failure := _failure(each), history, facts["revision"] == revision)
+    }
+    history.unresolved = (recalled | (history.unresolved or {})) or None
+    edits = history.edits
+    if facts["last_edit"] and not edits.last:
+        edits.last = Edit.from_report(facts["last_edit"])
+    if not edits.unasked:
+        edits.unasked = tuple(MadeChange.of(each, each["run_at"]) for each in facts["unasked"])
+    for identity, missing_since in facts["children"]:
+        if not histories.maker_of((named := Named.of(identity)).address):
+            # The last leader may have deleted the child just before it stopped. So a child counts
+            # only once it has been seen, or if it was already known to be missing.
+            child = MadeChild(named, 0, missing_since or 0, missing_since=missing_since)
+            histories.add_child(history, child)
+    history.is_unreported = True
+
+
+def _failure(stored: StoredFailure) -> Unresolved:
+    reason = stored["reason"]
+    problem = Problem(
+        reason["code"],
+        reason["health"],
+        reason["message"],
+        reason["since"],
+        stored["cause"],
+        about=Named.of(reason["object"]) if reason["object"] else None,
+        paths=tuple(reason["paths"]),
+        run_at=reason["run_at"],
+        handler=stored["key"] if reason["code"] == "run-failed" else "",
+    )
+    return Unresolved(problem, handlers=tuple(stored["handlers"]))
+
+
+def _still_stands(failure: Unresolved, history: History, is_same_code: bool) -> bool:
+    """This leader's first runs may have come before the recall, and made the failure good."""
+    if not history.called.isdisjoint(failure.handlers):
+        return False
+    if failure.handlers:
+        return True  # kopf does not call a handler again just because its code is new.
+    about = failure.problem.about
+    is_written = about.address in history.children if about else bool(history.children)
+    # New code may no longer want the write at all.
+    return is_same_code and not is_written
