@@ -20,7 +20,11 @@ MAX_UNASKED = 10
 SCHEDULED = ("startup", "period", "requeue", "manual", "daemon")
 # Controllers and kubectl keep their own notes in these annotations.
 _NOTES = ("kopf.zalando.org/", "kubectl.kubernetes.io/last-", "deployment.kubernetes.io/")
-_NOTE_PATHS = ("metadata.finalizers", *(f"metadata.annotations[{each}" for each in _NOTES))
+_REPORT_PATHS = (
+    "status",
+    "metadata.finalizers",
+    *(f"metadata.annotations[{each}" for each in _NOTES),
+)
 
 
 class MadeChange(NamedTuple):
@@ -131,11 +135,13 @@ class Edits:
             last.runs += 1
             last.wrote = (*last.wrote, *changes)[:MAX_WROTE]
             return len(last.wrote) < MAX_WROTE or last.runs < MAX_WROTE
+        if self.is_asked or not writes:
+            return False
         own = run.registration.kind.kind, *run.work.key
         # A write whose effect is not known is left out, as it may have changed nothing.
         changes = [MadeChange.of(each, run.started_at) for each in writes if each["changed"]]
         of_children = [each for each in changes if each[1:4] != own]
-        if of_children and not self.is_asked:
+        if of_children:
             earlier = [e for e in self.unasked if not any(e[:6] == new[:6] for new in of_children)]
             self.unasked = (*of_children, *earlier)[:MAX_UNASKED]
             return True
@@ -144,12 +150,13 @@ class Edits:
 
 def is_request(cause: Cause) -> bool:
     """Return whether someone else's change asked for the run. A controller's report is not one."""
-    is_report = bool(cause.paths) and _are_reports(cause.paths)
-    return cause.kind is not None and not (cause.own_write or is_report)
+    if cause.kind is None or cause.own_write:
+        return False
+    return not (cause.paths and _are_reports(cause.paths))
 
 
 def _are_reports(paths: Sequence[str]) -> bool:
-    return all(path.startswith(("status", *_NOTE_PATHS)) for path in paths)
+    return all(path.startswith(_REPORT_PATHS) for path in paths)
 
 
 def is_spec_edit(change: Change) -> bool:

@@ -10,8 +10,11 @@ from pilothouse.reports.health import RunFacts, StoredFailure
 _MAX_CHILDREN = 100
 
 
-def facts_of(history: History, problems: tuple[Problem, ...], revision: str) -> RunFacts:
-    """Return what the next leader should know. `problems` are the object's current ones."""
+def facts_of(history: History, problems: tuple[Problem, ...], revision: str) -> RunFacts | None:
+    """Return what the next leader should know, if anything. `problems` are the current ones."""
+    edits = history.edits
+    if not (edits.last or edits.unasked or history.children or history.unresolved or problems):
+        return None
     failures = [
         _stored(key, each.problem, each.handlers)
         for key, each in (history.unresolved or {}).items()

@@ -117,8 +117,8 @@ class Histories:
 
     def wrote(self, ref: ObjectRef, written: Written) -> None:
         kind, key = written.target
-        address, history = address_of(kind, key), self.open(ref)
-        if history and history.unresolved:
+        address = address_of(kind, key)
+        if (history := self._histories.get(ref)) and history.unresolved:
             slot = unresolved.key_of(Named(kind, key), "status" * written.is_status)
             history.is_unreported |= history.unresolved.pop(slot, None) is not None
         if written.is_deletion:
@@ -126,7 +126,7 @@ class Histories:
                 self.drop_child(each)
         elif not written.is_status and kind.kind != "Event":
             self._written.setdefault(ref, set()).add(address)
-            self._note_child(history, address, written)
+            self._note_child(self.open(ref), address, written)
 
     def _children_inside(self, deleted: Address) -> Iterator[Address]:
         if deleted[0] == ("", "Namespace"):
@@ -173,7 +173,8 @@ class Histories:
 
     def ran(self, run: Run) -> None:
         written, added = self._written.pop(run.ref, set()), self._added.pop(run.ref, {})
-        if (history := self.open(run.ref)) is None or history.uid != run.uid:
+        history = self.get(run.ref, run.uid) or self.open(run.ref)
+        if history is None or history.uid != run.uid:
             return
         history.is_unreported |= history.edits.note_run(run)
         history.run_at = run.started_at

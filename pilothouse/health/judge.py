@@ -125,8 +125,8 @@ class Judgement:
         history = own and own.history
         node.reading = self._read(node, history)
         problems = [*_masked(node.reading.problems, history), *findings]
-        children = self._children(node, path, history)
-        problems += _of_children(children, node.reading)
+        if children := self._children(node, path, history):
+            problems += _of_children(children, node.reading)
         problems += self._of_events(node, children, own)
         if flapping := self.evidence.flapping.problems(node.entry.uid):
             problems += flapping
@@ -162,7 +162,7 @@ class Judgement:
             for informer, entry in self.evidence.context.connection.cache.owned_by(node.entry.uid)
         }
         others: Iterable[Node] = ()
-        if history:
+        if history and history.children:
             others = self._made_children(history)
         elif len(path) == 1 and not self.controller and not is_built_in(node.named.kind):
             others = self._owned(node)

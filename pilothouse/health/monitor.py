@@ -83,9 +83,10 @@ class HealthMonitor(Detector):
 
     def wrote_for(self, ref: ObjectRef, written: Written) -> None:
         tracker = self.tracker
-        maker = tracker.evidence.histories.maker_of(address_of(*written.target))
+        if not written.is_status:
+            maker = tracker.evidence.histories.maker_of(address_of(*written.target))
+            tracker.mark(maker.ref if maker else ref)
         tracker.evidence.histories.wrote(ref, written)
-        tracker.mark(maker.ref if maker else ref)
 
     def ran(self, run: Run, pending: Work | None) -> None:
         tracker = self.tracker

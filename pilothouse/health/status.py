@@ -2,7 +2,7 @@
 
 from pilothouse.health.built_in import READERS
 from pilothouse.health.problems import Problem
-from pilothouse.health.readings import Reading, condition_problem, status_of
+from pilothouse.health.readings import NOTHING_SAID, Reading, condition_problem, status_of
 from pilothouse.kube.conditions import as_map, conditions_by_type, time_in
 from pilothouse.kube.kind import Kind, Object, group_kind
 
@@ -24,7 +24,7 @@ def read_status(kind: Kind, obj: Object, *, may_be_behind: bool = True) -> Readi
         if kind.group == "apps" and not (conditions or "observedGeneration" in status):
             reading = reading._replace(is_unreported=True)
     else:
-        reading = _read_conditions(conditions)
+        reading = _read_conditions(conditions) if conditions else NOTHING_SAID
     if not may_be_behind or not is_behind(obj) or _has_no_work(reading, conditions):
         return reading
     # What the status says is about an earlier spec, so a failure in it may already have been fixed.
@@ -72,8 +72,9 @@ def _has_no_work(reading: Reading, conditions: dict[str, Object]) -> bool:
 
 def observed_generation(obj: Object) -> int | None:
     # Other conditions than Ready are often set once, so their observedGeneration is stale.
-    status, ready = as_map(obj.get("status")), conditions_by_type(obj).get("Ready", {})
-    observed = status.get("observedGeneration", ready.get("observedGeneration"))
+    observed = as_map(obj.get("status")).get("observedGeneration")
+    if observed is None:
+        observed = conditions_by_type(obj).get("Ready", {}).get("observedGeneration")
     return observed if type(observed) is int else None
 
 

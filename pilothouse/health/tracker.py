@@ -155,13 +155,16 @@ class Tracker:
             result = Unwell(tuple(node.problems), self._is_covered(objects, node, judgement))
         history = histories.get(ref, entry.uid)
         has_news = history is not None and history.is_unreported
-        if objects.store(key, entry.uid, result, has_news=has_news) and objects.activity:
+        was_unwell = key in objects.unwell
+        has_changed = objects.store(key, entry.uid, result, has_news=has_news)
+        if has_changed and objects.activity and (result or was_unwell):
             self._mark_owners(named.address, None, MAX_DEPTH - 1)
         objects.put_off.pop(key, None)
         objects.rechecks.pop(key, None)
         if judgement.recheck_after < math.inf:
             objects.rechecks[key] = self._clock.now(), judgement.recheck_after
-        self.schedule.update(objects, key, judgement.wanted, is_well=result is None)
+        if judgement.wanted:
+            self.schedule.update(objects, key, judgement.wanted, is_well=result is None)
         return judgement, node
 
     def _problems_if_reconciled(self, address: Address) -> tuple[Problem, ...] | None:

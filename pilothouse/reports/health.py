@@ -90,7 +90,7 @@ class HealthRecord(Identity):
     at: float
     health: Health | None  # None if the object is gone, or has left the controller's selector.
     reasons: list[Reason]  # The worst comes first.
-    facts: RunFacts | None  # None for an observed object.
+    facts: RunFacts | None  # None if there are none, as for an observed object.
 
 
 class Recalled(TypedDict):
