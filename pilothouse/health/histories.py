@@ -125,8 +125,8 @@ class Histories:
             for each in [address, *self._children_inside(address)]:
                 self.drop_child(each)
         elif not written.is_status and kind.kind != "Event":
-            self._written.setdefault(ref, set()).add(address)
             self._note_child(self.open(ref), address, written)
+            self._written.setdefault(ref, set()).add(address)
 
     def _children_inside(self, deleted: Address) -> Iterator[Address]:
         if deleted[0] == ("", "Namespace"):
