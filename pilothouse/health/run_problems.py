@@ -114,6 +114,8 @@ def deletion_problem(obj: Object, activity: Activity | None, key: Key) -> Proble
         name = activity.registration.name
         if activity.pauses_on(key):
             parts.append(f"A pause keeps {name} from running.")
+        elif (streak := activity.streaks.get(key)) and not streak.is_waiting:
+            parts.append(f"The runs of {name} for it are failing.")
         elif activity.will_run(key) or key in activity.runs:
             parts.append(f"{name} is still working on it.")
         else:
