@@ -22,7 +22,7 @@ CODES = {
     "not-converging": Code(
         "Not converging", "An observed object stays behind or unready, with no progress."
     ),
-    "degraded": Code("Degraded objects", "Something has failed, and has not been made good."),
+    "degraded": Code("Degraded objects", "Something has failed, or has made no progress."),
     "growing-children": Code("Growing children", "Each scheduled run adds one more child."),
     "slow-reconcile": Code("Slow reconcile", "A run takes too long, or blocks the event loop."),
     "watch-failing": Code("Failing watch", "A CRD, a permission or the connection is missing."),

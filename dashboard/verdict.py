@@ -81,7 +81,7 @@ def assess(fleet: Fleet) -> Assessment:
 
 
 def _count_by_health(fleet: Fleet) -> dict[Health, int]:
-    rows = filter_by_cluster(TrackedObject.objects.listed().present(), fleet.cluster)
+    rows = filter_by_cluster(TrackedObject.objects.current().present(), fleet.cluster)
     groups = ObjectHealth(fleet).annotate(rows).values_list("shown_health").annotate(Count("id"))
     return {WORST_FIRST[rank]: count for rank, count in sorted(groups.order_by())}
 

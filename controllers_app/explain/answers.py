@@ -143,8 +143,11 @@ class Explainer:
             message = "Its kind is observed. Choose one cluster to see its state."
             return {"message": message, "converged": None, "owner": None}
         replies = (self._replies.get(each.pk) for each in self._observers)
+        why = "No manager that observes it has answered"
+        if not self._observers:
+            why = "No running manager observes its kind"
         replied = next((r["observation"] for r in replies if r and r["observation"]), None) or {
-            "message": "No manager that observes it has answered, so its state is unknown.",
+            "message": f"{why}, so its state is unknown.",
             "converged": None,
             "owner": last.owner or None if last else None,
         }

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 from django.db.models import Q
 
+from controllers_app.fleet.managers import Managers
 from controllers_app.models import Controller, Operator
 from core_app.validation import ActionError
 from pilothouse.kube.kind import Kind, likely_plural
@@ -75,7 +76,8 @@ def find_kind(text: str, api_version: str = "") -> KnownKind:
     kinds = known_kinds()
     group = api_version.rpartition("/")[0]
     named = [each for each in kinds if each.has_name(text)]
-    match [each for each in named if not api_version or each.group == group]:
+    matching = [each for each in named if not api_version or each.group == group]
+    match _those_in_use(matching) if len(matching) > 1 else matching:
         case [kind]:
             return kind
         case []:
@@ -85,6 +87,13 @@ def find_kind(text: str, api_version: str = "") -> KnownKind:
         case several:
             options = ", ".join(sorted(each.full_name for each in several))
             raise ActionError("kind", f"{text!r} names several kinds. Say which: {options}.")
+
+
+def _those_in_use(kinds: list[KnownKind]) -> list[KnownKind]:
+    """Prefer what is watched or observed now to a kind that was only read, or has been removed."""
+    in_use = {KnownKind(*each) for c in Controller.objects.current() for each in kinds_of(c)}
+    in_use |= {KnownKind(each["api_version"], each["kind"]) for _, each in Managers().observed}
+    return [each for each in kinds if each in in_use] or kinds
 
 
 def _suggestion(text: str, in_other_groups: list[KnownKind], kinds: list[KnownKind]) -> str:

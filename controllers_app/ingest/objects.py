@@ -71,7 +71,7 @@ def _rank(record: ReconcileRecord, earlier: _Rank | None) -> _Rank:
 
     `earlier` is its rank after the previous run, if that run is in the same batch.
     """
-    if record["outcome"] in FAILURES or record["still_failing"]:
+    if (record["outcome"] in FAILURES and not record["waiting"]) or record["still_failing"]:
         return _Rank.FAILING
     own = (each["type"] for each in record["triggers"] if _is_subject(each, record))
     ends = [_ENDS[each] for each in own if each in _ENDS]

@@ -31,6 +31,12 @@ class TrackedObjectQuerySet(models.QuerySet["TrackedObject"]):
         forgotten = Controller.objects.filter(forgotten=True)
         return self.exclude(controller__in=forgotten).exclude(controller=None, is_gone=True)
 
+    def current(self) -> Self:
+        """Also leave out the objects of retired operators and removed controllers."""
+        retired = Operator.objects.filter(retired_at__isnull=False)
+        removed = Controller.objects.filter(removed_at__isnull=False)
+        return self.listed().exclude(operator__in=retired).exclude(controller__in=removed)
+
     def with_last_run(self) -> Self:
         """Annotate `last_run_id`, which is None if there is no run or it has been pruned."""
         same = {column: OuterRef(column) for column in ("controller", "namespace", "name")}

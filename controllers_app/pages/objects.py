@@ -49,7 +49,7 @@ def object_list(request: HttpRequest, cluster: str) -> HttpResponse:
 
     managers = Managers(cluster=cluster)
     health = ObjectHealth(managers)
-    rows = health.annotate(TrackedObject.objects.listed())
+    rows = health.annotate(TrackedObject.objects.current())
     if cluster:  # A list of ids is much quicker than a join.
         rows = rows.filter(operator__in=list(filter_by_cluster(Operator.objects.all(), cluster)))
     if chosen["controller"]:

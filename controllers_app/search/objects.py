@@ -68,11 +68,18 @@ class OpenFindings:
     """The open findings by object, loaded once for a whole page of objects."""
 
     def __init__(self) -> None:
-        self._by_object: dict[tuple[int | None, str, str], list[Finding]] = defaultdict(list)
+        # The key has a controller's id. For an observed object, it has None in its place.
+        self._by_object: dict[tuple[object, ...], list[Finding]] = defaultdict(list)
         for finding in Finding.objects.open().with_owners().defer("former_keys"):
-            for controller in finding.controllers.all():
+            for controller in (*(each.pk for each in finding.controllers.all()), None):
                 for key in finding.keys:
-                    self._by_object[controller.pk, finding.kind, key].append(finding)
+                    slot = finding.operator_id, controller, _group_kind(finding), key
+                    self._by_object[slot].append(finding)
 
     def of(self, row: TrackedObject) -> list[Finding]:
-        return self._by_object.get((row.controller_id, row.kind, f"{row.namespace}/{row.name}"), [])
+        slot = row.operator_id, row.controller_id, _group_kind(row), f"{row.namespace}/{row.name}"
+        return self._by_object.get(slot, [])
+
+
+def _group_kind(row: Finding | TrackedObject) -> tuple[str, str]:
+    return row.api_version.rpartition("/")[0], row.kind

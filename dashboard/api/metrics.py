@@ -15,7 +15,7 @@ from rest_framework.views import APIView
 
 from controllers_app.fleet.object_health import ObjectHealth
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import Controller, Finding, Operator, TrackedObject
+from controllers_app.models import Controller, Finding, ObservedKind, Operator, TrackedObject
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.search.owners import check_cluster
 from core_app.cluster_filter import filter_by_cluster
@@ -120,18 +120,26 @@ def _add_findings(samples: _Samples, fleet: Fleet) -> None:
 
 def _add_objects(samples: _Samples, fleet: Fleet) -> None:
     """Count the objects of each kind. An observed kind has an empty `controller` label."""
-    present = TrackedObject.objects.listed().present().filter(operator__retired_at=None)
+    present = TrackedObject.objects.current().present()
     rows = ObjectHealth(fleet).annotate(filter_by_cluster(present, fleet.cluster))
-    groups = rows.order_by().values_list("operator", "controller", "kind", "shown_health")
+    columns = "operator", "controller", "observed", "kind", "shown_health"
     operators = Operator.objects.defer("kinds").in_bulk()
-    names: dict[int | None, str] = {None: ""}
-    names.update(Controller.objects.current().values_list("pk", "name"))
-    counts: dict[tuple[int, str, str], Counter[int]] = defaultdict(Counter)
-    for operator, controller, kind, rank, count in groups.annotate(Count("id")):
-        if operator in operators and controller in names:
-            counts[operator, names[controller], kind][rank] = count
-    for (operator, controller, kind), by_rank in counts.items():
-        labels = _operator_labels(operators[operator]) | {"controller": controller, "kind": kind}
+    # The controller's name and the API version, by the ids of a controller and an observed kind.
+    owners: dict[tuple[int | None, int | None], tuple[str, str]] = {}
+    for pk, name, api_version in Controller.objects.current().values_list(
+        "pk", "name", "api_version"
+    ):
+        owners[pk, None] = name, api_version
+    for pk, api_version in ObservedKind.objects.values_list("pk", "api_version"):
+        owners[None, pk] = "", api_version
+    counts: dict[tuple[int, str, str, str], Counter[int]] = defaultdict(Counter)
+    groups = rows.order_by().values_list(*columns).annotate(Count("id"))
+    for operator, controller, observed, kind, rank, count in groups:
+        if operator in operators and (owner := owners.get((controller, observed))):
+            counts[operator, owner[0], owner[1].rpartition("/")[0], kind][rank] += count
+    for (operator, controller, group, kind), by_rank in counts.items():
+        labels = _operator_labels(operators[operator])
+        labels |= {"controller": controller, "group": group, "kind": kind}
         for rank, health in enumerate(WORST_FIRST):
             samples.add("pilothouse_objects", by_rank[rank], **labels, health=health)
 

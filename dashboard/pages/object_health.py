@@ -18,7 +18,7 @@ from pilothouse.reports.records import Identity
 _MEANINGS: dict[Health | None, str] = {
     "healthy": "Nothing is known against it.",
     "progressing": "Work is under way or awaited, and nothing has failed.",
-    "degraded": "Something has failed, and has not been made good.",
+    "degraded": "Something has failed, or it has made no progress for too long.",
     "terminating": "Its deletion has begun.",
 }
 

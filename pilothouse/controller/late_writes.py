@@ -71,7 +71,7 @@ class LateWrites:
             is_absent=entry is None,
             context=context,
         )
-        run.still_failing = streak.error if streak else ""
+        run.still_failing = streak.error if streak and not streak.is_waiting else ""
         if under_way := activity.runs.get(key):
             run.started_at = under_way.started_at - 0.001  # That run's record must be the latest.
         decision = Decision("error" if error else "success", error)

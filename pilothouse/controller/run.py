@@ -180,6 +180,6 @@ class Run:
             "tasks_omitted": journal.tasks_omitted,
             "panicked": decision.panicked,
             "waiting": decision.is_waiting,
-            "still_failing": "" if error else self.still_failing,
+            "still_failing": "" if error and not decision.is_waiting else self.still_failing,
             "trace_id": None,
         }

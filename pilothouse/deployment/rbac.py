@@ -19,6 +19,7 @@ from pilothouse.webhook.configurations import KINDS
 _RBAC = "rbac.authorization.k8s.io"
 _ACCOUNT = Kind("v1", "ServiceAccount")
 _LEASE = Kind("coordination.k8s.io/v1", "Lease")
+_NEVER_READ = ("Secret", "Event")  # Only the operator's author may open Secrets for reading.
 _READ = ("get", "list", "watch")
 _WATCH = ("list", "watch")
 _WRITE = {"create", "update", "patch", "*"}
@@ -167,13 +168,19 @@ def _observer_grants(
 def _health_grants(
     manager: Manager, grants: Sequence[Grant], observed: Sequence[Kind]
 ) -> list[Grant]:
-    """Return what judging health needs: Warning Events, and the Pods of judged workloads."""
+    """Return what judging health needs: Warning Events, children, and the Pods of workloads."""
     if not (_running(manager) or manager.registry.kopf or observed):
         return []
     # A workload that the operator may write is one that it reconciles, or may be a run's child.
     judged = [(each.kind, each.namespace) for each in grants if _WRITE.intersection(each.verbs)]
     judged += ((kind, None) for kind in observed)
     needed = [Grant(EVENT, _WATCH)]
+    # A child that nothing watches is read to see whether it is still there.
+    needed += (
+        each._replace(verbs=("get",))
+        for each in (Grant(*allowed) for allowed in manager.registry.allowed)
+        if {"create", "patch"} & set(each.verbs) and each.kind.kind not in _NEVER_READ
+    )
     if not all(map(is_built_in, observed)):
         needed += (Grant(kind, ("list",)) for kind in USUAL_CHILDREN)
         judged += ((kind, None) for kind in USUAL_CHILDREN)

@@ -37,6 +37,8 @@ class JudgedObjects:
     since: float
 
     def __post_init__(self) -> None:
+        # For an observed kind, the controllers of that kind. They judge the objects that they take.
+        self.controllers: list[JudgedObjects] = []
         self.uids: dict[Key, str] = {}  # Every object that has been judged.
         self.unwell: dict[Key, Unwell] = {}
         self.due: OrderedDict[Key, None] = OrderedDict()  # The objects to judge next.
@@ -51,7 +53,8 @@ class JudgedObjects:
 
     def entry(self, key: Key) -> CachedObject | None:
         if self.activity is None:
-            return self.informer.get(key)
+            is_reconciled = any(each.entry(key) for each in self.controllers)
+            return None if is_reconciled else self.informer.get(key)
         return None if self.activity.handles(key) is False else self.activity.sources.own(key)
 
     def is_queued(self, key: Key) -> bool:

@@ -94,7 +94,7 @@ class HealthMonitor(Detector):
         tracker.mark(run.ref)
 
     def selection_changed(self, ref: ObjectRef) -> None:
-        self.tracker.mark(ref)
+        self.tracker.mark_affected(address_of(*self.context.object_of(ref)))
 
     def forget(self, ref: ObjectRef) -> None:
         self.tracker.evidence.histories.forget(ref)

@@ -1,5 +1,6 @@
 """The problems that an object's runs show: failures, waits, refused writes and lost children."""
 
+import re
 from collections.abc import Iterator
 
 from pilothouse.client.journal import bounded_paths
@@ -15,6 +16,8 @@ from pilothouse.kube.kind import Key, Object, deleted_at
 from pilothouse.reports.text import UNKNOWN_WRITER, clip
 from pilothouse.reports.wording import listed
 
+_WAIT_TYPE = re.compile(r"\b(RetryError|TemporaryError): ")
+
 
 def problems_of_runs(activity: Activity, key: Key, history: History | None) -> Iterator[Problem]:
     published = activity.streaks.get(key)
@@ -25,7 +28,7 @@ def problems_of_runs(activity: Activity, key: Key, history: History | None) -> I
     details = [each.problem for each in unresolved.values() if each.has_failed]
     for streak in streaks:
         if streak.is_waiting:
-            text = sentence(f"It is waiting: {clip(streak.error, 1000)}")
+            text = sentence(f"It is waiting: {clip(_WAIT_TYPE.sub('', streak.error, 1), 1000)}")
             yield Problem("waiting", "progressing", text, streak.since, run_at=streak.run_at)
             yield from (each for each in details if each.run_at == streak.run_at)
         # A busy object normally loses a few write conflicts in a row.

@@ -63,6 +63,9 @@ class Tracker:
         self.kinds, self._by_kind = kinds, {}
         for each in kinds.values():
             self._by_kind.setdefault(group_kind(each.informer.kind), []).append(each)
+        for alike in self._by_kind.values():
+            for each in alike:
+                each.controllers = [other for other in alike if other.activity]
 
     def judged_as(self, kind: tuple[str, str]) -> Sequence[JudgedObjects]:
         return self._by_kind.get(kind, ())
@@ -184,8 +187,7 @@ class Tracker:
         if any(is_reconciled(each.address) is not None for each in node.problems[0].chain):
             return True
         if objects.activity is None and (
-            is_reconciled(node.named.address) is not None
-            or self.evidence.histories.maker_of(node.named.address)
+            self.evidence.histories.maker_of(node.named.address)
             or any(self._is_judged(each) for each in _owners_of(node.obj, self._context))
         ):
             return True

@@ -166,7 +166,8 @@ class KopfController(Controller):
         if progress.is_selected != was_selected:
             self._context.listener.selection_changed(ObjectRef(self.name, key))
         streak, _ = progress.failure_and_timer()
-        run.still_failing = streak.error if streak and not request.is_gone else ""
+        if streak and not (streak.is_waiting or request.is_gone):
+            run.still_failing = streak.error
         run.attempt = max((each.retry for each in run.calls), default=0) + 1
         has_written = run.journal.changes and request.run_type is not RunType.BOOKKEEPING
         was_ours = request.is_gone and progress.is_selected is not False

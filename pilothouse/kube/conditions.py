@@ -44,7 +44,8 @@ def shown_text(value: object, limit: int = _LONGEST_SHOWN) -> str:
         return ""
     # The dots let the masks recognise the start of a Secret's value where the text is cut.
     text = value if len(value) <= _LONGEST_READ else f"{value[:_LONGEST_READ]}..."
-    return clip(without_values(text).strip(), limit)
+    shown = clip(without_values(text).strip(), 2 * _LONGEST_READ)
+    return shown if len(shown) <= limit else f"{shown[: limit - 1]}…"
 
 
 def time_in(value: object) -> float | None:

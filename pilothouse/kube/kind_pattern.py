@@ -43,7 +43,8 @@ class KindPattern:
     @classmethod
     def _parse_wildcard(cls, text: str) -> Self:
         name, dot, group = text.partition(".")
-        if name != "*" or (dot and not (group and _GROUP.fullmatch(group))):
+        is_group = group and _GROUP.fullmatch(group) and not _VERSION.fullmatch(group.split(".")[0])
+        if name != "*" or (dot and not is_group):
             raise ValueError(
                 f"{text!r} is not a wildcard: write *.GROUP for all kinds of an API group, as in "
                 "*.cert-manager.io, or * for all custom kinds"

@@ -9,7 +9,7 @@ from pilothouse.kube.conditions import conditions_by_type
 from pilothouse.reports.explanations import Observation
 from pilothouse.reports.wording import listed, named
 
-_UNSEEN = "Pilothouse only observes it, so what its operator has queued or is doing is unknown."
+_UNSEEN = "What an operator that runs elsewhere has queued or is doing is unknown."
 
 
 def observation_of(informer: Informer, lookup: ObjectLookup, cache: SharedCache) -> Observation:

@@ -106,7 +106,7 @@ def test_a_go_controllers_writes_are_named_and_its_children_linked(page, server,
     assert "has reported on the latest spec" in server.manage("why", "deploy/web")
 
     page.goto("/find/?q=web")
-    expect(page.locator("#observation")).to_contain_text("only observes it")
+    expect(page.locator("#observation")).to_contain_text("runs elsewhere")
     expect(page.locator("#timeline")).to_contain_text("by kube-controller-manager")
     expect(page.get_by_role("button", name="Pause")).to_have_count(0)
     follow(page.locator("#children").get_by_role("link", name=made["name"]))

@@ -3,9 +3,10 @@
 import time
 
 import pytest
+from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
-from controllers_app.models import Reconcile
+from controllers_app.models import Operator, Reconcile
 from controllers_app.pages import objects
 from tests.support import factories as make
 from tests.support.pages import Html, freeze_time, text
@@ -150,3 +151,22 @@ def test_the_page_says_if_warning_events_are_not_read(viewer, shop):
     page = text(viewer, "/objects/")
     assert "Warning Events are not being read" in page
     assert "resources: [events]" in page
+
+
+def test_an_observed_object_lists_its_findings(viewer, shop):
+    shop.store(make.health("degraded", **OBSERVED), make.health("degraded"))
+    shop.report(judged=JUDGED, findings=[make.finding("degraded", controllers=[], kind="Gadget")])
+    counts = {row["kind"]: len(row["findings"]) for row in api(viewer)["results"]}
+    assert counts == {"Gadget": 1, "Widget": 0}
+
+
+def test_an_object_that_waits_is_not_failing(viewer, shop):
+    shop.store(*(make.reconcile(name=str(w), outcome="error", waiting=w) for w in (True, False)))
+    assert [row["name"] for row in api(viewer, failing="true")["results"]] == ["False"]
+
+
+def test_a_retired_operators_objects_leave_the_page_and_the_counts(viewer, shop):
+    shop.store(make.health("degraded"))
+    assert (names(viewer), len(gauge(viewer))) == (["one"], 1)
+    Operator.objects.update(retired_at=timezone.now())
+    assert (names(viewer), gauge(viewer)) == ([], {})

@@ -72,6 +72,11 @@ def test_a_workload_that_is_allowed_in_one_namespace_opens_only_its_pods():
     assert [namespace for namespace, resource in rules if resource == "pods"] == ["jobs"]
 
 
+def test_a_child_that_may_be_created_may_be_read_unless_it_is_a_secret():
+    assert granted(allowing(Job, "create"))["", "jobs.batch"] == ["create", "get"]
+    assert granted(allowing(Kind("v1", "Secret"), "create"))["", "secrets"] == ["create"]
+
+
 def test_an_operator_with_only_webhooks_reads_no_events():
     assert ("", "events") not in granted(lambda manager: manager.add_validator(Job, nothing))
 

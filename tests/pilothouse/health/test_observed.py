@@ -2,8 +2,9 @@
 
 import pytest
 
-from pilothouse import Kind
+from pilothouse import Kind, TerminalError
 from pilothouse.health import event_watch
+from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.local.workload_controllers import WorkloadControllers
 from pilothouse.testing import eventually
 from tests.support.findings import findings, only, raised, resolved
@@ -14,12 +15,13 @@ from tests.support.health import (
     becomes,
     condition,
     deployment,
+    health_answers,
     health_of,
     pod_spec,
     stamp,
     warn,
 )
-from tests.support.things import Account, Statusless, Thing
+from tests.support.things import GROUP, Account, Statusless, Thing
 
 
 def with_conditions(client, name, *conditions, **status):
@@ -173,6 +175,20 @@ def test_children_of_kinds_that_are_not_observed_are_found(client, observe):
     answer = becomes(running, "degraded", "warning-event", text="FailedCreate")
     assert [(each["name"], each["is_watched"]) for each in answer["children"]] == [("web", False)]
     becomes(running, "healthy", name="ready")
+
+
+def test_an_object_that_is_reconciled_and_observed_is_judged_once(cluster, client, operate):
+    async def work(thing, client):
+        raise TerminalError("No such size")
+
+    observed = [KindPattern.parse(f"things.v1.{GROUP}")]
+    cluster._record = lambda record: None
+    client.create(Thing.new("a", labels={"ours": "yes"}))
+    client.create(Thing.new("b"))
+    running = operate(work, labels="ours", options={"observed": observed})
+    becomes(running, "healthy", name="b")
+    becomes(running, "degraded", "run-failed")
+    assert [each["controller"] for each in health_answers(running)] == ["thing"]
 
 
 def test_reports_are_coalesced_and_say_what_is_gone(client, observe):

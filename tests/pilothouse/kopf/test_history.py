@@ -132,13 +132,15 @@ def test_a_failure_stands_until_its_own_handler_succeeds(cluster, client, run):
     assert (failed["outcome"], failed["error"]) == ("error", "TemporaryError: not yet")
     assert failed["next_at"] - failed["started_at"] == pytest.approx(600, abs=30)
     assert "kopf/_core" not in failed["traceback"]
-    eventually(lambda: "not yet" in cluster.reconciles[-1].get("still_failing", ""))
+    assert failed["waiting"]
     assert "Reconcile now" not in explained(running, cluster, "a", "backing-off")["fix"]
 
     never = client.create(Thing.new("b", spec={"mode": "never"}))
     finding = raised(running, "failing", "handle: PermanentError: no use")
     assert "Reconcile now" not in finding["fix"]
     explained(running, cluster, "b", "given-up")
+    eventually(lambda: any("no use" in each["still_failing"] for each in list(cluster.reconciles)))
+    assert not any("not yet" in each["still_failing"] for each in list(cluster.reconciles))
     client.patch(never, {"spec": {"mode": "fine"}})
     resolved(running, "failing")
 
