@@ -1,6 +1,8 @@
 """Turns degraded objects into findings, one for each cause, and other findings into problems."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pilothouse.diagnosis.thresholds import LASTING
@@ -47,10 +49,18 @@ _FIXES = {
 }
 
 
+@dataclass
+class _Cause:
+    """The objects of one kind that share a cause, whichever controllers reconcile them."""
+
+    problems: dict[Key, Problem] = field(default_factory=dict)
+    controllers: set[str] = field(default_factory=set)
+
+
 def degraded_findings(tracker: Tracker) -> Iterator[Finding]:
     clock = tracker.evidence.context.clock
+    causes: defaultdict[tuple[Kind, bool, tuple[str, str, str]], _Cause] = defaultdict(_Cause)
     for objects in tracker.kinds.values():
-        by_cause: dict[tuple[str, str, str], dict[Key, Problem]] = {}
         for key, result in () if objects.blind_because() else objects.unwell.items():
             problem = result.problems[0]
             is_degraded = problem.health == "degraded"
@@ -58,10 +68,11 @@ def degraded_findings(tracker: Tracker) -> Iterator[Finding]:
             patience = problem.patience if is_degraded else _UNANSWERED_FOR
             has_lasted = is_own and clock.since(problem.since) >= patience
             if has_lasted and not _has_another_finding(objects, key, problem):
-                by_cause.setdefault(_cause(problem), {})[key] = problem
-        for problems in by_cause.values():
-            keys = sorted(problems)
-            yield _finding(objects, keys, [problems[key] for key in keys])
+                cause = causes[objects.informer.kind, not objects.controller, _cause(problem)]
+                cause.problems.setdefault(key, problem)
+                cause.controllers.add(objects.controller)
+    for (kind, _, _), cause in causes.items():
+        yield _finding(kind, sorted(filter(None, cause.controllers)), cause.problems)
 
 
 def _cause(problem: Problem) -> tuple[str, str, str]:
@@ -75,10 +86,12 @@ def _has_another_finding(objects: JudgedObjects, key: Key, problem: Problem) -> 
     return problem.code in _ABOUT_OBJECTS
 
 
-def _finding(objects: JudgedObjects, keys: list[Key], problems: list[Problem]) -> Finding:
-    kind, first = objects.informer.kind, problems[0]
+def _finding(kind: Kind, controllers: list[str], by_key: dict[Key, Problem]) -> Finding:
+    keys = sorted(by_key)
+    problems = [by_key[key] for key in keys]
+    first = problems[0]
     code: FindingCode = "degraded"
-    if not objects.controller and not first.chain and (first.is_overdue or first.is_unanswered):
+    if not controllers and not first.chain and (first.is_overdue or first.is_unanswered):
         code = "not-converging"
     severity: Literal["warning", "error"] = "warning"
     if first.code in _ERRORS and not first.is_overdue:
@@ -91,11 +104,11 @@ def _finding(objects: JudgedObjects, keys: list[Key], problems: list[Problem]) -
     return finding(
         code,
         severity,
-        [objects.controller, kind, *_cause(first)],
+        [bool(controllers), kind, *_cause(first)],
         message=f"{opening} {first.message}",
         fix=_FIXES.get(first.code, _FIXES["child-degraded"]),
         since=min(each.since for each in problems),
-        controllers=filter(None, [objects.controller]),
+        controllers=controllers,
         kind=kind,
         objects=keys,
         paths=first.paths,

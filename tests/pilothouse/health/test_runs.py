@@ -17,7 +17,7 @@ from tests.support.health import (
     health_of,
     pod_spec,
 )
-from tests.support.things import ConfigMap, Secret, Thing
+from tests.support.things import ConfigMap, Secret, Thing, do_nothing
 
 
 def namespace_of(thing):
@@ -222,6 +222,18 @@ def test_a_ready_condition_that_is_reset_in_each_run_is_flapping(cluster, client
     becomes(running, "degraded", "flapping")
     client.patch(thing, {"spec": {"resets": False}})
     becomes(running, "healthy")
+
+
+def test_a_cause_that_two_controllers_see_is_one_finding(client, start):
+    def setup(manager):
+        for name in ("first", "second"):
+            manager.add_controller(name, do_nothing, kind=Thing)
+
+    client.set_condition(client.create(Thing.new("a")), "Stalled", True, "NoLicence")
+    running = start(setup)
+    eventually(lambda: len(health_answers(running)) == 2)
+    finding = only(running, "degraded", "NoLicence", step=10)
+    assert (finding["controllers"], finding["count"]) == (["first", "second"], 1)
 
 
 def test_a_deletion_says_what_holds_it(client, operate):
