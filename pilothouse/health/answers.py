@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 
 from pilothouse.controller.protocol import ObjectLookup
@@ -23,6 +22,7 @@ from pilothouse.reports.text import clip, counted
 
 _LOOKUPS_TAKE = 0.5  # In seconds. The dashboard waits two seconds for the whole reply.
 _MAX_EVENTS = 20
+_reads: set[asyncio.Task[None]] = set()  # The event loop keeps only weak references to tasks.
 
 
 async def health_answers(
@@ -73,11 +73,12 @@ async def _answer(
     tracker: Tracker, controller: str, judge: Callable[[], Judged]
 ) -> HealthAnswer | None:
     done: set[Lookup] = set()
-    is_late = True
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_LOOKUPS_TAKE):
-            await refresh(tracker.evidence, judge, done)
-            is_late = False
+    # Reads that take too long for this answer still finish, and serve the next question.
+    _reads.add(reading := asyncio.create_task(refresh(tracker.evidence, judge, done)))
+    reading.add_done_callback(_reads.discard)
+    _, late = await asyncio.wait([reading], timeout=_LOOKUPS_TAKE)
+    if not late:
+        reading.result()
     if (judged := judge()) is None:
         return None
     judgement, node = judged
@@ -96,7 +97,7 @@ async def _answer(
         "conditions": conditions,
         "events": [each.as_report() for each in events[:_MAX_EVENTS]],
         "children": _children(judgement.children, history)[:MAX_LISTED],
-        "unchecked": list(dict.fromkeys(_unchecked(tracker, judgement, done, is_late))),
+        "unchecked": list(dict.fromkeys(_unchecked(tracker, judgement, done, bool(late)))),
     }
 
 

@@ -108,9 +108,17 @@ class JudgedObjects:
                 self.first_round = set()  # A set that has been emptied keeps its memory.
                 self.unreported[END_OF_ROUND] = None
 
-    @property
-    def is_complete(self) -> bool:
-        return self.first_round is not None and not self.first_round and not self.blind_because()
+    def may_hide_a_finding(self) -> bool:
+        """Return whether an object that was degraded may not have been looked at.
+
+        A kind that has never been readable must not keep other kinds' findings open.
+        """
+        if self.blind_because():
+            return any(each.health == "degraded" for each in self.unwell.values())
+        activity = self.activity
+        if activity and any(key in activity.queue.ready for key in activity.awaiting_first_run):
+            return True
+        return self.first_round is None or bool(self.first_round)
 
     def counts(self) -> Iterator[tuple[Health, int]]:
         if self.blind_because():

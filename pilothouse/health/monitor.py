@@ -104,11 +104,8 @@ class HealthMonitor(Detector):
         self.tracker.set_findings(problems_from(findings))
 
     def findings(self) -> Iterator[Finding]:
-        tracker, activities = self.tracker, self.context.controllers.values()
-        is_running = any(
-            key not in a.queue.held for a in activities for key in a.awaiting_first_run
-        )
-        self.is_unchecked = is_running or not all(k.is_complete for k in tracker.kinds.values())
+        tracker = self.tracker
+        self.is_unchecked = any(each.may_hide_a_finding() for each in tracker.kinds.values())
         yield from degraded_findings(tracker)
         yield from growth_findings(tracker)
 

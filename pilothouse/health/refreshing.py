@@ -26,5 +26,4 @@ async def refresh(evidence: Evidence, judge: Callable[[], Judged], done: set[Loo
         if not (chosen := sorted(new, key=last_read)[: MAX_LOOKUPS - len(done)]):
             return
         done.update(chosen)
-        # If whoever asked gives up waiting, the reads still finish, and serve the next question.
-        await asyncio.shield(asyncio.gather(*map(evidence.lookups.fetch, chosen)))
+        await asyncio.gather(*map(evidence.lookups.fetch, chosen))

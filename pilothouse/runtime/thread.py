@@ -154,7 +154,8 @@ class ManagerThread:
             return answer.result(_CALL_TIMEOUT)
         except TimeoutError:
             if not answer.cancel():
-                return answer.result()  # The function has begun, and its result must not be lost.
+                # The function has begun. The health that it takes would be lost without its result.
+                return answer.result(_CALL_TIMEOUT)
             if self._running is None:
                 raise ManagerStopped from None
             raise

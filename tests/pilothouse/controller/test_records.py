@@ -4,6 +4,8 @@ import asyncio
 import json
 import logging
 
+import pytest
+
 from pilothouse import RetryError, TerminalError
 from pilothouse.controller import late_writes
 from pilothouse.handlers.tracebacks import user_traceback
@@ -18,17 +20,20 @@ def controller(reconcile=do_nothing, **options):
     return lambda manager: manager.add_controller("thing", reconcile, kind=Thing, **options)
 
 
-def test_a_task_that_outlives_its_run_has_its_writes_recorded(cluster, client, monkeypatch):
+@pytest.mark.parametrize(("name", "failure"), [("a", "TerminalError: no use"), ("waits", "")])
+def test_a_task_that_outlives_its_run_has_its_writes_recorded(
+    cluster, client, monkeypatch, name, failure
+):
     monkeypatch.setattr(late_writes, "RECORD_EVERY", 0.05)
     tasks = []
 
     async def reconcile(request, client):
         await client.create(ConfigMap.new("early", request.namespace))
         tasks.append(asyncio.create_task(client.create(ConfigMap.new("late", request.namespace))))
-        raise RetryError("not yet", after=600)
+        raise TerminalError("no use") if request.name == "a" else RetryError("not yet", after=600)
 
     cluster.run(controller(reconcile))
-    client.create(Thing.new("a"))
+    client.create(Thing.new(name))
     eventually(lambda: len(cluster.reconciles) == 2)
 
     run, late = cluster.reconciles
@@ -36,8 +41,8 @@ def test_a_task_that_outlives_its_run_has_its_writes_recorded(cluster, client, m
         ["early"],
         ["late"],
     ]
-    assert (late["triggers"][0]["type"], late["still_failing"]) == ("daemon", "RetryError: not yet")
-    assert abs(late["next_at"] - run["next_at"]) < 1
+    assert (late["triggers"][0]["type"], late["still_failing"]) == ("daemon", failure)
+    assert late["next_at"] == pytest.approx(run["next_at"], abs=1)
 
 
 def test_real_and_failed_writes_and_errors_in_the_log_are_kept_first(cluster, client):

@@ -24,14 +24,15 @@ def operate(start):
 
 @pytest.fixture
 def observe(cluster, start, monkeypatch):
-    def run(*kinds, **options):
+    def run(*kinds, readable=None, **options):
         monkeypatch.setattr(cluster, "_record", lambda record: None)
         running = start(lambda _: None, observed=list(map(KindPattern.parse, kinds)), **options)
 
         def is_judging():
             snapshot = running.thread.snapshot()
             seen = [each for each in snapshot["judged"] if not each["blind_because"]]
-            return len(seen) == len(kinds) and snapshot["event_watch"]["state"] != "starting"
+            is_ready = len(seen) == (readable or len(kinds))
+            return is_ready and snapshot["event_watch"]["state"] != "starting"
 
         eventually(is_judging)
         return running

@@ -219,9 +219,11 @@ def kinds_of(runtime):
 
 
 def test_health_is_unknown_while_the_watch_is_down(cluster, client, observe, proxy):
-    client.create(Thing.new("a"))
-    running = observe("things", via=proxy.config)
-    becomes(running, "healthy")
+    with_conditions(client, "a", condition("Stalled", True))
+    proxy.answer("/statuslesses", 500)
+    running = observe("things", "statuslesses", via=proxy.config, readable=1)
+    becomes(running, "degraded", "not-ready")
+    eventually(lambda: "degraded" not in running.thread.snapshot()["unchecked"])
     proxy.answer("/things", 500)
     proxy.cut_watches()
     assert "Cannot watch Thing" in becomes(running, "unknown")["unchecked"][0]
