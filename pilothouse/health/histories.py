@@ -156,7 +156,7 @@ class Histories:
         child.may_go = may_go(written, maker.uid)
         if is_new:
             child.is_maintained = written.style is not WriteStyle.REPLACE
-            is_generated = growth.has_generated_name(written)
+            child.is_replaceable = is_generated = growth.has_generated_name(written)
             child.is_in_series = is_generated or any(
                 map(str.isdigit, written.key[1].split("-")[-1])
             )
@@ -214,7 +214,7 @@ class Histories:
         is_periodic = any(each.type in ("period", "requeue") for each in run.work.causes)
         for address, child in list(history.children.items()):
             if address in written and child.made_at >= run.started_at:
-                child.is_periodic = is_periodic
+                child.is_replaceable |= is_periodic
                 # Ansible's module looks for an object before it creates one.
                 has_read = run.journal.has_read(child.named.kind, child.named.key[1])
                 child.is_maintained |= has_read or run.registration.runs_ansible

@@ -296,10 +296,11 @@ def _count_if_failed(pod: Node) -> None:
 def _is_not_missed(child: MadeChild, newest: float) -> bool:
     """Return whether the child was meant to go, was never seen, or has been replaced.
 
-    `newest` is when the runs last created a child of its kind. Someone else may expire the older
-    children that a schedule has made.
+    `newest` is when the last run started that created a child of its kind. That run may have
+    started just before the watch delivered the deletion.
     """
-    is_replaced = newest > (child.made_at if child.is_periodic else child.seen_at)
+    is_later_run = newest > child.made_at
+    is_replaced = is_later_run and (child.is_replaceable or newest > child.seen_at - NOTICEABLE)
     return child.may_go or not child.seen_at or (is_replaced and child.is_in_series)
 
 

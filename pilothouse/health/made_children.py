@@ -55,7 +55,8 @@ class MadeChild:
     # The runs apply it or look for it, so a run that does neither no longer wants it.
     is_maintained: bool = True
     is_in_series: bool = True  # Its name is generated or numbered, or how it was made is unknown.
-    is_periodic: bool = False  # A period or a requeue asked for the run that created it.
+    # Its name is generated, or a schedule made it. Any newer child of its kind takes its place.
+    is_replaceable: bool = False
     is_namespace_there: bool = False  # Its namespace has been seen to outlast it.
     missing_since: float | None = None
     changed: ChangedFields | None = None
