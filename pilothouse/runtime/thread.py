@@ -73,9 +73,11 @@ class ManagerThread:
             runtime, loop = running
             with suppress(RuntimeError):  # it has just stopped
                 loop.call_soon_threadsafe(runtime.stop, grace)
-        if self._thread.is_alive():
-            # The wait has a limit, because a handler may be blocking the event loop for good.
-            self._thread.join(grace + _CLEAN_UP_TIME)
+        # The wait has a limit, because a handler may be blocking the event loop for good.
+        deadline = time.monotonic() + grace + _CLEAN_UP_TIME
+        while self._thread.is_alive() and time.monotonic() < deadline:
+            # Python handles a signal that comes just before a wait only once that wait has ended.
+            self._thread.join(0.2)
 
     @property
     def leader(self) -> bool:
