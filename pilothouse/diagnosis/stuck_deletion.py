@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
@@ -14,6 +13,7 @@ from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.diagnosis.stalls import Stall
 from pilothouse.diagnosis.thresholds import LASTING, OVERDUE, PATIENCE
 from pilothouse.kube import managed_fields
+from pilothouse.kube.conditions import time_in
 from pilothouse.kube.kind import Key, Kind, Object, deleted_at, group_kind
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.text import clip
@@ -62,7 +62,7 @@ class StuckDeletions(Detector):
         since = deleted_at(change.new) or self.clock.now()
         if (obj := self._terminating.get(entry.uid)) is None:
             # If the deletion began before the watch did, its latest write may have been progress.
-            written_at = min(_last_written_at(change.new), self.clock.now())
+            written_at = min(managed_fields.last_write(change.new), self.clock.now())
             obj = _Terminating(informer.kind, entry.key, entry.uid, since, max(since, written_at))
             self._terminating[entry.uid] = obj
         elif since < obj.since:  # A second request has shortened the grace period.
@@ -99,7 +99,7 @@ class StuckDeletions(Detector):
     def _child_went(self, change: Change) -> None:
         for owner in filter(None, map(self._terminating.get, change.entry.owners)):
             # A clean-up can make and delete a child on every attempt, without end.
-            if _time(change.new["metadata"].get("creationTimestamp")) <= owner.since:
+            if (time_in(change.new["metadata"].get("creationTimestamp")) or 0) <= owner.since:
                 self._note_progress(owner, self.clock.now())
 
     def _note_progress(self, obj: _Terminating, at: float) -> None:
@@ -222,15 +222,6 @@ class StuckDeletions(Detector):
 def _failure(activity: Activity, key: Key) -> FailureStreak | None:
     streak = activity.streaks.get(key)
     return streak if streak and not streak.is_waiting else None
-
-
-def _last_written_at(obj: Object) -> float:
-    entries = obj["metadata"].get("managedFields") or ()
-    return max((_time(each.get("time")) for each in entries), default=0)
-
-
-def _time(stamp: str | None) -> float:
-    return datetime.fromisoformat(stamp).timestamp() if stamp else 0
 
 
 def _fix(obj: _Terminating, obstacles: _Obstacles) -> str:

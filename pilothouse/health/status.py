@@ -5,6 +5,7 @@ from pilothouse.health.problems import Problem
 from pilothouse.health.readings import NOTHING_SAID, Reading, condition_problem, status_of
 from pilothouse.kube.conditions import as_map, conditions_by_type, time_in
 from pilothouse.kube.kind import Kind, Object, group_kind
+from pilothouse.kube.managed_fields import last_write
 
 READY_CONDITIONS = ("Ready", "Available")
 FAILURE_CONDITIONS = ("Stalled", "Degraded", "Failed", "Failure")  # Ansible operators set the last.
@@ -81,13 +82,6 @@ def observed_generation(obj: Object) -> int | None:
 def is_behind(obj: Object) -> bool:
     observed = observed_generation(obj)
     return observed is not None and observed < obj["metadata"].get("generation", 0)
-
-
-def last_write(obj: Object, *, with_status: bool = True) -> float:
-    """Return when the object was last written, by its managed fields, or 0 if that is unknown."""
-    entries = obj["metadata"].get("managedFields") or ()
-    times = (e.get("time") for e in entries if with_status or e.get("subresource") != "status")
-    return max((time_in(each) or 0 for each in times), default=0)
 
 
 def last_report(obj: Object) -> float:

@@ -13,6 +13,7 @@ from typing import Any
 
 import orjson
 
+from pilothouse.kube.conditions import time_in
 from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.kind import Object
 
@@ -49,6 +50,13 @@ def finalizers(obj: Object) -> tuple[tuple[str, str | None], ...]:
     """Return each finalizer with the field manager that added it."""
     names = obj["metadata"].get("finalizers") or ()
     return tuple((name, owner(obj, ("metadata", "finalizers", i))) for i, name in enumerate(names))
+
+
+def last_write(obj: Object, *, with_status: bool = True) -> float:
+    """Return when the object was last written, by its managed fields, or 0 if that is unknown."""
+    entries = _entries(obj)
+    times = (e.get("time") for e in entries if with_status or e.get("subresource") != "status")
+    return max((time_in(each) or 0 for each in times), default=0)
 
 
 def _single_manager(managers: set[str | None]) -> str | None:
