@@ -56,9 +56,9 @@ class Volume:
         words = (*self._enter, sys.executable, "-c", ON_ONE_DISK, *arguments)
         return Command(self._home, *words, env=env, executable="nsenter")
 
-    def manage(self, *arguments):
+    def manage(self, *arguments, exit_statuses=(0,)):
         with self.command(*arguments) as command:
-            assert command.wait() == 0, command.output
+            assert command.wait() in exit_statuses, command.output
             return command.stdout
 
     @contextmanager
@@ -112,7 +112,7 @@ def test_it_restarts_with_its_pauses_and_stores_history_once_there_is_room(volum
         volume.manage("resume", "shelf", "-n", cluster.namespace, "--name=resumed")
 
     with volume.running() as run:
-        eventually(lambda: "shelf" in volume.manage("status"), timeout=60)
+        eventually(lambda: "shelf" in volume.manage("status", exit_statuses=(0, 3)), timeout=60)
         pause("held")
         pause("resumed")
         if ending == signal.SIGKILL:  # It leaves the pauses in SQLite's -wal file.

@@ -38,7 +38,8 @@ def test_the_commands_work_by_url_with_a_token_and_no_data_folder(tmp_path):
             "(every object): paused\n"
         )
         assert "Widget default/blue in widget: paused" in server.manage("why", "widgets/blue")
-        assert "widget is paused" in ask("status").stdout
+        paused = eventually(lambda: (asked := ask("status")).status == 3 and asked)
+        assert "widget is paused" in paused.stdout
         assert "Ended admin's pause" in ask("resume", "widget", "--reason", "done & dusted").stdout
         assert server.results("audit/", action="resume")[0]["reason"] == "done & dusted"
         (answer,) = json.loads(ask("why", "cm/blue", "--json").stdout)["results"]

@@ -7,29 +7,25 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from controllers_app.models import Reconcile
-from controllers_app.pages import wording
-from core_app.pages.formats import milliseconds
+from django.core.management import CommandError
+
 from dashboard.management import terminal
+from dashboard.management.record_types import (
+    ADMISSIONS,
+    CHANGES,
+    RECONCILES,
+    RECORD_TYPES,
+    RecordType,
+)
 from dashboard.management.tables import table
-from pilothouse.reports.text import object_key
 
 _MOST = 10_000
 _PAGE = 1000
 _POLL = 1  # seconds
-_RECONCILE_HEAD = (
-    "TIME (UTC)",
-    "OUTCOME",
-    "CONTROLLER",
-    "OBJECT",
-    "TOOK",
-    "WHY, AND WHAT CAME OF IT",
-)
-_ADMISSION_HEAD = "TIME (UTC)", "OUTCOME", "PATH", "OBJECT", "TOOK", "REQUEST"
 
 
 class Command(terminal.ApiCommand):
-    help = "Print the latest reconciles that match a search, oldest first."
+    help = "Print the latest reconciles, admissions or changes that match a search, oldest first."
     prints_json = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -41,7 +37,9 @@ class Command(terminal.ApiCommand):
             help="as on the History page; after -- if it starts with -",
         )
         terminal.add_cluster_argument(parser)
-        add("--admissions", action="store_true", help="admissions instead of reconciles")
+        instead = parser.add_mutually_exclusive_group().add_argument
+        instead("--admissions", action="store_true", help="admissions instead of reconciles")
+        instead("--changes", action="store_true", help="observed changes instead of reconciles")
         add("--limit", type=_limit, default=30, metavar="N", help="how many (default: %(default)s)")
         add(
             "-f",
@@ -51,7 +49,7 @@ class Command(terminal.ApiCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        route = "admissions/" if options["admissions"] else "reconciles/"
+        route = _chosen_type(options).route
         query, limit = " ".join(options["query"]), options["limit"]
         if cluster := terminal.known_cluster(self.api, options["cluster"]):
             query = f"cluster:{cluster} {query}"
@@ -61,11 +59,26 @@ class Command(terminal.ApiCommand):
         if options["json"] and not options["follow"]:
             return self.write_json({"results": latest, "next": None})
         if not latest and not options["follow"]:
-            return self.stdout.write("Nothing matches." if query else "Nothing is on record.")
+            return self.stdout.write(self._explain_absence(_chosen_type(options), query))
         self._print(latest[::-1], options, with_head=True)
         for records in self._follow(route, query, mark, latest) if options["follow"] else ():
             self._print(records, options, with_head=False)
         return None
+
+    def _explain_absence(self, chosen: RecordType, query: str) -> str:
+        """Say that nothing was found, and name the other types of record that have a match."""
+        others = [each for each in RECORD_TYPES if each != chosen and self._has_match(each, query)]
+        if not others:
+            return "Nothing matches." if query else "Nothing is on record."
+        verb, how = ("match", " with the same search") if query else ("are on record", "")
+        hints = (f"Some {each.plural} {verb}: run `{each.command}`{how}." for each in others)
+        return "\n".join([f"No {chosen.plural} {verb}.", *hints])
+
+    def _has_match(self, record_type: RecordType, query: str) -> bool:
+        try:
+            return bool(self.api.get(record_type.route, q=query, page_size=1)["results"])
+        except CommandError:  # For example, the search has a field that this type lacks.
+            return False
 
     def _follow(self, route: str, query: str, mark: int, shown: list[Any]) -> Iterator[list[Any]]:
         """Yield the records stored after `mark`, except those already shown."""
@@ -78,15 +91,11 @@ class Command(terminal.ApiCommand):
             mark = page["read_through"]
 
     def _print(self, records: list[Any], options: dict[str, Any], *, with_head: bool) -> None:
-        head, row = (
-            (_ADMISSION_HEAD, _admission)
-            if options["admissions"]
-            else (_RECONCILE_HEAD, _reconcile)
-        )
+        chosen = _chosen_type(options)
         if options["json"]:
             lines = list(map(json.dumps, records))
         else:
-            rows: list[tuple[str, ...]] = [head, *map(row, records)]
+            rows: list[tuple[str, ...]] = [chosen.head, *map(chosen.row, records)]
             if self._with_cluster:
                 places = ["CLUSTER", *(each["cluster"] or "-" for each in records)]
                 rows = [(*r[:2], place, *r[2:]) for r, place in zip(rows, places, strict=True)]
@@ -96,27 +105,13 @@ class Command(terminal.ApiCommand):
         self.stdout.flush()
 
 
+def _chosen_type(options: dict[str, Any]) -> RecordType:
+    if options["admissions"]:
+        return ADMISSIONS
+    return CHANGES if options["changes"] else RECONCILES
+
+
 def _limit(text: str) -> int:
     if not (text.isdecimal() and 1 <= int(text) <= _MOST):
         raise ArgumentTypeError(f"give a number from 1 to {_MOST}; the API exports more")
     return int(text)
-
-
-def _columns(record: Any, source: str, detail: str) -> tuple[str, ...]:
-    key = object_key(record["namespace"], record["name"])
-    at = record["started_at"][:19].replace("T", " ")
-    return at, record["outcome"], source, key, milliseconds(record["duration_ms"]), detail
-
-
-def _reconcile(record: Any) -> tuple[str, ...]:
-    used = ("kind", "namespace", "name", "triggers", "triggers_omitted", "writes")
-    run = Reconcile(**{name: record[name] for name in used})
-    detail = wording.cause(run), wording.effect(run), record["error"][:200]
-    return _columns(record, record["controller"], "; ".join(filter(None, detail)))
-
-
-def _admission(record: Any) -> tuple[str, ...]:
-    detail = f"{record['operation'].lower()} {record['kind']} by {record['user']}"
-    return _columns(
-        record, record["path"], "; ".join(filter(None, [detail, record["message"][:200]]))
-    )

@@ -1,14 +1,20 @@
 """`pilothouse status`."""
 
+import sys
 from argparse import ArgumentParser
 from typing import Any
 
 from dashboard.management import terminal
 from dashboard.management.tables import printable, table
 
+_NOT_GREEN = 3  # The exit statuses 1 and 2 mean that the command itself failed.
+
 
 class Command(terminal.ApiCommand):
-    help = "Print the verdict, the problems behind it, and each controller's state."
+    help = (
+        "Print the verdict, the problems behind it, and each controller's state. "
+        f"Exits with {_NOT_GREEN} unless the verdict is green."
+    )
     prints_json = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -18,16 +24,23 @@ class Command(terminal.ApiCommand):
         status = self.api.get("status/", cluster=options["cluster"])
         controllers = list(self.api.rows("controllers/", cluster=options["cluster"]))
         if options["json"]:
-            return self.write_json(status | {"controllers": controllers})
-        parts = [printable(status["sentence"])]
-        if problems := [(p["severity"], _title(p), p["detail"]) for p in status["problems"]]:
-            parts.append(table([("SEVERITY", "PROBLEM", "DETAIL"), *problems]))
-        several = terminal.spans_clusters(controllers)
-        if rows := sorted(_row(each, several) for each in controllers):
-            parts.append(
-                table([("OPERATOR", "CONTROLLER", "KIND", "STATE", "QUEUE", "FAILING"), *rows])
-            )
-        return self.stdout.write("\n\n".join(parts))
+            self.write_json(status | {"controllers": controllers})
+        else:
+            self.stdout.write(_as_text(status, controllers))
+        self.stdout.flush()
+        if status["state"] != "ok":
+            sys.exit(_NOT_GREEN)
+
+
+def _as_text(status: Any, controllers: list[Any]) -> str:
+    parts = [printable(status["sentence"])]
+    if problems := [(p["severity"], _title(p), p["detail"]) for p in status["problems"]]:
+        parts.append(table([("SEVERITY", "PROBLEM", "DETAIL"), *problems]))
+    several = terminal.spans_clusters(controllers)
+    if rows := sorted(_row(each, several) for each in controllers):
+        head = "OPERATOR", "CONTROLLER", "KIND", "STATE", "QUEUE", "FAILING"
+        parts.append(table([head, *rows]))
+    return "\n\n".join(parts)
 
 
 def _title(problem: Any) -> str:

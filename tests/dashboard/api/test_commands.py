@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shlex
 
 import pytest
@@ -14,9 +15,17 @@ from tests.support import factories as make
 pytestmark = pytest.mark.django_db
 
 
+def run_with_exit_status(line):
+    output, status = io.StringIO(), 0
+    try:
+        call_command(*shlex.split(line), stdout=output)
+    except SystemExit as ending:
+        status = ending.code
+    return output.getvalue().strip(), status
+
+
 def run(line):
-    call_command(*shlex.split(line), stdout=(output := io.StringIO()))
-    return output.getvalue().strip()
+    return run_with_exit_status(line)[0]
 
 
 def test_resume_lifts_the_scope_it_is_given_and_lists_the_rest(shop):
@@ -49,6 +58,8 @@ def test_an_unconfirmed_pause_stands_but_the_command_fails(shop):
         ("why widget", "KIND/NAME"),
         ("history controler:widget", "Did you mean controller?"),
         ("history --limit 0", "from 1 to"),
+        ("history --changes --admissions", "not allowed with"),
+        ("history --changes controller:widget", "controller"),
         ("status --url example.com", "as in https://"),
         ("status --url http://127.0.0.1:1", "needs a token in PILOTHOUSE_TOKEN"),
         ("token nobody", "--create viewer"),
@@ -118,3 +129,55 @@ def test_following_history_misses_no_long_run_and_repeats_none(viewer, shop):
         pages.append([row["name"] for row in page["results"]])
         mark = page["read_through"]
     assert pages == [["long"], ["long"], []]
+
+
+@pytest.mark.parametrize("line", ["status", "status --json"])
+def test_status_exits_with_3_unless_the_verdict_is_green(line):
+    def exit_status():
+        output, status = run_with_exit_status(line)
+        assert output
+        return status
+
+    assert exit_status() == 3  # No manager has ever started.
+    shop = make.Reporter()
+    assert exit_status() == 0
+    shop.report(findings=[make.finding(severity="warning")])
+    assert exit_status() == 3
+    shop.report(findings=[])
+    assert exit_status() == 0
+    shop.go_silent()
+    assert exit_status() == 3
+
+
+def test_history_prints_changes_with_the_options_of_reconciles(shop):
+    ready = {"type": "Ready", "status": "False", "reason": "No\x1b[2JQuota", "message": ""}
+    ready["changed_at"] = None
+    shop.store(
+        make.change(name="old", event="created", paths=[], writer=None, at=1000),
+        make.change(name="new", paths_omitted=2, conditions=[ready], at=2000),
+    )
+
+    head, old, new = (re.split(r"  +", line) for line in run("history --changes").splitlines())
+    assert head == ["TIME (UTC)", "TYPE", "KIND", "OBJECT", "WRITER", "WHAT CHANGED"]
+    assert old == ["1970-01-01 00:16:40", "created", "Widget", "default/old", "unknown"]
+    assert new[4:] == ["kubectl", "spec.size and 2 more; Ready is False (No\\x1b[2JQuota)"]
+    assert "default/old" not in run("history --changes --limit 1")
+    (found,) = json.loads(run("history --changes type:created --json"))["results"]
+    assert found["name"] == "old"
+
+
+def test_history_says_which_other_types_of_record_there_are(shop):
+    assert run("history") == "Nothing is on record."
+    shop.store(make.change(name="seen"), make.admission(name="admitted"))
+
+    assert run("history").splitlines() == [
+        "No reconciles are on record.",
+        "Some admissions are on record: run `pilothouse history --admissions`.",
+        "Some observed changes are on record: run `pilothouse history --changes`.",
+    ]
+    assert run("history --changes name:admitted").splitlines() == [
+        "No observed changes match.",
+        "Some admissions match: run `pilothouse history --admissions` with the same search.",
+    ]
+    assert "create Widget by alice" in run("history --admissions name:admitted")
+    assert run("history controller:widget") == "Nothing matches."

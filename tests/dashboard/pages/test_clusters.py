@@ -1,6 +1,7 @@
 """One operator on two clusters, in the pages, the admin, the API and the commands."""
 
 import re
+from contextlib import suppress
 from datetime import timedelta
 from io import StringIO
 
@@ -54,7 +55,9 @@ def content(client, url):
 
 
 def command(*words):
-    call_command(*words, stdout=(out := StringIO()))
+    out = StringIO()
+    with suppress(SystemExit):  # `status` exits with 3 unless the verdict is green.
+        call_command(*words, stdout=out)
     return out.getvalue()
 
 
