@@ -10,7 +10,7 @@ from controllers_app.ingest.owners import controller_ids
 from controllers_app.models import Controller, Reconcile
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app.history.rollups import Sample
-from core_app.history.tables import insert_records
+from core_app.history.tables import ERROR, insert_records
 from pilothouse.reports.records import ReconcileRecord
 
 
@@ -26,6 +26,12 @@ def insert_reconciles(operator_id: int, records: Sequence[ReconcileRecord]) -> N
     insert_records(Reconcile, rows)
     update_object_tables(operator_id, records, ids)
     RECONCILE_ROLLUPS.add(
-        Sample(ids[r["controller"]], r["started_at"], r["outcome"], r["duration_ms"])
-        for r in records
+        Sample(
+            ids[each["controller"]],
+            each["started_at"],
+            each["outcome"],
+            each["duration_ms"],
+            is_wait=each["waiting"] and each["outcome"] == ERROR,
+        )
+        for each in records
     )

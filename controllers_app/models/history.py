@@ -5,7 +5,14 @@ from django.db import models
 from controllers_app.models.registry import Controller
 from core_app.history.rollups import Rollups
 from core_app.history.search_columns import SearchedFields
-from core_app.history.tables import NEWEST_FIRST, Record, Rollup, history_indexes, search_column
+from core_app.history.tables import (
+    NEWEST_FIRST,
+    WAITING,
+    Record,
+    Rollup,
+    history_indexes,
+    search_column,
+)
 from pilothouse.reports.records import FAILURES
 
 
@@ -16,6 +23,7 @@ class Reconcile(Record):
     SEARCHED = SearchedFields(
         text=["error"], values=["kind", "uid", "outcome", "triggers", "writes"], has_logs=True
     )
+    WAITS = models.Q(outcome="error", waiting=True)
 
     class Outcome(models.TextChoices):
         SUCCESS = "success"
@@ -25,6 +33,8 @@ class Reconcile(Record):
         TERMINAL = "terminal"
         ERROR = "error"
         TIMEOUT = "timeout"
+
+    RESULTS = (*Outcome.values, WAITING)
 
     controller = models.ForeignKey(
         Controller, models.CASCADE, related_name="reconciles", db_index=False
@@ -52,7 +62,7 @@ class Reconcile(Record):
     class Meta:
         ordering = NEWEST_FIRST
         indexes = [
-            *history_indexes("reconcile", "controller"),
+            *history_indexes("reconcile", "controller", also_held=["waiting"]),
             models.Index(
                 fields=["id"],
                 condition=models.Q(search_long_logs__isnull=False),
@@ -63,6 +73,15 @@ class Reconcile(Record):
 
     def __str__(self) -> str:
         return f"reconcile {self.pk}"
+
+    @property
+    def result(self) -> str:
+        """What pages show: the outcome, or `waiting` if the error only asked to wait."""
+        return WAITING if self.waiting and self.outcome == self.Outcome.ERROR else self.outcome
+
+    @property
+    def failed(self) -> bool:
+        return self.result in FAILURES
 
     @property
     def called_kopf_handlers(self) -> bool:
@@ -83,6 +102,7 @@ class ReconcileRollup(Rollup):
     terminal = models.BigIntegerField(default=0)
     error = models.BigIntegerField(default=0)
     timeout = models.BigIntegerField(default=0)
+    waits = models.BigIntegerField(default=0)  # These are also counted in `error`.
 
     class Meta:
         default_permissions = ()
@@ -94,4 +114,6 @@ class ReconcileRollup(Rollup):
         indexes = [models.Index(fields=["span", "start"], name="reconcile_rollup_time")]
 
 
-RECONCILE_ROLLUPS = Rollups(ReconcileRollup, "controller_id", Reconcile.Outcome.values, FAILURES)
+RECONCILE_ROLLUPS = Rollups(
+    ReconcileRollup, "controller_id", Reconcile.Outcome.values, FAILURES, has_waits=True
+)

@@ -16,6 +16,7 @@ RECONCILE_SEARCH = Search(
     model=Reconcile,
     fields=[
         owners.CONTROLLER,
+        records.result_field(Reconcile, Reconcile.RESULTS),
         fields.choice("outcome", "How the run ended", Reconcile.Outcome.values),
         *records.object_fields(Reconcile),
         owners.operator(Controller, "controller"),

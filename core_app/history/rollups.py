@@ -15,7 +15,7 @@ from django.db.models.functions import Greatest, Least
 from django.utils import timezone
 
 from core_app.cluster_filter import filter_by_cluster
-from core_app.history.tables import Rollup, insert_rows
+from core_app.history.tables import ERROR, WAITING, Rollup, insert_rows
 from core_app.times import from_epoch
 
 BOUNDS_MS = (1, 2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000, 300_000)
@@ -29,18 +29,26 @@ class Sample(NamedTuple):
     started_at: float
     outcome: str
     duration_ms: float
+    is_wait: bool = False
 
 
 @dataclass
 class Stats:
     """Counts and latency over `seconds`, or over all time if that is 0."""
 
-    counts: dict[str, int]
+    counts: dict[str, int]  # by outcome, as the API and the metrics give them
     failures: int = 0
     seconds: float = 0
     total_ms: float = 0
     max_ms: float = 0
     histogram: list[int] = field(default_factory=lambda: [0] * len(_BUCKETS))
+    waits: int = 0  # how many of the outcome `error` only asked to wait
+
+    @property
+    def results(self) -> dict[str, int]:
+        """The counts that pages show, in which waits are apart from errors."""
+        errors = self.counts.get(ERROR, 0) - self.waits
+        return self.counts | {ERROR: errors, WAITING: self.waits}
 
     @property
     def total(self) -> int:
@@ -74,6 +82,7 @@ class Stats:
             total_ms=sum(part.total_ms for part in parts),
             max_ms=max((part.max_ms for part in parts), default=0),
             histogram=[sum(part.histogram[n] for part in parts) for n in range(len(_BUCKETS))],
+            waits=sum(part.waits for part in parts),
         )
 
     def quantile(self, share: float) -> float | None:
@@ -122,6 +131,7 @@ class Rollups:
     owner: str  # the column with the id of the controller or webhook
     outcomes: Sequence[str]
     failures: Iterable[str]
+    has_waits: bool = False  # whether the model has the column `waits`
 
     def totals(self, window: Window | None = None) -> Mapping[int, Stats]:
         """Return each owner's stats for the window, or for all time. A missing owner has zeros."""
@@ -153,10 +163,16 @@ class Rollups:
         for since, until in ((start, from_epoch(first)), (from_epoch(last), end)):
             rows = records.filter(of_owners, started_at__gte=since, started_at__lt=until).order_by()
             groups = rows.annotate(bucket=bucket).values_list(self.owner, "outcome", "bucket")
-            sums = groups.annotate(n=Count("*"), ms=Sum("duration_ms"), most=Max("duration_ms"))
-            for owner, outcome, number, count, total_ms, max_ms in sums:
+            sums = groups.annotate(
+                n=Count("*"),
+                waits=Count("pk", filter=records.model.WAITS),
+                ms=Sum("duration_ms"),
+                most=Max("duration_ms"),
+            )
+            for owner, outcome, number, count, waits, total_ms, max_ms in sums:
                 stats = found.setdefault(owner, self._stats({}, seconds))
                 stats.counts[outcome] += count
+                stats.waits += waits
                 stats.failures += count * (outcome in self.failures)
                 stats.histogram[number] += count
                 stats.total_ms, stats.max_ms = stats.total_ms + total_ms, max(stats.max_ms, max_ms)
@@ -183,18 +199,20 @@ class Rollups:
 
     def add(self, samples: Iterable[Sample]) -> None:
         """Add the samples to the roll-ups. The caller must not add the same samples twice."""
-        alike: dict[tuple[int, int, str, int], list[float]] = defaultdict(list)
-        for owner_id, started_at, outcome, duration_ms in samples:
+        alike: dict[tuple[int, int, str, bool, int], list[float]] = defaultdict(list)
+        for owner_id, started_at, outcome, duration_ms, is_wait in samples:
             minute, bucket = int(started_at) // 60 * 60, bisect_left(BOUNDS_MS, duration_ms)
-            alike[owner_id, minute, outcome, bucket].append(duration_ms)
-        sums = ("total_ms", *self.outcomes, *_BUCKETS)
+            alike[owner_id, minute, outcome, is_wait, bucket].append(duration_ms)
+        sums = self._summed_columns
         rows: dict[tuple[int, int, int], dict[str, float]] = defaultdict(
             lambda: dict.fromkeys(("max_ms", *sums), 0)
         )
-        for (owner_id, minute, outcome, bucket), durations in alike.items():
+        for (owner_id, minute, outcome, is_wait, bucket), durations in alike.items():
             for span in _SPANS:
                 row = rows[owner_id, span, span and minute // span * span]
                 row[outcome] += len(durations)
+                if is_wait:
+                    row["waits"] += len(durations)
                 row[_BUCKETS[bucket]] += len(durations)
                 row["total_ms"] += sum(durations)
                 row["max_ms"] = max(row["max_ms"], *durations)
@@ -215,6 +233,10 @@ class Rollups:
     def rows(self) -> QuerySet[Rollup]:
         return self.model._default_manager.all()
 
+    @property
+    def _summed_columns(self) -> list[str]:
+        return ["total_ms", *self.outcomes, *_BUCKETS] + ["waits"] * self.has_waits
+
     def _within(self, window: Window) -> QuerySet[Rollup]:
         return self.rows().filter(span=window.span, start__gte=window.start)
 
@@ -233,7 +255,7 @@ class Rollups:
         return self._within(window).annotate(step=own_step), steps
 
     def _sum(self, rows: QuerySet[Rollup], *keys: str) -> Iterable[Mapping[str, Any]]:
-        sums = {f"all_{name}": Sum(name) for name in ("total_ms", *self.outcomes, *_BUCKETS)}
+        sums = {f"all_{name}": Sum(name) for name in self._summed_columns}
         return list(rows.values(*keys).annotate(all_max_ms=Max("max_ms"), **sums).order_by())
 
     def _points(
@@ -246,9 +268,11 @@ class Rollups:
 
     def _stats(self, row: Mapping[str, Any], seconds: float) -> Stats:
         counts = {outcome: row.get(f"all_{outcome}", 0) for outcome in self.outcomes}
+        waits = row.get("all_waits", 0)
         return Stats(
             counts,
             failures=sum(counts[outcome] for outcome in self.failures),
+            waits=waits,
             seconds=seconds,
             total_ms=row.get("all_total_ms", 0),
             max_ms=row.get("all_max_ms", 0),

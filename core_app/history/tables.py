@@ -5,7 +5,18 @@ from typing import Any, ClassVar
 
 import orjson
 from django.db import connection, models
-from django.db.models import DateTimeField, Field, JSONField, Model, TextField
+from django.db.models import (
+    Case,
+    DateTimeField,
+    F,
+    Field,
+    JSONField,
+    Model,
+    Q,
+    TextField,
+    Value,
+    When,
+)
 
 from core_app.history import search_columns
 from core_app.history.following import mark_insert_pending
@@ -16,10 +27,14 @@ from core_app.times import from_epoch
 NEWEST_FIRST = ["-started_at", "-id"]
 SUBJECT = ("kind", "namespace", "name", "uid")  # the columns that tell objects apart
 MAX_KEY_CHARS = 512  # PostgreSQL refuses to index a long value.
+# A wait is stored with the outcome `error`, but pages show it as a result of its own.
+ERROR, WAITING = "error", "waiting"
 _ROWS_AT_ONCE = 500  # SQLite allows 32,766 parameters in a statement.
 
 
-def history_indexes(prefix: str, owner: str, *others: str) -> list[models.Index]:
+def history_indexes(
+    prefix: str, owner: str, *others: str, also_held: Sequence[str] = ()
+) -> list[models.Index]:
     """Return the indexes of a table of records: one by time, and one for each filter.
 
     Each gives its matches in order of time. It also holds the columns that searches most often
@@ -27,9 +42,10 @@ def history_indexes(prefix: str, owner: str, *others: str) -> list[models.Index]
     """
     combined = (owner, "outcome", "kind", "namespace")
     keys = [(), *((column,) for column in (*combined, "name", *others)), (owner, "outcome")]
+    held = (*combined, *also_held)
     return [
         models.Index(
-            fields=[*key, "started_at", "id", *(each for each in combined if each not in key)],
+            fields=[*key, "started_at", "id", *(each for each in held if each not in key)],
             name="_".join([prefix, *(key or ["time"])]),
         )
         for key in keys
@@ -47,6 +63,7 @@ class Record(ScopedModel):
     OWNER: ClassVar[str]  # the foreign key to its controller, webhook or observed kind
     CONTENT: ClassVar[Sequence[str]]  # Records of one object and outcome fold if these are equal.
     SEARCHED: ClassVar[SearchedFields]
+    WAITS: ClassVar[Q] = Q(pk__in=[])  # the errors that only say what a run waits for
 
     started_at = models.DateTimeField()
     duration_ms = models.FloatField()
@@ -60,6 +77,21 @@ class Record(ScopedModel):
 
     class Meta:
         abstract = True
+
+    @classmethod
+    def result_column(cls) -> Case:
+        """Return the expression for a record's result: its outcome, or `waiting` for a wait."""
+        return Case(
+            When(cls.WAITS, then=Value(WAITING)), default=F("outcome"), output_field=TextField()
+        )
+
+    @classmethod
+    def with_results(cls, results: Collection[str]) -> Q:
+        """Return the condition for the records that have one of the results."""
+        found = Q(outcome__in=sorted({ERROR if each == WAITING else each for each in results}))
+        if (ERROR in results) == (WAITING in results):
+            return found
+        return found & (~cls.WAITS if ERROR in results else cls.WAITS | ~Q(outcome=ERROR))
 
 
 class Rollup(ScopedModel):

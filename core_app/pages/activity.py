@@ -78,12 +78,13 @@ def combined(points: Sequence[Point]) -> Stats:
 
 
 def _rates(points: Sequence[Point]) -> list[Series]:
+    slots = [(point.stats.results, point.stats.seconds) for point in points]
     return [
         Series(
-            outcome,
-            style_of(outcome).tone,
-            [point.stats.counts[outcome] * 60 / point.stats.seconds for point in points],
-            [point.stats.counts[outcome] for point in points],
+            result,
+            style_of(result).tone,
+            [counts[result] * 60 / seconds for counts, seconds in slots],
+            [counts[result] for counts, _ in slots],
         )
-        for outcome in points[0].stats.counts
+        for result in points[0].stats.results
     ]

@@ -49,7 +49,7 @@ class Folded(Generic[Row]):
 class Folding:
     """The rules for folding the records of one table."""
 
-    failures: Collection[str]  # the outcomes that count as failing
+    failures: Collection[str]  # the results that count as failing
     deferred: Sequence[str] = ()  # large columns that no row shows
 
     def page(
@@ -85,8 +85,8 @@ class Folding:
         streaks: dict[tuple[object, ...], tuple[bool, int]] = {}
         last_id = None
         for index, record in enumerate(records):
-            pk, subject, outcome = record[0], record[1:6], record[6]
-            failing = outcome in self.failures
+            pk, subject, result = record[0], record[1:6], record[6]
+            failing = result in self.failures
             was_failing, streak = streaks.get(subject, (failing, 0))
             streak += failing != was_failing
             streaks[subject] = failing, streak
@@ -99,13 +99,13 @@ class Folding:
 
 
 def _read(rows: QuerySet[Row], first: int, most: int) -> Iterator[tuple[Any, ...]]:
-    """Yield the id, owner, object, outcome and content of up to `most` records.
+    """Yield the id, owner, object, result and content of up to `most` records.
 
     The `first` records usually fill a page, so the others are fetched only if they are reached.
     """
     # As text, JSON can be compared without being parsed.
     texts = [Cast(column, TextField()) for column in rows.model.CONTENT]
-    columns: list[str | Cast] = ["pk", rows.model.OWNER, *SUBJECT, "outcome", *texts]
+    columns: list[Any] = ["pk", rows.model.OWNER, *SUBJECT, rows.model.result_column(), *texts]
 
     def newest(among: QuerySet[Row], count: int) -> QuerySet[Row, tuple[Any, ...]]:
         # Find the ids in an index first, so that only the wanted rows are read.

@@ -29,6 +29,11 @@ def object_fields(model: type[Record]) -> list[Field]:
     ]
 
 
+def result_field(model: type[Record], results: Sequence[str]) -> Field:
+    described = "The outcome as pages show it: a run that asked to wait is waiting, and not error"
+    return Field("result", described, model.with_results, lambda prefix: results, results)
+
+
 def time_fields(model: type[Record], deploys: fields.Deploys) -> list[Field]:
     described = "The records of one folded row, as the ids of its oldest and newest: 12-40"
     return [

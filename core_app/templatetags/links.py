@@ -59,7 +59,7 @@ def search_url(route: str, base: Query | str = "", **terms: object) -> str:
     query = base if isinstance(base, Query) else Query()
     for name, values in terms.items():
         if values:
-            listed = str(values).split(",") if name == "outcome" else [str(values)]
+            listed = str(values).split(",") if name in ("outcome", "result") else [str(values)]
             query = query.with_term(name, *listed)
     return search_link(route, str(query))
 
