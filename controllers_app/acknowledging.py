@@ -6,8 +6,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from controllers_app.actions import MAX_REASON_CHARS
+from controllers_app.finding_codes import CHECKED
 from controllers_app.ingest.resolving import keys_of
-from controllers_app.models import AuditEntry, Finding, Operator
+from controllers_app.models import AuditEntry, CheckState, Finding, Operator
 from core_app.validation import WrongState, check_expiry, clean_text
 from pilothouse.reports import findings as wire
 from pilothouse.reports.text import counted
@@ -23,12 +24,13 @@ def acknowledge(
     _lock(finding)
     if finding.resolved:
         raise WrongState("This finding is no longer open.")
+    _note_expiry(finding)
     earlier = finding.acknowledged_by, finding.acknowledged_reason, finding.acknowledged_until
     if finding.acknowledged and earlier == (by, reason, expires_at):
         return
     finding.acknowledged_at, finding.acknowledged_until = timezone.now(), expires_at
     finding.acknowledged_by, finding.acknowledged_reason = by, reason
-    finding.acknowledged_count = finding.count
+    finding.acknowledged_count, finding.acknowledged_severity = finding.count, finding.severity
     finding.save()
     _audit(AuditEntry.Action.ACKNOWLEDGE, finding, by, reason=reason, expires_at=expires_at)
 
@@ -42,10 +44,27 @@ def withdraw(finding: Finding, *, by: str) -> None:
         _audit(AuditEntry.Action.UNACKNOWLEDGE, finding, by)
 
 
-def lapse_if_worse(finding: Finding, report: wire.Finding) -> None:
+def expire_acknowledgements(now: datetime) -> None:
+    """Remove the acknowledgements whose time is up, and write an audit entry for each."""
+    expired = Finding.objects.open().filter(acknowledged_until__lte=now)
+    for finding in expired.exclude(acknowledged_at=None):
+        with transaction.atomic():
+            _lock(finding)
+            _note_expiry(finding)
+
+
+def _note_expiry(finding: Finding) -> None:
+    if finding.acknowledged_at and not (finding.acknowledged or finding.resolved):
+        finding.acknowledged_at = None
+        finding.save()
+        _audit(AuditEntry.Action.UNACKNOWLEDGE, finding, AuditEntry.SYSTEM, detail="It expired.")
+
+
+def lapse_if_worse(finding: Finding, report: wire.Finding, controllers: set[str]) -> None:
     """Remove the acknowledgement if the report shows that the finding has got worse.
 
-    Call it before the report is copied to the row. The caller saves the row.
+    Call it before the report is copied to the row, with the keys of the row's controllers. The
+    caller saves the row.
     """
     if not finding.acknowledged:
         return
@@ -53,9 +72,14 @@ def lapse_if_worse(finding: Finding, report: wire.Finding) -> None:
         detail = f"It has spread to {counted(report['count'], 'object')}."
     elif not {*keys_of(report)} <= {*finding.keys, *finding.former_keys}:
         detail = "It has spread to another object."
+    elif not controllers.issuperset(report["controllers"]):
+        detail = "It has spread to another controller."
     elif report["key"] != finding.key:
         detail = "It has another cause now."
-    elif (finding.severity, report["severity"]) == ("warning", "error"):
+    elif report["severity"] == "error" and "error" not in (
+        finding.severity,
+        finding.acknowledged_severity,
+    ):
         detail = "It has become an error."
     else:
         return
@@ -64,14 +88,17 @@ def lapse_if_worse(finding: Finding, report: wire.Finding) -> None:
 
 
 def _lock(finding: Finding) -> None:
-    """Lock the operator's row, as workers do while they write its findings, and reload."""
-    Operator.objects.select_for_update(no_key=True).get(pk=finding.operator_id)
+    """Take the lock that workers hold while they write the finding, and reload it."""
+    if finding.code in CHECKED or finding.operator_id is None:
+        CheckState.objects.select_for_update().first()
+    else:
+        Operator.objects.select_for_update(no_key=True).get(pk=finding.operator_id)
     finding.refresh_from_db()
 
 
 def _audit(action: AuditEntry.Action, finding: Finding, by: str, **details: object) -> None:
-    owner = "/".join(filter(None, (str(finding.operator), str(finding.controller or ""))))
-    target = f"finding {finding.pk}, {finding.code} in {owner}"
+    owner = "/".join(filter(None, (finding.owner, str(finding.controller or ""))))
+    target = f"finding {finding.pk}, {finding.code}" + (owner and f" in {owner}")
     AuditEntry.objects.create(
         action=action, by=by, target=target, operator_name=finding.operator_name, **details
     )

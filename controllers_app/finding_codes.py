@@ -6,9 +6,11 @@ from typing import NamedTuple
 class Code(NamedTuple):
     label: str
     meaning: str
+    link_label: str = ""  # What the button says that leads to the finding's `link`.
 
 
-CODES = {
+# Managers report these.
+_REPORTED = {
     "hot-loop": Code("Hot loop", "A controller's own writes keep triggering it."),
     "field-fight": Code("Field fight", "Two writers keep undoing each other's value."),
     "shared-child": Code("Shared child", "Two objects' runs keep rewriting one child."),
@@ -29,10 +31,42 @@ CODES = {
     "webhook-drift": Code("Webhook drift", "What the cluster calls is not what is served."),
     "conversion-failing": Code("Failing conversion", "A kind cannot be served in some version."),
     "crd-drift": Code("CRD drift", "The cluster's CRD is not the one that the code needs."),
-    "history-gap": Code("History gap", "Records were dropped, lost, or could not be stored."),
     "mapper-failing": Code("Failing mapper, filter or index", "It raises, so runs may be lost."),
     "detector-failing": Code("Failing detector", "One of Pilothouse's own checks has crashed."),
 }
+
+_MANAGERS = "See the managers"
+_WEBHOOKS = "See the webhooks"
+_CONTROLLERS = "See the controllers"
+
+# The dashboard finds these itself, in `dashboard/checks/`.
+CHECKED = {
+    "manager-silent": Code("Silent manager", "No heartbeat comes, and no other leads.", _MANAGERS),
+    "replica-silent": Code("Silent replica", "No heartbeat comes, but another leads.", _MANAGERS),
+    "operator-stopped": Code("Stopped operator", "All of its managers have stopped.", _MANAGERS),
+    "manager-blocked": Code("Blocked manager", "A handler blocks its event loop.", _MANAGERS),
+    "several-leaders": Code("Several leaders", "Managers that share no Lease all lead.", _MANAGERS),
+    "check-failing": Code("Failing probe check", "/healthz or /readyz fails.", _MANAGERS),
+    "runnable-failing": Code("Failing runnable", "A background task has crashed.", _MANAGERS),
+    "cluster-unreachable": Code("Unreachable cluster", "The API server is silent.", _MANAGERS),
+    "cluster-ambiguous": Code("Ambiguous cluster", "Two clusters look alike.", _MANAGERS),
+    "controller-not-running": Code("Waiting controller", "It has not started.", _CONTROLLERS),
+    "failure-rate": Code("High failure rate", "Many runs need a retry.", "See the failures"),
+    "paused": Code("Pause", "Someone has paused a controller.", "See the controller"),
+    "conflict": Code("Conflict", "Two registrations claim the same thing.", "See the conflict"),
+    "webhook-failing": Code("Failing webhook", "A handler crashes or hangs.", "See the requests"),
+    "certificate-unusable": Code("Unusable certificate", "Its files cannot be loaded.", _WEBHOOKS),
+    "webhook-misconfigured": Code(
+        "Misconfigured webhook", "A webhook in the cluster calls nothing, or twice.", _WEBHOOKS
+    ),
+    "webhooks-unchecked": Code("Unchecked webhooks", "Their state is unknown.", _WEBHOOKS),
+    "observing-failing": Code("Unobserved kind", "A kind cannot be discovered.", _CONTROLLERS),
+    "scrape-failing": Code("Unreadable metrics", "An operator cannot be scraped.", _CONTROLLERS),
+    "history-late": Code("Late history", "A manager's reports are not being stored.", _MANAGERS),
+    "history-gap": Code("History gap", "Records were dropped, lost, or could not be stored."),
+    "checks-crashing": Code("Crashing checks", "One of the dashboard's own checks raises."),
+}
+CODES = _REPORTED | CHECKED
 
 _LOOPS = ("hot-loop", "lost-write", "recreate-loop", "shared-child", "spinning")
 _OF_RUNS = ("failing", "slow-reconcile")
@@ -48,6 +82,8 @@ ABOUT_OBJECTS = (
     "degraded",
     "growing-children",
 )
+# The Webhooks page lists these, and any other finding that names a webhook's path.
+ABOUT_WEBHOOKS = ("webhook-drift", "certificate-unusable", "webhook-misconfigured")
 # A pause hides these problems without fixing them.
 HALTED_BY_PAUSE = (*_LOOPS, "field-fight", "saturated-queue", "growing-children")
 # A manager can detect these only by running the objects, if it has a controller for them.

@@ -1,7 +1,7 @@
 """The workers' Celery app. Managers never import it, so it cannot clash with an operator's own.
 
 Start a worker with `celery -A dashboard.celery worker -P solo --without-gossip --without-mingle
---without-heartbeat`. No beat process is needed: storing a snapshot triggers the pruning.
+--without-heartbeat`. No beat process is needed: each worker runs the periodic tasks itself.
 """
 
 import os
@@ -11,6 +11,7 @@ from django.conf import settings
 
 from dashboard.collection.broker import connection_settings
 from dashboard.database.connections import limit_waits
+from dashboard.scheduler import Scheduler
 from pilothouse.reports.wire import QUEUE_VERSIONS, queue_name
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
@@ -40,7 +41,8 @@ app.conf.update(
     # Otherwise Celery reconnects to the database for every task.
     CELERY_DB_REUSE_MAX=10_000,
 )
-app.autodiscover_tasks(["dashboard.collection"])
+app.autodiscover_tasks(["dashboard.collection", "dashboard.checks"])
+app.steps["worker"].add(Scheduler)
 
 
 @signals.task_prerun.connect

@@ -1,83 +1,137 @@
-"""The verdict: one sentence that says whether anything is wrong, and the problems behind it."""
+"""The verdict: a few words that say whether anything is wrong, and the findings behind them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from django.db.models import Count
 
-from controllers_app.fleet.managers import ManagerStatus
 from controllers_app.fleet.object_health import ObjectHealth
 from controllers_app.fleet.status import ControllerStatus, Fleet
-from controllers_app.models import Controller, Finding, TrackedObject
-from controllers_app.pages import external_problems, problems
-from core_app import scoping
+from controllers_app.models import Finding, TrackedObject
+from controllers_app.pages.staleness import no_manager_title, staleness
 from core_app.cluster_filter import filter_by_cluster
-from core_app.pages.states import SEVERITIES, Problem
+from core_app.pages.formats import span
+from core_app.pages.states import SEVERITIES
 from pilothouse.reports.health import WORST_FIRST, Health
 from pilothouse.reports.text import counted
 from webhooks_app.pages.cluster_webhooks import (
     WebhookListing,
-    flagged_entries,
+    is_inspecting,
     unchecked,
     webhook_listings,
 )
-from webhooks_app.pages.problems import crashing_handlers, unusable_certificates
+
+# Each of these says why an operator is not working, or why nothing new is known about it. They come
+# first among the findings of their severity, because the others may follow from them.
+_OUTAGES = (
+    "manager-silent",
+    "operator-stopped",
+    "manager-blocked",
+    "cluster-unreachable",
+    "history-late",
+    "controller-not-running",
+)
 
 
 class Verdict(NamedTuple):
     state: str
-    sentence: str
+    headline: str
+    note: str = ""
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.headline} {self.note}".rstrip()
 
 
 class Assessment(NamedTuple):
     verdict: Verdict
-    problems: list[Problem]  # The most severe comes first.
-    statuses: list[ControllerStatus]
+    problems: list[Finding]  # The open findings that are not acknowledged, the worst first.
     listings: list[WebhookListing]
     healths: dict[Health, int]  # The number of objects with each health, the worst first.
     inspecting: bool  # True if the managers run no operator, and only check the cluster's webhooks.
 
 
-def assess(fleet: Fleet) -> Assessment:
-    """Collect every problem on the fleet's cluster, and sum them up in a verdict."""
-    controllers = filter_by_cluster(Controller.objects.listed(), fleet.cluster)
-    statuses = [fleet.controller(controller) for controller in controllers]
-    listings = webhook_listings(fleet)
-    found = [
-        *problems.staleness(fleet),
-        *problems.of_managers(fleet),
-        *problems.of_clusters(fleet.cluster),
-        *problems.of_findings(fleet),
-        *flagged_entries(listings),
-        *unusable_certificates(fleet),
-        *crashing_handlers(fleet.cluster),
-        *problems.of_controllers(fleet, statuses),
-        *problems.of_failures(statuses),
-        *external_problems.of_observed(fleet),
-        *external_problems.of_scrapes(fleet, statuses),
-        *problems.of_conflicts(fleet),
-        *problems.of_pauses(fleet.pauses),
-    ]
-    found.sort(key=lambda problem: SEVERITIES.index(problem.severity))
-    sees_cluster = bool(listings) and not scoping.allowed_operators().is_limited
-    inspecting = sees_cluster and not any(map(_runs_operator, fleet.managers))
-    healths = _count_by_health(fleet)
-    acknowledged = filter_by_cluster(Finding.objects.acknowledged(), fleet.cluster).count()
-    verdict = _verdict(
-        fleet,
-        _webhooks_summary(listings) if inspecting else _summary(statuses, fleet),
-        found,
-        unchecked(listings),
-        _degraded_note(healths.get("degraded", 0), acknowledged),
-    )
-    if inspecting and verdict.state == "ok" and listings[0].report["state"] != "listed":
-        verdict = Verdict("unknown", f"{_webhooks_summary(listings)}.")
-    elif inspecting and verdict.state == "ok" and unchecked(listings):
-        verdict = verdict._replace(state="unknown")
+def assess(fleet: Fleet, outage: str = "") -> Assessment:
+    """Sum up the findings on the fleet's cluster. `outage` says why they are not up to date."""
+    findings = list(Finding.objects.open().on_cluster(fleet.cluster).worst_first())
+    acknowledged = [each for each in findings if each.acknowledged]
+    problems = sorted((each for each in findings if each not in acknowledged), key=_urgency)
+    listings, healths = webhook_listings(fleet), _count_by_health(fleet)
+    inspecting = is_inspecting(fleet, listings)
+    summary = _webhooks_summary(listings) if inspecting else _summary(fleet)
+    is_outage_accepted = any(each.code in _OUTAGES for each in acknowledged)
+    if outage:
+        verdict = Verdict("error", outage, "Until then nothing new is stored or shown.")
+    elif problems:
+        verdict = _bad_news(problems, fleet, summary)
+    elif not is_outage_accepted and (doubt := _doubt(fleet, listings if inspecting else [])):
+        verdict = doubt
+    else:
+        verdict = _good_news(summary, healths.get("degraded", 0), bool(acknowledged), listings)
     if acknowledged:
-        note = _are(acknowledged, "open finding", "acknowledged")
-        verdict = verdict._replace(sentence=f"{verdict.sentence} {note}.")
-    return Assessment(verdict, found, statuses, listings, healths, inspecting)
+        note = f"{verdict.note} {_are(len(acknowledged), 'open finding', 'acknowledged')}."
+        verdict = verdict._replace(note=note.lstrip())
+    return Assessment(verdict, problems, listings, healths, inspecting)
+
+
+def _urgency(finding: Finding) -> tuple[int, bool, int]:
+    return SEVERITIES.index(finding.current_severity), finding.code not in _OUTAGES, -finding.count
+
+
+def _bad_news(problems: Sequence[Finding], fleet: Fleet, summary: str) -> Verdict:
+    """Say what the worst problem is, whom it affects, and for how long it has lasted."""
+    worst, *rest = problems
+    headline = worst.title + (worst.owner and f" ({worst.owner})")
+    if worst.count:
+        headline += f": {counted(worst.count, 'object')}"
+    if worst.is_stale(fleet.now):
+        headline += f", last seen {span((fleet.now - worst.last_seen).total_seconds())} ago."
+    else:
+        headline += f", for {span((fleet.now - worst.open_since).total_seconds())}."
+    notes = []
+    if rest:
+        need = "needs" if len(rest) == 1 else "need"
+        notes.append(f"{counted(len(rest), 'more problem')} {need} attention.")
+    if staleness(fleet) or no_manager_title(fleet):
+        notes.append("What is shown may be out of date.")
+    else:
+        notes.append(f"{summary}.")
+    return Verdict(worst.current_severity, headline, " ".join(notes))
+
+
+def _doubt(fleet: Fleet, inspected: Sequence[WebhookListing]) -> Verdict | None:
+    """Return a verdict if too little is known to say that all is well, as during a start."""
+    if no_manager := no_manager_title(fleet):
+        return Verdict("warning", f"{no_manager}.")
+    if stale := staleness(fleet):
+        return Verdict("unknown", f"{stale[0].title}: what is shown may be out of date.")
+    if not (fleet.scrapes or any(status.snapshot for status in fleet.managers)):
+        return Verdict("waiting", "Waiting for the manager's first report.")
+    if inspected and inspected[0].report["state"] == "unknown":
+        return Verdict("waiting", f"{_webhooks_summary(inspected)}.")
+    hosted = (each for each in fleet.statuses if not each.controller.scraped)
+    if starting := [each for each in hosted if each.state == "waiting" and _is_starting(each)]:
+        return Verdict("waiting", f"{_summary(fleet)}.", starting[0].detail)
+    return None
+
+
+def _is_starting(status: ControllerStatus) -> bool:
+    """A failing watch has a finding of its own, which may have been acknowledged."""
+    return all(watch["state"] != "failing" for watch in status.watches)
+
+
+def _good_news(
+    summary: str, degraded: int, has_acknowledged: bool, listings: Sequence[WebhookListing]
+) -> Verdict:
+    unchecked_note = unchecked(listings)
+    if degraded:
+        headline = f"{summary}, but {_are(degraded, 'object', 'degraded')}."
+        # An acknowledged finding may already cover them, and then no other will open.
+        prospect = "" if has_acknowledged else "If that lasts, it becomes a finding."
+        return Verdict("ok", headline, f"{prospect} {unchecked_note}".strip())
+    if unchecked_note:
+        return Verdict("ok", f"{summary}, and no problem was found.", unchecked_note)
+    return Verdict("ok", f"{summary}, and nothing {'else ' * has_acknowledged}needs attention.")
 
 
 def _count_by_health(fleet: Fleet) -> dict[Health, int]:
@@ -86,47 +140,9 @@ def _count_by_health(fleet: Fleet) -> dict[Health, int]:
     return {WORST_FIRST[rank]: count for rank, count in sorted(groups.order_by())}
 
 
-def _degraded_note(degraded: int, acknowledged: int) -> str:
-    """Describe the degraded objects for a verdict that has no problem to list."""
-    if not degraded:
-        return ""
-    note = f"{_are(degraded, 'object', 'degraded')}."
-    # An acknowledged finding may already cover them, and then no other will open.
-    return note if acknowledged else f"{note} If that lasts, it becomes a finding."
-
-
-def _runs_operator(status: ManagerStatus) -> bool:
-    snapshot = status.snapshot
-    if snapshot is None:
-        return False
-    parts = "controllers", "webhooks", "runnables", "observed", "scrapes"
-    return any(map(snapshot.get, parts))
-
-
-def _verdict(
-    fleet: Fleet, summary: str, found: list[Problem], unchecked_note: str, degraded_note: str
-) -> Verdict:
-    if no_manager := problems.no_manager_title(fleet):
-        return Verdict("warning", f"{no_manager}.")
-    if stale := problems.staleness(fleet):
-        return Verdict(found[0].severity, f"{stale[0].title}: this page may be out of date.")
-    if not (fleet.scrapes or any(status.snapshot for status in fleet.managers)):
-        return Verdict("waiting", "Waiting for the manager's first report.")
-    if not found and degraded_note:
-        return Verdict("ok", f"{summary}, but {degraded_note} {unchecked_note}".rstrip())
-    if not found and unchecked_note:
-        return Verdict("ok", f"{summary}, and no problem was found. {unchecked_note}")
-    if not found:
-        return Verdict("ok", f"{summary}, and nothing needs attention.")
-    need = "needs" if len(found) == 1 else "need"
-    return Verdict(
-        found[0].severity, f"{summary}; {counted(len(found), 'problem')} {need} attention."
-    )
-
-
-def _summary(statuses: Sequence[ControllerStatus], fleet: Fleet) -> str:
+def _summary(fleet: Fleet) -> str:
     """Say what is working. An external operator is only said to be observed or scraped."""
-    hosted = [each for each in statuses if not each.controller.scraped]
+    hosted = [each for each in fleet.statuses if not each.controller.scraped]
     parts = []
     if hosted or not (fleet.observed or fleet.scrapes):
         parts.append(_controllers_summary(hosted))

@@ -14,8 +14,9 @@ from rest_framework.response import Response
 
 from controllers_app import acknowledging
 from controllers_app.actions import MAX_REASON_CHARS
+from controllers_app.finding_codes import CODES
 from controllers_app.models import Finding
-from controllers_app.models.findings import CODES, about_objects, acknowledged_now
+from controllers_app.models.findings import about_objects, acknowledged_now
 from controllers_app.search import owners
 from controllers_app.search.reconciles import runs_query
 from core_app.api.fields import ClusterField, typed
@@ -23,7 +24,6 @@ from core_app.api.listing import ListAndDetail
 from core_app.api.protocol import StrictSerializer
 from core_app.permissions import ACKNOWLEDGE, READ_LOGS
 from core_app.search import fields
-from pilothouse.reports.findings import FindingCode
 from pilothouse.reports.records import Identity
 from pilothouse.reports.snapshot import ObjectKey
 
@@ -41,9 +41,12 @@ class NewAcknowledgementSerializer(StrictSerializer):
 
 
 class FindingSerializer(serializers.ModelSerializer[Finding]):
-    operator = serializers.CharField(source="operator.name")
-    cluster = ClusterField(source="operator.cluster_name")
-    code = typed(FindingCode)
+    operator = serializers.CharField(
+        source="operator_name", help_text="Empty if it is about a cluster or the installation"
+    )
+    cluster = ClusterField(source="cluster_name")
+    code = serializers.ChoiceField(list(CODES), read_only=True)
+    title = serializers.CharField()
     controller = serializers.CharField(
         source="controller.name", allow_null=True, help_text="The first of `controllers`"
     )
@@ -66,7 +69,7 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
         allow_null=True, help_text="Whether its cause has gone. Null if that is unknown"
     )
     stale = serializers.BooleanField(
-        source="is_stale", help_text="True if it is open but no manager has recently confirmed it"
+        source="is_stale", help_text="True if it is open but nothing has recently confirmed it"
     )
     runs = serializers.SerializerMethodField(
         help_text="The URL of the reconciles that show it, or null"
@@ -80,14 +83,21 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
     class Meta:
         model = Finding
         fields = [
-            *("id", "operator", "cluster", "code", "severity"),
+            *("id", "operator", "cluster", "code", "severity", "title"),
             *("controller", "controller_id", "controllers", "webhook"),
             *("api_version", "kind", "namespace", "name", "count", "objects"),
             *("paths", "writers", "pauses", "message", "fix", "snippet", "runs"),
-            *("first_seen", "last_seen", "resolved", "resolved_at", "reopened", "stale", "mended"),
-            *("related", "acknowledged", "acknowledgement"),
+            *("first_seen", "last_seen", "resolved", "resolved_at", "stale", "mended"),
+            *("reopened", "reopened_at", "related", "acknowledged", "acknowledgement"),
         ]
-        read_only_fields = ["api_version", "kind", "count", "resolved_at", "reopened"]
+        read_only_fields = [
+            "api_version",
+            "kind",
+            "count",
+            "resolved_at",
+            "reopened",
+            "reopened_at",
+        ]
 
     def get_namespace(self, finding: Finding) -> str:
         return finding.object_keys[0]["namespace"] if finding.keys else ""
@@ -117,6 +127,11 @@ def _match_controller(values: Sequence[str]) -> Q:
     return Q(pk__in=links.values("finding"))
 
 
+def _match_cluster(values: Sequence[str]) -> Q:
+    everywhere = Q(operator=None, cluster=None)
+    return owners.OWN_CLUSTER.match(values) | owners.CLUSTER.match(values) | everywhere
+
+
 _NAMESPACE = fields.Field(
     "namespace",
     "The namespace of any of its objects",
@@ -136,8 +151,8 @@ class Findings(ListAndDetail[Finding]):
     serializer_class = FindingSerializer
     filters = (
         owners.OWN_OPERATOR,
-        owners.OWN_CLUSTER,
-        fields.choice("code", "The kind of finding", CODES),
+        fields.Field("cluster", owners.OWN_CLUSTER.help, _match_cluster),
+        fields.choice("code", "The kind of finding", list(CODES)),
         fields.choice("severity", "The severity", Finding.Severity.values),
         fields.Field("controller", owners.CONTROLLER.help, _match_controller),
         fields.any_case_of("webhook", "The webhook's path"),

@@ -14,6 +14,8 @@ from controllers_app.models import Manager
 
 SILENT_AFTER = timedelta(seconds=10)
 BEHIND_AFTER = timedelta(seconds=10)
+DISK_FULL_FOR = timedelta(seconds=30)  # A worker that cannot store tries again sooner than this.
+DISK_FULL = "The manager is up, but its reports are not being stored: the database's disk is full."
 SILENCE = (
     "Whether it is running is unknown: it has died, cannot reach the database, "
     "or is of an older release and needs upgrading."

@@ -8,7 +8,7 @@ from django.db.models import Max
 from django.utils import timezone
 
 from controllers_app.fleet import health
-from controllers_app.models import Controller, Manager, Operator
+from controllers_app.models import CheckState, Controller, Manager, Operator
 from core_app import scoping
 from core_app.cluster_filter import filter_by_cluster
 from pilothouse.reports import snapshot as wire
@@ -58,10 +58,20 @@ class Managers:
 
     @property
     def collectors(self) -> health.Health:
-        return health.collector_health([status.manager for status in self._alive], self.now)
+        found = health.collector_health([status.manager for status in self._alive], self.now)
+        is_for_lack_of_space = found.state == "failing" and self.is_disk_full
+        return health.Health("failing", health.DISK_FULL) if is_for_lack_of_space else found
+
+    @cached_property
+    def is_disk_full(self) -> bool:
+        """Whether a Celery worker has lately found the database's disk full."""
+        at = CheckState.read().disk_full_at
+        return at is not None and self.now - at < health.DISK_FULL_FOR
 
     def manager(self, manager: Manager) -> ManagerStatus:
         state, detail = health.manager_state(manager, self.now)
+        if state == "behind" and self.is_disk_full:
+            detail = health.DISK_FULL
         leader = manager.leader and health.is_alive(manager, self.now)
         return ManagerStatus(
             manager, state, detail, leader, _visible_part(manager.ingest_state.snapshot)
@@ -84,6 +94,13 @@ class Managers:
     def main_manager(self, operator_id: int) -> ManagerStatus | None:
         """Return the operator's leader, or else any of its managers that is alive."""
         return next((s for s in self._alive if s.manager.operator_id == operator_id), None)
+
+    def is_reporting(self, operator_id: int) -> bool:
+        """Whether the operator's main manager is live, and has not lost its cluster."""
+        main = self.main_manager(operator_id)
+        if main is None or main.state != "live" or main.snapshot is None:
+            return False
+        return main.snapshot["cluster"]["reachable"] is not False
 
     @cached_property
     def live_leaders(self) -> dict[int, wire.Snapshot]:

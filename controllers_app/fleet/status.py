@@ -9,6 +9,7 @@ from controllers_app.fleet.health import is_alive
 from controllers_app.fleet.managers import Managers, ManagerStatus
 from controllers_app.fleet.pauses import PauseStatus, status_in_force
 from controllers_app.models import Controller, Operator, Pause, ScrapeTarget
+from core_app.cluster_filter import filter_by_cluster
 from pilothouse.reports import snapshot as wire
 from pilothouse.reports.scrapes import Figures, ScrapeStatus
 
@@ -52,6 +53,12 @@ class Scrape:
 
 class Fleet(Managers):
     """The live state of managers, controllers and pauses, cached for one request."""
+
+    @cached_property
+    def statuses(self) -> list[ControllerStatus]:
+        """The state of each listed controller."""
+        listed = filter_by_cluster(Controller.objects.listed(), self.cluster)
+        return [self.controller(controller) for controller in listed]
 
     @cached_property
     def pauses(self) -> list[PauseStatus]:

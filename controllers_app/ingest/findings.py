@@ -1,11 +1,11 @@
 """Opens, updates and resolves `Finding` rows from a manager's snapshot."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.utils import timezone
 
 from controllers_app.acknowledging import lapse_if_worse
-from controllers_app.ingest.gaps import history_gaps
+from controllers_app.finding_codes import CHECKED
 from controllers_app.ingest.resolving import (
     REFRESH_EVERY,
     is_reported_by_another,
@@ -14,11 +14,11 @@ from controllers_app.ingest.resolving import (
     resolve_unreported,
 )
 from controllers_app.models import Finding, Manager, Operator
+from controllers_app.models.findings import REOPEN_WITHIN
 from core_app.times import from_epoch
 from pilothouse.reports import findings as wire
 from pilothouse.reports.snapshot import Snapshot
 
-REOPEN_WITHIN = timedelta(minutes=15)
 _FACTS = {
     "code",
     "severity",
@@ -47,10 +47,11 @@ def sync_findings(manager: Manager, snapshot: Snapshot) -> None:
     """
     at = min(from_epoch(snapshot["taken_at"]), timezone.now())
     leader = manager.identity if snapshot["leader"] else ""
-    reports = {
-        each["key"]: each for each in (*snapshot["findings"], *history_gaps(manager.operator, at))
-    }
-    rows = manager.operator.findings.open()
+    reports = {each["key"]: each for each in snapshot["findings"]}
+    if snapshot["cluster"]["reachable"] is False:
+        # Every watch fails then, and the finding `cluster-unreachable` is their one cause.
+        reports = {key: each for key, each in reports.items() if each["code"] != "watch-failing"}
+    rows = manager.operator.findings.open().exclude(code__in=CHECKED)
     if not reports and not rows.exists():
         return
     Operator.objects.select_for_update(no_key=True).get(pk=manager.operator_id)
@@ -59,12 +60,12 @@ def sync_findings(manager: Manager, snapshot: Snapshot) -> None:
     for key, report in reports.items():
         if row := existing.get(key):
             if _needs_writing(row, report, at, leader):
-                _write(row, report, at, leader)
+                write_report(row, report, at, leader)
         elif row := _row_to_continue(unreported, report, at, leader):
             unreported.remove(row)
-            _write(row, report, at, leader)
+            write_report(row, report, at, leader)
         elif row := _row_to_open(manager.operator, report, at):
-            _write(row, report, at, leader)
+            write_report(row, report, at, leader)
     if leader:
         for row in unreported:
             resolve_unreported(row, manager, snapshot, at)
@@ -98,7 +99,7 @@ def _row_to_open(operator: Operator, report: wire.Finding, at: datetime) -> Find
         return Finding(operator=operator, key=report["key"], first_seen=first_seen)
     if at <= row.resolved_at:
         return None
-    row.resolved_at, row.abandoned, row.reopened = None, False, row.reopened + 1
+    row.reopen(at)
     return row
 
 
@@ -117,9 +118,10 @@ def _facts(report: wire.Finding) -> dict[str, object]:
     }
 
 
-def _write(row: Finding, report: wire.Finding, at: datetime, leader: str) -> None:
+def write_report(row: Finding, report: wire.Finding, at: datetime, leader: str = "") -> None:
+    """Copy the report to the row, and save it."""
     linked = {controller.key for controller in row.controllers.all()} if row.pk else set()
-    lapse_if_worse(row, report)
+    lapse_if_worse(row, report, linked)
     row.remember_former_keys(keys_of(report))
     for name, value in _facts(report).items():
         setattr(row, name, value)
@@ -127,5 +129,5 @@ def _write(row: Finding, report: wire.Finding, at: datetime, leader: str) -> Non
     row.message, row.fix, row.snippet = report["message"], report["fix"], report["snippet"]
     row.last_seen, row.reported_by = at, leader
     row.save()
-    if linked != set(report["controllers"]):
+    if row.operator and linked != set(report["controllers"]):
         row.controllers.set(row.operator.controllers.filter(key__in=report["controllers"]))

@@ -1,39 +1,25 @@
-"""Finds the periods for which records were lost, and reports them as `history-gap` findings.
-
-The dashboard detects this finding itself. Managers detect all the others.
-"""
+"""Finds the periods for which records were lost."""
 
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from django.db.models import F, Max, Min, Q, QuerySet
 
 from controllers_app.fleet.health import SILENT_AFTER
 from controllers_app.models import Manager, Operator
 from core_app.pages.formats import exact
-from pilothouse.reports import findings as wire
-from pilothouse.reports.findings import finding
 
-OPEN_FOR = timedelta(hours=1)  # How long the finding stays open after the last loss.
 _NAMED = 5  # The most sources of dropped records that one message names.
 _SOURCES = {"reconcile": "controller", "admission": "webhook", "change": "observed kind"}
-_FIXES = {
-    "dropped": "Check Redis, the Celery workers and the database. If all were up, have the source "
-    "with the most dropped records log less or run less often, or add workers.",
-    "set aside": "The Celery worker's log says why storing failed. Check that the managers and the "
-    "workers run the same version of Pilothouse.",
-    "unsent": "Find out why the manager ended, such as a memory limit or a lost node. If it was "
-    "stopped, check Redis, the Celery workers and the database.",
-}
 
 
 class Gap(NamedTuple):
     operator: Operator
-    cause: str  # A key of `_FIXES`.
+    cause: Literal["dropped", "set aside", "unsent"]
     start: datetime
     end: datetime
     message: str
@@ -50,23 +36,6 @@ def gaps(managers: QuerySet[Manager], since: datetime, now: datetime) -> list[Ga
         *_stopped_early(managers, since),
     ]
     return sorted(found, key=lambda gap: gap.end, reverse=True)
-
-
-def history_gaps(operator: Operator, now: datetime) -> Iterator[wire.Finding]:
-    """Yield a finding for each cause of the operator's recent gaps."""
-    found = gaps(operator.managers.all(), now - OPEN_FOR, now)
-    for cause, fix in _FIXES.items():
-        if alike := [gap for gap in found if gap.cause == cause]:
-            yield finding(
-                "history-gap",
-                "warning",
-                [cause],
-                message=alike[0].message
-                + (f" This is the latest of {len(alike)} such gaps." if len(alike) > 1 else ""),
-                fix=fix,
-                since=min(gap.start for gap in alike).timestamp(),
-                controllers=alike[0].controllers,
-            )
 
 
 def _by_operator(managers: QuerySet[Manager]) -> Iterable[tuple[Operator, list[Any]]]:

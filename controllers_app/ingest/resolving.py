@@ -54,9 +54,7 @@ def resolve_unreported(row: Finding, leader: Manager, snapshot: Snapshot, at: da
     """Resolve or abandon the finding. If the leader cannot tell, leave it to go stale."""
     alike = [each for each in snapshot["findings"] if _is_alike(each, row)]
     is_own = row.reported_by == leader.identity
-    if row.code == "history-gap":
-        row.close(at)
-    elif row.code in ABOUT_OBJECTS and any(is_same_problem(each, row) for each in alike):
+    if row.code in ABOUT_OBJECTS and any(is_same_problem(each, row) for each in alike):
         if not is_reported_by_another(row, leader.identity, at):
             row.close(at, abandoned=True)  # Another finding now covers its objects.
     elif _could_check(row, snapshot) and (is_own or _has_had_time(row, leader, at)):
@@ -108,6 +106,7 @@ def _has_checked_objects(
 
 
 def _is_paused(controller: ControllerStatus, row: Finding) -> bool:
+    assert row.operator  # Every finding that a manager reports has one.
     pauses = Pause.objects.holding(row.operator, controller["key"])
     objects = row.object_keys or [{"namespace": "", "name": ""}]
     return any(pause.covers(key["namespace"], key["name"]) for pause in pauses for key in objects)

@@ -4,7 +4,7 @@ from controllers_app.models.actions import AuditEntry, Pause, ReconcileRequest
 from controllers_app.models.changes import Change, ObservedKind
 from controllers_app.models.clusters import Cluster
 from controllers_app.models.deploys import Deploy
-from controllers_app.models.findings import Finding
+from controllers_app.models.findings import CheckState, Finding
 from controllers_app.models.history import Reconcile, ReconcileRollup
 from controllers_app.models.managers import (
     ExplainRequest,
@@ -20,6 +20,7 @@ from controllers_app.models.scrapes import ScrapeTarget
 __all__ = [
     "AuditEntry",
     "Change",
+    "CheckState",
     "Cluster",
     "Conflict",
     "Controller",

@@ -2,23 +2,25 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import ClassVar, Self, get_args
+from typing import ClassVar, Self
 
 from django.db import models
 from django.db.models import F, Q
+from django.urls import reverse
 from django.utils import timezone
 
-from controllers_app.finding_codes import WITH_STACKS
-from controllers_app.models.managers import Operator
+from controllers_app.finding_codes import CODES, WITH_STACKS
+from controllers_app.models.clusters import Cluster
+from controllers_app.models.managers import Operator, clusters
 from controllers_app.models.registry import Controller
 from core_app.scoping import ScopedManager, ScopedModel
-from pilothouse.reports.findings import MAX_OBJECTS, FindingCode
+from pilothouse.reports.findings import MAX_OBJECTS
 from pilothouse.reports.snapshot import ObjectKey
 
-CODES: tuple[FindingCode, ...] = get_args(FindingCode)
 STALE_AFTER = timedelta(seconds=20)
+REOPEN_WITHIN = timedelta(minutes=15)
 
 
 def about_objects(namespaces: Sequence[str] = (), names: Sequence[str] = ()) -> Q:
@@ -26,6 +28,12 @@ def about_objects(namespaces: Sequence[str] = (), names: Sequence[str] = ()) -> 
     namespace = f'"{_any_of(namespaces)}' if namespaces else ""
     name = f'{_any_of(names)}"' if names else ""
     return Q(keys__regex=f"{namespace}/{name}")
+
+
+def name_controllers(controllers: Iterable[Controller]) -> str:
+    """Name one or two controllers for a title, and count any more."""
+    names = [str(each) for each in controllers]
+    return " and ".join(names) if len(names) <= 2 else f"{len(names)} controllers"
 
 
 def acknowledged_now() -> Q:
@@ -53,8 +61,15 @@ class FindingQuerySet(models.QuerySet["Finding"]):
         """Keep the findings that are open and not acknowledged."""
         return self.open().exclude(acknowledged_now())
 
+    def on_cluster(self, name: str) -> Self:
+        """Keep the findings that affect the named cluster. An empty name keeps all."""
+        if not name:
+            return self
+        everywhere = Q(operator=None, cluster=None)
+        return self.filter(Q(operator__cluster__name=name) | Q(cluster__name=name) | everywhere)
+
     def with_owners(self) -> Self:
-        return self.select_related("operator").prefetch_related("controllers")
+        return self.select_related("operator", "cluster").prefetch_related("controllers")
 
     def worst_first(self) -> Self:
         """Order open findings first, then errors before warnings. Defer the lists of objects."""
@@ -74,7 +89,14 @@ class Finding(ScopedModel):
         ERROR = "error"
         WARNING = "warning"
 
-    operator = models.ForeignKey(Operator, models.CASCADE, related_name="findings", db_index=False)
+    # A finding with no operator is about its `cluster`, or else about the whole installation. Only
+    # users who see all operators see it.
+    operator = models.ForeignKey(
+        Operator, models.CASCADE, null=True, related_name="findings", db_index=False
+    )
+    cluster = models.ForeignKey(
+        Cluster, models.CASCADE, null=True, related_name="+", db_index=False
+    )
     key = models.TextField()  # identifies the cause across snapshots
     code = models.TextField()
     severity = models.TextField(choices=Severity)
@@ -90,12 +112,16 @@ class Finding(ScopedModel):
     # True if it was closed because its controller or operator has gone, and was not seen to end.
     abandoned = models.BooleanField(default=False)
     reopened = models.IntegerField(default=0)
+    reopened_at = models.DateTimeField(null=True)
     # The identity of the leader that last reported it; empty if only a standby has.
     reported_by = models.TextField(default="")
 
     paths = models.JSONField(default=list)
     writers = models.JSONField(default=list)
     pauses = models.JSONField(default=list)  # their ids
+    # Only the dashboard's own checks set these two. `link` is the path of a page to go on to.
+    heading = models.TextField(default="")
+    link = models.TextField(default="")
     message = models.TextField()
     fix = models.TextField()
     snippet = models.TextField(default="")
@@ -110,7 +136,9 @@ class Finding(ScopedModel):
     acknowledged_until = models.DateTimeField(null=True)
     acknowledged_by = models.TextField(default="")
     acknowledged_reason = models.TextField(default="")
-    acknowledged_count = models.BigIntegerField(default=0)  # `count` when it was acknowledged
+    # Its `count` and `severity` when it was acknowledged.
+    acknowledged_count = models.BigIntegerField(default=0)
+    acknowledged_severity = models.TextField(default="")
 
     objects: ClassVar["FindingManager[Self]"] = FindingManager()
 
@@ -129,6 +157,56 @@ class Finding(ScopedModel):
 
     def __str__(self) -> str:
         return f"{self.code} {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("finding", args=[self.pk])
+
+    @property
+    def title(self) -> str:
+        """A title such as "Hot loop in widget". It has no tense, so it suits a resolved one too."""
+        if self.heading:
+            return self.heading
+        label = CODES[self.code].label if self.code in CODES else self.code
+        if self.code == "field-fight" and self.paths:
+            return f"{label} over {self.paths[0]}"
+        if self.code in ("stuck-deletion", "watch-failing") and self.kind:
+            return f"{label} of {self.kind}"
+        if self.webhook:
+            return f"{label} at {self.webhook}"
+        if controllers := self.controllers.all():
+            return f"{label} in {name_controllers(controllers)}"
+        return f"{label}: {self.kind}" if self.kind and self.code != "webhook-drift" else label
+
+    @property
+    def operator_name(self) -> str:
+        return self.operator.name if self.operator else ""
+
+    @property
+    def cluster_name(self) -> str:
+        if self.operator:
+            return self.operator.cluster_name
+        return self.cluster.name if self.cluster else ""
+
+    @property
+    def cluster_label(self) -> str:
+        if self.operator:
+            return self.operator.shown_cluster
+        return self.cluster_name if clusters().names else ""
+
+    @property
+    def owner(self) -> str:
+        """The operator that it is about, or else its cluster if there are several, or else ""."""
+        return str(self.operator or self.cluster_label)
+
+    @property
+    def current_severity(self) -> str:
+        """Its severity, or "info" while it is unconfirmed."""
+        return "info" if self.is_stale() else self.severity
+
+    @property
+    def open_since(self) -> datetime:
+        """When it began, or when it last came back."""
+        return self.reopened_at or self.first_seen
 
     @property
     def resolved(self) -> bool:
@@ -162,8 +240,13 @@ class Finding(ScopedModel):
         self.resolved_at, self.abandoned = at, abandoned
         self.save()
 
+    def reopen(self, at: datetime) -> None:
+        """Open it again, without its acknowledgement. The caller saves the row."""
+        self.resolved_at, self.abandoned, self.acknowledged_at = None, False, None
+        self.reopened, self.reopened_at = self.reopened + 1, at
+
     def is_stale(self, now: datetime | None = None) -> bool:
-        """Return whether it is open although no manager has confirmed it lately."""
+        """Return whether it is open although nothing has confirmed it lately."""
         return not self.resolved and (now or timezone.now()) - self.last_seen > STALE_AFTER
 
     @property
@@ -181,3 +264,22 @@ class Finding(ScopedModel):
     def snippet_is_stack(self) -> bool:
         """Whether the snippet is a stack, which viewers may not see."""
         return self.code in WITH_STACKS and bool(self.snippet)
+
+
+class CheckState(models.Model):
+    """The one row that says when the dashboard's own checks last stored their findings."""
+
+    checked_at = models.DateTimeField(null=True)
+    # When a Celery worker last failed to store something because the database's disk was full.
+    disk_full_at = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"checked at {self.checked_at}"
+
+    @classmethod
+    def read(cls) -> Self:
+        """Return the row, or an unsaved one if nothing has been checked yet."""
+        return cls.objects.filter(pk=1).first() or cls(pk=1)

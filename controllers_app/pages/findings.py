@@ -12,7 +12,6 @@ from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.pages.history import RECONCILES
 from controllers_app.search.reconciles import RECONCILE_SEARCH, runs_query
 from core_app import paging, scoping
-from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.folding import PAGE_ROWS, Folded
 from core_app.pages.serving import choice_parameter, view
 from core_app.search.query import Query
@@ -21,25 +20,11 @@ RUNS_SHOWN = 8
 OBJECTS_SHOWN = 100
 
 
-def title(finding: Finding) -> str:
-    """Return a title such as "Hot loop in widget". It also suits a resolved finding."""
-    label = CODES[finding.code].label if finding.code in CODES else finding.code
-    if finding.code == "field-fight" and finding.paths:
-        return f"{label} over {finding.paths[0]}"
-    if finding.code in ("stuck-deletion", "watch-failing") and finding.kind:
-        return f"{label} of {finding.kind}"
-    if finding.webhook:
-        return f"{label} at {finding.webhook}"
-    if finding.controller:
-        return f"{label} in {finding.controller}"
-    return f"{label}: {finding.kind}" if finding.kind and finding.code != "webhook-drift" else label
-
-
 @view("GET")
 @with_cluster_picker
 def finding_list(request: HttpRequest, cluster: str) -> HttpResponse:
     code = choice_parameter(request, "code", CODES)
-    findings = filter_by_cluster(Finding.objects.all(), cluster)
+    findings = Finding.objects.on_cluster(cluster)
     current = findings.open().worst_first()
     counts = Counter(finding.code for finding in current)
     past = findings.resolved().with_owners().defer("keys", "former_keys")

@@ -33,7 +33,7 @@ def runs_query(finding: Finding) -> Query | None:
     if finding.code not in WITH_RUNS or not controllers:
         return None
     query = Query(
-        {"operator": (finding.operator.name,), "controller": tuple(c.name for c in controllers)}
+        {"operator": (finding.operator_name,), "controller": tuple(c.name for c in controllers)}
     )
     if finding.cluster_label:
         query = query.with_term("cluster", finding.cluster_label)

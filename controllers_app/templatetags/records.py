@@ -10,7 +10,7 @@ from controllers_app.explain.targets import Target
 from controllers_app.fleet.pauses import PauseStatus
 from controllers_app.fleet.status import ControllerStatus
 from controllers_app.models import Finding, Reconcile
-from controllers_app.pages import findings, wording
+from controllers_app.pages import wording
 from pilothouse.reports.records import Write
 
 register = template.Library()
@@ -19,7 +19,6 @@ register.filter("audit_verb", wording.audit_verb)
 register.filter("delay", wording.delay)
 register.filter("effect", wording.effect)
 register.filter("writer", wording.writer)
-register.filter("finding_title", findings.title)
 
 
 @register.filter

@@ -15,7 +15,14 @@ from rest_framework.views import APIView
 
 from controllers_app.fleet.object_health import ObjectHealth
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import Controller, Finding, ObservedKind, Operator, TrackedObject
+from controllers_app.models import (
+    CheckState,
+    Controller,
+    Finding,
+    ObservedKind,
+    Operator,
+    TrackedObject,
+)
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.search.owners import check_cluster
 from core_app.cluster_filter import filter_by_cluster
@@ -29,6 +36,7 @@ _HELP = {
     "controller_runtime_webhook_requests_total": "Admission requests, by HTTP status",
     "controller_runtime_webhook_latency_seconds": "How long admission requests took",
     "pilothouse_admissions_total": "Admission requests, by outcome",
+    "pilothouse_findings_checked_timestamp_seconds": "When the findings were last updated",
     "pilothouse_objects": "Reconciled and observed objects, by health",
     "pilothouse_pauses": "Pauses in force, by state",
     "pilothouse_manager_up": "1 for a manager whose heartbeat is recent",
@@ -108,14 +116,17 @@ def _add_webhooks(samples: _Samples, fleet: Fleet) -> None:
 def _add_findings(samples: _Samples, fleet: Fleet) -> None:
     """Count open findings. One that concerns several controllers counts under the first."""
     findings = Finding.objects.unacknowledged().with_owners().defer("keys", "former_keys")
-    counts = Counter(
-        (each.operator, each.code, each.severity, str(each.controller or ""))
-        for each in filter_by_cluster(findings, fleet.cluster)
-        if not each.is_stale(fleet.now)
-    )
-    for (operator, code, severity, controller), count in counts.items():
-        labels = {"code": code, "severity": severity, "controller": controller}
-        samples.add("pilothouse_findings", count, **_operator_labels(operator), **labels)
+    counts: Counter[tuple[tuple[str, str], ...]] = Counter()
+    for each in findings.on_cluster(fleet.cluster):
+        labels = {"operator": each.operator_name, "code": each.code, "severity": each.severity}
+        labels |= {"controller": str(each.controller or "")}
+        labels |= {"cluster": each.cluster_label} if each.cluster_label else {}
+        if not each.is_stale(fleet.now):
+            counts[tuple(labels.items())] += 1
+    for items, count in counts.items():
+        samples.add("pilothouse_findings", count, **dict(items))
+    if checked_at := CheckState.read().checked_at:
+        samples.add("pilothouse_findings_checked_timestamp_seconds", checked_at.timestamp())
 
 
 def _add_objects(samples: _Samples, fleet: Fleet) -> None:

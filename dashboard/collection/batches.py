@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -10,8 +11,8 @@ from django.db import Error, OperationalError, connection, transaction
 from django.utils import timezone
 
 from controllers_app.ingest.health import upsert_health
-from controllers_app.models import IngestState, SetAsideBatch
-from core_app.outages import explain, is_outage
+from controllers_app.models import CheckState, IngestState, SetAsideBatch
+from core_app.outages import explain, is_disk_full, is_outage
 from core_app.times import from_epoch
 from dashboard.database import schema
 from pilothouse.reports.health import HealthRecord
@@ -41,9 +42,17 @@ def retry_outages(write: Callable[[], T]) -> T | None:
             connection.close()
             if delay is None:
                 logger.warning("Cannot write to the database. %s", explain(error))
+                _note_full_disk(error)
             else:
                 time.sleep(delay)
     return None
+
+
+def _note_full_disk(error: Error) -> None:
+    """Tell the dashboard why nothing is stored. Updating one row often needs no new space."""
+    if is_disk_full(error):
+        with suppress(Error):
+            CheckState.objects.update(disk_full_at=timezone.now())
 
 
 def store_batch(

@@ -12,6 +12,7 @@ from controllers_app.pages.history import CHANGES, RECONCILES
 from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.activity import activity, chosen_period, combined
 from core_app.pages.serving import view
+from dashboard.checks.middleware import outage_of
 from dashboard.verdict import assess
 from webhooks_app.models import ADMISSION_ROLLUPS
 
@@ -22,9 +23,9 @@ LATEST_ROWS = 8
 @with_cluster_picker
 def overview(request: HttpRequest, cluster: str) -> HttpResponse:
     fleet, period = Fleet(cluster=cluster), chosen_period(request)
-    assessment = assess(fleet)
-    reports = [status.report for status in assessment.statuses if status.report]
-    hosted = [status for status in assessment.statuses if not status.controller.scraped]
+    assessment = assess(fleet, outage_of(request))
+    reports = [status.report for status in fleet.statuses if status.report]
+    hosted = [status for status in fleet.statuses if not status.controller.scraped]
     queues_are_known = reports and not any(each.stale or each.alive is None for each in hosted)
     watches_others = bool(fleet.observed or fleet.scrapes)
     marks = deploy_marks(period, filter_by_cluster(Deploy.objects.all(), cluster))
@@ -33,6 +34,7 @@ def overview(request: HttpRequest, cluster: str) -> HttpResponse:
     context = {
         **assessment._asdict(),
         "fleet": fleet,
+        "statuses": fleet.statuses,
         "period": period,
         "activity": activity(
             RECONCILE_ROLLUPS.series(period.window, cluster=cluster), period, marks

@@ -29,6 +29,8 @@ RETENTION = environment.retention(_variable("RETENTION"))
 MAX_SIZE = environment.max_size(_variable("MAX_SIZE"))  # The database's limit, in bytes.
 MAX_SIZE_IS_DEFAULT = not _variable("MAX_SIZE")
 MAX_RECORDS = 1_000_000  # The cap for each of reconciles, admissions and observed changes.
+# A request runs the dashboard's checks itself if no Celery worker has done so for this long.
+CHECKS_OVERDUE_AFTER = timedelta(seconds=5)
 ANSWER_WAIT = 2  # The seconds that a request waits for a manager to answer.
 
 # `run` always supplies a key. Other commands sign nothing, so a random key is enough for them.
@@ -66,6 +68,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "dashboard.checks.middleware.keep_findings_current",
     "dashboard.accounts.audit.name_the_actor",
     "dashboard.accounts.grants.scope_requests",
     "django.contrib.messages.middleware.MessageMiddleware",

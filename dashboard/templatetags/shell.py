@@ -8,10 +8,11 @@ from django import template
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Conflict, Controller, Finding, Operator
 from controllers_app.models.managers import clusters
-from controllers_app.pages.problems import no_manager_title, staleness
+from controllers_app.pages.staleness import no_manager_title, staleness
 from core_app import scoping
 from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.states import Problem
+from dashboard.checks.middleware import outage_of
 from webhooks_app.models import Webhook
 
 register = template.Library()
@@ -42,7 +43,7 @@ def shell(context: template.Context) -> Shell:
         filter_by_cluster(Conflict.objects.values_list("severity", flat=True), cluster)
     )
     findings = Finding.objects.unacknowledged().only("severity", "last_seen", "resolved_at")
-    findings = filter_by_cluster(findings, cluster)
+    findings = findings.on_cluster(cluster)
     confirmed = {finding.severity for finding in findings if not finding.is_stale(fleet.now)}
     tabs = [
         Tab("overview", "o"),
@@ -60,6 +61,8 @@ def shell(context: template.Context) -> Shell:
     if operators and (title := no_manager_title(fleet)):
         detail = "This is what was last reported. Start one with “pilothouse run”."
         warnings = [Problem("warning", title, detail)]
+    if outage := outage_of(context["request"]):
+        warnings = [Problem("error", "Nothing new can be stored", outage)]
     section = context["request"].path.split("/")[1] or "overview"
     section = {"object": "objects", "find": "objects"}.get(section, section)
     only = sorted(scoping.visible_operators().names or ())

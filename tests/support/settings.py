@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from datetime import timedelta
 from pathlib import Path
 
 from dashboard.settings import *  # noqa: F403
@@ -23,4 +24,5 @@ DATABASES = {"default": _database}
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True  # or every test client would scan all the static files
+CHECKS_OVERDUE_AFTER = timedelta()  # so that each request sees what a test has just stored
 ANSWER_WAIT = 0  # most tests have no manager to answer

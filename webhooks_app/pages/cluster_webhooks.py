@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from django.urls import reverse
-
 from controllers_app.fleet.status import Fleet
-from core_app.pages.states import Problem
+from core_app import scoping
 from pilothouse.reports.findings import ClusterWebhook, ClusterWebhooks
 from pilothouse.reports.text import counted
 
@@ -16,11 +14,6 @@ _FLAGS = {
     "no-endpoints": ("error", "no endpoints"),
     "called-twice": ("warning", "called twice"),
     "unchecked": ("unknown", "not checked"),
-}
-_TITLES = {
-    "missing-service": "{} calls a Service that does not exist",
-    "no-endpoints": "{} calls a Service with no endpoints",
-    "called-twice": "{} calls an endpoint twice",
 }
 
 
@@ -49,11 +42,11 @@ class WebhookListing:
     @property
     def rows(self) -> list[tuple[ClusterWebhook, list[Flag]]]:
         """Each entry with its flags. Errors come first, and then warnings."""
-        rows = [(entry, list(_flags(entry))) for entry in self.report["entries"]]
+        rows = [(entry, list(flags_of(entry))) for entry in self.report["entries"]]
         return sorted(rows, key=lambda row: [not _has(row[1], s) for s in ("error", "warning")])
 
 
-def _flags(entry: ClusterWebhook) -> Iterator[Flag]:
+def flags_of(entry: ClusterWebhook) -> Iterator[Flag]:
     for flag in entry["flags"]:
         state, label = _FLAGS.get(flag["code"], ("warning", flag["code"]))
         refuses_nothing = state == "error" and entry["failure_policy"] == "Ignore"
@@ -100,21 +93,9 @@ def unchecked(found: Sequence[WebhookListing]) -> str:
     )
 
 
-def flagged_entries(found: Iterable[WebhookListing]) -> Iterator[Problem]:
-    """Report one problem for each configuration and fault, however many entries have it."""
-    for listing in found:
-        grouped: dict[tuple[str, str], list[Flag]] = {}
-        for entry in listing.report["entries"]:
-            for code, flag in {flag.code: flag for flag in _flags(entry)}.items():
-                if code in _TITLES:
-                    grouped.setdefault((entry["configuration"], code), []).append(flag)
-        for (configuration, code), flags in grouped.items():
-            first, *rest = sorted(flags, key=lambda flag: flag.state != "error")
-            more = f" The same applies to {counted(len(rest), 'more webhook')}." if rest else ""
-            yield Problem(
-                first.state,
-                _TITLES[code].format(f"The webhook configuration {configuration}")
-                + (listing.cluster and f" on {listing.cluster}"),
-                first.message + more,
-                f"{reverse('webhooks')}#cluster",
-            )
+def is_inspecting(fleet: Fleet, listings: Sequence[WebhookListing]) -> bool:
+    """Whether the managers run no operator, and only check the cluster's webhooks."""
+    if not listings or scoping.allowed_operators().is_limited:
+        return False
+    parts = "controllers", "webhooks", "runnables", "observed", "scrapes"
+    return not any(s.snapshot.get(part) for s in fleet.managers if s.snapshot for part in parts)

@@ -6,6 +6,7 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from controllers_app.finding_codes import ABOUT_WEBHOOKS
 from controllers_app.fleet.managers import ManagerStatus
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Deploy, Finding
@@ -21,7 +22,6 @@ from core_app.pages.searching import HistoryPage
 from core_app.pages.serving import view
 from webhooks_app.models import ADMISSION_ROLLUPS, Admission, Webhook
 from webhooks_app.pages.cluster_webhooks import webhook_listings
-from webhooks_app.pages.problems import unusable_certificates
 from webhooks_app.search import ADMISSION_SEARCH
 
 ADMISSIONS = Folding(failures=set(ADMISSION_ROLLUPS.failures))
@@ -62,9 +62,9 @@ class WebhookRow:
 def webhook_list(request: HttpRequest, cluster: str) -> HttpResponse:
     fleet, period = Fleet(cluster=cluster), chosen_period(request)
     series = ADMISSION_ROLLUPS.series_by_owner(period.window, points=SPARKLINE_POINTS)
-    findings = Finding.objects.open().filter(Q(code="webhook-drift") | ~Q(webhook="")).worst_first()
-    findings = filter_by_cluster(findings, cluster)
-    drifted = {(f.operator_id, f.webhook) for f in findings if f.code != "conversion-failing"}
+    about_webhooks = Q(code__in=ABOUT_WEBHOOKS) | ~Q(webhook="")
+    findings = Finding.objects.open().on_cluster(cluster).filter(about_webhooks).worst_first()
+    drifted = {(f.operator_id, f.webhook) for f in findings if f.code == "webhook-drift"}
     listed = Webhook.objects.listed().order_by("operator__name", "operator__cluster", "path")
     listed = filter_by_cluster(listed, cluster)
     rows = [
@@ -86,7 +86,6 @@ def webhook_list(request: HttpRequest, cluster: str) -> HttpResponse:
         "period": period,
         "rows": rows,
         "scraped": [(row, row.figures(fleet)) for row in listed if row.scraped],
-        "problems": list(unusable_certificates(fleet)),
         "findings": findings,
         "listings": webhook_listings(fleet),
         "activity": activity(

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from controllers_app.ingest.gaps import history_gaps
+from controllers_app.ingest.gaps import gaps
 from controllers_app.models import Controller, IngestState, ObservedKind, TrackedObject
 from pilothouse.reports.health import WORST_FIRST
 from tests.support import factories as make
@@ -80,4 +80,4 @@ def test_health_is_not_history_even_if_it_cannot_be_stored(caplog):
     assert "Cannot store the health of 1 object " in caplog.text
     state = IngestState.objects.get()
     assert (state.stored_through, state.last_record_at, state.records_set_aside) == (1, None, 0)
-    assert not list(history_gaps(shop.row.operator, shop.row.last_seen))
+    assert not gaps(shop.row.operator.managers.all(), shop.row.started_at, shop.row.last_seen)

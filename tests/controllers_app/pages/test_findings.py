@@ -1,8 +1,10 @@
+from typing import get_args
+
 import pytest
 
 from controllers_app import actions, finding_codes
 from controllers_app.models import Finding
-from controllers_app.models.findings import CODES
+from pilothouse.reports.findings import FindingCode
 from tests.support import factories as make
 from tests.support.pages import Html, object_url, text
 
@@ -20,7 +22,7 @@ def tab(client):
 
 
 def test_every_code_has_words():
-    assert sorted(finding_codes.CODES) == sorted(CODES)
+    assert finding_codes.CODES.keys() >= {*get_args(FindingCode)}
 
 
 def test_the_list_has_errors_then_warnings_then_what_is_over(viewer, shop):

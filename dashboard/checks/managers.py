@@ -1,0 +1,191 @@
+"""Checks that each operator has one manager that leads, reports and reaches its cluster."""
+
+from collections.abc import Iterator, Sequence
+
+from controllers_app.fleet.health import SILENCE
+from controllers_app.fleet.managers import ManagerStatus
+from controllers_app.fleet.status import Fleet
+from controllers_app.models import Operator
+from core_app.pages.formats import exact
+from dashboard.checks.problem import Problem
+from pilothouse.registry.repeats import group_by
+from pilothouse.reports.snapshot import Snapshot
+from pilothouse.reports.wording import listed
+
+MANAGERS_LINK = "/#managers"
+
+
+def stopped_operators(fleet: Fleet) -> Iterator[Problem]:
+    for operator in fleet.stopped_operators:
+        yield Problem(
+            code="operator-stopped",
+            severity="warning",
+            operator=operator,
+            title="Stopped operator",
+            message=f"All managers of {operator} have stopped, so nothing is being reconciled.",
+            fix="Start it again, or scale its Deployment up. If it is gone for good, forget it.",
+            link=MANAGERS_LINK,
+            since=fleet.last_heard.get(operator.pk),
+        )
+
+
+def managers(fleet: Fleet) -> Iterator[Problem]:
+    for operator, replicas in group_by(fleet.managers, lambda s: s.manager.operator).items():
+        main = fleet.main_manager(operator.pk)
+        if silent := [each for each in replicas if each.state == "silent"]:
+            is_led = bool(main and main.leader)
+            yield from _silent_replicas(fleet, silent) if is_led else [_silent(operator, silent)]
+        yield from _several_leaders(operator, replicas)
+        yield from _failing_checks(operator, replicas)
+        yield from _late_reports(fleet, operator, replicas)
+        if main and main.state == "live" and main.snapshot:
+            yield from _of_snapshot(operator, main.snapshot)
+
+
+def _silent(operator: Operator, silent: Sequence[ManagerStatus]) -> Problem:
+    last = max((each.manager for each in silent), key=lambda manager: manager.last_seen)
+    return Problem(
+        code="manager-silent",
+        severity="error",
+        operator=operator,
+        title="Silent manager",
+        message=f"The manager {last.identity} has sent no heartbeat since "
+        f"{exact(last.last_seen)}, and no other manager is leading. {SILENCE}",
+        fix="Look at its Pod and its log, with `kubectl describe pod` and `kubectl logs "
+        "--previous`. If it is running, check that it reaches the database. If it is gone for "
+        "good, forget it.",
+        link=MANAGERS_LINK,
+        since=last.last_seen,
+    )
+
+
+def _silent_replicas(fleet: Fleet, silent: Sequence[ManagerStatus]) -> Iterator[Problem]:
+    for manager in (each.manager for each in silent):
+        message = f"{manager.identity} has stopped reporting. Another manager is leading."
+        if not fleet.is_lease_held(manager):
+            message += " They share no Lease, so whether both reconcile is unknown."
+        yield Problem(
+            code="replica-silent",
+            severity="warning",
+            operator=manager.operator,
+            cause=[manager.identity],
+            title="Silent replica",
+            message=message,
+            fix="Find out why its Pod ended, or why it cannot reach the database. If it is gone "
+            "for good, forget it.",
+            link=MANAGERS_LINK,
+            since=manager.last_seen,
+        )
+
+
+def _several_leaders(operator: Operator, replicas: Sequence[ManagerStatus]) -> Iterator[Problem]:
+    leaders = [status.manager for status in replicas if status.leader]
+    # During a failover on one Lease, two heartbeats can briefly both claim to lead.
+    if len({leader.lease or leader.pk for leader in leaders}) > 1:
+        yield Problem(
+            code="several-leaders",
+            severity="warning",
+            operator=operator,
+            title="Several leaders",
+            message=f"{len(leaders)} managers share a name but no Lease, so all of them reconcile. "
+            "These pages show the queues of only one.",
+            fix="Use `--leader-elect`, or give each its own `--name`. If they run on different "
+            "clusters, allow each to get the namespace kube-system.",
+            link=MANAGERS_LINK,
+        )
+
+
+def _failing_checks(operator: Operator, replicas: Sequence[ManagerStatus]) -> Iterator[Problem]:
+    """Report the checks that fail a probe. Standbys count too, as each has its own probes."""
+    failing = [
+        (status.manager.identity, check)
+        for status in replicas
+        if status.snapshot and status.state == "live"
+        for check in status.snapshot["checks"]
+        if check["passing"] is False
+    ]
+    for name, alike in group_by(failing, lambda each: each[1]["name"]).items():
+        check = alike[0][1]
+        probe, effect = "/readyz", "sends the Pod no webhook requests"
+        if check["liveness"]:
+            probe, effect = "/healthz", "restarts the container"
+        yield Problem(
+            code="check-failing",
+            severity="error",
+            operator=operator,
+            cause=[name],
+            title=f"Failing check {name}",
+            message=f"{check['detail'].rstrip('.')}. So {probe} of "
+            f"{listed([identity for identity, _ in alike], 5)} fails.",
+            fix=f"Fix what the check reports. While the probe fails, Kubernetes {effect}.",
+            link=MANAGERS_LINK,
+        )
+
+
+def _late_reports(
+    fleet: Fleet, operator: Operator, replicas: Sequence[ManagerStatus]
+) -> Iterator[Problem]:
+    main = fleet.main_manager(operator.pk)
+    if main is None:
+        return
+    since = main.manager.ingest_state.snapshot_at
+    if main.state == "blocked":
+        yield Problem(
+            code="manager-blocked",
+            severity="error",
+            operator=operator,
+            title="Blocked manager",
+            message=f"{main.detail} Nothing is reconciled, and no webhook answers.",
+            fix="The manager's log has the stack of the code that blocks it. Restart the manager "
+            "to recover. Then make that call asynchronous, or move it to a thread.",
+            link=MANAGERS_LINK,
+            since=since,
+        )
+    errors = [each.manager.broker_error for each in replicas if each.alive]
+    if error := next(filter(None, errors), ""):
+        title, fix = "Unreachable Redis", "Start Redis, or correct `PILOTHOUSE_REDIS_URL`."
+        message = f"Redis cannot be reached: {error.rstrip('.')}."
+    elif main.state != "behind":
+        return
+    elif fleet.is_disk_full:
+        title, message = "Full disk", main.detail
+        fix = "Free some space, or enlarge the volume. Storing then carries on by itself."
+    else:
+        title, message = "Late history", main.detail
+        fix = "Check that a process runs with `--role worker`, and read its log."
+    yield Problem(
+        code="history-late",
+        severity="error" if error or fleet.is_disk_full else "warning",
+        operator=operator,
+        title=title,
+        message=f"{message} The operator keeps working, but history and findings are out of date.",
+        fix=fix,
+        link=MANAGERS_LINK,
+        since=since,
+    )
+
+
+def _of_snapshot(operator: Operator, snapshot: Snapshot) -> Iterator[Problem]:
+    if (cluster := snapshot["cluster"])["reachable"] is False:
+        yield Problem(
+            code="cluster-unreachable",
+            severity="error",
+            operator=operator,
+            title="Unreachable cluster",
+            message=f"{cluster['server']}: {cluster['detail']}",
+            fix="Check the API server, and the network and credentials of the manager. The "
+            "manager keeps trying, and catches up by itself.",
+            link=MANAGERS_LINK,
+        )
+    for runnable in snapshot["runnables"]:
+        if runnable["state"] == "restarting":
+            yield Problem(
+                code="runnable-failing",
+                severity="warning",
+                operator=operator,
+                cause=[runnable["name"]],
+                title=f"Failing runnable {runnable['name']}",
+                message=runnable["detail"],
+                fix="The manager's log has the traceback. The manager keeps restarting the task.",
+                link=MANAGERS_LINK,
+            )

@@ -1,0 +1,138 @@
+"""Opens, updates and resolves the findings of the dashboard's own checks."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Any
+
+from controllers_app.finding_codes import CHECKED
+from controllers_app.fleet.managers import ManagerStatus
+from controllers_app.fleet.status import Fleet
+from controllers_app.ingest.findings import write_report
+from controllers_app.ingest.resolving import REFRESH_EVERY
+from controllers_app.models import Finding, Operator
+from controllers_app.models.findings import REOPEN_WITHIN
+from dashboard.checks.controllers import START_UP
+from dashboard.checks.problem import Problem
+from pilothouse.reports import findings as wire
+
+# These are normal during a rollout, so they begin as warnings, and become errors if they last.
+_ERROR_IF_IT_LASTS = ("operator-stopped", "controller-not-running", "history-late")
+_LASTS = timedelta(minutes=5)
+# These come from what a manager reports, so only a manager that reports can show their end.
+_SEEN_AT_ONCE = ("conflict", "cluster-unreachable", "manager-blocked", "history-late")
+# A manager that has just started has yet to come across these again.
+_SEEN_LATER = (
+    "check-failing",
+    "runnable-failing",
+    "controller-not-running",
+    "failure-rate",
+    "webhook-failing",
+    "certificate-unusable",
+    "webhook-misconfigured",
+    "webhooks-unchecked",
+    "observing-failing",
+    "scrape-failing",
+)
+
+
+def store(problems: Iterable[Problem], fleet: Fleet) -> None:
+    """Make the open findings match the problems. Call this while holding `CheckState`'s lock."""
+    rows = Finding.objects.open().filter(code__in=CHECKED).with_owners()
+    unreported = {(row.operator_id, row.cluster_id, row.key): row for row in rows}
+    distinct = {_identity(problem): problem for problem in problems}
+    for identity, problem in distinct.items():
+        row = unreported.pop(identity, None)
+        _write(row or _row_to_open(problem, fleet.now), problem, fleet.now)
+    if any(problem.code == "checks-crashing" for problem in distinct.values()):
+        return  # The crashed check's findings may still hold.
+    for row in unreported.values():
+        if _is_orphaned(row):
+            row.close(fleet.now, abandoned=True)
+        elif _has_ended(row, fleet):
+            row.close(fleet.now)
+
+
+def _identity(problem: Problem) -> tuple[int | None, int | None, str]:
+    operator_id = problem.operator.pk if problem.operator else None
+    return operator_id, problem.cluster_id, _as_report(problem)["key"]
+
+
+def _as_report(problem: Problem) -> wire.Finding:
+    code: Any = problem.code  # The wire format lists only the codes that managers report.
+    return wire.finding(
+        code,
+        problem.severity,
+        problem.cause,
+        message=problem.message,
+        fix=problem.fix,
+        since=0,
+        controllers=[each.key for each in problem.controllers],
+        webhook=problem.webhook,
+        pauses=problem.pauses,
+    )
+
+
+def _row_to_open(problem: Problem, now: datetime) -> Finding:
+    """Return a new row, or reopen a recently resolved one."""
+    identity = dict(zip(("operator_id", "cluster_id", "key"), _identity(problem), strict=True))
+    since = min(problem.since or now, now)
+    same = Finding.objects.filter(**identity, resolved_at__gt=now - REOPEN_WITHIN)
+    row = same.order_by("resolved_at").last()
+    if row is None or row.resolved_at is None:
+        return Finding(**identity, first_seen=since)
+    row.reopen(max(since, row.resolved_at))
+    row.heading = ""  # This makes `_write` save the row.
+    return row
+
+
+def _write(row: Finding, problem: Problem, now: datetime) -> None:
+    report = _as_report(problem)
+    if problem.code in _ERROR_IF_IT_LASTS and now - row.open_since >= _LASTS:
+        report["severity"] = "error"
+    stored = row.heading, row.link, row.severity, row.message
+    if (
+        stored != (problem.title, problem.link, report["severity"], report["message"])
+        or now - row.last_seen >= REFRESH_EVERY
+    ):
+        row.heading, row.link = problem.title, problem.link
+        write_report(row, report, now)
+
+
+def _is_orphaned(row: Finding) -> bool:
+    """Whether the operator or the cluster that the finding is about is no longer in use."""
+    in_use = Operator.objects.filter(retired_at=None)
+    if row.operator:
+        return bool(row.operator.retired_at)
+    return not (in_use.filter(cluster=row.cluster) if row.cluster else in_use).exists()
+
+
+def _has_ended(row: Finding, fleet: Fleet) -> bool:
+    """Whether the checks would have found the problem, had it gone on."""
+    if row.code not in (*_SEEN_AT_ONCE, *_SEEN_LATER):
+        return True
+    return any(_would_report(each, row, fleet.now) for each in _witnesses(row, fleet))
+
+
+def _witnesses(row: Finding, fleet: Fleet) -> list[ManagerStatus]:
+    """Return the managers whose reports the finding's check reads."""
+    if row.operator is None:
+        leaders = (status for status in fleet.managers if status.leader)
+        return [s for s in leaders if row.cluster_id in (None, s.manager.operator.cluster_id)]
+    if scrape := fleet.scrape_of(row.operator):
+        is_read = scrape.reading["state"] == "running"
+        return [scrape.scraper] if is_read else []
+    return [main] if (main := fleet.main_manager(row.operator.pk)) else []
+
+
+def _would_report(status: ManagerStatus, row: Finding, now: datetime) -> bool:
+    if status.state != "live" or status.snapshot is None:
+        return False
+    snapshot, started_at = status.snapshot, status.manager.started_at
+    if row.code == "cluster-unreachable":
+        return snapshot["cluster"]["reachable"] is True
+    if row.code in _SEEN_AT_ONCE:
+        return True
+    if row.code == "webhook-misconfigured" and snapshot["cluster_webhooks"]["state"] != "listed":
+        return False
+    has_had_time = started_at <= row.last_seen or now - started_at > START_UP + REFRESH_EVERY
+    return has_had_time and snapshot["cluster"]["reachable"] is not False
