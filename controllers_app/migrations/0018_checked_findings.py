@@ -6,7 +6,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("controllers_app", "0016_conditions_and_waits"),
+        ("controllers_app", "0017_waits_in_rollups"),
     ]
 
     operations = [
