@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from dashboard.management import terminal
-from dashboard.management.tables import printable, table
+from dashboard.management.tables import ago, printable, table
 
 _NOT_GREEN = 3  # The exit statuses 1 and 2 mean that the command itself failed.
 
@@ -34,13 +34,25 @@ class Command(terminal.ApiCommand):
 
 def _as_text(status: Any, controllers: list[Any]) -> str:
     parts = [printable(status["sentence"])]
-    if problems := [(p["severity"], _title(p), p["detail"]) for p in status["problems"]]:
-        parts.append(table([("SEVERITY", "PROBLEM", "DETAIL"), *problems]))
+    if problems := list(map(_problem_row, status["problems"])):
+        parts.append(table([("ID", "SEVERITY", "BEGAN", "PROBLEM", "DETAIL"), *problems]))
     several = terminal.spans_clusters(controllers)
     if rows := sorted(_row(each, several) for each in controllers):
         head = "OPERATOR", "CONTROLLER", "KIND", "STATE", "QUEUE", "FAILING"
         parts.append(table([head, *rows]))
     return "\n\n".join(parts)
+
+
+def _problem_row(problem: Any) -> tuple[object, ...]:
+    # A dashboard of an earlier release sends no id, and not always a time.
+    began = ago(problem["since"]) if problem["since"] else "-"
+    return (
+        problem.get("finding", "-"),
+        problem["severity"],
+        began,
+        _title(problem),
+        problem["detail"],
+    )
 
 
 def _title(problem: Any) -> str:

@@ -4,6 +4,7 @@ import io
 import json
 import re
 import shlex
+import time
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -147,6 +148,15 @@ def test_status_exits_with_3_unless_the_verdict_is_green(line):
     assert exit_status() == 0
     shop.go_silent()
     assert exit_status() == 3
+
+
+def test_status_gives_each_problem_s_id_and_when_it_began(shop):
+    shop.report(findings=[make.finding(since=time.time() - 7200)])
+    (finding,) = json.loads(run("findings --json"))["results"]
+
+    head, row = (re.split(r"  +", line) for line in run("status").splitlines()[2:4])
+    assert head[:3] == ["ID", "SEVERITY", "BEGAN"]
+    assert row[:3] == [str(finding["id"]), "warning", "2 h ago"]
 
 
 def test_history_prints_changes_with_the_options_of_reconciles(shop):
