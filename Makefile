@@ -12,7 +12,7 @@ PARALLEL := --numprocesses=2 --dist=loadgroup
 
 .DEFAULT_GOAL := help
 .PHONY: help install demo test test-unit test-postgres drills wheel-test bench bench-install \
-	lint format constraints bytecode
+	lint format alerts constraints bytecode
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -66,6 +66,9 @@ lint: $(INSTALLED) ## Check style, types, import layers and migrations
 format: $(INSTALLED) ## Format the code, and apply ruff's safe fixes
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+alerts: $(INSTALLED) ## Generate deploy/alerts.yaml
+	$(BIN)/python -m pilothouse.deployment.alerts >deploy/alerts.yaml
 
 constraints: $(BIN)/pip ## Pin new dependencies; ARGS=--upgrade moves every pin
 	$(BIN)/pip install --quiet uv

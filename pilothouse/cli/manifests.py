@@ -52,6 +52,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="add ServiceMonitors, for the Prometheus operator",
     )
     parser.add_argument(
+        "--prometheus-rule",
+        action="store_true",
+        help="add a PrometheusRule with the alerts, and the ServiceMonitors that it needs",
+    )
+    parser.add_argument(
         "--ingress", metavar="HOST", help="add an Ingress that serves the dashboard at https://HOST"
     )
     parser.add_argument(
@@ -103,9 +108,11 @@ def perform(options: argparse.Namespace) -> None:
             *_manager_arguments(options),
         ],
         observed=options.observe,
+        scraped=[each.name for each in scraped],
         reads_metrics=any(each.account for each in scraped),
         layout=Layout(options.layout),
-        service_monitor=options.service_monitor,
+        service_monitor=options.service_monitor or options.prometheus_rule,
+        prometheus_rule=options.prometheus_rule,
         ingress_host=options.ingress,
         webhook_port=options.webhook_port,
         exempt_namespaces=options.exempt_namespace,

@@ -23,6 +23,7 @@ from pilothouse.local.data_folder import DataFolder
 from pilothouse.registry.manager import Manager
 from pilothouse.reports.text import counted
 from pilothouse.runtime import Options
+from pilothouse.runtime.revision import POD_VARIABLE
 from pilothouse.runtime.setup import with_crds
 from pilothouse.tracing.settings import wants_spans
 
@@ -89,6 +90,7 @@ def plan_operator(options: argparse.Namespace, running: ClusterConfig | None = N
             Options,
             cluster_name=options.cluster_name or "",
             revision=options.revision or revision_of(files),
+            pod_name="" if options.revision else os.environ.get(POD_VARIABLE, ""),
             namespaces=tuple(dict.fromkeys(namespaces)),
             documents=tuple(documents),
             observed=tuple(dict.fromkeys(options.observe)),

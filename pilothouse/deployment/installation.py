@@ -10,6 +10,7 @@ from pilothouse.kube.kind import Kind, Object
 from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.registry.kopf_handlers import ADMISSION
 from pilothouse.registry.manager import Manager
+from pilothouse.runtime.revision import POD_VARIABLE
 
 
 class Layout(StrEnum):
@@ -32,6 +33,7 @@ _REQUIRED = _DATABASE, _REDIS = "PILOTHOUSE_DATABASE_URL", "PILOTHOUSE_REDIS_URL
 _PUBLIC_URL = "PILOTHOUSE_PUBLIC_URL"
 _OVERRIDES = "PILOTHOUSE_SETTINGS"
 _MAX_SIZE = "PILOTHOUSE_MAX_SIZE"
+_NOTIFY = "PILOTHOUSE_NOTIFY", "PILOTHOUSE_NOTIFY_SEVERITY"
 _DASHBOARD = (
     _OVERRIDES,
     "PILOTHOUSE_RETENTION",
@@ -41,12 +43,21 @@ _DASHBOARD = (
     "FORWARDED_ALLOW_IPS",
     *(f"PILOTHOUSE_OIDC_{name}" for name in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "GROUPS")),
 )
-# The keys of the settings Secret that each pod reads. Only pods that serve pages get sign-in keys.
+# The keys of the settings Secret that each pod reads. Only pods that serve pages get sign-in keys,
+# and only the pod with the Celery worker gets the URLs to notify.
 _SETTINGS = {
     (Layout.FLEET, "manager"): (_DATABASE, _REDIS, _OVERRIDES),
-    (Layout.FLEET, "worker"): (_DATABASE, _REDIS, _OVERRIDES, "PILOTHOUSE_RETENTION", _MAX_SIZE),
+    (Layout.FLEET, "worker"): (
+        _DATABASE,
+        _REDIS,
+        _OVERRIDES,
+        "PILOTHOUSE_RETENTION",
+        _MAX_SIZE,
+        _PUBLIC_URL,
+        *_NOTIFY,
+    ),
     (Layout.FLEET, "web"): (_DATABASE, *_DASHBOARD),
-    (Layout.SINGLE, "manager"): (*_DASHBOARD, _MAX_SIZE),
+    (Layout.SINGLE, "manager"): (*_DASHBOARD, _MAX_SIZE, *_NOTIFY),
     (Layout.BARE, "manager"): (),
 }
 
@@ -62,9 +73,11 @@ class Installation:
     watch_namespaces: Sequence[str] = ()
     run_options: Sequence[str] = ()  # further options for the manager's `pilothouse run`
     observed: Sequence[KindPattern] = ()
+    scraped: Sequence[str] = ()  # the names of the operators that --scrape shows
     reads_metrics: bool = False
     layout: Layout = Layout.FLEET
     service_monitor: bool = False
+    prometheus_rule: bool = False
     ingress_host: str | None = None
     webhook_port: int = WEBHOOK_PORT
     exempt_namespaces: Sequence[str] = ()
@@ -88,6 +101,15 @@ class Installation:
     @property
     def name(self) -> str:
         return self.manager.name
+
+    @property
+    def has_dashboard(self) -> bool:
+        return self.layout is not Layout.BARE
+
+    @property
+    def public_url(self) -> str | None:
+        """The dashboard's address, if the options say what it is."""
+        return f"https://{self.ingress_host}" if self.ingress_host else None
 
     @property
     def has_webhooks(self) -> bool:
@@ -120,6 +142,10 @@ class Installation:
         return f"{self.name}-web-tls"
 
     @property
+    def metrics_service(self) -> str:
+        return f"{self.name}-metrics"
+
+    @property
     def web_service(self) -> str:
         return f"{self.name}-web"
 
@@ -149,11 +175,14 @@ class Installation:
         pod = deployment["spec"]["template"]["spec"]
         container = pod["containers"][0]
         pod |= {"serviceAccountName": self.name, "automountServiceAccountToken": True}
+        if self.has_dashboard:
+            own_name = {"fieldRef": {"fieldPath": "metadata.name"}}
+            container["env"].append({"name": POD_VARIABLE, "valueFrom": own_name})
         container["envFrom"] = [{"secretRef": {"name": f"{self.name}-env", "optional": True}}]
         container |= _serving("metrics", _http("metrics", "/healthz"), _http("metrics", "/readyz"))
         objects = [
             deployment,
-            self._service(f"{self.name}-metrics", "manager", "metrics", _PORTS["metrics"]),
+            self._service(self.metrics_service, "manager", "metrics", _PORTS["metrics"]),
             *(self._add_dashboard(pod) if is_single else [self._budget()]),
         ]
         if self.has_webhooks:
@@ -254,8 +283,8 @@ class Installation:
         return _DEPLOYMENT.new(f"{self.name}-{role}", self.namespace, labels=labels, spec=spec)
 
     def _setting(self, name: str) -> Object:
-        if name == _PUBLIC_URL and self.ingress_host:
-            return {"name": name, "value": f"https://{self.ingress_host}"}
+        if name == _PUBLIC_URL and self.public_url:
+            return {"name": name, "value": self.public_url}
         key = {"name": self.settings_secret, "key": name, "optional": name not in _REQUIRED}
         return {"name": name, "valueFrom": {"secretKeyRef": key}}
 

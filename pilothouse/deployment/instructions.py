@@ -68,6 +68,11 @@ def _once_running(install: Installation, kubectl: str) -> list[str]:
             "Behind a proxy of your own, set PILOTHOUSE_PUBLIC_URL in the Secret "
             f"{install.settings_secret}.",
         ]
+    lines += [
+        "",
+        "To be notified of problems, set PILOTHOUSE_NOTIFY in the Secret "
+        f"{install.settings_secret}, and restart the pods.",
+    ]
     if install.service_monitor:
         lines += [
             "",

@@ -46,6 +46,7 @@ def rbac(
     known: KnownKinds | None = None,
     reads_metrics: bool = False,
     elects: bool = True,
+    reads_own_pod: bool = False,
 ) -> list[Object]:
     """Return the account, roles and bindings. `watch_namespaces` limits namespaced grants."""
     known = known or KnownKinds(classes_of(manager.registry))
@@ -54,12 +55,19 @@ def rbac(
     wanted += _observer_grants(observed, known, watch_namespaces)
     name = manager.name
     lease_rules = _rules([Grant(_LEASE, ("create",)), Grant(_LEASE, ("get", "update"), name=name)])
+    # The manager reads its image from its Pod, whose name is not known in advance.
+    pod_rules = _rules([Grant(POD, ("get",))])
     account = {"kind": "ServiceAccount", "name": name, "namespace": namespace}
     return [
         _ACCOUNT.new(name, namespace),
         *(
             _role_and_binding(f"{name}-leader-election", namespace, lease_rules, account)
             if elects
+            else ()
+        ),
+        *(
+            _role_and_binding(f"{name}-own-pod", namespace, pod_rules, account)
+            if reads_own_pod
             else ()
         ),
         *(_metrics_reader(name, namespace, account) if reads_metrics else ()),

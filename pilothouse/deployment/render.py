@@ -8,7 +8,7 @@ from pilothouse.deployment.ingress import check_host, ingress
 from pilothouse.deployment.installation import Installation, Layout
 from pilothouse.deployment.instructions import instructions
 from pilothouse.deployment.kinds import KnownKinds
-from pilothouse.deployment.monitors import service_monitors
+from pilothouse.deployment.monitors import prometheus_rule, service_monitors
 from pilothouse.deployment.network import network_policies
 from pilothouse.deployment.rbac import kind_of, rbac
 from pilothouse.inputs.errors import StartupError
@@ -42,8 +42,6 @@ def render_manifests(install: Installation) -> str:
         check_host(install.ingress_host)
     arguments = [*install.operators, *install.run_options]
     arguments += (f"--namespace={each}" for each in watched)
-    if revision := _revision(install.image):
-        arguments.append(f"--revision={revision}")
     if gates := manager.registry.gates:
         settings = ",".join(f"{gate}={str(value).lower()}" for gate, value in gates.items())
         arguments.append(f"--feature-gates={settings}")
@@ -65,6 +63,7 @@ def render_manifests(install: Installation) -> str:
             known=known,
             reads_metrics=install.reads_metrics,
             elects=install.elects,
+            reads_own_pod=install.has_dashboard,
         ),
         *install.manager_objects(arguments),
         *(
@@ -75,6 +74,7 @@ def render_manifests(install: Installation) -> str:
         *network_policies(install),
         *([ingress(install, install.ingress_host)] if install.ingress_host else ()),
         *(service_monitors(install) if install.service_monitor else ()),
+        *([prometheus_rule(install)] if install.prometheus_rule else ()),
         *(admission(install) if install.has_webhooks else ()),
     ]
     header = instructions(install, crds=bool(crds))
@@ -124,10 +124,3 @@ def _kopf_note(operator: KopfOperator, known: KnownKinds, account: str) -> str:
             "kopf serves its webhooks itself: keep the Service and certificate that it has."
         )
     return "#\n" + "".join(f"# {line}\n" for line in lines)
-
-
-def _revision(image: str) -> str:
-    """Return the image's tag, or else its digest. `latest` is ignored, since it names no build."""
-    name, _, digest = image.partition("@")
-    tag = name.rpartition("/")[2].partition(":")[2]
-    return digest.rpartition(":")[2][:12] if tag in ("", "latest") else tag

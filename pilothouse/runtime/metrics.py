@@ -43,6 +43,7 @@ class Metrics(Collector):
     health: HealthMonitor
     election: Election | None
     transport: Transport
+    has_dashboard: bool
 
     def __post_init__(self) -> None:
         self.registry = registry = CollectorRegistry()
@@ -97,6 +98,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         samples = Samples(_HELP)
         add = samples.add
+        add("pilothouse_manager_info", 1, dashboard=str(self.has_dashboard).lower())
         for name, activity in self.activities.items():
             queue, labels = activity.queue, {"name": name, "controller": name}
             outcomes = cast("Mapping[str, int]", activity.outcomes)
@@ -144,6 +146,7 @@ _HELP = {
     "certwatcher_read_certificate_total": "Reads of the webhook certificate",
     "certwatcher_read_certificate_errors_total": "Reads of the webhook certificate that failed",
     "pilothouse_objects": "Reconciled and observed objects, by health",
+    "pilothouse_manager_info": "Always 1. Its label says whether the manager has a dashboard",
     "pilothouse_conflicts": "Registrations that clash",
     "rest_client_requests_total": "Requests to the API server",
 }

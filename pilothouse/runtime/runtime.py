@@ -31,6 +31,7 @@ from pilothouse.runtime.kinds import make_controllers
 from pilothouse.runtime.metrics import Metrics
 from pilothouse.runtime.options import Options
 from pilothouse.runtime.probes import ProbeServer
+from pilothouse.runtime.revision import Revision
 from pilothouse.runtime.services import Services
 from pilothouse.runtime.setup import ClusterSetup
 from pilothouse.runtime.state import ManagerState
@@ -48,6 +49,7 @@ class Runtime:
         self.operator = manager.name
         self.connection = connection = Connection(options.cluster, options.namespaces)
         self.identifier = ClusterIdentifier(options)
+        self._revision = Revision(options)
         self.metrics_port: int | None = None
         self._options, self._identity = options, identity
         self._described = registry.describe(with_kopf=False)
@@ -133,6 +135,7 @@ class Runtime:
 
             self._spawn(stack, self._ping())
             self._spawn(stack, self.identifier.run(self.connection.api))
+            self._spawn(stack, self._revision.run(self.connection.api))
             self._spawn(stack, self.diagnosis.watchdog.run())
             setup = services.make_setup()
             stack.push_async_callback(setup.undo)
@@ -207,6 +210,7 @@ class Runtime:
             self.health,
             self.election,
             self.connection.api.transport,
+            has_dashboard=self._options.await_pauses,
         )
         self._sinks.append(metrics.observe)
         server = ProbeServer(
@@ -284,7 +288,7 @@ class Runtime:
             "unchecked": report.unchecked,
             "cluster_webhooks": self.diagnosis.drift.cluster_webhooks,
             "kinds": self.connection.api.discovery.names(),
-            "revision": self._options.revision,
+            "revision": self._revision.known,
             "leading_since": self._leading_since(),
             "registry_pending": False,
             "observed": [],

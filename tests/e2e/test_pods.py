@@ -176,6 +176,7 @@ def check_dashboard(cluster, deployed, managers):
     api = Api(deployed)
     until(lambda: api(f"reconciles/?namespace={cluster.namespace}&name=held")["results"])
     until(lambda: api("admissions/")["results"])
+    assert [each["revision"] for each in until(lambda: api("deploys/")["results"])] == ["1.0"]
     pause = api.pause(cluster.namespace, "held")
     check_held(cluster, api, 3)
 

@@ -192,6 +192,9 @@ class Pod:
             if "value" in variable:
                 env[variable["name"]] = variable["value"]
                 continue
+            if variable["valueFrom"] == {"fieldRef": {"fieldPath": "metadata.name"}}:
+                env[variable["name"]] = self.name
+                continue
             source = variable["valueFrom"]["secretKeyRef"]
             values = self._secret(source["name"], source["optional"])
             if source["key"] in values or not source["optional"]:

@@ -2,14 +2,10 @@
 
 import re
 import time
-from pathlib import Path
 
 import pytest
-import yaml
 
 from tests.support import factories as make
-
-ALERTS = Path(__file__).parents[3] / "deploy" / "alerts.yaml"
 
 
 @pytest.fixture
@@ -123,18 +119,6 @@ def test_the_gauge_counts_what_is_open_and_confirmed(viewer, troubled):
     ]
     make.age_findings(60)
     assert gauge() == []
-
-
-def test_the_example_alerts_use_only_metrics_that_are_served(viewer, troubled):
-    rules = [
-        rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]
-    ]
-    used = {
-        name for rule in rules for name in re.findall(r"(?:pilothouse|leader)_\w+", rule["expr"])
-    }
-    served = set(re.findall(r"^\w+", viewer.get("/metrics").text, re.MULTILINE))
-    assert "pilothouse_findings" in used
-    assert used <= served
 
 
 def test_a_manager_lists_the_clusters_webhooks(viewer, shop):

@@ -97,7 +97,7 @@ def test_a_login_link_points_at_the_public_url(settings):
 def test_tables_hold_what_the_api_does_and_no_control_character(shop):
     error = "boom \x1b[2J\nagain"
     shop.store(make.reconcile(name="well"), make.reconcile(outcome="error", error=error))
-    shop.report(findings=[make.finding(message=error)])
+    shop.report(findings=[make.finding(severity="error", message=error)])
     printed = {
         line: run(line)
         for line in ("status", "findings", "history outcome:error", "why widget one")

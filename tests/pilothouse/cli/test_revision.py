@@ -1,14 +1,9 @@
 """The revision that an operator gets when none is given."""
 
-import re
 import sys
 from types import SimpleNamespace
 
-import pytest
-
-from pilothouse import Manager
 from pilothouse.cli.revision import revision_of, source_files
-from tests.support.manifests import render_text
 
 
 def test_it_follows_the_content_of_the_source_and_not_its_place(tmp_path, monkeypatch):
@@ -33,17 +28,3 @@ def test_it_follows_the_content_of_the_source_and_not_its_place(tmp_path, monkey
     assert (
         len({revision("a"), revision("b", helper="SIZE = 2"), revision("c", task="- fail:")}) == 3
     )
-
-
-@pytest.mark.parametrize(
-    ("image", "revision"),
-    [
-        ("example.com:5000/shop:1.4", "1.4"),
-        (f"example.com/shop@sha256:{'ab' * 32}", "ab" * 6),
-        ("example.com:5000/shop", None),
-        ("shop:latest", None),
-    ],
-)
-def test_manifests_take_it_from_the_image(image, revision):
-    printed = render_text(Manager("shop"), operators=["a.py"], image=image, namespace="shop")
-    assert re.findall(r"--revision=(\S+)", printed) == [revision] * bool(revision)

@@ -1,4 +1,4 @@
-# A stand-in for the Prometheus operator's CRD: only the fields that the manifests use, as its API
+# Stand-ins for the Prometheus operator's CRDs: only the fields that the manifests use, as its API
 # reference spells them, so that strict validation refuses any other.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -53,3 +53,47 @@ spec:
                             sourceLabels:
                               type: array
                               items: {type: string}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: prometheusrules.monitoring.coreos.com
+spec:
+  group: monitoring.coreos.com
+  scope: Namespaced
+  names: {kind: PrometheusRule, plural: prometheusrules}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              properties:
+                groups:
+                  type: array
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name: {type: string}
+                      rules:
+                        type: array
+                        items:
+                          type: object
+                          required: [expr]
+                          properties:
+                            alert: {type: string}
+                            expr: {x-kubernetes-int-or-string: true}
+                            for: {type: string}
+                            keep_firing_for: {type: string}
+                            labels:
+                              type: object
+                              additionalProperties: {type: string}
+                            annotations:
+                              type: object
+                              additionalProperties: {type: string}

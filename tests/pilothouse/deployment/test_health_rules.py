@@ -22,6 +22,7 @@ def granted(setup=lambda manager: None, observe=(), **options):
             f"{rule['resources'][0]}.{rule['apiGroups'][0]}".removesuffix("."),
         ): rule["verbs"]
         for role in render(manager_of(setup), observed=observed, **options)
+        if not role["metadata"]["name"].endswith("-own-pod")
         for rule in role.get("rules", ())
     }
 

@@ -41,7 +41,9 @@ def test_the_default_is_the_fleet_with_no_extras(printed):
 
     assert text == printed(WIDGET, "--layout=fleet")
     kinds = {obj["kind"] for obj in yaml.safe_load_all(text)}
-    assert kinds.isdisjoint({"Ingress", "ServiceMonitor", "PersistentVolumeClaim"})
+    assert kinds.isdisjoint(
+        {"Ingress", "ServiceMonitor", "PrometheusRule", "PersistentVolumeClaim"}
+    )
 
 
 def test_kubectl_applies_one_layout_over_another_and_leaves_one_set_of_managers(cluster):
@@ -66,7 +68,8 @@ def test_single_never_has_two_pods_and_so_has_no_lease():
 
 
 def test_single_ignores_a_fleet_s_database_and_takes_every_other_setting():
-    fleet = variables(shop(), "shop-web").keys() | variables(shop(), "shop-worker")
+    roles = "web", "worker", "manager"
+    fleet = {name for role in roles for name in variables(shop(), f"shop-{role}")}
 
     single = variables(shop(layout="single"), "shop-manager").keys()
 
@@ -101,6 +104,27 @@ def test_the_ingress_leads_to_the_pod_that_is_told_its_address(layout, pages):
     pods = of_kind(objects, "Deployment")[pages]["spec"]["selector"]["matchLabels"]
     assert service["selector"] == pods
     assert variables(objects, pages)["PILOTHOUSE_PUBLIC_URL"]["value"] == f"https://{rule['host']}"
+
+
+@pytest.mark.parametrize(("layout", "role"), [("fleet", "worker"), ("single", "manager")])
+def test_the_pod_with_the_worker_can_notify_and_link_to_the_dashboard(layout, role):
+    objects = shop(layout=layout, ingress_host="ops.example.com")
+
+    env = variables(objects, f"shop-{role}")
+    assert env["PILOTHOUSE_PUBLIC_URL"]["value"] == "https://ops.example.com"
+    for name in ("PILOTHOUSE_NOTIFY", "PILOTHOUSE_NOTIFY_SEVERITY"):
+        source = {"name": "shop-settings", "key": name, "optional": True}
+        assert env[name]["valueFrom"] == {"secretKeyRef": source}
+    assert of_kind(objects, "NetworkPolicy")[f"shop-{role}"]["spec"]["policyTypes"] == ["Ingress"]
+
+
+def test_the_rule_comes_with_the_monitors_and_covers_scraped_operators(printed):
+    text = printed(WIDGET, "--prometheus-rule", "--scrape=theirs=http://localhost/metrics")
+    objects = list(yaml.safe_load_all(text))
+
+    assert set(of_kind(objects, "ServiceMonitor")) == {"shop-manager", "shop-web"}
+    (group,) = of_kind(objects, "PrometheusRule")["shop"]["spec"]["groups"]
+    assert 'operator=~"shop|theirs|"' in group["rules"][0]["expr"]
 
 
 def test_the_comment_makes_the_secrets_that_the_extras_name(printed):

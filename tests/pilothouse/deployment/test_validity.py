@@ -70,6 +70,7 @@ def test_each_layout_is_valid_with_the_longest_names_and_all_extras(cluster, sub
         namespace=cluster.namespace,
         layout=layout,
         service_monitor=True,
+        prometheus_rule=True,
         ingress_host=None if layout == "bare" else ".".join(["b" * 63] * 4)[:253],
     )
 

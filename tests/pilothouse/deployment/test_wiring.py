@@ -259,10 +259,16 @@ def test_each_role_gets_only_the_settings_that_it_needs_and_any_user_id():
     for name, deployment in of_kind(render(with_webhook()), "Deployment").items():
         spec = container(deployment)
         keys[name] = {
-            e["name"].removeprefix("PILOTHOUSE_") for e in spec["env"] if "valueFrom" in e
+            e["name"].removeprefix("PILOTHOUSE_")
+            for e in spec["env"]
+            if "secretKeyRef" in e.get("valueFrom", ())
         }
         assert "shop-settings" not in str(spec.get("envFrom"))
         assert "runAsUser" not in str(deployment)
     assert keys["shop-manager"] == {"DATABASE_URL", "REDIS_URL", "SETTINGS"}
-    assert keys["shop-worker"] == {"DATABASE_URL", "REDIS_URL", "RETENTION", "MAX_SIZE", "SETTINGS"}
+    assert keys["shop-worker"] == {
+        *("DATABASE_URL", "REDIS_URL", "RETENTION", "MAX_SIZE", "SETTINGS"),
+        *("NOTIFY", "NOTIFY_SEVERITY", "PUBLIC_URL"),
+    }
+    assert "NOTIFY" not in keys["shop-web"]
     assert {"SECRET_KEY", "ADMIN_TOKEN", "PUBLIC_URL"} < keys["shop-web"]
