@@ -31,6 +31,7 @@ _REPORTED = {
     "webhook-drift": Code("Webhook drift", "What the cluster calls is not what is served."),
     "conversion-failing": Code("Failing conversion", "A kind cannot be served in some version."),
     "crd-drift": Code("CRD drift", "The cluster's CRD is not the one that the code needs."),
+    "events-forbidden": Code("Events forbidden", "The operator may not post Events."),
     "mapper-failing": Code("Failing mapper, filter or index", "It raises, so runs may be lost."),
     "detector-failing": Code("Failing detector", "One of Pilothouse's own checks has crashed."),
 }

@@ -1,13 +1,15 @@
-"""Remembers recent Events, to count repeats and to limit how many are posted.
+"""Remembers recent Events, to count repeats, limit how many are posted and report refusals.
 
 The limits are those of client-go's event recorder.
 """
 
 import time
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from pilothouse.client.permissions import Permission, missing_permission
 from pilothouse.inputs.clock import now
 
 BURST = 25
@@ -34,8 +36,15 @@ class TokenBucket:
         return True
 
 
+class RefusedEvents(NamedTuple):
+    namespace: str
+    permission: Permission
+
+
 class EventHistory:
     def __init__(self) -> None:
+        # When RBAC first refused each. The detector removes those that have since been allowed.
+        self.refused: dict[RefusedEvents, float] = {}
         self._series: LRUCache[tuple[str, ...], tuple[str, int]] = LRUCache(_REMEMBERED)
         self._buckets: LRUCache[tuple[str, ...], TokenBucket] = LRUCache(_REMEMBERED)
 
@@ -45,6 +54,11 @@ class EventHistory:
         name, count = self._series.get(key, (new_name, 0))
         self._series[key] = name, count + 1
         return name, count + 1
+
+    def note_refusal(self, namespace: str, message: str) -> None:
+        """Keep the refusal of an Event, if its message says that a permission is missing."""
+        if (permission := missing_permission(message)) and len(self.refused) < _REMEMBERED:
+            self.refused.setdefault(RefusedEvents(namespace, permission), time.time())
 
     def bucket(self, key: tuple[str, ...]) -> TokenBucket:
         return self._buckets.setdefault(key, TokenBucket())

@@ -55,6 +55,7 @@ async def post_event(
         except ApiError as error:
             # An Event only informs people, so its failure does not fail the run.
             status = answered_status(error)
+            history.note_refusal(namespace, error.message)
             log.warning("Could not post the event %s for %s: %s", reason, label(obj), error)
         # An Event bypasses the recorder, so that it does not count as a change to the cluster.
         if journal := session.caller.journal:

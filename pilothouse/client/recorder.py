@@ -10,10 +10,9 @@ From a request and its answer, the recorder produces:
 
 from collections.abc import Sequence
 
-from pilothouse.cache.shared import SharedCache
 from pilothouse.cache.store import version_number
 from pilothouse.client.api_request import ApiRequest
-from pilothouse.client.connection import Caller
+from pilothouse.client.connection import Caller, Connection
 from pilothouse.client.effects import Effect, effect_of_update, metadata_of, sent_paths, version_of
 from pilothouse.client.journal import Journal, RefusedWrite, identity
 from pilothouse.client.written import Written
@@ -32,14 +31,15 @@ class WriteRecorder:
     """Records one write. `Session.recording` creates it just before the write is sent."""
 
     def __init__(
-        self, cache: SharedCache, caller: Caller, request: ApiRequest, known: Object | None
+        self, connection: Connection, caller: Caller, request: ApiRequest, known: Object | None
     ) -> None:
         """`known` is the caller's own copy of the object, if it has one."""
         self.is_recorded = False
-        self._cache, self._caller, self._request, self._known = cache, caller, request, known
+        self._cache, self._events = connection.cache, connection.events
+        self._caller, self._request, self._known = caller, request, known
         self._kind = request.resource.kind
         # The watch may deliver this write before its answer comes, so look the object up now.
-        self._is_watched, cached = cache.lookup(self._kind, request.key)
+        self._is_watched, cached = self._cache.lookup(self._kind, request.key)
         answer_kind = _SCALE if request.subresource == "scale" else self._kind
         seen = (caller.seen.get(kind, request.key) for kind in (answer_kind, self._kind))
         copies = filter(None, [*seen, cached])
@@ -59,6 +59,8 @@ class WriteRecorder:
         self.is_recorded = True
         request, stored = self._request, answer if isinstance(answer, dict) else {}
         warnings = read_warnings(headers, request.sent, stored, self._before()) if headers else []
+        if status == 403 and self._kind.kind == "Event" and request.method != "DELETE":
+            self._events.note_refusal(request.namespace, str(stored.get("message")))
         if not 200 <= status < 300:
             # A write that timed out, or that met a server error, may still have been stored.
             effect = Effect(False if 300 <= status < 500 else None)

@@ -86,7 +86,7 @@ class Session:
         the write is recorded as refused or unanswered. `known` is the caller's copy of the object.
         """
         async with self.writing(request.key):
-            recorder = WriteRecorder(self.connection.cache, self.caller, request, known)
+            recorder = WriteRecorder(self.connection, self.caller, request, known)
             try:
                 yield recorder
             except (ClientRevoked, TypeError, ValueError):

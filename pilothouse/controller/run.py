@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from types import TracebackType
 from typing import TYPE_CHECKING, NamedTuple
 
 from pilothouse.client.connection import current_caller
@@ -82,9 +83,12 @@ class Run:
         if timeout is not None:
             self._deadline = self.call.result.get_loop().call_later(timeout, self._time_out)
 
+    def stack(self) -> TracebackType | None:
+        return self.call.position()
+
     def position(self) -> Position | None:
         """Return the line of the operator's code that the handler is at right now."""
-        return position(traceback.walk_tb(self.call.position()))
+        return position(traceback.walk_tb(self.stack()))
 
     def revoke(self, reason: str) -> None:
         self._cut_short(reason, "error", ClientRevoked)

@@ -1,10 +1,12 @@
 """`slow-reconcile` as an error: an operator's code blocks the event loop."""
 
 import asyncio
+import math
 import sys
 import threading
+import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 from types import FrameType
@@ -13,6 +15,7 @@ from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.diagnosis.thresholds import PATIENCE
 from pilothouse.handlers.calls import HandlerTask
 from pilothouse.handlers.tracebacks import PACKAGE, Position, is_library, is_ours, position
+from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import span
 
@@ -55,8 +58,10 @@ class LoopWatchdog(Detector):
     code = "slow-reconcile"
     on_standby = True
 
-    def __init__(self, context: DiagnosisContext) -> None:
+    def __init__(self, context: DiagnosisContext, webhook_paths: Sequence[WebhookPath]) -> None:
         super().__init__(context)
+        timeouts = (each.routing.timeout for path in webhook_paths for each in path.handlers)
+        self._shortest_timeout = min(timeouts, default=math.inf)
         self.blocked = False
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
@@ -123,6 +128,18 @@ class LoopWatchdog(Detector):
     def _is_recent(self, block: _Block) -> bool:
         return self.clock.since(block.last_at) < PATIENCE
 
+    def _admission_gap(self, block: _Block) -> str:
+        """A caller that gives up before its connection is accepted leaves nothing to record."""
+        if block.longest + 2 * _SAMPLE_EVERY < self._shortest_timeout:
+            return ""
+        first, last = (
+            time.strftime("%H:%M:%S", time.gmtime(at)) for at in (block.since, block.last_at)
+        )
+        return (
+            f"\nAdmissions that timed out between {first} and {last} UTC may be missing from "
+            "history. The API server applied their webhook's failure policy."
+        )
+
     def findings(self) -> Iterator[Finding]:
         for where, block in self._blocks.items():
             if not self._is_recent(block):
@@ -135,7 +152,8 @@ class LoopWatchdog(Detector):
                 ["blocks", where],
                 message=f"{run['controller'] if run else block.what} blocks the event loop at "
                 f"{where}, for {span(block.longest)} or more at a time. Meanwhile no other "
-                "controller runs, no webhook answers and the Lease is not renewed.",
+                "controller runs, no webhook answers and the Lease is not renewed."
+                + self._admission_gap(block),
                 fix=block.fix,
                 since=block.since,
                 controllers=[run["controller"]] if run else [],

@@ -20,8 +20,9 @@ from pilothouse.diagnosis.clock import Clock
 from pilothouse.diagnosis.thresholds import LASTING, QUICK
 from pilothouse.handlers.crashes import Crashes
 from pilothouse.kube.errors import ApiError, Forbidden
-from pilothouse.kube.kind import Key, Kind
-from pilothouse.reports.findings import Finding, FindingCode, finding
+from pilothouse.kube.kind import Key, Kind, group_kind
+from pilothouse.registry.repeats import group_by
+from pilothouse.reports.findings import Finding, FindingCode, ObjectGroup, finding
 from pilothouse.reports.health import DEFAULT_PROGRESS_DEADLINE
 from pilothouse.reports.records import AdmissionRecord, Identity
 from pilothouse.reports.wording import named
@@ -61,7 +62,20 @@ class DiagnosisContext:
 
     def name(self, *refs: ObjectRef) -> str:
         """Return `Widget prod/blue`, or `Widget prod/blue and 2 more`."""
-        return named(self.kind_of(refs[0]), [each.key for each in refs])
+        distinct = dict.fromkeys((group_kind(self.kind_of(ref)), ref.key) for ref in refs)
+        return named(self.kind_of(refs[0]), [key for _, key in distinct])
+
+    def groups(self, refs: Iterable[ObjectRef]) -> list[ObjectGroup]:
+        """Return the objects by controller, for `with_groups`."""
+        return [
+            ObjectGroup(
+                controller=name,
+                api_version=self.kind_of(own[0]).api_version,
+                kind=self.kind_of(own[0]).kind,
+                objects=[each.key for each in own],
+            )
+            for name, own in group_by(refs, lambda ref: ref.controller).items()
+        ]
 
     def controllers_among(self, names: Iterable[str]) -> list[str]:
         """Leave out the names that are not controllers, such as the subscriber for `--observe`."""

@@ -16,6 +16,7 @@ from pilothouse.diagnosis.conversions import FailingConversions
 from pilothouse.diagnosis.crashes import FailingMappers, crashed
 from pilothouse.diagnosis.crd_drift import CrdDrift
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext, Poll
+from pilothouse.diagnosis.events_forbidden import ForbiddenEvents
 from pilothouse.diagnosis.failing import Failing
 from pilothouse.diagnosis.field_fight import FieldFights
 from pilothouse.diagnosis.limits import within_limits
@@ -32,7 +33,7 @@ from pilothouse.diagnosis.watch_failing import FailingWatches
 from pilothouse.diagnosis.webhook_drift import WebhookDrift
 from pilothouse.handlers.crashes import Callback, Crashes, Role
 from pilothouse.registry.webhooks import WebhookPath
-from pilothouse.reports.findings import Finding, FindingCode
+from pilothouse.reports.findings import Finding, FindingCode, groups_of
 from pilothouse.reports.records import Record
 
 DETECTORS: tuple[type[Detector], ...] = (
@@ -42,6 +43,7 @@ DETECTORS: tuple[type[Detector], ...] = (
     FailingMappers,
     FailingWatches,
     FieldFights,
+    ForbiddenEvents,
     HotLoops,
     LostWrites,
     ObservedHotLoops,
@@ -84,7 +86,7 @@ class Diagnosis:
         also: Sequence[Detector] = (),
     ) -> None:
         """`also` has the detectors that another package has made."""
-        self.watchdog = LoopWatchdog(context)
+        self.watchdog = LoopWatchdog(context, webhook_paths)
         self.drift = WebhookDrift(context, webhook_paths)
         self._detectors = [self.watchdog, self.drift, *(each(context) for each in detectors)]
         self._detectors += also
@@ -168,8 +170,10 @@ class Diagnosis:
 
 def _all_named(finding: Finding) -> Iterator[tuple[str, str, str, str]]:
     """Yield each object that the finding names, once for each controller and once with none."""
+    for group in groups_of(finding):
+        for controller in (group["controller"], ""):
+            yield from ((controller, group["kind"], *key) for key in group["objects"])
     for controller in (*finding["controllers"], ""):
-        yield from ((controller, finding["kind"], *key) for key in finding["objects"])
         for each in finding["related"]:
             yield controller, each["kind"], each["namespace"], each["name"]
 

@@ -1,75 +1,108 @@
 """`failing`: an object keeps failing, or has ended in a terminal error."""
 
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.run import ObjectRef
 from pilothouse.controller.streaks import FailureStreak
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext
+from pilothouse.diagnosis.shared_causes import Evidence, SharedCauses
 from pilothouse.diagnosis.thresholds import FEW, LASTING, LOOP_RUNS, OVERDUE
 from pilothouse.kube.kind import Key
-from pilothouse.registry.repeats import group_by
-from pilothouse.reports.findings import Finding
+from pilothouse.reports.findings import Finding, finding, with_groups
 from pilothouse.reports.text import clip, object_key
-from pilothouse.reports.wording import span
+from pilothouse.reports.wording import listed, span
+
+_HAS_LINE = re.compile(r":\d+$")
+_FINGERPRINTED_OBJECTS = 20
+_FIXES = {
+    "given-up": "Fix the cause. An edit of the object, or Reconcile now, runs it again.",
+    "failing": "The latest run has the traceback. Once the cause is fixed, Reconcile now skips the "
+    "wait. If no retry can help, raise TerminalError instead.",
+}
+
+_Failure = tuple[ObjectRef, FailureStreak]
 
 
 class Failing(Detector):
     code = "failing"
+    hides = ("stuck-deletion",)
 
     def __init__(self, context: DiagnosisContext) -> None:
         super().__init__(context)
         # An object stays reported for the whole of its streak, even if its error gets milder.
         # Each key is an object, and the id of a kopf handler or else "".
         self._found: dict[tuple[ObjectRef, str], FailureStreak] = {}
+        self._causes = SharedCauses()
 
     def findings(self) -> Iterator[Finding]:
-        found = self._found = dict(self._lasting_failures())
-        groups = group_by(
-            sorted(found),
-            lambda each: (
-                each[0].controller,
-                found[each].outcome == "terminal",
-                found[each].origin,
-            ),
+        self._found = dict(self._lasting_failures())
+        evidence = [
+            (Evidence(_place(ref, streak.cause.origin), streak.cause.signature), (ref, streak))
+            for (ref, _), streak in sorted(self._found.items())
+        ]
+        for cause, failures in self._causes.group(evidence).items():
+            yield self._finding(cause, failures)
+
+    def _finding(self, cause: str, failures: Sequence[_Failure]) -> Finding:
+        refs = list(dict.fromkeys(ref for ref, _ in failures))
+        first, streak = failures[0]
+        topic = "given-up" if streak.outcome == "terminal" else "failing"
+        lines = [self._opening(refs, streak), *self._details(refs, failures)]
+        found = finding(
+            self.code,
+            "error",
+            [cause],
+            message="\n".join(lines),
+            fix=self.context.controllers[first.controller].fixes.get(topic, _FIXES[topic]),
+            since=min(each.cause.since for _, each in failures),
+            facts=_facts(failures),
         )
-        for (name, is_terminal, origin), members in groups.items():
-            refs = list(dict.fromkeys(ref for ref, _ in members))
-            streaks = [found[each] for each in members]
-            streak, key, objects = streaks[0], refs[0].key, self.context.name(*refs)
-            error = clip(streak.error, 500)
-            if is_terminal:
-                message = f"{name} has given up on {objects}, and waits for a change: {error}"
-                fix = "Fix the cause. An edit of the object, or Reconcile now, runs it again."
-            else:
-                how = "between waits" if streak.waited else "in a row"
-                how = f"{streak.attempts} times {how}" if streak.attempts > 1 else "once"
-                message = (
-                    f"{name} has failed {how} on {objects}, over "
-                    f"{span(self.clock.since(streak.since))}: {error.rstrip('.')}. "
-                    + _next_attempt(self.context.controllers[name], key, streak.handler)
-                ).rstrip()
-                fix = (
-                    "The latest run has the traceback. Once the cause is fixed, Reconcile now "
-                    "skips the wait. If no retry can help, raise TerminalError instead."
-                )
-            if streak.first_error not in ("", streak.error):
-                message += f"\nThe first error was: {clip(streak.first_error, 500)}"
-            if len(refs) > 1 and any(each.error != streak.error for each in streaks):
-                message += (
-                    f"\nThat is the error of {object_key(*key)}. The other objects fail at the "
-                    "same place, but their messages are not all the same."
-                )
-            yield self.finding_about(
-                refs,
-                [is_terminal, origin],
-                message=message,
-                fix=fix,
-                since=min(each.since for each in streaks),
-                severity="error",
-                topic="given-up" if is_terminal else "failing",
+        return with_groups(found, self.context.groups(refs))
+
+    def _opening(self, refs: Sequence[ObjectRef], streak: FailureStreak) -> str:
+        names = list(dict.fromkeys(ref.controller for ref in refs))
+        objects, cause = self.context.name(*refs), streak.cause
+        error, lasted = clip(cause.error, 500), span(self.clock.since(cause.since))
+        if len(names) > 1:
+            return f"{len(names)} controllers ({listed(names)}) fail on {objects}: {error}"
+        if streak.outcome == "terminal":
+            return f"{names[0]} has given up on {objects}, and waits for a change: {error}"
+        how = "once"
+        if cause.attempts > 1:
+            is_mixed = cause.has_recurred or cause.missed
+            pattern = " between waits" if streak.waited else "" if is_mixed else " in a row"
+            how = f"{cause.attempts} times{pattern}"
+        activity = self.context.controllers[names[0]]
+        return (
+            f"{names[0]} has failed {how} on {objects}, over {lasted}: {error.rstrip('.')}. "
+            + _next_attempt(activity, refs[0].key, streak.handler)
+        ).rstrip()
+
+    def _details(self, refs: Sequence[ObjectRef], failures: Sequence[_Failure]) -> Iterator[str]:
+        streak = failures[0][1]
+        error = streak.cause.error
+        if any(each.cause.error != error for _, each in failures) and len(refs) > 1:
+            yield (
+                f"That is the error of {object_key(*refs[0].key)}. The other objects fail at the "
+                "same line, address or permission, but their messages are not all the same."
             )
+        if streak.error != error:
+            yield f"The latest error was: {clip(streak.error, 500)}"
+        if streak.first_error not in ("", error, streak.error):
+            yield f"The first error was: {clip(streak.first_error, 500)}"
+        given_up = {ref for ref, each in failures if each.outcome == "terminal"}
+        is_said = len(given_up) == len(refs) and len({ref.controller for ref in refs}) == 1
+        if given_up and not is_said:
+            yield f"No retry is coming for {self.context.name(*sorted(given_up))}."
+        if deleted := [ref for ref in refs if self._is_terminating(ref)]:
+            yield f"The deletion of {self.context.name(*deleted)} has begun, and has not finished."
+
+    def _is_terminating(self, ref: ObjectRef) -> bool:
+        entry = self.context.controllers[ref.controller].sources.own(ref.key)
+        return entry is not None and entry.terminating
 
     def _lasting_failures(self) -> Iterator[tuple[tuple[ObjectRef, str], FailureStreak]]:
         for name, activity in self.context.controllers.items():
@@ -94,6 +127,24 @@ class Failing(Detector):
         # A busy object normally loses a few write conflicts in a row.
         needed = {1: OVERDUE, 2: OVERDUE / 2}.get(streak.attempts, LASTING)
         return streak.outcome != "stale" and elapsed - streak.waited >= needed
+
+
+def _place(ref: ObjectRef, origin: str) -> str:
+    """An origin with no line, such as a timeout, says nothing about another controller's errors."""
+    return origin if _HAS_LINE.search(origin) else f"{origin} in {ref.controller}"
+
+
+def _facts(failures: Sequence[_Failure]) -> Iterator[object]:
+    """Yield what the next manager will see again if the cause lasts.
+
+    A deploy may move the lines, but then an object still has the error that it had.
+    """
+    for ref, streak in failures[:_FINGERPRINTED_OBJECTS]:
+        yield ref, streak.cause.error
+    for ref, streak in failures:
+        yield _place(ref, streak.cause.origin)
+        # After a restart, an object that alternates between errors may begin with any of them.
+        yield from (_place(ref, each.origin) for each in streak.recent if each.has_recurred)
 
 
 def _next_attempt(activity: Activity, key: Key, handler: str) -> str:

@@ -2,7 +2,15 @@
 
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.fair_table import fair_share
-from pilothouse.reports.findings import MAX_FINDINGS_ALIKE, MAX_OBJECTS_IN_ALL, Finding, finding
+from pilothouse.reports.findings import (
+    MAX_FINDINGS_ALIKE,
+    MAX_OBJECTS_IN_ALL,
+    Finding,
+    ObjectGroup,
+    finding,
+    groups_of,
+    with_groups,
+)
 
 
 def within_limits(found: list[Finding]) -> list[Finding]:
@@ -40,17 +48,39 @@ def _summary(rest: list[Finding]) -> Finding:
         snippet=first["snippet"],
     )
     summary["api_version"], summary["kind"] = first["api_version"], first["kind"]
-    summary["count"] += sum(each["count"] - len(each["objects"]) for each in rest)
+    if any(each["groups"] for each in rest):
+        summary = with_groups(summary, _merged_groups(rest))
+    summary["count"] += sum(each["count"] - _listed(each) for each in rest)
     summary["is_summary"] = True
     return summary
+
+
+def _merged_groups(found: list[Finding]) -> list[ObjectGroup]:
+    groups = (group for each in found for group in groups_of(each))
+    return [
+        own[0] | {"objects": list(dict.fromkeys(key for each in own for key in each["objects"]))}
+        for own in group_by(groups, lambda each: (each["controller"], each["kind"])).values()
+    ]
+
+
+def _listed(found: Finding) -> int:
+    """Return how many objects the finding names."""
+    return len({(each["kind"], key) for each in groups_of(found) for key in each["objects"]})
 
 
 def _shorten_object_lists(found: list[Finding]) -> None:
     """Share `MAX_OBJECTS_IN_ALL` equally among the owners, and then among each one's findings."""
     by_owner = list(group_by(found, _owner).values())
-    wanted = [[len(each["objects"]) for each in own] for own in by_owner]
+    wanted = [[_listed(each) for each in own] for own in by_owner]
     room = fair_share(map(sum, wanted), MAX_OBJECTS_IN_ALL)
     for own, lengths in zip(by_owner, wanted, strict=True):
         share = max(fair_share(lengths, room), 1)
         for each in own:
-            each["objects"] = each["objects"][:share]
+            _shorten(each, share)
+
+
+def _shorten(found: Finding, room: int) -> None:
+    if groups := found["groups"]:
+        room = max(fair_share((len(each["objects"]) for each in groups), room), 1)
+        found["groups"] = [each | {"objects": each["objects"][:room]} for each in groups]
+    found["objects"] = found["objects"][:room]

@@ -1,7 +1,8 @@
 """`saturated-queue`: a controller gets work as fast as it does it, so runs keep waiting.
 
 A backlog that drains is healthy, however long it takes. The evidence against that is that the same
-objects keep coming back with no progress, or that the queue only grows.
+objects keep coming back with no progress, or that the queue only grows. A queue that is full of
+retries is left to `failing`, since more workers would not mend it.
 """
 
 import math
@@ -56,6 +57,7 @@ class _Backlog:
     wait: float = 0  # How long the latest run waited.
     runs: int = 0
     seconds: float = 0  # How long those runs took.
+    failed_seconds: float = 0  # How long the failed ones among them took.
     objects: dict[Key, _QueuedObject] = field(default_factory=dict)
     # Each sample has the time, the queue's depth and the runs so far.
     samples: deque[tuple[float, int, int]] = field(default_factory=lambda: deque(maxlen=_SAMPLES))
@@ -101,6 +103,9 @@ class SaturatedQueues(Detector):
             backlog = self._backlogs.setdefault(name, _Backlog(self.clock.now()))
             backlog.wait, backlog.runs = wait, backlog.runs + 1
             backlog.seconds += took
+            streak = self.context.controllers[name].streaks.get(key)
+            if streak and not streak.is_waiting and streak.outcome != "stale":
+                backlog.failed_seconds += took
             if key not in backlog.objects and len(backlog.objects) < MAX_TRACKED:
                 backlog.objects[key] = _QueuedObject(self.clock)
             if obj := backlog.objects.get(key):
@@ -114,7 +119,7 @@ class SaturatedQueues(Detector):
             activity, samples = self.context.controllers[name], backlog.samples
             depth = len(activity.queue.ready)
             is_idle = not depth and len(activity.runs) < activity.registration.workers
-            if activity.blocker or is_idle:
+            if activity.blocker or is_idle or self._is_full_of_retries(backlog):
                 del self._backlogs[name]
                 continue
             if not samples or self.clock.since(samples[-1][0]) >= PATIENCE:
@@ -126,6 +131,11 @@ class SaturatedQueues(Detector):
                 backlog.load = load or backlog.load
             if backlog.load:
                 yield _finding(backlog, activity, *backlog.load)
+
+    def _is_full_of_retries(self, backlog: _Backlog) -> bool:
+        """Return whether failed runs have taken half of the workers' time."""
+        has_lasted = self.clock.since(backlog.since) >= PATIENCE
+        return has_lasted and backlog.failed_seconds > backlog.seconds / 2
 
 
 def _finding(backlog: _Backlog, activity: Activity, load: str, demand: float) -> Finding:

@@ -1,13 +1,16 @@
 """`slow-reconcile`: a run has been under way far longer than its controller's runs usually take."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pilothouse.controller.activity import Activity
-from pilothouse.diagnosis.detector import Detector
+from pilothouse.controller.run import Run
+from pilothouse.diagnosis.detector import Detector, DiagnosisContext
+from pilothouse.diagnosis.shared_causes import Evidence, SharedCauses
 from pilothouse.diagnosis.thresholds import FEW, LASTING, PATIENCE
-from pilothouse.registry.repeats import group_by
-from pilothouse.reports.findings import Finding
-from pilothouse.reports.wording import span
+from pilothouse.handlers.error_signatures import signature_of_stack
+from pilothouse.handlers.tracebacks import Position
+from pilothouse.reports.findings import Finding, finding, groups_of, with_groups
+from pilothouse.reports.wording import listed, span
 
 _TIMES_THE_LONGEST = 5
 _FIRST_RUNS_WITHOUT_TIMEOUT = 1800  # A playbook's first run can really take many minutes.
@@ -24,39 +27,64 @@ _PLAYBOOK_FIX = (
 class SlowRuns(Detector):
     code = "slow-reconcile"
 
-    def findings(self) -> Iterator[Finding]:
-        for activity in self.context.controllers.values():
-            if activity.runs:
-                yield from self._slow_runs(activity)
+    def __init__(self, context: DiagnosisContext) -> None:
+        super().__init__(context)
+        self._causes = SharedCauses()
+        self._failing: set[str] = set()  # The signatures of the errors that `failing` reports.
 
-    def _slow_runs(self, activity: Activity) -> Iterator[Finding]:
-        registration, durations = activity.registration, activity.durations
-        longest = max(durations, default=0)
-        limit = max(LASTING, _TIMES_THE_LONGEST * longest)
-        if len(durations) < FEW:
-            limit = max(limit, PATIENCE if registration.timeout else _FIRST_RUNS_WITHOUT_TIMEOUT)
-        slow = [
-            (run, run.position())
-            for run in activity.runs.values()
-            if self.clock.since(run.started_at) >= (LASTING if run.is_revoked else limit)
+    def reported(self, findings: Sequence[Finding]) -> None:
+        streaks = (
+            self.context.controllers[group["controller"]].streaks.get(key)
+            for each in findings
+            if each["code"] == "failing"
+            for group in groups_of(each)
+            for key in group["objects"]
+        )
+        self._failing = {error.signature for each in streaks if each for error in each.recent}
+
+    def findings(self) -> Iterator[Finding]:
+        slow = []
+        for activity in self.context.controllers.values():
+            for run in self._slow_runs(activity) if activity.runs else ():
+                position, signature = run.position(), signature_of_stack(run.stack())
+                if not (signature and signature in self._failing):
+                    place = position.where if position else run.ref.controller
+                    slow.append((Evidence(place, signature), (run, position)))
+        for cause, runs in self._causes.group(slow).items():
+            yield self._finding(cause, [run for run, _ in runs], runs[0][1])
+
+    def _slow_runs(self, activity: Activity) -> Iterator[Run]:
+        limit = max(LASTING, _TIMES_THE_LONGEST * max(activity.durations, default=0))
+        if len(activity.durations) < FEW:
+            has_timeout = activity.registration.timeout
+            limit = max(limit, PATIENCE if has_timeout else _FIRST_RUNS_WITHOUT_TIMEOUT)
+        for run in activity.runs.values():
+            if self.clock.since(run.started_at) >= (LASTING if run.is_revoked else limit):
+                yield run
+
+    def _finding(self, cause: str, runs: Sequence[Run], position: Position | None) -> Finding:
+        """`position` is that of the first run, which the message describes."""
+        first, refs = runs[0], [run.ref for run in runs]
+        name, *others = dict.fromkeys(ref.controller for ref in refs)
+        activity, tasks = self.context.controllers[name], first.journal.tasks
+        own = [ref for ref in refs if ref.controller == name]
+        longest = max(activity.durations, default=None)
+        parts = [
+            f"{name} has been reconciling {self.context.name(*own)} for "
+            f"{span(self.clock.since(first.started_at))}.",
+            "" if longest is None else f"Its recent good runs took at most {span(longest)}.",
+            f"It stands at {position.where}." if position else "",
+            f"The last task to finish was {tasks[-1]['name']}." if tasks else "",
+            "It has timed out, but holds the object until it ends." if first.is_revoked else "",
+            f"Runs of {listed(others)} wait at the same line or address." if others else "",
         ]
-        # The runs that stand at one line are one finding, which shows the first run's stack.
-        for where, runs in group_by(slow, lambda each: each[1].where if each[1] else "").items():
-            (first, position), refs = runs[0], [run.ref for run, _ in runs]
-            tasks = first.journal.tasks
-            parts = [
-                f"{registration.name} has been reconciling {self.context.name(*refs)} for "
-                f"{span(self.clock.since(first.started_at))}.",
-                f"Its recent good runs took at most {span(longest)}." if durations else "",
-                f"It stands at {where}." if where else "",
-                f"The last task to finish was {tasks[-1]['name']}." if tasks else "",
-                "It has timed out, but holds the object until it ends." if first.is_revoked else "",
-            ]
-            yield self.finding_about(
-                refs,
-                [where],
-                message=" ".join(filter(None, parts)),
-                fix=_PLAYBOOK_FIX if tasks else _FIX,
-                since=first.started_at,
-                snippet=position.stack if position else "",
-            )
+        found = finding(
+            self.code,
+            "warning",
+            [cause],
+            message=" ".join(filter(None, parts)),
+            fix=activity.fixes.get(self.code, _PLAYBOOK_FIX if tasks else _FIX),
+            since=min(run.started_at for run in runs),
+            snippet=position.stack if position else "",
+        )
+        return with_groups(found, self.context.groups(refs))

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pilothouse.client.permissions import missing_permission
 from pilothouse.diagnosis.thresholds import LASTING
 from pilothouse.health.judged_kinds import JudgedObjects, Unwell
-from pilothouse.health.problems import Address, Problem, address_of
+from pilothouse.health.problems import Address, Named, Problem, address_of
 from pilothouse.health.tracker import Tracker
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.registry.repeats import group_by
-from pilothouse.reports.findings import Finding, FindingCode, finding
+from pilothouse.reports.findings import Finding, FindingCode, ObjectGroup, finding, with_groups
 from pilothouse.reports.text import object_key
 from pilothouse.reports.wording import named
 
@@ -51,15 +52,15 @@ _FIXES = {
 
 @dataclass
 class _Cause:
-    """The objects of one kind that share a cause, whichever controllers reconcile them."""
+    """The objects that share a cause, whichever controllers reconcile them."""
 
-    problems: dict[Key, Problem] = field(default_factory=dict)
-    controllers: set[str] = field(default_factory=set)
+    problems: dict[Named, Problem] = field(default_factory=dict)
+    keys: dict[tuple[str, Kind], list[Key]] = field(default_factory=dict)  # By controller and kind.
 
 
 def degraded_findings(tracker: Tracker) -> Iterator[Finding]:
     clock = tracker.evidence.context.clock
-    causes: defaultdict[tuple[Kind, bool, tuple[str, str, str]], _Cause] = defaultdict(_Cause)
+    causes: defaultdict[tuple[object, ...], _Cause] = defaultdict(_Cause)
     for objects in tracker.kinds.values():
         for key, result in () if objects.blind_because() else objects.unwell.items():
             problem = result.problems[0]
@@ -68,15 +69,20 @@ def degraded_findings(tracker: Tracker) -> Iterator[Finding]:
             patience = problem.patience if is_degraded else _UNANSWERED_FOR
             has_lasted = is_own and clock.since(problem.since) >= patience
             if has_lasted and not _has_another_finding(objects, key, problem):
-                cause = causes[objects.informer.kind, not objects.controller, _cause(problem)]
-                cause.problems.setdefault(key, problem)
-                cause.controllers.add(objects.controller)
-    for (kind, _, _), cause in causes.items():
-        yield _finding(kind, sorted(filter(None, cause.controllers)), cause.problems)
+                kind = objects.informer.kind
+                cause = causes[_cause(kind, objects.controller, problem)]
+                cause.problems.setdefault(Named(kind, key), problem)
+                cause.keys.setdefault((objects.controller, kind), []).append(key)
+    for identity, cause in causes.items():
+        yield _finding(identity, cause)
 
 
-def _cause(problem: Problem) -> tuple[str, str, str]:
-    return problem.code, problem.chain[-1].kind.kind if problem.chain else "", problem.cause
+def _cause(kind: Kind, controller: str, problem: Problem) -> tuple[object, ...]:
+    """A missing permission is one cause for all kinds. Any other is a cause for one kind."""
+    if problem.code == "write-refused" and (permission := missing_permission(problem.text)):
+        return permission
+    last = problem.chain[-1].kind.kind if problem.chain else ""
+    return bool(controller), kind, problem.code, last, problem.cause
 
 
 def _has_another_finding(objects: JudgedObjects, key: Key, problem: Problem) -> bool:
@@ -86,12 +92,23 @@ def _has_another_finding(objects: JudgedObjects, key: Key, problem: Problem) -> 
     return problem.code in _ABOUT_OBJECTS
 
 
-def _finding(kind: Kind, controllers: list[str], by_key: dict[Key, Problem]) -> Finding:
-    keys = sorted(by_key)
-    problems = [by_key[key] for key in keys]
+def _finding(identity: tuple[object, ...], cause: _Cause) -> Finding:
+    owners = sorted(cause.keys, key=lambda each: (min(cause.keys[each]), each[0]))
+    groups = [
+        ObjectGroup(
+            controller=name,
+            api_version=kind.api_version,
+            kind=kind.kind,
+            objects=sorted(cause.keys[name, kind]),
+        )
+        for name, kind in owners
+    ]
+    controller, kind = owners[0]
+    objects = sorted(cause.problems, key=lambda each: (each.key, each.kind != kind))
+    keys, problems = [each.key for each in objects], [cause.problems[each] for each in objects]
     first = problems[0]
     code: FindingCode = "degraded"
-    if not controllers and not first.chain and (first.is_overdue or first.is_unanswered):
+    if not controller and not first.chain and (first.is_overdue or first.is_unanswered):
         code = "not-converging"
     severity: Literal["warning", "error"] = "warning"
     if first.code in _ERRORS and not first.is_overdue:
@@ -101,19 +118,19 @@ def _finding(kind: Kind, controllers: list[str], by_key: dict[Key, Problem]) -> 
     if len(keys) > 1:
         opening = f"{named(kind, keys)} are {state}. For {object_key(*keys[0])}:"
     related = dict.fromkeys(each for p in problems[:20] for each in (p.about, *p.chain) if each)
-    return finding(
+    found = finding(
         code,
         severity,
-        [bool(controllers), kind, *_cause(first)],
+        identity,
         message=f"{opening} {first.message}",
         fix=_FIXES.get(first.code, _FIXES["child-degraded"]),
         since=min(each.since for each in problems),
-        controllers=controllers,
-        kind=kind,
-        objects=keys,
         paths=first.paths,
         related=[each.as_identity() for each in related if each.key[1]],
+        # A Pod that cannot start goes round several reasons, and that is all one problem.
+        facts=[first.code],
     )
+    return with_groups(found, groups)
 
 
 def growth_findings(tracker: Tracker) -> Iterator[Finding]:

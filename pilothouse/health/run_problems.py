@@ -51,7 +51,7 @@ def _failure(streak: FailureStreak, refusals: list[Problem]) -> Problem:
         "run-failed",
         "degraded",
         " ".join(parts),
-        streak.since,
+        streak.error_since,
         cause=streak.handler,
         handler=streak.handler if has_given_up else "",
         about=refusals[-1].about if refusals else None,

@@ -21,7 +21,7 @@ from pilothouse.kopf.run import (
     current_kopf_run,
 )
 from pilothouse.kopf.watch_stream import HeldEvent, WatchEvent, WatchStream
-from pilothouse.kopf.writes import write_slots
+from pilothouse.kopf.writes import posted_events, write_slots
 from pilothouse.kube.diff import changed_paths
 from pilothouse.kube.errors import ClientRevoked, error_from
 from pilothouse.kube.kind import Key
@@ -222,9 +222,11 @@ class EventWrappers:
                 begin = controller.begin(RunRequest(RunType.BOOKKEEPING, key, ""))
                 if isinstance(run := await self._manager.call(begin, controller.end), Refusal):
                     return False
+                token = posted_events.set(run.context.connection.events)
                 try:
                     await post(**given)
                 finally:
+                    posted_events.reset(token)
                     self._manager.call_soon(controller.end, run)
                 return True
 

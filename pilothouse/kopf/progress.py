@@ -10,6 +10,7 @@ from pilothouse.controller.causes import Cause
 from pilothouse.controller.outcomes import Decision, origin_of
 from pilothouse.controller.queue import Timer
 from pilothouse.controller.streaks import FailureStreak, extend
+from pilothouse.handlers.error_signatures import signature_of
 from pilothouse.kopf.run import Assignment, CallResult, HandlingCycle, KopfRun, RunType
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.kube.kind import Kind
@@ -177,6 +178,7 @@ class ObjectProgress:
             run_at=run.started_at,
             is_waiting=decision.is_waiting,
             handler=name,
+            signature="" if decision.is_waiting else signature_of(decision.error),
         )
         earlier = self.failures.get(name)
         streak = extend(earlier.streak if earlier else None, latest)

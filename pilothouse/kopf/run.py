@@ -1,11 +1,11 @@
 """A run of kopf's: one pass over an object, one call of a timer, or the life of a daemon."""
 
 import time
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from types import TracebackType
 from typing import Any, NamedTuple
 
 from pilothouse.cache.store import Change
@@ -14,11 +14,8 @@ from pilothouse.controller.outcomes import Decision
 from pilothouse.controller.queue import Timer
 from pilothouse.controller.run import Run
 from pilothouse.handlers.calls import current_stack
-from pilothouse.handlers.tracebacks import Position, position
-from pilothouse.kube.codec import object_in
 from pilothouse.kube.diff import Path
 from pilothouse.kube.kind import Key
-from pilothouse.masking.masks import mask
 from pilothouse.reports.records import ReconcileRecord, Task
 from pilothouse.reports.text import clip, summary
 
@@ -116,8 +113,8 @@ class KopfRun(Run):
         super().__post_init__()
         self.is_background = self.request.run_type is not RunType.EVENT
 
-    def position(self) -> Position | None:
-        return position(traceback.walk_tb(current_stack(self.running_in)))
+    def stack(self) -> TracebackType | None:
+        return current_stack(self.running_in)
 
     def revoke(self, reason: str) -> None:
         """Refuse the run's writes from now on. A kopf handler cannot be interrupted."""
@@ -145,7 +142,7 @@ class KopfRun(Run):
 
     def text_of(self, error: BaseException) -> str:
         with self.context.masks.in_use():
-            return clip(_refusal_in(error) or summary(error))
+            return clip(summary(error))
 
     def _task(self, call: CallResult) -> Task:
         return {
@@ -155,20 +152,6 @@ class KopfRun(Run):
             "message": self.text_of(call.error) if call.error else "",
             "source": call.source,
         }
-
-
-def _refusal_in(error: BaseException) -> str:
-    """Return the API server's message from an `ApiException` of the official client, or else "".
-
-    That exception's own text begins with the HTTP headers, which differ on every attempt.
-    """
-    body = getattr(error, "body", None)
-    if isinstance(body, str):
-        body = body.encode(errors="replace")
-    match object_in(body) if isinstance(body, bytes) else None:
-        case {"kind": "Status", "code": int(code), "message": str(message)}:
-            return f"{type(error).__name__}: ({code}) {mask(message)}"
-    return ""
 
 
 # Tasks and threads that kopf or a handler starts inherit this, and may outlive the run.

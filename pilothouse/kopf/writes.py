@@ -19,6 +19,7 @@ from pilothouse.client.api_request import (
     json_or_none,
     parse_request,
 )
+from pilothouse.client.event_history import EventHistory
 from pilothouse.client.http_libraries import Exchange, HttpAnswer, HttpRequest
 from pilothouse.controller.late_writes import BackgroundTask
 from pilothouse.kopf.loop_bridge import LoopBridge
@@ -31,10 +32,14 @@ from pilothouse.reports.crashes import crash_log
 
 # If this is set, each asynchronous write holds one of the semaphore's slots while it is sent.
 write_slots: ContextVar[asyncio.Semaphore | None] = ContextVar("write_slots", default=None)
+# This is set while kopf posts an Event of its own, which it does outside any run.
+posted_events: ContextVar[EventHistory | None] = ContextVar("posted_events", default=None)
 
 
 def intercept(manager: LoopBridge, request: HttpRequest) -> Exchange | None:
     """Intercept a run's writes to the manager's cluster, and its reads of single objects there."""
+    if (events := posted_events.get()) and (match := RESOURCE_PATH.search(request.url.path)):
+        return _PostedEvent(manager, events, match["namespace"], request)
     run = current_kopf_run.get()
     if run is None or not _is_the_cluster(request.url, config := run.context.connection.api.config):
         return None
@@ -45,6 +50,22 @@ def intercept(manager: LoopBridge, request: HttpRequest) -> Exchange | None:
     if match and match["name"] and (match["subresource"] or "") in OBJECT_VIEWS:
         return _Read(run, request)
     return None
+
+
+class _PostedEvent(Exchange):
+    """Notes the refusal of one of kopf's own Events, which kopf only logs."""
+
+    def __init__(
+        self, manager: LoopBridge, events: EventHistory, namespace: str, request: HttpRequest
+    ) -> None:
+        super().__init__(request)
+        self._manager, self._events, self._namespace = manager, events, namespace
+
+    def answered(self, status: int, body: bytes, warnings: Sequence[str]) -> None:
+        super().answered(status, body, warnings)
+        if status == 403:
+            message = str((object_in(body) or {}).get("message"))
+            self._manager.call_soon(self._events.note_refusal, self._namespace, message)
 
 
 class _Read(Exchange):

@@ -28,6 +28,7 @@ from pilothouse.controller.streaks import FailureStreak, extend
 from pilothouse.explain.queue_state import queue_state, with_series
 from pilothouse.explain.relations import Relations
 from pilothouse.handlers.calls import Handler
+from pilothouse.handlers.error_signatures import signature_of, signature_of_stack
 from pilothouse.handlers.watch import Filter
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.registry.controllers import PlannedController
@@ -259,6 +260,7 @@ class NativeController(Controller, ChangeListener):
                 origin=run.error_origin,
                 run_at=run.started_at,
                 is_waiting=decision.is_waiting,
+                signature=_signature(run, decision),
             )
             self.streaks[key] = extend(earlier, latest)
         if decision.is_waiting:
@@ -273,3 +275,11 @@ class NativeController(Controller, ChangeListener):
                 f"\n{record['traceback'].rstrip()}" if is_new_error else record["error"],
             )
         self._sink(record)
+
+
+def _signature(run: Run, decision: Decision) -> str:
+    if decision.error is None or decision.is_waiting:
+        return ""
+    if run.is_revoked:  # Every run that is cut short has the same error, whatever held it up.
+        return signature_of_stack(decision.error.__traceback__)
+    return signature_of(decision.error)

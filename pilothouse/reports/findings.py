@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Literal, Protocol, TypeAlias, TypedDict
 
+from pilothouse.reports.fair_table import fair_share
 from pilothouse.reports.records import MAX_PATHS, Identity
 from pilothouse.reports.text import clip, clip_middle
 
@@ -11,6 +12,7 @@ MAX_FINDINGS_ALIKE = 20  # The most findings that one controller reports for one
 MAX_OBJECTS = 1_000  # The most objects that one finding lists.
 MAX_OBJECTS_IN_ALL = 3_000
 MAX_RELATED = 20
+MAX_FINGERPRINTS = 100
 MAX_CLUSTER_WEBHOOKS = 300
 
 FindingCode: TypeAlias = Literal[
@@ -35,13 +37,23 @@ FindingCode: TypeAlias = Literal[
     "crd-drift",
     "degraded",
     "growing-children",
+    "events-forbidden",
 ]
+
+
+class ObjectGroup(TypedDict):
+    """Those of a finding's objects that have one controller and one kind."""
+
+    controller: str  # Empty if no controller reconciles them.
+    api_version: str
+    kind: str
+    objects: list[tuple[str, str]]
 
 
 class Finding(TypedDict):
     """One cause of a problem, however many objects it affects."""
 
-    key: str  # Every manager of the operator gives the same cause the same key.
+    key: str  # It stays the same while the cause lasts. See `fingerprints` for restarts.
     code: FindingCode
     severity: Literal["warning", "error"]
     controllers: list[str]
@@ -59,6 +71,11 @@ class Finding(TypedDict):
     snippet: str  # Text to show as code, such as a stack or an RBAC rule to add.
     related: list[Identity]  # Other objects that the finding names, such as children.
     is_summary: bool  # It replaces the findings that exceed MAX_FINDINGS_ALIKE.
+    # All of its objects, if they differ in controller or kind. `objects` is then the first group's.
+    groups: list[ObjectGroup]
+    # Hashes of the facts that identify the cause. The next manager may give the cause another key,
+    # and its finding is still the same one if the two share any of these.
+    fingerprints: list[str]
 
 
 class WebhookFlag(TypedDict):
@@ -112,14 +129,15 @@ def finding(
     pauses: Iterable[int] = (),
     snippet: str = "",
     related: Sequence[Identity] = (),
+    facts: Iterable[object] = (),
 ) -> Finding:
     """Build a finding, cutting its text and lists to their limits.
 
     `cause` identifies the finding within its code, and must not change while the finding is open.
+    `facts` become its fingerprints.
     """
-    key = hashlib.sha256(ascii([code, *map(str, cause)]).encode()).hexdigest()[:24]
     return {
-        "key": key,
+        "key": _digest([code, *map(str, cause)]),
         "code": code,
         "severity": severity,
         "controllers": list(controllers),
@@ -137,4 +155,45 @@ def finding(
         "snippet": clip_middle(snippet, 4000),
         "related": list(related[:MAX_RELATED]),
         "is_summary": False,
+        "groups": [],
+        "fingerprints": [_digest(each) for each in dict.fromkeys(facts)][:MAX_FINGERPRINTS],
     }
+
+
+def with_groups(found: Finding, groups: Sequence[ObjectGroup]) -> Finding:
+    """Return the finding, about the objects of these groups. Its message describes the first."""
+    first = groups[0]
+    everything = {
+        (each["api_version"].rpartition("/")[0], each["kind"], *key)
+        for each in groups
+        for key in each["objects"]
+    }
+    share = max(fair_share((len(each["objects"]) for each in groups), MAX_OBJECTS), 1)
+    kept = [each | {"objects": each["objects"][:share]} for each in groups]
+    return found | {
+        "controllers": sorted({each["controller"] for each in groups} - {""}),
+        "api_version": first["api_version"],
+        "kind": first["kind"],
+        "objects": kept[0]["objects"],
+        "count": len(everything),
+        "groups": kept if len(kept) > 1 else [],
+    }
+
+
+def groups_of(found: Finding) -> list[ObjectGroup]:
+    """Return the finding's objects by controller and kind, whether or not it has `groups`."""
+    if found["groups"] or not found["objects"]:
+        return found["groups"]
+    return [
+        ObjectGroup(
+            controller=name,
+            api_version=found["api_version"],
+            kind=found["kind"],
+            objects=found["objects"],
+        )
+        for name in found["controllers"] or [""]
+    ]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:24]

@@ -78,7 +78,10 @@ def _snapshot(snapshot: Json) -> Json:
         "watches": [
             {"bytes": 0, "indexes": []} | upgrade_watch(each) for each in snapshot["watches"]
         ],
-        "findings": [{"related": [], "is_summary": False} | each for each in snapshot["findings"]],
+        "findings": [
+            {"related": [], "is_summary": False, "groups": [], "fingerprints": []} | each
+            for each in snapshot["findings"]
+        ],
     }
 
 

@@ -1,6 +1,8 @@
 """Helpers that bound the length of text, and make it safe for JSON, databases and terminals."""
 
+import json
 import re
+from contextlib import suppress
 
 from pilothouse.masking.masks import mask
 
@@ -38,10 +40,23 @@ def without_controls(text: str) -> str:
 def summary(error: BaseException) -> str:
     """Return the error's type and message with Secrets masked, such as `KeyError: 'spec'`."""
     try:
-        text = mask(str(error))
+        text = mask(_refusal_in(error) or str(error))
     except Exception:
         text = "(its text cannot be made)"
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _refusal_in(error: BaseException) -> str:
+    """Return the API server's message from an `ApiException` of the official client, or else "".
+
+    That exception's own text begins with the HTTP headers, which differ on every attempt.
+    """
+    if isinstance(body := getattr(error, "body", None), str | bytes):
+        with suppress(ValueError):
+            match json.loads(body):
+                case {"kind": "Status", "code": int(code), "message": str(message)}:
+                    return f"({code}) {message}"
+    return ""
 
 
 def counted(count: int, noun: str) -> str:

@@ -270,6 +270,8 @@ def finding(code="hot-loop", **fields):
         "snippet": "",
         "related": [],
         "is_summary": False,
+        "groups": [],
+        "fingerprints": [],
     } | fields
 
 

@@ -52,7 +52,7 @@ class Script:
         controllers = {name: _controller(name, self.clock) for name in ("thing", "other")}
         connection = SimpleNamespace(cache=None)
         context = DiagnosisContext("operator", connection, self.clock, controllers, {self.informer})
-        self.controller = controllers["thing"]
+        self.controllers, self.controller = controllers, controllers["thing"]
         self.detectors = [each(context) for each in detectors]
         self.own_writes = []  # The causes that the last run's writes would lead to.
         self.codes = set()  # The codes of all findings so far.

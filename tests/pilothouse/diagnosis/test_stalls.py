@@ -10,7 +10,7 @@ import yaml
 from pilothouse import Kind, TerminalError, is_terminating
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.testing import eventually
-from tests.support.findings import findings, raised, resolved
+from tests.support.findings import findings, only, raised, resolved
 from tests.support.things import CRD, Account, ConfigMap, Thing, crd, do_nothing
 
 HOLD = "example.com/hold"
@@ -80,7 +80,7 @@ class Finalizing:
             await client.remove_finalizer(thing, HOLD)
 
 
-def test_a_stuck_deletion_names_each_finalizer_its_controller_and_the_error(cluster, client, start):
+def test_a_failing_clean_up_is_one_finding_and_a_finalizer_is_the_next(cluster, client, start):
     reconcile = Finalizing()
     reconcile.broken = True
     thing = client.create(Thing.new("a", metadata={"finalizers": ["example.com/theirs"]}))
@@ -88,16 +88,12 @@ def test_a_stuck_deletion_names_each_finalizer_its_controller_and_the_error(clus
     cluster.settle()
     client.delete(thing)
 
-    found = raised(
-        running, "stuck-deletion", "The last error of thing: OSError: the bucket is locked", step=10
-    )
-    assert (
-        f"example.com/theirs (added by test) and {HOLD} (added by operator/thing)"
-        in found["message"]
-    )
-    assert found["controllers"] == ["thing"]
+    running.clock.advance(60)
+    found = only(running, "failing", "The deletion of Thing", step=10)
+    assert "OSError: the bucket is locked" in found["message"]
 
     reconcile.broken = False
+    only(running, "stuck-deletion", "finalizer example.com/theirs (added by test).", step=30)
     client.remove_finalizer(thing, "example.com/theirs")
     resolved(running, "stuck-deletion")
 

@@ -109,6 +109,7 @@ def test_slow_reconcile(earlier, timeout, has_timed_out, limit):
         started_at=script.clock.now(),
         is_revoked=has_timed_out,
         position=lambda: None,
+        stack=lambda: None,
         journal=SimpleNamespace(tasks=[]),
     )
     script.clock.advance(limit - 1)
@@ -148,6 +149,17 @@ def test_a_queue_whose_objects_keep_coming_back(cause, status, waited, rounds):
         if found_in is None and script.findings():
             found_in = n
     assert found_in == rounds
+
+
+def test_a_queue_that_is_full_of_retries_gets_no_advice_to_add_workers():
+    script = Script(SaturatedQueues)
+    set_depth(script, 20)
+    for n in range(300):
+        key = "default", str(n % 20)
+        script.controller.streaks[key] = FailureStreak(1, 0, "error", "down", "a.py:1", 0)
+        script.run(causes=[Cause("retry")], delay=1, timer="retry", takes=1, waited=17, key=key)
+        script.findings()
+    assert script.codes == set()
 
 
 def test_a_saturated_queue_says_how_many_workers_would_do_and_resolves_as_it_drains():

@@ -6,11 +6,12 @@ import sys
 
 import kopf
 import kubernetes
+import yaml
 
 from pilothouse.testing import eventually
 from tests.support.findings import findings, raised, resolved
 from tests.support.kopf import THINGS, explained, runs_of
-from tests.support.things import Thing
+from tests.support.things import Account, Thing
 
 
 def test_errors_of_one_type_from_one_line_are_one_finding(client, run):
@@ -180,3 +181,32 @@ def test_a_second_kopf_operator_that_removes_the_shared_finalizer(cluster, clien
             other.kill()
     assert (found["paths"], found["controllers"]) == (["metadata.finalizers"], ["things"])
     assert "settings.persistence.finalizer" in found["fix"]
+
+
+def test_an_error_of_the_official_client_is_the_servers_message(cluster, client, run):
+    @kopf.on.create(THINGS)
+    def read(namespace, **_):
+        with kubernetes.config.new_client_from_config(os.environ["KUBECONFIG"]) as api:
+            kubernetes.client.CoreV1Api(api).read_namespaced_config_map("absent", namespace)
+
+    run()
+    client.create(Thing.new("a"))
+    assert runs_of(cluster, "read", 1)[0]["error"].endswith(': (404) configmaps "absent" not found')
+
+
+def test_kopfs_own_events_are_forbidden(cluster, client, run):
+    @kopf.on.startup()
+    def skip_the_crds(settings, **_):
+        settings.scanning.disabled = True
+
+    @kopf.on.create(THINGS)
+    def announce(body, **_):
+        kopf.info(body, reason="Made", message="It was made")
+
+    account = Account(cluster)
+    account.grant("things", "get", "list", "watch", "patch")
+    client.create(Thing.new("a"))
+    running = run(via=account.config)
+    found = raised(running, "events-forbidden", f"in the namespace {cluster.namespace}")
+    account.grant_rule(*yaml.safe_load(found["snippet"]))
+    resolved(running, "events-forbidden")
