@@ -1,5 +1,6 @@
 """The `findings/` route."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,7 +57,12 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
     namespace = serializers.SerializerMethodField(help_text="From the first item of `objects`")
     name = serializers.SerializerMethodField(help_text="From the first item of `objects`")
     objects = typed(
-        list[ObjectKey], source="object_keys", help_text="Up to 1,000 of the `count` objects"
+        list[ObjectKey], source="object_keys", help_text="Those of `all_objects` that are of `kind`"
+    )
+    all_objects = typed(
+        list[Identity],
+        source="identities",
+        help_text="Up to 1,000 of the `count` objects, of all kinds",
     )
     paths = typed(list[str])
     writers = typed(list[str], help_text="Field managers")
@@ -85,7 +91,7 @@ class FindingSerializer(serializers.ModelSerializer[Finding]):
         fields = [
             *("id", "operator", "cluster", "code", "severity", "title"),
             *("controller", "controller_id", "controllers", "webhook"),
-            *("api_version", "kind", "namespace", "name", "count", "objects"),
+            *("api_version", "kind", "namespace", "name", "count", "objects", "all_objects"),
             *("paths", "writers", "pauses", "message", "fix", "snippet", "runs"),
             *("first_seen", "last_seen", "resolved", "resolved_at", "stale", "mended"),
             *("reopened", "reopened_at", "related", "acknowledged", "acknowledgement"),
@@ -132,6 +138,11 @@ def _match_cluster(values: Sequence[str]) -> Q:
     return owners.OWN_CLUSTER.match(values) | owners.CLUSTER.match(values) | everywhere
 
 
+def _match_kind(values: Sequence[str]) -> Q:
+    kinds = "|".join(map(re.escape, values))
+    return fields.any_case("kind", values) | Q(groups__iregex=f'"kind": "(?:{kinds})"')
+
+
 _NAMESPACE = fields.Field(
     "namespace",
     "The namespace of any of its objects",
@@ -156,7 +167,7 @@ class Findings(ListAndDetail[Finding]):
         fields.choice("severity", "The severity", Finding.Severity.values),
         fields.Field("controller", owners.CONTROLLER.help, _match_controller),
         fields.any_case_of("webhook", "The webhook's path"),
-        fields.any_case_of("kind", "The kind of its objects"),
+        fields.Field("kind", "The kind of any of its objects", _match_kind),
         _NAMESPACE,
         _NAME,
         fields.flag("resolved", "Whether it is resolved", lambda: Q(resolved_at__isnull=False)),

@@ -10,10 +10,10 @@ from controllers_app.ingest.resolving import (
     REFRESH_EVERY,
     is_reported_by_another,
     is_same_problem,
-    keys_of,
     resolve_unreported,
 )
 from controllers_app.models import Finding, Manager, Operator
+from controllers_app.models.finding_objects import members_of
 from controllers_app.models.findings import REOPEN_WITHIN
 from core_app.times import from_epoch
 from pilothouse.reports import findings as wire
@@ -63,6 +63,8 @@ def sync_findings(manager: Manager, snapshot: Snapshot) -> None:
                 write_report(row, report, at, leader)
         elif row := _row_to_continue(unreported, report, at, leader):
             unreported.remove(row)
+            if row.fingerprints and row.code == "failing":
+                row.key = key  # The cause is the same, so an acknowledgement still holds.
             write_report(row, report, at, leader)
         elif row := _row_to_open(manager.operator, report, at):
             write_report(row, report, at, leader)
@@ -79,12 +81,21 @@ def _row_to_continue(
 ) -> Finding | None:
     """Return the open row for the same problem under another key, if there is one.
 
-    For example, the key changes when a failing object's error changes.
+    For example, a restarted manager may give a cause another key.
     """
     for row in unreported if leader else ():
-        if is_same_problem(report, row) and not is_reported_by_another(row, leader, at):
+        if _has_same_cause(report, row) and not is_reported_by_another(row, leader, at):
             return row
     return None
+
+
+def _has_same_cause(report: wire.Finding, row: Finding) -> bool:
+    if not (report["fingerprints"] and row.fingerprints):
+        return is_same_problem(report, row)
+    if report["code"] != row.code or set(row.fingerprints).isdisjoint(report["fingerprints"]):
+        return False
+    # A failure's fingerprints identify its cause, whichever objects fail first after a restart.
+    return row.code == "failing" or is_same_problem(report, row)
 
 
 def _row_to_open(operator: Operator, report: wire.Finding, at: datetime) -> Finding | None:
@@ -108,25 +119,28 @@ def _needs_writing(row: Finding, report: wire.Finding, at: datetime, leader: str
     if not leader:  # A standby refreshes a finding only if the leader is not reporting it.
         return age >= 2 * REFRESH_EVERY
     changed = any(getattr(row, name) != value for name, value in _facts(report).items())
+    changed = changed or row.members != members_of(report)
     return changed or leader != row.reported_by or age >= REFRESH_EVERY
 
 
 def _facts(report: wire.Finding) -> dict[str, object]:
     """Return the columns whose changes are written at once, and not at the next refresh."""
-    return {name: value for name, value in report.items() if name in _FACTS} | {
-        "keys": keys_of(report)
-    }
+    return {name: value for name, value in report.items() if name in _FACTS}
 
 
 def write_report(row: Finding, report: wire.Finding, at: datetime, leader: str = "") -> None:
     """Copy the report to the row, and save it."""
     linked = {controller.key for controller in row.controllers.all()} if row.pk else set()
-    lapse_if_worse(row, report, linked)
-    row.remember_former_keys(keys_of(report))
+    # A controller that has been in the finding before, such as before a restart, is not news.
+    lapse_if_worse(row, report, linked | {each["controller"] for each in row.groups})
+    row.set_members(members_of(report))
     for name, value in _facts(report).items():
         setattr(row, name, value)
     row.key, row.peak = report["key"], max(row.peak, row.count)
     row.message, row.fix, row.snippet = report["message"], report["fix"], report["snippet"]
+    row.fingerprints = report["fingerprints"]
+    if row.count == row.peak:
+        row.peak_message = row.message
     row.last_seen, row.reported_by = at, leader
     row.save()
     if row.operator and linked != set(report["controllers"]):

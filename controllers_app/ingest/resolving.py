@@ -5,10 +5,12 @@ problem for its objects. If another finding does, or may, this one is closed as 
 each problem is listed once.
 """
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from controllers_app.finding_codes import ABOUT_OBJECTS, HALTED_BY_PAUSE, SHOWN_BY_RUNS
-from controllers_app.models import Finding, IngestState, Manager, Pause
+from controllers_app.models import Finding, IngestState, Manager, Pause, TrackedObject
+from controllers_app.models.finding_objects import Member, distinct_objects, members_of
 from pilothouse.reports import findings as wire
 from pilothouse.reports.snapshot import ControllerStatus, Snapshot
 
@@ -17,30 +19,62 @@ from pilothouse.reports.snapshot import ControllerStatus, Snapshot
 REFRESH_EVERY = timedelta(seconds=5)
 # A new leader has no state, and needs this long to detect what the previous leader had found.
 REDISCOVERY = timedelta(seconds=40)
+# For these codes, the list of controllers changes with who holds or watches the objects, so it is
+# not compared.
+_OF_ANY_CONTROLLER = ("stuck-deletion", "watch-failing")
+# `failing` takes the place of these, for a run that times out and for a clean-up that fails.
+_REPLACED_BY_FAILING = ("slow-reconcile", "stuck-deletion")
+# The health that an object has until its progress deadline passes, by the code that follows.
+_BEFORE_DEADLINE = {
+    "degraded": TrackedObject.Health.PROGRESSING,
+    "not-converging": TrackedObject.Health.PROGRESSING,
+    "stuck-deletion": TrackedObject.Health.TERMINATING,
+}
 
 
 def keys_of(report: wire.Finding) -> list[str]:
-    return [f"{namespace}/{name}" for namespace, name in report["objects"]]
+    return [each.key for each in members_of(report)]
 
 
 def _is_alike(report: wire.Finding, row: Finding) -> bool:
-    """Whether the report and the row have the same code, kind and controllers."""
-    if (report["code"], report["kind"]) != (row.code, row.kind):
+    """Whether the report and the row have the same code, and share a kind and a controller."""
+    kinds = {report["kind"], *(each["kind"] for each in report["groups"])}
+    if report["code"] != row.code or kinds.isdisjoint(_kinds_of(row)):
         return False
-    # For these codes, the list of controllers changes with who holds or watches the objects, so it
-    # is not compared.
-    return row.code in ("stuck-deletion", "watch-failing") or set(report["controllers"]) == {
-        each.key for each in row.controllers.all()
+    names = {each.key for each in row.controllers.all()} or {""}
+    return row.code in _OF_ANY_CONTROLLER or not names.isdisjoint(report["controllers"] or [""])
+
+
+def _kinds_of(row: Finding) -> set[str]:
+    return {row.kind, *(each["kind"] for each in row.groups if not each["has_left"])}
+
+
+def _comparable(members: Iterable[Member], code: str) -> set[tuple[object, ...]]:
+    return {
+        ("" if code in _OF_ANY_CONTROLLER else each.controller, each.group_kind, each.key)
+        for each in members
     }
 
 
 def is_same_problem(report: wire.Finding, row: Finding) -> bool:
-    """Whether the report describes the row's problem, for any of the row's objects."""
+    """Whether the report has the row's code, for any of the row's objects."""
     if not _is_alike(report, row):
         return False
     if row.code not in ABOUT_OBJECTS:
         return row.code == "watch-failing"
-    return not set(row.keys).isdisjoint(keys_of(report))
+    own = _comparable(row.members, row.code)
+    return not own.isdisjoint(_comparable(members_of(report), row.code))
+
+
+def _is_replaced(row: Finding, snapshot: Snapshot, *, wholly: bool) -> bool:
+    """Whether other findings now cover any of the row's objects, or with `wholly` all of them."""
+    if row.code not in ABOUT_OBJECTS:
+        return False
+    codes = (row.code, "failing") if row.code in _REPLACED_BY_FAILING else (row.code,)
+    others = (each for each in snapshot["findings"] if each["code"] in codes)
+    covered = _comparable((member for each in others for member in members_of(each)), row.code)
+    own = _comparable(row.members, row.code)
+    return not own.isdisjoint(covered) and (own <= covered or not wholly)
 
 
 def is_reported_by_another(row: Finding, leader: str, at: datetime) -> bool:
@@ -54,13 +88,17 @@ def resolve_unreported(row: Finding, leader: Manager, snapshot: Snapshot, at: da
     """Resolve or abandon the finding. If the leader cannot tell, leave it to go stale."""
     alike = [each for each in snapshot["findings"] if _is_alike(each, row)]
     is_own = row.reported_by == leader.identity
-    if row.code in ABOUT_OBJECTS and any(is_same_problem(each, row) for each in alike):
+    has_looked = is_own or _has_had_time(row, leader, at)
+    # A new leader may yet find the same cause on those of its objects that are not covered.
+    if _is_replaced(row, snapshot, wholly=not has_looked):
         if not is_reported_by_another(row, leader.identity, at):
             row.close(at, abandoned=True)  # Another finding now covers its objects.
-    elif _could_check(row, snapshot) and (is_own or _has_had_time(row, leader, at)):
+    elif _could_check(row, snapshot) and has_looked:
         names = {controller.key for controller in row.controllers.all()}
         controllers = [each for each in snapshot["controllers"] if each["key"] in names]
         if row.code in HALTED_BY_PAUSE and any(_is_paused(each, row) for each in controllers):
+            return
+        if not is_own and _awaits_deadline(row, leader):
             return
         if any(_may_include(each, row) for each in alike):
             row.close(at, abandoned=True)
@@ -70,7 +108,9 @@ def resolve_unreported(row: Finding, leader: Manager, snapshot: Snapshot, at: da
 
 def _may_include(report: wire.Finding, row: Finding) -> bool:
     """Whether the report's list of objects is incomplete, so that it may cover the row's."""
-    is_cut = row.code in ABOUT_OBJECTS and report["count"] > len(report["objects"])
+    is_cut = row.code in ABOUT_OBJECTS and report["count"] > len(
+        distinct_objects(members_of(report))
+    )
     return is_cut or report["is_summary"]
 
 
@@ -78,7 +118,8 @@ def _could_check(row: Finding, snapshot: Snapshot) -> bool:
     """Whether the manager could reach the cluster, and was watching the finding's kind."""
     if row.code in snapshot["unchecked"] or snapshot["cluster"]["reachable"] is not True:
         return False
-    watches = (each for each in snapshot["watches"] if each["kind"] == row.kind)
+    kinds = _kinds_of(row)
+    watches = (each for each in snapshot["watches"] if each["kind"] in kinds)
     return all(each["state"] == "watching" for each in watches)
 
 
@@ -86,6 +127,24 @@ def _has_had_time(row: Finding, leader: Manager, at: datetime) -> bool:
     """Whether a new leader has been diagnosing for long enough to have found it again."""
     since = IngestState.objects.values_list("diagnosing_since", flat=True).get(manager=leader)
     return since is not None and at - max(since, row.last_seen) >= REDISCOVERY
+
+
+def _awaits_deadline(row: Finding, leader: Manager) -> bool:
+    """Whether one of its objects is still unready, and only its deadline has started again.
+
+    A new leader cannot tell whether the last write before its start was progress or a heartbeat.
+    """
+    if row.code not in _BEFORE_DEADLINE:
+        return False
+    waiting = TrackedObject.objects.present().filter(
+        operator=leader.operator,
+        health=_BEFORE_DEADLINE[row.code],
+        judged_at__gte=leader.started_at,
+        name__in={each["name"] for each in row.identities},
+    )
+    own = {(each.kind, each.key) for each in row.members}
+    found = waiting.values_list("kind", "namespace", "name")
+    return any((kind, f"{namespace}/{name}") in own for kind, namespace, name in found)
 
 
 def _has_checked_objects(
@@ -98,15 +157,20 @@ def _has_checked_objects(
         return False
     if _is_paused(controller, row):
         return False
-    objects = [(key["namespace"], key["name"]) for key in row.object_keys]
-    failing = {(key["namespace"], key["name"]) for key in controller["failing"]}
-    failing.update((namespace, name) for each in alike for namespace, name in each["objects"])
+    failing = {f"{key['namespace']}/{key['name']}" for key in controller["failing"]}
+    failing.update(*(_keys_under(controller, members_of(each)) for each in alike))
     is_complete = controller["failing_count"] <= len(failing)
-    return row.code != "failing" or (is_complete and failing.isdisjoint(objects))
+    return row.code != "failing" or (
+        is_complete and failing.isdisjoint(_keys_under(controller, row.members))
+    )
+
+
+def _keys_under(controller: ControllerStatus, members: Iterable[Member]) -> list[str]:
+    return [each.key for each in members if each.controller == controller["key"]]
 
 
 def _is_paused(controller: ControllerStatus, row: Finding) -> bool:
     assert row.operator  # Every finding that a manager reports has one.
     pauses = Pause.objects.holding(row.operator, controller["key"])
-    objects = row.object_keys or [{"namespace": "", "name": ""}]
-    return any(pause.covers(key["namespace"], key["name"]) for pause in pauses for key in objects)
+    objects = [key.partition("/") for key in _keys_under(controller, row.members) or ["/"]]
+    return any(pause.covers(namespace, name) for pause in pauses for namespace, _, name in objects)

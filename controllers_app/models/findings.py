@@ -13,14 +13,17 @@ from django.utils import timezone
 
 from controllers_app.finding_codes import CODES, WITH_STACKS
 from controllers_app.models.clusters import Cluster
+from controllers_app.models.finding_objects import Member, distinct_objects, pack, unpack
 from controllers_app.models.managers import Operator, clusters
 from controllers_app.models.registry import Controller
 from core_app.scoping import ScopedManager, ScopedModel
-from pilothouse.reports.findings import MAX_OBJECTS
+from pilothouse.reports.findings import MAX_OBJECTS, MAX_OBJECTS_IN_ALL
+from pilothouse.reports.records import Identity
 from pilothouse.reports.snapshot import ObjectKey
 
 STALE_AFTER = timedelta(seconds=20)
 REOPEN_WITHIN = timedelta(minutes=15)
+OBJECT_COLUMNS = ("keys", "former_keys", "groups")  # These are large, so lists defer them.
 
 
 def about_objects(namespaces: Sequence[str] = (), names: Sequence[str] = ()) -> Q:
@@ -76,7 +79,7 @@ class FindingQuerySet(models.QuerySet["Finding"]):
         resolved_last = F("resolved_at").desc(nulls_first=True)
         return (
             self.with_owners()
-            .defer("keys", "former_keys")
+            .defer(*OBJECT_COLUMNS)
             .order_by(resolved_last, "severity", "-first_seen")
         )
 
@@ -130,6 +133,10 @@ class Finding(ScopedModel):
     # The objects that have left it while it was open, and the highest that `count` has been.
     former_keys = models.JSONField(default=list)
     peak = models.BigIntegerField(default=0)
+    peak_message = models.TextField(default="")  # The last `message` while `count` was highest.
+    # The same objects by controller and kind, as `StoredGroup`s. `kind` is that of the first.
+    groups = models.JSONField(default=list)
+    fingerprints = models.JSONField(default=list)  # They identify the cause after a restart.
     related = models.JSONField(default=list)  # of Identity
 
     acknowledged_at = models.DateTimeField(null=True)
@@ -226,17 +233,39 @@ class Finding(ScopedModel):
             and (not until or until > timezone.now())
         )
 
-    def remember_former_keys(self, staying: Sequence[str]) -> None:
-        """Add the objects that are leaving to `former_keys`. Call it before replacing `keys`."""
-        kept = set(staying)
-        ever = dict.fromkeys([*self.former_keys, *self.keys])
-        self.former_keys = [key for key in ever if key not in kept][:MAX_OBJECTS]
+    @property
+    def members(self) -> list[Member]:
+        """The objects that it concerns. Its message is about the first."""
+        if self.groups or not self.keys:
+            return unpack(each for each in self.groups if not each["has_left"])
+        # An earlier release stored no groups, as all of a finding's objects had one kind.
+        names = [each.key for each in self.controllers.all()] or [""]
+        return [Member(n, self.api_version, self.kind, key) for n in names for key in self.keys]
+
+    @property
+    def all_members(self) -> list[Member]:
+        """Its objects, and those that have left it."""
+        return unpack(self.groups) or self.members
+
+    def set_members(self, members: Sequence[Member]) -> None:
+        """Replace its objects, and remember those that leave. Call it before changing `kind`."""
+        staying, keys = set(members), dict.fromkeys(each.key for each in members)
+        ever = dict.fromkeys(self.all_members)
+        left = [each for each in ever if each not in staying][:MAX_OBJECTS_IN_ALL]
+        self.groups = [*pack(members), *pack(left, has_left=True)]
+        ever_keys = dict.fromkeys([*self.former_keys, *self.keys])
+        self.former_keys = [key for key in ever_keys if key not in keys][:MAX_OBJECTS]
+        self.keys = list(keys)
 
     def close(self, at: datetime, *, abandoned: bool = False) -> None:
-        """Resolve and save the finding. It then lists every object that it has ever concerned."""
+        """Resolve and save the finding. It then describes all that it has ever concerned."""
         keys = list(dict.fromkeys([*self.keys, *self.former_keys]))
         self.keys, self.former_keys = keys[:MAX_OBJECTS], []
-        self.count = max(len(keys), self.peak, self.count)
+        ever = unpack(self.groups)
+        self.groups, self.message = pack(ever), self.peak_message or self.message
+        self.count = max(len(keys), len(distinct_objects(ever)), self.peak, self.count)
+        if self.operator and (names := {each.controller for each in ever} - {""}):
+            self.controllers.add(*self.operator.controllers.filter(key__in=names))
         self.resolved_at, self.abandoned = at, abandoned
         self.save()
 
@@ -256,9 +285,15 @@ class Finding(ScopedModel):
 
     @property
     def object_keys(self) -> list[ObjectKey]:
-        """The objects that it concerns. Its message is about the first."""
-        parts = (key.partition("/") for key in self.keys)
-        return [{"namespace": namespace, "name": name} for namespace, _, name in parts]
+        """Those of its objects that have its `kind`. Its message is about the first."""
+        own = (each.identity for each in distinct_objects(self.members) if each.kind == self.kind)
+        keys = [ObjectKey(namespace=each["namespace"], name=each["name"]) for each in own]
+        return keys[:MAX_OBJECTS]
+
+    @property
+    def identities(self) -> list[Identity]:
+        """Its objects of all kinds."""
+        return [each.identity for each in distinct_objects(self.members)][:MAX_OBJECTS]
 
     @property
     def snippet_is_stack(self) -> bool:

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404, render
 from controllers_app.finding_codes import CODES
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Finding, Pause, Reconcile
+from controllers_app.models.findings import OBJECT_COLUMNS
 from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.pages.history import RECONCILES
 from controllers_app.search.reconciles import RECONCILE_SEARCH, runs_query
@@ -27,7 +28,7 @@ def finding_list(request: HttpRequest, cluster: str) -> HttpResponse:
     findings = Finding.objects.on_cluster(cluster)
     current = findings.open().worst_first()
     counts = Counter(finding.code for finding in current)
-    past = findings.resolved().with_owners().defer("keys", "former_keys")
+    past = findings.resolved().with_owners().defer(*OBJECT_COLUMNS)
     resolved, cursor = paging.page(
         past.filter(code=code) if code else past, request.GET.get("cursor", ""), PAGE_ROWS
     )
@@ -50,10 +51,13 @@ def finding_detail(request: HttpRequest, pk: int) -> HttpResponse:
     finding = get_object_or_404(Finding.objects.with_owners(), pk=pk)
     fleet, query = Fleet(), runs_query(finding)
     pauses = Pause.objects.filter(pk__in=finding.pauses).select_related("controller__operator")
+    objects = finding.identities
+    kinds = dict.fromkeys((each["kind"], each["api_version"]) for each in objects)
     context = {
         "fleet": fleet,
         "finding": finding,
-        "objects": finding.object_keys[:OBJECTS_SHOWN],
+        "objects": objects[:OBJECTS_SHOWN],
+        "kinds": list(kinds or [(finding.kind, finding.api_version)]),
         "pauses": [fleet.pause(pause) for pause in pauses],
         "runs_query": query,
         "page": _latest_runs(query) if query else None,

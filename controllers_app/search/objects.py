@@ -71,15 +71,19 @@ class OpenFindings:
         # The key has a controller's id. For an observed object, it has None in its place.
         self._by_object: dict[tuple[object, ...], list[Finding]] = defaultdict(list)
         for finding in Finding.objects.open().with_owners().defer("former_keys"):
-            for controller in (*(each.pk for each in finding.controllers.all()), None):
-                for key in finding.keys:
-                    slot = finding.operator_id, controller, _group_kind(finding), key
-                    self._by_object[slot].append(finding)
+            ids = {each.key: each.pk for each in finding.controllers.all()}
+            slots = {
+                (finding.operator_id, controller, member.group_kind, member.key)
+                for member in finding.members
+                for controller in (ids.get(member.controller), None)
+            }
+            for slot in slots:
+                self._by_object[slot].append(finding)
 
     def of(self, row: TrackedObject) -> list[Finding]:
         slot = row.operator_id, row.controller_id, _group_kind(row), f"{row.namespace}/{row.name}"
         return self._by_object.get(slot, [])
 
 
-def _group_kind(row: Finding | TrackedObject) -> tuple[str, str]:
+def _group_kind(row: TrackedObject) -> tuple[str, str]:
     return row.api_version.rpartition("/")[0], row.kind

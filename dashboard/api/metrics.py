@@ -23,6 +23,7 @@ from controllers_app.models import (
     Operator,
     TrackedObject,
 )
+from controllers_app.models.findings import OBJECT_COLUMNS
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.search.owners import check_cluster
 from core_app.cluster_filter import filter_by_cluster
@@ -115,7 +116,7 @@ def _add_webhooks(samples: _Samples, fleet: Fleet) -> None:
 
 def _add_findings(samples: _Samples, fleet: Fleet) -> None:
     """Count open findings. One that concerns several controllers counts under the first."""
-    findings = Finding.objects.unacknowledged().with_owners().defer("keys", "former_keys")
+    findings = Finding.objects.unacknowledged().with_owners().defer(*OBJECT_COLUMNS)
     counts: Counter[tuple[tuple[str, str], ...]] = Counter()
     for each in findings.on_cluster(fleet.cluster):
         labels = {"operator": each.operator_name, "code": each.code, "severity": each.severity}

@@ -10,6 +10,7 @@ from django.urls import reverse
 
 from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Controller, Finding, Reconcile, TrackedObject
+from controllers_app.models.finding_objects import distinct_objects
 from controllers_app.models.findings import name_controllers
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app.history.rollups import Window
@@ -142,10 +143,12 @@ def _not_covered(runs: list[Run], controller: Controller, now: datetime) -> list
     """Leave out the runs that a `failing` finding covers, or will cover if the failure lasts."""
     lately = Q(resolved_at=None) | Q(resolved_at__gt=now - RECENT)
     for finding in Finding.objects.filter(lately, code="failing", controllers=controller):
-        keys = {*finding.keys, *finding.former_keys}
+        members = finding.all_members
+        keys = {each.key for each in members if each.controller == controller.key}
         # A finding lists only its first objects, so a larger one may cover any of them. But an
         # acknowledgement must hide nothing else.
-        covers_all = max(finding.count, finding.peak) > len(keys) and not finding.acknowledged
+        is_cut = max(finding.count, finding.peak) > len(distinct_objects(members))
+        covers_all = is_cut and not finding.acknowledged
         end = finding.resolved_at or now
         runs = [run for run in runs if run.at > end or not (covers_all or run.key in keys)]
     last_success = {run.key: run.at for run in runs if not run.failed}

@@ -100,5 +100,11 @@ def _findings_about(target: Target) -> Q:
         for pk, others in candidates.values_list("pk", "related")
         if target in (make_target(**each) for each in others)
     ]
-    lists_it = target.known_kind.condition & about_objects([target.namespace], [target.name])
-    return lists_it | Q(pk__in=ids)
+    namesakes = Finding.objects.filter(about_objects([target.namespace], [target.name]))
+    wanted = (target.known_kind.group, target.known_kind.kind), f"{target.namespace}/{target.name}"
+    ids += [
+        finding.pk
+        for finding in namesakes.prefetch_related("controllers")
+        if any((each.group_kind, each.key) == wanted for each in finding.members)
+    ]
+    return Q(pk__in=ids)

@@ -25,7 +25,7 @@ def states():
     return [(row.message, row.resolved) for row in Finding.objects.order_by("id")]
 
 
-def test_a_new_error_carries_the_finding_on():
+def test_without_fingerprints_a_new_key_for_the_same_object_carries_the_finding_on():
     shop = make.Reporter(findings=[failing("refused", "one")])
     shop.report(findings=[failing("no route", "one")])
     assert states() == [("no route", False)]

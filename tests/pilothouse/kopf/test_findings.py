@@ -73,7 +73,7 @@ def test_the_first_error_is_given_when_retries_fail_on_what_it_left(cluster, cli
 
     running = run()
     client.create(Thing.new("a"))
-    finding = raised(running, "failing", step=5)
+    finding = raised(running, "failing", "already exists", step=5)
     for message in (finding["message"], explained(running, cluster, "a", "backing-off")["message"]):
         latest, first = message.split("The first error was")
         assert "already exists" in latest
