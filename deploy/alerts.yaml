@@ -22,8 +22,8 @@ groups:
       summary: '{{ $labels.code }} in {{ with $labels.controller }}{{ . }} of {{ end
         }}{{ or $labels.operator $labels.job }}{{ with or $labels.exported_cluster
         $labels.cluster }} on {{ . }}{{ end }}'
-      description: The cause and the fix are in the dashboard's Findings page or in
-        the manager's log.
+      description: The cause and the fix are on the dashboard's Findings page, or
+        else in the manager's log.
       runbook: docs/runbook.md#{{ $labels.code }}
       dashboard_url: http://127.0.0.1:8000/findings/?code={{ $labels.code | urlquery
         }}&operator={{ $labels.operator | urlquery }}&cluster=
@@ -39,8 +39,8 @@ groups:
       summary: '{{ $labels.code }} in {{ with $labels.controller }}{{ . }} of {{ end
         }}{{ or $labels.operator $labels.job }}{{ with or $labels.exported_cluster
         $labels.cluster }} on {{ . }}{{ end }}'
-      description: The cause and the fix are in the dashboard's Findings page or in
-        the manager's log.
+      description: The cause and the fix are on the dashboard's Findings page, or
+        else in the manager's log.
       runbook: docs/runbook.md#{{ $labels.code }}
       dashboard_url: http://127.0.0.1:8000/findings/?code={{ $labels.code | urlquery
         }}&operator={{ $labels.operator | urlquery }}&cluster=
@@ -56,10 +56,9 @@ groups:
       severity: critical
     annotations:
       summary: Prometheus gets no metrics from {{ or $labels.job "Pilothouse" }}
-      description: The dashboard or its database is down, Prometheus has no valid
-        token for it, or its Celery worker has never run. If there is no dashboard,
-        every manager is down or cannot be reached. No other alert can fire until
-        this is fixed.
+      description: The dashboard or its database is down, or Prometheus has no valid
+        token for it. If there is no dashboard, every manager is down or cannot be
+        reached. No other alert can fire until this is fixed.
       runbook: docs/runbook.md#pilothousenotscraped
       dashboard_url: http://127.0.0.1:8000/
   - alert: PilothouseChecksStopped
@@ -71,8 +70,7 @@ groups:
     annotations:
       summary: The findings of {{ $labels.job }} are no longer updated
       description: They were last updated {{ $value | humanizeDuration }} ago, so
-        new problems go unreported. No Celery worker is running, or the database cannot
-        be written, as on a full disk.
+        new problems go unreported. The database cannot be written, as on a full disk.
       runbook: docs/runbook.md#pilothousechecksstopped
       dashboard_url: http://127.0.0.1:8000/
   - alert: PilothousePauseForgotten

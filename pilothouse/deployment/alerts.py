@@ -103,8 +103,8 @@ def _finding_alert(scope: Scope, name: str, findings: str, severity: str, *, aft
     if scope.reads_managers:
         # A manager's findings are also on its dashboard, which knows what is acknowledged.
         findings += f" unless on ({_TARGET}) {scope.managers(with_dashboard=True)}"
-    places = ["the dashboard's Findings page"] * scope.reads_dashboards
-    places += ["the manager's log"] * scope.reads_managers
+    places = ["on the dashboard's Findings page"] * scope.reads_dashboards
+    places += ["in the manager's log"] * scope.reads_managers
     alert = _alert(
         scope,
         name,
@@ -112,7 +112,7 @@ def _finding_alert(scope: Scope, name: str, findings: str, severity: str, *, aft
         severity,
         after=after,
         summary=f"{{{{ $labels.code }}}} in {_WHERE}",
-        description=f"The cause and the fix are in {' or in '.join(places)}.",
+        description=f"The cause and the fix are {', or else '.join(places)}.",
         page=_FINDINGS_PAGE,
         section="{{ $labels.code }}",
     )
@@ -125,8 +125,7 @@ def _not_scraped(scope: Scope) -> Object:
     if scope.reads_dashboards:
         sources.append(scope.series(_CHECKED))
         causes.append(
-            "The dashboard or its database is down, Prometheus has no valid token for it, "
-            "or its Celery worker has never run."
+            "The dashboard or its database is down, or Prometheus has no valid token for it."
         )
     if scope.reads_managers:
         sources.append(scope.managers(with_dashboard=False))
@@ -162,8 +161,7 @@ def _checks_stopped(scope: Scope) -> Object:
         after="5m",
         summary="The findings of {{ $labels.job }} are no longer updated",
         description="They were last updated {{ $value | humanizeDuration }} ago, so new problems "
-        "go unreported. No Celery worker is running, or the database cannot be written, as on "
-        "a full disk.",
+        "go unreported. The database cannot be written, as on a full disk.",
         page="/",
     )
 

@@ -70,8 +70,7 @@ def _once_running(install: Installation, kubectl: str) -> list[str]:
         ]
     lines += [
         "",
-        "To be notified of problems, set PILOTHOUSE_NOTIFY in the Secret "
-        f"{install.settings_secret}, and restart the pods.",
+        f"For notifications, set PILOTHOUSE_NOTIFY in the Secret {install.settings_secret}.",
     ]
     if install.service_monitor:
         lines += [

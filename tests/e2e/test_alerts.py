@@ -1,7 +1,10 @@
 """Every alert fires in a real Prometheus, from the metrics of a real dashboard or manager."""
 
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
+import psutil
+import pytest
 import yaml
 
 from pilothouse import Kind, Manager
@@ -11,9 +14,10 @@ from tests.support.command import REPOSITORY, Command, Server, closed_port
 from tests.support.manifests import of_kind, render
 from tests.support.prometheus import needs_prometheus, running_prometheus
 
-pytestmark = needs_prometheus
+pytestmark = [pytest.mark.drill, needs_prometheus]
 
 Lease = Kind("coordination.k8s.io/v1", "Lease")
+SOURCES = {"file", "manifests"}  # Prometheus loads both sets of rules.
 
 # It has an error conflict and a warning conflict, which are problems from the start.
 OPERATOR = """
@@ -57,13 +61,29 @@ def wait_until_firing(prometheus, expected):
         assert sorted(
             (each["source"], each.get("job", ""), each["alertname"]) for each in labels
         ) == sorted(
-            (source, job, f"Pilothouse{name}")
-            for source in ("file", "manifests")
-            for job, name in expected
+            (source, job, f"Pilothouse{name}") for source in SOURCES for job, name in expected
         )
         return True
 
     eventually(check, timeout=60)
+
+
+def sources_firing(prometheus, name):
+    labels = [alert["labels"] for alert in prometheus.firing()]
+    return {each["source"] for each in labels if each["alertname"] == name}
+
+
+@contextmanager
+def writes_failing(server):
+    """Limit the size of files to less than the database's, so that it cannot be written."""
+    processes = psutil.Process(server.process.pid), server.child("worker")
+    for process in processes:
+        process.rlimit(psutil.RLIMIT_FSIZE, (2**16, psutil.RLIM_INFINITY))
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))
 
 
 def test_each_problem_fires_one_alert_that_links_to_it(cluster, tmp_path):
@@ -112,8 +132,7 @@ def test_each_problem_fires_one_alert_that_links_to_it(cluster, tmp_path):
                     assert f"/findings/{found['id']}/" in page.text
 
             mill.stop()
-            with shop.worker_stopped():
-                eventually(
-                    lambda: "PilothouseChecksStopped" in str(prometheus.firing()), timeout=60
-                )
             wait_until_firing(prometheus, [*of_shop, ("mill-metrics", "NotScraped")])
+
+            with writes_failing(shop):
+                eventually(lambda: sources_firing(prometheus, "PilothouseChecksStopped") == SOURCES)

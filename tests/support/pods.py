@@ -192,7 +192,7 @@ class Pod:
             if "value" in variable:
                 env[variable["name"]] = variable["value"]
                 continue
-            if variable["valueFrom"] == {"fieldRef": {"fieldPath": "metadata.name"}}:
+            if variable["valueFrom"].get("fieldRef", {}).get("fieldPath") == "metadata.name":
                 env[variable["name"]] = self.name
                 continue
             source = variable["valueFrom"]["secretKeyRef"]

@@ -230,7 +230,7 @@ def test_an_alert_says_where_and_links_to_its_findings(rules, clusters, place):
         about | {"namespace": "shop-system", "job": "shop-web", "severity": "critical"},
         {
             "summary": f"a&b c in widget of shop{place}",
-            "description": "The cause and the fix are in the dashboard's Findings page.",
+            "description": "The cause and the fix are on the dashboard's Findings page.",
             "dashboard_url": "https://ops.example.com/findings/?code=a%26b+c&operator=shop&cluster=",
             "runbook": "docs/runbook.md#a&b c",
         },
