@@ -39,7 +39,7 @@ def test_the_commands_work_by_url_with_a_token_and_no_data_folder(tmp_path):
         )
         assert "Widget default/blue in widget: paused" in server.manage("why", "widgets/blue")
         paused = eventually(lambda: (asked := ask("status")).status == 3 and asked)
-        assert "widget is paused" in paused.stdout
+        assert "Pause of widget" in paused.stdout
         assert "Ended admin's pause" in ask("resume", "widget", "--reason", "done & dusted").stdout
         assert server.results("audit/", action="resume")[0]["reason"] == "done & dusted"
         (answer,) = json.loads(ask("why", "cm/blue", "--json").stdout)["results"]
