@@ -83,6 +83,15 @@ ABOUT_OBJECTS = (
     "degraded",
     "growing-children",
 )
+# Each of these says why an operator is not working, or why nothing new is known about it.
+OUTAGES = (
+    "manager-silent",
+    "operator-stopped",
+    "manager-blocked",
+    "cluster-unreachable",
+    "history-late",
+    "controller-not-running",
+)
 # The Webhooks page lists these, and any other finding that names a webhook's path.
 ABOUT_WEBHOOKS = ("webhook-drift", "certificate-unusable", "webhook-misconfigured")
 # A pause hides these problems without fixing them.

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from django.db.models import Count
 
+from controllers_app.finding_codes import OUTAGES
 from controllers_app.fleet.object_health import ObjectHealth
 from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Finding, TrackedObject
 from controllers_app.pages.staleness import no_manager_title, staleness
 from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.formats import span
-from core_app.pages.states import SEVERITIES
 from pilothouse.reports.health import WORST_FIRST, Health
 from pilothouse.reports.text import counted
 from webhooks_app.pages.cluster_webhooks import (
@@ -19,17 +19,6 @@ from webhooks_app.pages.cluster_webhooks import (
     is_inspecting,
     unchecked,
     webhook_listings,
-)
-
-# Each of these says why an operator is not working, or why nothing new is known about it. They come
-# first among the findings of their severity, because the others may follow from them.
-_OUTAGES = (
-    "manager-silent",
-    "operator-stopped",
-    "manager-blocked",
-    "cluster-unreachable",
-    "history-late",
-    "controller-not-running",
 )
 
 
@@ -53,13 +42,13 @@ class Assessment(NamedTuple):
 
 def assess(fleet: Fleet, outage: str = "") -> Assessment:
     """Sum up the findings on the fleet's cluster. `outage` says why they are not up to date."""
-    findings = list(Finding.objects.open().on_cluster(fleet.cluster).worst_first())
+    findings = Finding.objects.open().on_cluster(fleet.cluster).by_urgency()
     acknowledged = [each for each in findings if each.acknowledged]
-    problems = sorted((each for each in findings if each not in acknowledged), key=_urgency)
+    problems = [each for each in findings if each not in acknowledged]
     listings, healths = webhook_listings(fleet), _count_by_health(fleet)
     inspecting = is_inspecting(fleet, listings)
     summary = _webhooks_summary(listings) if inspecting else _summary(fleet)
-    is_outage_accepted = any(each.code in _OUTAGES for each in acknowledged)
+    is_outage_accepted = any(each.code in OUTAGES for each in acknowledged)
     if outage:
         verdict = Verdict("error", outage, "Until then nothing new is stored or shown.")
     elif problems:
@@ -72,10 +61,6 @@ def assess(fleet: Fleet, outage: str = "") -> Assessment:
         note = f"{verdict.note} {_are(len(acknowledged), 'open finding', 'acknowledged')}."
         verdict = verdict._replace(note=note.lstrip())
     return Assessment(verdict, problems, listings, healths, inspecting)
-
-
-def _urgency(finding: Finding) -> tuple[int, bool, int]:
-    return SEVERITIES.index(finding.current_severity), finding.code not in _OUTAGES, -finding.count
 
 
 def _bad_news(problems: Sequence[Finding], fleet: Fleet, summary: str) -> Verdict:
@@ -92,7 +77,9 @@ def _bad_news(problems: Sequence[Finding], fleet: Fleet, summary: str) -> Verdic
     if rest:
         need = "needs" if len(rest) == 1 else "need"
         notes.append(f"{counted(len(rest), 'more problem')} {need} attention.")
-    if staleness(fleet) or no_manager_title(fleet):
+    if no_manager := no_manager_title(fleet):
+        notes.append(f"{no_manager}.")
+    elif staleness(fleet):
         notes.append("What is shown may be out of date.")
     else:
         notes.append(f"{summary}.")

@@ -11,7 +11,7 @@ from django.db.models import F, Q
 from django.urls import reverse
 from django.utils import timezone
 
-from controllers_app.finding_codes import CODES, WITH_STACKS
+from controllers_app.finding_codes import CODES, OUTAGES, WITH_STACKS
 from controllers_app.models.clusters import Cluster
 from controllers_app.models.finding_objects import Member, distinct_objects, pack, unpack
 from controllers_app.models.managers import Operator, clusters
@@ -82,6 +82,18 @@ class FindingQuerySet(models.QuerySet["Finding"]):
             .defer(*OBJECT_COLUMNS)
             .order_by(resolved_last, "severity", "-first_seen")
         )
+
+    def by_urgency(self) -> list["Finding"]:
+        """Return open findings in the order in which to read them.
+
+        Within a severity an outage comes first, because the others may follow from it. Then come
+        those with the most objects.
+        """
+
+        def urgency(finding: Finding) -> tuple[bool, str, bool, int]:
+            return finding.is_stale(), finding.severity, finding.code not in OUTAGES, -finding.count
+
+        return sorted(self.worst_first(), key=urgency)
 
 
 FindingManager = ScopedManager.from_queryset(FindingQuerySet)

@@ -7,18 +7,22 @@ from django.shortcuts import get_object_or_404, render
 
 from controllers_app.finding_codes import CODES
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import Finding, Pause, Reconcile
+from controllers_app.models import Finding, Operator, Pause, Reconcile
 from controllers_app.models.findings import OBJECT_COLUMNS
 from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.pages.history import RECONCILES
 from controllers_app.search.reconciles import RECONCILE_SEARCH, runs_query
 from core_app import paging, scoping
+from core_app.pages import markdown
 from core_app.pages.folding import PAGE_ROWS, Folded
+from core_app.pages.formats import exact
 from core_app.pages.serving import choice_parameter, view
 from core_app.search.query import Query
+from pilothouse.reports.text import object_key
 
 RUNS_SHOWN = 8
 OBJECTS_SHOWN = 100
+OBJECTS_COPIED = 10
 
 
 @view("GET")
@@ -26,20 +30,24 @@ OBJECTS_SHOWN = 100
 def finding_list(request: HttpRequest, cluster: str) -> HttpResponse:
     code = choice_parameter(request, "code", CODES)
     findings = Finding.objects.on_cluster(cluster)
-    current = findings.open().worst_first()
+    names = set(Operator.objects.values_list("name", flat=True))
+    if operator := choice_parameter(request, "operator", names):
+        findings = findings.filter(operator__name=operator)
+    current = findings.open().by_urgency()
     counts = Counter(finding.code for finding in current)
+    chosen = [finding for finding in current if code in ("", finding.code)]
     past = findings.resolved().with_owners().defer(*OBJECT_COLUMNS)
     resolved, cursor = paging.page(
         past.filter(code=code) if code else past, request.GET.get("cursor", ""), PAGE_ROWS
     )
     context = {
         "code": code,
+        "operator": operator,
         "chosen": CODES.get(code),
-        "codes": [(name, about, counts[name]) for name, about in CODES.items()],
+        "codes": [(c, about, counts[c]) for c, about in CODES.items() if counts[c] or c == code],
         "total": counts.total(),
-        "current": sorted(
-            (f for f in current if code in ("", f.code)), key=lambda f: f.acknowledged
-        ),
+        "current": [finding for finding in chosen if not finding.acknowledged],
+        "acknowledged": [finding for finding in chosen if finding.acknowledged],
         "resolved": resolved,
         "cursor": cursor,
     }
@@ -56,11 +64,13 @@ def finding_detail(request: HttpRequest, pk: int) -> HttpResponse:
     context = {
         "fleet": fleet,
         "finding": finding,
+        "about": CODES.get(finding.code),
         "objects": objects[:OBJECTS_SHOWN],
         "kinds": list(kinds or [(finding.kind, finding.api_version)]),
         "pauses": [fleet.pause(pause) for pause in pauses],
         "runs_query": query,
         "page": _latest_runs(query) if query else None,
+        "markdown": _as_markdown(finding, request.build_absolute_uri(request.path)),
     }
     return render(request, "controllers_app/findings/detail.html", context)
 
@@ -68,3 +78,36 @@ def finding_detail(request: HttpRequest, pk: int) -> HttpResponse:
 def _latest_runs(query: Query) -> Folded[Reconcile]:
     condition = RECONCILE_SEARCH.condition(query, logs=scoping.NO_OPERATORS)
     return RECONCILES.page(Reconcile.objects.filter(condition), size=RUNS_SHOWN)
+
+
+def _as_markdown(finding: Finding, url: str) -> str:
+    """Describe the finding for a chat or a ticket. It leaves out a stack, which not all may see."""
+    keys = [
+        markdown.text(each["kind"], markdown.code(object_key(each["namespace"], each["name"])))
+        for each in finding.identities[:OBJECTS_COPIED]
+    ]
+    if keys and finding.count > len(keys):
+        keys.append(markdown.text(f"and {finding.count - len(keys):,} more"))
+    ended = "Closed" if finding.abandoned else "Resolved"
+    facts = {
+        "Severity": finding.severity,
+        "Code": markdown.code(finding.code),
+        "Operator": markdown.code(finding.operator_name),
+        "Cluster": markdown.code(finding.cluster_label),
+        "Since": exact(finding.open_since),
+        "Unconfirmed since": exact(finding.last_seen) if finding.is_stale() else None,
+        ended: exact(finding.resolved_at) if finding.resolved else None,
+        "Acknowledged by": finding.acknowledged_by if finding.acknowledged else None,
+    }
+    return markdown.document(
+        markdown.heading(finding.title),
+        markdown.facts(facts),
+        markdown.block(finding.message),
+        markdown.section("Objects", markdown.bullets(keys)),
+        markdown.section(
+            "How to fix it",
+            finding.fix,
+            markdown.block("" if finding.snippet_is_stack else finding.snippet),
+        ),
+        markdown.link("Open in Pilothouse", url),
+    )

@@ -41,7 +41,7 @@ def finding_state(finding: Finding) -> str:
 
 @register.filter
 def lasted(finding: Finding) -> float:
-    return ((finding.resolved_at or finding.last_seen) - finding.first_seen).total_seconds()
+    return ((finding.resolved_at or finding.last_seen) - finding.open_since).total_seconds()
 
 
 @register.filter

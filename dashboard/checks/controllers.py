@@ -14,6 +14,7 @@ from pilothouse.reports.text import counted
 
 # After a manager starts or stops, controllers get this long to fill their caches or take the Lease.
 START_UP = timedelta(seconds=15)
+_PAUSE_TITLES = {"paused": "Pause", "pausing": "Pending pause", "unconfirmed": "Unconfirmed pause"}
 
 
 def waiting_controllers(fleet: Fleet) -> Iterator[Problem]:
@@ -59,7 +60,7 @@ def pauses(fleet: Fleet) -> Iterator[Problem]:
     for status in fleet.pauses:
         pause = status.pause
         scope = f" for {pause.scope}" if pause.namespace or pause.name else ""
-        message = f"{pause.by} paused it{pause.where}: “{pause.reason}” {status.detail}".rstrip()
+        message = f"{pause.by} paused it: “{pause.reason}” {status.detail}".rstrip()
         if status.held_deletions:
             message += f" It holds up {counted(len(status.held_deletions), 'deletion')}."
         for operator in (each for each in status.operators if not each.retired_at):
@@ -70,8 +71,7 @@ def pauses(fleet: Fleet) -> Iterator[Problem]:
                 severity="warning",
                 operator=operator,
                 cause=[pause.pk],
-                title=f"{'Unconfirmed pause' if status.state == 'unconfirmed' else 'Pause'} of "
-                f"{controller}{scope}",
+                title=f"{_PAUSE_TITLES[status.state]} of {controller}{scope}{pause.where}",
                 message=message,
                 fix=f"Ask {pause.by} before you resume it. If it is meant to last, acknowledge "
                 "this finding.",

@@ -20,7 +20,7 @@ def unobserved_kinds(fleet: Fleet) -> Iterator[Problem]:
                 severity="warning",
                 operator=operator,
                 cause=[observed["asked"]],
-                title=f"Problem with --observe {observed['asked']}",
+                title=f"Incomplete --observe {observed['asked']}",
                 message=observed["detail"],
                 fix="Check the name against `kubectl api-resources`, and that the manager may "
                 "list and watch the kind.",
@@ -38,7 +38,7 @@ def failing_scrapes(fleet: Fleet) -> Iterator[Problem]:
             yield Problem(
                 code="scrape-failing",
                 severity="warning",
-                operator=scrape.target.scraper,
+                cluster_id=scrape.target.scraper.cluster_id,
                 cause=[name],
                 title=f"Two operators named {name}",
                 message=f"Another operator is named {name}, so these metrics are not shown.",

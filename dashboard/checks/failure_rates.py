@@ -79,8 +79,8 @@ def failure_rates(fleet: Fleet) -> Iterator[Problem]:
                 "Read the errors of the failed runs. If a run only has to wait for something, "
                 "raise `RetryError`, which is not counted as a failure."
             )
-            names = tuple(f"{operator}/{each.name}" for each in controllers[:_NAMED])
-            query = Query({"controller": names, "outcome": tuple(sorted(FAILURES))})
+            names = tuple(f"{operator}/{each.name}" for each in controllers)
+            query = Query({"controller": names, "result": tuple(sorted(FAILURES))})
             link = search_link("history", str(query))
         yield Problem(
             code="failure-rate",

@@ -21,7 +21,7 @@ def stopped_operators(fleet: Fleet) -> Iterator[Problem]:
             code="operator-stopped",
             severity="warning",
             operator=operator,
-            title="Stopped operator",
+            title="Operator stopped",
             message=f"All managers of {operator} have stopped, so nothing is being reconciled.",
             fix="Start it again, or scale its Deployment up. If it is gone for good, forget it.",
             link=MANAGERS_LINK,
@@ -48,7 +48,7 @@ def _silent(operator: Operator, silent: Sequence[ManagerStatus]) -> Problem:
         code="manager-silent",
         severity="error",
         operator=operator,
-        title="Silent manager",
+        title="Manager silent",
         message=f"The manager {last.identity} has sent no heartbeat since "
         f"{exact(last.last_seen)}, and no other manager is leading. {SILENCE}",
         fix="Look at its Pod and its log, with `kubectl describe pod` and `kubectl logs "
@@ -69,7 +69,7 @@ def _silent_replicas(fleet: Fleet, silent: Sequence[ManagerStatus]) -> Iterator[
             severity="warning",
             operator=manager.operator,
             cause=[manager.identity],
-            title="Silent replica",
+            title="Replica silent",
             message=message,
             fix="Find out why its Pod ended, or why it cannot reach the database. If it is gone "
             "for good, forget it.",
@@ -134,7 +134,7 @@ def _late_reports(
             code="manager-blocked",
             severity="error",
             operator=operator,
-            title="Blocked manager",
+            title="Manager blocked",
             message=f"{main.detail} Nothing is reconciled, and no webhook answers.",
             fix="The manager's log has the stack of the code that blocks it. Restart the manager "
             "to recover. Then make that call asynchronous, or move it to a thread.",
@@ -143,12 +143,12 @@ def _late_reports(
         )
     errors = [each.manager.broker_error for each in replicas if each.alive]
     if error := next(filter(None, errors), ""):
-        title, fix = "Unreachable Redis", "Start Redis, or correct `PILOTHOUSE_REDIS_URL`."
+        title, fix = "Redis unreachable", "Start Redis, or correct `PILOTHOUSE_REDIS_URL`."
         message = f"Redis cannot be reached: {error.rstrip('.')}."
     elif main.state != "behind":
         return
     elif fleet.is_disk_full:
-        title, message = "Full disk", main.detail
+        title, message = "Disk full", main.detail
         fix = "Free some space, or enlarge the volume. Storing then carries on by itself."
     else:
         title, message = "Late history", main.detail
@@ -171,7 +171,7 @@ def _of_snapshot(operator: Operator, snapshot: Snapshot) -> Iterator[Problem]:
             code="cluster-unreachable",
             severity="error",
             operator=operator,
-            title="Unreachable cluster",
+            title="Cluster unreachable",
             message=f"{cluster['server']}: {cluster['detail']}",
             fix="Check the API server, and the network and credentials of the manager. The "
             "manager keeps trying, and catches up by itself.",

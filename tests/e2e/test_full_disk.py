@@ -1,6 +1,7 @@
 """Restarting on a file system that is really full: a small tmpfs, in a mount namespace."""
 
 import gzip
+import itertools
 import os
 import shutil
 import signal
@@ -138,6 +139,26 @@ def test_it_restarts_with_its_pauses_and_stores_history_once_there_is_room(volum
         assert not is_reconciled(cluster, "held")
         volume.manage("resume", "shelf", "--all")
         eventually(lambda: is_reconciled(cluster, "held"))
+        assert run.stop() == 0
+
+
+def test_the_verdict_names_a_disk_that_fills_while_it_runs(volume, cluster):
+    def status():
+        return volume.manage("status", exit_statuses=(0, 3))
+
+    def write_until_it_says_so():
+        cluster.client.create(ConfigMap.new(f"more-{next(numbers)}"))
+        assert "disk is full" in (said := status()), said
+        return said
+
+    numbers = itertools.count()
+    with volume.running() as run:
+        eventually(lambda: "shelf" in status(), timeout=60)
+        volume.fill()
+        said = eventually(write_until_it_says_so, timeout=90)
+        assert "silent" not in said
+        volume.make_room()
+        eventually(lambda: "disk is full" not in status(), timeout=60)
         assert run.stop() == 0
 
 

@@ -10,6 +10,7 @@ from django.utils import timezone
 from controllers_app import actions
 from controllers_app.acknowledging import acknowledge
 from controllers_app.models import Deploy, Finding, Reconcile
+from dashboard.checks.running import run_checks
 from tests.support import factories as make
 
 HTMX = {"HX-Request": "true"}
@@ -166,6 +167,7 @@ def busy_operator(operator="shop", *, rows=1, words="plain", **options):
     acknowledge(
         Finding.objects.open().filter(operator__name=operator).first(), by=words, reason=words
     )
+    run_checks()
     return reporter
 
 

@@ -26,7 +26,7 @@ def test_a_finding_says_what_where_and_how_to_mend_it(viewer, shop):
     objects = [("prod", f"w{n}") for n in range(1000)]
     reported = make.finding(objects=objects, count=1500, pauses=[7])
     shop.report(findings=[reported])
-    (found,) = viewer.rows("findings/")
+    (found,) = viewer.rows("findings/", code="hot-loop")
     assert found == viewer.read(f"findings/{found['id']}/")
     for field in ("code", "severity", "count", "paths", "writers", "pauses", "message", "fix"):
         assert found[field] == reported[field]
@@ -70,8 +70,11 @@ def test_a_bad_filter_is_named(parameter, viewer):
 def test_a_stack_is_kept_from_viewers_and_a_rule_is_not(viewer, operator, shop):
     stack, rule = make.finding("slow-reconcile"), make.finding("watch-failing")
     shop.report(findings=[stack | {"snippet": "stack"}, rule | {"snippet": "rule"}])
-    assert {row["snippet"] for row in viewer.rows("findings/")} == {None, "rule"}
-    assert {row["snippet"] for row in operator.rows("findings/")} == {"stack", "rule"}
+    assert {row["snippet"] for row in viewer.rows("findings/", kind="Widget")} == {None, "rule"}
+    assert {row["snippet"] for row in operator.rows("findings/", kind="Widget")} == {
+        "stack",
+        "rule",
+    }
 
 
 @pytest.mark.parametrize(
@@ -99,7 +102,7 @@ def test_the_link_leads_to_the_runs_that_show_it(reported, errors, viewer, shop)
     make.Reporter("mill").store(make.reconcile(outcome="error", error="other operator"))
     shop.report(findings=[reported])
     shop.report(findings=[])
-    runs = viewer.get(viewer.rows("findings/")[0]["runs"]).json()["results"]
+    runs = viewer.get(viewer.rows("findings/", code=reported["code"])[0]["runs"]).json()["results"]
     assert sorted(run["error"] for run in runs) == errors
 
 
@@ -110,7 +113,7 @@ def test_a_finding_that_no_run_can_show_has_no_link(viewer, troubled):
 
 def test_the_gauge_counts_what_is_open_and_confirmed(viewer, troubled):
     def gauge():
-        return re.findall(r"^pilothouse_findings(.*)", viewer.get("/metrics").text, re.MULTILINE)
+        return re.findall(r"^pilothouse_findings({.*)", viewer.get("/metrics").text, re.MULTILINE)
 
     assert sorted(gauge()) == [
         '{code="failing",controller="widget",operator="shop",severity="error"} 1.0',

@@ -50,7 +50,7 @@ def test_objects_are_listed_as_of_their_last_runs(viewer, shop):
     sick = rows[1]
     assert (sick["last_outcome"], sick["next_at"]) == ("error", "2033-05-18T03:33:20Z")
     assert sick["last_run"]["id"] == viewer.rows("reconciles/", name="sick")[0]["id"]
-    assert sick["findings"] == [viewer.rows("findings/")[0]["id"]]
+    assert sick["findings"] == [viewer.rows("findings/", kind="Widget")[0]["id"]]
     assert [row["name"] for row in viewer.rows("objects/", gone="false", failing="false")] == [
         "mended",
         "well",

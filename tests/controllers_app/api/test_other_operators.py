@@ -16,16 +16,15 @@ def theirs(api):
 
 
 def problems(api):
-    return [
-        each["title"] for each in api.read("status/")["problems"] if each["operator"] == "theirs"
-    ]
+    titles = ((each["title"], each["operator"]) for each in api.read("status/")["problems"])
+    return [title for title, operator in titles if operator in ("theirs", "")]
 
 
 def test_a_scraped_operator_from_its_first_failure_to_its_removal(operator, shop):
     offline = make.scrape(state="offline", detail="It is a redirect.", controllers=[], webhooks=[])
     shop.report(scrapes=[offline])
     assert theirs(operator) == [("theirs", "offline", None)]
-    assert problems(operator) == ["The metrics of theirs cannot be read"]
+    assert problems(operator) == ["Unreadable metrics of theirs"]
 
     shop.report(scrapes=[make.scrape()])
     list(prune())
@@ -36,7 +35,7 @@ def test_a_scraped_operator_from_its_first_failure_to_its_removal(operator, shop
     assert operator.delete("/api/v1/operators/theirs/").status_code == 409
 
     shop.report(scrapes=[make.scrape(controllers=[make.figures(recent_errors=3)])])
-    assert problems(operator) == ["Runs of site fail"]
+    assert problems(operator) == ["High failure rate in site"]
     shop.report(scrapes=[offline])
     assert theirs(operator) == [("site", "offline", None)]
     shop.report(scrapes=[])
@@ -60,7 +59,7 @@ def test_a_scrape_does_not_take_the_name_of_an_operator_that_is_run(viewer, shop
     make.Reporter("theirs").stop()
     shop.report(scrapes=[make.scrape()])
     assert [name for name, *_ in theirs(viewer)] == ["widget"]
-    assert "Two operators are named theirs" in problems(viewer)
+    assert "Two operators named theirs" in problems(viewer)
 
 
 def test_a_starting_kopf_neither_removes_controllers_nor_is_a_deploy(operator, shop):
@@ -91,7 +90,7 @@ def test_a_second_scraper_takes_over_a_name_only_once_the_first_has_stopped(view
     other = make.Reporter("billing", scrapes=[make.scrape(controllers=[make.figures("other")])])
     assert (theirs(viewer), problems(viewer)) == (
         [("site", "running", True)],
-        ["Two operators are named theirs"],
+        ["Two operators named theirs"],
     )
     shop.stop()
     other.report()

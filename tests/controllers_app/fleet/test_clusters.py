@@ -7,6 +7,7 @@ import pytest
 from controllers_app import actions
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Cluster, Operator, Pause, Reconcile
+from dashboard.checks.running import run_checks
 from dashboard.verdict import assess
 from pilothouse.reports.clusters import ClusterIdentity, name_from_context
 from tests.support import factories as make
@@ -27,6 +28,7 @@ def is_held(manager):
 
 
 def problems():
+    run_checks()
     return [problem.title for problem in assess(Fleet()).problems]
 
 
@@ -51,7 +53,7 @@ def test_a_pause_on_one_cluster_leaves_the_other_and_waits_only_for_its_own():
     made = pause(east)
     east.acknowledge()
     assert (Fleet().pause(made).state, is_held(east), is_held(west)) == ("paused", True, False)
-    assert problems() == ["widget is paused on east"]
+    assert problems() == ["Pause of widget on east"]
 
 
 def test_a_pause_on_all_waits_for_each_and_holds_on_a_cluster_that_comes_later():
@@ -227,7 +229,7 @@ def test_only_a_given_name_renames_a_cluster_and_it_does_so_for_every_operator()
 def test_two_clusters_with_one_name_stay_apart_and_that_is_said():
     one = Reporter(on=cluster("prod"))
     other = Reporter(on=cluster("prod", uid="3fa29c00", server="https://other"))
-    assert (in_use(), problems()) == (["prod", "prod-3fa29c"], ["Two clusters are named prod"])
+    assert (in_use(), problems()) == (["prod", "prod-3fa29c"], ["Two clusters named prod"])
     pause(one)
     assert not is_held(other)
 
@@ -250,7 +252,7 @@ def test_a_pause_holds_on_pods_that_cannot_be_told_apart_until_they_can():
     made = pause(east)
     assert is_held(west)
     assert "It also holds on west, which may be the same cluster." in Fleet().pause(made).detail
-    assert "The cluster of shop@west is not identified" in problems()
+    assert "Unidentified cluster" in problems()
     for manager, name in ((east, "east"), (west, "west")):
         manager.register(cluster(name, is_named=True, **POD))
     assert (is_held(east), is_held(west)) == (True, False)

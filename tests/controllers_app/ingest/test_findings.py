@@ -9,6 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from controllers_app.models import Finding, SetAsideBatch
+from dashboard.checks.running import run_checks
 from dashboard.collection import quotas, retention
 from dashboard.collection.tasks import store_reconciles
 from tests.support import factories as make
@@ -146,22 +147,24 @@ def test_dropped_records_are_a_gap_for_an_hour_even_if_their_manager_has_gone():
     stopped.stop()
     make.Reporter("mill")
     shop = make.Reporter()
+    run_checks()
     gap = Finding.objects.get()
     assert (gap.code, gap.operator.name, gap.first_seen) == ("history-gap", "shop", first)
     assert f"1,200 records were dropped from {first:%Y-%m-%d %H:%M:%S} UTC to" in gap.message
     stopped.heartbeat(last_dropped_at=last - timedelta(hours=1))
     shop.report()
+    run_checks()
     assert not is_open()
 
 
 def test_records_set_aside_are_a_gap_that_does_not_quote_them():
     shop = make.Reporter()
     store_reconciles(shop.identity, 1, 0, 3, '[{"secret": 1}]')
-    shop.report()
+    run_checks()
     assert "3 records were set aside at " in Finding.objects.get().message
     assert "secret" not in str(Finding.objects.values().get())
     SetAsideBatch.objects.update(at=timezone.now() - timedelta(hours=1))
-    shop.report()
+    run_checks()
     assert not is_open()
 
 

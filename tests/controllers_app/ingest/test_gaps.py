@@ -9,6 +9,7 @@ from django.utils import timezone
 from controllers_app.ingest.gaps import gaps
 from controllers_app.models import Finding, IngestState, Manager
 from core_app.pages.formats import exact
+from dashboard.checks.running import run_checks
 from tests.support import factories as make
 from tests.support.pages import Html
 
@@ -41,7 +42,7 @@ def test_the_finding_names_whose_records_were_dropped():
     shop.heartbeat(
         records_dropped=1202, dropped_by=sources, first_dropped_at=at, last_dropped_at=at
     )
-    shop.report()
+    run_checks()
     gap = Finding.objects.get()
     assert ": 1,200 of the controller noisy, 2 of the webhook /check." in gap.message
     assert [controller.name for controller in gap.controllers.all()] == ["noisy"]
@@ -116,5 +117,6 @@ def test_a_crash_loop_is_one_finding_and_a_few_lines(history):
     for minutes in range(50, 0, -10):
         killed(ago(minutes=minutes), ago(minutes=minutes), data_folder="here")
     make.Reporter(data_folder="here")
+    run_checks()
     assert "the latest of 5 such gaps" in Finding.objects.get().message
     assert (history().count("without a clean exit"), "2 more gaps" in history()) == (3, True)

@@ -3,6 +3,7 @@ from typing import get_args
 import pytest
 
 from controllers_app import actions, finding_codes
+from controllers_app.acknowledging import acknowledge
 from controllers_app.models import Finding
 from pilothouse.reports.findings import FindingCode
 from tests.support import factories as make
@@ -118,7 +119,7 @@ def test_once_resolved_it_stays_only_with_its_object(viewer, shop):
 def test_what_no_manager_confirms_is_grey(viewer, shop):
     shop.report(findings=[make.finding(severity="error")])
     make.age_findings(120)
-    assert "Unconfirmed; last seen 2 min ago" in text(viewer, "/", "problems")
+    assert "1 object, last seen 2 min ago." in text(viewer, "/", "verdict")
     assert "unconfirmed last seen 2 min ago" in text(viewer, "/findings/", "open")
     assert text(viewer, url_of("hot-loop"), "standing").startswith("Last seen 2 min ago")
     assert tab(viewer) == ("Findings 1", "tab-count ")
@@ -127,7 +128,7 @@ def test_what_no_manager_confirms_is_grey(viewer, shop):
 @pytest.mark.parametrize("how", ["go_silent", "fall_behind", "stop"])
 def test_an_empty_list_is_no_all_clear_without_fresh_reports(viewer, shop, how):
     getattr(shop, how)()
-    assert "Nothing newer is known" in text(viewer, "/findings/", "open")
+    assert "Nothing newer is known" in text(viewer, "/findings/", "open", code="hot-loop")
 
 
 def test_a_row_has_the_first_line_of_a_message_and_the_page_all(viewer, shop):
@@ -136,3 +137,39 @@ def test_a_row_has_the_first_line_of_a_message_and_the_page_all(viewer, shop):
         assert "In short." in text(viewer, url)
         assert "At length." not in text(viewer, url)
     assert "In short. At length." in text(viewer, f"/findings/{Finding.objects.get().pk}/")
+
+
+def test_acknowledged_findings_are_listed_apart_and_empty_kinds_are_not_offered(viewer, shop):
+    shop.report(findings=[make.finding(), make.finding("failing")])
+    acknowledge(Finding.objects.get(code="failing"), by="ada", reason="known")
+    assert text(viewer, "/findings/", "open").startswith("Need attention 1 warning: Hot loop")
+    assert "Failing reconciles" in text(viewer, "/findings/", "acknowledged")
+    assert text(viewer, "/findings/", "codes") == "Open now All 2 Hot loop 1 Failing reconciles 1"
+    assert tab(viewer)[0] == "Findings 1"
+
+
+def test_the_list_can_be_narrowed_to_one_operator(viewer, shop):
+    shop.report(findings=[make.finding()])
+    make.Reporter("mill", findings=[make.finding("failing")])
+    shown = text(viewer, "/findings/", "open", operator="mill")
+    assert ("Failing reconciles" in shown, "Hot loop" in shown) == (True, False)
+
+
+def test_a_finding_of_the_dashboard_leads_to_the_next_step(viewer, shop):
+    shop.report(conflicts=[make.conflict()])
+    viewer.get("/")
+    (button,) = Html(viewer.get(url_of("conflict"))).all("a", id="next-step")
+    assert button["href"].startswith("/conflicts/#conflict-")
+
+
+def test_a_finding_is_copied_as_markdown_without_its_stack(operator, shop):
+    said = {"message": "@here\n```\nstuck", "snippet": "File secret.py", "count": 3}
+    shop.report(findings=[make.finding("slow-reconcile", **said)])
+    url = url_of("slow-reconcile")
+    (copied,) = (a["data-copy"] for _, a in Html(operator.get(url)).elements if "data-copy" in a)
+    assert copied.startswith("### Slow reconcile in widget\n\n- Severity: warning\n")
+    assert "```\n@here\n" in copied
+    assert copied.count("```") == 2
+    assert "- Widget `default/one`\n- and 2 more" in copied
+    assert "secret.py" not in copied
+    assert copied.endswith(f"(http://testserver{url})")

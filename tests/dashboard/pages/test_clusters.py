@@ -127,8 +127,8 @@ def test_a_grant_covers_all_clusters_of_its_operator_and_shows_no_other(oslo, li
 def test_the_api_has_the_cluster_as_a_field_and_a_filter(oslo, lima, operator):
     api = Api(operator.user)
     for route in ROUTES:
-        assert sorted(row["cluster"] for row in api.rows(f"{route}/")) == ["lima", "oslo"], route
-        assert [row["cluster"] for row in api.rows(f"{route}/", cluster="lima")] == ["lima"], route
+        assert {row["cluster"] for row in api.rows(f"{route}/")} == {"lima", "oslo"}, route
+        assert {row["cluster"] for row in api.rows(f"{route}/", cluster="lima")} == {"lima"}, route
     assert [row["cluster_name"] for row in api.rows("managers/", cluster="lima")] == ["lima"]
     assert len(api.rows("reconciles/", q="controller:shop@lima/widget")) == 1
     answers = api.rows("explain/", kind="widget", name="one", cluster="lima")
@@ -144,7 +144,7 @@ def test_metrics_that_cannot_be_read_are_reported_with_their_cluster(oslo, lima,
     oslo.report(scrapes=[make.scrape()])
     lima.report(scrapes=[make.scrape(state="offline", controllers=[], webhooks=[])])
     problems = Api(viewer.user).read("status/")["problems"]
-    unread = [(p["operator"], p["cluster"]) for p in problems if "cannot be read" in p["title"]]
+    unread = [(p["operator"], p["cluster"]) for p in problems if p["code"] == "scrape-failing"]
     assert unread == [("theirs", "lima")]
 
 
@@ -186,7 +186,7 @@ def test_a_pause_on_all_shows_its_whole_state_on_each_clusters_pages(oslo, lima,
     assert '<option value="oslo" selected>' in operator.get(url).text
     operator.post(url, {"reason": "why", "cluster": ""})
     lima.acknowledge()
-    assert "widget is pausing on every cluster" in content(operator, "/?cluster=lima")
+    assert "Pending pause of widget on every cluster" in content(operator, "/?cluster=lima")
     page = content(operator, f"/controllers/{lima.controller().pk}/")
     assert "for every object on every cluster." in page
     for shown in (page, content(operator, "/controllers/?cluster=lima")):

@@ -1,5 +1,6 @@
 import re
 import time
+from datetime import timedelta
 
 import pytest
 from django.urls import reverse
@@ -42,7 +43,7 @@ RUNNABLE = {"name": "sync", "source": "", "leader_only": True, "restarts": 2, "d
         ),
         (
             {"controllers": [make.controller(state="waiting", detail="For the Lease.")]},
-            "warning: widget is waiting For the Lease.",
+            "warning: Not running: widget For the Lease.",
         ),
         (
             {
@@ -75,25 +76,26 @@ RUNNABLE = {"name": "sync", "source": "", "leader_only": True, "restarts": 2, "d
         ),
         (
             {"certificate": {"not_after": time.time() + 90 * DAY, "error": "Key mismatch."}},
-            "warning: A new webhook certificate cannot be used Key mismatch.",
+            "warning: Unusable webhook certificate Key mismatch.",
         ),
         (
             {"runnables": [RUNNABLE | {"state": "restarting"}]},
-            "warning: Runnable sync is restarting boom",
+            "warning: Failing runnable sync boom",
         ),
     ],
 )
 def test_what_a_manager_reports_wrong_is_one_problem(viewer, shop, report, line):
+    shop.heartbeat(started_at=timezone.now() - timedelta(minutes=1))
     shop.report(**report)
     assert text(viewer, "/", "problems").startswith(line)
-    assert verdict(viewer).endswith("; 1 problem needs attention.")
+    assert len(viewer.get("/").context["problems"]) == 1
 
 
 def test_a_crashing_webhook_is_a_problem_and_a_denial_is_not(viewer, shop):
     shop.store(make.admission(allowed=False, code=403))
     assert not text(viewer, "/", "problems")
     shop.store(make.admission(allowed=False, code=500))
-    assert f"{make.VALIDATE} is failing Requests since" in text(viewer, "/", "problems")
+    assert f"error: Failing webhook at {make.VALIDATE}" in text(viewer, "/", "problems")
 
 
 def test_errors_come_before_warnings_and_a_paused_controller_is_not_running(viewer, shop):
@@ -102,19 +104,30 @@ def test_errors_come_before_warnings_and_a_paused_controller_is_not_running(view
     shop.acknowledge()
     problems = text(viewer, "/", "problems")
     assert problems.startswith("error: Conflict over other")
-    assert "warning: widget is paused ada: “migration”" in problems
-    assert verdict(viewer) == "The controller is not running; 3 problems need attention."
+    assert "warning: Pause of widget ada paused it: “migration”" in problems
+    assert verdict(viewer).endswith(
+        "2 more problems need attention. The controller is not running."
+    )
+
+
+def test_the_first_line_says_what_is_wrong_for_whom_and_since_when(viewer, shop):
+    objects = [("prod", "one"), ("prod", "two")]
+    failing = make.finding("failing", severity="error", objects=objects, since=time.time() - 310)
+    shop.report(findings=[make.finding(), failing | {"count": 2}])
+    assert verdict(viewer) == (
+        "Failing reconciles in widget (shop): 2 objects, for 5 min. "
+        "1 more problem needs attention. The controller is running."
+    )
 
 
 def test_one_cause_behind_many_controllers_is_one_problem(viewer):
     names = ["one", "two", "three"]
     make.Reporter(controllers=[make.controller(name) for name in names]).stop()
     problems = text(viewer, "/", "problems")
-    assert problems == (
-        "warning: shop is not running All of its managers have stopped. "
-        "If it is gone for good, forget it."
+    assert problems.startswith("warning: Operator stopped All managers of shop have stopped")
+    assert re.fullmatch(
+        r"Operator stopped \(shop\), for \d+ s. No manager is running.", verdict(viewer)
     )
-    assert verdict(viewer) == "No manager is running."
 
 
 def test_lost_records_are_shown_here_and_over_the_history(viewer, shop):
@@ -123,7 +136,7 @@ def test_lost_records_are_shown_here_and_over_the_history(viewer, shop):
     SetAsideBatch.objects.create(manager=shop.row, sequence=1, at=now, records=7, payload="private")
     IngestState.objects.update(records_set_aside=7)
     shop.report()
-    assert verdict(viewer).endswith("; 2 problems need attention.")
+    assert "1 more problem needs attention." in verdict(viewer)
     for url in ("/", "/history/"):
         assert re.search("1,200 records (were )?dropped", text(viewer, url))
         assert re.search("7 records (were )?set aside", text(viewer, url))
@@ -154,24 +167,6 @@ def test_several_operators_are_told_apart(viewer, shop):
     assert "offline" not in ours
 
 
-@pytest.mark.parametrize(
-    ("failures", "successes", "state"),
-    [(2, 1, "error"), (3, 17, "warning"), (2, 98, "ok"), (1, 1, "ok")],
-)
-def test_the_verdict_follows_failures_that_no_finding_covers(
-    viewer, shop, failures, successes, state
-):
-    shop.store(*(make.reconcile(outcome=o) for o in ["error"] * failures + ["success"] * successes))
-    assert viewer.get("/").context["verdict"].state == state
-
-
-def test_runs_that_only_wait_are_not_a_problem(viewer, shop):
-    shop.store(*(make.reconcile(outcome="error", error="NotYet", waiting=True) for _ in range(6)))
-    assert viewer.get("/").context["verdict"].state == "ok"
-    shop.store(*(make.reconcile(outcome="error", error="RetryError") for _ in range(2)))
-    assert "2 of 8 runs failed" in text(viewer, "/", "problems")
-
-
 def test_the_verdict_mentions_degraded_objects_before_their_finding_opens(viewer, shop):
     shop.report(judged=[make.judged()])
     shop.store(
@@ -183,19 +178,15 @@ def test_the_verdict_mentions_degraded_objects_before_their_finding_opens(viewer
     assert text(viewer, "/", "object-counts") == "Objects 1 degraded 2 healthy"
     assert viewer.get("/").context["verdict"] == (
         "ok",
-        "The controller is running, but 1 object is degraded. If that lasts, it becomes a finding.",
+        "The controller is running, but 1 object is degraded.",
+        "If that lasts, it becomes a finding.",
     )
     shop.report(findings=[make.finding("degraded", severity="error")])
-    assert verdict(viewer) == "The controller is running; 1 problem needs attention."
+    assert verdict(viewer).startswith("Degraded objects in widget (shop): 1 object, for")
     acknowledge(Finding.objects.get(), by="ada", reason="known")
     assert verdict(viewer).endswith("1 object is degraded. 1 open finding is acknowledged.")
     shop.go_silent()
     assert text(viewer, "/", "object-counts") == "Objects 3 unknown"
-
-
-def test_an_object_that_waits_long_for_its_retry_is_not_green(viewer, shop):
-    shop.report(controllers=[make.controller(failing_count=1)])
-    assert "The last run failed for 1 object" in text(viewer, "/", "problems")
 
 
 def test_a_webhook_that_was_not_checked_is_in_the_verdict(viewer, shop):
@@ -203,25 +194,26 @@ def test_a_webhook_that_was_not_checked_is_in_the_verdict(viewer, shop):
     shop.report(cluster_webhooks=make.cluster_webhooks(entry))
     assert viewer.get("/").context["verdict"].sentence.endswith("1 webhook is not checked.")
     shop.report(controllers=[], webhooks=[])
-    assert viewer.get("/").context["verdict"].state == "unknown"
+    assert viewer.get("/").context["verdict"].headline.startswith("Unchecked webhooks")
 
 
 def test_a_path_that_has_recovered_is_not_said_to_be_failing(viewer, shop):
     shop.store(make.admission(allowed=False, code=500), make.admission())
-    assert "has failed lately" in text(viewer, "/", "problems")
+    assert "warning: Failing webhook" in text(viewer, "/", "problems")
 
 
 def test_two_leaders_of_one_name_are_a_problem(viewer, shop):
     make.Reporter()
-    assert "2 managers are leading" in text(viewer, "/", "problems")
+    assert "2 managers share a name but no Lease" in text(viewer, "/", "problems")
 
 
-def test_a_failing_check_is_a_problem_only_while_its_manager_is_heard(viewer):
+def test_a_failing_check_is_a_problem_that_is_unconfirmed_while_its_manager_is_silent(viewer):
     check = {"name": "db", "source": "", "liveness": False, "passing": False, "detail": "Refused"}
     shop = make.Reporter(checks=[check])
-    assert "The check db is failing Refused. So /readyz of" in text(viewer, "/", "problems")
+    assert "Failing check db Refused. So /readyz of" in text(viewer, "/", "problems")
     shop.go_silent()
-    assert "The check db" not in text(viewer, "/", "problems")
+    make.age_findings(60)
+    assert "unknown: Failing check db" in text(viewer, "/", "problems")
 
 
 def test_a_conversion_that_crashes_is_listed_and_left_to_its_finding(viewer):
@@ -229,4 +221,4 @@ def test_a_conversion_that_crashes_is_listed_and_left_to_its_finding(viewer):
     call = {"path": "/convert", "operation": "CONVERT", "name": "", "namespace": "", "user": ""}
     shop.store(make.admission(**call), make.admission(**call, allowed=False, code=500))
     assert "converted Widget objects" in text(viewer, reverse("admissions"))
-    assert "A handler of /convert" not in text(viewer, "/", "problems")
+    assert "/convert" not in text(viewer, "/", "problems")

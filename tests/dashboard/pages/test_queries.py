@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 from django.contrib import admin
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -15,7 +17,8 @@ def count_queries(client, urls):
     return counts
 
 
-def test_no_page_makes_more_queries_for_more_rows(superuser, monkeypatch):
+def test_no_page_makes_more_queries_for_more_rows(superuser, monkeypatch, settings):
+    settings.CHECKS_OVERDUE_AFTER = timedelta(seconds=5)  # The worker runs the checks.
     freeze_time(monkeypatch)
     lists = [f"/admin/{m._meta.app_label}/{m._meta.model_name}/" for m in admin.site._registry]
     create_token(superuser.user, "first", by="root")

@@ -25,6 +25,7 @@ from controllers_app.models import (
 )
 from core_app import scoping
 from dashboard.accounts.tokens import create_token, make_login_link
+from dashboard.checks.running import run_checks
 from dashboard.http.middleware import POLICY
 from dashboard.models import Grant
 from tests.support import factories as make
@@ -315,10 +316,12 @@ def test_a_grant_shows_no_trace_of_another_operator(users, role, monkeypatch):
     visits = list({visit[:2]: visit for visit in every}.values())
     user = make.grantee(shop=role)
     freeze_time(monkeypatch)
+    run_checks()
 
     beside = answers_to(user, visits)
     AuditEntry.objects.exclude(operator_name="shop").delete()
     Operator.objects.exclude(name="shop").delete()
+    Finding.objects.filter(operator=None).delete()
     Cluster.objects.filter(operators=None).delete()
     alone = answers_to(user, visits)
 

@@ -17,8 +17,9 @@ TROUBLES = {
 def test_every_page_names_this_trouble_and_no_other(viewer, shop, trouble):
     shop.store(make.reconcile())
     TROUBLES[trouble](shop)
-    for url in page_urls(shop):
-        shown = text(viewer, url, "verdict" if url == "/" else "freshness")
+    assert trouble.replace("History is late", "Late history") in text(viewer, "/", "verdict")
+    for url in set(page_urls(shop)) - {"/"}:
+        shown = text(viewer, url, "freshness")
         assert [name for name in TROUBLES if name in shown] == [trouble], url
 
 
@@ -47,11 +48,11 @@ def test_a_dead_broker_is_told_from_dead_collectors(viewer, shop):
     shop.heartbeat(broker_error="Connection refused")
     assert text(viewer, "/", "broker").endswith("Connection refused failing")
     assert text(viewer, "/", "collectors").endswith("unknown")
-    assert "Broker unreachable" in text(viewer, "/", "problems")
+    assert "Redis unreachable" in text(viewer, "/", "problems")
 
 
 def test_a_silent_replica_casts_no_doubt_while_another_leads(viewer):
     make.Reporter(leader_elect=True).go_silent()
     make.Reporter(leader_elect=True)
     assert not text(viewer, "/controllers/", "freshness")
-    assert text(viewer, "/", "problems").startswith("warning: A replica is silent")
+    assert "warning: Replica silent" in text(viewer, "/", "problems")

@@ -32,8 +32,8 @@ def test_an_operator_whose_data_folder_another_has_taken_is_past(operator, data_
     assert Finding.objects.get().mended is None
     assert "old 1 No longer run Forget" in text(operator, "/controllers/")
 
-    troubled(data_folder="host:/data#1")  # Its forerunner's abrupt end is the second finding.
-    assert tabs(operator) == "Overview Findings 2 Controllers 1 Objects Webhooks 1 Conflicts 1"
+    troubled(data_folder="host:/data#1")  # Its forerunner's abrupt end is the third finding.
+    assert tabs(operator) == "Overview Findings 3 Controllers 1 Objects Webhooks 1 Conflicts 1"
 
 
 def test_one_that_stopped_elsewhere_is_a_warning_until_it_is_forgotten(operator, shop):
@@ -42,7 +42,7 @@ def test_one_that_stopped_elsewhere_is_a_warning_until_it_is_forgotten(operator,
     assert operator.delete(api).status_code == 409
     old.stop()
     problems = text(operator, "/", "problems")
-    assert ("old is not running" in problems, "Conflict" in problems) == (True, False)
+    assert ("Operator stopped old" in problems, "Conflict" in problems) == (True, False)
 
     pause, _ = actions.pause(old.controller(), by="ann", reason="why")
     assert "1 pause in force" in operator.delete(api).json()["detail"]

@@ -25,8 +25,8 @@ def test_every_entry_is_listed_the_flagged_first(viewer, shop):
 def test_a_fault_is_one_problem_however_many_entries_and_operators_see_it(viewer):
     for operator in ("shop", "mill"):
         make.Reporter(operator, cluster_webhooks=listing([MISSING], [MISSING], [UNCHECKED]))
-    assert text(viewer, "/", "problems") == (
-        "error: The webhook configuration policy calls a Service that does not exist "
+    assert text(viewer, "/", "problems").rpartition(" for ")[0] == (
+        "error: Missing Service for the webhook configuration policy "
         "The Service guard/policy does not exist. The same applies to 1 more webhook."
     )
     assert text(viewer, "/webhooks/").count("Webhooks in the cluster") == 1
@@ -44,7 +44,9 @@ def test_not_knowing_is_not_shown_as_having_none(viewer, state, words):
     unlisted = make.cluster_webhooks(state=state, detail="the reason")
     make.Reporter(**NO_OPERATOR, cluster_webhooks=unlisted)
     assert words in text(viewer, "/webhooks/", "cluster")
-    assert text(viewer, "/", "verdict") == "The cluster's webhooks have not been listed."
+    assert text(viewer, "/", "verdict").endswith("The cluster's webhooks have not been listed.")
+    expected = "waiting" if state == "unknown" else "warning"
+    assert viewer.get("/").context["verdict"].state == expected
 
 
 def test_with_no_operator_the_overview_is_about_the_clusters_webhooks(viewer):
