@@ -4,8 +4,10 @@ from datetime import timedelta
 
 from dashboard.celery import app
 from dashboard.checks.running import run_checks
+from dashboard.database.schema import Schema, compare
 
 
 @app.task(name="pilothouse.check", shared=False)
 def check() -> None:
-    run_checks(unless_within=timedelta(seconds=1))
+    if compare() is Schema.CURRENT:  # A worker may start before the database is migrated.
+        run_checks(unless_within=timedelta(seconds=1))

@@ -14,6 +14,7 @@ from orjson import JSONDecodeError, dumps, loads
 from rest_framework.test import APIRequestFactory, force_authenticate
 
 from dashboard.accounts.audit import terminal_user
+from dashboard.checks.middleware import keep_findings_current
 from dashboard.management.tables import printable
 
 TOKEN_VARIABLE = "PILOTHOUSE_TOKEN"
@@ -80,7 +81,8 @@ class LocalApi(Api):
         request: Any = factory.generic(method, path, body.decode(), "application/json")
         force_authenticate(request, User(username=terminal_user(), is_superuser=True))
         view, arguments, keywords = resolve(request.path)
-        response = view(request, *arguments, **keywords).render()
+        respond = keep_findings_current(lambda _: view(request, *arguments, **keywords).render())
+        response: Any = respond(request)
         return response.status_code, response.content
 
 

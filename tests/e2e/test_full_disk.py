@@ -148,7 +148,8 @@ def test_the_verdict_names_a_disk_that_fills_while_it_runs(volume, cluster):
 
     def write_until_it_says_so():
         cluster.client.create(ConfigMap.new(f"more-{next(numbers)}"))
-        assert "disk is full" in (said := status()), said
+        said = status()
+        assert "disk is full" in said
         return said
 
     numbers = itertools.count()

@@ -28,7 +28,7 @@ async def reconcile(request, client):
 
 def setup(manager):
     for team in ("red", "blue"):
-        manager.add_controller(team, reconcile, kind=ConfigMap, selector=f"team={team}")
+        manager.add_controller(team, reconcile, kind=ConfigMap, labels={"team": team})
 """
 FAULTS = ("quota", "licence")
 
