@@ -65,6 +65,9 @@ CHECKED = {
     "scrape-failing": Code("Unreadable metrics", "An operator cannot be scraped.", _CONTROLLERS),
     "history-late": Code("Late history", "A manager's reports are not being stored.", _MANAGERS),
     "history-gap": Code("History gap", "Records were dropped, lost, or could not be stored."),
+    "notification-failing": Code(
+        "Failing notifications", "Messages do not reach a receiver.", "See the receivers"
+    ),
     "checks-crashing": Code("Crashing checks", "One of the dashboard's own checks raises."),
 }
 CODES = _REPORTED | CHECKED

@@ -41,7 +41,7 @@ app.conf.update(
     # Otherwise Celery reconnects to the database for every task.
     CELERY_DB_REUSE_MAX=10_000,
 )
-app.autodiscover_tasks(["dashboard.collection", "dashboard.checks"])
+app.autodiscover_tasks(["dashboard.collection", "dashboard.checks", "dashboard.notifications"])
 app.steps["worker"].add(Scheduler)
 
 

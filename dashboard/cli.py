@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import logging
 import os
 import sys
 from importlib import import_module
@@ -19,7 +20,9 @@ STANDALONE = {
     "conflicts": "Check operators for clashing registrations, with no cluster",
     "crds": "Print the CRDs of operators' classes",
     "manifests": "Print the Kubernetes objects that deploy operators",
+    "notify": "Send a test notification to each receiver, with --test",
 }
+_DASHBOARD_MODULES = {"demo": "dashboard.demo.command", "notify": "dashboard.notifications.command"}
 
 API_COMMANDS = {
     "why": "Say why an object is as it is, and why nothing is happening to it",
@@ -103,7 +106,7 @@ def _dispatch(words: list[str]) -> None:
 
 def load_standalone(name: str) -> Any:
     """Import the module that has a command's `HELP` and `add_arguments`."""
-    return import_module("dashboard.demo.command" if name == "demo" else f"pilothouse.cli.{name}")
+    return import_module(_DASHBOARD_MODULES.get(name, f"pilothouse.cli.{name}"))
 
 
 def perform_standalone(name: str, options: argparse.Namespace) -> None:
@@ -112,9 +115,18 @@ def perform_standalone(name: str, options: argparse.Namespace) -> None:
         return
     avoid_full_temporary_folder()
     if options.no_dashboard:
+        _warn_of_unsent_notifications(options)
         import_module("pilothouse.cli.no_dashboard").perform(options)
     else:
         import_module("dashboard.hosting.host").perform(options)
+
+
+def _warn_of_unsent_notifications(options: argparse.Namespace) -> None:
+    if os.environ.get("PILOTHOUSE_NOTIFY", "").strip():
+        import_module("pilothouse.cli.logs").configure_logging(options.log_format)
+        logging.getLogger("pilothouse").warning(
+            "PILOTHOUSE_NOTIFY is set, but --no-dashboard sends no notifications."
+        )
 
 
 def _help() -> str:

@@ -7,6 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from core_app import permissions
+from dashboard.notifications import models as _notifications  # noqa: F401  (This registers them.)
 
 
 class ApiToken(models.Model):

@@ -18,7 +18,7 @@ from dashboard.database.connections import limit_waits
 logger = logging.getLogger(__name__)
 
 # The seconds between two runs of each task, by its name.
-SCHEDULE = {"pilothouse.check": 2.0}
+SCHEDULE = {"pilothouse.check": 2.0, "pilothouse.notify": 2.0}
 # A manager that starts together with the worker gets this many seconds to register.
 FIRST_RUN_AFTER = 5.0
 

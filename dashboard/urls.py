@@ -6,6 +6,7 @@ from django.urls import include, path
 
 from dashboard.api.metrics import Metrics
 from dashboard.http.middleware import healthz
+from dashboard.notifications.views import notifications
 from dashboard.pages import find, objects, overview, password, sign_in, sign_on, tokens
 
 urlpatterns = [
@@ -17,6 +18,7 @@ urlpatterns = [
     path("", include("webhooks_app.pages.urls")),
     path("object/", objects.object_page, name="object"),
     path("find/", find.find, name="find"),
+    path("notifications/", notifications, name="notifications"),
     path("tokens/", tokens.token_list, name="tokens"),
     path("tokens/new/", tokens.create_token, name="create-token"),
     path("tokens/<int:pk>/revoke/", tokens.revoke_token, name="revoke-token"),

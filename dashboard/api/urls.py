@@ -18,6 +18,7 @@ from controllers_app.api.explain import Explain
 from controllers_app.api.findings import Findings
 from controllers_app.api.objects import Objects
 from dashboard.api.status import Status
+from dashboard.notifications.views import Notifications
 from webhooks_app import api as webhooks
 
 app_name = "api"
@@ -57,6 +58,7 @@ router.register("pauses", controllers.Pauses, "pause")
 router.register("webhooks", webhooks.Webhooks, "webhook")
 router.register("conflicts", controllers.Conflicts, "conflict")
 router.register("findings", Findings, "finding")
+router.register("notifications", Notifications, "notification")
 router.register("reconciles", controllers.Reconciles, "reconcile")
 router.register("admissions", webhooks.Admissions, "admission")
 router.register("changes", controllers.Changes, "change")

@@ -12,6 +12,7 @@ from controllers_app.models import CheckState
 from core_app import scoping
 from dashboard.checks import clusters, controllers, external, history, managers, webhooks
 from dashboard.checks.failure_rates import failure_rates
+from dashboard.checks.notifications import failing_receivers
 from dashboard.checks.problem import Problem
 from dashboard.checks.storing import store
 from dashboard.database.schema import require_current
@@ -34,6 +35,7 @@ CHECKS: list[Check] = [
     external.unobserved_kinds,
     external.failing_scrapes,
     history.history_gaps,
+    failing_receivers,
 ]
 
 

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dashboard.hosting.environment import has_outside_database, has_outside_redis, set_up_django
 from dashboard.hosting.plan import Plan, plan_run
 from dashboard.hosting.worker import supervised_worker
+from dashboard.notifications.receivers import configuration
 from pilothouse.cli.host import Host
 from pilothouse.cli.logs import configure_logging
 from pilothouse.local.process import Supervised
@@ -20,6 +21,7 @@ def perform(options: argparse.Namespace) -> None:
 
 def start(host: Host, plan: Plan) -> None:
     stack, folder, operator = host.stack, plan.folder, plan.operator
+    configuration()  # This refuses a bad URL or severity for notifications.
     folder.create()
     # Web and worker replicas on an outside database can share a data folder.
     if operator or not has_outside_database():

@@ -95,6 +95,8 @@ def _visits(shop, viewer):
         Visit("DELETE", f"/api/v1/findings/{finding}/acknowledge/", (401, 403, 403, 204)),
         Visit("GET", "/find/?q=nothing", read),
         Visit("GET", "/password/", read),
+        Visit("GET", "/notifications/", read),
+        Visit("GET", "/api/v1/notifications/", (401, 403, 200, 200)),
         Visit("POST", "/tokens/new/", read, {"name": "mine"}),
         Visit("POST", f"/tokens/{token.pk}/revoke/", (SIGN_IN, 403, 302, 404)),
         *api_visits(controller, pause),
@@ -330,7 +332,7 @@ def test_a_grant_shows_no_trace_of_another_operator(users, role, monkeypatch):
         assert HIDDEN in asked[1] or HIDDEN not in str(answer).lower(), asked
     for visit in own:
         status, location, _ = beside[visit[:2]]
-        expected = visit.answers[ROLES.index(role)]
+        expected = 403 if "/notifications/" in visit.url else visit.answers[ROLES.index(role)]
         if "/tokens/" not in visit.url and "/admin/log" not in visit.url:
             assert (SIGN_IN if location.startswith("/login/") else status) == expected, visit
     assert "shop" in beside["suggestions", "/history/operator"][2]

@@ -1,0 +1,125 @@
+"""One worker's part in notifications. Each receiver's messages go out on a thread of their own."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import partial
+
+from django import db
+from django.utils import timezone
+
+from core_app.outages import WrongSchema, advice, is_outage
+from dashboard.database.connections import limit_waits
+from dashboard.database.schema import Schema, compare
+from dashboard.notifications import comparing, delivering
+from dashboard.notifications.database_alarm import ANNOUNCE_AFTER, DatabaseAlarm, Outage
+from dashboard.notifications.models import FORGOTTEN_AFTER, ReceiverStatus
+from dashboard.notifications.receivers import Configuration, Receiver
+
+logger = logging.getLogger(__name__)
+
+_MARK_EVERY = timedelta(seconds=10)
+
+
+class Notifier:
+    def __init__(
+        self, configuration: Configuration, clock: Callable[[], datetime] = timezone.now
+    ) -> None:
+        self._receivers, self._severities = configuration
+        self._clock = clock
+        self._alarms = {receiver: DatabaseAlarm(receiver) for receiver in self._receivers}
+        self._threads: dict[tuple[Receiver, str], threading.Thread] = {}
+        self._marked_at: datetime | None = None
+        self._outage: Outage | None = None
+
+    def step(self) -> None:
+        """Note what each receiver is owed, and start the deliveries that are due."""
+        if not self._receivers:
+            return
+        now = self._clock()
+        try:
+            schema = compare()
+            if schema is Schema.BEHIND:
+                raise WrongSchema("The database has yet to be migrated.")
+            # Under a newer schema, the newer release's workers send the messages.
+            if schema is Schema.CURRENT:
+                self._notify(now)
+            self._outage = None
+        except db.Error as error:
+            if is_outage(error):
+                cause = str(error) if isinstance(error, WrongSchema) else advice(error)
+                self._outage = Outage(self._outage.since if self._outage else now, cause)
+            self._marked_at = None  # The next step then has to write, or the outage goes on.
+            if not isinstance(error, WrongSchema):  # That is normal during a first start.
+                raise
+        finally:
+            self._sound_alarms()
+
+    def wait(self) -> None:
+        """Wait until the deliveries that have started are over."""
+        for thread in self._threads.values():
+            thread.join()
+
+    def _notify(self, now: datetime) -> None:
+        if not self._marked_at or now - self._marked_at >= _MARK_EVERY:
+            self._mark_in_use(now)
+        for receiver in self._receivers:
+            status = ReceiverStatus.objects.filter(digest=receiver.digest).first()
+            if status is None:  # A backup has been restored. The next mark creates the row again.
+                continue
+            comparing.compare(status, self._severities, self._clock())
+            if self._is_busy(receiver, "findings"):
+                continue
+            if claimed := delivering.claim(receiver, status, self._clock()):
+                self._start(receiver, "findings", partial(self._deliver, receiver, claimed))
+
+    def _mark_in_use(self, now: datetime) -> None:
+        for receiver in self._receivers:
+            seen = {"position": receiver.position, "service": receiver.service, "seen_at": now}
+            ReceiverStatus.objects.update_or_create(
+                digest=receiver.digest, defaults=seen, create_defaults=seen | {"held_until": now}
+            )
+        ReceiverStatus.objects.filter(seen_at__lt=now - FORGOTTEN_AFTER).delete()
+        self._marked_at = now
+
+    def _deliver(self, receiver: Receiver, claimed: delivering.Claim) -> None:
+        error = receiver.send(claimed.message)
+        _log_failure(receiver, error)
+        limit_waits()
+        # If the result were not stored, the message would be sent again.
+        while True:
+            try:
+                return delivering.record(claimed, error, self._clock())
+            except db.Error as failure:
+                if not is_outage(failure):
+                    raise
+            finally:
+                db.connection.close()
+            time.sleep(1)
+
+    def _sound_alarms(self) -> None:
+        now, outage = self._clock(), self._outage
+        if outage and now - outage.since < ANNOUNCE_AFTER:
+            return
+        for receiver, alarm in self._alarms.items():
+            if not self._is_busy(receiver, "alarm") and alarm.has_work(bool(outage), now):
+                self._start(receiver, "alarm", partial(self._sound, receiver, outage, now))
+
+    def _sound(self, receiver: Receiver, outage: Outage | None, now: datetime) -> None:
+        _log_failure(receiver, self._alarms[receiver].announce(outage, now))
+
+    def _is_busy(self, receiver: Receiver, job: str) -> bool:
+        thread = self._threads.get((receiver, job))
+        return thread is not None and thread.is_alive()
+
+    def _start(self, receiver: Receiver, job: str, work: Callable[[], None]) -> None:
+        thread = threading.Thread(target=work, name=f"{job} for {receiver}", daemon=True)
+        self._threads[receiver, job] = thread
+        thread.start()
+
+
+def _log_failure(receiver: Receiver, error: str) -> None:
+    if error:
+        logger.warning("Could not notify %s, and will try again. %s", receiver, error)
