@@ -1,6 +1,6 @@
 """The Django admin for this app. It is read-only, except for pausing and resuming in bulk."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -8,7 +8,10 @@ from django import forms
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
 from django.template.response import TemplateResponse
+from django.urls import reverse
+from django.utils.html import format_html
 
 from controllers_app import actions
 from controllers_app.fleet import effects
@@ -24,6 +27,7 @@ from controllers_app.models import (
     Reconcile,
 )
 from controllers_app.models.managers import clusters
+from controllers_app.pages.live_admin import LiveAdmin, request_fleet, state_badge
 from controllers_app.pages.pausing import BulkPauseForm
 from core_app import guard, permissions
 from core_app.pages.read_only import ReadOnlyAdmin, RecordAdmin
@@ -43,15 +47,35 @@ def _permitted(request: HttpRequest, permission: str, rows: Iterable[Row]) -> li
 
 
 def _resume(
-    request: HttpRequest, pauses: Iterable[Pause], controllers: Iterable[Controller]
+    request: HttpRequest, pauses: Collection[Pause], controllers: Iterable[Controller]
 ) -> None:
-    pauses = _permitted(request, permissions.RESUME, pauses)
-    ended = sum(actions.resume(pause, by=request.user.get_username()) for pause in pauses)
-    messages.success(request, f"Ended {counted(ended, 'pause')}.")
+    permitted = _permitted(request, permissions.RESUME, pauses)
+    if ended := sum(actions.resume(pause, by=request.user.get_username()) for pause in permitted):
+        messages.success(request, f"Ended {counted(ended, 'pause')}.")
+    elif permitted or not pauses:
+        messages.warning(request, "No pause was ended, because none that you selected is in force.")
+    fleet = Fleet()
     for controller in controllers:
         holding = Pause.objects.holding(controller.operator, controller.key)
         if rest := effects.describe(f"{controller} is still paused", holding):
             messages.warning(request, rest)
+        elif ended and (obstacle := effects.obstacle(fleet, controller)):
+            messages.warning(request, f"{_full_name(controller)} may not be running. {obstacle}")
+
+
+def _full_name(controller: Controller) -> str:
+    return f"{controller.operator}/{controller.key}"
+
+
+def _pausable(request: HttpRequest, controllers: Iterable[Controller]) -> list[Controller]:
+    """Return the controllers that the user can pause, and say why the others are left out."""
+    fleet, pausable = Fleet(), []
+    for controller in _permitted(request, permissions.PAUSE, controllers):
+        if why := effects.why_not_pausable(fleet.controller(controller)):
+            messages.error(request, f"{_full_name(controller)} cannot be paused. {why}")
+        else:
+            pausable.append(controller)
+    return pausable
 
 
 def _pause(
@@ -61,16 +85,29 @@ def _pause(
     expires_at: datetime | None,
     only_selected: bool = False,
 ) -> None:
-    by, made = request.user.get_username(), 0
-    for controller in _permitted(request, permissions.PAUSE, controllers):
+    by, pauses = request.user.get_username(), []
+    for controller in controllers:
+        cluster = controller.cluster_label if only_selected else ""
         try:
-            cluster = controller.cluster_label if only_selected else ""
-            made += actions.pause(
+            pause, _ = actions.pause(
                 controller, by=by, reason=reason, expires_at=expires_at, cluster=cluster
-            )[1]
+            )
         except ActionError as error:
             messages.error(request, str(error))
-    messages.success(request, f"Asked to pause {counted(made, 'controller')}.")
+        else:
+            pauses.append(pause)
+    for status in effects.await_confirmation(list(dict.fromkeys(pauses))):
+        _report_pause(request, status)
+
+
+def _report_pause(request: HttpRequest, status: PauseStatus) -> None:
+    pause = status.pause
+    what = f"The pause of {pause.operator_name}/{pause.controller}{pause.where}"
+    if status.state == "paused":
+        messages.success(request, f"{what} is confirmed: no run will start. {status.detail}")
+    else:
+        text = '{} is set, but not confirmed. {} <a href="{}">Watch its state</a>.'
+        messages.warning(request, format_html(text, what, status.detail, reverse("admin:index")))
 
 
 def _is_selected_wherever_it_holds(status: PauseStatus, selected: set[tuple[int, str]]) -> bool:
@@ -98,37 +135,44 @@ class ControllerFilter(admin.RelatedFieldListFilter):
 
     def field_choices(self, *args: Any, **options: Any) -> list[Any]:
         rows = Controller.objects.select_related("operator").order_by("operator__name", "key")
-        return [(row.pk, f"{row.operator}/{row.key}") for row in rows]
+        return [(row.pk, _full_name(row)) for row in rows]
 
 
 @admin.register(Controller)
-class ControllerAdmin(ReadOnlyAdmin[Controller]):
-    list_display = ["key", "operator", "kind", "api_version", "pauses_in_force", "source"]
+class ControllerAdmin(LiveAdmin[Controller]):
+    list_display = ["controller", "operator", "state", "kind"]
     list_filter = ["operator"]
+    list_select_related = ["operator"]
     search_fields = ["name", "kind"]
     actions = ["pause", "resume"]
 
-    def get_changelist_instance(self, request: HttpRequest) -> Any:
-        """Attach to each row its pauses, including those set from another cluster, in one read."""
-        changelist, fleet = super().get_changelist_instance(request), Fleet()
-        for row in changelist.result_list:
-            row.held_by = [status.pause for status in fleet.pauses_of(row)]
-        return changelist
+    @admin.display(ordering="key")
+    def controller(self, controller: Controller) -> str:
+        return controller.key
 
-    @admin.display(description="Paused for")
-    def pauses_in_force(self, controller: Controller) -> str:
-        pauses: list[Pause] = getattr(controller, "held_by", [])
-        return ", ".join(pause.scope + pause.where for pause in pauses)
+    def state(self, controller: Controller) -> str:
+        status = request_fleet().controller(controller)
+        return render_to_string("controllers_app/admin_state.html", {"status": status})
+
+    def has_action_for(self, row: Controller) -> bool:
+        status = request_fleet().controller(row)
+        return bool(status.pauses) or not effects.why_not_pausable(status)
+
+    def view_on_site(self, controller: Controller) -> str:
+        return reverse("controller", args=[controller.pk])
 
     @admin.action(description="Pause selected controllers", permissions=["pause"])
     def pause(self, request: HttpRequest, queryset: QuerySet[Controller]) -> HttpResponse | None:
         """Ask for the reason first, on a page that posts the selection back."""
+        if not (controllers := _pausable(request, queryset)):
+            return None
         form_class = ClustersPauseForm if clusters().names else BulkPauseForm
         form = form_class(request.POST if "reason" in request.POST else None)
         if form.is_valid():
-            _pause(request, queryset, **form.cleaned_data)
+            _pause(request, controllers, **form.cleaned_data)
             return None
-        context = {"title": "Pause controllers", "form": form, "controllers": queryset}
+        title = f"Pause {counted(len(controllers), 'controller')}"
+        context = {"title": title, "form": form, "controllers": controllers}
         return TemplateResponse(
             request,
             "controllers_app/admin_pause.html",
@@ -151,11 +195,22 @@ class ControllerAdmin(ReadOnlyAdmin[Controller]):
 
 
 @admin.register(Pause)
-class PauseAdmin(ReadOnlyAdmin[Pause]):
-    list_display = ["controller", "held", "reason", "by", "created_at", "expires_at", "ended_at"]
+class PauseAdmin(LiveAdmin[Pause]):
+    list_display = ["paused", "state", "held", "reason", "by", "created_at", "expires_at"]
     list_filter = [("ended_at", admin.EmptyFieldListFilter), ("controller", ControllerFilter)]
     list_select_related = ["controller__operator"]
     actions = ["resume"]
+
+    @admin.display(description="Controller", ordering="controller__name")
+    def paused(self, pause: Pause) -> str:
+        return _full_name(pause.controller)
+
+    def state(self, pause: Pause) -> str:
+        status = request_fleet().pause(pause)
+        return state_badge(status.state, status.detail)
+
+    def has_action_for(self, row: Pause) -> bool:
+        return request_fleet().pause(row).state not in ("resumed", "expired")
 
     @admin.display(description="Scope")
     def held(self, pause: Pause) -> str:
@@ -171,30 +226,51 @@ class PauseAdmin(ReadOnlyAdmin[Pause]):
 
 @admin.register(Reconcile)
 class ReconcileAdmin(RecordAdmin[Reconcile]):
-    list_display = ["started", "controller", "namespace", "name", "outcome", "took"]
+    list_display = ["started", "controller", "namespace", "name", "result", "took"]
     list_filter = ["outcome", ("controller", ControllerFilter)]
+
+    @admin.display(description="Outcome")
+    def result(self, run: Reconcile) -> str:
+        return state_badge(run.outcome)
 
     def hidden_fields(self, request: HttpRequest, row: Reconcile | None = None) -> Sequence[str]:
         return () if request.user.has_perm(permissions.READ_LOGS, row) else ("logs", "traceback")
 
 
 @admin.register(Manager)
-class ManagerAdmin(ReadOnlyAdmin[Manager]):
-    list_display = ["identity", "operator", "leader", "started_at", "last_seen", "exit"]
+class ManagerAdmin(LiveAdmin[Manager]):
+    list_display = ["host", "operator", "state", "is_leading", "started_at", "last_seen"]
     list_filter = ["operator"]
+    list_select_related = ["operator", "ingest_state"]
+
+    def state(self, manager: Manager) -> str:
+        status = request_fleet().manager(manager)
+        return state_badge(status.state, status.detail)
+
+    @admin.display(description="Leader")
+    def is_leading(self, manager: Manager) -> str:
+        return "Yes" if request_fleet().manager(manager).leader else "No"
 
 
 @admin.register(Conflict)
 class ConflictAdmin(ReadOnlyAdmin[Conflict]):
-    list_display = ["subject", "code", "severity", "operator"]
+    list_display = ["subject", "code", "level", "operator"]
     list_filter = ["severity"]
+
+    @admin.display(description="Severity", ordering="severity")
+    def level(self, conflict: Conflict) -> str:
+        return state_badge(conflict.severity)
 
 
 @admin.register(Finding)
-class FindingAdmin(ReadOnlyAdmin[Finding]):
-    list_display = ["first_seen", "code", "severity", "operator", "count", "resolved_at"]
+class FindingAdmin(LiveAdmin[Finding]):
+    list_display = ["first_seen", "code", "state", "operator", "count", "resolved_at"]
+    list_select_related = ["operator"]
     list_filter = [("resolved_at", admin.EmptyFieldListFilter), "code", "severity"]
     search_fields = ["message"]
+
+    def state(self, finding: Finding) -> str:
+        return render_to_string("controllers_app/findings/state.html", {"finding": finding})
 
     def hidden_fields(self, request: HttpRequest, row: Finding | None = None) -> Sequence[str]:
         return () if request.user.has_perm(permissions.READ_LOGS, row) else ("snippet",)

@@ -5,17 +5,21 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.admin.utils import unquote
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group, User
 from django.db import transaction
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
+from django.utils import timezone
 from django.utils.decorators import method_decorator
 
 from controllers_app.models import Operator
 from core_app.pages.read_only import ReadOnlyAdmin
-from dashboard.accounts.sso_expiry import is_sso_user
+from core_app.templatetags.ui import badge
+from dashboard.accounts.forms import AddUserForm, ChangeUserForm, GrantForm
+from dashboard.accounts.sso_expiry import is_sso_user, no_password_message, tokens_expire_at
 from dashboard.accounts.tokens import revoke_token
 from dashboard.models import ApiToken, Grant
 from pilothouse.reports.text import counted
@@ -23,7 +27,7 @@ from pilothouse.reports.text import counted
 View = Callable[..., HttpResponseBase]
 
 admin.site.site_header = admin.site.site_title = "Pilothouse admin"
-admin.site.index_title = "Users and records"
+admin.site.index_template = "admin/front_page.html"
 admin.site.enable_nav_sidebar = False  # The lists need the full width.
 admin.site.unregister([Group, User])
 
@@ -81,6 +85,35 @@ def _is_a_granted_role(group: Group | None) -> bool:
 @method_decorator(_keep_a_superuser, name="delete_view")
 class UserAdmin(auth_admin.UserAdmin[User]):
     actions = ["deactivate"]
+    add_form = AddUserForm
+    form = ChangeUserForm
+    list_display = ["username", "signs_in_with", "is_active", "is_staff", "is_superuser"]
+    list_select_related = ["identity"]
+
+    @admin.display(description="Signs in with")
+    def signs_in_with(self, user: User) -> str:
+        if is_sso_user(user):
+            return "Single sign-on"
+        return "A password" if user.has_usable_password() else "A sign-in link"
+
+    def get_fieldsets(self, request: HttpRequest, obj: User | None = None) -> Any:
+        """Offer no password for a single sign-on user, as the sign-in form would refuse it."""
+        fieldsets = super().get_fieldsets(request, obj)
+        if not is_sso_user(obj):
+            return fieldsets
+        return [(None, {"fields": ["username", "signs_in_with"]}), *fieldsets[1:]]
+
+    def user_change_password(
+        self,
+        request: HttpRequest,
+        id: str,  # noqa: A002 - Django passes it by this name
+        form_url: str = "",
+    ) -> HttpResponse:
+        user = self.get_object(request, unquote(id))
+        if user and is_sso_user(user) and self.has_change_permission(request, user):
+            messages.error(request, no_password_message(user.username))
+            return redirect("admin:auth_user_change", user.pk)
+        return super().user_change_password(request, id, form_url)
 
     @admin.action(description="Deactivate selected users", permissions=["change"])
     def deactivate(self, request: HttpRequest, queryset: QuerySet[User]) -> None:
@@ -88,11 +121,14 @@ class UserAdmin(auth_admin.UserAdmin[User]):
         for user in users:
             user.is_active = False
             user.save(update_fields=["is_active"])
-        messages.success(request, f"Deactivated {counted(len(users), 'user')}.")
+        if users:
+            messages.success(request, f"Deactivated {counted(len(users), 'user')}.")
+        else:
+            messages.warning(request, "Nothing was changed: no selected user was active.")
 
     def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
         """Lock a single sign-on user's groups, which are replaced at each sign-on."""
-        return ["groups"] if is_sso_user(obj) else []
+        return ["groups", "signs_in_with"] if is_sso_user(obj) else []
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Let a user's tokens be deleted with the user, though nobody may delete a token alone."""
@@ -102,6 +138,7 @@ class UserAdmin(auth_admin.UserAdmin[User]):
 
 @admin.register(Grant)
 class GrantAdmin(admin.ModelAdmin[Grant]):
+    form = GrantForm
     list_display = ["operator", "role", "group", "user"]
     list_filter = ["role", "operator"]
     list_select_related = ["group", "user"]
@@ -121,14 +158,23 @@ class ApiTokenAdmin(ReadOnlyAdmin[ApiToken]):
     list_display = [
         "name",
         "user",
+        "state",
         "prefix",
         "created_at",
         "expires_at",
         "last_used_at",
-        "revoked_at",
     ]
+    list_select_related = ["user__identity"]
     list_filter = [("revoked_at", admin.EmptyFieldListFilter), "user"]
     actions = ["revoke"]
+
+    def state(self, token: ApiToken) -> str:
+        if token.revoked_at or not token.user.is_active:
+            return badge("revoke-token", "revoked")
+        ends = filter(None, (token.expires_at, tokens_expire_at(token.user)))
+        if any(end <= timezone.now() for end in ends):
+            return badge("expire", "expired")
+        return badge("ok", "valid")
 
     def hidden_fields(self, request: HttpRequest, row: ApiToken | None = None) -> Sequence[str]:
         return ("digest",)
@@ -136,7 +182,10 @@ class ApiTokenAdmin(ReadOnlyAdmin[ApiToken]):
     @admin.action(description="Revoke selected tokens", permissions=["revoke"])
     def revoke(self, request: HttpRequest, queryset: QuerySet[ApiToken]) -> None:
         revoked = sum(revoke_token(token, by=request.user.get_username()) for token in queryset)
-        messages.success(request, f"Revoked {counted(revoked, 'token')}.")
+        if revoked:
+            messages.success(request, f"Revoked {counted(revoked, 'token')}.")
+        else:
+            messages.warning(request, "Nothing was changed: those tokens were revoked already.")
 
     def has_revoke_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("dashboard.change_apitoken")

@@ -29,6 +29,7 @@ urlpatterns = [
     path("login/sso/callback/", sign_on.callback, name="sign-on-callback"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("admin/login/", sign_in.admin_login, name="admin-login"),  # shadows the admin's own
+    path("admin/password_change/", password.change_password),  # and so does this
     path("admin/", admin.site.urls),
 ]
 

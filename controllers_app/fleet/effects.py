@@ -1,12 +1,12 @@
 """Writes the message that follows an action: what was asked, and what is known to hold."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from django.conf import settings
 
 from controllers_app.fleet.pauses import PauseStatus
-from controllers_app.fleet.status import Fleet
+from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import AuditEntry, Controller, Pause
 from controllers_app.models.actions import ObjectScope
 from pilothouse.reports.text import counted
@@ -23,6 +23,25 @@ def after_pause(pause: Pause, is_new: bool) -> str:
         unseen_scope(status),
         _other_pauses("Also paused", fleet, pause.controller, pause),
     )
+
+
+def await_confirmation(pauses: Sequence[Pause]) -> list[PauseStatus]:
+    """Wait briefly for the managers to confirm the pauses, and return the pauses' statuses."""
+    deadline = time.monotonic() + settings.ANSWER_WAIT
+    while True:
+        statuses = list(map(Fleet().pause, pauses))
+        if time.monotonic() >= deadline or all(each.state != "pausing" for each in statuses):
+            return statuses
+        time.sleep(0.1)
+
+
+def why_not_pausable(status: ControllerStatus) -> str:
+    """Return why pausing the controller would stop nothing, or "" if it can be paused."""
+    if error := status.controller.why_unsupported("pause"):
+        return str(error)
+    if status.state == "removed":
+        return f"{status.controller} no longer runs, so there is nothing to pause. {status.detail}"
+    return ""
 
 
 def unseen_scope(status: PauseStatus) -> str:

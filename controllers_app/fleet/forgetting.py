@@ -18,7 +18,7 @@ def forget_manager(manager: Manager, *, by: str) -> None:
     """Mark a silent manager as gone, so that no pause waits for it."""
     _refuse_if_alive(manager)
     if Manager.objects.filter(pk=manager.pk, exit="").update(exit=Manager.Exit.FORGOTTEN):
-        _audit(f"the manager {manager.identity} of {manager.operator}", by, manager)
+        _audit(f"the manager of {manager.operator} on {manager.host}", by, manager)
 
 
 @transaction.atomic
@@ -53,7 +53,7 @@ def forget_operator(operator: Operator, *, by: str) -> None:
 
 def _refuse_if_alive(manager: Manager) -> None:
     if is_alive(manager, timezone.now()):
-        raise WrongState(f"The manager {manager.identity} is running. Stop it first.")
+        raise WrongState(f"The manager on {manager.host} is running. Stop it first.")
 
 
 def _hide(controllers: QuerySet[Controller], name: str) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from controllers_app.fleet.managers import Managers
+from controllers_app.fleet.managers import Managers, ManagerStatus
 from controllers_app.models import Manager, Operator, Pause
 from pilothouse.reports import snapshot as wire
 from pilothouse.reports.text import object_key
@@ -50,13 +50,13 @@ def status_in_force(pause: Pause, operators: list[Operator], managers: Managers)
     runs = [run for status in awaited for run in status.manager.draining.get(str(pause.pk), [])]
     state: PauseState = "pausing" if awaited else "paused"
     sentences = []
-    if silent := [status.manager.identity for status in awaited if status.state == "silent"]:
+    if silent := [status for status in awaited if status.state == "silent"]:
         state = "unconfirmed"
-        sentences.append(f"Whether it holds is unknown, as {', '.join(silent)} is silent.")
+        sentences.append(f"Whether it holds is unknown: {_name(silent)} stopped reporting.")
     elif runs:
         sentences += _describe_runs(runs)
     elif awaited:
-        sentences.append(f"Waiting to hear from {', '.join(s.manager.identity for s in awaited)}.")
+        sentences.append(f"Waiting to hear from {_name(awaited)}.")
     sentences += _describe_tasks([t for t in tasks if pause.covers(t["namespace"], t["name"])])
 
     own = pause.controller.operator
@@ -70,6 +70,11 @@ def status_in_force(pause: Pause, operators: list[Operator], managers: Managers)
     if others and not pause.all_clusters:
         sentences.append(f"It also holds on {listed(others, 5)}, which may be the same cluster.")
     return PauseStatus(pause, state, " ".join(sentences), runs, held, is_empty, operators)
+
+
+def _name(statuses: list[ManagerStatus]) -> str:
+    hosts = dict.fromkeys(status.manager.host for status in statuses)
+    return f"the manager{'s' if len(statuses) > 1 else ''} on {listed(hosts, 5)}"
 
 
 def _describe_runs(runs: list[wire.RunningKey]) -> Iterator[str]:

@@ -175,7 +175,12 @@ class Manager(ScopedModel):
         ordering = ["-started_at", "-id"]
 
     def __str__(self) -> str:
-        return self.identity
+        return self.host
+
+    @property
+    def host(self) -> str:
+        """The name of its Pod or machine, which is its identity without the random id."""
+        return self.identity.rpartition("_")[0] or self.identity
 
 
 class IngestState(ScopedModel):

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
+from controllers_app.models import Manager
 from core_app import permissions
 from core_app.pages.serving import done, view
 from core_app.validation import WrongState
@@ -22,4 +23,5 @@ def forget(
         action(row, by=request.user.get_username())
     except WrongState as error:
         return done(request, f"Nothing was forgotten. {error}", reverse("controllers"))
-    return done(request, f"Forgot {row}. Its history stays searchable.", reverse("controllers"))
+    what = f"the manager on {row.host}" if isinstance(row, Manager) else str(row)
+    return done(request, f"Forgot {what}. Its history stays searchable.", reverse("controllers"))

@@ -8,6 +8,7 @@ from django.urls import reverse
 from controllers_app import actions
 from controllers_app.actions import MAX_REASON_CHARS
 from controllers_app.fleet import effects
+from controllers_app.fleet.status import Fleet
 from controllers_app.models import Controller, Pause
 from core_app import permissions
 from core_app.pages.serving import ExpiryField, add_action_error, done, render_dialog, view
@@ -39,7 +40,10 @@ class PauseForm(BulkPauseForm):
         required=False, strip=False, widget=forms.TextInput({"placeholder": "Every namespace"})
     )
     name = forms.CharField(
-        required=False, strip=False, widget=forms.TextInput({"placeholder": "Every object"})
+        label="Object name",
+        required=False,
+        strip=False,
+        widget=forms.TextInput({"placeholder": "Every object"}),
     )
     cluster = forms.CharField(required=False, widget=forms.Select())
 
@@ -51,6 +55,8 @@ def pause(request: HttpRequest, pk: int) -> HttpResponse:
     form = PauseForm(posted, initial={"cluster": controller.cluster_label} | request.GET.dict())
     only_here = (controller.cluster_label, f"Only {controller.cluster_label}")
     form.fields["cluster"].widget.choices = [only_here, ("", "Every cluster, now and later")]
+    if form.is_valid() and (why := effects.why_not_pausable(Fleet().controller(controller))):
+        form.add_error(None, why)
     if form.is_valid():
         by = request.user.get_username()
         try:

@@ -1,12 +1,16 @@
 """The filters of pauses and of the audit log. A pause on all clusters matches each cluster."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from django.db.models import Q
 
 from controllers_app.models import AuditEntry, Controller, Operator, Pause
 from controllers_app.search import owners
+from core_app.scoping import OperatorSet
 from core_app.search import fields
+from core_app.search.language import Search
+from core_app.search.query import Query
 
 
 def _controllers(values: Sequence[str]) -> list[Controller]:
@@ -57,3 +61,22 @@ AUDIT_FIELDS = (
     fields.choice("action", "What was done", AuditEntry.Action.values),
     *fields.time_range("at"),
 )
+
+_AUDIT_TEXT = ("by", "action", "target", "reason", "detail")
+
+
+class AuditSearch(Search[Any]):
+    """The search language over the audit log, which is small enough to need no text index."""
+
+    def condition(self, query: Query, *, logs: OperatorSet) -> Q:
+        condition = Q()
+        for word in query.words:
+            condition &= Q(*((f"{each}__icontains", word) for each in _AUDIT_TEXT), _connector=Q.OR)
+        for name, values in query.terms.items():
+            matching = AuditEntry.objects.filter(self._field(name).match(values)).values("pk")
+            # A subquery keeps the entries that have no controller when a term is negated.
+            condition &= ~Q(pk__in=matching) if name.startswith("-") else Q(pk__in=matching)
+        return condition
+
+
+AUDIT_SEARCH = AuditSearch(AuditEntry, AUDIT_FIELDS)

@@ -14,6 +14,7 @@ from controllers_app.models import AuditEntry
 from core_app import permissions
 from dashboard.accounts.audit import acting
 from dashboard.accounts.tokens import create_token, digest, new_secret, revoke_token
+from dashboard.accounts.usernames import taken_names
 from dashboard.models import ApiToken
 from dashboard.settings.environment import check_token
 from pilothouse.inputs.errors import StartupError
@@ -44,7 +45,7 @@ def ensure_admin(data_dir: Path) -> User | None:
     if (admin := find_admin()) is None:
         if was_deleted and User.objects.filter(is_superuser=True, is_active=True).exists():
             return None
-        if User.objects.filter(username=ADMIN).exists():
+        if ADMIN in taken_names():
             return None  # An ordinary user has taken the name.
         admin = User.objects.create_superuser(ADMIN)
     if was_deleted:

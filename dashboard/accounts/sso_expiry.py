@@ -20,6 +20,10 @@ def is_sso_user(user: object) -> bool:
     return hasattr(user, "identity")
 
 
+def no_password_message(name: str) -> str:
+    return f"{name} signs in through single sign-on, and cannot have a password here."
+
+
 def tokens_expire_at(user: User) -> datetime | None:
     """Return when the user's tokens stop working unless they sign on again, or None if never."""
     if not is_sso_user(user):

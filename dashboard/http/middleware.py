@@ -40,7 +40,10 @@ def content_security_policy(get_response: Handler) -> Handler:
 
 
 def htmx_sign_in(get_response: Handler) -> Handler:
-    """Make htmx load the sign-in page in the whole window, and not swap it into a panel."""
+    """Make htmx load the sign-in page in the whole window, and not swap it into a panel.
+
+    Only a signed-in page makes htmx requests, so the sign-in page says that the session has ended.
+    """
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         response = get_response(request)
@@ -50,7 +53,7 @@ def htmx_sign_in(get_response: Handler) -> Handler:
             return response
         # After sign-in, return to the page that the user was on, not to the fragment.
         shown = HtmxDetails(request).current_url_abs_path or reverse("overview")
-        return HttpResponseClientRedirect(redirect_to_login(shown).url)
+        return HttpResponseClientRedirect(f"{redirect_to_login(shown).url}&ended=1")
 
     return middleware
 

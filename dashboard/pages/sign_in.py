@@ -28,7 +28,7 @@ BACKEND = "django.contrib.auth.backends.ModelBackend"
 class ThrottledForm(AuthenticationForm):
     error_messages = {
         **AuthenticationForm.error_messages,
-        "invalid_login": "That user name and password do not match.",
+        "invalid_login": "That username and password do not match.",
     }
     wait: timedelta | None = None
 
@@ -113,5 +113,5 @@ def admin_login(request: HttpRequest) -> HttpResponse:
     if not request.user.is_authenticated:
         return redirect_to_login(request.GET.get("next") or reverse("admin:index"))
     if not request.user.is_staff:
-        raise PermissionDenied("The Django admin is for staff users.")
+        raise PermissionDenied("The admin is only for users with staff status.")
     return redirect("admin:index")

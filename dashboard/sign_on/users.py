@@ -12,6 +12,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from dashboard.accounts.audit import acting
+from dashboard.accounts.usernames import comparable, taken_names
 from dashboard.models import Identity
 from dashboard.settings.oidc import Client
 from dashboard.sign_on.provider import SignOnError
@@ -84,7 +85,8 @@ def _new_user(claims: Mapping[str, Any]) -> User:
     preferred = next((each for each in given if each and isinstance(each, str)), "user")
     base = re.sub(r"[^\w.@+-]", "-", User.normalize_username(preferred))[:_NAME_CHARS]
     names = (base if number == 1 else f"{base}-{number}" for number in count(1))
-    free = next(name for name in names if not User.objects.filter(username__iexact=name).exists())
+    taken = taken_names()
+    free = next(name for name in names if comparable(name) not in taken)
     return User.objects.create_user(free)
 
 

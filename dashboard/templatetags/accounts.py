@@ -1,10 +1,11 @@
-"""The warning that the admin shows before it deletes a single sign-on user."""
+"""Template tags that fit the admin's pages to a user's account."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from django import template
 from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
 
 from dashboard.accounts.sso_expiry import is_sso_user
 
@@ -18,3 +19,11 @@ def offer_to_deactivate(context: template.Context, chosen: User | Iterable[User]
         "users": list(filter(is_sso_user, users)),
         "may_deactivate": context["request"].user.has_perm("auth.change_user"),
     }
+
+
+@register.simple_tag(takes_context=True)
+def refuse_polls(context: template.Context) -> str:
+    """Answer 403 to the refresh of a live page whose user may now see only a static one."""
+    if context["request"].htmx:
+        raise PermissionDenied
+    return ""

@@ -61,7 +61,7 @@ def test_the_admin_pauses_and_resumes_in_bulk(page, server):
     act("pause")
     page.get_by_label("Reason").fill("upgrade")
     page.get_by_role("button", name="Pause").click()
-    expect(page.get_by_text("Asked to pause 1 controller.")).to_be_visible()
+    expect(page.get_by_text("The pause of")).to_be_visible()
     assert [pause["reason"] for pause in server.results("pauses/")] == ["upgrade"]
     act("resume")
     expect(page.get_by_text("Ended 1 pause.")).to_be_visible()

@@ -4,6 +4,12 @@
   const IDLE_MS = 5000;
   const SLOW_MS = 2000;
   const IDLE_AFTER_MS = 5 * 60 * 1000;
+  // What the banner says for an HTTP status. A row that the user may no longer see gives a 404.
+  const FAILURES = {
+    0: "Server unreachable.",
+    403: "Your access to this page has ended. An administrator can give it back.",
+    404: "What this page shows has been deleted, or your access to it has ended.",
+  };
 
   const page = document.getElementById("page");
   const banner = document.getElementById("connection-lost");
@@ -48,7 +54,7 @@
         failure = "";
       } else if (!detail.xhr.getResponseHeader("HX-Redirect")) {
         const { status } = detail.xhr;
-        failure = status ? `The server answered with error ${status}.` : "Server unreachable.";
+        failure = FAILURES[status] ?? `The server answered with error ${status}.`;
       }
       showStatus();
       clearTimeout(timer);

@@ -34,7 +34,7 @@ def test_every_manager_of_the_operator_must_acknowledge():
     made = pause(leader)
     leader.acknowledge()
     assert state(made) == "pausing"
-    assert standby.identity in Fleet().pause(made).detail
+    assert Fleet().pause(made).detail == "Waiting to hear from the manager on host."
     standby.acknowledge()
     assert state(made) == "paused"
 

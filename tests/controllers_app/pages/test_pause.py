@@ -24,7 +24,7 @@ def toast(response):
 
 def test_the_dialog_says_what_keeps_running(operator, page):
     dialog = Html(operator.get(f"{page}pause/", headers=HTMX)).text
-    for promise in ("Runs under way finish", "Webhooks keep answering", "Events keep queueing"):
+    for promise in ("under way finish", "webhooks keep answering", "Changes are queued"):
         assert promise in dialog
     assert not Pause.objects.exists()
 

@@ -1,12 +1,15 @@
 import pytest
 from django.contrib import admin
+from django.core.management import CommandError, call_command
 
 from controllers_app import actions
+from controllers_app.fleet.forgetting import forget_controller
 from controllers_app.models import AuditEntry, Controller, Pause
 from core_app.pages import read_only
 from dashboard.accounts.tokens import create_token
+from dashboard.models import Grant, Identity
 from tests.support import factories as make
-from tests.support.pages import Html, busy_operator, text
+from tests.support.pages import HTMX, Html, busy_operator, text
 
 CONTROLLERS = "/admin/controllers_app/controller/"
 
@@ -25,9 +28,7 @@ def test_bulk_pause_asks_for_a_reason_and_audits_each(operator, selection):
     assert not Pause.objects.exists()
 
     form = {"action": "pause", "reason": "upgrade", **selection}
-    assert (
-        "Asked to pause 2 controllers" in Html(operator.post(CONTROLLERS, form, follow=True)).text
-    )
+    assert Html(operator.post(CONTROLLERS, form, follow=True)).text.count("is set, but not") == 2
     audited = AuditEntry.objects.values_list("action", "by", "reason")
     assert list(audited) == [("pause", "operator", "upgrade")] * 2
 
@@ -38,7 +39,7 @@ def test_bulk_pause_passes_over_a_refused_claimant_and_says_so(operator):
     form = {"action": "pause", "reason": "upgrade", "_selected_action": ids}
     said = Html(operator.post(CONTROLLERS, form, follow=True)).text
     assert "lost a name clash" in said
-    assert "Asked to pause 1 controller." in said
+    assert said.count("The pause of") == 1
 
 
 def test_bulk_resume_ends_every_pause_of_the_selection(operator, selection):
@@ -110,3 +111,97 @@ def test_namesakes_of_two_operators_are_told_apart(operator):
     filters = text(operator, "/admin/controllers_app/reconcile/", "changelist-filter")
     for shown in (Html(asking).text, filters):
         assert "blog/widget shop/widget" in shown
+
+
+@pytest.fixture
+def every_state(db):
+    """A controller that runs, and one for each reason that a controller cannot be paused."""
+    kept = [make.controller(), make.controller(key="widget#2", state="refused")]
+    shop = make.Reporter(controllers=[*kept, make.controller("old"), make.controller("older")])
+    shop.report(controllers=kept, scrapes=[make.scrape()])
+    forget_controller(shop.controller("older"), by="ada")
+    shop.report()
+    keys = {"running": "widget", "refused": "widget#2", "removed": "old", "forgotten": "older"}
+    rows = {state: shop.controller(key) for state, key in keys.items()}
+    return rows | {"scraped": Controller.objects.get(operator__name="theirs")}
+
+
+def test_each_state_is_shown_and_only_a_running_controller_can_be_paused(operator, every_state):
+    for state, row in every_state.items():
+        assert state in text(operator, CONTROLLERS, "result_list", id=row.pk).split()
+        assert state in text(operator, f"{CONTROLLERS}{row.pk}/change/").split()
+        if state != "forgotten":  # The front page leaves it out, as the Controllers page does.
+            assert state in text(operator, "/admin/", f"controller-{row.pk}").split()
+    running = every_state["running"].pk
+    boxes = Html(operator.get(CONTROLLERS)).all("input", name="_selected_action")
+    assert [box["value"] for box in boxes] == [str(running)]
+    buttons = Html(operator.get("/admin/"), "content").all("button")
+    assert [button["hx-get"] for button in buttons] == [f"/controllers/{running}/pause/"]
+
+
+@pytest.mark.parametrize("state", ["refused", "removed", "forgotten", "scraped"])
+def test_a_pause_that_cannot_work_reports_no_success(operator, every_state, state):
+    pk = every_state[state].pk
+    form = {"action": "pause", "reason": "why", "_selected_action": [pk]}
+    (said,) = operator.post(CONTROLLERS, form, follow=True).context["messages"]
+    assert (said.level_tag, "cannot be paused" in said.message) == ("error", True)
+    assert operator.post(f"/controllers/{pk}/pause/", form).context["form"].errors
+    assert not Pause.objects.exists()
+
+
+def test_a_resume_that_ends_nothing_reports_no_success(operator, selection):
+    response = operator.post(CONTROLLERS, {"action": "resume", **selection}, follow=True)
+    assert [said.level_tag for said in response.context["messages"]] == ["warning"]
+
+
+def test_the_admin_says_whether_a_pause_is_confirmed(operator, shop):
+    def pause():
+        form = {"action": "pause", "reason": "why", "_selected_action": [shop.controller().pk]}
+        return Html(operator.post(CONTROLLERS, form, follow=True), "messages").text
+
+    waiting = "Waiting to hear from the manager on host."
+    assert f"shop/widget is set, but not confirmed. {waiting}" in pause()
+    assert f"Not confirmed yet. {waiting}" in text(operator, "/admin/")
+    shop.go_silent()
+    assert "unknown: the manager on host stopped reporting." in text(operator, "/admin/")
+    shop.acknowledge()
+    assert "The pause of shop/widget is confirmed" in pause()
+    assert "Confirmed: no reconcile" in text(operator, "/admin/")
+    assert "paused every object" in text(operator, "/admin/controllers_app/pause/", "result_list")
+
+
+def test_a_silent_manager_is_not_listed_as_the_leader(viewer, shop):
+    shop.go_silent()
+    listed = text(viewer, "/admin/controllers_app/manager/", "result_list").split()
+    assert {"silent", "No"} <= set(listed)
+
+
+def test_a_user_of_single_sign_on_is_offered_no_password(superuser):
+    ann = make.user("ann")
+    Identity.objects.create(user=ann, issuer="https://issuer", subject="ann")
+    page = f"/admin/auth/user/{ann.pk}/"
+    assert "password" not in text(superuser, f"{page}change/").lower()
+    form = {"password1": "a long secret", "password2": "a long secret", "usable_password": "true"}
+    refused = superuser.post(f"{page}password/", form)
+    assert "cannot have a password" in Html(superuser.get(refused["Location"])).text
+    with pytest.raises(CommandError, match="cannot have a password"):
+        call_command("changepassword", "ann")
+    ann.refresh_from_db()
+    assert not ann.has_usable_password()
+
+
+def test_a_grant_for_one_cluster_is_refused_with_what_to_do(superuser):
+    for name in ("east", "west"):
+        make.Reporter(on=make.cluster(name))
+    form = {"operator": "shop@east", "role": "viewer", "user": superuser.user.pk}
+    said = Html(superuser.post("/admin/dashboard/grant/add/", form)).text
+    assert "now and later (today: east and west). If you want that, enter shop." in said
+    assert not Grant.objects.exists()
+
+
+def test_a_user_who_loses_their_rights_sees_no_controller_on_the_front_page(operator, shop):
+    operator.user.groups.clear()
+    assert operator.get("/admin/", headers=HTMX).status_code == 403
+    said = Html(operator.get("/admin/")).text
+    assert "may not open any part" in said
+    assert "widget" not in said

@@ -23,7 +23,7 @@ def test_before_any_manager_a_page_shows_the_command(viewer, url):
         ("/history/", "Create or edit an object"),
         ("/history/admissions/", "Create or edit an object"),
         ("/history/?q=outcome:error", "Nothing matches Take a term out, or clear the search"),
-        ("/audit/", "Pause one of the controllers"),
+        ("/audit/", "will be listed here"),
         ("/tokens/", "Make one for each script"),
         (object_url(), "Check its name and namespace"),
     ],

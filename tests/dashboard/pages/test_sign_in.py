@@ -140,7 +140,8 @@ def test_a_link_survives_a_preview_and_signs_in_once(client):
 def test_an_expired_session_sends_the_whole_window_to_sign_in(client):
     headers = HTMX | {"HX-Current-URL": "http://testserver/controllers/?period=1h"}
     response = client.get("/controllers/1/pause/", headers=headers)
-    assert response["HX-Redirect"] == "/login/?next=/controllers/%3Fperiod%3D1h"
+    assert response["HX-Redirect"] == "/login/?next=/controllers/%3Fperiod%3D1h&ended=1"
+    assert b"Your session has ended" in client.get(response["HX-Redirect"]).content
     assert not response.content
 
 
