@@ -1,7 +1,7 @@
 """Compares an operator's reconciles before a deploy with those after it."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -31,7 +31,10 @@ class Side:
 
     @property
     def stats(self) -> Stats:
-        return Stats.sum(list(self.by_controller.values()))
+        return replace(Stats.sum(list(self.by_controller.values())), seconds=self.seconds)
+
+    def of(self, controller_id: int) -> Stats:
+        return self.by_controller.get(controller_id) or Stats({}, seconds=self.seconds)
 
 
 def before_and_after(deploy: Deploy) -> tuple[Side, Side]:

@@ -1,9 +1,14 @@
 """Deploys: one row for each time that an operator started with a new revision."""
 
+import re
+
 from django.db import models
 
 from controllers_app.models.managers import Operator
 from core_app.scoping import ScopedModel
+
+# A digest of the source or of an image, or a commit's id. None of them means anything to a reader.
+_HASH = re.compile(r"(sha256:|sha-)?(?!\d+$)[0-9a-f]{7,}|\d{12}")
 
 
 class Deploy(ScopedModel):
@@ -23,3 +28,13 @@ class Deploy(ScopedModel):
 
     def __str__(self) -> str:
         return f"{self.operator} {self.revision}"
+
+    @property
+    def title(self) -> str:
+        """What happened, in words. The revision is part of them only if a person chose it."""
+        is_named = not _HASH.fullmatch(self.revision)
+        if self.previous_revision is None:
+            return f"First recorded start of {self.operator}" + f" {self.revision}" * is_named
+        if self.previous_revision == self.revision:
+            return f"{self.operator} restarted with new settings"
+        return f"{self.operator} updated to {self.revision if is_named else 'a new build'}"

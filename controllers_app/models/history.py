@@ -15,6 +15,17 @@ from core_app.history.tables import (
 )
 from pilothouse.reports.records import FAILURES
 
+_ENDINGS = {
+    "success": "succeeded",
+    "requeue": "asked to be requeued",
+    "gone": "found that the object was gone",
+    "stale": "had a write refused as out of date",
+    "terminal": "failed with a terminal error",
+    "error": "failed",
+    "timeout": "timed out",
+    WAITING: "asked to wait and try again",
+}
+
 
 class Reconcile(Record):
     OPERATOR_LOOKUP = "controller__operator__name"
@@ -80,8 +91,9 @@ class Reconcile(Record):
         return WAITING if self.waiting and self.outcome == self.Outcome.ERROR else self.outcome
 
     @property
-    def failed(self) -> bool:
-        return self.result in FAILURES
+    def ending(self) -> str:
+        """How the run ended, as the words that follow "The run"."""
+        return _ENDINGS[self.result]
 
     @property
     def called_kopf_handlers(self) -> bool:

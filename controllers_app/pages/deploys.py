@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 
-from controllers_app.fleet.deploys import before_and_after
+from controllers_app.fleet.deploys import Side, before_and_after
 from controllers_app.models import Controller, Deploy
 from controllers_app.pages.cluster_picker import with_cluster_picker
 from core_app import paging
@@ -35,14 +35,34 @@ class Comparison(NamedTuple):
         return (self.after.error_share or 0) > (self.before.error_share or 0)
 
 
+class Effect(NamedTuple):
+    """How an operator's runs went before and after one deploy."""
+
+    deploy: Deploy
+    before: Side
+    after: Side
+    total: Comparison
+    rows: list[Comparison]  # The controller with the most failures after it comes first.
+
+
+def _effect_of(deploy: Deploy) -> Effect:
+    before, after = before_and_after(deploy)
+    active = deploy.operator.controllers.filter(
+        pk__in=[*before.by_controller, *after.by_controller]
+    )
+    rows = [Comparison(each, before.of(each.pk), after.of(each.pk)) for each in active]
+    rows.sort(key=lambda row: -row.after.failures)
+    return Effect(deploy, before, after, Comparison(None, before.stats, after.stats), rows)
+
+
 def deploy_marks(period: Period, deploys: QuerySet[Deploy]) -> list[Event]:
     """Return chart marks for those of the deploys that fall in the period, oldest first."""
     rows = deploys.filter(at__gte=from_epoch(period.window.start))
     shown = rows.select_related("operator").only(
-        "at", "revision", "operator__name", "operator__cluster__name"
+        "at", "revision", "previous_revision", "operator__name", "operator__cluster__name"
     )
     return [
-        Event(each.at, f"Deploy of {each}", reverse("deploy", args=[each.pk]))
+        Event(each.at, f"{each.title}\nDeploy of {each}", reverse("deploy", args=[each.pk]))
         for each in shown[:MARKS_SHOWN]
     ][::-1]
 
@@ -53,31 +73,22 @@ def deploy_list(request: HttpRequest, cluster: str) -> HttpResponse:
     rows = Deploy.objects.select_related("operator").defer("registry", "figures")
     rows = filter_by_cluster(rows, cluster)
     deploys, cursor = paging.page(rows, request.GET.get("cursor", ""), PAGE_ROWS)
-    context = {"deploys": deploys, "cursor": cursor}
+    latest = rows.first()
+    context = {"deploys": deploys, "cursor": cursor, "effect": latest and _effect_of(latest)}
     return render(request, "controllers_app/deploys/list.html", context)
 
 
 @view("GET")
 def deploy_detail(request: HttpRequest, pk: int) -> HttpResponse:
     deploy = get_object_or_404(Deploy.objects.select_related("operator"), pk=pk)
-    (before, after), nothing = before_and_after(deploy), Stats({})
-    active = deploy.operator.controllers.filter(
-        pk__in=[*before.by_controller, *after.by_controller]
-    )
-    rows = [
-        Comparison(each, *(side.by_controller.get(each.pk, nothing) for side in (before, after)))
-        for each in active
-    ]
+    effect = _effect_of(deploy)
     new_findings = deploy.operator.findings.filter(
-        first_seen__gte=after.since, first_seen__lte=after.until
+        first_seen__gte=effect.after.since, first_seen__lte=effect.after.until
     )
     context = {
         "deploy": deploy,
         "parts": [(part, deploy.changes[part]) for part in ("controllers", "webhooks", "gates")],
-        "before": before,
-        "after": after,
-        "total": Comparison(None, before.stats, after.stats),
-        "rows": sorted(rows, key=lambda row: not row.fails_more),
+        "effect": effect,
         "findings": new_findings.worst_first()[:FINDINGS_SHOWN],
         "finding_count": new_findings.count(),
     }

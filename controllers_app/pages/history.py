@@ -8,8 +8,9 @@ from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
 from controllers_app.ingest.gaps import gaps
-from controllers_app.models import Change, Controller, Manager, ObservedKind, Reconcile
+from controllers_app.models import Change, Controller, Deploy, Manager, ObservedKind, Reconcile
 from controllers_app.pages.cluster_picker import with_cluster_picker
+from controllers_app.pages.run_markdown import run_markdown
 from controllers_app.search.changes import CHANGE_SEARCH
 from controllers_app.search.reconciles import RECONCILE_SEARCH
 from core_app import paging, permissions
@@ -33,8 +34,9 @@ _RECONCILES_PAGE = HistoryPage(
     RECONCILES,
     "controller",
     owners=lambda: Controller.objects.values_list("pk", "name"),
-    listed_owners=lambda: Controller.objects.current().hosted().values_list("name", flat=True),
-    outcomes=Reconcile.Outcome.values,
+    result_field="result",
+    results=Reconcile.RESULTS,
+    has_deploys=Deploy.objects.exists,
 )
 
 CHANGES = Folding(failures=())
@@ -44,9 +46,9 @@ _CHANGES_PAGE = HistoryPage(
     CHANGES,
     "kind",
     owners=lambda: ObservedKind.objects.values_list("pk", "kind"),
-    listed_owners=lambda: ObservedKind.objects.values_list("kind", flat=True),
-    outcomes=Change.Type.values,
-    outcome_field="type",
+    result_field="type",
+    results=Change.Type.values,
+    has_deploys=Deploy.objects.exists,
 )
 
 
@@ -73,13 +75,18 @@ def reconcile_detail(request: HttpRequest, pk: int) -> HttpResponse:
     )
     after = list(later.reverse()[:NEIGHBOURS])
     before = list(paging.after(same_object, paging.cursor_of(run))[:NEIGHBOURS])
+    start = run.started_at.timestamp()
+    may_read_logs = request.user.has_perm(permissions.READ_LOGS, run)
+    url = request.build_absolute_uri(request.path)
     context = {
         "run": run,
         "neighbours": [*reversed(after), run, *before],
         "next_run": after[0] if after else None,
         "previous_run": before[0] if before else None,
-        "may_read_logs": request.user.has_perm(permissions.READ_LOGS, run),
-        "logs": [((line["at"] - run.started_at.timestamp()) * 1000, line) for line in run.logs],
+        "may_read_logs": may_read_logs,
+        "latest_run": same_object.first() if after else None,
+        "markdown": run_markdown(run, url, with_logs=may_read_logs),
+        "logs": [(max(0, line["at"] - start) * 1000, line) for line in run.logs],
     }
     return render(request, "controllers_app/history/reconcile.html", context)
 

@@ -1,15 +1,10 @@
-"""Counts the matches of a search. A count is exact up to `MAX_COUNT`, and stops there."""
+"""Limits the cost of counting matches that no index can count: such a count stops at a cap."""
 
 from typing import Any
 
 from django.db.models import QuerySet
 
 MAX_COUNT = 10_000
-
-
-def capped_count(rows: QuerySet[Any]) -> int:
-    """Return the number of rows, or `MAX_COUNT + 1` if there are more than `MAX_COUNT`."""
-    return rows.order_by().values("pk")[: MAX_COUNT + 1].count()
 
 
 def capped_values(rows: QuerySet[Any], *columns: str) -> list[tuple[Any, ...]]:

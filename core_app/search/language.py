@@ -1,11 +1,13 @@
 """Applies the search language to one table: parses a query, filters rows and suggests terms."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from django.db.models import Q, QuerySet
 
+from core_app import scoping
 from core_app.history.tables import Record
 from core_app.scoping import OperatorSet
 from core_app.search.fields import MAX_SUGGESTIONS, Field, hint
@@ -53,6 +55,38 @@ class Search(Generic[Row]):
             raise SearchError(f"The limit is {MAX_WORDS} words. Put a phrase in double quotes.")
         return Query(terms, tuple(words))
 
+    def adopt(self, text: str) -> tuple[Query, Query]:
+        """Split another table's search into the part that applies here, and the part that does not.
+
+        `text` is that search as a `Query` prints it, so every unquoted `name:` is a term.
+        """
+        words: list[str] = []
+        kept, left_out = Query(), Query()
+        for token in tokenize(text, re.findall("([a-z]+):", text)):
+            if not token.field:
+                words += token.values
+                continue
+            applying = [value for value in token.values if self._applies(token.field, value)]
+            kept = kept.with_term(token.field, *applying)
+            others = (value for value in token.values if value not in applying)
+            left_out = left_out.with_term(token.field, *others)
+        return self.parse(str(Query(kept.terms, tuple(words)))), left_out
+
+    def unsearched(self, query: Query, *, logs: OperatorSet) -> str:
+        """Return a sentence if the user's permissions kept the words from some logs, or else ""."""
+        visible = scoping.visible_operators()
+        if not query.words or not self.model.SEARCHED.has_logs or (visible & logs) == visible:
+            return ""
+        if logs:
+            return (
+                f"Logs and tracebacks were searched only for {', '.join(sorted(logs.names or ()))}."
+                " The others need the permission view_logs."
+            )
+        return (
+            "Logs and tracebacks were not searched. That needs the permission view_logs, "
+            "which the operator group has."
+        )
+
     def condition(self, query: Query, *, logs: OperatorSet) -> Q:
         """Return the query's condition. Logs are searched only for the operators in `logs`."""
         condition = containing(
@@ -82,6 +116,14 @@ class Search(Generic[Row]):
             return self._suggest_values(f"{before}{last.field}:", self._field(last.field), typed)
         except (SearchError, SearchTimeout):
             return []
+
+    def _applies(self, name: str, value: str) -> bool:
+        try:
+            field = self._field(name)
+            field.clean([value])
+        except SearchError:
+            return False
+        return field.name != "repeats"  # Its ids are those of the other table.
 
     def _owner_ids(self, word: str) -> list[int]:
         if self.owners_named is None:

@@ -21,6 +21,7 @@ from core_app.pages.folding import RECENT_ROWS, Folding
 from core_app.pages.searching import HistoryPage
 from core_app.pages.serving import view
 from webhooks_app.models import ADMISSION_ROLLUPS, Admission, Webhook
+from webhooks_app.pages.callers import Entry, callers_of, without_callers
 from webhooks_app.pages.cluster_webhooks import webhook_listings
 from webhooks_app.search import ADMISSION_SEARCH
 
@@ -31,8 +32,9 @@ _PAGE = HistoryPage(
     ADMISSIONS,
     "path",
     owners=lambda: Webhook.objects.values_list("pk", "path"),
-    listed_owners=lambda: Webhook.objects.listed().values_list("path", flat=True),
-    outcomes=Admission.Outcome.values,
+    result_field="outcome",
+    results=Admission.Outcome.values,
+    has_deploys=Deploy.objects.exists,
 )
 
 
@@ -44,6 +46,7 @@ class WebhookRow:
     sparkline: Chart
     has_drifted: bool
     has_silent_manager: bool
+    callers: list[Entry]  # the entries of the cluster's configurations that call this path
 
     @property
     def faults(self) -> int:
@@ -75,6 +78,7 @@ def webhook_list(request: HttpRequest, cluster: str) -> HttpResponse:
             sparkline(series[row.pk]),
             has_drifted=(row.operator_id, row.path) in drifted,
             has_silent_manager=bool(fleet.managers_of(row.operator_id)),
+            callers=callers_of(row, fleet),
         )
         for row in listed
         if not row.scraped
@@ -85,9 +89,12 @@ def webhook_list(request: HttpRequest, cluster: str) -> HttpResponse:
         "fleet": fleet,
         "period": period,
         "rows": rows,
+        "faulty": sorted((row for row in rows if row.faults), key=lambda row: -row.faults),
         "scraped": [(row, row.figures(fleet)) for row in listed if row.scraped],
         "findings": findings,
-        "listings": webhook_listings(fleet),
+        "listings": without_callers(
+            webhook_listings(fleet), [(row.webhook, row.callers) for row in rows]
+        ),
         "activity": activity(
             ADMISSION_ROLLUPS.series(period.window, cluster=cluster), period, marks
         ),

@@ -9,6 +9,11 @@
   const exactTime = document.getElementById("exact-time");
   let toastTimer;
 
+  // On a phone the tabs scroll sideways, so bring the current one into view.
+  const tabs = document.querySelector(".tabs");
+  const currentTab = tabs.querySelector("[aria-current]");
+  if (currentTab) tabs.scrollLeft = currentTab.offsetLeft - (tabs.clientWidth - currentTab.offsetWidth) / 2;
+
   function showToast(message) {
     toast.textContent = message;
     clearTimeout(toastTimer);

@@ -15,6 +15,12 @@
     box.setSelectionRange(box.value.length, box.value.length);
   }
 
+  function closeMenu() {
+    const menu = document.querySelector(".menu[open]");
+    if (menu?.contains(document.activeElement)) menu.querySelector("summary").focus();
+    menu?.removeAttribute("open");
+  }
+
   const shortcuts = {
     "/": () => (find.focus(), find.select()),
     s: search,
@@ -22,11 +28,11 @@
     j: () => step(1),
     k: () => step(-1),
     g: () => (afterG = true),
-    Escape: () => document.querySelector(".menu[open]")?.removeAttribute("open"),
   };
 
   find.addEventListener("keydown", ({ key }) => key === "Escape" && find.blur());
   document.addEventListener("keydown", (event) => {
+    if (event.key === "Escape") return closeMenu();
     const busy = event.target.closest("input, textarea, select, dialog[open]");
     if (busy || event.ctrlKey || event.metaKey || event.altKey) return;
     const tab = afterG && document.querySelector(`[data-key="${CSS.escape(event.key)}"]`);

@@ -107,8 +107,10 @@ def test_total_side_counts_list_folds_and_csv(viewer, shop, seed, kind, page, ow
         url = f"{page}?{urlencode({'q': text})}"
         response = viewer.get(url)
         assert Html(response, "total").text == str(len(truth)), text
-        for field in ("outcome", owner):
-            counts = {f.value: int(f.total or 0) for f in response.context["facets"][field]}
+        facets = response.context["facets"].values()
+        for field, options in zip(("outcome", owner), facets, strict=True):
+            assert all(each.total or each.chosen for each in options), text
+            counts = {each.value: int(each.total or 0) for each in options}
             assert Counter(counts) == Counter(record[field] for record in truth), text
 
         times = sorted((record["started_at"] for record in truth), reverse=True)
@@ -176,15 +178,11 @@ def test_an_objects_timeline_pages_through_everything_once(viewer, shop, seed):
 @pytest.mark.parametrize(
     ("text", "total", "shown"),
     [
-        ("", "over 5", {"success": "over 5", "error": "2", "widget": "over 5", "gadget": "5"}),
+        ("", "11", {"success": "9", "error": "2", "widget": "6", "gadget": "5"}),
         ("controller:gadget", "5", {"success": "3", "error": "2", "gadget": "5"}),
-        (
-            "outcome:success since:1h",
-            "over 5",
-            {"success": "over 5", "widget": "over 5", "gadget": "3"},
-        ),
-        ("controller:Widget", "over 5", {"success": "over 5", "widget": "over 5"}),
-        ("controller:shop/widget", "over 5", {"success": "over 5", "widget": "over 5"}),
+        ("outcome:success since:1h", "9", {"success": "9", "widget": "6", "gadget": "3"}),
+        ("controller:Widget", "6", {"success": "6", "widget": "6"}),
+        ("controller:shop/widget ns:default", "6", {"success": "6", "widget": "6"}),
         ("boom", "2", {"error": "2", "gadget": "2"}),
         ("pay", "over 5", {}),
     ],
@@ -202,7 +200,7 @@ def test_a_count_is_exact_or_says_that_it_is_over_the_cap(
     response = viewer.get("/history/", {"q": text})
     facets = [facet for options in response.context["facets"].values() for facet in options]
     assert Html(response, "total").text == total
-    assert {facet.value: facet.total for facet in facets if facet.total not in ("", "0")} == shown
+    assert {facet.value: facet.total for facet in facets if facet.total} == shown
     assert (b"Narrow it to see a count" in response.content) == (not shown)
 
 

@@ -93,15 +93,15 @@ def test_a_mistake_is_named_under_the_box_and_does_not_fail_a_poll(viewer, shop)
 
 
 def test_a_count_adds_its_term_and_a_chosen_one_takes_it_out(viewer, shop):
-    store(shop, {}, {"outcome": "error"}, {"outcome": "error"})
-    html = Html(viewer.get("/history/", {"q": "outcome:error boom"}))
+    store(shop, {}, {"outcome": "error", "error": "boom"})
+    html = Html(viewer.get("/history/", {"q": "result:error boom"}))
 
     def leads_to(value):
         return parse_qs(urlsplit(html.all("a", title=value)[0]["href"]).query)["q"][0]
 
-    assert leads_to("widget") == "outcome:error controller:widget boom"
-    assert leads_to("timeout") == "outcome:error,timeout boom"
+    assert leads_to("widget") == "result:error controller:widget boom"
     assert leads_to("error") == "boom"
+    assert not html.all("a", title="timeout")
 
 
 def test_suggestions_finish_the_last_term(viewer, shop):

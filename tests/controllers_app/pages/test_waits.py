@@ -5,6 +5,7 @@ import time
 import pytest
 
 from controllers_app.models import Reconcile
+from core_app.search import counting
 from tests.support import factories as make
 from tests.support.api_fixtures import Api
 from tests.support.pages import Html
@@ -42,6 +43,17 @@ def test_a_wait_is_labelled_as_one_and_is_not_red(viewer, shop):
         html = Html(viewer.get(url), within)
         assert "waiting" in html.text
         assert "tone-error" not in str(html.elements)
+
+
+@pytest.mark.parametrize("cap", [3, 100])
+def test_history_counts_waits_apart_and_not_as_failures(viewer, shop, monkeypatch, cap):
+    monkeypatch.setattr(counting, "MAX_COUNT", cap)
+    response = viewer.get("/history/")
+    counts = {facet.value: facet.total for facet in response.context["facets"]["result"]}
+    assert counts == {"success": "3", "error": "1", "waiting": "6"}
+    assert Html(response, "summary").text.startswith(
+        "1 of 10 runs failed in widget . That was 1 min"
+    )
 
 
 @pytest.mark.parametrize(
