@@ -37,7 +37,7 @@ class Stats:
     """Counts and latency over `seconds`, or over all time if that is 0."""
 
     counts: dict[str, int]  # by outcome, as the API and the metrics give them
-    failures: int = 0
+    failures: int = 0  # A wait is not one.
     seconds: float = 0
     total_ms: float = 0
     max_ms: float = 0
@@ -173,7 +173,7 @@ class Rollups:
                 stats = found.setdefault(owner, self._stats({}, seconds))
                 stats.counts[outcome] += count
                 stats.waits += waits
-                stats.failures += count * (outcome in self.failures)
+                stats.failures += (count - waits) * (outcome in self.failures)
                 stats.histogram[number] += count
                 stats.total_ms, stats.max_ms = stats.total_ms + total_ms, max(stats.max_ms, max_ms)
         return found
@@ -271,7 +271,7 @@ class Rollups:
         waits = row.get("all_waits", 0)
         return Stats(
             counts,
-            failures=sum(counts[outcome] for outcome in self.failures),
+            failures=sum(counts[outcome] for outcome in self.failures) - waits,
             waits=waits,
             seconds=seconds,
             total_ms=row.get("all_total_ms", 0),

@@ -8,7 +8,7 @@ from controllers_app.models import Reconcile
 from core_app.search import counting
 from tests.support import factories as make
 from tests.support.api_fixtures import Api
-from tests.support.pages import Html
+from tests.support.pages import Html, text
 
 WAIT = {"outcome": "error", "error": "RetryError: not yet", "waiting": True}
 
@@ -31,8 +31,9 @@ def api(viewer):
     return Api(viewer.user)
 
 
-def test_the_chart_shows_waits_apart_from_errors(viewer, shop):
+def test_the_failed_figure_and_the_chart_keep_waits_apart(viewer, shop):
     response = viewer.get("/")
+    assert "Failed 1 10%" in Html(response, "figures").text
     bars = {each.label: sum(each.counts) for each in response.context["activity"].rate.legend}
     assert bars == {"success": 3, "error": 1, "waiting": 6}
 
@@ -43,6 +44,12 @@ def test_a_wait_is_labelled_as_one_and_is_not_red(viewer, shop):
         html = Html(viewer.get(url), within)
         assert "waiting" in html.text
         assert "tone-error" not in str(html.elements)
+
+
+def test_a_deploy_is_not_blamed_for_waits(viewer, api, shop):
+    (deploy,) = api.rows("deploys/")
+    assert (deploy["after"]["reconciles"], deploy["after"]["failures"]) == (10, 1)
+    assert "10% of runs failed" in text(viewer, f"/deploys/{deploy['id']}/", "summary")
 
 
 @pytest.mark.parametrize("cap", [3, 100])
