@@ -26,7 +26,7 @@ def run_markdown(run: Reconcile, url: str, *, with_logs: bool) -> str:
                 "Took": milliseconds(run.duration_ms),
                 "Attempt": str(run.attempt),
                 "Why it ran": wording.cause(run),
-                "Next run": run.next_at and f"after {wording.delay(run)}, or on a change",
+                "Next run": f"after {wording.delay(run)}" if run.next_at else "on a change",
                 "Trace": md.code(run.trace_id or ""),
             }
         ),

@@ -23,7 +23,9 @@ def test_a_served_path_is_listed_once_with_the_entry_that_calls_it(viewer, shop,
     shop.report(cluster_webhooks=entries)
     response = viewer.get("/webhooks/")
     page, others = Html(response, "content").text, Html(response, "cluster").text
-    assert page.count(make.VALIDATE) == page.count(NO_ENDPOINTS["message"]) == 1
+    assert page.count(make.VALIDATE) == 1
+    assert NO_ENDPOINTS["message"] in text(viewer, "/webhooks/", f"operator-{shop.operator_id}")
+    assert Html(response, "summary").text.startswith("No endpoints")
     assert "Called by mine in policy" in page
     assert [name in others for name in ("mine", "unserved", "theirs")] == [False, True, True]
     assert "failurePolicy: Ignore" in others
