@@ -12,6 +12,7 @@ from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.indexes import KeysOf
 from pilothouse.cache.scope import Scope
 from pilothouse.cache.store import Change, Store, changes_between
+from pilothouse.kube import managed_fields
 from pilothouse.kube.api import METADATA_OF_EACH, Api
 from pilothouse.kube.errors import ApiError, ClusterUnreachable, error_from, retry_delay
 from pilothouse.kube.kind import Kind, Object
@@ -216,12 +217,19 @@ class Reflector:
         for change in changes_between(old, new):
             if parsed and change.entry is (new or old):
                 change.new = parsed
-            # An existing object also arrives as "created" when it starts to match the selector.
-            can_enter = self.scope.selector.has_exclusions or bool(self.scope.fields)
-            may_be_old = change.event == "created" and can_enter
+                change.may_have_entered = change.event == "created" and self._may_be_old(parsed)
             change.is_metadata = self.scope.metadata_only
-            change.is_one_write = parsed is not None and not may_be_old
+            change.is_one_write = parsed is not None and not change.may_have_entered
             self.on_change(change)
+
+    def _may_be_old(self, added: Object) -> bool:
+        """Return whether an object that the watch has added may only have entered the selector.
+
+        Setting a label leaves a trace in the managed fields. Removing one leaves none.
+        """
+        if self.scope.selector.has_exclusions or self.scope.fields:
+            return True
+        return bool(self.scope.selector) and managed_fields.was_updated(added)
 
     def _set_watching(self) -> None:
         if self.state is not WatchState.WATCHING:

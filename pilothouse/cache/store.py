@@ -178,13 +178,14 @@ class Store:
 class Change:
     """One change to one object. Its paths and its writer are computed on first use."""
 
-    # A watch reports an object that leaves its selector as deleted. See `DeselectionCheck`.
+    # A watch reports an object that leaves its selector as deleted. See `SelectorCheck`.
     event: Literal["created", "updated", "deleted", "deselected"]
     entry: CachedObject  # for a deletion, the last known state
     previous: CachedObject | None = None  # for an update
     # False for a change found by a list, which may combine many writes.
     is_one_write: bool = True
     is_metadata: bool = False  # The watch sees only metadata, so more may have changed.
+    may_have_entered: bool = False  # It is "created", but may only have begun to match a selector.
 
     @property
     def entries(self) -> tuple[CachedObject, ...]:

@@ -6,13 +6,13 @@ from functools import partial
 from itertools import chain
 from typing import Literal
 
-from pilothouse.cache.deselection import DeselectionCheck
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.indexes import KeysOf
 from pilothouse.cache.informer import Informer, Subscriber
 from pilothouse.cache.reads import Cache, NotSynced
 from pilothouse.cache.reflector import WatchState
 from pilothouse.cache.scope import Scope
+from pilothouse.cache.selector_check import SelectorCheck
 from pilothouse.cache.store import Change
 from pilothouse.client.connection import Connection
 from pilothouse.client.run_context import OwnerMapper
@@ -62,7 +62,7 @@ class Sources:
         self.crashes = Crashes()
         self._guard = partial(self.crashes.guard, Callback(Role.DETECTOR, "handling of events"))
         self.backlog = Backlog(self._guard)
-        self.deselections = DeselectionCheck(self.connection.api)
+        self.selector_check = SelectorCheck(self.connection.api)
         self.shared = self.connection.cache
         self._cache = Cache(self.shared)
         self.child_watches: dict[Kind, ChildWatch] = {}
@@ -86,7 +86,7 @@ class Sources:
             self._subscribe(
                 informer,
                 partial(
-                    self.deselections.forward, informer, then=partial(self._other_changed, watch)
+                    self.selector_check.forward, informer, then=partial(self._other_changed, watch)
                 ),
             )
         self._needed = [informer for _, informer, _ in self.describe()]
@@ -136,7 +136,7 @@ class Sources:
     def deactivate(self) -> None:
         self.active = False
         self.backlog.clear()
-        self.deselections.clear()
+        self.selector_check.clear()
 
     def describe(self) -> Iterator[tuple[Literal["kind", "owns", "watches"], Informer, int]]:
         """Yield each watch with its number of objects. An owned kind counts only our children."""
@@ -215,7 +215,8 @@ class Sources:
 
     def _primary_changed(self, change: Change) -> None:
         kind, when, entry = self.registration.kind, self.registration.when, change.entry
-        enqueue = partial(self.listener.on_change, [entry.key], kind)
+        report = partial(self.listener.on_change, [entry.key], kind)
+        enqueue = partial(self.selector_check.forward, self.primary, then=report)
 
         def handle() -> None:
             was_ours = change.previous is not None and self._takes(change.previous)
@@ -231,7 +232,7 @@ class Sources:
             self.listener.on_gone(entry)
             self._forget(entry.key)
             if self.active and was_ours:
-                self.deselections.forward(self.primary, change, enqueue)
+                enqueue(change)
         elif not self.active:
             return
         elif not (self._selection or (when and change.previous)):
@@ -266,7 +267,7 @@ class Sources:
         if when and change.previous and self.backlog.length(kind) < MAX_BACKLOG:
             self.backlog.add(kind, handle)
         else:
-            self.deselections.forward(child_watch.informer, change, enqueue)
+            self.selector_check.forward(child_watch.informer, change, enqueue)
 
     def _other_changed(self, watch: Watch, change: Change) -> None:
         kind = _kind_of(watch)

@@ -52,11 +52,18 @@ class Api:
                 return
             params["continue"] = page["metadata"]["continue"]
 
-    async def named(self, kind: Kind, namespace: str, name: str, fields: str = "") -> list[Object]:
-        """Return the metadata of the objects with this name, using only the `list` permission."""
+    async def named(
+        self, kind: Kind, namespace: str, name: str, fields: str = "", *, at_version: str = ""
+    ) -> list[Object]:
+        """Return the metadata of the objects with this name, using only the `list` permission.
+
+        With `at_version`, return them as they were at that resource version.
+        """
         resource = await self.discovery.resolve(kind)
         terms = field_selector({"metadata.name": name}), fields
         params = {"fieldSelector": ",".join(filter(None, terms))}
+        if at_version:
+            params |= {"resourceVersion": at_version, "resourceVersionMatch": "Exact"}
         _, page = await self.transport.request(
             "GET", resource.path(namespace), params=params, accept=_METADATA_ONLY
         )

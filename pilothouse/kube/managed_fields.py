@@ -59,6 +59,12 @@ def last_write(obj: Object, *, with_status: bool = True) -> float:
     return max((time_in(each) or 0 for each in times), default=0)
 
 
+def was_updated(obj: Object) -> bool:
+    """Return whether the managed fields show a write after the one that created the object."""
+    created_at = time_in(obj["metadata"].get("creationTimestamp")) or 0
+    return len(_entries(obj)) > 1 or last_write(obj) > created_at
+
+
 def _single_manager(managers: set[str | None]) -> str | None:
     return managers.pop() if len(managers) == 1 and not managers & _PLACEHOLDERS else None
 

@@ -82,7 +82,7 @@ def _busy_with(runtime: "Runtime") -> str:
         queue, soon = activity.queue, time.monotonic() + _SOON
         if (obstacle := waiting_for(activity)) or not activity.sources.active:
             return f"the controller {name} is waiting: {obstacle or 'it is starting'}"
-        if activity.sources.backlog or activity.sources.deselections:
+        if activity.sources.backlog or activity.sources.selector_check:
             return f"the controller {name} is still filtering and mapping changes"
         retrying = [key for key, t in queue.timers.items() if t.type == "retry" and t.at < soon]
         for key in (*activity.runs, *queue.ready, *retrying):

@@ -4,7 +4,17 @@ import random
 
 import pytest
 
-from pilothouse import Cache, Kind, Manager, NotFound, Owned, Request, Watch, labels_changed
+from pilothouse import (
+    Cache,
+    Kind,
+    Manager,
+    NotFound,
+    Owned,
+    Request,
+    Watch,
+    generation_changed,
+    labels_changed,
+)
 from pilothouse.client.blocking import BlockingClient
 from pilothouse.client.client import Client
 from pilothouse.client.connection import Caller
@@ -18,10 +28,10 @@ def controller(kind=Thing, **options):
     return lambda manager: manager.add_controller("thing", do_nothing, kind=kind, **options)
 
 
-def client_of(running):
+def client_of(running, name="test"):
     """A client on the manager's own cache."""
     runtime, loop = running.thread._running
-    return BlockingClient(Client(runtime.connection, Caller("test")), loop)
+    return BlockingClient(Client(runtime.connection, Caller(name)), loop)
 
 
 def secrets(running):
@@ -121,7 +131,7 @@ def test_fields_select_a_controller_s_objects(cluster, client, start):
     def phase(name):
         return runs_after(cluster, lambda: client.patch_status(pod, {"phase": name}))
 
-    assert phase("Running") == [("a", "created")]
+    assert phase("Running") == [("a", "updated")]
     assert phase("Failed") == [("a", "deselected")]
 
 
@@ -225,3 +235,23 @@ def test_a_mapper_can_read_an_index_and_one_that_raises_is_a_finding(
 def test_a_wrong_option_is_refused_in_setup(options, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         controller(**options)(Manager())
+
+
+@pytest.mark.parametrize(
+    ("selector", "outside", "change"),
+    [("ours", {"a": "b"}, {"ours": "yes"}), ("!skip", {"a": "b", "skip": "yes"}, {"skip": None})],
+)
+def test_an_object_that_enters_the_selector_is_updated_and_not_created(
+    cluster, client, start, selector, outside, change
+):
+    running = start(controller(labels=selector, when=generation_changed)).wait_running()
+    thing = client.create(Thing.new("old", labels=outside))
+    assert runs_after(cluster, lambda: client.create(Thing.new("new", labels=OURS))) == [
+        ("new", "created")
+    ]
+    someone = client_of(running, "someone")
+    patch = {"metadata": {"labels": change}}
+    assert runs_after(cluster, lambda: someone.patch(thing, patch)) == [("old", "updated")]
+    (trigger,) = cluster.reconciles[0]["triggers"]
+    assert trigger["paths"] == [f"metadata.labels.{key}" for key in change]
+    assert trigger["writer"] == ("someone" if selector == "ours" else None)
