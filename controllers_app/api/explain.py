@@ -26,11 +26,14 @@ from pilothouse.reports.health import Health
 from pilothouse.reports.records import Identity
 
 
-class ExplanationSerializer(ControllerFields, JudgementFields):
+class TargetFields(serializers.Serializer[Any]):
     api_version = serializers.CharField(source="target.api_version")
     kind = serializers.CharField(source="target.kind")
     namespace = serializers.CharField(source="target.namespace")
     name = serializers.CharField(source="target.name")
+
+
+class ExplanationSerializer(ControllerFields, JudgementFields, TargetFields):
     state = typed(ObjectState, source="answer.state")
     message = serializers.CharField(source="answer.message")
     fix = serializers.CharField(source="answer.fix")
@@ -54,7 +57,7 @@ class ObservationSerializer(JudgementFields):
 
 
 @extend_schema_serializer(many=False)
-class ExplanationListSerializer(serializers.Serializer[Any]):
+class ExplanationListSerializer(TargetFields):
     health = typed(
         Health | None,
         source="judgement.health",
@@ -97,6 +100,7 @@ class Explain(Route[Reconcile]):
         explainer = Explainer(target, client, operator)
         observation = explainer.observation()
         found = {
+            "target": target,
             "judgement": explainer.judgement(),
             "results": explainer.explanations(),
             "next": None,

@@ -15,7 +15,7 @@ from core_app.api.fields import ClusterField, EpochField, typed
 from core_app.api.protocol import StrictSerializer
 from pilothouse.reports import snapshot as wire
 from pilothouse.reports.findings import ClusterWebhooks
-from pilothouse.reports.records import Outcome, TriggerType
+from pilothouse.reports.records import Identity, Outcome, TriggerType
 from pilothouse.reports.scrapes import Figures, ScrapeStatus
 
 
@@ -39,6 +39,11 @@ class RunningKeySerializer(_Key):
 class WaitingKeySerializer(_Key):
     next_at = EpochField(allow_null=True)
     reason = typed(TriggerType)
+    source_object = typed(
+        Identity | None,
+        source="source",
+        help_text="The child or watched object that `reason` is about. Null for the object itself",
+    )
     attempt = serializers.IntegerField()
     paused = serializers.BooleanField()
 

@@ -87,7 +87,10 @@ class Objects(ListAndDetail[TrackedObject]):
         return ObjectHealth(Managers())
 
     def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
-        wanted = self.filter_queryset(self.health.annotate(self.get_queryset()))
+        # The objects of a removed controller are listed only if it is asked for.
+        is_asked_for = "controller" in request.query_params
+        rows = self.get_queryset() if is_asked_for else TrackedObject.objects.current()
+        wanted = self.filter_queryset(self.health.annotate(rows))
         items = self._items(self.paginate_queryset(wanted) or [])
         return self.get_paginated_response(TrackedObjectSerializer(items, many=True).data)
 

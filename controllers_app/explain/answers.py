@@ -282,9 +282,10 @@ def _watched_by(status: ControllerStatus) -> list[KnownKind]:
 
 def _with_caveat(given: Answer, judgement: Judgement) -> Answer:
     """Keep an answer that tells of a successful run from reading as if the object were well."""
-    if given["state"] not in ("idle", "scheduled") or judgement.health != "degraded":
+    is_unwell = judgement.health in ("degraded", "terminating")
+    if given["state"] not in ("idle", "scheduled") or not is_unwell:
         return given
-    return given | {"message": f"{given['message']} Even so, the object is degraded."}
+    return given | {"message": f"{given['message']} Even so, the object is {judgement.health}."}
 
 
 def _last_runs(keys: Mapping[Controller, Key]) -> dict[int, tuple[Reconcile | None, str | None]]:

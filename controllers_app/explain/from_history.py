@@ -13,7 +13,7 @@ from pilothouse.reports.text import clip, object_key
 _GONE_SENTENCES = {
     "deleted": "By then it had been deleted.",
     "deselected": "By then it had left the controller's selector.",
-    "absent": "The controller had no such object then.",
+    "absent": "The controller no longer has such an object.",
 }
 
 
@@ -91,12 +91,12 @@ def last_run_sentence(run: Reconcile | None, now: datetime) -> str:
 
 def _last_state(run: Reconcile | None, gone: str | None, pauses: list[PauseStatus]) -> ObjectState:
     """Return the state that the last run and the pauses left the object in."""
+    if gone:
+        return "not-selected" if gone == "deselected" else "not-found"
     if any(each.state == "paused" for each in pauses):
         return "paused"
     if run is None:
         return "waiting"
     if run.outcome in FAILURES or run.outcome == "stale":
         return "backing-off" if run.next_at else "given-up"
-    if gone:
-        return "not-selected" if gone == "deselected" else "not-found"
     return "scheduled" if run.next_at else "idle"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from controllers_app.explain.kinds import KnownKind
 from controllers_app.explain.manager_client import ManagerClient
@@ -86,7 +86,8 @@ def find_objects(
 ) -> list[Target]:
     """Return the objects with this name that exist and are reconciled or observed.
 
-    If there are none, fall back to children, then to deleted objects, then to observed changes.
+    If there are none, fall back to deleted objects, then to children, then to observed changes.
+    A child never takes the place of a deleted owner that has the same name.
     """
     wanted = Q(name__in=spellings([name])) & (kind.condition if kind else Q())
     wanted &= Q(namespace__in=spellings([namespace])) if namespace else Q()
@@ -102,7 +103,14 @@ def find_objects(
     if not (found and kind and namespace):
         live = _ask_managers(name, kind, client)
         found += [each for each in live if namespace in ("", each.namespace) and each not in found]
-    others = RelatedObject.objects.filter(wanted), reconciled, Change.objects.filter(wanted)
+    related = RelatedObject.objects.filter(wanted)
+    deleted = reconciled.exclude(_IN_CLUSTER).exclude(controller=None)
+    if owners := recorded(deleted):
+        writers = deleted.values("controller")
+        written = related.filter(controller__in=writers, owner_name=F("name"))
+        left_behind = recorded(written.exclude(written_at=None))
+        return [each for each in found if each not in left_behind] or owners
+    others = related, reconciled, Change.objects.filter(wanted)
     return found or next(filter(None, map(recorded, others)), [])
 
 

@@ -127,7 +127,9 @@ class TrackedObject(NamedObject):
 
     @property
     def failing(self) -> bool:
-        return self.rank == self.Rank.FAILING
+        """Whether its last run failed, and the object has not been found to be gone since."""
+        has_gone_since = self.is_gone and self.updated_at != self.last_run_at
+        return self.rank == self.Rank.FAILING and not has_gone_since
 
     @property
     def gone(self) -> str | None:

@@ -21,6 +21,10 @@ class ControllerQuerySet(models.QuerySet["Controller"]):
         """Keep the controllers that a Pilothouse manager runs, and leave out scraped ones."""
         return self.filter(operator__scrape_target=None)
 
+    def counted(self) -> Self:
+        """Keep the controllers that every total counts: not removed, refused or scraped ones."""
+        return self.current().hosted().filter(key=F("name"))
+
     def listed(self) -> Self:
         """Keep registered controllers, and removed ones that still have history or a pause."""
         recent = Q(

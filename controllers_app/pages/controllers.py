@@ -1,6 +1,6 @@
 """The list of controllers, and the page of one controller."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -9,11 +9,13 @@ from django.db.models import F, Min
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
+from controllers_app.fleet.object_counts import count_by_controller
 from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import AuditEntry, Controller, Finding, Manager
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.pages.deploys import deploy_marks
+from controllers_app.pages.headlines import controllers_headline, objects_headline
 from controllers_app.pages.history import RECONCILES
 from core_app.cluster_filter import filter_by_cluster
 from core_app.history.rollups import Point, Stats
@@ -38,7 +40,13 @@ class ControllerRow:
     status: ControllerStatus
     stats: Stats
     sparkline: charts.Chart
-    findings: int
+    findings: list[Finding]  # The open ones. Unacknowledged ones come first, and then the worst.
+    degraded: int  # The number of its objects that are degraded.
+
+    @property
+    def is_troubled(self) -> bool:
+        report = self.status.report
+        return bool(self.findings or self.degraded or (report and report["failing_count"]))
 
 
 @view("GET")
@@ -49,15 +57,30 @@ def controller_list(request: HttpRequest, cluster: str) -> HttpResponse:
     first_start = dict(
         Manager.objects.values_list("operator").annotate(Min("started_at")).order_by()
     )
-    findings = Counter(Finding.objects.open().values_list("controllers", flat=True))
+    findings = _open_findings_by_controller()
+    healths = count_by_controller(fleet)
     rows = []
     for controller in filter_by_cluster(Controller.objects.listed().order_by(*_ORDER), cluster):
         points = series[controller.pk]
         stats = _stats_since_first_start(points, first_start.get(controller.operator_id), fleet.now)
         status = fleet.controller(controller)
-        rows.append(ControllerRow(status, stats, sparkline(points), findings[controller.pk]))
-    context = {"fleet": fleet, "period": period, "rows": rows}
+        trouble = findings[controller.pk], healths[controller.pk]["degraded"]
+        rows.append(ControllerRow(status, stats, sparkline(points), *trouble))
+    counted = set(Controller.objects.counted().values_list("pk", flat=True))
+    headline = controllers_headline(
+        [row.status for row in rows if row.status.controller.pk in counted],
+        troubled={row.status.controller.pk for row in rows if row.is_troubled},
+    )
+    context = {"fleet": fleet, "period": period, "rows": rows, "headline": headline}
     return render(request, "controllers_app/list.html", context)
+
+
+def _open_findings_by_controller() -> dict[int, list[Finding]]:
+    found: dict[int, list[Finding]] = defaultdict(list)
+    for finding in sorted(Finding.objects.open().worst_first(), key=lambda each: each.acknowledged):
+        for controller in finding.controllers.all():
+            found[controller.pk].append(finding)
+    return found
 
 
 def _stats_since_first_start(
@@ -84,7 +107,9 @@ def controller_detail(request: HttpRequest, pk: int) -> HttpResponse:
     nodes = _watched_kinds(status)
     sources = [node for node in nodes if node["relation"] != "owns"]
     children = [node for node in nodes if node["relation"] == "owns"]
+    healths = count_by_controller(fleet, controller)[pk]
     context = {
+        "headline": objects_headline(healths),
         "fleet": fleet,
         "period": period,
         "controller": controller,

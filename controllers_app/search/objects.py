@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import orjson
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from controllers_app.models import Finding, Reconcile, TrackedObject
 from controllers_app.search import owners
@@ -16,7 +16,8 @@ from core_app.search.query import check_text
 from pilothouse.reports.health import WORST_FIRST
 from pilothouse.reports.wire import decode
 
-FAILING = Q(rank=TrackedObject.Rank.FAILING)
+# This is the condition for `TrackedObject.failing`.
+FAILING = Q(Q(is_gone=False) | Q(updated_at=F("last_run_at")), rank=TrackedObject.Rank.FAILING)
 _ORDER = ("shown_health", "namespace", "name", "id")
 
 

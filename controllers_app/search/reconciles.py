@@ -1,16 +1,40 @@
 """The search over reconciles, and the query that lists a finding's runs."""
 
+import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+
+from django.db.models import Q, TextField, Value
+from django.db.models.functions import Concat
+from django.db.models.lookups import In
 
 from controllers_app.finding_codes import WITH_RECENT_RUNS, WITH_RUNS
 from controllers_app.models import Controller, Finding, Reconcile
 from controllers_app.search import owners
 from core_app.search import fields, records
 from core_app.search.language import Search
-from core_app.search.query import MAX_QUERY_CHARS, Query
+from core_app.search.query import Query, SearchError
+from pilothouse.reports.findings import MAX_OBJECTS
 
-_MAX_NAMES = 10  # of controllers, and of objects, in a finding's query
 _FAILURES = ("error", "terminal", "timeout", "stale")
+
+
+def _match_finding(values: Sequence[str]) -> Q:
+    """Return the condition for the runs of a finding's controllers on the finding's objects."""
+    is_id = re.fullmatch("[0-9]{1,18}", values[0])
+    finding = Finding.objects.filter(pk=values[0]).first() if is_id else None
+    if finding is None:
+        raise SearchError(f"No finding has the id {values[0]!r}. It may have been pruned.")
+    controllers = list(finding.controllers.all())
+    of_controllers = Q(controller__in=[each.pk for each in controllers])
+    # A run is recorded under the reconciled object, which a finding about a child does not name.
+    is_about_children = any(each.kind != finding.kind for each in controllers)
+    if is_about_children or not finding.keys or len(finding.keys) >= MAX_OBJECTS:
+        return of_controllers
+    key = Concat("namespace", Value("/"), "name", output_field=TextField())
+    names = {each["name"] for each in finding.object_keys}  # These let the database use an index.
+    return of_controllers & Q(In(key, finding.keys), name__in=names)
+
 
 RECONCILE_SEARCH = Search(
     model=Reconcile,
@@ -19,6 +43,9 @@ RECONCILE_SEARCH = Search(
         records.result_field(Reconcile, Reconcile.RESULTS),
         fields.choice("outcome", "How the run ended", Reconcile.Outcome.values),
         *records.object_fields(Reconcile),
+        fields.Field(
+            "finding", "The id of a finding about the object", _match_finding, single=True
+        ),
         owners.operator(Controller, "controller"),
         owners.cluster(Controller, "controller"),
         *records.time_fields(Reconcile, owners.latest_deploys(Controller, "controller")),
@@ -28,14 +55,11 @@ RECONCILE_SEARCH = Search(
 
 
 def runs_query(finding: Finding) -> Query | None:
-    """Return the search for the runs of a finding's first objects, or None if no run shows it."""
-    controllers = finding.controllers.all()[:_MAX_NAMES]
-    if finding.code not in WITH_RUNS or not controllers:
+    """Return the search for the runs of all a finding's objects, or None if no run shows it."""
+    if finding.code not in WITH_RUNS or not finding.controllers.all():
         return None
-    query = Query(
-        {"operator": (finding.operator_name,), "controller": tuple(c.name for c in controllers)}
-    )
-    if finding.cluster_label:
+    query = Query({"finding": (str(finding.pk),)})
+    if finding.cluster_label:  # This overrides the cluster that the user has picked.
         query = query.with_term("cluster", finding.cluster_label)
     if finding.code == "failing":
         query = query.with_term("outcome", *_FAILURES)
@@ -43,15 +67,6 @@ def runs_query(finding: Finding) -> Query | None:
         query = query.with_term("since", _second(finding.first_seen - timedelta(seconds=1)))
     if finding.resolved_at:
         query = query.with_term("until", _second(finding.resolved_at + timedelta(seconds=1)))
-    # A run is recorded under the reconciled object, which a finding about a child does not name.
-    if not finding.keys or any(controller.kind != finding.kind for controller in controllers):
-        return query
-    for size in range(_MAX_NAMES, 0, -1):
-        keys = finding.object_keys[:size]
-        narrowed = query.with_term("namespace", *dict.fromkeys(key["namespace"] for key in keys))
-        narrowed = narrowed.with_term("name", *dict.fromkeys(key["name"] for key in keys))
-        if len(str(narrowed)) <= MAX_QUERY_CHARS:
-            return narrowed
     return query
 
 

@@ -38,7 +38,7 @@ def _facts(item: Any) -> Iterator[str]:
         yield paragraph(sentences.edit_sentences(edit, _ago(edit["at"])))
         yield from map(_write, edit["wrote"])
     if item["unasked"]:
-        yield paragraph("Runs that no edit asked for made these changes:")
+        yield paragraph("The controller made these changes although nobody had edited the object:")
         yield from map(_write, item["unasked"])
 
 

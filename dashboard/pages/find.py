@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 from django.http import HttpRequest, HttpResponse
@@ -10,6 +11,8 @@ from django.shortcuts import redirect, render
 from controllers_app.explain.kinds import KnownKind, find_kind, known_kinds
 from controllers_app.explain.manager_client import ManagerClient
 from controllers_app.explain.targets import Target, find_objects, make_target, similar_objects
+from controllers_app.fleet.object_counts import DistinctObjects
+from controllers_app.fleet.object_health import GONE
 from controllers_app.fleet.status import Fleet
 from controllers_app.pages.cluster_picker import with_cluster_picker
 from core_app.cluster_filter import filter_by_cluster
@@ -17,6 +20,7 @@ from core_app.pages.serving import search_link, view
 from core_app.search.query import check_text
 from core_app.templatetags.links import object_url
 from core_app.validation import ActionError
+from pilothouse.reports.health import WORST_FIRST
 from webhooks_app.models import Admission
 
 SIMILAR_SHOWN = 20
@@ -53,15 +57,29 @@ def find(request: HttpRequest, cluster: str) -> HttpResponse:
         return redirect(object_url(found[0], found[0]))
     if not found and (len(parts) > 3 or re.search('[:"]', text)):
         return redirect(search_link("history", text))
+    similar = [] if found else similar_objects(name, cluster, most=SIMILAR_SHOWN)
     context = {
         "text": text,
         "found": found,
-        "similar": [] if found else similar_objects(name, cluster, most=SIMILAR_SHOWN),
+        "similar": similar,
+        "rows": _with_health(found or similar, client.fleet),
         "kind_error": "" if found or not before else _unknown_kind_message(before[0]),
         "history_url": search_link("history", text),
         "still": True,
     }
     return render(request, "dashboard/find.html", context)
+
+
+def _with_health(targets: list[Target], fleet: Fleet) -> list[tuple[Target, str]]:
+    """Pair each object with its worst health, or "" if it has none. The worst comes first."""
+    rows = DistinctObjects(fleet).rows().filter(name__in={each.name for each in targets})
+    columns = "shown_health", "api_version", "kind", "namespace", "name"
+    # A worse health comes later, and so replaces a better one.
+    judged = rows.order_by("-shown_health").values_list(*columns)
+    ranks = {make_target(*identity): rank for rank, *identity in judged}
+    labels = (*WORST_FIRST, "gone", "")
+    ranked = sorted(((ranks.get(each, GONE + 1), each) for each in targets), key=itemgetter(0))
+    return [(target, labels[rank]) for rank, target in ranked]
 
 
 def _interpretations(

@@ -12,15 +12,8 @@ from controllers_app.explain.kinds import KnownKind
 from controllers_app.explain.targets import Target, make_target
 from controllers_app.models import Finding
 from core_app.times import from_epoch
-from pilothouse.reports.health import Health, Reason, WarningEvent, Wrote
+from pilothouse.reports.health import Reason, WarningEvent, Wrote
 from pilothouse.reports.records import Identity
-
-_MEANINGS: dict[Health | None, str] = {
-    "healthy": "Nothing is known against it.",
-    "progressing": "Work is under way or awaited, and nothing has failed.",
-    "degraded": "Something has failed, or it has made no progress for too long.",
-    "terminating": "Its deletion has begun.",
-}
 
 
 class Mention(NamedTuple):
@@ -50,6 +43,10 @@ def health_context(
     events = [{**each, "mention": mention(each["object"])} for each in _folded(judgement.events)]
     return {
         "judgement": judgement,
+        "since": min(
+            (each["since"] for each in judgement.reasons if each["health"] == judgement.health),
+            default=None,
+        ),
         "meaning": _meaning(judgement),
         "reasons": list(map(shown_reason, judgement.reasons)),
         "edit": sentences.edit_sentences(edit, ago(from_epoch(edit["at"]), now)) if edit else "",
@@ -79,7 +76,7 @@ def _folded(events: Sequence[WarningEvent]) -> list[WarningEvent]:
 
 
 def _meaning(judgement: Judgement) -> str:
-    """Say what the health means, or why it is unknown."""
-    if judgement.health != "unknown":
-        return _MEANINGS.get(judgement.health, "")
-    return judgement.unknown_because or " ".join(judgement.unchecked)
+    """Explain a health that has no reasons to show."""
+    if judgement.health == "unknown":
+        return judgement.unknown_because or " ".join(judgement.unchecked)
+    return "No problem was found." if judgement.health == "healthy" else ""

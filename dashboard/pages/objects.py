@@ -18,8 +18,10 @@ from controllers_app.pages.cluster_picker import with_cluster_picker
 from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.serving import view
 from core_app.search.records import as_json
+from core_app.templatetags.links import object_url
 from dashboard.pages import timeline
 from dashboard.pages.object_health import health_context, is_among_reasons
+from dashboard.pages.object_markdown import object_markdown
 from webhooks_app.models import Admission
 
 FINDINGS_SHOWN = 10
@@ -59,13 +61,24 @@ def object_page(request: HttpRequest, cluster: str) -> HttpResponse:
     worst = list(findings.worst_first()[:FINDINGS_SHOWN])
     repeated = [each for each in worst if is_among_reasons(each, judgement)]
     children = children_of(target, explainer.children(), judgement.children, cluster)
+    observation = explainer.observation()
+    markdown = object_markdown(
+        target,
+        judgement,
+        explanations[:shown],
+        observation,
+        cluster=cluster,
+        now=client.fleet.now,
+        url=request.build_absolute_uri(object_url(target, target, cluster)),
+    )
     context = {
         **health_context(judgement, explainer.watched_kinds, children, client.fleet.now),
         "spans_clusters": explainer.spans_clusters,
         "fleet": client.fleet,
         "subject": target,
         "explanations": explanations[:shown],
-        "observation": explainer.observation(),
+        "observation": observation,
+        "markdown": markdown,
         "others": explanations[shown:],
         "pauses": {p.pause.pk: p for each in explanations for p in each.pauses}.values(),
         "findings": [each for each in worst if each not in repeated],

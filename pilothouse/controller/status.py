@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from itertools import chain, islice
 
 from pilothouse.cache.reflector import WatchState
+from pilothouse.client.journal import identity
 from pilothouse.controller.activity import Activity
+from pilothouse.controller.causes import Cause
 from pilothouse.kube.kind import Key
 from pilothouse.reports.pauses import PauseScope
-from pilothouse.reports.records import FAILURES
+from pilothouse.reports.records import FAILURES, Identity
 from pilothouse.reports.snapshot import (
     MAX_KEYS,
     ControllerInfo,
@@ -140,21 +142,29 @@ def running_key(key: Key, started_at: float) -> RunningKey:
 def _waiting(activity: Activity) -> list[WaitingKey]:
     queue = activity.queue
     due = islice(chain(queue.in_order(), queue.held.values()), MAX_KEYS)
-    reasons = {work.key: work.causes[0].type for work in due}
+    causes = {work.key: work.causes[0] for work in due}
     for key, timer in heapq.nsmallest(
-        MAX_KEYS - len(reasons), queue.timers.items(), key=lambda item: item[1].at
+        MAX_KEYS - len(causes), queue.timers.items(), key=lambda item: item[1].at
     ):
-        reasons[key] = timer.type
+        causes[key] = timer.as_cause()
     return [
         {
             **_named(key),
             "next_at": activity.next_run_at(key),
-            "reason": reason,
+            "reason": cause.type,
+            "source": _other_object(activity, key, cause),
             "attempt": streak.runs + 1 if (streak := activity.streaks.get(key)) else 1,
             "paused": key in queue.held,
         }
-        for key, reason in reasons.items()
+        for key, cause in causes.items()
     ]
+
+
+def _other_object(activity: Activity, key: Key, cause: Cause) -> Identity | None:
+    """Return the object whose change asked for the run, unless it is the one that will run."""
+    if cause.kind is None or (cause.kind, cause.source) == (activity.registration.kind, key):
+        return None
+    return identity(cause.kind, *cause.source)
 
 
 def _failing(activity: Activity, key: Key) -> FailingKey:

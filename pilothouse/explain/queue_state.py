@@ -102,13 +102,30 @@ def filtered(
         "filtered",
         _describe(activity, dropped),
         *more,
-        fix="If the reconciler reads that field, widen the filter, as with "
-        "`any_of(generation_changed, annotations_changed)`. Reconcile now runs it once.",
+        fix=f"If the reconciler reads that field, {_wider_filter(dropped)}. "
+        "Reconcile now runs it once.",
         since=dropped.at,
         next_at=next_at,
         paths=dropped.cause.paths,
         writer=dropped.cause.writer,
     )
+
+
+def _wider_filter(dropped: Dropped) -> str:
+    """Advise a filter that passes what the present one does, and the dropped change too."""
+    paths = dropped.cause.paths
+    if any(not path.startswith(("metadata", "status")) for path in paths):
+        missing = "generation_changed"
+    elif any(path.startswith("metadata.labels") for path in paths):
+        missing = "labels_changed"  # It comes first, as `kubectl apply` also changes an annotation.
+    elif any(path.startswith("metadata.annotations") for path in paths):
+        missing = "annotations_changed"
+    else:
+        return "widen the filter with a function that compares the field in `old` and `new`"
+    present = filter_name(dropped.by)
+    if present.startswith("any_of("):
+        present = present.removeprefix("any_of(").removesuffix(")")
+    return f"widen the filter to `any_of({present}, {missing})`"
 
 
 def _describe(activity: Activity, dropped: Dropped) -> str:
@@ -134,6 +151,7 @@ def _running(activity: Activity, key: Key) -> Answer:
         f"The last task to finish was {tasks[-1]['name']}." if tasks else "",
         "It has been cut short, but holds the object until it ends." if run.is_revoked else "",
         "Changes have come since it began, and wait for it." if activity.queue.pending(key) else "",
+        *_earlier_attempts(activity, key),
         since=run.started_at,
     )
 
@@ -148,6 +166,7 @@ def _paused(activity: Activity, key: Key) -> Answer:
         f"A run has been queued behind it for {span(time.monotonic() - work.ready_at)}."
         if work
         else "No run is queued behind it.",
+        *_earlier_attempts(activity, key),
         fix="Resume the pause." + " The queued run then starts at once." * bool(work),
         next_at=max(ends) if work and len(ends) == len(pauses) else None,
     )
@@ -159,12 +178,14 @@ def _queued(activity: Activity, key: Key) -> Answer:
     ahead = sum(1 for _ in takewhile(lambda work: work.key != key, activity.queue.in_order()))
     runs = [f"{object_key(*k)} for {span(now - r.started_at)}" for k, r in activity.runs.items()]
     workers = counted(activity.registration.workers or len(runs), "worker")  # kopf sets no number.
+    needs_workers = waited > 1 and key not in activity.streaks  # Workers do not fix a failure.
     return answer(
         activity.registration.name,
         "queued",
         f"It has been queued for {span(waited)}, with {ahead:,} ahead of it.",
         f"The controller has {workers}, busy with {listed(runs)}." if runs else "",
-        fix="If such waits are usual, give the controller more workers." * (waited > 1),
+        *_earlier_attempts(activity, key),
+        fix="If such waits are usual, give the controller more workers." * needs_workers,
         since=now - waited,
     )
 
@@ -200,6 +221,17 @@ def _waiting(
         since=streak.since,
         next_at=next_at,
     )
+
+
+def _earlier_attempts(activity: Activity, key: Key) -> Iterator[str]:
+    """Yield the failures and waits that still stand while the object is queued, run or paused."""
+    if (streak := activity.streaks.get(key)) is None:
+        return
+    if streak.is_waiting:
+        yield f"It has been waiting for {span(time.time() - streak.since)}: {_error(streak.error)}"
+    if failed := streak.failures:
+        yield f"{counted(failed.attempts, 'attempt')} failed so far: {_error(failed.error)}"
+    yield from _other_errors(streak)
 
 
 def _other_errors(streak: FailureStreak) -> Iterator[str]:

@@ -93,6 +93,7 @@ def _controller(controller: Json) -> Json:
         "catching_up": False,
         "daemon_count": 0,
         **controller,
+        "waiting": [{"source": None} | each for each in controller["waiting"]],
         "watches": [upgrade_watch(each) for each in controller["watches"]],
         "sources": [upgrade_watch(each) for each in controller.get("sources", [])],
     }

@@ -8,7 +8,7 @@ from typing import Literal, NotRequired, TypeAlias, TypedDict
 
 from pilothouse.reports.findings import ClusterWebhooks, Finding, FindingCode
 from pilothouse.reports.health import EventWatch, JudgedKind
-from pilothouse.reports.records import Outcome, TriggerType
+from pilothouse.reports.records import Identity, Outcome, TriggerType
 from pilothouse.reports.scrapes import ScrapeStatus
 
 MAX_KEYS = 50
@@ -97,6 +97,7 @@ class RunningKey(ObjectKey):
 class WaitingKey(ObjectKey):
     next_at: float | None  # None if the run is due, and waits for a worker or a resume.
     reason: TriggerType
+    source: Identity | None  # The child or watched object that `reason` is about, if it is one.
     attempt: int
     paused: bool
 

@@ -1,5 +1,6 @@
 """An object's health in `explain/`, in `pilothouse why` and on its page, from built replies."""
 
+import re
 import time
 from io import StringIO
 
@@ -221,7 +222,7 @@ def test_why_opens_with_the_health_and_ends_with_the_state(shop, reply):
         "  child-degraded, for 3 d: Deployment default/web → Pod default/web-1: ImagePullBackOff",
         "",
         "  spec.image was edited 2 min ago by kubectl. One run followed, and wrote nothing.",
-        "  Runs that no edit asked for made these changes:",
+        "  The controller made these changes although nobody had edited the object:",
         "    changed Deployment default/web 3 d ago: ImagePullBackOff",
         "",
         "  Not checked: ImagePullBackOff",
@@ -234,7 +235,23 @@ def test_why_gives_the_health_of_an_observed_object(reply):
     kinds = [{**make.WIDGET, "plural": "widgets", "aliases": [], "namespaced": True}]
     observer = make.Reporter(controllers=[], observed=[OBSERVED], kinds=kinds)
     reply(observer, degraded() | {"controller": ""}, answers=[], observation=OBSERVATION)
-    assert why().startswith("widget/one is degraded\n  child-degraded")
+    assert why().startswith("Widget default/one is degraded\n  child-degraded")
+
+
+def test_why_on_a_child_leaves_out_controllers_that_only_watch_its_kind(reply):
+    owns = [make.watched_kind(api_version="apps/v1", kind="Deployment", relation="owns")]
+    shop = make.Reporter(
+        controllers=[make.controller(n, watches=owns) for n in ("widget", "other")]
+    )
+    unrelated = answer("other", "not-owned", "It has no owner reference to a Widget.")
+    owned = answer("widget", "owned", owner={**make.OBJECT, "state": "idle", "message": ""})
+    reply(shop, answers=[owned, unrelated])
+    assert (
+        why("deployment/web")
+        == "Deployment default/web in widget: owned\n  No run of it is on record.\n"
+    )
+    reply(shop, answers=[unrelated])
+    assert "in other: not-owned\n  It has no owner reference" in why("deployment/web")
 
 
 def test_the_clusters_text_stays_text(browser, shop, reply):
@@ -243,6 +260,19 @@ def test_the_clusters_text_stays_text(browser, shop, reply):
     assert ("\x1b" in printed, "\u202e" in printed, r"\x1b[2J" in printed) == (False, False, True)
     page = Html(browser.get(object_url()))
     assert (page.all("blink"), page.text.count("<blink>")) == ([], 8)
+
+
+def test_the_answer_is_copied_as_markdown_in_which_the_clusters_text_is_code(browser, shop, reply):
+    words = "@channel [a](http://b) *c*"
+    reply(shop, degraded(words), answers=[answer("widget", "given-up", words, fix="Edit it.")])
+    (button,) = Html(browser.get(object_url()), "head").all("button")
+    copied = button["data-copy"]
+    assert copied.startswith("### `Widget default/one` is degraded\n")
+    assert f"```\nDeployment default/web → Pod default/web-1: {words}\n```" in copied
+    assert "**Given-up in the controller `shop/widget`**" in copied
+    assert copied.endswith(f"[Open in Pilothouse](http://testserver{object_url()})")
+    outside_code = re.sub(r"(`+).+?\1", "", copied, flags=re.DOTALL)
+    assert [each for each in words.split() if each in outside_code] == []
 
 
 def test_the_page_opens_with_the_chain_to_the_cause(browser, shop, reply):

@@ -7,16 +7,27 @@ import pytest
 
 from controllers_app import actions
 from controllers_app.models import AuditEntry, Controller
-from pilothouse import Kind, Request, Requeue, RetryError, TerminalError, Watch, generation_changed
+from pilothouse import (
+    Kind,
+    Request,
+    Requeue,
+    RetryError,
+    TerminalError,
+    Watch,
+    any_of,
+    generation_changed,
+    labels_changed,
+)
 from pilothouse.testing import eventually
 from tests.support import factories as make
 from tests.support.api_fixtures import Api
 from tests.support.page_fixtures import signed_in
-from tests.support.pages import text
+from tests.support.pages import Html, text
 from tests.support.things import GROUP, ConfigMap, Secret, Thing, Zone, get_thing
 
 HOLD = "example.com/hold"
 ANNOTATE = {"metadata": {"annotations": {"color": "MARKER"}}}
+LABEL = {"metadata": {"labels": {"color": "MARKER"}}}
 
 
 async def with_child(request, client):
@@ -123,6 +134,68 @@ def test_filtered_names_the_path_the_writer_and_the_filters_line(live, cluster, 
 
     client.patch(made, {"spec": {"size": 2}})
     live.reaches("idle")
+
+
+@pytest.mark.parametrize(
+    ("when", "patch", "advice"),
+    [
+        (generation_changed, LABEL, "any_of(generation_changed, labels_changed)"),
+        (any_of(labels_changed), ANNOTATE, "any_of(labels_changed, annotations_changed)"),
+        (labels_changed, {"spec": {"size": 2}}, "any_of(labels_changed, generation_changed)"),
+    ],
+)
+def test_the_fix_for_a_dropped_change_is_a_filter_that_passes_it(
+    live, cluster, client, when, patch, advice
+):
+    live.run(when=when)
+    made = client.create(thing())
+    cluster.settle()
+    client.patch(made, patch)
+    assert advice in live.reaches("filtered")["fix"]
+
+
+def test_a_failing_object_keeps_its_error_while_it_is_queued_or_paused(live, client, gate):
+    def reconcile(request, client):
+        if request.name == "a":
+            raise TerminalError("no route")
+        gate.wait(60)
+
+    live.run(reconcile, workers=1)
+    made = client.create(thing())
+    live.reaches("given-up")
+    client.create(thing("slow"))
+    live.reaches("running", "slow")
+    client.patch(made, ANNOTATE)
+    assert "no route" in live.reaches("queued")["message"]
+    actions.pause(Controller.objects.get(), by="ann", reason="a migration")
+    assert "no route" in live.reaches("paused")["message"]
+
+
+def test_an_object_that_another_finalizer_holds_is_terminating(live, cluster, client):
+    live.run()
+    client.delete(client.create(thing(metadata={"finalizers": [HOLD]})))
+    cluster.settle()
+    answer = live.reaches("idle")
+    assert (answer["health"], HOLD in answer["reasons"][0]["message"]) == ("terminating", True)
+    assert answer["message"].endswith("Even so, the object is terminating.")
+    page = live.browser.get("/object/", {"kind": "th", "name": "a", "namespace": cluster.namespace})
+    assert not Html(page, "answers").all("span", **{"class": "badge tone-ok"})
+
+
+def test_the_waiting_list_names_the_child_that_was_deleted(live, cluster, client):
+    live.run(with_child, owns=[ConfigMap])
+    client.create(thing())
+    cluster.settle()
+    controller = Controller.objects.get()
+    actions.pause(controller, by="ann", reason="a migration")
+    live.reaches("paused")
+    client.delete(client.get(ConfigMap, "a-child"))
+    eventually(lambda: "A run has been queued" in live.why()["message"])
+    live.report()
+    queue = text(live.browser, f"/controllers/{controller.pk}/", "queue")
+    assert queue.endswith("/a ConfigMap a-child deleted on resume")
+    (waiting,) = live.api.read(f"controllers/{controller.pk}/")["waiting"]
+    assert (waiting["reason"], waiting["source_object"]["name"]) == ("deleted", "a-child")
 
 
 def test_waiting(live):

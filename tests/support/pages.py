@@ -81,7 +81,7 @@ def busy_operator(operator="shop", *, rows=1, words="plain", **options):
     names = ["widget", *(f"widget-{number}" for number in range(1, rows))]
     keys = [{"namespace": "default", "name": f"{name} {words}"} for name in names]
     failure = {"outcome": "error", "error": words, "failures": 2, "since": now, "next_at": now + 5}
-    wait = {"next_at": now + 5, "reason": "retry", "attempt": 2, "paused": False}
+    wait = {"next_at": now + 5, "reason": "retry", "source": None, "attempt": 2, "paused": False}
     claimant = make.claimant(words, file=words, code=words, called_from=make.claimant(code=words))
     runnable = {"source": words, "leader_only": True, "state": "restarting", "restarts": 1}
     reporter = make.Reporter(

@@ -30,7 +30,7 @@ class Command(terminal.ApiCommand):
         found = self.api.get("explain/", kind=kind, name=name, **scope)
         if options["json"]:
             return self.write_json(found)
-        what = name_of(found["results"][0]) if found["results"] else f"{kind}/{name}"
+        what = name_of(found)
         parts = _health_parts(found, what)
         if observation := found["observation"]:
             title = printable(f"{what}: observed")
@@ -64,12 +64,10 @@ def _state_parts(answers: list[Any]) -> list[str]:
     """Describe the object's state in each controller. Controllers that agree share a part."""
     with_cluster = terminal.spans_clusters(answers)
     several = with_cluster or len({each["operator"] for each in answers}) > 1
-    is_reached = answers[0]["state"] not in UNRECONCILED_STATES
     alike: dict[tuple[str, ...], list[str]] = {}
-    for each in answers:
+    for each in [each for each in answers if not _is_unrelated(each)] or answers:
         state = each["state"] + ("" if each["live"] else " (from history)")
-        is_brief = is_reached and each["state"] in UNRECONCILED_STATES
-        said = ("", "") if is_brief else (each["message"], each["fix"] and f"Fix: {each['fix']}")
+        said = each["message"], each["fix"] and f"Fix: {each['fix']}"
         whose = f"{terminal.operator_of(each, with_cluster)}/" * several + each["controller"]
         alike.setdefault((state, *said), []).append(whose)
     what = name_of(answers[0])
@@ -81,3 +79,8 @@ def _state_parts(answers: list[Any]) -> list[str]:
         for (state, *said), controllers in alike.items()
     )
     return list(map("\n".join, parts))
+
+
+def _is_unrelated(answer: Any) -> bool:
+    """Return whether the controller only watches the kind, and has never touched this object."""
+    return answer["state"] in UNRECONCILED_STATES and not answer["last_run"]

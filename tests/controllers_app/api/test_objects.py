@@ -7,6 +7,7 @@ import pytest
 from controllers_app.models import RelatedObject, TrackedObject
 from dashboard.collection import retention
 from tests.support import factories as make
+from tests.support.api_fixtures import Api
 
 pytestmark = pytest.mark.django_db
 
@@ -138,3 +139,30 @@ def test_whether_an_object_is_gone_follows_what_its_runs_found(viewer, shop, tog
         "had been deleted"
         in viewer.rows("explain/", kind="widget", name="deleted", namespace="default")[0]["message"]
     )
+
+
+def test_a_failing_object_that_was_deleted_during_a_restart_is_gone(viewer, shop):
+    shop.store(make.reconcile(outcome="error", started_at=time.time() - 60, next_at=2e9))
+    shop.store(make.health(name=""))  # The next manager has judged every object that exists.
+    (row,) = viewer.rows("objects/", failing="false")
+    assert (row["gone"], row["failing"], viewer.rows("objects/", failing="true")) == (
+        "absent",
+        False,
+        [],
+    )
+    (answer,) = viewer.rows("explain/", kind="widget", name="one")
+    assert answer["state"] == "not-found"
+
+
+def test_a_findings_runs_are_those_of_all_its_objects_and_no_others(viewer, shop):
+    keys = [(f"team-{number}", f"site-{number}") for number in range(50)]
+    others = [("team-1", "site-2"), ("default", "one")]
+    shop.store(*(make.reconcile(namespace=ns, name=n, outcome="error") for ns, n in keys + others))
+    shop.report(findings=[make.finding("failing", objects=keys)])
+    (finding,) = viewer.rows("findings/", code="failing")
+    runs = viewer.get(finding["runs"] + "&page_size=100").json()["results"]
+    assert sorted((run["namespace"], run["name"]) for run in runs) == sorted(keys)
+    outsider = Api(make.grantee(other="viewer"))
+    for client, wrong in ((viewer, "x"), (viewer, "9" * 30), (outsider, finding["id"])):
+        response = client.get("/api/v1/reconciles/", {"finding": wrong})
+        assert "No finding has the id" in response.json()["detail"]

@@ -104,7 +104,7 @@ def test_a_finding_shows_where_it_belongs_and_nowhere_else(viewer, shop):
     assert shown(f"/controllers/{shop.controller('other').pk}/") == []
     for other in ({"kind": "Gadget"}, {"namespace": ""}, {"name": "on"}):
         assert shown(object_url(**other)) == []
-    assert "1 finding" in text(viewer, "/controllers/", f"controller-{shop.controller().pk}")
+    assert "Hot loop" in text(viewer, "/controllers/", f"controller-{shop.controller().pk}")
 
 
 def test_once_resolved_it_stays_only_with_its_object(viewer, shop):

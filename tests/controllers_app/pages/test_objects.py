@@ -6,7 +6,9 @@ import pytest
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
-from controllers_app.models import Operator, Reconcile
+from controllers_app.fleet.managers import Managers
+from controllers_app.fleet.object_counts import count_by_health
+from controllers_app.models import Controller, Operator, Reconcile
 from controllers_app.pages import objects
 from tests.support import factories as make
 from tests.support.pages import Html, freeze_time, text
@@ -170,3 +172,79 @@ def test_a_retired_operators_objects_leave_the_page_and_the_counts(viewer, shop)
     assert (names(viewer), len(gauge(viewer))) == (["one"], 1)
     Operator.objects.update(retired_at=timezone.now())
     assert (names(viewer), gauge(viewer)) == ([], {})
+
+
+def several_controllers(*names, **options):
+    controllers, judged = list(map(make.controller, names)), list(map(make.judged, names))
+    return make.Reporter(controllers=controllers, judged=judged, **options)
+
+
+def test_an_object_counts_once_by_its_worst_health_on_each_cluster(viewer):
+    east = several_controllers("a", "b", "c", on=make.cluster("east"))
+    west = several_controllers("a", on=make.cluster("west"))
+    watcher = make.Reporter("watcher", on=make.cluster("east"), judged=[make.judged("")])
+    healths = {"a": "healthy", "b": "degraded", "c": "progressing"}
+    east.store(*(make.health(health, controller=name) for name, health in healths.items()))
+    east.store(
+        make.health(controller="a", name="two"), make.health(None, controller="b", name="two")
+    )
+    watcher.store(make.health(controller="", api_version="example.com/v2"))
+    west.store(make.health(controller="a"))
+
+    assert count_by_health(Managers()) == {"degraded": 1, "healthy": 2}
+    assert count_by_health(Managers(cluster="east")) == {"degraded": 1, "healthy": 1}
+    assert text(viewer, "/objects/", "headline") == "1 of 3 objects is degraded."
+    assert text(viewer, "/objects/", "kinds").endswith("Widget 1 degraded 2 healthy 3 objects")
+    assert len(names(viewer)) == 3
+    listed = text(viewer, "/objects/", "objects", health="degraded")
+    assert listed.endswith("one shop@east/b shop@east/a shop@east/c observed by watcher@east")
+    assert names(viewer, health="progressing") == names(viewer, health="gone") == []
+    assert len(names(viewer, health="progressing", controller=east.controller("c").pk)) == 1
+
+
+def test_kinds_of_one_name_in_different_groups_are_apart(viewer, shop):
+    other = {"api_version": "other.io/v1", "controller": ""}
+    shop.report(judged=[make.judged(), make.judged(**other)])
+    shop.store(make.health(), make.health("degraded", **other), make.health(name="two", **other))
+    kinds = text(viewer, "/objects/", "kinds")
+    assert "Widget.other.io 1 degraded 1 healthy 2 objects Widget.example.com 1 healthy" in kinds
+    assert names(viewer, kind="Widget.other.io") == ["one", "two"]
+    assert names(viewer, kind="widget") == ["one", "one", "two"]
+
+
+def test_a_removed_controllers_objects_leave_every_count(viewer):
+    shop = several_controllers("kept", "old")
+    shop.store(make.health(controller="kept"), make.health("degraded", controller="old", name="b"))
+    refused = make.controller("kept", key="kept#2", state="refused")
+    shop.report(controllers=[make.controller("kept"), refused])
+    assert (count_by_health(Managers()), len(gauge(viewer))) == ({"healthy": 1}, 1)
+    assert names(viewer) == [row["name"] for row in api(viewer)["results"]] == ["one"]
+    assert [row["name"] for row in api(viewer, controller="old")["results"]] == ["b"]
+    assert Controller.objects.counted().count() == 1
+    assert "/objects/?" not in viewer.get(f"/controllers/{shop.controller('old').pk}/").text
+
+
+def test_a_controllers_objects_are_shown_whichever_cluster_is_picked(viewer):
+    east, _ = (several_controllers("a", on=make.cluster(name)) for name in ("east", "west"))
+    east.store(make.health(controller="a"))
+    viewer.get("/objects/", {"pick": "west"})
+    response = viewer.get("/objects/", {"controller": east.controller("a").pk}, follow=True)
+    assert "Widget default/one" in Html(response, "objects").text
+
+
+def test_the_controllers_pages_open_with_what_is_wrong(viewer):
+    shop = several_controllers("a", "b")
+    shop.store(make.health(controller="a"), make.health(controller="b"))
+    assert text(viewer, "/controllers/", "headline") == "All 2 controllers are running."
+    shop.store(make.health("degraded", controller="b", name="sick"))
+    assert text(viewer, "/controllers/", "headline") == "Running with problems: b."
+    pk = shop.controller("b").pk
+    (link,) = Html(viewer.get("/controllers/"), f"controller-{pk}").all(
+        "a", **{"class": "count tone-error"}
+    )
+    assert names(viewer, link["href"]) == ["sick"]
+    assert text(viewer, f"/controllers/{pk}/", "headline").startswith("1 of 2 objects is degraded.")
+    shop.report(findings=[make.finding(controllers=["b"])])
+    assert "Hot loop in b for " in text(viewer, "/controllers/", f"controller-{pk}")
+    shop.go_silent()
+    assert text(viewer, "/controllers/", "headline") == "State unknown: a and b."

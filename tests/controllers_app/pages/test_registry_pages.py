@@ -33,7 +33,7 @@ def test_a_rate_covers_only_the_time_since_the_operator_first_ran(viewer, shop):
 def test_a_controller_shows_what_is_running_waiting_failing_and_watched(viewer, shop):
     now, key = time.time(), {"namespace": "prod", "name": "one"}
     config_map = make.watched_kind(api_version="v1", kind="ConfigMap")
-    wait = {"next_at": now + 330, "reason": "retry", "attempt": 4, "paused": False}
+    wait = {"next_at": now + 330, "reason": "retry", "source": None, "attempt": 4, "paused": False}
     failure = {"outcome": "terminal", "error": "bad", "failures": 1, "since": now, "next_at": None}
     controller = make.controller(
         running=[key | {"started_at": now - 130}],
@@ -56,7 +56,7 @@ def test_a_controller_shows_what_is_running_waiting_failing_and_watched(viewer, 
     def part(name):
         return text(viewer, f"/controllers/{shop.controller().pk}/", name)
 
-    assert "prod/one running for 2 min prod/one retry #4 · in 5 min Showing 1 of 80" in part(
+    assert "prod/one running for 2 min prod/one retry, attempt 4 in 5 min Showing 1 of 80" in part(
         "queue"
     )
     assert part("failing").endswith("waits for a change")
@@ -91,7 +91,7 @@ def test_an_object_has_one_timeline_across_controllers_webhooks_and_people(viewe
     assert paused.item.reason == "covers it"
     assert [event.item.newest.controller.name for event in (backup, widget)] == ["backup", "widget"]
     assert admitted.type == "admission"
-    assert "idle backup from history" in text(viewer, object_url(), "answers")
+    assert "idle in the controller backup from history" in text(viewer, object_url(), "answers")
     assert "Pausing in widget, for namespace default" in text(viewer, object_url())
 
 

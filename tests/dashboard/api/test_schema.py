@@ -51,7 +51,9 @@ def every_kind_of_row(shop):
     run = key | {"started_at": now}
     busy = make.controller(
         running=[run],
-        waiting=[key | {"next_at": None, "reason": "retry", "attempt": 2, "paused": True}],
+        waiting=[
+            key | {"next_at": None, "reason": "retry", "source": None, "attempt": 2, "paused": True}
+        ],
         failing=[
             key | {"outcome": "error", "error": "x", "failures": 2, "since": now, "next_at": now}
         ],

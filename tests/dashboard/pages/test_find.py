@@ -65,7 +65,7 @@ def test_a_name_leads_to_its_object(viewer, shop, typed, reached):
 @pytest.mark.parametrize(
     ("typed", "says"),
     [
-        ("twice", "Widget a/twice example.com/v1 Widget b/twice"),
+        ("twice", "Widget a/twice example.com/v1 unknown Widget b/twice"),
         ("bleu", "Similar names Widget prod/blue"),
         ("widgit/blue", "Did you mean Widget"),
         ("zzz", "No object has a similar name"),
@@ -73,6 +73,19 @@ def test_a_name_leads_to_its_object(viewer, shop, typed, reached):
 )
 def test_a_name_that_is_not_one_objects_gets_the_choices(viewer, shop, typed, says):
     assert says in text(viewer, "/find/", q=typed)
+
+
+@pytest.mark.parametrize("is_child_observed", [False, True])
+def test_a_deleted_object_is_found_before_its_child_of_the_same_name(
+    viewer, shop, is_child_observed
+):
+    blue = {"name": "blue", "namespace": "prod"}
+    deletion = make.trigger(**blue, type="deleted")
+    shop.store(make.reconcile(**blue, absent=True, triggers=[deletion], writes=[]))
+    if is_child_observed:
+        shop.store(make.health(controller="", **CONFIG_MAP, **blue))
+    assert viewer.get("/find/", {"q": "blue"})["Location"] == object_url(**blue)
+    assert viewer.get("/find/", {"q": "cm/blue"})["Location"] == object_url(**blue, **CONFIG_MAP)
 
 
 def test_other_text_goes_on_to_the_history_or_is_refused(viewer, shop):

@@ -30,7 +30,7 @@ def test_an_operator_whose_data_folder_another_has_taken_is_past(operator, data_
     assert text(operator, "/", "verdict").startswith("The controller is running, and nothing needs")
     assert tabs(operator) == "Overview Findings Controllers 1 Objects Webhooks Conflicts"
     assert Finding.objects.get().mended is None
-    assert "old 1 No longer run Forget" in text(operator, "/controllers/")
+    assert "old No longer run Forget" in text(operator, "/controllers/")
 
     troubled(data_folder="host:/data#1")  # Its forerunner's abrupt end is the third finding.
     assert tabs(operator) == "Overview Findings 3 Controllers 1 Objects Webhooks 1 Conflicts 1"
