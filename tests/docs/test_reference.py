@@ -9,7 +9,9 @@ import pytest
 
 import pilothouse
 import pilothouse.testing
+from controllers_app.finding_codes import CODES
 from pilothouse import AdmissionRequest, BlockingClient, Client, FieldError, Manager
+from pilothouse.deployment.alerts import Scope, rule_groups
 from pilothouse.reports.records import Outcome
 from pilothouse.testing import Admission, Cluster
 from tests.support.docs import HEADING, PAGES, ROOT, name_of, prose
@@ -111,3 +113,14 @@ def test_every_example_is_listed():
     assert sorted(listed) == sorted(
         each.parent.name for each in ROOT.glob("examples/*/samples.yaml")
     )
+
+
+def test_the_runbook_has_a_section_for_every_alert_and_finding():
+    (group,) = rule_groups(Scope())["groups"]
+    alerts = {rule["alert"].lower() for rule in group["rules"]}
+    sections = re.findall(r"^### (.+)", doc("runbook.md").read_text(), re.MULTILINE)
+    assert {each.lower() for each in sections} == alerts | CODES.keys()
+
+
+def test_every_finding_has_its_rule():
+    assert set(unmentioned(CODES, doc("findings.md"))) <= anchors(doc("findings.md"))
