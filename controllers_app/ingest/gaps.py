@@ -112,7 +112,7 @@ def _until_successors(
             last_record = manager.ingest_state.last_record_at or manager.started_at
             start = min(last_record, manager.pending_since or last_record, end)
             message = (
-                f"Records may be missing {_period(start, end)}. The manager {manager.identity} "
+                f"Records may be missing {_period(start, end)}. The manager on {manager.host} "
                 "ended without a clean exit, so what it had not yet sent is lost."
             )
             yield Gap(manager.operator, "unsent", start, end, message)
@@ -129,7 +129,7 @@ def _stopped_early(managers: QuerySet[Manager], since: datetime) -> Iterator[Gap
     for manager in stopped.filter(batches_made__gt=F("ingest_state__stored_through")):
         start, end = manager.pending_since or manager.last_seen, manager.last_seen
         message = (
-            f"Records are missing {_period(start, end)}. The manager {manager.identity} stopped "
+            f"Records are missing {_period(start, end)}. The manager on {manager.host} stopped "
             "before they were stored. They will be stored later if they reached Redis."
         )
         yield Gap(manager.operator, "unsent", start, end, message)

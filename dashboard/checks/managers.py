@@ -49,7 +49,7 @@ def _silent(operator: Operator, silent: Sequence[ManagerStatus]) -> Problem:
         severity="error",
         operator=operator,
         title="Manager silent",
-        message=f"The manager {last.identity} has sent no heartbeat since "
+        message=f"The manager on {last.host} has sent no heartbeat since "
         f"{exact(last.last_seen)}, and no other manager is leading. {SILENCE}",
         fix="Look at its Pod and its log, with `kubectl describe pod` and `kubectl logs "
         "--previous`. If it is running, check that it reaches the database. If it is gone for "
@@ -61,7 +61,7 @@ def _silent(operator: Operator, silent: Sequence[ManagerStatus]) -> Problem:
 
 def _silent_replicas(fleet: Fleet, silent: Sequence[ManagerStatus]) -> Iterator[Problem]:
     for manager in (each.manager for each in silent):
-        message = f"{manager.identity} has stopped reporting. Another manager is leading."
+        message = f"The manager on {manager.host} has stopped reporting. Another manager is leading."
         if not fleet.is_lease_held(manager):
             message += " They share no Lease, so whether both reconcile is unknown."
         yield Problem(
@@ -98,7 +98,7 @@ def _several_leaders(operator: Operator, replicas: Sequence[ManagerStatus]) -> I
 def _failing_checks(operator: Operator, replicas: Sequence[ManagerStatus]) -> Iterator[Problem]:
     """Report the checks that fail a probe. Standbys count too, as each has its own probes."""
     failing = [
-        (status.manager.identity, check)
+        (status.manager.host, check)
         for status in replicas
         if status.snapshot and status.state == "live"
         for check in status.snapshot["checks"]
@@ -115,8 +115,8 @@ def _failing_checks(operator: Operator, replicas: Sequence[ManagerStatus]) -> It
             operator=operator,
             cause=[name],
             title=f"Failing check {name}",
-            message=f"{check['detail'].rstrip('.')}. So {probe} of "
-            f"{listed([identity for identity, _ in alike], 5)} fails.",
+            message=f"{check['detail'].rstrip('.')}. So {probe} on "
+            f"{listed([host for host, _ in alike], 5)} fails.",
             fix=f"Fix what the check reports. While the probe fails, Kubernetes {effect}.",
             link=MANAGERS_LINK,
         )

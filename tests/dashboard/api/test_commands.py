@@ -42,7 +42,7 @@ def test_resume_lifts_the_scope_it_is_given_and_lists_the_rest(shop):
 
 def test_an_unconfirmed_pause_stands_but_the_command_fails(shop):
     shop.go_silent()
-    with pytest.raises(CommandError, match=shop.identity) as caught:
+    with pytest.raises(CommandError, match="the manager on host stopped reporting") as caught:
         run("pause widget --reason upgrade")
     assert caught.value.returncode == 3
     assert Pause.objects.active().exists()

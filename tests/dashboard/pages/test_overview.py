@@ -210,7 +210,7 @@ def test_two_leaders_of_one_name_are_a_problem(viewer, shop):
 def test_a_failing_check_is_a_problem_that_is_unconfirmed_while_its_manager_is_silent(viewer):
     check = {"name": "db", "source": "", "liveness": False, "passing": False, "detail": "Refused"}
     shop = make.Reporter(checks=[check])
-    assert "Failing check db Refused. So /readyz of" in text(viewer, "/", "problems")
+    assert "Failing check db Refused. So /readyz on host" in text(viewer, "/", "problems")
     shop.go_silent()
     make.age_findings(60)
     assert "unknown: Failing check db" in text(viewer, "/", "problems")
