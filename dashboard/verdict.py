@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from django.db.models import Count
-
 from controllers_app.finding_codes import OUTAGES
-from controllers_app.fleet.object_health import ObjectHealth
+from controllers_app.fleet.object_counts import count_by_health
 from controllers_app.fleet.status import ControllerStatus, Fleet
-from controllers_app.models import Finding, TrackedObject
+from controllers_app.models import Finding
 from controllers_app.pages.staleness import no_manager_title, staleness
-from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.formats import span
-from pilothouse.reports.health import WORST_FIRST, Health
+from pilothouse.reports.health import Health
 from pilothouse.reports.text import counted
 from webhooks_app.pages.cluster_webhooks import (
     WebhookListing,
@@ -45,7 +42,7 @@ def assess(fleet: Fleet, outage: str = "") -> Assessment:
     findings = Finding.objects.open().on_cluster(fleet.cluster).by_urgency()
     acknowledged = [each for each in findings if each.acknowledged]
     problems = [each for each in findings if each not in acknowledged]
-    listings, healths = webhook_listings(fleet), _count_by_health(fleet)
+    listings, healths = webhook_listings(fleet), count_by_health(fleet)
     inspecting = is_inspecting(fleet, listings)
     summary = _webhooks_summary(listings) if inspecting else _summary(fleet)
     is_outage_accepted = any(each.code in OUTAGES for each in acknowledged)
@@ -119,12 +116,6 @@ def _good_news(
     if unchecked_note:
         return Verdict("ok", f"{summary}, and no problem was found.", unchecked_note)
     return Verdict("ok", f"{summary}, and nothing {'else ' * has_acknowledged}needs attention.")
-
-
-def _count_by_health(fleet: Fleet) -> dict[Health, int]:
-    rows = filter_by_cluster(TrackedObject.objects.current().present(), fleet.cluster)
-    groups = ObjectHealth(fleet).annotate(rows).values_list("shown_health").annotate(Count("id"))
-    return {WORST_FIRST[rank]: count for rank, count in sorted(groups.order_by())}
 
 
 def _summary(fleet: Fleet) -> str:

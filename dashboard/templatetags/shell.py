@@ -48,7 +48,7 @@ def shell(context: template.Context) -> Shell:
     tabs = [
         Tab("overview", "o"),
         Tab("findings", "f", len(findings), _worst_tone(confirmed)),
-        Tab("controllers", "c", filter_by_cluster(Controller.objects.current(), cluster).count()),
+        Tab("controllers", "c", filter_by_cluster(Controller.objects.counted(), cluster).count()),
         Tab("objects", "b"),
         Tab("webhooks", "w", filter_by_cluster(Webhook.objects.listed(), cluster).count()),
         Tab("conflicts", "x", len(conflicts), _worst_tone(conflicts)),

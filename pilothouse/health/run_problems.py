@@ -119,8 +119,10 @@ def deletion_problem(obj: Object, activity: Activity | None, key: Key) -> Proble
             parts.append(f"A pause keeps {name} from running.")
         elif (streak := activity.streaks.get(key)) and not streak.is_waiting:
             parts.append(f"The runs of {name} for it are failing.")
-        elif activity.will_run(key) or key in activity.runs:
-            parts.append(f"{name} is still working on it.")
+        elif key in activity.runs:
+            parts.append(f"{name} is running for it now.")
+        elif activity.will_run(key):
+            parts.append(f"{name} has another run due for it.")
         else:
             parts.append(f"{name} has no run to come for it.")
     paths = ("metadata.finalizers",) if held else ()

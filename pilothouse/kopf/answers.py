@@ -21,8 +21,8 @@ def adapt_to_kopf(
     if usual["state"] in ("idle", "scheduled"):
         usual = _when_idle(usual, progress, handlers)
     running = f" Daemons that are running: {listed(daemons, 10)}." if daemons else ""
-    is_waiting = usual["state"] == "backing-off" and not usual["fix"]  # There is nothing to fix.
-    fix = "" if is_waiting else FIXES.get(usual["state"], usual["fix"])
+    has_no_fix = usual["state"] in ("backing-off", "queued") and not usual["fix"]
+    fix = "" if has_no_fix else FIXES.get(usual["state"], usual["fix"])
     return usual | {"message": clip(usual["message"] + running), "fix": fix}
 
 
