@@ -61,7 +61,7 @@ def _silent(operator: Operator, silent: Sequence[ManagerStatus]) -> Problem:
 
 def _silent_replicas(fleet: Fleet, silent: Sequence[ManagerStatus]) -> Iterator[Problem]:
     for manager in (each.manager for each in silent):
-        message = f"The manager on {manager.host} has stopped reporting. Another manager is leading."
+        message = f"The manager on {manager.host} has stopped reporting. Another one is leading."
         if not fleet.is_lease_held(manager):
             message += " They share no Lease, so whether both reconcile is unknown."
         yield Problem(
