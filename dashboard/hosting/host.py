@@ -21,7 +21,7 @@ def perform(options: argparse.Namespace) -> None:
 
 def start(host: Host, plan: Plan) -> None:
     stack, folder, operator = host.stack, plan.folder, plan.operator
-    configuration()  # This refuses a bad URL or severity for notifications.
+    notifies = bool(configuration().receivers)  # This also refuses a bad URL or severity.
     folder.create()
     # Web and worker replicas on an outside database can share a data folder.
     if operator or not has_outside_database():
@@ -80,9 +80,11 @@ def start(host: Host, plan: Plan) -> None:
     if operator and cluster:
         bridge = Bridge()
         if worker and redis:
-            # A graceful stop lets the worker finish its batch. It then takes a second or two to
-            # give messages back to Redis, which is of no use with a private one.
-            stack.callback(lambda: worker.stop(grace=5 if bridge.has_unstored_records else 0))
+            # A graceful stop lets the worker finish its batch and its notifications. It then takes
+            # a second or two to give messages back to Redis, which is of no use with a private one.
+            stack.callback(
+                lambda: worker.stop(grace=5 if notifies or bridge.has_unstored_records else 0)
+            )
         # It stops after the manager, to ship the records of the last runs.
         stack.callback(bridge.stop)
         host.start_manager(operator, cluster, bridge.start, bridge.sink)

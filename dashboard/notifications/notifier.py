@@ -16,7 +16,7 @@ from dashboard.database.schema import Schema, compare
 from dashboard.notifications import comparing, delivering
 from dashboard.notifications.database_alarm import ANNOUNCE_AFTER, DatabaseAlarm, Outage
 from dashboard.notifications.models import FORGOTTEN_AFTER, ReceiverStatus
-from dashboard.notifications.receivers import Configuration, Receiver
+from dashboard.notifications.receivers import TIMEOUT, Configuration, Receiver
 
 logger = logging.getLogger(__name__)
 
@@ -57,10 +57,11 @@ class Notifier:
         finally:
             self._sound_alarms()
 
-    def wait(self) -> None:
-        """Wait until the deliveries that have started are over."""
-        for thread in self._threads.values():
-            thread.join()
+    def wait(self, seconds: float = TIMEOUT) -> None:
+        """Wait until the deliveries that have started are over, or the time is up."""
+        deadline = time.monotonic() + seconds
+        for thread in list(self._threads.values()):
+            thread.join(deadline - time.monotonic())
 
     def _notify(self, now: datetime) -> None:
         if not self._marked_at or now - self._marked_at >= _MARK_EVERY:
@@ -116,8 +117,8 @@ class Notifier:
 
     def _start(self, receiver: Receiver, job: str, work: Callable[[], None]) -> None:
         thread = threading.Thread(target=work, name=f"{job} for {receiver}", daemon=True)
-        self._threads[receiver, job] = thread
         thread.start()
+        self._threads[receiver, job] = thread
 
 
 def _log_failure(receiver: Receiver, error: str) -> None:

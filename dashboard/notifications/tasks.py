@@ -25,6 +25,12 @@ def _notifier() -> Notifier:
     return Notifier(configuration())
 
 
+@signals.worker_shutdown.connect
+def _finish_deliveries(**_: object) -> None:
+    """Let deliveries finish and be recorded, so that the next worker does not repeat them."""
+    _notifier().wait(seconds=4)
+
+
 @signals.worker_init.connect
 def _check_variables(**_: object) -> None:
     try:

@@ -27,6 +27,7 @@ def has_history(path):
 
 
 @pytest.mark.drill
+@pytest.mark.timeout(300)
 def test_a_killed_manager_is_announced_once_and_so_is_its_return(tmp_path, control_plane):
     (tmp_path / "idle.py").write_text(OPERATOR)
     with ExitStack() as stack:
@@ -54,13 +55,19 @@ def test_a_killed_manager_is_announced_once_and_so_is_its_return(tmp_path, contr
 
         manager.stop(signal.SIGKILL)
         (opening,) = eventually(lambda: webhook.received, timeout=60)
-        assert opening["title"].startswith("Error: Silent manager")
+        assert opening["title"].startswith("Error: Manager silent (shop")
         assert "Operator shop" in opening["message"]
         assert "https://pilothouse.example.com/findings/" in opening["message"]
 
+        # A worker that is stopped now has yet to record the delivery.
+        for worker in workers:
+            worker.process.terminate()
+        assert [worker.wait() for worker in workers] == [0, 0]
+        workers.append(start("a", "--role", "worker"))
         start_manager()
         eventually(lambda: len(webhook.received) > 1 and len(mailbox.received) > 1, timeout=60)
         assert webhook.titles == [opening["title"], opening["title"].replace("Error", "Resolved")]
+        assert "could not be delivered" not in webhook.received[1]["message"]
         assert [mail["Subject"] for mail in mailbox.received] == webhook.titles
     assert SECRET not in "".join(server.output for server in (manager, *workers))
     assert SECRET.encode() not in (tmp_path / "shared.sqlite3").read_bytes()
