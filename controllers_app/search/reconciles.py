@@ -27,12 +27,13 @@ def _match_finding(values: Sequence[str]) -> Q:
         raise SearchError(f"No finding has the id {values[0]!r}. It may have been pruned.")
     controllers = list(finding.controllers.all())
     of_controllers = Q(controller__in=[each.pk for each in controllers])
+    kinds = {each.kind for each in finding.members}
     # A run is recorded under the reconciled object, which a finding about a child does not name.
-    is_about_children = any(each.kind != finding.kind for each in controllers)
+    is_about_children = any(each.kind not in kinds for each in controllers)
     if is_about_children or not finding.keys or len(finding.keys) >= MAX_OBJECTS:
         return of_controllers
     key = Concat("namespace", Value("/"), "name", output_field=TextField())
-    names = {each["name"] for each in finding.object_keys}  # These let the database use an index.
+    names = {each["name"] for each in finding.identities}  # These let the database use an index.
     return of_controllers & Q(In(key, finding.keys), name__in=names)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pilothouse.controller.activity import Activity
-from pilothouse.controller.run import Run
+from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.diagnosis.shared_causes import Evidence, SharedCauses
 from pilothouse.diagnosis.thresholds import FEW, LASTING, PATIENCE
@@ -31,23 +31,27 @@ class SlowRuns(Detector):
         super().__init__(context)
         self._causes = SharedCauses()
         self._failing: set[str] = set()  # The signatures of the errors that `failing` reports.
+        self._timing_out: set[ObjectRef] = set()  # The objects whose timeouts it reports.
 
     def reported(self, findings: Sequence[Finding]) -> None:
-        streaks = (
-            self.context.controllers[group["controller"]].streaks.get(key)
+        streaks = {
+            ObjectRef(group["controller"], key): streak
             for each in findings
             if each["code"] == "failing"
             for group in groups_of(each)
             for key in group["objects"]
-        )
-        self._failing = {error.signature for each in streaks if each for error in each.recent}
+            if (streak := self.context.controllers[group["controller"]].streaks.get(key))
+        }
+        self._failing = {error.signature for each in streaks.values() for error in each.recent}
+        self._failing.discard("")
+        self._timing_out = {ref for ref, each in streaks.items() if each.outcome == "timeout"}
 
     def findings(self) -> Iterator[Finding]:
         slow = []
         for activity in self.context.controllers.values():
             for run in self._slow_runs(activity) if activity.runs else ():
                 position, signature = run.position(), signature_of_stack(run.stack())
-                if not (signature and signature in self._failing):
+                if signature not in self._failing and run.ref not in self._timing_out:
                     place = position.where if position else run.ref.controller
                     slow.append((Evidence(place, signature), (run, position)))
         for cause, runs in self._causes.group(slow).items():
