@@ -38,6 +38,7 @@ class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
     cluster = ClusterField(source="controller.operator.cluster_name")
     controller = serializers.CharField(source="controller.name")
     controller_id = serializers.IntegerField()
+    result = serializers.CharField(help_text="The outcome, or `waiting` if the error is a wait")
     triggers = typed(list[Trigger])
     writes = typed(list[Write])
     tasks = typed(list[Task], help_text="A playbook's tasks, or the kopf handlers that ran")
@@ -58,7 +59,7 @@ class ReconcileSerializer(serializers.ModelSerializer[Reconcile]):
             *("started_at", "queued_ms", "duration_ms", "attempt", "outcome"),
             *("error", "traceback", "next_at"),
             *("triggers", "triggers_omitted", "writes", "writes_omitted", "logs", "logs_omitted"),
-            *("tasks", "tasks_omitted", "unrecorded_writes", "trace_id", "cluster"),
+            *("tasks", "tasks_omitted", "unrecorded_writes", "trace_id", "cluster", "result"),
         ]
 
     def to_representation(self, instance: Reconcile) -> dict[str, Any]:

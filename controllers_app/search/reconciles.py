@@ -10,6 +10,7 @@ from django.db.models.lookups import In
 
 from controllers_app.finding_codes import WITH_RECENT_RUNS, WITH_RUNS
 from controllers_app.models import Controller, Finding, Reconcile
+from controllers_app.models.finding_objects import Member
 from controllers_app.search import owners
 from core_app.search import fields, records
 from core_app.search.language import Search
@@ -25,16 +26,23 @@ def _match_finding(values: Sequence[str]) -> Q:
     finding = Finding.objects.filter(pk=values[0]).first() if is_id else None
     if finding is None:
         raise SearchError(f"No finding has the id {values[0]!r}. It may have been pruned.")
-    controllers = list(finding.controllers.all())
-    of_controllers = Q(controller__in=[each.pk for each in controllers])
-    kinds = {each.kind for each in finding.members}
-    # A run is recorded under the reconciled object, which a finding about a child does not name.
-    is_about_children = any(each.kind not in kinds for each in controllers)
-    if is_about_children or not finding.keys or len(finding.keys) >= MAX_OBJECTS:
-        return of_controllers
+    is_complete = finding.count <= len(finding.identities) < MAX_OBJECTS
+    members = finding.members if is_complete else []
+    each = (_runs_on(members, controller) for controller in finding.controllers.all())
+    return Q(Q(pk__in=[]), *each, _connector=Q.OR)
+
+
+def _runs_on(members: Sequence[Member], controller: Controller) -> Q:
+    """Return the condition for a controller's runs on its own members, or else for all its runs.
+
+    A run is recorded under the reconciled object, which a finding about a child does not name.
+    """
+    own = [m for m in members if (m.controller, m.kind) == (controller.key, controller.kind)]
+    if not own:
+        return Q(controller=controller.pk)
     key = Concat("namespace", Value("/"), "name", output_field=TextField())
-    names = {each["name"] for each in finding.identities}  # These let the database use an index.
-    return of_controllers & Q(In(key, finding.keys), name__in=names)
+    names = {each.identity["name"] for each in own}  # These let the database use an index.
+    return Q(In(key, [each.key for each in own]), controller=controller.pk, name__in=names)
 
 
 RECONCILE_SEARCH = Search(
@@ -63,7 +71,7 @@ def runs_query(finding: Finding) -> Query | None:
     if finding.cluster_label:  # This overrides the cluster that the user has picked.
         query = query.with_term("cluster", finding.cluster_label)
     if finding.code == "failing":
-        query = query.with_term("outcome", *_FAILURES)
+        query = query.with_term("result", *_FAILURES)
     if finding.code in WITH_RECENT_RUNS:
         query = query.with_term("since", _second(finding.first_seen - timedelta(seconds=1)))
     if finding.resolved_at:

@@ -87,6 +87,10 @@ class HistoryPagination(CursorPagination):
             "type": "integer",
             "description": "Only with `stored_after`: the value to give it next",
         }
+        page["properties"]["notice"] = {
+            "type": "string",
+            "description": "Only if the search left out logs that the user may not read",
+        }
         return page
 
 
@@ -113,7 +117,11 @@ class History(ListAndDetail[Row]):
 
     def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         with time_limit():
-            return super().list(request, *args, **kwargs)
+            response = super().list(request, *args, **kwargs)
+        query = self.search.parse(request.query_params.get("q", ""))
+        if notice := self.search.unsearched(query, logs=self.logs):
+            response.data["notice"] = notice
+        return response
 
     def export(self, request: Request, extension: str) -> StreamingHttpResponse:
         """Download every match, newest first."""

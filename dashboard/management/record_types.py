@@ -49,7 +49,8 @@ def _condition(condition: Any) -> str:
 
 def _timed_row(record: Any, source: str, detail: str) -> tuple[str, ...]:
     took = milliseconds(record["duration_ms"])
-    return _time(record["started_at"]), record["outcome"], source, _key(record), took, detail
+    result = record.get("result", record["outcome"])  # Only a reconcile has a result.
+    return _time(record["started_at"]), result, source, _key(record), took, detail
 
 
 def _time(moment: str) -> str:

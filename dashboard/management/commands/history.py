@@ -17,7 +17,7 @@ from dashboard.management.record_types import (
     RECORD_TYPES,
     RecordType,
 )
-from dashboard.management.tables import table
+from dashboard.management.tables import printable, table
 
 _MOST = 10_000
 _PAGE = 1000
@@ -55,6 +55,8 @@ class Command(terminal.ApiCommand):
             query = f"cluster:{cluster} {query}"
         self._with_cluster = terminal.spans_clusters(self.api.rows("operators/"))
         mark = self.api.get(route, stored_after="now")["read_through"] if options["follow"] else 0
+        if query and (notice := self.api.get(route, q=query, page_size=1).get("notice")):
+            self.stderr.write(printable(notice))
         latest = list(islice(self.api.rows(route, q=query, page_size=min(limit, _PAGE)), limit))
         if options["json"] and not options["follow"]:
             return self.write_json({"results": latest, "next": None})

@@ -10,6 +10,7 @@ from controllers_app.models import Finding, TrackedObject
 from controllers_app.search.objects import OpenFindings
 from pilothouse.reports.findings import with_groups
 from tests.support import factories as make
+from tests.support.api_fixtures import Api
 from tests.support.factories import age_findings
 from tests.support.pages import object_url, text
 
@@ -134,3 +135,15 @@ def test_a_deadline_that_starts_again_after_a_restart_resolves_nothing(code, con
     restarted.store(make.health("healthy", controller=controller))
     restarted.report()
     assert Finding.objects.get().mended
+
+
+def test_its_runs_are_those_of_each_controller_on_its_own_objects():
+    shop = manager(failing("billing is down", widgets="a", gadgets="b"))
+    for controller, kind in (("widget", make.WIDGET), ("gadget", GADGET)):
+        run = {"controller": controller, "outcome": "error", **kind}
+        shop.store(*(make.reconcile(name=name, **run) for name in "ab"))
+        shop.store(make.reconcile(name="a", waiting=True, **run))
+    api = Api(make.user("viewer"))
+    runs = api.get(api.rows("findings/", code="failing")[0]["runs"]).json()["results"]
+    found = sorted((each["controller"], each["name"], each["result"]) for each in runs)
+    assert found == [("gadget", "b", "error"), ("widget", "a", "error")]

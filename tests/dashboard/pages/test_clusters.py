@@ -135,7 +135,7 @@ def test_the_api_has_the_cluster_as_a_field_and_a_filter(oslo, lima, operator):
     assert [each["cluster"] for each in answers] == ["lima"]
     assert {each["cluster"] for each in api.read("status/", cluster="lima")["problems"]} == {"lima"}
     export = b"".join(api.get("/api/v1/reconciles/export.csv?cluster=lima").streaming_content)
-    assert [line.rpartition(b",")[2] for line in export.splitlines()] == [b"cluster", b'"lima"']
+    assert [line.split(b",")[-2] for line in export.splitlines()] == [b"cluster", b'"lima"']
     metrics = api.get("/metrics?cluster=lima").text
     assert ('cluster="lima"' in metrics, "oslo" in metrics) == (True, False)
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from controllers_app.acknowledging import acknowledge
+from controllers_app.models import Finding
 from tests.support import factories as make
 from tests.support.pages import Html, page_urls, text
 
@@ -56,3 +58,10 @@ def test_a_silent_replica_casts_no_doubt_while_another_leads(viewer):
     make.Reporter(leader_elect=True)
     assert not text(viewer, "/controllers/", "freshness")
     assert "warning: Replica silent" in text(viewer, "/", "problems")
+
+
+def test_the_overview_still_warns_of_a_silence_that_is_acknowledged(viewer, shop):
+    shop.go_silent()
+    assert not text(viewer, "/", "freshness")
+    acknowledge(Finding.objects.get(), by="ada", reason="known")
+    assert text(viewer, "/", "freshness").startswith("Manager silent.")
