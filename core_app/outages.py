@@ -1,5 +1,6 @@
 """Recognizes the errors that mean that the database cannot be used, and words them for users."""
 
+import shutil
 import sqlite3
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def advice(error: BaseException) -> str:
         )
     if code == sqlite3.SQLITE_IOERR:
         return "The database's disk is full or failing. Free some space, or check the disk."
-    if is_disk_full(error):
+    if is_disk_full(error) or _has_no_free_space():
         return "The database's disk is full. Free some space, and it carries on by itself."
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return (
@@ -57,6 +58,11 @@ def advice(error: BaseException) -> str:
     if code == sqlite3.SQLITE_READONLY:
         return "The database file cannot be written. Check its owner and its permissions."
     return "The database is not answering. Try again shortly."
+
+
+def _has_no_free_space() -> bool:
+    """On a full disk, SQLite also fails with errors that do not say so."""
+    return connection.vendor == "sqlite" and not shutil.disk_usage(sqlite_file().parent).free
 
 
 def explain(error: BaseException) -> str:

@@ -23,7 +23,7 @@ def unobserved_kinds(fleet: Fleet) -> Iterator[Problem]:
                 title=f"Incomplete --observe {observed['asked']}",
                 message=observed["detail"],
                 fix="Check the name against `kubectl api-resources`, and that the manager may "
-                "list and watch the kind.",
+                "list and watch the kind. If a wildcard matches too many, name the API groups.",
                 link=reverse("controllers"),
             )
 

@@ -9,10 +9,12 @@ from controllers_app.models.history import RECONCILE_ROLLUPS
 from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.pages.deploys import deploy_marks
 from controllers_app.pages.history import CHANGES, RECONCILES
+from core_app import scoping
 from core_app.cluster_filter import filter_by_cluster
 from core_app.pages.activity import activity, chosen_period, combined
 from core_app.pages.serving import view
 from dashboard.checks.middleware import outage_of
+from dashboard.notifications.models import ReceiverStatus
 from dashboard.verdict import assess
 from webhooks_app.models import ADMISSION_ROLLUPS
 
@@ -35,6 +37,7 @@ def overview(request: HttpRequest, cluster: str) -> HttpResponse:
         **assessment._asdict(),
         "fleet": fleet,
         "statuses": fleet.statuses,
+        "receivers": _receivers(),
         "period": period,
         "activity": activity(
             RECONCILE_ROLLUPS.series(period.window, cluster=cluster), period, marks
@@ -46,3 +49,10 @@ def overview(request: HttpRequest, cluster: str) -> HttpResponse:
         "page": RECONCILES.page(runs, size=LATEST_ROWS),
     }
     return render(request, "dashboard/overview/page.html", context)
+
+
+def _receivers() -> list[ReceiverStatus] | None:
+    """Return the receivers of notifications, or None if the user may not see them."""
+    if scoping.visible_operators().is_limited:
+        return None
+    return list(ReceiverStatus.objects.in_use())

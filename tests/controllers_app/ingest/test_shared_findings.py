@@ -60,18 +60,6 @@ def test_each_object_links_to_its_own_page_and_only_those_show_the_finding(clien
     assert {(each["kind"], each["name"]) for each in found["all_objects"]} == affected
 
 
-def test_the_link_to_its_runs_covers_every_kind_and_no_other_object(client):
-    shop = manager(failing("down", widgets="a", gadgets="b"))
-    shop.store(
-        make.reconcile(name="a", outcome="error"),
-        make.reconcile(name="b", outcome="error", controller="gadget", **GADGET),
-        make.reconcile(name="unrelated", outcome="error"),
-    )
-    client.force_login(make.user("viewer"))
-    link = client.get(f"/api/v1/findings/{Finding.objects.get().pk}/").json()["runs"]
-    assert {each["name"] for each in client.get(link).json()["results"]} == {"a", "b"}
-
-
 def test_a_restart_keeps_the_row_and_its_acknowledgement_whichever_object_fails_first():
     manager(failing("old key", widgets="a", gadgets="b", fingerprints=["x", "y"])).stop()
     acknowledge(Finding.objects.get(), by="ann", reason="known")

@@ -127,6 +127,8 @@ def test_a_search_says_whose_logs_it_did_not_read(viewer, operator, shop):
         return text(client, url, "unsearched", q=q)
 
     assert notice(viewer).startswith("Logs and tracebacks were not searched.")
+    answers = (viewer.get("/api/v1/reconciles/", {"q": q}).json() for q in ("word", "name:one"))
+    assert ["notice" in each for each in answers] == [True, False]
     mixed = signed_in(make.grantee(shop="viewer", mill="operator"))
     assert notice(mixed).startswith("Logs and tracebacks were searched only for mill.")
     assert not notice(signed_in(make.grantee("olga", shop="operator")))

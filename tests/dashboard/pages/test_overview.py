@@ -9,6 +9,7 @@ from django.utils import timezone
 from controllers_app import actions
 from controllers_app.acknowledging import acknowledge
 from controllers_app.models import Finding, IngestState, SetAsideBatch
+from dashboard.notifications.models import ReceiverStatus
 from tests.support import factories as make
 from tests.support.pages import Html, text
 
@@ -222,3 +223,10 @@ def test_a_conversion_that_crashes_is_listed_and_left_to_its_finding(viewer):
     shop.store(make.admission(**call), make.admission(**call, allowed=False, code=500))
     assert "converted Widget objects" in text(viewer, reverse("admissions"))
     assert "/convert" not in text(viewer, "/", "problems")
+
+
+def test_it_says_if_nobody_is_notified(viewer, shop):
+    assert text(viewer, "/", "notifications") == "Notifications Nobody is notified of findings."
+    now = timezone.now()
+    ReceiverStatus.objects.create(digest="a", position=1, seen_at=now, held_until=now)
+    assert text(viewer, "/", "notifications") == "Notifications Findings are sent to 1 receiver."
