@@ -74,7 +74,7 @@ def lapse_if_worse(finding: Finding, report: wire.Finding, controllers: set[str]
         detail = "It has spread to another object."
     elif not controllers.issuperset(report["controllers"]):
         detail = "It has spread to another controller."
-    elif report["key"] != finding.key:
+    elif report["key"] != finding.key or _has_new_error(finding, report):
         detail = "It has another cause now."
     elif report["severity"] == "error" and "error" not in (
         finding.severity,
@@ -85,6 +85,11 @@ def lapse_if_worse(finding: Finding, report: wire.Finding, controllers: set[str]
         return
     finding.acknowledged_at = None
     _audit(AuditEntry.Action.UNACKNOWLEDGE, finding, AuditEntry.SYSTEM, detail=detail)
+
+
+def _has_new_error(finding: Finding, report: wire.Finding) -> bool:
+    """A manager reports a new error as a new finding, but the dashboard's checks do not."""
+    return finding.code in CHECKED and not {*report["fingerprints"]} <= {*finding.fingerprints}
 
 
 def _lock(finding: Finding) -> None:

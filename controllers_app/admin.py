@@ -16,7 +16,7 @@ from django.utils.html import format_html
 from controllers_app import actions
 from controllers_app.fleet import effects
 from controllers_app.fleet.pauses import PauseStatus
-from controllers_app.fleet.status import Fleet
+from controllers_app.fleet.status import Fleet, request_fleet
 from controllers_app.models import (
     AuditEntry,
     Conflict,
@@ -27,7 +27,7 @@ from controllers_app.models import (
     Reconcile,
 )
 from controllers_app.models.managers import clusters
-from controllers_app.pages.live_admin import LiveAdmin, request_fleet, state_badge
+from controllers_app.pages.live_admin import LiveAdmin, state_badge
 from controllers_app.pages.pausing import BulkPauseForm
 from core_app import guard, permissions
 from core_app.pages.read_only import ReadOnlyAdmin, RecordAdmin
@@ -231,7 +231,7 @@ class ReconcileAdmin(RecordAdmin[Reconcile]):
 
     @admin.display(description="Outcome")
     def result(self, run: Reconcile) -> str:
-        return state_badge(run.outcome)
+        return state_badge(run.result)
 
     def hidden_fields(self, request: HttpRequest, row: Reconcile | None = None) -> Sequence[str]:
         return () if request.user.has_perm(permissions.READ_LOGS, row) else ("logs", "traceback")
@@ -264,6 +264,8 @@ class ConflictAdmin(ReadOnlyAdmin[Conflict]):
 
 @admin.register(Finding)
 class FindingAdmin(LiveAdmin[Finding]):
+    INTERNAL = ("key", "link", "former_keys", "groups", "fingerprints", "peak_message")
+
     list_display = ["first_seen", "code", "state", "operator", "count", "resolved_at"]
     list_select_related = ["operator"]
     list_filter = [("resolved_at", admin.EmptyFieldListFilter), "code", "severity"]
@@ -273,7 +275,8 @@ class FindingAdmin(LiveAdmin[Finding]):
         return render_to_string("controllers_app/findings/state.html", {"finding": finding})
 
     def hidden_fields(self, request: HttpRequest, row: Finding | None = None) -> Sequence[str]:
-        return () if request.user.has_perm(permissions.READ_LOGS, row) else ("snippet",)
+        may_read_stack = request.user.has_perm(permissions.READ_LOGS, row)
+        return self.INTERNAL if may_read_stack else (*self.INTERNAL, "snippet")
 
 
 @admin.register(AuditEntry)

@@ -45,7 +45,7 @@ CHECKED = {
     "manager-silent": Code("Silent manager", "No heartbeat comes, and no other leads.", _MANAGERS),
     "replica-silent": Code("Silent replica", "No heartbeat comes, but another leads.", _MANAGERS),
     "operator-stopped": Code("Stopped operator", "All of its managers have stopped.", _MANAGERS),
-    "manager-blocked": Code("Blocked manager", "A handler blocks its event loop.", _MANAGERS),
+    "manager-blocked": Code("Blocked manager", "Its event loop does not answer.", _MANAGERS),
     "several-leaders": Code("Several leaders", "Managers that share no Lease all lead.", _MANAGERS),
     "check-failing": Code("Failing probe check", "/healthz or /readyz fails.", _MANAGERS),
     "runnable-failing": Code("Failing runnable", "A background task has crashed.", _MANAGERS),

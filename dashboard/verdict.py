@@ -47,7 +47,7 @@ def assess(fleet: Fleet, outage: str = "") -> Assessment:
     summary = _webhooks_summary(listings) if inspecting else _summary(fleet)
     is_outage_accepted = any(each.code in OUTAGES for each in acknowledged)
     if outage:
-        verdict = Verdict("error", outage, "Until then nothing new is stored or shown.")
+        verdict = Verdict("error", outage, "Nothing new is stored until this is fixed.")
     elif problems:
         verdict = _bad_news(problems, fleet, summary)
     elif not is_outage_accepted and (doubt := _doubt(fleet, listings if inspecting else [])):
@@ -63,13 +63,12 @@ def assess(fleet: Fleet, outage: str = "") -> Assessment:
 def _bad_news(problems: Sequence[Finding], fleet: Fleet, summary: str) -> Verdict:
     """Say what the worst problem is, whom it affects, and for how long it has lasted."""
     worst, *rest = problems
-    headline = worst.title + (worst.owner and f" ({worst.owner})")
-    if worst.count:
-        headline += f": {counted(worst.count, 'object')}"
-    if worst.is_stale(fleet.now):
-        headline += f", last seen {span((fleet.now - worst.last_seen).total_seconds())} ago."
+    headline = f"{worst.title} ({worst.owner})" if worst.owner else worst.title
+    if worst.is_stale():
+        headline += f", last seen {span((fleet.now - worst.last_seen).total_seconds())} ago"
     else:
-        headline += f", for {span((fleet.now - worst.open_since).total_seconds())}."
+        headline += f" for {span((fleet.now - worst.open_since).total_seconds())}"
+    headline += f", affecting {counted(worst.count, 'object')}." if worst.count else "."
     notes = []
     if rest:
         need = "needs" if len(rest) == 1 else "need"
@@ -115,7 +114,8 @@ def _good_news(
         return Verdict("ok", headline, f"{prospect} {unchecked_note}".strip())
     if unchecked_note:
         return Verdict("ok", f"{summary}, and no problem was found.", unchecked_note)
-    return Verdict("ok", f"{summary}, and nothing {'else ' * has_acknowledged}needs attention.")
+    nothing = "nothing else" if has_acknowledged else "nothing"
+    return Verdict("ok", f"{summary}, and {nothing} needs attention.")
 
 
 def _summary(fleet: Fleet) -> str:

@@ -9,6 +9,7 @@ from controllers_app.fleet.health import is_alive
 from controllers_app.fleet.managers import Managers, ManagerStatus
 from controllers_app.fleet.pauses import PauseStatus, status_in_force
 from controllers_app.models import Controller, Operator, Pause, ScrapeTarget
+from core_app import scoping
 from core_app.cluster_filter import filter_by_cluster
 from pilothouse.reports import snapshot as wire
 from pilothouse.reports.scrapes import Figures, ScrapeStatus
@@ -178,3 +179,10 @@ class Fleet(Managers):
             for operator in status.operators:
                 grouped[operator.pk, status.pause.controller.key].append(status)
         return grouped
+
+
+def request_fleet() -> Fleet:
+    """Return one `Fleet` for the whole request, for code that no view can pass one to."""
+    cache = scope.cache if (scope := scoping.current_scope()) else {}
+    fleet: Fleet = cache.setdefault("fleet", Fleet())
+    return fleet

@@ -1,6 +1,6 @@
 """Opens, updates and resolves `Finding` rows from a manager's snapshot."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.utils import timezone
 
@@ -19,6 +19,7 @@ from core_app.times import from_epoch
 from pilothouse.reports import findings as wire
 from pilothouse.reports.snapshot import Snapshot
 
+_RECONNECTING = timedelta(seconds=45)  # After an outage, every watch has been retried by then.
 _FACTS = {
     "code",
     "severity",
@@ -48,9 +49,12 @@ def sync_findings(manager: Manager, snapshot: Snapshot) -> None:
     at = min(from_epoch(snapshot["taken_at"]), timezone.now())
     leader = manager.identity if snapshot["leader"] else ""
     reports = {each["key"]: each for each in snapshot["findings"]}
-    if snapshot["cluster"]["reachable"] is False:
+    watches = {key for key, each in reports.items() if each["code"] == "watch-failing"}
+    if watches and _is_cut_off_or_reconnecting(manager, snapshot, at):
         # Every watch fails then, and the finding `cluster-unreachable` is their one cause.
-        reports = {key: each for key, each in reports.items() if each["code"] != "watch-failing"}
+        known = manager.operator.findings.open().values_list("key", flat=True)
+        for key in watches.difference(known):
+            del reports[key]
     rows = manager.operator.findings.open().exclude(code__in=CHECKED)
     if not reports and not rows.exists():
         return
@@ -74,6 +78,12 @@ def sync_findings(manager: Manager, snapshot: Snapshot) -> None:
     elif any(row.reported_by == manager.identity for row in unreported):
         # This manager has lost the Lease, so it no longer owns the findings that it reported.
         rows.filter(reported_by=manager.identity).update(reported_by="")
+
+
+def _is_cut_off_or_reconnecting(manager: Manager, snapshot: Snapshot, at: datetime) -> bool:
+    outages = manager.operator.findings.filter(code="cluster-unreachable")
+    lately = outages.filter(last_seen__gt=at - _RECONNECTING)
+    return snapshot["cluster"]["reachable"] is False or lately.exists()
 
 
 def _row_to_continue(

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from django.db import models
 from django.db.models import F, Q
@@ -174,6 +174,10 @@ class Finding(ScopedModel):
         ]
         permissions = [("acknowledge_finding", "Can acknowledge a finding")]
 
+    def __init__(self, *args: Any, **fields: Any) -> None:
+        super().__init__(*args, **fields)
+        self._read_at = timezone.now()
+
     def __str__(self) -> str:
         return f"{self.code} {self.pk}"
 
@@ -287,8 +291,11 @@ class Finding(ScopedModel):
         self.reopened, self.reopened_at = self.reopened + 1, at
 
     def is_stale(self, now: datetime | None = None) -> bool:
-        """Return whether it is open although nothing has confirmed it lately."""
-        return not self.resolved and (now or timezone.now()) - self.last_seen > STALE_AFTER
+        """Return whether it is open although nothing has confirmed it lately.
+
+        By default this is judged when the row was read, so that a slow page agrees with itself.
+        """
+        return not self.resolved and (now or self._read_at) - self.last_seen > STALE_AFTER
 
     @property
     def controller(self) -> Controller | None:

@@ -2,10 +2,11 @@
 
 from collections import Counter
 
+from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from controllers_app.finding_codes import CODES
+from controllers_app.finding_codes import CODES, WITH_RUNS
 from controllers_app.fleet.status import Fleet
 from controllers_app.models import Finding, Operator, Pause, Reconcile
 from controllers_app.models.findings import OBJECT_COLUMNS
@@ -23,6 +24,7 @@ from pilothouse.reports.text import object_key
 RUNS_SHOWN = 8
 OBJECTS_SHOWN = 100
 OBJECTS_COPIED = 10
+CONTROLLERS_SHOWN = 5  # The most controllers whose buttons a finding's page has.
 
 
 @view("GET")
@@ -30,8 +32,9 @@ OBJECTS_COPIED = 10
 def finding_list(request: HttpRequest, cluster: str) -> HttpResponse:
     code = choice_parameter(request, "code", CODES)
     findings = Finding.objects.on_cluster(cluster)
-    names = set(Operator.objects.values_list("name", flat=True))
-    if operator := choice_parameter(request, "operator", names):
+    if operator := request.GET.get("operator", ""):
+        if operator not in Operator.objects.values_list("name", flat=True):
+            raise BadRequest(f"There is no operator named {operator!r}.")
         findings = findings.filter(operator__name=operator)
     current = findings.open().by_urgency()
     counts = Counter(finding.code for finding in current)
@@ -60,7 +63,10 @@ def finding_detail(request: HttpRequest, pk: int) -> HttpResponse:
     fleet, query = Fleet(), runs_query(finding)
     pauses = Pause.objects.filter(pk__in=finding.pauses).select_related("controller__operator")
     objects = finding.identities
+    controllers = list(finding.controllers.all()) if finding.code in WITH_RUNS else []
     kinds = dict.fromkeys((each["kind"], each["api_version"]) for each in objects)
+    # The buttons act on that object alone, if it is the one that the controllers reconcile.
+    is_one_object = len(objects) == 1 and all(each.kind == finding.kind for each in controllers)
     context = {
         "fleet": fleet,
         "finding": finding,
@@ -68,6 +74,8 @@ def finding_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "objects": objects[:OBJECTS_SHOWN],
         "kinds": list(kinds or [(finding.kind, finding.api_version)]),
         "pauses": [fleet.pause(pause) for pause in pauses],
+        "controllers": [fleet.controller(each) for each in controllers[:CONTROLLERS_SHOWN]],
+        "subject": objects[0] if is_one_object else None,
         "runs_query": query,
         "page": _latest_runs(query) if query else None,
         "markdown": _as_markdown(finding, request.build_absolute_uri(request.path)),

@@ -19,7 +19,7 @@ from core_app.pages.folding import Folding
 from core_app.pages.formats import exact
 from core_app.pages.searching import HistoryPage
 from core_app.pages.serving import view
-from core_app.pages.states import Problem
+from core_app.pages.states import Banner
 from pilothouse.reports.records import FAILURES
 from pilothouse.reports.text import counted
 
@@ -91,7 +91,7 @@ def reconcile_detail(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "controllers_app/history/reconcile.html", context)
 
 
-def history_gaps(cluster: str, oldest: datetime | None, newest: datetime | None) -> list[Problem]:
+def history_gaps(cluster: str, oldest: datetime | None, newest: datetime | None) -> list[Banner]:
     """Warnings about records lost between the page's oldest and newest one, or in the last day."""
     now = timezone.now()
     lately = now - GAPS_SHOWN_FOR
@@ -101,11 +101,11 @@ def history_gaps(cluster: str, oldest: datetime | None, newest: datetime | None)
     ]
     shown = on_page + [gap for gap in found if gap.end > lately and gap not in on_page]
     problems = [
-        Problem("warning", "History gap", gap.message, operator=str(gap.operator))
+        Banner("warning", "History gap", gap.message, operator=str(gap.operator))
         for gap in shown[:MOST_GAPS]
     ]
     if rest := shown[MOST_GAPS:]:
         start, end = min(gap.start for gap in rest), max(gap.end for gap in rest)
         detail = f"Records may also be missing between {exact(start)} and {exact(end)}."
-        problems.append(Problem("warning", counted(len(rest), "more gap"), detail))
+        problems.append(Banner("warning", counted(len(rest), "more gap"), detail))
     return problems

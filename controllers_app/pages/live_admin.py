@@ -6,18 +6,9 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from controllers_app.fleet.status import Fleet
-from core_app import scoping
 from core_app.pages.read_only import ReadOnlyAdmin
 from core_app.paging import Row
 from core_app.templatetags.ui import badge
-
-
-def request_fleet() -> Fleet:
-    """Return one `Fleet` for the whole request, which Django does not pass to a list's columns."""
-    cache = scope.cache if (scope := scoping.current_scope()) else {}
-    fleet: Fleet = cache.setdefault("fleet", Fleet())
-    return fleet
 
 
 def state_badge(state: str, detail: str = "") -> SafeString:

@@ -17,7 +17,7 @@ from core_app import guard, permissions
 from core_app.cluster_filter import filter_by_cluster
 from core_app.pages import folding
 from core_app.pages.folding import Folding, Row
-from core_app.pages.states import Problem
+from core_app.pages.states import Banner
 from core_app.pages.time_picker import TimePicker, from_input, with_range
 from core_app.search.language import Search
 from core_app.search.query import Query, SearchError
@@ -26,7 +26,7 @@ from core_app.search.timeout import SearchTimeout, time_limit
 
 # Returns warnings about a cluster's lost records, given the times of the page's oldest and newest
 # record.
-GapWarnings: TypeAlias = Callable[[str, datetime | None, datetime | None], list[Problem]]
+GapWarnings: TypeAlias = Callable[[str, datetime | None, datetime | None], list[Banner]]
 
 # Every index of a table of records holds what these fields filter by.
 _INDEXED_FIELDS = {"operator", "cluster", "outcome", "kind", "namespace", "since", "until", "at"}

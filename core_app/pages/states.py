@@ -1,4 +1,4 @@
-"""The colour and icon of each state, and the one-line problems that pages list."""
+"""The colour and icon of each state, and the banners that pages show."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -54,8 +54,8 @@ def style_of(state: str) -> Style:
     return _STYLES.get(state, _UNLISTED)
 
 
-class Problem(NamedTuple):
-    """A warning or error that a page lists in one line."""
+class Banner(NamedTuple):
+    """A warning or error above a page, such as that it may be out of date."""
 
     severity: str  # one of SEVERITIES
     title: str

@@ -122,7 +122,7 @@ def _add_findings(samples: _Samples, fleet: Fleet) -> None:
         labels = {"operator": each.operator_name, "code": each.code, "severity": each.severity}
         labels |= {"controller": str(each.controller or "")}
         labels |= {"cluster": each.cluster_label} if each.cluster_label else {}
-        if not each.is_stale(fleet.now):
+        if not each.is_stale():
             counts[tuple(labels.items())] += 1
     for items, count in counts.items():
         samples.add("pilothouse_findings", count, **dict(items))

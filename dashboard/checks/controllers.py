@@ -35,7 +35,7 @@ def waiting_controllers(fleet: Fleet) -> Iterator[Problem]:
             severity="warning",
             operator=operator,
             title=f"Not running: {name_controllers(controllers)}",
-            message=" ".join(dict.fromkeys(each.detail for each in alike)),
+            message="\n".join(dict.fromkeys(each.detail for each in alike)),
             fix="A controller starts by itself once what it waits for is there. If it waits for "
             "the Lease, see who holds it with `kubectl get lease`.",
             link=link if len(controllers) == 1 else reverse("controllers"),

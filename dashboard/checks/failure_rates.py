@@ -17,6 +17,7 @@ from core_app.history.rollups import Window
 from core_app.pages.formats import exact, span
 from core_app.pages.serving import search_link
 from core_app.search.query import Query
+from dashboard.checks.errors import kind_of_error
 from dashboard.checks.problem import Problem, Severity
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.records import FAILURES
@@ -26,6 +27,10 @@ RECENT = timedelta(minutes=5)
 MAX_RUNS = 2_000  # Only this many of a controller's latest runs are read.
 LASTING = timedelta(seconds=10)
 QUIET = timedelta(seconds=30)
+# Retries fail within milliseconds, so a few blips would look like a high rate. It takes this many
+# streaks of failures, each of one object, for a warning and for an error.
+STREAKS_FOR_WARNING, STREAKS_FOR_ERROR = 3, 10
+_ERRORS_READ = 30
 _NAMED = 5  # The most controllers that one message describes.
 
 
@@ -41,6 +46,7 @@ class Rate(NamedTuple):
     severity: Severity
     since: datetime | None
     sentence: str
+    errors: Sequence[str] = ()
 
 
 def severity_of(failed: int, total: int) -> Severity | None:
@@ -91,6 +97,7 @@ def failure_rates(fleet: Fleet) -> Iterator[Problem]:
             fix=fix,
             link=link,
             since=min((rate.since for rate in alike if rate.since), default=None),
+            errors=[error for rate in alike for error in rate.errors],
             controllers=controllers,
         )
 
@@ -112,8 +119,11 @@ def _rate(controller: Controller, now: datetime) -> Rate | None:
     latest = _latest_runs(controller, now)
     runs = _not_covered(latest, controller, now)
     failed = [run for run in runs if run.failed]
-    if not (severity := severity_of(len(failed), len(runs))):
+    severity, streaks = severity_of(len(failed), len(runs)), _count_streaks(runs)
+    if not severity or streaks < STREAKS_FOR_WARNING:
         return None
+    if streaks < STREAKS_FOR_ERROR:
+        severity = "warning"
     times = [run.at for run in failed]
     has_lasted = times[-1] - times[0] >= LASTING or len(latest) == MAX_RUNS
     if not (has_lasted and goes_on(times, now)):
@@ -123,9 +133,24 @@ def _rate(controller: Controller, now: datetime) -> Rate | None:
     )
     if len(runs) < len(latest):
         sentence += ", leaving out objects that are or were stuck failing"
-    error = Reconcile.objects.filter(pk=failed[-1].id).values_list("error", flat=True).first()
-    first_line = clip((error or "").partition("\n")[0], 300)
-    return Rate(controller, severity, times[0], f"{sentence}. The latest error: {first_line}")
+    rows = Reconcile.objects.filter(pk__in=[run.id for run in failed[-_ERRORS_READ:]])
+    errors = list(rows.values_list("error", "traceback"))
+    sentence += "".join(f". The latest error: {_first_line(text)}" for text, _ in errors[:1])
+    return Rate(controller, severity, times[0], sentence, [kind_of_error(*e) for e in errors])
+
+
+def _first_line(text: str) -> str:
+    return clip(text.partition("\n")[0], 300)
+
+
+def _count_streaks(runs: Sequence[Run]) -> int:
+    """Count the failures that do not follow another failure of the same object."""
+    has_failed: dict[str, bool] = {}
+    streaks = 0
+    for run in runs:
+        streaks += run.failed and not has_failed.get(run.key)
+        has_failed[run.key] = run.failed
+    return streaks
 
 
 def _latest_runs(controller: Controller, now: datetime) -> list[Run]:

@@ -1,40 +1,50 @@
 """Checks that each operator has one manager that leads, reports and reaches its cluster."""
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 
 from controllers_app.fleet.health import SILENCE
 from controllers_app.fleet.managers import ManagerStatus
 from controllers_app.fleet.status import Fleet
-from controllers_app.models import Operator
+from controllers_app.models import Manager, Operator
+from controllers_app.models.findings import STALE_AFTER
 from core_app.pages.formats import exact
+from dashboard.checks.errors import kind_of_error
 from dashboard.checks.problem import Problem
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.snapshot import Snapshot
 from pilothouse.reports.wording import listed
 
 MANAGERS_LINK = "/#managers"
+FAILOVER = timedelta(seconds=45)  # A standby should have the Lease this long after a leader's end.
 
 
 def stopped_operators(fleet: Fleet) -> Iterator[Problem]:
-    for operator in fleet.stopped_operators:
-        yield Problem(
-            code="operator-stopped",
-            severity="warning",
-            operator=operator,
-            title="Operator stopped",
-            message=f"All managers of {operator} have stopped, so nothing is being reconciled.",
-            fix="Start it again, or scale its Deployment up. If it is gone for good, forget it.",
-            link=MANAGERS_LINK,
-            since=fleet.last_heard.get(operator.pk),
-        )
+    return (_stopped(operator, fleet) for operator in fleet.stopped_operators)
+
+
+def _stopped(operator: Operator, fleet: Fleet) -> Problem:
+    return Problem(
+        code="operator-stopped",
+        severity="warning",
+        operator=operator,
+        title="Operator stopped",
+        message=f"All managers of {operator} have stopped, so nothing is being reconciled.",
+        fix="Start it again, or scale its Deployment up. If it is gone for good, forget it.",
+        link=MANAGERS_LINK,
+        since=fleet.last_heard.get(operator.pk),
+    )
 
 
 def managers(fleet: Fleet) -> Iterator[Problem]:
     for operator, replicas in group_by(fleet.managers, lambda s: s.manager.operator).items():
         main = fleet.main_manager(operator.pk)
-        if silent := [each for each in replicas if each.state == "silent"]:
-            is_led = bool(main and main.leader)
-            yield from _silent_replicas(fleet, silent) if is_led else [_silent(operator, silent)]
+        silent = [each.manager for each in replicas if each.state == "silent"]
+        if missed := [each for each in silent if not _is_relieved(each, main, fleet)]:
+            yield _silent(operator, missed)
+        elif main is None:
+            yield _stopped(operator, fleet)
+        yield from (_silent_replica(each, main, fleet) for each in silent if each not in missed)
         yield from _several_leaders(operator, replicas)
         yield from _failing_checks(operator, replicas)
         yield from _late_reports(fleet, operator, replicas)
@@ -42,8 +52,20 @@ def managers(fleet: Fleet) -> Iterator[Problem]:
             yield from _of_snapshot(operator, main.snapshot)
 
 
-def _silent(operator: Operator, silent: Sequence[ManagerStatus]) -> Problem:
-    last = max((each.manager for each in silent), key=lambda manager: manager.last_seen)
+def _is_relieved(silent: Manager, main: ManagerStatus | None, fleet: Fleet) -> bool:
+    """Whether another manager leads, is about to, or has held the Lease since this one's end."""
+    if main and main.leader:
+        return True
+    if not silent.lease:
+        return False
+    if main and main.manager.lease == silent.lease and fleet.now - silent.last_seen < FAILOVER:
+        return True
+    peers = Manager.objects.filter(operator=silent.operator_id, lease=silent.lease)
+    return peers.filter(ingest_state__first_led_at__gt=silent.last_seen).exists()
+
+
+def _silent(operator: Operator, silent: Sequence[Manager]) -> Problem:
+    last = max(silent, key=lambda manager: manager.last_seen)
     return Problem(
         code="manager-silent",
         severity="error",
@@ -59,23 +81,26 @@ def _silent(operator: Operator, silent: Sequence[ManagerStatus]) -> Problem:
     )
 
 
-def _silent_replicas(fleet: Fleet, silent: Sequence[ManagerStatus]) -> Iterator[Problem]:
-    for manager in (each.manager for each in silent):
-        message = f"The manager on {manager.host} has stopped reporting. Another one is leading."
+def _silent_replica(manager: Manager, main: ManagerStatus | None, fleet: Fleet) -> Problem:
+    sentences = [f"The manager on {manager.host} has stopped reporting."]
+    if main and main.leader:
+        sentences.append("Another one is leading.")
         if not fleet.is_lease_held(manager):
-            message += " They share no Lease, so whether both reconcile is unknown."
-        yield Problem(
-            code="replica-silent",
-            severity="warning",
-            operator=manager.operator,
-            cause=[manager.identity],
-            title="Replica silent",
-            message=message,
-            fix="Find out why its Pod ended, or why it cannot reach the database. If it is gone "
-            "for good, forget it.",
-            link=MANAGERS_LINK,
-            since=manager.last_seen,
-        )
+            sentences.append("They share no Lease, so whether both reconcile is unknown.")
+    elif main:
+        sentences.append("Another one is waiting for the Lease.")
+    return Problem(
+        code="replica-silent",
+        severity="warning",
+        operator=manager.operator,
+        cause=[manager.identity],
+        title="Replica silent",
+        message=" ".join(sentences),
+        fix="Find out why its Pod ended, or why it cannot reach the database. If it is gone for "
+        "good, forget it.",
+        link=MANAGERS_LINK,
+        since=manager.last_seen,
+    )
 
 
 def _several_leaders(operator: Operator, replicas: Sequence[ManagerStatus]) -> Iterator[Problem]:
@@ -118,6 +143,7 @@ def _failing_checks(operator: Operator, replicas: Sequence[ManagerStatus]) -> It
             message=f"{check['detail'].rstrip('.')}. So {probe} on "
             f"{listed([host for host, _ in alike], 5)} fails.",
             fix=f"Fix what the check reports. While the probe fails, Kubernetes {effect}.",
+            errors=[kind_of_error(each["detail"]) for _, each in alike],
             link=MANAGERS_LINK,
         )
 
@@ -129,15 +155,18 @@ def _late_reports(
     if main is None:
         return
     since = main.manager.ingest_state.snapshot_at
-    if main.state == "blocked":
+    # If the operator's own code blocks the loop, the manager reports that itself, with the line.
+    explained = operator.findings.open().filter(code="slow-reconcile", severity="error")
+    if main.state == "blocked" and not explained.filter(last_seen__gt=fleet.now - STALE_AFTER):
         yield Problem(
             code="manager-blocked",
-            severity="error",
+            severity="warning",
             operator=operator,
             title="Manager blocked",
-            message=f"{main.detail} Nothing is reconciled, and no webhook answers.",
-            fix="The manager's log has the stack of the code that blocks it. Restart the manager "
-            "to recover. Then make that call asynchronous, or move it to a thread.",
+            message="The manager is up, but its event loop does not answer. Nothing is "
+            "reconciled, and no webhook answers.",
+            fix="No line of the operator's code was found at fault. Check whether the Pod is short "
+            "of CPU or memory, and restart the manager.",
             link=MANAGERS_LINK,
             since=since,
         )
@@ -160,6 +189,7 @@ def _late_reports(
         title=title,
         message=f"{message} The operator keeps working, but history and findings are out of date.",
         fix=fix,
+        errors=[title],
         link=MANAGERS_LINK,
         since=since,
     )
@@ -172,7 +202,7 @@ def _of_snapshot(operator: Operator, snapshot: Snapshot) -> Iterator[Problem]:
             severity="error",
             operator=operator,
             title="Cluster unreachable",
-            message=f"{cluster['server']}: {cluster['detail']}",
+            message=cluster["detail"] or f"Cannot reach {cluster['server']}.",
             fix="Check the API server, and the network and credentials of the manager. The "
             "manager keeps trying, and catches up by itself.",
             link=MANAGERS_LINK,
@@ -187,5 +217,6 @@ def _of_snapshot(operator: Operator, snapshot: Snapshot) -> Iterator[Problem]:
                 title=f"Failing runnable {runnable['name']}",
                 message=runnable["detail"],
                 fix="The manager's log has the traceback. The manager keeps restarting the task.",
+                errors=[kind_of_error(runnable["detail"])],
                 link=MANAGERS_LINK,
             )

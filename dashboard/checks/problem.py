@@ -26,6 +26,8 @@ class Problem:
     fix: str
     link: str = ""  # The path of the page to go on to.
     since: datetime | None = None  # When it began, if that is known.
+    # What is failing, from `kind_of_error`. A new entry ends the finding's acknowledgement.
+    errors: Sequence[str] = ()
     controllers: Sequence[Controller] = ()
     webhook: str = ""
     pauses: Sequence[int] = ()

@@ -12,12 +12,19 @@ from controllers_app.ingest.resolving import REFRESH_EVERY
 from controllers_app.models import Finding, Operator
 from controllers_app.models.findings import REOPEN_WITHIN
 from dashboard.checks.controllers import START_UP
-from dashboard.checks.problem import Problem
+from dashboard.checks.problem import Problem, Severity
 from pilothouse.reports import findings as wire
 
-# These are normal during a rollout, so they begin as warnings, and become errors if they last.
-_ERROR_IF_IT_LASTS = ("operator-stopped", "controller-not-running", "history-late")
-_LASTS = timedelta(minutes=5)
+# These begin as warnings, and become errors after this long.
+_ERROR_AFTER = {
+    # These three are normal during a rollout.
+    "operator-stopped": timedelta(minutes=5),
+    "controller-not-running": timedelta(minutes=5),
+    "history-late": timedelta(minutes=5),
+    # A manager that is short of CPU may be blocked for a moment.
+    "manager-blocked": timedelta(minutes=1),
+}
+_MAX_FINGERPRINTS = 200
 # These come from what a manager reports, so only a manager that reports can show their end.
 _SEEN_AT_ONCE = ("conflict", "cluster-unreachable", "manager-blocked", "history-late")
 # A manager that has just started has yet to come across these again.
@@ -41,8 +48,10 @@ def store(problems: Iterable[Problem], fleet: Fleet) -> None:
     unreported = {(row.operator_id, row.cluster_id, row.key): row for row in rows}
     distinct = {_identity(problem): problem for problem in problems}
     for identity, problem in distinct.items():
-        row = unreported.pop(identity, None)
-        _write(row or _row_to_open(problem, fleet.now), problem, fleet.now)
+        if (row := unreported.pop(identity, None)) is None:
+            _write(_row_to_open(problem, fleet.now), problem, fleet.now)
+        elif _needs_writing(row, problem, fleet.now):
+            _write(row, problem, fleet.now)
     if any(problem.code == "checks-crashing" for problem in distinct.values()):
         return  # The crashed check's findings may still hold.
     for row in unreported.values():
@@ -69,6 +78,7 @@ def _as_report(problem: Problem) -> wire.Finding:
         controllers=[each.key for each in problem.controllers],
         webhook=problem.webhook,
         pauses=problem.pauses,
+        facts=problem.errors,
     )
 
 
@@ -81,21 +91,31 @@ def _row_to_open(problem: Problem, now: datetime) -> Finding:
     if row is None or row.resolved_at is None:
         return Finding(**identity, first_seen=since)
     row.reopen(max(since, row.resolved_at))
-    row.heading = ""  # This makes `_write` save the row.
+    row.fingerprints = []
     return row
+
+
+def _severity(row: Finding, problem: Problem, now: datetime) -> Severity:
+    has_lasted = now - row.open_since >= _ERROR_AFTER.get(problem.code, timedelta.max)
+    return "error" if has_lasted else problem.severity
+
+
+def _needs_writing(row: Finding, problem: Problem, now: datetime) -> bool:
+    report = _as_report(problem)
+    stored = row.heading, row.link, row.severity, row.message
+    current = problem.title, problem.link, _severity(row, problem, now), report["message"]
+    is_known = {*report["fingerprints"]} <= {*row.fingerprints}
+    return stored != current or not is_known or now - row.last_seen >= REFRESH_EVERY
 
 
 def _write(row: Finding, problem: Problem, now: datetime) -> None:
     report = _as_report(problem)
-    if problem.code in _ERROR_IF_IT_LASTS and now - row.open_since >= _LASTS:
-        report["severity"] = "error"
-    stored = row.heading, row.link, row.severity, row.message
-    if (
-        stored != (problem.title, problem.link, report["severity"], report["message"])
-        or now - row.last_seen >= REFRESH_EVERY
-    ):
-        row.heading, row.link = problem.title, problem.link
-        write_report(row, report, now)
+    report["severity"] = _severity(row, problem, now)
+    # The row remembers every error that it has had, so that only a new one is news.
+    errors = dict.fromkeys([*report["fingerprints"], *row.fingerprints])
+    report["fingerprints"] = list(errors)[:_MAX_FINGERPRINTS]
+    row.heading, row.link = problem.title, problem.link
+    write_report(row, report, now)
 
 
 def _is_orphaned(row: Finding) -> bool:

@@ -9,6 +9,7 @@ from controllers_app.models import Operator
 from core_app.history.rollups import Window
 from core_app.pages.serving import search_link
 from core_app.search.query import Query
+from dashboard.checks.errors import kind_of_error
 from dashboard.checks.failure_rates import MAX_RUNS, RECENT, goes_on
 from dashboard.checks.problem import Problem
 from pilothouse.registry.repeats import group_by
@@ -19,6 +20,7 @@ from webhooks_app.pages.cluster_webhooks import flags_of, is_inspecting, uncheck
 
 # What happened to the request, for each outcome that is a fault. A denial is not a fault.
 _FAULTS = {"error": "refused", "ignored": "let through unchecked", "unanswered": "left unanswered"}
+_ERRORS_READ = 30
 _GONE_OR_DOWN = "If its operator has been uninstalled, delete the webhook configuration."
 # The start of the title, and the fix, for each flag that is a problem.
 _FLAGS = {
@@ -40,6 +42,7 @@ def failing_handlers(fleet: Fleet) -> Iterator[Problem]:
         times = sorted(failed.values_list("started_at", flat=True)[:MAX_RUNS])
         still_fails = webhook.admissions.values_list("outcome", flat=True).first() in _FAULTS
         if times and (still_fails or goes_on(times, fleet.now)):
+            messages = failed.values_list("message", flat=True)[:_ERRORS_READ]
             terms = {"path": (webhook.path,), "outcome": tuple(_FAULTS), "since": (window.since,)}
             yield Problem(
                 code="webhook-failing",
@@ -53,6 +56,7 @@ def failing_handlers(fleet: Fleet) -> Iterator[Problem]:
                 "purpose, raise `Denied`.",
                 link=search_link("admissions", str(Query(terms))),
                 since=times[0],
+                errors=[kind_of_error(each.partition(" failed: ")[2]) for each in messages],
                 webhook=webhook.path,
             )
 

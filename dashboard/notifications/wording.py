@@ -53,6 +53,8 @@ def facts_of(finding: Finding) -> Facts:
     if finding.resolved:
         facts["state"] = "closed" if finding.abandoned else "resolved"
         facts["until"] = exact(finding.resolved_at)
+        # The later lines are about what comes next, such as the time of a retry.
+        facts["cause"] = plain(finding.message.partition("\n")[0], 800)
     return facts
 
 

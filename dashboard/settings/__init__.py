@@ -173,7 +173,7 @@ REST_FRAMEWORK = {
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Pilothouse API",
-    "DESCRIPTION": "Ids are stable. Objects may gain fields, and enumerations values.",
+    "DESCRIPTION": "Ids are stable. Objects may gain fields, and enumerations may gain values.",
     "VERSION": "1",
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "POSTPROCESSING_HOOKS": [],  # With no hooks, each enumeration stays inline in its field.

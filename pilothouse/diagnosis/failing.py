@@ -18,9 +18,9 @@ from pilothouse.reports.wording import listed, span
 _HAS_LINE = re.compile(r":\d+$")
 _FINGERPRINTED_OBJECTS = 20
 _FIXES = {
-    "given-up": "Fix the cause. An edit of the object, or Reconcile now, runs it again.",
-    "failing": "The latest run has the traceback. Once the cause is fixed, Reconcile now skips the "
-    "wait. If no retry can help, raise TerminalError instead.",
+    "given-up": "Fix the cause. Then edit the object or press Reconcile, to run it again.",
+    "failing": "The latest run has the traceback. Once the cause is fixed, press Reconcile to skip "
+    "the wait. If no retry can help, raise TerminalError instead.",
 }
 
 _Failure = tuple[ObjectRef, FailureStreak]
@@ -77,7 +77,7 @@ class Failing(Detector):
             how = f"{cause.attempts} times{pattern}"
         activity = self.context.controllers[names[0]]
         return (
-            f"{names[0]} has failed {how} on {objects}, over {lasted}: {error.rstrip('.')}. "
+            f"{names[0]} has failed {how} on {objects}, over {lasted}: {error.rstrip('.')}.\n"
             + _next_attempt(activity, refs[0].key, streak.handler)
         ).rstrip()
 

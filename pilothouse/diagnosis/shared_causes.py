@@ -14,28 +14,41 @@ class Evidence(NamedTuple):
     place: str
     signature: str  # Empty if there is none. See `signature_of`.
 
+    @property
+    def traits(self) -> list[str]:
+        return [f"place {self.place}", *([f"sign {self.signature}"] if self.signature else [])]
+
 
 class SharedCauses:
-    """Gives each cause a name, which stays the same while any of its places is affected."""
+    """Gives each cause a name, which lasts while it keeps any of its places or signatures."""
 
     def __init__(self) -> None:
-        self._names: dict[str, str] = {}  # The name of each place's cause, oldest cause first.
+        self._names: dict[str, str] = {}  # The name of each trait's cause, oldest cause first.
 
     def group(self, found: Sequence[tuple[Evidence, T]]) -> dict[str, list[T]]:
-        """Return the items of each cause, by its name. The name is one of its places."""
-        places = {evidence.place for evidence, _ in found}
+        """Return the items of each cause, by its name. A new cause is named after a place."""
+        traits = {(each.place, trait) for each, _ in found for trait in each.traits}
+        current = {trait for _, trait in traits}
+        earlier = {trait: name for trait, name in self._names.items() if trait in current}
         # Places stay together even if their errors come to differ, so that no finding splits.
-        earlier = {place: name for place, name in self._names.items() if place in places}
-        links = {(place, f"place {name}") for place, name in earlier.items()}
-        links |= {(place, f"place {place}") for place in places}
-        links |= {(each.place, f"sign {each.signature}") for each, _ in found if each.signature}
+        links = traits | {(place, f"cause {earlier[t]}") for place, t in traits if t in earlier}
+        traits_at = group_by(traits, lambda each: each[0])
         names: dict[str, str] = {}
-        for linked in _linked_places(links):
-            name = next((name for place, name in earlier.items() if place in linked), min(linked))
-            names |= dict.fromkeys(sorted(linked), name)
+        for places in _linked_places(links):
+            own = {trait for place in places for _, trait in traits_at[place]}
+            name = next((name for trait, name in earlier.items() if trait in own), None)
+            names |= dict.fromkeys(sorted(own), name or _unused(min(places), earlier.values()))
         self._names = earlier | names
-        groups = group_by(found, lambda each: names[each[0].place])
+        groups = group_by(found, lambda each: names[each[0].traits[0]])
         return {name: [item for _, item in members] for name, members in groups.items()}
+
+
+def _unused(name: str, taken: Iterable[str]) -> str:
+    """An older cause may still have this name, although that place has since recovered from it."""
+    names = set(taken)
+    while name in names:
+        name += " again"
+    return name
 
 
 def _linked_places(links: Iterable[tuple[str, str]]) -> list[set[str]]:

@@ -12,7 +12,7 @@ from pilothouse.kube.kind import Kind
 from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import listed, span
-from pilothouse.webhook.configurations import configuration_name, routes_of
+from pilothouse.webhook.configurations import configuration_name, kopf_configuration_name, routes_of
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _WARN_BEFORE_EXPIRY = 7 * 86400
@@ -43,7 +43,10 @@ class WebhookDrift(PollingDetector):
         ours = self._ours(entries)
         kinds = {handler.kind for served in self.paths for handler in served.handlers}
         plurals = await self.context.connection.api.discovery.plurals(kinds)
-        self.cluster_webhooks = await self._survey.report(entries, lambda entry: entry in ours)
+        for_kopf = kopf_configuration_name(self.context.operator)
+        self.cluster_webhooks = await self._survey.report(
+            entries, lambda entry: entry in ours or entry.configuration == for_kopf
+        )
         return list(self._compare(ours, plurals))
 
     def check_failed(self, error: ApiError | None) -> None:

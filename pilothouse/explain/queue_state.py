@@ -134,7 +134,8 @@ def _describe(activity: Activity, dropped: Dropped) -> str:
     if code and not is_ours(code.co_filename):
         place = f"at {code.co_filename}:{code.co_firstlineno}, {place}"
     return (
-        f"{listed(cause.paths)} was changed by {cause.writer or UNKNOWN_WRITER} "
+        f"{listed(cause.paths)} {'were' if len(cause.paths) > 1 else 'was'} changed by "
+        f"{cause.writer or UNKNOWN_WRITER} "
         f"{span(time.time() - dropped.at)} ago, and the filter {filter_name(dropped.by)} "
         f"({place}) dropped that change."
     )
@@ -200,7 +201,7 @@ def _backing_off(activity: Activity, key: Key, next_at: float, dropped: Dropped 
         f"The next is in {span(next_at - time.time())}.",
         *_other_errors(streak),
         _describe(activity, dropped) if dropped else "",
-        fix="The last run has the traceback. Once that is fixed, Reconcile now skips the wait.",
+        fix="The last run has the traceback. Once that is fixed, press Reconcile now to retry.",
         since=streak.since,
         next_at=next_at,
     )

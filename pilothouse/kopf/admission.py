@@ -27,7 +27,7 @@ from pilothouse.masking.secrets import remember
 from pilothouse.registry.kopf_handlers import ADMISSION, webhook_path
 from pilothouse.reports.crashes import crash_log
 from pilothouse.reports.records import AdmissionRecord
-from pilothouse.webhook.configurations import KINDS, configuration_name
+from pilothouse.webhook.configurations import KINDS, kopf_configuration_name
 from pilothouse.webhook.port import certificates_for
 from pilothouse.webhook.records import record_of, unanswered
 from pilothouse.webhook.replicas import Endpoint, SharedConfiguration
@@ -128,7 +128,7 @@ class AdmissionWrappers:
         if settings.admission.server is None and any(_admission_handlers(registry)):
             settings.admission.server = self._serve
             if self._webhooks.installs and not settings.admission.managed:
-                settings.admission.managed = configuration_name(f"{self._operator}.kopf")
+                settings.admission.managed = kopf_configuration_name(self._operator)
 
     async def _serve(self, admit: Any) -> AsyncIterator[Any]:
         listen, url, cert_dir, client_ca, _, is_taken, _ = self._webhooks

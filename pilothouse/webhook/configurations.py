@@ -88,6 +88,10 @@ def configuration_name(operator: str) -> str:
     return f"{operator}.pilothouse"
 
 
+def kopf_configuration_name(operator: str) -> str:
+    return configuration_name(f"{operator}.kopf")
+
+
 def _entry(
     operator: str,
     route: Route,

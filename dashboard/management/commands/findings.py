@@ -47,5 +47,6 @@ def _row(each: Any, with_cluster: bool) -> tuple[object, ...]:
         state = "resolved" if each["mended"] else "closed"
     state += ", acknowledged" * each["acknowledged"]
     controllers = ",".join(each["controllers"]) or "-"
-    operator = terminal.operator_of(each, with_cluster)
-    return each["id"], state, each["code"], operator, controllers, ago(each["first_seen"])
+    operator = terminal.operator_of(each, with_cluster) if each["operator"] else "-"
+    began = ago(each.get("reopened_at") or each["first_seen"])
+    return each["id"], state, each["code"], operator, controllers, began

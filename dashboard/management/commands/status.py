@@ -35,7 +35,9 @@ class Command(terminal.ApiCommand):
 def _as_text(status: Any, controllers: list[Any]) -> str:
     parts = [printable(status["sentence"])]
     if problems := list(map(_problem_row, status["problems"])):
-        parts.append(table([("ID", "SEVERITY", "BEGAN", "PROBLEM", "DETAIL"), *problems]))
+        parts.append(
+            table([("ID", "SEVERITY", "OPERATOR", "BEGAN", "PROBLEM", "DETAIL"), *problems])
+        )
     several = terminal.spans_clusters(controllers)
     if rows := sorted(_row(each, several) for each in controllers):
         head = "OPERATOR", "CONTROLLER", "KIND", "STATE", "QUEUE", "FAILING"
@@ -46,18 +48,9 @@ def _as_text(status: Any, controllers: list[Any]) -> str:
 def _problem_row(problem: Any) -> tuple[object, ...]:
     # A dashboard of an earlier release sends no id, and not always a time.
     began = ago(problem["since"]) if problem["since"] else "-"
-    return (
-        problem.get("finding", "-"),
-        problem["severity"],
-        began,
-        _title(problem),
-        problem["detail"],
-    )
-
-
-def _title(problem: Any) -> str:
-    title, cluster = str(problem["title"]), problem["cluster"]
-    return f"{title} ({cluster})" if cluster and not title.endswith(f" on {cluster}") else title
+    owner = "@".join(filter(None, (problem["operator"], problem["cluster"]))) or "-"
+    number = problem.get("finding", "-")
+    return number, problem["severity"], owner, began, problem["title"], problem["detail"]
 
 
 def _row(each: Any, with_cluster: bool) -> tuple[str, ...]:

@@ -119,7 +119,7 @@ def test_once_resolved_it_stays_only_with_its_object(viewer, shop):
 def test_what_no_manager_confirms_is_grey(viewer, shop):
     shop.report(findings=[make.finding(severity="error")])
     make.age_findings(120)
-    assert "1 object, last seen 2 min ago." in text(viewer, "/", "verdict")
+    assert "(shop), last seen 2 min ago, affecting" in text(viewer, "/", "verdict")
     assert "unconfirmed last seen 2 min ago" in text(viewer, "/findings/", "open")
     assert text(viewer, url_of("hot-loop"), "standing").startswith("Last seen 2 min ago")
     assert tab(viewer) == ("Findings 1", "tab-count ")
@@ -173,3 +173,12 @@ def test_a_finding_is_copied_as_markdown_without_its_stack(operator, shop):
     assert "- Widget `default/one`\n- and 2 more" in copied
     assert "secret.py" not in copied
     assert copied.endswith(f"(http://testserver{url})")
+
+
+@pytest.mark.parametrize(("names", "button"), [("a", "Reconcile now"), ("ab", "Reconcile all")])
+def test_a_failure_can_be_retried_or_paused_from_its_finding(operator, shop, names, button):
+    shop.report(findings=[make.finding("failing", objects=[("prod", name) for name in names])])
+    buttons = f"actions-{shop.controller().pk}"
+    assert text(operator, url_of("failing"), buttons) == f"widget {button} Pause"
+    shop.report(findings=[])
+    assert not text(operator, url_of("failing"), buttons)

@@ -155,7 +155,7 @@ def test_status_gives_each_problem_s_id_and_when_it_began(shop):
     (finding,) = json.loads(run("findings --json"))["results"]
 
     head, row = (re.split(r"  +", line) for line in run("status").splitlines()[2:4])
-    assert head[:3] == ["ID", "SEVERITY", "BEGAN"]
+    assert head[:4] == ["ID", "SEVERITY", "OPERATOR", "BEGAN"]
     assert row[:3] == [str(finding["id"]), "warning", "2 h ago"]
 
 

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from controllers_app import actions
 from controllers_app.acknowledging import acknowledge
-from controllers_app.models import AuditEntry, CheckState, Finding
+from controllers_app.models import AuditEntry, CheckState, Finding, IngestState
 from dashboard.checks import running
 from dashboard.checks.running import run_checks
 from dashboard.collection import batches
@@ -118,6 +118,53 @@ def test_a_stop_becomes_an_error_if_it_lasts(viewer, shop):
     assert problems(viewer) == [("operator-stopped", "warning")]
     make.age_findings(300)
     assert problems(viewer) == [("operator-stopped", "error")]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "problem"), [(20, ("replica-silent", "warning")), (60, ("manager-silent", "error"))]
+)
+def test_a_standby_gets_time_to_take_over_before_anyone_is_paged(viewer, seconds, problem):
+    make.Reporter(leader_elect=True, leader=False)
+    make.Reporter(leader_elect=True).go_silent(seconds)
+    IngestState.objects.update(first_led_at=None)
+    assert problems(viewer) == [problem]
+
+
+def test_a_stop_after_a_failover_is_not_blamed_on_the_old_leader(viewer):
+    make.Reporter(leader_elect=True).go_silent()
+    IngestState.objects.update(first_led_at=timezone.now() - timedelta(hours=1))
+    make.Reporter(leader_elect=True).stop()
+    codes = {code for code, _ in problems(viewer)}
+    assert codes == {"operator-stopped", "replica-silent", "history-gap"}
+
+
+def test_watches_that_have_yet_to_reconnect_after_an_outage_are_no_finding(viewer, shop):
+    reachable = shop.snapshot["cluster"]
+    cut_off(shop)
+    assert problems(viewer) == [("cluster-unreachable", "error")]
+    shop.report(cluster=reachable)
+    assert problems(viewer) == []
+    make.age_findings(60)
+    shop.report()
+    assert problems(viewer) == [("watch-failing", "error")]
+
+
+def test_a_blocked_loop_is_one_finding_if_the_manager_names_the_line(viewer, shop):
+    shop.report(findings=[make.finding("slow-reconcile", severity="error")])
+    shop.heartbeat(blocked=True)
+    assert problems(viewer) == [("slow-reconcile", "error")]
+
+
+def test_acknowledging_a_crashing_webhook_does_not_cover_another_crash(viewer, shop):
+    def crash(error):
+        shop.store(make.admission(allowed=False, code=500, message=f"check failed: {error}"))
+        return problems(viewer)
+
+    shop.report(webhooks=[make.webhook()])
+    assert crash("KeyError: 'a'") == [("webhook-failing", "error")]
+    acknowledge(Finding.objects.get(), by="ada", reason="known")
+    assert crash("KeyError: 'b'") == []
+    assert crash("TimeoutError") == [("webhook-failing", "error")]
 
 
 def test_a_start_is_no_finding_but_is_not_green_either(viewer, db):

@@ -63,10 +63,14 @@ RUNNABLE = {"name": "sync", "source": "", "leader_only": True, "restarts": 2, "d
         ),
         (
             {
-                "cluster": {"server": "https://k8s", "reachable": False, "detail": "refused"},
+                "cluster": {
+                    "server": "https://k8s",
+                    "reachable": False,
+                    "detail": "Cannot reach it",
+                },
                 "findings": [make.finding("watch-failing", severity="error")],
             },
-            "error: Cluster unreachable https://k8s: refused",
+            "error: Cluster unreachable Cannot reach it",
         ),
         (
             {
@@ -116,7 +120,7 @@ def test_the_first_line_says_what_is_wrong_for_whom_and_since_when(viewer, shop)
     failing = make.finding("failing", severity="error", objects=objects, since=time.time() - 310)
     shop.report(findings=[make.finding(), failing | {"count": 2}])
     assert verdict(viewer) == (
-        "Failing reconciles in widget (shop): 2 objects, for 5 min. "
+        "Failing reconciles in widget (shop) for 5 min, affecting 2 objects. "
         "1 more problem needs attention. The controller is running."
     )
 
@@ -127,7 +131,7 @@ def test_one_cause_behind_many_controllers_is_one_problem(viewer):
     problems = text(viewer, "/", "problems")
     assert problems.startswith("warning: Operator stopped All managers of shop have stopped")
     assert re.fullmatch(
-        r"Operator stopped \(shop\), for \d+ s. No manager is running.", verdict(viewer)
+        r"Operator stopped \(shop\) for \d+ s. No manager is running.", verdict(viewer)
     )
 
 
@@ -183,7 +187,7 @@ def test_the_verdict_mentions_degraded_objects_before_their_finding_opens(viewer
         "If that lasts, it becomes a finding.",
     )
     shop.report(findings=[make.finding("degraded", severity="error")])
-    assert verdict(viewer).startswith("Degraded objects in widget (shop): 1 object, for")
+    assert verdict(viewer).startswith("Degraded objects in widget (shop) for")
     acknowledge(Finding.objects.get(), by="ada", reason="known")
     assert verdict(viewer).endswith("1 object is degraded. 1 open finding is acknowledged.")
     shop.go_silent()
