@@ -14,7 +14,6 @@ from pilothouse.reports.text import counted
 
 # After a manager starts or stops, controllers get this long to fill their caches or take the Lease.
 START_UP = timedelta(seconds=15)
-_PAUSE_TITLES = {"paused": "Pause", "pausing": "Pending pause", "unconfirmed": "Unconfirmed pause"}
 
 
 def waiting_controllers(fleet: Fleet) -> Iterator[Problem]:
@@ -59,6 +58,7 @@ def pauses(fleet: Fleet) -> Iterator[Problem]:
     controllers = {(s.controller.operator_id, s.controller.key): s for s in fleet.statuses}
     for status in fleet.pauses:
         pause = status.pause
+        noun = "Unconfirmed pause" if status.state == "unconfirmed" else "Pause"
         scope = f" for {pause.scope}" if pause.namespace or pause.name else ""
         message = f"{pause.by} paused it: “{pause.reason}” {status.detail}".rstrip()
         if status.held_deletions:
@@ -71,7 +71,7 @@ def pauses(fleet: Fleet) -> Iterator[Problem]:
                 severity="warning",
                 operator=operator,
                 cause=[pause.pk],
-                title=f"{_PAUSE_TITLES[status.state]} of {controller}{scope}{pause.where}",
+                title=f"{noun} of {controller}{scope}{pause.where}",
                 message=message,
                 fix=f"Ask {pause.by} before you resume it. If it is meant to last, acknowledge "
                 "this finding.",

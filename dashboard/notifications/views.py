@@ -9,7 +9,7 @@ from django.shortcuts import render
 from rest_framework import mixins, serializers
 
 from core_app.api.fields import typed
-from core_app.api.listing import Route
+from core_app.api.listing import CursorPagination, Route
 from core_app.pages.serving import view
 from core_app.scoping import visible_operators
 from dashboard.notifications.models import Delivery, ReceiverStatus, State
@@ -57,11 +57,16 @@ class ReceiverSerializer(serializers.ModelSerializer[ReceiverStatus]):
         ]
 
 
+class OnePage(CursorPagination):
+    def page(self, rows: Any, cursor: str, size: int) -> tuple[list[Any], str | None]:
+        return list(rows), None
+
+
 class Notifications(mixins.ListModelMixin, Route[ReceiverStatus]):
     """The receivers of notifications, each with its latest messages."""
 
     serializer_class = ReceiverSerializer
-    pagination_class = None
+    pagination_class = OnePage
     queryset = ReceiverStatus.objects.none()  # The schema reads the model from this.
 
     def get_queryset(self) -> QuerySet[ReceiverStatus, Any]:

@@ -61,7 +61,7 @@ def test_a_deploys_mark_leads_to_before_and_after_and_its_finding_is_acknowledge
     with run("pass", 1) as old:
         eventually(lambda: old.results("reconciles/"))
     with run("raise TerminalError('broken by the deploy')", 2) as new:
-        eventually(lambda: new.results("findings/"))
+        eventually(lambda: new.results("findings/", code="failing"))
         deploy, first = new.results("deploys/")
         assert deploy["previous_revision"] == first["revision"] != deploy["revision"]
         page = anonymous

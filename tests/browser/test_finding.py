@@ -20,8 +20,8 @@ def test_a_search_is_built_from_suggestions_and_lives_in_the_url(page, server):
         eventually(lambda name=name: server.results("reconciles/", name=name))
     page.goto("/history/")
     page.keyboard.press("s")
-    page.keyboard.insert_text("outc")  # at once, or the answer to "out" could pass for this one's
-    expect(page.get_by_role("option")).to_have_text([re.compile("outcome:")])
+    page.keyboard.insert_text("resu")  # at once, or the answer to "res" could pass for this one's
+    expect(page.get_by_role("option")).to_have_text([re.compile("result:")])
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
     page.get_by_role("option", name="success").click()
@@ -30,7 +30,7 @@ def test_a_search_is_built_from_suggestions_and_lives_in_the_url(page, server):
     with page.expect_navigation():
         page.keyboard.press("Enter")
 
-    assert search_in(page) == "outcome:success name:needle"
+    assert search_in(page) == "result:success name:needle"
     expect(page.locator("#results")).to_contain_text("default/needle")
     expect(page.locator("#results")).not_to_contain_text("haystack")
     with page.expect_download() as download:
@@ -40,7 +40,7 @@ def test_a_search_is_built_from_suggestions_and_lives_in_the_url(page, server):
     follow(page.get_by_label("Filters").get_by_role("link", name="success"))
     assert search_in(page) == "name:needle"
     page.go_back()
-    expect(page.get_by_role("combobox")).to_have_value(re.compile("outcome:success"))
+    expect(page.get_by_role("combobox")).to_have_value(re.compile("result:success"))
     expect(page.get_by_role("banner")).to_be_visible()
 
 

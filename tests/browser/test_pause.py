@@ -11,7 +11,7 @@ def test_a_pause_holds_edits_back_until_it_is_resumed(page, server):
     page.goto("/controllers/")
     page.get_by_role("button", name="Pause").press("Enter")
     dialog = page.get_by_role("dialog")
-    expect(dialog).to_contain_text("Webhooks keep answering")
+    expect(dialog).to_contain_text("webhooks keep answering")
     dialog.get_by_label("Reason").fill("<b>migration</b>")
     dialog.get_by_label("Namespace").fill("Not One")
     page.keyboard.press("Enter")

@@ -19,6 +19,7 @@ def test_an_observer_gets_a_role_that_can_only_read(tmp_path):
     rules = [rule for each in objects for rule in each.get("rules", ())]
     assert {verb for rule in rules for verb in rule["verbs"]} == {"get", "list", "watch"}
     assert [(rule.get("resources"), rule.get("resourceNames")) for rule in rules] == [
+        (["pods"], None),  # in its own namespace, to read its image
         (["events"], None),
         (["namespaces"], ["kube-system"]),
         (["pods"], None),

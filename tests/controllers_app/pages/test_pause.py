@@ -121,7 +121,9 @@ def test_reconcile_now_says_when_it_will_have_to_wait(operator, shop, page):
 def test_a_viewer_sees_the_controls_disabled_with_the_reason(viewer, operator, shop, page):
     actions.pause(shop.controller(), by="ada", reason="migration", namespace="default")
     for url in (page, object_url()):
-        buttons = Html(viewer.get(url), "content").all("button")
+        buttons = [
+            b for b in Html(viewer.get(url), "content").all("button") if "data-copy" not in b
+        ]
         assert all("disabled" in button for button in buttons)
         assert {button["title"].split()[4] for button in buttons} == {
             "pause_controller,",

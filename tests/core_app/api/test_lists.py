@@ -1,6 +1,7 @@
 """Fields, filters and paging."""
 
 import time
+from datetime import timedelta
 
 import pytest
 from django.db import connection
@@ -11,7 +12,8 @@ from controllers_app.fleet.deploys import settle_figures
 from dashboard.api.urls import router
 from tests.support import factories as make
 
-LISTS = [f"{prefix}/" for prefix, _, _ in router.registry if prefix not in ("status", "explain")]
+UNPAGED = ("status", "explain", "notifications")
+LISTS = [f"{prefix}/" for prefix, _, _ in router.registry if prefix not in UNPAGED]
 
 
 def populate(name):
@@ -36,6 +38,7 @@ def test_a_reconcile_reads_as_it_was_reported(operator, shop):
         "operator": "shop",
         "controller_id": shop.controller().pk,
         "unrecorded_writes": False,
+        "result": "success",
         "started_at": "2027-01-15T08:00:00.250000Z",
         "next_at": "2027-01-15T08:05:00Z",
     }
@@ -104,7 +107,9 @@ def test_each_item_has_a_route_and_pages_cover_the_list(route, viewer):
 
 
 @pytest.mark.parametrize("route", LISTS)
-def test_the_query_count_does_not_grow_with_the_rows(route, viewer):
+def test_the_query_count_does_not_grow_with_the_rows(route, viewer, settings):
+    settings.CHECKS_OVERDUE_AFTER = timedelta(hours=1)  # The worker runs the checks.
+
     def queries():
         with CaptureQueriesContext(connection) as captured:
             assert viewer.rows(route)

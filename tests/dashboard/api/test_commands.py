@@ -116,7 +116,7 @@ def test_tables_hold_what_the_api_does_and_no_control_character(shop):
     ]
 
     assert json.loads(run("status --json"))["state"] == "error"
-    assert json.loads(run("findings --json"))["results"][0]["message"] == error
+    assert error in [each["message"] for each in json.loads(run("findings --json"))["results"]]
     assert len(json.loads(run("history --json --limit 1"))["results"]) == 1
 
 
@@ -151,12 +151,12 @@ def test_status_exits_with_3_unless_the_verdict_is_green(line):
 
 
 def test_status_gives_each_problem_s_id_and_when_it_began(shop):
-    shop.report(findings=[make.finding(since=time.time() - 7200)])
+    shop.report(findings=[make.finding(since=time.time() - 7200)], conflicts=[])
     (finding,) = json.loads(run("findings --json"))["results"]
 
     head, row = (re.split(r"  +", line) for line in run("status").splitlines()[2:4])
     assert head[:4] == ["ID", "SEVERITY", "OPERATOR", "BEGAN"]
-    assert row[:3] == [str(finding["id"]), "warning", "2 h ago"]
+    assert row[:4] == [str(finding["id"]), "warning", "shop", "2 h ago"]
 
 
 def test_history_prints_changes_with_the_options_of_reconciles(shop):

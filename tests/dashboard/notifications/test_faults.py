@@ -83,7 +83,7 @@ def test_a_receiver_that_is_down_is_retried_and_shown(on_call, viewer):
     assert (finding.severity, finding.operator) == ("warning", None)
     assert finding.message == f"Messages do not reach receiver 1 (JSON). {REFUSED}"
     assert REFUSED in viewer.get("/notifications/").text
-    shown = viewer.get("/api/v1/notifications/").json()
+    shown = viewer.get("/api/v1/notifications/").json()["results"]
     assert [(each["state"], each["last_error"], each["waiting"]) for each in shown] == [
         ("failing", REFUSED, 1),
         ("working", "", 0),
@@ -93,7 +93,7 @@ def test_a_receiver_that_is_down_is_retried_and_shown(on_call, viewer):
     on_call.run(35)
     assert down.titles == [OPENED]
     assert other.titles == [OPENED, "Warning: Failed notifications to receiver 1 (JSON)"]
-    (message,) = viewer.get("/api/v1/notifications/").json()[0]["messages"]
+    (message,) = viewer.get("/api/v1/notifications/").json()["results"][0]["messages"]
     assert (message["title"], message["attempts"], message["error"]) == (OPENED, 5, "")
     run_checks()
     assert not Finding.objects.open().filter(code="notification-failing").exists()

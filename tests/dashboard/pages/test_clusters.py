@@ -186,7 +186,8 @@ def test_a_pause_on_all_shows_its_whole_state_on_each_clusters_pages(oslo, lima,
     assert '<option value="oslo" selected>' in operator.get(url).text
     operator.post(url, {"reason": "why", "cluster": ""})
     lima.acknowledge()
-    assert "Pending pause of widget on every cluster" in content(operator, "/?cluster=lima")
+    overview = content(operator, "/?cluster=lima")
+    assert ("Pause of widget on every cluster" in overview, "Waiting" in overview) == (True, True)
     page = content(operator, f"/controllers/{lima.controller().pk}/")
     assert "for every object on every cluster." in page
     for shown in (page, content(operator, "/controllers/?cluster=lima")):

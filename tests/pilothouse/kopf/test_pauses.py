@@ -301,7 +301,8 @@ def test_a_pause_in_a_backlog_waits_only_for_the_few_handlers_that_have_begun(
     waiting = 6 if limit == "runs" else 4
     eventually(lambda: len(begun) == 2 and running.controller()["queue_depth"] == waiting)
     queued = running.controller()["waiting"][0]["name"]
-    assert "worker_limit" in explained(running, cluster, queued, "queued")["fix"]
+    # The advice comes once the object has waited for a second.
+    eventually(lambda: "worker_limit" in explained(running, cluster, queued, "queued")["fix"])
     running.thread.set_pauses([scope])
     gate.set()
     pause(running, scope)
