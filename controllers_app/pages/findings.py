@@ -75,7 +75,7 @@ def finding_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "kinds": list(kinds or [(finding.kind, finding.api_version)]),
         "pauses": [fleet.pause(pause) for pause in pauses],
         "controllers": [fleet.controller(each) for each in controllers[:CONTROLLERS_SHOWN]],
-        "subject": objects[0] if is_one_object else None,
+        "only_object": objects[0] if is_one_object else None,
         "runs_query": query,
         "page": _latest_runs(query) if query else None,
         "markdown": _as_markdown(finding, request.build_absolute_uri(request.path)),

@@ -24,7 +24,7 @@ def test_a_pause_holds_edits_back_until_it_is_resumed(page, server):
     expect(page.get_by_role("button", name="Resume")).to_be_focused()
 
     server.apply(widget("held", size=2))
-    follow(page.get_by_role("link", name="widget"))
+    follow(page.get_by_role("link", name="widget", exact=True))
     expect(page.get_by_role("main")).to_contain_text("“<b>migration</b>”")
     expect(page.locator("#queue li").filter(has_text="default/held")).to_contain_text("on resume")
     assert configured_size(server, "held") == 1

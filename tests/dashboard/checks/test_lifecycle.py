@@ -127,7 +127,7 @@ def test_a_standby_gets_time_to_take_over_before_anyone_is_paged(viewer, seconds
     make.Reporter(leader_elect=True, leader=False)
     make.Reporter(leader_elect=True).go_silent(seconds)
     IngestState.objects.update(first_led_at=None)
-    assert problems(viewer) == [problem]
+    assert set(problems(viewer)) == {problem, ("history-gap", "warning")}
 
 
 def test_a_stop_after_a_failover_is_not_blamed_on_the_old_leader(viewer):
