@@ -1,5 +1,6 @@
 import gc
 import os
+from datetime import timedelta
 
 import pytest
 
@@ -38,6 +39,12 @@ def _no_process_in_a_unit_test(request, monkeypatch):
 @pytest.fixture(autouse=True)
 def _no_masks_from_earlier_tests():
     forget_secrets()
+
+
+@pytest.fixture
+def no_checks_on_reads(settings):
+    """In tests every read runs the dashboard's checks. That is slow, and adds to query counts."""
+    settings.CHECKS_OVERDUE_AFTER = timedelta(hours=1)
 
 
 def pytest_collection_finish():

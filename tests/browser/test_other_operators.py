@@ -163,4 +163,4 @@ def test_its_queues_are_scraped_and_cannot_be_paused(page, server, deployment):
     server.workloads.stop(grace=0)
     expect(page.locator("#why")).to_contain_text("connection refused")
     assert scraped()["state"] == "offline"
-    assert "The metrics of kube cannot be read" in server.request("GET", "status/").text
+    eventually(lambda: "Unreadable metrics of kube" in server.request("GET", "status/").text)

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from controllers_app.finding_codes import CHECKED
 from pilothouse.testing import eventually
 from tests.support.command import EXAMPLES, Server, closed_port
 
@@ -25,7 +26,7 @@ def test_in_its_first_minute_only_the_broken_controllers_raise_findings(demo):
     """First in this file, so that the minute is the demo's first."""
 
     def found(**filters):
-        rows = demo.results("findings/", **filters)
+        rows = (row for row in demo.results("findings/", **filters) if row["code"] not in CHECKED)
         return {(row["code"], row["name"], *row["paths"], *row["controllers"]) for row in rows}
 
     loop = ("hot-loop", "restless", "status.lastChecked", "broken-hot-loop")
@@ -36,12 +37,14 @@ def test_in_its_first_minute_only_the_broken_controllers_raise_findings(demo):
         ("failing", "hungry", "broken-failing"),
     }
     eventually(lambda: found(resolved="false") >= broken, timeout=60)
-    for row in demo.results("findings/"):
+    for row in demo.results("findings/", code="hot-loop,field-fight,failing"):
         assert demo.request("GET", row["runs"].removeprefix(demo.url)).json()["results"]
 
     demo.kubectl("patch", "gremlin", "restless", "--type=merge", '-p={"spec":{"mended":true}}')
     eventually(lambda: loop in found(resolved="true"))
     assert found() == broken
+    codes = {row["code"] for row in demo.results("findings/", resolved="false")}
+    assert codes & CHECKED.keys() == {"conflict"}
 
 
 def test_every_example_runs_and_every_controller_has_something_to_do(demo):

@@ -1,7 +1,6 @@
 """Fields, filters and paging."""
 
 import time
-from datetime import timedelta
 
 import pytest
 from django.db import connection
@@ -107,9 +106,7 @@ def test_each_item_has_a_route_and_pages_cover_the_list(route, viewer):
 
 
 @pytest.mark.parametrize("route", LISTS)
-def test_the_query_count_does_not_grow_with_the_rows(route, viewer, settings):
-    settings.CHECKS_OVERDUE_AFTER = timedelta(hours=1)  # The worker runs the checks.
-
+def test_the_query_count_does_not_grow_with_the_rows(route, viewer, no_checks_on_reads):
     def queries():
         with CaptureQueriesContext(connection) as captured:
             assert viewer.rows(route)

@@ -32,6 +32,7 @@ from controllers_app.models import (
 from tests.support import factories as make
 from webhooks_app.models import Admission, Webhook
 
+pytestmark = pytest.mark.usefixtures("no_checks_on_reads")
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,

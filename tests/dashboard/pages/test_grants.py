@@ -273,7 +273,7 @@ def test_grants_are_made_in_the_admin_and_audited(superuser, shop):
 
 
 @pytest.mark.drill
-def test_with_grants_no_page_makes_more_queries_for_more_rows(db, monkeypatch):
+def test_with_grants_no_page_makes_more_queries_for_more_rows(db, monkeypatch, no_checks_on_reads):
     freeze_time(monkeypatch)
 
     def count_queries(name, rows):

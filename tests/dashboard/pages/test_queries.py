@@ -1,11 +1,12 @@
-from datetime import timedelta
-
+import pytest
 from django.contrib import admin
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from dashboard.accounts.tokens import create_token
 from tests.support.pages import busy_operator, freeze_time, page_urls
+
+pytestmark = pytest.mark.usefixtures("no_checks_on_reads")
 
 
 def count_queries(client, urls):
@@ -17,8 +18,7 @@ def count_queries(client, urls):
     return counts
 
 
-def test_no_page_makes_more_queries_for_more_rows(superuser, monkeypatch, settings):
-    settings.CHECKS_OVERDUE_AFTER = timedelta(seconds=5)  # The worker runs the checks.
+def test_no_page_makes_more_queries_for_more_rows(superuser, monkeypatch):
     freeze_time(monkeypatch)
     lists = [f"/admin/{m._meta.app_label}/{m._meta.model_name}/" for m in admin.site._registry]
     create_token(superuser.user, "first", by="root")

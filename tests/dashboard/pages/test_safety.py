@@ -8,6 +8,7 @@ from dashboard.pages import overview
 from tests.support import factories as make
 from tests.support.pages import HTMX, Html, busy_operator, object_url, page_urls, text
 
+pytestmark = pytest.mark.usefixtures("no_checks_on_reads")
 MARKUP = "\"'><marquee data-injected>{{ 7|add:7 }}&amp;"
 
 
