@@ -25,7 +25,7 @@ MARKUP = [
     ":fire:",
 ]
 HOSTILE = plain(" ".join([*MARKUP, r"\n\x3c!channel\x3e"]), 500)
-SLACK = "slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ"
+SLACK = "slack://TEAM00000/BOT000000/notarealtoken00000000000"
 DISCORD = f"discord://{'1' * 24}/{'t' * 64}"
 
 
@@ -60,7 +60,7 @@ def post(monkeypatch):
         (DISCORD, LINK),
         (f"{DISCORD}?format=markdown", f"]({LINK})"),
         ("workflows://teams.invalid:443/abc/signature", f"]({LINK})"),
-        ("tgram://123456789:abcdefg_hijklmnop/12345", f'href=\\"{LINK}\\"'),
+        ("tgram://100000000:not_a_real_token/12345", f'href=\\"{LINK}\\"'),
         ("gchat://workspace/key/token", f"<{LINK}|"),
         ("mmost://chat.invalid/token", LINK),
         ("pagerduty://routing@key", LINK),
