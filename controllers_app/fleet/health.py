@@ -49,7 +49,8 @@ def manager_state(manager: Manager, now: datetime) -> tuple[ManagerState, str]:
     if manager.blocked:
         return "blocked", "The manager is up, but a handler is blocking its event loop."
     reported_at = manager.ingest_state.snapshot_at or manager.started_at
-    if now - min(reported_at, manager.pending_since or now) > BEHIND_AFTER:
+    # Measured up to the last heartbeat, or a manager that has just died would look behind.
+    if manager.last_seen - min(reported_at, manager.pending_since or now) > BEHIND_AFTER:
         cause = (
             "it cannot reach Redis" if manager.broker_error else "no Celery worker is keeping up"
         )

@@ -167,6 +167,13 @@ def test_acknowledging_a_crashing_webhook_does_not_cover_another_crash(viewer, s
     assert crash("TimeoutError") == [("webhook-failing", "error")]
 
 
+def test_a_manager_that_has_just_died_is_not_blamed_on_the_workers(shop):
+    shop.go_silent(9)
+    shop.fall_behind(11)
+    run_checks(now=shop.row.last_seen + timedelta(seconds=9))
+    assert not Finding.objects.exists()
+
+
 def test_a_start_is_no_finding_but_is_not_green_either(viewer, db):
     make.Reporter(controllers=[make.controller(state="waiting", detail="Filling its cache.")])
     status = viewer.read("status/")
