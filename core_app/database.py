@@ -33,7 +33,8 @@ def distinct_values(model: type[Model], column: str, *, start: str = "", limit: 
 def id_span(model: type[Model]) -> int:
     """Return an upper bound on the table's row count, from its lowest and highest id."""
     lowest, highest = (model._default_manager.aggregate(id=end("id"))["id"] for end in (Min, Max))
-    return highest - lowest + 1 if highest else 0
+    # Another worker may add the first row, or delete the last, between the two queries.
+    return highest - lowest + 1 if highest and lowest else 0
 
 
 @contextmanager
