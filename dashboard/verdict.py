@@ -93,14 +93,9 @@ def _doubt(fleet: Fleet, inspected: Sequence[WebhookListing]) -> Verdict | None:
     if inspected and inspected[0].report["state"] == "unknown":
         return Verdict("waiting", f"{_webhooks_summary(inspected)}.")
     hosted = (each for each in fleet.statuses if not each.controller.scraped)
-    if starting := [each for each in hosted if each.state == "waiting" and _is_starting(each)]:
+    if starting := [s for s in hosted if s.state == "waiting" and not s.has_failing_watch]:
         return Verdict("waiting", f"{_summary(fleet)}.", starting[0].detail)
     return None
-
-
-def _is_starting(status: ControllerStatus) -> bool:
-    """A failing watch has a finding of its own, which may have been acknowledged."""
-    return all(watch["state"] != "failing" for watch in status.watches)
 
 
 def _good_news(

@@ -35,6 +35,11 @@ class ControllerStatus:
         return None if self.stale else self.figures
 
     @property
+    def has_failing_watch(self) -> bool:
+        """A failing watch has a finding of its own, which says why the controller is waiting."""
+        return any(watch["state"] == "failing" for watch in self.watches)
+
+    @property
     def pause_state(self) -> ControllerPauseState | None:
         """The state of its whole-controller pause, or `partial` if it has only narrower ones."""
         whole = {s.state for s in self.pauses if not (s.pause.namespace or s.pause.name)}

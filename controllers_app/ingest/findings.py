@@ -14,7 +14,6 @@ from controllers_app.ingest.resolving import (
 )
 from controllers_app.models import Finding, Manager, Operator
 from controllers_app.models.finding_objects import members_of
-from controllers_app.models.findings import REOPEN_WITHIN
 from core_app.times import from_epoch
 from pilothouse.reports import findings as wire
 from pilothouse.reports.snapshot import Snapshot
@@ -113,8 +112,7 @@ def _row_to_open(operator: Operator, report: wire.Finding, at: datetime) -> Find
 
     Return None if the finding was resolved after `at`, because the report is then out of date.
     """
-    same = operator.findings.filter(key=report["key"], resolved_at__gt=at - REOPEN_WITHIN)
-    row = same.order_by("resolved_at").last()
+    row = operator.findings.filter(key=report["key"]).reopenable(at)
     if row is None or row.resolved_at is None:
         first_seen = min(from_epoch(report["since"]), at)
         return Finding(operator=operator, key=report["key"], first_seen=first_seen)

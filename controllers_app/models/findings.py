@@ -64,6 +64,10 @@ class FindingQuerySet(models.QuerySet["Finding"]):
         """Keep the findings that are open and not acknowledged."""
         return self.open().exclude(acknowledged_now())
 
+    def reopenable(self, now: datetime) -> "Finding | None":
+        """Return the one that was resolved last, if that was recently enough to reopen it."""
+        return self.filter(resolved_at__gt=now - REOPEN_WITHIN).order_by("resolved_at").last()
+
     def on_cluster(self, name: str) -> Self:
         """Keep the findings that affect the named cluster. An empty name keeps all."""
         if not name:

@@ -50,7 +50,7 @@ def _waits_unexplained(fleet: Fleet, status: ControllerStatus) -> bool:
     is_one_silent = any(each.state == "silent" for each in fleet.managers_of(operator))
     if not main or (is_one_silent and not main.leader):
         return False
-    return all(watch["state"] != "failing" for watch in status.watches)
+    return not status.has_failing_watch
 
 
 def pauses(fleet: Fleet) -> Iterator[Problem]:

@@ -10,7 +10,6 @@ from controllers_app.fleet.status import Fleet
 from controllers_app.ingest.findings import write_report
 from controllers_app.ingest.resolving import REFRESH_EVERY
 from controllers_app.models import Finding, Operator
-from controllers_app.models.findings import REOPEN_WITHIN
 from dashboard.checks.controllers import START_UP
 from dashboard.checks.problem import Problem, Severity
 from pilothouse.reports import findings as wire
@@ -86,8 +85,7 @@ def _row_to_open(problem: Problem, now: datetime) -> Finding:
     """Return a new row, or reopen a recently resolved one."""
     identity = dict(zip(("operator_id", "cluster_id", "key"), _identity(problem), strict=True))
     since = min(problem.since or now, now)
-    same = Finding.objects.filter(**identity, resolved_at__gt=now - REOPEN_WITHIN)
-    row = same.order_by("resolved_at").last()
+    row = Finding.objects.filter(**identity).reopenable(now)
     if row is None or row.resolved_at is None:
         return Finding(**identity, first_seen=since)
     row.reopen(max(since, row.resolved_at))

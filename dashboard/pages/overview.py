@@ -36,7 +36,6 @@ def overview(request: HttpRequest, cluster: str) -> HttpResponse:
     context = {
         **assessment._asdict(),
         "fleet": fleet,
-        "statuses": fleet.statuses,
         "receivers": _receivers(),
         "period": period,
         "activity": activity(
