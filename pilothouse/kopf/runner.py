@@ -5,47 +5,27 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextvars import copy_context
-from functools import partial
-from typing import Any, TypeVar, TypeVarTuple
+from concurrent.futures import Future
+from typing import Any
+
+import uvloop
 
 from pilothouse.client import http_libraries
 from pilothouse.controller.protocol import Controller, ControllerContext, Deadline
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kopf import internals, self_start, writes
-from pilothouse.kopf.admission import AdmissionWrappers, WebhookOptions
-from pilothouse.kopf.background import BackgroundWrappers
-from pilothouse.kopf.calls import HandlerWrappers
-from pilothouse.kopf.events import EventWrappers
+from pilothouse.kopf import instance, internals, self_start
+from pilothouse.kopf.admission import WebhookOptions
 from pilothouse.kopf.kinds import KopfKinds
 from pilothouse.kopf.kubeconfig import point_clients_at
 from pilothouse.kopf.loop_bridge import LoopBridge
-from pilothouse.kopf.outages import DiscoveryWrappers
-from pilothouse.kopf.run import current_kopf_run
 from pilothouse.registry.registry import Registry
 from pilothouse.reports.snapshot import Snapshot
 
 log = logging.getLogger("pilothouse.kopf")
 
-T = TypeVar("T")
-Ts = TypeVarTuple("Ts")
-
 _MIN_CLEAN_UP_TIME = 10  # Seconds for daemons and clean-up handlers, even after the grace period.
 _BLOCKED_AFTER = 60
-
-
-class _Loop(asyncio.SelectorEventLoop):
-    def run_in_executor(
-        self, executor: Executor | None, func: Callable[[*Ts], T], *args: *Ts
-    ) -> asyncio.Future[T]:
-        """Keep the current run in the thread, as `to_thread` does, so that writes are recorded."""
-        if current_kopf_run.get() and (
-            executor is None or isinstance(executor, ThreadPoolExecutor)
-        ):
-            return super().run_in_executor(executor, copy_context().run, partial(func, *args))
-        return super().run_in_executor(executor, func, *args)
 
 
 class KopfRunner(Controller):
@@ -77,7 +57,7 @@ class KopfRunner(Controller):
             raise StartupError(self._self_started.result())
         point_clients_at(self._context.connection.api.config)
         http_libraries.install(import_all=True)
-        loop, flag = _Loop(), asyncio.Event()
+        loop, flag = uvloop.new_event_loop(), asyncio.Event()
         self._stop = lambda: LoopBridge(loop).call_soon(flag.set)
         threading.Thread(target=self._main, args=[loop, flag], name="kopf", daemon=True).start()
         endings: list[asyncio.Future[Any]] = [self._ended, asyncio.wrap_future(self._self_started)]
@@ -121,51 +101,19 @@ class KopfRunner(Controller):
         self._manager.call_soon(self._ended.set_result, failure)
 
     async def _operate(self, stop_flag: asyncio.Event) -> None:
-        kinds, manager = self.kinds, self._manager
-        events = EventWrappers(manager, kinds.controller_of)
-        calls = HandlerWrappers(self._context.connection.api.config, kinds)
-        admissions = AdmissionWrappers(
-            self._context.operator,
-            self._webhooks,
-            lambda each: manager.call_soon(self._context.sink, each),
-        )
-        parts = events, BackgroundWrappers(events), calls, admissions, DiscoveryWrappers(kinds)
-        internals.wrappers.set(internals.wrappers_of(*parts))
-        http_libraries.current_interceptor.set(lambda request: writes.intercept(manager, request))
         self_start.is_ours.set(True)
-        logging.getLogger("kopf._core.reactor.running").addFilter(_hide_signal_warning)
-        insights, namespaces = internals.Insights(), self._context.connection.namespaces
-        if internals.has_probes(kinds.registry):
-            log.warning("@kopf.on.probe handlers are not called. --metrics-listen serves /healthz.")
+        namespaces = self._context.connection.namespaces
+        arguments = {
+            "standalone": True,
+            "clusterwide": not namespaces,
+            "namespaces": namespaces,
+            "stop_flag": stop_flag,
+        }
         self._heartbeat()
-        follower = asyncio.create_task(self._report_kinds(insights))
-        try:
-            await internals.operator(
-                registry=kinds.registry,
-                insights=insights,
-                standalone=True,
-                clusterwide=not namespaces,
-                namespaces=namespaces,
-                stop_flag=stop_flag,
-            )
-        finally:
-            follower.cancel()
+        earlier = asyncio.all_tasks()
+        tasks = await instance.spawn_tasks(self.kinds, self._manager, self._webhooks, arguments)
+        await internals.run_tasks(tasks, ignored=earlier)
 
     def _heartbeat(self) -> None:
         self._heartbeat_at = time.monotonic()
         asyncio.get_running_loop().call_later(5, self._heartbeat)
-
-    async def _report_kinds(self, insights: Any) -> None:
-        """Pass on which kinds the handlers name, whenever kopf has looked at the cluster's."""
-        await insights.ready_resources.wait()
-        async with insights.revised:
-            while True:
-                watched = list(insights.watched_resources)
-                admitted = list(insights.webhook_resources)
-                self._manager.call_soon(self.kinds.resolve, watched, admitted)
-                await insights.revised.wait()
-
-
-def _hide_signal_warning(record: logging.LogRecord) -> bool:
-    """Drop kopf's warning that it cannot handle signals, because the manager handles them."""
-    return not str(record.msg).startswith("OS signals are ignored")

@@ -21,7 +21,8 @@ from kopf._core.reactor import observation, processing, queueing
 PermanentError = kopf.PermanentError
 get_default_registry = kopf.get_default_registry
 set_default_registry = kopf.set_default_registry
-operator = kopf.operator
+run_tasks = kopf.run_tasks
+OperatorSettings = kopf.OperatorSettings
 ConnectionInfo = kopf.ConnectionInfo
 
 ApiRefusal = errors.APIError
@@ -63,6 +64,10 @@ _WRAPPED: dict[str, tuple[Any, str]] = {
 wrappers: ContextVar[dict[str, Callable[..., Any]]] = ContextVar("wrappers")
 
 
+async def spawn_tasks(**arguments: Any) -> Any:
+    return await kopf.spawn_tasks(**arguments)
+
+
 def wrappers_of(*parts: object) -> dict[str, Callable[..., Any]]:
     """Collect the parts' `on_NAME` methods. Each takes kopf's function and then its arguments."""
     _install()
@@ -95,10 +100,6 @@ class WebhookServer(kopf.WebhookServer):
 def resource_handlers(registry: Any) -> Iterator[Any]:
     for part in ("_changing", "_spawning", "_watching", "_indexing", "_webhooks"):
         yield from getattr(registry, part).get_all_handlers()
-
-
-def has_probes(registry: Any) -> bool:
-    return bool(registry._activities.get_handlers(activity=causes.Activity.PROBE))
 
 
 def type_of(handler: Any) -> str:

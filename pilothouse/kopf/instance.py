@@ -1,0 +1,71 @@
+"""Starts one kopf operator on the calling event loop, with its work recorded and pausable."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextvars import copy_context
+from functools import partial
+from typing import Any
+
+from pilothouse.client import http_libraries
+from pilothouse.kopf import internals, writes
+from pilothouse.kopf.admission import AdmissionWrappers, WebhookOptions
+from pilothouse.kopf.background import BackgroundWrappers
+from pilothouse.kopf.calls import HandlerWrappers
+from pilothouse.kopf.events import EventWrappers
+from pilothouse.kopf.kinds import KopfKinds
+from pilothouse.kopf.loop_bridge import LoopBridge
+from pilothouse.kopf.outages import DiscoveryWrappers
+from pilothouse.kopf.run import current_kopf_run
+
+
+async def spawn_tasks(
+    kinds: KopfKinds, manager: LoopBridge, webhooks: WebhookOptions, arguments: dict[str, Any]
+) -> list[asyncio.Task[Any]]:
+    """Call `kopf.spawn_tasks(**arguments)`, and return the tasks to give to `kopf.run_tasks`."""
+    context = kinds.context
+    insights = arguments.get("insights") or internals.Insights()
+    settings = arguments.get("settings") or internals.OperatorSettings()
+    events = EventWrappers(manager, kinds.controller_of)
+    calls = HandlerWrappers(context.connection.api.config, kinds)
+    admissions = AdmissionWrappers(
+        context.operator, webhooks, lambda each: manager.call_soon(context.sink, each)
+    )
+    parts = events, BackgroundWrappers(events), calls, admissions, DiscoveryWrappers(kinds)
+    internals.wrappers.set(internals.wrappers_of(*parts))
+    http_libraries.current_interceptor.set(partial(writes.intercept, manager))
+    _keep_runs_in_threads(asyncio.get_running_loop())
+    logging.getLogger("kopf._core.reactor.running").addFilter(_hide_signal_warning)
+    own = {"registry": kinds.registry, "insights": insights, "settings": settings}
+    tasks: list[asyncio.Task[Any]] = await internals.spawn_tasks(**arguments | own)
+    tasks.append(asyncio.create_task(_report_kinds(insights, kinds, manager)))
+    return tasks
+
+
+def _keep_runs_in_threads(loop: asyncio.AbstractEventLoop) -> None:
+    """Make `run_in_executor` keep the current run, as `to_thread` does, to record its writes."""
+    run_in_executor = loop.run_in_executor
+
+    def with_run(executor: Executor | None, func: Callable[..., Any], *args: Any) -> Any:
+        is_thread = executor is None or isinstance(executor, ThreadPoolExecutor)
+        if is_thread and current_kopf_run.get():
+            return run_in_executor(executor, copy_context().run, partial(func, *args))
+        return run_in_executor(executor, func, *args)
+
+    vars(loop)["run_in_executor"] = with_run
+
+
+async def _report_kinds(insights: Any, kinds: KopfKinds, manager: LoopBridge) -> None:
+    """Pass on which kinds the handlers name, whenever kopf has looked at the cluster's."""
+    await insights.ready_resources.wait()
+    async with insights.revised:
+        while True:
+            watched, admitted = list(insights.watched_resources), list(insights.webhook_resources)
+            manager.call_soon(kinds.resolve, watched, admitted)
+            await insights.revised.wait()
+
+
+def _hide_signal_warning(record: logging.LogRecord) -> bool:
+    """Drop kopf's warning that it cannot handle signals, because the manager handles them."""
+    return not str(record.msg).startswith("OS signals are ignored")
