@@ -156,6 +156,7 @@ class Reflector:
             self.namespace,
             scope.selector,
             fields=scope.fields,
+            shard=scope.shard,
             paged=paged,
             metadata_only=scope.metadata_only,
         )
@@ -174,6 +175,8 @@ class Reflector:
             "labelSelector": str(self.scope.selector),
             "fieldSelector": self.scope.fields,
         }
+        if self.scope.shard:
+            params["shardSelector"] = self.scope.shard
         path = resource.path(self.namespace)
         accept = METADATA_OF_EACH * self.scope.metadata_only
         async with self.api.transport.watch(path, params, silence=silence, accept=accept) as events:

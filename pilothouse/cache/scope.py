@@ -14,10 +14,11 @@ class Scope:
     selector: Selector = field(default_factory=Selector)
     fields: str = ""  # a field selector
     metadata_only: bool = False
+    shard: str = ""  # a shard selector, which a kopf operator may set
 
     @property
     def hides_objects(self) -> bool:
-        return bool(self.selector or self.fields)
+        return bool(self.selector or self.fields or self.shard)
 
     def trim(self, obj: Object) -> Object:
         """Return the part of an object that the cache keeps."""

@@ -145,7 +145,7 @@ class SharedCache:
             each
             for each in self.of_kind(kind)
             if each.scope.selector.covers(selector)
-            and not (each.scope.fields or each.scope.metadata_only)
+            and not (each.scope.fields or each.scope.shard or each.scope.metadata_only)
         )
         return next(filter(None, (each.reliable_store(namespace) for each in wide_enough)), None)
 

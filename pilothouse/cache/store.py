@@ -137,8 +137,8 @@ class Store:
         written = self._written.get(key)
         if written and not self._scope.selector.matches(written.labels or {}):
             return None
-        if self._scope.fields and key not in self.watched:
-            return None  # Only the API server can evaluate a field selector.
+        if (self._scope.fields or self._scope.shard) and key not in self.watched:
+            return None  # Only the API server can evaluate these selectors.
         entry = written or self.watched.get(key)
         return None if entry is None or entry.uid in self._deleted else entry
 

@@ -25,6 +25,7 @@ class BlockReason(Enum):
     STARTING = "Starting"
     PREPARING = "Preparing the cluster"
     STANDBY = "Standing by"
+    PEER = "kopf yields to a peer"
     PAUSES_UNKNOWN = "Waiting to read the pauses from the database"
     STOPPING = "The manager is stopping"
 

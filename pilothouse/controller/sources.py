@@ -68,7 +68,8 @@ class Sources:
         self.child_watches: dict[Kind, ChildWatch] = {}
         registration = self.registration
         kind, where = registration.kind, registration.where
-        self.primary = self.shared.informer(kind, Scope(registration.selector, registration.fields))
+        selected = Scope(registration.selector, registration.fields, shard=registration.shard)
+        self.primary = self.shared.informer(kind, selected)
         self._selection = Selection(kind, where, self.crashes) if where else None
         self._subscribe(self.primary, self._primary_changed)
         for owned in registration.owns:

@@ -163,7 +163,8 @@ class Diagnosis:
         for detector in self._detectors:
             if detector.is_unchecked:
                 unchecked |= {detector.code, *detector.other_codes}
-        if any(each.blocker for each in self._context.controllers.values()):
+        blockers = [each.blocker for each in self._context.controllers.values()]
+        if blockers and all(blockers):
             unchecked |= _CHECKS.keys()  # With no runs, a missing finding proves nothing.
         return Report(kept, sorted(unchecked))
 

@@ -1,74 +1,77 @@
-"""Wraps kopf's timers and daemons, so that each call is recorded as a run and can be paused."""
+"""Makes each call of a timer or a daemon a run that can be paused."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 from pilothouse.kopf import internals
-from pilothouse.kopf.events import (
-    EventWrappers,
-    ObjectTask,
-    Wrapped,
-    current_object_task,
-    until_free,
-)
+from pilothouse.kopf.object_task import ObjectTask, current_object_task, until_free
 from pilothouse.kopf.registration import source_of
 from pilothouse.kopf.run import KopfRun, Refused, RunRequest, RunType, current_kopf_run
 
 _CATCH_UP = 0.05  # The seconds between checks that the object's held event has been handled.
 
-# In a daemon's task, this holds the function that asks the daemon to end.
-_stop: ContextVar[Callable[[], None] | None] = ContextVar("stop", default=None)
+_stopping: set[asyncio.Task[None]] = set()
 
 
-class BackgroundWrappers:
-    def __init__(self, events: EventWrappers) -> None:
-        self._events = events
-
-    async def on_background(self, original: Wrapped, **given: Any) -> None:
-        spawner = current_object_task.get()
-        handler, stopper = given["handler"], given["cause"].stopper
-        is_daemon = internals.type_of(handler) == "daemon"
-        stream, key, uid = spawner.stream, spawner.request.key, spawner.request.uid
-        run_type = RunType.DAEMON if is_daemon else RunType.TIMER
-        source = str(source_of(handler.fn))
-        request = RunRequest(run_type, key, uid, handler=handler.id, source=source)
-        current_object_task.set(task := ObjectTask(stream, request))
-        current_kopf_run.set(None)
-        stop = partial(self._events.stop, given["settings"], given["daemons"][handler.id])
-        _stop.set(partial(stream.kopf.call_soon, stop) if is_daemon else None)
-        try:
-            await original(**given)
-        finally:
+async def call_when_free(call: Callable[[], Awaitable[Any]], given: dict[str, Any]) -> Any:
+    """Wait until a run may start, and call the handler. The run ends with kopf's next patch."""
+    handler, stopper = given["handler"], given["cause"].stopper
+    task = current_object_task.get()
+    if task.request.run_type is RunType.EVENT:
+        task = _adopt_current_task(task, handler, stopper)
+    stream, ask_to_stop = task.stream, None
+    if task.request.run_type is RunType.DAEMON:
+        daemon = task.memory.daemons_memory.running_daemons[handler.id]
+        ask_to_stop = partial(stream.kopf.call_soon, stop, given["settings"], daemon)
+    while not stopper.is_set():
+        # A held event comes first, since it may be one that stops this very handler.
+        is_behind = task.watched.held is not None
+        if not is_behind and isinstance(run := await task.begin(stop=ask_to_stop), KopfRun):
+            run.context.note_read(task.watched.latest.load())
+            with suppress(Refused):
+                if not stopper.is_set():  # It may have been set during the wait for a slot.
+                    return await call()
             task.end()
-            if handler.id not in given["memory"].forever_stopped:
-                stream.manager.call_soon(stream.controller.drop_handler, request)
-            if internals.was_stopped_for_a_pause(stopper):
-                stream.hold_event(key, uid, None)  # The replayed event starts it again.
+        if is_behind:
+            await asyncio.sleep(_CATCH_UP)
+        free = until_free(stream.manager, stream.kopf, stream.controller, task.request.key)
+        waits = [asyncio.create_task(each) for each in (free, stopper.async_event.wait())]
+        try:
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for each in waits:
+                each.cancel()
+    return internals.Outcome(final=True)
 
-    async def on_handlers(self, execute: Wrapped, **given: Any) -> Any:
-        if (stopper := getattr(given["cause"], "stopper", None)) is None:
-            return await execute(**given)
-        task = current_object_task.get()
-        stream, request = task.stream, task.request
-        while not stopper.is_set():
-            # A held event comes first, since it may be one that stops this very handler.
-            is_behind = request.uid in stream.held
-            if not is_behind and isinstance(await task.begin(stop=_stop.get()), KopfRun):
-                with suppress(Refused):
-                    if not stopper.is_set():  # It may have been set during the wait for a slot.
-                        return await execute(**given)
-                task.end()
-            if is_behind:
-                await asyncio.sleep(_CATCH_UP)
-            free = until_free(stream.manager, stream.controller, request.key)
-            waits = [asyncio.create_task(each) for each in (free, stopper.async_event.wait())]
-            try:
-                await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                for each in waits:
-                    each.cancel()
-        return {}
+
+def stop(settings: Any, daemon: Any) -> None:
+    """Ask a timer or a daemon to end, as kopf does when a peer takes over."""
+    if not (daemon.task.done() or daemon.stopper.is_set()):
+        task = asyncio.create_task(internals.stop_for_a_pause(settings, daemon))
+        _stopping.add(task)
+        task.add_done_callback(_stopping.discard)
+
+
+def _adopt_current_task(spawner: ObjectTask, handler: Any, stopper: Any) -> ObjectTask:
+    """Give a new timer or daemon an `ObjectTask`, in place of that of the pass that started it."""
+    run_type = RunType.DAEMON if internals.type_of(handler) == "daemon" else RunType.TIMER
+    key, uid, source = spawner.request.key, spawner.request.uid, str(source_of(handler.fn))
+    request = RunRequest(run_type, key, uid, handler=handler.id, source=source)
+    task = ObjectTask(spawner.stream, spawner.watched, request, memory=spawner.memory)
+    current_object_task.set(task)
+    current_kopf_run.set(None)
+
+    def ended(_: object) -> None:
+        task.end()
+        if handler.id not in task.memory.daemons_memory.forever_stopped:
+            task.stream.manager.call_soon(task.stream.controller.drop_handler, request)
+        if internals.was_stopped_for_a_pause(stopper):
+            task.hold_event(None)  # The replayed event starts it again.
+
+    own = asyncio.current_task()
+    assert own
+    own.add_done_callback(ended)
+    return task

@@ -3,14 +3,15 @@
 import dataclasses
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any
 
 from pilothouse.client.connection import current_caller
 from pilothouse.controller.late_writes import BackgroundTask
-from pilothouse.kopf import internals
+from pilothouse.kopf import background, internals
 from pilothouse.kopf.events import Wrapped
 from pilothouse.kopf.kinds import KopfKinds
 from pilothouse.kopf.registration import source_of
@@ -29,92 +30,127 @@ class HandlerWrappers:
         self._cluster, self._kinds = cluster, kinds
 
     async def on_handler(self, execute: Wrapped, **given: Any) -> Any:
-        run, handler, state = current_kopf_run.get(), given["handler"], given["state"]
-        if run is None:
-            outcome = await execute(**given)
-            if outcome.exception and internals.type_of(handler) in ("startup", "authentication"):
-                self._kinds.start_error = clip(f"{handler.id}: {summary(outcome.exception)}", 500)
-            if isinstance(outcome.result, internals.ConnectionInfo):
-                return dataclasses.replace(outcome, result=self._with_proxy(outcome.result))
-            return outcome
-        if paused := run.paused_since(state.started.timestamp()):
-            # Move the handler's start, so that a pause uses up none of its timeout.
-            started = state.started + timedelta(seconds=paused)
-            given["state"] = dataclasses.replace(state, started=started)
-        cause = given["cause"]
-        assignment = _assignment.get() or Assignment(
-            handler, getattr(cause, "reason", None), getattr(cause, "old", None)
-        )
-        errors: list[Exception] = []
-        outer = _assignment.set(assignment)
-        token, began = raised.set(errors), time.monotonic()
-        parent = current_caller.set(None)  # Keep kopf's log lines out of a parent handler's record.
-        try:
-            outcome = await execute(**given)
-        finally:
-            _assignment.reset(outer)
-            raised.reset(token)
-            current_caller.reset(parent)
-        seconds = time.monotonic() - began
-        awaits_children = isinstance(outcome.exception, internals.ChildrenUnfinished)
-        run.calls.append(
-            CallResult(
-                clip(handler.id, 200),
-                internals.type_of(handler),
-                str(source_of(handler.fn)),
-                assignment,
-                state.retries,
-                seconds,
-                None if awaits_children else errors[0] if errors else outcome.exception,
-                outcome.final,
-                _interval(handler, seconds) if outcome.final else outcome.delay or 0,
-                awaits_children,
-                internals.is_wait(outcome),
-            )
-        )
+        handler_type = internals.type_of(given["handler"])
+        if handler_type in ("timer", "daemon"):
+            return await background.call_when_free(lambda: _call_in_run(execute, given), given)
+        if (run := current_kopf_run.get()) is None:
+            return await self._call_outside_runs(execute, given)
+        if handler_type == "event" and run.request.is_repeat:
+            return internals.Outcome(final=True)
+        return await _call_in_run(execute, given)
+
+    async def _call_outside_runs(self, execute: Wrapped, given: dict[str, Any]) -> Any:
+        handler = given["handler"]
+        if raised.get() is not None:
+            given["handler"] = _wrapped(handler, _noting_errors)
+        outcome = await execute(**given)
+        if outcome.exception and internals.type_of(handler) in ("startup", "authentication"):
+            self._kinds.start_error = clip(f"{handler.id}: {summary(outcome.exception)}", 500)
+        if isinstance(outcome.result, internals.ConnectionInfo):
+            return dataclasses.replace(outcome, result=self._with_proxy(outcome.result))
         return outcome
 
     def _with_proxy(self, login: Any) -> Any:
         """Add the manager's proxy, which kopf's login through the official client drops."""
-        if login.proxy_url or login.server.rstrip("/") != self._cluster.server:
-            return login
-        return dataclasses.replace(login, proxy_url=proxy_for(self._cluster))
+        may_take_proxy = getattr(login, "proxy_url", "") is None  # kopf 1.42 added the field.
+        if may_take_proxy and login.server.rstrip("/") == self._cluster.server:
+            return dataclasses.replace(login, proxy_url=proxy_for(self._cluster))
+        return login
 
-    async def on_invoke(self, invoke: Wrapped, **given: Any) -> Any:
-        """Capture the handler's own log. kopf's lines are left out, as they quote field values."""
-        run, handler = current_kopf_run.get(), given["handler"]
-        if run and internals.is_async(handler.fn):
-            run.begin_handler()
-        elif run:
-            given["handler"] = dataclasses.replace(handler, fn=_noting_its_thread(handler.fn, run))
-        work = invoke(**given)
-        if run:
-            run.running_in = work
-        token = current_caller.set(run.context if run else None)
-        parent = current_origin.set(
-            BackgroundTask(clip(handler.id, 200), str(source_of(handler.fn)))
+
+async def _call_in_run(execute: Wrapped, given: dict[str, Any]) -> Any:
+    run, handler, state = current_kopf_run.get(), given["handler"], given["state"]
+    assert run
+    origin = BackgroundTask(clip(handler.id, 200), str(source_of(handler.fn)))
+    changed = {"handler": _wrapped(handler, lambda at: _inside_handler(run, origin, at))}
+    if paused := run.paused_since(state.started.timestamp()):
+        # Move the handler's start, so that a pause uses up none of its timeout.
+        started = state.started + timedelta(seconds=paused)
+        changed["state"] = dataclasses.replace(state, started=started)
+    cause = given["cause"]
+    assignment = _assignment.get() or Assignment(
+        handler, getattr(cause, "reason", None), getattr(cause, "old", None)
+    )
+    errors: list[Exception] = []
+    outer = _assignment.set(assignment)
+    token, began = raised.set(errors), time.monotonic()
+    parent = current_caller.set(None)  # Keep kopf's log lines out of a parent handler's record.
+    try:
+        outcome = await execute(**given | changed)
+    finally:
+        _assignment.reset(outer)
+        raised.reset(token)
+        current_caller.reset(parent)
+    seconds = time.monotonic() - began
+    awaits_children = isinstance(outcome.exception, internals.ChildrenUnfinished)
+    error = errors[0] if errors else _with_last_error(outcome.exception, state.message)
+    run.calls.append(
+        CallResult(
+            origin.name,
+            internals.type_of(handler),
+            origin.source,
+            assignment,
+            state.retries,
+            seconds,
+            None if awaits_children else error,
+            outcome.final,
+            _interval(handler, seconds) if outcome.final else outcome.delay or 0,
+            awaits_children,
+            internals.is_wait(outcome),
         )
-        try:
-            return await work
-        except Exception as error:
-            if (errors := raised.get()) is not None:
-                errors.append(error)
-            raise
-        finally:
-            current_caller.reset(token)
-            current_origin.reset(parent)
+    )
+    return outcome
 
 
-def _noting_its_thread(function: Callable[..., object], run: KopfRun) -> Callable[..., object]:
+def _with_last_error(error: Exception | None, last: str | None) -> Exception | None:
+    """Add the handler's own error to one that says only that its retries or timeout are spent."""
+    if last and isinstance(error, internals.PermanentError):
+        return type(error)(f"{error} Its last error was: {last}")
+    return error
+
+
+def _wrapped(handler: Any, around: Callable[[object], Any]) -> Any:
+    """Copy the handler, so that it runs inside `around(its coroutine, or its thread's id)`."""
+    function = handler.fn
+
     def call(**given: Any) -> object:
-        run.begin_handler()
-        run.running_in = threading.get_ident()
-        try:
+        with around(threading.get_ident()):
             return function(**given)
-        finally:
-            run.running_in = None
 
-    return call
+    async def call_async(**given: Any) -> object:
+        async def work() -> object:
+            return await function(**given)
+
+        with closing(work()) as coroutine, around(coroutine):
+            return await coroutine
+
+    return dataclasses.replace(handler, fn=call_async if internals.is_async(function) else call)
+
+
+@contextmanager
+def _inside_handler(run: KopfRun, origin: BackgroundTask, running_in: object) -> Iterator[None]:
+    """Capture the handler's own log. kopf's lines are left out, as they quote field values."""
+    run.begin_handler()
+    outer = run.running_in, run.in_handler_since
+    run.running_in, run.in_handler_since = running_in, time.monotonic()
+    caller, parent = current_caller.set(run.context), current_origin.set(origin)
+    try:
+        with _noting_errors(running_in):
+            yield
+    finally:
+        run.running_in, run.in_handler_since = outer
+        current_caller.reset(caller)
+        current_origin.reset(parent)
+
+
+@contextmanager
+def _noting_errors(running_in: object) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if (errors := raised.get()) is not None:
+            errors.append(error)
+        raise
 
 
 def _interval(handler: Any, took: float) -> float | None:

@@ -38,7 +38,7 @@ from pilothouse.reports.snapshot import MAX_KEYS, RunningKey, Snapshot
 
 
 class KopfController(Controller):
-    """The controller for one kind. Its watch serves only findings and explanations."""
+    """The controller for one kind. Its informer also feeds kopf."""
 
     supports_pause = True
 
@@ -50,7 +50,10 @@ class KopfController(Controller):
         self.core = ControllerCore(registration, context, self._dispatch)
         self.activity, self.queue = self.core.activity, self.core.activity.queue
         self.activity.fixes, self.activity.handles = FIXES, self._handles
-        self.slots = RunSlots(self.queue)
+        self.informer = self.activity.sources.primary
+        self._slots = RunSlots(self.queue)
+        self._manager_blocker = self.activity.blocker
+        self._peer_blocker: Blocker | None = None
         self._pause_history = PauseHistory()
         self._objects: dict[Key, ObjectProgress] = {}
         self._runs: dict[Key, list[KopfRun]] = {}  # Oldest first, and without the daemons.
@@ -100,7 +103,14 @@ class KopfController(Controller):
         return with_series(state, self.activity, key, pace_note=note)
 
     def set_blocker(self, blocker: Blocker | None) -> None:
-        self.core.set_blocker(blocker, chain(self._daemons, *self._runs.values()))
+        self._manager_blocker = blocker
+        runs = chain(self._daemons, *self._runs.values())
+        self.core.set_blocker(blocker or self._peer_blocker, runs)
+
+    def yield_to_peer(self, reason: str) -> None:
+        """Start no run while kopf has paused itself. An empty reason ends that."""
+        self._peer_blocker = Blocker(BlockReason.PEER, reason) if reason else None
+        self.set_blocker(self._manager_blocker)
 
     def apply_pauses(self, pauses: Sequence[PauseScope]) -> dict[int, list[RunningKey]]:
         self._set_pauses(pauses)
@@ -120,26 +130,35 @@ class KopfController(Controller):
 
     # The wrappers on kopf's thread schedule these methods on the manager's loop.
 
-    async def begin(
-        self, request: RunRequest, stop: Callable[[], None] | None = None
-    ) -> KopfRun | Refusal:
-        """Wait for a free slot, and start a run. For a daemon, `stop` asks it to end."""
-        key, cause = request.key, self._cause_of(request)
-        has_slot = not self._is_held(key) and await self.slots.take(request, cause)
-        if not has_slot or self._is_held(key):
-            if has_slot:
-                self.slots.release(request.run_type)
-            if not self._context.is_leader():
-                return Refusal.STANDBY
-            self._show_as_held(request, cause)
-            return Refusal.HELD
-        run = self._new_run(request, cause)
-        if stop:
-            self._daemons[run] = stop
+    def begin(
+        self,
+        request: RunRequest,
+        reply: Callable[[KopfRun | Refusal], None],
+        stop: Callable[[], None] | None = None,
+    ) -> None:
+        """Start a run once a slot is free. For a daemon, `stop` asks it to end."""
+        key = request.key
+        work = Work(key, [self._cause_of(request)], ready_at=time.monotonic())
+
+        def start() -> KopfRun | None:
+            if self._is_held(key):
+                if is_leader := self._context.is_leader():
+                    self._show_as_held(request, work.causes[0])
+                reply(Refusal.HELD if is_leader else Refusal.STANDBY)
+                return None
+            run = self._new_run(request, work)
+            if stop:
+                self._daemons[run] = stop
+            else:
+                self._runs.setdefault(key, []).append(run)
+                self.activity.runs.setdefault(key, run)
+            reply(run)
+            return run
+
+        if self._is_held(key):
+            start()
         else:
-            self._runs.setdefault(key, []).append(run)
-            self.activity.runs.setdefault(key, run)
-        return run
+            self._slots.when_free(request.run_type, work, start)
 
     def when_free(self, key: Key, waiter: Hashable, wake: Callable[[], None]) -> None:
         """Call `wake` once a run may start for the object."""
@@ -215,24 +234,26 @@ class KopfController(Controller):
         return progress if progress and progress.uid == request.uid else None
 
     def _cause_of(self, request: RunRequest) -> Cause:
-        """Return why kopf wants the run, and remember the change that it has seen."""
+        """Return why kopf wants the run, and remember the changes that it has seen."""
         if request.run_type is not RunType.EVENT:
             return Cause("daemon" if request.run_type is RunType.DAEMON else "period")
-        key, kind, change = request.key, self.registration.kind, request.change
+        key, kind = request.key, self.registration.kind
         progress = self._progress_of(request)
         if progress is None:
             progress = self._objects[key] = ObjectProgress(request.uid)
-        if change is None:
-            last = progress.edits[-1] if progress.edits else Cause("startup")
-            return Cause("deleted", kind, key) if request.is_gone else last
-        # Every kopf operator writes as `kopf`, so only our journals tell which writes are ours.
-        self.core.mark_if_own(cause := cause_of(change, kind, ""))
-        self._context.listener.triggered(ObjectRef(self.name, key), cause, change)
-        if not cause.own_write or any(map(_may_call_handlers, cause.paths)):
-            progress.edits.append(cause)
-        return cause
+        causes = [cause_of(change, kind, "") for change in request.changes]
+        for cause, change in zip(causes, request.changes, strict=True):
+            # Every kopf operator writes as `kopf`, so only our journals tell which writes are ours.
+            self.core.mark_if_own(cause)
+            self._context.listener.triggered(ObjectRef(self.name, key), cause, change)
+            if not cause.own_write or any(map(_may_call_handlers, cause.paths)):
+                progress.edits.append(cause)
+        if request.is_gone:
+            return causes[-1] if causes else Cause("deleted", kind, key)
+        from_others = [each for each in causes if not each.own_write]
+        return (from_others or causes or progress.edits or [Cause("startup")])[-1]
 
-    def _new_run(self, request: RunRequest, cause: Cause) -> KopfRun:
+    def _new_run(self, request: RunRequest, work: Work) -> KopfRun:
         key = request.key
 
         def on_write(written: Written) -> None:
@@ -241,7 +262,7 @@ class KopfController(Controller):
 
         run: KopfRun = KopfRun(
             self.registration,
-            Work(key, [cause], ready_at=time.monotonic()),
+            work,
             uid=request.uid,
             is_absent=request.is_gone,
             context=self.core.new_run_context(key, on_write),
@@ -256,7 +277,7 @@ class KopfController(Controller):
 
     def _release(self, run: KopfRun) -> None:
         key = run.work.key
-        self.slots.release(run.request.run_type)
+        self._slots.release(run)
         if run in self._daemons:
             del self._daemons[run]
             return
@@ -323,7 +344,7 @@ class KopfController(Controller):
             for (key, handler), is_refused in self._held_tasks.items()
             if activity.pauses_on(key)
         }
-        self.slots.dismiss(self._is_held)
+        self._slots.dismiss(self._is_held)
         for key in [each for each in self._waiting if not self._is_held(each)]:
             for wake in self._waiting.pop(key).values():
                 wake()

@@ -9,7 +9,7 @@ FIXES = {
     "backing-off": _RETRYING,
     "given-up": "Fix the cause. Then edit the object: kopf calls the handlers that match that "
     "edit, which for a create handler means making the object again.",
-    "queued": "If such waits are usual, raise `settings.queueing.worker_limit`.",
+    "queued": "If plain handlers keep all threads busy, raise `settings.execution.max_workers`.",
     "hot-loop": "Write only what follows from the object's state: no current time or "
     "random value. For a heartbeat, use a timer that writes to the status.",
     "finalizer-fight": "kopf operators share one finalizer by default, and one that has no use for "

@@ -1,5 +1,6 @@
-"""Checks that a version of kopf is installed whose private names we know, and hooks its import."""
+"""Checks that the installed version of kopf can be hosted, and hooks its import."""
 
+import importlib
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -12,22 +13,32 @@ from typing import Any
 
 from pilothouse.inputs.errors import StartupError
 
-TESTED = "1.45"
+OLDEST = 1, 37
 _IMPORT = re.compile(rb"^(from|import( [\w.]+,)*) kopf\b", re.MULTILINE)
 _INSTALL = "in a checkout of Pilothouse, run pip install '.[kopf]'"
 
 
 def missing() -> str:
-    """Return what has to be installed, or "" if nothing does."""
-    with suppress(PackageNotFoundError):
+    """Return what has to be installed, or "" if kopf is there and is not too old."""
+    needed = "kopf {}.{} or newer".format(*OLDEST)
+    try:
         found = version("kopf")
-        return "" if found.startswith(f"{TESTED}.") else f"kopf {TESTED} in place of {found}"
-    return f"kopf {TESTED}"
+    except PackageNotFoundError:
+        return needed
+    is_too_old = tuple(map(int, re.findall(r"\d+", found)[:2])) < OLDEST
+    return f"{needed} in place of {found}" if is_too_old else ""
 
 
 def require_kopf(operator: str) -> None:
     if needed := missing():
         raise StartupError(f"{operator} is a kopf operator, which needs {needed}: {_INSTALL}.")
+    try:
+        importlib.import_module("pilothouse.kopf.internals")
+    except (ImportError, AttributeError) as error:
+        raise StartupError(
+            f"Pilothouse cannot host kopf {version('kopf')}, because a part of kopf that it relies "
+            f"on has changed: {error}. Install an older kopf, or a newer Pilothouse."
+        ) from None
 
 
 def count_handlers() -> int:

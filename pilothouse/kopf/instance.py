@@ -11,35 +11,56 @@ from typing import Any
 from pilothouse.client import http_libraries
 from pilothouse.kopf import internals, writes
 from pilothouse.kopf.admission import AdmissionWrappers, WebhookOptions
-from pilothouse.kopf.background import BackgroundWrappers
 from pilothouse.kopf.calls import HandlerWrappers
 from pilothouse.kopf.events import EventWrappers
 from pilothouse.kopf.kinds import KopfKinds
-from pilothouse.kopf.loop_bridge import LoopBridge
+from pilothouse.kopf.loop_bridge import LoopBridge, bridge_to
 from pilothouse.kopf.outages import DiscoveryWrappers
+from pilothouse.kopf.peering import Peering
+from pilothouse.kopf.posts import PostWrappers
 from pilothouse.kopf.run import current_kopf_run
+from pilothouse.kopf.watches import WatchWrappers
 
 
 async def spawn_tasks(
     kinds: KopfKinds, manager: LoopBridge, webhooks: WebhookOptions, arguments: dict[str, Any]
 ) -> list[asyncio.Task[Any]]:
     """Call `kopf.spawn_tasks(**arguments)`, and return the tasks to give to `kopf.run_tasks`."""
-    context = kinds.context
+    context, loop = kinds.context, asyncio.get_running_loop()
+    kopf = bridge_to(loop)
     insights = arguments.get("insights") or internals.Insights()
-    settings = arguments.get("settings") or internals.OperatorSettings()
-    events = EventWrappers(manager, kinds.controller_of)
+    identity = arguments.get("identity") or internals.own_identity(manual=False)
+    settings = kinds.settings = arguments.get("settings") or internals.OperatorSettings()
+    peering = Peering(settings, identity, partial(manager.call_soon, kinds.yield_to_peer))
+    watches = WatchWrappers(kinds, peering, manager, kopf)
+    posts = PostWrappers(watches.controller_of, manager, kopf)
+    discovery = DiscoveryWrappers(kinds)
     calls = HandlerWrappers(context.connection.api.config, kinds)
     admissions = AdmissionWrappers(
         context.operator, webhooks, lambda each: manager.call_soon(context.sink, each)
     )
-    parts = events, BackgroundWrappers(events), calls, admissions, DiscoveryWrappers(kinds)
-    internals.wrappers.set(internals.wrappers_of(*parts))
+    internals.wrap_with(watches, EventWrappers(), calls, posts, discovery, admissions)
     http_libraries.current_interceptor.set(partial(writes.intercept, manager))
-    _keep_runs_in_threads(asyncio.get_running_loop())
+    _keep_runs_in_threads(loop)
     logging.getLogger("kopf._core.reactor.running").addFilter(_hide_signal_warning)
-    own = {"registry": kinds.registry, "insights": insights, "settings": settings}
+
+    own = {
+        "registry": kinds.registry,
+        "insights": insights,
+        "identity": identity,
+        "settings": settings,
+    }
     tasks: list[asyncio.Task[Any]] = await internals.spawn_tasks(**arguments | own)
-    tasks.append(asyncio.create_task(_report_kinds(insights, kinds, manager)))
+    # These are started last, so that they inherit kopf's credentials.
+    tasks += map(
+        asyncio.create_task,
+        [
+            _report_kinds(insights, kinds, manager),
+            peering.keep_reporting(),
+            posts.keep_held_posts(),
+            discovery.keep_asking(insights),
+        ],
+    )
     return tasks
 
 

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pilothouse.cache.scope import Scope
 from pilothouse.controller.protocol import ControllerContext
 from pilothouse.controller.status import idle_status
+from pilothouse.kopf import internals
 from pilothouse.kopf.controller import KopfController
 from pilothouse.kopf.registration import read_handlers
 from pilothouse.kube.kind import Kind
@@ -40,6 +42,8 @@ class KopfKinds:
         # kopf's thread replaces these two, to say why a kind has not been found.
         self.start_error = ""
         self.apis_down: frozenset[str] = frozenset()  # Each is GROUP/VERSION.
+        self.settings: Any = None  # kopf's settings, once it has been started.
+        self._peer_reason = ""
         self._admitted: list[Any] = []
         self._read_handlers()
 
@@ -57,10 +61,17 @@ class KopfKinds:
             handlers = [h for h in self._handlers if h.type not in ADMISSION and h.takes(resource)]
             pattern = KindPattern(resource.plural, resource.group, resource.version)
             planned = PlannedKind(self._name(resource, pattern), pattern, handlers)
-            registration = _registration(planned, _kind_of(resource))
-            self.controllers[resource] = KopfController(planned, registration, self.context)
-            self.context.add(self.controllers[resource])
+            registration = _registration(planned, _kind_of(resource), self._scope_of(resource))
+            controller = KopfController(planned, registration, self.context)
+            self.controllers[resource] = controller
+            controller.yield_to_peer(self._peer_reason)
+            self.context.add(controller)
         return self.controllers[resource]
+
+    def yield_to_peer(self, reason: str) -> None:
+        self._peer_reason = reason
+        for controller in self.controllers.values():
+            controller.yield_to_peer(reason)
 
     def unresolved(self) -> list[ControllerStatus]:
         """Return a waiting controller for each kind that handlers name but kopf has not found."""
@@ -75,6 +86,11 @@ class KopfKinds:
             self._handlers,
             lambda handler: [_kind_of(r) for r in self._admitted if handler.takes(r)],
         )
+
+    def _scope_of(self, resource: Any) -> Scope:
+        labels, fields, shards = internals.watch_selectors(self.settings, resource)
+        shard = shards[0] if shards else ""
+        return Scope(Selector.parse(",".join(labels)), ",".join(fields), shard=shard)
 
     def _read_handlers(self) -> None:
         """Read kopf's registry again, because a start-up handler may register more handlers."""
@@ -107,7 +123,7 @@ def _kind_of(resource: Any) -> Kind:
     return Kind(f"{resource.group}/{resource.version}".removeprefix("/"), resource.kind)
 
 
-def _registration(planned: PlannedKind, kind: Kind) -> ControllerRegistration:
+def _registration(planned: PlannedKind, kind: Kind, scope: Scope) -> ControllerRegistration:
     first = planned.handlers[0]
     return ControllerRegistration(
         planned.name,
@@ -116,7 +132,9 @@ def _registration(planned: PlannedKind, kind: Kind) -> ControllerRegistration:
         owns=(),
         watches=(),
         when=None,
-        selector=Selector(),
+        selector=scope.selector,
+        fields=scope.fields,
+        shard=scope.shard,
         workers=0,
         timeout=None,
         period=None,

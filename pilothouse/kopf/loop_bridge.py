@@ -2,11 +2,10 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
-from functools import partial
+from functools import lru_cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -17,15 +16,19 @@ class LoopBridge:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
-        self._calls: deque[Callable[[], object]] = deque()
+        self._calls: deque[tuple[Callable[..., object], tuple[object, ...]]] = deque()
         self._is_woken = False
+
+    @property
+    def is_closed(self) -> bool:
+        return self._loop.is_closed()
 
     def call_soon(self, function: Callable[..., object], *arguments: object) -> None:
         """Schedule a call, and do not wait for it.
 
         Calls share one wake-up, because each wake-up yields the GIL and a resume makes thousands.
         """
-        self._calls.append(partial(function, *arguments))
+        self._calls.append((function, arguments))
         if not self._is_woken:
             self._is_woken = True
             with suppress(RuntimeError):  # The other loop has stopped.
@@ -34,23 +37,48 @@ class LoopBridge:
     def _schedule_calls(self) -> None:
         self._is_woken = False
         for _ in range(len(self._calls)):
-            self._loop.call_soon(self._calls.popleft(), context=Context())
+            function, arguments = self._calls.popleft()
+            self._loop.call_soon(function, *arguments, context=Context())
 
-    def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        try:
-            return Context().run(asyncio.run_coroutine_threadsafe, work, self._loop)
-        except RuntimeError:
-            work.close()
-            raise
-
-    async def call(
-        self, work: Coroutine[Any, Any, T], undo: Callable[[T], object] | None = None
+    async def ask(
+        self,
+        home: "LoopBridge",
+        request: Callable[[Callable[[T], None]], object],
+        undo: Callable[[T], object] | None = None,
     ) -> T:
-        """Run a coroutine on the other loop. If the caller is cancelled, `undo` gets its result."""
-        answer = self.start(work)
+        """Call `request(reply)` on the other loop, and wait until `reply` is called there.
+
+        `home` leads back to the caller's loop. If the caller is cancelled, `undo` gets the answer.
+        """
+        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+
+        def send() -> None:
+            try:
+                request(lambda value: home.call_soon(deliver, value))
+            except Exception as error:
+                home.call_soon(_fail, answer, error)
+
+        def deliver(value: T) -> None:
+            if not answer.done():
+                answer.set_result(value)
+            elif undo:
+                self.call_soon(undo, value)
+
+        self.call_soon(send)
         try:
-            return await asyncio.shield(asyncio.wrap_future(answer))
+            return await answer
         except asyncio.CancelledError:
-            if undo:
-                answer.add_done_callback(lambda done: self.call_soon(undo, done.result()))
+            if undo and not (answer.cancelled() or answer.exception()):
+                self.call_soon(undo, answer.result())
             raise
+
+
+# A handler may run loops of its own. The cache is bounded, as each bridge keeps its loop alive.
+@lru_cache(maxsize=8)
+def bridge_to(loop: asyncio.AbstractEventLoop) -> LoopBridge:
+    return LoopBridge(loop)
+
+
+def _fail(answer: asyncio.Future[Any], error: Exception) -> None:
+    if not answer.done():
+        answer.set_exception(error)

@@ -27,13 +27,6 @@ class DiscoveryWrappers:
         self._kinds = kinds
         self._known: dict[str, Collection[Any]] = {}  # The resources of each GROUP/VERSION.
 
-    async def on_resources(self, observe: Callable[..., Awaitable[None]], **given: Any) -> None:
-        retrying = asyncio.create_task(self._keep_asking(given))
-        try:
-            await observe(**given)
-        finally:
-            retrying.cancel()
-
     async def on_api_version(
         self, read: Callable[..., Awaitable[Collection[Any]]], **given: Any
     ) -> Collection[Any]:
@@ -54,13 +47,17 @@ class DiscoveryWrappers:
             self._kinds.apis_down -= {api}
         return self._known.get(api, ())
 
-    async def _keep_asking(self, given: dict[str, Any]) -> None:
-        await given["insights"].ready_resources.wait()
+    async def keep_asking(self, insights: Any) -> None:
+        """Read the kinds of the APIs that were down again, until they answer."""
+        await insights.ready_resources.wait()
+        kinds = self._kinds
         while True:
             await asyncio.sleep(RETRY_EVERY)
-            for group in {api.partition("/")[0] for api in self._kinds.apis_down}:
+            for group in {api.partition("/")[0] for api in kinds.apis_down}:
                 with suppress(*_OUTAGES, internals.ApiRefusal):
-                    await internals.discover_again(group, **given)
+                    await internals.discover_again(
+                        group, settings=kinds.settings, registry=kinds.registry, insights=insights
+                    )
 
 
 async def keep_watching(

@@ -113,7 +113,8 @@ class ObjectProgress:
         called = {each.id for each in run.calls}
         for name, (streak, call) in list(self.failures.items()):
             if call and call.type == "event":
-                is_over = name not in called  # Each pass calls all whose filters match.
+                # Each new event goes to all the handlers whose filters match.
+                is_over = not (name in called or run.request.is_repeat)
             else:
                 has_lost_retry = is_idle and name in run.failed and streak.outcome != "terminal"
                 is_over = name in run.unwanted or has_lost_retry

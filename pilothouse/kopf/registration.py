@@ -62,7 +62,7 @@ def _read(handler: Any) -> KopfHandler:
     selector = handler.selector
     names = (getattr(selector, attribute) for attribute in _NAMED_BY)
     name = next((each for each in names if isinstance(each, str)), "everything")
-    if selector.fn:
+    if getattr(selector, "fn", None):
         name = handler_name(selector.fn).strip("<>")
     field = ".".join(handler.field or ())
     wanted = {

@@ -47,8 +47,9 @@ class RunRequest(NamedTuple):
     run_type: RunType
     key: Key
     uid: str
-    change: Change | None = None  # None for an object that was listed, or whose event is replayed.
+    changes: Sequence[Change] = ()  # Empty for an object that was listed, or for a replayed event.
     is_gone: bool = False
+    is_repeat: bool = False  # The event is replayed, and `on.event` handlers have had it already.
     handler: str = ""  # The id of the timer or daemon.
     source: str = ""
 
@@ -106,6 +107,7 @@ class KopfRun(Run):
     # Whether any handler's filters match the object. It is None if this pass could not tell.
     is_selected: bool | None = None
     running_in: object = None  # The current handler's coroutine, or the id of its thread.
+    in_handler_since: float | None = None  # The `time.monotonic` at which that handler was called.
     has_begun: bool = False  # A handler has been called.
     is_withdrawn: bool = False  # A pause came before the first handler was called.
 

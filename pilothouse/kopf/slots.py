@@ -1,57 +1,73 @@
-"""Limits how many runs of one kopf controller are under way, since a pause waits for them all."""
+"""Paces the start of one kopf controller's runs, so that a pause can hold most of a backlog.
+
+kopf starts work on every object at once. Here a run needs a slot, and gives it back when it ends or
+once its handler has run for a moment. So handlers that wait for long are not limited in number.
+"""
 
 import asyncio
 import time
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable
+from typing import NamedTuple
 
-from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Queue, Work
-from pilothouse.kopf.run import RunRequest, RunType
+from pilothouse.kopf.run import KopfRun, RunType
 from pilothouse.kube.kind import Key
 
-RUNS_AT_ONCE = 64
+SLOTS = 64
+HELD_FOR = 0.1  # The seconds for which a running handler keeps its slot.
+
+
+class _Waiter(NamedTuple):
+    work: Work
+    # It is called with a slot free, or when the wait is dismissed. It returns the run, if any.
+    start: Callable[[], KopfRun | None]
 
 
 class RunSlots:
-    """Passes, timers and kopf's own writes have a limit each, so that none starves another."""
+    """Passes, timers and kopf's own writes have slots of their own, so none starves another."""
 
     def __init__(self, queue: Queue) -> None:
-        self.limit = RUNS_AT_ONCE
         self._queue = queue  # It only shows which objects are waiting.
-        self._taken: Counter[RunType] = Counter()
-        self._waiting: dict[RunType, deque[tuple[Key, asyncio.Future[bool]]]] = defaultdict(deque)
+        self._holders: dict[RunType, set[KopfRun]] = defaultdict(set)
+        self._waiting: dict[RunType, deque[_Waiter]] = defaultdict(deque)
+        self._next_check: asyncio.TimerHandle | None = None
 
-    async def take(self, request: RunRequest, cause: Cause) -> bool:
-        """Wait for a free slot. Returns False if the wait was dismissed."""
-        key, run_type = request.key, request.run_type
-        if run_type is RunType.DAEMON or self._taken[run_type] < self.limit:
-            self._taken[run_type] += 1
-            return True
-        is_given: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._waiting[run_type].append((key, is_given))
-        work = Work(key, [cause], ready_at=time.monotonic())
+    def when_free(self, run_type: RunType, work: Work, start: Callable[[], KopfRun | None]) -> None:
+        self._waiting[run_type].append(_Waiter(work, start))
         if run_type is not RunType.BOOKKEEPING:
-            self._queue.ready.setdefault(key, work)
-        try:
-            return await is_given
-        finally:
-            if self._queue.ready.get(key) is work:
-                del self._queue.ready[key]
+            self._queue.ready.setdefault(work.key, work)
+        self._fill(run_type)
 
-    def release(self, run_type: RunType) -> None:
-        if waiting := self._waiting[run_type]:
-            _, is_given = waiting.popleft()
-            is_given.set_result(True)
-        else:
-            self._taken[run_type] -= 1
+    def release(self, run: KopfRun) -> None:
+        self._holders[run.request.run_type].discard(run)
+        self._fill(run.request.run_type)
 
     def dismiss(self, is_held: Callable[[Key], bool]) -> None:
         """End the waits of the objects for which no run may start now."""
         for run_type, waiting in self._waiting.items():
             self._waiting[run_type] = deque()
-            for key, is_given in waiting:
-                if is_held(key):
-                    is_given.set_result(False)
+            for waiter in waiting:
+                if is_held(waiter.work.key):
+                    self._start(run_type, waiter)
                 else:
-                    self._waiting[run_type].append((key, is_given))
+                    self._waiting[run_type].append(waiter)
+
+    def _fill(self, run_type: RunType) -> None:
+        waiting, holders = self._waiting[run_type], self._holders[run_type]
+        while waiting and len(holders) < SLOTS:
+            self._start(run_type, waiting.popleft())
+        if waiting and self._next_check is None:
+            self._next_check = asyncio.get_running_loop().call_later(HELD_FOR, self._take_back)
+
+    def _start(self, run_type: RunType, waiter: _Waiter) -> None:
+        if self._queue.ready.get(waiter.work.key) is waiter.work:
+            del self._queue.ready[waiter.work.key]
+        if (run := waiter.start()) and run_type is not RunType.DAEMON:
+            self._holders[run_type].add(run)
+
+    def _take_back(self) -> None:
+        self._next_check, horizon = None, time.monotonic() - HELD_FOR
+        for run_type, holders in self._holders.items():
+            holders -= {run for run in holders if (run.in_handler_since or horizon) < horizon}
+            self._fill(run_type)

@@ -1,29 +1,23 @@
-"""Wraps one of kopf's watches, and replays the events that a pause has held once it ends.
+"""Takes the place of one of kopf's watches, and replays the events that a pause has held.
 
 An object's held events become one, with its latest state. Replayed one by one, an old event would
 make kopf handle again what another manager has handled since.
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from pilothouse.cache.entry import CachedObject
-from pilothouse.cache.store import Change, changes_between
+from pilothouse.cache.store import Change
 from pilothouse.kopf import internals
 from pilothouse.kopf.controller import KopfController
+from pilothouse.kopf.feed import Feed
 from pilothouse.kopf.loop_bridge import LoopBridge
-from pilothouse.kube.kind import Key
 
-
-class WatchEvent(dict[str, Any]):
-    """A watch event in the form that kopf expects, with our own attributes added."""
-
-    stream: "WatchStream"
-    entry: CachedObject
-    change: Change | None = None
-    is_replay = False
+_EVENT_TYPES = {"created": "ADDED", "updated": "MODIFIED", "deleted": "DELETED"}
 
 
 class HeldEvent:
@@ -33,92 +27,120 @@ class HeldEvent:
         self.type = event_type
 
 
+@dataclass(slots=True, eq=False)
+class WatchedObject:
+    latest: CachedObject
+    held: HeldEvent | None = None
+    # The changes that no pass has seen. Before version 1.42, kopf skips all but the last event.
+    changes: tuple[Change, ...] = ()
+    # The resource version that the `on.event` handlers last got.
+    delivered: str = ""
+
+    def take_changes(self, last: Change | None) -> tuple[Change, ...]:
+        """Remove and return the unseen changes up to and including `last`."""
+        count = self.changes.index(last) + 1 if last in self.changes else 0
+        taken, self.changes = self.changes[:count], self.changes[count:]
+        return taken
+
+
+class WatchEvent(dict[str, Any]):
+    """A watch event in the form that kopf expects, with our own attributes added."""
+
+    __slots__ = ("change", "entry", "is_replay", "stream", "watched")
+    stream: "WatchStream"
+    watched: WatchedObject
+    entry: CachedObject
+    change: Change | None
+    is_replay: bool
+
+
 class WatchStream:
     """One watch's events and each object's latest state. It lives on kopf's thread."""
 
-    def __init__(self, controller: KopfController, manager: LoopBridge) -> None:
-        self.controller, self.manager = controller, manager
-        self.kopf = LoopBridge(asyncio.get_running_loop())
-        self.held: dict[str, HeldEvent] = {}  # The keys are uids.
-        self._latest: dict[str, CachedObject] = {}
-        self._listed: set[str] = set()
-        # This holds events, the uids of objects to replay, and the watch's error.
-        self._arrivals: asyncio.Queue[object] = asyncio.Queue()
+    def __init__(self, controller: KopfController, manager: LoopBridge, kopf: LoopBridge) -> None:
+        self.controller, self.manager, self.kopf = controller, manager, kopf
+        self.objects: dict[str, WatchedObject] = {}  # The keys are uids.
+        # This holds what the feed delivers, the objects to replay, and None when a peer takes over.
+        self._arrivals: asyncio.Queue[list[CachedObject] | Change | WatchedObject | None] = (
+            asyncio.Queue()
+        )
 
-    async def events(self, watch: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        reader = asyncio.create_task(self._read(watch))
-        try:
-            while True:
-                match await self._arrivals.get():
-                    case Exception() as error:
-                        raise error
-                    case str(uid):
-                        if uid in self.held and uid in self._latest:
-                            yield self._replay(uid)
-                            # Yield, or all objects would advance in step and finish together.
-                            await asyncio.sleep(0)
-                    case {"type": None | "ADDED" | "MODIFIED" | "DELETED"} as event:
-                        yield self._wrap(event)
-                    case other:
-                        if other is internals.LISTED:
-                            self._drop_the_unlisted()
-                        yield other
-        finally:
-            reader.cancel()
+    async def events(self, namespace: str, peer_pause: Any) -> AsyncIterator[Any]:
+        """Like kopf's own watch, this stops while a peer has priority, and then lists again."""
+        while True:
+            await peer_pause.wait_for(False)
+            arrivals = self._arrivals = asyncio.Queue()
+            deliver = partial(self.kopf.call_soon, arrivals.put_nowait)
+            feed = Feed(self.controller.informer, namespace, self.controller.name, deliver)
+            self.manager.call_soon(feed.start)
+            pausing = asyncio.create_task(_end_when_on(peer_pause, arrivals))
+            try:
+                while (arrival := await arrivals.get()) is not None:
+                    for event in self._events_of(arrival):
+                        yield event
+                        # Yield, or all objects would advance in step and finish together.
+                        await asyncio.sleep(0)
+            finally:
+                pausing.cancel()
+                self.manager.call_soon(feed.stop)
 
-    def hold_event(self, key: Key, uid: str, event_type: str | None) -> None:
+    def hold_event(self, watched: WatchedObject, event_type: str | None) -> None:
         """Hold an event, and replay it once a run may start for the object."""
-        if uid not in self._latest:
+        entry, earlier = watched.latest, watched.held
+        if entry.uid not in self.objects:
             return
-        earlier = self.held.get(uid)
         is_first_kept = earlier and event_type != "DELETED" and earlier.type != "MODIFIED"
-        self.held[uid] = HeldEvent(earlier.type if earlier and is_first_kept else event_type)
-        replay = partial(self.kopf.call_soon, self._arrivals.put_nowait, uid)
-        self.manager.call_soon(self.controller.when_free, key, uid, replay)
+        watched.held = HeldEvent(earlier.type if earlier and is_first_kept else event_type)
+        replay = partial(self.kopf.call_soon, lambda: self._arrivals.put_nowait(watched))
+        self.manager.call_soon(self.controller.when_free, entry.key, entry.uid, replay)
 
-    def mark_handled(self, uid: str, held: HeldEvent | None) -> None:
-        if held and self.held.get(uid) is held:
-            del self.held[uid]
+    def forget(self, watched: WatchedObject) -> None:
+        entry, watched.held = watched.latest, None
+        if self.objects.pop(entry.uid, None):
+            self.manager.call_soon(self.controller.forget, entry.key, entry.uid)
 
-    def forget(self, uid: str) -> None:
-        self.held.pop(uid, None)
-        if entry := self._latest.pop(uid, None):
-            self.manager.call_soon(self.controller.forget, entry.key, uid)
+    def _events_of(self, arrival: list[CachedObject] | Change | WatchedObject) -> Iterator[Any]:
+        match arrival:
+            case WatchedObject(latest, HeldEvent() as held):
+                yield self._event(held.type, latest, is_replay=True)
+            case Change(event, entry):
+                is_listed = not (arrival.is_one_write or arrival.may_have_entered)
+                event_type = None if is_listed and event != "deleted" else _EVENT_TYPES[event]
+                yield self._event(event_type, entry, arrival)
+            case list(entries):
+                yield from self._listing(entries)
 
-    def latest(self, uid: str) -> CachedObject | None:
-        return self._latest.get(uid)
+    def _listing(self, entries: list[CachedObject]) -> Iterator[Any]:
+        listed = {each.uid for each in entries}
+        for uid, watched in list(self.objects.items()):
+            if uid in listed:
+                watched.held = None
+            elif watched.held and watched.held.type == "DELETED":
+                self.hold_event(watched, "DELETED")
+            else:
+                self.forget(watched)  # It was deleted while a peer had priority.
+        for entry in entries:
+            yield self._event(None, entry)
+        yield internals.LISTED
 
-    async def _read(self, watch: AsyncIterator[Any]) -> None:
-        try:
-            async for event in watch:
-                self._arrivals.put_nowait(event)
-                await asyncio.sleep(0)
-        except Exception as error:
-            self._arrivals.put_nowait(error)
+    def _event(
+        self,
+        event_type: str | None,
+        entry: CachedObject,
+        change: Change | None = None,
+        *,
+        is_replay: bool = False,
+    ) -> WatchEvent:
+        watched = self.objects.setdefault(entry.uid, WatchedObject(entry))
+        watched.latest = entry
+        if change:
+            watched.changes += (change,)
+        event = WatchEvent(type=event_type, object=entry.load())
+        event.stream, event.watched, event.entry = self, watched, entry
+        event.change, event.is_replay = change, is_replay
+        return event
 
-    def _wrap(self, event: Any) -> WatchEvent:
-        wrapped = WatchEvent(event)
-        wrapped.stream, wrapped.entry = self, CachedObject(event["object"])
-        entry, is_listed = wrapped.entry, event["type"] is None
-        previous, self._latest[entry.uid] = self._latest.get(entry.uid), entry
-        if is_listed:
-            self._listed.add(entry.uid)
-        if event["type"] == "DELETED":
-            wrapped.change = Change("deleted", entry)
-        elif (previous or not is_listed) and (changes := changes_between(previous, entry)):
-            wrapped.change = changes[0]
-            wrapped.change.is_one_write = not is_listed
-        return wrapped
 
-    def _replay(self, uid: str) -> WatchEvent:
-        entry = self._latest[uid]
-        wrapped = WatchEvent(type=self.held[uid].type, object=entry.load())
-        wrapped.stream, wrapped.entry, wrapped.is_replay = self, entry, True
-        return wrapped
-
-    def _drop_the_unlisted(self) -> None:
-        """Forget the objects that were deleted while the watch was down. kopf is never told."""
-        for uid in self._latest.keys() - self._listed:
-            if uid not in self.held or self.held[uid].type != "DELETED":
-                self.forget(uid)
-        self._listed = set()
+async def _end_when_on(toggle: Any, arrivals: asyncio.Queue[Any]) -> None:
+    await toggle.wait_for(True)
+    arrivals.put_nowait(None)

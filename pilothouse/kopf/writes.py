@@ -6,10 +6,11 @@ waits for its answer.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import partial
 from urllib.parse import SplitResult, urlsplit
 
 from pilothouse.client.api_request import (
@@ -22,7 +23,7 @@ from pilothouse.client.api_request import (
 from pilothouse.client.event_history import EventHistory
 from pilothouse.client.http_libraries import Exchange, HttpAnswer, HttpRequest
 from pilothouse.controller.late_writes import BackgroundTask
-from pilothouse.kopf.loop_bridge import LoopBridge
+from pilothouse.kopf.loop_bridge import LoopBridge, bridge_to
 from pilothouse.kopf.run import KopfRun, current_kopf_run, current_origin
 from pilothouse.kube.codec import object_in
 from pilothouse.kube.config import ClusterConfig
@@ -34,6 +35,9 @@ from pilothouse.reports.crashes import crash_log
 write_slots: ContextVar[asyncio.Semaphore | None] = ContextVar("write_slots", default=None)
 # This is set while kopf posts an Event of its own, which it does outside any run.
 posted_events: ContextVar[EventHistory | None] = ContextVar("posted_events", default=None)
+
+_Reply = Callable[[BaseException | None], None]
+_supervising: set[asyncio.Task[None]] = set()
 
 
 def intercept(manager: LoopBridge, request: HttpRequest) -> Exchange | None:
@@ -85,52 +89,83 @@ class _Write(Exchange):
         super().__init__(request)
         self._manager, self._run, self._url = manager, run, url
         self._origin = current_origin.get(BackgroundTask("kopf", ""))
-        self._allowed: Future[None] = Future()
-        self._allowed.set_running_or_notify_cancel()  # Now a waiter cannot cancel it.
-        self._answered: Future[HttpAnswer] = Future()
+        # The manager's loop uses these.
+        self._task: asyncio.Task[None] | None = None
+        self._answered: asyncio.Future[HttpAnswer] | None = None
 
     @contextmanager
     def sending(self) -> Iterator[None]:
+        allowed: Future[None] = Future()
+        recorded: Future[None] = Future()
         # A blocking client inside a coroutine would stop kopf's event loop for the whole pause.
-        recorded = self._manager.start(self._supervise(may_wait=not _is_in_event_loop()))
-        self._allowed.result()
+        self._begin(not _is_in_event_loop(), partial(_settle, allowed), partial(_settle, recorded))
+        allowed.result()
         try:
             yield
         finally:
-            self._finish(recorded)
+            self._manager.call_soon(self._finish)
             recorded.result()
 
     @asynccontextmanager
     async def sending_async(self) -> AsyncIterator[None]:
         async with write_slots.get() or nullcontext():
-            recorded = self._manager.start(self._supervise(may_wait=True))
+            loop = asyncio.get_running_loop()
+            allowed, recorded, here = loop.create_future(), loop.create_future(), bridge_to(loop)
+            self._begin(
+                True,
+                partial(here.call_soon, _settle, allowed),
+                partial(here.call_soon, _settle, recorded),
+            )
             try:
-                await asyncio.shield(asyncio.wrap_future(self._allowed))
+                await allowed
                 yield
             finally:
-                self._finish(recorded)
-                if not recorded.cancelled():
-                    await asyncio.shield(asyncio.wrap_future(recorded))
+                self._manager.call_soon(self._finish)
+                await recorded
 
-    def _finish(self, recorded: Future[None]) -> None:
-        if not self._allowed.done():
-            recorded.cancel()
-        elif not self._answered.cancelled():
+    def _begin(self, may_wait: bool, allow: _Reply, on_recorded: _Reply) -> None:
+        if self._manager.is_closed:
+            raise ClientRevoked("The manager has stopped")
+
+        def start() -> None:
+            self._task = task = asyncio.create_task(self._supervise(may_wait, allow))
+            _supervising.add(task)
+            task.add_done_callback(ended)
+
+        def ended(task: asyncio.Task[None]) -> None:
+            _supervising.discard(task)
+            if self._answered is None:
+                refusal = None if task.cancelled() else task.exception()
+                allow(refusal or ClientRevoked("The manager has stopped"))
+            on_recorded(None)
+
+        self._manager.call_soon(start)
+
+    def _finish(self) -> None:
+        """Pass the answer on. If the sender gave up while a pause held it, stop waiting."""
+        if self._answered and not self._answered.done():
             self._answered.set_result(self.answer)
+        elif self._task:
+            self._task.cancel()
 
-    async def _supervise(self, *, may_wait: bool) -> None:
-        """Run on the manager's loop. The sender always learns whether it may go ahead."""
+    async def _supervise(self, may_wait: bool, allow: _Reply) -> None:
+        """Run on the manager's loop. It raises `ClientRevoked` if the write may not be sent."""
+
+        def send() -> asyncio.Future[HttpAnswer]:
+            self._answered = asyncio.get_running_loop().create_future()
+            allow(None)
+            return self._answered
+
         try:
-            await self._allow_and_record(may_wait)
-        except ClientRevoked as error:
-            self._allowed.set_exception(error)
+            await self._allow_and_record(may_wait, send)
+        except ClientRevoked:
+            raise
         except Exception:
             crash_log.exception("A write was not recorded")
-        finally:
-            if not self._allowed.done():
-                self._allowed.set_exception(ClientRevoked("The manager has stopped"))
 
-    async def _allow_and_record(self, may_wait: bool) -> None:
+    async def _allow_and_record(
+        self, may_wait: bool, send: Callable[[], Awaitable[HttpAnswer]]
+    ) -> None:
         context, headers = self._run.context, self.request.headers
         request = await parse_request(
             context.connection.api.discovery,
@@ -142,7 +177,7 @@ class _Write(Exchange):
             headers.get("user-agent", "").partition("/")[0],
         )
         if not request or not request.is_write:
-            self._allowed.set_result(None)
+            await send()
             return
         self._note_if_late(request.key)
         try:
@@ -151,8 +186,7 @@ class _Write(Exchange):
                 context.session.recording(request) as recorder,
             ):
                 waiting.reschedule(None)
-                self._allowed.set_result(None)
-                status, body, warnings = await asyncio.wrap_future(self._answered)
+                status, body, warnings = await send()
                 with context.masks.in_use():
                     recorder.record(status, object_in(body), warnings)
                 self._note_if_late(request.key)
@@ -167,6 +201,15 @@ class _Write(Exchange):
     def _note_if_late(self, target: Key, refusal: ClientRevoked | None = None) -> None:
         if self._run.context.has_ended:
             self._run.on_late_write(self._run, self._origin._replace(error=refusal), target)
+
+
+def _settle(future: Future[None] | asyncio.Future[None], error: BaseException | None) -> None:
+    if future.done():
+        return
+    if error:
+        future.set_exception(error)
+    else:
+        future.set_result(None)
 
 
 def _is_in_event_loop() -> bool:

@@ -28,6 +28,7 @@ class Api:
         selector: Selector,
         *,
         fields: str = "",
+        shard: str = "",
         paged: bool = True,
         metadata_only: bool = False,
     ) -> AsyncIterator[tuple[list[Object], str]]:
@@ -35,6 +36,8 @@ class Api:
         params = {"labelSelector": str(selector)} if selector else {}
         if fields:
             params["fieldSelector"] = fields
+        if shard:
+            params["shardSelector"] = shard
         if paged:
             params["limit"] = str(PAGE_SIZE)
         while True:

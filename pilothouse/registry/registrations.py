@@ -73,18 +73,19 @@ class ControllerRegistration:
     runs_ansible: bool = field(default=False, compare=False)
     runs_kopf: bool = field(default=False, compare=False)
     fields: str = ""
+    shard: str = ""  # Only kopf's settings can give a shard selector.
     where: Callable[[Any], object] | None = None
     progress_deadline: float | None = None  # None leaves it to `--progress-deadline`.
 
     @property
     def is_selective(self) -> bool:
-        return bool(self.selector or self.fields or self.where)
+        return bool(self.selector or self.fields or self.shard or self.where)
 
     @property
     def selection(self) -> str:
         """The controller's `labels`, `fields` and `where`, as text for messages."""
         where = f"where={handler_name(self.where)}" if self.where else ""
-        return ", ".join(filter(None, (str(self.selector), self.fields, where)))
+        return ", ".join(filter(None, (str(self.selector), self.fields, self.shard, where)))
 
 
 @dataclass(frozen=True)

@@ -133,18 +133,19 @@ def test_without_kopf_one_sentence_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "kopf", None)
     monkeypatch.setattr(installed, "version", absent)
     with pytest.raises(
-        StartupError, match=r"^\S+ is a kopf operator, which needs kopf 1.45: .*\[kopf\]'.$"
+        StartupError,
+        match=r"is a kopf operator, which needs kopf 1.37 or newer: .*\[kopf\]'.$",
     ):
         load_manager([str(tmp_path / "absent.py")], name="shop")
 
 
-def test_another_version_of_kopf_is_refused_in_one_sentence(tmp_path):
+def test_an_older_version_of_kopf_is_refused_in_one_sentence(tmp_path):
     (tmp_path / "shop.py").write_text(CLASHING)
-    (other := tmp_path / "site/kopf-1.38.0.dist-info").mkdir(parents=True)
-    (other / "METADATA").write_text("Name: kopf\nVersion: 1.38.0\n")
+    (other := tmp_path / "site/kopf-1.36.2.dist-info").mkdir(parents=True)
+    (other / "METADATA").write_text("Name: kopf\nVersion: 1.36.2\n")
     command = run_to_end(tmp_path, "conflicts", "shop.py", env={"PYTHONPATH": other.parent})
     (line,) = command.stderr.splitlines()
-    assert "needs kopf 1.45 in place of 1.38.0" in line
+    assert "needs kopf 1.37 or newer in place of 1.36.2" in line
 
 
 @pytest.mark.drill

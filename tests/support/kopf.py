@@ -1,8 +1,17 @@
+from importlib.metadata import version
+
+from packaging.version import Version
+
 from pilothouse.testing import eventually
 from tests.support.things import GROUP, Thing
 
 THINGS = f"things.v1.{GROUP}"
 STRICTS = f"stricts.v1.{GROUP}"
+
+
+def since_kopf(first):
+    """Leave a test out if the installed kopf is older than the feature that it tests."""
+    return lambda test: test if Version(version("kopf")) >= Version(first) else None
 
 
 def called(cluster, handler):

@@ -1,22 +1,22 @@
-"""The one module that imports kopf, and all of kopf's private names that we use.
+"""The one package that imports kopf, and has all of kopf's private names that we use.
 
-`installed.TESTED` has the versions for which they are known to hold.
+Importing it fails if one of those names has gone, which is how a kopf that is too new is refused.
 """
 
 import dataclasses
-import functools
 import ssl
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from collections.abc import Iterator
 from typing import Any
 
 import kopf
-from kopf._cogs.clients import errors, events, scanning, watching
+from kopf._cogs.clients import errors, watching
 from kopf._cogs.structs import diffs, references
-from kopf._core.actions import application, execution, invocation, progression
-from kopf._core.engines import admission, daemons, posting
+from kopf._core.actions import execution, invocation, progression
+from kopf._core.engines import admission, daemons, peering
 from kopf._core.intents import causes, handlers, registries, stoppers
-from kopf._core.reactor import observation, processing, queueing
+from kopf._core.reactor import observation
+
+from pilothouse.kopf.internals.wrapping import wrap_with as wrap_with
 
 PermanentError = kopf.PermanentError
 get_default_registry = kopf.get_default_registry
@@ -35,59 +35,29 @@ OWN_GROUPS = ("", "apiextensions.k8s.io")  # kopf cannot work without these API 
 build_webhooks = admission.build_webhooks
 is_async = invocation.is_async_fn
 new_registry = registries.SmartOperatorRegistry
-
-# The functions of kopf that we wrap. The key NAME stands for a wrapper method `on_NAME`.
-_WRAPPED: dict[str, tuple[Any, str]] = {
-    "namespaces": (observation, "namespace_observer"),
-    "resources": (observation, "resource_observer"),
-    "api_version": (scanning, "_read_version"),
-    "watcher": (queueing, "watcher"),
-    "watch": (watching, "infinite_watch"),
-    "event": (processing, "process_resource_event"),
-    "causes": (processing, "process_resource_causes"),
-    "detect": (processing, "_detect_causes"),
-    "change": (processing, "process_changing_cause"),
-    "background": (daemons, "_runner"),
-    "handlers": (execution, "execute_handlers_once"),
-    "handler": (execution, "execute_handler_once"),
-    "invoke": (execution, "invoke_handler"),
-    "patch": (application, "patch_and_check"),
-    "poster": (posting, "poster"),
-    "post_event": (events, "post_event"),
-    "webhook_server": (admission, "admission_webhook_server"),
-    "configuration": (admission, "configuration_manager"),
-    "admit": (admission, "serve_admission_request"),
-    "request": (kopf.WebhookServer, "_serve"),
-}
-
-# The wrappers for the kopf instance that runs this code. Other instances are not wrapped.
-wrappers: ContextVar[dict[str, Callable[..., Any]]] = ContextVar("wrappers")
+Outcome = execution.Outcome
+Peer: Any = peering.Peer
+own_identity = peering.detect_own_id
+exact_namespaces = references.select_specific_namespaces
+_PAUSING = stoppers.DaemonStoppingReason.OPERATOR_PAUSING
+_stop_daemon = daemons.stop_daemon
+_on_crd_event = observation.process_discovered_resource_event
 
 
 async def spawn_tasks(**arguments: Any) -> Any:
     return await kopf.spawn_tasks(**arguments)
 
 
-def wrappers_of(*parts: object) -> dict[str, Callable[..., Any]]:
-    """Collect the parts' `on_NAME` methods. Each takes kopf's function and then its arguments."""
-    _install()
-    return {
-        name: getattr(next(part for part in parts if hasattr(part, f"on_{name}")), f"on_{name}")
-        for name in _WRAPPED
-    }
+def watch_selectors(settings: Any, resource: Any) -> list[list[str]]:
+    """Return the label, field and shard selectors in `settings.watching`, which kopf 1.45 added."""
+    names = "label_selectors", "field_selectors", "shard_selectors"
+    tables = (getattr(settings.watching, name, None) for name in names)
+    return [list(table.collect(resource)) if table else [] for table in tables]
 
 
-@functools.cache
-def _install() -> None:
-    for name, (owner, attribute) in _WRAPPED.items():
-        wrapped = functools.partial(_call, name, getattr(owner, attribute))
-        setattr(owner, attribute, staticmethod(wrapped) if isinstance(owner, type) else wrapped)
-
-
-def _call(name: str, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    if own := wrappers.get(None):
-        return own[name](original, *args, **kwargs)
-    return original(*args, **kwargs)
+def edits_finalizers(patch: Any) -> bool:
+    """kopf edits finalizers with a function since version 1.44, and with a merge patch before."""
+    return bool(getattr(patch, "fns", None)) or "finalizers" in patch.get("metadata", {})
 
 
 class WebhookServer(kopf.WebhookServer):
@@ -156,14 +126,13 @@ def purge_progress(cause: Any, storage: Any, registry: Any) -> None:
 async def discover_again(group: str, **given: Any) -> None:
     """Read the group's kinds, as kopf does when one of its CRDs has changed."""
     event: Any = {"type": "MODIFIED", "object": {"spec": {"group": group}}}
-    await observation.process_discovered_resource_event(raw_event=event, **given)
+    await _on_crd_event(raw_event=event, **given)
 
 
 async def stop_for_a_pause(settings: Any, daemon: Any) -> None:
     """Stop a daemon in the way that kopf does when a peer takes over."""
-    reason = stoppers.DaemonStoppingReason.OPERATOR_PAUSING
-    await daemons.stop_daemon(settings=settings, daemon=daemon, reason=reason)
+    await _stop_daemon(settings=settings, daemon=daemon, reason=_PAUSING)
 
 
 def was_stopped_for_a_pause(stopper: Any) -> bool:
-    return bool(stopper.is_set(reason=stoppers.DaemonStoppingReason.OPERATOR_PAUSING))
+    return bool(stopper.is_set(reason=_PAUSING))

@@ -32,7 +32,10 @@ def _quick_exit(monkeypatch, registry):
 
     @kopf.on.startup(registry=registry)
     async def exit_quickly(settings, **_):
-        settings.queueing.exit_timeout = 0.1
+        if hasattr(settings, "queueing"):
+            settings.queueing.exit_timeout = 0.1
+        else:  # Before version 1.42, kopf also waits until an object has had no event for 0.1 s.
+            settings.batching.exit_timeout, settings.batching.batch_window = 0.1, 0.001
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from pilothouse.testing import eventually
 from tests.support.command import closed_port
-from tests.support.kopf import THINGS, runs_of
+from tests.support.kopf import THINGS, explained, runs_of, since_kopf
 from tests.support.things import GROUP, Thing
 
 
@@ -37,23 +37,62 @@ def test_an_api_group_that_is_down_holds_up_only_its_own_kinds(cluster, client, 
     runs_of(cluster, "thing")
 
 
+def test_each_kind_is_listed_and_watched_once(cluster, client, run, proxy):
+    types = []
+
+    @kopf.on.event(THINGS)
+    def seen(event, name, **_):
+        types.append((name, event["type"]))
+
+    listed = client.create(Thing.new("listed"))
+    run(via=proxy.config)
+    runs_of(cluster, "seen")
+    client.patch(client.create(Thing.new("new")), {"spec": {"size": 1}})
+    eventually(lambda: ("new", "MODIFIED") in types)
+    client.delete(listed)
+    eventually(lambda: ("listed", "DELETED") in types)
+    assert types[0] == ("listed", None)
+    assert len(proxy.seen(r"GET .*/things\?.*watch")) == 1
+    assert len(proxy.seen(r"GET .*/things\?.*limit")) == 1
+
+
+@since_kopf("1.45")
+def test_the_selectors_in_kopfs_settings_narrow_the_watch(cluster, client, run, proxy):
+    @kopf.on.startup()
+    def configure(settings, **_):
+        settings.watching.label_selectors[THINGS] = "tier=gold"
+        settings.watching.field_selectors[THINGS] = "metadata.name!=b"
+        settings.watching.shard_selectors[THINGS] = "half"  # This API server ignores it.
+
+    @kopf.on.create(THINGS)
+    def made(**_):
+        pass
+
+    for name, tier in (("a", "tin"), ("b", "gold"), ("c", "gold")):
+        client.create(Thing.new(name, labels={"tier": tier}))
+    running = run(via=proxy.config)
+    assert [each["name"] for each in runs_of(cluster, "made")] == ["c"]
+    assert "tier=gold" in explained(running, cluster, "a", "not-selected")["message"]
+    assert len(proxy.seen(r"GET .*/things\?.*shardSelector=half")) == 2  # A list and a watch.
+
+
 def test_a_watch_that_the_api_fails_is_started_again(cluster, client, run, proxy):
     @kopf.on.create(THINGS)
     def thing(**_):
         pass
 
     running = run(via=proxy.config).wait_running()
-    eventually(lambda: len(proxy.seen("/things.*watch")) >= 2)  # kopf's and the manager's
     proxy.answer("GET .*/things", 503)
     before = len(proxy.seen("/things"))
     proxy.cut_watches()
-    eventually(lambda: len(proxy.seen("/things")) > before + 8)
+    eventually(lambda: len(proxy.seen("/things")) > before + 2)
     client.create(Thing.new("a"))
     proxy.mend()
     runs_of(cluster, "thing")
     assert running.thread.failure is None
 
 
+@since_kopf("1.42")
 def test_kopf_goes_through_the_kubeconfigs_proxy(cluster, client, run, proxy):
     """The server's own port is closed, so only the proxy leads to the cluster."""
 

@@ -155,6 +155,7 @@ def test_a_daemon_that_does_not_stop_keeps_it_pausing_by_name(cluster, client, r
     client.create(Thing.new("a"))
     running, scope = run(), PauseScope(1, "things")
     eventually(lambda: running.controller()["daemon_count"] == 1)
+    eventually(lambda: len(running.thread.set_pauses([scope])[1]) == 1)  # The pass has ended.
     (waited_for,) = running.thread.set_pauses([scope])[1]
     assert (waited_for["name"], waited_for["daemon"]) == ("a", "stubborn")
     gate.set()
@@ -279,16 +280,15 @@ def test_with_no_pause_a_handlers_own_edit_starts_no_second_change(client, run):
     assert eventually(lambda: updates) == [[("spec", "size")]]
 
 
-@pytest.mark.parametrize("limit", ["runs", "threads"])
 def test_a_pause_in_a_backlog_waits_only_for_the_few_handlers_that_have_begun(
-    cluster, client, run, gate, monkeypatch, limit
+    cluster, client, run, gate, monkeypatch
 ):
-    monkeypatch.setattr("pilothouse.kopf.slots.RUNS_AT_ONCE", 2 if limit == "runs" else 4)
+    monkeypatch.setattr("pilothouse.kopf.slots.SLOTS", 2)
     begun = []
 
     @kopf.on.startup()
     def configure(settings, **_):
-        settings.execution.executor = ThreadPoolExecutor(2 if limit == "threads" else 10)
+        settings.execution.executor = ThreadPoolExecutor(2)
 
     @kopf.on.create(THINGS)
     def made(name, **_):
@@ -298,11 +298,11 @@ def test_a_pause_in_a_backlog_waits_only_for_the_few_handlers_that_have_begun(
 
     names = [client.create(Thing.new(f"t{n}"))["metadata"]["name"] for n in range(8)]
     running, scope = run(), PauseScope(1, "things")
-    waiting = 6 if limit == "runs" else 4
-    eventually(lambda: len(begun) == 2 and running.controller()["queue_depth"] == waiting)
+    # Two handlers have a thread, and two more runs wait for one.
+    eventually(lambda: len(begun) == 2 and running.controller()["queue_depth"] == 4)
     queued = running.controller()["waiting"][0]["name"]
     # The advice comes once the object has waited for a second.
-    eventually(lambda: "worker_limit" in explained(running, cluster, queued, "queued")["fix"])
+    eventually(lambda: "max_workers" in explained(running, cluster, queued, "queued")["fix"])
     running.thread.set_pauses([scope])
     gate.set()
     pause(running, scope)
@@ -312,6 +312,52 @@ def test_a_pause_in_a_backlog_waits_only_for_the_few_handlers_that_have_begun(
     running.thread.set_pauses([])
     eventually(lambda: all("made" in client.get(Thing, n).get("status", {}) for n in names))
     assert sorted(begun) == names
+
+
+def test_handlers_that_wait_for_each_other_are_not_limited_in_number(
+    cluster, client, run, monkeypatch
+):
+    monkeypatch.setattr("pilothouse.kopf.slots.SLOTS", 2)
+    together = asyncio.Barrier(7)
+
+    @kopf.on.create(THINGS)
+    async def made(**_):
+        await together.wait()
+
+    for number in range(7):
+        client.create(Thing.new(f"t{number}"))
+    run()
+    runs_of(cluster, "made", 7)
+
+
+def test_a_resume_gives_event_handlers_only_what_they_have_not_had(cluster, client, run):
+    sizes, starts = [], []
+
+    @kopf.on.event(THINGS)
+    def seen(meta, spec, **_):
+        sizes.append((spec["size"], meta["resourceVersion"]))
+        raise ValueError("It always fails")
+
+    @kopf.daemon(THINGS)
+    async def attend(stopped, **_):
+        starts.append(1)
+        await stopped.wait()
+
+    thing = client.create(Thing.new("a", spec={"size": 1}))
+    running, scope = run(), PauseScope(1, "things")
+    eventually(lambda: client.get(Thing, "a")["metadata"].get("finalizers") and starts)
+    version = client.get(Thing, "a")["metadata"]["resourceVersion"]
+    eventually(lambda: (1, version) in sizes)
+    pause(running, scope)
+    running.thread.set_pauses([])  # The daemon is started again by a replayed event.
+    eventually(lambda: len(starts) == 2)
+    pause(running, scope)
+    assert running.controller()["failing_count"] == 1
+    client.patch(thing, {"spec": {"size": 2}})
+    eventually(lambda: running.controller()["paused_count"] == 1)
+    running.thread.set_pauses([])
+    eventually(lambda: sizes[-1][0] == 2 and len(starts) == 3)
+    assert len(sizes) == len(set(sizes))
 
 
 @pytest.mark.parametrize("blocks_the_loop", [False, True])

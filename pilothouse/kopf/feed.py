@@ -1,0 +1,44 @@
+"""Passes an informer's objects and changes on to kopf, so that each kind is watched only once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.informer import Informer, Subscriber
+from pilothouse.cache.reflector import WatchState
+from pilothouse.cache.store import Change
+
+
+@dataclass(eq=False)
+class Feed:
+    """Stands for one list and watch of kopf's. Its methods run on the manager's loop."""
+
+    informer: Informer
+    namespace: str  # It is empty for all namespaces.
+    controller: str
+    # It gets the list of objects once, and then each change.
+    deliver: Callable[[list[CachedObject] | Change], None]
+
+    def __post_init__(self) -> None:
+        self._subscriber = Subscriber(self.controller, self._changed, self._list_when_ready)
+        self._has_listed = False
+
+    def start(self) -> None:
+        self.informer.subscribers.append(self._subscriber)
+        self._list_when_ready()
+
+    def stop(self) -> None:
+        self.informer.unsubscribe(self._subscriber)
+
+    def _list_when_ready(self) -> None:
+        watch = self.informer.reflector(self.namespace) if self.namespace else self.informer
+        if watch and watch.state is WatchState.WATCHING and not self._has_listed:
+            self._has_listed = True
+            self.deliver([each for each in self.informer.entries() if self._covers(each)])
+
+    def _changed(self, change: Change) -> None:
+        if self._has_listed and self._covers(change.entry):
+            self.deliver(change)
+
+    def _covers(self, entry: CachedObject) -> bool:
+        return self.namespace in ("", entry.key[0])
