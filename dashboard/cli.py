@@ -114,6 +114,7 @@ def perform_standalone(name: str, options: argparse.Namespace) -> None:
         load_standalone(name).perform(options)
         return
     avoid_full_temporary_folder()
+    import_module("pilothouse.cli.kopf_options").complete(options)
     if options.no_dashboard:
         _warn_of_unsent_notifications(options)
         import_module("pilothouse.cli.no_dashboard").perform(options)

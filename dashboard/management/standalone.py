@@ -15,7 +15,7 @@ class Command(BaseCommand):
 
     def create_parser(self, prog_name: str, subcommand: str, **options: Any) -> CommandParser:
         self.name, command = subcommand, load_standalone(subcommand)
-        parser = super().create_parser(prog_name, subcommand, **options)
+        parser = super().create_parser(prog_name, subcommand, conflict_handler="resolve", **options)
         command.add_arguments(parser)
         return parser
 

@@ -1,6 +1,7 @@
 """Parses a command's arguments without Django, and validates the shared options."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -14,6 +15,7 @@ from pilothouse.reports.clusters import CLUSTER_NAME
 from pilothouse.reports.health import DEFAULT_PROGRESS_DEADLINE
 
 DASHBOARD_ADDRESS = Address("127.0.0.1", 8000)
+_NAMESPACE_GLOB = re.compile(r"!?[-a-z0-9*?\[\]!]+")
 
 
 def address(text: str) -> Address:
@@ -27,6 +29,23 @@ def namespace(text: str) -> str:
     if not DNS_LABEL.fullmatch(text):
         hint = "; repeat the option for several" if "," in text else ""
         raise argparse.ArgumentTypeError(f"{text!r} is not the name of a namespace{hint}")
+    return text
+
+
+def namespace_pattern(text: str) -> str:
+    """Accept the name of a namespace, or one of kopf's patterns, such as `shop-*,!shop-test`."""
+    if not set(text) & set("*?[!"):
+        return namespace(text)  # kopf would read `a,b` as only `a`, so that is refused.
+    if not all(_NAMESPACE_GLOB.fullmatch(glob.strip()) for glob in text.split(",")):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a pattern of namespaces, such as 'shop-*,!shop-test'"
+        )
+    return text
+
+
+def module(text: str) -> str:
+    if text.endswith(".py") or not all(part.isidentifier() for part in text.split(".")):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a module, such as shop.main")
     return text
 
 
@@ -80,9 +99,10 @@ def add_progress_deadline_argument(parser: argparse.ArgumentParser) -> None:
 
 def make_parser(name: str, command: ModuleType) -> argparse.ArgumentParser:
     # An abbreviation that works today could be ambiguous once another option is added.
-    parser = argparse.ArgumentParser(f"pilothouse {name}", allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        f"pilothouse {name}", allow_abbrev=False, conflict_handler="resolve"
+    )
     parser.description = command.HELP
-    command.add_arguments(parser)
 
     # Accept the standard options of Django's commands, since `manage.py` offers these commands too.
     add, hidden = parser.add_argument, argparse.SUPPRESS
@@ -92,6 +112,7 @@ def make_parser(name: str, command: ModuleType) -> argparse.ArgumentParser:
         add(flag, help=hidden)
     for flag in ("--traceback", "--no-color", "--force-color"):
         add(flag, action="store_true", help=hidden)
+    command.add_arguments(parser)  # `run` takes -v over, for kopf's --verbose.
     return parser
 
 
@@ -99,7 +120,9 @@ def parse(name: str, command: ModuleType, words: Sequence[str]) -> argparse.Name
     parser = make_parser(name, command)
     if problem := expanded_star_problem(words):
         parser.error(problem)
-    options = parser.parse_args(words)
+    options = parser.parse_intermixed_args(words)
+    if vars(options).get("needs_operator") and not options.operators:
+        parser.error("name an OPERATOR, or a module with -m")
     if options.pythonpath:
         sys.path.insert(0, options.pythonpath)
     return options

@@ -90,8 +90,12 @@ def _load(
 ) -> None:
     if installed.is_imported_by(Path(_split(operator)[0])):
         point_clients_at(cluster())  # It may create a client before it imports kopf.
+    setup: Callable[[Manager], object]
     with installed.before_import(lambda: point_clients_at(cluster())):
-        setup = watches(operator, ansible) if is_watches_file(operator) else _find_setup(operator)
+        if is_watches_file(operator):
+            setup = watches(operator, ansible)
+        else:
+            setup = _find_setup(operator, has_kopf=bool(manager.registry.kopf))
     try:
         setup(manager)
     except (Exception, SystemExit) as error:
@@ -113,7 +117,7 @@ def _is_file(location: str) -> bool:
     return not all(part.isidentifier() for part in location.split("."))
 
 
-def _find_setup(operator: str) -> Callable[[Manager], object]:
+def _find_setup(operator: str, has_kopf: bool) -> Callable[[Manager], object]:
     location, function = _split(operator)
     handlers_before = installed.count_handlers()
     try:
@@ -126,6 +130,9 @@ def _find_setup(operator: str) -> Callable[[Manager], object]:
         raise _failed(f"Cannot import {location}", error) from None
 
     if installed.count_handlers() == handlers_before:
+        # An earlier file of the same kopf operator may have imported this one already.
+        if has_kopf and operator == location and not _is_a_setup(getattr(module, function, None)):
+            return lambda manager: None
         return _setup_in(module, location, function)
     installed.require_kopf(location)
     from pilothouse.kopf.registration import register

@@ -12,7 +12,8 @@ from pilothouse.controller.logs import extra_of, message_of, traceback_of
 from pilothouse.masking.masks import mask
 from pilothouse.reports.text import object_key, without_controls
 
-FORMATS = ("text", "json")
+# `plain` and `full` are the names of kopf's text formats.
+_FORMATS = {"text": "text", "json": "json", "plain": "text", "full": "text"}
 LEVELS = ("debug", "info", "warning", "error", "critical")
 # The lowest level for each library, unless --log-level names it. The second group logs objects and
 # URLs at DEBUG.
@@ -70,6 +71,12 @@ def _log_thread_error(failure: threading.ExceptHookArgs) -> None:
         logging.getLogger("threading").error(
             "The thread %s has failed", name, exc_info=failure.exc_value
         )
+
+
+def log_format(text: str) -> str:
+    if text.lower() not in _FORMATS:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither text nor json")
+    return _FORMATS[text.lower()]
 
 
 def levels(text: str) -> list[str]:

@@ -5,10 +5,12 @@ import dataclasses
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from typing import Any
 
 from pilothouse import Manager
 from pilothouse.ansible import AnsibleOptions
 from pilothouse.ansible.options import VERBOSITIES
+from pilothouse.cli import arguments
 from pilothouse.cli.loader import default_name, load_manager, parse_feature_gates
 from pilothouse.inputs.durations import parse_go_duration
 from pilothouse.kopf.kubeconfig import NOWHERE
@@ -24,13 +26,36 @@ ANSIBLE_FLAGS = {
 }
 
 
+class _AddOperators(argparse.Action):
+    """Puts OPERATOR and -m into one list. Modules come last, as kopf loads them last."""
+
+    def __call__(self, _: object, options: argparse.Namespace, value: Any, *__: object) -> None:
+        earlier = vars(options).get("operators") or []
+        if self.option_strings:
+            options.operators, options.modules = [*earlier, value], [*options.modules, value]
+        else:
+            options.operators = [*value, *earlier]
+
+
 def add_operator_arguments(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    parser.set_defaults(needs_operator=required)
     parser.add_argument(
         "operators",
-        nargs="+" if required else "*",
+        nargs="*",
+        action=_AddOperators,
         metavar="OPERATOR",
         help="a .py file, module[:function] (default function: setup), kopf handlers or "
         "a watches.yaml; several share one manager",
+    )
+    parser.add_argument(
+        "-m",
+        "--module",
+        dest="modules",
+        action=_AddOperators,
+        default=[],
+        type=arguments.module,
+        metavar="MODULE",
+        help="a module to load after each OPERATOR, as with `kopf run` (repeatable)",
     )
     parser.add_argument(
         "--name",

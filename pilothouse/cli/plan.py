@@ -9,14 +9,14 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from pilothouse.cli import arguments, observing
+from pilothouse.cli import arguments, kopf_options, observing
 from pilothouse.cli.conflicts import describe_conflicts
 from pilothouse.cli.loader import is_watches_file
 from pilothouse.cli.operators import load_operators
 from pilothouse.cli.revision import revision_of, source_files
 from pilothouse.inputs.address import Address
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kopf.variables import namespaces_to_watch
+from pilothouse.kopf.self_start import refuse_namespaced_call
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import read_documents
 from pilothouse.local.data_folder import DataFolder
@@ -67,6 +67,9 @@ def plan_operator(options: argparse.Namespace, running: ClusterConfig | None = N
     scraped = observing.targets(options, manager.name)
     files = source_files(options.operators, sys.modules.keys() - modules)
     namespaces = _namespaces(options, manager, files)
+    if not manager.registry.kopf:
+        kopf_options.refuse_for_other_operators(options)
+    for_kopf = kopf_options.operator_arguments(options) if manager.registry.kopf else {}
     registry = manager.registry.describe()
     errors = [conflict for conflict in registry["conflicts"] if conflict["severity"] == "error"]
     if options.strict and errors:
@@ -83,6 +86,8 @@ def plan_operator(options: argparse.Namespace, running: ClusterConfig | None = N
     addresses = {"--webhook-listen": webhook_listen} if manager.registry.serves_webhooks else {}
     if options.metrics_listen:
         addresses["--metrics-listen"] = options.metrics_listen
+    if liveness := for_kopf.get("liveness_endpoint"):
+        addresses["--liveness"] = kopf_options.liveness_address(liveness)
     return Operator(
         manager,
         cluster,
@@ -104,6 +109,7 @@ def plan_operator(options: argparse.Namespace, running: ClusterConfig | None = N
             metrics_listen=options.metrics_listen,
             leader_elect=options.leader_elect,
             lease_namespace=options.lease_namespace,
+            kopf_arguments=for_kopf,
         ),
         addresses,
         Sources(options, files) if options.reload else None,
@@ -126,8 +132,10 @@ def local_config(folder: DataFolder) -> ClusterConfig:
 
 def _namespaces(options: argparse.Namespace, manager: Manager, files: set[Path]) -> list[str]:
     """Return the namespaces to watch. An empty list means all."""
-    for_kopf = namespaces_to_watch(options.namespace, files) if manager.registry.kopf else []
-    if options.namespace:
+    for_kopf = kopf_options.namespaces(options) if manager.registry.kopf else []
+    if for_kopf is None:
+        refuse_namespaced_call(files)
+    if options.namespace or options.all_namespaces:
         return for_kopf or list(options.namespace)
     for_ansible = _watch_namespace(options)
     if for_kopf and for_ansible and set(for_kopf) != set(for_ansible):
@@ -154,6 +162,8 @@ def _check_manager_options(options: argparse.Namespace) -> None:
         raise StartupError(
             "--local-cluster brings its own cluster: drop --kubeconfig and --context."
         )
+    if options.all_namespaces and options.namespace:
+        raise StartupError("Give either --namespace or --all-namespaces, and not both.")
     if options.reload and not options.operators:
         raise StartupError("--reload needs an OPERATOR whose source it can watch.")
     if options.lease_namespace and not options.leader_elect:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from pilothouse.cli import arguments, logs, observing, operators
+from pilothouse.cli import arguments, kopf_options, logs, observing, operators
 from pilothouse.cli.plan import WEBHOOK_ADDRESS
 
 ROLES = ("web", "manager", "worker")
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     observing.add_arguments(parser)
     _add_webhook_arguments(parser)
     _add_process_arguments(parser)
+    kopf_options.add_arguments(parser)
     operators.add_ansible_arguments(parser)
 
 
@@ -50,13 +51,16 @@ def _add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
         help="the cluster's name in the dashboard (default: from the kubeconfig's context)",
     )
     add(
+        "-n",
         "--namespace",
         action="append",
         default=[],
-        type=arguments.namespace,
+        type=arguments.namespace_pattern,
         metavar="NAME",
-        help="watch only this namespace (repeatable; default: all)",
+        help="watch only this namespace, or those that match a pattern such as "
+        "'shop-*,!shop-test' (repeatable; default: all)",
     )
+    add("-A", "--all-namespaces", action="store_true", help="watch all namespaces")
     add(
         "--local-cluster",
         action="store_true",
@@ -140,9 +144,9 @@ def _add_process_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--log-format",
-        choices=logs.FORMATS,
-        default="text",
-        help="the log's format (default: %(default)s)",
+        type=logs.log_format,
+        metavar="{text,json}",
+        help="the log's format; kopf's plain and full mean text (default: text)",
     )
     add(
         "--log-level",

@@ -32,11 +32,15 @@ class KopfRunner(Controller):
     """Runs kopf. It adds a `KopfController` to the manager for each kind that kopf finds."""
 
     def __init__(
-        self, registry: Registry, context: ControllerContext, webhooks: WebhookOptions
+        self,
+        registry: Registry,
+        context: ControllerContext,
+        webhooks: WebhookOptions,
+        arguments: dict[str, Any],
     ) -> None:
         assert registry.kopf
         self.name = "kopf runner"
-        self._context, self._webhooks = context, webhooks
+        self._context, self._webhooks, self._arguments = context, webhooks, arguments
         taken = [each.name for each in registry.controllers]
         self.kinds = KopfKinds(registry.kopf.registry, context, taken)
         self._self_started = registry.kopf.self_started or Future()
@@ -103,8 +107,7 @@ class KopfRunner(Controller):
     async def _operate(self, stop_flag: asyncio.Event) -> None:
         self_start.is_ours.set(True)
         namespaces = self._context.connection.namespaces
-        arguments = {
-            "standalone": True,
+        arguments = self._arguments | {
             "clusterwide": not namespaces,
             "namespaces": namespaces,
             "stop_flag": stop_flag,

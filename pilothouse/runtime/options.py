@@ -1,8 +1,9 @@
 """The options with which a manager is run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pilothouse.cache.reflector import WatchTimings
 from pilothouse.diagnosis.clock import Clock
@@ -41,6 +42,9 @@ class Options:
     leader_elect: bool = False
     lease_namespace: str | None = None  # By default, that of the pod or the kubeconfig's context.
     await_pauses: bool = False  # If true, no run starts until `set_pauses` is first called.
+
+    # More arguments for `kopf.operator`, such as `standalone` and `liveness_endpoint`.
+    kopf_arguments: Mapping[str, Any] = field(default_factory=dict)
 
     clock: Clock = field(default_factory=Clock)  # The clock that the detectors read.
     watch_timings: WatchTimings = field(default_factory=WatchTimings)
