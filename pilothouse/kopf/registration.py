@@ -4,14 +4,16 @@ import functools
 import inspect
 import linecache
 import runpy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from pilothouse.handlers.admission import OPERATIONS
 from pilothouse.handlers.signatures import handler_name
 from pilothouse.kopf import internals, self_start
+from pilothouse.kopf.internals.filters import ABSENT, PRESENT
 from pilothouse.kube.kind_pattern import KindPattern
+from pilothouse.registry.kopf_filters import KopfFilter, Presence, Subject
 from pilothouse.registry.kopf_handlers import KopfHandler, KopfOperator
 from pilothouse.registry.manager import Manager
 from pilothouse.registry.registrations import Source
@@ -52,7 +54,13 @@ def source_of(function: Callable[..., object]) -> Source:
     while isinstance(function := inspect.unwrap(function), functools.partial):
         function = function.func
     code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-    file, line = (code.co_filename, code.co_firstlineno) if code else ("unknown", 0)
+    return _source_at(code.co_filename, code.co_firstlineno) if code else _source_at("unknown", 0)
+
+
+# This is needed for every call of a handler. The key is not the function, because a sub-handler
+# is a new closure on each call, and the cache would keep the objects that it refers to.
+@functools.lru_cache(maxsize=1024)
+def _source_at(file: str, line: int) -> Source:
     return Source(
         {"file": file, "line": line, "code": clip(linecache.getline(file, line).strip(), 300)}
     )
@@ -64,14 +72,6 @@ def _read(handler: Any) -> KopfHandler:
     name = next((each for each in names if isinstance(each, str)), "everything")
     if getattr(selector, "fn", None):
         name = handler_name(selector.fn).strip("<>")
-    field = ".".join(handler.field or ())
-    wanted = {
-        **{f"label {key}": value for key, value in (handler.labels or {}).items()},
-        **{f"annotation {key}": value for key, value in (handler.annotations or {}).items()},
-        **({f"field {field}": handler.value} if field else {}),
-    }
-    filters = [*wanted, *([f"when {handler_name(handler.when)}"] if handler.when else [])]
-    wanted |= {side: getattr(handler, side, None) for side in ("old", "new")}
     return KopfHandler(
         id=clip(handler.id, 200),
         type=internals.type_of(handler),
@@ -80,9 +80,33 @@ def _read(handler: Any) -> KopfHandler:
         resource=KindPattern(name, selector.group, selector.version),
         is_specific=selector.is_specific,
         takes=selector.check,
-        filters=clip(", ".join(filters), 500),
-        exact={k: repr(v) for k, v in wanted.items() if v is not None and not callable(v)},
+        conditions=tuple(_filters_of(handler)),
         operations=tuple(getattr(handler, "operations", None) or OPERATIONS),
         subresource=getattr(handler, "subresource", None) or "",
         fails_open=bool(getattr(handler, "ignore_failures", False)),
     )
+
+
+def _filters_of(handler: Any) -> Iterator[KopfFilter]:
+    for key, wanted in (handler.labels or {}).items():
+        yield _filter("label", key, wanted)
+    for key, wanted in (handler.annotations or {}).items():
+        yield _filter("annotation", key, wanted)
+    if field := ".".join(handler.field or ()):
+        old, new = getattr(handler, "old", None), getattr(handler, "new", None)
+        if handler.value is not None or (old is None and new is None):
+            yield _filter("field", field, handler.value)
+        if old is not None:
+            yield _filter("old", field, old)
+        if new is not None:
+            yield _filter("new", field, new)
+    if handler.when:
+        yield _filter("when", "", handler.when)
+
+
+def _filter(subject: Subject, key: str, wanted: object) -> KopfFilter:
+    if wanted is PRESENT:
+        wanted = Presence.PRESENT
+    elif wanted is ABSENT:
+        wanted = Presence.ABSENT
+    return KopfFilter(subject, key, wanted)

@@ -1,6 +1,6 @@
 """Groups a kopf operator's handlers into controllers and webhook paths, and finds conflicts."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -11,6 +11,7 @@ from pilothouse.cache.scope import Scope
 from pilothouse.kube.kind import Kind, likely_plural
 from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.registry.controllers import watched_kind
+from pilothouse.registry.kopf_filters import KopfFilter
 from pilothouse.registry.registrations import Source
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.snapshot import (
@@ -21,6 +22,7 @@ from pilothouse.reports.snapshot import (
     WebhookInfo,
     WebhookType,
 )
+from pilothouse.reports.text import clip
 
 ADMISSION: dict[str, WebhookType] = {"mutate": "mutating", "validate": "validating"}
 _UNKNOWN: list[Kind | None] = [None]
@@ -45,11 +47,14 @@ class KopfHandler:
     resource: KindPattern
     is_specific: bool  # False for a category, a callback or EVERYTHING
     takes: Callable[[Any], bool]  # whether it applies to a given kopf resource
-    filters: str
-    exact: Mapping[str, str]  # the label, annotation and field values that its filters require
+    conditions: Sequence[KopfFilter]  # its filters
     operations: Sequence[str] = ()
     subresource: str = ""
     fails_open: bool = False
+
+    @property
+    def filters(self) -> str:
+        return clip(", ".join(map(str, self.conditions)), 500)
 
     def describe(self) -> KopfHandlerInfo:
         file, line = self.source.call["file"], self.source.call["line"]
@@ -188,5 +193,5 @@ def duplicate_handlers(handlers: Sequence[KopfHandler]) -> Iterator[Conflict]:
 
 def _collide(one: KopfHandler, other: KopfHandler) -> bool:
     shared = _CAUSES.get(one.type, set()) & _CAUSES.get(other.type, set())
-    are_apart = any(other.exact.get(name, value) != value for name, value in one.exact.items())
+    are_apart = any(a.excludes(b) for a in one.conditions for b in other.conditions)
     return bool(shared) and one.function is not other.function and not are_apart
