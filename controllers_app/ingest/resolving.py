@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 from controllers_app.finding_codes import ABOUT_OBJECTS, HALTED_BY_PAUSE, SHOWN_BY_RUNS
 from controllers_app.models import Finding, IngestState, Manager, Pause, TrackedObject
 from controllers_app.models.finding_objects import Member, distinct_objects, members_of
+from pilothouse.kube.kind import DNS_LABEL
 from pilothouse.reports import findings as wire
 from pilothouse.reports.snapshot import ControllerStatus, Snapshot
 
@@ -115,12 +116,17 @@ def _may_include(report: wire.Finding, row: Finding) -> bool:
 
 
 def _could_check(row: Finding, snapshot: Snapshot) -> bool:
-    """Whether the manager could reach the cluster, and was watching the finding's kind."""
+    """Whether the manager could reach the cluster, and was watching the finding's objects."""
     if row.code in snapshot["unchecked"] or snapshot["cluster"]["reachable"] is not True:
         return False
     kinds = _kinds_of(row)
     watches = (each for each in snapshot["watches"] if each["kind"] in kinds)
-    return all(each["state"] == "watching" for each in watches)
+    blind = {each["namespace"] for each in watches if each["state"] != "watching"}
+    namespaces = {each.key.partition("/")[0] for each in row.members}
+    is_complete = row.code in ABOUT_OBJECTS and 0 < row.count <= len(distinct_objects(row.members))
+    if is_complete and "" not in namespaces and all(map(DNS_LABEL.fullmatch, blind)):
+        blind &= namespaces  # A watch that fails in another namespace hides none of the objects.
+    return not blind
 
 
 def _has_had_time(row: Finding, leader: Manager, at: datetime) -> bool:

@@ -82,7 +82,8 @@ class SelectorCheck:
 
     async def _find_live(self, informer: Informer, change: Change) -> Object | None:
         failures = count(1)
-        while True:
+        # The rights in a namespace go with it, so asking there would be refused for ever.
+        while not informer.namespaces.is_gone(change.entry.key[0]):
             try:
                 found = await self._api.named(informer.kind, *change.entry.key)
             except ApiError as error:
@@ -91,6 +92,7 @@ class SelectorCheck:
                 await asyncio.sleep(retry_delay(error, next(failures)))
             else:
                 return next((o for o in found if o["metadata"]["uid"] == change.entry.uid), None)
+        return None
 
 
 def _entry_into_selector(change: Change, earlier: Object) -> Change:

@@ -1,12 +1,12 @@
 """Parses a command's arguments without Django, and validates the shared options."""
 
 import argparse
-import re
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from types import ModuleType
 
+from pilothouse.cache.namespaces import check_pattern
 from pilothouse.cli.shell_expansion import expanded_star_problem
 from pilothouse.inputs.address import Address, split_url
 from pilothouse.inputs.durations import parse_go_duration, seconds
@@ -15,7 +15,6 @@ from pilothouse.reports.clusters import CLUSTER_NAME
 from pilothouse.reports.health import DEFAULT_PROGRESS_DEADLINE
 
 DASHBOARD_ADDRESS = Address("127.0.0.1", 8000)
-_NAMESPACE_GLOB = re.compile(r"!?[-a-z0-9*?\[\]!]+")
 
 
 def address(text: str) -> Address:
@@ -34,13 +33,10 @@ def namespace(text: str) -> str:
 
 def namespace_pattern(text: str) -> str:
     """Accept the name of a namespace, or one of kopf's patterns, such as `shop-*,!shop-test`."""
-    if not set(text) & set("*?[!"):
-        return namespace(text)  # kopf would read `a,b` as only `a`, so that is refused.
-    if not all(_NAMESPACE_GLOB.fullmatch(glob.strip()) for glob in text.split(",")):
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a pattern of namespaces, such as 'shop-*,!shop-test'"
-        )
-    return text
+    try:
+        return check_pattern(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def module(text: str) -> str:

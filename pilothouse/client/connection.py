@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from pilothouse.cache.shared import SharedCache
+from pilothouse.cache.watched_namespaces import WatchedNamespaces
 from pilothouse.client.effects import metadata_of
 from pilothouse.client.event_history import EventHistory
 from pilothouse.client.journal import Journal
@@ -22,7 +23,7 @@ class Connection:
 
     def __init__(self, config: ClusterConfig, namespaces: Sequence[str] = ()) -> None:
         self.api = Api(config)
-        self.namespaces = list(dict.fromkeys(namespaces))  # The watched ones. Empty means all.
+        self.namespaces = WatchedNamespaces(namespaces)
         self.cache = SharedCache()
         self.events = EventHistory()
 

@@ -4,7 +4,6 @@ import heapq
 from collections.abc import Iterable
 from itertools import chain, islice
 
-from pilothouse.cache.reflector import WatchState
 from pilothouse.client.journal import identity
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.causes import Cause
@@ -50,7 +49,8 @@ def idle_status(info: ControllerInfo) -> ControllerStatus:
 
 
 def live_status(info: ControllerInfo, activity: Activity) -> ControllerStatus:
-    queue, obstacle = activity.queue, waiting_for(activity)
+    queue = activity.queue
+    obstacle = waiting_for(activity) or activity.sources.primary.namespaces.why_none()
     running = islice(activity.runs.items(), MAX_KEYS)
     depth = len(queue.ready) + len(queue.held)
     failing = [
@@ -60,7 +60,7 @@ def live_status(info: ControllerInfo, activity: Activity) -> ControllerStatus:
     ]
     return idle_status(info) | {
         "state": "waiting" if obstacle else "running",
-        "detail": clip(obstacle or ""),
+        "detail": clip(obstacle),
         "queue_depth": depth,
         "paused_count": len(queue.held),
         "running": [running_key(key, run.started_at) for key, run in running],
@@ -94,11 +94,8 @@ def waiting_for(activity: Activity) -> str | None:
     """Return why no run can start, or None if one can."""
     if activity.blocker:
         return str(activity.blocker)
-    if (informer := activity.sources.awaited()) is None:
-        return None
-    if faults := informer.faults():
-        return f"Cannot watch {informer.kind}: {faults[0][1].detail}"
-    return f"Listing {informer.kind}"
+    informer = activity.sources.awaited()
+    return informer.obstacle() if informer else None
 
 
 def _sources(activity: Activity) -> list[SourceStatus]:
@@ -110,7 +107,7 @@ def _sources(activity: Activity) -> list[SourceStatus]:
             "labels": str(informer.scope.selector),
             "fields": informer.scope.fields,
             "metadata_only": informer.scope.metadata_only,
-            "namespaces": [namespace for namespace in informer.reflectors if namespace],
+            "namespaces": informer.namespace_names(),
             "state": informer.state.value,
             "objects": objects,
         }
@@ -120,7 +117,7 @@ def _sources(activity: Activity) -> list[SourceStatus]:
 
 def _covers_nothing(activity: Activity, pause: PauseScope) -> bool:
     primary, key = activity.sources.primary, (pause.namespace, pause.name)
-    if not any(key) or primary.state is not WatchState.WATCHING:
+    if not any(key) or primary.obstacle() or primary.obstacle(pause.namespace):
         return False
     if pause.name:
         keys: Iterable[Key] = [key, ("", pause.name)]

@@ -78,7 +78,7 @@ class OrphanedFinalizers(Detector):
     async def _list(self, activity: Activity) -> None:
         api, registration = self.context.connection.api, activity.registration
         resource, pages = await api.discovery.resolve(registration.kind), 0
-        for namespace in activity.sources.primary.reflectors:
+        for namespace in [each.namespace for each in activity.sources.primary.awaited()]:
             async for page, _ in api.pages(resource, namespace, Selector(), metadata_only=True):
                 for obj in page:
                     if activity.field_manager in dict(managed_fields.finalizers(obj)).values():

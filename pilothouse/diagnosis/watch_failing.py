@@ -7,6 +7,7 @@ import yaml
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.reflector import Fault
+from pilothouse.cache.watched_namespaces import NAMESPACE
 from pilothouse.diagnosis.detector import Detector
 from pilothouse.diagnosis.thresholds import NOTICEABLE
 from pilothouse.kube.errors import ClusterUnreachable, Forbidden, UnknownKind
@@ -23,12 +24,16 @@ _FIXES = {
     "correct the Kind's spelling.",
     "server": "Look at the API server, and at the kind's conversion webhook if it has one.",
 }
+_NAMESPACES_RULE = "- apiGroups: ['']\n  resources: [namespaces]\n  verbs: [list, watch]\n"
 
 
 class _Failure(NamedTuple):
     informer: Informer
     namespace: str
     fault: Fault
+
+    def cause(self) -> tuple[str, Kind | None]:
+        return _cause_of(self.fault.error, self.informer.kind)
 
 
 class FailingWatches(Detector):
@@ -42,7 +47,7 @@ class FailingWatches(Detector):
             for namespace, fault in informer.faults()
             if self.clock.since(fault.since) >= NOTICEABLE
         )
-        for cause, failures in group_by(lasting, _cause).items():
+        for cause, failures in group_by(lasting, _Failure.cause).items():
             kind, fault = failures[0].informer.kind, failures[0].fault
             watchers = sorted({s.name for each in failures for s in each.informer.subscribers})
             kinds = sorted({str(each.informer.kind) for each in failures})
@@ -60,11 +65,39 @@ class FailingWatches(Detector):
                 kind=kind,
                 snippet=_rule(kind, fault.error) if isinstance(fault.error, Forbidden) else "",
             )
+        yield from self._about_namespaces()
+
+    def _about_namespaces(self) -> Iterator[Finding]:
+        """Report a failing watch of Namespaces, unless its cause affects every kind."""
+        connection = self.context.connection
+        fault, patterns = connection.namespaces.fault, listed(connection.namespaces.patterns)
+        if fault is None or self.clock.since(fault.since) < NOTICEABLE:
+            return
+        cause = _cause_of(fault.error, NAMESPACE)
+        if cause[1] is None and any(informer.faults() for informer in connection.cache):
+            return
+        following = (each for each in connection.cache if each.namespaces.patterns)
+        watchers = sorted({s.name for informer in following for s in informer.subscribers})
+        fix = _FIXES[cause[0]].format(role="a ClusterRole", kind=NAMESPACE)
+        is_forbidden = isinstance(fault.error, Forbidden)
+        if is_forbidden:
+            fix += " Or name each namespace exactly, which needs no such permission."
+        yield finding(
+            "watch-failing",
+            "error",
+            (*cause, "patterns"),
+            message=f"The manager cannot watch Namespaces, so it does not learn which ones match "
+            f"{patterns}. {fault.detail}",
+            fix=f"{fix} The watch resumes by itself.",
+            since=fault.since,
+            controllers=self.context.controllers_among(watchers),
+            kind=NAMESPACE,
+            snippet=_NAMESPACES_RULE if is_forbidden else "",
+        )
 
 
-def _cause(failure: _Failure) -> tuple[str, Kind | None]:
+def _cause_of(error: Exception, kind: Kind) -> tuple[str, Kind | None]:
     """Return what is wrong, and for which kind. Some causes affect every kind at once."""
-    error, kind = failure.fault.error, failure.informer.kind
     if isinstance(error, ClusterUnreachable):
         return "connection", None
     if getattr(error, "code", None) == 401:

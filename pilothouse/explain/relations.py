@@ -58,12 +58,12 @@ class Relations:
         if lookup.exists is False:
             where = named(lookup.kind, [lookup.key])
             return answer(name, "not-found", f"The cluster has no {where}.", leftover)
-        if informer.reflectors and informer.reflector(namespace) is None:
+        if informer.leaves_out(namespace):
             return answer(
                 name,
                 "namespace-not-watched",
-                f"It watches {lookup.kind.kind} objects only in {listed(informer.reflectors, 20)}, "
-                f"and not in {namespace}.",
+                f"It watches {lookup.kind.kind} objects only in "
+                f"{listed(informer.namespaces.given, 20)}, and not in {namespace}.",
                 self._finalizers_left(),
                 fix=f"Move the object, or add `--namespace {namespace}` to `pilothouse run`."
                 if not informer.namespace
@@ -92,6 +92,8 @@ class Relations:
             )
         if obstacle := waiting_for(self.activity):
             return answer(name, "waiting", f"No run can start. {obstacle.rstrip('.')}.")
+        if informer.namespaces.patterns and (obstacle := informer.obstacle(namespace)):
+            return answer(name, "waiting", f"Its changes are not seen. {obstacle.rstrip('.')}.")
         if not is_current(informer, lookup):
             return answer(
                 name,

@@ -70,7 +70,7 @@ async def reply_to(
 def _restricted(lookup: ObjectLookup, informers: Collection[Informer]) -> ObjectLookup:
     """Mark the lookup as `own_only`. Outside the watched namespaces, hide even its existence."""
     namespace = lookup.key[0]
-    if informers and all(each.reflectors and not each.reflector(namespace) for each in informers):
+    if informers and all(each.leaves_out(namespace) for each in informers):
         return ObjectLookup(lookup.kind, lookup.key, exists=None, own_only=True)
     return replace(lookup, own_only=True)
 
@@ -102,13 +102,26 @@ async def _look_up(connection: Connection, kind: Kind, key: Key) -> ObjectLookup
 
 async def _locate(connection: Connection, kind: Kind, name: str, own_only: bool) -> list[Identity]:
     """Find the name in the whole cluster if that is allowed, or else in the watched namespaces."""
-    watched = connection.namespaces or [""]
-    for namespaces in [watched] if own_only else [[""], watched]:
-        with suppress(ApiError, TimeoutError):
-            async with asyncio.timeout(_LOOKUP_TIMEOUT / 2):
-                lists = [await connection.api.named(kind, each, name) for each in namespaces]
-            return [identity(kind, *_key(obj)) for some in lists for obj in some]
-    return []
+    watched = connection.namespaces.names
+    if not own_only and (found := await _named(connection, kind, "", name)) is not None:
+        return found
+    if (informers := connection.cache.of_kind(kind)) and connection.namespaces.patterns:
+        # Patterns may match too many namespaces to ask in each, so the cache says where to ask.
+        places = ["", *watched]
+        watched = [at for at in places if any(each.get((at, name)) for each in informers)]
+    asked = (_named(connection, kind, each, name) for each in watched[:MAX_LISTED])
+    return [each for some in await asyncio.gather(*asked) for each in some or ()]
+
+
+async def _named(
+    connection: Connection, kind: Kind, namespace: str, name: str
+) -> list[Identity] | None:
+    """Return the objects with this name, or None if the API server does not tell in time."""
+    with suppress(ApiError, TimeoutError):
+        async with asyncio.timeout(_LOOKUP_TIMEOUT / 2):
+            found = await connection.api.named(kind, namespace, name)
+        return [identity(kind, *_key(obj)) for obj in found]
+    return None
 
 
 def _key(obj: Object) -> Key:

@@ -1,6 +1,5 @@
 """Watches the cluster's Warning Events, and keeps a bounded number of them in a short form."""
 
-import asyncio
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -73,14 +72,13 @@ class WarningEvents:
         self._connection, self._clock, self._on_change = connection, clock, on_change
         # Kinds share the room, so that a flood about Pods costs other kinds no Event.
         self._objects: FairTable[Address, ObjectEvents] = FairTable(MAX_TRACKED)
-        self._watches: list[_EventReflector] = []
+        self._watches: dict[str, Reflector] = {}  # by namespace
 
     async def watch(self) -> None:
-        self._watches = [
-            _EventReflector(self._connection.api, namespace, self, self._clock)
-            for namespace in self._connection.namespaces or [""]
-        ]
-        await asyncio.gather(*(each.run() for each in self._watches))
+        await self._connection.namespaces.keep_watching(
+            self._watches,
+            lambda namespace: _EventReflector(self._connection.api, namespace, self, self._clock),
+        )
 
     def about(self, address: Address) -> ObjectEvents | None:
         return self._objects.get(address)
@@ -105,16 +103,17 @@ class WarningEvents:
         self._on_change(address)
 
     def status(self) -> EventWatch:
-        if faults := [each.fault for each in self._watches if each.fault]:
+        watches = self._watches.values()
+        if faults := [each.fault for each in watches if each.fault]:
             is_forbidden = isinstance(faults[0].error, Forbidden)
             return {
                 "state": "forbidden" if is_forbidden else "failing",
                 "detail": clip(faults[0].detail),
                 "rule": RULE if is_forbidden else "",
             }
-        if not self._watches:
+        if not watches:
             return {"state": "off", "detail": "", "rule": ""}
-        is_watching = all(each.state is WatchState.WATCHING for each in self._watches)
+        is_watching = all(each.state is WatchState.WATCHING for each in watches)
         return {"state": "watching" if is_watching else "starting", "detail": "", "rule": ""}
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.informer import Informer
-from pilothouse.cache.reflector import WatchState
+from pilothouse.cache.reflector import Fault
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.status import waiting_for
 from pilothouse.health.problems import Problem
@@ -50,6 +50,7 @@ class JudgedObjects:
         self.first_round: set[Key] | None = None
         self.unreported: OrderedDict[Key, None] = OrderedDict()
         self.reported: set[Key] = set()  # The objects that the dashboard has a health for.
+        self.forbidden: dict[str, Fault] = {}  # The namespaces whose objects' health is unknown.
 
     def entry(self, key: Key) -> CachedObject | None:
         if self.activity is None:
@@ -70,10 +71,13 @@ class JudgedObjects:
         if activity := self.activity:
             is_blind = not activity.sources.active or not activity.sources.is_synced
             return clip(waiting_for(activity) or "The controller is starting") if is_blind else ""
-        if self.informer.state is WatchState.WATCHING:
-            return ""
-        kind, faults = self.informer.kind, self.informer.faults()
-        return clip(f"Cannot watch {kind}: {faults[0][1].detail}" if faults else f"Listing {kind}")
+        return clip(self.informer.obstacle())
+
+    def follow_forbidden(self) -> None:
+        """Have the objects judged again in each namespace whose watch is refused or is back."""
+        earlier, self.forbidden = self.forbidden, self.informer.forbidden()
+        if changed := earlier.keys() ^ self.forbidden.keys():
+            self.due.update((key, None) for key in self.uids if key[0] in changed)
 
     def begin_first_round(self) -> None:
         self.first_round = {entry.key for entry in self.informer.entries()}

@@ -127,6 +127,7 @@ class Tracker:
                 continue
             if objects.first_round is None:
                 objects.begin_first_round()
+            objects.follow_forbidden()
             since = self._clock.since
             late = [key for key, (at, wait) in objects.rechecks.items() if since(at) >= wait]
             objects.due.update(dict.fromkeys(late))
@@ -152,7 +153,12 @@ class Tracker:
             recall(histories, history, recalled["facts"], self._context.revision)
         judgement = Judgement(self.evidence, objects.controller)
         findings = self._findings.get((ref.controller, named.address), ()) if self._findings else ()
-        node = judgement.of(named, entry, findings)
+        if key[0] in objects.forbidden:
+            node, fault = Node(named, entry), objects.forbidden[key[0]]
+            text = f"It can no longer be watched: {fault.detail}"
+            node.problems = [Problem("watch-failing", "unknown", text, fault.since)]
+        else:
+            node = judgement.of(named, entry, findings)
         result = None
         if node.problems:
             result = Unwell(tuple(node.problems), self._is_covered(objects, node, judgement))

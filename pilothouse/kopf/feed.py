@@ -32,7 +32,13 @@ class Feed:
 
     def _list_when_ready(self) -> None:
         watch = self.informer.reflector(self.namespace) if self.namespace else self.informer
-        if watch and watch.state is WatchState.WATCHING and not self._has_listed:
+        if self._has_listed or watch is None:
+            return
+        # kopf calls no handler until its indexes have every namespace's list. So a forbidden
+        # namespace that a pattern matches counts as listed, and its objects follow as changes.
+        informer = self.informer
+        is_skipped = informer.namespaces.patterns and self.namespace in informer.forbidden()
+        if watch.state is WatchState.WATCHING or is_skipped:
             self._has_listed = True
             self.deliver([each for each in self.informer.entries() if self._covers(each)])
 

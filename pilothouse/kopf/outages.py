@@ -73,3 +73,18 @@ async def keep_watching(
                 "kopf's watch of %s failed, and will start again: %r", given["resource"], error
             )
         await asyncio.sleep(RETRY_EVERY)
+
+
+async def keep_watching_namespaces(
+    watch: Callable[..., AsyncIterator[Any]], **given: Any
+) -> AsyncIterator[Any]:
+    """Keep kopf's namespaces the same as the manager's, which reports a refusal and retries.
+
+    Plain kopf gives up at a refusal, and ignores the namespaces that only a later list shows.
+    """
+    while True:
+        with suppress(internals.ApiRefusal):
+            async for event in keep_watching(watch, **given):
+                is_listed = event is not internals.LISTED and event["type"] is None
+                yield {**event, "type": "ADDED"} if is_listed else event
+        await asyncio.sleep(RETRY_EVERY)

@@ -106,7 +106,7 @@ class KopfRunner(Controller):
 
     async def _operate(self, stop_flag: asyncio.Event) -> None:
         self_start.is_ours.set(True)
-        namespaces = self._context.connection.namespaces
+        namespaces = self._context.connection.namespaces.given
         arguments = self._arguments | {
             "clusterwide": not namespaces,
             "namespaces": namespaces,

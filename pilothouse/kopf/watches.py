@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
-from pilothouse.kopf import internals, outages
+from pilothouse.cache.namespaces import is_pattern
+from pilothouse.kopf import outages
 from pilothouse.kopf.controller import KopfController
 from pilothouse.kopf.kinds import KopfKinds
 from pilothouse.kopf.loop_bridge import LoopBridge
@@ -28,7 +29,7 @@ class WatchWrappers:
     async def on_namespaces(self, observe: Callable[..., Awaitable[None]], **given: Any) -> None:
         """Skip kopf's scan of namespaces if all are named exactly, so it needs no permission."""
         settings, namespaces = given["settings"], given["namespaces"]
-        if internals.exact_namespaces(namespaces) == set(namespaces):
+        if all(isinstance(each, str) and not is_pattern(each) for each in namespaces):
             scanning = replace(settings.scanning, disabled=True)
             given["settings"] = replace(settings, scanning=scanning)
         await observe(**given)
@@ -41,6 +42,8 @@ class WatchWrappers:
                 given["resource"], given["namespace"], given["operator_paused"]
             )
         # kopf watches CRDs, namespaces and its peers by itself.
+        if (given["resource"].group, given["resource"].plural) == ("", "namespaces"):
+            return outages.keep_watching_namespaces(watch, **given)
         events = outages.keep_watching(watch, **given)
         return self._peering.noting_peers(events, given["resource"])
 

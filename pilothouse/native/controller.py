@@ -173,6 +173,10 @@ class NativeController(Controller, ChangeListener):
     def _has_given_up(self, key: Key) -> bool:
         return key in self.streaks and self.streaks[key].outcome == "terminal"
 
+    def _has_lost_namespace(self, key: Key) -> bool:
+        """The rights in a namespace go with it, so its objects' last runs are not retried."""
+        return self.sources.primary.namespaces.is_gone(key[0])
+
     def _dispatch(self) -> None:
         if self.activity.pauses:
             self._set_pauses(self.activity.pauses)  # This drops the expired ones.
@@ -229,7 +233,7 @@ class NativeController(Controller, ChangeListener):
         self._core.wake()
 
     def _next_timer(self, key: Key, decision: Decision) -> Timer | None:
-        if decision.delay is None:
+        if decision.delay is None or self._has_lost_namespace(key):
             return None
         if decision.trigger == "period" and self.sources.own(key) is None:
             return None
@@ -251,6 +255,7 @@ class NativeController(Controller, ChangeListener):
             self.activity.durations.append(record["duration_ms"] / 1000)
         earlier = self.streaks.pop(key, None)
         is_over = outcome == "terminal" and self.sources.own(key) is None
+        is_over = is_over or self._has_lost_namespace(key)
         if record["error"] and not run.was_deleted and not is_over:
             latest = FailureStreak(
                 attempts=1,

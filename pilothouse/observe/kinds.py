@@ -67,12 +67,13 @@ class ObservedKinds(Controller):
             if match.search is search:
                 informer = self._recorders[key].informer
                 faults = informer.faults()
+                detail = faults[0][1].detail if faults else informer.namespaces.why_none()
                 yield {
                     "asked": str(search.pattern),
                     "api_version": informer.kind.api_version,
                     "kind": informer.kind.kind,
                     "state": informer.state.value,
-                    "detail": clip(faults[0][1].detail) if faults else "",
+                    "detail": clip(detail),
                     "objects": informer.count(),
                 }
         left_out = [each for each in self._left_out if each.search is search]

@@ -32,6 +32,7 @@ def observation_of(informer: Informer, lookup: ObjectLookup, cache: SharedCache)
 def _why_unseen(informer: Informer, lookup: ObjectLookup) -> str:
     if lookup.exists is False:
         return f"The cluster has no {named(lookup.kind, [lookup.key])}."
-    if informer.reflectors and informer.reflector(lookup.key[0]) is None:
-        return f"{lookup.kind.kind} objects are observed only in {listed(informer.reflectors, 20)}."
+    if informer.leaves_out(lookup.key[0]):
+        namespaces = listed(informer.namespaces.given, 20)
+        return f"{lookup.kind.kind} objects are observed only in {namespaces}."
     return f"The watch has not delivered it. {lookup.error}".strip()

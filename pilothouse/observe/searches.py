@@ -10,6 +10,7 @@ from pilothouse.cache.informer import Informer
 from pilothouse.cache.reflector import WatchTimings
 from pilothouse.cache.scope import Scope
 from pilothouse.cache.store import Change
+from pilothouse.cache.watched_namespaces import WatchedNamespaces
 from pilothouse.kube.api import Api
 from pilothouse.kube.discovery import APIResource
 from pilothouse.kube.errors import ApiError, Forbidden
@@ -122,7 +123,8 @@ class CustomSearch(Search):
         self._changed_at: dict[str, float] = {}
 
     async def run(self, on_look: Callable[[], None]) -> None:
-        await asyncio.gather(self._crds.run(self._api, (), WatchTimings()), super().run(on_look))
+        watching = self._crds.run(self._api, WatchedNamespaces(), WatchTimings())
+        await asyncio.gather(watching, super().run(on_look))
 
     def note_gone(self, kind: Kind) -> None:
         super().note_gone(kind)

@@ -7,9 +7,9 @@ has run. So if no other replica converts, this one must be ready early.
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
 from itertools import product
 
+from pilothouse.cache.watched_namespaces import WatchedNamespaces
 from pilothouse.kube.api import Api
 from pilothouse.kube.errors import ApiError, UnknownKind, answered_status
 from pilothouse.kube.kind import Kind
@@ -29,11 +29,11 @@ def kinds_read_at_start(registry: Registry) -> list[Kind]:
 
 
 class ConversionWait:
-    def __init__(self, api: Api, registry: Registry, namespaces: Sequence[str]) -> None:
+    def __init__(self, api: Api, registry: Registry, namespaces: WatchedNamespaces) -> None:
         self.needs_traffic = False  # It is set once a read has failed for lack of a conversion.
         self._api, self._kinds = api, kinds_read_at_start(registry)
-        allowed = (namespace for _, _, namespace in registry.allowed if namespace)
-        self._namespaces = list(dict.fromkeys([*(namespaces or [""]), *allowed]))
+        self._watched = namespaces
+        self._allowed = [namespace for _, _, namespace in registry.allowed if namespace]
 
     async def wait(self, server: WebhookServer) -> None:
         """Wait until the kinds can be read, or until a conversion is called, even if it fails."""
@@ -48,7 +48,10 @@ class ConversionWait:
             await asyncio.sleep(_ASK_EVERY)
 
     async def _first_failure(self) -> ApiError | None:
-        for kind, namespace in product(self._kinds, self._namespaces):
+        if self._kinds:
+            await self._watched.wait_until_settled()
+        namespaces = dict.fromkeys([*self._watched.names, *self._allowed])
+        for kind, namespace in product(self._kinds, namespaces):
             try:
                 await self._read_one(kind, namespace)
             except ApiError as error:

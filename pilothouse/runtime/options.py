@@ -22,7 +22,7 @@ class Options:
     cluster_name: str = ""  # By default it comes from the name of the kubeconfig's context.
     revision: str = ""  # The version of the operator's code. A new one counts as a deploy.
     pod_name: str = ""  # If it is set, the tag of this Pod's image replaces `revision`.
-    namespaces: Sequence[str] = ()  # If this is empty, all namespaces are watched.
+    namespaces: Sequence[str] = ()  # Names and patterns. If it is empty, all are watched.
     documents: Sequence[Document] = ()  # They are applied before the controllers start.
     # The user that applies the documents and installs the webhooks, if `cluster`'s user may not.
     admin: ClusterConfig | None = None

@@ -134,6 +134,8 @@ class Runtime:
             on_listening()
 
             self._spawn(stack, self._ping())
+            namespaces, timings = self.connection.namespaces, self._options.watch_timings
+            self._spawn(stack, namespaces.run(self.connection.api, timings))
             self._spawn(stack, self.identifier.run(self.connection.api))
             self._spawn(stack, self._revision.run(self.connection.api))
             self._spawn(stack, self.diagnosis.watchdog.run())

@@ -40,7 +40,7 @@ class Services:
         self.checks = [
             Check(each, client, self.lifespans.entered) for each in registry.planned_checks()
         ]
-        self.conversion_wait = ConversionWait(connection.api, registry, options.namespaces)
+        self.conversion_wait = ConversionWait(connection.api, registry, connection.namespaces)
         self.webhook_port = self._make_port(connection, sink) if registry.serves_webhooks else None
         self._setup: ClusterSetup | None = None
 

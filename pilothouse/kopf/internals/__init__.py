@@ -38,7 +38,6 @@ new_registry = registries.SmartOperatorRegistry
 Outcome = execution.Outcome
 Peer: Any = peering.Peer
 own_identity = peering.detect_own_id
-exact_namespaces = references.select_specific_namespaces
 _PAUSING = stoppers.DaemonStoppingReason.OPERATOR_PAUSING
 _stop_daemon = daemons.stop_daemon
 _on_crd_event = observation.process_discovered_resource_event

@@ -97,12 +97,21 @@ def test_a_resolved_finding_names_every_object_that_it_had():
         {"unchecked": ["failing"]},
         {"cluster": {"server": "", "reachable": False, "detail": ""}},
         {"watches": [make.watch(state="failing")]},
+        {"watches": [make.watch(state="failing", namespace="default")]},
+        {"watches": [make.watch(state="failing", namespace="def*")]},
     ],
 )
 def test_a_leader_that_cannot_see_resolves_nothing(blind):
     shop = make.Reporter(findings=[failing("refused", "one")])
     shop.report(**{"findings": []} | blind)
     assert states()[0] == ("refused", False)
+
+
+def test_a_watch_that_fails_in_another_namespace_keeps_no_finding_open():
+    shop = make.Reporter(findings=[failing("refused", "one")])
+    watches = [make.watch(namespace="default"), make.watch(state="failing", namespace="other")]
+    shop.report(findings=[], watches=watches)
+    assert Finding.objects.get().resolved_at
 
 
 @pytest.mark.parametrize(
