@@ -6,15 +6,14 @@ from functools import partial
 
 from pilothouse.diagnosis.cluster_webhooks import UNKNOWN, WebhookSurvey, unlisted
 from pilothouse.diagnosis.detector import DiagnosisContext, PollingDetector
-from pilothouse.diagnosis.webhook_entries import WebhookEntry, ca_bundle_of, endpoint_of
+from pilothouse.diagnosis.webhook_entries import LOOPBACK, WebhookEntry, ca_bundle_of, endpoint_of
 from pilothouse.kube.errors import ApiError, Forbidden
 from pilothouse.kube.kind import Kind
 from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import listed, span
-from pilothouse.webhook.configurations import configuration_name, kopf_configuration_name, routes_of
+from pilothouse.webhook.configurations import configuration_name, routes_of
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _WARN_BEFORE_EXPIRY = 7 * 86400
 _REGENERATE = "`pilothouse manifests` prints configurations that match the code"
 
@@ -43,10 +42,7 @@ class WebhookDrift(PollingDetector):
         ours = self._ours(entries)
         kinds = {handler.kind for served in self.paths for handler in served.handlers}
         plurals = await self.context.connection.api.discovery.plurals(kinds)
-        for_kopf = kopf_configuration_name(self.context.operator)
-        self.cluster_webhooks = await self._survey.report(
-            entries, lambda entry: entry in ours or entry.configuration == for_kopf
-        )
+        self.cluster_webhooks = await self._survey.report(entries, lambda entry: entry in ours)
         return list(self._compare(ours, plurals))
 
     def check_failed(self, error: ApiError | None) -> None:
@@ -72,7 +68,7 @@ class WebhookDrift(PollingDetector):
         if is_named or port is None:
             return is_named
         own = endpoint_of({"url": port.url})
-        same_host = endpoint.host == own.host or {endpoint.host, own.host} <= {*_LOOPBACK}
+        same_host = endpoint.host == own.host or {endpoint.host, own.host} <= LOOPBACK
         return endpoint.port == own.port and (same_host or endpoint.path in self._addresses)
 
     def _compare(self, ours: list[WebhookEntry], plurals: Mapping[Kind, str]) -> Iterator[Finding]:

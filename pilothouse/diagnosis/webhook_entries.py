@@ -10,6 +10,8 @@ from pilothouse.kube.kind import Kind, Object
 from pilothouse.kube.selectors import Selector
 from pilothouse.reports.snapshot import WebhookType
 
+LOOPBACK = {"127.0.0.1", "localhost", "::1"}
+
 _FIELDS = ("apiGroups", "apiVersions", "operations")
 
 

@@ -1,209 +1,116 @@
-"""Wraps kopf's webhooks, to record admissions, share configurations and supply a default server."""
+"""Hosts kopf's webhooks through its public hooks, `ready_flag` and `settings.admission`.
+
+The operator's own server or tunnel is used if it sets one. Admissions are recorded either way.
+"""
 
 import asyncio
-import base64
-import logging
-import time
+import concurrent.futures
 from collections.abc import AsyncIterator, Callable
-from contextvars import ContextVar
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from typing import Any
 
-import jsonpatch
-import orjson
-from aiohttp import web
-
-from pilothouse.inputs.address import Address
-from pilothouse.inputs.errors import StartupError
-from pilothouse.kopf import internals
-from pilothouse.kopf.calls import raised
-from pilothouse.kopf.events import Wrapped
-from pilothouse.kube.api import Api
-from pilothouse.kube.config import ClusterConfig
-from pilothouse.kube.errors import ApiError
-from pilothouse.kube.kind import Object
-from pilothouse.masking.masks import RunMasks, current_masks
-from pilothouse.masking.secrets import remember
-from pilothouse.registry.kopf_handlers import ADMISSION, webhook_path
-from pilothouse.reports.crashes import crash_log
-from pilothouse.reports.records import AdmissionRecord
-from pilothouse.webhook.configurations import KINDS, kopf_configuration_name
-from pilothouse.webhook.port import certificates_for
-from pilothouse.webhook.records import record_of, unanswered
-from pilothouse.webhook.replicas import Endpoint, SharedConfiguration
-from pilothouse.webhook.review import Decision, Review
-from pilothouse.webhook.server import is_late
-
-if TYPE_CHECKING:
-    from pilothouse.webhook.certificates import Certificates
-
-log = logging.getLogger("pilothouse.kopf")
-
-_http: ContextVar[web.BaseRequest | None] = ContextVar("http", default=None)
+from pilothouse.kopf.admission_records import AdmissionRecorder, Admit
+from pilothouse.kopf.kinds import KopfKinds
+from pilothouse.kopf.loop_bridge import LoopBridge
+from pilothouse.kopf.registration import admission_handlers
+from pilothouse.kopf.webhook_configurations import ManagedConfigurations
+from pilothouse.kopf.webhook_server import DefaultServer, WebhookOptions
+from pilothouse.webhook.configurations import kopf_configuration_name
 
 
-class WebhookOptions(NamedTuple):
-    """The manager's webhook options."""
+def host_webhooks(
+    kinds: KopfKinds, manager: LoopBridge, options: WebhookOptions, arguments: dict[str, Any]
+) -> asyncio.Event:
+    """Return the `ready_flag` for kopf, which also raises the one in `arguments`.
 
-    listen: Address
-    url: str | None
-    cert_dir: Path | None
-    client_ca: Path | None
-    installs: bool
-    is_taken: bool  # The manager's own webhooks are served at `listen`.
-    cluster: ClusterConfig
+    `arguments` are those for `kopf.spawn_tasks`, and must have its `settings` and `insights`.
+    """
+    webhooks = _Webhooks(kinds, manager, options, arguments["settings"], arguments["insights"])
+    return _ReadyFlag(webhooks.take_over, arguments.get("ready_flag"))
 
 
-class AdmissionWrappers:
+class _ReadyFlag(asyncio.Event):
+    """kopf sets this after the start-up handlers, and before its other tasks have woken."""
+
+    def __init__(self, on_ready: Callable[[], None], operators_flag: Any) -> None:
+        super().__init__()
+        self._on_ready, self._operators_flag = on_ready, operators_flag
+
+    def set(self) -> None:
+        super().set()
+        self._on_ready()
+        if isinstance(self._operators_flag, asyncio.Future | concurrent.futures.Future):
+            self._operators_flag.set_result(None)
+        elif self._operators_flag is not None:
+            self._operators_flag.set()
+
+
+class _Webhooks:
     def __init__(
-        self, operator: str, webhooks: WebhookOptions, sink: Callable[[AdmissionRecord], None]
+        self,
+        kinds: KopfKinds,
+        manager: LoopBridge,
+        options: WebhookOptions,
+        settings: Any,
+        insights: Any,
     ) -> None:
-        self._operator, self._webhooks, self._sink = operator, webhooks, sink
-        self._certificates: Certificates | None = None  # None if the operator has its own server.
-        self._configuring: list[asyncio.Task[Any]] = []
+        self._kinds, self._manager, self._options = kinds, manager, options
+        self._settings, self._insights = settings, insights
+        self._own_server: Any = None
+        self._configuration: str | None = None
 
-    async def on_webhook_server(self, serve: Wrapped, **given: Any) -> None:
-        self._fill_in_settings(given["settings"], given["registry"])
-        server = asyncio.ensure_future(serve(**given))
-        try:
-            await asyncio.shield(server)
-        finally:
-            # kopf cancels all its tasks at once. Serve until this replica has been deregistered.
-            if self._configuring and not server.done():
-                await asyncio.wait(self._configuring)
-            server.cancel()
-            await asyncio.wait([server])
+    def take_over(self) -> None:
+        """Change `settings.admission` until kopf has read it, so that handlers see their own."""
+        admission = self._settings.admission
+        self._own_server, self._configuration = admission.server, admission.managed
+        if self._own_server is None:
+            if not admission_handlers(self._kinds.registry):
+                return
+            if self._options.installs and not self._configuration:
+                self._configuration = kopf_configuration_name(self._kinds.context.operator)
+        # kopf's managers of configurations trust one replica, and clear everything at exit. They
+        # read `managed` as they wake, which is already scheduled, and stay idle if it is None.
+        asyncio.get_running_loop().call_soon(setattr, admission, "managed", admission.managed)
+        admission.server, admission.managed = self._as_server, None
 
-    async def on_configuration(self, manage: Wrapped, **given: Any) -> None:
-        """Replace kopf's configuration manager, which trusts one replica and clears all at exit."""
-        settings, insights = given["settings"], given["insights"]
-        self._fill_in_settings(settings, given["registry"])
-        if not (name := settings.admission.managed):
-            await manage(**given)
-            return
-        await insights.ready_resources.wait()
-        reason = given["reason"]
-        config: Any = {}  # The latest client configuration from the server.
+    async def _as_server(self, admit: Admit) -> AsyncIterator[Any]:
+        """kopf calls this in one of its main tasks, and waits for it before it cleans up."""
+        self._settings.admission.server = self._own_server
+        await self._run(admit)
+        return
+        yield  # kopf expects a generator of client configurations, but has no use for them here.
 
-        def entries(*, persistent_only: bool = False) -> list[Object]:
-            return internals.build_webhooks(
-                [each for each in _admission_handlers(given["registry"]) if each.reason == reason],
-                resources=sorted(insights.webhook_resources, key=tuple),
-                name_suffix=name,
-                client_config=config,
-                persistent_only=persistent_only,
-            )
-
-        def endpoint() -> Endpoint:
-            own = self._certificates
-            ca = own.ca_bundle if own else base64.b64decode(config.get("caBundle") or "")
-            return Endpoint(config.get("url") or "", ca)
-
-        api = Api(self._webhooks.cluster)
-        shared = SharedConfiguration(api, KINDS[reason.value], name, endpoint)
-        renewal = asyncio.create_task(shared.keep_renewing())
-        self._configuring += filter(None, [asyncio.current_task()])
-        try:
-            async for changed in given["container"].as_changed():
-                config = changed
-                shared.offer(entries())
-                try:
-                    await shared.renew()
-                except ApiError as error:
-                    # The next renewal tries again, unless the API server has refused for good.
-                    if error.code < 500 and error.code not in (401, 429):
-                        raise
-        finally:
-            renewal.cancel()
-            try:
-                if config:
-                    await shared.leave(entries(persistent_only=True))
-            except (ApiError, OSError) as error:
-                log.warning("Could not remove kopf's webhooks: %s", str(error) or "timed out")
-            finally:
-                await api.transport.close()
-
-    def _fill_in_settings(self, settings: Any, registry: Any) -> None:
-        """Supply the webhook server and configuration name, if no start-up handler has set them."""
-        if settings.admission.server is None and any(_admission_handlers(registry)):
-            settings.admission.server = self._serve
-            if self._webhooks.installs and not settings.admission.managed:
-                settings.admission.managed = kopf_configuration_name(self._operator)
-
-    async def _serve(self, admit: Any) -> AsyncIterator[Any]:
-        listen, url, cert_dir, client_ca, _, is_taken, _ = self._webhooks
-        if is_taken:
-            raise StartupError(
-                f"`setup` serves webhooks at {listen}, so kopf's need a port of their own. Set "
-                "settings.admission.server in a start-up handler."
-            )
-        self._certificates = certificates = certificates_for(listen, url, cert_dir, client_ca)
-        server = internals.WebhookServer(
-            addr=listen.host,
-            port=listen.port,
-            host=listen.nearby().host,
-            context=certificates.context,
-            cadata=certificates.ca_bundle,
+    async def _run(self, admit: Admit) -> None:
+        registry = self._kinds.registry
+        recorder = AdmissionRecorder(admit, registry, self._manager, self._kinds.context.sink)
+        configurations = ManagedConfigurations(
+            self._options.cluster, self._configuration, registry, self._insights
         )
-        renewal = asyncio.create_task(certificates.keep_fresh())
-        try:
-            async for config in server(admit):
-                yield {**config, "url": url or config["url"]}
-        finally:
-            renewal.cancel()
-
-    async def on_request(self, serve: Wrapped, admit: Any, http: web.BaseRequest) -> Any:
-        _http.set(http)
-        return await serve(admit, http)
-
-    async def on_admit(self, admit: Wrapped, request: Any, **given: Any) -> Any:
-        errors: list[Exception] = []
-        raised.set(errors)
-        current_masks.set(RunMasks())
-        for name in ("object", "oldObject"):
-            remember(request.get("request", {}).get(name))
-        review, started_at = orjson.dumps(request), time.time()
-        response = await admit(request, **given)
-        try:
-            self._record(review, response["response"], errors, started_at, given)
-        except Exception:
-            crash_log.exception("An admission was not recorded")
-        return response
-
-    def _record(
-        self, review: bytes, response: Any, errors: list[Exception], started_at: float, given: Any
-    ) -> None:
-        handlers = [
-            each
-            for each in _admission_handlers(given["registry"])
-            if each.id == given.get("webhook")
+        # In this order, so that the server answers until the API server no longer calls it.
+        tasks = [
+            asyncio.create_task(configurations.keep_installed()),
+            asyncio.create_task(self._serve(recorder.admit, configurations)),
         ]
         try:
-            kind, request = Review().parse(review)
-        except ApiError:
-            return  # The request did not come from an API server.
-        if given.get("webhook") and not handlers:
-            return  # Nothing is served at that path.
-        decision, status = Decision(warnings=response.get("warnings", [])), response.get("status")
-        if not response["allowed"]:
-            decision.refusal = _Refusal(status["message"], code=status["code"])
-        elif patch := response.get("patch"):
-            decision.patch = orjson.loads(base64.b64decode(patch))
-            decision.object = jsonpatch.apply_patch(request.object, decision.patch)
-        took, http = time.time() - started_at, _http.get()
-        path = webhook_path(given.get("webhook") or "")
-        record = record_of(path, kind, request, decision, started_at, took)
-        if http and is_late(http, took):
-            record = unanswered(record, all(each.ignore_failures for each in handlers))
-        elif any(isinstance(each, internals.PermanentError) for each in errors):
-            record["denied"] = not response["allowed"]
-        self._sink(record)
+            with recorder.watching_for_hangs():
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+                await asyncio.wait([task])
+            for task in tasks:
+                if not task.cancelled():
+                    task.result()
 
-
-class _Refusal(ApiError):
-    def __str__(self) -> str:
-        return self.message  # It is the handler's own text, whatever the code is.
-
-
-def _admission_handlers(registry: Any) -> list[Any]:
-    return [h for h in internals.resource_handlers(registry) if internals.type_of(h) in ADMISSION]
+    async def _serve(self, admit: Admit, configurations: ManagedConfigurations) -> None:
+        server = self._own_server
+        if server is None:
+            server = DefaultServer(self._options)
+            configurations.certificates = server.certificates
+        async with AsyncExitStack() as stack:
+            if isinstance(server, AbstractAsyncContextManager):
+                server = await stack.enter_async_context(server)
+            async for client_config in server(admit):
+                configurations.point_at(client_config)
+                callers = self._kinds.webhook_callers
+                self._manager.call_soon(callers.expect, client_config, self._configuration)

@@ -10,7 +10,7 @@ from typing import Any
 
 from pilothouse.client import http_libraries
 from pilothouse.kopf import internals, writes
-from pilothouse.kopf.admission import AdmissionWrappers, WebhookOptions
+from pilothouse.kopf.admission import host_webhooks
 from pilothouse.kopf.calls import HandlerWrappers
 from pilothouse.kopf.events import EventWrappers
 from pilothouse.kopf.kinds import KopfKinds
@@ -20,6 +20,7 @@ from pilothouse.kopf.peering import Peering
 from pilothouse.kopf.posts import PostWrappers
 from pilothouse.kopf.run import current_kopf_run
 from pilothouse.kopf.watches import WatchWrappers
+from pilothouse.kopf.webhook_server import WebhookOptions
 
 
 async def spawn_tasks(
@@ -36,10 +37,7 @@ async def spawn_tasks(
     posts = PostWrappers(watches.controller_of, manager, kopf)
     discovery = DiscoveryWrappers(kinds)
     calls = HandlerWrappers(context.connection.api.config, kinds)
-    admissions = AdmissionWrappers(
-        context.operator, webhooks, lambda each: manager.call_soon(context.sink, each)
-    )
-    internals.wrap_with(watches, EventWrappers(), calls, posts, discovery, admissions)
+    internals.wrap_with(watches, EventWrappers(), calls, posts, discovery)
     http_libraries.current_interceptor.set(partial(writes.intercept, manager))
     _keep_runs_in_threads(loop)
     logging.getLogger("kopf._core.reactor.running").addFilter(_hide_signal_warning)
@@ -50,6 +48,7 @@ async def spawn_tasks(
         "identity": identity,
         "settings": settings,
     }
+    own["ready_flag"] = host_webhooks(kinds, manager, webhooks, arguments | own)
     tasks: list[asyncio.Task[Any]] = await internals.spawn_tasks(**arguments | own)
     # These are started last, so that they inherit kopf's credentials.
     tasks += map(

@@ -10,9 +10,11 @@ from pilothouse.controller.status import idle_status
 from pilothouse.kopf import internals
 from pilothouse.kopf.controller import KopfController
 from pilothouse.kopf.registration import read_handlers
+from pilothouse.kopf.webhook_callers import WebhookCallers
 from pilothouse.kube.kind import Kind
 from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.kube.selectors import Selector
+from pilothouse.registry.kopf_conflicts import kopf_conflicts
 from pilothouse.registry.kopf_handlers import (
     ADMISSION,
     PlannedKind,
@@ -46,6 +48,10 @@ class KopfKinds:
         self._peer_reason = ""
         self._admitted: list[Any] = []
         self._read_handlers()
+        self.conflicts = list(kopf_conflicts(self._handlers))
+        self.webhook_callers = WebhookCallers(
+            self.context.operator, self.context.connection.api.config
+        )
 
     def resolve(self, watched: Sequence[Any], admitted: Sequence[Any]) -> None:
         """Take in the resources that kopf watches, and those that its webhooks admit."""
@@ -54,6 +60,10 @@ class KopfKinds:
         if not self.is_resolved:
             self._read_handlers()
         self.is_resolved, self._admitted = True, sorted(admitted, key=tuple)
+        found = {*watched, *admitted}
+        self.conflicts = list(
+            kopf_conflicts(self._handlers, lambda h: [_kind_of(r) for r in found if h.takes(r)])
+        )
 
     def controller_of(self, resource: Any) -> KopfController:
         if resource not in self.controllers:

@@ -14,7 +14,7 @@ from pilothouse.kopf import internals, self_start
 from pilothouse.kopf.internals.filters import ABSENT, PRESENT
 from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.registry.kopf_filters import KopfFilter, Presence, Subject
-from pilothouse.registry.kopf_handlers import KopfHandler, KopfOperator
+from pilothouse.registry.kopf_handlers import ADMISSION, KopfHandler, KopfOperator
 from pilothouse.registry.manager import Manager
 from pilothouse.registry.registrations import Source
 from pilothouse.reports.text import clip
@@ -47,6 +47,11 @@ def read_handlers(registry: Any) -> list[KopfHandler]:
         found,
         key=lambda h: (files.setdefault(h.source.call["file"], len(files)), h.source.call["line"]),
     )
+
+
+def admission_handlers(registry: Any) -> list[Any]:
+    """Return kopf's own records of the `validate` and `mutate` handlers."""
+    return [h for h in internals.resource_handlers(registry) if internals.type_of(h) in ADMISSION]
 
 
 def source_of(function: Callable[..., object]) -> Source:

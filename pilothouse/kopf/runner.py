@@ -15,11 +15,11 @@ from pilothouse.controller.protocol import Controller, ControllerContext, Deadli
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf import instance, internals, self_start
-from pilothouse.kopf.admission import WebhookOptions
 from pilothouse.kopf.kinds import KopfKinds
 from pilothouse.kopf.kubeconfig import point_clients_at
 from pilothouse.kopf.loop_bridge import LoopBridge
-from pilothouse.registry.registry import Registry
+from pilothouse.kopf.webhook_server import WebhookOptions
+from pilothouse.registry.registry import Registry, worst_first
 from pilothouse.reports.snapshot import Snapshot
 
 log = logging.getLogger("pilothouse.kopf")
@@ -77,7 +77,11 @@ class KopfRunner(Controller):
 
     def add_status(self, snapshot: Snapshot) -> None:
         snapshot["controllers"] += self.kinds.unresolved()
-        snapshot["webhooks"] += self.kinds.webhooks()
+        snapshot["webhooks"] += (webhooks := self.kinds.webhooks())
+        snapshot["cluster_webhooks"] = self.kinds.webhook_callers.marked(
+            snapshot["cluster_webhooks"], {each["path"] for each in webhooks}
+        )
+        snapshot["conflicts"] = worst_first([*snapshot["conflicts"], *self.kinds.conflicts])
         snapshot["registry_pending"] = not self.kinds.is_resolved
 
     def _is_responsive(self) -> bool:

@@ -1,9 +1,8 @@
-"""Groups a kopf operator's handlers into controllers and webhook paths, and finds conflicts."""
+"""Groups a kopf operator's handlers into controllers and webhook paths."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -15,7 +14,6 @@ from pilothouse.registry.kopf_filters import KopfFilter
 from pilothouse.registry.registrations import Source
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.snapshot import (
-    Conflict,
     ControllerInfo,
     HandlerInfo,
     KopfHandlerInfo,
@@ -26,16 +24,6 @@ from pilothouse.reports.text import clip
 
 ADMISSION: dict[str, WebhookType] = {"mutate": "mutating", "validate": "validating"}
 _UNKNOWN: list[Kind | None] = [None]
-# The causes for which each type of handler runs. kopf calls one handler per id and cause.
-_CAUSES = {
-    "create": {"create"},
-    "update": {"update"},
-    "delete": {"delete"},
-    "resume": {"resume", "update"},
-    "field": {"create", "update", "delete"},
-    "timer": {"background"},
-    "daemon": {"background"},
-}
 
 
 @dataclass(frozen=True)
@@ -118,12 +106,12 @@ def plan_kinds(handlers: Sequence[KopfHandler], taken: Sequence[str]) -> list[Pl
 
 def free_name(resource: KindPattern, taken: Sequence[str]) -> str:
     """Return a controller name for the kind that is not in `taken`."""
-    plural = _plural(resource)
+    plural = plural_of(resource)
     choices = plural, str(KindPattern(plural, resource.group)), str(replace(resource, name=plural))
     return next((each for each in choices if each not in taken), f"{choices[-1]}-kopf")
 
 
-def _plural(resource: KindPattern) -> str:
+def plural_of(resource: KindPattern) -> str:
     name = resource.name
     if name[:1].isupper() and name.isalnum() and name.isascii():
         return likely_plural(Kind("v1", name))
@@ -132,7 +120,8 @@ def _plural(resource: KindPattern) -> str:
 
 def _are_same(one: KindPattern, other: KindPattern) -> bool:
     parts = (one.group, other.group), (one.version, other.version)
-    return _plural(one) == _plural(other) and all(None in two or two[0] == two[1] for two in parts)
+    may_agree = all(None in two or two[0] == two[1] for two in parts)
+    return may_agree and plural_of(one) == plural_of(other)
 
 
 def webhook_path(handler_id: str) -> str:
@@ -167,31 +156,3 @@ def _describe_webhook(handler: KopfHandler, kind: Kind | None) -> HandlerInfo:
         "part": None,
         "converts_to": "",
     }
-
-
-def duplicate_handlers(handlers: Sequence[KopfHandler]) -> Iterator[Conflict]:
-    for planned in plan_kinds(handlers, ()):
-        for handler_id, alike in group_by(planned.handlers, lambda each: each.id).items():
-            pairs = [pair for pair in combinations(alike, 2) if _collide(*pair)]
-            if not pairs:
-                continue
-            involved = [each for each in alike if any(each in pair for pair in pairs)]
-            yield {
-                "code": "duplicate-handler",
-                "severity": "error",
-                "subject": f"{handler_id} of {planned.name}",
-                "claimants": [
-                    each.source.claimant(handler_id, serving=all(each is not b for _, b in pairs))
-                    for each in involved
-                ],
-                "message": f"{len(involved)} different handlers of {planned.name} have the id "
-                f"{handler_id}. When more than one is due, kopf calls only the first, and says "
-                "nothing.",
-                "fix": "Rename one of the functions, or give its decorator an `id=` of its own.",
-            }
-
-
-def _collide(one: KopfHandler, other: KopfHandler) -> bool:
-    shared = _CAUSES.get(one.type, set()) & _CAUSES.get(other.type, set())
-    are_apart = any(a.excludes(b) for a in one.conditions for b in other.conditions)
-    return bool(shared) and one.function is not other.function and not are_apart

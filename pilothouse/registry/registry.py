@@ -1,15 +1,15 @@
 """Holds all of one manager's registrations."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pilothouse.kube.kind import Kind
 from pilothouse.registry.controllers import PlannedController, plan_controllers
 from pilothouse.registry.conversions import describe_conversions, plan_conversions
+from pilothouse.registry.kopf_conflicts import kopf_conflicts
 from pilothouse.registry.kopf_handlers import (
     KopfHandler,
     KopfOperator,
     PlannedKind,
-    duplicate_handlers,
     plan_kinds,
     plan_paths,
 )
@@ -32,6 +32,10 @@ from pilothouse.registry.webhooks import WebhookPath, plan_webhooks
 from pilothouse.reports.snapshot import Conflict, RegistryInfo
 
 _SEVERITIES = ("error", "warning", "info")
+
+
+def worst_first(conflicts: Iterable[Conflict]) -> list[Conflict]:
+    return sorted(conflicts, key=lambda conflict: _SEVERITIES.index(conflict["severity"]))
 
 
 class Registry:
@@ -77,7 +81,7 @@ class Registry:
         """Return the admission webhooks' paths."""
         return plan_webhooks(self.webhooks, self.conversions)[0]
 
-    def conflicts(self) -> list[Conflict]:
+    def conflicts(self, *, with_kopf: bool = True) -> list[Conflict]:
         """Return all conflicts, the most severe first."""
         found = [
             *plan_controllers(self.controllers)[1],
@@ -90,9 +94,9 @@ class Registry:
             *index_name_clashes(self.indexes),
             *shared_check_names(self.checks),
             *shared_runnable_names(self.runnables),
-            *duplicate_handlers(self._kopf_handlers),
+            *(kopf_conflicts(self._kopf_handlers) if with_kopf else ()),
         ]
-        return sorted(found, key=lambda conflict: _SEVERITIES.index(conflict["severity"]))
+        return worst_first(found)
 
     def describe(self, *, with_kopf: bool = True) -> RegistryInfo:
         controllers = [planned.describe() for planned in self.planned_controllers()]
@@ -102,7 +106,8 @@ class Registry:
         if with_kopf:
             controllers += (planned.describe() for planned in self.kopf_kinds())
             webhooks += plan_paths(self._kopf_handlers)
-        return {"controllers": controllers, "webhooks": webhooks, "conflicts": self.conflicts()}
+        conflicts = self.conflicts(with_kopf=with_kopf)
+        return {"controllers": controllers, "webhooks": webhooks, "conflicts": conflicts}
 
     def kopf_kinds(self) -> list[PlannedKind]:
         return plan_kinds(self._kopf_handlers, [each.name for each in self.controllers])

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import Literal, Protocol, TypeAlias, TypedDict
+from typing import Literal, NotRequired, Protocol, TypeAlias, TypedDict
 
 from pilothouse.reports.fair_table import fair_share
 from pilothouse.reports.records import MAX_PATHS, Identity
@@ -94,6 +94,7 @@ class ClusterWebhook(TypedDict):
     failure_policy: str
     timeout: int
     ours: bool  # The entry calls this operator.
+    path: NotRequired[str]  # The path of the kopf handler that it calls.
     flags: list[WebhookFlag]
 
 

@@ -25,8 +25,8 @@ def make_controllers(
 
 def _kopf_runner(registry: Registry, options: Options, context: ControllerContext) -> Controller:
     # These are imported here because kopf may not be installed.
-    from pilothouse.kopf.admission import WebhookOptions
     from pilothouse.kopf.runner import KopfRunner
+    from pilothouse.kopf.webhook_server import WebhookOptions
 
     webhooks = WebhookOptions(
         options.webhook_listen,

@@ -2,7 +2,7 @@
 
 import collections
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import cast
@@ -18,7 +18,7 @@ from pilothouse.kube.transport import Transport
 from pilothouse.reports.health import WORST_FIRST
 from pilothouse.reports.metrics import Samples
 from pilothouse.reports.records import UNANSWERED, AdmissionRecord, ReconcileRecord, Record
-from pilothouse.reports.snapshot import RegistryInfo
+from pilothouse.reports.snapshot import Conflict, RegistryInfo
 from pilothouse.runtime.election import Election
 from pilothouse.webhook.port import WebhookPort
 
@@ -37,6 +37,7 @@ class Metrics(Collector):
 
     operator: str
     registered: RegistryInfo
+    conflicts: Callable[[], list[Conflict]]  # kopf's depend on the kinds that the cluster has.
     activities: Mapping[str, Activity]
     webhook_port: WebhookPort | None
     diagnosis: Diagnosis
@@ -126,9 +127,7 @@ class Metrics(Collector):
             labels = {"controller": objects.controller, "group": kind.group, "kind": kind.kind}
             for health, count in (dict.fromkeys(WORST_FIRST, 0) | dict(objects.counts())).items():
                 add("pilothouse_objects", count, health=health, **labels)
-        conflicts = collections.Counter(
-            (c["code"], c["severity"]) for c in self.registered["conflicts"]
-        )
+        conflicts = collections.Counter((c["code"], c["severity"]) for c in self.conflicts())
         for (clash, level), count in conflicts.items():
             add("pilothouse_conflicts", count, code=clash, severity=level)
         if self.election:

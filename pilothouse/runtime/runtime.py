@@ -206,6 +206,7 @@ class Runtime:
         metrics = Metrics(
             self.operator,
             self._described,
+            lambda: self.snapshot()["conflicts"],
             self.activities,
             self.webhook_port,
             self.diagnosis,

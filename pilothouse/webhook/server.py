@@ -138,7 +138,7 @@ class WebhookServer:
             kind, handlers = parent, own
         if not handlers:
             request.warn(f"The webhook at {path} has no handler for {kind}, so checked nothing")
-        limit = min(endpoint.timeout, _caller_timeout(http, endpoint.timeout))
+        limit = min(endpoint.timeout, caller_timeout(http, endpoint.timeout))
         self.in_flight[path] += 1
         current_masks.set(RunMasks())  # Each request has a task of its own.
         span = spans.begin(http.headers)
@@ -199,10 +199,10 @@ async def _read(http: web.BaseRequest, limit_bytes: int) -> bytes:
 
 def is_late(http: web.BaseRequest, took: float) -> bool:
     """Return whether the API server has stopped waiting for the answer."""
-    return took >= _caller_timeout(http, math.inf) or _has_hung_up(http)
+    return took >= caller_timeout(http, math.inf) or _has_hung_up(http)
 
 
-def _caller_timeout(http: web.BaseRequest, registered: float) -> float:
+def caller_timeout(http: web.BaseRequest, registered: float) -> float:
     """Return how many seconds the API server waits, which it states in the URL."""
     match = re.fullmatch(r"([0-9]{1,4})s", http.query.get("timeout", ""))
     return int(match[1]) if match else registered

@@ -46,6 +46,8 @@ def without_callers(
 
 
 def _calls(entry: ClusterWebhook, path: str) -> bool:
+    if "path" in entry:
+        return entry["path"] == path
     match = _ENDPOINT.fullmatch(entry["endpoint"])
     return match is not None and match["path"].rstrip("/") == path.rstrip("/")
 

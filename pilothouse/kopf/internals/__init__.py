@@ -4,7 +4,6 @@ Importing it fails if one of those names has gone, which is how a kopf that is t
 """
 
 import dataclasses
-import ssl
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,10 +11,11 @@ import kopf
 from kopf._cogs.clients import errors, watching
 from kopf._cogs.structs import diffs, references
 from kopf._core.actions import execution, invocation, progression
-from kopf._core.engines import admission, daemons, peering
+from kopf._core.engines import daemons, peering
 from kopf._core.intents import causes, handlers, registries, stoppers
 from kopf._core.reactor import observation
 
+from pilothouse.kopf.internals import webhooks as webhooks
 from pilothouse.kopf.internals.wrapping import wrap_with as wrap_with
 
 PermanentError = kopf.PermanentError
@@ -32,7 +32,6 @@ ChildrenUnfinished = execution.HandlerChildrenRetry
 Insights = references.Insights
 LISTED = watching.Bookmark.LISTED
 OWN_GROUPS = ("", "apiextensions.k8s.io")  # kopf cannot work without these API groups.
-build_webhooks = admission.build_webhooks
 is_async = invocation.is_async_fn
 new_registry = registries.SmartOperatorRegistry
 Outcome = execution.Outcome
@@ -57,13 +56,6 @@ def watch_selectors(settings: Any, resource: Any) -> list[list[str]]:
 def edits_finalizers(patch: Any) -> bool:
     """kopf edits finalizers with a function since version 1.44, and with a merge patch before."""
     return bool(getattr(patch, "fns", None)) or "finalizers" in patch.get("metadata", {})
-
-
-class WebhookServer(kopf.WebhookServer):
-    """Serves with the given TLS `context` as it is. kopf's would load a certificate into it."""
-
-    def _build_ssl(self) -> tuple[bytes | None, ssl.SSLContext | None]:
-        return self.cadata, self.context
 
 
 def resource_handlers(registry: Any) -> Iterator[Any]:

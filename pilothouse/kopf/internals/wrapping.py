@@ -7,10 +7,8 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import kopf
 from kopf._cogs.clients import events, scanning, watching
 from kopf._core.actions import application, execution
-from kopf._core.engines import admission
 from kopf._core.intents import causes
 from kopf._core.reactor import observation, processing
 
@@ -33,10 +31,6 @@ _WRAPPED = {
     "handler": _Function(execution, "execute_handler_once", "handler cause state settings"),
     "patch": _Function(application, "patch_and_check", "patch"),
     "post_event": _Function(events, "post_event", "ref"),
-    "webhook_server": _Function(admission, "admission_webhook_server"),
-    "configuration": _Function(admission, "configuration_manager"),
-    "admit": _Function(admission, "serve_admission_request"),
-    "request": _Function(kopf.WebhookServer, "_serve"),  # type: ignore[arg-type]
 }
 
 # The wrappers for the kopf instance that runs this code. Other instances are not wrapped.
@@ -61,9 +55,7 @@ def wrap_with(*parts: object) -> None:
 def _install() -> None:
     for name, function in _WRAPPED.items():
         original = getattr(function.module, function.name)
-        setattr(
-            function.module, function.name, staticmethod(functools.partial(_call, name, original))
-        )
+        setattr(function.module, function.name, functools.partial(_call, name, original))
 
 
 def _call(name: str, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -7,16 +7,17 @@ NO_ENDPOINTS = {"code": "no-endpoints", "message": "The Service has no ready end
 
 
 @pytest.mark.parametrize(
-    "endpoint",
+    "calls",
     [
-        f"shop.prod.svc:443{make.VALIDATE}",
-        f"https://127.0.0.1:9443{make.VALIDATE}",
-        f"shop.prod.svc:443{make.VALIDATE}/part.2",
+        {"endpoint": f"shop.prod.svc:443{make.VALIDATE}"},
+        {"endpoint": f"https://127.0.0.1:9443{make.VALIDATE}"},
+        {"endpoint": f"shop.prod.svc:443{make.VALIDATE}/part.2"},
+        {"endpoint": f"shop.prod.svc:443/own-server{make.VALIDATE}", "path": make.VALIDATE},
     ],
 )
-def test_a_served_path_is_listed_once_with_the_entry_that_calls_it(viewer, shop, endpoint):
+def test_a_served_path_is_listed_once_with_the_entry_that_calls_it(viewer, shop, calls):
     entries = make.cluster_webhooks(
-        make.cluster_webhook("mine", endpoint=endpoint, ours=True, flags=[NO_ENDPOINTS]),
+        make.cluster_webhook("mine", ours=True, flags=[NO_ENDPOINTS], **calls),
         make.cluster_webhook("unserved", endpoint="shop.prod.svc:443/old", ours=True),
         make.cluster_webhook("theirs", failure_policy="Ignore"),
     )
