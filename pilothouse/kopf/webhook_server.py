@@ -49,7 +49,8 @@ class DefaultServer:
         listener = self._listen.listen("--webhook-listen")
         address = Address(self._listen.nearby().host, listener.getsockname()[1])
         server = web.Server(partial(_answer, admit), access_log=None)
-        runner = web.ServerRunner(server, shutdown_timeout=5)
+        # A handler that hangs delays the clean-up handlers by twice this time.
+        runner = web.ServerRunner(server, shutdown_timeout=2)
         await runner.setup()
         try:
             await web.SockSite(runner, listener, ssl_context=self.certificates.context).start()
