@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.shared import SharedCache
 from pilothouse.cache.watched_namespaces import WatchedNamespaces
 from pilothouse.client.effects import metadata_of
@@ -51,9 +52,9 @@ class Caller:
         """Make every later call fail. Their errors give the reason of the first revocation."""
         self.revoked_because = self.revoked_because or reason
 
-    def note_seen(self, obj: object) -> None:
+    def note_seen(self, obj: object, entry: CachedObject | None = None) -> None:
         """Note an answer to a read. After a conflict, the run may find nothing left to write."""
-        self.seen.add(obj)
+        self.seen.add(obj, entry)
         if self.journal and self.journal.refused and isinstance(obj, dict):
             metadata = metadata_of(obj)
             key = metadata.get("namespace", ""), metadata.get("name", "")

@@ -58,11 +58,14 @@ class RunContext(Caller):
     def session(self) -> Session:
         return Session(self.connection, self)
 
-    def note_read(self, obj: Object) -> None:
-        """Note an object that the run got without its client, to mask it and to compare writes."""
+    def note_read(self, obj: Object, entry: CachedObject | None = None) -> None:
+        """Note an object that the run got without its client, to mask it and to compare writes.
+
+        If the object came from a cache, passing its `entry` saves encoding it again.
+        """
         with self.masks.in_use():
             remember(obj)
-        self.note_seen(obj)
+        self.note_seen(obj, entry)
 
 
 def current_run() -> dict[str, str] | None:

@@ -19,7 +19,7 @@ class SeenObjects:
     def __init__(self) -> None:
         self._entries: LRUCache[tuple[str, str, Key], CachedObject] = LRUCache(_MOST_OBJECTS)
 
-    def add(self, answer: object) -> None:
+    def add(self, answer: object, entry: CachedObject | None = None) -> None:
         """Keep a copy of an answer from the API server, if the answer is one stored object."""
         match answer:
             case {
@@ -27,7 +27,7 @@ class SeenObjects:
                 "kind": str(kind),
                 "metadata": {"name": str(), "uid": str(), "resourceVersion": str()},
             } if isinstance(answer, dict):
-                entry = CachedObject(answer)
+                entry = entry or CachedObject(answer)
                 with _lock:
                     self._entries[api_version, kind, entry.key] = entry
 

@@ -30,7 +30,7 @@ async def call_when_free(call: Callable[[], Awaitable[Any]], given: dict[str, An
         # A held event comes first, since it may be one that stops this very handler.
         is_behind = task.watched.held is not None
         if not is_behind and isinstance(run := await task.begin(stop=ask_to_stop), KopfRun):
-            run.context.note_read(task.watched.latest.load())
+            run.context.note_read(task.watched.latest.load(), task.watched.latest)
             with suppress(Refused):
                 if not stopper.is_set():  # It may have been set during the wait for a slot.
                     return await call()

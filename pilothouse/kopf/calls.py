@@ -1,5 +1,6 @@
 """Wraps kopf's calls of handlers, so that each call is noted in the current run."""
 
+import asyncio
 import dataclasses
 import threading
 import time
@@ -8,14 +9,17 @@ from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any
+from urllib.parse import urlsplit
 
 from pilothouse.client.connection import current_caller
 from pilothouse.controller.late_writes import BackgroundTask
+from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf import background, internals
 from pilothouse.kopf.events import Wrapped
 from pilothouse.kopf.kinds import KopfKinds
 from pilothouse.kopf.registration import source_of
 from pilothouse.kopf.run import Assignment, CallResult, KopfRun, current_kopf_run, current_origin
+from pilothouse.kopf.writes import is_the_cluster
 from pilothouse.kube.config import ClusterConfig, proxy_for
 from pilothouse.reports.text import clip, summary
 
@@ -28,6 +32,11 @@ _assignment: ContextVar[Assignment | None] = ContextVar("assignment", default=No
 class HandlerWrappers:
     def __init__(self, cluster: ClusterConfig, kinds: KopfKinds) -> None:
         self._cluster, self._kinds = cluster, kinds
+        self._refusals: asyncio.Queue[str] = asyncio.Queue()
+
+    async def stop_at_a_refused_login(self) -> None:
+        """Run as one of kopf's main tasks, because an error in a login does not end kopf."""
+        raise StartupError(await self._refusals.get())
 
     async def on_handler(self, execute: Wrapped, **given: Any) -> Any:
         handler_type = internals.type_of(given["handler"])
@@ -46,14 +55,20 @@ class HandlerWrappers:
         outcome = await execute(**given)
         if outcome.exception and internals.type_of(handler) in ("startup", "authentication"):
             self._kinds.start_error = clip(f"{handler.id}: {summary(outcome.exception)}", 500)
-        if isinstance(outcome.result, internals.ConnectionInfo):
-            return dataclasses.replace(outcome, result=self._with_proxy(outcome.result))
-        return outcome
+        if not isinstance(login := outcome.result, internals.ConnectionInfo):
+            return outcome
+        if not is_the_cluster(urlsplit(login.server), self._cluster):
+            # kopf would patch objects there in answer to events from the manager's cluster.
+            self._refusals.put_nowait(
+                f"The login handler {handler.id} connects to {login.server}, but the manager "
+                f"watches {self._cluster.server}. Choose the cluster with --kubeconfig."
+            )
+            await asyncio.Event().wait()
+        return dataclasses.replace(outcome, result=self._with_proxy(login))
 
     def _with_proxy(self, login: Any) -> Any:
         """Add the manager's proxy, which kopf's login through the official client drops."""
-        may_take_proxy = getattr(login, "proxy_url", "") is None  # kopf 1.42 added the field.
-        if may_take_proxy and login.server.rstrip("/") == self._cluster.server:
+        if getattr(login, "proxy_url", "") is None:  # kopf 1.42 added the field.
             return dataclasses.replace(login, proxy_url=proxy_for(self._cluster))
         return login
 

@@ -6,6 +6,7 @@ a run and can be paused.
 
 import asyncio
 import time
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from itertools import chain, islice
 
@@ -35,6 +36,8 @@ from pilothouse.reports.explanations import Answer
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import FAILURES
 from pilothouse.reports.snapshot import MAX_KEYS, RunningKey, Snapshot
+
+_UNDIAGNOSED = RunType.DAEMON, RunType.BOOKKEEPING  # The detectors do not hear of their writes.
 
 
 class KopfController(Controller):
@@ -155,7 +158,8 @@ class KopfController(Controller):
             reply(run)
             return run
 
-        if self._is_held(key):
+        # Work on an object that has begun goes on, and does not wait behind the backlog again.
+        if self._is_held(key) or (request.changes and work.causes[0].own_write):
             start()
         else:
             self._slots.when_free(request.run_type, work, start)
@@ -257,7 +261,8 @@ class KopfController(Controller):
         key = request.key
 
         def on_write(written: Written) -> None:
-            if not run.context.has_ended and request.run_type in (RunType.EVENT, RunType.TIMER):
+            run = weak_run()
+            if run and not (run.context.has_ended or run.request.run_type in _UNDIAGNOSED):
                 self._context.listener.wrote(run, written)
 
         run: KopfRun = KopfRun(
@@ -271,6 +276,7 @@ class KopfController(Controller):
             is_paused=lambda: bool(self.activity.pauses_on(key)),
             on_late_write=self._note_late_write,
         )
+        weak_run = weakref.ref(run)  # A cycle would keep each run until a full garbage collection.
         if progress := self._progress_of(request):
             run.failed = progress.failed_changes()
         return run

@@ -26,6 +26,7 @@ class EventWrappers:
 
     async def on_event(self, process: Wrapped, **given: Any) -> Any:
         event: WatchEvent = given["raw_event"]
+        given["raw_event"] = dict(event)  # Handlers get this, and may copy or serialize it.
         stream, watched, entry = event.stream, event.watched, event.entry
         if event.is_replay and entry.uid not in stream.objects:
             return None  # The object has been deleted since the replay was queued.
@@ -33,7 +34,7 @@ class EventWrappers:
         is_gone, memories = event["type"] == "DELETED", given["memories"]
         is_repeat = event.is_replay and not is_gone and watched.delivered == entry.version
         request = RunRequest(RunType.EVENT, entry.key, entry.uid, (), is_gone, is_repeat)
-        current_object_task.set(task := ObjectTask(stream, watched, request, watched.held))
+        current_object_task.set(task := ObjectTask(stream, watched, request, event, watched.held))
         # kopf would forget a deleted object first, and with it the daemons that it has to stop.
         given["memories"] = SimpleNamespace(recall=memories.recall, forget=_do_nothing)
         version = None
@@ -53,14 +54,17 @@ class EventWrappers:
         return version
 
     async def on_causes(self, process: Wrapped, **given: Any) -> Any:
-        task, event = current_object_task.get(), given["raw_event"]
+        task = current_object_task.get()
+        event = task.event
+        assert event
         task.memory = given["memory"]
         request = task.request._replace(changes=task.watched.take_changes(event.change))
+        event.change = None  # kopf keeps the event for seconds after the pass.
         if isinstance(run := await task.begin(request), Refusal):
             if run is Refusal.STANDBY:
                 _stand_by(task, given["settings"])
             raise Refused(run)
-        run.context.note_read(event["object"])
+        run.context.note_read(event["object"], event.entry)
         try:
             delays, is_matched = await process(**given)
         except Exception as error:

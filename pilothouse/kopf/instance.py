@@ -54,8 +54,9 @@ async def spawn_tasks(
     tasks += map(
         asyncio.create_task,
         [
-            _report_kinds(insights, kinds, manager),
+            _report_kinds(insights, kinds, manager, kopf),
             peering.keep_reporting(),
+            calls.stop_at_a_refused_login(),
             posts.keep_held_posts(),
             discovery.keep_asking(insights),
         ],
@@ -76,14 +77,17 @@ def _keep_runs_in_threads(loop: asyncio.AbstractEventLoop) -> None:
     vars(loop)["run_in_executor"] = with_run
 
 
-async def _report_kinds(insights: Any, kinds: KopfKinds, manager: LoopBridge) -> None:
+async def _report_kinds(
+    insights: Any, kinds: KopfKinds, manager: LoopBridge, kopf: LoopBridge
+) -> None:
     """Pass on which kinds the handlers name, whenever kopf has looked at the cluster's."""
     await insights.ready_resources.wait()
-    async with insights.revised:
-        while True:
-            watched, admitted = list(insights.watched_resources), list(insights.webhook_resources)
-            manager.call_soon(kinds.resolve, watched, admitted)
-            await insights.revised.wait()
+    while True:
+        known = set(insights.watched_resources), set(insights.webhook_resources)
+        await manager.call(kopf, partial(kinds.resolve, *map(list, known)))
+        async with insights.revised:
+            while known == (insights.watched_resources, insights.webhook_resources):
+                await insights.revised.wait()
 
 
 def _hide_signal_warning(record: logging.LogRecord) -> bool:

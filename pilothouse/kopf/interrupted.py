@@ -43,17 +43,21 @@ def track_partial_handling(
             internals.purge_progress(cause, storage, registry)
             settings.persistence.diffbase_storage.store(body=body, patch=patch, essence=note.seen)
         storage.flush()
-    elif is_live and not (is_over or note) and any(each.is_final for each in run.calls):
+    elif is_live and not (is_over or note) and _has_finished_a_handler(run):
         record = _record(run, cause)
         if len(json.dumps([dict(body.metadata.annotations), record])) < _MOST_ANNOTATIONS:
             storage.store(key=_KEY, record=record, body=body, patch=patch)
             storage.flush()
 
 
-def _record(run: KopfRun, cause: Any) -> dict[str, str]:
+def _has_finished_a_handler(run: KopfRun) -> bool:
+    return any(each.is_final and each.type != "event" for each in run.calls)
+
+
+def _record(run: KopfRun, cause: Any) -> dict[str, str | None]:
     """Encode the note in the fields of kopf's own records, as a storage may keep no others."""
     packed = zlib.compress(json.dumps([_digest(cause.old), cause.new]).encode())
-    return {
+    return dict.fromkeys(internals.PROGRESS_FIELDS) | {
         "started": datetime.fromtimestamp(run.started_at, UTC).isoformat(),
         "message": base64.b64encode(packed).decode(),
     }

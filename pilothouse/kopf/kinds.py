@@ -7,6 +7,7 @@ from typing import Any
 from pilothouse.cache.scope import Scope
 from pilothouse.controller.protocol import ControllerContext
 from pilothouse.controller.status import idle_status
+from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf import internals
 from pilothouse.kopf.controller import KopfController
 from pilothouse.kopf.registration import read_handlers
@@ -100,7 +101,12 @@ class KopfKinds:
     def _scope_of(self, resource: Any) -> Scope:
         labels, fields, shards = internals.watch_selectors(self.settings, resource)
         shard = shards[0] if shards else ""
-        return Scope(Selector.parse(",".join(labels)), ",".join(fields), shard=shard)
+        try:
+            return Scope(Selector.parse(",".join(labels)), ",".join(fields), shard=shard)
+        except ValueError as error:
+            raise StartupError(
+                f"Cannot use settings.watching.label_selectors for {resource.plural}: {error}."
+            ) from None
 
     def _read_handlers(self) -> None:
         """Read kopf's registry again, because a start-up handler may register more handlers."""

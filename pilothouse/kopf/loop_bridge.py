@@ -40,6 +40,10 @@ class LoopBridge:
             function, arguments = self._calls.popleft()
             self._loop.call_soon(function, *arguments, context=Context())
 
+    async def call(self, home: "LoopBridge", function: Callable[[], T]) -> T:
+        """Call a function on the other loop, and return its result."""
+        return await self.ask(home, lambda reply: reply(function()))
+
     async def ask(
         self,
         home: "LoopBridge",

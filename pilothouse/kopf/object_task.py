@@ -11,7 +11,7 @@ from pilothouse.kopf import internals
 from pilothouse.kopf.controller import KopfController
 from pilothouse.kopf.loop_bridge import LoopBridge
 from pilothouse.kopf.run import KopfRun, Refusal, RunRequest, current_kopf_run
-from pilothouse.kopf.watch_stream import HeldEvent, WatchedObject, WatchStream
+from pilothouse.kopf.watch_stream import HeldEvent, WatchedObject, WatchEvent, WatchStream
 from pilothouse.kube.errors import error_from
 from pilothouse.kube.kind import Key
 from pilothouse.masking.masks import current_masks, mask
@@ -22,6 +22,7 @@ class ObjectTask:
     stream: WatchStream
     watched: WatchedObject
     request: RunRequest
+    event: WatchEvent | None = None  # The event of a pass.
     held: HeldEvent | None = None  # The held event that this pass takes the place of.
     memory: Any = None  # kopf's memory of the object.
     run: KopfRun | None = None

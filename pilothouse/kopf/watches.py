@@ -51,8 +51,8 @@ class WatchWrappers:
         self, resource: Any, namespace: str | None, peer_pause: Any
     ) -> AsyncIterator[Any]:
         self._peering.follow(peer_pause)
-        controller: KopfController = await self._manager.ask(
-            self._kopf, lambda reply: reply(self._kinds.controller_of(resource))
+        controller = await self._manager.call(
+            self._kopf, lambda: self._kinds.controller_of(resource)
         )
         versions = self._controllers.setdefault((resource.group, resource.kind), {})
         versions[resource.version] = controller

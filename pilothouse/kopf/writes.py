@@ -45,7 +45,7 @@ def intercept(manager: LoopBridge, request: HttpRequest) -> Exchange | None:
     if (events := posted_events.get()) and (match := RESOURCE_PATH.search(request.url.path)):
         return _PostedEvent(manager, events, match["namespace"], request)
     run = current_kopf_run.get()
-    if run is None or not _is_the_cluster(request.url, config := run.context.connection.api.config):
+    if run is None or not is_the_cluster(request.url, config := run.context.connection.api.config):
         return None
     path = request.url.path.removeprefix(urlsplit(config.server).path)
     if request.method in WRITE_VERBS:
@@ -220,7 +220,7 @@ def _is_in_event_loop() -> bool:
     return True
 
 
-def _is_the_cluster(url: SplitResult, config: ClusterConfig) -> bool:
+def is_the_cluster(url: SplitResult, config: ClusterConfig) -> bool:
     server = urlsplit(config.server)
     if config.in_cluster and f"{url.hostname}.".startswith("kubernetes.default."):
         return True

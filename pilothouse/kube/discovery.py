@@ -116,12 +116,13 @@ class Discovery:
         """Return the resource with this plural, or None if the cluster does not serve it."""
 
         def known() -> APIResource | None:
-            served = (r for r in self._resources.values() if r.kind.api_version == api_version)
-            return next((resource for resource in served if resource.plural == plural), None)
+            named = (each for each in self._resources.values() if each.plural == plural)
+            return next((each for each in named if each.kind.api_version == api_version), None)
 
-        if known() is None:
+        if (resource := known()) is None:
             await self._discover(api_version)
-        if resource := known():
+            resource = known()
+        if resource:
             self.asked.add(resource.kind)
         return resource
 

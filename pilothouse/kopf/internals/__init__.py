@@ -34,6 +34,7 @@ LISTED = watching.Bookmark.LISTED
 OWN_GROUPS = ("", "apiextensions.k8s.io")  # kopf cannot work without these API groups.
 is_async = invocation.is_async_fn
 new_registry = registries.SmartOperatorRegistry
+PROGRESS_FIELDS = tuple(kopf.ProgressRecord.__annotations__)
 Outcome = execution.Outcome
 Peer: Any = peering.Peer
 own_identity = peering.detect_own_id

@@ -1,10 +1,12 @@
 """How kopf reaches the cluster, and what it does while a part of the API is down."""
 
+import copy
 from dataclasses import replace
 
 import kopf
 import pytest
 
+from pilothouse.kopf.registration import register
 from pilothouse.testing import eventually
 from tests.support.command import closed_port
 from tests.support.kopf import THINGS, explained, runs_of, since_kopf
@@ -42,7 +44,7 @@ def test_each_kind_is_listed_and_watched_once(cluster, client, run, proxy):
 
     @kopf.on.event(THINGS)
     def seen(event, name, **_):
-        types.append((name, event["type"]))
+        types.append((name, copy.deepcopy(event)["type"]))
 
     listed = client.create(Thing.new("listed"))
     run(via=proxy.config)
@@ -74,6 +76,31 @@ def test_the_selectors_in_kopfs_settings_narrow_the_watch(cluster, client, run, 
     assert [each["name"] for each in runs_of(cluster, "made")] == ["c"]
     assert "tier=gold" in explained(running, cluster, "a", "not-selected")["message"]
     assert len(proxy.seen(r"GET .*/things\?.*shardSelector=half")) == 2  # A list and a watch.
+
+
+@since_kopf("1.45")
+def test_a_label_selector_that_cannot_be_read_stops_the_manager(start, registry):
+    @kopf.on.startup()
+    def configure(settings, **_):
+        settings.watching.label_selectors[THINGS] = "tier in gold"
+        settings.scanning.disabled = True  # kopf logs an error if it stops while it lists CRDs.
+
+    kopf.on.create(THINGS, id="made")(lambda **_: None)
+    assert "label_selectors for things" in failure_of(start, registry)
+
+
+def test_a_login_to_another_cluster_stops_the_manager(start, registry):
+    server = f"https://127.0.0.1:{closed_port()}"
+    kopf.on.login(id="other")(lambda **_: kopf.ConnectionInfo(server=server))
+    kopf.on.create(THINGS, id="made")(lambda **_: None)
+    assert f"The login handler other connects to {server}" in failure_of(start, registry)
+
+
+def failure_of(start, registry):
+    running = start(lambda manager: register(manager, registry))
+    failure = eventually(lambda: running.thread.failure)
+    running.cluster._threads.remove(running.thread)
+    return str(failure)
 
 
 def test_a_watch_that_the_api_fails_is_started_again(cluster, client, run, proxy):

@@ -206,6 +206,19 @@ def kopfs_annotations(client):
     return {name.removeprefix("kopf.zalando.org/") for name in annotations}
 
 
+def test_an_event_handler_does_not_make_a_change_partly_handled(cluster, client, run):
+    kopf.on.event(THINGS, id="seen")(lambda **_: None)
+
+    @kopf.on.create(THINGS)
+    def wait(**_):
+        raise kopf.TemporaryError("later", delay=3600)
+
+    client.create(Thing.new("a"))
+    run()
+    runs_of(cluster, "wait")
+    assert kopfs_annotations(client) == {"wait"}
+
+
 @pytest.mark.parametrize(
     ("held_at", "edited_to", "restarts"),
     [(1, 3, False), (2, 3, True), (2, 1, False)],
