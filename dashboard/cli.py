@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from pilothouse.cli.arguments import parse, version_line
+from pilothouse.cli.leaving import limit_wait_for_threads
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.files import avoid_full_temporary_folder, is_out_of_space
 
@@ -63,6 +64,19 @@ New here? Try `pilothouse demo`, or `pilothouse init`.
 def main() -> None:
     # The program creates few reference cycles, so collecting at the default of 700 only costs time.
     gc.set_threshold(20_000)
+    status = 1
+    try:
+        _perform()
+        status = 0
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        raise
+    finally:
+        if "kopf" in sys.modules:  # An operator that starts kopf itself may have left threads.
+            limit_wait_for_threads(status)
+
+
+def _perform() -> None:
     try:
         _dispatch(sys.argv[1:])
     except StartupError as error:

@@ -8,6 +8,7 @@ from dashboard.hosting.environment import has_outside_database, has_outside_redi
 from dashboard.hosting.plan import Plan, plan_run
 from dashboard.hosting.worker import supervised_worker
 from dashboard.notifications.receivers import configuration
+from pilothouse.cli import hosted_script
 from pilothouse.cli.host import Host
 from pilothouse.cli.logs import configure_logging
 from pilothouse.local.process import Supervised
@@ -16,7 +17,7 @@ from pilothouse.local.redis import RedisServer
 
 def perform(options: argparse.Namespace) -> None:
     configure_logging(options.log_format, options.log_level)
-    Host().serve(lambda host: start(host, plan_run(options)), options.log_format)
+    hosted_script.serve(options, lambda host: start(host, plan_run(options)))
 
 
 def start(host: Host, plan: Plan) -> None:
@@ -25,7 +26,7 @@ def start(host: Host, plan: Plan) -> None:
     folder.create()
     # Web and worker replicas on an outside database can share a data folder.
     if operator or not has_outside_database():
-        stack.enter_context(folder.exclusive())
+        host.lock(folder)
     listener, url = None, None
     if plan.listen:
         listener = stack.enter_context(plan.listen.listen("--listen"))

@@ -40,9 +40,16 @@ def plan_run(options: argparse.Namespace) -> Plan:
     folder = DataFolder.chosen(options.data_dir) or _default_folder(operator)
     if operator and not has_outside_database():
         refuse_unread_pauses(operator, options, folder)
+    listen = (options.listen or DASHBOARD_ADDRESS) if "web" in roles else None
+    liveness = operator.addresses.get("--liveness") if operator else None
+    if listen and liveness and listen.port == liveness.port:
+        raise StartupError(
+            f"The dashboard and kopf's liveness endpoint both need port {listen.port}. "
+            "Move the dashboard with --listen, or the endpoint with --liveness."
+        )
     return Plan(
         folder=folder,
-        listen=(options.listen or DASHBOARD_ADDRESS) if "web" in roles else None,
+        listen=listen,
         operator=operator,
         worker="worker" in roles,
         log_format=options.log_format,

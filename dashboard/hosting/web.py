@@ -5,11 +5,9 @@ import ipaddress
 import os
 import shutil
 import socket
-import sys
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from django.conf import settings
 from django.db import Error, connection
@@ -20,7 +18,7 @@ from dashboard.accounts.tokens import make_login_link
 from dashboard.hosting.database import Database
 from dashboard.hosting.polls import one_poll_at_a_time
 from dashboard.hosting.readiness import require_current_schema
-from pilothouse.cli.banner import Row, quote
+from pilothouse.cli.banner import PROGRAM, Row, quote
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
 
@@ -90,7 +88,7 @@ def trusted_proxies(text: str) -> list[str]:
 
 def dashboard_rows(listen_url: str, folder: DataFolder, *, with_link: bool) -> list[Row]:
     url = settings.PUBLIC_URL or listen_url
-    program = "pilothouse" if shutil.which("pilothouse") else quote(Path(sys.argv[0]).absolute())
+    program = "pilothouse" if shutil.which("pilothouse") else quote(PROGRAM)
     how = f"get a one-time link with: {program} login-link --data-dir {quote(folder.path)}"
     return [("Dashboard", url), ("Sign in", (_login_link(url) if with_link else None) or how)]
 

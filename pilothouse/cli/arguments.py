@@ -114,14 +114,21 @@ def make_parser(name: str, command: ModuleType) -> argparse.ArgumentParser:
 
 def parse(name: str, command: ModuleType, words: Sequence[str]) -> argparse.Namespace:
     parser = make_parser(name, command)
+    words, for_script = _split_off_script_arguments(list(words))
     if problem := expanded_star_problem(words):
         parser.error(problem)
     options = parser.parse_intermixed_args(words)
+    options.script_arguments = for_script
     if vars(options).get("needs_operator") and not options.operators:
         parser.error("name an OPERATOR, or a module with -m")
     if options.pythonpath:
         sys.path.insert(0, options.pythonpath)
     return options
+
+
+def _split_off_script_arguments(words: list[str]) -> tuple[list[str], list[str]]:
+    end = words.index("--") if "--" in words else len(words)
+    return (words[:end], words[end + 1 :]) if "--as-script" in words[:end] else (words, [])
 
 
 def version_line() -> str:

@@ -12,6 +12,8 @@ from pilothouse.local.files import skipped_if_full
 
 logger = logging.getLogger("pilothouse")
 
+PROGRAM = Path(sys.argv[0]).absolute()  # It is read now, because a script replaces sys.argv.
+
 Row: TypeAlias = tuple[str, str]  # a label and its text
 
 

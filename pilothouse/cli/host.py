@@ -35,24 +35,34 @@ LOCAL_CLUSTER_WAIT = 120
 RELOAD_GRACE = 5  # seconds that running reconciles get to finish
 
 
+def _interrupt() -> None:
+    raise KeyboardInterrupt
+
+
 class Signals:
     """The first signal starts a clean stop, the second calls `stop_now`, and the third exits."""
 
     def __init__(self) -> None:
+        self.on_first: Callable[[], None] = _interrupt
         self.stop_now: Callable[[], None] = lambda: None
         self.stopping = False
         self._is_forced = False
 
     def install(self) -> None:
-        signal.signal(signal.SIGINT, self._handle)
-        signal.signal(signal.SIGTERM, self._handle)
+        signal.signal(signal.SIGINT, self.handle)
+        signal.signal(signal.SIGTERM, self.handle)
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup ignores it.
-            signal.signal(signal.SIGHUP, self._handle)
+            signal.signal(signal.SIGHUP, self.handle)
 
-    def _handle(self, number: int, frame: FrameType | None) -> None:
+    def forget(self) -> None:
+        """Count the next signal as the first."""
+        self.stopping = self._is_forced = False
+
+    def handle(self, number: int, frame: FrameType | None) -> None:
         if not self.stopping:
             self.stopping = True
-            raise KeyboardInterrupt
+            self.on_first()
+            return
         if self._is_forced:
             os._exit(128 + number)  # The child processes' guards stop them.
         self._is_forced = True
@@ -66,33 +76,70 @@ class Host:
         self.checks: list[Callable[[], None]] = []  # Each raises if its component has failed.
         self.rows: list[banner.Row] = []
         self.thread: ManagerThread | None = None
-        self._signals = Signals()
+        self.signals = Signals()
+        # Signals cannot interrupt `run` on another thread, so there this says when to stop.
+        self.is_over: Callable[[], bool] = lambda: False
+        # The data folder's lock and the local cluster, which a script needs after the manager.
+        self._lasting = ExitStack()
+        self._is_locked = False
         self._plane: ControlPlane | None = None
 
     def serve(self, start: Callable[["Host"], object], log_format: str) -> None:
         """Call `start` to start the components, and run until a signal arrives or a check fails."""
-        self._signals.install()
+        self.signals.install()
+        with self._lasting:
+            self.run(start, log_format)
+
+    def run(self, start: Callable[["Host"], object], log_format: str) -> None:
+        """Work like `serve`, on any thread, but leave the local cluster running."""
         with self.stack:
             try:
+                self._stop_if_over()
                 start(self)
                 banner.show(self.rows, log_format)
                 while True:
-                    for check in self.checks:
+                    for check in [*self.checks, self._stop_if_over]:
                         check()
                     time.sleep(0.5)
             except KeyboardInterrupt:
                 banner.say_stopping()
             finally:
-                self._signals.stopping = True
+                if threading.current_thread() is threading.main_thread():
+                    self.signals.stopping = True
+
+    def close(self) -> None:
+        self._lasting.close()
+
+    def _stop_if_over(self) -> None:
+        if self.is_over():
+            raise KeyboardInterrupt
+
+    def lock(self, folder: DataFolder) -> None:
+        """Keep other processes out of the data folder until this one ends."""
+        if not self._is_locked:
+            folder.create()
+            self._lasting.enter_context(folder.exclusive())
+            self._is_locked = True
+
+    def start_local_cluster(self, folder: DataFolder) -> ClusterConfig:
+        """Start the local cluster ahead of the manager, and wait until it answers."""
+        self.lock(folder)
+        cluster = self.launch_local_cluster(folder)
+        assert self._plane
+        self._plane.wait_ready()
+        _remove_dead_webhooks(cluster)
+        return cluster
 
     def launch_local_cluster(self, folder: DataFolder) -> ClusterConfig:
         """Start the local cluster without waiting for it, and return its configuration."""
         from pilothouse.local.control_plane import ControlPlane  # it loads cryptography
 
+        if self._plane:
+            return ClusterConfig.load(folder.kubeconfig)
         programs = program("kubectl").parent
         self._plane = plane = ControlPlane(folder.cluster, durable=True)
         write_private(folder.kubeconfig, plane.kubeconfig.read_text())
-        self.stack.callback(plane.stop)
+        self._lasting.callback(plane.stop)
         plane.launch()
         self.rows.append(("kubectl", f"export KUBECONFIG={banner.quote(folder.kubeconfig)}"))
         self.rows.append(("", f"export PATH={banner.quote(programs)}:$PATH"))
@@ -136,11 +183,11 @@ class Host:
     ) -> list[banner.Row]:
         options = operator.options(cluster=cluster, await_pauses=sink is not None)
         self.thread = thread = ManagerThread(operator.manager, options, sink or (lambda _: None))
-        self._signals.stop_now = lambda: thread.stop(grace=0)
+        self.signals.stop_now = lambda: thread.stop(grace=0)
         thread.start()
         on_start(thread)
 
-        problem = _await_cluster(thread, local=self._plane is not None)
+        problem = _await_cluster(thread, self._stop_if_over, local=self._plane is not None)
         if self._plane and options.documents:
             self._plane.discover_kinds()
         return [
@@ -177,11 +224,14 @@ def _check_manager(thread: ManagerThread) -> None:
         raise StartupError(f"The manager stopped by itself: {failure!r}")
 
 
-def _await_cluster(thread: ManagerThread, *, local: bool) -> str | None:
+def _await_cluster(
+    thread: ManagerThread, stop_if_over: Callable[[], None], *, local: bool
+) -> str | None:
     """Wait until the manager is ready. Return None, or the reason why it is not ready."""
     deadline = time.monotonic() + (LOCAL_CLUSTER_WAIT if local else CLUSTER_WAIT)
     while not thread.wait_ready(0.2):
         _check_manager(thread)
+        stop_if_over()
         with suppress(TimeoutError, ManagerStopped):
             cluster = thread.snapshot()["cluster"]
             if cluster["reachable"] is False and not local:

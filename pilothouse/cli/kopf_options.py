@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -59,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def complete(options: argparse.Namespace) -> None:
     """Settle the options that are needed before the operator loads: its modules and the log."""
-    if not options.modules:
+    if not (options.modules or options.as_script):
         options.modules = _each("MODULES", arguments.module)
         options.operators = [*options.operators, *options.modules]
     options.log_format = options.log_format or _one("LOG_FORMAT", logs.log_format) or "text"
@@ -68,8 +68,17 @@ def complete(options: argparse.Namespace) -> None:
         options.log_level = [*logs.levels(level), *options.log_level]
 
 
-def namespaces(options: argparse.Namespace) -> list[str] | None:
-    """Return the namespaces as `kopf run` reads them: [] for all, or None if nothing names any."""
+def namespaces(options: argparse.Namespace, own: Mapping[str, Any]) -> list[str] | None:
+    """Return the namespaces as `kopf run` reads them: [] for all, or None if nothing names any.
+
+    `own` has the arguments of the operator's own call of kopf. Options override those, and
+    variables do not.
+    """
+    if not (options.namespace or options.all_namespaces):
+        if named := _namespaces_of_call(own):
+            return named
+        if own.get("clusterwide"):
+            return []
     named = [
         *(options.namespace or _each("NAMESPACES", arguments.namespace_pattern)),
         *filter(None, [_one("NAMESPACE", arguments.namespace_pattern)]),
@@ -85,8 +94,11 @@ def namespaces(options: argparse.Namespace) -> list[str] | None:
     return []
 
 
-def operator_arguments(options: argparse.Namespace) -> dict[str, Any]:
-    """Return the arguments of `kopf.operator` that the options and variables ask for."""
+def operator_arguments(options: argparse.Namespace, own: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments of `kopf.operator` that the options and variables ask for.
+
+    The operator's `own` arguments rank as in `namespaces`.
+    """
     _refuse_variables()
     from_variables = {
         "liveness_endpoint": _one("LIVENESS_ENDPOINT", _liveness_url),
@@ -94,7 +106,10 @@ def operator_arguments(options: argparse.Namespace) -> dict[str, Any]:
         "peering_name": _one("PEERING", str) or _one("PEERING_NAME", str),
         "priority": _DEV_PRIORITY if _is_on("DEV") else _one("PRIORITY", _integer),
     }
-    found = _without_none(from_variables) | _from_options(options)
+    from_call = _without_none({name: own.get(name) or None for name in from_variables})
+    found = _without_none(from_variables) | from_call | _from_options(options)
+    if url := found.get("liveness_endpoint"):
+        _parsed("The operator's liveness_endpoint", url, _liveness_url)
     asked = [option for name, option in _PEERING.items() if name in found]
     if options.leader_elect and asked and not found.get("standalone"):
         raise StartupError(
@@ -124,6 +139,18 @@ def liveness_address(url: str) -> Address:
     if parts.scheme != "http" or not parts.netloc or port == 0:
         raise ValueError(problem)
     return Address(parts.hostname or "localhost", port or 80)
+
+
+def _namespaces_of_call(own: Mapping[str, Any]) -> list[str]:
+    named = [*own.get("namespaces", ()), *filter(None, [own.get("namespace")])]
+    if named and own.get("clusterwide"):
+        raise StartupError("The operator gives kopf both namespaces and clusterwide=True.")
+    if not all(isinstance(each, str) for each in named):
+        raise StartupError(
+            "The operator gives kopf a regular expression as a namespace, which is not supported. "
+            "Override it with --namespace and a pattern such as 'shop-*'."
+        )
+    return [_parsed("The operator's namespaces", n, arguments.namespace_pattern) for n in named]
 
 
 def _from_options(options: argparse.Namespace) -> dict[str, Any]:
@@ -182,15 +209,15 @@ def _is_on(name: str) -> bool:
 
 
 def _one(name: str, parse: Callable[[str], T]) -> T | None:
-    return _parsed(name, _value(name), parse) if _value(name) else None
+    return _parsed(_PREFIX + name, _value(name), parse) if _value(name) else None
 
 
 def _each(name: str, parse: Callable[[str], T]) -> list[T]:
-    return [_parsed(name, word, parse) for word in _value(name).split()]
+    return [_parsed(_PREFIX + name, word, parse) for word in _value(name).split()]
 
 
-def _parsed(name: str, text: str, parse: Callable[[str], T]) -> T:
+def _parsed(source: str, text: str, parse: Callable[[str], T]) -> T:
     try:
         return parse(text)
     except argparse.ArgumentTypeError as error:
-        raise StartupError(f"{_PREFIX}{name}: {error}.") from None
+        raise StartupError(f"{source}: {error}.") from None

@@ -1,29 +1,27 @@
 """Imports the OPERATOR arguments of a command, and registers them with one manager."""
 
 import difflib
-import hashlib
-import importlib
-import importlib.util
 import inspect
 import re
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 
 from pilothouse.ansible import AnsibleOptions, watches
+from pilothouse.cli import importing, neighbours
 from pilothouse.handlers.signatures import is_async
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kopf import installed, self_start
+from pilothouse.kopf import installed
 from pilothouse.kopf.kubeconfig import NOWHERE, point_clients_at
+from pilothouse.kopf.script import Script
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.registry.manager import Manager
 
 # An operator in a file with one of these names is named after its folder.
 _GENERIC_NAMES = ("main", "operator", "app", "setup", "watches", "__init__", "__main__")
 _BOOLEANS = {"true": True, "false": False}
-_FORMS = "OPERATOR is a .py file, module[:function] or a watches.yaml."
+_Modules = list[tuple[str, ModuleType]]  # Each has the name that the command was given.
 
 
 def is_watches_file(operator: str) -> bool:
@@ -61,20 +59,37 @@ def load_manager(
     feature_gates: Mapping[str, bool] | None = None,
     ansible: AnsibleOptions | None = None,
     cluster: Callable[[], ClusterConfig] = lambda: NOWHERE,
+    script: Script | None = None,
+    script_arguments: Sequence[str] | None = None,
 ) -> Manager:
     """Load the operators into a new manager.
 
     `cluster` is called only for a kopf operator, which may create a client as it is imported.
+    `script` decides what happens if the operator starts kopf itself. With `script_arguments`, the
+    operator is run as Python's main program and is not imported.
     """
     try:
         manager = Manager(name, feature_gates=feature_gates)
     except ValueError as error:
         raise StartupError(f"{error}.") from None
-    with self_start.refusing() as guard:
+
+    unused: _Modules = []
+
+    def import_all() -> None:
         for operator in operators:
-            _load(operator, manager, ansible, cluster)
-        if kopf := manager.registry.kopf:
-            manager.registry.kopf, guard.stays = kopf._replace(self_started=guard.refusal), True
+            _load(operator, manager, ansible, cluster, unused)
+
+    script = script or Script()
+    if not script.call:
+        if script_arguments is None:
+            script.run(import_all)
+        else:
+            _run_as_script(script, operators, script_arguments, cluster)
+    if script.call:
+        _register_script(manager, operators, script.call.arguments.get("registry"))
+    if not manager.registry.kopf:
+        for location, module in unused:
+            _setup_in(module, location, "setup")  # It says what is missing.
     for gate in feature_gates or ():
         if gate not in manager.registry.gates:
             known = ", ".join(manager.registry.gates) or "none"
@@ -82,11 +97,62 @@ def load_manager(
     return manager
 
 
+def _run_as_script(
+    script: Script,
+    operators: Sequence[str],
+    arguments: Sequence[str],
+    cluster: Callable[[], ClusterConfig],
+) -> None:
+    if (
+        len(operators) != 1
+        or is_watches_file(operators[0])
+        or _split(operators[0])[0] != operators[0]
+    ):
+        raise StartupError(
+            "--as-script takes one Python file, or one module with -m. "
+            "The script's own arguments go after --."
+        )
+    (location,) = operators
+    if _is_file(location) and not Path(location).is_file():
+        raise StartupError(f"{location} is not a file.")
+    if installed.missing():
+        installed.require_kopf(location)
+    point_clients_at(cluster())
+    script.run(lambda: _run_main(location, arguments), is_main=True)
+    if not script.call:
+        raise StartupError(
+            f"{location} has ended without starting kopf. If `kopf run` starts it, "
+            "drop --as-script."
+        )
+
+
+def _run_main(location: str, arguments: Sequence[str]) -> None:
+    is_file = _is_file(location)
+    try:
+        (importing.run_file if is_file else importing.run_module)(location, arguments)
+    except Exception as error:
+        folder = Path(location).resolve().parent if is_file else Path.cwd()
+        raise _failed(f"{location} has failed", error, folder) from None
+
+
+def _register_script(manager: Manager, operators: Sequence[str], registry: object) -> None:
+    if len(operators) > 1 or manager.registry.controllers or manager.registry.serves_webhooks:
+        raise StartupError(
+            "An operator that starts kopf itself cannot share a manager with another OPERATOR or "
+            "a `setup`. Name only the file that starts kopf, and let it import the other handlers."
+        )
+    installed.require_kopf(operators[0])
+    from pilothouse.kopf.registration import register
+
+    register(manager, registry)
+
+
 def _load(
     operator: str,
     manager: Manager,
     ansible: AnsibleOptions | None,
     cluster: Callable[[], ClusterConfig],
+    unused: _Modules,
 ) -> None:
     if installed.is_imported_by(Path(_split(operator)[0])):
         point_clients_at(cluster())  # It may create a client before it imports kopf.
@@ -95,15 +161,21 @@ def _load(
         if is_watches_file(operator):
             setup = watches(operator, ansible)
         else:
-            setup = _find_setup(operator, has_kopf=bool(manager.registry.kopf))
+            setup = _find_setup(operator, unused)
     try:
         setup(manager)
     except (Exception, SystemExit) as error:
         raise _failed(f"The setup of {operator} failed", error) from None
 
 
-def _failed(what: str, error: BaseException) -> StartupError:
-    return StartupError(f"{what}:\n{user_traceback(error).rstrip()}")
+def _failed(what: str, error: BaseException, folder: Path | None = None) -> StartupError:
+    """Describe an error of the operator's code. `folder` has the modules that it may import."""
+    text = user_traceback(error).rstrip()
+    if folder and isinstance(error, ImportError | AttributeError):
+        for name in neighbours.hidden_in(folder):
+            if re.search(rf"'{name}[.']", str(error)):
+                text += f"\nPilothouse needs its own module {name}, so rename the one in {folder}."
+    return StartupError(f"{what}:\n{text}")
 
 
 def _split(operator: str) -> tuple[str, str]:
@@ -117,21 +189,25 @@ def _is_file(location: str) -> bool:
     return not all(part.isidentifier() for part in location.split("."))
 
 
-def _find_setup(operator: str, has_kopf: bool) -> Callable[[Manager], object]:
+def _find_setup(operator: str, unused: _Modules) -> Callable[[Manager], object]:
+    """Import the operator. If it registers nothing by itself, add it to `unused`."""
     location, function = _split(operator)
     handlers_before = installed.count_handlers()
     try:
-        module = _import_file(Path(location)) if _is_file(location) else _import_module(location)
+        module = (importing.import_file if _is_file(location) else importing.import_module)(
+            location
+        )
     except StartupError:
         raise
     except (Exception, SystemExit) as error:
         if isinstance(error, ImportError) and (error.name or "").partition(".")[0] == "kopf":
             installed.require_kopf(location)
-        raise _failed(f"Cannot import {location}", error) from None
+        folder = Path(location).resolve().parent if _is_file(location) else None
+        raise _failed(f"Cannot import {location}", error, folder) from None
 
     if installed.count_handlers() == handlers_before:
-        # An earlier file of the same kopf operator may have imported this one already.
-        if has_kopf and operator == location and not _is_a_setup(getattr(module, function, None)):
+        if operator == location and _may_be_part_of_kopf_operator(module):
+            unused.append((location, module))
             return lambda manager: None
         return _setup_in(module, location, function)
     installed.require_kopf(location)
@@ -145,6 +221,14 @@ def _find_setup(operator: str, has_kopf: bool) -> Callable[[Manager], object]:
         register(manager)
 
     return setup
+
+
+def _may_be_part_of_kopf_operator(module: ModuleType) -> bool:
+    """kopf accepts a file that adds no handler, such as one that an earlier file has imported."""
+    if any(map(_is_a_setup, list(vars(module).values()))):
+        return False
+    has_kopf = installed.count_handlers() and installed.is_imported_by(Path(module.__file__ or ""))
+    return bool(has_kopf) or not callable(getattr(module, "setup", None))
 
 
 def _is_a_setup(function: object) -> bool:
@@ -164,72 +248,8 @@ def _setup_in(module: ModuleType, location: str, function: str) -> Callable[[Man
             f"{location} has no function `{function}`. Define `def {function}(manager):` and "
             f"register the operator's controllers and webhooks there"
             + (f", or name another function, as in {location}:{near[0]}." if near else ".")
+            + " If it starts kopf itself, add --as-script." * ("kopf" in vars(module))
         )
     if is_async(setup):
         raise StartupError(f"`{function}` in {location} only registers, so make it a plain `def`.")
     return setup
-
-
-def _import_module(name: str) -> ModuleType:
-    _append_to_import_path(Path.cwd())
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        if not f"{name}.".startswith(f"{error.name}."):
-            raise  # The missing module is one that the operator imports.
-        raise StartupError(f"There is no module {name}. {_FORMS}") from None
-
-
-def _import_file(given: Path) -> ModuleType:
-    if not given.exists():
-        raise StartupError(f"{given} does not exist.")
-    if given.is_dir() or given.suffix != ".py":
-        raise StartupError(f"{given} is not a .py file. {_FORMS}")
-    path = given.resolve()
-    top = path
-    while (top.parent / "__init__.py").exists():
-        top = top.parent
-    # Let the file import its neighbours, as a script can.
-    _append_to_import_path(top.parent)
-    inner = path.with_suffix("").relative_to(top).parts if top.is_dir() else ()
-    package = _import_top(top)
-    return importlib.import_module(".".join([package, *(p for p in inner if p != "__init__")]))
-
-
-def _import_top(top: Path) -> str:
-    """Return the module name for a file or package.
-
-    If its own name is taken, load it under another.
-    """
-    name = top.stem
-    file = top / "__init__.py" if top.is_dir() else top
-    if name.isidentifier() and _origin(name) == file:
-        return name
-    # For example, operator.py clashes with the standard library's module.
-    name = re.sub(r"\W", "_", name) + "_" + hashlib.sha256(bytes(top)).hexdigest()[:8]
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, file)
-        assert spec is not None
-        assert spec.loader is not None
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(module)
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return name
-
-
-def _origin(name: str) -> Path | None:
-    try:
-        spec = importlib.util.find_spec(name)
-    except ValueError:  # __main__
-        return None
-    return Path(spec.origin).resolve() if spec and spec.origin else None
-
-
-def _append_to_import_path(folder: Path) -> None:
-    """Append a folder to the import path, where a user's queue.py cannot hide a real module."""
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    importlib.invalidate_caches()

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from pilothouse.cli import arguments, observing, operators
+from pilothouse.cli.deployed_script import with_script
 from pilothouse.deployment.installation import WEBHOOK_PORT, Installation, Layout
 from pilothouse.deployment.render import render_manifests
 from pilothouse.inputs.errors import StartupError
@@ -118,7 +119,7 @@ def perform(options: argparse.Namespace) -> None:
         exempt_namespaces=options.exempt_namespace,
         namespaced_crds=dict(options.crd_scope),
     )
-    sys.stdout.write(render_manifests(install))
+    sys.stdout.write(render_manifests(with_script(install, options)))
 
 
 def _manager_arguments(options: argparse.Namespace) -> Iterator[str]:

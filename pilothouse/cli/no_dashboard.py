@@ -5,6 +5,7 @@ import logging
 import time
 from contextlib import suppress
 
+from pilothouse.cli import hosted_script
 from pilothouse.cli.conflicts import describe_conflicts
 from pilothouse.cli.host import Host
 from pilothouse.cli.logs import configure_logging
@@ -22,7 +23,7 @@ _LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "error": logging.ER
 
 def perform(options: argparse.Namespace) -> None:
     configure_logging(options.log_format, options.log_level)
-    Host().serve(lambda host: _start(host, options), options.log_format)
+    hosted_script.serve(options, lambda host: _start(host, options))
 
 
 def _start(host: Host, options: argparse.Namespace) -> None:
@@ -42,8 +43,7 @@ def _start(host: Host, options: argparse.Namespace) -> None:
     operator.try_addresses()
     if (cluster := operator.cluster) is None:
         folder = local_folder(options)
-        folder.create()
-        host.stack.enter_context(folder.exclusive())
+        host.lock(folder)
         cluster = host.launch_local_cluster(folder)
     for conflict in operator.manager.registry.conflicts():
         logger.log(_LEVELS[conflict["severity"]], "Conflict: %s", describe_conflicts([conflict]))

@@ -13,7 +13,9 @@ from pilothouse.ansible.options import VERBOSITIES
 from pilothouse.cli import arguments
 from pilothouse.cli.loader import default_name, load_manager, parse_feature_gates
 from pilothouse.inputs.durations import parse_go_duration
+from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf.kubeconfig import NOWHERE
+from pilothouse.kopf.script import Script
 from pilothouse.kube.config import ClusterConfig
 
 # Operator SDK's option for each field of AnsibleOptions.
@@ -38,7 +40,7 @@ class _AddOperators(argparse.Action):
 
 
 def add_operator_arguments(parser: argparse.ArgumentParser, *, required: bool) -> None:
-    parser.set_defaults(needs_operator=required)
+    parser.set_defaults(needs_operator=required, script_arguments=[], script=None)
     parser.add_argument(
         "operators",
         nargs="*",
@@ -56,6 +58,12 @@ def add_operator_arguments(parser: argparse.ArgumentParser, *, required: bool) -
         type=arguments.module,
         metavar="MODULE",
         help="a module to load after each OPERATOR, as with `kopf run` (repeatable)",
+    )
+    parser.add_argument(
+        "--as-script",
+        action="store_true",
+        help="run the file or module as Python would, for an operator that starts kopf itself; "
+        "its own arguments go after --",
     )
     parser.add_argument(
         "--name",
@@ -100,20 +108,30 @@ def add_ansible_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def load_operators(options: argparse.Namespace, cluster: Callable[[], ClusterConfig]) -> Manager:
+def load_operators(
+    options: argparse.Namespace, cluster: Callable[[], ClusterConfig], script: Script | None = None
+) -> Manager:
     return load_manager(
         options.operators,
         name=default_name(options.operators) if options.name is None else options.name,
         feature_gates=parse_feature_gates(options.feature_gates),
         ansible=_ansible_options(options),
         cluster=cluster,
+        script=script,
+        script_arguments=options.script_arguments if options.as_script else None,
     )
 
 
 def load_offline(options: argparse.Namespace) -> Manager:
     """Load the operators with no cluster, and keep their prints out of the command's output."""
     with redirect_stdout(sys.stderr):
-        return load_operators(options, lambda: NOWHERE)
+        options.script = Script()
+        try:
+            return load_operators(options, lambda: NOWHERE, options.script)
+        except SystemExit as ending:
+            raise StartupError(
+                f"The script has exited before it started kopf, with {ending.code or 0!r}."
+            ) from None
 
 
 def ansible_arguments(options: argparse.Namespace) -> list[str]:

@@ -16,7 +16,9 @@ from pilothouse.cli.operators import load_operators
 from pilothouse.cli.revision import revision_of, source_files
 from pilothouse.inputs.address import Address
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kopf.self_start import refuse_namespaced_call
+from pilothouse.kopf.main_block import check_skipped_calls
+from pilothouse.kopf.script import Script
+from pilothouse.kopf.script_call import ScriptCall
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import read_documents
 from pilothouse.local.data_folder import DataFolder
@@ -29,6 +31,7 @@ from pilothouse.tracing.settings import wants_spans
 
 WEBHOOK_ADDRESS = Address("127.0.0.1", 9443)
 FREE_ADDRESS = Address("127.0.0.1", 0)
+_NO_RELOAD = "--reload cannot restart an operator that starts kopf itself, so drop it."
 
 
 class Sources(NamedTuple):
@@ -61,15 +64,24 @@ def plan_operator(options: argparse.Namespace, running: ClusterConfig | None = N
     _check_manager_options(options)
     modules = set(sys.modules)
     local = options.local_cluster
-    load_cluster = cache(partial(ClusterConfig.load, options.kubeconfig, options.context))
+    # Loading a kopf operator changes KUBECONFIG, so a later plan must not read that again.
+    loader = cache(partial(ClusterConfig.load, options.kubeconfig, options.context))
+    load_cluster = vars(options).setdefault("load_cluster", loader)
     find_cluster = partial(local_config, local_folder(options)) if local else load_cluster
-    manager = load_operators(options, lambda: running or find_cluster())
+    if local and options.as_script:  # A script may call the cluster before it starts kopf.
+        find_cluster = partial(options.host.start_local_cluster, local_folder(options))
+    script = options.script or Script()
+    manager = load_operators(options, lambda: running or find_cluster(), script)
+    call = script.call
+    if call and options.reload:
+        raise StartupError(_NO_RELOAD)
     scraped = observing.targets(options, manager.name)
-    files = source_files(options.operators, sys.modules.keys() - modules)
-    namespaces = _namespaces(options, manager, files)
+    files = source_files(options.operators, call.modules if call else sys.modules.keys() - modules)
+    namespaces = _namespaces(options, manager, files, call)
     if not manager.registry.kopf:
         kopf_options.refuse_for_other_operators(options)
-    for_kopf = kopf_options.operator_arguments(options) if manager.registry.kopf else {}
+    own = call.arguments if call else {}
+    for_kopf = kopf_options.operator_arguments(options, own) if manager.registry.kopf else {}
     registry = manager.registry.describe()
     errors = [conflict for conflict in registry["conflicts"] if conflict["severity"] == "error"]
     if options.strict and errors:
@@ -110,6 +122,7 @@ def plan_operator(options: argparse.Namespace, running: ClusterConfig | None = N
             leader_elect=options.leader_elect,
             lease_namespace=options.lease_namespace,
             kopf_arguments=for_kopf,
+            kopf_call=call,
         ),
         addresses,
         Sources(options, files) if options.reload else None,
@@ -130,11 +143,15 @@ def local_config(folder: DataFolder) -> ClusterConfig:
         return ClusterConfig.load(ControlPlane(folder.cluster).kubeconfig)
 
 
-def _namespaces(options: argparse.Namespace, manager: Manager, files: set[Path]) -> list[str]:
+def _namespaces(
+    options: argparse.Namespace, manager: Manager, files: set[Path], call: ScriptCall | None
+) -> list[str]:
     """Return the namespaces to watch. An empty list means all."""
-    for_kopf = kopf_options.namespaces(options) if manager.registry.kopf else []
-    if for_kopf is None:
-        refuse_namespaced_call(files)
+    for_kopf = None
+    if manager.registry.kopf:
+        for_kopf = kopf_options.namespaces(options, call.arguments if call else {})
+        if not call:
+            check_skipped_calls(files, has_namespaces=for_kopf is not None)
     if options.namespace or options.all_namespaces:
         return for_kopf or list(options.namespace)
     for_ansible = _watch_namespace(options)
@@ -164,6 +181,8 @@ def _check_manager_options(options: argparse.Namespace) -> None:
         )
     if options.all_namespaces and options.namespace:
         raise StartupError("Give either --namespace or --all-namespaces, and not both.")
+    if options.reload and options.as_script:
+        raise StartupError(_NO_RELOAD)
     if options.reload and not options.operators:
         raise StartupError("--reload needs an OPERATOR whose source it can watch.")
     if options.lease_namespace and not options.leader_elect:

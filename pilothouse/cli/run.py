@@ -11,7 +11,7 @@ HELP = "Run operators, with the dashboard and API, until interrupted."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [OPERATOR ...] [OPTIONS]"
+    parser.usage = "%(prog)s [OPERATOR ...] [OPTIONS] [--as-script [-- ARGUMENT ...]]"
     operators.add_operator_arguments(parser, required=False)
     parser.add_argument(
         "--strict", action="store_true", help="refuse to start if a conflict is an error"

@@ -72,6 +72,7 @@ class Installation:
     namespace: str
     watch_namespaces: Sequence[str] = ()
     run_options: Sequence[str] = ()  # further options for the manager's `pilothouse run`
+    last_arguments: Sequence[str] = ()  # They follow all options, as a script's arguments must.
     observed: Sequence[KindPattern] = ()
     scraped: Sequence[str] = ()  # the names of the operators that --scrape shows
     reads_metrics: bool = False
@@ -242,6 +243,7 @@ class Installation:
     def _deployment(self, role: str, arguments: Sequence[str], *, replicas: int) -> Object:
         part = {Layout.FLEET: [f"--role={role}"], Layout.BARE: ["--no-dashboard"]}
         words = [*arguments, *part.get(self.layout, ()), f"--name={self.name}"]
+        words += self.last_arguments if role == "manager" else ()
         data = f"{_VOLUME_DIR}/data" if self.layout is Layout.SINGLE else "/tmp/pilothouse"
         container = {
             "name": role,

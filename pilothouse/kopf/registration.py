@@ -10,8 +10,10 @@ from typing import Any
 
 from pilothouse.handlers.admission import OPERATIONS
 from pilothouse.handlers.signatures import handler_name
-from pilothouse.kopf import internals, self_start
+from pilothouse.inputs.errors import StartupError
+from pilothouse.kopf import internals
 from pilothouse.kopf.internals.filters import ABSENT, PRESENT
+from pilothouse.kopf.script import Script
 from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.registry.kopf_filters import KopfFilter, Presence, Subject
 from pilothouse.registry.kopf_handlers import ADMISSION, KopfHandler, KopfOperator
@@ -32,11 +34,13 @@ def register_file(manager: Manager, path: Path) -> None:
     earlier = internals.get_default_registry()
     own = manager.registry.kopf.registry if manager.registry.kopf else internals.new_registry()
     internals.set_default_registry(own)
+    script = Script()
     try:
-        with self_start.refusing():
-            runpy.run_path(str(path.resolve()))
+        script.run(lambda: runpy.run_path(str(path.resolve())))
     finally:
         internals.set_default_registry(earlier)
+    if script.call:
+        raise StartupError(f"{path} starts kopf itself, so give the file that has its handlers.")
     register(manager, own)
 
 

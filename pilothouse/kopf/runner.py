@@ -1,11 +1,13 @@
-"""Runs kopf on its own thread, so that a handler which blocks kopf's loop does not block ours."""
+"""Runs kopf on its own thread, so that a handler which blocks kopf's loop does not block ours.
+
+If the operator starts kopf itself, kopf runs on the event loop of that call.
+"""
 
 import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import uvloop
@@ -18,6 +20,7 @@ from pilothouse.kopf import instance, internals, self_start
 from pilothouse.kopf.kinds import KopfKinds
 from pilothouse.kopf.kubeconfig import point_clients_at
 from pilothouse.kopf.loop_bridge import LoopBridge
+from pilothouse.kopf.script_call import ScriptCall
 from pilothouse.kopf.webhook_server import WebhookOptions
 from pilothouse.registry.registry import Registry, worst_first
 from pilothouse.reports.snapshot import Snapshot
@@ -36,14 +39,17 @@ class KopfRunner(Controller):
         registry: Registry,
         context: ControllerContext,
         webhooks: WebhookOptions,
-        arguments: dict[str, Any],
+        arguments: Mapping[str, Any],
+        call: ScriptCall | None,
+        *,
+        has_election: bool,
     ) -> None:
         assert registry.kopf
         self.name = "kopf runner"
         self._context, self._webhooks, self._arguments = context, webhooks, arguments
         taken = [each.name for each in registry.controllers]
         self.kinds = KopfKinds(registry.kopf.registry, context, taken)
-        self._self_started = registry.kopf.self_started or Future()
+        self._call, self._has_election = call, has_election
         self._manager = LoopBridge(asyncio.get_running_loop())
         self._ended: asyncio.Future[BaseException | None] = asyncio.Future()
         self._stop: Callable[[], None] | None = None  # It is None until kopf has been started.
@@ -57,23 +63,38 @@ class KopfRunner(Controller):
         await self._context.prepared.wait()
         if self._is_stopping:
             return
-        if self._self_started.done():
-            raise StartupError(self._self_started.result())
         point_clients_at(self._context.connection.api.config)
         http_libraries.install(import_all=True)
-        loop, flag = uvloop.new_event_loop(), asyncio.Event()
-        self._stop = lambda: LoopBridge(loop).call_soon(flag.set)
-        threading.Thread(target=self._main, args=[loop, flag], name="kopf", daemon=True).start()
-        endings: list[asyncio.Future[Any]] = [self._ended, asyncio.wrap_future(self._self_started)]
-        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-        if self._self_started.done():
-            raise StartupError(self._self_started.result())
-        error = self._ended.result()
-        if not self._is_stopping:
+        if self._call:
+            self._stop = self._call.stop
+            self._call.start(self._spawn_tasks)
+        else:
+            loop, flag = uvloop.new_event_loop(), asyncio.Event()
+            self._stop = lambda: LoopBridge(loop).call_soon(flag.set)
+            threading.Thread(target=self._main, args=[loop, flag], name="kopf", daemon=True).start()
+        while not self._has_ended():
+            await asyncio.wait([self._ended], timeout=0.5)
+            self._refuse_peering_with_election()
+        if not (self._is_stopping or self._call):  # A script's host reports how its kopf ended.
+            error = self._ended.result()
             reason = (
                 user_traceback(error.__cause__ or error).rstrip() if error else "Its log says why."
             )
             raise StartupError(f"kopf has stopped:\n{reason}")
+
+    def _has_ended(self) -> bool:
+        return self._call.has_ended if self._call else self._ended.done()
+
+    def _refuse_peering_with_election(self) -> None:
+        if (
+            self._has_election
+            and self.kinds.is_resolved
+            and not self.kinds.settings.peering.standalone
+        ):
+            raise StartupError(
+                "A start-up handler turns kopf's peering on, with settings.peering.standalone. "
+                "A standby could then pause the leader, so drop either that or --leader-elect."
+            )
 
     def add_status(self, snapshot: Snapshot) -> None:
         snapshot["controllers"] += self.kinds.unresolved()
@@ -92,9 +113,9 @@ class KopfRunner(Controller):
         self._is_stopping, earliest = True, time.monotonic() + _MIN_CLEAN_UP_TIME
         if self._stop:
             self._stop()
-            while not self._ended.done() and time.monotonic() < max(deadline(), earliest):
+            while not self._has_ended() and time.monotonic() < max(deadline(), earliest):
                 await asyncio.wait([self._ended], timeout=0.1)
-            if not self._ended.done():
+            if not self._has_ended():
                 log.warning("kopf did not stop in time, so its clean-up handlers may not have run")
         for controller in self.kinds.controllers.values():
             controller.close()
@@ -109,17 +130,20 @@ class KopfRunner(Controller):
         self._manager.call_soon(self._ended.set_result, failure)
 
     async def _operate(self, stop_flag: asyncio.Event) -> None:
-        self_start.is_ours.set(True)
-        namespaces = self._context.connection.namespaces.given
-        arguments = self._arguments | {
-            "clusterwide": not namespaces,
-            "namespaces": namespaces,
-            "stop_flag": stop_flag,
-        }
-        self._heartbeat()
         earlier = asyncio.all_tasks()
-        tasks = await instance.spawn_tasks(self.kinds, self._manager, self._webhooks, arguments)
+        tasks = await self._spawn_tasks({"stop_flag": stop_flag})
         await internals.run_tasks(tasks, ignored=earlier)
+
+    async def _spawn_tasks(self, given: dict[str, Any]) -> self_start.Tasks:
+        """Start kopf on the calling event loop. The manager's options override the `given` ones."""
+        namespaces = self._context.connection.namespaces.given
+        scope = {"clusterwide": not namespaces, "namespaces": namespaces, "namespace": None}
+        arguments = {**given, **self._arguments, **scope}
+        if self._has_election:
+            arguments["standalone"] = True  # As peers of equal priority, replicas would all pause.
+        self._heartbeat()
+        with self_start.bypassing():
+            return await instance.spawn_tasks(self.kinds, self._manager, self._webhooks, arguments)
 
     def _heartbeat(self) -> None:
         self._heartbeat_at = time.monotonic()

@@ -1,7 +1,6 @@
 """Groups a kopf operator's handlers into controllers and webhook paths."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -58,8 +57,6 @@ class KopfHandler:
 class KopfOperator(NamedTuple):
     registry: Any  # kopf's OperatorRegistry
     handlers: Sequence[KopfHandler]  # the handlers that existed when the operator was loaded
-    # Resolves to an error message if the operator tries to start kopf itself.
-    self_started: Future[str] | None = None
 
 
 class PlannedKind(NamedTuple):

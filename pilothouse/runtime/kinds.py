@@ -37,7 +37,11 @@ def _kopf_runner(registry: Registry, options: Options, context: ControllerContex
         is_taken=bool(registry.serves_webhooks and options.webhook_listen.port),
         cluster=options.cluster,
     )
-    arguments = dict(options.kopf_arguments)
-    if options.leader_elect:
-        arguments["standalone"] = True  # As peers of equal priority, replicas would all pause.
-    return KopfRunner(registry, context, webhooks, arguments)
+    return KopfRunner(
+        registry,
+        context,
+        webhooks,
+        options.kopf_arguments,
+        options.kopf_call,
+        has_election=options.leader_elect,
+    )

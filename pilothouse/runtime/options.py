@@ -8,6 +8,7 @@ from typing import Any
 from pilothouse.cache.reflector import WatchTimings
 from pilothouse.diagnosis.clock import Clock
 from pilothouse.inputs.address import Address
+from pilothouse.kopf.script_call import ScriptCall
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import Document
 from pilothouse.kube.kind_pattern import KindPattern
@@ -45,6 +46,7 @@ class Options:
 
     # More arguments for `kopf.operator`, such as `standalone` and `liveness_endpoint`.
     kopf_arguments: Mapping[str, Any] = field(default_factory=dict)
+    kopf_call: ScriptCall | None = None  # The operator's own call, if it starts kopf itself.
 
     clock: Clock = field(default_factory=Clock)  # The clock that the detectors read.
     watch_timings: WatchTimings = field(default_factory=WatchTimings)

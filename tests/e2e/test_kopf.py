@@ -106,25 +106,6 @@ def test_manifests_grants_what_it_can_tell_and_names_the_rest(tmp_path):
     assert "a client of their own" in output
 
 
-@pytest.mark.parametrize(
-    ("command", "ending"),
-    [
-        (["conflicts"], "kopf.run(namespaces=['shop'])"),
-        (
-            ["manifests", "--image=shop:1"],
-            "threading.Thread(target=lambda: kopf.run(namespaces=['shop'])).start()",
-        ),
-    ],
-)
-def test_a_file_that_starts_kopf_itself_is_refused_before_kopf_starts(tmp_path, command, ending):
-    start = "@kopf.on.startup()\ndef start(**_): open('started', 'w').close()"
-    (tmp_path / "shop.py").write_text(f"import kopf, threading\n{start}\n{ending}")
-    refused = run_to_end(tmp_path, *command, "shop.py")
-    assert (refused.status != 0, refused.stdout) == (True, "")
-    assert "error: The operator starts kopf itself" in refused.stderr
-    assert not (tmp_path / "started").exists()
-
-
 def test_without_kopf_one_sentence_says_what_to_install(tmp_path, monkeypatch):
     def absent(name):
         raise installed.PackageNotFoundError

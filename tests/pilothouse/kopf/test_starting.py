@@ -1,5 +1,6 @@
-"""An operator is never run on more namespaces than its variables or its own code ask for."""
+"""The options, the variables and the operator's own call decide how kopf is started."""
 
+import socket
 import sys
 import threading
 
@@ -9,13 +10,16 @@ import pytest
 from pilothouse.cli import arguments, kopf_options, run
 from pilothouse.cli.plan import plan_operator
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kopf import self_start
 from pilothouse.kopf.kubeconfig import NOWHERE
+from pilothouse.kopf.registration import register
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.testing import eventually
+from tests.support.command import closed_port
 from tests.support.kopf import THINGS
+from tests.support.probes import probed
 
 URL = "http://127.0.0.1:8080/healthz"
+MAIN = "if __name__ == '__main__':"
 HANDLERS = f"""
 import asyncio, threading, kopf
 
@@ -26,7 +30,8 @@ def made(**_): ...
 
 @pytest.fixture
 def plan(tmp_path, monkeypatch):
-    monkeypatch.setattr(self_start, "_guard", None)
+    monkeypatch.setattr(sys, "argv", sys.argv)
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(ClusterConfig, "load", lambda *_: NOWHERE)
 
@@ -130,31 +135,116 @@ def test_modules_load_after_files_and_the_log_follows_kopfs_flags(monkeypatch):
 @pytest.mark.parametrize(
     "ending",
     [
-        "kopf.run(namespaces=['shop'])",
-        "try: asyncio.run(kopf.operator(namespace='shop'))\nexcept BaseException: pass",
-        "def setup(manager): asyncio.run(kopf.spawn_tasks(namespaces=['shop']))",
+        "kopf.run(namespaces=['shop'], memo=7)",
+        "try: asyncio.run(kopf.operator(namespace='shop', memo=7))\nexcept BaseException: pass",
+        "def setup(manager): asyncio.run(kopf.spawn_tasks(namespaces=['shop'], memo=7))",
+        "threading.Thread(target=lambda: kopf.run(namespace='shop', memo=7)).start()",
+        "threading.Thread(target=lambda: kopf.run(namespace='shop', memo=7)).start()\n"
+        "threading.Event().wait(30)",
     ],
 )
-def test_an_operator_that_starts_kopf_itself_is_refused(plan, ending):
-    with pytest.raises(StartupError, match=r"^The operator starts kopf itself.* --namespace shop"):
-        plan(ending=ending)
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_call_during_the_import_is_taken_with_its_arguments(plan, ending):
+    options = plan(ending=ending, CLUSTERWIDE="true").options.keywords
+    assert (options["namespaces"], options["kopf_call"].arguments["memo"]) == (("shop",), 7)
+    if (thread := options["kopf_call"].thread) is not threading.current_thread():
+        thread.join(10)
+        assert not thread.is_alive()
 
 
-def test_a_main_that_names_namespaces_needs_them_to_be_given(plan):
-    ending = "if __name__ == '__main__': kopf.run(namespaces=['shop'])"
-    with pytest.raises(StartupError, match=r"kopf_shop.py:6 gives kopf its namespaces"):
+def test_options_override_a_scripts_call_and_variables_only_fill_it_in(plan):
+    ending = f"{MAIN} kopf.run(clusterwide=True, priority=1, liveness_endpoint={URL!r})"
+    variables = {"NAMESPACE": "a", "PRIORITY": "2", "PEERING": "shop"}
+    planned = plan("--as-script", ending=ending, **variables)
+    assert planned.options.keywords["namespaces"] == ()
+    assert planned.options.keywords["kopf_arguments"] == {
+        "priority": 1,
+        "peering_name": "shop",
+        "liveness_endpoint": URL,
+    }
+    options = plan("--as-script", "-nb", "-p3", ending=ending).options.keywords
+    assert (options["namespaces"], options["kopf_arguments"]["priority"]) == (("b", "a"), 3)
+
+
+def test_a_script_runs_as_under_python_and_may_bring_its_own_registry(plan, tmp_path):
+    ending = (
+        "import sys\n"
+        "kopf.on.create('pods', registry=(own := kopf.OperatorRegistry()))(made)\n"
+        "kopf.run(registry=own, memo=(__name__, sys.argv, sys.path[0]))"
+    )
+    planned = plan("--as-script", "--", "--name", "-v", "--", "x", ending=ending)
+    assert planned.options.keywords["kopf_call"].arguments["memo"] == (
+        "__main__",
+        [str(tmp_path / "kopf_shop.py"), "--name", "-v", "--", "x"],
+        str(tmp_path),
+    )
+    assert [each["name"] for each in planned.manager.registry.describe()["controllers"]] == ["pods"]
+
+
+@pytest.mark.parametrize(
+    ("words", "ending", "message"),
+    [
+        ((), "", "has ended without starting kopf"),
+        ((), "raise KeyError('port')", r'(?s)kopf_shop.py", line 6.*KeyError'),
+        (("other.py",), "", "takes one Python file"),
+        (("--reload",), "", "--reload cannot restart"),
+        (("--leader-elect",), "kopf.run(peering_name='shop')", "cannot be combined"),
+        ((), "kopf.run(liveness_endpoint='tcp://:1')", "liveness_endpoint: .* not of the form"),
+        ((), "import re; kopf.run(namespaces=[re.compile('a')])", "regular expression"),
+        ((), "kopf.run(namespace='a', clusterwide=True)", "both namespaces and clusterwide"),
+    ],
+)
+def test_a_script_that_cannot_be_hosted_is_told_why(plan, words, ending, message):
+    with pytest.raises(StartupError, match=message):
+        plan("--as-script", *words, ending=ending)
+
+
+@pytest.mark.parametrize(
+    "call", ["kopf.run(namespaces=['shop'])", "from kopf import operator as go; go(namespace='a')"]
+)
+def test_a_main_that_names_namespaces_is_not_widened_by_an_import(plan, call):
+    ending = f"{MAIN} {call}"
+    with pytest.raises(StartupError, match=r"shop.py:6 gives kopf its namespaces.*--as-script"):
         plan(ending=ending)
     assert plan("--namespace=shop", ending=ending).options.keywords["namespaces"] == ("shop",)
+    assert plan("-A", ending=ending).options.keywords["namespaces"] == ()
     assert plan(ending=ending, CLUSTERWIDE="true").options.keywords["namespaces"] == ()
 
 
-def test_a_thread_that_starts_kopf_later_stops_the_manager(start, plan):
-    loaded = plan().manager.registry.kopf
-    running = start(lambda manager: setattr(manager.registry, "kopf", loaded)).wait_running()
+def test_an_import_warns_that_it_loses_the_memo_of_a_main(plan, caplog):
+    plan(ending=f"{MAIN} kopf.run(clusterwide=True, memo=1, **more)")
+    assert "kopf_shop.py:6 gives kopf memo, **more, but" in caplog.text
 
-    def start_kopf():
-        with pytest.raises(SystemExit):
-            kopf.run(namespaces=["shop"])
 
-    threading.Thread(target=start_kopf).start()
-    assert "starts kopf itself" in str(eventually(lambda: running.thread.failure))
+def test_a_taken_liveness_port_is_reported_before_anything_starts(plan):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        planned = plan("-L", f"http://127.0.0.1:{taken.getsockname()[1]}/healthz")
+        with pytest.raises(StartupError, match=r"already in use.*--liveness"):
+            planned.try_addresses()
+
+
+def test_probes_answer_on_the_leader_and_on_a_standby(run):
+    @kopf.on.probe()
+    def peering(settings, **_):
+        return "off" if settings.peering.standalone else "on"
+
+    @kopf.on.create(THINGS)
+    def made(**_): ...
+
+    leads = []
+    for _ in range(2):
+        url = f"http://127.0.0.1:{closed_port()}/alive"
+        thread = run(leader_elect=True, kopf_arguments={"liveness_endpoint": url}).thread
+        eventually(lambda thread=thread: thread.lease)
+        assert probed(url) == {"peering": "off"}
+        leads.append(thread.leader)
+    assert leads == [True, False]
+
+
+def test_a_handler_that_turns_peering_on_beside_an_election_stops_the_manager(start, registry):
+    @kopf.on.startup()
+    def configure(settings, **_):
+        settings.peering.standalone = False
+
+    running = start(lambda manager: register(manager, registry), leader_elect=True)
+    assert "turns kopf's peering on" in str(eventually(lambda: running.thread.failure))

@@ -1,0 +1,49 @@
+"""Adapts `manifests` to an operator that starts kopf itself."""
+
+import argparse
+import dataclasses
+import itertools
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from pilothouse.cli.kopf_options import liveness_address
+from pilothouse.deployment.installation import Installation
+
+logger = logging.getLogger("pilothouse")
+
+
+def with_script(install: Installation, options: argparse.Namespace) -> Installation:
+    """Make the manager's pod run the operator in the way that this command has."""
+    if not (call := options.script.call):
+        return install
+    words = list(_overrides(install, call.arguments))
+    if options.as_script:
+        words.append("--as-script")
+    if options.script_arguments:
+        words += ["--", *options.script_arguments]
+    return dataclasses.replace(install, last_arguments=words)
+
+
+def _overrides(install: Installation, own: Mapping[str, Any]) -> Iterator[str]:
+    """Yield options that override those arguments with which the pod could not start."""
+    if (
+        install.elects
+        and (own.get("peering_name") or own.get("priority"))
+        and not own.get("standalone")
+    ):
+        logger.warning(
+            "The replicas elect a leader, so --standalone turns the script's peering off."
+        )
+        yield "--standalone"
+    url, taken = own.get("liveness_endpoint", ""), install.ports.values()
+    with suppress(ValueError):  # There is no URL, or `run` will refuse it.
+        if (address := liveness_address(url)).port in taken:
+            free = next(port for port in itertools.count(address.port) if port not in taken)
+            moved = urlsplit(url)._replace(netloc=str(address._replace(port=free))).geturl()
+            logger.warning(
+                "Pilothouse uses port %d, so kopf's probes move to %s.", address.port, moved
+            )
+            yield f"--liveness={moved}"

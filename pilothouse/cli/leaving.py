@@ -1,0 +1,26 @@
+"""Ends the process although an operator's threads are still running."""
+
+import atexit
+import os
+import sys
+import threading
+from contextlib import suppress
+from typing import NoReturn
+
+_WAIT = 2  # seconds
+
+
+def exit_now(status: int) -> NoReturn:
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(status)
+
+
+def limit_wait_for_threads(status: int) -> None:
+    """Call this as the command ends. Python would wait for ever for a thread that never ends."""
+    if sum(not each.daemon for each in threading.enumerate()) > 1:
+        timer = threading.Timer(_WAIT, exit_now, [status])
+        timer.daemon = True
+        timer.start()
