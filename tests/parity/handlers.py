@@ -4,8 +4,10 @@ Older kopf versions can call a handler twice if two writes to one object overlap
 no status subresource and no timers, which leaves one write for each pass over it.
 """
 
+import asyncio
 import json
 import os
+import time
 
 import kopf
 
@@ -15,6 +17,8 @@ WORKERS = GROUP, "v1", "workers"
 ORDERS = GROUP, "v1", "orders"
 COLOURS = GROUP, "v1", "colours"
 MANAGED = {"managed": "yes"}
+# kopf 1.44 crashes if a daemon ends while it is still telling the object's others to stop.
+DAEMON_STOP_TIME = 0.1
 ARGUMENTS = (
     *("reason", "retry", "old", "new", "diff", "param", "type", "memo", "namespace"),
     *("spec", "labels", "operation", "subresource", "userinfo"),
@@ -171,6 +175,7 @@ async def daemon(**given):
     note("daemon", given, state="started")
     await given["stopped"].wait()
     note("daemon", given, state=why(given["stopped"]))
+    await asyncio.sleep(DAEMON_STOP_TIME)
 
 
 @kopf.daemon(*WORKERS, labels={"running": "yes"})
@@ -178,6 +183,7 @@ def thread(**given):
     note("thread", given, state="started")
     given["stopped"].wait()
     note("thread", given, state=why(given["stopped"]))
+    time.sleep(DAEMON_STOP_TIME)
 
 
 def why(stopped):
