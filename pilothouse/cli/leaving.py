@@ -20,7 +20,12 @@ def exit_now(status: int) -> NoReturn:
 
 def limit_wait_for_threads(status: int) -> None:
     """Call this as the command ends. Python would wait for ever for a thread that never ends."""
-    if sum(not each.daemon for each in threading.enumerate()) > 1:
-        timer = threading.Timer(_WAIT, exit_now, [status])
+    if _has_awaited_threads():
+        timer = threading.Timer(_WAIT, lambda: _has_awaited_threads() and exit_now(status))
         timer.daemon = True
         timer.start()
+
+
+def _has_awaited_threads() -> bool:
+    others = set(threading.enumerate()) - {threading.main_thread()}
+    return not all(each.daemon for each in others)

@@ -214,6 +214,14 @@ def test_a_call_long_after_the_import_stops_the_process(script, run, cluster, tm
     assert "Add --as-script, so that Pilothouse waits" in command.stderr
 
 
+def test_a_liveness_port_that_the_dashboard_needs_is_told_both_options(script, tmp_path):
+    script(f"kopf.run(liveness_endpoint='http://127.0.0.1:{(port := closed_port())}/')")
+    words = "shop.py", "--local-cluster", f"--listen=127.0.0.1:{port}"
+    command = run_to_end(tmp_path, "run", *words, env=ENV)
+    assert command.status == 1
+    assert f"both need port {port}. Move the dashboard with --listen, or" in command.stderr
+
+
 def test_conflicts_and_manifests_stop_a_script_at_its_call(script, tmp_path):
     notes = script(IN_A_THREAD)
     found = json.loads(run_to_end(tmp_path, "conflicts", "shop.py", "--json", env=ENV).stdout)
