@@ -9,8 +9,9 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from pilothouse.cli.kopf_options import liveness_address
+from pilothouse.cli.kopf_options import liveness_address, namespaces_of_call
 from pilothouse.deployment.installation import Installation
+from pilothouse.inputs.errors import StartupError
 
 logger = logging.getLogger("pilothouse")
 
@@ -19,25 +20,31 @@ def with_script(install: Installation, options: argparse.Namespace) -> Installat
     """Make the manager's pod run the operator in the way that this command has."""
     if not (call := options.script.call):
         return install
+    _check_peering(install, call.arguments)
     words = list(_overrides(install, call.arguments))
     if options.as_script:
         words.append("--as-script")
     if options.script_arguments:
         words += ["--", *options.script_arguments]
-    return dataclasses.replace(install, last_arguments=words)
+    namespaces = [] if install.watch_namespaces else namespaces_of_call(call.arguments)
+    return dataclasses.replace(install, last_arguments=words, script_namespaces=namespaces)
+
+
+def _check_peering(install: Installation, own: Mapping[str, Any]) -> None:
+    if own.get("standalone"):
+        if install.kopf.peers:
+            raise StartupError("The script gives kopf standalone=True, so it cannot use peering.")
+    elif (own.get("peering_name") or own.get("priority")) and not install.kopf.peers:
+        logger.warning(
+            "The pod runs with --standalone, which turns the script's peering off. "
+            "To keep it, give --peering or --priority."
+        )
 
 
 def _overrides(install: Installation, own: Mapping[str, Any]) -> Iterator[str]:
     """Yield options that override those arguments with which the pod could not start."""
-    if (
-        install.elects
-        and (own.get("peering_name") or own.get("priority"))
-        and not own.get("standalone")
-    ):
-        logger.warning(
-            "The replicas elect a leader, so --standalone turns the script's peering off."
-        )
-        yield "--standalone"
+    if install.kopf.liveness:
+        return
     url, taken = own.get("liveness_endpoint", ""), install.ports.values()
     with suppress(ValueError):  # There is no URL, or `run` will refuse it.
         if (address := liveness_address(url)).port in taken:

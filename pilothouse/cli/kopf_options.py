@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "-L",
         "--liveness",
-        type=_liveness_url,
+        type=liveness_url,
         metavar="URL",
         help="serve the results of the probe handlers here, such as http://0.0.0.0:8080/healthz",
     )
@@ -75,7 +75,7 @@ def namespaces(options: argparse.Namespace, own: Mapping[str, Any]) -> list[str]
     variables do not.
     """
     if not (options.namespace or options.all_namespaces):
-        if named := _namespaces_of_call(own):
+        if named := namespaces_of_call(own):
             return named
         if own.get("clusterwide"):
             return []
@@ -101,7 +101,7 @@ def operator_arguments(options: argparse.Namespace, own: Mapping[str, Any]) -> d
     """
     _refuse_variables()
     from_variables = {
-        "liveness_endpoint": _one("LIVENESS_ENDPOINT", _liveness_url),
+        "liveness_endpoint": _one("LIVENESS_ENDPOINT", liveness_url),
         "standalone": _is_on("STANDALONE") or None,
         "peering_name": _one("PEERING", str) or _one("PEERING_NAME", str),
         "priority": _DEV_PRIORITY if _is_on("DEV") else _one("PRIORITY", _integer),
@@ -109,7 +109,7 @@ def operator_arguments(options: argparse.Namespace, own: Mapping[str, Any]) -> d
     from_call = _without_none({name: own.get(name) or None for name in from_variables})
     found = _without_none(from_variables) | from_call | _from_options(options)
     if url := found.get("liveness_endpoint"):
-        _parsed("The operator's liveness_endpoint", url, _liveness_url)
+        _parsed("The operator's liveness_endpoint", url, liveness_url)
     asked = [option for name, option in _PEERING.items() if name in found]
     if options.leader_elect and asked and not found.get("standalone"):
         raise StartupError(
@@ -141,7 +141,7 @@ def liveness_address(url: str) -> Address:
     return Address(parts.hostname or "localhost", port or 80)
 
 
-def _namespaces_of_call(own: Mapping[str, Any]) -> list[str]:
+def namespaces_of_call(own: Mapping[str, Any]) -> list[str]:
     named = [*own.get("namespaces", ()), *filter(None, [own.get("namespace")])]
     if named and own.get("clusterwide"):
         raise StartupError("The operator gives kopf both namespaces and clusterwide=True.")
@@ -177,7 +177,7 @@ def _refuse_variables() -> None:
             )
 
 
-def _liveness_url(text: str) -> str:
+def liveness_url(text: str) -> str:
     try:
         liveness_address(text)
     except ValueError as error:

@@ -5,11 +5,13 @@ import re
 import sys
 from collections.abc import Iterator
 
-from pilothouse.cli import arguments, observing, operators
+from pilothouse.cli import arguments, kopf_options, observing, operators
 from pilothouse.cli.deployed_script import with_script
 from pilothouse.deployment.installation import WEBHOOK_PORT, Installation, Layout
+from pilothouse.deployment.kopf_options import KopfOptions
 from pilothouse.deployment.render import render_manifests
 from pilothouse.inputs.errors import StartupError
+from pilothouse.kube.kind import DNS_LABEL
 from pilothouse.reports.health import DEFAULT_PROGRESS_DEADLINE
 
 HELP = "Print the YAML that deploys operators, for `kubectl apply -f -`. It needs no cluster."
@@ -30,9 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--watch-namespace",
         action="append",
         default=[],
-        type=arguments.namespace,
+        type=arguments.namespace_pattern,
         metavar="NAME",
-        help="watch, and grant access to, only this namespace (repeatable; default: all)",
+        help="watch, and grant access to, only this namespace; a pattern such as 'shop-*' needs "
+        "access to all (repeatable; default: all)",
     )
     parser.add_argument(
         "--cluster-name",
@@ -87,6 +90,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_progress_deadline_argument(parser)
     observing.add_arguments(parser)
     operators.add_ansible_arguments(parser)
+    _add_kopf_arguments(parser)
+
+
+def _add_kopf_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("with a kopf operator").add_argument
+    add("--standalone", action="store_true", help="ignore kopf's peering objects (the default)")
+    add(
+        "-P",
+        "--peering",
+        type=_peering_name,
+        metavar="NAME",
+        help="use this peering object, with one manager and no Lease",
+    )
+    add("-p", "--priority", type=int, metavar="N", help="use peering, with this priority")
+    add(
+        "-L",
+        "--liveness",
+        type=kopf_options.liveness_url,
+        metavar="URL",
+        help="serve the probe handlers here, such as http://0.0.0.0:8081/healthz, and make that "
+        "the pod's liveness probe",
+    )
 
 
 def perform(options: argparse.Namespace) -> None:
@@ -95,6 +120,9 @@ def perform(options: argparse.Namespace) -> None:
         sys.exit(2)
     if options.scrape and options.layout == Layout.BARE:
         raise StartupError("--layout bare has no dashboard to show what --scrape reads.")
+    kopf = KopfOptions(options.peering, options.priority, options.liveness)
+    if options.standalone and kopf.peers:
+        raise StartupError("Give either --standalone or --peering and --priority, not both.")
     manager = operators.load_offline(options)
     scraped = observing.targets(options, manager.name)
     install = Installation(
@@ -118,6 +146,7 @@ def perform(options: argparse.Namespace) -> None:
         webhook_port=options.webhook_port,
         exempt_namespaces=options.exempt_namespace,
         namespaced_crds=dict(options.crd_scope),
+        kopf=kopf,
     )
     sys.stdout.write(render_manifests(with_script(install, options)))
 
@@ -130,6 +159,12 @@ def _manager_arguments(options: argparse.Namespace) -> Iterator[str]:
         # A Go duration cannot have an exponent.
         length = f"{options.progress_deadline:f}".rstrip("0").removesuffix(".")
         yield f"--progress-deadline={length}s"
+
+
+def _peering_name(text: str) -> str:
+    if not all(map(DNS_LABEL.fullmatch, text.split("."))):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a Kubernetes object")
+    return text
 
 
 def _crd_scope(text: str) -> tuple[str, bool]:

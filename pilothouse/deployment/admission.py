@@ -25,8 +25,8 @@ def admission(install: Installation) -> list[Object]:
     found = configurations(install.name, paths, client_config, exempt)
     for configuration in found:
         configuration["metadata"]["annotations"] = _ca_injection(install)
-        if install.watch_namespaces:
-            _limit_to_namespaces(configuration, install.watch_namespaces)
+        if install.only_namespaces:
+            _limit_to_namespaces(configuration, install.only_namespaces)
     return [*_certificates(service, f"{service}-ca", namespace), *found]
 
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from pilothouse.deployment.kopf_options import KopfOptions
+from pilothouse.deployment.rbac import role_namespaces
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import Kind, Object
 from pilothouse.kube.kind_pattern import KindPattern
@@ -70,7 +72,8 @@ class Installation:
     operators: Sequence[str]  # the OPERATOR arguments, as paths inside the image
     image: str
     namespace: str
-    watch_namespaces: Sequence[str] = ()
+    watch_namespaces: Sequence[str] = ()  # names and patterns
+    script_namespaces: Sequence[str] = ()  # Those that the operator's own call of kopf names.
     run_options: Sequence[str] = ()  # further options for the manager's `pilothouse run`
     last_arguments: Sequence[str] = ()  # They follow all options, as a script's arguments must.
     observed: Sequence[KindPattern] = ()
@@ -83,6 +86,7 @@ class Installation:
     webhook_port: int = WEBHOOK_PORT
     exempt_namespaces: Sequence[str] = ()
     namespaced_crds: Mapping[str, bool] = field(default_factory=dict)  # by the CRD's name
+    kopf: KopfOptions = field(default_factory=KopfOptions)
 
     def __post_init__(self) -> None:
         if not self.name[0].isalpha():
@@ -98,10 +102,18 @@ class Installation:
                 "--webhook-port must be from 1024 to 65535, since the pod is not root, and not "
                 f"{_PORTS['web']} or {_PORTS['metrics']}, which it already uses."
             )
+        if self.kopf != KopfOptions() and not self.manager.registry.kopf:
+            raise StartupError("--peering, --priority and --liveness need a kopf operator.")
+        self.kopf.check_liveness(self.ports.values())
 
     @property
     def name(self) -> str:
         return self.manager.name
+
+    @property
+    def only_namespaces(self) -> Sequence[str]:
+        """The namespaces that the roles and webhooks are limited to. Empty means no limit."""
+        return role_namespaces(self.watch_namespaces)
 
     @property
     def has_dashboard(self) -> bool:
@@ -123,8 +135,12 @@ class Installation:
 
     @property
     def elects(self) -> bool:
-        """Whether the managers hold a Lease. One that only observes needs no right to write."""
-        return bool(self.operators) and self.layout is not Layout.SINGLE
+        """Whether the managers hold a Lease.
+
+        One that only observes needs no right to write. With kopf's peering, a standby would count
+        as a peer, and pause the leader.
+        """
+        return bool(self.operators) and self.layout is not Layout.SINGLE and not self.kopf.peers
 
     @property
     def ports(self) -> dict[str, int]:
@@ -180,7 +196,8 @@ class Installation:
             own_name = {"fieldRef": {"fieldPath": "metadata.name"}}
             container["env"].append({"name": POD_VARIABLE, "valueFrom": own_name})
         container["envFrom"] = [{"secretRef": {"name": f"{self.name}-env", "optional": True}}]
-        container |= _serving("metrics", _http("metrics", "/healthz"), _http("metrics", "/readyz"))
+        alive = self.kopf.liveness_check() or _http("metrics", "/healthz")
+        container |= _serving("metrics", alive, _http("metrics", "/readyz"))
         objects = [
             deployment,
             self._service(self.metrics_service, "manager", "metrics", _PORTS["metrics"]),

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from pilothouse.cache.namespaces import is_pattern
+from pilothouse.cache.watched_namespaces import NAMESPACE
 from pilothouse.client.events import EVENT
 from pilothouse.deployment.kinds import ALL_RESOURCES, KnownKinds
 from pilothouse.handlers.watch import watched_scope
@@ -34,7 +36,13 @@ class Grant(NamedTuple):
 
 _EVENTS = Grant(EVENT, ("create", "patch"))
 # The uid of kube-system identifies the cluster.
-_IDENTITY = Grant(Kind("v1", "Namespace"), ("get",), name="kube-system")
+_IDENTITY = Grant(NAMESPACE, ("get",), name="kube-system")
+_PEERING_GROUPS = ("kopf.dev", "zalando.org")  # kopf uses each one whose CRD is installed.
+
+
+def role_namespaces(watch_namespaces: Sequence[str]) -> Sequence[str]:
+    """Return the namespaces that get a Role. With a pattern none does, as any may come to match."""
+    return () if any(map(is_pattern, watch_namespaces)) else watch_namespaces
 
 
 def rbac(
@@ -47,12 +55,21 @@ def rbac(
     reads_metrics: bool = False,
     elects: bool = True,
     reads_own_pod: bool = False,
+    peers: bool = False,
+    script_namespaces: Sequence[str] = (),
 ) -> list[Object]:
     """Return the account, roles and bindings. `watch_namespaces` limits namespaced grants."""
     known = known or KnownKinds(classes_of(manager.registry))
     wanted = [*_grants(manager), *_kopf_grants(manager, known), _IDENTITY]
     wanted += _health_grants(manager, wanted, observed)
-    wanted += _observer_grants(observed, known, watch_namespaces)
+    # A script's namespaces limit no role, as it may choose others in the pod.
+    followed = watch_namespaces or script_namespaces
+    if peers:
+        wanted += _peering_grants(is_namespaced=bool(followed))
+    if any(map(is_pattern, followed)):
+        wanted.append(Grant(NAMESPACE, _WATCH))
+    limit = role_namespaces(watch_namespaces)
+    wanted += _observer_grants(observed, known, limit)
     name = manager.name
     lease_rules = _rules([Grant(_LEASE, ("create",)), Grant(_LEASE, ("get", "update"), name=name)])
     # The manager reads its image from its Pod, whose name is not known in advance.
@@ -73,7 +90,7 @@ def rbac(
         *(_metrics_reader(name, namespace, account) if reads_metrics else ()),
         *(
             obj
-            for scope, grants in _by_scope(manager, wanted, watch_namespaces, known).items()
+            for scope, grants in _by_scope(manager, wanted, limit, known).items()
             # The name includes the namespace, so that two installations do not share a binding.
             for obj in _role_and_binding(f"{namespace}:{name}", scope, _rules(grants), account)
         ),
@@ -156,6 +173,12 @@ def _kopf_grants(manager: Manager, known: KnownKinds) -> Iterator[Grant]:
             # Some clusters require update:finalizers on an owner before `kopf.adopt` may name it.
             writes = ("patch", "patch:status", "update:finalizers")
             yield Grant(kind, _READ if handler.type == "index" else (*_READ, *writes))
+
+
+def _peering_grants(*, is_namespaced: bool) -> Iterator[Grant]:
+    name = "KopfPeering" if is_namespaced else "ClusterKopfPeering"
+    for group in _PEERING_GROUPS:
+        yield Grant(Kind(f"{group}/v1", name, namespaced=is_namespaced), (*_WATCH, "patch"))
 
 
 def _observer_grants(

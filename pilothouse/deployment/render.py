@@ -32,6 +32,18 @@ _WILDCARD_NOTE = """\
 # a cluster-scoped custom kind, generate this with --crd-scope PLURAL.GROUP=Cluster for it.
 """
 
+_PATTERN_NOTE = """\
+#
+# RBAC has no patterns, so the ClusterRole holds in all namespaces, though only the matching ones
+# are watched. To narrow it, keep the rules for cluster-scoped kinds, such as Namespaces, in that
+# role. Move the others to a second ClusterRole, and give each matching namespace a RoleBinding.
+"""
+
+_PATTERN_WEBHOOK_NOTE = """\
+# Nor can a webhook select namespaces by a pattern, so the webhooks are called for others too.
+# To narrow them, label the namespaces and give each webhook a `namespace_selector`.
+"""
+
 
 def render_manifests(install: Installation) -> str:
     """Return the YAML that `pilothouse manifests` prints."""
@@ -42,12 +54,15 @@ def render_manifests(install: Installation) -> str:
         check_host(install.ingress_host)
     arguments = [*install.operators, *install.run_options]
     arguments += (f"--namespace={each}" for each in watched)
+    if manager.registry.kopf:
+        arguments += install.kopf.as_arguments()
     if gates := manager.registry.gates:
         settings = ",".join(f"{gate}={str(value).lower()}" for gate, value in gates.items())
         arguments.append(f"--feature-gates={settings}")
 
     known = KnownKinds(classes_of(manager.registry), install.namespaced_crds)
-    kinds = [known.observed(each, needs_scope=bool(watched)) for each in install.observed]
+    is_limited = bool(install.only_namespaces)
+    kinds = [known.observed(each, needs_scope=is_limited) for each in install.observed]
     converted = {group_kind(each.hub): each.hub for each in manager.registry.conversions}
     crds = {kind_defined_by(crd): crd for crd in crds_of(manager.registry)}
     objects = [
@@ -64,6 +79,8 @@ def render_manifests(install: Installation) -> str:
             reads_metrics=install.reads_metrics,
             elects=install.elects,
             reads_own_pod=install.has_dashboard,
+            peers=install.kopf.peers,
+            script_namespaces=install.script_namespaces,
         ),
         *install.manager_objects(arguments),
         *(
@@ -79,7 +96,15 @@ def render_manifests(install: Installation) -> str:
     ]
     header = instructions(install, crds=bool(crds))
     header += "".join(_conversion_note(converted[k], install) for k in converted if k not in crds)
-    if watched and any(each.is_wildcard for each in install.observed):
+    if watched and not is_limited:
+        header += _PATTERN_NOTE + _PATTERN_WEBHOOK_NOTE * install.has_webhooks
+        log.warning(
+            "Warning: with a pattern in --watch-namespace, the role holds in all namespaces. "
+            "The comment at the top of the output says how to narrow it."
+        )
+    if install.kopf.peers:
+        header += _peering_note(install)
+    if is_limited and any(each.is_wildcard for each in install.observed):
         header += _WILDCARD_NOTE
     if any(controller.runs_ansible for controller in manager.registry.controllers):
         header += _ANSIBLE_NOTE.format(namespace=namespace, name=manager.name)
@@ -104,6 +129,21 @@ def _conversion_note(hub: Kind, install: Installation) -> str:
         f"#\n# Have the CRD of {hub.kind} call its conversions:\n#\n"
         f"#   kubectl patch crd {likely_plural(hub)}.{hub.group} --type merge --patch '{patch}'\n"
     )
+
+
+def _peering_note(install: Installation) -> str:
+    name = install.kopf.peering or "default"
+    needed = (
+        f"a KopfPeering named {name} in each watched namespace"
+        if install.watch_namespaces or install.script_namespaces
+        else f"a ClusterKopfPeering named {name}"
+    )
+    lines = [
+        "With kopf's peering there is one manager and no Lease. Install kopf's peering CRDs, and",
+        f"create {needed}.",
+        f"Until then, kopf {'handles nothing' if install.kopf.peering else 'runs standalone'}.",
+    ]
+    return "#\n" + "".join(f"# {line}\n" for line in lines)
 
 
 def _kopf_note(operator: KopfOperator, known: KnownKinds, account: str) -> str:

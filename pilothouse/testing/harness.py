@@ -103,6 +103,7 @@ class Cluster:
             admin=self._config,
             namespaces=[self.namespace] if namespaces is None else namespaces,
             documents=with_crds(manager.registry, ()),
+            kopf_arguments={"standalone": True} if restricted else {},
             webhook_listen=Address("127.0.0.1", 0),
             install_webhooks=bool(manager.registry.describe()["webhooks"]),
         )

@@ -49,3 +49,14 @@ def test_handlers_start_once_a_refused_list_of_namespaces_is_granted(cluster, ru
 
     shops.grant_namespaces()
     eventually(lambda: created == [namespace])
+
+
+def test_a_kopf_controller_says_that_no_namespace_matches(cluster, run):
+    shops, created = Shops(cluster), created_in()
+    running = run(namespaces=[shops.pattern])
+    running.wait_detail(f"No namespace matches {shops.pattern}")
+
+    namespace = shops.open("a")
+    eventually(lambda: created == [namespace])
+    shops.close(namespace)
+    running.wait_detail("No namespace matches")

@@ -1,0 +1,56 @@
+"""Holds the options of `pilothouse manifests` that only a kopf operator takes."""
+
+import ipaddress
+from collections.abc import Collection
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from pilothouse.inputs.errors import StartupError
+from pilothouse.kube.kind import Object
+
+
+@dataclass(frozen=True)
+class KopfOptions:
+    peering: str | None = None  # The name of the peering object.
+    priority: int | None = None
+    liveness: str | None = None  # The URL at which kopf serves the results of its probe handlers.
+
+    @property
+    def peers(self) -> bool:
+        return self.peering is not None or self.priority is not None
+
+    def as_arguments(self) -> list[str]:
+        """Unless it is standalone, kopf watches peering objects wherever their CRD is installed."""
+        given = {"peering": self.peering, "priority": self.priority, "liveness": self.liveness}
+        words = [f"--{name}={value}" for name, value in given.items() if value is not None]
+        return words if self.peers else ["--standalone", *words]
+
+    def liveness_check(self) -> Object | None:
+        """Return the probe with which the kubelet calls the `liveness` URL, if there is one."""
+        if self.liveness is None:
+            return None
+        url = urlsplit(self.liveness)
+        return {"httpGet": {"path": url.path or "/", "port": url.port or 80}}
+
+    def check_liveness(self, taken_ports: Collection[int]) -> None:
+        """Raise `StartupError` if the pod could not serve the URL to the kubelet."""
+        if self.liveness is None:
+            return
+        url = urlsplit(self.liveness)
+        if not _is_every_address(url.hostname or ""):
+            raise StartupError(
+                "The kubelet calls --liveness at the pod's own address, so its host must be "
+                "0.0.0.0 or [::], as in http://0.0.0.0:8081/healthz."
+            )
+        if (url.port or 80) < 1024 or url.port in taken_ports:
+            raise StartupError(
+                "The port of --liveness must be 1024 or above, since the pod is not root, and not "
+                f"{' or '.join(map(str, sorted(taken_ports)))}, which Pilothouse uses."
+            )
+
+
+def _is_every_address(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_unspecified
+    except ValueError:
+        return False
