@@ -53,7 +53,7 @@ def failing_handlers(fleet: Fleet) -> Iterator[Problem]:
                 message=f"A handler has crashed or timed out. Requests since {window.since}: "
                 f"{', '.join(results)}.",
                 fix="Each failed request names the handler and its error. To refuse an object on "
-                "purpose, raise `Denied`.",
+                "purpose, raise `Denied`, or `AdmissionError` in a kopf handler.",
                 link=search_link("admissions", str(Query(terms))),
                 since=times[0],
                 errors=[kind_of_error(each.partition(" failed: ")[2]) for each in messages],

@@ -78,9 +78,6 @@ class KopfController(Controller):
                     task = BackgroundTask(run.request.handler, run.request.source)
                     self.core.late_writes.record(run.context, task)
 
-    def is_busy(self) -> bool:
-        return bool(self._runs)
-
     def close(self) -> None:
         """Revoke what is left. The runner calls this after kopf, whose daemons write until then."""
         self.set_blocker(Blocker(BlockReason.STOPPING, cancels_runs=True))

@@ -67,6 +67,10 @@ class EventWrappers:
         run.context.note_read(event["object"], event.entry)
         try:
             delays, is_matched = await process(**given)
+        except asyncio.CancelledError:
+            if run.has_begun:
+                task.end(ClientRevoked("The run was cut short: kopf has cancelled it"))
+            raise
         except Exception as error:
             task.end(error)
             raise

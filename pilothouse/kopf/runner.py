@@ -76,11 +76,7 @@ class KopfRunner(Controller):
             await asyncio.wait([self._ended], timeout=0.5)
             self._refuse_peering_with_election()
         if not (self._is_stopping or self._call):  # A script's host reports how its kopf ended.
-            error = self._ended.result()
-            reason = (
-                user_traceback(error.__cause__ or error).rstrip() if error else "Its log says why."
-            )
-            raise StartupError(f"kopf has stopped:\n{reason}")
+            raise _stopped_by(self._ended.result())
 
     def _has_ended(self) -> bool:
         return self._call.has_ended if self._call else self._ended.done()
@@ -110,7 +106,9 @@ class KopfRunner(Controller):
         return self._heartbeat_at is None or time.monotonic() - self._heartbeat_at < _BLOCKED_AFTER
 
     async def stop(self, deadline: Deadline) -> None:
+        """kopf gives its handlers its own `exit_timeout`, and then runs the clean-up handlers."""
         self._is_stopping, earliest = True, time.monotonic() + _MIN_CLEAN_UP_TIME
+        was_running = not self._ended.done()
         if self._stop:
             self._stop()
             while not self._has_ended() and time.monotonic() < max(deadline(), earliest):
@@ -119,6 +117,8 @@ class KopfRunner(Controller):
                 log.warning("kopf did not stop in time, so its clean-up handlers may not have run")
         for controller in self.kinds.controllers.values():
             controller.close()
+        if was_running and self._ended.done() and (error := self._ended.result()):
+            raise _stopped_by(error)
 
     def _main(self, loop: asyncio.AbstractEventLoop, stop_flag: asyncio.Event) -> None:
         failure = None
@@ -148,3 +148,8 @@ class KopfRunner(Controller):
     def _heartbeat(self) -> None:
         self._heartbeat_at = time.monotonic()
         asyncio.get_running_loop().call_later(5, self._heartbeat)
+
+
+def _stopped_by(error: BaseException | None) -> StartupError:
+    reason = user_traceback(error.__cause__ or error).rstrip() if error else "Its log says why."
+    return StartupError(f"kopf has stopped:\n{reason}")

@@ -1,5 +1,6 @@
-"""A manager that has native controllers beside kopf stops them in the documented order."""
+"""How kopf stops, by itself and beside native controllers."""
 
+import asyncio
 import threading
 
 import kopf
@@ -41,3 +42,32 @@ def test_kopf_stops_only_after_the_native_runs(client, start, registry, gate, mo
     gate.set()
     stopping.join()
     assert events == ["the run ends", "kopf is told to stop", "kopf cleans up"]
+
+
+def test_a_long_handler_is_cancelled_as_under_kopf_run(cluster, client, run):
+    events = []
+
+    @kopf.on.create(THINGS)
+    async def made(**_):
+        events.append("begun")
+        await asyncio.Event().wait()
+
+    kopf.on.cleanup(id="clean")(lambda **_: events.append("cleaned up"))
+    client.create(Thing.new("a"))
+    running = run()
+    eventually(lambda: events)
+    running.stop(grace=3600)
+    assert events == ["begun", "cleaned up"]
+    (record,) = cluster.reconciles
+    assert (record["outcome"], "cut short" in record["error"]) == ("error", True)
+
+
+def test_a_clean_up_handler_that_fails_is_the_managers_failure(cluster, run):
+    @kopf.on.cleanup()
+    def clean(**_):
+        raise kopf.PermanentError("The lock is still held")
+
+    running = run()
+    cluster._threads.remove(running.thread)
+    running.thread.stop()
+    assert "The lock is still held" in str(running.thread.failure)
