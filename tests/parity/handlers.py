@@ -86,7 +86,8 @@ def by_shade(**given):
 
 @kopf.on.event(*COLOURS)
 async def colour_event(**given):
-    note("event", given, version=given["meta"]["resourceVersion"])
+    event_class = type(given["event"]).__name__  # `yaml.safe_dump` takes only a plain dict.
+    note("event", given, version=given["meta"]["resourceVersion"], event_class=event_class)
     if text := given["spec"].get("announce"):
         kopf.info(given["body"], reason="Announced", message=text)
 
