@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from django.db.models import Count
 from django.http import HttpResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import HistogramMetricFamily
 from rest_framework.request import Request
 from rest_framework.views import APIView
@@ -29,7 +29,7 @@ from controllers_app.search.owners import check_cluster
 from core_app.cluster_filter import filter_by_cluster
 from core_app.history.rollups import BOUNDS_MS, Stats
 from pilothouse.reports.health import WORST_FIRST
-from pilothouse.reports.metrics import Samples
+from pilothouse.reports.metrics import CONTENT_TYPE, Samples
 from webhooks_app.models import ADMISSION_ROLLUPS, Webhook
 
 _HELP = {
@@ -69,7 +69,7 @@ class Metrics(APIView):
         _add_managers(samples, fleet)
         _add_findings(samples, fleet)
         _add_objects(samples, fleet)
-        return HttpResponse(generate_latest(samples), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return HttpResponse(generate_latest(samples), content_type=CONTENT_TYPE)
 
 
 def _operator_labels(operator: Operator) -> dict[str, str]:

@@ -25,8 +25,7 @@ class AnyModel(Protocol):
 def to_object(obj: Any) -> Any:
     """Return an object as a dict. For an official model with no kind set, the class tells it."""
     found = to_json(obj)
-    is_official = type(obj).__module__.startswith("kubernetes.")
-    if is_official and not {"apiVersion", "kind"} <= found.keys():
+    if _is_official(obj) and not {"apiVersion", "kind"} <= found.keys():
         name = type(obj).__name__
         kind = KindPattern(re.sub("^V1(?=[A-Z])", "", name)).find()
         if kind is None:
@@ -40,18 +39,26 @@ def to_json(value: Any, *, as_patch: bool = False) -> Any:
     models: list[object] = []
 
     def convert(model: Any) -> Object:
-        if not hasattr(model, "model_fields_set"):
-            raise TypeError
-        # The caller has a model, so pydantic is already imported.
-        from pilothouse.typed.values import fields_of
-
         models.append(model)
-        return fields_of(model, as_patch=as_patch)
+        if hasattr(model, "model_fields_set"):
+            # The caller has a model, so pydantic is already imported.
+            from pilothouse.typed.values import fields_of
+
+            return fields_of(model, as_patch=as_patch)
+        if _is_official(model):
+            fields = {key: getattr(model, name) for name, key in model.attribute_map.items()}
+            return {key: each for key, each in fields.items() if each is not None}
+        raise TypeError
 
     with suppress(TypeError):  # Sending the value raises a clearer error.
         raw = orjson.dumps(value, default=convert)
         return orjson.loads(raw) if models else value
     return dict(value) if isinstance(value, Mapping) else value
+
+
+def _is_official(value: object) -> bool:
+    """Return whether a value is a model of the official client, with or without pydantic."""
+    return hasattr(type(value), "attribute_map")
 
 
 class Write(Protocol[P]):

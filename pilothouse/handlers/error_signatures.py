@@ -99,8 +99,10 @@ def _address_in_frame(frame: FrameType) -> str:
             return _address(frame.f_locals["self"].host, frame.f_locals["self"].port)
         case "httpx._client", "_send_single_request":
             return _address_of_url(frame.f_locals["request"].url)
-        case "aiohttp.client", "_connect_and_send_request":
+        case "aiohttp.connector", "connect":
             return _address_of_url(frame.f_locals["req"].url)
+        case "aiohttp.client_reqrep", "start":
+            return _address_of_url(frame.f_locals["self"].url)
     return ""
 
 

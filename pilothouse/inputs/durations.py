@@ -44,7 +44,7 @@ def read_duration(text: str, units: Collection[str]) -> timedelta | None:
 
     The units are checked because durationpy would read a typo such as 5mm as five months.
     """
-    with suppress(durationpy.DurationError):
+    with suppress(durationpy.DurationError, OverflowError):
         if all(unit in units for unit in re.findall(r"[^-+.0-9]+", text)):
             return durationpy.from_str(text)
     return None

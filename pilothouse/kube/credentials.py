@@ -7,6 +7,7 @@ import time
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 from weakref import WeakValueDictionary
 
 from pilothouse.kube.config import ClusterConfig, kubeconfig_of
@@ -96,22 +97,31 @@ class CredentialSource:
             tls = self._current.tls
         else:
             tls = tls_context(pems, verifies=not cluster.get("insecure-skip-tls-verify"))
-        return Credentials(await _authorization(user), tls, pems, expires_at)
+        return Credentials(_authorization(user), tls, pems, expires_at)
 
 
-async def _authorization(user: Object) -> str | None:
+def _authorization(user: Object) -> str | None:
     if user.get("token"):
         return f"Bearer {user['token'].strip()}"
     if user.keys().isdisjoint(("auth-provider", "username")):
         return None
     # Imported here, because the official client takes a second and 50 MiB to load.
-    from kubernetes.aio.client import Configuration
-    from kubernetes.aio.config.kube_config import KubeConfigLoader
+    from kubernetes.client import Configuration
+    from kubernetes.config.kube_config import KubeConfigLoader
 
+    provider = (user.get("auth-provider") or {}).get("config") or {}
+    loader = KubeConfigLoader(
+        kubeconfig_of("only", {}, user),
+        get_google_credentials=None if "cmd-path" in provider else _refuse_google_credentials,
+    )
     configuration = Configuration()
-    await KubeConfigLoader(kubeconfig_of("only", {}, user)).load_and_set(configuration)
-    token: str | None = configuration.api_key.get("BearerToken")
-    return token and token.strip()
+    loader.load_and_set(configuration)
+    return next((header.strip() for header in configuration.api_key.values()), None)
+
+
+def _refuse_google_credentials() -> NoReturn:
+    """Keep the official client from signing in as whatever Google account this machine has."""
+    raise OSError("the gcp auth provider has no cmd-path. Use gke-gcloud-auth-plugin instead")
 
 
 def _read_token(file: str, inline: str | None) -> str:

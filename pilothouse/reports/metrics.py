@@ -7,6 +7,8 @@ from prometheus_client.registry import Collector
 
 from pilothouse.reports.records import FAILURES
 
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"  # What `generate_latest` writes.
+
 _OUTCOMES_BY_RESULT = {
     "success": {"success", "gone"},
     "requeue_after": {"requeue"},

@@ -6,8 +6,9 @@ import socket
 from collections.abc import Awaitable, Callable, Sequence
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry
+from prometheus_client import CollectorRegistry
 
+from pilothouse.reports.metrics import CONTENT_TYPE
 from pilothouse.runtime.exposition import Exposition
 
 ProbeCheck = Callable[[], bool | Awaitable[bool]]
@@ -32,7 +33,7 @@ class ProbeServer:
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         probe, _, only = request.path.strip("/").partition("/")
         if probe == "metrics":
-            headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
+            headers = {"Content-Type": CONTENT_TYPE}
             return web.Response(body=await self._metrics.page(), headers=headers)
         checks = self._checks.get(probe)
         if checks is None or (only and only not in dict(checks)):

@@ -30,7 +30,10 @@ def shape_of_model(model: type[BaseModel], within: tuple[type, ...] = ()) -> Sha
     if model in within:
         raise UnsupportedType(f"{model.__name__} holds itself, and a schema cannot be recursive")
     if model not in _models:
-        _models[model] = _model(model, (*within, model))
+        shape = _model(model, (*within, model))
+        if check_fields := getattr(model, "_check_fields", None):
+            check_fields()
+        _models[model] = shape
     return _models[model]
 
 
@@ -114,7 +117,7 @@ def _with_null_choice(shape: Shape) -> Shape:
 
 
 def _default(info: FieldInfo) -> object:
-    if not info.default_factory_takes_validated_data:
+    with suppress(TypeError, ValueError):  # A factory that takes other fields' values raises.
         first, second = (
             to_json_value(info.get_default(call_default_factory=True)) for _ in range(2)
         )
@@ -147,6 +150,8 @@ def _shape(annotation: Any, within: tuple[type, ...]) -> Shape:
         ):
             raise UnsupportedType(f"{origin.__name__} must derive from pilothouse.Model")
         return shape_of_model(origin, within)
+    if isinstance(origin, type) and _is_official(origin):
+        raise UnsupportedType(f"{origin.__name__} can be a field only with kubernetes 37 or newer")
     raise UnsupportedType(
         f"a CRD has no type for {inspect.formatannotation(annotation)}. It has str, int, float, "
         "bool, datetime, date, Literal, Enum, list, set, dict[str, ...], Model, int | str and Any"
@@ -205,6 +210,7 @@ def _array(container: type, item: Shape) -> Shape:
         with suppress(TypeError):
             if len(distinct := container(items)) == len(items):
                 return distinct
+            return dict.fromkeys(items)  # pydantic refuses this, but may make a set of a list.
         return items
 
     schema: Object = {"type": "array", "items": item.schema}

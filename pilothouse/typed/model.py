@@ -2,17 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from functools import cache
+from functools import cache, partialmethod
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    ModelWrapValidatorHandler,
-    TypeAdapter,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
 
 from pilothouse.kube.kind import Object, validation_disabled
 from pilothouse.typed.annotations import shape_of_model
@@ -33,10 +26,10 @@ class Model(BaseModel):
 
     model_config = ConfigDict(
         alias_generator=camel_case,
+        arbitrary_types_allowed=True,  # `shape_of_model` refuses them, and names the field.
         extra="allow",
         hide_input_in_errors=True,  # Errors are stored, and must not hold an object's values.
         protected_namespaces=(),
-        serialize_by_alias=True,
         strict=True,
         use_attribute_docstrings=True,
         validate_assignment=True,
@@ -72,6 +65,9 @@ class Model(BaseModel):
             vars(self)[name] = _unchecked_value(shape, shape.read(value))
             return self.model_fields_set.add(name)
 
+        model_dump = partialmethod(BaseModel.model_dump, by_alias=True)
+        model_dump_json = partialmethod(BaseModel.model_dump_json, by_alias=True)
+
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """Return a copy with the fields in `update` changed. Unlike pydantic, it validates them."""
         copy = super().model_copy(deep=deep)
@@ -81,7 +77,7 @@ class Model(BaseModel):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _read(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+    def _read(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
         return validate(cls._as_read(data) if isinstance(data, dict) else data)
 
     @classmethod
@@ -89,7 +85,7 @@ class Model(BaseModel):
         return shape_of_model(cls).read_fields(data)
 
     @classmethod
-    def __pydantic_on_complete__(cls) -> None:
+    def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
         """Raise `UnsupportedType` as the class is defined, if a CRD cannot express it."""
         decorators = cls.__pydantic_decorators__
         validators: dict[str, Any] = {**decorators.field_validators, **decorators.model_validators}
@@ -99,9 +95,13 @@ class Model(BaseModel):
                 raise UnsupportedType(
                     f"{where}: the API server cannot run {name}; use a Rule or `add_validator`"
                 )
-        if cls.__pydantic_generic_metadata__["parameters"]:
-            return  # A generic class is checked once it has its type arguments.
-        shape_of_model(cls)
+        # A class that names a later one, or lacks its type arguments, is checked at its first use.
+        if cls.__pydantic_complete__ and not cls.__pydantic_generic_metadata__["parameters"]:
+            shape_of_model(cls)
+
+    @classmethod
+    def _check_fields(cls) -> None:
+        """Raise `UnsupportedType` for a bad field. `shape_of_model` calls this once per class."""
         for name, field in cls.model_fields.items():
             if not field.is_required() and field.default is not None:
                 try:

@@ -80,8 +80,8 @@ class Resource(Model, Typed):
         }
 
     @classmethod
-    def __pydantic_on_complete__(cls) -> None:
-        super().__pydantic_on_complete__()
+    def _check_fields(cls) -> None:
+        super()._check_fields()
         fields = cls.model_fields
         for name in fields.keys() & {"api_version", "apiVersion", "kind"}:
             raise UnsupportedType(f"{cls.__name__}.{name}: it is a class keyword, and not a field")

@@ -17,7 +17,7 @@ BODY = {"a": 1}
 
 
 def with_urllib3(url, query):
-    urllib3.PoolManager(retries=False).request("POST", f"{url}?{query}=true", json=BODY)
+    urllib3.PoolManager(retries=False).request("POST", f"{url}?{query}=true", body=json.dumps(BODY))
 
 
 def with_requests(url, query):

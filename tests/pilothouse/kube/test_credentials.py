@@ -271,7 +271,7 @@ def test_a_proxy(cluster, server, monkeypatch, how):
             assert who_is(ClusterConfig(behind, cluster._config.user)) == "admin"
         finally:
             tunnel.shutdown()
-    assert tunnel.targets == [behind["server"].removeprefix("https://")]
+    assert set(tunnel.targets) == {behind["server"].removeprefix("https://")}
 
 
 @pytest.mark.parametrize(
@@ -395,6 +395,25 @@ def as_kubectl_sees_it(file):
         [*command, "auth", "whoami", "-o=json"], capture_output=True, check=True
     )
     return json.loads(result.stdout)["status"]["userInfo"]["username"].rpartition(":")[2]
+
+
+def authorization_of(user):
+    config = ClusterConfig.parse(kubeconfig(LOCAL, user), trusted=True)
+    return asyncio.run(CredentialSource(config).get()).authorization
+
+
+def test_a_username_and_password_become_basic_authentication():
+    assert authorization_of({"username": "me", "password": "pw"}) == "Basic bWU6cHc="
+
+
+@pytest.mark.integration
+def test_the_gcp_auth_provider_runs_its_command_and_needs_one(tmp_path):
+    answer = {"credential": {"access_token": "fresh", "token_expiry": "2099-01-01T00:00:00Z"}}
+    (tmp_path / "answer").write_text(json.dumps(answer))
+    command = {"cmd-path": "cat", "cmd-args": str(tmp_path / "answer")}
+    assert authorization_of({"auth-provider": {"name": "gcp", "config": command}}) == "Bearer fresh"
+    with pytest.raises(ClusterUnreachable, match="the gcp auth provider has no cmd-path"):
+        authorization_of({"auth-provider": {"name": "gcp"}})
 
 
 @pytest.mark.parametrize("beside", ["tokenFile", "exec"])

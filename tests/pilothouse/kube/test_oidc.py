@@ -209,5 +209,5 @@ def test_the_official_client_refreshes_the_users_file_and_not_its_copy(issuer, f
 
     kubernetes.config.load_kube_config(str(tmp_path / "copy"), client_configuration=theirs)
 
-    assert theirs.api_key["BearerToken"] == f"Bearer {issuer.issued[0]}"
+    assert list(theirs.api_key.values()) == [f"Bearer {issuer.issued[0]}"]
     assert [token(CredentialSource(config))] == issuer.issued

@@ -78,3 +78,8 @@ def mentioning(*classes):
             manager.allow(each, "get")
 
     return setup
+
+
+def dry_run(cluster, plural, obj):
+    path = f"/apis/{GROUP}/v1/namespaces/{cluster.namespace}/{plural}?dryRun=All"
+    return cluster.client.request("POST", path, obj)

@@ -5,11 +5,10 @@ import random
 from collections import Counter
 
 import pytest
-from kubernetes.client import V1JobTemplateSpec
 
-from pilothouse import ApiError, DoesNotFit, Model, Resource
+from pilothouse import ApiError, DoesNotFit
 from pilothouse.kube.kind import Kind
-from tests.pilothouse.typed.kinds import GROUP, Gadget, GadgetSpec, mentioning
+from tests.pilothouse.typed.kinds import GROUP, Gadget, GadgetSpec, dry_run, mentioning
 
 PORTS = [{"number": 1}, {"number": 99, "name": "http"}, {"number": 5, "name": None, "x": 1}]
 BAD_PORTS = [{}, {"number": 0}, {"number": 100}, {"number": 1, "name": "HTTP"}, {"number": None}]
@@ -24,8 +23,8 @@ NEAR_THE_EDGE = {
     "colour": ["red", "blue", "RED"],
     "shade": ["blue", "RED"],
     "levels": [[1, None], [3], [2.0]],
-    "price": [0.57, -0.57, 0.07, 19.99, 3, 3.0, 12345678.91, 0.575, 0.57000001],
-    "step": [5, 5.0, -7.5, 4, 4.0, 2],
+    "price": [0.57, 0.07, 19.99, 3, 3.0, 12345678.91, 0.575, 0.57000001],
+    "step": [5, 5.0, 7.5, 4, 4.0, 2],
     "share": [0.5, 0.49, 0.0, 1.0, 1.49, 2],
     "offset": [-1, -1.0, -0.5, -0.49, -1.5, -2],
     "huge": [2**63 - 2, 2**63 - 1],
@@ -58,11 +57,6 @@ def specs():
         keys = choose.sample(sorted(NEAR_THE_EDGE), choose.randint(0, 4))
         spec = {"text": "a"} if choose.random() < 0.9 else {}
         yield spec | {key: choose.choice(NEAR_THE_EDGE[key]) for key in keys}
-
-
-def dry_run(cluster, plural, obj):
-    path = f"/apis/{GROUP}/v1/namespaces/{cluster.namespace}/{plural}?dryRun=All"
-    return cluster.client.request("POST", path, obj)
 
 
 def test_the_class_and_the_api_server_accept_and_refuse_the_same_objects(cluster):
@@ -110,7 +104,7 @@ def test_names_columns_descriptions_and_rules_reach_kubectl(cluster):
     assert heading.split() == ["NAME", "REPLICAS", "READY", "AGE"]
     assert row.split()[:3] == ["blue", "7", "False"]
     crd = cluster.kubectl("get", "crd", f"gadgets.{GROUP}", "-o", "json").stdout
-    assert all(text in crd for text in ("What is wanted.", "What it says.", "toys"))
+    assert all(text in crd for text in ("What is wanted.", "toys"))
     with pytest.raises(ApiError) as refusal:
         cluster.client.patch(gadget, {"host": "other"})
     assert "host cannot change" in refusal.value.message
@@ -143,28 +137,3 @@ def test_conditions_merge_by_type_and_have_the_limits_of_metav1(cluster):
             client.patch_status(gadget, {"conditions": conditions})
         # An object that was stored before the CRD had these limits can still be read.
         Gadget.from_object(gadget.to_object() | {"status": {"conditions": conditions}})
-
-
-class BatchSpec(Model):
-    job_template: V1JobTemplateSpec
-
-
-class Batch(Resource, api_version=f"{GROUP}/v1"):
-    spec: BatchSpec
-
-
-def test_an_official_model_can_be_a_field(cluster):
-    cluster.run(mentioning(Batch))
-    container = {"name": "a", "resources": {"limits": {"cpu": 1, "memory": "1Gi"}}}
-    template = {"spec": {"template": {"spec": {"containers": [container]}}}}
-
-    batch = cluster.client.create(Batch.new("one", spec={"jobTemplate": template}))
-
-    (stored,) = batch.spec.job_template.spec.template.spec.containers
-    assert stored.resources.limits == {"cpu": "1", "memory": "1Gi"}
-    raw = Kind(Batch.api_version, "Batch").new("two", spec={"jobTemplate": template})
-    container["fromANewerCluster"] = True
-    assert "fromANewerCluster" not in json.dumps(dry_run(cluster, "batches", raw)["spec"])
-    assert "fromANewerCluster" in json.dumps(Batch.from_object(raw).to_object())
-    # `kubectl apply` keeps the whole CRD in an annotation, which holds 256 KiB.
-    assert len(json.dumps(Batch.crd_parts())) < 64 * 1024

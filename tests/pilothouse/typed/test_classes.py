@@ -1,6 +1,5 @@
 """Defining classes, and using them with no cluster."""
 
-import asyncio
 import re
 import subprocess
 import sys
@@ -12,7 +11,6 @@ from functools import cached_property
 from typing import Annotated, Generic, Literal, TypeVar
 
 import pytest
-from kubernetes.client import V1PodSpec
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -23,7 +21,6 @@ from pydantic import (
 )
 
 from pilothouse import (
-    AdmissionRequest,
     Column,
     DoesNotFit,
     Kind,
@@ -33,16 +30,18 @@ from pilothouse import (
     set_controller_reference,
 )
 from pilothouse.client.forms import to_json
-from pilothouse.handlers.calls import Handler
 from pilothouse.inputs.errors import StartupError
 from pilothouse.registry.crds import crds_of
 from pilothouse.testing import admit
-from pilothouse.webhook.admission import Admitter
 from tests.pilothouse.typed.kinds import GROUP, Gadget, GadgetSpec, Port, mentioning
 
 
 class Plain(BaseModel):
     size: int
+
+
+class V1Plain:
+    __module__ = "kubernetes.client.models.v1_plain"
 
 
 def gadget(**spec):
@@ -60,6 +59,8 @@ def gadget(**spec):
         (Port | str, ..., "only unions"),
         (Literal["a", 1], ..., "all strings, or all whole numbers"),
         (set[Port], ..., "a set holds only"),
+        (V1Plain, ..., "V1Plain can be a field only with kubernetes 37 or newer"),
+        (str, Field(default_factory=lambda fields: fields["name"]), "must be a constant"),
         (Plain, ..., "must derive from pilothouse.Model"),
         (Annotated[str, AfterValidator(str.lower)], ..., "cannot run AfterValidator"),
         (Annotated[datetime, Field(gt=datetime.now(UTC))], ..., "no `gt`"),
@@ -168,6 +169,28 @@ def test_a_class_may_name_a_later_one_and_names_keep_their_digits():
         create_model("Twice", __base__=Model, a_b=(int, 0), aB=(int, 0))
 
 
+class TooEarly(Model):
+    part: "TooLate | None" = None
+    size: Annotated[int, Field(ge=1)] = 0
+
+
+class TooLate(Model):
+    pass
+
+
+def test_a_class_that_names_a_later_one_is_refused_at_each_use():
+    for _ in range(2):
+        with pytest.raises(TypeError, match=r"TooEarly\.size: its default does not fit"):
+            TooEarly()
+
+
+def test_a_dump_has_the_names_of_the_cluster_unless_told_otherwise():
+    late = Late(k8s_version="1")
+    assert late.model_dump() == {"k8sVersion": "1", "from": ""}
+    assert late.model_dump_json() == '{"k8sVersion":"1","from":""}'
+    assert late.model_dump(by_alias=False) == {"k8s_version": "1", "from_": ""}
+
+
 def test_properties_generics_and_enum_members_work_as_in_any_class():
     T = TypeVar("T")
     Phase = StrEnum("Phase", ["on", "off"])
@@ -192,25 +215,6 @@ def test_properties_generics_and_enum_members_work_as_in_any_class():
     assert (box.twice, box.phase) == (2, Phase.on)
     box.half = 4
     assert (box.twice, box.model_dump(mode="json")) == (16, {"value": 8, "phase": "on"})
-
-
-class Runner(Resource, api_version=f"{GROUP}/v1"):
-    pod: V1PodSpec
-    at: datetime | None = None
-
-
-def test_a_defaulter_changes_only_what_it_sets():
-    def default(request, client):
-        request.object.pod.containers[0].image = "b"
-
-    container = {"name": "a", "newer": 1, "resources": {"limits": {"cpu": 1}}}
-    obj = Runner.as_kind.new(
-        "a", pod={"containers": [container]}, at="2026-01-01T00:00:00.123456789Z"
-    )
-    request = AdmissionRequest(operation="CREATE", object=obj, name="a")
-    handlers, kind = [Handler(default, Runner.as_kind)], Runner.as_kind
-    decision = asyncio.run(Admitter(None).decide(handlers, kind, request, mutating=True, timeout=9))
-    assert decision.patch == [{"op": "add", "path": "/pod/containers/0/image", "value": "b"}]
 
 
 def test_a_misfit_names_its_fields_and_no_value():

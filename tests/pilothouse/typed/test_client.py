@@ -1,7 +1,7 @@
 """Classes and the official models, through the client and a controller."""
 
 import pytest
-from kubernetes.client import V1ConfigMap, V1Lease, V1ObjectMeta, V2HorizontalPodAutoscaler
+from kubernetes.client import CoreV1Event, V1ConfigMap, V1Lease, V1ObjectMeta
 
 from pilothouse import Condition, DoesNotFit, Kind, Model, Resource, Watch, generation_changed
 from pilothouse.testing import eventually
@@ -111,9 +111,8 @@ def test_the_official_models_can_be_written_whole_or_inside_a_dict(client):
     inside = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": V1ObjectMeta(generate_name="b")}
     assert client.create(inside)["metadata"]["generateName"] == "b"
     assert client.create(V1Lease(metadata=V1ObjectMeta(name="a")))["kind"] == "Lease"
-    spec = {"maxReplicas": 1, "scaleTargetRef": {"kind": "Deployment", "name": "a"}}
-    with pytest.raises(ValueError, match="This V2HorizontalPodAutoscaler needs its api_version"):
-        client.create(V2HorizontalPodAutoscaler(metadata=V1ObjectMeta(name="a"), spec=spec))
+    with pytest.raises(ValueError, match="This CoreV1Event needs its api_version"):
+        client.create(CoreV1Event(metadata=V1ObjectMeta(name="a"), involved_object={}))
 
 
 class DialPort(Model):
