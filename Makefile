@@ -6,13 +6,15 @@ INSTALLED := $(VENV)/.installed
 PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
+PACKAGES := pilothouse dashboard core_app controllers_app webhooks_app
 DJANGO_TESTS := tests/core_app tests/controllers_app tests/webhooks_app tests/dashboard tests/explain \
 	tests/upgrade
+LOWEST := $(VENV)/lowest
 PARALLEL := --numprocesses=2 --dist=loadgroup
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo test test-unit test-postgres drills wheel-test bench bench-install \
-	lint format alerts constraints bytecode
+.PHONY: help install demo test test-unit test-postgres test-lowest lowest-install drills wheel-test \
+	bench bench-install lint format alerts constraints bytecode
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -31,6 +33,14 @@ test-unit: bytecode ## Run the tests that start no process
 test-postgres: bytecode ## Run the tests that use the database, on a private PostgreSQL
 	$(BIN)/python -m tests.support.postgres \
 		$(BIN)/pytest $(PARALLEL) -m "not sqlite" $(DJANGO_TESTS) $(ARGS)
+
+test-lowest: lowest-install ## Run a part of the tests on the oldest libraries that are allowed
+	$(LOWEST)/bin/python -m compileall -q $(PACKAGES)
+	$(LOWEST)/bin/pytest $(PARALLEL) -m "not drill and not postgres" @tests/lowest.txt $(ARGS)
+	$(LOWEST)/bin/python -m tests.support.postgres \
+		$(LOWEST)/bin/pytest -m "postgres and not drill" tests/dashboard/database
+
+lowest-install: $(LOWEST)/.installed ## Make the environment of test-lowest
 
 drills: bytecode ## Run the slow tests
 	$(BIN)/pytest $(PARALLEL) -m drill --ignore=tests/packaging $(ARGS)
@@ -70,20 +80,32 @@ format: $(INSTALLED) ## Format the code, and apply ruff's safe fixes
 alerts: $(INSTALLED) ## Generate deploy/alerts.yaml
 	$(BIN)/python -m pilothouse.deployment.alerts >deploy/alerts.yaml
 
-constraints: $(BIN)/pip ## Pin new dependencies; ARGS=--upgrade moves every pin
-	$(BIN)/pip install --quiet uv
+constraints: $(BIN)/uv ## Pin new dependencies; ARGS=--upgrade moves every pin
 	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make constraints" -o constraints.txt $(ARGS)
 
 # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the source again.
 bytecode: $(INSTALLED)
-	@$(BIN)/python -m compileall -q pilothouse dashboard core_app controllers_app webhooks_app
+	@$(BIN)/python -m compileall -q $(PACKAGES)
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "Pilothouse needs Python 3.11 or newer." >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing into $(VENV), which takes a minute or two the first time"
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,postgres]'
+	@touch $@
+
+# The test tools come second, so that they may be new but can raise no library's version.
+$(LOWEST)/.installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python 3.11 $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct \
+		--requirements pyproject.toml --extra kopf --extra otel --extra postgres
+	$(BIN)/uv pip freeze --quiet --python $(LOWEST) >$(LOWEST)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/pins.txt \
+		--compile-bytecode --group lowest-tests --editable .
 	@touch $@

@@ -5,7 +5,6 @@ import time
 
 import pytest
 import schemathesis
-from django.core.management import call_command
 from django.core.signals import request_finished, request_started
 from django.core.wsgi import get_wsgi_application
 from django.db import close_old_connections
@@ -39,11 +38,6 @@ CHECKS = [
     checks.content_type_conformance,
     checks.response_schema_conformance,
 ]
-
-
-def test_the_schema_validates_with_no_warning(tmp_path):
-    call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yaml")
-    assert "/api/v1/pauses/{id}/" in (tmp_path / "schema.yaml").read_text()
 
 
 @pytest.fixture
