@@ -54,10 +54,13 @@ def _has_finished_a_handler(run: KopfRun) -> bool:
     return any(each.is_final and each.type != "event" for each in run.calls)
 
 
-def _record(run: KopfRun, cause: Any) -> dict[str, str | None]:
+def _record(run: KopfRun, cause: Any) -> dict[str, object]:
     """Encode the note in the fields of kopf's own records, as a storage may keep no others."""
     packed = zlib.compress(json.dumps([_digest(cause.old), cause.new]).encode())
     return dict.fromkeys(internals.PROGRESS_FIELDS) | {
+        "retries": 0,
+        "success": False,
+        "failure": False,
         "started": datetime.fromtimestamp(run.started_at, UTC).isoformat(),
         "message": base64.b64encode(packed).decode(),
     }
