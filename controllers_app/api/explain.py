@@ -7,6 +7,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from controllers_app.api.handlers import HandlerAnswerSerializer
 from controllers_app.api.judgements import JudgementFields
 from controllers_app.api.objects import ControllerFields, LastRunSerializer
 from controllers_app.api.reasons import ReasonSerializer
@@ -43,6 +44,9 @@ class ExplanationSerializer(ControllerFields, JudgementFields, TargetFields):
     paths = typed(list[str], source="answer.paths")
     writer = serializers.CharField(source="answer.writer", allow_null=True)
     owner = typed(Owner | None, source="answer.owner")
+    handlers = HandlerAnswerSerializer(
+        many=True, help_text="Empty unless kopf runs the controller, and the object is its own"
+    )
     live = serializers.BooleanField(help_text="False if it comes from history")
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from django.db.models import Q
 
 from controllers_app.explain.from_history import ago, from_history, last_run_sentence
+from controllers_app.explain.handlers import HandlerRow, handlers_from_history, handlers_from_reply
 from controllers_app.explain.health import Judgement, Judgements
 from controllers_app.explain.kinds import KnownKind, kinds_of
 from controllers_app.explain.manager_client import ManagerClient
@@ -36,6 +37,15 @@ class Explanation:
     last_run: Reconcile | None  # For a child, this is its owner's last run.
     pauses: list[PauseStatus]  # The pauses that cover the object or its owner.
     judgement: Judgement  # For a child, this is about the child itself.
+
+    @cached_property
+    def handlers(self) -> list[HandlerRow]:
+        """The handlers that could apply to the object, if kopf runs the controller."""
+        if replied := self.answer.get("handlers"):  # An older manager's reply lacks the key.
+            return handlers_from_reply(self.controller, self.target, replied)
+        if not self.live and self.is_reconciled and self.last_run:
+            return handlers_from_history(self.controller, self.target, self.last_run.uid)
+        return []
 
     @property
     def controller(self) -> Controller:

@@ -37,7 +37,7 @@ _STATES = {
     Style("neutral", "help"): "unknown",
     Style("warning", "pause"): "paused pause restore",
     Style("warning", "clock"): "pausing queued",
-    Style("warning", "ban"): "filtered not-selected not-owned namespace-not-watched",
+    Style("warning", "ban"): "filtered shadowed not-selected not-owned namespace-not-watched",
     Style("info", "box"): "owned",
     Style("neutral", "check"): "acknowledged acknowledge",
     Style("ok", "play"): "resume",

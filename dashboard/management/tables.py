@@ -24,11 +24,11 @@ def table(rows: Sequence[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def paragraph(text: str) -> str:
-    """Indent the text, and wrap it if the output is a terminal."""
+def paragraph(text: str, margin: int = 0) -> str:
+    """Indent the text, and wrap it if the output is a terminal. `margin` columns are left free."""
     width = min(shutil.get_terminal_size().columns, 100) if sys.stdout.isatty() else sys.maxsize
     lines = textwrap.wrap(
-        printable(text), width - 2, break_long_words=False, break_on_hyphens=False
+        printable(text), max(width - 2 - margin, 1), break_long_words=False, break_on_hyphens=False
     )
     return "\n".join(f"  {line}" for line in lines)
 

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from controllers_app.explain import sentences
 from controllers_app.explain.answers import Explanation
+from controllers_app.explain.handlers import HandlerRow
 from controllers_app.explain.health import Judgement
 from controllers_app.explain.targets import Target
 from core_app.pages import markdown
@@ -63,4 +64,20 @@ def _answer(one: Explanation) -> Markdown:
         "in the controller",
         code(f"{controller.operator}/{controller.name}"),
     )
-    return markdown.section(title, answer["message"], answer["fix"] and f"Fix: {answer['fix']}")
+    fix = answer["fix"] and f"Fix: {answer['fix']}"
+    handlers = markdown.bullets(map(_handler, one.handlers))
+    return markdown.section(title, answer["message"], fix, handlers)
+
+
+def _handler(row: HandlerRow) -> Markdown:
+    handler, call = row.answer, row.last_call
+    parts = [
+        code(handler["id"]),
+        f"({handler['type']}):",
+        f"{handler['state']}.",
+        handler["message"],
+    ]
+    if call:
+        ending = f"Its last call, at {exact(call.at)}, {call.ending}"
+        parts += [f"{ending}:", code(call.error)] if call.error else [f"{ending}."]
+    return markdown.text(*parts)

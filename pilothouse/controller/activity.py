@@ -9,6 +9,7 @@ from typing import NamedTuple
 from cachetools import FIFOCache, LRUCache
 
 from pilothouse.controller.causes import Cause
+from pilothouse.controller.clean_up import CleanUp
 from pilothouse.controller.gate import WriteGate
 from pilothouse.controller.queue import Queue, wall_time
 from pilothouse.controller.run import Run
@@ -81,6 +82,8 @@ class Activity:
     fixes: Mapping[str, str] = field(default_factory=dict)
     # Whether one of kopf's handlers matches the object. It is None until kopf has looked at it.
     handles: Callable[[Key], bool | None] = lambda key: True
+    # kopf's controllers set this, as only some of their handlers can hold up a deletion.
+    read_clean_up: Callable[[Key], CleanUp] | None = None
 
     def __post_init__(self) -> None:
         self.gate = WriteGate(self._may_be_paused, self.runs.__contains__)
@@ -101,6 +104,12 @@ class Activity:
     def will_run(self, key: Key) -> bool:
         """Return whether a run of the object is under way, due or scheduled."""
         return self.queue.is_busy(key) or key in self.queue.timers
+
+    def clean_up(self, key: Key) -> CleanUp:
+        """Return what the controller has yet to do for an object that is being deleted."""
+        if self.read_clean_up:
+            return self.read_clean_up(key)
+        return CleanUp(streaks=[self.streaks[key]] if key in self.streaks else [])
 
     def next_run_at(self, key: Key) -> float | None:
         return wall_time(self.queue.timers.get(key))

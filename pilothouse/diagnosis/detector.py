@@ -121,6 +121,13 @@ class Detector:
         """Return every finding that holds now. This is called about once a second."""
         raise NotImplementedError
 
+    def explains(self, controller: str, kind: str, key: Key) -> bool:
+        """Return whether `hides` applies to an object that one of its current findings names.
+
+        `controller` is empty when the finding to be left out names no controller.
+        """
+        return True
+
     def changed(self, informer: Informer, change: Change) -> None:
         """Called when any watched object has changed."""
 

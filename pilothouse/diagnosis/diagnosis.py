@@ -153,9 +153,7 @@ class Diagnosis:
             if detector.on_standby or self._is_leader():
                 with self._crashes.guard(_CHECKS[detector.code]):
                     found += (own := list(detector.findings()))
-                    for one in own:
-                        for code in detector.hides:
-                            hidden.update((code, *each) for each in _all_named(one))
+                    hidden.update(_hidden_by(detector, own))
         found = [each for each in found if not _is_hidden(each, hidden)]
         kept = within_limits([*found, *crashed(self._crashes)])
         self._tell("reported", kept)
@@ -167,6 +165,14 @@ class Diagnosis:
         if blockers and all(blockers):
             unchecked |= _CHECKS.keys()  # With no runs, a missing finding proves nothing.
         return Report(kept, sorted(unchecked))
+
+
+def _hidden_by(detector: Detector, findings: list[Finding]) -> Iterator[tuple[str, ...]]:
+    for code in detector.hides:
+        for one in findings:
+            for controller, kind, namespace, name in _all_named(one):
+                if detector.explains(controller, kind, (namespace, name)):
+                    yield code, controller, kind, namespace, name
 
 
 def _all_named(finding: Finding) -> Iterator[tuple[str, str, str, str]]:

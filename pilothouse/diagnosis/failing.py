@@ -36,15 +36,27 @@ class Failing(Detector):
         # Each key is an object, and the id of a kopf handler or else "".
         self._found: dict[tuple[ObjectRef, str], FailureStreak] = {}
         self._causes = SharedCauses()
+        self._stuck: set[tuple[str, str, Key]] = set()  # The deletions that its findings explain.
 
     def findings(self) -> Iterator[Finding]:
         self._found = dict(self._lasting_failures())
+        self._stuck = set(self._explained_deletions())
         evidence = [
             (Evidence(_place(ref, streak.cause.origin), streak.cause.signature), (ref, streak))
             for (ref, _), streak in sorted(self._found.items())
         ]
         for cause, failures in self._causes.group(evidence).items():
             yield self._finding(cause, failures)
+
+    def explains(self, controller: str, kind: str, key: Key) -> bool:
+        return (controller, kind, key) in self._stuck
+
+    def _explained_deletions(self) -> Iterator[tuple[str, str, Key]]:
+        for (ref, _), streak in self._found.items():
+            activity = self.context.controllers[ref.controller]
+            if self._holds_deletion(ref, streak) and not activity.clean_up(ref.key).unfinished:
+                for controller in (ref.controller, ""):
+                    yield controller, activity.registration.kind.kind, ref.key
 
     def _finding(self, cause: str, failures: Sequence[_Failure]) -> Finding:
         refs = list(dict.fromkeys(ref for ref, _ in failures))
@@ -97,12 +109,14 @@ class Failing(Detector):
         is_said = len(given_up) == len(refs) and len({ref.controller for ref in refs}) == 1
         if given_up and not is_said:
             yield f"No retry is coming for {self.context.name(*sorted(given_up))}."
-        if deleted := [ref for ref in refs if self._is_terminating(ref)]:
+        if deleted := dict.fromkeys(r for r, each in failures if self._holds_deletion(r, each)):
             yield f"The deletion of {self.context.name(*deleted)} has begun, and has not finished."
 
-    def _is_terminating(self, ref: ObjectRef) -> bool:
-        entry = self.context.controllers[ref.controller].sources.own(ref.key)
-        return entry is not None and entry.terminating
+    def _holds_deletion(self, ref: ObjectRef, streak: FailureStreak) -> bool:
+        activity = self.context.controllers[ref.controller]
+        entry = activity.sources.own(ref.key)
+        holding = activity.clean_up(ref.key).streaks if entry and entry.terminating else ()
+        return any(each.handler == streak.handler for each in holding)
 
     def _lasting_failures(self) -> Iterator[tuple[tuple[ObjectRef, str], FailureStreak]]:
         for name, activity in self.context.controllers.items():

@@ -8,7 +8,6 @@ from pilothouse.cache.store import Change
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run
-from pilothouse.controller.streaks import FailureStreak
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.diagnosis.stalls import Stall
 from pilothouse.diagnosis.thresholds import LASTING, OVERDUE, PATIENCE
@@ -43,6 +42,8 @@ class _Obstacles:
     errors: tuple[tuple[str, str], ...]  # Each is a controller and the origin of its error.
     pauses: tuple[int, ...]
     idle: tuple[str, ...]  # The controllers that added a finalizer, and have no run to come.
+    unfinished: tuple[str, ...]  # A sentence for each handler or daemon that has not ended.
+    unfinished_fix: str
 
 
 class StuckDeletions(Detector):
@@ -72,8 +73,8 @@ class StuckDeletions(Detector):
 
     def ran(self, run: Run, pending: Work | None) -> None:
         if (obj := self._terminating.get(run.uid)) and not run.is_background:
-            streak = self.context.controllers[run.ref.controller].streaks.get(obj.key)
-            reason = streak.error if streak and streak.is_waiting else run.waiting_for
+            wait = self.context.controllers[run.ref.controller].clean_up(obj.key).wait
+            reason = wait.error if wait else run.waiting_for
             obj.waiting_for[run.ref.controller] = reason
             if reason:
                 self._note_state(obj, run.ref.controller, {"metadata": {}}, reason)
@@ -92,7 +93,7 @@ class StuckDeletions(Detector):
         for activity in self._own_controllers(obj).values():
             run = activity.runs.get(obj.key)
             is_at_work = run and self.clock.since(run.started_at) >= LASTING
-            if _failure(activity, obj.key) and not is_at_work:
+            if activity.clean_up(obj.key).failure and not is_at_work:
                 return True
         return False
 
@@ -161,18 +162,26 @@ class StuckDeletions(Detector):
 
     def _obstacles(self, obj: _Terminating) -> _Obstacles:
         adders, own = {adder for _, adder in obj.finalizers}, self._own_controllers(obj)
-        blamed = [n for n, each in self.context.controllers.items() if each.field_manager in adders]
+        clean_ups = {name: activity.clean_up(obj.key) for name, activity in own.items()}
+        # All kopf operators write as `kopf`, so theirs is known by its name and not by its adder.
+        blamed = [name for name in own if clean_ups[name].has_finalizer] + [
+            name
+            for name, activity in self.context.controllers.items()
+            if activity.field_manager in adders and not activity.registration.runs_kopf
+        ]
         # A finalizer that came with the object, or from a defaulter, may be any controller's.
-        concerned = own if not blamed else {n: own[n] for n in blamed if n in own}
+        concerned = {
+            name: each
+            for name, each in clean_ups.items()
+            if name in blamed or not (blamed or each.has_finalizer is False)
+        }
         return _Obstacles(
             tuple(blamed or own),
-            tuple(
-                (name, failure.origin)
-                for name, activity in concerned.items()
-                if (failure := _failure(activity, obj.key))
-            ),
-            tuple(pause.id for each in concerned.values() for pause in each.pauses_on(obj.key)),
+            tuple((name, each.failure.origin) for name, each in concerned.items() if each.failure),
+            tuple(pause.id for name in concerned for pause in own[name].pauses_on(obj.key)),
             tuple(name for name in blamed if self._is_idle(name, obj, name in own)),
+            tuple(sentence for each in concerned.values() for sentence in each.unfinished),
+            next((each.fix for each in concerned.values() if each.fix), ""),
         )
 
     def _is_idle(self, controller: str, obj: _Terminating, is_its_own: bool) -> bool:
@@ -186,7 +195,8 @@ class StuckDeletions(Detector):
             return False  # It has just removed its finalizer, or may be waiting for another to go.
         if is_its_own:
             children = self.context.connection.cache.children_of(obj.uid, obj.key[0])
-            has_work = activity.will_run(obj.key) or obj.key in activity.streaks
+            clean_up = activity.clean_up(obj.key)
+            has_work = activity.will_run(obj.key) or clean_up.streaks or clean_up.unfinished
             return not has_work and next(children, None) is None
         child_watch = activity.sources.child_watches.get(obj.kind)
         owners = child_watch.children.owners(entry) if child_watch else ()
@@ -213,15 +223,11 @@ class StuckDeletions(Detector):
                 f"{listed(obstacles.idle)} has left it in place, and has no run to come for the "
                 "object or an owner of it."
             )
+        parts += obstacles.unfinished
         for name, _ in obstacles.errors:
-            error = clip(self.context.controllers[name].streaks[obj.key].error, 500)
-            parts.append(f"The last error of {name}: {error}")
+            if failure := self.context.controllers[name].clean_up(obj.key).failure:
+                parts.append(f"The last error of {name}: {clip(failure.error, 500)}")
         return " ".join(parts)
-
-
-def _failure(activity: Activity, key: Key) -> FailureStreak | None:
-    streak = activity.streaks.get(key)
-    return streak if streak and not streak.is_waiting else None
 
 
 def _fix(obj: _Terminating, obstacles: _Obstacles) -> str:
@@ -229,6 +235,8 @@ def _fix(obj: _Terminating, obstacles: _Obstacles) -> str:
         return "A Pod waits for its node to confirm, and a Namespace for its objects to go."
     if obstacles.pauses:
         return "Resume the pause. The clean-up is queued, and runs at once."
+    if obstacles.unfinished:
+        return obstacles.unfinished_fix
     if obstacles.errors:
         return "Fix the error. The clean-up is tried again, and then removes the finalizer."
     if obstacles.idle:

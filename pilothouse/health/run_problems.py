@@ -114,17 +114,26 @@ def deletion_problem(obj: Object, activity: Activity | None, key: Key) -> Proble
     if not held:
         parts = ["Its deletion has begun, and no finalizer holds it."]
     elif activity:
-        name = activity.registration.name
-        if activity.pauses_on(key):
-            parts.append(f"A pause keeps {name} from running.")
-        elif (streak := activity.streaks.get(key)) and not streak.is_waiting:
-            parts.append(f"The runs of {name} for it are failing.")
-        elif key in activity.runs:
-            parts.append(f"{name} is running for it now.")
-        elif activity.will_run(key):
-            parts.append(f"{name} has another run due for it.")
-        else:
-            parts.append(f"{name} has no run to come for it.")
+        parts.append(_part_in_deletion(activity, key))
     paths = ("metadata.finalizers",) if held else ()
     text = clip(" ".join(parts))
     return Problem("deletion-blocked", "terminating", text, deleted_at(obj) or 0, paths=paths)
+
+
+def _part_in_deletion(activity: Activity, key: Key) -> str:
+    name, clean_up = activity.registration.name, activity.clean_up(key)
+    if clean_up.has_finalizer is False:
+        return f"The finalizer of {name} is not on it."
+    if activity.pauses_on(key):
+        return f"A pause keeps {name} from running."
+    if clean_up.unfinished:
+        return " ".join(clean_up.unfinished)
+    if failure := clean_up.failure:
+        if failure.handler:
+            return f"The handler `{failure.handler}` of {name} is failing."
+        return f"The runs of {name} for it are failing."
+    if key in activity.runs:
+        return f"{name} is running for it now."
+    if activity.will_run(key) or clean_up.wait:
+        return f"{name} has another run due for it."
+    return f"{name} has no run to come for it."

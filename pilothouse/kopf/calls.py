@@ -18,7 +18,14 @@ from pilothouse.kopf import background, internals
 from pilothouse.kopf.events import Wrapped
 from pilothouse.kopf.kinds import KopfKinds
 from pilothouse.kopf.registration import source_of
-from pilothouse.kopf.run import Assignment, CallResult, KopfRun, current_kopf_run, current_origin
+from pilothouse.kopf.run import (
+    Assignment,
+    CallResult,
+    KopfRun,
+    OpenCall,
+    current_kopf_run,
+    current_origin,
+)
 from pilothouse.kopf.writes import is_the_cluster
 from pilothouse.kube.config import ClusterConfig, proxy_for
 from pilothouse.reports.text import clip, summary
@@ -90,9 +97,11 @@ async def _call_in_run(execute: Wrapped, given: dict[str, Any]) -> Any:
     outer = _assignment.set(assignment)
     token, began = raised.set(errors), time.monotonic()
     parent = current_caller.set(None)  # Keep kopf's log lines out of a parent handler's record.
+    run.open_calls.append(call := OpenCall(origin.name, assignment.handler, time.time()))
     try:
         outcome = await execute(**given | changed)
     finally:
+        run.open_calls.remove(call)
         _assignment.reset(outer)
         raised.reset(token)
         current_caller.reset(parent)

@@ -9,11 +9,13 @@ import time
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from itertools import chain, islice
+from typing import Any
 
 from pilothouse.client.written import Written
 from pilothouse.controller import late_writes
 from pilothouse.controller.activity import Blocker, BlockReason
 from pilothouse.controller.causes import Cause, cause_of
+from pilothouse.controller.clean_up import CleanUp
 from pilothouse.controller.core import ControllerCore
 from pilothouse.controller.late_writes import BackgroundTask
 from pilothouse.controller.outcomes import Decision
@@ -24,7 +26,10 @@ from pilothouse.controller.status import MAX_RUNNING, live_status, running_key, 
 from pilothouse.explain.queue_state import queue_state, with_series
 from pilothouse.explain.relations import Relations
 from pilothouse.kopf.answers import adapt_to_kopf
+from pilothouse.kopf.callbacks import note_callbacks
+from pilothouse.kopf.clean_up import clean_up_of
 from pilothouse.kopf.fixes import FIXES
+from pilothouse.kopf.handler_answers import HandlerAnswers
 from pilothouse.kopf.pause_history import PauseHistory
 from pilothouse.kopf.progress import ObjectProgress
 from pilothouse.kopf.run import KopfRun, Refusal, RunRequest, RunType
@@ -32,7 +37,7 @@ from pilothouse.kopf.slots import RunSlots
 from pilothouse.kube.kind import Key
 from pilothouse.registry.kopf_handlers import PlannedKind
 from pilothouse.registry.registrations import ControllerRegistration
-from pilothouse.reports.explanations import Answer
+from pilothouse.reports.explanations import Answer, Handlers
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import FAILURES
 from pilothouse.reports.snapshot import MAX_KEYS, RunningKey, Snapshot
@@ -46,13 +51,20 @@ class KopfController(Controller):
     supports_pause = True
 
     def __init__(
-        self, planned: PlannedKind, registration: ControllerRegistration, context: ControllerContext
+        self,
+        planned: PlannedKind,
+        registration: ControllerRegistration,
+        context: ControllerContext,
+        settings: Any,
     ) -> None:
         self.name, self.planned, self.registration = planned.name, planned, registration
-        self._context = context
+        self._context, self._settings = context, settings  # The settings are kopf's.
+        self._noted_since = time.time()
+        note_callbacks(planned.handlers)
         self.core = ControllerCore(registration, context, self._dispatch)
         self.activity, self.queue = self.core.activity, self.core.activity.queue
         self.activity.fixes, self.activity.handles = FIXES, self._handles
+        self.activity.read_clean_up = self._clean_up_of
         self.informer = self.activity.sources.primary
         self._slots = RunSlots(self.queue)
         self._manager_blocker = self.activity.blocker
@@ -93,7 +105,37 @@ class KopfController(Controller):
         snapshot["controllers"].append(status)
 
     def explain(self, lookup: ObjectLookup) -> Explanation:
-        return Relations(self.activity, lookup, self._state_of).explain()
+        found = Relations(self.activity, lookup, self._state_of).explain()
+        entry = (
+            self.informer.get(lookup.key) if found.is_own and lookup.exists is not False else None
+        )
+        if not (found.answer and entry):
+            return found
+        progress = self._objects.get(entry.key)
+        progress = progress if progress and progress.uid == entry.uid else ObjectProgress(entry.uid)
+        daemons = [run for run in self._daemons if run.work.key == entry.key]
+        runs = [run for run in (*self._runs.get(entry.key, ()), *daemons) if run.uid == entry.uid]
+        answers = HandlerAnswers(
+            self.planned.handlers,
+            self.activity,
+            self._settings,
+            entry.key,
+            entry.load(),
+            progress,
+            runs,
+        )
+        handlers: Handlers = {
+            "uid": entry.uid,
+            "noted_since": self._noted_since,
+            "items": list(answers.all()),
+        }
+        return found._replace(answer=found.answer | {"handlers": handlers})
+
+    def _clean_up_of(self, key: Key) -> CleanUp:
+        if (entry := self.informer.get(key)) is None:
+            return CleanUp(has_finalizer=False)
+        finalizer, runs = self._settings.persistence.finalizer, self._runs.get(key, ())
+        return clean_up_of(entry.load(), finalizer, self._objects.get(key), runs)
 
     def _state_of(self, key: Key) -> Answer:
         daemons = [run.request.handler for run in self._daemons if run.work.key == key]
@@ -191,8 +233,11 @@ class KopfController(Controller):
         run.attempt = max((each.retry for each in run.calls), default=0) + 1
         has_written = run.journal.changes and request.run_type is not RunType.BOOKKEEPING
         was_ours = request.is_gone and progress.is_selected is not False
-        if run.calls or run.error or has_written or was_ours:
+        is_recorded = run.calls or run.error or has_written or was_ours
+        if is_recorded:
             self._record(run, decision)
+        progress.notes.add(run, self.planned.handlers)  # Recording sets a daemon's `started_at`.
+        if is_recorded:
             if request.run_type is RunType.EVENT:
                 self._count_in_series(run, is_self_triggered)
             self._publish(key)  # Listeners read the failures as this run has left them.

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from types import SimpleNamespace
 from typing import Any
 
-from pilothouse.kopf import background, internals, interrupted
+from pilothouse.kopf import background, filters, internals, interrupted
 from pilothouse.kopf.object_task import ObjectTask, current_object_task
 from pilothouse.kopf.run import HandlingCycle, Refusal, Refused, RunRequest, RunType
 from pilothouse.kopf.watch_stream import WatchEvent
@@ -65,6 +65,7 @@ class EventWrappers:
                 _stand_by(task, given["settings"])
             raise Refused(run)
         run.context.note_read(event["object"], event.entry)
+        run.memory = task.memory
         try:
             delays, is_matched = await process(**given)
         except asyncio.CancelledError:
@@ -86,12 +87,12 @@ class EventWrappers:
         return delays, is_matched
 
     def on_detect(self, detect: Callable[..., Any], **given: Any) -> Any:
-        """Check the failed work here, as kopf goes no further if no handler's filters match."""
-        cause, run = detect(**given), current_object_task.get().run
-        assert run
-        run.unwanted = {
-            name for name, work in run.failed.items() if not internals.is_still_wanted(*work, cause)
-        }
+        """Judge the filters here, as kopf goes no further if no handler's filters match."""
+        cause, task = detect(**given), current_object_task.get()
+        assert task.run
+        handlers = task.stream.controller.planned.handlers
+        task.run.verdicts = filters.judge_change(handlers, cause)
+        task.run.unwanted = filters.unwanted_work(handlers, task.run.failed, cause)
         return cause
 
     async def on_change(self, process: Wrapped, **given: Any) -> Any:

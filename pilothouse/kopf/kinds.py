@@ -73,7 +73,7 @@ class KopfKinds:
             pattern = KindPattern(resource.plural, resource.group, resource.version)
             planned = PlannedKind(self._name(resource, pattern), pattern, handlers)
             registration = _registration(planned, _kind_of(resource), self._scope_of(resource))
-            controller = KopfController(planned, registration, self.context)
+            controller = KopfController(planned, registration, self.context, self.settings)
             self.controllers[resource] = controller
             controller.yield_to_peer(self._peer_reason)
             self.context.add(controller)

@@ -11,6 +11,7 @@ from pilothouse.controller.outcomes import Decision, origin_of
 from pilothouse.controller.queue import Timer
 from pilothouse.controller.streaks import FailureStreak, extend
 from pilothouse.handlers.error_signatures import signature_of
+from pilothouse.kopf.handler_notes import HandlerNotes
 from pilothouse.kopf.run import Assignment, CallResult, HandlingCycle, KopfRun, RunType
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.kube.kind import Kind
@@ -40,6 +41,7 @@ class ObjectProgress:
     due: dict[str, Timer] = field(default_factory=dict)  # Each handler's next call.
     ignored: tuple[float, Cause] | None = None  # The last edit, if it called no handler.
     is_selected: bool | None = None  # Whether any handler matches it, once a pass has shown that.
+    notes: HandlerNotes = field(default_factory=HandlerNotes)
 
     def causes_of(self, run: KopfRun, kind: Kind) -> list[Cause]:
         """Return the edit that the handlers answered. kopf's own patch often starts the pass."""
@@ -78,6 +80,16 @@ class ObjectProgress:
             for name, (_, call) in self.failures.items()
             if call and call.assignment.reason
         }
+
+    def holding_deletion(self) -> list[FailureStreak]:
+        """Return the failures and waits that keep kopf from removing its finalizer."""
+        own = self.failures.get(_KOPF) if self.notes.failed_pass else None
+        retried = [
+            streak
+            for streak, call in self.failures.values()
+            if call and str(call.assignment.reason) == "delete" and streak.outcome != "terminal"
+        ]
+        return [own.streak, *retried] if own else retried
 
     def drop(self, name: str) -> None:
         """Forget a handler's failure and its next call."""

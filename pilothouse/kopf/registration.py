@@ -12,6 +12,7 @@ from pilothouse.handlers.admission import OPERATIONS
 from pilothouse.handlers.signatures import handler_name
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf import internals
+from pilothouse.kopf.callbacks import as_given
 from pilothouse.kopf.internals.filters import ABSENT, PRESENT
 from pilothouse.kopf.script import Script
 from pilothouse.kube.kind_pattern import KindPattern
@@ -85,6 +86,7 @@ def _read(handler: Any) -> KopfHandler:
         id=clip(handler.id, 200),
         type=internals.type_of(handler),
         function=handler.fn,
+        original=handler,
         source=source_of(handler.fn),
         resource=KindPattern(name, selector.group, selector.version),
         is_specific=selector.is_specific,
@@ -118,4 +120,4 @@ def _filter(subject: Subject, key: str, wanted: object) -> KopfFilter:
         wanted = Presence.PRESENT
     elif wanted is ABSENT:
         wanted = Presence.ABSENT
-    return KopfFilter(subject, key, wanted)
+    return KopfFilter(subject, key, as_given(wanted))

@@ -14,6 +14,7 @@ from pilothouse.controller.outcomes import Decision
 from pilothouse.controller.queue import Timer
 from pilothouse.controller.run import Run
 from pilothouse.handlers.calls import current_stack
+from pilothouse.kopf.filters import Verdict
 from pilothouse.kube.diff import Path
 from pilothouse.kube.kind import Key
 from pilothouse.reports.records import ReconcileRecord, Task
@@ -72,6 +73,14 @@ class Assignment(NamedTuple):
         return self.reason is not None and (self.reason, self.old) == (other.reason, other.old)
 
 
+class OpenCall(NamedTuple):
+    """A call of a handler that has not returned."""
+
+    id: str
+    handler: Any  # As in its `Assignment`.
+    at: float
+
+
 class CallResult(NamedTuple):
     """One call of a handler."""
 
@@ -99,7 +108,12 @@ class KopfRun(Run):
     # It is called with the target, before and after each write of a task that outlives the run.
     on_late_write: Callable[["KopfRun", BackgroundTask, Key], None]
     calls: list[CallResult] = field(default_factory=list)
+    open_calls: list[OpenCall] = field(default_factory=list)  # A parent precedes its sub-handler.
     cycle: HandlingCycle | None = None
+    # What the static filters and the callbacks made of the object, by `id()` of kopf's handler.
+    verdicts: Mapping[int, Verdict] = field(default_factory=dict)
+    callbacks: dict[int, Verdict] = field(default_factory=dict)
+    memory: Any = None  # kopf's memory of the object.
     # The failed work on earlier changes, by handler's id, and the ids that kopf no longer wants.
     failed: Mapping[str, Assignment] = field(default_factory=dict)
     unwanted: set[str] = field(default_factory=set)

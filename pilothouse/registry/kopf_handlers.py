@@ -1,7 +1,7 @@
 """Groups a kopf operator's handlers into controllers and webhook paths."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -38,6 +38,7 @@ class KopfHandler:
     operations: Sequence[str] = ()
     subresource: str = ""
     fails_open: bool = False
+    original: Any = field(default=None, compare=False, repr=False)  # kopf's own object
 
     @property
     def filters(self) -> str:

@@ -30,6 +30,24 @@ ObjectState: TypeAlias = Literal[
 # The states in which no change to the object can lead to a run.
 UNRECONCILED_STATES = ("not-found", "not-owned", "not-selected", "namespace-not-watched")
 
+HandlerState: TypeAlias = Literal[
+    "running",
+    "queued",
+    "paused",
+    "waiting",
+    "backing-off",
+    "given-up",
+    "failed",
+    "scheduled",
+    "filtered",
+    "shadowed",
+    "exited",
+    "idle",
+    "unknown",
+]
+# `waiting` is a `TemporaryError`, and `unfinished` means that sub-handlers were still to finish.
+CallOutcome: TypeAlias = Literal["ok", "failed", "waiting", "unfinished"]
+
 
 class Question(TypedDict):
     """`explain` asks about an object of one kind.
@@ -52,6 +70,33 @@ class Owner(Identity):
     message: str
 
 
+class LastCall(TypedDict):
+    at: float
+    outcome: CallOutcome
+    error: str
+    is_run: bool  # `at` is the start of a run. Otherwise it is from kopf's record on the object.
+
+
+class HandlerAnswer(TypedDict):
+    """What kopf is doing with one handler for an object, or why it does not call it."""
+
+    id: str
+    type: str  # The decorator's name.
+    parent: str | None  # For a sub-handler, the id of the handler that it belongs to.
+    source: str
+    filters: str
+    state: HandlerState
+    message: str
+    next_at: float | None
+    last_call: LastCall | None
+
+
+class Handlers(TypedDict):
+    uid: str  # The object's. History may have the runs of an earlier object with its name.
+    noted_since: float  # Only history knows of the calls before this time.
+    items: list[HandlerAnswer]
+
+
 class Answer(TypedDict):
     """The state of an object in one controller."""
 
@@ -64,6 +109,7 @@ class Answer(TypedDict):
     paths: list[str]
     writer: str | None
     owner: Owner | None
+    handlers: Handlers | None  # Only a kopf controller has them, for its own objects.
 
 
 class Observation(TypedDict):
@@ -105,4 +151,5 @@ def answer(
         "paths": list(paths),
         "writer": writer,
         "owner": owner,
+        "handlers": None,
     }

@@ -33,9 +33,10 @@ class Live:
         self.loop, self._stored = None, 0
 
     def run(self, reconcile=do_nothing, *, kind=Thing, running=True, **options):
-        self.running = self._start(
-            lambda m: m.add_controller("thing", reconcile, kind=kind, **options)
-        )
+        self.host(lambda m: m.add_controller("thing", reconcile, kind=kind, **options), running)
+
+    def host(self, setup, running=True):
+        self.running = self._start(setup)
         thread = self.running.thread
         if running:
             self.running.wait_running()

@@ -8,6 +8,7 @@ from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
 from pilothouse.client.journal import Journal, bounded_paths
 from pilothouse.client.written import Written
+from pilothouse.controller.activity import Activity
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.queue import Queue, Timer, Work
 from pilothouse.controller.run import ObjectRef
@@ -23,9 +24,15 @@ KEY = ("default", "a")
 
 def _controller(name, clock):
     registration = SimpleNamespace(
-        name=name, kind=Thing, workers=1, timeout=None, runs_ansible=False, progress_deadline=None
+        name=name,
+        kind=Thing,
+        workers=1,
+        timeout=None,
+        runs_ansible=False,
+        progress_deadline=None,
+        runs_kopf=False,
     )
-    return SimpleNamespace(
+    activity = SimpleNamespace(
         registration=registration,
         field_manager=f"operator/{name}",
         queue=Queue(clock.now),
@@ -40,7 +47,10 @@ def _controller(name, clock):
         will_run=lambda key: True,
         pauses_on=lambda key: [],
         next_run_at=lambda key: None,
+        read_clean_up=None,
+        clean_up=lambda key: Activity.clean_up(activity, key),
     )
+    return activity
 
 
 class Script:

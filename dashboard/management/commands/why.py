@@ -7,6 +7,7 @@ from django.core.management import CommandError
 
 from controllers_app.explain.sentences import name_of
 from dashboard.management import terminal
+from dashboard.management.handlers_text import describe_handlers
 from dashboard.management.health_text import describe_health
 from dashboard.management.tables import paragraph, printable
 from pilothouse.reports.explanations import UNRECONCILED_STATES
@@ -69,14 +70,15 @@ def _state_parts(answers: list[Any]) -> list[str]:
         state = each["state"] + ("" if each["live"] else " (from history)")
         said = each["message"], each["fix"] and f"Fix: {each['fix']}"
         whose = f"{terminal.operator_of(each, with_cluster)}/" * several + each["controller"]
-        alike.setdefault((state, *said), []).append(whose)
+        alike.setdefault((state, describe_handlers(each["handlers"]), *said), []).append(whose)
     what = name_of(answers[0])
     parts = (
         [
             printable(f"{what} in {', '.join(controllers)}: {state}"),
             *map(paragraph, filter(None, said)),
+            *filter(None, [handlers]),
         ]
-        for (state, *said), controllers in alike.items()
+        for (state, handlers, *said), controllers in alike.items()
     )
     return list(map("\n".join, parts))
 

@@ -3,13 +3,12 @@
 Importing it fails if one of those names has gone, which is how a kopf that is too new is refused.
 """
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
 import kopf
 from kopf._cogs.clients import errors, watching
-from kopf._cogs.structs import diffs, references
+from kopf._cogs.structs import references
 from kopf._core.actions import execution, invocation, progression
 from kopf._core.engines import daemons, peering
 from kopf._core.intents import causes, handlers, registries, stoppers
@@ -88,24 +87,6 @@ def is_wait(outcome: Any) -> bool:
     """Return whether the handler raised `TemporaryError`, and kopf will call it again."""
     error = outcome.exception
     return isinstance(error, kopf.TemporaryError) and not isinstance(error, ChildrenUnfinished)
-
-
-def is_still_wanted(handler: Any, reason: Any, old: Any, now: Any) -> bool:
-    """Return whether kopf would call a handler if its change had led from `old` to today's state.
-
-    `now` is the cause of the current pass, and `reason` is that of the earlier change.
-    """
-    if now.deleted != (reason is causes.Reason.DELETE):
-        return False
-    diff = diffs.diff(old, now.new)
-    if reason is causes.Reason.UPDATE and not (diff or handler.initial):
-        return False
-    try:
-        return registries.match(
-            handler, dataclasses.replace(now, reason=reason, old=old, diff=diff)
-        )
-    except Exception:  # The operator's filter has raised, so nothing is known to have changed.
-        return True
 
 
 def purge_progress(cause: Any, storage: Any, registry: Any) -> None:

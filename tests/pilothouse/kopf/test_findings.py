@@ -117,6 +117,28 @@ def test_a_permanent_error_lasts_until_its_work_is_done_or_unwanted(cluster, cli
     eventually(lambda: failing() == [])
 
 
+def test_a_callback_ends_a_permanent_error_only_if_it_looks_at_the_state(client, run):
+    def refuse(**_):
+        raise kopf.PermanentError("too large")
+
+    def has_grown(old, new, **_):
+        return old is not None and old["spec"]["size"] < new["spec"]["size"]
+
+    kopf.on.update(THINGS, id="shard", when=lambda spec, **_: spec.get("shards"))(refuse)
+    kopf.on.update(THINGS, id="grow", when=has_grown)(refuse)
+    kopf.on.update(THINGS, id="other")(lambda **_: None)
+    running = run()
+    client.create(Thing.new("sharded", spec={"size": 1}))
+    client.create(Thing.new("grown", spec={"size": 1}))
+    handled(client, "sharded", {"spec": {"shards": 2}})
+    handled(client, "grown", {"spec": {"size": 2}})
+    eventually(lambda: len(running.controller()["failing"]) == 2)
+
+    for name in ("grown", "sharded"):
+        handled(client, name, {"spec": {"shards": 0}})
+    eventually(lambda: [each["name"] for each in running.controller()["failing"]] == ["grown"])
+
+
 def test_a_sub_handlers_error_outlasts_its_parent_and_hides_no_other_error(cluster, client, run):
     @kopf.on.create(THINGS)
     @kopf.on.update(THINGS, field="spec.users")

@@ -1,0 +1,22 @@
+"""Describes what a controller has yet to do before it lets an object's deletion go on."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pilothouse.controller.streaks import FailureStreak
+
+
+class CleanUp(NamedTuple):
+    # Whether the object has the controller's finalizer. It is None if that has no known name.
+    has_finalizer: bool | None = None
+    streaks: Sequence[FailureStreak] = ()  # The failures and waits that hold up the deletion.
+    unfinished: tuple[str, ...] = ()  # A sentence for each other thing that holds it up.
+    fix: str = ""  # What to do about those other things.
+
+    @property
+    def failure(self) -> FailureStreak | None:
+        return next((each for each in self.streaks if not each.is_waiting), None)
+
+    @property
+    def wait(self) -> FailureStreak | None:
+        return next((each for each in self.streaks if each.is_waiting), None)

@@ -1,0 +1,50 @@
+"""Works out what kopf is waiting for before it removes its finalizer from an object.
+
+kopf waits for the handlers of the deletion that it will retry, and for daemons and timers to stop.
+It does not wait for a handler that it has given up on, or retry an `on.event` handler.
+"""
+
+from collections.abc import Iterable
+
+from pilothouse.controller.clean_up import CleanUp
+from pilothouse.kopf.internals import handling
+from pilothouse.kopf.progress import ObjectProgress
+from pilothouse.kopf.run import KopfRun, RunType
+from pilothouse.kube.kind import Object
+
+_DAEMON_FIX = (
+    "Have the daemon check `stopped` and return, or give it a `cancellation_timeout`. Restarting "
+    "the operator ends it too."
+)
+_HANDLER_FIX = "Give the call that the handler is waiting on a timeout."
+
+
+def clean_up_of(
+    obj: Object, finalizer: str, progress: ObjectProgress | None, runs: Iterable[KopfRun]
+) -> CleanUp:
+    """`runs` are the object's runs that are under way."""
+    if finalizer not in (obj["metadata"].get("finalizers") or ()):
+        return CleanUp(has_finalizer=False)
+    if progress is None:
+        return CleanUp(has_finalizer=True)
+    streaks = progress.holding_deletion()
+    retried = {each.handler for each in streaks}
+    # kopf makes one pass over an object at a time, so a handler of any type holds up the next.
+    passes = (run for run in runs if run.request.run_type is RunType.EVENT)
+    innermost = [call.id for run in passes for call in run.open_calls[-1:]]
+    # A parent is called again for each retry of its sub-handler.
+    running = [
+        name
+        for name in innermost
+        if not any(each == name or each.startswith(f"{name}/") for each in retried)
+    ]
+    stopping = handling.still_stopping(progress.notes.memory)
+    unfinished = (
+        *(f"The handler `{name}` is still running." for name in running),
+        *(
+            f"The {handler_type} `{name}` was asked to stop, and is still running."
+            for name, handler_type in stopping.items()
+        ),
+    )
+    fix = _DAEMON_FIX if "daemon" in stopping.values() else _HANDLER_FIX
+    return CleanUp(True, streaks, unfinished, fix if unfinished else "")

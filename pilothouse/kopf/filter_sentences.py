@@ -1,0 +1,40 @@
+"""Says which filter of a handler turned an object down. It never quotes the object's values."""
+
+from pilothouse.handlers.signatures import handler_name
+from pilothouse.kopf.filters import Verdict
+from pilothouse.registry.kopf_filters import KopfFilter
+from pilothouse.registry.kopf_handlers import KopfHandler
+
+CHANGE_NAMES = {
+    "create": "the object's creation",
+    "update": "the last edit",
+    "delete": "the object's deletion",
+    "resume": "the manager's start",
+}
+_SUBJECTS = {"old": "old value of", "new": "new value of"}
+_NOW = {"missing": "is missing", "present": "is present", "different": "has another value"}
+_THEN = {"missing": "was missing", "present": "was present", "different": "had another value"}
+
+
+def why_turned_down(handler: KopfHandler, verdict: Verdict) -> str:
+    """A verdict with a `reason` is about that change, and one without is about the present."""
+    condition, change = handler.conditions[verdict.position], CHANGE_NAMES.get(verdict.reason)
+    if verdict.result == "unchanged":
+        return f"The field `{condition.key}` did not change in {CHANGE_NAMES['update']}."
+    if verdict.result == "returned-false":
+        when = f"for {change}" if change else "when kopf last called it"
+        return f"{callback_name(condition)} returned false {when}."
+    fact = f"{_subject(condition)} {(_THEN if change else _NOW)[verdict.result]}"
+    opening = f"At {change}, the" if change else "The"
+    return f"{opening} {fact}. Its filter is `{condition}`."
+
+
+def callback_name(condition: KopfFilter) -> str:
+    name = handler_name(condition.wanted)
+    if condition.subject == "when":
+        return f"Its `when` callback `{name}`"
+    return f"Its callback `{name}` for the {_subject(condition)}"
+
+
+def _subject(condition: KopfFilter) -> str:
+    return f"{_SUBJECTS.get(condition.subject, condition.subject)} `{condition.key}`"

@@ -1,0 +1,116 @@
+"""Judges a handler's filters as kopf does, but without calling those that are callbacks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from pilothouse.kopf.internals.handling import differs
+from pilothouse.registry.kopf_filters import KopfFilter, Presence
+from pilothouse.registry.kopf_handlers import KopfHandler
+
+CHANGE_TYPES = ("create", "update", "delete", "resume", "field")  # These run for a change.
+CHANGE_REASONS = ("create", "update", "delete", "resume")  # The changes that call handlers.
+_MISSING = object()
+
+
+class Verdict(NamedTuple):
+    """What a handler's filters made of an object. It holds none of the object's values."""
+
+    # `returned-false` and `raised` are the results of a callback.
+    result: Literal[
+        "accepted", "missing", "present", "different", "unchanged", "returned-false", "raised"
+    ]
+    position: int = 0  # Which of the handler's `conditions` turned the object down.
+    reason: str = ""  # The change that it was about, if any.
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.result == "accepted"
+
+
+ACCEPTED = Verdict("accepted")
+
+
+def is_for(handler: KopfHandler, change: Any) -> bool:
+    """Return whether kopf tries the handler's filters for this `ObjectChange`, or kopf's cause."""
+    reason = str(change.reason)
+    if reason not in CHANGE_REASONS:
+        return False
+    if handler.type == "resume":
+        return bool(change.initial and (reason != "delete" or handler.original.deleted))
+    return handler.type in (reason, "field")
+
+
+def judge_change(handlers: Sequence[KopfHandler], cause: Any) -> dict[int, Verdict]:
+    """Judge each handler that kopf considers for a pass's cause. See `KopfRun.verdicts`."""
+    reason = str(cause.reason)
+    if reason not in CHANGE_REASONS:
+        return {}
+    return {
+        id(each.original): judge(each, cause.body, (cause.old, cause.new))._replace(reason=reason)
+        for each in handlers
+        if is_for(each, cause)
+    }
+
+
+def unwanted_work(
+    handlers: Sequence[KopfHandler], failed: Mapping[str, Any], cause: Any
+) -> set[str]:
+    """Return the ids in `failed`, a mapping to `Assignment`s, whose work kopf no longer wants."""
+    return {
+        name
+        for name, (original, reason, old) in failed.items()
+        for handler in handlers
+        if handler.original is original and not _is_still_wanted(handler, reason, old, cause)
+    }
+
+
+def _is_still_wanted(handler: KopfHandler, reason: Any, old: Any, now: Any) -> bool:
+    """Return whether the filters would accept a change that led from `old` to today's state.
+
+    `now` is the cause of the current pass, and `reason` is that of the earlier change.
+    """
+    if now.deleted != (str(reason) == "delete"):
+        return False
+    if str(reason) == "update" and handler.type != "resume" and not differs(old, now.new):
+        return False
+    return judge(handler, now.body, (old, now.new)).is_accepted
+
+
+def judge(
+    handler: KopfHandler, body: Mapping[str, Any], change: tuple[Any, Any] | None = None
+) -> Verdict:
+    """Return the first filter that fails. `change` has the states before and after a change."""
+    path = handler.original.field or ()
+    for position, condition in enumerate(handler.conditions):
+        if condition.subject in ("label", "annotation"):
+            values = [_at(body, ("metadata", f"{condition.subject}s", condition.key))]
+        elif condition.subject == "when":
+            continue
+        elif change is None:
+            values = [_at(body, path)]
+        else:
+            old, new = (_at(state, path) for state in change)
+            if handler.original.field_needs_change and old == new:
+                return Verdict("unchanged", position)
+            values = {"field": [new, old], "old": [old], "new": [new]}[condition.subject]
+        if not (condition.is_callback or any(_accepts(condition, each) for each in values)):
+            if condition.wanted is Presence.ABSENT:
+                return Verdict("present", position)
+            return Verdict("missing" if values[0] is _MISSING else "different", position)
+    return ACCEPTED
+
+
+def _accepts(condition: KopfFilter, value: object) -> bool:
+    if condition.wanted is Presence.ABSENT:
+        return value is _MISSING
+    if condition.wanted is Presence.PRESENT or condition.wanted is None:
+        return value is not _MISSING
+    return bool(condition.wanted == value)
+
+
+def _at(state: Any, path: Sequence[str]) -> object:
+    for key in path:
+        if not isinstance(state, Mapping) or key not in state:
+            return _MISSING
+        state = state[key]
+    return state

@@ -1,0 +1,102 @@
+"""Keeps each handler's last call for one object, and what its filters last made of the object."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+from pilothouse.kopf.filters import CHANGE_TYPES, Verdict
+from pilothouse.kopf.run import CallResult, KopfRun, RunType
+from pilothouse.registry.kopf_handlers import KopfHandler
+from pilothouse.reports.explanations import CallOutcome
+
+
+class NotedCall(NamedTuple):
+    run_at: float  # When its run started.
+    outcome: CallOutcome
+    error: str
+
+
+class FailedPass(NamedTuple):
+    error: str
+    callbacks: dict[int, Verdict]  # As in `KopfRun`. One of them may have raised the error.
+
+
+@dataclass(slots=True)
+class HandlerNotes:
+    """Every object has one, so it is kept small. Its tuples are in the order of the handlers."""
+
+    verdicts: tuple[Verdict | None, ...] = ()
+    calls: tuple[NotedCall | None, ...] = ()
+    # The sub-handlers' calls for each parent's latest change, by its position and their ids.
+    sub_calls: dict[int, dict[str, NotedCall]] | None = None
+    failed_pass: FailedPass | None = None  # The last pass, if kopf itself failed in it.
+    memory: Any = field(default=None, repr=False)  # kopf's own memory of the object.
+
+    def add(self, run: KopfRun, handlers: Sequence[KopfHandler]) -> None:
+        if run.request.run_type is RunType.EVENT:
+            self.memory = run.memory or self.memory
+            self.failed_pass = None
+            if run.error:
+                self.failed_pass = FailedPass(run.text_of(run.error), run.callbacks)
+        if run.verdicts or run.callbacks:
+            earlier = self.verdicts or (None,) * len(handlers)
+            pairs = zip(handlers, earlier, strict=True)
+            self.verdicts = _shared(tuple(_verdict(run, *each) for each in pairs))
+        if run.calls:
+            self._add_calls(run, handlers)
+
+    def with_runs(self, runs: Sequence[KopfRun], handlers: Sequence[KopfHandler]) -> Self:
+        """Return a copy that includes what the runs that are under way have done so far."""
+        notes = replace(self)
+        for run in runs:
+            notes.add(run, handlers)
+        notes.failed_pass = self.failed_pass
+        notes.verdicts = notes.verdicts or (None,) * len(handlers)
+        notes.calls = notes.calls or (None,) * len(handlers)
+        return notes
+
+    def _add_calls(self, run: KopfRun, handlers: Sequence[KopfHandler]) -> None:
+        noted, calls = list(self.calls or [None] * len(handlers)), list(run.calls)
+        for position, handler in enumerate(handlers):
+            if not (own := [c for c in calls if c.assignment.handler is handler.original]):
+                continue
+            parents = [each for each in own if each.type != "subhandler"]
+            subs = {each.id: _noted(run, each) for each in own if each.type == "subhandler"}
+            if parents:
+                noted[position] = _noted(run, parents[-1])
+            earlier = (self.sub_calls or {}).get(position, {})
+            if subs or earlier:
+                is_new_change = parents and not parents[-1].retry
+                kept = subs if is_new_change else earlier | subs
+                self.sub_calls = (self.sub_calls or {}) | {position: kept}
+        self.calls = tuple(noted)
+
+
+def _noted(run: KopfRun, call: CallResult) -> NotedCall:
+    if call.error:
+        outcome: CallOutcome = "waiting" if call.is_waiting else "failed"
+        return NotedCall(run.started_at, outcome, run.text_of(call.error))
+    return NotedCall(run.started_at, "unfinished" if call.awaits_children else "ok", "")
+
+
+def _verdict(run: KopfRun, handler: KopfHandler, earlier: Verdict | None) -> Verdict | None:
+    judged, called = run.verdicts.get(id(handler.original)), run.callbacks.get(id(handler.original))
+    if called and called.result == "raised":
+        return earlier  # The pass has failed, and `failed_pass` has the callback.
+    if judged is None:
+        # kopf also tries these filters between changes, which says nothing about the last change.
+        is_between_changes = handler.type in CHANGE_TYPES and handler.type != "delete"
+        return earlier if is_between_changes else called or earlier
+    if not judged.is_accepted:
+        return judged
+    if called:
+        return called._replace(reason=judged.reason)
+    is_unasked = run.cycle is None and earlier and earlier.result == "returned-false"
+    return earlier if is_unasked else judged
+
+
+@lru_cache(maxsize=1024)
+def _shared(verdicts: tuple[Verdict | None, ...]) -> tuple[Verdict | None, ...]:
+    """Return an equal tuple that is already in use. Most objects have the same verdicts."""
+    return verdicts
