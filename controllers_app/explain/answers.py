@@ -234,7 +234,7 @@ class Explainer:
             "not-owned",
             f"Runs for {controller.kind} {owner} write it, but the controller does not watch "
             f"{self.target.kind} objects, so a change to this one starts no run.",
-            fix="kopf follows no children. To repair one, add a `@kopf.on.event` for its kind."
+            fix="kopf follows no children. If a change here should be acted on, handle this kind."
             if controller.runs_kopf
             else f"Add {self.target.kind} to the controller's `owns`, and write it with `owner=`.",
         )

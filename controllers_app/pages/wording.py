@@ -55,7 +55,7 @@ def writer(trigger: Trigger) -> str:
     if trigger["type"] in _CAUSES:
         return ""
     if trigger["own_write"]:
-        return "by its own write" if trigger["writer"] else "once it had lifted the last finalizer"
+        return "by its own write" if trigger["writer"] else "after its last finalizer was removed"
     return f"by {trigger['writer'] or UNKNOWN_WRITER}"
 
 

@@ -45,7 +45,8 @@ class KopfOptions:
         if (url.port or 80) < 1024 or url.port in taken_ports:
             raise StartupError(
                 "The port of --liveness must be 1024 or above, since the pod is not root, and not "
-                f"{' or '.join(map(str, sorted(taken_ports)))}, which Pilothouse uses."
+                f"{' or '.join(map(str, sorted(taken_ports)))}, which Pilothouse uses. "
+                "Choose another, such as 8081: the generated probes follow it."
             )
 
 

@@ -34,13 +34,13 @@ _WILDCARD_NOTE = """\
 
 _PATTERN_NOTE = """\
 #
-# RBAC has no patterns, so the ClusterRole holds in all namespaces, though only the matching ones
+# RBAC has no patterns, so the ClusterRole applies in all namespaces, though only the matching ones
 # are watched. To narrow it, keep the rules for cluster-scoped kinds, such as Namespaces, in that
 # role. Move the others to a second ClusterRole, and give each matching namespace a RoleBinding.
 """
 
 _PATTERN_WEBHOOK_NOTE = """\
-# Nor can a webhook select namespaces by a pattern, so the webhooks are called for others too.
+# A webhook cannot select namespaces by a pattern, so it is called for all namespaces.
 # To narrow them, label the namespaces and give each webhook a `namespace_selector`.
 """
 
@@ -99,7 +99,7 @@ def render_manifests(install: Installation) -> str:
     if watched and not is_limited:
         header += _PATTERN_NOTE + _PATTERN_WEBHOOK_NOTE * install.has_webhooks
         log.warning(
-            "Warning: with a pattern in --watch-namespace, the role holds in all namespaces. "
+            "Warning: with a pattern in --watch-namespace, the role applies in all namespaces. "
             "The comment at the top of the output says how to narrow it."
         )
     if install.kopf.peers:

@@ -34,8 +34,8 @@ def _when_idle(
         return answer(
             name,
             "waiting",
-            "kopf's own watch has not delivered it.",
-            fix="If this lasts, look at the selectors in `settings.watching`, and at kopf's log.",
+            "kopf has yet to look at it.",
+            fix="If this lasts, look at kopf's log. kopf waits until it has indexed every kind.",
         )
     active = [each for each in handlers if each.type != "index"]
     if not active:
@@ -45,21 +45,17 @@ def _when_idle(
             name,
             "not-selected",
             f"It matches the filters of no handler: {_listed(active)}.",
-            fix="Change the object so that it matches.",
+            fix="If it should be handled, change it so that it matches.",
         )
     soonest = min(progress.due, key=lambda each: progress.due[each].at, default="")
     later = f"{soonest} is next called in {span(next_at - time.time())}." if next_at else ""
     if progress.ignored and not (progress.ignored[1].is_status and next_at):
         at, cause = progress.ignored
-        watching = [each for each in active if each.type in ("update", "field", "event")]
         return answer(
             name,
             "filtered",
-            f"{listed(cause.paths)} was changed by {cause.writer or UNKNOWN_WRITER} "
+            f"{cause.writer or UNKNOWN_WRITER.capitalize()} changed {listed(cause.paths)} "
             f"{span(time.time() - at)} ago, and kopf called no handler for that.",
-            f"Those for changes are: {_listed(watching)}."
-            if watching
-            else "It has none for updates.",
             later,
             fix="If a handler should act on that field, add a `@kopf.on.field` for it.",
             since=at,

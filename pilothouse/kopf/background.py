@@ -23,12 +23,16 @@ async def call_when_free(call: Callable[[], Awaitable[Any]], given: dict[str, An
     if task.request.run_type is RunType.EVENT:
         task = _adopt_current_task(task, handler, stopper)
     stream, ask_to_stop = task.stream, None
+    daemon = task.memory.daemons_memory.running_daemons[handler.id]
     if task.request.run_type is RunType.DAEMON:
-        daemon = task.memory.daemons_memory.running_daemons[handler.id]
-        ask_to_stop = partial(stream.kopf.call_soon, stop, given["settings"], daemon)
+        ask_to_stop = partial(
+            stream.kopf.call_soon, _stop, given["settings"], daemon, internals.PAUSING
+        )
     while not stopper.is_set():
+        if task.watched.is_gone:
+            _stop(given["settings"], daemon, internals.DELETED)
         # A held event comes first, since it may be one that stops this very handler.
-        is_behind = task.watched.held is not None
+        is_behind = task.watched.held is not None or task.watched.is_gone
         if not is_behind and isinstance(run := await task.begin(stop=ask_to_stop), KopfRun):
             run.context.note_read(task.watched.latest.load(), task.watched.latest)
             with suppress(Refused):
@@ -47,10 +51,17 @@ async def call_when_free(call: Callable[[], Awaitable[Any]], given: dict[str, An
     return internals.Outcome(final=True)
 
 
-def stop(settings: Any, daemon: Any) -> None:
-    """Ask a timer or a daemon to end, as kopf does when a peer takes over."""
+def stop_all(memory: Any, settings: Any, reason: Any) -> None:
+    """Ask an object's timers and daemons to end. `memory` is kopf's, if it has looked at it."""
+    for daemon in list(memory.daemons_memory.running_daemons.values()) if memory else ():
+        _stop(settings, daemon, reason)
+
+
+def _stop(settings: Any, daemon: Any, reason: Any) -> None:
     if not (daemon.task.done() or daemon.stopper.is_set()):
-        task = asyncio.create_task(internals.stop_for_a_pause(settings, daemon))
+        task = asyncio.create_task(
+            internals.stop_daemon(settings=settings, daemon=daemon, reason=reason)
+        )
         _stopping.add(task)
         task.add_done_callback(_stopping.discard)
 
@@ -68,7 +79,7 @@ def _adopt_current_task(spawner: ObjectTask, handler: Any, stopper: Any) -> Obje
         task.end()
         if handler.id not in task.memory.daemons_memory.forever_stopped:
             task.stream.manager.call_soon(task.stream.controller.drop_handler, request)
-        if internals.was_stopped_for_a_pause(stopper):
+        if stopper.is_set(reason=internals.PAUSING):
             task.hold_event(None)  # The replayed event starts it again.
 
     own = asyncio.current_task()

@@ -1,6 +1,5 @@
 """Wraps kopf's calls of handlers, so that each call is noted in the current run."""
 
-import asyncio
 import dataclasses
 import threading
 import time
@@ -9,14 +8,14 @@ from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any
-from urllib.parse import urlsplit
 
 from pilothouse.client.connection import current_caller
 from pilothouse.controller.late_writes import BackgroundTask
-from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf import background, internals
-from pilothouse.kopf.events import Wrapped
+from pilothouse.kopf.filters import BACKGROUND_TYPES
+from pilothouse.kopf.internals.wrapping import Wrapped
 from pilothouse.kopf.kinds import KopfKinds
+from pilothouse.kopf.login import LoginCheck
 from pilothouse.kopf.registration import source_of
 from pilothouse.kopf.run import (
     Assignment,
@@ -26,28 +25,21 @@ from pilothouse.kopf.run import (
     current_kopf_run,
     current_origin,
 )
-from pilothouse.kopf.writes import is_the_cluster
-from pilothouse.kube.config import ClusterConfig, proxy_for
 from pilothouse.reports.text import clip, summary
 
 # The errors that handlers have raised. kopf's own outcome leaves out those that it ignores.
 raised: ContextVar[list[Exception] | None] = ContextVar("raised", default=None)
-# The work of the outermost handler that is being called.
+# The `Assignment` of the running handler. Its sub-handlers inherit it.
 _assignment: ContextVar[Assignment | None] = ContextVar("assignment", default=None)
 
 
 class HandlerWrappers:
-    def __init__(self, cluster: ClusterConfig, kinds: KopfKinds) -> None:
-        self._cluster, self._kinds = cluster, kinds
-        self._refusals: asyncio.Queue[str] = asyncio.Queue()
-
-    async def stop_at_a_refused_login(self) -> None:
-        """Run as one of kopf's main tasks, because an error in a login does not end kopf."""
-        raise StartupError(await self._refusals.get())
+    def __init__(self, logins: LoginCheck, kinds: KopfKinds) -> None:
+        self._logins, self._kinds = logins, kinds
 
     async def on_handler(self, execute: Wrapped, **given: Any) -> Any:
         handler_type = internals.type_of(given["handler"])
-        if handler_type in ("timer", "daemon"):
+        if handler_type in BACKGROUND_TYPES:
             return await background.call_when_free(lambda: _call_in_run(execute, given), given)
         if (run := current_kopf_run.get()) is None:
             return await self._call_outside_runs(execute, given)
@@ -62,22 +54,10 @@ class HandlerWrappers:
         outcome = await execute(**given)
         if outcome.exception and internals.type_of(handler) in ("startup", "authentication"):
             self._kinds.start_error = clip(f"{handler.id}: {summary(outcome.exception)}", 500)
-        if not isinstance(login := outcome.result, internals.ConnectionInfo):
-            return outcome
-        if not is_the_cluster(urlsplit(login.server), self._cluster):
-            # kopf would patch objects there in answer to events from the manager's cluster.
-            self._refusals.put_nowait(
-                f"The login handler {handler.id} connects to {login.server}, but the manager "
-                f"watches {self._cluster.server}. Choose the cluster with --kubeconfig."
-            )
-            await asyncio.Event().wait()
-        return dataclasses.replace(outcome, result=self._with_proxy(login))
-
-    def _with_proxy(self, login: Any) -> Any:
-        """Add the manager's proxy, which kopf's login through the official client drops."""
-        if getattr(login, "proxy_url", "") is None:  # kopf 1.42 added the field.
-            return dataclasses.replace(login, proxy_url=proxy_for(self._cluster))
-        return login
+        if isinstance(outcome.result, internals.ConnectionInfo):
+            login = await self._logins.accept(handler.id, outcome.result)
+            return dataclasses.replace(outcome, result=login)
+        return outcome
 
 
 async def _call_in_run(execute: Wrapped, given: dict[str, Any]) -> Any:

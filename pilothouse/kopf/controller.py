@@ -8,6 +8,7 @@ import asyncio
 import time
 import weakref
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -81,7 +82,7 @@ class KopfController(Controller):
     # The runtime and the runner call these.
 
     async def start(self) -> None:
-        """Keep recording what running daemons write and log."""
+        """Keep recording what running daemons write and log, and forgetting deleted objects."""
         while True:
             await asyncio.sleep(late_writes.RECORD_EVERY)
             for run in self._daemons:
@@ -89,6 +90,7 @@ class KopfController(Controller):
                     self._remember_changes(run)
                     task = BackgroundTask(run.request.handler, run.request.source)
                     self.core.late_writes.record(run.context, task)
+            self._forget_the_deleted()
 
     def close(self) -> None:
         """Revoke what is left. The runner calls this after kopf, whose daemons write until then."""
@@ -140,9 +142,18 @@ class KopfController(Controller):
     def _state_of(self, key: Key) -> Answer:
         daemons = [run.request.handler for run in self._daemons if run.work.key == key]
         state = queue_state(self.activity, key)
-        state = adapt_to_kopf(state, self._objects.get(key), self.planned.handlers, daemons)
+        progress = self._objects.get(key)
+        if progress and progress.ignored and self._is_operators_write(progress.ignored[1]):
+            progress = replace(progress, ignored=None)
+        state = adapt_to_kopf(state, progress, self.planned.handlers, daemons)
         note = "kopf sets its own pace, so they are not rate-limited."
         return with_series(state, self.activity, key, pace_note=note)
+
+    def _is_operators_write(self, cause: Cause) -> bool:
+        """Return whether any controller of this manager made the change."""
+        return any(
+            cause.stamp in each.possible_changes for each in self._context.activities.values()
+        )
 
     def set_blocker(self, blocker: Blocker | None) -> None:
         self._manager_blocker = blocker
@@ -263,6 +274,13 @@ class KopfController(Controller):
                 del self._waiting[key]
             self._context.listener.forget(ObjectRef(self.name, key))
             self._publish(key)
+
+    def _forget_the_deleted(self) -> None:
+        """kopf misses a deletion while it yields to a peer, or once a namespace has gone."""
+        for key, progress in list(self._objects.items()):
+            is_awaited = key in self._runs or key in self.queue.held or key in self.queue.ready
+            if not (is_awaited or self.informer.get(key)):
+                self.forget(key, progress.uid)
 
     def _handles(self, key: Key) -> bool | None:
         return self._objects[key].is_selected if key in self._objects else None

@@ -1,11 +1,12 @@
 """Wraps kopf's event processing, so that each pass over an object is a run that can be paused."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 from pilothouse.kopf import background, filters, internals, interrupted
+from pilothouse.kopf.internals.wrapping import Wrapped
 from pilothouse.kopf.object_task import ObjectTask, current_object_task
 from pilothouse.kopf.run import HandlingCycle, Refusal, Refused, RunRequest, RunType
 from pilothouse.kopf.watch_stream import WatchEvent
@@ -13,8 +14,6 @@ from pilothouse.kopf.writes import write_slots
 from pilothouse.kube.diff import changed_paths
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.masking.secrets import remember
-
-Wrapped = Callable[..., Awaitable[Any]]
 
 # kopf has no limit, so after a start or a resume it would open a connection for every object.
 PATCHES_AT_ONCE = 64
@@ -49,8 +48,11 @@ class EventWrappers:
             task.end()
         task.mark_handled()
         if is_gone:
+            # kopf starts timers even for a deleted object, if it never saw the deletion begin.
+            background.stop_all(task.memory, given["settings"], internals.DELETED)
             await memories.forget(event["object"])
-            stream.forget(watched)
+            if watched.is_gone:
+                stream.forget(watched)
         return version
 
     async def on_causes(self, process: Wrapped, **given: Any) -> Any:
@@ -104,6 +106,7 @@ class EventWrappers:
         paths = changed_paths(cause.old, new) if reason == "update" else []
         run.cycle = HandlingCycle(reason, paths)
         delays = await process(**given)
+        run.has_ended_cycle = not delays
         interrupted.track_partial_handling(
             run, cause, given["settings"], given["registry"], is_over=not delays
         )
@@ -142,8 +145,7 @@ def _stand_by(task: ObjectTask, settings: Any) -> None:
     """Reset kopf's memory of the object, so that a takeover treats it as a fresh start does."""
     task.memory.noticed_by_listing, task.memory.fully_handled_once = True, False
     task.watched.delivered = ""
-    for daemon in list(task.memory.daemons_memory.running_daemons.values()):
-        background.stop(settings, daemon)
+    background.stop_all(task.memory, settings, internals.PAUSING)
 
 
 async def _do_nothing(body: object) -> None:

@@ -11,7 +11,7 @@ from pilothouse.cache.store import Change
 
 @dataclass(eq=False)
 class Feed:
-    """Stands for one list and watch of kopf's. Its methods run on the manager's loop."""
+    """Replaces one of kopf's list-and-watch requests. Its methods run on the manager's loop."""
 
     informer: Informer
     namespace: str  # It is empty for all namespaces.

@@ -13,7 +13,7 @@ CHANGE_NAMES = {
 }
 _SUBJECTS = {"old": "old value of", "new": "new value of"}
 _NOW = {"missing": "is missing", "present": "is present", "different": "has another value"}
-_THEN = {"missing": "was missing", "present": "was present", "different": "had another value"}
+_THEN = {"missing": "was missing", "present": "was present", "different": "did not match"}
 
 
 def why_turned_down(handler: KopfHandler, verdict: Verdict) -> str:

@@ -8,6 +8,7 @@ from pilothouse.registry.kopf_filters import KopfFilter, Presence
 from pilothouse.registry.kopf_handlers import KopfHandler
 
 CHANGE_TYPES = ("create", "update", "delete", "resume", "field")  # These run for a change.
+BACKGROUND_TYPES = ("timer", "daemon")
 CHANGE_REASONS = ("create", "update", "delete", "resume")  # The changes that call handlers.
 _MISSING = object()
 

@@ -32,8 +32,6 @@ from pilothouse.reports.explanations import (
 from pilothouse.reports.text import clip, counted
 from pilothouse.reports.wording import span
 
-_BACKGROUND = ("timer", "daemon")
-
 
 class _Status(NamedTuple):
     state: HandlerState
@@ -83,7 +81,7 @@ class HandlerAnswers:
         handler = self.handlers[position]
         if call := self._open_call(handler, handler.id):
             is_stopping = handler.id in handling.still_stopping(self._notes.memory)
-            return _running(call, is_stopping and handler.type in _BACKGROUND)
+            return _running(call, is_stopping and handler.type in filters.BACKGROUND_TYPES)
         if (failed := self._notes.failed_pass) and not self._pass:
             verdict = failed.callbacks.get(id(handler.original))
             if verdict and verdict.result == "raised":
@@ -91,7 +89,7 @@ class HandlerAnswers:
                 return _Status("failed", f"{callback} raised {_sentence(failed.error)}")
         if handler.type in filters.CHANGE_TYPES:
             return self._if_due(position) or self._between_changes(position)
-        if handler.type in _BACKGROUND:
+        if handler.type in filters.BACKGROUND_TYPES:
             return self._of_background(position)
         return self._turned_down_now(position) or self._of_watcher(position)
 
@@ -138,10 +136,10 @@ class HandlerAnswers:
         handler = self.handlers[position]
         has_callback = any(each.is_callback for each in handler.conditions)
         is_unasked = has_callback and not self._record(position)
-        due = f"It is due for {change}{', if its callbacks agree' * is_unasked}"
+        due = f"It is due for {change}{', if its filter callbacks return true' * is_unasked}"
         if ahead := next(iter(self._pass.open_calls[:1]), None) if self._pass else None:
             return _Status("queued", f"{due}. It waits behind `{ahead.id}`, which is running.")
-        return _Status("queued", f"{due}, and kopf has yet to get to it.")
+        return _Status("queued", f"{due}. kopf has not called it yet.")
 
     def _between_changes(self, position: int) -> _Status:
         handler, verdict = self.handlers[position], self._notes.verdicts[position]
@@ -154,7 +152,11 @@ class HandlerAnswers:
             return _Status("idle", f"The object's deletion has not begun.{more}")
         if call and call.outcome == "ok" and handler.type not in ("update", "field"):
             return _Status("idle", f"It has finished. {_WHEN_CALLED[handler.type]}")
-        if verdict and not verdict.is_accepted:
+        if is_terminating(self.obj) and handler.type in ("update", "field", "resume"):
+            return _DELETING
+        # Outside an edit, every field is unchanged, which says nothing about the last edit.
+        is_void = verdict and verdict.result == "unchanged" and verdict.reason != "update"
+        if verdict and not (verdict.is_accepted or is_void):
             return _filtered(handler, verdict)
         if status := self._shadowed(position):
             return status
@@ -167,16 +169,18 @@ class HandlerAnswers:
         if handler.type == "delete" and self._change:
             text = "The object does not have kopf's finalizer, so kopf calls no delete handler."
             return self._turned_down_now(position) or _Status("idle", text)
-        if verdict and verdict.reason:
+        if verdict and verdict.reason and verdict.is_accepted:
             text = f"Its filters accepted {CHANGE_NAMES[verdict.reason]}, but this manager has not "
             return self._if_held() or _Status("unknown", f"{text}called it.")
         if self._change is None and (self._notes.memory is None or self._has_unseen_event()):
             return self._if_held() or _Status("unknown", "kopf has yet to look at the object.")
-        if is_terminating(self.obj) and handler.type != "create":
-            return _Status("idle", "The object's deletion has begun, so kopf does not call it.")
+        is_unhandled = self._change is not None and self._change.old is None
+        if is_terminating(self.obj) and (handler.type != "create" or is_unhandled):
+            return _DELETING
         if handler.type in ("update", "field") and (status := self._turned_down_now(position)):
             return status
-        if handler.type == "create" and not handling.was_listed(self._notes.memory):
+        was_handled = self._change is not None and not is_unhandled
+        if handler.type == "create" and was_handled and not handling.was_listed(self._notes.memory):
             text = "The object came with kopf's record of an earlier handling, as a copy does."
             return _Status("idle", f"{text} So kopf did not take it for a new one.")
         return _Status("idle", _NOT_CALLED_HERE[handler.type])
@@ -214,7 +218,9 @@ class HandlerAnswers:
         has_exited = handling.has_exited(memory, handler.id)
         # kopf starts one timer or daemon for each id.
         holder = next((each for each in self.handlers if each.original is started), None)
-        holder = self._latest_with_id(handler.id, _BACKGROUND) if has_exited else holder
+        holder = (
+            self._latest_with_id(handler.id, filters.BACKGROUND_TYPES) if has_exited else holder
+        )
         if holder and holder is not handler:
             return self._turned_down_now(position) or _took_its_place(handler, holder)
         if has_exited:
@@ -244,8 +250,17 @@ class HandlerAnswers:
 
     def _of_watcher(self, position: int) -> _Status:
         if self.handlers[position].type == "index":
-            text = "kopf calls it for each event that passes its filters. This is not recorded."
+            text = "kopf calls it for each event that passes its filters, but no call is recorded."
             return _Status("unknown", text)
+        handler = self.handlers[position]
+        for other, call in zip(self.handlers[:position], self._notes.calls, strict=False):
+            is_twin = (other.function, other.id, other.type) == (
+                handler.function,
+                handler.id,
+                "event",
+            )
+            if is_twin and call and not self._notes.calls[position]:
+                return _took_its_place(handler, other)
         if self._has_unseen_event() or not self._notes.calls[position]:
             return self._waits_its_turn(position, "an event of the object")
         return _Status("idle", "kopf calls it for each event of the object, and never retries it.")
@@ -289,7 +304,9 @@ class HandlerAnswers:
         if status := self._retry(name, call, record):
             return status
         if record and not record.finished_at:
-            return self._if_held() or _Status("queued", "Its parent has yet to finish it.")
+            return self._if_held() or _Status(
+                "queued", "It has not finished. kopf calls it again through its parent."
+            )
         if record or (call and call.outcome == "ok"):
             return _finished(record)
         return _Status("idle", "kopf calls it only through its parent.")
@@ -327,7 +344,7 @@ class HandlerAnswers:
         if (failed := self._notes.failed_pass) is None or self._pass:
             return None
         text = f"kopf's last pass over the object failed: {_sentence(failed.error)}"
-        return _Status("waiting", f"{text} The next comes when the object changes.")
+        return _Status("waiting", f"{text} kopf tries again when the object changes.")
 
     def _retry(
         self, name: str, call: NotedCall | None, record: ProgressRecord | None
@@ -335,7 +352,7 @@ class HandlerAnswers:
         timer = self.progress.due.get(name)
         if call and timer and timer.type == "retry":
             next_at = wall_time(timer)
-            opening = "It asked to wait." if call.outcome == "waiting" else "Its last call failed."
+            opening = ""
         elif record and record.retry_at and not (call or record.finished_at):
             next_at = record.retry_at
             opening = f"kopf's record on the object shows {counted(record.attempts, 'attempt')}."
@@ -344,7 +361,7 @@ class HandlerAnswers:
         assert next_at
         state: HandlerState = "waiting" if call and call.outcome == "waiting" else "backing-off"
         return self._if_held() or _Status(
-            state, f"{opening} The retry is {_due(next_at)}.", next_at
+            state, f"{opening} The retry is {_due(next_at)}.".lstrip(), next_at
         )
 
     def _if_given_up(self, position: int) -> _Status | None:
@@ -385,6 +402,7 @@ class HandlerAnswers:
         return self._latest_with_id(handler.id, filters.CHANGE_TYPES) is handler
 
 
+_DELETING = _Status("idle", "The object's deletion has begun, so kopf does not call it.")
 _WHEN_CALLED = {
     "create": "kopf calls it once for each object.",
     "delete": "kopf calls it once for each object.",
@@ -392,11 +410,11 @@ _WHEN_CALLED = {
     "update": "kopf calls it for the next edit that passes its filters.",
     "field": "kopf calls it when its field next changes.",
 }
-_NOT_EDITED = "This manager has seen no edit of the object that it could be called for."
+_NOT_EDITED = "This manager has seen no edit that passes the handler's filters."
 _NOT_CALLED_HERE = {
-    "create": "The object was created before this manager took over, so it was not called here.",
+    "create": "kopf had handled the object's creation before this manager saw it.",
     "delete": "kopf has not called it in this manager.",
-    "resume": "kopf calls it only for objects that it had handled before this manager took over.",
+    "resume": "kopf calls resume handlers only at start-up, for objects that were handled before.",
     "update": _NOT_EDITED,
     "field": _NOT_EDITED,
 }
@@ -419,7 +437,7 @@ def _running(call: OpenCall, is_stopping: bool = False) -> _Status:
 def _finished(record: ProgressRecord | None) -> _Status:
     if record and record.has_failed:
         return _given_up(record.attempts)
-    return _Status("idle", "It has finished its part of the change.")
+    return _Status("idle", "It has finished for the current change.")
 
 
 def _given_up(attempts: int) -> _Status:

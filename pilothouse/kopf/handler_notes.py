@@ -31,6 +31,7 @@ class HandlerNotes:
     # The sub-handlers' calls for each parent's latest change, by its position and their ids.
     sub_calls: dict[int, dict[str, NotedCall]] | None = None
     failed_pass: FailedPass | None = None  # The last pass, if kopf itself failed in it.
+    cycle_began_at: float | None = None  # When kopf began on the change that it has not finished.
     memory: Any = field(default=None, repr=False)  # kopf's own memory of the object.
 
     def add(self, run: KopfRun, handlers: Sequence[KopfHandler]) -> None:
@@ -41,8 +42,18 @@ class HandlerNotes:
                 self.failed_pass = FailedPass(run.text_of(run.error), run.callbacks)
         if run.verdicts or run.callbacks:
             earlier = self.verdicts or (None,) * len(handlers)
-            pairs = zip(handlers, earlier, strict=True)
-            self.verdicts = _shared(tuple(_verdict(run, *each) for each in pairs))
+            calls = self.calls or (None,) * len(handlers)
+            self.verdicts = _shared(
+                tuple(
+                    verdict
+                    if handler.type in CHANGE_TYPES and self._was_in_this_cycle(call)
+                    else _verdict(run, handler, verdict)
+                    for handler, verdict, call in zip(handlers, earlier, calls, strict=True)
+                )
+            )
+        if run.cycle:
+            began_at = self.cycle_began_at or run.started_at
+            self.cycle_began_at = None if run.has_ended_cycle else began_at
         if run.calls:
             self._add_calls(run, handlers)
 
@@ -55,6 +66,11 @@ class HandlerNotes:
         notes.verdicts = notes.verdicts or (None,) * len(handlers)
         notes.calls = notes.calls or (None,) * len(handlers)
         return notes
+
+    def _was_in_this_cycle(self, call: NotedCall | None) -> bool:
+        """A handler that has succeeded may no longer match in a later pass of the same change."""
+        began_at = self.cycle_began_at
+        return bool(call and began_at and call.run_at >= began_at and call.outcome == "ok")
 
     def _add_calls(self, run: KopfRun, handlers: Sequence[KopfHandler]) -> None:
         noted, calls = list(self.calls or [None] * len(handlers)), list(run.calls)

@@ -14,6 +14,7 @@ from pilothouse.kopf.admission import host_webhooks
 from pilothouse.kopf.calls import HandlerWrappers
 from pilothouse.kopf.events import EventWrappers
 from pilothouse.kopf.kinds import KopfKinds
+from pilothouse.kopf.login import LoginCheck
 from pilothouse.kopf.loop_bridge import LoopBridge, bridge_to
 from pilothouse.kopf.outages import DiscoveryWrappers
 from pilothouse.kopf.peering import Peering
@@ -36,7 +37,8 @@ async def spawn_tasks(
     watches = WatchWrappers(kinds, peering, manager, kopf)
     posts = PostWrappers(watches.controller_of, manager, kopf)
     discovery = DiscoveryWrappers(kinds)
-    calls = HandlerWrappers(context.connection.api.config, kinds)
+    logins = LoginCheck(context.connection.api.config)
+    calls = HandlerWrappers(logins, kinds)
     internals.wrap_with(watches, EventWrappers(), calls, posts, discovery)
     http_libraries.current_interceptor.set(partial(writes.intercept, manager))
     _keep_runs_in_threads(loop)
@@ -56,7 +58,7 @@ async def spawn_tasks(
         [
             _report_kinds(insights, kinds, manager, kopf),
             peering.keep_reporting(),
-            calls.stop_at_a_refused_login(),
+            logins.stop_at_a_refusal(),
             posts.keep_held_posts(),
             discovery.keep_asking(insights),
         ],

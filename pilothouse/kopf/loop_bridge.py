@@ -18,6 +18,7 @@ class LoopBridge:
         self._loop = loop
         self._calls: deque[tuple[Callable[..., object], tuple[object, ...]]] = deque()
         self._is_woken = False
+        self._is_yielding = False
 
     @property
     def is_closed(self) -> bool:
@@ -34,11 +35,23 @@ class LoopBridge:
             with suppress(RuntimeError):  # The other loop has stopped.
                 self._loop.call_soon_threadsafe(self._schedule_calls, context=Context())
 
+    def let_tasks_run(self) -> None:
+        """Hold the later calls until the tasks that the earlier calls wake have taken a step."""
+        self.call_soon(self._resume)
+
     def _schedule_calls(self) -> None:
         self._is_woken = False
-        for _ in range(len(self._calls)):
+        while self._calls and not self._is_yielding:
             function, arguments = self._calls.popleft()
-            self._loop.call_soon(function, *arguments, context=Context())
+            if function == self._resume:
+                self._is_yielding = True
+                self._loop.call_soon(self._loop.call_soon, self._resume)
+            else:
+                self._loop.call_soon(function, *arguments, context=Context())
+
+    def _resume(self) -> None:
+        self._is_yielding = False
+        self._schedule_calls()
 
     async def call(self, home: "LoopBridge", function: Callable[[], T]) -> T:
         """Call a function on the other loop, and return its result."""

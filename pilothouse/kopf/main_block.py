@@ -20,11 +20,13 @@ def check_skipped_calls(files: Iterable[Path], *, has_namespaces: bool) -> None:
         for call in _calls_in(file):
             place = f"{file}:{call.lineno}"
             given = [each.arg or f"**{ast.unparse(each.value)}" for each in call.keywords]
-            if _NAMESPACES.intersection(given) and not has_namespaces:
+            is_unknown = "clusterwide" not in given and any(each[0] == "*" for each in given)
+            if (is_unknown or _NAMESPACES.intersection(given)) and not has_namespaces:
+                verb = "may give" if is_unknown else "gives"
                 raise StartupError(
-                    f"{place} gives kopf its namespaces, but importing the operator does not run "
-                    "that call. Add --as-script to run it. Or give --namespace for each of them, "
-                    "or --all-namespaces."
+                    f"{place} {verb} kopf its namespaces, but importing the operator does not "
+                    "run that call. Add --as-script to run it. Or give --namespace for each of "
+                    "them, or --all-namespaces."
                 )
             if lost := [each for each in given if each not in (*_NAMESPACES, "clusterwide")]:
                 log.warning(

@@ -61,8 +61,8 @@ class Peering:
         names = listed(f"{each.identity} (priority {each.priority}, in {at})" for each, at in peers)
         is_tie = all(each.priority == own.priority for each, _ in peers)
         return clip(
-            f"kopf has the priority {own.priority}, so it yields to {names}"
-            + ". Peers with equal priorities all pause" * is_tie
+            f"This operator has priority {own.priority}, so it yields to {names}"
+            + ". kopf pauses all peers that have the same priority" * is_tie
         )
 
     def _live_peers(self, status: dict[str, Any]) -> list[Any]:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from pilothouse.kopf.controller import KopfController
-from pilothouse.kopf.events import Wrapped
+from pilothouse.kopf.internals.wrapping import Wrapped
 from pilothouse.kopf.loop_bridge import LoopBridge
 from pilothouse.kopf.object_task import until_free
 from pilothouse.kopf.run import KopfRun, Refusal, RunRequest, RunType

@@ -110,6 +110,7 @@ class KopfRun(Run):
     calls: list[CallResult] = field(default_factory=list)
     open_calls: list[OpenCall] = field(default_factory=list)  # A parent precedes its sub-handler.
     cycle: HandlingCycle | None = None
+    has_ended_cycle: bool = False
     # What the static filters and the callbacks made of the object, by `id()` of kopf's handler.
     verdicts: Mapping[int, Verdict] = field(default_factory=dict)
     callbacks: dict[int, Verdict] = field(default_factory=dict)

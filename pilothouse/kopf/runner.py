@@ -89,7 +89,7 @@ class KopfRunner(Controller):
         ):
             raise StartupError(
                 "A start-up handler turns kopf's peering on, with settings.peering.standalone. "
-                "A standby could then pause the leader, so drop either that or --leader-elect."
+                "A standby could then pause the leader, so remove that setting or --leader-elect."
             )
 
     def add_status(self, snapshot: Snapshot) -> None:

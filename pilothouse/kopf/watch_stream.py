@@ -24,12 +24,14 @@ class HeldEvent:
     """An event to replay. It is compared by identity, so handling one never clears a later one."""
 
     def __init__(self, event_type: str | None) -> None:
-        self.type = event_type
+        # The object may have come back into a selector by the time of the replay.
+        self.type = "ADDED" if event_type == "DELETED" else event_type
 
 
 @dataclass(slots=True, eq=False)
 class WatchedObject:
     latest: CachedObject
+    is_gone: bool = False  # It has been deleted, or has left the watch's selectors.
     held: HeldEvent | None = None
     # The changes that no pass has seen. Before version 1.42, kopf skips all but the last event.
     changes: tuple[Change, ...] = ()
@@ -78,7 +80,7 @@ class WatchStream:
                 while (arrival := await arrivals.get()) is not None:
                     for event in self._events_of(arrival):
                         yield event
-                        # Yield, or all objects would advance in step and finish together.
+                        # Let kopf's workers run, so that early objects finish first.
                         await asyncio.sleep(0)
             finally:
                 pausing.cancel()
@@ -89,7 +91,7 @@ class WatchStream:
         entry, earlier = watched.latest, watched.held
         if entry.uid not in self.objects:
             return
-        is_first_kept = earlier and event_type != "DELETED" and earlier.type != "MODIFIED"
+        is_first_kept = earlier and earlier.type in ("ADDED", None)
         watched.held = HeldEvent(earlier.type if earlier and is_first_kept else event_type)
         replay = partial(self.kopf.call_soon, lambda: self._arrivals.put_nowait(watched))
         self.manager.call_soon(self.controller.when_free, entry.key, entry.uid, replay)
@@ -101,8 +103,9 @@ class WatchStream:
 
     def _events_of(self, arrival: list[CachedObject] | Change | WatchedObject) -> Iterator[Any]:
         match arrival:
-            case WatchedObject(latest, HeldEvent() as held):
-                yield self._event(held.type, latest, is_replay=True)
+            case WatchedObject(latest=latest, held=HeldEvent() as held):
+                event_type = "DELETED" if arrival.is_gone else held.type
+                yield self._event(event_type, latest, is_replay=True)
             case Change(event, entry):
                 is_listed = not (arrival.is_one_write or arrival.may_have_entered)
                 event_type = None if is_listed and event != "deleted" else _EVENT_TYPES[event]
@@ -115,8 +118,8 @@ class WatchStream:
         for uid, watched in list(self.objects.items()):
             if uid in listed:
                 watched.held = None
-            elif watched.held and watched.held.type == "DELETED":
-                self.hold_event(watched, "DELETED")
+            elif watched.held and watched.is_gone:
+                self.hold_event(watched, watched.held.type)
             else:
                 self.forget(watched)  # It was deleted while a peer had priority.
         for entry in entries:
@@ -132,7 +135,7 @@ class WatchStream:
         is_replay: bool = False,
     ) -> WatchEvent:
         watched = self.objects.setdefault(entry.uid, WatchedObject(entry))
-        watched.latest = entry
+        watched.latest, watched.is_gone = entry, event_type == "DELETED"
         if change:
             watched.changes += (change,)
         event = WatchEvent(type=event_type, object=entry.load())

@@ -27,12 +27,10 @@ class WatchWrappers:
         return versions.get(version) or next(iter(versions.values()), None)
 
     async def on_namespaces(self, observe: Callable[..., Awaitable[None]], **given: Any) -> None:
-        """Skip kopf's scan of namespaces if all are named exactly, so it needs no permission."""
+        """Scan namespaces only for a pattern, so that exact names need no permission on them."""
         settings, namespaces = given["settings"], given["namespaces"]
-        if all(isinstance(each, str) and not is_pattern(each) for each in namespaces):
-            scanning = replace(settings.scanning, disabled=True)
-            given["settings"] = replace(settings, scanning=scanning)
-        await observe(**given)
+        scanning = replace(settings.scanning, disabled=not any(map(is_pattern, namespaces)))
+        await observe(**given | {"settings": replace(settings, scanning=scanning)})
 
     def on_watch(
         self, watch: Callable[..., AsyncIterator[Any]], **given: Any

@@ -96,34 +96,22 @@ class _Write(Exchange):
     @contextmanager
     def sending(self) -> Iterator[None]:
         allowed: Future[None] = Future()
-        recorded: Future[None] = Future()
         # A blocking client inside a coroutine would stop kopf's event loop for the whole pause.
-        self._begin(not _is_in_event_loop(), partial(_settle, allowed), partial(_settle, recorded))
-        allowed.result()
-        try:
+        with self._supervised(not _is_in_event_loop(), partial(_settle, allowed)):
+            allowed.result()
             yield
-        finally:
-            self._manager.call_soon(self._finish)
-            recorded.result()
 
     @asynccontextmanager
     async def sending_async(self) -> AsyncIterator[None]:
         async with write_slots.get() or nullcontext():
             loop = asyncio.get_running_loop()
-            allowed, recorded, here = loop.create_future(), loop.create_future(), bridge_to(loop)
-            self._begin(
-                True,
-                partial(here.call_soon, _settle, allowed),
-                partial(here.call_soon, _settle, recorded),
-            )
-            try:
+            allowed = loop.create_future()
+            with self._supervised(True, partial(bridge_to(loop).call_soon, _settle, allowed)):
                 await allowed
                 yield
-            finally:
-                self._manager.call_soon(self._finish)
-                await recorded
 
-    def _begin(self, may_wait: bool, allow: _Reply, on_recorded: _Reply) -> None:
+    @contextmanager
+    def _supervised(self, may_wait: bool, allow: _Reply) -> Iterator[None]:
         if self._manager.is_closed:
             raise ClientRevoked("The manager has stopped")
 
@@ -137,9 +125,15 @@ class _Write(Exchange):
             if self._answered is None:
                 refusal = None if task.cancelled() else task.exception()
                 allow(refusal or ClientRevoked("The manager has stopped"))
-            on_recorded(None)
 
         self._manager.call_soon(start)
+        try:
+            yield
+        finally:
+            # The sender does not wait for the record, or the handlers that react to this write
+            # would overtake it. The write is still recorded before its run ends.
+            self._manager.call_soon(self._finish)
+            self._manager.let_tasks_run()
 
     def _finish(self) -> None:
         """Pass the answer on. If the sender gave up while a pause held it, stop waiting."""

@@ -79,9 +79,7 @@ def test_a_kopf_operator_is_seen_explained_and_paused(page, server):
 
     follow(page.get_by_role("link", name="Object timeline"))
     server.kubectl("label", "greeting", "welcome", "mood=bright")
-    expect(page.locator("#answers")).to_contain_text(
-        "metadata.labels.mood was changed by kubectl-label"
-    )
+    expect(page.locator("#answers")).to_contain_text("kubectl-label changed metadata.labels.mood")
     page.get_by_role("button", name="Pause").click()
     page.get_by_label("Reason").fill("A migration")
     page.keyboard.press("Enter")

@@ -85,11 +85,11 @@ def test_the_filter_that_turned_each_handler_down_is_named(live, host, client):
             "backup": ("filtered", "At the object's creation, the label `backup` was missing."),
             "shard": ("filtered", "callback `is_large` returned false for the object's creation"),
             "rotate": ("filtered", "`spec.password` did not change in the last edit"),
-            "grow": ("filtered", "the old value of `spec.size` had another value"),
+            "grow": ("filtered", "the old value of `spec.size` did not match"),
             "bill": ("filtered", "callback `is_gold` for the label `tier` returned false"),
             "resize": ("idle", "No change is waiting for it"),
             "remove": ("idle", "deletion has not begun"),
-            "reconnect": ("idle", "only for objects that it had handled before"),
+            "reconnect": ("idle", "for objects that were handled before"),
             "audit": ("filtered", "The label `tier` is present."),
             "probe": ("filtered", "The field `spec.password` has another value."),
         },
@@ -230,8 +230,8 @@ def test_earlier_calls_come_from_history_and_kopfs_records(
 
     host()
     expected = {
-        "apply create": ("idle", "before this manager took over, so it was not called here"),
-        "apply update": ("idle", "has finished its part"),
+        "apply create": ("idle", "creation before this manager saw it"),
+        "apply update": ("idle", "has finished for the current"),
         "flaky": ("backing-off", "record on the object shows 1 attempt. The retry is in"),
     }
     monkeypatch.setattr(stored_calls, "LATEST_RUNS", 2)  # The creation is older than these.
@@ -263,3 +263,37 @@ def test_a_storage_of_the_operators_own_is_not_called_for_an_answer(live, host, 
     client.create(Thing.new("a"))
     says(live, {"flaky": ("backing-off", "The retry is in")})
     assert len(threads) == 1
+
+
+def test_nothing_untrue_is_said_of_twins_restarts_and_early_deletions(live, host, client, cluster):
+    kopf.on.event(THINGS, id="seen", labels={"a": "1"})(nothing)
+    kopf.on.event(THINGS, id="seen", labels={"b": "1"})(nothing)
+    kopf.on.field(THINGS, id="size", field="spec.size")(nothing)
+    kopf.on.create(THINGS, id="made")(nothing)
+    host()
+    thing = client.create(Thing.new("a", labels={"a": "1", "b": "1"}, spec={"size": 1}))
+    runs_of(cluster, "made")
+    client.patch(thing, {"spec": {"size": 2}})
+    runs_of(cluster, "size/spec.size", 2)
+    says(live, {"seen": ("idle", "under its other `event` decorator")})
+
+    live.stop()
+    host()
+    says(live, {"size": ("idle", "This manager has seen no edit")})
+
+    client.patch(thing, {"metadata": {"finalizers": ["example.com/other"]}})
+    client.delete(thing)
+    says(live, {"size": ("idle", "deletion has begun")})
+    client.patch(thing, {"metadata": {"finalizers": None}})
+
+
+def test_a_handler_that_was_called_is_not_said_to_have_been_turned_down(live, host, client):
+    @kopf.on.field(THINGS, field="spec.size", new=1)
+    def grow(patch, **_):
+        patch.spec["size"] = 2
+
+    kopf.on.create(THINGS, id="last")(nothing)
+    host()
+    client.create(Thing.new("a", spec={"size": 1}))
+    eventually(lambda: "last-handled" in str(client.get(Thing, "a")["metadata"]))
+    says(live, {"last": ("idle", "It has finished."), "grow": ("idle", "No change is waiting")})

@@ -37,8 +37,9 @@ PROGRESS_FIELDS = tuple(kopf.ProgressRecord.__annotations__)
 Outcome = execution.Outcome
 Peer: Any = peering.Peer
 own_identity = peering.detect_own_id
-_PAUSING = stoppers.DaemonStoppingReason.OPERATOR_PAUSING
-_stop_daemon = daemons.stop_daemon
+PAUSING = stoppers.DaemonStoppingReason.OPERATOR_PAUSING
+DELETED = stoppers.DaemonStoppingReason.RESOURCE_DELETED
+stop_daemon = daemons.stop_daemon
 _on_crd_event = observation.process_discovered_resource_event
 
 
@@ -100,12 +101,3 @@ async def discover_again(group: str, **given: Any) -> None:
     """Read the group's kinds, as kopf does when one of its CRDs has changed."""
     event: Any = {"type": "MODIFIED", "object": {"spec": {"group": group}}}
     await _on_crd_event(raw_event=event, **given)
-
-
-async def stop_for_a_pause(settings: Any, daemon: Any) -> None:
-    """Stop a daemon in the way that kopf does when a peer takes over."""
-    await _stop_daemon(settings=settings, daemon=daemon, reason=_PAUSING)
-
-
-def was_stopped_for_a_pause(stopper: Any) -> bool:
-    return bool(stopper.is_set(reason=_PAUSING))

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ from kopf._cogs.clients import events, scanning, watching
 from kopf._core.actions import application, execution
 from kopf._core.intents import causes
 from kopf._core.reactor import observation, processing
+
+Wrapped = Callable[..., Awaitable[Any]]
 
 
 class _Function(NamedTuple):
@@ -24,7 +26,7 @@ _WRAPPED = {
     "namespaces": _Function(observation, "namespace_observer", "namespaces settings"),
     "api_version": _Function(scanning, "_read_version", "group version settings"),
     "watch": _Function(watching, "infinite_watch", "resource namespace operator_paused settings"),
-    "event": _Function(processing, "process_resource_event", "raw_event memories"),
+    "event": _Function(processing, "process_resource_event", "raw_event memories settings"),
     "causes": _Function(processing, "process_resource_causes", "memory patch settings"),
     "detect": _Function(causes, "detect_changing_cause"),
     "change": _Function(processing, "process_changing_cause", "cause registry settings"),

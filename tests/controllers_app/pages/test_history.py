@@ -160,7 +160,7 @@ def test_a_playbook_run_lists_its_tasks(viewer, shop):
         ),
         (
             [{"type": "deleted", "writer": None, "own_write": True}],
-            "deleted once it had lifted the last finalizer",
+            "deleted after its last finalizer was removed",
         ),
         ([{"paths": [f"metadata.{'x' * 40}", "spec.a"]}], "spec.a and 1 more changed by kubectl"),
         ([{"own_write": True}], "spec.size changed by its own write"),

@@ -1,3 +1,5 @@
+import asyncio
+
 import kopf
 import pytest
 from kopf._cogs.aiokits import aiotasks
@@ -36,6 +38,15 @@ def _quick_exit(monkeypatch, registry):
             settings.queueing.exit_timeout = 0.1
         else:  # Before version 1.42, kopf also waits until an object has had no event for 0.1 s.
             settings.batching.exit_timeout, settings.batching.batch_window = 0.1, 0.001
+
+
+@pytest.fixture
+def kopf_fails(registry):
+    """A kopf that fails leaves tasks and connections behind, which asyncio reports much later."""
+
+    @kopf.on.startup(registry=registry)
+    async def ignore_leftovers(**_):
+        asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
 
 
 @pytest.fixture

@@ -79,17 +79,16 @@ def test_the_selectors_in_kopfs_settings_narrow_the_watch(cluster, client, run, 
 
 
 @since_kopf("1.45")
-def test_a_label_selector_that_cannot_be_read_stops_the_manager(start, registry):
+def test_a_label_selector_that_cannot_be_read_stops_the_manager(start, registry, kopf_fails):
     @kopf.on.startup()
     def configure(settings, **_):
         settings.watching.label_selectors[THINGS] = "tier in gold"
-        settings.scanning.disabled = True  # kopf logs an error if it stops while it lists CRDs.
 
     kopf.on.create(THINGS, id="made")(lambda **_: None)
     assert "label_selectors for things" in failure_of(start, registry)
 
 
-def test_a_login_to_another_cluster_stops_the_manager(start, registry):
+def test_a_login_to_another_cluster_stops_the_manager(start, registry, kopf_fails):
     server = f"https://127.0.0.1:{closed_port()}"
     kopf.on.login(id="other")(lambda **_: kopf.ConnectionInfo(server=server))
     kopf.on.create(THINGS, id="made")(lambda **_: None)

@@ -24,20 +24,26 @@ def peering(cluster, client, tmp_path):
     eventually(lambda: name not in [each["metadata"]["name"] for each in client.list(CRD)])
 
 
-def test_a_peer_is_named_until_it_leaves(cluster, client, run, peering):
+def test_a_peer_is_named_until_it_leaves(cluster, client, run, peering, monkeypatch):
     def announce(priority):
         peer = {"priority": priority, "lifetime": 600, "lastseen": datetime.now(UTC).isoformat()}
         client.patch(peering, {"status": {"laptop": peer}})
 
-    kopf.on.create(THINGS, id="made")(lambda **_: None)
+    monkeypatch.setattr("pilothouse.controller.late_writes.RECORD_EVERY", 0.05)
+    kopf.on.create(THINGS, id="made", labels={"bad": kopf.ABSENT})(lambda **_: None)
+    kopf.on.create(THINGS, id="fails", labels={"bad": "yes"})(lambda **_: 1 / 0)
     running = run().wait_running()
+    failing = client.create(Thing.new("failing", labels={"bad": "yes"}))
+    eventually(lambda: running.controller()["failing_count"] == 1)
     announce(100)
     status = running.wait_detail("yields to laptop (priority 100, in KopfPeering")
     assert status["state"] == "waiting"
     client.create(Thing.new("a"))
     assert "laptop" in explained(running, cluster, "a", "waiting")["message"]
+    client.delete(failing)
+    eventually(lambda: running.controller()["failing_count"] == 0)
     announce(0)
-    running.wait_detail("equal priorities all pause")
+    running.wait_detail("all peers that have the same priority")
     assert not called(cluster, "made")
 
     client.patch(peering, {"status": {"laptop": None}})

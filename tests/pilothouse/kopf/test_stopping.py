@@ -62,7 +62,7 @@ def test_a_long_handler_is_cancelled_as_under_kopf_run(cluster, client, run):
     assert (record["outcome"], "cut short" in record["error"]) == ("error", True)
 
 
-def test_a_clean_up_handler_that_fails_is_the_managers_failure(cluster, run):
+def test_a_clean_up_handler_that_fails_is_the_managers_failure(cluster, run, kopf_fails):
     @kopf.on.cleanup()
     def clean(**_):
         raise kopf.PermanentError("The lock is still held")
