@@ -65,14 +65,7 @@ def _when_idle(
         )
     if next_at:
         return answer(name, "scheduled", later, next_at=next_at)
-    # Only kopf knows when a timer is first due, or when one with `idle` is.
-    has_timers = any(each.type == "timer" for each in active)
-    return answer(
-        name,
-        "idle",
-        "No change is waiting to be handled.",
-        "Whether a timer is due is unknown." if has_timers else "",
-    )
+    return answer(name, "idle", "No change is waiting to be handled.")
 
 
 def _listed(handlers: Sequence[KopfHandler]) -> str:
