@@ -1,6 +1,7 @@
 """Checks that the installed version of kopf can be hosted, and hooks its import."""
 
 import importlib
+import pkgutil
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -33,7 +34,9 @@ def require_kopf(operator: str) -> None:
     if needed := missing():
         raise StartupError(f"{operator} is a kopf operator, which needs {needed}: {_INSTALL}.")
     try:
-        importlib.import_module("pilothouse.kopf.internals")
+        package = importlib.import_module("pilothouse.kopf.internals")
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
     except (ImportError, AttributeError) as error:
         raise StartupError(
             f"Pilothouse cannot host kopf {version('kopf')}, because a part of kopf that it relies "

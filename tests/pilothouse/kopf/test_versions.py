@@ -25,7 +25,7 @@ except StartupError as error:
     ("change", "named"),
     [
         ("", ""),
-        ("del kopf._core.engines.daemons.stop_daemon", "has no attribute 'stop_daemon'"),
+        ("del kopf._core.engines.admission.build_webhooks", "no attribute 'build_webhooks'"),
         ("kopf._cogs.clients.events.post_event = lambda obj: 0", "post_event takes no `ref`"),
     ],
     ids=["unchanged", "a name has gone", "a parameter has gone"],
