@@ -107,7 +107,7 @@ def test_a_pattern_limits_neither_roles_nor_webhooks_and_the_comment_says_so():
     assert {"configmaps", "namespaces"} <= granted(objects, "ClusterRole").keys()
     assert "configmaps" not in granted(objects, "Role")
     assert "shop-*" not in str(of_kind(objects, "ValidatingWebhookConfiguration"))
-    assert ("RBAC has no patterns" in text, "called for others too" in text) == (True, True)
+    assert ("RBAC has no patterns" in text, "called for all namespaces" in text) == (True, True)
 
 
 @pytest.mark.integration

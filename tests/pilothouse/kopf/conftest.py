@@ -34,10 +34,17 @@ def _quick_exit(monkeypatch, registry):
 
     @kopf.on.startup(registry=registry)
     async def exit_quickly(settings, **_):
-        if hasattr(settings, "queueing"):
-            settings.queueing.exit_timeout = 0.1
-        else:  # Before version 1.42, kopf also waits until an object has had no event for 0.1 s.
-            settings.batching.exit_timeout, settings.batching.batch_window = 0.1, 0.001
+        (getattr(settings, "queueing", None) or settings.batching).exit_timeout = 0.1
+
+
+@pytest.fixture
+def no_batching(registry):
+    """Before version 1.42, kopf handles an object only once it has had no event for 0.1 s."""
+
+    @kopf.on.startup(registry=registry)
+    async def handle_at_once(settings, **_):
+        if not hasattr(settings, "queueing"):
+            settings.batching.batch_window = 0.001
 
 
 @pytest.fixture

@@ -240,7 +240,7 @@ def test_a_refusal_keeps_no_value_from_a_sub_handler_or_an_unseen_thread(cluster
     assert "s3cret" not in json.dumps(cluster.reconciles)
 
 
-def test_a_handler_that_triggers_itself_is_a_hot_loop(cluster, client, run):
+def test_a_handler_that_triggers_itself_is_a_hot_loop(cluster, client, run, no_batching):
     flips = itertools.cycle("ab")
 
     @kopf.on.event(THINGS)

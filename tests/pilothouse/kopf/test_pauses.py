@@ -26,7 +26,7 @@ def pause(running, scope):
     eventually(lambda: running.thread.set_pauses([scope]) == {scope.id: []}, what="paused")
 
 
-def test_the_api_server_counts_no_write_until_the_resume(cluster, client, run):
+def test_the_api_server_counts_no_write_until_the_resume(cluster, client, run, no_batching):
     kind, numbers, tasks = f"statuslesses.v1.{GROUP}", itertools.count(), []
 
     def write(name, namespace):
