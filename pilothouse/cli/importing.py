@@ -75,7 +75,7 @@ def _import_kopf_file(top: Path, path: Path) -> ModuleType:
     except (ImportError, AttributeError) as error:
         frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
         chain = [each.f_globals["__name__"] for each in frames if each.f_code.co_name == "<module>"]
-        if f"partially initialized module '{name}'" not in str(error) or len(chain) < 2:
+        if _module_that_lacks_a_name(error) != name or len(chain) < 2:
             raise
         # The file imports a neighbour that needs the whole file. kopf runs the file under another
         # name, so there the neighbour is imported first, and it then imports the file in full.
@@ -84,6 +84,10 @@ def _import_kopf_file(top: Path, path: Path) -> ModuleType:
     if is_importable:
         sys.modules.setdefault(name, module)
     return module
+
+
+def _module_that_lacks_a_name(error: ImportError | AttributeError) -> str | None:
+    return error.name if isinstance(error, ImportError) else getattr(error.obj, "__name__", None)
 
 
 def _import_under(top: Path, path: Path) -> ModuleType:
