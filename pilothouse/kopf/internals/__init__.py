@@ -20,6 +20,7 @@ from pilothouse.kopf.internals.wrapping import wrap_with as wrap_with
 PermanentError = kopf.PermanentError
 get_default_registry = kopf.get_default_registry
 set_default_registry = kopf.set_default_registry
+spawn_tasks: Any = kopf.spawn_tasks
 run_tasks = kopf.run_tasks
 OperatorSettings = kopf.OperatorSettings
 ConnectionInfo = kopf.ConnectionInfo
@@ -41,10 +42,6 @@ PAUSING = stoppers.DaemonStoppingReason.OPERATOR_PAUSING
 DELETED = stoppers.DaemonStoppingReason.RESOURCE_DELETED
 stop_daemon = daemons.stop_daemon
 _on_crd_event = observation.process_discovered_resource_event
-
-
-async def spawn_tasks(**arguments: Any) -> Any:
-    return await kopf.spawn_tasks(**arguments)
 
 
 def watch_selectors(settings: Any, resource: Any) -> list[list[str]]:
