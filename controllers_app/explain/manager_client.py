@@ -21,11 +21,15 @@ _POLL_SECONDS = 0.02
 
 
 class ManagerClient:
-    """Asks managers on behalf of one request. All its calls together wait `ANSWER_WAIT` at most."""
+    """Asks managers on behalf of one request.
+
+    All its calls together wait `ANSWER_WAIT` at most. The request's other work does not count, or a
+    slow database would leave a manager unasked, and the page would say that it did not answer.
+    """
 
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
-        self._deadline = time.monotonic() + settings.ANSWER_WAIT
+        self._seconds_left: float = settings.ANSWER_WAIT
 
     def ask(
         self,
@@ -46,7 +50,8 @@ class ManagerClient:
         unasked = [pk for pk in set(operator_ids) if self._can_answer(pk)]
         waiting: list[int] = []
         replies: dict[int, Reply] = {}
-        while (unasked or len(replies) < len(waiting)) and time.monotonic() < self._deadline:
+        deadline = time.monotonic() + self._seconds_left
+        while (unasked or len(replies) < len(waiting)) and self._seconds_left > 0:
             if unasked and (waiting := _create_requests(unasked, question)):
                 unasked = []
             time.sleep(_POLL_SECONDS)
@@ -54,6 +59,7 @@ class ManagerClient:
             replies = {
                 pk: reply for pk, reply in answered.values_list("operator", "reply") if reply
             }
+            self._seconds_left = deadline - time.monotonic()
         return replies
 
     def _can_answer(self, operator_id: int) -> bool:

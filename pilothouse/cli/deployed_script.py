@@ -9,8 +9,9 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from pilothouse.cli.kopf_options import liveness_address, namespaces_of_call
+from pilothouse.cli.kopf_options import namespaces_of_call
 from pilothouse.deployment.installation import Installation
+from pilothouse.inputs.address import Address
 from pilothouse.inputs.errors import StartupError
 
 logger = logging.getLogger("pilothouse")
@@ -47,7 +48,7 @@ def _overrides(install: Installation, own: Mapping[str, Any]) -> Iterator[str]:
         return
     url, taken = own.get("liveness_endpoint", ""), install.ports.values()
     with suppress(ValueError):  # There is no URL, or `run` will refuse it.
-        if (address := liveness_address(url)).port in taken:
+        if (address := Address.from_url(url)).port in taken:
             free = next(port for port in itertools.count(address.port) if port not in taken)
             moved = urlsplit(url)._replace(netloc=str(address._replace(port=free))).geturl()
             logger.warning(

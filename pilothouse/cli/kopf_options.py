@@ -4,7 +4,6 @@ import argparse
 import os
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 from pilothouse.cli import arguments, logs
 from pilothouse.inputs.address import Address
@@ -128,19 +127,6 @@ def refuse_for_other_operators(options: argparse.Namespace) -> None:
         raise StartupError("Peering needs a kopf operator. For replicas, use --leader-elect.")
 
 
-def liveness_address(url: str) -> Address:
-    """Return the address at which kopf listens for this URL. Raises `ValueError` if it cannot."""
-    problem = f"{url!r} is not of the form http://HOST:PORT/PATH"
-    try:
-        parts = urlsplit(url)
-        port = parts.port
-    except ValueError:
-        raise ValueError(problem) from None
-    if parts.scheme != "http" or not parts.netloc or port == 0:
-        raise ValueError(problem)
-    return Address(parts.hostname or "localhost", port or 80)
-
-
 def namespaces_of_call(own: Mapping[str, Any]) -> list[str]:
     named = [*own.get("namespaces", ()), *filter(None, [own.get("namespace")])]
     if named and own.get("clusterwide"):
@@ -179,7 +165,7 @@ def _refuse_variables() -> None:
 
 def liveness_url(text: str) -> str:
     try:
-        liveness_address(text)
+        Address.from_url(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
     return text

@@ -99,7 +99,7 @@ def plan_operator(options: argparse.Namespace, running: ClusterConfig | None = N
     if options.metrics_listen:
         addresses["--metrics-listen"] = options.metrics_listen
     if liveness := for_kopf.get("liveness_endpoint"):
-        addresses["--liveness"] = kopf_options.liveness_address(liveness)
+        addresses["--liveness"] = Address.from_url(liveness)
     return Operator(
         manager,
         cluster,

@@ -22,8 +22,8 @@ class RunListener(Protocol):
     def ran(self, run: Run, pending: Work | None) -> None:
         """A run has ended. `pending` has the causes that arrived while it ran."""
 
-    def selection_changed(self, ref: ObjectRef) -> None:
-        """kopf has found out whether any of its handlers matches the object."""
+    def state_changed(self, ref: ObjectRef) -> None:
+        """The object's failures, or its selection by kopf, have changed with no recorded run."""
 
     def forget(self, ref: ObjectRef) -> None:
         """The object has been deleted, or has left the selector."""

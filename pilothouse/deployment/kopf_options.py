@@ -1,10 +1,10 @@
 """Holds the options of `pilothouse manifests` that only a kopf operator takes."""
 
-import ipaddress
 from collections.abc import Collection
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from pilothouse.inputs.address import Address
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import Object
 
@@ -29,29 +29,22 @@ class KopfOptions:
         """Return the probe with which the kubelet calls the `liveness` URL, if there is one."""
         if self.liveness is None:
             return None
-        url = urlsplit(self.liveness)
-        return {"httpGet": {"path": url.path or "/", "port": url.port or 80}}
+        path, port = urlsplit(self.liveness).path or "/", Address.from_url(self.liveness).port
+        return {"httpGet": {"path": path, "port": port}}
 
     def check_liveness(self, taken_ports: Collection[int]) -> None:
         """Raise `StartupError` if the pod could not serve the URL to the kubelet."""
         if self.liveness is None:
             return
-        url = urlsplit(self.liveness)
-        if not _is_every_address(url.hostname or ""):
+        address = Address.from_url(self.liveness)
+        if not address.is_everywhere:
             raise StartupError(
                 "The kubelet calls --liveness at the pod's own address, so its host must be "
                 "0.0.0.0 or [::], as in http://0.0.0.0:8081/healthz."
             )
-        if (url.port or 80) < 1024 or url.port in taken_ports:
+        if address.port < 1024 or address.port in taken_ports:
             raise StartupError(
                 "The port of --liveness must be 1024 or above, since the pod is not root, and not "
                 f"{' or '.join(map(str, sorted(taken_ports)))}, which Pilothouse uses. "
                 "Choose another, such as 8081: the generated probes follow it."
             )
-
-
-def _is_every_address(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_unspecified
-    except ValueError:
-        return False

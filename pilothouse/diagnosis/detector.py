@@ -143,8 +143,8 @@ class Detector:
     def ran(self, run: Run, pending: Work | None) -> None:
         """Called when a run has ended. `pending` has the causes that arrived meanwhile."""
 
-    def selection_changed(self, ref: ObjectRef) -> None:
-        """Called when kopf has found out whether any of its handlers matches an object."""
+    def state_changed(self, ref: ObjectRef) -> None:
+        """Called when an object's failures or its selection by kopf change with no recorded run."""
 
     def forget(self, ref: ObjectRef) -> None:
         """Called when a controller's object has been deleted, or has left its selector."""

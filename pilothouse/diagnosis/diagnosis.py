@@ -63,7 +63,7 @@ _HOOKS = (
     "wrote",
     "wrote_for",
     "ran",
-    "selection_changed",
+    "state_changed",
     "forget",
     "admitted",
     "reported",
@@ -114,8 +114,8 @@ class Diagnosis:
     def ran(self, run: Run, pending: Work | None) -> None:
         self._tell("ran", run, pending)
 
-    def selection_changed(self, ref: ObjectRef) -> None:
-        self._tell("selection_changed", ref)
+    def state_changed(self, ref: ObjectRef) -> None:
+        self._tell("state_changed", ref)
 
     def forget(self, ref: ObjectRef) -> None:
         self._tell("forget", ref)

@@ -93,7 +93,7 @@ class HealthMonitor(Detector):
         tracker.evidence.histories.ran(run)
         tracker.mark(run.ref)
 
-    def selection_changed(self, ref: ObjectRef) -> None:
+    def state_changed(self, ref: ObjectRef) -> None:
         self.tracker.mark_affected(address_of(*self.context.object_of(ref)))
 
     def forget(self, ref: ObjectRef) -> None:

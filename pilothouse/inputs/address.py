@@ -20,6 +20,19 @@ class Address(NamedTuple):
             raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:8000")
         return cls(host.strip("[]"), int(port))
 
+    @classmethod
+    def from_url(cls, url: str) -> Self:
+        """Return the address at which kopf would listen for a `--liveness` URL."""
+        problem = f"{url!r} is not of the form http://HOST:PORT/PATH"
+        try:
+            parts = urlsplit(url)
+            port = parts.port
+        except ValueError:
+            raise ValueError(problem) from None
+        if parts.scheme != "http" or not parts.netloc or port == 0:
+            raise ValueError(problem)
+        return cls(parts.hostname or "localhost", port or 80)
+
     @property
     def is_everywhere(self) -> bool:
         return self.host in ("", "0.0.0.0", "::")

@@ -1,29 +1,86 @@
 """Explains an object's state with kopf, where that differs from a native controller's."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
+from pilothouse.cache.entry import CachedObject
+from pilothouse.controller.activity import Activity
+from pilothouse.controller.causes import Cause
+from pilothouse.controller.protocol import Explanation, ObjectLookup
+from pilothouse.explain.queue_state import queue_state, with_series
+from pilothouse.explain.relations import Relations
 from pilothouse.kopf.fixes import FIXES
+from pilothouse.kopf.handler_answers import HandlerAnswers
 from pilothouse.kopf.progress import ObjectProgress
+from pilothouse.kopf.run import KopfRun
+from pilothouse.kube.kind import Key
 from pilothouse.registry.kopf_handlers import KopfHandler
-from pilothouse.reports.explanations import Answer, answer
+from pilothouse.reports.explanations import Answer, Handlers, answer
 from pilothouse.reports.text import UNKNOWN_WRITER, clip
 from pilothouse.reports.wording import listed, span
 
+_PACE_NOTE = "kopf sets its own pace, so they are not rate-limited."
 
-def adapt_to_kopf(
-    usual: Answer,
-    progress: ObjectProgress | None,
-    handlers: Sequence[KopfHandler],
-    daemons: Sequence[str],
-) -> Answer:
-    """Turn the answer that a native controller would give into one about kopf's handlers."""
-    if usual["state"] in ("idle", "scheduled"):
-        usual = _when_idle(usual, progress, handlers)
-    running = f" Daemons that are running: {listed(daemons, 10)}." if daemons else ""
-    has_no_fix = usual["state"] in ("backing-off", "queued") and not usual["fix"]
-    fix = "" if has_no_fix else FIXES.get(usual["state"], usual["fix"])
-    return usual | {"message": clip(usual["message"] + running), "fix": fix}
+
+class ObjectWork(NamedTuple):
+    """What kopf has done for the object with one key, and what it is doing now."""
+
+    progress: ObjectProgress | None
+    runs: Sequence[KopfRun]
+    daemons: Sequence[KopfRun]
+
+
+@dataclass
+class KopfAnswers:
+    """Answers the questions about one kopf controller's objects."""
+
+    handlers: Sequence[KopfHandler]
+    activity: Activity
+    all_activities: Mapping[str, Activity]  # Those of every controller in this manager.
+    settings: Any  # kopf's settings.
+    work_on: Callable[[Key], ObjectWork]
+    noted_since: float = field(default_factory=time.time)
+
+    def explain(self, lookup: ObjectLookup) -> Explanation:
+        found = Relations(self.activity, lookup, self._state_of).explain()
+        may_exist = found.is_own and lookup.exists is not False
+        if found.answer and may_exist and (entry := self.activity.sources.primary.get(lookup.key)):
+            return found._replace(answer=found.answer | {"handlers": self._handlers_of(entry)})
+        return found
+
+    def _handlers_of(self, entry: CachedObject) -> Handlers:
+        progress, runs, daemons = self.work_on(entry.key)
+        answers = HandlerAnswers(
+            self.handlers,
+            self.activity,
+            self.settings,
+            entry.key,
+            entry.load(),
+            progress if progress and progress.uid == entry.uid else ObjectProgress(entry.uid),
+            [run for run in (*runs, *daemons) if run.uid == entry.uid],
+        )
+        return {"uid": entry.uid, "noted_since": self.noted_since, "items": list(answers.all())}
+
+    def _state_of(self, key: Key) -> Answer:
+        """Turn the answer that a native controller would give into one about kopf's handlers."""
+        progress, _, daemons = self.work_on(key)
+        if progress and progress.ignored and self._is_operators_write(progress.ignored[1]):
+            progress = replace(progress, ignored=None)
+        usual = queue_state(self.activity, key)
+        if usual["state"] in ("idle", "scheduled"):
+            usual = _when_idle(usual, progress, self.handlers)
+        names = [run.request.handler for run in daemons]
+        running = f" Daemons that are running: {listed(names, 10)}." if names else ""
+        has_no_fix = usual["state"] in ("backing-off", "queued") and not usual["fix"]
+        fix = "" if has_no_fix else FIXES.get(usual["state"], usual["fix"])
+        state = usual | {"message": clip(usual["message"] + running), "fix": fix}
+        return with_series(state, self.activity, key, pace_note=_PACE_NOTE)
+
+    def _is_operators_write(self, cause: Cause) -> bool:
+        """Return whether any controller of this manager made the change."""
+        return any(cause.stamp in each.possible_changes for each in self.all_activities.values())
 
 
 def _when_idle(

@@ -8,7 +8,6 @@ import asyncio
 import time
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -24,21 +23,18 @@ from pilothouse.controller.protocol import Controller, ControllerContext, Explan
 from pilothouse.controller.queue import Timer, Work
 from pilothouse.controller.run import ObjectRef
 from pilothouse.controller.status import MAX_RUNNING, live_status, running_key, still_running
-from pilothouse.explain.queue_state import queue_state, with_series
-from pilothouse.explain.relations import Relations
-from pilothouse.kopf.answers import adapt_to_kopf
+from pilothouse.kopf.answers import KopfAnswers, ObjectWork
 from pilothouse.kopf.callbacks import note_callbacks
 from pilothouse.kopf.clean_up import clean_up_of
 from pilothouse.kopf.fixes import FIXES
-from pilothouse.kopf.handler_answers import HandlerAnswers
+from pilothouse.kopf.internals import handling
 from pilothouse.kopf.pause_history import PauseHistory
-from pilothouse.kopf.progress import ObjectProgress
+from pilothouse.kopf.progress import CHANGE_REASONS, ObjectProgress
 from pilothouse.kopf.run import KopfRun, Refusal, RunRequest, RunType
 from pilothouse.kopf.slots import RunSlots
 from pilothouse.kube.kind import Key
 from pilothouse.registry.kopf_handlers import PlannedKind
 from pilothouse.registry.registrations import ControllerRegistration
-from pilothouse.reports.explanations import Answer, Handlers
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import FAILURES
 from pilothouse.reports.snapshot import MAX_KEYS, RunningKey, Snapshot
@@ -60,13 +56,15 @@ class KopfController(Controller):
     ) -> None:
         self.name, self.planned, self.registration = planned.name, planned, registration
         self._context, self._settings = context, settings  # The settings are kopf's.
-        self._noted_since = time.time()
         note_callbacks(planned.handlers)
         self.core = ControllerCore(registration, context, self._dispatch)
         self.activity, self.queue = self.core.activity, self.core.activity.queue
         self.activity.fixes, self.activity.handles = FIXES, self._handles
         self.activity.read_clean_up = self._clean_up_of
         self.informer = self.activity.sources.primary
+        self._answers = KopfAnswers(
+            planned.handlers, self.activity, context.activities, settings, self._work_on
+        )
         self._slots = RunSlots(self.queue)
         self._manager_blocker = self.activity.blocker
         self._peer_blocker: Blocker | None = None
@@ -82,7 +80,7 @@ class KopfController(Controller):
     # The runtime and the runner call these.
 
     async def start(self) -> None:
-        """Keep recording what running daemons write and log, and forgetting deleted objects."""
+        """Keep recording what running daemons write and log, and looking for what kopf missed."""
         while True:
             await asyncio.sleep(late_writes.RECORD_EVERY)
             for run in self._daemons:
@@ -91,6 +89,8 @@ class KopfController(Controller):
                     task = BackgroundTask(run.request.handler, run.request.source)
                     self.core.late_writes.record(run.context, task)
             self._forget_the_deleted()
+            if self._peer_blocker:
+                self._drop_work_done_by_peer()
 
     def close(self) -> None:
         """Revoke what is left. The runner calls this after kopf, whose daemons write until then."""
@@ -107,53 +107,17 @@ class KopfController(Controller):
         snapshot["controllers"].append(status)
 
     def explain(self, lookup: ObjectLookup) -> Explanation:
-        found = Relations(self.activity, lookup, self._state_of).explain()
-        entry = (
-            self.informer.get(lookup.key) if found.is_own and lookup.exists is not False else None
-        )
-        if not (found.answer and entry):
-            return found
-        progress = self._objects.get(entry.key)
-        progress = progress if progress and progress.uid == entry.uid else ObjectProgress(entry.uid)
-        daemons = [run for run in self._daemons if run.work.key == entry.key]
-        runs = [run for run in (*self._runs.get(entry.key, ()), *daemons) if run.uid == entry.uid]
-        answers = HandlerAnswers(
-            self.planned.handlers,
-            self.activity,
-            self._settings,
-            entry.key,
-            entry.load(),
-            progress,
-            runs,
-        )
-        handlers: Handlers = {
-            "uid": entry.uid,
-            "noted_since": self._noted_since,
-            "items": list(answers.all()),
-        }
-        return found._replace(answer=found.answer | {"handlers": handlers})
+        return self._answers.explain(lookup)
+
+    def _work_on(self, key: Key) -> ObjectWork:
+        daemons = [run for run in self._daemons if run.work.key == key]
+        return ObjectWork(self._objects.get(key), self._runs.get(key, ()), daemons)
 
     def _clean_up_of(self, key: Key) -> CleanUp:
         if (entry := self.informer.get(key)) is None:
             return CleanUp(has_finalizer=False)
         finalizer, runs = self._settings.persistence.finalizer, self._runs.get(key, ())
         return clean_up_of(entry.load(), finalizer, self._objects.get(key), runs)
-
-    def _state_of(self, key: Key) -> Answer:
-        daemons = [run.request.handler for run in self._daemons if run.work.key == key]
-        state = queue_state(self.activity, key)
-        progress = self._objects.get(key)
-        if progress and progress.ignored and self._is_operators_write(progress.ignored[1]):
-            progress = replace(progress, ignored=None)
-        state = adapt_to_kopf(state, progress, self.planned.handlers, daemons)
-        note = "kopf sets its own pace, so they are not rate-limited."
-        return with_series(state, self.activity, key, pace_note=note)
-
-    def _is_operators_write(self, cause: Cause) -> bool:
-        """Return whether any controller of this manager made the change."""
-        return any(
-            cause.stamp in each.possible_changes for each in self._context.activities.values()
-        )
 
     def set_blocker(self, blocker: Blocker | None) -> None:
         self._manager_blocker = blocker
@@ -235,9 +199,10 @@ class KopfController(Controller):
         progress = self._progress_of(request) or ObjectProgress(request.uid)
         run.work.causes = progress.causes_of(run, self.registration.kind)
         is_self_triggered = progress.is_self_triggered(run)
-        was_selected, decision = progress.is_selected, progress.update(run)
-        if progress.is_selected != was_selected:
-            self._context.listener.selection_changed(ObjectRef(self.name, key))
+        before = progress.is_selected, len(progress.failures)
+        decision = progress.update(run)
+        if (progress.is_selected, len(progress.failures)) != before:
+            self._context.listener.state_changed(ObjectRef(self.name, key))
         streak, _ = progress.failure_and_timer()
         if streak and not (streak.is_waiting or request.is_gone):
             run.still_failing = streak.error
@@ -262,8 +227,12 @@ class KopfController(Controller):
     def drop_handler(self, request: RunRequest) -> None:
         """Forget a timer or a daemon that kopf has stopped, as it is neither due nor failing."""
         if progress := self._progress_of(request):
-            progress.drop(request.handler)
-            self._publish(request.key)
+            self._drop(request.key, progress, request.handler)
+
+    def _drop(self, key: Key, progress: ObjectProgress, handler: str) -> None:
+        progress.drop(handler)
+        self._publish(key)
+        self._context.listener.state_changed(ObjectRef(self.name, key))
 
     def forget(self, key: Key, uid: str) -> None:
         if key in self._objects and self._objects[key].uid == uid:
@@ -281,6 +250,18 @@ class KopfController(Controller):
             is_awaited = key in self._runs or key in self.queue.held or key in self.queue.ready
             if not (is_awaited or self.informer.get(key)):
                 self.forget(key, progress.uid)
+
+    def _drop_work_done_by_peer(self) -> None:
+        """kopf makes no pass while it yields, so read its notes on each failing object instead."""
+        originals = [each.original for each in self.planned.handlers]
+        for key in list(self.activity.streaks):
+            progress, entry = self._objects[key], self.informer.get(key)
+            if entry and (retried := progress.retried_changes()):
+                memory = progress.notes.memory
+                stored = handling.read_stored(entry.load(), self._settings, originals, memory)
+                if stored and stored.change.reason not in CHANGE_REASONS:
+                    for handler in retried:
+                        self._drop(key, progress, handler)
 
     def _handles(self, key: Key) -> bool | None:
         return self._objects[key].is_selected if key in self._objects else None

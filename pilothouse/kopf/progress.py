@@ -23,6 +23,7 @@ _TRIGGERS: dict[str, TriggerType] = {
     "delete": "deleted",
     "resume": "startup",
 }
+CHANGE_REASONS = ("create", "update", "delete")  # A resume leaves no note on the object.
 _OUTSIDE_CYCLES = ("event", "timer", "daemon")  # These handlers run outside a `HandlingCycle`.
 _KOPF = ""  # This stands in for a handler's id when kopf itself fails.
 
@@ -80,6 +81,15 @@ class ObjectProgress:
             for name, (_, call) in self.failures.items()
             if call and call.assignment.reason
         }
+
+    def retried_changes(self) -> list[str]:
+        """Return the ids of the handlers that kopf will retry for a change of the object."""
+        return [
+            name
+            for name, work in self.failed_changes().items()
+            if str(work.reason) in CHANGE_REASONS
+            and self.failures[name].streak.outcome != "terminal"
+        ]
 
     def holding_deletion(self) -> list[FailureStreak]:
         """Return the failures and waits that keep kopf from removing its finalizer."""

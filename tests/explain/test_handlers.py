@@ -10,10 +10,9 @@ from controllers_app.explain import handlers as stored_calls
 from controllers_app.models import Reconcile
 from dashboard.management.handlers_text import describe_handlers
 from pilothouse.kopf.registration import register
-from pilothouse.reports.pauses import PauseScope
 from pilothouse.testing import eventually
 from tests.pilothouse.kopf.conftest import _quick_exit, registry  # noqa: F401
-from tests.support.kopf import THINGS, runs_of
+from tests.support.kopf import THINGS, pause, runs_of
 from tests.support.things import Thing
 
 SECRET = "hunter2"
@@ -98,7 +97,7 @@ def test_the_filter_that_turned_each_handler_down_is_named(live, host, client):
     run = Reconcile.objects.get(pk=found["install"]["last_call"]["run"])
     assert [each["name"] for each in run.tasks] == ["install"]
 
-    eventually(lambda: live.running.thread.set_pauses([PauseScope(1, "things")]) == {1: []})
+    pause(live.running)
     live.sync.step = lambda: None  # It would replace the pause with those in the database.
     before = len(asked)
     client.patch(Thing.new("a"), {"spec": {"password": "other"}})

@@ -2,16 +2,23 @@ from importlib.metadata import version
 
 from packaging.version import Version
 
+from pilothouse.reports.pauses import PauseScope
 from pilothouse.testing import eventually
 from tests.support.things import GROUP, Thing
 
 THINGS = f"things.v1.{GROUP}"
 STRICTS = f"stricts.v1.{GROUP}"
+ALL_THINGS = PauseScope(1, "things")
 
 
 def since_kopf(first):
     """Leave a test out if the installed kopf is older than the feature that it tests."""
     return lambda test: test if Version(version("kopf")) >= Version(first) else None
+
+
+def pause(running, scope=ALL_THINGS):
+    """Pause, and wait until no handler in the scope is running."""
+    eventually(lambda: running.thread.set_pauses([scope]) == {scope.id: []}, what="paused")
 
 
 def called(cluster, handler):

@@ -288,7 +288,7 @@ def test_with_grants_no_page_makes_more_queries_for_more_rows(db, monkeypatch, n
 
 
 def test_a_question_is_put_only_to_ones_own_operators(three, settings):
-    settings.ANSWER_WAIT = 0.5
+    settings.ANSWER_WAIT = 0.01
     api = Api(make.grantee(seen="viewer"))
     assert len(api.rows("explain/", kind="widget", namespace="default", name="one")) == 1
     assert {each.operator_name for each in ExplainRequest.objects.all()} == {"seen"}

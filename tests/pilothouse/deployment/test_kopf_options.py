@@ -122,6 +122,13 @@ def test_a_script_s_own_pattern_and_peering_are_granted(tmp_path):
     assert [each for each in arguments if "liveness" in each] == ["--liveness=http://0.0.0.0:9000/"]
 
 
+@pytest.mark.integration
+def test_all_namespaces_can_be_spelled_as_for_kopf(tmp_path):
+    (tmp_path / "shop.py").write_text(OPERATOR % "shop")
+    output = run_to_end(tmp_path, "manifests", "shop.py", "--image=shop:1", "-A", env=ENV).stdout
+    assert "configmaps" in granted(list(yaml.safe_load_all(output)), "ClusterRole")
+
+
 @pytest.fixture(scope="module")
 def peering_crds(control_plane, tmp_path_factory):
     """They are removed afterwards, or kopf would look for peers in every later test."""

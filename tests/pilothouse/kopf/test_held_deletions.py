@@ -2,15 +2,9 @@
 
 import kopf
 
-from pilothouse.reports.pauses import PauseScope
 from pilothouse.testing import eventually
-from tests.support.kopf import THINGS, called, runs_of, since_kopf
+from tests.support.kopf import THINGS, called, pause, runs_of, since_kopf
 from tests.support.things import Thing
-
-
-def paused(running):
-    eventually(lambda: running.thread.set_pauses([PauseScope(1, "things")]) == {1: []})
-    return running
 
 
 def wait_until_held(running, client):
@@ -29,7 +23,8 @@ def test_no_timer_or_daemon_starts_for_an_object_that_came_and_went(cluster, cli
         started.add(name)
         await stopped.wait()
 
-    running = paused(run().wait_running())
+    running = run().wait_running()
+    pause(running)
     client.delete(client.create(Thing.new("gone")))
     wait_until_held(running, client)
     running.thread.set_pauses([])
@@ -49,7 +44,7 @@ def test_an_object_that_left_a_selector_and_came_back_keeps_its_edit(cluster, cl
     thing = client.create(Thing.new("a", labels={"on": "yes"}, spec={"size": 1}))
     running = run()
     runs_of(cluster, "made")
-    paused(running)
+    pause(running)
     client.patch(thing, {"metadata": {"labels": {"on": "no"}}})
     client.patch(thing, {"metadata": {"labels": {"on": "yes"}}, "spec": {"size": 2}})
     wait_until_held(running, client)
@@ -67,7 +62,8 @@ def test_a_resume_just_after_a_deletion_does_not_displace_its_event(cluster, cli
         if not hasattr(settings, "queueing"):  # An older kopf keeps the last of the events.
             settings.batching.batch_window = 1
 
-    running = paused(run().wait_running())
+    running = run().wait_running()
+    pause(running)
     wait_until_held(running, client)
     client.delete(client.get(Thing, "later"))
     eventually(lambda: running.controller()["sources"][0]["objects"] == 0)

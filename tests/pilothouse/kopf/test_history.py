@@ -18,7 +18,7 @@ from pilothouse.kopf.registration import register
 from pilothouse.testing import eventually
 from tests.support.findings import raised, resolved
 from tests.support.kopf import STRICTS, THINGS, explained, runs_of
-from tests.support.things import ConfigMap, Strict, Thing
+from tests.support.things import GROUP, ConfigMap, Strict, Thing
 
 
 def test_each_type_of_handler_is_recorded_with_its_cause(cluster, client, run, monkeypatch):
@@ -89,6 +89,31 @@ def test_each_type_of_handler_is_recorded_with_its_cause(cluster, client, run, m
     assert runs_of(cluster, "leave")[0]["triggers"][0]["type"] == "deleted"
     eventually(lambda: cluster.reconciles[-1]["outcome"] == "gone")
     assert running.controller()["waiting"] == []
+
+
+def test_a_write_by_another_kinds_handler_is_no_ignored_edit(cluster, client, run):
+    kopf.on.create(THINGS, id="made")(lambda **_: None)
+
+    @kopf.on.create("configmaps", labels={"for": cluster.namespace})
+    def paint(namespace, **_):
+        api = kubernetes.client.CustomObjectsApi()
+        api.patch_namespaced_custom_object(
+            GROUP, "v1", namespace, "things", "a", {"spec": {"color": "red"}}
+        )
+
+    def is_handled(color):
+        annotations = client.get(Thing, "a")["metadata"].get("annotations", {})
+        return color in annotations.get("kopf.zalando.org/last-handled-configuration", "")
+
+    running = run()
+    thing = client.create(Thing.new("a", spec={"color": "green"}))
+    eventually(lambda: is_handled("green"))
+    client.patch(thing, {"spec": {"color": "blue"}})
+    explained(running, cluster, "a", "filtered")
+
+    client.create(ConfigMap.new("paint", labels={"for": cluster.namespace}))
+    eventually(lambda: is_handled("red"))
+    explained(running, cluster, "a", "idle")
 
 
 def test_a_pass_with_too_many_calls_to_record_keeps_the_failed_one(

@@ -52,6 +52,10 @@ def test_handlers_start_once_a_refused_list_of_namespaces_is_granted(cluster, ru
 
 
 def test_a_kopf_controller_says_that_no_namespace_matches(cluster, run):
+    @kopf.on.startup()
+    def turn_scanning_off(settings, **_):  # The pattern is followed all the same.
+        settings.scanning.disabled = True
+
     shops, created = Shops(cluster), created_in()
     running = run(namespaces=[shops.pattern])
     running.wait_detail(f"No namespace matches {shops.pattern}")

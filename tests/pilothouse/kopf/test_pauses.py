@@ -15,15 +15,11 @@ from pilothouse import Kind
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.runtime.election import LeaseTimings
 from pilothouse.testing import eventually
-from tests.support.kopf import THINGS, called, explained, runs_of
+from tests.support.kopf import THINGS, called, explained, pause, runs_of
 from tests.support.things import GROUP, ConfigMap, Statusless, Thing, crd
 from tests.support.witness import assert_still, wait_for_writes
 
 Event = Kind("v1", "Event")
-
-
-def pause(running, scope):
-    eventually(lambda: running.thread.set_pauses([scope]) == {scope.id: []}, what="paused")
 
 
 def test_the_api_server_counts_no_write_until_the_resume(cluster, client, run, no_batching):

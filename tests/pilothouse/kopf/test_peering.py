@@ -8,6 +8,7 @@ import pytest
 
 from pilothouse import Kind
 from pilothouse.testing import eventually
+from tests.support.health import becomes
 from tests.support.kopf import THINGS, called, explained, runs_of
 from tests.support.things import CRD, Thing, crd
 
@@ -29,17 +30,30 @@ def test_a_peer_is_named_until_it_leaves(cluster, client, run, peering, monkeypa
         peer = {"priority": priority, "lifetime": 600, "lastseen": datetime.now(UTC).isoformat()}
         client.patch(peering, {"status": {"laptop": peer}})
 
+    def finish_as_the_peer(name):
+        body, patch = kopf.Body(client.get(Thing, name)), kopf.Patch()
+        storage = kopf.AnnotationsDiffBaseStorage()
+        storage.store(body=body, patch=patch, essence=storage.build(body=body))
+        kopf.AnnotationsProgressStorage().purge(key="fails", body=body, patch=patch)
+        client.patch(Thing.new(name), dict(patch))
+
     monkeypatch.setattr("pilothouse.controller.late_writes.RECORD_EVERY", 0.05)
     kopf.on.create(THINGS, id="made", labels={"bad": kopf.ABSENT})(lambda **_: None)
     kopf.on.create(THINGS, id="fails", labels={"bad": "yes"})(lambda **_: 1 / 0)
     running = run().wait_running()
     failing = client.create(Thing.new("failing", labels={"bad": "yes"}))
-    eventually(lambda: running.controller()["failing_count"] == 1)
+    client.create(Thing.new("repaired", labels={"bad": "yes"}))
+    eventually(lambda: running.controller()["failing_count"] == 2)
     announce(100)
     status = running.wait_detail("yields to laptop (priority 100, in KopfPeering")
     assert status["state"] == "waiting"
     client.create(Thing.new("a"))
     assert "laptop" in explained(running, cluster, "a", "waiting")["message"]
+    becomes(running, "degraded", "run-failed", name="repaired")
+    finish_as_the_peer("repaired")
+    eventually(lambda: running.controller()["failing_count"] == 1)
+    becomes(running, "healthy", name="repaired")
+    becomes(running, "degraded", "run-failed", name="failing")
     client.delete(failing)
     eventually(lambda: running.controller()["failing_count"] == 0)
     announce(0)
