@@ -53,7 +53,8 @@ def test_each_cluster_has_its_own_leader_history_and_pauses(tmp_path, shared):
             eventually(lambda: states("both") == {"east": "paused", "west": "paused"}, timeout=60)
             assert configured_size(west, "both") is None
             leaders = [row["cluster_name"] for row in east.results("managers/") if row["leader"]]
-            assert sorted(leaders) == column("deploys/") == ["east", "west"]
+            assert sorted(leaders) == ["east", "west"]
+            eventually(lambda: column("deploys/") == ["east", "west"])
             uids = [
                 site.get("namespace", "kube-system")["metadata"]["uid"] for site in (east, west)
             ]

@@ -27,11 +27,14 @@ def test_the_operator_goes_on_and_restarts_and_nothing_is_written(tmp_path):
         return NEEDS_UPGRADE in server.stderr and server.child("worker") is None
 
     def sql(statement):
-        with closing(sqlite3.connect(tmp_path / "data/db.sqlite3", 30)) as database, database:
+        with (
+            closing(sqlite3.connect(tmp_path / "data/db.sqlite3", timeout=30)) as database,
+            database,
+        ):
             database.execute(statement)
 
     def contents():
-        with closing(sqlite3.connect(tmp_path / "data/db.sqlite3", 30)) as database:
+        with closing(sqlite3.connect(tmp_path / "data/db.sqlite3", timeout=30)) as database:
             return list(database.iterdump())
 
     with run_widget_operator(tmp_path) as server:
