@@ -10,6 +10,7 @@ PACKAGES := pilothouse dashboard core_app controllers_app webhooks_app
 DJANGO_TESTS := tests/core_app tests/controllers_app tests/webhooks_app tests/dashboard tests/explain \
 	tests/upgrade
 LOWEST := $(VENV)/lowest
+LOWEST_PYTHON ?= 3.11
 PARALLEL := --numprocesses=2 --dist=loadgroup
 
 .DEFAULT_GOAL := help
@@ -102,7 +103,7 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 
 # The test tools come second, so that they may be new but can raise no library's version.
 $(LOWEST)/.installed: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv venv --quiet --clear --python 3.11 $(LOWEST)
+	$(BIN)/uv venv --quiet --clear --python $(LOWEST_PYTHON) $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct \
 		--requirements pyproject.toml --extra kopf --extra otel --extra postgres
 	$(BIN)/uv pip freeze --quiet --python $(LOWEST) >$(LOWEST)/pins.txt
