@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from datetime import timedelta
 
 import pytest
@@ -9,6 +10,11 @@ from tests.support.masking import forget_secrets
 LEVELS = {"unit", "integration", "product"}
 PRODUCT_FOLDERS = {"browser", "drills", "e2e", "packaging", "upgrade"}
 PROCESS_FIXTURES = {"control_plane", "redis"}
+
+
+def pytest_configure():
+    """A shell's background job ignores SIGINT, and so would every process that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects

@@ -314,13 +314,13 @@ def webhook_configurations(side):
 
 
 def posted_events(side):
-    """The Events about each object, in the order in which they were posted."""
+    """The Events about each object. They are sorted, as kopf's threads post in no fixed order."""
     found = defaultdict(list)
-    for event in sorted(side.events(), key=lambda each: int(each["metadata"]["resourceVersion"])):
+    for event in side.events():
         about = event["involvedObject"]
         if about["kind"] != "Worker":  # Each call of a timer posts one.
             # The other lines are a traceback, which has Pilothouse's frames too.
             message = event["message"].partition("\n")[0]
             fields = event["reportingComponent"], event["type"], event["reason"], message
             found[about["name"]].append(" ".join(fields))
-    return found
+    return {name: sorted(events) for name, events in found.items()}

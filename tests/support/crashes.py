@@ -16,6 +16,8 @@ IN_OUTPUT = re.compile(
     r"|The thread .+ has failed"
     r"|raised unexpected|Internal Server Error"
 )
+# When kopf is stopped between two events, asyncio may fail to close the watch that kopf left open.
+KOPFS_OPEN_WATCH = "closing of asynchronous generator <async_generator object infinite_watch "
 
 
 class Crashes(logging.Handler):
@@ -24,7 +26,8 @@ class Crashes(logging.Handler):
         self.seen, self._expected = [], []
 
     def emit(self, record):
-        self.seen.append(self.format(record))
+        if KOPFS_OPEN_WATCH not in record.getMessage():
+            self.seen.append(self.format(record))
 
     def expect(self, text):
         """The test now fails unless some crash has this text."""

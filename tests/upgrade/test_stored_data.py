@@ -215,10 +215,11 @@ def assert_groups_gain_only_new_permissions(released):
 def assert_statistics_are_measured(released):
     """The release bca92ec told SQLite's planner that each table had a million rows."""
     for table in ("controllers_app_reconcile", "webhooks_app_admission"):
-        stats = released.sql(
-            "SELECT CAST(stat AS INTEGER) FROM sqlite_stat1 WHERE tbl = ?", [table]
+        # A partial index counts only its own rows.
+        ((most,),) = released.sql(
+            "SELECT max(CAST(stat AS INTEGER)) FROM sqlite_stat1 WHERE tbl = ?", [table]
         )
-        assert {count for (count,) in stats} == {len(released.tables()[table])}
+        assert most == len(released.tables()[table])
 
 
 @pytest.mark.parametrize("release", ["bca92ec"])
