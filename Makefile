@@ -46,7 +46,7 @@ lowest-install: $(LOWEST)/.installed ## Make the environment of test-lowest
 drills: bytecode ## Run the slow tests
 	$(BIN)/pytest $(PARALLEL) -m drill --ignore=tests/packaging $(ARGS)
 
-wheel-test: $(INSTALLED) ## Install the package afresh, from a wheel and from git, and try it
+wheel-test: $(INSTALLED) ## Install the package afresh from a wheel, and try it
 	$(BIN)/pytest tests/packaging $(ARGS)
 
 bench: bench-install ## Take the figures of docs/performance.md

@@ -70,9 +70,11 @@ class Embedded(Installation):
     """One `pilothouse run`, with its own SQLite, Redis, worker and cluster."""
 
     def _start(self):
-        server = Server(
-            self.home, "run", *OPERATOR, "--local-cluster", env={"TALLY_FILE": self.tally}
-        )
+        # A writer waits for a lock five times before it gives up, by default for 20 s each time.
+        settings = self.home / "settings.py"
+        settings.write_text('DATABASES["default"]["OPTIONS"]["timeout"] = 5')
+        env = {"TALLY_FILE": self.tally, "PILOTHOUSE_SETTINGS": settings}
+        server = Server(self.home, "run", *OPERATOR, "--local-cluster", env=env)
         self.web = self.enter_context(server).serving()
         self._connect(server.kubeconfig)
 

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from importlib.metadata import distributions
+from zipfile import ZipFile
 
 import pytest
 
@@ -13,25 +14,35 @@ from tests.support.command import EXAMPLES, REPOSITORY, Server
 from tests.support.widgets import configured_size, run_widget_operator, widget
 
 pytestmark = [pytest.mark.drill, pytest.mark.timeout(900)]
+PINS = ("--constraint", REPOSITORY / "constraints.txt")
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
-def environment(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
+def run(*argv):
+    subprocess.run(argv, check=True)
 
-    def run(*argv):
-        subprocess.run(argv, cwd=folder, check=True)
 
-    if request.param == "wheel":
-        run(sys.executable, "-m", "build", "--outdir", folder, REPOSITORY)  # by way of the sdist
-        (source,) = folder.glob("*.whl")
-    else:
-        source = f"git+{REPOSITORY.as_uri()}"
-    run(sys.executable, "-m", "venv", "venv")
-    run(
-        "venv/bin/pip", "install", "--quiet", "--constraint", REPOSITORY / "constraints.txt", source
-    )
-    return folder / "venv"
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(sys.executable, "-m", "build", "--outdir", folder, REPOSITORY)  # by way of the sdist
+    (built,) = folder.glob("*.whl")
+    return built
+
+
+@pytest.fixture(scope="module")
+def environment(wheel, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("venv")
+    run(sys.executable, "-m", "venv", folder)
+    run(folder / "bin/pip", "install", "--quiet", *PINS, wheel)
+    return folder
+
+
+def test_an_install_from_git_has_the_same_files(wheel, tmp_path):
+    """pip builds the last commit, so this fails while a new file is not committed."""
+    source = f"git+{REPOSITORY.as_uri()}"
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
+    with ZipFile(tmp_path / wheel.name) as from_git, ZipFile(wheel) as from_sdist:
+        assert set(from_git.namelist()) == set(from_sdist.namelist())
 
 
 def test_only_the_five_packages_land_in_site_packages(environment):
@@ -73,8 +84,6 @@ def test_the_demo_runs_every_example_from_inside_the_package(environment, tmp_pa
         eventually(lambda: demo.results("reconciles/"))
 
 
-@pytest.mark.parametrize("environment", ["wheel"], indirect=True)
 def test_the_tutorial_can_be_followed(environment, tmp_path):
-    pins = ("--constraint", REPOSITORY / "constraints.txt")
-    subprocess.run([environment / "bin/pip", "install", "--quiet", *pins, "pytest"], check=True)
+    run(environment / "bin/pip", "install", "--quiet", *PINS, "pytest")
     tutorial.follow(environment / "bin", tmp_path)

@@ -31,7 +31,8 @@ from dashboard.models import Grant
 from tests.support import factories as make
 from tests.support.pages import HTMX, busy_operator, freeze_time, page_urls
 
-pytestmark = pytest.mark.usefixtures("no_checks_on_reads")
+# These tests are slow, and others read the same pages on PostgreSQL.
+pytestmark = [pytest.mark.sqlite, pytest.mark.usefixtures("no_checks_on_reads")]
 SIGN_IN = "sent to sign in"
 ROLES = ("anonymous", "stranger", "viewer", "operator")  # a stranger is in no group
 
