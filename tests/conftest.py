@@ -13,7 +13,7 @@ PROCESS_FIXTURES = {"control_plane", "redis"}
 
 
 def pytest_configure():
-    """A shell's background job ignores SIGINT, and so would every process that a test starts."""
+    """Restore SIGINT. A background job ignores it, and the tests' processes would inherit that."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 

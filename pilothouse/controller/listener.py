@@ -23,7 +23,7 @@ class RunListener(Protocol):
         """A run has ended. `pending` has the causes that arrived while it ran."""
 
     def state_changed(self, ref: ObjectRef) -> None:
-        """The object's failures, or its selection by kopf, have changed with no recorded run."""
+        """The object's failures, or whether a kopf handler matches it, have changed."""
 
     def forget(self, ref: ObjectRef) -> None:
         """The object has been deleted, or has left the selector."""

@@ -144,7 +144,7 @@ class Detector:
         """Called when a run has ended. `pending` has the causes that arrived meanwhile."""
 
     def state_changed(self, ref: ObjectRef) -> None:
-        """Called when an object's failures or its selection by kopf change with no recorded run."""
+        """Called when an object's failures, or whether a kopf handler matches it, have changed."""
 
     def forget(self, ref: ObjectRef) -> None:
         """Called when a controller's object has been deleted, or has left its selector."""

@@ -80,7 +80,7 @@ class KopfController(Controller):
     # The runtime and the runner call these.
 
     async def start(self) -> None:
-        """Keep recording what running daemons write and log, and looking for what kopf missed."""
+        """Keep recording daemons' writes and logs, and noticing deletions and a peer's work."""
         while True:
             await asyncio.sleep(late_writes.RECORD_EVERY)
             for run in self._daemons:

@@ -23,7 +23,8 @@ _TRIGGERS: dict[str, TriggerType] = {
     "delete": "deleted",
     "resume": "startup",
 }
-CHANGE_REASONS = ("create", "update", "delete")  # A resume leaves no note on the object.
+# A resume is left out, because the object does not show whether it has been handled.
+CHANGE_REASONS = ("create", "update", "delete")
 _OUTSIDE_CYCLES = ("event", "timer", "daemon")  # These handlers run outside a `HandlingCycle`.
 _KOPF = ""  # This stands in for a handler's id when kopf itself fails.
 

@@ -70,7 +70,7 @@ class Embedded(Installation):
     """One `pilothouse run`, with its own SQLite, Redis, worker and cluster."""
 
     def _start(self):
-        # A writer waits for a lock five times before it gives up, by default for 20 s each time.
+        # SQLite's lock timeout is short, so that the drill that locks it does not wait 100 s.
         settings = self.home / "settings.py"
         settings.write_text('DATABASES["default"]["OPTIONS"]["timeout"] = 5')
         env = {"TALLY_FILE": self.tally, "PILOTHOUSE_SETTINGS": settings}

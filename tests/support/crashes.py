@@ -17,7 +17,7 @@ IN_OUTPUT = re.compile(
     r"|raised unexpected|Internal Server Error"
 )
 # When kopf is stopped between two events, asyncio may fail to close the watch that kopf left open.
-KOPFS_OPEN_WATCH = "closing of asynchronous generator <async_generator object infinite_watch "
+KOPFS_OPEN_WATCH = re.compile(r"object infinite_watch .*didn't stop after athrow", re.DOTALL)
 
 
 class Crashes(logging.Handler):
@@ -26,8 +26,8 @@ class Crashes(logging.Handler):
         self.seen, self._expected = [], []
 
     def emit(self, record):
-        if KOPFS_OPEN_WATCH not in record.getMessage():
-            self.seen.append(self.format(record))
+        if not KOPFS_OPEN_WATCH.search(text := self.format(record)):
+            self.seen.append(text)
 
     def expect(self, text):
         """The test now fails unless some crash has this text."""
