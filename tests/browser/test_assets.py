@@ -30,7 +30,7 @@ def test_the_api_reference_works_under_the_content_security_policy(page, server)
 def test_only_the_unload_listener_of_djangos_admin_is_excused(page, console):
     # Django 6 has no such listener, so one is put into a script of its admin.
     listener = {"body": "addEventListener('unload', () => {})", "content_type": "text/javascript"}
-    page.route("**/static/admin/js/theme*.js", lambda route: route.fulfill(**listener))
+    page.route("**/static/admin/js/filters*.js", lambda route: route.fulfill(**listener))
     with page.expect_console_message(lambda message: "unload" in message.text):
         page.goto("/admin/auth/user/")
     assert console == []
