@@ -84,7 +84,7 @@ class FindingQuerySet(models.QuerySet["Finding"]):
         return (
             self.with_owners()
             .defer(*OBJECT_COLUMNS)
-            .order_by(resolved_last, "severity", "-first_seen")
+            .order_by(resolved_last, "severity", "-first_seen", "-id")
         )
 
     def by_urgency(self) -> list["Finding"]:

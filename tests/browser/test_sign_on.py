@@ -61,7 +61,7 @@ class Site(ExitStack):
         page.goto(path)
         follow(page.get_by_role("link", name="Use single sign-on"))
         page.get_by_placeholder("sub").fill(subject)
-        follow(page.get_by_role("button", name="Authorize"))
+        follow(page.get_by_role("button", name="Authorize", exact=True))
         return page
 
     def admin(self):

@@ -182,3 +182,10 @@ def test_a_failure_can_be_retried_or_paused_from_its_finding(operator, shop, nam
     assert text(operator, url_of("failing"), buttons) == f"widget {button} Pause"
     shop.report(findings=[])
     assert not text(operator, url_of("failing"), buttons)
+
+
+def test_findings_that_began_together_keep_one_order(shop):
+    shop.report(findings=[make.finding(code, since=1e9) for code in ("hot-loop", "failing")])
+    ids = [finding.pk for finding in Finding.objects.worst_first()]
+    assert len(ids) == 2
+    assert ids == sorted(ids, reverse=True)

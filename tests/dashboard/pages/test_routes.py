@@ -194,7 +194,6 @@ def test_the_walk_covers_every_route(visits):
     assert walked == set(routes(get_resolver().url_patterns))
 
 
-@pytest.mark.sqlite  # It is slow, and the test of grants reads the same routes on PostgreSQL.
 @pytest.mark.parametrize("role", ROLES)
 def test_every_route_gives_each_role_only_what_it_may_have(visits, users, role):
     expected, actual = {}, {}
@@ -304,9 +303,7 @@ def answers_to(user, visits):
     return answers
 
 
-@pytest.mark.parametrize(
-    "role", ["operator", pytest.param("viewer", marks=[pytest.mark.drill, pytest.mark.sqlite])]
-)
+@pytest.mark.parametrize("role", ["operator", pytest.param("viewer", marks=pytest.mark.drill)])
 def test_a_grant_shows_no_trace_of_another_operator(users, role, monkeypatch):
     """Every answer is what it would be if the other operator had never been."""
     shop, other = busy_operator(), other_operator()
