@@ -86,3 +86,16 @@ def test_a_double_click_on_resume_ends_one_pause(page, server):
     assert len(server.results("pauses/")) == 1
     resume.press("Enter")
     expect(resume).to_have_count(0)
+
+
+def test_the_focus_returns_to_a_button_that_was_replaced_behind_the_dialog(page, server):
+    (controller,) = server.results("controllers/")
+    page.goto("/controllers/")
+    page.get_by_role("button", name="Pause").press("Enter")
+    expect(page.get_by_role("dialog")).to_be_visible()
+    server.request("POST", "pauses/", json={"controller": controller["id"], "reason": "why"})
+    expect(page.locator("tbody button")).to_have_text("Resume")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("button", name="Resume")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Pause")).to_be_visible()
