@@ -23,13 +23,12 @@ _POLL_SECONDS = 0.02
 class ManagerClient:
     """Asks managers on behalf of one request.
 
-    All its calls together wait `ANSWER_WAIT` at most. The request's other work does not count, or a
-    slow database would leave a manager unasked, and the page would say that it did not answer.
+    Each question waits `ANSWER_WAIT` at most. A manager that misses one is not asked again.
     """
 
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
-        self._seconds_left: float = settings.ANSWER_WAIT
+        self._silent: set[int] = set()  # The ids of the operators that have missed a question.
 
     def ask(
         self,
@@ -47,11 +46,12 @@ class ManagerClient:
             "name": name,
             "own_only": scoping.allowed_operators().is_limited,
         }
-        unasked = [pk for pk in set(operator_ids) if self._can_answer(pk)]
+        asked = {pk for pk in set(operator_ids) - self._silent if self._can_answer(pk)}
+        unasked = list(asked)
         waiting: list[int] = []
         replies: dict[int, Reply] = {}
-        deadline = time.monotonic() + self._seconds_left
-        while (unasked or len(replies) < len(waiting)) and self._seconds_left > 0:
+        deadline = time.monotonic() + settings.ANSWER_WAIT
+        while (unasked or len(replies) < len(waiting)) and time.monotonic() < deadline:
             if unasked and (waiting := _create_requests(unasked, question)):
                 unasked = []
             time.sleep(_POLL_SECONDS)
@@ -59,7 +59,7 @@ class ManagerClient:
             replies = {
                 pk: reply for pk, reply in answered.values_list("operator", "reply") if reply
             }
-            self._seconds_left = deadline - time.monotonic()
+        self._silent |= asked - replies.keys()
         return replies
 
     def _can_answer(self, operator_id: int) -> bool:

@@ -14,8 +14,8 @@ from tests.support.clocks import StoppedClock
 pytestmark = pytest.mark.django_db
 
 
-def test_only_waiting_uses_up_the_wait_and_all_questions_share_it(settings, monkeypatch):
-    clock, shop = StoppedClock(), make.Reporter()
+def test_each_manager_gets_the_whole_wait_but_a_silent_one_only_once(settings, monkeypatch):
+    clock, shop, other = StoppedClock(), make.Reporter(), make.Reporter("other")
     stopped_time = SimpleNamespace(monotonic=clock.now, sleep=clock.advance)
     monkeypatch.setattr(manager_client, "time", stopped_time)
     settings.ANSWER_WAIT = 0.2
@@ -23,7 +23,7 @@ def test_only_waiting_uses_up_the_wait_and_all_questions_share_it(settings, monk
     clock.advance(60)  # The request's other queries are slow.
 
     began = clock.now()
-    for name in ("first", "second"):
-        assert client.ask([shop.operator_id], "explain", known_kinds(), "default", name) == {}
-    assert [each.question["name"] for each in ExplainRequest.objects.all()] == ["first"]
-    assert clock.now() - began == pytest.approx(0.2, abs=0.03)
+    for name, manager in (("first", shop), ("second", shop), ("third", other)):
+        assert client.ask([manager.operator_id], "explain", known_kinds(), "default", name) == {}
+    assert {each.question["name"] for each in ExplainRequest.objects.all()} == {"first", "third"}
+    assert clock.now() - began == pytest.approx(0.4, abs=0.05)
