@@ -117,7 +117,8 @@ class ControlPlane(Service):
 
     def wait_ready(self) -> None:
         self.api_server.wait_until(self._is_ready, needs=self.etcd)
-        self.controller_manager.start()
+        if not self.controller_manager.is_started:
+            self.controller_manager.start()
 
     def stop(self) -> None:
         self.controller_manager.stop(grace=0)

@@ -83,3 +83,9 @@ def test_the_api_server_can_be_taken_away_and_brought_back(tmp_path):
         eventually(
             lambda: "NotFound" in kubectl(plane, "get", "namespace", "doomed").stderr, timeout=90
         )
+
+
+def test_a_second_wait_starts_no_second_controller_manager(control_plane):
+    first = control_plane.controller_manager.pid
+    control_plane.wait_ready()
+    assert control_plane.controller_manager.pid == first
