@@ -108,7 +108,7 @@ def _checkpoint_sqlite() -> None:
 
 
 def _keep_running(process: Supervised, is_wanted: bool) -> None:
-    if not is_wanted:
-        process.stop()
-    elif not process.is_started:
+    if is_wanted:
         process.start()
+    else:
+        process.stop()

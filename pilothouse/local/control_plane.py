@@ -117,8 +117,7 @@ class ControlPlane(Service):
 
     def wait_ready(self) -> None:
         self.api_server.wait_until(self._is_ready, needs=self.etcd)
-        if not self.controller_manager.is_started:
-            self.controller_manager.start()
+        self.controller_manager.start()
 
     def stop(self) -> None:
         self.controller_manager.stop(grace=0)

@@ -140,11 +140,10 @@ class Supervised:
     def pid(self) -> int | None:
         return self._child.process.pid if self._child else None
 
-    @property
-    def is_started(self) -> bool:
-        return self._thread is not None
-
     def start(self) -> None:
+        """Start the program. If it has been started already, do nothing."""
+        if self._thread:
+            return
         self._stopping.clear()
         self._exits = 0
         try:

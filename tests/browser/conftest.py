@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from pilothouse.testing import eventually
 from tests.support.widgets import run_widget_operator
 
 expect.set_options(timeout=30_000)
@@ -54,6 +55,7 @@ def browser(chromium):
 @pytest.fixture(scope="package")
 def server(chromium, tmp_path_factory):
     with run_widget_operator(tmp_path_factory.mktemp("browser")) as running:
+        eventually(lambda: running.results("controllers/"))
         yield running
 
 

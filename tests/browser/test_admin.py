@@ -2,8 +2,6 @@
 
 from playwright.sync_api import expect
 
-from pilothouse.testing import eventually
-
 CONTROLLERS = "/admin/controllers_app/controller/"
 
 
@@ -18,7 +16,7 @@ def test_the_front_page_pauses_shows_the_confirmation_and_resumes(page, server):
     assert server.results("pauses/") == []
 
 
-def test_one_switch_sets_the_theme_everywhere_and_a_phone_does_not_scroll_sideways(page, server):
+def test_one_switch_sets_the_theme_everywhere_and_a_phone_does_not_scroll_sideways(page):
     def looks(url):
         page.goto(url)
         expect(page.get_by_role("navigation", name="Main")).to_be_attached()
@@ -28,7 +26,6 @@ def test_one_switch_sets_the_theme_everywhere_and_a_phone_does_not_scroll_sidewa
             return [background, body.color, body.font, root.scrollWidth];
         }""")
 
-    eventually(lambda: server.results("controllers/"))
     page.set_viewport_size({"width": 390, "height": 844})
     light = looks(CONTROLLERS)
     page.get_by_label("Switch between light and dark").click()

@@ -2,8 +2,6 @@
 
 from playwright.sync_api import expect
 
-from pilothouse.testing import eventually
-
 
 def test_the_theme_follows_the_system_until_one_is_chosen(page):
     def is_dark():
@@ -18,8 +16,7 @@ def test_the_theme_follows_the_system_until_one_is_chosen(page):
     assert not is_dark()
 
 
-def test_the_api_reference_works_under_the_content_security_policy(page, server):
-    eventually(lambda: server.results("controllers/"))
+def test_the_api_reference_works_under_the_content_security_policy(page):
     page.goto("/api/v1/docs/")
     page.locator('[data-path="/api/v1/controllers/"]').click()
     page.get_by_role("button", name="Try it out").click()

@@ -1,3 +1,5 @@
+import re
+
 from playwright.sync_api import expect
 
 from pilothouse.testing import eventually
@@ -74,7 +76,9 @@ def test_a_double_click_on_resume_ends_one_pause(page, server):
         server.request("POST", "pauses/", json=body)
     page.goto(f"/controllers/{controller['id']}/")
     resume = page.get_by_role("button", name="Resume")
-    expect(page.get_by_text("covers nothing yet")).to_have_count(2)
+    # The notices grow as the manager answers, which moves their buttons.
+    final_text = re.compile("Confirmed: .* covers nothing yet", re.S)
+    expect(page.locator("[id^=pause-notice]")).to_have_text([final_text, final_text])
     page.clock.set_fixed_time(0)  # however long the page takes, no time passes between the clicks
     box = resume.first.bounding_box()
     page.mouse.click(box["x"] + 9, box["y"] + 9)
