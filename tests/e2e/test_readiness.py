@@ -21,7 +21,7 @@ def test_the_web_role_is_not_ready_while_another_process_is_migrating(tmp_path):
             assert earlier.status == 0, earlier.output
         migrating.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
 
-        with Server(tmp_path, "run", "--role=web", env=env).serving() as web:
+        with Server(tmp_path, "run", "--role=web", env=env).serving(prepared=False) as web:
             assert web.request("GET", "/healthz", token=None).status_code == 503
 
             migrating.close()

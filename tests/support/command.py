@@ -185,20 +185,30 @@ class Server(Command):
         where = ("--listen", "127.0.0.1:0", "--data-dir", self.data)
         super().__init__(home, *arguments, *cluster, *where, **options)
 
-    def serving(self):
-        """Wait until it says that it is running."""
+    def serving(self, *, prepared=True):
+        """Wait until it says that it is running, and its dashboard has prepared the database.
+
+        A server may say that it is running while it still migrates an outside database, and it
+        refuses every request meanwhile. Pass `prepared=False` to catch it in that state.
+        """
         try:
             eventually(
                 lambda: self.process.poll() is not None or "Pilothouse is running" in self.output,
                 timeout=150,
             )
             assert self.process.poll() is None, self.output
+            if found := re.search(r"Dashboard:? +(http://[\d.:]+)", self.output):
+                self.url = found[1]
+                eventually(lambda: not prepared or not self._is_preparing(), timeout=150)
         except BaseException:
             self.close()
             raise
-        if found := re.search(r"Dashboard:? +(http://[\d.:]+)", self.output):
-            self.url = found[1]
         return self
+
+    def _is_preparing(self):
+        # A static file needs no database, so this also works while the database is down.
+        answer = self.request("GET", "/static/pilothouse/js/theme.js", token=None)
+        return answer.status_code == 503 and "being prepared" in answer.text
 
     @cached_property
     def token(self):

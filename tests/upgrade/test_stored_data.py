@@ -55,7 +55,7 @@ class Installation:
         self.is_sqlite = fixtures.name == "sqlite"
         if self.is_sqlite:
             (self.data / "db.sqlite3").write_bytes(content)
-            connection = sqlite3.connect(self.data / "db.sqlite3", 30, isolation_level=None)
+            connection = sqlite3.connect(self.data / "db.sqlite3", timeout=30, isolation_level=None)
         else:
             url = stack.enter_context(PostgresServer(fsync="off")).url
             self.env["PILOTHOUSE_DATABASE_URL"] = url
