@@ -178,6 +178,7 @@ class Supervised:
             process.send_signal(signal.SIGCONT)
             self._thread.join(grace)
             process.kill()
+        if self._thread:
             self._thread.join()
         self._child = self._thread = None
 

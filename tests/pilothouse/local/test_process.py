@@ -46,6 +46,16 @@ def test_a_killed_child_is_restarted(supervise):
     assert is_alive(psutil.Process(child.pid))
 
 
+def test_stop_ends_the_supervision_of_a_child_that_could_not_be_restarted(tmp_path):
+    (folder := tmp_path / "gone").mkdir()
+    child = Supervised("homeless", ["rmdir", folder], log=tmp_path / "child.log", cwd=folder)
+    child.start()
+    (supervisor,) = (each for each in threading.enumerate() if each.name == "homeless")
+    eventually(lambda: "No such file" in child.log.tail())
+    child.stop()
+    assert not supervisor.is_alive()
+
+
 def test_a_child_outlives_the_thread_that_started_it(supervise):
     child = supervise("trap 'echo asked to end; exit' TERM; echo ready; sleep 120 & wait")
     starter = threading.Thread(target=child.start)
