@@ -71,7 +71,9 @@ def render_dialog(
 def done(request: HttpRequest, message: str, next_url: str) -> HttpResponse:
     """Confirm an action with a toast, or for a request without htmx, on the next page."""
     if HtmxDetails(request):
-        return trigger_client_event(HttpResponse(status=204), "done", {"message": message})
+        # The event goes to the body, because a refresh may already have removed the form.
+        detail = {"message": message, "target": "body"}
+        return trigger_client_event(HttpResponse(status=204), "done", detail)
     messages.info(request, message)
     return redirect(next_url)
 

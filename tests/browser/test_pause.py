@@ -79,6 +79,8 @@ def test_a_double_click_on_resume_ends_one_pause(page, server):
     # The notices grow as the manager answers, which moves their buttons.
     final_text = re.compile("Confirmed: .* covers nothing yet", re.S)
     expect(page.locator("[id^=pause-notice]")).to_have_text([final_text, final_text])
+    methods = []
+    page.on("request", lambda request: methods.append(request.method))
     page.clock.set_fixed_time(0)  # however long the page takes, no time passes between the clicks
     box = resume.first.bounding_box()
     page.mouse.click(box["x"] + 9, box["y"] + 9)
@@ -87,9 +89,27 @@ def test_a_double_click_on_resume_ends_one_pause(page, server):
     page.mouse.click(box["x"] + 9, box["y"] + 9)
     with page.expect_response(page.url):
         page.evaluate("htmx.trigger('#page', 'refresh')")
+    assert methods.count("POST") == 1
     assert len(server.results("pauses/")) == 1
     resume.press("Enter")
     expect(resume).to_have_count(0)
+
+
+def test_an_action_is_confirmed_even_if_a_refresh_has_removed_its_button(page, server):
+    (controller,) = server.results("controllers/")
+    server.request("POST", "pauses/", json={"controller": controller["id"], "reason": "why"})
+    page.goto(f"/controllers/{controller['id']}/")
+    resume = page.get_by_role("button", name="Resume")
+
+    def answer_late(route):
+        response = route.fetch()
+        expect(resume).to_have_count(0)
+        route.fulfill(response=response)
+
+    page.route("**/resume/", answer_late)
+    with page.expect_response("**/resume/"):
+        resume.click()
+    expect(page.get_by_role("status")).to_contain_text("Ended admin's pause of widget")
 
 
 def test_the_focus_returns_to_a_button_that_was_replaced_behind_the_dialog(page, server):
