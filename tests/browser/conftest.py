@@ -65,6 +65,10 @@ def admin_cookies(server):
         return [{"name": c.name, "value": c.value, "url": server.url} for c in session.cookies]
 
 
+def pause_ids(server):
+    return {pause["id"] for pause in server.results("pauses/")}
+
+
 def is_complaint(message):
     """Django 5.2's admin adds an `unload` listener. That one refusal is not our pages' fault."""
     is_from_django = "/static/admin/js/" in message.location["url"]
@@ -97,4 +101,8 @@ def anonymous(browser, server, console):
 @pytest.fixture
 def page(anonymous, server):
     anonymous.context.add_cookies(admin_cookies(server))
-    return anonymous
+    earlier = pause_ids(server)
+    yield anonymous
+    # The tests share the server, so a pause left by one that failed would fail the next ones too.
+    for pause_id in pause_ids(server) - earlier:
+        server.request("DELETE", f"pauses/{pause_id}/")

@@ -70,7 +70,7 @@ def test_focus_selection_and_the_readers_place_survive_rows_arriving_above(page,
 
 def test_an_open_menu_and_a_half_filled_dialog_survive_an_update(page, server):
     page.goto("/controllers/")
-    follow(page.get_by_role("link", name="widget"))
+    follow(page.get_by_role("link", name="widget", exact=True))
     page.get_by_label("Account: admin").click()
     server.apply(widget("behind-menu"))
     expect(run_of(page, "behind-menu")).to_be_attached()

@@ -65,7 +65,7 @@ def test_a_kopf_operator_is_seen_explained_and_paused(page, server):
     expect(page.locator("#recent")).to_contain_text(re.compile("denied.*/has_text", re.S))
 
     page.goto("/controllers/")
-    follow(page.get_by_role("link", name="greetings"))
+    follow(page.get_by_role("link", name="greetings", exact=True))
     for handler in ("create", "update", "timer", "daemon", "delete"):
         expect(page.locator("#handlers")).to_contain_text(
             re.compile(rf"{handler}\s+\S+\s+\S*handlers.py:\d+")

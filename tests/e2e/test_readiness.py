@@ -23,6 +23,7 @@ def test_the_web_role_is_not_ready_while_another_process_is_migrating(tmp_path):
 
         with Server(tmp_path, "run", "--role=web", env=env).serving(prepared=False) as web:
             assert web.request("GET", "/healthz", token=None).status_code == 503
+            assert web.is_preparing()
 
             migrating.close()
             until(lambda: web.request("GET", "/healthz", token=None).ok)

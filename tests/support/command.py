@@ -186,10 +186,10 @@ class Server(Command):
         super().__init__(home, *arguments, *cluster, *where, **options)
 
     def serving(self, *, prepared=True):
-        """Wait until it says that it is running, and its dashboard has prepared the database.
+        """Wait until the server is running.
 
-        A server may say that it is running while it still migrates an outside database, and it
-        refuses every request meanwhile. Pass `prepared=False` to catch it in that state.
+        If it serves the dashboard, also wait until its first attempt to migrate the database has
+        ended. `prepared=False` skips that second wait.
         """
         try:
             eventually(
@@ -199,14 +199,14 @@ class Server(Command):
             assert self.process.poll() is None, self.output
             if found := re.search(r"Dashboard:? +(http://[\d.:]+)", self.output):
                 self.url = found[1]
-                eventually(lambda: not prepared or not self._is_preparing(), timeout=150)
+                eventually(lambda: not prepared or not self.is_preparing(), timeout=150)
         except BaseException:
             self.close()
             raise
         return self
 
-    def _is_preparing(self):
-        # A static file needs no database, so this also works while the database is down.
+    def is_preparing(self):
+        # A static file is refused during the migration, but served while the database is down.
         answer = self.request("GET", "/static/pilothouse/js/theme.js", token=None)
         return answer.status_code == 503 and "being prepared" in answer.text
 
