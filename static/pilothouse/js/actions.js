@@ -8,7 +8,7 @@
   const tip = document.getElementById("tip");
   const exactTime = document.getElementById("exact-time");
   let toastTimer;
-  let opener, openerCell;
+  let restoreFocus;
 
   // On a phone the tabs scroll sideways, so bring the current one into view.
   const tabs = document.querySelector(".tabs");
@@ -23,17 +23,14 @@
 
   dialog.addEventListener("htmx:afterSettle", () => {
     if (!dialog.open) {
-      opener = document.activeElement;
-      openerCell = opener.closest("td");
+      restoreFocus = rememberFocus();
       dialog.showModal();
     }
     dialog.querySelector("[aria-invalid=true]")?.focus();
   });
 
   // A refresh behind the dialog may have replaced the button that opened it.
-  dialog.addEventListener("close", () => {
-    if (!opener.isConnected) openerCell?.querySelector("button")?.focus({ preventScroll: true });
-  });
+  dialog.addEventListener("close", () => restoreFocus());
 
   // The response to an action triggers the `done` event, through the HX-Trigger header.
   document.addEventListener("done", ({ detail }) => {

@@ -77,11 +77,9 @@
   htmx.defineExtension("morph", {
     handleSwap(style, target, fragment) {
       if (style !== "morph") return false;
-      const focused = document.activeElement;
-      const cell = focused.closest("td");
+      const restoreFocus = rememberFocus();
       morphChildren(target, fragment);
-      // When a Resume button replaces a Pause button, keep the focus in that cell.
-      if (!focused.isConnected) cell?.querySelector("button")?.focus({ preventScroll: true });
+      restoreFocus();
       return true;
     },
   });
