@@ -47,13 +47,12 @@ class ManagerClient:
             "own_only": scoping.allowed_operators().is_limited,
         }
         asked = {pk for pk in set(operator_ids) - self._silent if self._can_answer(pk)}
-        unasked = list(asked)
         waiting: list[int] = []
         replies: dict[int, Reply] = {}
         deadline = time.monotonic() + settings.ANSWER_WAIT
-        while (unasked or len(replies) < len(waiting)) and time.monotonic() < deadline:
-            if unasked and (waiting := _create_requests(unasked, question)):
-                unasked = []
+        while len(replies) < len(asked) and time.monotonic() < deadline:
+            if not waiting:
+                waiting = _create_requests(asked, question)
             time.sleep(_POLL_SECONDS)
             answered = ExplainRequest.objects.filter(pk__in=waiting, reply__isnull=False)
             replies = {
@@ -67,7 +66,7 @@ class ManagerClient:
         return main is not None and main.leader and main.state != "blocked"
 
 
-def _create_requests(operator_ids: list[int], question: Question) -> list[int]:
+def _create_requests(operator_ids: set[int], question: Question) -> list[int]:
     """Return the ids of the new rows, or none if the database is locked or full."""
     try:
         with short_lock_wait(), transaction.atomic():

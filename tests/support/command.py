@@ -199,7 +199,8 @@ class Server(Command):
             assert self.process.poll() is None, self.output
             if found := re.search(r"Dashboard:? +(http://[\d.:]+)", self.output):
                 self.url = found[1]
-                eventually(lambda: not prepared or not self.is_preparing(), timeout=150)
+            if self.url and prepared:
+                eventually(lambda: not self.is_preparing(), timeout=150)
         except BaseException:
             self.close()
             raise
