@@ -102,6 +102,11 @@ def bundle(client):
     return base64.b64decode(entry["clientConfig"]["caBundle"])
 
 
+def replica_count(client):
+    annotations = client.get(KINDS["validating"], "operator.pilothouse")["metadata"]["annotations"]
+    return sum(name.startswith("pilothouse/replica-") for name in annotations)
+
+
 def port_of(running):
     sites = running.thread.call(lambda runtime: runtime.webhook_port.server._runner.addresses)
     return sites[0][1]
@@ -152,6 +157,7 @@ def test_a_killed_replica_expires(client, memo, replica, proxy, monkeypatch):
     survivor = replica("survivor")
     start_and_kill()
 
+    eventually(lambda: replica_count(client) == 1)
     eventually(lambda: answer_to_a_write(client) == converter(client) == "survivor")
     assert bundle(client).count(b"BEGIN CERTIFICATE") == 1
 
