@@ -52,7 +52,7 @@ def intercept(manager: LoopBridge, request: HttpRequest) -> Exchange | None:
         return _Write(manager, run, request, f"{path}?{request.url.query}")
     match = RESOURCE_PATH.fullmatch(path)
     if match and match["name"] and (match["subresource"] or "") in OBJECT_VIEWS:
-        return _Read(run, request)
+        return _Read(manager, run, request)
     return None
 
 
@@ -75,13 +75,14 @@ class _PostedEvent(Exchange):
 class _Read(Exchange):
     """Keeps an object that a handler reads, to show what the handler's next write changes."""
 
-    def __init__(self, run: KopfRun, request: HttpRequest) -> None:
+    def __init__(self, manager: LoopBridge, run: KopfRun, request: HttpRequest) -> None:
         super().__init__(request)
-        self._context = run.context
+        self._manager, self._context = manager, run.context
 
     def answered(self, status: int, body: bytes, warnings: Sequence[str]) -> None:
         super().answered(status, body, warnings)
-        self._context.note_seen(object_in(body))
+        # Writes are recorded on the manager's loop, and this read must not overtake them.
+        self._manager.call_soon(self._context.note_seen, object_in(body))
 
 
 class _Write(Exchange):

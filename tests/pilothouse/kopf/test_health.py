@@ -1,10 +1,12 @@
 """The health of objects whose handlers use the official client."""
 
+import threading
 from contextlib import suppress
 
 import kopf
 from kubernetes.client import ApiException, AppsV1Api, CoreV1Api, CustomObjectsApi
 
+from pilothouse.kopf import writes
 from pilothouse.testing import eventually
 from tests.support.health import Pod, becomes, deployment, health_answers, health_of, pod_spec
 from tests.support.kopf import THINGS, runs_of
@@ -37,6 +39,33 @@ def test_a_lost_child_and_a_refusal_outlast_other_handlers_and_edits(cluster, cl
     assert "kopf follows no children" in answer["reasons"][1]["message"]
     assert (answer["last_edit"]["paths"], answer["last_edit"]["wrote"]) == (["spec.catalog"], [])
     eventually(lambda: health_answers(running, "theirs") == [])
+
+
+def test_a_read_after_a_conflict_counts_even_if_the_manager_is_behind(
+    cluster, client, run, monkeypatch
+):
+    shared = client.create(ConfigMap.new("shared", data={"a": "1"}))
+    client.patch(shared, {"data": {"a": "2"}})
+    has_read, finish = threading.Event(), writes._Write._finish
+
+    def finish_after_the_read(write):
+        assert has_read.wait(30)
+        finish(write)
+
+    monkeypatch.setattr(writes._Write, "_finish", finish_after_the_read)
+
+    @kopf.on.create(THINGS)
+    def make(namespace, **_):
+        with suppress(ApiException):
+            CoreV1Api().replace_namespaced_config_map("shared", namespace, shared)
+        CoreV1Api().read_namespaced_config_map("shared", namespace)
+        has_read.set()
+
+    running = run()
+    client.create(Thing.new("a"))
+    (record,) = runs_of(cluster, "make")
+    assert record["writes"][0]["status"] == 409
+    becomes(running, "healthy")
 
 
 def test_ordinary_handlers_leave_the_object_healthy(cluster, client, run):
