@@ -113,6 +113,8 @@ class Traffic:
             "panicked": False,
             "waiting": False,
             "still_failing": "",
+            "origin": "edit",
+            "leading_since": None,
             "trace_id": None,
         }
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, unquote
 
 from pilothouse.kube import codec
+from pilothouse.kube.conditions import as_map
 from pilothouse.kube.discovery import APIResource, Discovery
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Key, Kind, Object
@@ -42,6 +43,17 @@ class ApiRequest(NamedTuple):
     @property
     def key(self) -> Key:
         return self.namespace, self.name
+
+    @property
+    def target(self) -> Key:
+        """Like `key`, but a creation has the name that its body gives."""
+        name = self.name or as_map(self.sent.get("metadata")).get("name") or ""
+        return self.namespace, str(name)
+
+    @property
+    def path(self) -> str:
+        path = self.resource.path(self.namespace, self.name or None)
+        return f"{path}/{self.subresource}" if self.subresource else path
 
     @property
     def sent(self) -> Object:

@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.shared import SharedCache
 from pilothouse.cache.watched_namespaces import WatchedNamespaces
+from pilothouse.client.api_request import ApiRequest
 from pilothouse.client.effects import metadata_of
 from pilothouse.client.event_history import EventHistory
 from pilothouse.client.journal import Journal
@@ -16,7 +18,7 @@ from pilothouse.client.written import Written
 from pilothouse.kube.api import Api
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.errors import ClientRevoked
-from pilothouse.kube.kind import Key, Kind
+from pilothouse.kube.kind import Key, Kind, Object
 
 
 class Connection:
@@ -27,6 +29,14 @@ class Connection:
         self.namespaces = WatchedNamespaces(namespaces)
         self.cache = SharedCache()
         self.events = EventHistory()
+
+
+class PendingWrite(NamedTuple):
+    """A write that is about to be sent."""
+
+    request: ApiRequest
+    known: Object | None  # The caller's copy of the object.
+    may_wait: bool  # False if the sender would block an event loop while it waits.
 
 
 @dataclass
@@ -59,6 +69,10 @@ class Caller:
             metadata = metadata_of(obj)
             key = metadata.get("namespace", ""), metadata.get("name", "")
             self.journal.forgive_conflicts(str(obj.get("kind")), key)
+
+    async def prepare_write(self, connection: Connection, write: PendingWrite) -> None:
+        """Do what must come before a write. It may wait, or raise `ClientRevoked`."""
+        return
 
     def writing(self, target: Key) -> AbstractAsyncContextManager[None]:
         """Return the context to hold during a write. Entering it may wait for a pause to end."""

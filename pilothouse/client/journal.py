@@ -117,19 +117,25 @@ class Journal:
         status: int,
         changed: bool | None,
         warnings: Sequence[str] = (),
+        *,
+        restarts_pods: bool = False,
     ) -> None:
         shown, omitted = bounded_paths(paths)
-        self.writes.add(
-            {
-                **target,
-                "verb": verb,
-                "paths": shown,
-                "paths_omitted": omitted,
-                "status": status,
-                "changed": changed,
-                "warnings": list(warnings),
-            }
-        )
+        write: Write = {
+            "api_version": target["api_version"],
+            "kind": target["kind"],
+            "namespace": target["namespace"],
+            "name": target["name"],
+            "verb": verb,
+            "paths": shown,
+            "paths_omitted": omitted,
+            "status": status,
+            "changed": changed,
+            "warnings": list(warnings),
+        }
+        if restarts_pods:
+            write["restarts_pods"] = True
+        self.writes.add(write)
 
 
 def _write_weight(write: Write) -> int:

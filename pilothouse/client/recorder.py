@@ -21,6 +21,7 @@ from pilothouse.kube.diff import Path
 from pilothouse.kube.errors import ApiError, answered_status
 from pilothouse.kube.kind import Kind, Object, is_terminating
 from pilothouse.kube.warnings import read_warnings
+from pilothouse.kube.workloads import restarts_pods
 from pilothouse.masking.refusals import without_values
 from pilothouse.reports.records import MAX_WRITES
 
@@ -73,7 +74,15 @@ class WriteRecorder:
             name = metadata_of(stored).get("name") or metadata_of(request.body).get("name") or ""
             target = identity(self._kind, request.namespace, request.name or name)
             paths = self._shown_paths(status, stored, effect)
-            journal.add_write(request.verb, target, paths, status, effect.changed, warnings)
+            journal.add_write(
+                request.verb,
+                target,
+                paths,
+                status,
+                effect.changed,
+                warnings,
+                restarts_pods=restarts_pods(stored, effect.paths or ()),
+            )
             if journal.refused or not 200 <= status < 300:
                 self._update_refused(journal, status, stored)
 

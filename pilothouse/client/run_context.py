@@ -3,7 +3,7 @@
 Python reconcilers, playbooks and kopf handlers all act through it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Protocol, Self
@@ -11,12 +11,13 @@ from typing import Protocol, Self
 from pilothouse.cache.entry import CachedObject
 from pilothouse.cache.store import Change
 from pilothouse.client.client import Client
-from pilothouse.client.connection import Caller, Connection, current_caller
+from pilothouse.client.connection import Caller, Connection, PendingWrite, current_caller
 from pilothouse.client.journal import Journal
 from pilothouse.client.session import Session
 from pilothouse.kube.kind import Key, Kind, Object
 from pilothouse.masking.masks import RunMasks
 from pilothouse.masking.secrets import remember
+from pilothouse.reports.records import Origin
 
 
 class OwnerMapper(Protocol):
@@ -36,6 +37,9 @@ class RunContext(Caller):
     watch: Callable[[Kind, OwnerMapper], None]  # Makes the controller watch a kind of children.
     # Holds a write while a pause covers it.
     gate: Callable[["RunContext", Key], AbstractAsyncContextManager[None]]
+    before_write: Callable[["RunContext", Connection, PendingWrite], Awaitable[None]]
+    origin: Origin
+    leading_since: float | None  # When the run's manager began to lead.
     # After the end, tasks and threads that the run started may still use its client.
     has_ended: bool = False
     # The seconds from this run's success to the next run. The run may change it.
@@ -46,6 +50,9 @@ class RunContext(Caller):
         """Return the context of the run that the calling task or thread belongs to, if any."""
         caller = current_caller.get()
         return caller if isinstance(caller, cls) else None
+
+    async def prepare_write(self, connection: Connection, write: PendingWrite) -> None:
+        await self.before_write(self, connection, write)
 
     def writing(self, target: Key) -> AbstractAsyncContextManager[None]:
         return self.gate(self, target)

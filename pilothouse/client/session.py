@@ -1,12 +1,13 @@
 """Implements the steps that every client call is made of: find, read and write one object."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from typing import Any, NamedTuple, cast
 
 from pilothouse.cache.store import version_number
 from pilothouse.client.api_request import JSON, ApiRequest, field_manager_param
-from pilothouse.client.connection import Caller, Connection, current_caller
+from pilothouse.client.connection import Caller, Connection, PendingWrite, current_caller
 from pilothouse.client.recorder import WriteRecorder
 from pilothouse.kube.discovery import APIResource
 from pilothouse.kube.errors import (
@@ -65,27 +66,38 @@ class Session:
             run.check()
 
     @asynccontextmanager
-    async def writing(self, target: Key) -> AsyncIterator[None]:
-        """Wait until no pause holds the write, in the client's own run or in the calling run."""
+    async def writing(self, target: Key, *, may_wait: bool = True) -> AsyncIterator[None]:
+        """Wait until no pause holds the write, in the client's own run or in the calling run.
+
+        Without `may_wait`, a write that a pause holds raises `TimeoutError`.
+        """
         self.check_write()
         run = current_caller.get()
         async with (
+            nullcontext() if may_wait else asyncio.timeout(0.1) as waiting,
             self.caller.writing(target),
             run.writing(target) if run and run is not self.caller else nullcontext(),
         ):
+            if waiting:
+                waiting.reschedule(None)
             self.check_write()  # The wait may have been long.
             yield
 
     @asynccontextmanager
     async def recording(
-        self, request: ApiRequest, known: Object | None = None
+        self, request: ApiRequest, known: Object | None = None, *, may_wait: bool = True
     ) -> AsyncIterator[WriteRecorder]:
         """Surround the sending of one write, whichever client sends it.
 
         The block sends the request and gives the answer to the recorder. If the block raises,
         the write is recorded as refused or unanswered. `known` is the caller's copy of the object.
         """
-        async with self.writing(request.key):
+        self.check_write()
+        # A client for another cluster has no run of its own, and acts for the calling one.
+        run = current_caller.get() if self.caller.standalone else self.caller
+        if run:
+            await run.prepare_write(self.connection, PendingWrite(request, known, may_wait))
+        async with self.writing(request.key, may_wait=may_wait):
             recorder = WriteRecorder(self.connection, self.caller, request, known)
             try:
                 yield recorder

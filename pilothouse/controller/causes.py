@@ -1,10 +1,12 @@
 """Describes why an object needs a run. A record shows each cause as a trigger."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pilothouse.cache.store import Change
 from pilothouse.client.journal import bounded_paths, identity
 from pilothouse.kube.kind import Key, Kind
+from pilothouse.reports.changes import is_status_path
 from pilothouse.reports.records import Trigger, TriggerType
 from pilothouse.reports.text import clip
 
@@ -30,6 +32,16 @@ class Cause:
         """Whether the change was to the status alone."""
         return bool(self.paths) and all(path.startswith("status") for path in self.paths)
 
+    @property
+    def is_edit(self) -> bool:
+        """Whether an object changed, in more than what controllers report on it."""
+        return self.kind is not None and not (self.paths and are_reports(self.paths))
+
+    @property
+    def is_request(self) -> bool:
+        """Whether someone else's edit asked for the run."""
+        return self.is_edit and not self.own_write
+
     def as_trigger(self, kind: Kind, key: Key) -> Trigger:
         subject = identity(self.kind, *self.source) if self.kind else identity(kind, *key)
         trigger: Trigger = {
@@ -46,6 +58,11 @@ class Cause:
         if self.is_metadata:
             trigger["metadata_only"] = True
         return trigger
+
+
+def are_reports(paths: Sequence[str]) -> bool:
+    """Return whether all the fields are a status, finalizers or a controller's own notes."""
+    return all(is_status_path(path) or path.startswith("metadata.finalizers") for path in paths)
 
 
 def cause_of(change: Change, kind: Kind, field_manager: str) -> Cause:

@@ -5,13 +5,16 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
+from pilothouse.client.connection import Connection, PendingWrite
 from pilothouse.client.effects import version_of
 from pilothouse.client.journal import Journal
+from pilothouse.client.previews import read_if_unseen
 from pilothouse.client.run_context import RunContext
 from pilothouse.client.written import Written
 from pilothouse.controller.activity import Activity, Blocker
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.late_writes import LateWrites
+from pilothouse.controller.origins import Origins
 from pilothouse.controller.protocol import ControllerContext
 from pilothouse.controller.queue import Queue, Work
 from pilothouse.controller.run import ObjectRef, Run
@@ -19,6 +22,7 @@ from pilothouse.controller.sources import ChangeListener, Sources
 from pilothouse.kube.kind import Key
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.reports.pauses import PauseScope
+from pilothouse.reports.records import Origin
 
 
 class ControllerCore:
@@ -42,6 +46,7 @@ class ControllerCore:
             Queue(time.monotonic),
             Sources(registration, context.connection, listener or ChangeListener(), self.wake),
         )
+        self.origins = Origins(context.write_origins, self._is_operators)
         self.late_writes = LateWrites(self.activity, context.sink)
         self.activity.gate.on_late_write = self.late_writes.note_from_any_thread
 
@@ -55,6 +60,7 @@ class ControllerCore:
         self.wake()
         if blocker and blocker.cancels_runs:
             self.activity.sources.deactivate()  # If it goes on, it starts from the whole cache.
+            self.origins.clear()
             for run in runs:
                 run.revoke(str(blocker))
 
@@ -90,7 +96,9 @@ class ControllerCore:
             delays.append(at - time.monotonic())
         self._alarm = self._loop.call_later(max(min(delays), 0.001), self.wake) if delays else None
 
-    def new_run_context(self, key: Key, on_write: Callable[[Written], None]) -> RunContext:
+    def new_run_context(
+        self, key: Key, origin: Origin, on_write: Callable[[Written], None]
+    ) -> RunContext:
         activity = self.activity
 
         def note_write(written: Written) -> None:
@@ -108,8 +116,30 @@ class ControllerCore:
             follows=partial(activity.sources.follows, key),
             watch=activity.sources.add,
             gate=activity.gate,
+            before_write=self._before_write,
+            origin=origin,
+            leading_since=self._context.leading_since(),
             period=activity.registration.period,
         )
+
+    async def _before_write(
+        self, run: RunContext, connection: Connection, write: PendingWrite
+    ) -> None:
+        request = write.request
+        if connection is not run.connection:
+            return
+        if run.origin == "start" and not version_of(write.known):
+            # A deploy's page must say what the write changed, which takes the earlier version.
+            await read_if_unseen(run, connection, request)
+        if request.subresource != "status":
+            self._context.write_origins.note(request.resource.kind, request.target, run.origin)
+
+    def _is_operators(self, cause: Cause) -> bool:
+        """Return whether any controller of this manager made the change."""
+        if cause.writer and cause.writer.startswith(f"{self._context.operator}/"):
+            return True
+        activities = self._context.activities.values()
+        return any(each.made(cause.stamp) for each in activities if cause.stamp)
 
     def mark_if_own(self, cause: Cause) -> None:
         """Mark a change as our own write if a journal has it. A deletion names no writer."""

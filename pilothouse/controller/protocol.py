@@ -12,6 +12,7 @@ from pilothouse.cache.informer import Informer
 from pilothouse.client.connection import Connection
 from pilothouse.controller.activity import Activity, Blocker
 from pilothouse.controller.listener import RunListener
+from pilothouse.controller.origins import WriteOrigins
 from pilothouse.kube.kind import Key, Kind, Object
 from pilothouse.reports.explanations import Answer, Observation
 from pilothouse.reports.pauses import PauseScope
@@ -100,6 +101,7 @@ class ControllerContext:
     connection: Connection
     sink: Sink
     is_leader: Callable[[], bool]
+    leading_since: Callable[[], float | None]
     listener: RunListener
     prepared: asyncio.Event  # Set once the CRDs are applied and the lifespans are entered.
     add: Callable[[Controller], None]  # Adds a controller that was not known at the start.
@@ -107,5 +109,6 @@ class ControllerContext:
     # Controllers fill in the rest. Diagnosis, metrics and probes read it.
     activities: dict[str, Activity]
     observed: set[Informer]
+    write_origins: WriteOrigins = field(default_factory=WriteOrigins)
     liveness_checks: dict[str, Callable[[], bool]] = field(default_factory=dict)
     startup_checks: list[Callable[[], bool]] = field(default_factory=list)

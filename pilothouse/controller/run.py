@@ -185,5 +185,7 @@ class Run:
             "panicked": decision.panicked,
             "waiting": decision.is_waiting,
             "still_failing": "" if error and not decision.is_waiting else self.still_failing,
+            "origin": self.context.origin,
+            "leading_since": self.context.leading_since,
             "trace_id": None,
         }

@@ -1,5 +1,7 @@
 """The counts and times that the rules in docs/findings.md share. Times are in seconds."""
 
+from pilothouse.controller import origins
+
 FEW = 3  # This many failures, polls or good runs are no longer a coincidence.
 REPEATS = 5  # Something that happens this many times keeps happening.
 LOOP_RUNS = 10  # This many runs that write nothing new are a loop.
@@ -7,7 +9,7 @@ LONG_LOOP_RUNS = 75  # This many runs that write new values but make no progress
 
 QUICK = 1  # Something that follows within this time follows at once.
 NOTICEABLE = 3  # A user notices a wait or an outage of this length.
-SOON = 5  # A run that asks for the next one within this time is retrying, and not polling.
+SOON = origins.SOON  # A run that asks for the next one within this time is retrying.
 LASTING = 10  # Repeats must span this time to be a finding. They end after this time with none.
 PATIENCE = 30  # The wait before reporting a delay whose cause is known.
 OVERDUE = 120  # The wait before reporting a delay whose cause is not known.

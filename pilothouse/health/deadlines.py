@@ -8,8 +8,7 @@ from pilothouse.cache.store import Change
 from pilothouse.diagnosis.clock import Clock
 from pilothouse.diagnosis.stalls import Stall
 from pilothouse.health.problems import Problem
-from pilothouse.health.status import is_behind
-from pilothouse.kube.conditions import as_map
+from pilothouse.kube.conditions import as_map, is_behind
 from pilothouse.kube.kind import Object
 from pilothouse.kube.managed_fields import last_write
 from pilothouse.reports.wording import span

@@ -1,30 +1,22 @@
 """Follows what asked for an object's runs, to report its `last_edit` and `unasked` changes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, Self
 
 from pilothouse.cache.store import Change, version_number
 from pilothouse.client.journal import bounded_paths
-from pilothouse.controller.causes import Cause
+from pilothouse.controller.causes import are_reports
+from pilothouse.controller.origins import SCHEDULED, settles
 from pilothouse.controller.run import Run
-from pilothouse.diagnosis.thresholds import SOON
 from pilothouse.kube.diff import Path
+from pilothouse.reports.changes import NOTE_ANNOTATIONS
 from pilothouse.reports.health import LastEdit, Wrote
 from pilothouse.reports.records import Write
 from pilothouse.reports.text import clip
 
 MAX_WROTE = 20
 MAX_UNASKED = 10
-SCHEDULED = ("startup", "period", "requeue", "manual", "daemon")
-# Controllers and kubectl keep their own notes in these annotations.
-_NOTES = ("kopf.zalando.org/", "kubectl.kubernetes.io/last-", "deployment.kubernetes.io/")
-_REPORT_PATHS = (
-    "status",
-    "metadata.finalizers",
-    *(f"metadata.annotations[{each}" for each in _NOTES),
-)
 
 
 class MadeChange(NamedTuple):
@@ -120,13 +112,13 @@ class Edits:
         writes = _changes_of(run)
         is_first = follows and last is not None and last.runs == 0
         is_first &= bool(writes) or not run.is_background
-        if is_first or any(map(is_request, causes)):
+        if is_first or any(each.is_request for each in causes):
             follows = follows and (is_first or not self.is_settled)
             self.is_asked, self.is_settled = True, False
         elif self.is_settled and any(each.type in SCHEDULED for each in causes):
             self.is_asked = follows = False
         if is_first or not run.is_background:
-            self.is_settled |= _settles(run)
+            self.is_settled |= settles(run)
         if last and last.runs and not follows:
             last.is_followed = False
 
@@ -148,33 +140,14 @@ class Edits:
         return False
 
 
-def is_request(cause: Cause) -> bool:
-    """Return whether someone else's change asked for the run. A controller's report is not one."""
-    if cause.kind is None or cause.own_write:
-        return False
-    return not (cause.paths and _are_reports(cause.paths))
-
-
-def _are_reports(paths: Sequence[str]) -> bool:
-    return all(path.startswith(_REPORT_PATHS) for path in paths)
-
-
 def is_spec_edit(change: Change) -> bool:
     return any(path[0] not in ("status", "metadata") for path in change.paths)
-
-
-def _settles(run: Run) -> bool:
-    """A run that asks to be run again is done too if it is only polling."""
-    is_polling = not run.journal.changes or (run.asked_delay or 0) >= SOON
-    return run.outcome == "success" or (
-        run.outcome == "requeue" and not run.waiting_for and is_polling
-    )
 
 
 def is_edit(path: Path) -> bool:
     if path[0] != "metadata":
         return path[0] != "status"
-    is_note = path[1] == "annotations" and str(path[-1]).startswith(_NOTES)
+    is_note = path[1] == "annotations" and str(path[-1]).startswith(NOTE_ANNOTATIONS)
     return path[1] in ("labels", "annotations") and not is_note
 
 
@@ -186,7 +159,7 @@ def _changes_of(run: Run) -> list[Write]:
         if not 200 <= write["status"] < 300 or write["changed"] is False:
             continue
         is_own = (write["kind"], write["namespace"], write["name"]) == own
-        is_bookkeeping = write["verb"] != "delete" and _are_reports(write["paths"])
+        is_bookkeeping = write["verb"] != "delete" and are_reports(write["paths"])
         if write["kind"] != "Event" and not (is_own and is_bookkeeping):
             found.append(write)
     return found

@@ -6,7 +6,6 @@ from pilothouse.client.written import Written
 from pilothouse.controller.run import Run
 from pilothouse.diagnosis.stalls import RANDOM_WORD
 from pilothouse.diagnosis.thresholds import LONG_LOOP_RUNS
-from pilothouse.health.edits import is_request
 from pilothouse.kube.conditions import as_map
 from pilothouse.kube.kind import Kind
 
@@ -41,7 +40,7 @@ def after_run(growth: Growth | None, run: Run, added: dict[Kind, bool]) -> Growt
     may be working through a list, so it counts only if it did not even choose the name.
     """
     causes = run.work.causes
-    if any(map(is_request, causes)):
+    if any(each.is_request for each in causes):
         return None
     is_periodic = any(each.type in ("period", "startup") for each in causes)
     is_scheduled = is_periodic or any(c.type == "requeue" and not c.is_immediate for c in causes)

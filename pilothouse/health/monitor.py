@@ -14,7 +14,7 @@ from pilothouse.controller.queue import Work
 from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext, Poll
 from pilothouse.health.answers import health_answers
-from pilothouse.health.edits import is_request, is_spec_edit
+from pilothouse.health.edits import is_spec_edit
 from pilothouse.health.event_watch import WarningEvents
 from pilothouse.health.findings import degraded_findings, growth_findings, problems_from
 from pilothouse.health.lookup_schedule import REQUESTS_PER_SECOND
@@ -71,7 +71,7 @@ class HealthMonitor(Detector):
         tracker.mark_affected(address, change.new if entry.owners else {"metadata": {}})
 
     def triggered(self, ref: ObjectRef, cause: Cause, change: Change) -> None:
-        if not is_request(cause):
+        if not cause.is_request:
             return
         tracker, activity = self.tracker, self.context.controllers[ref.controller]
         if (cause.kind, cause.source) == self.context.object_of(ref):

@@ -7,7 +7,6 @@ from pilothouse.client.journal import bounded_paths
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.streaks import FailureStreak
 from pilothouse.diagnosis.thresholds import FEW, LASTING, LOOP_RUNS
-from pilothouse.health.edits import is_request
 from pilothouse.health.histories import History
 from pilothouse.health.made_children import MadeChild
 from pilothouse.health.problems import Problem, sentence
@@ -67,7 +66,7 @@ def pending_run(activity: Activity, key: Key) -> str:
         (queue.ready.get(key), "is queued"),
         (queue.held.get(key), "is held by a pause"),
     ):
-        if work and any(map(is_request, work.causes)):
+        if work and any(each.is_request for each in work.causes):
             return f"A run for the latest change {state}."
         if work and key in activity.awaiting_first_run:
             return f"Its first run since the manager started {state}."

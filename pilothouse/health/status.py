@@ -3,7 +3,7 @@
 from pilothouse.health.built_in import READERS
 from pilothouse.health.problems import Problem
 from pilothouse.health.readings import NOTHING_SAID, Reading, condition_problem, status_of
-from pilothouse.kube.conditions import as_map, conditions_by_type, time_in
+from pilothouse.kube.conditions import as_map, conditions_by_type, is_behind, time_in
 from pilothouse.kube.kind import Kind, Object, group_kind
 from pilothouse.kube.managed_fields import last_write
 
@@ -69,19 +69,6 @@ def _says_at_rest(conditions: dict[str, Object]) -> bool:
 
 def _has_no_work(reading: Reading, conditions: dict[str, Object]) -> bool:
     return reading.is_at_rest or reading.has_ended or _says_at_rest(conditions)
-
-
-def observed_generation(obj: Object) -> int | None:
-    # Other conditions than Ready are often set once, so their observedGeneration is stale.
-    observed = as_map(obj.get("status")).get("observedGeneration")
-    if observed is None:
-        observed = conditions_by_type(obj).get("Ready", {}).get("observedGeneration")
-    return observed if type(observed) is int else None
-
-
-def is_behind(obj: Object) -> bool:
-    observed = observed_generation(obj)
-    return observed is not None and observed < obj["metadata"].get("generation", 0)
 
 
 def last_report(obj: Object) -> float:

@@ -36,7 +36,7 @@ from pilothouse.kube.kind import Key
 from pilothouse.registry.kopf_handlers import PlannedKind
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.reports.pauses import PauseScope
-from pilothouse.reports.records import FAILURES
+from pilothouse.reports.records import FAILURES, Origin
 from pilothouse.reports.snapshot import MAX_KEYS, RunningKey, Snapshot
 
 _UNDIAGNOSED = RunType.DAEMON, RunType.BOOKKEEPING  # The detectors do not hear of their writes.
@@ -213,6 +213,8 @@ class KopfController(Controller):
         if is_recorded:
             self._record(run, decision)
         progress.notes.add(run, self.planned.handlers)  # Recording sets a daemon's `started_at`.
+        if request.run_type is RunType.EVENT:
+            self.core.origins.end(run)
         if is_recorded:
             if request.run_type is RunType.EVENT:
                 self._count_in_series(run, is_self_triggered)
@@ -238,6 +240,7 @@ class KopfController(Controller):
         if key in self._objects and self._objects[key].uid == uid:
             del self._objects[key]
             self.queue.series.end(key)
+            self.core.origins.forget(key)
             self._waiting.get(key, {}).pop(uid, None)
             if not self._waiting.get(key, True):
                 del self._waiting[key]
@@ -298,6 +301,18 @@ class KopfController(Controller):
         from_others = [each for each in causes if not each.own_write]
         return (from_others or causes or progress.edits or [Cause("startup")])[-1]
 
+    def _origin_of(self, request: RunRequest, work: Work) -> Origin:
+        key, origins = request.key, self.core.origins
+        if request.handler:
+            return origins.begin_timer(key, request.handler)
+        if request.run_type is RunType.BOOKKEEPING:
+            return "routine"
+        origin = origins.begin(key, work.causes, self.informer.get(key))
+        if origin == "edit" and work.causes[0].is_request:
+            for daemon in (each for each in self._daemons if each.work.key == key):
+                daemon.context.origin = origin  # A daemon sees each edit in its arguments.
+        return origin
+
     def _new_run(self, request: RunRequest, work: Work) -> KopfRun:
         key = request.key
 
@@ -311,7 +326,7 @@ class KopfController(Controller):
             work,
             uid=request.uid,
             is_absent=request.is_gone,
-            context=self.core.new_run_context(key, on_write),
+            context=self.core.new_run_context(key, self._origin_of(request, work), on_write),
             request=request,
             paused_since=lambda start: self._pause_history.seconds_paused(key, start),
             is_paused=lambda: bool(self.activity.pauses_on(key)),

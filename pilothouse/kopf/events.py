@@ -105,6 +105,8 @@ class EventWrappers:
         reason, new = str(cause.reason), cause.new or {}
         paths = changed_paths(cause.old, new) if reason == "update" else []
         run.cycle = HandlingCycle(reason, paths)
+        if reason == "update" and run.work.causes[0].type == "startup":
+            run.context.origin = "edit"  # kopf has found an edit from while no manager ran.
         delays = await process(**given)
         run.has_ended_cycle = not delays
         interrupted.track_partial_handling(

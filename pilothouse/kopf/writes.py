@@ -176,11 +176,7 @@ class _Write(Exchange):
             return
         self._note_if_late(request.key)
         try:
-            async with (
-                asyncio.timeout(None if may_wait else 0.1) as waiting,
-                context.session.recording(request) as recorder,
-            ):
-                waiting.reschedule(None)
+            async with context.session.recording(request, may_wait=may_wait) as recorder:
                 status, body, warnings = await send()
                 with context.masks.in_use():
                     recorder.record(status, object_in(body), warnings)

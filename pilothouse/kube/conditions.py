@@ -27,6 +27,19 @@ def conditions_by_type(obj: Object) -> dict[str, Object]:
     return {each["type"]: each for each in listed if isinstance(each.get("type"), str)}
 
 
+def observed_generation(obj: Object) -> int | None:
+    # Other conditions than Ready are often set once, so their observedGeneration is stale.
+    observed = as_map(obj.get("status")).get("observedGeneration")
+    if observed is None:
+        observed = conditions_by_type(obj).get("Ready", {}).get("observedGeneration")
+    return observed if type(observed) is int else None
+
+
+def is_behind(obj: Object) -> bool:
+    observed = observed_generation(obj)
+    return observed is not None and observed < obj["metadata"].get("generation", 0)
+
+
 def describe_condition(condition: Object) -> Condition:
     status = condition.get("status")
     return {

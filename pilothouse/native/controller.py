@@ -199,12 +199,13 @@ class NativeController(Controller, ChangeListener):
         entry, streak = self.sources.own(key), self.streaks.get(key)
         deleted_uid = self._deleted_uids.pop(key, "")
         self.activity.dropped.pop((self.registration.kind, key), None)
+        origin = self._core.origins.begin(key, work.causes, entry)
         run = self.runs[key] = Run(
             self.registration,
             work,
             uid=entry.uid if entry else deleted_uid,
             is_absent=entry is None,
-            context=self._core.new_run_context(key, partial(self._wrote, key)),
+            context=self._core.new_run_context(key, origin, partial(self._wrote, key)),
         )
         if streak:
             run.attempt = streak.runs + 1
@@ -226,10 +227,13 @@ class NativeController(Controller, ChangeListener):
         if series := self.queue.series.get(key):
             series.note_writes(run.journal.writes.items, self.registration.kind, key)
         self._listener.ran(run, pending)
+        self._core.origins.end(run)
         run.journal.clear()
         self.queue.done(key, run.next_run, drop_own_writes=run.outcome == "terminal")
         if run.is_absent:
             self.queue.forget(key)
+            if not self.activity.will_run(key):
+                self._core.origins.forget(key)
         self._core.wake()
 
     def _next_timer(self, key: Key, decision: Decision) -> Timer | None:

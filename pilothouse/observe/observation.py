@@ -4,8 +4,8 @@ from pilothouse.cache.informer import Informer
 from pilothouse.cache.shared import SharedCache
 from pilothouse.client.journal import identity
 from pilothouse.controller.protocol import ObjectLookup
-from pilothouse.health.status import is_behind, observed_generation, read_status
-from pilothouse.kube.conditions import conditions_by_type
+from pilothouse.health.status import read_status
+from pilothouse.kube.conditions import conditions_by_type, is_behind, observed_generation
 from pilothouse.reports.explanations import Observation
 from pilothouse.reports.wording import listed, named
 

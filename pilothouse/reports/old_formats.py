@@ -44,6 +44,8 @@ def _record(record: Json) -> Json:
             "panicked": False,
             "waiting": False,
             "still_failing": "",
+            "origin": None,
+            "leading_since": None,
             "trace_id": None,
             **record,
             "writes": [upgrade_write(each) for each in record["writes"]],

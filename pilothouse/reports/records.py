@@ -22,6 +22,8 @@ TriggerType: TypeAlias = Literal[
     "daemon",
 ]
 ChangeType: TypeAlias = Literal["created", "updated", "deleted"]
+# What a run goes back to: someone's change, the manager's start, or neither, as with a period.
+Origin: TypeAlias = Literal["edit", "start", "routine"]
 
 FAILURES: frozenset[Outcome] = frozenset({"terminal", "error", "timeout"})
 
@@ -75,6 +77,7 @@ class Write(Identity):
     # fields that were sent.
     changed: bool | None
     warnings: list[str]  # The API server's warnings, with quoted values removed.
+    restarts_pods: NotRequired[bool]  # Present if it changed a workload so that its Pods restart.
 
 
 class LogLine(TypedDict):
@@ -121,6 +124,9 @@ class ReconcileRecord(Identity):
     panicked: bool  # The reconciler raised an exception that is not one of Pilothouse's own.
     waiting: bool  # The error is a `RetryError` or kopf's `TemporaryError`, and so is no failure.
     still_failing: str  # An earlier error of the object that this run did not clear.
+    origin: Origin | None  # None if an older release made the record.
+    # When the run's manager began to lead. It tells which start or deploy the run belongs to.
+    leading_since: float | None
     trace_id: str | None  # None if the run has no span, and empty if its trace was not sampled.
 
 

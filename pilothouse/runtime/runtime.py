@@ -101,6 +101,7 @@ class Runtime:
             connection,
             self._emit,
             self.is_leader,
+            self._leading_since,
             self.diagnosis,
             self._state.prepared,
             self.controllers.add,

@@ -102,6 +102,8 @@ def reconcile(**fields):
         "panicked": False,
         "waiting": False,
         "still_failing": "",
+        "origin": "edit",
+        "leading_since": None,
         "trace_id": None,
     } | fields
 

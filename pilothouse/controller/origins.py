@@ -1,0 +1,119 @@
+"""Decides what each run goes back to: someone's edit, the manager's start, or routine work.
+
+The runs that one event leads to form a chain: its retries, its requeues, and the runs that its
+writes trigger. They all have the origin of the first. A deploy's page and the canary count only the
+runs that no edit asked for.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from cachetools import FIFOCache
+
+from pilothouse.cache.entry import CachedObject
+from pilothouse.controller.causes import Cause
+from pilothouse.controller.run import Run
+from pilothouse.kube.conditions import is_behind
+from pilothouse.kube.kind import Key, Kind
+from pilothouse.reports.records import Origin
+
+SCHEDULED = ("startup", "period", "requeue", "manual", "daemon")
+SOON = 5  # A run that asks for the next one within this many seconds is retrying, and not polling.
+_WRITES_KEPT = 20_000
+
+
+class WriteOrigins:
+    """The origin of the latest write to each object. All controllers of a manager share it."""
+
+    def __init__(self) -> None:
+        self._origins: FIFOCache[tuple[str, Key], Origin] = FIFOCache(_WRITES_KEPT)
+
+    def note(self, kind: Kind, key: Key, origin: Origin) -> None:
+        self._origins[kind.kind, key] = origin
+
+    def of(self, cause: Cause) -> Origin | None:
+        return self._origins.get((cause.kind.kind, cause.source)) if cause.kind else None
+
+
+class _Chain(NamedTuple):
+    origin: Origin
+    is_settled: bool = False  # The work that began the chain has come to an end.
+    timers: tuple[str, ...] = ()  # The kopf timers and daemons that have run in the chain.
+
+
+class Origins:
+    """Keeps the current chain of each of one controller's objects."""
+
+    def __init__(self, writes: WriteOrigins, is_operators: Callable[[Cause], bool]) -> None:
+        """`is_operators` says whether one of this manager's controllers made a change."""
+        self._writes, self._is_operators = writes, is_operators
+        self._chains: dict[Key, _Chain] = {}
+
+    def begin(self, key: Key, causes: Sequence[Cause], entry: CachedObject | None) -> Origin:
+        """Return the origin of a run that is about to start. `entry` is its object."""
+        chain = self._chains.get(key)
+        if origin := self._new_origin(chain, causes, entry):
+            chain = self._chains[key] = _Chain(origin)
+        assert chain
+        return chain.origin
+
+    def begin_timer(self, key: Key, handler: str) -> Origin:
+        """Return the origin of a kopf timer's or daemon's call. Only the first joins the chain."""
+        chain = self._chains.get(key, _Chain("start"))
+        if handler in chain.timers:
+            return "routine"
+        self._chains[key] = chain._replace(timers=(*chain.timers, handler))
+        return chain.origin
+
+    def end(self, run: Run) -> None:
+        if chain := self._chains.get(run.work.key):
+            is_settled = chain.is_settled or settles(run)
+            self._chains[run.work.key] = _Chain(run.context.origin, is_settled, chain.timers)
+
+    def forget(self, key: Key) -> None:
+        self._chains.pop(key, None)
+
+    def clear(self) -> None:
+        self._chains.clear()
+
+    def _new_origin(
+        self, chain: _Chain | None, causes: Sequence[Cause], entry: CachedObject | None
+    ) -> Origin | None:
+        """Return the origin of the chain that the causes begin, or None if the last one goes on."""
+        inherited = {self._origin_of(each) for each in causes if each.is_edit}
+        if "edit" in inherited:
+            return "edit"
+        if chain is None:
+            if "routine" in inherited and not any(each.type == "startup" for each in causes):
+                return "routine"
+            return "edit" if entry and _awaits_work(entry) else "start"
+        if not chain.is_settled:
+            return None
+        if "start" in inherited:
+            return "start"
+        if "routine" in inherited or any(
+            c.type in SCHEDULED and c.type != "startup" for c in causes
+        ):
+            return "routine"
+        # A child's new status may begin the next step of an edit, but a start is soon over.
+        is_reported = any(each.kind and not each.own_write for each in causes)
+        return "routine" if chain.origin == "start" and is_reported else None
+
+    def _origin_of(self, cause: Cause) -> Origin | None:
+        """A change by the operator itself has the origin of the run that made it."""
+        if cause.own_write:
+            return self._writes.of(cause)
+        return (self._writes.of(cause) if self._is_operators(cause) else None) or "edit"
+
+
+def _awaits_work(entry: CachedObject) -> bool:
+    """Return whether the object itself shows an edit that was made while no manager ran."""
+    return entry.terminating or (b'"observedGeneration"' in entry.raw and is_behind(entry.load()))
+
+
+def settles(run: Run) -> bool:
+    """Return whether the run finished its work. One that asks for another may only be polling."""
+    is_polling = not run.journal.changes or (run.asked_delay or 0) >= SOON
+    return run.outcome == "success" or (
+        run.outcome == "requeue" and not run.waiting_for and is_polling
+    )
