@@ -14,7 +14,7 @@ from core_app.history.rollups import Stats
 from core_app.times import from_epoch
 
 COMPARED = timedelta(hours=1)  # before and after, unless another deploy is closer
-_LATE_RECORDS = timedelta(minutes=15)  # how long records may take to be stored
+LATE_RECORDS = timedelta(minutes=15)  # how long records may take to be stored
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def before_and_after(deploy: Deploy) -> tuple[Side, Side]:
 
 def settle_figures() -> Iterable[int]:
     """Store each deploy's figures once they are final, before the roll-ups are pruned."""
-    over = timezone.now() - COMPARED - _LATE_RECORDS
+    over = timezone.now() - COMPARED - LATE_RECORDS
     for deploy in Deploy.objects.filter(figures__isnull=True, at__lt=over):
         figures = [_to_json(side) for side in before_and_after(deploy)]
         yield Deploy.objects.filter(pk=deploy.pk).update(figures=figures)

@@ -1,10 +1,10 @@
-"""Detects a deploy in a leader's snapshot, and records which settings it changed."""
+"""Decides which starts are deploys, and records which settings each one changed."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, TypedDict
 
-from controllers_app.models import Operator
-from core_app.times import from_epoch
+from controllers_app.models import Deploy, Operator, Start
 from pilothouse.reports.snapshot import Snapshot
 
 # Maps the name of each controller, webhook or gate to its settings.
@@ -18,34 +18,60 @@ class Changes(TypedDict):
     details: dict[str, list[str]]  # The settings that differ, for each name in `changed`.
 
 
-def record_deploy(operator: Operator, snapshot: Snapshot) -> None:
+def record_deploy(operator: Operator, snapshot: Snapshot, at: datetime) -> None:
     """Add a `Deploy` row if the leader's revision, gates or options differ from the last one's.
 
-    Call this inside a transaction.
+    `at` is when it began to lead. Call this inside a transaction.
     """
-    revision, since = snapshot["revision"], snapshot["leading_since"]
-    if not revision or not since or snapshot["registry_pending"]:
-        return
-    at, registry = from_epoch(since), _registry(snapshot)
+    revision, registry = snapshot["revision"], _registry(snapshot)
+    earlier = operator.deploys.filter(at__lte=at)
 
     def is_new() -> bool:
-        last = operator.deploys.values_list("at", "revision", "registry").first()
+        last = earlier.values_list("at", "revision", "registry").first()
         return last is None or (last[0] < at and last[1:] != (revision, registry))
 
     if not is_new():
         return
     Operator.objects.select_for_update(no_key=True).get(pk=operator.pk)
     if is_new():  # Check again, now that the lock keeps other workers from adding it.
-        last = operator.deploys.first()
-        # Nothing is known from before the first recorded deploy, so that deploy lists no changes.
-        before = last.registry if last else registry
-        operator.deploys.create(
-            revision=revision,
-            previous_revision=last.revision if last else None,
-            at=at,
-            registry=registry,
-            changes={part: _changes(before[part], now) for part, now in registry.items()},
+        deploy = Deploy(operator=operator, revision=revision, at=at, registry=registry)
+        _save_after(earlier.first(), deploy)
+        # A later leader's snapshot may have been stored first.
+        if following := operator.deploys.filter(at__gt=at).last():
+            _save_after(deploy, following)
+            start = operator.starts.filter(at=following.at).first()
+            if following.is_restart and not (start and _needs_own_deploy(start)):
+                following.delete()
+
+
+def record_restart(start: Start) -> None:
+    """Add a `Deploy` row for a start with the last one's revision and settings, if it needs one."""
+    if not start.revision or not _needs_own_deploy(start):
+        return
+    last = Deploy.objects.filter(operator=start.operator_id, at__lte=start.at).first()
+    if last and last.at < start.at:
+        deploy = Deploy(
+            operator_id=start.operator_id,
+            revision=start.revision,
+            at=start.at,
+            registry=last.registry,
         )
+        _save_after(last, deploy)
+
+
+def _needs_own_deploy(restart: Start) -> bool:
+    """Return whether a plain restart gets a row. If not, its changes count for the one before."""
+    return restart.change_count > 0
+
+
+def _save_after(last: Deploy | None, deploy: Deploy) -> None:
+    """Save the deploy, with how it differs from the one before it."""
+    # Nothing is known from before the first recorded deploy, so that deploy lists no changes.
+    before = last.registry if last else deploy.registry
+    deploy.previous_revision = last.revision if last else None
+    deploy.changes = {part: _changes(before[part], now) for part, now in deploy.registry.items()}
+    deploy.is_restart = deploy.previous_revision == deploy.revision and before == deploy.registry
+    deploy.save()
 
 
 def _registry(snapshot: Snapshot) -> dict[str, Settings]:

@@ -61,7 +61,7 @@ def has_valid_key(obj: Identity) -> bool:
     return bool(obj["name"]) and len(obj["name"]) + len(obj["namespace"]) <= _LONGEST_KEY
 
 
-def _is_subject(other: Identity, record: ReconcileRecord) -> bool:
+def is_subject(other: Identity, record: ReconcileRecord) -> bool:
     is_namesake = other["name"] == record["name"] and other["namespace"] == record["namespace"]
     return is_namesake and other["kind"] == record["kind"]
 
@@ -73,7 +73,7 @@ def _rank(record: ReconcileRecord, earlier: _Rank | None) -> _Rank:
     """
     if (record["outcome"] in FAILURES and not record["waiting"]) or record["still_failing"]:
         return _Rank.FAILING
-    own = (each["type"] for each in record["triggers"] if _is_subject(each, record))
+    own = (each["type"] for each in record["triggers"] if is_subject(each, record))
     ends = [_ENDS[each] for each in own if each in _ENDS]
     if not record["absent"]:
         return _Rank.WELL
@@ -107,7 +107,7 @@ def _relations(record: ReconcileRecord) -> Iterator[tuple[Identity, str]]:
 
 
 def _is_other(obj: Identity, record: ReconcileRecord) -> bool:
-    return not _is_subject(obj, record) and has_valid_key(obj)
+    return not is_subject(obj, record) and has_valid_key(obj)
 
 
 def _later(column: str) -> str:

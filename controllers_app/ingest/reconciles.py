@@ -7,6 +7,7 @@ from django.db.models import F
 
 from controllers_app.ingest.objects import update_object_tables
 from controllers_app.ingest.owners import controller_ids
+from controllers_app.ingest.start_changes import store_start_changes
 from controllers_app.models import Controller, Reconcile
 from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app.history.rollups import Sample
@@ -25,6 +26,7 @@ def insert_reconciles(operator_id: int, records: Sequence[ReconcileRecord]) -> N
     )
     insert_records(Reconcile, rows)
     update_object_tables(operator_id, records, ids)
+    store_start_changes(operator_id, records, ids)
     RECONCILE_ROLLUPS.add(
         Sample(
             ids[each["controller"]],

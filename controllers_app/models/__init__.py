@@ -16,6 +16,7 @@ from controllers_app.models.managers import (
 from controllers_app.models.objects import RelatedObject, TrackedObject
 from controllers_app.models.registry import Conflict, Controller
 from controllers_app.models.scrapes import ScrapeTarget
+from controllers_app.models.starts import Start, StartChange
 
 __all__ = [
     "AuditEntry",
@@ -38,5 +39,7 @@ __all__ = [
     "RelatedObject",
     "ScrapeTarget",
     "SetAsideBatch",
+    "Start",
+    "StartChange",
     "TrackedObject",
 ]

@@ -1,4 +1,7 @@
-"""Deploys: one row for each time that an operator started with a new revision."""
+"""Deploys: one row for each time that an operator started with a new revision.
+
+A plain restart has a row too, if it changed any object.
+"""
 
 import re
 
@@ -20,6 +23,8 @@ class Deploy(ScopedModel):
     registry = models.JSONField()
     changes = models.JSONField()  # what differs from the previous deploy's registry
     figures = models.JSONField(null=True)  # the stats before and after it, once they are final
+    is_restart = models.BooleanField(default=False)  # It has the previous revision and settings.
+    summary = models.JSONField(null=True)  # a copy of its `Summary`, which may be out of date
 
     class Meta:
         default_permissions = ()
@@ -35,6 +40,8 @@ class Deploy(ScopedModel):
         is_named = not _HASH.fullmatch(self.revision)
         if self.previous_revision is None:
             return f"First recorded start of {self.operator}" + f" {self.revision}" * is_named
+        if self.is_restart:
+            return f"{self.operator} restarted"
         if self.previous_revision == self.revision:
             return f"{self.operator} restarted with new settings"
         return f"{self.operator} updated to {self.revision if is_named else 'a new build'}"

@@ -59,7 +59,12 @@ def deploy_marks(period: Period, deploys: QuerySet[Deploy]) -> list[Event]:
     """Return chart marks for those of the deploys that fall in the period, oldest first."""
     rows = deploys.filter(at__gte=from_epoch(period.window.start))
     shown = rows.select_related("operator").only(
-        "at", "revision", "previous_revision", "operator__name", "operator__cluster__name"
+        "at",
+        "revision",
+        "previous_revision",
+        "is_restart",
+        "operator__name",
+        "operator__cluster__name",
     )
     return [
         Event(each.at, f"{each.title}\nDeploy of {each}", reverse("deploy", args=[each.pk]))

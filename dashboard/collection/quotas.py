@@ -20,6 +20,7 @@ from controllers_app.models import (
     Reconcile,
     RelatedObject,
     SetAsideBatch,
+    StartChange,
     TrackedObject,
 )
 from controllers_app.models.history import RECONCILE_ROLLUPS
@@ -29,6 +30,7 @@ from webhooks_app.models import ADMISSION_ROLLUPS, Admission
 CHUNK = 1000
 SET_ASIDE_KEPT = 100
 DEPLOYS_KEPT = 5000
+START_CHANGES_KEPT = 200_000
 RESOLVED_FINDINGS_KEPT = 5000
 # An owner's newest successes keep this fraction of its share, however many failures it has.
 SUCCESS_SHARE = 0.1
@@ -103,6 +105,7 @@ def pruned_tables() -> list[PrunedTable]:
             Finding.objects.resolved(), "controllers", "first_seen", RESOLVED_FINDINGS_KEPT
         ),
         PrunedTable(Deploy.objects.all(), "operator", "at", DEPLOYS_KEPT),
+        PrunedTable(StartChange.objects.all(), "controller", "at", START_CHANGES_KEPT),
     ]
 
 

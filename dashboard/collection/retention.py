@@ -13,6 +13,7 @@ from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
 
 from controllers_app.actions import expire_pauses
+from controllers_app.fleet.deploy_upkeep import settle_starts, unused_starts
 from controllers_app.fleet.deploys import settle_figures
 from controllers_app.fleet.managers import Managers
 from controllers_app.fleet.object_health import ObjectHealth
@@ -79,6 +80,7 @@ def prune(*, analyze_all: bool = False) -> Iterator[int]:
     cutoff = now - settings.RETENTION
     expire_pauses()
     yield from settle_figures()
+    yield from settle_starts(now)
     yield from _forget_observed_objects(now)
     for table in quotas.history_tables():
         yield from _delete(table.rows.filter(**{f"{table.time}__lt": cutoff}), table.spared())
@@ -86,6 +88,7 @@ def prune(*, analyze_all: bool = False) -> Iterator[int]:
             yield from _prune_rollups(table.rollups, now)
     for table in quotas.pruned_tables():
         yield from _enforce_cap(table)
+    yield from _delete(unused_starts(min(cutoff, now - timedelta(days=1))))
     yield from _delete(ExplainRequest.objects.filter(asked_at__lt=now - timedelta(minutes=1)))
     yield from _delete(Manager.objects.filter(last_seen__lt=min(cutoff, now - timedelta(days=1))))
     retire_unheard_operators()

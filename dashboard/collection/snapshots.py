@@ -10,7 +10,6 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from controllers_app.fleet.health import is_alive
-from controllers_app.ingest.deploys import record_deploy
 from controllers_app.ingest.findings import is_diagnosing, sync_findings
 from controllers_app.ingest.registry import (
     registration,
@@ -18,6 +17,7 @@ from controllers_app.ingest.registry import (
     sync_controllers,
     sync_kinds,
 )
+from controllers_app.ingest.starts import record_start
 from controllers_app.models import IngestState, Manager, Operator
 from core_app.times import from_epoch
 from dashboard.collection.scrapes import sync_scrape_targets
@@ -50,7 +50,7 @@ def save_snapshot(snapshot: Snapshot) -> None:
             Operator.objects.filter(pk=manager.operator_id).update(retired_at=None)
         _save_registry(manager, snapshot, taken_at)
         sync_kinds(manager.operator, snapshot["kinds"])
-        record_deploy(manager.operator, snapshot)
+        record_start(manager.operator, snapshot)
         sync_scrape_targets(manager, snapshot)
         sync_findings(manager, snapshot)
 

@@ -132,10 +132,13 @@ class JudgedObjects:
             yield from Counter(each.health for each in self.unwell.values()).items()
 
     def describe(self) -> JudgedKind:
+        blind_because = self.blind_because()
+        is_complete = self.first_round is not None and not self.first_round and not blind_because
         return {
             "controller": self.controller,
             "api_version": self.informer.kind.api_version,
             "kind": self.informer.kind.kind,
             "since": self.since,
-            "blind_because": self.blind_because(),
+            "blind_because": blind_because,
+            "counts": dict(self.counts()) if is_complete else None,
         }

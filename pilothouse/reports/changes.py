@@ -77,7 +77,7 @@ def group_changes(changes: Iterable[ObjectChange]) -> list[ChangeGroup]:
             rest = slice(_GROUPS_OF_A_KIND - 1, None)
             alike[rest] = [[each for some in alike[rest] for each in some]]
         groups += map(_group, alike)
-    return sorted(groups, key=_rank)
+    return sorted(groups, key=rank_of)
 
 
 def is_disruptive(group: ChangeGroup) -> bool:
@@ -111,5 +111,5 @@ def _group(changes: Sequence[ObjectChange]) -> ChangeGroup:
     }
 
 
-def _rank(group: ChangeGroup) -> tuple[object, ...]:
+def rank_of(group: ChangeGroup) -> tuple[object, ...]:
     return not is_disruptive(group), -group["count"], group["kind"], group["verb"], group["paths"]

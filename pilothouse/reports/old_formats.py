@@ -70,6 +70,7 @@ def _snapshot(snapshot: Json) -> Json:
         "event_watch": {"state": "off", "detail": "", "rule": ""},
         "revision": "",
         "leading_since": None,
+        "reports_origins": False,
         "registry_pending": False,
         **snapshot,
         "controllers": [_controller(each) for each in snapshot["controllers"]],

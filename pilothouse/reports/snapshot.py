@@ -279,6 +279,7 @@ class Snapshot(TypedDict):
     kinds: list[KindNames]  # The kinds that the manager has watched, read or written.
     revision: str  # The revision of the operator's code.
     leading_since: float | None
+    reports_origins: bool  # False if the manager is of an older release, whose runs have no origin.
     registry_pending: bool  # kopf has not yet resolved the kinds that its handlers name.
     observed: list[ObservedStatus]
     scrapes: list[ScrapeStatus]  # Empty unless the manager is the leader.

@@ -294,6 +294,7 @@ class Runtime:
             "kinds": self.connection.api.discovery.names(),
             "revision": self._revision.known,
             "leading_since": self._leading_since(),
+            "reports_origins": True,
             "registry_pending": False,
             "observed": [],
             "scrapes": [],

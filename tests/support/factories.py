@@ -324,7 +324,8 @@ def health(health="healthy", **fields):
 
 def judged(controller="widget", **fields):
     """An entry of a snapshot's `judged`. With `controller=""` it is an observed kind."""
-    return {"controller": controller, **WIDGET, "since": 1, "blind_because": ""} | fields
+    state = {"since": 1, "blind_because": "", "counts": None}
+    return {"controller": controller, **WIDGET, **state} | fields
 
 
 def snapshot(**fields):
@@ -356,6 +357,7 @@ def snapshot(**fields):
         "event_watch": {"state": "off", "detail": "", "rule": ""},
         "revision": "",
         "leading_since": None,
+        "reports_origins": True,
         "registry_pending": False,
     } | fields
 
