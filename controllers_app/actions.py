@@ -73,12 +73,17 @@ def pause(
 
 @transaction.atomic
 def resume(pause: Pause, *, by: str, reason: str = "") -> bool:
-    """End the pause. Return False if it had ended already."""
+    """End the pause. Return False if it had ended already.
+
+    Ending a canary's pause accepts its revision.
+    """
     reason = clean_text("reason", reason, MAX_REASON_CHARS)
     _lock(pause.controller)
     if not Pause.objects.active().filter(pk=pause.pk).update(ended_at=timezone.now(), ended_by=by):
         return False
     pause.refresh_from_db(fields=["ended_at", "ended_by"])
+    for canary in pause.canaries.all():
+        canary.end_with_resume()
     _publish(AuditEntry.Action.RESUME, pause, pause.controller, by, reason)
     return True
 

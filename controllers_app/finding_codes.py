@@ -54,6 +54,7 @@ CHECKED = {
     "controller-not-running": Code("Waiting controller", "It has not started.", _CONTROLLERS),
     "failure-rate": Code("High failure rate", "Many runs need a retry.", "See the failures"),
     "paused": Code("Pause", "Someone has paused a controller.", "See the controller"),
+    "canary": Code("Canary", "A new revision has paused itself.", "See the deploy"),
     "conflict": Code("Conflict", "Two registrations claim the same thing.", "See the conflict"),
     "webhook-failing": Code("Failing webhook", "A handler crashes or hangs.", "See the requests"),
     "certificate-unusable": Code("Unusable certificate", "Its files cannot be loaded.", _WEBHOOKS),

@@ -17,6 +17,7 @@ from pilothouse.local.files import avoid_full_temporary_folder, is_out_of_space
 STANDALONE = {
     "init": "Start a new operator in a folder",
     "run": "Run operators, with the dashboard and API",
+    "plan": "Show what operators would change in a cluster, and change nothing",
     "demo": "Run the examples on a local cluster, with a little traffic",
     "conflicts": "Check operators for clashing registrations, with no cluster",
     "crds": "Print the CRDs of operators' classes",

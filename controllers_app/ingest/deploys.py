@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, TypedDict
 
-from controllers_app.models import Deploy, Operator, Start
+from controllers_app.models import Canary, Deploy, Operator, Start
 from pilothouse.reports.snapshot import Snapshot
 
 # Maps the name of each controller, webhook or gate to its settings.
@@ -61,7 +61,15 @@ def record_restart(start: Start) -> None:
 
 def _needs_own_deploy(restart: Start) -> bool:
     """Return whether a plain restart gets a row. If not, its changes count for the one before."""
-    return restart.change_count > 0
+    if not restart.change_count:
+        return False
+    # A restart in the middle of a canary carries on with the same deploy.
+    canaries = Canary.objects.filter(
+        revision__operator=restart.operator_id,
+        revision__name=restart.revision,
+        first_counted_at__lt=restart.at,
+    )
+    return not canaries.exclude(accepted_at__lt=restart.at).exists()
 
 
 def _save_after(last: Deploy | None, deploy: Deploy) -> None:

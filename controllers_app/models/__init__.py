@@ -1,6 +1,7 @@
 """The tables for what managers have reported, and for what users have asked them to do."""
 
 from controllers_app.models.actions import AuditEntry, Pause, ReconcileRequest
+from controllers_app.models.canaries import Canary, CodeRevision
 from controllers_app.models.changes import Change, ObservedKind
 from controllers_app.models.clusters import Cluster
 from controllers_app.models.deploys import Deploy
@@ -20,9 +21,11 @@ from controllers_app.models.starts import Start, StartChange
 
 __all__ = [
     "AuditEntry",
+    "Canary",
     "Change",
     "CheckState",
     "Cluster",
+    "CodeRevision",
     "Conflict",
     "Controller",
     "Deploy",

@@ -8,6 +8,7 @@ from django.urls import reverse
 from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Conflict, Manager
 from controllers_app.models.findings import name_controllers
+from dashboard.checks.canaries import canaries_of, canary_problem
 from dashboard.checks.problem import Problem
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.text import counted
@@ -56,6 +57,7 @@ def _waits_unexplained(fleet: Fleet, status: ControllerStatus) -> bool:
 def pauses(fleet: Fleet) -> Iterator[Problem]:
     """Report each pause, once for each cluster on which it holds."""
     controllers = {(s.controller.operator_id, s.controller.key): s for s in fleet.statuses}
+    canaries = canaries_of(fleet.pauses)
     for status in fleet.pauses:
         pause = status.pause
         noun = "Unconfirmed pause" if status.state == "unconfirmed" else "Pause"
@@ -66,7 +68,7 @@ def pauses(fleet: Fleet) -> Iterator[Problem]:
         for operator in (each for each in status.operators if not each.retired_at):
             listed = controllers.get((operator.pk, pause.controller.key))
             controller = listed.controller if listed else pause.controller
-            yield Problem(
+            problem = Problem(
                 code="paused",
                 severity="warning",
                 operator=operator,
@@ -80,6 +82,8 @@ def pauses(fleet: Fleet) -> Iterator[Problem]:
                 controllers=[controller] if listed else [],
                 pauses=[pause.pk],
             )
+            canary = canaries.get(pause.pk)
+            yield canary_problem(problem, canary, controller) if canary else problem
 
 
 def conflicts(fleet: Fleet) -> Iterator[Problem]:

@@ -21,6 +21,7 @@ from controllers_app.fleet.health import SILENT_AFTER
 from controllers_app.models import AuditEntry, Manager, Operator, Pause, ReconcileRequest
 from core_app.outages import WrongSchema, is_disk_full
 from core_app.times import from_epoch
+from dashboard.collection.canary_sync import CanarySync
 from dashboard.collection.pause_copy import PauseCopy
 from dashboard.collection.shipper import Progress
 from dashboard.database import schema
@@ -61,6 +62,7 @@ class PauseSync:
         self._folder_id = folder.identity()
         self._copy = PauseCopy(folder, thread.operator)
         self._row = Manager.objects.filter(identity=thread.identity)
+        self._canaries = CanarySync(thread, self._row, clock)
         self._cluster: ClusterIdentity | None = None  # as it was last registered
         self._pauses: list[PauseScope] = []
         self._ended: list[PauseScope] = []
@@ -99,6 +101,7 @@ class PauseSync:
         if due or self._acknowledged != self._written:
             self._write_heartbeat()
         self._run_chores()
+        self._answer_canaries()
 
     def is_cluster_known(self) -> bool:
         """Return whether the manager is registered on a cluster that has answered it."""
@@ -146,6 +149,7 @@ class PauseSync:
                 manager.revision if self._pauses_read is None else 0, {}, False
             )
         self._cluster = cluster
+        self._canaries.forget()
         self._pauses_read = self._requests_read = None
         return Operator.objects.get(pk=manager.operator_id).revision
 
@@ -163,6 +167,13 @@ class PauseSync:
         draining = {pause_id: runs for pause_id, runs in running.items() if runs}
         self._acknowledged = self._acknowledged._replace(revision=revision, draining=draining)
         self._pauses_read = revision
+
+    def _answer_canaries(self) -> None:
+        """The pauses go first, so that a run which a canary turns away finds its pause in force."""
+        with suppress(ManagerStopped, TimeoutError):
+            if self.is_cluster_known() and (answers := self._canaries.store()):
+                self._apply_pauses(self._registered_revision(), due=False)
+                self._thread.answer_canaries(answers)
 
     def _pass_on_requests(self, revision: int) -> None:
         """Give the leader the waiting reconcile requests, and record its answers.

@@ -13,8 +13,8 @@ from pilothouse.ansible.installed import missing
 from pilothouse.cli import arguments, logs
 from pilothouse.cli.host import Host
 from pilothouse.cli.loader import load_manager
-from pilothouse.cli.plan import FREE_ADDRESS, Operator, local_config
 from pilothouse.cli.revision import revision_of, source_files
+from pilothouse.cli.startup import FREE_ADDRESS, Operator, local_config
 from pilothouse.inputs.address import Address
 from pilothouse.kopf import installed as kopf
 from pilothouse.kube.config import ClusterConfig

@@ -10,8 +10,8 @@ from dashboard.hosting.environment import (
 )
 from pilothouse.cli.arguments import DASHBOARD_ADDRESS
 from pilothouse.cli.pause_check import refuse_unread_pauses
-from pilothouse.cli.plan import Operator, plan_operator
 from pilothouse.cli.run import ROLES
+from pilothouse.cli.startup import Operator, prepare_operator
 from pilothouse.inputs.address import Address
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
@@ -36,7 +36,7 @@ def plan_run(options: argparse.Namespace) -> Plan:
     if "manager" in roles:
         _check_database(options)
         with reject_operator_django_settings():
-            operator = plan_operator(options)
+            operator = prepare_operator(options)
     folder = DataFolder.chosen(options.data_dir) or _default_folder(operator)
     if operator and not has_outside_database():
         refuse_unread_pauses(operator, options, folder)

@@ -40,8 +40,12 @@ async def feed(request: Request, client: Client) -> None:
 
 
 def setup(manager: Manager) -> None:
-    manager.add_controller("broken-hot-loop", stamp, kind=Gremlin, labels={"fault": "hot-loop"})
-    manager.add_controller("broken-failing", feed, kind=Gremlin, labels={"fault": "failing"})
+    manager.add_controller(
+        "broken-hot-loop", stamp, kind=Gremlin, labels={"fault": "hot-loop"}, plannable=True
+    )
+    manager.add_controller(
+        "broken-failing", feed, kind=Gremlin, labels={"fault": "failing"}, plannable=True
+    )
     # On timers, so that the fight is a slow one that can be left running.
     for side, paint, period in (("red", paint_red, 2), ("blue", paint_blue, 3)):
         manager.add_controller(
@@ -51,5 +55,6 @@ def setup(manager: Manager) -> None:
             labels={"fault": "field-fight"},
             when=generation_changed,
             period=period,
+            plannable=True,
         )
     manager.allow(Secret, "get")

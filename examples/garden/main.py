@@ -26,6 +26,7 @@ def setup(manager: Manager) -> None:
         watches=[kubeconfigs],
         when=generation_changed,
         period=timedelta(hours=1),
+        plannable=True,
     )
     manager.add_controller(
         "garden-care",
@@ -35,6 +36,7 @@ def setup(manager: Manager) -> None:
         watches=[kubeconfigs],
         when=generation_changed,
         period=timedelta(minutes=1),
+        plannable=True,
     )
     manager.add_controller(
         "garden-reference",
@@ -45,6 +47,7 @@ def setup(manager: Manager) -> None:
             Watch(ConfigMap, references.gardens_concerned, namespace=NAMESPACE),
         ],
         workers=1,  # or one run could remove a finalizer that another has just added
+        plannable=True,
     )
     manager.allow(Secret, "patch", namespace=NAMESPACE)
     manager.allow(ConfigMap, "patch", namespace=NAMESPACE)

@@ -15,7 +15,8 @@ def setup(manager: Manager) -> None:
         reconcile_balancer,
         kind=LoadBalancer,
         watches=[Watch(RemoteEndpoint, its_balancer)],
+        plannable=True,
     )
     manager.add_controller(
-        "stray-endpoint", release_stray, kind=RemoteEndpoint, when=labels_changed
+        "stray-endpoint", release_stray, kind=RemoteEndpoint, when=labels_changed, plannable=True
     )

@@ -10,7 +10,9 @@ from .webhooks import default, validate
 
 def setup(manager: Manager) -> None:
     manager.add_index(Job, "state", by_state)
-    manager.add_controller("routine", reconcile, kind=Routine, owns=[Owned(Job, labels=OURS)])
+    manager.add_controller(
+        "routine", reconcile, kind=Routine, owns=[Owned(Job, labels=OURS)], plannable=True
+    )
     manager.add_defaulter(Routine, default)
     manager.add_validator(Routine, validate)
     manager.add_conversion(RoutineV2, Routine, up=to_v1, down=to_v2)

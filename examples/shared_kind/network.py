@@ -33,7 +33,12 @@ async def forbid_system_ports(request: AdmissionRequest, client: Client) -> None
 
 def setup(manager: Manager) -> None:
     manager.add_controller(
-        "mykind-network", reconcile, kind=MyKind, owns=[Service], when=generation_changed
+        "mykind-network",
+        reconcile,
+        kind=MyKind,
+        owns=[Service],
+        when=generation_changed,
+        plannable=True,
     )
     manager.add_defaulter(MyKind, default)
     manager.add_validator(MyKind, forbid_system_ports)

@@ -25,5 +25,5 @@ def reconcile(request: Request, client: BlockingClient) -> None:
 
 
 def setup(manager: Manager) -> None:
-    manager.add_controller("mykind-summary", reconcile, kind=MyKind)
+    manager.add_controller("mykind-summary", reconcile, kind=MyKind, plannable=True)
     manager.add_defaulter(MyKind, default)

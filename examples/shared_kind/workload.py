@@ -38,7 +38,12 @@ async def limit_replicas(request: AdmissionRequest, client: Client) -> None:
 
 def setup(manager: Manager) -> None:
     manager.add_controller(
-        "mykind-workload", reconcile, kind=MyKind, owns=[Deployment], when=generation_changed
+        "mykind-workload",
+        reconcile,
+        kind=MyKind,
+        owns=[Deployment],
+        when=generation_changed,
+        plannable=True,
     )
     manager.add_defaulter(MyKind, default)
     manager.add_validator(MyKind, limit_replicas)

@@ -23,6 +23,6 @@ async def validate(request: AdmissionRequest, client: Client) -> None:
 
 
 def setup(manager: Manager) -> None:
-    manager.add_controller("widget", reconcile, kind=Widget, owns=[ConfigMap])
+    manager.add_controller("widget", reconcile, kind=Widget, owns=[ConfigMap], plannable=True)
     manager.add_defaulter(Widget, default)
     manager.add_validator(Widget, validate)

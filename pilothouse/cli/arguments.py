@@ -11,6 +11,7 @@ from pilothouse.cli.shell_expansion import expanded_star_problem
 from pilothouse.inputs.address import Address, split_url
 from pilothouse.inputs.durations import parse_go_duration, seconds
 from pilothouse.kube.kind import DNS_LABEL
+from pilothouse.reports.canaries import MAX_CANARY
 from pilothouse.reports.clusters import CLUSTER_NAME
 from pilothouse.reports.health import DEFAULT_PROGRESS_DEADLINE
 
@@ -73,6 +74,27 @@ def https_url(text: str) -> str:
     return text.rstrip("/")
 
 
+def add_cluster_arguments(parser: argparse._ActionsContainer) -> None:
+    add = parser.add_argument
+    add(
+        "--kubeconfig",
+        metavar="FILE",
+        help="the kubeconfig to use (default: kubectl's, or else the Pod's service account)",
+    )
+    add("--context", metavar="NAME", help="the kubeconfig context to use")
+    add(
+        "-n",
+        "--namespace",
+        action="append",
+        default=[],
+        type=namespace_pattern,
+        metavar="NAME",
+        help="watch only this namespace, or those that match a pattern such as "
+        "'shop-*,!shop-test' (repeatable; default: all)",
+    )
+    add("-A", "--all-namespaces", action="store_true", help="watch all namespaces")
+
+
 def add_listen_argument(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--listen",
@@ -91,6 +113,22 @@ def add_progress_deadline_argument(parser: argparse.ArgumentParser) -> None:
         help="how long an object may show no progress before it is degraded, unless its "
         f"controller sets its own deadline (default: {DEFAULT_PROGRESS_DEADLINE / 60:g}m)",
     )
+
+
+def add_canary_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--canary",
+        type=_canary_size,
+        metavar="N",
+        help="pause a controller once a new revision has changed the children of N objects that "
+        "nobody edited",
+    )
+
+
+def _canary_size(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 10 and 0 < int(text) <= MAX_CANARY):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {MAX_CANARY}")
+    return int(text)
 
 
 def make_parser(name: str, command: ModuleType) -> argparse.ArgumentParser:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from pilothouse.cli import banner
 from pilothouse.cli.conflicts import summarize
-from pilothouse.cli.plan import Operator
+from pilothouse.cli.startup import Operator
 from pilothouse.client.blocking import connect
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.config import ClusterConfig

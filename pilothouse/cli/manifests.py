@@ -92,6 +92,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="whether a custom kind is Namespaced or Cluster, as its CRD says (repeatable)",
     )
     arguments.add_progress_deadline_argument(parser)
+    arguments.add_canary_argument(parser)
     observing.add_arguments(parser)
     operators.add_ansible_arguments(parser)
     _add_kopf_arguments(parser)
@@ -124,6 +125,8 @@ def perform(options: argparse.Namespace) -> None:
         sys.exit(2)
     if options.scrape and options.layout == Layout.BARE:
         raise StartupError("--layout bare has no dashboard to show what --scrape reads.")
+    if options.canary and options.layout == Layout.BARE:
+        raise StartupError("--layout bare has no dashboard to keep the count of --canary.")
     kopf = KopfOptions(options.peering, options.priority, options.liveness)
     if options.standalone and kopf.peers:
         raise StartupError("Give either --standalone or --peering and --priority, not both.")
@@ -159,6 +162,8 @@ def _manager_arguments(options: argparse.Namespace) -> Iterator[str]:
     """Yield the manager's options that differ from the defaults, as arguments for `run`."""
     if options.cluster_name:
         yield f"--cluster-name={options.cluster_name}"
+    if options.canary:
+        yield f"--canary={options.canary}"
     if options.progress_deadline != DEFAULT_PROGRESS_DEADLINE:
         # A Go duration cannot have an exponent.
         length = f"{options.progress_deadline:f}".rstrip("0").removesuffix(".")

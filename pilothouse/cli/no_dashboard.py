@@ -10,7 +10,7 @@ from pilothouse.cli.conflicts import describe_conflicts
 from pilothouse.cli.host import Host
 from pilothouse.cli.logs import configure_logging
 from pilothouse.cli.pause_check import refuse_unread_pauses
-from pilothouse.cli.plan import local_folder, plan_operator
+from pilothouse.cli.startup import local_folder, prepare_operator
 from pilothouse.inputs.errors import StartupError
 from pilothouse.reports.findings import Finding
 from pilothouse.runtime import ManagerStopped
@@ -38,7 +38,7 @@ def _start(host: Host, options: argparse.Namespace) -> None:
         raise StartupError("Only the dashboard shows what --scrape reads, so drop --no-dashboard.")
     if not (options.operators or options.observe):
         raise StartupError("--no-dashboard needs an OPERATOR to run.")
-    operator = plan_operator(options)
+    operator = prepare_operator(options)
     refuse_unread_pauses(operator, options, None)
     operator.try_addresses()
     if (cluster := operator.cluster) is None:

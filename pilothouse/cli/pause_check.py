@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 
 from pilothouse.cli.banner import quote
-from pilothouse.cli.plan import Operator, local_folder
+from pilothouse.cli.startup import Operator, local_folder
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.stored_pauses import PauseRow, StoredPause, in_force, read_copy, read_database

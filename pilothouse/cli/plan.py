@@ -1,201 +1,173 @@
-"""Loads and validates what `run` will start, before anything is started or downloaded."""
+"""`pilothouse plan` shows what an operator's code would change in a live cluster."""
 
 import argparse
-import os
+import asyncio
+import logging
 import sys
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from functools import cache, partial
-from pathlib import Path
-from typing import NamedTuple
+from contextlib import redirect_stdout
+from functools import partial
+from typing import TYPE_CHECKING
 
-from pilothouse.cli import arguments, kopf_options, observing
-from pilothouse.cli.conflicts import describe_conflicts
-from pilothouse.cli.loader import is_watches_file
-from pilothouse.cli.operators import load_operators
-from pilothouse.cli.revision import revision_of, source_files
-from pilothouse.inputs.address import Address
+from pilothouse.cli import arguments, logs, operators
+from pilothouse.cli.leaving import limit_wait_for_threads
+from pilothouse.cli.startup import check_cluster_options, local_folder
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kopf.main_block import check_skipped_calls
+from pilothouse.kopf.kubeconfig import NOWHERE, point_clients_at
 from pilothouse.kopf.script import Script
-from pilothouse.kopf.script_call import ScriptCall
 from pilothouse.kube.config import ClusterConfig
-from pilothouse.kube.documents import read_documents
-from pilothouse.local.data_folder import DataFolder
+from pilothouse.registry.controllers import PlannedController
 from pilothouse.registry.manager import Manager
-from pilothouse.reports.text import counted
-from pilothouse.runtime import Options
-from pilothouse.runtime.revision import POD_VARIABLE
-from pilothouse.runtime.setup import with_crds
-from pilothouse.tracing.settings import wants_spans
+from pilothouse.registry.registrations import ControllerRegistration
+from pilothouse.reports.wording import listed
 
-WEBHOOK_ADDRESS = Address("127.0.0.1", 9443)
-FREE_ADDRESS = Address("127.0.0.1", 0)
-_NO_RELOAD = "--reload cannot restart an operator that starts kopf itself, so drop it."
+if TYPE_CHECKING:
+    from pilothouse.client.connection import Connection
+    from pilothouse.plan.results import Plan
 
-
-class Sources(NamedTuple):
-    """The options and the files that an operator was loaded from."""
-
-    options: argparse.Namespace
-    files: set[Path]
+HELP = (
+    "Show what operators would change in a cluster, and change nothing. It exits with 0 if nothing "
+    "would change, with 3 if something would, and with 1 if a run fails or a write is refused."
+)
+WOULD_CHANGE = 3
 
 
-@dataclass(frozen=True)
-class Operator:
-    """A loaded operator, with everything that is needed to start its manager."""
-
-    manager: Manager
-    cluster: ClusterConfig | None  # None for a local cluster that has not started yet
-    options: partial[Options]  # lacks only `cluster`
-    addresses: dict[str, Address] = field(default_factory=dict)  # the addresses to bind, by flag
-    sources: Sources | None = None  # only with --reload
-    is_traced: bool = False
-
-    def try_addresses(self) -> None:
-        """Bind each address briefly, to report a port in use before anything slow starts."""
-        with ExitStack() as listeners:
-            for option, address in self.addresses.items():
-                listeners.enter_context(address.listen(option))
-
-
-def plan_operator(options: argparse.Namespace, running: ClusterConfig | None = None) -> Operator:
-    """Load the operators and check the options. On a reload, `running` is the current cluster."""
-    _check_manager_options(options)
-    modules = set(sys.modules)
-    local = options.local_cluster
-    # Loading a kopf operator changes KUBECONFIG, so a later plan must not read that again.
-    loader = cache(partial(ClusterConfig.load, options.kubeconfig, options.context))
-    load_cluster = vars(options).setdefault("load_cluster", loader)
-    find_cluster = partial(local_config, local_folder(options)) if local else load_cluster
-    if local and options.as_script:  # A script may call the cluster before it starts kopf.
-        find_cluster = partial(options.host.start_local_cluster, local_folder(options))
-    script = options.script or Script()
-    manager = load_operators(options, lambda: running or find_cluster(), script)
-    call = script.call
-    if call and options.reload:
-        raise StartupError(_NO_RELOAD)
-    scraped = observing.targets(options, manager.name)
-    files = source_files(options.operators, call.modules if call else sys.modules.keys() - modules)
-    namespaces = _namespaces(options, manager, files, call)
-    if not manager.registry.kopf:
-        kopf_options.refuse_for_other_operators(options)
-    own = call.arguments if call else {}
-    for_kopf = kopf_options.operator_arguments(options, own) if manager.registry.kopf else {}
-    registry = manager.registry.describe()
-    errors = [conflict for conflict in registry["conflicts"] if conflict["severity"] == "error"]
-    if options.strict and errors:
-        raise StartupError(
-            f"--strict refuses to start with {counted(len(errors), 'error conflict')}.\n\n"
-            + describe_conflicts(errors)
-        )
-    documents = read_documents(options.apply)
-    if local:
-        documents = with_crds(manager.registry, documents)
-    cluster = None if local else load_cluster()
-
-    webhook_listen = options.webhook_listen or (FREE_ADDRESS if local else WEBHOOK_ADDRESS)
-    addresses = {"--webhook-listen": webhook_listen} if manager.registry.serves_webhooks else {}
-    if options.metrics_listen:
-        addresses["--metrics-listen"] = options.metrics_listen
-    if liveness := for_kopf.get("liveness_endpoint"):
-        addresses["--liveness"] = Address.from_url(liveness)
-    return Operator(
-        manager,
-        cluster,
-        partial(
-            Options,
-            cluster_name=options.cluster_name or "",
-            revision=options.revision or revision_of(files),
-            pod_name="" if options.revision else os.environ.get(POD_VARIABLE, ""),
-            namespaces=tuple(dict.fromkeys(namespaces)),
-            documents=tuple(documents),
-            observed=tuple(dict.fromkeys(options.observe)),
-            scraped=tuple(scraped),
-            progress_deadline=options.progress_deadline,
-            webhook_listen=webhook_listen,
-            cert_dir=options.cert_dir,
-            client_ca=options.client_ca,
-            install_webhooks=local or bool(options.webhook_url),
-            webhook_url=options.webhook_url,
-            metrics_listen=options.metrics_listen,
-            leader_elect=options.leader_elect,
-            lease_namespace=options.lease_namespace,
-            kopf_arguments=for_kopf,
-            kopf_call=call,
-        ),
-        addresses,
-        Sources(options, files) if options.reload else None,
-        wants_spans(),
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s OPERATOR ... [OPTIONS]"
+    operators.add_operator_arguments(parser, required=True)
+    parser.add_argument(
+        "--controller",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="plan only this controller (repeatable; default: all that are plannable)",
     )
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument(
+        "--diff", action="store_true", help="print old and new values too, with Secrets masked"
+    )
+    output.add_argument("--json", action="store_true", help="print every change as JSON")
+    cluster = parser.add_argument_group("cluster")
+    arguments.add_cluster_arguments(cluster)
+    cluster.add_argument(
+        "--local-cluster",
+        action="store_true",
+        help="use the cluster that `run --local-cluster` is running",
+    )
+    cluster.add_argument("--data-dir", metavar="FOLDER", help="the local cluster's data folder")
+    operators.add_ansible_arguments(parser)
 
 
-def local_folder(options: argparse.Namespace) -> DataFolder:
-    return DataFolder.chosen(options.data_dir) or DataFolder.named("local")
+def perform(options: argparse.Namespace) -> None:
+    # These are imported here, so that `--help` does not wait for aiohttp.
+    from pilothouse.cli import plan_output
+    from pilothouse.plan.planner import forbid_real_writes
+
+    forbid_real_writes()  # This comes first, as the operator may write while it is imported.
+    logs.configure_logging("text", shown=logging.WARNING)
+    logging.getLogger("pilothouse.cache").setLevel(logging.ERROR)  # A failing watch ends the plan.
+    with redirect_stdout(sys.stderr):
+        plan = _make_plan(options)
+    print(plan_output.as_json(plan) if options.json else plan_output.as_text(plan), flush=True)
+    if not plan.objects:
+        print("error: No controller could be planned.", file=sys.stderr)
+    status = 1 if plan.failures or not plan.objects else WOULD_CHANGE if plan.changes else 0
+    limit_wait_for_threads(status)
+    sys.exit(status)
 
 
-def local_config(folder: DataFolder) -> ClusterConfig:
-    """Return the address and credentials that the local cluster will have once it starts."""
-    from pilothouse.local.control_plane import ControlPlane  # it loads cryptography
+def _make_plan(options: argparse.Namespace) -> "Plan":
+    import uvloop
 
-    folder.create()
-    with folder.exclusive():
-        return ClusterConfig.load(ControlPlane(folder.cluster).kubeconfig)
+    from pilothouse.client import http_libraries
+    from pilothouse.plan.results import Plan, Skipped
 
+    check_cluster_options(options)
+    cluster = _load_cluster(options)
+    manager = operators.load_operators(options, lambda: cluster, Script())
+    manager.registry.closed = True
+    http_libraries.install()
+    point_clients_at(NOWHERE)  # A program that a run starts, such as kubectl, finds no cluster.
 
-def _namespaces(
-    options: argparse.Namespace, manager: Manager, files: set[Path], call: ScriptCall | None
-) -> list[str]:
-    """Return the namespaces to watch. An empty list means all."""
-    for_kopf = None
-    if manager.registry.kopf:
-        for_kopf = kopf_options.namespaces(options, call.arguments if call else {})
-        if not call:
-            check_skipped_calls(files, has_namespaces=for_kopf is not None)
-    if options.namespace or options.all_namespaces:
-        return for_kopf or list(options.namespace)
-    for_ansible = _watch_namespace(options)
-    if for_kopf and for_ansible and set(for_kopf) != set(for_ansible):
-        raise StartupError(
-            "WATCH_NAMESPACE and kopf's variables name different namespaces, but operators that "
-            "share a manager watch the same ones. Run them in separate processes."
-        )
-    return for_kopf or for_ansible
+    plan, plannable = Plan(cluster.server, with_diffs=options.diff), []
+    native = {each.key: each for each in manager.registry.planned_controllers()}
+    for name in _chosen(manager, options.controller):
+        if reason := _why_skipped(native.get(name)):
+            plan.skipped.append(Skipped(name, reason))
+        else:
+            plannable.append(native[name].registration)
+    if plannable:
+        uvloop.run(_run(manager, plannable, cluster, options, plan))
+    return plan
 
 
-def _watch_namespace(options: argparse.Namespace) -> list[str]:
-    """Read WATCH_NAMESPACE, which Operator SDK's Deployments set for Ansible operators."""
-    if not any(map(is_watches_file, options.operators)):
-        return []
-    names = os.environ.get("WATCH_NAMESPACE", "").replace(",", " ").split()
+def _load_cluster(options: argparse.Namespace) -> ClusterConfig:
+    if not options.local_cluster:
+        if options.data_dir:
+            raise StartupError("A plan has a use for --data-dir only with --local-cluster.")
+        return ClusterConfig.load(options.kubeconfig, options.context)
+    kubeconfig = local_folder(options).kubeconfig
+    if not kubeconfig.exists():
+        raise StartupError("There is no local cluster. Start one with `run --local-cluster`.")
+    return ClusterConfig.load(kubeconfig)
+
+
+def _chosen(manager: Manager, wanted: list[str]) -> list[str]:
+    names = [each["key"] for each in manager.registry.describe()["controllers"]]
+    for name in wanted:
+        if name not in names:
+            known = ", ".join(names) or "none"
+            raise StartupError(f"The operator has no controller {name}. It has: {known}.")
+    return [name for name in names if name in wanted or not wanted]
+
+
+def _why_skipped(controller: PlannedController | None) -> str:
+    if controller is None:
+        return "kopf handlers cannot be planned."
+    if controller.registration.runs_ansible:
+        return "Playbooks cannot be planned."
+    if controller.refusal:
+        return f"It would not run. {controller.refusal}"
+    if not controller.registration.plannable:
+        return "It is not registered with plannable=True."
+    return ""
+
+
+async def _run(
+    manager: Manager,
+    controllers: list[ControllerRegistration],
+    cluster: ClusterConfig,
+    options: argparse.Namespace,
+    plan: "Plan",
+) -> None:
+    from pilothouse.cli.plan_output import show_progress
+    from pilothouse.client.connection import Connection
+    from pilothouse.plan.planner import Planner
+
+    connection = Connection(cluster, options.namespace)
+    names = [each.name for each in controllers]
+    choose = partial(_operator_name, manager, names, connection, is_given=bool(options.name))
+    progress = asyncio.create_task(show_progress(plan))
     try:
-        return [arguments.namespace(name) for name in names]
-    except argparse.ArgumentTypeError as error:
-        raise StartupError(f"WATCH_NAMESPACE: {error}.") from None
+        await Planner(manager.registry, controllers, connection, plan).run(choose)
+    finally:
+        progress.cancel()
+        await asyncio.wait([progress])
 
 
-def _check_manager_options(options: argparse.Namespace) -> None:
-    if options.local_cluster and (options.kubeconfig or options.context):
-        raise StartupError(
-            "--local-cluster brings its own cluster: drop --kubeconfig and --context."
-        )
-    if options.all_namespaces and options.namespace:
-        raise StartupError("Give either --namespace or --all-namespaces, and not both.")
-    if options.reload and options.as_script:
-        raise StartupError(_NO_RELOAD)
-    if options.reload and not options.operators:
-        raise StartupError("--reload needs an OPERATOR whose source it can watch.")
-    if options.lease_namespace and not options.leader_elect:
-        raise StartupError("--lease-namespace needs --leader-elect.")
-    files = list(filter(None, [options.client_ca, *observing.files(options)]))
-    if options.cert_dir:
-        files += [options.cert_dir / "tls.crt", options.cert_dir / "tls.key"]
-    for file in files:
-        _check_readable(file)
+def _operator_name(
+    manager: Manager, controllers: list[str], connection: "Connection", *, is_given: bool
+) -> str:
+    """Return the name to write under. Under a wrong one, an apply would remove no field."""
+    from pilothouse.plan.field_manager import operators_seen
 
-
-def _check_readable(file: Path) -> None:
-    try:
-        file.open("rb").close()
-    except OSError as error:
-        raise StartupError(f"Cannot read {file}: {str(error.strerror).lower()}.") from None
+    seen = sorted(operators_seen(connection.cache, controllers))
+    if manager.name in seen or not seen:
+        return manager.name
+    found = f"The objects were written by the operator {listed(seen)}, and not by {manager.name}."
+    if is_given:
+        print(f"{found} The plan is for {manager.name}, as --name says.")
+        return manager.name
+    if len(seen) > 1:
+        raise StartupError(f"{found} Say which one this is, with --name.")
+    print(f"{found} The plan uses --name {seen[0]}.")
+    return seen[0]

@@ -12,8 +12,8 @@ from pathlib import Path
 import watchfiles
 from prometheus_client import GC_COLLECTOR, PLATFORM_COLLECTOR, PROCESS_COLLECTOR, REGISTRY
 
-from pilothouse.cli.plan import Operator, Sources, plan_operator
 from pilothouse.cli.revision import source_files
+from pilothouse.cli.startup import Operator, Sources, prepare_operator
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import SUFFIXES
@@ -68,7 +68,7 @@ class Reloader:
         self._unload_modules()
         modules = set(sys.modules)
         try:
-            operator = plan_operator(self._options, self._cluster)
+            operator = prepare_operator(self._options, self._cluster)
         except StartupError as error:
             # Modules that were imported before the failure must be unloaded next time too.
             self._files |= source_files(self._options.operators, sys.modules.keys() - modules)

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from pilothouse.cli import arguments, kopf_options, logs, observing, operators
-from pilothouse.cli.plan import WEBHOOK_ADDRESS
+from pilothouse.cli.startup import WEBHOOK_ADDRESS
 
 ROLES = ("web", "manager", "worker")
 HELP = "Run operators, with the dashboard and API, until interrupted."
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TEXT",
         help="this build's name; a change is shown as a deploy (default: a digest of the source)",
     )
+    arguments.add_canary_argument(parser)
     parser.add_argument(
         "--reload",
         action="store_true",
@@ -37,30 +38,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("cluster").add_argument
-    add(
-        "--kubeconfig",
-        metavar="FILE",
-        help="the kubeconfig to use (default: kubectl's, or else the Pod's service account)",
-    )
-    add("--context", metavar="NAME", help="the kubeconfig context to use")
+    group = parser.add_argument_group("cluster")
+    arguments.add_cluster_arguments(group)
+    add = group.add_argument
     add(
         "--cluster-name",
         type=arguments.cluster_name,
         metavar="NAME",
         help="the cluster's name in the dashboard (default: from the kubeconfig's context)",
     )
-    add(
-        "-n",
-        "--namespace",
-        action="append",
-        default=[],
-        type=arguments.namespace_pattern,
-        metavar="NAME",
-        help="watch only this namespace, or those that match a pattern such as "
-        "'shop-*,!shop-test' (repeatable; default: all)",
-    )
-    add("-A", "--all-namespaces", action="store_true", help="watch all namespaces")
     add(
         "--local-cluster",
         action="store_true",

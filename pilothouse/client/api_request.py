@@ -1,7 +1,9 @@
 """Describes one request to the API server: its verb, and the object that it addresses."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
+from types import MappingProxyType
 from typing import NamedTuple
 from urllib.parse import parse_qs, unquote
 
@@ -39,6 +41,7 @@ class ApiRequest(NamedTuple):
     content_type: str = JSON
     field_manager: str = ""  # Empty if it is not known.
     is_dry_run: bool = False
+    params: Mapping[str, str] = MappingProxyType({})  # The query's parameters.
 
     @property
     def key(self) -> Key:
@@ -122,6 +125,7 @@ async def parse_request(
         content_type,
         field_manager=query.get("fieldManager", [default_field_manager])[0],
         is_dry_run=bool(options.get("dryRun")),
+        params={name: values[0] for name, values in query.items()},
     )
 
 

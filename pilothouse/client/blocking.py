@@ -51,6 +51,11 @@ class BlockingClient:
         """Make a client for another cluster. See `Client.from_kubeconfig`."""
         return connect(ClusterConfig.parse(config, trusted=trusted))
 
+    @property
+    def dry_run(self) -> bool:
+        """Whether `pilothouse plan` is running. See `Client.dry_run`."""
+        return self._client.dry_run
+
     def close(self) -> None:
         """Close a client from `from_kubeconfig`. On a handler's own client, this does nothing."""
         if self._thread and not self._loop.is_closed():

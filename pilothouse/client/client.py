@@ -40,6 +40,11 @@ class Client:
         connection = Connection(ClusterConfig.parse(config, trusted=trusted))
         return cls(connection, Caller("pilothouse", standalone=True))
 
+    @property
+    def dry_run(self) -> bool:
+        """Whether `pilothouse plan` is running, so that no write is carried out."""
+        return self._session.connection.api.transport.is_dry_run
+
     async def close(self) -> None:
         """Close a client from `from_kubeconfig`. On a handler's own client, this does nothing."""
         if self._session.caller.standalone:

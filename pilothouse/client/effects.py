@@ -26,7 +26,7 @@ def effect_of_update(request: ApiRequest, before: Object, stored: Object, is_gon
     if required := version_of(request.body):
         # The write was conditional, so every difference from that very version is its own.
         is_known = required == version_of(before)
-        return Effect(True, _differences(request, before, stored) if is_known else None)
+        return Effect(True, differences(request, before, stored) if is_known else None)
     if before and (paths := _own_paths(request, before, stored)):
         return Effect(True, paths)
     # If the version moved and no field differs, this write may have undone someone else's.
@@ -37,19 +37,19 @@ def _own_paths(request: ApiRequest, before: Object, stored: Object) -> list[Path
     """Return the differences between two versions that the request could have made."""
     # A PUT or an apply also removes the fields that it leaves out.
     if request.method == "PUT" or request.is_apply:
-        paths = _differences(request, before, stored)
+        paths = differences(request, before, stored)
     else:
         patch = _as_merge_patch(request.body)
         if request.resource.kind.kind == "Secret" and "stringData" in patch:
             patch = {**patch, "data": {**(patch.get("data") or {}), **(patch["stringData"] or {})}}
-        paths = [path for path in _differences(request, before, stored) if _reaches(patch, path)]
+        paths = [path for path in differences(request, before, stored) if _reaches(patch, path)]
     if manager := request.field_manager:
         # Whoever changes a field becomes its owner.
         paths = [path for path in paths if managed_fields.owner(stored, path) in (None, manager)]
     return paths
 
 
-def _differences(request: ApiRequest, before: Object, stored: Object) -> list[Path]:
+def differences(request: ApiRequest, before: Object, stored: Object) -> list[Path]:
     """Compare the part of the object that the request wrote: its status, or all but that."""
     if request.subresource == "status":
         old, new = ({"status": each.get("status", {})} for each in (before, stored))

@@ -2,15 +2,17 @@
 
 The official client uses urllib3, pykube uses requests, kr8s uses httpx, and kopf and
 kubernetes_asyncio use aiohttp. This module wraps the method that sends a request in each library.
-It has two users:
+It has three users:
 
 - The Secrets in a request or an answer are remembered, so that their values are masked.
 - Hosted kopf sets `current_interceptor`, to pause and record its handlers' writes.
+- `pilothouse plan` calls `guard_requests`, to refuse every such write.
 
 Every other request is sent untouched.
 """
 
 import functools
+import http.client
 import importlib
 import importlib.util
 import io
@@ -72,6 +74,28 @@ Interceptor = Callable[[HttpRequest], Exchange | None]
 current_interceptor: ContextVar[Interceptor | None] = ContextVar("interceptor", default=None)
 # One wrapped method can call another, as requests does for a redirect. Only the outer call counts.
 _is_sending: ContextVar[bool] = ContextVar("is_sending", default=False)
+# Each is called with the method and the URL of every request, and may raise.
+_guards: list[Callable[[str, str], None]] = []
+
+
+def guard_requests(guard: Callable[[str, str], None]) -> None:
+    """Show every request to `guard` from now on, including those of urllib and of WebSockets."""
+
+    def put_request(
+        send: Any, connection: Any, method: str, url: str, *args: Any, **given: Any
+    ) -> Any:
+        guard(method, url)
+        return send(connection, method, url, *args, **given)
+
+    def connect(send: Any, socket: Any, url: str, **given: Any) -> Any:
+        guard("GET", url)
+        return send(socket, url, **given)
+
+    _guards.append(guard)
+    install(import_all=True)
+    _wrap(http.client.HTTPConnection, "putrequest", put_request)
+    if importlib.util.find_spec("websocket"):  # The official client uses it for exec.
+        _wrap(importlib.import_module("websocket").WebSocket, "connect", connect)
 
 
 def install(*, import_all: bool = False) -> None:
@@ -107,6 +131,8 @@ def _wrap(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
 
 def _intercept(method: str, url: str, headers: Any, body: object) -> Exchange | None:
     """Return None for a request that should be sent untouched."""
+    for guard in _guards:
+        guard(method, url)
     interceptor, has_secrets = current_interceptor.get(), is_secrets_path(url)
     if not (interceptor or has_secrets) or _is_sending.get():
         return None

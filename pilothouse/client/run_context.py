@@ -37,11 +37,12 @@ class RunContext(Caller):
     watch: Callable[[Kind, OwnerMapper], None]  # Makes the controller watch a kind of children.
     # Holds a write while a pause covers it.
     gate: Callable[["RunContext", Key], AbstractAsyncContextManager[None]]
-    before_write: Callable[["RunContext", Connection, PendingWrite], Awaitable[None]]
-    origin: Origin
-    leading_since: float | None  # When the run's manager began to lead.
+    before_write: Callable[["RunContext", Connection, PendingWrite], Awaitable[None]] | None = None
+    origin: Origin = "start"
+    leading_since: float | None = None  # When the run's manager began to lead.
     # After the end, tasks and threads that the run started may still use its client.
     has_ended: bool = False
+    withdrawn_because: str = ""
     # The seconds from this run's success to the next run. The run may change it.
     period: float | None = None
 
@@ -51,8 +52,14 @@ class RunContext(Caller):
         caller = current_caller.get()
         return caller if isinstance(caller, cls) else None
 
+    def withdraw(self, reason: str) -> None:
+        """Revoke the run so that it starts over later. However it then ends, that is no failure."""
+        self.withdrawn_because = self.withdrawn_because or reason
+        self.revoke(reason)
+
     async def prepare_write(self, connection: Connection, write: PendingWrite) -> None:
-        await self.before_write(self, connection, write)
+        if self.before_write:
+            await self.before_write(self, connection, write)
 
     def writing(self, target: Key) -> AbstractAsyncContextManager[None]:
         return self.gate(self, target)

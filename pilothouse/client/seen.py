@@ -31,6 +31,10 @@ class SeenObjects:
                 with _lock:
                     self._entries[api_version, kind, entry.key] = entry
 
+    def clear(self) -> None:
+        with _lock:
+            self._entries.clear()
+
     def get(self, kind: Kind, key: Key) -> CachedObject | None:
         with _lock:
             return self._entries.get((kind.api_version, kind.kind, key))

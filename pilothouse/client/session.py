@@ -168,7 +168,9 @@ class Session:
         if subresource:
             path += f"/{subresource}"
         manager = self.caller.field_manager
-        request = ApiRequest(method, *target, subresource, body, content_type, manager)
+        request = ApiRequest(
+            method, *target, subresource, body, content_type, manager, params=params or {}
+        )
         try:
             stored: Object = await self.send(request, path, params, known)
         except ApiError as error:

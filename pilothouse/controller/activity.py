@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cachetools import FIFOCache, LRUCache
 
+from pilothouse.controller.canary import Canary
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.clean_up import CleanUp
 from pilothouse.controller.gate import WriteGate
@@ -58,6 +59,7 @@ class Activity:
     field_manager: str
     queue: Queue
     sources: Sources
+    canary: Canary | None = None
     blocker: Blocker | None = field(default=Blocker(BlockReason.STARTING))
     pauses: list[PauseScope] = field(default_factory=list)
     runs: dict[Key, Run] = field(default_factory=dict)

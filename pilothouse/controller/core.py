@@ -12,6 +12,7 @@ from pilothouse.client.previews import read_if_unseen
 from pilothouse.client.run_context import RunContext
 from pilothouse.client.written import Written
 from pilothouse.controller.activity import Activity, Blocker
+from pilothouse.controller.canary import Canary
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.late_writes import LateWrites
 from pilothouse.controller.origins import Origins
@@ -45,6 +46,7 @@ class ControllerCore:
             f"{context.operator}/{registration.name}",
             Queue(time.monotonic),
             Sources(registration, context.connection, listener or ChangeListener(), self.wake),
+            Canary(registration.kind) if context.has_canary else None,
         )
         self.origins = Origins(context.write_origins, self._is_operators)
         self.late_writes = LateWrites(self.activity, context.sink)
@@ -125,7 +127,9 @@ class ControllerCore:
     async def _before_write(
         self, run: RunContext, connection: Connection, write: PendingWrite
     ) -> None:
-        request = write.request
+        request, canary = write.request, self.activity.canary
+        if canary and not canary.is_accepted:
+            await canary.check(run, connection, write)
         if connection is not run.connection:
             return
         if run.origin == "start" and not version_of(write.known):

@@ -102,6 +102,7 @@ class ControllerContext:
     sink: Sink
     is_leader: Callable[[], bool]
     leading_since: Callable[[], float | None]
+    has_canary: bool
     listener: RunListener
     prepared: asyncio.Event  # Set once the CRDs are applied and the lifespans are entered.
     add: Callable[[Controller], None]  # Adds a controller that was not known at the start.

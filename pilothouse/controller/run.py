@@ -27,6 +27,8 @@ from pilothouse.tracing import spans
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
+_AFTER_WITHDRAWAL = 1.0  # The seconds until a withdrawn run starts over.
+
 
 class ObjectRef(NamedTuple):
     """Names one object of one controller."""
@@ -77,7 +79,9 @@ class Run:
         token = current_caller.set(context)
         self._span = spans.begin()
         with spans.inside(self._span), self.context.masks.in_use():
-            self.call = HandlerCall(handler, Request(name, namespace or None), context.client)
+            client = context.client
+            request = Request(name, namespace or None, dry_run=client.dry_run)
+            self.call = HandlerCall(handler, request, client)
         current_caller.reset(token)
         self.call.result.add_done_callback(self._ended)
         if timeout is not None:
@@ -120,9 +124,15 @@ class Run:
                 )
                 kind, period = self.registration.kind, self.context.period
                 decision = decide(ending, kind, self.work.key, self.failures + 1, period)
-                self._on_decision(self, decision)
+                self._on_decision(self, self.withdrawal() or decision)
         finally:
             self._on_end(self)
+
+    def withdrawal(self) -> Decision | None:
+        """Return how the run ends if it was withdrawn, whatever its handler did."""
+        if not (reason := self.context.withdrawn_because):
+            return None
+        return Decision("requeue", delay=_AFTER_WITHDRAWAL, trigger="requeue", reason=reason)
 
     def finish(self, decision: Decision, next_run: Timer | None) -> ReconcileRecord:
         """Store how the run ended, and return its record."""

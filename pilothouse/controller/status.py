@@ -72,11 +72,23 @@ def live_status(info: ControllerInfo, activity: Activity) -> ControllerStatus:
         "outcomes": dict(activity.outcomes),
         "filtered": activity.sources.filtered,
         "sources": _sources(activity),
-        "catching_up": not activity.sources.active
-        or activity.sources.backlog.length("start") > 0
-        or any(key not in queue.held for key in activity.awaiting_first_run),
+        "catching_up": _is_catching_up(activity),
         "empty_pauses": [each.id for each in activity.pauses if _covers_nothing(activity, each)],
     }
+
+
+def _is_catching_up(activity: Activity) -> bool:
+    return (
+        not activity.sources.active
+        or activity.sources.backlog.length("start") > 0
+        or any(key not in activity.queue.held for key in activity.awaiting_first_run)
+    )
+
+
+def is_unhindered(activity: Activity) -> bool:
+    """Return whether the controller has reconciled every object, and only single ones are held."""
+    is_paused = any(not pause.name for pause in activity.pauses)
+    return not (is_paused or waiting_for(activity) or _is_catching_up(activity))
 
 
 def still_running(activity: Activity, pause: PauseScope) -> list[RunningKey]:

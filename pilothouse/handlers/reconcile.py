@@ -1,7 +1,7 @@
 """Defines the request that a reconciler gets, and what the reconciler may return or raise."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from pilothouse.client.blocking import BlockingClient
@@ -11,10 +11,14 @@ from pilothouse.inputs.durations import Duration, seconds
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """Names the object to reconcile. It gives no cause: read the current state, and act on that."""
+    """Names the object to reconcile. It gives no cause: read the current state, and act on that.
+
+    `dry_run` is true under `pilothouse plan`. The run must then change nothing outside the cluster.
+    """
 
     name: str
     namespace: str | None = None
+    dry_run: bool = field(default=False, kw_only=True, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

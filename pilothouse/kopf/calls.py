@@ -22,6 +22,8 @@ from pilothouse.kopf.run import (
     CallResult,
     KopfRun,
     OpenCall,
+    Refusal,
+    Refused,
     current_kopf_run,
     current_origin,
 )
@@ -145,6 +147,9 @@ def _inside_handler(run: KopfRun, origin: BackgroundTask, running_in: object) ->
         run.running_in, run.in_handler_since = outer
         current_caller.reset(caller)
         current_origin.reset(parent)
+        if run.context.withdrawn_because:  # kopf must note neither a failure nor a success.
+            run.is_withdrawn = True
+            raise Refused(Refusal.HELD)
 
 
 @contextmanager

@@ -194,6 +194,9 @@ class KopfController(Controller):
         self._release(run)
         if run.is_withdrawn:
             self._show_as_held(request, run.work.causes[0])
+            if withdrawal := run.withdrawal():
+                self.core.remember_changes(run.journal)
+                self._record(run, withdrawal._replace(delay=None))
             return
         self.core.remember_changes(run.journal, run.work)
         progress = self._progress_of(request) or ObjectProgress(request.uid)

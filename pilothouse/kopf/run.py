@@ -124,7 +124,7 @@ class KopfRun(Run):
     running_in: object = None  # The current handler's coroutine, or the id of its thread.
     in_handler_since: float | None = None  # The `time.monotonic` at which that handler was called.
     has_begun: bool = False  # A handler has been called.
-    is_withdrawn: bool = False  # A pause came before the first handler was called.
+    is_withdrawn: bool = False  # A pause came before the first handler, or the canary stopped one.
 
     def __post_init__(self) -> None:
         super().__post_init__()

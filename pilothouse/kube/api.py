@@ -1,11 +1,15 @@
 """Bundles the transport and the discovery of one API server, and lists objects in pages."""
 
 from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, ClassVar
 
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.discovery import APIResource, Discovery
 from pilothouse.kube.kind import Kind, Object
 from pilothouse.kube.selectors import Selector, field_selector
+
+if TYPE_CHECKING:
+    from pilothouse.kube.transport import Transport
 
 PAGE_SIZE = 500
 METADATA_OF_EACH = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
@@ -13,12 +17,15 @@ _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=
 
 
 class Api:
+    # `pilothouse plan` sets this for its whole process, so that no client can write.
+    transport_class: "ClassVar[type[Transport] | None]" = None
+
     def __init__(self, config: ClusterConfig) -> None:
         # Imported here, so that a process that never calls a cluster does not load aiohttp.
         from pilothouse.kube.transport import Transport
 
         self.config = config
-        self.transport = Transport(config)
+        self.transport = (self.transport_class or Transport)(config)
         self.discovery = Discovery(self.transport)
 
     async def pages(

@@ -27,6 +27,8 @@ class APIResource:
     has_status: bool
     watchable: bool = True
     aliases: tuple[str, ...] = ()  # the singular and the short names
+    # Whether Kubernetes' own storage layer keeps it. An aggregated API may have its own instead.
+    is_stored: bool = False
 
     def path(self, namespace: str = "", name: str | None = None) -> str:
         scope = f"/namespaces/{_segment(namespace)}" if namespace and self.namespaced else ""
@@ -163,7 +165,13 @@ class Discovery:
                 watchable = {"get", "list", "watch"} <= set(entry.get("verbs") or ())
                 aliases = filter(None, [entry.get("singularName"), *entry.get("shortNames", ())])
                 self._resources[kind] = APIResource(
-                    kind, plural, entry["namespaced"], has_status, watchable, tuple(aliases)
+                    kind,
+                    plural,
+                    entry["namespaced"],
+                    has_status,
+                    watchable,
+                    tuple(aliases),
+                    is_stored="storageVersionHash" in entry,
                 )
                 served.append(self._resources[kind])
         return served

@@ -28,6 +28,8 @@ Headers = Sequence[tuple[str, str]]
 
 
 class Transport:
+    is_dry_run = False
+
     def __init__(self, config: ClusterConfig) -> None:
         self.status: ClusterStatus = {"server": config.server, "reachable": None, "detail": ""}
         self.requests: Counter[tuple[str, str]] = Counter()  # by status code and method

@@ -247,12 +247,18 @@ class NativeController(Controller, ChangeListener):
 
     def _record(self, run: Run, decision: Decision) -> None:
         """Record how the run ended, and update the counters and the object's failures."""
+        streak, is_withdrawn = self.streaks.get(run.work.key), bool(run.context.withdrawn_because)
+        if is_withdrawn and streak and not streak.is_waiting:
+            run.still_failing = streak.error
         record = run.finish(decision, self._next_timer(run.work.key, decision))
         if run.is_revoked:
             self._abandoned += 1
             self._core.wake()
         key, outcome = run.work.key, record["outcome"]
         self.activity.outcomes[outcome] += 1
+        if is_withdrawn and not record["error"]:
+            self._sink(record)
+            return
         self.activity.panics += record["panicked"]
         self.activity.awaiting_first_run.discard(key)
         if outcome in ("success", "requeue"):

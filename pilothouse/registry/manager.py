@@ -94,6 +94,7 @@ class Manager:
         timeout: Duration | None = 600,
         period: Duration | None = None,
         progress_deadline: Duration | None = None,
+        plannable: bool = False,
     ) -> None:
         """Call `reconcile(request, client)` for each object of `kind`, whenever it may need work.
 
@@ -108,6 +109,10 @@ class Manager:
         Up to `workers` objects are reconciled at once. A run is cancelled after `timeout`, or never
         if that is None. An object that shows no progress for `progress_deadline` is degraded, and
         None leaves that to `--progress-deadline`. Durations are seconds or a `timedelta`.
+
+        `plannable=True` lets `pilothouse plan` run the controller. It promises that the reconciler
+        and the operator's lifespans change nothing outside the cluster, or that they first check
+        `request.dry_run` or `client.dry_run`.
         """
         self._require_open()
         _require_name(name, "A controller's name")
@@ -123,6 +128,8 @@ class Manager:
             require_sync_function(where, "where", "obj")
         if isinstance(workers, bool) or not isinstance(workers, int) or workers < 1:
             raise ValueError(f"workers must be a whole number, 1 or more, not {workers!r}")
+        if not isinstance(plannable, bool):
+            raise TypeError(f"plannable must be True or False, not {plannable!r}")
         if progress_deadline is not None:
             progress_deadline = seconds(progress_deadline, "progress_deadline")
         self.registry.controllers.append(
@@ -141,6 +148,7 @@ class Manager:
                 fields=field_selector(fields),
                 where=where,
                 progress_deadline=progress_deadline,
+                plannable=plannable,
             )
         )
 

@@ -76,6 +76,7 @@ class ControllerRegistration:
     shard: str = ""  # Only kopf's settings can give a shard selector.
     where: Callable[[Any], object] | None = None
     progress_deadline: float | None = None  # None leaves it to `--progress-deadline`.
+    plannable: bool = False
 
     @property
     def is_selective(self) -> bool:

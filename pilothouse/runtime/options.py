@@ -43,6 +43,8 @@ class Options:
     leader_elect: bool = False
     lease_namespace: str | None = None  # By default, that of the pod or the kubeconfig's context.
     await_pauses: bool = False  # If true, no run starts until `set_pauses` is first called.
+    # How many objects' children a new revision may change unasked. It needs a dashboard.
+    canary: int | None = None
 
     # More arguments for `kopf.operator`, such as `standalone` and `liveness_endpoint`.
     kopf_arguments: Mapping[str, Any] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
@@ -10,6 +10,7 @@ from pilothouse.client import http_libraries
 from pilothouse.client.connection import Connection
 from pilothouse.controller.logs import capture_logs
 from pilothouse.controller.protocol import ControllerContext
+from pilothouse.controller.status import is_unhindered
 from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.diagnosis.diagnosis import Diagnosis
 from pilothouse.explain.replies import reply_to
@@ -18,6 +19,7 @@ from pilothouse.health.monitor import HealthMonitor
 from pilothouse.kube.errors import ApiError
 from pilothouse.registry.crds import classes_of
 from pilothouse.registry.manager import Manager
+from pilothouse.reports.canaries import CanaryAnswer, CanaryState
 from pilothouse.reports.crashes import crash_log
 from pilothouse.reports.explanations import Question, Reply
 from pilothouse.reports.pauses import PauseScope
@@ -49,7 +51,7 @@ class Runtime:
         self.operator = manager.name
         self.connection = connection = Connection(options.cluster, options.namespaces)
         self.identifier = ClusterIdentifier(options)
-        self._revision = Revision(options)
+        self.revision = Revision(options)
         self.metrics_port: int | None = None
         self._options, self._identity = options, identity
         self._described = registry.describe(with_kopf=False)
@@ -102,6 +104,7 @@ class Runtime:
             self._emit,
             self.is_leader,
             self._leading_since,
+            bool(options.canary),
             self.diagnosis,
             self._state.prepared,
             self.controllers.add,
@@ -138,7 +141,7 @@ class Runtime:
             namespaces, timings = self.connection.namespaces, self._options.watch_timings
             self._spawn(stack, namespaces.run(self.connection.api, timings))
             self._spawn(stack, self.identifier.run(self.connection.api))
-            self._spawn(stack, self._revision.run(self.connection.api))
+            self._spawn(stack, self.revision.run(self.connection.api))
             self._spawn(stack, self.diagnosis.watchdog.run())
             setup = services.make_setup()
             stack.push_async_callback(setup.undo)
@@ -265,6 +268,18 @@ class Runtime:
             self._apply_state()
         return under_way
 
+    def canaries(self) -> dict[str, CanaryState]:
+        return {
+            name: CanaryState(each.canary.waiting(), is_unhindered(each))
+            for name, each in self.activities.items()
+            if each.canary and not each.canary.is_accepted
+        }
+
+    def answer_canaries(self, answers: Mapping[str, CanaryAnswer]) -> None:
+        for name, (is_counted, is_accepted) in answers.items():
+            if canary := self.activities[name].canary:
+                canary.answer(is_counted, is_accepted=is_accepted)
+
     async def reply_to(self, question: Question) -> Reply:
         return await reply_to(question, self.connection, self.controllers, self.health)
 
@@ -292,7 +307,7 @@ class Runtime:
             "unchecked": report.unchecked,
             "cluster_webhooks": self.diagnosis.drift.cluster_webhooks,
             "kinds": self.connection.api.discovery.names(),
-            "revision": self._revision.known,
+            "revision": self.revision.known,
             "leading_since": self._leading_since(),
             "reports_origins": True,
             "registry_pending": False,

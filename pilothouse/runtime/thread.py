@@ -6,12 +6,13 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pilothouse.registry.manager import Manager
+from pilothouse.reports.canaries import CanaryAnswer, CanaryState
 from pilothouse.reports.clusters import ClusterIdentity
 from pilothouse.reports.explanations import Question, Reply
 from pilothouse.reports.health import HealthRecord, Recalled
@@ -90,6 +91,12 @@ class ManagerThread:
         running = self._running
         return election.uid if running and (election := running[0].election) else ""
 
+    @property
+    def revision(self) -> str:
+        """The revision of the operator's code, or "" while it is not known."""
+        running = self._running
+        return running[0].revision.known if running else ""
+
     def cluster(self, wait: float = 0) -> ClusterIdentity | None:
         """Return what is known of the cluster, after waiting up to `wait` seconds for an answer."""
         if not (running := self._running):
@@ -116,6 +123,13 @@ class ManagerThread:
         return self.call(
             lambda runtime: runtime.set_pauses(pauses, is_cluster_known=is_cluster_known)
         )
+
+    def canaries(self) -> dict[str, CanaryState]:
+        """Return the canary of each controller whose revision has not been accepted."""
+        return self.call(lambda runtime: runtime.canaries())
+
+    def answer_canaries(self, answers: Mapping[str, CanaryAnswer]) -> None:
+        self.call(lambda runtime: runtime.answer_canaries(answers))
 
     def reconcile_now(self, controller: str, namespace: str = "", name: str = "") -> Queued:
         return self.call(lambda it: it.controllers.reconcile_now(controller, namespace, name))

@@ -7,7 +7,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from pilothouse import Kind
-from pilothouse.cli.plan import local_config
+from pilothouse.cli.startup import local_config
 from pilothouse.client.blocking import connect
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.local.data_folder import DataFolder

@@ -4,7 +4,7 @@ import pytest
 
 from pilothouse.cli import run
 from pilothouse.cli.arguments import parse
-from pilothouse.cli.plan import plan_operator
+from pilothouse.cli.startup import prepare_operator
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_a_kind_may_share_its_name_with_a_file(folder_with, names):
 @pytest.mark.parametrize(("words", "seconds"), [([], 600), (["--progress-deadline=1h30m"], 5400)])
 def test_the_progress_deadline_reaches_the_manager(tmp_path, words, seconds):
     words = [*words, "--observe=*", "--local-cluster", f"--data-dir={tmp_path}"]
-    options = plan_operator(parse("run", run, words)).options(cluster=None)
+    options = prepare_operator(parse("run", run, words)).options(cluster=None)
     assert options.progress_deadline == seconds
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from pilothouse import Kind, Manager
 from pilothouse.cli.pause_check import refuse_unread_pauses
-from pilothouse.cli.plan import Operator
+from pilothouse.cli.startup import Operator
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
 from pilothouse.runtime import Options

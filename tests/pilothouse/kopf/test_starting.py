@@ -8,7 +8,7 @@ import kopf.cli
 import pytest
 
 from pilothouse.cli import arguments, kopf_options, run
-from pilothouse.cli.plan import plan_operator
+from pilothouse.cli.startup import prepare_operator
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf.kubeconfig import NOWHERE
 from pilothouse.kopf.registration import register
@@ -40,7 +40,7 @@ def plan(tmp_path, monkeypatch):
             monkeypatch.setenv(f"KOPF_RUN_{name}", value)
         (file := tmp_path / "kopf_shop.py").write_text(HANDLERS + ending)
         sys.modules.pop("kopf_shop", None)
-        return plan_operator(arguments.parse("run", run, [str(file), *words]))
+        return prepare_operator(arguments.parse("run", run, [str(file), *words]))
 
     yield plan
     sys.modules.pop("kopf_shop", None)

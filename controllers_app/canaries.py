@@ -1,0 +1,67 @@
+"""Counts the objects that a new revision changes, and pauses its controller at the limit."""
+
+from collections.abc import Sequence
+
+from django.db import transaction
+from django.utils import timezone
+
+from controllers_app import actions
+from controllers_app.models import Canary, CodeRevision, Controller, Operator, Pause
+from pilothouse.kube.kind import Key
+from pilothouse.reports.text import clip, counted
+
+_REVISIONS_KEPT = 50  # A rollback to an older revision than these counts as a new one.
+
+
+@transaction.atomic
+def note_leader(operator: Operator, name: str, *, has_canary: bool) -> CodeRevision:
+    """Record that a manager of this revision has begun to lead."""
+    Operator.lock_all(operator.name)
+    fields = {"led_at": timezone.now()} | ({} if has_canary else {"is_accepted": True})
+    revision, is_new = operator.code_revisions.update_or_create(fields, name=name)
+    if is_new:
+        old = operator.code_revisions.values_list("pk", flat=True)[_REVISIONS_KEPT:]
+        CodeRevision.objects.filter(pk__in=list(old)).delete()
+    return revision
+
+
+@transaction.atomic
+def count(
+    revision: CodeRevision, controller: str, keys: Sequence[Key], limit: int
+) -> dict[Key, bool]:
+    """Count as many of the objects as the limit allows, and return whether each may be changed.
+
+    The pause is stored in the same transaction as the count that reaches the limit.
+    """
+    Operator.lock_all(revision.operator.name)
+    canary, _ = revision.canaries.get_or_create(controller=controller)
+    if canary.accepted_at:
+        return dict.fromkeys(keys, True)
+    allowed = dict.fromkeys(map(tuple, canary.counted))
+    for key in keys:
+        if len(allowed) < limit:
+            allowed[key] = None
+    canary.counted = list(allowed)
+    canary.first_counted_at = canary.first_counted_at or timezone.now()
+    if len(allowed) >= limit and not Pause.objects.active().filter(canaries=canary).exists():
+        canary.pause = _pause(revision, controller, len(allowed))
+    canary.save()
+    return {key: key in allowed for key in keys}
+
+
+def accept(revision: CodeRevision, controller: str) -> None:
+    revision.canaries.update_or_create({"accepted_at": timezone.now()}, controller=controller)
+
+
+def _pause(revision: CodeRevision, key: str, objects: int) -> Pause:
+    operator = revision.operator
+    # The worker may not yet have stored the snapshot that lists the controller.
+    controller, _ = Controller.objects.get_or_create({"name": key}, operator=operator, key=key)
+    reason = (
+        f"The revision {clip(revision.name, 200)} has changed the children of "
+        f"{counted(objects, 'object')} that nobody had edited."
+    )
+    pause, _ = actions.pause(
+        controller, by=Canary.PAUSED_BY, reason=reason, cluster=operator.cluster_name or ""
+    )
+    return pause

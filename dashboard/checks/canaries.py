@@ -1,0 +1,50 @@
+"""Words the finding for a pause that a canary has set."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from django.urls import reverse
+
+from controllers_app.fleet.change_wording import describe_group
+from controllers_app.fleet.deploy_writes import written_by
+from controllers_app.fleet.pauses import PauseStatus
+from controllers_app.models import Canary, Controller
+from dashboard.checks.problem import Problem
+
+_GROUPS_SHOWN = 5
+
+
+def canaries_of(pauses: Sequence[PauseStatus]) -> dict[int | None, Canary]:
+    """Return the canaries that set any of the pauses, by the pause's id."""
+    ids = [each.pause.pk for each in pauses if each.pause.by == Canary.PAUSED_BY]
+    found = Canary.objects.filter(pause__in=ids).select_related("revision__operator", "pause")
+    return {each.pause_id: each for each in found}
+
+
+def canary_problem(pause: Problem, canary: Canary, controller: Controller) -> Problem:
+    """Turn the finding for a pause into an error, since nobody knows of this pause yet."""
+    revision = canary.revision
+    deploys = revision.operator.deploys.filter(
+        revision=revision.name, at__lte=canary.first_counted_at
+    )
+    deploy = deploys.defer("registry").first()
+    groups = written_by(deploy).groups if deploy else []
+    wrote = [f"{describe_group(each)}." for each in groups if each["controller"] == controller.name]
+    if len(wrote) > _GROUPS_SHOWN:
+        wrote[_GROUPS_SHOWN:] = ["The deploy's page lists more."]
+    fix = (
+        "Look at what it wrote. If that is right, resume the controller, which accepts the "
+        "revision and lets it change the rest. If not, roll back first, and then resume."
+    )
+    if not revision.is_current:
+        fix = "Another revision has been deployed since. Resume the controller to let that one run."
+    assert canary.pause
+    return replace(
+        pause,
+        code="canary",
+        severity="error",
+        title=f"Canary pause of {controller}{canary.pause.where}",
+        message="\n".join([canary.pause.reason, *wrote]),
+        fix=fix,
+        link=reverse("deploy", args=[deploy.pk]) if deploy else reverse("deploys"),
+    )

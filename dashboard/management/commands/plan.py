@@ -1,0 +1,1 @@
+from dashboard.management.standalone import Command as Command

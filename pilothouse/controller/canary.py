@@ -1,0 +1,89 @@
+"""Lets a new revision's unasked runs change the children of only so many objects.
+
+The count is in the dashboard's database, so that it survives a restart and a failover. An object is
+counted there before its first change is sent. A dry run first shows whether a write is a change.
+"""
+
+import asyncio
+import threading
+from collections.abc import Mapping
+from concurrent.futures import Future
+
+from pilothouse.client.api_request import ApiRequest
+from pilothouse.client.connection import Connection, PendingWrite
+from pilothouse.client.previews import would_change
+from pilothouse.client.run_context import RunContext
+from pilothouse.kube.errors import ApiError
+from pilothouse.kube.kind import Key, Kind, group_kind
+
+_ANSWER_TIMEOUT = 5  # The seconds that a write waits for the database.
+_ASK_AGAIN = 1  # The seconds after which a task that has outlived its run asks again.
+
+
+class Canary:
+    """One controller's canary. Any thread may use it, as a second cluster's client has its own."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.is_accepted = False  # The revision may now change any number of objects.
+        self._kind = group_kind(kind)
+        self._counted: set[Key] = set()
+        self._asked: dict[Key, Future[bool]] = {}
+        self._lock = threading.Lock()
+
+    async def check(self, run: RunContext, connection: Connection, write: PendingWrite) -> None:
+        """Return once the write may be sent. Otherwise withdraw the run, and raise."""
+        key = run.journal.run["namespace"], run.journal.run["name"]
+        is_own = connection is run.connection and self._is_own_update(write.request, key)
+        if run.origin == "edit" or is_own or write.request.resource.kind.kind == "Event":
+            return
+        while reason := await self._obstacle(key, connection, write.request):
+            if not run.has_ended:
+                run.withdraw(reason)
+            elif write.may_wait:
+                await asyncio.sleep(_ASK_AGAIN)
+            else:
+                raise TimeoutError
+            run.check()
+
+    def waiting(self) -> list[Key]:
+        """Return the objects that ask to be counted."""
+        with self._lock:
+            return list(self._asked)
+
+    def answer(self, is_counted: Mapping[Key, bool], *, is_accepted: bool) -> None:
+        with self._lock:
+            self.is_accepted = is_accepted
+            self._counted.update(key for key in is_counted if is_counted[key])
+            for key in list(self._asked if is_accepted else is_counted):
+                self._asked.pop(key).set_result(is_accepted or is_counted[key])
+
+    def _is_own_update(self, request: ApiRequest, key: Key) -> bool:
+        """Deleting the object itself counts, because its children go with it."""
+        is_own = (group_kind(request.resource.kind), request.key) == (self._kind, key)
+        return is_own and request.method != "DELETE"
+
+    async def _obstacle(self, key: Key, connection: Connection, request: ApiRequest) -> str:
+        """Return why the write may not be sent now, or else ""."""
+        if self.is_accepted or key in self._counted:
+            return ""
+        try:
+            if not await would_change(connection, request):
+                return ""
+        except ApiError as error:
+            return f"The canary cannot tell whether a write is a change: {error}"
+        try:
+            async with asyncio.timeout(_ANSWER_TIMEOUT):
+                is_counted = await asyncio.wrap_future(self._ask(key))
+        except TimeoutError:
+            return "The canary cannot store its count, because the database does not answer."
+        return "" if is_counted else "The canary has paused the controller."
+
+    def _ask(self, key: Key) -> Future[bool]:
+        with self._lock:
+            if key not in self._asked:
+                self._asked[key] = asked = Future[bool]()
+                asked.set_running_or_notify_cancel()  # A waiter's timeout must not cancel it.
+            asked = self._asked[key]
+            if self.is_accepted:
+                self._asked.pop(key).set_result(True)
+            return asked

@@ -1,0 +1,217 @@
+"""Works out what one write would do, given the dry writes that came before it in its run.
+
+The API server judges the first write to an object by itself. It has not stored that write, so a
+later one is first combined with it, and the server is then asked about the combination.
+"""
+
+import uuid
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pilothouse.client.api_request import JSON, MERGE_PATCH, ApiRequest
+from pilothouse.client.effects import version_of
+from pilothouse.client.patches import timestamp
+from pilothouse.kube.errors import AlreadyExists, NotFound
+from pilothouse.kube.kind import Kind, Object, is_terminating
+from pilothouse.kube.merge_patch import merged, patch_between, without_fields
+from pilothouse.plan.overlay import Overlay, Pending, Slot
+
+Answer = tuple[int, Any]
+
+_NAMESPACE = Kind("v1", "Namespace")
+# The API server gives no resource version to an object that it has not stored.
+_UNSTORED_VERSION = "1"
+_ASSIGNED = dict.fromkeys(("uid", "resourceVersion", "creationTimestamp", "managedFields"))
+
+
+def missing(request: ApiRequest) -> NotFound:
+    details = {"kind": request.resource.plural, "name": request.name}
+    return NotFound(f'{request.resource.plural} "{request.name}" not found', details=details)
+
+
+@dataclass
+class DryWrite:
+    request: ApiRequest
+    server: str
+    overlay: Overlay
+    send: Callable[[ApiRequest], Awaitable[Answer]]  # Sends a request as a dry run.
+    # Returns a request's object as it is stored, at the given resource version if that is possible.
+    stored: Callable[[ApiRequest, str], Awaitable[Object]]
+
+    async def perform(self) -> Answer:
+        """Put the write's result in the overlay, and return what the server would answer."""
+        request = self.request
+        if request.verb == "deletecollection":
+            return await self._delete_collection()
+        pending = self.overlay.objects.get(self._slot(request.target[1]))
+        if request.method == "DELETE" or request.subresource == "eviction":
+            return await self._delete(pending)
+        may_create = request.method == "POST" or (request.is_apply and not request.subresource)
+        if pending is None:
+            if may_create and self._is_in_new_namespace():
+                return await self._create(None)
+            return await self._write_first()
+        if pending.after is None:
+            if not may_create:
+                raise missing(request)
+            return await self._create(pending)
+        if request.method == "POST":
+            raise AlreadyExists(f'{request.resource.plural} "{request.target[1]}" already exists')
+        after = await (self._update_new if pending.is_new else self._update_again)(pending)
+        is_only_applied = pending.is_only_applied and self._keeps_applied
+        self._keep(after, pending._replace(after=after, is_only_applied=is_only_applied))
+        return 200, after
+
+    @property
+    def _keeps_applied(self) -> bool:
+        return self.request.is_apply or self.request.subresource == "status"
+
+    def _slot(self, name: str, namespace: str | None = None) -> Slot:
+        request = self.request
+        key = request.namespace if namespace is None else namespace, name
+        return Slot(self.server, request.resource.kind, key, request.subresource == "scale")
+
+    def _keep(self, obj: Object, pending: Pending) -> None:
+        metadata = obj["metadata"]
+        self.overlay.objects[self._slot(metadata["name"], metadata.get("namespace", ""))] = pending
+
+    def _is_in_new_namespace(self) -> bool:
+        slot = Slot(self.server, _NAMESPACE, ("", self.request.namespace))
+        return slot in self.overlay.objects and self.overlay.objects[slot].is_new
+
+    async def _write_first(self) -> Answer:
+        request = self.request
+        status, after = await self.send(request)
+        before = None
+        if status == 201:
+            after["metadata"]["resourceVersion"] = _UNSTORED_VERSION
+        else:
+            before = await self.stored(request, version_of(after) or "")
+            self._check_same_version(before, after)
+        pending = Pending(before, after, False, self._keeps_applied, not request.target[1])
+        self._keep(after, pending)
+        return status, after
+
+    def _check_same_version(self, before: Object, answer: Object) -> None:
+        """A dry run's answer has the resource version of the object that it started from."""
+        self.overlay.is_outdated |= version_of(before) != version_of(answer)
+
+    async def _create(self, deleted: Pending | None) -> Answer:
+        after = await self._as_created(self.request.sent)
+        pending = Pending(
+            deleted.before if deleted else None,
+            after,
+            is_deleted=bool(deleted and deleted.is_deleted),
+            has_generated_name=not self.request.target[1],
+        )
+        self._keep(after, pending)
+        return 201, after
+
+    async def _as_created(self, obj: Object) -> Object:
+        """Return the object as the server would create it, where the server can tell that."""
+        obj = merged(obj, {"metadata": _ASSIGNED})
+        if not self._is_in_new_namespace():
+            creation = self.request._replace(
+                method="POST", name="", subresource="", body=obj, content_type=JSON
+            )
+            # The run may have deleted an object of this name. The server checks that last of all.
+            with suppress(AlreadyExists):
+                _, obj = await self.send(creation)
+        uid = str(uuid.uuid4())
+        assigned = {
+            "name": obj["metadata"].get("name") or f"{obj['metadata']['generateName']}{uid[:5]}",
+            "namespace": self.request.namespace or None,
+            "uid": uid,
+            "resourceVersion": _UNSTORED_VERSION,
+            "creationTimestamp": timestamp(),
+        }
+        return merged(obj, {"metadata": assigned})
+
+    def _wanted(self, current: Object) -> Object | None:
+        """Return the object that a PUT or a merge patch asks for, or None for any other write."""
+        request = self.request
+        if request.subresource not in ("", "status", "scale"):
+            return None
+        if request.method == "PUT":
+            return request.sent
+        return merged(current, request.sent) if request.content_type == MERGE_PATCH else None
+
+    def _with_written_part(self, current: Object, written: Object) -> Object:
+        """Combine two versions. A write sets either the status subresource or all the rest."""
+        if self.request.subresource == "status":
+            return _with_status(current, written)
+        return _with_status(written, current) if self.request.resource.has_status else written
+
+    async def _update_new(self, pending: Pending) -> Object:
+        request, current = self.request, pending.after
+        assert current
+        wanted = merged(current, request.sent) if request.is_apply else self._wanted(current)
+        if wanted is None:
+            raise self.overlay.refuse(
+                f"A plan cannot send this kind of patch to {request.path}, which the run has only "
+                "just created."
+            )
+        if request.subresource != "status":
+            identity = {name: current["metadata"].get(name) for name in _ASSIGNED}
+            wanted = merged(await self._as_created(wanted), {"metadata": identity})
+        return self._with_written_part(current, wanted)
+
+    async def _update_again(self, pending: Pending) -> Object:
+        request, before, current = self.request, pending.before, pending.after
+        assert before
+        assert current
+        if (wanted := self._wanted(current)) is not None:
+            if pending.is_deleted:  # The server would refuse a deletionTimestamp in a patch.
+                return self._with_written_part(current, wanted)
+            body = wanted if request.method == "PUT" else patch_between(before, wanted)
+            _, answer = await self.send(request._replace(body=_without_managed_fields(body)))
+            self._check_same_version(before, answer)
+            return self._with_written_part(current, answer)
+        # Only the server can evaluate this write, so the earlier changes are added to its answer.
+        _, answer = await self.send(request)
+        self._check_same_version(before, answer)
+        if request.is_apply and not request.subresource and pending.is_only_applied:
+            return self._with_written_part(current, answer)  # An apply replaces an earlier one.
+        earlier = without_fields(patch_between(before, current), patch_between(before, answer))
+        return merged(answer, without_fields(earlier, request.sent))
+
+    async def _delete(self, pending: Pending | None) -> Answer:
+        request = self.request
+        if pending and pending.after is None:
+            raise missing(request)
+        if pending and pending.is_new:
+            self.overlay.objects[self._slot(request.name)] = pending._replace(after=None)
+            return 200, {"kind": "Status", "apiVersion": "v1", "status": "Success"}
+        before = pending.before if pending else await self.stored(request, "")
+        assert before
+        status, answer = await self.send(request)
+        is_held = answer.get("kind") == request.resource.kind.kind and _is_held(answer)
+        if not is_terminating(before):
+            self._keep(before, Pending(before, answer if is_held else None, is_deleted=True))
+        return status, answer
+
+    async def _delete_collection(self) -> Answer:
+        status, answer = await self.send(self.request)
+        for before in answer.get("items") or ():
+            if not is_terminating(before):
+                self._keep(before, Pending(before, None, is_deleted=True))
+        return status, answer
+
+
+def _is_held(obj: Object) -> bool:
+    """Return whether a finalizer or a grace period keeps a deleted object for now."""
+    metadata = obj["metadata"]
+    is_delayed = metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds")
+    return is_terminating(obj) and bool(is_delayed)
+
+
+def _with_status(obj: Object, source: Object) -> Object:
+    rest = {name: value for name, value in obj.items() if name != "status"}
+    return {**rest, "status": source["status"]} if "status" in source else rest
+
+
+def _without_managed_fields(body: Object) -> Object:
+    """The server keeps these itself, and an earlier dry run's would replace the real ones."""
+    return without_fields(body, {"metadata": {"managedFields": None}})

@@ -1,0 +1,20 @@
+"""Finds the name under which the running operator writes, from its objects' `managedFields`."""
+
+import re
+from collections.abc import Collection
+
+from pilothouse.cache.shared import SharedCache
+from pilothouse.registry.manager import OPERATOR_NAME
+
+_FIELD_MANAGER = re.compile(rb'"manager":"(%b)/([\w.-]+)"' % OPERATOR_NAME.pattern.encode())
+
+
+def operators_seen(cache: SharedCache, controllers: Collection[str]) -> set[str]:
+    """Return the names of the operators whose controllers of these names have written objects."""
+    found = {
+        match.group(1, _FIELD_MANAGER.groups)
+        for informer in cache
+        for entry in informer.entries()
+        for match in _FIELD_MANAGER.finditer(entry.raw)
+    }
+    return {operator.decode() for operator, name in found if name.decode() in controllers}

@@ -1,0 +1,68 @@
+"""Keeps the objects as one run's dry writes would have left them, so that it can read them back."""
+
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from pilothouse.kube.kind import Key, Kind, Object
+
+
+class NotPlannable(Exception):
+    """A plan refused a request, because it cannot be sent as a dry run."""
+
+
+class Slot(NamedTuple):
+    """Names an object in one cluster."""
+
+    server: str
+    kind: Kind
+    key: Key
+    is_scale: bool = False  # The `scale` subresource has a form of its own, so it is kept apart.
+
+
+class Pending(NamedTuple):
+    """An object that dry writes have changed. Its dicts are never edited or given to a handler."""
+
+    before: Object | None  # The object as the cluster has it, or None if it does not exist.
+    after: Object | None
+    is_deleted: bool = False  # `before` was deleted. `after` may be terminating, or a new object.
+    is_only_applied: bool = False  # Every write, other than to the status, was an apply.
+    has_generated_name: bool = False
+
+    @property
+    def is_new(self) -> bool:
+        """Whether `after` exists only in the plan."""
+        if not (self.before and self.after):
+            return self.after is not None
+        return bool(self.before["metadata"]["uid"] != self.after["metadata"]["uid"])
+
+
+class Overlay:
+    def __init__(self, base: "Overlay | None" = None) -> None:
+        """The new overlay starts with the objects of `base`."""
+        self._inherited: dict[Slot, Pending] = dict(base.objects) if base else {}
+        self.objects: dict[Slot, Pending] = dict(self._inherited)
+        self.refusals: list[str] = []
+        self.is_outdated = False  # Someone changed an object between two requests about it.
+
+    def of_kind(self, server: str, kind: Kind) -> dict[Key, Object | None]:
+        """Return each changed object of a kind, or None for one that is gone."""
+        return {
+            slot.key: pending.after
+            for slot, pending in list(self.objects.items())
+            if (slot.server, slot.kind, slot.is_scale) == (server, kind, False)
+        }
+
+    def refuse(self, reason: str) -> NotPlannable:
+        """Return the error to raise. It fails the plan even if the operator catches it."""
+        self.refusals.append(reason)
+        return NotPlannable(reason)
+
+    def take(self) -> dict[Slot, Pending]:
+        """Return what has been written since the last call, and forget it."""
+        taken, self.objects = self.objects, dict(self._inherited)
+        return {slot: each for slot, each in taken.items() if self._inherited.get(slot) is not each}
+
+
+# It has the writes of lifespans, and of code that runs as the operator is imported.
+OUTSIDE_RUNS = Overlay()
+current_overlay: ContextVar[Overlay] = ContextVar("overlay", default=OUTSIDE_RUNS)

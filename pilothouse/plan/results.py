@@ -1,0 +1,122 @@
+"""What a plan has found, and the reading of an overlay into changes."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pilothouse.kube.diff import Path, changed_paths, format_path, json_at
+from pilothouse.kube.kind import Key, Kind, Object, group_kind
+from pilothouse.kube.workloads import restarts_pods
+from pilothouse.masking.masks import mask
+from pilothouse.masking.secrets import remember
+from pilothouse.plan.overlay import Pending, Slot
+from pilothouse.reports.changes import ObjectChange, Verb, is_status_path
+from pilothouse.reports.text import object_key
+
+_SECRET = Kind("v1", "Secret")
+
+
+class FieldDiff(NamedTuple):
+    """A field's old and new value as JSON, with Secrets masked. An absent field is empty."""
+
+    path: str
+    old: str
+    new: str
+
+
+class PlannedChange(NamedTuple):
+    controller: str  # Empty for a write outside any run, such as a lifespan's.
+    owner: str  # The object whose run would make the change, as `namespace/name`.
+    server: str  # Empty unless the object is in another cluster.
+    change: ObjectChange
+    diffs: Sequence[FieldDiff]  # Empty unless they were asked for.
+
+
+class RunNote(NamedTuple):
+    """A failure, or a request for another run."""
+
+    controller: str
+    owner: str
+    text: str
+
+
+class Skipped(NamedTuple):
+    controller: str
+    reason: str
+
+
+@dataclass
+class Plan:
+    server: str
+    with_diffs: bool = False
+    objects: dict[str, int] = field(default_factory=dict)  # How many each controller has.
+    finished: int = 0  # How many objects have had their run.
+    changes: list[PlannedChange] = field(default_factory=list)
+    status_changes: list[PlannedChange] = field(default_factory=list)
+    failures: list[RunNote] = field(default_factory=list)
+    unfinished: list[RunNote] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def add_writes(
+        self, controller: str, own: tuple[Kind, Key] | None, written: dict[Slot, Pending]
+    ) -> None:
+        """Add the net effect of a run's writes. `own` is its object. Its masks must be in use."""
+        for pending in written.values():
+            remember(pending.before)
+            remember(pending.after)
+        for slot, pending in written.items():
+            server = "" if slot.server == self.server else slot.server
+            is_own = own and not server and (group_kind(own[0]), own[1]) == _address(slot)
+            for verb, paths in _effects(pending):
+                of_status = [each for each in paths if is_own and is_status_path(format_path(each))]
+                of_rest = [each for each in paths if each not in of_status]
+                for found, some in ((self.status_changes, of_status), (self.changes, of_rest)):
+                    if some or (verb != "change" and found is self.changes):
+                        change = _change(slot, pending, verb, some)
+                        diffs = list(_diffs(slot, pending, verb, some)) if self.with_diffs else []
+                        owner = object_key(*own[1]) if own else ""
+                        found.append(PlannedChange(controller, owner, server, change, diffs))
+
+
+def _address(slot: Slot) -> tuple[tuple[str, str], Key]:
+    return group_kind(slot.kind), slot.key
+
+
+def _effects(pending: Pending) -> Iterator[tuple[Verb, list[Path]]]:
+    if pending.is_deleted:
+        yield "delete", []
+    if pending.is_new:
+        yield "create", []
+    elif pending.before and pending.after and not pending.is_deleted:
+        yield "change", changed_paths(pending.before, pending.after)
+
+
+def _change(slot: Slot, pending: Pending, verb: Verb, paths: Sequence[Path]) -> ObjectChange:
+    namespace, name = slot.key
+    return ObjectChange(
+        verb,
+        slot.kind.api_version,
+        slot.kind.kind,
+        namespace,
+        "" if pending.has_generated_name else name,
+        tuple(sorted(map(format_path, paths))),
+        restarts_pods(pending.after or {}, paths),
+    )
+
+
+def _diffs(slot: Slot, pending: Pending, verb: Verb, paths: Sequence[Path]) -> Iterator[FieldDiff]:
+    if verb == "delete":
+        return
+    before, after = (pending.before if verb == "change" else None) or {}, pending.after or {}
+    for path in paths if verb == "change" else changed_paths({}, after):
+        # kubectl and kopf copy a Secret's data into its annotations.
+        is_secret = slot.kind == _SECRET and path[:2] != ("metadata", "labels")
+        old, new = (_shown(each, path, is_secret=is_secret) for each in (before, after))
+        yield FieldDiff(format_path(path), old, new)
+
+
+def _shown(obj: Object, path: Path, *, is_secret: bool) -> str:
+    if not (raw := json_at(obj, path)):
+        return ""
+    return "***" if is_secret else mask(json.dumps(json.loads(raw), ensure_ascii=False))
