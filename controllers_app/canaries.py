@@ -18,7 +18,7 @@ def note_leader(operator: Operator, name: str, *, has_canary: bool) -> CodeRevis
     """Record that a manager of this revision has begun to lead."""
     Operator.lock_all(operator.name)
     fields = {"led_at": timezone.now()} | ({} if has_canary else {"is_accepted": True})
-    revision, is_new = operator.code_revisions.update_or_create(fields, name=name)
+    revision, is_new = operator.code_revisions.update_or_create(name=name, defaults=fields)
     if is_new:
         old = operator.code_revisions.values_list("pk", flat=True)[_REVISIONS_KEPT:]
         CodeRevision.objects.filter(pk__in=list(old)).delete()
@@ -50,7 +50,8 @@ def count(
 
 
 def accept(revision: CodeRevision, controller: str) -> None:
-    revision.canaries.update_or_create({"accepted_at": timezone.now()}, controller=controller)
+    accepted = {"accepted_at": timezone.now()}
+    revision.canaries.update_or_create(controller=controller, defaults=accepted)
 
 
 def _pause(revision: CodeRevision, key: str, objects: int) -> Pause:

@@ -1,0 +1,52 @@
+"""The canary stops a kopf handler before its write, and kopf calls that handler again later."""
+
+import kopf
+import kubernetes
+import pytest
+
+from pilothouse.testing import eventually
+from tests.support.canaries import let_through, resume
+from tests.support.kopf import THINGS
+from tests.support.things import ConfigMap, Thing
+
+LAST_HANDLED = "kopf.zalando.org/last-handled-configuration"
+
+
+@pytest.mark.parametrize("handler_type", ["resume", "timer"])
+def test_a_stopped_handler_has_not_failed_and_runs_after_the_resume(
+    run, cluster, client, handler_type, monkeypatch
+):
+    monkeypatch.setattr("pilothouse.controller.canary._ANSWER_TIMEOUT", 60)
+    api = kubernetes.client.CoreV1Api(
+        kubernetes.config.new_client_from_config(str(cluster.kubeconfig))
+    )
+    for name in ("a", "b", "same"):
+        client.create(Thing.new(name, annotations={LAST_HANDLED: "{}\n"}))
+        client.create(ConfigMap.new(name, data={"tier": "new" if name == "same" else "old"}))
+
+    def relabel(name, namespace, **_):
+        try:
+            api.patch_namespaced_config_map(name, namespace, {"data": {"tier": "new"}})
+        except Exception:
+            return  # Even so, kopf must not take the work as done.
+
+    if handler_type == "resume":
+        kopf.on.resume(THINGS)(relabel)
+    else:
+        kopf.timer(THINGS, interval=3600)(relabel)
+
+    def tiers():
+        return [client.get(ConfigMap, name)["data"]["tier"] for name in "ab"]
+
+    def outcomes(name):
+        return [each["outcome"] for each in list(cluster.reconciles) if each["name"] == name]
+
+    running = run(canary=1)
+    controller = let_through(running, "a", waiting=2)
+    eventually(lambda: "requeue" in outcomes("b") and tiers()[0] == "new")
+    assert tiers() == ["new", "old"]
+    assert running.controller()["failing_count"] == 0
+
+    resume(running, controller)
+    eventually(lambda: tiers() == ["new", "new"])
+    assert {each["outcome"] for each in cluster.reconciles} == {"success", "requeue"}

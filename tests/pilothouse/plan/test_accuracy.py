@@ -1,0 +1,159 @@
+"""A plan lists what a real run then writes."""
+
+from importlib import import_module
+
+import pytest
+
+from pilothouse import Kind
+from pilothouse.cli.loader import load_manager
+from tests.support.command import EXAMPLES
+from tests.support.things import ConfigMap, Secret, Thing
+
+from .helpers import Deployment, Service, changes_between, contents, planned
+
+Namespace = Kind("v1", "Namespace")
+CHILDREN = [ConfigMap, Deployment, Secret, Service, Kind("batch/v1", "Job")]
+
+
+def edit(client, kind, name, namespace=None, **patch):
+    client.patch(client.get(kind, name, namespace), patch)
+
+
+def change_widgets(client, kinds):
+    edit(client, kinds["Widget"], "large", spec={"size": 9})
+    client.delete(client.get(ConfigMap, "small"))
+
+
+def change_shared_kind(client, kinds):
+    edit(client, kinds["MyKind"], "storefront", spec={"image": "app:2", "port": 9001})
+    client.delete(client.get(Service, "checkout"))
+
+
+def change_gardens(client, kinds):
+    components = [{"name": "etcd", "replicas": 1}, {"name": "dashboard", "replicas": 1}]
+    edit(client, kinds["Garden"], "production", spec={"components": components})
+
+
+def change_routines(client, kinds):
+    (tidy,) = client.list(kinds["Routine"])
+    client.create(kinds["Routine"].new("second", spec=tidy["spec"]))
+
+
+def change_endpoints(client, kinds):
+    edit(client, kinds["RemoteEndpoint"], "web-east", spec={"address": "192.0.2.11"})
+
+
+# What people do while no manager runs, so that the next start has work to do.
+CHANGES = {
+    "widget": change_widgets,
+    "shared_kind": change_shared_kind,
+    "garden": change_gardens,
+    "routine": change_routines,
+    "remote_endpoint": change_endpoints,
+}
+
+
+def test_every_example_with_a_sound_reconciler_is_compared():
+    natives = [path.parent.name for path in EXAMPLES.glob("*/main.py")]
+    assert set(natives) - {"broken", "kubeadm_config"} == set(CHANGES)
+
+
+@pytest.mark.parametrize("example", CHANGES)
+def test_the_plan_of_an_example_is_what_it_then_writes(plan, cluster, client, example):
+    folder, setup = EXAMPLES / example, import_module(f"examples.{example}.main").setup
+    namespaces = ["garden" if example == "garden" else cluster.namespace]
+    if (folder / "crd.yaml").exists():
+        cluster.apply(folder / "crd.yaml")
+    cluster.run(setup, name="shop", namespaces=namespaces)
+    kinds = {obj["kind"]: Kind.of(obj) for obj in cluster.apply(folder / "samples.yaml")}
+    cluster.settle()
+    cluster.stop()
+    CHANGES[example](client, kinds)
+    watched = {*kinds.values(), *CHILDREN} - {Namespace}
+    before = contents(client, watched, namespaces[0])
+
+    result = plan.as_json(folder / "main.py", "--name=shop", scope=["-n", *namespaces])
+    assert contents(client, watched, namespaces[0]) == before
+    cluster.run(setup, name="shop", namespaces=namespaces)
+    cluster.settle()
+
+    written = changes_between(before, contents(client, watched, namespaces[0]))
+    of_status = {each for each in written if each[-1].startswith("status")}
+    assert result["failures"] == []
+    assert planned(result["changes"]) == written - of_status
+    assert result["status"] == (3 if written - of_status else 0)
+    # A status often has a time in it, and may follow from what another controller then writes.
+    assert (
+        {each[:4] for each in planned(result["status_changes"])}
+        >= {each[:4] for each in of_status if not each[-1].endswith("Time")}
+        != set()
+    )
+
+
+CHAINED_WRITES = """
+async def reconcile(request, client):
+    thing, ns = await client.get(Thing, request.name, request.namespace), request.namespace
+
+    async def data_of(name, **options):
+        return (await client.get(ConfigMap, name, ns, **options)).get("data")
+
+    async def names(**options):
+        found = await client.list(ConfigMap, ns, labels={"listed": "yes"}, **options)
+        return [each["metadata"]["name"] for each in found]
+
+    if "status" in thing:
+        return
+    new = await client.create(ConfigMap.new("new", ns, labels={"listed": "yes"}, data={"a": "1"}))
+    await client.update(await client.patch(new, {"data": {"b": "2"}}))
+    await client.delete(await client.get(ConfigMap, "old", ns))
+    for live in (False, True):
+        assert await data_of("new", live=live) == {"a": "1", "b": "2"}
+        assert await names(live=live) == ["new", "twice"]
+        try:
+            await data_of("old", live=live)
+        except NotFound:
+            continue
+        raise AssertionError("The deleted object can still be read")
+
+    await client.delete(await client.create(ConfigMap.new("fleeting", ns)))
+    await client.delete(await client.get(ConfigMap, "replaced", ns))
+    await client.create(ConfigMap.new("replaced", ns, data={"a": "2"}))
+
+    twice = await client.patch(await client.get(ConfigMap, "twice", ns), {"data": {"b": "2"}})
+    await client.patch(twice, {"data": {"c": "3"}})
+    assert await data_of("twice") == {"a": "1", "b": "2", "c": "3"}
+    undone = await client.patch(await client.get(ConfigMap, "undone", ns), {"data": {"a": "2"}})
+    await client.patch(undone, {"data": {"a": "1"}})
+
+    await client.apply(ConfigMap.new("reapplied", ns, data={"b": "2"}))
+    await client.apply(ConfigMap.new("reapplied", ns, data={"c": "3"}))
+    await client.patch(await client.get(ConfigMap, "mixed", ns), {"data": {"a": "2", "b": "2"}})
+    await client.apply(ConfigMap.new("mixed", ns, data={"a": "1", "c": "3"}))
+
+    await client.create(Kind("v1", "Namespace").new(f"{ns}-inner"))
+    await client.apply(ConfigMap.new("inside", f"{ns}-inner"))
+
+    await client.add_finalizer(thing, "example.com/a")
+    await client.set_condition(thing, "First", True, "Done")
+    thing = await client.set_condition(thing, "Second", True, "Done")
+    assert (len(thing["status"]["conditions"]), len(thing["metadata"]["finalizers"])) == (2, 1)
+"""
+
+
+def test_a_run_reads_its_dry_writes_back_and_the_plan_is_their_net_effect(plan, cluster, client):
+    client.create(Thing.new("a"))
+    for name in ("old", "twice", "replaced", "undone", "reapplied", "mixed"):
+        labels = {"listed": "yes" if name in ("old", "twice") else "no"}
+        client.create(ConfigMap.new(name, labels=labels, data={"a": "1"}))
+    operator, kinds = plan.write(CHAINED_WRITES), [Thing, ConfigMap, Namespace]
+    before = contents(client, kinds)
+
+    result = plan.as_json(operator)
+    assert result["failures"] == []
+    (controller,) = load_manager([str(operator)], name="shop").registry.controllers
+    cluster.run(lambda m: m.add_controller("thing", controller.reconcile, kind=Thing), name="shop")
+    cluster.settle()
+
+    written = changes_between(before, contents(client, kinds))
+    assert planned(result["changes"] + result["status_changes"]) == written
+    assert len(written) == 13
