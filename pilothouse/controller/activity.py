@@ -1,7 +1,7 @@
 """A controller's live state. The controller writes it. Status, metrics and diagnosis read it."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
@@ -84,6 +84,8 @@ class Activity:
     handles: Callable[[Key], bool | None] = lambda key: True
     # kopf's controllers set this, as only some of their handlers can hold up a deletion.
     read_clean_up: Callable[[Key], CleanUp] | None = None
+    # The objects whose latest change is still on its way through kopf's own queue.
+    unseen_keys: Callable[[], Iterable[Key]] = tuple
 
     def __post_init__(self) -> None:
         self.gate = WriteGate(self._may_be_paused, self.runs.__contains__)

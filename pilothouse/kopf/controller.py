@@ -7,7 +7,7 @@ a run and can be paused.
 import asyncio
 import time
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -61,6 +61,7 @@ class KopfController(Controller):
         self.activity, self.queue = self.core.activity, self.core.activity.queue
         self.activity.fixes, self.activity.handles = FIXES, self._handles
         self.activity.read_clean_up = self._clean_up_of
+        self.activity.unseen_keys = self._unseen_keys
         self.informer = self.activity.sources.primary
         self._answers = KopfAnswers(
             planned.handlers, self.activity, context.activities, settings, self._work_on
@@ -197,6 +198,7 @@ class KopfController(Controller):
             return
         self.core.remember_changes(run.journal, run.work)
         progress = self._progress_of(request) or ObjectProgress(request.uid)
+        progress.version = request.version or progress.version
         run.work.causes = progress.causes_of(run, self.registration.kind)
         is_self_triggered = progress.is_self_triggered(run)
         before = progress.is_selected, len(progress.failures)
@@ -265,6 +267,14 @@ class KopfController(Controller):
 
     def _handles(self, key: Key) -> bool | None:
         return self._objects[key].is_selected if key in self._objects else None
+
+    def _unseen_keys(self) -> Iterator[Key]:
+        """Yield the objects whose latest version or deletion has had no pass, unless paused."""
+        seen = {key: progress.version for key, progress in self._objects.items()}
+        cached = {entry.key: entry.version for entry in self.informer.entries()}
+        for key in seen.keys() | cached.keys():
+            if seen.get(key) != cached.get(key) and not self.activity.pauses_on(key):
+                yield key
 
     def _is_held(self, key: Key) -> bool:
         return not self.core.may_start_runs() or bool(self.activity.pauses_on(key))

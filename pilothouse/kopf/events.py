@@ -60,7 +60,8 @@ class EventWrappers:
         event = task.event
         assert event
         task.memory = given["memory"]
-        request = task.request._replace(changes=task.watched.take_changes(event.change))
+        changes = task.watched.take_changes(event.change)
+        request = task.request._replace(changes=changes, version=event.entry.version)
         event.change = None  # kopf keeps the event for seconds after the pass.
         if isinstance(run := await task.begin(request), Refusal):
             if run is Refusal.STANDBY:

@@ -37,6 +37,7 @@ class Failure(NamedTuple):
 @dataclass(slots=True)
 class ObjectProgress:
     uid: str
+    version: str = ""  # The resource version that the last finished pass was for.
     # The changes that kopf has not finished handling.
     edits: deque[Cause] = field(default_factory=lambda: deque(maxlen=8))
     failures: dict[str, Failure] = field(default_factory=dict)  # The keys are handlers' ids.

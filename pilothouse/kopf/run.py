@@ -53,6 +53,7 @@ class RunRequest(NamedTuple):
     is_repeat: bool = False  # The event is replayed, and `on.event` handlers have had it already.
     handler: str = ""  # The id of the timer or daemon.
     source: str = ""
+    version: str = ""  # The resource version of the object that a pass is for.
 
 
 class HandlingCycle(NamedTuple):
