@@ -163,6 +163,10 @@ class Detector:
         """Return the functions to call as `poll` is called, each in a task of its own."""
         return [self.poll]
 
+    async def catch_up(self, is_leader: bool) -> None:
+        """Do now what the polls would do in time. They may be under way meanwhile."""
+        await self.poll(is_leader)
+
     def finding_about(
         self,
         refs: Sequence[ObjectRef],

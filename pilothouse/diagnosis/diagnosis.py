@@ -146,6 +146,12 @@ class Diagnosis:
                 return
             await detector.clock.sleep(wait)
 
+    async def fresh_findings(self) -> list[Finding]:
+        """Return the findings without waiting for any poll. `pilothouse.testing` calls it."""
+        self.report()  # An object's health depends on the other detectors' findings.
+        await asyncio.gather(*(each.catch_up(self._is_leader()) for each in self._detectors))
+        return self.report().findings
+
     def report(self) -> Report:
         found: list[Finding] = []
         hidden: set[tuple[str, ...]] = set()

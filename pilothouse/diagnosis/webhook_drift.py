@@ -130,7 +130,7 @@ class WebhookDrift(PollingDetector):
             # Something renews it, and such certificates may be meant to live for only a day.
             margin = min(margin, certificates.renewed_lifetime / 5)
         not_after = certificates.status()["not_after"]
-        if (left := -self.clock.since(not_after)) > margin:
+        if (left := not_after - self.clock.now()) > margin:
             return
         policies = {h.routing.failure_policy for served in self.paths for h in served.handlers}
         fails_closed = "Fail" in policies or self.port.server.conversions

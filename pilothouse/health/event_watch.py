@@ -1,7 +1,9 @@
 """Watches the cluster's Warning Events, and keeps a bounded number of them in a short form."""
 
+import asyncio
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,11 +13,11 @@ from pilothouse.client.connection import Connection
 from pilothouse.client.events import EVENT
 from pilothouse.diagnosis.clock import Clock
 from pilothouse.diagnosis.detector import MAX_TRACKED
-from pilothouse.diagnosis.thresholds import PATIENCE
+from pilothouse.diagnosis.thresholds import PATIENCE, SOON
 from pilothouse.health.problems import Address
 from pilothouse.kube.api import Api
 from pilothouse.kube.conditions import as_map, time_in
-from pilothouse.kube.errors import Forbidden, error_from
+from pilothouse.kube.errors import ApiError, Forbidden, error_from
 from pilothouse.kube.kind import Object
 from pilothouse.reports.fair_table import FairTable
 from pilothouse.reports.health import EventWatch
@@ -79,6 +81,21 @@ class WarningEvents:
             self._watches,
             lambda namespace: _EventReflector(self._connection.api, namespace, self, self._clock),
         )
+
+    async def catch_up(self) -> None:
+        """Wait for the watch to start, and list the Events that it may not have delivered yet."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SOON):
+                while self.status()["state"] in ("off", "starting"):  # noqa: ASYNC110
+                    await asyncio.sleep(0.01)
+        api = self._connection.api
+        for watch in [each for each in self._watches.values() if not each.fault]:
+            with suppress(ApiError):
+                resource, scope = await api.discovery.resolve(EVENT), watch.scope
+                pages = api.pages(resource, watch.namespace, scope.selector, fields=scope.fields)
+                async for items, _ in pages:
+                    for item in items:
+                        self.note(item)
 
     def about(self, address: Address) -> ObjectEvents | None:
         return self._objects.get(address)

@@ -1,6 +1,7 @@
 """Connects health to the manager: it hears of changes and runs, and does the background work."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -17,6 +18,7 @@ from pilothouse.health.answers import health_answers
 from pilothouse.health.edits import is_request, is_spec_edit
 from pilothouse.health.event_watch import WarningEvents
 from pilothouse.health.findings import degraded_findings, growth_findings, problems_from
+from pilothouse.health.judge import MAX_DEPTH
 from pilothouse.health.lookup_schedule import REQUESTS_PER_SECOND
 from pilothouse.health.lookups import Lookup
 from pilothouse.health.problems import address_of
@@ -147,6 +149,25 @@ class HealthMonitor(Detector):
 
     def polls(self) -> Sequence[Poll]:
         return self.poll, self.poll_unwatched, self.watch_events
+
+    async def catch_up(self, is_leader: bool) -> None:
+        """Read the Events and the unwatched children, and judge every object."""
+        tracker = self.tracker
+        tracker.follow_kinds()
+        if not (is_leader and tracker.kinds):
+            return
+        await self.events.catch_up()
+        judges = [
+            partial(tracker.judge, objects, key)
+            for objects in tracker.kinds.values()
+            if not objects.blind_because()
+            for key in {*objects.uids, *(entry.key for entry in objects.informer.entries())}
+        ]
+        for judge in judges:
+            await refresh(tracker.evidence, judge, set(), limit=sys.maxsize)
+        # An owner takes over the result of a child that is reconciled too, one level each round.
+        for judge in judges * MAX_DEPTH:
+            judge()
 
     def judged_kinds(self) -> list[JudgedKind]:
         return [each.describe() for each in self.tracker.kinds.values()]

@@ -11,7 +11,9 @@ MAX_LOOKUPS = 20  # For one object at one time. The children that were read long
 Judged = tuple[Judgement, Node] | None
 
 
-async def refresh(evidence: Evidence, judge: Callable[[], Judged], done: set[Lookup]) -> None:
+async def refresh(
+    evidence: Evidence, judge: Callable[[], Judged], done: set[Lookup], limit: int = MAX_LOOKUPS
+) -> None:
     """Read level by level, down to a Deployment's Pods. `done` gathers what has been read."""
 
     def last_read(lookup: Lookup) -> float:
@@ -21,9 +23,9 @@ async def refresh(evidence: Evidence, judge: Callable[[], Judged], done: set[Loo
         child = maker and maker.children[lookup.named.address]
         return child.read_at if child else 0
 
-    while len(done) < MAX_LOOKUPS and (judged := judge()):
+    while len(done) < limit and (judged := judge()):
         new = {each for each in judged[0].wanted if not evidence.lookups.obstacle(each)} - done
-        if not (chosen := sorted(new, key=last_read)[: MAX_LOOKUPS - len(done)]):
+        if not (chosen := sorted(new, key=last_read)[: limit - len(done)]):
             return
         done.update(chosen)
         await asyncio.gather(*map(evidence.lookups.fetch, chosen))
