@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from pilothouse.cache.scope import Scope
 from pilothouse.client.blocking import BlockingClient, run_with
@@ -12,19 +12,26 @@ from pilothouse.kube.errors import NotFound
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.reports.text import object_key
 from pilothouse.runtime import ManagerThread
+from pilothouse.testing.failures import Failure, current_failures
 
 if TYPE_CHECKING:
     from pilothouse.runtime.runtime import Runtime
 
-# A retry that is due within this many seconds counts as unfinished work. The backoff of an object
-# that keeps failing soon exceeds it.
+# A retry whose whole delay is at most this many seconds counts as unfinished work. The backoff of
+# an object that keeps failing exceeds it after 8 runs, however slow the machine is.
 _SOON = 0.5
 
 # The resource version of each watched object, by kind, namespace and scope.
 Watched = dict[tuple[Kind, str, Scope], dict[Key, str]]
 
-
 T = TypeVar("T")
+
+
+class Progress(NamedTuple):
+    """A manager's unfinished work and its failures, at one moment."""
+
+    busy_with: str  # It is empty if the manager has handled every change.
+    failures: list[Failure]
 
 
 def eventually(check: Callable[[], T | None], *, timeout: float = 30, what: str = "") -> T:
@@ -47,15 +54,16 @@ def eventually(check: Callable[[], T | None], *, timeout: float = 30, what: str 
         time.sleep(0.02)
 
 
-def unsettled(thread: ManagerThread, client: BlockingClient, api: Api) -> str:
-    """Describe the manager's unfinished work. Returns "" if it has handled every change."""
-    before = busy, _, watched = thread.call(_inspect)
-    if busy:
-        return busy
+def progress_of(thread: ManagerThread, client: BlockingClient, api: Api) -> Progress:
+    before = progress, _, watched = thread.call(_inspect)
+    if progress.busy_with:
+        return progress
     for (kind, namespace, scope), versions in watched.items():
         if run_with(client, lambda _: _versions(api, kind, namespace, scope)) != versions:  # noqa: B023
-            return f"{kind.kind} objects keep changing"
-    return "" if thread.call(_inspect) == before else "reconciles keep coming"
+            return progress._replace(busy_with=f"{kind.kind} objects keep changing")
+    if thread.call(_inspect) != before:
+        return progress._replace(busy_with="reconciles keep coming")
+    return progress
 
 
 async def _versions(api: Api, kind: Kind, namespace: str, scope: Scope) -> dict[Key, str]:
@@ -65,7 +73,7 @@ async def _versions(api: Api, kind: Kind, namespace: str, scope: Scope) -> dict[
     return {(each.get("namespace", ""), each["name"]): each["resourceVersion"] for each in found}
 
 
-def _inspect(runtime: "Runtime") -> tuple[str, int, Watched]:
+def _inspect(runtime: "Runtime") -> tuple[Progress, int, Watched]:
     runs = sum(each.outcomes.total() for each in runtime.activities.values())
     watched = {
         (informer.kind, reflector.namespace, informer.scope): {
@@ -74,17 +82,21 @@ def _inspect(runtime: "Runtime") -> tuple[str, int, Watched]:
         for informer in runtime.connection.cache
         for reflector in informer.reflectors.values()
     }
-    return _busy_with(runtime), runs, watched
+    return Progress(_busy_with(runtime), list(current_failures(runtime))), runs, watched
 
 
 def _busy_with(runtime: "Runtime") -> str:
     for name, activity in runtime.activities.items():
-        queue, soon = activity.queue, time.monotonic() + _SOON
+        queue, now = activity.queue, time.monotonic()
         if (obstacle := waiting_for(activity)) or not activity.sources.active:
             return f"the controller {name} is waiting: {obstacle or 'it is starting'}"
         if activity.sources.backlog or activity.sources.selector_check:
             return f"the controller {name} is still filtering and mapping changes"
-        retrying = [key for key, t in queue.timers.items() if t.type == "retry" and t.at < soon]
-        for key in (*activity.runs, *queue.ready, *retrying):
+        retrying = [
+            key
+            for key, timer in queue.timers.items()
+            if timer.type == "retry" and (timer.delay <= _SOON or timer.at <= now)
+        ]
+        for key in (*activity.runs, *queue.ready, *retrying, *activity.unseen_keys()):
             return f"the controller {name} is still reconciling {object_key(*key)}"
     return ""

@@ -38,11 +38,11 @@ def scenario(page):
     return register
 
 
-def start(cluster, module, name, **spec):
+def start(cluster, module, name, *, allow_failures=False, **spec):
     """Run a block's operator under its generated role, and give it a Site."""
     cluster.run(module.setup, restricted=True)
     site = cluster.client.create(Site.new(name, spec=spec))
-    cluster.settle()
+    cluster.settle(allow_failures=allow_failures)
     return site
 
 
@@ -67,8 +67,8 @@ def a_site_is_published(code, cluster):
 
 @scenario("controllers.md")
 def outcomes_are_as_in_the_table(code, cluster):
-    site = start(cluster, code["Outcomes"], "outcomes", text="")
-    assert last_outcome(cluster) == "terminal"
+    site = start(cluster, code["Outcomes"], "outcomes", allow_failures=True, text="")
+    assert cluster.reconciles[-1]["outcome"] == "terminal"
 
     change(cluster, site, spec={"tlsSecret": "issued-late"})
     assert last_outcome(cluster) == "error"

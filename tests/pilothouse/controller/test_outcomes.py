@@ -145,11 +145,11 @@ def test_a_terminal_error_waits_for_someone_elses_change(cluster, client, run):
         raise TerminalError("no such size")
 
     (record,) = run(reconcile)
-    cluster.settle()
+    cluster.settle(allow_failures=True)
     assert (outcomes(cluster), record["next_at"]) == (["terminal"], None)
 
     client.patch(Thing.new("a"), {"spec": {"size": 2}})
-    cluster.settle()
+    cluster.settle(allow_failures=True)
     assert outcomes(cluster) == ["terminal", "terminal"]
 
 

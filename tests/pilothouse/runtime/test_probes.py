@@ -73,7 +73,7 @@ def test_metrics_have_controller_runtimes_names_and_true_counts(cluster, client,
         client.create(Thing.new(name))
     with pytest.raises(ApiError):
         client.create(Thing.new("refused"))
-    cluster.settle()
+    cluster.settle(allow_failures=True)
 
     families = text_string_to_metric_families(fetcher(running)("/metrics")[1])
     values = {

@@ -42,7 +42,7 @@ def test_an_object_that_does_not_fit_ends_its_own_run_and_no_other(cluster, clie
             "thing", reconcile, kind=Thing, when=generation_changed, watches=[sources]
         )
     )
-    cluster.settle()
+    cluster.settle(allow_failures=True)
 
     assert (outcomes(cluster, "bad"), outcomes(cluster, "good")) == (["terminal"], ["success"])
     assert client.get(Thing, "good").status == ThingStatus(doubled=4, others=0)
