@@ -39,6 +39,7 @@ def test_the_two_sides_undo_each_other(cluster, runs):
 def test_the_failure_repeats_until_mended(cluster, runs):
     eventually(lambda: len(runs("broken-failing")) > 3)
     assert "gremlin-food" in runs("broken-failing")[-1]["error"]
+    assert cluster.explain(Gremlin.new("hungry"))["health"] == "degraded"
 
     mend(cluster, "hungry")
     eventually(lambda: runs("broken-failing")[-1]["outcome"] == "success")

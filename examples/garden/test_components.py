@@ -10,10 +10,10 @@ from .images import DEFAULTS, OVERRIDES_VARIABLE, load_images
 from .main import setup
 
 
-def create_garden(cluster, *components):
+def create_garden(cluster, *components, allow_failures=False):
     spec = {"components": [{"name": name} for name in components]}
     garden = cluster.client.create(Garden.new("main", spec=spec))
-    cluster.settle()
+    cluster.settle(allow_failures=allow_failures)
     return garden
 
 
@@ -46,6 +46,9 @@ def test_the_samples_settle_with_no_failure(cluster, operator):
     assert etcd["replicas"] == 3
     (container,) = etcd["template"]["spec"]["containers"]
     assert container["envFrom"] == [{"secretRef": {"name": "etcd-backup"}}]
+    assert cluster.findings == []
+    # The controller `garden` is left out, as it notes the time of each run in `lastOperation`.
+    cluster.assert_idempotent("garden-care", "garden-reference")
 
 
 def test_each_component_gets_a_deployment_with_its_override(cluster, start, overrides):
@@ -78,12 +81,13 @@ def test_a_failure_is_reported_as_the_last_operation(cluster, operator):
     spec = {"selector": {"matchLabels": labels}, "template": pod}
     cluster.client.create(Deployment.new("main-etcd", NAMESPACE, spec=spec))
 
-    create_garden(cluster, "etcd")
+    garden = create_garden(cluster, "etcd", allow_failures=True)
 
     operation = cluster.client.get(Garden, "main")["status"]["lastOperation"]
     assert operation["state"] == "Error"
     assert "garden/main-etcd exists and has no owner" in operation["description"]
     assert runs(cluster, "garden")[-1]["outcome"] == "error"
+    assert cluster.explain(garden)["health"] == "degraded"
 
 
 def test_a_change_that_leaves_the_generation_alone_is_ignored(cluster, operator):

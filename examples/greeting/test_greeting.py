@@ -16,7 +16,8 @@ def test_a_greeting_is_published_reworded_checked_and_let_go(cluster):
     client = cluster.client
     greeting = client.create(Greeting.new("a", spec={"text": "Hello"}))
     cluster.run(handlers(HERE / "handlers.py"), allow, restricted=True)
-    eventually(lambda: "publish" in client.get(Greeting, "a").get("status", {}))
+    cluster.settle()
+    assert client.get(Greeting, "a")["status"]["publish"] == {"configMap": "a"}
 
     # Through kopf's own server, once the API server has learnt of it.
     dry_run = (
@@ -31,7 +32,11 @@ def test_a_greeting_is_published_reworded_checked_and_let_go(cluster):
     assert [each["denied"] for each in cluster.admissions if not each["allowed"]] == [True]
 
     client.patch(greeting, {"spec": {"text": "Good evening"}})
-    eventually(lambda: client.get(ConfigMap, "a")["data"] == {"text": "Good evening"})
+    cluster.settle()
+    assert client.get(ConfigMap, "a")["data"] == {"text": "Good evening"}
+    assert cluster.explain(greeting)["health"] == "healthy"
+    assert cluster.findings == []
 
     client.delete(greeting)
     eventually(lambda: client.list(Greeting, cluster.namespace) == [])
+    cluster.settle()

@@ -174,6 +174,8 @@ def test_the_status_lists_the_endpoints(cluster):
         {"name": "web-east", "address": "192.0.2.10", "port": 8080, "protocol": "TCP"},
         {"name": "web-west", "address": "2001:db8::10", "port": 8080, "protocol": "TCP"},
     ]
+    assert cluster.findings == []
+    cluster.assert_idempotent()
 
 
 def test_a_deleted_endpoint_leaves_the_list_and_then_goes(cluster):

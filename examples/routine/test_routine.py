@@ -25,12 +25,13 @@ def finish(cluster: Cluster, name: str) -> None:
 
 def test_jobs_start_on_time_and_never_overlap(cluster: Cluster) -> None:
     cluster.run(setup, restricted=True)
-    cluster.client.create(Routine.new("tidy", spec=HOURLY))
+    routine = cluster.client.create(Routine.new("tidy", spec=HOURLY))
     cluster.settle()
     finish(cluster, "tidy-00000001")
 
     cluster.advance(timedelta(minutes=50))
     assert job_names(cluster) == ["tidy-00000001"]
+    assert cluster.explain(routine)["results"][0]["state"] == "scheduled"
     cluster.advance(timedelta(minutes=10))
     assert job_names(cluster) == ["tidy-00000001", "tidy-00000002"]
     cluster.advance(timedelta(hours=5))
@@ -40,6 +41,8 @@ def test_jobs_start_on_time_and_never_overlap(cluster: Cluster) -> None:
     cluster.settle()
     assert job_names(cluster) == ["tidy-00000002", "tidy-00000003"]
     assert cluster.client.get(RoutineV2, "tidy").spec.task.timeout_minutes == 60
+    assert cluster.findings == []
+    cluster.assert_idempotent()
 
 
 def test_webhooks() -> None:

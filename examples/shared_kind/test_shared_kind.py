@@ -29,6 +29,8 @@ def test_every_controller_runs(cluster):
         ["Deployed", "Exposed", "Ready"], "True"
     )
     assert {run["outcome"] for run in cluster.reconciles} == {"success"}
+    assert cluster.findings == []
+    cluster.assert_idempotent()
 
 
 def test_the_defaulter_is_applied_once(cluster):

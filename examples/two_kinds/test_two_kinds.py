@@ -45,6 +45,8 @@ def test_both_roles_keep_their_config_maps_until_they_fail_or_retire(cluster, mo
     assert client.get(ConfigMap, "retired-agents")["data"] == {"edge": "retired"}
     with pytest.raises(NotFound):
         client.get(AcmeAgent, "edge")
+    assert cluster.findings == []
+    cluster.assert_idempotent(timeout=90)
 
     client.patch(ambrosia, {"spec": {"retentionDays": 400}})
     failed, *_ = eventually(lambda: [run for run in cluster.reconciles if run["error"]], timeout=90)
@@ -56,3 +58,5 @@ def test_both_roles_keep_their_config_maps_until_they_fail_or_retire(cluster, mo
     conditions = {c["type"]: c for c in client.get(Ambrosia, "main")["status"]["conditions"]}
     assert conditions["Failure"]["status"] == "True"
     assert conditions["Failure"]["message"] == "retentionDays may be at most 365"
+    with pytest.raises(AssertionError, match=r"at most 365\n +\S+main.yml:\d+: ambrosia : Check"):
+        cluster.settle(timeout=0)

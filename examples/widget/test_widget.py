@@ -36,6 +36,9 @@ def test_each_widget_gets_a_config_map_and_a_status(cluster, operator):
     assert cluster.client.get(ConfigMap, "small")["data"] == {"size": "1"}
     assert cluster.client.get(ConfigMap, "large")["data"] == {"size": "8"}
     assert cluster.client.get(Widget, "large")["status"] == {"observedGeneration": 1}
+    assert cluster.explain(Widget.new("large"))["health"] == "healthy"
+    assert cluster.findings == []
+    cluster.assert_idempotent()
 
 
 def test_a_deleted_config_map_comes_back(cluster, operator):
