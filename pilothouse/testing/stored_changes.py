@@ -26,9 +26,18 @@ class Baseline:
         self._client, self._api = client, api
         page = client.request("GET", "/api/v1/namespaces?limit=1")
         self._version: str = page["metadata"]["resourceVersion"]
+        self._compared: dict[tuple[Kind, str, str], list[StoredChange]] = {}
 
     def changes(self, kind: Kind, namespace: str = "", name: str = "") -> list[StoredChange]:
-        """Return the changes to one object, to those in a namespace, or to all of the kind."""
+        """Return the changes to one object, to those in a namespace, or to all of the kind.
+
+        Each comparison is made only once, because a loop may have sent one write many times.
+        """
+        if (kind, namespace, name) not in self._compared:
+            self._compared[kind, namespace, name] = self._compare(kind, namespace, name)
+        return self._compared[kind, namespace, name]
+
+    def _compare(self, kind: Kind, namespace: str, name: str) -> list[StoredChange]:
         params = {"fieldSelector": field_selector({"metadata.name": name})} if name else {}
         exact = {"resourceVersion": self._version, "resourceVersionMatch": "Exact"}
         before = run_with(self._client, lambda _: self._list(kind, namespace, params | exact))
