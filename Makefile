@@ -54,6 +54,7 @@ bench: bench-install ## Take the figures of docs/performance.md
 	$(BIN)/python -m benchmarks.race --only pilothouse --objects 50000 --rounds 1
 	$(BIN)/python -m benchmarks.churn
 	$(BIN)/python -m benchmarks.caches
+	$(BIN)/python -m benchmarks.planning
 	$(BIN)/python -m benchmarks.admission
 	$(BIN)/python -m benchmarks.observing
 	$(BIN)/python -m benchmarks.ingest

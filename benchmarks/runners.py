@@ -27,7 +27,7 @@ class Tree:
 
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self.launched_at = time.monotonic()
-        self.peak = 0
+        self.process, self.peak = process, 0
         self._root = psutil.Process(process.pid)
 
     def _processes(self) -> list[psutil.Process]:

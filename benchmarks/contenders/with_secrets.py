@@ -58,4 +58,6 @@ def indexed(manager: Manager) -> None:
 
 
 def with_children(manager: Manager) -> None:
-    manager.add_controller("gadget", keep_child, kind=Gadget, owns=[ConfigMap], workers=16)
+    manager.add_controller(
+        "gadget", keep_child, kind=Gadget, owns=[ConfigMap], workers=16, plannable=True
+    )

@@ -28,7 +28,8 @@ INTERVAL = 0.25
 
 
 class Bridge:
-    def __init__(self) -> None:
+    def __init__(self, folder: DataFolder) -> None:
+        self._folder = folder
         self._buffer = Buffer()
         self._threads: list[PeriodicThread] = []
         self._shipper: Shipper | None = None
@@ -44,7 +45,7 @@ class Bridge:
         The caller must have locked the data folder, and started the manager with `await_pauses`.
         """
         self.stop()  # After a reload, this stops the previous manager's threads.
-        sync = PauseSync(thread, lambda: shipper.progress(), folder=DataFolder(settings.DATA_DIR))
+        sync = PauseSync(thread, lambda: shipper.progress(), folder=self._folder)
         health = HealthFeed(
             thread.identity, thread.take_health, thread.recall_health, sync.is_cluster_known
         )

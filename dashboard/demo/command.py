@@ -63,6 +63,7 @@ def _start(host: Host, listen: Address, data_dir: Path | None) -> None:
 
     operators, notes = _find_examples()
     notes.append("the controllers named broken-* are broken on purpose, to show findings")
+    notes.append("the operator sites gets a bad deploy, which its canary stops")
     host.rows += [("Note", note) for note in notes]
     files, samples = [str(path) for path in operators], _read_beside(operators, "samples.yaml")
     manager = load_manager(files, name="demo", cluster=partial(local_config, folder))
@@ -84,6 +85,10 @@ def _start(host: Host, listen: Address, data_dir: Path | None) -> None:
     controllers = workloads.process()
     host.stack.callback(controllers.stop, grace=0)
     controllers.start()
+
+    from dashboard.demo.bad_deploy import bad_deploy  # It needs Django to be set up.
+
+    host.stack.enter_context(bad_deploy(EXAMPLES / "sites", cluster, folder))
 
 
 def _find_examples() -> tuple[list[Path], list[str]]:

@@ -79,7 +79,7 @@ def start(host: Host, plan: Plan) -> None:
         host.checks.append(web.check)
         web.start()
     if operator and cluster:
-        bridge = Bridge()
+        bridge = Bridge(folder)
         if worker and redis:
             # A graceful stop lets the worker finish its batch and its notifications. It then takes
             # a second or two to give messages back to Redis, which is of no use with a private one.

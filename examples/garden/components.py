@@ -68,9 +68,12 @@ class Components:
 
 
 async def report(garden: Object, client: Client, state: str, description: str) -> None:
-    now = datetime.now(UTC).isoformat(timespec="seconds")
-    status = {
-        "observedGeneration": garden["metadata"]["generation"],
-        "lastOperation": {"state": state, "description": description, "lastUpdateTime": now},
-    }
-    await client.patch_status(garden, status)
+    """Write the state if it is news. A new time alone would make every run a change."""
+    status, generation = garden.get("status", {}), garden["metadata"]["generation"]
+    operation = {"state": state, "description": description}
+    is_same = operation.items() <= status.get("lastOperation", {}).items()
+    if not (is_same and status.get("observedGeneration") == generation):
+        operation["lastUpdateTime"] = datetime.now(UTC).isoformat(timespec="seconds")
+        await client.patch_status(
+            garden, {"observedGeneration": generation, "lastOperation": operation}
+        )

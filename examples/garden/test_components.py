@@ -47,8 +47,7 @@ def test_the_samples_settle_with_no_failure(cluster, operator):
     (container,) = etcd["template"]["spec"]["containers"]
     assert container["envFrom"] == [{"secretRef": {"name": "etcd-backup"}}]
     assert cluster.findings == []
-    # The controller `garden` is left out, as it notes the time of each run in `lastOperation`.
-    cluster.assert_idempotent("garden-care", "garden-reference")
+    cluster.assert_idempotent()
 
 
 def test_each_component_gets_a_deployment_with_its_override(cluster, start, overrides):

@@ -4,7 +4,7 @@ import pytest
 
 from controllers_app.finding_codes import CHECKED
 from pilothouse.testing import eventually
-from tests.support.command import EXAMPLES, Server, closed_port
+from tests.support.command import EXAMPLES, Server, closed_port, run_to_end
 
 pytestmark = pytest.mark.drill
 
@@ -44,7 +44,22 @@ def test_in_its_first_minute_only_the_broken_controllers_raise_findings(demo):
     eventually(lambda: loop in found(resolved="true"))
     assert found() == broken
     codes = {row["code"] for row in demo.results("findings/", resolved="false")}
-    assert codes & CHECKED.keys() == {"conflict"}
+    assert codes & CHECKED.keys() - {"canary"} == {"conflict"}
+
+
+def test_the_bad_deploy_is_stopped_by_its_canary_and_a_plan_shows_the_rest(demo):
+    def finding():
+        rows = demo.results("findings/", code="canary", resolved="false")
+        return rows and "3 Deployments changed" in rows[0]["message"] and rows[0]
+
+    assert "which restarts their Pods" in eventually(finding, timeout=60)["message"]
+    bad, first = demo.results("deploys/", operator="sites")
+    assert (bad["revision"], first["revision"]) == ("v2", "v1")
+    assert ("Deployment", 3) in [(group["kind"], group["count"]) for group in bad["wrote"]]
+
+    arguments = "plan", EXAMPLES / "sites" / "v2.py", "--local-cluster", "--data-dir", demo.data
+    planned = run_to_end(demo.home / "commands", *arguments)
+    assert (planned.status, "5 Deployments would change" in planned.stdout) == (3, True)
 
 
 def test_every_example_runs_and_every_controller_has_something_to_do(demo):

@@ -122,7 +122,7 @@ def test_a_run_reaches_the_database_and_stopping_ships_the_last_ones(shop, worke
     earlier = make.Reporter()
     earlier.store(make.health(name="deleted-meanwhile"))
     earlier.row.delete()
-    bridge = Bridge()
+    bridge = Bridge(DataFolder(settings.DATA_DIR))
     shop.stack.callback(bridge.stop)
     bridge.start(thread := shop.start(bridge.sink))
     shop.create("first")
@@ -148,7 +148,7 @@ def test_a_run_reaches_the_database_and_stopping_ships_the_last_ones(shop, worke
 
 def test_a_stopped_bridge_says_that_the_worker_has_records_left_to_store(shop, redis, monkeypatch):
     monkeypatch.setattr("dashboard.collection.shipper.FLUSH_IDLE_LIMIT", 0)
-    bridge = Bridge()
+    bridge = Bridge(DataFolder(settings.DATA_DIR))
     shop.stack.callback(bridge.stop)
     bridge.start(thread := shop.start(bridge.sink))
     bridge.sink(make.reconcile())
@@ -161,7 +161,7 @@ def test_a_stopped_bridge_says_that_the_worker_has_records_left_to_store(shop, r
 def test_pause_resume_and_reconcile_now_work_with_redis_down(shop, widget, redis, monkeypatch):
     monkeypatch.setattr("dashboard.collection.shipper.LONGEST_FLUSH", 0)
     redis.process.stop(grace=0)
-    bridge = Bridge()
+    bridge = Bridge(DataFolder(settings.DATA_DIR))
     shop.stack.callback(bridge.stop)
     bridge.start(thread := shop.start(bridge.sink))
     eventually(lambda: Fleet().broker.state == "failing")

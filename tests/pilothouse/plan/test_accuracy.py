@@ -6,6 +6,7 @@ import pytest
 
 from pilothouse import Kind
 from pilothouse.cli.loader import load_manager
+from pilothouse.testing import eventually
 from tests.support.command import EXAMPLES
 from tests.support.things import ConfigMap, Secret, Thing
 
@@ -53,7 +54,7 @@ CHANGES = {
 }
 
 
-def test_every_example_with_a_sound_reconciler_is_compared():
+def test_no_example_is_left_out():
     natives = [path.parent.name for path in EXAMPLES.glob("*/main.py")]
     assert set(natives) - {"broken", "kubeadm_config"} == set(CHANGES)
 
@@ -82,12 +83,41 @@ def test_the_plan_of_an_example_is_what_it_then_writes(plan, cluster, client, ex
     assert result["failures"] == []
     assert planned(result["changes"]) == written - of_status
     assert result["status"] == (3 if written - of_status else 0)
-    # A status often has a time in it, and may follow from what another controller then writes.
-    assert (
-        {each[:4] for each in planned(result["status_changes"])}
-        >= {each[:4] for each in of_status if not each[-1].endswith("Time")}
-        != set()
-    )
+    # A status may have a time in it, or follow from what another controller then writes.
+    with_new_status = {each[:4] for each in planned(result["status_changes"])}
+    assert with_new_status == {each[:4] for each in of_status} != set()
+
+
+def test_the_plan_of_the_bad_release_of_sites_is_what_it_then_writes(plan, cluster, client):
+    cluster.apply(EXAMPLES / "sites")
+    cluster.run(import_module("examples.sites.v1").setup, name="sites")
+    cluster.settle()
+    cluster.stop()
+    before = contents(client, CHILDREN, cluster.namespace)
+
+    result = plan.as_json(EXAMPLES / "sites" / "v2.py")
+    cluster.run(import_module("examples.sites.v2").setup, name="sites")
+    cluster.settle()
+
+    written = changes_between(before, contents(client, CHILDREN, cluster.namespace))
+    assert (planned(result["changes"]), len(written)) == (written, 12)
+
+
+def test_the_plan_of_the_broken_example_shows_its_failure_and_its_writes(plan, cluster, client):
+    cluster.apply(EXAMPLES / "broken" / "crd.yaml", EXAMPLES / "broken" / "samples.yaml")
+
+    result = plan.as_json(EXAMPLES / "broken" / "main.py")
+    cluster.run(import_module("examples.broken.main").setup)
+    eventually(lambda: len({run["controller"] for run in list(cluster.reconciles)}) == 4)
+    cluster.stop()
+
+    runs = {run["controller"]: run for run in reversed(cluster.reconciles)}.values()
+    assert [(each["controller"], each["error"]) for each in result["failures"]] == [
+        (run["controller"], run["error"]) for run in runs if run["error"]
+    ]
+    assert {(each["controller"], *each["paths"]) for each in result["status_changes"]} == {
+        (run["controller"], *write["paths"]) for run in runs for write in run["writes"]
+    }
 
 
 CHAINED_WRITES = """

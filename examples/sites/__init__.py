@@ -1,0 +1,1 @@
+"""Two releases of one operator, of which the second is bad."""

@@ -1,0 +1,15 @@
+"""A bad release of v1. No run fails, yet it restarts every Pod and deletes the legacy Services."""
+
+from pilothouse import Client, Manager, Request
+
+from .v1 import Deployment, Service, Site, deployment, keep_services
+
+
+async def reconcile(request: Request, client: Client) -> None:
+    site = await client.get(Site, request.name, request.namespace)
+    await client.apply(deployment(site, {"app": request.name, "tier": "web"}), owner=site)
+    await keep_services(client, site, [request.name])
+
+
+def setup(manager: Manager) -> None:
+    manager.add_controller("site", reconcile, kind=Site, owns=[Deployment, Service], plannable=True)
