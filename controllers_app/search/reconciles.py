@@ -11,7 +11,7 @@ from django.db.models.lookups import In
 from controllers_app.finding_codes import WITH_RECENT_RUNS, WITH_RUNS
 from controllers_app.models import Controller, Finding, Reconcile
 from controllers_app.models.finding_objects import Member
-from controllers_app.search import owners
+from controllers_app.search import owners, writes
 from core_app.search import fields, records
 from core_app.search.language import Search
 from core_app.search.query import Query, SearchError
@@ -52,6 +52,8 @@ RECONCILE_SEARCH = Search(
         records.result_field(Reconcile, Reconcile.RESULTS),
         fields.choice("outcome", "How the run ended", Reconcile.Outcome.values),
         *records.object_fields(Reconcile),
+        writes.VERB,
+        writes.WROTE,
         fields.Field(
             "finding", "The id of a finding about the object", _match_finding, single=True
         ),
@@ -60,6 +62,7 @@ RECONCILE_SEARCH = Search(
         *records.time_fields(Reconcile, owners.latest_deploys(Controller, "controller")),
     ],
     owners_named=lambda word: owners.named([word]),
+    match_together=writes.match_same_write,
 )
 
 

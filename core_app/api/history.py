@@ -18,7 +18,7 @@ from rest_framework.serializers import Serializer
 
 from core_app import guard, paging
 from core_app.api import export
-from core_app.api.listing import CursorPagination, ListAndDetail
+from core_app.api.listing import CursorPagination, ListAndDetail, checking_parameter
 from core_app.history.following import highest_committed_id
 from core_app.history.search_columns import COLUMNS as SEARCH_COLUMNS
 from core_app.paging import Row
@@ -141,6 +141,20 @@ class History(ListAndDetail[Row]):
             content_type=export.CONTENT_TYPES[extension],
             headers={"Content-Disposition": f'attachment; filename="{name}"'},
         )
+
+    def filter_queryset(self, queryset: QuerySet[Row, Any]) -> QuerySet[Row, Any]:
+        """Terms that must match together do so whether they are parameters or part of `q`."""
+        rows = super().filter_queryset(queryset)
+        given = {
+            each.name: values for each in self.search.fields if (values := self.values_of(each))
+        }
+        if not given:
+            return rows
+        with checking_parameter("q"):
+            searched = self.search.parse(self.request.query_params.get("q", "")).terms
+            for terms in ({**searched, **given}, {**given, **searched}):
+                rows = rows.filter(self.search.match_together(terms))
+        return rows
 
     def _match_search(self, values: Sequence[str]) -> Q:
         return self.search.condition(self.search.parse(values[0]), logs=self.logs)

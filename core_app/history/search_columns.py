@@ -7,14 +7,17 @@
 | `search_logs`      | a reconcile's log messages and traceback     | part of a line |
 | `search_long_logs` | the same instead, if it is too long to index | part of a line |
 
+A reconcile's `search_values` also has a few lines for each change that it made, by verb and kind.
 The text is case-folded here, because SQLite folds only ASCII, and PostgreSQL follows its locale.
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pilothouse.reports.changes import change_of
+from pilothouse.reports.records import Write
 from pilothouse.reports.text import object_key
 
 TEXT, VALUES, LOGS, LONG_LOGS = "search_text", "search_values", "search_logs", "search_long_logs"
@@ -29,6 +32,21 @@ _CONTROL_CHARACTER = re.compile("[\x01-\x1f\x7f]")
 def normalize(text: str) -> str:
     """Return the text case-folded, with a space for each line break or other control character."""
     return _CONTROL_CHARACTER.sub(" ", text).casefold()
+
+
+def write_value(verb: str, kind: str) -> str:
+    """Return the line that marks a run as having made such a change. The kind `*` is any kind."""
+    return f"wrote:{verb}:{kind}"
+
+
+def _write_values(writes: Iterable[Write]) -> Iterator[str]:
+    for write in writes:
+        if change := change_of(write):
+            # The request's verb counts too, unless it would read as another effect.
+            for verb in dict.fromkeys((change.verb, write["verb"])):
+                if verb == change.verb or verb not in ("create", "delete"):
+                    yield write_value(verb, "*")
+                    yield write_value(verb, change.kind)
 
 
 @dataclass(frozen=True)
@@ -56,6 +74,8 @@ class SearchedFields:
     def column_values(self, record: Mapping[str, Any]) -> dict[str, str | None]:
         key = object_key(record["namespace"], record["name"])
         values = _strings([record[field] for field in self.values])
+        if "writes" in self.values:
+            values += _write_values(record["writes"])
         columns: dict[str, str | None] = {
             TEXT: _lines([key, *_strings([record[field] for field in self.text])]),
             # With a line break at both ends too, `\nvalue\n` finds any whole value.

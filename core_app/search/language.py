@@ -35,6 +35,8 @@ class Search(Generic[Row]):
     fields: Sequence[Field]
     # Given a word, returns the condition for the controllers or webhooks that it names.
     owners_named: Callable[[str], Q] | None = None
+    # Given the terms, returns any condition that several of them make together.
+    match_together: Callable[[Mapping[str, Sequence[str]]], Q] = lambda terms: Q()
 
     def rows(self) -> QuerySet[Row]:
         rows = self.model.objects.defer(*self.model.SEARCHED.columns)
@@ -100,7 +102,7 @@ class Search(Generic[Row]):
                 condition &= field.match([other for other in field.choices if other not in values])
             else:
                 condition &= ~field.match(values)
-        return condition
+        return condition & self.match_together(query.terms)
 
     def suggest(self, text: str) -> list[Suggestion]:
         """Return ways to complete the text's last term, or none after a mistake or a timeout."""

@@ -55,6 +55,18 @@ def containing(model: type[Record], words: Mapping[str, Sequence[int]], logs: Op
     return condition
 
 
+def with_any_value(model: type[Record], values: Sequence[str]) -> Q:
+    """Return the condition for the records that have one of the values as a whole line."""
+    condition = Q(*map(_has_value, values), _connector=Q.OR)
+    if connection.vendor != "sqlite":
+        return condition
+    sql = f"SELECT rowid FROM {index_name(model._meta.db_table, VALUES)}(%s)"
+    query = " OR ".join(_fts5_string(normalize(each[:MAX_VALUE_CHARS])) for each in values)
+    if _count_up_to(MAX_CANDIDATES, sql, [query]) < MAX_CANDIDATES:
+        condition &= Q(pk__in=RawSQL(sql, [query]))
+    return condition
+
+
 def _of_operators(model: type[Record], operators: OperatorSet) -> Q:
     if operators.names is None:
         return Q()
@@ -91,12 +103,15 @@ def _among_fts5_candidates(
     for word, owners in words.items():
         if len(normalize(word)) >= _TRIGRAM:
             sql, parameters = _candidates(model, word, owners, with_logs)
-            with connection.cursor() as cursor:
-                cursor.execute(f"SELECT count(*) FROM ({sql} LIMIT {fewest})", parameters)
-                (count,) = cursor.fetchone()
-            if count < fewest:
+            if (count := _count_up_to(fewest, sql, parameters)) < fewest:
                 fewest, condition = count, Q(pk__in=RawSQL(sql, parameters))
     return condition
+
+
+def _count_up_to(limit: int, sql: str, parameters: Sequence[Any]) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT count(*) FROM ({sql} LIMIT {limit})", parameters)
+        return int(cursor.fetchone()[0])
 
 
 def _candidates(
