@@ -4,6 +4,7 @@ from typing import Any
 
 from rest_framework import serializers
 
+from controllers_app.fleet.deploy_writes import WrittenGroup, written_by, written_by_each
 from controllers_app.fleet.deploys import before_and_after
 from controllers_app.ingest.deploys import Changes
 from controllers_app.models import Deploy
@@ -14,19 +15,33 @@ from core_app.search import fields
 
 
 class SideSerializer(serializers.Serializer[Any]):
-    """The runs in the period before a deploy, or in the period after it."""
+    """The runs and the objects' health before a deploy, or after it."""
 
-    since = serializers.DateTimeField()
-    until = serializers.DateTimeField()
-    reconciles = serializers.IntegerField(source="stats.total")
-    failures = serializers.IntegerField(source="stats.failures")
+    since = serializers.DateTimeField(source="runs.since")
+    until = serializers.DateTimeField(source="runs.until")
+    reconciles = serializers.IntegerField(source="runs.stats.total")
+    failures = serializers.IntegerField(source="runs.stats.failures")
     failure_rate = serializers.FloatField(
-        source="stats.error_share",
+        source="runs.stats.error_share",
         allow_null=True,
         help_text="From 0 to 1. Null if there were no runs",
     )
-    p50_ms = serializers.FloatField(source="stats.p50_ms", allow_null=True)
-    p95_ms = serializers.FloatField(source="stats.p95_ms", allow_null=True)
+    p50_ms = serializers.FloatField(source="runs.stats.p50_ms", allow_null=True)
+    p95_ms = serializers.FloatField(source="runs.stats.p95_ms", allow_null=True)
+    health = serializers.DictField(
+        child=serializers.IntegerField(),
+        allow_null=True,
+        help_text="The number of reconciled objects of each health. Null if that is unknown",
+    )
+
+
+class DeployListSerializer(serializers.ListSerializer[Any]):
+    """Reads what all the deploys of a page wrote in one go."""
+
+    def to_representation(self, data: Any) -> list[Any]:
+        deploys = list(data)
+        self.context["written"] = written_by_each(deploys)
+        return super().to_representation(deploys)
 
 
 class DeploySerializer(serializers.Serializer[Any]):
@@ -40,19 +55,45 @@ class DeploySerializer(serializers.Serializer[Any]):
         help_text="Null for the first recorded deploy, which lists no changes",
     )
     at = serializers.DateTimeField(source="deploy.at")
+    is_restart = serializers.BooleanField(
+        source="deploy.is_restart",
+        help_text="It has the previous revision and settings, and is listed because it wrote",
+    )
     controllers = typed(Changes, source="deploy.changes.controllers")
     webhooks = typed(Changes, source="deploy.changes.webhooks")
     gates = typed(Changes, source="deploy.changes.gates")
+    wrote = typed(
+        list[WrittenGroup] | None,
+        allow_null=True,
+        help_text="What it changed without being asked, with deletions and Pod restarts first. "
+        "Null if nothing is known, because it ran under an older release",
+    )
+    wrote_caveats = serializers.ListField(
+        child=serializers.CharField(),
+        help_text="One sentence for each reason why `wrote` may be incomplete",
+    )
     before = SideSerializer()
     after = SideSerializer()
 
+    class Meta:
+        list_serializer_class = DeployListSerializer
+
     def to_representation(self, instance: Deploy) -> dict[str, Any]:
         before, after = before_and_after(instance)
-        return super().to_representation({"deploy": instance, "before": before, "after": after})
+        written = self.context.get("written", {}).get(instance.pk) or written_by(instance)
+        return super().to_representation(
+            {
+                "deploy": instance,
+                "wrote": written.groups if written.is_known or written.groups else None,
+                "wrote_caveats": written.caveats,
+                "before": {"runs": before, "health": written.health_before},
+                "after": {"runs": after, "health": written.health_after},
+            }
+        )
 
 
 class Deploys(ListAndDetail[Deploy]):
-    """Each new revision of an operator, newest first, with figures from before and after."""
+    """Each new revision of an operator, newest first, with what it wrote and how things went."""
 
     queryset = Deploy.objects.select_related("operator").defer("registry")
     serializer_class = DeploySerializer

@@ -7,9 +7,17 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 
+from controllers_app.fleet.deploy_writes import Written, written_by, written_by_each
 from controllers_app.fleet.deploys import Side, before_and_after
 from controllers_app.models import Controller, Deploy
 from controllers_app.pages.cluster_picker import with_cluster_picker
+from controllers_app.pages.deploy_cards import group_rows, health_rows
+from controllers_app.pages.deploy_wording import (
+    describe_health,
+    describe_writes,
+    is_any_disruptive,
+    is_health_worse,
+)
 from core_app import paging
 from core_app.cluster_filter import filter_by_cluster
 from core_app.history.rollups import Stats
@@ -43,6 +51,24 @@ class Effect(NamedTuple):
     after: Side
     total: Comparison
     rows: list[Comparison]  # The controller with the most failures after it comes first.
+
+
+class Outcome(NamedTuple):
+    """What one deploy wrote and how its objects' health changed, in sentences."""
+
+    writes: str
+    is_disruptive: bool
+    health: str
+    is_health_worse: bool
+
+
+def _outcome_of(written: Written) -> Outcome:
+    return Outcome(
+        describe_writes(written),
+        is_any_disruptive(written),
+        describe_health(written),
+        is_health_worse(written),
+    )
 
 
 def _effect_of(deploy: Deploy) -> Effect:
@@ -79,14 +105,20 @@ def deploy_list(request: HttpRequest, cluster: str) -> HttpResponse:
     rows = filter_by_cluster(rows, cluster)
     deploys, cursor = paging.page(rows, request.GET.get("cursor", ""), PAGE_ROWS)
     latest = rows.first()
-    context = {"deploys": deploys, "cursor": cursor, "effect": latest and _effect_of(latest)}
+    written = written_by_each([*deploys, latest] if latest else deploys)
+    context = {
+        "rows": [(each, _outcome_of(written[each.pk])) for each in deploys],
+        "cursor": cursor,
+        "effect": latest and _effect_of(latest),
+        "outcome": latest and _outcome_of(written[latest.pk]),
+    }
     return render(request, "controllers_app/deploys/list.html", context)
 
 
 @view("GET")
 def deploy_detail(request: HttpRequest, pk: int) -> HttpResponse:
     deploy = get_object_or_404(Deploy.objects.select_related("operator"), pk=pk)
-    effect = _effect_of(deploy)
+    effect, written = _effect_of(deploy), written_by(deploy)
     new_findings = deploy.operator.findings.filter(
         first_seen__gte=effect.after.since, first_seen__lte=effect.after.until
     )
@@ -94,6 +126,10 @@ def deploy_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "deploy": deploy,
         "parts": [(part, deploy.changes[part]) for part in ("controllers", "webhooks", "gates")],
         "effect": effect,
+        "outcome": _outcome_of(written),
+        "written": written,
+        "groups": group_rows(deploy, written),
+        "health_rows": health_rows(written),
         "findings": new_findings.worst_first()[:FINDINGS_SHOWN],
         "finding_count": new_findings.count(),
     }

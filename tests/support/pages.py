@@ -121,6 +121,9 @@ def busy_operator(operator="shop", *, rows=1, words="plain", **options):
         reporter.report(
             revision=words, leading_since=now - 50 + number, gates={f"{words}{number}": True}
         )
+        child = make.write(verb="apply", kind=words, name=words, paths=[words])
+        of_start = {"origin": "start", "leading_since": now - 50 + number}
+        reporter.store(make.reconcile(**keys[number], **of_start, writes=[child]))
     details = {
         "outcome": "error",
         "error": words,

@@ -247,6 +247,17 @@ def test_a_worker_waits_for_the_migrations_and_then_stores_the_old_batches(relea
     assert [row["name"] for row in web.results("reconciles/", q='"GRÜßE from early-b"')] == [
         "early-broken"
     ]
+    for deploy in web.results("deploys/"):
+        assert (deploy["wrote"], deploy["after"]["health"]) == (None, None)
+    changed = {
+        (row["id"], write["kind"])
+        for row in web.results("reconciles/")
+        for write in row["writes"]
+        if write["changed"] and write["kind"] != "Event" and row["name"].startswith("early")
+    }
+    assert changed
+    for pk, kind in changed:
+        assert pk in [row["id"] for row in web.results("reconciles/", wrote=kind)]
     assert "early-refused" in [row["name"] for row in web.results("admissions/", q='"not this"')]
     (pause,), (kept,) = released.facts["api"]["pauses/"], web.results("pauses/")
     assert (kept["id"], kept["reason"], kept["namespace"]) == (pause["id"], "Grüße", "frozen")

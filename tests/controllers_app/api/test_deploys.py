@@ -8,6 +8,7 @@ import pytest
 from controllers_app.models import Deploy, Reconcile
 from dashboard.collection import retention
 from tests.support import factories as make
+from tests.support.deploys import TIER, Leader, counts, created, relabelled
 
 pytestmark = pytest.mark.django_db
 
@@ -116,3 +117,37 @@ def test_since_deploy_is_each_operators_own_latest(viewer):
             "late-200",
             "late-400",
         }
+
+
+def test_a_deploy_says_what_it_wrote_and_how_health_changed(viewer):
+    Leader("v1", ago=200, judged=counts(healthy=3))
+    shop = Leader("v2", judged=counts(healthy=2, degraded=1))
+    shop.store(shop.run(created("a"), created("b"), relabelled("a")))
+    deploy, first = viewer.rows("deploys/")
+    assert deploy == viewer.get(f"/api/v1/deploys/{deploy['id']}/").json() | {
+        "after": deploy["after"]  # Its period ends at the time of the request.
+    }
+    assert deploy["wrote"][0] == {
+        "controller": "widget",
+        "verb": "change",
+        "api_version": "apps/v1",
+        "kind": "Deployment",
+        "paths": [TIER],
+        "paths_vary": False,
+        "restarts_pods": True,
+        "count": 1,
+        "examples": ["default/a"],
+    }
+    assert (deploy["wrote"][1]["count"], deploy["wrote_caveats"]) == (2, [])
+    none = {"degraded": 0, "unknown": 0, "terminating": 0, "progressing": 0}
+    assert deploy["before"]["health"] == none | {"healthy": 3}
+    assert deploy["after"]["health"] == none | {"healthy": 2, "degraded": 1}
+    assert (first["wrote"], first["before"]["health"]) == ([], None)
+
+
+def test_nothing_is_known_of_what_an_older_release_wrote(viewer):
+    Leader("v1", ago=200, reports_origins=False)
+    Leader("v1")  # Pilothouse is upgraded, and the operator stays as it is.
+    (deploy,) = viewer.rows("deploys/")
+    assert (deploy["wrote"], deploy["after"]["health"]) == (None, None)
+    assert "older release" in deploy["wrote_caveats"][0]

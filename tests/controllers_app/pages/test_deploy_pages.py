@@ -4,6 +4,7 @@ import pytest
 
 from controllers_app.models import Deploy, Operator
 from tests.support import factories as make
+from tests.support.deploys import TIER, Leader, counts, created, deleted, relabelled
 from tests.support.pages import Html, text
 
 
@@ -52,10 +53,66 @@ def test_unequal_periods_are_compared_as_rates(viewer, deploy):
 
 def test_the_list_leads_with_the_latest_deploy(viewer, deploy):
     assert text(viewer, "/deploys/", "summary") == (
-        "The latest deploy , of shop , was 1 h ago . No run is on record in the 1 h after it."
+        "The latest deploy , of shop , was 1 h ago . It changed nothing without being asked. "
+        "The health of its objects afterwards is unknown. No run is on record in the 1 h after it."
     )
 
 
 def test_a_chart_explains_its_marks_only_if_it_has_any(viewer, deploy):
     assert "deploy" in text(viewer, "/", "charts", period="6h")
     assert "deploy" not in text(viewer, "/", "charts", period="15m")
+
+
+@pytest.fixture
+def harmful(db):
+    """A deploy that restarts Pods and deletes Services, though none of its runs fails."""
+    Leader("v1", ago=9000, judged=counts(healthy=8))
+    shop = Leader("v2", ago=600, judged=counts(healthy=5, degraded=2, progressing=1))
+    shop.store(
+        *(shop.run(relabelled(f"web-{n}"), created(f"c-{n}"), name=f"site-{n}") for n in range(7)),
+        shop.run(deleted("legacy"), name="site-7"),
+        shop.run(relabelled("edited"), origin="edit", after=100),
+    )
+    return f"/deploys/{Deploy.objects.first().pk}/"
+
+
+def test_the_lead_says_what_was_written_then_health_then_failures(viewer, harmful):
+    wrote = "It deleted 1 Service, restarted the Pods of 7 Deployments, and created 7 ConfigMaps."
+    assert text(viewer, harmful, "summary") == (
+        f"This deploy was 10 min ago . {wrote} After it, 2 of 8 objects were degraded and 1 was "
+        "progressing. Before it, all 8 objects were healthy. No run failed in the 10 min after it."
+    )
+    assert f"{wrote} More objects were degraded after it." in text(viewer, "/deploys/", "deploys")
+    assert text(viewer, harmful, "health-degraded") == "degraded 0 2"
+
+
+def test_a_group_and_its_examples_link_to_their_runs(viewer, harmful):
+    row = Html(viewer.get(harmful), "wrote-1")
+    assert row.text.startswith(f"7 Deployments changed, which restarts their Pods {TIER}")
+    assert "default/web-4 and 2 more" in row.text
+    first, *_, every = (link["href"] for link in row.all("a"))
+    assert (text(viewer, first, "total"), text(viewer, every, "total")) == ("1", "7")
+    assert "site-0" in text(viewer, first)
+
+
+@pytest.mark.parametrize(
+    ("reports_origins", "writes", "lead", "card"),
+    [
+        (True, [], "It changed nothing", "It has not created, changed or deleted"),
+        (False, [], "What it wrote was not recorded.", "This is unknown. It ran under an older"),
+        (True, [relabelled("a", changed=None)], "record is incomplete", "it may have made some"),
+        (
+            True,
+            [deleted("a"), relabelled("a", changed=None)],
+            "It deleted 1 Service and may have written more.",
+            "This list may be incomplete. The effect of 1 write is unknown.",
+        ),
+    ],
+)
+def test_only_a_complete_record_reads_as_complete(viewer, reports_origins, writes, lead, card):
+    shop = Leader("v1", reports_origins=reports_origins)
+    shop.store(shop.run(*writes))
+    url = f"/deploys/{Deploy.objects.get().pk}/"
+    assert lead in text(viewer, url, "summary")
+    assert card in text(viewer, url, "wrote")
+    assert "This is unknown" in text(viewer, url, "health")
