@@ -67,8 +67,14 @@ class Origins:
 
     def end(self, run: Run) -> None:
         if chain := self._chains.get(run.work.key):
-            is_settled = chain.is_settled or settles(run)
-            self._chains[run.work.key] = _Chain(run.context.origin, is_settled, chain.timers)
+            self._chains[run.work.key] = _Chain(run.context.origin, settles(run), chain.timers)
+
+    def end_timer(self, run: Run, handler: str) -> None:
+        """If a timer's first call has failed or must wait, its next call joins the chain too."""
+        chain = self._chains.get(run.work.key)
+        if chain and chain.origin == run.context.origin and not settles(run):
+            others = tuple(each for each in chain.timers if each != handler)
+            self._chains[run.work.key] = chain._replace(timers=others)
 
     def forget(self, key: Key) -> None:
         self._chains.pop(key, None)
@@ -84,7 +90,9 @@ class Origins:
         if "edit" in inherited:
             return "edit"
         if chain is None:
-            if "routine" in inherited and not any(each.type == "startup" for each in causes):
+            is_startup = any(each.type == "startup" for each in causes)
+            is_routine = "routine" in inherited or (entry is None and "start" not in inherited)
+            if is_routine and not is_startup:
                 return "routine"
             return "edit" if entry and _awaits_work(entry) else "start"
         if not chain.is_settled:

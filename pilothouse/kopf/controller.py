@@ -218,6 +218,8 @@ class KopfController(Controller):
         progress.notes.add(run, self.planned.handlers)  # Recording sets a daemon's `started_at`.
         if request.run_type is RunType.EVENT:
             self.core.origins.end(run)
+        elif request.handler:
+            self.core.origins.end_timer(run, request.handler)
         if is_recorded:
             if request.run_type is RunType.EVENT:
                 self._count_in_series(run, is_self_triggered)
