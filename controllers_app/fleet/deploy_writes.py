@@ -144,7 +144,7 @@ def _summarize(starts: Sequence[Start], rows_by_start: dict[int, list[_Row]]) ->
     entries.sort(key=lambda entry: (rank_of(entry["group"]), entry["group"]["controller"]))
     change_count = sum(each.change_count for each in starts)
     caveats = []
-    if pruned := change_count - len(rows):
+    if (pruned := change_count - len(rows)) > 0:
         caveats.append(f"{counted(pruned, 'change')} had to be pruned, to save space.")
     for kind in sorted({row.change.kind for row in rows if _is_collection(row.change)}):
         caveats.append(

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from django.utils import timezone
+
 from controllers_app.fleet.deploy_writes import Written
 from pilothouse.reports.changes import ChangeGroup, counted_kind, is_disruptive
 from pilothouse.reports.health import WORST_FIRST, Health
@@ -17,12 +19,14 @@ def is_any_disruptive(written: Written) -> bool:
 
 
 def describe_writes(written: Written) -> str:
-    """Return one sentence, such as "It deleted 51 Services and changed 2 ConfigMaps."."""
+    """Return one sentence, such as: It deleted 51 Services and changed 2 ConfigMaps."""
     if not written.groups:
         if not written.is_known:
             return "What it wrote was not recorded."
         if written.caveats:
             return "No change is on record for it, but the record is incomplete."
+        if written.starts[-1].followed_until > timezone.now():
+            return "So far, it has changed nothing without being asked."
         return "It changed nothing without being asked."
     clauses = []
     for action in _ACTIONS:
@@ -66,13 +70,15 @@ def describe_health(written: Written) -> str:
     before, after = written.health_before, written.health_after
     if after is None:
         return "The health of its objects afterwards is unknown."
-    if not any(after.values()) and not (before and any(before.values())):
-        return "It had no objects."
+    return f"{'Before and after' if before == after else 'After'} it, {_counts(after)}."
+
+
+def describe_earlier_health(written: Written) -> str:
+    """Return the sentence to follow `describe_health`, or "" if it needs none."""
+    before, after = written.health_before, written.health_after
     if before == after:
-        return f"Before and after it, {_counts(after)}."
-    if before is None:
-        return f"After it, {_counts(after)}. The health before it is unknown."
-    return f"After it, {_counts(after)}. Before it, {_counts(before)}."
+        return ""
+    return f"Before it, {_counts(before)}." if before else "Their health before it is unknown."
 
 
 def _counts(counts: dict[Health, int]) -> str:

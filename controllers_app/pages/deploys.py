@@ -13,6 +13,7 @@ from controllers_app.models import Controller, Deploy
 from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.pages.deploy_cards import group_rows, health_rows
 from controllers_app.pages.deploy_wording import (
+    describe_earlier_health,
     describe_health,
     describe_writes,
     is_any_disruptive,
@@ -60,6 +61,7 @@ class Outcome(NamedTuple):
     is_disruptive: bool
     health: str
     is_health_worse: bool
+    earlier_health: str
 
 
 def _outcome_of(written: Written) -> Outcome:
@@ -68,6 +70,7 @@ def _outcome_of(written: Written) -> Outcome:
         is_any_disruptive(written),
         describe_health(written),
         is_health_worse(written),
+        describe_earlier_health(written),
     )
 
 

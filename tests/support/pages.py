@@ -123,7 +123,7 @@ def busy_operator(operator="shop", *, rows=1, words="plain", **options):
         )
         child = make.write(verb="apply", kind=words, name=words, paths=[words])
         of_start = {"origin": "start", "leading_since": now - 50 + number}
-        reporter.store(make.reconcile(**keys[number], **of_start, writes=[child]))
+        reporter.store(make.reconcile(**keys[number], **of_start, triggers=[], writes=[child]))
     details = {
         "outcome": "error",
         "error": words,

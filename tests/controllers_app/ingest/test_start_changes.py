@@ -156,6 +156,12 @@ def test_each_way_in_which_the_list_is_incomplete_is_stated():
         assert words in caveats()
 
 
+def test_a_record_that_still_has_an_idle_write_has_omitted_no_change():
+    shop = Leader("v1")
+    shop.store(shop.run(deleted("a"), relabelled("the-same", paths=[]), writes_omitted=70))
+    assert caveats() == ""
+
+
 def test_the_gap_that_the_previous_leader_left_is_not_this_deploys():
     Leader("v1", ago=200).heartbeat(exit=Manager.Exit.REPLACED)
     Leader("v2")

@@ -98,7 +98,7 @@ def test_a_group_and_its_examples_link_to_their_runs(viewer, harmful):
 @pytest.mark.parametrize(
     ("reports_origins", "writes", "lead", "card"),
     [
-        (True, [], "It changed nothing", "It has not created, changed or deleted"),
+        (True, [], "So far, it has changed nothing", "It has not created, changed or deleted"),
         (False, [], "What it wrote was not recorded.", "This is unknown. It ran under an older"),
         (True, [relabelled("a", changed=None)], "record is incomplete", "it may have made some"),
         (
