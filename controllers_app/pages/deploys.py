@@ -132,6 +132,7 @@ def deploy_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "outcome": _outcome_of(written),
         "written": written,
         "groups": group_rows(deploy, written),
+        "has_kopf": deploy.operator.controllers.exclude(handlers=[]).exists(),
         "health_rows": health_rows(written),
         "findings": new_findings.worst_first()[:FINDINGS_SHOWN],
         "finding_count": new_findings.count(),

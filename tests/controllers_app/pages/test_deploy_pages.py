@@ -116,3 +116,10 @@ def test_only_a_complete_record_reads_as_complete(viewer, reports_origins, write
     assert lead in text(viewer, url, "summary")
     assert card in text(viewer, url, "wrote")
     assert "This is unknown" in text(viewer, url, "health")
+
+
+@pytest.mark.parametrize("is_kopf", [False, True])
+def test_a_kopf_operators_page_says_that_some_writes_are_not_recorded(viewer, is_kopf):
+    handler = {"id": "resume", "type": "resume", "file": "shop.py", "line": 1, "filters": ""}
+    Leader("v1", controllers=[make.controller(handlers=[handler] * is_kopf)])
+    assert ("subprocess" in text(viewer, f"/deploys/{Deploy.objects.get().pk}/")) == is_kopf
