@@ -1,4 +1,4 @@
-"""Times a plan of objects that all need a child and a status, and then the real run that follows."""
+"""Times a plan of objects that all need a child and a status, and then the real run."""
 
 import asyncio
 import time

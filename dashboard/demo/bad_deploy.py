@@ -54,8 +54,8 @@ def bad_deploy(example: Path, cluster: ClusterConfig, demo_folder: DataFolder) -
 
 def _is_judged() -> bool:
     """Return whether the dashboard has the health of the first release's objects."""
-    starts = Start.objects.filter(operator__name=OPERATOR).exclude(last_health=None)
-    return any(sum(counts.values()) for counts in starts.values_list("last_health", flat=True))
+    starts = Start.objects.filter(operator__name=OPERATOR)
+    return any(sum((start.last_health or {}).values()) for start in starts)
 
 
 @contextmanager

@@ -48,7 +48,7 @@ class ControllerCore:
             Sources(registration, context.connection, listener or ChangeListener(), self.wake),
             Canary(registration.kind) if context.has_canary else None,
         )
-        self.origins = Origins(context.write_origins, self._is_operators)
+        self.origins = Origins(registration.kind, context.write_origins, self._is_operators)
         self.late_writes = LateWrites(self.activity, context.sink)
         self.activity.gate.on_late_write = self.late_writes.note_from_any_thread
 

@@ -17,7 +17,8 @@ from pilothouse.kube.conditions import is_behind
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.reports.records import Origin
 
-SCHEDULED = ("startup", "period", "requeue", "manual", "daemon")
+_ROUTINE = ("period", "requeue", "manual", "daemon")
+SCHEDULED = ("startup", *_ROUTINE)
 SOON = 5  # A run that asks for the next one within this many seconds is retrying, and not polling.
 _WRITES_KEPT = 20_000
 
@@ -44,18 +45,18 @@ class _Chain(NamedTuple):
 class Origins:
     """Keeps the current chain of each of one controller's objects."""
 
-    def __init__(self, writes: WriteOrigins, is_operators: Callable[[Cause], bool]) -> None:
+    def __init__(
+        self, kind: Kind, writes: WriteOrigins, is_operators: Callable[[Cause], bool]
+    ) -> None:
         """`is_operators` says whether one of this manager's controllers made a change."""
-        self._writes, self._is_operators = writes, is_operators
+        self._kind, self._writes, self._is_operators = kind, writes, is_operators
         self._chains: dict[Key, _Chain] = {}
 
     def begin(self, key: Key, causes: Sequence[Cause], entry: CachedObject | None) -> Origin:
         """Return the origin of a run that is about to start. `entry` is its object."""
-        chain = self._chains.get(key)
-        if origin := self._new_origin(chain, causes, entry):
-            chain = self._chains[key] = _Chain(origin)
-        assert chain
-        return chain.origin
+        if origin := self._new_origin(key, causes, entry):
+            self._chains[key] = _Chain(origin)
+        return self._chains[key].origin
 
     def begin_timer(self, key: Key, handler: str) -> Origin:
         """Return the origin of a kopf timer's or daemon's call. Only the first joins the chain."""
@@ -83,14 +84,19 @@ class Origins:
         self._chains.clear()
 
     def _new_origin(
-        self, chain: _Chain | None, causes: Sequence[Cause], entry: CachedObject | None
+        self, key: Key, causes: Sequence[Cause], entry: CachedObject | None
     ) -> Origin | None:
         """Return the origin of the chain that the causes begin, or None if the last one goes on."""
-        inherited = {self._origin_of(each) for each in causes if each.is_edit}
+        chain, edits = self._chains.get(key), [each for each in causes if each.is_edit]
+        is_startup = chain is None and any(each.type == "startup" for each in causes)
+        if is_startup:
+            # The new code's first run must not escape the canary because a child was scaled, a
+            # shared ConfigMap was edited, or Helm relabelled everything at the same time.
+            edits = [each for each in edits if self._is_own_edit(each, key)]
+        inherited = set(map(self._origin_of, edits))
         if "edit" in inherited:
             return "edit"
         if chain is None:
-            is_startup = any(each.type == "startup" for each in causes)
             is_routine = "routine" in inherited or (entry is None and "start" not in inherited)
             if is_routine and not is_startup:
                 return "routine"
@@ -99,13 +105,16 @@ class Origins:
             return None
         if "start" in inherited:
             return "start"
-        if "routine" in inherited or any(
-            c.type in SCHEDULED and c.type != "startup" for c in causes
-        ):
+        if "routine" in inherited or any(each.type in _ROUTINE for each in causes):
             return "routine"
         # A child's new status may begin the next step of an edit, but a start is soon over.
         is_reported = any(each.kind and not each.own_write for each in causes)
         return "routine" if chain.origin == "start" and is_reported else None
+
+    def _is_own_edit(self, cause: Cause, key: Key) -> bool:
+        """Return whether the object itself came, went, or changed in more than its metadata."""
+        is_relabelling = cause.paths and all(each.startswith("metadata") for each in cause.paths)
+        return (cause.kind, cause.source) == (self._kind, key) and not is_relabelling
 
     def _origin_of(self, cause: Cause) -> Origin | None:
         """A change by the operator itself has the origin of the run that made it."""

@@ -110,9 +110,7 @@ def test_the_metrics_documented_are_those_served():
 
 def test_every_example_is_listed():
     listed = re.findall(r"\]\((\w+)/README.md\)", (ROOT / "examples/README.md").read_text())
-    assert sorted(listed) == sorted(
-        each.parent.name for each in ROOT.glob("examples/*/samples.yaml")
-    )
+    assert sorted(listed) == sorted(each.parent.name for each in ROOT.glob("examples/*/README.md"))
 
 
 def test_the_runbook_has_a_section_for_every_alert_and_finding():

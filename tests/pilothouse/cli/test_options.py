@@ -1,10 +1,11 @@
-"""Parsing `--observe` and `--progress-deadline`."""
+"""Parsing `--observe`, `--progress-deadline` and `--canary`."""
 
 import pytest
 
 from pilothouse.cli import run
 from pilothouse.cli.arguments import parse
 from pilothouse.cli.startup import prepare_operator
+from pilothouse.inputs.errors import StartupError
 
 
 @pytest.fixture
@@ -61,3 +62,13 @@ def test_the_progress_deadline_reaches_the_manager(tmp_path, words, seconds):
 )
 def test_a_bad_progress_deadline_is_refused(refusal, text, cause):
     assert cause in refusal(f"--progress-deadline={text}")
+
+
+@pytest.mark.parametrize("text", ["0", "-1", "1001", "5%", "٣"])
+def test_a_canary_is_a_small_whole_number(refusal, text):
+    assert "is not a whole number from 1 to 1000" in refusal(f"--canary={text}")
+
+
+def test_a_canary_needs_a_dashboard():
+    with pytest.raises(StartupError, match="so drop --no-dashboard"):
+        prepare_operator(parse("run", run, ["main.py", "--canary=5", "--no-dashboard"]))

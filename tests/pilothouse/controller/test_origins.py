@@ -40,7 +40,9 @@ class Runs:
 
     def __init__(self):
         self.writes, self.entry = WriteOrigins(), thing()
-        self.origins = Origins(self.writes, lambda cause: cause.writer == SIBLINGS_WRITE.writer)
+        self.origins = Origins(
+            Thing, self.writes, lambda cause: cause.writer == SIBLINGS_WRITE.writer
+        )
 
     def run(self, *causes, **ending):
         origin = self.origins.begin(KEY, causes, self.entry)
@@ -152,3 +154,15 @@ def test_a_new_term_as_the_leader_is_a_new_start(runs):
     assert runs.run(RETRY) == "edit"
     runs.origins.clear()
     assert runs.run(STARTUP) == "start"
+
+
+@pytest.mark.parametrize(
+    ("cause", "origin"),
+    [
+        (EDIT, "edit"),
+        (Cause("updated", Thing, KEY, ("metadata.labels.chart",), writer="helm"), "start"),
+        (Cause("updated", ConfigMap, CHILD, ("data.a",), writer="kubectl"), "start"),
+    ],
+)
+def test_only_an_edit_of_the_object_itself_takes_its_first_run_from_the_start(runs, cause, origin):
+    assert runs.run(STARTUP, cause) == origin

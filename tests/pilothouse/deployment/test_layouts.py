@@ -174,10 +174,12 @@ def test_an_unknown_layout_is_answered_with_the_known_ones(printed, capsys):
 
 
 def test_the_manager_is_given_the_wildcards_and_the_progress_deadline(printed):
-    objects = list(yaml.safe_load_all(printed("--observe=*.a.io", "--progress-deadline=20m")))
+    objects = list(
+        yaml.safe_load_all(printed("--observe=*.a.io", "--progress-deadline=20m", "--canary=5"))
+    )
 
     words = container(of_kind(objects, "Deployment")["shop-manager"])["args"]
-    assert {"--observe=*.a.io", "--progress-deadline=1200s"} <= set(words)
+    assert {"--observe=*.a.io", "--progress-deadline=1200s", "--canary=5"} <= set(words)
     assert "--progress-deadline" not in printed(WIDGET)
 
 

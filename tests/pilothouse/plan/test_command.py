@@ -71,7 +71,7 @@ def test_a_terminal_shows_the_progress(plan, cluster, sites):
     subprocess.run(command, stderr=theirs, stdout=subprocess.DEVNULL, timeout=90, check=True)
     os.close(theirs)
     shown = b""
-    with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+    with suppress(OSError), os.fdopen(ours, "rb", buffering=0) as terminal:
         while chunk := terminal.read(1000):
             shown += chunk
     assert b"Listing objects" in shown

@@ -1,4 +1,4 @@
-"""No way of writing reaches the cluster. The `plan` fixture checks the audit log after each test."""
+"""No write reaches the cluster. The `plan` fixture checks the audit log after each test."""
 
 from pilothouse import Kind
 from pilothouse.local.programs import program
