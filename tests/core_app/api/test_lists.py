@@ -30,7 +30,7 @@ def test_a_reconcile_reads_as_it_was_reported(operator, shop):
     shop.store(record)
     (row,) = operator.rows("reconciles/")
     del record["type"], record["absent"], record["panicked"], record["still_failing"]
-    del record["waiting"]
+    del record["waiting"], record["origin"], record["leading_since"]
     assert row == record | {
         "cluster": "",
         "id": row["id"],
