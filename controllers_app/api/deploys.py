@@ -4,7 +4,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from controllers_app.fleet.deploy_writes import WrittenGroup, written_by, written_by_each
+from controllers_app.fleet.deploy_writes import Written, WrittenGroup, written_by, written_by_each
 from controllers_app.fleet.deploys import before_and_after
 from controllers_app.ingest.deploys import Changes
 from controllers_app.models import Deploy
@@ -40,8 +40,8 @@ class DeployListSerializer(serializers.ListSerializer[Any]):
 
     def to_representation(self, data: Any) -> list[Any]:
         deploys = list(data)
-        self.context["written"] = written_by_each(deploys)
-        return super().to_representation(deploys)
+        written, serializer = written_by_each(deploys), DeploySerializer()
+        return [serializer.represent(each, written[each.pk]) for each in deploys]
 
 
 class DeploySerializer(serializers.Serializer[Any]):
@@ -79,8 +79,10 @@ class DeploySerializer(serializers.Serializer[Any]):
         list_serializer_class = DeployListSerializer
 
     def to_representation(self, instance: Deploy) -> dict[str, Any]:
+        return self.represent(instance, written_by(instance))
+
+    def represent(self, instance: Deploy, written: Written) -> dict[str, Any]:
         before, after = before_and_after(instance)
-        written = self.context.get("written", {}).get(instance.pk) or written_by(instance)
         return super().to_representation(
             {
                 "deploy": instance,

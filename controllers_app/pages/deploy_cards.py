@@ -44,9 +44,10 @@ def _group_row(deploy: Deploy, entry: Entry) -> GroupRow:
         (example, search_link("history", str(runs.with_term("name", owner))))
         for example, owner in zip(group["examples"], entry["owners"], strict=True)
     ]
+    without_paths: WrittenGroup = {**group, "paths": [], "paths_vary": False}
     return GroupRow(
         group,
-        describe_group({**group, "paths": [], "paths_vary": False}),
+        describe_group(without_paths),
         is_disruptive(group),
         search_link("history", str(runs)),
         examples,

@@ -1,6 +1,7 @@
 """The sentences that say what a deploy wrote, and how its objects' health changed."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from django.utils import timezone
 
@@ -45,7 +46,7 @@ def _action_of(group: ChangeGroup) -> str:
     return f"{group['verb']}d"
 
 
-def _objects(groups: list[ChangeGroup]) -> str:
+def _objects(groups: Sequence[ChangeGroup]) -> str:
     by_kind: Counter[str] = Counter()
     collections = set()
     for each in groups:
