@@ -8,7 +8,7 @@ from typing import NamedTuple, TypedDict
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
-from controllers_app.models import Controller, Deploy, Start, StartChange
+from controllers_app.models import Deploy, Start, StartChange
 from pilothouse.reports.changes import ChangeGroup, ObjectChange, group_changes, rank_of
 from pilothouse.reports.health import Health
 from pilothouse.reports.records import MAX_PATHS
@@ -68,13 +68,6 @@ class Written:
     @property
     def health_after(self) -> dict[Health, int] | None:
         return next((s.health_after for s in reversed(self.starts) if s.health_after), None)
-
-
-def written_so_far(controller: Controller) -> list[WrittenGroup]:
-    """Return the groups that the controller has written in its operator's latest deploy."""
-    deploy = Deploy.objects.filter(operator=controller.operator_id).defer("registry").first()
-    groups = written_by(deploy).groups if deploy else []
-    return [group for group in groups if group["controller"] == controller.name]
 
 
 def written_by(deploy: Deploy) -> Written:

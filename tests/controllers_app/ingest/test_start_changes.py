@@ -9,7 +9,7 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from controllers_app.fleet.change_wording import describe_group
-from controllers_app.fleet.deploy_writes import written_by, written_so_far
+from controllers_app.fleet.deploy_writes import written_by
 from controllers_app.ingest import deploys, start_changes
 from controllers_app.models import Deploy, Manager, Reconcile, Start, StartChange
 from dashboard.collection import quotas, retention
@@ -128,7 +128,7 @@ def test_a_restart_with_no_row_of_its_own_counts_for_the_deploy_before_it(monkey
             each.run(relabelled(f"site-{number}"), relabelled("shared")),
             each.run(deleted("theirs"), controller="other"),
         )
-    (group,) = written_so_far(leaders[0].controller())
+    (group,) = written_by(Deploy.objects.first()).groups
     assert group["examples"] == ["default/shared", "default/site-1", "default/site-2"]
 
 
