@@ -130,6 +130,8 @@ def _awaits_work(entry: CachedObject) -> bool:
 
 def settles(run: Run) -> bool:
     """Return whether the run finished its work. One that asks for another may only be polling."""
+    if run.context.withdrawn_because:
+        return False
     is_polling = not run.journal.changes or (run.asked_delay or 0) >= SOON
     return run.outcome == "success" or (
         run.outcome == "requeue" and not run.waiting_for and is_polling

@@ -27,7 +27,8 @@ from pilothouse.tracing import spans
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
-_AFTER_WITHDRAWAL = 1.0  # The seconds until a withdrawn run starts over.
+# How a withdrawn run ends, whatever its handler did.
+WITHDRAWN = Decision("requeue", delay=1.0, trigger="requeue")
 
 
 class ObjectRef(NamedTuple):
@@ -124,15 +125,9 @@ class Run:
                 )
                 kind, period = self.registration.kind, self.context.period
                 decision = decide(ending, kind, self.work.key, self.failures + 1, period)
-                self._on_decision(self, self.withdrawal() or decision)
+                self._on_decision(self, WITHDRAWN if self.context.withdrawn_because else decision)
         finally:
             self._on_end(self)
-
-    def withdrawal(self) -> Decision | None:
-        """Return how the run ends if it was withdrawn, whatever its handler did."""
-        if not (reason := self.context.withdrawn_because):
-            return None
-        return Decision("requeue", delay=_AFTER_WITHDRAWAL, trigger="requeue", reason=reason)
 
     def finish(self, decision: Decision, next_run: Timer | None) -> ReconcileRecord:
         """Store how the run ended, and return its record."""
@@ -143,6 +138,10 @@ class Run:
                 self.journal.mask_again()
             if decision.reason:
                 self._note_wait(decision.reason)
+            elif reason := self.context.withdrawn_because:
+                self._log(
+                    f"The run was stopped before a write, and will start over. {mask(reason)}"
+                )
             record = self._record(decision)
         spans.finish(self._span, record)
         return record
@@ -152,13 +151,11 @@ class Run:
         self.waiting_for = clip(mask(reason), 500)
         if self.next_run:
             self.next_run = replace(self.next_run, reason=self.waiting_for)
+        self._log(f"Waiting: {self.waiting_for}")
+
+    def _log(self, message: str) -> None:
         self.journal.logs.add(
-            {
-                "at": time.time(),
-                "level": "INFO",
-                "logger": "pilothouse",
-                "message": f"Waiting: {self.waiting_for}",
-            }
+            {"at": time.time(), "level": "INFO", "logger": "pilothouse", "message": message}
         )
 
     def _origin_of(self, error: BaseException) -> str:

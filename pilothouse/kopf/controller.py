@@ -21,7 +21,7 @@ from pilothouse.controller.late_writes import BackgroundTask
 from pilothouse.controller.outcomes import Decision
 from pilothouse.controller.protocol import Controller, ControllerContext, Explanation, ObjectLookup
 from pilothouse.controller.queue import Timer, Work
-from pilothouse.controller.run import ObjectRef
+from pilothouse.controller.run import WITHDRAWN, ObjectRef
 from pilothouse.controller.status import MAX_RUNNING, live_status, running_key, still_running
 from pilothouse.kopf.answers import KopfAnswers, ObjectWork
 from pilothouse.kopf.callbacks import note_callbacks
@@ -195,9 +195,9 @@ class KopfController(Controller):
         self._release(run)
         if run.is_withdrawn:
             self._show_as_held(request, run.work.causes[0])
-            if withdrawal := run.withdrawal():
+            if run.context.withdrawn_because:
                 self.core.remember_changes(run.journal)
-                self._record(run, withdrawal._replace(delay=None))
+                self._record(run, WITHDRAWN._replace(delay=None))
             return
         self.core.remember_changes(run.journal, run.work)
         progress = self._progress_of(request) or ObjectProgress(request.uid)

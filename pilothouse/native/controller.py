@@ -21,7 +21,7 @@ from pilothouse.controller.protocol import (
     ObjectLookup,
 )
 from pilothouse.controller.queue import Timer, Work
-from pilothouse.controller.run import ObjectRef, Run
+from pilothouse.controller.run import WITHDRAWN, ObjectRef, Run
 from pilothouse.controller.sources import ChangeListener
 from pilothouse.controller.status import idle_status, live_status, still_running, waiting_for
 from pilothouse.controller.streaks import FailureStreak, extend
@@ -247,7 +247,10 @@ class NativeController(Controller, ChangeListener):
 
     def _record(self, run: Run, decision: Decision) -> None:
         """Record how the run ended, and update the counters and the object's failures."""
-        streak, is_withdrawn = self.streaks.get(run.work.key), bool(run.context.withdrawn_because)
+        streak, is_withdrawn = self.streaks.get(run.work.key), decision is WITHDRAWN
+        if is_withdrawn and not self.activity.pauses_on(run.work.key):
+            # No pause explains why nothing happens, so the object's health must.
+            decision = decision._replace(reason=run.context.withdrawn_because)
         if is_withdrawn and streak and not streak.is_waiting:
             run.still_failing = streak.error
         record = run.finish(decision, self._next_timer(run.work.key, decision))
@@ -256,7 +259,7 @@ class NativeController(Controller, ChangeListener):
             self._core.wake()
         key, outcome = run.work.key, record["outcome"]
         self.activity.outcomes[outcome] += 1
-        if is_withdrawn and not record["error"]:
+        if is_withdrawn:
             self._sink(record)
             return
         self.activity.panics += record["panicked"]

@@ -30,7 +30,7 @@ class Command(terminal.ApiCommand):
             self.api, options["controller"], options["operator"], cluster
         )
         name, pauses = controller["name"], self._pauses(controller, cluster)
-        if cluster or not options["all"]:
+        if cluster or (not options["all"] and self._is_on_several_clusters(controller)):
             pauses = [pause for pause in pauses if pause["cluster"] == cluster]
         chosen = [p for p in pauses if options["all"] or (p["namespace"], p["name"]) == scope]
         if options["by"]:
@@ -46,13 +46,17 @@ class Command(terminal.ApiCommand):
             self.api.call("DELETE", f"pauses/{pause['id']}/", {"reason": options["reason"]})
             self._say(f"Ended {pause['by']}'s pause of {name} ({terminal.scope_of(pause)})")
         if not chosen:
-            self._say(f"{name} has no such pause.")
+            self._say(f"{name} has no such pause. Name its scope, and its cluster if it has one.")
         for pause in self._pauses(controller, cluster):
             self._say(
                 f"Still paused by {pause['by']} ({terminal.scope_of(pause)}): {pause['reason']}"
             )
         if chosen and (controller["state"] != "running" or controller["stale"]):
             self._say(controller["detail"])
+
+    def _is_on_several_clusters(self, controller: Any) -> bool:
+        rows = self.api.rows("controllers/", operator=controller["operator"])
+        return len({row["cluster"] for row in rows}) > 1
 
     def _pauses(self, controller: Any, cluster: str | None) -> list[Any]:
         found = self.api.rows("pauses/", operator=controller["operator"], cluster=cluster)

@@ -128,7 +128,7 @@ def test_a_restart_with_no_row_of_its_own_counts_for_the_deploy_before_it(monkey
             each.run(relabelled(f"site-{number}"), relabelled("shared")),
             each.run(deleted("theirs"), controller="other"),
         )
-    (group,) = written_by(Deploy.objects.first()).groups
+    (group,) = (g for g in written_by(Deploy.objects.first()).groups if g["controller"] != "other")
     assert group["examples"] == ["default/shared", "default/site-1", "default/site-2"]
 
 

@@ -27,7 +27,7 @@ def thing(*, status=None, **metadata):
 def ended_run(origin, *, outcome="success", delay=None, waiting_for="", has_written=False):
     return SimpleNamespace(
         work=SimpleNamespace(key=KEY),
-        context=SimpleNamespace(origin=origin),
+        context=SimpleNamespace(origin=origin, withdrawn_because=""),
         journal=SimpleNamespace(changes={("uid", "1")} if has_written else set()),
         outcome=outcome,
         asked_delay=delay,
