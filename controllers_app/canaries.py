@@ -17,8 +17,13 @@ _REVISIONS_KEPT = 50  # A rollback to an older revision than these counts as a n
 def note_leader(operator: Operator, name: str, *, has_canary: bool) -> CodeRevision:
     """Record that a manager of this revision has begun to lead."""
     Operator.lock_all(operator.name)
+    previous = operator.code_revisions.first()
     fields = {"led_at": timezone.now()} | ({} if has_canary else {"is_accepted": True})
     revision, is_new = operator.code_revisions.update_or_create(name=name, defaults=fields)
+    if previous and previous.pk > revision.pk:
+        # This is a rollback. It must not be held for putting back what its successor changed.
+        passed = revision.canaries.filter(has_seen_all=True, pause=None, accepted_at=None)
+        passed.update(accepted_at=timezone.now())
     if is_new:
         old = operator.code_revisions.values_list("pk", flat=True)[_REVISIONS_KEPT:]
         CodeRevision.objects.filter(pk__in=list(old)).delete()
@@ -47,6 +52,10 @@ def count(
         canary.pause = _pause(revision, controller, len(allowed))
     canary.save()
     return {key: key in allowed for key in keys}
+
+
+def note_all_seen(revision: CodeRevision, controller: str) -> None:
+    revision.canaries.update_or_create(controller=controller, defaults={"has_seen_all": True})
 
 
 def accept(revision: CodeRevision, controller: str) -> None:

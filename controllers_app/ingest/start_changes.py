@@ -12,7 +12,7 @@ from controllers_app.models import Start, StartChange
 from controllers_app.models.starts import FIRST_HOUR
 from core_app.history.tables import insert_records
 from core_app.times import from_epoch
-from pilothouse.reports.changes import ObjectChange, change_of, is_status_path
+from pilothouse.reports.changes import ObjectChange, change_of, is_status_path, omitted_changes
 from pilothouse.reports.records import ReconcileRecord, Write
 from pilothouse.reports.text import object_key
 
@@ -30,7 +30,7 @@ def store_start_changes(
         since = record["leading_since"]
         if not since or not _is_part_of_start(record, since):
             continue
-        if _omitted_changes(record) or _counted_writes(record):
+        if omitted_changes(record) or _counted_writes(record):
             by_start[since].append(record)
     for since, its_records in sorted(by_start.items()):
         start, _ = Start.objects.get_or_create(operator_id=operator_id, at=from_epoch(since))
@@ -42,19 +42,6 @@ def _is_part_of_start(record: ReconcileRecord, since: float) -> bool:
     if record["origin"] == "routine":
         return record["started_at"] < since + FIRST_HOUR.total_seconds()
     return record["origin"] == "start"
-
-
-def _omitted_changes(record: ReconcileRecord) -> int:
-    """Return how many omitted writes may have changed something.
-
-    A full record drops the plain writes that changed nothing first. If it still has one of those,
-    it has dropped nothing else.
-    """
-    has_idle_write = any(
-        each["changed"] is False and 200 <= each["status"] < 300 and not each["warnings"]
-        for each in record["writes"]
-    )
-    return 0 if has_idle_write else record["writes_omitted"]
 
 
 def _counted_writes(record: ReconcileRecord) -> list[Write]:
@@ -81,7 +68,7 @@ def _store(
 ) -> None:
     rows: dict[str, Row] = {}
     for record in sorted(records, key=lambda each: each["started_at"]):
-        start.omitted_writes += _omitted_changes(record)
+        start.omitted_writes += omitted_changes(record)
         if record["origin"] == "start":
             at = from_epoch(record["started_at"])
             start.last_startup_write_at = max(at, start.last_startup_write_at or start.at)

@@ -48,6 +48,7 @@ class Migration(migrations.Migration):
                 ("controller", models.TextField()),
                 ("counted", models.JSONField(default=list)),
                 ("first_counted_at", models.DateTimeField(null=True)),
+                ("has_seen_all", models.BooleanField(default=False)),
                 ("accepted_at", models.DateTimeField(null=True)),
                 (
                     "pause",

@@ -40,6 +40,7 @@ class Canary(ScopedModel):
     # The namespace and name of each object whose children the revision was allowed to change.
     counted = models.JSONField(default=list)
     first_counted_at = models.DateTimeField(null=True)
+    has_seen_all = models.BooleanField(default=False)  # It has reconciled every object.
     pause = models.ForeignKey(Pause, models.SET_NULL, null=True, related_name="canaries")
     accepted_at = models.DateTimeField(null=True)
 

@@ -44,7 +44,7 @@ class CanarySync:
         accepted = set(revision.canaries.exclude(accepted_at=None).values_list("controller"))
         for controller, state in states.items():
             is_accepted = revision.is_accepted or (controller,) in accepted
-            if not is_accepted and self._has_proved_itself(controller, state):
+            if not is_accepted and self._has_proved_itself(revision, controller, state):
                 canaries.accept(revision, controller)
                 is_accepted = True
             is_counted: dict[Key, bool] = {}
@@ -54,9 +54,13 @@ class CanarySync:
                 answers[controller] = CanaryAnswer(is_counted, is_accepted)
         return answers
 
-    def _has_proved_itself(self, controller: str, state: CanaryState) -> bool:
+    def _has_proved_itself(
+        self, revision: CodeRevision, controller: str, state: CanaryState
+    ) -> bool:
         if not state.is_unhindered:
             self._unhindered_since.pop(controller, None)
             return False
+        if controller not in self._unhindered_since:
+            canaries.note_all_seen(revision, controller)
         since = self._unhindered_since.setdefault(controller, self._clock())
         return self._clock() - since >= ACCEPTED_AFTER

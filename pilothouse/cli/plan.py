@@ -29,6 +29,7 @@ HELP = (
     "would change, with 3 if something would, and with 1 if a run fails or a write is refused."
 )
 WOULD_CHANGE = 3
+_SAY_WHICH = "Give the running operator's name with --name."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -103,7 +104,7 @@ def _make_plan(options: argparse.Namespace) -> "Plan":
 def _load_cluster(options: argparse.Namespace) -> ClusterConfig:
     if not options.local_cluster:
         if options.data_dir:
-            raise StartupError("A plan has a use for --data-dir only with --local-cluster.")
+            raise StartupError("--data-dir needs --local-cluster.")
         return ClusterConfig.load(options.kubeconfig, options.context)
     kubeconfig = local_folder(options).kubeconfig
     if not kubeconfig.exists():
@@ -148,10 +149,16 @@ async def _run(
     choose = partial(_operator_name, manager, names, connection, is_given=bool(options.name))
     progress = asyncio.create_task(show_progress(plan))
     try:
-        await Planner(manager.registry, controllers, connection, plan).run(choose)
+        name = await Planner(manager.registry, controllers, connection, plan).run(choose)
     finally:
         progress.cancel()
         await asyncio.wait([progress])
+    if plan.operators_seen and name not in plan.operators_seen and not options.name:
+        raise StartupError(f"{_mismatch(plan.operators_seen, name)} {_SAY_WHICH}")
+
+
+def _mismatch(seen: set[str], name: str) -> str:
+    return f"The objects were written by the operator {listed(sorted(seen))}, and not by {name}."
 
 
 def _operator_name(
@@ -160,14 +167,15 @@ def _operator_name(
     """Return the name to write under. Under a wrong one, an apply would remove no field."""
     from pilothouse.plan.field_manager import operators_seen
 
-    seen = sorted(operators_seen(connection.cache, controllers))
+    seen = operators_seen(connection.cache, controllers)
     if manager.name in seen or not seen:
         return manager.name
-    found = f"The objects were written by the operator {listed(seen)}, and not by {manager.name}."
+    found = _mismatch(seen, manager.name)
     if is_given:
         print(f"{found} The plan is for {manager.name}, as --name says.")
         return manager.name
     if len(seen) > 1:
-        raise StartupError(f"{found} Say which one this is, with --name.")
-    print(f"{found} The plan uses --name {seen[0]}.")
-    return seen[0]
+        raise StartupError(f"{found} {_SAY_WHICH}")
+    (name,) = seen
+    print(f"{found} The plan uses --name {name}.")
+    return name

@@ -8,6 +8,7 @@ from pilothouse.kube.applying import is_applied
 from pilothouse.kube.errors import AlreadyOwned, NotFound, OwnerTerminating
 from pilothouse.kube.kind import Object, is_terminating, label
 from pilothouse.kube.ownership import controller_reference, refers_to, set_controller_reference
+from pilothouse.masking.secrets import remember
 
 
 async def create(session: Session, obj: Object, owner: Object | None) -> Object:
@@ -38,6 +39,7 @@ async def apply(
         and is_applied(body, existing, caller.field_manager)
     ):
         session.check_write()
+        remember(existing)
         # The detectors still compare what the run wanted with what is stored.
         request = ApiRequest("PATCH", *target, body=body, content_type=APPLY_PATCH)
         caller.on_write(Written.of(request, existing, changed=[], warnings=[]))

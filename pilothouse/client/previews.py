@@ -1,14 +1,17 @@
 """Finds out what a write is about to change, before it is sent."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any
 
+from pilothouse.cache.shared import SharedCache
 from pilothouse.client.api_request import OBJECT_VIEWS, WRITE_VERBS, ApiRequest
-from pilothouse.client.connection import Caller, Connection
+from pilothouse.client.connection import Connection
 from pilothouse.client.effects import differences, version_of
 from pilothouse.kube.errors import ApiError, Forbidden, NotFound
-from pilothouse.kube.kind import is_terminating
+from pilothouse.kube.kind import Object, is_terminating
+
+Answer = tuple[int, Any]
+Send = Callable[..., Awaitable[Answer]]  # It works like `Transport.request`.
 
 # The subresources whose writes are known to honour a dry run.
 _DRY_RUN_SUBRESOURCES = (
@@ -32,10 +35,8 @@ def why_no_dry_run(request: ApiRequest) -> str:
     return ""
 
 
-async def send_as_dry_run(
-    send: Callable[..., Awaitable[tuple[int, Any]]], request: ApiRequest
-) -> tuple[int, Any]:
-    """Send a write with `Transport.request` or its like. Check `why_no_dry_run` first."""
+async def send_as_dry_run(send: Send, request: ApiRequest) -> Answer:
+    """Send a write as a dry run. Check `why_no_dry_run` first."""
     body, params = request.body, {**request.params, "dryRun": "All"}
     if request.method == "DELETE" and body is not None:
         body = {**request.sent, "dryRun": ["All"]}  # The server then ignores the query.
@@ -44,6 +45,19 @@ async def send_as_dry_run(
     # A creation is sent to the collection.
     path = request._replace(name="").path if request.is_create else request.path
     return await send(request.method, path, body, params=params, content_type=request.content_type)
+
+
+async def stored_object(
+    send: Send, cache: SharedCache, request: ApiRequest, version: str | None
+) -> Object:
+    """Return a write's object as it is stored. The cache answers if it has the given version."""
+    is_scale = request.subresource == "scale"
+    _, entry = cache.lookup(request.resource.kind, request.key)
+    if entry and version in (None, entry.version) and not is_scale:
+        return entry.load()
+    whole = request if is_scale else request._replace(subresource="")
+    found: Object = (await send("GET", whole.path))[1]
+    return found
 
 
 async def would_change(connection: Connection, request: ApiRequest) -> bool:
@@ -65,27 +79,12 @@ async def would_change(connection: Connection, request: ApiRequest) -> bool:
         return True
     if request.verb == "deletecollection":
         return not all(map(is_terminating, after.get("items") or ()))
-    _, entry = connection.cache.lookup(request.resource.kind, request.key)
-    if entry and entry.version == version_of(after) and request.subresource != "scale":
-        before = entry.load()
-    else:
-        whole = request if request.subresource == "scale" else request._replace(subresource="")
-        try:
-            _, before = await transport.request("GET", whole.path)
-        except (Forbidden, NotFound):
-            return True
+    try:
+        before = await stored_object(
+            transport.request, connection.cache, request, version_of(after)
+        )
+    except (Forbidden, NotFound):
+        return True
     if request.method == "DELETE":
         return not is_terminating(before)
     return bool(differences(request, before, after))
-
-
-async def read_if_unseen(caller: Caller, connection: Connection, request: ApiRequest) -> None:
-    """Read the object of an update, unless the recorder already has a copy to compare with."""
-    if request.method not in ("PUT", "PATCH") or request.subresource not in OBJECT_VIEWS:
-        return
-    kind, key = request.resource.kind, request.key
-    is_cached, _ = connection.cache.lookup(kind, key)
-    if not (is_cached or caller.seen.get(kind, key)):
-        with suppress(ApiError, ValueError):  # The write's effect is then recorded as unknown.
-            _, found = await connection.api.transport.request("GET", request.path)
-            caller.seen.add(found)

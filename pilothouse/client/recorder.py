@@ -9,9 +9,10 @@ From a request and its answer, the recorder produces:
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from pilothouse.cache.store import version_number
-from pilothouse.client.api_request import ApiRequest
+from pilothouse.client.api_request import OBJECT_VIEWS, ApiRequest
 from pilothouse.client.connection import Caller, Connection
 from pilothouse.client.effects import Effect, effect_of_update, metadata_of, sent_paths, version_of
 from pilothouse.client.journal import Journal, RefusedWrite, identity
@@ -170,6 +171,18 @@ class WriteRecorder:
         if effect.paths is None and not effect.changed:
             return sent_paths(body)
         return effect.paths or []
+
+
+async def read_if_unseen(caller: Caller, connection: Connection, request: ApiRequest) -> None:
+    """Read the object of an update, unless the recorder already has a copy to compare with."""
+    if request.method not in ("PUT", "PATCH") or request.subresource not in OBJECT_VIEWS:
+        return
+    kind, key = request.resource.kind, request.key
+    is_cached, _ = connection.cache.lookup(kind, key)
+    if not (is_cached or caller.seen.get(kind, key)):
+        with suppress(ApiError, ValueError):  # The write's effect is then recorded as unknown.
+            _, found = await connection.api.transport.request("GET", request.path)
+            caller.seen.add(found)
 
 
 def is_object_of(kind: Kind, answer: Object) -> bool:

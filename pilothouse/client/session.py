@@ -93,8 +93,8 @@ class Session:
         the write is recorded as refused or unanswered. `known` is the caller's copy of the object.
         """
         self.check_write()
-        # A client for another cluster has no run of its own, and acts for the calling one.
-        run = current_caller.get() if self.caller.standalone else self.caller
+        # A lifespan's client, or one for another cluster, acts for the run that calls it.
+        run = self.caller if self.caller.journal else current_caller.get()
         if run:
             await run.prepare_write(self.connection, PendingWrite(request, known, may_wait))
         async with self.writing(request.key, may_wait=may_wait):

@@ -13,7 +13,6 @@ from pilothouse.client.api_request import ApiRequest
 from pilothouse.client.connection import Connection, PendingWrite
 from pilothouse.client.previews import would_change
 from pilothouse.client.run_context import RunContext
-from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Key, Kind, group_kind
 
 _ANSWER_TIMEOUT = 5  # The seconds that a write waits for the database.
@@ -25,13 +24,17 @@ class Canary:
 
     def __init__(self, kind: Kind) -> None:
         self.is_accepted = False  # The revision may now change any number of objects.
+        self.has_seen_all = False  # The controller has reconciled every object at least once.
         self._kind = group_kind(kind)
         self._counted: set[Key] = set()
         self._asked: dict[Key, Future[bool]] = {}
         self._lock = threading.Lock()
 
     async def check(self, run: RunContext, connection: Connection, write: PendingWrite) -> None:
-        """Return once the write may be sent. Otherwise withdraw the run, and raise."""
+        """Return once the write may be sent. Otherwise withdraw the run, and raise.
+
+        If the API server fails on the write's dry run, this raises that error as the write's own.
+        """
         key = run.journal.run["namespace"], run.journal.run["name"]
         is_own = connection is run.connection and self._is_own_update(write.request, key)
         if run.origin == "edit" or is_own or write.request.resource.kind.kind == "Event":
@@ -66,11 +69,8 @@ class Canary:
         """Return why the write may not be sent now, or else ""."""
         if self.is_accepted or key in self._counted:
             return ""
-        try:
-            if not await would_change(connection, request):
-                return ""
-        except ApiError as error:
-            return f"The canary cannot tell whether a write is a change: {error}"
+        if not await would_change(connection, request):
+            return ""
         try:
             async with asyncio.timeout(_ANSWER_TIMEOUT):
                 is_counted = await asyncio.wrap_future(self._ask(key))

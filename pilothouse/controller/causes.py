@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pilothouse.cache.store import Change
 from pilothouse.client.journal import bounded_paths, identity
 from pilothouse.kube.kind import Key, Kind
+from pilothouse.kube.managed_fields import is_status_change
 from pilothouse.reports.changes import is_status_path
 from pilothouse.reports.records import Trigger, TriggerType
 from pilothouse.reports.text import clip
@@ -25,6 +26,7 @@ class Cause:
     stamp: tuple[str, str] | None = None
     ends_deletion: bool = False
     is_metadata: bool = False  # Only the metadata is watched, so `paths` may be incomplete.
+    is_unseen_status: bool = False  # The metadata shows that the status changed, and no more.
     is_immediate: bool = False  # It is a timer that was set with no real wait.
 
     @property
@@ -35,7 +37,8 @@ class Cause:
     @property
     def is_edit(self) -> bool:
         """Whether an object changed, in more than what controllers report on it."""
-        return self.kind is not None and not (self.paths and are_reports(self.paths))
+        is_report = are_reports(self.paths) if self.paths else self.is_unseen_status
+        return self.kind is not None and not is_report
 
     @property
     def is_request(self) -> bool:
@@ -69,6 +72,7 @@ def cause_of(change: Change, kind: Kind, field_manager: str) -> Cause:
     entry, writer = change.entry, change.writer
     paths, omitted = bounded_paths(change.paths)
     was_terminating = change.event == "deleted" and entry.terminating
+    is_unseen_update = change.is_metadata and change.event == "updated" and not paths
     return Cause(
         change.event,
         kind,
@@ -80,4 +84,5 @@ def cause_of(change: Change, kind: Kind, field_manager: str) -> Cause:
         stamp=change.stamp,
         ends_deletion=was_terminating and bool(change.new["metadata"].get("finalizers")),
         is_metadata=change.is_metadata and change.event in ("updated", "deselected"),
+        is_unseen_status=is_unseen_update and is_status_change(change.old, change.new),
     )

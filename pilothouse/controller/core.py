@@ -8,7 +8,7 @@ from functools import partial
 from pilothouse.client.connection import Connection, PendingWrite
 from pilothouse.client.effects import version_of
 from pilothouse.client.journal import Journal
-from pilothouse.client.previews import read_if_unseen
+from pilothouse.client.recorder import read_if_unseen
 from pilothouse.client.run_context import RunContext
 from pilothouse.client.written import Written
 from pilothouse.controller.activity import Activity, Blocker
@@ -48,7 +48,9 @@ class ControllerCore:
             Sources(registration, context.connection, listener or ChangeListener(), self.wake),
             Canary(registration.kind) if context.has_canary else None,
         )
-        self.origins = Origins(registration.kind, context.write_origins, self._is_operators)
+        self.origins = Origins(
+            context.operator, registration.kind, context.write_origins, self._is_operators
+        )
         self.late_writes = LateWrites(self.activity, context.sink)
         self.activity.gate.on_late_write = self.late_writes.note_from_any_thread
 

@@ -77,9 +77,8 @@ class LateWrites:
         decision = Decision("error" if error else "success", error)
         record = run.finish(decision, activity.queue.timers.get(key))
         context.journal.clear()
-        context.origin = (
-            "routine"  # What a task goes on writing is no answer to an edit or a start.
-        )
+        # What a task goes on writing is no answer to an edit or a start.
+        context.origin = "routine"
         if task:
             record["triggers"][0]["handler"] = task.name
             record["tasks"] = [

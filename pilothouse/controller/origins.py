@@ -5,6 +5,7 @@ writes trigger. They all have the origin of the first. A deploy's page and the c
 runs that no edit asked for.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -14,12 +15,15 @@ from pilothouse.cache.entry import CachedObject
 from pilothouse.controller.causes import Cause
 from pilothouse.controller.run import Run
 from pilothouse.kube.conditions import is_behind
-from pilothouse.kube.kind import Key, Kind
+from pilothouse.kube.kind import Key, Kind, Object
+from pilothouse.kube.managed_fields import last_spec_writers
 from pilothouse.reports.records import Origin
 
 _ROUTINE = ("period", "requeue", "manual", "daemon")
 SCHEDULED = ("startup", *_ROUTINE)
 SOON = 5  # A run that asks for the next one within this many seconds is retrying, and not polling.
+# For this many seconds after an edit, a requeue may be its next step. Later ones are polling.
+EDIT_REQUEUES_FOR = 600
 _WRITES_KEPT = 20_000
 
 
@@ -38,6 +42,7 @@ class WriteOrigins:
 
 class _Chain(NamedTuple):
     origin: Origin
+    began: float = 0
     is_settled: bool = False  # The work that began the chain has come to an end.
     timers: tuple[str, ...] = ()  # The kopf timers and daemons that have run in the chain.
 
@@ -46,16 +51,22 @@ class Origins:
     """Keeps the current chain of each of one controller's objects."""
 
     def __init__(
-        self, kind: Kind, writes: WriteOrigins, is_operators: Callable[[Cause], bool]
+        self,
+        operator: str,
+        kind: Kind,
+        writes: WriteOrigins,
+        is_operators: Callable[[Cause], bool],
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """`is_operators` says whether one of this manager's controllers made a change."""
-        self._kind, self._writes, self._is_operators = kind, writes, is_operators
+        self._operator, self._kind, self._clock = operator, kind, clock
+        self._writes, self._is_operators = writes, is_operators
         self._chains: dict[Key, _Chain] = {}
 
     def begin(self, key: Key, causes: Sequence[Cause], entry: CachedObject | None) -> Origin:
         """Return the origin of a run that is about to start. `entry` is its object."""
         if origin := self._new_origin(key, causes, entry):
-            self._chains[key] = _Chain(origin)
+            self._chains[key] = _Chain(origin, self._clock())
         return self._chains[key].origin
 
     def begin_timer(self, key: Key, handler: str) -> Origin:
@@ -68,7 +79,9 @@ class Origins:
 
     def end(self, run: Run) -> None:
         if chain := self._chains.get(run.work.key):
-            self._chains[run.work.key] = _Chain(run.context.origin, settles(run), chain.timers)
+            self._chains[run.work.key] = chain._replace(
+                origin=run.context.origin, is_settled=settles(run)
+            )
 
     def end_timer(self, run: Run, handler: str) -> None:
         """If a timer's first call has failed or must wait, its next call joins the chain too."""
@@ -100,16 +113,26 @@ class Origins:
             is_routine = "routine" in inherited or (entry is None and "start" not in inherited)
             if is_routine and not is_startup:
                 return "routine"
-            return "edit" if entry and _awaits_work(entry) else "start"
+            return "edit" if entry and self._awaits_work(entry) else "start"
         if not chain.is_settled:
             return None
         if "start" in inherited:
             return "start"
-        if "routine" in inherited or any(each.type in _ROUTINE for each in causes):
+        routine = {each.type for each in causes}.intersection(_ROUTINE)
+        if chain.origin == "edit" and self._clock() - chain.began < EDIT_REQUEUES_FOR:
+            routine.discard("requeue")
+        if routine or "routine" in inherited:
             return "routine"
-        # A child's new status may begin the next step of an edit, but a start is soon over.
+        # A child's new status may begin an edit's next step. After a start, it is routine work.
         is_reported = any(each.kind and not each.own_write for each in causes)
         return "routine" if chain.origin == "start" and is_reported else None
+
+    def _awaits_work(self, entry: CachedObject) -> bool:
+        """Return whether the object itself shows an edit that was made while no manager ran."""
+        if entry.terminating or b'"observedGeneration"' not in entry.raw:
+            return entry.terminating
+        obj = entry.load()
+        return is_behind(obj) and not is_spec_written_by(self._operator, obj)
 
     def _is_own_edit(self, cause: Cause, key: Key) -> bool:
         """Return whether the object itself came, went, or changed in more than its metadata."""
@@ -123,9 +146,9 @@ class Origins:
         return (self._writes.of(cause) if self._is_operators(cause) else None) or "edit"
 
 
-def _awaits_work(entry: CachedObject) -> bool:
-    """Return whether the object itself shows an edit that was made while no manager ran."""
-    return entry.terminating or (b'"observedGeneration"' in entry.raw and is_behind(entry.load()))
+def is_spec_written_by(operator: str, obj: Object) -> bool:
+    """Return whether the operator's own code may have made the last change to the spec."""
+    return any(each.startswith(f"{operator}/") or each == "kopf" for each in last_spec_writers(obj))
 
 
 def settles(run: Run) -> bool:

@@ -6,8 +6,10 @@ from itertools import chain, islice
 
 from pilothouse.client.journal import identity
 from pilothouse.controller.activity import Activity
+from pilothouse.controller.canary import Canary
 from pilothouse.controller.causes import Cause
 from pilothouse.kube.kind import Key
+from pilothouse.reports.canaries import CanaryState
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import FAILURES, Identity
 from pilothouse.reports.snapshot import (
@@ -85,10 +87,11 @@ def _is_catching_up(activity: Activity) -> bool:
     )
 
 
-def is_unhindered(activity: Activity) -> bool:
-    """Return whether the controller has reconciled every object, and only single ones are held."""
-    is_paused = any(not pause.name for pause in activity.pauses)
-    return not (is_paused or waiting_for(activity) or _is_catching_up(activity))
+def canary_state(activity: Activity, canary: Canary) -> CanaryState:
+    is_held = waiting_for(activity) or any(not pause.name for pause in activity.pauses)
+    if not (is_held or canary.has_seen_all):
+        canary.has_seen_all = not (_is_catching_up(activity) or any(activity.unseen_keys()))
+    return CanaryState(canary.waiting(), is_unhindered=canary.has_seen_all and not is_held)
 
 
 def still_running(activity: Activity, pause: PauseScope) -> list[RunningKey]:

@@ -89,6 +89,7 @@ class KopfController(Controller):
                     self._remember_changes(run)
                     task = BackgroundTask(run.request.handler, run.request.source)
                     self.core.late_writes.record(run.context, task)
+            self.core.wake()  # This restarts any daemon that the canary has withdrawn.
             self._forget_the_deleted()
             if self._peer_blocker:
                 self._drop_work_done_by_peer()
@@ -322,7 +323,9 @@ class KopfController(Controller):
             return origins.begin_timer(key, request.handler)
         if request.run_type is RunType.BOOKKEEPING:
             return "routine"
-        origin = origins.begin(key, work.causes, self.informer.get(key))
+        # kopf's first pass over an object that it has listed may be for a later change.
+        listed = [Cause("startup")] * (work.causes[0].type != "created")
+        origin = origins.begin(key, [*listed, *work.causes], self.informer.get(key))
         if origin == "edit" and work.causes[0].is_request:
             for daemon in (each for each in self._daemons if each.work.key == key):
                 daemon.context.origin = origin  # A daemon sees each edit in its arguments.
@@ -426,7 +429,8 @@ class KopfController(Controller):
             for wake in self._waiting.pop(key).values():
                 wake()
         for run, stop in self._daemons.items():
-            if stop and (activity.pauses_on(run.work.key) or not self._context.is_leader()):
+            is_held = activity.pauses_on(run.work.key) or run.context.withdrawn_because
+            if stop and (is_held or not self._context.is_leader()):
                 self._daemons[run] = None
                 stop()
 

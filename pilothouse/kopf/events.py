@@ -1,17 +1,18 @@
 """Wraps kopf's event processing, so that each pass over an object is a run that can be paused."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
+from pilothouse.controller.origins import is_spec_written_by
 from pilothouse.kopf import background, filters, internals, interrupted
 from pilothouse.kopf.internals.wrapping import Wrapped
 from pilothouse.kopf.object_task import ObjectTask, current_object_task
-from pilothouse.kopf.run import HandlingCycle, Refusal, Refused, RunRequest, RunType
+from pilothouse.kopf.run import HandlingCycle, KopfRun, Refusal, Refused, RunRequest, RunType
 from pilothouse.kopf.watch_stream import WatchEvent
 from pilothouse.kopf.writes import write_slots
-from pilothouse.kube.diff import changed_paths
+from pilothouse.kube.diff import Path, changed_paths
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.masking.secrets import remember
 
@@ -106,7 +107,7 @@ class EventWrappers:
         reason, new = str(cause.reason), cause.new or {}
         paths = changed_paths(cause.old, new) if reason == "update" else []
         run.cycle = HandlingCycle(reason, paths)
-        if reason == "update" and run.work.causes[0].type == "startup":
+        if run.work.causes[0].type == "startup" and _is_spec_edit(run, paths, cause.body):
             run.context.origin = "edit"  # kopf has found an edit from while no manager ran.
         delays = await process(**given)
         run.has_ended_cycle = not delays
@@ -137,6 +138,13 @@ class EventWrappers:
         finally:
             write_slots.reset(token)
             task.end()
+
+
+def _is_spec_edit(run: KopfRun, paths: Sequence[Path], body: Any) -> bool:
+    """New code can make kopf see an update too, for example by handling a field of the status."""
+    operator = run.context.field_manager.partition("/")[0]
+    is_to_spec = any(path[0] not in ("metadata", "status") for path in paths)
+    return is_to_spec and not is_spec_written_by(operator, dict(body))
 
 
 async def _skip(send: Wrapped, given: dict[str, Any]) -> Any:

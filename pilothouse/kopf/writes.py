@@ -27,7 +27,7 @@ from pilothouse.kopf.loop_bridge import LoopBridge, bridge_to
 from pilothouse.kopf.run import KopfRun, current_kopf_run, current_origin
 from pilothouse.kube.codec import object_in
 from pilothouse.kube.config import ClusterConfig
-from pilothouse.kube.errors import ClientRevoked
+from pilothouse.kube.errors import ApiError, ClientRevoked
 from pilothouse.kube.kind import Key
 from pilothouse.reports.crashes import crash_log
 
@@ -144,7 +144,7 @@ class _Write(Exchange):
             self._task.cancel()
 
     async def _supervise(self, may_wait: bool, allow: _Reply) -> None:
-        """Run on the manager's loop. It raises `ClientRevoked` if the write may not be sent."""
+        """Run on the manager's loop. It raises if the write may not be sent."""
 
         def send() -> asyncio.Future[HttpAnswer]:
             self._answered = asyncio.get_running_loop().create_future()
@@ -153,7 +153,7 @@ class _Write(Exchange):
 
         try:
             await self._allow_and_record(may_wait, send)
-        except ClientRevoked:
+        except (ApiError, ClientRevoked):
             raise
         except Exception:
             crash_log.exception("A write was not recorded")

@@ -59,6 +59,21 @@ def last_write(obj: Object, *, with_status: bool = True) -> float:
     return max((time_in(each) or 0 for each in times), default=0)
 
 
+def last_spec_writers(obj: Object) -> set[str]:
+    """Return who last wrote the spec. Times are whole seconds, so there may be several."""
+    entries = [each for each in _entries(obj) if "f:spec" in _fields(each)]
+    latest = max((each.get("time", "") for each in entries), default="")
+    return {each.get("manager", "") for each in entries if each.get("time", "") == latest}
+
+
+def is_status_change(old: Object, new: Object) -> bool:
+    """Tell from two versions' metadata alone whether only the status can have changed."""
+    if generation := new["metadata"].get("generation"):
+        return bool(generation == old["metadata"].get("generation"))
+    changed = [each for each in _entries(new) if each not in _entries(old)]
+    return bool(changed) and all(each.get("subresource") == "status" for each in changed)
+
+
 def was_updated(obj: Object) -> bool:
     """Return whether the managed fields show a write after the one that created the object."""
     created_at = time_in(obj["metadata"].get("creationTimestamp")) or 0

@@ -7,18 +7,17 @@ later one is first combined with it, and the server is then asked about the comb
 import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
 
 from pilothouse.client.api_request import JSON, MERGE_PATCH, ApiRequest
 from pilothouse.client.effects import version_of
 from pilothouse.client.patches import timestamp
-from pilothouse.kube.errors import AlreadyExists, NotFound
+from pilothouse.client.previews import Answer
+from pilothouse.kube.errors import AlreadyExists, ApiError, NotFound
 from pilothouse.kube.kind import Kind, Object, is_terminating
 from pilothouse.kube.merge_patch import merged, patch_between, without_fields
 from pilothouse.plan.overlay import Overlay, Pending, Slot
-
-Answer = tuple[int, Any]
 
 _NAMESPACE = Kind("v1", "Namespace")
 # The API server gives no resource version to an object that it has not stored.
@@ -38,7 +37,7 @@ class DryWrite:
     overlay: Overlay
     send: Callable[[ApiRequest], Awaitable[Answer]]  # Sends a request as a dry run.
     # Returns a request's object as it is stored, at the given resource version if that is possible.
-    stored: Callable[[ApiRequest, str], Awaitable[Object]]
+    stored: Callable[[ApiRequest, str | None], Awaitable[Object]]
 
     async def perform(self) -> Answer:
         """Put the write's result in the overlay, and return what the server would answer."""
@@ -51,15 +50,17 @@ class DryWrite:
         may_create = request.method == "POST" or (request.is_apply and not request.subresource)
         if pending is None:
             if may_create and self._is_in_new_namespace():
-                return await self._create(None)
+                return self._keep_created(await self._as_created(request.sent), None)
             return await self._write_first()
         if pending.after is None:
             if not may_create:
                 raise missing(request)
-            return await self._create(pending)
+            return self._keep_created(await self._as_created(request.sent), pending)
         if request.method == "POST":
             raise AlreadyExists(f'{request.resource.plural} "{request.target[1]}" already exists')
-        after = await (self._update_new if pending.is_new else self._update_again)(pending)
+        if pending.is_new:
+            return await self._update_new(pending)
+        after = await self._update_again(pending)
         is_only_applied = pending.is_only_applied and self._keeps_applied
         self._keep(after, pending._replace(after=after, is_only_applied=is_only_applied))
         return 200, after
@@ -84,50 +85,51 @@ class DryWrite:
     async def _write_first(self) -> Answer:
         request = self.request
         status, after = await self.send(request)
-        before = None
         if status == 201:
             after["metadata"]["resourceVersion"] = _UNSTORED_VERSION
-        else:
-            before = await self.stored(request, version_of(after) or "")
-            self._check_same_version(before, after)
-        pending = Pending(before, after, False, self._keeps_applied, not request.target[1])
-        self._keep(after, pending)
+            return self._keep_created(after, None)
+        before = await self.stored(request, version_of(after))
+        self._check_same_version(before, after)
+        self._keep(after, Pending(before, after, is_only_applied=self._keeps_applied))
         return status, after
 
     def _check_same_version(self, before: Object, answer: Object) -> None:
         """A dry run's answer has the resource version of the object that it started from."""
         self.overlay.is_outdated |= version_of(before) != version_of(answer)
 
-    async def _create(self, deleted: Pending | None) -> Answer:
-        after = await self._as_created(self.request.sent)
+    def _keep_created(self, after: Object, deleted: Pending | None) -> Answer:
         pending = Pending(
             deleted.before if deleted else None,
             after,
             is_deleted=bool(deleted and deleted.is_deleted),
             has_generated_name=not self.request.target[1],
+            sent=deepcopy(self.request.sent),
         )
         self._keep(after, pending)
         return 201, after
 
     async def _as_created(self, obj: Object) -> Object:
         """Return the object as the server would create it, where the server can tell that."""
-        obj = merged(obj, {"metadata": _ASSIGNED})
-        if not self._is_in_new_namespace():
-            creation = self.request._replace(
-                method="POST", name="", subresource="", body=obj, content_type=JSON
-            )
-            # The run may have deleted an object of this name. The server checks that last of all.
-            with suppress(AlreadyExists):
-                _, obj = await self.send(creation)
-        uid = str(uuid.uuid4())
+        obj, uid = merged(obj, {"metadata": _ASSIGNED}), str(uuid.uuid4())
+        name = obj["metadata"].get("name") or f"{obj['metadata']['generateName']}{uid[:5]}"
+        creation = self.request._replace(method="POST", name="", subresource="", content_type=JSON)
+        try:
+            if not self._is_in_new_namespace():
+                _, obj = await self.send(creation._replace(body=obj))
+        except AlreadyExists:
+            # The run has deleted an object of this name. The server checks that last of all, so
+            # the new one is valid. Under another name, it also shows what the server would add.
+            renamed = merged(obj, {"metadata": {"name": f"plan-{uid[:8]}"}})
+            with suppress(ApiError):
+                _, obj = await self.send(creation._replace(body=renamed))
         assigned = {
-            "name": obj["metadata"].get("name") or f"{obj['metadata']['generateName']}{uid[:5]}",
+            "name": name,
             "namespace": self.request.namespace or None,
             "uid": uid,
             "resourceVersion": _UNSTORED_VERSION,
             "creationTimestamp": timestamp(),
         }
-        return merged(obj, {"metadata": assigned})
+        return deepcopy(merged(obj, {"metadata": assigned}))
 
     def _wanted(self, current: Object) -> Object | None:
         """Return the object that a PUT or a merge patch asks for, or None for any other write."""
@@ -144,9 +146,10 @@ class DryWrite:
             return _with_status(current, written)
         return _with_status(written, current) if self.request.resource.has_status else written
 
-    async def _update_new(self, pending: Pending) -> Object:
-        request, current = self.request, pending.after
+    async def _update_new(self, pending: Pending) -> Answer:
+        request, current, sent = self.request, pending.after, pending.sent
         assert current
+        assert sent
         wanted = merged(current, request.sent) if request.is_apply else self._wanted(current)
         if wanted is None:
             raise self.overlay.refuse(
@@ -154,9 +157,13 @@ class DryWrite:
                 "just created."
             )
         if request.subresource != "status":
-            identity = {name: current["metadata"].get(name) for name in _ASSIGNED}
-            wanted = merged(await self._as_created(wanted), {"metadata": identity})
-        return self._with_written_part(current, wanted)
+            # The server would refuse some of what it added itself, such as a Service's address.
+            sent = deepcopy(merged(sent, patch_between(current, wanted)))
+            identity = {name: current["metadata"].get(name) for name in ("name", *_ASSIGNED)}
+            wanted = merged(await self._as_created(sent), {"metadata": identity})
+        after = deepcopy(self._with_written_part(current, wanted))
+        self._keep(after, pending._replace(after=after, sent=sent))
+        return 200, after
 
     async def _update_again(self, pending: Pending) -> Object:
         request, before, current = self.request, pending.before, pending.after
@@ -184,7 +191,7 @@ class DryWrite:
         if pending and pending.is_new:
             self.overlay.objects[self._slot(request.name)] = pending._replace(after=None)
             return 200, {"kind": "Status", "apiVersion": "v1", "status": "Success"}
-        before = pending.before if pending else await self.stored(request, "")
+        before = pending.before if pending else await self.stored(request, None)
         assert before
         status, answer = await self.send(request)
         is_held = answer.get("kind") == request.resource.kind.kind and _is_held(answer)
@@ -201,10 +208,9 @@ class DryWrite:
 
 
 def _is_held(obj: Object) -> bool:
-    """Return whether a finalizer or a grace period keeps a deleted object for now."""
-    metadata = obj["metadata"]
-    is_delayed = metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds")
-    return is_terminating(obj) and bool(is_delayed)
+    """Return whether a deleted object stays until a controller removes its finalizer."""
+    finalizers = set(obj["metadata"].get("finalizers") or ()) - {"orphan", "foregroundDeletion"}
+    return is_terminating(obj) and bool(finalizers)
 
 
 def _with_status(obj: Object, source: Object) -> Object:

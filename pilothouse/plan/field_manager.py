@@ -1,9 +1,10 @@
 """Finds the name under which the running operator writes, from its objects' `managedFields`."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from pilothouse.cache.shared import SharedCache
+from pilothouse.kube.kind import Object
 from pilothouse.registry.manager import OPERATOR_NAME
 
 _FIELD_MANAGER = re.compile(rb'"manager":"(%b)/([\w.-]+)"' % OPERATOR_NAME.pattern.encode())
@@ -18,3 +19,11 @@ def operators_seen(cache: SharedCache, controllers: Collection[str]) -> set[str]
         for match in _FIELD_MANAGER.finditer(entry.raw)
     }
     return {operator.decode() for operator, name in found if name.decode() in controllers}
+
+
+def operators_of(obj: Object | None, controller: str) -> Iterator[str]:
+    """Like `operators_seen`, for one object, which may be of a kind that is not watched."""
+    for entry in (obj["metadata"].get("managedFields") or ()) if obj else ():
+        operator, _, name = entry.get("manager", "").partition("/")
+        if name and name == controller:
+            yield operator

@@ -5,29 +5,52 @@ from urllib.parse import quote
 
 from pilothouse.cache.reflector import WatchState
 from pilothouse.client.connection import Connection
+from pilothouse.client.events import EVENT
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.errors import ApiError, ClusterUnreachable, Forbidden, NotFound
+from pilothouse.kube.transport import Transport
 
 _FIRST_ANSWER = 15  # seconds
 
 
-async def check_cluster(connection: Connection) -> None:
-    """Check that the cluster answers, and that the namespaces which were named exist."""
+async def check_cluster(connection: Connection) -> list[str]:
+    """Check that the cluster answers, and that the namespaces which were named exist.
+
+    Return the namespaces that the user has no way to check.
+    """
+    unchecked = []
     transport, namespaces = connection.api.transport, connection.namespaces
     try:
         await transport.request("GET", "/api", timeout=_FIRST_ANSWER)
         for name in (each for each in namespaces.given if each not in namespaces.patterns):
-            try:
-                await transport.request("GET", f"/api/v1/namespaces/{quote(name)}")
-            except NotFound:
-                raise StartupError(f"The cluster has no namespace {name}.") from None
-            except Forbidden:
-                pass  # An operator's own role rarely covers namespaces.
+            if (exists := await _exists(transport, name)) is None:
+                unchecked.append(name)
+            elif not exists:
+                raise StartupError(f"The cluster has no namespace {name}.")
     except ClusterUnreachable as error:
         raise StartupError(error.message) from None
     except ApiError as error:
         server = connection.api.config.server
         raise StartupError(f"{server} has answered with {error.code}: {error}") from None
+    return unchecked
+
+
+async def _exists(transport: Transport, namespace: str) -> bool | None:
+    """Few operators may read a Namespace. The dry run of an Event in it then gives the answer."""
+    path = f"/api/v1/namespaces/{quote(namespace)}"
+    try:
+        try:
+            await transport.request("GET", path)
+        except Forbidden:
+            await transport.request("POST", f"{path}/events", EVENT.new("pilothouse-plan"))
+    except NotFound:
+        return False
+    except Forbidden:
+        return None
+    except ApiError as error:
+        if error.code != 422:  # The server checks the namespace before it validates the Event.
+            raise
+    return True
 
 
 async def wait_until_listed(connection: Connection) -> None:

@@ -27,6 +27,7 @@ class Pending(NamedTuple):
     is_deleted: bool = False  # `before` was deleted. `after` may be terminating, or a new object.
     is_only_applied: bool = False  # Every write, other than to the status, was an apply.
     has_generated_name: bool = False
+    sent: Object | None = None  # A new object as the run gave it, without what the server adds.
 
     @property
     def is_new(self) -> bool:

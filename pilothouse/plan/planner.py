@@ -35,7 +35,7 @@ from pilothouse.plan.transport import DryRunTransport
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.registry.registry import Registry
 from pilothouse.reports.text import object_key, summary
-from pilothouse.reports.wording import span
+from pilothouse.reports.wording import listed, span
 from pilothouse.runtime.lifespans import Lifespans
 
 # An object's run is repeated this often at most, if others keep changing what it writes.
@@ -65,16 +65,21 @@ class Planner:
         self._index_crashes = Crashes()
         self._finished: list[tuple[Run, Overlay]] = []
 
-    async def run(self, choose_operator: Callable[[], str]) -> None:
-        """`choose_operator` returns the operator's name, once the cache is full."""
+    async def run(self, choose_operator: Callable[[], str]) -> str:
+        """Fill in the plan, and return the name that `choose_operator` gave for the full cache."""
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._transport.close)
-            await check_cluster(self._connection)
+            unchecked = await check_cluster(self._connection)
             sources = self._watch(stack)
             await wait_until_listed(self._connection)
             operator = choose_operator()
             await self._enter_lifespans(stack, operator)
             keys = [await self._keys_of(each) for each in sources]
+            if unchecked and not any(keys):
+                raise StartupError(
+                    f"There is no object in {listed(unchecked)}, and these credentials cannot "
+                    "check that the namespace exists."
+                )
             async with asyncio.TaskGroup() as workers:
                 for each, its_keys in zip(sources, map(iter, keys), strict=True):
                     for _ in range(each.registration.workers):
@@ -85,6 +90,7 @@ class Planner:
                 self._add_writes(run, overlay)
             self._plan.add_writes("", None, OUTSIDE_RUNS.take())
             self._plan.failures += (RunNote("", "", each) for each in OUTSIDE_RUNS.refusals)
+        return operator
 
     def _watch(self, stack: AsyncExitStack) -> list[Sources]:
         connection, timings = self._connection, WatchTimings()
@@ -182,7 +188,11 @@ class Planner:
             self._plan.failures.append(note(summary(decision.error)))
             overlay.refusals.clear()
             return
+        if overlay.is_outdated:
+            self._plan.failures.append(note("Something else kept changing what the run wrote."))
         for each in run.journal.refused:
+            if each.status == 404 and each.verb.startswith(("patch", "update")):
+                continue  # The run has done without an object that does not exist.
             text = f"The {each.verb} of a {each.kind.kind} was refused: {mask(each.message)}"
             self._plan.failures.append(note(text))
 

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pilothouse.kube.conditions import as_map, maps_in
 from pilothouse.kube.diff import Path, changed_paths, format_path, json_at
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.kube.workloads import restarts_pods
-from pilothouse.masking.masks import mask
+from pilothouse.masking.masks import add_secret_value, mask
 from pilothouse.masking.secrets import remember
+from pilothouse.plan.field_manager import operators_of
 from pilothouse.plan.overlay import Pending, Slot
 from pilothouse.reports.changes import ObjectChange, Verb, is_status_path
 from pilothouse.reports.text import object_key
@@ -57,15 +59,19 @@ class Plan:
     failures: list[RunNote] = field(default_factory=list)
     unfinished: list[RunNote] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    # The operators under whose names these controllers have written the objects that runs wrote.
+    operators_seen: set[str] = field(default_factory=set)
 
     def add_writes(
         self, controller: str, own: tuple[Kind, Key] | None, written: dict[Slot, Pending]
     ) -> None:
         """Add the net effect of a run's writes. `own` is its object. Its masks must be in use."""
-        for pending in written.values():
+        for pending in written.values() if self.with_diffs else ():
             remember(pending.before)
             remember(pending.after)
+            _remember_moved_variables(pending)
         for slot, pending in written.items():
+            self.operators_seen.update(operators_of(pending.before, controller))
             server = "" if slot.server == self.server else slot.server
             is_own = own and not server and (group_kind(own[0]), own[1]) == _address(slot)
             for verb, paths in _effects(pending):
@@ -77,6 +83,27 @@ class Plan:
                         diffs = list(_diffs(slot, pending, verb, some)) if self.with_diffs else []
                         owner = object_key(*own[1]) if own else ""
                         found.append(PlannedChange(controller, owner, server, change, diffs))
+
+
+def _remember_moved_variables(pending: Pending) -> None:
+    """Mask the old value of an environment variable that now comes from a Secret."""
+    moved = {
+        each.get("name")
+        for each in _variables(pending.after)
+        if "secretKeyRef" in as_map(each.get("valueFrom"))
+    }
+    for each in _variables(pending.before) if moved else ():
+        if each.get("name") in moved and each.get("value"):
+            add_secret_value(str(each["value"]))
+
+
+def _variables(value: object) -> Iterator[Object]:
+    """Yield the items of every list named `env`, at any depth."""
+    if isinstance(value, dict):
+        yield from (each for each in maps_in(value.get("env")) if isinstance(each.get("name"), str))
+        value = list(value.values())
+    for each in value if isinstance(value, list) else ():
+        yield from _variables(each)
 
 
 def _address(slot: Slot) -> tuple[tuple[str, str], Key]:

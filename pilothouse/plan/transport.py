@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from pilothouse.cache.shared import SharedCache
 from pilothouse.client.api_request import JSON, OBJECT_VIEWS, ApiRequest, parse_request
-from pilothouse.client.previews import send_as_dry_run, why_no_dry_run
+from pilothouse.client.previews import Answer, Send, send_as_dry_run, stored_object, why_no_dry_run
 from pilothouse.kube import codec
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.discovery import Discovery
@@ -17,11 +17,9 @@ from pilothouse.kube.errors import UnknownKind
 from pilothouse.kube.kind import Key, Object
 from pilothouse.kube.selectors import Selector
 from pilothouse.kube.transport import Transport
-from pilothouse.plan.dry_writes import Answer, DryWrite, missing
+from pilothouse.plan.dry_writes import DryWrite, missing
 from pilothouse.plan.other_clients import is_connection, is_review
 from pilothouse.plan.overlay import Overlay, Slot, current_overlay
-
-Send = Callable[..., Awaitable[Answer]]
 
 
 class DryRunTransport(Transport):
@@ -87,7 +85,8 @@ class DryRunTransport(Transport):
         send_dry = partial(send_as_dry_run, send)
         if request.is_dry_run or request.resource.kind.kind == "Event":
             return await send_dry(request)
-        write = DryWrite(request, self._server, self._overlay, send_dry, self._stored)
+        stored = partial(stored_object, super().request, self._cache)
+        write = DryWrite(request, self._server, self._overlay, send_dry, stored)
         status, answer = await write.perform()
         return status, _copy_of(answer)
 
@@ -96,16 +95,6 @@ class DryRunTransport(Transport):
 
     async def websocket(self, path: str, *arguments: Any, **options: Any) -> NoReturn:
         raise self._overlay.refuse(f"A plan cannot connect to {path}.")
-
-    async def _stored(self, request: ApiRequest, version: str) -> Object:
-        """Return the object as the cluster has it. The cache answers if it has this version."""
-        is_scale = request.subresource == "scale"
-        _, entry = self._cache.lookup(request.resource.kind, request.key)
-        if entry and version in ("", entry.version) and not is_scale:
-            return entry.load()
-        whole = request if is_scale else request._replace(subresource="")
-        found: Object = (await super().request("GET", whole.path))[1]
-        return found
 
     async def _read(self, request: ApiRequest, read: Callable[[], Awaitable[Answer]]) -> Answer:
         kind = request.resource.kind

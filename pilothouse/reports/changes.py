@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias, TypedDict
 
-from pilothouse.reports.records import MAX_PATHS, Write
+from pilothouse.reports.records import MAX_PATHS, ReconcileRecord, Write
 from pilothouse.reports.text import object_key
 
 Verb: TypeAlias = Literal["create", "change", "delete"]
@@ -62,6 +62,19 @@ def change_of(write: Write) -> ObjectChange | None:
         return ObjectChange("create", *target)
     restarts_pods = write.get("restarts_pods", False)
     return ObjectChange("change", *target, tuple(sorted(write["paths"])), restarts_pods)
+
+
+def omitted_changes(record: ReconcileRecord) -> int:
+    """Return how many omitted writes may have changed something.
+
+    A full record drops the plain writes that changed nothing first. If it still has one of those,
+    it has dropped nothing else.
+    """
+    has_idle_write = any(
+        each["changed"] is False and 200 <= each["status"] < 300 and not each["warnings"]
+        for each in record["writes"]
+    )
+    return 0 if has_idle_write else record["writes_omitted"]
 
 
 def group_changes(changes: Iterable[ObjectChange]) -> list[ChangeGroup]:

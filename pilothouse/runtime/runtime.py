@@ -10,7 +10,7 @@ from pilothouse.client import http_libraries
 from pilothouse.client.connection import Connection
 from pilothouse.controller.logs import capture_logs
 from pilothouse.controller.protocol import ControllerContext
-from pilothouse.controller.status import is_unhindered
+from pilothouse.controller.status import canary_state
 from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.diagnosis.diagnosis import Diagnosis
 from pilothouse.explain.replies import reply_to
@@ -270,7 +270,7 @@ class Runtime:
 
     def canaries(self) -> dict[str, CanaryState]:
         return {
-            name: CanaryState(each.canary.waiting(), is_unhindered(each))
+            name: canary_state(each, each.canary)
             for name, each in self.activities.items()
             if each.canary and not each.canary.is_accepted
         }

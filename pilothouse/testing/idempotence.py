@@ -10,6 +10,7 @@ from pilothouse.controller.run import ObjectRef
 from pilothouse.inputs import clock
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Key, Kind
+from pilothouse.reports.changes import omitted_changes
 from pilothouse.reports.records import ReconcileRecord, Write
 from pilothouse.reports.text import counted, object_key
 from pilothouse.reports.wording import listed
@@ -114,7 +115,7 @@ def _changes_by(
         else:
             for change in baseline.changes(kind, *key):
                 yield _describe(write["verb"], kind, change.key, change.paths)
-    if _may_omit_a_change(run):
+    if omitted_changes(run):
         for kind in sorted(used_kinds, key=str):
             with suppress(ApiError):  # A kind that cannot be listed has no stored objects.
                 for change in () if _is_event(kind) else baseline.changes(kind):
@@ -134,14 +135,6 @@ def _is_exempt(write: Write, kind: Kind) -> bool:
 
 def _is_event(kind: Kind) -> bool:
     return kind.kind == "Event" and kind.group in _EVENT_GROUPS
-
-
-def _may_omit_a_change(run: ReconcileRecord) -> bool:
-    """A full record drops the accepted writes that changed nothing before it drops any other."""
-    return run["writes_omitted"] > 0 and not any(
-        write["changed"] is False and 200 <= write["status"] < 300 and not write["warnings"]
-        for write in run["writes"]
-    )
 
 
 def _describe(verb: str, kind: Kind, key: Key, paths: Sequence[str]) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager
 
 import pytest
 
@@ -38,8 +38,11 @@ class Shop:
             cluster.client.create(ConfigMap.new(name, labels={"app": "shop"}))
             cluster.client.create(Secret.new(name, labels={"tier": "old"}))
 
-    def start(self, revision, tier, *, canary=5, only=NAMES, synced=True):
-        """Return the manager. Its runs for objects outside `only` never end."""
+    def start(self, revision, tier, *, canary=5, only=NAMES, synced=True, setup=None):
+        """Return the manager. Its runs for objects outside `only` never end.
+
+        `setup` may register more, and returns another reconciler.
+        """
 
         async def reconcile(request, client):
             if request.name not in only:
@@ -54,7 +57,8 @@ class Shop:
                 await client.event(ConfigMap.new(request.name, request.namespace), "Seen", "")
 
         manager = Manager("shop")
-        manager.add_controller("site", reconcile, kind=ConfigMap, labels="app=shop", workers=24)
+        handler = setup(manager) if setup else reconcile
+        manager.add_controller("site", handler, kind=ConfigMap, labels="app=shop", workers=24)
         options = Options(
             cluster=ClusterConfig.load(self.cluster.kubeconfig),
             namespaces=[self.cluster.namespace],
@@ -161,12 +165,14 @@ def test_a_revision_that_changes_nothing_never_pauses_and_edits_are_not_counted(
     eventually(lambda: shop.changed_to("old") == 24)
 
     assert not Pause.objects.exists()
-    assert not Canary.objects.exists()
+    assert not Canary.objects.exclude(first_counted_at=None).exists()
 
 
-def test_a_rollback_is_not_held_and_its_resume_does_not_accept_the_bad_revision(shop):
-    shop.start("v1", "old", canary=None)
+@pytest.mark.parametrize("first_canary", [None, 5])
+def test_a_rollback_is_not_held_and_its_resume_does_not_accept_the_bad_revision(shop, first_canary):
+    shop.start("v1", "old", canary=first_canary)
     shop.wait_until_done()
+    eventually(lambda: not first_canary or Canary.objects.filter(has_seen_all=True).exists())
     shop.start("v2", "new")
     pause = shop.wait_until_held(19)
 
@@ -180,6 +186,32 @@ def test_a_rollback_is_not_held_and_its_resume_does_not_accept_the_bad_revision(
     shop.start("v2", "new")
     shop.wait_until_held(19)
     assert shop.changed_to("new") == 5
+
+
+def test_a_write_through_a_lifespans_client_counts_for_the_run_that_makes_it(shop):
+    clients = []
+
+    @asynccontextmanager
+    async def keep_client(client):
+        clients.append(client)
+        yield
+
+    async def reconcile(request, client):
+        await clients[0].apply(Secret.new(request.name, request.namespace, labels={"tier": "new"}))
+
+    shop.start("v2", "new", setup=lambda manager: manager.add_lifespan(keep_client) or reconcile)
+    shop.wait_until_held(19)
+    assert shop.changed_to("new") == 5
+
+
+def test_a_write_that_the_server_fails_on_fails_its_run_as_it_would_with_no_canary(shop):
+    async def reconcile(request, client):
+        await client.apply(Secret.new(request.name, request.namespace, misspelt={}))
+
+    shop.start("v2", "new", setup=lambda manager: reconcile)
+    eventually(lambda: shop.status()["failing_count"] == 24)
+    assert "misspelt" in shop.records[0]["error"]
+    assert not Pause.objects.exists()
 
 
 def test_nothing_is_changed_while_the_count_cannot_be_stored(shop, monkeypatch):

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from pilothouse.cache.entry import CachedObject
-from pilothouse.controller.causes import Cause
-from pilothouse.controller.origins import SOON, Origins, WriteOrigins
+from pilothouse.cache.store import Change
+from pilothouse.controller.causes import Cause, cause_of
+from pilothouse.controller.origins import EDIT_REQUEUES_FOR, SOON, Origins, WriteOrigins
 from tests.support.things import ConfigMap, Thing
 
 KEY, CHILD = ("default", "a"), ("default", "child")
@@ -16,6 +17,7 @@ CHILD_STATUS = Cause("updated", ConfigMap, CHILD, ("status.ready",), writer="kub
 OWN_FINALIZER = Cause("updated", Thing, KEY, ("metadata.finalizers",), own_write=True)
 OWN_WRITE = Cause("updated", ConfigMap, CHILD, ("data.a",), own_write=True)
 SIBLINGS_WRITE = Cause("updated", ConfigMap, CHILD, ("data.a",), writer="shop/sibling")
+SPEC_BY_OPERATOR = {"manager": "shop/site", "fieldsV1": {"f:spec": {}}}
 
 
 def thing(*, status=None, **metadata):
@@ -40,8 +42,13 @@ class Runs:
 
     def __init__(self):
         self.writes, self.entry = WriteOrigins(), thing()
+        self.now = 0
         self.origins = Origins(
-            Thing, self.writes, lambda cause: cause.writer == SIBLINGS_WRITE.writer
+            "shop",
+            Thing,
+            self.writes,
+            lambda cause: cause.writer == SIBLINGS_WRITE.writer,
+            lambda: self.now,
         )
 
     def run(self, *causes, **ending):
@@ -74,6 +81,7 @@ def test_an_edit_wins_over_the_other_causes_of_its_run(runs):
     [
         (thing(status={"observedGeneration": 2}), "start"),
         (thing(status={"observedGeneration": 1}), "edit"),
+        (thing(status={"observedGeneration": 1}, managedFields=[SPEC_BY_OPERATOR]), "start"),
         (thing(deletionTimestamp="2030-01-01T00:00:00Z"), "edit"),
     ],
 )
@@ -97,6 +105,7 @@ def test_unfinished_work_keeps_its_origin_but_polling_does_not(
     runs, first, origin, ending, goes_on
 ):
     runs.run(first, **ending)
+    runs.now = EDIT_REQUEUES_FOR
     assert runs.run(REQUEUE) == (origin if goes_on else "routine")
 
 
@@ -166,3 +175,25 @@ def test_a_new_term_as_the_leader_is_a_new_start(runs):
 )
 def test_only_an_edit_of_the_object_itself_takes_its_first_run_from_the_start(runs, cause, origin):
     assert runs.run(STARTUP, cause) == origin
+
+
+def test_a_requeue_soon_after_an_edit_is_its_next_step(runs):
+    runs.run(EDIT, outcome="requeue", delay=30, has_written=True)
+    runs.now = 30
+    assert runs.run(REQUEUE) == "edit"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "origin"),
+    [
+        ({"generation": 1}, {"generation": 1}, "start"),
+        ({"generation": 1}, {"generation": 2}, "edit"),
+        ({}, {"managedFields": [{"manager": "kubelet", "subresource": "status"}]}, "start"),
+        ({}, {"managedFields": [{"manager": "kubectl"}]}, "edit"),
+    ],
+)
+def test_a_child_whose_metadata_alone_is_watched_can_report_a_status(runs, before, after, origin):
+    old, new = (CachedObject({"metadata": {"name": "child", **each}}) for each in (before, after))
+    runs.run(STARTUP, outcome="requeue", delay=60, waiting_for="the child")
+    change = Change("updated", new, old, is_metadata=True)
+    assert runs.run(cause_of(change, ConfigMap, "shop/site")) == origin

@@ -6,7 +6,7 @@ import pytest
 
 from pilothouse.testing import eventually
 from tests.support.canaries import let_through, resume
-from tests.support.kopf import THINGS
+from tests.support.kopf import THINGS, runs_of
 from tests.support.things import ConfigMap, Thing
 
 LAST_HANDLED = "kopf.zalando.org/last-handled-configuration"
@@ -50,3 +50,20 @@ def test_a_stopped_handler_has_not_failed_and_runs_after_the_resume(
     resume(running, controller)
     eventually(lambda: tiers() == ["new", "new"])
     assert {each["outcome"] for each in cluster.reconciles} == {"success", "requeue"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "origin"),
+    [({"spec": {"size": 2}}, "edit"), ({"labels": {"chart": "2"}}, "start")],
+)
+def test_of_the_changes_while_no_manager_ran_only_that_of_a_spec_is_an_edit(
+    run, cluster, client, fields, origin
+):
+    client.create(Thing.new("a", annotations={LAST_HANDLED: "{}\n"}, **fields))
+
+    @kopf.on.update(THINGS)
+    def updated(**_):
+        pass
+
+    run()
+    assert runs_of(cluster, "updated")[0]["origin"] == origin

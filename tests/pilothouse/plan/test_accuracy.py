@@ -160,6 +160,20 @@ async def reconcile(request, client):
     await client.patch(await client.get(ConfigMap, "mixed", ns), {"data": {"a": "2", "b": "2"}})
     await client.apply(ConfigMap.new("mixed", ns, data={"a": "1", "c": "3"}))
 
+    service = await client.create(Service.new("new", ns, spec={"ports": [{"port": 80}]}))
+    await client.patch(service, {"metadata": {"labels": {"a": "b"}}})
+    await client.delete(await client.get(Secret, "rotated", ns), propagation="Foreground")
+    try:
+        while True:
+            await client.get(Secret, "rotated", ns)
+            await asyncio.sleep(0.02)
+    except NotFound:
+        assert "data" in await client.create(Secret.new("rotated", ns, stringData={"a": "b"}))
+    try:
+        await client.patch(ConfigMap.new("optional", ns), {"data": {"a": "b"}})
+    except NotFound:
+        pass
+
     await client.create(Kind("v1", "Namespace").new(f"{ns}-inner"))
     await client.apply(ConfigMap.new("inside", f"{ns}-inner"))
 
@@ -175,7 +189,8 @@ def test_a_run_reads_its_dry_writes_back_and_the_plan_is_their_net_effect(plan, 
     for name in ("old", "twice", "replaced", "undone", "reapplied", "mixed"):
         labels = {"listed": "yes" if name in ("old", "twice") else "no"}
         client.create(ConfigMap.new(name, labels=labels, data={"a": "1"}))
-    operator, kinds = plan.write(CHAINED_WRITES), [Thing, ConfigMap, Namespace]
+    client.create(Secret.new("rotated"))
+    operator, kinds = plan.write(CHAINED_WRITES), [Thing, Namespace, *CHILDREN]
     before = contents(client, kinds)
 
     result = plan.as_json(operator)
@@ -186,4 +201,4 @@ def test_a_run_reads_its_dry_writes_back_and_the_plan_is_their_net_effect(plan, 
 
     written = changes_between(before, contents(client, kinds))
     assert planned(result["changes"] + result["status_changes"]) == written
-    assert len(written) == 13
+    assert len(written) == 16

@@ -7,10 +7,14 @@ from contextlib import suppress
 import pytest
 import yaml
 
+from pilothouse import Kind
 from pilothouse.cli.loader import load_manager
+from pilothouse.client.blocking import connect
 from pilothouse.kube.config import kubeconfig_of
 from tests.support.command import EXAMPLES, PILOTHOUSE, closed_port
 from tests.support.things import Account, ConfigMap, Secret, Thing
+
+from .conftest import RBAC
 
 SITES = """
 NEW = bool(os.environ.get("NEW"))
@@ -79,7 +83,7 @@ def test_a_terminal_shows_the_progress(plan, cluster, sites):
 
 
 def test_a_diff_has_values_but_none_of_a_secret_and_no_control_characters(plan, client):
-    client.create(Thing.new("a"))
+    client.create(Thing.new("a", spec={"env": [{"name": "TOKEN", "value": "inline-hunter4"}]}))
     client.create(Secret.new("db", stringData={"password": "old-hunter2"}))
     client.create(ConfigMap.new("db", data={"size": "1", "url": "user old-hunter2"}))
     operator = plan.write(
@@ -89,6 +93,9 @@ def test_a_diff_has_values_but_none_of_a_secret_and_no_control_characters(plan, 
             data = {"size": "2\\x1b[2J\\x9b", "url": "user new-hunter3"}
             await client.apply(ConfigMap.new("db", ns, data=data))
             await client.apply(Secret.new("db", ns, stringData={"password": "new-hunter3"}))
+            source = {"secretKeyRef": {"name": "other", "key": "token"}}
+            thing = await client.get(Thing, "a", ns)
+            await client.patch(thing, {"spec": {"env": [{"name": "TOKEN", "valueFrom": source}]}})
             await client.apply(Secret.new("fresh", ns, stringData={"pin": "7"}))
         """
     )
@@ -98,6 +105,7 @@ def test_a_diff_has_values_but_none_of_a_secret_and_no_control_characters(plan, 
         'data.url: "user ***" -> "user ***"',
         "data.password: *** -> ***",
         "data.pin: ***",
+        'spec.env[0].value: "***" -> (absent)',
     ]:
         assert f"      {line}\n" in output
     assert "hunter" not in output
@@ -164,6 +172,30 @@ def test_only_plannable_controllers_run_and_the_others_are_named(plan, client):
     assert alone.stdout == "billing: skipped. It is not registered with plannable=True.\n"
 
 
+def test_another_name_on_a_child_that_is_not_watched_is_an_error(plan, cluster, client):
+    client.create(Thing.new("a"))
+    with connect(cluster._config, "running/thing") as running:
+        running.apply(Secret.new("a", labels={"old": "yes"}))
+    operator = plan.write(
+        """
+        async def reconcile(request, client):
+            await client.apply(Secret.new("a", request.namespace))
+        """
+    )
+    command = plan.run(operator)
+    assert (command.status, command.stdout) == (1, "")
+    assert "written by the operator running, and not by shop" in command.stderr
+
+
+def grant_everywhere(cluster, account, verbs):
+    rule = {"apiGroups": ["*"], "resources": ["*"], "verbs": verbs}
+    subject = {"kind": "ServiceAccount", "name": account.name, "namespace": cluster.namespace}
+    role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": account.name}
+    cluster.client.create(Kind(f"{RBAC}/v1", "ClusterRole").new(account.name, rules=[rule]))
+    binding = Kind(f"{RBAC}/v1", "ClusterRoleBinding")
+    cluster.client.create(binding.new(account.name, roleRef=role, subjects=[subject]))
+
+
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
@@ -171,13 +203,18 @@ def test_only_plannable_controllers_run_and_the_others_are_named(plan, client):
         ("crd", "Is its CustomResourceDefinition installed?"),
         ("cluster", "Cannot reach https://127.0.0.1:"),
         ("namespace", "The cluster has no namespace typo."),
+        ("unreadable namespace", "The cluster has no namespace typo."),
+        ("unknowable namespace", "cannot check that the namespace exists"),
         ("pattern", "No namespace matches typo-*"),
     ],
 )
 def test_what_keeps_a_plan_from_being_complete_is_an_error(plan, cluster, fault, message):
     source, config = "async def reconcile(request, client): pass\n", cluster._config
-    if fault == "permission":
+    if fault in ("permission", "unreadable namespace", "unknowable namespace"):
         account = Account(cluster)
+        if fault != "permission":
+            verbs = ["create"] if fault == "unreadable namespace" else ["list", "watch"]
+            grant_everywhere(cluster, account, verbs)
         account.grant("things", "list", "watch")
         account.grant_rule({"apiGroups": [""], "resources": ["*"], "verbs": ["list", "watch"]})
         content = kubeconfig_of("a", config.cluster, account.config.user)
@@ -187,7 +224,7 @@ def test_what_keeps_a_plan_from_being_complete_is_an_error(plan, cluster, fault,
         plan.kubeconfig.write_text(yaml.safe_dump(kubeconfig_of("a", server, {"token": "a"})))
     if fault == "crd":
         source += 'Thing = Kind("missing.example.com/v1", "Thing")'
-    scope = {"namespace": ["-n", "typo"], "pattern": ["-n", "typo-*"]}.get(fault)
+    scope = ["-n", "typo"] if "namespace" in fault else {"pattern": ["-n", "typo-*"]}.get(fault)
 
     command = plan.run(plan.write(source), scope=scope)
 
