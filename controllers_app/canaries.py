@@ -1,14 +1,17 @@
 """Counts the objects that a new revision changes, and pauses its controller at the limit."""
 
+import logging
 from collections.abc import Sequence
 
 from django.db import transaction
 from django.utils import timezone
 
 from controllers_app import actions
-from controllers_app.models import Canary, CodeRevision, Controller, Operator, Pause
+from controllers_app.models import CodeRevision, Controller, Operator, Pause
 from pilothouse.kube.kind import Key
 from pilothouse.reports.text import clip, counted
+
+logger = logging.getLogger(__name__)
 
 _REVISIONS_KEPT = 50  # A rollback to an older revision than these counts as a new one.
 
@@ -68,10 +71,11 @@ def _pause(revision: CodeRevision, key: str, objects: int) -> Pause:
     # The worker may not yet have stored the snapshot that lists the controller.
     controller, _ = Controller.objects.get_or_create({"name": key}, operator=operator, key=key)
     reason = (
-        f"The revision {clip(revision.name, 200)} has changed the children of "
-        f"{counted(objects, 'object')} that nobody had edited."
+        f"The revision {clip(revision.name, 200)} has begun to change the children of "
+        f"{counted(objects, 'object')} that nobody had edited"
     )
+    logger.warning("The canary has paused %s. %s.", key, reason)
     pause, _ = actions.pause(
-        controller, by=Canary.PAUSED_BY, reason=reason, cluster=operator.cluster_name or ""
+        controller, by=Pause.BY_CANARY, reason=reason, cluster=operator.cluster_name or ""
     )
     return pause

@@ -7,8 +7,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from controllers_app.fleet.deploy_writes import starts_that_matter, written_by
 from controllers_app.fleet.deploys import LATE_RECORDS
-from controllers_app.ingest.gaps import gaps
-from controllers_app.models import Deploy, Manager, Start
+from controllers_app.ingest.starts import start_has_gap
+from controllers_app.models import Deploy, Start
 
 
 def settle_starts(now: datetime) -> Iterator[int]:
@@ -20,16 +20,8 @@ def settle_starts(now: datetime) -> Iterator[int]:
             Deploy.objects.filter(pk=deploy.pk).update(summary=summary)
         # If more changes have been stored meanwhile, the next round must look again.
         yield Start.objects.filter(pk=start.pk, change_count=start.change_count).update(
-            has_gap=_has_gap(start, now), is_settled=start.followed_until + LATE_RECORDS < now
+            has_gap=start_has_gap(start, now), is_settled=start.followed_until + LATE_RECORDS < now
         )
-
-
-def _has_gap(start: Start, now: datetime) -> bool:
-    manager = Manager.objects.filter(identity=start.manager_identity)
-    return any(
-        gap.start <= start.followed_until and (gap.cause != "dropped" or gap.controllers)
-        for gap in gaps(manager, start.at, now)
-    )
 
 
 def unused_starts(before: datetime) -> QuerySet[Start]:

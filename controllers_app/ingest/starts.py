@@ -1,12 +1,21 @@
 """Keeps a leader's `Start` row up to date from its snapshots: its revision and health counts."""
 
 from collections import Counter
+from datetime import datetime
+
+from django.utils import timezone
 
 from controllers_app.ingest.deploys import record_deploy, record_restart
-from controllers_app.models import Operator, Start
+from controllers_app.ingest.gaps import gaps
+from controllers_app.models import Manager, Operator, Start
+from controllers_app.models.starts import FIRST_HOUR
 from core_app.times import from_epoch
 from pilothouse.reports.health import WORST_FIRST, Health
 from pilothouse.reports.snapshot import Snapshot
+
+# For this many seconds, a new leader's snapshots check whether the last one was killed. Pruning
+# finds any other gap.
+_GAPS_CHECKED_FOR = 30
 
 
 def record_start(operator: Operator, snapshot: Snapshot) -> None:
@@ -27,6 +36,24 @@ def record_start(operator: Operator, snapshot: Snapshot) -> None:
         record_restart(start)
     if (counts := _health_counts(snapshot)) is not None:
         _store_health(start, counts, snapshot)
+    if snapshot["taken_at"] - since < _GAPS_CHECKED_FOR:
+        for each in operator.starts.filter(at__lte=at).order_by("-at")[:2]:
+            if not (each.has_gap or each.is_settled) and start_has_gap(each, timezone.now()):
+                Start.objects.filter(pk=each.pk).update(has_gap=True)
+
+
+def start_has_gap(start: Start, now: datetime) -> bool:
+    """Return whether some of the start's records may have been lost."""
+    managers = Manager.objects.filter(operator=start.operator_id)
+    reported = Start.objects.filter(operator=start.operator_id).values("manager_identity")
+    # A leader that was killed before any of its snapshots was stored may have run this revision.
+    unreported = managers.filter(leader=True, last_seen__range=(start.at - FIRST_HOUR, start.at))
+    if unreported.exclude(exit=Manager.Exit.CLEAN).exclude(identity__in=reported).exists():
+        return True
+    return any(
+        gap.start <= start.followed_until and (gap.cause != "dropped" or gap.controllers)
+        for gap in gaps(managers.filter(identity=start.manager_identity), start.at, now)
+    )
 
 
 def _health_counts(snapshot: Snapshot) -> dict[Health, int] | None:

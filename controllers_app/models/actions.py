@@ -56,6 +56,7 @@ PauseManager = ScopedManager.from_queryset(PauseQuerySet)
 
 class Pause(ObjectScope):
     OPERATOR_LOOKUP = "controller__operator__name"
+    BY_CANARY = "canary"
 
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="pauses")
     # If true, it holds this controller on every cluster that its operator runs on, now or later.
@@ -104,7 +105,8 @@ class Pause(ObjectScope):
     def for_manager(self) -> PauseScope:
         expires_at = self.expires_at.timestamp() if self.expires_at else None
         scope = self.controller.name, self.namespace, self.name
-        return PauseScope(self.pk, *scope, expires_at, self.created_at.timestamp())
+        is_canary = self.by == self.BY_CANARY and not (self.namespace or self.name)
+        return PauseScope(self.pk, *scope, expires_at, self.created_at.timestamp(), is_canary)
 
 
 class ReconcileRequest(ObjectScope):

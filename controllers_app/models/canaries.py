@@ -33,7 +33,6 @@ class CodeRevision(ScopedModel):
 
 class Canary(ScopedModel):
     OPERATOR_LOOKUP = "revision__operator__name"
-    PAUSED_BY = "canary"
 
     revision = models.ForeignKey(CodeRevision, models.CASCADE, related_name="canaries")
     controller = models.TextField()  # the controller's key

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import sys
 from collections.abc import Iterator, Sequence
 
@@ -158,10 +159,16 @@ def _label(change: ObjectChange) -> str:
 
 
 def _notes(notes: Sequence[RunNote]) -> Iterator[str]:
-    """Yield a line for each distinct text, with the most common one first."""
-    alike = sorted(group_by(sorted(notes), lambda each: each.text).values(), key=len, reverse=True)
+    """Yield a line for each group of like texts, with the most common one first."""
+    alike = sorted(group_by(sorted(notes), _without_name).values(), key=len, reverse=True)
     for some in alike[:_NOTES_SHOWN]:
         owners = listed((each.owner for each in some if each.owner), _EXAMPLES_SHOWN)
         yield f"    {owners}{': ' * bool(owners)}{clip(some[0].text)}"
     if rest := sum(map(len, alike[_NOTES_SHOWN:])):
         yield f"    And {rest:,} more, which --json lists."
+
+
+def _without_name(note: RunNote) -> str:
+    """Return the text without the object's namespace and name, which a child's often repeat."""
+    words = "|".join(map(re.escape, filter(None, reversed(note.owner.split("/")))))
+    return re.sub(rf"\b({words})\b", "", note.text) if words else note.text

@@ -97,7 +97,10 @@ class Activity:
         return is_unknown or bool(self.pauses_on(key))
 
     def pauses_on(self, key: Key) -> list[PauseScope]:
-        return [pause for pause in self.pauses if pause.covers(*key)]
+        found = [pause for pause in self.pauses if pause.covers(*key)]
+        if found and self.canary and self.canary.is_finishing(key):
+            return [pause for pause in found if not pause.is_canary]
+        return found
 
     def made(self, stamp: tuple[str, str]) -> bool:
         """Return whether one of our runs made the change with this uid and resource version."""

@@ -6,6 +6,7 @@ counted there before its first change is sent. A dry run first shows whether a w
 
 import asyncio
 import threading
+import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 
@@ -16,6 +17,7 @@ from pilothouse.client.run_context import RunContext
 from pilothouse.kube.kind import Key, Kind, group_kind
 
 _ANSWER_TIMEOUT = 5  # The seconds that a write waits for the database.
+_NEXT_PASS_TIMEOUT = 30  # The seconds that a pause waits for kopf's next pass over an object.
 _ASK_AGAIN = 1  # The seconds after which a task that has outlived its run asks again.
 
 
@@ -29,6 +31,7 @@ class Canary:
         self._counted: set[Key] = set()
         self._asked: dict[Key, Future[bool]] = {}
         self._lock = threading.Lock()
+        self._next_pass_by: dict[Key, float] = {}
 
     async def check(self, run: RunContext, connection: Connection, write: PendingWrite) -> None:
         """Return once the write may be sent. Otherwise withdraw the run, and raise.
@@ -59,6 +62,23 @@ class Canary:
             self._counted.update(key for key in is_counted if is_counted[key])
             for key in list(self._asked if is_accepted else is_counted):
                 self._asked.pop(key).set_result(is_accepted or is_counted[key])
+
+    def note_pass(self, key: Key, *, has_more: bool) -> None:
+        """Note whether kopf has more handlers to call at once for an object's change.
+
+        kopf makes a pass for each handler. A counted object gets them all, so that it shows the
+        revision's whole effect.
+        """
+        if has_more and key in self._counted:
+            self._next_pass_by[key] = time.monotonic() + _NEXT_PASS_TIMEOUT
+        else:
+            self._next_pass_by.pop(key, None)
+
+    def is_finishing(self, key: Key) -> bool:
+        return self._next_pass_by.get(key, 0) > time.monotonic()
+
+    def finishing(self) -> list[Key]:
+        return [key for key in self._next_pass_by if self.is_finishing(key)]
 
     def _is_own_update(self, request: ApiRequest, key: Key) -> bool:
         """Deleting the object itself counts, because its children go with it."""

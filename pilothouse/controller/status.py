@@ -97,6 +97,8 @@ def canary_state(activity: Activity, canary: Canary) -> CanaryState:
 def still_running(activity: Activity, pause: PauseScope) -> list[RunningKey]:
     """Return the runs that a pause waits for, with those whose background task is writing."""
     found = {key: run.started_at for key, run in activity.runs.items() if pause.covers(*key)}
+    for key in activity.canary.finishing() if activity.canary and pause.is_canary else ():
+        found.setdefault(key, pause.since or 0)
     for write in activity.gate.under_way():
         if pause.covers(*write.run) or (
             write.run not in activity.runs and pause.covers(*write.target)

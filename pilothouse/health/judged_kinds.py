@@ -3,6 +3,7 @@
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 from pilothouse.cache.entry import CachedObject
@@ -12,7 +13,7 @@ from pilothouse.controller.activity import Activity
 from pilothouse.controller.status import waiting_for
 from pilothouse.health.problems import Problem
 from pilothouse.kube.kind import Key
-from pilothouse.reports.health import Health, JudgedKind
+from pilothouse.reports.health import WORST_FIRST, Health, JudgedKind
 from pilothouse.reports.text import clip
 
 END_OF_ROUND: Key = ("", "")
@@ -131,6 +132,21 @@ class JudgedObjects:
             yield "healthy", len(self.uids) - len(self.unwell)
             yield from Counter(each.health for each in self.unwell.values()).items()
 
+    def _counts_without_repeats(self) -> dict[Health, int]:
+        """Count an object with several controllers under the first one that judges it worst."""
+        alike = self.controllers
+        if len(alike) < 2 or not self.activity:
+            return dict(self.counts())
+        counts: Counter[Health] = Counter()
+        for key, result in self.unwell.items():
+            judges = (each for each in alike if key in each.unwell)
+            if min(judges, key=lambda each: WORST_FIRST.index(each.unwell[key].health)) is self:
+                counts[result.health] += 1
+        earlier = takewhile(lambda each: each is not self, alike)
+        others = [*(each.uids for each in earlier), *(each.unwell for each in alike)]
+        counts["healthy"] += len(set(self.uids).difference(*others))
+        return counts
+
     def describe(self) -> JudgedKind:
         blind_because = self.blind_because()
         is_complete = self.first_round is not None and not self.first_round and not blind_because
@@ -140,5 +156,5 @@ class JudgedObjects:
             "kind": self.informer.kind.kind,
             "since": self.since,
             "blind_because": blind_because,
-            "counts": dict(self.counts()) if is_complete else None,
+            "counts": self._counts_without_repeats() if is_complete else None,
         }

@@ -193,6 +193,9 @@ class KopfController(Controller):
             return
         key, request = run.work.key, run.request
         run.context.has_ended = True
+        if (canary := self.activity.canary) and run.cycle:
+            has_failed = run.error or any(each.error for each in run.calls)
+            canary.note_pass(key, has_more=not (run.has_ended_cycle or has_failed))
         self._release(run)
         if run.is_withdrawn:
             self._show_as_held(request, run.work.causes[0])

@@ -109,6 +109,8 @@ class EventWrappers:
         run.cycle = HandlingCycle(reason, paths)
         if run.work.causes[0].type == "startup" and _is_spec_edit(run, paths, cause.body):
             run.context.origin = "edit"  # kopf has found an edit from while no manager ran.
+        if interrupted.drop_earlier_resume(run, cause, given["settings"], given["registry"]):
+            return []
         delays = await process(**given)
         run.has_ended_cycle = not delays
         interrupted.track_partial_handling(

@@ -50,6 +50,23 @@ def track_partial_handling(
             storage.flush()
 
 
+def drop_earlier_resume(run: KopfRun, cause: Any, settings: Any, registry: Any) -> bool:
+    """Forget the resume that an earlier leader left half done, and return whether there was one.
+
+    kopf would skip the handlers that had finished, although this may be other code, as after a
+    rollback. The patch that this fills leads to a new pass.
+    """
+    storage = settings.persistence.progress_storage
+    record = str(cause.reason) == "resume" and storage.fetch(key=_KEY, body=cause.body)
+    note = _read(record, cause) if record else None
+    if not (note and note.seen_at < (run.context.leading_since or 0)):
+        return False
+    storage.purge(key=_KEY, body=cause.body, patch=cause.patch)
+    internals.purge_progress(cause, storage, registry)
+    storage.flush()
+    return True
+
+
 def _has_finished_a_handler(run: KopfRun) -> bool:
     return any(each.is_final and each.type != "event" for each in run.calls)
 

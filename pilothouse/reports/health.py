@@ -111,7 +111,9 @@ class JudgedKind(TypedDict):
     kind: str
     since: float  # A health that was judged before this time is out of date.
     blind_because: str  # Why the health of all its objects is unknown. Empty if it is known.
-    counts: dict[Health, int] | None  # Its objects by health. None unless all have been judged.
+    # Its objects by health, or None unless all have been judged. An object with several
+    # controllers is counted under only one of them.
+    counts: dict[Health, int] | None
 
 
 class EventWatch(TypedDict):

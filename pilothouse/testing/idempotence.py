@@ -54,7 +54,8 @@ def _can_run_again(runtime: "Runtime") -> dict[str, bool]:
 
 def wait_for_next_second() -> None:
     """Let the real clock and `pilothouse.now()` tick, so that a timestamp gets a new value."""
-    time.sleep(max(1 - time.time() % 1, 1 - clock.now().timestamp() % 1))
+    # `time.strftime` reads a clock that lags by a few milliseconds.
+    time.sleep(0.02 + max(1 - time.time() % 1, 1 - clock.now().timestamp() % 1))
 
 
 def run_again(threads: Sequence[ManagerThread], controllers: Collection[str]) -> set[ObjectRef]:

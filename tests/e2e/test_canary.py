@@ -56,6 +56,7 @@ def test_the_count_survives_a_kill_and_the_deploy_shows_all_that_was_written(clu
             return [each["message"] for each in server.results("findings/", code="canary")]
 
         eventually(lambda: "5 Secrets changed in metadata.labels.tier" in "".join(messages()))
+        eventually(lambda: "History has a gap" in "".join(messages()))
 
         server.manage("resume", "site", "--by=canary")
         eventually(lambda: wrote(server) == [[40]])

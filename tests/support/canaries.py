@@ -13,7 +13,7 @@ def let_through(running, name, *, waiting):
         return next(((c, s.waiting) for c, s in states if len(s.waiting) == waiting), None)
 
     controller, keys = eventually(asked, timeout=60, what="objects that ask to be counted")
-    running.thread.set_pauses([PauseScope(1, controller)])
+    running.thread.set_pauses([PauseScope(1, controller, is_canary=True)])
     answer = CanaryAnswer({key: key[1] == name for key in keys}, is_accepted=False)
     running.thread.answer_canaries({controller: answer})
     return controller

@@ -129,7 +129,8 @@ def test_it_stops_at_the_limit_with_many_workers_and_a_resume_accepts_the_revisi
     assert shop.status()["failing_count"] == 0
     (problem,) = pause_problems(Fleet())
     assert (problem.code, problem.severity) == ("canary", "error")
-    assert "v2 has changed the children of 5 objects" in problem.message
+    assert "v2 has begun to change the children of 5 objects" in problem.message
+    assert problem.message.count(f"{shop.cluster.namespace}/site-") == 5
 
     actions.resume(pause, by="ann")
     shop.wait_until_done()

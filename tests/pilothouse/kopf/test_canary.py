@@ -4,9 +4,10 @@ import kopf
 import kubernetes
 import pytest
 
+from pilothouse.reports.pauses import PauseScope
 from pilothouse.testing import eventually
 from tests.support.canaries import let_through, resume
-from tests.support.kopf import THINGS, runs_of
+from tests.support.kopf import THINGS, pause, runs_of
 from tests.support.things import ConfigMap, Thing
 
 LAST_HANDLED = "kopf.zalando.org/last-handled-configuration"
@@ -67,3 +68,40 @@ def test_of_the_changes_while_no_manager_ran_only_that_of_a_spec_is_an_edit(
 
     run()
     assert runs_of(cluster, "updated")[0]["origin"] == origin
+
+
+def test_a_counted_object_gets_all_its_handlers_and_a_rollback_gives_every_object_all(
+    run, cluster, client, monkeypatch
+):
+    monkeypatch.setattr("pilothouse.controller.canary._ANSWER_TIMEOUT", 60)
+    api = kubernetes.client.CoreV1Api(
+        kubernetes.config.new_client_from_config(str(cluster.kubeconfig))
+    )
+    calls, release = [], ["bad"]
+    for name in "ab":
+        client.create(Thing.new(name, annotations={LAST_HANDLED: "{}\n"}))
+        client.create(ConfigMap.new(name, data={"release": "good"}))
+
+    @kopf.on.resume(THINGS)
+    def first(name, **_):
+        calls.append((release[0], name, "first"))
+
+    @kopf.on.resume(THINGS)
+    def second(name, namespace, **_):
+        api.patch_namespaced_config_map(name, namespace, {"data": {"release": release[0]}})
+
+    @kopf.on.resume(THINGS)
+    def third(name, **_):
+        calls.append((release[0], name, "third"))
+
+    running = run(canary=1)
+    let_through(running, "a", waiting=2)
+    pause(running, PauseScope(1, "things", is_canary=True))
+    assert sorted(calls) == [("bad", "a", "first"), ("bad", "a", "third"), ("bad", "b", "first")]
+
+    running.stop()
+    calls.clear()
+    release[0] = "good"
+    run()
+    eventually(lambda: len(calls) == 4)
+    assert set(calls) == {("good", name, each) for name in "ab" for each in ("first", "third")}

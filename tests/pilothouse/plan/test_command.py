@@ -9,8 +9,10 @@ import yaml
 
 from pilothouse import Kind
 from pilothouse.cli.loader import load_manager
+from pilothouse.cli.plan_output import as_text
 from pilothouse.client.blocking import connect
 from pilothouse.kube.config import kubeconfig_of
+from pilothouse.plan.results import Plan, RunNote
 from tests.support.command import EXAMPLES, PILOTHOUSE, closed_port
 from tests.support.things import Account, ConfigMap, Secret, Thing
 
@@ -232,3 +234,9 @@ def test_what_keeps_a_plan_from_being_complete_is_an_error(plan, cluster, fault,
     (line,) = command.stderr.splitlines()
     assert line.startswith("error: ")
     assert message in line
+
+
+def test_failures_that_differ_only_in_the_objects_name_share_a_line():
+    failures = [RunNote("site", f"shop/{n}", f'Service "{n}-db" is invalid') for n in "abc"]
+    lines = as_text(Plan("", objects={"site": 3}, failures=failures)).splitlines()
+    assert lines[2:] == ['    shop/a, shop/b and 1 more: Service "a-db" is invalid']
