@@ -1,7 +1,7 @@
 """Holds the latest health of the objects of one controller, or of one observed kind."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
@@ -143,7 +143,10 @@ class JudgedObjects:
             if min(judges, key=lambda each: WORST_FIRST.index(each.unwell[key].health)) is self:
                 counts[result.health] += 1
         earlier = takewhile(lambda each: each is not self, alike)
-        others = [*(each.uids for each in earlier), *(each.unwell for each in alike)]
+        others: list[Iterable[Key]] = [
+            *(each.uids for each in earlier),
+            *(each.unwell for each in alike),
+        ]
         counts["healthy"] += len(set(self.uids).difference(*others))
         return counts
 

@@ -196,6 +196,7 @@ class Run:
     def play(self, send):
         answer, context = None, RunContext.current()
         context.on_write = self.written.append
+        context.origin = "edit"  # A start-up run would read each object before it updates it.
         for step in self.steps:
             if step.by_another:
                 self.cluster.client.request(step.method, self.url(step), step.body)
