@@ -137,7 +137,7 @@ def test_kopfs_resume_handlers_and_timers_are_reported_but_not_an_edit(releases,
         def resume(name, namespace, **_):
             patch(f"{name}-resumed", namespace, tier="web")
 
-        @kopf.timer(THINGS, interval=0.1)
+        @kopf.timer(THINGS, interval=3600)
         def tick(name, namespace, **_):
             try:
                 patch(f"{name}-timed", namespace, mode="new")
