@@ -1,8 +1,7 @@
 """Puts groups of changes into words."""
 
-from pilothouse.reports.changes import ChangeGroup, counted_kind
+from pilothouse.reports.changes import ChangeGroup, counted_kind, describe_paths
 from pilothouse.reports.text import counted
-from pilothouse.reports.wording import listed
 
 _PATHS_NAMED = 3
 _PAST_TENSE = {"create": "created", "change": "changed", "delete": "deleted"}
@@ -17,13 +16,9 @@ def describe_group(group: ChangeGroup) -> str:
         return f"{requests} deleted a collection of the kind {group['kind']}"
     if group["verb"] != "change":
         return f"{objects} {'was' if is_one else 'were'} {_PAST_TENSE[group['verb']]}"
-    sentence = f"{objects} changed{_in_fields(group)}"
+    sentence = f"{objects} changed"
+    if group["paths"]:
+        sentence += f" in {describe_paths(group, _PATHS_NAMED)}"
     if group["restarts_pods"]:
         sentence += f", which restarts {'its' if is_one else 'their'} Pods"
     return sentence
-
-
-def _in_fields(group: ChangeGroup) -> str:
-    if group["paths_vary"]:
-        return f" in various fields, such as {listed(group['paths'][:_PATHS_NAMED])}"
-    return f" in {listed(group['paths'], _PATHS_NAMED)}" if group["paths"] else ""

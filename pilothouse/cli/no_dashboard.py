@@ -36,6 +36,11 @@ def _start(host: Host, options: argparse.Namespace) -> None:
         raise StartupError("With --no-dashboard, only --local-cluster has a use for --data-dir.")
     if options.scrape:
         raise StartupError("Only the dashboard shows what --scrape reads, so drop --no-dashboard.")
+    if options.canary:
+        raise StartupError(
+            "--canary keeps its count and its pause in the dashboard's database, so drop "
+            "--no-dashboard."
+        )
     if not (options.operators or options.observe):
         raise StartupError("--no-dashboard needs an OPERATOR to run.")
     operator = prepare_operator(options)

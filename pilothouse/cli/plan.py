@@ -1,28 +1,30 @@
 """`pilothouse plan` shows what an operator's code would change in a live cluster."""
 
 import argparse
-import asyncio
 import logging
 import sys
-from contextlib import redirect_stdout
+from contextlib import AsyncExitStack, redirect_stdout
 from functools import partial
-from typing import TYPE_CHECKING
 
-from pilothouse.cli import arguments, logs, operators
+import uvloop
+
+from pilothouse.cli import arguments, logs, operators, plan_output
 from pilothouse.cli.leaving import limit_wait_for_threads
 from pilothouse.cli.startup import check_cluster_options, local_folder
+from pilothouse.client import http_libraries
+from pilothouse.client.connection import Connection
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf.kubeconfig import NOWHERE, point_clients_at
 from pilothouse.kopf.script import Script
 from pilothouse.kube.config import ClusterConfig
+from pilothouse.plan.field_manager import operators_seen
+from pilothouse.plan.planner import Planner, forbid_real_writes
+from pilothouse.plan.results import Plan, Skipped
 from pilothouse.registry.controllers import PlannedController
 from pilothouse.registry.manager import Manager
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.reports.wording import listed
-
-if TYPE_CHECKING:
-    from pilothouse.client.connection import Connection
-    from pilothouse.plan.results import Plan
+from pilothouse.runtime.tasks import spawn
 
 HELP = (
     "Show what operators would change in a cluster, and change nothing. It exits with 0 if nothing "
@@ -59,10 +61,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def perform(options: argparse.Namespace) -> None:
-    # These are imported here, so that `--help` does not wait for aiohttp.
-    from pilothouse.cli import plan_output
-    from pilothouse.plan.planner import forbid_real_writes
-
     forbid_real_writes()  # This comes first, as the operator may write while it is imported.
     logs.configure_logging("text", shown=logging.WARNING)
     logging.getLogger("pilothouse.cache").setLevel(logging.ERROR)  # A failing watch ends the plan.
@@ -76,12 +74,7 @@ def perform(options: argparse.Namespace) -> None:
     sys.exit(status)
 
 
-def _make_plan(options: argparse.Namespace) -> "Plan":
-    import uvloop
-
-    from pilothouse.client import http_libraries
-    from pilothouse.plan.results import Plan, Skipped
-
+def _make_plan(options: argparse.Namespace) -> Plan:
     check_cluster_options(options)
     cluster = _load_cluster(options)
     manager = operators.load_operators(options, lambda: cluster, Script())
@@ -138,21 +131,14 @@ async def _run(
     controllers: list[ControllerRegistration],
     cluster: ClusterConfig,
     options: argparse.Namespace,
-    plan: "Plan",
+    plan: Plan,
 ) -> None:
-    from pilothouse.cli.plan_output import show_progress
-    from pilothouse.client.connection import Connection
-    from pilothouse.plan.planner import Planner
-
     connection = Connection(cluster, options.namespace)
     names = [each.name for each in controllers]
     choose = partial(_operator_name, manager, names, connection, is_given=bool(options.name))
-    progress = asyncio.create_task(show_progress(plan))
-    try:
+    async with AsyncExitStack() as stack:
+        spawn(stack, plan_output.show_progress(plan))
         name = await Planner(manager.registry, controllers, connection, plan).run(choose)
-    finally:
-        progress.cancel()
-        await asyncio.wait([progress])
     if plan.operators_seen and name not in plan.operators_seen and not options.name:
         raise StartupError(f"{_mismatch(plan.operators_seen, name)} {_SAY_WHICH}")
 
@@ -162,11 +148,9 @@ def _mismatch(seen: set[str], name: str) -> str:
 
 
 def _operator_name(
-    manager: Manager, controllers: list[str], connection: "Connection", *, is_given: bool
+    manager: Manager, controllers: list[str], connection: Connection, *, is_given: bool
 ) -> str:
     """Return the name to write under. Under a wrong one, an apply would remove no field."""
-    from pilothouse.plan.field_manager import operators_seen
-
     seen = operators_seen(connection.cache, controllers)
     if manager.name in seen or not seen:
         return manager.name

@@ -8,7 +8,13 @@ from collections.abc import Iterator, Sequence
 
 from pilothouse.plan.results import Plan, PlannedChange, RunNote
 from pilothouse.registry.repeats import group_by
-from pilothouse.reports.changes import ChangeGroup, ObjectChange, counted_kind, group_changes
+from pilothouse.reports.changes import (
+    ChangeGroup,
+    ObjectChange,
+    counted_kind,
+    describe_paths,
+    group_changes,
+)
 from pilothouse.reports.text import clip, counted, object_key, without_controls
 from pilothouse.reports.wording import listed
 
@@ -132,15 +138,11 @@ def _details(group: ChangeGroup) -> str:
     names = ", ".join(shown + ["..."] * (0 < len(shown) < group["count"]))
     if group["verb"] != "change":
         return names or "(with generated names)"
-    paths = listed(group["paths"], 4) if not group["paths_vary"] else _some_of(group["paths"])
+    paths = describe_paths(group, most=4)
     if group["count"] <= _EXAMPLES_SHOWN:
         paths = f"{names}: {paths}"
     whose = "its" if group["count"] == 1 else "their"
     return paths + f"   (restarts {whose} Pods)" * group["restarts_pods"]
-
-
-def _some_of(paths: Sequence[str]) -> str:
-    return f"various fields, such as {listed(paths[:3])}"
 
 
 def _diffs(changes: Sequence[PlannedChange]) -> Iterator[str]:

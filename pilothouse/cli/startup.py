@@ -190,11 +190,6 @@ def _check_manager_options(options: argparse.Namespace) -> None:
         raise StartupError(_NO_RELOAD)
     if options.reload and not options.operators:
         raise StartupError("--reload needs an OPERATOR whose source it can watch.")
-    if options.canary and options.no_dashboard:
-        raise StartupError(
-            "--canary keeps its count and its pause in the dashboard's database, so drop "
-            "--no-dashboard."
-        )
     if options.lease_namespace and not options.leader_elect:
         raise StartupError("--lease-namespace needs --leader-elect.")
     files = list(filter(None, [options.client_ca, *observing.files(options)]))

@@ -90,8 +90,7 @@ class WriteRecorder:
     def _update_refused(self, journal: Journal, status: int, answer: Object) -> None:
         """A later write to the same object replaces a refusal, as a retry or a fallback does."""
         request = self._request
-        name = request.name or metadata_of(request.body).get("name") or ""
-        slot = self._kind, (request.namespace, str(name)), request.subresource
+        slot = self._kind, request.target, request.subresource
         journal.refused = [each for each in journal.refused if each[:3] != slot][-MAX_WRITES:]
         if status == 422 and _has_precondition(request.body):
             status = 409  # A failed `test` of a JSON Patch is a conflict too.

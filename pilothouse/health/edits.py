@@ -9,7 +9,7 @@ from pilothouse.client.journal import bounded_paths
 from pilothouse.controller.causes import are_reports
 from pilothouse.controller.origins import SCHEDULED, settles
 from pilothouse.controller.run import Run
-from pilothouse.kube.diff import Path
+from pilothouse.kube.diff import Path, has_spec_path
 from pilothouse.reports.changes import NOTE_ANNOTATIONS
 from pilothouse.reports.health import LastEdit, Wrote
 from pilothouse.reports.records import Write
@@ -98,7 +98,7 @@ class Edits:
             last.previous = None
         writer = change.writer and clip(change.writer, 200)
         self.last = Edit(now, writer, _shared(tuple(bounded_paths(paths)[0])), previous=last)
-        self.last.version, self.last.is_to_spec = version, is_spec_edit(change)
+        self.last.version, self.last.is_to_spec = version, has_spec_path(change.paths)
         self.last.is_followed = True
         return True
 
@@ -138,10 +138,6 @@ class Edits:
             self.unasked = (*of_children, *earlier)[:MAX_UNASKED]
             return True
         return False
-
-
-def is_spec_edit(change: Change) -> bool:
-    return any(path[0] not in ("status", "metadata") for path in change.paths)
 
 
 def is_edit(path: Path) -> bool:

@@ -15,7 +15,6 @@ from pilothouse.controller.queue import Work
 from pilothouse.controller.run import ObjectRef, Run
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext, Poll
 from pilothouse.health.answers import health_answers
-from pilothouse.health.edits import is_spec_edit
 from pilothouse.health.event_watch import WarningEvents
 from pilothouse.health.findings import degraded_findings, growth_findings, problems_from
 from pilothouse.health.judge import MAX_DEPTH
@@ -24,6 +23,7 @@ from pilothouse.health.lookups import Lookup
 from pilothouse.health.problems import address_of
 from pilothouse.health.refreshing import refresh
 from pilothouse.health.tracker import Tracker
+from pilothouse.kube.diff import has_spec_path
 from pilothouse.reports.findings import Finding
 from pilothouse.reports.health import HealthAnswer, JudgedKind
 
@@ -64,7 +64,7 @@ class HealthMonitor(Detector):
         elif change.previous:
             evidence.flapping.changed(informer.kind, change)
             evidence.deadlines.changed(change)
-            if (events := self.events.about(address)) and is_spec_edit(change):
+            if (events := self.events.about(address)) and has_spec_path(change.paths):
                 events.edited_at = self.clock.now()
             for objects in tracker.judged_as(address[0]):
                 if objects.activity and objects.informer is informer:

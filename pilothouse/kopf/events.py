@@ -12,7 +12,7 @@ from pilothouse.kopf.object_task import ObjectTask, current_object_task
 from pilothouse.kopf.run import HandlingCycle, KopfRun, Refusal, Refused, RunRequest, RunType
 from pilothouse.kopf.watch_stream import WatchEvent
 from pilothouse.kopf.writes import write_slots
-from pilothouse.kube.diff import Path, changed_paths
+from pilothouse.kube.diff import Path, changed_paths, has_spec_path
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.masking.secrets import remember
 
@@ -145,8 +145,7 @@ class EventWrappers:
 def _is_spec_edit(run: KopfRun, paths: Sequence[Path], body: Any) -> bool:
     """New code can make kopf see an update too, for example by handling a field of the status."""
     operator = run.context.field_manager.partition("/")[0]
-    is_to_spec = any(path[0] not in ("metadata", "status") for path in paths)
-    return is_to_spec and not is_spec_written_by(operator, dict(body))
+    return has_spec_path(paths) and not is_spec_written_by(operator, dict(body))
 
 
 async def _skip(send: Wrapped, given: dict[str, Any]) -> Any:

@@ -1,7 +1,7 @@
 """Compares versions of an object: as field paths, as a JSON Patch, or by digests of values."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import orjson
@@ -34,6 +34,11 @@ def changed_paths(old: Object, new: Object) -> list[Path]:
         came_or_went = after if before is _ABSENT else before if after is _ABSENT else None
         _add_leaves(came_or_went, path, paths)
     return paths
+
+
+def has_spec_path(paths: Iterable[Path]) -> bool:
+    """Return whether any field is outside the metadata and the status."""
+    return any(path[0] not in ("status", "metadata") for path in paths)
 
 
 def json_patch(old: Object, new: Object) -> list[Object]:

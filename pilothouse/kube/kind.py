@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 from typing_extensions import TypeVar
 
 from pilothouse.masking.secrets import remember
+from pilothouse.reports.text import plural_of
 
 Object: TypeAlias = dict[str, Any]
 Key: TypeAlias = tuple[str, str]  # namespace ("" when cluster-scoped) and name
@@ -169,9 +170,7 @@ def likely_plural(kind: Kind) -> str:
     word = kind.kind.lower()
     if kind.plural or word == "endpoints":
         return kind.plural or word
-    if word.endswith(("s", "x", "z", "ch", "sh")):
-        return f"{word}es"
-    return f"{word[:-1]}ies" if re.search(r"[^aeiou]y$", word) else f"{word}s"
+    return plural_of(word)
 
 
 def is_terminating(obj: Mapping[str, Any] | Typed) -> bool:

@@ -2,11 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, nullcontext
 from copy import copy
 from functools import partial
-from typing import Any
 
 from pilothouse.cache.reflector import WatchTimings
 from pilothouse.client import http_libraries
@@ -37,6 +36,7 @@ from pilothouse.registry.registry import Registry
 from pilothouse.reports.text import object_key, summary
 from pilothouse.reports.wording import listed, span
 from pilothouse.runtime.lifespans import Lifespans
+from pilothouse.runtime.tasks import spawn
 
 # An object's run is repeated this often at most, if others keep changing what it writes.
 _TRIES = 3
@@ -101,16 +101,16 @@ class Planner:
             Sources(each, connection, ChangeListener(), lambda: None) for each in self._controllers
         ]
         token = current_overlay.set(Overlay())  # The cache must hold only what is stored.
-        _spawn(stack, connection.namespaces.run(connection.api, timings))
+        spawn(stack, connection.namespaces.run(connection.api, timings))
         for informer in connection.cache:
-            _spawn(stack, informer.run(connection.api, connection.namespaces, timings))
+            spawn(stack, informer.run(connection.api, connection.namespaces, timings))
         current_overlay.reset(token)
         return sources
 
     async def _enter_lifespans(self, stack: AsyncExitStack, operator: str) -> None:
         client = Client(self._view(OUTSIDE_RUNS), Caller(operator))
         lifespans = Lifespans(self._registry.planned_lifespans(), client)
-        running, entering = _spawn(stack, lifespans.run()), _spawn(stack, lifespans.enter())
+        running, entering = spawn(stack, lifespans.run()), spawn(stack, lifespans.enter())
         await asyncio.wait(
             [running, entering], timeout=_LIFESPAN_TIMEOUT, return_when=asyncio.FIRST_COMPLETED
         )
@@ -203,15 +203,3 @@ class Planner:
         refusals, overlay.refusals = dict.fromkeys(overlay.refusals), []
         self._plan.failures += (RunNote(name, object_key(*key), each) for each in refusals)
         run.context.seen.clear()
-
-
-def _spawn(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-    """Run a task until the stack unwinds."""
-
-    async def cancel() -> None:
-        task.cancel()
-        await asyncio.wait([task])
-
-    task = asyncio.create_task(work)
-    stack.push_async_callback(cancel)
-    return task

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from pilothouse.kube.conditions import as_map, maps_in
@@ -70,19 +71,32 @@ class Plan:
             remember(pending.before)
             remember(pending.after)
             _remember_moved_variables(pending)
+        owner = object_key(*own[1]) if own else ""
         for slot, pending in written.items():
             self.operators_seen.update(operators_of(pending.before, controller))
             server = "" if slot.server == self.server else slot.server
             is_own = own and not server and (group_kind(own[0]), own[1]) == _address(slot)
+            planned = partial(self._planned, controller, owner, server, slot, pending)
             for verb, paths in _effects(pending):
                 of_status = [each for each in paths if is_own and is_status_path(format_path(each))]
                 of_rest = [each for each in paths if each not in of_status]
-                for found, some in ((self.status_changes, of_status), (self.changes, of_rest)):
-                    if some or (verb != "change" and found is self.changes):
-                        change = _change(slot, pending, verb, some)
-                        diffs = list(_diffs(slot, pending, verb, some)) if self.with_diffs else []
-                        owner = object_key(*own[1]) if own else ""
-                        found.append(PlannedChange(controller, owner, server, change, diffs))
+                if of_status:
+                    self.status_changes.append(planned(verb, of_status))
+                if of_rest or verb != "change":
+                    self.changes.append(planned(verb, of_rest))
+
+    def _planned(
+        self,
+        controller: str,
+        owner: str,
+        server: str,
+        slot: Slot,
+        pending: Pending,
+        verb: Verb,
+        paths: Sequence[Path],
+    ) -> PlannedChange:
+        diffs = list(_diffs(slot, pending, verb, paths)) if self.with_diffs else []
+        return PlannedChange(controller, owner, server, _change(slot, pending, verb, paths), diffs)
 
 
 def _remember_moved_variables(pending: Pending) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias, TypedDict
 
 from pilothouse.reports.records import MAX_PATHS, ReconcileRecord, Write
-from pilothouse.reports.text import object_key
+from pilothouse.reports.text import object_key, plural_of
+from pilothouse.reports.wording import listed
 
 Verb: TypeAlias = Literal["create", "change", "delete"]
 
@@ -99,13 +100,15 @@ def is_disruptive(group: ChangeGroup) -> bool:
 
 def counted_kind(count: int, kind: str) -> str:
     """Return text such as `1 Service`, `251 Deployments` or `3 NetworkPolicies`."""
-    if count == 1 or kind == "Endpoints":
-        return f"{count:,} {kind}"
-    if kind.endswith(("s", "x", "z", "ch", "sh")):
-        return f"{count:,} {kind}es"
-    if kind.endswith("y") and kind[-2:-1] not in "aeiou":
-        return f"{count:,} {kind[:-1]}ies"
-    return f"{count:,} {kind}s"
+    is_unchanged = count == 1 or kind == "Endpoints"
+    return f"{count:,} {kind if is_unchanged else plural_of(kind)}"
+
+
+def describe_paths(group: ChangeGroup, most: int) -> str:
+    """Name up to `most` of the group's fields, or a few if they differ from object to object."""
+    if group["paths_vary"]:
+        return f"various fields, such as {listed(group['paths'][:3])}"
+    return listed(group["paths"], most)
 
 
 def _group(changes: Sequence[ObjectChange]) -> ChangeGroup:

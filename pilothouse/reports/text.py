@@ -65,3 +65,10 @@ def counted(count: int, noun: str) -> str:
 
 def object_key(namespace: str, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
+
+
+def plural_of(word: str) -> str:
+    """Return a word's plural by the rule that Kubernetes uses for kinds."""
+    if word.endswith(("s", "x", "z", "ch", "sh")):
+        return f"{word}es"
+    return f"{word[:-1]}ies" if re.search(r"[^aeiou]y$", word) else f"{word}s"

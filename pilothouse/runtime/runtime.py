@@ -37,6 +37,7 @@ from pilothouse.runtime.revision import Revision
 from pilothouse.runtime.services import Services
 from pilothouse.runtime.setup import ClusterSetup
 from pilothouse.runtime.state import ManagerState
+from pilothouse.runtime.tasks import spawn
 from pilothouse.tracing import spans
 
 _PING_EVERY = 10
@@ -238,13 +239,7 @@ class Runtime:
                 self._failure = self._failure or error
                 self.stop(0)
 
-        async def cancel() -> None:
-            task.cancel()
-            await asyncio.wait([task])
-
-        task = asyncio.create_task(work)
-        task.add_done_callback(finished)
-        stack.push_async_callback(cancel)
+        spawn(stack, work).add_done_callback(finished)
 
     def _emit(self, record: Record) -> None:
         if record["type"] != "change":

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pilothouse.cli import run
+from pilothouse.cli import no_dashboard, run
 from pilothouse.cli.arguments import parse
 from pilothouse.cli.startup import prepare_operator
 from pilothouse.inputs.errors import StartupError
@@ -71,4 +71,4 @@ def test_a_canary_is_a_small_whole_number(refusal, text):
 
 def test_a_canary_needs_a_dashboard():
     with pytest.raises(StartupError, match="so drop --no-dashboard"):
-        prepare_operator(parse("run", run, ["main.py", "--canary=5", "--no-dashboard"]))
+        no_dashboard._start(None, parse("run", run, ["main.py", "--canary=5", "--no-dashboard"]))
