@@ -1,15 +1,12 @@
 """The Celery worker that stores history: `python -m dashboard.hosting.worker FORMAT LEVEL...`."""
 
 import gc
-import logging
 import os
 import sys
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
 from dashboard.hosting.environment import SETTINGS
-from pilothouse.cli.logs import configure_logging
 from pilothouse.local.data_folder import DataFolder
 from pilothouse.local.process import Supervised, python_module
 
@@ -29,14 +26,6 @@ def _echo(line: bytes) -> None:
         os.write(sys.stderr.fileno(), line)
 
 
-def _shorten(record: logging.LogRecord) -> bool:
-    """Cut Celery's reports of a lost broker to one line, since it reconnects by itself."""
-    if record.name.startswith(("celery.worker.consumer", "kombu")):
-        record.exc_info = None
-        record.msg, record.args = " ".join(record.getMessage().split()), None
-    return True
-
-
 def main(log_format: str, *levels: str) -> None:
     # Celery prints its shutdown message without the logging module, which would corrupt a JSON log.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -46,21 +35,14 @@ def main(log_format: str, *levels: str) -> None:
     # Celery imports from the working folder, where a user's redis.py would replace the real one.
     os.chdir("/")
 
-    from celery import signals
-    from celery.exceptions import SecurityWarning
-
     from dashboard.celery import app
     from dashboard.database.connections import close_failed_openings, refuse_new_file
+    from dashboard.hosting.worker_log import configure_worker_log
 
     close_failed_openings()
     refuse_new_file()
 
-    configure_logging(log_format, levels)
-    logging.getLogger().handlers[0].addFilter(_shorten)
-    # Connecting any receiver stops Celery from configuring logging.
-    signals.setup_logging.connect(lambda **_: None, weak=False)
-    # Celery warns about running as root, and suggests an option that `run` does not have.
-    warnings.filterwarnings("ignore", category=SecurityWarning)
+    configure_worker_log(app, log_format, levels)
     worker = app.Worker(
         pool_cls="solo",
         concurrency=1,

@@ -1,11 +1,12 @@
 """The shipper, a real Redis and a real worker. The test steps the shipper, and sets its clock."""
 
 import os
+import re
 import signal
 import time
 
 import pytest
-from django.db import OperationalError, connection
+from django.db import OperationalError, connection, transaction
 from django.utils import timezone
 from redis import Redis
 
@@ -152,6 +153,24 @@ def test_records_wait_while_redis_is_down(line, redis, worker):
     redis.process.start()
     line.assert_all_stored_once()
     assert not line.step().broker_error
+
+
+def test_a_worker_that_loses_redis_in_mid_batch_says_so_in_single_lines(line, redis, worker):
+    line.reconcile(10)
+    line.step()
+    with transaction.atomic():
+        IngestState.objects.update(records_set_aside=0)  # The worker must wait for this lock.
+        worker.start()
+        eventually(lambda: line.redis.hlen("unacked"), timeout=60)
+        redis.process.stop(grace=0)
+    eventually(lambda: "Cannot connect" in worker.log.tail())
+
+    redis.process.start()
+    line.assert_all_stored_once()
+    worker.stop()
+    log = worker.log.path.read_text()
+    assert re.search(rf"Couldn't ack .*{re.escape(str(redis.socket))}", log)
+    assert [text for text in log.splitlines() if not re.match(r"[\d :-]{20}[A-Z]+ ", text)] == []
 
 
 def test_records_are_sent_while_the_database_cannot_be_read(line):
