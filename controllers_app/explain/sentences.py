@@ -6,10 +6,16 @@ The functions take a fact as the manager reports it or as the API shows it.
 from collections.abc import Mapping
 from typing import Any
 
-from pilothouse.reports.text import UNKNOWN_WRITER, counted, object_key
+from pilothouse.reports.health import MAX_WROTE
+from pilothouse.reports.text import UNKNOWN_WRITER, counted, object_key, plural_of
 from pilothouse.reports.wording import listed
 
-_PAST_TENSES = {"create": "created", "delete": "deleted"}
+_PAST_TENSES = {
+    "create": "created",
+    "create_eviction": "evicted",
+    "delete": "deleted",
+    "deletecollection": "deleted",
+}
 
 
 def name_of(identity: Mapping[str, Any]) -> str:
@@ -33,10 +39,28 @@ def edit_sentences(edit: Mapping[str, Any], when: str) -> str:
     if not edit["runs"]:
         return f"{edited} No run has followed."
     runs = "One run" if edit["runs"] == 1 else counted(edit["runs"], "run")
-    objects = {name_of(write) for write in edit["wrote"]}
-    wrote = f"to {counted(len(objects), 'object')}" if objects else "nothing"
-    return f"{edited} {runs} followed, and wrote {wrote}."
+    writes = edit["wrote"]
+    if not writes:
+        return f"{edited} {runs} followed, and wrote nothing."
+    objects = counted(len(set(map(name_of, writes))), "object")
+    if len(writes) >= MAX_WROTE or any(map(is_collection, writes)):
+        objects = f"at least {objects}"
+    return f"{edited} {runs} followed, and wrote to {objects}."
+
+
+def is_collection(write: Mapping[str, Any]) -> bool:
+    return bool(write["verb"] == "deletecollection")
+
+
+def target_of(write: Mapping[str, Any]) -> str:
+    if not is_collection(write):
+        return name_of(write)
+    where = f" in {write['namespace']}" if write["namespace"] else ""
+    return f"a collection of {plural_of(write['kind'])}{where}"
 
 
 def past_tense(write: Mapping[str, Any]) -> str:
-    return _PAST_TENSES.get(write["verb"], "changed")
+    if write["verb"] in _PAST_TENSES:
+        return _PAST_TENSES[write["verb"]]
+    verb, _, subresource = write["verb"].partition("_")
+    return f"created a {subresource} for" if verb == "create" else "changed"

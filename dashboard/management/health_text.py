@@ -21,7 +21,7 @@ def describe_health(what: str, health: str, reasons: Sequence[Any], judged: Sequ
     lines = [printable(f"{subject} is {health}")]
     lines += [paragraph(each["unknown_because"]) for each in judged if each["unknown_because"]]
     lines += [paragraph(_reason(each)) for each in reasons]
-    facts = dict.fromkeys("\n".join(_facts(each)) for each in judged)
+    facts = _facts(judged)
     unchecked = [paragraph(text) for each in judged for text in each["unchecked"]]
     blocks = ["\n".join(dict.fromkeys(lines)), *facts, "\n".join(dict.fromkeys(unchecked))]
     return "\n\n".join(filter(None, blocks))
@@ -33,17 +33,36 @@ def _reason(reason: Any) -> str:
     return f"{reason['code']}, for {age}: {chain}{sentences.cause_of(reason)}"
 
 
-def _facts(item: Any) -> Iterator[str]:
+def _facts(judged: Sequence[Any]) -> Iterator[str]:
+    """Yield each distinct block of edits. Among several controllers, a block says whose it is."""
+    answers = [each for each in judged if "controller" in each]  # An observation has none.
+    with_operator = len({each["operator"] for each in answers}) > 1
+    for block in filter(None, dict.fromkeys(map(_edits, judged))):
+        names = [
+            f"{each['operator']}/" * with_operator + each["controller"]
+            for each in answers
+            if _edits(each) == block
+        ]
+        if names and len(answers) > 1:
+            yield paragraph(f"In {listed(names)}:") + "\n" + block
+        else:
+            yield block
+
+
+def _edits(item: Any) -> str:
+    lines = []
     if edit := item["last_edit"]:
-        yield paragraph(sentences.edit_sentences(edit, _ago(edit["at"])))
-        yield from map(_write, edit["wrote"])
+        lines.append(paragraph(sentences.edit_sentences(edit, _ago(edit["at"]))))
+        lines += map(_write, edit["wrote"])
     if item["unasked"]:
-        yield paragraph("The controller made these changes although nobody had edited the object:")
-        yield from map(_write, item["unasked"])
+        heading = "The controller made these changes although nobody had edited the object:"
+        lines.append(paragraph(heading))
+        lines += map(_write, item["unasked"])
+    return "\n".join(lines)
 
 
 def _write(write: Any) -> str:
-    text = f"{sentences.past_tense(write)} {sentences.name_of(write)} {_ago(write['at'])}"
+    text = f"{sentences.past_tense(write)} {sentences.target_of(write)} {_ago(write['at'])}"
     paths = f": {listed(write['paths'], 5)}" if write["paths"] else ""
     return f"    {printable(text + paths)}"
 

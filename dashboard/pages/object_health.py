@@ -37,7 +37,12 @@ def health_context(
         return {**reason, "chain": list(map(mention, chain)), "cause": sentences.cause_of(reason)}
 
     def shown_write(write: Wrote) -> dict[str, Any]:
-        return {**write, "mention": mention(write), "did": sentences.past_tense(write)}
+        return {
+            **write,
+            "did": sentences.past_tense(write),
+            "target": sentences.target_of(write),
+            "mention": None if sentences.is_collection(write) else mention(write),
+        }
 
     edit = judgement.last_edit
     events = [{**each, "mention": mention(each["object"])} for each in _folded(judgement.events)]

@@ -11,11 +11,10 @@ from pilothouse.controller.origins import SCHEDULED, settles
 from pilothouse.controller.run import Run
 from pilothouse.kube.diff import Path, has_spec_path
 from pilothouse.reports.changes import NOTE_ANNOTATIONS
-from pilothouse.reports.health import LastEdit, Wrote
+from pilothouse.reports.health import MAX_WROTE, LastEdit, Wrote
 from pilothouse.reports.records import Write
 from pilothouse.reports.text import clip
 
-MAX_WROTE = 20
 MAX_UNASKED = 10
 
 
@@ -32,9 +31,11 @@ class MadeChange(NamedTuple):
 
     @classmethod
     def of(cls, write: Write | Wrote, run_at: float) -> Self:
+        # An eviction or a token request also gets a 201, but its `changed` is None.
+        is_creation = write.get("status") == 201 and write.get("changed")
         # A creation sets every field, so its paths say nothing.
-        paths = () if write.get("status") == 201 else _shared(tuple(write["paths"]))
-        verb = "create" if write.get("status") == 201 else write["verb"]
+        paths = () if is_creation else _shared(tuple(write["paths"]))
+        verb = "create" if is_creation else write["verb"]
         named = write["api_version"], write["kind"], write["namespace"], write["name"]
         return cls(*named, verb, paths, run_at)
 

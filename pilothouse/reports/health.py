@@ -25,6 +25,8 @@ ReasonCode: TypeAlias = Literal[
 
 DEFAULT_PROGRESS_DEADLINE = 600.0  # In seconds.
 
+MAX_WROTE = 20  # The most writes that a `LastEdit` lists.
+
 
 class Reason(TypedDict):
     """One fact that keeps an object from being healthy."""

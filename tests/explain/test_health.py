@@ -231,6 +231,25 @@ def test_why_opens_with_the_health_and_ends_with_the_state(shop, reply):
     ]
 
 
+def test_why_says_which_of_several_controllers_made_a_change(reply):
+    names = "widget", "backup", "audit", "idle"
+    shop = make.Reporter(controllers=[make.controller(name) for name in names])
+    reply(
+        shop,
+        entry(unasked=[wrote(verb="deletecollection", name="", paths=[])]),
+        *(entry(controller=name, last_edit=edit()) for name in ("backup", "audit")),
+        entry(controller="idle"),
+        answers=[answer(name, "idle", "No run is due.") for name in names],
+    )
+    assert set(why().split("\n\n")[1:-1]) == {
+        "  In widget:\n"
+        "  The controller made these changes although nobody had edited the object:\n"
+        "    deleted a collection of Deployments in default 3 d ago",
+        "  In audit and backup:\n"
+        "  spec.image was edited 2 min ago by kubectl. One run followed, and wrote nothing.",
+    }
+
+
 def test_why_gives_the_health_of_an_observed_object(reply):
     kinds = [{**make.WIDGET, "plural": "widgets", "aliases": [], "namespaced": True}]
     observer = make.Reporter(controllers=[], observed=[OBSERVED], kinds=kinds)
@@ -316,6 +335,16 @@ def test_the_page_does_not_repeat_a_reason_as_a_finding_or_an_event_many_times(
             {"runs": 2, "wrote": [wrote(verb="create"), wrote()]},
             "2 runs followed, and wrote to 1 object. Created Deployment default/web",
         ),
+        ({"wrote": [wrote(verb="create_eviction", **POD)]}, "Evicted Pod default/web-1"),
+        (
+            {"wrote": [wrote(verb="create_binding", **POD)]},
+            "Created a binding for Pod default/web-1",
+        ),
+        (
+            {"wrote": [wrote(verb="deletecollection", name="")]},
+            "wrote to at least 1 object. Deleted a collection of Deployments in default",
+        ),
+        ({"wrote": [wrote(name=str(n)) for n in range(20)]}, "wrote to at least 20 objects."),
     ],
 )
 def test_the_last_edit_is_put_in_words(browser, shop, reply, fields, says):

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from pilothouse import ApiError, Request, Requeue, RetryError, Watch
+from pilothouse import ApiError, Kind, Request, Requeue, RetryError, Watch
 from pilothouse.testing import eventually
 from tests.support.findings import findings, only, resolved
 from tests.support.health import (
@@ -190,6 +190,22 @@ def test_the_last_edit_says_what_the_runs_that_followed_wrote(cluster, client, o
     cluster.settle()
     answer = becomes(running, "healthy")
     assert (answer["last_edit"], answer["unasked"]) == (applied, [])
+
+
+def test_an_eviction_after_an_edit_is_not_listed_as_a_creation(cluster, client, operate):
+    async def work(thing, client):
+        if name := thing["spec"]["evict"]:
+            path = f"/api/v1/namespaces/{namespace_of(thing)}/pods/{name}/eviction"
+            await client.request("POST", path, Kind("policy/v1", "Eviction").new(name))
+
+    client.create(Pod.new("old", spec=pod_spec()))
+    running = operate(work)
+    thing = client.create(Thing.new("a", spec={"evict": ""}))
+    cluster.settle()
+    client.patch(thing, {"spec": {"evict": "old"}})
+    cluster.settle()
+    (write,) = becomes(running, "healthy")["last_edit"]["wrote"]
+    assert (write["verb"], write["kind"], write["name"]) == ("create_eviction", "Pod", "old")
 
 
 def test_changes_that_no_edit_asked_for_are_listed(cluster, client, operate):
