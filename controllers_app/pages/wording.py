@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from controllers_app.models import AuditEntry, Reconcile
 from core_app.pages.formats import milliseconds, span
+from pilothouse.reports.changes import change_of
 from pilothouse.reports.records import Trigger, Write
 from pilothouse.reports.text import UNKNOWN_WRITER
 
@@ -60,14 +61,15 @@ def writer(trigger: Trigger) -> str:
 
 
 def effect(run: Reconcile) -> str:
-    """Say which kinds the run changed ("wrote"), and which it may have changed ("sent")."""
-    targets: dict[bool | None, dict[str, None]] = {True: {}, None: {}, False: {}}
+    """Say which kinds the run deleted, changed ("wrote") and may have changed ("sent")."""
+    kinds: dict[str, dict[str, None]] = {"deleted": {}, "wrote": {}, "sent": {}}
     for write in run.writes:
-        is_status = write["verb"] == "patch_status" and _is_subject(write, run)
-        if write["verb"] != "event":
-            targets[write["changed"]]["status" if is_status else write["kind"]] = None
-    verbs = ("wrote", targets[True]), ("sent", targets[None])
-    return ", ".join(f"{verb} {_abbreviated_list(list(kinds))}" for verb, kinds in verbs if kinds)
+        if verb := _effect_of(write):
+            is_status = write["verb"] == "patch_status" and _is_subject(write, run)
+            kinds[verb]["status" if is_status else write["kind"]] = None
+    return ", ".join(
+        f"{verb} {_abbreviated_list(list(names))}" for verb, names in kinds.items() if names
+    )
 
 
 def delay(run: Reconcile) -> str:
@@ -76,6 +78,12 @@ def delay(run: Reconcile) -> str:
         return ""
     wait = (run.next_at - run.started_at).total_seconds() - run.duration_ms / 1000
     return span(round(wait)) if wait >= 1 else milliseconds(max(wait, 0) * 1000)
+
+
+def _effect_of(write: Write) -> str:
+    if change := change_of(write):
+        return "deleted" if change.verb == "delete" else "wrote"
+    return "sent" if write["changed"] is None and write["verb"] != "event" else ""
 
 
 def _describe(trigger: Trigger, run: Reconcile) -> str:
