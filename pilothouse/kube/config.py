@@ -1,5 +1,6 @@
 """Selects a cluster and a user, from kubeconfigs as kubectl does, or from the pod's account."""
 
+import base64
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from pilothouse.kube.saved_user import SavedUser
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_BASE64_KEYS = ("certificate-authority-data", "client-certificate-data", "client-key-data")
 _COMMAND_KEYS = ("exec", "auth-provider")
 _IMPERSONATION_KEYS = ("as", "as-uid", "as-groups", "as-user-extra")
 
@@ -189,6 +191,11 @@ def _check(cluster: Object, user: Object, trusted: bool) -> None:
         inline = "token" if key == "tokenFile" else f"{key}-data"
         if key in settings and inline not in settings and not Path(settings[key]).is_file():
             raise ValueError(f"its {key} {settings[key]} does not exist")
+    for key in _BASE64_KEYS:
+        try:
+            base64.b64decode(settings.get(key, ""))
+        except (TypeError, ValueError):
+            raise ValueError(f"its {key} is not base64") from None
 
 
 def proxy_for(config: ClusterConfig) -> str | None:

@@ -222,6 +222,8 @@ LOCAL = {"server": "https://127.0.0.1:1"}
         (kubeconfig({"server": "127.0.0.1:1"}, {}), "server is not an http or https URL"),
         (kubeconfig(LOCAL, {"client-key": "gone.key"}), "client-key .*gone.key does not exist"),
         (kubeconfig({**LOCAL, "insecure-skip-tls-verify": "false"}, {}), "without quotes"),
+        (kubeconfig(LOCAL, {"client-key-data": "“SECRET”"}), "its client-key-data is not base64"),
+        (kubeconfig(LOCAL, {"client-key-data": "SECRET"}), "its client-key-data is not base64"),
         (kubeconfig(LOCAL, {"as": "nobody"}), "impersonation"),
     ],
 )
