@@ -7,6 +7,7 @@ import pytest
 from pilothouse import Kind
 from pilothouse.testing import eventually
 from tests.support.command import Server
+from tests.support.receivers import Webhook
 
 pytestmark = pytest.mark.drill
 
@@ -27,7 +28,13 @@ def setup(manager):
 """
 
 
-def test_the_count_survives_a_kill_and_the_deploy_shows_all_that_was_written(cluster, tmp_path):
+@pytest.fixture
+def webhook():
+    with Webhook() as receiver:
+        yield receiver
+
+
+def test_the_count_survives_a_kill_and_all_that_was_written_is_shown(cluster, tmp_path, webhook):
     (tmp_path / "shop.py").write_text(OPERATOR)
     for name in map(str, range(40)):
         cluster.client.create(ConfigMap.new(name, labels={"app": "shop"}))
@@ -35,7 +42,7 @@ def test_the_count_survives_a_kill_and_the_deploy_shows_all_that_was_written(clu
 
     def run(working):
         arguments = "run", "shop.py", "--canary=5", "-n", cluster.namespace
-        env = {"WORKING": working}
+        env = {"WORKING": working, "PILOTHOUSE_NOTIFY": webhook.url}
         return Server(tmp_path, *arguments, kubeconfig=cluster.kubeconfig, env=env).serving()
 
     def changed():
@@ -57,6 +64,7 @@ def test_the_count_survives_a_kill_and_the_deploy_shows_all_that_was_written(clu
 
         eventually(lambda: "5 Secrets changed in metadata.labels.tier" in "".join(messages()))
         eventually(lambda: "History has a gap" in "".join(messages()))
+        eventually(lambda: "Canary pause of" in str(webhook.received), timeout=60)
 
         server.manage("resume", "site", "--by=canary")
         eventually(lambda: wrote(server) == [[40]])

@@ -13,14 +13,21 @@ from tests.support.things import ConfigMap, Thing
 LAST_HANDLED = "kopf.zalando.org/last-handled-configuration"
 
 
+@pytest.fixture(autouse=True)
+def _patient_canary(monkeypatch):
+    monkeypatch.setattr("pilothouse.controller.canary._ANSWER_TIMEOUT", 60)
+
+
+@pytest.fixture
+def api(cluster):
+    config = kubernetes.config.new_client_from_config(str(cluster.kubeconfig))
+    return kubernetes.client.CoreV1Api(config)
+
+
 @pytest.mark.parametrize("handler_type", ["resume", "timer"])
 def test_a_stopped_handler_has_not_failed_and_runs_after_the_resume(
-    run, cluster, client, handler_type, monkeypatch
+    run, cluster, client, api, handler_type
 ):
-    monkeypatch.setattr("pilothouse.controller.canary._ANSWER_TIMEOUT", 60)
-    api = kubernetes.client.CoreV1Api(
-        kubernetes.config.new_client_from_config(str(cluster.kubeconfig))
-    )
     for name in ("a", "b", "same"):
         client.create(Thing.new(name, annotations={LAST_HANDLED: "{}\n"}))
         client.create(ConfigMap.new(name, data={"tier": "new" if name == "same" else "old"}))
@@ -71,12 +78,8 @@ def test_of_the_changes_while_no_manager_ran_only_that_of_a_spec_is_an_edit(
 
 
 def test_a_counted_object_gets_all_its_handlers_and_a_rollback_gives_every_object_all(
-    run, cluster, client, monkeypatch
+    run, client, api
 ):
-    monkeypatch.setattr("pilothouse.controller.canary._ANSWER_TIMEOUT", 60)
-    api = kubernetes.client.CoreV1Api(
-        kubernetes.config.new_client_from_config(str(cluster.kubeconfig))
-    )
     calls, release = [], ["bad"]
     for name in "ab":
         client.create(Thing.new(name, annotations={LAST_HANDLED: "{}\n"}))
@@ -105,3 +108,43 @@ def test_a_counted_object_gets_all_its_handlers_and_a_rollback_gives_every_objec
     run()
     eventually(lambda: len(calls) == 4)
     assert set(calls) == {("good", name, each) for name in "ab" for each in ("first", "third")}
+
+
+def test_a_daemon_that_the_canary_stopped_starts_again(run, client, api, monkeypatch):
+    monkeypatch.setattr("pilothouse.controller.canary._ANSWER_TIMEOUT", 0.01)
+    monkeypatch.setattr("pilothouse.controller.late_writes.RECORD_EVERY", 0.05)
+    client.create(Thing.new("a", annotations={LAST_HANDLED: "{}\n"}))
+    client.create(ConfigMap.new("a", data={"tier": "old"}))
+    errors = []
+
+    @kopf.daemon(THINGS)
+    def relabel(name, namespace, stopped, **_):
+        while not stopped:
+            try:
+                api.patch_namespaced_config_map(name, namespace, {"data": {"tier": "new"}})
+            except Exception as error:
+                errors.append(error)
+            stopped.wait(0.05)
+
+    running = run(canary=1)
+    eventually(lambda: errors, what="a write that the canary stops, as nobody answers it")
+    assert client.get(ConfigMap, "a")["data"] == {"tier": "old"}
+    resume(running, "things")
+    eventually(lambda: client.get(ConfigMap, "a")["data"] == {"tier": "new"})
+
+
+def test_a_handler_fails_if_the_server_fails_on_its_dry_run(run, cluster, client):
+    client.create(Thing.new("a", annotations={LAST_HANDLED: "{}\n"}))
+    client.create(ConfigMap.new("a"))
+    api = kubernetes.config.new_client_from_config(str(cluster.kubeconfig))
+
+    @kopf.on.resume(THINGS)
+    def relabel(name, namespace, **_):
+        dynamic = kubernetes.dynamic.DynamicClient(api)
+        config_maps = dynamic.resources.get(api_version="v1", kind="ConfigMap")
+        misspelt = ConfigMap.new(name, namespace, dataa={})
+        dynamic.server_side_apply(config_maps, misspelt, field_manager="shop")
+
+    run(canary=1)
+    record = runs_of(cluster, "relabel")[0]
+    assert (record["outcome"], "dataa" in record["error"]) == ("error", True)

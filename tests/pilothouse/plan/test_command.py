@@ -38,12 +38,16 @@ async def reconcile(request, client):
 """
 
 
+def run_for_real(cluster, operator, name):
+    (controller,) = load_manager([str(operator)], name=name).registry.controllers
+    cluster.run(lambda manager: manager.registry.controllers.append(controller), name=name)
+
+
 @pytest.fixture
 def sites(plan, cluster, client):
     """The file of an operator that has reconciled four objects, under the name `running`."""
     operator = plan.write(SITES)
-    (controller,) = load_manager([str(operator)], name="running").registry.controllers
-    cluster.run(lambda manager: manager.registry.controllers.append(controller), name="running")
+    run_for_real(cluster, operator, "running")
     for name in "abcd":
         client.create(Thing.new(name))
     cluster.settle()
@@ -110,6 +114,30 @@ def test_a_diff_has_values_but_none_of_a_secret_and_no_control_characters(plan, 
         'spec.env[0].value: "***" -> (absent)',
     ]:
         assert f"      {line}\n" in output
+    assert "hunter" not in output
+
+
+def test_a_diff_masks_a_secret_whose_apply_would_change_nothing(plan, cluster, client):
+    client.create(Thing.new("a"))
+    operator = plan.write(
+        """
+        async def reconcile(request, client):
+            ns = request.namespace
+            thing = await client.get(Thing, "a", ns)
+            await client.apply(Secret.new("db", ns, data={"pin": "aHVudGVyMi14eXo="}), owner=thing)
+            if os.environ.get("COPIES"):
+                await client.apply(ConfigMap.new("db", ns, data={"pin": "hunter2-xyz"}))
+
+        def setup(manager):
+            manager.add_controller("thing", reconcile, kind=Thing, owns=[Secret], plannable=True)
+        """
+    )
+    run_for_real(cluster, operator, "shop")
+    cluster.settle()
+    cluster.stop()
+
+    output = plan.run(operator, "--diff", env={"COPIES": "1"}).output
+    assert 'data.pin: "***"\n' in output
     assert "hunter" not in output
 
 
