@@ -34,7 +34,7 @@ app.conf.update(
     task_queues={name: {} for name in QUEUE_VERSIONS},
     task_ignore_result=True,
     task_reject_on_worker_lost=True,
-    # Redis delivers a cancelled task again. With this off, Celery logs a long warning at an outage.
+    # This only silences a deprecation warning. The solo pool notices an outage between tasks.
     worker_cancel_long_running_tasks_on_connection_loss=True,
     # With remote control on, a restart of Redis crashes the worker.
     worker_enable_remote_control=False,
