@@ -42,7 +42,9 @@ def edit_sentences(edit: Mapping[str, Any], when: str) -> str:
     writes = edit["wrote"]
     if not writes:
         return f"{edited} {runs} followed, and wrote nothing."
-    objects = counted(len(set(map(name_of, writes))), "object")
+    # A deleted collection had at least one object, but that may be one of the named ones.
+    named = {name_of(write) for write in writes if not is_collection(write)}
+    objects = counted(max(len(named), 1), "object")
     if len(writes) >= MAX_WROTE or any(map(is_collection, writes)):
         objects = f"at least {objects}"
     return f"{edited} {runs} followed, and wrote to {objects}."

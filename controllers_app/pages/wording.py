@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from controllers_app.models import AuditEntry, Reconcile
 from core_app.pages.formats import milliseconds, span
-from pilothouse.reports.changes import change_of
+from pilothouse.reports.changes import is_deletion
 from pilothouse.reports.records import Trigger, Write
 from pilothouse.reports.text import UNKNOWN_WRITER
 
@@ -67,7 +67,7 @@ def effect(run: Reconcile) -> str:
         if verb := _effect_of(write):
             is_status = write["verb"] == "patch_status" and _is_subject(write, run)
             kinds[verb]["status" if is_status else write["kind"]] = None
-    return ", ".join(
+    return "; ".join(
         f"{verb} {_abbreviated_list(list(names))}" for verb, names in kinds.items() if names
     )
 
@@ -81,9 +81,11 @@ def delay(run: Reconcile) -> str:
 
 
 def _effect_of(write: Write) -> str:
-    if change := change_of(write):
-        return "deleted" if change.verb == "delete" else "wrote"
-    return "sent" if write["changed"] is None and write["verb"] != "event" else ""
+    if write["verb"] == "event" or write["changed"] is False:
+        return ""
+    if is_deletion(write):
+        return "deleted"
+    return "wrote" if write["changed"] else "sent"
 
 
 def _describe(trigger: Trigger, run: Reconcile) -> str:

@@ -34,19 +34,17 @@ def _reason(reason: Any) -> str:
 
 
 def _facts(judged: Sequence[Any]) -> Iterator[str]:
-    """Yield each distinct block of edits. Among several controllers, a block says whose it is."""
+    """Yield each distinct block of edits. With several controllers, it starts with their names."""
     answers = [each for each in judged if "controller" in each]  # An observation has none.
     with_operator = len({each["operator"] for each in answers}) > 1
-    for block in filter(None, dict.fromkeys(map(_edits, judged))):
-        names = [
-            f"{each['operator']}/" * with_operator + each["controller"]
-            for each in answers
-            if _edits(each) == block
-        ]
-        if names and len(answers) > 1:
-            yield paragraph(f"In {listed(names)}:") + "\n" + block
-        else:
-            yield block
+    blocks: dict[str, list[str]] = {}
+    for item in judged:
+        names = blocks.setdefault(_edits(item), [])
+        if "controller" in item and len(answers) > 1:
+            names.append(f"{item['operator']}/" * with_operator + item["controller"])
+    blocks.pop("", None)
+    for block, names in blocks.items():
+        yield paragraph(f"In {', '.join(names)}:") + "\n" + block if names else block
 
 
 def _edits(item: Any) -> str:

@@ -31,11 +31,11 @@ class MadeChange(NamedTuple):
 
     @classmethod
     def of(cls, write: Write | Wrote, run_at: float) -> Self:
-        # An eviction or a token request also gets a 201, but its `changed` is None.
-        is_creation = write.get("status") == 201 and write.get("changed")
+        is_created = write.get("status") == 201
         # A creation sets every field, so its paths say nothing.
-        paths = () if is_creation else _shared(tuple(write["paths"]))
-        verb = "create" if is_creation else write["verb"]
+        paths = () if is_created else _shared(tuple(write["paths"]))
+        # An eviction or a token request also gets a 201, but its `changed` is None.
+        verb = "create" if is_created and write.get("changed") else write["verb"]
         named = write["api_version"], write["kind"], write["namespace"], write["name"]
         return cls(*named, verb, paths, run_at)
 

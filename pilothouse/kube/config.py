@@ -193,8 +193,8 @@ def _check(cluster: Object, user: Object, trusted: bool) -> None:
             raise ValueError(f"its {key} {settings[key]} does not exist")
     for key in _BASE64_KEYS:
         try:
-            base64.b64decode(settings.get(key, ""))
-        except (TypeError, ValueError):
+            base64.b64decode("".join(str(settings.get(key, "")).split()), validate=True)
+        except ValueError:
             raise ValueError(f"its {key} is not base64") from None
 
 

@@ -51,13 +51,19 @@ def is_status_path(path: str) -> bool:
     return path == "status" or path.startswith(_STATUS_PATHS)
 
 
+def is_deletion(write: Write) -> bool:
+    """Return whether the write is known to have deleted something. An accepted eviction has."""
+    if write["verb"] == "create_eviction":
+        return 200 <= write["status"] < 300
+    return bool(write["changed"]) and write["verb"] in ("delete", "deletecollection")
+
+
 def change_of(write: Write) -> ObjectChange | None:
     """Return the change that a write is known to have made. An Event is not one."""
-    is_eviction = write["verb"] == "create_eviction" and 200 <= write["status"] < 300
-    if not (write["changed"] or is_eviction) or write["kind"] == "Event":
+    if not (write["changed"] or is_deletion(write)) or write["kind"] == "Event":
         return None
     target = write["api_version"], write["kind"], write["namespace"], write["name"]
-    if is_eviction or write["verb"] in ("delete", "deletecollection"):
+    if is_deletion(write):
         return ObjectChange("delete", *target)
     if write["status"] == 201:
         return ObjectChange("create", *target)

@@ -245,7 +245,7 @@ def test_why_says_which_of_several_controllers_made_a_change(reply):
         "  In widget:\n"
         "  The controller made these changes although nobody had edited the object:\n"
         "    deleted a collection of Deployments in default 3 d ago",
-        "  In audit and backup:\n"
+        "  In audit, backup:\n"
         "  spec.image was edited 2 min ago by kubectl. One run followed, and wrote nothing.",
     }
 
@@ -344,6 +344,7 @@ def test_the_page_does_not_repeat_a_reason_as_a_finding_or_an_event_many_times(
             {"wrote": [wrote(verb="deletecollection", name="")]},
             "wrote to at least 1 object. Deleted a collection of Deployments in default",
         ),
+        ({"wrote": [wrote(), wrote(verb="deletecollection", name="")]}, "at least 1 object."),
         ({"wrote": [wrote(name=str(n)) for n in range(20)]}, "wrote to at least 20 objects."),
     ],
 )

@@ -180,15 +180,16 @@ def test_a_row_claims_only_writes_that_changed_something():
         make.write(verb="create", kind="Secret", status=403),
         make.write(verb="apply", kind="Service", changed=None),
     ]
-    assert wording.effect(Reconcile(**make.OBJECT, writes=writes)) == "wrote status, sent Service"
+    assert wording.effect(Reconcile(**make.OBJECT, writes=writes)) == "wrote status; sent Service"
 
 
 def test_a_row_leads_with_what_its_run_deleted():
     writes = [
         make.write(verb="apply", kind="Deployment"),
+        make.write(verb="patch", kind="Event"),
         make.write(verb="delete", kind="Service", paths=[]),
         make.write(verb="delete", kind="Secret", paths=[], status=404),
         make.write(verb="create_eviction", kind="Pod", paths=[], status=201, changed=None),
     ]
     run = Reconcile(**make.OBJECT, writes=writes)
-    assert wording.effect(run) == "deleted Service, Pod, wrote Deployment"
+    assert wording.effect(run) == "deleted Service, Pod; wrote Deployment, Event"

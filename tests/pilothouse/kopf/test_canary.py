@@ -1,5 +1,8 @@
 """The canary stops a kopf handler before its write, and kopf calls that handler again later."""
 
+import json
+from contextlib import suppress
+
 import kopf
 import kubernetes
 import pytest
@@ -115,36 +118,38 @@ def test_a_daemon_that_the_canary_stopped_starts_again(run, client, api, monkeyp
     monkeypatch.setattr("pilothouse.controller.late_writes.RECORD_EVERY", 0.05)
     client.create(Thing.new("a", annotations={LAST_HANDLED: "{}\n"}))
     client.create(ConfigMap.new("a", data={"tier": "old"}))
-    errors = []
+    starts = []
 
     @kopf.daemon(THINGS)
     def relabel(name, namespace, stopped, **_):
+        starts.append(name)
         while not stopped:
-            try:
+            with suppress(Exception):
                 api.patch_namespaced_config_map(name, namespace, {"data": {"tier": "new"}})
-            except Exception as error:
-                errors.append(error)
             stopped.wait(0.05)
 
     running = run(canary=1)
-    eventually(lambda: errors, what="a write that the canary stops, as nobody answers it")
+    eventually(lambda: len(starts) > 1)  # Nobody answers the canary, so it stops each write.
     assert client.get(ConfigMap, "a")["data"] == {"tier": "old"}
     resume(running, "things")
     eventually(lambda: client.get(ConfigMap, "a")["data"] == {"tier": "new"})
 
 
-def test_a_handler_fails_if_the_server_fails_on_its_dry_run(run, cluster, client):
+def test_a_handler_fails_if_the_server_fails_on_its_dry_run(run, cluster, client, api):
     client.create(Thing.new("a", annotations={LAST_HANDLED: "{}\n"}))
     client.create(ConfigMap.new("a"))
-    api = kubernetes.config.new_client_from_config(str(cluster.kubeconfig))
 
     @kopf.on.resume(THINGS)
     def relabel(name, namespace, **_):
-        dynamic = kubernetes.dynamic.DynamicClient(api)
-        config_maps = dynamic.resources.get(api_version="v1", kind="ConfigMap")
-        misspelt = ConfigMap.new(name, namespace, dataa={})
-        dynamic.server_side_apply(config_maps, misspelt, field_manager="shop")
+        # Older versions of the official client have no method for a server-side apply.
+        path = f"/api/v1/namespaces/{namespace}/configmaps/{name}?fieldManager=shop"
+        api.api_client.rest_client.pool_manager.request(
+            "PATCH",
+            api.api_client.configuration.host + path,
+            body=json.dumps(ConfigMap.new(name, namespace, dataa={})),
+            headers={"Content-Type": "application/apply-patch+yaml"},
+        )
 
     run(canary=1)
     record = runs_of(cluster, "relabel")[0]
-    assert (record["outcome"], "dataa" in record["error"]) == ("error", True)
+    assert (record["outcome"], "field not declared" in record["error"]) == ("error", True)

@@ -223,7 +223,7 @@ LOCAL = {"server": "https://127.0.0.1:1"}
         (kubeconfig(LOCAL, {"client-key": "gone.key"}), "client-key .*gone.key does not exist"),
         (kubeconfig({**LOCAL, "insecure-skip-tls-verify": "false"}, {}), "without quotes"),
         (kubeconfig(LOCAL, {"client-key-data": "“SECRET”"}), "its client-key-data is not base64"),
-        (kubeconfig(LOCAL, {"client-key-data": "SECRET"}), "its client-key-data is not base64"),
+        (kubeconfig(LOCAL, {"client-key-data": "${SECRET_64}"}), "client-key-data is not base64"),
         (kubeconfig(LOCAL, {"as": "nobody"}), "impersonation"),
     ],
 )
