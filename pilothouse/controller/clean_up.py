@@ -6,12 +6,19 @@ from typing import NamedTuple
 from pilothouse.controller.streaks import FailureStreak
 
 
+class Unfinished(NamedTuple):
+    """A handler, timer or daemon that is still running."""
+
+    sentence: str
+    fix: str
+    since: float
+
+
 class CleanUp(NamedTuple):
     # Whether the object has the controller's finalizer. It is None if that has no known name.
     has_finalizer: bool | None = None
     streaks: Sequence[FailureStreak] = ()  # The failures and waits that hold up the deletion.
-    unfinished: tuple[str, ...] = ()  # A sentence for each other thing that holds it up.
-    fix: str = ""  # What to do about those other things.
+    unfinished: Sequence[Unfinished] = ()  # The other things that hold it up.
 
     @property
     def failure(self) -> FailureStreak | None:

@@ -9,6 +9,7 @@ from pilothouse.controller.run import ObjectRef
 from pilothouse.controller.streaks import FailureStreak
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.diagnosis.shared_causes import Evidence, SharedCauses
+from pilothouse.diagnosis.stuck_deletion import long_running
 from pilothouse.diagnosis.thresholds import FEW, LASTING, LOOP_RUNS, OVERDUE
 from pilothouse.kube.kind import Key
 from pilothouse.reports.findings import Finding, finding, with_groups
@@ -54,7 +55,9 @@ class Failing(Detector):
     def _explained_deletions(self) -> Iterator[tuple[str, str, Key]]:
         for (ref, _), streak in self._found.items():
             activity = self.context.controllers[ref.controller]
-            if self._holds_deletion(ref, streak) and not activity.clean_up(ref.key).unfinished:
+            if not self._holds_deletion(ref, streak):
+                continue
+            if not long_running(activity.clean_up(ref.key), self.clock):
                 for controller in (ref.controller, ""):
                     yield controller, activity.registration.kind.kind, ref.key
 

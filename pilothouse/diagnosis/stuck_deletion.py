@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.store import Change
 from pilothouse.controller.activity import Activity
+from pilothouse.controller.clean_up import CleanUp, Unfinished
 from pilothouse.controller.queue import Work
 from pilothouse.controller.run import Run
+from pilothouse.diagnosis.clock import Clock
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext
 from pilothouse.diagnosis.stalls import Stall
 from pilothouse.diagnosis.thresholds import LASTING, OVERDUE, PATIENCE
@@ -175,13 +177,14 @@ class StuckDeletions(Detector):
             for name, each in clean_ups.items()
             if name in blamed or not (blamed or each.has_finalizer is False)
         }
+        unfinished = [one for each in concerned.values() for one in long_running(each, self.clock)]
         return _Obstacles(
             tuple(blamed or own),
             tuple((name, each.failure.origin) for name, each in concerned.items() if each.failure),
             tuple(pause.id for name in concerned for pause in own[name].pauses_on(obj.key)),
             tuple(name for name in blamed if self._is_idle(name, obj, name in own)),
-            tuple(sentence for each in concerned.values() for sentence in each.unfinished),
-            next((each.fix for each in concerned.values() if each.fix), ""),
+            tuple(each.sentence for each in unfinished),
+            next((each.fix for each in unfinished), ""),
         )
 
     def _is_idle(self, controller: str, obj: _Terminating, is_its_own: bool) -> bool:
@@ -228,6 +231,11 @@ class StuckDeletions(Detector):
             if failure := self.context.controllers[name].clean_up(obj.key).failure:
                 parts.append(f"The last error of {name}: {clip(failure.error, 500)}")
         return " ".join(parts)
+
+
+def long_running(clean_up: CleanUp, clock: Clock) -> list[Unfinished]:
+    """Return what has run for long enough to be blamed. Handlers also run between two retries."""
+    return [each for each in clean_up.unfinished if clock.since(each.since) >= LASTING]
 
 
 def _fix(obj: _Terminating, obstacles: _Obstacles) -> str:

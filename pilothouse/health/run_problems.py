@@ -125,12 +125,13 @@ def _part_in_deletion(activity: Activity, key: Key) -> str:
         return f"The finalizer of {name} is not on it."
     if activity.pauses_on(key):
         return f"A pause keeps {name} from running."
-    if clean_up.unfinished:
-        return " ".join(clean_up.unfinished)
-    if failure := clean_up.failure:
-        if failure.handler:
-            return f"The handler `{failure.handler}` of {name} is failing."
-        return f"The runs of {name} for it are failing."
+    obstacles = [each.sentence for each in clean_up.unfinished]
+    if (failure := clean_up.failure) and failure.handler:
+        obstacles.append(f"The handler `{failure.handler}` of {name} is failing.")
+    elif failure:
+        obstacles.append(f"The runs of {name} for it are failing.")
+    if obstacles:
+        return " ".join(obstacles)
     if key in activity.runs:
         return f"{name} is running for it now."
     if activity.will_run(key) or clean_up.wait:

@@ -6,11 +6,11 @@ It does not wait for a handler that it has given up on, or retry an `on.event` h
 
 from collections.abc import Iterable
 
-from pilothouse.controller.clean_up import CleanUp
+from pilothouse.controller.clean_up import CleanUp, Unfinished
 from pilothouse.kopf.internals import handling
 from pilothouse.kopf.progress import ObjectProgress
 from pilothouse.kopf.run import KopfRun, RunType
-from pilothouse.kube.kind import Object
+from pilothouse.kube.kind import Object, deleted_at
 
 _DAEMON_FIX = (
     "Have the daemon check `stopped` and return, or give it a `cancellation_timeout`. Restarting "
@@ -31,20 +31,19 @@ def clean_up_of(
     retried = {each.handler for each in streaks}
     # kopf makes one pass over an object at a time, so a handler of any type holds up the next.
     passes = (run for run in runs if run.request.run_type is RunType.EVENT)
-    innermost = [call.id for run in passes for call in run.open_calls[-1:]]
-    # A parent is called again for each retry of its sub-handler.
+    innermost = [call for run in passes for call in run.open_calls[-1:]]
     running = [
-        name
-        for name in innermost
-        if not any(each == name or each.startswith(f"{name}/") for each in retried)
+        Unfinished(f"The handler `{call.id}` is still running.", _HANDLER_FIX, call.at)
+        for call in innermost
+        # A parent is called again for each retry of its sub-handler.
+        if not any(each == call.id or each.startswith(f"{call.id}/") for each in retried)
     ]
-    stopping = handling.still_stopping(progress.notes.memory)
-    unfinished = (
-        *(f"The handler `{name}` is still running." for name in running),
-        *(
-            f"The {handler_type} `{name}` was asked to stop, and is still running."
-            for name, handler_type in stopping.items()
-        ),
-    )
-    fix = _DAEMON_FIX if "daemon" in stopping.values() else _HANDLER_FIX
-    return CleanUp(True, streaks, unfinished, fix if unfinished else "")
+    stopping = [
+        Unfinished(
+            f"The {handler_type} `{name}` was asked to stop, and is still running.",
+            _DAEMON_FIX if handler_type == "daemon" else _HANDLER_FIX,
+            deleted_at(obj) or 0,
+        )
+        for name, handler_type in handling.still_stopping(progress.notes.memory).items()
+    ]
+    return CleanUp(True, streaks, stopping + running)

@@ -47,7 +47,32 @@ def test_only_the_delete_handler_that_kopf_will_retry_is_blamed(cluster, client,
     # Once that failure is a finding of its own, it alone tells of the deletion.
     found = raised(running, "failing", "The deletion of Thing", step=30)
     assert "the bucket is not empty" in found["message"]
-    assert sum("deletion" in each["message"] for each in findings(running)) == 1
+    eventually(lambda: sum("deletion" in each["message"] for each in findings(running)) == 1)
+
+
+def test_beside_a_failing_handler_another_is_blamed_only_if_it_runs_for_long(cluster, client, run):
+    release, has_begun = threading.Event(), threading.Event()
+
+    @kopf.on.event(THINGS, labels={"audit": "yes"})
+    def audit(**_):
+        has_begun.set()
+        release.wait(30)
+
+    @kopf.on.delete(THINGS)
+    def drop_bucket(**_):
+        raise ValueError("the bucket is not empty")
+
+    running = run()
+    thing = client.create(Thing.new("a"))
+    delete_once_held(client, "a")
+    raised(running, "failing", "The deletion of Thing", step=30)
+    try:
+        client.patch(thing, {"metadata": {"labels": {"audit": "yes"}}})
+        assert has_begun.wait(30)
+        assert findings(running, "stuck-deletion") == []
+        raised(running, "stuck-deletion", "The handler `audit` is still running.", step=10)
+    finally:
+        release.set()
 
 
 def test_a_daemon_that_does_not_stop_and_a_handler_that_hangs_are_named(cluster, client, run):
