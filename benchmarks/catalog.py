@@ -50,7 +50,13 @@ def _record(number: int, chance: random.Random) -> HealthRecord:
     key = {"namespace": f"team-{chance.randrange(_NAMESPACES)}", "name": f"{kind.lower()}-{number}"}
     children = [{"api_version": "v1", "kind": each, **key} for each in ("Service", "ConfigMap")]
     wrote = [
-        {**each, "verb": "apply", "paths": ["spec.ports", "data.url"], "run_at": time.time()}
+        {
+            **each,
+            "verb": "apply",
+            "paths": ["spec.ports", "data.url"],
+            "changed": True,
+            "run_at": time.time(),
+        }
         for each in children
     ]
     edit = {"at": time.time(), "writer": "helm", "paths": ["spec.size"], "runs": 1, "wrote": wrote}

@@ -27,6 +27,9 @@ class WroteSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
     verb = serializers.CharField()
     paths = typed(list[str])
+    changed = serializers.BooleanField(
+        allow_null=True, help_text="Null if the write's effect cannot be proved"
+    )
     at = EpochField(source="run_at", help_text="When the run began")
     run = serializers.IntegerField(allow_null=True, help_text="The run's id, if it is stored")
 

@@ -65,4 +65,6 @@ def past_tense(write: Mapping[str, Any]) -> str:
     if write["verb"] in _PAST_TENSES:
         return _PAST_TENSES[write["verb"]]
     verb, _, subresource = write["verb"].partition("_")
-    return f"created a {subresource} for" if verb == "create" else "changed"
+    if verb == "create":
+        return f"created a {subresource} for"
+    return "changed" if write["changed"] else "may have changed"

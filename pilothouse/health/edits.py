@@ -27,6 +27,7 @@ class MadeChange(NamedTuple):
     name: str
     verb: str
     paths: tuple[str, ...]
+    changed: bool | None
     run_at: float
 
     @classmethod
@@ -35,9 +36,9 @@ class MadeChange(NamedTuple):
         # A creation sets every field, so its paths say nothing.
         paths = () if is_created else _shared(tuple(write["paths"]))
         # An eviction or a token request also gets a 201, but its `changed` is None.
-        verb = "create" if is_created and write.get("changed") else write["verb"]
+        verb = "create" if is_created and write["changed"] else write["verb"]
         named = write["api_version"], write["kind"], write["namespace"], write["name"]
-        return cls(*named, verb, paths, run_at)
+        return cls(*named, verb, paths, write["changed"], run_at)
 
     def as_wrote(self) -> Wrote:
         return {
@@ -47,6 +48,7 @@ class MadeChange(NamedTuple):
             "name": self.name,
             "verb": self.verb,
             "paths": list(self.paths),
+            "changed": self.changed,
             "run_at": self.run_at,
         }
 

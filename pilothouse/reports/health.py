@@ -46,6 +46,7 @@ class Wrote(Identity):
 
     verb: str
     paths: list[str]
+    changed: bool | None  # None if the write's effect cannot be proved.
     run_at: float  # The `started_at` of the run.
 
 

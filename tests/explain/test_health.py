@@ -32,7 +32,8 @@ def entry(health="healthy", controller="widget", **fields):
 
 
 def wrote(**fields):
-    return {**DEPLOYMENT, "verb": "apply", "paths": ["spec.replicas"], "run_at": RUN_AT} | fields
+    usual = {"verb": "apply", "paths": ["spec.replicas"], "changed": True, "run_at": RUN_AT}
+    return DEPLOYMENT | usual | fields
 
 
 def edit(**fields):
@@ -335,6 +336,7 @@ def test_the_page_does_not_repeat_a_reason_as_a_finding_or_an_event_many_times(
             {"runs": 2, "wrote": [wrote(verb="create"), wrote()]},
             "2 runs followed, and wrote to 1 object. Created Deployment default/web",
         ),
+        ({"wrote": [wrote(changed=None)]}, "May have changed Deployment default/web"),
         ({"wrote": [wrote(verb="create_eviction", **POD)]}, "Evicted Pod default/web-1"),
         (
             {"wrote": [wrote(verb="create_binding", **POD)]},

@@ -206,6 +206,7 @@ def test_an_eviction_after_an_edit_is_not_listed_as_a_creation(cluster, client, 
     cluster.settle()
     (write,) = becomes(running, "healthy")["last_edit"]["wrote"]
     assert (write["verb"], write["kind"], write["name"]) == ("create_eviction", "Pod", "old")
+    assert write["changed"] is None
 
 
 def test_changes_that_no_edit_asked_for_are_listed(cluster, client, operate):
