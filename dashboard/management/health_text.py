@@ -9,6 +9,7 @@ from django.utils import timezone
 from controllers_app.explain import sentences
 from core_app.pages.formats import span
 from dashboard.management.tables import ago, paragraph, printable
+from dashboard.management.terminal import controller_among
 from pilothouse.reports.wording import listed
 
 
@@ -36,12 +37,11 @@ def _reason(reason: Any) -> str:
 def _facts(judged: Sequence[Any]) -> Iterator[str]:
     """Yield each distinct block of edits. With several controllers, it starts with their names."""
     answers = [each for each in judged if "controller" in each]  # An observation has none.
-    with_operator = len({each["operator"] for each in answers}) > 1
     blocks: dict[str, list[str]] = {}
     for item in judged:
         names = blocks.setdefault(_edits(item), [])
         if "controller" in item and len(answers) > 1:
-            names.append(f"{item['operator']}/" * with_operator + item["controller"])
+            names.append(controller_among(item, answers))
     blocks.pop("", None)
     for block, names in blocks.items():
         yield paragraph(f"In {', '.join(names)}:") + "\n" + block if names else block

@@ -2,7 +2,7 @@
 
 import json
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -95,6 +95,13 @@ def spans_clusters(rows: Iterable[Any]) -> bool:
 
 def operator_of(row: Any, with_cluster: bool) -> str:
     return "@".join(filter(None, [row["operator"], row["cluster"] if with_cluster else ""]))
+
+
+def controller_among(answer: Any, answers: Sequence[Any]) -> str:
+    """Name an answer's controller, with its operator and cluster where the answers differ."""
+    with_cluster = spans_clusters(answers)
+    several = with_cluster or len({each["operator"] for each in answers}) > 1
+    return f"{operator_of(answer, with_cluster)}/" * several + str(answer["controller"])
 
 
 def add_scope_arguments(parser: ArgumentParser) -> None:

@@ -13,11 +13,12 @@ from pilothouse.inputs.yaml_files import BadYaml, decode, parse_yaml, read_yaml
 from pilothouse.kube.kind import Object
 from pilothouse.kube.proxies import proxy_from_environment
 from pilothouse.kube.saved_user import SavedUser
+from pilothouse.kube.tls import PEM_KEYS
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
-_FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
-_BASE64_KEYS = ("certificate-authority-data", "client-certificate-data", "client-key-data")
+_FILE_KEYS = (*PEM_KEYS, "tokenFile")
+_BASE64_KEYS = tuple(f"{key}-data" for key in PEM_KEYS)
 _COMMAND_KEYS = ("exec", "auth-provider")
 _IMPERSONATION_KEYS = ("as", "as-uid", "as-groups", "as-user-extra")
 

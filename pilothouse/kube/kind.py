@@ -167,10 +167,7 @@ def is_built_in(kind: Kind) -> bool:
 
 def likely_plural(kind: Kind) -> str:
     """Return the declared plural, or else the conventional one. No cluster is asked."""
-    word = kind.kind.lower()
-    if kind.plural or word == "endpoints":
-        return kind.plural or word
-    return plural_of(word)
+    return kind.plural or plural_of(kind.kind.lower())
 
 
 def is_terminating(obj: Mapping[str, Any] | Typed) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pilothouse.kube.kind import Object
 
-_PEM_KEYS = ("certificate-authority", "client-certificate", "client-key")
+PEM_KEYS = ("certificate-authority", "client-certificate", "client-key")
 
 
 def take_pems(section: Object) -> dict[str, bytes]:
@@ -16,7 +16,7 @@ def take_pems(section: Object) -> dict[str, bytes]:
     If they stayed, the official client's loader would copy them to temporary files.
     """
     pems = {}
-    for key in _PEM_KEYS:
+    for key in PEM_KEYS:
         inline, file = section.pop(f"{key}-data", None), section.pop(key, None)
         if inline or file:
             pems[key] = base64.b64decode(inline) if inline else Path(file).read_bytes()

@@ -60,10 +60,11 @@ def is_deletion(write: Write) -> bool:
 
 def change_of(write: Write) -> ObjectChange | None:
     """Return the change that a write is known to have made. An Event is not one."""
-    if not (write["changed"] or is_deletion(write)) or write["kind"] == "Event":
+    has_deleted = is_deletion(write)
+    if not (write["changed"] or has_deleted) or write["kind"] == "Event":
         return None
     target = write["api_version"], write["kind"], write["namespace"], write["name"]
-    if is_deletion(write):
+    if has_deleted:
         return ObjectChange("delete", *target)
     if write["status"] == 201:
         return ObjectChange("create", *target)
@@ -106,8 +107,7 @@ def is_disruptive(group: ChangeGroup) -> bool:
 
 def counted_kind(count: int, kind: str) -> str:
     """Return text such as `1 Service`, `251 Deployments` or `3 NetworkPolicies`."""
-    is_unchanged = count == 1 or kind == "Endpoints"
-    return f"{count:,} {kind if is_unchanged else plural_of(kind)}"
+    return f"{count:,} {kind if count == 1 else plural_of(kind)}"
 
 
 def describe_paths(group: ChangeGroup, most: int) -> str:

@@ -69,6 +69,8 @@ def object_key(namespace: str, name: str) -> str:
 
 def plural_of(word: str) -> str:
     """Return a word's plural by the rule that Kubernetes uses for kinds."""
+    if word.lower() == "endpoints":
+        return word
     if word.endswith(("s", "x", "z", "ch", "sh")):
         return f"{word}es"
     return f"{word[:-1]}ies" if re.search(r"[^aeiou]y$", word) else f"{word}s"

@@ -346,6 +346,7 @@ def test_the_page_does_not_repeat_a_reason_as_a_finding_or_an_event_many_times(
             {"wrote": [wrote(verb="deletecollection", name="")]},
             "wrote to at least 1 object. Deleted a collection of Deployments in default",
         ),
+        ({"wrote": [wrote(verb="deletecollection", kind="Endpoints")]}, "of Endpoints in default"),
         ({"wrote": [wrote(), wrote(verb="deletecollection", name="")]}, "at least 1 object."),
         ({"wrote": [wrote(name=str(n)) for n in range(20)]}, "wrote to at least 20 objects."),
     ],

@@ -63,13 +63,11 @@ def _health_parts(found: Any, what: str) -> list[str]:
 
 def _state_parts(answers: list[Any]) -> list[str]:
     """Describe the object's state in each controller. Controllers that agree share a part."""
-    with_cluster = terminal.spans_clusters(answers)
-    several = with_cluster or len({each["operator"] for each in answers}) > 1
     alike: dict[tuple[str, ...], list[str]] = {}
     for each in [each for each in answers if not _is_unrelated(each)] or answers:
         state = each["state"] + ("" if each["live"] else " (from history)")
         said = each["message"], each["fix"] and f"Fix: {each['fix']}"
-        whose = f"{terminal.operator_of(each, with_cluster)}/" * several + each["controller"]
+        whose = terminal.controller_among(each, answers)
         alike.setdefault((state, describe_handlers(each["handlers"]), *said), []).append(whose)
     what = name_of(answers[0])
     parts = (
