@@ -21,6 +21,7 @@ from pilothouse.handlers.watch import (
     labels_changed,
 )
 from pilothouse.inputs.clock import now
+from pilothouse.kube.checksums import checksum
 from pilothouse.kube.errors import (
     AlreadyExists,
     AlreadyOwned,
@@ -39,7 +40,8 @@ from pilothouse.kube.errors import (
 from pilothouse.kube.kind import Kind, Object, is_terminating
 from pilothouse.kube.ownership import set_controller_reference
 from pilothouse.registry.manager import Manager
-from pilothouse.typed.markers import Column, Rule
+from pilothouse.typed.markers import Column, ListMap, Rule
+from pilothouse.typed.quantity import Quantity
 
 if TYPE_CHECKING:
     from pilothouse.typed.model import Condition, Model
@@ -73,6 +75,7 @@ __all__ = [
     "Forbidden",
     "Invalid",
     "Kind",
+    "ListMap",
     "Manager",
     "Model",
     "NoStatusSubresource",
@@ -80,6 +83,7 @@ __all__ = [
     "Object",
     "Owned",
     "OwnerTerminating",
+    "Quantity",
     "Request",
     "Requeue",
     "Resource",
@@ -91,6 +95,7 @@ __all__ = [
     "Watch",
     "annotations_changed",
     "any_of",
+    "checksum",
     "generation_changed",
     "is_terminating",
     "labels_changed",

@@ -10,6 +10,7 @@ import orjson
 
 from pilothouse.kube.kind import Kind, Object, Typed
 from pilothouse.kube.kind_pattern import KindPattern
+from pilothouse.typed.quantity import Quantity
 
 P = ParamSpec("P")
 TypedT = TypeVar("TypedT", bound=Typed)
@@ -35,11 +36,13 @@ def to_object(obj: Any) -> Any:
 
 
 def to_json(value: Any, *, as_patch: bool = False) -> Any:
-    """Replace each model inside a value with a dict. A value with no model is not copied."""
+    """Replace each model and `Quantity` in a value with JSON. A value with none is not copied."""
     models: list[object] = []
 
-    def convert(model: Any) -> Object:
+    def convert(model: Any) -> object:
         models.append(model)
+        if isinstance(model, Quantity):
+            return model.spelling
         if hasattr(model, "model_fields_set"):
             # The caller has a model, so pydantic is already imported.
             from pilothouse.typed.values import fields_of

@@ -14,6 +14,7 @@ from pydantic.fields import FieldInfo
 
 from pilothouse.kube.kind import Object, Typed
 from pilothouse.typed.constraints import with_annotations
+from pilothouse.typed.quantity import Quantity
 from pilothouse.typed.scalars import ANYTHING, JSON_TYPES, SCALARS, as_integer
 from pilothouse.typed.shape import Shape, UnsupportedType
 from pilothouse.typed.values import json_name, to_json_value
@@ -154,7 +155,8 @@ def _shape(annotation: Any, within: tuple[type, ...]) -> Shape:
         raise UnsupportedType(f"{origin.__name__} can be a field only with kubernetes 37 or newer")
     raise UnsupportedType(
         f"a CRD has no type for {inspect.formatannotation(annotation)}. It has str, int, float, "
-        "bool, datetime, date, Literal, Enum, list, set, dict[str, ...], Model, int | str and Any"
+        "bool, datetime, date, Quantity, Literal, Enum, list, set, dict[str, ...], Model, "
+        "int | str and Any"
     )
 
 
@@ -218,10 +220,12 @@ def _array(container: type, item: Shape) -> Shape:
         if item.schema.get("type") not in ("string", "integer") or "nullable" in item.schema:
             raise UnsupportedType("a set holds only strings or whole numbers")
         schema["x-kubernetes-list-type"] = "set"
-    key = getattr(item.model, "_list_map_key", None)
-    if key in item.schema.get("required", ()) and "nullable" not in item.schema:
-        schema |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
-    return Shape(schema, read, container, item=item)
+    shape = Shape(schema, read, container, item=item)
+    if list_map := getattr(item.model, "_list_map", None):
+        # The field did not ask for a list map, so a list that cannot be one stays a plain list.
+        with suppress(UnsupportedType):
+            return with_annotations(shape, [list_map])
+    return shape
 
 
 def _map(item: Shape) -> Shape:
@@ -238,10 +242,11 @@ def _map(item: Shape) -> Shape:
 
 
 def _as_quantities(shape: Shape) -> Shape:
-    one = Shape(
-        {"x-kubernetes-int-or-string": True},
-        lambda value: str(number) if type(number := as_integer(value)) is int else value,
-    )
+    def read(value: Any) -> Any:
+        whole = as_integer(value)
+        return str(whole) if type(whole) is int or isinstance(whole, Quantity) else value
+
+    one = Shape({"x-kubernetes-int-or-string": True}, read)
     if shape.schema.get("additionalProperties") == SCALARS[str].schema:
         one = _map(one)
     elif shape.schema.get("type") != "string":

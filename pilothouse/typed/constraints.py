@@ -1,4 +1,4 @@
-"""Adds the metadata of `Annotated` to a schema: limits, CEL rules and printer columns."""
+"""Adds the metadata of `Annotated` to a schema: limits, CEL rules, list keys and columns."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,8 @@ from pydantic import Strict
 from pydantic.fields import FieldInfo
 
 from pilothouse.kube.kind import Object
-from pilothouse.typed.markers import Column, Rule
+from pilothouse.typed.list_maps import add_list_map
+from pilothouse.typed.markers import Column, ListMap, Rule
 from pilothouse.typed.scalars import JSON_TYPES
 from pilothouse.typed.shape import Shape, UnsupportedType
 
@@ -35,6 +36,8 @@ def with_annotations(shape: Shape, marks: Iterable[object]) -> Shape:
             columns.append(_column(mark, schema))
         elif isinstance(mark, Rule):
             _add_rule(schema, mark)
+        elif isinstance(mark, ListMap):
+            add_list_map(schema, shape.item, mark)
         elif isinstance(mark, ServerLimits):
             schema |= mark.keywords
         elif isinstance(mark, annotated_types.BaseMetadata) and not isinstance(mark, Strict):

@@ -1,6 +1,7 @@
-"""`Column` and `Rule`, which go inside a field's `Annotated` and become part of the CRD."""
+"""`Column`, `ListMap` and `Rule`, which go inside a field's `Annotated` and become part of the CRD."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,26 @@ class Column:
 
     name: str
     wide: bool = field(default=False, kw_only=True)
+
+
+@dataclass(frozen=True, init=False)
+class ListMap:
+    """Merges a list of models by key: `Annotated[list[Port], ListMap("name")]`.
+
+    With server-side apply, each writer then owns only the entries that it sent. No two entries may
+    have the same values for all the keys. A key is a field's name in Python or in the cluster.
+    """
+
+    keys: tuple[str, ...]
+
+    def __init__(self, *keys: str) -> None:
+        object.__setattr__(self, "keys", keys)
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        # That module imports pydantic, which `import pilothouse` must not load.
+        from pilothouse.typed.list_maps import with_unique_keys
+
+        return with_unique_keys(handler(source), self)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_
 from pilothouse.kube.kind import Object, validation_disabled
 from pilothouse.typed.annotations import shape_of_model
 from pilothouse.typed.constraints import ServerLimits
+from pilothouse.typed.markers import ListMap
 from pilothouse.typed.shape import Shape, UnsupportedType
-from pilothouse.typed.values import camel_case, json_name
+from pilothouse.typed.values import camel_case, find_field, json_name
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -33,6 +34,7 @@ class Model(BaseModel):
         strict=True,
         use_attribute_docstrings=True,
         validate_assignment=True,
+        validate_default=True,  # This turns a default such as "1Gi" into a `Quantity`.
     )
 
     _is_pilothouse_model: ClassVar[bool] = True
@@ -117,11 +119,8 @@ class Model(BaseModel):
 def _field_name(model: type[BaseModel], name: str) -> str:
     """Return a field's Python name, given its Python name or its JSON name."""
     shape_of_model(model)  # This resolves forward references.
-    if name in model.model_fields:
-        return name
-    for each, field in model.model_fields.items():
-        if json_name(each, field) == name:
-            return each
+    if found := find_field(model, name):
+        return found
     known = ", ".join(model.model_fields)
     raise TypeError(f"{model.__name__} has no field {name!r}. It has: {known}")
 
@@ -176,6 +175,9 @@ def unchecked(model: type[M], data: Object) -> M:
                 values[name] = _unchecked_value(inner, value)
         elif field.is_required():
             missing[name] = unchecked(inner.model, {}) if inner.model else inner.empty()
+        elif field.default is not None:
+            default = field.get_default(call_default_factory=True)
+            missing[name] = _adapter(model, name).validate_python(default)
     made = model.model_construct(set(values))
     vars(made).update(values, **missing)
     object.__setattr__(made, "__pydantic_extra__", data)
@@ -205,4 +207,5 @@ class Condition(Model):
     observed_generation: Annotated[int | None, ServerLimits({"minimum": 0})] = None
     last_transition_time: datetime | None = None
 
-    _list_map_key: ClassVar[str] = "type"  # Server-side apply merges a list of these by this field.
+    # Every list of conditions has this in its CRD. Like the limits, only the API server checks it.
+    _list_map: ClassVar[ListMap] = ListMap("type")

@@ -1,4 +1,4 @@
-"""The shapes of scalar types: strings, numbers, booleans and times."""
+"""The shapes of scalar types: strings, numbers, booleans, times and quantities."""
 
 import re
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import AwareDatetime
 
+from pilothouse.typed.quantity import MAX_LENGTH, PATTERN, Quantity
 from pilothouse.typed.shape import Reader, Shape
 
 ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
@@ -41,6 +42,12 @@ def _parsed(parse: Callable[[str], date], pattern: str) -> Reader:
 _DATE_TIME_SHAPE = Shape(
     {"type": "string", "format": "date-time"}, _parsed(datetime.fromisoformat, _DATE_TIME)
 )
+_QUANTITY_SCHEMA = {
+    "anyOf": [{"type": "integer"}, {"type": "string"}],
+    "pattern": PATTERN,
+    "maxLength": MAX_LENGTH,
+    "x-kubernetes-int-or-string": True,
+}
 SCALARS: dict[object, Shape] = {
     str: Shape({"type": "string"}, empty=str),
     int: Shape({"type": "integer", "format": "int64"}, as_integer, int),
@@ -49,5 +56,6 @@ SCALARS: dict[object, Shape] = {
     datetime: _DATE_TIME_SHAPE,
     AwareDatetime: _DATE_TIME_SHAPE,
     date: Shape({"type": "string", "format": "date"}, _parsed(date.fromisoformat, _DATE)),
+    Quantity: Shape(_QUANTITY_SCHEMA, as_integer, lambda: Quantity(0)),
     Any: Shape({**ANYTHING, "nullable": True}),
 }

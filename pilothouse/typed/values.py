@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from pilothouse.kube.kind import Object, Typed
+from pilothouse.typed.quantity import Quantity
 
 
 def camel_case(name: str) -> str:
@@ -19,6 +20,14 @@ def camel_case(name: str) -> str:
 def json_name(name: str, field: FieldInfo) -> str:
     """Return the name that a field has in the cluster."""
     return field.serialization_alias or name
+
+
+def find_field(model: type[BaseModel], name: str) -> str | None:
+    """Return a field's Python name, given its Python name or its JSON name."""
+    fields = model.model_fields
+    if name in fields:
+        return name
+    return next((each for each, field in fields.items() if json_name(each, field) == name), None)
 
 
 def to_json_value(value: Any, *, as_patch: bool = False) -> Any:
@@ -34,6 +43,8 @@ def to_json_value(value: Any, *, as_patch: bool = False) -> Any:
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, date):
         return value.isoformat()
+    if isinstance(value, Quantity):
+        return value.spelling
     return value.value if isinstance(value, Enum) else value
 
 
