@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from pilothouse.cli import arguments, kopf_options, observing, operators
 from pilothouse.cli.deployed_script import with_script
-from pilothouse.deployment.installation import WEBHOOK_PORT, Installation, Layout
+from pilothouse.deployment.installation import WEBHOOK_PORT, Installation
 from pilothouse.deployment.kopf_options import KopfOptions
+from pilothouse.deployment.layouts import Layout
 from pilothouse.deployment.render import render_manifests
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import DNS_LABEL
@@ -51,8 +52,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--layout",
         choices=[layout.value for layout in Layout],
         default=Layout.FLEET.value,
-        help="fleet: a Deployment for each role, on your PostgreSQL and Redis; single: one pod "
-        "and a volume; bare: no dashboard (default: %(default)s)",
+        help="fleet: a Deployment for each role, on your PostgreSQL and Redis; manager: managers "
+        "that join the dashboard of a fleet; single: one pod and a volume; bare: no dashboard "
+        "(default: %(default)s)",
     )
     parser.add_argument(
         "--service-monitor",
@@ -123,10 +125,11 @@ def perform(options: argparse.Namespace) -> None:
     if not (options.operators or options.observe or options.scrape):
         print("error: Name an OPERATOR, or something to --observe or --scrape.", file=sys.stderr)
         sys.exit(2)
-    if options.scrape and options.layout == Layout.BARE:
-        raise StartupError("--layout bare has no dashboard to show what --scrape reads.")
-    if options.canary and options.layout == Layout.BARE:
-        raise StartupError("--layout bare has no dashboard to keep the count of --canary.")
+    layout = Layout(options.layout)
+    if options.scrape and not layout.has_dashboard:
+        raise StartupError(f"--layout {layout} has no dashboard to show what --scrape reads.")
+    if options.canary and not layout.has_dashboard:
+        raise StartupError(f"--layout {layout} has no dashboard to keep the count of --canary.")
     kopf = KopfOptions(options.peering, options.priority, options.liveness)
     if options.standalone and kopf.peers:
         raise StartupError("Give either --standalone or --peering and --priority, not both.")
@@ -146,7 +149,7 @@ def perform(options: argparse.Namespace) -> None:
         observed=options.observe,
         scraped=[each.name for each in scraped],
         reads_metrics=any(each.account for each in scraped),
-        layout=Layout(options.layout),
+        layout=layout,
         service_monitor=options.service_monitor or options.prometheus_rule,
         prometheus_rule=options.prometheus_rule,
         ingress_host=options.ingress,

@@ -15,6 +15,7 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 
 _CHECKED = "pilothouse_findings_checked_timestamp_seconds"
 _MANAGER = "pilothouse_manager_info"
+_REPORTED = "pilothouse_manager_up"  # A dashboard serves this for each manager that reports to it.
 
 # These labels tell installations apart. Prometheus adds them, so any of them may be missing.
 _INSTALLATION = "cluster, namespace, job"
@@ -53,6 +54,7 @@ class Scope:
     operators: Sequence[str] = ()  # If any are named, other operators' findings are left out.
     reads_dashboards: bool = True
     reads_managers: bool = True  # This is about managers that have no dashboard.
+    owns_dashboard: bool = True  # If not, another installation alerts about the dashboard itself.
     url: str = DEFAULT_URL
 
     def series(self, metric: str, *matchers: str) -> str:
@@ -60,8 +62,9 @@ class Scope:
         return f"{metric}{{{selector}}}" if selector else metric
 
     def findings(self, *matchers: str) -> str:
-        # The empty name selects the findings about a cluster or the whole installation.
-        ours = [f'operator=~"{"|".join(self.operators)}|"'] if self.operators else []
+        # The empty name selects the findings about a cluster or the whole dashboard.
+        names = [*self.operators, ""] if self.owns_dashboard else self.operators
+        ours = [f'operator=~"{"|".join(names)}"'] if self.operators else []
         return self.series("pilothouse_findings", *ours, *matchers)
 
     def managers(self, *, with_dashboard: bool) -> str:
@@ -70,9 +73,12 @@ class Scope:
 
 def rule_groups(scope: Scope) -> Object:
     """Return the content of a rule file, which is also the spec of a PrometheusRule."""
-    rules = [_error_finding(scope), _warning_finding(scope), _not_scraped(scope)]
+    rules = [_error_finding(scope), _warning_finding(scope)]
+    rules.append(_not_scraped(scope) if scope.owns_dashboard else _not_reported(scope))
+    if scope.reads_dashboards and scope.owns_dashboard:
+        rules.append(_checks_stopped(scope))
     if scope.reads_dashboards:
-        rules += [_checks_stopped(scope), _pause_forgotten(scope)]
+        rules.append(_pause_forgotten(scope))
     if scope.reads_managers:
         rules.append(_no_leader(scope))
     return {"groups": [{"name": "pilothouse", "rules": rules}]}
@@ -148,6 +154,23 @@ def _not_scraped(scope: Scope) -> Object:
         after="10m",
         summary='Prometheus gets no metrics from {{ or $labels.job "Pilothouse" }}',
         description=" ".join([*causes, "No other alert can fire until this is fixed."]),
+        page="/",
+    )
+
+
+def _not_reported(scope: Scope) -> Object:
+    """Return `PilothouseNotScraped` for an operator that joins another installation's dashboard."""
+    operator = scope.operators[0]
+    reported = scope.series(_REPORTED, f'operator="{operator}"')
+    return _alert(
+        scope,
+        "PilothouseNotScraped",
+        f"absent({reported})",
+        "critical",
+        after="10m",
+        summary=f"No dashboard that Prometheus scrapes has a manager of {operator}",
+        description="The dashboard is down or is not scraped, or the managers do not report to "
+        "its database. No other alert about this operator can fire until this is fixed.",
         page="/",
     )
 

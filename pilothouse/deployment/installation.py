@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 from pilothouse.deployment.kopf_options import KopfOptions
+from pilothouse.deployment.layouts import Layout
 from pilothouse.deployment.rbac import role_namespaces
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import Kind, Object
@@ -13,13 +13,6 @@ from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.registry.kopf_handlers import ADMISSION
 from pilothouse.registry.manager import Manager
 from pilothouse.runtime.revision import POD_VARIABLE
-
-
-class Layout(StrEnum):
-    FLEET = "fleet"  # a Deployment for each role, with an external PostgreSQL and Redis
-    SINGLE = "single"  # every role in one pod, with SQLite on a volume and a Redis of its own
-    BARE = "bare"  # managers alone, with no dashboard
-
 
 _DEPLOYMENT = Kind("apps/v1", "Deployment")
 _SERVICE = Kind("v1", "Service")
@@ -59,6 +52,7 @@ _SETTINGS = {
         *_NOTIFY,
     ),
     (Layout.FLEET, "web"): (_DATABASE, *_DASHBOARD),
+    (Layout.MANAGER, "manager"): (_DATABASE, _REDIS, _OVERRIDES),
     (Layout.SINGLE, "manager"): (*_DASHBOARD, _MAX_SIZE, *_NOTIFY),
     (Layout.BARE, "manager"): (),
 }
@@ -116,10 +110,6 @@ class Installation:
         return role_namespaces(self.watch_namespaces)
 
     @property
-    def has_dashboard(self) -> bool:
-        return self.layout is not Layout.BARE
-
-    @property
     def public_url(self) -> str | None:
         """The dashboard's address, if the options say what it is."""
         return f"https://{self.ingress_host}" if self.ingress_host else None
@@ -140,7 +130,7 @@ class Installation:
         One that only observes needs no right to write. With kopf's peering, a standby would count
         as a peer, and pause the leader.
         """
-        return bool(self.operators) and self.layout is not Layout.SINGLE and not self.kopf.peers
+        return bool(self.operators) and not self.layout.is_one_pod and not self.kopf.peers
 
     @property
     def ports(self) -> dict[str, int]:
@@ -176,11 +166,11 @@ class Installation:
 
         Applying another layout therefore replaces it.
         """
-        is_single = self.layout is Layout.SINGLE
+        is_one_pod = self.layout.is_one_pod
         listen = [f"--metrics-listen=:{_PORTS['metrics']}"]
         if self.has_webhooks:
             listen += [f"--webhook-listen=:{self.webhook_port}", f"--cert-dir={_CERT_DIR}"]
-        if is_single:
+        if is_one_pod:
             listen.append(f"--listen=:{_PORTS['web']}")
         election = ["--leader-elect"] * self.elects
         deployment = self._deployment(
@@ -192,7 +182,7 @@ class Installation:
         pod = deployment["spec"]["template"]["spec"]
         container = pod["containers"][0]
         pod |= {"serviceAccountName": self.name, "automountServiceAccountToken": True}
-        if self.has_dashboard:
+        if self.layout.has_dashboard:
             own_name = {"fieldRef": {"fieldPath": "metadata.name"}}
             container["env"].append({"name": POD_VARIABLE, "valueFrom": own_name})
         container["envFrom"] = [{"secretRef": {"name": f"{self.name}-env", "optional": True}}]
@@ -201,11 +191,11 @@ class Installation:
         objects = [
             deployment,
             self._service(self.metrics_service, "manager", "metrics", _PORTS["metrics"]),
-            *(self._add_dashboard(pod) if is_single else [self._budget()]),
+            *(self._add_dashboard(pod) if is_one_pod else [self._budget()]),
         ]
         if self.has_webhooks:
             container["ports"].append({"name": "webhook", "containerPort": self.webhook_port})
-            if not is_single:
+            if not is_one_pod:
                 # The API server keeps calling until it learns that the pod has left the Service.
                 container["lifecycle"] = {"preStop": {"sleep": {"seconds": 5}}}
             container["volumeMounts"].append(
@@ -215,16 +205,15 @@ class Installation:
             objects.append(self._service(self.webhook_service, "manager", "webhook", 443))
         return objects
 
-    def web_objects(self) -> list[Object]:
-        deployment = self._deployment("web", [f"--listen=:{_PORTS['web']}"], replicas=1)
-        container = deployment["spec"]["template"]["spec"]["containers"][0]
+    def dashboard_objects(self) -> list[Object]:
+        """Return the Deployments of the web and worker roles, and the dashboard's Service."""
+        web = self._deployment("web", [f"--listen=:{_PORTS['web']}"], replicas=1)
+        container = web["spec"]["template"]["spec"]["containers"][0]
         # Liveness checks only the port: /healthz fails with the database, which a restart cannot
         # fix.
         container |= _serving("web", {"tcpSocket": {"port": "web"}}, _http("web", "/healthz"))
-        return [deployment, self._service(self.web_service, "web", "web", 80)]
-
-    def worker_objects(self) -> list[Object]:
-        return [self._deployment("worker", [], replicas=1)]
+        worker = self._deployment("worker", [], replicas=1)
+        return [web, self._service(self.web_service, "web", "web", 80), worker]
 
     def labels(self, role: str) -> dict[str, str]:
         return {"app.kubernetes.io/name": self.name, "app.kubernetes.io/component": role}
@@ -258,10 +247,9 @@ class Installation:
         return _BUDGET.new(f"{self.name}-manager", self.namespace, spec=spec)
 
     def _deployment(self, role: str, arguments: Sequence[str], *, replicas: int) -> Object:
-        part = {Layout.FLEET: [f"--role={role}"], Layout.BARE: ["--no-dashboard"]}
-        words = [*arguments, *part.get(self.layout, ()), f"--name={self.name}"]
+        words = [*arguments, *self._role_arguments(role), f"--name={self.name}"]
         words += self.last_arguments if role == "manager" else ()
-        data = f"{_VOLUME_DIR}/data" if self.layout is Layout.SINGLE else "/tmp/pilothouse"
+        data = f"{_VOLUME_DIR}/data" if self.layout.is_one_pod else "/tmp/pilothouse"
         container = {
             "name": role,
             "image": self.image,
@@ -300,6 +288,11 @@ class Installation:
             "template": {"metadata": {"labels": labels}, "spec": pod},
         }
         return _DEPLOYMENT.new(f"{self.name}-{role}", self.namespace, labels=labels, spec=spec)
+
+    def _role_arguments(self, role: str) -> list[str]:
+        if not self.layout.has_dashboard:
+            return ["--no-dashboard"]
+        return [] if self.layout.is_one_pod else [f"--role={role}"]
 
     def _setting(self, name: str) -> Object:
         if name == _PUBLIC_URL and self.public_url:

@@ -1,7 +1,7 @@
 """Generates the Prometheus operator's objects: the ServiceMonitors and the PrometheusRule."""
 
 from pilothouse.deployment.alerts import DEFAULT_URL, Scope, rule_groups
-from pilothouse.deployment.installation import Installation, Layout
+from pilothouse.deployment.installation import Installation
 from pilothouse.kube.kind import Kind, Object
 
 _SERVICE_MONITOR = Kind("monitoring.coreos.com/v1", "ServiceMonitor")
@@ -17,30 +17,39 @@ def service_monitors(install: Installation) -> list[Object]:
             f"{install.name}-{role}", install.namespace, labels=labels, spec=spec
         )
 
-    if install.layout is Layout.BARE:
+    if not install.layout.has_dashboard:
         return [monitor("manager", "metrics")]
     # Drop the managers' findings metric. Only the dashboard knows which findings are acknowledged.
     findings = {"action": "drop", "sourceLabels": ["__name__"], "regex": "pilothouse_findings"}
-    token = {"name": install.prometheus_secret, "key": "token"}
-    # Use two ServiceMonitors, because one whose Secret is missing is skipped entirely.
-    return [
-        monitor("manager", "metrics", metricRelabelings=[findings]),
-        monitor("web", "web", authorization={"credentials": token}),
-    ]
+    monitors = [monitor("manager", "metrics", metricRelabelings=[findings])]
+    if install.layout.serves_dashboard:
+        # This is a second ServiceMonitor, because one whose Secret is missing is skipped entirely.
+        token = {"name": install.prometheus_secret, "key": "token"}
+        monitors.append(monitor("web", "web", authorization={"credentials": token}))
+    return monitors
 
 
 def prometheus_rule(install: Installation) -> Object:
-    """Return the alert rules, limited to what this installation's ServiceMonitors scrape."""
-    has_dashboard = install.has_dashboard
-    # The Prometheus operator labels a target with the name and the namespace of its Service.
-    job = install.web_service if has_dashboard else install.metrics_service
-    scope = Scope(
-        target=[f'namespace="{install.namespace}"', f'job="{job}"'],
-        # Installations may share a database, and then each dashboard serves the findings of all.
-        operators=[install.name, *install.scraped] if has_dashboard else (),
-        reads_dashboards=has_dashboard,
-        reads_managers=not has_dashboard,
+    """Return the alert rules, limited to the series that are about this installation."""
+    labels, rules = install.labels("alerts"), rule_groups(_scope(install))
+    return _RULE.new(install.name, install.namespace, labels=labels, spec=rules)
+
+
+def _scope(install: Installation) -> Scope:
+    def target(service: str) -> list[str]:
+        # The Prometheus operator labels a target with the name and the namespace of its Service.
+        return [f'namespace="{install.namespace}"', f'job="{service}"']
+
+    if not install.layout.has_dashboard:
+        return Scope(target=target(install.metrics_service), reads_dashboards=False)
+    # Installations may share a database, and then each dashboard serves the findings of all.
+    operators = [install.name, *install.scraped]
+    if install.layout.joins_dashboard:
+        # The Service of that dashboard is not known, so only the operators' names select series.
+        return Scope(operators=operators, reads_managers=False, owns_dashboard=False)
+    return Scope(
+        target=target(install.web_service),
+        operators=operators,
+        reads_managers=False,
         url=install.public_url or DEFAULT_URL,
     )
-    labels = install.labels("alerts")
-    return _RULE.new(install.name, install.namespace, labels=labels, spec=rule_groups(scope))

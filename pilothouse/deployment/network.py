@@ -5,7 +5,7 @@ whatever the operator calls are unknown here. Probes and `kubectl port-forward` 
 own node, which a policy never blocks.
 """
 
-from pilothouse.deployment.installation import Installation, Layout
+from pilothouse.deployment.installation import Installation
 from pilothouse.kube.kind import Kind, Object
 
 _POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy")
@@ -31,9 +31,9 @@ def network_policies(install: Installation) -> list[Object]:
     roles = {} if install.has_kopf_webhooks else {"manager": manager}
     if install.has_webhooks:
         manager[install.ports["webhook"]] = None
-    if install.layout is Layout.SINGLE:
+    if install.layout.is_one_pod:
         manager[web] = visitors
-    elif install.layout is Layout.FLEET:
+    elif install.layout.has_dashboard_pods:
         roles |= {"web": {web: visitors}, "worker": {}}
     return [_policy(install, role, ports) for role, ports in roles.items()]
 
@@ -51,7 +51,7 @@ def network_note(install: Installation) -> list[str]:
         lines.append(
             "The dashboard's port is open, as the ingress controller's address is unknown."
         )
-    elif install.layout is not Layout.BARE:
+    elif install.layout.serves_dashboard:
         lines += ["To let a namespace reach the dashboard:", "", label(_DASHBOARD_LABEL), ""]
     if install.has_kopf_webhooks:
         lines += [

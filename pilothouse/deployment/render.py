@@ -5,7 +5,7 @@ import logging
 
 from pilothouse.deployment.admission import admission, with_conversion_webhook
 from pilothouse.deployment.ingress import check_host, ingress
-from pilothouse.deployment.installation import Installation, Layout
+from pilothouse.deployment.installation import Installation
 from pilothouse.deployment.instructions import instructions
 from pilothouse.deployment.kinds import KnownKinds
 from pilothouse.deployment.monitors import prometheus_rule, service_monitors
@@ -49,8 +49,10 @@ def render_manifests(install: Installation) -> str:
     """Return the YAML that `pilothouse manifests` prints."""
     manager, namespace, watched = install.manager, install.namespace, install.watch_namespaces
     if install.ingress_host is not None:
-        if install.layout is Layout.BARE:
-            raise StartupError("--layout bare has no dashboard for --ingress to lead to.")
+        if not install.layout.serves_dashboard:
+            raise StartupError(
+                f"--layout {install.layout} serves no dashboard for --ingress to lead to."
+            )
         check_host(install.ingress_host)
     arguments = [*install.operators, *install.run_options]
     arguments += (f"--namespace={each}" for each in watched)
@@ -78,16 +80,12 @@ def render_manifests(install: Installation) -> str:
             known=known,
             reads_metrics=install.reads_metrics,
             elects=install.elects,
-            reads_own_pod=install.has_dashboard,
+            reads_own_pod=install.layout.has_dashboard,
             peers=install.kopf.peers,
             script_namespaces=install.script_namespaces,
         ),
         *install.manager_objects(arguments),
-        *(
-            install.web_objects() + install.worker_objects()
-            if install.layout is Layout.FLEET
-            else ()
-        ),
+        *(install.dashboard_objects() if install.layout.has_dashboard_pods else ()),
         *network_policies(install),
         *([ingress(install, install.ingress_host)] if install.ingress_host else ()),
         *(service_monitors(install) if install.service_monitor else ()),

@@ -31,20 +31,30 @@ Widget = Kind("example.com/v1", "Widget")
 # Prometheus gives these to every target, and renames a metric's own label of the same name.
 TARGET_LABELS = {"container", "endpoint", "instance", "job", "namespace", "pod", "service"}
 
+# A second operator, which joins the dashboard of the first.
+MILL = """
+from pilothouse import Kind
+
+def setup(manager):
+    manager.add_controller("mill", lambda request, client: None, kind=Kind("v1", "ConfigMap"))
+"""
+
 
 @pytest.fixture
 def deploy(cluster, tmp_path):
-    """`deploy(*options)` starts the Widget operator's pods, in a `restricted` namespace."""
-    namespace, operator = f"{cluster.namespace}-system", tmp_path / "operator"
+    """`deploy(*options)` starts an operator's pods, in a `restricted` namespace of their own."""
+    operator = tmp_path / "operator"
     operator.mkdir()
     copy_widget_operator(operator)
+    (operator / "mill.py").write_text(MILL)
     cluster.apply(operator / "crd.yaml")
     install_stand_in_crds(cluster)
-    restrict(cluster, namespace)
 
-    def deploy(*options, settings=None, ports=()):
+    def deploy(*options, file="widget.py", settings=None, ports=()):
+        namespace = f"{cluster.namespace}-{file.removesuffix('.py')}"
+        restrict(cluster, namespace)
         where = ("--image=example.com/widget:1.0", f"--namespace={namespace}")
-        command = run_to_end(operator, "manifests", "widget.py", *where, *options)
+        command = run_to_end(operator, "manifests", file, *where, *options)
         assert command.status == 0, command.stderr
         node = Node(cluster, tmp_path / "node", Image(operator), ports)
         deployed = stack.enter_context(Deployed(node, command.stdout))
@@ -190,6 +200,18 @@ def check_dashboard(cluster, deployed, managers):
     return api, pause
 
 
+def check_joined(api, joined):
+    """Both managers of `mill` appear on the dashboard. One leads, and its runs are in History."""
+
+    def leadership():
+        managers = api("managers/")["results"]
+        return sorted(each["leader"] for each in managers if each["operator"] == "mill")
+
+    assert len(joined.pods) == 2
+    until(lambda: leadership() == [False, True])
+    until(lambda: api("reconciles/?operator=mill&name=held")["results"])
+
+
 def check_ending(deployed):
     """Each pod is still healthy, was refused nothing, and ends cleanly on SIGTERM."""
     for pod in deployed.selected({}):
@@ -199,13 +221,18 @@ def check_ending(deployed):
         assert pod.stop() == 0
 
 
-def test_fleet(cluster, outside, deploy):
+def test_fleet_and_the_managers_that_join_it(cluster, outside, deploy):
     deployed = deploy("--service-monitor", **outside)
 
     api, pause = check_dashboard(cluster, deployed, managers=2)
     api(pause, "DELETE")
     until(lambda: size_of(cluster, "held") == 3)
 
+    watched = f"--watch-namespace={cluster.namespace}"
+    joined = deploy("--layout=manager", watched, file="mill.py", **outside)
+    check_joined(api, joined)
+
+    check_ending(joined)
     check_ending(deployed)
 
 

@@ -87,7 +87,7 @@ class Rules:
 
 
 def rules_of(layout):
-    host = None if layout == "bare" else "ops.example.com"
+    host = None if layout in ("manager", "bare") else "ops.example.com"
     objects = render(Manager("shop"), layout=layout, prometheus_rule=True, ingress_host=host)
     return of_kind(objects, "PrometheusRule")["shop"]["spec"]
 
@@ -111,7 +111,7 @@ def test_single_has_the_rules_of_the_fleet():
     assert rules_of("single") == rules_of("fleet")
 
 
-@pytest.mark.parametrize("rules", ["fleet", "bare", "file"], indirect=True)
+@pytest.mark.parametrize("rules", ["fleet", "manager", "bare", "file"], indirect=True)
 def test_the_rules_are_valid_and_say_what_to_do(rules):
     promtool("check", "rules", "--lint-fatal", rules.path)
     for rule in yaml.safe_load(rules.path.read_text())["groups"][0]["rules"]:
@@ -176,6 +176,31 @@ def test_an_installation_does_not_alert_for_another(rules):
     rules.expect([dashboard(), *others], {30: []})
     about_the_cluster = finding("webhook-misconfigured", "error", operator="", controller="")
     rules.expect([dashboard(), *others, about_the_cluster], {30: ["ErrorFinding"]})
+
+
+@pytest.mark.parametrize("rules", ["manager"], indirect=True)
+def test_managers_that_join_a_dashboard_alert_only_for_their_own_operator(rules):
+    joined = target("mill-web", namespace="mill-system")
+    healthy = [
+        series("pilothouse_manager_up", f"1x{DAY + 1}", operator="shop", **joined),
+        finding("failing", "error", operator="mill", **joined),
+        finding("webhook-misconfigured", "error", operator="", controller="", **joined),
+        dashboard("0x60", **joined),  # The rules of its own installation say that it is stuck.
+    ]
+    rules.expect(healthy, {30: []})
+    own = [
+        finding("failing", "error", **joined),
+        finding("hot-loop", "warning", **joined),
+        finding("paused", "warning", f"1x{DAY + 1}", **joined),
+    ]
+    firing = {30: ["ErrorFinding", "WarningFinding"], DAY + 1: ["PauseForgotten"]}
+    rules.expect([*healthy, *own], firing)
+
+
+@pytest.mark.parametrize("rules", ["manager"], indirect=True)
+def test_managers_that_no_scraped_dashboard_knows_fire(rules):
+    theirs = series("pilothouse_manager_up", operator="mill", **WEB)
+    rules.expect([dashboard(), theirs, *managers("true")], {9: [], 10: ["NotScraped"]})
 
 
 @pytest.mark.parametrize("rules", ["bare"], indirect=True)

@@ -1,5 +1,7 @@
 """What each layout and each extra adds or leaves out. `tests/e2e/test_pods.py` runs the pods."""
 
+import re
+
 import pytest
 import yaml
 
@@ -47,7 +49,7 @@ def test_the_default_is_the_fleet_with_no_extras(printed):
 
 
 def test_kubectl_applies_one_layout_over_another_and_leaves_one_set_of_managers(cluster):
-    for layout, replicas in (("fleet", 2), ("single", 1), ("bare", 2)):
+    for layout, replicas in (("fleet", 2), ("single", 1), ("manager", 2), ("bare", 2)):
         objects = shop(layout=layout, namespace=cluster.namespace)
         text = yaml.safe_dump_all(o for o in objects if o["kind"] in ("Deployment", "Service"))
         applied = cluster.kubectl("apply", "--validate=false", "-f", "-", stdin=text)
@@ -84,7 +86,29 @@ def test_bare_has_nothing_of_a_dashboard(printed):
         assert word in printed(WIDGET, "--service-monitor")
 
 
-@pytest.mark.parametrize("layout", ["single", "bare"])
+def test_manager_is_the_fleet_without_its_web_and_worker(printed):
+    options = "--canary=5", "--observe=deploy", "--scrape=theirs=http://localhost/metrics"
+    options += "--service-monitor", "--watch-namespace=a"
+    fleet = yaml.safe_load_all(printed(WIDGET, *options))
+
+    objects = list(yaml.safe_load_all(printed(WIDGET, *options, "--layout=manager")))
+
+    assert objects == [o for o in fleet if o["metadata"]["name"] not in ("shop-web", "shop-worker")]
+
+
+def test_the_comment_of_manager_asks_only_for_the_urls_of_the_dashboard_that_it_joins(printed):
+    text = printed(WIDGET, "--layout=manager", "--prometheus-rule")
+
+    assert re.findall(r"--from-literal=(\w+)", text) == [
+        "PILOTHOUSE_DATABASE_URL",
+        "PILOTHOUSE_REDIS_URL",
+    ]
+    assert "join the dashboard of a `fleet` installation" in text
+    for word in ("shop-web\n", "login-link", "pilothouse-dashboard", "PILOTHOUSE_NOTIFY"):
+        assert word not in text
+
+
+@pytest.mark.parametrize("layout", ["manager", "single", "bare"])
 def test_an_observer_has_one_pod_and_cannot_write_in_any_layout(printed, layout):
     objects = list(yaml.safe_load_all(printed("--observe=v1/ConfigMap", f"--layout={layout}")))
 
@@ -142,6 +166,8 @@ def test_the_comment_makes_the_secrets_that_the_extras_name(printed):
     ("words", "cause"),
     [
         (["--layout=bare", "--ingress=a.example.com"], "no dashboard for --ingress"),
+        (["--layout=manager", "--ingress=a.example.com"], "manager serves no dashboard"),
+        (["--layout=bare", "--canary=5"], "no dashboard to keep the count"),
         (["--layout=bare", "--scrape=a=http://localhost/metrics"], "no dashboard to show"),
         (["--ingress=https://me:hunter2@a.example.com"], "leave out the scheme"),
         (["--ingress=a.example.com:8443"], "leave out the scheme, port"),
@@ -170,7 +196,7 @@ def test_an_unknown_layout_is_answered_with_the_known_ones(printed, capsys):
         printed(WIDGET, "--layout=tiny")
 
     error = capsys.readouterr().err.splitlines()[-1]
-    assert all(word in error for word in ("--layout", "tiny", "fleet", "single", "bare"))
+    assert all(word in error for word in ("--layout", "tiny", "fleet", "manager", "single", "bare"))
 
 
 def test_the_manager_is_given_the_wildcards_and_the_progress_deadline(printed):

@@ -50,7 +50,7 @@ def callers_by_port(objects):
     return found
 
 
-@pytest.mark.parametrize("layout", ["fleet", "single", "bare"])
+@pytest.mark.parametrize("layout", ["fleet", "manager", "single", "bare"])
 @pytest.mark.parametrize("monitors", [False, True])
 def test_each_port_admits_only_those_who_need_it(layout, monitors):
     manager = manager_of(lambda manager: manager.add_validator(Kind("v1", "Pod"), nothing))
@@ -60,7 +60,7 @@ def test_each_port_admits_only_those_who_need_it(layout, monitors):
 
     found = callers_by_port(render(manager, **options))
 
-    if layout == "bare":
+    if layout in ("manager", "bare"):
         assert found == managers
     else:
         assert found == managers | {"web": scrapers | {"proxy"}}

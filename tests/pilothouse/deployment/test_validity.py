@@ -63,7 +63,9 @@ def test_an_example_passes_strict_validation_and_restricted_pod_security(cluster
         assert submit(obj)["metadata"]["uid"]
 
 
-@pytest.mark.parametrize(("layout", "count"), [("fleet", 3), ("single", 1), ("bare", 1)])
+@pytest.mark.parametrize(
+    ("layout", "count"), [("fleet", 3), ("manager", 1), ("single", 1), ("bare", 1)]
+)
 def test_each_layout_is_valid_with_the_longest_names_and_all_extras(cluster, submit, layout, count):
     objects = render(
         manager_of(lambda manager: manager.add_validator(Pod, nothing), "a" * 50),
@@ -71,7 +73,7 @@ def test_each_layout_is_valid_with_the_longest_names_and_all_extras(cluster, sub
         layout=layout,
         service_monitor=True,
         prometheus_rule=True,
-        ingress_host=None if layout == "bare" else ".".join(["b" * 63] * 4)[:253],
+        ingress_host=None if layout in ("manager", "bare") else ".".join(["b" * 63] * 4)[:253],
     )
 
     assert len(pods(objects)) == count
