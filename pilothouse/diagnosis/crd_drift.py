@@ -1,4 +1,4 @@
-"""`crd-drift`: a CRD in the cluster lacks a field of its class, or does not call its conversion."""
+"""`crd-drift`: a CRD in the cluster differs from its class, or does not call its conversion."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +15,7 @@ from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import listed
 
 _APPLY = "Apply what `pilothouse manifests` prints, which has the CRD."
+_LIST_KEYS = "x-kubernetes-list-map-keys"
 
 _drift = partial(finding, "crd-drift", "error", since=0)  # `PollingDetector` sets `since`.
 
@@ -82,27 +83,48 @@ def _lacking(name: str, kind: Kind, version: Object) -> Iterator[Finding]:
     assert kind.model
     own = kind.model.crd_parts()[1]
     ours, theirs = (each["schema"]["openAPIV3Schema"] for each in (own, version))
-    paths = [format_path(path) for path in _missing(ours, theirs, ())]
-    if paths:
+    fields = list(_paired_fields(ours, theirs, ()))
+    fix = "Apply what `pilothouse crds` prints."
+    if paths := [format_path(path) for path, _, other in fields if other is None]:
         message = (
             f"The CRD {name} lacks {listed(paths, 5)} of the class {kind.model.__name__}, so the "
             f"API server drops that from every {kind.kind} that is written as {kind.version}."
         )
-        fix = "Apply what `pilothouse crds` prints."
         yield _drift([name, kind.version], message=message, fix=fix, kind=kind, paths=paths)
+    if paths := [format_path(path) for path, inner, other in fields if _lacks_keys(inner, other)]:
+        message = (
+            f"The CRD {name} does not merge {listed(paths, 5)} by the same keys as the class "
+            f"{kind.model.__name__}, so one writer's apply can replace the entries of another."
+        )
+        subject = [name, kind.version, "list keys"]
+        yield _drift(subject, message=message, fix=fix, kind=kind, paths=paths)
 
 
-def _missing(own: Object, theirs: Object, path: Path) -> Iterator[Path]:
-    """Yield the fields of the class's schema that the cluster's schema would prune."""
+def _lacks_keys(own: Object, theirs: Object | None) -> bool:
+    """Return whether the class has a list map where the cluster has other keys, or none."""
+    if theirs is None or _LIST_KEYS not in own:
+        return False
+    return set(own[_LIST_KEYS]) != set(theirs.get(_LIST_KEYS, ()))
+
+
+def _paired_fields(
+    own: Object, theirs: Object, path: Path
+) -> Iterator[tuple[Path, Object, Object | None]]:
+    """Yield each field's path, its schema in the class, and its schema in the cluster.
+
+    The last is None for a field that the cluster would prune. A field that the cluster keeps
+    without a schema is left out.
+    """
+    yield path, own, theirs
     keeps_any = theirs.get("x-kubernetes-preserve-unknown-fields")
     for_any = theirs.get("additionalProperties")
     for key, inner in own.get("properties", {}).items():
         if not path and key in ("apiVersion", "kind", "metadata"):
             continue
         if isinstance(other := theirs.get("properties", {}).get(key, for_any), dict):
-            yield from _missing(inner, other, (*path, key))
+            yield from _paired_fields(inner, other, (*path, key))
         elif not (keeps_any or other):
-            yield (*path, key)
+            yield (*path, key), inner, None
     for part in ("items", "additionalProperties"):
         if isinstance(own.get(part), dict) and isinstance(theirs.get(part), dict):
-            yield from _missing(own[part], theirs[part], (*path, "*"))
+            yield from _paired_fields(own[part], theirs[part], (*path, "*"))

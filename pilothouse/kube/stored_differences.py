@@ -13,7 +13,7 @@ from pilothouse.kube.kind import Object
 _ABSENT: Any = object()
 _LONGEST_LIST = 50  # Matching list items takes quadratic time.
 _ITEM_KEYS = ("name", "type", "mountPath", "containerPort", "port", "uid")
-_QUANTITY = re.compile(r"([+-]?\d*\.?\d+(?:[eE][+-]?\d\d?)?)([numkMGTPE]?)(i?)")
+_QUANTITY = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d\d?)?)([numkMGTPE]?)(i?)")
 _POWERS = {suffix: power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)}
 
 

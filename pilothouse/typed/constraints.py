@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 from pilothouse.kube.kind import Object
 from pilothouse.typed.list_maps import add_list_map
 from pilothouse.typed.markers import Column, ListMap, Rule
+from pilothouse.typed.quantity import PATTERN, Quantity
 from pilothouse.typed.scalars import JSON_TYPES
 from pilothouse.typed.shape import Shape, UnsupportedType
 
@@ -68,10 +69,13 @@ def _add_constraints(schema: Object, mark: object) -> None:
     names = getattr(mark, "__dict__", None) or getattr(mark, "__slots__", ())
     given = {name: value for name in names if (value := getattr(mark, name)) is not None}
     is_number = schema.get("type") in ("integer", "number")
+    is_quantity = schema.get("pattern") == PATTERN
     size = None if "format" in schema else _SIZES.get(schema.get("type", ""))
     for name, value in given.items():
         if name in _COMPARISONS and is_number:
             _add_bound(schema, name, value)
+        elif name in _COMPARISONS and is_quantity:
+            _add_quantity_bound(schema, name, value)
         elif name == "multiple_of" and is_number:
             _add_factor(schema, value)
         elif name in ("min_length", "max_length") and size:
@@ -102,6 +106,17 @@ def _add_bound(schema: Object, name: str, limit: float) -> None:
         literal = limit if isinstance(limit, int) and abs(limit) < 2**63 else float(limit)
         comparison = f"{_COMPARISONS[name]} {literal}"
         _add_rule(schema, Rule(f"self {comparison}", f"must be {comparison}"))
+
+
+def _add_quantity_bound(schema: Object, name: str, given: Quantity | str | int) -> None:
+    try:
+        limit = Quantity(given)
+    except (TypeError, ValueError):
+        raise UnsupportedType(f'its `{name}` must be a quantity, such as "1Gi" or 2') from None
+    comparison = _COMPARISONS[name]
+    # `string` is needed because the field may hold a whole number, which `quantity` does not take.
+    rule = f"quantity(string(self)).compareTo(quantity('{limit}')) {comparison} 0"
+    _add_rule(schema, Rule(rule, f"must be {comparison} {limit}"))
 
 
 def _add_factor(schema: Object, factor: float) -> None:

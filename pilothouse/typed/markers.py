@@ -1,4 +1,4 @@
-"""`Column`, `ListMap` and `Rule`, which go inside a field's `Annotated` and become part of the CRD."""
+"""The markers that go inside a field's `Annotated` and become part of the CRD."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -103,6 +103,13 @@ class Quantity:
             serialization=core_schema.plain_serializer_function_ser_schema(serialize),
         )
 
+    @property
+    def __pydantic_serializer__(self) -> Any:
+        """Let pydantic dump a quantity that is not a field's value, such as a field's limit."""
+        from pydantic_core import SchemaSerializer
+
+        return SchemaSerializer(self.__get_pydantic_core_schema__(Quantity, None))
+
 
 def _whole_amount(number: int) -> Decimal:
     if not -_LARGEST_INTEGER - 1 <= number <= _LARGEST_INTEGER:

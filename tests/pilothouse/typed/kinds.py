@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints
 
-from pilothouse import Column, Condition, Model, Resource, Rule
+from pilothouse import Column, Condition, ListMap, Model, Quantity, Resource, Rule
 
 GROUP = "typed.example.com"
 
@@ -24,6 +24,16 @@ class Port(Model):
 class Limits(Model):
     burst: Annotated[int, Field(multiple_of=5)] = 10
     ratio: Annotated[float, Field(ge=0, le=1)] = 0.5
+
+
+class Route(Model):
+    host_name: str
+    protocol: Literal["TCP", "UDP"] = "TCP"
+    weight: int | None = None
+
+
+Routes = Annotated[list[Route], ListMap("host_name", "protocol")]
+ONLY_GROWS = Rule("quantity(string(self)).compareTo(quantity(string(oldSelf))) >= 0", "only grows")
 
 
 class GadgetSpec(Model):
@@ -57,10 +67,17 @@ class GadgetSpec(Model):
     at: datetime | None = None
     day: date | None = None
     node_address: Annotated[str | None, Field(alias="node-address")] = None
+    routes: Routes = []
+    spares: Annotated[list[Route] | None, ListMap("hostName"), Field(max_length=2)] = None
+    zones: dict[str, Routes] = {}
+    storage: Annotated[Quantity, Column("Storage"), ONLY_GROWS] = "1Gi"
+    cpu: Annotated[Quantity | None, Field(gt=0, le=Quantity("1Ki"))] = None
+    quotas: dict[str, Quantity] = {}
 
 
 class GadgetStatus(Model):
     seen: int | None = None
+    used: Quantity | None = None
     conditions: Annotated[list[Condition], Column("Ready")] = []
 
 

@@ -12,6 +12,8 @@ from tests.pilothouse.typed.kinds import GROUP, Gadget, GadgetSpec, dry_run, men
 
 PORTS = [{"number": 1}, {"number": 99, "name": "http"}, {"number": 5, "name": None, "x": 1}]
 BAD_PORTS = [{}, {"number": 0}, {"number": 100}, {"number": 1, "name": "HTTP"}, {"number": None}]
+A, B = {"hostName": "a"}, {"hostName": "b"}
+A_TCP, A_UDP = A | {"protocol": "TCP"}, A | {"protocol": "UDP"}
 NEAR_THE_EDGE = {
     "text": ["a", "abcde", "ééééé", "😀😀😀😀😀", "", "abcdef"],
     "replicas": [0, 10, 3.0, -1, 11, 2.5],
@@ -43,6 +45,12 @@ NEAR_THE_EDGE = {
     ],
     "day": ["2026-01-02", "2026-02-30", "20260102", "2026-01-02T03:04:05Z"],
     "node-address": ["10.0.0.1"],
+    "routes": [[A, B], [A, A_UDP], [A, A_TCP], [A, B, A | {"weight": 1}], [{}], [A, None]],
+    "spares": [[A, B], [A, A_UDP], [A, B, {"hostName": "c"}]],
+    "zones": [{"x": [A], "y": [A]}, {"x": [A, A]}],
+    "storage": ["500m", "1e3", "1" * 64, "1" * 65, "1e100", "1K", "1Gi\n", "٣", 2.0, 2**63],
+    "cpu": ["1n", "1e-12", "0m", -1, 1024, 1025, "1.024k", "1024.0000000001", "1Mi"],
+    "quotas": [{"a": 1, "b": "1Gi", "c": None}, {"a": "lots"}, {"a": 0.5}],
     "tls_secret": ["unknown to both"],
 }
 ANY_VALUE = [None, True, 0, 1, 1.5, "", "x", [], ["x"], {}, {"x": 1}]
@@ -101,8 +109,8 @@ def test_names_columns_descriptions_and_rules_reach_kubectl(cluster):
     cluster.client.set_condition(gadget, "Ready", False, "Waiting")
 
     heading, row = cluster.kubectl("get", "gd").stdout.splitlines()
-    assert heading.split() == ["NAME", "REPLICAS", "READY", "AGE"]
-    assert row.split()[:3] == ["blue", "7", "False"]
+    assert heading.split() == ["NAME", "REPLICAS", "STORAGE", "READY", "AGE"]
+    assert row.split()[:4] == ["blue", "7", "1Gi", "False"]
     crd = cluster.kubectl("get", "crd", f"gadgets.{GROUP}", "-o", "json").stdout
     assert all(text in crd for text in ("What is wanted.", "toys"))
     with pytest.raises(ApiError) as refusal:

@@ -1,9 +1,20 @@
 """Classes and the official models, through the client and a controller."""
 
+from typing import Annotated
+
 import pytest
 from kubernetes.client import CoreV1Event, V1ConfigMap, V1Lease, V1ObjectMeta
 
-from pilothouse import Condition, DoesNotFit, Kind, Model, Resource, Watch, generation_changed
+from pilothouse import (
+    Condition,
+    DoesNotFit,
+    Kind,
+    ListMap,
+    Model,
+    Resource,
+    Watch,
+    generation_changed,
+)
 from pilothouse.testing import eventually
 from tests.pilothouse.typed.kinds import Gadget, GadgetSpec, GadgetStatus, mentioning
 from tests.support import things
@@ -123,26 +134,29 @@ class DialPort(Model):
 class DialSpec(Model):
     size: int = 1
     tls_secret: str | None = None
-    ports: list[DialPort] = []
+    ports: Annotated[list[DialPort], ListMap("number")] = []
 
 
 class Dial(Resource, api_version="drift.example.com/v1"):
     spec: DialSpec
 
 
-def test_a_crd_that_lacks_a_field_of_its_class_is_a_finding(cluster, client, start):
+def test_a_crd_that_lacks_a_field_or_a_list_key_of_its_class_is_a_finding(cluster, client, start):
     cluster.run(mentioning(Dial))
     cluster.stop()
     crd = client.get(CRD, "dials.drift.example.com")
     fields = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
     del fields["properties"]["tlsSecret"]
     del fields["properties"]["ports"]["items"]["properties"]["protocol"]
+    del fields["properties"]["ports"]["x-kubernetes-list-type"]
+    del fields["properties"]["ports"]["x-kubernetes-list-map-keys"]
     client.update(crd)
 
     running = start(mentioning(Dial))
 
     found = raised(running, "crd-drift", "of the class Dial")
     assert found["paths"] == ["spec.tlsSecret", "spec.ports[*].protocol"]
+    assert raised(running, "crd-drift", "does not merge")["paths"] == ["spec.ports"]
     cluster.run(mentioning(Dial), name="newer")
     resolved(running, "crd-drift")
     sent = Kind(Dial.api_version, "Dial").new("a", spec={"tlsSecret": "b"})

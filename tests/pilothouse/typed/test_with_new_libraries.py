@@ -3,10 +3,13 @@
 import asyncio
 import json
 from datetime import datetime
+from typing import Annotated
 
-from kubernetes.client import V1JobTemplateSpec, V1PodSpec
+import pytest
+from kubernetes.client import V1ContainerPort, V1EnvVar, V1JobTemplateSpec, V1PodSpec
+from pydantic import ValidationError
 
-from pilothouse import AdmissionRequest, Kind, Model, Resource
+from pilothouse import AdmissionRequest, ApiError, Kind, ListMap, Model, Quantity, Resource
 from pilothouse.handlers.calls import Handler
 from pilothouse.webhook.admission import Admitter
 from tests.pilothouse.typed.kinds import GROUP, Gadget, dry_run, mentioning
@@ -46,6 +49,8 @@ def test_a_defaulter_changes_only_what_it_sets():
 
 class BatchSpec(Model):
     job_template: V1JobTemplateSpec
+    env: Annotated[list[V1EnvVar], ListMap("name")] = []
+    ports: Annotated[list[V1ContainerPort], ListMap("container_port")] = []
 
 
 class Batch(Resource, api_version=f"{GROUP}/v1"):
@@ -54,7 +59,7 @@ class Batch(Resource, api_version=f"{GROUP}/v1"):
 
 def test_an_official_model_can_be_a_field(cluster):
     cluster.run(mentioning(Batch))
-    container = {"name": "a", "resources": {"limits": {"cpu": 1, "memory": "1Gi"}}}
+    container = {"name": "a", "resources": {"limits": {"cpu": 1, "memory": Quantity("1Gi")}}}
     template = {"spec": {"template": {"spec": {"containers": [container]}}}}
 
     batch = cluster.client.create(Batch.new("one", spec={"jobTemplate": template}))
@@ -67,3 +72,17 @@ def test_an_official_model_can_be_a_field(cluster):
     assert "fromANewerCluster" in json.dumps(Batch.from_object(raw).to_object())
     # `kubectl apply` keeps the whole CRD in an annotation, which holds 256 KiB.
     assert len(json.dumps(Batch.crd_parts())) < 64 * 1024
+
+
+@pytest.mark.parametrize(
+    ("field", "entry"), [("env", {"name": "a"}), ("ports", {"containerPort": 1})]
+)
+def test_a_list_of_official_models_can_be_a_list_map(cluster, field, entry):
+    cluster.run(mentioning(Batch))
+    cluster.client.create(Batch.new("one", spec={"jobTemplate": {}, field: [entry]}))
+
+    twice = {"jobTemplate": {}, field: [entry, entry]}
+    with pytest.raises(ValidationError, match="Entries 0 and 1 have the same"):
+        Batch.new("two", spec=twice)
+    with pytest.raises(ApiError, match="Duplicate value"):
+        dry_run(cluster, "batches", Batch.as_kind.new("two", spec=twice))
