@@ -3,12 +3,15 @@
 import argparse
 import keyword
 import re
+import sys
 from pathlib import Path
 from string import Template
 
 import pilothouse
 from pilothouse.cli.banner import quote
 from pilothouse.cli.loader import default_name
+from pilothouse.cli.own_wheel import build_wheel
+from pilothouse.cli.pins import installed_pins
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import Kind, is_built_in, likely_plural
 
@@ -29,39 +32,74 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="GROUP/VERSION/KIND",
         help="the kind that the operator reconciles (default: %(default)s)",
     )
+    parser.add_argument(
+        "--vendor-only",
+        action="store_true",
+        help="write only FOLDER/vendor, which holds a wheel of this Pilothouse and the versions "
+        "of the installed libraries; after an upgrade, delete that folder and use this option",
+    )
 
 
 def perform(options: argparse.Namespace) -> None:
     folder, kind = Path(options.folder), options.kind
-    values = {
-        "Kind": kind.kind,
-        "kind": kind.kind.lower(),
-        "plural": likely_plural(kind),
-        "api_version": kind.api_version,
-        "name": default_name([str(folder / "main.py")]),
-    }
-    files = {
-        folder / _name_of(template): Template(template.read_text()).substitute(values)
-        for template in sorted(_TEMPLATES.rglob("*.tmpl"))
-    }
-    if taken := [str(file) for file in files if file.exists() or file.is_symlink()]:
-        raise StartupError(
-            f"Nothing was written, as this would overwrite {', '.join(taken)}. Name another folder."
-        )
+    vendor = folder / "vendor"
     try:
-        for file in files:
-            file.parent.mkdir(parents=True, exist_ok=True)
-        for file, text in files.items():
-            with file.open("x") as opened:
-                opened.write(text)
+        wheel_name, wheel = build_wheel()
     except OSError as error:
-        raise StartupError(f"Cannot write {error.filename}: {error.strerror}.") from None
+        raise StartupError(
+            f"Cannot copy Pilothouse's file {error.filename}: {error.strerror}."
+        ) from None
+    vendored = {vendor / wheel_name: wheel, vendor / "constraints.txt": installed_pins().encode()}
+
+    if options.vendor_only:
+        _refuse_existing([vendor], "Delete that folder first.")
+        _write(vendored)
+        print(f"Wrote {vendor}. Check that requirements.txt names ./vendor/{wheel_name}.")
+        return
+
+    rendered = _render(folder, kind, wheel_name)
+    _refuse_existing([*rendered, vendor], "Name another folder.")
+    _write(rendered | vendored)
     steps = [
         *([] if folder.samefile(".") else [f"cd {quote(folder)}"]),
         "pytest",
         "pilothouse run main.py --local-cluster --apply samples --reload",
     ]
     print(f"Wrote an operator for {kind} to {folder}. Next:\n", *steps, sep="\n  ")
+
+
+def _render(folder: Path, kind: Kind, wheel_name: str) -> dict[Path, bytes]:
+    values = {
+        "Kind": kind.kind,
+        "kind": kind.kind.lower(),
+        "plural": likely_plural(kind),
+        "api_version": kind.api_version,
+        "name": default_name([str(folder / "main.py")]),
+        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "wheel": wheel_name,
+    }
+    return {
+        folder / _name_of(template): Template(template.read_text()).substitute(values).encode()
+        for template in sorted(_TEMPLATES.rglob("*.tmpl"))
+    }
+
+
+def _refuse_existing(paths: list[Path], advice: str) -> None:
+    if taken := [str(path) for path in paths if path.exists() or path.is_symlink()]:
+        raise StartupError(
+            f"Nothing was written, as this would overwrite {', '.join(taken)}. {advice}"
+        )
+
+
+def _write(files: dict[Path, bytes]) -> None:
+    try:
+        for file in files:
+            file.parent.mkdir(parents=True, exist_ok=True)
+        for file, content in files.items():
+            with file.open("xb") as opened:
+                opened.write(content)
+    except OSError as error:
+        raise StartupError(f"Cannot write {error.filename}: {error.strerror}.") from None
 
 
 def _name_of(template: Path) -> str:

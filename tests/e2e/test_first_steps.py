@@ -25,6 +25,21 @@ def test_init_writes_a_project_whose_crd_can_be_printed_and_overwrites_nothing(t
     ]
 
 
+def test_init_writes_the_vendor_folder_alone_but_only_once_it_is_deleted(tmp_path):
+    (tmp_path / "shop/vendor").mkdir(parents=True)
+    (tmp_path / "shop/main.py").write_text("mine")
+    refused = run_to_end(tmp_path, "init", "shop", "--vendor-only")
+    assert (refused.status, "Delete that folder first" in refused.stderr) == (1, True)
+
+    (tmp_path / "shop/vendor").rmdir()  # This fails if anything was written.
+    command = run_to_end(tmp_path, "init", "shop", "--vendor-only")
+
+    (wheel,) = tmp_path.glob("shop/vendor/*.whl")
+    assert f"./vendor/{wheel.name}" in command.stdout
+    assert {file.name for file in (tmp_path / "shop").iterdir()} == {"main.py", "vendor"}
+    assert (tmp_path / "shop/main.py").read_text() == "mine"
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

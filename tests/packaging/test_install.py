@@ -1,6 +1,8 @@
 """The package as users get it, in a fresh virtual environment outside the checkout."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 from importlib.metadata import distributions
@@ -9,8 +11,9 @@ from zipfile import ZipFile
 import pytest
 
 from pilothouse.testing import eventually
+from tests.packaging.wheels import files_of
 from tests.support import tutorial
-from tests.support.command import EXAMPLES, REPOSITORY, Server
+from tests.support.command import EXAMPLES, REPOSITORY, Server, run_to_end
 from tests.support.widgets import configured_size, run_widget_operator, widget
 
 pytestmark = [pytest.mark.drill, pytest.mark.timeout(900)]
@@ -19,6 +22,10 @@ PINS = ("--constraint", REPOSITORY / "constraints.txt")
 
 def run(*argv):
     subprocess.run(argv, check=True)
+
+
+def pip(environment, *words):
+    run(environment / "bin/python", "-m", "pip", "--quiet", *words)
 
 
 @pytest.fixture(scope="module")
@@ -30,11 +37,23 @@ def wheel(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def environment(wheel, tmp_path_factory):
+def environment(wheel, image, tmp_path_factory):
+    """To save time, it starts with the libraries that the image's build has just installed."""
     folder = tmp_path_factory.mktemp("venv")
-    run(sys.executable, "-m", "venv", folder)
-    run(folder / "bin/pip", "install", "--quiet", *PINS, wheel)
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    shutil.copytree(
+        image.path("/usr/local/lib"), folder / "lib", copy_function=os.link, dirs_exist_ok=True
+    )
+    only_in_the_image = ("pilothouse", "psycopg", "psycopg-binary", "psycopg-pool", "tomli-w")
+    pip(folder, "uninstall", "--yes", *only_in_the_image)
+    pip(folder, "install", *PINS, wheel)
     return folder
+
+
+def test_init_packs_the_wheel_that_was_installed(wheel, environment, tmp_path):
+    command = run_to_end(tmp_path, "init", "shop", executable=environment / "bin/pilothouse")
+    assert command.status == 0, command.output
+    assert files_of(tmp_path / "shop/vendor" / wheel.name) == files_of(wheel)
 
 
 def test_an_install_from_git_has_the_same_files(wheel, tmp_path):
@@ -85,5 +104,5 @@ def test_the_demo_runs_every_example_from_inside_the_package(environment, tmp_pa
 
 
 def test_the_tutorial_can_be_followed(environment, tmp_path):
-    run(environment / "bin/pip", "install", "--quiet", *PINS, "pytest")
+    pip(environment, "install", *PINS, "pytest")
     tutorial.follow(environment / "bin", tmp_path)
