@@ -1,16 +1,10 @@
-"""Gives a `ListMap` its effect: keywords in the CRD, and a check for repeated keys in the class."""
-
-from functools import partial
-from typing import Any
-
-from pydantic import BaseModel
-from pydantic_core import PydanticCustomError, core_schema
+"""Checks the keys of a `ListMap`, and adds them to the list's schema."""
 
 from pilothouse.kube.kind import Object
 from pilothouse.typed.markers import ListMap
 from pilothouse.typed.scalars import JSON_TYPES
 from pilothouse.typed.shape import Shape, UnsupportedType
-from pilothouse.typed.values import find_field, json_name, to_json_value
+from pilothouse.typed.values import find_field, json_name
 
 _KEYS = "x-kubernetes-list-map-keys"
 
@@ -51,30 +45,3 @@ def _checked_key(item: Shape, key: str) -> str:
     if schema.get("nullable"):
         raise UnsupportedType(f"{subject} cannot have `| None` in its type")
     return in_cluster
-
-
-def with_unique_keys(validation: Any, mark: ListMap) -> Any:
-    """Extend pydantic's validation of a list, so that it refuses two entries with the same keys."""
-    if validation["type"] == "nullable":
-        # pydantic then applies a later limit, such as `max_length`, to the list and not to None.
-        return {**validation, "schema": with_unique_keys(validation["schema"], mark)}
-    return core_schema.no_info_after_validator_function(partial(_check_unique, mark), validation)
-
-
-def _check_unique(mark: ListMap, entries: list[BaseModel]) -> list[BaseModel]:
-    positions: dict[tuple[object, ...], int] = {}
-    for position, entry in enumerate(entries):
-        identity = tuple(_key_value(entry, key) for key in mark.keys)
-        first = positions.setdefault(identity, position)
-        if first != position:
-            raise PydanticCustomError(
-                "duplicate_key",
-                "Entries {first} and {second} have the same {keys}",
-                {"first": first, "second": position, "keys": " and ".join(mark.keys)},
-            )
-    return entries
-
-
-def _key_value(entry: BaseModel, key: str) -> object:
-    """Return a key's value as JSON, because that is what the API server compares."""
-    return to_json_value(getattr(entry, find_field(type(entry), key) or key))

@@ -31,9 +31,9 @@ class ListMap:
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         # That module imports pydantic, which `import pilothouse` must not load.
-        from pilothouse.typed.list_maps import with_unique_keys
+        from pilothouse.typed.unique_keys import with_unique_keys
 
-        return with_unique_keys(handler(source), self)
+        return with_unique_keys(handler(source), self.keys)
 
 
 @dataclass(frozen=True)
