@@ -17,6 +17,7 @@ from docker.utils.build import exclude_paths
 
 from pilothouse.local.programs import program
 from tests.support.image import SYSTEM
+from tests.support.pods import AS_ROOT
 
 APT_SETTINGS = """
 #clear APT::Update;
@@ -141,7 +142,8 @@ class BuiltImage:
                     plan = self._apt_get("install", "--simulate", *words)
                     self.debian_packages |= set(re.findall(r"^Inst (\S+)", plan, re.MULTILINE))
                 case ["useradd", *words]:
-                    self._start("/usr/sbin/useradd", "--prefix", self.root, *words)
+                    as_root = [] if AS_ROOT else ["unshare", "--map-root-user"]
+                    self._start(*as_root, "/usr/sbin/useradd", "--prefix", self.root, *words)
                 case ["pip", "install", *words]:
                     self.copied_before_pip = set(self.copied)
                     self._start(self.path("/usr/local/bin/pip"), "install", *words)
