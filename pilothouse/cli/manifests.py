@@ -1,21 +1,27 @@
-"""`pilothouse manifests` prints the Kubernetes objects that deploy operators."""
+"""`pilothouse manifests` prints or writes the Kubernetes objects that deploy operators."""
 
 import argparse
 import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from pilothouse.cli import arguments, kopf_options, observing, operators
 from pilothouse.cli.deployed_script import with_script
+from pilothouse.deployment.generated_folder import GeneratedFolder
 from pilothouse.deployment.installation import WEBHOOK_PORT, Installation
 from pilothouse.deployment.kopf_options import KopfOptions
+from pilothouse.deployment.kustomize import write_base
 from pilothouse.deployment.layouts import Layout
 from pilothouse.deployment.render import render_manifests
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import DNS_LABEL
 from pilothouse.reports.health import DEFAULT_PROGRESS_DEADLINE
 
-HELP = "Print the YAML that deploys operators, for `kubectl apply -f -`. It needs no cluster."
+HELP = (
+    "Print the YAML that deploys operators, for `kubectl apply -f -`, or write it as a Kustomize "
+    "base. It needs no cluster."
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +34,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=arguments.namespace,
         metavar="NAME",
         help="the namespace to deploy to (default: the operator's name, followed by -system)",
+    )
+    parser.add_argument(
+        "--output",
+        type=_folder,
+        metavar="FOLDER",
+        help="write a Kustomize base there, or update the one that is there, instead of printing",
+    )
+    parser.add_argument(
+        "--shared-namespace",
+        action="store_true",
+        help="with --output, leave the Namespace out, because something else creates it",
     )
     scope = parser.add_mutually_exclusive_group()
     scope.add_argument(
@@ -125,6 +142,8 @@ def perform(options: argparse.Namespace) -> None:
     if not (options.operators or options.observe or options.scrape):
         print("error: Name an OPERATOR, or something to --observe or --scrape.", file=sys.stderr)
         sys.exit(2)
+    if options.shared_namespace and not options.output:
+        raise StartupError("--shared-namespace needs --output, as no Namespace is ever printed.")
     layout = Layout(options.layout)
     if options.scrape and not layout.has_dashboard:
         raise StartupError(f"--layout {layout} has no dashboard to show what --scrape reads.")
@@ -150,6 +169,8 @@ def perform(options: argparse.Namespace) -> None:
         scraped=[each.name for each in scraped],
         reads_metrics=any(each.account for each in scraped),
         layout=layout,
+        is_base=options.output is not None,
+        shares_namespace=options.shared_namespace,
         service_monitor=options.service_monitor or options.prometheus_rule,
         prometheus_rule=options.prometheus_rule,
         ingress_host=options.ingress,
@@ -158,7 +179,12 @@ def perform(options: argparse.Namespace) -> None:
         namespaced_crds=dict(options.crd_scope),
         kopf=kopf,
     )
-    sys.stdout.write(render_manifests(with_script(install, options)))
+    install = with_script(install, options)
+    if options.output:
+        write_base(install, GeneratedFolder(options.output))
+        print(f"Wrote {options.output}. Its kustomization.yaml says how to apply it.")
+    else:
+        sys.stdout.write(render_manifests(install))
 
 
 def _manager_arguments(options: argparse.Namespace) -> Iterator[str]:
@@ -171,6 +197,12 @@ def _manager_arguments(options: argparse.Namespace) -> Iterator[str]:
         # A Go duration cannot have an exponent.
         length = f"{options.progress_deadline:f}".rstrip("0").removesuffix(".")
         yield f"--progress-deadline={length}s"
+
+
+def _folder(text: str) -> Path:
+    if text in ("", "-"):
+        raise argparse.ArgumentTypeError("name a folder, or leave the option out to print")
+    return Path(text).absolute()  # An operator may change the working directory as it loads.
 
 
 def _peering_name(text: str) -> str:

@@ -4,12 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pilothouse.deployment.kinds import KnownKinds
 from pilothouse.deployment.kopf_options import KopfOptions
 from pilothouse.deployment.layouts import Layout
 from pilothouse.deployment.rbac import role_namespaces
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kube.kind import Kind, Object
+from pilothouse.kube.kind import Kind, Object, group_kind
 from pilothouse.kube.kind_pattern import KindPattern
+from pilothouse.registry.crds import classes_of
 from pilothouse.registry.kopf_handlers import ADMISSION
 from pilothouse.registry.manager import Manager
 from pilothouse.runtime.revision import POD_VARIABLE
@@ -74,6 +76,8 @@ class Installation:
     scraped: Sequence[str] = ()  # the names of the operators that --scrape shows
     reads_metrics: bool = False
     layout: Layout = Layout.FLEET
+    is_base: bool = False  # The objects are written as a Kustomize base, and not printed.
+    shares_namespace: bool = False
     service_monitor: bool = False
     prometheus_rule: bool = False
     ingress_host: str | None = None
@@ -108,6 +112,20 @@ class Installation:
     def only_namespaces(self) -> Sequence[str]:
         """The namespaces that the roles and webhooks are limited to. Empty means no limit."""
         return role_namespaces(self.watch_namespaces)
+
+    @property
+    def creates_namespace(self) -> bool:
+        """Whether the Namespace is one of the objects. A GitOps tool cannot run kubectl first."""
+        return self.is_base and not self.shares_namespace
+
+    @property
+    def known_kinds(self) -> KnownKinds:
+        return KnownKinds(classes_of(self.manager.registry), self.namespaced_crds)
+
+    @property
+    def converted_kinds(self) -> dict[tuple[str, str], Kind]:
+        """The hub version of each kind that has conversions, by the kind's group and name."""
+        return {group_kind(each.hub): each.hub for each in self.manager.registry.conversions}
 
     @property
     def public_url(self) -> str | None:

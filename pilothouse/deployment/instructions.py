@@ -2,22 +2,16 @@
 
 from pilothouse.deployment.installation import Installation
 from pilothouse.deployment.network import network_note
+from pilothouse.registry.crds import crds_of
 
 _OPEN_ON_GKE = 10250  # GKE also opens 443, but only root may listen there.
 
 
-def instructions(install: Installation, *, crds: bool) -> str:
+def instructions(install: Installation) -> str:
     kubectl = f"kubectl --namespace {install.namespace}"
-    needs = ["cert-manager"] * install.has_webhooks
-    needs += ["the Prometheus operator"] * install.service_monitor
-    own = "any CRD of the operator's that is not below" if crds else "the operator's CRDs"
-    needs_settings = install.layout.needs_database
     lines = [
-        f"Before applying this, install {' and '.join([own, *needs])}.",
-        f"Then create its {'settings' if needs_settings else 'namespace'}:",
-        "",
-        f"  kubectl create namespace {install.namespace}",
-        *(_settings(install, kubectl) if needs_settings else ()),
+        _prerequisites(install),
+        *(_base_steps(install, kubectl) if install.is_base else _printed_steps(install, kubectl)),
         "",
         f"Variables that the operator's own code reads go in the Secret {install.name}-env, "
         "if there are any.",
@@ -42,6 +36,46 @@ def instructions(install: Installation, *, crds: bool) -> str:
             f"For such a cluster, generate this with --webhook-port {_OPEN_ON_GKE}.",
         ]
     return "".join(f"# {line}".rstrip() + "\n" for line in lines)
+
+
+def _prerequisites(install: Installation) -> str:
+    if crds_of(install.manager.registry):
+        needs = ["any CRD of the operator's that is not below"]
+    else:
+        needs = ["the operator's CRDs"]
+    needs += ["cert-manager"] * install.has_webhooks
+    needs += ["the Prometheus operator"] * install.service_monitor
+    return f"Before applying this, install {' and '.join(needs)}."
+
+
+def _printed_steps(install: Installation, kubectl: str) -> list[str]:
+    create = f"  kubectl create namespace {install.namespace}"
+    if install.layout.needs_database:
+        return ["Then create its settings:", "", create, *_settings(install, kubectl)]
+    return ["Then create its namespace:", "", create]
+
+
+def _base_steps(install: Installation, kubectl: str) -> list[str]:
+    lines = ["Then point Flux or Argo CD at this folder, or run this in it:", ""]
+    lines += ["  kubectl apply -k .", ""]
+    if install.creates_namespace:
+        lines += [
+            f"That creates the namespace {install.namespace}, and `kubectl delete -k` deletes all "
+            "that is in it.",
+            "If anything else uses that namespace, generate this with --shared-namespace.",
+        ]
+    else:
+        lines.append(f"The namespace {install.namespace} is not created here, so it must exist.")
+    if install.layout.needs_database:
+        lines += ["", "The pods wait for their settings, which are not in this folder:", ""]
+        lines += _settings(install, kubectl)
+    return [
+        *lines,
+        "",
+        "To deploy another release, change `images` below. Generating again sets it to --image.",
+        "Make all other changes in an overlay. To change the namespace or the names, generate this",
+        "with --namespace or --name, because Kustomize does not find every place that holds them.",
+    ]
 
 
 def _settings(install: Installation, kubectl: str) -> list[str]:

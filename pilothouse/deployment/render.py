@@ -1,90 +1,50 @@
-"""Assembles all manifests into one YAML stream."""
-
-import json
-import logging
+"""Assembles all of an installation's objects, and the comment that opens them."""
 
 from pilothouse.deployment.admission import admission, with_conversion_webhook
 from pilothouse.deployment.ingress import check_host, ingress
 from pilothouse.deployment.installation import Installation
 from pilothouse.deployment.instructions import instructions
-from pilothouse.deployment.kinds import KnownKinds
 from pilothouse.deployment.monitors import prometheus_rule, service_monitors
 from pilothouse.deployment.network import network_policies
-from pilothouse.deployment.rbac import kind_of, rbac
+from pilothouse.deployment.notes import notes
+from pilothouse.deployment.rbac import rbac
 from pilothouse.inputs.errors import StartupError
 from pilothouse.inputs.yaml_files import dump_yaml
-from pilothouse.kube.kind import Kind, group_kind, likely_plural
-from pilothouse.registry.crds import classes_of, crds_of, kind_defined_by
-from pilothouse.registry.kopf_handlers import ADMISSION, KopfOperator
+from pilothouse.kube.kind import Kind, Object
+from pilothouse.registry.crds import crds_of, kind_defined_by
 
-log = logging.getLogger("pilothouse.deployment")
-
-_ANSIBLE_NOTE = """\
-#
-# What Ansible roles read and create is not granted here, unless the operator asks for it: give
-# `pilothouse manifests` a second OPERATOR, a .py file whose `setup` calls `manager.allow`.
-# Or bind a role of your own to the service account {namespace}:{name}.
-"""
-
-_WILDCARD_NOTE = """\
-#
-# With --watch-namespace, --observe '*.GROUP' is granted only in those namespaces. If the group has
-# a cluster-scoped custom kind, generate this with --crd-scope PLURAL.GROUP=Cluster for it.
-"""
-
-_PATTERN_NOTE = """\
-#
-# RBAC has no patterns, so the ClusterRole applies in all namespaces, though only the matching ones
-# are watched. To narrow it, keep the rules for cluster-scoped kinds, such as Namespaces, in that
-# role. Move the others to a second ClusterRole, and give each matching namespace a RoleBinding.
-"""
-
-_PATTERN_WEBHOOK_NOTE = """\
-# A webhook cannot select namespaces by a pattern, so it is called for all namespaces.
-# To narrow them, label the namespaces and give each webhook a `namespace_selector`.
-"""
+_NAMESPACE = Kind("v1", "Namespace")
+# Deleting a Namespace deletes all that is in it, so these tell Flux and Argo CD never to do that.
+_NEVER_PRUNED = {
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+    "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+}
 
 
 def render_manifests(install: Installation) -> str:
     """Return the YAML that `pilothouse manifests` prints."""
-    manager, namespace, watched = install.manager, install.namespace, install.watch_namespaces
+    objects = all_objects(install)
+    return opening_comment(install) + dump_yaml(objects)
+
+
+def opening_comment(install: Installation) -> str:
+    return instructions(install) + notes(install)
+
+
+def all_objects(install: Installation) -> list[Object]:
+    """Return the objects, in an order in which they can be applied."""
     if install.ingress_host is not None:
         if not install.layout.serves_dashboard:
             raise StartupError(
                 f"--layout {install.layout} serves no dashboard for --ingress to lead to."
             )
         check_host(install.ingress_host)
-    arguments = [*install.operators, *install.run_options]
-    arguments += (f"--namespace={each}" for each in watched)
-    if manager.registry.kopf:
-        arguments += install.kopf.as_arguments()
-    if gates := manager.registry.gates:
-        settings = ",".join(f"{gate}={str(value).lower()}" for gate, value in gates.items())
-        arguments.append(f"--feature-gates={settings}")
-
-    known = KnownKinds(classes_of(manager.registry), install.namespaced_crds)
-    is_limited = bool(install.only_namespaces)
-    kinds = [known.observed(each, needs_scope=is_limited) for each in install.observed]
-    converted = {group_kind(each.hub): each.hub for each in manager.registry.conversions}
-    crds = {kind_defined_by(crd): crd for crd in crds_of(manager.registry)}
-    objects = [
-        *(
-            with_conversion_webhook(c, install) if kind in converted else c
-            for kind, c in crds.items()
-        ),
-        *rbac(
-            manager,
-            namespace,
-            watched,
-            observed=kinds,
-            known=known,
-            reads_metrics=install.reads_metrics,
-            elects=install.elects,
-            reads_own_pod=install.layout.has_dashboard,
-            peers=install.kopf.peers,
-            script_namespaces=install.script_namespaces,
-        ),
-        *install.manager_objects(arguments),
+    namespace = _NAMESPACE.new(install.namespace, annotations=_NEVER_PRUNED)
+    return [
+        *([namespace] if install.creates_namespace else ()),
+        *_crds(install),
+        *_roles(install),
+        *install.manager_objects(_manager_arguments(install)),
         *(install.dashboard_objects() if install.layout.has_dashboard_pods else ()),
         *network_policies(install),
         *([ingress(install, install.ingress_host)] if install.ingress_host else ()),
@@ -92,73 +52,39 @@ def render_manifests(install: Installation) -> str:
         *([prometheus_rule(install)] if install.prometheus_rule else ()),
         *(admission(install) if install.has_webhooks else ()),
     ]
-    header = instructions(install, crds=bool(crds))
-    header += "".join(_conversion_note(converted[k], install) for k in converted if k not in crds)
-    if watched and not is_limited:
-        header += _PATTERN_NOTE + _PATTERN_WEBHOOK_NOTE * install.has_webhooks
-        log.warning(
-            "Warning: with a pattern in --watch-namespace, the role applies in all namespaces. "
-            "The comment at the top of the output says how to narrow it."
-        )
-    if install.kopf.peers:
-        header += _peering_note(install)
-    if is_limited and any(each.is_wildcard for each in install.observed):
-        header += _WILDCARD_NOTE
-    if any(controller.runs_ansible for controller in manager.registry.controllers):
-        header += _ANSIBLE_NOTE.format(namespace=namespace, name=manager.name)
-        if not manager.registry.allowed:
-            log.warning(
-                "Warning: nothing is granted for the objects that the Ansible roles read and "
-                "create. The comment at the top of the output says how to grant them."
-            )
-    if kopf := manager.registry.kopf:
-        header += _kopf_note(kopf, known, f"{namespace}:{manager.name}")
-        log.warning(
-            "Warning: some of what a kopf operator needs cannot be inferred. The comment at the "
-            "top of the output says what."
-        )
-    return header + dump_yaml(objects)
 
 
-def _conversion_note(hub: Kind, install: Installation) -> str:
-    """Explain how to patch a hand-written CRD. Applying a partial CRD would erase the rest."""
-    patch = json.dumps(with_conversion_webhook({"metadata": {}, "spec": {}}, install))
-    return (
-        f"#\n# Have the CRD of {hub.kind} call its conversions:\n#\n"
-        f"#   kubectl patch crd {likely_plural(hub)}.{hub.group} --type merge --patch '{patch}'\n"
+def _crds(install: Installation) -> list[Object]:
+    converted = install.converted_kinds
+    return [
+        with_conversion_webhook(crd, install) if kind_defined_by(crd) in converted else crd
+        for crd in crds_of(install.manager.registry)
+    ]
+
+
+def _roles(install: Installation) -> list[Object]:
+    known, is_limited = install.known_kinds, bool(install.only_namespaces)
+    return rbac(
+        install.manager,
+        install.namespace,
+        install.watch_namespaces,
+        observed=[known.observed(each, needs_scope=is_limited) for each in install.observed],
+        known=known,
+        reads_metrics=install.reads_metrics,
+        elects=install.elects,
+        reads_own_pod=install.layout.has_dashboard,
+        peers=install.kopf.peers,
+        script_namespaces=install.script_namespaces,
     )
 
 
-def _peering_note(install: Installation) -> str:
-    name = install.kopf.peering or "default"
-    needed = (
-        f"a KopfPeering named {name} in each watched namespace"
-        if install.watch_namespaces or install.script_namespaces
-        else f"a ClusterKopfPeering named {name}"
-    )
-    lines = [
-        "With kopf's peering there is one manager and no Lease. Install kopf's peering CRDs, and",
-        f"create {needed}.",
-        f"Until then, kopf {'handles nothing' if install.kopf.peering else 'runs standalone'}.",
-    ]
-    return "#\n" + "".join(f"# {line}\n" for line in lines)
-
-
-def _kopf_note(operator: KopfOperator, known: KnownKinds, account: str) -> str:
-    watching = [each for each in operator.handlers if each.type not in ADMISSION]
-    unknown = dict.fromkeys(str(each.resource) for each in watching if not kind_of(each, known))
-    lines = [
-        "These permissions cannot be inferred from kopf handlers, and are not granted here:",
-        "- all that the handlers read and write with a client of their own",
-        *(
-            f"- get, list, watch and patch on {name!r}: only a cluster knows what that names"
-            for name in unknown
-        ),
-        f"Bind the operator's existing role to the service account {account}, or",
-        "call `manager.allow` in a `setup`.",
-    ]
-    if len(watching) < len(operator.handlers):
-        lines.append(
-            "kopf serves its webhooks itself: keep the Service and certificate that it has."
-        )
-    return "#\n" + "".join(f"# {line}\n" for line in lines)
+def _manager_arguments(install: Installation) -> list[str]:
+    registry = install.manager.registry
+    arguments = [*install.operators, *install.run_options]
+    arguments += (f"--namespace={each}" for each in install.watch_namespaces)
+    if registry.kopf:
+        arguments += install.kopf.as_arguments()
+    if gates := registry.gates:
+        settings = ",".join(f"{gate}={str(value).lower()}" for gate, value in gates.items())
+        arguments.append(f"--feature-gates={settings}")
+    return arguments

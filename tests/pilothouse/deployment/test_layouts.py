@@ -179,6 +179,7 @@ def test_the_comment_makes_the_secrets_that_the_extras_name(printed):
         (["--ingress=a..example.com"], "between dots"),
         (["--ingress="], "between dots"),
         ([f"--ingress={'a.' * 127}a"], "up to 253"),
+        (["--shared-namespace"], "needs --output"),
         (["--webhook-port=443"], "the pod is not root"),
         (["--webhook-port=8080"], "already uses"),
     ],

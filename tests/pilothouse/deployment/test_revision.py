@@ -6,10 +6,13 @@ import pytest
 import yaml
 
 from pilothouse import Kind, Manager
+from pilothouse.deployment.generated_folder import GeneratedFolder
+from pilothouse.deployment.installation import Installation
+from pilothouse.deployment.kustomize import write_base
 from pilothouse.runtime.revision import image_revision
 from pilothouse.testing import eventually
 from tests.support.manager_fixtures import *  # noqa: F403
-from tests.support.manifests import container, of_kind, render, render_text
+from tests.support.manifests import container, of_kind, render
 
 Pod = Kind("v1", "Pod")
 
@@ -33,9 +36,10 @@ def test_it_is_the_tag_or_else_the_digest(image, revision):
 
 def test_it_follows_an_image_that_kustomize_changed(cluster, start, tmp_path):
     namespace, client = cluster.namespace, cluster.client
-    (tmp_path / "shop.yaml").write_text(render_text(Manager("shop"), namespace=namespace))
+    install = Installation(Manager("shop"), ["shop.py"], "example.com/shop:1", namespace)
+    write_base(install, GeneratedFolder(tmp_path / "base"))
     images = [{"name": "example.com/shop", "newTag": "2.0"}]
-    kustomization = {"resources": ["shop.yaml"], "images": images}
+    kustomization = {"resources": ["base"], "images": images}
     (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(kustomization))
     objects = list(yaml.safe_load_all(cluster.kubectl("kustomize", str(tmp_path)).stdout))
     deployment = of_kind(objects, "Deployment")["shop-manager"]
