@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from pilothouse.cache.reads import Cache
 from pilothouse.client.blocking import BlockingClient
+from pilothouse.client.checksums import checksum
 from pilothouse.client.client import Client
 from pilothouse.handlers.admission import AdmissionRequest, Denied, FieldError, Invalid
 from pilothouse.handlers.reconcile import Request, Requeue, RetryError, TerminalError
@@ -21,7 +22,6 @@ from pilothouse.handlers.watch import (
     labels_changed,
 )
 from pilothouse.inputs.clock import now
-from pilothouse.kube.checksums import checksum
 from pilothouse.kube.errors import (
     AlreadyExists,
     AlreadyOwned,

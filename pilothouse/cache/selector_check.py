@@ -17,6 +17,7 @@ from pilothouse.kube.api import Api
 from pilothouse.kube.diff import changed_paths
 from pilothouse.kube.errors import ApiError, UnknownKind, retry_delay
 from pilothouse.kube.kind import Object
+from pilothouse.kube.selectors import Selector
 from pilothouse.reports.crashes import crash_log
 
 _MAX_CONCURRENT = 8
@@ -32,9 +33,10 @@ class SelectorCheck:
         self._api = api
         self._waiting: deque[tuple[Informer, Change, Callback]] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._lists: set[asyncio.Task[None]] = set()
 
     def __bool__(self) -> bool:
-        return bool(self._tasks)
+        return bool(self._tasks or self._lists)
 
     def forward(self, informer: Informer, change: Change, then: Callback) -> None:
         """Pass a change to `then`. A creation or deletion that may not be one is checked first."""
@@ -47,10 +49,32 @@ class SelectorCheck:
         if len(self._tasks) < _MAX_CONCURRENT:
             self._tasks.add(asyncio.create_task(self._work()))
 
+    def list_all(self, informer: Informer, then: Callable[[Object], None]) -> None:
+        """Pass the metadata of every object of the kind to `then`, whatever the selector."""
+
+        async def list_namespace(namespace: str) -> None:
+            failures = count(1)
+            while not informer.namespaces.is_gone(namespace):
+                try:
+                    resource = await self._api.discovery.resolve(informer.kind)
+                    pages = self._api.pages(resource, namespace, Selector(), metadata_only=True)
+                    async for page, _ in pages:
+                        for obj in page:
+                            then(obj)
+                except ApiError as error:
+                    await asyncio.sleep(retry_delay(error, next(failures)))
+                else:
+                    return
+
+        for namespace in informer.reflectors:
+            self._lists.add(task := asyncio.create_task(list_namespace(namespace)))
+            task.add_done_callback(self._lists.discard)
+
     def clear(self) -> None:
         self._waiting.clear()
-        while self._tasks:
-            self._tasks.pop().cancel()
+        for tasks in (self._tasks, self._lists):
+            while tasks:
+                tasks.pop().cancel()
 
     async def _work(self) -> None:
         while self._waiting:

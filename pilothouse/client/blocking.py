@@ -84,7 +84,9 @@ class BlockingClient:
 
     list = _blocking(Client.list)
     create = _blocking_write(Client.create)
+    get_or_create = _blocking_write(Client.get_or_create)
     apply = _blocking_write(Client.apply)
+    apply_all = _blocking(Client.apply_all)
     update = _blocking_write(Client.update)
     patch = _blocking_write(Client.patch)
     patch_status = _blocking_write(Client.patch_status)

@@ -1,11 +1,13 @@
-"""Implements `Client.create` and `Client.apply`, including the checks of a child's owner."""
+"""Implements `Client`'s `create`, `get_or_create` and `apply`, with their checks of the owner."""
+
+from functools import partial
 
 from pilothouse.client import patches
 from pilothouse.client.api_request import APPLY_PATCH, ApiRequest
 from pilothouse.client.session import Session, Target
 from pilothouse.client.written import Written
 from pilothouse.kube.applying import is_applied
-from pilothouse.kube.errors import AlreadyOwned, NotFound, OwnerTerminating
+from pilothouse.kube.errors import AlreadyExists, AlreadyOwned, NotFound, OwnerTerminating
 from pilothouse.kube.kind import Object, is_terminating, label
 from pilothouse.kube.ownership import controller_reference, refers_to, set_controller_reference
 from pilothouse.masking.secrets import remember
@@ -17,6 +19,34 @@ async def create(session: Session, obj: Object, owner: Object | None) -> Object:
     if owner and await _is_being_deleted(session, owner):
         raise OwnerTerminating(owner, str(target))
     return await session.write("POST", target, body)
+
+
+async def get_or_create(session: Session, obj: Object, owner: Object | None) -> Object:
+    target = await session.target_of(obj)
+    if not target.name:
+        raise ValueError("get_or_create needs a name: generateName would make an object each time")
+    try:
+        existing = await session.read(target)
+    except NotFound:
+        try:
+            return await create(session, obj, owner)
+        except AlreadyExists:  # The cache is out of date, or another manager was first.
+            existing = await session.read(target, live=True)
+    remember(existing)
+    if owner and controller_reference(existing):
+        # An owner that was deleted and created again takes its child back from the collector.
+        return await patches.edit(session, existing, partial(_renew_reference, owner))
+    return existing
+
+
+def _renew_reference(owner: Object, current: Object) -> Object | None:
+    """Return the patch that puts the owner's uid in the reference, or raise `AlreadyOwned`."""
+    before = controller_reference(current)
+    if before is None or before["uid"] == owner["metadata"].get("uid"):
+        return None
+    renewed = {**current, "metadata": dict(current["metadata"])}
+    set_controller_reference(owner, renewed)
+    return {"metadata": {"ownerReferences": renewed["metadata"]["ownerReferences"]}}
 
 
 async def apply(

@@ -1,18 +1,16 @@
 """Defines `Client`, with which a handler reads and writes objects."""
 
 import builtins
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
-from pilothouse.client import children, lists, patches, raw
+from pilothouse.client import children, lists, patches, pruning, raw
 from pilothouse.client.connection import Caller, Connection
 from pilothouse.client.events import post_event
-from pilothouse.client.forms import AnyModel, keeps_form, to_json, to_object
+from pilothouse.client.forms import AnyModel, in_form_of, keeps_form, to_json, to_object
 from pilothouse.client.session import Session
 from pilothouse.kube.config import ClusterConfig
-from pilothouse.kube.errors import NotFound, StaleObject
-from pilothouse.kube.kind import Kind, Object, ObjectT, Typed, as_object, require_kind
+from pilothouse.kube.kind import AnyKind, Kind, Object, ObjectT, Typed, as_object, require_kind
 from pilothouse.kube.selectors import Labels, Selector
 
 
@@ -110,6 +108,15 @@ class Client:
         return await children.create(self._session, obj, as_object(owner))
 
     @keeps_form
+    async def get_or_create(self, obj: Object, *, owner: Object | Typed | None = None) -> Object:
+        """Return the stored object of this name, and create it only if there is none.
+
+        Use it for what must be generated once, such as a password. With an `owner`, an existing
+        object that another owner controls raises `AlreadyOwned`.
+        """
+        return await children.get_or_create(self._session, obj, as_object(owner))
+
+    @keeps_form
     async def apply(
         self,
         obj: Object,
@@ -128,6 +135,27 @@ class Client:
         """
         return await children.apply(self._session, obj, as_object(owner), force=force, adopt=adopt)
 
+    async def apply_all(
+        self,
+        objects: Iterable[Object | Typed | AnyModel],
+        *,
+        owner: Object | Typed,
+        prune: Iterable[AnyKind] = (),
+    ) -> builtins.list[Any]:
+        """Apply the owner's children in order, and return them as `apply` would.
+
+        Then delete the owner's other children of the kinds in `prune`, if this controller applied
+        them. Nothing is deleted if an apply fails, or if the owner has changed since it was read.
+        """
+        if isinstance(objects, Mapping | Typed) or isinstance(prune, Kind | type):
+            raise TypeError("objects and prune are lists, as in apply_all([a], prune=[Service])")
+        if not isinstance(owner, Mapping | Typed):
+            raise TypeError(f"owner must be an object from the cluster, not {owner!r}")
+        given, kinds = [*objects], [require_kind(each, "Each of prune") for each in prune]
+        bodies = [to_object(each) for each in given]
+        stored = await pruning.apply_all(self._session, bodies, as_object(owner), kinds)
+        return [in_form_of(*pair) for pair in zip(given, stored, strict=True)]
+
     @keeps_form
     async def update(self, obj: Object) -> Object:
         """Replace an object that was read earlier. Raises `StaleObject` if it changed since."""
@@ -142,10 +170,7 @@ class Client:
     @keeps_form
     async def patch_status(self, obj: Object, status: Mapping[str, Any] | AnyModel) -> Object:
         """Merge fields into an object's status. Of a model, only the fields that are set count."""
-        fields = to_json(status, as_patch=True)
-        return await patches.edit(
-            self._session, obj, lambda _: {"status": dict(fields)}, status=True
-        )
+        return await patches.patch_status(self._session, obj, to_json(status, as_patch=True))
 
     async def delete(
         self,
@@ -154,24 +179,7 @@ class Client:
         propagation: Literal["Background", "Foreground", "Orphan"] = "Background",
     ) -> None:
         """Start an object's deletion. An object that is already gone is not an error."""
-        body = to_object(obj)
-        target = await self._session.target_of(body)
-        options: Object = {"propagationPolicy": propagation}
-        if uid := body["metadata"].get("uid"):
-            options["preconditions"] = {"uid": uid}
-        try:
-            await self._session.write("DELETE", target, options, known=body)
-        except NotFound as error:
-            if error.missing is None:  # The 404 is about something else, such as a webhook.
-                raise
-        except StaleObject as error:
-            # The message for a Namespace has "the", and that for other kinds does not.
-            if not re.search("UID in (the )?precondition", error.message):
-                raise
-        else:
-            return
-        if uid:
-            self._session.connection.cache.note_delete(target.resource.kind, target.namespace, uid)
+        await patches.delete(self._session, to_object(obj), propagation)
 
     @keeps_form
     async def set_condition(

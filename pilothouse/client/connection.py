@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pilothouse.cache.entry import CachedObject
+from pilothouse.cache.informer import Informer
 from pilothouse.cache.shared import SharedCache
 from pilothouse.cache.watched_namespaces import WatchedNamespaces
 from pilothouse.client.api_request import ApiRequest
 from pilothouse.client.effects import metadata_of
 from pilothouse.client.event_history import EventHistory
 from pilothouse.client.journal import Journal
+from pilothouse.client.kept_ready import KeptReady
 from pilothouse.client.seen import SeenObjects
 from pilothouse.client.written import Written
 from pilothouse.kube.api import Api
@@ -55,6 +57,9 @@ class Caller:
     revoked_because: str | None = None
     # Says whether a change to a given child is sure to trigger another run.
     follows: Callable[[Kind, Key], bool] = lambda kind, key: False
+    # Returns the watch that the controller's `owns` has for a kind, if there is one.
+    child_informer: Callable[[Kind], Informer | None] = lambda kind: None
+    kept_ready: KeptReady | None = None  # This is set for a run with `ready_condition=True`.
     on_write: Callable[[Written], None] = lambda written: None
     seen: SeenObjects = field(default_factory=SeenObjects)
 

@@ -4,12 +4,13 @@ The limits are those of client-go's event recorder.
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
 from pilothouse.client.permissions import Permission, missing_permission
+from pilothouse.client.token_bucket import TokenBucket
 from pilothouse.inputs.clock import now
 
 BURST = 25
@@ -18,22 +19,16 @@ _REMEMBERED = 4096
 
 
 @dataclass
-class TokenBucket:
-    """Holds up to `BURST` tokens, and gains one every `REFILL_SECONDS`. An Event takes one."""
+class EventLimit:
+    """Allows `BURST` Events, and then one every `REFILL_SECONDS`."""
 
-    tokens: float = BURST
-    counted_at: float = 0
+    bucket: TokenBucket = field(default_factory=lambda: TokenBucket(1 / REFILL_SECONDS, BURST))
     refusals: int = 0  # The number of Events that were dropped in a row.
 
     def take(self) -> bool:
-        moment = now().timestamp()
-        gained = max(moment - self.counted_at, 0) / REFILL_SECONDS
-        self.tokens, self.counted_at = min(self.tokens + gained, BURST), moment
-        if self.tokens < 1:
-            self.refusals += 1
-            return False
-        self.tokens, self.refusals = self.tokens - 1, 0
-        return True
+        is_allowed = self.bucket.take(now().timestamp())
+        self.refusals = 0 if is_allowed else self.refusals + 1
+        return is_allowed
 
 
 class RefusedEvents(NamedTuple):
@@ -46,7 +41,7 @@ class EventHistory:
         # When RBAC first refused each. The detector removes those that have since been allowed.
         self.refused: dict[RefusedEvents, float] = {}
         self._series: LRUCache[tuple[str, ...], tuple[str, int]] = LRUCache(_REMEMBERED)
-        self._buckets: LRUCache[tuple[str, ...], TokenBucket] = LRUCache(_REMEMBERED)
+        self._limits: LRUCache[tuple[str, ...], EventLimit] = LRUCache(_REMEMBERED)
 
     def count(self, key: tuple[str, ...], object_name: str) -> tuple[str, int]:
         """Count one occurrence of an Event, and return the Event's name and its count so far."""
@@ -60,5 +55,5 @@ class EventHistory:
         if (permission := missing_permission(message)) and len(self.refused) < _REMEMBERED:
             self.refused.setdefault(RefusedEvents(namespace, permission), time.time())
 
-    def bucket(self, key: tuple[str, ...]) -> TokenBucket:
-        return self._buckets.setdefault(key, TokenBucket())
+    def limit(self, key: tuple[str, ...]) -> EventLimit:
+        return self._limits.setdefault(key, EventLimit())

@@ -37,8 +37,8 @@ async def post_event(
     # Each type of Event has its own limit, so that Normal Events cannot crowd out a Warning.
     subject = session.caller.field_manager, label(obj), metadata.get("uid", ""), event["type"]
     name, count = history.count((*subject, reason, event["message"]), metadata["name"])
-    if not (bucket := history.bucket(subject)).take():
-        if bucket.refusals == 1:
+    if not (limit := history.limit(subject)).take():
+        if limit.refusals == 1:
             log.warning(
                 "%s Events for %s are being dropped. The limit is %d, and then one every %d s.",
                 event["type"],

@@ -87,8 +87,12 @@ def keeps_form(method: Callable[Concatenate[Any, Object, P], Awaitable[Object]])
 
     @functools.wraps(method)
     async def write(self: object, obj: object, *args: P.args, **kwargs: P.kwargs) -> object:
-        stored = await method(self, to_object(obj), *args, **kwargs)
-        # The write has succeeded, so an answer that does not fit the class must not raise.
-        return Kind.of(obj).present(stored) if isinstance(obj, Typed) else stored
+        return in_form_of(obj, await method(self, to_object(obj), *args, **kwargs))
 
     return cast(Write[P], write)
+
+
+def in_form_of(given: object, stored: Object) -> Any:
+    """Return a write's answer as an instance if a `Resource` was written, and else as a dict."""
+    # The write has succeeded, so an answer that does not fit the class must not raise.
+    return Kind.of(given).present(stored) if isinstance(given, Typed) else stored

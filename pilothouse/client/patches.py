@@ -1,4 +1,4 @@
-"""Implements the updates and patches of `Client`.
+"""Implements the updates, patches and deletions of `Client`.
 
 They never change a newer object of the same name. Edits of a list, such as the finalizers, never
 undo another writer's entry.
@@ -6,12 +6,15 @@ undo another writer's entry.
 
 import asyncio
 import random
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from pilothouse.client.api_request import MERGE_PATCH
+from pilothouse.client.kept_ready import with_stored_ready
 from pilothouse.client.session import Session, Target, replaced
 from pilothouse.inputs.clock import now
+from pilothouse.kube.conditions import READY
 from pilothouse.kube.errors import NoStatusSubresource, NotFound, StaleObject, backoff
 from pilothouse.kube.kind import Object, is_terminating, label
 from pilothouse.reports.text import clip
@@ -37,6 +40,40 @@ async def patch(session: Session, obj: Object, merge_patch: Mapping[str, Any]) -
     if uid := obj["metadata"].get("uid"):
         body["metadata"] = {**(body.get("metadata") or {}), "uid": uid}
     return await session.write("PATCH", target, body, content_type=MERGE_PATCH, known=obj)
+
+
+async def patch_status(session: Session, obj: Object, status: Mapping[str, Any]) -> Object:
+    keeps_ready = session.kept_ready(await session.target_of(obj))
+
+    def make_patch(current: Object) -> Object:
+        return {"status": with_stored_ready(dict(status), current) if keeps_ready else dict(status)}
+
+    return await edit(session, obj, make_patch, status=True)
+
+
+async def delete(
+    session: Session, obj: Object, propagation: str, *, if_unchanged: bool = False
+) -> None:
+    """With `if_unchanged`, an object that changed after it was read raises `StaleObject`."""
+    target, metadata = await session.target_of(obj), obj["metadata"]
+    options: Object = {"propagationPolicy": propagation}
+    if uid := metadata.get("uid"):
+        options["preconditions"] = {"uid": uid}
+    if if_unchanged:
+        options["preconditions"]["resourceVersion"] = metadata["resourceVersion"]
+    try:
+        await session.write("DELETE", target, options, known=obj)
+    except NotFound as error:
+        if error.missing is None:  # The 404 is about something else, such as a webhook.
+            raise
+    except StaleObject as error:
+        # The message for a Namespace has "the", and that for other kinds does not.
+        if not re.search("UID in (the )?precondition", error.message):
+            raise
+    else:
+        return
+    if uid:
+        session.connection.cache.note_delete(target.resource.kind, target.namespace, uid)
 
 
 async def edit(
@@ -109,21 +146,29 @@ async def set_condition(
     generation = obj["metadata"].get("generation")
 
     def make_patch(current: Object) -> Object | None:
-        conditions = (current.get("status") or {}).get("conditions") or []
-        old: Object = next((c for c in conditions if c.get("type") == condition_type), {})
-        # A schema may drop observedGeneration, which must not look like a change each time.
-        same_generation = old.get("observedGeneration", generation) == generation
-        if same_generation and all(old.get(key, "") == value for key, value in wanted.items()):
-            return None
-        new: Object = {**old, **wanted}
-        if generation:
-            new["observedGeneration"] = generation
-        if old.get("status") != new["status"] or not old.get("lastTransitionTime"):
-            new["lastTransitionTime"] = timestamp()
-        updated = [new if c is old else c for c in conditions] if old else [*conditions, new]
-        return {"status": {"conditions": updated}}
+        conditions = changed_conditions(current, wanted, generation)
+        return {"status": {"conditions": conditions}} if conditions else None
 
-    return await edit(session, obj, make_patch, status=True)
+    stored = await edit(session, obj, make_patch, status=True)
+    if condition_type == READY and (kept := session.kept_ready(await session.target_of(obj))):
+        kept.is_set_by_run = True
+    return stored
+
+
+def changed_conditions(obj: Object, wanted: Object, generation: int | None) -> list[Object] | None:
+    """Return the object's conditions with `wanted` among them, or None if it is there already."""
+    conditions = (obj.get("status") or {}).get("conditions") or []
+    old: Object = next((c for c in conditions if c.get("type") == wanted["type"]), {})
+    # A schema may drop observedGeneration, which must not look like a change each time.
+    same_generation = old.get("observedGeneration", generation) == generation
+    if same_generation and all(old.get(key, "") == value for key, value in wanted.items()):
+        return None
+    new: Object = {**old, **wanted}
+    if generation:
+        new["observedGeneration"] = generation
+    if old.get("status") != new["status"] or not old.get("lastTransitionTime"):
+        new["lastTransitionTime"] = timestamp()
+    return [new if c is old else c for c in conditions] if old else [*conditions, new]
 
 
 async def add_finalizer(session: Session, obj: Object, name: str) -> Object:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 from pilothouse.cache.store import version_number
 from pilothouse.client.api_request import JSON, ApiRequest, field_manager_param
 from pilothouse.client.connection import Caller, Connection, PendingWrite, current_caller
+from pilothouse.client.kept_ready import KeptReady
 from pilothouse.client.recorder import WriteRecorder
 from pilothouse.kube.discovery import APIResource
 from pilothouse.kube.errors import (
@@ -130,6 +131,11 @@ class Session:
         _, entry = self.connection.cache.lookup(target.resource.kind, target.key)
         return entry.load() if entry else None
 
+    def kept_ready(self, target: Target) -> KeptReady | None:
+        """Return the run's `KeptReady`, if the manager keeps this object's Ready condition."""
+        kept = self.caller.kept_ready
+        return kept if kept and kept.covers(target.resource.kind, target.key) else None
+
     def freshest(self, target: Target, obj: Object) -> Object:
         """Return the newer of the caller's object and the cache's copy of the same uid."""
         cached = self.cached(target)
@@ -187,6 +193,9 @@ class Session:
     ) -> Any:
         """Send a write with the manager's own transport, record it, and return the answer."""
         warnings: list[str] = []
+        target = Target(request.resource, *request.key)
+        kept_ready = self.kept_ready(target) if request.subresource == "status" else None
+        before = (self.cached(target) or {}) if kept_ready else {}
         async with self.recording(request, known) as recorder:
             status, answer = await self.connection.api.transport.request(
                 request.method,
@@ -198,6 +207,8 @@ class Session:
                 warnings=warnings,
             )
             recorder.record(status, answer, warnings)
+        if kept_ready:
+            kept_ready.note_status(request.sent, before)
         return answer
 
 

@@ -44,7 +44,7 @@ class ControllerCore:
         self.activity = context.activities[registration.name] = Activity(
             registration,
             f"{context.operator}/{registration.name}",
-            Queue(time.monotonic),
+            Queue(time.monotonic, registration.rate),
             Sources(registration, context.connection, listener or ChangeListener(), self.wake),
             Canary(registration.kind) if context.has_canary else None,
         )
@@ -90,13 +90,13 @@ class ControllerCore:
         self._set_alarm()
 
     def _set_alarm(self) -> None:
-        """Wake again when the next timer is due or the next pause expires."""
+        """Wake again when the queue has work that falls due, or the next pause expires."""
         if self._alarm:
             self._alarm.cancel()
         delays = [
             pause.expires_at - time.time() for pause in self.activity.pauses if pause.expires_at
         ]
-        if (at := self.activity.queue.next_timer()) is not None:
+        if (at := self.activity.queue.next_wake()) is not None:
             delays.append(at - time.monotonic())
         self._alarm = self._loop.call_later(max(min(delays), 0.001), self.wake) if delays else None
 
@@ -118,6 +118,7 @@ class ControllerCore:
             journal=Journal(activity.registration.name, *key),
             on_write=note_write,
             follows=partial(activity.sources.follows, key),
+            child_informer=activity.sources.child_informer,
             watch=activity.sources.add,
             gate=activity.gate,
             before_write=self._before_write,

@@ -16,11 +16,10 @@ from pilothouse.kube.errors import (
     backoff,
 )
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
+from pilothouse.registry.registrations import Backoff, ControllerRegistration
 from pilothouse.reports.records import Outcome, TriggerType
 
-FIRST_BACKOFF = 0.005
-LONGEST_BACKOFF = 300
-LONGEST_STALE_BACKOFF = 5
+_STALE_BACKOFF = Backoff(0.005, 5)  # A write conflict is normal, and passes quickly.
 
 
 class Decision(NamedTuple):
@@ -35,9 +34,15 @@ class Decision(NamedTuple):
     reason: str = ""  # The `reason` of a `Requeue`, not yet masked.
 
 
-def decide(result: Result, kind: Kind, key: Key, attempt: int, period: float | None) -> Decision:
+def decide(
+    result: Result,
+    registration: ControllerRegistration,
+    key: Key,
+    attempt: int,
+    period: float | None,
+) -> Decision:
     """`attempt` sets the backoff. It is 1 plus the real failures so far, and leaves out waits."""
-    value, error = result.value, result.error
+    value, error, kind = result.value, result.error, registration.kind
     if error is None:
         if value is None:
             return Decision("success", delay=period, trigger="period")
@@ -47,11 +52,11 @@ def decide(result: Result, kind: Kind, key: Key, attempt: int, period: float | N
         error = TypeError(
             f"A reconciler returns None or Requeue(after=...), not a {type(value).__name__}"
         )
-    cause = _sole_cause(error)
+    cause = sole_cause(error)
     if _own_object_is_gone(cause, kind, key):
         return Decision("gone")
     if isinstance(cause, StaleObject):
-        return Decision("stale", error, backoff(attempt, FIRST_BACKOFF, LONGEST_STALE_BACKOFF))
+        return failure("stale", error, attempt, _STALE_BACKOFF)
     # If another object does not fit its class, the run is retried: a repair may trigger no run.
     if isinstance(cause, TerminalError) or (
         isinstance(cause, DoesNotFit) and _is_own(cause.obj, kind, key)
@@ -61,11 +66,11 @@ def decide(result: Result, kind: Kind, key: Key, attempt: int, period: float | N
         return Decision("error", error, cause.after, is_waiting=True)
     # Any other exception counts as a panic, as in controller-runtime's metrics.
     is_expected = type(cause).__module__.startswith("pilothouse.") or isinstance(cause, ApiError)
-    return failure("error", error, attempt)._replace(panicked=not is_expected)
+    return failure("error", error, attempt, registration.backoff)._replace(panicked=not is_expected)
 
 
-def failure(outcome: Outcome, error: BaseException, attempt: int) -> Decision:
-    return Decision(outcome, error, backoff(attempt, FIRST_BACKOFF, LONGEST_BACKOFF))
+def failure(outcome: Outcome, error: BaseException, attempt: int, waits: Backoff) -> Decision:
+    return Decision(outcome, error, backoff(attempt, *waits))
 
 
 def origin_of(error: BaseException) -> str:
@@ -79,7 +84,7 @@ def origin_of(error: BaseException) -> str:
     return f"{type(error).__qualname__} at {raised.where if raised else 'no line'}"
 
 
-def _sole_cause(error: BaseException) -> BaseException:
+def sole_cause(error: BaseException) -> BaseException:
     """Unwrap a group of one exception, such as an `asyncio.TaskGroup` raises."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]

@@ -5,6 +5,7 @@ into the key's next run. Keys run first in, first out, except that someone's cha
 routine work: the first listing, periods and requeues.
 
 After 1,000 self-triggered runs in a row, a key runs at most 10 times a second. See `series.py`.
+The limits on all keys together are in `rate_limits.py`.
 """
 
 import heapq
@@ -16,6 +17,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from pilothouse.controller.causes import Cause
+from pilothouse.controller.rate_limits import RetryLimit, run_bucket
 from pilothouse.controller.series import LONG_SERIES, MIN_INTERVAL, SeriesTable
 from pilothouse.kube.kind import Key
 from pilothouse.reports.records import MAX_TRIGGERS, TriggerType
@@ -32,6 +34,8 @@ class Timer:
     type: TriggerType  # It is "updated" if the timer only delays own writes for the rate limit.
     delay: float = math.inf  # The seconds that the last run asked to wait.
     reason: str = ""  # What the last run said that it waits for.
+    follows_failure: bool = False  # It is a backoff, so the limit on retries applies.
+    is_rate_limited: bool = False  # It has been due once, and that limit has moved it.
 
     def as_cause(self) -> Cause:
         return Cause(self.type, is_immediate=self.delay < MIN_INTERVAL)
@@ -77,7 +81,7 @@ class Work:
 
 
 class Queue:
-    def __init__(self, clock: Callable[[], float]) -> None:
+    def __init__(self, clock: Callable[[], float], rate: float | None = None) -> None:
         self.ready: OrderedDict[Key, Work] = OrderedDict()
         self.held: dict[Key, Work] = {}
         self.timers: dict[Key, Timer] = {}
@@ -85,6 +89,9 @@ class Queue:
         self.adds = 0
         self.delayed_adds = 0
         self._clock = clock
+        self._run_bucket = run_bucket(rate) if rate else None
+        self._retry_limit = None if rate else RetryLimit()
+        self._next_token_at = math.inf  # When `pop`, which `rate` has just held back, may go on.
         self._urgent: OrderedDict[Key, Work] = OrderedDict()  # The urgent part of `ready`.
         # Keys whose last run was urgent. The runs for its writes and retries are urgent too.
         self._was_urgent: set[Key] = set()
@@ -115,6 +122,9 @@ class Queue:
         """Return the next key's work. The key stays locked until `done` is called."""
         self.fire_timers()
         if not self.ready:
+            return None
+        if self._run_bucket and not self._run_bucket.take(self._clock()):
+            self._next_token_at = self._run_bucket.next_token_at
             return None
         self._pops += 1
         line = self._urgent if self._urgent and self._pops % OLDEST_EVERY else self.ready
@@ -153,6 +163,8 @@ class Queue:
         self.series.run_ended(key)
         work = self._deferred.get(key)
         own = work is not None and work.only_own_writes
+        if self._retry_limit and not (timer and timer.follows_failure):
+            self._retry_limit.forget(key)
         if timer:
             not_before = self.series.not_before(key)
             self._set_timer(key, replace(timer, at=not_before) if timer.at < not_before else timer)
@@ -173,18 +185,40 @@ class Queue:
     def bring_forward(self, seconds: float) -> None:
         self.timers = {key: replace(t, at=t.at - seconds) for key, t in self.timers.items()}
         self._heap = [(at - seconds, key) for at, key in self._heap]
-        self.series.bring_forward(seconds)
+        for limit in (self.series, self._run_bucket, self._retry_limit):
+            if limit:
+                limit.bring_forward(seconds)
         self.fire_timers()
 
     def fire_timers(self) -> None:
-        now = self._clock()
+        now, self._next_token_at = self._clock(), math.inf
         while (at := self.next_timer()) is not None and at <= now:
             _, key = heapq.heappop(self._heap)
+            if self._postpone_retry(key):
+                continue
             work, timer = self._deferred.setdefault(key, Work(key)), self.timers.pop(key)
             if timer.type != "updated":
                 work.add(timer.as_cause())
                 work.is_urgent |= timer.type == "retry" and key in self._was_urgent
             self._make_ready(key)
+
+    def _postpone_retry(self, key: Key) -> bool:
+        """Apply the limit on retries to a timer that is due, and return whether that moved it."""
+        timer = self.timers[key]
+        if not (self._retry_limit and timer.follows_failure) or timer.is_rate_limited:
+            return False
+        at = self._retry_limit.start_time(key, timer.at)
+        if at <= timer.at:
+            return False
+        delay = timer.delay + at - timer.at
+        self._set_timer(key, replace(timer, at=at, delay=delay, is_rate_limited=True))
+        return True
+
+    def next_wake(self) -> float | None:
+        """Return when time alone will next let a run start."""
+        timer_at = self.next_timer()
+        at = min(math.inf if timer_at is None else timer_at, self._next_token_at)
+        return None if at == math.inf else at
 
     def next_timer(self) -> float | None:
         while self._heap:

@@ -1,6 +1,7 @@
 """Runs a reconciler once, and makes the record of that run."""
 
 import asyncio
+import logging
 import time
 import traceback
 from collections.abc import Callable
@@ -8,9 +9,12 @@ from dataclasses import dataclass, replace
 from types import TracebackType
 from typing import TYPE_CHECKING, NamedTuple
 
+from pilothouse.cache.entry import CachedObject
 from pilothouse.client.connection import current_caller
 from pilothouse.client.journal import FAILED_TASKS, identity
+from pilothouse.client.kept_ready import KeptReady
 from pilothouse.client.run_context import RunContext
+from pilothouse.controller import ready_report
 from pilothouse.controller.outcomes import Decision, decide, failure, origin_of
 from pilothouse.controller.queue import Timer, Work, wall_time
 from pilothouse.handlers.calls import Handler, HandlerCall, Result
@@ -26,6 +30,8 @@ from pilothouse.tracing import spans
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
+
+log = logging.getLogger("pilothouse.ready")
 
 # How a withdrawn run ends, whatever its handler did.
 WITHDRAWN = Decision("requeue", delay=1.0, trigger="requeue")
@@ -66,10 +72,14 @@ class Run:
         self.journal = self.context.journal
         self._span: Span | None = None
         self._deadline: asyncio.TimerHandle | None = None
+        # With `ready_condition`, the object as the run found it, and the task that reports on it.
+        self._reported: CachedObject | None = None
+        self._report: asyncio.Task[Decision] | None = None
 
     def start(
         self,
         handler: Handler,
+        entry: CachedObject | None,
         on_decision: Callable[["Run", Decision], None],
         on_end: Callable[["Run"], None],
     ) -> None:
@@ -77,6 +87,9 @@ class Run:
         self._on_decision, self._on_end = on_decision, on_end
         context, (namespace, name) = self.context, self.work.key
         timeout = self.registration.timeout
+        if self.registration.ready_condition and entry:
+            self._reported = entry
+            context.kept_ready = KeptReady(self.registration.kind, self.work.key)
         token = current_caller.set(context)
         self._span = spans.begin()
         with spans.inside(self._span), self.context.masks.in_use():
@@ -88,6 +101,11 @@ class Run:
         if timeout is not None:
             self._deadline = self.call.result.get_loop().call_later(timeout, self._time_out)
 
+    @property
+    def last_step(self) -> asyncio.Future[Result] | asyncio.Future[Decision]:
+        """What has yet to end before the run is recorded: the handler, or the status write."""
+        return self._report or self.call.result
+
     def stack(self) -> TracebackType | None:
         return self.call.position()
 
@@ -96,6 +114,10 @@ class Run:
         return position(traceback.walk_tb(self.stack()))
 
     def revoke(self, reason: str) -> None:
+        """Stop the run because the manager may no longer act. Its object's status is left alone."""
+        self._reported = None
+        if self._report:
+            self._report.cancel()
         self._cut_short(reason, "error", ClientRevoked)
 
     def _time_out(self) -> None:
@@ -110,7 +132,14 @@ class Run:
         error = error_type(f"The run was cut short: {self.context.revoked_because}")
         error.__traceback__ = self.call.position()
         self.call.interrupt()
-        self._on_decision(self, failure(outcome, error, self.failures + 1))
+        self._conclude(self._failure(outcome, error))
+
+    def _decide(self, result: Result) -> Decision:
+        attempt = self.failures + 1
+        return decide(result, self.registration, self.work.key, attempt, self.context.period)
+
+    def _failure(self, outcome: Outcome, error: BaseException) -> Decision:
+        return failure(outcome, error, self.failures + 1, self.registration.backoff)
 
     def _ended(self, result: asyncio.Future[Result]) -> None:
         if self._deadline:
@@ -123,11 +152,42 @@ class Run:
                     if result.cancelled()
                     else result.result()
                 )
-                kind, period = self.registration.kind, self.context.period
-                decision = decide(ending, kind, self.work.key, self.failures + 1, period)
-                self._on_decision(self, WITHDRAWN if self.context.withdrawn_because else decision)
+                self._conclude(
+                    WITHDRAWN if self.context.withdrawn_because else self._decide(ending)
+                )
         finally:
-            self._on_end(self)
+            if self._report:
+                self._report.add_done_callback(lambda _: self._on_end(self))
+            else:
+                self._on_end(self)
+
+    def _conclude(self, decision: Decision) -> None:
+        """Pass the decision on. With `ready_condition`, write it to the object's status first."""
+        is_gone = self.was_deleted or (self.uid, "") in self.journal.changes
+        # A write conflict is retried at once, and says nothing about the object.
+        is_news = decision is not WITHDRAWN and decision.outcome not in ("gone", "stale")
+        if is_gone or not (self._reported and is_news):
+            self._on_decision(self, decision)
+            return
+        self._report = asyncio.create_task(self._write_status(self._reported, decision))
+        self._report.add_done_callback(
+            lambda task: self._on_decision(self, decision if task.cancelled() else task.result())
+        )
+
+    async def _write_status(self, entry: CachedObject, decision: Decision) -> Decision:
+        """Return the decision. If the write fails, return one that retries the run."""
+        # A timeout has revoked the handler's context, and the status must still say so.
+        context = replace(self.context, revoked_because=None)
+        current_caller.set(context)
+        with spans.inside(self._span), context.masks.in_use():
+            try:
+                await ready_report.write(context.session, entry.load(), decision)
+            except Exception as error:
+                if decision.error is None or decision.is_waiting:
+                    return self._decide(Result(error=error))
+                log.warning("The failure could not be written to the status: %s", summary(error))
+                return self._failure("timeout" if self.is_revoked else "error", decision.error)
+        return decision
 
     def finish(self, decision: Decision, next_run: Timer | None) -> ReconcileRecord:
         """Store how the run ended, and return its record."""

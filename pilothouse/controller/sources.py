@@ -25,6 +25,7 @@ from pilothouse.handlers.reconcile import Request
 from pilothouse.handlers.signatures import handler_name
 from pilothouse.handlers.watch import Filter, NamedBy, Watch, mapper_name, watched_scope
 from pilothouse.kube.kind import Key, Kind, require_kind
+from pilothouse.kube.ready import is_ready_report
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.registrations import ControllerRegistration
 
@@ -175,7 +176,7 @@ class Sources:
     def own(self, key: Key) -> CachedObject | None:
         """Return the object, if it exists and the controller selects it."""
         entry = self.primary.get(key)
-        return entry if entry and self._takes(entry) else None
+        return entry if entry and self.takes(entry) else None
 
     def follows(self, owner: Key, kind: Kind, child: Key) -> bool:
         """Return whether every change to the child runs this owner."""
@@ -188,14 +189,17 @@ class Sources:
             return False
         return any(self.key(*each) == owner for each in child_watch.owners_of(child))
 
+    def child_informer(self, kind: Kind) -> Informer | None:
+        return self.child_watches[kind].informer if kind in self.child_watches else None
+
     def own_keys(self) -> list[Key]:
-        return [entry.key for entry in self.primary.entries() if self._takes(entry)]
+        return [entry.key for entry in self.primary.entries() if self.takes(entry)]
 
     def is_deselected(self, key: Key) -> bool:
         """Return whether the object is outside the controller's `labels`, `fields` or `where`."""
         return self.registration.is_selective and self.own(key) is None
 
-    def _takes(self, entry: CachedObject) -> bool:
+    def takes(self, entry: CachedObject) -> bool:
         return self._selection is None or self._selection.takes(entry)
 
     def _is_cached(self, key: Key) -> bool:
@@ -217,11 +221,14 @@ class Sources:
     def _primary_changed(self, change: Change) -> None:
         kind, when, entry = self.registration.kind, self.registration.when, change.entry
         report = partial(self.listener.on_change, [entry.key], kind)
-        enqueue = partial(self.selector_check.forward, self.primary, then=report)
+
+        def enqueue(change: Change) -> None:
+            if not self._is_ready_report(change):
+                self.selector_check.forward(self.primary, change, report)
 
         def handle() -> None:
-            was_ours = change.previous is not None and self._takes(change.previous)
-            if self._takes(entry):
+            was_ours = change.previous is not None and self.takes(change.previous)
+            if self.takes(entry):
                 if not was_ours or self._passes(when, kind, change):
                     enqueue(change)
             elif was_ours:
@@ -229,7 +236,7 @@ class Sources:
                 enqueue(replace(change, event="deselected"))
 
         if change.event == "deleted":
-            was_ours = self._takes(entry)
+            was_ours = self.takes(entry)
             self.listener.on_gone(entry)
             self._forget(entry.key)
             if self.active and was_ours:
@@ -244,6 +251,11 @@ class Sources:
             handle()  # `where` is never skipped, as the object may be someone else's.
         else:
             enqueue(change)
+
+    def _is_ready_report(self, change: Change) -> bool:
+        """A run for the Ready condition that the last run caused could go on without end."""
+        is_kept = self.registration.ready_condition and change.event == "updated"
+        return is_kept and is_ready_report(change.old, change.new)
 
     def _forget(self, key: Key) -> None:
         self.crashes.forget(self.registration.kind, key)

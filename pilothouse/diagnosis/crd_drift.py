@@ -11,6 +11,7 @@ from pilothouse.kube.errors import NotFound
 from pilothouse.kube.kind import Kind, Object, group_kind
 from pilothouse.registry.conversions import CONVERT_PATH
 from pilothouse.registry.crds import CRD
+from pilothouse.registry.ready_fields import with_ready_fields
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import listed
 
@@ -47,9 +48,17 @@ class CrdDrift(PollingDetector):
         served = {each["name"]: each for each in spec["versions"] if each["served"]}
         classes = [kind for kind in self.context.classes if group_kind(kind) == defined]
         conversions = [each for each in self._conversions if group_kind(each.hub) == defined]
+        keeps_ready = any(
+            each.registration.ready_condition and group_kind(each.registration.kind) == defined
+            for each in self.context.controllers.values()
+        )
         for kind in classes:
-            if kind.version in served:
-                yield from _lacking(name, kind, served[kind.version])
+            assert kind.model
+            own = kind.model.crd_parts()[1]
+            if version := served.get(kind.version):
+                yield from _lacking(
+                    name, kind, with_ready_fields(own) if keeps_ready else own, version
+                )
         wanted = {k.version for k in (*classes, *(each.old for each in conversions))}
         if missing := sorted(wanted - served.keys()):
             message = f"The CRD {name} does not serve {listed(missing)}, which the code has."
@@ -79,9 +88,8 @@ class CrdDrift(PollingDetector):
         return ""
 
 
-def _lacking(name: str, kind: Kind, version: Object) -> Iterator[Finding]:
+def _lacking(name: str, kind: Kind, own: Object, version: Object) -> Iterator[Finding]:
     assert kind.model
-    own = kind.model.crd_parts()[1]
     ours, theirs = (each["schema"]["openAPIV3Schema"] for each in (own, version))
     fields = list(_paired_fields(ours, theirs, ()))
     fix = "Apply what `pilothouse crds` prints."

@@ -117,7 +117,7 @@ class OrphanedFinalizers(Detector):
                 f"{span(self.clock.since(since))} on the finalizer {listed(finalizers)}, {whose}. "
                 f"It no longer matches the selector {selection}, so {name} will not run for it.",
                 fix="Edit it so that it matches again, and the clean-up runs. To prevent this, "
-                "have the reconciler remove its finalizer from an object that no longer matches.",
+                "use `on_delete`, or remove the finalizer from an object that no longer matches.",
                 since=since,
                 paths=["metadata.finalizers"],
                 is_writer=is_ours,

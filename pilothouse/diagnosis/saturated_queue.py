@@ -143,16 +143,24 @@ def _finding(backlog: _Backlog, activity: Activity, load: str, demand: float) ->
     name, workers = registration.name, registration.workers
     needed = max(math.ceil(demand), workers + 1)
     option = "--max-concurrent-reconciles " if registration.runs_ansible else "workers="
+    took = backlog.seconds / backlog.runs
+    if registration.rate and registration.rate * took < workers:
+        limit = f"Its limit of rate={registration.rate:g}, in runs a second, is too low for {load}."
+        fix = "Raise `rate`."
+    else:
+        limit = (
+            f"Its {counted(workers, 'worker')} cannot keep up with {load}, at {span(took)} a run. "
+            f"About {needed:,} workers would do."
+        )
+        fix = f"Set `{option}{needed}`, if the runs mostly wait for I/O."
     return finding(
         "saturated-queue",
         "warning",
         [name],
         message=f"The queue of {name} does not drain, so an object waits about "
-        f"{span(backlog.wait)} for its run. Its {counted(workers, 'worker')} cannot keep up with "
-        f"{load}, at {span(backlog.seconds / backlog.runs)} a run. About {needed:,} workers would "
-        "do.",
-        fix=f"Set `{option}{needed}`, if the runs mostly wait for I/O. Or run less often: requeue "
-        "later, filter with `when`, or watch what is awaited instead of polling it.",
+        f"{span(backlog.wait)} for its run. {limit}",
+        fix=f"{fix} Or run less often: requeue later, filter with `when`, or watch what is awaited "
+        "instead of polling it.",
         since=backlog.since,
         controllers=[name],
         kind=registration.kind,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from pilothouse.controller.activity import Activity, Dropped
+from pilothouse.controller.rate_limits import RETRY_RATE
 from pilothouse.controller.series import LONG_SERIES, MIN_INTERVAL
 from pilothouse.controller.streaks import FailureStreak
 from pilothouse.handlers.tracebacks import is_ours
@@ -179,12 +180,15 @@ def _queued(activity: Activity, key: Key) -> Answer:
     ahead = sum(1 for _ in takewhile(lambda work: work.key != key, activity.queue.in_order()))
     runs = [f"{object_key(*k)} for {span(now - r.started_at)}" for k, r in activity.runs.items()]
     workers = counted(activity.registration.workers or len(runs), "worker")  # kopf sets no number.
-    needs_workers = waited > 1 and key not in activity.streaks  # Workers do not fix a failure.
+    rate = activity.registration.rate
+    # Workers do not fix a failure, or lift a rate limit.
+    needs_workers = waited > 1 and key not in activity.streaks and not rate
     return answer(
         activity.registration.name,
         "queued",
         f"It has been queued for {span(waited)}, with {ahead:,} ahead of it.",
         f"The controller has {workers}, busy with {listed(runs)}." if runs else "",
+        f"The controller is registered with rate={rate:g}, in runs a second." if rate else "",
         *_earlier_attempts(activity, key),
         fix="If such waits are usual, give the controller more workers." * needs_workers,
         since=now - waited,
@@ -192,13 +196,17 @@ def _queued(activity: Activity, key: Key) -> Answer:
 
 
 def _backing_off(activity: Activity, key: Key, next_at: float, dropped: Dropped | None) -> Answer:
-    streak = activity.streaks[key]
+    streak, timer = activity.streaks[key], activity.queue.timers.get(key)
     how = "with waits between them" if streak.waited else "in a row"
     return answer(
         activity.registration.name,
         "backing-off",
         f"{counted(streak.attempts, 'attempt')} {how} failed: {_error(streak.error)}",
         f"The next is in {span(next_at - time.time())}.",
+        f"It comes later than its backoff, as the controller's retries are limited to {RETRY_RATE} "
+        "a second."
+        if timer and timer.is_rate_limited
+        else "",
         *_other_errors(streak),
         _describe(activity, dropped) if dropped else "",
         fix="The last run has the traceback. Once that is fixed, press Reconcile now to retry.",

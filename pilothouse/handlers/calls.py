@@ -39,6 +39,7 @@ class HandlerTask(asyncio.Task[Result]):
     """A task that names its run, so that a blocked event loop can be blamed on that run."""
 
     run: dict[str, str] | None = None
+    inner: "HandlerCall | None" = None  # The call that it waits for in `call_inside`.
 
 
 class HandlerCall:
@@ -72,12 +73,20 @@ class HandlerCall:
 
     def interrupt(self) -> None:
         """Cancel an `async` handler. A handler in a thread cannot be stopped."""
-        if self._thread is None:
+        if self._inner:
+            self._inner.interrupt()
+        elif self._thread is None:
             self.result.cancel()
 
     def position(self) -> TracebackType | None:
         """Return the handler's current stack, as a traceback."""
+        if self._inner:
+            return self._inner.position()
         return current_stack(self._thread.ident or 0 if self._thread else self._coroutine)
+
+    @property
+    def _inner(self) -> "HandlerCall | None":
+        return self.result.inner if isinstance(self.result, HandlerTask) else None
 
     async def _await(self, request: object, client: Client) -> Result:
         try:
@@ -96,6 +105,20 @@ class HandlerCall:
         except BaseException as error:
             return Result(error=error)
         return Result(value)
+
+
+async def call_inside(handler: Handler, argument: object, client: Client) -> object:
+    """Call a handler from inside an `async` one, whose position and interruption it takes over."""
+    task = asyncio.current_task()
+    assert isinstance(task, HandlerTask)
+    task.inner = HandlerCall(handler, argument, client)
+    try:
+        result = await task.inner.result
+    finally:
+        task.inner = None
+    if result.error:
+        raise result.error
+    return result.value
 
 
 def current_stack(work: object) -> TracebackType | None:

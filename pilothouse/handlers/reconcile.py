@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from pilothouse.client.blocking import BlockingClient
 from pilothouse.client.client import Client
@@ -52,4 +52,10 @@ class RetryError(Exception):
 Reconciler: TypeAlias = (
     Callable[[Request, Client], Awaitable[Requeue | None]]
     | Callable[[Request, BlockingClient], Requeue | None]
+)
+
+# Its first argument is the object: a dict, or an instance of a `Resource` class.
+OnDelete: TypeAlias = (
+    Callable[[Any, Client], Awaitable[Requeue | None]]
+    | Callable[[Any, BlockingClient], Requeue | None]
 )

@@ -9,8 +9,9 @@ from pilothouse.health.event_watch import Event, ObjectEvents
 from pilothouse.health.problems import Named, Problem, sentence
 from pilothouse.health.readings import Reading
 from pilothouse.health.status import last_report
-from pilothouse.kube.conditions import conditions_by_type, shown_text, time_in
+from pilothouse.kube.conditions import READY, conditions_by_type, shown_text, time_in
 from pilothouse.kube.kind import Object, is_built_in
+from pilothouse.kube.ready import FAILURE_REASONS
 from pilothouse.reports.health import WarningEvent
 
 RECENT = 300  # The seconds for which an Event counts if it happened once.
@@ -86,9 +87,19 @@ def judge_events(
             or is_ready_pod
             or event.last_at < max(superseded_at, known.normal_at.get(event.source, 0))
             or (is_own and event.last_at < later.good_run_at - 1)
+            or _repeats_ready(event, obj, is_own=is_own)
             or (reading.says_ready and event.last_at < last_report(obj))
         )
         is_repeated = event.times > 1 or [e.reason for e in known.warnings].count(event.reason) > 1
         recent = RECENT_IF_REPEATED if is_repeated else RECENT
         left = 0 if is_superseded else recent - max(clock.since(event.last_at), 0)
         yield JudgedEvent(event, about, left)
+
+
+def _repeats_ready(event: Event, obj: Object, *, is_own: bool) -> bool:
+    """Return whether it is an Event of `ready_condition` that adds nothing.
+
+    That is so if the condition has moved on, or if the run's own record already tells of it.
+    """
+    ready = conditions_by_type(obj).get(READY, {})
+    return event.reason in FAILURE_REASONS and (is_own or ready.get("reason") != event.reason)

@@ -28,8 +28,9 @@ from pilothouse.health.run_problems import (
     problems_of_runs,
 )
 from pilothouse.health.status import created_at, may_say_something, read_status
-from pilothouse.kube.conditions import as_map
+from pilothouse.kube.conditions import READY, as_map
 from pilothouse.kube.kind import Kind, Object, is_built_in
+from pilothouse.kube.ready import ReadyReason
 from pilothouse.kube.selectors import Selector
 from pilothouse.kube.workloads import POD
 from pilothouse.reports.health import Health
@@ -37,6 +38,7 @@ from pilothouse.reports.health import Health
 MAX_REASONS = 10
 MAX_DEPTH = 5  # The longest chain of children that is followed.
 _EVERYTHING = Selector()
+_READY_REPORTS = {f"{READY} {reason}" for reason in ReadyReason}
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,8 @@ class Judgement:
             self._recheck(NOTICEABLE)
         if own:
             problems += self._of_runs(node, own)
+            if own.activity.registration.ready_condition:
+                problems = _without_ready_report(problems)
         if len(path) == 1:
             self.children = children
         node.problems = sorted(self._in_time(node, problems, children, own), key=lambda p: p.rank)
@@ -285,6 +289,15 @@ class Judgement:
 def _masked(problems: tuple[Problem, ...], history: History | None) -> Iterator[Problem]:
     for problem in problems:
         yield problem._replace(text=history.mask(problem.text)) if history else problem
+
+
+def _without_ready_report(problems: list[Problem]) -> list[Problem]:
+    """Leave out the Ready condition that the manager wrote, if it only repeats the last run."""
+    own = [each for each in problems if not each.chain]
+    if not any(each.code in ("run-failed", "waiting") for each in own):
+        return problems
+    repeats = [each for each in own if each.code == "not-ready" and each.cause in _READY_REPORTS]
+    return [each for each in problems if each not in repeats]
 
 
 def _count_if_failed(pod: Node) -> None:

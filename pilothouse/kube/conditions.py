@@ -7,6 +7,7 @@ from pilothouse.masking.refusals import without_values
 from pilothouse.reports.records import Condition
 from pilothouse.reports.text import clip
 
+READY = "Ready"
 MAX_CONDITIONS = 50
 _LONGEST_READ = 16_000  # The rest of a longer message is not searched for values to mask.
 _LONGEST_SHOWN = 1_000
@@ -31,7 +32,7 @@ def observed_generation(obj: Object) -> int | None:
     # Other conditions than Ready are often set once, so their observedGeneration is stale.
     observed = as_map(obj.get("status")).get("observedGeneration")
     if observed is None:
-        observed = conditions_by_type(obj).get("Ready", {}).get("observedGeneration")
+        observed = conditions_by_type(obj).get(READY, {}).get("observedGeneration")
     return observed if type(observed) is int else None
 
 

@@ -46,6 +46,12 @@ def owner(obj: Object, path: Path) -> str | None:
     )
 
 
+def has_applied(obj: Object, manager: str) -> bool:
+    """Return whether the field manager has written the object with server-side apply."""
+    applied = manager, "Apply", None
+    return any(_identity(entry)[:3] == applied for entry in _entries(obj))
+
+
 def finalizers(obj: Object) -> tuple[tuple[str, str | None], ...]:
     """Return each finalizer with the field manager that added it."""
     names = obj["metadata"].get("finalizers") or ()

@@ -12,6 +12,7 @@ from pilothouse.client.written import Written
 from pilothouse.controller.activity import Blocker, BlockReason, Dropped
 from pilothouse.controller.causes import Cause, cause_of
 from pilothouse.controller.core import ControllerCore
+from pilothouse.controller.finalizer import handler_for
 from pilothouse.controller.outcomes import Decision
 from pilothouse.controller.protocol import (
     Controller,
@@ -27,7 +28,6 @@ from pilothouse.controller.status import idle_status, live_status, still_running
 from pilothouse.controller.streaks import FailureStreak, extend
 from pilothouse.explain.queue_state import queue_state, with_series
 from pilothouse.explain.relations import Relations
-from pilothouse.handlers.calls import Handler
 from pilothouse.handlers.error_signatures import signature_of, signature_of_stack
 from pilothouse.handlers.watch import Filter
 from pilothouse.kube.kind import Key, Kind
@@ -71,7 +71,7 @@ class NativeController(Controller, ChangeListener):
         self.activity = activity = self._core.activity
         self.queue, self.sources = activity.queue, activity.sources
         self.runs, self.streaks = activity.runs, activity.streaks
-        self._handler = Handler(self.registration.reconcile)
+        self._handler, self._finalizer = handler_for(self.sources, context.operator)
         self._deleted_uids: dict[Key, str] = {}  # Kept until the run for the deletion starts.
         self._abandoned = 0
 
@@ -80,7 +80,7 @@ class NativeController(Controller, ChangeListener):
 
     async def stop(self, deadline: Deadline) -> None:
         self.set_blocker(Blocker(BlockReason.STOPPING, cancels_runs=True))
-        if results := [run.call.result for run in self.runs.values()]:
+        if results := [run.last_step for run in self.runs.values()]:
             await asyncio.wait(results, timeout=_TIME_TO_RECORD)
         self._core.late_writes.record_all()
 
@@ -185,6 +185,8 @@ class NativeController(Controller, ChangeListener):
         if self._core.may_start_runs():
             if not self.sources.active:
                 self.sources.activate(self._found_at_start)
+                if self._finalizer:
+                    self._finalizer.find_deselected(self._found_at_start)
             workers = self.registration.workers + min(self._abandoned, MAX_ABANDONED)
             while len(self.runs) < workers and (work := self.queue.pop()):
                 self._start_run(work)
@@ -210,7 +212,7 @@ class NativeController(Controller, ChangeListener):
         if streak:
             run.attempt = streak.runs + 1
             run.failures = streak.failures.attempts if streak.failures else 0
-        run.start(self._handler, self._record, self._run_ended)
+        run.start(self._handler, entry, self._record, self._run_ended)
 
     def _wrote(self, key: Key, written: Written) -> None:
         if run := self.runs.get(key):
@@ -234,6 +236,8 @@ class NativeController(Controller, ChangeListener):
             self.queue.forget(key)
             if not self.activity.will_run(key):
                 self._core.origins.forget(key)
+                if self._finalizer:
+                    self._finalizer.forget(key)
         self._core.wake()
 
     def _next_timer(self, key: Key, decision: Decision) -> Timer | None:
@@ -241,9 +245,16 @@ class NativeController(Controller, ChangeListener):
             return None
         if decision.trigger == "period" and self.sources.own(key) is None:
             return None
-        if decision.trigger == "requeue" and self.sources.is_deselected(key):
+        # `on_delete` may need several runs for an object that has left the selector.
+        if (
+            decision.trigger == "requeue"
+            and self.sources.is_deselected(key)
+            and not self._finalizer
+        ):
             return None
-        return Timer(time.monotonic() + decision.delay, decision.trigger, decision.delay)
+        has_failed = decision.error is not None and not decision.is_waiting
+        at = time.monotonic() + decision.delay
+        return Timer(at, decision.trigger, decision.delay, follows_failure=has_failed)
 
     def _record(self, run: Run, decision: Decision) -> None:
         """Record how the run ended, and update the counters and the object's failures."""

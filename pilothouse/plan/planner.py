@@ -14,11 +14,12 @@ from pilothouse.client.connection import Caller, Connection
 from pilothouse.client.journal import Journal
 from pilothouse.client.run_context import RunContext
 from pilothouse.controller.causes import Cause
+from pilothouse.controller.finalizer import handler_for
 from pilothouse.controller.outcomes import Decision
 from pilothouse.controller.queue import Work
+from pilothouse.controller.rate_limits import run_bucket
 from pilothouse.controller.run import Run
 from pilothouse.controller.sources import ChangeListener, Sources
-from pilothouse.handlers.calls import Handler
 from pilothouse.handlers.crashes import Crashes
 from pilothouse.handlers.indexing import guarded_keys
 from pilothouse.inputs.errors import StartupError
@@ -49,6 +50,22 @@ def forbid_real_writes() -> None:
     http_libraries.guard_requests(other_clients.refuse_writes)
 
 
+class _Controller:
+    """What the planned runs of one controller share."""
+
+    def __init__(self, sources: Sources, operator: str) -> None:
+        registration = sources.registration
+        self.sources, self.field_manager = sources, f"{operator}/{registration.name}"
+        self.handler, self.finalizer = handler_for(sources, operator)
+        self._bucket = run_bucket(registration.rate) if registration.rate else None
+
+    async def keep_to_rate(self) -> None:
+        """A dry run may still read from the service that `rate` protects."""
+        if self._bucket:
+            now = time.monotonic()
+            await asyncio.sleep(self._bucket.reserve(now) - now)
+
+
 class Planner:
     def __init__(
         self,
@@ -74,16 +91,17 @@ class Planner:
             await wait_until_listed(self._connection)
             operator = choose_operator()
             await self._enter_lifespans(stack, operator)
-            keys = [await self._keys_of(each) for each in sources]
+            controllers = [_Controller(each, operator) for each in sources]
+            keys = [await self._keys_of(each) for each in controllers]
             if unchecked and not any(keys):
                 raise StartupError(
                     f"There is no object in {listed(unchecked)}, and these credentials cannot "
                     "check that the namespace exists."
                 )
             async with asyncio.TaskGroup() as workers:
-                for each, its_keys in zip(sources, map(iter, keys), strict=True):
-                    for _ in range(each.registration.workers):
-                        workers.create_task(self._work(operator, each, its_keys))
+                for each, its_keys in zip(controllers, map(iter, keys), strict=True):
+                    for _ in range(each.sources.registration.workers):
+                        workers.create_task(self._work(each, its_keys))
             self._add_crashes("", self._index_crashes)
             # A task that outlived its run may have written since.
             for run, overlay in self._finished:
@@ -119,11 +137,14 @@ class Planner:
         if not entering.done():
             raise StartupError(f"{lifespans.detail} has taken over {span(_LIFESPAN_TIMEOUT)}.")
 
-    async def _keys_of(self, sources: Sources) -> list[Key]:
+    async def _keys_of(self, controller: _Controller) -> list[Key]:
         """Return the objects that the controller would reconcile at its start."""
         keys: set[Key] = set()
+        sources = controller.sources
         sources.activate(keys.add)
-        while sources.backlog.length("start"):  # noqa: ASYNC110
+        if controller.finalizer:
+            controller.finalizer.find_deselected(keys.add)
+        while sources.backlog.length("start") or sources.selector_check:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
         sources.deactivate()
         self._add_crashes(sources.registration.name, sources.crashes)
@@ -143,11 +164,11 @@ class Planner:
         view.cache = OverlaidCache(shared.cache, overlay, shared.api.config.server)
         return view
 
-    async def _work(self, operator: str, sources: Sources, keys: Iterator[Key]) -> None:
+    async def _work(self, controller: _Controller, keys: Iterator[Key]) -> None:
         for key in keys:
             for _ in range(_TRIES):
                 overlay = Overlay(OUTSIDE_RUNS)
-                run, decision = await self._run_once(operator, sources, key, overlay)
+                run, decision = await self._run_once(controller, key, overlay)
                 if not (overlay.is_outdated or decision.outcome == "stale"):
                     break
             with run.context.masks.in_use():
@@ -157,14 +178,17 @@ class Planner:
             self._plan.finished += 1
 
     async def _run_once(
-        self, operator: str, sources: Sources, key: Key, overlay: Overlay
+        self, controller: _Controller, key: Key, overlay: Overlay
     ) -> tuple[Run, Decision]:
+        await controller.keep_to_rate()
+        sources = controller.sources
         registration, entry = sources.registration, sources.own(key)
         context = RunContext(
-            f"{operator}/{registration.name}",
+            controller.field_manager,
             connection=self._view(overlay),
             journal=Journal(registration.name, *key),
             follows=partial(sources.follows, key),
+            child_informer=sources.child_informer,
             watch=lambda kind, owners: None,
             gate=lambda run, target: nullcontext(),
         )
@@ -173,7 +197,8 @@ class Planner:
         decided: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
         current_overlay.set(overlay)
         run.start(
-            Handler(registration.reconcile),
+            controller.handler,
+            entry,
             lambda _, decision: decided.set_result(decision),
             lambda _: None,
         )

@@ -11,6 +11,7 @@ from pilothouse.kube.kind import Kind, group_kind
 from pilothouse.registry.registrations import ControllerRegistration
 from pilothouse.registry.repeats import differences, duplicates, group_by, group_equal
 from pilothouse.reports.snapshot import Conflict, ControllerInfo, WatchedKind
+from pilothouse.reports.wording import listed
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,8 @@ def plan_controllers(
         if clashing := [r for r in same_name if r != first and not r.repeats]:
             conflicts.append(_name_clash(first, clashing))
         conflicts += _duplicate_watches(first, [other for other, *_ in others if other.repeats])
-    conflicts += _version_overlaps([p.registration for p in planned if not p.refusal])
-    return planned, conflicts
+    running = [each.registration for each in planned if not each.refusal]
+    return planned, [*conflicts, *_version_overlaps(running), *_shared_ready_conditions(running)]
 
 
 def _refusal(other: ControllerRegistration, first: ControllerRegistration) -> str:
@@ -135,3 +136,26 @@ def _version_overlaps(running: list[ControllerRegistration]) -> Iterator[Conflic
                 "views of the same objects, so each object is reconciled by all of these.",
                 "fix": "Reconcile one version. The API server converts objects written in others.",
             }
+
+
+def _shared_ready_conditions(running: list[ControllerRegistration]) -> Iterator[Conflict]:
+    """Controllers with different selectors are left out, as they may share no object."""
+    keepers = (each for each in running if each.ready_condition)
+    for (group, kind), alike in group_by(keepers, lambda r: group_kind(r.kind)).items():
+        sharing = [a for a in alike if any(a is not b and _surely_overlap(a, b) for b in alike)]
+        if sharing:
+            yield {
+                "code": "shared-ready-condition",
+                "severity": "warning",
+                "subject": f"{kind}.{group}" if group else kind,
+                "claimants": [r.source.claimant(r.name, serving=True) for r in sharing],
+                "message": f"{listed(r.name for r in sharing)} all keep the Ready condition of the "
+                f"same {kind} objects. The last run decides it, so a success can hide a failure.",
+                "fix": "Give ready_condition=True to one of them. The others can set conditions of "
+                "their own with set_condition.",
+            }
+
+
+def _surely_overlap(*pair: ControllerRegistration) -> bool:
+    first, second = ((each.selector, each.fields, each.where) for each in pair)
+    return first == second or not all(each.is_selective for each in pair)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import Kind, Object, group_kind, require_kind
+from pilothouse.registry.ready_fields import with_ready_fields
 from pilothouse.registry.registry import Registry
 from pilothouse.registry.repeats import group_by
 
@@ -40,7 +41,9 @@ def crds_of(registry: Registry) -> list[Object]:
         # The hub comes first, because it is the stored version.
         served = dict.fromkeys(k for r in conversions.get(name, ()) for k in (r.hub, r.old))
         if all(kind in kinds for kind in served):  # Otherwise a version's schema is unknown.
-            found.append(_crd(kinds, [kinds[kinds.index(kind)] for kind in served]))
+            found.append(crd := _crd(kinds, [kinds[kinds.index(kind)] for kind in served]))
+            if any(c.ready_condition and group_kind(c.kind) == name for c in registry.controllers):
+                crd["spec"]["versions"] = [*map(with_ready_fields, crd["spec"]["versions"])]
     return found
 
 

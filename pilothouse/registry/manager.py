@@ -11,7 +11,7 @@ from typing_extensions import TypeVar
 
 from pilothouse.client.client import Client
 from pilothouse.handlers.admission import OPERATIONS, Webhook
-from pilothouse.handlers.reconcile import Reconciler
+from pilothouse.handlers.reconcile import OnDelete, Reconciler
 from pilothouse.handlers.signatures import is_async, needs_an_argument, require_signature
 from pilothouse.handlers.watch import (
     Filter,
@@ -19,7 +19,6 @@ from pilothouse.handlers.watch import (
     Owned,
     Watch,
     require_sync_function,
-    watched_scope,
 )
 from pilothouse.inputs.durations import Duration, seconds
 from pilothouse.kube.kind import (
@@ -33,7 +32,9 @@ from pilothouse.kube.kind import (
     require_namespace,
 )
 from pilothouse.kube.selectors import Fields, Labels, Selector, field_selector
+from pilothouse.registry import controller_options as options
 from pilothouse.registry.registrations import (
+    DEFAULT_BACKOFF,
     CheckRegistration,
     ControllerRegistration,
     ConversionRegistration,
@@ -95,6 +96,11 @@ class Manager:
         period: Duration | None = None,
         progress_deadline: Duration | None = None,
         plannable: bool = False,
+        ready_condition: bool = False,
+        on_delete: OnDelete | None = None,
+        finalizer: str | None = None,
+        backoff: tuple[Duration, Duration] = DEFAULT_BACKOFF,
+        rate: float | None = None,
     ) -> None:
         """Call `reconcile(request, client)` for each object of `kind`, whenever it may need work.
 
@@ -113,6 +119,16 @@ class Manager:
         `plannable=True` lets `pilothouse plan` run the controller. It promises that the reconciler
         and the operator's lifespans change nothing outside the cluster, or that they first check
         `request.dry_run` or `client.dry_run`.
+
+        With `ready_condition=True`, the manager writes how each run ended to the object's `Ready`
+        condition and `status.observedGeneration`.
+
+        `on_delete(obj, client)` is called in place of `reconcile` when an object is being deleted,
+        or has left the selector. A finalizer holds the object until it returns None. `finalizer` is
+        that finalizer's name.
+
+        The wait between an object's retries doubles from `backoff[0]` to `backoff[1]`. `rate` is
+        the most runs that start in a second. Without it only retries are limited, to 10 a second.
         """
         self._require_open()
         _require_name(name, "A controller's name")
@@ -126,31 +142,34 @@ class Manager:
             require_sync_function(when, "when", "old", "new")
         if where is not None:
             require_sync_function(where, "where", "obj")
-        if isinstance(workers, bool) or not isinstance(workers, int) or workers < 1:
-            raise ValueError(f"workers must be a whole number, 1 or more, not {workers!r}")
-        if not isinstance(plannable, bool):
-            raise TypeError(f"plannable must be True or False, not {plannable!r}")
+        if on_delete is not None:
+            require_signature(on_delete, "on_delete", "obj", "client")
         if progress_deadline is not None:
             progress_deadline = seconds(progress_deadline, "progress_deadline")
-        self.registry.controllers.append(
-            ControllerRegistration(
-                name,
-                reconcile,
-                require_kind(kind, "kind"),
-                _owned(owns),
-                watches,
-                when,
-                Selector.parse(labels),
-                workers,
-                None if timeout is None else seconds(timeout, "timeout"),
-                None if period is None else seconds(period, "period"),
-                Source.of_caller(),
-                fields=field_selector(fields),
-                where=where,
-                progress_deadline=progress_deadline,
-                plannable=plannable,
-            )
+        registration = ControllerRegistration(
+            name,
+            reconcile,
+            require_kind(kind, "kind"),
+            options.owned(owns),
+            watches,
+            when,
+            Selector.parse(labels),
+            options.workers(workers),
+            None if timeout is None else seconds(timeout, "timeout"),
+            None if period is None else seconds(period, "period"),
+            Source.of_caller(),
+            fields=field_selector(fields),
+            where=where,
+            progress_deadline=progress_deadline,
+            plannable=options.switch(plannable, "plannable"),
+            ready_condition=options.switch(ready_condition, "ready_condition"),
+            on_delete=on_delete,
+            finalizer="" if finalizer is None else finalizer,
+            backoff=options.backoff(backoff),
+            rate=options.rate(rate),
         )
+        options.check_finalizer(registration, self.name, self.registry.controllers)
+        self.registry.controllers.append(registration)
 
     def add_defaulter(
         self,
@@ -340,16 +359,6 @@ class Manager:
 def _require_name(name: object, what: str) -> None:
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise ValueError(f"{what} must be up to 63 letters, digits, '-', '_' and '.', not {name!r}")
-
-
-def _owned(owns: Iterable[AnyKind | Owned]) -> tuple[Owned, ...]:
-    by_kind: dict[Kind, Owned] = {}
-    for each in owns:
-        owned = each if isinstance(each, Owned) else Owned(require_kind(each, "Each of owns"))
-        kind, _ = watched_scope(owned)
-        if by_kind.setdefault(kind, owned) != owned:
-            raise ValueError(f"owns names {kind} twice, with different options")
-    return tuple(by_kind.values())
 
 
 def _operations(operations: Iterable[str], subresource: str | None) -> tuple[str, ...]:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pilothouse.client.client import Client
 from pilothouse.handlers.admission import Webhook
-from pilothouse.handlers.reconcile import Reconciler
+from pilothouse.handlers.reconcile import OnDelete, Reconciler
 from pilothouse.handlers.signatures import handler_name
 from pilothouse.handlers.tracebacks import is_ours
 from pilothouse.handlers.watch import Filter, Keys, Owned, Watch
@@ -55,6 +55,16 @@ def _line(frame: FrameType) -> SourceLine:
     return {"file": file, "line": first, "code": clip(code, 300)}
 
 
+class Backoff(NamedTuple):
+    """The seconds between an object's retries, which double from `first` to `longest`."""
+
+    first: float
+    longest: float
+
+
+DEFAULT_BACKOFF = Backoff(0.005, 300)
+
+
 @dataclass(frozen=True)
 class ControllerRegistration:
     name: str
@@ -77,6 +87,15 @@ class ControllerRegistration:
     where: Callable[[Any], object] | None = None
     progress_deadline: float | None = None  # None leaves it to `--progress-deadline`.
     plannable: bool = False
+    ready_condition: bool = False
+    on_delete: OnDelete | None = None
+    finalizer: str = ""  # If it is empty, `finalizer_name` makes one.
+    backoff: Backoff = DEFAULT_BACKOFF
+    rate: float | None = None
+
+    def finalizer_name(self, operator: str) -> str:
+        """The default names the operator too, since two operators may reconcile one object."""
+        return self.finalizer or f"{operator}.pilothouse/{self.name}"
 
     @property
     def is_selective(self) -> bool:

@@ -31,6 +31,7 @@ def _controller(name, clock):
         runs_ansible=False,
         progress_deadline=None,
         runs_kopf=False,
+        rate=None,
     )
     activity = SimpleNamespace(
         registration=registration,

@@ -168,6 +168,8 @@ def test_a_saturated_queue_says_how_many_workers_would_do_and_resolves_as_it_dra
     for n in range(100):
         script.run(causes=[POLL], delay=3, takes=1, waited=17, key=("default", str(n % 20)))
     assert "About 5 workers would do" in script.findings()[0]["message"]
+    script.controller.registration.rate = 0.5
+    assert script.findings()[0]["fix"].startswith("Raise `rate`.")
     script.controller.will_run = lambda key: False
     set_depth(script, 10)
     assert script.findings() == []

@@ -1,5 +1,6 @@
 """A plan lists what a real run then writes."""
 
+import runpy
 from importlib import import_module
 
 import pytest
@@ -118,6 +119,54 @@ def test_the_plan_of_the_broken_example_shows_its_failure_and_its_writes(plan, c
     assert {(each["controller"], *each["paths"]) for each in result["status_changes"]} == {
         (run["controller"], *write["paths"]) for run in runs for write in run["writes"]
     }
+
+
+CHORES = """
+def reconcile(request, client):
+    thing, ns = client.get(Thing, request.name, request.namespace), request.namespace
+    token = Secret.new(request.name, ns, stringData={"token": os.urandom(8).hex()})
+    data = {"checksum": checksum(client.get_or_create(token, owner=thing))}
+    pages = [ConfigMap.new(name, ns, data=data) for name in thing["spec"]["pages"]]
+    client.apply_all(pages, owner=thing, prune=[ConfigMap])
+
+async def on_delete(thing, client):
+    metadata = thing["metadata"]
+    await client.create(ConfigMap.new(f"after-{metadata['name']}", metadata["namespace"]))
+
+def setup(manager):
+    manager.add_controller(
+        "thing", reconcile, kind=Thing, owns=[ConfigMap, Secret], labels="managed", rate=100,
+        ready_condition=True, on_delete=on_delete, plannable=True,
+    )
+"""
+
+
+def test_the_plan_covers_pruning_generated_values_clean_ups_and_ready(plan, cluster, client):
+    def create(name):
+        client.create(Thing.new(name, labels={"managed": "yes"}, spec={"pages": [name]}))
+
+    operator = plan.write(CHORES)
+    for name in ("same", "edited", "deselected", "deleted"):
+        create(name)
+    cluster.run(runpy.run_path(operator)["setup"], name="shop")
+    cluster.settle()
+    cluster.stop()
+    create("new")
+    edit(client, Thing, "edited", spec={"pages": ["renamed"]})
+    edit(client, Thing, "deselected", metadata={"labels": None})
+    client.delete(client.get(Thing, "deleted"))
+
+    result = plan.as_json(operator)
+
+    assert result["failures"] == []
+    assert {(c["verb"], c["kind"], c["name"]) for c in result["changes"]} == {
+        *(("create", kind, "new") for kind in ("Secret", "ConfigMap")),
+        *(("change", "Thing", name) for name in ("new", "deselected", "deleted")),
+        *(("create", "ConfigMap", f"after-{name}") for name in ("deselected", "deleted")),
+        ("create", "ConfigMap", "renamed"),
+        ("delete", "ConfigMap", "edited"),
+    }
+    assert {each["name"] for each in result["status_changes"]} == {"new", "edited"}
 
 
 CHAINED_WRITES = """

@@ -134,6 +134,10 @@ def test_what_is_no_conflict(cluster, client):
     assert (cluster.conflicts, len(cluster.reconciles)) == ([], 4)
 
 
+def with_options(**options):
+    return lambda manager: manager.add_controller("a", do_nothing, kind=Thing, **options)
+
+
 @pytest.mark.parametrize(
     ("register", "text"),
     [
@@ -161,6 +165,15 @@ def test_what_is_no_conflict(cluster, client):
             lambda m: m.add_controller("a", do_nothing, kind=Thing, labels="a b"),
             "not a label selector",
         ),
+        (with_options(ready_condition="yes"), "ready_condition must be True or False"),
+        (with_options(on_delete=lambda obj: None), r"function of \(obj, client\)"),
+        (with_options(finalizer="example.com/dns"), "give on_delete too"),
+        (with_options(on_delete=do_nothing, finalizer="dns"), "not a valid finalizer"),
+        (with_options(backoff=5), r"such as backoff=\(1, 60\)"),
+        (with_options(backoff=(0, 5)), "must be above 0"),
+        (with_options(backoff=(60, 1)), "60 s, is above its longest"),
+        (with_options(rate=0), "rate must be a number of runs"),
+        (with_options(rate=float("nan")), "rate must be a number of runs"),
         (lambda m: Watch(Thing, do_nothing), "plain function"),
         (lambda m: m.add_validator(Thing, do_nothing, path="hook/"), "webhook's path"),
         (lambda m: m.add_validator(Thing, do_nothing, operations=["PATCH"]), "operations must be"),
