@@ -13,7 +13,9 @@ spec:
       storage: true
       subresources: {status: {}}
       additionalPrinterColumns:
-        - {name: Operation, type: string, jsonPath: .status.lastOperation.state}
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
         - name: Components
           type: string
           jsonPath: .status.conditions[?(@.type=="ComponentsHealthy")].reason
@@ -54,12 +56,6 @@ spec:
               type: object
               properties:
                 observedGeneration: {type: integer}
-                lastOperation:
-                  type: object
-                  properties:
-                    state: {type: string, enum: [Processing, Succeeded, Error]}
-                    description: {type: string}
-                    lastUpdateTime: {type: string, format: date-time}
                 conditions:
                   type: array
                   x-kubernetes-list-type: map

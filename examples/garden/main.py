@@ -26,6 +26,7 @@ def setup(manager: Manager) -> None:
         watches=[kubeconfigs],
         when=generation_changed,
         period=timedelta(hours=1),
+        ready_condition=True,
         plannable=True,
     )
     manager.add_controller(

@@ -24,6 +24,10 @@ def images(cluster):
     }
 
 
+def ready(garden):
+    return next(each for each in garden["status"]["conditions"] if each["type"] == "Ready")
+
+
 def runs(cluster, controller):
     return [run for run in cluster.reconciles if run["controller"] == controller]
 
@@ -39,8 +43,8 @@ def test_the_samples_settle_with_no_failure(cluster, operator):
     cluster.apply(Path(__file__).with_name("samples.yaml"))
     cluster.settle()
 
-    states = [each["status"]["lastOperation"]["state"] for each in cluster.client.list(Garden)]
-    assert states == ["Succeeded", "Processing"]
+    reasons = [ready(each)["reason"] for each in cluster.client.list(Garden)]
+    assert reasons == ["ReconcileSucceeded", "ReconcileWaiting"]
     assert {run["outcome"] for run in cluster.reconciles} == {"success", "requeue"}
     etcd = cluster.client.get(Deployment, "production-etcd", NAMESPACE)["spec"]
     assert etcd["replicas"] == 3
@@ -74,7 +78,7 @@ def test_deployments_follow_the_spec_and_go_with_the_garden(cluster, operator):
     eventually(lambda: not images(cluster))
 
 
-def test_a_failure_is_reported_as_the_last_operation(cluster, operator):
+def test_a_failure_is_reported_in_the_ready_condition(cluster, operator):
     labels = {"app": "other"}
     pod = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a"}]}}
     spec = {"selector": {"matchLabels": labels}, "template": pod}
@@ -82,9 +86,9 @@ def test_a_failure_is_reported_as_the_last_operation(cluster, operator):
 
     garden = create_garden(cluster, "etcd", allow_failures=True)
 
-    operation = cluster.client.get(Garden, "main")["status"]["lastOperation"]
-    assert operation["state"] == "Error"
-    assert "garden/main-etcd exists and has no owner" in operation["description"]
+    condition = ready(cluster.client.get(Garden, "main"))
+    assert condition["reason"] == "ReconcileFailed"
+    assert "garden/main-etcd exists and has no owner" in condition["message"]
     assert runs(cluster, "garden")[-1]["outcome"] == "error"
     assert cluster.explain(garden)["health"] == "degraded"
 

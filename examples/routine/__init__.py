@@ -1,1 +1,1 @@
-"""The operator that the tutorial builds."""
+"""An operator with two versions of its kind, which starts Jobs on a schedule."""

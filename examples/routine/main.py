@@ -11,7 +11,12 @@ from .webhooks import default, validate
 def setup(manager: Manager) -> None:
     manager.add_index(Job, "state", by_state)
     manager.add_controller(
-        "routine", reconcile, kind=Routine, owns=[Owned(Job, labels=OURS)], plannable=True
+        "routine",
+        reconcile,
+        kind=Routine,
+        owns=[Owned(Job, labels=OURS)],
+        ready_condition=True,
+        plannable=True,
     )
     manager.add_defaulter(Routine, default)
     manager.add_validator(Routine, validate)

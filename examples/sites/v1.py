@@ -9,11 +9,10 @@ Service = Kind("v1", "Service")
 
 async def reconcile(request: Request, client: Client) -> None:
     site = await client.get(Site, request.name, request.namespace)
-    await client.apply(deployment(site, {"app": request.name}), owner=site)
-    names = [request.name]
+    children = [deployment(site, {"app": request.name}), service(site, request.name)]
     if site["spec"].get("legacy"):
-        names.append(f"legacy-{request.name}")
-    await keep_services(client, site, names)
+        children.append(service(site, f"legacy-{request.name}"))
+    await client.apply_all(children, owner=site, prune=[Service])
 
 
 def deployment(site: Object, pod_labels: dict[str, str]) -> Object:
@@ -24,14 +23,9 @@ def deployment(site: Object, pod_labels: dict[str, str]) -> Object:
     return Deployment.new(name, namespace, spec=spec)
 
 
-async def keep_services(client: Client, site: Object, names: list[str]) -> None:
-    """Apply the named Services, and delete the Site's others."""
+def service(site: Object, name: str) -> Object:
     spec = {"selector": {"app": site["metadata"]["name"]}, "ports": [{"port": 80}]}
-    for name in names:
-        await client.apply(Service.new(name, site["metadata"]["namespace"], spec=spec), owner=site)
-    for service in await client.list(Service, owner=site):
-        if service["metadata"]["name"] not in names:
-            await client.delete(service)
+    return Service.new(name, site["metadata"]["namespace"], spec=spec)
 
 
 def setup(manager: Manager) -> None:

@@ -2,13 +2,13 @@
 
 from pilothouse import Client, Manager, Request
 
-from .v1 import Deployment, Service, Site, deployment, keep_services
+from .v1 import Deployment, Service, Site, deployment, service
 
 
 async def reconcile(request: Request, client: Client) -> None:
     site = await client.get(Site, request.name, request.namespace)
-    await client.apply(deployment(site, {"app": request.name, "tier": "web"}), owner=site)
-    await keep_services(client, site, [request.name])
+    children = [deployment(site, {"app": request.name, "tier": "web"}), service(site, request.name)]
+    await client.apply_all(children, owner=site, prune=[Service])
 
 
 def setup(manager: Manager) -> None:

@@ -13,7 +13,9 @@ spec:
       subresources: {status: {}}
       additionalPrinterColumns:
         - {name: Size, type: integer, jsonPath: .spec.size}
-        - {name: Observed, type: integer, jsonPath: .status.observedGeneration}
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
       schema:
         openAPIV3Schema:
           type: object
@@ -26,3 +28,6 @@ spec:
               type: object
               properties:
                 observedGeneration: {type: integer}
+                conditions:
+                  type: array
+                  items: {type: object, x-kubernetes-preserve-unknown-fields: true}

@@ -10,7 +10,6 @@ async def reconcile(request: Request, client: Client) -> None:
     widget = await client.get(Widget, request.name, request.namespace)
     data = {"size": str(widget["spec"]["size"])}
     await client.apply(ConfigMap.new(request.name, request.namespace, data=data), owner=widget)
-    await client.patch_status(widget, {"observedGeneration": widget["metadata"]["generation"]})
 
 
 async def default(request: AdmissionRequest, client: Client) -> None:
@@ -23,6 +22,8 @@ async def validate(request: AdmissionRequest, client: Client) -> None:
 
 
 def setup(manager: Manager) -> None:
-    manager.add_controller("widget", reconcile, kind=Widget, owns=[ConfigMap], plannable=True)
+    manager.add_controller(
+        "widget", reconcile, kind=Widget, owns=[ConfigMap], ready_condition=True, plannable=True
+    )
     manager.add_defaulter(Widget, default)
     manager.add_validator(Widget, validate)

@@ -35,7 +35,8 @@ def test_each_widget_gets_a_config_map_and_a_status(cluster, operator):
 
     assert cluster.client.get(ConfigMap, "small")["data"] == {"size": "1"}
     assert cluster.client.get(ConfigMap, "large")["data"] == {"size": "8"}
-    assert cluster.client.get(Widget, "large")["status"] == {"observedGeneration": 1}
+    (ready,) = cluster.client.get(Widget, "large")["status"]["conditions"]
+    assert ready["status"] == "True"
     assert cluster.explain(Widget.new("large"))["health"] == "healthy"
     assert cluster.findings == []
     cluster.assert_idempotent()

@@ -73,6 +73,7 @@ def _render(folder: Path, kind: Kind, wheel_name: str) -> dict[Path, bytes]:
         "Kind": kind.kind,
         "kind": kind.kind.lower(),
         "plural": likely_plural(kind),
+        "group": kind.group,
         "api_version": kind.api_version,
         "name": default_name([str(folder / "main.py")]),
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",

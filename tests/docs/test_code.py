@@ -25,7 +25,7 @@ from tests.support.scripts import Script
 
 Site = Kind("example.com/v1", "Site")
 Widget = Kind("example.com/v1", "Widget")
-ConfigMap, Event, Secret = (Kind("v1", kind) for kind in ("ConfigMap", "Event", "Secret"))
+ConfigMap, Secret = Kind("v1", "ConfigMap"), Kind("v1", "Secret")
 
 SCENARIOS = {}
 
@@ -105,12 +105,18 @@ def a_finalizer_cleans_up_in_another_namespace(code, cluster):
         names = [each["metadata"]["name"] for each in cluster.client.list(ConfigMap, "kube-public")]
         return f"{cluster.namespace}.finalizers" in names
 
-    site = start(cluster, code["Finalizers"], "finalizers")
+    site = start(cluster, code["Cleaning up"], "finalizers")
     assert is_listed()
 
     cluster.client.delete(site)
     assert last_outcome(cluster) == "gone"
     assert not is_listed()
+
+
+@scenario("controllers.md")
+def a_limited_controller_runs(code, cluster):
+    start(cluster, code["Backoff and rate"], "limited", text="Hello")
+    assert last_outcome(cluster) == "success"
 
 
 @scenario("controllers.md")
@@ -174,14 +180,29 @@ def an_annotation_keeps_what_the_old_version_cannot_hold(code, cluster):
 
 @scenario("client.md")
 def a_removed_page_is_pruned(code, cluster):
-    site = start(cluster, code["Writes"], "blog", pages={"home": "Hello", "about": "Us"})
+    site = start(cluster, code["Pruning"], "blog", pages={"home": "Hello", "about": "Us"})
 
     change(cluster, site, spec={"pages": {"about": None}})
 
     (child,) = cluster.client.list(ConfigMap, owner=site)
     assert child["data"] == {"text": "Hello"}
     assert cluster.client.get(Site, "blog")["status"] == {"pages": 1}
-    assert "Removed blog-about" in [e["message"] for e in cluster.client.list(Event)]
+
+
+@scenario("client.md")
+def a_token_is_kept_and_new_text_changes_the_pod_template(code, cluster):
+    def template():
+        return cluster.client.get(Kind("apps/v1", "Deployment"), "shop")["spec"]["template"]
+
+    site = start(
+        cluster, code["Restarting Pods when their configuration changes"], "shop", text="A"
+    )
+    token, before = cluster.client.get(Secret, "shop"), template()
+
+    change(cluster, site, spec={"text": "B"})
+
+    assert template() != before
+    assert cluster.client.get(Secret, "shop") == token
 
 
 @scenario("client.md")
@@ -255,7 +276,7 @@ def what_kopf_left_is_taken_over(code, cluster):
     cluster.settle()
 
     (metadata,) = (site["metadata"] for site in cluster.client.list(Site, cluster.namespace))
-    assert (metadata["name"], metadata["finalizers"]) == ("live", [module.FINALIZER])
+    assert (metadata["name"], metadata["finalizers"]) == ("live", [module.KOPF_FINALIZER])
     assert "annotations" not in metadata
     assert cluster.client.get(ConfigMap, "live")["data"] == {"index.html": "New"}
 
@@ -333,7 +354,7 @@ def test_the_tutorial_ends_as_its_example():
     """tests/packaging follows it step by step."""
     example = {
         file.name: re.sub(r"from \.(\w)", r"from \1", file.read_text())
-        for file in ROOT.glob("examples/routine/[a-z]*.py")
+        for file in ROOT.glob("examples/database/[a-z]*.py")
     }
-    example["samples/sample.yaml"] = (ROOT / "examples/routine/samples.yaml").read_text()
+    example["samples/sample.yaml"] = (ROOT / "examples/database/samples.yaml").read_text()
     assert {name: text for _, name, text in tutorial_files()} == example

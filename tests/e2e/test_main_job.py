@@ -53,7 +53,8 @@ def test_a_widget_is_defaulted_and_gets_its_configmap_and_status(server):
     server.apply(widget("plain"))
     assert server.get("widget", "plain")["spec"]["size"] == 1
     eventually(lambda: configured_size(server, "plain") == 1)
-    eventually(lambda: server.get("widget", "plain").get("status") == {"observedGeneration": 1})
+    server.kubectl("wait", "--for=condition=Ready", "widget/plain")
+    assert server.get("widget", "plain")["status"]["observedGeneration"] == 1
 
 
 def test_an_invalid_widget_is_refused_with_its_field_error(server):
@@ -84,7 +85,8 @@ def test_an_edit_is_in_the_api_and_on_the_page_with_its_trigger_and_writes(serve
     assert run["outcome"] == "success"
     assert "kubectl-client-side-apply" in [trigger["writer"] for trigger in run["triggers"]]
     writes = {write["kind"]: write["paths"] for write in run["writes"]}
-    assert writes == {"ConfigMap": ["data.size"], "Widget": ["status.observedGeneration"]}
+    status = ["status.conditions[0].observedGeneration", "status.observedGeneration"]
+    assert writes == {"ConfigMap": ["data.size"], "Widget": status}
 
     with server.browser() as browser:
         history = browser.get(f"{server.url}/history/", params={"q": "name:edited"}).text

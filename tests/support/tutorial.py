@@ -1,5 +1,7 @@
 """Follows docs/tutorial.md as its reader would, with one `run --reload` going throughout."""
 
+import re
+import shlex
 import subprocess
 import sys
 
@@ -12,7 +14,7 @@ from tests.support.docs import TUTORIAL, blocks, tutorial_files
 
 def follow(programs, home):
     """`programs` is the folder that has `pilothouse`, `python` and `pytest`."""
-    project = home / "routines"
+    project = home / "databases"
 
     def run(program, *arguments, folder=project):
         command = run_to_end(folder, *arguments, executable=programs / program)
@@ -24,7 +26,7 @@ def follow(programs, home):
         checked = subprocess.run(mypy, cwd=project, capture_output=True, text=True)
         assert checked.returncode == 0, checked.stdout + checked.stderr
 
-    run("pilothouse", "init", "routines", "--kind", "tasks.example.com/v1/Routine", folder=home)
+    run("pilothouse", "init", "databases", "--kind", "data.example.com/v1/Database", folder=home)
     assert "1 passed" in run("pytest")
     check_types()
     arguments = ("run", "main.py", "--local-cluster", "--apply", "samples", "--reload")
@@ -32,33 +34,46 @@ def follow(programs, home):
         project, *arguments, migrates=True, executable=programs / "pilothouse"
     ).serving() as server:
         eventually(lambda: server.get("configmap", "sample"))
-        server.kubectl("delete", "routine", "sample")
+        server.kubectl("delete", "database", "sample")
         (project / "test_main.py").unlink()
 
         _save(project, "The kind", "The controller")
-        eventually(lambda: server.get("job", "tidy-00000001"), timeout=90)
-        _make_the_mistake_and_find_it(server, project / "jobs.py")
-
-        _save(project, "Webhooks", "A second version")
-        eventually(lambda: server.results("admissions/", operation="UPDATE"), timeout=90)
-        routine = server.get("routines.v2.tasks.example.com", "tidy")
-        assert routine["spec"]["schedule"]["everyMinutes"] == 1
-        eventually(lambda: server.results("admissions/", operation="CONVERT"))
+        eventually(lambda: server.get("statefulset", "orders"), timeout=90)
+        _try_it(server)
+        _make_the_mistake_and_find_it(server, project / "main.py")
         assert server.stop() == 0
 
     _save(project, "Tests")
     assert "3 passed" in run("pytest")
     check_types()
-    words = blocks(TUTORIAL, "sh")[-1].text.partition(">")[0].split()
-    crd = next(yaml.safe_load_all(run(*words)))
-    assert crd["spec"]["conversion"]["webhook"]["clientConfig"]["service"]["path"] == "/convert"
-    assert "cert-manager.io/inject-ca-from" in crd["metadata"]["annotations"]
+    run(*blocks(TUTORIAL, "sh")[-1].text.split())
+    (crd,) = project.glob("deploy/customresourcedefinition_*")
+    assert (
+        crd.name in yaml.safe_load((project / "deploy/kustomization.yaml").read_text())["resources"]
+    )
 
 
 def _save(project, *sections):
     for heading, name, text in tutorial_files():
         if heading in sections:
             (project / name).write_text(text)
+
+
+def _try_it(server):
+    def enter(block):
+        for line in block.text.replace("\\\n", "").splitlines():
+            printed = server.kubectl(*shlex.split(line)[1:]).stdout
+        return printed
+
+    def describe():
+        return server.kubectl("describe", "database", "orders").stdout
+
+    start, fail, mend = (each for each in blocks(TUTORIAL, "sh") if each.heading == "Try it")
+    eventually(lambda: "PostgreSQL is starting" in server.manage("why", "database/orders"))
+    enter(start)
+    enter(fail)
+    eventually(lambda: re.search(r"Warning +ReconcileFailed .*PersistentVolumeClaim", describe()))
+    assert re.findall(r"orders-\w+", enter(mend)) == ["orders-internal"]
 
 
 def _make_the_mistake_and_find_it(server, file):
@@ -68,6 +83,6 @@ def _make_the_mistake_and_find_it(server, file):
 
     (found,) = eventually(lambda: server.results("findings/", code="hot-loop"), timeout=90)
 
-    assert found["paths"] == ["status.lastStart"]
-    assert "status.lastStart" in server.manage("findings")
+    assert found["paths"] == ["data.POSTGRES_PASSWORD"]
+    assert "data.POSTGRES_PASSWORD" in server.manage("findings")
     file.write_text(text)

@@ -14,7 +14,14 @@ from tests.support.things import ConfigMap, Secret, Thing
 from .helpers import Deployment, Service, changes_between, contents, planned
 
 Namespace = Kind("v1", "Namespace")
-CHILDREN = [ConfigMap, Deployment, Secret, Service, Kind("batch/v1", "Job")]
+CHILDREN = [
+    ConfigMap,
+    Deployment,
+    Secret,
+    Service,
+    Kind("batch/v1", "Job"),
+    Kind("apps/v1", "StatefulSet"),
+]
 
 
 def edit(client, kind, name, namespace=None, **patch):
@@ -41,6 +48,11 @@ def change_routines(client, kinds):
     client.create(kinds["Routine"].new("second", spec=tidy["spec"]))
 
 
+def change_databases(client, kinds):
+    spec = {"settings": {"work_mem": "8MB"}, "endpoints": [{"name": "internal"}]}
+    edit(client, kinds["Database"], "orders", spec=spec)
+
+
 def change_endpoints(client, kinds):
     edit(client, kinds["RemoteEndpoint"], "web-east", spec={"address": "192.0.2.11"})
 
@@ -50,6 +62,7 @@ CHANGES = {
     "widget": change_widgets,
     "shared_kind": change_shared_kind,
     "garden": change_gardens,
+    "database": change_databases,
     "routine": change_routines,
     "remote_endpoint": change_endpoints,
 }

@@ -1,0 +1,1 @@
+"""The operator that the tutorial builds."""
