@@ -140,6 +140,8 @@ class ControllerCore:
             await read_if_unseen(run, connection, request)
         if request.subresource != "status":
             self._context.write_origins.note(request.resource.kind, request.target, run.origin)
+        elif run.kept_ready and run.kept_ready.covers(request.resource.kind, request.key):
+            self.activity.sources.reported.add(request.key)
 
     def _is_operators(self, cause: Cause) -> bool:
         """Return whether any controller of this manager made the change."""

@@ -60,6 +60,8 @@ class Sources:
         self.active = False
         self.is_synced = False  # It is stored, not computed, because each dispatch reads it.
         self.filtered = 0
+        # With `ready_condition`, the objects whose status the controller has written.
+        self.reported: set[Key] = set()
         self.crashes = Crashes()
         self._guard = partial(self.crashes.guard, Callback(Role.DETECTOR, "handling of events"))
         self.backlog = Backlog(self._guard)
@@ -137,6 +139,7 @@ class Sources:
 
     def deactivate(self) -> None:
         self.active = False
+        self.reported.clear()
         self.backlog.clear()
         self.selector_check.clear()
 
@@ -253,11 +256,16 @@ class Sources:
             enqueue(change)
 
     def _is_ready_report(self, change: Change) -> bool:
-        """A run for the Ready condition that the last run caused could go on without end."""
-        is_kept = self.registration.ready_condition and change.event == "updated"
-        return is_kept and is_ready_report(change.old, change.new)
+        """Return whether the change only reports on a run, so that another run could be a loop.
+
+        Until the controller has written the object's status, a report is someone else's. It may be
+        the last one of an earlier leader, which a run had not seen when it found nothing to write.
+        """
+        may_be_own = change.event == "updated" and change.entry.key in self.reported
+        return may_be_own and is_ready_report(change.old, change.new)
 
     def _forget(self, key: Key) -> None:
+        self.reported.discard(key)
         self.crashes.forget(self.registration.kind, key)
         if self._selection:
             self._selection.forget(key)

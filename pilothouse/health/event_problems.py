@@ -78,6 +78,7 @@ def judge_events(
         true = (each for each in conditions_by_type(obj).values() if each.get("status") == "True")
         changes = (time_in(each.get("lastTransitionTime")) or 0 for each in true)
         superseded_at = max([superseded_at, *changes])
+    ready_reason = conditions_by_type(obj).get(READY, {}).get("reason")
     for event in known.warnings:
         if event.object_uid not in ("", obj["metadata"]["uid"]):
             continue
@@ -87,19 +88,11 @@ def judge_events(
             or is_ready_pod
             or event.last_at < max(superseded_at, known.normal_at.get(event.source, 0))
             or (is_own and event.last_at < later.good_run_at - 1)
-            or _repeats_ready(event, obj, is_own=is_own)
+            # An Event of `ready_condition` stands for as long as its condition does.
+            or (event.reason in FAILURE_REASONS and event.reason != ready_reason)
             or (reading.says_ready and event.last_at < last_report(obj))
         )
         is_repeated = event.times > 1 or [e.reason for e in known.warnings].count(event.reason) > 1
         recent = RECENT_IF_REPEATED if is_repeated else RECENT
         left = 0 if is_superseded else recent - max(clock.since(event.last_at), 0)
         yield JudgedEvent(event, about, left)
-
-
-def _repeats_ready(event: Event, obj: Object, *, is_own: bool) -> bool:
-    """Return whether it is an Event of `ready_condition` that adds nothing.
-
-    That is so if the condition has moved on, or if the run's own record already tells of it.
-    """
-    ready = conditions_by_type(obj).get(READY, {})
-    return event.reason in FAILURE_REASONS and (is_own or ready.get("reason") != event.reason)

@@ -30,7 +30,7 @@ from pilothouse.health.run_problems import (
 from pilothouse.health.status import created_at, may_say_something, read_status
 from pilothouse.kube.conditions import READY, as_map
 from pilothouse.kube.kind import Kind, Object, is_built_in
-from pilothouse.kube.ready import ReadyReason
+from pilothouse.kube.ready import FAILURE_REASONS, ReadyReason
 from pilothouse.kube.selectors import Selector
 from pilothouse.kube.workloads import POD
 from pilothouse.reports.health import Health
@@ -38,7 +38,11 @@ from pilothouse.reports.health import Health
 MAX_REASONS = 10
 MAX_DEPTH = 5  # The longest chain of children that is followed.
 _EVERYTHING = Selector()
-_READY_REPORTS = {f"{READY} {reason}" for reason in ReadyReason}
+# The code and the cause of each problem that comes from what `ready_condition` writes.
+_READY_REPORTS = {
+    *(("not-ready", f"{READY} {reason}") for reason in ReadyReason),
+    *(("warning-event", reason) for reason in FAILURE_REASONS),
+}
 
 
 @dataclass(frozen=True)
@@ -292,12 +296,10 @@ def _masked(problems: tuple[Problem, ...], history: History | None) -> Iterator[
 
 
 def _without_ready_report(problems: list[Problem]) -> list[Problem]:
-    """Leave out the Ready condition that the manager wrote, if it only repeats the last run."""
-    own = [each for each in problems if not each.chain]
-    if not any(each.code in ("run-failed", "waiting") for each in own):
+    """Leave out the manager's own Ready condition and Event, if they only repeat the last run."""
+    if not any(each.code in ("run-failed", "waiting") for each in problems):
         return problems
-    repeats = [each for each in own if each.code == "not-ready" and each.cause in _READY_REPORTS]
-    return [each for each in problems if each not in repeats]
+    return [p for p in problems if p.chain or (p.code, p.cause) not in _READY_REPORTS]
 
 
 def _count_if_failed(pod: Node) -> None:
