@@ -1,10 +1,12 @@
 """Finds out whether an object was created or deleted, or only entered or left a selector.
 
 A watch reports both alike, so the API server is asked whether the object existed just before its
-creation, or still exists after its deletion.
+creation, or still exists after its deletion. No watch reports an object that left before the
+watch began, so `list_all` is there to find those.
 """
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,6 +21,8 @@ from pilothouse.kube.errors import ApiError, UnknownKind, retry_delay
 from pilothouse.kube.kind import Object
 from pilothouse.kube.selectors import Selector
 from pilothouse.reports.crashes import crash_log
+
+log = logging.getLogger("pilothouse.cache")
 
 _MAX_CONCURRENT = 8
 # Checking a creation only improves its record, so these two limits keep it from delaying the run.
@@ -62,6 +66,7 @@ class SelectorCheck:
                         for obj in page:
                             then(obj)
                 except ApiError as error:
+                    log.warning("Cannot list every %s, and will retry: %s", informer.kind, error)
                     await asyncio.sleep(retry_delay(error, next(failures)))
                 else:
                     return

@@ -4,7 +4,7 @@ from functools import partial
 
 from pilothouse.client import patches
 from pilothouse.client.api_request import APPLY_PATCH, ApiRequest
-from pilothouse.client.session import Session, Target
+from pilothouse.client.session import Session, Target, replaced
 from pilothouse.client.written import Written
 from pilothouse.kube.applying import is_applied
 from pilothouse.kube.errors import AlreadyExists, AlreadyOwned, NotFound, OwnerTerminating
@@ -33,20 +33,30 @@ async def get_or_create(session: Session, obj: Object, owner: Object | None) -> 
         except AlreadyExists:  # The cache is out of date, or another manager was first.
             existing = await session.read(target, live=True)
     remember(existing)
-    if owner and controller_reference(existing):
-        # An owner that was deleted and created again takes its child back from the collector.
-        return await patches.edit(session, existing, partial(_renew_reference, owner))
-    return existing
+    session.caller.kept_uids.add(existing["metadata"]["uid"])
+    reference = controller_reference(existing)
+    if not (owner and reference) or reference["uid"] == owner["metadata"].get("uid"):
+        return existing
+    # Update the reference to the recreated owner's uid, so that the child is not garbage-collected.
+    patch = partial(_reference_patch, owner)
+    patch(existing)  # This raises if the reference is to another owner.
+    await read_owner(session, owner)
+    return await patches.edit(session, existing, patch)
 
 
-def _renew_reference(owner: Object, current: Object) -> Object | None:
-    """Return the patch that puts the owner's uid in the reference, or raise `AlreadyOwned`."""
-    before = controller_reference(current)
-    if before is None or before["uid"] == owner["metadata"].get("uid"):
-        return None
-    renewed = {**current, "metadata": dict(current["metadata"])}
+def _reference_patch(owner: Object, child: Object) -> Object:
+    renewed = {**child, "metadata": dict(child["metadata"])}
     set_controller_reference(owner, renewed)
     return {"metadata": {"ownerReferences": renewed["metadata"]["ownerReferences"]}}
+
+
+async def read_owner(session: Session, owner: Object) -> Object:
+    """Read the owner from the API server. Raises `StaleObject` if another object has its name."""
+    target = await session.target_of(owner)
+    current = await session.read(target, live=True)
+    if current["metadata"]["uid"] != owner["metadata"]["uid"]:
+        raise replaced(target)
+    return current
 
 
 async def apply(
@@ -105,6 +115,9 @@ async def _check_ownership(
             raise OwnerTerminating(owner, str(target))
         # With the uid, the apply cannot recreate a child that was just garbage-collected.
         body["metadata"]["uid"] = existing["metadata"]["uid"]
+    if controller and is_own and controller["uid"] != owner["metadata"]["uid"]:
+        # If the caller's owner is the deleted one, its uid would have the child garbage-collected.
+        await read_owner(session, owner)
     if not existing or is_own:
         return existing
     if not adopt:

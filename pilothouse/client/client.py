@@ -145,7 +145,7 @@ class Client:
         """Apply the owner's children in order, and return them as `apply` would.
 
         Then delete the owner's other children of the kinds in `prune`, if this controller applied
-        them. Nothing is deleted if an apply fails, or if the owner has changed since it was read.
+        them. Nothing is deleted if an apply fails, or if the owner's spec has changed meanwhile.
         """
         if isinstance(objects, Mapping | Typed) or isinstance(prune, Kind | type):
             raise TypeError("objects and prune are lists, as in apply_all([a], prune=[Service])")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pilothouse.kube.conditions import READY, conditions_by_type
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
-from pilothouse.kube.ready import is_from_manager
+from pilothouse.kube.ready import ReadyReason, is_from_manager
 
 _COMPARED = ("status", "reason", "message", "observedGeneration")
 
@@ -16,6 +16,8 @@ class KeptReady:
     kind: Kind
     key: Key
     is_set_by_run: bool = False
+    # The status of a condition that the run sent unchanged, and may have built or only have read.
+    _repeated_status: object = None
 
     def covers(self, kind: Kind, key: Key) -> bool:
         return (group_kind(kind), key) == (group_kind(self.kind), self.key)
@@ -26,7 +28,16 @@ class KeptReady:
             return
         earlier = conditions_by_type(stored).get(READY, {})
         is_same = all((ready.get(name) or "") == (earlier.get(name) or "") for name in _COMPARED)
-        self.is_set_by_run |= not (is_same and "observedGeneration" in ready)
+        if not is_same:
+            self.is_set_by_run = True
+        elif "observedGeneration" not in ready:
+            self._repeated_status = ready.get("status")
+
+    def is_left_alone(self, reason: ReadyReason) -> bool:
+        """Return whether the run's condition stays. A True that may be old hides no failure."""
+        if self._repeated_status == "True" and not self.is_set_by_run:
+            return reason is ReadyReason.SUCCEEDED
+        return self.is_set_by_run or self._repeated_status is not None
 
 
 def with_stored_ready(status: Object, stored: Object) -> Object:

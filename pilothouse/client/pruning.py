@@ -4,7 +4,8 @@ import logging
 from collections.abc import Sequence
 
 from pilothouse.client import children, lists, patches
-from pilothouse.client.session import Session, Target, replaced
+from pilothouse.client.connection import Caller
+from pilothouse.client.session import Session, Target
 from pilothouse.kube import managed_fields
 from pilothouse.kube.errors import NotFound, StaleObject
 from pilothouse.kube.kind import Key, Kind, Object, group_kind, is_terminating, label
@@ -34,7 +35,7 @@ async def apply_all(
         for kind in prune
         for child in await _children_of(session, owner, kind)
         if _address(await session.target_of(child)) not in wanted
-        and _is_prunable(child, owner, session.caller.field_manager)
+        and _is_prunable(child, owner, session.caller)
     ]
     if unwanted:
         await _require_current(session, owner)
@@ -68,15 +69,16 @@ async def _children_of(session: Session, owner: Object, kind: Kind) -> list[Obje
     return found
 
 
-def _is_prunable(child: Object, owner: Object, field_manager: str) -> bool:
-    """Return whether the child is this owner's, and this controller alone applied it as such."""
-    reference = controller_reference(child)
+def _is_prunable(child: Object, owner: Object, caller: Caller) -> bool:
+    """Return whether only this controller set the child's owner, and with server-side apply."""
+    reference, metadata = controller_reference(child), child["metadata"]
     if not reference or reference["uid"] != owner["metadata"]["uid"] or is_terminating(child):
         return False
-    if not managed_fields.has_applied(child, field_manager):
+    path = "metadata", "ownerReferences", metadata["ownerReferences"].index(reference)
+    is_applied = managed_fields.has_applied(child, caller.field_manager, path)
+    if not is_applied or metadata["uid"] in caller.kept_uids:
         return False
-    path = "metadata", "ownerReferences", child["metadata"]["ownerReferences"].index(reference)
-    if managed_fields.owner(child, path) == field_manager:
+    if managed_fields.owner(child, path) == caller.field_manager:
         return True
     log.info("%s is not pruned, because another writer has also set its owner.", label(child))
     return False
@@ -84,14 +86,11 @@ def _is_prunable(child: Object, owner: Object, field_manager: str) -> bool:
 
 async def _require_current(session: Session, owner: Object) -> None:
     """Raise `StaleObject` if the owner has changed, as its new spec may want the children."""
-    target = await session.target_of(owner)
-    current = await session.read(target, live=True)
-    if current["metadata"]["uid"] != owner["metadata"]["uid"]:
-        raise replaced(target)
+    current = await children.read_owner(session, owner)
     # A kind with no generation, such as ConfigMap, shows a change only in its resource version.
     field = "generation" if "generation" in current["metadata"] else "resourceVersion"
     if current["metadata"][field] != owner["metadata"].get(field):
-        raise StaleObject(f"Nothing was pruned, because {target} changed after it was read")
+        raise StaleObject(f"Nothing was pruned, because {label(owner)} changed after it was read")
 
 
 async def _delete(session: Session, child: Object, owner: Object) -> None:
@@ -107,6 +106,6 @@ async def _delete(session: Session, child: Object, owner: Object) -> None:
             child = await session.read(target, live=True)
         except NotFound:
             break
-        if not _is_prunable(child, owner, session.caller.field_manager):
+        if not _is_prunable(child, owner, session.caller):
             break
     return None

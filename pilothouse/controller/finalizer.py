@@ -3,15 +3,15 @@
 from collections.abc import Callable
 
 from pilothouse.cache.entry import CachedObject
-from pilothouse.cache.informer import Subscriber
 from pilothouse.cache.store import Change
 from pilothouse.client.client import Client
 from pilothouse.client.run_context import RunContext
 from pilothouse.client.session import not_found
+from pilothouse.controller import ready_report
 from pilothouse.controller.sources import Sources
 from pilothouse.handlers.calls import Handler, call_inside
-from pilothouse.handlers.reconcile import Request
-from pilothouse.kube.errors import NotFound
+from pilothouse.handlers.reconcile import Request, TerminalError
+from pilothouse.kube.errors import NotFound, OwnerTerminating
 from pilothouse.kube.kind import Key, Object, is_terminating
 
 
@@ -32,9 +32,7 @@ class Finalizer:
         self._gone: dict[Key, CachedObject] = {}  # The last state of such objects that are gone.
         for entry in sources.primary.entries():
             self._changed(Change("created", entry))
-        subscriber = Subscriber(self._registration.name, self._changed, lambda: None)
-        # It must hear of a deletion while `where`'s answer for the object is still remembered.
-        sources.primary.subscribers.insert(0, subscriber)
+        sources.on_own_change = self._changed
 
     async def __call__(self, request: Request, client: Client) -> object:
         key = request.namespace or "", request.name
@@ -50,7 +48,7 @@ class Finalizer:
         return None
 
     def find_deselected(self, found: Callable[[Key], None]) -> None:
-        """Report the objects that have the finalizer, but left the selector while nothing ran."""
+        """Report the objects that have the finalizer, but left the selector before the start."""
         sources = self._sources
 
         def check(obj: Object) -> None:
@@ -68,7 +66,11 @@ class Finalizer:
     async def _clean_up(self, key: Key, obj: Object, client: Client) -> object:
         # An object that does not fit its class is passed unchecked, so that it can be deleted.
         given = self._registration.kind.present(CachedObject(obj).load())
-        result = await call_inside(self._on_delete, given, client)
+        try:
+            result = await call_inside(self._on_delete, given, client)
+        except OwnerTerminating as error:
+            # From a reconciler this error is normal, and would end the run with no failure.
+            raise TerminalError(f"{error}. In on_delete, leave out owner=.") from error
         if result is None:
             await client.remove_finalizer(obj, self.name)
             self._never_held.discard(obj["metadata"]["uid"])
@@ -92,6 +94,8 @@ class Finalizer:
         self._gone.pop(key, None)
         if not is_terminating(obj) and await self._is_selected(key, obj):
             raise not_found(target)  # The watch has yet to deliver it, and that will cause a run.
+        if registration.ready_condition and self._is_held(obj):
+            return await ready_report.remove(session, obj)
         return obj
 
     async def _is_selected(self, key: Key, obj: Object) -> bool:

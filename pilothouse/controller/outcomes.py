@@ -33,6 +33,10 @@ class Decision(NamedTuple):
     is_waiting: bool = False  # The error is a wait that the operator's code asked for.
     reason: str = ""  # The `reason` of a `Requeue`, not yet masked.
 
+    @property
+    def has_failed(self) -> bool:
+        return self.error is not None and not self.is_waiting
+
 
 def decide(
     result: Result,
@@ -50,7 +54,7 @@ def decide(
             delay = seconds(value.after, "after", allow_zero=True)
             return Decision("requeue", delay=delay, trigger="requeue", reason=value.reason)
         error = TypeError(
-            f"A reconciler returns None or Requeue(after=...), not a {type(value).__name__}"
+            f"A run must return None or Requeue(after=...), not a {type(value).__name__}"
         )
     cause = sole_cause(error)
     if _own_object_is_gone(cause, kind, key):

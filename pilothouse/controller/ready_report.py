@@ -5,6 +5,7 @@ from pilothouse.client.events import post_event
 from pilothouse.client.session import Session
 from pilothouse.controller.outcomes import Decision, sole_cause
 from pilothouse.handlers.reconcile import RetryError, TerminalError
+from pilothouse.kube import managed_fields
 from pilothouse.kube.conditions import READY, as_map, conditions_by_type
 from pilothouse.kube.kind import Object, is_terminating, label
 from pilothouse.kube.ready import FAILURE_REASONS, ReadyReason
@@ -23,8 +24,8 @@ async def write(session: Session, obj: Object, decision: Decision) -> None:
     that object's generation is the one to report.
     """
     generation, kept = obj["metadata"].get("generation"), session.caller.kept_ready
-    is_set_by_run = kept is not None and kept.is_set_by_run
     reason, message = _describe(decision, obj)
+    is_set_by_run = kept is not None and kept.is_left_alone(reason)
     wanted = {"type": READY, "status": reason.status, "reason": reason.value, "message": message}
     patch: Object = {}
 
@@ -36,8 +37,8 @@ async def write(session: Session, obj: Object, decision: Decision) -> None:
         conditions = patches.changed_conditions(current, wanted, generation)
         if conditions and not is_set_by_run:
             patch["conditions"] = conditions
-        # The field may be missing because the schema lacks it. So it is added only along with a
-        # change of Ready, whoever made that.
+        # If the schema drops observedGeneration, every run would write it again. So a missing one
+        # is added only when Ready has changed.
         is_news = bool(patch) or _ready_of(current) != _ready_of(obj)
         if generation and observed != generation and (is_news or observed is not None):
             patch["observedGeneration"] = generation
@@ -55,6 +56,24 @@ async def write(session: Session, obj: Object, decision: Decision) -> None:
         await post_event(session, stored, reason.value, message, warning=True)
 
 
+async def remove(session: Session, obj: Object) -> Object:
+    """Remove this controller's Ready condition from an object that it will no longer reconcile.
+
+    Setting it to False could overwrite the report of a controller that has taken the object over.
+    """
+
+    def make_patch(current: Object) -> Object | None:
+        if (ready := _ready_of(current)) is None:
+            return None
+        conditions = current["status"]["conditions"]
+        path = "status", "conditions", conditions.index(ready), "reason"
+        if managed_fields.owner(current, path) != session.caller.field_manager:
+            return None
+        return {"status": {"conditions": [each for each in conditions if each is not ready]}}
+
+    return await patches.edit(session, obj, make_patch, status=True)
+
+
 def _ready_of(obj: Object) -> Object | None:
     return conditions_by_type(obj).get(READY)
 
@@ -69,7 +88,7 @@ def _is_overtaken(generation: int | None, observed: object, current: Object) -> 
 
 
 def _describe(decision: Decision, obj: Object) -> tuple[ReadyReason, str]:
-    if decision.error:
+    if decision.error is not None:
         cause = sole_cause(decision.error)
         text = summary(cause)
         if isinstance(cause, RetryError | TerminalError):  # Their text is written for people.

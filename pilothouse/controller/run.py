@@ -192,7 +192,7 @@ class Run:
     def finish(self, decision: Decision, next_run: Timer | None) -> ReconcileRecord:
         """Store how the run ended, and return its record."""
         self.outcome, self.asked_delay, self.next_run = decision.outcome, decision.delay, next_run
-        self.error_origin = self._origin_of(decision.error) if decision.error else ""
+        self.error_origin = "" if decision.error is None else self._origin_of(decision.error)
         with self.context.masks.in_use():
             if self.context.masks.secrets:
                 self.journal.mask_again()
@@ -237,8 +237,8 @@ class Run:
             "duration_ms": round((time.monotonic() - self.began) * 1000, 3),
             "attempt": self.attempt,
             "outcome": decision.outcome,
-            "error": clip(summary(error)) if error else "",
-            "traceback": user_traceback(error) if error else "",
+            "error": "" if error is None else clip(summary(error)),
+            "traceback": "" if error is None else user_traceback(error),
             "next_at": wall_time(self.next_run),
             "triggers": [cause.as_trigger(kind, work.key) for cause in work.causes],
             "triggers_omitted": work.omitted,
@@ -251,7 +251,7 @@ class Run:
             "tasks_omitted": journal.tasks_omitted,
             "panicked": decision.panicked,
             "waiting": decision.is_waiting,
-            "still_failing": "" if error and not decision.is_waiting else self.still_failing,
+            "still_failing": "" if decision.has_failed else self.still_failing,
             "origin": self.context.origin,
             "leading_since": self.context.leading_since,
             "trace_id": None,

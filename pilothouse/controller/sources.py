@@ -60,6 +60,8 @@ class Sources:
         self.active = False
         self.is_synced = False  # It is stored, not computed, because each dispatch reads it.
         self.filtered = 0
+        # This hears of every change to the controller's kind first, even while it is not active.
+        self.on_own_change: Callable[[Change], None] = lambda change: None
         # With `ready_condition`, the objects whose status the controller has written.
         self.reported: set[Key] = set()
         self.crashes = Crashes()
@@ -222,6 +224,7 @@ class Sources:
         self.on_health()
 
     def _primary_changed(self, change: Change) -> None:
+        self.on_own_change(change)
         kind, when, entry = self.registration.kind, self.registration.when, change.entry
         report = partial(self.listener.on_change, [entry.key], kind)
 
@@ -232,7 +235,7 @@ class Sources:
         def handle() -> None:
             was_ours = change.previous is not None and self.takes(change.previous)
             if self.takes(entry):
-                if not was_ours or self._passes(when, kind, change):
+                if not was_ours or self._lost_finalizer(change) or self._passes(when, kind, change):
                     enqueue(change)
             elif was_ours:
                 self.listener.on_gone(entry)
@@ -255,11 +258,26 @@ class Sources:
         else:
             enqueue(change)
 
+    def _lost_finalizer(self, change: Change) -> bool:
+        """A finalizer that `kubectl replace` has removed must come back, whatever `when` says."""
+        if not self.registration.on_delete:
+            return False
+        before, after = (
+            each["metadata"].get("finalizers") or () for each in (change.old, change.new)
+        )
+        return not set(before) <= set(after)
+
+    def _is_new_ready_message(self, change: Change) -> bool:
+        """Two objects that watch each other would trade ever new messages without end."""
+        is_kept = self.registration.ready_condition and change.event == "updated"
+        is_message = is_kept and [path[-1] for path in change.paths] == ["message"]
+        return is_message and is_ready_report(change.old, change.new)
+
     def _is_ready_report(self, change: Change) -> bool:
         """Return whether the change only reports on a run, so that another run could be a loop.
 
-        Until the controller has written the object's status, a report is someone else's. It may be
-        the last one of an earlier leader, which a run had not seen when it found nothing to write.
+        A previous leader's last report can arrive after our first run, and must be corrected. So
+        reports count as changes until this controller has written the object's status itself.
         """
         may_be_own = change.event == "updated" and change.entry.key in self.reported
         return may_be_own and is_ready_report(change.old, change.new)
@@ -285,6 +303,8 @@ class Sources:
         owners = child_watch.update(change)
         if not (self.active and owners and child_watch.children.matters(change)):
             return
+        if self._is_new_ready_message(change):
+            return
         if when and change.previous and self.backlog.length(kind) < MAX_BACKLOG:
             self.backlog.add(kind, handle)
         else:
@@ -292,6 +312,8 @@ class Sources:
 
     def _other_changed(self, watch: Watch, change: Change) -> None:
         kind = _kind_of(watch)
+        if self._is_new_ready_message(change):
+            return
 
         def handle() -> None:
             if self._passes(watch.when, kind, change):

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 class Layout(StrEnum):
     FLEET = "fleet"  # a Deployment for each role, with an external PostgreSQL and Redis
-    MANAGER = "manager"  # managers alone, on the PostgreSQL and Redis of another's dashboard
+    MANAGER = "manager"  # managers alone, which report to another installation's dashboard
     SINGLE = "single"  # every role in one pod, with SQLite on a volume and a Redis of its own
     BARE = "bare"  # managers alone, with no dashboard
 

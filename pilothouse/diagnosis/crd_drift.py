@@ -11,7 +11,7 @@ from pilothouse.kube.errors import NotFound
 from pilothouse.kube.kind import Kind, Object, group_kind
 from pilothouse.registry.conversions import CONVERT_PATH
 from pilothouse.registry.crds import CRD
-from pilothouse.registry.ready_fields import with_ready_fields
+from pilothouse.registry.ready_fields import crd_version
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import listed
 
@@ -48,17 +48,10 @@ class CrdDrift(PollingDetector):
         served = {each["name"]: each for each in spec["versions"] if each["served"]}
         classes = [kind for kind in self.context.classes if group_kind(kind) == defined]
         conversions = [each for each in self._conversions if group_kind(each.hub) == defined]
-        keeps_ready = any(
-            each.registration.ready_condition and group_kind(each.registration.kind) == defined
-            for each in self.context.controllers.values()
-        )
+        controllers = [each.registration for each in self.context.controllers.values()]
         for kind in classes:
-            assert kind.model
-            own = kind.model.crd_parts()[1]
             if version := served.get(kind.version):
-                yield from _lacking(
-                    name, kind, with_ready_fields(own) if keeps_ready else own, version
-                )
+                yield from _lacking(name, kind, crd_version(kind, controllers), version)
         wanted = {k.version for k in (*classes, *(each.old for each in conversions))}
         if missing := sorted(wanted - served.keys()):
             message = f"The CRD {name} does not serve {listed(missing)}, which the code has."

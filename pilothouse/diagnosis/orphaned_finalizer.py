@@ -28,6 +28,10 @@ from pilothouse.reports.wording import listed, span
 _POLLED_AT_ONCE = 5  # The most objects of one controller that a poll reads.
 _BUILT_IN = re.compile(r"(foregroundDeletion|orphan)$|([\w.-]+\.)?(kubernetes|k8s)\.io/")
 _MAX_LISTED = 20_000
+_ADVICE = {  # By whether the controller has `on_delete`.
+    True: "Its History shows whether `on_delete` has given up on it, and why.",
+    False: "To prevent this, give the controller an `on_delete` function.",
+}
 
 
 class _Deselected(NamedTuple):
@@ -108,7 +112,8 @@ class OrphanedFinalizers(Detector):
                 groups.setdefault(cause, []).append((since, ref))
         for (name, finalizers, is_ours), found in groups.items():
             since, refs = min(found)[0], [ref for _, ref in sorted(found)]
-            selection = self.context.controllers[name].registration.selection
+            registration = self.context.controllers[name].registration
+            selection, advice = registration.selection, _ADVICE[bool(registration.on_delete)]
             whose = f"which {name} added" if is_ours else f"which may be for {name} to remove"
             yield self.finding_about(
                 refs,
@@ -116,8 +121,7 @@ class OrphanedFinalizers(Detector):
                 message=f"The deletion of {self.context.name(*refs)} has waited for "
                 f"{span(self.clock.since(since))} on the finalizer {listed(finalizers)}, {whose}. "
                 f"It no longer matches the selector {selection}, so {name} will not run for it.",
-                fix="Edit it so that it matches again, and the clean-up runs. To prevent this, "
-                "use `on_delete`, or remove the finalizer from an object that no longer matches.",
+                fix=f"Edit it so that it matches again, and the clean-up runs. {advice}",
                 since=since,
                 paths=["metadata.finalizers"],
                 is_writer=is_ours,

@@ -116,7 +116,7 @@ async def call_inside(handler: Handler, argument: object, client: Client) -> obj
         result = await task.inner.result
     finally:
         task.inner = None
-    if result.error:
+    if result.error is not None:
         raise result.error
     return result.value
 

@@ -46,10 +46,10 @@ def owner(obj: Object, path: Path) -> str | None:
     )
 
 
-def has_applied(obj: Object, manager: str) -> bool:
-    """Return whether the field manager has written the object with server-side apply."""
-    applied = manager, "Apply", None
-    return any(_identity(entry)[:3] == applied for entry in _entries(obj))
+def has_applied(obj: Object, manager: str, path: Path) -> bool:
+    """Return whether the field manager has set this field with server-side apply."""
+    applies = (each for each in _entries(obj) if _identity(each)[:2] == (manager, "Apply"))
+    return any(_owns(_fields(each), obj, path) for each in applies)
 
 
 def finalizers(obj: Object) -> tuple[tuple[str, str | None], ...]:

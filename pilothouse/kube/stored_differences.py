@@ -1,20 +1,17 @@
 """Compares an accepted write with the stored object, to find what was not stored as it was sent."""
 
 import base64
-import re
 from collections.abc import Iterator
-from decimal import Decimal
 from enum import Enum, auto
 from typing import Any
 
 from pilothouse.kube.diff import BOOKKEEPING, Path
 from pilothouse.kube.kind import Object
+from pilothouse.kube.quantities import amount_of
 
 _ABSENT: Any = object()
 _LONGEST_LIST = 50  # Matching list items takes quadratic time.
 _ITEM_KEYS = ("name", "type", "mountPath", "containerPort", "port", "uid")
-_QUANTITY = re.compile(r"([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d\d?)?)([numkMGTPE]?)(i?)")
-_POWERS = {suffix: power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)}
 
 
 class WriteStyle(Enum):
@@ -76,8 +73,8 @@ def _compare(
     elif isinstance(sent, list | tuple) and isinstance(stored, list):
         yield from _compare_lists(list(sent), stored, path, style)
     elif isinstance(sent, str | int | float):  # Other types changed when they were sent as JSON.
-        amount = _amount(sent)
-        is_same = amount is not None and amount == _amount(stored)
+        amount = amount_of(str(sent))
+        is_same = amount is not None and amount == amount_of(str(stored))
         yield path, Difference.RESPELLED if is_same else Difference.REWRITTEN
 
 
@@ -109,10 +106,3 @@ def _counterpart(item: Any, index: int, stored: list[Any]) -> Any:
         if alike := [each for each in others if each.get(key) == item.get(key)]:
             return min(alike, key=lambda each: len([*_compare(item, each, (), WriteStyle.APPLY)]))
     return stored[index] if index < len(stored) else _ABSENT
-
-
-def _amount(value: object) -> Decimal | None:
-    """Return a resource quantity such as `2Gi` as a number, or None for any other value."""
-    if not (match := _QUANTITY.fullmatch(str(value).replace("Ki", "ki"))):
-        return None
-    return Decimal(match[1]) * Decimal(1024 if match[3] else 1000) ** _POWERS[match[2]]

@@ -252,9 +252,8 @@ class NativeController(Controller, ChangeListener):
             and not self._finalizer
         ):
             return None
-        has_failed = decision.error is not None and not decision.is_waiting
         at = time.monotonic() + decision.delay
-        return Timer(at, decision.trigger, decision.delay, follows_failure=has_failed)
+        return Timer(at, decision.trigger, decision.delay, follows_failure=decision.has_failed)
 
     def _record(self, run: Run, decision: Decision) -> None:
         """Record how the run ended, and update the counters and the object's failures."""

@@ -209,7 +209,7 @@ class Planner:
         if decision.outcome == "requeue" or decision.is_waiting:
             waits_for = str(decision.error or decision.reason)
             self._plan.unfinished.append(note(mask(waits_for)))
-        elif decision.error:
+        elif decision.error is not None:
             self._plan.failures.append(note(summary(decision.error)))
             overlay.refusals.clear()
             return

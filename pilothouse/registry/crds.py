@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import Kind, Object, group_kind, require_kind
-from pilothouse.registry.ready_fields import with_ready_fields
+from pilothouse.registry.ready_fields import crd_version
 from pilothouse.registry.registry import Registry
 from pilothouse.registry.repeats import group_by
 
@@ -41,18 +41,16 @@ def crds_of(registry: Registry) -> list[Object]:
         # The hub comes first, because it is the stored version.
         served = dict.fromkeys(k for r in conversions.get(name, ()) for k in (r.hub, r.old))
         if all(kind in kinds for kind in served):  # Otherwise a version's schema is unknown.
-            found.append(crd := _crd(kinds, [kinds[kinds.index(kind)] for kind in served]))
-            if any(c.ready_condition and group_kind(c.kind) == name for c in registry.controllers):
-                crd["spec"]["versions"] = [*map(with_ready_fields, crd["spec"]["versions"])]
+            found.append(_crd(kinds, [kinds[kinds.index(kind)] for kind in served], registry))
     return found
 
 
-def _crd(kinds: list[Kind], converted: list[Kind]) -> Object:
+def _crd(kinds: list[Kind], converted: list[Kind], registry: Registry) -> Object:
     stored = (converted or kinds)[0]
-    names, stored_version = _parts(stored)
+    names, stored_version = _parts(stored, registry)
     versions: dict[str, Object] = {}
     for kind in (stored, *kinds):
-        its_names, version = _parts(kind)
+        its_names, version = _parts(kind, registry)
         pair = f"The classes {_class_name(stored)} and {_class_name(kind)}"
         if (its_names["plural"], kind.namespaced) != (names["plural"], stored.namespaced):
             raise StartupError(f"{pair} are one kind, so `plural` and `namespaced` must agree.")
@@ -75,9 +73,9 @@ def _crd(kinds: list[Kind], converted: list[Kind]) -> Object:
     return CRD.new(f"{names['plural']}.{stored.group}", spec=spec)
 
 
-def _parts(kind: Kind) -> tuple[Object, Object]:
+def _parts(kind: Kind, registry: Registry) -> tuple[Object, Object]:
     assert kind.model
-    return kind.model.crd_parts()
+    return kind.model.crd_parts()[0], crd_version(kind, registry.controllers)
 
 
 def _class_name(kind: Kind) -> str:

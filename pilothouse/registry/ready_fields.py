@@ -1,10 +1,22 @@
 """Adds what `ready_condition=True` writes to a generated CRD, where the class leaves it out."""
 
-from pilothouse.kube.kind import Object
+from collections.abc import Iterable
+
+from pilothouse.inputs.errors import StartupError
+from pilothouse.kube.kind import Kind, Object, group_kind
+from pilothouse.registry.registrations import ControllerRegistration
 
 
-def with_ready_fields(version: Object) -> Object:
-    """Return an entry of a CRD's `versions` that stores Ready, and shows it in `kubectl get`."""
+def crd_version(kind: Kind, controllers: Iterable[ControllerRegistration]) -> Object:
+    """Return a class's entry in its CRD's `versions`, with what these controllers need in it."""
+    assert kind.model
+    version = kind.model.crd_parts()[1]
+    if any(c.ready_condition and group_kind(c.kind) == group_kind(kind) for c in controllers):
+        return _with_ready_fields(version, kind.model.__name__)
+    return version
+
+
+def _with_ready_fields(version: Object, class_name: str) -> Object:
     # Only a class has a generated CRD, so pydantic is already imported.
     from pilothouse.typed.ready import ReadyFields
 
@@ -12,6 +24,10 @@ def with_ready_fields(version: Object) -> Object:
     schema = version["schema"]["openAPIV3Schema"]
     added = needed["schema"]["openAPIV3Schema"]["properties"]["status"]
     status = schema["properties"].get("status", {"type": "object"})
+    if status.get("type") != "object" or "additionalProperties" in status:
+        raise StartupError(
+            f"ready_condition=True adds fields to {class_name}.status, so make that a Model."
+        )
     status = {**status, "properties": added["properties"] | status.get("properties", {})}
 
     ready, age = needed["additionalPrinterColumns"]

@@ -9,9 +9,10 @@ from pydantic import Strict
 from pydantic.fields import FieldInfo
 
 from pilothouse.kube.kind import Object
+from pilothouse.kube.quantities import PATTERN
 from pilothouse.typed.list_maps import add_list_map
 from pilothouse.typed.markers import Column, ListMap, Rule
-from pilothouse.typed.quantity import PATTERN, Quantity
+from pilothouse.typed.quantity import Quantity
 from pilothouse.typed.scalars import JSON_TYPES
 from pilothouse.typed.shape import Shape, UnsupportedType
 

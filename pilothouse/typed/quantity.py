@@ -1,26 +1,12 @@
 """`Quantity`, an amount of a resource. Importing this module does not load pydantic."""
 
-import re
 from contextlib import suppress
-from decimal import ROUND_UP, Context, Decimal
+from decimal import Decimal
 from functools import total_ordering
 from typing import Any, TypeAlias
 
-_NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
-_UNIT = "[KMGTPE]i|[numkMGTPE]"
-# Kubernetes cannot read a fractional exponent, and needs a very long time for a huge one.
-_EXPONENT = "[eE][+-]?[0-9]{1,2}"
-# The CRD has the same pattern and the same length, so that it accepts what the class accepts.
-PATTERN = f"^({_NUMBER})(?:({_UNIT})|({_EXPONENT}))?$"
-MAX_LENGTH = 64
+from pilothouse.kube.quantities import LARGEST_INTEGER, amount_of
 
-_FACTORS = {
-    **{f"{letter}i": Decimal(1024**power) for power, letter in enumerate("KMGTPE", 1)},
-    **{unit: Decimal(1000) ** power for power, unit in enumerate([*"num", "", *"kMGTPE"], -3)},
-}
-_LARGEST_INTEGER = 2**63 - 1
-_SMALLEST_STEP = Decimal("1e-9")
-_EXACT = Context(prec=200)  # This is enough digits for any quantity that the pattern allows.
 _EXPECTED = 'should be a whole number, or a string such as "500m", "1.5Gi" or "1e3"'
 
 _Comparable: TypeAlias = "Quantity | str | int | Decimal"
@@ -49,8 +35,10 @@ class Quantity:
             value = str(value)
         elif isinstance(value, bool) or not isinstance(value, str | int):
             raise TypeError(f"A quantity {_EXPECTED}, and not a {type(value).__name__}")
-        self._amount = _parse(value) if isinstance(value, str) else _whole_amount(value)
-        self._spelling = value
+        amount = amount_of(value) if isinstance(value, str) else _whole_amount(value)
+        if amount is None:
+            raise ValueError(f"A quantity {_EXPECTED}")
+        self._amount, self._spelling = amount, value
 
     @property
     def amount(self) -> Decimal:
@@ -112,20 +100,6 @@ class Quantity:
 
 
 def _whole_amount(number: int) -> Decimal:
-    if not -_LARGEST_INTEGER - 1 <= number <= _LARGEST_INTEGER:
+    if not -LARGEST_INTEGER - 1 <= number <= LARGEST_INTEGER:
         raise ValueError("A quantity that is given as a whole number must fit in 64 bits")
     return Decimal(number)
-
-
-def _parse(text: str) -> Decimal:
-    """Return the amount that Kubernetes reads from a string."""
-    match = re.fullmatch(PATTERN, text) if len(text) <= MAX_LENGTH else None
-    if match is None:
-        raise ValueError(f"A quantity {_EXPECTED}")
-    number, unit, exponent = match.groups("")
-    amount = _EXACT.multiply(Decimal(number + exponent), _FACTORS[unit])
-    # Kubernetes caps an amount that has a binary unit, and rounds every amount up to a whole "1n".
-    if unit.endswith("i") and amount.copy_abs() > _LARGEST_INTEGER:
-        return Decimal(_LARGEST_INTEGER).copy_sign(amount)
-    rounded = amount.quantize(_SMALLEST_STEP, ROUND_UP, _EXACT)
-    return Decimal(int(rounded)) if rounded == int(rounded) else rounded.normalize(_EXACT)

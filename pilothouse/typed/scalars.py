@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import AwareDatetime
 
-from pilothouse.typed.quantity import MAX_LENGTH, PATTERN, Quantity
+from pilothouse.kube.quantities import MAX_LENGTH, PATTERN
+from pilothouse.typed.quantity import Quantity
 from pilothouse.typed.shape import Reader, Shape
 
 ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}

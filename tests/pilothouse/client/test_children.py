@@ -243,16 +243,35 @@ def test_what_someone_supplied_is_used_and_another_owners_object_is_refused(clie
         client.get_or_create(Secret.new("", metadata={"generateName": "password-"}))
 
 
-def test_a_recreated_owner_takes_its_object_back(client):
-    earlier = client.create(Thing.new("a"))
-    # This reference stands for one that the garbage collector has yet to look at.
-    first = client.create(password(), owner=earlier)
-    owner = {**earlier, "metadata": {**earlier["metadata"], "uid": "another"}}
+@pytest.mark.parametrize("write", ["get_or_create", "apply"])
+def test_a_child_goes_to_a_recreated_owner_and_never_back_to_the_deleted_one(client, write):
+    def owner_of(child):
+        return [each["uid"] for each in child["metadata"]["ownerReferences"]]
 
-    kept = client.get_or_create(password(), owner=owner)
+    deleted = client.create(Thing.new("a"))
+    # The finalizer keeps the child, however quick the garbage collector is.
+    child = Secret.new("child", metadata={"finalizers": ["example.com/keep"]})
+    client.apply(child, owner=deleted)
+    client.delete(deleted)
+    recreated = client.create(Thing.new("a"))
 
-    assert kept["data"] == first["data"]
-    assert [each["uid"] for each in kept["metadata"]["ownerReferences"]] == ["another"]
+    getattr(client, write)(child, owner=recreated)
+    with pytest.raises(StaleObject, match="another object now has its name"):
+        getattr(client, write)(child, owner=deleted)
+
+    assert owner_of(client.get(Secret, "child")) == [recreated["metadata"]["uid"]]
+
+
+def test_a_generated_value_is_not_pruned_even_if_it_was_applied_too(cluster, client):
+    owner = client.create(Thing.new("a"))
+    client.apply(password("from-an-old-release"), owner=owner)
+    client.get_or_create(password("from-an-old-release"), owner=owner)
+    client.get_or_create(password("labelled"), owner=owner)
+    client.apply(Secret.new("labelled", labels=OURS))
+
+    client.apply_all([], owner=owner, prune=[Secret])
+
+    assert names(cluster, Secret) == {"from-an-old-release", "labelled"}
 
 
 def test_a_checksum_is_the_same_before_and_after_storing(client):

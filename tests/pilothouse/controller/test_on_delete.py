@@ -2,7 +2,7 @@
 
 import pytest
 
-from pilothouse import Manager, Model, Requeue, Resource, is_terminating
+from pilothouse import Manager, Model, Requeue, Resource, generation_changed, is_terminating
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.testing import eventually
 from tests.support.command import Command
@@ -258,6 +258,59 @@ def test_a_where_that_raises_cleans_up_nothing_until_the_deletion(cluster, clien
     client.delete(thing)
     cluster.advance(60)
     assert (calls[1:], finalizers(cluster)) == ([("on_delete", "a")], {})
+
+
+def test_a_lost_finalizer_comes_back_whatever_the_filter(cluster, client):
+    cluster.run(Calls(when=generation_changed).setup)
+    thing = client.create(Thing.new("a"))
+    cluster.settle()
+    client.patch(thing, {"metadata": {"finalizers": None}})
+    cluster.settle()
+
+    assert finalizers(cluster) == {"a": [FINALIZER]}
+
+
+class NoErrors(Exception):
+    def __len__(self):
+        return 0
+
+
+def raise_what_is_false(thing, client):
+    raise NoErrors
+
+
+def create_a_child(thing, client):
+    client.create(ConfigMap.new("backup", thing["metadata"]["namespace"]), owner=thing)
+
+
+@pytest.mark.parametrize(
+    ("on_delete", "error"),
+    [(raise_what_is_false, "NoErrors"), (create_a_child, "leave out owner=")],
+)
+def test_no_failure_of_a_clean_up_goes_unreported(cluster, client, on_delete, error):
+    cluster.run(Calls(on_delete=on_delete, backoff=(60, 60)).setup)
+    thing = client.create(Thing.new("a"))
+    cluster.settle()
+    client.delete(thing)
+
+    with pytest.raises(AssertionError, match=error):
+        cluster.settle()
+    assert finalizers(cluster) == {"a": [FINALIZER]}
+
+
+def test_an_object_that_was_cleaned_up_is_no_longer_ready(cluster, client):
+    cluster.run(Calls(labels="tier", ready_condition=True).setup, restricted=True)
+    things = [client.create(Thing.new(name, labels={"tier": "web"})) for name in ("left", "taken")]
+    cluster.settle()
+    cluster.stop()
+    client.set_condition(things[1], "Ready", True, "FromItsNewController")
+    for thing in things:
+        client.patch(thing, {"metadata": {"labels": None}})
+    cluster.run(Calls(labels="tier", ready_condition=True).setup, restricted=True)
+    cluster.settle()
+
+    left, taken = (each["status"]["conditions"] for each in client.list(Thing, cluster.namespace))
+    assert (left, [each["reason"] for each in taken]) == ([], ["FromItsNewController"])
 
 
 def test_a_finalizer_that_was_written_by_hand_is_taken_over(cluster, client):

@@ -10,12 +10,16 @@ from pilothouse import (
     Kind,
     Manager,
     Model,
+    Request,
     Requeue,
     Resource,
     RetryError,
     StaleObject,
     TerminalError,
+    Watch,
 )
+from pilothouse.inputs.errors import StartupError
+from pilothouse.registry.crds import crds_of
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.testing import eventually
 from tests.support.things import (
@@ -287,6 +291,47 @@ def test_a_condition_that_is_only_sent_back_is_not_the_runs_own(cluster, client)
     cluster.settle()
 
     assert ready(client)[0] == "True"
+
+
+def test_an_old_true_that_is_sent_back_hides_no_failure(cluster, client):
+    async def reconcile(request, client):
+        thing = await get_thing(request, client)
+        await client.patch_status(thing, thing["status"])
+        raise TerminalError("Too large")
+
+    old = {"type": "Ready", "status": "True", "reason": "FromAnOldRelease"}
+    client.patch_status(client.create(Thing.new("a")), {"conditions": [old]})
+    cluster.run(keeping_ready(reconcile))
+    cluster.settle(allow_failures=True)
+
+    assert ready(client) == ("False", "ReconcileGaveUp", "Too large")
+
+
+def test_objects_that_watch_each_other_trade_no_messages(cluster, client):
+    def peer(thing, cache):
+        return [Request({"a": "b", "b": "a"}[thing["metadata"]["name"]], cluster.namespace)]
+
+    async def reconcile(request, client):
+        await get_thing(request, client)
+        return Requeue(60, f"Run {next(numbers)}")
+
+    numbers = itertools.count()
+    for name in "ab":
+        client.create(Thing.new(name))
+    cluster.run(keeping_ready(reconcile, watches=[Watch(Thing, peer)]))
+    cluster.settle()
+
+    assert 3 <= len(cluster.reconciles) <= 4  # Each runs at the start, and for its peer's Ready.
+
+
+def test_a_status_that_is_a_map_is_refused():
+    class Loose(Resource, api_version="ready.example.com/v1"):
+        status: dict[str, str] = {}
+
+    keeping_ready(do_nothing, Loose)(manager := Manager())
+
+    with pytest.raises(StartupError, match=r"Loose\.status, so make that a Model"):
+        crds_of(manager.registry)
 
 
 def test_a_run_that_replaces_the_other_conditions_keeps_ready(cluster, client):
