@@ -179,7 +179,7 @@ def test_the_plan_covers_pruning_generated_values_clean_ups_and_ready(plan, clus
         ("create", "ConfigMap", "renamed"),
         ("delete", "ConfigMap", "edited"),
     }
-    assert {each["name"] for each in result["status_changes"]} == {"new", "edited"}
+    assert {each["name"] for each in result["status_changes"]} == {"new", "edited", "deselected"}
 
 
 CHAINED_WRITES = """
