@@ -217,7 +217,7 @@ def _remove_dead_webhooks(local_cluster: ClusterConfig) -> None:
 
 
 def _check_manager(thread: ManagerThread) -> None:
-    if failure := thread.failure:
+    if (failure := thread.failure) is not None:
         if isinstance(failure, StartupError):
             raise failure
         logger.error("The manager failed", exc_info=failure)

@@ -143,7 +143,7 @@ class HostedScript(Script):
             self._failure = self._failure or error
         call.stop()
         self._host_stopped.set()
-        _wait_until(lambda: self._is_stopping or bool(self._failure or call.error))
+        _wait_until(lambda: self._is_stopping or bool(self._failure) or call.error is not None)
         with suppress(RuntimeError):  # The script's event loop has closed.
             self._pass_signal_on()
         if _wait_until(lambda: self._has_returned, GRACE if call.has_started else POLL * 3):
@@ -173,7 +173,7 @@ class HostedScript(Script):
             raise self._failure
         if isinstance(error, SystemExit) and error.code is not None:
             raise error
-        if call.error:
+        if call.error is not None:
             reason = user_traceback(call.error.__cause__ or call.error).rstrip()
             raise StartupError(f"kopf has stopped:\n{reason}")
         if isinstance(error, Exception):

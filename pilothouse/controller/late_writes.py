@@ -45,7 +45,7 @@ class LateWrites:
         if task or id(context) not in self._unrecorded:
             self._unrecorded[id(context)] = context, task
         self._timer = self._timer or self._loop.call_later(RECORD_EVERY, self.record_all)
-        if task and task.error:
+        if task and task.error is not None:
             self.record_all()
 
     def record_all(self) -> None:
@@ -53,7 +53,7 @@ class LateWrites:
             self._timer.cancel()
         unrecorded, self._unrecorded, self._timer = self._unrecorded, {}, None
         for context, task in unrecorded.values():
-            if context.journal.writes.items or (task and task.error):
+            if context.journal.writes.items or (task and task.error is not None):
                 self.record(context, task)
 
     def record(self, context: RunContext, task: BackgroundTask | None) -> None:
@@ -74,7 +74,7 @@ class LateWrites:
         run.still_failing = streak.error if streak and not streak.is_waiting else ""
         if under_way := activity.runs.get(key):
             run.started_at = under_way.started_at - 0.001  # That run's record must be the latest.
-        decision = Decision("error" if error else "success", error)
+        decision = Decision("success" if error is None else "error", error)
         record = run.finish(decision, activity.queue.timers.get(key))
         context.journal.clear()
         # What a task goes on writing is no answer to an edit or a start.
@@ -84,7 +84,7 @@ class LateWrites:
             record["tasks"] = [
                 {
                     "name": task.name,
-                    "result": "failed" if error else "running",
+                    "result": "running" if error is None else "failed",
                     "duration_ms": 0,
                     "message": record["error"],
                     "source": task.source,

@@ -138,7 +138,7 @@ def _record_of(admission: _Admission, ending: _Ending | None) -> AdmissionRecord
 
 
 def _decision(ending: _Ending, obj: Object, fails_open: bool) -> Decision:
-    if ending.error:
+    if ending.error is not None:
         failure = _Refusal(f"The webhook failed: {summary(ending.error)}", code=500)
         return Decision(ignored=failure) if fails_open else Decision(refusal=failure)
     response = ending.response or {}

@@ -54,7 +54,8 @@ class HandlerWrappers:
         if raised.get() is not None:
             given["handler"] = _wrapped(handler, _noting_errors)
         outcome = await execute(**given)
-        if outcome.exception and internals.type_of(handler) in ("startup", "authentication"):
+        is_at_start = internals.type_of(handler) in ("startup", "authentication")
+        if is_at_start and outcome.exception is not None:
             self._kinds.start_error = clip(f"{handler.id}: {summary(outcome.exception)}", 500)
         if isinstance(outcome.result, internals.ConnectionInfo):
             login = await self._logins.accept(handler.id, outcome.result)

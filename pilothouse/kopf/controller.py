@@ -194,7 +194,7 @@ class KopfController(Controller):
         key, request = run.work.key, run.request
         run.context.has_ended = True
         if (canary := self.activity.canary) and run.cycle:
-            has_failed = run.error or any(each.error for each in run.calls)
+            has_failed = run.error is not None or any(each.error is not None for each in run.calls)
             canary.note_pass(key, has_more=not (run.has_ended_cycle or has_failed))
         self._release(run)
         if run.is_withdrawn:
@@ -218,7 +218,7 @@ class KopfController(Controller):
         run.attempt = max((each.retry for each in run.calls), default=0) + 1
         has_written = run.journal.changes and request.run_type is not RunType.BOOKKEEPING
         was_ours = request.is_gone and progress.is_selected is not False
-        is_recorded = run.calls or run.error or has_written or was_ours
+        is_recorded = run.calls or run.error is not None or has_written or was_ours
         if is_recorded:
             self._record(run, decision)
         progress.notes.add(run, self.planned.handlers)  # Recording sets a daemon's `started_at`.
@@ -386,7 +386,8 @@ class KopfController(Controller):
         if decision.delay is not None:
             return Timer(time.monotonic() + decision.delay, decision.trigger)
         progress = self._objects.get(run.work.key)
-        timers = progress.due.values() if progress and not (decision.error or run.is_absent) else ()
+        has_timers = decision.error is None and not run.is_absent
+        timers = progress.due.values() if progress and has_timers else ()
         return min(timers, key=lambda timer: timer.at, default=None)
 
     def _record(self, run: KopfRun, decision: Decision) -> None:

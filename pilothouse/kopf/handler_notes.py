@@ -38,7 +38,7 @@ class HandlerNotes:
         if run.request.run_type is RunType.EVENT:
             self.memory = run.memory or self.memory
             self.failed_pass = None
-            if run.error:
+            if run.error is not None:
                 self.failed_pass = FailedPass(run.text_of(run.error), run.callbacks)
         if run.verdicts or run.callbacks:
             earlier = self.verdicts or (None,) * len(handlers)
@@ -90,7 +90,7 @@ class HandlerNotes:
 
 
 def _noted(run: KopfRun, call: CallResult) -> NotedCall:
-    if call.error:
+    if call.error is not None:
         outcome: CallOutcome = "waiting" if call.is_waiting else "failed"
         return NotedCall(run.started_at, outcome, run.text_of(call.error))
     return NotedCall(run.started_at, "unfinished" if call.awaits_children else "ok", "")

@@ -110,17 +110,18 @@ class ObjectProgress:
 
     def update(self, run: KopfRun) -> Decision:
         """Update the failures and timers from a finished run, and return its outcome."""
-        if run.request.run_type is RunType.EVENT and not run.error:
+        if run.request.run_type is RunType.EVENT and run.error is None:
             self._update_from_pass(run)
         elif run.request.run_type is not RunType.BOOKKEEPING:
             self.due.pop(run.request.handler, None)
         decisions = [self._update_from_call(run, each) for each in run.calls]
         if isinstance(run.error, ClientRevoked):
             return Decision("error", run.error)
-        if run.error:  # kopf does not try again until the object changes.
+        if run.error is not None:  # kopf does not try again until the object changes.
             self._fail(run.request.handler or _KOPF, run, Decision("terminal", run.error), None)
             return Decision("terminal", run.error)
-        failed = sorted((each for each in decisions if each.error), key=lambda d: d.is_waiting)
+        failed = [each for each in decisions if each.error is not None]
+        failed.sort(key=lambda each: each.is_waiting)
         if run.request.is_gone and not failed:
             return Decision("gone")
         return next(iter(failed or decisions[-1:]), Decision("success"))
@@ -191,7 +192,7 @@ class ObjectProgress:
                 self.drop(name)
 
     def _fail(self, name: str, run: KopfRun, decision: Decision, call: CallResult | None) -> None:
-        assert decision.error
+        assert decision.error is not None
         error = run.text_of(decision.error)
         error = f"{name}: {error}" if name else error
         latest = FailureStreak(

@@ -163,11 +163,12 @@ class KopfRun(Run):
             return clip(summary(error))
 
     def _task(self, call: CallResult) -> Task:
+        has_failed = call.error is not None
         return {
             "name": call.id,
-            "result": "failed" if call.error else "running" if call.awaits_children else "ok",
+            "result": "failed" if has_failed else "running" if call.awaits_children else "ok",
             "duration_ms": round(call.seconds * 1000, 3),
-            "message": self.text_of(call.error) if call.error else "",
+            "message": "" if call.error is None else self.text_of(call.error),
             "source": call.source,
         }
 

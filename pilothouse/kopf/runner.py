@@ -117,7 +117,7 @@ class KopfRunner(Controller):
                 log.warning("kopf did not stop in time, so its clean-up handlers may not have run")
         for controller in self.kinds.controllers.values():
             controller.close()
-        if was_running and self._ended.done() and (error := self._ended.result()):
+        if was_running and self._ended.done() and (error := self._ended.result()) is not None:
             raise _stopped_by(error)
 
     def _main(self, loop: asyncio.AbstractEventLoop, stop_flag: asyncio.Event) -> None:
@@ -151,5 +151,7 @@ class KopfRunner(Controller):
 
 
 def _stopped_by(error: BaseException | None) -> StartupError:
-    reason = user_traceback(error.__cause__ or error).rstrip() if error else "Its log says why."
+    reason = (
+        "Its log says why." if error is None else user_traceback(error.__cause__ or error).rstrip()
+    )
     return StartupError(f"kopf has stopped:\n{reason}")

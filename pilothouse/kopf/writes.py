@@ -197,7 +197,7 @@ class _Write(Exchange):
 def _settle(future: Future[None] | asyncio.Future[None], error: BaseException | None) -> None:
     if future.done():
         return
-    if error:
+    if error is not None:
         future.set_exception(error)
     else:
         future.set_result(None)

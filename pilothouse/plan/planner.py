@@ -207,7 +207,7 @@ class Planner:
     def _add_outcome(self, run: Run, decision: Decision, overlay: Overlay) -> None:
         note = partial(RunNote, run.registration.name, object_key(*run.work.key))
         if decision.outcome == "requeue" or decision.is_waiting:
-            waits_for = str(decision.error or decision.reason)
+            waits_for = str(decision.reason if decision.error is None else decision.error)
             self._plan.unfinished.append(note(mask(waits_for)))
         elif decision.error is not None:
             self._plan.failures.append(note(summary(decision.error)))

@@ -49,9 +49,9 @@ class Check:
         with suppress(TimeoutError):
             value, error = await asyncio.wait_for(asyncio.shield(call.result), TIMEOUT)
             detail = "" if value is None or value else f"It returned {value!r}"
-            if error and not isinstance(error, asyncio.CancelledError):
+            if error is not None and not isinstance(error, asyncio.CancelledError):
                 detail = clip(summary(error), 500)
-            elif error:
+            elif error is not None:
                 detail = self.status["detail"] or "It was cancelled"
         call.interrupt()
         if detail and detail != self.status["detail"]:

@@ -72,5 +72,5 @@ class Lifespans:
                 raise LifespanFailed(text) from error
         finally:
             status["state"] = "left"
-        if ending:
+        if ending is not None:
             raise ending

@@ -154,7 +154,7 @@ class Runtime:
             stack.push_async_callback(services.stop_runnables)
             stack.push_async_callback(self.controllers.stop, lambda: self._stop_by)
             await self._state.stopping.wait()
-        if self._failure:
+        if self._failure is not None:
             raise self._failure
 
     def stop(self, grace: float) -> None:
@@ -235,8 +235,8 @@ class Runtime:
         """Run a task until the stack unwinds. If it fails, stop the whole manager."""
 
         def finished(task: asyncio.Task[None]) -> None:
-            if not task.cancelled() and (error := task.exception()):
-                self._failure = self._failure or error
+            if not task.cancelled() and (error := task.exception()) is not None:
+                self._failure = error if self._failure is None else self._failure
                 self.stop(0)
 
         spawn(stack, work).add_done_callback(finished)

@@ -58,13 +58,13 @@ class ManagerThread:
             celery.current_app.set_default()
         self._thread.start()
         self._listening.wait()
-        if self.failure:
+        if self.failure is not None:
             raise self.failure
 
     def wait_ready(self, timeout: float | None = None) -> bool:
         """Wait until the documents are applied and the webhooks installed, and say if they are."""
         ready = self._ready.wait(timeout)
-        if self.failure:
+        if self.failure is not None:
             raise self.failure
         return ready and self._running is not None
 

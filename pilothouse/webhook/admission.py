@@ -53,7 +53,7 @@ class Admitter:
             as_read = as_object(own.object) if form.model else None
             result = await self._pool.call(handler, own, deadline)
             try:
-                if result.error:
+                if result.error is not None:
                     raise result.error
                 if result.value is not None and result.value is not own.object:
                     # Otherwise a validator that returns False would allow everything.

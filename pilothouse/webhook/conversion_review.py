@@ -72,8 +72,8 @@ class ConversionEndpoint:
         for obj in batch.objects[: len(done)] if self.failures else ():
             self.failures.pop((Kind.of(obj), _key(obj), batch.api_version))
         response: Object = {"uid": batch.uid, "result": {"status": "Success"}}
-        about = batch.objects[min(len(done), len(batch.objects) - 1) if error else 0]
-        if error:
+        about = batch.objects[0 if error is None else min(len(done), len(batch.objects) - 1)]
+        if error is not None:
             message = self._record_failure(about, batch.api_version, error)
             response["result"] = {"status": "Failure", "message": message}
         else:
@@ -82,7 +82,8 @@ class ConversionEndpoint:
             target = batch.api_version.rpartition("/")[2]
             message = f"Converted {counted(len(done), 'object')} from {origins} to {target}"
         review = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview"}
-        record = _record(about, bool(error) or len(done) == 1, not error, message, started_at)
+        has_failed = error is not None
+        record = _record(about, has_failed or len(done) == 1, not has_failed, message, started_at)
         return orjson.dumps(review | {"response": response}), record
 
     async def _run(self, batch: _Batch) -> BaseException | None:

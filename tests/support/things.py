@@ -141,3 +141,10 @@ def wait_for_runs(cluster, count):
 
 async def get_thing(request, client):
     return await client.get(Thing, request.name, request.namespace)
+
+
+class NoErrors(Exception):
+    """An exception that is false, as a collection of errors with a `__len__` can be."""
+
+    def __len__(self):
+        return 0

@@ -7,7 +7,7 @@ import pytest
 from pilothouse import ApiError, Denied, FieldError, Invalid, Kind, NotFound
 from pilothouse.testing import admit, eventually
 from pilothouse.webhook.configurations import KINDS
-from tests.support.things import ConfigMap, Thing, Zone, do_nothing
+from tests.support.things import ConfigMap, NoErrors, Thing, Zone, do_nothing
 
 
 def refusing(error):
@@ -114,6 +114,7 @@ def test_kubectl_prints_field_errors_and_warnings_as_it_does_for_go(cluster):
         (refusing(Denied("not today")), 403, "denied the request: not today"),
         (refusing(NotFound("no such pool")), 404, "no such pool"),
         (refusing(KeyError("spec")), 500, "validate failed: KeyError: 'spec'"),
+        (refusing(NoErrors()), 500, "NoErrors"),
         (refusing(SystemExit()), 500, "SystemExit"),
         (lambda request, client: False, 500, "A webhook returns nothing"),
         (lambda request, client: client.create(Zone.new("a")), 500, "cannot write"),
