@@ -29,22 +29,25 @@ async def get_or_create(session: Session, obj: Object, owner: Object | None) -> 
         existing = await session.read(target)
     except NotFound:
         try:
-            return await create(session, obj, owner)
+            existing = await create(session, obj, owner)
         except AlreadyExists:  # The cache is out of date, or another manager was first.
             existing = await session.read(target, live=True)
     remember(existing)
     session.caller.kept_uids.add(existing["metadata"]["uid"])
-    reference = controller_reference(existing)
-    if not (owner and reference) or reference["uid"] == owner["metadata"].get("uid"):
+    if owner is None or _reference_patch(owner, existing) is None:
         return existing
-    # Update the reference to the recreated owner's uid, so that the child is not garbage-collected.
-    patch = partial(_reference_patch, owner)
-    patch(existing)  # This raises if the reference is to another owner.
     await read_owner(session, owner)
-    return await patches.edit(session, existing, patch)
+    return await patches.edit(session, existing, partial(_reference_patch, owner))
 
 
-def _reference_patch(owner: Object, child: Object) -> Object:
+def _reference_patch(owner: Object, child: Object) -> Object | None:
+    """Give a child its recreated owner's uid, so that the child is not garbage-collected.
+
+    A child with no owner is left alone, and a child of another owner raises `AlreadyOwned`.
+    """
+    reference = controller_reference(child)
+    if not reference or reference["uid"] == owner["metadata"].get("uid"):
+        return None
     renewed = {**child, "metadata": dict(child["metadata"])}
     set_controller_reference(owner, renewed)
     return {"metadata": {"ownerReferences": renewed["metadata"]["ownerReferences"]}}

@@ -60,7 +60,7 @@ class Caller:
     # Returns the watch that the controller's `owns` has for a kind, if there is one.
     child_informer: Callable[[Kind], Informer | None] = lambda kind: None
     kept_ready: KeptReady | None = None  # This is set for a run with `ready_condition=True`.
-    # The objects that `get_or_create` has found. They are never pruned, whoever applied them.
+    # The objects that `get_or_create` has returned to this caller, which never prunes them.
     kept_uids: set[str] = field(default_factory=set)
     on_write: Callable[[Written], None] = lambda written: None
     seen: SeenObjects = field(default_factory=SeenObjects)

@@ -11,10 +11,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from pilothouse.client.api_request import MERGE_PATCH
-from pilothouse.client.kept_ready import with_stored_ready
+from pilothouse.client.kept_ready import with_ready
 from pilothouse.client.session import Session, Target, replaced
 from pilothouse.inputs.clock import now
-from pilothouse.kube.conditions import READY
+from pilothouse.kube.conditions import READY, conditions_by_type
 from pilothouse.kube.errors import NoStatusSubresource, NotFound, StaleObject, backoff
 from pilothouse.kube.kind import Object, is_terminating, label
 from pilothouse.reports.text import clip
@@ -43,12 +43,24 @@ async def patch(session: Session, obj: Object, merge_patch: Mapping[str, Any]) -
 
 
 async def patch_status(session: Session, obj: Object, status: Mapping[str, Any]) -> Object:
-    keeps_ready = session.kept_ready(await session.target_of(obj))
+    kept = session.kept_ready(await session.target_of(obj))
+    if kept is None or "conditions" not in status:
+        return await edit(session, obj, lambda _: {"status": dict(status)}, status=True)
+    sent = conditions_by_type({"status": dict(status)}).get(READY)
+    own = sent if sent and kept.is_built_by_run(sent) else None
 
     def make_patch(current: Object) -> Object:
-        return {"status": with_stored_ready(dict(status), current) if keeps_ready else dict(status)}
+        # The stored Ready is kept. Otherwise each run would remove it, and the manager add it.
+        ready = conditions_by_type(current).get(READY)
+        if own:
+            ready = _stamped(own, ready or {}, obj["metadata"].get("generation"))
+        elif sent:
+            kept.require_unchanged(sent, current)
+        return {"status": {**status, "conditions": with_ready(status["conditions"] or [], ready)}}
 
-    return await edit(session, obj, make_patch, status=True)
+    stored = await edit(session, obj, make_patch, status=True)
+    kept.is_set_by_run |= own is not None
+    return stored
 
 
 async def delete(
@@ -163,12 +175,16 @@ def changed_conditions(obj: Object, wanted: Object, generation: int | None) -> l
     same_generation = old.get("observedGeneration", generation) == generation
     if same_generation and all(old.get(key, "") == value for key, value in wanted.items()):
         return None
-    new: Object = {**old, **wanted}
-    if generation:
-        new["observedGeneration"] = generation
-    if old.get("status") != new["status"] or not old.get("lastTransitionTime"):
-        new["lastTransitionTime"] = timestamp()
+    new = _stamped({**old, **wanted}, old, generation)
     return [new if c is old else c for c in conditions] if old else [*conditions, new]
+
+
+def _stamped(condition: Object, old: Object, generation: int | None) -> Object:
+    """Return the condition with its generation, and the time at which its status last changed."""
+    is_same = old.get("status") == condition.get("status")
+    changed_at = old.get("lastTransitionTime") if is_same else None
+    observed = {"observedGeneration": generation} if generation else {}
+    return {**condition, **observed, "lastTransitionTime": changed_at or timestamp()}
 
 
 async def add_finalizer(session: Session, obj: Object, name: str) -> Object:

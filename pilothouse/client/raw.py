@@ -10,7 +10,7 @@ from pilothouse.client.api_request import (
     field_manager_param,
     parse_request,
 )
-from pilothouse.client.session import Session
+from pilothouse.client.session import Session, Target
 from pilothouse.masking.secrets import is_secrets_path, remember_body
 
 
@@ -34,7 +34,11 @@ async def request(session: Session, method: str, path: str, body: object) -> Any
         api.discovery, method, path, body, content_type, caller.field_manager
     )
     if parsed and parsed.is_write:
-        return await session.send(parsed, path)
+        stored = await session.send(parsed, path)
+        kept = session.kept_ready(Target(parsed.resource, *parsed.key))
+        if kept and parsed.subresource == "status":
+            kept.note_raw_write(parsed.sent)
+        return stored
     # A call to a Pod's proxy is not recorded, but it may have effects that a pause should hold.
     is_review = parsed and parsed.is_review
     async with nullcontext() if is_review else session.writing(parsed.key if parsed else ("", "")):

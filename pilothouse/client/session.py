@@ -193,9 +193,6 @@ class Session:
     ) -> Any:
         """Send a write with the manager's own transport, record it, and return the answer."""
         warnings: list[str] = []
-        target = Target(request.resource, *request.key)
-        kept_ready = self.kept_ready(target) if request.subresource == "status" else None
-        before = (self.cached(target) or {}) if kept_ready else {}
         async with self.recording(request, known) as recorder:
             status, answer = await self.connection.api.transport.request(
                 request.method,
@@ -207,8 +204,6 @@ class Session:
                 warnings=warnings,
             )
             recorder.record(status, answer, warnings)
-        if kept_ready:
-            kept_ready.note_status(request.sent, before)
         return answer
 
 

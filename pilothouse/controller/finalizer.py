@@ -1,5 +1,6 @@
 """Keeps a controller's finalizer on its objects, and calls `on_delete` before removing it."""
 
+import logging
 from collections.abc import Callable
 
 from pilothouse.cache.entry import CachedObject
@@ -8,11 +9,15 @@ from pilothouse.client.client import Client
 from pilothouse.client.run_context import RunContext
 from pilothouse.client.session import not_found
 from pilothouse.controller import ready_report
+from pilothouse.controller.outcomes import sole_cause
 from pilothouse.controller.sources import Sources
 from pilothouse.handlers.calls import Handler, call_inside
 from pilothouse.handlers.reconcile import Request, TerminalError
-from pilothouse.kube.errors import NotFound, OwnerTerminating
+from pilothouse.kube.errors import ApiError, NoStatusSubresource, NotFound, OwnerTerminating
 from pilothouse.kube.kind import Key, Object, is_terminating
+from pilothouse.reports.text import summary
+
+log = logging.getLogger("pilothouse.ready")
 
 
 class Finalizer:
@@ -33,6 +38,7 @@ class Finalizer:
         for entry in sources.primary.entries():
             self._changed(Change("created", entry))
         sources.on_own_change = self._changed
+        sources.finalizer = self.name
 
     async def __call__(self, request: Request, client: Client) -> object:
         key = request.namespace or "", request.name
@@ -68,9 +74,12 @@ class Finalizer:
         given = self._registration.kind.present(CachedObject(obj).load())
         try:
             result = await call_inside(self._on_delete, given, client)
-        except OwnerTerminating as error:
-            # From a reconciler this error is normal, and would end the run with no failure.
-            raise TerminalError(f"{error}. In on_delete, leave out owner=.") from error
+        except Exception as error:
+            cause, uid = sole_cause(error), obj["metadata"]["uid"]
+            if isinstance(cause, OwnerTerminating) and cause.owner["metadata"].get("uid") == uid:
+                # From a reconciler this error is normal, and would end the run with no failure.
+                raise TerminalError(f"{cause}. In on_delete, leave out owner=.") from error
+            raise
         if result is None:
             await client.remove_finalizer(obj, self.name)
             self._never_held.discard(obj["metadata"]["uid"])
@@ -95,7 +104,10 @@ class Finalizer:
         if not is_terminating(obj) and await self._is_selected(key, obj):
             raise not_found(target)  # The watch has yet to deliver it, and that will cause a run.
         if registration.ready_condition and self._is_held(obj):
-            return await ready_report.remove(session, obj)
+            try:
+                return await ready_report.remove(session, obj)
+            except (ApiError, NoStatusSubresource) as error:  # The clean-up matters more.
+                log.warning("The Ready condition could not be removed: %s", summary(error))
         return obj
 
     async def _is_selected(self, key: Key, obj: Object) -> bool:

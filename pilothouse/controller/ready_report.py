@@ -25,7 +25,7 @@ async def write(session: Session, obj: Object, decision: Decision) -> None:
     """
     generation, kept = obj["metadata"].get("generation"), session.caller.kept_ready
     reason, message = _describe(decision, obj)
-    is_set_by_run = kept is not None and kept.is_left_alone(reason)
+    is_set_by_run = kept is not None and kept.is_set_by_run
     wanted = {"type": READY, "status": reason.status, "reason": reason.value, "message": message}
     patch: Object = {}
 
@@ -38,8 +38,8 @@ async def write(session: Session, obj: Object, decision: Decision) -> None:
         if conditions and not is_set_by_run:
             patch["conditions"] = conditions
         # If the schema drops observedGeneration, every run would write it again. So a missing one
-        # is added only when Ready has changed.
-        is_news = bool(patch) or _ready_of(current) != _ready_of(obj)
+        # is added only when Ready is written.
+        is_news = bool(patch) or is_set_by_run
         if generation and observed != generation and (is_news or observed is not None):
             patch["observedGeneration"] = generation
         return {"status": dict(patch)} if patch else None

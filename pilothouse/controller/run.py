@@ -89,7 +89,7 @@ class Run:
         timeout = self.registration.timeout
         if self.registration.ready_condition and entry:
             self._reported = entry
-            context.kept_ready = KeptReady(self.registration.kind, self.work.key)
+            context.kept_ready = KeptReady(self.registration.kind, entry)
         token = current_caller.set(context)
         self._span = spans.begin()
         with spans.inside(self._span), self.context.masks.in_use():

@@ -24,8 +24,9 @@ from pilothouse.handlers.indexing import guarded_keys
 from pilothouse.handlers.reconcile import Request
 from pilothouse.handlers.signatures import handler_name
 from pilothouse.handlers.watch import Filter, NamedBy, Watch, mapper_name, watched_scope
+from pilothouse.kube.conditions import READY, conditions_by_type
 from pilothouse.kube.kind import Key, Kind, require_kind
-from pilothouse.kube.ready import is_ready_report
+from pilothouse.kube.ready import is_from_manager, is_ready_report
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.registrations import ControllerRegistration
 
@@ -62,6 +63,7 @@ class Sources:
         self.filtered = 0
         # This hears of every change to the controller's kind first, even while it is not active.
         self.on_own_change: Callable[[Change], None] = lambda change: None
+        self.finalizer = ""  # With `on_delete`, the name of the controller's finalizer.
         # With `ready_condition`, the objects whose status the controller has written.
         self.reported: set[Key] = set()
         self.crashes = Crashes()
@@ -235,7 +237,7 @@ class Sources:
         def handle() -> None:
             was_ours = change.previous is not None and self.takes(change.previous)
             if self.takes(entry):
-                if not was_ours or self._lost_finalizer(change) or self._passes(when, kind, change):
+                if not was_ours or self._needs_repair(change) or self._passes(when, kind, change):
                     enqueue(change)
             elif was_ours:
                 self.listener.on_gone(entry)
@@ -258,23 +260,33 @@ class Sources:
         else:
             enqueue(change)
 
-    def _lost_finalizer(self, change: Change) -> bool:
-        """A finalizer that `kubectl replace` has removed must come back, whatever `when` says."""
-        if not self.registration.on_delete:
+    def _needs_repair(self, change: Change) -> bool:
+        """Return whether the change may have undone the manager's finalizer or Ready condition.
+
+        Such a change counts whatever `when` says. `kubectl replace` removes finalizers, and an
+        earlier leader's last report can overwrite ours.
+        """
+        if self.finalizer:
+            versions = change.old, change.new
+            had, has = (self.finalizer in (v["metadata"].get("finalizers") or ()) for v in versions)
+            if had and not has:
+                return True
+        if not self.registration.ready_condition:
             return False
-        before, after = (
-            each["metadata"].get("finalizers") or () for each in (change.old, change.new)
-        )
-        return not set(before) <= set(after)
+        before, after = (conditions_by_type(each).get(READY) for each in (change.old, change.new))
+        return before != after and (after is None or is_from_manager(after))
 
     def _is_new_ready_message(self, change: Change) -> bool:
-        """Two objects that watch each other would trade ever new messages without end."""
+        """Return whether a manager has changed only the message of the object's Ready condition.
+
+        If that caused a run, two objects that watch each other could run each other without end.
+        """
         is_kept = self.registration.ready_condition and change.event == "updated"
         is_message = is_kept and [path[-1] for path in change.paths] == ["message"]
         return is_message and is_ready_report(change.old, change.new)
 
     def _is_ready_report(self, change: Change) -> bool:
-        """Return whether the change only reports on a run, so that another run could be a loop.
+        """Return whether the change is only a manager's report on a run. That causes no new run.
 
         A previous leader's last report can arrive after our first run, and must be corrected. So
         reports count as changes until this controller has written the object's status itself.
@@ -312,7 +324,7 @@ class Sources:
 
     def _other_changed(self, watch: Watch, change: Change) -> None:
         kind = _kind_of(watch)
-        if self._is_new_ready_message(change):
+        if not self.active or self._is_new_ready_message(change):
             return
 
         def handle() -> None:
@@ -322,9 +334,9 @@ class Sources:
                 keys = self.own_keys() if None in mapped else chain(*filter(None, mapped))
                 self.listener.on_change(dict.fromkeys(keys), kind, change)
 
-        if self.active and self.backlog.length(id(watch)) < MAX_BACKLOG:
+        if self.backlog.length(id(watch)) < MAX_BACKLOG:
             self.backlog.add(id(watch), handle)
-        elif self.active:
+        else:
             self.backlog.drop(id(watch))
             self.listener.on_change(self.own_keys(), kind, change)
 

@@ -88,7 +88,7 @@ def judge_events(
             or is_ready_pod
             or event.last_at < max(superseded_at, known.normal_at.get(event.source, 0))
             or (is_own and event.last_at < later.good_run_at - 1)
-            # An Event of `ready_condition` stands for as long as its condition does.
+            # A failure Event of `ready_condition` counts until Ready has another reason.
             or (event.reason in FAILURE_REASONS and event.reason != ready_reason)
             or (reading.says_ready and event.last_at < last_report(obj))
         )

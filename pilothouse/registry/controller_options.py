@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pilothouse.handlers.watch import Owned, watched_scope
 from pilothouse.inputs.durations import Duration, seconds
 from pilothouse.kube.kind import DNS_LABEL, AnyKind, Kind, group_kind, require_kind
+from pilothouse.registry.ready_fields import crd_version
 from pilothouse.registry.registrations import Backoff, ControllerRegistration
 
 _FINALIZER_WORD = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
@@ -51,6 +52,12 @@ def rate(value: float | None) -> float | None:
     if value is not None and not (is_number and 0 < value < math.inf):
         raise ValueError(f"rate must be a number of runs a second, above 0, not {value!r}")
     return value
+
+
+def check_ready_condition(new: ControllerRegistration) -> None:
+    """Raise if the CRD of the controller's class could not hold the Ready condition."""
+    if new.ready_condition and new.kind.model and new.kind.model.has_crd:
+        crd_version(new.kind, [new])
 
 
 def check_finalizer(

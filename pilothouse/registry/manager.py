@@ -168,6 +168,7 @@ class Manager:
             backoff=options.backoff(backoff),
             rate=options.rate(rate),
         )
+        options.check_ready_condition(registration)
         options.check_finalizer(registration, self.name, self.registry.controllers)
         self.registry.controllers.append(registration)
 

@@ -26,7 +26,8 @@ def _with_ready_fields(version: Object, class_name: str) -> Object:
     status = schema["properties"].get("status", {"type": "object"})
     if status.get("type") != "object" or "additionalProperties" in status:
         raise StartupError(
-            f"ready_condition=True adds fields to {class_name}.status, so make that a Model."
+            f"ready_condition=True adds fields to {class_name}.status, which a map cannot hold. "
+            "Declare status as a subclass of Model."
         )
     status = {**status, "properties": added["properties"] | status.get("properties", {})}
 

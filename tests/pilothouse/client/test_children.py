@@ -262,12 +262,38 @@ def test_a_child_goes_to_a_recreated_owner_and_never_back_to_the_deleted_one(cli
     assert owner_of(client.get(Secret, "child")) == [recreated["metadata"]["uid"]]
 
 
+def test_a_child_that_was_just_orphaned_is_not_adopted(cluster, client, start, proxy):
+    def reconcile(request, client):
+        owner = client.get(Thing, request.name, request.namespace, live=True)
+        client.get_or_create(password("child", request.namespace), owner=owner)
+
+    def setup(manager):
+        manager.add_controller("thing", reconcile, kind=Thing, owns=[Secret])
+
+    deleted = client.create(Thing.new("a"))
+    child = Secret.new("child", metadata={"finalizers": ["example.com/keep"]})
+    child = client.create(child, owner=deleted)
+    client.delete(deleted)
+    client.create(Thing.new("a"))
+    running = start(setup, via=proxy.config, await_pauses=True)
+    eventually(lambda: {w["state"] for w in running.thread.snapshot()["watches"]} == {"watching"})
+    proxy.hold_events()
+    client.patch(child, {"metadata": {"ownerReferences": None}})
+
+    running.thread.set_pauses([])
+    eventually(lambda: cluster.reconciles)
+
+    assert cluster.reconciles[0]["outcome"] == "success"
+    assert "ownerReferences" not in client.get(Secret, "child")["metadata"]
+    proxy.release_events()
+
+
 def test_a_generated_value_is_not_pruned_even_if_it_was_applied_too(cluster, client):
     owner = client.create(Thing.new("a"))
     client.apply(password("from-an-old-release"), owner=owner)
     client.get_or_create(password("from-an-old-release"), owner=owner)
     client.get_or_create(password("labelled"), owner=owner)
-    client.apply(Secret.new("labelled", labels=OURS))
+    client.apply(Secret.new("labelled", labels=OURS), owner=owner)
 
     client.apply_all([], owner=owner, prune=[Secret])
 

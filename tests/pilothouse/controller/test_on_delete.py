@@ -1,12 +1,14 @@
 """`on_delete`: the manager keeps a finalizer, and calls the function before it removes that."""
 
+import asyncio
+
 import pytest
 
 from pilothouse import Manager, Model, Requeue, Resource, generation_changed, is_terminating
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.testing import eventually
 from tests.support.command import Command
-from tests.support.things import GROUP, ConfigMap, Thing, do_nothing, get_thing, outcomes
+from tests.support.things import GROUP, ConfigMap, NoErrors, Thing, do_nothing, get_thing, outcomes
 
 FINALIZER = "operator.pilothouse/thing"
 OTHER = "example.com/other"
@@ -270,9 +272,14 @@ def test_a_lost_finalizer_comes_back_whatever_the_filter(cluster, client):
     assert finalizers(cluster) == {"a": [FINALIZER]}
 
 
-class NoErrors(Exception):
-    def __len__(self):
-        return 0
+def test_the_filter_still_drops_the_loss_of_another_finalizer(cluster, client):
+    cluster.run(Calls(when=generation_changed).setup)
+    thing = client.create(Thing.new("a", metadata={"finalizers": [OTHER]}))
+    cluster.settle()
+    client.remove_finalizer(thing, OTHER)
+    cluster.settle()
+
+    assert len(cluster.reconciles) == 1
 
 
 def raise_what_is_false(thing, client):
@@ -283,9 +290,19 @@ def create_a_child(thing, client):
     client.create(ConfigMap.new("backup", thing["metadata"]["namespace"]), owner=thing)
 
 
+async def create_a_child_in_a_task(thing, client):
+    child = ConfigMap.new("backup", thing["metadata"]["namespace"])
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(client.create(child, owner=thing))
+
+
 @pytest.mark.parametrize(
     ("on_delete", "error"),
-    [(raise_what_is_false, "NoErrors"), (create_a_child, "leave out owner=")],
+    [
+        (raise_what_is_false, "NoErrors"),
+        (create_a_child, "leave out owner="),
+        (create_a_child_in_a_task, "leave out owner="),
+    ],
 )
 def test_no_failure_of_a_clean_up_goes_unreported(cluster, client, on_delete, error):
     cluster.run(Calls(on_delete=on_delete, backoff=(60, 60)).setup)
@@ -311,6 +328,17 @@ def test_an_object_that_was_cleaned_up_is_no_longer_ready(cluster, client):
 
     left, taken = (each["status"]["conditions"] for each in client.list(Thing, cluster.namespace))
     assert (left, [each["reason"] for each in taken]) == ([], ["FromItsNewController"])
+
+
+def test_a_ready_that_cannot_be_removed_does_not_hold_the_clean_up(cluster, client, start, proxy):
+    start((calls := Calls(labels="tier", ready_condition=True)).setup, via=proxy.config)
+    thing = client.create(Thing.new("a", labels={"tier": "web"}))
+    cluster.settle()
+    proxy.answer("PATCH .*/status", 403, times=100)
+    client.patch(thing, {"metadata": {"labels": None}})
+    cluster.settle()
+
+    assert (calls[1:], finalizers(cluster)) == ([("on_delete", "a")], {"a": []})
 
 
 def test_a_finalizer_that_was_written_by_hand_is_taken_over(cluster, client):

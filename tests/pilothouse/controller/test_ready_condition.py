@@ -17,9 +17,9 @@ from pilothouse import (
     StaleObject,
     TerminalError,
     Watch,
+    generation_changed,
 )
 from pilothouse.inputs.errors import StartupError
-from pilothouse.registry.crds import crds_of
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.testing import eventually
 from tests.support.things import (
@@ -183,9 +183,10 @@ def test_a_stale_cache_does_not_overwrite_a_later_report(cluster, client, start,
     proxy.release_events()
 
 
-def test_the_last_report_of_an_earlier_leader_is_corrected(cluster, client, start, proxy):
+@pytest.mark.parametrize("when", [None, generation_changed])
+def test_the_last_report_of_an_earlier_leader_is_corrected(cluster, client, start, proxy, when):
     thing = client.set_condition(client.create(Thing.new("a")), "Ready", True, "ReconcileSucceeded")
-    running = start(keeping_ready(do_nothing), via=proxy.config, await_pauses=True)
+    running = start(keeping_ready(do_nothing, when=when), via=proxy.config, await_pauses=True)
     eventually(lambda: running.thread.snapshot()["watches"][0]["objects"])
     proxy.hold_events()
     client.set_condition(thing, "Ready", False, "ReconcileFailed")
@@ -263,7 +264,13 @@ async def with_patch_status(thing, client):
     await client.patch_status(thing, {"conditions": [own]})
 
 
-@pytest.mark.parametrize("set_ready", [with_set_condition, with_patch_status])
+async def with_request(thing, client):
+    own = {"type": "Ready", "status": "False", "reason": "Mine", "message": ""}
+    path = f"/apis/{Thing.api_version}/namespaces/{thing['metadata']['namespace']}/things/a/status"
+    await client.request("PATCH", path, {"status": {"conditions": [own]}})
+
+
+@pytest.mark.parametrize("set_ready", [with_set_condition, with_patch_status, with_request])
 def test_a_run_that_sets_ready_itself_is_left_alone(cluster, client, set_ready):
     async def reconcile(request, client):
         thing = await get_thing(request, client)
@@ -307,6 +314,50 @@ def test_an_old_true_that_is_sent_back_hides_no_failure(cluster, client):
     assert ready(client) == ("False", "ReconcileGaveUp", "Too large")
 
 
+@pytest.mark.parametrize("status", ["True", "False"])
+@pytest.mark.parametrize("extra", [{}, {"observedGeneration": 1}])
+@pytest.mark.parametrize("name", ["success", "terminal"])
+def test_a_ready_that_the_run_builds_never_alternates(cluster, client, name, status, extra):
+    async def reconcile(request, client):
+        own = {"type": "Ready", "status": status, "reason": "Mine", "message": "", **extra}
+        await client.patch_status(await get_thing(request, client), {"conditions": [own]})
+        return end_as_named(request, client)
+
+    cluster.run(keeping_ready(reconcile))
+    client.create(Thing.new(name))
+    cluster.settle(allow_failures=True)
+
+    assert ready(client, name) == (status, "Mine", "")
+    assert len(cluster.reconciles) <= 2  # The run's own write causes the second.
+
+
+@pytest.mark.parametrize("status", ["True", "False"])
+def test_an_old_ready_is_replaced_though_the_run_writes_other_conditions(cluster, client, status):
+    async def reconcile(request, client):
+        backed_up = {"type": "BackedUp", "status": "True"}
+        await client.patch_status(await get_thing(request, client), {"conditions": [backed_up]})
+
+    old = {"type": "Ready", "status": status, "reason": "FromAnOldRelease"}
+    client.patch_status(client.create(Thing.new("a")), {"conditions": [old]})
+    cluster.run(keeping_ready(reconcile))
+    cluster.settle()
+
+    assert ready(client) == ("True", "ReconcileSucceeded", "")
+
+
+def test_an_edit_of_a_ready_that_was_read_is_refused(cluster, client):
+    async def reconcile(request, client):
+        thing = await get_thing(request, client)
+        thing["status"]["conditions"][0]["reason"] = "Edited"
+        await client.patch_status(thing, thing["status"])
+
+    client.set_condition(client.create(Thing.new("a")), "Ready", True, "FromAnOldRelease")
+    cluster.run(keeping_ready(reconcile))
+
+    with pytest.raises(AssertionError, match=r"Call client\.set_condition"):
+        cluster.settle()
+
+
 def test_objects_that_watch_each_other_trade_no_messages(cluster, client):
     def peer(thing, cache):
         return [Request({"a": "b", "b": "a"}[thing["metadata"]["name"]], cluster.namespace)]
@@ -328,10 +379,8 @@ def test_a_status_that_is_a_map_is_refused():
     class Loose(Resource, api_version="ready.example.com/v1"):
         status: dict[str, str] = {}
 
-    keeping_ready(do_nothing, Loose)(manager := Manager())
-
-    with pytest.raises(StartupError, match=r"Loose\.status, so make that a Model"):
-        crds_of(manager.registry)
+    with pytest.raises(StartupError, match=r"Loose\.status, which a map cannot hold"):
+        keeping_ready(do_nothing, Loose)(Manager())
 
 
 def test_a_run_that_replaces_the_other_conditions_keeps_ready(cluster, client):
