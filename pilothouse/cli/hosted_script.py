@@ -140,10 +140,10 @@ class HostedScript(Script):
         try:
             self._host.run(self._start, self._log_format)
         except BaseException as error:
-            self._failure = self._failure or error
+            self._failure = error if self._failure is None else self._failure
         call.stop()
         self._host_stopped.set()
-        _wait_until(lambda: self._is_stopping or bool(self._failure) or call.error is not None)
+        _wait_until(lambda: self._is_stopping or (self._failure, call.error) != (None, None))
         with suppress(RuntimeError):  # The script's event loop has closed.
             self._pass_signal_on()
         if _wait_until(lambda: self._has_returned, GRACE if call.has_started else POLL * 3):
@@ -153,7 +153,7 @@ class HostedScript(Script):
         self.interrupt()
         if not _wait_until(lambda: self._has_returned, GRACE):
             logger.error("The script has ignored the interrupt, so the process exits without it")
-            if self._failure:
+            if self._failure is not None:
                 logger.error("%s", self._failure)
             self._host.close()
             leaving.exit_now(1)
@@ -169,7 +169,7 @@ class HostedScript(Script):
         _wait_until(self._host_stopped.is_set)
         if not isinstance(error, KeyboardInterrupt):
             _wait_until(lambda: not self._has_awaited_threads(), GRACE)
-        if self._failure:
+        if self._failure is not None:
             raise self._failure
         if isinstance(error, SystemExit) and error.code is not None:
             raise error

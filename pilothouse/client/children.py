@@ -41,9 +41,10 @@ async def get_or_create(session: Session, obj: Object, owner: Object | None) -> 
 
 
 def _reference_patch(owner: Object, child: Object) -> Object | None:
-    """Give a child its recreated owner's uid, so that the child is not garbage-collected.
+    """Return the patch that points a child at its recreated owner, or None if it needs none.
 
-    A child with no owner is left alone, and a child of another owner raises `AlreadyOwned`.
+    Without the patch, the child would be garbage-collected. A child with no owner is left alone,
+    and a child of another owner raises `AlreadyOwned`.
     """
     reference = controller_reference(child)
     if not reference or reference["uid"] == owner["metadata"].get("uid"):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pilothouse.cache.entry import CachedObject
-from pilothouse.kube.conditions import READY, as_map, conditions_by_type
+from pilothouse.kube.conditions import READY, conditions_by_type, observed_generation, time_in
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.kube.ready import is_from_manager
 
@@ -22,34 +22,28 @@ class KeptReady:
         return (group_kind(kind), key) == (group_kind(self.kind), self.at_start.key)
 
     def is_built_by_run(self, sent: Object) -> bool:
-        """Return whether the run built this Ready condition, and did not only read it.
-
-        A condition that was read has a `lastTransitionTime`, unless an older operator wrote it. If
-        such a condition is True, it does not count, so that it cannot hide the run's failure.
-        """
+        """Return whether the run built this Ready condition. One that it read has a time."""
         if sent.get("lastTransitionTime") or is_from_manager(sent):
             return False
-        was_stored = sent == conditions_by_type(self.at_start.load()).get(READY)
-        return not (was_stored and sent.get("status") == "True")
+        # Before a manager's first report, an older operator may have stored True with no time.
+        # Sending that back must not hide the run's failure.
+        obj = self.at_start.load()
+        is_old = observed_generation(obj) is None and sent == conditions_by_type(obj).get(READY)
+        return not (is_old and sent.get("status") == "True")
 
     def require_unchanged(self, sent: Object, current: Object) -> None:
         """Raise unless the run only sends back a Ready condition that it has read."""
-        if self.is_set_by_run or is_from_manager(sent):
-            return
-        for obj in (current, self.at_start.load()):
-            stored = conditions_by_type(obj).get(READY, {})
-            if all((sent.get(name) or "") == (stored.get(name) or "") for name in _COMPARED):
-                return
-        raise ValueError(
-            "With ready_condition=True, patch_status cannot change a Ready condition that has a "
-            "lastTransitionTime, because the next run could not tell it from one that was only "
-            'read. Call client.set_condition(obj, "Ready", ...) instead.'
-        )
+        stored = (conditions_by_type(obj).get(READY, {}) for obj in (current, self.at_start.load()))
+        if not is_from_manager(sent) and _compared(sent) not in map(_compared, stored):
+            raise ValueError(
+                "With ready_condition=True, patch_status cannot edit the Ready condition. Call "
+                'client.set_condition(obj, "Ready", ...), or leave out lastTransitionTime.'
+            )
 
-    def note_raw_write(self, sent: Object) -> None:
-        """Leave alone the conditions that `Client.request` sent, or each run would undo them."""
-        if "conditions" in as_map(sent.get("status")):
-            self.is_set_by_run |= not is_from_manager(conditions_by_type(sent).get(READY, {}))
+
+def _compared(condition: Object) -> tuple[object, ...]:
+    fields = (condition.get(name) or "" for name in _COMPARED)
+    return *fields, time_in(condition.get("lastTransitionTime"))
 
 
 def with_ready(conditions: list[Object], ready: Object | None) -> list[Object]:

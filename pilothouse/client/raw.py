@@ -34,11 +34,14 @@ async def request(session: Session, method: str, path: str, body: object) -> Any
         api.discovery, method, path, body, content_type, caller.field_manager
     )
     if parsed and parsed.is_write:
-        stored = await session.send(parsed, path)
-        kept = session.kept_ready(Target(parsed.resource, *parsed.key))
-        if kept and parsed.subresource == "status":
-            kept.note_raw_write(parsed.sent)
-        return stored
+        target = Target(parsed.resource, *parsed.key)
+        if parsed.subresource == "status" and session.kept_ready(target):
+            # The write could remove or replace Ready, and each run would then undo the manager's.
+            raise ValueError(
+                f"With ready_condition=True, write the status of {target} with patch_status or "
+                "set_condition, not with request."
+            )
+        return await session.send(parsed, path)
     # A call to a Pod's proxy is not recorded, but it may have effects that a pause should hold.
     is_review = parsed and parsed.is_review
     async with nullcontext() if is_review else session.writing(parsed.key if parsed else ("", "")):

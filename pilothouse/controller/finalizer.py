@@ -19,6 +19,9 @@ from pilothouse.reports.text import summary
 
 log = logging.getLogger("pilothouse.ready")
 
+# A retry would get these status codes again, so they must not hold up a clean-up.
+_REFUSALS = (400, 403, 422)
+
 
 class Finalizer:
     """Stands in for the reconciler of a controller that has `on_delete`.
@@ -106,7 +109,9 @@ class Finalizer:
         if registration.ready_condition and self._is_held(obj):
             try:
                 return await ready_report.remove(session, obj)
-            except (ApiError, NoStatusSubresource) as error:  # The clean-up matters more.
+            except ApiError as error:
+                if not isinstance(error, NoStatusSubresource) and error.code not in _REFUSALS:
+                    raise
                 log.warning("The Ready condition could not be removed: %s", summary(error))
         return obj
 

@@ -38,7 +38,7 @@ async def write(session: Session, obj: Object, decision: Decision) -> None:
         if conditions and not is_set_by_run:
             patch["conditions"] = conditions
         # If the schema drops observedGeneration, every run would write it again. So a missing one
-        # is added only when Ready is written.
+        # is added only if the manager changes Ready, or the run has set it.
         is_news = bool(patch) or is_set_by_run
         if generation and observed != generation and (is_news or observed is not None):
             patch["observedGeneration"] = generation

@@ -273,8 +273,8 @@ class Sources:
                 return True
         if not self.registration.ready_condition:
             return False
-        before, after = (conditions_by_type(each).get(READY) for each in (change.old, change.new))
-        return before != after and (after is None or is_from_manager(after))
+        before, after = (conditions_by_type(v).get(READY, {}) for v in (change.old, change.new))
+        return before != after and is_from_manager(after)
 
     def _is_new_ready_message(self, change: Change) -> bool:
         """Return whether a manager has changed only the message of the object's Ready condition.
@@ -286,7 +286,7 @@ class Sources:
         return is_message and is_ready_report(change.old, change.new)
 
     def _is_ready_report(self, change: Change) -> bool:
-        """Return whether the change is only a manager's report on a run. That causes no new run.
+        """Return whether to ignore the change, because it is only a manager's report on a run.
 
         A previous leader's last report can arrive after our first run, and must be corrected. So
         reports count as changes until this controller has written the object's status itself.

@@ -68,11 +68,12 @@ def admit(
     with ThreadPoolExecutor(1) as thread:
         decision = thread.submit(lambda: asyncio.run(decide())).result()
     refusal = decision.refusal
+    causes = () if refusal is None else refusal.details.get("causes", ())
     return Admission(
         allowed=refusal is None,
-        code=refusal.code if refusal else 200,
-        message=refusal.message if refusal else "",
-        fields=[cause["field"] for cause in refusal.details.get("causes", ())] if refusal else [],
+        code=200 if refusal is None else refusal.code,
+        message="" if refusal is None else refusal.message,
+        fields=[cause["field"] for cause in causes],
         object=kind.present(decision.object or given),
         patch=decision.patch,
         warnings=decision.warnings,

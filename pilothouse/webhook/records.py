@@ -20,7 +20,7 @@ def record_of(
     started_at: float,
     duration: float,
 ) -> AdmissionRecord:
-    error = decision.refusal or decision.ignored
+    error = decision.ignored if decision.refusal is None else decision.refusal
     patched = changed_paths(request.object, decision.object or {}) if decision.patch else []
     paths, omitted = bounded_paths(patched)
     return {

@@ -330,15 +330,19 @@ def test_an_object_that_was_cleaned_up_is_no_longer_ready(cluster, client):
     assert (left, [each["reason"] for each in taken]) == ([], ["FromItsNewController"])
 
 
-def test_a_ready_that_cannot_be_removed_does_not_hold_the_clean_up(cluster, client, start, proxy):
+@pytest.mark.parametrize(("code", "kept"), [(403, ["Ready"]), (500, [])])
+def test_a_failure_to_remove_ready_is_retried_unless_it_is_a_refusal(
+    cluster, client, start, proxy, code, kept
+):
     start((calls := Calls(labels="tier", ready_condition=True)).setup, via=proxy.config)
     thing = client.create(Thing.new("a", labels={"tier": "web"}))
     cluster.settle()
-    proxy.answer("PATCH .*/status", 403, times=100)
+    proxy.answer("PATCH .*/status", code, times=1)
     client.patch(thing, {"metadata": {"labels": None}})
     cluster.settle()
 
     assert (calls[1:], finalizers(cluster)) == ([("on_delete", "a")], {"a": []})
+    assert [each["type"] for each in client.get(Thing, "a")["status"]["conditions"]] == kept
 
 
 def test_a_finalizer_that_was_written_by_hand_is_taken_over(cluster, client):

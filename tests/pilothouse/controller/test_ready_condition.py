@@ -264,13 +264,7 @@ async def with_patch_status(thing, client):
     await client.patch_status(thing, {"conditions": [own]})
 
 
-async def with_request(thing, client):
-    own = {"type": "Ready", "status": "False", "reason": "Mine", "message": ""}
-    path = f"/apis/{Thing.api_version}/namespaces/{thing['metadata']['namespace']}/things/a/status"
-    await client.request("PATCH", path, {"status": {"conditions": [own]}})
-
-
-@pytest.mark.parametrize("set_ready", [with_set_condition, with_patch_status, with_request])
+@pytest.mark.parametrize("set_ready", [with_set_condition, with_patch_status])
 def test_a_run_that_sets_ready_itself_is_left_alone(cluster, client, set_ready):
     async def reconcile(request, client):
         thing = await get_thing(request, client)
@@ -345,17 +339,54 @@ def test_an_old_ready_is_replaced_though_the_run_writes_other_conditions(cluster
     assert ready(client) == ("True", "ReconcileSucceeded", "")
 
 
-def test_an_edit_of_a_ready_that_was_read_is_refused(cluster, client):
+async def edit_what_was_read(thing, client):
+    thing["status"]["conditions"][0]["reason"] = "Edited"
+    await client.patch_status(thing, thing["status"])
+
+
+async def edit_what_was_set(thing, client):
+    await edit_what_was_read(await client.set_condition(thing, "Ready", True, "Mine"), client)
+
+
+async def build_with_a_time(thing, client):
+    built = thing["status"]["conditions"][0] | {"lastTransitionTime": "2020-01-01T00:00:00Z"}
+    await client.patch_status(thing, {"conditions": [built]})
+
+
+async def send_a_request(thing, client):
+    path = f"/apis/{Thing.api_version}/namespaces/{thing['metadata']['namespace']}/things/a/status"
+    await client.request("PATCH", path, {"status": {"conditions": []}})
+
+
+@pytest.mark.parametrize(
+    "write", [edit_what_was_read, edit_what_was_set, build_with_a_time, send_a_request]
+)
+def test_a_write_that_could_fight_over_ready_is_refused(cluster, client, write):
     async def reconcile(request, client):
-        thing = await get_thing(request, client)
-        thing["status"]["conditions"][0]["reason"] = "Edited"
-        await client.patch_status(thing, thing["status"])
+        if not cluster.reconciles:
+            await write(await get_thing(request, client), client)
 
-    client.set_condition(client.create(Thing.new("a")), "Ready", True, "FromAnOldRelease")
+    client.set_condition(client.create(Thing.new("a")), "Ready", False, "FromAnOldRelease")
     cluster.run(keeping_ready(reconcile))
+    first = eventually(lambda: cluster.reconciles)[0]
 
-    with pytest.raises(AssertionError, match=r"Call client\.set_condition"):
-        cluster.settle()
+    assert "ValueError: With ready_condition=True" in first["error"]
+    assert "set_condition" in first["error"]
+
+
+def test_a_filter_ends_a_fight_with_a_controller_that_drops_ready(cluster, client):
+    async def drop_ready(request, client):
+        await client.patch_status(await get_thing(request, client), {"conditions": []})
+
+    def setup(manager):
+        keeping_ready(do_nothing, when=generation_changed)(manager)
+        manager.add_controller("other", drop_ready, kind=Thing)
+
+    cluster.run(setup)
+    client.create(Thing.new("a"))
+    cluster.settle()
+
+    assert [run["controller"] for run in cluster.reconciles].count("thing") == 1
 
 
 def test_objects_that_watch_each_other_trade_no_messages(cluster, client):
