@@ -225,7 +225,7 @@ class HandlerAnswers:
             return self._turned_down_now(position) or _took_its_place(handler, holder)
         if has_exited:
             again = "kopf does not start it again until the operator restarts."
-            if call and call.error is not None:
+            if call and call.error:
                 return _Status("given-up", f"It ended with an error. {again}")
             return _Status("exited", f"It has exited. {again}")
         if is_terminating(self.obj):
