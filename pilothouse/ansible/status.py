@@ -77,8 +77,5 @@ def _apply(conditions: list[Object], change: Object) -> None:
             conditions.append(change | {"lastTransitionTime": patches.timestamp()})
         return
     new = dict(change) if "reason" in change else old | change
-    is_same_status = old.get("status") == new["status"]
-    new["lastTransitionTime"] = (
-        is_same_status and old.get("lastTransitionTime")
-    ) or patches.timestamp()
+    new["lastTransitionTime"] = patches.transition_time(old, new)
     conditions[conditions.index(old)] = new

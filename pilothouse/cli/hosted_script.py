@@ -143,7 +143,9 @@ class HostedScript(Script):
             self._failure = error if self._failure is None else self._failure
         call.stop()
         self._host_stopped.set()
-        _wait_until(lambda: self._is_stopping or (self._failure, call.error) != (None, None))
+        _wait_until(
+            lambda: self._is_stopping or self._failure is not None or call.error is not None
+        )
         with suppress(RuntimeError):  # The script's event loop has closed.
             self._pass_signal_on()
         if _wait_until(lambda: self._has_returned, GRACE if call.has_started else POLL * 3):

@@ -181,10 +181,14 @@ def changed_conditions(obj: Object, wanted: Object, generation: int | None) -> l
 
 def _stamped(condition: Object, old: Object, generation: int | None) -> Object:
     """Return the condition with its generation, and the time at which its status last changed."""
-    is_same = old.get("status") == condition.get("status")
-    changed_at = old.get("lastTransitionTime") if is_same else None
     observed = {"observedGeneration": generation} if generation else {}
-    return {**condition, **observed, "lastTransitionTime": changed_at or timestamp()}
+    return {**condition, **observed, "lastTransitionTime": transition_time(old, condition)}
+
+
+def transition_time(old: Object, new: Object) -> str:
+    """Return a condition's `lastTransitionTime`, which moves only when its status changes."""
+    is_same = old.get("status") == new.get("status")
+    return (old.get("lastTransitionTime") if is_same else None) or timestamp()
 
 
 async def add_finalizer(session: Session, obj: Object, name: str) -> Object:

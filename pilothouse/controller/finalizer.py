@@ -1,6 +1,5 @@
 """Keeps a controller's finalizer on its objects, and calls `on_delete` before removing it."""
 
-import logging
 from collections.abc import Callable
 
 from pilothouse.cache.entry import CachedObject
@@ -13,14 +12,8 @@ from pilothouse.controller.outcomes import sole_cause
 from pilothouse.controller.sources import Sources
 from pilothouse.handlers.calls import Handler, call_inside
 from pilothouse.handlers.reconcile import Request, TerminalError
-from pilothouse.kube.errors import ApiError, NoStatusSubresource, NotFound, OwnerTerminating
+from pilothouse.kube.errors import NotFound, OwnerTerminating
 from pilothouse.kube.kind import Key, Object, is_terminating
-from pilothouse.reports.text import summary
-
-log = logging.getLogger("pilothouse.ready")
-
-# A retry would get these status codes again, so they must not hold up a clean-up.
-_REFUSALS = (400, 403, 422)
 
 
 class Finalizer:
@@ -41,7 +34,7 @@ class Finalizer:
         for entry in sources.primary.entries():
             self._changed(Change("created", entry))
         sources.on_own_change = self._changed
-        sources.finalizer = self.name
+        sources.has_finalizer = self._is_held
 
     async def __call__(self, request: Request, client: Client) -> object:
         key = request.namespace or "", request.name
@@ -107,12 +100,7 @@ class Finalizer:
         if not is_terminating(obj) and await self._is_selected(key, obj):
             raise not_found(target)  # The watch has yet to deliver it, and that will cause a run.
         if registration.ready_condition and self._is_held(obj):
-            try:
-                return await ready_report.remove(session, obj)
-            except ApiError as error:
-                if not isinstance(error, NoStatusSubresource) and error.code not in _REFUSALS:
-                    raise
-                log.warning("The Ready condition could not be removed: %s", summary(error))
+            return await ready_report.remove(session, obj)
         return obj
 
     async def _is_selected(self, key: Key, obj: Object) -> bool:

@@ -1,5 +1,7 @@
 """Writes how a run ended to its object's status, for `ready_condition=True`."""
 
+import logging
+
 from pilothouse.client import patches
 from pilothouse.client.events import post_event
 from pilothouse.client.session import Session
@@ -7,10 +9,16 @@ from pilothouse.controller.outcomes import Decision, sole_cause
 from pilothouse.handlers.reconcile import RetryError, TerminalError
 from pilothouse.kube import managed_fields
 from pilothouse.kube.conditions import READY, as_map, conditions_by_type
+from pilothouse.kube.errors import ApiError, NoStatusSubresource
 from pilothouse.kube.kind import Object, is_terminating, label
 from pilothouse.kube.ready import FAILURE_REASONS, ReadyReason
 from pilothouse.masking.masks import mask
 from pilothouse.reports.text import clip, summary
+
+log = logging.getLogger("pilothouse.ready")
+
+# A retry would get these status codes again, so they must not hold up a clean-up.
+_REFUSALS = (400, 403, 422)
 
 
 class ReadyNotStored(Exception):
@@ -60,6 +68,7 @@ async def remove(session: Session, obj: Object) -> Object:
     """Remove this controller's Ready condition from an object that it will no longer reconcile.
 
     Setting it to False could overwrite the report of a controller that has taken the object over.
+    If the API server refuses the write, this logs a warning and returns the object unchanged.
     """
 
     def make_patch(current: Object) -> Object | None:
@@ -71,7 +80,13 @@ async def remove(session: Session, obj: Object) -> Object:
             return None
         return {"status": {"conditions": [each for each in conditions if each is not ready]}}
 
-    return await patches.edit(session, obj, make_patch, status=True)
+    try:
+        return await patches.edit(session, obj, make_patch, status=True)
+    except ApiError as error:
+        if not isinstance(error, NoStatusSubresource) and error.code not in _REFUSALS:
+            raise
+        log.warning("The Ready condition could not be removed: %s", summary(error))
+        return obj
 
 
 def _ready_of(obj: Object) -> Object | None:

@@ -25,7 +25,7 @@ from pilothouse.handlers.reconcile import Request
 from pilothouse.handlers.signatures import handler_name
 from pilothouse.handlers.watch import Filter, NamedBy, Watch, mapper_name, watched_scope
 from pilothouse.kube.conditions import READY, conditions_by_type
-from pilothouse.kube.kind import Key, Kind, require_kind
+from pilothouse.kube.kind import Key, Kind, Object, require_kind
 from pilothouse.kube.ready import is_from_manager, is_ready_report
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.registrations import ControllerRegistration
@@ -63,7 +63,8 @@ class Sources:
         self.filtered = 0
         # This hears of every change to the controller's kind first, even while it is not active.
         self.on_own_change: Callable[[Change], None] = lambda change: None
-        self.finalizer = ""  # With `on_delete`, the name of the controller's finalizer.
+        # With `on_delete`, this says whether an object has the controller's finalizer.
+        self.has_finalizer: Callable[[Object], bool] | None = None
         # With `ready_condition`, the objects whose status the controller has written.
         self.reported: set[Key] = set()
         self.crashes = Crashes()
@@ -266,11 +267,9 @@ class Sources:
         Such a change counts whatever `when` says. `kubectl replace` removes finalizers, and an
         earlier leader's last report can overwrite ours.
         """
-        if self.finalizer:
-            versions = change.old, change.new
-            had, has = (self.finalizer in (v["metadata"].get("finalizers") or ()) for v in versions)
-            if had and not has:
-                return True
+        has_finalizer = self.has_finalizer
+        if has_finalizer and has_finalizer(change.old) and not has_finalizer(change.new):
+            return True
         if not self.registration.ready_condition:
             return False
         before, after = (conditions_by_type(v).get(READY, {}) for v in (change.old, change.new))
