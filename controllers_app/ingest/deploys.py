@@ -19,9 +19,9 @@ class Changes(TypedDict):
 
 
 def record_deploy(operator: Operator, snapshot: Snapshot, at: datetime) -> None:
-    """Add a `Deploy` row if the leader's revision, gates or options differ from the last one's.
+    """Add a `Deploy` row if the leader's revision, gates or options differ from the last deploy's.
 
-    `at` is when it began to lead. Call this inside a transaction.
+    `at` is when the manager began to lead. Call this inside a transaction.
     """
     revision, registry = snapshot["revision"], _registry(snapshot)
     earlier = operator.deploys.filter(at__lte=at)
@@ -33,7 +33,7 @@ def record_deploy(operator: Operator, snapshot: Snapshot, at: datetime) -> None:
     if not is_new():
         return
     Operator.objects.select_for_update(no_key=True).get(pk=operator.pk)
-    if is_new():  # Check again, now that the lock keeps other workers from adding it.
+    if is_new():  # Check again under the lock, because another worker may have added the row.
         deploy = Deploy(operator=operator, revision=revision, at=at, registry=registry)
         _save_after(earlier.first(), deploy)
         # A later leader's snapshot may have been stored first.
@@ -45,7 +45,10 @@ def record_deploy(operator: Operator, snapshot: Snapshot, at: datetime) -> None:
 
 
 def record_restart(start: Start) -> None:
-    """Add a `Deploy` row for a start with the last one's revision and settings, if it needs one."""
+    """Add a `Deploy` row for a plain restart, if the restart changed any object.
+
+    A plain restart has the same revision and settings as the last deploy.
+    """
     if not start.revision or not _needs_own_deploy(start):
         return
     last = Deploy.objects.filter(operator=start.operator_id, at__lte=start.at).first()
@@ -60,7 +63,10 @@ def record_restart(start: Start) -> None:
 
 
 def _needs_own_deploy(restart: Start) -> bool:
-    """Return whether a plain restart gets a row. If not, its changes count for the one before."""
+    """Return whether a plain restart gets a `Deploy` row.
+
+    If it gets none, its changes count as part of the previous deploy.
+    """
     if not restart.change_count:
         return False
     # A restart in the middle of a canary carries on with the same deploy.
@@ -73,7 +79,7 @@ def _needs_own_deploy(restart: Start) -> bool:
 
 
 def _save_after(last: Deploy | None, deploy: Deploy) -> None:
-    """Save the deploy, with how it differs from the one before it."""
+    """Work out how the deploy differs from `last`, the previous deploy, and save it."""
     # Nothing is known from before the first recorded deploy, so that deploy lists no changes.
     before = last.registry if last else deploy.registry
     deploy.previous_revision = last.revision if last else None
@@ -83,7 +89,10 @@ def _save_after(last: Deploy | None, deploy: Deploy) -> None:
 
 
 def _registry(snapshot: Snapshot) -> dict[str, Settings]:
-    """Return the settings to compare. Files and lines are left out, as any edit moves them."""
+    """Return the settings that are compared between deploys.
+
+    Source files and line numbers are left out, because any edit of the code moves them.
+    """
     return {
         "controllers": {
             each["key"]: {

@@ -18,7 +18,7 @@ from core_app.times import from_epoch
 from pilothouse.reports import findings as wire
 from pilothouse.reports.snapshot import Snapshot
 
-_RECONNECTING = timedelta(seconds=45)  # After an outage, every watch has been retried by then.
+_RECONNECTING = timedelta(seconds=45)  # Every watch is retried within this time after an outage.
 _FACTS = {
     "code",
     "severity",
@@ -50,7 +50,8 @@ def sync_findings(manager: Manager, snapshot: Snapshot) -> None:
     reports = {each["key"]: each for each in snapshot["findings"]}
     watches = {key for key, each in reports.items() if each["code"] == "watch-failing"}
     if watches and _is_cut_off_or_reconnecting(manager, snapshot, at):
-        # Every watch fails then, and the finding `cluster-unreachable` is their one cause.
+        # Every watch fails during an outage, which the finding `cluster-unreachable` already
+        # reports. So no new finding is opened for a watch.
         known = manager.operator.findings.open().values_list("key", flat=True)
         for key in watches.difference(known):
             del reports[key]
@@ -67,7 +68,8 @@ def sync_findings(manager: Manager, snapshot: Snapshot) -> None:
         elif row := _row_to_continue(unreported, report, at, leader):
             unreported.remove(row)
             if row.fingerprints and row.code == "failing":
-                row.key = key  # The cause is the same, so an acknowledgement still holds.
+                # The cause is the same. Changing the key first keeps the acknowledgement.
+                row.key = key
             write_report(row, report, at, leader)
         elif row := _row_to_open(manager.operator, report, at):
             write_report(row, report, at, leader)
@@ -75,7 +77,7 @@ def sync_findings(manager: Manager, snapshot: Snapshot) -> None:
         for row in unreported:
             resolve_unreported(row, manager, snapshot, at)
     elif any(row.reported_by == manager.identity for row in unreported):
-        # This manager has lost the Lease, so it no longer owns the findings that it reported.
+        # This manager has lost the Lease, so it gives up the findings that it reported.
         rows.filter(reported_by=manager.identity).update(reported_by="")
 
 
@@ -123,6 +125,7 @@ def _row_to_open(operator: Operator, report: wire.Finding, at: datetime) -> Find
 
 
 def _needs_writing(row: Finding, report: wire.Finding, at: datetime, leader: str) -> bool:
+    """Return whether the report changes the row, or the row is due for a refresh."""
     age = at - row.last_seen
     if not leader:  # A standby refreshes a finding only if the leader is not reporting it.
         return age >= 2 * REFRESH_EVERY
@@ -139,7 +142,8 @@ def _facts(report: wire.Finding) -> dict[str, object]:
 def write_report(row: Finding, report: wire.Finding, at: datetime, leader: str = "") -> None:
     """Copy the report to the row, and save it."""
     linked = {controller.key for controller in row.controllers.all()} if row.pk else set()
-    # A controller that has been in the finding before, such as before a restart, is not news.
+    # An acknowledgement also covers the controllers that were in the finding earlier, such as
+    # before a restart.
     lapse_if_worse(row, report, linked | {each["controller"] for each in row.groups})
     row.set_members(members_of(report))
     for name, value in _facts(report).items():

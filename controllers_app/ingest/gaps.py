@@ -13,7 +13,7 @@ from controllers_app.fleet.health import SILENT_AFTER
 from controllers_app.models import Manager, Operator
 from core_app.pages.formats import exact
 
-_NAMED = 5  # The most sources of dropped records that one message names.
+_NAMED = 5  # A message names at most this many sources of dropped records.
 _SOURCES = {"reconcile": "controller", "admission": "webhook", "change": "observed kind"}
 
 
@@ -44,6 +44,7 @@ def _by_operator(managers: QuerySet[Manager]) -> Iterable[tuple[Operator, list[A
 
 
 def _dropped(managers: QuerySet[Manager], since: datetime) -> Iterator[Gap]:
+    """Yield a gap for each operator whose managers have dropped records from their buffers."""
     for operator, affected in _by_operator(managers.filter(last_dropped_at__gt=since)):
         records = sum(manager.records_dropped for manager in affected)
         start = min(manager.first_dropped_at for manager in affected)
@@ -67,6 +68,7 @@ def _dropped(managers: QuerySet[Manager], since: datetime) -> Iterator[Gap]:
 
 
 def _set_aside(managers: QuerySet[Manager], since: datetime) -> Iterator[Gap]:
+    """Yield a gap for each operator that has batches which could not be stored."""
     managers = managers.annotate(first_aside=Min("set_aside__at"), last_aside=Max("set_aside__at"))
     for operator, affected in _by_operator(managers.filter(last_aside__gt=since)):
         # Old set-aside batches are pruned, so the count comes from `IngestState`.
@@ -81,7 +83,10 @@ def _set_aside(managers: QuerySet[Manager], since: datetime) -> Iterator[Gap]:
 
 
 def _killed(managers: QuerySet[Manager], since: datetime, now: datetime) -> Iterator[Gap]:
-    """Yield gaps for managers with no clean exit. A silent one counts once it has a successor."""
+    """Yield a gap for each manager that did not exit cleanly.
+
+    A manager that is only silent gets its gap once another manager has taken over.
+    """
     gone = managers.exclude(exit=Manager.Exit.CLEAN).exclude(
         exit="", last_seen__gte=now - SILENT_AFTER
     )

@@ -59,7 +59,11 @@ def _store(owner: Controller | ObservedKind, column: str, records: Sequence[Heal
 
 
 def _unless_overtaken(record: HealthRecord, owner: Controller | ObservedKind) -> HealthRecord:
-    """Return the record, as gone if a full round has ended since it was made."""
+    """Return the record, marked as gone if it is older than its owner's latest full round.
+
+    In a full round, the manager judges every object. The round has therefore either sent a later
+    record, or found that the object is gone.
+    """
     if owner.round_at and from_epoch(record["at"]) < owner.round_at:
         return record | {"health": None, "reasons": [], "facts": None}
     return record

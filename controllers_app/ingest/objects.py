@@ -58,10 +58,12 @@ def update_object_tables(
 
 
 def has_valid_key(obj: Identity) -> bool:
+    """Return whether a real object could have this name and namespace."""
     return bool(obj["name"]) and len(obj["name"]) + len(obj["namespace"]) <= _LONGEST_KEY
 
 
 def is_subject(other: Identity, record: ReconcileRecord) -> bool:
+    """Return whether `other` is the object that the run reconciled."""
     is_namesake = other["name"] == record["name"] and other["namespace"] == record["namespace"]
     return is_namesake and other["kind"] == record["kind"]
 
@@ -116,9 +118,9 @@ def _later(column: str) -> str:
 
 
 def replace_columns(*columns: str) -> str:
-    """Return the SET clause of an upsert of a run or of a health.
+    """Return the SET clause of an upsert that stores an object's last run or its health.
 
-    Of the two, the later one says whether the object is gone.
+    Runs and health share a row. Whichever of them is later decides whether the object is gone.
     """
     is_latest = f"excluded.updated_at >= {_TABLE}.updated_at"
     always = [f'"{column}" = excluded."{column}"' for column in ("api_version", "kind", *columns)]

@@ -54,9 +54,9 @@ def sync_conflicts(operator: Operator, conflicts: Sequence[wire.Conflict]) -> No
 
 
 def sync_kinds(operator: Operator, kinds: Sequence[wire.KindNames]) -> None:
-    """Add the snapshot's kinds to the operator's.
+    """Add the snapshot's kinds to the operator's list of kinds.
 
-    None is removed, because history may hold objects of a kind that is no longer used.
+    No kind is ever removed, because history may still hold objects of that kind.
     """
     if any(each not in operator.kinds for each in kinds):
         merged = {(each["api_version"], each["kind"]): each for each in (*operator.kinds, *kinds)}

@@ -1,8 +1,8 @@
-"""Decides what happens to an open finding that the leader's snapshot no longer reports.
+"""Decides what happens to an open finding that is missing from the leader's snapshot.
 
-A finding is resolved only if the leader was able to check it, and no other finding reports the same
-problem for its objects. If another finding does, or may, this one is closed as abandoned. That way
-each problem is listed once.
+The finding is resolved only if the leader was able to check it, and no other finding reports the
+same problem for its objects. If another finding reports that problem, or may do so, the missing
+finding is closed as abandoned. Each problem is then listed only once.
 """
 
 from collections.abc import Iterable
@@ -20,12 +20,12 @@ from pilothouse.reports.snapshot import ControllerStatus, Snapshot
 REFRESH_EVERY = timedelta(seconds=5)
 # A new leader has no state, and needs this long to detect what the previous leader had found.
 REDISCOVERY = timedelta(seconds=40)
-# For these codes, the list of controllers changes with who holds or watches the objects, so it is
-# not compared.
+# The controllers of these findings are not compared. They are whichever controllers hold or watch
+# the objects at the moment, so they can change while the problem stays the same.
 _OF_ANY_CONTROLLER = ("stuck-deletion", "watch-failing")
-# `failing` takes the place of these, for a run that times out and for a clean-up that fails.
+# A `failing` finding replaces these when a slow run times out, or when a clean-up fails.
 _REPLACED_BY_FAILING = ("slow-reconcile", "stuck-deletion")
-# The health that an object has until its progress deadline passes, by the code that follows.
+# Maps a code to the health that an object has until its progress deadline raises that finding.
 _BEFORE_DEADLINE = {
     "degraded": TrackedObject.Health.PROGRESSING,
     "not-converging": TrackedObject.Health.PROGRESSING,
@@ -68,7 +68,7 @@ def is_same_problem(report: wire.Finding, row: Finding) -> bool:
 
 
 def _is_replaced(row: Finding, snapshot: Snapshot, *, wholly: bool) -> bool:
-    """Whether other findings now cover any of the row's objects, or with `wholly` all of them."""
+    """Whether other findings cover any of the row's objects, or all of them if `wholly` is set."""
     if row.code not in ABOUT_OBJECTS:
         return False
     codes = (row.code, "failing") if row.code in _REPLACED_BY_FAILING else (row.code,)
@@ -86,14 +86,18 @@ def is_reported_by_another(row: Finding, leader: str, at: datetime) -> bool:
 
 
 def resolve_unreported(row: Finding, leader: Manager, snapshot: Snapshot, at: datetime) -> None:
-    """Resolve or abandon the finding. If the leader cannot tell, leave it to go stale."""
+    """Resolve or abandon a finding that the leader does not report.
+
+    If the leader cannot tell whether the problem has ended, the finding stays open and goes stale.
+    """
     alike = [each for each in snapshot["findings"] if _is_alike(each, row)]
     is_own = row.reported_by == leader.identity
     has_looked = is_own or _has_had_time(row, leader, at)
-    # A new leader may yet find the same cause on those of its objects that are not covered.
+    # A new leader may still find the same cause on the objects that no other finding covers. Until
+    # it has had time to look, only a complete replacement counts.
     if _is_replaced(row, snapshot, wholly=not has_looked):
         if not is_reported_by_another(row, leader.identity, at):
-            row.close(at, abandoned=True)  # Another finding now covers its objects.
+            row.close(at, abandoned=True)
     elif _could_check(row, snapshot) and has_looked:
         names = {controller.key for controller in row.controllers.all()}
         controllers = [each for each in snapshot["controllers"] if each["key"] in names]
@@ -130,15 +134,16 @@ def _could_check(row: Finding, snapshot: Snapshot) -> bool:
 
 
 def _has_had_time(row: Finding, leader: Manager, at: datetime) -> bool:
-    """Whether a new leader has been diagnosing for long enough to have found it again."""
+    """Whether a new leader has been diagnosing for long enough to rediscover the finding."""
     since = IngestState.objects.values_list("diagnosing_since", flat=True).get(manager=leader)
     return since is not None and at - max(since, row.last_seen) >= REDISCOVERY
 
 
 def _awaits_deadline(row: Finding, leader: Manager) -> bool:
-    """Whether one of its objects is still unready, and only its deadline has started again.
+    """Whether one of the finding's objects is still unready, with a deadline that has restarted.
 
-    A new leader cannot tell whether the last write before its start was progress or a heartbeat.
+    A new leader restarts each progress deadline, because it cannot tell whether the last write
+    before its start was progress or a heartbeat.
     """
     if row.code not in _BEFORE_DEADLINE:
         return False
@@ -172,11 +177,13 @@ def _has_checked_objects(
 
 
 def _keys_under(controller: ControllerStatus, members: Iterable[Member]) -> list[str]:
+    """Return the `namespace/name` of each member that belongs to the controller."""
     return [each.key for each in members if each.controller == controller["key"]]
 
 
 def _is_paused(controller: ControllerStatus, row: Finding) -> bool:
-    assert row.operator  # Every finding that a manager reports has one.
+    """Whether a pause of the controller covers any of the finding's objects."""
+    assert row.operator  # Every finding that a manager reports has an operator.
     pauses = Pause.objects.holding(row.operator, controller["key"])
     objects = [key.partition("/") for key in _keys_under(controller, row.members) or ["/"]]
     return any(pause.covers(namespace, name) for pause in pauses for namespace, _, name in objects)

@@ -16,7 +16,8 @@ from pilothouse.reports.changes import ObjectChange, change_of, is_status_path, 
 from pilothouse.reports.records import ReconcileRecord, Write
 from pilothouse.reports.text import object_key
 
-# The most changes that one start keeps. Deletions and Pod restarts may take it to twice as many.
+# A start keeps at most this many changes. Deletions and Pod restarts are kept up to twice the
+# limit.
 MAX_CHANGES = 10_000
 _DIGESTS_AT_ONCE = 5000
 
@@ -24,7 +25,11 @@ _DIGESTS_AT_ONCE = 5000
 def store_start_changes(
     operator_id: int, records: Sequence[ReconcileRecord], controller_ids: Mapping[str, int]
 ) -> None:
-    """Call this in the transaction that stores the batch, which locks out its manager's others."""
+    """Store the changes that the records' runs made although no edit asked for them.
+
+    Call this in the transaction that stores the batch. That transaction locks out the manager's
+    other batches.
+    """
     by_start: dict[float, list[ReconcileRecord]] = defaultdict(list)
     for record in records:
         since = record["leading_since"]
@@ -45,7 +50,7 @@ def _is_part_of_start(record: ReconcileRecord, since: float) -> bool:
 
 
 def _counted_writes(record: ReconcileRecord) -> list[Write]:
-    """Return the writes that changed something or may have, other than Events and own reports."""
+    """Return the writes that may have changed something, apart from Events and status reports."""
     return [
         write
         for write in record["writes"]

@@ -13,20 +13,25 @@ from core_app.times import from_epoch
 from pilothouse.reports.health import WORST_FIRST, Health
 from pilothouse.reports.snapshot import Snapshot
 
-# For this many seconds, a new leader's snapshots check whether the last one was killed. Pruning
-# finds any other gap.
+# For this many seconds, each snapshot of a new leader prompts a check of whether the previous
+# leader was killed. The pruning task finds any other gap.
 _GAPS_CHECKED_FOR = 30
 
 
 def record_start(operator: Operator, snapshot: Snapshot) -> None:
-    """Record the leader's start, and its deploy if it is one. Call this inside a transaction."""
+    """Record the leader's start, and a deploy if its revision or settings are new.
+
+    Call this inside a transaction.
+    """
     revision, since = snapshot["revision"], snapshot["leading_since"]
     if not revision or not since or snapshot["registry_pending"]:
         return
     at = from_epoch(since)
     record_deploy(operator, snapshot, at)
     if not snapshot["reports_origins"]:
-        return  # A deploy without a start shows that what it wrote is unknown.
+        # This older manager does not report why its runs began. With no `Start` row, the deploy's
+        # page says that its writes are unknown.
+        return
     start, _ = operator.starts.get_or_create(at=at)
     if not start.revision:
         previous = operator.starts.filter(at__lt=at).last()
@@ -57,7 +62,7 @@ def start_has_gap(start: Start, now: datetime) -> bool:
 
 
 def _health_counts(snapshot: Snapshot) -> dict[Health, int] | None:
-    """Return the reconciled objects' counts by health, or None unless all have been judged."""
+    """Count the reconciled objects by health. Return None until all of them have been judged."""
     total: Counter[Health] = Counter()
     kinds = [each for each in snapshot["judged"] if each["controller"]]
     for each in kinds:

@@ -27,7 +27,10 @@ def mark_insert_pending(model: type[Model]) -> None:
 
 
 def highest_committed_id(model: type[Model], seen: int) -> int:
-    """Return the highest id with no uncommitted row below it. `seen` is the highest id so far."""
+    """Return the highest id that has no uncommitted row below it.
+
+    `seen` is the highest id that the caller has read from the table.
+    """
     if connection.vendor != "postgresql":
         return seen
     with connection.cursor() as cursor:

@@ -36,17 +36,17 @@ class Sample(NamedTuple):
 class Stats:
     """Counts and latency over `seconds`, or over all time if that is 0."""
 
-    counts: dict[str, int]  # by outcome, as the API and the metrics give them
-    failures: int = 0  # A wait is not one.
+    counts: dict[str, int]  # The counts by outcome, as the API and the metrics report them.
+    failures: int = 0  # A run that only asked to wait is not a failure.
     seconds: float = 0
     total_ms: float = 0
     max_ms: float = 0
     histogram: list[int] = field(default_factory=lambda: [0] * len(_BUCKETS))
-    waits: int = 0  # how many of the outcome `error` only asked to wait
+    waits: int = 0  # The number of runs with the outcome `error` that only asked to wait.
 
     @property
     def results(self) -> dict[str, int]:
-        """The counts that pages show, in which waits are apart from errors."""
+        """The counts that pages show. Waits have their own count, and are not counted as errors."""
         errors = self.counts.get(ERROR, 0) - self.waits
         return self.counts | {ERROR: errors, WAITING: self.waits}
 
@@ -102,9 +102,9 @@ class Window(NamedTuple):
     A figure, its chart and the search that it links to share a window, so their counts agree.
     """
 
-    start: int  # seconds since the epoch, as is `end`
+    start: int  # `start` and `end` are in seconds since the epoch.
     end: float
-    span: int  # the length of the roll-ups to read, in seconds
+    span: int  # The length of the roll-ups to read, in seconds.
 
     @classmethod
     def last(cls, length: timedelta, now: datetime | None = None) -> Self:
@@ -128,13 +128,16 @@ class Rollups:
     """Reads and updates the roll-ups of one kind of record."""
 
     model: type[Rollup]
-    owner: str  # the column with the id of the controller or webhook
+    owner: str  # The column that holds the id of the controller or webhook.
     outcomes: Sequence[str]
     failures: Iterable[str]
-    has_waits: bool = False  # whether the model has the column `waits`
+    has_waits: bool = False  # Whether the model has the column `waits`.
 
     def totals(self, window: Window | None = None) -> Mapping[int, Stats]:
-        """Return each owner's stats for the window, or for all time. A missing owner has zeros."""
+        """Return each owner's stats for the window, or for all time if no window is given.
+
+        Looking up an owner that has no roll-ups gives stats of zero.
+        """
         rows, seconds = self.rows().filter(span=Rollup.Span.ALL_TIME), 0.0
         if window:
             rows, seconds = self._within(window), window.end - window.start
@@ -248,7 +251,7 @@ class Rollups:
         bounds = [start, *range(start // step * step + step, last + 1, step), end]
         # A step counts as at least a minute, because the rate of a few seconds is mostly noise.
         steps = {int(at): max(until - at, 60) for at, until in pairwise(bounds)}
-        # The first step is cut to the window. The last also takes rows dated in the future.
+        # The first step begins with the window. The last step also gets rows dated in the future.
         own_step = Least(
             Greatest(F("start") / step * step, start), last, output_field=BigIntegerField()
         )

@@ -42,7 +42,8 @@ def write_value(verb: str, kind: str) -> str:
 def _write_values(writes: Iterable[Write]) -> Iterator[str]:
     for write in writes:
         if change := change_of(write):
-            # The request's verb counts too, unless it would read as another effect.
+            # A search also finds the change by the request's own verb. `create` and `delete` are
+            # exceptions, because they would claim an effect that the request did not have.
             for verb in dict.fromkeys((change.verb, write["verb"])):
                 if verb == change.verb or verb not in ("create", "delete"):
                     yield write_value(verb, "*")
@@ -53,7 +54,7 @@ def _write_values(writes: Iterable[Write]) -> Iterator[str]:
 class SearchedFields:
     """The fields of one kind of record that go into each search column."""
 
-    text: Sequence[str]  # besides the object's namespace and name
+    text: Sequence[str]  # The object's namespace and name are always added to these.
     values: Sequence[str]
     has_logs: bool = False
 
@@ -89,7 +90,10 @@ class SearchedFields:
 
 
 def _lines(texts: Iterable[str]) -> str:
-    """Return each distinct text, normalized, on a line of its own. No record holds a NUL."""
+    """Return each distinct text, normalized, on a line of its own.
+
+    A NUL separates the texts while they are normalized, because no record contains one.
+    """
     return normalize("\0".join(filter(None, dict.fromkeys(texts)))).replace("\0", "\n")
 
 

@@ -25,7 +25,7 @@ from core_app.scoping import ScopedModel
 from core_app.times import from_epoch
 
 NEWEST_FIRST = ["-started_at", "-id"]
-SUBJECT = ("kind", "namespace", "name", "uid")  # the columns that tell objects apart
+SUBJECT = ("kind", "namespace", "name", "uid")  # These columns identify a record's object.
 MAX_KEY_CHARS = 512  # PostgreSQL refuses to index a long value.
 # A wait is stored with the outcome `error`, but pages show it as a result of its own.
 ERROR, WAITING = "error", "waiting"
@@ -37,8 +37,8 @@ def history_indexes(
 ) -> list[models.Index]:
     """Return the indexes of a table of records: one by time, and one for each filter.
 
-    Each gives its matches in order of time. It also holds the columns that searches most often
-    combine, so that a second filter or a count is answered without reading the rows.
+    Each index returns its matches in order of time. It also holds the columns that searches most
+    often combine, and those in `also_held`. A second filter or a count then needs no table rows.
     """
     combined = (owner, "outcome", "kind", "namespace")
     keys = [(), *((column,) for column in (*combined, "name", *others)), (owner, "outcome")]
@@ -53,17 +53,18 @@ def history_indexes(
 
 
 def search_column() -> "models.TextField[str | None, str | None]":
-    """Return a field for one of `search_columns`. Being nullable, adding it rewrites no row."""
+    """Return the field for a search column. It is nullable, so that adding it rewrites no row."""
     return models.TextField(null=True, editable=False)
 
 
 class Record(ScopedModel):
-    """What reconciles, admissions and observed changes have in common."""
+    """The columns that reconciles, admissions and observed changes have in common."""
 
-    OWNER: ClassVar[str]  # the foreign key to its controller, webhook or observed kind
-    CONTENT: ClassVar[Sequence[str]]  # Records of one object and outcome fold if these are equal.
+    OWNER: ClassVar[str]  # The name of the foreign key to the controller, webhook or observed kind.
+    # Pages fold the records of one object and outcome into one row if these fields are equal.
+    CONTENT: ClassVar[Sequence[str]]
     SEARCHED: ClassVar[SearchedFields]
-    WAITS: ClassVar[Q] = Q(pk__in=[])  # the errors that only say what a run waits for
+    WAITS: ClassVar[Q] = Q(pk__in=[])  # Matches the errors that only say what a run waits for.
 
     started_at = models.DateTimeField()
     duration_ms = models.FloatField()
@@ -103,7 +104,8 @@ class Rollup(ScopedModel):
         HOUR = 3600
 
     span = models.IntegerField(choices=Span)
-    start = models.BigIntegerField()  # in epoch seconds, which both databases can group alike
+    # This is in epoch seconds, because SQLite and PostgreSQL can group those with the same SQL.
+    start = models.BigIntegerField()
     total_ms = models.FloatField(default=0)
     max_ms = models.FloatField(default=0)
     # Each bucket counts the durations above the previous bucket's bound, and up to its own.

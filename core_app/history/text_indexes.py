@@ -29,7 +29,8 @@ def index_name(table: str, column: str) -> str:
 def fill_search_columns(model: Any, searched: SearchedFields) -> None:
     """Fill the search columns of rows that an earlier release stored.
 
-    Each step is a transaction of its own, so a migration that is interrupted goes on from there.
+    Each batch of rows is a transaction of its own, so an interrupted migration resumes where it
+    stopped.
     """
     table, columns = model._meta.db_table, searched.columns
     unfilled = model._base_manager.filter(search_text=None).order_by("pk")
@@ -114,7 +115,7 @@ def _fts5_statements(table: str, column: str) -> list[str]:
         f"INSERT INTO {name} ({name}, rowid, {column}) VALUES ('delete', old.id, old.{column});"
     )
     return [
-        # It stores only which rows have each token: no copy of the text, and no positions.
+        # The index stores only which rows have each token. It keeps no text and no positions.
         f"CREATE VIRTUAL TABLE {name} USING fts5({column}, content={table}, content_rowid=id, "
         f"detail=none, columnsize=0, tokenize={_quoted(tokenizer)})",
         f"INSERT INTO {name} ({name}) VALUES ('rebuild')",
