@@ -62,8 +62,7 @@ def from_history(
             "state": state,
             "message": " ".join(filter(None, history)),
         }
-        did = "written it" if link.written_at else "been caused by it"
-        history.insert(0, f"Runs for {controller.kind} {key} have {did}.")
+        history.insert(0, f"Runs for {controller.kind} {key} have {_what_runs_did(link)}.")
         state = state if state in ("offline", "waiting") else "owned"
     return answer(
         controller.key,
@@ -87,6 +86,13 @@ def last_run_sentence(run: Reconcile | None, now: datetime) -> str:
         return "No run of it is on record."
     error = f": {clip(run.error, 500).rstrip('.')}" if run.error else ""
     return f"The last run on record, {ago(run.started_at, now)}, ended in {run.outcome}{error}."
+
+
+def _what_runs_did(link: RelatedObject) -> str:
+    """Return how the owner's runs involved the linked object, as words that follow "have"."""
+    if link.written_at:
+        return "written it"
+    return "deleted it, or seen its deletion" if link.deleted_at else "been caused by it"
 
 
 def _last_state(run: Reconcile | None, gone: str | None, pauses: list[PauseStatus]) -> ObjectState:

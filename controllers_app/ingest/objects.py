@@ -9,6 +9,7 @@ from pilothouse.reports.records import FAILURES, Identity, ReconcileRecord
 
 _LONGEST_KEY = 253 + 63  # The longest name and namespace that a real object can have.
 _ERROR_CHARS = 300
+_DELETING_VERBS = ("delete", "create_eviction")
 _TABLE = TrackedObject._meta.db_table
 _Rank = TrackedObject.Rank
 _ENDS = {"deleted": _Rank.DELETED, "deselected": _Rank.DESELECTED}
@@ -105,7 +106,7 @@ def _relations(record: ReconcileRecord) -> Iterator[tuple[Identity, str]]:
     for write in record["writes"]:
         may_have_changed = 200 <= write["status"] < 300 and write["changed"] is not False
         if may_have_changed and write["verb"] != "event" and _is_other(write, record):
-            yield write, "deleted_at" if write["verb"] == "delete" else "written_at"
+            yield write, "deleted_at" if write["verb"] in _DELETING_VERBS else "written_at"
 
 
 def _is_other(obj: Identity, record: ReconcileRecord) -> bool:
