@@ -7,8 +7,8 @@ from django.utils import timezone
 
 from controllers_app.actions import MAX_REASON_CHARS
 from controllers_app.finding_codes import CHECKED
-from controllers_app.ingest.resolving import keys_of
 from controllers_app.models import AuditEntry, CheckState, Finding, Operator
+from controllers_app.models.finding_objects import members_of
 from core_app.validation import WrongState, check_expiry, clean_text
 from pilothouse.reports import findings as wire
 from pilothouse.reports.text import counted
@@ -70,7 +70,7 @@ def lapse_if_worse(finding: Finding, report: wire.Finding, controllers: set[str]
         return
     if report["count"] > finding.acknowledged_count:
         detail = f"It has spread to {counted(report['count'], 'object')}."
-    elif not {*keys_of(report)} <= {*finding.keys, *finding.former_keys}:
+    elif not {each.key for each in members_of(report)} <= {*finding.keys, *finding.former_keys}:
         detail = "It has spread to another object."
     elif not controllers.issuperset(report["controllers"]):
         detail = "It has spread to another controller."

@@ -60,8 +60,8 @@ def _dropped(managers: QuerySet[Manager], since: datetime) -> Iterator[Gap]:
         whose = f": {', '.join(named)}" if named else ""
         message = (
             f"{_records_were(records)} dropped {_period(start, end)}{whose}. The manager's buffer "
-            "filled, or it stopped before it could empty it. The operator's own work was not "
-            "affected."
+            "filled, or the manager stopped before it had sent them. The operator's own work was "
+            "not affected."
         )
         controllers = [name for kind, name in counts if kind == "reconcile"]
         yield Gap(operator, "dropped", start, end, message, controllers)

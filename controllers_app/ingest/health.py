@@ -50,7 +50,7 @@ def _store(owner: Controller | ObservedKind, column: str, records: Sequence[Heal
     latest = {(each["name"], each["namespace"]): each for each in records if has_valid_key(each)}
     owners = {"controller_id": None, "observed_id": None, f"{column}_id": owner.pk}
     rows = (
-        _row(_unless_overtaken(record, owner)) | owners | {"operator_id": owner.operator_id}
+        _row(_as_gone_if_outdated(record, owner)) | owners | {"operator_id": owner.operator_id}
         for _, record in sorted(latest.items())
     )
     insert_records(TrackedObject, rows, _ON_CONFLICT[column], without=_RUN_COLUMNS)
@@ -58,7 +58,7 @@ def _store(owner: Controller | ObservedKind, column: str, records: Sequence[Heal
         _end_round(owner, column, ends[-1])
 
 
-def _unless_overtaken(record: HealthRecord, owner: Controller | ObservedKind) -> HealthRecord:
+def _as_gone_if_outdated(record: HealthRecord, owner: Controller | ObservedKind) -> HealthRecord:
     """Return the record, marked as gone if it is older than its owner's latest full round.
 
     In a full round, the manager judges every object. The round has therefore either sent a later

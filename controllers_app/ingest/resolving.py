@@ -33,10 +33,6 @@ _BEFORE_DEADLINE = {
 }
 
 
-def keys_of(report: wire.Finding) -> list[str]:
-    return [each.key for each in members_of(report)]
-
-
 def _is_alike(report: wire.Finding, row: Finding) -> bool:
     """Whether the report and the row have the same code, and share a kind and a controller."""
     kinds = {report["kind"], *(each["kind"] for each in report["groups"])}
@@ -67,15 +63,15 @@ def is_same_problem(report: wire.Finding, row: Finding) -> bool:
     return not own.isdisjoint(_comparable(members_of(report), row.code))
 
 
-def _is_replaced(row: Finding, snapshot: Snapshot, *, wholly: bool) -> bool:
-    """Whether other findings cover any of the row's objects, or all of them if `wholly` is set."""
+def _is_replaced(row: Finding, snapshot: Snapshot, *, entirely: bool) -> bool:
+    """Whether other findings cover any of the row's objects, or all of them with `entirely`."""
     if row.code not in ABOUT_OBJECTS:
         return False
     codes = (row.code, "failing") if row.code in _REPLACED_BY_FAILING else (row.code,)
     others = (each for each in snapshot["findings"] if each["code"] in codes)
     covered = _comparable((member for each in others for member in members_of(each)), row.code)
     own = _comparable(row.members, row.code)
-    return not own.isdisjoint(covered) and (own <= covered or not wholly)
+    return not own.isdisjoint(covered) and (own <= covered or not entirely)
 
 
 def is_reported_by_another(row: Finding, leader: str, at: datetime) -> bool:
@@ -92,13 +88,13 @@ def resolve_unreported(row: Finding, leader: Manager, snapshot: Snapshot, at: da
     """
     alike = [each for each in snapshot["findings"] if _is_alike(each, row)]
     is_own = row.reported_by == leader.identity
-    has_looked = is_own or _has_had_time(row, leader, at)
+    has_had_time = is_own or _has_had_time(row, leader, at)
     # A new leader may still find the same cause on the objects that no other finding covers. Until
     # it has had time to look, only a complete replacement counts.
-    if _is_replaced(row, snapshot, wholly=not has_looked):
+    if _is_replaced(row, snapshot, entirely=not has_had_time):
         if not is_reported_by_another(row, leader.identity, at):
             row.close(at, abandoned=True)
-    elif _could_check(row, snapshot) and has_looked:
+    elif _could_check(row, snapshot) and has_had_time:
         names = {controller.key for controller in row.controllers.all()}
         controllers = [each for each in snapshot["controllers"] if each["key"] in names]
         if row.code in HALTED_BY_PAUSE and any(_is_paused(each, row) for each in controllers):
@@ -113,10 +109,8 @@ def resolve_unreported(row: Finding, leader: Manager, snapshot: Snapshot, at: da
 
 def _may_include(report: wire.Finding, row: Finding) -> bool:
     """Whether the report's list of objects is incomplete, so that it may cover the row's."""
-    is_cut = row.code in ABOUT_OBJECTS and report["count"] > len(
-        distinct_objects(members_of(report))
-    )
-    return is_cut or report["is_summary"]
+    listed = distinct_objects(members_of(report))
+    return report["is_summary"] or (row.code in ABOUT_OBJECTS and report["count"] > len(listed))
 
 
 def _could_check(row: Finding, snapshot: Snapshot) -> bool:
