@@ -18,7 +18,8 @@ from pilothouse.runtime import ManagerStopped, ManagerThread
 AT_ONCE = 20  # The most questions that one step answers.
 _QUESTION_LIFETIME = timedelta(seconds=5)
 _REPLY_TIMEOUT = 1.5
-# An open page repeats its question, so the table is polled faster for this many seconds after one.
+# An open page repeats its question. So the table is polled faster for this many seconds after a
+# question arrives.
 _FAST_POLL_FOR = 30
 _FAST_INTERVAL, _IDLE_INTERVAL = 0.03, 0.25
 
@@ -56,6 +57,6 @@ class Answerer:
             return
         if error := future.exception():
             crash_log.error("A question could not be answered", exc_info=error)
-            row.delete()  # Otherwise the next step would ask it again.
+            row.delete()  # Otherwise the next step would ask the question again.
         else:
             row.update(reply=orjson.loads(encode(future.result())))

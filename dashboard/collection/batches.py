@@ -49,7 +49,10 @@ def retry_outages(write: Callable[[], T]) -> T | None:
 
 
 def _note_full_disk(error: Error) -> None:
-    """Tell the dashboard why nothing is stored. Updating one row often needs no new space."""
+    """Record that the disk is full, so that the dashboard can say why nothing is stored.
+
+    Updating one existing row often needs no new space.
+    """
     if is_disk_full(error):
         with suppress(Error):
             CheckState.objects.update(disk_full_at=timezone.now())
@@ -70,7 +73,10 @@ def store_batch(
 
 
 def store_health_batch(batch: Batch) -> None:
-    """Store a batch of health records. They are not history, so losing one is not a gap."""
+    """Store a batch of health records.
+
+    Health is not history, so records that cannot be stored are only logged, and not set aside.
+    """
 
     def store(state: IngestState, payload: str) -> None:
         upsert_health(state.manager.operator_id, decode(payload, list[HealthRecord]))
@@ -166,7 +172,10 @@ def _set_aside(state: IngestState, refused: Batch, reason: str) -> None:
 
 
 def _store_by_halves(records: list[str], store: Callable[[list[str]], None]) -> list[str]:
-    """Store the records, bisecting on failure, and return those that cannot be stored."""
+    """Store the records, and return those that cannot be stored.
+
+    If a list of records fails, each half of the list is tried separately.
+    """
     try:
         with transaction.atomic():
             store(records)

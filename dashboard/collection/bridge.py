@@ -87,7 +87,7 @@ class PeriodicThread(threading.Thread):
         timeout: float,
         interval: Callable[[], float] = lambda: INTERVAL,
     ) -> None:
-        # It is a daemon thread, so that a hung database cannot keep the process from exiting.
+        # A daemon thread cannot keep the process from exiting when the database hangs.
         super().__init__(name=name, daemon=True)
         self._step, self._finish, self._timeout = step, finish, timeout
         self._interval = interval
@@ -110,7 +110,7 @@ class PeriodicThread(threading.Thread):
         try:
             step()
         except Exception as error:
-            connection.close()  # Django opens a fresh one on the next query.
+            connection.close()  # Django opens a new connection for the next query.
             if not self._failing:
                 if is_outage(error):
                     logger.warning("The %s keeps trying. %s", self.name, explain(error))

@@ -1,7 +1,7 @@
-"""The manager's connection to Redis. A call fails quickly, and the next one reconnects.
+"""The manager's connection to Redis. A failing call returns quickly, and the next call reconnects.
 
-It writes Celery's messages with kombu, because a second Celery app in this process would share
-signals, tasks and CELERY_* variables with the operator's own.
+This module writes Celery's messages with kombu. A second Celery app in this process would share
+signals, tasks and CELERY_* variables with the operator's own app.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""A bounded in-memory queue of records that wait to be sent. Their sources share it fairly."""
+"""A bounded in-memory queue of records that wait to be sent, shared fairly among their sources."""
 
 import heapq
 import threading
@@ -16,7 +16,7 @@ MAX_BYTES = 32 * 2**20
 
 
 class Source(NamedTuple):
-    type: str  # The type of its records.
+    type: str  # The type of the source's records.
     name: str  # A controller's name, a webhook's path or an observed kind.
 
 
@@ -32,7 +32,7 @@ class RecordsToSend(NamedTuple):
 
 
 class Dropped(NamedTuple):
-    """How many records each source has lost, and the times of the first and the last."""
+    """How many records each source has lost, and the times of the first and last lost record."""
 
     by_source: Mapping[Source, int] = {}
     first_at: float | None = None
@@ -58,16 +58,17 @@ class _Backlog:
 
 
 class Buffer:
-    """When it is full, the source with the most records loses its oldest success.
+    """Holds records until the shipper takes them.
 
-    A source loses a failure only if it has no successes left.
+    When the buffer is full, the source with the largest backlog loses its oldest success. A source
+    loses a failure only if it has no successes left.
     """
 
     def __init__(self, max_records: int = MAX_RECORDS, max_bytes: int = MAX_BYTES) -> None:
         self.dropped = Dropped()  # Other threads read this, so it is replaced and never mutated.
         self._max_records, self._max_bytes = max_records, max_bytes
         self._lock = threading.Lock()
-        # An empty backlog is removed. The first one has waited the longest for a batch.
+        # An empty backlog is removed. The first backlog has waited the longest for a batch.
         self._backlogs: dict[Source, _Backlog] = {}
         self._appended = self._records = self._bytes = 0
 
@@ -102,7 +103,7 @@ class Buffer:
                 return None
             record_type = next(iter(self._backlogs)).type
             sources = [source for source in self._backlogs if source.type == record_type]
-            # A heap of each source's bytes in the batch so far. Its position breaks ties.
+            # The heap orders the sources by their bytes in the batch so far, and then by position.
             shares = [(0, place, source) for place, source in enumerate(sources)]
             entries: list[BufferedRecord] = []
             size = 0

@@ -10,8 +10,9 @@ from pilothouse.kube.kind import Key
 from pilothouse.reports.canaries import CanaryAnswer, CanaryState
 from pilothouse.runtime import ManagerThread
 
-# A revision is accepted once a controller has run it for this many seconds without a pause. Routine
-# changes, such as a nightly Job, would otherwise add up to a pause long after the deploy.
+# A revision is accepted once a controller has run it for this many seconds without a pause.
+# Otherwise routine changes, such as a nightly Job, would reach the canary's limit and pause the
+# controller long after the deploy.
 ACCEPTED_AFTER = 3600
 
 
@@ -24,12 +25,12 @@ class CanarySync:
         self._unhindered_since: dict[str, float] = {}
 
     def forget(self) -> None:
-        """Read the revision's row again, as the manager has a new row or has stopped leading."""
+        """Drop the cached revision. Call this when the manager gets a new row or stops leading."""
         self._revision = None
         self._unhindered_since.clear()
 
     def store(self) -> dict[str, CanaryAnswer]:
-        """Count the objects that wait, and return the answers to give, by controller."""
+        """Count the objects whose runs wait for a canary, and return each controller's answer."""
         limit = self._thread.options.canary
         if not (self._thread.leader and (name := self._thread.revision)):
             self.forget()

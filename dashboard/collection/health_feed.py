@@ -20,7 +20,7 @@ RECALL_ROWS = 2000
 
 
 class HealthFeed:
-    """Call its methods from the shipper's thread."""
+    """Supplies batches of health records. Call its methods only from the shipper's thread."""
 
     def __init__(
         self,
@@ -30,10 +30,11 @@ class HealthFeed:
         is_cluster_known: Callable[[], bool] = lambda: True,
     ) -> None:
         self._identity, self._take, self._recall = identity, take, recall
-        # Until the manager is registered on its cluster, its row may belong to another one.
+        # Until the manager is registered on its cluster, its row may belong to another cluster.
         self._is_cluster_known = is_cluster_known
         self._leading_since: float | None = None
-        # The id of the last row that was recalled in this term, or None once all have been.
+        # The id of the last stored row that the manager has been given since it began to lead. It
+        # is None once the manager has been given every row.
         self._recalled_through: int | None = 0
         self._taken: deque[bytes] = deque()
         self._take_at = -math.inf
@@ -49,7 +50,7 @@ class HealthFeed:
         return bool(self._taken) or (is_leading and is_due)
 
     def next_records(self, now: float, max_bytes: int) -> list[bytes]:
-        """Return the encoded records of the next batch, which may be none."""
+        """Return the encoded records of the next batch. The list is empty if nothing is due."""
         if not self._taken and self.has_work(now):
             with suppress(TimeoutError, ManagerStopped):
                 self._refill(now)
@@ -68,7 +69,7 @@ class HealthFeed:
                 self._take_at = now + TAKE_EVERY
 
     def _recall_chunk(self, after: int) -> None:
-        """Give the manager some of the facts that earlier leaders reported."""
+        """Give the manager the next chunk of the health facts that earlier leaders stored."""
         ours = TrackedObject.objects.present().filter(operator__managers__identity=self._identity)
         remaining = ours.filter(pk__gt=after, facts__isnull=False).order_by("pk")
         columns = ("pk", "controller__key", "namespace", "name", "uid", "facts")

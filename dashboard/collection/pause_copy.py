@@ -1,4 +1,4 @@
-"""Keeps a copy of the pauses in the data folder, so that losing the database ends none of them."""
+"""Keeps a copy of the pauses in the data folder, so that they survive the loss of the database."""
 
 import logging
 import sqlite3
@@ -50,7 +50,7 @@ class PauseCopy:
         self._copies = in_force(uncopied, self._copies)
 
     def pauses(self, operator: Operator) -> list[Pause]:
-        """Return the pauses that reach the operator, after restoring any that the database lost."""
+        """Restore any pauses that the database lost, and return those that cover the operator."""
         active = Pause.objects.active().of_operator(operator.name)
         rows = list(active.all())
         missing = set(self._copies) - {_copy_of(row, operator) for row in rows}
@@ -66,9 +66,10 @@ class PauseCopy:
         return rows
 
     def pauses_without_writing(self, reported: ClusterIdentity) -> list[StoredPause]:
-        """Return the pauses that hold, if the database is full or has another release's schema.
+        """Return the pauses in force, without writing to the database.
 
-        Another release may store pauses elsewhere, so a copied pause that has no row still holds.
+        Use this when the database is full or has another release's schema. Another release may
+        store pauses elsewhere, so a pause that is in the copy but has no row stays in force.
         """
         try:
             rows = self._read_rows(reported)
@@ -99,7 +100,8 @@ class PauseCopy:
             operator=operator,
             key=copy.controller,
         )
-        # Without a uid, the manager may yet move to another cluster, and must take the pause along.
+        # If the cluster's uid is not known yet, the manager may still move to another cluster. The
+        # pause must then apply there too.
         fields["all_clusters"] = copy.all_clusters or not operator.reported_uid
         return actions.restore(Pause(**fields))
 
@@ -120,7 +122,7 @@ class PauseCopy:
 
 
 def _read_without_models() -> list[PauseRow]:
-    """Read every pause from the few columns that every release has had."""
+    """Read every pause with raw SQL, from the few columns that every release has had."""
     if connection.vendor == "sqlite":
         connection.close()  # On a full disk, reading needs an exclusive lock.
         return read_database(sqlite_file())
@@ -131,9 +133,10 @@ def _read_without_models() -> list[PauseRow]:
 
 
 def _copy_of(pause: Pause, operator: Operator) -> StoredPause:
-    """Copy a pause. One that was set on another cluster is copied as a pause for all clusters.
+    """Return the form of a pause that the copy holds.
 
-    Otherwise, restoring it would move it from that cluster to this one.
+    A pause that was set on another cluster is copied as a pause for all clusters. Otherwise,
+    restoring the pause would move it from that cluster to this one.
     """
     own = {name: getattr(pause, name) for name in StoredPause.__struct_fields__[1:]}
     own["all_clusters"] |= pause.controller.operator_id != operator.pk

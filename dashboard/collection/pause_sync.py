@@ -35,8 +35,8 @@ from pilothouse.runtime import ManagerStopped, ManagerThread
 HEARTBEAT_EVERY = 1
 _RETIRE_EVERY = 60
 _MAX_ENDED_PAUSES = 200
-_CLUSTER_WAIT = 3  # seconds to wait for the cluster's uid before registering without it
-_NO_REVISION = -1  # marks pauses that were read while the database could not be written
+_CLUSTER_WAIT = 3  # How many seconds to wait for the cluster's uid before registering without it.
+_NO_REVISION = -1  # Marks pauses that were read while the database could not be written.
 
 
 class _Acknowledgement(NamedTuple):
@@ -48,7 +48,7 @@ class _Acknowledgement(NamedTuple):
 
 
 class PauseSync:
-    """Keeps one manager and its `Manager` row in step. Call `step` several times a second."""
+    """Synchronizes one manager with its `Manager` row. Call `step` several times a second."""
 
     def __init__(
         self,
@@ -63,10 +63,11 @@ class PauseSync:
         self._copy = PauseCopy(folder, thread.operator)
         self._row = Manager.objects.filter(identity=thread.identity)
         self._canaries = CanarySync(thread, self._row, clock)
-        self._cluster: ClusterIdentity | None = None  # as it was last registered
+        # The cluster that the manager last registered on.
+        self._cluster: ClusterIdentity | None = None
         self._pauses: list[PauseScope] = []
         self._ended: list[PauseScope] = []
-        # The operator's revision as of the last reading of its pauses, and of its requests.
+        # The operator's revision when its pauses were last read, and when its requests were.
         self._pauses_read: int | None = None
         self._requests_read: int | None = None
         self._requests: list[ReconcileRequest] = []
@@ -104,7 +105,7 @@ class PauseSync:
         self._answer_canaries()
 
     def is_cluster_known(self) -> bool:
-        """Return whether the manager is registered on a cluster that has answered it."""
+        """Return whether the manager has reached its cluster and is registered on it."""
         return bool(self._cluster and self._cluster.has_answered)
 
     def sign_off(self) -> None:
@@ -122,9 +123,10 @@ class PauseSync:
         return revision
 
     def _apply_pauses_read_only(self) -> None:
-        """Give the manager its pauses, though it can neither register nor acknowledge them.
+        """Give the manager its pauses while the database cannot be written.
 
-        If they cannot be read, a running manager keeps its pauses, and a new manager keeps waiting.
+        The manager can then neither register nor acknowledge a pause. If the pauses cannot be read
+        either, a running manager keeps the pauses that it has, and a new manager keeps waiting.
         """
         if cluster := self._thread.cluster():
             with suppress(Error, sqlite3.Error, ManagerStopped, TimeoutError):
@@ -143,8 +145,8 @@ class PauseSync:
             cluster=cluster,
         )
         if is_new:
-            # If the database was replaced under a running manager, runs may be under way. So it
-            # must acknowledge the existing pauses, which a starting manager need not do.
+            # A starting manager has no runs, so it need not acknowledge the existing pauses. A
+            # manager whose database was replaced may have runs under way, so it must.
             self._acknowledged = _Acknowledgement(
                 manager.revision if self._pauses_read is None else 0, {}, False
             )
@@ -154,7 +156,10 @@ class PauseSync:
         return Operator.objects.get(pk=manager.operator_id).revision
 
     def _apply_pauses(self, revision: int, due: bool) -> None:
-        """Give the manager its pauses. Each heartbeat repeats this, to check that it answers."""
+        """Give the manager its pauses.
+
+        Each heartbeat repeats the call, to check that the manager's event loop still answers.
+        """
         if revision != self._pauses_read:
             operator = self._row.select_related("operator").get().operator
             self._pauses = [pause.for_manager() for pause in self._copy.pauses(operator)]
@@ -169,7 +174,10 @@ class PauseSync:
         self._pauses_read = revision
 
     def _answer_canaries(self) -> None:
-        """The pauses go first, so that a run which a canary turns away finds its pause in force."""
+        """Give the manager the answers that its canaries wait for.
+
+        The pauses are applied first, so that a run which a canary withdraws is already paused.
+        """
         with suppress(ManagerStopped, TimeoutError):
             if self.is_cluster_known() and (answers := self._canaries.store()):
                 self._apply_pauses(self._registered_revision(), due=False)
@@ -233,7 +241,7 @@ class PauseSync:
 
 
 def _ended_pauses(operator: Operator) -> list[PauseScope]:
-    """Return recently ended pauses, so that kopf's timeouts can leave out the time spent paused."""
+    """Return recently ended pauses, so that kopf's timeouts can exclude the time spent paused."""
     ended = Pause.objects.of_operator(operator.name).exclude(ended_at=None).order_by("-ended_at")
     return [
         replace(pause.for_manager(), expires_at=min(pause.ended_at.timestamp(), time.time()))

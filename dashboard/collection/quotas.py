@@ -1,8 +1,8 @@
-"""Lists the tables that are pruned, and decides which rows go when a table is over its limit.
+"""Lists the tables that are pruned, and chooses the rows to delete from a table over its limit.
 
 Every row has an owner: a controller, a webhook path, an observed kind or an operator. Each owner
-may keep an equal share of the limit, and what one leaves unused goes to the others. Only an owner
-above its share loses rows.
+may keep an equal share of the limit. The part of a share that an owner does not use goes to the
+other owners. Only an owner that is above its share loses rows.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -32,7 +32,8 @@ SET_ASIDE_KEPT = 100
 DEPLOYS_KEPT = 5000
 START_CHANGES_KEPT = 200_000
 RESOLVED_FINDINGS_KEPT = 5000
-# An owner's newest successes keep this fraction of its share, however many failures it has.
+# This fraction of an owner's share is reserved for its newest successes, however many failures the
+# owner has.
 SUCCESS_SHARE = 0.1
 
 _EXISTS = Q(is_gone=False, controller__removed_at=None)
@@ -48,7 +49,7 @@ class PrunedTable:
     owner: str  # The name of the field that holds a row's owner.
     time: str  # The name of the field that holds a row's time.
     cap: int  # The most rows that the table may hold.
-    rollups: Rollups | None = None  # Its roll-ups, which say which outcomes are failures.
+    rollups: Rollups | None = None  # The table's roll-ups, which say which outcomes are failures.
     # Returns the ids of rows that only the size limit may delete.
     spared: Callable[[], Collection[int]] = frozenset
 
@@ -61,8 +62,8 @@ class PrunedTable:
     def excess_ids(self, owner: int | None, count: int, share: int, *, spare: bool) -> list[int]:
         """Return the ids to delete so that an owner with `count` rows keeps `share` of them.
 
-        Successes go before failures, and older rows before newer ones. Spared rows stay if `spare`
-        is set, and otherwise go last.
+        Successes are deleted before failures, and older rows before newer ones. Spared rows are
+        kept if `spare` is set, and are otherwise deleted last.
         """
         rows, spared = self.owned_by(owner).order_by(self.time, "id"), self.spared()
         stages = [(rows, count, spared)] + [(rows, count, ())] * (not spare)

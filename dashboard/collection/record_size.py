@@ -7,7 +7,7 @@ from pilothouse.reports.records import MAX_TRACEBACK_CHARS, Record
 from pilothouse.reports.wire import cleaned, encode
 
 MAX_RECORD_BYTES = 64 * 1024
-_SHORTEST_TEXT = 500  # In characters. No name or kind is longer, so those are never cut.
+_SHORTEST_TEXT = 500  # In characters. Names and kinds are no longer, so they are never cut.
 
 # The lists that may be shortened, each with a function that gives an item's priority.
 _PRIORITIES: dict[str, Callable[[Any], int]] = {
@@ -31,17 +31,20 @@ def encode_within_limit(record: Record) -> bytes | None:
             return None
         json = encode(_shortened(record, longest_text))
         longest_text //= 2
-    # orjson over-allocates its result. A copy uses only the memory that the buffer counts.
+    # orjson over-allocates its result. A copy takes only the memory that the buffer counts.
     return bytes(memoryview(json))
 
 
 def _shortened(record: Record, longest_text: int) -> dict[str, Any]:
-    """Return a copy with long texts cut. The lists share the remaining room, smallest first."""
+    """Return a copy of the record with its long texts cut and its lists shortened.
+
+    The lists share the room that the other fields leave. The smallest list is filled first.
+    """
     fields: dict[str, Any] = dict(record)
     lists = {name: fields.pop(name) for name in _PRIORITIES if fields.get(name)}
     fields = {name: cleaned(value, longest_text) for name, value in fields.items()}
     sizes = {name: [len(encode(item)) + 1 for item in items] for name, items in lists.items()}
-    # 200 bytes are for the lists' names and counts.
+    # Reserve 200 bytes for the lists' names and their counts of omitted items.
     room = MAX_RECORD_BYTES - len(encode(fields)) - 200
     for name in sorted(lists, key=lambda name: sum(sizes[name])):
         items, share = lists[name], room // len(lists)

@@ -40,12 +40,12 @@ EVERY = 60  # The seconds between two rounds of pruning.
 ANALYZE_EVERY = 86_400
 # How long to wait for a late batch about an observed object, or for a new leader to find its kind.
 OBSERVED_GRACE = timedelta(minutes=15)
-# The limits on the seconds that one call of `Pruner.advance` works for.
+# The least and the most seconds that one call of `Pruner.advance` spends on a round.
 SHORTEST_TURN, LONGEST_TURN = 0.2, 1
 
 
 class Pruner:
-    """Runs a part of `prune` at each call, and starts a new round every minute."""
+    """Runs a part of `prune` at each call of `advance`, and starts a new round every minute."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -59,13 +59,13 @@ class Pruner:
         if self._chunks is None:
             if started < self._due:
                 return
-            # A table at its cap stops growing but its contents still change, so it is also analyzed
-            # daily.
+            # A table at its cap stops growing, but its contents still change. So every table is
+            # also analyzed once a day.
             if analyze_all := started >= self._analysis_due:
                 self._analysis_due = started + ANALYZE_EVERY
             self._chunks, self._due = prune(analyze_all=analyze_all), started + EVERY
-        # Deleting a row costs nearly as much as storing it, so under heavy load pruning gets as
-        # much time as has passed since its last turn.
+        # Deleting a row costs nearly as much as storing it. So under heavy load, pruning gets as
+        # much time as has passed since its last call ended.
         turn = min(max(started - self._turn_ended, SHORTEST_TURN), LONGEST_TURN)
         for _ in self._chunks:
             self._turn_ended = self._clock()
@@ -131,7 +131,7 @@ def _enforce_cap(table: quotas.PrunedTable) -> Iterator[int]:
         return
     counts = table.counts()
     share = fair_share(counts.values(), table.cap)
-    # The rows are chosen in one step, so that two workers that prune at once choose the same ones.
+    # The rows are chosen in one step, so that two workers that prune at once delete the same rows.
     surplus = [
         pk
         for owner, count in counts.items()

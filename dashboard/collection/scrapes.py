@@ -1,4 +1,4 @@
-"""Stores what a manager has scraped, and lists the controllers and webhooks that it names."""
+"""Stores a manager's scraped metrics, and the controllers and webhooks that the metrics name."""
 
 from django.db.models import Q
 from django.utils import timezone
@@ -9,7 +9,7 @@ from controllers_app.models import Cluster, Manager, Operator, ScrapeTarget
 from pilothouse.reports.scrapes import ScrapeStatus
 from pilothouse.reports.snapshot import Snapshot
 
-_MAX_WORKERS = 2**31 - 1  # the most that the column holds
+_MAX_WORKERS = 2**31 - 1  # The largest number that the column holds.
 
 
 def sync_scrape_targets(manager: Manager, snapshot: Snapshot) -> None:
@@ -19,7 +19,7 @@ def sync_scrape_targets(manager: Manager, snapshot: Snapshot) -> None:
     for unread in targets.exclude(name__in=readings):
         if unread.manager_id and (snapshot["leader"] or unread.manager_id == manager.identity):
             targets.filter(pk=unread.pk).update(manager=None)
-        if snapshot["leader"]:  # Only a leader scrapes, so this --scrape has been removed.
+        if snapshot["leader"]:  # Only a leader scrapes, so the --scrape option has been removed.
             for operator in unread.operators.filter(retired_at=None):
                 retire(operator)
     for name, reading in readings.items():
@@ -32,7 +32,7 @@ def sync_scrape_targets(manager: Manager, snapshot: Snapshot) -> None:
 
 
 def _operator_for(target: ScrapeTarget, cluster: Cluster | None) -> Operator | None:
-    """Return the row that lists the target, or None if another operator has its name."""
+    """Return the `Operator` row for the target, or None if another operator uses its name."""
     if current := target.operators.filter(cluster=cluster, retired_at=None).first():
         return current
     revision = max((row.revision for row in Operator.lock_all(target.name)), default=0)
@@ -65,14 +65,15 @@ def _list_controllers(operator: Operator, reading: ScrapeStatus) -> None:
     known = dict(listed.values_list("key", "workers"))
     workers = {c["name"]: min(c["workers"] or 0, _MAX_WORKERS) for c in reading["controllers"]}
     if reading["state"] != "running":
-        # The known controllers are shown as offline. With none, one row shows the reason.
+        # The known controllers are shown as offline. If no controller is known, a placeholder row
+        # shows why the target cannot be read.
         workers = known or {operator.name: 0}
     if workers == known:
         return
     for name, count in workers.items():
         fields = {"name": name, "workers": count, "removed_at": None, "forgotten": False}
         operator.controllers.update_or_create(key=name, defaults=fields)
-    # A scraped controller has no history, so there is no reason to list one that has gone.
+    # A scraped controller has no history, so a removed controller need not stay listed.
     listed.exclude(key__in=workers).update(removed_at=timezone.now(), forgotten=True)
 
 

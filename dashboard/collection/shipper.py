@@ -1,10 +1,11 @@
-"""Sends records and snapshots as Celery tasks, and keeps each until the database has it.
+"""Sends records and snapshots as Celery tasks, and keeps each until the database has stored it.
 
-At most a fixed number of batches and one snapshot are unconfirmed at a time. So Redis does not fill
-up while the workers are stopped. Records wait in the buffer instead, which can choose what to drop.
+At most `MAX_UNCONFIRMED` batches of history and one snapshot are unconfirmed at a time, so Redis
+does not fill up while the workers are stopped. The other records wait in the buffer, which can
+choose what to drop.
 
-Health has one batch of its own besides those, so neither it nor history can hold the other up. With
-only one unconfirmed, a manager's health is stored in order.
+One batch of health may be unconfirmed as well, so health and history cannot delay each other.
+Allowing only one such batch keeps a manager's health records in order.
 """
 
 import logging
@@ -44,7 +45,7 @@ FLUSH_IDLE_LIMIT = 4  # `flush` gives up after this many seconds with nothing st
 
 
 class Progress(NamedTuple):
-    """The state of shipping history, which the manager's heartbeat writes to the database."""
+    """How far the shipping of history has got. The manager's heartbeat stores these figures."""
 
     pending: int
     pending_since: float | None
@@ -59,7 +60,7 @@ class _Unconfirmed:
     batch: Batch
     since: float
     first_sent: float
-    # By the shipper's clock. None if the batch must be sent, or sent again.
+    # When the batch was last sent, by the shipper's clock. It is None if the batch needs sending.
     sent: float | None = None
 
 
@@ -86,7 +87,7 @@ class Shipper:
         self._snapshot_sent = self._snapshot_looked_at = self._looked_at_queue = -math.inf
         self._gather_until = -math.inf
         self._last_content = b""
-        # When the latest message that is known to be stored was sent.
+        # The send time of the latest message that is known to be stored.
         self._last_stored_sent_at = -math.inf
         self._broker_error = ""
 
@@ -122,7 +123,10 @@ class Shipper:
             self._broker_error = clip(str(error))
 
     def flush(self) -> None:
-        """Keep shipping while records are being stored. Records never sent count as dropped."""
+        """Ship the remaining records, for as long as the workers make progress in storing them.
+
+        Records that are still in the buffer afterwards count as dropped.
+        """
         deadline = self._clock() + LONGEST_FLUSH
         fewest, give_up = math.inf, deadline
         while (pending := self._count_unstored()) and self._clock() < give_up:
@@ -167,7 +171,10 @@ class Shipper:
             self._snapshot_taken_at = None
 
     def _mark_lost_messages(self) -> None:
-        """Mark overdue messages to be resent, if the queue is empty or a later one is stored."""
+        """Mark lost messages to be sent again.
+
+        An overdue message is lost if the queue is empty, or if a later message has been stored.
+        """
         now = self._clock()
         sent = [held.sent for held in self._unconfirmed if held.sent is not None]
         if self._snapshot_taken_at:

@@ -19,12 +19,12 @@ from pilothouse.reports.fair_table import fair_share
 
 logger = logging.getLogger(__name__)
 
-# These are fractions of PILOTHOUSE_MAX_SIZE.
-ROWS = 0.8  # For rows. The rest is for the write-ahead log, and for space not yet reused.
+# These five constants are fractions of PILOTHOUSE_MAX_SIZE.
+ROWS = 0.8  # The share for rows. The rest is for the write-ahead log and space not yet reused.
 STEP = 1 / 64  # How much may be stored between two measurements.
 WAL = 1 / 16  # The size at which SQLite's write-ahead log is emptied.
 MERGE = 1 / 8  # How much may be pruned between two merges of the text indexes.
-LEAST_HISTORY = 0.1  # History keeps this much, even if other tables take all the rest.
+LEAST_HISTORY = 0.1  # History keeps this much, even if other tables fill the database.
 
 # The limit never goes below this, so that a disk full of other files does not erase all history.
 _LEAST_CAPACITY = 8 * 2**20
@@ -40,10 +40,10 @@ def limit() -> int:
 
 
 def _configured_limit() -> int:
-    """Return PILOTHOUSE_MAX_SIZE.
+    """Return PILOTHOUSE_MAX_SIZE, or a higher limit just after an upgrade.
 
-    An upgrade must not cost history, so the default stays well above the database's size until
-    the records from before the upgrade have expired.
+    An upgrade must not delete history. So if the variable is not set, the limit is at least twice
+    the database's size until the records from before the upgrade have expired.
     """
     configured: int = settings.MAX_SIZE
     if settings.MAX_SIZE_IS_DEFAULT and _has_records_from_before_the_limit():
@@ -65,7 +65,7 @@ def _record_models() -> list[type[Record]]:
 
 
 class SizeGuard:
-    """Makes room before each batch, as heavy load can fill a disk between rounds of pruning."""
+    """Frees space before each batch, as heavy load can fill a disk between rounds of pruning."""
 
     def __init__(self) -> None:
         self._unmeasured = math.inf  # The bytes that this worker has stored since it last measured.
@@ -88,7 +88,7 @@ class SizeGuard:
 
 
 class _TextIndexes:
-    """Decides when to merge SQLite's text indexes, which keep deleted rows' entries until then."""
+    """Decides when to merge SQLite's text indexes. Only a merge frees deleted rows' entries."""
 
     def __init__(self) -> None:
         self.pruned_bytes = math.inf  # Counted since this worker last merged the indexes.
@@ -108,7 +108,7 @@ _text_indexes = _TextIndexes()
 
 
 def shrink() -> Iterator[int]:
-    """Delete rows until the rest fit, a chunk at each step, and yield each chunk's size."""
+    """Delete rows until the database fits its limit, and yield the size of each deleted chunk."""
     max_bytes = limit()
     while surplus := _rows_to_delete(max_bytes):
         if _text_indexes.merge_is_due(max_bytes):
@@ -155,7 +155,7 @@ def _rows_to_delete(max_bytes: int) -> list[tuple[quotas.PrunedTable, list[int]]
             return []
     room = max(sum(amounts) - (used - max_bytes * ROWS), max_bytes * LEAST_HISTORY)
     share = fair_share(amounts, int(room))
-    # An owner's oldest rows may be its largest, so no more than half of them go at a time.
+    # An owner's oldest rows may be its largest, so at most half of its rows are deleted at a time.
     chosen = (
         (
             table,

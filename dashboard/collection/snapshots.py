@@ -38,7 +38,8 @@ def save_snapshot(snapshot: Snapshot) -> None:
         snapshot_at__range=_newer_than(taken_at)
     )
     since = Coalesce("diagnosing_since", Value(taken_at)) if is_diagnosing(snapshot) else None
-    # Findings and kinds are stored elsewhere. Every page reads this copy, so it is kept small.
+    # Every page reads the stored snapshot, so it omits the findings and kinds. They have tables of
+    # their own.
     live = {**snapshot, "findings": [], "kinds": []}
     led_at = Coalesce("first_led_at", Value(taken_at)) if snapshot["leader"] else F("first_led_at")
     if manager and older.update(
@@ -56,7 +57,10 @@ def save_snapshot(snapshot: Snapshot) -> None:
 
 
 def _newer_than(moment: datetime) -> tuple[datetime, datetime]:
-    """Return the range of times that count as newer. One far ahead came from a wrong clock."""
+    """Return the range of times that count as newer than `moment`.
+
+    The range ends soon after the present, because a later time came from a wrong clock.
+    """
     return moment, timezone.now() + _CLOCK_SKEW
 
 
@@ -78,7 +82,10 @@ def _save_registry(manager: Manager, snapshot: Snapshot, taken_at: datetime) -> 
 
 
 def _represents_operator(manager: Manager, snapshot: Snapshot) -> bool:
-    """Whether this replica's registry is the one to show: the leader's, or else the newest."""
+    """Return whether this replica's registry is the one to show.
+
+    The leader's registry is shown. If no replica leads, the newest live replica's is shown.
+    """
     now = timezone.now()
     peers = manager.operator.managers.filter(exit="").exclude(pk=manager.pk)
     rank = (snapshot["leader"], manager.started_at)

@@ -87,7 +87,8 @@ def _write(write: Callable[[], None], added_bytes: int = 0) -> None:
 def _wait_for_migrations() -> None:
     """Wait until the schema is current.
 
-    If a newer release has migrated it, stop the worker. The message then returns to the queue.
+    If a newer release has migrated the database, stop the worker. The task's message then returns
+    to the queue.
     """
     for attempt in count():
         schema = compare()

@@ -29,7 +29,7 @@ class Database:
     def __init__(self, folder: DataFolder, *, with_admin: bool, beside_manager: bool) -> None:
         """Set `with_admin` only in a process that signs people in, as it needs the admin's token.
 
-        A newer schema ends the process unless `beside_manager` is set, because an operator must
+        A newer schema ends the process, unless `beside_manager` is set. A manager's operator must
         keep running.
         """
         self.ready = False
@@ -37,17 +37,17 @@ class Database:
         self._with_admin = with_admin
         self._beside_manager = beside_manager
         self._folder = folder
-        self._reported: str | None = None  # The last logged reason why it could not be prepared.
+        self._reported: str | None = None  # The last logged reason why the database is not ready.
         self._retry_after = RETRY_SECONDS
         self._failure: Exception | None = None
         self._tried = threading.Event()
         self._stopping = threading.Event()
 
     def start(self, *, outside: bool) -> None:
-        """Migrate the database.
+        """Migrate the database, and start the thread that watches its schema.
 
-        An `outside` database is awaited only briefly, because webhooks must be served even if it is
-        down.
+        This waits only briefly for an `outside` database, because webhooks must be served even
+        while that database is down.
         """
         close_failed_openings()
         if not outside:
@@ -162,4 +162,4 @@ def _migration_lock() -> AbstractContextManager[None]:
         return locked(Path(f"{sqlite_file()}.lock"))
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
-    return nullcontext()  # That lock is released when the connection closes.
+    return nullcontext()  # PostgreSQL releases the advisory lock when the connection closes.

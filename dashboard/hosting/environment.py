@@ -26,7 +26,7 @@ def has_outside_redis() -> bool:
 
 @contextmanager
 def reject_operator_django_settings() -> Iterator[None]:
-    """Raise if the operators loaded in this block bring Django settings of their own."""
+    """Raise `StartupError` if an operator loaded in this block has its own Django settings."""
     before = os.environ.get(_VARIABLE)
     yield
     module, conf = os.environ.get(_VARIABLE) or SETTINGS, sys.modules.get("django.conf")
@@ -61,15 +61,15 @@ def set_up_django(
     environ = os.environ
     environ["PILOTHOUSE_DATA_DIR"] = str(folder.path)
     if not environ.get("PILOTHOUSE_SECRET_KEY"):
-        # A folder with no key has never served, so nothing has been signed yet.
+        # A folder with no key has never served the dashboard, so nothing has been signed yet.
         environ["PILOTHOUSE_SECRET_KEY"] = folder.secret_key or secrets.token_urlsafe(50)
     if listen_url := listen_url or folder.url:
         environ["PILOTHOUSE_LISTEN_URL"] = listen_url
     environ["PILOTHOUSE_LISTENS_EVERYWHERE"] = "true" if any_host else ""
     if redis_url:
         environ["PILOTHOUSE_REDIS_URL"] = redis_url
-    # The variable is restored afterwards, so that the operator's own Celery app and child processes
-    # do not load the dashboard's settings.
+    # DJANGO_SETTINGS_MODULE is restored afterwards, so that the operator's own Celery app and child
+    # processes do not load the dashboard's settings.
     users_own = environ.get(_VARIABLE)
     settings_file = environ.get("PILOTHOUSE_SETTINGS", "").strip()
     environ[_VARIABLE] = SETTINGS
@@ -97,7 +97,7 @@ def set_up_django(
 
 
 def _import_named_code() -> None:
-    """Import the paths that the settings name, so that a misspelt one fails at start-up."""
+    """Import the dotted paths in the settings, so that a misspelt path fails at start-up."""
     from django.conf import settings
     from django.utils.module_loading import import_string
 

@@ -1,4 +1,4 @@
-"""Starts the parts of a plan in order: Redis, worker, database, web server and manager."""
+"""Starts the parts of `run` in order: Redis, worker, database, web server and manager."""
 
 import argparse
 import sys
@@ -22,7 +22,7 @@ def perform(options: argparse.Namespace) -> None:
 
 def start(host: Host, plan: Plan) -> None:
     stack, folder, operator = host.stack, plan.folder, plan.operator
-    notifies = bool(configuration().receivers)  # This also refuses a bad URL or severity.
+    notifies = bool(configuration().receivers)  # This also rejects a bad receiver URL or severity.
     folder.create()
     # Web and worker replicas on an outside database can share a data folder.
     if operator or not has_outside_database():
@@ -81,12 +81,13 @@ def start(host: Host, plan: Plan) -> None:
     if operator and cluster:
         bridge = Bridge(folder)
         if worker and redis:
-            # A graceful stop lets the worker finish its batch and its notifications. It then takes
-            # a second or two to give messages back to Redis, which is of no use with a private one.
+            # A graceful stop lets the worker finish its batch and its notifications. The worker
+            # then takes a second or two to return messages to Redis. A private Redis stops with
+            # this process, so that time is spent only if work is unfinished.
             stack.callback(
                 lambda: worker.stop(grace=5 if notifies or bridge.has_unstored_records else 0)
             )
-        # It stops after the manager, to ship the records of the last runs.
+        # The bridge stops after the manager, so that it ships the records of the last runs.
         stack.callback(bridge.stop)
         host.start_manager(operator, cluster, bridge.start, bridge.sink)
 
@@ -98,7 +99,7 @@ def start(host: Host, plan: Plan) -> None:
 
 
 def _checkpoint_sqlite() -> None:
-    """Move the write-ahead log into the database file, which a killed worker has not done."""
+    """Move SQLite's write-ahead log into the database file. A killed worker does not do that."""
     from django.db import Error, connection
 
     from dashboard.database.size import trim_wal

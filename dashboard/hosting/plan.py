@@ -19,7 +19,7 @@ from pilothouse.local.data_folder import DataFolder
 
 @dataclass(frozen=True)
 class Plan:
-    """What to start. The field for a role that this process does not have is None or False."""
+    """What `run` starts. If the process lacks a role, that role's field is None or False."""
 
     folder: DataFolder
     listen: Address | None

@@ -7,7 +7,8 @@ from contextlib import AsyncExitStack, suppress
 from asgiref.typing import ASGI3Application, ASGIReceiveCallable, ASGISendCallable, Scope
 
 _LONGEST_WAIT = 2  # The most seconds that a refresh waits for the lock.
-_SWITCH_INTERVAL = 0.0005  # In seconds. By default, a page would hold the GIL ten times as long.
+# The seconds that a thread may hold the GIL. The default is 10 times as long.
+_SWITCH_INTERVAL = 0.0005
 
 
 def one_poll_at_a_time(application: ASGI3Application) -> ASGI3Application:

@@ -10,10 +10,11 @@ from dashboard.hosting.database import Database
 
 
 def require_current_schema(database: Database, application: ASGI3Application) -> ASGI3Application:
-    """Refuse every request under a newer schema, and during the migration at start.
+    """Wrap the application, so that it refuses requests while the schema is not current.
 
-    If that migration fails, only `/healthz` is refused, and the other views explain the outage.
-    `/healthz` reads one table, so by itself it would pass on the schema of an older release.
+    Every request is refused under a newer schema, and during the migration at start. If that
+    migration fails, only `/healthz` is refused, and the other views explain the outage. `/healthz`
+    reads one table, so without this wrapper it would pass on an older release's schema.
     """
 
     async def guarded(scope: Scope, receive: ASGIReceiveCallable, send: ASGISendCallable) -> None:

@@ -22,7 +22,8 @@ from pilothouse.cli.banner import PROGRAM, Row, quote
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.data_folder import DataFolder
 
-# In seconds. A load balancer answers 502 if the server closes an idle connection first.
+# The idle timeout, in seconds. It is long because a load balancer answers 502 if the server closes
+# an idle connection first.
 KEEP_ALIVE = 620
 
 
@@ -34,7 +35,7 @@ class WebServer:
 
         from dashboard.asgi import application
 
-        get_resolver().check()  # This imports every view now, and not during the first request.
+        get_resolver().check()  # This imports every view, so that the first request need not.
         gc.collect()
         gc.freeze()  # Otherwise a full collection would scan all those modules during a request.
         config = uvicorn.Config(

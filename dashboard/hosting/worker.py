@@ -27,12 +27,13 @@ def _echo(line: bytes) -> None:
 
 
 def main(log_format: str, *levels: str) -> None:
-    # Celery prints its shutdown message without the logging module, which would corrupt a JSON log.
+    # Discard standard output. Celery prints its shutdown message there without the logging module,
+    # which would corrupt a JSON log.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     import django
 
     django.setup()  # This comes before chdir, because the settings may hold a relative path.
-    # Celery imports from the working folder, where a user's redis.py would replace the real one.
+    # Celery imports from the working folder, where a user's redis.py would shadow the library.
     os.chdir("/")
 
     from dashboard.celery import app
@@ -52,7 +53,8 @@ def main(log_format: str, *levels: str) -> None:
         without_mingle=True,
         without_heartbeat=True,
     )
-    # A batch is thousands of small objects with no cycles, so frequent collection only wastes time.
+    # A batch is thousands of small objects with no reference cycles, so frequent garbage collection
+    # only wastes time.
     gc.set_threshold(20_000)
     gc.freeze()
     worker.start()

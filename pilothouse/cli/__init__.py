@@ -1,1 +1,1 @@
-"""The commands without Django: `conflicts`, `crds`, `init`, `manifests`, `run --no-dashboard`."""
+"""The commands that need no Django, and the code that loads operators."""

@@ -146,7 +146,7 @@ def make_parser(name: str, command: ModuleType) -> argparse.ArgumentParser:
         add(flag, help=hidden)
     for flag in ("--traceback", "--no-color", "--force-color"):
         add(flag, action="store_true", help=hidden)
-    command.add_arguments(parser)  # `run` takes -v over, for kopf's --verbose.
+    command.add_arguments(parser)  # `run` redefines -v as kopf's --verbose.
     return parser
 
 

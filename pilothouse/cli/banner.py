@@ -12,9 +12,9 @@ from pilothouse.local.files import skipped_if_full
 
 logger = logging.getLogger("pilothouse")
 
-PROGRAM = Path(sys.argv[0]).absolute()  # It is read now, because a script replaces sys.argv.
+PROGRAM = Path(sys.argv[0]).absolute()  # Read at import, because a script replaces sys.argv.
 
-Row: TypeAlias = tuple[str, str]  # a label and its text
+Row: TypeAlias = tuple[str, str]  # A label and its text.
 
 
 def show(rows: list[Row], log_format: str) -> None:
@@ -25,7 +25,7 @@ def show(rows: list[Row], log_format: str) -> None:
     bold, plain = ("\033[1m", "\033[0m") if styled else ("", "")
     lines = [f"  {label:11}{text}" for label, text in rows]
     title = f"{bold}Pilothouse is running.{plain} Ctrl-C stops it."
-    # Write it at once. Otherwise, under PYTHONUNBUFFERED, a log line could land inside it.
+    # Use a single write. Otherwise, under PYTHONUNBUFFERED, a log line could split the banner.
     with skipped_if_full():
         sys.stdout.write("\n".join(["", title, "", *lines, "", ""]))
         sys.stdout.flush()

@@ -18,7 +18,7 @@ logger = logging.getLogger("pilothouse")
 
 
 def with_script(install: Installation, options: argparse.Namespace) -> Installation:
-    """Make the manager's pod run the operator in the way that this command has."""
+    """Return the installation with the arguments that its pod needs to run the script."""
     if not (call := options.script.call):
         return install
     _check_peering(install, call.arguments)
@@ -43,11 +43,14 @@ def _check_peering(install: Installation, own: Mapping[str, Any]) -> None:
 
 
 def _overrides(install: Installation, own: Mapping[str, Any]) -> Iterator[str]:
-    """Yield options that override those arguments with which the pod could not start."""
+    """Yield options that override the script's arguments to kopf, if the pod needs other values.
+
+    The only such case is a liveness endpoint on a port that Pilothouse uses.
+    """
     if install.kopf.liveness:
         return
     url, taken = own.get("liveness_endpoint", ""), install.ports.values()
-    with suppress(ValueError):  # There is no URL, or `run` will refuse it.
+    with suppress(ValueError):  # The script gives no URL, or a URL that `run` will reject.
         if (address := Address.from_url(url)).port in taken:
             free = next(port for port in itertools.count(address.port) if port not in taken)
             moved = urlsplit(url)._replace(netloc=str(address._replace(port=free))).geturl()

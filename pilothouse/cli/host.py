@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 # How many seconds the banner waits for a cluster that does not answer.
 CLUSTER_WAIT = 10
 LOCAL_CLUSTER_WAIT = 120
-RELOAD_GRACE = 5  # seconds that running reconciles get to finish
+RELOAD_GRACE = 5  # How many seconds the running reconciles get to finish before a reload.
 
 
 def _interrupt() -> None:
@@ -64,7 +64,7 @@ class Signals:
             self.on_first()
             return
         if self._is_forced:
-            os._exit(128 + number)  # The child processes' guards stop them.
+            os._exit(128 + number)  # The guard of each child process then stops that process.
         self._is_forced = True
         # Use a thread, because the interrupted code may hold locks that stopping needs.
         threading.Thread(target=self.stop_now, daemon=True).start()
@@ -77,9 +77,11 @@ class Host:
         self.rows: list[banner.Row] = []
         self.thread: ManagerThread | None = None
         self.signals = Signals()
-        # Signals cannot interrupt `run` on another thread, so there this says when to stop.
+        # Signals interrupt only the main thread. On another thread, `run` polls this function to
+        # learn when to stop.
         self.is_over: Callable[[], bool] = lambda: False
-        # The data folder's lock and the local cluster, which a script needs after the manager.
+        # This stack holds the data folder's lock and the local cluster. It is closed last, because
+        # a script still needs both after the manager has stopped.
         self._lasting = ExitStack()
         self._is_locked = False
         self._plane: ControlPlane | None = None
@@ -91,7 +93,10 @@ class Host:
             self.run(start, log_format)
 
     def run(self, start: Callable[["Host"], object], log_format: str) -> None:
-        """Work like `serve`, on any thread, but leave the local cluster running."""
+        """Start the components and run, as `serve` does, but on any thread.
+
+        This installs no signal handlers, and leaves the local cluster running until `close`.
+        """
         with self.stack:
             try:
                 self._stop_if_over()
@@ -122,7 +127,7 @@ class Host:
             self._is_locked = True
 
     def start_local_cluster(self, folder: DataFolder) -> ClusterConfig:
-        """Start the local cluster ahead of the manager, and wait until it answers."""
+        """Start the local cluster before the manager, and wait until the cluster answers."""
         self.lock(folder)
         cluster = self.launch_local_cluster(folder)
         assert self._plane
@@ -132,7 +137,7 @@ class Host:
 
     def launch_local_cluster(self, folder: DataFolder) -> ClusterConfig:
         """Start the local cluster without waiting for it, and return its configuration."""
-        from pilothouse.local.control_plane import ControlPlane  # it loads cryptography
+        from pilothouse.local.control_plane import ControlPlane  # This loads cryptography.
 
         if self._plane:
             return ClusterConfig.load(folder.kubeconfig)
@@ -160,13 +165,13 @@ class Host:
             plane.wait_ready()
             _remove_dead_webhooks(cluster)
         if operator.is_traced:
-            from pilothouse.tracing.export import exporting  # it loads the OpenTelemetry SDK
+            from pilothouse.tracing.export import exporting  # This loads the OpenTelemetry SDK.
 
             self.stack.enter_context(exporting(operator.manager.name))
         self.stack.callback(lambda: self.thread.stop() if self.thread else None)
         launch = partial(self._launch, cluster=cluster, on_start=on_start, sink=sink)
         if operator.sources:
-            from pilothouse.cli.reloading import Reloader  # it loads watchfiles
+            from pilothouse.cli.reloading import Reloader  # This loads watchfiles.
 
             reloader = Reloader(operator.sources, cluster, partial(self._restart, launch))
             self.stack.enter_context(reloader.watching())
@@ -208,7 +213,10 @@ class Host:
 
 
 def _remove_dead_webhooks(local_cluster: ClusterConfig) -> None:
-    """Delete configurations that a killed operator left, which would refuse every write."""
+    """Delete the webhook configurations that a killed operator left behind.
+
+    No server answers their calls, so they would make the API server refuse writes.
+    """
     with connect(local_cluster) as client:
         for kind in KINDS.values():
             for configuration in client.list(kind):

@@ -27,23 +27,30 @@ from pilothouse.kopf.self_start import Tasks
 
 logger = logging.getLogger("pilothouse")
 
-# After kopf has been stopped, a script gets this many seconds to end before it is interrupted, and
-# as many again before the process exits.
+# After kopf has been stopped, a script gets this many seconds to end before it is interrupted. It
+# then gets the same time again before the process exits.
 GRACE = 10
 
 
 def serve(options: argparse.Namespace, start: Callable[[Host], object]) -> None:
-    """Perform `run`. If the operator starts kopf while it loads, `start` is called again then."""
+    """Run until the process is stopped. `start` loads the operator and starts the components.
+
+    If the operator starts kopf while it loads, `start` is called again on another thread.
+    """
     host = Host()
     options.host = host
-    # A reload has to replace the operator, which it cannot do with a running script.
+    # --reload must replace the operator, and a running script cannot be replaced.
     options.script = None if options.reload else HostedScript(host, start, options.log_format)
     with self_start.intercepting(partial(_refuse_late_call, host)):
         host.serve(start, options.log_format)
 
 
 async def _refuse_late_call(host: Host, arguments: dict[str, Any]) -> Tasks:
-    """Stop the process, because a second kopf would handle each object again, with no pauses."""
+    """Handle a call of kopf that comes after the operator has loaded.
+
+    If the manager hosts kopf, stop the process. A second kopf would handle each object again, and
+    would ignore pauses.
+    """
     if not installed.count_handlers():  # This manager hosts no kopf.
         with self_start.bypassing():
             return list(await sys.modules["kopf"].spawn_tasks(**arguments))
@@ -62,7 +69,7 @@ class HostedScript(Script):
     def __init__(self, host: Host, start: Callable[[Host], object], log_format: str) -> None:
         super().__init__()
         self._host, self._start, self._log_format = host, start, log_format
-        self._failure: BaseException | None = None  # Why Pilothouse could not go on.
+        self._failure: BaseException | None = None  # The error that made Pilothouse stop.
         self._is_stopping = False
         self._has_returned = False
         self._host_stopped = threading.Event()
@@ -70,7 +77,7 @@ class HostedScript(Script):
         self._calling = threading.Lock()
 
     def run(self, code: Callable[[], object], *, is_main: bool = False) -> None:
-        """Run the code. If it starts kopf, exit when it ends, as the operator has then run."""
+        """Run the operator's code. If the code starts kopf, exit the process when the code ends."""
         error = None
         with self._intercepting():
             try:
@@ -103,7 +110,10 @@ class HostedScript(Script):
         return await self.call.spawn_tasks()
 
     def _take_signals(self) -> None:
-        """Take the signals that kopf would take now. The script's handlers get them afterwards."""
+        """Handle SIGINT and SIGTERM in kopf's place.
+
+        If the script has its own handler, the signal is passed to it after the manager has stopped.
+        """
         loop = asyncio.get_running_loop()
 
         def pass_on(number: int, own: Callable[..., object]) -> None:
@@ -123,7 +133,7 @@ class HostedScript(Script):
         self._is_stopping = True
 
     def _wait_for_threads(self, is_main: bool) -> None:
-        """Wait for the threads that Python would wait for, and after an import for kopf's too."""
+        """Wait for the script's non-daemon threads. After an import, also wait for kopf to end."""
         super()._wait_for_threads(is_main)
         if call := self.call:
             call.note_script_ended()
@@ -161,7 +171,7 @@ class HostedScript(Script):
             leaving.exit_now(1)
 
     def _finish(self, error: BaseException | None) -> NoReturn:
-        """Stop the manager, and exit with the status that the script's end calls for."""
+        """Stop the manager, and exit with a status that reflects how the script ended."""
         call = self.call
         assert call
         self._has_returned = True
@@ -193,7 +203,10 @@ def _scripts_handler(number: int) -> Callable[..., object] | None:
 
 
 def _wait_until(condition: Callable[[], bool], seconds: float = float("inf")) -> bool:
-    """Poll, because signal handlers set these conditions and cannot safely take a lock."""
+    """Wait until the condition holds or the time is up, and return whether it holds.
+
+    This polls, because signal handlers set the conditions and cannot safely take a lock.
+    """
     deadline = time.monotonic() + seconds
     while not condition() and time.monotonic() < deadline:
         time.sleep(POLL)

@@ -77,8 +77,9 @@ def _import_kopf_file(top: Path, path: Path) -> ModuleType:
         chain = [each.f_globals["__name__"] for each in frames if each.f_code.co_name == "<module>"]
         if _module_that_lacks_a_name(error) != name or len(chain) < 2:
             raise
-        # The file imports a neighbour that needs the whole file. kopf runs the file under another
-        # name, so there the neighbour is imported first, and it then imports the file in full.
+        # The import is circular: the file imports a neighbour, which needs a name from the file.
+        # That works under `kopf run`, which runs the file under another name. Get the same result
+        # by importing the neighbour first, so that the neighbour imports the whole file.
         importlib.import_module(chain[1])
         module = _import_under(top, path)
     if is_importable:
@@ -98,9 +99,9 @@ def _import_under(top: Path, path: Path) -> ModuleType:
 
 
 def _import_top(top: Path) -> str:
-    """Return the module name for a file or package.
+    """Return the name under which a top-level file or package can be imported.
 
-    If its own name is taken, load it under another.
+    If its own name is taken or is not an identifier, load it under a unique name.
     """
     name = top.stem
     file = top / "__init__.py" if top.is_dir() else top
@@ -124,6 +125,6 @@ def _import_top(top: Path) -> str:
 def _origin(name: str) -> Path | None:
     try:
         spec = importlib.util.find_spec(name)
-    except ValueError:  # __main__
+    except ValueError:  # `__main__` may have no spec.
         return None
     return Path(spec.origin).resolve() if spec and spec.origin else None

@@ -104,7 +104,10 @@ def _write(files: dict[Path, bytes]) -> None:
 
 
 def _name_of(template: Path) -> str:
-    """Return a template's file name. `dot-` stands for a dot, so that git ignores nothing here."""
+    """Return the name of the file that a template produces.
+
+    `dot-` stands for a dot, so that git does not obey the template of a .gitignore.
+    """
     return str(template.relative_to(_TEMPLATES).with_suffix("")).replace("dot-", ".")
 
 

@@ -13,7 +13,8 @@ T = TypeVar("T")
 
 _PREFIX = "KOPF_RUN_"
 _DEV_PRIORITY = 666  # This is what kopf's --dev stands for.
-# The --log-level that each flag stands for. If several are given, the first counts, as in kopf.
+# The --log-level that each flag stands for. If several flags are given, the first one here wins, as
+# in kopf.
 _LEVELS = {
     "debug": "debug,kopf=debug",
     "verbose": "debug,kopf=debug,asyncio=info",
@@ -57,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def complete(options: argparse.Namespace) -> None:
-    """Settle the options that are needed before the operator loads: its modules and the log."""
+    """Apply the variables and flags that matter before the operator loads: modules and logging."""
     if not (options.modules or options.as_script):
         options.modules = _each("MODULES", arguments.module)
         options.operators = [*options.operators, *options.modules]
@@ -68,10 +69,11 @@ def complete(options: argparse.Namespace) -> None:
 
 
 def namespaces(options: argparse.Namespace, own: Mapping[str, Any]) -> list[str] | None:
-    """Return the namespaces as `kopf run` reads them: [] for all, or None if nothing names any.
+    """Return the namespaces to watch, by the rules of `kopf run`.
 
-    `own` has the arguments of the operator's own call of kopf. Options override those, and
-    variables do not.
+    The result is [] for all namespaces, and None if no option, argument or variable chooses. `own`
+    holds the arguments of the operator's own call of kopf. Options override those arguments, and
+    those arguments override the variables.
     """
     if not (options.namespace or options.all_namespaces):
         if named := namespaces_of_call(own):
@@ -96,7 +98,8 @@ def namespaces(options: argparse.Namespace, own: Mapping[str, Any]) -> list[str]
 def operator_arguments(options: argparse.Namespace, own: Mapping[str, Any]) -> dict[str, Any]:
     """Return the arguments of `kopf.operator` that the options and variables ask for.
 
-    The operator's `own` arguments rank as in `namespaces`.
+    `own` holds the arguments of the operator's own call of kopf. Options override those arguments,
+    and those arguments override the variables.
     """
     _refuse_variables()
     from_variables = {

@@ -1,4 +1,4 @@
-"""Ends the process although an operator's threads are still running."""
+"""Ends the process even if an operator's threads are still running."""
 
 import atexit
 import os
@@ -7,7 +7,7 @@ import threading
 from contextlib import suppress
 from typing import NoReturn
 
-_WAIT = 2  # seconds
+_WAIT = 2  # How many seconds the threads get to end.
 
 
 def exit_now(status: int) -> NoReturn:
@@ -19,7 +19,10 @@ def exit_now(status: int) -> NoReturn:
 
 
 def limit_wait_for_threads(status: int) -> None:
-    """Call this as the command ends. Python would wait for ever for a thread that never ends."""
+    """Exit with `status` if non-daemon threads are still running after a short wait.
+
+    Call this as the command ends. Python itself would wait for those threads for ever.
+    """
     if _has_awaited_threads():
         timer = threading.Timer(_WAIT, lambda: _has_awaited_threads() and exit_now(status))
         timer.daemon = True

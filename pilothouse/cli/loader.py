@@ -21,7 +21,7 @@ from pilothouse.registry.manager import Manager
 # An operator in a file with one of these names is named after its folder.
 _GENERIC_NAMES = ("main", "operator", "app", "setup", "watches", "__init__", "__main__")
 _BOOLEANS = {"true": True, "false": False}
-_Modules = list[tuple[str, ModuleType]]  # Each has the name that the command was given.
+_Modules = list[tuple[str, ModuleType]]  # Each module is paired with its OPERATOR argument.
 
 
 def is_watches_file(operator: str) -> bool:
@@ -89,7 +89,7 @@ def load_manager(
         _register_script(manager, operators, script.call.arguments.get("registry"))
     if not manager.registry.kopf:
         for location, module in unused:
-            _setup_in(module, location, "setup")  # It says what is missing.
+            _setup_in(module, location, "setup")  # This raises an error that says what is missing.
     for gate in feature_gates or ():
         if gate not in manager.registry.gates:
             known = ", ".join(manager.registry.gates) or "none"
@@ -155,7 +155,7 @@ def _load(
     unused: _Modules,
 ) -> None:
     if installed.is_imported_by(Path(_split(operator)[0])):
-        point_clients_at(cluster())  # It may create a client before it imports kopf.
+        point_clients_at(cluster())  # The operator may create a client before it imports kopf.
     setup: Callable[[Manager], object]
     with installed.before_import(lambda: point_clients_at(cluster())):
         if is_watches_file(operator):
@@ -169,7 +169,10 @@ def _load(
 
 
 def _failed(what: str, error: BaseException, folder: Path | None = None) -> StartupError:
-    """Describe an error of the operator's code. `folder` has the modules that it may import."""
+    """Return a `StartupError` with the traceback of an error in the operator's code.
+
+    If the error names a module in `folder` that one of Pilothouse's modules shadows, say so.
+    """
     text = user_traceback(error).rstrip()
     if folder and isinstance(error, ImportError | AttributeError):
         for name in neighbours.hidden_in(folder):
@@ -190,7 +193,10 @@ def _is_file(location: str) -> bool:
 
 
 def _find_setup(operator: str, unused: _Modules) -> Callable[[Manager], object]:
-    """Import the operator. If it registers nothing by itself, add it to `unused`."""
+    """Import the operator, and return the function that registers it with a manager.
+
+    A module that has no `setup` and adds no kopf handler is appended to `unused`.
+    """
     location, function = _split(operator)
     handlers_before = installed.count_handlers()
     try:
@@ -224,7 +230,10 @@ def _find_setup(operator: str, unused: _Modules) -> Callable[[Manager], object]:
 
 
 def _may_be_part_of_kopf_operator(module: ModuleType) -> bool:
-    """kopf accepts a file that adds no handler, such as one that an earlier file has imported."""
+    """Return whether a module that added no kopf handler may still belong to a kopf operator.
+
+    kopf accepts such a module. For example, an earlier file may already have imported it.
+    """
     if any(map(_is_a_setup, list(vars(module).values()))):
         return False
     has_kopf = installed.count_handlers() and installed.is_imported_by(Path(module.__file__ or ""))
@@ -232,7 +241,7 @@ def _may_be_part_of_kopf_operator(module: ModuleType) -> bool:
 
 
 def _is_a_setup(function: object) -> bool:
-    """Tell a real `setup(manager)` from a kopf handler or helper that has the same name."""
+    """Return whether this is a `setup(manager)`, and not a handler or helper named `setup`."""
     if not inspect.isfunction(function):
         return False
     parameters = list(inspect.signature(function).parameters.values())

@@ -15,8 +15,8 @@ from pilothouse.reports.text import object_key, without_controls
 # `plain` and `full` are the names of kopf's text formats.
 _FORMATS = {"text": "text", "json": "json", "plain": "text", "full": "text"}
 LEVELS = ("debug", "info", "warning", "error", "critical")
-# The lowest level for each library, unless --log-level names it. The second group logs objects and
-# URLs at DEBUG.
+# The lowest level that each library logs at, unless --log-level names the library. The libraries
+# that are held at INFO would log objects and URLs at DEBUG.
 _LIBRARIES = dict.fromkeys(("celery", "kombu", "uvicorn"), logging.WARNING) | dict.fromkeys(
     ("django", "kopf", "kubernetes", "kubernetes_asyncio", "mozilla_django_oidc", "urllib3"),
     logging.INFO,

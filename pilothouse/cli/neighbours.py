@@ -1,4 +1,4 @@
-"""Lets an operator import the modules beside it, without hiding any that Pilothouse needs."""
+"""Lets an operator import the modules beside it, without shadowing those that Pilothouse needs."""
 
 import importlib
 import pkgutil
@@ -29,7 +29,7 @@ def search_first(folder: Path) -> None:
 
 
 def hidden_in(folder: Path) -> list[str]:
-    """Return the names of the folder's modules for which another module has been imported."""
+    """Return the names of the folder's modules that an imported module from elsewhere shadows."""
     files = {name: getattr(sys.modules.get(name), "__file__", None) for name in _modules_in(folder)}
     return [
         name
@@ -40,7 +40,7 @@ def hidden_in(folder: Path) -> list[str]:
 
 
 class _Protector:
-    """Finds a module that Pilothouse needs as if no operator's folder were on the path."""
+    """An import finder that skips the operators' folders for the modules that Pilothouse needs."""
 
     def __init__(self) -> None:
         self.folders: set[str] = set()

@@ -17,7 +17,7 @@ from pilothouse.runtime import ManagerStopped
 
 logger = logging.getLogger("pilothouse")
 
-FINDINGS_EVERY = 2  # seconds
+FINDINGS_EVERY = 2  # In seconds.
 _LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
 
 

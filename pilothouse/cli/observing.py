@@ -136,7 +136,7 @@ def _kinds(text: str) -> list[KindPattern]:
 
 
 def _target(text: str) -> tuple[str, str]:
-    """Parse NAME=URL. No error quotes the URL, which may hold a secret."""
+    """Parse NAME=URL. The error messages never quote the URL, because it may hold a secret."""
     name, _, address = text.partition("=")
     if not OPERATOR_NAME.fullmatch(name):
         raise argparse.ArgumentTypeError(

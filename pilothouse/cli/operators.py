@@ -123,7 +123,7 @@ def load_operators(
 
 
 def load_offline(options: argparse.Namespace) -> Manager:
-    """Load the operators with no cluster, and keep their prints out of the command's output."""
+    """Load the operators with no cluster. Whatever they print goes to standard error."""
     with redirect_stdout(sys.stderr):
         options.script = Script()
         try:
@@ -154,7 +154,8 @@ def _ansible_options(options: argparse.Namespace) -> AnsibleOptions:
 
 def _period(text: str) -> float:
     try:
-        return max(0.0, parse_go_duration(text))  # Operator SDK reads a negative one as never too.
+        # As in Operator SDK, a negative period means never.
+        return max(0.0, parse_go_duration(text))
     except ValueError as error:
         raise argparse.ArgumentTypeError(f"{text!r} is not usable: {error}") from None
 

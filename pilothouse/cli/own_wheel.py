@@ -15,7 +15,8 @@ from pilothouse.inputs.errors import StartupError
 
 # This is site-packages, or the checkout if the install is editable.
 _ROOT = Path(__file__).parents[2]
-# The other files in the .dist-info folder are the installer's, and describe this machine.
+# The metadata to copy. The installer wrote the other files in the .dist-info folder, and they
+# describe this machine.
 _METADATA_FILES = ("METADATA", "WHEEL", "entry_points.txt")
 
 
@@ -49,7 +50,7 @@ def _installed_files(installed: Distribution) -> Iterator[tuple[Path, Path]]:
 
 
 def _checkout_files() -> Iterator[tuple[Path, Path]]:
-    """An editable install lists no files, so follow the settings of the build backend."""
+    """Yield the files that hatch would put into the wheel. An editable install has no file list."""
     project = tomllib.loads((_ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     settings = project["tool"]["hatch"]["build"]["targets"]["wheel"]
     for folder in settings["only-include"]:
@@ -60,7 +61,7 @@ def _checkout_files() -> Iterator[tuple[Path, Path]]:
 
 
 def _is_stray(name: Path) -> bool:
-    """Recognize bytecode, hidden files, and the backups that editors and merges leave."""
+    """Return whether the file is bytecode, is hidden, or is a backup from an editor or a merge."""
     is_hidden_or_cached = any(part.startswith(".") or part == "__pycache__" for part in name.parts)
     return is_hidden_or_cached or name.name.endswith((".pyc", ".orig", "~"))
 
@@ -86,7 +87,10 @@ def _record_of(files: dict[str, bytes], own_name: str) -> bytes:
 
 
 def _zipped(files: dict[str, bytes]) -> bytes:
-    """Every entry has the same date, so git and Docker see a change only if the code changed."""
+    """Return a zip archive of the files.
+
+    Every entry has the same date, so git and Docker see a change only if the code has changed.
+    """
     buffer = io.BytesIO()
     with ZipFile(buffer, "w") as archive:
         for name, content in files.items():

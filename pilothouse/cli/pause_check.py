@@ -84,7 +84,7 @@ def _lift_commands(
 ) -> list[str]:
     """Return the commands that lift the pauses.
 
-    `resume` cannot lift one that is only in the copy.
+    `resume` cannot lift a pause that is only in the copy file, so the command deletes that file.
     """
     stored = {row.pause for row in rows}
     where = f"--operator {whose} --data-dir {quote(folder.path)}"

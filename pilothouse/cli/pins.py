@@ -7,7 +7,8 @@ _HEADER = """\
 # The versions that were installed when `pilothouse init` wrote this folder.
 # A line here installs nothing. It only sets the version of a library that is required.
 """
-# A local or development version, such as 1.0+mine, is not one that pip could download.
+# This matches the versions that pip can download, and not local or development versions such as
+# 1.0+mine.
 _RELEASE = re.compile(r"\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?")
 
 
@@ -19,7 +20,7 @@ def installed_pins() -> str:
             continue
         metadata = library.metadata
         name = re.sub(r"[-_.]+", "-", metadata["Name"]).lower()
-        versions.setdefault(name, metadata["Version"])  # Python imports the first on its path.
+        versions.setdefault(name, metadata["Version"])  # Python imports the first copy on its path.
     return _HEADER + "".join(
         f"{name}=={version}\n"
         for name, version in sorted(versions.items())

@@ -80,7 +80,7 @@ def _make_plan(options: argparse.Namespace) -> Plan:
     manager = operators.load_operators(options, lambda: cluster, Script())
     manager.registry.closed = True
     http_libraries.install()
-    point_clients_at(NOWHERE)  # A program that a run starts, such as kubectl, finds no cluster.
+    point_clients_at(NOWHERE)  # If a run starts a program such as kubectl, it must find no cluster.
 
     plan, plannable = Plan(cluster.server, with_diffs=options.diff), []
     native = {each.key: each for each in manager.registry.planned_controllers()}
@@ -150,7 +150,10 @@ def _mismatch(seen: set[str], name: str) -> str:
 def _operator_name(
     manager: Manager, controllers: list[str], connection: Connection, *, is_given: bool
 ) -> str:
-    """Return the name to write under. Under a wrong one, an apply would remove no field."""
+    """Return the operator name that the plan's field manager is made from.
+
+    Under the wrong field manager, a server-side apply would not remove any field.
+    """
     seen = operators_seen(connection.cache, controllers)
     if manager.name in seen or not seen:
         return manager.name

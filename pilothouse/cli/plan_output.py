@@ -26,7 +26,7 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 async def show_progress(plan: Plan) -> None:
-    """Keep one line of a terminal up to date, until cancelled."""
+    """Show the plan's progress on one line of the terminal, until the task is cancelled."""
     if not sys.stderr.isatty():
         return
     try:
@@ -68,7 +68,7 @@ def _change_as_json(planned: PlannedChange) -> dict[str, object]:
 
 
 def _in_order(changes: Sequence[PlannedChange]) -> list[PlannedChange]:
-    # The sort is stable, so an object's deletion stays before its new creation.
+    # The sort is stable, so the deletion of an object stays before its recreation.
     return sorted(changes, key=lambda each: (each.controller, each.owner, each.change[1:5]))
 
 
@@ -161,7 +161,7 @@ def _label(change: ObjectChange) -> str:
 
 
 def _notes(notes: Sequence[RunNote]) -> Iterator[str]:
-    """Yield a line for each group of like texts, with the most common one first."""
+    """Yield a line for each group of similar notes, with the largest group first."""
     alike = sorted(group_by(sorted(notes), _without_name).values(), key=len, reverse=True)
     for some in alike[:_NOTES_SHOWN]:
         owners = listed((each.owner for each in some if each.owner), _EXAMPLES_SHOWN)
@@ -171,6 +171,9 @@ def _notes(notes: Sequence[RunNote]) -> Iterator[str]:
 
 
 def _without_name(note: RunNote) -> str:
-    """Return the text without the object's namespace and name, which a child's often repeat."""
+    """Return the note's text without the namespace and name of the object that it is about.
+
+    A child's name often contains them, which would put similar notes in separate groups.
+    """
     words = "|".join(map(re.escape, filter(None, reversed(note.owner.split("/")))))
     return re.sub(rf"\b({words})\b", "", note.text) if words else note.text

@@ -34,7 +34,10 @@ class Reloader:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Watch the files' folders, because many editors save a file by replacing it."""
+        """Watch the source files while this block runs.
+
+        The files' folders are watched, because many editors save a file by replacing it.
+        """
         stop, started = threading.Event(), threading.Event()
         folders = {p if p.is_dir() else p.parent for p in (*self._files, *self._applied)}
 
@@ -88,8 +91,8 @@ class Reloader:
         for name, module in list(sys.modules.items()):
             file = getattr(module, "__dict__", {}).get("__file__")
             if file and name != "__main__" and Path(file).resolve().parent in folders:
-                # Python would reuse bytecode if the source has the same size and modification
-                # second.
+                # Delete the bytecode. Python would reuse it if the source was saved again within
+                # the same second and has the same size.
                 if cached := vars(module).get("__cached__"):
                     Path(cached).unlink(missing_ok=True)
                 del sys.modules[name]

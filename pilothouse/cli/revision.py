@@ -26,7 +26,10 @@ def revision_of(files: Set[Path]) -> str:
 
 
 def _python_files(operators: Sequence[str], imported: Set[str]) -> Iterator[Path]:
-    """Yield the operators' Python files. Of installed packages, only an operator's own counts."""
+    """Yield the operators' Python files.
+
+    Files of installed packages are left out, unless an OPERATOR argument names the package.
+    """
     packages = {operator.partition(":")[0].partition(".")[0] for operator in operators}
     named = [Path(operator.partition(":")[0]) for operator in operators]
     yield from (file.resolve() for file in named)

@@ -9,7 +9,7 @@ from pilothouse.kube.kind_pattern import KindPattern
 def expanded_star_problem(words: Sequence[str]) -> str | None:
     """Return an error message if the words after an `--observe` are all of this folder's files.
 
-    This must be checked before the words are parsed, or the files would be loaded as operators.
+    Call this before the words are parsed, or the files would be loaded as operators.
     """
     if "--observe" not in words or not (files := _visible_files()):
         return None
@@ -32,7 +32,7 @@ def _visible_files() -> set[str]:
 
 
 def _may_be_meant(words: Sequence[str]) -> bool:
-    """Return whether the words read well as a kind and then operators, as `deploy main.py` does."""
+    """Return whether the words may be a kind followed by operators, as `deploy main.py` is."""
     kind, *operators = words
     try:
         is_kind = KindPattern.parse(kind).find() is not None or Path(kind).is_dir()

@@ -46,10 +46,10 @@ class Operator:
     """A loaded operator, with everything that is needed to start its manager."""
 
     manager: Manager
-    cluster: ClusterConfig | None  # None for a local cluster that has not started yet
-    options: partial[Options]  # lacks only `cluster`
-    addresses: dict[str, Address] = field(default_factory=dict)  # the addresses to bind, by flag
-    sources: Sources | None = None  # only with --reload
+    cluster: ClusterConfig | None  # This is None for a local cluster that has not started yet.
+    options: partial[Options]  # Every option but `cluster` is filled in.
+    addresses: dict[str, Address] = field(default_factory=dict)  # The address that each flag binds.
+    sources: Sources | None = None  # This is set only with --reload.
     is_traced: bool = False
 
     def try_addresses(self) -> None:
@@ -137,7 +137,7 @@ def local_folder(options: argparse.Namespace) -> DataFolder:
 
 def local_config(folder: DataFolder) -> ClusterConfig:
     """Return the address and credentials that the local cluster will have once it starts."""
-    from pilothouse.local.control_plane import ControlPlane  # it loads cryptography
+    from pilothouse.local.control_plane import ControlPlane  # This loads cryptography.
 
     folder.create()
     with folder.exclusive():
