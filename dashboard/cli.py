@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from pilothouse.cli.arguments import parse, version_line
-from pilothouse.cli.leaving import limit_wait_for_threads
+from pilothouse.cli.process_exit import limit_wait_for_threads
 from pilothouse.inputs.errors import StartupError
 from pilothouse.local.files import avoid_full_temporary_folder, is_out_of_space
 

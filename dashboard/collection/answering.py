@@ -15,7 +15,7 @@ from pilothouse.reports.explanations import Reply
 from pilothouse.reports.wire import encode
 from pilothouse.runtime import ManagerStopped, ManagerThread
 
-AT_ONCE = 20  # The most questions that one step answers.
+_MAX_QUESTIONS = 20  # The most questions that one step answers.
 _QUESTION_LIFETIME = timedelta(seconds=5)
 _REPLY_TIMEOUT = 1.5
 # An open page repeats its question. So the table is polled faster for this many seconds after a
@@ -39,7 +39,7 @@ class Answerer:
         ours = ExplainRequest.objects.filter(operator__managers__identity=self._thread.identity)
         cutoff = timezone.now() - _QUESTION_LIFETIME
         waiting = ours.filter(reply__isnull=True, asked_at__gt=cutoff).order_by("-id")
-        if not (questions := dict(waiting.values_list("pk", "question")[:AT_ONCE])):
+        if not (questions := dict(waiting.values_list("pk", "question")[:_MAX_QUESTIONS])):
             return
         self._fast_until = time.monotonic() + _FAST_POLL_FOR
         with suppress(ManagerStopped):
@@ -55,7 +55,7 @@ class Answerer:
         row = ExplainRequest.objects.filter(pk=pk)
         if future.cancelled():
             return
-        if error := future.exception():
+        if (error := future.exception()) is not None:
             crash_log.error("A question could not be answered", exc_info=error)
             row.delete()  # Otherwise the next step would ask the question again.
         else:

@@ -45,7 +45,7 @@ class CanarySync:
         accepted = set(revision.canaries.exclude(accepted_at=None).values_list("controller"))
         for controller, state in states.items():
             is_accepted = revision.is_accepted or (controller,) in accepted
-            if not is_accepted and self._has_proved_itself(revision, controller, state):
+            if not is_accepted and self._has_run_long_enough(revision, controller, state):
                 canaries.accept(revision, controller)
                 is_accepted = True
             is_counted: dict[Key, bool] = {}
@@ -55,7 +55,7 @@ class CanarySync:
                 answers[controller] = CanaryAnswer(is_counted, is_accepted)
         return answers
 
-    def _has_proved_itself(
+    def _has_run_long_enough(
         self, revision: CodeRevision, controller: str, state: CanaryState
     ) -> bool:
         if not state.is_unhindered:

@@ -101,7 +101,7 @@ class PauseSync:
         self._lease = self._thread.lease or self._lease
         if due or self._acknowledged != self._written:
             self._write_heartbeat()
-        self._run_chores()
+        self._do_housekeeping()
         self._answer_canaries()
 
     def is_cluster_known(self) -> bool:
@@ -230,7 +230,7 @@ class PauseSync:
             self._retire_at = self._clock() + _RETIRE_EVERY
         self._written, self._written_at = acknowledged, self._clock()
 
-    def _run_chores(self) -> None:
+    def _do_housekeeping(self) -> None:
         self._copy.retry_saving()
         if any(pause.has_expired() for pause in self._pauses):
             expire_pauses()

@@ -41,7 +41,7 @@ ANALYZE_EVERY = 86_400
 # How long to wait for a late batch about an observed object, or for a new leader to find its kind.
 OBSERVED_GRACE = timedelta(minutes=15)
 # The least and the most seconds that one call of `Pruner.advance` spends on a round.
-SHORTEST_TURN, LONGEST_TURN = 0.2, 1
+SHORTEST_SLICE, LONGEST_SLICE = 0.2, 1
 
 
 class Pruner:
@@ -51,7 +51,7 @@ class Pruner:
         self._clock = clock
         self._due = -math.inf
         self._analysis_due = clock() + ANALYZE_EVERY
-        self._turn_ended = math.inf
+        self._slice_ended = math.inf
         self._chunks: Iterator[int] | None = None
 
     def advance(self) -> None:
@@ -66,12 +66,12 @@ class Pruner:
             self._chunks, self._due = prune(analyze_all=analyze_all), started + EVERY
         # Deleting a row costs nearly as much as storing it. So under heavy load, pruning gets as
         # much time as has passed since its last call ended.
-        turn = min(max(started - self._turn_ended, SHORTEST_TURN), LONGEST_TURN)
+        time_slice = min(max(started - self._slice_ended, SHORTEST_SLICE), LONGEST_SLICE)
         for _ in self._chunks:
-            self._turn_ended = self._clock()
-            if self._turn_ended - started >= turn:
+            self._slice_ended = self._clock()
+            if self._slice_ended - started >= time_slice:
                 return
-        self._chunks, self._turn_ended = None, math.inf
+        self._chunks, self._slice_ended = None, math.inf
 
 
 def prune(*, analyze_all: bool = False) -> Iterator[int]:

@@ -36,7 +36,7 @@ MAX_UNCONFIRMED = 16
 # Storing a batch has a fixed cost of about a hundred records. So above this many records a second,
 # the shipper waits for a batch to fill.
 BUSY_RATE = 100
-LONGEST_GATHERING = 1
+LONGEST_LINGER = 1  # The most seconds that the shipper waits for a batch to fill.
 SNAPSHOT_EVERY = 1
 UNCHANGED_SNAPSHOT_EVERY = 3  # Snapshots are most of the work of an idle installation.
 RESEND_AFTER = 5
@@ -85,7 +85,7 @@ class Shipper:
         self._registered = False
         self._snapshot_taken_at: float | None = None  # Set while a snapshot is unconfirmed.
         self._snapshot_sent = self._snapshot_looked_at = self._looked_at_queue = -math.inf
-        self._gather_until = -math.inf
+        self._linger_until = -math.inf
         self._last_content = b""
         # The send time of the latest message that is known to be stored.
         self._last_stored_sent_at = -math.inf
@@ -132,7 +132,7 @@ class Shipper:
         while (pending := self._count_unstored()) and self._clock() < give_up:
             if pending < fewest:
                 fewest, give_up = pending, min(deadline, self._clock() + FLUSH_IDLE_LIMIT)
-            self._gather_until = -math.inf
+            self._linger_until = -math.inf
             self.step()
             self._sleep(0.05)
         if pending := self.progress().pending:
@@ -213,9 +213,9 @@ class Shipper:
             if held.sent is None:
                 self._send(held)
         now, waiting = self._clock(), len(self._buffer)
-        if now < self._gather_until and waiting < BATCH_RECORDS:
+        if now < self._linger_until and waiting < BATCH_RECORDS:
             return
-        self._gather_until = now + min(waiting / BUSY_RATE, LONGEST_GATHERING)
+        self._linger_until = now + min(waiting / BUSY_RATE, LONGEST_LINGER)
         # Records that arrive during this loop wait for the next step. Otherwise each step would end
         # with a tiny batch.
         while waiting > 0 and len(self._unconfirmed_history()) < MAX_UNCONFIRMED:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dashboard.demo.traffic import traffic
 from dashboard.hosting.host import start
-from dashboard.hosting.plan import Plan
+from dashboard.hosting.plan import RunPlan
 from pilothouse.ansible.installed import missing
 from pilothouse.cli import arguments, logs
 from pilothouse.cli.host import Host
@@ -78,7 +78,7 @@ def _start(host: Host, listen: Address, data_dir: Path | None) -> None:
         webhook_listen=FREE_ADDRESS,
         install_webhooks=True,
     )
-    start(host, Plan(folder, listen, Operator(manager, cluster=None, options=options)))
+    start(host, RunPlan(folder, listen, Operator(manager, cluster=None, options=options)))
 
     cluster = ClusterConfig.load(folder.kubeconfig)
     host.stack.enter_context(traffic(cluster, [each.obj for each in samples]))

@@ -64,7 +64,7 @@ class Database:
 
     def check(self) -> None:
         """Raise the error that ended the background thread, if there was one."""
-        if self._failure:
+        if self._failure is not None:
             raise self._failure
 
     def stop(self) -> None:

@@ -5,7 +5,7 @@ import sys
 from contextlib import closing, suppress
 
 from dashboard.hosting.environment import has_outside_database, has_outside_redis, set_up_django
-from dashboard.hosting.plan import Plan, plan_run
+from dashboard.hosting.plan import RunPlan, plan_run
 from dashboard.hosting.worker import supervised_worker
 from dashboard.notifications.receivers import configuration
 from pilothouse.cli import hosted_script
@@ -20,7 +20,7 @@ def perform(options: argparse.Namespace) -> None:
     hosted_script.serve(options, lambda host: start(host, plan_run(options)))
 
 
-def start(host: Host, plan: Plan) -> None:
+def start(host: Host, plan: RunPlan) -> None:
     stack, folder, operator = host.stack, plan.folder, plan.operator
     notifies = bool(configuration().receivers)  # This also rejects a bad receiver URL or severity.
     folder.create()

@@ -18,7 +18,7 @@ from pilothouse.local.data_folder import DataFolder
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """What `run` starts. If the process lacks a role, that role's field is None or False."""
 
     folder: DataFolder
@@ -29,7 +29,7 @@ class Plan:
     log_levels: tuple[str, ...] = ()
 
 
-def plan_run(options: argparse.Namespace) -> Plan:
+def plan_run(options: argparse.Namespace) -> RunPlan:
     roles = set(options.role or ROLES)
     _check_roles(roles, options)
     operator = None
@@ -47,7 +47,7 @@ def plan_run(options: argparse.Namespace) -> Plan:
             f"The dashboard and kopf's liveness endpoint both need port {listen.port}. "
             "Move the dashboard with --listen, or the endpoint with --liveness."
         )
-    return Plan(
+    return RunPlan(
         folder=folder,
         listen=listen,
         operator=operator,

@@ -18,16 +18,22 @@ def require_current_schema(database: Database, application: ASGI3Application) ->
     """
 
     async def guarded(scope: Scope, receive: ASGIReceiveCallable, send: ASGISendCallable) -> None:
-        if scope["type"] == "http" and database.is_newer:
-            await _refuse(scope["path"], NEEDS_UPGRADE, send)
-        elif scope["type"] == "http" and scope["path"] == "/healthz" and not database.ready:
-            await _refuse(scope["path"], "database not ready", send)
-        elif scope["type"] == "http" and database.is_starting:
-            await _refuse(scope["path"], "The database is being prepared. Try again shortly.", send)
+        if scope["type"] == "http" and (reason := _reason_to_refuse(database, scope["path"])):
+            await _refuse(scope["path"], reason, send)
         else:
             await application(scope, receive, send)
 
     return guarded
+
+
+def _reason_to_refuse(database: Database, path: str) -> str | None:
+    if database.is_newer:
+        return NEEDS_UPGRADE
+    if path == "/healthz" and not database.ready:
+        return "database not ready"
+    if database.is_starting:
+        return "The database is being prepared. Try again shortly."
+    return None
 
 
 async def _refuse(path: str, detail: str, send: ASGISendCallable) -> None:

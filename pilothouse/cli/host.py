@@ -1,18 +1,16 @@
 """The main loop of `run`, which starts components, checks them, and stops them in reverse order."""
 
 import logging
-import os
-import signal
 import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
-from types import FrameType
 from typing import TYPE_CHECKING
 
 from pilothouse.cli import banner
 from pilothouse.cli.conflicts import summarize
+from pilothouse.cli.signals import Signals
 from pilothouse.cli.startup import Operator
 from pilothouse.client.blocking import connect
 from pilothouse.inputs.errors import StartupError
@@ -35,41 +33,6 @@ LOCAL_CLUSTER_WAIT = 120
 RELOAD_GRACE = 5  # How many seconds the running reconciles get to finish before a reload.
 
 
-def _interrupt() -> None:
-    raise KeyboardInterrupt
-
-
-class Signals:
-    """The first signal starts a clean stop, the second calls `stop_now`, and the third exits."""
-
-    def __init__(self) -> None:
-        self.on_first: Callable[[], None] = _interrupt
-        self.stop_now: Callable[[], None] = lambda: None
-        self.stopping = False
-        self._is_forced = False
-
-    def install(self) -> None:
-        signal.signal(signal.SIGINT, self.handle)
-        signal.signal(signal.SIGTERM, self.handle)
-        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup ignores it.
-            signal.signal(signal.SIGHUP, self.handle)
-
-    def forget(self) -> None:
-        """Count the next signal as the first."""
-        self.stopping = self._is_forced = False
-
-    def handle(self, number: int, frame: FrameType | None) -> None:
-        if not self.stopping:
-            self.stopping = True
-            self.on_first()
-            return
-        if self._is_forced:
-            os._exit(128 + number)  # The guard of each child process then stops that process.
-        self._is_forced = True
-        # Use a thread, because the interrupted code may hold locks that stopping needs.
-        threading.Thread(target=self.stop_now, daemon=True).start()
-
-
 class Host:
     def __init__(self) -> None:
         self.stack = ExitStack()  # Each component adds its own cleanup.
@@ -79,17 +42,17 @@ class Host:
         self.signals = Signals()
         # Signals interrupt only the main thread. On another thread, `run` polls this function to
         # learn when to stop.
-        self.is_over: Callable[[], bool] = lambda: False
+        self.should_stop: Callable[[], bool] = lambda: False
         # This stack holds the data folder's lock and the local cluster. It is closed last, because
         # a script still needs both after the manager has stopped.
-        self._lasting = ExitStack()
+        self._process_stack = ExitStack()
         self._is_locked = False
         self._plane: ControlPlane | None = None
 
     def serve(self, start: Callable[["Host"], object], log_format: str) -> None:
         """Call `start` to start the components, and run until a signal arrives or a check fails."""
         self.signals.install()
-        with self._lasting:
+        with self._process_stack:
             self.run(start, log_format)
 
     def run(self, start: Callable[["Host"], object], log_format: str) -> None:
@@ -99,11 +62,11 @@ class Host:
         """
         with self.stack:
             try:
-                self._stop_if_over()
+                self._stop_if_asked()
                 start(self)
                 banner.show(self.rows, log_format)
                 while True:
-                    for check in [*self.checks, self._stop_if_over]:
+                    for check in [*self.checks, self._stop_if_asked]:
                         check()
                     time.sleep(0.5)
             except KeyboardInterrupt:
@@ -113,17 +76,17 @@ class Host:
                     self.signals.stopping = True
 
     def close(self) -> None:
-        self._lasting.close()
+        self._process_stack.close()
 
-    def _stop_if_over(self) -> None:
-        if self.is_over():
+    def _stop_if_asked(self) -> None:
+        if self.should_stop():
             raise KeyboardInterrupt
 
     def lock(self, folder: DataFolder) -> None:
         """Keep other processes out of the data folder until this one ends."""
         if not self._is_locked:
             folder.create()
-            self._lasting.enter_context(folder.exclusive())
+            self._process_stack.enter_context(folder.exclusive())
             self._is_locked = True
 
     def start_local_cluster(self, folder: DataFolder) -> ClusterConfig:
@@ -144,7 +107,7 @@ class Host:
         programs = program("kubectl").parent
         self._plane = plane = ControlPlane(folder.cluster, durable=True)
         write_private(folder.kubeconfig, plane.kubeconfig.read_text())
-        self._lasting.callback(plane.stop)
+        self._process_stack.callback(plane.stop)
         plane.launch()
         self.rows.append(("kubectl", f"export KUBECONFIG={banner.quote(folder.kubeconfig)}"))
         self.rows.append(("", f"export PATH={banner.quote(programs)}:$PATH"))
@@ -192,7 +155,7 @@ class Host:
         thread.start()
         on_start(thread)
 
-        problem = _await_cluster(thread, self._stop_if_over, local=self._plane is not None)
+        problem = _await_cluster(thread, self._stop_if_asked, local=self._plane is not None)
         if self._plane and options.documents:
             self._plane.discover_kinds()
         return [
@@ -233,13 +196,13 @@ def _check_manager(thread: ManagerThread) -> None:
 
 
 def _await_cluster(
-    thread: ManagerThread, stop_if_over: Callable[[], None], *, local: bool
+    thread: ManagerThread, stop_if_asked: Callable[[], None], *, local: bool
 ) -> str | None:
     """Wait until the manager is ready. Return None, or the reason why it is not ready."""
     deadline = time.monotonic() + (LOCAL_CLUSTER_WAIT if local else CLUSTER_WAIT)
     while not thread.wait_ready(0.2):
         _check_manager(thread)
-        stop_if_over()
+        stop_if_asked()
         with suppress(TimeoutError, ManagerStopped):
             cluster = thread.snapshot()["cluster"]
             if cluster["reachable"] is False and not local:

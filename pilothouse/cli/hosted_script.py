@@ -16,7 +16,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
-from pilothouse.cli import leaving
+from pilothouse.cli import process_exit
 from pilothouse.cli.host import Host
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.inputs.errors import StartupError
@@ -30,6 +30,10 @@ logger = logging.getLogger("pilothouse")
 # After kopf has been stopped, a script gets this many seconds to end before it is interrupted. It
 # then gets the same time again before the process exits.
 GRACE = 10
+_SECOND_CALL = (
+    "The operator has started kopf a second time. Pilothouse hosts one kopf in each process, so "
+    "let the process end and have Kubernetes restart it."
+)
 
 
 def serve(options: argparse.Namespace, start: Callable[[Host], object]) -> None:
@@ -95,10 +99,7 @@ class HostedScript(Script):
 
     async def _on_call(self, arguments: dict[str, Any]) -> Tasks:
         if not self._calling.acquire(blocking=False):
-            self._failure = self._failure or StartupError(
-                "The operator has started kopf a second time. Pilothouse hosts one kopf in each "
-                "process, so let the process end and have Kubernetes restart it."
-            )
+            self._note_failure(StartupError(_SECOND_CALL))
             self._stop()
             raise SystemExit
         self.call = self._new_call(arguments)
@@ -118,7 +119,7 @@ class HostedScript(Script):
 
         def pass_on(number: int, own: Callable[..., object]) -> None:
             # uvicorn raises the signal again when it has stopped, which must not force an exit.
-            self._host.signals.forget()
+            self._host.signals.reset()
             loop.call_soon_threadsafe(own, number, None)
 
         def handle(number: int, own: Callable[..., object] | None) -> None:
@@ -128,6 +129,10 @@ class HostedScript(Script):
 
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, handle, number, _scripts_handler(number))
+
+    def _note_failure(self, error: BaseException) -> None:
+        if self._failure is None:
+            self._failure = error
 
     def _stop(self) -> None:
         self._is_stopping = True
@@ -146,11 +151,11 @@ class HostedScript(Script):
         """Run the manager while kopf runs. After a signal or a failure, make the script end too."""
         call = self.call
         assert call
-        self._host.is_over = lambda: self._is_stopping or call.has_ended
+        self._host.should_stop = lambda: self._is_stopping or call.has_ended
         try:
             self._host.run(self._start, self._log_format)
         except BaseException as error:
-            self._failure = error if self._failure is None else self._failure
+            self._note_failure(error)
         call.stop()
         self._host_stopped.set()
         _wait_until(
@@ -168,7 +173,7 @@ class HostedScript(Script):
             if self._failure is not None:
                 logger.error("%s", self._failure)
             self._host.close()
-            leaving.exit_now(1)
+            process_exit.exit_now(1)
 
     def _finish(self, error: BaseException | None) -> NoReturn:
         """Stop the manager, and exit with a status that reflects how the script ended."""
@@ -186,7 +191,8 @@ class HostedScript(Script):
         if isinstance(error, SystemExit) and error.code is not None:
             raise error
         if call.error is not None:
-            reason = user_traceback(call.error.__cause__ or call.error).rstrip()
+            cause = call.error if call.error.__cause__ is None else call.error.__cause__
+            reason = user_traceback(cause).rstrip()
             raise StartupError(f"kopf has stopped:\n{reason}")
         if isinstance(error, Exception):
             raise error

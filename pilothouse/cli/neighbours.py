@@ -22,10 +22,10 @@ def search_first(folder: Path) -> None:
     if sys.path[:1] != [str(folder)]:
         sys.path.insert(0, str(folder))
     importlib.invalidate_caches()
-    _protector.folders.add(str(folder))
-    _protector.names.update(_modules_in(folder))
-    if _protector not in sys.meta_path:
-        sys.meta_path.insert(sys.meta_path.index(PathFinder), _protector)
+    _shadow_guard.folders.add(str(folder))
+    _shadow_guard.names.update(_modules_in(folder))
+    if _shadow_guard not in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _shadow_guard)
 
 
 def hidden_in(folder: Path) -> list[str]:
@@ -39,7 +39,7 @@ def hidden_in(folder: Path) -> list[str]:
     ]
 
 
-class _Protector:
+class _ShadowGuard:
     """An import finder that skips the operators' folders for the modules that Pilothouse needs."""
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class _Protector:
         return spec if spec and (name in sys.stdlib_module_names or name in _needed()) else None
 
 
-_protector = _Protector()
+_shadow_guard = _ShadowGuard()
 
 
 def _modules_in(folder: Path) -> list[str]:

@@ -9,7 +9,7 @@ from functools import partial
 import uvloop
 
 from pilothouse.cli import arguments, logs, operators, plan_output
-from pilothouse.cli.leaving import limit_wait_for_threads
+from pilothouse.cli.process_exit import limit_wait_for_threads
 from pilothouse.cli.startup import check_cluster_options, local_folder
 from pilothouse.client import http_libraries
 from pilothouse.client.connection import Connection
