@@ -46,7 +46,8 @@ def _keep_a_superuser(view: View) -> View:
             if is_refused := bool(before) and not superusers.exists():
                 transaction.set_rollback(True)
         if is_refused:
-            list(messages.get_messages(request))  # Reading discards the success message.
+            # Reading the messages discards the success message.
+            list(messages.get_messages(request))
             messages.error(
                 request,
                 "Nothing was changed, because nobody could administer this dashboard afterwards. "
@@ -131,7 +132,7 @@ class UserAdmin(auth_admin.UserAdmin[User]):
         return ["groups", "signs_in_with"] if is_sso_user(obj) else []
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Let a user's tokens be deleted with the user, though nobody may delete a token alone."""
+        """Let a user's tokens be deleted with the user. The admin cannot delete a token alone."""
         listed, counts, forbidden, protected = super().get_deleted_objects(objs, request)
         return listed, counts, forbidden - {ApiToken._meta.verbose_name}, protected
 

@@ -34,7 +34,8 @@ app.conf.update(
     task_queues={name: {} for name in QUEUE_VERSIONS},
     task_ignore_result=True,
     task_reject_on_worker_lost=True,
-    # This only silences a deprecation warning. The solo pool notices an outage between tasks.
+    # This only silences a deprecation warning. The solo pool notices a lost connection only between
+    # tasks, when there is no task to cancel.
     worker_cancel_long_running_tasks_on_connection_loss=True,
     # With remote control on, a restart of Redis crashes the worker.
     worker_enable_remote_control=False,

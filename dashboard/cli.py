@@ -63,7 +63,8 @@ New here? Try `pilothouse demo`, or `pilothouse init`.
 
 
 def main() -> None:
-    # The program creates few reference cycles, so collecting at the default of 700 only costs time.
+    # The program creates few reference cycles, so collecting garbage at Python's default threshold
+    # only costs time.
     gc.set_threshold(20_000)
     status = 1
     try:

@@ -7,14 +7,14 @@ from django.db.models import Q
 from django.utils import timezone
 
 from core_app import permissions
-from dashboard.notifications import models as _notifications  # noqa: F401  (This registers them.)
+from dashboard.notifications import models as _notifications  # noqa: F401 - registers the models
 
 
 class ApiToken(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="api_tokens")
     name = models.TextField()
     digest = models.TextField(unique=True)
-    prefix = models.TextField()  # The start of a generated secret, so that people can recognise it.
+    prefix = models.TextField()  # The start of a generated secret, by which people recognise it.
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
@@ -43,7 +43,7 @@ class LoginLink(models.Model):
 class Grant(models.Model):
     """Gives a group or a user a role on one operator.
 
-    It refers to the operator by name, so it can be created before the operator first runs.
+    A grant refers to the operator by name, so it can be created before the operator first runs.
     """
 
     class Role(models.TextChoices):

@@ -1,8 +1,8 @@
 """Runs the periodic Celery tasks in every worker, each on a thread of its own.
 
-Celery's beat would send them through Redis. But these tasks must be able to report that Redis is
-down, and a slow one must not wait behind history or hold it up. Each task is safe to run in any
-number of workers at once.
+Celery beat would send the tasks through Redis. But these tasks must be able to report that Redis is
+down, and they must neither wait behind history nor delay it. Each task is safe to run in any number
+of workers at once.
 """
 
 import logging
@@ -17,7 +17,7 @@ from dashboard.database.connections import limit_waits
 
 logger = logging.getLogger(__name__)
 
-# The seconds between two runs of each task, by its name.
+# The seconds between two runs of each task, by the task's name.
 SCHEDULE = {"pilothouse.check": 2.0, "pilothouse.notify": 2.0}
 # A manager that starts together with the worker gets this many seconds to register.
 FIRST_RUN_AFTER = 5.0

@@ -28,8 +28,9 @@ urlpatterns = [
     path("login/sso/", sign_on.begin, name="sign-on"),
     path("login/sso/callback/", sign_on.callback, name="sign-on-callback"),
     path("logout/", LogoutView.as_view(), name="logout"),
-    path("admin/login/", sign_in.admin_login, name="admin-login"),  # shadows the admin's own
-    path("admin/password_change/", password.change_password),  # and so does this
+    # The next two routes shadow the admin's own.
+    path("admin/login/", sign_in.admin_login, name="admin-login"),
+    path("admin/password_change/", password.change_password),
     path("admin/", admin.site.urls),
 ]
 

@@ -38,7 +38,10 @@ class Assessment(NamedTuple):
 
 
 def assess(fleet: Fleet, outage: str = "") -> Assessment:
-    """Sum up the findings on the fleet's cluster. `outage` says why they are not up to date."""
+    """Return the verdict on the fleet's cluster, with the findings and counts behind it.
+
+    If the findings could not be updated, `outage` gives the reason.
+    """
     findings = Finding.objects.open().on_cluster(fleet.cluster).by_urgency()
     acknowledged = [each for each in findings if each.acknowledged]
     problems = [each for each in findings if each not in acknowledged]
@@ -61,7 +64,7 @@ def assess(fleet: Fleet, outage: str = "") -> Assessment:
 
 
 def _bad_news(problems: Sequence[Finding], fleet: Fleet, summary: str) -> Verdict:
-    """Say what the worst problem is, whom it affects, and for how long it has lasted."""
+    """Return a verdict that names the worst problem, what it affects and how long it has lasted."""
     worst, *rest = problems
     headline = f"{worst.title} ({worst.owner})" if worst.owner else worst.title
     if worst.is_stale():
@@ -104,7 +107,8 @@ def _good_news(
     unchecked_note = unchecked(listings)
     if degraded:
         headline = f"{summary}, but {_are(degraded, 'object', 'degraded')}."
-        # An acknowledged finding may already cover them, and then no other will open.
+        # An acknowledged finding may already cover the degraded objects. No new finding would then
+        # open for them.
         prospect = "" if has_acknowledged else "If that lasts, it becomes a finding."
         return Verdict("ok", headline, f"{prospect} {unchecked_note}".strip())
     if unchecked_note:
@@ -114,7 +118,7 @@ def _good_news(
 
 
 def _summary(fleet: Fleet) -> str:
-    """Say what is working. An external operator is only said to be observed or scraped."""
+    """Say what is working. An external operator is described only as observed or scraped."""
     hosted = [each for each in fleet.statuses if not each.controller.scraped]
     parts = []
     if hosted or not (fleet.observed or fleet.scrapes):

@@ -1,6 +1,6 @@
 """Writes an audit entry for each change to a user, a group or a grant.
 
-It listens to model signals, so it sees the change whichever page or command makes it.
+This module listens to model signals, so it sees a change whichever page or command makes it.
 """
 
 import getpass
@@ -23,8 +23,8 @@ from dashboard.models import Grant
 
 _Action = AuditEntry.Action
 _USER_FLAGS = {"is_active": "active", "is_staff": "staff", "is_superuser": "a superuser"}
-# Returns the name of whoever is making changes. While it is None, as when a database is being set
-# up, changes to users and groups are not audited.
+# Holds a function that returns the name of whoever is making changes. While it holds None, as when
+# a database is being set up, changes to users and groups are not audited.
 _actor: ContextVar[Callable[[], str] | None] = ContextVar("actor", default=None)
 
 
@@ -52,7 +52,7 @@ def terminal_user() -> str:
     """Return the name under which a command's changes are audited."""
     try:
         return f"{getpass.getuser()} (terminal)"
-    except (KeyError, OSError):  # a container's user often has no name
+    except (KeyError, OSError):  # A container's user often has no name.
         return f"uid {os.getuid()} (terminal)"
 
 
@@ -79,7 +79,8 @@ def _user_changed(instance: User, update_fields: frozenset[str] | None, **_: Any
     changes += ["new password"] if old.password != instance.password else []
     if changes:
         _audit_account(_Action.CHANGE_ACCOUNT, instance, "; ".join(changes))
-    # Reactivating revokes too: an earlier release deactivated users without revoking anything.
+    # Reactivating a user revokes their tokens too, because an earlier release deactivated users
+    # without revoking anything.
     if old.is_active != instance.is_active:
         revoke_all(instance, by=_actor_name())
 

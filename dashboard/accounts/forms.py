@@ -40,7 +40,7 @@ class GrantForm(forms.ModelForm[Grant]):
         }
 
     def clean_operator(self) -> str:
-        """Refuse `shop@east`, because a grant on `shop` would give more than that asks for."""
+        """Refuse `shop@east`. A grant on `shop` covers every cluster, and not only `east`."""
         typed: str = self.cleaned_data["operator"]
         name, _, cluster = typed.partition("@")
         if not (name and cluster):

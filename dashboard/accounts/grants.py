@@ -15,7 +15,7 @@ from dashboard.models import Grant
 
 
 class GrantBackend(BaseBackend):
-    """Checks a permission on a row's operator or, with no row, on every operator in scope."""
+    """Checks a permission on a row's operator. With no row, it checks every operator in scope."""
 
     def has_perm(self, user_obj: Any, perm: str, obj: Model | None = None) -> bool:
         held = _operators_with(user_obj, perm)
@@ -30,7 +30,10 @@ class GrantBackend(BaseBackend):
 
 
 def grants_of(user: Any) -> list[tuple[str, str]]:
-    """Return the operator and role of each grant to the user or their groups. It is cached."""
+    """Return the operator and role of each grant to the user or their groups.
+
+    The result is cached on the user object.
+    """
     if not user.is_active:
         return []
     if not hasattr(user, "_grants"):
@@ -47,7 +50,10 @@ def _operators_with(user: Any, permission: str) -> OperatorSet:
 
 
 def _role_has(user: Any, role: str, permission: str) -> bool:
-    """A role has its default permissions, except those removed from the group of the same name."""
+    """Return whether the role gives the permission.
+
+    A role has its default permissions, except those removed from the group of the same name.
+    """
     if not hasattr(user, "_roles"):  # The user object, and so this cache, lasts for one request.
         user._roles = {}
         rows = Group.objects.filter(name__in=Grant.Role.values).values_list(
@@ -64,10 +70,11 @@ def scope_requests(get_response: Handler) -> Handler:
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         def operators_with(permission: str) -> OperatorSet:
-            user = request.user  # Read this late: DRF replaces it after checking a token.
+            user = request.user  # Read the user late, as DRF replaces it after checking a token.
             if (held := _operators_with(user, permission)) or permission != permissions.READ:
                 return held
-            # A user with no READ may still have permissions for single lists in the admin.
+            # A user who lacks the READ permission may still be allowed to see single lists in the
+            # admin.
             return scoping.ALL_OPERATORS if user.get_all_permissions() else scoping.NO_OPERATORS
 
         with scoping.activate(scope := AccessScope(operators_with)):

@@ -36,7 +36,7 @@ class Limit(SimpleRateThrottle):
 
 @transaction.atomic
 def begin_attempt(username: str, address: str) -> timedelta | None:
-    """Count a failed attempt, which `clear_failures` removes if the password is right.
+    """Count an attempt as failed. If the password is right, `clear_failures` undoes that.
 
     If a limit has been reached, count nothing and return the time to wait.
     """

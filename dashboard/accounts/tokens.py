@@ -22,7 +22,7 @@ MAX_NAME_CHARS = 100
 MAX_TOKENS_PER_USER = 100
 _TOKEN_PREFIX = "pht_"  # Lets a secret scanner or a person recognise a leaked token.
 _LAST_USED_PRECISION = timedelta(minutes=1)
-LIFETIME = timedelta(minutes=15)  # of a sign-in link
+LIFETIME = timedelta(minutes=15)  # How long a sign-in link works.
 
 
 def digest(secret: str) -> str:
@@ -108,7 +108,7 @@ def make_login_link(username: str, base_url: str, *, by: str = AuditEntry.SYSTEM
 
 
 def login_link_user(secret: str) -> User | None:
-    """Return the user that the link would sign in, without using the link up."""
+    """Return the user that the link would sign in, and leave the link usable."""
     link = _usable_links(secret).select_related("user").first()
     return link.user if link else None
 

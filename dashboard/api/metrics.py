@@ -73,7 +73,7 @@ class Metrics(APIView):
 
 
 def _operator_labels(operator: Operator) -> dict[str, str]:
-    """With only one cluster, leave the `cluster` label for Prometheus to add."""
+    """Return an operator's labels. With one cluster, Prometheus is left to add `cluster`."""
     cluster = operator.shown_cluster
     return {"operator": operator.name} | ({"cluster": cluster} if cluster else {})
 
@@ -115,7 +115,7 @@ def _add_webhooks(samples: _Samples, fleet: Fleet) -> None:
 
 
 def _add_findings(samples: _Samples, fleet: Fleet) -> None:
-    """Count open findings. One that concerns several controllers counts under the first."""
+    """Count the open findings. A finding about several controllers counts under the first."""
     findings = Finding.objects.unacknowledged().with_owners().defer(*OBJECT_COLUMNS)
     counts: Counter[tuple[tuple[str, str], ...]] = Counter()
     for each in findings.on_cluster(fleet.cluster):
@@ -136,7 +136,8 @@ def _add_objects(samples: _Samples, fleet: Fleet) -> None:
     rows = ObjectHealth(fleet).annotate(filter_by_cluster(present, fleet.cluster))
     columns = "operator", "controller", "observed", "kind", "shown_health"
     operators = Operator.objects.defer("kinds").in_bulk()
-    # The controller's name and the API version, by the ids of a controller and an observed kind.
+    # Each owner's controller name and API version. The key is a controller's id or an observed
+    # kind's id, with None for the other.
     owners: dict[tuple[int | None, int | None], tuple[str, str]] = {}
     for pk, name, api_version in Controller.objects.current().values_list(
         "pk", "name", "api_version"

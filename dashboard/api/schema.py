@@ -10,7 +10,7 @@ from rest_framework import serializers
 
 from core_app.api.export import CONTENT_TYPES
 
-if TYPE_CHECKING:  # DRF imports this module while it defines the views
+if TYPE_CHECKING:  # DRF imports this module while it defines the views.
     from core_app.api.listing import Route
 
 _ERRORS = {

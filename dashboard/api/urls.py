@@ -25,7 +25,10 @@ app_name = "api"
 
 
 class NoSuchRoute(APIView):
-    """Answers 404. Django's redirect that adds a slash would turn a client's POST into a GET."""
+    """Answers 404 for an unknown route.
+
+    Otherwise Django would redirect a route with no final slash, and turn a POST into a GET.
+    """
 
     schema = None
 

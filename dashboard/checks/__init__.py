@@ -1,1 +1,1 @@
-"""The checks that find what no manager can report about itself, and store it as findings."""
+"""The checks that find the problems which no manager can report, and store them as findings."""

@@ -1,4 +1,4 @@
-"""Words the finding for a pause that a canary has set."""
+"""Builds the finding for a pause that a canary has set."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ def canaries_of(pauses: Sequence[PauseStatus]) -> dict[int | None, Canary]:
 
 
 def canary_problem(pause: Problem, canary: Canary, controller: Controller) -> Problem:
-    """Turn the finding for a pause into an error, since nobody knows of this pause yet."""
+    """Turn a pause's problem into a canary's. It is an error, as no person chose this pause."""
     revision = canary.revision
     deploys = revision.operator.deploys.filter(
         revision=revision.name, at__lte=canary.first_counted_at

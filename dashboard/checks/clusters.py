@@ -1,4 +1,4 @@
-"""Checks that clusters can be told apart."""
+"""Checks for clusters that cannot be told apart."""
 
 from collections.abc import Iterator
 

@@ -13,7 +13,8 @@ from dashboard.checks.problem import Problem
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.text import counted
 
-# After a manager starts or stops, controllers get this long to fill their caches or take the Lease.
+# After a manager starts or stops, its operator's controllers get this long to fill their caches or
+# take the Lease.
 START_UP = timedelta(seconds=15)
 
 

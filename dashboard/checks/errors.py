@@ -1,4 +1,4 @@
-"""Tells one error from another, so that an acknowledgement does not cover a new one."""
+"""Tells errors apart, so that acknowledging a finding does not hide a different error."""
 
 import re
 

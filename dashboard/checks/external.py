@@ -10,7 +10,10 @@ from dashboard.checks.problem import Problem
 
 
 def unobserved_kinds(fleet: Fleet) -> Iterator[Problem]:
-    """Report kinds that cannot be discovered. The manager reports a known kind's failing watch."""
+    """Report observed kinds that cannot be discovered.
+
+    If the watch of a discovered kind fails, the manager reports that itself.
+    """
     for observer, observed in fleet.observed:
         operator = observer.manager.operator
         is_undiscovered = observed["state"] == "failing" and not observed["kind"]

@@ -27,8 +27,8 @@ RECENT = timedelta(minutes=5)
 MAX_RUNS = 2_000  # Only this many of a controller's latest runs are read.
 LASTING = timedelta(seconds=10)
 QUIET = timedelta(seconds=30)
-# Retries fail within milliseconds, so a few blips would look like a high rate. It takes this many
-# streaks of failures, each of one object, for a warning and for an error.
+# Retries fail within milliseconds, so a few short faults would look like a high rate. A warning and
+# an error therefore need this many streaks. A streak is consecutive failures of one object.
 STREAKS_FOR_WARNING, STREAKS_FOR_ERROR = 3, 10
 _ERRORS_READ = 30
 _NAMED = 5  # The most controllers that one message describes.
@@ -50,16 +50,20 @@ class Rate(NamedTuple):
 
 
 def severity_of(failed: int, total: int) -> Severity | None:
-    """Return "warning" if a tenth of the runs failed, and "error" if half did. One is ignored."""
+    """Return "warning" if a tenth of the runs failed, and "error" if half did.
+
+    A single failure is ignored.
+    """
     if failed < 2 or 10 * failed < total:
         return None
     return "error" if 2 * failed >= total else "warning"
 
 
 def goes_on(times: Sequence[datetime], now: datetime) -> bool:
-    """Whether failures at these times, oldest first, have yet to stop.
+    """Return whether the failures at these times, oldest first, are still going on.
 
-    They have stopped after 30 s with none, or three times their longest gap if that is more.
+    They count as stopped after 30 s with no failure, or after three times their longest gap if that
+    is longer.
     """
     longest = max((later - earlier for earlier, later in pairwise(times)), default=timedelta())
     return now - times[-1] < max(QUIET, 3 * longest)
@@ -154,7 +158,7 @@ def _count_streaks(runs: Sequence[Run]) -> int:
 
 
 def _latest_runs(controller: Controller, now: datetime) -> list[Run]:
-    """Return the controller's recent runs, oldest first. A wait is not a failure."""
+    """Return the controller's recent runs, oldest first. A waiting run has not failed."""
     rows = Reconcile.objects.filter(controller=controller, started_at__gte=now - RECENT)
     columns = "pk", "namespace", "name", "started_at", "outcome", "waiting"
     runs = [
@@ -170,8 +174,9 @@ def _not_covered(runs: list[Run], controller: Controller, now: datetime) -> list
     for finding in Finding.objects.filter(lately, code="failing", controllers=controller):
         members = finding.all_members
         keys = {each.key for each in members if each.controller == controller.key}
-        # A finding lists only its first objects, so a larger one may cover any of them. But an
-        # acknowledgement must hide nothing else.
+        # A finding lists only its first objects. If that list is cut short, the finding may cover
+        # any object. An acknowledged finding covers only the listed ones, so that it hides no
+        # others.
         is_cut = max(finding.count, finding.peak) > len(distinct_objects(members))
         covers_all = is_cut and not finding.acknowledged
         end = finding.resolved_at or now

@@ -16,7 +16,7 @@ from pilothouse.reports.snapshot import Snapshot
 from pilothouse.reports.wording import listed
 
 MANAGERS_LINK = "/#managers"
-FAILOVER = timedelta(seconds=45)  # A standby should have the Lease this long after a leader's end.
+FAILOVER = timedelta(seconds=45)  # How long a standby may take to get a dead leader's Lease.
 
 
 def stopped_operators(fleet: Fleet) -> Iterator[Problem]:
@@ -53,7 +53,7 @@ def managers(fleet: Fleet) -> Iterator[Problem]:
 
 
 def _is_relieved(silent: Manager, main: ManagerStatus | None, fleet: Fleet) -> bool:
-    """Whether another manager leads, is about to, or has held the Lease since this one's end."""
+    """Return whether another manager has taken over from the silent one, or is about to."""
     if main and main.leader:
         return True
     if not silent.lease:
@@ -121,7 +121,7 @@ def _several_leaders(operator: Operator, replicas: Sequence[ManagerStatus]) -> I
 
 
 def _failing_checks(operator: Operator, replicas: Sequence[ManagerStatus]) -> Iterator[Problem]:
-    """Report the checks that fail a probe. Standbys count too, as each has its own probes."""
+    """Report the checks that fail a probe. Standbys are included, as each has its own probes."""
     failing = [
         (status.manager.host, check)
         for status in replicas
@@ -155,7 +155,8 @@ def _late_reports(
     if main is None:
         return
     since = main.manager.ingest_state.snapshot_at
-    # If the operator's own code blocks the loop, the manager reports that itself, with the line.
+    # If the operator's own code blocks the event loop, the manager reports that itself, and names
+    # the line of code.
     explained = operator.findings.open().filter(code="slow-reconcile", severity="error")
     if main.state == "blocked" and not explained.filter(last_seen__gt=fleet.now - STALE_AFTER):
         yield Problem(

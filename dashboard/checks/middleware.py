@@ -1,4 +1,4 @@
-"""Runs the checks during a request when no Celery worker does, since that is a problem too."""
+"""Runs the checks during requests if no Celery worker does, so a dead worker is reported too."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -40,5 +40,5 @@ def _check(request: HttpRequest, unless_within: timedelta) -> None:
 
 
 def outage_of(request: HttpRequest) -> str:
-    """Return why the findings could not be brought up to date for this request, or else ""."""
+    """Return why the findings could not be updated for this request, or "" if they could."""
     return str(request.META.get("pilothouse.outage", ""))

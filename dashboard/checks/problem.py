@@ -1,4 +1,4 @@
-"""What a check returns."""
+"""Defines `Problem`, which the checks return."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,17 +16,19 @@ class Problem:
 
     code: str  # A key of `finding_codes.CHECKED`.
     severity: Severity
-    # With no operator, it is about the cluster with this id, or else about the whole installation.
+    # A problem with no operator is about the cluster that has `cluster_id`. With no cluster either,
+    # it is about the whole installation.
     operator: Operator | None = None
     cluster_id: int | None = None
-    # Tells it from its owner's other problems with this code. It must not change while it lasts.
+    # Distinguishes problems that have the same owner and code. It must stay the same for as long as
+    # the problem lasts.
     cause: Sequence[object] = ()
-    title: str  # It has no tense, so that it still suits the finding once that has resolved.
+    title: str  # Write it with no tense, so that it still suits a resolved finding.
     message: str
     fix: str
-    link: str = ""  # The path of the page to go on to.
-    since: datetime | None = None  # When it began, if that is known.
-    # What is failing, from `kind_of_error`. A new entry ends the finding's acknowledgement.
+    link: str = ""  # The path of the page where the reader should look next.
+    since: datetime | None = None  # When the problem began, if that is known.
+    # The kinds of error, from `kind_of_error`. A new kind ends the finding's acknowledgement.
     errors: Sequence[str] = ()
     controllers: Sequence[Controller] = ()
     webhook: str = ""

@@ -40,9 +40,9 @@ CHECKS: list[Check] = [
 
 
 def run_checks(unless_within: timedelta = timedelta(), now: datetime | None = None) -> None:
-    """Bring the findings up to date, unless some process has done so lately.
+    """Update the findings, unless some process has done so within `unless_within`.
 
-    It raises `django.db.Error` if the database cannot be read or written.
+    Raise `django.db.Error` if the database cannot be read or written.
     """
     fleet, last = Fleet(now), CheckState.read().checked_at
     if last and abs(fleet.now - last) < unless_within:
@@ -53,14 +53,14 @@ def run_checks(unless_within: timedelta = timedelta(), now: datetime | None = No
         problems = [problem for check in CHECKS for problem in _problems_of(check, fleet)]
         with transaction.atomic():
             CheckState.objects.get_or_create(pk=1)
-            # If another process has stored its findings meanwhile, these may be the older ones.
+            # If another process has stored its findings meanwhile, keep those. They may be newer.
             if CheckState.objects.filter(pk=1, checked_at=last).update(checked_at=fleet.now):
                 store(problems, fleet)
         expire_acknowledgements(fleet.now)
 
 
 def _problems_of(check: Check, fleet: Fleet) -> list[Problem]:
-    """Run one check. If it crashes, report that, so that the other checks still count."""
+    """Run one check. If it crashes, return a problem that says so, and let the others run."""
     try:
         return list(check(fleet))
     except Error:

@@ -14,9 +14,9 @@ from dashboard.checks.controllers import START_UP
 from dashboard.checks.problem import Problem, Severity
 from pilothouse.reports import findings as wire
 
-# These begin as warnings, and become errors after this long.
+# Findings with these codes begin as warnings, and become errors after this long.
 _ERROR_AFTER = {
-    # These three are normal during a rollout.
+    # The first three are normal during a rollout.
     "operator-stopped": timedelta(minutes=5),
     "controller-not-running": timedelta(minutes=5),
     "history-late": timedelta(minutes=5),
@@ -24,9 +24,10 @@ _ERROR_AFTER = {
     "manager-blocked": timedelta(minutes=1),
 }
 _MAX_FINGERPRINTS = 200
-# These come from what a manager reports, so only a manager that reports can show their end.
+# The checks for the codes in both lists read what a manager reports, so only a reporting manager
+# can show that such a problem has ended. For this list, the manager's first report is enough.
 _SEEN_AT_ONCE = ("conflict", "cluster-unreachable", "manager-blocked", "history-late")
-# A manager that has just started has yet to come across these again.
+# A manager that has just started needs some time to run into these problems again.
 _SEEN_LATER = (
     "check-failing",
     "runnable-failing",
@@ -109,7 +110,7 @@ def _needs_writing(row: Finding, problem: Problem, now: datetime) -> bool:
 def _write(row: Finding, problem: Problem, now: datetime) -> None:
     report = _as_report(problem)
     report["severity"] = _severity(row, problem, now)
-    # The row remembers every error that it has had, so that only a new one is news.
+    # The row keeps its earlier errors, so that a known error which returns does not count as new.
     errors = dict.fromkeys([*report["fingerprints"], *row.fingerprints])
     report["fingerprints"] = list(errors)[:_MAX_FINGERPRINTS]
     row.heading, row.link = problem.title, problem.link
@@ -125,7 +126,7 @@ def _is_orphaned(row: Finding) -> bool:
 
 
 def _has_ended(row: Finding, fleet: Fleet) -> bool:
-    """Whether the checks would have found the problem, had it gone on."""
+    """Return whether an unreported problem has ended, and is not just hidden from the checks."""
     if row.code not in (*_SEEN_AT_ONCE, *_SEEN_LATER):
         return True
     return any(_would_report(each, row, fleet.now) for each in _witnesses(row, fleet))

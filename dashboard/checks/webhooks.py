@@ -22,7 +22,7 @@ from webhooks_app.pages.cluster_webhooks import flags_of, is_inspecting, uncheck
 _FAULTS = {"error": "refused", "ignored": "let through unchecked", "unanswered": "left unanswered"}
 _ERRORS_READ = 30
 _GONE_OR_DOWN = "If its operator has been uninstalled, delete the webhook configuration."
-# The start of the title, and the fix, for each flag that is a problem.
+# The start of the title, and the fix, for each webhook flag that counts as a problem.
 _FLAGS = {
     "missing-service": ("Missing Service for", f"Create the Service. {_GONE_OR_DOWN}"),
     "no-endpoints": ("No endpoints for", f"Find out why no Pod is ready. {_GONE_OR_DOWN}"),
@@ -31,7 +31,7 @@ _FLAGS = {
 
 
 def failing_handlers(fleet: Fleet) -> Iterator[Problem]:
-    """Report handlers that crash or time out. The manager reports failing conversions."""
+    """Report admission handlers that crash or time out. The manager reports failed conversions."""
     totals = ADMISSION_ROLLUPS.totals(window := Window.last(RECENT, fleet.now))
     for webhook in Webhook.objects.listed().exclude(type=Webhook.Type.CONVERSION):
         counts = totals[webhook.pk].counts
@@ -62,7 +62,7 @@ def failing_handlers(fleet: Fleet) -> Iterator[Problem]:
 
 
 def unusable_certificates(fleet: Fleet) -> Iterator[Problem]:
-    """Report certificate files that a replica cannot load. The manager reports an expiring one."""
+    """Report certificates that a replica cannot load. The manager reports those that expire."""
     for status in fleet.managers:
         certificate = status.snapshot and status.snapshot["certificate"]
         if status.state == "live" and certificate and certificate["error"]:
@@ -79,7 +79,8 @@ def unusable_certificates(fleet: Fleet) -> Iterator[Problem]:
 
 def misconfigured_webhooks(fleet: Fleet) -> Iterator[Problem]:
     """Report each fault of a webhook configuration once, however many managers have listed it."""
-    # Each entry with the operator that it calls, by its cluster's id, configuration and name.
+    # Each webhook entry with the operator that it calls. The key is the cluster's id, and the
+    # entry's configuration, type and name.
     entries: dict[tuple[int | None, str, str, str], tuple[ClusterWebhook, Operator | None]] = {}
     for status in fleet.managers:
         operator = status.manager.operator

@@ -39,7 +39,7 @@ def use_pool(get_response: Handler) -> Handler:
         try:
             return get_response(request)
         finally:
-            limit_waits(None)  # A streamed export goes on reading after this, with no time limit.
+            limit_waits(None)  # A streamed export keeps reading later, with no time limit.
 
     return middleware
 
@@ -62,7 +62,10 @@ def close_failed_openings() -> None:
 
 class _ClosingConnection(sqlite3.Connection):
     def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
-        """Close the connection on an error. Django calls this only for setup, not for queries."""
+        """Run the statement, and close the connection if it fails.
+
+        Django calls this method only to set a connection up. Queries go through cursors.
+        """
         try:
             return super().execute(sql, parameters)
         except sqlite3.Error:

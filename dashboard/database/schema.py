@@ -51,7 +51,10 @@ def require_current() -> None:
 
 
 def refuse_newer(**_signal: object) -> None:
-    """Raise `NewerSchema` if a newer release has migrated. It can be a signal receiver."""
+    """Raise `NewerSchema` if a newer release has migrated the database.
+
+    This function can also be connected to a signal.
+    """
     if compare() is Schema.NEWER:
         raise NewerSchema
 

@@ -21,7 +21,8 @@ _SAMPLE_ROWS = 300
 _ENTRY_BYTES = 80  # The approximate size of an index entry, and of a row's header and numbers.
 _COLUMN_BYTES = {
     "sqlite": "coalesce(length(CAST(%(expressions)s AS BLOB)), 0)",
-    # A long value is stored in chunks of 2 kB, and its last chunk may waste the room of a full one.
+    # PostgreSQL stores a long value in chunks of 2 kB. The last chunk may take the room of a full
+    # chunk.
     "postgresql": (
         "coalesce(pg_column_size(%(expressions)s) "
         "+ 2000 * (pg_column_size(%(expressions)s) > 2000)::int, 0)"
@@ -50,10 +51,10 @@ def mean_row_bytes(rows: QuerySet[Any]) -> float:
 
 
 def bytes_in_use(without: Iterable[type[Model]] = ()) -> int:
-    """Return the database's size.
+    """Return the database's size in bytes.
 
-    On SQLite, it counts all pages but the free ones. On PostgreSQL, it counts the files of all
-    tables but those in `without`.
+    On SQLite, this counts the pages that are in use. On PostgreSQL, it counts the files of every
+    table that is not in `without`.
     """
     if connection.vendor == "sqlite":
         return (_pragma("page_count") - _pragma("freelist_count")) * _pragma("page_size")
@@ -86,7 +87,7 @@ def sqlite_capacity() -> int:
 def trim_wal(longest: int) -> int:
     """Empty SQLite's write-ahead log if it is over `longest` bytes, and return its size.
 
-    The log stays as it is while a reader needs it.
+    The log cannot be emptied while a reader needs it.
     """
     if connection.vendor != "sqlite":
         return 0
@@ -97,7 +98,7 @@ def trim_wal(longest: int) -> int:
 
 
 def reclaim_postgresql(model: type[Model]) -> None:
-    """Make the space of a table's deleted rows reusable. Under heavy load autovacuum is too late.
+    """Make the space of a table's deleted rows reusable, as autovacuum lags under heavy load.
 
     PostgreSQL reuses an index page only once it is empty, and scattered surviving rows leave few
     pages empty. So a B-tree index that is 1.5 times the size of its entries is rebuilt.

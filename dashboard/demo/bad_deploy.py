@@ -23,7 +23,8 @@ CANARY = 3
 @contextmanager
 def bad_deploy(example: Path, cluster: ClusterConfig, demo_folder: DataFolder) -> Iterator[None]:
     """Run the first release until its objects have been judged, and then the second one."""
-    # A manager takes any other one with its data folder for its own predecessor.
+    # A manager assumes that another manager with the same data folder is its predecessor, so this
+    # operator gets a folder of its own.
     folder = DataFolder(demo_folder.path / OPERATOR)
     folder.create()
     documents, stopping = read_documents([example]), threading.Event()

@@ -56,7 +56,7 @@ def perform(options: argparse.Namespace) -> None:
 
 
 def _start(host: Host, listen: Address, data_dir: Path | None) -> None:
-    # The demo's history must never reach a real database, nor the folder that holds one.
+    # The demo's history must never be written to a real database or a real data folder.
     for name in ("PILOTHOUSE_DATABASE_URL", "PILOTHOUSE_REDIS_URL"):
         os.environ.pop(name, None)
     folder = DataFolder(data_dir) if data_dir else DataFolder.named("demo")
@@ -86,7 +86,7 @@ def _start(host: Host, listen: Address, data_dir: Path | None) -> None:
     host.stack.callback(controllers.stop, grace=0)
     controllers.start()
 
-    from dashboard.demo.bad_deploy import bad_deploy  # It needs Django to be set up.
+    from dashboard.demo.bad_deploy import bad_deploy  # This import needs Django to be set up.
 
     host.stack.enter_context(bad_deploy(EXAMPLES / "sites", cluster, folder))
 

@@ -94,7 +94,7 @@ class User:
             self._client.delete(child)
 
     def toggle_copy(self) -> None:
-        """Make a trial copy of a sample, or delete the one made earlier."""
+        """Create a trial copy of a sample, or delete the copy if it exists."""
         obj = self._pick(CHILDREN_TO_DELETE)
         metadata = obj["metadata"]
         name = f"{metadata['name']}-trial"

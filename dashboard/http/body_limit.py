@@ -1,4 +1,4 @@
-"""Refuses an oversized request body as it arrives. Django would first spool all of it to disk."""
+"""Refuses an oversized request body as it arrives, before Django spools all of it to disk."""
 
 import asyncio
 from contextlib import suppress

@@ -9,9 +9,9 @@ _SIGN_IN_LINK = re.compile(r"(?<=/login/link/)[^/\s]+")
 
 
 class BriefRefusals(logging.Filter):
-    """Drops client errors other than 403, and keeps tracebacks only for real server errors.
+    """Drops the log lines of client errors other than 403, and all tracebacks but those of bugs.
 
-    It also hides the secret in the path of a sign-in link.
+    The filter also hides the secret in the path of a sign-in link.
     """
 
     def filter(self, record: logging.LogRecord) -> bool:

@@ -21,7 +21,7 @@ POLICY = "; ".join(
         "default-src 'none'",
         "script-src 'self'",
         "style-src 'self'",
-        "img-src 'self' data:",  # the API docs draw their icons from data: URLs
+        "img-src 'self' data:",  # The API docs draw their icons from data: URLs.
         "connect-src 'self'",
         "form-action 'self'",
         "base-uri 'none'",

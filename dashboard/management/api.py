@@ -71,7 +71,7 @@ class Api:
 
 
 class LocalApi(Api):
-    """Calls the views as a superuser, since the caller can open the database anyway.
+    """Calls the views in this process as a superuser, since the caller can open the database.
 
     The audit log names the operating system's user.
     """

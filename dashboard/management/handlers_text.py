@@ -1,4 +1,4 @@
-"""Formats the answers about kopf's handlers for a terminal, from what `explain/` answers."""
+"""Formats the state of kopf's handlers for a terminal, from a response of `explain/`."""
 
 import textwrap
 from collections.abc import Iterator, Sequence

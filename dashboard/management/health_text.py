@@ -1,4 +1,4 @@
-"""Formats an object's health for a terminal, from what `explain/` answers."""
+"""Formats an object's health for a terminal, from a response of `explain/`."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -14,9 +14,10 @@ from pilothouse.reports.wording import listed
 
 
 def describe_health(what: str, health: str, reasons: Sequence[Any], judged: Sequence[Any]) -> str:
-    """Return the health, its reasons, and the other facts that the items in `judged` have.
+    """Return text with the health, its reasons, and the edits and writes of `judged`.
 
-    A fact that several items share is given once.
+    `judged` holds the controllers' answers and the observation. A fact that several of them share
+    is given once.
     """
     subject = f"The health of {what}" if health == "unknown" else what
     lines = [printable(f"{subject} is {health}")]
@@ -35,8 +36,8 @@ def _reason(reason: Any) -> str:
 
 
 def _facts(judged: Sequence[Any]) -> Iterator[str]:
-    """Yield each distinct block of edits. With several controllers, it starts with their names."""
-    answers = [each for each in judged if "controller" in each]  # An observation has none.
+    """Yield each distinct block of edits. If several controllers answer, a block names its own."""
+    answers = [each for each in judged if "controller" in each]  # An observation has no controller.
     blocks: dict[str, list[str]] = {}
     for item in judged:
         names = blocks.setdefault(_edits(item), [])

@@ -75,7 +75,7 @@ def add_cluster_argument(parser: ArgumentParser) -> None:
 
 
 def known_cluster(api: Api, name: str | None) -> str | None:
-    """Check that the cluster exists. A list's filter would accept a typo, and find nothing."""
+    """Return the name if the cluster exists. A list's filter would silently accept a typo."""
     if name is not None:
         known = sorted({each["cluster"] for each in api.rows("operators/")} - {""})
         if name not in known:
@@ -84,9 +84,10 @@ def known_cluster(api: Api, name: str | None) -> str | None:
 
 
 def spans_clusters(rows: Iterable[Any]) -> bool:
-    """Whether the rows need a cluster column.
+    """Return whether the rows need a cluster column.
 
-    They do if they name two clusters, or if one operator is on a known and an unknown cluster.
+    They need one if they name two clusters, or if one operator is on both a known and an unknown
+    cluster.
     """
     pairs = {(each.get("operator") or each["name"], each["cluster"]) for each in rows}
     named = {cluster for _, cluster in pairs if cluster}
@@ -112,7 +113,7 @@ def add_scope_arguments(parser: ArgumentParser) -> None:
 
 
 def find_controller(api: Api, name: str, operator: str | None, cluster: str | None) -> Any:
-    """Return the named controller. If it is on several clusters, prefer an active one."""
+    """Return the named controller. If it is on several clusters, prefer a hosted, current one."""
     rows = api.rows("controllers/", operator=operator, cluster=known_cluster(api, cluster))
     candidates = [each for each in rows if each["state"] != "refused"]
     named = [controller for controller in candidates if controller["name"] == name]

@@ -24,7 +24,8 @@ from apprise.plugins import N_MGR
 
 from dashboard.notifications.messages import Line, Message
 
-# Apprise closes these services' alerts by an id that it keeps on disk, which workers do not share.
+# Apprise closes these services' alerts by an id that it keeps on disk. Workers do not share a disk,
+# so they cannot close them.
 _CANNOT_CLOSE = ("Opsgenie", "Jira")
 _CAUSES = (
     (ssl.SSLCertVerificationError, "Its TLS certificate is not trusted."),
@@ -55,10 +56,11 @@ def describe(url: str) -> dict[str, str]:
 
 
 def send(url: str, message: Message) -> str:
-    """Send the message. Return why that failed, or "" if it did not."""
+    """Send the message. Return "" on success, and otherwise the reason for the failure."""
     service = _load(url)
     if option := _incident_option(service):
-        # With "map", a success closes the incident. By default it would open another.
+        # With the action "map", a message of type "success" closes the incident. By default it
+        # would open another incident.
         options = urlencode({"action": "map", option: message.incident})
         own = service.url()
         service = _load(f"{own}{'&' if '?' in own else '?'}{options}")
@@ -134,7 +136,10 @@ def _body(lines: list[Line], body_format: NotifyFormat) -> str:
 
 
 class _FailureReader(logging.Handler):
-    """Works out why a delivery failed. Apprise logs a failure while it handles the exception."""
+    """Works out why a delivery failed, from Apprise's log.
+
+    Apprise logs a failure while it is handling the exception, so `emit` can read that exception.
+    """
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
@@ -177,7 +182,7 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    # The alarm ends this process even if the worker that would end it has been killed.
+    # The alarm limits this process's time even if its parent has been killed.
     signal.alarm(int(sys.argv[1]))
     with redirect_stdout(sys.stderr):
         answer = _answer(json.load(sys.stdin))

@@ -43,7 +43,7 @@ def _send_test(receiver: Receiver) -> str:
     message = Message(
         "Test message from Pilothouse",
         [Line("Someone ran pilothouse notify --test. Nothing is wrong.")],
-        # Some pagers open no incident for mere information.
+        # Some pagers open no incident for a message of type "info".
         tone="info" if receiver.kind == "plain" else "failure",
         incident=f"pilothouse-test-{uuid4().hex}",
     )

@@ -1,4 +1,4 @@
-"""Compares the findings with what a receiver has been told, and notes what it is owed."""
+"""Compares the findings with what a receiver has been told, and marks the messages that are due."""
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
@@ -13,7 +13,7 @@ from dashboard.notifications.wording import facts_after_deletion, facts_of
 
 # A finding that ends within this time is not announced.
 OPENING_WAIT = timedelta(seconds=5)
-# An end is announced after this time, which doubles each time that the finding has reopened.
+# A finding's end is announced after this time. The wait doubles each time the finding reopens.
 END_WAIT = timedelta(seconds=15)
 LONGEST_END_WAIT = timedelta(minutes=10)
 
@@ -26,7 +26,7 @@ class _Changes(NamedTuple):
 
 
 def compare(status: ReceiverStatus, severities: Collection[str], now: datetime) -> None:
-    """Bring the receiver's notices up to date. It takes a lock only if something has changed."""
+    """Update the receiver's notices. Take a lock only if something has changed."""
     if not any(_changes(status, severities, now)):
         return
     with transaction.atomic():
@@ -40,7 +40,8 @@ def compare(status: ReceiverStatus, severities: Collection[str], now: datetime) 
 
 def _changes(status: ReceiverStatus, severities: Collection[str], now: datetime) -> _Changes:
     notices = {notice.finding_id: notice for notice in status.notices.all()}
-    # A receiver is not told of its own failure, which would be over when the message arrived.
+    # A receiver is not told of its own failure, which would be over by the time the message
+    # arrived.
     is_wanted = Q(resolved_at=None, severity__in=severities) & ~Q(link=status.get_absolute_url())
     rows = Finding.objects.filter(is_wanted | Q(pk__in=status.notices.values("finding_id")))
     findings = {finding.pk: finding for finding in rows.worst_first()}
@@ -72,7 +73,7 @@ def _follow_open(
     if finding.acknowledged or finding.severity not in severities:
         notice.due = Due.NOTHING
         notice.is_silenced = notice.is_silenced or finding.acknowledged
-        # An attempt that failed may still have arrived, so its end has to be sent.
+        # A failed attempt may still have reached the receiver, so the finding's end must be sent.
         return bool(notice.incident)
     is_news = notice.is_silenced or not notice.is_announced
     if is_news and notice.due != Due.OPENING:

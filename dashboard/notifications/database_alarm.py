@@ -1,4 +1,4 @@
-"""Tells a receiver that the database cannot be used, which no finding can do."""
+"""Tells a receiver that the database cannot be used. A finding cannot, as findings are rows."""
 
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -21,12 +21,15 @@ class Outage(NamedTuple):
 
 
 class DatabaseAlarm:
-    """Announces an outage and its end. Redis holds what was said last, for all the workers."""
+    """Announces a database outage and its end.
+
+    Redis holds the last announced state, so that only one of the workers announces a change.
+    """
 
     def __init__(self, receiver: Receiver) -> None:
         self._receiver = receiver
-        self._is_down: bool | None = None  # What this worker has last seen.
-        self._is_shared = True  # False if Redis could not be told of that.
+        self._is_down: bool | None = None  # The database's state as this worker last saw it.
+        self._is_shared = True  # False if that state could not be stored in Redis.
         self._unsent: Message | None = None
         self._failures = 0
         self._retry_at: datetime | None = None
@@ -35,7 +38,7 @@ class DatabaseAlarm:
         return is_down != self._is_down or not self._is_shared or self._may_send(now)
 
     def announce(self, outage: Outage | None, now: datetime) -> str:
-        """Send what is owed, and return why that failed, or else ""."""
+        """Send the message that is due, if any. Return the reason if sending fails, or else ""."""
         is_down, is_redis_current = outage is not None, self._is_shared
         said_down = self._swap_in_redis(is_down)
         if is_down != self._is_down:

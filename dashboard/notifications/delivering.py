@@ -1,6 +1,7 @@
-"""Claims a receiver's next message, and records how its delivery went.
+"""Claims a receiver's next message, and records the result of its delivery.
 
-Each is one short transaction. The message is sent between the two, with no lock held.
+Claiming and recording are each one short transaction. The message is sent between the two, with no
+lock held.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from dashboard.notifications.messages import Message
 from dashboard.notifications.models import Notice, ReceiverStatus
 from dashboard.notifications.receivers import TIMEOUT, Receiver
 
-# A message waits this long at most for the findings that are about to be due.
+# A message waits at most this long for other findings that are about to be due.
 GATHER = timedelta(seconds=5)
 LEASE = timedelta(seconds=2 * TIMEOUT)
 FIRST_RETRY = timedelta(seconds=5)
@@ -60,7 +61,11 @@ def claim(receiver: Receiver, status: ReceiverStatus, now: datetime) -> Claim | 
 
 
 def _next_batch(status: ReceiverStatus, now: datetime) -> list[Notice]:
-    """Return the openings that are due, or else the ends. A burst is left until it is complete."""
+    """Return the notices whose opening is due, or else those whose end is due.
+
+    Notices that fall due close together are held until the last of them is due, so that they share
+    one message.
+    """
     for due in (Due.OPENING, Due.END):
         waiting = list(status.notices.filter(due=due).order_by("due_at", "pk"))
         burst = [each for each in waiting if each.due_at <= waiting[0].due_at + GATHER]
@@ -70,7 +75,10 @@ def _next_batch(status: ReceiverStatus, now: datetime) -> list[Notice]:
 
 
 def _with_incident(receiver: Receiver, notices: list[Notice]) -> list[Notice]:
-    """Give the openings an incident's key. A retry keeps the key, so that it pages only once."""
+    """Give the notices an incident key, and return those that go into the next message.
+
+    A retry keeps the key, so that a pager opens only one incident.
+    """
     unannounced = (each.incident for each in notices if not each.is_announced)
     key = next(filter(None, unannounced), f"pilothouse-{uuid4().hex}")
     for notice in notices:
@@ -81,7 +89,7 @@ def _with_incident(receiver: Receiver, notices: list[Notice]) -> list[Notice]:
 
 
 def _ends_for_pager(receiver: Receiver, status: ReceiverStatus, ends: list[Notice]) -> list[Notice]:
-    """Return the ends that close one incident, and drop those that a pager has no use for.
+    """Return the notices whose end closes one incident, and delete those that close none.
 
     An incident is closed when the last of its findings has ended.
     """
@@ -100,7 +108,8 @@ def _refresh_facts(notices: Sequence[Notice]) -> None:
     findings = Finding.objects.worst_first().in_bulk([each.finding_id for each in notices])
     for notice in notices:
         finding = findings.get(notice.finding_id)
-        # A finding that has just ended or reopened keeps the facts that suit this message.
+        # If the finding has just ended or reopened, keep the earlier facts, which match this
+        # message.
         if finding and finding.resolved == (notice.due == Due.END):
             notice.facts = wording.facts_of(finding)
         elif not finding and notice.due == Due.END:
@@ -140,10 +149,10 @@ def record(claimed: Claim, error: str, now: datetime) -> None:
 
 
 def _mark_delivered(notices: Sequence[Notice]) -> None:
-    """Note what the receiver now knows. A finding may have changed while the message was sent."""
+    """Record what the receiver has been told. A finding may have changed during the delivery."""
     rows = Notice.objects.filter(pk__in=[each.pk for each in notices])
     if notices[0].due == Due.OPENING:
         rows.update(is_announced=True)
         rows.filter(due=Due.OPENING).update(due=Due.NOTHING)
     else:
-        rows.delete()  # A finding that has reopened meanwhile gets a new notice, as it is news.
+        rows.delete()  # A finding that has reopened meanwhile will get a new notice.

@@ -1,4 +1,4 @@
-"""A message for a receiver, and the rule that keeps users' text plain in it."""
+"""Defines a message for a receiver, and keeps text from being read as markup in it."""
 
 import re
 import unicodedata
@@ -41,9 +41,9 @@ class Message(NamedTuple):
 
 
 def plain(text: str, limit: int) -> str:
-    """Return the text as one line, in which no service finds a mention, a tag or a disguised link.
+    """Return the text as one line in which no service finds a mention, a tag or a disguised link.
 
-    Escaping would not do, because a webhook may forward the text to a service with other rules.
+    Escaping is not enough, because a webhook may forward the text to a service with other rules.
     """
     words = " ".join(text.split())
     # This drops control characters, and those that reverse the direction of text.

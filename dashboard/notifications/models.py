@@ -1,4 +1,4 @@
-"""What each receiver has been told, and how its deliveries have gone. No URL is stored."""
+"""Stores what each receiver has been told, and the results of its deliveries, but not its URL."""
 
 from datetime import timedelta
 from typing import ClassVar, Literal, Self
@@ -7,7 +7,8 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
-# Workers mark the receivers that they have. One without a mark for this long is not in use.
+# Each worker keeps setting `seen_at` on the receivers that it is configured with. A receiver that
+# has not been seen for this long is unused.
 UNUSED_AFTER = timedelta(minutes=2)
 FORGOTTEN_AFTER = timedelta(days=7)
 
@@ -19,7 +20,7 @@ class ReceiverStatusQuerySet(models.QuerySet["ReceiverStatus"]):
         return self.filter(seen_at__gt=timezone.now() - UNUSED_AFTER)
 
     def listed(self) -> Self:
-        """Keep the receivers that pages show, and count the findings that wait for each."""
+        """Return the receivers that pages show, each with its number of waiting notices."""
         return (
             self.filter(seen_at__gt=timezone.now() - FORGOTTEN_AFTER)
             .annotate(waiting=models.Count("notices", filter=models.Q(notices__due__gt="")))
@@ -37,13 +38,13 @@ class ReceiverStatus(models.Model):
     digest = models.TextField(unique=True)
     position = models.IntegerField()
     service = models.TextField()
-    seen_at = models.DateTimeField()  # When a worker last had it in its variable.
+    seen_at = models.DateTimeField()  # When a worker last had the URL in PILOTHOUSE_NOTIFY.
 
-    # No worker may start a delivery before this time. A worker that starts one moves the time
-    # ahead, which is its lease. After a failure, it is the time of the retry.
+    # No worker may start a delivery before this time. A worker that starts a delivery moves the
+    # time ahead, as its lease. After a failure, this is the time of the retry.
     held_until = models.DateTimeField()
     delivered_at = models.DateTimeField(null=True)
-    # These three describe the failures since the last delivery that worked.
+    # The next three fields describe the failures since the last successful delivery.
     failures = models.IntegerField(default=0)
     failing_since = models.DateTimeField(null=True)
     last_error = models.TextField(default="")
@@ -69,7 +70,7 @@ class ReceiverStatus(models.Model):
 
 
 class Notice(models.Model):
-    """What one receiver knows of one finding. It is deleted once the end has been delivered."""
+    """What one receiver knows of one finding. It is deleted once the finding's end is delivered."""
 
     class Due(models.TextChoices):
         NOTHING = ""
@@ -77,14 +78,16 @@ class Notice(models.Model):
         END = "end"
 
     receiver = models.ForeignKey(ReceiverStatus, models.CASCADE, related_name="notices")
-    # This is no foreign key, and `facts` is a copy, so that a message outlives a pruned finding.
+    # `finding_id` is not a foreign key, and `facts` is a copy, so that a message can still be sent
+    # after its finding is pruned.
     finding_id = models.BigIntegerField()
-    facts = models.JSONField()  # of wording.Facts
+    facts = models.JSONField()  # A `wording.Facts`.
 
     due = models.TextField(choices=Due, default=Due.NOTHING)
     due_at = models.DateTimeField()
     is_announced = models.BooleanField(default=False)
-    # True if the finding was acknowledged after it became known. It is news again when that ends.
+    # True if the finding was acknowledged after this notice was created. When the acknowledgement
+    # ends, the finding is announced again.
     is_silenced = models.BooleanField(default=False)
     # The key that the findings of one opening message share. It is set before the first attempt.
     incident = models.TextField(default="")

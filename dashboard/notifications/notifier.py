@@ -1,4 +1,4 @@
-"""One worker's part in notifications. Each receiver's messages go out on a thread of their own."""
+"""Sends notifications from one worker. Each receiver's messages go out on their own thread."""
 
 import logging
 import threading
@@ -35,7 +35,7 @@ class Notifier:
         self._outage: Outage | None = None
 
     def step(self) -> None:
-        """Note what each receiver is owed, and start the deliveries that are due."""
+        """Update each receiver's notices, and start the deliveries that are due."""
         if not self._receivers:
             return
         now = self._clock()
@@ -51,8 +51,8 @@ class Notifier:
             if is_outage(error):
                 cause = str(error) if isinstance(error, WrongSchema) else advice(error)
                 self._outage = Outage(self._outage.since if self._outage else now, cause)
-            self._marked_at = None  # The next step then has to write, or the outage goes on.
-            if not isinstance(error, WrongSchema):  # That is normal during a first start.
+            self._marked_at = None  # The next step must write, to prove that the outage is over.
+            if not isinstance(error, WrongSchema):  # A wrong schema is normal during a first start.
                 raise
         finally:
             self._sound_alarms()
@@ -68,7 +68,7 @@ class Notifier:
             self._mark_in_use(now)
         for receiver in self._receivers:
             status = ReceiverStatus.objects.filter(digest=receiver.digest).first()
-            if status is None:  # A backup has been restored. The next mark creates the row again.
+            if status is None:  # After a restore from backup, `_mark_in_use` creates the row again.
                 continue
             comparing.compare(status, self._severities, self._clock())
             if self._is_busy(receiver, "findings"):
@@ -89,7 +89,7 @@ class Notifier:
         error = receiver.send(claimed.message)
         _log_failure(receiver, error)
         limit_waits()
-        # If the result were not stored, the message would be sent again.
+        # Keep trying to store the result. Without it, the message would be sent again.
         while True:
             try:
                 return delivering.record(claimed, error, self._clock())

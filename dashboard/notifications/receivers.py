@@ -1,7 +1,7 @@
 """Reads and checks PILOTHOUSE_NOTIFY, and sends a message to one of its URLs.
 
 Apprise runs in a short-lived child process. That puts a hard limit on a delivery's time, and keeps
-Apprise's memory and logs out of the process that asks.
+Apprise's memory and logs out of the calling process.
 """
 
 import hashlib
@@ -25,7 +25,7 @@ class Receiver:
     url: str = field(repr=False)
     position: int
     service: str
-    # A "pager" opens and closes incidents. An "open-only" one cannot be told to close them.
+    # A "pager" opens and closes incidents. An "open-only" pager cannot be told to close them.
     kind: Literal["plain", "pager", "open-only"] = "plain"
 
     def __str__(self) -> str:
@@ -33,11 +33,11 @@ class Receiver:
 
     @cached_property
     def digest(self) -> str:
-        """Identifies the URL in the database. It is a slow hash, as a URL may hold a password."""
+        """The URL's identifier in the database. The hash is slow, as a URL may hold a password."""
         return hashlib.pbkdf2_hmac("sha256", os.fsencode(self.url), b"notify", 100_000).hex()
 
     def send(self, message: Message) -> str:
-        """Send the message. Return why that failed, or "" if it did not."""
+        """Send the message. Return "" on success, and otherwise the reason for the failure."""
         return str(_ask_apprise({"url": self.url, "message": message})["error"])
 
 
@@ -47,7 +47,10 @@ class Configuration(NamedTuple):
 
 
 def configuration() -> Configuration:
-    """Return what the variables ask for, or raise a `StartupError` that quotes neither of them."""
+    """Read PILOTHOUSE_NOTIFY and PILOTHOUSE_NOTIFY_SEVERITY.
+
+    If either is invalid, raise a `StartupError` that does not quote its value.
+    """
     severity = os.environ.get("PILOTHOUSE_NOTIFY_SEVERITY", "").strip() or "error"
     if severity not in _SEVERITIES:
         raise StartupError("PILOTHOUSE_NOTIFY_SEVERITY must be error or warning.")
@@ -77,7 +80,7 @@ def _ask_apprise(request: dict[str, object]) -> Any:
     try:
         child = subprocess.run(
             argv,
-            input=json.dumps(request).encode(),  # Any user could read a URL among the arguments.
+            input=json.dumps(request).encode(),  # Any local user could read a URL in the arguments.
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env={name: value for name, value in env.items() if not name.startswith("PILOTHOUSE_")},

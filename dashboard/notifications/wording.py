@@ -1,4 +1,4 @@
-"""Words the messages about findings."""
+"""Composes the messages about findings."""
 
 from collections.abc import Sequence
 from typing import Literal, TypedDict
@@ -21,9 +21,9 @@ _UNANNOUNCED = "The message about its start could not be delivered in time."
 
 
 class Facts(TypedDict):
-    """What a message says about a finding. The text in it is already plain."""
+    """What a message says about a finding. Its text has already been through `plain`."""
 
-    # "closed" means that it is no longer open, but was not seen to end.
+    # "closed" means that the finding is not open any more, but nothing saw the problem end.
     state: Literal["open", "unconfirmed", "resolved", "closed"]
     severity: str
     title: str
@@ -53,7 +53,7 @@ def facts_of(finding: Finding) -> Facts:
     if finding.resolved:
         facts["state"] = "closed" if finding.abandoned else "resolved"
         facts["until"] = exact(finding.resolved_at)
-        # The later lines are about what comes next, such as the time of a retry.
+        # Keep only the first line. The other lines say what happens next, such as a retry.
         facts["cause"] = plain(finding.message.partition("\n")[0], 800)
     return facts
 
@@ -68,7 +68,10 @@ def facts_after_deletion(last: Facts) -> Facts:
 
 
 def compose(findings: Sequence[tuple[Facts, bool]], limit: int) -> Message:
-    """Word one message about openings, or about ends. Each flag says if the start was announced."""
+    """Compose one message about findings that have opened, or about findings that have ended.
+
+    Each finding's facts come with a flag that says whether its opening was announced.
+    """
     ordered = sorted(findings, key=lambda each: (each[0]["severity"], -each[0]["count"]))
     everything = [facts for facts, _ in ordered]
     title, tone = _title(everything), _tone(everything)

@@ -71,10 +71,10 @@ def find(request: HttpRequest, cluster: str) -> HttpResponse:
 
 
 def _with_health(targets: list[Target], fleet: Fleet) -> list[tuple[Target, str]]:
-    """Pair each object with its worst health, or "" if it has none. The worst comes first."""
+    """Pair each object with its worst health, or with "" if it has none. Sort the worst first."""
     rows = DistinctObjects(fleet).rows().filter(name__in={each.name for each in targets})
     columns = "shown_health", "api_version", "kind", "namespace", "name"
-    # A worse health comes later, and so replaces a better one.
+    # The worst health is read last, so it replaces better ones in the dict.
     judged = rows.order_by("-shown_health").values_list(*columns)
     ranks = {make_target(*identity): rank for rank, *identity in judged}
     labels = (*WORST_FIRST, "gone", "")

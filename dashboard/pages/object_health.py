@@ -63,7 +63,7 @@ def health_context(
 
 
 def is_among_reasons(finding: Finding, judgement: Judgement) -> bool:
-    """Whether the object's reasons already say what the finding says."""
+    """Return whether the object's health reasons already say what the finding says."""
     codes: set[str] = {reason["code"] for reason in judgement.reasons}
     if judgement.health == "degraded":
         codes |= {"degraded", "not-converging"}  # These findings are made from other reasons.
@@ -71,7 +71,7 @@ def is_among_reasons(finding: Finding, judgement: Judgement) -> bool:
 
 
 def _folded(events: Sequence[WarningEvent]) -> list[WarningEvent]:
-    """Keep the newest of the Events that have one object and reason, with their total count."""
+    """Merge Events that have the same object and reason into the newest, with their total count."""
     newest: dict[tuple[object, ...], WarningEvent] = {}
     for event in events:
         key = *event["object"].values(), event["reason"], event["is_current"]

@@ -1,4 +1,4 @@
-"""Writes an object's answer as Markdown, for a chat or a ticket."""
+"""Writes an object's health and state as Markdown, for a chat or a ticket."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -26,7 +26,7 @@ def object_markdown(
     now: datetime,
     url: str,
 ) -> Markdown:
-    """Return the health, its reasons and each controller's answer, dated for a later reader."""
+    """Return the health, its reasons and each controller's answer, with absolute times."""
     edit = judgement.last_edit
     where_and_when = {
         "Cluster": code(cluster),

@@ -95,7 +95,7 @@ def object_page(request: HttpRequest, cluster: str) -> HttpResponse:
 
 
 def _target(request: HttpRequest, client: ManagerClient) -> Target:
-    """Read the object from the query string. Without `api_version`, accept kubectl's names."""
+    """Identify the object from the query string. With no `api_version`, accept kubectl's names."""
     form = TargetForm(request.GET)
     if not form.is_valid():
         raise BadRequest(f"This address needs the object's {' and '.join(form.errors)}.")
@@ -106,7 +106,7 @@ def _target(request: HttpRequest, client: ManagerClient) -> Target:
 
 
 def _findings_about(target: Target) -> Q:
-    """Return the filter for findings that list the target as an object or as a related one."""
+    """Return a filter for findings that list the target among their objects or related objects."""
     candidates = Finding.objects.filter(related__icontains=as_json(target.name))
     ids = [
         pk

@@ -86,7 +86,7 @@ class SignIn(LoginView):
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def login_link(request: HttpRequest, secret: str) -> HttpResponse:
-    """Sign in by link. Only a POST uses the link up, so a chat program's preview does not."""
+    """Sign in by link. Only a POST redeems the link, so a chat program's preview cannot."""
     if request.method == "POST" and (user := redeem_login_link(secret)):
         login(request, user, BACKEND)
         target = request.GET.get("next") or unquote(request.COOKIES.get(_next_page_cookie(), ""))

@@ -38,7 +38,8 @@ def callback(request: HttpRequest) -> HttpResponse:
     client = _client()
     from dashboard.sign_on import flow
 
-    target = request.session.get("oidc_login_next")  # The library has checked its host.
+    # mozilla-django-oidc has checked this URL's host.
+    target = request.session.get("oidc_login_next")
     try:
         try:
             claims = flow.finish(request, client)

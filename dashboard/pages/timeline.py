@@ -23,7 +23,7 @@ class Event(NamedTuple):
 
 
 Page = tuple[list[Event], str | None]
-# Reads one source, starting at a cursor and going back no further than a time, if one is given.
+# A reader returns a page of one source. It starts at a cursor, and stops at a time if one is given.
 Reader = Callable[[str, datetime | None], Page]
 
 
@@ -37,8 +37,8 @@ def page(
 ) -> Page:
     """Return a page of events, newest first, and the cursor of the next page.
 
-    A page goes back only as far as every source has been read, so no event is skipped. Its cursor
-    joins one cursor for each source.
+    A page goes back only as far as every source has been read, so no event is skipped. The page's
+    cursor is made of one cursor for each source.
     """
     readers = [
         _record_reader("reconcile", RECONCILES, runs),

@@ -77,7 +77,7 @@ MIDDLEWARE = [
     "dashboard.http.middleware.htmx_sign_in",
 ]
 
-# This adds only filters, because the process has configured its own handlers.
+# This only adds filters, because the process has configured its own handlers.
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -148,7 +148,7 @@ AUTH_PASSWORD_VALIDATORS = [
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
 ]
 
-# Browsers share cookies between the ports of a host, so each installation names its own.
+# Browsers share cookies between the ports of a host, so each installation has its own cookie names.
 _PLACE = PUBLIC_URL or "{}/{}".format(*map(DATABASES["default"].get, ("HOST", "NAME")))
 _INSTALLATION = hashlib.sha256(os.fsencode(_PLACE)).hexdigest()[:8]
 SESSION_COOKIE_NAME = f"pilothouse_session_{_INSTALLATION}"

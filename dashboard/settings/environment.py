@@ -32,17 +32,19 @@ def database(url: str, data_dir: Path) -> dj_database_url.DBConfig:
         defaults: dict[str, object] = {
             "init_command": (
                 "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; "
-                # Each batch touches hundreds of index pages, mostly the same ones as the last
-                # batch.
+                # A large cache helps, because each batch touches hundreds of index pages, and
+                # mostly the same ones as the last batch.
                 "PRAGMA cache_size=-8000; PRAGMA wal_autocheckpoint=32000; "
                 "PRAGMA journal_size_limit=167772160; "
                 # Debian's SQLite would write out every pruned page again, as zeros.
                 "PRAGMA secure_delete=FAST"
             ),
-            # A deferred transaction that reads first fails instead of waiting for the write lock.
+            # A deferred transaction that reads before it writes would fail, and not wait for the
+            # write lock.
             "transaction_mode": "IMMEDIATE",
             "timeout": 20,
-            # Each size of batch is a large statement of its own. Keeping 128 takes over 50 MiB.
+            # Each size of batch makes a different large statement. Caching the default of 128
+            # statements takes over 50 MiB.
             "cached_statements": 16,
         }
     elif config.get("ENGINE") == POSTGRESQL:

@@ -12,7 +12,7 @@ _NAMES = ("OIDC_ISSUER", "OIDC_CLIENT_ID", "OIDC_CLIENT_SECRET", "OIDC_GROUPS")
 
 @dataclass(frozen=True)
 class Client:
-    issuer: str  # It has no trailing slash.
+    issuer: str  # The issuer's URL, with no trailing slash.
     id: str
     secret: str = field(repr=False)
     groups: tuple[tuple[str, str], ...]  # Pairs of a provider's group and a Django group.
@@ -35,7 +35,7 @@ def client(variable: Callable[[str], str]) -> Client | None:
 
 
 def is_secure(text: object) -> bool:
-    """Whether a secret may be sent to this URL: it is https, or http to this machine."""
+    """Return whether a secret may be sent to the URL. It must use https or a loopback address."""
     try:
         url = urlsplit(str(text))
         if not url.hostname or url.port == 0 or url.scheme not in ("http", "https"):

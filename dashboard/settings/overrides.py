@@ -17,7 +17,7 @@ _LONGEST = timedelta(days=36_525)  # A much longer time would overflow a date.
 
 
 def read(path: str, settings: Mapping[str, object]) -> dict[str, object]:
-    """Run the file with the settings as its globals, and return them as it leaves them."""
+    """Run the file with the settings as its globals, and return the settings that result."""
     if not path:
         return {}
     try:
@@ -46,7 +46,7 @@ def read(path: str, settings: Mapping[str, object]) -> dict[str, object]:
 
 
 def _expected(name: str, value: object, default: object) -> str:
-    """Describe the type that the setting needs, or return "" if the value has that type."""
+    """Describe the value that the setting needs, or return "" if this value will do."""
     is_djangos = hasattr(global_settings, name)
     match default:
         case bool() if name == "OIDC_VERIFY_SSL":

@@ -8,7 +8,7 @@ def _boolean(text: str) -> bool:
     return text.lower() not in ("0", "f", "false", "n", "no")
 
 
-# kombu takes these as transport options, and fails if they are in the URL.
+# kombu takes these options as transport options, and fails if they are in the URL.
 _TRANSPORT: dict[str, Callable[[str], object]] = {
     "client_name": str,
     "health_check_interval": int,
@@ -30,7 +30,10 @@ _IGNORED = (
 
 
 def for_kombu(text: str) -> tuple[str, dict[str, object]]:
-    """Return kombu's URL and transport options. Errors are `ValueError`s with no password."""
+    """Return kombu's URL and transport options.
+
+    If the URL cannot be used, raise a `ValueError` that does not quote the password.
+    """
     url = urlsplit(text)
     query = {name: value for name, value in parse_qsl(url.query) if name not in _IGNORED}
     is_socket = url.scheme in ("unix", "redis+socket")

@@ -23,15 +23,16 @@ from dashboard.sign_on.provider import SignOnError, discover, provider_error, re
 Claims = dict[str, Any]
 
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
-_CLOCK_SKEW = 60  # seconds
-# Only these OAuth error codes are shown to the user. Anyone could forge any other text.
+_CLOCK_SKEW = 60  # In seconds.
+# Only these OAuth error codes are shown to the user. An attacker could put any other text into the
+# callback's URL.
 _KNOWN_ERRORS = (
     *("access_denied", "invalid_request", "invalid_scope", "unauthorized_client", "invalid_grant"),
     *("unsupported_response_type", "server_error", "temporarily_unavailable", "invalid_client"),
 )
 
 
-_ASKED_FOR_GROUPS = "oidc_asked_for_groups"  # a key of the session
+_ASKED_FOR_GROUPS = "oidc_asked_for_groups"  # A key in the session.
 
 
 class GroupsScopeRefused(Exception):
@@ -62,7 +63,7 @@ class _DiscoveredSettings:
             "OIDC_RP_CLIENT_ID": self.client.id,
             "OIDC_RP_CLIENT_SECRET": self.client.secret,
             "OIDC_RP_SCOPES": "openid email profile" + " groups" * self.adds_groups_scope,
-            "OIDC_RP_SIGN_ALGO": "RS256",  # This only makes it use the provider's public keys.
+            "OIDC_RP_SIGN_ALGO": "RS256",  # This only selects the provider's public keys.
             "OIDC_TOKEN_USE_BASIC_AUTH": "client_secret_basic" in methods,
             "OIDC_USE_PKCE": True,
             "OIDC_AUTHENTICATION_CALLBACK_URL": "sign-on-callback",
@@ -137,7 +138,7 @@ class _Exchange(_DiscoveredSettings, OIDCAuthenticationBackend):  # type: ignore
         return claims
 
     def get_or_create_user(self, access_token: str, id_token: str, payload: Claims) -> Claims:
-        """Return the claims instead of a user. Ask the userinfo endpoint if they lack groups."""
+        """Return the claims instead of a user. If they lack groups, ask the userinfo endpoint."""
         if settings.OIDC_GROUPS_CLAIM in payload or not self.OIDC_OP_USER_ENDPOINT:
             return payload
         more = self.get_userinfo(access_token, id_token, payload)

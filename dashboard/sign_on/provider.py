@@ -30,7 +30,7 @@ def provider_error(problem: str) -> SignOnError:
 
 
 def request_error(error: requests.RequestException) -> SignOnError:
-    """Describe a failed request. The error's own text may hold a query string or a body."""
+    """Describe a failed request without the error's own text, which may hold a query or a body."""
     if isinstance(error, requests.JSONDecodeError):
         return provider_error("did not answer in JSON")
     if error.response is not None:

@@ -95,5 +95,5 @@ def _update_groups(identity: Identity, groups: list[Group]) -> None:
     identity.save()
     identity.user.groups.set(groups)
     if not groups:
-        identity.user.set_unusable_password()  # The new random hash ends all sessions.
+        identity.user.set_unusable_password()  # The new random hash ends the user's sessions.
         identity.user.save(update_fields=["password"])

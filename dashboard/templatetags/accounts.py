@@ -1,4 +1,4 @@
-"""Template tags that fit the admin's pages to a user's account."""
+"""Template tags that adapt the admin's pages to a user's account."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -23,7 +23,10 @@ def offer_to_deactivate(context: template.Context, chosen: User | Iterable[User]
 
 @register.simple_tag(takes_context=True)
 def refuse_polls(context: template.Context) -> str:
-    """Answer 403 to the refresh of a live page whose user may now see only a static one."""
+    """Answer an htmx request with 403.
+
+    A static page uses this tag, so that it is not swapped into a live page that is refreshing.
+    """
     if context["request"].htmx:
         raise PermissionDenied
     return ""

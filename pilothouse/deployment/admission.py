@@ -47,17 +47,18 @@ def _ca_injection(install: Installation) -> dict[str, str]:
 
 
 def _certificates(service: str, authority: str, namespace: str) -> list[Object]:
-    """Return a private CA, and the server certificate that it signs.
+    """Return the objects for a private CA, and for the server certificate that it signs.
 
-    A self-signed certificate would break at each renewal: the API server would trust only the new
-    one at once, while the pods serve the old one until the kubelet updates their volume.
+    A self-signed server certificate would break at each renewal. The API server would at once trust
+    only the new certificate, while the pods serve the old one until the kubelet updates their
+    volume.
     """
     self_signed = f"{service}-self-signed"
     root = {
         "isCA": True,
         "commonName": authority,
         "duration": f"{10 * 365 * 24}h",
-        # Keeping the key lets the renewed CA verify what the old one signed.
+        # With the same key, the renewed CA still verifies what the old CA signed.
         "privateKey": {"rotationPolicy": "Never"},
         "issuerRef": {"kind": "Issuer", "name": self_signed},
         "secretName": authority,

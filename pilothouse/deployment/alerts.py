@@ -1,7 +1,7 @@
 """The alert rules for Prometheus. `make alerts` runs this module to write deploy/alerts.yaml.
 
-Every problem in the verdict is a finding, so two rules on the findings cover them all. Each other
-rule is for a case that those two cannot see. docs/runbook.md has a section for each alert.
+Every problem in the verdict is a finding, so two rules on the findings cover all of them. Each
+other rule covers a case that those two cannot see. docs/runbook.md has a section for each alert.
 """
 
 from collections.abc import Sequence
@@ -27,8 +27,9 @@ _WHERE = (
     "{{ with $labels.controller }}{{ . }} of {{ end }}{{ or $labels.operator $labels.job }}"
     "{{ with or $labels.exported_cluster $labels.cluster }} on {{ . }}{{ end }}"
 )
-# A `cluster` label may be a name that only Prometheus knows, which the page would refuse. The empty
-# parameter shows all clusters, whichever one the reader picked last.
+# The link does not pass the `cluster` label on, because that may be a name that only Prometheus
+# knows, which the page would refuse. The empty parameter shows all clusters, whichever cluster the
+# reader picked last.
 _FINDINGS_PAGE = (
     "/findings/?code={{ $labels.code | urlquery }}&operator={{ $labels.operator | urlquery }}"
     "&cluster="
@@ -48,13 +49,13 @@ _FILE_HEADER = f"""\
 
 @dataclass(frozen=True)
 class Scope:
-    """The series that the rules read. By default, they read all that Prometheus has."""
+    """Selects the series that the rules read. By default, they read all that Prometheus has."""
 
     target: Sequence[str] = ()  # The label matchers that select one installation's targets.
     operators: Sequence[str] = ()  # If any are named, other operators' findings are left out.
     reads_dashboards: bool = True
-    reads_managers: bool = True  # This is about managers that have no dashboard.
-    owns_dashboard: bool = True  # If not, another installation alerts about the dashboard itself.
+    reads_managers: bool = True  # Whether to read the metrics of managers that have no dashboard.
+    owns_dashboard: bool = True  # If False, another installation alerts about the dashboard.
     url: str = DEFAULT_URL
 
     def series(self, metric: str, *matchers: str) -> str:
@@ -92,8 +93,8 @@ def rule_file() -> str:
 def _error_finding(scope: Scope) -> Object:
     findings = scope.findings('severity="error"')
     if scope.reads_managers:
-        # Only a dashboard makes findings of conflicts. Lesser conflicts are left out, because
-        # without a dashboard nobody could acknowledge them.
+        # Only a dashboard turns conflicts into findings, so read a manager's conflicts directly.
+        # Only errors count, because without a dashboard nobody could acknowledge a warning.
         conflicts = scope.series("pilothouse_conflicts", 'severity="error"')
         findings = f'({findings} or label_replace({conflicts}, "code", "conflict", "", ""))'
     return _finding_alert(scope, "PilothouseErrorFinding", findings, "critical", after="5m")
@@ -107,7 +108,8 @@ def _warning_finding(scope: Scope) -> Object:
 
 def _finding_alert(scope: Scope, name: str, findings: str, severity: str, *, after: str) -> Object:
     if scope.reads_managers:
-        # A manager's findings are also on its dashboard, which knows what is acknowledged.
+        # Skip managers that have a dashboard. It serves the same findings, and knows which are
+        # acknowledged.
         findings += f" unless on ({_TARGET}) {scope.managers(with_dashboard=True)}"
     places = ["on the dashboard's Findings page"] * scope.reads_dashboards
     places += ["in the manager's log"] * scope.reads_managers
@@ -194,7 +196,7 @@ def _pause_forgotten(scope: Scope) -> Object:
     return _alert(
         scope,
         "PilothousePauseForgotten",
-        # Looking back keeps a restart of the dashboard from starting the day again.
+        # Looking back 10 minutes keeps a restart of the dashboard from resetting the one-day wait.
         f"max by ({_FINDING}) (max_over_time({pauses}[10m])) > 0",
         "warning",
         after="1d",
@@ -206,7 +208,7 @@ def _pause_forgotten(scope: Scope) -> Object:
 
 
 def _no_leader(scope: Scope) -> Object:
-    """A dashboard reports this as a finding, so the rule is only for managers that have none."""
+    """Return the rule for managers with no dashboard. A dashboard reports this as a finding."""
     leading = scope.series("leader_election_master_status")
     alone = scope.managers(with_dashboard=False)
     return _alert(

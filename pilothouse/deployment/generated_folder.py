@@ -12,7 +12,8 @@ from pilothouse.inputs.errors import StartupError
 log = logging.getLogger("pilothouse.deployment")
 
 # This first line marks a file as generated. It holds the file's name, so that a copy under another
-# name is the user's own. Rewording it would disown the files in every existing folder.
+# name counts as the user's own. Do not reword it, or the files in existing folders would no longer
+# count as generated.
 _MARK = "# `pilothouse manifests --output` wrote {name}, and may replace or delete it.\n"
 
 
@@ -47,12 +48,12 @@ class GeneratedFolder:
             )
 
     def replace_files(self, files: Mapping[str, str]) -> None:
-        """Write these texts by name and in order, and then delete every other generated file."""
+        """Write each text to the file of its name, in order. Then delete other generated files."""
         self.check_not_taken(files)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             others = sorted(path.name for path in self.path.iterdir() if path.name not in files)
-            # Write every file aside first, so that a full disk leaves the folder as it was.
+            # Write all files to a temporary folder first, so that a full disk changes nothing.
             with TemporaryDirectory(prefix=".pilothouse-", dir=self.path) as drafts:
                 for name, text in files.items():
                     Path(drafts, name).write_bytes((_MARK.format(name=name) + text).encode())

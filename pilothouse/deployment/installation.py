@@ -65,25 +65,25 @@ class Installation:
     """The options of `pilothouse manifests`, and the names of the objects that follow from them."""
 
     manager: Manager
-    operators: Sequence[str]  # the OPERATOR arguments, as paths inside the image
+    operators: Sequence[str]  # The OPERATOR arguments, as paths inside the image.
     image: str
     namespace: str
-    watch_namespaces: Sequence[str] = ()  # names and patterns
-    script_namespaces: Sequence[str] = ()  # Those that the operator's own call of kopf names.
-    run_options: Sequence[str] = ()  # further options for the manager's `pilothouse run`
-    last_arguments: Sequence[str] = ()  # They follow all options, as a script's arguments must.
+    watch_namespaces: Sequence[str] = ()  # Names and patterns.
+    script_namespaces: Sequence[str] = ()  # The namespaces that the script passes to kopf.
+    run_options: Sequence[str] = ()  # More options for the manager's `pilothouse run`.
+    last_arguments: Sequence[str] = ()  # These follow all options, as a script's arguments must.
     observed: Sequence[KindPattern] = ()
-    scraped: Sequence[str] = ()  # the names of the operators that --scrape shows
+    scraped: Sequence[str] = ()  # The names of the operators that --scrape shows.
     reads_metrics: bool = False
     layout: Layout = Layout.FLEET
-    is_base: bool = False  # The objects are written as a Kustomize base, and not printed.
+    is_base: bool = False  # Whether the objects are written as a Kustomize base.
     shares_namespace: bool = False
     service_monitor: bool = False
     prometheus_rule: bool = False
     ingress_host: str | None = None
     webhook_port: int = WEBHOOK_PORT
     exempt_namespaces: Sequence[str] = ()
-    namespaced_crds: Mapping[str, bool] = field(default_factory=dict)  # by the CRD's name
+    namespaced_crds: Mapping[str, bool] = field(default_factory=dict)  # The key is the CRD's name.
     kopf: KopfOptions = field(default_factory=KopfOptions)
 
     def __post_init__(self) -> None:
@@ -115,7 +115,7 @@ class Installation:
 
     @property
     def creates_namespace(self) -> bool:
-        """Whether the Namespace is one of the objects. A GitOps tool cannot run kubectl first."""
+        """Whether the Namespace is generated too. A GitOps tool cannot create it with kubectl."""
         return self.is_base and not self.shares_namespace
 
     @property
@@ -143,10 +143,10 @@ class Installation:
 
     @property
     def elects(self) -> bool:
-        """Whether the managers hold a Lease.
+        """Whether the managers elect a leader with a Lease.
 
-        One that only observes needs no right to write. With kopf's peering, a standby would count
-        as a peer, and pause the leader.
+        A manager that only observes does not, so it needs no right to write. Nor do managers with
+        kopf's peering, where a standby would count as a peer and pause the leader.
         """
         return bool(self.operators) and not self.layout.is_one_pod and not self.kopf.peers
 
@@ -180,9 +180,9 @@ class Installation:
         return f"{self.name}-webhook"
 
     def manager_objects(self, arguments: Sequence[str]) -> list[Object]:
-        """Return the manager's objects. The Deployment has the same name in every layout.
+        """Return the manager's Deployment, its Services, and the other objects that it needs.
 
-        Applying another layout therefore replaces it.
+        The Deployment has the same name in every layout, so applying another layout replaces it.
         """
         is_one_pod = self.layout.is_one_pod
         listen = [f"--metrics-listen=:{_PORTS['metrics']}"]
@@ -227,8 +227,8 @@ class Installation:
         """Return the Deployments of the web and worker roles, and the dashboard's Service."""
         web = self._deployment("web", [f"--listen=:{_PORTS['web']}"], replicas=1)
         container = web["spec"]["template"]["spec"]["containers"][0]
-        # Liveness checks only the port: /healthz fails with the database, which a restart cannot
-        # fix.
+        # Liveness checks only the port. /healthz fails when the database is down, and a restart
+        # cannot fix that.
         container |= _serving("web", {"tcpSocket": {"port": "web"}}, _http("web", "/healthz"))
         worker = self._deployment("worker", [], replicas=1)
         return [web, self._service(self.web_service, "web", "web", 80), worker]
@@ -243,14 +243,14 @@ class Installation:
         container["resources"]["requests"]["memory"] = "256Mi"
         container["volumeMounts"].append({"name": "data", "mountPath": _VOLUME_DIR})
         pod["volumes"].append({"name": "data", "persistentVolumeClaim": {"claimName": claim}})
-        # A new volume belongs to root. OnRootMismatch changes it only once, so secret files stay
-        # private.
+        # A new volume belongs to root, so it needs an fsGroup. OnRootMismatch applies the group
+        # only once, so secret files stay private.
         pod["securityContext"] |= {
             "fsGroup": _VOLUME_GROUP,
             "fsGroupChangePolicy": "OnRootMismatch",
         }
-        # A fixed hostname lets a new pod prove that the killed one is dead, so pauses do not wait
-        # for it.
+        # With a fixed hostname, a new pod can prove that a killed pod is dead. Pauses then do not
+        # wait for the killed pod to confirm them.
         pod["hostname"] = self.name
         service = self._service(self.web_service, "web", "web", 80)
         service["spec"]["selector"] = self.labels("manager")
@@ -290,7 +290,7 @@ class Installation:
         pod = {
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
-            # Runs get 30 s to finish, and then records are sent.
+            # Runs get 30 s to finish, and the remaining records are sent after that.
             "terminationGracePeriodSeconds": 60,
             "securityContext": {
                 "runAsNonRoot": True,

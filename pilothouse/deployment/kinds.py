@@ -9,7 +9,8 @@ from pilothouse.kube.built_in import built_in_kinds
 from pilothouse.kube.kind import Kind, likely_plural
 from pilothouse.kube.kind_pattern import KindPattern
 
-# Looks like a plural. Singulars such as "gatewayclass", "prometheus" and "redis" do not match.
+# This matches names that look plural, and not singulars such as "gatewayclass", "prometheus" and
+# "redis".
 _PLURAL = re.compile(r"[-a-z0-9]*[^sui]s")
 
 ALL_RESOURCES = "*"
@@ -17,8 +18,8 @@ ALL_RESOURCES = "*"
 
 @dataclass(frozen=True)
 class KnownKinds:
-    classes: Sequence[Kind] = ()  # the operator's `Resource` classes
-    namespaced: Mapping[str, bool] = field(default_factory=dict)  # by CRD name, from --crd-scope
+    classes: Sequence[Kind] = ()  # The operator's `Resource` classes.
+    namespaced: Mapping[str, bool] = field(default_factory=dict)  # From --crd-scope, by CRD name.
 
     def find(self, pattern: KindPattern) -> Kind | None:
         return pattern.find(self.classes)
@@ -43,7 +44,7 @@ class KnownKinds:
         return kinds
 
     def observed(self, pattern: KindPattern, *, needs_scope: bool) -> Kind:
-        """Resolve an `--observe` argument. Raises `StartupError` if that would take a guess."""
+        """Resolve an `--observe` argument, or raise `StartupError` if that would take a guess."""
         if pattern.is_wildcard:
             return _whole_group(pattern)
         if known := self.find(pattern):

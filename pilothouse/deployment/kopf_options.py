@@ -20,7 +20,10 @@ class KopfOptions:
         return self.peering is not None or self.priority is not None
 
     def as_arguments(self) -> list[str]:
-        """Unless it is standalone, kopf watches peering objects wherever their CRD is installed."""
+        """Return the options as arguments for `run`, with --standalone unless peering is wanted.
+
+        Without --standalone, kopf watches peering objects on any cluster that has their CRD.
+        """
         given = {"peering": self.peering, "priority": self.priority, "liveness": self.liveness}
         words = [f"--{name}={value}" for name, value in given.items() if value is not None]
         return words if self.peers else ["--standalone", *words]

@@ -16,12 +16,13 @@ from pilothouse.kube.kind import Object
 log = logging.getLogger("pilothouse.deployment")
 
 _KUSTOMIZATION = "kustomization.yaml"
-_OTHER_SPELLINGS = "kustomization.yml", "Kustomization"  # Kustomize refuses a folder with two.
+# Kustomize refuses a folder with two of these.
+_OTHER_SPELLINGS = "kustomization.yml", "Kustomization"
 _LONGEST_STEM = 100  # Windows limits a whole path to 260 characters.
 
 
 def write_base(install: Installation, folder: GeneratedFolder) -> None:
-    """Write or update the base. Raises `StartupError` if that would lose someone's work."""
+    """Write or update the base, or raise `StartupError` if that would lose the user's changes."""
     # Only the kustomization holds the tag, so that a deploy changes one line.
     image = _image_entry(install.image)
     objects = all_objects(dataclasses.replace(install, image=image["name"]))
@@ -54,8 +55,8 @@ def _dump(document: Object) -> str:
 def _file_name(obj: Object, own_namespace: str) -> str:
     """Return a name that is valid on every system, such as `deployment_widget-manager.yaml`.
 
-    It is unique, because no generated object has an underscore in its name, and those that have
-    a colon have no dot.
+    Two objects never get the same file name. No generated object's name has an underscore, and a
+    name with a colon has no dot.
     """
     parts = [obj["kind"].lower(), obj["metadata"]["name"]]
     if (namespace := obj["metadata"].get("namespace")) not in (None, own_namespace):
@@ -110,10 +111,11 @@ def _holds(kustomization: Object, field: str, entry_type: type) -> bool:
 
 
 def _additions(earlier: Object, new: Object, folder: GeneratedFolder) -> Iterator[str]:
-    """Describe what someone has added to the kustomization, as `kustomize edit add` does."""
+    """Describe each entry that a user has added, for example with `kustomize edit add`."""
     yield from (f"the field {field}" for field in earlier if field not in new)
     for entry in earlier.get("resources") or ():
-        # A URL has a slash, so an entry with none that is not on the disk is a deleted file.
+        # An entry that is not on the disk is a deleted file, unless it has a slash and so may be a
+        # URL.
         is_deleted = "/" not in entry and not os.path.lexists(folder.path / entry)
         if not (is_deleted or folder.is_generated(entry)):
             yield f"the resource {entry}"

@@ -4,14 +4,14 @@ from enum import StrEnum
 
 
 class Layout(StrEnum):
-    FLEET = "fleet"  # a Deployment for each role, with an external PostgreSQL and Redis
-    MANAGER = "manager"  # managers alone, which report to another installation's dashboard
-    SINGLE = "single"  # every role in one pod, with SQLite on a volume and a Redis of its own
-    BARE = "bare"  # managers alone, with no dashboard
+    FLEET = "fleet"  # A Deployment for each role, with an external PostgreSQL and Redis.
+    MANAGER = "manager"  # Only managers, which report to another installation's dashboard.
+    SINGLE = "single"  # Every role in one pod, with SQLite on a volume and a private Redis.
+    BARE = "bare"  # Only managers, with no dashboard.
 
     @property
     def has_dashboard(self) -> bool:
-        """Whether the managers report to a dashboard, be it their own or one that they join."""
+        """Whether the managers report to a dashboard: their own, or another installation's."""
         return self.serves_dashboard or self.joins_dashboard
 
     @property

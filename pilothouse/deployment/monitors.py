@@ -23,7 +23,8 @@ def service_monitors(install: Installation) -> list[Object]:
     findings = {"action": "drop", "sourceLabels": ["__name__"], "regex": "pilothouse_findings"}
     monitors = [monitor("manager", "metrics", metricRelabelings=[findings])]
     if install.layout.serves_dashboard:
-        # This is a second ServiceMonitor, because one whose Secret is missing is skipped entirely.
+        # The dashboard gets its own ServiceMonitor, because the Prometheus operator skips a whole
+        # ServiceMonitor whose Secret is missing.
         token = {"name": install.prometheus_secret, "key": "token"}
         monitors.append(monitor("web", "web", authorization={"credentials": token}))
     return monitors
@@ -45,7 +46,7 @@ def _scope(install: Installation) -> Scope:
     # Installations may share a database, and then each dashboard serves the findings of all.
     operators = [install.name, *install.scraped]
     if install.layout.joins_dashboard:
-        # The Service of that dashboard is not known, so only the operators' names select series.
+        # The other installation's Service is not known, so series are selected by operator name.
         return Scope(operators=operators, reads_managers=False, owns_dashboard=False)
     return Scope(
         target=target(install.web_service),

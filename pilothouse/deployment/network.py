@@ -10,9 +10,10 @@ from pilothouse.kube.kind import Kind, Object
 
 _POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy")
 
-# A namespace with one of these labels may connect. Kubebuilder uses the first one too.
+# A namespace with one of these labels may connect. Kubebuilder uses the first label too.
 _METRICS_LABEL, _DASHBOARD_LABEL = "metrics", "pilothouse-dashboard"
-# The Prometheus operator gives its Pods these names. Their namespace is not known.
+# The Prometheus operator gives its Pods these names. Their namespace is not known, so any namespace
+# matches.
 _NAMES = {
     "key": "app.kubernetes.io/name",
     "operator": "In",

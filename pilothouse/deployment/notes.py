@@ -75,7 +75,7 @@ def notes(install: Installation) -> str:
 
 
 def _conversion_note(hub: Kind, install: Installation) -> str:
-    """Explain how to patch a hand-written CRD. Applying a partial CRD would erase the rest."""
+    """Explain how to patch the user's own CRD. Applying a partial CRD would erase the rest."""
     patch = json.dumps(with_conversion_webhook({"metadata": {}, "spec": {}}, install))
     return (
         f"#\n# Have the CRD of {hub.kind} call its conversions:\n#\n"

@@ -21,7 +21,7 @@ from pilothouse.webhook.configurations import KINDS
 _RBAC = "rbac.authorization.k8s.io"
 _ACCOUNT = Kind("v1", "ServiceAccount")
 _LEASE = Kind("coordination.k8s.io/v1", "Lease")
-_NEVER_READ = ("Secret", "Event")  # Only the operator's author may open Secrets for reading.
+_NEVER_READ = ("Secret", "Event")  # Only the operator's author may grant the reading of Secrets.
 _READ = ("get", "list", "watch")
 _WATCH = ("list", "watch")
 _WRITE = {"create", "update", "patch", "*"}
@@ -29,7 +29,7 @@ _WRITE = {"create", "update", "patch", "*"}
 
 class Grant(NamedTuple):
     kind: Kind
-    verbs: Sequence[str]  # a verb may be "verb:subresource"
+    verbs: Sequence[str]  # A verb may have the form "verb:subresource".
     namespace: str | None = None  # None means every watched namespace.
     name: str = ""  # If set, the grant covers only this object.
 
@@ -37,11 +37,14 @@ class Grant(NamedTuple):
 _EVENTS = Grant(EVENT, ("create", "patch"))
 # The uid of kube-system identifies the cluster.
 _IDENTITY = Grant(NAMESPACE, ("get",), name="kube-system")
-_PEERING_GROUPS = ("kopf.dev", "zalando.org")  # kopf uses each one whose CRD is installed.
+_PEERING_GROUPS = ("kopf.dev", "zalando.org")  # kopf uses each group whose CRD is installed.
 
 
 def role_namespaces(watch_namespaces: Sequence[str]) -> Sequence[str]:
-    """Return the namespaces that get a Role. With a pattern none does, as any may come to match."""
+    """Return the namespaces that get a Role.
+
+    If any is a pattern, return none. A ClusterRole is then needed, as new namespaces may match.
+    """
     return () if any(map(is_pattern, watch_namespaces)) else watch_namespaces
 
 
@@ -62,7 +65,7 @@ def rbac(
     known = known or KnownKinds(classes_of(manager.registry))
     wanted = [*_grants(manager), *_kopf_grants(manager, known), _IDENTITY]
     wanted += _health_grants(manager, wanted, observed)
-    # A script's namespaces limit no role, as it may choose others in the pod.
+    # A script's namespaces do not limit the roles, because the script may choose others in the pod.
     followed = watch_namespaces or script_namespaces
     if peers:
         wanted += _peering_grants(is_namespaced=bool(followed))
@@ -100,7 +103,8 @@ def rbac(
 def _metrics_reader(operator: str, namespace: str, manager_account: Object) -> list[Object]:
     """Return an account that may only get /metrics, and let the manager request its tokens.
 
-    Scraped operators receive that token, because the manager's own token carries all of its rights.
+    Scraped operators are sent that account's token, because the manager's own token carries all of
+    the manager's rights.
     """
     name = metrics_account(operator)
     reader = {"kind": "ServiceAccount", "name": name, "namespace": namespace}
@@ -147,21 +151,21 @@ def _grants(manager: Manager) -> Iterator[Grant]:
         for watch in controller.watches:
             yield Grant(watched_scope(watch)[0], _READ, watch.namespace)
     if manager.registry.serves_webhooks:
-        # Used to check that the cluster calls the webhooks that are served.
+        # The manager checks that the cluster calls the webhooks that it serves.
         yield from (Grant(kind, ("list",)) for kind in KINDS.values())
     for kind in (*classes_of(manager.registry), *(c.hub for c in manager.registry.conversions)):
-        # Used to check that the cluster's CRD matches the code.
+        # The manager checks that the cluster's CRD matches the code.
         yield Grant(CRD, ("get",), name=f"{likely_plural(kind)}.{kind.group}")
     for kind in kinds_read_at_start(manager.registry):
-        # Used to check that the API server can call the conversions, which see these objects
-        # anyway.
+        # The manager reads these kinds to check that the API server can call the conversions. The
+        # conversions see the same objects anyway.
         yield Grant(kind, ("get", "list"))
     for allowed in manager.registry.allowed:
         yield Grant(*allowed)
 
 
 def _kopf_grants(manager: Manager, known: KnownKinds) -> Iterator[Grant]:
-    """Yield what kopf itself needs. What handlers do with their own clients is unknown."""
+    """Yield the grants that kopf itself needs. What handlers do with their clients is unknown."""
     if not (operator := manager.registry.kopf):
         return
     yield Grant(CRD, ("list", "watch"))
@@ -188,7 +192,8 @@ def _observer_grants(
         if kind.plural != ALL_RESOURCES:
             yield Grant(kind, _READ)
             continue
-        # The wildcard covers subresources too, where `get` may open a console. It is left out.
+        # `get` is not granted. The wildcard covers subresources too, where `get` may open a
+        # console.
         yield Grant(kind, _WATCH)
         if watch_namespaces:
             for member in known.in_group(kind.group):
@@ -199,14 +204,15 @@ def _observer_grants(
 def _health_grants(
     manager: Manager, grants: Sequence[Grant], observed: Sequence[Kind]
 ) -> list[Grant]:
-    """Return what judging health needs: Warning Events, children, and the Pods of workloads."""
+    """Return the grants for judging health: Warning Events, children, and workloads' Pods."""
     if not (_running(manager) or manager.registry.kopf or observed):
         return []
-    # A workload that the operator may write is one that it reconciles, or may be a run's child.
+    # If the operator may write a workload, it either reconciles that workload or may create it as a
+    # child.
     judged = [(each.kind, each.namespace) for each in grants if _WRITE.intersection(each.verbs)]
     judged += ((kind, None) for kind in observed)
     needed = [Grant(EVENT, _WATCH)]
-    # A child that nothing watches is read to see whether it is still there.
+    # The manager gets an unwatched child to see whether the child still exists.
     needed += (
         each._replace(verbs=("get",))
         for each in (Grant(*allowed) for allowed in manager.registry.allowed)

@@ -17,7 +17,8 @@ from psycopg_pool import ConnectionPool
 T = TypeVar("T")
 
 _GRACE = 2  # The extra seconds that a live server gets to report that it cancelled a statement.
-# In seconds. A worker that hangs during a batch holds a lock that the other workers need.
+# PostgreSQL ends a transaction that is idle for this many seconds. A worker that hangs during a
+# batch would otherwise keep a lock that the other workers need.
 _IDLE_IN_TRANSACTION = 15
 
 
@@ -38,7 +39,10 @@ class _Connection(Connection[Any]):
 
 
 def _with_timeout(exchange: PQGen[T], read_timeout: float) -> PQGen[T]:
-    """Raise if the server sends nothing in time. psycopg resumes this ten times a second."""
+    """Run an exchange with the server, and raise `_ReadTimeout` if the server stays silent.
+
+    psycopg resumes this generator ten times a second, even if no data has arrived.
+    """
     try:
         wanted, heard_at = next(exchange), time.monotonic()
         while True:
@@ -91,9 +95,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
             return self._limited(super().get_new_connection(conn_params))
 
     def _limited(self, connection: _Connection) -> _Connection:
-        """Set the client's and the server's timeouts, so an abandoned statement frees its locks.
+        """Set timeouts on the client and on the server, so that an abandoned statement is ended.
 
-        The server's are sent with SET, because PgBouncer refuses settings in libpq's `options`.
+        The server's timeouts are sent with SET, because PgBouncer refuses settings in libpq's
+        `options`.
         """
         if self.time_limit is None:
             return connection

@@ -1,4 +1,4 @@
-"""`pilothouse findings`."""
+"""`pilothouse findings` lists the findings, each with its fix."""
 
 from argparse import ArgumentParser
 from typing import Any

@@ -1,4 +1,4 @@
-"""`pilothouse history`."""
+"""`pilothouse history` searches and follows reconciles, admissions and observed changes."""
 
 import json
 import time
@@ -21,7 +21,7 @@ from dashboard.management.tables import printable, table
 
 _MOST = 10_000
 _PAGE = 1000
-_POLL = 1  # seconds
+_POLL = 1  # In seconds.
 
 
 class Command(terminal.ApiCommand):

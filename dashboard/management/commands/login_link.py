@@ -1,4 +1,4 @@
-"""`pilothouse login-link`."""
+"""`pilothouse login-link` prints a one-time sign-in link."""
 
 from argparse import ArgumentParser
 from typing import Any

@@ -1,4 +1,4 @@
-"""`pilothouse pause`."""
+"""`pilothouse pause` sets a pause, and waits for the managers to confirm it."""
 
 import time
 from argparse import ArgumentParser

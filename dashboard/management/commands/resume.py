@@ -1,4 +1,4 @@
-"""`pilothouse resume`."""
+"""`pilothouse resume` ends pauses, and lists those that remain."""
 
 from argparse import ArgumentParser
 from typing import Any

@@ -1,4 +1,4 @@
-"""`pilothouse status`."""
+"""`pilothouse status` prints the verdict and each controller's state."""
 
 import sys
 from argparse import ArgumentParser

@@ -1,4 +1,4 @@
-"""`pilothouse token`."""
+"""`pilothouse token` creates, lists and revokes API tokens."""
 
 from argparse import ArgumentParser
 from typing import Any

@@ -1,4 +1,4 @@
-"""`pilothouse why`."""
+"""`pilothouse why` explains an object's health, and its state in each controller."""
 
 from argparse import ArgumentParser
 from typing import Any
@@ -44,7 +44,7 @@ class Command(terminal.ApiCommand):
 
 
 def _health_parts(found: Any, what: str) -> list[str]:
-    """Describe the object's health, or across clusters its health in each controller."""
+    """Describe the object's health. If it has no single health, describe it for each controller."""
     answers = found["results"]
     if found["health"]:
         judged = [*answers, *filter(None, [found["observation"]])]
