@@ -19,11 +19,12 @@ from pilothouse.registry.webhooks import WebhookPath
 from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.wording import span
 
-# A loop that is only busy, or short of CPU, is not inside one call for this many samples in a row.
+# The loop counts as blocked once it is in the same call for this many samples in a row. A loop that
+# is merely busy, or short of CPU, moves between calls.
 _SAMPLES = 3
 _SAMPLE_EVERY = 0.2  # Seconds.
 _AWAIT = "Await an async version of that call, or wrap it in `asyncio.to_thread`"
-# What is blocking and how to fix it, by the file of Pilothouse that called it.
+# Maps the Pilothouse file that called the blocking code to a name for that code, and the fix.
 _CALLERS = {
     f"{PACKAGE}handlers/calls.py": (
         "A handler",
@@ -53,7 +54,7 @@ class _Block:
 
 
 class LoopWatchdog(Detector):
-    """A thread that looks at the loop's stack whenever the loop does not answer."""
+    """A thread that samples the event loop's stack whenever the loop does not respond."""
 
     code = "slow-reconcile"
     on_standby = True
@@ -67,7 +68,8 @@ class LoopWatchdog(Detector):
         self._loop_thread = threading.get_ident()
         self._answered = True
         self._stopped = threading.Event()
-        self._blocks: dict[str, _Block] = {}  # It is replaced whole, so any thread may read it.
+        # The watchdog thread replaces this dict and never changes it, so any thread may read it.
+        self._blocks: dict[str, _Block] = {}
 
     async def run(self) -> None:
         threading.Thread(target=self._watch, name="pilothouse-watchdog", daemon=True).start()
@@ -99,14 +101,15 @@ class LoopWatchdog(Detector):
                 self._note(found, *_CALLERS.get(caller, _TASK), samples * _SAMPLE_EVERY)
 
     def _operator_frames(self) -> list[tuple[FrameType, int]]:
-        """Return the loop's stack from where it entered the operator's code, if it has."""
+        """Return the loop's stack from the point where it entered the operator's code, or []."""
         top = sys._current_frames().get(self._loop_thread)
         frames = reversed(list(traceback.walk_stack(top))) if top else iter(())
         inside = list(dropwhile(lambda each: is_ours(each[0].f_code.co_filename), frames))
         caller = inside[0][0].f_back if inside else None
         if caller and caller.f_code.co_filename in _CALLERS:
             return inside
-        # Elsewhere the loop is in a library that we use, unless the code is plainly the operator's.
+        # No known caller is on the stack. The first outside frame is then either a library that
+        # Pilothouse uses, or a task that the operator started.
         files = (frame.f_code.co_filename for frame, _ in inside[:1])
         return inside if not all(map(is_library, files)) else []
 
@@ -129,7 +132,10 @@ class LoopWatchdog(Detector):
         return self.clock.since(block.last_at) < PATIENCE
 
     def _admission_gap(self, block: _Block) -> str:
-        """A caller that gives up before its connection is accepted leaves nothing to record."""
+        """Return a warning if the block was long enough for an admission to time out, or else "".
+
+        A request that times out before its connection is accepted cannot be recorded.
+        """
         if block.longest + 2 * _SAMPLE_EVERY < self._shortest_timeout:
             return ""
         first, last = (

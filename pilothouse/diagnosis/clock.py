@@ -1,4 +1,4 @@
-"""The clock that detectors are given. They never read the time from anywhere else."""
+"""The clock of all detectors. They read the time only from it, so that tests can replace it."""
 
 import asyncio
 import time

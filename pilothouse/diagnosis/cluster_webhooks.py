@@ -28,7 +28,10 @@ UNKNOWN: ClusterWebhooks = {"state": "unknown", "detail": "", "entries": [], "om
 
 
 class WebhookSurvey:
-    """Reads the configurations with no watch: they seldom change, and reading may be forbidden."""
+    """Lists the cluster's webhook configurations, and checks their endpoints.
+
+    It uses no watch, because the configurations seldom change and reading them may be forbidden.
+    """
 
     def __init__(self, client: Client, port: WebhookPort | None, clock: Clock) -> None:
         self._client, self._port, self._clock = client, port, clock
@@ -69,7 +72,10 @@ class WebhookSurvey:
         }
 
     def _check_url(self, entry: WebhookEntry) -> WebhookFlag | None:
-        """Pilothouse calls no webhook, so it can vouch only for its own URL, once that is used."""
+        """Flag a URL as unchecked, unless it is this manager's own URL and has been called.
+
+        Pilothouse never calls a webhook, so it cannot tell whether any other URL answers.
+        """
         if self._port and entry.endpoint.is_at(self._port.url) and self._port.server.was_called:
             return None
         return {"code": "unchecked", "message": "Whether this URL answers is unknown."}

@@ -18,7 +18,7 @@ class FailingConversions(Detector):
         port = self.context.webhook_port
         conversions = port.server.conversions if port else None
         failures = dict(conversions.failures.items()) if conversions else {}
-        # An object that has been deleted is never converted again, so a failure also ages out.
+        # A deleted object is never converted again, so failures must also expire with time.
         recent = [slot for slot, f in failures.items() if self.clock.since(f.last_at) < SHOWN_FOR]
         for (kind, target), slots in group_by(recent, lambda slot: (slot[0], slot[2])).items():
             slots.reverse()

@@ -1,4 +1,4 @@
-"""`mapper-failing` and `detector-failing`: code that runs for each event raises."""
+"""`mapper-failing` and `detector-failing`: a function that runs for each event raises an error."""
 
 from collections.abc import Iterator
 

@@ -38,7 +38,7 @@ class CrdDrift(PollingDetector):
         plurals = await self.context.connection.api.discovery.plurals(self._kinds)
         found: list[Finding] = []
         for name in dict.fromkeys(f"{plural}.{kind.group}" for kind, plural in plurals.items()):
-            with suppress(NotFound):  # That is a `watch-failing` finding.
+            with suppress(NotFound):  # `watch-failing` reports a missing CRD.
                 found += self._compare(await self.client.get(CRD, name, live=True))
         return found
 
@@ -73,7 +73,7 @@ class CrdDrift(PollingDetector):
         endpoint, effect = endpoint_of(config), "so requests that need a conversion fail"
         is_our_service = endpoint.service and port.certificates.names(endpoint.host)
         if not (is_our_service or endpoint.is_at(port.url)):
-            return ""  # It may lead to another copy of the operator, or through a proxy.
+            return ""  # The endpoint may be another copy of the operator, or a proxy.
         if not endpoint.path.endswith(CONVERT_PATH):
             return f"calls {endpoint.path} and not {CONVERT_PATH}, {effect}"
         if error := port.certificates.verify_error(ca_bundle_of(config), endpoint.host):
@@ -113,8 +113,8 @@ def _paired_fields(
 ) -> Iterator[tuple[Path, Object, Object | None]]:
     """Yield each field's path, its schema in the class, and its schema in the cluster.
 
-    The last is None for a field that the cluster would prune. A field that the cluster keeps
-    without a schema is left out.
+    The cluster's schema is None for a field that the cluster would prune. A field that the cluster
+    keeps without a schema is left out.
     """
     yield path, own, theirs
     keeps_any = theirs.get("x-kubernetes-preserve-unknown-fields")

@@ -30,8 +30,9 @@ from pilothouse.webhook.port import WebhookPort
 
 Poll = Callable[[bool], Awaitable[float | None]]
 
-MAX_TRACKED = 5000  # The objects that one table of a detector may hold.
-_AFTER_FORBIDDEN = 60  # Seconds until the next poll. Each refusal is a line in the audit log.
+MAX_TRACKED = 5000  # The most objects that one table of a detector may hold.
+# The seconds to wait after a forbidden poll. Each refusal adds a line to the audit log.
+_AFTER_FORBIDDEN = 60
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class DiagnosisContext:
         return self.controllers[ref.controller].registration.kind
 
     def deadline_of(self, controller: str) -> float:
-        """Return the seconds that its objects may show no progress. Pass "" if observed."""
+        """Return a controller's progress deadline in seconds. Pass "" for an observed object."""
         activity = self.controllers.get(controller)
         return (activity and activity.registration.progress_deadline) or self.progress_deadline
 
@@ -78,14 +79,14 @@ class DiagnosisContext:
         ]
 
     def controllers_among(self, names: Iterable[str]) -> list[str]:
-        """Leave out the names that are not controllers, such as the subscriber for `--observe`."""
+        """Return the names that are controllers. The subscriber for `--observe` is not one."""
         return sorted(self.controllers.keys() & names)
 
     def is_ours(self, field_manager: str | None) -> bool:
         return (field_manager or "").startswith(f"{self.operator}/")
 
     def own_writer(self, stamp: tuple[str, str] | None) -> str | None:
-        """Return the field manager of our controller that made this change, if one of ours did."""
+        """Return the field manager of our controller that made this change, or None."""
         made = (each for each in self.controllers.values() if stamp and each.made(stamp))
         return next((each.field_manager for each in made), None)
 
@@ -107,12 +108,15 @@ class Detector:
     """
 
     code: ClassVar[FindingCode]
-    other_codes: ClassVar[tuple[FindingCode, ...]] = ()  # The other codes that it reports.
+    # Any other codes that the detector reports.
+    other_codes: ClassVar[tuple[FindingCode, ...]] = ()
     # Findings of these codes are left out for the objects that this detector reports.
     hides: ClassVar[tuple[FindingCode, ...]] = ()
-    on_standby: ClassVar[bool] = False  # Whether a manager that is not the leader reports it too.
+    # Whether the detector also reports while the manager is not the leader.
+    on_standby: ClassVar[bool] = False
 
-    is_unchecked = False  # Set this while it cannot check, so that its findings do not resolve.
+    # Set this while the detector cannot check, so that its findings do not resolve.
+    is_unchecked = False
 
     def __init__(self, context: DiagnosisContext) -> None:
         self.context, self.clock = context, context.clock
@@ -122,9 +126,9 @@ class Detector:
         raise NotImplementedError
 
     def explains(self, controller: str, kind: str, key: Key) -> bool:
-        """Return whether `hides` applies to an object that one of its current findings names.
+        """Return whether `hides` applies to an object that one of this detector's findings names.
 
-        `controller` is empty when the finding to be left out names no controller.
+        `controller` is empty if the finding that would be hidden names no controller.
         """
         return True
 
@@ -138,7 +142,7 @@ class Detector:
         """Called when the API server has accepted one of a run's writes."""
 
     def wrote_for(self, ref: ObjectRef, written: Written) -> None:
-        """Like `wrote`, but for daemons too, and for tasks that outlive their run."""
+        """Called after each accepted write, even from a daemon or a task that outlives its run."""
 
     def ran(self, run: Run, pending: Work | None) -> None:
         """Called when a run has ended. `pending` has the causes that arrived meanwhile."""
@@ -153,18 +157,18 @@ class Detector:
         """Called when one of the operator's webhooks has answered."""
 
     def reported(self, findings: Sequence[Finding]) -> None:
-        """Called with the findings of all detectors, each time that they have been gathered."""
+        """Called with the findings of all detectors, each time that they are gathered."""
 
     async def poll(self, is_leader: bool) -> float | None:
         """Read what no watch delivers. Return the seconds until the next call, or None to stop."""
         return None
 
     def polls(self) -> Sequence[Poll]:
-        """Return the functions to call as `poll` is called, each in a task of its own."""
+        """Return the polling functions. Each works like `poll`, and runs in its own task."""
         return [self.poll]
 
     async def catch_up(self, is_leader: bool) -> None:
-        """Do now what the polls would do in time. They may be under way meanwhile."""
+        """Do at once what the polls would eventually do. They may be running at the same time."""
         await self.poll(is_leader)
 
     def finding_about(
@@ -182,9 +186,10 @@ class Detector:
         is_writer: bool = False,
         topic: str = "",
     ) -> Finding:
-        """Return a finding about one controller's objects. `is_writer` lists it as a writer.
+        """Return a finding about one controller's objects.
 
-        A kopf controller may replace `fix` with its own, looked up by `topic` or else by code.
+        `is_writer` lists the controller among the finding's writers. A kopf controller may replace
+        `fix` with its own text, which is looked up by `topic` or else by the finding's code.
         """
         name = refs[0].controller
         return finding(
@@ -218,7 +223,7 @@ class PollingDetector(Detector):
         raise NotImplementedError
 
     def check_failed(self, error: ApiError | None) -> None:
-        """Called in place of a check. There is no error if this manager is not the leader."""
+        """Called when no check was possible. `error` is None if this manager is not the leader."""
         self.found, self.is_unchecked = (), True
 
     def findings(self) -> Iterable[Finding]:

@@ -85,7 +85,7 @@ class Diagnosis:
         detectors: Sequence[type[Detector]] = DETECTORS,
         also: Sequence[Detector] = (),
     ) -> None:
-        """`also` has the detectors that another package has made."""
+        """`also` holds extra detectors that another package has already constructed."""
         self.watchdog = LoopWatchdog(context, webhook_paths)
         self.drift = WebhookDrift(context, webhook_paths)
         self._detectors = [self.watchdog, self.drift, *(each(context) for each in detectors)]
@@ -169,7 +169,8 @@ class Diagnosis:
                 unchecked |= {detector.code, *detector.other_codes}
         blockers = [each.blocker for each in self._context.controllers.values()]
         if blockers and all(blockers):
-            unchecked |= _CHECKS.keys()  # With no runs, a missing finding proves nothing.
+            # No controller is running, so the absence of a finding proves nothing.
+            unchecked |= _CHECKS.keys()
         return Report(kept, sorted(unchecked))
 
 

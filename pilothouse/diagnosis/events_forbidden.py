@@ -39,7 +39,7 @@ class ForbiddenEvents(Detector):
         )
 
     async def poll(self, is_leader: bool) -> float | None:
-        """Ask whether the permission has been granted, since the next Event may be hours away."""
+        """Check whether the permission has been granted, as the next Event may be hours away."""
         for refused in list(self._refused):
             if not await self._is_allowed(refused):
                 break  # One refusal keeps the finding open, so the rest need no request.

@@ -33,11 +33,12 @@ class Failing(Detector):
 
     def __init__(self, context: DiagnosisContext) -> None:
         super().__init__(context)
-        # An object stays reported for the whole of its streak, even if its error gets milder.
-        # Each key is an object, and the id of a kopf handler or else "".
+        # An object stays reported for its whole failure streak, even if its error gets milder. Each
+        # key is an object and a kopf handler's id, which is "" for other controllers.
         self._found: dict[tuple[ObjectRef, str], FailureStreak] = {}
         self._causes = SharedCauses()
-        self._stuck: set[tuple[str, str, Key]] = set()  # The deletions that its findings explain.
+        # The stuck deletions that these failures explain.
+        self._stuck: set[tuple[str, str, Key]] = set()
 
     def findings(self) -> Iterator[Finding]:
         self._found = dict(self._lasting_failures())
@@ -133,7 +134,7 @@ class Failing(Detector):
         failures = streak.failures
         is_reported = bool(failures and reported and reported.since == failures.since)
         if streak.is_waiting:
-            # A failure that has come back after a wait before is not over after one more wait.
+            # If failures and waits have been alternating, one more wait does not end the failure.
             alternates = bool(failures and failures.waited and failures.outcome != "terminal")
             return is_reported and alternates and streak.attempts < FEW
         if streak.outcome == "terminal" or is_reported:
@@ -141,20 +142,23 @@ class Failing(Detector):
         elapsed = self.clock.since(streak.since)
         if streak.attempts >= LOOP_RUNS:
             return elapsed >= LASTING
-        # A busy object normally loses a few write conflicts in a row.
+        # It is normal for a busy object to have a few write conflicts in a row.
         needed = {1: OVERDUE, 2: OVERDUE / 2}.get(streak.attempts, LASTING)
         return streak.outcome != "stale" and elapsed - streak.waited >= needed
 
 
 def _place(ref: ObjectRef, origin: str) -> str:
-    """An origin with no line, such as a timeout, says nothing about another controller's errors."""
+    """Return the place by which an error is grouped with others.
+
+    An origin with no line number, such as a timeout, is grouped only within its controller.
+    """
     return origin if _HAS_LINE.search(origin) else f"{origin} in {ref.controller}"
 
 
 def _facts(failures: Sequence[_Failure]) -> Iterator[object]:
-    """Yield what the next manager will see again if the cause lasts.
+    """Yield the facts by which the next manager can recognise the same cause.
 
-    A deploy may move the lines, but then an object still has the error that it had.
+    The objects' errors are included, because a deploy may change the line numbers.
     """
     for ref, streak in failures[:_FINGERPRINTED_OBJECTS]:
         yield ref, streak.cause.error
@@ -168,7 +172,7 @@ def _next_attempt(activity: Activity, key: Key, handler: str) -> str:
     if activity.pauses_on(key):
         return "The next attempt waits for a pause to end."
     if activity.streaks[key].handler != handler:
-        return ""  # The object's next attempt is that of another handler.
+        return ""  # The object's next attempt belongs to another handler.
     if (at := activity.next_run_at(key)) is None:
         return "The next attempt is due now."
     return f"The next attempt is at {time.strftime('%H:%M:%S UTC', time.gmtime(at))}."

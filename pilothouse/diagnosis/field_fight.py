@@ -29,7 +29,8 @@ class _Write:
 
     uid: str
     at: float
-    name: str | None  # Its field manager. Managed fields do not say who removed a field.
+    # The field manager. It is None for a removal, which managed fields do not record.
+    name: str | None
     stamp: tuple[str, str] | None
     ours: str | None = None  # The field manager of our controller that made it, if one did.
 
@@ -100,21 +101,26 @@ class FieldFights(Detector):
             del obj.last_edits[path]
 
     def _read_journals(self) -> None:
-        """Learn which writes were ours, and count the undos that names could not decide.
+        """Identify this operator's writes, and count the undos whose writers were unclear.
 
-        This waits a moment, because a watch can deliver a write before its answer is recorded.
+        Each write is examined only after a short delay, because a watch can deliver a change before
+        the response to its request is recorded.
         """
         while self._recent and self.clock.since(self._recent[0][0].at) >= QUICK:
             write, undos = self._recent.popleft()
             write.ours = self._own_writer(write.stamp)
             for path, undone in undos:
                 writers = _describe(write, undone), _describe(undone, write)
-                # Two outside writers cannot be told apart. One may be undoing its own change.
+                # Two outside writers with one name cannot be told from a single writer that undoes
+                # its own change.
                 if writers[0] != writers[1] and any(map(self.context.is_ours, writers)):
                     self._count(write.uid, path, writers)
 
     def _own_writer(self, stamp: tuple[str, str] | None) -> str | None:
-        """Count a write in doubt as ours, or a controller could seem to fight with itself."""
+        """Return the field manager of our controller that made the change, or may have made it.
+
+        Without the doubtful writes, a controller could seem to fight with itself.
+        """
         controllers = self.context.controllers.values()
         possible = (each.field_manager for each in controllers if stamp in each.possible_changes)
         return self.context.own_writer(stamp) or next(possible, None)
@@ -125,7 +131,7 @@ class FieldFights(Detector):
         writers = tuple(sorted(clip(each, 200) for each in pair))
         fight, owner = _Fight(uid, path, writers), (self._objects[uid].informer.kind, writers)
         if fight not in self._undos and self._undos.has_room_for(owner):
-            # Three reverted hand edits are five undos, and are not yet a fight.
+            # Three manual edits that are each reverted make five undos, which is not yet a fight.
             self._undos.put(fight, Repeats(self.clock, REPEATS + 1), owner=owner)
         if undos := self._undos.get(fight):
             undos.add_or_restart()
@@ -170,7 +176,7 @@ class FieldFights(Detector):
 
 
 def _describe(write: _Write, other: _Write) -> str:
-    """Name the writer of one of two writes that have the same field manager, or lack one."""
+    """Name the writer of `write`, where the two writes share a field manager or lack one."""
     if write.ours:
         return write.ours
     if write.name and other.ours and write.name in (other.name, other.ours):

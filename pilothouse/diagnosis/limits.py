@@ -1,4 +1,4 @@
-"""Bounds the findings of one snapshot, so that no controller takes the room of another."""
+"""Limits the findings in one snapshot, so that no controller can crowd out another."""
 
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.fair_table import fair_share
@@ -27,12 +27,12 @@ def within_limits(found: list[Finding]) -> list[Finding]:
 
 
 def _owner(found: Finding) -> tuple[str, ...]:
-    """Return whose share the finding uses: its controllers', or else its kind's or webhook's."""
+    """Return the owner whose quota the finding uses: its controllers, its kind and its webhook."""
     return (*sorted(found["controllers"]), found["api_version"], found["kind"], found["webhook"])
 
 
 def _summary(rest: list[Finding]) -> Finding:
-    """Return one finding in place of all those of one code and owner that are over the limit."""
+    """Return one finding that replaces those of one code and owner that are over the limit."""
     first = rest[0]
     summary = finding(
         first["code"],

@@ -1,4 +1,4 @@
-"""`hot-loop` and `spinning`: runs keep asking for the next run, and make no progress.
+"""`hot-loop` and `spinning`: runs keep triggering the next run, and make no progress.
 
 The detectors here decide which steps belong to one series. `WriteSeries` judges the series.
 """
@@ -23,7 +23,7 @@ from pilothouse.reports.findings import Finding, finding
 from pilothouse.reports.text import UNKNOWN_WRITER, clip
 from pilothouse.reports.wording import listed, named
 
-_LONGEST_SPIN = 0.25  # A run that takes more seconds may be doing work that cannot be seen.
+_LONGEST_SPIN = 0.25  # In seconds. A longer run may be doing work that the manager cannot see.
 _FIX_CHILDREN = (
     "Have a run keep the children that an earlier run made, and `apply` them without deleting them."
 )
@@ -63,14 +63,20 @@ class _RunLoops(Detector):
         return self._series.get(ref)
 
     def _is_report(self, ref: ObjectRef, cause: Cause) -> bool:
-        """Return whether the change is like a Deployment's report on a new spec."""
+        """Return whether the change only touches another object's status or annotations.
+
+        A Deployment's controller makes such a change when it acts on a new spec.
+        """
         return (cause.kind, cause.source) != self.context.object_of(ref) and all(
             path.startswith(("status.", "metadata.annotations")) for path in cause.paths
         )
 
 
 class HotLoops(_RunLoops):
-    """A healthy controller soon makes a run that changes nothing, which ends its series."""
+    """Finds objects whose runs keep triggering themselves through their own writes.
+
+    A healthy controller soon has a run that changes nothing, which ends the series.
+    """
 
     code = "hot-loop"
 
@@ -80,7 +86,7 @@ class HotLoops(_RunLoops):
         causes, later = run.work.causes, pending.causes if pending else []
         series = self._series.get(run.ref)
         if run.journal.changes and any(self._is_own(run.ref, each) for each in causes):
-            # A run that someone else also triggered is not counted: it may have had real work.
+            # A run that another writer also triggered is not counted, as it may have had real work.
             counts = all(self._is_own(run.ref, each) for each in (*causes, *later))
             if series := self._continue(run.ref):
                 series.add_triggers(_places(each for each in causes if each.own_write), int(counts))
@@ -98,7 +104,7 @@ class HotLoops(_RunLoops):
         if cause.own_write or series is None:
             return cause.own_write
         if cause.type != "updated" or not series.triggers.keys().isdisjoint(_places([cause])):
-            return False  # Two writers of one field have a field fight instead.
+            return False  # Two writers of one field are reported as a `field-fight` instead.
         is_written = any(place[:2] == (cause.kind, cause.source) for place in series.triggers)
         return self.context.is_ours(cause.writer) or (is_written and self._is_report(ref, cause))
 
@@ -166,7 +172,7 @@ class _ObservedSeries(WriteSeries):
 
 
 class ObservedHotLoops(Detector):
-    """An observed object has no runs, so this counts writes in quick succession instead."""
+    """Finds hot loops in observed objects. They have no runs, so it counts rapid writes instead."""
 
     code = "hot-loop"
 
@@ -224,7 +230,10 @@ class ObservedHotLoops(Detector):
 
 
 def _longest_gap(series: WriteSeries | None) -> float:
-    """Return the silence that ends an observed series. A brief stall does not resolve a loop."""
+    """Return the seconds without a write that end an observed series.
+
+    A known loop is allowed a longer gap, so that a brief stall does not resolve its finding.
+    """
     return LASTING if series and series.is_loop else QUICK
 
 

@@ -57,7 +57,7 @@ class Why(Enum):
 
 
 _DISCARDED = (Why.PRUNED, Why.SUBRESOURCE, Why.DROPPED)
-# `set_condition` adds this field to each condition by itself, and works if the schema lacks it.
+# `set_condition` adds this field to every condition. It is harmless if the schema prunes it.
 _CONDITION_GENERATION = "status", "conditions", "observedGeneration"
 
 
@@ -76,7 +76,8 @@ class LostWrites(Detector):
 
     def __init__(self, context: DiagnosisContext) -> None:
         super().__init__(context)
-        # The losses of each run under way. True marks one that counts without a retry.
+        # The losses of each run in progress. True means that a loss counts even if the run does not
+        # retry.
         self._in_run: dict[ObjectRef, dict[_Loss, bool]] = {}
         self._losses: FairTable[ObjectRef, dict[_Loss, Repeats]] = FairTable(MAX_TRACKED)
         # For each object, the last of our webhooks to patch it, and the paths that it patched.
@@ -166,7 +167,7 @@ class LostWrites(Detector):
 
 
 def _insists(style: WriteStyle, difference: Difference) -> bool:
-    """Return whether the write tries to undo the difference, which an `apply` never does."""
+    """Return whether the write tries to undo the difference. An `apply` never does."""
     if style is WriteStyle.MERGE:
         return difference is Difference.REWRITTEN
     return style is WriteStyle.REPLACE

@@ -1,7 +1,7 @@
 """`orphaned-finalizer`: an object that has left a controller's selector is stuck on a finalizer.
 
-No watch delivers such an object. It is noted as it leaves, or found by one list when the controller
-starts, and then polled.
+No watch delivers such an object. The detector notes the object when it leaves the selector, or
+finds it with one list request when the controller starts. It then polls the object.
 """
 
 import re
@@ -36,7 +36,7 @@ _ADVICE = {  # By whether the controller has `on_delete`.
 
 class _Deselected(NamedTuple):
     finalizers: tuple[str, ...]
-    is_ours: bool  # The controller is known to have added them.
+    is_ours: bool  # The controller is known to have added the finalizers.
     deleted_at: float | None
 
 
@@ -48,7 +48,8 @@ class OrphanedFinalizers(Detector):
         super().__init__(context)
         # The table is kept in polling order.
         self._objects: FairTable[ObjectRef, _Deselected] = FairTable(MAX_TRACKED)
-        self._listed: set[str] = set()  # The controllers listed since this manager took the lead.
+        # The controllers whose objects have been listed since this manager became the leader.
+        self._listed: set[str] = set()
 
     def triggered(self, ref: ObjectRef, cause: Cause, change: Change) -> None:
         is_its_own = (cause.kind, cause.source) == self.context.object_of(ref)
@@ -62,7 +63,8 @@ class OrphanedFinalizers(Detector):
             self._objects.clear()
         for activity in selective:
             name = activity.registration.name
-            # After an error the controller's own watch is failing too, and that is a finding.
+            # If a request fails, the controller's own watch fails too, and `watch-failing` reports
+            # it.
             with suppress(ApiError):
                 if activity.sources.active and name not in self._listed:
                     await self._list(activity)
@@ -128,7 +130,7 @@ class OrphanedFinalizers(Detector):
             )
 
     def _will_be_run(self, ref: ObjectRef) -> bool:
-        """Return whether it matches again, or any controller has a run to come for it."""
+        """Return whether the object is selected again, or any controller will run for it."""
         kind, controllers = group_kind(self.context.kind_of(ref)), self.context.controllers
         alike = (
             each for each in controllers.values() if group_kind(each.registration.kind) == kind

@@ -7,7 +7,7 @@ from pilothouse.kube.ownership import referenced_kind
 
 
 def why_collected(obj: Object, run: Run | None, cache: SharedCache) -> str:
-    """Return what is wrong with the object's owner references, or "" if one may be valid."""
+    """Return why all of the object's owner references are invalid, or "" if one may be valid."""
     references = obj["metadata"].get("ownerReferences") or ()
     namespace = obj["metadata"].get("namespace", "")
     faults = [_fault(reference, namespace, run, cache) for reference in references]

@@ -1,8 +1,8 @@
-"""Tells a loop from a long job, by the values that a series of steps writes.
+"""Distinguishes a loop from a long job, by the values that a series of steps writes.
 
-A step is a run, or one change to an observed object. It makes progress if it writes an object or a
-field that the series has not written before, or if it moves a number one way. What a field is
-called plays no part.
+A step is a run, or one change to an observed object. A step makes progress if it writes an object
+or a field that the series has not written before. It also makes progress if it keeps moving a
+number in one direction. The names of fields play no part.
 """
 
 from collections import Counter
@@ -19,8 +19,8 @@ from pilothouse.diagnosis.values import read_value
 from pilothouse.kube.diff import Path, changed_paths, json_at
 from pilothouse.kube.kind import Key, Kind, Object
 
-_MAX_PATHS = 100  # The fields that are read from one write.
-_MAX_REMEMBERED = 2000  # The fields, states and places that one series remembers.
+_MAX_PATHS = 100  # The most fields that are read from one write.
+_MAX_REMEMBERED = 2000  # The most fields, states or places that one series remembers.
 
 
 class Place(NamedTuple):
@@ -50,12 +50,13 @@ class WriteSeries:
     def __init__(self, clock: Clock) -> None:
         self.steps = Repeats(clock)
         self.without_progress = Repeats(clock, LONG_LOOP_RUNS)
-        self.without_news = Repeats(clock, LOOP_RUNS)  # These steps also wrote nothing new.
+        # Steps that also returned to an earlier state.
+        self.without_news = Repeats(clock, LOOP_RUNS)
         self.is_loop = False
-        self.triggers: Counter[Place] = Counter()  # The changes that caused its steps.
+        self.triggers: Counter[Place] = Counter()  # The changes that triggered the steps.
         self._clock = clock
         self._fields: dict[Hashable, _Field] = {}
-        self._state = 0  # One digest of all those fields together.
+        self._state = 0  # One digest of all the values in `_fields`.
         self._earlier_states = {self._state}
         self._has_progressed = False
 
@@ -71,7 +72,8 @@ class WriteSeries:
             self._note_fields(written.target, sent, changed_paths({}, sent))
 
     def note_change(self, kind: Kind, change: Change) -> None:
-        # A watch lags behind the writes, so mixing the two would make a number seem to turn back.
+        # Watched values are tracked apart from written ones. A watch lags behind the writes, so
+        # mixing the two would make a number seem to change direction.
         self._note_fields(("watched", kind, change.entry.key), change.new, change.paths)
 
     def add_triggers(self, places: Iterable[Place], weight: int = 1) -> None:
@@ -101,7 +103,7 @@ class WriteSeries:
 
     def _note_fields(self, target: Hashable, obj: Object, paths: Sequence[Path]) -> None:
         paths = [path for path in paths[:_MAX_PATHS] if path[-1] != "observedGeneration"]
-        # A list is also read whole, because one that keeps shrinking or growing is progress.
+        # Each list is also read as a whole, because steady growth or shrinkage is progress.
         lists = (tuple(takewhile(lambda part: isinstance(part, str), path)) for path in paths)
         for path in {*paths, *lists}:
             self._note_value((target, path), json_at(obj, path))

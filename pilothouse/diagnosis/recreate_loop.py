@@ -30,7 +30,7 @@ _UNKNOWN = "Who deletes it is unknown: Kubernetes does not record that."
 
 
 class _Deleter(Enum):
-    """Who deletes the child. The value is the fix."""
+    """Who deletes the child. Each value is the text of the fix."""
 
     COLLECTOR = (
         "Pass `owner=` rather than write the reference by hand. A child in another namespace can "
@@ -52,12 +52,13 @@ class _Deleter(Enum):
 
 @dataclass(slots=True)
 class _Child:
-    """The latest object of one name that a run created, or else deleted."""
+    """The latest object with a given name that a run created or deleted."""
 
-    ref: ObjectRef  # The object whose run did that.
+    ref: ObjectRef  # The object whose run created or deleted the child.
     uid: str
     at: float
-    # The uid of the run's object, and a digest of what it sent. None if someone else created it.
+    # The uid of the run's object, and a digest of the body that the run sent. It is None if another
+    # writer created the child.
     content: tuple[str | None, int] | None = None
     deleted_by: ObjectRef | None = None
     deleted_on_a_timer: bool = False
@@ -68,7 +69,7 @@ class _Child:
 
 
 class RecreateLoops(Detector):
-    """The evidence is in the runs' own writes, so the child need not be watched."""
+    """Finds recreate loops in the runs' own writes, so the child's kind need not be watched."""
 
     code = "recreate-loop"
     hides = ("hot-loop",)
@@ -94,7 +95,7 @@ class RecreateLoops(Detector):
             child.cycles.add_or_restart()
 
     def _note_creation(self, run: Run, written: Written, last: _Child | None, new: _Child) -> bool:
-        """Describe the new child, and return whether its creation completes an unintended cycle."""
+        """Fill in `new`, and return whether its creation completes an unintended cycle."""
         new.content = run.uid, self._digest(run, written)
         if last is None or last.content is None:
             return False
@@ -114,17 +115,21 @@ class RecreateLoops(Detector):
         is_edited = last.deleted_after_an_edit or follows_an_edit(run, written.target)
         if new.content != last.content or is_edited or (is_timed and kind in _RUN_TO_COMPLETION):
             return False
-        # With no timer to explain it, this run answers a deletion that a watch has reported.
+        # A run that was not scheduled must be reacting to a deletion that a watch has reported.
         is_deleted_by_another = last.deleted_by != run.ref if last.deleted_by else not is_timed
         return is_deleted_by_another or self.clock.since(last.at) <= LASTING
 
     def _digest(self, run: Run, written: Written) -> int:
-        """Times are left out, unless a timer asked for the run: it may be meant to refresh them."""
+        """Return a digest of the body that the run sent.
+
+        Current times are left out, unless the run was scheduled. A scheduled run may exist to
+        refresh them.
+        """
         sent = json_at(written.sent, ())
         return hash(sent) if is_scheduled(run) else read_value(sent, self.clock.now()).digest
 
     def _note_deletion(self, run: Run, written: Written, last: _Child | None, new: _Child) -> bool:
-        """Describe a child that someone else created, and return whether deleting it is a cycle."""
+        """Fill in `new` for another writer's child, and return whether deleting it is a cycle."""
         causes = (each for each in run.work.causes if (each.kind, each.source) == written.target)
         creator = next((each.writer for each in causes if each.type == "created"), None)
         new.deleter = _Deleter.OPERATOR
@@ -161,7 +166,7 @@ class RecreateLoops(Detector):
 class _Observed:
     creations: Repeats
     creator: str | None
-    fault: str  # What is wrong with its owner references.
+    fault: str  # What is wrong with the object's owner references.
 
 
 class ObservedRecreateLoops(Detector):
@@ -176,7 +181,7 @@ class ObservedRecreateLoops(Detector):
             return
         last = self._objects.get(obj := (informer.kind, change.entry.key))
         fault = why_collected(change.new, None, self.context.connection.cache) if last else ""
-        # A name that comes back more slowly may be a recurring job's.
+        # A name that is reused less often may belong to a recurring job.
         is_cycle = last and (fault or last.creations.silence <= LASTING)
         creations = last.creations if last and is_cycle else Repeats(self.clock, LOOP_RUNS)
         creations.add_or_restart()

@@ -1,4 +1,4 @@
-"""Counts something that keeps happening, and says when it is a finding and when it is over."""
+"""Counts a repeated event, and decides when it becomes a finding and when it has stopped."""
 
 from pilothouse.diagnosis.clock import Clock
 from pilothouse.diagnosis.thresholds import LASTING, LONGEST_GAP, REPEATS
@@ -35,7 +35,7 @@ class Repeats:
 
     @property
     def is_over(self) -> bool:
-        """Whether it has stopped. What repeats slowly has stopped only after a longer silence."""
+        """Whether the event has stopped. A slower event must be silent for longer."""
         allowed = max(LASTING, 3 * self._longest_gap) if self.is_established else LONGEST_GAP
         return self.silence > min(allowed, LONGEST_GAP)
 

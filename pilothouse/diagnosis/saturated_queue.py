@@ -1,8 +1,8 @@
-"""`saturated-queue`: a controller gets work as fast as it does it, so runs keep waiting.
+"""`saturated-queue`: a controller gets work at least as fast as it does it, so runs keep waiting.
 
-A backlog that drains is healthy, however long it takes. The evidence against that is that the same
-objects keep coming back with no progress, or that the queue only grows. A queue that is full of
-retries is left to `failing`, since more workers would not mend it.
+A backlog that drains is healthy, however long that takes. A queue counts as saturated if the same
+objects keep returning with no progress, or if it only grows. A queue that is full of retries is
+left to `failing`, because more workers would not help.
 """
 
 import math
@@ -29,8 +29,8 @@ _TIMERS = {"requeue": "their Requeue", "period": "the controller's period", "ret
 
 
 class _QueuedObject(WriteSeries):
-    returns_through = ""  # What asked for its latest run.
-    workers = 1.0  # The share of one worker that it would take if it never had to wait.
+    returns_through = ""  # What triggered the object's latest run.
+    workers = 1.0  # The share of one worker that the object would use if it never had to wait.
 
     @property
     def is_stalled(self) -> bool:
@@ -51,7 +51,7 @@ class _QueuedObject(WriteSeries):
 
 @dataclass
 class _Backlog:
-    """A time in which the queue has not been empty, and every run has had to wait."""
+    """A period in which the queue has never been empty, and every run has had to wait."""
 
     since: float
     wait: float = 0  # How long the latest run waited.
@@ -61,7 +61,8 @@ class _Backlog:
     objects: dict[Key, _QueuedObject] = field(default_factory=dict)
     # Each sample has the time, the queue's depth and the runs so far.
     samples: deque[tuple[float, int, int]] = field(default_factory=lambda: deque(maxlen=_SAMPLES))
-    load: tuple[str, float] | None = None  # What fills the workers, and how many it would take.
+    # A description of the load, and the number of workers that it needs.
+    load: tuple[str, float] | None = None
 
     def returning_load(self, activity: Activity) -> tuple[str, float] | None:
         due = [each for key, each in self.objects.items() if activity.will_run(key)]
@@ -70,7 +71,7 @@ class _Backlog:
         if not returning or len(returning) < _MOST * min(depth, MAX_TRACKED):
             return None
         ((reason, _),) = Counter(each.returns_through for each in returning).most_common(1)
-        # The objects that have yet to come back are taken to be like the rest.
+        # The objects that have not returned yet are assumed to behave like the rest.
         count = max(depth, len(due))
         workers = count * sum(each.workers for each in returning) / len(returning)
         return f"{counted(count, 'object')} that keep coming back through {reason}", workers
@@ -91,7 +92,7 @@ class SaturatedQueues(Detector):
         self._backlogs: dict[str, _Backlog] = {}
 
     def wrote(self, run: Run, written: Written) -> None:
-        # Only an object that has come back is compared, so a large first listing costs little.
+        # Writes are compared only from an object's second run, so a large initial list is cheap.
         backlog = self._backlogs.get(run.ref.controller)
         if backlog and (obj := backlog.objects.get(run.work.key)):
             obj.note_write(written)
@@ -125,7 +126,7 @@ class SaturatedQueues(Detector):
             if not samples or self.clock.since(samples[-1][0]) >= PATIENCE:
                 samples.append((self.clock.now(), depth, backlog.runs))
             if depth < _MOST * max(sample[1] for sample in samples) - 1:
-                backlog.load = None  # It is draining.
+                backlog.load = None  # The queue is draining.
             if backlog.wait >= NOTICEABLE and self.clock.since(backlog.since) >= PATIENCE:
                 load = backlog.returning_load(activity) or backlog.growing_load()
                 backlog.load = load or backlog.load

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Evidence(NamedTuple):
-    """Two things have the same cause if they share their place or their signature."""
+    """Two failures or slow runs have the same cause if they share a place or a signature."""
 
     place: str
     signature: str  # Empty if there is none. See `signature_of`.
@@ -20,17 +20,17 @@ class Evidence(NamedTuple):
 
 
 class SharedCauses:
-    """Gives each cause a name, which lasts while it keeps any of its places or signatures."""
+    """Names each cause. A cause keeps its name while any of its places or signatures remains."""
 
     def __init__(self) -> None:
         self._names: dict[str, str] = {}  # The name of each trait's cause, oldest cause first.
 
     def group(self, found: Sequence[tuple[Evidence, T]]) -> dict[str, list[T]]:
-        """Return the items of each cause, by its name. A new cause is named after a place."""
+        """Group the items by their cause's name. A new cause is named after one of its places."""
         traits = {(each.place, trait) for each, _ in found for trait in each.traits}
         current = {trait for _, trait in traits}
         earlier = {trait: name for trait, name in self._names.items() if trait in current}
-        # Places stay together even if their errors come to differ, so that no finding splits.
+        # Places stay in one group even if their errors start to differ, so that no finding splits.
         links = traits | {(place, f"cause {earlier[t]}") for place, t in traits if t in earlier}
         traits_at = group_by(traits, lambda each: each[0])
         names: dict[str, str] = {}
@@ -44,7 +44,10 @@ class SharedCauses:
 
 
 def _unused(name: str, taken: Iterable[str]) -> str:
-    """An older cause may still have this name, although that place has since recovered from it."""
+    """Return a variant of the name that is not taken.
+
+    An older cause may still be named after this place, although the place has recovered from it.
+    """
     names = set(taken)
     while name in names:
         name += " again"

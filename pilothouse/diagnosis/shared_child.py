@@ -23,7 +23,8 @@ _MAX_FIELDS = 200  # The most fields that are tracked for one child.
 _MAX_WANTED = 1000  # The most wanted values that are tracked for one child.
 _ABSENT = digest({}, ("",))
 
-_Child = tuple[Kind, Key, bool]  # The flag marks the status, which has a writer of its own.
+# The flag is true for the status, which is written apart from the rest.
+_Child = tuple[Kind, Key, bool]
 
 
 @dataclass(slots=True)
@@ -39,9 +40,9 @@ class _Shared:
     paths: set[Path] = field(default_factory=set)
 
     def note(self, author: ObjectRef, written: Written) -> list[tuple[ObjectRef, Path]]:
-        """Return each field that the author has set back, with the object that had changed it."""
+        """Record a write. Return each field that it set back, with the object that last set it."""
         undone, paths = [], written.changed
-        if paths is None:  # The child is not watched, so compare with the last write's answer.
+        if paths is None:  # The child is not watched, so compare with the last write's response.
             leaves = changed_paths({}, {**written.stored, "status": None})
             paths = [*{*self.fields, *leaves[:_MAX_FIELDS]}]
         if len(self.wanted) > _MAX_WANTED:
@@ -55,7 +56,7 @@ class _Shared:
                     undone.append((rival, path))
                 self.fields[path], self.wanted[author, path] = (value, author), value
         for path, (value, _) in islice(self.fields.items(), _MAX_FIELDS):
-            if digest(written.sent, path) == value != _ABSENT:  # The author agrees with the value.
+            if digest(written.sent, path) == value != _ABSENT:  # The author also wants this value.
                 self.wanted[author, path] = value
         return undone
 
@@ -91,7 +92,11 @@ class SharedChildren(Detector):
             shared.paths |= {path for _, path in undone}
 
     def _are_rivals(self, one: ObjectRef, other: ObjectRef, child: _Child) -> bool:
-        """Two controllers of one object have a `field-fight` instead, if the child is watched."""
+        """Return whether undos between the two count as `shared-child`.
+
+        Two controllers of one object are reported as a `field-fight` instead, if the child is
+        watched.
+        """
         if self.context.object_of(one) != self.context.object_of(other):
             return True
         return one != other and not self.context.connection.cache.of_kind(child[0])

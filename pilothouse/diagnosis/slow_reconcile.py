@@ -13,7 +13,8 @@ from pilothouse.reports.findings import Finding, finding, groups_of, with_groups
 from pilothouse.reports.wording import listed, span
 
 _TIMES_THE_LONGEST = 5
-_FIRST_RUNS_WITHOUT_TIMEOUT = 1800  # A playbook's first run can really take many minutes.
+# In seconds. A playbook's first run can normally take many minutes.
+_FIRST_RUNS_WITHOUT_TIMEOUT = 1800
 _FIX = (
     "Give that call a timeout. To wait for something, return `Requeue(after=...)` and look again, "
     "which frees the worker."
@@ -31,7 +32,7 @@ class SlowRuns(Detector):
         super().__init__(context)
         self._causes = SharedCauses()
         self._failing: set[str] = set()  # The signatures of the errors that `failing` reports.
-        self._timing_out: set[ObjectRef] = set()  # The objects whose timeouts it reports.
+        self._timing_out: set[ObjectRef] = set()  # The objects whose timeouts `failing` reports.
 
     def reported(self, findings: Sequence[Finding]) -> None:
         streaks = {
@@ -67,7 +68,7 @@ class SlowRuns(Detector):
                 yield run
 
     def _finding(self, cause: str, runs: Sequence[Run], position: Position | None) -> Finding:
-        """`position` is that of the first run, which the message describes."""
+        """Return a finding that describes the first run. `position` is where that run stands."""
         first, refs = runs[0], [run.ref for run in runs]
         name, *others = dict.fromkeys(ref.controller for ref in refs)
         activity, tasks = self.context.controllers[name], first.journal.tasks

@@ -1,4 +1,4 @@
-"""Tells when an object last showed progress, by what it says about itself."""
+"""Tracks when an object last showed progress in its status or finalizers."""
 
 import re
 from collections import deque
@@ -15,9 +15,9 @@ RANDOM_WORD = re.compile(rb"\b(?=[\w-]{8})(?=[\w-]{0,64}\d)(?=[\w-]{0,64}[a-zA-Z
 
 
 class Stall:
-    """An object shows progress when it reaches a state that it has not been in before.
+    """Tracks one object, which shows progress when it reaches a state that is new for it.
 
-    The current time and random ids are left out of a state, so a heartbeat is not progress.
+    Current times and random ids are left out of the state, so a heartbeat is not progress.
     """
 
     __slots__ = ("_states", "since")
@@ -27,7 +27,7 @@ class Stall:
         self._states: deque[int] = deque(maxlen=_STATES_KEPT)
 
     def note(self, obj: Object, now: float, waiting_for: str = "") -> None:
-        """Take in the object as it now is, and what its last run said that it waits for."""
+        """Record the object's current state. `waiting_for` counts as a part of that state."""
         metadata = obj["metadata"]
         # kopf can be set to count its retries in `status.kopf`.
         status = {k: v for k, v in as_map(obj.get("status")).items() if k != "kopf"}

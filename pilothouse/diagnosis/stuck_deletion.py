@@ -26,14 +26,17 @@ class _Terminating:
     kind: Kind
     key: Key
     uid: str
-    since: float  # The end of its grace period.
-    progress_at: float  # When it last showed progress, or `since` if that is later.
-    owners: tuple[str, ...] = ()  # Their uids.
-    finalizers: tuple[tuple[str, str | None], ...] = ()  # Each with the manager that added it.
-    # One for each informer, as informers see different fields, and one for each controller.
+    since: float  # The end of the object's grace period.
+    progress_at: float  # When the object last showed progress, or `since` if that is later.
+    owners: tuple[str, ...] = ()  # The owners' uids.
+    # Each finalizer, with the field manager that added it.
+    finalizers: tuple[tuple[str, str | None], ...] = ()
+    # There is one for each controller, and one for each informer, as informers see different
+    # fields.
     stalls: dict[Informer | str, Stall] = field(default_factory=dict)
-    waiting_for: dict[str, str] = field(default_factory=dict)  # What each controller's run said.
-    is_reported: bool = False  # It stays reported until it shows progress, or has gone.
+    # What each controller's last run said that it waits for.
+    waiting_for: dict[str, str] = field(default_factory=dict)
+    is_reported: bool = False  # The object stays reported until it shows progress or is gone.
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,10 @@ class StuckDeletions(Detector):
             self._note_progress(obj, stall.since)
 
     def _may_count_attempts(self, obj: _Terminating) -> bool:
-        """Return whether its clean-up is failing, and no retry has been at work for long."""
+        """Return whether a change to the object may merely count failed clean-up attempts.
+
+        That is so if the clean-up is failing, and no retry has been running for long.
+        """
         for activity in self._own_controllers(obj).values():
             run = activity.runs.get(obj.key)
             is_at_work = run and self.clock.since(run.started_at) >= LASTING
@@ -101,7 +107,8 @@ class StuckDeletions(Detector):
 
     def _child_went(self, change: Change) -> None:
         for owner in filter(None, map(self._terminating.get, change.entry.owners)):
-            # A clean-up can make and delete a child on every attempt, without end.
+            # Only older children count, as a clean-up may create and delete a child on every
+            # attempt.
             if (time_in(change.new["metadata"].get("creationTimestamp")) or 0) <= owner.since:
                 self._note_progress(owner, self.clock.now())
 
@@ -146,7 +153,7 @@ class StuckDeletions(Detector):
             )
 
     def _limit(self, obj: _Terminating) -> float:
-        """Return the seconds that it may show no progress, if no cause is known."""
+        """Return the seconds for which the object may show no progress, if no cause is known."""
         deadlines = [
             self.context.deadline_of(name)
             for name, activity in self._own_controllers(obj).items()
@@ -165,7 +172,8 @@ class StuckDeletions(Detector):
     def _obstacles(self, obj: _Terminating) -> _Obstacles:
         adders, own = {adder for _, adder in obj.finalizers}, self._own_controllers(obj)
         clean_ups = {name: activity.clean_up(obj.key) for name, activity in own.items()}
-        # All kopf operators write as `kopf`, so theirs is known by its name and not by its adder.
+        # All kopf operators write as `kopf`, so a kopf finalizer is recognised by its name and not
+        # by its field manager.
         blamed = [name for name in own if clean_ups[name].has_finalizer] + [
             name
             for name, activity in self.context.controllers.items()
@@ -188,14 +196,16 @@ class StuckDeletions(Detector):
         )
 
     def _is_idle(self, controller: str, obj: _Terminating, is_its_own: bool) -> bool:
-        """Return whether no run is due for the object or its owners, and nothing can cause one."""
+        """Return whether no run is due for the object or its owners, and none can be triggered."""
         activity = self.context.controllers[controller]
         if not activity.sources.active or activity.registration.watches:
             return False
         _, entry = self.context.connection.cache.lookup(obj.kind, obj.key, metadata_only=True)
         held = managed_fields.finalizers(entry.load()) if entry else ()
         if not entry or {adder for _, adder in held} != {activity.field_manager}:
-            return False  # It has just removed its finalizer, or may be waiting for another to go.
+            # The controller has just removed its finalizer, or may be waiting for another one to
+            # go.
+            return False
         if is_its_own:
             children = self.context.connection.cache.children_of(obj.uid, obj.key[0])
             clean_up = activity.clean_up(obj.key)
@@ -234,7 +244,10 @@ class StuckDeletions(Detector):
 
 
 def long_running(clean_up: CleanUp, clock: Clock) -> list[Unfinished]:
-    """Return what has run for long enough to be blamed. Handlers also run between two retries."""
+    """Return the unfinished handlers and daemons that have run for long enough to be blamed.
+
+    Short ones are left out, because a handler also runs briefly on each retry.
+    """
     return [each for each in clean_up.unfinished if clock.since(each.since) >= LASTING]
 
 

@@ -1,4 +1,4 @@
-"""Reads what a field's value is: a current time, some numbers, or other text."""
+"""Reduces a field's value to a digest and its numbers, leaving out any current times."""
 
 import re
 from datetime import datetime
@@ -13,7 +13,7 @@ _TIME = re.compile(
     rb"|(?<![\d.])(?P<epoch>\d{10})(\d{3}){0,3}(\.\d+)?(?!\d)"
     rb"|\d\d:\d\d:\d\d(\.\d+)?"
     rb"| m=\+[\d.]+"  # Go prints its monotonic clock after a time.
-    rb'|"observedGeneration":\d+'  # It moves with every write to the spec, as the time does.
+    rb'|"observedGeneration":\d+'  # Like the time, it changes with every write to the spec.
 )
 
 
@@ -21,7 +21,8 @@ class Value(NamedTuple):
     """A value without the current times in it."""
 
     digest: int
-    # Its size, and its numbers by position. Negative positions count from the end of the text.
+    # Key 0 holds the value's size. The other keys are the positions of its numbers, and negative
+    # positions count from the end of the text.
     numbers: dict[int, float]
 
 
@@ -38,7 +39,7 @@ def read_value(json: bytes, now: float, ignored: re.Pattern[bytes] | None = None
 
 
 def _is_current(match: re.Match[bytes], now: float) -> bool:
-    """Return whether a time was made from the clock. A time in the past is data, like any other."""
+    """Return whether a time looks as if it was read from the clock. An older time is just data."""
     if match["epoch"]:
         return -_HOUR < int(match["epoch"]) - now < _DAY  # A larger number may be a counter.
     if not (match["text"] or match["date"]):
@@ -50,5 +51,6 @@ def _is_current(match: re.Match[bytes], now: float) -> bool:
         ahead = time.timestamp() - now
     except (ValueError, OverflowError):
         return False
-    # A time with no zone may be in any zone. Text in the future is an expiry, as in "now + 1 year".
+    # A time with no zone may be in any zone. A formatted time in the future is taken to be an
+    # expiry that was computed from the clock, such as "now + 1 year".
     return ahead > -(_HOUR if time.tzinfo else _DAY) and (ahead < _DAY or bool(match["text"]))

@@ -46,8 +46,8 @@ class WebhookDrift(PollingDetector):
         return list(self._compare(ours, plurals))
 
     def check_failed(self, error: ApiError | None) -> None:
-        # An operator that may never list configurations cannot detect drift. It does not count as
-        # unchecked, so that a finding about its certificate can resolve.
+        # An operator that is never allowed to list configurations cannot detect drift. The detector
+        # does not then count as unchecked, so that a finding about the certificate can resolve.
         if error is None or self.cluster_webhooks["state"] != "forbidden":
             self.is_unchecked = bool(self.found) or not isinstance(error, Forbidden)
         self.found, self.cluster_webhooks = (), unlisted(error) if error else UNKNOWN
@@ -127,7 +127,7 @@ class WebhookDrift(PollingDetector):
         certificates = self.port.certificates
         margin = float(_WARN_BEFORE_EXPIRY)
         if certificates.renewed_lifetime:
-            # Something renews it, and such certificates may be meant to live for only a day.
+            # A certificate that is renewed automatically may be meant to last for only a day.
             margin = min(margin, certificates.renewed_lifetime / 5)
         not_after = certificates.status()["not_after"]
         if (left := not_after - self.clock.now()) > margin:

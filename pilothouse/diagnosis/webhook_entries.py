@@ -1,4 +1,4 @@
-"""One entry of a webhook configuration: whom it calls, and for what."""
+"""One entry of a webhook configuration: the endpoint that it calls, and its rules."""
 
 import base64
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Endpoint(NamedTuple):
     host: str
     port: int
     path: str
-    service: tuple[str, str] | None  # Its namespace and name.
+    service: tuple[str, str] | None  # The Service's namespace and name.
 
     def is_at(self, url: str) -> bool:
         other = endpoint_of({"url": url})
@@ -96,7 +96,10 @@ class WebhookEntry:
         return any(_overlap(rule, wanted) for rule in self.rules)
 
     def overlaps(self, other: "WebhookEntry") -> bool:
-        """Return whether one request can match both. Different `matchConditions` rule that out."""
+        """Return whether one request can match both entries.
+
+        Entries are assumed not to overlap if each has a match condition that the other lacks.
+        """
         mine, theirs = self._conditions, other._conditions
         if not (mine <= theirs or theirs <= mine):
             return False
@@ -122,5 +125,8 @@ def _same(one: str, other: str) -> bool:
 
 
 def _same_resource(one: str, other: str) -> bool:
-    """`*` is every resource and none of their subresources; `*/*` is all of both."""
+    """Return whether two resource patterns overlap.
+
+    `*` matches every resource but no subresource. `*/*` matches all resources and subresources.
+    """
     return all(map(_same, one.partition("/")[::2], other.partition("/")[::2]))

@@ -1,4 +1,4 @@
-"""Answers a question about one object's health, after judging it afresh."""
+"""Answers a question about one object's health. The object is judged again for each answer."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -20,7 +20,8 @@ from pilothouse.reports.explanations import MAX_LISTED
 from pilothouse.reports.health import WORST_FIRST, ChildHealth, Health, HealthAnswer
 from pilothouse.reports.text import clip, counted
 
-_LOOKUPS_TAKE = 0.5  # In seconds. The dashboard waits two seconds for the whole reply.
+# The seconds to wait for lookups. The dashboard waits two seconds for the whole reply.
+_LOOKUPS_TAKE = 0.5
 _MAX_EVENTS = 20
 _reads: set[asyncio.Task[None]] = set()  # The event loop keeps only weak references to tasks.
 
@@ -28,7 +29,10 @@ _reads: set[asyncio.Task[None]] = set()  # The event loop keeps only weak refere
 async def health_answers(
     tracker: Tracker, lookup: ObjectLookup, *, is_mapped: bool
 ) -> list[HealthAnswer]:
-    """Answer for each controller that reconciles the object, and for it as observed or a child."""
+    """Return the object's health as each of its controllers judges it.
+
+    An object that is observed, or that is a child, also gets an answer with no controller.
+    """
     if lookup.exists is False:
         return []
     tracker.follow_kinds()
@@ -40,7 +44,7 @@ async def health_answers(
         for each in kinds
     ]
     named = Named(lookup.kind, lookup.key)
-    # A Watch may map an object of some other operator, which a user with grants may not see.
+    # A Watch may map another operator's object, which a user with limited grants must not see.
     may_tell = tracker.is_child(named, lookup.obj) or (is_mapped and not lookup.own_only)
     if may_tell and all(each.controller for each in kinds):
         answers.append(_answer(tracker, "", partial(_judge_child, tracker, named)))
@@ -102,7 +106,11 @@ async def _answer(
 
 
 def _children(nodes: list[Node], history: History | None) -> list[ChildHealth]:
-    """List the children, worst first. Those that are only on record have no status to read."""
+    """List the children, worst first.
+
+    A child that a run made, but that was not judged, is healthy if it was found to exist. Its
+    health is None if it is missing.
+    """
     found: dict[Named, ChildHealth] = {}
     for node in nodes:
         found[node.named] = {

@@ -1,7 +1,7 @@
-"""Reads the status of Kubernetes' own kinds, by the rules of kstatus.
+"""Reads the status of Kubernetes' built-in kinds, by the rules of kstatus.
 
-Two things that kstatus calls in progress are failures here: a container that cannot be started,
-and Pods that the API server refuses to create.
+Two states count as failures here, although kstatus treats them as in progress. They are a container
+that cannot be started, and Pods that the API server refuses to create.
 """
 
 from collections.abc import Callable
@@ -48,7 +48,10 @@ def _failed(condition: Object, *, has_ended: bool = False) -> Reading:
 
 
 def _shortfall(status: Object, wanted: int, **states: str) -> Reading | None:
-    """Return a reading for the first of these counts of Pods that is below `wanted`."""
+    """Return a reading for the first count of Pods that is below `wanted`, if any is.
+
+    Each keyword is a field of the status, and its value completes the message.
+    """
     for field, state in states.items():
         if (count := _number(status, field)) < wanted:
             return _in_progress(f"{count} of {wanted} Pods {state}.", f"status.{field}")
@@ -131,7 +134,7 @@ def _daemon_set(spec: Object, status: Object, conditions: Conditions) -> Reading
 
 def _pod(spec: Object, status: Object, conditions: Conditions) -> Reading:
     phase, ready = status.get("phase"), conditions.get("Ready", {})
-    # A Pod that has failed is its owner's to replace or to report. Evicted Pods stay for days.
+    # A failed Pod's owner must replace it or report it. An evicted Pod can remain for days.
     if phase in ("Succeeded", "Failed"):
         return AT_REST
     if phase == "Running" and ready.get("status") == "True":
@@ -156,7 +159,7 @@ def _pod(spec: Object, status: Object, conditions: Conditions) -> Reading:
 
 
 def failed_pod(pod: Object) -> Reading | None:
-    """Return why the Pod has failed, if it has. kstatus does not hold that against the Pod."""
+    """Return why the Pod has failed, or None. kstatus itself treats a failed Pod as finished."""
     status = as_map(pod.get("status"))
     if status.get("phase") != "Failed":
         return None
@@ -193,7 +196,7 @@ def _job(spec: Object, status: Object, conditions: Conditions) -> Reading:
 def _claim(spec: Object, status: Object, conditions: Conditions) -> Reading:
     if status.get("phase") == "Bound":
         return READY
-    # A claim may rightly wait for ever for the first Pod that uses it.
+    # It is normal for a claim to stay unbound until the first Pod uses it.
     (problem,) = _in_progress("It is not bound to a volume.", "status.phase").problems
     return Reading((problem._replace(can_expire=False),), is_unreported=True)
 

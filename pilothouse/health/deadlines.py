@@ -27,7 +27,7 @@ class Deadlines:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._waits: LRUCache[tuple[str, str], _Wait] = LRUCache(_MAX_FOLLOWED)
-        # By uid, the fields of the spec that were `true` when the operator last reported on it.
+        # The spec fields that were `true` when the operator last reported on each object, by uid.
         self._known_flags: LRUCache[str, frozenset[str]] = LRUCache(_MAX_FOLLOWED)
 
     def changed(self, change: Change) -> None:
@@ -49,10 +49,11 @@ class Deadlines:
         is_working: bool,
         is_held: bool,
     ) -> tuple[list[Problem], float | None]:
-        """Return the problems with their times filled in, and the seconds until they expire.
+        """Return the problems with their start times set, and the seconds left until the deadline.
 
-        A new value of `also_progress` counts as progress. So does all the time for which the
-        object `is_working`. Nothing expires while a pause or a pending run holds it.
+        A new value of `also_progress` counts as progress, and so does any time during which
+        `is_working` is true. No problem expires while `is_held` is true, which means that the
+        object is paused or has a run pending.
         """
         now, uid = self._clock.now(), obj["metadata"]["uid"]
         if (wait := self._waits.get((controller, uid))) is None:
@@ -76,7 +77,10 @@ class Deadlines:
         return [_expired(each, deadline) for each in problems], None
 
     def _may_be_suspended(self, obj: Object, problems: list[Problem]) -> bool:
-        """Any field that has been set to `true` might tell the operator to leave it alone."""
+        """Return whether an edit that the operator has not reported on set a spec field to `true`.
+
+        Any such field might tell the operator to leave the object alone.
+        """
         known = self._known_flags.get(obj["metadata"]["uid"], frozenset())
         return any(each.code == "not-observed" for each in problems) and not _flags(obj) <= known
 

@@ -1,4 +1,4 @@
-"""Follows what asked for an object's runs, to report its `last_edit` and `unasked` changes."""
+"""Tracks what triggered an object's runs, to report its `last_edit` and `unasked` changes."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,7 +19,7 @@ MAX_UNASKED = 10
 
 
 class MadeChange(NamedTuple):
-    """The short form in which a `Wrote` is kept."""
+    """A `Wrote` in a form that takes less memory."""
 
     api_version: str
     kind: str
@@ -33,7 +33,7 @@ class MadeChange(NamedTuple):
     @classmethod
     def of(cls, write: Write | Wrote, run_at: float) -> Self:
         is_created = write.get("status") == 201
-        # A creation sets every field, so its paths say nothing.
+        # A creation sets every field, so listing its paths would not help.
         paths = () if is_created else _shared(tuple(write["paths"]))
         # An eviction or a token request also gets a 201, but its `changed` is None.
         verb = "create" if is_created and write["changed"] else write["verb"]
@@ -60,10 +60,10 @@ class Edit:
     paths: tuple[str, ...]
     runs: int = 0
     wrote: tuple[MadeChange, ...] = ()
-    is_followed: bool = False  # Its runs have not ended yet.
+    is_followed: bool = False  # More runs may still be counted towards this edit.
     version: str = ""
     is_to_spec: bool = False
-    # The edit before it, which is restored if this one proves to be the controller's own write.
+    # The previous edit. It is restored if this edit turns out to be the controller's own write.
     previous: "Edit | None" = None
 
     @classmethod
@@ -87,11 +87,11 @@ class Edits:
     def __init__(self) -> None:
         self.last: Edit | None = None
         self.unasked: tuple[MadeChange, ...] = ()  # The newest comes first.
-        self.is_asked = False  # Someone's change began the current series of runs.
-        self.is_settled = True  # The work that the change asked for has come to an end.
+        self.is_asked = False  # Another writer's change began the current series of runs.
+        self.is_settled = True  # The runs have finished the work that this change asked for.
 
     def note_edit(self, change: Change, now: float) -> bool:
-        """Take in another writer's change to the object. Return whether it was a new edit."""
+        """Record another writer's change to the object. Return whether it is a new edit."""
         version, last = change.entry.version, self.last
         if last and version_number(version) <= version_number(last.version):
             return False
@@ -106,12 +106,14 @@ class Edits:
         return True
 
     def note_run(self, run: Run) -> bool:
-        """Take in a finished run. Return whether that changed what is reported."""
+        """Record a finished run. Return whether the object's report has changed."""
         if self.last and (run.uid, self.last.version) in run.journal.changes:
-            self.last = self.last.previous  # The watch was quicker than the write's answer.
+            # The edit was this run's own write. The watch delivered it before the API server
+            # replied.
+            self.last = self.last.previous
         last, causes = self.last, run.work.causes
         follows = last is not None and last.is_followed and last.at <= run.started_at
-        # A filter may have dropped the edit, and then the next run is its first.
+        # If a filter dropped the edit, the next run counts as the edit's first run.
         writes = _changes_of(run)
         is_first = follows and last is not None and last.runs == 0
         is_first &= bool(writes) or not run.is_background
@@ -151,7 +153,11 @@ def is_edit(path: Path) -> bool:
 
 
 def _changes_of(run: Run) -> list[Write]:
-    """Return the run's changes, without Events and without its own object's status and notes."""
+    """Return the run's writes that may have changed something.
+
+    Events are left out. So are writes of only the status or the bookkeeping annotations of the
+    run's own object.
+    """
     own = run.registration.kind.kind, *run.work.key
     found = []
     for write in run.journal.writes.items:
@@ -166,5 +172,5 @@ def _changes_of(run: Run) -> list[Write]:
 
 @lru_cache(maxsize=256)
 def _shared(paths: tuple[str, ...]) -> tuple[str, ...]:
-    """Let the objects whose changes are alike share one copy of the paths."""
+    """Return one shared copy of equal tuples of paths, to save memory."""
     return paths

@@ -1,4 +1,4 @@
-"""Decides which Warning Events about an object still count against it."""
+"""Decides which Warning Events still count towards an object's health."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -21,17 +21,17 @@ _ROUTINE_AT_FIRST = ("FailedScheduling", "FailedGetResourceMetric", "FailedCompu
 
 
 class LaterFacts(NamedTuple):
-    """What else may have happened after an Event."""
+    """Later activity that can make an Event out of date."""
 
     child_created_at: float = 0
     good_run_at: float = 0
-    own_sources: tuple[str, ...] = ()  # The sources of the Events that those runs post.
+    own_sources: tuple[str, ...] = ()  # The Event sources that the object's own controller uses.
 
 
 class JudgedEvent(NamedTuple):
     event: Event
     about: Named
-    seconds_left: float  # How much longer it counts. It is 0 or less if it does not count.
+    seconds_left: float  # How much longer the Event counts. It is 0 or less if it does not count.
 
     def as_problem(self) -> Problem:
         event, is_pod = self.event, self.about.address[0] == ("", "Pod")
@@ -39,7 +39,7 @@ class JudgedEvent(NamedTuple):
         parts = f"Warning Event {shown_text(event.reason)}{times}", shown_text(event.message)
         return Problem(
             "warning-event",
-            # A probe fails while a container starts.
+            # It is normal for a probe to fail while a container starts.
             "progressing" if is_pod and event.reason == "Unhealthy" else "degraded",
             sentence(": ".join(filter(None, parts))),
             event.first_at,
@@ -69,12 +69,13 @@ def judge_events(
     later: LaterFacts,
     clock: Clock,
 ) -> Iterator[JudgedEvent]:
-    """Yield the Events about this very object, and not about an earlier one with its name."""
+    """Judge the object's Warning Events. Those about an earlier object of this name are skipped."""
     is_ready_pod = about.address[0] == ("", "Pod") and reading.says_ready
-    # Times in the cluster are whole seconds, so only a later second proves that something is later.
+    # The cluster's timestamps are whole seconds, so an edit must be a second later to count.
     superseded_at = max(known.edited_at - 1, later.child_created_at)
     if is_built_in(about.kind) and not reading.problems:
-        # Kubernetes' own kinds report recovery in a condition, as an autoscaler's ScalingActive.
+        # A built-in kind reports its recovery in a condition, such as an autoscaler's
+        # ScalingActive.
         true = (each for each in conditions_by_type(obj).values() if each.get("status") == "True")
         changes = (time_in(each.get("lastTransitionTime")) or 0 for each in true)
         superseded_at = max([superseded_at, *changes])

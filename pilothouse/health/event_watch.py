@@ -1,4 +1,4 @@
-"""Watches the cluster's Warning Events, and keeps a bounded number of them in a short form."""
+"""Watches the cluster's Warning Events, and keeps a bounded number of them in memory."""
 
 import asyncio
 import math
@@ -29,7 +29,7 @@ _LONGEST_KEPT = 2_000
 
 
 class Event(NamedTuple):
-    """One Event. Its text is masked when it is shown, as more Secrets may be known by then."""
+    """One Event. Its text is masked only when it is shown, as more Secrets may be known by then."""
 
     uid: str
     object_uid: str
@@ -51,7 +51,8 @@ class Event(NamedTuple):
             event["metadata"]["uid"],
             clip(as_map(event.get("involvedObject")).get("uid") or "", 100),
             clip(event.get("reason") or "", 200),
-            # The dots let the masks recognise the start of a Secret's value where the text is cut.
+            # The dots mark the cut, so that masking can recognise a Secret's value that was cut in
+            # two.
             message if len(message) <= _LONGEST_KEPT else f"{message[:_LONGEST_KEPT]}...",
             clip(source or "", 200),
             max(series.get("count") or event.get("count") or 1, 1),
@@ -64,7 +65,8 @@ class Event(NamedTuple):
 class ObjectEvents:
     warnings: list[Event] = field(default_factory=list)  # The newest comes first.
     edited_at: float = 0  # When the object's spec was last edited, if that came after a warning.
-    normal_at: dict[str, float] = field(default_factory=dict)  # Each source's last Normal Event.
+    # The time of each source's last Normal Event.
+    normal_at: dict[str, float] = field(default_factory=dict)
 
 
 class WarningEvents:
@@ -72,9 +74,10 @@ class WarningEvents:
         self, connection: Connection, clock: Clock, on_change: Callable[[Address], None]
     ) -> None:
         self._connection, self._clock, self._on_change = connection, clock, on_change
-        # Kinds share the room, so that a flood about Pods costs other kinds no Event.
+        # Each kind gets a fair share, so that a flood of Pod Events cannot evict other kinds'
+        # Events.
         self._objects: FairTable[Address, ObjectEvents] = FairTable(MAX_TRACKED)
-        self._watches: dict[str, Reflector] = {}  # by namespace
+        self._watches: dict[str, Reflector] = {}  # By namespace.
 
     async def watch(self) -> None:
         await self._connection.namespaces.keep_watching(
@@ -135,7 +138,7 @@ class WarningEvents:
 
 
 class _EventReflector(Reflector):
-    """Hands each Event on, and caches none: a cluster can have hundreds of thousands."""
+    """Passes Events on without caching them, because a cluster can have hundreds of thousands."""
 
     def __init__(self, api: Api, namespace: str, events: WarningEvents, clock: Clock) -> None:
         scope = Scope(fields="type=Warning")
@@ -151,7 +154,8 @@ class _EventReflector(Reflector):
             for item in items:
                 self._events.note(item)
             self.store.advance(version)
-        self._relist_at = math.inf  # An Event whose deletion is missed ages out by itself.
+        # There is no periodic relist, because an Event whose deletion is missed expires anyway.
+        self._relist_at = math.inf
 
     def _handle(self, event: Object) -> None:
         obj = event["object"]
@@ -165,6 +169,7 @@ class _EventReflector(Reflector):
         if not isinstance(error, Forbidden):
             await super()._recover(error)
             return
-        # Health works without this permission, and each refusal is a line in the audit log.
+        # Retry slowly. Health works without this permission, and each refusal adds a line to the
+        # cluster's audit log.
         self.state, self.fault = WatchState.FAILING, note_fault(EVENT, error, self.fault)
         await self._clock.sleep(PATIENCE)

@@ -1,6 +1,7 @@
-"""Names the fields that a write sets, and digests their values.
+"""Identifies the fields that a write sets, and computes digests of their values.
 
-A list item that has a name is found by that name, so that an item added before it changes nothing.
+A list item that has a name is identified by that name. Inserting an item before it therefore does
+not look like a change.
 """
 
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ _NOT_CONTENT = ("apiVersion", "kind", "metadata", "status")
 
 
 class _Item(NamedTuple):
-    """A list item, by its name. Items with one name are told apart by their order."""
+    """Identifies a list item by its name. `repeat` numbers the items that share a name."""
 
     name: str
     repeat: int
@@ -51,7 +52,7 @@ def _leaves(value: Any, field: Field) -> Iterator[Field]:
 
 
 def _items(items: list[Any]) -> list[int | _Item]:
-    """Return the part of a `Field` that names each item."""
+    """Return, for each item of the list, the part of a `Field` that identifies it."""
     counts: dict[str, int] = {}
     parts: list[int | _Item] = []
     for index, item in enumerate(items):
@@ -83,7 +84,7 @@ def path_of(obj: Object, field: Field) -> Path:
 
 def digest_of(obj: Object, field: Field) -> int:
     value = _walk(obj, field)[1]
-    # An empty value is often a place for another controller to fill in.
+    # An empty value counts as unset, because it is often left for another controller to fill in.
     return UNSET if value in (None, "") or isinstance(value, dict | list) else hash(repr(value))
 
 

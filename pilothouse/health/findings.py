@@ -1,4 +1,7 @@
-"""Turns degraded objects into findings, one for each cause, and other findings into problems."""
+"""Turns degraded objects into findings, one for each cause.
+
+It also turns other detectors' findings into problems of the objects that they list.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -26,7 +29,7 @@ _ABOUT_OBJECTS = (
     "shared-child",
     "spinning",
 )
-_UNANSWERED_FOR = 60  # In seconds. An operator that is running writes something sooner.
+_UNANSWERED_FOR = 60  # In seconds. A running operator writes to an edited object sooner than this.
 _ERRORS = ("run-failed", "write-refused", "child-missing", "child-degraded", "not-ready")
 _FIXES = {
     "run-failed": "kopf does not call this handler again until a change asks for it. Fix the "
@@ -78,7 +81,10 @@ def degraded_findings(tracker: Tracker) -> Iterator[Finding]:
 
 
 def _cause(kind: Kind, controller: str, problem: Problem) -> tuple[object, ...]:
-    """A missing permission is one cause for all kinds. Any other is a cause for one kind."""
+    """Return the key that groups problems into one finding.
+
+    A missing permission is one finding across all kinds. Any other cause gives one for each kind.
+    """
     if problem.code == "write-refused" and (permission := missing_permission(problem.text)):
         return permission
     last = problem.chain[-1].kind.kind if problem.chain else ""
@@ -86,7 +92,10 @@ def _cause(kind: Kind, controller: str, problem: Problem) -> tuple[object, ...]:
 
 
 def _has_another_finding(objects: JudgedObjects, key: Key, problem: Problem) -> bool:
-    """`failing` reports the failures of this leader's own runs."""
+    """Return whether another detector reports the problem.
+
+    For example, the `failing` detector reports the failures of this leader's own runs.
+    """
     if problem.code == "run-failed" and objects.activity:
         return key in objects.activity.streaks or not problem.handler
     return problem.code in _ABOUT_OBJECTS
@@ -127,7 +136,7 @@ def _finding(identity: tuple[object, ...], cause: _Cause) -> Finding:
         since=min(each.since for each in problems),
         paths=first.paths,
         related=[each.as_identity() for each in related if each.key[1]],
-        # A Pod that cannot start goes round several reasons, and that is all one problem.
+        # A Pod that cannot start cycles through several reasons, so only the code is compared.
         facts=[first.code],
     )
     return with_groups(found, groups)
@@ -166,7 +175,7 @@ def growth_findings(tracker: Tracker) -> Iterator[Finding]:
 
 
 def _says_it_is_not_done(result: Unwell | None) -> bool:
-    """An object that is not done yet may be creating its children one by one."""
+    """Return whether the object is still progressing. If so, it may be adding children in turn."""
     own = (each for each in (result.problems if result else ()) if not each.chain)
     return any(each.health == "progressing" and each.can_expire for each in own)
 

@@ -42,7 +42,7 @@ class Flapping:
     def _count(self, kind: Kind, uid: str, name: str, status: str, before: str | None) -> None:
         conditions = self._objects.get(uid) or {}
         if flips := conditions.get(name):
-            if flips.status != status:  # A pass through Unknown is not a change.
+            if flips.status != status:  # A change to Unknown and back does not count.
                 flips.status = status
                 flips.repeats.add_or_restart()
         elif before and (conditions or self._objects.has_room_for(kind)):

@@ -9,7 +9,7 @@ from pilothouse.diagnosis.thresholds import LONG_LOOP_RUNS
 from pilothouse.kube.conditions import as_map
 from pilothouse.kube.kind import Kind
 
-SCHEDULED_RUNS = 8  # More than a week of daily backups, which is a common number to keep.
+SCHEDULED_RUNS = 8  # This allows for a week of daily backups, which is a common number to keep.
 
 
 @dataclass(slots=True)
@@ -34,10 +34,11 @@ def has_generated_name(written: Written) -> bool:
 
 
 def after_run(growth: Growth | None, run: Run, added: dict[Kind, bool]) -> Growth | None:
-    """`added` has the kinds of the lasting children that the run created.
+    """Return the object's growth after a run, or None if its children are not growing.
 
-    Each says whether the name was generated. A run that asks for the next run itself
-    may be working through a list, so it counts only if it did not even choose the name.
+    `added` maps the kind of each long-lived child that the run created to whether its name was
+    generated. A run that is not periodic may be working through a list, so it counts only if the
+    name was generated.
     """
     causes = run.work.causes
     if any(each.is_request for each in causes):

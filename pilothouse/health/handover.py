@@ -1,4 +1,4 @@
-"""Passes what an object's runs have done from one leader to the next, through the dashboard."""
+"""Passes the history of an object's runs from one leader to the next, through the dashboard."""
 
 from pilothouse.health.edits import Edit, MadeChange
 from pilothouse.health.histories import Histories, History
@@ -11,7 +11,10 @@ _MAX_CHILDREN = 100
 
 
 def facts_of(history: History, problems: tuple[Problem, ...], revision: str) -> RunFacts | None:
-    """Return what the next leader should know, if anything. `problems` are the current ones."""
+    """Return the facts that the next leader needs, or None if there are none.
+
+    `problems` are the object's current problems.
+    """
     edits = history.edits
     if not (edits.last or edits.unasked or history.children or history.unresolved or problems):
         return None
@@ -37,7 +40,7 @@ def _stored(key: str, problem: Problem, handlers: tuple[str, ...]) -> StoredFail
 
 
 def recall(histories: Histories, history: History, facts: RunFacts, revision: str) -> None:
-    """Add what an earlier leader knew. What this leader has seen for itself comes first."""
+    """Add an earlier leader's facts to the history. This leader's own facts take priority."""
     recalled = {
         each["key"]: failure
         for each in facts["failures"]
@@ -51,8 +54,9 @@ def recall(histories: Histories, history: History, facts: RunFacts, revision: st
         edits.unasked = tuple(MadeChange.of(each, each["run_at"]) for each in facts["unasked"])
     for identity, missing_since in facts["children"]:
         if not histories.maker_of((named := Named.of(identity)).address):
-            # The last leader may have deleted the child just before it stopped. So a child counts
-            # only once it has been seen, or if it was already known to be missing.
+            # The last leader may have deleted the child just before it stopped. The child is
+            # therefore reported as missing only if this leader has seen it, or if it was already
+            # missing.
             child = MadeChild(named, 0, missing_since or 0, missing_since=missing_since)
             histories.add_child(history, child)
     history.is_unreported = True
@@ -75,7 +79,10 @@ def _failure(stored: StoredFailure) -> Unresolved:
 
 
 def _still_stands(failure: Unresolved, history: History, is_same_code: bool) -> bool:
-    """This leader's first runs may have come before the recall, and made the failure good."""
+    """Return whether an earlier leader's failure still applies.
+
+    This leader's first runs may have resolved the failure before the facts were loaded.
+    """
     if not history.called.isdisjoint(failure.handlers):
         return False
     if failure.handlers:

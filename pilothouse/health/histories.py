@@ -1,4 +1,4 @@
-"""Keeps what each reconciled object's runs have done, from the writes and runs as they happen."""
+"""Keeps a history for each reconciled object: the children, edits and failures of its runs."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -19,7 +19,7 @@ from pilothouse.kube.conditions import conditions_by_type, shown_text
 from pilothouse.kube.kind import Key, Kind
 from pilothouse.kube.stored_differences import WriteStyle
 
-MAX_CHILDREN = 1_000  # For one object. Past this, the oldest child is no longer followed.
+MAX_CHILDREN = 1_000  # The limit for one object. Beyond it, the oldest child is dropped.
 _NO_HANDLERS = frozenset[str]()
 
 
@@ -48,12 +48,16 @@ class History:
         self.unresolved: dict[str, Unresolved] | None = None
         self.waiting: Problem | None = None  # What the last run's `Requeue` waits for.
         self.growth: Growth | None = None
-        # The conditions' messages that only the run which wrote them could mask in full.
+        # Maps a condition's message to its fully masked form. Only the run that wrote the message
+        # knew all the Secrets in it.
         self.masked: dict[str, str] | None = None
-        self.called = _NO_HANDLERS  # The kopf handlers that this leader has called for it.
+        self.called = _NO_HANDLERS  # The kopf handlers that this leader has called for the object.
         self.run_at = 0.0  # When the last finished run started.
-        self.good_run_at = 0.0  # The same, for the last good run that was not self-triggered.
-        self.is_unreported = False  # Its facts have changed since they were last reported.
+        # When the last run started that did not fail and was not triggered by the object's own
+        # runs.
+        self.good_run_at = 0.0
+        # The history has changed since it was last sent to the dashboard.
+        self.is_unreported = False
 
     def mask(self, text: str) -> str:
         for shown, masked in (self.masked or {}).items():
@@ -65,8 +69,8 @@ class Histories:
     def __init__(self, context: DiagnosisContext) -> None:
         self._context, self._clock = context, context.clock
         self._histories: dict[ObjectRef, History] = {}
-        self._makers: dict[Address, History] = {}  # The history that has each child.
-        # What each run under way has done so far: the children that it wrote, and those it added.
+        self._makers: dict[Address, History] = {}  # Maps each child to the history that holds it.
+        # The children that each run in progress has written, and the kinds that it has added.
         self._written: dict[ObjectRef, set[Address]] = {}
         self._added: dict[ObjectRef, dict[Kind, bool]] = {}
         self.growing: dict[ObjectRef, History] = {}
@@ -133,7 +137,11 @@ class Histories:
             yield from (each for each in self._makers if each[1][0] == deleted[1][1])
 
     def _note_child(self, history: History | None, address: Address, written: Written) -> None:
-        """A child is an object that a run has created, or has written and owns."""
+        """Record a write to a child.
+
+        An object becomes a child when a run creates it, or when a run writes to it and the run's
+        object is among its owners.
+        """
         metadata, maker = written.stored["metadata"], self._makers.get(address)
         now, is_new = self._clock.now(), False
         if history and maker is not history and metadata["uid"] != history.uid:
@@ -147,7 +155,7 @@ class Histories:
         if maker is None:
             return
         child = maker.children[address]
-        # An apply that changed nothing proves that the fields are as they were set.
+        # A write that changed nothing proves that the fields still have the recorded values.
         is_known = written.changed == [] and child.version and not child.changed
         if is_known and not child.missing_since:
             child.seen_at = now
@@ -189,7 +197,7 @@ class Histories:
             history.growth = growth.after_run(history.growth, run, added)
             if history.growth and history.growth.is_established:
                 self.growing[run.ref] = history
-                history.edits.is_asked = False  # No change explains so many runs.
+                history.edits.is_asked = False  # No single edit explains so many runs.
         if run.context.masks.secrets or run.context.masks.refusals:
             self._mask_conditions(history, run)
         if history.children:
@@ -199,7 +207,7 @@ class Histories:
             history.called = _union(history.called, *(e["name"] for e in run.journal.tasks))
 
     def _note_subresources(self, run: Run) -> None:
-        """Take in the run's own evictions and changes of scale, whose answers show no object."""
+        """Record the run's evictions and scale writes, whose responses do not hold the object."""
         for write in run.journal.writes.items:
             if write["verb"].endswith(("_eviction", "_scale")) and 200 <= write["status"] < 300:
                 address = Named.of(write).address
@@ -209,7 +217,10 @@ class Histories:
                     maker.children[address].forget_field(("spec", "replicas"))
 
     def _review_children(self, history: History, run: Run, written: set[Address]) -> None:
-        """Stop following the maintained children that the run had no use for under a new spec."""
+        """Update which children the runs maintain, and drop those that a new spec does not need.
+
+        A maintained child is not needed if the first run after an edit neither read nor wrote it.
+        """
         is_new_spec = _answers_an_edit(run, history.edits.last)
         is_periodic = any(each.type in ("period", "requeue") for each in run.work.causes)
         for address, child in list(history.children.items()):
@@ -224,7 +235,10 @@ class Histories:
                 self.drop_child(address)
 
     def _mask_conditions(self, history: History, run: Run) -> None:
-        """Mask with the run's own Secrets, of which the process keeps only the distinctive ones."""
+        """Mask the conditions' messages with the Secrets that the run has read.
+
+        This cannot be done later, because the process remembers only distinctive Secret values.
+        """
         entry = self._context.controllers[run.ref.controller].sources.own(run.ref.key)
         conditions = conditions_by_type(entry.load()).values() if entry else ()
         masked = {}
@@ -245,7 +259,11 @@ def _waiting(run: Run, earlier: Problem | None) -> Problem | None:
 
 
 def _answers_an_edit(run: Run, edit: Edit | None) -> bool:
-    """A kopf handler deals with one change, so only other runs show all that the spec wants."""
+    """Return whether this is the first run after a spec edit, and it finished its work.
+
+    kopf's runs never count. A kopf handler deals with one change, so its run does not show every
+    child that the spec needs.
+    """
     is_first = edit is not None and edit.is_to_spec and edit.is_followed and edit.runs == 1
     is_good = run.outcome in ("success", "requeue") and not run.waiting_for
     return is_first and is_good and not run.registration.runs_kopf
@@ -260,5 +278,5 @@ def _has_looked_for(run: Run, kind: Kind, key: Key) -> bool:
 
 @lru_cache(maxsize=256)
 def _union(called: frozenset[str], *names: str) -> frozenset[str]:
-    """Let the objects whose handlers are alike share one set."""
+    """Return the union. Objects with the same handlers share one set, to save memory."""
     return called.union(names)

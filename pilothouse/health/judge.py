@@ -1,4 +1,4 @@
-"""Judges one object from what is known now: its status, its runs, its Events and its children."""
+"""Judges one object's health from its status, its runs, its Events and its children."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -55,12 +55,12 @@ class Evidence:
     flapping: Flapping
     deadlines: Deadlines
     lookups: Lookups
-    # Returns the problems of a child that one of the manager's own controllers reconciles.
+    # Returns a child's problems if one of this manager's controllers reconciles it, or else None.
     reconciled: Callable[[Address], tuple[Problem, ...] | None]
 
 
 class Node:
-    """One object of the tree that is being judged. It is parsed only if that is needed."""
+    """One object in the tree that is being judged. Its JSON is parsed on first use."""
 
     def __init__(self, named: Named, entry: CachedObject, *, is_watched: bool = True) -> None:
         self.named, self.entry, self.is_watched = named, entry, is_watched
@@ -77,13 +77,13 @@ class Node:
 
     @property
     def is_working(self) -> bool:
-        """Whether work is under way whose own deadline, if it needs one, has not passed."""
+        """Whether the object is a running Job, or is progressing within its own deadline."""
         waits = (each.health == "progressing" and each.can_expire for each in self.problems)
         return self.reading.is_working or (any(waits) and not self.reading.is_unreported)
 
 
 class Own(NamedTuple):
-    """What only the object's own controller knows about it."""
+    """The state of the controller that reconciles the object, and the history of its runs."""
 
     activity: Activity
     history: History | None
@@ -91,7 +91,7 @@ class Own(NamedTuple):
 
 @dataclass
 class Judgement:
-    """One judgement of one object. Beside the problems, it gathers what an answer shows."""
+    """One judgement of one object. It also collects the Events and children that answers show."""
 
     evidence: Evidence
     controller: str  # Empty for an object that is only observed or watched.
@@ -101,7 +101,7 @@ class Judgement:
     children: list[Node] = field(default_factory=list)
 
     def of(self, named: Named, entry: CachedObject, findings: tuple[Problem, ...] = ()) -> Node:
-        """`findings` are the problems that other detectors have found with the object."""
+        """Judge the object. `findings` are the problems that other detectors have found with it."""
         own = None
         if activity := self.evidence.context.controllers.get(self.controller):
             history = self.evidence.histories.get(ObjectRef(self.controller, named.key), entry.uid)
@@ -127,7 +127,7 @@ class Judgement:
         own: Own | None = None,
         findings: tuple[Problem, ...] = (),
     ) -> None:
-        """`path` has the uids from the object that was asked about down to this one."""
+        """Set the node's problems. `path` holds the uids from the root object down to this node."""
         history = own and own.history
         node.reading = self._read(node, history)
         problems = [*_masked(node.reading.problems, history), *findings]
@@ -154,13 +154,14 @@ class Judgement:
         # Without the status subresource, each write of the status raises the generation too.
         has_generation = not resource or resource.has_status
         if history and "observedGeneration" not in as_map(node.obj.get("status")):
-            # Ready has a generation too, but a run need not touch Ready to have seen the spec.
+            # The generation is then read from Ready. A run can handle a new spec without updating
+            # Ready, so a good run since the edit means that the object is not behind.
             edit = history.edits.last
             has_generation &= history.good_run_at <= (edit.at if edit else 0)
         return read_status(kind, node.obj, may_be_behind=has_generation)
 
     def _children(self, node: Node, path: tuple[str, ...], history: History | None) -> list[Node]:
-        """Judge the object's children. A workload that is well is not looked into."""
+        """Judge and return the object's children. Those of a healthy child workload are skipped."""
         is_workload = node.named.address[0] in WORKLOADS
         is_open = bool(node.reading.problems) or node.reading.is_working
         if len(path) > MAX_DEPTH or (is_workload and len(path) > 1 and not is_open):
@@ -212,7 +213,7 @@ class Judgement:
                     yield Node(Named(lookup.kind, entry.key), entry, is_watched=False)
 
     def _made_children(self, history: History) -> Iterator[Node]:
-        """Bring the record of children up to date, and yield those whose content is known."""
+        """Update the record of the runs' children, and yield those whose content is known."""
         context, now = self.evidence.context, self.evidence.context.clock.now()
         oldest_first = sorted(history.children.values(), key=lambda each: each.made_at)
         newest = {each.named.kind: each.made_at for each in oldest_first}
@@ -262,7 +263,7 @@ class Judgement:
     def _in_time(
         self, node: Node, problems: list[Problem], children: list[Node], own: Own | None
     ) -> list[Problem]:
-        """Apply the progress deadline, and add the run that the object is waiting for."""
+        """Apply the progress deadline to the problems, and add a problem for any pending run."""
         deadlines, key, context = self.evidence.deadlines, node.named.key, self.evidence.context
         if pending := pending_run(own.activity, key) if own else "":
             problems.append(Problem("waiting", "progressing", pending, 0, can_expire=False))
@@ -296,22 +297,23 @@ def _masked(problems: tuple[Problem, ...], history: History | None) -> Iterator[
 
 
 def _without_ready_report(problems: list[Problem]) -> list[Problem]:
-    """Leave out the manager's own Ready condition and Event, if they only repeat the last run."""
+    """Drop the problems from the manager's own Ready and Events, if they repeat a run's problem."""
     if not any(each.code in ("run-failed", "waiting") for each in problems):
         return problems
     return [p for p in problems if p.chain or (p.code, p.cause) not in _READY_REPORTS]
 
 
 def _count_if_failed(pod: Node) -> None:
-    """A workload replaces or reports its failed Pods. Another owner may never notice one."""
+    """Give a failed Pod a problem, because an owner that is not a workload may not notice it."""
     if reading := failed_pod(pod.obj):
         pod.reading, pod.problems = reading, list(reading.problems)
 
 
 def _is_not_missed(child: MadeChild, newest: float) -> bool:
-    """Return whether the child was meant to go, was never seen, or has been replaced.
+    """Return whether a missing child is no problem.
 
-    `newest` is when the last run started that created a child of its kind. That run may have
+    That is so if the child was expected to be deleted, was never seen, or has been replaced.
+    `newest` is the start time of the last run that created a child of this kind. That run may have
     started just before the watch delivered the deletion.
     """
     is_later_run = newest > child.made_at
@@ -320,7 +322,7 @@ def _is_not_missed(child: MadeChild, newest: float) -> bool:
 
 
 def newest_by_kind(siblings: list[Node]) -> dict[Kind, float]:
-    """Return when the newest was created, for the kinds of which one has failed for good."""
+    """Return the latest creation time for each kind in which a sibling has failed permanently."""
     newest = dict.fromkeys((each.named.kind for each in siblings if each.reading.has_ended), 0.0)
     for each in siblings if newest else ():
         if each.named.kind in newest:
@@ -329,21 +331,21 @@ def newest_by_kind(siblings: list[Node]) -> dict[Kind, float]:
 
 
 def is_superseded(node: Node, newest: dict[Kind, float]) -> bool:
-    """Return whether the object has failed for good, and a sibling has been created since."""
+    """Return whether the object has failed permanently, and a sibling has been created since."""
     if not node.reading.has_ended:
         return False
     return newest[node.named.kind] >= max(node.reading.problems[0].since, created_at(node.obj) + 1)
 
 
 def _of_children(children: list[Node], reading: Reading) -> Iterator[Problem]:
-    """Yield each child's worst problem and its worst Event, with the chain down to them."""
+    """Yield each child's worst problem and worst Event, with the chain of objects to the cause."""
     newest = newest_by_kind(children)
     for child in () if reading.is_at_rest else children:
         if child.health in ("healthy", "terminating") or is_superseded(child, newest):
             continue
         events = [each for each in child.problems if each.code == "warning-event"]
         others = [each for each in child.problems if each.code != "warning-event"]
-        # A workload that no controller has reported on says nothing against its owner.
+        # A workload that no controller has reported on does not affect its owner's health.
         others = [] if child.reading.is_unreported else others
         for problem in (*others[:1], *events[:1]):
             code = problem.code

@@ -23,7 +23,8 @@ class Unwell(NamedTuple):
     """The result for an object that is not healthy."""
 
     problems: tuple[Problem, ...]  # The worst comes first.
-    is_covered: bool  # Another object's finding reports its cause, or a newer sibling replaces it.
+    # Another object's finding reports the cause, or a newer sibling has replaced the object.
+    is_covered: bool
 
     @property
     def health(self) -> Health:
@@ -38,16 +39,19 @@ class JudgedObjects:
     since: float
 
     def __post_init__(self) -> None:
-        # For an observed kind, the controllers of that kind. They judge the objects that they take.
+        # The entries of all controllers of this kind. An observed kind leaves to them the objects
+        # that they reconcile.
         self.controllers: list[JudgedObjects] = []
         self.uids: dict[Key, str] = {}  # Every object that has been judged.
         self.unwell: dict[Key, Unwell] = {}
         self.due: OrderedDict[Key, None] = OrderedDict()  # The objects to judge next.
-        # New objects whose first run is queued, each with the time at which it was put off.
+        # New objects that are not judged yet, because their first run is queued. Each value is the
+        # time at which the object was put off.
         self.put_off: OrderedDict[Key, float] = OrderedDict()
         # When each object was judged, and after how many seconds it must be judged again.
         self.rechecks: dict[Key, tuple[float, float]] = {}
-        # The objects of the first round that are still to be judged. It is None before that round.
+        # The first round judges every object once. This set holds the objects that remain, and is
+        # None until the round begins.
         self.first_round: set[Key] | None = None
         self.unreported: OrderedDict[Key, None] = OrderedDict()
         self.reported: set[Key] = set()  # The objects that the dashboard has a health for.
@@ -64,7 +68,7 @@ class JudgedObjects:
         return bool(activity and (key in activity.queue.ready or activity.handles(key) is None))
 
     def is_unanswered(self, problem: Problem) -> bool:
-        """Return whether it shows that an observed object's operator may not be running."""
+        """Return whether the problem suggests that an observed object's operator is not running."""
         return problem.is_unanswered and problem.can_expire and not (self.activity or problem.chain)
 
     def blind_because(self) -> str:
@@ -75,7 +79,7 @@ class JudgedObjects:
         return clip(self.informer.obstacle())
 
     def follow_forbidden(self) -> None:
-        """Have the objects judged again in each namespace whose watch is refused or is back."""
+        """Judge a namespace's objects again when its watch becomes forbidden or allowed."""
         earlier, self.forbidden = self.forbidden, self.informer.forbidden()
         if changed := earlier.keys() ^ self.forbidden.keys():
             self.due.update((key, None) for key in self.uids if key[0] in changed)
@@ -87,7 +91,7 @@ class JudgedObjects:
             self.unreported[END_OF_ROUND] = None
 
     def store(self, key: Key, uid: str, result: Unwell | None, *, has_news: bool) -> bool:
-        """Keep an object's new health, and return whether it differs from the last."""
+        """Store an object's health, and return whether it has changed."""
         has_changed = self.uids.get(key) != uid or self.unwell.get(key) != result
         self.uids[key] = uid
         if result:
@@ -110,13 +114,15 @@ class JudgedObjects:
         if self.first_round and key in self.first_round:
             self.first_round.remove(key)
             if not self.first_round:
-                self.first_round = set()  # A set that has been emptied keeps its memory.
+                # Replace the set, because an emptied set keeps its memory.
+                self.first_round = set()
                 self.unreported[END_OF_ROUND] = None
 
     def may_hide_a_finding(self) -> bool:
-        """Return whether an object that was degraded may not have been looked at.
+        """Return whether a degraded object may not have been judged, so its finding must stay open.
 
-        A kind that has never been readable must not keep other kinds' findings open.
+        A kind that has never been readable does not count, or it would keep the findings of other
+        kinds open.
         """
         if self.blind_because():
             return any(each.health == "degraded" for each in self.unwell.values())
@@ -133,7 +139,11 @@ class JudgedObjects:
             yield from Counter(each.health for each in self.unwell.values()).items()
 
     def _counts_without_repeats(self) -> dict[Health, int]:
-        """Count an object with several controllers under the first one that judges it worst."""
+        """Count the objects by health, without counting any under two controllers.
+
+        An object with several controllers is counted under the first that gives it its worst
+        health.
+        """
         alike = self.controllers
         if len(alike) < 2 or not self.activity:
             return dict(self.counts())

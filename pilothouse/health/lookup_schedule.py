@@ -1,4 +1,4 @@
-"""Decides when unwatched children are next read, if nobody asks about their owner."""
+"""Schedules the periodic reads of children that no watch delivers."""
 
 from collections import OrderedDict
 from typing import Generic, TypeVar
@@ -16,7 +16,7 @@ REQUESTS_PER_SECOND = 2
 
 
 class _Queue(Generic[T]):
-    """Lets each item out once it has waited for a fixed time."""
+    """A queue that releases each item after a fixed wait."""
 
     def __init__(self, clock: Clock, wait: float) -> None:
         self._clock, self._wait = clock, wait
@@ -36,12 +36,16 @@ class _Queue(Generic[T]):
 
 
 class LookupSchedule:
-    """The queues take turns, so that none of them starves another."""
+    """Queues the objects whose unwatched children must be read again.
+
+    Healthy and unhealthy objects have separate queues, so that neither group starves the other.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self._well = _Queue[Slot](clock, PATIENCE)
         self._unwell = _Queue[Slot](clock, LASTING)
-        self.namespaces = _Queue[Lookup](clock, LASTING)  # These lookups serve many objects.
+        # Each of these lookups serves a whole namespace.
+        self.namespaces = _Queue[Lookup](clock, LASTING)
 
     def update(
         self, objects: JudgedObjects, key: Key, wanted: list[Lookup], *, is_well: bool

@@ -1,4 +1,4 @@
-"""Reads from the API server what no watch delivers, but an object's health depends on."""
+"""Reads the objects that health depends on, but that no watch delivers, from the API server."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -31,9 +31,11 @@ _TIMEOUT = 5
 class Lookup(NamedTuple):
     """A request to read something that no watch delivers."""
 
-    # child: the object itself. below: a workload's own children. events: its Normal Events.
-    # namespace: the namespace that it was in. owned: the children of all custom objects among one
-    # kind in one namespace, for which the name is empty.
+    # child: read the named object.
+    # below: list the named workload's ReplicaSets or Pods.
+    # events: list the named object's Normal Events.
+    # namespace: read the named object's namespace.
+    # owned: list one kind in one namespace, to find custom objects' children. The name is empty.
     what: Literal["child", "below", "events", "namespace", "owned"]
     named: Named
     uid: str = ""
@@ -41,7 +43,7 @@ class Lookup(NamedTuple):
 
     @property
     def cost(self) -> int:
-        """The number of requests that it counts as."""
+        """The number of requests that this lookup counts as in the rate limit."""
         return 4 if self.what == "owned" else 1
 
     @property
@@ -65,7 +67,7 @@ class Lookups:
         events: WarningEvents,
         on_change: Callable[[Address, Object], None],
     ) -> None:
-        """`on_change` is told of a changed child that may belong to any object."""
+        """`on_change` is called with a child when an `owned` lookup finds that it has changed."""
         self._on_change = on_change
         self._context, self._histories, self._events = context, histories, events
         self._api, self._clock = context.connection.api, context.clock
@@ -77,7 +79,7 @@ class Lookups:
         self._refused_at: dict[tuple[Kind, str], float] = {}  # By kind and namespace.
 
     def child(self, address: Address) -> CachedObject | None:
-        """Return an unwatched child as it last was, if its kind has a status to read."""
+        """Return an unwatched child as it was last read. Only children with a status are kept."""
         return next(iter(self._found.get(address, ())), None)
 
     def below(self, uid: str) -> list[CachedObject]:
@@ -87,7 +89,10 @@ class Lookups:
         return self._owned.get(lookup.named, {})
 
     def obstacle(self, lookup: Lookup) -> str:
-        """Return a sentence if the lookup was refused lately. It is not sent again for a while."""
+        """Return an explanation if the lookup was recently forbidden, or else "".
+
+        Callers do not retry the lookup while there is an explanation.
+        """
         at = self._refused_at.get((lookup.kind, lookup.named.key[0]))
         if at is None or self._clock.since(at) > OVERDUE:
             return ""
@@ -96,7 +101,7 @@ class Lookups:
         return f"{kind.kind} objects were not checked, as the manager may not {verb} {resource}."
 
     async def fetch(self, lookup: Lookup) -> None:
-        """Read what is asked for. If that fails, what was known before stands."""
+        """Perform the lookup. If it fails, the earlier result is kept."""
         readers = {
             "child": self._child,
             "below": self._below,
@@ -127,9 +132,9 @@ class Lookups:
             self._found[address] = [entry]
 
     async def _namespace(self, lookup: Lookup) -> None:
-        """A child that has gone with its whole namespace is not missed."""
+        """Forget a missing child if its namespace has been deleted too."""
         is_gone = False
-        # An operator that follows namespaces as they come and go may read them.
+        # If the manager may not read namespaces, the namespace is taken to exist.
         with suppress(Forbidden):
             namespace = await self._get(_NAMESPACE, ("", lookup.named.key[0]))
             is_gone = namespace is None or is_terminating(namespace)

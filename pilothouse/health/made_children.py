@@ -1,4 +1,4 @@
-"""The record of children: what each object's runs made, and which fields of it they set.
+"""Records the children that an object's runs have made, and the fields that the runs set.
 
 Only digests of the fields' values are kept.
 """
@@ -31,7 +31,7 @@ from pilothouse.kube.stored_differences import WriteStyle
 _MAX_FIELDS = 200
 # The control plane deletes these by itself, once they have done their work.
 _SHORT_LIVED = (("batch", "Job"), ("certificates.k8s.io", "CertificateSigningRequest"))
-# These writers change fields on the cluster's behalf, as an autoscaler changes the replicas.
+# These writers change fields on the cluster's behalf. For example, an autoscaler sets replicas.
 _CONTROL_PLANE = ("kube-controller-manager", "kube-scheduler", "kubelet", "keda", "k3s")
 
 
@@ -46,33 +46,37 @@ class ChangedFields(NamedTuple):
 class MadeChild:
     named: Named
     made_at: float  # When the run that created it started. It is 0 if the child existed already.
-    seen_at: float  # When it was last known to exist. It is 0 if that was before this leader.
-    read_at: float = 0  # When it was last read from the API server, if no watch delivers it.
+    # When the child was last known to exist. It is 0 if this leader has not seen it.
+    seen_at: float
+    read_at: float = 0  # When a lookup last read the child. Only unwatched children are looked up.
     version: str = ""  # The last resource version that was written or compared.
     paths: tuple[Field, ...] = ()
     digests: bytes = b""
-    may_go: bool = False  # It is normal for it to be deleted by someone else.
-    # The runs apply it or look for it, so a run that does neither no longer wants it.
+    may_go: bool = False  # It is normal for someone else to delete the child.
+    # Runs apply or read the child. A run that does neither shows that the child is not needed.
     is_maintained: bool = True
-    is_in_series: bool = True  # Its name is generated or numbered, or how it was made is unknown.
-    # Its name is generated, or a schedule made it. Any newer child of its kind takes its place.
+    # The child's name is generated or numbered, or its creation was not seen.
+    is_in_series: bool = True
+    # Any newer child of its kind replaces this one. That is so if its name is generated, or if a
+    # scheduled run created it.
     is_replaceable: bool = False
-    is_namespace_there: bool = False  # Its namespace has been seen to outlast it.
+    # The child's namespace still existed after the child was deleted.
+    is_namespace_there: bool = False
     missing_since: float | None = None
     changed: ChangedFields | None = None
 
     def note_write(self, written: Written, now: float) -> None:
-        """Remember the fields that the write set, beside those that earlier writes did."""
+        """Add the fields that the write set to those that earlier writes set."""
         stored, changed = written.stored, written.changed or []
         if written.is_creation:
             self.paths, self.changed = (), None
-        # A PUT also sends every field that it has only read.
+        # A PUT also sends the fields that the run merely read, so only its changes count.
         is_replacement = written.style is WriteStyle.REPLACE and not written.is_creation
         sent = [] if is_replacement else list(fields_in(written.sent))
         sent += [field_at(stored, path) for path in changed if is_content(path)]
         kept = {}
         if self.changed:
-            # Someone else's change stands, unless this write has set that field again.
+            # Another writer's change is still reported, unless this write set that field again.
             left = tuple(path for path in self.changed.paths if path not in sent)
             kept = {path: old for path, old in self._fields() if path in left}
             self.changed = self._as_changed(stored, left, self.changed.since) if left else None
@@ -89,14 +93,20 @@ class MadeChild:
             self.changed, self.version = None, ""  # The other fields are compared afresh.
 
     def is_namespace_in_doubt(self, owner: Key) -> bool:
-        """Return whether it is missing from another namespace, which may have been deleted."""
+        """Return whether the child is missing, and its namespace may have been deleted with it.
+
+        This applies only to a child outside its owner's namespace.
+        """
         is_elsewhere = self.named.key[0] not in ("", owner[0])
         return bool(self.missing_since) and is_elsewhere and not self.is_namespace_there
 
     def note_seen(
         self, entry: CachedObject, own_prefix: str, now: float, *, is_whole: bool = True
     ) -> None:
-        """Note that the child exists. The names of the operator's writers start with the prefix."""
+        """Record that the child exists, and compare its fields if the entry is whole and newer.
+
+        The names of this operator's field managers start with `own_prefix`.
+        """
         if self.seen_at or not entry.terminating:
             self.seen_at, self.missing_since = now, None
         if is_whole and version_number(entry.version) > version_number(self.version):
@@ -124,7 +134,7 @@ class MadeChild:
 
 
 def may_go(written: Written, owner_uid: str) -> bool:
-    """Return whether the child runs to completion, or goes with some other owner."""
+    """Return whether the child runs to completion, or is deleted with a different owner."""
     kind, stored = group_kind(written.resource.kind), written.stored
     owners = [each["uid"] for each in stored["metadata"].get("ownerReferences") or ()]
     if kind == ("", "Pod") and as_map(stored.get("spec")).get("restartPolicy") != "Always":
@@ -134,5 +144,5 @@ def may_go(written: Written, owner_uid: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _shared(paths: tuple[Field, ...]) -> tuple[Field, ...]:
-    """Let the children of one shape share one copy of their paths."""
+    """Return one shared copy of equal tuples of fields, to save memory."""
     return paths

@@ -1,4 +1,4 @@
-"""Connects health to the manager: it hears of changes and runs, and does the background work."""
+"""Connects health to the manager. It receives changes and runs, and does the background work."""
 
 import asyncio
 import sys
@@ -27,9 +27,9 @@ from pilothouse.kube.diff import has_spec_path
 from pilothouse.reports.findings import Finding
 from pilothouse.reports.health import HealthAnswer, JudgedKind
 
-_INTERVAL = 0.25  # The seconds between two looks for objects that need judging.
-# After judging for this many seconds, health rests four times as long. So it takes at most a fifth
-# of the event loop's time, however much changes.
+_INTERVAL = 0.25  # The seconds between checks for objects that need judging.
+# After judging for this many seconds, the monitor sleeps for four times as long. It therefore takes
+# at most a fifth of the event loop's time, however many objects change.
 _SLICE = 0.01
 
 
@@ -48,7 +48,10 @@ class HealthMonitor(Detector):
 
     @property
     def tracker(self) -> Tracker:
-        """What an earlier term has learnt is dropped, as another leader has acted since."""
+        """The tracker of the current term.
+
+        Each term gets a new tracker, because another leader may have acted in between.
+        """
         if (term := self._current_term()) != self._term:
             self._term, self._tracker = term, Tracker(self.context, self.events)
         return self._tracker
@@ -80,7 +83,8 @@ class HealthMonitor(Detector):
             # kopf has a watch of its own, which may be ahead of the manager's.
             tracker.evidence.histories.edited(ref, activity, change)
         elif cause.type == "updated" and (entry := activity.sources.own(ref.key)):
-            tracker.evidence.flapping.forget(entry.uid)  # An edit of a child explains a change too.
+            # An edit of a child also explains why a condition has changed.
+            tracker.evidence.flapping.forget(entry.uid)
         tracker.mark(ref)
 
     def wrote_for(self, ref: ObjectRef, written: Written) -> None:
@@ -165,7 +169,8 @@ class HealthMonitor(Detector):
         ]
         for judge in judges:
             await refresh(tracker.evidence, judge, set(), limit=sys.maxsize)
-        # An owner takes over the result of a child that is reconciled too, one level each round.
+        # An owner reuses the stored result of a reconciled child, so each round passes a result up
+        # by one level.
         for judge in judges * MAX_DEPTH:
             judge()
 

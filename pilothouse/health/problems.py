@@ -1,4 +1,4 @@
-"""Defines `Problem`, the manager's own form of a reason."""
+"""Defines `Problem`, which is the manager's internal form of a health `Reason`."""
 
 from functools import lru_cache
 from typing import NamedTuple, Self, get_args
@@ -11,7 +11,7 @@ from pilothouse.reports.health import WORST_FIRST, Health, Reason, ReasonCode
 from pilothouse.reports.records import Identity
 from pilothouse.reports.text import clip, object_key
 
-# Among problems of one health, those nearest to a cause come first.
+# Problems with the same health are sorted in this order, which puts likely causes first.
 _ORDER: tuple[str, ...] = (
     "deletion-blocked",
     "run-failed",
@@ -62,18 +62,19 @@ class Named(NamedTuple):
 class Problem(NamedTuple):
     code: ReasonCode | FindingCode
     health: Health
-    text: str  # It is about the last object of `chain`, if there is one.
+    text: str  # If there is a `chain`, the text is about its last object.
     since: float  # It is 0 until the time is known.
-    cause: str = ""  # Problems with one code and one cause are one finding.
+    cause: str = ""  # Problems with the same code and cause are grouped into one finding.
     about: Named | None = None
     chain: tuple[Named, ...] = ()
     paths: tuple[str, ...] = ()
     run_at: float | None = None
     handler: str = ""  # The kopf handler that has failed, if kopf will not call it again.
-    is_unanswered: bool = False  # Its operator has written nothing to it since the edit.
-    can_expire: bool = True  # Whether the progress deadline turns it from progressing to degraded.
-    is_overdue: bool = False  # The progress deadline has done so.
-    patience: float = PATIENCE  # The seconds for which it must last to be a finding.
+    is_unanswered: bool = False  # The object's operator has not written its status since the edit.
+    # Whether the progress deadline can turn the problem from progressing to degraded.
+    can_expire: bool = True
+    is_overdue: bool = False  # The progress deadline has turned the problem to degraded.
+    patience: float = PATIENCE  # The seconds for which the problem must last to become a finding.
 
     @property
     def message(self) -> str:
@@ -81,7 +82,7 @@ class Problem(NamedTuple):
 
     @property
     def rank(self) -> tuple[int, bool, int, int]:
-        """The key that sorts the worst problem first, and then the one that is nearest a cause."""
+        """A sort key that puts the worst problem first. Among equals, the likely cause is first."""
         health = WORST_FIRST.index(self.health)
         return health, self.is_overdue, _ORDER.index(self.code), -len(self.chain)
 

@@ -1,4 +1,4 @@
-"""Defines `Reading`, which is what an object's status says, and how a condition is worded."""
+"""Defines `Reading`, which is what an object's status says about its health."""
 
 from typing import NamedTuple
 
@@ -10,11 +10,11 @@ from pilothouse.reports.health import Health
 
 class Reading(NamedTuple):
     problems: tuple[Problem, ...] = ()
-    says_ready: bool = False  # The status states that the object works. Silence does not count.
-    is_at_rest: bool = False  # It has finished or is suspended, so its children do not matter.
-    is_working: bool = False  # It is a Job that is running.
-    has_ended: bool = False  # It has failed for good, so a newer sibling takes its place.
-    is_unreported: bool = False  # No controller has written its status.
+    says_ready: bool = False  # The status explicitly says that the object works.
+    is_at_rest: bool = False  # The object is finished or suspended, so its children are ignored.
+    is_working: bool = False  # The object is a running Job.
+    has_ended: bool = False  # The object has failed permanently, so a newer sibling can replace it.
+    is_unreported: bool = False  # No controller has written the object's status.
 
 
 NOTHING_SAID = Reading()

@@ -1,4 +1,4 @@
-"""Judges an object afresh, after reading what its health depends on and no watch delivers."""
+"""Performs the lookups that an object's health depends on, and judges the object again."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pilothouse.health.judge import Evidence, Judgement, Node
 from pilothouse.health.lookups import Lookup
 
-MAX_LOOKUPS = 20  # For one object at one time. The children that were read longest ago go first.
+MAX_LOOKUPS = 20  # The limit for one refresh. The children that were read longest ago go first.
 
 Judged = tuple[Judgement, Node] | None
 
@@ -14,7 +14,11 @@ Judged = tuple[Judgement, Node] | None
 async def refresh(
     evidence: Evidence, judge: Callable[[], Judged], done: set[Lookup], limit: int = MAX_LOOKUPS
 ) -> None:
-    """Read level by level, down to a Deployment's Pods. `done` gathers what has been read."""
+    """Judge the object and perform the lookups that it needs, until it needs no new ones.
+
+    Each round reads one more level, such as a Deployment's ReplicaSets and then their Pods. The
+    lookups are added to `done`.
+    """
 
     def last_read(lookup: Lookup) -> float:
         maker = (

@@ -1,4 +1,7 @@
-"""The problems that an object's runs show: failures, waits, refused writes and lost children."""
+"""Finds the problems that an object's runs show: failures, waits and refused writes.
+
+It also describes missing or changed children, and blocked deletions.
+"""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +24,7 @@ _WAIT_TYPE = re.compile(r"\b(RetryError|TemporaryError): ")
 def problems_of_runs(activity: Activity, key: Key, history: History | None) -> Iterator[Problem]:
     published = activity.streaks.get(key)
     streaks = [published, *published.others] if published else []
-    # Failures that take turns with waits are still failures.
+    # Failures that alternate with waits are still reported as failures.
     streaks += [s.interrupted for s in streaks if s.interrupted and s.interrupted.attempts >= FEW]
     unresolved = (history and history.unresolved) or {}
     details = [each.problem for each in unresolved.values() if each.has_failed]
@@ -30,7 +33,7 @@ def problems_of_runs(activity: Activity, key: Key, history: History | None) -> I
             text = sentence(f"It is waiting: {clip(_WAIT_TYPE.sub('', streak.error, 1), 1000)}")
             yield Problem("waiting", "progressing", text, streak.since, run_at=streak.run_at)
             yield from (each for each in details if each.run_at == streak.run_at)
-        # A busy object normally loses a few write conflicts in a row.
+        # It is normal for a busy object to have a few write conflicts in a row.
         elif streak.outcome != "stale" or streak.attempts >= LOOP_RUNS:
             yield _failure(streak, [each for each in details if each.run_at == streak.run_at])
     yield from (each.problem for each in unresolved.values() if not each.has_failed)
@@ -59,7 +62,7 @@ def _failure(streak: FailureStreak, refusals: list[Problem]) -> Problem:
 
 
 def pending_run(activity: Activity, key: Key) -> str:
-    """Return a sentence if a run that a change or the manager's start asked for is not done."""
+    """Describe the unfinished run that a change or the manager's start triggered, or return ""."""
     queue, run = activity.queue, activity.runs.get(key)
     for work, state in (
         (run.work if run and not run.is_background else None, "is under way"),

@@ -8,13 +8,14 @@ from pilothouse.kube.kind import Kind, Object, group_kind
 from pilothouse.kube.managed_fields import last_write
 
 READY_CONDITIONS = ("Ready", "Available")
-FAILURE_CONDITIONS = ("Stalled", "Degraded", "Failed", "Failure")  # Ansible operators set the last.
-# An object that gives one of these as a true condition, or as Ready's reason, needs no more work.
+# Ansible operators set the condition Failure.
+FAILURE_CONDITIONS = ("Stalled", "Degraded", "Failed", "Failure")
+# An object needs no more work if one of these is a true condition, or is the reason of Ready.
 _AT_REST = ("Complete", "Completed", "Succeeded", "Suspended", "Paused")
 
 
 def may_say_something(kind: Kind, json: bytes) -> bool:
-    """Return false if the status surely says nothing. This saves parsing most plain objects."""
+    """Return False if the status cannot affect health, so that the object need not be parsed."""
     return b'"conditions"' in json or b'"observedGeneration"' in json or group_kind(kind) in READERS
 
 
@@ -28,7 +29,7 @@ def read_status(kind: Kind, obj: Object, *, may_be_behind: bool = True) -> Readi
         reading = _read_conditions(conditions) if conditions else NOTHING_SAID
     if not may_be_behind or not is_behind(obj) or _has_no_work(reading, conditions):
         return reading
-    # What the status says is about an earlier spec, so a failure in it may already have been fixed.
+    # The status describes an earlier spec, so a failure in it may already have been fixed.
     earlier = tuple(each._replace(health="progressing") for each in reading.problems)
     edited_at = last_write(obj, with_status=False)
     behind = Problem(
@@ -53,7 +54,7 @@ def _read_conditions(conditions: dict[str, Object]) -> Reading:
         ("Ready", ("False", "Unknown")),
         ("Available", ("False",)),
         ("Reconciling", ("True",)),
-        # A kind that is modelled on Deployment leaves this True once it is available.
+        # Some kinds, like Deployment, leave Progressing true after they have become available.
         ("Progressing", () if says_ready else ("True",)),
     ):
         if status_of(conditions, name) in statuses:
@@ -72,7 +73,7 @@ def _has_no_work(reading: Reading, conditions: dict[str, Object]) -> bool:
 
 
 def last_report(obj: Object) -> float:
-    """Return when the status was last written, as far as the object shows that."""
+    """Return when the status was last written, going by managedFields and the conditions."""
     entries = obj["metadata"].get("managedFields") or ()
     times = [each.get("time") for each in entries if each.get("subresource") == "status"]
     times += [each.get("lastTransitionTime") for each in conditions_by_type(obj).values()]

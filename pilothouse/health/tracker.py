@@ -50,7 +50,7 @@ class Tracker:
         self._findings: dict[tuple[str, Address], tuple[Problem, ...]] = {}
 
     def follow_kinds(self) -> None:
-        """Take in the controllers and the observed kinds that have come or gone."""
+        """Update the judged kinds to match the current controllers and observed kinds."""
         context, now = self._context, self._clock.now()
         if self.kinds.keys() == {*context.controllers, *context.observed}:
             return
@@ -71,12 +71,12 @@ class Tracker:
         return self._by_kind.get(kind, ())
 
     def mark(self, ref: ObjectRef) -> None:
-        """Have one controller's object judged again."""
+        """Mark one controller's object to be judged again."""
         if objects := self.kinds.get(ref.controller):
             objects.due[ref.key] = None
 
     def mark_affected(self, address: Address, obj: Object | None = None, depth: int = 0) -> None:
-        """Have an object judged again, and all those that it is a child of."""
+        """Mark an object and its owners to be judged again."""
         for objects in self.judged_as(address[0]):
             objects.due[address[1]] = None
         self._mark_owners(address, obj, depth)
@@ -90,7 +90,10 @@ class Tracker:
             self.mark_affected(owner, None, depth + 1)
 
     async def list_children(self, lookup: Lookup) -> None:
-        """Look for observed objects' children in a namespace, while it has such objects."""
+        """List one kind in a namespace, to find the children of observed objects.
+
+        The lookup is scheduled again for as long as the namespace has observed objects.
+        """
         lookups, namespace = self.evidence.lookups, lookup.named.key[0]
         watches = (informer.reflector(namespace) for informer in self._context.observed)
         if any(each and each.store.has_any_in(namespace) for each in watches):
@@ -105,7 +108,10 @@ class Tracker:
         return None
 
     def set_findings(self, found: dict[tuple[str, Address], Problem]) -> None:
-        """A finding's message keeps changing, so each keeps the message that it first had."""
+        """Store the problems that other detectors have found, and mark the affected objects.
+
+        A problem keeps its first message, because a finding's message changes constantly.
+        """
         earlier, self._findings = self._findings, {}
         for slot, problem in found.items():
             is_known = slot in earlier and earlier[slot][0].code == problem.code
@@ -135,7 +141,8 @@ class Tracker:
                 yield objects, objects.put_off.popitem(last=False)[0]
             for _ in range(len(objects.due)):
                 key, _ = objects.due.popitem(last=False)
-                # Most new objects are healthy a moment later, so each is judged only once.
+                # Most new objects are healthy after their first run. Waiting for that run saves
+                # judging them twice.
                 if key not in objects.uids and objects.is_queued(key):
                     objects.put_off.setdefault(key, self._clock.now())
                 else:
@@ -188,7 +195,7 @@ class Tracker:
         if node.health != "degraded" and not objects.is_unanswered(node.problems[0]):
             return False
         if objects.activity and objects.activity.handles(node.named.key) is None:
-            return True  # It may prove to be none of kopf's business.
+            return True  # It is not yet known whether any kopf handler matches the object.
         is_reconciled = self._problems_if_reconciled
         if any(is_reconciled(each.address) is not None for each in node.problems[0].chain):
             return True
@@ -217,7 +224,7 @@ class Tracker:
         return any(objects.entry(address[1]) for objects in self.judged_as(address[0]))
 
     def take(self, limit: int) -> list[HealthRecord]:
-        """Return the news since the last call. The kinds take turns."""
+        """Return up to `limit` records of health that is not yet reported. The kinds take turns."""
         records: list[HealthRecord] = []
         while waiting := [each for each in self.kinds.values() if each.unreported]:
             for objects in waiting:

@@ -1,4 +1,4 @@
-"""Keeps the failures that outlast a run, because the next run may not try that work again."""
+"""Keeps refused writes after their run has ended, because the next run may not retry them."""
 
 from typing import NamedTuple
 
@@ -12,16 +12,19 @@ from pilothouse.reports.records import FAILURES
 from pilothouse.reports.text import clip
 
 MAX_UNRESOLVED = 10
-_INVALID = (400, 422)  # The same write will always be refused again.
-_PASSING = (0, 409, 429)  # Like a server error, these say nothing about the write itself.
+_INVALID = (400, 422)  # With these statuses, the same write will always be refused again.
+# These statuses are transient, as server errors are. 0 means that there was no response.
+_PASSING = (0, 409, 429)
 
 
 class Unresolved(NamedTuple):
     problem: Problem
-    # A refused creation stands until the object is written, or until the spec is edited.
+    # A lasting failure is a refused creation. It remains until the object is written or the spec is
+    # edited.
     is_lasting: bool = True
     handlers: tuple[str, ...] = ()  # The kopf handlers of the run that sent the write.
-    has_failed: bool = False  # The run failed too, so this is only a detail of that failure.
+    # The run failed too, so the refusal is shown as a detail of that failure.
+    has_failed: bool = False
 
 
 def key_of(named: Named, subresource: str = "") -> str:
@@ -29,7 +32,7 @@ def key_of(named: Named, subresource: str = "") -> str:
 
 
 def after_run(earlier: dict[str, Unresolved], run: Run, edit: Edit | None) -> dict[str, Unresolved]:
-    """Return what is unresolved once the run has ended."""
+    """Return the failures that remain unresolved after the run."""
     handlers = tuple(each["name"] for each in run.journal.tasks if run.registration.runs_kopf)
     kept = {
         key: each for key, each in earlier.items() if not _is_made_good(each, run, handlers, edit)
@@ -47,14 +50,16 @@ def _is_made_good(
 ) -> bool:
     is_same_code = not failure.handlers or not set(handlers).isdisjoint(failure.handlers)
     if failure.problem.handler:
-        return is_same_code  # If it has failed again, the controller's own record says so.
+        # If the handler has failed again, the controller's failure streak reports that.
+        return is_same_code
     run_at = failure.problem.run_at or 0
     follows_edit = edit is not None and edit.is_to_spec and run_at < edit.at <= run.started_at
     if _now_exists(failure, run, may_be_renamed=is_same_code or follows_edit):
         return True
     if run.outcome not in ("success", "requeue") or not is_same_code:
         return False
-    # The run that a status write causes often only sees that there is nothing left to do.
+    # A run that the controller's own status write triggered often skips the work, so it is no new
+    # attempt.
     was_to_retry = failure.has_failed or failure.problem.health == "progressing"
     is_new_attempt = was_to_retry or not run.work.is_self_triggered
     return follows_edit or (is_new_attempt and not failure.is_lasting)
@@ -68,7 +73,8 @@ def _now_exists(failure: Unresolved, run: Run, *, may_be_renamed: bool) -> bool:
         _, cached = run.context.connection.cache.lookup(*about, metadata_only=True)
         if cached or run.context.seen.get(*about):
             return True
-    # A run with no refusal has no more use for the refused name, which may have been random.
+    # The refused name may have been random. If this run had no refusal, the creation of any object
+    # of the kind counts.
     is_any_name = may_be_renamed and not (about.key[1] and run.journal.refused)
     for write in run.journal.writes.items:
         if write["kind"] == about.kind.kind:
@@ -81,7 +87,10 @@ def _now_exists(failure: Unresolved, run: Run, *, may_be_renamed: bool) -> bool:
 
 
 def _is_for_information(refused: RefusedWrite) -> bool:
-    """An Event only informs, and a kind that the cluster lacks is an optional integration."""
+    """Return whether the refusal is harmless.
+
+    An Event only informs, and a custom kind that the cluster lacks is taken to be optional.
+    """
     is_not_served = refused.status == 404 and not refused.message
     return refused.kind.kind == "Event" or (is_not_served and not is_built_in(refused.kind))
 
