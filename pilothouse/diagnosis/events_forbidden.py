@@ -1,11 +1,10 @@
 """`events-forbidden`: the operator's account may not post Events."""
 
-from collections.abc import Iterable, Iterator
-
-import yaml
+from collections.abc import Iterator
 
 from pilothouse.client.event_history import RefusedEvents
 from pilothouse.diagnosis.detector import Detector, DiagnosisContext
+from pilothouse.diagnosis.rbac_rules import rbac_rule
 from pilothouse.diagnosis.thresholds import LASTING
 from pilothouse.kube.errors import ApiError
 from pilothouse.reports.findings import Finding, finding
@@ -26,6 +25,7 @@ class ForbiddenEvents(Detector):
             return
         namespaces = sorted({each.namespace for each in self._refused})
         verbs = sorted({each.permission.verb for each in self._refused})
+        groups = [each.permission.group for each in self._refused]
         where = f"the namespace{'s' * (len(namespaces) > 1)} {listed(namespaces)}"
         yield finding(
             self.code,
@@ -35,7 +35,7 @@ class ForbiddenEvents(Detector):
             "`kubectl describe` does not show what the operator reports there.",
             fix="Add this rule to a Role or ClusterRole that is bound to the operator's account.",
             since=min(self._refused.values()),
-            snippet=_rule(each.permission.group for each in self._refused),
+            snippet=rbac_rule(groups, "events", ["create", "patch"]),
         )
 
     async def poll(self, is_leader: bool) -> float | None:
@@ -55,8 +55,3 @@ class ForbiddenEvents(Detector):
         except ApiError:
             return False
         return bool(answer["status"]["allowed"])
-
-
-def _rule(groups: Iterable[str]) -> str:
-    rule = {"apiGroups": sorted(set(groups)), "resources": ["events"], "verbs": ["create", "patch"]}
-    return yaml.safe_dump([rule], default_flow_style=None)

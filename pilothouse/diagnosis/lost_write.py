@@ -23,7 +23,7 @@ from pilothouse.reports.records import MAX_PATHS, AdmissionRecord
 from pilothouse.reports.wording import listed, named
 
 
-class Why(Enum):
+class _Reason(Enum):
     """Why a field was not stored as it was sent. Each value has the reason and the fix."""
 
     PRUNED = (
@@ -56,7 +56,7 @@ class Why(Enum):
     )
 
 
-_DISCARDED = (Why.PRUNED, Why.SUBRESOURCE, Why.DROPPED)
+_DISCARDED = (_Reason.PRUNED, _Reason.SUBRESOURCE, _Reason.DROPPED)
 # `set_condition` adds this field to every condition. It is harmless if the schema prunes it.
 _CONDITION_GENERATION = "status", "conditions", "observedGeneration"
 
@@ -65,7 +65,7 @@ class _Loss(NamedTuple):
     kind: Kind
     key: Key
     path: str
-    why: Why
+    why: _Reason
     webhook: str
     stored: int  # A digest of the stored value, so that the count restarts if that changes.
 
@@ -110,15 +110,15 @@ class LostWrites(Detector):
     def _loss(self, written: Written, path: Path, difference: Difference) -> _Loss:
         (shown,), _ = bounded_paths([path])
         webhook, patched = self._patches.get((written.resource.kind.kind, written.key)) or ("", [])
-        why = Why[difference.name]
-        is_lost = why in (Why.DROPPED, Why.REWRITTEN)
+        why = _Reason[difference.name]
+        is_lost = why in (_Reason.DROPPED, _Reason.REWRITTEN)
         if any(_is_within(shown, each) for each in unknown_fields(written.warnings)):
-            why = Why.PRUNED
+            why = _Reason.PRUNED
         elif is_lost and written.resource.has_status and (path[0] == "status") != written.is_status:
-            why = Why.SUBRESOURCE
+            why = _Reason.SUBRESOURCE
         elif is_lost and any(_is_within(each, shown) for each in patched):
-            why = Why.WEBHOOK
-        blamed = webhook if why is Why.WEBHOOK else ""
+            why = _Reason.WEBHOOK
+        blamed = webhook if why is _Reason.WEBHOOK else ""
         return _Loss(*written.target, shown, why, blamed, digest(written.stored, path))
 
     def ran(self, run: Run, pending: Work | None) -> None:
@@ -138,7 +138,7 @@ class LostWrites(Detector):
         self._losses.pop(ref)
 
     def findings(self) -> Iterator[Finding]:
-        groups: dict[tuple[str, Kind, Why, str], dict[ObjectRef, dict[_Loss, Repeats]]] = {}
+        groups: dict[tuple[str, Kind, _Reason, str], dict[ObjectRef, dict[_Loss, Repeats]]] = {}
         for ref, losses in sorted(self._losses.items()):
             will_run = self.context.controllers[ref.controller].will_run(ref.key)
             for loss, repeats in losses.items():

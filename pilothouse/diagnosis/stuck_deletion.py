@@ -1,6 +1,6 @@
 """`stuck-deletion`: a watched object is terminating, and has shown no progress for too long."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pilothouse.cache.informer import Informer
@@ -220,10 +220,7 @@ class StuckDeletions(Detector):
     def _explain(self, obj: _Terminating, obstacles: _Obstacles) -> str:
         if not obj.finalizers:
             return ", though no finalizer holds it."
-        holders = listed(
-            (f"{name} (added by {adder})" if adder else name for name, adder in obj.finalizers), 10
-        )
-        parts = [f" on the finalizer{'s' * (len(obj.finalizers) > 1)} {holders}."]
+        parts = [f" on {describe_finalizers(obj.finalizers)}."]
         if obj.progress_at >= obj.since + LASTING:
             parts.append(f"It has shown no progress for {span(self.clock.since(obj.progress_at))}.")
         for name, reason in obj.waiting_for.items():
@@ -241,6 +238,12 @@ class StuckDeletions(Detector):
             if failure := self.context.controllers[name].clean_up(obj.key).failure:
                 parts.append(f"The last error of {name}: {clip(failure.error, 500)}")
         return " ".join(parts)
+
+
+def describe_finalizers(held: Sequence[tuple[str, str | None]]) -> str:
+    """Return `the finalizer example.com/db (added by db-operator)`, or its plural."""
+    names = listed((f"{name} (added by {adder})" if adder else name for name, adder in held), 10)
+    return f"the finalizer{'s' * (len(held) > 1)} {names}"
 
 
 def long_running(clean_up: CleanUp, clock: Clock) -> list[Unfinished]:

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import yaml
-
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.reflector import Fault
 from pilothouse.cache.watched_namespaces import NAMESPACE
 from pilothouse.diagnosis.detector import Detector
+from pilothouse.diagnosis.rbac_rules import rbac_rule
 from pilothouse.diagnosis.thresholds import NOTICEABLE
 from pilothouse.kube.errors import ClusterUnreachable, Forbidden, UnknownKind
 from pilothouse.kube.kind import Kind, likely_plural
@@ -24,7 +23,7 @@ _FIXES = {
     "correct the Kind's spelling.",
     "server": "Look at the API server, and at the kind's conversion webhook if it has one.",
 }
-_NAMESPACES_RULE = "- apiGroups: ['']\n  resources: [namespaces]\n  verbs: [list, watch]\n"
+_NAMESPACES_RULE = rbac_rule([""], "namespaces", ["list", "watch"])
 
 
 class _Failure(NamedTuple):
@@ -109,5 +108,4 @@ def _cause_of(error: Exception, kind: Kind) -> tuple[str, Kind | None]:
 
 def _rule(kind: Kind, refusal: Forbidden) -> str:
     plural = refusal.details.get("kind") or likely_plural(kind)
-    rule = {"apiGroups": [kind.group], "resources": [plural], "verbs": ["get", "list", "watch"]}
-    return yaml.safe_dump([rule], default_flow_style=None)
+    return rbac_rule([kind.group], plural, ["get", "list", "watch"])

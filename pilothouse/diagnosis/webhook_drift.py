@@ -50,7 +50,7 @@ class WebhookDrift(PollingDetector):
         # does not then count as unchecked, so that a finding about the certificate can resolve.
         if error is None or self.cluster_webhooks["state"] != "forbidden":
             self.is_unchecked = bool(self.found) or not isinstance(error, Forbidden)
-        self.found, self.cluster_webhooks = (), unlisted(error) if error else UNKNOWN
+        self.found, self.cluster_webhooks = (), UNKNOWN if error is None else unlisted(error)
 
     def _ours(self, entries: list[WebhookEntry]) -> list[WebhookEntry]:
         """Return the entries that call this manager, and any others with the same host and port."""

@@ -8,12 +8,13 @@ from pilothouse.controller.protocol import ObjectLookup
 from pilothouse.controller.run import ObjectRef
 from pilothouse.health.edits import Edits
 from pilothouse.health.histories import History
-from pilothouse.health.judge import Judgement, Node
+from pilothouse.health.judge import Judgement
 from pilothouse.health.judged_kinds import JudgedObjects
 from pilothouse.health.lookups import Lookup
 from pilothouse.health.problems import Named, sentence
 from pilothouse.health.refreshing import Judged, refresh
 from pilothouse.health.tracker import Tracker
+from pilothouse.health.tree import Node
 from pilothouse.kube.conditions import conditions_by_type, describe_condition
 from pilothouse.kube.kind import group_kind
 from pilothouse.reports.explanations import MAX_LISTED
@@ -21,7 +22,7 @@ from pilothouse.reports.health import WORST_FIRST, ChildHealth, Health, HealthAn
 from pilothouse.reports.text import clip, counted
 
 # The seconds to wait for lookups. The dashboard waits two seconds for the whole reply.
-_LOOKUPS_TAKE = 0.5
+_LOOKUP_WAIT = 0.5
 _MAX_EVENTS = 20
 _reads: set[asyncio.Task[None]] = set()  # The event loop keeps only weak references to tasks.
 
@@ -80,7 +81,7 @@ async def _answer(
     # Reads that take too long for this answer still finish, and serve the next question.
     _reads.add(reading := asyncio.create_task(refresh(tracker.evidence, judge, done)))
     reading.add_done_callback(_reads.discard)
-    _, late = await asyncio.wait([reading], timeout=_LOOKUPS_TAKE)
+    _, late = await asyncio.wait([reading], timeout=_LOOKUP_WAIT)
     if not late:
         reading.result()
     if (judged := judge()) is None:
@@ -145,4 +146,5 @@ def _unchecked(
     if is_late:
         yield "Its unwatched children were not all read in time, and are shown as they last were."
     elif left := sum(not text and each not in done for each, text in obstacles.items()):
-        yield f"{counted(left, 'unwatched object')} below it were not read this time."
+        were = "was" if left == 1 else "were"
+        yield f"{counted(left, 'unwatched object')} below it {were} not read this time."

@@ -61,7 +61,8 @@ def _shortfall(status: Object, wanted: int, **states: str) -> Reading | None:
 def _surplus(status: Object, wanted: int) -> Reading | None:
     if (extra := _number(status, "replicas") - wanted) <= 0:
         return None
-    return _in_progress(f"{extra} of its Pods have yet to stop.", "status.replicas")
+    have = "has" if extra == 1 else "have"
+    return _in_progress(f"{extra} of its Pods {have} yet to stop.", "status.replicas")
 
 
 def _deployment(spec: Object, status: Object, conditions: Conditions) -> Reading:

@@ -13,6 +13,7 @@ from pilothouse.client.connection import Connection
 from pilothouse.client.events import EVENT
 from pilothouse.diagnosis.clock import Clock
 from pilothouse.diagnosis.detector import MAX_TRACKED
+from pilothouse.diagnosis.rbac_rules import rbac_rule
 from pilothouse.diagnosis.thresholds import PATIENCE, SOON
 from pilothouse.health.problems import Address
 from pilothouse.kube.api import Api
@@ -24,7 +25,8 @@ from pilothouse.reports.health import EventWatch
 from pilothouse.reports.text import clip
 
 EVENTS_PER_OBJECT = 5
-RULE = "- apiGroups: ['']\n  resources: [events]\n  verbs: [list, watch]\n"
+_RULE = rbac_rule([""], "events", ["list", "watch"])
+_WARNINGS = "type=Warning"
 _LONGEST_KEPT = 2_000
 
 
@@ -129,7 +131,7 @@ class WarningEvents:
             return {
                 "state": "forbidden" if is_forbidden else "failing",
                 "detail": clip(faults[0].detail),
-                "rule": RULE if is_forbidden else "",
+                "rule": _RULE if is_forbidden else "",
             }
         if not watches:
             return {"state": "off", "detail": "", "rule": ""}
@@ -141,7 +143,7 @@ class _EventReflector(Reflector):
     """Passes Events on without caching them, because a cluster can have hundreds of thousands."""
 
     def __init__(self, api: Api, namespace: str, events: WarningEvents, clock: Clock) -> None:
-        scope = Scope(fields="type=Warning")
+        scope = Scope(fields=_WARNINGS)
         super().__init__(
             api, EVENT, namespace, scope, {}, WatchTimings(), lambda _: None, lambda: None
         )
@@ -149,7 +151,7 @@ class _EventReflector(Reflector):
 
     async def _list(self) -> None:
         resource = await self.api.discovery.resolve(EVENT)
-        pages = self.api.pages(resource, self.namespace, self.scope.selector, fields="type=Warning")
+        pages = self.api.pages(resource, self.namespace, self.scope.selector, fields=_WARNINGS)
         async for items, version in pages:
             for item in items:
                 self._events.note(item)

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pilothouse.client.permissions import missing_permission
 from pilothouse.diagnosis.thresholds import LASTING
-from pilothouse.health.judged_kinds import JudgedObjects, Unwell
+from pilothouse.health.judged_kinds import JudgedObjects, Unhealthy
 from pilothouse.health.problems import Address, Named, Problem, address_of
 from pilothouse.health.tracker import Tracker
 from pilothouse.kube.kind import Key, Kind
@@ -65,7 +65,7 @@ def degraded_findings(tracker: Tracker) -> Iterator[Finding]:
     clock = tracker.evidence.context.clock
     causes: defaultdict[tuple[object, ...], _Cause] = defaultdict(_Cause)
     for objects in tracker.kinds.values():
-        for key, result in () if objects.blind_because() else objects.unwell.items():
+        for key, result in () if objects.blind_because() else objects.unhealthy.items():
             problem = result.problems[0]
             is_degraded = problem.health == "degraded"
             is_own = (is_degraded or objects.is_unanswered(problem)) and not result.is_covered
@@ -152,7 +152,7 @@ def growth_findings(tracker: Tracker) -> Iterator[Finding]:
             del growing[ref]
         elif will_run or context.clock.since(growth.last_at) < LASTING:
             has_lasted = context.clock.since(growth.since) >= LASTING
-            if has_lasted and not _says_it_is_not_done(objects.unwell.get(ref.key)):
+            if has_lasted and not _says_it_is_not_done(objects.unhealthy.get(ref.key)):
                 found[ref] = growth
     groups = group_by(sorted(found), lambda ref: (ref.controller, found[ref].kind))
     for (controller, kind), refs in groups.items():
@@ -174,7 +174,7 @@ def growth_findings(tracker: Tracker) -> Iterator[Finding]:
         )
 
 
-def _says_it_is_not_done(result: Unwell | None) -> bool:
+def _says_it_is_not_done(result: Unhealthy | None) -> bool:
     """Return whether the object is still progressing. If so, it may be adding children in turn."""
     own = (each for each in (result.problems if result else ()) if not each.chain)
     return any(each.health == "progressing" and each.can_expire for each in own)

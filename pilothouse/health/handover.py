@@ -44,7 +44,7 @@ def recall(histories: Histories, history: History, facts: RunFacts, revision: st
     recalled = {
         each["key"]: failure
         for each in facts["failures"]
-        if _still_stands(failure := _failure(each), history, facts["revision"] == revision)
+        if _still_applies(failure := _failure(each), history, facts["revision"] == revision)
     }
     history.unresolved = (recalled | (history.unresolved or {})) or None
     edits = history.edits
@@ -78,7 +78,7 @@ def _failure(stored: StoredFailure) -> Unresolved:
     return Unresolved(problem, handlers=tuple(stored["handlers"]))
 
 
-def _still_stands(failure: Unresolved, history: History, is_same_code: bool) -> bool:
+def _still_applies(failure: Unresolved, history: History, is_same_code: bool) -> bool:
     """Return whether an earlier leader's failure still applies.
 
     This leader's first runs may have resolved the failure before the facts were loaded.

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 from pilothouse.cache.entry import CachedObject
@@ -11,7 +10,6 @@ from pilothouse.controller.activity import Activity
 from pilothouse.controller.run import ObjectRef
 from pilothouse.diagnosis.detector import DiagnosisContext
 from pilothouse.diagnosis.thresholds import LASTING, NOTICEABLE
-from pilothouse.health.built_in import failed_pod
 from pilothouse.health.deadlines import Deadlines
 from pilothouse.health.event_problems import JudgedEvent, LaterFacts, judge_events
 from pilothouse.health.event_watch import WarningEvents
@@ -28,12 +26,12 @@ from pilothouse.health.run_problems import (
     problems_of_runs,
 )
 from pilothouse.health.status import created_at, may_say_something, read_status
+from pilothouse.health.tree import Node, count_if_failed, problems_of_children
 from pilothouse.kube.conditions import READY, as_map
-from pilothouse.kube.kind import Kind, Object, is_built_in
+from pilothouse.kube.kind import is_built_in
 from pilothouse.kube.ready import FAILURE_REASONS, ReadyReason
 from pilothouse.kube.selectors import Selector
 from pilothouse.kube.workloads import POD
-from pilothouse.reports.health import Health
 
 MAX_REASONS = 10
 MAX_DEPTH = 5  # The longest chain of children that is followed.
@@ -57,29 +55,6 @@ class Evidence:
     lookups: Lookups
     # Returns a child's problems if one of this manager's controllers reconciles it, or else None.
     reconciled: Callable[[Address], tuple[Problem, ...] | None]
-
-
-class Node:
-    """One object in the tree that is being judged. Its JSON is parsed on first use."""
-
-    def __init__(self, named: Named, entry: CachedObject, *, is_watched: bool = True) -> None:
-        self.named, self.entry, self.is_watched = named, entry, is_watched
-        self.reading = NOTHING_SAID
-        self.problems: list[Problem] = []  # The worst comes first.
-
-    @cached_property
-    def obj(self) -> Object:
-        return self.entry.load()
-
-    @property
-    def health(self) -> Health:
-        return self.problems[0].health if self.problems else "healthy"
-
-    @property
-    def is_working(self) -> bool:
-        """Whether the object is a running Job, or is progressing within its own deadline."""
-        waits = (each.health == "progressing" and each.can_expire for each in self.problems)
-        return self.reading.is_working or (any(waits) and not self.reading.is_unreported)
 
 
 class Own(NamedTuple):
@@ -132,7 +107,7 @@ class Judgement:
         node.reading = self._read(node, history)
         problems = [*_masked(node.reading.problems, history), *findings]
         if children := self._children(node, path, history):
-            problems += _of_children(children, node.reading)
+            problems += problems_of_children(children, node.reading)
         problems += self._of_events(node, children, own)
         if flapping := self.evidence.flapping.problems(node.entry.uid):
             problems += flapping
@@ -143,7 +118,9 @@ class Judgement:
                 problems = _without_ready_report(problems)
         if len(path) == 1:
             self.children = children
-        node.problems = sorted(self._in_time(node, problems, children, own), key=lambda p: p.rank)
+        node.problems = sorted(
+            self._apply_deadline(node, problems, children, own), key=lambda p: p.rank
+        )
         del node.problems[MAX_REASONS:]
 
     def _read(self, node: Node, history: History | None = None) -> Reading:
@@ -189,7 +166,7 @@ class Judgement:
             else:
                 self._judge(child, (*path, child.entry.uid))
             if child.named.kind == POD and not (is_workload or node.reading.says_ready):
-                _count_if_failed(child)
+                count_if_failed(child)
         return children
 
     def _below(self, node: Node) -> Iterator[Node]:
@@ -260,7 +237,7 @@ class Judgement:
                     yield problem
                     self._recheck(NOTICEABLE if problem.health == "progressing" else math.inf)
 
-    def _in_time(
+    def _apply_deadline(
         self, node: Node, problems: list[Problem], children: list[Node], own: Own | None
     ) -> list[Problem]:
         """Apply the progress deadline to the problems, and add a problem for any pending run."""
@@ -303,12 +280,6 @@ def _without_ready_report(problems: list[Problem]) -> list[Problem]:
     return [p for p in problems if p.chain or (p.code, p.cause) not in _READY_REPORTS]
 
 
-def _count_if_failed(pod: Node) -> None:
-    """Give a failed Pod a problem, because an owner that is not a workload may not notice it."""
-    if reading := failed_pod(pod.obj):
-        pod.reading, pod.problems = reading, list(reading.problems)
-
-
 def _is_not_missed(child: MadeChild, newest: float) -> bool:
     """Return whether a missing child is no problem.
 
@@ -319,41 +290,3 @@ def _is_not_missed(child: MadeChild, newest: float) -> bool:
     is_later_run = newest > child.made_at
     is_replaced = is_later_run and (child.is_replaceable or newest > child.seen_at - NOTICEABLE)
     return child.may_go or not child.seen_at or (is_replaced and child.is_in_series)
-
-
-def newest_by_kind(siblings: list[Node]) -> dict[Kind, float]:
-    """Return the latest creation time for each kind in which a sibling has failed permanently."""
-    newest = dict.fromkeys((each.named.kind for each in siblings if each.reading.has_ended), 0.0)
-    for each in siblings if newest else ():
-        if each.named.kind in newest:
-            newest[each.named.kind] = max(newest[each.named.kind], created_at(each.obj))
-    return newest
-
-
-def is_superseded(node: Node, newest: dict[Kind, float]) -> bool:
-    """Return whether the object has failed permanently, and a sibling has been created since."""
-    if not node.reading.has_ended:
-        return False
-    return newest[node.named.kind] >= max(node.reading.problems[0].since, created_at(node.obj) + 1)
-
-
-def _of_children(children: list[Node], reading: Reading) -> Iterator[Problem]:
-    """Yield each child's worst problem and worst Event, with the chain of objects to the cause."""
-    newest = newest_by_kind(children)
-    for child in () if reading.is_at_rest else children:
-        if child.health in ("healthy", "terminating") or is_superseded(child, newest):
-            continue
-        events = [each for each in child.problems if each.code == "warning-event"]
-        others = [each for each in child.problems if each.code != "warning-event"]
-        # A workload that no controller has reported on does not affect its owner's health.
-        others = [] if child.reading.is_unreported else others
-        for problem in (*others[:1], *events[:1]):
-            code = problem.code
-            if code != "warning-event":
-                code = "child-degraded" if problem.health == "degraded" else "child-progressing"
-            yield problem._replace(
-                code=code,
-                about=child.named,
-                chain=(child.named, *problem.chain),
-                run_at=None,
-            )

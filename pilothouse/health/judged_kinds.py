@@ -19,7 +19,7 @@ from pilothouse.reports.text import clip
 END_OF_ROUND: Key = ("", "")
 
 
-class Unwell(NamedTuple):
+class Unhealthy(NamedTuple):
     """The result for an object that is not healthy."""
 
     problems: tuple[Problem, ...]  # The worst comes first.
@@ -43,7 +43,7 @@ class JudgedObjects:
         # that they reconcile.
         self.controllers: list[JudgedObjects] = []
         self.uids: dict[Key, str] = {}  # Every object that has been judged.
-        self.unwell: dict[Key, Unwell] = {}
+        self.unhealthy: dict[Key, Unhealthy] = {}
         self.due: OrderedDict[Key, None] = OrderedDict()  # The objects to judge next.
         # New objects that are not judged yet, because their first run is queued. Each value is the
         # time at which the object was put off.
@@ -90,21 +90,21 @@ class JudgedObjects:
         if not self.first_round:
             self.unreported[END_OF_ROUND] = None
 
-    def store(self, key: Key, uid: str, result: Unwell | None, *, has_news: bool) -> bool:
+    def store(self, key: Key, uid: str, result: Unhealthy | None, *, has_news: bool) -> bool:
         """Store an object's health, and return whether it has changed."""
-        has_changed = self.uids.get(key) != uid or self.unwell.get(key) != result
+        has_changed = self.uids.get(key) != uid or self.unhealthy.get(key) != result
         self.uids[key] = uid
         if result:
-            self.unwell[key] = result
+            self.unhealthy[key] = result
         else:
-            self.unwell.pop(key, None)
+            self.unhealthy.pop(key, None)
         if has_changed or has_news:
             self.unreported[key] = None
         self._leave_first_round(key)
         return has_changed
 
     def remove(self, key: Key) -> None:
-        for table in (self.uids, self.unwell, self.rechecks, self.put_off, self.unreported):
+        for table in (self.uids, self.unhealthy, self.rechecks, self.put_off, self.unreported):
             table.pop(key, None)
         if key in self.reported:
             self.unreported[key] = None
@@ -125,7 +125,7 @@ class JudgedObjects:
         kinds open.
         """
         if self.blind_because():
-            return any(each.health == "degraded" for each in self.unwell.values())
+            return any(each.health == "degraded" for each in self.unhealthy.values())
         activity = self.activity
         if activity and any(key in activity.queue.ready for key in activity.awaiting_first_run):
             return True
@@ -135,8 +135,8 @@ class JudgedObjects:
         if self.blind_because():
             yield "unknown", len(self.uids)
         else:
-            yield "healthy", len(self.uids) - len(self.unwell)
-            yield from Counter(each.health for each in self.unwell.values()).items()
+            yield "healthy", len(self.uids) - len(self.unhealthy)
+            yield from Counter(each.health for each in self.unhealthy.values()).items()
 
     def _counts_without_repeats(self) -> dict[Health, int]:
         """Count the objects by health, without counting any under two controllers.
@@ -148,14 +148,14 @@ class JudgedObjects:
         if len(alike) < 2 or not self.activity:
             return dict(self.counts())
         counts: Counter[Health] = Counter()
-        for key, result in self.unwell.items():
-            judges = (each for each in alike if key in each.unwell)
-            if min(judges, key=lambda each: WORST_FIRST.index(each.unwell[key].health)) is self:
+        for key, result in self.unhealthy.items():
+            judges = (each for each in alike if key in each.unhealthy)
+            if min(judges, key=lambda each: WORST_FIRST.index(each.unhealthy[key].health)) is self:
                 counts[result.health] += 1
         earlier = takewhile(lambda each: each is not self, alike)
         others: list[Iterable[Key]] = [
             *(each.uids for each in earlier),
-            *(each.unwell for each in alike),
+            *(each.unhealthy for each in alike),
         ]
         counts["healthy"] += len(set(self.uids).difference(*others))
         return counts

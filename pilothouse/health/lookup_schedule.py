@@ -42,18 +42,20 @@ class LookupSchedule:
     """
 
     def __init__(self, clock: Clock) -> None:
-        self._well = _Queue[Slot](clock, PATIENCE)
-        self._unwell = _Queue[Slot](clock, LASTING)
+        self._healthy = _Queue[Slot](clock, PATIENCE)
+        self._unhealthy = _Queue[Slot](clock, LASTING)
         # Each of these lookups serves a whole namespace.
         self.namespaces = _Queue[Lookup](clock, LASTING)
 
     def update(
-        self, objects: JudgedObjects, key: Key, wanted: list[Lookup], *, is_well: bool
+        self, objects: JudgedObjects, key: Key, wanted: list[Lookup], *, is_healthy: bool
     ) -> None:
         shared = [each for each in wanted if each.what == "owned"]
         for lookup in shared:
             self.namespaces.add(lookup)
-        joined, left = (self._well, self._unwell) if is_well else (self._unwell, self._well)
+        joined, left = (
+            (self._healthy, self._unhealthy) if is_healthy else (self._unhealthy, self._healthy)
+        )
         left.remove((objects, key))
         if len(wanted) > len(shared):
             joined.add((objects, key))
@@ -61,4 +63,4 @@ class LookupSchedule:
             joined.remove((objects, key))
 
     def take_due(self) -> list[Slot]:
-        return self._unwell.take() + self._well.take()
+        return self._unhealthy.take() + self._healthy.take()

@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Callable
 
-from pilothouse.health.judge import Evidence, Judgement, Node
+from pilothouse.health.judge import Evidence, Judgement
 from pilothouse.health.lookups import Lookup
+from pilothouse.health.tree import Node
 
 MAX_LOOKUPS = 20  # The limit for one refresh. The children that were read longest ago go first.
 

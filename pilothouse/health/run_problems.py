@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pilothouse.client.journal import bounded_paths
 from pilothouse.controller.activity import Activity
 from pilothouse.controller.streaks import FailureStreak
+from pilothouse.diagnosis.stuck_deletion import describe_finalizers
 from pilothouse.diagnosis.thresholds import FEW, LASTING, LOOP_RUNS
 from pilothouse.health.histories import History
 from pilothouse.health.made_children import MadeChild
@@ -111,8 +112,7 @@ def child_problem(child: MadeChild, activity: Activity, history: History) -> Pro
 
 def deletion_problem(obj: Object, activity: Activity | None, key: Key) -> Problem:
     held = managed_fields.finalizers(obj)
-    names = listed((f"{name} (added by {by})" if by else name for name, by in held), 10)
-    parts = [f"Its deletion waits on the finalizer{'s' * (len(held) > 1)} {names}."]
+    parts = [f"Its deletion waits on {describe_finalizers(held)}."]
     if not held:
         parts = ["Its deletion has begun, and no finalizer holds it."]
     elif activity:

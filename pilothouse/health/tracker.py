@@ -12,18 +12,12 @@ from pilothouse.health.event_watch import WarningEvents
 from pilothouse.health.flapping import Flapping
 from pilothouse.health.handover import facts_of, recall
 from pilothouse.health.histories import Histories
-from pilothouse.health.judge import (
-    MAX_DEPTH,
-    Evidence,
-    Judgement,
-    Node,
-    is_superseded,
-    newest_by_kind,
-)
-from pilothouse.health.judged_kinds import END_OF_ROUND, JudgedObjects, Unwell
+from pilothouse.health.judge import MAX_DEPTH, Evidence, Judgement
+from pilothouse.health.judged_kinds import END_OF_ROUND, JudgedObjects, Unhealthy
 from pilothouse.health.lookup_schedule import LookupSchedule
 from pilothouse.health.lookups import Lookup, Lookups
 from pilothouse.health.problems import Address, Named, Problem, address_of
+from pilothouse.health.tree import Node, is_superseded, newest_by_kind
 from pilothouse.kube.kind import Key, Object, group_kind
 from pilothouse.kube.ownership import referenced_kind
 from pilothouse.reports.health import HealthRecord, Recalled
@@ -154,7 +148,7 @@ class Tracker:
         recalled, histories = self._recalled.pop(ref, None), self.evidence.histories
         if (entry := objects.entry(key)) is None:
             objects.remove(key)
-            self.schedule.update(objects, key, [], is_well=True)
+            self.schedule.update(objects, key, [], is_healthy=True)
             return None
         if recalled and recalled["uid"] == entry.uid and (history := histories.open(ref)):
             recall(histories, history, recalled["facts"], self._context.revision)
@@ -168,25 +162,25 @@ class Tracker:
             node = judgement.of(named, entry, findings)
         result = None
         if node.problems:
-            result = Unwell(tuple(node.problems), self._is_covered(objects, node, judgement))
+            result = Unhealthy(tuple(node.problems), self._is_covered(objects, node, judgement))
         history = histories.get(ref, entry.uid)
         has_news = history is not None and history.is_unreported
-        was_unwell = key in objects.unwell
+        was_unhealthy = key in objects.unhealthy
         has_changed = objects.store(key, entry.uid, result, has_news=has_news)
-        if has_changed and objects.activity and (result or was_unwell):
+        if has_changed and objects.activity and (result or was_unhealthy):
             self._mark_owners(named.address, None, MAX_DEPTH - 1)
         objects.put_off.pop(key, None)
         objects.rechecks.pop(key, None)
         if judgement.recheck_after < math.inf:
             objects.rechecks[key] = self._clock.now(), judgement.recheck_after
         if judgement.wanted:
-            self.schedule.update(objects, key, judgement.wanted, is_well=result is None)
+            self.schedule.update(objects, key, judgement.wanted, is_healthy=result is None)
         return judgement, node
 
     def _problems_if_reconciled(self, address: Address) -> tuple[Problem, ...] | None:
         for objects in self.judged_as(address[0]):
             if objects.activity and address[1] in objects.uids:
-                result = objects.unwell.get(address[1])
+                result = objects.unhealthy.get(address[1])
                 return result.problems if result else ()
         return None
 
@@ -234,7 +228,7 @@ class Tracker:
         return records
 
     def _record(self, objects: JudgedObjects, key: Key) -> HealthRecord:
-        uid, result = objects.uids.get(key), objects.unwell.get(key)
+        uid, result = objects.uids.get(key), objects.unhealthy.get(key)
         problems = result.problems if result else ()
         history = self.evidence.histories.get(ObjectRef(objects.controller, key), uid or "")
         if history:

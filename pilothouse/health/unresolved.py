@@ -14,7 +14,7 @@ from pilothouse.reports.text import clip
 MAX_UNRESOLVED = 10
 _INVALID = (400, 422)  # With these statuses, the same write will always be refused again.
 # These statuses are transient, as server errors are. 0 means that there was no response.
-_PASSING = (0, 409, 429)
+_TRANSIENT = (0, 409, 429)
 
 
 class Unresolved(NamedTuple):
@@ -35,7 +35,7 @@ def after_run(earlier: dict[str, Unresolved], run: Run, edit: Edit | None) -> di
     """Return the failures that remain unresolved after the run."""
     handlers = tuple(each["name"] for each in run.journal.tasks if run.registration.runs_kopf)
     kept = {
-        key: each for key, each in earlier.items() if not _is_made_good(each, run, handlers, edit)
+        key: each for key, each in earlier.items() if not _is_resolved(each, run, handlers, edit)
     }
     for refused in run.journal.refused:
         if not _is_for_information(refused):
@@ -45,7 +45,7 @@ def after_run(earlier: dict[str, Unresolved], run: Run, edit: Edit | None) -> di
     return dict(list(kept.items())[-MAX_UNRESOLVED:])
 
 
-def _is_made_good(
+def _is_resolved(
     failure: Unresolved, run: Run, handlers: tuple[str, ...], edit: Edit | None
 ) -> bool:
     is_same_code = not failure.handlers or not set(handlers).isdisjoint(failure.handlers)
@@ -100,12 +100,12 @@ def _refusal(
 ) -> Unresolved:
     named, status = Named(refused.kind, refused.key), refused.status
     has_failed = run.outcome in (*FAILURES, "stale")
-    is_passing = status in _PASSING or status >= 500
+    is_transient = status in _TRANSIENT or status >= 500
     will_retry = has_failed or bool(run.waiting_for)
     # A conflict means that the object has changed, and that change usually causes another run.
     is_own_conflict = status == 409 and named == (run.registration.kind, run.work.key)
     is_awaited = (will_retry and status not in _INVALID) or (
-        is_passing and (run.next_run is not None or is_own_conflict)
+        is_transient and (run.next_run is not None or is_own_conflict)
     )
     verb, _, subresource = refused.verb.partition("_")
     target = str(named) if named.key[1] else f"a {named.kind.kind}"
