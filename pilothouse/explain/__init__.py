@@ -1,1 +1,1 @@
-"""Explains an object's state from what only the running manager knows. It changes nothing."""
+"""Explains an object's state, using facts that only the running manager has. It only reads."""

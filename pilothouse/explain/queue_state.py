@@ -68,7 +68,7 @@ def queue_state(activity: Activity, key: Key) -> Answer:
 def with_series(state: Answer, activity: Activity, key: Key, pace_note: str = "") -> Answer:
     """Add the facts about the object's self-triggered runs, if there have been many in a row.
 
-    A controller whose runs the queue does not limit says so in `pace_note`.
+    A controller whose runs are not limited by the queue passes its own explanation in `pace_note`.
     """
     series = activity.queue.series.get(key)
     if series is None or series.runs < LONG_SERIES:
@@ -89,7 +89,7 @@ def with_series(state: Answer, activity: Activity, key: Key, pace_note: str = ""
 
 
 def dropped_change(activity: Activity, kind: Kind, key: Key) -> Dropped | None:
-    """Return the object's last dropped change, unless it has since proved to be our own write."""
+    """Return the object's last change that a filter dropped, unless it was our own write."""
     dropped = activity.dropped.get((kind, key))
     stamp = dropped.cause.stamp if dropped else None
     return None if stamp and activity.made(stamp) else dropped
@@ -113,12 +113,13 @@ def filtered(
 
 
 def _wider_filter(dropped: Dropped) -> str:
-    """Advise a filter that passes what the present one does, and the dropped change too."""
+    """Suggest a filter that accepts what the current one does, and the dropped change too."""
     paths = dropped.cause.paths
     if any(not path.startswith(("metadata", "status")) for path in paths):
         missing = "generation_changed"
     elif any(path.startswith("metadata.labels") for path in paths):
-        missing = "labels_changed"  # It comes first, as `kubectl apply` also changes an annotation.
+        # Labels are checked first, because `kubectl apply` also changes an annotation.
+        missing = "labels_changed"
     elif any(path.startswith("metadata.annotations") for path in paths):
         missing = "annotations_changed"
     else:
@@ -179,9 +180,10 @@ def _queued(activity: Activity, key: Key) -> Answer:
     waited = time.monotonic() - ready[key].ready_at
     ahead = sum(1 for _ in takewhile(lambda work: work.key != key, activity.queue.in_order()))
     runs = [f"{object_key(*k)} for {span(now - r.started_at)}" for k, r in activity.runs.items()]
-    workers = counted(activity.registration.workers or len(runs), "worker")  # kopf sets no number.
+    # A kopf controller has no fixed number of workers.
+    workers = counted(activity.registration.workers or len(runs), "worker")
     rate = activity.registration.rate
-    # Workers do not fix a failure, or lift a rate limit.
+    # More workers would not fix a failure or lift a rate limit.
     needs_workers = waited > 1 and key not in activity.streaks and not rate
     return answer(
         activity.registration.name,
@@ -233,7 +235,7 @@ def _waiting(
 
 
 def _earlier_attempts(activity: Activity, key: Key) -> Iterator[str]:
-    """Yield the failures and waits that still stand while the object is queued, run or paused."""
+    """Describe the earlier failures and waits of an object that is queued, running or paused."""
     if (streak := activity.streaks.get(key)) is None:
         return
     if streak.is_waiting:
@@ -244,7 +246,7 @@ def _earlier_attempts(activity: Activity, key: Key) -> Iterator[str]:
 
 
 def _other_errors(streak: FailureStreak) -> Iterator[str]:
-    """Yield a sentence for the first error if it differs, and one for each other kopf handler."""
+    """Describe the first error if it differs, and each other failing or waiting kopf handler."""
     if streak.failures and streak.first_error not in ("", streak.failures.error):
         yield f"The first error was: {_error(streak.first_error)}"
     for other in streak.others:

@@ -1,4 +1,4 @@
-"""Explains how an object relates to one controller: as its own, a child, watched, or unwatched."""
+"""Explains how an object relates to one controller: as reconciled, owned, watched or unwatched."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from pilothouse.reports.wording import listed, named
 
 @dataclass
 class Relations:
-    """Answers one question for one controller."""
+    """Explains one object for one controller."""
 
     activity: Activity
     lookup: ObjectLookup
@@ -36,7 +36,7 @@ class Relations:
         self._name = self._registration.name
 
     def explain(self) -> Explanation:
-        """If the object has several relations, answer for one in which its changes start a run."""
+        """Explain the object. If it has several relations, prefer one that triggers runs."""
         sources, wanted = self._sources, group_kind(self.lookup.kind)
         is_own_kind = group_kind(sources.primary.kind) == wanted
         found = [self._unwatched(sources.primary) or self._own()] if is_own_kind else []
@@ -188,7 +188,7 @@ class Relations:
         return answer(self._name, "not-owned", f"{mapper} {problem}, so its changes start no run.")
 
     def _owned(self, informer: Informer, owners: list[Key], opening: str) -> Answer:
-        """Answer for an object whose changes run `owners`, with the state of the first of them."""
+        """Answer for an object whose changes trigger `owners`. Include the first owner's state."""
         kind, first = self._registration.kind, owners[0]
         theirs = answer("", "not-found", "The controller has no such object.")
         if self._sources.own(first):
@@ -209,7 +209,7 @@ class Relations:
 
 
 def is_current(informer: Informer, lookup: ObjectLookup) -> bool:
-    """Return whether the cache has caught up with the API server, if it should hold the object."""
+    """Return whether the cache has the object's latest version, or is not meant to hold it."""
     entry, obj = informer.get(lookup.key), lookup.obj
     if obj is None:
         return entry is not None

@@ -1,4 +1,7 @@
-"""Builds the reply to a question. The API server is asked for metadata only, never for content."""
+"""Builds the manager's reply to a question about an object, as `pilothouse why` asks.
+
+It reads only metadata from the API server, and never an object's content.
+"""
 
 import asyncio
 from collections.abc import Collection, Iterable
@@ -19,12 +22,13 @@ from pilothouse.reports.health import HealthAnswer
 from pilothouse.reports.records import Identity
 
 _LOOKUP_TIMEOUT = 0.8  # In seconds. The dashboard waits two seconds for the whole reply.
-_CATCH_UP = 0.3  # The seconds that a watch gets to deliver what the API server has shown.
+# The seconds to wait for a watch to deliver the version that the API server returned.
+_CATCH_UP = 0.3
 
 
 class HealthJudge(Protocol):
     async def answers(self, lookup: ObjectLookup, *, is_mapped: bool) -> list[HealthAnswer]:
-        """Judge the object afresh. `is_mapped` says that its changes run another object."""
+        """Judge the object's health. `is_mapped` means that its changes trigger another object."""
 
 
 async def reply_to(
@@ -68,7 +72,7 @@ async def reply_to(
 
 
 def _restricted(lookup: ObjectLookup, informers: Collection[Informer]) -> ObjectLookup:
-    """Mark the lookup as `own_only`. Outside the watched namespaces, hide even its existence."""
+    """Mark the lookup as `own_only`. Outside the watched namespaces, hide whether it exists."""
     namespace = lookup.key[0]
     if informers and all(each.leaves_out(namespace) for each in informers):
         return ObjectLookup(lookup.kind, lookup.key, exists=None, own_only=True)
@@ -76,7 +80,7 @@ def _restricted(lookup: ObjectLookup, informers: Collection[Informer]) -> Object
 
 
 def _kind_in_use(connection: Connection, api_version: str, kind: str) -> Kind | None:
-    """Return the version of the kind that this manager uses. Other kinds are not looked up."""
+    """Return the version of the kind that this manager uses, or None if it uses none."""
     wanted = api_version.rpartition("/")[0], kind
     watched = [informer.kind for informer in connection.cache.of_any_version(wanted)]
     return next(
@@ -101,12 +105,13 @@ async def _look_up(connection: Connection, kind: Kind, key: Key) -> ObjectLookup
 
 
 async def _locate(connection: Connection, kind: Kind, name: str, own_only: bool) -> list[Identity]:
-    """Find the name in the whole cluster if that is allowed, or else in the watched namespaces."""
+    """Find objects by name in the whole cluster if allowed, or else in the watched namespaces."""
     watched = connection.namespaces.names
     if not own_only and (found := await _named(connection, kind, "", name)) is not None:
         return found
     if (informers := connection.cache.of_kind(kind)) and connection.namespaces.patterns:
-        # Patterns may match too many namespaces to ask in each, so the cache says where to ask.
+        # Patterns may match too many namespaces to query. Query only those in which the cache has
+        # the name.
         places = ["", *watched]
         watched = [at for at in places if any(each.get((at, name)) for each in informers)]
     asked = (_named(connection, kind, each, name) for each in watched[:MAX_LISTED])
@@ -116,7 +121,7 @@ async def _locate(connection: Connection, kind: Kind, name: str, own_only: bool)
 async def _named(
     connection: Connection, kind: Kind, namespace: str, name: str
 ) -> list[Identity] | None:
-    """Return the objects with this name, or None if the API server does not tell in time."""
+    """Return the objects with this name, or None if the request fails or times out."""
     with suppress(ApiError, TimeoutError):
         async with asyncio.timeout(_LOOKUP_TIMEOUT / 2):
             found = await connection.api.named(kind, namespace, name)

@@ -42,7 +42,7 @@ class Address(NamedTuple):
         return Address("127.0.0.1", self.port) if self.is_everywhere else self
 
     def listen(self, option: str) -> socket.socket:
-        """Return a listening socket. If binding fails, the error names the flag `option`."""
+        """Return a listening socket. If binding fails, the error suggests changing `option`."""
         dual_stack = self.host in ("", "::") and socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if dual_stack or ":" in self.host else socket.AF_INET
         try:

@@ -4,5 +4,5 @@
 class StartupError(Exception):
     """A problem that stops a command.
 
-    Its text, with the cause and the fix, is all the user sees.
+    The user sees only the error's text, so it must give the cause and the fix.
     """

@@ -14,9 +14,9 @@ import yaml
 
 MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
-MAX_VALUES = 1_000_000  # with aliases expanded
+MAX_VALUES = 1_000_000  # Values are counted with aliases expanded.
 
-Documents: TypeAlias = list[tuple[int, Any]]  # each document's first line, and its value
+Documents: TypeAlias = list[tuple[int, Any]]  # Each document's first line number, and its value.
 
 _TAG = "tag:yaml.org,2002:"
 _JSON_EXPONENT = re.compile(r"-?[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]+")
@@ -38,14 +38,15 @@ class LinedMap(dict[str, Any]):
     """A YAML mapping with its line numbers, for error messages."""
 
     line: int
-    lines: dict[str, int]  # the line of each key
-    written: list[tuple[str, int]]  # keys and lines as written: with repeats, without merged keys
+    lines: dict[str, int]  # The line of each key.
+    # The keys and their lines as the file has them. Repeats are included, but merged keys are not.
+    written: list[tuple[str, int]]
 
 
 class _Loader(yaml.CSafeLoader):
     """Loads only values that JSON can hold. Dates, `=` and `12:30` stay text, as in kubectl."""
 
-    is_json = False  # whether the current document starts with {"
+    is_json = False  # Whether the current document starts with `{"`.
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping = super().construct_mapping(node, deep)
@@ -83,7 +84,7 @@ for _name in ("int", "float"):
     _Loader.add_constructor(_TAG + _name, _Loader.construct_number)
 del _Loader.yaml_constructors[f"{_TAG}set"]  # JSON has no sets.
 _LinedLoader.add_constructor(f"{_TAG}map", _LinedLoader.construct_lined_map)
-# Quote the text that kubectl would read as a boolean or a number, such as y, n, 1e3 and 0o17.
+# Quote strings that kubectl would read as a boolean or a number, such as y, n, 1e3 and 0o17.
 _Dumper.add_implicit_resolver("!ambiguous", re.compile(r"[yYnN]$|[-+.]*[0-9]"), None)
 
 
@@ -117,7 +118,7 @@ def parse_yaml(
     With `lined`, every mapping is a `LinedMap`. With `manifests`, a document that holds two
     Kubernetes objects is refused.
     """
-    text = text.replace("\n\ufeff", "\n")  # Files that were joined keep their byte order marks.
+    text = text.replace("\n\ufeff", "\n")  # Concatenated files keep their byte order marks.
     if not lined:
         # As in kubectl, text that is valid JSON is read as JSON, and any other text as YAML.
         with suppress(json.JSONDecodeError, RecursionError):
@@ -203,7 +204,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str, line: int | None) -> str:
 
 
 def _check_yaml_limits(text: str, source: str) -> None:
-    """Check the limits on the parser's events, before any recursion or expansion of an alias."""
+    """Check the limits on the parser's events, before any value is built or any alias expanded."""
     values = 0
     open_collections: list[tuple[str | None, int]] = []
     sizes: dict[str | None, int] = {}

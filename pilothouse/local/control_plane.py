@@ -20,7 +20,7 @@ from pilothouse.local.programs import program
 from pilothouse.webhook.certificates import issue, new_authority, self_signed
 
 HOST = "127.0.0.1"
-# These are below the ephemeral range, so no outgoing connection takes the port during a restart.
+# These ports are below the ephemeral range, so no outgoing connection takes one in a restart.
 PORTS = range(20000, 30000)
 
 # Unix sockets in the private folder keep other users out of etcd. etcd requires their names to look
@@ -36,10 +36,10 @@ CONTROLLERS = (
 
 
 class ControlPlane(Service):
-    """etcd, kube-apiserver with RBAC, and the garbage collector and namespace controller.
+    """Runs etcd, kube-apiserver with RBAC, and the controllers in `CONTROLLERS`.
 
-    Objects, credentials and (while it is free) the port are kept in `folder` across restarts.
-    `durable` makes etcd sync each write, so that they also survive a power cut.
+    Objects and credentials are kept in `folder` across restarts. The port is reused if it is still
+    free. `durable` makes etcd sync each write, so that objects also survive a power cut.
     """
 
     def __init__(self, folder: Path, *, durable: bool = False) -> None:
@@ -138,7 +138,7 @@ class ControlPlane(Service):
         return issue(user, authority=self._authority.encode())[:2]
 
     def discover_kinds(self) -> None:
-        """Restart the garbage collector so that it sees new CRDs now, and not in 30 s."""
+        """Restart the garbage collector, so that it sees new CRDs at once and not within 30 s."""
         self.controller_manager.stop(grace=0)
         self.controller_manager.start()
 
@@ -175,7 +175,7 @@ def _new_certificate_and_key() -> str:
 
 
 def _choose_port(record: Path) -> int:
-    """Return the port saved in the file `record` if it is free. Otherwise save another."""
+    """Return the port saved in the file `record` if it is free, or else choose and save another."""
     noted = []
     with suppress(OSError, ValueError):
         noted.append(int(record.read_text()))

@@ -144,7 +144,7 @@ class DataFolder:
             write_private(_home() / "last-used", str(self.path))
 
     def remember_use(self, server: str, operator: str) -> None:
-        """Save that the operator used this folder, so that a later run can find its pauses."""
+        """Record that the operator used this folder, so that a later run can find its pauses."""
         with suppress(OSError, StartupError):
             make_private_folder(_home())
             write_private(_last_used_for(server, operator), str(self.path))
@@ -153,7 +153,7 @@ class DataFolder:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not self.path.stat().st_mode & 0o077:
             return
-        # `--data-dir /tmp` or `--data-dir .` must not lock others out of a folder they use.
+        # Refuse a shared folder such as /tmp, because making it private would lock other users out.
         names = {entry.name for entry in self.path.iterdir()} - {"lost+found"}
         if names and self._secret_key.name not in names:
             raise StartupError(

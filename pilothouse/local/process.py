@@ -80,7 +80,7 @@ class Child:
     def kill(self) -> None:
         """Kill the child and every process that it started."""
         if self._guard.returncode is None:
-            # Until the guard is reaped, its id cannot pass to another group.
+            # The guard has not been reaped, so no other process group can have taken its id.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._guard.pid, signal.SIGKILL)
             self._guard.communicate()
@@ -95,7 +95,7 @@ class LogFile:
         self._limit = limit
 
     def write(self, line: bytes) -> None:
-        # Keep reading when the disk is full, or the child would block on its pipe.
+        # Ignore errors such as a full disk. If this raised, the child would block on its pipe.
         with suppress(OSError):
             with self.path.open("ab") as file:
                 file.write(line)
@@ -210,7 +210,7 @@ class Supervised:
                     self.log.write(f"{error}\n".encode())
 
     def _wait_for_exit(self) -> str:
-        """Copy the child's output until it ends, and say how it ended."""
+        """Copy the child's output until the child exits, and return a phrase that says how."""
         if (child := self._child) is None:
             return "could not be started"
         copier = threading.Thread(target=self._copy_output, args=[child], daemon=True)

@@ -16,7 +16,10 @@ LONGEST_SOCKET_PATH = 100  # In bytes. Linux allows 107, and macOS 103.
 
 
 class RedisServer(Service):
-    """A Redis that saves nothing to disk. A manager keeps each batch until it is stored."""
+    """A Redis that saves nothing to disk.
+
+    That loses no history, because a manager keeps each batch until the database has stored it.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder = folder.absolute()

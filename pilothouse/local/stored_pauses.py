@@ -1,6 +1,6 @@
 """Reads the pauses in a data folder, without Django and without needing free disk space.
 
-They are in the SQLite database, and in the JSON copy that each manager keeps beside it.
+Pauses are stored in the SQLite database, and in a JSON copy that each manager keeps beside it.
 """
 
 import logging
@@ -41,7 +41,7 @@ class StoredPause(msgspec.Struct, frozen=True):
 
     @property
     def identity(self) -> tuple[datetime, str]:
-        """A key that is the same in every database, which a row id is not."""
+        """A key for the pause that is the same in every database, unlike its row id."""
         return self.created_at, self.by
 
     def for_manager(self, pause_id: int = 0) -> PauseScope:
@@ -57,7 +57,10 @@ class PauseRow(NamedTuple):
 
 
 def in_force(rows: Sequence[PauseRow], copies: Iterable[StoredPause]) -> list[StoredPause]:
-    """Return the pauses that hold. A copy holds until it expires, or until its row has ended."""
+    """Return the pauses that are in force.
+
+    A pause from a copy stays in force until it expires, unless a row shows that it has ended.
+    """
     known = {row.pause.identity for row in rows}
     pauses = [copy for copy in copies if copy.identity not in known]
     pauses += [row.pause for row in rows if not row.has_ended]

@@ -1,7 +1,8 @@
 """Masks the values of Secrets in the text that a run logs or raises.
 
-A run masks the values of every Secret that it used. The process also masks the distinctive values
-that were used last, because an operator may read a password once and keep it for later runs.
+A run masks the values of every Secret that it used. The whole process also masks the most recently
+used values, if they are distinctive. That is needed because an operator may read a password once
+and keep it for later runs.
 """
 
 from collections import deque
@@ -22,7 +23,7 @@ class RunMasks:
 
     def __init__(self) -> None:
         self.secrets = ValueFinder()
-        # For each refused request: the API server's message, and that message with values masked.
+        # The API server's message for each refused request, with its masked replacement.
         self.refusals: deque[tuple[ValueFinder, str]] = deque(maxlen=_REFUSALS_KEPT)
 
     @contextmanager
@@ -62,6 +63,6 @@ def add_secret_value(value: str) -> None:
 
 
 def add_refusal(message: str, replacement: str) -> None:
-    """Replace a message in the run's text, however a client has quoted or escaped it."""
+    """Replace the message wherever the current run's text has it, even if quoted or escaped."""
     if run := current_masks.get():
         run.refusals.append((ValueFinder([message], spell=escapes), replacement))

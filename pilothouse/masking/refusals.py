@@ -1,4 +1,4 @@
-"""Masks an object's values in the API server's errors and warnings, and keeps the other words."""
+"""Masks an object's values in the API server's errors and warnings, and keeps the other text."""
 
 import base64
 import re
@@ -11,16 +11,18 @@ from pilothouse.masking.values import Span, ValueFinder, masked
 
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 
-# Kubernetes' own wording puts a value after each of these. It need not be one that was sent.
+# In Kubernetes' messages, a value follows each of these phrases. That value may not be one that the
+# request sent.
 _BEFORE_A_VALUE = re.compile(r"\b(?:(?:Invalid|Unsupported|Duplicate) value|Not found): ")
 _TOKEN = re.compile(rf"{_STRING}|[\[{{(]|[\]}})]|: |, ")
-# Everything after these is masked: a type error of server-side apply, and the diff of a Pod.
+# All text after these is masked. They begin a type error of server-side apply, and the diff of a
+# Pod.
 _BEFORE_ONLY_VALUES = re.compile(
     r": expected (?:boolean|string|numeric \(int or float\)|any scalar|map|list), got "
     r"|\n(?=@@ |\s+core\.PodSpec\{)"
 )
 
-# These say who refused and why, so they are kept even where they match a value that was sent.
+# These phrases say who refused and why, so they are kept even if they match a sent value.
 _EXPLANATION = re.compile(
     r"ValidatingAdmissionPolicy '[^']*'(?: with binding '[^']*')?"
     rf"|webhook {_STRING}"
@@ -54,7 +56,7 @@ def without_values(message: str, objects: Sequence[object] = ()) -> str:
 
 
 def remember_refusal(status: Mapping[str, Any], objects: Sequence[object]) -> None:
-    """Mask the values in a Status wherever the run's text quotes it, as clients' errors do."""
+    """Mask the values in a Status wherever the run's text quotes it, as a client's error does."""
     parts = [status]
     match status:
         case {"details": {"causes": list(causes)}}:
@@ -75,7 +77,7 @@ def _by_wording(message: str) -> Iterator[Span]:
 
 
 def _end_of_value(message: str, start: int) -> int:
-    """Return where a JSON or Go literal ends. Its explanation, or the next error, follows it."""
+    """Return where the JSON or Go literal at `start` ends."""
     depth = 0
     for token in _TOKEN.finditer(message, start):
         if token[0] in ("[", "{", "("):
@@ -88,7 +90,7 @@ def _end_of_value(message: str, start: int) -> int:
 
 
 def _quoted_parts(message: str, values: set[str]) -> Iterator[Span]:
-    """Find quoted parts of values. A parser's error quotes the part at which it stopped."""
+    """Find quoted fragments of values. A parser's error quotes the fragment at which it stopped."""
     for match in _QUOTED.finditer(message):
         part = match[0][1:-1]
         if is_distinctive(part) and any(part in value for value in values):
@@ -96,7 +98,7 @@ def _quoted_parts(message: str, values: set[str]) -> Iterator[Span]:
 
 
 def _secret_data(message: str) -> Iterator[Span]:
-    """Find text in base64. A policy can quote stored data of a Secret that the run never read."""
+    """Find base64-encoded text. A policy's message can quote a Secret that the run never read."""
     for match in _BASE64.finditer(message):
         if len(match[0]) >= 8 and len(match[0]) % 4 == 0:
             data = base64.b64decode(match[0])

@@ -60,7 +60,7 @@ def _decoded(data: str) -> str:
 
 
 def _values_in_annotations(annotations: object) -> Iterator[str]:
-    """Yield the values in the earlier copies of a Secret that kubectl and kopf annotate it with."""
+    """Yield the values in a Secret's annotations, where kubectl and kopf store earlier copies."""
     for text in _texts(annotations):
         if text.startswith("{"):
             with suppress(ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Lists the spellings of a value: the ways in which an error or a log line can write it."""
+"""Lists the spellings of a value, which are the forms that it can take in an error or a log."""
 
 import base64
 import json
@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus, unquote
 from cachetools import LRUCache, cached
 
 _URL_PASSWORD = re.compile(
-    # People leave "@" or "/" unescaped in a password. Digits before a "/" are a port.
+    # Passwords often have an unescaped "@" or "/". Digits before a "/" are taken to be a port.
     r"""://[^\s/:\[]{0,256}:([^\s/"]{1,1024}|(?!\d+/)[^\s@"]{1,1024})@"""
     r"""|[?&;](?i:password|passwd|pwd)=([^\s&;"']+)"""
 )
@@ -43,11 +43,10 @@ def is_distinctive(text: str) -> bool:
     lock=threading.Lock(),
 )
 def spellings(value: str) -> frozenset[str]:
-    """Return the value as it is, escaped, URL-encoded and in base64.
+    """Return the value in its plain, escaped, URL-encoded and base64 forms.
 
-    If the value is a URL or a configuration file, the passwords in it are spelled too.
-
-    Bytes that are not UTF-8 are given as the "surrogateescape" error handler decodes them.
+    If the value is a URL or a configuration file, the forms of the passwords in it are included.
+    Bytes that are not UTF-8 must have been decoded with the "surrogateescape" error handler.
     """
     if len(value) < 2:  # Masking every "0" or "1" would ruin the text, and hide nothing.
         return frozenset()
@@ -126,7 +125,8 @@ def _encoded(text: str) -> Iterator[str]:
     yield quote_plus(raw)
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         yield encode(raw).decode()
-        # Inside longer data, as in a Basic header, its bytes can start at any of three offsets.
+        # Inside longer data, such as a Basic header, the value can start at any of three offsets,
+        # and each gives a different base64 text.
         for offset, mixed in enumerate((0, 2, 3)):
             inner = encode(bytes(offset) + raw)[mixed : (offset + len(raw)) * 4 // 3].decode()
             if len(inner) >= 8:

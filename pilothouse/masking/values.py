@@ -13,8 +13,8 @@ MASK = "***"
 
 Span: TypeAlias = tuple[int, int]
 
-_PREFIX_LENGTH = 6  # A spelling that is shorter than this counts only as a whole word.
-# Up to this many, a search for each prefix is faster than one pass over the text.
+_PREFIX_LENGTH = 6  # A spelling that is shorter than this is masked only as a whole word.
+# With up to this many prefixes, searching for each is faster than one pass over the text.
 _FEW_PREFIXES = 100
 _SHORTEST_CUT_VALUE = 8
 _CUT = re.compile(r"…|\.\.\.|\Z")
@@ -23,7 +23,7 @@ _MOST_CUTS = 50  # Each ellipsis that is checked costs a pass over all the value
 
 
 class ValueFinder:
-    """A set of values to search for. Their spellings are worked out only at the next search."""
+    """A set of values to search for. Their spellings are computed lazily, at the next search."""
 
     def __init__(
         self, values: Iterable[str] = (), *, spell: Callable[[str], Iterable[str]] = spellings
@@ -90,7 +90,10 @@ class ValueFinder:
 
 
 def _end_of(spelling: str, text: str, start: int) -> int | None:
-    """Return where the spelling ends if it starts at `start`, even if the text truncates it."""
+    """Return where the spelling at `start` ends, or None if it is not there.
+
+    The text may hold a truncated spelling, which ends at an ellipsis or at the end of the text.
+    """
     if text.startswith(spelling, start):
         return start + len(spelling)
     if not text.startswith(spelling[:_SHORTEST_CUT_VALUE], start):

@@ -16,7 +16,7 @@ from pilothouse.reports.wording import listed
 
 @dataclass(frozen=True)
 class PlannedController:
-    """A registered controller. If `refusal` is set, it does not run, and that text says why."""
+    """A registered controller. If it is not allowed to run, `refusal` says why."""
 
     key: str
     registration: ControllerRegistration
@@ -139,7 +139,11 @@ def _version_overlaps(running: list[ControllerRegistration]) -> Iterator[Conflic
 
 
 def _shared_ready_conditions(running: list[ControllerRegistration]) -> Iterator[Conflict]:
-    """Controllers with different selectors are left out, as they may share no object."""
+    """Report the controllers that keep the Ready condition of the same objects.
+
+    Controllers with different selectors are not reported, because they may have no object in
+    common.
+    """
     keepers = (each for each in running if each.ready_condition)
     for (group, kind), alike in group_by(keepers, lambda r: group_kind(r.kind)).items():
         sharing = [a for a in alike if any(a is not b and _surely_overlap(a, b) for b in alike)]

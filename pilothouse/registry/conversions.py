@@ -15,7 +15,11 @@ CONVERT_PATH = "/convert"
 def plan_conversions(
     registrations: Sequence[ConversionRegistration],
 ) -> tuple[list[ConversionRegistration], list[Conflict]]:
-    """The first conversion of a kind sets its hub. For each other version, the first is served."""
+    """Return the conversions to serve, and their conflicts.
+
+    A kind's first conversion sets its hub. For each other version, the first conversion to that hub
+    is served.
+    """
     planned: list[ConversionRegistration] = []
     conflicts: list[Conflict] = []
     for of_kind in group_by(registrations, lambda r: group_kind(r.hub)).values():

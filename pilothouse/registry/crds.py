@@ -12,7 +12,7 @@ CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 
 
 def classes_of(registry: Registry) -> list[Kind]:
-    """Return the kind of each class that some registration names and that has a CRD."""
+    """Return the kinds of the registered `Resource` classes that have a CRD."""
     found = {
         kind.model: kind
         for kind in _registered_kinds(registry)
@@ -40,7 +40,8 @@ def crds_of(registry: Registry) -> list[Object]:
     for name, kinds in group_by(classes_of(registry), group_kind).items():
         # The hub comes first, because it is the stored version.
         served = dict.fromkeys(k for r in conversions.get(name, ()) for k in (r.hub, r.old))
-        if all(kind in kinds for kind in served):  # Otherwise a version's schema is unknown.
+        # Without a class for each version, the schemas are not all known.
+        if all(kind in kinds for kind in served):
             found.append(_crd(kinds, [kinds[kinds.index(kind)] for kind in served], registry))
     return found
 

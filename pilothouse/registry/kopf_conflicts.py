@@ -1,4 +1,4 @@
-"""Finds the kopf handlers that share an id, and says only what is known of the effect."""
+"""Finds the kopf handlers that share an id, and describes the effect as far as it is known."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import combinations
@@ -11,7 +11,7 @@ from pilothouse.registry.kopf_handlers import ADMISSION, KopfHandler, plural_of,
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.snapshot import Conflict
 
-# Returns the cluster's kinds that a handler applies to. With no cluster, it returns none.
+# Returns the cluster's kinds that a handler applies to. With no cluster, the result is empty.
 KindsOf = Callable[[KopfHandler], Collection[Kind]]
 _Answer = Literal["yes", "no", "unknown"]
 
@@ -34,7 +34,8 @@ _RENAME = "Rename one of the functions, or give its decorator an `id=` of its ow
 class _Clash(NamedTuple):
     first: KopfHandler
     second: KopfHandler
-    doubts: list[str]  # What is not known, as sentences. It is empty if the clash is certain.
+    # A sentence for each fact that is unknown. The list is empty if the clash is certain.
+    doubts: list[str]
 
 
 def kopf_conflicts(
@@ -88,12 +89,13 @@ def _same_kind(one: KopfHandler, other: KopfHandler, kinds_of: KindsOf) -> _Answ
     if _plurals(a) & _plurals(b):
         return "yes"
     if one.resource.find() or other.resource.find():
-        return "no"  # All names of a built-in kind are known.
+        # All names of a built-in kind are known, so the other name cannot be one of them.
+        return "no"
     return "unknown" if _may_be_short(a.name) or _may_be_short(b.name) else "no"
 
 
 def _spelled_out(handler: KopfHandler) -> KindPattern:
-    """Return the handler's kind, with the plural in place of any other name of a built-in kind."""
+    """Return the handler's kind. A built-in kind's name is normalised to its plural."""
     resource = handler.resource
     if handler.is_specific and (kind := resource.find()):
         return KindPattern(likely_plural(kind), resource.group, resource.version)
@@ -101,7 +103,7 @@ def _spelled_out(handler: KopfHandler) -> KindPattern:
 
 
 def _plurals(resource: KindPattern) -> set[str]:
-    """Return the plural for both readings of the name: as a plural, and as a singular."""
+    """Return the possible plurals, given that the name may be either plural or singular."""
     as_kind = KindPattern(resource.name.capitalize())
     return {plural_of(resource), plural_of(as_kind)}
 
@@ -154,7 +156,7 @@ def _effect(handler: KopfHandler) -> str:
 
 
 def _is_never_called(clash: _Clash) -> bool:
-    """Return whether the first handler takes the second one's place every time."""
+    """Return whether kopf always calls the first handler in place of the second."""
     first, second, doubts = clash
     if doubts or first.type in (*ADMISSION, "index") or not second.is_specific:
         return False

@@ -28,17 +28,18 @@ _UNKNOWN: list[Kind | None] = [None]
 @dataclass(frozen=True)
 class KopfHandler:
     id: str
-    type: str  # the decorator's name
+    type: str  # The name of the decorator, such as "create".
     function: Callable[..., object]
     source: Source
     resource: KindPattern
-    is_specific: bool  # False for a category, a callback or EVERYTHING
-    takes: Callable[[Any], bool]  # whether it applies to a given kopf resource
-    conditions: Sequence[KopfFilter]  # its filters
+    # False if the handler selects kinds by a category, a callback or `kopf.EVERYTHING`.
+    is_specific: bool
+    takes: Callable[[Any], bool]  # Returns whether the handler applies to a given kopf resource.
+    conditions: Sequence[KopfFilter]  # The handler's filters.
     operations: Sequence[str] = ()
     subresource: str = ""
     fails_open: bool = False
-    original: Any = field(default=None, compare=False, repr=False)  # kopf's own object
+    original: Any = field(default=None, compare=False, repr=False)  # kopf's own handler object.
 
     @property
     def filters(self) -> str:
@@ -56,8 +57,8 @@ class KopfHandler:
 
 
 class KopfOperator(NamedTuple):
-    registry: Any  # kopf's OperatorRegistry
-    handlers: Sequence[KopfHandler]  # the handlers that existed when the operator was loaded
+    registry: Any  # kopf's `OperatorRegistry`.
+    handlers: Sequence[KopfHandler]  # The handlers that existed when the operator was loaded.
 
 
 class PlannedKind(NamedTuple):
@@ -89,7 +90,7 @@ class PlannedKind(NamedTuple):
 
 
 def plan_kinds(handlers: Sequence[KopfHandler], taken: Sequence[str]) -> list[PlannedKind]:
-    """Group the handlers by kind, and name each group after its plural. No cluster is asked."""
+    """Group the handlers by kind, and name each group after its plural. It needs no cluster."""
     planned: list[PlannedKind] = []
     for handler in (each for each in handlers if each.type not in ADMISSION):
         if same := next((p for p in planned if _are_same(p.resource, handler.resource)), None):

@@ -1,4 +1,4 @@
-"""One record for each `Manager.add_*` call. Records are compared without their source line."""
+"""Defines a record for each `Manager.add_*` method. Comparisons ignore the source line."""
 
 import inspect
 import linecache
@@ -78,23 +78,26 @@ class ControllerRegistration:
     timeout: float | None
     period: float | None
     source: Source = field(compare=False)
-    # If a watches.yaml lists the kind again, this is the entry that listed it first.
+    # If a watches.yaml lists this kind more than once, this is the source of the first entry.
     repeats: Source | None = None
     runs_ansible: bool = field(default=False, compare=False)
     runs_kopf: bool = field(default=False, compare=False)
     fields: str = ""
     shard: str = ""  # Only kopf's settings can give a shard selector.
     where: Callable[[Any], object] | None = None
-    progress_deadline: float | None = None  # None leaves it to `--progress-deadline`.
+    progress_deadline: float | None = None  # None means the value of `--progress-deadline`.
     plannable: bool = False
     ready_condition: bool = False
     on_delete: OnDelete | None = None
-    finalizer: str = ""  # If it is empty, `finalizer_name` makes one.
+    finalizer: str = ""  # If it is empty, `finalizer_name` returns a default.
     backoff: Backoff = DEFAULT_BACKOFF
     rate: float | None = None
 
     def finalizer_name(self, operator: str) -> str:
-        """The default names the operator too, since two operators may reconcile one object."""
+        """Return the name of the controller's finalizer.
+
+        The default includes the operator's name, because two operators may reconcile one object.
+        """
         return self.finalizer or f"{operator}.pilothouse/{self.name}"
 
     @property
@@ -125,7 +128,7 @@ class WebhookRegistration:
     handler: Webhook
     path: str
     operations: tuple[str, ...]
-    subresource: str  # "" for the object itself
+    subresource: str  # Empty for the object itself.
     routing: Routing
     source: Source = field(compare=False)
 

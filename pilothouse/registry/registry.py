@@ -39,7 +39,7 @@ def worst_first(conflicts: Iterable[Conflict]) -> list[Conflict]:
 
 
 class Registry:
-    """Lists of registrations. Registering only appends, and what is served is derived later."""
+    """Holds the lists of registrations. Registering only appends, and conflicts are found later."""
 
     def __init__(self) -> None:
         self.controllers: list[ControllerRegistration] = []
@@ -64,7 +64,7 @@ class Registry:
         return plan_conversions(self.conversions)[0]
 
     def planned_indexes(self) -> list[IndexRegistration]:
-        """Of a kind's indexes that share a name, only the first is used."""
+        """Return the indexes to build. If a kind's indexes share a name, only the first is used."""
         return [first for first, *_ in group_by(self.indexes, lambda r: (r.kind, r.name)).values()]
 
     def planned_lifespans(self) -> list[LifespanRegistration]:

@@ -1,4 +1,4 @@
-"""Groups registrations, which can be compared but not hashed, and reports exact duplicates."""
+"""Groups registrations and reports exact duplicates. They can be compared, but not hashed."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import fields

@@ -1,4 +1,4 @@
-"""Reports the different indexes, health checks and runnables that share a name."""
+"""Reports indexes, health checks and runnables that share a name but are not the same."""
 
 from collections.abc import Iterator, Sequence
 
@@ -29,7 +29,7 @@ def index_name_clashes(indexes: Sequence[IndexRegistration]) -> Iterator[Conflic
 
 
 def shared_check_names(checks: Sequence[CheckRegistration]) -> Iterator[Conflict]:
-    """Checks that share a name are all called, since leaving one out would hide a failure."""
+    """Report checks that share a name. All are called, as skipping one could hide a failure."""
     for name, group in group_by(distinct(checks), lambda r: r.name).items():
         if len(group) > 1:
             yield {
@@ -46,7 +46,7 @@ def shared_check_names(checks: Sequence[CheckRegistration]) -> Iterator[Conflict
 
 
 def shared_runnable_names(runnables: Sequence[RunnableRegistration]) -> Iterator[Conflict]:
-    """Runnables that share a name all run, since no pause or history depends on the name."""
+    """Report runnables that share a name. All run, as no pause or history depends on the name."""
     for name, group in group_by(distinct(runnables), lambda r: r.name).items():
         if len(group) > 1:
             yield {

@@ -95,7 +95,11 @@ def _conversion_path_clash(
 def _separate_types(
     registrations: Sequence[WebhookRegistration],
 ) -> tuple[list[WebhookRegistration], list[Conflict]]:
-    """Give each path the type that claimed it first, and move the other type's handlers."""
+    """Resolve the paths that both a defaulter and a validator claim.
+
+    The type that claimed a path first keeps it. The other type's handlers move to their default
+    paths.
+    """
     owners = {r.path: r for r in reversed(registrations)}
     placed: list[WebhookRegistration] = []
     moved: dict[str, list[WebhookRegistration]] = {}
