@@ -1,7 +1,6 @@
 """`Manager`, which an operator's `setup` function registers with. It never calls a cluster."""
 
 import inspect
-import math
 import re
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -10,7 +9,7 @@ from typing import Any, Literal
 from typing_extensions import TypeVar
 
 from pilothouse.client.client import Client
-from pilothouse.handlers.admission import OPERATIONS, Webhook
+from pilothouse.handlers.admission import Webhook
 from pilothouse.handlers.reconcile import OnDelete, Reconciler
 from pilothouse.handlers.signatures import is_async, needs_an_argument, require_signature
 from pilothouse.handlers.watch import (
@@ -32,7 +31,7 @@ from pilothouse.kube.kind import (
     require_namespace,
 )
 from pilothouse.kube.selectors import Fields, Labels, Selector, field_selector
-from pilothouse.registry import controller_options as options
+from pilothouse.registry import controller_options, webhook_options
 from pilothouse.registry.registrations import (
     DEFAULT_BACKOFF,
     CheckRegistration,
@@ -51,9 +50,6 @@ from pilothouse.reports.snapshot import WebhookType
 
 OPERATOR_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?")
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,62}", re.ASCII)
-_PATH = re.compile(r"/|(/[\w-]+)+", re.ASCII)
-_WRITES = ("CREATE", "UPDATE")
-_CONNECTIONS = ("attach", "exec", "portforward", "proxy")
 _VERB = re.compile(r"\*|[a-z]+(:[a-z]+)?")
 _OWN_CHECKS = ("kopf", "lifespans", "ping", "shutdown", "webhooks")
 
@@ -150,26 +146,26 @@ class Manager:
             name,
             reconcile,
             require_kind(kind, "kind"),
-            options.owned(owns),
+            controller_options.owned(owns),
             watches,
             when,
             Selector.parse(labels),
-            options.workers(workers),
+            controller_options.workers(workers),
             None if timeout is None else seconds(timeout, "timeout"),
             None if period is None else seconds(period, "period"),
             Source.of_caller(),
             fields=field_selector(fields),
             where=where,
             progress_deadline=progress_deadline,
-            plannable=options.switch(plannable, "plannable"),
-            ready_condition=options.switch(ready_condition, "ready_condition"),
+            plannable=controller_options.switch(plannable, "plannable"),
+            ready_condition=controller_options.switch(ready_condition, "ready_condition"),
             on_delete=on_delete,
             finalizer="" if finalizer is None else finalizer,
-            backoff=options.backoff(backoff),
-            rate=options.rate(rate),
+            backoff=controller_options.backoff(backoff),
+            rate=controller_options.rate(rate),
         )
-        options.check_ready_condition(registration)
-        options.check_finalizer(registration, self.name, self.registry.controllers)
+        controller_options.check_ready_condition(registration)
+        controller_options.check_finalizer(registration, self.name, self.registry.controllers)
         self.registry.controllers.append(registration)
 
     def add_defaulter(
@@ -178,7 +174,7 @@ class Manager:
         handler: Webhook,
         *,
         path: str | None = None,
-        operations: Iterable[str] = _WRITES,
+        operations: Iterable[str] = webhook_options.DEFAULT_OPERATIONS,
         subresource: str | None = None,
         failure_policy: Literal["Fail", "Ignore"] = "Fail",
         timeout: Duration = 10,
@@ -189,7 +185,9 @@ class Manager:
 
         The options are the same as those of `add_validator`.
         """
-        routing = _routing(failure_policy, timeout, namespace_selector, object_selector)
+        routing = webhook_options.routing(
+            failure_policy, timeout, namespace_selector, object_selector
+        )
         self._add_webhook("mutating", kind, handler, path, operations, subresource, routing)
 
     def add_validator(
@@ -198,7 +196,7 @@ class Manager:
         handler: Webhook,
         *,
         path: str | None = None,
-        operations: Iterable[str] = _WRITES,
+        operations: Iterable[str] = webhook_options.DEFAULT_OPERATIONS,
         subresource: str | None = None,
         failure_policy: Literal["Fail", "Ignore"] = "Fail",
         timeout: Duration = 10,
@@ -211,7 +209,9 @@ class Manager:
         defaults to the path that controller-runtime would use. The other options are those of a
         Kubernetes webhook configuration. `timeout` is at most 30 seconds.
         """
-        routing = _routing(failure_policy, timeout, namespace_selector, object_selector)
+        routing = webhook_options.routing(
+            failure_policy, timeout, namespace_selector, object_selector
+        )
         self._add_webhook("validating", kind, handler, path, operations, subresource, routing)
 
     def add_conversion(
@@ -332,20 +332,15 @@ class Manager:
         self._require_open()
         kind = require_kind(kind, "kind")
         require_signature(handler, "handler", "request", "client")
-        if path is not None and (len(path) > 200 or not _PATH.fullmatch(path)):
-            raise ValueError(
-                f"A webhook's path is up to 200 letters, digits, '-' and '_' between slashes, "
-                f"such as /validate-widget, not {path!r}"
-            )
-        if subresource is not None and not re.fullmatch("[a-z]+", str(subresource)):
-            raise ValueError(f'subresource is one word, such as "status", not {subresource!r}')
+        webhook_options.check_path(path)
+        webhook_options.check_subresource(subresource)
         self.registry.webhooks.append(
             WebhookRegistration(
                 webhook_type,
                 kind,
                 handler,
                 path or default_path(webhook_type, kind, subresource),
-                _operations(operations, subresource),
+                webhook_options.operations(operations, subresource),
                 subresource or "",
                 routing,
                 Source.of_caller(),
@@ -360,28 +355,3 @@ class Manager:
 def _require_name(name: object, what: str) -> None:
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise ValueError(f"{what} must be up to 63 letters, digits, '-', '_' and '.', not {name!r}")
-
-
-def _operations(operations: Iterable[str], subresource: str | None) -> tuple[str, ...]:
-    if subresource in _CONNECTIONS and operations is _WRITES:
-        return ("CONNECT",)
-    wanted = {op.upper() for op in ([operations] if isinstance(operations, str) else operations)}
-    if not wanted or not wanted <= {*OPERATIONS, "*"}:
-        raise ValueError(f"operations must be some of {', '.join(OPERATIONS)}, not {operations!r}")
-    if subresource and "*" not in wanted and ("CONNECT" in wanted) != (subresource in _CONNECTIONS):
-        raise ValueError(
-            f"CONNECT is the operation of {', '.join(_CONNECTIONS)}, and of no other subresource"
-        )
-    return tuple(op for op in OPERATIONS if op in wanted or "*" in wanted)
-
-
-def _routing(
-    failure_policy: str, timeout: Duration, namespaces: Labels | None, objects: Labels | None
-) -> Routing:
-    if failure_policy not in ("Fail", "Ignore"):
-        raise ValueError(f"failure_policy must be 'Fail' or 'Ignore', not {failure_policy!r}")
-    whole_seconds = math.ceil(seconds(timeout, "timeout"))
-    if whole_seconds > 30:
-        raise ValueError("timeout must be at most 30 seconds, the longest an API server waits")
-    namespace_selector = None if namespaces is None else Selector.parse(namespaces)
-    return Routing(failure_policy, whole_seconds, namespace_selector, Selector.parse(objects))
