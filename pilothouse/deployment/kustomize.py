@@ -97,10 +97,9 @@ def _earlier_kustomization(folder: GeneratedFolder) -> Object:
     except BadYaml as error:
         raise refusal(f"{error}. {advice}") from None
     match documents:
-        case [(_, dict(found))] if _holds(found, "resources", str) and _holds(
-            found, "images", dict
-        ):
-            return found
+        case [(_, dict(found))]:
+            if _holds(found, "resources", str) and _holds(found, "images", dict):
+                return found
     raise refusal(f"{path} is no longer a valid kustomization. {advice}")
 
 

@@ -8,6 +8,7 @@ from pilothouse.deployment.monitors import prometheus_rule, service_monitors
 from pilothouse.deployment.network import network_policies
 from pilothouse.deployment.notes import notes
 from pilothouse.deployment.rbac import rbac
+from pilothouse.deployment.workloads import dashboard_objects, manager_objects
 from pilothouse.inputs.errors import StartupError
 from pilothouse.inputs.yaml_files import dump_yaml
 from pilothouse.kube.kind import Kind, Object
@@ -44,8 +45,8 @@ def all_objects(install: Installation) -> list[Object]:
         *([namespace] if install.creates_namespace else ()),
         *_crds(install),
         *_roles(install),
-        *install.manager_objects(_manager_arguments(install)),
-        *(install.dashboard_objects() if install.layout.has_dashboard_pods else ()),
+        *manager_objects(install, _manager_arguments(install)),
+        *(dashboard_objects(install) if install.layout.has_dashboard_pods else ()),
         *network_policies(install),
         *([ingress(install, install.ingress_host)] if install.ingress_host else ()),
         *(service_monitors(install) if install.service_monitor else ()),
