@@ -48,22 +48,23 @@ def assess(fleet: Fleet, outage: str = "") -> Assessment:
     listings, healths = webhook_listings(fleet), count_by_health(fleet)
     inspecting = is_inspecting(fleet, listings)
     summary = _webhooks_summary(listings) if inspecting else _summary(fleet)
+    inspected = listings if inspecting else []
     is_outage_accepted = any(each.code in OUTAGES for each in acknowledged)
     if outage:
         verdict = Verdict("error", outage, "Nothing new is stored until this is fixed.")
     elif problems:
-        verdict = _bad_news(problems, fleet, summary)
-    elif not is_outage_accepted and (doubt := _doubt(fleet, listings if inspecting else [])):
-        verdict = doubt
+        verdict = _problem_verdict(problems, fleet, summary)
+    elif not is_outage_accepted and (uncertain := _uncertain_verdict(fleet, inspected)):
+        verdict = uncertain
     else:
-        verdict = _good_news(summary, healths.get("degraded", 0), bool(acknowledged), listings)
+        verdict = _ok_verdict(summary, healths.get("degraded", 0), bool(acknowledged), listings)
     if acknowledged:
         note = f"{verdict.note} {_are(len(acknowledged), 'open finding', 'acknowledged')}."
         verdict = verdict._replace(note=note.lstrip())
     return Assessment(verdict, problems, listings, healths, inspecting)
 
 
-def _bad_news(problems: Sequence[Finding], fleet: Fleet, summary: str) -> Verdict:
+def _problem_verdict(problems: Sequence[Finding], fleet: Fleet, summary: str) -> Verdict:
     """Return a verdict that names the worst problem, what it affects and how long it has lasted."""
     worst, *rest = problems
     headline = f"{worst.title} ({worst.owner})" if worst.owner else worst.title
@@ -85,7 +86,7 @@ def _bad_news(problems: Sequence[Finding], fleet: Fleet, summary: str) -> Verdic
     return Verdict(worst.current_severity, headline, " ".join(notes))
 
 
-def _doubt(fleet: Fleet, inspected: Sequence[WebhookListing]) -> Verdict | None:
+def _uncertain_verdict(fleet: Fleet, inspected: Sequence[WebhookListing]) -> Verdict | None:
     """Return a verdict if too little is known to say that all is well, as during a start."""
     if no_manager := no_manager_title(fleet):
         return Verdict("warning", f"{no_manager}.")
@@ -101,7 +102,7 @@ def _doubt(fleet: Fleet, inspected: Sequence[WebhookListing]) -> Verdict | None:
     return None
 
 
-def _good_news(
+def _ok_verdict(
     summary: str, degraded: int, has_acknowledged: bool, listings: Sequence[WebhookListing]
 ) -> Verdict:
     unchecked_note = unchecked(listings)

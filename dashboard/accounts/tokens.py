@@ -22,7 +22,7 @@ MAX_NAME_CHARS = 100
 MAX_TOKENS_PER_USER = 100
 _TOKEN_PREFIX = "pht_"  # Lets a secret scanner or a person recognise a leaked token.
 _LAST_USED_PRECISION = timedelta(minutes=1)
-LIFETIME = timedelta(minutes=15)  # How long a sign-in link works.
+LOGIN_LINK_LIFETIME = timedelta(minutes=15)
 
 
 def digest(secret: str) -> str:
@@ -100,7 +100,9 @@ def _audit(action: AuditEntry.Action, token: ApiToken, by: str) -> None:
 def make_login_link(username: str, base_url: str, *, by: str = AuditEntry.SYSTEM) -> str:
     user = User.objects.get(username=username)
     secret = secrets.token_urlsafe(32)
-    LoginLink.objects.create(user=user, digest=digest(secret), expires_at=timezone.now() + LIFETIME)
+    LoginLink.objects.create(
+        user=user, digest=digest(secret), expires_at=timezone.now() + LOGIN_LINK_LIFETIME
+    )
     AuditEntry.objects.create(
         action=AuditEntry.Action.CREATE_LOGIN_LINK, by=by, target=f"user {username}"
     )

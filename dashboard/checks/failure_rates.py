@@ -59,7 +59,7 @@ def severity_of(failed: int, total: int) -> Severity | None:
     return "error" if 2 * failed >= total else "warning"
 
 
-def goes_on(times: Sequence[datetime], now: datetime) -> bool:
+def is_ongoing(times: Sequence[datetime], now: datetime) -> bool:
     """Return whether the failures at these times, oldest first, are still going on.
 
     They count as stopped after 30 s with no failure, or after three times their longest gap if that
@@ -130,7 +130,7 @@ def _rate(controller: Controller, now: datetime) -> Rate | None:
         severity = "warning"
     times = [run.at for run in failed]
     has_lasted = times[-1] - times[0] >= LASTING or len(latest) == MAX_RUNS
-    if not (has_lasted and goes_on(times, now)):
+    if not (has_lasted and is_ongoing(times, now)):
         return None
     sentence = (
         f"{len(failed):,} of {len(runs):,} runs of {controller} failed since {exact(runs[0].at)}"
@@ -182,11 +182,11 @@ def _not_covered(runs: list[Run], controller: Controller, now: datetime) -> list
         end = finding.resolved_at or now
         runs = [run for run in runs if run.at > end or not (covers_all or run.key in keys)]
     last_success = {run.key: run.at for run in runs if not run.failed}
-    unmended = {r for r in runs if r.failed and r.at >= last_success.get(r.key, r.at)}
+    unrecovered = {r for r in runs if r.failed and r.at >= last_success.get(r.key, r.at)}
     still_failing = TrackedObject.objects.present().filter(
         controller=controller,
         rank=TrackedObject.Rank.FAILING,
-        name__in={run.key.partition("/")[2] for run in unmended},
+        name__in={run.key.partition("/")[2] for run in unrecovered},
     )
     stuck = {"/".join(key) for key in still_failing.values_list("namespace", "name")}
-    return [run for run in runs if not (run in unmended and run.key in stuck)]
+    return [run for run in runs if not (run in unrecovered and run.key in stuck)]

@@ -40,7 +40,7 @@ def managers(fleet: Fleet) -> Iterator[Problem]:
     for operator, replicas in group_by(fleet.managers, lambda s: s.manager.operator).items():
         main = fleet.main_manager(operator.pk)
         silent = [each.manager for each in replicas if each.state == "silent"]
-        if missed := [each for each in silent if not _is_relieved(each, main, fleet)]:
+        if missed := [each for each in silent if not _is_replaced(each, main, fleet)]:
             yield _silent(operator, missed)
         elif main is None:
             yield _stopped(operator, fleet)
@@ -52,7 +52,7 @@ def managers(fleet: Fleet) -> Iterator[Problem]:
             yield from _of_snapshot(operator, main.snapshot)
 
 
-def _is_relieved(silent: Manager, main: ManagerStatus | None, fleet: Fleet) -> bool:
+def _is_replaced(silent: Manager, main: ManagerStatus | None, fleet: Fleet) -> bool:
     """Return whether another manager has taken over from the silent one, or is about to."""
     if main and main.leader:
         return True

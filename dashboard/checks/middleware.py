@@ -1,6 +1,5 @@
 """Runs the checks during requests if no Celery worker does, so a dead worker is reported too."""
 
-from collections.abc import Callable
 from datetime import timedelta
 
 from django.conf import settings
@@ -9,8 +8,7 @@ from django.http import HttpRequest, HttpResponseBase
 
 from core_app import outages
 from dashboard.checks.running import run_checks
-
-Handler = Callable[[HttpRequest], HttpResponseBase]
+from dashboard.database.connections import Handler
 
 
 def keep_findings_current(get_response: Handler) -> Handler:

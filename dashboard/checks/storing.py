@@ -129,10 +129,10 @@ def _has_ended(row: Finding, fleet: Fleet) -> bool:
     """Return whether an unreported problem has ended, and is not just hidden from the checks."""
     if row.code not in (*_SEEN_AT_ONCE, *_SEEN_LATER):
         return True
-    return any(_would_report(each, row, fleet.now) for each in _witnesses(row, fleet))
+    return any(_would_report(each, row, fleet.now) for each in _managers_behind(row, fleet))
 
 
-def _witnesses(row: Finding, fleet: Fleet) -> list[ManagerStatus]:
+def _managers_behind(row: Finding, fleet: Fleet) -> list[ManagerStatus]:
     """Return the managers whose reports the finding's check reads."""
     if row.operator is None:
         leaders = (status for status in fleet.managers if status.leader)

@@ -10,7 +10,7 @@ from core_app.history.rollups import Window
 from core_app.pages.serving import search_link
 from core_app.search.query import Query
 from dashboard.checks.errors import kind_of_error
-from dashboard.checks.failure_rates import MAX_RUNS, RECENT, goes_on
+from dashboard.checks.failure_rates import MAX_RUNS, RECENT, is_ongoing
 from dashboard.checks.problem import Problem
 from pilothouse.registry.repeats import group_by
 from pilothouse.reports.findings import ClusterWebhook
@@ -41,7 +41,7 @@ def failing_handlers(fleet: Fleet) -> Iterator[Problem]:
         failed = webhook.admissions.filter(outcome__in=_FAULTS, started_at__gte=fleet.now - RECENT)
         times = sorted(failed.values_list("started_at", flat=True)[:MAX_RUNS])
         still_fails = webhook.admissions.values_list("outcome", flat=True).first() in _FAULTS
-        if times and (still_fails or goes_on(times, fleet.now)):
+        if times and (still_fails or is_ongoing(times, fleet.now)):
             messages = failed.values_list("message", flat=True)[:_ERRORS_READ]
             terms = {"path": (webhook.path,), "outcome": tuple(_FAULTS), "since": (window.since,)}
             yield Problem(

@@ -18,7 +18,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     """Respond with 503 if the database is unavailable, and with 500 for any other error."""
-    if (error := sys.exception()) and is_outage(error):
+    if (error := sys.exception()) is not None and is_outage(error):
         return _error_response(request, 503, advice(error))
     return _error_response(
         request, 500, "The dashboard could not answer; the server's log says why."

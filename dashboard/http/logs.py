@@ -19,7 +19,7 @@ class BriefRefusals(logging.Filter):
         if record.name == "django.request" and status < 500 and status != 403:
             return False  # A page that polls would log the same line forever.
         error, text = record.exc_info[1] if record.exc_info else None, record.getMessage()
-        if error and is_outage(error):
+        if error is not None and is_outage(error):
             text += f". {explain(error)}"
         if status < 500 or is_outage(error):
             record.exc_info = None

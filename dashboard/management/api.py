@@ -131,5 +131,5 @@ class RemoteApi(Api):
 
 
 def _root_cause(error: BaseException) -> BaseException:
-    cause = error.__cause__ or error.__context__
-    return _root_cause(cause) if cause else error
+    cause = error.__context__ if error.__cause__ is None else error.__cause__
+    return error if cause is None else _root_cause(cause)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from controllers_app.explain.handlers import ending_of
-from dashboard.management.tables import ago, paragraph, printable
+from dashboard.management.tables import ago_in_sentence, paragraph, printable
 
 
 def describe_handlers(handlers: Sequence[Any]) -> str:
@@ -20,7 +20,7 @@ def _lines(handler: Any) -> Iterator[str]:
     yield textwrap.indent(paragraph(handler["message"], len(indent)), indent)
     if call := handler["last_call"]:
         run = f" in run {call['run']}" if call["run"] else ""
-        when = ago(call["at"]).replace("now", "just now")
+        when = ago_in_sentence(call["at"])
         error = f": {call['error']}" if call["error"] else "."
         text = f"Its last call, {when}{run}, {ending_of(call['outcome'])}{error}"
         yield textwrap.indent(paragraph(text, len(indent)), indent)

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from controllers_app.explain import sentences
 from core_app.pages.formats import span
-from dashboard.management.tables import ago, paragraph, printable
+from dashboard.management.tables import ago_in_sentence, paragraph, printable
 from dashboard.management.terminal import controller_among
 from pilothouse.reports.wording import listed
 
@@ -51,7 +51,7 @@ def _facts(judged: Sequence[Any]) -> Iterator[str]:
 def _edits(item: Any) -> str:
     lines = []
     if edit := item["last_edit"]:
-        lines.append(paragraph(sentences.edit_sentences(edit, _ago(edit["at"]))))
+        lines.append(paragraph(sentences.edit_sentences(edit, ago_in_sentence(edit["at"]))))
         lines += map(_write, edit["wrote"])
     if item["unasked"]:
         heading = "The controller made these changes although nobody had edited the object:"
@@ -61,10 +61,7 @@ def _edits(item: Any) -> str:
 
 
 def _write(write: Any) -> str:
-    text = f"{sentences.past_tense(write)} {sentences.target_of(write)} {_ago(write['at'])}"
+    when = ago_in_sentence(write["at"])
+    text = f"{sentences.past_tense(write)} {sentences.target_of(write)} {when}"
     paths = f": {listed(write['paths'], 5)}" if write["paths"] else ""
     return f"    {printable(text + paths)}"
-
-
-def _ago(moment: str) -> str:
-    return ago(moment).replace("now", "just now")

@@ -36,8 +36,7 @@ def _change_row(record: Any) -> tuple[str, ...]:
     paths = ", ".join(record["paths"])
     if record["paths_omitted"]:
         paths += f" and {record['paths_omitted']} more"
-    # A dashboard of an earlier release sends no conditions.
-    detail = _joined(paths, *map(_condition, record.get("conditions", ())))
+    detail = _joined(paths, *map(_condition, record["conditions"]))
     writer = record["writer"] or "unknown"
     return _time(record["at"]), record["type"], record["kind"], _key(record), writer, detail
 

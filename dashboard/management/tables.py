@@ -35,3 +35,8 @@ def paragraph(text: str, margin: int = 0) -> str:
 
 def ago(moment: str) -> str:
     return relative((timezone.now() - datetime.fromisoformat(moment)).total_seconds())
+
+
+def ago_in_sentence(moment: str) -> str:
+    """Return the age as `ago` does, but with "just now" in place of "now"."""
+    return ago(moment).replace("now", "just now")

@@ -151,7 +151,7 @@ class _FailureReader(logging.Handler):
 
 def _cause_of(error: BaseException | None) -> str:
     chain = []
-    while error:
+    while error is not None:
         chain.append(error)
         error = error.__context__
     known = (cause for kind, cause in _CAUSES if any(isinstance(each, kind) for each in chain))

@@ -49,7 +49,7 @@ def _changes(status: ReceiverStatus, severities: Collection[str], now: datetime)
     for pk, finding in findings.items():
         if pk not in notices and not finding.resolved and not finding.acknowledged:
             notice = Notice(receiver=status, finding_id=pk, facts=facts_of(finding))
-            _owe(notice, Due.OPENING, now + OPENING_WAIT)
+            _schedule(notice, Due.OPENING, now + OPENING_WAIT)
             changes.saved.append(notice)
     for pk, notice in notices.items():
         before = notice.due, notice.is_silenced
@@ -77,7 +77,7 @@ def _follow_open(
         return bool(notice.incident)
     is_news = notice.is_silenced or not notice.is_announced
     if is_news and notice.due != Due.OPENING:
-        _owe(notice, Due.OPENING, now + OPENING_WAIT)
+        _schedule(notice, Due.OPENING, now + OPENING_WAIT)
     elif notice.due == Due.END:
         notice.due = Due.NOTHING
     notice.is_silenced = False
@@ -94,9 +94,9 @@ def _follow_ended(
     if not (notice.incident or was_held_up):
         return False
     doublings = min(finding.reopened, 10) if finding else 0
-    _owe(notice, Due.END, now + min(END_WAIT * 2**doublings, LONGEST_END_WAIT))
+    _schedule(notice, Due.END, now + min(END_WAIT * 2**doublings, LONGEST_END_WAIT))
     return True
 
 
-def _owe(notice: Notice, due: Notice.Due, at: datetime) -> None:
+def _schedule(notice: Notice, due: Notice.Due, at: datetime) -> None:
     notice.due, notice.due_at = due, at

@@ -55,7 +55,7 @@ class Notifier:
             if not isinstance(error, WrongSchema):  # A wrong schema is normal during a first start.
                 raise
         finally:
-            self._sound_alarms()
+            self._announce_outage()
 
     def wait(self, seconds: float = TIMEOUT) -> None:
         """Wait until the deliveries that have started are over, or the time is up."""
@@ -100,15 +100,15 @@ class Notifier:
                 db.connection.close()
             time.sleep(1)
 
-    def _sound_alarms(self) -> None:
+    def _announce_outage(self) -> None:
         now, outage = self._clock(), self._outage
         if outage and now - outage.since < ANNOUNCE_AFTER:
             return
         for receiver, alarm in self._alarms.items():
             if not self._is_busy(receiver, "alarm") and alarm.has_work(bool(outage), now):
-                self._start(receiver, "alarm", partial(self._sound, receiver, outage, now))
+                self._start(receiver, "alarm", partial(self._send_alarm, receiver, outage, now))
 
-    def _sound(self, receiver: Receiver, outage: Outage | None, now: datetime) -> None:
+    def _send_alarm(self, receiver: Receiver, outage: Outage | None, now: datetime) -> None:
         _log_failure(receiver, self._alarms[receiver].announce(outage, now))
 
     def _is_busy(self, receiver: Receiver, job: str) -> bool:

@@ -19,7 +19,7 @@ from django.views.decorators.http import require_http_methods
 
 from dashboard.accounts import throttle
 from dashboard.accounts.sso_expiry import is_sso_user
-from dashboard.accounts.tokens import LIFETIME, login_link_user, redeem_login_link
+from dashboard.accounts.tokens import LOGIN_LINK_LIFETIME, login_link_user, redeem_login_link
 
 # This backend loads a session's user only while the user is active.
 BACKEND = "django.contrib.auth.backends.ModelBackend"
@@ -62,7 +62,7 @@ class SignIn(LoginView):
             response.set_cookie(
                 _next_page_cookie(),
                 quote(target),
-                LIFETIME,
+                LOGIN_LINK_LIFETIME,
                 secure=secure,
                 httponly=True,
                 samesite="Lax",
@@ -93,7 +93,7 @@ def login_link(request: HttpRequest, secret: str) -> HttpResponse:
         is_local = url_has_allowed_host_and_scheme(target, {request.get_host()})
         return forget_next_page(HttpResponseRedirect(target if is_local else reverse("overview")))
     invited = login_link_user(secret)
-    context = {"invited": invited, "lifetime": LIFETIME.total_seconds()}
+    context = {"invited": invited, "lifetime": LOGIN_LINK_LIFETIME.total_seconds()}
     return render(
         request, "dashboard/accounts/login_link.html", context, status=200 if invited else 410
     )

@@ -48,5 +48,5 @@ def _row(each: Any, with_cluster: bool) -> tuple[object, ...]:
     state += ", acknowledged" * each["acknowledged"]
     controllers = ",".join(each["controllers"]) or "-"
     operator = terminal.operator_of(each, with_cluster) if each["operator"] else "-"
-    began = ago(each.get("reopened_at") or each["first_seen"])
+    began = ago(each["reopened_at"] or each["first_seen"])
     return each["id"], state, each["code"], operator, controllers, began

@@ -46,10 +46,8 @@ def _as_text(status: Any, controllers: list[Any]) -> str:
 
 
 def _problem_row(problem: Any) -> tuple[object, ...]:
-    # A dashboard of an earlier release sends no id, and not always a time.
-    began = ago(problem["since"]) if problem["since"] else "-"
-    owner = "@".join(filter(None, (problem["operator"], problem["cluster"]))) or "-"
-    number = problem.get("finding", "-")
+    owner = terminal.operator_of(problem, with_cluster=True) or "-"
+    number, began = problem["finding"], ago(problem["since"])
     return number, problem["severity"], owner, began, problem["title"], problem["detail"]
 
 

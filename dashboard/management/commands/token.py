@@ -7,7 +7,7 @@ from django.core.management import CommandError
 from django.db import transaction
 
 from dashboard.accounts.tokens import create_token, revoke_token, usable_tokens
-from dashboard.management import terminal
+from dashboard.management import terminal, users
 from dashboard.management.tables import table
 from dashboard.models import ApiToken
 
@@ -16,7 +16,7 @@ class Command(terminal.TerminalCommand):
     help = "Print a new API token, which has its user's rights. Or list tokens, or revoke one."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        terminal.add_user_arguments(parser)
+        users.add_user_arguments(parser)
         parser.add_argument("--name", default="terminal", help="what the token is for")
         parser.add_argument(
             "--for",
@@ -36,7 +36,7 @@ class Command(terminal.TerminalCommand):
             self._revoke(options["revoke"])
         else:
             with transaction.atomic():
-                user = terminal.find_user(options["user"], options["create"])
+                user = users.find_user(options["user"], options["create"])
                 _, secret = create_token(
                     user, options["name"], by=self.actor, expires_at=options["expires_at"]
                 )
@@ -45,7 +45,7 @@ class Command(terminal.TerminalCommand):
     def _list(self, username: str | None) -> None:
         tokens = usable_tokens().select_related("user")
         if username:
-            tokens = tokens.filter(user=terminal.find_user(username))
+            tokens = tokens.filter(user=users.find_user(username))
         rows = [("ID", "USER", "LAST USED", "NAME")]
         for token in tokens:
             used = f"{token.last_used_at:%Y-%m-%d %H:%M}" if token.last_used_at else "never"
