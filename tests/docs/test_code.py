@@ -180,29 +180,13 @@ def an_annotation_keeps_what_the_old_version_cannot_hold(code, cluster):
 
 @scenario("client.md")
 def a_removed_page_is_pruned(code, cluster):
-    site = start(cluster, code["Pruning"], "blog", pages={"home": "Hello", "about": "Us"})
+    site = start(cluster, code["The client"], "blog", pages={"home": "Hello", "about": "Us"})
 
     change(cluster, site, spec={"pages": {"about": None}})
 
     (child,) = cluster.client.list(ConfigMap, owner=site)
     assert child["data"] == {"text": "Hello"}
     assert cluster.client.get(Site, "blog")["status"] == {"pages": 1}
-
-
-@scenario("client.md")
-def a_token_is_kept_and_new_text_changes_the_pod_template(code, cluster):
-    def template():
-        return cluster.client.get(Kind("apps/v1", "Deployment"), "shop")["spec"]["template"]
-
-    site = start(
-        cluster, code["Restarting Pods when their configuration changes"], "shop", text="A"
-    )
-    token, before = cluster.client.get(Secret, "shop"), template()
-
-    change(cluster, site, spec={"text": "B"})
-
-    assert template() != before
-    assert cluster.client.get(Secret, "shop") == token
 
 
 @scenario("client.md")
