@@ -1,4 +1,7 @@
-"""Acknowledges findings. An acknowledged finding stays open, but raises no verdict or alert."""
+"""Acknowledges findings.
+
+An acknowledged finding stays open, but is left out of the verdict and raises no alert.
+"""
 
 from datetime import datetime
 
@@ -37,6 +40,7 @@ def acknowledge(
 
 @transaction.atomic
 def withdraw(finding: Finding, *, by: str) -> None:
+    """Remove the finding's acknowledgement, if it has one."""
     _lock(finding)
     if finding.acknowledged:
         finding.acknowledged_at = None
@@ -54,6 +58,7 @@ def expire_acknowledgements(now: datetime) -> None:
 
 
 def _note_expiry(finding: Finding) -> None:
+    """Remove the finding's acknowledgement if it has expired, and write an audit entry."""
     if finding.acknowledged_at and not (finding.acknowledged or finding.resolved):
         finding.acknowledged_at = None
         finding.save()
@@ -63,8 +68,8 @@ def _note_expiry(finding: Finding) -> None:
 def lapse_if_worse(finding: Finding, report: wire.Finding, controllers: set[str]) -> None:
     """Remove the acknowledgement if the report shows that the finding has got worse.
 
-    Call it before the report is copied to the row, with the keys of the row's controllers. The
-    caller saves the row.
+    Call this before the report is copied to the row. `controllers` holds the keys of the
+    controllers that the acknowledgement covers. The caller saves the row.
     """
     if not finding.acknowledged:
         return
@@ -88,7 +93,10 @@ def lapse_if_worse(finding: Finding, report: wire.Finding, controllers: set[str]
 
 
 def _has_new_error(finding: Finding, report: wire.Finding) -> bool:
-    """A manager reports a new error as a new finding, but the dashboard's checks do not."""
+    """Return whether a finding from the dashboard's checks has gained an error.
+
+    A manager's findings need no such test, because a manager opens a new finding for a new error.
+    """
     return finding.code in CHECKED and not {*report["fingerprints"]} <= {*finding.fingerprints}
 
 

@@ -1,7 +1,7 @@
-"""Pause, resume and reconcile now. The pages, API, admin and commands all call this module.
+"""The actions Pause, Resume and Reconcile now, for the pages, the API, the admin and commands.
 
-Callers check permissions. Each action writes its audit entry in its own transaction, and
-repeating one changes nothing.
+The callers check permissions. Each action and its audit entry are stored in one transaction.
+Repeating an action changes nothing.
 """
 
 from datetime import datetime, timedelta
@@ -17,7 +17,7 @@ from controllers_app.models.actions import ObjectScope
 from core_app.validation import ActionError, check_expiry, clean_text
 
 MAX_REASON_CHARS = 500
-MAX_PAUSES = 1000  # in force on one operator
+MAX_PAUSES = 1000  # An operator may have at most this many pauses in force.
 # Two requests to pause "for an hour" are the same request if their expiries are this close.
 _SAME_EXPIRY = timedelta(minutes=1)
 
@@ -94,7 +94,8 @@ def reconcile_now(
 ) -> tuple[AuditEntry, bool]:
     """Ask the leading manager for a run. The manager writes its answer to the audit entry.
 
-    Return that entry and whether the request is new. It is not if the same one is still waiting.
+    Return that entry, and whether the request is new. A request is not new if an equal one is still
+    waiting for the manager.
     """
     if error := controller.why_unsupported("reconcile"):
         raise error
@@ -114,7 +115,10 @@ def reconcile_now(
 
 @transaction.atomic
 def restore(lost: Pause) -> bool:
-    """Store a pause from a manager's copy. Return False if the database already has it."""
+    """Store a pause that the database has lost, from a manager's copy of it.
+
+    Return False if the database has the pause after all.
+    """
     lost.revision = _lock(lost.controller).revision + 1
     if (
         Pause.objects.of_operator(lost.operator_name)
@@ -129,7 +133,10 @@ def restore(lost: Pause) -> bool:
 
 
 def expire_pauses() -> None:
-    """Mark expired pauses as ended, and audit that. A pause stops on time even before this runs."""
+    """Mark expired pauses as ended, and write their audit entries.
+
+    Managers end a pause on time by themselves, even before this runs.
+    """
     overdue = Pause.objects.filter(ended_at=None, expires_at__lte=timezone.now())
     for expired in overdue.select_related("controller__operator"):
         with transaction.atomic():
@@ -139,6 +146,7 @@ def expire_pauses() -> None:
 
 
 def _lasts_as_long(existing: Pause, wanted: Pause) -> bool:
+    """Return whether the existing pause lasts long enough to stand in for the wanted one."""
     if existing.expires_at is None:
         return True
     if wanted.expires_at is None:

@@ -38,7 +38,7 @@ Row = TypeVar("Row", Controller, Pause)
 
 
 def _permitted(request: HttpRequest, permission: str, rows: Iterable[Row]) -> list[Row]:
-    """Return the rows on whose operator the user has the permission, and report the others."""
+    """Return the rows that the user has the permission for. Show an error for the others."""
     held = guard.permitted_operators(request.user, permission)
     if refused := sorted({row.operator_name for row in rows if row.operator_name not in held}):
         codename = permission.partition(".")[2]

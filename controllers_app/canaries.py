@@ -13,7 +13,7 @@ from pilothouse.reports.text import clip, counted
 
 logger = logging.getLogger(__name__)
 
-_REVISIONS_KEPT = 50  # A rollback to an older revision than these counts as a new one.
+_REVISIONS_KEPT = 50  # A rollback to an older revision than these counts as a new revision.
 
 
 @transaction.atomic
@@ -24,7 +24,8 @@ def note_leader(operator: Operator, name: str, *, has_canary: bool) -> CodeRevis
     fields = {"led_at": timezone.now()} | ({} if has_canary else {"is_accepted": True})
     revision, is_new = operator.code_revisions.update_or_create(name=name, defaults=fields)
     if previous and previous.pk > revision.pk:
-        # This is a rollback. It must not be held for putting back what its successor changed.
+        # This is a rollback. Undoing the newer revision's changes must not trip the canary, so the
+        # canaries that this revision has already passed are accepted.
         passed = revision.canaries.filter(has_seen_all=True, pause=None, accepted_at=None)
         passed.update(accepted_at=timezone.now())
     if is_new:
@@ -58,10 +59,12 @@ def count(
 
 
 def note_all_seen(revision: CodeRevision, controller: str) -> None:
+    """Record that the revision's controller has reconciled every object."""
     revision.canaries.update_or_create(controller=controller, defaults={"has_seen_all": True})
 
 
 def accept(revision: CodeRevision, controller: str) -> None:
+    """End the controller's canary, so that the revision may change any number of objects."""
     accepted = {"accepted_at": timezone.now()}
     revision.canaries.update_or_create(controller=controller, defaults=accepted)
 

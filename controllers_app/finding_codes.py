@@ -1,4 +1,4 @@
-"""What the dashboard knows about each code of finding: its wording, and how it is treated."""
+"""The label and meaning of each finding code, and the groups of codes that get special handling."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,10 @@ from typing import NamedTuple
 class Code(NamedTuple):
     label: str
     meaning: str
-    link_label: str = ""  # What the button says that leads to the finding's `link`.
+    link_label: str = ""  # The label of the button that leads to the finding's `link`.
 
 
-# Managers report these.
+# The managers' detectors report these findings.
 _REPORTED = {
     "hot-loop": Code("Hot loop", "A controller's own writes keep triggering it."),
     "field-fight": Code("Field fight", "Two writers keep undoing each other's value."),
@@ -87,7 +87,7 @@ ABOUT_OBJECTS = (
     "degraded",
     "growing-children",
 )
-# Each of these says why an operator is not working, or why nothing new is known about it.
+# Each of these findings says why an operator is not working, or why nothing new is known about it.
 OUTAGES = (
     "manager-silent",
     "operator-stopped",

@@ -1,4 +1,4 @@
-"""Filters a queryset to one cluster. This is an ordinary filter, and enforces no access."""
+"""Filters a queryset to one cluster. This filter is not an access check."""
 
 from typing import Any, TypeVar
 

@@ -34,10 +34,10 @@ def permitted_operators(user: User | AnonymousUser, permission: str) -> Operator
 
 
 def refusal_of_missing_row() -> PermissionDenied | None:
-    """Return the 403 to raise instead of a 404, if an action's permission has narrowed the scope.
+    """Return a 403 to raise instead of a 404, if an action's permission has narrowed the scope.
 
-    The row may be one that the user can only view. The response is the same whether the row is
-    view-only, hidden or absent, so it reveals nothing.
+    The missing row may be one that the user can view but not act on. The response is the same
+    whether the row is view-only, hidden or absent, so it reveals nothing.
     """
     scope = scoping.current_scope()
     if scope is None or scope.operators == scope.operators_with(READ):

@@ -1,4 +1,4 @@
-"""Recognizes the errors that mean that the database cannot be used, and words them for users."""
+"""Recognizes the errors of a database outage, and explains them to users."""
 
 import shutil
 import sqlite3
@@ -61,7 +61,7 @@ def advice(error: BaseException) -> str:
 
 
 def _has_no_free_space() -> bool:
-    """On a full disk, SQLite also fails with errors that do not say so."""
+    """Check the disk itself, because SQLite's errors on a full disk do not always say so."""
     return connection.vendor == "sqlite" and not shutil.disk_usage(sqlite_file().parent).free
 
 

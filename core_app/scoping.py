@@ -93,7 +93,10 @@ def visible_operators() -> OperatorSet:
 
 
 def allowed_operators() -> OperatorSet:
-    """Return the operators that queries are limited to. An action may see fewer than a page."""
+    """Return the operators that the request's queries are limited to.
+
+    For a view that needs more than the permission to read, these may be fewer than the user sees.
+    """
     return scope.operators if (scope := current_scope()) else ALL_OPERATORS
 
 
@@ -124,7 +127,8 @@ class _InScope(models.Func):
     def _parent_ids(self, scope: AccessScope, allowed: frozenset[str]) -> list[Any]:
         """Return the ids of the allowed operators' parent rows, such as their controllers.
 
-        Given a subquery instead, PostgreSQL could not tell a quiet operator from a busy one.
+        With a list of ids, PostgreSQL can estimate how many rows match. With a subquery, it would
+        plan the same query for a quiet operator as for a busy one.
         """
         parent: Any = self.model._meta.get_field(self.column).related_model
         key = f"ids of {parent._meta.label} for {sorted(allowed)}"

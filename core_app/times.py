@@ -11,7 +11,7 @@ _LONGEST = timedelta(days=3650)
 
 
 def parse_duration(text: str) -> timedelta:
-    """Read "90s", "1h30m" or "7d"."""
+    """Parse a duration such as "90s", "1h30m" or "7d"."""
     compact = "".join(text.lower().split())
     if (length := read_duration(compact, ("s", "m", "h", "d", "w"))) is None:
         raise ValueError(f"{text!r} is not a duration. Write one like 30m, 12h or 7d.")
@@ -21,7 +21,7 @@ def parse_duration(text: str) -> timedelta:
 
 
 def parse_moment(text: str, now: datetime) -> datetime:
-    """Read an ISO 8601 date or time (UTC unless it says otherwise), or a duration before now."""
+    """Parse an ISO 8601 date or time, or a duration before `now`. The default zone is UTC."""
     try:
         # Pages print "2030-01-31 08:00:00 UTC" and "3 min ago".
         plain = text.upper().removesuffix(" UTC").removesuffix(" AGO").replace("MIN", "M")

@@ -30,8 +30,10 @@ class Webhook(ScopedModel):
 
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="webhooks")
     path = models.TextField()
-    type = models.TextField(choices=Type, default="")  # empty until a snapshot describes it
-    handlers = models.JSONField(default=list)  # of HandlerInfo, in the order they run
+    # It is empty until a snapshot describes the path.
+    type = models.TextField(choices=Type, default="")
+    # A list of `HandlerInfo`, in the order in which the handlers run.
+    handlers = models.JSONField(default=list)
     removed_at = models.DateTimeField(null=True)
 
     objects: ClassVar["WebhookManager[Self]"] = WebhookManager()
@@ -73,12 +75,13 @@ class Admission(Record):
     )
 
     class Outcome(models.TextChoices):
-        ALLOWED = "allowed"  # allowed, with no changes
-        PATCHED = "patched"  # allowed, with changes
+        ALLOWED = "allowed"  # The request was allowed, with no changes.
+        PATCHED = "patched"  # The request was allowed, with changes.
         DENIED = "denied"
-        ERROR = "error"  # refused because a handler failed
-        IGNORED = "ignored"  # too slow, and let through by the failure policy Ignore
-        UNANSWERED = "unanswered"  # the API server hung up first
+        ERROR = "error"  # The request was refused, because a handler failed.
+        # A handler was too slow, and the failure policy Ignore let the request through.
+        IGNORED = "ignored"
+        UNANSWERED = "unanswered"  # The API server disconnected before the answer.
 
     webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="admissions", db_index=False)
     outcome = models.TextField(choices=Outcome)

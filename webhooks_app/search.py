@@ -13,7 +13,10 @@ _ALLOWED = {"true": ["allowed", "patched", "ignored"], "false": ["denied", "erro
 
 
 def _match_allowed(values: Sequence[str]) -> Q:
-    """Filter by outcome too, which has an index. An unanswered call may be allowed or not."""
+    """Return the condition for `allowed`, with a filter by outcome so that an index can serve it.
+
+    The outcome `unanswered` is always included, because such a call may have either value.
+    """
     outcomes = [outcome for value in values for outcome in _ALLOWED[value]]
     wanted = [value == "true" for value in values]
     return Q(outcome__in=[*outcomes, "unanswered"], allowed__in=wanted)

@@ -36,7 +36,7 @@ class SideSerializer(serializers.Serializer[Any]):
 
 
 class DeployListSerializer(serializers.ListSerializer[Any]):
-    """Reads what all the deploys of a page wrote in one go."""
+    """Reads the writes of all the deploys on a page together, to save queries."""
 
     def to_representation(self, data: Any) -> list[Any]:
         deploys = list(data)

@@ -18,7 +18,7 @@ class HandlerCallSerializer(serializers.Serializer[Any]):
 
 
 class HandlerAnswerSerializer(serializers.Serializer[Any]):
-    """What kopf is doing with one handler for an object, or why it does not call it."""
+    """What kopf is doing with one handler for an object, or why kopf does not call the handler."""
 
     id = serializers.CharField(source="answer.id")
     type = serializers.CharField(source="answer.type", help_text="The name of its decorator")

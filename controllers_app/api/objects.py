@@ -87,7 +87,7 @@ class Objects(ListAndDetail[TrackedObject]):
         return ObjectHealth(Managers())
 
     def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
-        # The objects of a removed controller are listed only if it is asked for.
+        # A removed controller's objects are listed only if the request filters by controller.
         is_asked_for = "controller" in request.query_params
         rows = self.get_queryset() if is_asked_for else TrackedObject.objects.current()
         wanted = self.filter_queryset(self.health.annotate(rows))

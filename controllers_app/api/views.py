@@ -63,7 +63,10 @@ class Operators(ListAndDetail[Operator]):
         return [owners.CLUSTER]
 
     def filter_queryset(self, queryset: QuerySet[Operator, Any]) -> QuerySet[Operator, Any]:
-        """Of several operators with the name, choose the oldest, preferring one that is in use."""
+        """Narrow a request for one operator to a single row, as a name may be on several clusters.
+
+        The oldest row that is not retired is chosen, or else the oldest retired row.
+        """
         rows = super().filter_queryset(queryset)
         if self.action == "list":
             return rows
@@ -82,7 +85,7 @@ class Operators(ListAndDetail[Operator]):
 
 
 class Managers(LiveListAndDetail[Manager]):
-    """Each manager process, newest first. Those that have ended are listed for a while."""
+    """Each manager process, newest first. A manager that has ended stays listed for a while."""
 
     queryset = Manager.objects.select_related("operator", "ingest_state")
     serializer_class = live.ManagerSerializer
@@ -143,7 +146,7 @@ class Controllers(LiveListAndDetail[Controller]):
 
 
 class Pauses(LiveListAndDetail[Pause]):
-    """The pauses in force, newest first. One that has ended can still be read by its id."""
+    """The pauses in force, newest first. A pause that has ended can still be read by its id."""
 
     serializer_class = live.PauseSerializer
     filters = actions_search.PAUSE_FIELDS

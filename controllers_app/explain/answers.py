@@ -72,7 +72,8 @@ class Explainer:
 
     def __init__(self, target: Target, client: ManagerClient, operator: str = "") -> None:
         self.target, self._fleet = target, client.fleet
-        # Links to the objects whose runs wrote the target or were caused by it, latest first.
+        # Each link leads to an object whose runs wrote the target or were triggered by it. The
+        # latest link comes first.
         links = target.rows_in(RelatedObject, self._fleet.cluster)
         self.links = list(links.select_related("controller__operator")[:_MAX_LINKS])
         controllers = filter_by_cluster(Controller.objects.listed(), self._fleet.cluster)
@@ -98,7 +99,7 @@ class Explainer:
 
     @property
     def spans_clusters(self) -> bool:
-        """Whether several clusters are shown, on which the name may mean different objects."""
+        """Whether several clusters are shown. The name may mean a different object on each."""
         return bool(clusters().names) and not self._fleet.cluster
 
     def explanations(self) -> list[Explanation]:
@@ -174,7 +175,7 @@ class Explainer:
 
     @cached_property
     def watched_kinds(self) -> set[KnownKind]:
-        """The kinds that are reconciled, watched or observed, so their objects have an answer."""
+        """The kinds that are reconciled, watched or observed. Their objects can be explained."""
         observed = ((each["api_version"], each["kind"]) for _, each in self._fleet.observed)
         used = (kind for status in self._statuses for kind in _watched_by(status))
         return {*used, *(KnownKind(*each) for each in observed)}
@@ -225,6 +226,7 @@ class Explainer:
         return set(rows.values_list("controller", flat=True))
 
     def _unwatched_child_answer(self, link: RelatedObject, reply: Reply) -> Answer:
+        """Return the answer for an object that the controller writes, but does not watch."""
         controller = link.controller
         if reply["exists"] is False:
             return answer(controller.key, "not-found", f"The cluster has no {self.target}.")
@@ -268,6 +270,7 @@ class Explainer:
         }
 
     def _deleted_at(self, cluster: str) -> datetime | None:
+        """Return when a run saw the target's deletion, or None if no run did."""
         latest = None
         objects = self.target.rows_in(TrackedObject, cluster)
         if objects.filter(rank=TrackedObject.Rank.DELETED).exists():
@@ -291,7 +294,7 @@ def _watched_by(status: ControllerStatus) -> list[KnownKind]:
 
 
 def _with_caveat(given: Answer, judgement: Judgement) -> Answer:
-    """Keep an answer that tells of a successful run from reading as if the object were well."""
+    """Add the object's health to an answer that could be misread as saying that it is healthy."""
     is_unwell = judgement.health in ("degraded", "terminating")
     if given["state"] not in ("idle", "scheduled") or not is_unwell:
         return given
@@ -299,7 +302,7 @@ def _with_caveat(given: Answer, judgement: Judgement) -> Answer:
 
 
 def _last_runs(keys: Mapping[Controller, Key]) -> dict[int, tuple[Reconcile | None, str | None]]:
-    """Return, by controller id, the last run for each key and whether its object was gone."""
+    """Return each controller's last run for its key, and `TrackedObject.gone`, by controller id."""
     each = (
         Q(controller=c, namespace=namespace, name=name) for c, (namespace, name) in keys.items()
     )

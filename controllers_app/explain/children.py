@@ -1,4 +1,4 @@
-"""Reads from history an object's children, and the runs of other objects that touched it."""
+"""Finds an object's children in history, and the runs of other objects that touched it."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -27,7 +27,8 @@ class Child(NamedTuple):
     def notes(self) -> list[str]:
         """The short facts to show under its name."""
         holds = {
-            "deleted": self.is_deleted and not self.judged,  # Otherwise its health says so.
+            # A judged child shows this in its health.
+            "deleted": self.is_deleted and not self.judged,
             "owned": self.is_owned,
             "not watched": self.judged and not self.judged["is_watched"],
         }
@@ -69,8 +70,8 @@ def children_of(
 def runs_touching(child: Target, links: Sequence[RelatedObject]) -> list[int]:
     """Return the ids of other objects' latest runs that wrote the child or were caused by it."""
     links = sorted(links, key=lambda link: link.written_at is None)[:_MAX_OWNERS]
-    # A busy owner's last write of the child may be much older than the last run that the child
-    # caused. So read backwards from both times.
+    # A busy owner may have last written the child long before the child last triggered a run. So
+    # the runs are read backwards from each of those two times.
     ranges = [(link, at) for link in links for at in {link.seen_at, link.written_at} if at]
     found: set[int] = set()
     for link, until in ranges:

@@ -1,4 +1,4 @@
-"""Completes the answers about kopf's handlers with the calls and runs that history has."""
+"""Adds the calls and runs that are stored in history to the answers about kopf's handlers."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from pilothouse.reports.records import Task
 
 # A timer can leave thousands of runs a day, so only this many of an object's runs are searched.
 LATEST_RUNS = 300
-FIRST_RUNS = 20  # These are searched too, for the calls of create handlers.
+FIRST_RUNS = 20  # The object's first runs are searched too, for the calls of create handlers.
 # The triggers of the runs in which each type of handler is called.
 _TRIGGERS = {
     "create": {"created"},
@@ -41,7 +41,7 @@ class Call:
     at: datetime
     outcome: CallOutcome
     error: str
-    run: int | None  # The id of its run, if that is stored.
+    run: int | None  # The id of the call's run, or None if that run is not stored.
 
     @property
     def ending(self) -> str:
@@ -62,7 +62,7 @@ def ending_of(outcome: str) -> str:
 def handlers_from_reply(
     controller: Controller, target: Target, replied: Handlers
 ) -> list[HandlerRow]:
-    """Link the calls that the manager knows to their runs, and look up the earlier calls."""
+    """Link the calls in a manager's reply to their runs, and look up earlier calls in history."""
     answers, subject = replied["items"], (controller.pk, target.namespace, target.name)
     calls = [each["last_call"] for each in answers]
     ids = run_ids((*subject, call["at"]) for call in calls if call and call["is_run"])
@@ -116,10 +116,15 @@ class _History:
         self._sources = {(each["id"], each["source"]) for each in handlers}
 
     def last_call(self, handler: HandlerAnswer, ended_by: datetime | None = None) -> Call | None:
-        """Return nothing if the stored call ended before `ended_by`, as a later one is known."""
+        """Return the handler's last stored call.
+
+        `ended_by` is the time of a call that the manager knows of. A stored call that ended before
+        that time is not the last one, so None is returned.
+        """
         found = next(self._calls(handler, list(self._latest)), None)
         if not found and handler["type"] == "create" and len(self._latest) == LATEST_RUNS:
-            # A failure may have been followed by calls in the runs that are not searched.
+            # Only a success counts here. A failure may have been retried in one of the runs between
+            # the first and the latest, which are not searched.
             calls = self._calls(handler, list(self._first))
             found = next(((run, task) for run, task in calls if task["result"] == "ok"), None)
         if not found:
@@ -138,12 +143,16 @@ class _History:
                     yield run, task
 
     def _is_its_call(self, handler: HandlerAnswer, run: Reconcile, task: Task) -> bool:
-        """Tell apart the handlers that share an id, by their triggers and their places."""
+        """Return whether the task is a call of this handler.
+
+        Handlers that share an id are told apart by the run's triggers and by their source lines.
+        """
         if self._ids[handler["id"]] == 1:
             return True
         if _TRIGGERS.get(handler["type"], set()).isdisjoint(each["type"] for each in run.triggers):
             return False
-        # A deploy may have moved the lines, so only the place of another handler rules it out.
+        # A deploy may have moved the handler, so a task is ruled out only if its source line is
+        # that of another handler.
         source = task.get("source", "")
         return source == handler["source"] or (handler["id"], source) not in self._sources
 

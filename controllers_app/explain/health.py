@@ -21,7 +21,8 @@ from pilothouse.reports.health import (
 )
 from pilothouse.reports.records import Condition
 
-# An operator's id and a controller's key. The key is empty for an observed object or a child.
+# Identifies what judged an object: an operator's id and a controller's key. The key is empty for an
+# observed object or a child.
 _Judge: TypeAlias = tuple[int, str]
 
 _NOT_ASKED = "No manager answered, so its conditions, Events and children were not checked."
@@ -56,9 +57,10 @@ class Judgements:
         replies: Mapping[int, Reply],
         operator: str = "",
     ) -> None:
-        """Take the `replies`, by operator id, and the stored rows of operators that gave none.
+        """Read the health from `replies`, or from stored rows for an operator that gave no reply.
 
-        Only the judgements of `controllers` and of observers count. `operator` limits the rows.
+        `replies` is keyed by operator id. Only the judgements of `controllers` and of observers are
+        kept. If `operator` is given, only that operator's stored rows are read.
         """
         found = {
             (operator_id, entry["controller"]): _from_reply(entry)
@@ -91,7 +93,11 @@ class Judgements:
         }
 
     def of(self, controller: Controller) -> Judgement:
-        """Return the controller's judgement, or the object's own if it does not reconcile it."""
+        """Return the controller's judgement of the object.
+
+        If the controller does not reconcile the object, return its operator's judgement of the
+        object as a child or an observed object.
+        """
         own = self._by_judge.get((controller.operator_id, ""), Judgement())
         return self._by_judge.get((controller.operator_id, controller.key), own)
 
@@ -129,7 +135,7 @@ def _with_runs(
 
 
 def _combine(judgements: Sequence[Judgement]) -> Judgement:
-    """Merge judgements of one object. It has the worst of their healths, and each fact once."""
+    """Merge the judgements of one object. The result has the worst health, and each fact once."""
     ranked = sorted(judgements, key=lambda each: WORST_FIRST.index(each.health or "healthy"))
     if not ranked:
         return Judgement()
@@ -160,7 +166,7 @@ def _combine(judgements: Sequence[Judgement]) -> Judgement:
 
 
 def _latest_edit(edits: Sequence[LastEdit]) -> LastEdit | None:
-    """Return the latest edit, with what followed it in every controller that saw it."""
+    """Return the latest edit, with the runs and writes that followed it in all controllers."""
     if not edits:
         return None
     latest = max(edits, key=lambda each: each["at"])

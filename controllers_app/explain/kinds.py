@@ -1,4 +1,4 @@
-"""The kinds that operators use, and their lookup by any name that kubectl accepts."""
+"""Lists the kinds that operators use, and finds a kind by any name that kubectl accepts."""
 
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -90,7 +90,7 @@ def find_kind(text: str, api_version: str = "") -> KnownKind:
 
 
 def _those_in_use(kinds: list[KnownKind]) -> list[KnownKind]:
-    """Prefer what is watched or observed now to a kind that was only read, or has been removed."""
+    """Return those of the kinds that are being watched or observed, or all if none is."""
     in_use = {KnownKind(*each) for c in Controller.objects.current() for each in kinds_of(c)}
     in_use |= {KnownKind(each["api_version"], each["kind"]) for _, each in Managers().observed}
     return [each for each in kinds if each in in_use] or kinds

@@ -21,9 +21,10 @@ _POLL_SECONDS = 0.02
 
 
 class ManagerClient:
-    """Asks managers on behalf of one request.
+    """Asks managers on behalf of one HTTP request.
 
-    Each question waits `ANSWER_WAIT` at most. A manager that misses one is not asked again.
+    Each question waits for at most `ANSWER_WAIT`. A manager that does not reply in time is not
+    asked again during the request.
     """
 
     def __init__(self, fleet: Fleet) -> None:
@@ -67,7 +68,10 @@ class ManagerClient:
 
 
 def _create_requests(operator_ids: set[int], question: Question) -> list[int]:
-    """Return the ids of the new rows, or none if the database is locked or full."""
+    """Store the question for each operator, and return the ids of the new rows.
+
+    Return an empty list if the database is locked or full.
+    """
     try:
         with short_lock_wait(), transaction.atomic():
             rows = [ExplainRequest(operator_id=pk, question=question) for pk in operator_ids]

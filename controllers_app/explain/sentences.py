@@ -42,7 +42,7 @@ def edit_sentences(edit: Mapping[str, Any], when: str) -> str:
     writes = edit["wrote"]
     if not writes:
         return f"{edited} {runs} followed, and wrote nothing."
-    # A deleted collection had at least one object, but that may be one of the named ones.
+    # A deleted collection held at least one object, but that object may already be in `named`.
     named = {name_of(write) for write in writes if not is_collection(write)}
     objects = counted(max(len(named), 1), "object")
     if len(writes) >= MAX_WROTE or any(map(is_collection, writes)):

@@ -1,4 +1,4 @@
-"""Finds the objects that a name may refer to, when its kind or namespace may be missing."""
+"""Finds the objects that a name may refer to, even if the user gave no kind or namespace."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class Target:
         return self.known_kind.condition & Q(namespace=self.namespace, name=self.name)
 
     def rows_in(self, model: type[Row], cluster: str) -> QuerySet[Row]:
-        """Return the model's rows about this object, on one cluster or, given "", on all."""
+        """Return the model's rows about this object on the cluster. An empty name means all."""
         return filter_by_cluster(model.objects.filter(self.condition), cluster)
 
     def __str__(self) -> str:
@@ -60,7 +60,8 @@ def make_target(api_version: str, kind: str, namespace: str, name: str) -> Targe
 def resolve_target(kind: KnownKind, namespace: str, name: str, client: ManagerClient) -> Target:
     """Validate the name and namespace, and return the object that they refer to.
 
-    With no namespace, that is the only object with this name, or else one in `default`.
+    Without a namespace, the only object with this name is chosen. If there is no such object, the
+    namespace is `default`.
     """
     name = clean_text("name", name, MAX_NAME_CHARS, required=True)
     if "/" in name:
@@ -115,7 +116,7 @@ def find_objects(
 
 
 def _ask_managers(name: str, kind: KnownKind | None, client: ManagerClient) -> list[Target]:
-    """Look the name up in the managers' caches, since an object with no runs is in no table."""
+    """Look the name up in the managers' caches. An object that has had no run is in no table."""
     current = Controller.objects.current().exclude(kind="")
     users = [
         (each.operator_id, KnownKind(each.api_version, each.kind))

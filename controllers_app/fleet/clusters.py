@@ -15,11 +15,11 @@ _ADVISORY_LOCK = 0x706C616365
 def assign_operator(
     name: str, reported: ClusterIdentity | None, earlier: QuerySet[Manager]
 ) -> Operator:
-    """Return the operator's row on the reported cluster. Call it in a transaction.
+    """Return the operator's row on the reported cluster. Call this inside a transaction.
 
-    `earlier` has the managers that used this manager's data folder before it.
+    `earlier` holds the managers that used this manager's data folder before it.
     """
-    if connection.vendor == "postgresql":  # There may be no row to lock yet.
+    if connection.vendor == "postgresql":  # An advisory lock works even if no row exists yet.
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
     rows = Operator.lock_all(name)
@@ -46,10 +46,10 @@ def operator_as_reported(name: str, reported: ClusterIdentity) -> Operator:
 
 
 def _find_cluster(operator_name: str, reported: ClusterIdentity) -> Cluster | None:
-    """Find the cluster that has the uid, or else the --cluster-name, or else the address.
+    """Find the cluster with the reported uid, or else the --cluster-name, or else the address.
 
-    A cluster with another uid never matches. If several have the address, the operator's own wins,
-    and then the newest.
+    A cluster with another uid never matches. If several clusters have the address, one that this
+    operator already runs on is preferred, and then the newest.
     """
     if with_uid := Cluster.objects.filter(uid=reported.uid).first():
         return with_uid
@@ -60,13 +60,16 @@ def _find_cluster(operator_name: str, reported: ClusterIdentity) -> Cluster | No
     rows = chain(newest_first.filter(name=operator_name), newest_first)
     if not reported.in_cluster:
         return next((o.cluster for o in rows if reported.address in o.reported_addresses), None)
-    # A pod's address is the same in every cluster, so it identifies none.
+    # Seen from a Pod, every cluster has the same address, so the address identifies no cluster.
     is_anonymous = not (reported.uid or reported.name)
     return next((row.cluster for row in rows if row.is_anonymous and is_anonymous), None)
 
 
 def _row_while_waiting(name: str, rows: list[Operator], reported: ClusterIdentity) -> Operator:
-    """Choose where to list a manager until its cluster answers. It reconciles nothing meanwhile."""
+    """Choose the row under which a manager is listed until its cluster answers.
+
+    A wrong choice does no harm, because the manager reconciles nothing until then.
+    """
     if len(rows) == 1 and not reported.name:
         return rows[0]
     expected = _find_cluster(name, replace(reported, is_named=True))
@@ -77,6 +80,7 @@ def _row_while_waiting(name: str, rows: list[Operator], reported: ClusterIdentit
 def _row_on_cluster(
     name: str, rows: list[Operator], reported: ClusterIdentity, earlier: QuerySet[Manager]
 ) -> Operator:
+    """Create or update the reported cluster, and return the operator's row on it, unsaved."""
     cluster = _find_cluster(name, reported) or Cluster()
     cluster.uid = reported.uid or cluster.uid
     if reported.is_named or not cluster.name:
@@ -86,7 +90,7 @@ def _row_on_cluster(
     existing = next((row for row in rows if row.cluster == cluster), None)
     row = existing or _row_to_take_over(rows, reported) or Operator(name=name)
     if row.is_anonymous and (reported.uid or reported.name):
-        # Pods of several clusters may have shared the row, so its pauses held on them all.
+        # Several clusters may have shared the row, so its pauses must keep holding on them all.
         Pause.objects.active().filter(controller__operator=row).update(all_clusters=True)
     row.cluster = cluster
     row.add_report(reported)
@@ -98,7 +102,7 @@ def _row_on_cluster(
 
 
 def _row_to_take_over(rows: list[Operator], reported: ClusterIdentity) -> Operator | None:
-    """Return the operator's row from before its managers could identify the reported cluster."""
+    """Return a row that the operator used before its managers could identify this cluster."""
 
     def matches(row: Operator) -> bool:
         if reported.uid and reported.is_named and row.cluster_name == reported.name:
@@ -115,7 +119,7 @@ def _row_to_take_over(rows: list[Operator], reported: ClusterIdentity) -> Operat
 def _may_replace(
     new: Operator, old: Operator, reported: ClusterIdentity, earlier: QuerySet[Manager]
 ) -> bool:
-    """Return whether the operator appears on `new` with the data folder or the name of `old`."""
+    """Return whether `new` has taken over the data folder or the --cluster-name of `old`."""
     if old.reported_uid and new.reported_uid and not old.shares_name_with(new):
         return False
     has_its_name = reported.is_named and reported.name in old.reported_names

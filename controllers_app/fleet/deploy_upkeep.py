@@ -1,4 +1,4 @@
-"""The periodic work on starts: it stores what would be slow or impossible to work out later."""
+"""Periodic work on `Start` rows, which stores what would be slow or impossible to compute later."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -12,7 +12,7 @@ from controllers_app.models import Deploy, Start
 
 
 def settle_starts(now: datetime) -> Iterator[int]:
-    """Note the gaps of recent starts, and store their deploys' summaries."""
+    """Record whether each recent start has a gap in history, and store its deploy's summary."""
     for start in starts_that_matter().filter(is_settled=False):
         deploys = Deploy.objects.filter(operator=start.operator_id, at__lte=start.at)
         deploy = deploys.defer("registry").first()
@@ -25,7 +25,10 @@ def settle_starts(now: datetime) -> Iterator[int]:
 
 
 def unused_starts(before: datetime) -> QuerySet[Start]:
-    """Return the old starts that no deploy shows. An operator's latest has its health counts."""
+    """Return the old starts that no deploy shows, so that they can be pruned.
+
+    An operator's latest start is kept, because the next start needs its health counts.
+    """
     later = Start.objects.filter(operator=OuterRef("operator"), at__gt=OuterRef("at"))
     deploys = Deploy.objects.filter(operator=OuterRef("operator"), at__lte=OuterRef("at"))
     is_shown = Q(Exists(deploys), pk__in=starts_that_matter().values("pk"))

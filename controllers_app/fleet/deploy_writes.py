@@ -35,7 +35,8 @@ class Entry(TypedDict):
 class Summary(TypedDict):
     """A deploy's grouped changes. `Deploy.summary` keeps a copy."""
 
-    change_count: int  # The copy is current as long as the deploy's starts have this many.
+    # The stored copy is current while the deploy's starts have this many changes in total.
+    change_count: int
     entries: list[Entry]
     caveats: list[str]
 
@@ -52,7 +53,8 @@ class _Row(NamedTuple):
 class Written:
     """What one deploy wrote, and the health of the operator's objects around it."""
 
-    starts: Sequence[Start]  # Its own start, and the later ones whose changes belong to it.
+    # The deploy's own start, and the later starts that count as part of it.
+    starts: Sequence[Start]
     summary: Summary
     caveats: list[str]  # One sentence for each way in which the groups may be incomplete.
     is_known: bool  # False for a deploy that ran under an older release.
@@ -95,7 +97,7 @@ def written_by_each(deploys: Sequence[Deploy]) -> dict[int, Written]:
 
 
 def starts_that_matter() -> QuerySet[Start]:
-    """Return the starts that are a deploy's own, or that changed something."""
+    """Return the starts that began a deploy, or that changed something."""
     own = Deploy.objects.filter(operator=OuterRef("operator"), at=OuterRef("at"))
     return Start.objects.filter(Q(change_count__gt=0) | Exists(own))
 
@@ -170,7 +172,10 @@ def _entries(controller: str, rows: Sequence[_Row]) -> Iterator[Entry]:
 
 
 def _once_for_each_object(changes: Iterable[ObjectChange]) -> Iterator[ObjectChange]:
-    """Merge each object's changes. A creation or a deletion makes its other changes moot."""
+    """Merge each object's changes into one.
+
+    If the object was created or deleted, only that is kept, and changes to its fields are dropped.
+    """
     by_object: dict[tuple[str, ...], list[ObjectChange]] = defaultdict(list)
     for each in changes:
         if each.name:
@@ -188,6 +193,10 @@ def _once_for_each_object(changes: Iterable[ObjectChange]) -> Iterator[ObjectCha
 
 
 def _caveats(starts: Sequence[Start], unplaced: Sequence[Start]) -> Iterator[str]:
+    """Yield a sentence for each way in which the starts' changes may be incomplete.
+
+    `unplaced` holds the later starts that have not reported their revision.
+    """
     if unknown := sum(each.unknown_writes for each in starts):
         yield f"The effect of {counted(unknown, 'write')} is unknown."
     if omitted := sum(each.omitted_writes for each in starts):

@@ -13,8 +13,9 @@ from controllers_app.models.history import RECONCILE_ROLLUPS
 from core_app.history.rollups import Stats
 from core_app.times import from_epoch
 
-COMPARED = timedelta(hours=1)  # before and after, unless another deploy is closer
-LATE_RECORDS = timedelta(minutes=15)  # how long records may take to be stored
+# This much time is compared on each side of a deploy, unless another deploy is closer.
+COMPARED = timedelta(hours=1)
+LATE_RECORDS = timedelta(minutes=15)  # A record may take this long to be stored.
 
 
 @dataclass(frozen=True)

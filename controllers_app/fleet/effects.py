@@ -1,4 +1,4 @@
-"""Writes the message that follows an action: what was asked, and what is known to hold."""
+"""Builds the message that follows an action: what the user asked for, and what is confirmed."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -45,7 +45,11 @@ def why_not_pausable(status: ControllerStatus) -> str:
 
 
 def unseen_scope(status: PauseStatus) -> str:
-    """Warn that no run is known in a pause's scope, unless its manager has said it is empty."""
+    """Return a warning if no run is on record in the pause's namespace or for its object.
+
+    There is no warning if the manager has reported that the scope is empty, because the pause's own
+    status then says so.
+    """
     pause = status.pause
     scope = {column: value for column in ("namespace", "name") if (value := getattr(pause, column))}
     held = Controller.objects.filter(operator__in=status.operators, key=pause.controller.key)
@@ -97,6 +101,7 @@ def _other_pauses(opening: str, fleet: Fleet, controller: Controller, scope: Obj
 
 
 def describe(opening: str, pauses: Iterable[Pause]) -> str:
+    """Return a sentence that lists the pauses after `opening`, or "" if there are none."""
     parts = [f"by {each.by} for {each.scope}{each.where}" for each in pauses]
     if len(parts) > _MAX_LISTED:
         parts[_MAX_LISTED:] = [f"and {len(parts) - _MAX_LISTED} more"]

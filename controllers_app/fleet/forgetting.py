@@ -23,6 +23,7 @@ def forget_manager(manager: Manager, *, by: str) -> None:
 
 @transaction.atomic
 def forget_controller(controller: Controller, *, by: str) -> None:
+    """Hide a controller that was removed, or whose operator has no manager."""
     target = controller.operator.scrape_target
     reporter = target.scraper_id if target else controller.operator_id
     with scoping.unrestricted():  # The scraper may be hidden from this user.
@@ -30,13 +31,14 @@ def forget_controller(controller: Controller, *, by: str) -> None:
     if not controller.removed_at and may_be_running:
         raise WrongState(f"{controller} is still registered, by a manager that may be running.")
     if _hide(Controller.objects.filter(pk=controller.pk), str(controller)):
-        # Clearing the digest lists the controller again if its operator starts unchanged.
+        # Without the digest, the controller is listed again if its operator restarts unchanged.
         Operator.objects.filter(pk=controller.operator_id).update(registry_digest="")
         _audit(f"the controller {controller.operator}/{controller}", by, controller)
 
 
 @transaction.atomic
 def forget_operator(operator: Operator, *, by: str) -> None:
+    """Retire an operator that is not running, and hide its controllers and silent managers."""
     if scrape := Fleet().scrape_of(operator):
         scraper = scrape.target.scraper.name
         who = scraper if scraper in scoping.visible_operators() else "A manager"
@@ -57,6 +59,7 @@ def _refuse_if_alive(manager: Manager) -> None:
 
 
 def _hide(controllers: QuerySet[Controller], name: str) -> int:
+    """Mark the controllers as removed and forgotten. Return how many were not forgotten before."""
     if pauses := Pause.objects.active().filter(controller__in=controllers).count():
         raise WrongState(f"{name} has {counted(pauses, 'pause')} in force. Resume it first.")
     controllers.filter(removed_at=None).update(removed_at=timezone.now())

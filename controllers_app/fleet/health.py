@@ -14,7 +14,8 @@ from controllers_app.models import Manager
 
 SILENT_AFTER = timedelta(seconds=10)
 BEHIND_AFTER = timedelta(seconds=10)
-DISK_FULL_FOR = timedelta(seconds=30)  # A worker that cannot store tries again sooner than this.
+# A worker that found the disk full retries within this time, and so renews the warning.
+DISK_FULL_FOR = timedelta(seconds=30)
 DISK_FULL = "The manager is up, but its reports are not being stored: the database's disk is full."
 SILENCE = (
     "Whether it is running is unknown: it has died, cannot reach the database, "
@@ -49,7 +50,8 @@ def manager_state(manager: Manager, now: datetime) -> tuple[ManagerState, str]:
     if manager.blocked:
         return "blocked", "The manager is up, but a handler is blocking its event loop."
     reported_at = manager.ingest_state.snapshot_at or manager.started_at
-    # Measured up to the last heartbeat, or a manager that has just died would look behind.
+    # The delay is measured up to the last heartbeat, and not up to now. Otherwise a manager that
+    # has just died would seem to be behind.
     if manager.last_seen - min(reported_at, manager.pending_since or now) > BEHIND_AFTER:
         cause = (
             "it cannot reach Redis" if manager.broker_error else "no Celery worker is keeping up"

@@ -19,8 +19,8 @@ class ManagerStatus:
     manager: Manager
     state: health.ManagerState
     detail: str
-    leader: bool  # False if the manager is not alive, whatever it last said
-    snapshot: wire.Snapshot | None  # the last one stored, however old
+    leader: bool  # False if the manager is not alive, even if it last reported that it leads.
+    snapshot: wire.Snapshot | None  # The last stored snapshot, however old it is.
 
     @property
     def alive(self) -> bool | None:

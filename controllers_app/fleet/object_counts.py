@@ -1,6 +1,7 @@
-"""Counts objects by health, each object once.
+"""Counts objects by health.
 
-An object has a row for each controller or observer that judges it. The worst row stands for it.
+An object has a row for each controller or observer that judges it. It is counted once, by the row
+with the worst health.
 """
 
 from collections import Counter, defaultdict
@@ -20,7 +21,7 @@ _ID_RANGE = 2**48  # A health and an id are packed into one number, so that one 
 
 
 class Judge(NamedTuple):
-    """A controller or an observed kind. One of the two ids is None."""
+    """Identifies the controller or observed kind that judged a row. One of the two ids is None."""
 
     controller: int | None
     observed: int | None
@@ -56,7 +57,10 @@ class DistinctObjects:
         return rows.filter(operator__in=list(operators))
 
     def worst_of(self, rows: QuerySet[Any]) -> QuerySet[Any]:
-        """Keep each object's worst row. Only kinds that have several judges need the work."""
+        """Keep only the worst row of each object.
+
+        Rows are compared only for the kinds that have several controllers or observers.
+        """
         judges: dict[ClusterKind, list[Judge]] = defaultdict(list)
         for judge, kind in self.kinds.items():
             judges[kind].append(judge)
@@ -87,7 +91,7 @@ def count_by_health(managers: Managers) -> dict[Health, int]:
 def count_by_controller(
     managers: Managers, only: Controller | None = None
 ) -> dict[int, Counter[Health]]:
-    """Count each controller's objects by health. A controller with none has an empty count."""
+    """Count each controller's objects by health. A controller without objects has no counts."""
     rows = DistinctObjects(managers).rows().filter(is_gone=False)
     rows = rows.filter(controller=only) if only else rows.exclude(controller=None)
     groups = rows.order_by().values_list("shown_health", "controller").annotate(Count("id"))

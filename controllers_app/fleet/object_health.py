@@ -25,11 +25,11 @@ RunKey: TypeAlias = tuple[int, str, str, float]  # A controller's id, namespace,
 class ShownHealth:
     health: Health | None  # None if the object is gone.
     reasons: list[Reason] = field(default_factory=list)
-    unknown_because: str = ""  # A sentence, if the stored health is not current.
+    unknown_because: str = ""  # Says why the stored health is out of date, if it is.
 
 
 class _TimeById(Func):
-    """Looks up a column's id in a dict. This is much quicker than a `When` for each id."""
+    """Maps the id in a column to a time. It is much quicker than a `When` for each id."""
 
     output_field = DateTimeField()
 
@@ -82,6 +82,7 @@ class ObjectHealth:
 
     @cached_property
     def _current_since(self) -> dict[_Owner, datetime]:
+        """For each controller and observed kind, the time from which a stored health is current."""
         return {
             owner: from_epoch(entry["since"])
             for owner, entry in self.judged.items()
@@ -90,7 +91,7 @@ class ObjectHealth:
 
     @cached_property
     def judged(self) -> dict[_Owner, JudgedKind]:
-        """What the live leaders judge, by the ids of the controller or the observed kind."""
+        """The kinds that live leaders judge, by the id of the controller or observed kind."""
         owners: dict[tuple[object, ...], _Owner] = {}
         for pk, *name in Controller.objects.values_list("pk", "operator", "key"):
             owners[tuple(name)] = pk, None

@@ -20,8 +20,9 @@ class PauseStatus:
     detail: str = ""
     waiting_for: list[wire.RunningKey] = field(default_factory=list)
     held_deletions: list[wire.HeldDeletion] = field(default_factory=list)
-    is_empty: bool = False  # its manager has said that no object is in its scope
-    operators: list[Operator] = field(default_factory=list)  # one for each cluster that it reaches
+    is_empty: bool = False  # Whether the managers have reported that no object is in its scope.
+    # The operator's row on each cluster that the pause reaches.
+    operators: list[Operator] = field(default_factory=list)
 
     @property
     def clusters(self) -> list[str]:
@@ -98,7 +99,7 @@ def _describe_tasks(tasks: list[wire.HeldTask]) -> Iterator[str]:
 def _may_lead(silent: Manager, managers: Managers) -> bool:
     """Return whether a silent manager could still reconcile.
 
-    A former leader cannot once another manager holds its Lease. A silent standby can, because it
-    may only be cut off from the database.
+    A former leader cannot reconcile once another manager holds its Lease. A silent standby could
+    take the lead, because it may only be cut off from the database.
     """
     return not (silent.leader and managers.is_lease_held(silent))

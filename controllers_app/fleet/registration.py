@@ -53,7 +53,10 @@ def register(
 
 
 def _move(manager: Manager, operator: Operator) -> None:
-    """Move a manager to another cluster's row, and retire the row if it only waited there."""
+    """Move a manager to the operator's row on another cluster.
+
+    The old row is retired if it never had a cluster's uid, and has no other manager.
+    """
     left, manager.operator = manager.operator, operator
     manager.save(update_fields=["operator"])
     if not (left.reported_uid or left.managers.filter(exit="").exists()):
@@ -64,7 +67,8 @@ def _move(manager: Manager, operator: Operator) -> None:
 def retire_silent_peers(leader: Manager) -> None:
     """Mark long-silent managers that share the leader's Lease as replaced.
 
-    Such a manager cannot reconcile without the Lease. Its next heartbeat brings it back.
+    Such a manager cannot reconcile without the Lease. If it sends another heartbeat, it is listed
+    again.
     """
     peers = Manager.objects.filter(operator=leader.operator_id, lease=leader.lease)
     long_silent = peers.filter(exit="", last_seen__lt=timezone.now() - PRESUMED_DEAD_AFTER)
@@ -86,7 +90,8 @@ def retire(operator: Operator) -> None:
     for finding in operator.findings.open():
         finding.close(now, abandoned=True)
     if operator.scraped:
-        operator.controllers.filter(kind="").update(forgotten=True)  # These have no history.
+        # A controller without a kind has no history, so it need not stay listed.
+        operator.controllers.filter(kind="").update(forgotten=True)
     for scraped in Operator.objects.filter(scrape_target__scraper=operator, retired_at=None):
         retire(scraped)
 

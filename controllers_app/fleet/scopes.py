@@ -52,7 +52,10 @@ def on_cluster(controller: Controller, cluster: str) -> Controller:
 
 
 def _is_namespaced(controller: Controller) -> bool | None:
-    """Return whether the kind has namespaces, by discovery or else by past runs, or None."""
+    """Return whether the controller's kind is namespaced, or None if that is unknown.
+
+    The answer comes from API discovery, or else from the controller's past runs.
+    """
     for each in controller.operator.kinds:
         if (each["api_version"], each["kind"]) == (controller.api_version, controller.kind):
             return bool(each["namespaced"])

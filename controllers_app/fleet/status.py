@@ -23,12 +23,13 @@ class ControllerStatus:
     controller: Controller
     state: ControllerState
     detail: str
-    stale: bool  # its manager is up, but `state` and `report` may be out of date
-    report: wire.ControllerStatus | None  # queue, runs and failing keys; None when offline
+    stale: bool  # Whether its manager is up, but `state` and `report` may be out of date.
+    # Its queue, runs and failing objects. It is None if no manager reports the controller.
+    report: wire.ControllerStatus | None
     watches: list[wire.WatchStatus]
     pauses: list[PauseStatus]
-    alive: bool | None = True  # whether a manager runs it; None if that is unknown
-    figures: Figures | None = None  # a scraped controller has these instead of a report
+    alive: bool | None = True  # Whether a manager runs it, or None if that is unknown.
+    figures: Figures | None = None  # A scraped controller has figures instead of a report.
 
     @property
     def current_figures(self) -> Figures | None:
@@ -36,7 +37,7 @@ class ControllerStatus:
 
     @property
     def has_failing_watch(self) -> bool:
-        """A failing watch has a finding of its own, which says why the controller is waiting."""
+        """Whether one of its watches fails. That watch's finding then explains why it waits."""
         return any(watch["state"] == "failing" for watch in self.watches)
 
     @property
@@ -53,7 +54,8 @@ class ControllerStatus:
 @dataclass(frozen=True)
 class Scrape:
     target: ScrapeTarget
-    scraper: ManagerStatus  # The user may have no grant for it, so check before showing its name.
+    # The user may have no grant for the scraper, so check that before showing its name.
+    scraper: ManagerStatus
     reading: ScrapeStatus
 
 

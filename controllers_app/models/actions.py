@@ -59,15 +59,15 @@ class Pause(ObjectScope):
     BY_CANARY = "canary"
 
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="pauses")
-    # If true, it holds this controller on every cluster that its operator runs on, now or later.
+    # If true, the controller is paused on every cluster that its operator runs on, now or later.
     all_clusters = models.BooleanField(default=True)
     reason = models.TextField()
-    by = models.TextField()  # a copy of the user's name, which outlasts the user
+    by = models.TextField()  # The user's name is copied, so that it outlasts the account.
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(null=True)
-    revision = models.BigIntegerField()  # the operator's revision that added this pause
+    revision = models.BigIntegerField()  # The `Operator.revision` that added this pause.
     ended_at = models.DateTimeField(null=True)
-    ended_by = models.TextField(default="")  # empty if it expired
+    ended_by = models.TextField(default="")  # It stays empty if the pause expired.
 
     objects: ClassVar["PauseManager[Self]"] = PauseManager()
 
@@ -84,13 +84,13 @@ class Pause(ObjectScope):
 
     @property
     def where(self) -> str:
-        """Words such as " on east" to follow its scope, or nothing if there is only one cluster."""
+        """A phrase such as " on east", to follow the scope. It is empty with only one cluster."""
         if not self.all_clusters:
             return f" on {self.cluster}"
         return " on every cluster" if self.controller.cluster_label else ""
 
     def reaches(self, operator: Operator) -> bool:
-        """Return whether the pause holds on this operator's cluster. Nothing else decides that.
+        """Return whether the pause holds on this operator's cluster. No other code decides that.
 
         A pause for one cluster also holds on any cluster that may be the same one.
         """
@@ -151,14 +151,15 @@ class AuditEntry(ObjectScope):
     at = models.DateTimeField(default=timezone.now)
     by = models.TextField()
     action = models.TextField(choices=Action)
-    target = models.TextField()  # in words, as it was called at the time
+    target = models.TextField()  # What was acted on, under the name that it had at the time.
     reason = models.TextField(default="")
-    operator_name = models.TextField(default="")  # empty for accounts and tokens
+    operator_name = models.TextField(default="")  # It is empty for accounts and tokens.
     controller = models.ForeignKey(Controller, models.SET_NULL, null=True, related_name="audit")
     pause = models.ForeignKey(Pause, models.SET_NULL, null=True, related_name="audit")
-    expires_at = models.DateTimeField(null=True)  # of the pause, acknowledgement or token
-    detail = models.TextField(default="")  # what changed, or why a reconcile queued nothing
-    queued = models.BigIntegerField(null=True)  # how many objects a reconcile request queued
+    # When the pause, acknowledgement or token expires.
+    expires_at = models.DateTimeField(null=True)
+    detail = models.TextField(default="")  # What changed, or why a reconcile queued nothing.
+    queued = models.BigIntegerField(null=True)  # The number of objects that a reconcile queued.
 
     class Meta:
         ordering = ["-at", "-id"]

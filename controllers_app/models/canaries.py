@@ -9,12 +9,16 @@ from core_app.scoping import ScopedModel
 
 
 class CodeRevision(ScopedModel):
-    """The leading manager writes it directly. A `Deploy` row comes through Celery, and may lag."""
+    """A revision of an operator's code that has led on one cluster.
+
+    The leading manager writes this row directly. Canaries cannot use `Deploy` rows, because those
+    come through Celery and may be late.
+    """
 
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="code_revisions")
     name = models.TextField()
-    led_at = models.DateTimeField()  # when a manager of this revision last began to lead
-    is_accepted = models.BooleanField(default=False)  # It has run without `--canary`.
+    led_at = models.DateTimeField()  # When a manager of this revision last began to lead.
+    is_accepted = models.BooleanField(default=False)  # Whether it has run without `--canary`.
 
     class Meta:
         default_permissions = ()
@@ -32,14 +36,16 @@ class CodeRevision(ScopedModel):
 
 
 class Canary(ScopedModel):
+    """The objects that one controller of a new revision has been allowed to change."""
+
     OPERATOR_LOOKUP = "revision__operator__name"
 
     revision = models.ForeignKey(CodeRevision, models.CASCADE, related_name="canaries")
-    controller = models.TextField()  # the controller's key
+    controller = models.TextField()  # The controller's key.
     # The namespace and name of each object whose children the revision was allowed to change.
     counted = models.JSONField(default=list)
     first_counted_at = models.DateTimeField(null=True)
-    has_seen_all = models.BooleanField(default=False)  # It has reconciled every object.
+    has_seen_all = models.BooleanField(default=False)  # Whether it has reconciled every object.
     pause = models.ForeignKey(Pause, models.SET_NULL, null=True, related_name="canaries")
     accepted_at = models.DateTimeField(null=True)
 
@@ -54,7 +60,11 @@ class Canary(ScopedModel):
         return f"canary of {self.controller} at {self.revision}"
 
     def end_with_resume(self) -> None:
-        """Accept the revision. If another has replaced it, let its next deploy count afresh."""
+        """End the canary after its pause was resumed, which accepts the revision.
+
+        If another revision has taken over, the canary is deleted instead. A later deploy of this
+        revision then counts from zero.
+        """
         if self.revision.is_current:
             self.accepted_at = timezone.now()
             self.save(update_fields=["accepted_at"])

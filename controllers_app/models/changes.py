@@ -44,7 +44,7 @@ class Change(Record):
     writer = models.TextField(null=True)  # noqa: DJ001 - None if it is unknown
     paths_omitted = models.BigIntegerField()
     paths = models.JSONField()
-    owner = models.JSONField()  # an Identity, or an empty object
+    owner = models.JSONField()  # An `Identity`, or an empty object if it has no owner.
     # The Conditions whose status or reason changed. It is None if there are none, so that adding
     # the column rewrote no row.
     conditions = models.JSONField(null=True)

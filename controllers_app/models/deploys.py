@@ -10,7 +10,8 @@ from django.db import models
 from controllers_app.models.managers import Operator
 from core_app.scoping import ScopedModel
 
-# A digest of the source or of an image, or a commit's id. None of them means anything to a reader.
+# Matches a digest of the source or of an image, or a commit's id. Titles leave such revisions out,
+# because they mean nothing to a reader.
 _HASH = re.compile(r"(sha256:|sha-)?(?!\d+$)[0-9a-f]{7,}|\d{12}")
 
 
@@ -18,13 +19,14 @@ class Deploy(ScopedModel):
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="deploys")
     revision = models.TextField()
     previous_revision = models.TextField(null=True)  # noqa: DJ001 - none for the first
-    at = models.DateTimeField()  # when a manager of this revision began to lead
+    at = models.DateTimeField()  # When a manager of this revision began to lead.
     # Maps "controllers", "webhooks" and "gates" to the settings of each one, by name.
     registry = models.JSONField()
-    changes = models.JSONField()  # what differs from the previous deploy's registry
-    figures = models.JSONField(null=True)  # the stats before and after it, once they are final
-    is_restart = models.BooleanField(default=False)  # It has the previous revision and settings.
-    summary = models.JSONField(null=True)  # a copy of its `Summary`, which may be out of date
+    changes = models.JSONField()  # What differs from the previous deploy's registry.
+    figures = models.JSONField(null=True)  # The stats before and after it, once they are final.
+    # Whether it has the same revision and settings as the previous deploy.
+    is_restart = models.BooleanField(default=False)
+    summary = models.JSONField(null=True)  # A copy of its `Summary`, which may be out of date.
 
     class Meta:
         default_permissions = ()
@@ -36,7 +38,7 @@ class Deploy(ScopedModel):
 
     @property
     def title(self) -> str:
-        """What happened, in words. The revision is part of them only if a person chose it."""
+        """What happened, in words. The title names the revision only if it is not a hash."""
         is_named = not _HASH.fullmatch(self.revision)
         if self.previous_revision is None:
             return f"First recorded start of {self.operator}" + f" {self.revision}" * is_named

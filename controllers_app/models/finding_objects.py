@@ -1,4 +1,4 @@
-"""The objects of a finding, each with its controller and kind, and their form in its row."""
+"""The objects of a finding, and the compact form in which `Finding.groups` stores them."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, TypedDict
@@ -8,7 +8,10 @@ from pilothouse.reports.records import Identity
 
 
 class Member(NamedTuple):
-    """One object of a finding. An object that several controllers fail on is several members."""
+    """One object of a finding, under one controller.
+
+    If several controllers fail on the same object, each of them has a member for it.
+    """
 
     controller: str  # The controller's key. It is empty for an observed object.
     api_version: str
@@ -32,7 +35,7 @@ class StoredGroup(TypedDict):
     api_version: str
     kind: str
     keys: list[str]
-    has_left: bool  # These objects were in the finding earlier, and are not now.
+    has_left: bool  # Whether these objects have left the finding.
 
 
 def members_of(report: wire.Finding) -> list[Member]:

@@ -65,7 +65,7 @@ class FindingQuerySet(models.QuerySet["Finding"]):
         return self.open().exclude(acknowledged_now())
 
     def reopenable(self, now: datetime) -> "Finding | None":
-        """Return the one that was resolved last, if that was recently enough to reopen it."""
+        """Return the finding that was resolved last, if that was recently enough to reopen it."""
         return self.filter(resolved_at__gt=now - REOPEN_WITHIN).order_by("resolved_at").last()
 
     def on_cluster(self, name: str) -> Self:
@@ -88,10 +88,10 @@ class FindingQuerySet(models.QuerySet["Finding"]):
         )
 
     def by_urgency(self) -> list["Finding"]:
-        """Return open findings in the order in which to read them.
+        """Return the findings in the order in which to read them.
 
-        Within a severity an outage comes first, because the others may follow from it. Then come
-        those with the most objects.
+        Within a severity, outages come first, because they may have caused the other findings. Next
+        come the findings with the most objects.
         """
 
         def urgency(finding: Finding) -> tuple[bool, str, bool, int]:
@@ -116,29 +116,31 @@ class Finding(ScopedModel):
     cluster = models.ForeignKey(
         Cluster, models.CASCADE, null=True, related_name="+", db_index=False
     )
-    key = models.TextField()  # identifies the cause across snapshots
+    key = models.TextField()  # It identifies the cause across snapshots.
     code = models.TextField()
     severity = models.TextField(choices=Severity)
     controllers = models.ManyToManyField(Controller, related_name="findings")
-    webhook = models.TextField(default="")  # a path
+    webhook = models.TextField(default="")  # The webhook's path.
     api_version = models.TextField(default="")
     kind = models.TextField(default="")
-    count = models.BigIntegerField(default=0)  # all its objects, even those left out of `keys`
+    # The number of its objects, including those that `keys` has no room for.
+    count = models.BigIntegerField(default=0)
 
     first_seen = models.DateTimeField()
     last_seen = models.DateTimeField()
     resolved_at = models.DateTimeField(null=True)
-    # True if it was closed because its controller or operator has gone, and was not seen to end.
+    # True if it was closed although nothing saw the problem end. Another finding may have replaced
+    # it, or its controller or operator may have gone.
     abandoned = models.BooleanField(default=False)
     reopened = models.IntegerField(default=0)
     reopened_at = models.DateTimeField(null=True)
-    # The identity of the leader that last reported it; empty if only a standby has.
+    # The identity of the leader that last reported it. It is empty if only a standby has.
     reported_by = models.TextField(default="")
 
     paths = models.JSONField(default=list)
     writers = models.JSONField(default=list)
-    pauses = models.JSONField(default=list)  # their ids
-    # Only the dashboard's own checks set these two. `link` is the path of a page to go on to.
+    pauses = models.JSONField(default=list)  # The ids of the pauses that hold it.
+    # Only the dashboard's checks set `heading` and `link`. `link` is the path of a related page.
     heading = models.TextField(default="")
     link = models.TextField(default="")
     message = models.TextField()
@@ -150,10 +152,11 @@ class Finding(ScopedModel):
     former_keys = models.JSONField(default=list)
     peak = models.BigIntegerField(default=0)
     peak_message = models.TextField(default="")  # The last `message` while `count` was highest.
-    # The same objects by controller and kind, as `StoredGroup`s. `kind` is that of the first.
+    # Its current and former objects by controller and kind, as a list of `StoredGroup`. The `kind`
+    # column holds the first group's kind.
     groups = models.JSONField(default=list)
     fingerprints = models.JSONField(default=list)  # They identify the cause after a restart.
-    related = models.JSONField(default=list)  # of Identity
+    related = models.JSONField(default=list)  # A list of `Identity`.
 
     acknowledged_at = models.DateTimeField(null=True)
     acknowledged_until = models.DateTimeField(null=True)
@@ -222,7 +225,7 @@ class Finding(ScopedModel):
 
     @property
     def owner(self) -> str:
-        """The operator that it is about, or else its cluster if there are several, or else ""."""
+        """The name of its operator. Without one, its cluster's name if there are several."""
         return str(self.operator or self.cluster_label)
 
     @property
@@ -268,7 +271,10 @@ class Finding(ScopedModel):
         return unpack(self.groups) or self.members
 
     def set_members(self, members: Sequence[Member]) -> None:
-        """Replace its objects, and remember those that leave. Call it before changing `kind`."""
+        """Replace the finding's objects, and remember those that leave it.
+
+        Call this before changing `kind`.
+        """
         staying, keys = set(members), dict.fromkeys(each.key for each in members)
         ever = dict.fromkeys(self.all_members)
         left = [each for each in ever if each not in staying][:MAX_OBJECTS_IN_ALL]
@@ -278,7 +284,7 @@ class Finding(ScopedModel):
         self.keys = list(keys)
 
     def close(self, at: datetime, *, abandoned: bool = False) -> None:
-        """Resolve and save the finding. It then describes all that it has ever concerned."""
+        """Resolve and save the finding. It then lists every object that it has ever affected."""
         keys = list(dict.fromkeys([*self.keys, *self.former_keys]))
         self.keys, self.former_keys = keys[:MAX_OBJECTS], []
         ever = unpack(self.groups)
@@ -290,14 +296,14 @@ class Finding(ScopedModel):
         self.save()
 
     def reopen(self, at: datetime) -> None:
-        """Open it again, without its acknowledgement. The caller saves the row."""
+        """Reopen the finding, without its acknowledgement. The caller saves the row."""
         self.resolved_at, self.abandoned, self.acknowledged_at = None, False, None
         self.reopened, self.reopened_at = self.reopened + 1, at
 
     def is_stale(self, now: datetime | None = None) -> bool:
-        """Return whether it is open although nothing has confirmed it lately.
+        """Return whether the finding is open although nothing has confirmed it lately.
 
-        By default this is judged when the row was read, so that a slow page agrees with itself.
+        `now` defaults to the time when the row was read, so that all parts of a slow page agree.
         """
         return not self.resolved and (now or self._read_at) - self.last_seen > STALE_AFTER
 

@@ -60,11 +60,12 @@ class Reconcile(Record):
     triggers_omitted = models.BigIntegerField()
     writes_omitted = models.BigIntegerField()
     logs_omitted = models.BigIntegerField()
-    triggers = models.JSONField()  # of Trigger
-    writes = models.JSONField()  # of Write
+    triggers = models.JSONField()  # A list of `Trigger`.
+    writes = models.JSONField()  # A list of `Write`.
     tasks_omitted = models.BigIntegerField()
-    tasks = models.JSONField()  # of Task; empty unless a playbook or a kopf handler ran
-    logs = models.JSONField()  # of LogLine
+    # A list of `Task`. It is empty unless a playbook or a kopf handler ran.
+    tasks = models.JSONField()
+    logs = models.JSONField()  # A list of `LogLine`.
     traceback = models.TextField()
     trace_id = models.TextField(null=True)  # noqa: DJ001 - None if the run was not traced
     search_logs = search_column()
@@ -114,7 +115,7 @@ class ReconcileRollup(Rollup):
     terminal = models.BigIntegerField(default=0)
     error = models.BigIntegerField(default=0)
     timeout = models.BigIntegerField(default=0)
-    waits = models.BigIntegerField(default=0)  # These are also counted in `error`.
+    waits = models.BigIntegerField(default=0)  # Waits are also counted in `error`.
 
     class Meta:
         default_permissions = ()

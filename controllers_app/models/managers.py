@@ -11,7 +11,7 @@ from core_app import scoping
 from core_app.scoping import ScopedModel
 from pilothouse.reports.clusters import IN_CLUSTER, ClusterIdentity
 
-_MAX_REPORTED = 50  # addresses, and as many names
+_MAX_REPORTED = 50  # An operator keeps this many reported addresses, and this many names.
 
 
 class Operator(ScopedModel):
@@ -20,16 +20,19 @@ class Operator(ScopedModel):
     OPERATOR_LOOKUP = "name"
 
     name = models.TextField()
-    # None until a manager's cluster has answered, and for history from before clusters.
+    # It is None until a manager's cluster has answered, and for history from an older release that
+    # did not record clusters.
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, related_name="operators")
-    # What its own managers have reported about the cluster, with the latest last. Only this decides
-    # where a pause holds, so no other operator's report can take a cluster out of a pause's reach.
+    # What this operator's own managers have reported about the cluster. The lists have the latest
+    # value last. Only these reports decide where a pause holds, so that another operator's report
+    # cannot lift a pause.
     reported_uid = models.TextField(default="")
     reported_addresses = models.JSONField(default=list)
     reported_names = models.JSONField(default=list)
-    # The ids of the rows whose data folder or --cluster-name it took over. Their pauses hold here.
+    # The ids of the `Operator` rows whose data folder or --cluster-name this row took over. Their
+    # pauses hold here too.
     predecessors = models.JSONField(default=list)
-    # Rises with every pause, resume and reconcile request, so managers poll this one number.
+    # This number rises with every pause, resume and reconcile request, so managers poll only it.
     # All rows with the same name have the same revision.
     revision = models.BigIntegerField(default=0)
     # Identifies the snapshot that the controller, webhook and conflict rows were written from.
@@ -37,7 +40,7 @@ class Operator(ScopedModel):
     registry_at = models.DateTimeField(null=True)
     # When it was forgotten, or another operator took over its data folder. A new start clears it.
     retired_at = models.DateTimeField(null=True)
-    kinds = models.JSONField(default=list)  # of KindNames, from all its managers
+    kinds = models.JSONField(default=list)  # The `KindNames` from all its managers.
     # Set if the operator runs elsewhere, and is known only from its metrics.
     scrape_target = models.ForeignKey(
         "ScrapeTarget", models.SET_NULL, null=True, related_name="operators"
@@ -84,7 +87,10 @@ class Operator(ScopedModel):
 
     @property
     def is_anonymous(self) -> bool:
-        """Whether its managers are pods with no uid and no name, which may be on any cluster."""
+        """Whether its managers run in Pods, and report neither a uid nor a name for the cluster.
+
+        Such managers may be on any cluster.
+        """
         is_identified = self.reported_uid or self.reported_names
         return IN_CLUSTER in self.reported_addresses and not is_identified
 
@@ -98,7 +104,7 @@ class Operator(ScopedModel):
         return not set(self.reported_names).isdisjoint(other.reported_names)
 
     def may_share_cluster(self, other: "Operator") -> bool:
-        """Return False only if this row's cluster is neither `other`'s nor a replacement of it."""
+        """Return whether this row's cluster may be `other`'s cluster, or a replacement of it."""
         if other.pk in self.predecessors:
             return True
         mine, theirs = set(self.reported_addresses), set(other.reported_addresses)
@@ -117,9 +123,9 @@ def _with_latest(known: list[str], latest: str) -> list[str]:
 
 
 class Clusters(NamedTuple):
-    names: list[str]  # the clusters in use, but empty unless there are two or more
-    namesakes: set[int]  # the ids of operators whose name is also in use on another cluster
-    by_operator: dict[int, str]  # the cluster's name for each operator's id
+    names: list[str]  # The clusters in use. The list is empty unless there are two or more.
+    namesakes: set[int]  # The ids of operators whose name is also in use on another cluster.
+    by_operator: dict[int, str]  # The cluster's name for each operator's id.
 
 
 def clusters() -> Clusters:
@@ -141,8 +147,8 @@ class Manager(ScopedModel):
 
     class Exit(models.TextChoices):
         CLEAN = "clean"
-        REPLACED = "replaced"  # it did not exit cleanly, and another manager has taken its place
-        FORGOTTEN = "forgotten"  # it went silent, and a person has said that it is gone
+        REPLACED = "replaced"  # It did not exit cleanly, and another manager took its place.
+        FORGOTTEN = "forgotten"  # It went silent, and a person has said that it is gone.
 
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="managers")
     identity = models.TextField(unique=True)
@@ -153,8 +159,8 @@ class Manager(ScopedModel):
     exit = models.TextField(choices=Exit, default="")
     leader = models.BooleanField(default=False)
     leader_elect = models.BooleanField(default=False)
-    lease = models.TextField(default="")  # the uid of the Lease that it competes for
-    blocked = models.BooleanField(default=False)  # its event loop does not answer
+    lease = models.TextField(default="")  # The uid of the Lease that it competes for.
+    blocked = models.BooleanField(default=False)  # Whether its event loop has stopped answering.
 
     # The manager obeys every pause up to this revision of its operator.
     revision = models.BigIntegerField(default=0)
@@ -195,9 +201,10 @@ class IngestState(ScopedModel):
     snapshot_at = models.DateTimeField(null=True)
     # Since when the manager has been leading and running, and so able to report findings.
     diagnosing_since = models.DateTimeField(null=True)
-    first_led_at = models.DateTimeField(null=True)  # the time of its first snapshot as the leader
-    last_record_at = models.DateTimeField(null=True)  # the time of its newest stored record
-    # Batches are numbered from 1. All up to `stored_through` are stored, as are `stored_beyond`.
+    first_led_at = models.DateTimeField(null=True)  # The time of its first snapshot as the leader.
+    last_record_at = models.DateTimeField(null=True)  # The time of its newest stored record.
+    # Batches are numbered from 1. Every batch up to `stored_through` is stored, and so are the
+    # later batches that `stored_beyond` lists.
     stored_through = models.BigIntegerField(default=0)
     stored_beyond = models.JSONField(default=list)
     records_set_aside = models.BigIntegerField(default=0)
@@ -219,7 +226,7 @@ class SetAsideBatch(ScopedModel):
     at = models.DateTimeField()
     records = models.IntegerField()
     error = models.TextField()
-    payload = models.TextField()  # holds logs, so viewers must not see it
+    payload = models.TextField()  # It holds logs, so viewers must not see it.
 
     class Meta:
         default_permissions = ()
@@ -232,8 +239,8 @@ class ExplainRequest(ScopedModel):
 
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="+", db_index=False)
     asked_at = models.DateTimeField(default=timezone.now)
-    question = models.JSONField()  # a Question
-    reply = models.JSONField(null=True)  # a Reply
+    question = models.JSONField()  # A `Question`.
+    reply = models.JSONField(null=True)  # A `Reply`.
 
     class Meta:
         default_permissions = ()

@@ -32,7 +32,7 @@ class TrackedObjectQuerySet(models.QuerySet["TrackedObject"]):
         return self.exclude(controller__in=forgotten).exclude(controller=None, is_gone=True)
 
     def current(self) -> Self:
-        """Also leave out the objects of retired operators and removed controllers."""
+        """Like `listed`, but also leave out retired operators and removed controllers."""
         retired = Operator.objects.filter(retired_at__isnull=False)
         removed = Controller.objects.filter(removed_at__isnull=False)
         return self.listed().exclude(operator__in=retired).exclude(controller__in=removed)
@@ -62,7 +62,7 @@ class TrackedObject(NamedObject):
         WELL = 1
         DESELECTED = 2
         DELETED = 3
-        ABSENT = 4  # it was not among the controller's objects, and why is unknown
+        ABSENT = 4  # It was not among the controller's objects, for an unknown reason.
 
     class Health(models.IntegerChoices):
         """An object's health, as its index in `WORST_FIRST`."""
@@ -94,10 +94,10 @@ class TrackedObject(NamedObject):
     judged_at = models.DateTimeField(null=True)
     health = models.IntegerField(choices=Health, default=Health.UNKNOWN)
     uid = models.TextField(default="")
-    reasons = models.JSONField(default=list)  # of Reason
-    facts = models.JSONField(null=True)  # a RunFacts, for the next leader
+    reasons = models.JSONField(default=list)  # A list of `Reason`.
+    facts = models.JSONField(null=True)  # A `RunFacts`, which the next leader reads back.
 
-    last_run_id: int | None  # only from `with_last_run`
+    last_run_id: int | None  # Only rows from `with_last_run` have this.
 
     objects: ClassVar["TrackedObjectManager[Self]"] = TrackedObjectManager()
 
@@ -149,7 +149,8 @@ class RelatedObject(NamedObject):
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="+", db_index=False)
     owner_namespace = models.TextField()
     owner_name = models.TextField()
-    # When the latest run began that involved the object, that wrote it, and that saw its deletion.
+    # The start of the latest run that involved the object, of the latest that wrote it, and of the
+    # latest that deleted it or saw its deletion.
     seen_at = models.DateTimeField()
     written_at = models.DateTimeField(null=True)
     deleted_at = models.DateTimeField(null=True)

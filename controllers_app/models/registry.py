@@ -22,7 +22,7 @@ class ControllerQuerySet(models.QuerySet["Controller"]):
         return self.filter(operator__scrape_target=None)
 
     def counted(self) -> Self:
-        """Keep the controllers that every total counts: not removed, refused or scraped ones."""
+        """Keep the controllers that count in totals. Removed, refused and scraped ones do not."""
         return self.current().hosted().filter(key=F("name"))
 
     def listed(self) -> Self:
@@ -41,20 +41,21 @@ ControllerManager = ScopedManager.from_queryset(ControllerQuerySet)
 
 class Controller(ScopedModel):
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="controllers")
-    key = models.TextField()  # the name, or "name#2" for a second controller with that name
+    key = models.TextField()  # The name, or "name#2" for a second controller with that name.
     name = models.TextField()
     api_version = models.TextField(default="")
     kind = models.TextField(default="")
     source = models.TextField(default="")
     handler = models.TextField(default="")
-    handlers = models.JSONField(default=list)  # of KopfHandlerInfo
-    watches = models.JSONField(default=list)  # of WatchedKind
+    handlers = models.JSONField(default=list)  # A list of `KopfHandlerInfo`.
+    watches = models.JSONField(default=list)  # A list of `WatchedKind`.
     workers = models.IntegerField(default=0)
     timeout = models.FloatField(null=True)
     period = models.FloatField(null=True)
     removed_at = models.DateTimeField(null=True)
     forgotten = models.BooleanField(default=False)
-    panics = models.BigIntegerField(default=0)  # counts the stored runs that raised unexpectedly
+    # The number of stored runs that raised an unexpected exception.
+    panics = models.BigIntegerField(default=0)
     # When the latest full round of judging its objects began.
     round_at = models.DateTimeField(null=True, editable=False)
 
@@ -118,9 +119,10 @@ class Conflict(ScopedModel):
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="conflicts")
     code = models.TextField()
     subject = models.TextField()
-    occurrence = models.IntegerField(default=1)  # numbers conflicts with one code and subject
+    # It tells apart the conflicts that have the same code and subject.
+    occurrence = models.IntegerField(default=1)
     severity = models.TextField(choices=Severity)
-    claimants = models.JSONField(default=list)  # of Claimant
+    claimants = models.JSONField(default=list)  # A list of `Claimant`.
     message = models.TextField()
     fix = models.TextField()
 

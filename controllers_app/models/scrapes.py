@@ -7,10 +7,10 @@ from core_app.scoping import ScopedModel
 
 
 class ScrapeTarget(ScopedModel):
-    """One `--scrape NAME=URL` of an operator, with the latest reading of that page.
+    """One `--scrape NAME=URL` of an operator, with the latest reading of that metrics page.
 
-    The `Operator` row that lists what the page names points here. A target has no such row while
-    another operator on its cluster has its name.
+    The scraped operator's `Operator` row points to its target. There is no such row while another
+    operator on the same cluster has the target's name.
     """
 
     OPERATOR_LOOKUP = "name"  # A grant on the scraped operator is enough to see its target.
@@ -27,7 +27,7 @@ class ScrapeTarget(ScopedModel):
         null=True,
         related_name="+",
     )
-    reading = models.JSONField(null=True)  # a ScrapeStatus
+    reading = models.JSONField(null=True)  # A `ScrapeStatus`.
 
     class Meta:
         default_permissions = ()

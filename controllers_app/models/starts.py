@@ -12,17 +12,17 @@ FIRST_HOUR = timedelta(hours=1)  # Routine runs count as part of a start for thi
 
 
 class Start(ScopedModel):
-    """One term of a leader. Its first snapshot or its first change creates the row."""
+    """The period during which one manager leads. Its first snapshot or change creates the row."""
 
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="starts", db_index=False)
     at = models.DateTimeField()  # This is `leading_since` in its snapshots and records.
-    # These two are empty until a snapshot has shown whether the start is a new deploy.
+    # `revision` and `manager_identity` are empty until a snapshot of this leader is stored.
     revision = models.TextField(default="")
     manager_identity = models.TextField(default="")
 
     change_count = models.BigIntegerField(default=0)  # It includes changes that were pruned.
     last_startup_write_at = models.DateTimeField(null=True)
-    # These four say in which ways its changes may be incomplete.
+    # The next four columns each record a way in which the stored changes may be incomplete.
     unknown_writes = models.BigIntegerField(default=0)
     omitted_writes = models.BigIntegerField(default=0)
     is_full = models.BooleanField(default=False)
@@ -30,8 +30,8 @@ class Start(ScopedModel):
     is_settled = models.BooleanField(default=False)  # Whether `has_gap` is final.
 
     # Each of these maps a health to a number of objects, and is null if that is unknown.
-    health_before = models.JSONField(null=True)  # the previous leader's `last_health`
-    health_after = models.JSONField(null=True)  # the last complete count up to `followed_until`
+    health_before = models.JSONField(null=True)  # The previous leader's `last_health`.
+    health_after = models.JSONField(null=True)  # The last complete count up to `followed_until`.
     last_health = models.JSONField(null=True)
 
     class Meta:
@@ -44,7 +44,7 @@ class Start(ScopedModel):
 
     @property
     def followed_until(self) -> datetime:
-        """When the start's effects are taken to be over. A pause can put this off."""
+        """When the start's effects count as over. A pause that delays its writes moves this."""
         return (self.last_startup_write_at or self.at) + FIRST_HOUR
 
 
@@ -55,9 +55,10 @@ class StartChange(ScopedModel):
 
     start = models.ForeignKey(Start, models.CASCADE, related_name="changes", db_index=False)
     controller = models.ForeignKey(Controller, models.CASCADE, related_name="+")
-    digest = models.TextField()  # It stands for all other columns but `at`, in the unique key.
-    at = models.DateTimeField()  # when a run that made the change began
-    owner = models.TextField()  # the reconciled object, as `namespace/name`
+    # A hash of the change without `at`, so that the unique key is short.
+    digest = models.TextField()
+    at = models.DateTimeField()  # The start of a run that made the change.
+    owner = models.TextField()  # The reconciled object, as `namespace/name`.
     # The columns from here to `restarts_pods` are the fields of `ObjectChange`.
     verb = models.TextField()
     api_version = models.TextField()

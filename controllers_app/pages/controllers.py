@@ -40,7 +40,8 @@ class ControllerRow:
     status: ControllerStatus
     stats: Stats
     sparkline: charts.Chart
-    findings: list[Finding]  # The open ones. Unacknowledged ones come first, and then the worst.
+    # Its open findings, ordered with unacknowledged ones first, and then by severity.
+    findings: list[Finding]
     degraded: int  # The number of its objects that are degraded.
 
     @property

@@ -11,7 +11,8 @@ from pilothouse.reports.health import WORST_FIRST, Health
 from pilothouse.reports.text import counted
 from pilothouse.reports.wording import listed
 
-_ACTIONS = ("deleted", "restarted the Pods of", "changed", "created")  # in the order of a sentence
+# A sentence lists the actions in this order.
+_ACTIONS = ("deleted", "restarted the Pods of", "changed", "created")
 _KINDS_NAMED = 2
 
 

@@ -51,7 +51,7 @@ class Effect(NamedTuple):
     before: Side
     after: Side
     total: Comparison
-    rows: list[Comparison]  # The controller with the most failures after it comes first.
+    rows: list[Comparison]  # The controller with the most failures after the deploy comes first.
 
 
 class Outcome(NamedTuple):

@@ -24,7 +24,7 @@ from pilothouse.reports.text import object_key
 RUNS_SHOWN = 8
 OBJECTS_SHOWN = 100
 OBJECTS_COPIED = 10
-CONTROLLERS_SHOWN = 5  # The most controllers whose buttons a finding's page has.
+CONTROLLERS_SHOWN = 5  # A finding's page has buttons for at most this many controllers.
 
 
 @view("GET")
@@ -65,7 +65,8 @@ def finding_detail(request: HttpRequest, pk: int) -> HttpResponse:
     objects = finding.identities
     controllers = list(finding.controllers.all()) if finding.code in WITH_RUNS else []
     kinds = dict.fromkeys((each["kind"], each["api_version"]) for each in objects)
-    # The buttons act on that object alone, if it is the one that the controllers reconcile.
+    # If the finding has one object, and its controllers reconcile that kind, the buttons act on
+    # that object alone.
     is_one_object = len(objects) == 1 and all(each.kind == finding.kind for each in controllers)
     context = {
         "fleet": fleet,
@@ -89,7 +90,10 @@ def _latest_runs(query: Query) -> Folded[Reconcile]:
 
 
 def _as_markdown(finding: Finding, url: str) -> str:
-    """Describe the finding for a chat or a ticket. It leaves out a stack, which not all may see."""
+    """Describe the finding for a chat or a ticket.
+
+    A stack trace is left out, because some of the readers may not be allowed to see it.
+    """
     keys = [
         markdown.text(each["kind"], markdown.code(object_key(each["namespace"], each["name"])))
         for each in finding.identities[:OBJECTS_COPIED]

@@ -92,7 +92,10 @@ def reconcile_detail(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def history_gaps(cluster: str, oldest: datetime | None, newest: datetime | None) -> list[Banner]:
-    """Warnings about records lost between the page's oldest and newest one, or in the last day."""
+    """Return warnings about records that were lost in the page's period, or in the last day.
+
+    `oldest` and `newest` are the times of the page's oldest and newest record.
+    """
     now = timezone.now()
     lately = now - GAPS_SHOWN_FOR
     found = gaps(filter_by_cluster(Manager.objects.all(), cluster), min(lately, oldest or now), now)

@@ -23,7 +23,7 @@ from core_app.pages.serving import choice_parameter, view
 from core_app.search.query import check_text
 from pilothouse.reports.health import WORST_FIRST
 
-_HEALTHS = (*WORST_FIRST, "gone")  # These are in the order of `shown_health`.
+_HEALTHS = (*WORST_FIRST, "gone")  # The index of each health is its `shown_health`.
 _KINDS_SHOWN = 6  # The other kinds are folded away.
 _MAX_FILTER_CHARS = 253
 

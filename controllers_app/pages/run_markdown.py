@@ -1,4 +1,4 @@
-"""A run as Markdown, for a chat or a ticket."""
+"""Formats a run as Markdown, for a chat or a ticket."""
 
 from controllers_app.models import Reconcile
 from controllers_app.pages import wording
@@ -9,7 +9,7 @@ from pilothouse.reports.text import counted, object_key
 
 # A chat message has little room. The link leads to the rest.
 MOST_WRITES = 10
-MOST_LINES = 30  # of the traceback, and of the logs
+MOST_LINES = 30  # This limit applies to the traceback and to the logs.
 
 
 def run_markdown(run: Reconcile, url: str, *, with_logs: bool) -> str:

@@ -1,4 +1,4 @@
-"""The reasons why pages may be out of date. Every page shows them, acknowledged or not."""
+"""Builds the banners that say why pages may be out of date. No acknowledgement hides them."""
 
 from controllers_app.fleet.health import SILENCE
 from controllers_app.fleet.status import Fleet
@@ -9,7 +9,7 @@ _STALE_STATES = {"behind": ("warning", "History is late"), "blocked": ("error", 
 
 
 def staleness(fleet: Fleet) -> list[Banner]:
-    """Return the reasons why the pages may be out of date. Every page shows them."""
+    """Return a banner for each manager that is silent, late or blocked."""
     problems = []
     for status in fleet.managers:
         manager = status.manager

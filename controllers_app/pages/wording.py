@@ -42,7 +42,7 @@ def audit_verb(entry: AuditEntry) -> str:
 
 
 def cause(run: Reconcile) -> str:
-    """Say why the run started. Of several triggers, another writer's change is preferred."""
+    """Say why the run started. If it had several triggers, another writer's change is named."""
     triggers: list[Trigger] = run.triggers
     if not triggers:
         return ""

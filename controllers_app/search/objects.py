@@ -69,7 +69,8 @@ class OpenFindings:
     """The open findings by object, loaded once for a whole page of objects."""
 
     def __init__(self) -> None:
-        # The key has a controller's id. For an observed object, it has None in its place.
+        # The key is an operator's id, a controller's id, a group and kind, and `namespace/name`. An
+        # observed object has None in place of the controller's id.
         self._by_object: dict[tuple[object, ...], list[Finding]] = defaultdict(list)
         for finding in Finding.objects.open().with_owners().defer("former_keys"):
             ids = {each.key: each.pk for each in finding.controllers.all()}

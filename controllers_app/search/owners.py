@@ -28,7 +28,7 @@ def cluster(owner: type[Model], column: str) -> Field:
 
 
 def check_cluster(name: str) -> str:
-    """Return the name if a cluster has it or it is empty, which means all. Otherwise raise."""
+    """Return the name, or raise `ActionError` if no cluster has it. An empty name means all."""
     if name and name not in (known := _cluster_names()):
         raise ActionError("cluster", f"No cluster is named {name!r}. {hint(name, known)}")
     return name
@@ -41,7 +41,10 @@ def _cluster_names() -> list[str]:
 
 
 def deploys(rows_of: Callable[[int], Q]) -> Deploys:
-    """Return a reader of the latest deploys. `rows_of` maps an operator's id to its rows."""
+    """Return a function that reads each operator's latest deploy, for `since:deploy`.
+
+    `rows_of` takes an operator's id, and returns the condition for that operator's rows.
+    """
     latest = Deploy.objects.values_list("operator").annotate(Max("at")).order_by()
     return lambda: [(rows_of(operator_id), at) for operator_id, at in latest.all()]
 
@@ -78,4 +81,5 @@ CONTROLLER = Field(
 # These are for models with a foreign key to an operator.
 OWN_OPERATOR = any_case_of("operator", "The operator's name", "operator__name")
 OWN_CLUSTER = any_case_of("cluster", "The cluster's name", "operator__cluster__name")
-CLUSTER = any_case_of("cluster", "The cluster's name", "cluster__name")  # for operators themselves
+# This is for models with a foreign key to a cluster, such as `Operator`.
+CLUSTER = any_case_of("cluster", "The cluster's name", "cluster__name")

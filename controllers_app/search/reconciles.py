@@ -33,15 +33,17 @@ def _match_finding(values: Sequence[str]) -> Q:
 
 
 def _runs_on(members: Sequence[Member], controller: Controller) -> Q:
-    """Return the condition for a controller's runs on its own members, or else for all its runs.
+    """Return the condition for the controller's runs on the members that it reconciles.
 
-    A run is recorded under the reconciled object, which a finding about a child does not name.
+    If it reconciles none of them, all its runs match. That happens when a finding is about
+    children, because a run is recorded under the reconciled object and not under the child.
     """
     own = [m for m in members if (m.controller, m.kind) == (controller.key, controller.kind)]
     if not own:
         return Q(controller=controller.pk)
     key = Concat("namespace", Value("/"), "name", output_field=TextField())
-    names = {each.identity["name"] for each in own}  # These let the database use an index.
+    # Filtering by name too lets the database use an index.
+    names = {each.identity["name"] for each in own}
     return Q(In(key, [each.key for each in own]), controller=controller.pk, name__in=names)
 
 

@@ -23,7 +23,7 @@ _MAX_PAIRS = len(_EFFECTS) * MAX_VALUES
 
 
 def _match(verbs: Sequence[str], kinds: Sequence[str]) -> Q:
-    """Return the condition for runs with a change that has one of the verbs and of the kinds."""
+    """Return the condition for runs that changed one of the kinds with one of the verbs."""
     for verb in verbs:
         if not _VERB.fullmatch(verb):
             raise SearchError(f"{verb!r} is not a known verb. {hint(verb, _SUGGESTED_VERBS)}")

@@ -41,6 +41,7 @@ def finding_state(finding: Finding) -> str:
 
 @register.filter
 def lasted(finding: Finding) -> float:
+    """Return how many seconds the finding has lasted since it began or last came back."""
     return ((finding.resolved_at or finding.last_seen) - finding.open_since).total_seconds()
 
 
@@ -64,7 +65,7 @@ def figure(figures: Mapping[str, object] | None, name: str) -> object:
 def pairs(fields: dict[str, object] | str) -> list[str]:
     """Format a log line's extra fields as `name=value`.
 
-    A template cannot use `fields.items`, because a field may be named "items". It passes "" for a
-    variable that is missing.
+    A template cannot use `fields.items`, because a field may be named "items". If the line has no
+    extra fields, Django passes an empty string.
     """
     return [f"{name}={value}" for name, value in fields.items()] if isinstance(fields, dict) else []

@@ -52,7 +52,7 @@ def as_csv(source: Iterable[Chunk], columns: Sequence[str]) -> Iterator[bytes]:
 
 
 async def asynchronously(parts: Iterator[bytes]) -> AsyncIterator[bytes]:
-    """Yield the parts one by one. Under ASGI, Django would read a plain iterator whole first."""
+    """Yield the parts one by one. Under ASGI, Django would buffer all of a plain iterator."""
     while part := await sync_to_async(lambda: next(parts, b""))():
         yield part
 

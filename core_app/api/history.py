@@ -35,7 +35,7 @@ PAGE_BYTES = 2 * 2**20
 
 
 def _within_page_bytes(records: list[Row]) -> list[Row]:
-    """Return the first records, up to the one with which a page reaches `PAGE_BYTES`."""
+    """Return the first records, up to and including the one that reaches `PAGE_BYTES` in total."""
     size = 0
     for index, record in enumerate(records):
         if size >= PAGE_BYTES:
@@ -61,9 +61,10 @@ class HistoryPagination(CursorPagination):
         return fitting, paging.cursor_of(fitting[-1]) if len(fitting) < len(found) else next_cursor
 
     def _follow(self, rows: Any, size: int) -> list[Any]:
-        """Return the matches stored after the given id.
+        """Return the matches that were stored after the given id.
 
-        A run is stored when it ends, so its start time does not tell whether a reader has seen it.
+        Following goes by id and not by time, because a run is stored when it ends. A run with an
+        early start time may therefore be new to the reader.
         """
         if not re.fullmatch("now|[0-9]{1,18}", self._stored_after):
             raise ValidationError({STORED_AFTER.name: ["Give a record's id, or now."]})
@@ -143,7 +144,7 @@ class History(ListAndDetail[Row]):
         )
 
     def filter_queryset(self, queryset: QuerySet[Row, Any]) -> QuerySet[Row, Any]:
-        """Terms that must match together do so whether they are parameters or part of `q`."""
+        """Apply `Search.match_together` across the query parameters and the terms in `q`."""
         rows = super().filter_queryset(queryset)
         given = {
             each.name: values for each in self.search.fields if (values := self.values_of(each))

@@ -74,7 +74,7 @@ class Route(viewsets.GenericViewSet[Row]):
     # This class has no docstring, because the schema would show it for routes without their own.
 
     filters: ClassVar[Sequence[Field]] = ()  # Any other parameter is refused.
-    needs: ClassVar[dict[str, str]] = {}  # the permission for each action that writes
+    needs: ClassVar[dict[str, str]] = {}  # Maps each action that writes to its permission.
     lookup_value_regex = "[0-9]+"
     pagination_class: type[BasePagination] | None = CursorPagination
 

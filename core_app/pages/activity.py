@@ -25,7 +25,7 @@ class Period:
 
     @cached_property
     def window(self) -> Window:
-        """The window is fixed at first use, so that all the figures of a page agree."""
+        """The period's window. It is fixed at first use, so that all figures of a page agree."""
         return Window.last(self.length)
 
 

@@ -23,7 +23,7 @@ _BAR_WIDTH = 0.76
 class Series:
     label: str
     tone: str
-    values: Sequence[float | None]  # one per slot; None where nothing was measured
+    values: Sequence[float | None]  # One value per slot, or None where nothing was measured.
     counts: Sequence[int] = ()  # If the values are rates, these are the counts that they come from.
 
 
@@ -38,7 +38,7 @@ class Event:
 
 @dataclass(frozen=True)
 class TimeAxis:
-    starts: Sequence[datetime]  # the start of each slot
+    starts: Sequence[datetime]  # The start of each slot.
     end: datetime
     seconds: float
     events: Sequence[Event] = ()
@@ -54,7 +54,7 @@ class TimeAxis:
 @dataclass(frozen=True)
 class Shape:
     tone: str
-    style: str  # a class of charts.css
+    style: str  # A class of charts.css.
     path: str
 
 
@@ -63,10 +63,10 @@ class Chart:
     width: int
     shapes: list[Shape]
     legend: Sequence[Series] = ()
-    y_labels: Sequence[str] = ()  # from the top
+    y_labels: Sequence[str] = ()  # The top label comes first.
     x_labels: Sequence[str] = ()
-    tips: Sequence[str] = ()  # one per slot
-    events: Sequence[tuple[str, Event]] = ()  # each with its position on the axis
+    tips: Sequence[str] = ()  # One tooltip per slot.
+    events: Sequence[tuple[str, Event]] = ()  # Each event has its position on the axis.
 
 
 def bar_chart(series: Sequence[Series], axis: TimeAxis) -> Chart:
@@ -92,7 +92,7 @@ def wires(count: int) -> list[str]:
 
 
 def ceiling(value: float) -> float:
-    """Round the value up to a number for the top of an axis. Its half is a round number too."""
+    """Round the value up for the top of an axis, so that the middle label is round too."""
     if value <= 0:
         return 2
     magnitude = 10.0 ** math.floor(math.log10(value))

@@ -20,7 +20,7 @@ Row = TypeVar("Row", bound=Record)
 
 PAGE_ROWS = 50
 RECENT_ROWS = 12
-MAX_FOLDED = 2000  # records read for one page
+MAX_FOLDED = 2000  # One page reads at most this many records.
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class Folded(Generic[Row]):
 class Folding:
     """The rules for folding the records of one table."""
 
-    failures: Collection[str]  # the results that count as failing
-    deferred: Sequence[str] = ()  # large columns that no row shows
+    failures: Collection[str]  # The results that count as failing.
+    deferred: Sequence[str] = ()  # Large columns that no row of the page shows.
 
     def page(
         self,
@@ -72,7 +72,7 @@ class Folding:
             [
                 Fold(key, found[ids[0]], found[ids[-1]], len(ids))
                 for key, ids in groups.items()
-                if ids[0] in found and ids[-1] in found  # Otherwise they have just been pruned.
+                if ids[0] in found and ids[-1] in found  # A missing record has just been pruned.
             ],
             paging.cursor_of(found[last_id]) if last_id in found else None,
         )
@@ -101,7 +101,7 @@ class Folding:
 def _read(rows: QuerySet[Row], first: int, most: int) -> Iterator[tuple[Any, ...]]:
     """Yield the id, owner, object, result and content of up to `most` records.
 
-    The `first` records usually fill a page, so the others are fetched only if they are reached.
+    The `first` records usually fill a page, so the rest are fetched only if the caller reads on.
     """
     # As text, JSON can be compared without being parsed.
     texts = [Cast(column, TextField()) for column in rows.model.CONTENT]

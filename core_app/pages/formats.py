@@ -4,12 +4,13 @@ from datetime import UTC, datetime
 
 NOTHING = "\N{EN DASH}"
 
-# Each unit has a name, its seconds, and the least amount to use it for: "36 h" beats "1 d".
+# Each unit has a name, its length in seconds, and the least amount that it is used for. For
+# example, 36 hours are shown as "36 h" and not as "1 d".
 _UNITS = (("years", 365 * 86_400, 2), ("d", 86_400, 2), ("h", 3600, 1), ("min", 60, 1))
 
 
 def _rounded(value: float) -> str:
-    """Format a number with one decimal, unless that would be a zero or a fourth digit."""
+    """Format a number with one decimal. The decimal is left out if it is 0, and from 100 up."""
     return f"{value:.0f}" if value >= 100 else f"{value:.1f}".removesuffix(".0")
 
 

@@ -17,7 +17,8 @@ from collections.abc import Iterable, Mapping
 from urllib.parse import quote
 
 # A word is plain if it has only letters, digits and the punctuation of a sentence. A dot or a colon
-# may be inside it only between digits, since chats turn `example.com` and `:smile:` into more.
+# may be inside it only between digits, because chats turn `example.com` into a link and `:smile:`
+# into an emoji.
 _PLAIN_WORD = re.compile(
     r"""[("“']* [^\W_] (?: [^\W_] | [-/',] | (?<=\d)[.:](?=\d) )* [%)"”'.,:;?!…]*""", re.VERBOSE
 )
@@ -34,8 +35,9 @@ class Markdown(str):
 def text(*parts: str) -> Markdown:
     """Join the parts with spaces, on one line.
 
-    A word that Markdown or a chat could act on becomes code. A backslash would not do: it does not
-    stop a mention or a bare link, and many chats show it. Text between backticks stays code.
+    A word that Markdown or a chat could interpret is formatted as code. Escaping it with a
+    backslash would not stop a mention or a bare link, and many chats would show the backslash. Text
+    between backticks stays code.
     """
     written = (part if isinstance(part, Markdown) else _words(part) for part in parts)
     return Markdown(" ".join(filter(None, written)))

@@ -19,7 +19,10 @@ RecordRow = TypeVar("RecordRow", bound=Record)
 
 class ReadOnlyAdmin(admin.ModelAdmin[Row]):
     def hidden_fields(self, request: HttpRequest, row: Row | None = None) -> Sequence[str]:
-        """Return the fields that the user may not see in the row, or with no row, filter by."""
+        """Return the fields of the row that the user may not see.
+
+        Without a row, return the fields that the user may not filter by.
+        """
         return ()
 
     def get_exclude(self, request: HttpRequest, obj: Row | None = None) -> list[str]:

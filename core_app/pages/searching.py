@@ -28,7 +28,7 @@ from core_app.search.timeout import SearchTimeout, time_limit
 # record.
 GapWarnings: TypeAlias = Callable[[str, datetime | None, datetime | None], list[Banner]]
 
-# Every index of a table of records holds what these fields filter by.
+# Every index of a table of records holds the columns that these fields filter by.
 _INDEXED_FIELDS = {"operator", "cluster", "outcome", "kind", "namespace", "since", "until", "at"}
 
 
@@ -36,17 +36,17 @@ class Facet(NamedTuple):
     """One filter in the sidebar, such as the result `error`."""
 
     value: str
-    total: str  # empty if it was not counted
+    total: str  # It is empty if the matches were not counted.
     chosen: bool
-    query: str  # the search with this value added, or removed if it is chosen
+    query: str  # The search with this value added, or removed if it is already chosen.
 
 
 class Failures(NamedTuple):
     """The failures among a search's matches."""
 
     total: int
-    owners: list[str]  # the one with the most failures first
-    query: str  # the search for only them, or "" if nothing else matches
+    owners: list[str]  # The owner with the most failures comes first.
+    query: str  # The search for only the failures, or "" if every match is a failure.
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,9 @@ class HistoryPage(Generic[Row]):
     template: str
     search: Search[Row]
     folding: Folding
-    owner_field: str  # the search field that names an owner
-    owners: Callable[[], Iterable[tuple[int, str]]]  # the id and name of every owner
-    result_field: str  # the search field that names a result
+    owner_field: str  # The search field that names an owner.
+    owners: Callable[[], Iterable[tuple[int, str]]]  # Returns the id and name of every owner.
+    result_field: str  # The search field that names a result.
     results: Sequence[str]
     has_deploys: Callable[[], bool]
 
@@ -94,7 +94,7 @@ class HistoryPage(Generic[Row]):
             context["error"], status = str(mistake), HTTPStatus.BAD_REQUEST
         except SearchTimeout as timeout:
             context["error"], status = str(timeout), HTTPStatus.UNPROCESSABLE_ENTITY
-            context["still"] = True  # Do not repeat a slow search.
+            context["still"] = True  # Turn off live updates, which would repeat the slow search.
         folds = context["page"].folds if "page" in context else []
         times = [row.started_at for fold in folds for row in (fold.oldest, fold.newest)]
         context["gaps"] = gaps(cluster, min(times, default=None), max(times, default=None))
@@ -110,7 +110,7 @@ class HistoryPage(Generic[Row]):
             rows = filter_by_cluster(rows, cluster)
             counted = tally(rows, self.folding.failures, is_indexed=self._is_indexed(query))
             if not (cursor := request.GET.get("cursor", "")):
-                # The first page needs no second search: it is among those counted.
+                # The tally has the newest ids, so the first page needs no second search.
                 newest = counted.newest_ids[: folding.MAX_FOLDED + 1]
                 rows = rows.model.objects.filter(pk__in=newest)
             page = self.folding.page(rows, cursor, fold=fold)
@@ -156,7 +156,8 @@ class HistoryPage(Generic[Row]):
                 by_owner[names[owner]] += count
                 results.add(result)
         total = by_owner.total()
-        # New kinds of failure should appear too, unless the search has chosen its results.
+        # The link matches every kind of failure, including ones that occur later, unless the search
+        # has already chosen its results.
         wanted = results if self.result_field in query.terms else self.folding.failures
         narrowed = query.with_term(self.result_field, *sorted(wanted))
         return Failures(
@@ -174,7 +175,7 @@ def _facet(query: Query, field: str, value: str, count: int) -> Facet:
 
 
 def _redirect_to_range(request: HttpRequest, query: Query) -> HttpResponse:
-    """Answer the time picker's form with the same page, whose search then holds the range."""
+    """Redirect the time picker's form to the same page, with the range added to the search."""
     parameters = request.GET.copy()
     since, until = (from_input(parameters.get(name, "")) for name in ("from", "to"))
     for name in ("from", "to", "cursor", "carried"):

@@ -7,8 +7,8 @@ SEVERITIES = ("error", "warning", "info")
 
 
 class Style(NamedTuple):
-    tone: str  # a `tone-` class of theme.css
-    icon: str  # a symbol of core_app/icons.html
+    tone: str  # A `tone-` class of theme.css.
+    icon: str  # A symbol of core_app/icons.html.
 
 
 # The states, outcomes, severities and audited actions that share each style.
@@ -57,9 +57,9 @@ def style_of(state: str) -> Style:
 class Banner(NamedTuple):
     """A warning or error above a page, such as that it may be out of date."""
 
-    severity: str  # one of SEVERITIES
+    severity: str  # One of `SEVERITIES`.
     title: str
     detail: str
     url: str = ""
-    operator: str = ""  # the operator's name, or with several clusters "name@cluster"
+    operator: str = ""  # The operator's name, or "name@cluster" if there are several clusters.
     since: datetime | None = None

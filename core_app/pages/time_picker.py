@@ -61,7 +61,7 @@ class TimePicker:
 
     @property
     def until_input(self) -> str:
-        """The inputs hold whole minutes, so the end is rounded up to keep all of the range."""
+        """The range's end, rounded up because the input holds only whole minutes."""
         until = self._moment("until")
         if until and until.year < MAXYEAR:
             until += timedelta(minutes=1, microseconds=-1)
@@ -76,7 +76,10 @@ class TimePicker:
             )
 
     def _moment(self, name: str) -> datetime | None:
-        """Return a term's time, or None if it has none. Each operator has its own `deploy`."""
+        """Return a term's time, or None if the term is absent or is not a time.
+
+        The value `deploy` gives None, because its time differs between operators.
+        """
         try:
             return parse_moment(self.query.terms[name][0], self.now)
         except (KeyError, ValueError):

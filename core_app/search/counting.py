@@ -1,4 +1,4 @@
-"""Limits the cost of counting matches that no index can count: such a count stops at a cap."""
+"""Caps the count of a search's matches, because counting is slow unless an index can do it."""
 
 from typing import Any
 

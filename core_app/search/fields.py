@@ -34,7 +34,7 @@ class Field:
     # Returns the values to suggest for the prefix that the user has typed.
     known: Callable[[str], Iterable[str]] = lambda prefix: ()
     choices: Sequence[str] = ()  # If there are any, no other value is allowed.
-    single: bool = False  # whether it takes only one value
+    single: bool = False  # Whether it takes only one value.
 
     def clean(self, values: Sequence[str]) -> tuple[str, ...]:
         """Return the distinct values, spelled as the choices are, or raise SearchError."""
@@ -85,7 +85,8 @@ def exact(name: str, description: str) -> Field:
 def _stored_values(model: type[Record], column: str, start: str, limit: int) -> list[str]:
     """Return a column's values to suggest, from `start` on.
 
-    `distinct_values` ignores grants, so a user with grants gets the values of recent records.
+    `distinct_values` would reveal the values of all operators. A user who sees only some operators
+    therefore gets the values of recent records instead.
     """
     if not scoping.allowed_operators().is_limited:
         return distinct_values(model, column, start=start, limit=limit)
@@ -103,7 +104,10 @@ def indexed(model: type[Record], name: str, description: str) -> Field:
 
 
 def kind(model: type[Record]) -> Field:
-    """Return the `kind` field. It looks up the stored spelling first, so as to use the index."""
+    """Return the `kind` field, which ignores case.
+
+    It looks up the stored spelling of each kind first, so that the filter can use the index.
+    """
 
     def known(prefix: str) -> list[str]:
         return _stored_values(model, "kind", "", _MAX_KINDS)

@@ -24,7 +24,7 @@ _SHORT_NAMES = {"ns": "namespace"}
 class Suggestion(NamedTuple):
     label: str
     help: str
-    query: str  # the text of the search box once this suggestion is accepted
+    query: str  # The text of the search box once this suggestion is accepted.
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Search(Generic[Row]):
     fields: Sequence[Field]
     # Given a word, returns the condition for the controllers or webhooks that it names.
     owners_named: Callable[[str], Q] | None = None
-    # Given the terms, returns any condition that several of them make together.
+    # Given all the terms, returns any further condition that depends on several of them.
     match_together: Callable[[Mapping[str, Sequence[str]]], Q] = lambda terms: Q()
 
     def rows(self) -> QuerySet[Row]:
@@ -75,7 +75,7 @@ class Search(Generic[Row]):
         return self.parse(str(Query(kept.terms, tuple(words)))), left_out
 
     def unsearched(self, query: Query, *, logs: OperatorSet) -> str:
-        """Return a sentence if the user's permissions kept the words from some logs, or else ""."""
+        """Return a notice if the user may not search all the logs for these words, or else ""."""
         visible = scoping.visible_operators()
         if not query.words or not self.model.SEARCHED.has_logs or (visible & logs) == visible:
             return ""
@@ -125,7 +125,7 @@ class Search(Generic[Row]):
             field.clean([value])
         except SearchError:
             return False
-        return field.name != "repeats"  # Its ids are those of the other table.
+        return field.name != "repeats"  # `repeats` holds ids from the other table.
 
     def _owner_ids(self, word: str) -> list[int]:
         if self.owners_named is None:

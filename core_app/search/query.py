@@ -30,7 +30,8 @@ class SearchError(ValueError):
 
 
 class Token(NamedTuple):
-    field: str  # in lower case, with its "-" if negated; empty for text to look for
+    # The field is in lower case, and keeps its "-" if it is negated. It is empty for a word.
+    field: str
     values: tuple[str, ...]
     start: int
 
@@ -79,7 +80,8 @@ def tokenize(text: str, fields: Collection[str]) -> Iterator[Token]:
     while (start := _skip(_SPACE, text, at)) < len(text):
         name = _FIELD.match(text, start)
         is_term = name and _is_term(name, fields)
-        # The text after an exception's name is its message. Only a term with no space ends that.
+        # The text after an exception's name is the exception's message. In that message, a field
+        # name counts as a term only if no space follows its colon.
         in_error |= bool(name and not is_term and _ERROR_NAME.match(text, start))
         if not in_error and (time := _TIME.match(text, start)):
             at = time.end()
@@ -106,7 +108,8 @@ def tokenize(text: str, fields: Collection[str]) -> Iterator[Token]:
 def _is_term(name: re.Match[str], fields: Collection[str]) -> bool:
     """Whether a word before a colon is meant as a field, and is not part of pasted text.
 
-    `KeyError: 'spec'`, a URL and the user `system:admin` are text. A misspelt field is not.
+    `KeyError: 'spec'`, a URL and the user `system:admin` are text. A misspelt field counts as a
+    field, so that the user gets a hint.
     """
     word = name[1].removeprefix("-")
     if get_close_matches(word.lower(), fields, cutoff=0.8):

@@ -68,7 +68,10 @@ def _match_time(values: Sequence[str]) -> Q:
 
 
 def _match_repeats(model: type[Record], value: str) -> Q:
-    """Return the condition for a folded row: the repeats of the second id, back to the first."""
+    """Return the condition for the records of a folded row, given as `first-last`.
+
+    A record matches if it repeats the record with the last id, and lies between the two in time.
+    """
     if not (match := re.fullmatch("([0-9]{1,18})-([0-9]{1,18})", value)):
         raise SearchError("repeats takes the ids of two records, as in repeats:12-40")
     first_id, last_id = map(int, match.groups())

@@ -14,8 +14,8 @@ from core_app.search.counting import capped_values, format_count, is_exact
 
 @dataclass(frozen=True)
 class Tally:
-    counts: Counter[tuple[int, str]]  # by the owner's id and the result
-    is_complete: bool  # If not, only the newest matches were counted.
+    counts: Counter[tuple[int, str]]  # The counts by the owner's id and the result.
+    is_complete: bool  # False if only the newest matches were counted.
     newest_ids: list[int]
     # The times of the first and the last failure, if there is one and the tally is complete.
     first_failure: datetime | None = None
@@ -31,7 +31,11 @@ class Tally:
 
 
 def tally(rows: QuerySet[Any], failures: Collection[str], *, is_indexed: bool) -> Tally:
-    """Count the rows. Beyond `MAX_COUNT`, that is quick only if an index answers the search."""
+    """Count the rows by owner and result.
+
+    The count stops after `MAX_COUNT` rows, unless `is_indexed` says that an index covers the
+    search.
+    """
     model = rows.model
     newest = capped_values(rows, "pk", model.OWNER, model.result_column())
     ids = [pk for pk, _, _ in newest]
@@ -48,7 +52,10 @@ def tally(rows: QuerySet[Any], failures: Collection[str], *, is_indexed: bool) -
 
 
 def _count_all(rows: QuerySet[Any]) -> Counter[tuple[int, str]]:
-    """Group by outcome and not by result, because an index already has the rows in that order."""
+    """Count all the rows by owner and result.
+
+    The query groups by outcome and not by result, because an index has the rows in that order.
+    """
     groups = rows.prefetch_related(None).order_by().values_list(rows.model.OWNER, "outcome")
     counts: Counter[tuple[int, str]] = Counter()
     for owner, outcome, count, waits in groups.annotate(

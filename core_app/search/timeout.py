@@ -11,12 +11,12 @@ from django.db import OperationalError, connection, transaction
 # This is less than the 8 s after which a page's refresh reports that the server is unreachable.
 SECONDS = 5.0
 
-_SQLITE_STEPS = 100_000  # virtual machine instructions between two looks at the clock
+_SQLITE_STEPS = 100_000  # SQLite checks the deadline after this many of its instructions.
 _QUERY_CANCELED = "57014"  # PostgreSQL's SQLSTATE
 
 
 class SearchTimeout(Exception):
-    """A search was cancelled. It is no `DatabaseError`, because the database is working."""
+    """A search was cancelled. This is not a `DatabaseError`, because the database is working."""
 
     def __init__(self, seconds: float) -> None:
         super().__init__(
@@ -27,7 +27,7 @@ class SearchTimeout(Exception):
 
 @contextmanager
 def time_limit() -> Iterator[None]:
-    """Give the queries inside `SECONDS` in total. After that, raise `SearchTimeout`."""
+    """Raise `SearchTimeout` if the block's queries take more than `SECONDS` in total."""
     limit = _sqlite_deadline if connection.vendor == "sqlite" else _postgresql_deadline
     try:
         with limit(time.monotonic() + SECONDS):
@@ -53,7 +53,8 @@ def _sqlite_deadline(deadline: float) -> Iterator[None]:
 @contextmanager
 def _postgresql_deadline(deadline: float) -> Iterator[None]:
     def execute_in_time_left(execute: Callable[..., Any], *arguments: Any) -> Any:
-        milliseconds = max(int((deadline - time.monotonic()) * 1000), 1)  # 0 would be no limit
+        # A timeout of 0 would mean no limit.
+        milliseconds = max(int((deadline - time.monotonic()) * 1000), 1)
         with connection.wrap_database_errors:
             # Compiling a search with the JIT takes longer than running it.
             connection.connection.execute(

@@ -21,7 +21,8 @@ from core_app.history.tables import Record
 from core_app.history.text_indexes import index_name
 from core_app.scoping import OperatorSet
 
-# Above this, reading records newest first fills a page sooner than sorting the candidates does.
+# With more candidates than this, reading records newest first fills a page sooner than sorting the
+# candidates.
 MAX_CANDIDATES = 50_000
 _TRIGRAM = 3  # No index can find a word with fewer characters.
 
@@ -96,8 +97,8 @@ def _among_fts5_candidates(
 ) -> Q:
     """Return a condition that makes SQLite start from the index of the rarest word.
 
-    It changes no result. SQLite has no statistics on an FTS5 index, and would start from it even
-    for a word that is in every record. So a word's candidates are counted first.
+    The condition changes no result. SQLite has no statistics on an FTS5 index, and would start from
+    that index even for a word that is in every record. So each word's candidates are counted first.
     """
     fewest, condition = MAX_CANDIDATES, Q()
     for word, owners in words.items():

@@ -19,7 +19,7 @@ from pilothouse.reports.text import object_key
 
 register = template.Library()
 
-Keyed = Any  # a row or a dict with a namespace and a name
+Keyed = Any  # A row or a dict that has a namespace and a name.
 
 
 def _key(item: Keyed) -> tuple[str, str]:
@@ -77,7 +77,10 @@ def fold_url(route: str, fold: Fold[Any], base: Query | str = "") -> str:
 
 @register.simple_tag
 def lacks(user: User, permission: str, row: ScopedModel | None = None) -> str:
-    """Return a message if the user lacks the permission on the row (or everywhere), else ""."""
+    """Return a message if the user lacks the permission on the row, or else "".
+
+    Without a row, the permission is lacking only if the user has it on no operator.
+    """
     needed = getattr(permissions, permission)
     may = user.has_perm(needed, row) if row else guard.permitted_operators(user, needed)
     return "" if may else permission_message(needed)

@@ -1,6 +1,7 @@
 """Controllers that are broken on purpose, to show findings. Do not copy them.
 
-Each takes only the Gremlins that carry its label, and behaves once `spec.mended` is true.
+Each controller reconciles only the Gremlins that have its label. It works correctly once the
+Gremlin's `spec.mended` is true.
 """
 
 import asyncio
@@ -15,7 +16,7 @@ Secret = Kind("v1", "Secret")
 async def stamp(request: Request, client: Client) -> None:
     """Broken: the time differs on every run, so every write triggers another run."""
     gremlin = await client.get(Gremlin, request.name, request.namespace)
-    await asyncio.sleep(0.1)  # stands for the check itself
+    await asyncio.sleep(0.1)  # This stands in for a real check.
     if not gremlin["spec"]["mended"]:
         await client.patch_status(gremlin, {"lastChecked": datetime.now(UTC).isoformat()})
 
@@ -46,7 +47,7 @@ def setup(manager: Manager) -> None:
     manager.add_controller(
         "broken-failing", feed, kind=Gremlin, labels={"fault": "failing"}, plannable=True
     )
-    # On timers, so that the fight is a slow one that can be left running.
+    # These two run on timers, so that their fight is slow enough to be left running.
     for side, paint, period in (("red", paint_red, 2), ("blue", paint_blue, 3)):
         manager.add_controller(
             f"broken-field-fight-{side}",

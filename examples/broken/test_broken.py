@@ -9,7 +9,7 @@ from .main import Gremlin, setup
 
 @pytest.fixture
 def runs(cluster):
-    """The runs so far of the controller with the given name."""
+    """Start the operator, and return a function that lists a named controller's runs."""
     cluster.apply(Path(__file__).parent)
     cluster.run(setup, restricted=True)
     return lambda name: [run for run in cluster.reconciles if run["controller"] == name]

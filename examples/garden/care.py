@@ -1,4 +1,7 @@
-"""The `garden-care` controller: health conditions. `set_condition` writes only on change."""
+"""The `garden-care` controller, which reports a Garden's health in its conditions.
+
+`set_condition` writes only if a condition has changed, so a routine run writes nothing.
+"""
 
 from dataclasses import dataclass
 
@@ -7,7 +10,7 @@ from pilothouse import Client, Object, Request, is_terminating
 from .api import NAMESPACE, Deployment, Garden, deployment_name, kubeconfig_secret
 from .clients import ClientPool, Unavailable
 
-Health = tuple[bool | str, str, str]  # a condition's status, reason and message
+Health = tuple[bool | str, str, str]  # A condition's status, reason and message.
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pilothouse import ApiError, Client, NotFound
 
 from .api import NAMESPACE, Secret
 
-PATIENCE = 10  # seconds for one use of another cluster
+PATIENCE = 10  # Each use of another cluster may take this many seconds.
 
 
 class Unavailable(Exception):
@@ -23,7 +23,8 @@ class Unavailable(Exception):
 
 class ClientPool:
     def __init__(self) -> None:
-        self._clients: dict[str, tuple[str, Client]] = {}  # by Secret, with the kubeconfig used
+        # Maps each Secret's name to its kubeconfig, and to the client that was made from it.
+        self._clients: dict[str, tuple[str, Client]] = {}
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @asynccontextmanager

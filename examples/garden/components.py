@@ -1,4 +1,4 @@
-"""The `garden` controller: a Deployment for each component."""
+"""The `garden` controller, which keeps a Deployment for each of a Garden's components."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Components:
     async def reconcile(self, request: Request, client: Client) -> Requeue | None:
         garden = await client.get(Garden, request.name)
         if is_terminating(garden):
-            return None  # the garbage collector deletes its Deployments
+            return None  # The garbage collector deletes the Garden's Deployments.
         deployments = [
             self._deployment(deployment_name(garden, each), each)
             for each in garden["spec"]["components"]
@@ -26,7 +26,8 @@ class Components:
         try:
             await self._publish_images(garden, client)
         except Unavailable as error:
-            # This is normal at first, because the components just deployed serve that cluster.
+            # This is normal at first, because the virtual cluster is served by the components that
+            # were just deployed.
             return Requeue(after=30, reason=f"The virtual cluster is not available: {error}")
         return None
 

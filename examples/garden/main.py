@@ -47,7 +47,8 @@ def setup(manager: Manager) -> None:
             Watch(Secret, references.gardens_concerned, namespace=NAMESPACE),
             Watch(ConfigMap, references.gardens_concerned, namespace=NAMESPACE),
         ],
-        workers=1,  # or one run could remove a finalizer that another has just added
+        # With more workers, one run could remove a finalizer that another has just added.
+        workers=1,
         plannable=True,
     )
     manager.allow(Secret, "patch", namespace=NAMESPACE)

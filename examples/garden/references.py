@@ -1,4 +1,4 @@
-"""The `garden-reference` controller: finalizers keep the objects that a Garden refers to."""
+"""The `garden-reference` controller, which puts a finalizer on each object that a Garden names."""
 
 from pilothouse import Cache, Client, Kind, Object, Request, is_terminating
 
@@ -16,7 +16,8 @@ async def reconcile(request: Request, client: Client) -> None:
     garden = gardens.get(request.name)
     own = references(garden) if garden else set()
 
-    # Add the Garden's finalizer first and remove it last, so that a crash leaves no other behind.
+    # Add the Garden's own finalizer first, and remove it last. After a crash, the Garden then still
+    # exists, so its next run can remove the other finalizers.
     if garden and own:
         await client.add_finalizer(garden, FINALIZER)
     for kind in (Secret, ConfigMap):
@@ -30,7 +31,10 @@ async def reconcile(request: Request, client: Client) -> None:
 
 
 def gardens_concerned(obj: Object, cache: Cache) -> list[Request]:
-    """Map an object to the Gardens that refer to it. Any run removes an unneeded finalizer."""
+    """Map an object to the Gardens that refer to it.
+
+    An object with an unneeded finalizer maps to all Gardens, because any Garden's run removes it.
+    """
     gardens = cache.list(Garden)
     concerned = [garden for garden in gardens if reference_to(obj) in references(garden)]
     if not concerned and FINALIZER in obj["metadata"].get("finalizers", []):

@@ -1,4 +1,4 @@
-"""The virtual cluster here is the test's own, reached through a relay that counts connections."""
+"""The test's own cluster serves as the virtual cluster, behind a relay that counts connections."""
 
 import select
 import socket
@@ -107,7 +107,10 @@ def test_one_client_is_made_on_first_use_and_shared(cluster, new_relay):
 
 @pytest.fixture
 def closings(monkeypatch):
-    """How often each client was closed. One that was merely dropped loses its connection too."""
+    """Return a function that lists how often each client was closed.
+
+    The relay cannot show that, because a client that is merely dropped loses its connection too.
+    """
     spies, make = [], Client.from_kubeconfig
 
     def make_with_spy(config):

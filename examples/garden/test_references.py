@@ -60,7 +60,8 @@ def test_a_shared_secret_is_released_with_its_last_garden(cluster):
     secret = cluster.client.create(Secret.new("a", NAMESPACE))
     first, second = (apply_garden(cluster, name, secretName="a") for name in ("first", "second"))
     cluster.settle()
-    cluster.client.delete(secret)  # so that it would not outlive a moment without the finalizer
+    # Without the finalizer, even for a moment, the Secret would then disappear.
+    cluster.client.delete(secret)
 
     cluster.client.delete(first)
     assert protected(cluster) == {"Garden second", "Secret a"}

@@ -19,7 +19,7 @@ def test_a_greeting_is_published_reworded_checked_and_let_go(cluster):
     cluster.settle()
     assert client.get(Greeting, "a")["status"]["publish"] == {"configMap": "a"}
 
-    # Through kopf's own server, once the API server has learnt of it.
+    # kopf's own server refuses this patch, once the API server has learnt of the webhook.
     dry_run = (
         "patch",
         "greeting",

@@ -27,7 +27,7 @@ def check_files(spec: Object) -> Iterator[FieldError]:
         field, path = f"spec.files[{index}]", file.get("path", "")
         if "contentFrom" in file:
             if file.get("content"):
-                # Quotes the path alone, since the content may be a secret.
+                # Quote only the path, because the content may be a secret.
                 yield FieldError.invalid(field, path, "set content or contentFrom, not both")
             for key in ("name", "key"):
                 if not file["contentFrom"].get("secret", {}).get(key):

@@ -1,4 +1,7 @@
-"""Lists endpoints in a load balancer's status. A finalizer keeps each until it is unlisted."""
+"""Lists a load balancer's endpoints in its status.
+
+A finalizer keeps a deleted endpoint until it has been removed from that list.
+"""
 
 from contextlib import suppress
 
@@ -11,7 +14,7 @@ async def reconcile_balancer(request: Request, client: Client) -> None:
     labels = {BALANCER_LABEL: request.name}
     endpoints = await client.list(RemoteEndpoint, request.namespace, labels=labels)
 
-    with suppress(NotFound):  # a deleted balancer's endpoints must still lose their finalizers
+    with suppress(NotFound):  # A deleted balancer's endpoints must still lose their finalizers.
         balancer = await client.get(LoadBalancer, request.name, request.namespace)
         listing = [entry(endpoint) for endpoint in endpoints if not is_terminating(endpoint)]
         if balancer.get("status", {}).get("endpoints") != listing:
@@ -32,7 +35,7 @@ def its_balancer(endpoint: Object, cache: Cache) -> list[Request]:
 
 
 async def release_stray(request: Request, client: Client) -> None:
-    """Remove the finalizer of a deleted endpoint with no label, which no balancer's run finds."""
+    """Remove the finalizer of a deleted endpoint that has no label, and so has no balancer."""
     endpoint = await client.get(RemoteEndpoint, request.name, request.namespace)
     if is_terminating(endpoint) and not balancer_name(endpoint):
         await client.remove_finalizer(endpoint, FINALIZER)

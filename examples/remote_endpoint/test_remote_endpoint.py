@@ -135,7 +135,7 @@ def test_faults_are_reported_one_at_a_time_in_order(cluster):
     del faults["node-address"]
     assert refusal(cluster, endpoint("a", "absent", faults)).code == 404
 
-    # Now a duplicate too, of an endpoint that was moved to that cluster after it was made.
+    # The new endpoint is also a duplicate, of one that was moved to that cluster by an update.
     cluster.client.patch(cluster.client.create(endpoint("moved")), {"spec": faults})
     assert "spec.cluster" in refusal(cluster, endpoint("a", "web", faults)).message
 

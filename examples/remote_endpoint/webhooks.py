@@ -1,4 +1,4 @@
-"""A new endpoint is tied to its load balancer, then checked against it."""
+"""The defaulter makes a load balancer own a new endpoint. The validator checks the endpoint."""
 
 import logging
 from ipaddress import ip_address
@@ -27,7 +27,7 @@ async def default(request: AdmissionRequest, client: Client) -> None:
     try:
         set_controller_reference(await get_balancer(request, client), request.object)
     except NotFound as error:
-        log.info("%s gets no owner: %s", request.name, error)  # the validator refuses it
+        log.info("%s gets no owner: %s", request.name, error)  # The validator will refuse it.
     except AlreadyOwned as error:
         raise Denied(str(error)) from None
 
@@ -38,7 +38,7 @@ async def validate(request: AdmissionRequest, client: Client) -> None:
     if node_address := spec.get("node-address"):
         require_ip_address("spec.node-address", node_address)
 
-    balancer = await get_balancer(request, client)  # a NotFound refuses with its own 404
+    balancer = await get_balancer(request, client)  # A NotFound refuses the request with a 404.
     clusters = balancer.get("spec", {}).get("upstream-clusters", [])
     if spec["cluster"] not in clusters:
         raise Invalid([FieldError.not_supported("spec.cluster", spec["cluster"], clusters)])
@@ -62,7 +62,7 @@ def require_ip_address(field: str, text: str) -> None:
         ip_address(text)
     except ValueError:
         raise Invalid([FieldError.invalid(field, text, "not an IP address")]) from None
-    if "%" in text:  # Python accepts a zone, which means nothing on another host
+    if "%" in text:  # Python accepts a zone, which means nothing on another host.
         raise Invalid([FieldError.invalid(field, text, "an IP address has no zone")])
 
 

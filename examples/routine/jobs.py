@@ -12,7 +12,7 @@ OURS = {"app.kubernetes.io/managed-by": "routine"}
 
 
 def by_state(job: Object) -> list[str]:
-    """The keys of the index `state`, such as `<the owner's uid>/running`."""
+    """Return a Job's keys in the index `state`, such as `<the owner's uid>/running`."""
     conditions = job.get("status", {}).get("conditions", [])
     true = {each["type"] for each in conditions if each["status"] == "True"}
     state = "finished" if true & {"Complete", "Failed"} else "running"
@@ -36,14 +36,15 @@ async def reconcile(request: Request, client: Client) -> Requeue | None:
     is_due = status.last_start is None or status.last_start + every <= now()
     if is_due and not spec.suspended and not await jobs_of(routine, "running", client):
         status.started += 1
-        with suppress(AlreadyExists):  # a run that failed further down has made it
+        # An earlier run may have created the Job, and then failed before it wrote the status.
+        with suppress(AlreadyExists):
             await client.create(make_job(routine, status.started), owner=routine)
         status.last_start = now()
 
     status.running = len(await jobs_of(routine, "running", client))
     await client.patch_status(routine, status)
     if status.running or spec.suspended or status.last_start is None:
-        return None  # the Job's end, or an edit, brings the next run
+        return None  # The Job's end, or an edit, triggers the next run.
     return Requeue(after=max(status.last_start + every - now(), timedelta()))
 
 

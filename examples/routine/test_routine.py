@@ -17,7 +17,7 @@ def job_names(cluster: Cluster) -> list[str]:
 
 
 def finish(cluster: Cluster, name: str) -> None:
-    """There is no Job controller here, so the test does its part."""
+    """Mark the Job as finished, because the test cluster has no Job controller to do so."""
     conditions = [{"type": each, "status": "True"} for each in ("FailureTarget", "Failed")]
     job = cluster.client.get(Job, name)
     cluster.client.patch_status(job, {"startTime": now(), "conditions": conditions})

@@ -1,10 +1,10 @@
-"""What a schema cannot say: a default that depends on another field, and a limit on the name."""
+"""Webhooks for two rules: a default that depends on another field, and a limit on the name."""
 
 from pilothouse import AdmissionRequest, Client, FieldError, Invalid
 
 from .api import Routine
 
-LONGEST_NAME = 54  # a Job's name has at most 63 characters, and ours add nine
+LONGEST_NAME = 54  # A Job's name has at most 63 characters, and its suffix takes nine.
 
 
 async def default(request: AdmissionRequest[Routine], client: Client) -> None:

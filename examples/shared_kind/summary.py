@@ -1,4 +1,7 @@
-"""Sums up the other controllers' conditions as `Ready`. A plain function, run on a thread."""
+"""Sums up the other controllers' conditions as `Ready`.
+
+The reconciler is a plain function, so Pilothouse runs it on a thread.
+"""
 
 import logging
 

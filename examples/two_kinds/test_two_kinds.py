@@ -14,7 +14,7 @@ AcmeAgent = Kind("analytics.acmecorp.com/v1alpha1", "AcmeAgent")
 ConfigMap = Kind("v1", "ConfigMap")
 
 
-# One test, because each playbook run takes seconds.
+# This is one long test, because each playbook run takes seconds.
 def test_both_roles_keep_their_config_maps_until_they_fail_or_retire(cluster, monkeypatch):
     monkeypatch.setenv("ANSIBLE_GATHERING", "explicit")  # the roles use no facts
     client = cluster.client

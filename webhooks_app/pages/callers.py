@@ -1,4 +1,7 @@
-"""Joins each served path to the cluster's entries that call it, so that it is listed once."""
+"""Matches each served path with the cluster's webhook entries that call it.
+
+The Webhooks page shows those entries with the path, and not again among the other webhooks.
+"""
 
 import re
 from collections.abc import Sequence
@@ -17,6 +20,7 @@ _ENDPOINT = re.compile(r"(?:\w+://)?[^/]*(?P<path>.*?)(?:/part\.\d+)?", re.DOTAL
 
 
 def callers_of(webhook: Webhook, fleet: Fleet) -> list[Entry]:
+    """Return the entries of the cluster's webhook configurations that call this path."""
     manager = fleet.main_manager(webhook.operator_id)
     if not manager or not manager.snapshot:
         return []

@@ -73,7 +73,7 @@ def webhook_listings(fleet: Fleet) -> list[WebhookListing]:
     found.sort(key=lambda one: (_STATE_PREFERENCE.index(one.report["state"]), one.stale))
     by_cluster: dict[object, WebhookListing] = {}
     for listing in found:
-        # Seen from a pod, many clusters have the same address. Their entries tell them apart.
+        # Seen from a Pod, many clusters have the same address. Their entries tell them apart.
         entries = tuple((e["configuration"], e["name"]) for e in listing.report["entries"])
         by_cluster.setdefault(
             (listing.cluster or listing.server, listing.report["state"], entries), listing

@@ -46,7 +46,7 @@ class WebhookRow:
     sparkline: Chart
     has_drifted: bool
     has_silent_manager: bool
-    callers: list[Entry]  # the entries of the cluster's configurations that call this path
+    callers: list[Entry]  # The entries of the cluster's configurations that call this path.
 
     @property
     def faults(self) -> int:
