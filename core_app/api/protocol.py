@@ -23,7 +23,7 @@ class HasPermissions(permissions.BasePermission):
         extra = getattr(view, "needs", {}).get(getattr(view, "action", None))
         if missing := guard.admit(request.user, extra or READ):
             group = "viewer" if missing == READ else "operator"
-            self.message = f"This takes {missing}, a permission of the {group} group."
+            self.message = f"This needs the permission {missing}, which the {group} group has."
         return not missing
 
 
