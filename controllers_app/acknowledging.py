@@ -65,7 +65,7 @@ def _note_expiry(finding: Finding) -> None:
         _audit(AuditEntry.Action.UNACKNOWLEDGE, finding, AuditEntry.SYSTEM, detail="It expired.")
 
 
-def lapse_if_worse(finding: Finding, report: wire.Finding, controllers: set[str]) -> None:
+def withdraw_if_worse(finding: Finding, report: wire.Finding, controllers: set[str]) -> None:
     """Remove the acknowledgement if the report shows that the finding has got worse.
 
     Call this before the report is copied to the row. `controllers` holds the keys of the

@@ -57,10 +57,10 @@ def _resume(
     fleet = Fleet()
     for controller in controllers:
         holding = Pause.objects.holding(controller.operator, controller.key)
-        if rest := effects.describe(f"{controller} is still paused", holding):
+        if rest := effects.list_pauses(f"{controller} is still paused", holding):
             messages.warning(request, rest)
-        elif ended and (obstacle := effects.obstacle(fleet, controller)):
-            messages.warning(request, f"{_full_name(controller)} may not be running. {obstacle}")
+        elif ended and (why := effects.why_not_running(fleet, controller)):
+            messages.warning(request, f"{_full_name(controller)} may not be running. {why}")
 
 
 def _full_name(controller: Controller) -> str:
@@ -183,7 +183,7 @@ class ControllerAdmin(LiveAdmin[Controller]):
     def resume(self, request: HttpRequest, queryset: QuerySet[Controller]) -> None:
         """End whole-controller pauses. Pauses of a namespace or an object are left alone."""
         selected = set(queryset.values_list("operator", "key"))
-        whole = (each for each in Fleet().pauses if not (each.pause.namespace or each.pause.name))
+        whole = (each for each in Fleet().pauses if each.pause.is_every_object)
         ending = [each.pause for each in whole if _is_selected_wherever_it_holds(each, selected)]
         _resume(request, ending, queryset)
 

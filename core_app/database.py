@@ -1,10 +1,15 @@
 """Database helpers that the ORM does not offer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from django.db import connection
-from django.db.models import Max, Min, Model
+from django.db.models import Max, Min, Model, Q
+
+
+def any_of(conditions: Iterable[Q]) -> Q:
+    """Join the conditions with OR. With none, no row matches, whereas `Q()` would match all."""
+    return Q(Q(pk__in=[]), *conditions, _connector=Q.OR)
 
 
 def distinct_values(model: type[Model], column: str, *, start: str = "", limit: int) -> list[str]:

@@ -87,6 +87,11 @@ def current_scope() -> AccessScope | None:
     return _scope.get()
 
 
+def request_cache() -> dict[str, Any]:
+    """Return the current request's cache. Outside a request, nothing is cached."""
+    return scope.cache if (scope := current_scope()) else {}
+
+
 def visible_operators() -> OperatorSet:
     """Return the operators that the current user may see."""
     return scope.operators_with(READ) if (scope := current_scope()) else ALL_OPERATORS

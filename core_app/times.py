@@ -1,4 +1,4 @@
-"""Parses times and durations, as people type them and as managers report them."""
+"""Converts times and durations, as people type them and as managers report them."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -34,6 +34,11 @@ def parse_moment(text: str, now: datetime) -> datetime:
         raise ValueError(
             f"{text!r} is not a time. Write one like 15m, 2d or 2030-01-31T08:00:00Z."
         ) from None
+
+
+def iso_second(moment: datetime) -> str:
+    """Format a time for a search's `since:` or `until:`, rounded down to the second."""
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def from_epoch(seconds: float) -> datetime:

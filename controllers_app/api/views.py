@@ -173,7 +173,8 @@ class Pauses(LiveListAndDetail[Pause]):
 
     def _with_notice(self, pause: Pause) -> Mapping[str, object]:
         data, status = self.get_serializer(pause).data, self.fleet.pause(pause)
-        notice = "" if status.state in ("resumed", "expired") else effects.unseen_scope(status)
+        has_ended = status.state in ("resumed", "expired")
+        notice = "" if has_ended else effects.unused_scope_warning(status)
         return {**data, "detail": f"{status.detail} {notice}".strip()}
 
     def accepted_filters(self) -> Sequence[fields.Field]:

@@ -18,6 +18,7 @@ from controllers_app.fleet.status import ControllerStatus
 from controllers_app.models import Change, Controller, Reconcile, RelatedObject, TrackedObject
 from controllers_app.models.managers import clusters
 from core_app.cluster_filter import filter_by_cluster
+from core_app.database import any_of
 from pilothouse.kube.kind import Key
 from pilothouse.reports.explanations import UNRECONCILED_STATES, Answer, Observation, Reply, answer
 from pilothouse.reports.text import UNKNOWN_WRITER, object_key
@@ -306,7 +307,7 @@ def _last_runs(keys: Mapping[Controller, Key]) -> dict[int, tuple[Reconcile | No
     each = (
         Q(controller=c, namespace=namespace, name=name) for c, (namespace, name) in keys.items()
     )
-    rows = TrackedObject.objects.filter(Q(Q(pk__in=[]), *each, _connector=Q.OR)).with_last_run()
+    rows = TrackedObject.objects.filter(any_of(each)).with_last_run()
     ids = [row.last_run_id for row in rows if row.last_run_id]
     unused = ("logs", "traceback", "tasks", *Reconcile.SEARCHED.columns)
     runs = Reconcile.objects.filter(pk__in=ids).defer(*unused)

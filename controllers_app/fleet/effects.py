@@ -20,7 +20,7 @@ def after_pause(pause: Pause, is_new: bool) -> str:
     return _sentences(
         f"Asked to pause {what}." if is_new else f"You have already asked to pause {what}.",
         status.detail,
-        unseen_scope(status),
+        unused_scope_warning(status),
         _other_pauses("Also paused", fleet, pause.controller, pause),
     )
 
@@ -44,7 +44,7 @@ def why_not_pausable(status: ControllerStatus) -> str:
     return ""
 
 
-def unseen_scope(status: PauseStatus) -> str:
+def unused_scope_warning(status: PauseStatus) -> str:
     """Return a warning if no run is on record in the pause's namespace or for its object.
 
     There is no warning if the manager has reported that the scope is empty, because the pause's own
@@ -65,7 +65,7 @@ def after_resume(pause: Pause, has_ended_it: bool) -> str:
         if has_ended_it
         else "That pause had already ended.",
         _other_pauses("Still paused", fleet, controller, pause),
-        obstacle(fleet, controller),
+        why_not_running(fleet, controller),
     )
 
 
@@ -80,7 +80,7 @@ def after_reconcile(controller: Controller, entry: AuditEntry) -> str:
     if entry.queued == 0:
         return f"Nothing will run. {entry.detail}"
     asked = f"Asked {controller} to reconcile {entry.scope}."
-    answer = entry.detail or obstacle(fleet, controller) or "The manager has yet to answer."
+    answer = entry.detail or why_not_running(fleet, controller) or "The manager has yet to answer."
     if entry.queued:
         answer = f"It has queued {counted(entry.queued, 'object')}."
     return _sentences(
@@ -88,7 +88,7 @@ def after_reconcile(controller: Controller, entry: AuditEntry) -> str:
     )
 
 
-def obstacle(fleet: Fleet, controller: Controller) -> str:
+def why_not_running(fleet: Fleet, controller: Controller) -> str:
     """Return why the controller may not be running, apart from pauses."""
     status = fleet.controller(controller)
     return status.detail if status.state != "running" or status.stale else ""
@@ -97,10 +97,10 @@ def obstacle(fleet: Fleet, controller: Controller) -> str:
 def _other_pauses(opening: str, fleet: Fleet, controller: Controller, scope: ObjectScope) -> str:
     """Describe the other pauses that overlap the scope."""
     pauses = (status.pause for status in fleet.controller(controller).pauses)
-    return describe(opening, (each for each in pauses if each != scope and each.overlaps(scope)))
+    return list_pauses(opening, (each for each in pauses if each != scope and each.overlaps(scope)))
 
 
-def describe(opening: str, pauses: Iterable[Pause]) -> str:
+def list_pauses(opening: str, pauses: Iterable[Pause]) -> str:
     """Return a sentence that lists the pauses after `opening`, or "" if there are none."""
     parts = [f"by {each.by} for {each.scope}{each.where}" for each in pauses]
     if len(parts) > _MAX_LISTED:

@@ -43,7 +43,7 @@ class ControllerStatus:
     @property
     def pause_state(self) -> ControllerPauseState | None:
         """The state of its whole-controller pause, or `partial` if it has only narrower ones."""
-        whole = {s.state for s in self.pauses if not (s.pause.namespace or s.pause.name)}
+        whole = {s.state for s in self.pauses if s.pause.is_every_object}
         if "paused" in whole:
             return "paused"
         if whole:
@@ -190,6 +190,5 @@ class Fleet(Managers):
 
 def request_fleet() -> Fleet:
     """Return one `Fleet` for the whole request, for code that no view can pass one to."""
-    cache = scope.cache if (scope := scoping.current_scope()) else {}
-    fleet: Fleet = cache.setdefault("fleet", Fleet())
+    fleet: Fleet = scoping.request_cache().setdefault("fleet", Fleet())
     return fleet

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from controllers_app.acknowledging import lapse_if_worse
+from controllers_app.acknowledging import withdraw_if_worse
 from controllers_app.finding_codes import CHECKED
 from controllers_app.ingest.resolving import (
     REFRESH_EVERY,
@@ -144,7 +144,7 @@ def write_report(row: Finding, report: wire.Finding, at: datetime, leader: str =
     linked = {controller.key for controller in row.controllers.all()} if row.pk else set()
     # An acknowledgement also covers the controllers that were in the finding earlier, such as
     # before a restart.
-    lapse_if_worse(row, report, linked | {each["controller"] for each in row.groups})
+    withdraw_if_worse(row, report, linked | {each["controller"] for each in row.groups})
     row.set_members(members_of(report))
     for name, value in _facts(report).items():
         setattr(row, name, value)

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from controllers_app.models.managers import Operator
 from controllers_app.models.registry import Controller
+from core_app.database import any_of
 from core_app.scoping import ScopedManager, ScopedModel
 from pilothouse.reports.pauses import PauseScope
 
@@ -28,6 +29,10 @@ class ObjectScope(ScopedModel):
         if self.name:
             return f"{self.namespace}/{self.name}" if self.namespace else self.name
         return f"namespace {self.namespace}" if self.namespace else "every object"
+
+    @property
+    def is_every_object(self) -> bool:
+        return not (self.namespace or self.name)
 
     def overlaps(self, other: "ObjectScope") -> bool:
         pairs = (self.namespace, other.namespace), (self.name, other.name)
@@ -105,7 +110,7 @@ class Pause(ObjectScope):
     def for_manager(self) -> PauseScope:
         expires_at = self.expires_at.timestamp() if self.expires_at else None
         scope = self.controller.name, self.namespace, self.name
-        is_canary = self.by == self.BY_CANARY and not (self.namespace or self.name)
+        is_canary = self.by == self.BY_CANARY and self.is_every_object
         return PauseScope(self.pk, *scope, expires_at, self.created_at.timestamp(), is_canary)
 
 
@@ -173,5 +178,5 @@ class AuditEntry(ObjectScope):
     def about(controllers: Sequence[Controller]) -> Q:
         """Match these controllers' entries, including all-cluster pauses set from any cluster."""
         namesakes = (Q(operator_name=c.operator_name, controller__key=c.key) for c in controllers)
-        anywhere = Q(Q(pk__in=[]), *namesakes, _connector=Q.OR) & Q(pause__all_clusters=True)
+        anywhere = any_of(namesakes) & Q(pause__all_clusters=True)
         return Q(controller__in=controllers) | anywhere

@@ -130,7 +130,7 @@ class Clusters(NamedTuple):
 
 def clusters() -> Clusters:
     """Return the clusters of the operators that the user may see. A request reads them once."""
-    cache = scope.cache if (scope := scoping.current_scope()) else {}
+    cache = scoping.request_cache()
     if "clusters" not in cache:
         rows = list(Operator.objects.values_list("pk", "name", "cluster__name", "retired_at"))
         in_use = [(pk, name, cluster) for pk, name, cluster, retired in rows if not retired]

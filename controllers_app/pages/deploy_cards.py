@@ -8,7 +8,7 @@ from controllers_app.fleet.deploy_writes import Entry, Written, WrittenGroup
 from controllers_app.models import Deploy
 from core_app.pages.serving import search_link
 from core_app.search.query import Query
-from core_app.times import from_epoch
+from core_app.times import from_epoch, iso_second
 from pilothouse.reports.changes import is_disruptive
 from pilothouse.reports.health import WORST_FIRST, Health
 
@@ -63,8 +63,8 @@ def _runs_query(deploy: Deploy, entry: Entry) -> Query:
         "cluster": deploy.cluster_label,  # This overrides the cluster that the user has picked.
         "verb": group["verb"],
         "wrote": group["kind"],
-        "since": f"{from_epoch(entry['first_at']):%Y-%m-%dT%H:%M:%SZ}",
-        "until": f"{until:%Y-%m-%dT%H:%M:%SZ}",
+        "since": iso_second(from_epoch(entry["first_at"])),
+        "until": iso_second(until),
     }
     return Query({name: (value,) for name, value in terms.items() if value})
 

@@ -54,7 +54,7 @@ class Effect(NamedTuple):
     rows: list[Comparison]  # The controller with the most failures after the deploy comes first.
 
 
-class Outcome(NamedTuple):
+class DeployOutcome(NamedTuple):
     """What one deploy wrote and how its objects' health changed, in sentences."""
 
     writes: str
@@ -64,8 +64,8 @@ class Outcome(NamedTuple):
     earlier_health: str
 
 
-def _outcome_of(written: Written) -> Outcome:
-    return Outcome(
+def _outcome_of(written: Written) -> DeployOutcome:
+    return DeployOutcome(
         describe_writes(written),
         is_any_disruptive(written),
         describe_health(written),

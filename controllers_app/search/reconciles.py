@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from django.db.models import Q, TextField, Value
 from django.db.models.functions import Concat
@@ -12,9 +12,11 @@ from controllers_app.finding_codes import WITH_RECENT_RUNS, WITH_RUNS
 from controllers_app.models import Controller, Finding, Reconcile
 from controllers_app.models.finding_objects import Member
 from controllers_app.search import owners, writes
+from core_app.database import any_of
 from core_app.search import fields, records
 from core_app.search.language import Search
 from core_app.search.query import Query, SearchError
+from core_app.times import iso_second
 from pilothouse.reports.findings import MAX_OBJECTS
 
 _FAILURES = ("error", "terminal", "timeout", "stale")
@@ -28,8 +30,7 @@ def _match_finding(values: Sequence[str]) -> Q:
         raise SearchError(f"No finding has the id {values[0]!r}. It may have been pruned.")
     is_complete = finding.count <= len(finding.identities) < MAX_OBJECTS
     members = finding.members if is_complete else []
-    each = (_runs_on(members, controller) for controller in finding.controllers.all())
-    return Q(Q(pk__in=[]), *each, _connector=Q.OR)
+    return any_of(_runs_on(members, controller) for controller in finding.controllers.all())
 
 
 def _runs_on(members: Sequence[Member], controller: Controller) -> Q:
@@ -78,11 +79,7 @@ def runs_query(finding: Finding) -> Query | None:
     if finding.code == "failing":
         query = query.with_term("result", *_FAILURES)
     if finding.code in WITH_RECENT_RUNS:
-        query = query.with_term("since", _second(finding.first_seen - timedelta(seconds=1)))
+        query = query.with_term("since", iso_second(finding.first_seen - timedelta(seconds=1)))
     if finding.resolved_at:
-        query = query.with_term("until", _second(finding.resolved_at + timedelta(seconds=1)))
+        query = query.with_term("until", iso_second(finding.resolved_at + timedelta(seconds=1)))
     return query
-
-
-def _second(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -24,7 +24,7 @@ register.filter("writer", wording.writer)
 @register.filter
 def whole_pauses(status: ControllerStatus) -> list[PauseStatus]:
     """Return the pauses that cover the whole controller."""
-    return [one for one in status.pauses if not (one.pause.namespace or one.pause.name)]
+    return [one for one in status.pauses if one.pause.is_every_object]
 
 
 @register.filter

@@ -60,6 +60,5 @@ class Banner(NamedTuple):
     severity: str  # One of `SEVERITIES`.
     title: str
     detail: str
-    url: str = ""
     operator: str = ""  # The operator's name, or "name@cluster" if there are several clusters.
     since: datetime | None = None

@@ -10,7 +10,7 @@ from pilothouse import ApiError, Client, NotFound
 
 from .api import NAMESPACE, Secret
 
-PATIENCE = 10  # Each use of another cluster may take this many seconds.
+TIMEOUT = 10  # Each use of another cluster may take this many seconds.
 
 
 class Unavailable(Exception):
@@ -41,10 +41,10 @@ class ClientPool:
         async with self._locks[secret_name]:
             remote = await self._current(client, secret_name)
             try:
-                async with asyncio.timeout(PATIENCE):
+                async with asyncio.timeout(TIMEOUT):
                     yield remote
             except TimeoutError:
-                raise Unavailable("NoAnswer", f"No answer in {PATIENCE} s") from None
+                raise Unavailable("NoAnswer", f"No answer in {TIMEOUT} s") from None
             except ApiError as error:
                 raise Unavailable("RequestFailed", str(error)) from None
 

@@ -147,7 +147,7 @@ def test_a_cluster_that_does_not_answer_is_a_condition_and_no_failure(cluster, m
         assert condition(cluster) == ("False", "RequestFailed")
 
         with monkeypatch.context() as patch:
-            patch.setattr(clients, "PATIENCE", 0.1)
+            patch.setattr(clients, "TIMEOUT", 0.1)
             store(cluster, kubeconfig(cluster, silent))
         assert condition(cluster) == ("False", "NoAnswer")
 

@@ -29,7 +29,7 @@ def entry(endpoint: Object) -> Object:
     return {"name": endpoint["metadata"]["name"], "address": spec["address"], **spec["port"]}
 
 
-def its_balancer(endpoint: Object, cache: Cache) -> list[Request]:
+def to_balancer(endpoint: Object, cache: Cache) -> list[Request]:
     name = balancer_name(endpoint)
     return [Request(name, endpoint["metadata"]["namespace"])] if name else []
 

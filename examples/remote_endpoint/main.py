@@ -3,7 +3,7 @@
 from pilothouse import Manager, Watch, labels_changed
 
 from .api import LoadBalancer, RemoteEndpoint
-from .controllers import its_balancer, reconcile_balancer, release_stray
+from .controllers import reconcile_balancer, release_stray, to_balancer
 from .webhooks import default, validate
 
 
@@ -14,7 +14,7 @@ def setup(manager: Manager) -> None:
         "loadbalancer",
         reconcile_balancer,
         kind=LoadBalancer,
-        watches=[Watch(RemoteEndpoint, its_balancer)],
+        watches=[Watch(RemoteEndpoint, to_balancer)],
         plannable=True,
     )
     manager.add_controller(
