@@ -37,7 +37,7 @@ def test_a_fault_is_one_problem_however_many_entries_and_operators_see_it(viewer
     [
         ("forbidden", "may not list the cluster's webhook configurations"),
         ("failing", "could not be listed. the reason"),
-        ("unknown", "Not listed yet"),
+        ("unknown", "have not been listed yet"),
     ],
 )
 def test_not_knowing_is_not_shown_as_having_none(viewer, state, words):
