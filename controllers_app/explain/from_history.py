@@ -5,6 +5,7 @@ from datetime import datetime
 from controllers_app.fleet.pauses import PauseStatus
 from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Reconcile, RelatedObject
+from core_app.history.tables import WAITING
 from core_app.pages.formats import relative
 from pilothouse.reports.explanations import Answer, ObjectState, Owner, answer
 from pilothouse.reports.records import FAILURES
@@ -85,7 +86,8 @@ def last_run_sentence(run: Reconcile | None, now: datetime) -> str:
     if run is None:
         return "No run of it is on record."
     error = f": {clip(run.error, 500).rstrip('.')}" if run.error else ""
-    return f"The last run on record, {ago(run.started_at, now)}, ended in {run.outcome}{error}."
+    ending = "asked to wait" if run.result == WAITING else f"ended in {run.outcome}"
+    return f"The last run on record, {ago(run.started_at, now)}, {ending}{error}."
 
 
 def _what_runs_did(link: RelatedObject) -> str:

@@ -89,3 +89,10 @@ def test_the_api_and_the_metrics_count_a_wait_as_an_error(api, shop):
     lines = api.get("/metrics").text.splitlines()
     (errors,) = (line for line in lines if line.startswith("controller_runtime_reconcile_errors"))
     assert errors.endswith(" 7.0")
+
+
+def test_an_answer_from_history_says_that_the_last_run_asked_to_wait(viewer, shop):
+    shop.stop()
+    url = "/object/?kind=Widget&namespace=default&name="
+    assert "asked to wait: RetryError: not yet." in text(viewer, f"{url}slow", "answers")
+    assert "ended in error: boom." in text(viewer, f"{url}broken", "answers")
