@@ -38,12 +38,16 @@ def clean_up_of(
         # A parent is called again for each retry of its sub-handler.
         if not any(each == call.id or each.startswith(f"{call.id}/") for each in retried)
     ]
+    types = handling.still_stopping(progress.notes.memory)
+    # These have all been stopping since the deletion, so one finding names them together.
+    fixes = (_DAEMON_FIX if each == "daemon" else _HANDLER_FIX for each in types.values())
+    fix = " ".join(dict.fromkeys(fixes))
     stopping = [
         Unfinished(
             f"The {handler_type} `{name}` was asked to stop, and is still running.",
-            _DAEMON_FIX if handler_type == "daemon" else _HANDLER_FIX,
+            fix,
             deleted_at(obj) or 0,
         )
-        for name, handler_type in handling.still_stopping(progress.notes.memory).items()
+        for name, handler_type in types.items()
     ]
     return CleanUp(True, streaks, stopping + running)

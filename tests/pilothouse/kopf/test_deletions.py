@@ -105,6 +105,31 @@ def test_a_daemon_that_does_not_stop_and_a_handler_that_hangs_are_named(cluster,
     assert handler["message"].endswith("The handler `drain` is still running.")
 
 
+def test_a_timer_and_a_daemon_that_do_not_stop_both_get_their_advice(cluster, client, run):
+    release, has_begun = threading.Event(), threading.Semaphore(0)
+
+    def hang(**_):
+        has_begun.release()
+        release.wait(30)
+
+    kopf.timer(THINGS, id="poll", interval=60)(hang)
+    kopf.daemon(THINGS, id="tail")(lambda **_: hang())
+    running = run()
+    try:
+        client.create(Thing.new("a"))
+        assert has_begun.acquire(timeout=10)
+        assert has_begun.acquire(timeout=10)
+        delete_once_held(client, "a")
+        found = raised(running, "stuck-deletion", "The daemon `tail` was asked to stop", step=100)
+    finally:
+        release.set()
+    assert "The timer `poll` was asked to stop" in found["message"]
+    assert "cancellation_timeout" in found["fix"]
+    assert "Give the call that the handler is waiting on a timeout." in found["fix"]
+    runs_of(cluster, "poll")  # Both must have ended before kopf is stopped.
+    runs_of(cluster, "tail")
+
+
 def test_no_handler_or_pause_is_blamed_for_another_partys_finalizer(cluster, client, run):
     @kopf.on.delete(THINGS)
     def notify(**_):
