@@ -65,9 +65,11 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
             error = error.exceptions[0]
         else:
             yield error
-            # A bug in an `except` block is not caused by the error that the block handles.
-            is_own = isinstance(error, _BUGS) and error.__cause__ is None
-            error = None if is_own else error.__cause__ or error.__context__
+            if error.__cause__ is not None:
+                error = error.__cause__
+            else:
+                # A bug in an `except` block is not caused by the error that the block handles.
+                error = None if isinstance(error, _BUGS) else error.__context__
 
 
 def _address_with_server_error(error: Any) -> str:

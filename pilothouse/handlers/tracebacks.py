@@ -41,6 +41,11 @@ def _installed_package(filename: str) -> str:
     return filename.removeprefix(root).lstrip("/").partition("/")[0]
 
 
+def direct_cause(error: BaseException) -> BaseException:
+    """Return the exception that `error` was raised from, or `error` itself if there is none."""
+    return error if error.__cause__ is None else error.__cause__
+
+
 def user_traceback(error: BaseException, limit: int = MAX_TRACEBACK_CHARS) -> str:
     """Format an exception's traceback, with the values of Secrets masked.
 

@@ -85,7 +85,7 @@ class LoopBridge:
         try:
             return await answer
         except asyncio.CancelledError:
-            if undo and not (answer.cancelled() or answer.exception()):
+            if undo and not answer.cancelled() and answer.exception() is None:
                 self.call_soon(undo, answer.result())
             raise
 

@@ -14,7 +14,7 @@ import uvloop
 
 from pilothouse.client import http_libraries
 from pilothouse.controller.protocol import Controller, ControllerContext, Deadline
-from pilothouse.handlers.tracebacks import user_traceback
+from pilothouse.handlers.tracebacks import direct_cause, user_traceback
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf import instance, internals, self_start
 from pilothouse.kopf.kinds import KopfKinds
@@ -151,7 +151,5 @@ class KopfRunner(Controller):
 
 
 def _stopped_by(error: BaseException | None) -> StartupError:
-    reason = (
-        "Its log says why." if error is None else user_traceback(error.__cause__ or error).rstrip()
-    )
+    reason = "Its log says why." if error is None else user_traceback(direct_cause(error)).rstrip()
     return StartupError(f"kopf has stopped:\n{reason}")

@@ -125,7 +125,7 @@ class _Write(Exchange):
             _supervising.discard(task)
             if self._answered is None:
                 refusal = None if task.cancelled() else task.exception()
-                allow(refusal or ClientRevoked("The manager has stopped"))
+                allow(ClientRevoked("The manager has stopped") if refusal is None else refusal)
 
         self._manager.call_soon(start)
         try:

@@ -14,6 +14,7 @@ from pilothouse.client.blocking import run_with, standalone
 from pilothouse.client.connection import Connection
 from pilothouse.client.journal import identity
 from pilothouse.client.patches import timestamp
+from pilothouse.handlers.tracebacks import direct_cause
 from pilothouse.inputs import clock
 from pilothouse.inputs.address import Address
 from pilothouse.inputs.durations import Duration, seconds
@@ -124,7 +125,7 @@ class Cluster:
             thread.wait_ready(60)
             eventually(lambda: _has_listed(thread), what="the manager's first lists")
         except LifespanFailed as failure:
-            raise failure.__cause__ or failure from None
+            raise direct_cause(failure) from None
         if options.documents and self._known_crds() != known:
             self._plane.discover_kinds()
 
