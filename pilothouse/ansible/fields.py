@@ -46,7 +46,7 @@ class Fields:
     def __contains__(self, key: str) -> bool:
         return self._values.get(key) not in (None, "")
 
-    def complain(self, cause: str, key: str) -> None:
+    def add_mistake(self, cause: str, key: str) -> None:
         """Note a mistake. Only a key's first mistake is kept, since the others follow from it."""
         if key not in self._faulty:
             self._faulty.add(key)
@@ -58,34 +58,34 @@ class Fields:
     def text(self, key: str) -> str:
         value = self._values.get(key)
         if isinstance(value, bool | list | dict):
-            self.complain(f"{key} must be text", key)
+            self.add_mistake(f"{key} must be text", key)
             return ""
         return "" if value is None else str(value).strip()
 
     def required(self, key: str, whose: str) -> str:
         if not (text := self.text(key)):
-            self.complain(f"{whose} needs a {key}", key)
+            self.add_mistake(f"{whose} needs a {key}", key)
         return text
 
     def parsed(self, key: str, parse: Callable[[str], T]) -> T | None:
         try:
             return parse(text) if (text := self.text(key)) else None
         except ValueError as error:
-            self.complain(str(error), key)
+            self.add_mistake(str(error), key)
             return None
 
     def boolean(self, key: str, default: bool) -> bool:
         if key not in self:
             return default
         if (value := _BOOLEANS.get(str(self._values[key]).strip().lower())) is None:
-            self.complain(f"{key} must be true or false", key)
+            self.add_mistake(f"{key} must be true or false", key)
         return bool(value)
 
     def count(self, key: str) -> int:
         text = str(self._values[key]).strip() if key in self else "0"
         if text.isdecimal() and len(text) <= 9:
             return int(text)
-        self.complain(f"{key} must be a whole number, 0 or more", key)
+        self.add_mistake(f"{key} must be a whole number, 0 or more", key)
         return 0
 
     def mapping(self, key: str) -> Object:
@@ -94,7 +94,7 @@ class Fields:
     def sequence(self, key: str) -> list[Any]:
         if isinstance(items := self._values[key] if key in self else [], list):
             return items
-        self.complain(f"{key} must be a list", key)
+        self.add_mistake(f"{key} must be a list", key)
         return []
 
     def section(self, key: str, known: Sequence[str]) -> "Fields | None":
@@ -104,14 +104,14 @@ class Fields:
     def sections(self, key: str, known: Sequence[str]) -> "list[Fields]":
         items = self.sequence(key)
         if len(mappings := [item for item in items if isinstance(item, LinedMap)]) < len(items):
-            self.complain(f"each item of {key} must be a mapping of {', '.join(known)}", key)
+            self.add_mistake(f"each item of {key} must be a mapping of {', '.join(known)}", key)
         return [Fields(self.file, item, known, self.mistakes) for item in mappings]
 
     def _mapping(self, key: str) -> LinedMap | None:
         if isinstance(value := self._values.get(key), LinedMap):
             return value
         if key in self:
-            self.complain(f"{key} must be a mapping, with its keys indented below it", key)
+            self.add_mistake(f"{key} must be a mapping, with its keys indented below it", key)
         return None
 
     def _check_repeats(self, mapping: LinedMap, spellings: dict[str, str]) -> None:

@@ -55,9 +55,8 @@ class AnsibleReconciler:
         metadata, finalizer = obj["metadata"], entry.finalizer
         finalizing = is_terminating(obj)
         has_finalizer = finalizer is not None and finalizer.name in metadata.get("finalizers", ())
-        if (finalizing and not has_finalizer) or not entry.selector.matches(
-            metadata.get("labels") or {}
-        ):
+        is_selected = entry.selector.matches(metadata.get("labels") or {})
+        if (finalizing and not has_finalizer) or not is_selected:
             run.period = None
             return None
 

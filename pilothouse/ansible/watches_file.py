@@ -126,7 +126,7 @@ def _entry(fields: Fields, locations: Locations) -> WatchesEntry | None:
     kind, content = _kind(fields, "the entry"), _content(fields, locations)
     if "role" not in fields and "playbook" not in fields:
         whose = f"the entry for {kind.kind}" if kind else "the entry"
-        fields.complain(f"{whose} needs a role or a playbook", "role")
+        fields.add_mistake(f"{whose} needs a role or a playbook", "role")
     blacklist = fields.sections("blacklist", _KIND_KEYS)
     settings: dict[str, Any] = {
         "vars": fields.mapping("vars"),
@@ -158,7 +158,7 @@ def _kind(fields: Fields, whose: str) -> Kind | None:
             cause = (
                 "is not set" if _VARIABLE.fullmatch(text) else f"is not a {key}, such as {example}"
             )
-            fields.complain(f"{text} {cause}", key)
+            fields.add_mistake(f"{text} {cause}", key)
     if len(fields.mistakes) > known:
         return None
     return Kind(f"{group}/{version}" if group else version, kind)
@@ -185,7 +185,7 @@ def _finalizer(entry: Fields, main: Content | None, locations: Locations) -> Fin
     name = fields.required("name", "the finalizer")
     content, variables = _content(fields, locations), fields.mapping("vars")
     if not variables and "role" not in fields and "playbook" not in fields:
-        fields.complain("the finalizer needs a role, a playbook or vars", "vars")
+        fields.add_mistake("the finalizer needs a role, a playbook or vars", "vars")
     return Finalizer(name, runs, variables) if (runs := content or main) else None
 
 
@@ -211,7 +211,7 @@ def _selector(entry: Fields) -> Selector:
         return Selector.parse(selector)
     except ValueError as error:
         if len(entry.mistakes) == known:
-            entry.complain(str(error), "selector")
+            entry.add_mistake(str(error), "selector")
         return _NOTHING
 
 

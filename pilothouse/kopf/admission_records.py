@@ -49,7 +49,7 @@ class _Admission:
         return time.monotonic() - self._began
 
 
-class _Ending(NamedTuple):
+class _Result(NamedTuple):
     """How kopf ended an admission: with a `response`, or with an `error` outside of handlers."""
 
     response: Object | None = None
@@ -86,10 +86,10 @@ class AdmissionRecorder:
         try:
             answer = await self._admit(request, **given)
         except Exception as error:
-            self._finish(admission, http, _Ending(error=error))
+            self._finish(admission, http, _Result(error=error))
             raise
         is_denial = any(isinstance(each, internals.PermanentError) for each in errors)
-        self._finish(admission, http, _Ending(answer["response"], is_denial=is_denial))
+        self._finish(admission, http, _Result(answer["response"], is_denial=is_denial))
         return answer
 
     @contextmanager
@@ -109,39 +109,39 @@ class AdmissionRecorder:
         if self._is_watching:
             asyncio.get_running_loop().call_later(_CHECK_EVERY, self._record_hangs)
 
-    def _finish(self, admission: _Admission, http: web.BaseRequest | None, ending: _Ending) -> None:
+    def _finish(self, admission: _Admission, http: web.BaseRequest | None, result: _Result) -> None:
         age = admission.age
         is_unanswered = age >= admission.timeout or (http is not None and is_late(http, age))
-        self._record(admission, None if is_unanswered else ending)
+        self._record(admission, None if is_unanswered else result)
 
-    def _record(self, admission: _Admission, ending: _Ending | None) -> None:
+    def _record(self, admission: _Admission, result: _Result | None) -> None:
         if not self._unrecorded.pop(admission, False):
             return
         try:
-            if record := _record_of(admission, ending):
+            if record := _record_of(admission, result):
                 self._manager.call_soon(self._sink, record)
         except Exception:
             crash_log.exception("An admission was not recorded")
 
 
-def _record_of(admission: _Admission, ending: _Ending | None) -> AdmissionRecord | None:
-    """There is no `ending` if the API server has stopped waiting for the answer."""
+def _record_of(admission: _Admission, result: _Result | None) -> AdmissionRecord | None:
+    """There is no `result` if the API server has stopped waiting for the answer."""
     try:
         kind, request = Review().parse(admission.review)
     except ApiError:
         return None  # The request did not come from an API server.
-    decision = _decision(ending, request.object, admission.fails_open) if ending else Decision()
+    decision = _decision(result, request.object, admission.fails_open) if result else Decision()
     record = record_of(admission.path, kind, request, decision, admission.started_at, admission.age)
-    if ending is None:
+    if result is None:
         return unanswered(record, admission.fails_open)
-    return record | {"denied": ending.is_denial and not record["allowed"]}
+    return record | {"denied": result.is_denial and not record["allowed"]}
 
 
-def _decision(ending: _Ending, obj: Object, fails_open: bool) -> Decision:
-    if ending.error is not None:
-        failure = _Refusal(f"The webhook failed: {summary(ending.error)}", code=500)
+def _decision(result: _Result, obj: Object, fails_open: bool) -> Decision:
+    if result.error is not None:
+        failure = _Refusal(f"The webhook failed: {summary(result.error)}", code=500)
         return Decision(ignored=failure) if fails_open else Decision(refusal=failure)
-    response = ending.response or {}
+    response = result.response or {}
     decision = Decision(warnings=response.get("warnings", []))
     if not response["allowed"]:
         decision.refusal = _Refusal(response["status"]["message"], code=response["status"]["code"])

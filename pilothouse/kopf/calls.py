@@ -18,12 +18,12 @@ from pilothouse.kopf.kinds import KopfKinds
 from pilothouse.kopf.login import LoginCheck
 from pilothouse.kopf.registration import source_of
 from pilothouse.kopf.run import (
-    Assignment,
+    CallPurpose,
     CallResult,
     KopfRun,
-    OpenCall,
     Refusal,
     Refused,
+    RunningCall,
     current_kopf_run,
     current_origin,
 )
@@ -31,8 +31,8 @@ from pilothouse.reports.text import clip, summary
 
 # The errors that handlers have raised. kopf's own outcome leaves out those that it ignores.
 raised: ContextVar[list[Exception] | None] = ContextVar("raised", default=None)
-# The `Assignment` of the running handler. Its sub-handlers inherit it.
-_assignment: ContextVar[Assignment | None] = ContextVar("assignment", default=None)
+# The `CallPurpose` of the running handler. Its sub-handlers inherit it.
+_purpose: ContextVar[CallPurpose | None] = ContextVar("purpose", default=None)
 
 
 class HandlerWrappers:
@@ -73,19 +73,19 @@ async def _call_in_run(execute: Wrapped, given: dict[str, Any]) -> Any:
         started = state.started + timedelta(seconds=paused)
         changed["state"] = dataclasses.replace(state, started=started)
     cause = given["cause"]
-    assignment = _assignment.get() or Assignment(
+    purpose = _purpose.get() or CallPurpose(
         handler, getattr(cause, "reason", None), getattr(cause, "old", None)
     )
     errors: list[Exception] = []
-    outer = _assignment.set(assignment)
+    outer = _purpose.set(purpose)
     token, began = raised.set(errors), time.monotonic()
     parent = current_caller.set(None)  # Keep kopf's log lines out of a parent handler's record.
-    run.open_calls.append(call := OpenCall(origin.name, assignment.handler, time.time()))
+    run.running_calls.append(call := RunningCall(origin.name, purpose.handler, time.time()))
     try:
         outcome = await execute(**given | changed)
     finally:
-        run.open_calls.remove(call)
-        _assignment.reset(outer)
+        run.running_calls.remove(call)
+        _purpose.reset(outer)
         raised.reset(token)
         current_caller.reset(parent)
     seconds = time.monotonic() - began
@@ -96,7 +96,7 @@ async def _call_in_run(execute: Wrapped, given: dict[str, Any]) -> Any:
             origin.name,
             internals.type_of(handler),
             origin.source,
-            assignment,
+            purpose,
             state.retries,
             seconds,
             None if awaits_children else error,

@@ -31,7 +31,7 @@ def clean_up_of(
     retried = {each.handler for each in streaks}
     # kopf makes one pass over an object at a time, so a handler of any type holds up the next.
     passes = (run for run in runs if run.request.run_type is RunType.EVENT)
-    innermost = [call for run in passes for call in run.open_calls[-1:]]
+    innermost = [call for run in passes for call in run.running_calls[-1:]]
     running = [
         Unfinished(f"The handler `{call.id}` is still running.", _HANDLER_FIX, call.at)
         for call in innermost

@@ -29,7 +29,7 @@ from pilothouse.kopf.clean_up import clean_up_of
 from pilothouse.kopf.fixes import FIXES
 from pilothouse.kopf.internals import handling
 from pilothouse.kopf.pause_history import PauseHistory
-from pilothouse.kopf.progress import CHANGE_REASONS, ObjectProgress
+from pilothouse.kopf.progress import STORED_REASONS, ObjectProgress
 from pilothouse.kopf.run import KopfRun, Refusal, RunRequest, RunType
 from pilothouse.kopf.slots import RunSlots
 from pilothouse.kube.kind import Key
@@ -273,7 +273,7 @@ class KopfController(Controller):
             if entry and (retried := progress.retried_changes()):
                 memory = progress.notes.memory
                 stored = handling.read_stored(entry.load(), self._settings, originals, memory)
-                if stored and stored.change.reason not in CHANGE_REASONS:
+                if stored and stored.change.reason not in STORED_REASONS:
                     for handler in retried:
                         self._drop(key, progress, handler)
 

@@ -16,7 +16,7 @@ _NOW = {"missing": "is missing", "present": "is present", "different": "has anot
 _THEN = {"missing": "was missing", "present": "was present", "different": "did not match"}
 
 
-def why_turned_down(handler: KopfHandler, verdict: Verdict) -> str:
+def why_filtered_out(handler: KopfHandler, verdict: Verdict) -> str:
     """A verdict with a `reason` is about that change, and one without is about the present."""
     condition, change = handler.conditions[verdict.position], CHANGE_NAMES.get(verdict.reason)
     if verdict.result == "unchanged":

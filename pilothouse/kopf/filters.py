@@ -56,7 +56,7 @@ def judge_change(handlers: Sequence[KopfHandler], cause: Any) -> dict[int, Verdi
 def unwanted_work(
     handlers: Sequence[KopfHandler], failed: Mapping[str, Any], cause: Any
 ) -> set[str]:
-    """Return the ids in `failed`, a mapping to `Assignment`s, whose work kopf no longer wants."""
+    """Return the ids in `failed`, a mapping to `CallPurpose`s, whose work kopf no longer wants."""
     return {
         name
         for name, (original, reason, old) in failed.items()

@@ -13,13 +13,13 @@ from pilothouse.controller.activity import Activity
 from pilothouse.controller.queue import wall_time
 from pilothouse.controller.status import waiting_for
 from pilothouse.kopf import filters
-from pilothouse.kopf.filter_sentences import CHANGE_NAMES, callback_name, why_turned_down
+from pilothouse.kopf.filter_sentences import CHANGE_NAMES, callback_name, why_filtered_out
 from pilothouse.kopf.filters import Verdict
 from pilothouse.kopf.handler_notes import NotedCall
 from pilothouse.kopf.internals import handling
 from pilothouse.kopf.internals.handling import ProgressRecord
 from pilothouse.kopf.progress import ObjectProgress
-from pilothouse.kopf.run import KopfRun, OpenCall, RunType
+from pilothouse.kopf.run import KopfRun, RunningCall, RunType
 from pilothouse.kube.kind import Key, Object, is_terminating
 from pilothouse.registry.kopf_handlers import KopfHandler
 from pilothouse.reports.explanations import (
@@ -57,7 +57,7 @@ class HandlerAnswers:
         stored = handling.read_stored(self.obj, self.settings, originals, self._notes.memory)
         self._change = stored.change if stored else None
         self._records = stored.records if stored else {}
-        self._open = [call for run in self.runs for call in list(run.open_calls)]
+        self._running_calls = [call for run in self.runs for call in list(run.running_calls)]
         self._pass = next((r for r in self.runs if r.request.run_type is RunType.EVENT), None)
 
     def all(self) -> Iterator[HandlerAnswer]:
@@ -79,7 +79,7 @@ class HandlerAnswers:
 
     def _status(self, position: int) -> _Status:
         handler = self.handlers[position]
-        if call := self._open_call(handler, handler.id):
+        if call := self._running_call(handler, handler.id):
             is_stopping = handler.id in handling.still_stopping(self._notes.memory)
             return _running(call, is_stopping and handler.type in filters.BACKGROUND_TYPES)
         if (failed := self._notes.failed_pass) and not self._pass:
@@ -91,7 +91,7 @@ class HandlerAnswers:
             return self._if_due(position) or self._between_changes(position)
         if handler.type in filters.BACKGROUND_TYPES:
             return self._of_background(position)
-        return self._turned_down_now(position) or self._of_watcher(position)
+        return self._if_filtered_out(position) or self._of_event_or_index(position)
 
     # The handlers of changes.
 
@@ -114,11 +114,11 @@ class HandlerAnswers:
         if noted and is_noted and noted.result == "returned-false":
             return _filtered(handler, noted)
         if (owner := self._owner_of_record(handler.id)) and owner is not handler:
-            return _took_its_place(handler, owner)
+            return _replaced_by(handler, owner)
         return (
             self._shadowed(position)
             or self._if_retried(position)
-            or self._waits_its_turn(position, CHANGE_NAMES[change.reason])
+            or self._queued(position, CHANGE_NAMES[change.reason])
         )
 
     def _if_retried(self, position: int) -> _Status | None:
@@ -130,14 +130,14 @@ class HandlerAnswers:
             return None
         return self._retry(handler.id, call, self._record(position))
 
-    def _waits_its_turn(self, position: int, change: str) -> _Status:
+    def _queued(self, position: int, change: str) -> _Status:
         if status := self._if_held() or self._if_pass_failed():
             return status
         handler = self.handlers[position]
         has_callback = any(each.is_callback for each in handler.conditions)
         is_unasked = has_callback and not self._record(position)
         due = f"It is due for {change}{', if its filter callbacks return true' * is_unasked}"
-        if ahead := next(iter(self._pass.open_calls[:1]), None) if self._pass else None:
+        if ahead := next(iter(self._pass.running_calls[:1]), None) if self._pass else None:
             return _Status("queued", f"{due}. It waits behind `{ahead.id}`, which is running.")
         return _Status("queued", f"{due}. kopf has not called it yet.")
 
@@ -147,8 +147,8 @@ class HandlerAnswers:
         if status := self._if_given_up(position):
             return status
         if handler.type == "delete" and not is_terminating(self.obj):
-            turned_down = self._turned_down_now(position)
-            more = f" {turned_down.message}" if turned_down else ""
+            filtered_out = self._if_filtered_out(position)
+            more = f" {filtered_out.message}" if filtered_out else ""
             return _Status("idle", f"The object's deletion has not begun.{more}")
         if call and call.outcome == "ok" and handler.type not in ("update", "field"):
             return _Status("idle", f"It has finished. {_WHEN_CALLED[handler.type]}")
@@ -168,7 +168,7 @@ class HandlerAnswers:
         handler, verdict = self.handlers[position], self._notes.verdicts[position]
         if handler.type == "delete" and self._change:
             text = "The object does not have kopf's finalizer, so kopf calls no delete handler."
-            return self._turned_down_now(position) or _Status("idle", text)
+            return self._if_filtered_out(position) or _Status("idle", text)
         if verdict and verdict.reason and verdict.is_accepted:
             text = f"Its filters accepted {CHANGE_NAMES[verdict.reason]}, but this manager has not "
             return self._if_held() or _Status("unknown", f"{text}called it.")
@@ -177,7 +177,7 @@ class HandlerAnswers:
         is_unhandled = self._change is not None and self._change.old is None
         if is_terminating(self.obj) and (handler.type != "create" or is_unhandled):
             return _DELETING
-        if handler.type in ("update", "field") and (status := self._turned_down_now(position)):
+        if handler.type in ("update", "field") and (status := self._if_filtered_out(position)):
             return status
         was_handled = self._change is not None and not is_unhandled
         if handler.type == "create" and was_handled and not handling.was_listed(self._notes.memory):
@@ -189,7 +189,7 @@ class HandlerAnswers:
         """Return whether it finished in the pass under way, whose records are not yet stored."""
         original = self.handlers[position].original
         calls = list(self._pass.calls) if self._pass else []
-        own = (c for c in calls if c.assignment.handler is original and c.type != "subhandler")
+        own = (c for c in calls if c.purpose.handler is original and c.type != "subhandler")
         return any(each.is_final for each in own)
 
     def _record(self, position: int) -> ProgressRecord | None:
@@ -222,7 +222,7 @@ class HandlerAnswers:
             self._latest_with_id(handler.id, filters.BACKGROUND_TYPES) if has_exited else holder
         )
         if holder and holder is not handler:
-            return self._turned_down_now(position) or _took_its_place(handler, holder)
+            return self._if_filtered_out(position) or _replaced_by(handler, holder)
         if has_exited:
             again = "kopf does not start it again until the operator restarts."
             if call and call.error:
@@ -230,7 +230,7 @@ class HandlerAnswers:
             return _Status("exited", f"It has exited. {again}")
         if is_terminating(self.obj):
             return _Status("idle", "The object's deletion has begun, so kopf does not run it.")
-        if status := self._turned_down_now(position):
+        if status := self._if_filtered_out(position):
             return status
         if status := self._if_held() or self._retry(handler.id, call, None):
             return status
@@ -248,21 +248,18 @@ class HandlerAnswers:
             return _Status("scheduled", "Its first call comes after its `initial_delay`.")
         return _Status("queued", "kopf has started it, and its call is due.")
 
-    def _of_watcher(self, position: int) -> _Status:
+    def _of_event_or_index(self, position: int) -> _Status:
         if self.handlers[position].type == "index":
             text = "kopf calls it for each event that passes its filters, but no call is recorded."
             return _Status("unknown", text)
         handler = self.handlers[position]
         for other, call in zip(self.handlers[:position], self._notes.calls, strict=False):
-            is_twin = (other.function, other.id, other.type) == (
-                handler.function,
-                handler.id,
-                "event",
-            )
+            is_same = (other.function, other.id) == (handler.function, handler.id)
+            is_twin = is_same and other.type == "event"
             if is_twin and call and not self._notes.calls[position]:
-                return _took_its_place(handler, other)
+                return _replaced_by(handler, other)
         if self._has_unseen_event() or not self._notes.calls[position]:
-            return self._waits_its_turn(position, "an event of the object")
+            return self._queued(position, "an event of the object")
         return _Status("idle", "kopf calls it for each event of the object, and never retries it.")
 
     # Sub-handlers.
@@ -272,7 +269,7 @@ class HandlerAnswers:
     ) -> Iterator[HandlerAnswer]:
         parent = self.handlers[position]
         calls = (self._notes.sub_calls or {}).get(position, {})
-        running = (each.id for each in self._open if each.handler is parent.original)
+        running = (each.id for each in self._running_calls if each.handler is parent.original)
         stored = parent_record.sub_handlers if parent_record else []
         names = {*calls, *running, *stored} - {parent.id}
         # The failed ones must not be the ones that a long list leaves out.
@@ -296,8 +293,8 @@ class HandlerAnswers:
     def _of_sub_handler(
         self, parent: KopfHandler, name: str, call: NotedCall | None, record: ProgressRecord | None
     ) -> _Status:
-        if open_call := self._open_call(parent, name):
-            return _running(open_call)
+        if running_call := self._running_call(parent, name):
+            return _running(running_call)
         failure = self.progress.failures.get(name)
         if failure and failure.streak.outcome == "terminal":
             return _given_up(failure.streak.attempts)
@@ -313,8 +310,8 @@ class HandlerAnswers:
 
     # What several types of handler share.
 
-    def _open_call(self, handler: KopfHandler, name: str) -> OpenCall | None:
-        calls = (each for each in self._open if each.handler is handler.original)
+    def _running_call(self, handler: KopfHandler, name: str) -> RunningCall | None:
+        calls = (each for each in self._running_calls if each.handler is handler.original)
         return next((each for each in calls if each.id == name), None)
 
     def _has_unseen_event(self) -> bool:
@@ -322,7 +319,7 @@ class HandlerAnswers:
         work = queue.held.get(self.key) or queue.ready.get(self.key)
         return bool(work and any(each.type not in ("period", "daemon") for each in work.causes))
 
-    def _turned_down_now(self, position: int) -> _Status | None:
+    def _if_filtered_out(self, position: int) -> _Status | None:
         handler, noted = self.handlers[position], self._notes.verdicts[position]
         verdict = filters.judge(handler, self.obj)
         if not verdict.is_accepted and handler.type in ("update", "field"):
@@ -367,7 +364,7 @@ class HandlerAnswers:
     def _if_given_up(self, position: int) -> _Status | None:
         handler = self.handlers[position]
         streak, call = self.progress.failures.get(handler.id, (None, None))
-        is_own = call and call.assignment.handler is handler.original
+        is_own = call and call.purpose.handler is handler.original
         if streak and is_own and streak.outcome == "terminal":
             return _given_up(streak.attempts)
         return None
@@ -380,9 +377,9 @@ class HandlerAnswers:
         for other_position, other in enumerate(self.handlers):
             is_rival = other is not handler and other.id == handler.id
             if is_rival and self._notes.verdicts[other_position] == verdict:
-                is_running = self._open_call(other, other.id)
+                is_running = self._running_call(other, other.id)
                 if is_running or self._called_at(other_position) > self._called_at(position):
-                    return _took_its_place(handler, other)
+                    return _replaced_by(handler, other)
         return None
 
     def _called_at(self, position: int) -> float:
@@ -429,7 +426,7 @@ def _last_call(call: NotedCall | None, record: ProgressRecord | None) -> LastCal
     return None
 
 
-def _running(call: OpenCall, is_stopping: bool = False) -> _Status:
+def _running(call: RunningCall, is_stopping: bool = False) -> _Status:
     stopping = " kopf has asked it to stop, and waits for that." * is_stopping
     return _Status("running", f"It has been running for {span(time.time() - call.at)}.{stopping}")
 
@@ -445,10 +442,10 @@ def _given_up(attempts: int) -> _Status:
 
 
 def _filtered(handler: KopfHandler, verdict: Verdict) -> _Status:
-    return _Status("filtered", why_turned_down(handler, verdict))
+    return _Status("filtered", why_filtered_out(handler, verdict))
 
 
-def _took_its_place(handler: KopfHandler, other: KopfHandler) -> _Status:
+def _replaced_by(handler: KopfHandler, other: KopfHandler) -> _Status:
     if other.function is handler.function:
         text = f"kopf called the same function under its other `{other.type}` decorator."
         return _Status("idle", text)

@@ -75,7 +75,7 @@ class HandlerNotes:
     def _add_calls(self, run: KopfRun, handlers: Sequence[KopfHandler]) -> None:
         noted, calls = list(self.calls or [None] * len(handlers)), list(run.calls)
         for position, handler in enumerate(handlers):
-            if not (own := [c for c in calls if c.assignment.handler is handler.original]):
+            if not (own := [c for c in calls if c.purpose.handler is handler.original]):
                 continue
             parents = [each for each in own if each.type != "subhandler"]
             subs = {each.id: _noted(run, each) for each in own if each.type == "subhandler"}

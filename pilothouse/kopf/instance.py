@@ -60,7 +60,7 @@ async def spawn_tasks(
             peering.keep_reporting(),
             logins.stop_at_a_refusal(),
             posts.keep_held_posts(),
-            discovery.keep_asking(insights),
+            discovery.retry_discovery(insights),
         ],
     )
     return tasks

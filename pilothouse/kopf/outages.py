@@ -47,7 +47,7 @@ class DiscoveryWrappers:
             self._kinds.apis_down -= {api}
         return self._known.get(api, ())
 
-    async def keep_asking(self, insights: Any) -> None:
+    async def retry_discovery(self, insights: Any) -> None:
         """Read the kinds of the APIs that were down again, until they answer."""
         await insights.ready_resources.wait()
         kinds = self._kinds

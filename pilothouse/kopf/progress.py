@@ -12,7 +12,7 @@ from pilothouse.controller.queue import Timer
 from pilothouse.controller.streaks import FailureStreak, extend
 from pilothouse.handlers.error_signatures import signature_of
 from pilothouse.kopf.handler_notes import HandlerNotes
-from pilothouse.kopf.run import Assignment, CallResult, HandlingCycle, KopfRun, RunType
+from pilothouse.kopf.run import CallPurpose, CallResult, HandlingCycle, KopfRun, RunType
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.kube.kind import Kind
 from pilothouse.reports.records import TriggerType
@@ -24,7 +24,7 @@ _TRIGGERS: dict[str, TriggerType] = {
     "resume": "startup",
 }
 # A resume is left out, because the object does not show whether it has been handled.
-CHANGE_REASONS = ("create", "update", "delete")
+STORED_REASONS = ("create", "update", "delete")
 _OUTSIDE_CYCLES = ("event", "timer", "daemon")  # These handlers run outside a `HandlingCycle`.
 _KOPF = ""  # This stands in for a handler's id when kopf itself fails.
 
@@ -76,12 +76,12 @@ class ObjectProgress:
         is_own = bool(writer) and all(each.own_write for each in edits)
         return Cause(trigger, kind, run.work.key, tuple(paths), omitted, writer, is_own)
 
-    def failed_changes(self) -> dict[str, Assignment]:
+    def failed_changes(self) -> dict[str, CallPurpose]:
         """Return the work of each handler that has failed on a change, by the handler's id."""
         return {
-            name: call.assignment
+            name: call.purpose
             for name, (_, call) in self.failures.items()
-            if call and call.assignment.reason
+            if call and call.purpose.reason
         }
 
     def retried_changes(self) -> list[str]:
@@ -89,7 +89,7 @@ class ObjectProgress:
         return [
             name
             for name, work in self.failed_changes().items()
-            if str(work.reason) in CHANGE_REASONS
+            if str(work.reason) in STORED_REASONS
             and self.failures[name].streak.outcome != "terminal"
         ]
 
@@ -99,7 +99,7 @@ class ObjectProgress:
         retried = [
             streak
             for streak, call in self.failures.values()
-            if call and str(call.assignment.reason) == "delete" and streak.outcome != "terminal"
+            if call and str(call.purpose.reason) == "delete" and streak.outcome != "terminal"
         ]
         return [own.streak, *retried] if own else retried
 
@@ -170,7 +170,7 @@ class ObjectProgress:
         if call.error is None:
             self.failures.pop(call.id, None)
             if call.is_final and call.type != "subhandler":
-                self._make_good(run, call.assignment)
+                self._clear_terminal_failures(run, call.purpose)
             return decision
         is_over = call.is_final and call.delay is None
         decision = decision._replace(
@@ -179,7 +179,7 @@ class ObjectProgress:
         self._fail(call.id, run, decision, call)
         return decision
 
-    def _make_good(self, run: KopfRun, done: Assignment) -> None:
+    def _clear_terminal_failures(self, run: KopfRun, done: CallPurpose) -> None:
         """End the failures that kopf gave up on, now that their function has done later work.
 
         The function may be registered under several ids, or may have failed in a sub-handler.
@@ -187,7 +187,7 @@ class ObjectProgress:
         for name, (streak, call) in list(self.failures.items()):
             if call is None or streak.outcome != "terminal" or streak.run_at == run.started_at:
                 continue
-            failed = call.assignment
+            failed = call.purpose
             if failed.handler.fn == done.handler.fn and not failed.is_same_change(done):
                 self.drop(name)
 

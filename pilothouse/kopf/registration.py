@@ -13,7 +13,6 @@ from pilothouse.handlers.signatures import handler_name
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf import internals
 from pilothouse.kopf.callbacks import as_given
-from pilothouse.kopf.internals.filters import ABSENT, PRESENT
 from pilothouse.kopf.script import Script
 from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.registry.kopf_filters import KopfFilter, Presence, Subject
@@ -116,8 +115,8 @@ def _filters_of(handler: Any) -> Iterator[KopfFilter]:
 
 
 def _filter(subject: Subject, key: str, wanted: object) -> KopfFilter:
-    if wanted is PRESENT:
+    if wanted is internals.PRESENT:
         wanted = Presence.PRESENT
-    elif wanted is ABSENT:
+    elif wanted is internals.ABSENT:
         wanted = Presence.ABSENT
     return KopfFilter(subject, key, as_given(wanted))

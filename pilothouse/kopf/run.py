@@ -63,22 +63,22 @@ class HandlingCycle(NamedTuple):
     paths: Sequence[Path]
 
 
-class Assignment(NamedTuple):
-    """The work that kopf gave to a handler. A sub-handler has its parent's assignment."""
+class CallPurpose(NamedTuple):
+    """The work that kopf gave to a handler. A sub-handler has its parent's purpose."""
 
     handler: Any  # kopf's own object.
     reason: Any  # kopf's reason for the change. It is None outside a `HandlingCycle`.
     old: Any  # The state from which the change began.
 
-    def is_same_change(self, other: "Assignment") -> bool:
+    def is_same_change(self, other: "CallPurpose") -> bool:
         return self.reason is not None and (self.reason, self.old) == (other.reason, other.old)
 
 
-class OpenCall(NamedTuple):
+class RunningCall(NamedTuple):
     """A call of a handler that has not returned."""
 
     id: str
-    handler: Any  # As in its `Assignment`.
+    handler: Any  # As in its `CallPurpose`.
     at: float
 
 
@@ -88,7 +88,7 @@ class CallResult(NamedTuple):
     id: str
     type: str
     source: str
-    assignment: Assignment
+    purpose: CallPurpose
     retry: int
     seconds: float
     error: BaseException | None
@@ -109,7 +109,8 @@ class KopfRun(Run):
     # It is called with the target, before and after each write of a task that outlives the run.
     on_late_write: Callable[["KopfRun", BackgroundTask, Key], None]
     calls: list[CallResult] = field(default_factory=list)
-    open_calls: list[OpenCall] = field(default_factory=list)  # A parent precedes its sub-handler.
+    # A parent comes before its sub-handler.
+    running_calls: list[RunningCall] = field(default_factory=list)
     cycle: HandlingCycle | None = None
     has_ended_cycle: bool = False
     # What the static filters and the callbacks made of the object, by `id()` of kopf's handler.
@@ -117,7 +118,7 @@ class KopfRun(Run):
     callbacks: dict[int, Verdict] = field(default_factory=dict)
     memory: Any = None  # kopf's memory of the object.
     # The failed work on earlier changes, by handler's id, and the ids that kopf no longer wants.
-    failed: Mapping[str, Assignment] = field(default_factory=dict)
+    failed: Mapping[str, CallPurpose] = field(default_factory=dict)
     unwanted: set[str] = field(default_factory=set)
     error: BaseException | None = None  # A failure of kopf itself, such as a refused patch.
     # Whether any handler's filters match the object. It is None if this pass could not tell.

@@ -66,7 +66,7 @@ class ScriptCall:
         return tasks
 
     def _should_stop(self) -> bool:
-        return self._is_stopping or _is_raised(self.arguments.get("stop_flag"))
+        return self._is_stopping or _is_flag_set(self.arguments.get("stop_flag"))
 
     async def _relay_stop(self, flag: asyncio.Event) -> None:
         """Raise kopf's stop flag when the script raises its own, or the manager stops.
@@ -76,7 +76,8 @@ class ScriptCall:
         """
         try:
             await _until(self._should_stop)
-            _raise(self.arguments.get("stop_flag"))  # The rest of the script may be waiting for it.
+            # The rest of the script may be waiting for its own flag.
+            _set_flag(self.arguments.get("stop_flag"))
         finally:
             flag.set()
 
@@ -103,15 +104,15 @@ def _signal_handlers_kept(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
         del vars(loop)["add_signal_handler"]
 
 
-def _is_raised(flag: Any) -> bool:
+def _is_flag_set(flag: Any) -> bool:
     """Read one of kopf's flags, which is an event or a future, of asyncio or of threads."""
     if flag is None:
         return False
     return bool(flag.is_set() if hasattr(flag, "is_set") else flag.done())
 
 
-def _raise(flag: Any) -> None:
-    if flag is None or _is_raised(flag):
+def _set_flag(flag: Any) -> None:
+    if flag is None or _is_flag_set(flag):
         return
     if hasattr(flag, "set"):
         flag.set()

@@ -58,7 +58,9 @@ class RunSlots:
         while waiting and len(holders) < SLOTS:
             self._start(run_type, waiting.popleft())
         if waiting and self._next_check is None:
-            self._next_check = asyncio.get_running_loop().call_later(HELD_FOR, self._take_back)
+            self._next_check = asyncio.get_running_loop().call_later(
+                HELD_FOR, self._release_slow_runs
+            )
 
     def _start(self, run_type: RunType, waiter: _Waiter) -> None:
         if self._queue.ready.get(waiter.work.key) is waiter.work:
@@ -66,7 +68,7 @@ class RunSlots:
         if (run := waiter.start()) and run_type is not RunType.DAEMON:
             self._holders[run_type].add(run)
 
-    def _take_back(self) -> None:
+    def _release_slow_runs(self) -> None:
         self._next_check, horizon = None, time.monotonic() - HELD_FOR
         for run_type, holders in self._holders.items():
             holders -= {run for run in holders if (run.in_handler_since or horizon) < horizon}

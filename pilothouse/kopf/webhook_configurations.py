@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from pilothouse.kopf.internals.webhooks import build_webhooks
+from pilothouse.kopf.internals import build_webhooks
 from pilothouse.kopf.registration import admission_handlers
 from pilothouse.kube.api import Api
 from pilothouse.kube.config import ClusterConfig

@@ -12,7 +12,7 @@ from aiohttp import web
 from pilothouse.inputs.address import Address
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf.admission_records import Admit
-from pilothouse.kopf.internals.webhooks import BadRequest
+from pilothouse.kopf.internals import BadRequest
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.kind import Object
 from pilothouse.webhook.port import certificates_for

@@ -41,28 +41,28 @@ class RunningTotals:
         count, gauges = recent.get("count"), self._last.gauges
         return {
             "name": self._name,
-            "total": _whole(totals.get("total")),
-            "errors": _whole(totals.get("errors")),
-            "requeues": _whole(totals.get("requeues")),
+            "total": _rounded(totals.get("total")),
+            "errors": _rounded(totals.get("errors")),
+            "requeues": _rounded(totals.get("requeues")),
             "window": round(now - since, 3),
-            "recent": _whole(recent.get("total")),
-            "recent_errors": _whole(recent.get("errors")),
+            "recent": _rounded(recent.get("total")),
+            "recent_errors": _rounded(recent.get("errors")),
             "mean_ms": round(recent["sum"] * 1000 / count, 3)
             if count and "sum" in recent
             else None,
-            "p95_at_most_ms": _bound_of(recent, 0.95 * count) if count else None,
-            "queue_depth": _whole(gauges.get("queue_depth")),
-            "active": _whole(gauges.get("active")),
-            "workers": _whole(gauges.get("workers")),
+            "p95_at_most_ms": _bucket_bound_ms(recent, 0.95 * count) if count else None,
+            "queue_depth": _rounded(gauges.get("queue_depth")),
+            "active": _rounded(gauges.get("active")),
+            "workers": _rounded(gauges.get("workers")),
             "longest_running": gauges.get("longest_running"),
         }
 
 
-def _whole(value: float | None) -> int | None:
+def _rounded(value: float | None) -> int | None:
     return None if value is None else round(value)
 
 
-def _bound_of(recent: Counters, rank: float) -> float | None:
+def _bucket_bound_ms(recent: Counters, rank: float) -> float | None:
     enough = (le for le, count in recent.items() if isinstance(le, float) and count >= rank)
     bound = min(enough, default=math.inf) * 1000
     return None if math.isinf(bound) else round(bound, 6)

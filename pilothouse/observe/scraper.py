@@ -94,8 +94,8 @@ class Scraper(Controller):
             for totals in (*self._controllers.values(), *self._webhooks.values()):
                 totals.restart()
         self._process_started_at = page.started_at
-        self._controllers = _added(self._controllers, page.controllers, now)
-        self._webhooks = _added(self._webhooks, page.webhooks, now)
+        self._controllers = _with_readings(self._controllers, page.controllers, now)
+        self._webhooks = _with_readings(self._webhooks, page.webhooks, now)
         self.status = status | {
             "state": "running",
             "detail": "",
@@ -116,7 +116,7 @@ class Scraper(Controller):
         )
 
 
-def _added(
+def _with_readings(
     totals: dict[str, RunningTotals], readings: dict[str, Reading], now: float
 ) -> dict[str, RunningTotals]:
     kept = {name: totals.get(name) or RunningTotals(name) for name in readings}

@@ -9,7 +9,7 @@ from pilothouse.cache.shared import SharedCache
 from pilothouse.cache.store import Store
 from pilothouse.kube.kind import Key, Kind, Object
 from pilothouse.kube.selectors import Selector
-from pilothouse.plan.overlay import Overlay, Slot
+from pilothouse.plan.overlay import ObjectId, Overlay
 
 
 class OverlaidCache(SharedCache):
@@ -20,7 +20,7 @@ class OverlaidCache(SharedCache):
     def lookup(
         self, kind: Kind, key: Key, *, metadata_only: bool = False
     ) -> tuple[bool, CachedObject | None]:
-        if pending := self._overlay.objects.get(Slot(self._server, kind, key)):
+        if pending := self._overlay.objects.get(ObjectId(self._server, kind, key)):
             return True, CachedObject(pending.after) if pending.after else None
         return super().lookup(kind, key, metadata_only=metadata_only)
 

@@ -17,7 +17,7 @@ from pilothouse.client.previews import Answer
 from pilothouse.kube.errors import AlreadyExists, ApiError, NotFound
 from pilothouse.kube.kind import Kind, Object, is_terminating
 from pilothouse.kube.merge_patch import merged, patch_between, without_fields
-from pilothouse.plan.overlay import Overlay, Pending, Slot
+from pilothouse.plan.overlay import ObjectId, Overlay, PlannedObject
 
 _NAMESPACE = Kind("v1", "Namespace")
 # The API server gives no resource version to an object that it has not stored.
@@ -44,7 +44,7 @@ class DryWrite:
         request = self.request
         if request.verb == "deletecollection":
             return await self._delete_collection()
-        pending = self.overlay.objects.get(self._slot(request.target[1]))
+        pending = self.overlay.objects.get(self._id_of(request.target[1]))
         if request.method == "DELETE" or request.subresource == "eviction":
             return await self._delete(pending)
         may_create = request.method == "POST" or (request.is_apply and not request.subresource)
@@ -69,18 +69,18 @@ class DryWrite:
     def _keeps_applied(self) -> bool:
         return self.request.is_apply or self.request.subresource == "status"
 
-    def _slot(self, name: str, namespace: str | None = None) -> Slot:
+    def _id_of(self, name: str, namespace: str | None = None) -> ObjectId:
         request = self.request
         key = request.namespace if namespace is None else namespace, name
-        return Slot(self.server, request.resource.kind, key, request.subresource == "scale")
+        return ObjectId(self.server, request.resource.kind, key, request.subresource == "scale")
 
-    def _keep(self, obj: Object, pending: Pending) -> None:
+    def _keep(self, obj: Object, pending: PlannedObject) -> None:
         metadata = obj["metadata"]
-        self.overlay.objects[self._slot(metadata["name"], metadata.get("namespace", ""))] = pending
+        self.overlay.objects[self._id_of(metadata["name"], metadata.get("namespace", ""))] = pending
 
     def _is_in_new_namespace(self) -> bool:
-        slot = Slot(self.server, _NAMESPACE, ("", self.request.namespace))
-        return slot in self.overlay.objects and self.overlay.objects[slot].is_new
+        object_id = ObjectId(self.server, _NAMESPACE, ("", self.request.namespace))
+        return object_id in self.overlay.objects and self.overlay.objects[object_id].is_new
 
     async def _write_first(self) -> Answer:
         request = self.request
@@ -90,15 +90,15 @@ class DryWrite:
             return self._keep_created(after, None)
         before = await self.stored(request, version_of(after))
         self._check_same_version(before, after)
-        self._keep(after, Pending(before, after, is_only_applied=self._keeps_applied))
+        self._keep(after, PlannedObject(before, after, is_only_applied=self._keeps_applied))
         return status, after
 
     def _check_same_version(self, before: Object, answer: Object) -> None:
         """A dry run's answer has the resource version of the object that it started from."""
         self.overlay.is_outdated |= version_of(before) != version_of(answer)
 
-    def _keep_created(self, after: Object, deleted: Pending | None) -> Answer:
-        pending = Pending(
+    def _keep_created(self, after: Object, deleted: PlannedObject | None) -> Answer:
+        pending = PlannedObject(
             deleted.before if deleted else None,
             after,
             is_deleted=bool(deleted and deleted.is_deleted),
@@ -146,7 +146,7 @@ class DryWrite:
             return _with_status(current, written)
         return _with_status(written, current) if self.request.resource.has_status else written
 
-    async def _update_new(self, pending: Pending) -> Answer:
+    async def _update_new(self, pending: PlannedObject) -> Answer:
         request, current, sent = self.request, pending.after, pending.sent
         assert current
         assert sent
@@ -165,7 +165,7 @@ class DryWrite:
         self._keep(after, pending._replace(after=after, sent=sent))
         return 200, after
 
-    async def _update_again(self, pending: Pending) -> Object:
+    async def _update_again(self, pending: PlannedObject) -> Object:
         request, before, current = self.request, pending.before, pending.after
         assert before
         assert current
@@ -184,30 +184,30 @@ class DryWrite:
         earlier = without_fields(patch_between(before, current), patch_between(before, answer))
         return merged(answer, without_fields(earlier, request.sent))
 
-    async def _delete(self, pending: Pending | None) -> Answer:
+    async def _delete(self, pending: PlannedObject | None) -> Answer:
         request = self.request
         if pending and pending.after is None:
             raise missing(request)
         if pending and pending.is_new:
-            self.overlay.objects[self._slot(request.name)] = pending._replace(after=None)
+            self.overlay.objects[self._id_of(request.name)] = pending._replace(after=None)
             return 200, {"kind": "Status", "apiVersion": "v1", "status": "Success"}
         before = pending.before if pending else await self.stored(request, None)
         assert before
         status, answer = await self.send(request)
-        is_held = answer.get("kind") == request.resource.kind.kind and _is_held(answer)
+        is_kept = answer.get("kind") == request.resource.kind.kind and _has_finalizers(answer)
         if not is_terminating(before):
-            self._keep(before, Pending(before, answer if is_held else None, is_deleted=True))
+            self._keep(before, PlannedObject(before, answer if is_kept else None, is_deleted=True))
         return status, answer
 
     async def _delete_collection(self) -> Answer:
         status, answer = await self.send(self.request)
         for before in answer.get("items") or ():
             if not is_terminating(before):
-                self._keep(before, Pending(before, None, is_deleted=True))
+                self._keep(before, PlannedObject(before, None, is_deleted=True))
         return status, answer
 
 
-def _is_held(obj: Object) -> bool:
+def _has_finalizers(obj: Object) -> bool:
     """Return whether a deleted object stays until a controller removes its finalizer."""
     finalizers = set(obj["metadata"].get("finalizers") or ()) - {"orphan", "foregroundDeletion"}
     return is_terminating(obj) and bool(finalizers)

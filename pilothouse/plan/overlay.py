@@ -10,7 +10,7 @@ class NotPlannable(Exception):
     """A plan refused a request, because it cannot be sent as a dry run."""
 
 
-class Slot(NamedTuple):
+class ObjectId(NamedTuple):
     """Names an object in one cluster."""
 
     server: str
@@ -19,7 +19,7 @@ class Slot(NamedTuple):
     is_scale: bool = False  # The `scale` subresource has a form of its own, so it is kept apart.
 
 
-class Pending(NamedTuple):
+class PlannedObject(NamedTuple):
     """An object that dry writes have changed. Its dicts are never edited or given to a handler."""
 
     before: Object | None  # The object as the cluster has it, or None if it does not exist.
@@ -40,17 +40,17 @@ class Pending(NamedTuple):
 class Overlay:
     def __init__(self, base: "Overlay | None" = None) -> None:
         """The new overlay starts with the objects of `base`."""
-        self._inherited: dict[Slot, Pending] = dict(base.objects) if base else {}
-        self.objects: dict[Slot, Pending] = dict(self._inherited)
+        self._inherited: dict[ObjectId, PlannedObject] = dict(base.objects) if base else {}
+        self.objects: dict[ObjectId, PlannedObject] = dict(self._inherited)
         self.refusals: list[str] = []
         self.is_outdated = False  # Someone changed an object between two requests about it.
 
     def of_kind(self, server: str, kind: Kind) -> dict[Key, Object | None]:
         """Return each changed object of a kind, or None for one that is gone."""
         return {
-            slot.key: pending.after
-            for slot, pending in list(self.objects.items())
-            if (slot.server, slot.kind, slot.is_scale) == (server, kind, False)
+            object_id.key: pending.after
+            for object_id, pending in list(self.objects.items())
+            if (object_id.server, object_id.kind, object_id.is_scale) == (server, kind, False)
         }
 
     def refuse(self, reason: str) -> NotPlannable:
@@ -58,10 +58,14 @@ class Overlay:
         self.refusals.append(reason)
         return NotPlannable(reason)
 
-    def take(self) -> dict[Slot, Pending]:
+    def take(self) -> dict[ObjectId, PlannedObject]:
         """Return what has been written since the last call, and forget it."""
         taken, self.objects = self.objects, dict(self._inherited)
-        return {slot: each for slot, each in taken.items() if self._inherited.get(slot) is not each}
+        return {
+            object_id: each
+            for object_id, each in taken.items()
+            if self._inherited.get(object_id) is not each
+        }
 
 
 # It has the writes of lifespans, and of code that runs as the operator is imported.

@@ -13,7 +13,7 @@ from pilothouse.kube.workloads import restarts_pods
 from pilothouse.masking.masks import add_secret_value, mask
 from pilothouse.masking.secrets import remember
 from pilothouse.plan.field_manager import operators_of
-from pilothouse.plan.overlay import Pending, Slot
+from pilothouse.plan.overlay import ObjectId, PlannedObject
 from pilothouse.reports.changes import ObjectChange, Verb, is_status_path
 from pilothouse.reports.text import object_key
 
@@ -64,7 +64,7 @@ class Plan:
     operators_seen: set[str] = field(default_factory=set)
 
     def add_writes(
-        self, controller: str, own: tuple[Kind, Key] | None, written: dict[Slot, Pending]
+        self, controller: str, own: tuple[Kind, Key] | None, written: dict[ObjectId, PlannedObject]
     ) -> None:
         """Add the net effect of a run's writes. `own` is its object. Its masks must be in use."""
         for pending in written.values() if self.with_diffs else ():
@@ -72,11 +72,11 @@ class Plan:
             remember(pending.after)
             _remember_moved_variables(pending)
         owner = object_key(*own[1]) if own else ""
-        for slot, pending in written.items():
+        for object_id, pending in written.items():
             self.operators_seen.update(operators_of(pending.before, controller))
-            server = "" if slot.server == self.server else slot.server
-            is_own = own and not server and (group_kind(own[0]), own[1]) == _address(slot)
-            planned = partial(self._planned, controller, owner, server, slot, pending)
+            server = "" if object_id.server == self.server else object_id.server
+            is_own = own and not server and (group_kind(own[0]), own[1]) == _address(object_id)
+            planned = partial(self._planned, controller, owner, server, object_id, pending)
             for verb, paths in _effects(pending):
                 of_status = [each for each in paths if is_own and is_status_path(format_path(each))]
                 of_rest = [each for each in paths if each not in of_status]
@@ -90,16 +90,18 @@ class Plan:
         controller: str,
         owner: str,
         server: str,
-        slot: Slot,
-        pending: Pending,
+        object_id: ObjectId,
+        pending: PlannedObject,
         verb: Verb,
         paths: Sequence[Path],
     ) -> PlannedChange:
-        diffs = list(_diffs(slot, pending, verb, paths)) if self.with_diffs else []
-        return PlannedChange(controller, owner, server, _change(slot, pending, verb, paths), diffs)
+        diffs = list(_diffs(object_id, pending, verb, paths)) if self.with_diffs else []
+        return PlannedChange(
+            controller, owner, server, _change(object_id, pending, verb, paths), diffs
+        )
 
 
-def _remember_moved_variables(pending: Pending) -> None:
+def _remember_moved_variables(pending: PlannedObject) -> None:
     """Mask the old value of an environment variable that now comes from a Secret."""
     moved = {
         each.get("name")
@@ -120,11 +122,11 @@ def _variables(value: object) -> Iterator[Object]:
         yield from _variables(each)
 
 
-def _address(slot: Slot) -> tuple[tuple[str, str], Key]:
-    return group_kind(slot.kind), slot.key
+def _address(object_id: ObjectId) -> tuple[tuple[str, str], Key]:
+    return group_kind(object_id.kind), object_id.key
 
 
-def _effects(pending: Pending) -> Iterator[tuple[Verb, list[Path]]]:
+def _effects(pending: PlannedObject) -> Iterator[tuple[Verb, list[Path]]]:
     if pending.is_deleted:
         yield "delete", []
     if pending.is_new:
@@ -133,12 +135,14 @@ def _effects(pending: Pending) -> Iterator[tuple[Verb, list[Path]]]:
         yield "change", changed_paths(pending.before, pending.after)
 
 
-def _change(slot: Slot, pending: Pending, verb: Verb, paths: Sequence[Path]) -> ObjectChange:
-    namespace, name = slot.key
+def _change(
+    object_id: ObjectId, pending: PlannedObject, verb: Verb, paths: Sequence[Path]
+) -> ObjectChange:
+    namespace, name = object_id.key
     return ObjectChange(
         verb,
-        slot.kind.api_version,
-        slot.kind.kind,
+        object_id.kind.api_version,
+        object_id.kind.kind,
         namespace,
         "" if pending.has_generated_name else name,
         tuple(sorted(map(format_path, paths))),
@@ -146,13 +150,15 @@ def _change(slot: Slot, pending: Pending, verb: Verb, paths: Sequence[Path]) -> 
     )
 
 
-def _diffs(slot: Slot, pending: Pending, verb: Verb, paths: Sequence[Path]) -> Iterator[FieldDiff]:
+def _diffs(
+    object_id: ObjectId, pending: PlannedObject, verb: Verb, paths: Sequence[Path]
+) -> Iterator[FieldDiff]:
     if verb == "delete":
         return
     before, after = (pending.before if verb == "change" else None) or {}, pending.after or {}
     for path in paths if verb == "change" else changed_paths({}, after):
         # kubectl and kopf copy a Secret's data into its annotations.
-        is_secret = slot.kind == _SECRET and path[:2] != ("metadata", "labels")
+        is_secret = object_id.kind == _SECRET and path[:2] != ("metadata", "labels")
         old, new = (_shown(each, path, is_secret=is_secret) for each in (before, after))
         yield FieldDiff(format_path(path), old, new)
 

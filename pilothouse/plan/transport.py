@@ -19,7 +19,7 @@ from pilothouse.kube.selectors import Selector
 from pilothouse.kube.transport import Transport
 from pilothouse.plan.dry_writes import DryWrite, missing
 from pilothouse.plan.other_clients import is_connection, is_review
-from pilothouse.plan.overlay import Overlay, Slot, current_overlay
+from pilothouse.plan.overlay import ObjectId, Overlay, current_overlay
 
 
 class DryRunTransport(Transport):
@@ -102,8 +102,10 @@ class DryRunTransport(Transport):
             status, page = await read()
             changed = self._overlay.of_kind(self._server, kind)
             return status, _overlaid_page(page, changed, request) if changed else page
-        slot = Slot(self._server, kind, request.key, request.subresource == "scale")
-        pending = self._overlay.objects.get(slot) if request.subresource in OBJECT_VIEWS else None
+        object_id = ObjectId(self._server, kind, request.key, request.subresource == "scale")
+        pending = (
+            self._overlay.objects.get(object_id) if request.subresource in OBJECT_VIEWS else None
+        )
         if pending is None:
             return await read()
         if pending.after is None:

@@ -22,6 +22,7 @@ from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import read_documents
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Key, Kind, Object, Typed, as_object
+from pilothouse.registry.crds import CRD
 from pilothouse.registry.manager import Manager
 from pilothouse.reports.records import AdmissionRecord, ReconcileRecord, Record
 from pilothouse.reports.snapshot import Conflict
@@ -42,7 +43,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("pilothouse.testing")
 
-_CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 _NAMESPACE = Kind("v1", "Namespace")
 _FIELD_MANAGER = "test"
 
@@ -78,11 +78,11 @@ class Cluster:
     def apply(self, *paths: str | Path) -> list[Object]:
         """Apply manifest files or folders, CRDs first, and return the stored objects."""
         foundations, others = split_foundations(read_documents(map(Path, paths)))
-        crds = [document for document in foundations if Kind.of(document.obj) == _CRD]
+        crds = [document for document in foundations if Kind.of(document.obj) == CRD]
         known = self._known_crds() if crds else set()
         stored = [self.client.apply(document.obj) for document in foundations]
         run_with(self.client, lambda client: wait_until_served(client, crds))
-        if any(Kind.of(obj) == _CRD and obj["metadata"]["uid"] not in known for obj in stored):
+        if any(Kind.of(obj) == CRD and obj["metadata"]["uid"] not in known for obj in stored):
             self._plane.discover_kinds()
         return stored + [self.client.apply(document.obj) for document in others]
 
@@ -234,7 +234,7 @@ class Cluster:
         with self.client:
             self._kinds |= self._connection.api.discovery.asked
             # With no manager to convert them, objects can be read only as they are stored.
-            for kind in {self._converted.get(k, k) for k in self._kinds} - {_CRD, _NAMESPACE}:
+            for kind in {self._converted.get(k, k) for k in self._kinds} - {CRD, _NAMESPACE}:
                 try:
                     self._remove_all(kind)
                 except ApiError as error:
@@ -265,7 +265,7 @@ class Cluster:
         return self._threads
 
     def _known_crds(self) -> set[str]:
-        return {crd["metadata"]["uid"] for crd in self.client.list(_CRD)}
+        return {crd["metadata"]["uid"] for crd in self.client.list(CRD)}
 
     def _start(self, manager: Manager, options: Options) -> ManagerThread:
         thread = ManagerThread(manager, options, self._record)

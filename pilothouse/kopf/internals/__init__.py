@@ -10,11 +10,10 @@ import kopf
 from kopf._cogs.clients import errors, watching
 from kopf._cogs.structs import references
 from kopf._core.actions import execution, invocation, progression
-from kopf._core.engines import daemons, peering
+from kopf._core.engines import admission, daemons, peering
 from kopf._core.intents import causes, handlers, registries, stoppers
 from kopf._core.reactor import observation
 
-from pilothouse.kopf.internals import webhooks as webhooks
 from pilothouse.kopf.internals.wrapping import wrap_with as wrap_with
 
 PermanentError = kopf.PermanentError
@@ -24,14 +23,18 @@ spawn_tasks: Any = kopf.spawn_tasks
 run_tasks = kopf.run_tasks
 OperatorSettings = kopf.OperatorSettings
 ConnectionInfo = kopf.ConnectionInfo
+PRESENT = kopf.PRESENT
+ABSENT = kopf.ABSENT
 
 ApiRefusal = errors.APIError
 ApiDown = errors.APIServerError
+BadRequest = admission.WebhookError
 WatchFailed = watching.WatchingError
 ChildrenUnfinished = execution.HandlerChildrenRetry
 Insights = references.Insights
 LISTED = watching.Bookmark.LISTED
 OWN_GROUPS = ("", "apiextensions.k8s.io")  # kopf cannot work without these API groups.
+build_webhooks = admission.build_webhooks
 is_async = invocation.is_async_fn
 new_registry = registries.SmartOperatorRegistry
 PROGRESS_FIELDS = tuple(kopf.ProgressRecord.__annotations__)

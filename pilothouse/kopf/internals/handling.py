@@ -64,10 +64,8 @@ def read_stored(
     persistence = settings.persistence
     if not all(map(_is_kopfs_own, (persistence.diffbase_storage, persistence.progress_storage))):
         return None
-    body, active = (
-        kopf.Body(cast(Any, obj)),
-        [each for each in handlers if type_of(each) != "index"],
-    )
+    body = kopf.Body(cast(Any, obj))
+    active = [each for each in handlers if type_of(each) != "index"]
     try:
         change = _change(body, persistence, {each.field for each in active if each.field}, memory)
         records = _records(body, persistence.progress_storage, [each.id for each in active])
