@@ -1,6 +1,7 @@
-"""Defines the messages between the manager and a playbook's process: one job, and then events.
+"""Defines the messages between the manager and a playbook's process.
 
-Each is a line of JSON. An event leaves out its task's result, which can be large and secret.
+The manager sends one job, and the process sends back events. Each message is a line of JSON. An
+event leaves out its task's result, which can be large and can hold secrets.
 """
 
 import re
@@ -41,7 +42,8 @@ class TaskEvent(TypedDict):
 
 
 class TextEvent(TypedDict):
-    # `debug` is a debug task's message, and `requeue` the period of a requeue_after task.
+    # For `debug`, the text is a debug task's message. For `requeue`, it is the period of a
+    # requeue_after task.
     type: Literal["debug", "warning", "error", "output", "requeue"]
     text: str
 
@@ -71,7 +73,7 @@ def summarize(raw: dict[str, Any], full_output: bool) -> Iterator[Event]:
         yield _task(name, data, text)
     if name == "runner_on_ok":
         result, action = data.get("res") or {}, data.get("task_action")
-        # A loop has `results`, and its own message says only that it is over.
+        # A task with a loop has `results`, and its own message says only that the loop has ended.
         if action in _DEBUG and "msg" in result and "results" not in result:
             yield {"type": "debug", "text": clip(str(result["msg"]))}
         if action in _REQUEUE and "period" in result:
@@ -86,7 +88,7 @@ def summarize(raw: dict[str, Any], full_output: bool) -> Iterator[Event]:
 
 
 def _warning(text: str) -> str:
-    """Join the lines Ansible wrapped. Drop the source it quotes, which may be the object."""
+    """Return a warning as one line, without the source that it quotes, which may be the object."""
     message = re.split(r"\n(?:\n|Origin: )", text, maxsplit=1)[0]
     return " ".join(message.removeprefix("[WARNING]:").split())
 
@@ -99,7 +101,7 @@ def _task(name: str, data: dict[str, Any], output: str) -> TaskEvent:
     failed = ending in ("failed", "unreachable")
     if failed and data.get("ignore_errors"):
         ending = "ignored"
-    # With no_log, only the output tells of a change.
+    # With no_log, only the output shows that the task changed something.
     elif ending == "ok" and (result.get("changed") or output.startswith("changed")):
         ending = "changed"
     return {

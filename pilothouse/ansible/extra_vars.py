@@ -34,8 +34,8 @@ def extra_vars(job: Job) -> str:
     if job["mark_unsafe"]:
         meta = variables[_META]
         variables = _marked(variables)
-        # The Operator SDK never marks these, so roles put them in conditions, where Ansible
-        # refuses marked text.
+        # The Operator SDK never marks the object's name and namespace. So roles use them in
+        # conditions, where Ansible refuses marked text.
         if all(map(_PLAIN_NAME.fullmatch, meta.values())):
             variables[_META] = meta
     return yaml.dump(
@@ -44,7 +44,10 @@ def extra_vars(job: Job) -> str:
 
 
 def _marked(value: Any) -> Any:
-    """Mark each key and string as unsafe. With one outer mark, Ansible 2.18 loses nested values."""
+    """Mark each key and string as unsafe.
+
+    One mark on the outermost value is not enough, since Ansible 2.18 then loses nested values.
+    """
     if isinstance(value, dict):
         return {_marked(key): _marked(child) for key, child in value.items()}
     if isinstance(value, list):

@@ -9,7 +9,7 @@ from typing import Self
 
 from pilothouse.ansible.options import AnsibleOptions
 
-# These are Ansible's own default search paths.
+# These are Ansible's default search paths.
 _ROLES = "~/.ansible/roles:/usr/share/ansible/roles:/etc/ansible/roles"
 _COLLECTIONS = "/usr/share/ansible/collections:~/.ansible/collections"
 

@@ -14,7 +14,7 @@ VERBOSITIES = range(8)
 @dataclass(frozen=True, kw_only=True)
 class AnsibleOptions:
     reconcile_period: float = 10 * 3600  # In seconds. 0 turns periodic runs off.
-    # The limit for each kind. None means the number of CPUs.
+    # The most runs at once for each kind. None means the number of CPUs.
     max_concurrent_reconciles: int | None = None
     # These colon-separated folders replace ANSIBLE_ROLES_PATH and ANSIBLE_COLLECTIONS_PATH.
     roles_path: str | None = None
@@ -30,7 +30,7 @@ class AnsibleOptions:
 
 
 def whole_number(name: str, text: str | None, allowed: range) -> int | None:
-    """Parse the number in a variable or an annotation. An invalid one only logs a warning."""
+    """Parse the number in a variable or annotation. If it is invalid, warn and return None."""
     if text is None:
         return None
     with suppress(ValueError):

@@ -9,7 +9,8 @@ from pilothouse.kube.discovery import APIResource
 from pilothouse.kube.kind import Key, Kind, Object, group_kind
 from pilothouse.kube.ownership import referenced_kind
 
-# An owner reference cannot cross namespaces, so these annotations are used there instead.
+# An owner reference cannot cross namespaces, so a dependent in another namespace gets these
+# annotations instead.
 PRIMARY = "operator-sdk/primary-resource"
 PRIMARY_TYPE = "operator-sdk/primary-resource-type"
 
@@ -33,7 +34,8 @@ class Owner:
         references = metadata.get("ownerReferences") or []
         if any(reference.get("uid") == self._uid for reference in references):
             return {}
-        # The reference does not set `controller`, because the role may give that to another object.
+        # The reference does not set `controller`, because the role may name another object as the
+        # controller.
         own = {"apiVersion": kind.api_version, "kind": kind.kind, "name": self._name}
         return {"ownerReferences": [*references, own | {"uid": self._uid}]}
 
@@ -57,7 +59,8 @@ class Dependents:
         self._namespaced = namespaced
 
     def matters(self, change: Change) -> bool:
-        # A creation is the playbook's own work, and a status is another controller's.
+        # A creation is ignored, because the playbook made it. A change to the status is ignored,
+        # because it is another controller's work.
         return change.event == "deleted" or any(path[0] != "status" for path in change.paths)
 
     def owners(self, entry: CachedObject) -> Iterator[Key]:

@@ -1,7 +1,7 @@
 """A proxy to the API server for one playbook run. It listens on loopback and requires a token.
 
 It adds the manager's credentials, marks new objects with their owner, starts watches on their
-kinds, and records writes. It uses TLS because kubectl and Helm send no token otherwise.
+kinds, and records writes. It uses TLS because kubectl and Helm send no token over plain HTTP.
 """
 
 import base64
@@ -36,7 +36,7 @@ from pilothouse.masking.refusals import remember_refusal
 from pilothouse.masking.secrets import is_secrets_path, remember_body, remember_json
 from pilothouse.webhook.certificates import Certificates
 
-# This is well over the API server's own limit, so that its error is the one that users see.
+# This is well over the API server's own limit, so that users see the API server's error.
 MAX_BODY = 16 * 1024 * 1024
 _HOST = "127.0.0.1"
 
@@ -131,7 +131,7 @@ class Proxy:
     async def _exchange(
         self, parsed: ApiRequest, request: web.Request, headers: Headers, body: bytes
     ) -> web.Response:
-        """Forward a request whose answer is read whole, to be masked and recorded."""
+        """Forward a request and read its whole response, so that it can be masked and recorded."""
         method, url, is_write = parsed.method, request.rel_url.raw_path_qs, parsed.is_write
         # An apply must name its own field manager. The API server refuses one that does not.
         if is_write and not parsed.is_apply and (param := field_manager_param(parsed, url)):
@@ -158,7 +158,8 @@ class Proxy:
                 added = self._owner.owner_metadata(answer["metadata"], parsed.namespace)
                 answer = await self._run.client.patch(answer, {"metadata": added})
                 raw = codec.encode(answer)
-            # Reads start a watch too, because after a restart a run finds its dependents in place.
+            # A read starts a watch too. After a restart, the dependents already exist, so a run may
+            # only read them.
             if owners := self._owner.watch_for(parsed.resource, answer):
                 self._run.watch(parsed.resource.kind, owners)
         return relay.buffered(response, raw)

@@ -89,6 +89,7 @@ class AnsibleReconciler:
     async def _play(
         self, run: RunContext, obj: Object, finalizer: Finalizer | None, artifacts: Path
     ) -> Report:
+        """Run the playbook or role, or that of `finalizer` if one is given."""
         entry = self.entry
         content = finalizer.content if finalizer else entry.content
         kind, metadata = entry.kind, obj["metadata"]
@@ -120,6 +121,7 @@ class AnsibleReconciler:
     async def _finish(
         self, run: RunContext, obj: Object, report: Report, artifacts: Path
     ) -> Requeue | None:
+        """Act on the playbook's result: requeue, write the status, or remove the finalizer."""
         if report.requeue_after is not None:
             return _requeue(run, report.requeue_after)
         result = report.result
@@ -148,7 +150,11 @@ class AnsibleReconciler:
             raise NoStatusSubresource(f"{error} Or set `manageStatus: false` for it.") from None
 
     async def _write_failure(self, run: RunContext, obj: Object, changes: list[Object]) -> None:
-        """Write a failure to the status. If that fails too, log it, so as not to hide the first."""
+        """Write a failure to the status.
+
+        If this write fails too, its error is only logged, so that it does not hide the first
+        failure.
+        """
         try:
             await self._write_status(run, obj, changes)
         except ApiError as error:
@@ -184,6 +190,6 @@ def _root() -> Path:
 
 def artifacts_folder(field_manager: str, request: Request) -> Path:
     """Return the folder of an object's artifacts. It lasts as long as the object or the process."""
-    # A cleaner of old temporary files may have removed it.
+    # A job that cleans up old temporary files may have removed the root folder.
     _root().mkdir(mode=0o700, exist_ok=True)
     return _root() / field_manager / (request.namespace or "") / request.name

@@ -66,7 +66,7 @@ def load_setup(path: Path, options: AnsibleOptions) -> Callable[[Manager], None]
 
 
 def _source(path: Path, entry: WatchesEntry) -> Source:
-    """Return the entry's place in the file, and a summary without its vars, which may be secret."""
+    """Return the entry's file and line, and a summary. Its `vars` may be secret, so are omitted."""
     kind, content = entry.kind, entry.content
     runs = f"role: {content.role}" if content.role else f"playbook: {content.path.name}"
     code = f"- {{group: {kind.group}, version: {kind.version}, kind: {kind.kind}, {runs}}}"

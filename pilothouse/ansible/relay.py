@@ -63,8 +63,7 @@ async def stream(
                         on_line(bytes(line))
             await answer.write(chunk)
     except (aiohttp.ClientError, OSError):
-        # Abort the connection. After a clean end, the playbook would take half an answer for all of
-        # it.
+        # If the connection ended cleanly, the playbook would mistake half a response for all of it.
         if request.transport:
             request.transport.abort()
     return answer

@@ -22,7 +22,7 @@ class Failure(NamedTuple):
 
 
 class Report:
-    """Follows one playbook. It adds each task at once, so an interrupted run shows its progress."""
+    """Collects one playbook's events. Tasks are added at once, so an interrupted run shows them."""
 
     def __init__(self, journal: Journal) -> None:
         self.requeue_after: str | None = None
@@ -96,7 +96,7 @@ class Report:
         self._journal.add_task(task)
 
     def _add_recap(self, recap: RecapEvent) -> None:
-        """Relabel the failures that the recap does not count, which were rescued or ignored."""
+        """Mark the failed tasks that the recap does not count as rescued or ignored."""
         self._recap = recap
         remaining = {
             "failed": dict(recap["counts"]["failures"]),

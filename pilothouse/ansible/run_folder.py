@@ -1,8 +1,9 @@
 """Creates the folder that a playbook runs in, with the same layout as the Operator SDK's.
 
-The Operator SDK uses /tmp/ansible-operator/runner/GROUP/VERSION/KIND/NAMESPACE/NAME, and roles
-find their kind by counting the parts of that path. Ours has as many parts, but the second one
-has a random ending, so that no other user of the machine can prepare the folder or read it.
+The Operator SDK uses /tmp/ansible-operator/runner/GROUP/VERSION/KIND/NAMESPACE/NAME, and roles find
+their kind by counting the parts of that path. Our path has the same number of parts. Its second
+part has a random suffix, so that no other user of the machine can create the folder first, or read
+it.
 """
 
 import json
@@ -47,7 +48,7 @@ def make_run_folder(root: Path, parts: Sequence[str]) -> Path:
 
 
 def write_inventory(folder: Path, given: Path | None, scratch: Path) -> None:
-    """Copy the operator's own inventory, a file or a folder. With none, list only localhost."""
+    """Copy the operator's inventory file or folder. If there is none, list only localhost."""
     inventory = folder / "inventory"
     if given is None:
         python = shlex.quote(sys.executable)

@@ -48,7 +48,8 @@ def run_job(job: Job, root: Path, scratch: Path) -> None:
         envvars={
             "KUBECONFIG": kubeconfig,
             "K8S_AUTH_KUBECONFIG": kubeconfig,
-            # Clients cache discovery by server address, and each run has its own.
+            # Clients cache discovery by server address, and each run has a new address. So the
+            # caches go in the run's temporary folder.
             "TMPDIR": str(scratch),
             "KUBECACHEDIR": str(scratch),
             "ANSIBLE_LOCAL_TEMP": str(scratch),  # A container may have no writable home folder.
@@ -65,7 +66,8 @@ def run_job(job: Job, root: Path, scratch: Path) -> None:
 
 
 def _role_playbook(job: Job) -> str:
-    # As in the Operator SDK, only the variable turns facts off for a role. An ansible.cfg does not.
+    # As in the Operator SDK, only this variable turns off fact gathering for a role. A setting in
+    # ansible.cfg does not.
     facts = os.environ.get("ANSIBLE_GATHERING") != "explicit"
     return json.dumps([{"hosts": "localhost", "gather_facts": facts, "roles": [job["role"]]}])
 

@@ -69,6 +69,7 @@ async def write_conditions(run: RunContext, obj: Object, changes: Sequence[Objec
 
 
 def _apply(conditions: list[Object], change: Object) -> None:
+    """Apply one change. A change with no `reason` only edits a condition that already exists."""
     old = next(
         (c for c in conditions if isinstance(c, dict) and c.get("type") == change["type"]), None
     )

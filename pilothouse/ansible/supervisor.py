@@ -1,8 +1,9 @@
 """The program that runs one playbook, and then kills every process that the playbook started.
 
 A process group cannot do that: ansible-runner starts Ansible in a session of its own, and Ansible
-does the same for each task. So this process forks the runner, adopts its orphans, and kills every
-descendant once the runner ends or standard input closes, as it does if the manager is killed.
+does the same for each task. So this process forks the runner, and adopts its orphans. It kills
+every descendant once the runner ends or standard input closes. Standard input closes if the manager
+is killed.
 """
 
 import ctypes

@@ -13,7 +13,7 @@ log = logging.getLogger("pilothouse.ansible")
 _RESERVED = re.compile(r"_*ansible_", re.IGNORECASE)
 _ACRONYMS = ("HTTP", "URL", "IP")
 _NUMBERED = re.compile(r"([A-Za-z])([0-9]+)([A-Za-z][0-9]+)")
-# A lone lower-case letter does not end a word: `xID` is one.
+# A single lower-case letter does not end a word, so `xID` is one word.
 _WORD_BREAK = re.compile(r"(?<=[^_][a-z])(?=[A-Z])|(?<=[^_])(?=[A-Z][a-z])")
 
 

@@ -52,7 +52,8 @@ class WatchesEntry:
     finalizer: Finalizer | None
     selector: Selector
     blacklist: frozenset[Kind]
-    reconcile_period: float  # With 0, `AnsibleOptions` decides. Below 0 turns periodic runs off.
+    # 0 means the period in `AnsibleOptions`. A negative value turns periodic runs off.
+    reconcile_period: float
     max_runner_artifacts: int
     manage_status: bool
     watch_dependent_resources: bool
@@ -145,7 +146,7 @@ def _kind(fields: Fields, whose: str) -> Kind | None:
     known = len(fields.mistakes)
     group = fields.text("group")
     version, kind = fields.required("version", whose), fields.required("kind", whose)
-    # Each part is tried alone, to point at the right line.
+    # Each part is checked separately, so that the error points at the right line.
     for key, api_version, name, example in (
         ("group", f"{group}/v1" if group else "v1", "A", "cache.example.com"),
         ("version", f"a/{version}", "A", "v1alpha1"),

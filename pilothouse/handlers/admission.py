@@ -133,7 +133,7 @@ class Invalid(ApiError):
         super().__init__(message, details={"causes": causes})
 
     def about(self, kind: Kind, name: str) -> ApiError:
-        """Return this refusal with the object named in it, as in the API server's own errors."""
+        """Return a copy of this error that names the object, as the API server's errors do."""
         qualified = f"{kind.kind}.{kind.group}" if kind.group else kind.kind
         details: Object = {"group": kind.group, "kind": kind.kind, "name": name, **self.details}
         message = f'{qualified} "{name}" is invalid: {self.message}'

@@ -36,10 +36,10 @@ class Handler:
 
 
 class HandlerTask(asyncio.Task[Result]):
-    """A task that names its run, so that a blocked event loop can be blamed on that run."""
+    """A task that knows its run, so that a blocked event loop can be traced to that run."""
 
     run: dict[str, str] | None = None
-    inner: "HandlerCall | None" = None  # The call that it waits for in `call_inside`.
+    inner: "HandlerCall | None" = None  # The call that this task is waiting for in `call_inside`.
 
 
 class HandlerCall:
@@ -108,7 +108,10 @@ class HandlerCall:
 
 
 async def call_inside(handler: Handler, argument: object, client: Client) -> object:
-    """Call a handler from inside an `async` one, whose position and interruption it takes over."""
+    """Call a handler from inside an `async` handler.
+
+    Until it returns, the outer call's `position` and `interrupt` apply to this inner call.
+    """
     task = asyncio.current_task()
     assert isinstance(task, HandlerTask)
     task.inner = HandlerCall(handler, argument, client)

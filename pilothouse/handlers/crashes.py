@@ -14,7 +14,7 @@ from pilothouse.kube.kind import Key, Kind
 from pilothouse.reports.crashes import crash_log
 from pilothouse.reports.text import clip, summary
 
-# The seconds for which a crash is shown, unless a later call can prove that it is over.
+# The seconds for which a crash is shown. A `lasting` crash has no such limit.
 SHOWN_FOR = 300
 
 
@@ -39,7 +39,7 @@ class Crash:
     since: float
     error: str = ""
     traceback: str = ""
-    # For each object that the callback crashed on, the time at which to stop showing that.
+    # Maps each object that the callback crashed on to the time at which that crash expires.
     until: dict[Key | None, float] = field(default_factory=dict)
 
 
@@ -51,7 +51,10 @@ class Crashes:
     def guard(
         self, callback: Callback, key: Key | None = None, *, lasting: bool = False
     ) -> Iterator[None]:
-        """Catch any exception. A `lasting` crash is shown until a call for `key` succeeds."""
+        """Catch any exception, and note it as a crash.
+
+        A `lasting` crash is shown until a call for `key` succeeds.
+        """
         try:
             yield
         except BaseException as error:
@@ -61,6 +64,7 @@ class Crashes:
                 crash.until.pop(key, None)
 
     def current(self) -> dict[Callback, Crash]:
+        """Drop the expired crashes, and return the rest."""
         now = time.monotonic()
         for callback, crash in list(self._crashes.items()):
             crash.until = {key: end for key, end in crash.until.items() if end > now}

@@ -1,4 +1,4 @@
-"""Tells which errors have the same cause, though they were raised at different lines.
+"""Computes signatures, which are equal for errors with one cause even if their lines differ.
 
 A signature may hold a host name that came from an object's field. It is only compared, and must
 never leave the manager.
@@ -16,7 +16,7 @@ from pilothouse.client.permissions import missing_permission
 from pilothouse.handlers.tracebacks import position
 from pilothouse.reports.text import clip, summary
 
-# Unrelated bugs raise these with the same text, such as `KeyError: 'spec'`.
+# Unrelated bugs raise these errors with the same text, such as `KeyError: 'spec'`.
 _BUGS = (
     ArithmeticError,
     AssertionError,
@@ -34,7 +34,7 @@ _PYTHON_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 def signature_of(error: BaseException) -> str:
     """Return the address that failed, the permission that is missing, or else the error's text.
 
-    Return "" if the error says nothing that would tell its cause from another.
+    Return "" if the error is too general to identify a cause.
     """
     chain = list(_chain(error))
     for each in chain:
@@ -49,7 +49,7 @@ def signature_of(error: BaseException) -> str:
 
 
 def signature_of_stack(stack: TracebackType | None) -> str:
-    """Return the address that a slow run is calling, or else the line at which it stands."""
+    """Return the address that a slow run is calling, or else the line that it has reached."""
     if address := _address_in(stack):
         return address
     found = position(traceback.walk_tb(stack))
@@ -57,7 +57,7 @@ def signature_of_stack(stack: TracebackType | None) -> str:
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    """Yield the error, and those that it was raised from. A group stands for its first error."""
+    """Yield the error and then its causes. An exception group is replaced by its first error."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))

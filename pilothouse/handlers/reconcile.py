@@ -42,7 +42,7 @@ class TerminalError(Exception):
 
 
 class RetryError(Exception):
-    """Raise this to wait for something, which the text names. The retry comes after the delay."""
+    """Raise this to wait for something and retry after a delay. `text` says what is awaited."""
 
     def __init__(self, text: str, *, after: Duration) -> None:
         super().__init__(text)

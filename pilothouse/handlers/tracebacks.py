@@ -63,7 +63,7 @@ def user_traceback(error: BaseException, limit: int = MAX_TRACEBACK_CHARS) -> st
 
 
 def _masked(part: str) -> str:
-    """Mask a part of a traceback, but not a frame's path, which may match a value like `app`."""
+    """Mask a part of a traceback. A frame's path is kept, as a Secret's value may be just `app`."""
     place = match[0] if (match := _FRAME.match(part)) else ""
     return place + mask(part.removeprefix(place))
 
@@ -98,8 +98,8 @@ def position(frames: Iterable[tuple[FrameType, int]]) -> Position | None:
     stack = [f for f in traceback.StackSummary.extract(iter(frames)) if not is_ours(f.filename)]
     if not stack:
         return None
-    # The user's last line says more than the library call under it. An installed operator's
-    # lines are all in site-packages, so there it is the last line in its handler's package.
+    # The user's last line is more useful than the library call under it. An installed operator is
+    # wholly in site-packages, so for it this takes the last line in the handler's own package.
     package = _installed_package(stack[0].filename)
     in_package = [f for f in stack if _installed_package(f.filename) == package]
     own = next((f for f in reversed(stack) if not is_library(f.filename)), in_package[-1])

@@ -54,7 +54,7 @@ class Watch:
         fields: Fields | None = None,
         metadata_only: bool = False,
     ) -> Self:
-        """Reconcile `obj` when an object in its namespace changes whose name is in `names(obj)`."""
+        """Reconcile `obj` whenever an object that `names(obj)` lists changes in its namespace."""
         require_sync_function(names, "names", "obj")
         return cls(
             kind,

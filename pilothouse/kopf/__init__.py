@@ -13,7 +13,7 @@ __all__ = ["handlers"]
 
 def handlers(path: str | Path) -> Callable[[Manager], None]:
     """Return the `setup` that runs a file of kopf handlers, and registers them."""
-    # These are imported here because other operators need no kopf.
+    # These imports are here so that operators which do not use kopf need not install it.
     from pilothouse.kopf.installed import require_kopf
 
     require_kopf(str(path))

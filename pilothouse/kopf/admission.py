@@ -21,16 +21,17 @@ from pilothouse.webhook.configurations import kopf_configuration_name
 def host_webhooks(
     kinds: KopfKinds, manager: LoopBridge, options: WebhookOptions, arguments: dict[str, Any]
 ) -> asyncio.Event:
-    """Return the `ready_flag` for kopf, which also raises the one in `arguments`.
+    """Return a `ready_flag` for kopf that takes over its webhooks once kopf sets the flag.
 
-    `arguments` are those for `kopf.spawn_tasks`, and must have its `settings` and `insights`.
+    `arguments` are those for `kopf.spawn_tasks`, and must include `settings` and `insights`. If
+    they include a `ready_flag`, that flag is set too.
     """
     webhooks = _Webhooks(kinds, manager, options, arguments["settings"], arguments["insights"])
     return _ReadyFlag(webhooks.take_over, arguments.get("ready_flag"))
 
 
 class _ReadyFlag(asyncio.Event):
-    """kopf sets this after the start-up handlers, and before its other tasks have woken."""
+    """kopf sets this flag after the start-up handlers, and before its other tasks wake."""
 
     def __init__(self, on_ready: Callable[[], None], operators_flag: Any) -> None:
         super().__init__()
@@ -60,7 +61,10 @@ class _Webhooks:
         self._configuration: str | None = None
 
     def take_over(self) -> None:
-        """Change `settings.admission` until kopf has read it, so that handlers see their own."""
+        """Put our server in `settings.admission`, and turn off kopf's managed configurations.
+
+        The operator's values are restored once kopf has read ours, so handlers never see a change.
+        """
         admission = self._settings.admission
         self._own_server, self._configuration = admission.server, admission.managed
         if self._own_server is None:
@@ -68,13 +72,14 @@ class _Webhooks:
                 return
             if self._options.installs and not self._configuration:
                 self._configuration = kopf_configuration_name(self._kinds.context.operator)
-        # kopf's managers of configurations trust one replica, and clear everything at exit. They
-        # read `managed` as they wake, which is already scheduled, and stay idle if it is None.
+        # kopf's own code for managed configurations trusts only one replica, and removes every
+        # entry at exit. Its tasks are already scheduled. They read `managed` when they wake, and
+        # stay idle if it is None.
         asyncio.get_running_loop().call_soon(setattr, admission, "managed", admission.managed)
         admission.server, admission.managed = self._as_server, None
 
     async def _as_server(self, admit: Admit) -> AsyncIterator[Any]:
-        """kopf calls this in one of its main tasks, and waits for it before it cleans up."""
+        """Act as kopf's webhook server. kopf waits for this to end before it cleans up."""
         self._settings.admission.server = self._own_server
         await self._run(admit)
         return
@@ -86,7 +91,8 @@ class _Webhooks:
         configurations = ManagedConfigurations(
             self._options.cluster, self._configuration, registry, self._insights
         )
-        # In this order, so that the server answers until the API server no longer calls it.
+        # The tasks are cancelled in this order, so the server answers until its entries are
+        # removed.
         tasks = [
             asyncio.create_task(configurations.keep_installed()),
             asyncio.create_task(self._serve(recorder.admit, configurations)),
@@ -103,6 +109,7 @@ class _Webhooks:
                     task.result()
 
     async def _serve(self, admit: Admit, configurations: ManagedConfigurations) -> None:
+        """Run the webhook server, and pass on each address at which it can be reached."""
         server = self._own_server
         if server is None:
             server = DefaultServer(self._options)

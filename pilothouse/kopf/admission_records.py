@@ -38,7 +38,7 @@ _CHECK_EVERY = 0.5
 @dataclass(eq=False)
 class _Admission:
     path: str
-    review: bytes  # A copy, because a handler may change the object.
+    review: bytes  # This is a copy, because a handler may change the object.
     fails_open: bool
     timeout: float
     started_at: float = field(default_factory=time.time)
@@ -50,7 +50,7 @@ class _Admission:
 
 
 class _Result(NamedTuple):
-    """How kopf ended an admission: with a `response`, or with an `error` outside of handlers."""
+    """The result of an admission: kopf's `response`, or an `error` raised outside a handler."""
 
     response: Object | None = None
     error: Exception | None = None
@@ -60,12 +60,13 @@ class _Result(NamedTuple):
 class AdmissionRecorder:
     def __init__(self, admit: Admit, registry: Any, manager: LoopBridge, sink: Sink) -> None:
         self._admit, self._registry, self._manager, self._sink = admit, registry, manager, sink
-        # Both threads use this. The one that pops an admission records it.
+        # kopf's thread and the manager's both use this. The thread that pops an admission records
+        # it.
         self._unrecorded: dict[_Admission, bool] = {}
         self._is_watching = False
 
     async def admit(self, request: Any, **given: Any) -> Any:
-        """Call kopf's webhook function, which has the same parameters."""
+        """Call kopf's webhook function with the same arguments, and record the admission."""
         handler_id = given.get("webhook")
         handlers = [h for h in admission_handlers(self._registry) if handler_id in (None, h.id)]
         if not handlers:  # Nothing is served at that path.
@@ -94,7 +95,10 @@ class AdmissionRecorder:
 
     @contextmanager
     def watching_for_hangs(self) -> Iterator[None]:
-        """The check runs on the manager's loop, because a handler may be blocking kopf's."""
+        """Record each admission that times out during the block.
+
+        The check runs on the manager's loop, because a handler may be blocking kopf's loop.
+        """
         self._is_watching = True
         self._manager.call_soon(self._record_hangs)
         try:
@@ -125,7 +129,7 @@ class AdmissionRecorder:
 
 
 def _record_of(admission: _Admission, result: _Result | None) -> AdmissionRecord | None:
-    """There is no `result` if the API server has stopped waiting for the answer."""
+    """Build the record. `result` is None if the API server has stopped waiting for the answer."""
     try:
         kind, request = Review().parse(admission.review)
     except ApiError:
@@ -153,7 +157,7 @@ def _decision(result: _Result, obj: Object, fails_open: bool) -> Decision:
 
 class _Refusal(ApiError):
     def __str__(self) -> str:
-        return self.message  # It is the handler's own text, whatever the code is.
+        return self.message  # The message is the handler's own text, whatever the status code is.
 
 
 def _timeout_of(http: web.BaseRequest) -> float:
@@ -161,10 +165,10 @@ def _timeout_of(http: web.BaseRequest) -> float:
 
 
 def _http_request() -> web.BaseRequest | None:
-    """Find the request that is being served among the callers' variables, if aiohttp serves it.
+    """Return the aiohttp request that is being served, by searching the callers' variables.
 
-    Only the request tells how long the API server waits, and whether it has hung up. A server does
-    not pass it to the webhook function.
+    Only the request tells how long the API server waits, and whether it has hung up. kopf's servers
+    do not pass it to the webhook function. Return None if the server does not use aiohttp.
     """
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:

@@ -1,4 +1,4 @@
-"""Explains an object's state with kopf, where that differs from a native controller's."""
+"""Answers `pilothouse why` for a kopf controller, by adapting a native controller's answer."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +25,7 @@ _PACE_NOTE = "kopf sets its own pace, so they are not rate-limited."
 
 
 class ObjectWork(NamedTuple):
-    """What kopf has done for the object with one key, and what it is doing now."""
+    """What kopf has done for one object, and the runs that are under way for it."""
 
     progress: ObjectProgress | None
     runs: Sequence[KopfRun]
@@ -38,7 +38,8 @@ class KopfAnswers:
 
     handlers: Sequence[KopfHandler]
     activity: Activity
-    all_activities: Mapping[str, Activity]  # Those of every controller in this manager.
+    # The activity of every controller in this manager, by name.
+    all_activities: Mapping[str, Activity]
     settings: Any  # kopf's settings.
     work_on: Callable[[Key], ObjectWork]
     noted_since: float = field(default_factory=time.time)
@@ -86,6 +87,7 @@ class KopfAnswers:
 def _when_idle(
     usual: Answer, progress: ObjectProgress | None, handlers: Sequence[KopfHandler]
 ) -> Answer:
+    """Return the answer for an object that has no run under way or queued."""
     name, next_at = usual["controller"], usual["next_at"]
     if progress is None:
         return answer(

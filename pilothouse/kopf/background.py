@@ -31,12 +31,12 @@ async def call_when_free(call: Callable[[], Awaitable[Any]], given: dict[str, An
     while not stopper.is_set():
         if task.watched.is_gone:
             _stop(given["settings"], daemon, internals.DELETED)
-        # A held event comes first, since it may be one that stops this very handler.
+        # An event that a pause has held must be handled first, since it may stop this handler.
         is_behind = task.watched.held is not None or task.watched.is_gone
         if not is_behind and isinstance(run := await task.begin(stop=ask_to_stop), KopfRun):
             run.context.note_read(task.watched.latest.load(), task.watched.latest)
             with suppress(Refused):
-                if not stopper.is_set():  # It may have been set during the wait for a slot.
+                if not stopper.is_set():  # kopf may have stopped it while it waited for a slot.
                     return await call()
             task.end()
         if is_behind:
@@ -52,7 +52,7 @@ async def call_when_free(call: Callable[[], Awaitable[Any]], given: dict[str, An
 
 
 def stop_all(memory: Any, settings: Any, reason: Any) -> None:
-    """Ask an object's timers and daemons to end. `memory` is kopf's, if it has looked at it."""
+    """Ask an object's timers and daemons to end. `memory` is None if kopf has not seen it yet."""
     for daemon in list(memory.daemons_memory.running_daemons.values()) if memory else ():
         _stop(settings, daemon, reason)
 
@@ -67,7 +67,10 @@ def _stop(settings: Any, daemon: Any, reason: Any) -> None:
 
 
 def _adopt_current_task(spawner: ObjectTask, handler: Any, stopper: Any) -> ObjectTask:
-    """Give a new timer or daemon an `ObjectTask`, in place of that of the pass that started it."""
+    """Give a new timer or daemon its own `ObjectTask`.
+
+    Until then it has the inherited `spawner`, which belongs to the pass that started it.
+    """
     run_type = RunType.DAEMON if internals.type_of(handler) == "daemon" else RunType.TIMER
     key, uid, source = spawner.request.key, spawner.request.uid, str(source_of(handler.fn))
     request = RunRequest(run_type, key, uid, handler=handler.id, source=source)
@@ -80,7 +83,7 @@ def _adopt_current_task(spawner: ObjectTask, handler: Any, stopper: Any) -> Obje
         if handler.id not in task.memory.daemons_memory.forever_stopped:
             task.stream.manager.call_soon(task.stream.controller.drop_handler, request)
         if stopper.is_set(reason=internals.PAUSING):
-            task.hold_event(None)  # The replayed event starts it again.
+            task.hold_event(None)  # The replayed event makes kopf start the handler again.
 
     own = asyncio.current_task()
     assert own

@@ -1,6 +1,6 @@
-"""Notes what the callbacks in handlers' filters return when kopf calls them.
+"""Records the results of filter callbacks, such as `when=`, as kopf calls them.
 
-A callback may have side effects, so Pilothouse never calls one to find out.
+A callback may have side effects, so Pilothouse never calls one itself.
 """
 
 import inspect
@@ -26,7 +26,7 @@ def note_callbacks(handlers: Iterable[KopfHandler]) -> None:
 
 
 def as_given(wanted: Any) -> Any:
-    """Return a handler's filter as the operator gave it."""
+    """Return a handler's filter as the operator gave it, without our wrapper."""
     return wanted.callback if isinstance(wanted, _NotedCallback) else wanted
 
 
@@ -55,9 +55,10 @@ class _NotedCallback:
 
 
 def _is_about_state(subject: str, callback: Callable[..., Any]) -> bool:
-    """Return whether a false result speaks of the object as it is, and not of one change to it.
+    """Return whether the callback judges the object's current state, and not one change to it.
 
-    Only such a result can show that the work of an earlier change is no longer wanted.
+    Only such a callback can show that kopf will not retry a handler that failed on an earlier
+    change.
     """
     if subject in ("field", "old"):  # These callbacks are given the value before the change.
         return False

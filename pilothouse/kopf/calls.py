@@ -29,7 +29,7 @@ from pilothouse.kopf.run import (
 )
 from pilothouse.reports.text import clip, summary
 
-# The errors that handlers have raised. kopf's own outcome leaves out those that it ignores.
+# This collects the errors that handlers raise, because kopf's outcome leaves out ignored errors.
 raised: ContextVar[list[Exception] | None] = ContextVar("raised", default=None)
 # The `CallPurpose` of the running handler. Its sub-handlers inherit it.
 _purpose: ContextVar[CallPurpose | None] = ContextVar("purpose", default=None)
@@ -50,6 +50,7 @@ class HandlerWrappers:
         return await _call_in_run(execute, given)
 
     async def _call_outside_runs(self, execute: Wrapped, given: dict[str, Any]) -> Any:
+        """Call a handler that has no run, such as a start-up, login or admission handler."""
         handler = given["handler"]
         if raised.get() is not None:
             given["handler"] = _wrapped(handler, _noting_errors)
@@ -64,6 +65,7 @@ class HandlerWrappers:
 
 
 async def _call_in_run(execute: Wrapped, given: dict[str, Any]) -> Any:
+    """Call a handler, and add its `CallResult` to the current run."""
     run, handler, state = current_kopf_run.get(), given["handler"], given["state"]
     assert run
     origin = BackgroundTask(clip(handler.id, 200), str(source_of(handler.fn)))
@@ -110,14 +112,17 @@ async def _call_in_run(execute: Wrapped, given: dict[str, Any]) -> Any:
 
 
 def _with_last_error(error: Exception | None, last: str | None) -> Exception | None:
-    """Add the handler's own error to one that says only that its retries or timeout are spent."""
+    """Append the handler's last error to kopf's error about exhausted retries or a timeout."""
     if last and isinstance(error, internals.PermanentError):
         return type(error)(f"{error} Its last error was: {last}")
     return error
 
 
 def _wrapped(handler: Any, around: Callable[[object], Any]) -> Any:
-    """Copy the handler, so that it runs inside `around(its coroutine, or its thread's id)`."""
+    """Return a copy of the handler whose function runs inside the context manager `around`.
+
+    `around` is given the coroutine of an `async` handler, or else the id of the handler's thread.
+    """
     function = handler.fn
 
     def call(**given: Any) -> object:
@@ -136,7 +141,10 @@ def _wrapped(handler: Any, around: Callable[[object], Any]) -> Any:
 
 @contextmanager
 def _inside_handler(run: KopfRun, origin: BackgroundTask, running_in: object) -> Iterator[None]:
-    """Capture the handler's own log. kopf's lines are left out, as they quote field values."""
+    """Mark the run as being inside a handler, and capture that handler's log.
+
+    kopf's own log lines are not captured, because they quote field values.
+    """
     run.begin_handler()
     outer = run.running_in, run.in_handler_since
     run.running_in, run.in_handler_since = running_in, time.monotonic()
@@ -164,7 +172,7 @@ def _noting_errors(running_in: object) -> Iterator[None]:
 
 
 def _interval(handler: Any, took: float) -> float | None:
-    """Return the seconds until a timer's next call. With `idle`, that cannot be known."""
+    """Return the seconds until a timer's next call. Return None if unknown, as with `idle=`."""
     interval: float | None = getattr(handler, "interval", None)
     if not interval or handler.idle is not None:
         return None

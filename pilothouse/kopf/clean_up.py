@@ -1,7 +1,7 @@
 """Works out what kopf is waiting for before it removes its finalizer from an object.
 
-kopf waits for the handlers of the deletion that it will retry, and for daemons and timers to stop.
-It does not wait for a handler that it has given up on, or retry an `on.event` handler.
+kopf waits for delete handlers that it will retry, and for daemons and timers to stop. It does not
+wait for a handler that it has given up on, and it never retries an `on.event` handler.
 """
 
 from collections.abc import Iterable
@@ -22,24 +22,26 @@ _HANDLER_FIX = "Give the call that the handler is waiting on a timeout."
 def clean_up_of(
     obj: Object, finalizer: str, progress: ObjectProgress | None, runs: Iterable[KopfRun]
 ) -> CleanUp:
-    """`runs` are the object's runs that are under way."""
+    """Return what holds up the object's deletion. `runs` are its runs that are under way."""
     if finalizer not in (obj["metadata"].get("finalizers") or ()):
         return CleanUp(has_finalizer=False)
     if progress is None:
         return CleanUp(has_finalizer=True)
     streaks = progress.holding_deletion()
     retried = {each.handler for each in streaks}
-    # kopf makes one pass over an object at a time, so a handler of any type holds up the next.
+    # kopf makes one pass over an object at a time, so any running handler delays the next pass.
     passes = (run for run in runs if run.request.run_type is RunType.EVENT)
     innermost = [call for run in passes for call in run.running_calls[-1:]]
     running = [
         Unfinished(f"The handler `{call.id}` is still running.", _HANDLER_FIX, call.at)
         for call in innermost
-        # A parent is called again for each retry of its sub-handler.
+        # A handler that is being retried is reported as failing, not as running. Its parent is
+        # skipped too, because kopf calls the parent for each retry of a sub-handler.
         if not any(each == call.id or each.startswith(f"{call.id}/") for each in retried)
     ]
     types = handling.still_stopping(progress.notes.memory)
-    # These have all been stopping since the deletion, so one finding names them together.
+    # Timers and daemons have all been stopping since the deletion began, so one finding names them
+    # all. Its fix must cover each type.
     fixes = (_DAEMON_FIX if each == "daemon" else _HANDLER_FIX for each in types.values())
     fix = " ".join(dict.fromkeys(fixes))
     stopping = [

@@ -1,7 +1,7 @@
-"""Presents one of kopf's kinds as a controller.
+"""Presents the kopf handlers of one kind as a controller.
 
-kopf keeps its own queue. It asks here before each piece of work, so that the work is recorded as
-a run and can be paused.
+kopf keeps its own queue. Our wrappers ask this controller before each piece of kopf's work, so that
+the work is recorded as a run and can be paused.
 """
 
 import asyncio
@@ -39,7 +39,8 @@ from pilothouse.reports.pauses import PauseScope
 from pilothouse.reports.records import FAILURES, Origin
 from pilothouse.reports.snapshot import MAX_KEYS, RunningKey, Snapshot
 
-_UNDIAGNOSED = RunType.DAEMON, RunType.BOOKKEEPING  # The detectors do not hear of their writes.
+# The detectors are not told of these runs' writes.
+_UNDIAGNOSED = RunType.DAEMON, RunType.BOOKKEEPING
 
 
 class KopfController(Controller):
@@ -72,16 +73,17 @@ class KopfController(Controller):
         self._pause_history = PauseHistory()
         self._objects: dict[Key, ObjectProgress] = {}
         self._runs: dict[Key, list[KopfRun]] = {}  # Oldest first, and without the daemons.
-        # Each running daemon, with the function that asks it to stop until that has been called.
+        # Maps each running daemon to the function that stops it, or to None once that was called.
         self._daemons: dict[KopfRun, Callable[[], None] | None] = {}
         self._waiting: dict[Key, dict[Hashable, Callable[[], None]]] = {}
-        # For a paused object and a handler: whether its background task's write was refused.
+        # The background tasks that a pause holds, by object and handler. The value is true if the
+        # task's write was refused, and false if it is waiting.
         self._held_tasks: dict[tuple[Key, str], bool] = {}
 
-    # The runtime and the runner call these.
+    # The runtime and the runner call these methods.
 
     async def start(self) -> None:
-        """Keep recording daemons' writes and logs, and noticing deletions and a peer's work."""
+        """Periodically record daemons' writes and logs, and drop state that is out of date."""
         while True:
             await asyncio.sleep(late_writes.RECORD_EVERY)
             for run in self._daemons:
@@ -95,7 +97,7 @@ class KopfController(Controller):
                 self._drop_work_done_by_peer()
 
     def close(self) -> None:
-        """Revoke what is left. The runner calls this after kopf, whose daemons write until then."""
+        """Revoke the remaining runs. Call this after kopf stops, as daemons write until then."""
         self.set_blocker(Blocker(BlockReason.STOPPING, cancels_runs=True))
         self.core.late_writes.record_all()
 
@@ -127,7 +129,7 @@ class KopfController(Controller):
         self.core.set_blocker(blocker or self._peer_blocker, runs)
 
     def yield_to_peer(self, reason: str) -> None:
-        """Start no run while kopf has paused itself. An empty reason ends that."""
+        """Start no run while kopf has paused itself for a peer. An empty `reason` ends that."""
         self._peer_blocker = Blocker(BlockReason.PEER, reason) if reason else None
         self.set_blocker(self._manager_blocker)
 
@@ -155,7 +157,10 @@ class KopfController(Controller):
         reply: Callable[[KopfRun | Refusal], None],
         stop: Callable[[], None] | None = None,
     ) -> None:
-        """Start a run once a slot is free. For a daemon, `stop` asks it to end."""
+        """Start a run once a slot is free, and pass the run or a `Refusal` to `reply`.
+
+        `stop` is given only for a daemon, and asks that daemon to end.
+        """
         key = request.key
         work = Work(key, [self._cause_of(request)], ready_at=time.monotonic())
 
@@ -174,7 +179,8 @@ class KopfController(Controller):
             reply(run)
             return run
 
-        # Work on an object that has begun goes on, and does not wait behind the backlog again.
+        # A refusal needs no slot. A pass for kopf's own write continues work that has begun, so it
+        # does not wait behind the backlog again.
         if self._is_held(key) or (request.changes and work.causes[0].own_write):
             start()
         else:
@@ -188,7 +194,7 @@ class KopfController(Controller):
             wake()
 
     def end(self, run: KopfRun | Refusal) -> None:
-        """Finish what `begin` returned, and record it if it called a handler or wrote anything."""
+        """End a run from `begin`, and record it if it called a handler or wrote anything."""
         if isinstance(run, Refusal):
             return
         key, request = run.work.key, run.request
@@ -238,7 +244,7 @@ class KopfController(Controller):
             self._publish(key)
 
     def drop_handler(self, request: RunRequest) -> None:
-        """Forget a timer or a daemon that kopf has stopped, as it is neither due nor failing."""
+        """Forget the failure and the next call of a timer or daemon that kopf has stopped."""
         if progress := self._progress_of(request):
             self._drop(request.key, progress, request.handler)
 
@@ -259,14 +265,20 @@ class KopfController(Controller):
             self._publish(key)
 
     def _forget_the_deleted(self) -> None:
-        """kopf misses a deletion while it yields to a peer, or once a namespace has gone."""
+        """Forget deleted objects whose deletion kopf has missed.
+
+        That happens while kopf yields to a peer, or when a whole namespace is deleted.
+        """
         for key, progress in list(self._objects.items()):
             is_awaited = key in self._runs or key in self.queue.held or key in self.queue.ready
             if not (is_awaited or self.informer.get(key)):
                 self.forget(key, progress.uid)
 
     def _drop_work_done_by_peer(self) -> None:
-        """kopf makes no pass while it yields, so read its notes on each failing object instead."""
+        """Drop the failures of changes that a peer has since handled.
+
+        kopf makes no pass while it yields, so this reads the progress that is stored on the object.
+        """
         originals = [each.original for each in self.planned.handlers]
         for key in list(self.activity.streaks):
             progress, entry = self._objects[key], self.informer.get(key)
@@ -281,7 +293,7 @@ class KopfController(Controller):
         return self._objects[key].is_selected if key in self._objects else None
 
     def _unseen_keys(self) -> Iterator[Key]:
-        """Yield the objects whose latest version or deletion has had no pass, unless paused."""
+        """Yield the unpaused objects whose latest version or deletion kopf has not processed."""
         seen = {key: progress.version for key, progress in self._objects.items()}
         cached = {entry.key: entry.version for entry in self.informer.entries()}
         for key in seen.keys() | cached.keys():
@@ -292,6 +304,7 @@ class KopfController(Controller):
         return not self.core.may_start_runs() or bool(self.activity.pauses_on(key))
 
     def _show_as_held(self, request: RunRequest, cause: Cause) -> None:
+        """List the object among those that a pause holds, so that the status shows it."""
         key = request.key
         if self.activity.pauses_on(key) and request.run_type is not RunType.BOOKKEEPING:
             self.queue.held.setdefault(key, Work(key, ready_at=time.monotonic())).add(cause)
@@ -301,7 +314,7 @@ class KopfController(Controller):
         return progress if progress and progress.uid == request.uid else None
 
     def _cause_of(self, request: RunRequest) -> Cause:
-        """Return why kopf wants the run, and remember the changes that it has seen."""
+        """Return the cause of a run, and remember the changes that its pass is for."""
         if request.run_type is not RunType.EVENT:
             return Cause("daemon" if request.run_type is RunType.DAEMON else "period")
         key, kind = request.key, self.registration.kind
@@ -326,7 +339,8 @@ class KopfController(Controller):
             return origins.begin_timer(key, request.handler)
         if request.run_type is RunType.BOOKKEEPING:
             return "routine"
-        # kopf's first pass over an object that it has listed may be for a later change.
+        # kopf's first pass over a listed object may be for a later change, so the start always
+        # counts as a cause too.
         listed = [Cause("startup")] * (work.causes[0].type != "created")
         origin = origins.begin(key, [*listed, *work.causes], self.informer.get(key))
         if origin == "edit" and work.causes[0].is_request:
@@ -353,7 +367,8 @@ class KopfController(Controller):
             is_paused=lambda: bool(self.activity.pauses_on(key)),
             on_late_write=self._note_late_write,
         )
-        weak_run = weakref.ref(run)  # A cycle would keep each run until a full garbage collection.
+        # A reference cycle would keep each run alive until a full garbage collection.
+        weak_run = weakref.ref(run)
         if progress := self._progress_of(request):
             run.failed = progress.failed_changes()
         return run
@@ -371,7 +386,7 @@ class KopfController(Controller):
             del self._runs[key], self.activity.runs[key]
 
     def _publish(self, key: Key) -> None:
-        """Copy the object's failure and next call to where status and diagnosis read them."""
+        """Copy the object's failure and next timer to `Activity`, for the status and detectors."""
         streak, timer = (
             self._objects[key].failure_and_timer() if key in self._objects else (None, None)
         )
@@ -403,11 +418,12 @@ class KopfController(Controller):
         table.run_ended(key)
 
     def _remember_changes(self, run: KopfRun) -> None:
-        """Move the changes out of a journal that stays in use, so that it does not grow."""
+        """Move the changes out of a long-lived journal, so that it does not keep growing."""
         self.core.remember_changes(run.journal)
         run.journal.changes.clear()
 
     def _note_late_write(self, run: KopfRun, task: BackgroundTask, target: Key) -> None:
+        """Note a write to `target` by a background task that has outlived its run."""
         self._remember_changes(run)
         keys = (key for key in (run.work.key, target) if self.activity.pauses_on(key))
         if paused := next(keys, None):
@@ -418,7 +434,7 @@ class KopfController(Controller):
     def _dispatch(self) -> None:
         """Release the work that a pause no longer holds, and stop the daemons that one covers."""
         activity = self.activity
-        self._set_pauses(activity.pauses)  # This drops the expired ones.
+        self._set_pauses(activity.pauses)  # This drops the expired pauses.
         if activity.blocker is None and activity.sources.is_synced and not activity.sources.active:
             activity.sources.activate(lambda key: None)
         for key in [each for each in self.queue.held if not activity.pauses_on(each)]:
@@ -440,5 +456,5 @@ class KopfController(Controller):
 
 
 def _may_call_handlers(path: str) -> bool:
-    """Return false for the fields in which kopf keeps its own notes."""
+    """Return false for the fields in which kopf keeps its finalizer and its progress."""
     return not path.startswith(("metadata.finalizers", "metadata.annotations[kopf.zalando.org/"))

@@ -16,7 +16,8 @@ from pilothouse.kube.diff import Path, changed_paths, has_spec_path
 from pilothouse.kube.errors import ClientRevoked
 from pilothouse.masking.secrets import remember
 
-# kopf has no limit, so after a start or a resume it would open a connection for every object.
+# kopf does not limit its patches. After a start or a resume, it would open a connection for every
+# object.
 PATCHES_AT_ONCE = 64
 
 
@@ -25,17 +26,21 @@ class EventWrappers:
         self._slots = asyncio.Semaphore(PATCHES_AT_ONCE)
 
     async def on_event(self, process: Wrapped, **given: Any) -> Any:
+        """Process one watch event. If its run is refused, hold the event to replay it later."""
         event: WatchEvent = given["raw_event"]
-        given["raw_event"] = dict(event)  # Handlers get this, and may copy or serialize it.
+        # Handlers get a plain dict, as they may copy or serialize it.
+        given["raw_event"] = dict(event)
         stream, watched, entry = event.stream, event.watched, event.entry
         if event.is_replay and entry.uid not in stream.objects:
             return None  # The object has been deleted since the replay was queued.
-        remember(event["object"])  # Index handlers get it before there is a run.
+        # Mask a Secret's values early, since index handlers get the object before there is a run.
+        remember(event["object"])
         is_gone, memories = event["type"] == "DELETED", given["memories"]
         is_repeat = event.is_replay and not is_gone and watched.delivered == entry.version
         request = RunRequest(RunType.EVENT, entry.key, entry.uid, (), is_gone, is_repeat)
         current_object_task.set(task := ObjectTask(stream, watched, request, event, watched.held))
-        # kopf would forget a deleted object first, and with it the daemons that it has to stop.
+        # kopf would forget a deleted object at once, and with it the daemons that we must stop. So
+        # the object is forgotten below instead.
         given["memories"] = SimpleNamespace(recall=memories.recall, forget=_do_nothing)
         version = None
         try:
@@ -57,13 +62,14 @@ class EventWrappers:
         return version
 
     async def on_causes(self, process: Wrapped, **given: Any) -> Any:
+        """Start the run of a pass, and note whether any handler matches the object."""
         task = current_object_task.get()
         event = task.event
         assert event
         task.memory = given["memory"]
         changes = task.watched.take_changes(event.change)
         request = task.request._replace(changes=changes, version=event.entry.version)
-        event.change = None  # kopf keeps the event for seconds after the pass.
+        event.change = None  # Free the change, as kopf keeps the event for seconds after a pass.
         if isinstance(run := await task.begin(request), Refusal):
             if run is Refusal.STANDBY:
                 _stand_by(task, given["settings"])
@@ -91,7 +97,7 @@ class EventWrappers:
         return delays, is_matched
 
     def on_detect(self, detect: Callable[..., Any], **given: Any) -> Any:
-        """Judge the filters here, as kopf goes no further if no handler's filters match."""
+        """Evaluate the filters for kopf's cause. kopf skips `on_change` if no handler matches."""
         cause, task = detect(**given), current_object_task.get()
         assert task.run
         handlers = task.stream.controller.planned.handlers
@@ -100,6 +106,7 @@ class EventWrappers:
         return cause
 
     async def on_change(self, process: Wrapped, **given: Any) -> Any:
+        """Call the change handlers, and note which change they are handling."""
         task, cause = current_object_task.get(), given["cause"]
         run = task.run
         assert run
@@ -108,7 +115,7 @@ class EventWrappers:
         paths = changed_paths(cause.old, new) if reason == "update" else []
         run.cycle = HandlingCycle(reason, paths)
         if run.work.causes[0].type == "startup" and _is_spec_edit(run, paths, cause.body):
-            run.context.origin = "edit"  # kopf has found an edit from while no manager ran.
+            run.context.origin = "edit"  # The object was edited while no manager was running.
         if interrupted.drop_earlier_resume(run, cause, given["settings"], given["registry"]):
             return []
         delays = await process(**given)
@@ -119,7 +126,10 @@ class EventWrappers:
         return delays
 
     async def on_patch(self, send: Wrapped, **given: Any) -> Any:
-        """End the run after kopf's patch. A patch outside a run only wakes a waiting handler."""
+        """Send kopf's patch, and then end the run.
+
+        kopf also patches outside a run, but only to wake a handler that is waiting for its retry.
+        """
         task = current_object_task.get()
         if task.run is None and given["patch"]:
             request = task.request._replace(run_type=RunType.BOOKKEEPING)
@@ -143,7 +153,10 @@ class EventWrappers:
 
 
 def _is_spec_edit(run: KopfRun, paths: Sequence[Path], body: Any) -> bool:
-    """New code can make kopf see an update too, for example by handling a field of the status."""
+    """Return whether someone other than the operator has changed the spec.
+
+    New code can make kopf see an update with no edit, for example by handling a status field.
+    """
     operator = run.context.field_manager.partition("/")[0]
     return has_spec_path(paths) and not is_spec_written_by(operator, dict(body))
 
@@ -154,7 +167,7 @@ async def _skip(send: Wrapped, given: dict[str, Any]) -> Any:
 
 
 def _stand_by(task: ObjectTask, settings: Any) -> None:
-    """Reset kopf's memory of the object, so that a takeover treats it as a fresh start does."""
+    """Reset kopf's memory of the object, so that a takeover behaves like a fresh start."""
     task.memory.noticed_by_listing, task.memory.fully_handled_once = True, False
     task.watched.delivered = ""
     background.stop_all(task.memory, settings, internals.PAUSING)

@@ -16,7 +16,7 @@ class Feed:
     informer: Informer
     namespace: str  # It is empty for all namespaces.
     controller: str
-    # It gets the list of objects once, and then each change.
+    # This is called once with the list of objects, and then with each change.
     deliver: Callable[[list[CachedObject] | Change], None]
 
     def __post_init__(self) -> None:
@@ -34,8 +34,8 @@ class Feed:
         watch = self.informer.reflector(self.namespace) if self.namespace else self.informer
         if self._has_listed or watch is None:
             return
-        # kopf calls no handler until its indexes have every namespace's list. So a forbidden
-        # namespace that a pattern matches counts as listed, and its objects follow as changes.
+        # kopf calls no handler until every namespace has been listed. So a forbidden namespace that
+        # matches a pattern counts as listed. If it becomes readable, its objects arrive as changes.
         informer = self.informer
         is_skipped = informer.namespaces.patterns and self.namespace in informer.forbidden()
         if watch.state is WatchState.WATCHING or is_skipped:

@@ -1,4 +1,4 @@
-"""Says which filter of a handler turned an object down. It never quotes the object's values."""
+"""Describes which filter of a handler rejected an object. It never quotes the object's values."""
 
 from pilothouse.handlers.signatures import handler_name
 from pilothouse.kopf.filters import Verdict
@@ -17,7 +17,11 @@ _THEN = {"missing": "was missing", "present": "was present", "different": "did n
 
 
 def why_filtered_out(handler: KopfHandler, verdict: Verdict) -> str:
-    """A verdict with a `reason` is about that change, and one without is about the present."""
+    """Return a sentence about the filter that failed.
+
+    If the verdict has a `reason`, the sentence is about that change. Otherwise it is about the
+    object's current state.
+    """
     condition, change = handler.conditions[verdict.position], CHANGE_NAMES.get(verdict.reason)
     if verdict.result == "unchanged":
         return f"The field `{condition.key}` did not change in {CHANGE_NAMES['update']}."

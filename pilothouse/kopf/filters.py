@@ -1,4 +1,4 @@
-"""Judges a handler's filters as kopf does, but without calling those that are callbacks."""
+"""Evaluates a handler's filters as kopf does, but never calls a filter that is a callback."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -7,21 +7,21 @@ from pilothouse.kopf.internals.handling import differs
 from pilothouse.registry.kopf_filters import KopfFilter, Presence
 from pilothouse.registry.kopf_handlers import KopfHandler
 
-CHANGE_TYPES = ("create", "update", "delete", "resume", "field")  # These run for a change.
+CHANGE_TYPES = ("create", "update", "delete", "resume", "field")  # These handlers run for a change.
 BACKGROUND_TYPES = ("timer", "daemon")
 CHANGE_REASONS = ("create", "update", "delete", "resume")  # The changes that call handlers.
 _MISSING = object()
 
 
 class Verdict(NamedTuple):
-    """What a handler's filters made of an object. It holds none of the object's values."""
+    """The result of a handler's filters for one object. It holds none of the object's values."""
 
     # `returned-false` and `raised` are the results of a callback.
     result: Literal[
         "accepted", "missing", "present", "different", "unchanged", "returned-false", "raised"
     ]
-    position: int = 0  # Which of the handler's `conditions` turned the object down.
-    reason: str = ""  # The change that it was about, if any.
+    position: int = 0  # The index, in the handler's `conditions`, of the filter that failed.
+    reason: str = ""  # kopf's reason for the change that was evaluated, if any.
 
     @property
     def is_accepted(self) -> bool:
@@ -32,7 +32,10 @@ ACCEPTED = Verdict("accepted")
 
 
 def is_for(handler: KopfHandler, change: Any) -> bool:
-    """Return whether kopf tries the handler's filters for this `ObjectChange`, or kopf's cause."""
+    """Return whether kopf considers the handler for a change, before it applies any filter.
+
+    `change` is an `ObjectChange`, or kopf's own cause.
+    """
     reason = str(change.reason)
     if reason not in CHANGE_REASONS:
         return False
@@ -42,7 +45,7 @@ def is_for(handler: KopfHandler, change: Any) -> bool:
 
 
 def judge_change(handlers: Sequence[KopfHandler], cause: Any) -> dict[int, Verdict]:
-    """Judge each handler that kopf considers for a pass's cause. See `KopfRun.verdicts`."""
+    """Return the verdict of each handler that kopf considers for the cause, by its `id()`."""
     reason = str(cause.reason)
     if reason not in CHANGE_REASONS:
         return {}
@@ -56,7 +59,10 @@ def judge_change(handlers: Sequence[KopfHandler], cause: Any) -> dict[int, Verdi
 def unwanted_work(
     handlers: Sequence[KopfHandler], failed: Mapping[str, Any], cause: Any
 ) -> set[str]:
-    """Return the ids in `failed`, a mapping to `CallPurpose`s, whose work kopf no longer wants."""
+    """Return the ids of the failed handlers that no longer match the object.
+
+    `failed` maps each handler's id to the `CallPurpose` of its failed call.
+    """
     return {
         name
         for name, (original, reason, old) in failed.items()
@@ -66,7 +72,7 @@ def unwanted_work(
 
 
 def _is_still_wanted(handler: KopfHandler, reason: Any, old: Any, now: Any) -> bool:
-    """Return whether the filters would accept a change that led from `old` to today's state.
+    """Return whether the filters would accept a change from `old` to the object's current state.
 
     `now` is the cause of the current pass, and `reason` is that of the earlier change.
     """
@@ -80,7 +86,10 @@ def _is_still_wanted(handler: KopfHandler, reason: Any, old: Any, now: Any) -> b
 def judge(
     handler: KopfHandler, body: Mapping[str, Any], change: tuple[Any, Any] | None = None
 ) -> Verdict:
-    """Return the first filter that fails. `change` has the states before and after a change."""
+    """Return the verdict of the first filter that fails, or `ACCEPTED`.
+
+    `change` is the object's state before and after a change.
+    """
     path = handler.original.field or ()
     for position, condition in enumerate(handler.conditions):
         if condition.subject in ("label", "annotation"):

@@ -1,7 +1,7 @@
-"""Says, for one object, what kopf is doing with each handler or why it does not call it.
+"""Explains, for one object, what kopf is doing with each handler, or why it does not call it.
 
-It reads our notes of kopf's passes, the cached object, and kopf's progress records on that object.
-It calls none of the operator's code.
+This module reads our notes of kopf's passes, the cached object, and kopf's progress records on that
+object. It calls none of the operator's code.
 """
 
 import time
@@ -41,7 +41,11 @@ class _Status(NamedTuple):
 
 @dataclass
 class HandlerAnswers:
-    """Answers one question about one object. A `position` is a handler's index in `handlers`."""
+    """Works out the state of each handler for one object.
+
+    A `position` is a handler's index in `handlers`. A method named `_if_...` returns None if its
+    case does not apply.
+    """
 
     handlers: Sequence[KopfHandler]
     activity: Activity
@@ -96,7 +100,7 @@ class HandlerAnswers:
     # The handlers of changes.
 
     def _if_due(self, position: int) -> _Status | None:
-        """Return the status of a handler that the change which kopf has yet to finish is for."""
+        """Return the handler's status, if kopf has an unfinished change that is meant for it."""
         handler, change, record = self.handlers[position], self._change, self._record(position)
         if change is None:
             return self._if_retried(position)
@@ -131,6 +135,7 @@ class HandlerAnswers:
         return self._retry(handler.id, call, self._record(position))
 
     def _queued(self, position: int, change: str) -> _Status:
+        """Return the status of a handler that is due. `change` is the words for its cause."""
         if status := self._if_held() or self._if_pass_failed():
             return status
         handler = self.handlers[position]
@@ -142,6 +147,7 @@ class HandlerAnswers:
         return _Status("queued", f"{due}. kopf has not called it yet.")
 
     def _between_changes(self, position: int) -> _Status:
+        """Return the status of a change handler for which no change is waiting."""
         handler, verdict = self.handlers[position], self._notes.verdicts[position]
         call = self._notes.calls[position]
         if status := self._if_given_up(position):
@@ -154,7 +160,8 @@ class HandlerAnswers:
             return _Status("idle", f"It has finished. {_WHEN_CALLED[handler.type]}")
         if is_terminating(self.obj) and handler.type in ("update", "field", "resume"):
             return _DELETING
-        # Outside an edit, every field is unchanged, which says nothing about the last edit.
+        # For any change but an update, every field counts as unchanged. Such a verdict says nothing
+        # about the last edit.
         is_void = verdict and verdict.result == "unchanged" and verdict.reason != "update"
         if verdict and not (verdict.is_accepted or is_void):
             return _filtered(handler, verdict)
@@ -165,6 +172,7 @@ class HandlerAnswers:
         return self._never_called(position)
 
     def _never_called(self, position: int) -> _Status:
+        """Return the status of a change handler that this manager has not called for the object."""
         handler, verdict = self.handlers[position], self._notes.verdicts[position]
         if handler.type == "delete" and self._change:
             text = "The object does not have kopf's finalizer, so kopf calls no delete handler."
@@ -186,7 +194,7 @@ class HandlerAnswers:
         return _Status("idle", _NOT_CALLED_HERE[handler.type])
 
     def _has_just_finished(self, position: int) -> bool:
-        """Return whether it finished in the pass under way, whose records are not yet stored."""
+        """Return whether the handler finished in the current pass, before kopf has stored that."""
         original = self.handlers[position].original
         calls = list(self._pass.calls) if self._pass else []
         own = (c for c in calls if c.purpose.handler is original and c.type != "subhandler")
@@ -197,7 +205,7 @@ class HandlerAnswers:
         return self._records[handler.id] if self._owner_of_record(handler.id) is handler else None
 
     def _owner_of_record(self, name: str) -> KopfHandler | None:
-        """Return the handler that a progress record is about, as several may share its id."""
+        """Return the handler that a progress record is about. Several handlers may share one id."""
         record, change = self._records.get(name), self._change
         if not (record and change and record.reason == change.reason):
             return None
@@ -272,7 +280,7 @@ class HandlerAnswers:
         running = (each.id for each in self._running_calls if each.handler is parent.original)
         stored = parent_record.sub_handlers if parent_record else []
         names = {*calls, *running, *stored} - {parent.id}
-        # The failed ones must not be the ones that a long list leaves out.
+        # If the list is cut short, it keeps the failed sub-handlers.
         shown = sorted(names, key=lambda name: (name not in self.progress.failures, name))
         for name in sorted(shown[:MAX_LISTED], key=lambda name: name.split("/")):
             record = self._records.get(name) if parent_record else None
@@ -308,13 +316,14 @@ class HandlerAnswers:
             return _finished(record)
         return _Status("idle", "kopf calls it only through its parent.")
 
-    # What several types of handler share.
+    # Methods that several types of handler share.
 
     def _running_call(self, handler: KopfHandler, name: str) -> RunningCall | None:
         calls = (each for each in self._running_calls if each.handler is handler.original)
         return next((each for each in calls if each.id == name), None)
 
     def _has_unseen_event(self) -> bool:
+        """Return whether a watch event for the object is queued, or is held by a pause."""
         queue = self.activity.queue
         work = queue.held.get(self.key) or queue.ready.get(self.key)
         return bool(work and any(each.type not in ("period", "daemon") for each in work.causes))
@@ -346,6 +355,7 @@ class HandlerAnswers:
     def _retry(
         self, name: str, call: NotedCall | None, record: ProgressRecord | None
     ) -> _Status | None:
+        """Return the status of a handler that kopf will retry, or None if no retry is planned."""
         timer = self.progress.due.get(name)
         if call and timer and timer.type == "retry":
             next_at = wall_time(timer)
@@ -370,7 +380,10 @@ class HandlerAnswers:
         return None
 
     def _shadowed(self, position: int) -> _Status | None:
-        """kopf tracks progress by id, so for each change it calls one handler with an id."""
+        """Return a status if kopf called another handler with the same id instead of this one.
+
+        kopf tracks progress by id, so it calls only one handler with that id for each change.
+        """
         handler, verdict = self.handlers[position], self._notes.verdicts[position]
         if not (verdict and verdict.is_accepted):
             return None

@@ -1,4 +1,4 @@
-"""Keeps each handler's last call for one object, and what its filters last made of the object."""
+"""Keeps, for one object, each handler's last call and the last verdict of its filters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,26 +12,31 @@ from pilothouse.reports.explanations import CallOutcome
 
 
 class NotedCall(NamedTuple):
-    run_at: float  # When its run started.
+    run_at: float  # When the call's run started.
     outcome: CallOutcome
     error: str
 
 
 class FailedPass(NamedTuple):
     error: str
-    callbacks: dict[int, Verdict]  # As in `KopfRun`. One of them may have raised the error.
+    callbacks: dict[int, Verdict]  # These are the run's `callbacks`. One may have raised the error.
 
 
 @dataclass(slots=True)
 class HandlerNotes:
-    """Every object has one, so it is kept small. Its tuples are in the order of the handlers."""
+    """The notes about one object. The tuples have one item for each handler, in order.
+
+    Every object has an instance, so this class is kept small.
+    """
 
     verdicts: tuple[Verdict | None, ...] = ()
     calls: tuple[NotedCall | None, ...] = ()
-    # The sub-handlers' calls for each parent's latest change, by its position and their ids.
+    # The sub-handlers' calls for their parent's latest change. The keys are the parent's position,
+    # and then the sub-handler's id.
     sub_calls: dict[int, dict[str, NotedCall]] | None = None
     failed_pass: FailedPass | None = None  # The last pass, if kopf itself failed in it.
-    cycle_began_at: float | None = None  # When kopf began on the change that it has not finished.
+    # When kopf began handling the current change, if there is one.
+    cycle_began_at: float | None = None
     memory: Any = field(default=None, repr=False)  # kopf's own memory of the object.
 
     def add(self, run: KopfRun, handlers: Sequence[KopfHandler]) -> None:
@@ -68,7 +73,10 @@ class HandlerNotes:
         return notes
 
     def _was_in_this_cycle(self, call: NotedCall | None) -> bool:
-        """A handler that has succeeded may no longer match in a later pass of the same change."""
+        """Return whether the call succeeded during the change that kopf is still handling.
+
+        Its handler then keeps its verdict, though it may not match in a later pass of that change.
+        """
         began_at = self.cycle_began_at
         return bool(call and began_at and call.run_at >= began_at and call.outcome == "ok")
 
@@ -97,11 +105,13 @@ def _noted(run: KopfRun, call: CallResult) -> NotedCall:
 
 
 def _verdict(run: KopfRun, handler: KopfHandler, earlier: Verdict | None) -> Verdict | None:
+    """Return the handler's verdict after a run, or `earlier` if the run showed nothing new."""
     judged, called = run.verdicts.get(id(handler.original)), run.callbacks.get(id(handler.original))
     if called and called.result == "raised":
         return earlier  # The pass has failed, and `failed_pass` has the callback.
     if judged is None:
-        # kopf also tries these filters between changes, which says nothing about the last change.
+        # kopf also calls a change handler's callbacks between changes. Those results say nothing
+        # about the last change.
         is_between_changes = handler.type in CHANGE_TYPES and handler.type != "delete"
         return earlier if is_between_changes else called or earlier
     if not judged.is_accepted:

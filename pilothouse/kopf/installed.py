@@ -62,7 +62,7 @@ def is_imported_by(file: Path) -> bool:
 
 @contextmanager
 def before_import(act: Callable[[], None]) -> Iterator[None]:
-    """Call `act` if the code inside imports kopf, just before that."""
+    """Call `act` just before the block imports kopf, if it does."""
 
     class Finder:
         def find_spec(self, name: str, *rest: object) -> None:
@@ -78,7 +78,7 @@ def before_import(act: Callable[[], None]) -> Iterator[None]:
 
 @contextmanager
 def after_import(act: Callable[[ModuleType], None]) -> Iterator[None]:
-    """Give `act` the kopf module now, or else as soon as the code inside has imported it."""
+    """Call `act` with the kopf module, at once or as soon as the block has imported it."""
 
     class Finder:
         def find_spec(self, name: str, *rest: Any) -> ModuleSpec | None:

@@ -52,7 +52,7 @@ async def spawn_tasks(
     }
     own["ready_flag"] = host_webhooks(kinds, manager, webhooks, arguments | own)
     tasks: list[asyncio.Task[Any]] = await internals.spawn_tasks(**arguments | own)
-    # These are started last, so that they inherit kopf's credentials.
+    # These tasks are started after kopf's, so that they inherit kopf's credentials.
     tasks += map(
         asyncio.create_task,
         [
@@ -67,7 +67,7 @@ async def spawn_tasks(
 
 
 def _keep_runs_in_threads(loop: asyncio.AbstractEventLoop) -> None:
-    """Make `run_in_executor` keep the current run, as `to_thread` does, to record its writes."""
+    """Make `run_in_executor` pass the current run to its thread, so that writes are recorded."""
     run_in_executor = loop.run_in_executor
 
     def with_run(executor: Executor | None, func: Callable[..., Any], *args: Any) -> Any:
@@ -82,7 +82,7 @@ def _keep_runs_in_threads(loop: asyncio.AbstractEventLoop) -> None:
 async def _report_kinds(
     insights: Any, kinds: KopfKinds, manager: LoopBridge, kopf: LoopBridge
 ) -> None:
-    """Pass on which kinds the handlers name, whenever kopf has looked at the cluster's."""
+    """Tell the manager which resources match the handlers, whenever kopf's discovery changes."""
     await insights.ready_resources.wait()
     while True:
         known = set(insights.watched_resources), set(insights.webhook_resources)

@@ -1,10 +1,10 @@
-"""Keeps an edit that is made while a pause holds an object between two handlers of one change.
+"""Makes sure that handlers see an edit which is made during a pause, in the middle of a change.
 
 kopf calls each handler once for a change, and then marks the object's latest state as handled. The
-handlers that ran before the pause would never see the edit. So we note the state that they saw,
-and mark that one as handled instead. kopf then takes the edit for the next change.
+handlers that ran before the pause would never see the edit. So this module notes the state that
+they saw, and marks that state as handled instead. kopf then treats the edit as the next change.
 
-The note is kept with kopf's own progress, on the object, so that it survives a restart.
+The note is stored on the object, with kopf's own progress, so that it survives a restart.
 """
 
 import base64
@@ -31,7 +31,7 @@ class _Note(NamedTuple):
 def track_partial_handling(
     run: KopfRun, cause: Any, settings: Any, registry: Any, *, is_over: bool
 ) -> None:
-    """Call this after each pass of a change. It adds to the patch that kopf is about to send."""
+    """Store, apply or remove the note after a pass, by adding to kopf's pending patch."""
     storage, body, patch = settings.persistence.progress_storage, cause.body, cause.patch
     record = storage.fetch(key=_KEY, body=body)
     note = _read(record, cause) if record else None
@@ -51,10 +51,10 @@ def track_partial_handling(
 
 
 def drop_earlier_resume(run: KopfRun, cause: Any, settings: Any, registry: Any) -> bool:
-    """Forget the resume that an earlier leader left half done, and return whether there was one.
+    """Reset the resume handlers that an earlier leader left half done. Return whether it did.
 
-    kopf would skip the handlers that had finished, although this may be other code, as after a
-    rollback. The patch that this fills leads to a new pass.
+    kopf would skip the handlers that had finished, but this manager may run different code, as
+    after a rollback. The reset goes into kopf's patch, which triggers a new pass.
     """
     storage = settings.persistence.progress_storage
     record = str(cause.reason) == "resume" and storage.fetch(key=_KEY, body=cause.body)
@@ -72,7 +72,7 @@ def _has_finished_a_handler(run: KopfRun) -> bool:
 
 
 def _record(run: KopfRun, cause: Any) -> dict[str, object]:
-    """Encode the note in the fields of kopf's own records, as a storage may keep no others."""
+    """Encode the note as one of kopf's progress records, since a storage may drop other fields."""
     packed = zlib.compress(json.dumps([_digest(cause.old), cause.new]).encode())
     return dict.fromkeys(internals.PROGRESS_FIELDS) | {
         "retries": 0,
@@ -84,9 +84,9 @@ def _record(run: KopfRun, cause: Any) -> dict[str, object]:
 
 
 def _read(record: Any, cause: Any) -> _Note | None:
-    """Decode a note. Return None if it is damaged, or if a plain kopf has finished its change."""
+    """Decode a note. Return None if it is damaged, or is about a change that has since finished."""
     with suppress(KeyError, TypeError, ValueError, zlib.error):
-        # The limit is for a forged note. No object is that large.
+        # The size limit guards against a forged note. No real object is that large.
         text = zlib.decompressobj().decompress(base64.b64decode(record["message"]), 4 * 2**20)
         old, seen = json.loads(text)
         if old == _digest(cause.old) and isinstance(seen, dict):

@@ -42,7 +42,7 @@ class KopfKinds:
     def __post_init__(self) -> None:
         self.is_resolved = False
         self.controllers: dict[Any, KopfController] = {}  # The keys are resources.
-        # kopf's thread replaces these two, to say why a kind has not been found.
+        # kopf's thread sets these two attributes, which explain why a kind has not been found.
         self.start_error = ""
         self.apis_down: frozenset[str] = frozenset()  # Each is GROUP/VERSION.
         self.settings: Any = None  # kopf's settings, once it has been started.
@@ -55,7 +55,7 @@ class KopfKinds:
         )
 
     def resolve(self, watched: Sequence[Any], admitted: Sequence[Any]) -> None:
-        """Take in the resources that kopf watches, and those that its webhooks admit."""
+        """Update the controllers and conflicts from the resources that kopf watches and admits."""
         for resource in sorted(watched, key=tuple):
             self.controller_of(resource)
         if not self.is_resolved:
@@ -114,7 +114,7 @@ class KopfKinds:
         self._planned = plan_kinds(self._handlers, self.taken)
 
     def _name(self, resource: Any, pattern: KindPattern) -> str:
-        """Choose the name that `pilothouse conflicts` gives, if the handlers name this one kind."""
+        """Name a resource's controller. If possible, use the name that `conflicts` prints."""
         in_use = [*self.taken, *(each.name for each in self.controllers.values())]
         for planned in self._planned:
             first = planned.handlers[0]

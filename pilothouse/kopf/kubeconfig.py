@@ -13,15 +13,18 @@ import yaml
 from pilothouse.kube.config import ClusterConfig, kubeconfig_of
 from pilothouse.kube.oidc import user_for_copy
 
-# A command that needs no cluster uses this. The host name can never resolve.
+# Commands that need no cluster use this configuration. Its host name can never resolve.
 NOWHERE = ClusterConfig({"server": "https://no-cluster.invalid"}, {"token": "none"})
 
-# These read KUBECONFIG once, when they are imported.
+# These packages read KUBECONFIG only once, when they are imported.
 _LOADERS = ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")
 
 
 def point_clients_at(config: ClusterConfig) -> None:
-    """Set KUBECONFIG, or a handler could write to whichever cluster the user's own file selects."""
+    """Point KUBECONFIG at the manager's cluster.
+
+    Otherwise a handler could write to whichever cluster the user's own kubeconfig selects.
+    """
     if config.in_cluster:
         return
     file = _folder() / "config"

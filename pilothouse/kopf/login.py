@@ -16,11 +16,18 @@ class LoginCheck:
         self._refusals: asyncio.Queue[str] = asyncio.Queue()
 
     async def stop_at_a_refusal(self) -> None:
-        """Run as one of kopf's main tasks, because an error in a login does not end kopf."""
+        """Raise once a login is refused, and so stop kopf.
+
+        This runs as one of kopf's main tasks, because an error in a login handler does not stop
+        kopf.
+        """
         raise StartupError(await self._refusals.get())
 
     async def accept(self, handler_id: str, login: Any) -> Any:
-        """Return the `ConnectionInfo` for kopf to use. For another cluster, never return."""
+        """Return the `ConnectionInfo` for kopf to use.
+
+        If the login is for another cluster, report that and never return.
+        """
         if not is_the_cluster(urlsplit(login.server), self._cluster):
             # kopf would patch objects there in answer to events from the manager's cluster.
             self._refusals.put_nowait(

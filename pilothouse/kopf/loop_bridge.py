@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class LoopBridge:
-    """Calls keep their order, and take none of the caller's context variables along."""
+    """Schedules calls on one event loop. They run in order, without the caller's context."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
@@ -27,7 +27,8 @@ class LoopBridge:
     def call_soon(self, function: Callable[..., object], *arguments: object) -> None:
         """Schedule a call, and do not wait for it.
 
-        Calls share one wake-up, because each wake-up yields the GIL and a resume makes thousands.
+        Calls share one wake-up of the loop. Each wake-up releases the GIL, and resuming a pause
+        makes thousands of calls.
         """
         self._calls.append((function, arguments))
         if not self._is_woken:
@@ -36,7 +37,7 @@ class LoopBridge:
                 self._loop.call_soon_threadsafe(self._schedule_calls, context=Context())
 
     def let_tasks_run(self) -> None:
-        """Hold the later calls until the tasks that the earlier calls wake have taken a step."""
+        """Delay later calls until the tasks that earlier calls have woken have run one step."""
         self.call_soon(self._resume)
 
     def _schedule_calls(self) -> None:
@@ -63,9 +64,10 @@ class LoopBridge:
         request: Callable[[Callable[[T], None]], object],
         undo: Callable[[T], object] | None = None,
     ) -> T:
-        """Call `request(reply)` on the other loop, and wait until `reply` is called there.
+        """Call `request(reply)` on the other loop, and return the value that is given to `reply`.
 
-        `home` leads back to the caller's loop. If the caller is cancelled, `undo` gets the answer.
+        `home` is the bridge to the caller's loop. If the caller is cancelled, `undo` is called with
+        that value, on the other loop.
         """
         answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
 

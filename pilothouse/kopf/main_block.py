@@ -1,4 +1,4 @@
-"""Finds calls of kopf that importing an operator has not run, such as those of its `__main__`."""
+"""Finds calls such as `kopf.run()` that an import skips, as it does those under `__main__`."""
 
 import ast
 import logging
@@ -15,7 +15,11 @@ _NAMESPACES = {"namespace", "namespaces"}
 
 
 def check_skipped_calls(files: Iterable[Path], *, has_namespaces: bool) -> None:
-    """Refuse to widen the namespaces of a skipped call, and warn of its other arguments."""
+    """Check the skipped calls that start kopf, since their arguments are lost.
+
+    Losing the namespaces would make kopf watch more than intended, so that raises `StartupError`.
+    Any other argument only logs a warning.
+    """
     for file in sorted(each for each in files if each.suffix == ".py"):
         for call in _calls_in(file):
             place = f"{file}:{call.lineno}"

@@ -23,7 +23,7 @@ class ObjectTask:
     watched: WatchedObject
     request: RunRequest
     event: WatchEvent | None = None  # The event of a pass.
-    held: HeldEvent | None = None  # The held event that this pass takes the place of.
+    held: HeldEvent | None = None  # The held event that this pass replaces.
     memory: Any = None  # kopf's memory of the object.
     run: KopfRun | None = None
 
@@ -61,6 +61,7 @@ current_object_task: ContextVar[ObjectTask] = ContextVar("object_task")
 async def until_free(
     manager: LoopBridge, kopf: LoopBridge, controller: KopfController, key: Key
 ) -> None:
+    """Wait until a run may start for the object."""
     free = asyncio.Event()
     manager.call_soon(controller.when_free, key, free, partial(kopf.call_soon, free.set))
     await free.wait()

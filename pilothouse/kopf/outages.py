@@ -1,6 +1,6 @@
 """Keeps kopf running while a part of the API is down, as an aggregated API often is.
 
-Plain kopf ends once its retries are spent. Here that would end the native controllers too.
+kopf normally exits once it runs out of retries. Here that would stop the native controllers too.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ class DiscoveryWrappers:
     async def on_api_version(
         self, read: Callable[..., Awaitable[Collection[Any]]], **given: Any
     ) -> Collection[Any]:
-        """An API version that does not answer keeps the kinds that it last had."""
+        """Read the kinds of an API version. If it does not answer, return the last known kinds."""
         api, settings = f"{given['group']}/{given['version']}", given["settings"]
         if given["group"] in internals.OWN_GROUPS:
             return await read(**given)
@@ -48,7 +48,7 @@ class DiscoveryWrappers:
         return self._known.get(api, ())
 
     async def retry_discovery(self, insights: Any) -> None:
-        """Read the kinds of the APIs that were down again, until they answer."""
+        """Repeat discovery for the APIs that are down, until they answer."""
         await insights.ready_resources.wait()
         kinds = self._kinds
         while True:
@@ -63,7 +63,7 @@ class DiscoveryWrappers:
 async def keep_watching(
     watch: Callable[..., AsyncIterator[Any]], **given: Any
 ) -> AsyncIterator[Any]:
-    """A watch that is started again lists its objects first, so it misses no change."""
+    """Restart a watch whenever it fails. Each start lists the objects, so no change is missed."""
     while True:
         try:
             async for event in watch(**given):
@@ -78,9 +78,10 @@ async def keep_watching(
 async def keep_watching_namespaces(
     watch: Callable[..., AsyncIterator[Any]], **given: Any
 ) -> AsyncIterator[Any]:
-    """Keep kopf's namespaces the same as the manager's, which reports a refusal and retries.
+    """Watch namespaces, and retry after a refusal, so that kopf has the same ones as the manager.
 
-    Plain kopf gives up at a refusal, and ignores the namespaces that only a later list shows.
+    kopf normally gives up at a refusal. It also ignores the namespaces that only a later list
+    shows, so those are passed on as added. The manager's own watch reports the refusal.
     """
     while True:
         with suppress(internals.ApiRefusal):

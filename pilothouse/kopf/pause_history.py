@@ -12,12 +12,14 @@ _REMEMBERED = 400
 
 class PauseHistory:
     def __init__(self) -> None:
-        self._in_force: dict[PauseScope, float] = {}  # Each with the time at which it began.
-        # Each has its end as `expires_at`. kopf's thread reads the list, so it is only replaced.
+        # The values are the times at which they began.
+        self._in_force: dict[PauseScope, float] = {}
+        # An ended pause has its end time in `expires_at`. kopf's thread reads this list, so it is
+        # replaced and never edited.
         self._ended: list[PauseScope] = []
 
     def update(self, pauses: Sequence[PauseScope]) -> None:
-        """Take in the controller's pauses, which may include some that ended before it started."""
+        """Update the history. Some of `pauses` may have ended before the controller started."""
         now, before = time.time(), self._in_force
         began = {pause.id: since for pause, since in before.items()}
         in_force = {
@@ -36,7 +38,7 @@ class PauseHistory:
         self._in_force = in_force  # This comes last, so that kopf's thread misses no pause.
 
     def seconds_paused(self, key: Key, start: float) -> float:
-        """Return for how long pauses that have now ended covered the object after `start`."""
+        """Return how many seconds after `start` the object spent under pauses that have ended."""
         total = 0.0
         # A run may start as soon as a pause has expired, which can be before the next update.
         expired = [

@@ -1,4 +1,4 @@
-"""Says why kopf has paused itself for a peer. kopf does the peering, and this only reads it."""
+"""Reports why kopf has paused itself for a peer. kopf does the peering, which this only reads."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -13,7 +13,7 @@ _KINDS = ("KopfPeering", "ClusterKopfPeering")
 
 
 class Peering:
-    """It lives on kopf's thread."""
+    """Follows kopf's peering objects and its pause toggle. It runs on kopf's thread."""
 
     def __init__(self, settings: Any, identity: str, report: Callable[[str], None]) -> None:
         """`report` gets the reason for a pause whenever it changes, and "" when the pause ends."""

@@ -1,6 +1,6 @@
-"""Holds the Events that kopf posts while a pause covers their object.
+"""Delays the Events that kopf posts about an object until a pause on that object has ended.
 
-kopf posts them from a queue, after the run that asked for them has ended.
+kopf posts Events from a queue, after the run that asked for them has ended.
 """
 
 import asyncio
@@ -60,4 +60,4 @@ class PostWrappers:
                 await until_free(self._manager, self._kopf, controller, key)
 
         if not await try_to_post():
-            self._held.create_task(post_when_free())  # Other objects' Events go on.
+            self._held.create_task(post_when_free())  # Other objects' Events are not delayed.

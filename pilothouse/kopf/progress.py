@@ -23,7 +23,7 @@ _TRIGGERS: dict[str, TriggerType] = {
     "delete": "deleted",
     "resume": "startup",
 }
-# A resume is left out, because the object does not show whether it has been handled.
+# The reasons that kopf's stored state can show. It cannot show whether a resume has been handled.
 STORED_REASONS = ("create", "update", "delete")
 _OUTSIDE_CYCLES = ("event", "timer", "daemon")  # These handlers run outside a `HandlingCycle`.
 _KOPF = ""  # This stands in for a handler's id when kopf itself fails.
@@ -43,18 +43,23 @@ class ObjectProgress:
     failures: dict[str, Failure] = field(default_factory=dict)  # The keys are handlers' ids.
     due: dict[str, Timer] = field(default_factory=dict)  # Each handler's next call.
     ignored: tuple[float, Cause] | None = None  # The last edit, if it called no handler.
-    is_selected: bool | None = None  # Whether any handler matches it, once a pass has shown that.
+    # Whether any handler matches. It is None until a pass shows that.
+    is_selected: bool | None = None
     notes: HandlerNotes = field(default_factory=HandlerNotes)
 
     def causes_of(self, run: KopfRun, kind: Kind) -> list[Cause]:
-        """Return the edit that the handlers answered. kopf's own patch often starts the pass."""
+        """Return the causes to record for a run.
+
+        kopf's own patch often triggers the pass, so this looks for the edit that the handlers
+        handled.
+        """
         causes, cycle = run.work.causes, run.cycle
         if cycle and any(each.type not in _OUTSIDE_CYCLES for each in run.calls):
             causes = [self._cause_of(cycle, kind, run)]
         return [Cause("retry")] * any(each.retry for each in run.calls) + causes
 
     def is_self_triggered(self, run: KopfRun) -> bool:
-        """Return whether only kopf's own writes, or retries with no wait, asked for this pass."""
+        """Return whether only kopf's own writes, or retries with no delay, triggered this pass."""
         if retried := [self.due.get(call.id) for call in run.calls if call.retry]:
             return all(timer and timer.as_cause().is_immediate for timer in retried)
         return run.work.is_self_triggered
@@ -77,7 +82,7 @@ class ObjectProgress:
         return Cause(trigger, kind, run.work.key, tuple(paths), omitted, writer, is_own)
 
     def failed_changes(self) -> dict[str, CallPurpose]:
-        """Return the work of each handler that has failed on a change, by the handler's id."""
+        """Return the `CallPurpose` of each handler that has failed on a change, by its id."""
         return {
             name: call.purpose
             for name, (_, call) in self.failures.items()
@@ -150,12 +155,13 @@ class ObjectProgress:
             self.edits.clear()
 
     def _note_if_ignored(self, run: KopfRun) -> None:
+        """Remember a change by someone else for which kopf called no handler."""
         cause = run.work.causes[0]
         is_retrying = any(each.type == "retry" for each in self.due.values())
         if run.calls:
             self.ignored = None
         elif run.is_selected is not None and cause.paths and not (cause.own_write or is_retrying):
-            # A change of status never replaces an edit.
+            # An ignored change to the status never replaces an ignored edit.
             is_edit_kept = cause.is_status and self.ignored and not self.ignored[1].is_status
             self.ignored = self.ignored if is_edit_kept else (time.time(), cause)
 
@@ -180,7 +186,7 @@ class ObjectProgress:
         return decision
 
     def _clear_terminal_failures(self, run: KopfRun, done: CallPurpose) -> None:
-        """End the failures that kopf gave up on, now that their function has done later work.
+        """Clear the terminal failures of a function that has since succeeded for another change.
 
         The function may be registered under several ids, or may have failed in a sub-handler.
         """
@@ -212,9 +218,9 @@ class ObjectProgress:
         self.failures[name] = Failure(streak, call._replace(error=None) if call else None)
 
     def failure_and_timer(self) -> tuple[FailureStreak | None, Timer | None]:
-        """Return the oldest real failure, or else the oldest wait, and its retry.
+        """Return the oldest failure, or else the oldest wait, with the timer of its retry.
 
-        With neither, return the soonest timer.
+        If there is neither, return None and the soonest timer.
         """
         if not self.failures:
             return None, min(self.due.values(), key=lambda timer: timer.at, default=None)

@@ -66,8 +66,8 @@ def source_of(function: Callable[..., object]) -> Source:
     return _source_at(code.co_filename, code.co_firstlineno) if code else _source_at("unknown", 0)
 
 
-# This is needed for every call of a handler. The key is not the function, because a sub-handler
-# is a new closure on each call, and the cache would keep the objects that it refers to.
+# The source is needed for every call of a handler, so it is cached. The key is not the function,
+# because a sub-handler is a new closure on each call, and the cache would keep its variables alive.
 @functools.lru_cache(maxsize=1024)
 def _source_at(file: str, line: int) -> Source:
     return Source(

@@ -1,4 +1,4 @@
-"""A run of kopf's: one pass over an object, one call of a timer, or the life of a daemon."""
+"""Defines a kopf run: one pass over an object, one call of a timer, or the life of a daemon."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -36,14 +36,14 @@ class Refusal(Enum):
 
 
 class Refused(BaseException):
-    """Leaves a pass or a timer's call early. kopf would treat an `Exception` as a failure."""
+    """Ends a pass or a timer's call early. kopf would treat an `Exception` as a failure."""
 
     def __init__(self, refusal: Refusal) -> None:
         self.refusal = refusal
 
 
 class RunRequest(NamedTuple):
-    """The work that kopf asks to start a run for."""
+    """Describes the work for which a wrapper asks the controller to start a run."""
 
     run_type: RunType
     key: Key
@@ -64,9 +64,9 @@ class HandlingCycle(NamedTuple):
 
 
 class CallPurpose(NamedTuple):
-    """The work that kopf gave to a handler. A sub-handler has its parent's purpose."""
+    """The top-level handler and the change that a call is for. A sub-handler has its parent's."""
 
-    handler: Any  # kopf's own object.
+    handler: Any  # kopf's own handler object.
     reason: Any  # kopf's reason for the change. It is None outside a `HandlingCycle`.
     old: Any  # The state from which the change began.
 
@@ -78,12 +78,12 @@ class RunningCall(NamedTuple):
     """A call of a handler that has not returned."""
 
     id: str
-    handler: Any  # As in its `CallPurpose`.
+    handler: Any  # kopf's own object for the top-level handler.
     at: float
 
 
 class CallResult(NamedTuple):
-    """One call of a handler."""
+    """The result of one call of a handler."""
 
     id: str
     type: str
@@ -95,29 +95,33 @@ class CallResult(NamedTuple):
     is_final: bool  # kopf will not call the handler again for this change.
     delay: float | None  # The seconds until its next call, if that is known.
     awaits_children: bool  # Its sub-handlers have not finished.
-    is_waiting: bool  # The error is a `TemporaryError` of the operator's, and kopf will retry.
+    is_waiting: bool  # The handler raised `TemporaryError`, and kopf will retry it.
 
 
 @dataclass(eq=False)
 class KopfRun(Run):
-    """The manager creates it, kopf's thread fills it in, and then the manager records it."""
+    """A run that the manager creates, kopf's thread fills in, and the manager then records."""
 
     request: RunRequest
-    # Any thread may call these two. The first returns the seconds paused since a given time.
+    # Any thread may call these two functions. `paused_since` returns the seconds for which the
+    # object has been paused since a given time.
     paused_since: Callable[[float], float]
     is_paused: Callable[[], bool]
-    # It is called with the target, before and after each write of a task that outlives the run.
+    # This is called before and after each write by a task that outlives the run. The key is that of
+    # the written object.
     on_late_write: Callable[["KopfRun", BackgroundTask, Key], None]
     calls: list[CallResult] = field(default_factory=list)
     # A parent comes before its sub-handler.
     running_calls: list[RunningCall] = field(default_factory=list)
     cycle: HandlingCycle | None = None
     has_ended_cycle: bool = False
-    # What the static filters and the callbacks made of the object, by `id()` of kopf's handler.
+    # The results of the static filters and of the callbacks. The keys are the `id()` of kopf's
+    # handler objects.
     verdicts: Mapping[int, Verdict] = field(default_factory=dict)
     callbacks: dict[int, Verdict] = field(default_factory=dict)
     memory: Any = None  # kopf's memory of the object.
-    # The failed work on earlier changes, by handler's id, and the ids that kopf no longer wants.
+    # `failed` has the handlers that failed on earlier changes, by id. `unwanted` has the ids of
+    # those that no longer match the object.
     failed: Mapping[str, CallPurpose] = field(default_factory=dict)
     unwanted: set[str] = field(default_factory=set)
     error: BaseException | None = None  # A failure of kopf itself, such as a refused patch.
@@ -126,7 +130,8 @@ class KopfRun(Run):
     running_in: object = None  # The current handler's coroutine, or the id of its thread.
     in_handler_since: float | None = None  # The `time.monotonic` at which that handler was called.
     has_begun: bool = False  # A handler has been called.
-    is_withdrawn: bool = False  # A pause came before the first handler, or the canary stopped one.
+    # A pause began before the first handler, or the canary stopped a handler.
+    is_withdrawn: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -174,7 +179,7 @@ class KopfRun(Run):
         }
 
 
-# Tasks and threads that kopf or a handler starts inherit this, and may outlive the run.
+# Tasks and threads that kopf or a handler starts inherit this variable, and may outlive the run.
 current_kopf_run: ContextVar[KopfRun | None] = ContextVar("kopf_run", default=None)
 # The handler that started the calling task or thread.
 current_origin: ContextVar[BackgroundTask] = ContextVar("origin")

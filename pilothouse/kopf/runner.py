@@ -1,4 +1,4 @@
-"""Runs kopf on its own thread, so that a handler which blocks kopf's loop does not block ours.
+"""Runs kopf on its own thread, so that a handler which blocks it does not block the manager.
 
 If the operator starts kopf itself, kopf runs on the event loop of that call.
 """
@@ -27,7 +27,8 @@ from pilothouse.reports.snapshot import Snapshot
 
 log = logging.getLogger("pilothouse.kopf")
 
-_MIN_CLEAN_UP_TIME = 10  # Seconds for daemons and clean-up handlers, even after the grace period.
+# Daemons and clean-up handlers get at least this many seconds, even after the grace period.
+_MIN_CLEAN_UP_TIME = 10
 _BLOCKED_AFTER = 60
 
 
@@ -59,7 +60,7 @@ class KopfRunner(Controller):
         context.startup_checks.append(lambda: self.kinds.is_resolved)
 
     async def start(self) -> None:
-        """Run kopf. If it ends by itself, so does the manager, as `kopf run` would."""
+        """Run kopf. If it ends by itself, stop the manager too, just as `kopf run` would exit."""
         await self._context.prepared.wait()
         if self._is_stopping:
             return
@@ -75,7 +76,8 @@ class KopfRunner(Controller):
         while not self._has_ended():
             await asyncio.wait([self._ended], timeout=0.5)
             self._refuse_peering_with_election()
-        if not (self._is_stopping or self._call):  # A script's host reports how its kopf ended.
+        # For a script, `cli/hosted_script.py` reports how kopf ended.
+        if not (self._is_stopping or self._call):
             raise _stopped_by(self._ended.result())
 
     def _has_ended(self) -> bool:
@@ -102,11 +104,11 @@ class KopfRunner(Controller):
         snapshot["registry_pending"] = not self.kinds.is_resolved
 
     def _is_responsive(self) -> bool:
-        """Return false once a handler has blocked kopf's loop for long, as kopf's probe would."""
+        """Return false if a handler has blocked kopf's loop for long, as kopf's own probe would."""
         return self._heartbeat_at is None or time.monotonic() - self._heartbeat_at < _BLOCKED_AFTER
 
     async def stop(self, deadline: Deadline) -> None:
-        """kopf gives its handlers its own `exit_timeout`, and then runs the clean-up handlers."""
+        """Stop kopf. It waits `exit_timeout` for its handlers, and then runs the clean-up ones."""
         self._is_stopping, earliest = True, time.monotonic() + _MIN_CLEAN_UP_TIME
         was_running = not self._ended.done()
         if self._stop:
@@ -140,7 +142,8 @@ class KopfRunner(Controller):
         scope = {"clusterwide": not namespaces, "namespaces": namespaces, "namespace": None}
         arguments = {**given, **self._arguments, **scope}
         if self._has_election:
-            arguments["standalone"] = True  # As peers of equal priority, replicas would all pause.
+            # Replicas would be peers of equal priority, and would all pause.
+            arguments["standalone"] = True
         self._heartbeat()
         with self_start.bypassing():
             return await instance.spawn_tasks(self.kinds, self._manager, self._webhooks, arguments)

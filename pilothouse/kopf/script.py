@@ -1,4 +1,4 @@
-"""Runs an operator's code, which may start kopf itself, up to the point at which it does."""
+"""Runs an operator's code up to the point at which it starts kopf itself, if it does."""
 
 import logging
 import signal
@@ -20,7 +20,7 @@ _INTERRUPT = signal.SIGURG
 
 
 class Script:
-    """Notes the code's call of kopf, and ends the code there. No handler is called."""
+    """Runs code, and ends it at its call that starts kopf. No handler is called."""
 
     def __init__(self) -> None:
         self.call: ScriptCall | None = None
@@ -30,7 +30,7 @@ class Script:
         self._is_interruptible = False
 
     def run(self, code: Callable[[], object], *, is_main: bool = False) -> None:
-        """Run the code. Afterwards, `call` is its call of kopf, if it has made one.
+        """Run the code. If it tried to start kopf, `call` describes that attempt afterwards.
 
         With `is_main`, wait for the code's threads as Python does when a program ends.
         """
@@ -96,7 +96,7 @@ class Script:
 
 
 def _remove_kopfs_log_handlers() -> None:
-    """Undo `kopf.configure()`, whose handler would print each line again, with secrets unmasked."""
+    """Undo `kopf.configure()`, whose log handler would repeat each line with secrets unmasked."""
     root = logging.getLogger()
     for handler in list(root.handlers):
         if type(handler.formatter).__module__.startswith("kopf."):

@@ -11,7 +11,7 @@ from typing import Any
 
 from pilothouse.kopf.self_start import Spawn, Tasks
 
-POLL = 0.1  # The seconds between looks at a flag that another thread or a signal handler sets.
+POLL = 0.1  # The seconds between checks of a flag that another thread or a signal handler sets.
 
 
 class ScriptCall:
@@ -19,10 +19,10 @@ class ScriptCall:
 
     def __init__(self, arguments: dict[str, Any], modules: set[str]) -> None:
         self.arguments = {name: value for name, value in arguments.items() if value is not None}
-        self.modules = modules  # The modules that the script had imported by then.
+        self.modules = modules  # The modules that the script had imported before this call.
         self.thread = threading.current_thread()
         self.has_started = False
-        self.error: BaseException | None = None  # What kopf has failed with.
+        self.error: BaseException | None = None  # The error that kopf failed with, if any.
         self._loop = asyncio.get_running_loop()
         self._spawn: Spawn | None = None
         self._is_stopping = False
@@ -34,7 +34,7 @@ class ScriptCall:
         return self._has_ended or self._loop.is_closed() or not self.thread.is_alive()
 
     def start(self, spawn: Spawn) -> None:
-        """Let the call go on, and start kopf with `spawn`. Any thread may call this."""
+        """Let the waiting call start kopf with `spawn`. Any thread may call this."""
         self._spawn = spawn
 
     def stop(self) -> None:
@@ -42,7 +42,7 @@ class ScriptCall:
         self._is_stopping = True
 
     def note_script_ended(self) -> None:
-        """Note that this thread's code has returned, so that it runs no event loop any more."""
+        """Mark the call as ended if the calling thread made it, as its event loop has stopped."""
         if self.thread is threading.current_thread():
             self._has_ended = True
 
@@ -69,10 +69,10 @@ class ScriptCall:
         return self._is_stopping or _is_flag_set(self.arguments.get("stop_flag"))
 
     async def _relay_stop(self, flag: asyncio.Event) -> None:
-        """Raise kopf's stop flag when the script raises its own, or the manager stops.
+        """Set kopf's stop flag when the script sets its own flag, or when the manager stops.
 
-        kopf is not given the script's flag, because it would wait for a `threading.Event` on a
-        thread that never ends if kopf stops for another reason.
+        kopf is not given the script's flag. It would wait for a `threading.Event` on a thread, and
+        that thread would never end if kopf stopped for another reason.
         """
         try:
             await _until(self._should_stop)
@@ -105,7 +105,7 @@ def _signal_handlers_kept(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
 
 
 def _is_flag_set(flag: Any) -> bool:
-    """Read one of kopf's flags, which is an event or a future, of asyncio or of threads."""
+    """Return whether a flag is set. kopf accepts events and futures, of asyncio or of threads."""
     if flag is None:
         return False
     return bool(flag.is_set() if hasattr(flag, "is_set") else flag.done())

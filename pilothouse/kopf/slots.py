@@ -1,7 +1,8 @@
-"""Paces the start of one kopf controller's runs, so that a pause can hold most of a backlog.
+"""Limits how many kopf runs start at once, so that a pause can still hold most of a backlog.
 
-kopf starts work on every object at once. Here a run needs a slot, and gives it back when it ends or
-once its handler has run for a moment. So handlers that wait for long are not limited in number.
+kopf starts work on every object at once. Here a run needs a slot. It frees the slot when it ends,
+or once its handler has run for `HELD_FOR` seconds. So any number of slow handlers can still run
+together.
 """
 
 import asyncio
@@ -20,15 +21,16 @@ HELD_FOR = 0.1  # The seconds for which a running handler keeps its slot.
 
 class _Waiter(NamedTuple):
     work: Work
-    # It is called with a slot free, or when the wait is dismissed. It returns the run, if any.
+    # This is called when a slot is free, or when the wait is dismissed. It returns the run, if one
+    # has started.
     start: Callable[[], KopfRun | None]
 
 
 class RunSlots:
-    """Passes, timers and kopf's own writes have slots of their own, so none starves another."""
+    """Gives out slots. Each `RunType` has its own, so that no type can starve another."""
 
     def __init__(self, queue: Queue) -> None:
-        self._queue = queue  # It only shows which objects are waiting.
+        self._queue = queue  # The queue is used only to show which objects are waiting.
         self._holders: dict[RunType, set[KopfRun]] = defaultdict(set)
         self._waiting: dict[RunType, deque[_Waiter]] = defaultdict(deque)
         self._next_check: asyncio.TimerHandle | None = None

@@ -1,7 +1,7 @@
-"""Takes the place of one of kopf's watches, and replays the events that a pause has held.
+"""Replaces one of kopf's watches, and replays the events that a pause has held.
 
-An object's held events become one, with its latest state. Replayed one by one, an old event would
-make kopf handle again what another manager has handled since.
+An object's held events are merged into one event with its latest state. If they were replayed one
+by one, kopf would repeat work that another manager has done since.
 """
 
 import asyncio
@@ -21,10 +21,11 @@ _EVENT_TYPES = {"created": "ADDED", "updated": "MODIFIED", "deleted": "DELETED"}
 
 
 class HeldEvent:
-    """An event to replay. It is compared by identity, so handling one never clears a later one."""
+    """An event to replay. Events compare by identity, so handling one never clears a later one."""
 
     def __init__(self, event_type: str | None) -> None:
-        # The object may have come back into a selector by the time of the replay.
+        # `is_gone` decides whether to replay a deletion, since the object may match the selectors
+        # again by then.
         self.type = "ADDED" if event_type == "DELETED" else event_type
 
 
@@ -62,13 +63,14 @@ class WatchStream:
     def __init__(self, controller: KopfController, manager: LoopBridge, kopf: LoopBridge) -> None:
         self.controller, self.manager, self.kopf = controller, manager, kopf
         self.objects: dict[str, WatchedObject] = {}  # The keys are uids.
-        # This holds what the feed delivers, the objects to replay, and None when a peer takes over.
+        # This queue holds what the feed delivers, and the objects to replay. None means that a peer
+        # has taken over.
         self._arrivals: asyncio.Queue[list[CachedObject] | Change | WatchedObject | None] = (
             asyncio.Queue()
         )
 
     async def events(self, namespace: str, peer_pause: Any) -> AsyncIterator[Any]:
-        """Like kopf's own watch, this stops while a peer has priority, and then lists again."""
+        """Yield kopf's watch events. While a peer has priority, yield none, and then list again."""
         while True:
             await peer_pause.wait_for(False)
             arrivals = self._arrivals = asyncio.Queue()

@@ -39,7 +39,7 @@ class WatchWrappers:
             return self._from_informer(
                 given["resource"], given["namespace"], given["operator_paused"]
             )
-        # kopf watches CRDs, namespaces and its peers by itself.
+        # These are kopf's own watches of CRDs, namespaces and peers.
         if (given["resource"].group, given["resource"].plural) == ("", "namespaces"):
             return outages.keep_watching_namespaces(watch, **given)
         events = outages.keep_watching(watch, **given)

@@ -17,7 +17,7 @@ class WebhookCallers:
         self._server: Endpoint | None = None
 
     def expect(self, client_config: Object, configuration: str | None) -> None:
-        """Note where kopf's server is reached, and the name of its managed configurations."""
+        """Note the address of kopf's server, and the name of its managed configurations."""
         self._server = endpoint_of(client_config)
         if configuration:
             self._configurations.add(configuration)

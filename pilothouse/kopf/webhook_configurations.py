@@ -1,4 +1,4 @@
-"""Installs the configurations that `settings.admission.managed` names, shared between replicas."""
+"""Installs the webhook configurations of `settings.admission.managed`, which replicas share."""
 
 import asyncio
 import base64
@@ -40,7 +40,10 @@ class ManagedConfigurations:
         self._changed.set()
 
     async def keep_installed(self) -> None:
-        """Follow the server's address and the cluster's kinds. If cancelled, leave both."""
+        """Keep the entries in step with the server's address and the cluster's kinds.
+
+        When this is cancelled, it takes this replica out of both configurations.
+        """
         if not self._name:
             await asyncio.Event().wait()
         api = Api(self._cluster)
@@ -117,7 +120,7 @@ def _merged(entries: Iterable[Object]) -> list[Object]:
 
 
 def _with_valid_names(entries: Iterable[Object]) -> list[Object]:
-    """kopf names an entry after its handler, but the API server wants distinct DNS names."""
+    """Give each entry a distinct DNS name. kopf uses the handler's id, which may be invalid."""
     named: dict[str, Object] = {}
     for entry in entries:
         labels = re.sub(r"[^a-z0-9.]", "-", entry["name"].lower()).split(".")

@@ -32,7 +32,7 @@ class WebhookOptions(NamedTuple):
 
 
 class DefaultServer:
-    """A server as `settings.admission.server` takes it."""
+    """A webhook server with the interface that `settings.admission.server` expects."""
 
     def __init__(self, options: WebhookOptions) -> None:
         if options.is_taken:

@@ -1,8 +1,8 @@
 """Pauses and records the writes that kopf, or a handler's own client, sends during a run.
 
-The request is sent from kopf's thread or a handler's. Pauses and the recorder belong to the
-manager's event loop. So each write has a task on that loop, which lets the request go and then
-waits for its answer.
+The request is sent from kopf's thread or a handler's thread, but pauses and the recorder belong to
+the manager's event loop. So each write has a task on that loop. The task allows the request to be
+sent, and then waits for its response.
 """
 
 import asyncio
@@ -57,7 +57,7 @@ def intercept(manager: LoopBridge, request: HttpRequest) -> Exchange | None:
 
 
 class _PostedEvent(Exchange):
-    """Notes the refusal of one of kopf's own Events, which kopf only logs."""
+    """Reports that one of kopf's own Events was forbidden. kopf itself only logs that."""
 
     def __init__(
         self, manager: LoopBridge, events: EventHistory, namespace: str, request: HttpRequest
@@ -90,7 +90,7 @@ class _Write(Exchange):
         super().__init__(request)
         self._manager, self._run, self._url = manager, run, url
         self._origin = current_origin.get(BackgroundTask("kopf", ""))
-        # The manager's loop uses these.
+        # Only the manager's loop uses these two attributes.
         self._task: asyncio.Task[None] | None = None
         self._answered: asyncio.Future[HttpAnswer] | None = None
 
@@ -113,6 +113,10 @@ class _Write(Exchange):
 
     @contextmanager
     def _supervised(self, may_wait: bool, allow: _Reply) -> Iterator[None]:
+        """Start the write's task on the manager's loop, and give it the response afterwards.
+
+        The task calls `allow` with None once the request may be sent, or else with an error.
+        """
         if self._manager.is_closed:
             raise ClientRevoked("The manager has stopped")
 
@@ -131,20 +135,21 @@ class _Write(Exchange):
         try:
             yield
         finally:
-            # The sender does not wait for the record, or the handlers that react to this write
-            # would overtake it. The write is still recorded before its run ends.
+            # The sender does not wait until the write is recorded. If it did, the handlers that
+            # react to this write would overtake it. The write is still recorded before its run
+            # ends.
             self._manager.call_soon(self._finish)
             self._manager.let_tasks_run()
 
     def _finish(self) -> None:
-        """Pass the answer on. If the sender gave up while a pause held it, stop waiting."""
+        """Give the response to the write's task. If the request was never sent, cancel the task."""
         if self._answered and not self._answered.done():
             self._answered.set_result(self.answer)
         elif self._task:
             self._task.cancel()
 
     async def _supervise(self, may_wait: bool, allow: _Reply) -> None:
-        """Run on the manager's loop. It raises if the write may not be sent."""
+        """Allow and record the write, on the manager's loop. Raise if it may not be sent."""
 
         def send() -> asyncio.Future[HttpAnswer]:
             self._answered = asyncio.get_running_loop().create_future()
@@ -212,6 +217,7 @@ def _is_in_event_loop() -> bool:
 
 
 def is_the_cluster(url: SplitResult, config: ClusterConfig) -> bool:
+    """Return whether the URL leads to the API server of `config`."""
     server = urlsplit(config.server)
     if config.in_cluster and f"{url.hostname}.".startswith("kubernetes.default."):
         return True

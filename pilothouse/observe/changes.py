@@ -20,7 +20,7 @@ class ChangeRecorder:
     def __init__(
         self, kind: Kind, context: ControllerContext, since: str, on_gone: Callable[[Kind], None]
     ) -> None:
-        """Start the watch. `on_gone` is called when it finds that the kind is no longer served.
+        """Start the watch. `on_gone` is called if the cluster stops serving the kind.
 
         An object in the first list is recorded as created only if it is newer than `since`.
         """

@@ -24,6 +24,7 @@ class RunningTotals:
         return reading.counters.get("total", 0) < self._last.counters.get("total", 0)
 
     def restart(self) -> None:
+        """Count the next reading from zero, because the operator has restarted."""
         self._last = Reading()
 
     def add(self, reading: Reading, now: float) -> None:
@@ -63,6 +64,7 @@ def _rounded(value: float | None) -> int | None:
 
 
 def _bucket_bound_ms(recent: Counters, rank: float) -> float | None:
+    """Return the upper bound of the first histogram bucket with at least `rank` samples."""
     enough = (le for le, count in recent.items() if isinstance(le, float) and count >= rank)
     bound = min(enough, default=math.inf) * 1000
     return None if math.isinf(bound) else round(bound, 6)

@@ -1,4 +1,4 @@
-"""`--observe`: keeps one watch for each kind that the patterns stand for."""
+"""Implements `--observe`, by keeping one watch for each kind that the patterns match."""
 
 import asyncio
 import logging
@@ -19,7 +19,8 @@ from pilothouse.reports.wording import listed
 
 log = logging.getLogger("pilothouse.observe")
 
-# Each kind costs a connection for each watched namespace. Named kinds are not counted.
+# Each kind costs a connection for each watched namespace. Kinds that are given by name do not count
+# towards this limit.
 MAX_WILDCARD_KINDS = 200
 
 _GroupKind = tuple[str, str]
@@ -35,7 +36,7 @@ class ObservedKinds(Controller):
 
     def __init__(self, patterns: Sequence[KindPattern], context: ControllerContext) -> None:
         self._context = context
-        # A kind belongs to the first search that finds it, so the named ones come first.
+        # A kind belongs to the first search that finds it, so searches by name come first.
         ordered = sorted(patterns, key=lambda each: each.is_wildcard)
         self._searches = [search_for(each, context.connection.api) for each in ordered]
         self._matches: dict[_GroupKind, _Match] = {}
@@ -62,7 +63,10 @@ class ObservedKinds(Controller):
             snapshot["observed"] += self._statuses(search)
 
     def _statuses(self, search: Search) -> Iterator[ObservedStatus]:
-        """Yield a status for each of the search's kinds, and one with no kind for what it lacks."""
+        """Yield a status for each kind that the search has found.
+
+        If the search has a problem or has found nothing, also yield a status with no kind.
+        """
         for key, match in self._matches.items():
             if match.search is search:
                 informer = self._recorders[key].informer
@@ -117,7 +121,8 @@ class ObservedKinds(Controller):
             for resource in search.found:
                 matches.setdefault(group_kind(resource.kind), _Match(search, resource))
         counted = [key for key, match in matches.items() if match.search.pattern.is_wildcard]
-        counted.sort(key=lambda key: key not in self._matches)  # A new kind displaces no other.
+        # Kinds that are already observed come first, so a new kind never displaces one.
+        counted.sort(key=lambda key: key not in self._matches)
         left_out = [matches.pop(key) for key in counted[MAX_WILDCARD_KINDS:]]
         return matches, left_out
 

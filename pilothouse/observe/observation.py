@@ -1,4 +1,4 @@
-"""Explains an observed object from its own status, as its operator runs elsewhere."""
+"""Explains an observed object from its own status alone, since its operator runs elsewhere."""
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.shared import SharedCache

@@ -54,8 +54,8 @@ def _check_size(size: int) -> None:
 
 def _trust(target: ScrapeTarget) -> ssl.SSLContext | bool:
     if target.ca_file is None:
-        # Kubebuilder's default certificate is made at each start, so nothing can verify it. That
-        # is accepted only with the token that can do no more than read metrics.
+        # Kubebuilder creates its default certificate at each start, so nothing can verify it.
+        # Verification is skipped only with the ServiceAccount's token, which can only read metrics.
         return target.account is None
     try:
         context = ssl.create_default_context(cafile=target.ca_file)

@@ -1,4 +1,4 @@
-"""`--scrape`: reads one operator's metrics page at an interval."""
+"""Implements `--scrape`, by reading one operator's metrics page at an interval."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ _JITTER = 2  # A process may misreport its own start time by this many seconds.
 
 
 class Scraper(Controller):
-    """Only the leading manager scrapes. It needs no cluster, unless the token comes from there."""
+    """Scrapes one target while this manager leads. It uses the cluster only to get a token."""
 
     def __init__(
         self,

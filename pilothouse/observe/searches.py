@@ -1,4 +1,4 @@
-"""Finds the kinds that one `--observe` pattern stands for, and follows them as they change."""
+"""Finds the kinds that one `--observe` pattern matches, and keeps that list up to date."""
 
 import asyncio
 import logging
@@ -20,8 +20,8 @@ from pilothouse.registry.crds import CRD
 
 log = logging.getLogger("pilothouse.observe")
 
-# Discovery lags behind a CRD, so a group is read at every look for this many seconds after one of
-# its CRDs changes. After that it is read only every `_REREAD_EVERY` seconds.
+# Discovery lags behind a change to a CRD. So for this many seconds after such a change, the CRD's
+# group is read at every poll. After that it is read only every `_REREAD_EVERY` seconds.
 _DISCOVERY_LAG = 10
 _REREAD_EVERY = 60
 
@@ -53,7 +53,7 @@ class Search(ABC):
             await asyncio.sleep(self.look_every)
 
     def note_gone(self, kind: Kind) -> None:
-        """Take note that a watch has found that the cluster no longer serves this kind."""
+        """Drop a kind whose watch has found that the cluster no longer serves it."""
         self.found = [each for each in self.found if each.kind != kind]
 
     @abstractmethod
@@ -62,7 +62,7 @@ class Search(ABC):
 
 
 class NamedSearch(Search):
-    """Looks for one kind. It keeps a kind that goes away, so that the failing watch is reported."""
+    """Looks for one kind. A kind that goes away is kept, so that its failing watch is reported."""
 
     look_every = 5  # A name with no group costs a request for every API group.
 
@@ -118,7 +118,7 @@ class CustomSearch(Search):
         super().__init__(pattern, api)
         # The informer stays out of the shared cache, so that no detector judges the CRDs.
         self._crds = Informer(CRD, Scope(metadata_only=True), "", self._crd_changed)
-        self._served: dict[str, list[APIResource]] = {}  # These three are keyed by API group.
+        self._served: dict[str, list[APIResource]] = {}  # These three dicts are keyed by API group.
         self._read_at: dict[str, float] = {}
         self._changed_at: dict[str, float] = {}
 
@@ -159,7 +159,7 @@ class CustomSearch(Search):
         return may_lag or time.monotonic() > read_at + _REREAD_EVERY
 
     async def _read(self, group: str) -> str:
-        """Read a group's kinds. Return the error if it fails, and none of them is known yet."""
+        """Read a group's kinds. Return an error message only if they have never been read."""
         try:
             self._served[group] = await self._api.discovery.kinds_in(group)
         except ApiError as error:

@@ -12,8 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from pilothouse.observe.page import Unreadable
 from pilothouse.reports.text import clip
 
-MAX_LINES = 50_000  # Only the series that we use count.
-MAX_NAMES = 200  # Controllers and webhook paths count together.
+MAX_LINES = 50_000  # Only the lines of the series that we use count towards this limit.
+MAX_NAMES = 200  # The limit for controllers and webhook paths together.
 
 _USED = re.compile(
     rb"^(?:controller_runtime_(?:reconcile_t|max_concurrent|active_workers|webhook_[rl])"

@@ -29,7 +29,7 @@ class ScrapeTarget:
 
     @property
     def is_private(self) -> bool:
-        """Whether a token sent there is hidden from the network."""
+        """Whether a token can be sent safely, because the URL uses https or is on loopback."""
         url = urlsplit(self.url)
         try:
             return url.scheme == "https" or ipaddress.ip_address(url.hostname or "").is_loopback

@@ -9,7 +9,7 @@ from pilothouse.observe.page import Unreadable
 from pilothouse.observe.targets import ScrapeTarget
 
 LIFETIME = 600  # In seconds. The API server issues no token with a shorter life.
-_RENEW_AFTER = 60  # It is short, because a token stops working when its account is recreated.
+_RENEW_AFTER = 60  # This is short, because a token stops working when its account is recreated.
 
 
 class TokenSource:

@@ -1,4 +1,4 @@
-"""One run's view of the shared cache, which shows its dry writes and keeps them from other runs."""
+"""Gives one run a view of the shared cache that includes its own dry-run writes, and no others."""
 
 from collections.abc import Iterator, Mapping
 
@@ -14,7 +14,7 @@ from pilothouse.plan.overlay import ObjectId, Overlay
 
 class OverlaidCache(SharedCache):
     def __init__(self, shared: SharedCache, overlay: Overlay, server: str) -> None:
-        vars(self).update(vars(shared))  # It has the same informers.
+        vars(self).update(vars(shared))  # This shares the informers of the real cache.
         self._overlay, self._server = overlay, server
 
     def lookup(

@@ -1,7 +1,7 @@
-"""Works out what one write would do, given the dry writes that came before it in its run.
+"""Works out what one write would do, given the earlier dry-run writes of its run.
 
-The API server judges the first write to an object by itself. It has not stored that write, so a
-later one is first combined with it, and the server is then asked about the combination.
+The first write to an object is simply sent as a dry run. The API server does not store that write.
+So a later write is first combined with it, and the combination is then sent as a dry run.
 """
 
 import uuid
@@ -36,7 +36,7 @@ class DryWrite:
     server: str
     overlay: Overlay
     send: Callable[[ApiRequest], Awaitable[Answer]]  # Sends a request as a dry run.
-    # Returns a request's object as it is stored, at the given resource version if that is possible.
+    # Returns the stored object that a request is for, at the given resource version if possible.
     stored: Callable[[ApiRequest, str | None], Awaitable[Object]]
 
     async def perform(self) -> Answer:
@@ -83,6 +83,7 @@ class DryWrite:
         return object_id in self.overlay.objects and self.overlay.objects[object_id].is_new
 
     async def _write_first(self) -> Answer:
+        """Perform the run's first write to the object."""
         request = self.request
         status, after = await self.send(request)
         if status == 201:
@@ -94,7 +95,10 @@ class DryWrite:
         return status, after
 
     def _check_same_version(self, before: Object, answer: Object) -> None:
-        """A dry run's answer has the resource version of the object that it started from."""
+        """Mark the overlay as outdated if the dry run did not start from `before`.
+
+        A dry run's response has the resource version of the object that it started from.
+        """
         self.overlay.is_outdated |= version_of(before) != version_of(answer)
 
     def _keep_created(self, after: Object, deleted: PlannedObject | None) -> Answer:
@@ -109,7 +113,7 @@ class DryWrite:
         return 201, after
 
     async def _as_created(self, obj: Object) -> Object:
-        """Return the object as the server would create it, where the server can tell that."""
+        """Return the object as the server would create it, as far as a dry run can show that."""
         obj, uid = merged(obj, {"metadata": _ASSIGNED}), str(uuid.uuid4())
         name = obj["metadata"].get("name") or f"{obj['metadata']['generateName']}{uid[:5]}"
         creation = self.request._replace(method="POST", name="", subresource="", content_type=JSON)
@@ -117,8 +121,9 @@ class DryWrite:
             if not self._is_in_new_namespace():
                 _, obj = await self.send(creation._replace(body=obj))
         except AlreadyExists:
-            # The run has deleted an object of this name. The server checks that last of all, so
-            # the new one is valid. Under another name, it also shows what the server would add.
+            # The run has deleted an object of this name, but only in the plan. The server checks
+            # the name last, so the new object is valid. A dry run under another name shows which
+            # fields the server would add.
             renamed = merged(obj, {"metadata": {"name": f"plan-{uid[:8]}"}})
             with suppress(ApiError):
                 _, obj = await self.send(creation._replace(body=renamed))
@@ -141,12 +146,16 @@ class DryWrite:
         return merged(current, request.sent) if request.content_type == MERGE_PATCH else None
 
     def _with_written_part(self, current: Object, written: Object) -> Object:
-        """Combine two versions. A write sets either the status subresource or all the rest."""
+        """Return `current` with the part that this write sets taken from `written`.
+
+        A write sets either the status subresource, or everything else.
+        """
         if self.request.subresource == "status":
             return _with_status(current, written)
         return _with_status(written, current) if self.request.resource.has_status else written
 
     async def _update_new(self, pending: PlannedObject) -> Answer:
+        """Perform an update of an object that exists only in the plan."""
         request, current, sent = self.request, pending.after, pending.sent
         assert current
         assert sent
@@ -166,6 +175,7 @@ class DryWrite:
         return 200, after
 
     async def _update_again(self, pending: PlannedObject) -> Object:
+        """Return a stored object as this write and the run's earlier writes would leave it."""
         request, before, current = self.request, pending.before, pending.after
         assert before
         assert current
@@ -219,5 +229,5 @@ def _with_status(obj: Object, source: Object) -> Object:
 
 
 def _without_managed_fields(body: Object) -> Object:
-    """The server keeps these itself, and an earlier dry run's would replace the real ones."""
+    """Remove `managedFields`, or those from an earlier dry run would replace the real ones."""
     return without_fields(body, {"metadata": {"managedFields": None}})

@@ -11,7 +11,7 @@ _FIELD_MANAGER = re.compile(rb'"manager":"(%b)/([\w.-]+)"' % OPERATOR_NAME.patte
 
 
 def operators_seen(cache: SharedCache, controllers: Collection[str]) -> set[str]:
-    """Return the names of the operators whose controllers of these names have written objects."""
+    """Return the operators that have written a cached object with one of these controllers."""
     found = {
         match.group(1, _FIELD_MANAGER.groups)
         for informer in cache
@@ -22,7 +22,7 @@ def operators_seen(cache: SharedCache, controllers: Collection[str]) -> set[str]
 
 
 def operators_of(obj: Object | None, controller: str) -> Iterator[str]:
-    """Like `operators_seen`, for one object, which may be of a kind that is not watched."""
+    """Yield the operators that have written this object with a controller of this name."""
     for entry in (obj["metadata"].get("managedFields") or ()) if obj else ():
         operator, _, name = entry.get("manager", "").partition("/")
         if name and name == controller:

@@ -1,4 +1,4 @@
-"""Fills a plan's cache. Whatever keeps it from being complete is an error, and is not retried."""
+"""Checks the cluster, and waits for a plan's cache to fill. A failed list is not retried."""
 
 import asyncio
 from urllib.parse import quote
@@ -36,7 +36,10 @@ async def check_cluster(connection: Connection) -> list[str]:
 
 
 async def _exists(transport: Transport, namespace: str) -> bool | None:
-    """Few operators may read a Namespace. The dry run of an Event in it then gives the answer."""
+    """Return whether the namespace exists, or None if the account has no way to check.
+
+    Few operators may read a Namespace. If this one may not, create an Event in it as a dry run.
+    """
     path = f"/api/v1/namespaces/{quote(namespace)}"
     try:
         try:

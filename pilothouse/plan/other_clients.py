@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from pilothouse.plan.overlay import current_overlay
 
-# Every path through which Kubernetes can be changed has one of these parts.
+# Every API path that can change a cluster matches this pattern.
 _API = re.compile(r"/api/v1/(namespaces|nodes|persistentvolumes)(/|$)|/apis/[^/]+/v\d[^/]*/")
 _CONNECTION = re.compile(
     r"/api/v1/(namespaces/[^/]+/(pods|services)|nodes)/[^/]+/(exec|attach|portforward|proxy)(/|$)"
@@ -19,12 +19,12 @@ _REVIEW = re.compile(r"/apis/auth(entic|oriz)ation\.k8s\.io/[^/]+/(namespaces/[^
 
 
 def is_connection(path: str) -> bool:
-    """Return whether the path reaches into a Pod, a Service or a Node. Even a GET can act there."""
+    """Return whether the path connects to a Pod, Service or Node, where even a GET has effects."""
     return bool(_CONNECTION.search(path))
 
 
 def is_review(path: str) -> bool:
-    """Return whether the path only answers a question, as that of a TokenReview does."""
+    """Return whether the path is that of a review, such as a TokenReview, which stores nothing."""
     return bool(_REVIEW.search(path))
 
 

@@ -1,4 +1,4 @@
-"""Keeps the objects as one run's dry writes would have left them, so that it can read them back."""
+"""Keeps objects as one run's dry-run writes would leave them, so the run can read them back."""
 
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -16,18 +16,18 @@ class ObjectId(NamedTuple):
     server: str
     kind: Kind
     key: Key
-    is_scale: bool = False  # The `scale` subresource has a form of its own, so it is kept apart.
+    is_scale: bool = False  # The `scale` subresource is a Scale object, so it has its own entry.
 
 
 class PlannedObject(NamedTuple):
-    """An object that dry writes have changed. Its dicts are never edited or given to a handler."""
+    """An object that dry-run writes have changed. Its dicts are never edited or handed out."""
 
     before: Object | None  # The object as the cluster has it, or None if it does not exist.
     after: Object | None
     is_deleted: bool = False  # `before` was deleted. `after` may be terminating, or a new object.
     is_only_applied: bool = False  # Every write, other than to the status, was an apply.
     has_generated_name: bool = False
-    sent: Object | None = None  # A new object as the run gave it, without what the server adds.
+    sent: Object | None = None  # A new object as the run sent it, without the server's additions.
 
     @property
     def is_new(self) -> bool:
@@ -68,6 +68,6 @@ class Overlay:
         }
 
 
-# It has the writes of lifespans, and of code that runs as the operator is imported.
+# This overlay has the writes of lifespans, and of code that runs as the operator is imported.
 OUTSIDE_RUNS = Overlay()
 current_overlay: ContextVar[Overlay] = ContextVar("overlay", default=OUTSIDE_RUNS)

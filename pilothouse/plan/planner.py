@@ -39,7 +39,7 @@ from pilothouse.reports.wording import listed, span
 from pilothouse.runtime.lifespans import Lifespans
 from pilothouse.runtime.tasks import spawn
 
-# An object's run is repeated this often at most, if others keep changing what it writes.
+# The most runs for one object. A run is repeated if someone else changes what it writes.
 _TRIES = 3
 _LIFESPAN_TIMEOUT = 60  # seconds
 
@@ -60,7 +60,7 @@ class _Controller:
         self._bucket = run_bucket(registration.rate) if registration.rate else None
 
     async def keep_to_rate(self) -> None:
-        """A dry run may still read from the service that `rate` protects."""
+        """Keep to the controller's `rate`, since a dry run may still call the limited service."""
         if self._bucket:
             now = time.monotonic()
             await asyncio.sleep(self._bucket.reserve(now) - now)
@@ -83,7 +83,10 @@ class Planner:
         self._finished: list[tuple[Run, Overlay]] = []
 
     async def run(self, choose_operator: Callable[[], str]) -> str:
-        """Fill in the plan, and return the name that `choose_operator` gave for the full cache."""
+        """Fill in the plan, and return the operator's name.
+
+        `choose_operator` supplies that name. It is called once the cache is full.
+        """
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._transport.close)
             unchecked = await check_cluster(self._connection)
@@ -217,7 +220,7 @@ class Planner:
             self._plan.failures.append(note("Something else kept changing what the run wrote."))
         for each in run.journal.refused:
             if each.status == 404 and each.verb.startswith(("patch", "update")):
-                continue  # The run has done without an object that does not exist.
+                continue  # The object does not exist, and the reconciler has handled that.
             text = f"The {each.verb} of a {each.kind.kind} was refused: {mask(each.message)}"
             self._plan.failures.append(note(text))
 

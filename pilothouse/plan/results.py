@@ -1,4 +1,4 @@
-"""What a plan has found, and the reading of an overlay into changes."""
+"""Collects the results of a plan, and turns the objects in an overlay into a list of changes."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -53,20 +53,24 @@ class Skipped(NamedTuple):
 class Plan:
     server: str
     with_diffs: bool = False
-    objects: dict[str, int] = field(default_factory=dict)  # How many each controller has.
+    # The number of objects for each controller.
+    objects: dict[str, int] = field(default_factory=dict)
     finished: int = 0  # How many objects have had their run.
     changes: list[PlannedChange] = field(default_factory=list)
     status_changes: list[PlannedChange] = field(default_factory=list)
     failures: list[RunNote] = field(default_factory=list)
     unfinished: list[RunNote] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-    # The operators under whose names these controllers have written the objects that runs wrote.
+    # The operators that `managedFields` names on the objects that the planned runs wrote.
     operators_seen: set[str] = field(default_factory=set)
 
     def add_writes(
         self, controller: str, own: tuple[Kind, Key] | None, written: dict[ObjectId, PlannedObject]
     ) -> None:
-        """Add the net effect of a run's writes. `own` is its object. Its masks must be in use."""
+        """Add the net effect of a run's writes.
+
+        `own` is the reconciled object. The caller must have the run's masks in use.
+        """
         for pending in written.values() if self.with_diffs else ():
             remember(pending.before)
             remember(pending.after)
@@ -102,7 +106,7 @@ class Plan:
 
 
 def _remember_moved_variables(pending: PlannedObject) -> None:
-    """Mask the old value of an environment variable that now comes from a Secret."""
+    """Mask the old value of each environment variable that the plan moves into a Secret."""
     moved = {
         each.get("name")
         for each in _variables(pending.after)

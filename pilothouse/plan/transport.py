@@ -42,7 +42,7 @@ class DryRunTransport(Transport):
 
     @property
     def _overlay(self) -> Overlay:
-        """A client for another cluster belongs to no run, so it uses the calling run's overlay."""
+        """The run's overlay. A client for another cluster has none, so it uses the caller's."""
         return self._own_overlay or current_overlay.get()
 
     async def request(

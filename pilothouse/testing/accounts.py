@@ -29,7 +29,10 @@ class Accounts:
         return str(self._admin.request("POST", path, {"spec": {}})["status"]["token"])
 
     def _account_namespace(self, manager: Manager, watch_namespaces: Sequence[str]) -> str:
-        """Return the account's namespace. Each set of roles gets its own, so that none add up."""
+        """Return the account's namespace.
+
+        Each distinct set of roles gets its own namespace, so that one account never holds two sets.
+        """
         roles = rbac(manager, self._namespace, watch_namespaces)
         earlier = self._granted.setdefault(manager.name, [])
         if roles not in earlier:

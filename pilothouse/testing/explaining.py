@@ -57,7 +57,10 @@ def _ask(thread: ManagerThread, target: Identity) -> Reply:
     }
 
     def complete_reply() -> Reply | None:
-        """The manager waits under a second for the API server, which a busy machine may exceed."""
+        """Return the manager's reply, or None if the manager could not look the object up in time.
+
+        It waits less than a second for the API server, which can take longer on a busy machine.
+        """
         reply = thread.ask(question).result(_TIMEOUT)
         return None if reply["exists"] is None and reply["answers"] else reply
 
@@ -76,7 +79,7 @@ def _result(answer: Answer, reply: Reply, target: Identity, last_runs: LastRuns)
             "outcome": run["outcome"],
             "error": run["error"],
         }
-    # A child has a health of its own, which names no controller.
+    # The health of a child object is listed under an empty controller name.
     judged = {each["controller"]: each for each in reply["health"]}
     return {
         **answer,

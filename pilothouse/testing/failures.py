@@ -26,7 +26,7 @@ class Failure(NamedTuple):
 
 
 def current_failures(runtime: "Runtime") -> Iterator[Failure]:
-    """Yield the failures that no later run has made good. A wait is not a failure."""
+    """Yield the failures that no later run has cleared. A wait is not a failure."""
     for name, activity in runtime.activities.items():
         kind = activity.registration.kind.kind
         for key, first in activity.streaks.items():
@@ -37,7 +37,10 @@ def current_failures(runtime: "Runtime") -> Iterator[Failure]:
 
 
 class FailureLog:
-    """Keeps what the runs' records say about failures, and a manager does not remember."""
+    """Keeps the tracebacks of failed runs, and the failures of deleted objects.
+
+    A manager remembers neither, so they are taken from the runs' records.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()  # Each manager adds records from its own thread.
@@ -54,14 +57,14 @@ class FailureLog:
                 failed = (each["name"] for each in run["tasks"] if each["message"] == run["error"])
                 failure = Failure(controller, run["kind"], key, run["error"], next(failed, ""))
                 self._final[controller, key] = failure
-            # kopf goes on to let the object go, which does not make its handler's failure good.
+            # kopf removes its finalizer in a later run, which does not clear the handler's failure.
             elif (earlier := self._final.get((controller, key))) and not earlier.handler:
                 del self._final[controller, key]
 
     def take_final(self) -> list[Failure]:
-        """Return and forget the terminal errors of the objects that have gone.
+        """Return and forget the terminal errors of deleted objects.
 
-        No run can make such a failure good, so it is reported only once.
+        No later run can clear such a failure, so it is reported only once.
         """
         with self._lock:
             taken, self._final = self._final, {}
@@ -85,12 +88,15 @@ class FailureLog:
 
 
 def _is_for_deletion(run: ReconcileRecord, *, is_kopf: bool) -> bool:
-    """kopf calls delete handlers while the object exists, and lets it go even if they give up."""
+    """Return whether the run was for the object's deletion.
+
+    kopf calls delete handlers while the object exists, and removes its finalizer even if they fail.
+    """
     return run["absent"] or (is_kopf and any(each["type"] == "deleted" for each in run["triggers"]))
 
 
 def _traceback_of(run: ReconcileRecord) -> str:
-    """A playbook has no line of Python, so the places of its failed tasks stand in."""
+    """Return the run's traceback. For a playbook, return the locations of its failed tasks."""
     if 'File "' in run["traceback"]:
         return run["traceback"]
     failed = (each for each in run["tasks"] if each["result"] in FAILED_TASKS)

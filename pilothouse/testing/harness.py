@@ -150,7 +150,7 @@ class Cluster:
 
         self._wait_until_idle(timeout)
         for thread in self._threads:
-            catch_up(thread)  # A problem grows older only if it has been noticed.
+            catch_up(thread)  # A problem ages only from the time at which it is noticed.
         self._detector_clock.advance(length)
         clock.advance(length)
         for thread in self._threads:
@@ -174,7 +174,7 @@ class Cluster:
 
     @property
     def findings(self) -> list[OpenFinding]:
-        """The managers' open findings. Each read has the detectors look at the cluster afresh."""
+        """The managers' open findings. Each read makes the detectors check the cluster again."""
         __tracebackhide__ = True
         return [each for thread in self._running_threads() for each in open_findings(thread)]
 
@@ -202,7 +202,8 @@ class Cluster:
         try:
             self.settle(timeout)
         finally:
-            # A write may set off a loop or a failure, and then it is the better thing to report.
+            # An unexpected write may cause a loop or a failure in `settle`. The write is the more
+            # useful thing to report, so its error takes precedence.
             runs = [run for run in self.reconciles[first:] if run["controller"] in chosen]
             used_kinds = {kind for thread in threads for kind in _used_kinds(thread)}
             idempotence.require_no_changes(runs, baseline, used_kinds)
@@ -233,7 +234,7 @@ class Cluster:
         clock.reset()
         with self.client:
             self._kinds |= self._connection.api.discovery.asked
-            # With no manager to convert them, objects can be read only as they are stored.
+            # No manager is left to convert objects, so they can be read only in the hub version.
             for kind in {self._converted.get(k, k) for k in self._kinds} - {CRD, _NAMESPACE}:
                 try:
                     self._remove_all(kind)

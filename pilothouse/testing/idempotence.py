@@ -26,7 +26,7 @@ _EVENT_GROUPS = "", "events.k8s.io"
 
 
 def choose_controllers(threads: Sequence[ManagerThread], names: Collection[str]) -> set[str]:
-    """Return the controllers to run again, which with no `names` is all of them."""
+    """Return the names of the controllers to run again. If `names` is empty, return them all."""
     __tracebackhide__ = True
     can_run: dict[str, bool] = {}
     for thread in threads:

@@ -17,8 +17,8 @@ from pilothouse.testing.failures import Failure, current_failures
 if TYPE_CHECKING:
     from pilothouse.runtime.runtime import Runtime
 
-# A retry whose whole delay is at most this many seconds counts as unfinished work. The backoff of
-# an object that keeps failing exceeds it after 8 runs, however slow the machine is.
+# A retry with a delay of at most this many seconds counts as unfinished work. The backoff of an
+# object that keeps failing exceeds this after 8 runs, however slow the machine is.
 _SOON = 0.5
 
 # The resource version of each watched object, by kind, namespace and scope.
@@ -55,6 +55,7 @@ def eventually(check: Callable[[], T | None], *, timeout: float = 30, what: str 
 
 
 def progress_of(thread: ManagerThread, client: BlockingClient, api: Api) -> Progress:
+    """Return a manager's progress. It counts as idle only if its cache matches the cluster."""
     before = progress, _, watched = thread.call(_inspect)
     if progress.busy_with:
         return progress

@@ -17,7 +17,7 @@ class StoredChange(NamedTuple):
 
 
 class Baseline:
-    """The cluster as it is when this is created.
+    """Remembers the cluster's current resource version, to compare later states with.
 
     All kinds in the test's control plane share one etcd, and so one series of resource versions.
     """

@@ -19,7 +19,7 @@ _SHUTDOWN_TIMEOUT = 2  # The seconds for which a shutdown waits for the collecto
 
 
 class _Exporter(OTLPSpanExporter):
-    """Logs once that the collector is down. The SDK would log each try, and include the URL."""
+    """Logs one warning when the collector goes down. The SDK would log each try, with the URL."""
 
     _is_down = False
 

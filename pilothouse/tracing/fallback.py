@@ -22,7 +22,7 @@ def as_fallback(provider: trace.TracerProvider) -> Iterator[None]:
 
 
 class _FallbackProvider(trace.ProxyTracerProvider):
-    """Subclasses the proxy provider, by which other code tells that no provider is set yet."""
+    """A provider that looks unset to other code, because it subclasses the proxy provider."""
 
     def __init__(self, provider: trace.TracerProvider) -> None:
         self._provider = provider
@@ -36,7 +36,7 @@ class _FallbackProvider(trace.ProxyTracerProvider):
 
 
 class _LateTracer(trace.Tracer):
-    """Looks for the provider at each span, because code keeps the tracers that it gets."""
+    """Looks up the provider for each span, because code keeps its tracers for a long time."""
 
     def __init__(self, find_tracer: Callable[[], trace.Tracer]) -> None:
         self._find_tracer = find_tracer

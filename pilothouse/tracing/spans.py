@@ -77,7 +77,7 @@ def add_if_missing(record: ReconcileRecord | AdmissionRecord) -> None:
 
 class ApiCall:
     def __init__(self) -> None:
-        self.headers: dict[str, str] = {}  # Sending these lets the API server join the trace.
+        self.headers: dict[str, str] = {}  # These headers let the API server join the trace.
         self.status = 0
 
 

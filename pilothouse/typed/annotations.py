@@ -128,8 +128,8 @@ def _default(info: FieldInfo) -> object:
 
 
 def _shape(annotation: Any, within: tuple[type, ...]) -> Shape:
-    annotation = getattr(annotation, "__value__", annotation)  # a `type` statement
-    annotation = getattr(annotation, "__supertype__", annotation)  # a NewType
+    annotation = getattr(annotation, "__value__", annotation)  # This unwraps a `type` statement.
+    annotation = getattr(annotation, "__supertype__", annotation)  # This unwraps a NewType.
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
     if origin is Annotated:
         return with_annotations(_shape(arguments[0], within), arguments[1:])
@@ -212,7 +212,8 @@ def _array(container: type, item: Shape) -> Shape:
         with suppress(TypeError):
             if len(distinct := container(items)) == len(items):
                 return distinct
-            return dict.fromkeys(items)  # pydantic refuses this, but may make a set of a list.
+            # The list has duplicates. pydantic might accept it as a set, but refuses a dict.
+            return dict.fromkeys(items)
         return items
 
     schema: Object = {"type": "array", "items": item.schema}
@@ -222,7 +223,8 @@ def _array(container: type, item: Shape) -> Shape:
         schema["x-kubernetes-list-type"] = "set"
     shape = Shape(schema, read, container, item=item)
     if list_map := getattr(item.model, "_list_map", None):
-        # The field did not ask for a list map, so a list that cannot be one stays a plain list.
+        # The item's class asks for a list map, and the field did not. So a list that cannot be a
+        # list map stays a plain list.
         with suppress(UnsupportedType):
             return with_annotations(shape, [list_map])
     return shape

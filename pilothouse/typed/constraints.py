@@ -26,7 +26,7 @@ _ROUNDER = 1.5 * 2**52
 
 @dataclass(frozen=True, eq=False)
 class ServerLimits:
-    """Schema keywords that only the API server checks. The class can read any stored value."""
+    """Schema keywords that only the API server checks, so the class can read any stored value."""
 
     keywords: Object
 

@@ -27,7 +27,7 @@ class Model(BaseModel):
 
     model_config = ConfigDict(
         alias_generator=camel_case,
-        arbitrary_types_allowed=True,  # `shape_of_model` refuses them, and names the field.
+        arbitrary_types_allowed=True,  # `shape_of_model` refuses such types, and names the field.
         extra="allow",
         hide_input_in_errors=True,  # Errors are stored, and must not hold an object's values.
         protected_namespaces=(),
@@ -88,7 +88,7 @@ class Model(BaseModel):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
-        """Raise `UnsupportedType` as the class is defined, if a CRD cannot express it."""
+        """Raise `UnsupportedType` when a class is defined that a CRD cannot express."""
         decorators = cls.__pydantic_decorators__
         validators: dict[str, Any] = {**decorators.field_validators, **decorators.model_validators}
         for name, each in validators.items():
@@ -97,7 +97,8 @@ class Model(BaseModel):
                 raise UnsupportedType(
                     f"{where}: the API server cannot run {name}; use a Rule or `add_validator`"
                 )
-        # A class that names a later one, or lacks its type arguments, is checked at its first use.
+        # A class with a forward reference, or without its type arguments, is checked at its first
+        # use instead.
         if cls.__pydantic_complete__ and not cls.__pydantic_generic_metadata__["parameters"]:
             shape_of_model(cls)
 
@@ -207,5 +208,6 @@ class Condition(Model):
     observed_generation: Annotated[int | None, ServerLimits({"minimum": 0})] = None
     last_transition_time: datetime | None = None
 
-    # Every list of conditions has this in its CRD. Like the limits, only the API server checks it.
+    # In a CRD, every list of conditions is a list map keyed by `type`. Only the API server checks
+    # that the keys are unique.
     _list_map: ClassVar[ListMap] = ListMap("type")

@@ -47,7 +47,7 @@ class Quantity:
 
     @property
     def spelling(self) -> str | int:
-        """The string or the whole number that stands for this quantity in JSON."""
+        """The string or the whole number that represents this quantity in JSON."""
         return self._spelling
 
     def __str__(self) -> str:

@@ -19,7 +19,7 @@ _DATE_TIME = _DATE + r"T([01]\d|2[0-3]):\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
 
 
 def as_integer(value: Any) -> Any:
-    """Read an integer as the API server does: 1.0 is one, and a number over 64 bits is not.
+    """Read an integer as the API server does, which accepts 1.0 and refuses more than 64 bits.
 
     A number that is too large is wrapped in a list, so that pydantic refuses it.
     """
@@ -31,7 +31,8 @@ def as_integer(value: Any) -> Any:
 def _parsed(parse: Callable[[str], date], pattern: str) -> Reader:
     def read(value: Any) -> Any:
         if isinstance(value, datetime) and value.tzinfo is None:
-            return value.isoformat()  # pydantic refuses the string: a time needs its zone.
+            # A time needs a zone, so return a string, which pydantic refuses.
+            return value.isoformat()
         with suppress(ValueError):
             if isinstance(value, str) and re.fullmatch(pattern, value.upper(), re.ASCII):
                 return parse(value.upper())

@@ -24,13 +24,14 @@ class UnsupportedType(TypeError):
 class Shape:
     schema: Object
     read: Reader = lambda value: value
-    empty: Callable[[], Any] = lambda: None  # makes the placeholder for a missing required value
+    # This makes the placeholder for a missing required value.
+    empty: Callable[[], Any] = lambda: None
     # The printer columns, each with its relative JSONPath and its type.
     columns: tuple[tuple[Column, str, str], ...] = ()
-    item: "Shape | None" = None  # only for a list or a dict
-    # Only for a model.
+    item: "Shape | None" = None  # The shape of the items of a list or a dict.
+    # These two are set only for a model.
     model: type[BaseModel] | None = None
-    fields: dict[str, "Shape"] = field(default_factory=dict)  # by JSON name
+    fields: dict[str, "Shape"] = field(default_factory=dict)  # The keys are JSON names.
 
     def read_fields(self, data: Object) -> Object:
         """Read each field. Like the API server, drop a null from a field that is not nullable."""

@@ -12,7 +12,7 @@ from pilothouse.typed.quantity import Quantity
 
 
 def camel_case(name: str) -> str:
-    """Convert to camelCase. pydantic's function would give `k8SVersion` and `from_`."""
+    """Convert to camelCase. pydantic's `to_camel` gives `k8SVersion`, and keeps `from_`."""
     first, *rest = name.split("_")
     return first + "".join(word[:1].upper() + word[1:] for word in rest)
 
@@ -71,6 +71,6 @@ def fields_of(model: BaseModel, *, as_patch: bool = False) -> Object:
 
 
 def _is_default(dumped: object, field: FieldInfo) -> bool:
-    if field.is_required():  # It holds a placeholder, which is always empty.
+    if field.is_required():  # An unset required field holds a placeholder, which is always empty.
         return not dumped
     return bool(dumped == to_json_value(field.get_default(call_default_factory=True)))

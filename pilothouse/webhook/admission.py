@@ -113,6 +113,7 @@ def _cause(error: BaseException, kind: Kind, obj: Object) -> BaseException:
 
 
 def _refusal(error: BaseException, handler: Handler, kind: Kind, name: str) -> ApiError:
+    """Convert a handler's exception to the error that the user gets. A crash is logged too."""
     if isinstance(error, Invalid):
         return error.about(kind, name)
     if isinstance(error, ApiError):

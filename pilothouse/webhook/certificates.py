@@ -43,7 +43,8 @@ class Certificates:
         self._client_ca = client_ca
         self._self_signed = None if folder else self_signed(hosts)
         self._error = ""
-        self.renewed_lifetime = 0.0  # in seconds; set once a certificate has been replaced
+        # The certificate's lifetime in seconds. It is 0 until the first renewal.
+        self.renewed_lifetime = 0.0
         try:
             self._use(self._read())
         except (OSError, ValueError) as error:
@@ -164,7 +165,10 @@ def issue(
     authority: bytes | None = None,
     lifetime: timedelta = _TEN_YEARS,
 ) -> Pems:
-    """Create a key and its certificate. `authority` is the signer's PEMs, or None to self-sign."""
+    """Create a key and its certificate.
+
+    `authority` is the signer's certificate and key as PEM. Without it, the result is self-signed.
+    """
     signer = key = ec.generate_private_key(ec.SECP256R1())
     issuer = subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
     if authority:

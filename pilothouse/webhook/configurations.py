@@ -47,8 +47,8 @@ class Route:
 def routes_of(served: WebhookPath) -> list[Route]:
     """Return one route, or several if the handlers' selectors, timeouts or policies differ.
 
-    The API server applies those options per entry. So each run of handlers with the same options
-    gets its own address below the path. No registered path can equal that address.
+    The API server applies those options per entry. So each group of consecutive handlers with the
+    same options gets its own address below the path. No registered path can equal that address.
     """
     parts = served.parts()
     if len(parts) == 1:
@@ -130,7 +130,10 @@ def _entry(
 
 
 def _namespace_selector(route: Route, exempt: Sequence[str]) -> Selector:
-    """By default, exclude the namespaces whose objects a failed webhook needs to recover."""
+    """Return an entry's namespace selector.
+
+    By default it excludes the namespaces that the webhook's own Pods need in order to start again.
+    """
     if route.routing.namespace_selector is not None:
         return route.routing.namespace_selector
     kinds = [handler.kind for handler in route.handlers]

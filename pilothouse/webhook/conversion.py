@@ -60,6 +60,7 @@ def _step(
     obj: Object,
     schema: Object | None,
 ) -> Object:
+    """Call one conversion function, and copy over the fields that it did not set."""
     given = origin.present(orjson.loads(orjson.dumps(obj)))
     returned = function(given)
     expected = dict if isinstance(returned, dict) else target.model or dict

@@ -41,7 +41,8 @@ def _fill(
         if key in mentioned:
             if isinstance(value, dict) and isinstance(mentioned[key], dict):
                 _fill(value, made.setdefault(key, {}), mentioned[key], inner, (*path, key))
-        # The function alone chooses the keys of a map, or of a part that has no schema.
+        # Keys are not copied into a map, or into a part that has no schema. The function decides
+        # which keys those have.
         elif not schema or not path or key in schema.get("properties", ()):
             made[key] = _pruned(value, inner or OPEN, (*path, key))
 

@@ -30,7 +30,7 @@ from pilothouse.webhook.review import Decision, bad_request
 log = logging.getLogger("pilothouse.webhook")
 
 MAX_BYTES = 128 * 1024 * 1024  # A review can hold a whole list of objects.
-TIMEOUT = 30  # the API server's timeout, in seconds
+TIMEOUT = 30  # The API server's timeout, in seconds.
 _THREADS = 8
 _MOST_FAILURES = 1000
 _CRD_KEPT_FOR = 1  # seconds
@@ -95,7 +95,10 @@ class ConversionEndpoint:
         return result.error
 
     async def _crd_schemas(self, kind: Kind) -> dict[Kind, Object]:
-        """Return the CRD's schema of each version, or nothing if unneeded or unreadable."""
+        """Return each version's schema from the CRD.
+
+        Return an empty dict if classes define every version, or if the CRD cannot be read.
+        """
         versions = [each for each in self.converter.kinds if group_kind(each) == group_kind(kind)]
         if all(each in self.converter.class_schemas for each in versions):
             return {}

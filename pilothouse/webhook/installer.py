@@ -26,9 +26,10 @@ from pilothouse.webhook.server import PROBE_ANSWER, PROBE_PATH
 log = logging.getLogger("pilothouse.webhook")
 
 _PROBE_TIMEOUT = 10
-_FOR_CONVERSIONS: tuple[WebhookType] = ("validating",)  # A conversion cannot be probed directly.
-_CRD_POLL = 1  # Seconds. The API server delays a new kind's first objects by 2 s.
-_CONVERTED_BY = "pilothouse/converted-by"  # a CRD annotation that holds the operator's name
+# A conversion webhook cannot be probed directly, so a webhook of this type is probed instead.
+_FOR_CONVERSIONS: tuple[WebhookType] = ("validating",)
+_CRD_POLL = 1  # In seconds. The API server delays a new kind's first objects by 2 s.
+_CONVERTED_BY = "pilothouse/converted-by"  # This annotation on a CRD holds the operator's name.
 
 
 @dataclass(eq=False)
@@ -39,7 +40,7 @@ class Installer:
     paths: Sequence[WebhookPath]
     url: str
     own_ca: Callable[[], bytes]
-    hubs: Sequence[Kind]  # of the kinds that have conversions
+    hubs: Sequence[Kind]  # The hub version of each kind that has conversions.
 
     def __post_init__(self) -> None:
         self.url = self.url.rstrip("/")
@@ -128,8 +129,8 @@ class Installer:
         for crd in filter(self._owns_conversion, await self._crds()):
             if not was_last[KINDS["validating"]]:
                 await self._point_conversion(crd, self._replicas.writer_url)
-            # If there is no earlier webhook to restore, this one stays. With no conversion webhook,
-            # objects would lose fields.
+            # If there is no earlier conversion webhook to restore, ours stays in the CRD. Without
+            # one, objects would lose fields.
             elif displaced := _annotations(crd).get(DISPLACED):
                 annotations = {DISPLACED: None, _CONVERTED_BY: None}
                 await self._set_conversion(crd, json.loads(displaced), annotations)
@@ -219,7 +220,7 @@ class Installer:
                 if is_ours and PROBE_ANSWER not in error.message:
                     return error.message.rpartition("failed to call webhook: ")[2]
                 if is_ours or error.code < 500:
-                    return ""  # The probe answered, or this account may not send it.
+                    return ""  # The probe has arrived, or this account may not send it.
             await asyncio.sleep(0.01)
         return "it has not taken up the configuration"
 

@@ -1,4 +1,4 @@
-"""Lets several replicas share one webhook configuration, which the last to stop removes.
+"""Lets several replicas share one webhook configuration. The last replica to stop removes it.
 
 Each replica keeps an annotation with its URL and CA on the configuration, and renews it like a
 Lease. That needs no permission beyond writing the configuration. One replica, the writer, supplies
@@ -25,25 +25,25 @@ from pilothouse.kube.kind import Kind, Object, likely_plural
 log = logging.getLogger("pilothouse.webhook")
 
 RENEW_EVERY = 5.0  # seconds
-EXPIRES_AFTER = 15.0  # seconds without a renewal, after which a replica counts as dead
-# The annotation that saves the entries which --webhook-url replaced. The last replica restores
-# them.
+EXPIRES_AFTER = 15.0  # A replica counts as dead after this many seconds without a renewal.
+# This annotation saves the entries that --webhook-url has replaced. The last replica to stop
+# restores them.
 DISPLACED = "pilothouse/displaced"
 
-_REPLICA = "pilothouse/replica-"  # the prefix of a replica's annotation and field manager
+_REPLICA = "pilothouse/replica-"  # The prefix of a replica's annotation and field manager.
 _WRITER = "pilothouse/writer"
 _TIMEOUT = 10
 
 
 class Endpoint(NamedTuple):
-    url: str  # empty behind a Service
+    url: str  # It is empty if the replica is reached through a Service.
     ca: bytes
 
 
 class _Replica(NamedTuple):
     endpoint: Endpoint
-    is_serving: bool  # False while it starts or stops
-    renewed: float  # by the API server's clock, so the replicas' clocks may differ
+    is_serving: bool  # It is false while the replica starts or stops.
+    renewed: float  # This is by the API server's clock, so the replicas' clocks need not agree.
 
 
 class SharedConfiguration:
@@ -52,7 +52,7 @@ class SharedConfiguration:
         self._path = APIResource(kind, likely_plural(kind), False, has_status=False).path(name=name)
         self._stored = kind.new(name)
         self._id = _REPLICA + uuid.uuid4().hex[:12]
-        self._entries: list[Object] | None = None  # None while this replica starts or stops
+        self._entries: list[Object] | None = None  # It is None while this replica starts or stops.
         self._has_new_entries = self._has_joined = False
         self._replicas: dict[str, _Replica] = {}
         self._writer = ""
@@ -101,10 +101,10 @@ class SharedConfiguration:
                 problem = str(error)
 
     async def leave(self, remaining: list[Object] | None = None) -> bool:
-        """Hand over to another replica, or else remove the entries. Return whether this was last.
+        """Hand over to another replica, or else remove the entries.
 
-        The last replica leaves the `remaining` entries in place. If that is None, it deletes the
-        configuration.
+        Return True if this was the last replica. The last replica leaves the `remaining` entries in
+        place. If `remaining` is None, it deletes the configuration.
         """
         self._entries = None
         await self.renew()
@@ -115,7 +115,7 @@ class SharedConfiguration:
                 if self._writer in serving and serving[self._writer].renewed > began:
                     return False
                 if not serving:
-                    with suppress(StaleObject, NotFound):  # another replica has just written
+                    with suppress(StaleObject, NotFound):  # Another replica has just written.
                         await self._remove(remaining)
                         return True
                 await asyncio.sleep(RENEW_EVERY / 20)
@@ -125,14 +125,11 @@ class SharedConfiguration:
         async with self._lock:
             while True:
                 await self._annotate()
-                with suppress(StaleObject, NotFound):  # another replica has just written
+                with suppress(StaleObject, NotFound):  # Another replica has just written.
                     return await self._update(self._read_replicas())
 
     async def _annotate(self) -> None:
-        """Renew this replica's annotation.
-
-        That also creates the configuration and reads it back.
-        """
+        """Renew this replica's annotation, which also creates and reads back the configuration."""
         url, ca = self._endpoint()
         own = {"url": url, "ca": ca.decode("latin-1"), "serving": self._entries is not None}
         # The timestamp makes each write a change, so that the API server records its time.
@@ -174,6 +171,7 @@ class SharedConfiguration:
         return expired
 
     async def _update(self, expired: list[str]) -> None:
+        """Remove the expired replicas, and write this replica's entries or CA if that is due."""
         annotations: Object = dict.fromkeys(expired)
         stored, offered = self._stored.get("webhooks", []), self._entries
         writer = self._replicas.get(self._writer)

@@ -27,9 +27,9 @@ def bad_request(message: str, code: int = 400) -> ApiError:
 class Decision:
     refusal: ApiError | None = None
     patch: list[Object] = field(default_factory=list)
-    object: Object | None = None  # as the defaulters left it
+    object: Object | None = None  # The object as the defaulters left it.
     warnings: list[str] = field(default_factory=list)
-    ignored: ApiError | None = None  # a timeout that the failure policy Ignore allowed
+    ignored: ApiError | None = None  # A failure that the failure policy Ignore has let through.
 
 
 class Review:
@@ -38,7 +38,7 @@ class Review:
     def __init__(self) -> None:
         self.api_version = _VERSIONS[0]
         self.uid = ""
-        self.resource = "", ""  # the API version and plural in the request's URL
+        self.resource = "", ""  # The API version and plural in the request's URL.
 
     def parse(self, body: bytes) -> tuple[Kind, AdmissionRequest]:
         try:
@@ -56,7 +56,7 @@ class Review:
             raise bad_request(f"the review's apiVersion must be {' or '.join(_VERSIONS)}")
         self.api_version = version
         try:
-            orjson.dumps([[review]])  # orjson's own limit is 254 levels
+            orjson.dumps([[review]])  # orjson's own limit is 254 levels.
         except TypeError:
             raise _too_deep() from None
         named = _typed(request, "resource", dict) or {}
@@ -72,7 +72,7 @@ class Review:
             response["patchType"] = "JSONPatch"
             response["patch"] = base64.b64encode(orjson.dumps(decision.patch)).decode()
         review = {"apiVersion": self.api_version, "kind": "AdmissionReview", "response": response}
-        # Not orjson, which refuses a lone surrogate in a handler's message.
+        # orjson would refuse a lone surrogate in a handler's message, so this uses json.
         return json.dumps(review, default=str).encode()
 
 

@@ -68,7 +68,8 @@ class WebhookServer:
         converter: Converter | None = None,
     ) -> None:
         self.conversions = ConversionEndpoint(converter, client) if converter else None
-        # Admissions wait for this. Conversions do not, since a lifespan may read converted objects.
+        # Admissions wait for this event. Conversions do not, since a lifespan may read converted
+        # objects.
         self.is_open = asyncio.Event()
         self.is_open.set()
         self.in_flight: Counter[str] = Counter({served.path: 0 for served in paths})
@@ -164,7 +165,7 @@ class WebhookServer:
         return decision
 
     async def _parent(self, endpoint: _Endpoint, resource: tuple[str, str]) -> Kind | None:
-        """Return the kind that the subresource belongs to. A `scale` review names only Scale."""
+        """Return the kind that the subresource belongs to. A `scale` review has the kind Scale."""
         api_version, plural = resource
         kinds = {
             r.kind
@@ -209,7 +210,10 @@ def caller_timeout(http: web.BaseRequest, registered: float) -> float:
 
 
 def _has_hung_up(http: web.BaseRequest) -> bool:
-    """Poll the socket itself, because a blocked event loop may not have seen the close yet."""
+    """Return whether the caller has closed the connection.
+
+    This polls the socket, because a blocked event loop may not have seen the close yet.
+    """
     if http.transport is None or http.transport.is_closing():
         return True
     poll = select.poll()

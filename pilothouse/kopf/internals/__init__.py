@@ -1,6 +1,7 @@
-"""The one package that imports kopf, and has all of kopf's private names that we use.
+"""Collects every name that Pilothouse uses from kopf. No other package imports kopf.
 
-Importing it fails if one of those names has gone, which is how a kopf that is too new is refused.
+If a newer kopf has removed one of these names, importing this package fails. That is how such a
+version is refused.
 """
 
 from collections.abc import Iterator
@@ -55,7 +56,10 @@ def watch_selectors(settings: Any, resource: Any) -> list[list[str]]:
 
 
 def edits_finalizers(patch: Any) -> bool:
-    """kopf edits finalizers with a function since version 1.44, and with a merge patch before."""
+    """Return whether a patch changes the finalizers.
+
+    kopf edits them with a function since version 1.44, and with a merge patch before that.
+    """
     return bool(getattr(patch, "fns", None)) or "finalizers" in patch.get("metadata", {})
 
 

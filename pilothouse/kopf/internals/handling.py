@@ -1,4 +1,4 @@
-"""Reads what kopf remembers of an object, in memory and in the notes that it keeps on the object.
+"""Reads kopf's state for an object, from kopf's memory and from the object itself.
 
 Nothing here calls the operator's code.
 """
@@ -26,7 +26,7 @@ class ObjectChange(NamedTuple):
     reason: str  # create, update, delete or resume. Any other value calls no handler.
     old: Any
     new: Any
-    initial: bool  # Resume handlers are due too.
+    initial: bool  # Whether resume handlers are due too.
 
 
 class ProgressRecord(NamedTuple):
@@ -50,7 +50,7 @@ def differs(old: Any, new: Any) -> bool:
 
 
 def wrap_filter(handler: Any, subject: str, key: str, wrap: Callable[[Any], Any]) -> None:
-    """Replace one of a handler's filters. kopf's registry keeps the same, frozen, handler."""
+    """Replace one of a handler's filters in place, although the handler is a frozen dataclass."""
     name = _FILTER_ATTRIBUTES.get(subject, subject)
     value = getattr(handler, name)
     wrapped = {**value, key: wrap(value[key])} if name in ("labels", "annotations") else wrap(value)
@@ -60,7 +60,10 @@ def wrap_filter(handler: Any, subject: str, key: str, wrap: Callable[[Any], Any]
 def read_stored(
     obj: Object, settings: Any, handlers: Iterable[Any], memory: Any
 ) -> StoredState | None:
-    """Return None if kopf's notes are damaged, or if the operator's own class stores them."""
+    """Return the pending change and the progress records that kopf has stored on the object.
+
+    Return None if they are damaged, or if the operator stores them with a class of its own.
+    """
     persistence = settings.persistence
     if not all(map(_is_kopfs_own, (persistence.diffbase_storage, persistence.progress_storage))):
         return None
@@ -98,7 +101,7 @@ def _change(body: Any, persistence: Any, fields: set[Any], memory: Any) -> Objec
 
 
 def _records(body: Any, storage: Any, names: Iterable[str]) -> dict[str, ProgressRecord]:
-    """Leave out each record's message, as it has not been masked."""
+    """Read the named handlers' records. Their messages are left out, since those are not masked."""
     stored = {name: storage.fetch(key=name, body=body) for name in names}
     return {
         name: ProgressRecord(
@@ -133,12 +136,12 @@ def started_handler(memory: Any, name: str) -> Any:
 
 
 def has_exited(memory: Any, name: str) -> bool:
-    """Return whether a timer or a daemon has ended unasked, so that kopf will not restart it."""
+    """Return whether a timer or daemon has ended by itself, so that kopf will not restart it."""
     return bool(memory) and name in memory.daemons_memory.forever_stopped
 
 
 def still_stopping(memory: Any) -> dict[str, str]:
-    """Return the type of each timer or daemon that kopf has asked to stop and waits for, by id."""
+    """Map the id of each timer or daemon that kopf is waiting to stop to its type."""
     started = memory.daemons_memory.running_daemons.copy() if memory else {}
     return {
         name: type_of(daemon.handler)

@@ -18,7 +18,7 @@ Wrapped = Callable[..., Awaitable[Any]]
 class _Function(NamedTuple):
     module: ModuleType
     name: str
-    parameters: str = ""  # Those that the wrapper reads.
+    parameters: str = ""  # The names of the parameters that the wrapper reads.
 
 
 # The key NAME stands for a wrapper method `on_NAME`.
@@ -40,7 +40,7 @@ _wrappers: ContextVar[dict[str, Callable[..., Any]]] = ContextVar("wrappers")
 
 
 def wrap_with(*parts: object) -> None:
-    """Wrap the kopf that this task starts, with the parts' `on_NAME` methods.
+    """Use the parts' `on_NAME` methods as wrappers, for the kopf instance that this task starts.
 
     Each method takes kopf's function, and then that function's arguments.
     """
