@@ -129,7 +129,7 @@ class Store:
 
     @property
     def behind(self) -> bool:
-        return version_number(self.version) < self._awaited
+        return self._awaited > 0 and version_number(self.version) < self._awaited
 
     # Reading.
 

@@ -43,8 +43,8 @@ async def patch(session: Session, obj: Object, merge_patch: Mapping[str, Any]) -
 
 
 async def patch_status(session: Session, obj: Object, status: Mapping[str, Any]) -> Object:
-    kept = session.kept_ready(await session.target_of(obj))
-    if kept is None or "conditions" not in status:
+    kept = session.kept_ready(await session.target_of(obj)) if "conditions" in status else None
+    if kept is None:
         return await edit(session, obj, lambda _: {"status": dict(status)}, status=True)
     sent = conditions_by_type({"status": dict(status)}).get(READY)
     own = sent if sent and kept.is_built_by_run(sent) else None

@@ -42,9 +42,8 @@ class WriteRecorder:
         self._kind = request.resource.kind
         # The watch may deliver this write before its answer comes, so look the object up now.
         self._is_watched, cached = self._cache.lookup(self._kind, request.key)
-        answer_kind = _SCALE if request.subresource == "scale" else self._kind
-        seen = (caller.seen.get(kind, request.key) for kind in (answer_kind, self._kind))
-        copies = filter(None, [*seen, cached])
+        scale = caller.seen.get(_SCALE, request.key) if request.subresource == "scale" else None
+        copies = filter(None, [scale, caller.seen.get(self._kind, request.key), cached])
         self._copy = max(copies, key=lambda each: version_number(each.version), default=None)
 
     def record_error(self, error: ApiError | None) -> None:

@@ -17,7 +17,8 @@ _lock = threading.Lock()  # A kopf handler adds objects from its own thread.
 
 class SeenObjects:
     def __init__(self) -> None:
-        self._entries: LRUCache[tuple[str, str, Key], CachedObject] = LRUCache(_MOST_OBJECTS)
+        # Most runs read only from the cache, so this table is made when it is first needed.
+        self._entries: LRUCache[tuple[str, str, Key], CachedObject] | None = None
 
     def add(self, answer: object, entry: CachedObject | None = None) -> None:
         """Keep a copy of an answer from the API server, if the answer is one stored object."""
@@ -29,12 +30,13 @@ class SeenObjects:
             } if isinstance(answer, dict):
                 entry = entry or CachedObject(answer)
                 with _lock:
+                    self._entries = self._entries or LRUCache(_MOST_OBJECTS)
                     self._entries[api_version, kind, entry.key] = entry
 
     def clear(self) -> None:
         with _lock:
-            self._entries.clear()
+            self._entries = None
 
     def get(self, kind: Kind, key: Key) -> CachedObject | None:
         with _lock:
-            return self._entries.get((kind.api_version, kind.kind, key))
+            return self._entries.get((kind.api_version, kind.kind, key)) if self._entries else None

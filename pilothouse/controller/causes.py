@@ -1,7 +1,7 @@
 """Describes why an object needs a run. A record shows each cause as a trigger."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from pilothouse.cache.store import Change
 from pilothouse.client.journal import bounded_paths, identity
@@ -63,7 +63,8 @@ class Cause:
         return trigger
 
 
-def are_reports(paths: Sequence[str]) -> bool:
+@lru_cache(maxsize=256)
+def are_reports(paths: tuple[str, ...]) -> bool:
     """Return whether all the fields are a status, finalizers or a controller's own notes."""
     return all(is_status_path(path) or path.startswith("metadata.finalizers") for path in paths)
 

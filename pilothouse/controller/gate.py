@@ -36,9 +36,7 @@ class WriteGate:
             for tries in count(1):
                 # The write is noted before the check, so that a pause set in between waits for it.
                 self._under_way[ticket] = WriteUnderWay(key, target, time.time())
-                # A pause lets a run under way finish, and that run may be waiting for this task.
-                is_held = any(self._is_held(k) and not self._is_running(k) for k in (key, target))
-                if _is_in_a_run(run) or not is_held:
+                if _is_in_a_run(run) or not (self._must_wait(key) or self._must_wait(target)):
                     break
                 del self._under_way[ticket]
                 await asyncio.sleep(backoff(tries, 0.05, 1))
@@ -49,6 +47,10 @@ class WriteGate:
             if run.has_ended:
                 run.journal.changes.clear()  # Nothing reads them after the run's end.
                 self.on_late_write(run)
+
+    def _must_wait(self, key: Key) -> bool:
+        # A pause lets a run under way finish, and that run may be waiting for this write.
+        return self._is_held(key) and not self._is_running(key)
 
 
 def _is_in_a_run(run: RunContext) -> bool:

@@ -83,14 +83,17 @@ class WriteSeries:
 
     def end_step(self) -> None:
         """Judge all that has been noted since the last step ended."""
-        for count in (self.steps, self.without_progress, self.without_news):
-            count.add()
+        self.steps.add()
         if self._has_progressed or self._state not in self._earlier_states:
             self.without_news.reset()
+        else:
+            self.without_news.add()
         if self._has_progressed:
             self.is_loop = self._has_progressed = False
             self.without_progress.reset()
             self.triggers = Counter(dict.fromkeys(list(self.triggers)[-_MAX_PATHS:], 0))
+        else:
+            self.without_progress.add()
         self.is_loop |= self.without_news.is_established or self.without_progress.is_established
         if len(self._earlier_states) > _MAX_REMEMBERED:
             self._earlier_states.clear()

@@ -16,13 +16,14 @@ class Repeats:
         self._longest_gap = 0.0
 
     def add(self) -> None:
-        if not self.times:
+        if self.times:
+            self._longest_gap = max(self._longest_gap, self.silence)
+            self._last_at = self._clock.now()
+        else:
             self.reset()
         self.times += 1
-        self._longest_gap = max(self._longest_gap, self.silence)
-        self._last_at = self._clock.now()
-        has_lasted = self._clock.since(self.since) >= LASTING
-        self.is_established = self.times >= self._needed and has_lasted
+        is_frequent = self.times >= self._needed
+        self.is_established = is_frequent and self._clock.since(self.since) >= LASTING
 
     def add_or_restart(self) -> None:
         if self.is_over:

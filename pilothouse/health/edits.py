@@ -164,7 +164,7 @@ def _changes_of(run: Run) -> list[Write]:
         if not 200 <= write["status"] < 300 or write["changed"] is False:
             continue
         is_own = (write["kind"], write["namespace"], write["name"]) == own
-        is_bookkeeping = write["verb"] != "delete" and are_reports(write["paths"])
+        is_bookkeeping = write["verb"] != "delete" and are_reports(tuple(write["paths"]))
         if write["kind"] != "Event" and not (is_own and is_bookkeeping):
             found.append(write)
     return found
