@@ -54,7 +54,7 @@ def _edits(item: Any) -> str:
         lines.append(paragraph(sentences.edit_sentences(edit, ago_in_sentence(edit["at"]))))
         lines += map(_write, edit["wrote"])
     if item["unasked"]:
-        heading = "The controller made these changes although nobody had edited the object:"
+        heading = "Runs made these changes although nobody had edited the object:"
         lines.append(paragraph(heading))
         lines += map(_write, item["unasked"])
     return "\n".join(lines)

@@ -141,7 +141,7 @@ class ControllerCore:
         if request.subresource != "status":
             self._context.write_origins.note(request.resource.kind, request.target, run.origin)
         elif run.kept_ready and run.kept_ready.covers(request.resource.kind, request.key):
-            self.activity.sources.reported.add(request.key)
+            self.activity.sources.ready_changes.reported.add(request.key)
 
     def _is_operators(self, cause: Cause) -> bool:
         """Return whether any controller of this manager made the change."""

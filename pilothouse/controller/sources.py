@@ -18,15 +18,14 @@ from pilothouse.client.connection import Connection
 from pilothouse.client.run_context import OwnerMapper
 from pilothouse.controller.backlog import Backlog
 from pilothouse.controller.children import ChildWatch, ControllingOwner
+from pilothouse.controller.ready_changes import ReadyChanges
 from pilothouse.controller.selection import Selection
 from pilothouse.handlers.crashes import Callback, Crashes, Role
 from pilothouse.handlers.indexing import guarded_keys
 from pilothouse.handlers.reconcile import Request
 from pilothouse.handlers.signatures import handler_name
 from pilothouse.handlers.watch import Filter, NamedBy, Watch, mapper_name, watched_scope
-from pilothouse.kube.conditions import READY, conditions_by_type
 from pilothouse.kube.kind import Key, Kind, Object, require_kind
-from pilothouse.kube.ready import is_from_manager, is_ready_report
 from pilothouse.kube.selectors import Selector
 from pilothouse.registry.registrations import ControllerRegistration
 
@@ -65,8 +64,7 @@ class Sources:
         self.on_own_change: Callable[[Change], None] = lambda change: None
         # With `on_delete`, this says whether an object has the controller's finalizer.
         self.has_finalizer: Callable[[Object], bool] | None = None
-        # With `ready_condition`, the objects whose status the controller has written.
-        self.reported: set[Key] = set()
+        self.ready_changes = ReadyChanges(self.registration.ready_condition)
         self.crashes = Crashes()
         self._guard = partial(self.crashes.guard, Callback(Role.DETECTOR, "handling of events"))
         self.backlog = Backlog(self._guard)
@@ -144,7 +142,7 @@ class Sources:
 
     def deactivate(self) -> None:
         self.active = False
-        self.reported.clear()
+        self.ready_changes.reported.clear()
         self.backlog.clear()
         self.selector_check.clear()
 
@@ -232,13 +230,14 @@ class Sources:
         report = partial(self.listener.on_change, [entry.key], kind)
 
         def enqueue(change: Change) -> None:
-            if not self._is_ready_report(change):
+            if not self.ready_changes.is_own_report(change):
                 self.selector_check.forward(self.primary, change, report)
 
         def handle() -> None:
             was_ours = change.previous is not None and self.takes(change.previous)
             if self.takes(entry):
-                if not was_ours or self._needs_repair(change) or self._passes(when, kind, change):
+                is_filtered = when and was_ours and not self._needs_repair(change)
+                if not is_filtered or self._passes(when, kind, change):
                     enqueue(change)
             elif was_ours:
                 self.listener.on_gone(entry)
@@ -270,31 +269,10 @@ class Sources:
         has_finalizer = self.has_finalizer
         if has_finalizer and has_finalizer(change.old) and not has_finalizer(change.new):
             return True
-        if not self.registration.ready_condition:
-            return False
-        before, after = (conditions_by_type(v).get(READY, {}) for v in (change.old, change.new))
-        return before != after and is_from_manager(after)
-
-    def _is_new_ready_message(self, change: Change) -> bool:
-        """Return whether a manager has changed only the message of the object's Ready condition.
-
-        If that caused a run, two objects that watch each other could run each other without end.
-        """
-        is_kept = self.registration.ready_condition and change.event == "updated"
-        is_message = is_kept and [path[-1] for path in change.paths] == ["message"]
-        return is_message and is_ready_report(change.old, change.new)
-
-    def _is_ready_report(self, change: Change) -> bool:
-        """Return whether to ignore the change, because it is only a manager's report on a run.
-
-        A previous leader's last report can arrive after our first run, and must be corrected. So
-        reports count as changes until this controller has written the object's status itself.
-        """
-        may_be_own = change.event == "updated" and change.entry.key in self.reported
-        return may_be_own and is_ready_report(change.old, change.new)
+        return self.ready_changes.may_be_overwritten(change)
 
     def _forget(self, key: Key) -> None:
-        self.reported.discard(key)
+        self.ready_changes.reported.discard(key)
         self.crashes.forget(self.registration.kind, key)
         if self._selection:
             self._selection.forget(key)
@@ -314,7 +292,7 @@ class Sources:
         owners = child_watch.update(change)
         if not (self.active and owners and child_watch.children.matters(change)):
             return
-        if self._is_new_ready_message(change):
+        if self.ready_changes.is_new_message(change):
             return
         if when and change.previous and self.backlog.length(kind) < MAX_BACKLOG:
             self.backlog.add(kind, handle)
@@ -323,7 +301,7 @@ class Sources:
 
     def _other_changed(self, watch: Watch, change: Change) -> None:
         kind = _kind_of(watch)
-        if not self.active or self._is_new_ready_message(change):
+        if not self.active or self.ready_changes.is_new_message(change):
             return
 
         def handle() -> None:

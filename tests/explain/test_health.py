@@ -223,7 +223,7 @@ def test_why_opens_with_the_health_and_ends_with_the_state(shop, reply):
         "  child-degraded, for 3 d: Deployment default/web → Pod default/web-1: ImagePullBackOff",
         "",
         "  spec.image was edited 2 min ago by kubectl. One run followed, and wrote nothing.",
-        "  The controller made these changes although nobody had edited the object:",
+        "  Runs made these changes although nobody had edited the object:",
         "    changed Deployment default/web 3 d ago: ImagePullBackOff",
         "",
         "  Not checked: ImagePullBackOff",
@@ -244,7 +244,7 @@ def test_why_says_which_of_several_controllers_made_a_change(reply):
     )
     assert set(why().split("\n\n")[1:-1]) == {
         "  In widget:\n"
-        "  The controller made these changes although nobody had edited the object:\n"
+        "  Runs made these changes although nobody had edited the object:\n"
         "    deleted a collection of Deployments in default 3 d ago",
         "  In audit, backup:\n"
         "  spec.image was edited 2 min ago by kubectl. One run followed, and wrote nothing.",
