@@ -27,14 +27,14 @@ class Subscriber:
 class Informer:
     def __init__(self, kind: Kind, scope: Scope, namespace: str, observe: "Observer") -> None:
         self.kind = kind
-        self.namespace = namespace  # If set, it replaces the manager's namespaces.
+        self.namespace = namespace  # If set, only this namespace is watched.
         self.scope = scope
         self.indexes: dict[Hashable, KeysOf] = {}  # All are added before the informer runs.
         self.namespaced = True
         self.subscribers: list[Subscriber] = []
         self.reflectors: dict[str, Reflector] = {}  # by namespace, or "" for all namespaces
         self.namespaces = WatchedNamespaces()  # `run` replaces it with those that it watches.
-        self._first_namespaces: set[str] | None = None  # It is None until the watches start.
+        self._first_namespaces: set[str] | None = None  # None until the watches start.
         self._discovery_fault: Fault | None = None
         self._observe = observe
         self._task: asyncio.Task[object] | None = None
@@ -134,9 +134,10 @@ class Informer:
     def awaited(self) -> list[Reflector]:
         """Return the watches that must work before a controller may act.
 
-        Without patterns, that is all of them. With patterns, others create the namespaces and grant
-        the rights in them, and one such namespace must not hold the rest. So a watch is left out
-        while it is forbidden, and until it first works if it has failed or its namespace is new.
+        Without patterns, every watch must work. With patterns, other people create the namespaces
+        and grant the permissions, and one such namespace must not hold up the others. So a watch is
+        left out while it is forbidden. A watch that has never worked is also left out, if it has
+        failed or its namespace is new.
         """
         if not self.namespaces.patterns:
             return list(self.reflectors.values())

@@ -25,7 +25,7 @@ from pilothouse.reports.crashes import crash_log
 log = logging.getLogger("pilothouse.cache")
 
 _MAX_CONCURRENT = 8
-# Checking a creation only improves its record, so these two limits keep it from delaying the run.
+# Checking a creation only improves the run's record, so these two limits keep the delay short.
 _CREATION_TIMEOUT = 1
 _MAX_WAITING = 32
 
@@ -111,7 +111,7 @@ class SelectorCheck:
 
     async def _find_live(self, informer: Informer, change: Change) -> Object | None:
         failures = count(1)
-        # The rights in a namespace go with it, so asking there would be refused for ever.
+        # A deleted namespace's permissions are gone too, so asking there would always be refused.
         while not informer.namespaces.is_gone(change.entry.key[0]):
             try:
                 found = await self._api.named(informer.kind, *change.entry.key)

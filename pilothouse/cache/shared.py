@@ -66,7 +66,7 @@ class SharedCache:
         informer.stop()
         self._informers = _without(informer, self._informers)
         self._by_kind = _without(informer, self._by_kind)
-        # The observer hears of these objects as it does of one that leaves a watch's selector.
+        # The observer is told that these objects were deleted, as when an object leaves a selector.
         for entry in informer.entries():
             self.observer(informer, Change("deleted", entry, is_one_write=False))
 

@@ -185,7 +185,7 @@ class Change:
     # False for a change found by a list, which may combine many writes.
     is_one_write: bool = True
     is_metadata: bool = False  # The watch sees only metadata, so more may have changed.
-    may_have_entered: bool = False  # It is "created", but may only have begun to match a selector.
+    may_have_entered: bool = False  # The "created" object may only have entered a selector.
 
     @property
     def entries(self) -> tuple[CachedObject, ...]:

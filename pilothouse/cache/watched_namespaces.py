@@ -107,7 +107,7 @@ class WatchedNamespaces:
                 await changed.wait()
 
     def _namespace_changed(self, change: Change) -> None:
-        """A terminating namespace stays watched, as its objects' finalizers may be ours to lift."""
+        """Follow a namespace until it is gone, since its objects may still have our finalizers."""
         name = change.entry.key[1]
         if change.event == "updated" or not self.matches(name):
             return

@@ -69,17 +69,17 @@ class ApiRequest(NamedTuple):
 
     @property
     def is_review(self) -> bool:
-        """Whether it asks a question, as a TokenReview does. Such a POST stores nothing."""
+        """Whether the request only asks a question, as a TokenReview does, and stores nothing."""
         return not self.resource.watchable and self.resource.plural.endswith("reviews")
 
     @property
     def is_create(self) -> bool:
-        """Whether it creates an object that can have an owner, unlike a review or an eviction."""
+        """Whether the request creates a stored object. A review or an eviction does not."""
         return self.method == "POST" and not self.subresource and self.resource.watchable
 
     @property
     def is_write(self) -> bool:
-        """Whether it can change what the cluster stores."""
+        """Whether the request can change what the cluster stores."""
         stores_nothing = self.is_dry_run or self.is_review or self.subresource in _CONNECTIONS
         return self.method in WRITE_VERBS and not stores_nothing
 

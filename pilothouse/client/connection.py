@@ -51,8 +51,8 @@ class Caller:
     admission: bool = False
     # This is set for a client outside any manager, which has its own connection.
     standalone: bool = False
-    # This is asked before each call. A notification could come too late if the event loop is
-    # blocked.
+    # This function is asked before each API call, because news of a lost Lease could come too late
+    # if the event loop is blocked.
     may_act: Callable[[], bool] = lambda: True
     revoked_because: str | None = None
     # Says whether a change to a given child is sure to trigger another run.
@@ -60,7 +60,7 @@ class Caller:
     # Returns the watch that the controller's `owns` has for a kind, if there is one.
     child_informer: Callable[[Kind], Informer | None] = lambda kind: None
     kept_ready: KeptReady | None = None  # This is set for a run with `ready_condition=True`.
-    # The objects that `get_or_create` has returned to this caller, which never prunes them.
+    # The uids of the objects that `get_or_create` has returned. This caller never prunes them.
     kept_uids: set[str] = field(default_factory=set)
     on_write: Callable[[Written], None] = lambda written: None
     seen: SeenObjects = field(default_factory=SeenObjects)
@@ -70,7 +70,10 @@ class Caller:
         self.revoked_because = self.revoked_because or reason
 
     def note_seen(self, obj: object, entry: CachedObject | None = None) -> None:
-        """Note an answer to a read. After a conflict, the run may find nothing left to write."""
+        """Note an answer to a read, and forgive the run's earlier conflicts on that object.
+
+        A run that reads the object again after a conflict may find nothing left to write.
+        """
         self.seen.add(obj, entry)
         if self.journal and self.journal.refused and isinstance(obj, dict):
             metadata = metadata_of(obj)

@@ -24,7 +24,11 @@ class AnyModel(Protocol):
 
 
 def to_object(obj: Any) -> Any:
-    """Return an object as a dict. For an official model with no kind set, the class tells it."""
+    """Return an object as a dict.
+
+    If an official model has no kind set, the name of its class gives the kind. That works only for
+    names that start with `V1`.
+    """
     found = to_json(obj)
     if _is_official(obj) and not {"apiVersion", "kind"} <= found.keys():
         name = type(obj).__name__
@@ -83,7 +87,7 @@ class BlockingWrite(Protocol[P]):
 
 
 def keeps_form(method: Callable[Concatenate[Any, Object, P], Awaitable[Object]]) -> Write[P]:
-    """Let a write method take a `Resource` or a model, and return a `Resource` for the former."""
+    """Let a write method take a `Resource` or a model. Given a `Resource`, it returns one too."""
 
     @functools.wraps(method)
     async def write(self: object, obj: object, *args: P.args, **kwargs: P.kwargs) -> object:

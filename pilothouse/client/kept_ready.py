@@ -22,7 +22,7 @@ class KeptReady:
         return (group_kind(kind), key) == (group_kind(self.kind), self.at_start.key)
 
     def is_built_by_run(self, sent: Object) -> bool:
-        """Return whether the run built this Ready condition. One that it read has a time."""
+        """Return whether the run built this Ready condition. A stored condition has a time."""
         if sent.get("lastTransitionTime") or is_from_manager(sent):
             return False
         # Before a manager's first report, an older operator may have stored True with no time.

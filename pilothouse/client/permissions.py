@@ -16,6 +16,6 @@ class Permission(NamedTuple):
 
 
 def missing_permission(text: str) -> Permission | None:
-    """Return None for any other text, such as a refusal by a quota or a webhook."""
+    """Return the permission that an RBAC refusal names, or None for any other text."""
     match = _REFUSAL.search(text)
     return Permission(*match.groups()) if match else None

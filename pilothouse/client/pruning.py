@@ -16,7 +16,7 @@ log = logging.getLogger("pilothouse.client")
 
 _TRIES = 5
 
-_Address = tuple[tuple[str, str], Key]  # It is the same in every version of a kind.
+_Address = tuple[tuple[str, str], Key]  # An address is the same in every version of a kind.
 
 
 async def apply_all(
@@ -94,7 +94,7 @@ async def _require_current(session: Session, owner: Object) -> None:
 
 
 async def _delete(session: Session, child: Object, owner: Object) -> None:
-    """Delete the very version that was checked, so that a child just handed to another stays."""
+    """Delete only the version that was checked, so that a child with a new owner is kept."""
     target = await session.target_of(child)
     for tries_left in reversed(range(_TRIES)):
         try:

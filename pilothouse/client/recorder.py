@@ -47,7 +47,7 @@ class WriteRecorder:
         self._copy = max(copies, key=lambda each: version_number(each.version), default=None)
 
     def record_error(self, error: ApiError | None) -> None:
-        """Record a write that raised. With no error from the API, no answer came."""
+        """Record a write that raised. `error` is None if the API server gave no answer."""
         # An error has no reason if the answer was not a Status, as for a kind that is not served.
         has_status = error and (error.reason or error.code != 404)
         answer = (
@@ -87,7 +87,7 @@ class WriteRecorder:
                 self._update_refused(journal, status, stored)
 
     def _update_refused(self, journal: Journal, status: int, answer: Object) -> None:
-        """A later write to the same object replaces a refusal, as a retry or a fallback does."""
+        """Update the run's refused writes. A later write to an object replaces its refusal."""
         request = self._request
         slot = self._kind, request.target, request.subresource
         journal.refused = [each for each in journal.refused if each[:3] != slot][-MAX_WRITES:]
@@ -122,7 +122,7 @@ class WriteRecorder:
         return effect
 
     def _note_collection(self, answer: Object, warnings: list[str]) -> Effect:
-        """Pass a deletecollection on. Its answer lists the objects as they were before it."""
+        """Record a deletecollection, whose answer lists the objects as they were before it."""
         deleted = [item for item in answer.get("items") or () if not is_terminating(item)]
         for item in deleted:
             if self._caller.journal and not item["metadata"].get("finalizers"):
@@ -160,7 +160,7 @@ class WriteRecorder:
         return _scale_of(before) if self._kind.group in ("", "apps") else {}
 
     def _shown_paths(self, status: int, answer: Object, effect: Effect) -> list[Path]:
-        """Return the fields that changed. A creation, or a write in doubt, shows those it sent."""
+        """Return the changed fields, or the sent fields for a creation or an unknown effect."""
         body = self._request.body
         if self._request.method == "DELETE":
             return []

@@ -53,7 +53,7 @@ class Dropped(NamedTuple):
 
 @dataclass
 class Activity:
-    """Native and kopf controllers each have one. Scraped and observed ones have no runs."""
+    """The state of a native or kopf controller. Scraped and observed controllers have no runs."""
 
     registration: ControllerRegistration
     field_manager: str
@@ -69,8 +69,8 @@ class Activity:
     durations: deque[float] = field(default_factory=lambda: deque(maxlen=200))
     # The uid and resource version of the latest changes that finished runs made.
     own_changes: FIFOCache[tuple[str, str], None] = field(default_factory=lambda: FIFOCache(8192))
-    # Those of the latest writes that may have changed something, noted as soon as each is answered.
-    # They include the writes of daemons and background tasks.
+    # The uid and resource version of the latest writes that may have changed something, including
+    # those of daemons and background tasks. Each write is noted as soon as it is answered.
     possible_changes: FIFOCache[tuple[str, str], None] = field(
         default_factory=lambda: FIFOCache(4096)
     )
@@ -84,7 +84,7 @@ class Activity:
     fixes: Mapping[str, str] = field(default_factory=dict)
     # Whether one of kopf's handlers matches the object. It is None until kopf has looked at it.
     handles: Callable[[Key], bool | None] = lambda key: True
-    # kopf's controllers set this, as only some of their handlers can hold up a deletion.
+    # kopf controllers set this function, because only some handlers can hold up a deletion.
     read_clean_up: Callable[[Key], CleanUp] | None = None
     # The objects whose latest change is still on its way through kopf's own queue.
     unseen_keys: Callable[[], Iterable[Key]] = tuple

@@ -6,15 +6,15 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
 
-SLICE = 0.01  # After this many seconds of calls, the loop's other work goes on.
+SLICE = 0.01  # After this many seconds of calls, the backlog rests, and other tasks can run.
 REST = 0.25  # The length of that rest, as a share of the time spent on calls.
 
 
 class Backlog:
-    """Each watch has a lane. Lanes take turns, so that one slow mapper delays no other watch."""
+    """Keeps a lane of calls for each watch. Lanes take turns, so a slow mapper delays no other."""
 
     def __init__(self, guard: Callable[[], AbstractContextManager[None]]) -> None:
-        self._guard = guard  # It catches what a call raises.
+        self._guard = guard  # The guard catches what a call raises.
         self._lanes: dict[Hashable, deque[Callable[[], object]]] = {}
         self._spent = 0.0
         self._resting = False

@@ -1,4 +1,4 @@
-"""Lets a new revision's unasked runs change the children of only so many objects.
+"""Limits the number of objects whose children a new revision may change without an edit.
 
 The count is in the dashboard's database, so that it survives a restart and a failover. An object is
 counted there before its first change is sent. A dry run first shows whether a write is a change.
@@ -22,7 +22,7 @@ _ASK_AGAIN = 1  # The seconds after which a task that has outlived its run asks 
 
 
 class Canary:
-    """One controller's canary. Any thread may use it, as a second cluster's client has its own."""
+    """One controller's canary. It is thread-safe, as a second cluster's client has a thread."""
 
     def __init__(self, kind: Kind) -> None:
         self.is_accepted = False  # The revision may now change any number of objects.
@@ -52,7 +52,7 @@ class Canary:
             run.check()
 
     def waiting(self) -> list[Key]:
-        """Return the objects that ask to be counted."""
+        """Return the objects whose writes wait for the database to count them."""
         with self._lock:
             return list(self._asked)
 
@@ -81,7 +81,10 @@ class Canary:
         return [key for key in self._next_pass_by if self.is_finishing(key)]
 
     def _is_own_update(self, request: ApiRequest, key: Key) -> bool:
-        """Deleting the object itself counts, because its children go with it."""
+        """Return whether the request updates the run's own object, which the canary allows.
+
+        A deletion of that object is not allowed, because it deletes the children too.
+        """
         is_own = (group_kind(request.resource.kind), request.key) == (self._kind, key)
         return is_own and request.method != "DELETE"
 

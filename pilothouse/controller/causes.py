@@ -27,7 +27,7 @@ class Cause:
     ends_deletion: bool = False
     is_metadata: bool = False  # Only the metadata is watched, so `paths` may be incomplete.
     is_unseen_status: bool = False  # The metadata shows that the status changed, and no more.
-    is_immediate: bool = False  # It is a timer that was set with no real wait.
+    is_immediate: bool = False  # The cause is a timer that was set with almost no delay.
 
     @property
     def is_status(self) -> bool:
@@ -36,7 +36,7 @@ class Cause:
 
     @property
     def is_edit(self) -> bool:
-        """Whether an object changed, in more than what controllers report on it."""
+        """Whether an object changed in more than its status, finalizers or bookkeeping."""
         is_report = are_reports(self.paths) if self.paths else self.is_unseen_status
         return self.kind is not None and not is_report
 
@@ -65,7 +65,7 @@ class Cause:
 
 @lru_cache(maxsize=256)
 def are_reports(paths: tuple[str, ...]) -> bool:
-    """Return whether all the fields are a status, finalizers or a controller's own notes."""
+    """Return whether every field is in the status, a finalizer or a bookkeeping annotation."""
     return all(is_status_path(path) or path.startswith("metadata.finalizers") for path in paths)
 
 

@@ -12,7 +12,7 @@ from pilothouse.kube.ownership import controller_reference, referenced_kind
 
 
 class ControllingOwner:
-    """The rule of `owns`: a child belongs to its controlling owner, if that is of our kind."""
+    """Maps a child to its controlling owner, if that owner is of the controller's kind."""
 
     def __init__(self, kind: Kind) -> None:
         self._kind = group_kind(kind)

@@ -15,10 +15,10 @@ class Unfinished(NamedTuple):
 
 
 class CleanUp(NamedTuple):
-    # Whether the object has the controller's finalizer. It is None if that has no known name.
+    # Whether the object has the controller's finalizer, or None if the finalizer's name is unknown.
     has_finalizer: bool | None = None
     streaks: Sequence[FailureStreak] = ()  # The failures and waits that hold up the deletion.
-    unfinished: Sequence[Unfinished] = ()  # The other things that hold it up.
+    unfinished: Sequence[Unfinished] = ()  # The running work that holds up the deletion.
 
     @property
     def failure(self) -> FailureStreak | None:

@@ -1,4 +1,4 @@
-"""The part that a native controller and a kopf controller both hold."""
+"""Defines `ControllerCore`, the state and logic that native and kopf controllers share."""
 
 import asyncio
 import time
@@ -63,7 +63,7 @@ class ControllerCore:
         self.activity.blocker = blocker
         self.wake()
         if blocker and blocker.cancels_runs:
-            self.activity.sources.deactivate()  # If it goes on, it starts from the whole cache.
+            self.activity.sources.deactivate()  # A restart then reconciles every cached object.
             self.origins.clear()
             for run in runs:
                 run.revoke(str(blocker))
@@ -136,7 +136,7 @@ class ControllerCore:
         if connection is not run.connection:
             return
         if run.origin == "start" and not version_of(write.known):
-            # A deploy's page must say what the write changed, which takes the earlier version.
+            # A deploy's page shows what the write changed, so it needs the earlier version.
             await read_if_unseen(run, connection, request)
         if request.subresource != "status":
             self._context.write_origins.note(request.resource.kind, request.target, run.origin)
@@ -154,7 +154,7 @@ class ControllerCore:
         """Mark a change as our own write if a journal has it. A deletion names no writer."""
         if not cause.own_write and cause.stamp and self.activity.made(cause.stamp):
             cause.own_write = True
-            # Lifting the last finalizer ends a deletion that anyone may have asked for.
+            # Removing the last finalizer ends a deletion, but someone else may have started it.
             own_name = cause.writer or self.activity.field_manager
             cause.writer = None if cause.ends_deletion else own_name
 

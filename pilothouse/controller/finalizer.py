@@ -19,8 +19,11 @@ from pilothouse.kube.kind import Key, Object, is_terminating
 class Finalizer:
     """Stands in for the reconciler of a controller that has `on_delete`.
 
-    A finalizer cannot be added once a deletion has begun. So this also tracks the objects that have
-    never had the finalizer, and calls `on_delete` if one of them is deleted.
+    A finalizer cannot be added once a deletion has begun. So this class also tracks the objects
+    that never had the finalizer, and calls `on_delete` if one of them is deleted.
+
+    After a `TerminalError` for an object that has left the selector, no watch event follows. So
+    `on_delete` is called for that object again only when a manager starts.
     """
 
     def __init__(self, sources: Sources, operator: str) -> None:
@@ -98,7 +101,7 @@ class Finalizer:
             return self._gone[key].load()
         self._gone.pop(key, None)
         if not is_terminating(obj) and await self._is_selected(key, obj):
-            raise not_found(target)  # The watch has yet to deliver it, and that will cause a run.
+            raise not_found(target)  # The watch will soon deliver the object, and cause a run.
         if registration.ready_condition and self._is_held(obj):
             return await ready_report.remove(session, obj)
         return obj

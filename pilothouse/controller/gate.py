@@ -19,7 +19,10 @@ class WriteUnderWay(NamedTuple):
 
 
 class WriteGate:
-    """Every write passes it. It polls, as a client for a second cluster may have its own thread."""
+    """A context manager that surrounds every write of a controller's runs.
+
+    A held write polls, because a client for a second cluster may run on another thread.
+    """
 
     def __init__(self, is_held: Callable[[Key], bool], is_running: Callable[[Key], bool]) -> None:
         self._is_held, self._is_running = is_held, is_running
@@ -45,7 +48,7 @@ class WriteGate:
         finally:
             self._under_way.pop(ticket, None)
             if run.has_ended:
-                run.journal.changes.clear()  # Nothing reads them after the run's end.
+                run.journal.changes.clear()  # Nothing reads the changes after the run's end.
                 self.on_late_write(run)
 
     def _must_wait(self, key: Key) -> bool:

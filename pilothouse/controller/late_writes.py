@@ -22,7 +22,7 @@ class BackgroundTask(NamedTuple):
 
     name: str
     source: str
-    error: BaseException | None = None  # Why its latest write was refused.
+    error: BaseException | None = None  # Why the task's latest write was refused.
 
 
 class LateWrites:

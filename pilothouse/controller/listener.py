@@ -1,4 +1,4 @@
-"""What a controller tells diagnosis. Nothing is returned, so diagnosis cannot steer it."""
+"""The events that a controller reports to diagnosis. Diagnosis cannot steer the controller."""
 
 from typing import Protocol
 
@@ -17,7 +17,7 @@ class RunListener(Protocol):
         """The API server has accepted one of a run's writes."""
 
     def wrote_for(self, ref: ObjectRef, written: Written) -> None:
-        """Like `wrote`, but for daemons too, and for tasks that outlive their run."""
+        """The API server has accepted a write of a run, a daemon or a task that outlives a run."""
 
     def ran(self, run: Run, pending: Work | None) -> None:
         """A run has ended. `pending` has the causes that arrived while it ran."""

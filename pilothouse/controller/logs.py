@@ -11,7 +11,7 @@ from pilothouse.reports.text import clip, clip_middle
 
 MAX_EXTRAS = 20
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime"}
-# These frameworks' extras are left out. Django's hold the request, whose path may be a secret.
+# These frameworks' extras are left out. Django's extras hold a request's path, which may be secret.
 _FRAMEWORKS = ("celery", "django", "uvicorn")
 _FORMATTER = logging.Formatter()
 

@@ -1,4 +1,4 @@
-"""Decides what each run goes back to: someone's edit, the manager's start, or routine work.
+"""Decides the origin of each run: someone's edit, the manager's start, or routine work.
 
 The runs that one event leads to form a chain: its retries, its requeues, and the runs that its
 writes trigger. They all have the origin of the first. A deploy's page and the canary count only the
@@ -70,7 +70,7 @@ class Origins:
         return self._chains[key].origin
 
     def begin_timer(self, key: Key, handler: str) -> Origin:
-        """Return the origin of a kopf timer's or daemon's call. Only the first joins the chain."""
+        """Return the origin of a kopf timer's or daemon's call. Later calls are routine work."""
         chain = self._chains.get(key, _Chain("start"))
         if handler in chain.timers:
             return "routine"
@@ -135,7 +135,7 @@ class Origins:
         return is_behind(obj) and not is_spec_written_by(self._operator, obj)
 
     def _is_own_edit(self, cause: Cause, key: Key) -> bool:
-        """Return whether the object itself came, went, or changed in more than its metadata."""
+        """Return whether the object itself was created, deleted, or changed outside metadata."""
         is_relabelling = cause.paths and all(each.startswith("metadata") for each in cause.paths)
         return (cause.kind, cause.source) == (self._kind, key) and not is_relabelling
 
@@ -152,7 +152,7 @@ def is_spec_written_by(operator: str, obj: Object) -> bool:
 
 
 def settles(run: Run) -> bool:
-    """Return whether the run finished its work. One that asks for another may only be polling."""
+    """Return whether the run finished its work. A requeue counts as finished if it only polls."""
     if run.context.withdrawn_because:
         return False
     is_polling = not run.journal.changes or (run.asked_delay or 0) >= SOON

@@ -45,7 +45,10 @@ def decide(
     attempt: int,
     period: float | None,
 ) -> Decision:
-    """`attempt` sets the backoff. It is 1 plus the real failures so far, and leaves out waits."""
+    """Return a run's outcome, and the delay until the next run.
+
+    `attempt` sets the backoff. It is 1 plus the number of failures so far, not counting waits.
+    """
     value, error, kind = result.value, result.error, registration.kind
     if error is None:
         if value is None:
@@ -61,7 +64,8 @@ def decide(
         return Decision("gone")
     if isinstance(cause, StaleObject):
         return failure("stale", error, attempt, _STALE_BACKOFF)
-    # If another object does not fit its class, the run is retried: a repair may trigger no run.
+    # If another object does not fit its class, the run is retried. That is because repairing the
+    # other object may trigger no run.
     if isinstance(cause, TerminalError) or (
         isinstance(cause, DoesNotFit) and _is_own(cause.obj, kind, key)
     ):

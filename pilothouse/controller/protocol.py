@@ -20,7 +20,7 @@ from pilothouse.reports.records import Sink
 from pilothouse.reports.requests import Queued
 from pilothouse.reports.snapshot import RunningKey, Snapshot
 
-# Returns the `time.monotonic` by which to have stopped. A second request to stop can advance it.
+# Returns the `time.monotonic` by which to have stopped. A second request to stop makes it earlier.
 Deadline = Callable[[], float]
 
 
@@ -107,7 +107,7 @@ class ControllerContext:
     prepared: asyncio.Event  # Set once the CRDs are applied and the lifespans are entered.
     add: Callable[[Controller], None]  # Adds a controller that was not known at the start.
 
-    # Controllers fill in the rest. Diagnosis, metrics and probes read it.
+    # Controllers fill in the following fields. Diagnosis, metrics and probes read them.
     activities: dict[str, Activity]
     observed: set[Informer]
     write_origins: WriteOrigins = field(default_factory=WriteOrigins)

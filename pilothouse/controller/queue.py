@@ -34,8 +34,8 @@ class Timer:
     type: TriggerType  # It is "updated" if the timer only delays own writes for the rate limit.
     delay: float = math.inf  # The seconds that the last run asked to wait.
     reason: str = ""  # What the last run said that it waits for.
-    follows_failure: bool = False  # It is a backoff, so the limit on retries applies.
-    is_rate_limited: bool = False  # It has been due once, and that limit has moved it.
+    follows_failure: bool = False  # The timer is a backoff, so the limit on retries applies.
+    is_rate_limited: bool = False  # The limit on retries has already postponed the timer.
 
     def as_cause(self) -> Cause:
         return Cause(self.type, is_immediate=self.delay < MIN_INTERVAL)
@@ -91,7 +91,7 @@ class Queue:
         self._clock = clock
         self._run_bucket = run_bucket(rate) if rate else None
         self._retry_limit = None if rate else RetryLimit()
-        self._next_token_at = math.inf  # When `pop`, which `rate` has just held back, may go on.
+        self._next_token_at = math.inf  # When `rate` will next let `pop` return work.
         self._urgent: OrderedDict[Key, Work] = OrderedDict()  # The urgent part of `ready`.
         # Keys whose last run was urgent. The runs for its writes and retries are urgent too.
         self._was_urgent: set[Key] = set()
@@ -102,7 +102,7 @@ class Queue:
         self._is_paused: Callable[[Key], bool] = lambda key: False
 
     def add(self, key: Key, cause: Cause, *, is_routine: bool = False) -> None:
-        """Ask for a run. A routine one, such as for the first listing, lets edits go ahead."""
+        """Ask for a run. Edits go ahead of a routine run, such as that for the first listing."""
         due = self.ready.get(key) or self.held.get(key)
         work = due or self._deferred.get(key) or self._deferred.setdefault(key, Work(key))
         work.add(cause)

@@ -1,4 +1,4 @@
-"""Limits how often a controller starts runs: all of them with `rate=`, or else its retries."""
+"""Limits how often a controller starts runs. Without `rate=`, only retries are limited."""
 
 import math
 

@@ -17,7 +17,7 @@ from pilothouse.reports.text import clip, summary
 
 log = logging.getLogger("pilothouse.ready")
 
-# A retry would get these status codes again, so they must not hold up a clean-up.
+# A retry would get these status codes again, so such a refusal must not hold up a clean-up.
 _REFUSALS = (400, 403, 422)
 
 

@@ -61,7 +61,7 @@ class Run:
         self.failures = 0  # The earlier attempts that failed, and did not merely wait.
         self.was_deleted = False  # A deleted object's failure must not count against a new one.
         self.is_revoked = False
-        self.is_background = False  # It runs beside the object's other runs, as kopf's timers do.
+        self.is_background = False  # The run may overlap others, as a kopf timer's run does.
         self.outcome: Outcome | None = None
         self.error_origin = ""
         self.still_failing = ""  # The object's error from an earlier run, if this one leaves it.
@@ -103,7 +103,7 @@ class Run:
 
     @property
     def last_step(self) -> asyncio.Future[Result] | asyncio.Future[Decision]:
-        """What has yet to end before the run is recorded: the handler, or the status write."""
+        """The work that must end before the run is recorded: the handler, or the status write."""
         return self._report or self.call.result
 
     def stack(self) -> TracebackType | None:

@@ -58,11 +58,11 @@ class Sources:
 
     def __post_init__(self) -> None:
         self.active = False
-        self.is_synced = False  # It is stored, not computed, because each dispatch reads it.
+        self.is_synced = False  # This flag is stored, because each dispatch reads it.
         self.filtered = 0
-        # This hears of every change to the controller's kind first, even while it is not active.
+        # This function gets every change to the controller's kind first, even before `activate`.
         self.on_own_change: Callable[[Change], None] = lambda change: None
-        # With `on_delete`, this says whether an object has the controller's finalizer.
+        # With `on_delete`, this function says whether an object has the controller's finalizer.
         self.has_finalizer: Callable[[Object], bool] | None = None
         self.ready_changes = ReadyChanges(self.registration.ready_condition)
         self.crashes = Crashes()
@@ -101,7 +101,7 @@ class Sources:
     def add(
         self, kind: Kind, children: OwnerMapper, scope: Scope = _ALL, when: Filter | None = None
     ) -> None:
-        """Watch a kind of children, once. The controller does not wait for one that a run adds."""
+        """Watch a kind of children. The controller does not wait for a watch that a run adds."""
         if kind not in self.child_watches:
             child_watch = self.child_watches[kind] = ChildWatch(
                 children, self.shared.informer(kind, scope), when
@@ -156,7 +156,7 @@ class Sources:
             yield "watches", informer, informer.count()
 
     def awaited(self) -> Informer | None:
-        """Return a watch that the controller waits for: a failing one, or else a listing one."""
+        """Return a watch that is failing or still listing, which the controller must wait for."""
         for state in (WatchState.FAILING, WatchState.STARTING):
             for informer in self._needed:
                 if informer.state is state:

@@ -95,7 +95,7 @@ def canary_state(activity: Activity, canary: Canary) -> CanaryState:
 
 
 def still_running(activity: Activity, pause: PauseScope) -> list[RunningKey]:
-    """Return the runs that a pause waits for, with those whose background task is writing."""
+    """Return the runs that a pause waits for, including ended runs whose tasks are writing."""
     found = {key: run.started_at for key, run in activity.runs.items() if pause.covers(*key)}
     for key in activity.canary.finishing() if activity.canary and pause.is_canary else ():
         found.setdefault(key, pause.since or 0)

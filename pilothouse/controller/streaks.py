@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from pilothouse.reports.records import Outcome
 
-# An error is over once this many failures in a row have had another one. An error that has come
-# back before takes more, so that an object which alternates between two errors keeps its finding.
+# An error is over once this many failures in a row have had a different error. An error that has
+# come back before needs more failures, so that an object which alternates between two errors keeps
+# its finding.
 _OVER_AFTER = 3
 _RECURRING_OVER_AFTER = 10
 
@@ -20,7 +21,7 @@ class RecentError(NamedTuple):
     since: float
     is_conflict: bool
     attempts: int = 1
-    missed: int = 0  # The failures with another origin since its last one.
+    missed: int = 0  # The number of failures with another origin since this error last occurred.
     has_recurred: bool = False
 
 
@@ -107,6 +108,7 @@ def _recent_errors(
             kept[each.origin] = each._replace(missed=each.missed + 1)
     if new.origin in kept:
         return tuple(kept.values())
-    # Retries often fail on what the first attempt left behind, and it is their error that lasts.
+    # Retries often fail on what the first attempt left behind. Their error is the one that lasts,
+    # so it goes ahead of errors that occurred only once.
     is_ahead = all(each.attempts == 1 for each in kept.values())
     return (new, *kept.values()) if is_ahead else (*kept.values(), new)

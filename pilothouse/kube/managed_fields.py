@@ -116,9 +116,9 @@ def _has_more(fields: Object, before: Object) -> bool:
 
 
 def _rewriters(old: Object, new: Object) -> Iterator[str | None]:
-    """Yield the managers that still own a changed field.
+    """Yield the managers that own a field both before and after it changed.
 
-    Another writer would have taken it over.
+    Such a manager made the change, because any other writer would have taken the field over.
     """
     entries = _entries(new)
     all_fields = [_fields(entry) for entry in (*_entries(old), *entries)]

@@ -42,7 +42,7 @@ from pilothouse.reports.text import object_key
 log = logging.getLogger("pilothouse.controller")
 
 # A handler that outlives its timeout gives up its worker, so that other keys go on. Past this many
-# such handlers it keeps the worker, or a dead dependency would collect a thread for every object.
+# such handlers, each keeps its worker. Otherwise a dead service would cost a thread per object.
 MAX_ABANDONED = 100
 _TIME_TO_RECORD = 0.2  # The seconds that a stop waits for the runs that it has cut short.
 _STARTUP = Cause("startup")
@@ -174,7 +174,10 @@ class NativeController(Controller, ChangeListener):
         return key in self.streaks and self.streaks[key].outcome == "terminal"
 
     def _has_lost_namespace(self, key: Key) -> bool:
-        """The rights in a namespace go with it, so its objects' last runs are not retried."""
+        """Return whether the object's namespace is gone.
+
+        The manager's permissions there are gone too, so a retry could only fail.
+        """
         return self.sources.primary.namespaces.is_gone(key[0])
 
     def _dispatch(self) -> None:

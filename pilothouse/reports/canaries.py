@@ -9,7 +9,7 @@ class CanaryState(NamedTuple):
     """The canary of one controller whose revision has not been accepted."""
 
     waiting: list[tuple[str, str]]  # The objects whose runs wait to be counted.
-    # It has reconciled every object, and no pause holds more than single objects.
+    # The controller has reconciled every object, and its pauses hold only single objects.
     is_unhindered: bool
 
 

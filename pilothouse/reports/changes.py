@@ -52,7 +52,7 @@ def is_status_path(path: str) -> bool:
 
 
 def is_deletion(write: Write) -> bool:
-    """Return whether the write is known to have deleted something. An accepted eviction has."""
+    """Return whether the write is known to have deleted something, as an eviction does."""
     if write["verb"] == "create_eviction":
         return 200 <= write["status"] < 300
     return bool(write["changed"]) and write["verb"] in ("delete", "deletecollection")

@@ -20,7 +20,7 @@ class PauseScope:
     name: str = ""
     expires_at: float | None = None
     since: float | None = field(default=None, compare=False)
-    is_canary: bool = False  # It lets the objects that the canary has counted finish their change.
+    is_canary: bool = False  # A canary's pause lets the counted objects finish their change.
 
     def covers(self, namespace: str, name: str, at: float | None = None) -> bool:
         """Return whether the pause holds this object at the given time, which defaults to now."""

@@ -22,7 +22,7 @@ TriggerType: TypeAlias = Literal[
     "daemon",
 ]
 ChangeType: TypeAlias = Literal["created", "updated", "deleted"]
-# What a run goes back to: someone's change, the manager's start, or neither, as with a period.
+# What first caused a run: someone's edit, the manager's start, or routine work such as a period.
 Origin: TypeAlias = Literal["edit", "start", "routine"]
 
 FAILURES: frozenset[Outcome] = frozenset({"terminal", "error", "timeout"})

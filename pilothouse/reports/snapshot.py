@@ -244,7 +244,7 @@ class CertificateStatus(TypedDict):
 
 
 class ObservedStatus(TypedDict):
-    """One observed kind. If `kind` is empty, it tells why the pattern `asked` lacks some kinds."""
+    """One observed kind. If `kind` is empty, `detail` says why the pattern lacks some kinds."""
 
     asked: str
     api_version: str

@@ -38,7 +38,7 @@ class _State(Enum):
 
 @dataclass(eq=False)
 class Election:
-    """Competes for the Lease, also after losing it, as a manager in a web process cannot exit."""
+    """Competes for the Lease, even after losing it, as a manager in a web process cannot exit."""
 
     api: Api
     namespace: str

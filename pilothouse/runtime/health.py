@@ -12,7 +12,10 @@ def liveness_checks(services: Services, context: ControllerContext) -> Checks:
 
 
 def readiness_checks(services: Services, context: ControllerContext, state: ManagerState) -> Checks:
-    """The caches are not checked, or one missing CRD would take the webhooks out of service."""
+    """Return the checks of /readyz.
+
+    The caches are not checked, because one missing CRD would then take the webhooks out of service.
+    """
 
     def controllers_have_started() -> bool:
         return all(check() for check in context.startup_checks)

@@ -24,7 +24,7 @@ from pilothouse.webhook.replicas import EXPIRES_AFTER
 
 log = logging.getLogger("pilothouse")
 
-_UNDO_TIMEOUT = EXPIRES_AFTER + 10  # It may have to wait for a killed replica to expire.
+_UNDO_TIMEOUT = EXPIRES_AFTER + 10  # The removal may wait for a killed replica to expire.
 _CRD = "CustomResourceDefinition"
 _ESTABLISH_TIMEOUT = 30
 
@@ -83,7 +83,7 @@ class ClusterSetup:
         await self._enter_lifespans()
         if installer:
             await installer.install()
-        elif self._installs:  # A killed manager whose code had webhooks may have left these.
+        elif self._installs:  # A killed manager with webhooks may have left its configurations.
             for kind in KINDS.values():
                 await self._client.delete(kind.new(configuration_name(self._name)))
         await apply_documents(self._client, others)

@@ -53,9 +53,10 @@ class ManagerState:
         return has_changed
 
     def _reread_pauses_on_takeover(self) -> None:
-        """A manager that led before, or has not read the pauses for long, may have missed one.
+        """After a takeover, wait for the pauses to be read again if one may have been missed.
 
-        The dashboard confirms a pause without waiting for such a manager.
+        The dashboard confirms a pause without waiting for a manager that has lost the Lease, or
+        that has not read the pauses for a long time.
         """
         if self.election and self.election.takeovers > self._takeovers:
             self._takeovers, self.leading_since = self.election.takeovers, time.time()

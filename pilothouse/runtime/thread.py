@@ -72,7 +72,7 @@ class ManagerThread:
         """Let the runs under way finish, for `grace` seconds at most, and then stop."""
         if running := self._running:
             runtime, loop = running
-            with suppress(RuntimeError):  # it has just stopped
+            with suppress(RuntimeError):  # The manager has just stopped.
                 loop.call_soon_threadsafe(runtime.stop, grace)
         # The wait has a limit, because a handler may be blocking the event loop for good.
         deadline = time.monotonic() + grace + _CLEAN_UP_TIME
@@ -103,7 +103,7 @@ class ManagerThread:
             return None
         identifier, loop = running[0].identifier, running[1]
         if not identifier.is_wanted.is_set():
-            with suppress(RuntimeError):  # it has just stopped
+            with suppress(RuntimeError):  # The manager has just stopped.
                 loop.call_soon_threadsafe(identifier.is_wanted.set)
         identifier.has_tried.wait(wait)
         return identifier.known
@@ -193,7 +193,7 @@ class ManagerThread:
             self._ready.set()
 
     async def _run(self) -> None:
-        # It is imported here so that a process that runs no manager need not load it.
+        # The runtime is imported here, so that a process that runs no manager need not load it.
         from pilothouse.runtime.runtime import Runtime
 
         runtime = Runtime(self._manager, self.options, self._sink, self.identity)
@@ -216,7 +216,7 @@ def _run_to_end(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, None]
 
 
 def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """Report loop errors, except uvloop's harmless one about TLS writing to a closed socket."""
+    """Report the event loop's errors, except uvloop's harmless TLS write to a closed socket."""
     error = context.get("exception")
     is_closed = isinstance(error, RuntimeError) and str(error).endswith("the handler is closed")
     if not (is_closed and "transport" in context):

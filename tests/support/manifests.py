@@ -3,7 +3,8 @@
 import yaml
 
 from pilothouse import Forbidden, Kind, Manager
-from pilothouse.deployment.installation import Installation, Layout
+from pilothouse.deployment.installation import Installation
+from pilothouse.deployment.layouts import Layout
 from pilothouse.deployment.render import render_manifests
 from pilothouse.testing import eventually
 from tests.support.command import REPOSITORY
