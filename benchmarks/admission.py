@@ -14,7 +14,7 @@ import orjson
 
 from benchmarks import rounds, runners
 from benchmarks.arena import Arena, arena, gadget, in_parallel
-from pilothouse.webhook.certificates import self_signed
+from pilothouse.webhook.issuing import self_signed
 
 KOPF = "tuned-event"  # its fastest
 CALLERS = 16

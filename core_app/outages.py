@@ -33,7 +33,7 @@ def is_disk_full(error: BaseException | None) -> bool:
             return True
         if getattr(error, "sqlstate", "") == _DISK_FULL:
             return True
-        error = error.__cause__ or error.__context__
+        error = error.__context__ if error.__cause__ is None else error.__cause__
     return False
 
 

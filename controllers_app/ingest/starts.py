@@ -5,8 +5,8 @@ from datetime import datetime
 
 from django.utils import timezone
 
+from controllers_app.fleet.gaps import gaps
 from controllers_app.ingest.deploys import record_deploy, record_restart
-from controllers_app.ingest.gaps import gaps
 from controllers_app.models import Manager, Operator, Start
 from controllers_app.models.starts import FIRST_HOUR
 from core_app.times import from_epoch

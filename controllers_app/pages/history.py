@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
-from controllers_app.ingest.gaps import gaps
+from controllers_app.fleet.gaps import gaps
 from controllers_app.models import Change, Controller, Deploy, Manager, ObservedKind, Reconcile
 from controllers_app.pages.cluster_picker import with_cluster_picker
 from controllers_app.pages.run_markdown import run_markdown

@@ -84,10 +84,9 @@ class AutoSchema(openapi.AutoSchema):
         operation = super().get_operation(*args, **kwargs)
         error = self.resolve_serializer(ErrorSerializer, "response").ref
         applies = {404: "{" in self.path, 413: self.method == "POST", 415: self.method == "POST"}
-        applies[409] = (
-            getattr(self.view, "action", "") in ("destroy", "acknowledge")
-            and "/pauses/" not in self.path
-        )
+        # Any action can be refused in some state, except for the ending of a pause.
+        is_resume = self.method == "DELETE" and "/pauses/" in self.path
+        applies[409] = self.method in ("POST", "DELETE") and not is_resume
         applies[422] = hasattr(self.view, "search") and "{id}" not in self.path
         for status, meaning in _ERRORS.items():
             if operation and applies.get(status, True):

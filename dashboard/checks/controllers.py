@@ -10,7 +10,7 @@ from controllers_app.models import Conflict, Manager
 from controllers_app.models.findings import name_controllers
 from dashboard.checks.canaries import canaries_of, canary_problem
 from dashboard.checks.problem import Problem
-from pilothouse.registry.repeats import group_by
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.text import counted
 
 # After a manager starts or stops, its operator's controllers get this long to fill their caches or
@@ -62,7 +62,7 @@ def pauses(fleet: Fleet) -> Iterator[Problem]:
     for status in fleet.pauses:
         pause = status.pause
         noun = "Unconfirmed pause" if status.state == "unconfirmed" else "Pause"
-        scope = f" for {pause.scope}" if pause.namespace or pause.name else ""
+        scope = "" if pause.is_every_object else f" for {pause.scope}"
         message = f"{pause.by} paused it: “{pause.reason}” {status.detail}".rstrip()
         if status.held_deletions:
             message += f" It holds up {counted(len(status.held_deletions), 'deletion')}."

@@ -19,7 +19,7 @@ from core_app.pages.serving import search_link
 from core_app.search.query import Query
 from dashboard.checks.errors import kind_of_error
 from dashboard.checks.problem import Problem, Severity
-from pilothouse.registry.repeats import group_by
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.records import FAILURES
 from pilothouse.reports.text import clip
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
+from controllers_app.fleet.gaps import gaps
 from controllers_app.fleet.status import Fleet
-from controllers_app.ingest.gaps import gaps
 from controllers_app.models import Manager
 from dashboard.checks.problem import Problem
-from pilothouse.registry.repeats import group_by
+from pilothouse.reports.grouping import group_by
 
 OPEN_FOR = timedelta(hours=1)  # How long the finding stays open after the last loss.
 _FIXES = {

@@ -11,7 +11,7 @@ from controllers_app.models.findings import STALE_AFTER
 from core_app.pages.formats import exact
 from dashboard.checks.errors import kind_of_error
 from dashboard.checks.problem import Problem
-from pilothouse.registry.repeats import group_by
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.snapshot import Snapshot
 from pilothouse.reports.wording import listed
 

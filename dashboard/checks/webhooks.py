@@ -12,8 +12,8 @@ from core_app.search.query import Query
 from dashboard.checks.errors import kind_of_error
 from dashboard.checks.failure_rates import MAX_RUNS, RECENT, is_ongoing
 from dashboard.checks.problem import Problem
-from pilothouse.registry.repeats import group_by
 from pilothouse.reports.findings import ClusterWebhook
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.text import counted
 from webhooks_app.models import ADMISSION_ROLLUPS, Webhook
 from webhooks_app.pages.cluster_webhooks import flags_of, is_inspecting, unchecked, webhook_listings

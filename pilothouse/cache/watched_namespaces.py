@@ -9,12 +9,10 @@ from pilothouse.cache.reflector import Fault, Reflector, WatchTimings
 from pilothouse.cache.scope import Scope
 from pilothouse.cache.store import Change
 from pilothouse.kube.api import Api
-from pilothouse.kube.kind import Kind
+from pilothouse.kube.built_in import NAMESPACE
 from pilothouse.reports.wording import listed
 
 log = logging.getLogger("pilothouse.cache")
-
-NAMESPACE = Kind("v1", "Namespace")
 
 
 class WatchedNamespaces:

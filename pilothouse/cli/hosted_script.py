@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 from pilothouse.cli import process_exit
 from pilothouse.cli.host import Host
-from pilothouse.handlers.tracebacks import user_traceback
+from pilothouse.handlers.tracebacks import direct_cause, user_traceback
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf import installed, self_start
 from pilothouse.kopf.script import Script
@@ -191,8 +191,7 @@ class HostedScript(Script):
         if isinstance(error, SystemExit) and error.code is not None:
             raise error
         if call.error is not None:
-            cause = call.error if call.error.__cause__ is None else call.error.__cause__
-            reason = user_traceback(cause).rstrip()
+            reason = user_traceback(direct_cause(call.error)).rstrip()
             raise StartupError(f"kopf has stopped:\n{reason}")
         if isinstance(error, Exception):
             raise error

@@ -12,7 +12,7 @@ from pilothouse.cli import importing, neighbours
 from pilothouse.handlers.signatures import is_async
 from pilothouse.handlers.tracebacks import user_traceback
 from pilothouse.inputs.errors import StartupError
-from pilothouse.kopf import installed
+from pilothouse.kopf import import_hooks, installed
 from pilothouse.kopf.kubeconfig import NOWHERE, point_clients_at
 from pilothouse.kopf.script import Script
 from pilothouse.kube.config import ClusterConfig
@@ -157,7 +157,7 @@ def _load(
     if installed.is_imported_by(Path(_split(operator)[0])):
         point_clients_at(cluster())  # The operator may create a client before it imports kopf.
     setup: Callable[[Manager], object]
-    with installed.before_import(lambda: point_clients_at(cluster())):
+    with import_hooks.before_import(lambda: point_clients_at(cluster())):
         if is_watches_file(operator):
             setup = watches(operator, ansible)
         else:

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from pilothouse.plan.results import Plan, PlannedChange, RunNote
-from pilothouse.registry.repeats import group_by
 from pilothouse.reports.changes import (
     ChangeGroup,
     ObjectChange,
@@ -15,6 +14,7 @@ from pilothouse.reports.changes import (
     describe_paths,
     group_changes,
 )
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.text import clip, counted, object_key, without_controls
 from pilothouse.reports.wording import listed
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pilothouse.cache.namespaces import is_pattern
-from pilothouse.cache.watched_namespaces import NAMESPACE
 from pilothouse.client.events import EVENT
 from pilothouse.deployment.kinds import ALL_RESOURCES, KnownKinds
 from pilothouse.handlers.watch import watched_scope
+from pilothouse.kube.built_in import NAMESPACE
 from pilothouse.kube.kind import Kind, Object, is_built_in, likely_plural
 from pilothouse.kube.workloads import CHILD_KINDS, POD, USUAL_CHILDREN
 from pilothouse.observe.targets import metrics_account

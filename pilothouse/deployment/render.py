@@ -11,10 +11,10 @@ from pilothouse.deployment.rbac import rbac
 from pilothouse.deployment.workloads import dashboard_objects, manager_objects
 from pilothouse.inputs.errors import StartupError
 from pilothouse.inputs.yaml_files import dump_yaml
-from pilothouse.kube.kind import Kind, Object
+from pilothouse.kube.built_in import NAMESPACE
+from pilothouse.kube.kind import Object
 from pilothouse.registry.crds import crds_of, kind_defined_by
 
-_NAMESPACE = Kind("v1", "Namespace")
 # Deleting a Namespace deletes all that is in it, so these tell Flux and Argo CD never to do that.
 _NEVER_PRUNED = {
     "kustomize.toolkit.fluxcd.io/prune": "disabled",
@@ -40,7 +40,7 @@ def all_objects(install: Installation) -> list[Object]:
                 f"--layout {install.layout} serves no dashboard for --ingress to lead to."
             )
         check_host(install.ingress_host)
-    namespace = _NAMESPACE.new(install.namespace, annotations=_NEVER_PRUNED)
+    namespace = NAMESPACE.new(install.namespace, annotations=_NEVER_PRUNED)
     return [
         *([namespace] if install.creates_namespace else ()),
         *_crds(install),

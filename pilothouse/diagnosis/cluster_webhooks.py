@@ -9,13 +9,13 @@ from pilothouse.diagnosis.thresholds import PATIENCE
 from pilothouse.diagnosis.webhook_entries import WebhookEntry, endpoint_of
 from pilothouse.kube.errors import ApiError, Forbidden, NotFound
 from pilothouse.kube.kind import Kind
-from pilothouse.registry.repeats import group_by
 from pilothouse.reports.findings import (
     MAX_CLUSTER_WEBHOOKS,
     ClusterWebhook,
     ClusterWebhooks,
     WebhookFlag,
 )
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.text import clip
 from pilothouse.webhook.configurations import KINDS
 from pilothouse.webhook.port import WebhookPort

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pilothouse.diagnosis.detector import Detector
 from pilothouse.handlers.crashes import SHOWN_FOR
 from pilothouse.registry.conversions import CONVERT_PATH
-from pilothouse.registry.repeats import group_by
 from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.wording import named
 
 

@@ -21,8 +21,8 @@ from pilothouse.diagnosis.thresholds import LASTING, QUICK
 from pilothouse.handlers.crashes import Crashes
 from pilothouse.kube.errors import ApiError, Forbidden
 from pilothouse.kube.kind import Key, Kind, group_kind
-from pilothouse.registry.repeats import group_by
 from pilothouse.reports.findings import Finding, FindingCode, ObjectGroup, finding
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.health import DEFAULT_PROGRESS_DEADLINE
 from pilothouse.reports.records import AdmissionRecord, Identity
 from pilothouse.reports.wording import named

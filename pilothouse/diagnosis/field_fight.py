@@ -13,9 +13,9 @@ from pilothouse.diagnosis.repeats import Repeats
 from pilothouse.diagnosis.thresholds import QUICK, REPEATS
 from pilothouse.kube.diff import Path, digest
 from pilothouse.kube.kind import Key
-from pilothouse.registry.repeats import group_by
 from pilothouse.reports.fair_table import FairTable
 from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.records import MAX_PATHS
 from pilothouse.reports.text import UNKNOWN_WRITER, clip
 from pilothouse.reports.wording import listed, named

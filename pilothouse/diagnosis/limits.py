@@ -1,6 +1,5 @@
 """Limits the findings in one snapshot, so that no controller can crowd out another."""
 
-from pilothouse.registry.repeats import group_by
 from pilothouse.reports.fair_table import fair_share
 from pilothouse.reports.findings import (
     MAX_FINDINGS_ALIKE,
@@ -11,6 +10,7 @@ from pilothouse.reports.findings import (
     groups_of,
     with_groups,
 )
+from pilothouse.reports.grouping import group_by
 
 
 def within_limits(found: list[Finding]) -> list[Finding]:

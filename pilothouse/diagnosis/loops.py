@@ -17,9 +17,9 @@ from pilothouse.diagnosis.detector import MAX_TRACKED, Detector, DiagnosisContex
 from pilothouse.diagnosis.progress import Place, WriteSeries
 from pilothouse.diagnosis.thresholds import LASTING, QUICK, SOON
 from pilothouse.kube.kind import Key, Kind
-from pilothouse.registry.repeats import group_by
 from pilothouse.reports.fair_table import FairTable
 from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.text import UNKNOWN_WRITER, clip
 from pilothouse.reports.wording import listed, named
 

@@ -17,9 +17,9 @@ from pilothouse.diagnosis.triggers import follows_an_edit, is_scheduled
 from pilothouse.diagnosis.values import read_value
 from pilothouse.kube.diff import json_at
 from pilothouse.kube.kind import Key, Kind, group_kind
-from pilothouse.registry.repeats import group_by
 from pilothouse.reports.fair_table import FairTable
 from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.text import UNKNOWN_WRITER
 from pilothouse.reports.wording import named
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
-from pilothouse.registry.repeats import group_by
+from pilothouse.reports.grouping import group_by
 
 T = TypeVar("T")
 

@@ -12,9 +12,9 @@ from pilothouse.diagnosis.repeats import Repeats
 from pilothouse.diagnosis.triggers import follows_an_edit
 from pilothouse.kube.diff import Path, changed_paths, digest
 from pilothouse.kube.kind import Key, Kind
-from pilothouse.registry.repeats import group_by
 from pilothouse.reports.fair_table import FairTable
 from pilothouse.reports.findings import MAX_OBJECTS, Finding, finding
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.records import MAX_PATHS
 from pilothouse.reports.wording import listed, named
 

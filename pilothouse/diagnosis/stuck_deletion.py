@@ -192,7 +192,7 @@ class StuckDeletions(Detector):
             tuple(pause.id for name in concerned for pause in own[name].pauses_on(obj.key)),
             tuple(name for name in blamed if self._is_idle(name, obj, name in own)),
             tuple(each.sentence for each in unfinished),
-            next((each.fix for each in unfinished), ""),
+            " ".join(dict.fromkeys(each.fix for each in unfinished)),
         )
 
     def _is_idle(self, controller: str, obj: _Terminating, is_its_own: bool) -> bool:

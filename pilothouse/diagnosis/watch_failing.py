@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from pilothouse.cache.informer import Informer
 from pilothouse.cache.reflector import Fault
-from pilothouse.cache.watched_namespaces import NAMESPACE
 from pilothouse.diagnosis.detector import Detector
 from pilothouse.diagnosis.rbac_rules import rbac_rule
 from pilothouse.diagnosis.thresholds import NOTICEABLE
+from pilothouse.kube.built_in import NAMESPACE
 from pilothouse.kube.errors import ClusterUnreachable, Forbidden, UnknownKind
 from pilothouse.kube.kind import Kind, likely_plural
-from pilothouse.registry.repeats import group_by
 from pilothouse.reports.findings import Finding, finding
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.wording import listed
 
 _FIXES = {

@@ -14,8 +14,8 @@ from pilothouse.health.judged_kinds import JudgedObjects, Unhealthy
 from pilothouse.health.problems import Address, Named, Problem, address_of
 from pilothouse.health.tracker import Tracker
 from pilothouse.kube.kind import Key, Kind
-from pilothouse.registry.repeats import group_by
 from pilothouse.reports.findings import Finding, FindingCode, ObjectGroup, finding, with_groups
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.text import object_key
 from pilothouse.reports.wording import named
 

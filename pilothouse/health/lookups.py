@@ -16,13 +16,13 @@ from pilothouse.health.event_watch import Event, WarningEvents
 from pilothouse.health.histories import Histories
 from pilothouse.health.problems import Address, Named, address_of
 from pilothouse.health.status import may_say_something
+from pilothouse.kube.built_in import NAMESPACE
 from pilothouse.kube.errors import ApiError, Forbidden, NotFound
 from pilothouse.kube.kind import Key, Kind, Object, group_kind, is_terminating, likely_plural
 from pilothouse.kube.selectors import Selector
 from pilothouse.kube.workloads import CHILD_KINDS, USUAL_CHILDREN
 
 WORKLOADS = {group_kind(workload): child for workload, child in CHILD_KINDS.items()}
-_NAMESPACE = Kind("v1", "Namespace")
 _LISTED = 500  # The most objects that are read from one list.
 _KEPT_BYTES = 32 * 2**20
 _TIMEOUT = 5
@@ -51,7 +51,7 @@ class Lookup(NamedTuple):
         """The kind that is read."""
         if self.what == "below":
             return WORKLOADS[self.named.address[0]]
-        return {"events": EVENT, "namespace": _NAMESPACE}.get(self.what, self.named.kind)
+        return {"events": EVENT, "namespace": NAMESPACE}.get(self.what, self.named.kind)
 
 
 @lru_cache(maxsize=256)
@@ -136,7 +136,7 @@ class Lookups:
         is_gone = False
         # If the manager may not read namespaces, the namespace is taken to exist.
         with suppress(Forbidden):
-            namespace = await self._get(_NAMESPACE, ("", lookup.named.key[0]))
+            namespace = await self._get(NAMESPACE, ("", lookup.named.key[0]))
             is_gone = namespace is None or is_terminating(namespace)
         if is_gone:
             self._histories.drop_child(lookup.named.address)

@@ -39,17 +39,12 @@ def clean_up_of(
         # skipped too, because kopf calls the parent for each retry of a sub-handler.
         if not any(each == call.id or each.startswith(f"{call.id}/") for each in retried)
     ]
-    types = handling.still_stopping(progress.notes.memory)
-    # Timers and daemons have all been stopping since the deletion began, so one finding names them
-    # all. Its fix must cover each type.
-    fixes = (_DAEMON_FIX if each == "daemon" else _HANDLER_FIX for each in types.values())
-    fix = " ".join(dict.fromkeys(fixes))
     stopping = [
         Unfinished(
             f"The {handler_type} `{name}` was asked to stop, and is still running.",
-            fix,
+            _DAEMON_FIX if handler_type == "daemon" else _HANDLER_FIX,
             deleted_at(obj) or 0,
         )
-        for name, handler_type in types.items()
+        for name, handler_type in handling.still_stopping(progress.notes.memory).items()
     ]
     return CleanUp(True, streaks, stopping + running)

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, TypeAlias
 
-from pilothouse.kopf import installed
+from pilothouse.kopf import import_hooks
 
 Tasks: TypeAlias = list[asyncio.Task[Any]]
 # It takes the arguments of `kopf.spawn_tasks`, and returns kopf's tasks.
@@ -26,7 +26,7 @@ def intercepting(interceptor: Spawn) -> Iterator[None]:
     """Call `interceptor` in place of `kopf.spawn_tasks`, on any thread, until the block ends."""
     _interceptors.append(interceptor)
     try:
-        with installed.after_import(_patch):
+        with import_hooks.after_import(_patch):
             yield
     finally:
         _interceptors.remove(interceptor)

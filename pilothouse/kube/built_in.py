@@ -1,8 +1,10 @@
-"""Kubernetes' own kinds, for the commands that have no cluster to ask."""
+"""Kubernetes' own kinds, which are known without asking a cluster."""
 
 from collections.abc import Iterator
 
 from pilothouse.kube.kind import Kind
+
+NAMESPACE = Kind("v1", "Namespace")
 
 # The kinds of each API group. A kind's short names follow it, after colons.
 _NAMESPACED = {

@@ -17,7 +17,7 @@ from pilothouse.kube.config import kubeconfig_of
 from pilothouse.local.files import make_private_folder, read_or_create, write_private
 from pilothouse.local.process import Service, Supervised
 from pilothouse.local.programs import program
-from pilothouse.webhook.certificates import issue, new_authority, self_signed
+from pilothouse.webhook.issuing import issue, new_authority, self_signed
 
 HOST = "127.0.0.1"
 # These ports are below the ephemeral range, so no outgoing connection takes one in a restart.

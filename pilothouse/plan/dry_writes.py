@@ -14,12 +14,12 @@ from pilothouse.client.api_request import JSON, MERGE_PATCH, ApiRequest
 from pilothouse.client.effects import version_of
 from pilothouse.client.patches import timestamp
 from pilothouse.client.previews import Answer
+from pilothouse.kube.built_in import NAMESPACE
 from pilothouse.kube.errors import AlreadyExists, ApiError, NotFound
-from pilothouse.kube.kind import Kind, Object, is_terminating
+from pilothouse.kube.kind import Object, is_terminating
 from pilothouse.kube.merge_patch import merged, patch_between, without_fields
 from pilothouse.plan.overlay import ObjectId, Overlay, PlannedObject
 
-_NAMESPACE = Kind("v1", "Namespace")
 # The API server gives no resource version to an object that it has not stored.
 _UNSTORED_VERSION = "1"
 _ASSIGNED = dict.fromkeys(("uid", "resourceVersion", "creationTimestamp", "managedFields"))
@@ -79,7 +79,7 @@ class DryWrite:
         self.overlay.objects[self._id_of(metadata["name"], metadata.get("namespace", ""))] = pending
 
     def _is_in_new_namespace(self) -> bool:
-        object_id = ObjectId(self.server, _NAMESPACE, ("", self.request.namespace))
+        object_id = ObjectId(self.server, NAMESPACE, ("", self.request.namespace))
         return object_id in self.overlay.objects and self.overlay.objects[object_id].is_new
 
     async def _write_first(self) -> Answer:

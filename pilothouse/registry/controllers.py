@@ -9,7 +9,8 @@ from pilothouse.handlers.signatures import handler_name
 from pilothouse.handlers.watch import Watch, filter_name, mapper_name, watched_scope
 from pilothouse.kube.kind import Kind, group_kind
 from pilothouse.registry.registrations import ControllerRegistration
-from pilothouse.registry.repeats import differences, duplicates, group_by, group_equal
+from pilothouse.registry.repeats import differences, duplicates, group_equal
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.snapshot import Conflict, ControllerInfo, WatchedKind
 from pilothouse.reports.wording import listed
 

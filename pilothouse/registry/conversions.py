@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pilothouse.handlers.signatures import handler_name
 from pilothouse.kube.kind import group_kind
 from pilothouse.registry.registrations import ConversionRegistration
-from pilothouse.registry.repeats import duplicates, group_by, group_equal
+from pilothouse.registry.repeats import duplicates, group_equal
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.records import CONVERT
 from pilothouse.reports.snapshot import Conflict, HandlerInfo, WebhookInfo
 

@@ -6,7 +6,7 @@ from pilothouse.inputs.errors import StartupError
 from pilothouse.kube.kind import Kind, Object, group_kind, require_kind
 from pilothouse.registry.ready_fields import crd_version
 from pilothouse.registry.registry import Registry
-from pilothouse.registry.repeats import group_by
+from pilothouse.reports.grouping import group_by
 
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 

@@ -8,7 +8,7 @@ from pilothouse.kube.kind import Kind, likely_plural
 from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.registry.kopf_filters import KopfFilter, Presence
 from pilothouse.registry.kopf_handlers import ADMISSION, KopfHandler, plural_of, webhook_path
-from pilothouse.registry.repeats import group_by
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.snapshot import Conflict
 
 # Returns the cluster's kinds that a handler applies to. With no cluster, the result is empty.

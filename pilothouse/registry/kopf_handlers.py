@@ -11,7 +11,7 @@ from pilothouse.kube.kind_pattern import KindPattern
 from pilothouse.registry.controllers import watched_kind
 from pilothouse.registry.kopf_filters import KopfFilter
 from pilothouse.registry.registrations import Source
-from pilothouse.registry.repeats import group_by
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.snapshot import (
     ControllerInfo,
     HandlerInfo,

@@ -22,13 +22,14 @@ from pilothouse.registry.registrations import (
     RunnableRegistration,
     WebhookRegistration,
 )
-from pilothouse.registry.repeats import distinct, duplicates, group_by
+from pilothouse.registry.repeats import distinct, duplicates
 from pilothouse.registry.shared_names import (
     index_name_clashes,
     shared_check_names,
     shared_runnable_names,
 )
 from pilothouse.registry.webhooks import WebhookPath, plan_webhooks
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.snapshot import Conflict, RegistryInfo
 
 _SEVERITIES = ("error", "warning", "info")

@@ -1,23 +1,15 @@
 """Groups registrations and reports exact duplicates. They can be compared, but not hashed."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from typing import Any, TypeVar
 
 from pilothouse.reports.snapshot import Conflict
 
 T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
 
 # The words that messages use for some fields of a registration.
 _FIELD_WORDS = {"selector": "labels", "reconcile": "reconciler", "run": "function"}
-
-
-def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
 
 
 def group_equal(items: Iterable[T]) -> list[list[T]]:

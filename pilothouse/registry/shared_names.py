@@ -8,7 +8,8 @@ from pilothouse.registry.registrations import (
     IndexRegistration,
     RunnableRegistration,
 )
-from pilothouse.registry.repeats import differences, distinct, group_by
+from pilothouse.registry.repeats import differences, distinct
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.snapshot import Conflict
 
 

@@ -11,7 +11,8 @@ from pilothouse.registry.registrations import (
     WebhookRegistration,
     default_path,
 )
-from pilothouse.registry.repeats import distinct, duplicates, group_by
+from pilothouse.registry.repeats import distinct, duplicates
+from pilothouse.reports.grouping import group_by
 from pilothouse.reports.snapshot import Conflict, HandlerInfo, WebhookInfo, WebhookType
 
 _NOUNS: dict[WebhookType, str] = {"mutating": "defaulter", "validating": "validator"}

@@ -5,7 +5,8 @@ from functools import partial
 
 from pilothouse.client.blocking import BlockingClient
 from pilothouse.deployment.rbac import rbac
-from pilothouse.kube.kind import Kind, Object
+from pilothouse.kube.built_in import NAMESPACE
+from pilothouse.kube.kind import Object
 from pilothouse.registry.manager import Manager
 from pilothouse.testing.settling import eventually
 
@@ -40,7 +41,7 @@ class Accounts:
         if roles == earlier[0]:
             return self._namespace
         namespace = f"{self._namespace}-{earlier.index(roles)}"
-        self._admin.apply(Kind("v1", "Namespace").new(namespace))
+        self._admin.apply(NAMESPACE.new(namespace))
         return namespace
 
     def _is_granted(self, user: str, role: Object) -> bool:

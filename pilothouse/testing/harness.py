@@ -18,6 +18,7 @@ from pilothouse.handlers.tracebacks import direct_cause
 from pilothouse.inputs import clock
 from pilothouse.inputs.address import Address
 from pilothouse.inputs.durations import Duration, seconds
+from pilothouse.kube.built_in import NAMESPACE
 from pilothouse.kube.config import ClusterConfig
 from pilothouse.kube.documents import read_documents
 from pilothouse.kube.errors import ApiError
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("pilothouse.testing")
 
-_NAMESPACE = Kind("v1", "Namespace")
 _FIELD_MANAGER = "test"
 
 
@@ -72,7 +72,7 @@ class Cluster:
         self._began = timestamp()
         # This client is an administrator. Its default namespace is the test's own.
         self.client = standalone(self._connection, _FIELD_MANAGER)
-        self.client.create(_NAMESPACE.new(self.namespace))
+        self.client.create(NAMESPACE.new(self.namespace))
         self._accounts = Accounts(self.client, self.namespace)
 
     def apply(self, *paths: str | Path) -> list[Object]:
@@ -235,7 +235,7 @@ class Cluster:
         with self.client:
             self._kinds |= self._connection.api.discovery.asked
             # No manager is left to convert objects, so they can be read only in the hub version.
-            for kind in {self._converted.get(k, k) for k in self._kinds} - {CRD, _NAMESPACE}:
+            for kind in {self._converted.get(k, k) for k in self._kinds} - {CRD, NAMESPACE}:
                 try:
                     self._remove_all(kind)
                 except ApiError as error:

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from pilothouse.handlers.admission import OPERATIONS, AdmissionRequest
+from pilothouse.kube.built_in import NAMESPACE
 from pilothouse.kube.errors import ApiError
 from pilothouse.kube.kind import Kind, Object
 
@@ -16,7 +17,6 @@ MAX_BYTES = 7 * 1024 * 1024
 MAX_DEPTH = 250
 
 _VERSIONS = ("admission.k8s.io/v1", "admission.k8s.io/v1beta1")
-_NAMESPACE = Kind("v1", "Namespace")
 
 
 def bad_request(message: str, code: int = 400) -> ApiError:
@@ -102,7 +102,7 @@ def _read(request: Object) -> tuple[Kind, AdmissionRequest]:
     metadata = _typed(obj, "metadata", dict) or {}
     kind = _kind(request, obj)
     # For a Namespace, the API server puts the object's own name here.
-    namespace = None if kind == _NAMESPACE else _typed(request, "namespace", str)
+    namespace = None if kind == NAMESPACE else _typed(request, "namespace", str)
     return kind, AdmissionRequest(
         operation=operation,
         object=obj,

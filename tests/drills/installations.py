@@ -17,7 +17,7 @@ from pilothouse.kube.kind import Kind
 from pilothouse.local.control_plane import ControlPlane
 from pilothouse.local.process import Supervised
 from pilothouse.local.programs import program
-from pilothouse.webhook.certificates import self_signed
+from pilothouse.webhook.issuing import self_signed
 from tests.drills.relay import Relay
 from tests.drills.waiting import until
 from tests.support.command import EXAMPLES, Server, closed_port

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pilothouse import Kind, NotFound
 from pilothouse.testing import eventually
-from pilothouse.webhook.certificates import self_signed
+from pilothouse.webhook.issuing import self_signed
 from tests.support.command import PILOTHOUSE, Command, closed_port
 from tests.support.things import crd
 

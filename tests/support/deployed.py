@@ -14,7 +14,7 @@ from functools import partial
 import yaml
 
 from pilothouse import Kind
-from pilothouse.webhook.certificates import self_signed
+from pilothouse.webhook.issuing import self_signed
 from tests.support.forwarding import forwarding
 from tests.support.manifests import of_kind
 from tests.support.pods import Pod, Secret

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from controllers_app.ingest.gaps import gaps
+from controllers_app.fleet.gaps import gaps
 from controllers_app.models import Controller, IngestState, ObservedKind, TrackedObject
 from pilothouse.reports.health import WORST_FIRST
 from tests.support import factories as make

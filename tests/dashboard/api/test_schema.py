@@ -160,3 +160,11 @@ def test_generated_requests_get_no_5xx_and_no_surprise(
             case.call_and_validate(headers=headers, checks=CHECKS)
 
         call()
+
+
+def test_the_schema_lists_409_for_each_action_that_a_state_can_refuse():
+    paths = SchemaGenerator().get_schema(public=True)["paths"]
+
+    assert "409" in paths["/api/v1/pauses/"]["post"]["responses"]
+    assert "409" in paths["/api/v1/controllers/{id}/reconcile/"]["post"]["responses"]
+    assert "409" not in paths["/api/v1/pauses/{id}/"]["delete"]["responses"]

@@ -5,8 +5,8 @@ import pytest
 
 from pilothouse import Kind
 from pilothouse.testing import eventually
-from pilothouse.webhook.certificates import self_signed
 from pilothouse.webhook.configurations import KINDS
+from pilothouse.webhook.issuing import self_signed
 from tests.support.findings import findings, raised, resolved
 from tests.support.things import Account, Thing, do_nothing
 

@@ -10,8 +10,8 @@ import pytest
 
 from pilothouse import NotFound
 from pilothouse.testing import eventually
-from pilothouse.webhook.certificates import self_signed
 from pilothouse.webhook.configurations import KINDS
+from pilothouse.webhook.issuing import self_signed
 from tests.support.kopf import STRICTS, THINGS
 from tests.support.replicas import answer_to_a_write, quick_renewals  # noqa: F401
 from tests.support.things import Thing

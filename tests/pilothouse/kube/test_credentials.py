@@ -27,7 +27,7 @@ from pilothouse.kube.config import ClusterConfig, proxy_for
 from pilothouse.kube.credentials import CredentialSource
 from pilothouse.local.programs import program
 from pilothouse.testing import eventually
-from pilothouse.webhook.certificates import issue, new_authority
+from pilothouse.webhook.issuing import issue, new_authority
 from tests.support.command import is_alive
 from tests.support.things import Account, ConfigMap, Secret, Thing, do_nothing, outcomes
 

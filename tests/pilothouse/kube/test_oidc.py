@@ -23,7 +23,7 @@ from pilothouse.kube.config import ClusterConfig, kubeconfig_of
 from pilothouse.kube.credentials import CredentialSource
 from pilothouse.kube.oidc import user_for_copy
 from pilothouse.local.programs import program
-from pilothouse.webhook.certificates import issue, new_authority
+from pilothouse.webhook.issuing import issue, new_authority
 
 KUBECONFIG = """\
 # My clusters, café included.

@@ -15,8 +15,8 @@ from pilothouse import ApiError, Denied, Kind
 from pilothouse.inputs.address import Address
 from pilothouse.kube.api import Api
 from pilothouse.testing import eventually
-from pilothouse.webhook.certificates import self_signed
 from pilothouse.webhook.configurations import KINDS
+from pilothouse.webhook.issuing import self_signed
 from pilothouse.webhook.replicas import Endpoint, SharedConfiguration
 from tests.support.forwarding import forwarding
 from tests.support.manifests import manager_of

@@ -11,7 +11,7 @@ import pytest
 
 from pilothouse.inputs.errors import StartupError
 from pilothouse.testing import eventually
-from pilothouse.webhook.certificates import self_signed
+from pilothouse.webhook.issuing import self_signed
 from pilothouse.webhook.review import MAX_BYTES
 from tests.support.things import Thing
 

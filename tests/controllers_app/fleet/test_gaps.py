@@ -6,7 +6,7 @@ import pytest
 from django.db.models.signals import post_init
 from django.utils import timezone
 
-from controllers_app.ingest.gaps import gaps
+from controllers_app.fleet.gaps import gaps
 from controllers_app.models import Finding, IngestState, Manager
 from core_app.pages.formats import exact
 from dashboard.checks.running import run_checks
