@@ -23,8 +23,8 @@ NAMES = {
     "hosted-kopf": "kopf, `on.create` and `on.update`, under Pilothouse",
 }
 ROW = (
-    "| {name} | {first:.1f} s | {converge:.1f} s | {cpu:.1f} s | {work:.1f} s | {memory:.0f} MiB "
-    "| {edit:.1f} ms | {records:,.0f} |"
+    "| {name} | {first:.1f} s | {converge:.1f} s ({converge_ratio:.1f}x) | {cpu:.1f} s "
+    "| {work:.1f} s ({work_ratio:.1f}x) | {memory:.0f} MiB | {edit:.1f} ms | {records:,.0f} |"
 )
 
 
@@ -55,19 +55,25 @@ async def race(contender: str, objects: int) -> rounds.Figures:
     return figures | {"edit": statistics.median(latencies) * 1000}
 
 
+def with_ratios(figures: rounds.Figures, floor: rounds.Figures) -> rounds.Figures:
+    """Add the ratios to the bare loop of the same round, which cancel the machine's drift."""
+    return figures | {f"{name}_ratio": figures[name] / floor[name] for name in ("converge", "work")}
+
+
 def main() -> None:
     parser = rounds.options(__doc__)
     parser.add_argument("--objects", type=int, default=5000)
     parser.add_argument("--only", choices=NAMES, action="append")
     options = parser.parse_args()
     measure = partial(race, objects=options.objects)
-    results = rounds.medians(options.only or NAMES, measure, options.rounds)
+    runs = rounds.interleaved(["floor", *(options.only or NAMES)], measure, options.rounds)
 
     print(
-        "| | first status | converge | CPU | of it, work | peak memory | edit to status | records |"
+        "| | First status | Converged | CPU | CPU of the work | Memory | Edit to status | Records |"
     )
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
-    for contender, figures in results.items():
+    for contender, taken in runs.items():
+        figures = rounds.median_figures(list(map(with_ratios, taken, runs["floor"])))
         print(ROW.format(name=NAMES[contender], **figures))
 
 

@@ -4,10 +4,11 @@ import argparse
 import asyncio
 import statistics
 import sys
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import Any, TypeAlias
 
 Figures: TypeAlias = dict[str, float]
+Measure: TypeAlias = Callable[[str], Coroutine[Any, Any, Figures]]
 
 
 def options(description: str | None) -> argparse.ArgumentParser:
@@ -16,17 +17,23 @@ def options(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def medians(
-    contenders: Iterable[str], measure: Callable[[str], Coroutine[Any, Any, Figures]], rounds: int
-) -> dict[str, Figures]:
-    """Each run's own figures go to standard error."""
+def interleaved(
+    contenders: Iterable[str], measure: Measure, rounds: int
+) -> dict[str, list[Figures]]:
+    """Return each contender's figures for each round, and print them to standard error."""
     runs: dict[str, list[Figures]] = {contender: [] for contender in contenders}
     for _ in range(rounds):
         for contender, taken in runs.items():
             taken.append(asyncio.run(measure(contender)))
             shown = ", ".join(f"{name} {figure:.1f}" for name, figure in taken[-1].items())
             print(f"{contender}: {shown}", file=sys.stderr, flush=True)
-    return {
-        contender: {name: statistics.median(run[name] for run in taken) for name in taken[0]}
-        for contender, taken in runs.items()
-    }
+    return runs
+
+
+def medians(contenders: Iterable[str], measure: Measure, rounds: int) -> dict[str, Figures]:
+    runs = interleaved(contenders, measure, rounds)
+    return {contender: median_figures(taken) for contender, taken in runs.items()}
+
+
+def median_figures(taken: Sequence[Figures]) -> Figures:
+    return {name: statistics.median(run[name] for run in taken) for name in taken[0]}

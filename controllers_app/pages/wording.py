@@ -92,7 +92,9 @@ def _describe(trigger: Trigger, run: Reconcile) -> str:
     if trigger["type"] in _CAUSES:
         return _CAUSES[trigger["type"]]
     words = [] if _is_subject(trigger, run) else [trigger["kind"], trigger["name"]]
-    if trigger["type"] == "updated" and trigger["paths"]:
+    if "metadata.deletionTimestamp" in trigger["paths"]:
+        words.append("marked for deletion")
+    elif trigger["type"] == "updated" and trigger["paths"]:
         # List metadata last: `kubectl apply` changes an annotation with every edit.
         paths = sorted(trigger["paths"], key=lambda path: path.startswith("metadata."))
         words += [_abbreviated_list(paths, trigger["paths_omitted"]), "changed"]

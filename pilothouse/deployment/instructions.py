@@ -39,12 +39,12 @@ def instructions(install: Installation) -> str:
 
 
 def _prerequisites(install: Installation) -> str:
-    if crds_of(install.manager.registry):
-        needs = ["any CRD of the operator's that is not below"]
-    else:
-        needs = ["the operator's CRDs"]
-    needs += ["cert-manager"] * install.has_webhooks
+    needs = ["cert-manager"] * install.has_webhooks
     needs += ["the Prometheus operator"] * install.service_monitor
+    if crds_of(install.manager.registry):
+        needs.append("any CRD that the operator needs and these manifests lack")
+    else:
+        needs.append("the operator's CRDs")
     return f"Before applying this, install {' and '.join(needs)}."
 
 

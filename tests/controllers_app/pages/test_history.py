@@ -163,6 +163,10 @@ def test_a_playbook_run_lists_its_tasks(viewer, shop):
             "deleted after its last finalizer was removed",
         ),
         ([{"paths": [f"metadata.{'x' * 40}", "spec.a"]}], "spec.a and 1 more changed by kubectl"),
+        (
+            [{"paths": ["metadata.deletionTimestamp"], "writer": None}],
+            "marked for deletion by an unknown writer",
+        ),
         ([{"own_write": True}], "spec.size changed by its own write"),
         ([{"type": "retry"}, {"own_write": True}, {}], "spec.size changed by kubectl (+2)"),
     ],

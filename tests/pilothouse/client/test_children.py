@@ -300,6 +300,29 @@ def test_a_generated_value_is_not_pruned_even_if_it_was_applied_too(cluster, cli
     assert names(cluster, Secret) == {"from-an-old-release", "labelled"}
 
 
+def test_a_generated_value_that_is_listed_in_apply_all_is_pruned_once_it_is_left_out(
+    cluster, client
+):
+    async def reconcile(request, client):
+        thing = await get_thing(request, client)
+        listed = []
+        for name in thing["spec"]["members"]:
+            await client.get_or_create(password(name, request.namespace), owner=thing)
+            listed.append(Secret.new(name, request.namespace))
+        await client.apply_all(listed, owner=thing, prune=[Secret])
+
+    cluster.run(publishing(reconcile, owns=[Secret]), restricted=True)
+    thing = client.create(Thing.new("a", spec={"members": ["ann", "bob"]}))
+    cluster.settle()
+    token = client.get(Secret, "ann")["data"]
+
+    client.patch(thing, {"spec": {"members": ["ann"]}})
+    cluster.assert_idempotent()
+
+    assert names(cluster, Secret) == {"ann"}
+    assert client.get(Secret, "ann")["data"] == token
+
+
 def test_a_checksum_is_the_same_before_and_after_storing(client):
     secret = Secret.new("a", data={"a": "b2xk", "b": "Yg=="}, stringData={"a": "né", "c": ""})
     config = ConfigMap.new(
