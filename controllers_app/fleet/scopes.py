@@ -35,7 +35,7 @@ def clean_scope(controller: Controller, namespace: str, name: str) -> tuple[str,
         )
     is_namespaced = _is_namespaced(controller)
     if is_namespaced and name and not namespace:
-        raise ActionError("namespace", f"A {controller.kind} has a namespace. Say which.")
+        raise ActionError("namespace", f"A {controller.kind} has a namespace, so give that too.")
     if is_namespaced is False and namespace:
         raise ActionError("namespace", f"A {controller.kind} has no namespace. Leave it out.")
     return namespace, name

@@ -18,7 +18,7 @@ from pilothouse.reports.snapshot import ControllerStatus, Snapshot
 # A message includes ages and attempt counts, so it changes every second. If nothing else has
 # changed, the row is rewritten only this often.
 REFRESH_EVERY = timedelta(seconds=5)
-# A new leader has no state, and needs this long to detect what the previous leader had found.
+# A new leader, or a controller that has been resumed, needs this long to detect a problem again.
 REDISCOVERY = timedelta(seconds=40)
 # The controllers of these findings are not compared. They are whichever controllers hold or watch
 # the objects at the moment, so they can change while the problem stays the same.
@@ -97,7 +97,9 @@ def resolve_unreported(row: Finding, leader: Manager, snapshot: Snapshot, at: da
     elif _could_check(row, snapshot) and has_had_time:
         names = {controller.key for controller in row.controllers.all()}
         controllers = [each for each in snapshot["controllers"] if each["key"] in names]
-        if row.code in HALTED_BY_PAUSE and any(_is_paused(each, row) for each in controllers):
+        # A loop that a pause has halted needs time to show itself again after the resume.
+        was_paused = (_is_paused(each, row, since=at - REDISCOVERY) for each in controllers)
+        if row.code in HALTED_BY_PAUSE and any(was_paused):
             return
         if not is_own and _awaits_deadline(row, leader):
             return
@@ -175,9 +177,12 @@ def _keys_under(controller: ControllerStatus, members: Iterable[Member]) -> list
     return [each.key for each in members if each.controller == controller["key"]]
 
 
-def _is_paused(controller: ControllerStatus, row: Finding) -> bool:
-    """Whether a pause of the controller covers any of the finding's objects."""
+def _is_paused(controller: ControllerStatus, row: Finding, since: datetime | None = None) -> bool:
+    """Whether a pause covers any of the finding's objects, or has done so after `since`."""
     assert row.operator  # Every finding that a manager reports has an operator.
-    pauses = Pause.objects.holding(row.operator, controller["key"])
+    pauses = Pause.objects.holding(row.operator, controller["key"], since)
+    scopes, at = [pause.for_manager() for pause in pauses], since.timestamp() if since else None
     objects = [key.partition("/") for key in _keys_under(controller, row.members) or ["/"]]
-    return any(pause.covers(namespace, name) for pause in pauses for namespace, _, name in objects)
+    return any(
+        scope.covers(namespace, name, at) for scope in scopes for namespace, _, name in objects
+    )

@@ -50,9 +50,18 @@ class PauseQuerySet(models.QuerySet["Pause"]):
         named = self.filter(controller__operator__name=name)
         return named.select_related("controller__operator__cluster")
 
-    def holding(self, operator: Operator, key: str) -> list["Pause"]:
-        """Return the pauses in force on the operator's controller with that key."""
-        named = self.active().of_operator(operator.name).filter(controller__key=key)
+    def active_since(self, moment: datetime) -> Self:
+        """Keep the pauses that are in force, or that ended after this moment."""
+        unexpired = Q(expires_at=None) | Q(expires_at__gt=moment)
+        return self.filter(unexpired, Q(ended_at=None) | Q(ended_at__gt=moment))
+
+    def holding(self, operator: Operator, key: str, since: datetime | None = None) -> list["Pause"]:
+        """Return the pauses in force on the operator's controller with that key.
+
+        With `since`, the pauses that ended after that moment are returned too.
+        """
+        active = self.active_since(since) if since else self.active()
+        named = active.of_operator(operator.name).filter(controller__key=key)
         return [pause for pause in named if pause.reaches(operator)]
 
 

@@ -85,9 +85,10 @@ def failure_rates(fleet: Fleet) -> Iterator[Problem]:
             fix = "Pilothouse only reads its metrics. The operator's own log says why they fail."
             link = reverse("controller", args=[controllers[0].pk])
         else:
+            wait = "kopf.TemporaryError" if controllers[0].runs_kopf else "RetryError"
             fix = (
                 "Read the errors of the failed runs. If a run only has to wait for something, "
-                "raise `RetryError`, which is not counted as a failure."
+                f"raise `{wait}`, which is not counted as a failure."
             )
             names = tuple(f"{operator}/{each.name}" for each in controllers)
             query = Query({"controller": names, "result": tuple(sorted(FAILURES))})

@@ -95,7 +95,8 @@ class RemoteApi(Api):
             )
         if not re.fullmatch(r"[!-~]+", token := os.environ.get(TOKEN_VARIABLE, "").strip()):
             raise CommandError(
-                f"--url needs a token in {TOKEN_VARIABLE}. The page API tokens makes one."
+                f"--url needs a token in {TOKEN_VARIABLE}. Create one on the dashboard's "
+                "API tokens page."
             )
         self._token, self._session = token, requests.Session()
         # Setting `auth` also keeps a .netrc from replacing the token.

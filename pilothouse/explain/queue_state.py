@@ -162,6 +162,12 @@ def _running(activity: Activity, key: Key) -> Answer:
 def _paused(activity: Activity, key: Key) -> Answer:
     work, pauses = activity.queue.held.get(key), activity.pauses_on(key)
     ends = [pause.expires_at for pause in pauses if pause.expires_at]
+    fix = "Resume the pause." + " The queued run then starts at once." * bool(work)
+    if any(pause.is_canary for pause in pauses):
+        fix = (
+            "The canary set this pause. Read what the deploy has changed. If the changes are "
+            "wrong, roll back before you resume."
+        )
     return answer(
         activity.registration.name,
         "paused",
@@ -170,7 +176,7 @@ def _paused(activity: Activity, key: Key) -> Answer:
         if work
         else "No run is queued behind it.",
         *_earlier_attempts(activity, key),
-        fix="Resume the pause." + " The queued run then starts at once." * bool(work),
+        fix=fix,
         next_at=max(ends) if work and len(ends) == len(pauses) else None,
     )
 

@@ -9,7 +9,7 @@ from pilothouse.kube.conditions import conditions_by_type, is_behind, observed_g
 from pilothouse.reports.explanations import Observation
 from pilothouse.reports.wording import listed, named
 
-_UNSEEN = "What an operator that runs elsewhere has queued or is doing is unknown."
+_UNSEEN = "Its operator runs elsewhere, so Pilothouse cannot see that operator's queue or runs."
 
 
 def observation_of(informer: Informer, lookup: ObjectLookup, cache: SharedCache) -> Observation:

@@ -150,8 +150,8 @@ def _shared_path(served: WebhookPath) -> Iterator[Conflict]:
         if functions > 1
         else f"The {noun} {first.name} is registered at {served.path} with several sets of "
         "options. A request that matches more than one runs it more than once.",
-        "fix": "If that is meant, nothing is lost. To clear this, give each its own `path`, or "
-        "call them all from one handler.",
+        "fix": "Sharing a path does no harm if you intend it. To end the conflict, give each "
+        "registration its own `path`, or call all the functions from one handler.",
     }
 
 

@@ -10,7 +10,10 @@ from dashboard.management.tables import printable
 
 
 class Command(terminal.ApiCommand):
-    help = "Lift your pause of exactly this scope, or else the only one. Lists those that remain."
+    help = (
+        "End the pause that has exactly this scope, and list the pauses that remain. If several "
+        "people have paused the scope, end only yours."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("controller", metavar="CONTROLLER", help="its name")

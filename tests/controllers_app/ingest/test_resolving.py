@@ -3,9 +3,11 @@
 import time
 
 import pytest
+from django.utils import timezone
 
 from controllers_app import actions
-from controllers_app.models import Finding
+from controllers_app.ingest.resolving import REDISCOVERY
+from controllers_app.models import Finding, Pause
 from tests.support import factories as make
 from tests.support.factories import age_findings
 from tests.support.pages import text
@@ -171,5 +173,8 @@ def test_a_problem_that_a_pause_has_stopped_is_not_resolved(code):
     shop.report(findings=[])
     assert not Finding.objects.get().resolved
     actions.resume(pause, by="ann")
+    shop.report()
+    assert not Finding.objects.get().resolved  # The loop has had no time to show itself again.
+    Pause.objects.update(ended_at=timezone.now() - REDISCOVERY)
     shop.report()
     assert Finding.objects.get().resolved

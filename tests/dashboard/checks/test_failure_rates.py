@@ -63,6 +63,16 @@ def test_it_gives_the_figures_and_the_latest_error(viewer, shop):
     assert message.endswith("The latest error: Timeout: db")
 
 
+@pytest.mark.parametrize(
+    ("is_kopf", "wait"), [(False, "RetryError"), (True, "kopf.TemporaryError")]
+)
+def test_the_fix_names_the_operators_own_way_to_wait(viewer, is_kopf, wait):
+    handler = {"id": "create", "type": "create", "file": "a.py", "line": 1, "filters": ""}
+    shop = make.Reporter(controllers=[make.controller(handlers=[handler] * is_kopf)])
+    shop.store(*runs(OFTEN))
+    assert f"raise `{wait}`" in rate(viewer)["fix"]
+
+
 def test_a_blip_is_not_a_finding(viewer, shop):
     shop.store(*runs(OFTEN, over=3))
     assert rate(viewer) is None

@@ -10,7 +10,7 @@ import pytest
 from pilothouse.reports.pauses import PauseScope
 from pilothouse.testing import eventually
 from tests.support.canaries import let_through, resume
-from tests.support.kopf import THINGS, pause, runs_of
+from tests.support.kopf import THINGS, explained, pause, runs_of
 from tests.support.things import ConfigMap, Thing
 
 LAST_HANDLED = "kopf.zalando.org/last-handled-configuration"
@@ -81,7 +81,7 @@ def test_of_the_changes_while_no_manager_ran_only_that_of_a_spec_is_an_edit(
 
 
 def test_a_counted_object_gets_all_its_handlers_and_a_rollback_gives_every_object_all(
-    run, client, api
+    cluster, run, client, api
 ):
     calls, release = [], ["bad"]
     for name in "ab":
@@ -104,6 +104,7 @@ def test_a_counted_object_gets_all_its_handlers_and_a_rollback_gives_every_objec
     let_through(running, "a", waiting=2)
     pause(running, PauseScope(1, "things", is_canary=True))
     assert sorted(calls) == [("bad", "a", "first"), ("bad", "a", "third"), ("bad", "b", "first")]
+    assert "roll back before you resume" in explained(running, cluster, "b", "paused")["fix"]
 
     running.stop()
     calls.clear()
