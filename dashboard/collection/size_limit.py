@@ -46,10 +46,9 @@ def _configured_limit() -> int:
     the database's size until the records from before the upgrade have expired.
     """
     configured: int = settings.MAX_SIZE
-    if not settings.MAX_SIZE_IS_DEFAULT:
-        return configured
-    doubled = 2 * size.bytes_in_use()
-    return doubled if doubled > configured and _has_records_from_before_the_limit() else configured
+    if settings.MAX_SIZE_IS_DEFAULT and _has_records_from_before_the_limit():
+        return max(configured, 2 * size.bytes_in_use())
+    return configured
 
 
 def _has_records_from_before_the_limit() -> bool:

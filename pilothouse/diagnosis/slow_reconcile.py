@@ -78,7 +78,7 @@ class SlowRuns(Detector):
             f"{name} has been reconciling {self.context.name(*own)} for "
             f"{span(self.clock.since(first.started_at))}.",
             "" if longest is None else f"Its recent good runs took at most {span(longest)}.",
-            f"It stands at {position.where}." if position else "",
+            f"Its code is now at {position.where}." if position else "",
             f"The last task to finish was {tasks[-1]['name']}." if tasks else "",
             "It has timed out, but holds the object until it ends." if first.is_revoked else "",
             f"Runs of {listed(others)} wait at the same line or address." if others else "",

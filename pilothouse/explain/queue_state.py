@@ -145,12 +145,12 @@ def _describe(activity: Activity, dropped: Dropped) -> str:
 
 def _running(activity: Activity, key: Key) -> Answer:
     run = activity.runs[key]
-    stands, tasks = run.position(), run.journal.tasks
+    position, tasks = run.position(), run.journal.tasks
     return answer(
         activity.registration.name,
         "running",
         f"A run has been under way for {span(time.time() - run.started_at)}.",
-        f"It stands at {stands.where}." if stands else "",
+        f"Its code is now at {position.where}." if position else "",
         f"The last task to finish was {tasks[-1]['name']}." if tasks else "",
         "It has been cut short, but holds the object until it ends." if run.is_revoked else "",
         "Changes have come since it began, and wait for it." if activity.queue.pending(key) else "",

@@ -39,8 +39,8 @@ class JudgedObjects:
     since: float
 
     def __post_init__(self) -> None:
-        # The entries of all controllers of this kind. An observed kind leaves to them the objects
-        # that they reconcile.
+        # The entries of all controllers of this kind. An observed kind skips the objects that
+        # these controllers reconcile.
         self.controllers: list[JudgedObjects] = []
         self.uids: dict[Key, str] = {}  # Every object that has been judged.
         self.unhealthy: dict[Key, Unhealthy] = {}

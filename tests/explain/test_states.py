@@ -226,7 +226,9 @@ def test_running_and_queued(live, cluster, client, gate):
     for name in "abc":
         client.create(thing(name))
     line = inspect.getsourcelines(reconcile)[1] + 1
-    eventually(lambda: f"It stands at {__file__}:{line}." in live.reaches("running")["message"])
+    eventually(
+        lambda: f"Its code is now at {__file__}:{line}." in live.reaches("running")["message"]
+    )
     queued = live.reaches("queued", "c")
     assert (
         f"with 1 ahead of it. The controller has 1 worker, busy with {cluster.namespace}/a"

@@ -135,7 +135,7 @@ def test_a_slow_run_shows_the_line_where_it_stands(client, start, gate, plain):
     found = raised(
         running,
         "slow-reconcile",
-        f"It stands at {line_of(reconcile, 'gate.wait')}.",
+        f"Its code is now at {line_of(reconcile, 'gate.wait')}.",
         count=2,
         step=600,
     )
@@ -158,7 +158,11 @@ def test_runs_that_reach_one_line_by_different_ways_are_one_finding(client, star
     running = start(controller(reconcile))
 
     raised(
-        running, "slow-reconcile", f"It stands at {line_of(wait, 'gate.wait')}.", count=2, step=600
+        running,
+        "slow-reconcile",
+        f"Its code is now at {line_of(wait, 'gate.wait')}.",
+        count=2,
+        step=600,
     )
     gate.set()
 
