@@ -6,6 +6,7 @@ from pathlib import Path
 
 from django.db import DatabaseError, InterfaceError, InternalError, OperationalError, connection
 
+from pilothouse.handlers.tracebacks import previous_error
 from pilothouse.local.files import is_out_of_space
 
 _DISK_FULL = "53100"  # PostgreSQL's SQLSTATE
@@ -33,7 +34,7 @@ def is_disk_full(error: BaseException | None) -> bool:
             return True
         if getattr(error, "sqlstate", "") == _DISK_FULL:
             return True
-        error = error.__context__ if error.__cause__ is None else error.__cause__
+        error = previous_error(error)
     return False
 
 

@@ -6,7 +6,7 @@ from controllers_app.fleet.pauses import PauseStatus
 from controllers_app.fleet.status import ControllerStatus, Fleet
 from controllers_app.models import Reconcile, RelatedObject
 from core_app.history.tables import WAITING
-from core_app.pages.formats import relative
+from core_app.pages.formats import relative_in_sentence
 from pilothouse.reports.explanations import Answer, ObjectState, Owner, answer
 from pilothouse.reports.records import FAILURES
 from pilothouse.reports.text import clip, object_key
@@ -79,7 +79,7 @@ def from_history(
 
 
 def ago(moment: datetime, now: datetime) -> str:
-    return relative((now - moment).total_seconds()).replace("now", "just now")
+    return relative_in_sentence((now - moment).total_seconds())
 
 
 def last_run_sentence(run: Reconcile | None, now: datetime) -> str:

@@ -56,5 +56,10 @@ def relative(seconds_ago: float) -> str:
     return f"{span(seconds_ago)} ago" if seconds_ago > 0 else f"in {span(-seconds_ago)}"
 
 
+def relative_in_sentence(seconds_ago: float) -> str:
+    """Return the age as `relative` does, but with "just now" in place of "now"."""
+    return relative(seconds_ago).replace("now", "just now")
+
+
 def exact(moment: datetime | None) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" if moment else NOTHING

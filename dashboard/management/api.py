@@ -16,6 +16,7 @@ from rest_framework.test import APIRequestFactory, force_authenticate
 from dashboard.accounts.audit import terminal_user
 from dashboard.checks.middleware import keep_findings_current
 from dashboard.management.tables import printable
+from pilothouse.handlers.tracebacks import previous_error
 
 TOKEN_VARIABLE = "PILOTHOUSE_TOKEN"
 _TIMEOUT = 30
@@ -132,5 +133,5 @@ class RemoteApi(Api):
 
 
 def _root_cause(error: BaseException) -> BaseException:
-    cause = error.__context__ if error.__cause__ is None else error.__cause__
+    cause = previous_error(error)
     return error if cause is None else _root_cause(cause)

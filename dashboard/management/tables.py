@@ -8,7 +8,7 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from core_app.pages.formats import relative
+from core_app.pages.formats import relative, relative_in_sentence
 
 
 def printable(text: object) -> str:
@@ -34,9 +34,12 @@ def paragraph(text: str, margin: int = 0) -> str:
 
 
 def ago(moment: str) -> str:
-    return relative((timezone.now() - datetime.fromisoformat(moment)).total_seconds())
+    return relative(_seconds_since(moment))
 
 
 def ago_in_sentence(moment: str) -> str:
-    """Return the age as `ago` does, but with "just now" in place of "now"."""
-    return ago(moment).replace("now", "just now")
+    return relative_in_sentence(_seconds_since(moment))
+
+
+def _seconds_since(moment: str) -> float:
+    return (timezone.now() - datetime.fromisoformat(moment)).total_seconds()

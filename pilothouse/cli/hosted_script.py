@@ -18,12 +18,12 @@ from typing import Any, NoReturn
 
 from pilothouse.cli import process_exit
 from pilothouse.cli.host import Host
-from pilothouse.handlers.tracebacks import direct_cause, user_traceback
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf import installed, self_start
 from pilothouse.kopf.script import Script
 from pilothouse.kopf.script_call import POLL
 from pilothouse.kopf.self_start import Tasks
+from pilothouse.kopf.stopped import stopped_by
 
 logger = logging.getLogger("pilothouse")
 
@@ -191,8 +191,7 @@ class HostedScript(Script):
         if isinstance(error, SystemExit) and error.code is not None:
             raise error
         if call.error is not None:
-            reason = user_traceback(direct_cause(call.error)).rstrip()
-            raise StartupError(f"kopf has stopped:\n{reason}")
+            raise stopped_by(call.error)
         if isinstance(error, Exception):
             raise error
         raise SystemExit(0)

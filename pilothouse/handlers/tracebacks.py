@@ -41,6 +41,11 @@ def _installed_package(filename: str) -> str:
     return filename.removeprefix(root).lstrip("/").partition("/")[0]
 
 
+def previous_error(error: BaseException) -> BaseException | None:
+    """Return the exception that `error` was raised from, or else the one that was being handled."""
+    return error.__context__ if error.__cause__ is None else error.__cause__
+
+
 def direct_cause(error: BaseException) -> BaseException:
     """Return the exception that `error` was raised from, or `error` itself if there is none."""
     return error if error.__cause__ is None else error.__cause__

@@ -14,13 +14,13 @@ import uvloop
 
 from pilothouse.client import http_libraries
 from pilothouse.controller.protocol import Controller, ControllerContext, Deadline
-from pilothouse.handlers.tracebacks import direct_cause, user_traceback
 from pilothouse.inputs.errors import StartupError
 from pilothouse.kopf import instance, internals, self_start
 from pilothouse.kopf.kinds import KopfKinds
 from pilothouse.kopf.kubeconfig import point_clients_at
 from pilothouse.kopf.loop_bridge import LoopBridge
 from pilothouse.kopf.script_call import ScriptCall
+from pilothouse.kopf.stopped import stopped_by
 from pilothouse.kopf.webhook_server import WebhookOptions
 from pilothouse.registry.registry import Registry, worst_first
 from pilothouse.reports.snapshot import Snapshot
@@ -78,7 +78,7 @@ class KopfRunner(Controller):
             self._refuse_peering_with_election()
         # For a script, `cli/hosted_script.py` reports how kopf ended.
         if not (self._is_stopping or self._call):
-            raise _stopped_by(self._ended.result())
+            raise stopped_by(self._ended.result())
 
     def _has_ended(self) -> bool:
         return self._call.has_ended if self._call else self._ended.done()
@@ -120,7 +120,7 @@ class KopfRunner(Controller):
         for controller in self.kinds.controllers.values():
             controller.close()
         if was_running and self._ended.done() and (error := self._ended.result()) is not None:
-            raise _stopped_by(error)
+            raise stopped_by(error)
 
     def _main(self, loop: asyncio.AbstractEventLoop, stop_flag: asyncio.Event) -> None:
         failure = None
@@ -151,8 +151,3 @@ class KopfRunner(Controller):
     def _heartbeat(self) -> None:
         self._heartbeat_at = time.monotonic()
         asyncio.get_running_loop().call_later(5, self._heartbeat)
-
-
-def _stopped_by(error: BaseException | None) -> StartupError:
-    reason = "Its log says why." if error is None else user_traceback(direct_cause(error)).rstrip()
-    return StartupError(f"kopf has stopped:\n{reason}")
